@@ -1,0 +1,224 @@
+//! Records that describe the process rather than tell of an event. They are never filtered, and
+//! their numbers and arguments are fixed by the stored format.
+
+use crate::layout::ARGS;
+use crate::{Anchor, ContextSet, Header, Losses, Nanos, Op, Record, TextId, TextRole, Ticks, Tid};
+
+/// A field that takes one argument.
+trait Word {
+    fn to_word(self) -> u64;
+    fn from_word(word: u64) -> Self;
+}
+
+macro_rules! words {
+    ($($type:ty: |$value:ident| $to:expr, |$word:ident| $from:expr;)*) => {$(
+        impl Word for $type {
+            fn to_word(self) -> u64 {
+                let $value = self;
+                $to
+            }
+
+            fn from_word($word: u64) -> Self {
+                $from
+            }
+        }
+    )*};
+}
+
+words! {
+    u64: |value| value, |word| word;
+    bool: |value| value.into(), |word| word != 0;
+    TextId: |value| value.0, |word| TextId(word);
+    Tid: |value| value.0.into(), |word| Tid(word as u32);
+    Ticks: |value| value.0, |word| Ticks(word);
+    Nanos: |value| value.0, |word| Nanos(word);
+}
+
+macro_rules! definitions {
+    ($($(#[$doc:meta])* $op:literal $name:ident { $($field:ident: $type:ty),* $(,)? })*) => {
+        $(
+            $(#[$doc])*
+            #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+            pub struct $name {
+                $(pub $field: $type,)*
+            }
+
+            impl From<$name> for Definition {
+                fn from(definition: $name) -> Self {
+                    Self::$name(definition)
+                }
+            }
+        )*
+
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Definition {
+            $($name($name),)*
+            /// The counts so far; a later one replaces it.
+            Losses(Losses),
+        }
+
+        impl Definition {
+            /// Calls `emit` with the operation and its arguments.
+            pub fn encode<R>(self, emit: impl FnOnce(Op, &[u64]) -> R) -> R {
+                match self {
+                    $(Self::$name($name { $($field),* }) => {
+                        emit(Op($op), &[$($field.to_word()),*])
+                    })*
+                    Self::Losses(losses) => emit(LOSSES, &losses.0),
+                }
+            }
+
+            /// `None` for a text, an event, or a definition that this release does not know.
+            pub fn decode(record: &Record) -> Option<Self> {
+                let mut args = record.args().iter().copied();
+                Some(match record.op() {
+                    $(Op($op) => Self::$name($name { $($field: Word::from_word(args.next()?)),* }),)*
+                    LOSSES => Self::Losses(Losses(*record.args().first_chunk()?)),
+                    _ => return None,
+                })
+            }
+        }
+    };
+}
+
+const TEXT: Op = Op(0);
+const LOSSES: Op = Op(1);
+
+definitions! {
+    /// An [`Anchor`], with `CLOCK_REALTIME` to line up hosts.
+    2 Clocks { ticks: Ticks, boottime: Nanos, realtime: u64 }
+    /// The trace was closed in order.
+    3 End { ticks: Ticks }
+    /// Whether a source of events attached, and by which route or why not.
+    4 Note { source: TextId, attached: bool, message: TextId }
+    /// A later name replaces an earlier one, but one that the program gave outranks the kernel's.
+    5 ThreadName { tid: Tid, name: TextId, given: bool }
+    /// Executable memory, to name code addresses by.
+    6 Mapping { start: u64, end: u64, file_offset: u64, path: TextId }
+    7 Agent { index: u64, handle: u64, is_gpu: bool, node: u64, name: TextId, product: TextId, compute_units: u64 }
+    /// A name that the program gave. See [`Label::HSA_AGENT`] and its siblings.
+    8 Label { subject: u64, handle: u64, name: TextId }
+    9 CodeObject { id: u64, agent: u64, uri: TextId, load_base: u64, load_size: u64, loaded: Ticks }
+    10 CodeObjectUnload { id: u64, unloaded: Ticks }
+    11 KernelSymbol {
+        id: u64,
+        code_object: u64,
+        name: TextId,
+        kernel_object: u64,
+        kernarg_bytes: u64,
+        lds_bytes: u64,
+        scratch_bytes: u64,
+    }
+}
+
+impl Label {
+    pub const HSA_AGENT: u64 = 0;
+    pub const HIP_DEVICE: u64 = 1;
+    pub const HIP_STREAM: u64 = 2;
+}
+
+impl Clocks {
+    pub fn anchor(&self) -> Anchor {
+        Anchor { ticks: self.ticks, nanos: self.boottime }
+    }
+}
+
+/// The fixed words of a definition.
+pub fn fixed_words(op: Op, args: usize) -> [u64; ARGS] {
+    [Header::new(op, ContextSet::ALL, args).0, 0, 0, 0, 0, 0]
+}
+
+impl Definition {
+    pub fn append_to(self, words: &mut Vec<u64>) {
+        self.encode(|op, args| words.extend(fixed_words(op, args.len()).iter().chain(args)));
+    }
+}
+
+/// The content behind a [`TextId`]. Its arguments are the ID, the facts below, and the bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Text<'a> {
+    pub id: TextId,
+    pub role: TextRole,
+    /// The text went on after `bytes`.
+    pub is_cut: bool,
+    pub bytes: &'a [u8],
+}
+
+impl<'a> Text<'a> {
+    const CUT: u64 = 1 << 32;
+    const SYMBOL: u64 = 1 << 33;
+
+    /// Cuts `text` to its role's length. One byte more than that is enough to tell.
+    #[inline(always)]
+    pub fn new(text: &'a [u8], role: TextRole) -> Self {
+        let limit = role.max_bytes();
+        Self {
+            id: TextId::of(&text[..text.len().min(limit + 1)]),
+            role,
+            is_cut: text.len() > limit,
+            bytes: &text[..text.len().min(limit)],
+        }
+    }
+
+    pub fn word_count(&self) -> usize {
+        ARGS + 2 + self.bytes.len().div_ceil(8)
+    }
+
+    /// The whole record.
+    pub fn words(&self) -> impl Iterator<Item = u64> + use<'a> {
+        let facts = self.bytes.len() as u64
+            | if self.is_cut { Self::CUT } else { 0 }
+            | if self.role == TextRole::Symbol { Self::SYMBOL } else { 0 };
+        let content = self.bytes.chunks(8).map(|chunk| {
+            let mut word = [0; 8];
+            word[..chunk.len()].copy_from_slice(chunk);
+            u64::from_le_bytes(word)
+        });
+        fixed_words(TEXT, self.word_count() - ARGS)
+            .into_iter()
+            .chain([self.id.0, facts])
+            .chain(content)
+    }
+
+    pub fn decode(record: &Record<'a>) -> Option<Self> {
+        let (&[id, facts], content) =
+            record.args().split_first_chunk().filter(|_| record.op() == TEXT)?;
+        // SAFETY: words are initialized bytes, and bytes need no alignment.
+        let (_, bytes, _) = unsafe { content.align_to::<u8>() };
+        Some(Self {
+            id: TextId(id),
+            role: if facts & Self::SYMBOL == 0 { TextRole::Message } else { TextRole::Symbol },
+            is_cut: facts & Self::CUT != 0,
+            bytes: bytes.get(..facts as u32 as usize)?,
+        })
+    }
+}
+
+const _: () = assert!(ARGS + 2 + TextRole::Symbol.max_bytes().div_ceil(8) <= Header::MAX_WORDS);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Records;
+
+    #[test]
+    fn text_is_cut_and_flagged_only_past_the_limit() {
+        for (length, kept, is_cut) in
+            [(0, 0, false), (13, 13, false), (4096, 4096, false), (9000, 4096, true)]
+        {
+            let content = vec![b'x'; length];
+            let text = Text::new(&content, TextRole::Message);
+            let words: Vec<u64> = text.words().collect();
+            assert_eq!(Text::decode(&Records(&words).next().unwrap()), Some(text));
+            assert_eq!((text.bytes.len(), text.is_cut), (kept, is_cut));
+        }
+    }
+
+    #[test]
+    fn a_definition_reads_back() {
+        let name = Definition::from(ThreadName { tid: Tid(7), name: TextId(9), given: true });
+        let mut words = Vec::new();
+        name.append_to(&mut words);
+        assert_eq!(Definition::decode(&Records(&words).next().unwrap()), Some(name));
+    }
+}

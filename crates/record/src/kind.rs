@@ -1,0 +1,30 @@
+//! The families of operations that a user selects.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    Hsa,
+    Kernel,
+    Copy,
+    Memory,
+    Ompt,
+    Marker,
+}
+
+impl Kind {
+    pub const ALL: [Self; 6] =
+        [Self::Hsa, Self::Kernel, Self::Copy, Self::Memory, Self::Ompt, Self::Marker];
+
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Hsa => "hsa",
+            Self::Kernel => "kernel",
+            Self::Copy => "copy",
+            Self::Memory => "memory",
+            Self::Ompt => "ompt",
+            Self::Marker => "marker",
+        }
+    }
+}

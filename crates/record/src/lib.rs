@@ -1,0 +1,26 @@
+//! What a record is. The rings, the stored trace and the exporters all share these layouts.
+//!
+//! A record is a run of 64-bit words: six that every record has (see [`layout`]), then the
+//! arguments of its operation, which the [`Schema`] describes.
+
+mod contexts;
+pub mod definition;
+mod hsa_functions;
+mod kind;
+pub mod layout;
+mod loss;
+mod op;
+mod schema;
+mod table;
+mod text;
+mod time;
+
+pub use contexts::{ContextSet, MAX_CONTEXTS};
+pub use definition::Definition;
+pub use kind::Kind;
+pub use layout::{CorrelationId, Header, Record, Records, Tid};
+pub use loss::{Loss, LossCounters, Losses};
+pub use op::{HsaFunction, Op};
+pub use schema::{Field, FieldType, Operation, Schema, Shape};
+pub use text::{TextId, TextRole};
+pub use time::{Anchor, Nanos, Ticks, Timeline};

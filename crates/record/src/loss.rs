@@ -1,0 +1,82 @@
+//! Why a record was not delivered.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// The numbers are part of the stored format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Loss {
+    RingFull = 0,
+    Reentered = 1,
+    NoRoom = 2,
+    SizeCap = 3,
+    WriteFailed = 4,
+    Damaged = 5,
+}
+
+impl Loss {
+    pub const ALL: [Self; 6] = [
+        Self::RingFull,
+        Self::Reentered,
+        Self::NoRoom,
+        Self::SizeCap,
+        Self::WriteFailed,
+        Self::Damaged,
+    ];
+
+    pub const fn cause(self) -> &'static str {
+        match self {
+            Self::RingFull => "a thread's ring was full",
+            Self::Reentered => "made by a signal handler or allocator in the middle of another",
+            Self::NoRoom => "too many were open at once, or memory ran out",
+            Self::SizeCap => "the trace reached ROCPROF_MAX_SIZE",
+            Self::WriteFailed => "the trace could not be written",
+            Self::Damaged => "the file is damaged",
+        }
+    }
+}
+
+const COUNTERS: usize = 8;
+
+/// Counts of dropped records, indexed by [`Loss`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Losses(pub [u64; COUNTERS]);
+
+impl Losses {
+    pub fn of(&self, loss: Loss) -> u64 {
+        self.0[loss as usize]
+    }
+
+    pub fn total(&self) -> u64 {
+        self.0.iter().fold(0, |sum, &count| sum.saturating_add(count))
+    }
+
+    pub fn combine(self, other: Self, combine: impl Fn(u64, u64) -> u64) -> Self {
+        Self(std::array::from_fn(|index| combine(self.0[index], other.0[index])))
+    }
+}
+
+/// [`Losses`] that any thread, and any signal handler, may add to.
+#[derive(Default)]
+#[repr(transparent)]
+pub struct LossCounters([AtomicU64; COUNTERS]);
+
+impl LossCounters {
+    pub const fn new() -> Self {
+        Self([const { AtomicU64::new(0) }; COUNTERS])
+    }
+
+    pub fn add(&self, loss: Loss, records: u64) {
+        self.0[loss as usize].fetch_add(records, Relaxed);
+    }
+
+    pub fn load(&self) -> Losses {
+        Losses(self.0.each_ref().map(|counter| counter.load(Relaxed)))
+    }
+
+    /// Adds these counts to `other` and leaves zeros.
+    pub fn move_into(&self, other: &Self) {
+        for (from, to) in self.0.iter().zip(&other.0) {
+            to.fetch_add(from.swap(0, Relaxed), Relaxed);
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! The numbers of the operations: definitions, then events, then HSA functions.
+
+use crate::table::EVENTS;
+use crate::{Header, Kind};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Op(pub u16);
+
+impl Op {
+    /// Lower numbers are [`crate::Definition`]s, fixed by the stored format.
+    pub const FIRST_EVENT: Self = Self(32);
+    /// Not an operation of the program: the word that an ID will not be seen again.
+    pub const RETIREMENT: Self = Self(Self::FIRST_EVENT.0 - 1);
+    const FIRST_HSA_FUNCTION: u16 = Self::FIRST_EVENT.0 + EVENTS.len() as u16;
+    pub const COUNT: usize = Self::FIRST_HSA_FUNCTION as usize + HsaFunction::ALL.len();
+
+    #[inline(always)]
+    pub const fn is_event(self) -> bool {
+        self.0 >= Self::FIRST_EVENT.0
+    }
+
+    /// Every event of this release, with its name and kind.
+    pub fn events() -> impl Iterator<Item = (Self, &'static str, Kind)> {
+        let rows = EVENTS.iter().map(|row| (row.op, row.name, row.kind));
+        rows.chain(
+            HsaFunction::ALL.iter().map(|function| (function.op(), function.name(), Kind::Hsa)),
+        )
+    }
+
+    pub fn of_kind(kind: Kind) -> impl Iterator<Item = Self> {
+        Self::events().filter(move |event| event.2 == kind).map(|event| event.0)
+    }
+
+    /// Whether the record's times are already nanoseconds.
+    pub fn runs_on_gpu(self) -> bool {
+        let row = EVENTS.get(self.0.wrapping_sub(Self::FIRST_EVENT.0) as usize);
+        row.is_some_and(|row| row.shape == crate::Shape::Gpu)
+    }
+}
+
+const _: () = assert!(Op::COUNT <= Header::MAX_OPS);
+
+macro_rules! hsa_function_enum {
+    ($($table:ident $slot:literal $name:ident $parameters:tt $(-> $result:ty)?;)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[allow(non_camel_case_types)]
+        pub enum HsaFunction {
+            $($name,)*
+        }
+
+        impl HsaFunction {
+            pub const ALL: &[Self] = &[$(Self::$name,)*];
+
+            pub const fn name(self) -> &'static str {
+                match self {
+                    $(Self::$name => stringify!($name),)*
+                }
+            }
+        }
+    };
+}
+
+crate::hsa_functions!(hsa_function_enum);
+
+impl HsaFunction {
+    #[inline(always)]
+    pub const fn op(self) -> Op {
+        Op(Op::FIRST_HSA_FUNCTION + self as u16)
+    }
+}

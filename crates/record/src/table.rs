@@ -1,0 +1,238 @@
+//! Every event but the HSA calls, each described once.
+
+use crate::FieldType::{self, Code, Hex, Id, Name, Number, Text, Ticks};
+use crate::{Field, Kind, Op, Operation, Schema, Shape};
+use std::sync::LazyLock;
+
+pub(crate) struct Row {
+    pub(crate) op: Op,
+    pub(crate) name: &'static str,
+    pub(crate) kind: Kind,
+    pub(crate) shape: Shape,
+    variants: &'static [&'static str],
+    fields: &'static [Column],
+}
+
+/// Fields follow each other through the arguments, from the low bits up. An empty name skips bits.
+type Column = (&'static str, FieldType, u8);
+
+const fn word(name: &'static str, r#type: FieldType) -> Column {
+    (name, r#type, 64)
+}
+
+const fn bits(name: &'static str, bits: u8) -> Column {
+    (name, Number, bits)
+}
+
+const PLACE: Column = word("code", Code);
+const RANGE_ID: Column = word("range_id", Id);
+const RANGE: Column = word("range", Text);
+const TASK: Column = word("task", Id);
+const MESSAGE: &[Column] = &[word("message", Name)];
+const MUTEX: &[Column] = &[PLACE, word("wait_id", Hex)];
+const MEMORY: &[Column] = &[word("agent", Number), word("bytes", Number), word("address", Hex)];
+const FREE: &[Column] = &[word("", Number), word("address", Hex)];
+
+const KERNEL: &[Column] = &[
+    word("kernel", Name),
+    word("dispatch_id", Number),
+    word("launched", Ticks),
+    RANGE_ID,
+    RANGE,
+    bits("kernel_id", 32),
+    bits("agent", 8),
+    bits("queue", 24),
+    // The first half of the AQL packet, as it is.
+    bits("", 32),
+    bits("workgroup_x", 16),
+    bits("workgroup_y", 16),
+    bits("workgroup_z", 16),
+    bits("", 16),
+    bits("grid_x", 32),
+    bits("grid_y", 32),
+    bits("grid_z", 32),
+    bits("scratch_bytes", 32),
+    bits("lds_bytes", 32),
+];
+
+const COPY: &[Column] = &[
+    bits("src_agent", 32),
+    bits("dst_agent", 32),
+    word("copy_id", Number),
+    word("launched", Ticks),
+    RANGE_ID,
+    RANGE,
+    word("bytes", Number),
+    word("src", Hex),
+    word("dst", Hex),
+];
+
+// The OpenMP specification's enumerations, by value.
+const THREAD_TYPES: &[&str] = &["", "initial", "worker", "other", "unknown"];
+#[rustfmt::skip]
+const SYNC_KINDS: &[&str] = &[
+    "", "barrier", "barrier_implicit", "barrier_explicit", "barrier_implementation", "taskwait",
+    "taskgroup", "reduction", "barrier_implicit_workshare", "barrier_implicit_parallel",
+    "barrier_teams",
+];
+#[rustfmt::skip]
+const WORK_KINDS: &[&str] = &[
+    "", "loop", "sections", "single_executor", "single_other", "workshare", "distribute",
+    "taskloop", "scope", "", "loop_static", "loop_dynamic", "loop_guided", "loop_other",
+];
+const DISPATCH_KINDS: &[&str] =
+    &["", "iteration", "section", "ws_loop_chunk", "taskloop_chunk", "distribute_chunk"];
+#[rustfmt::skip]
+const TASK_STATUSES: &[&str] = &[
+    "", "complete", "yield", "cancel", "detach", "early_fulfill", "late_fulfill", "switch",
+    "taskwait_complete",
+];
+const MUTEX_KINDS: &[&str] =
+    &["", "lock", "test_lock", "nest_lock", "test_nest_lock", "critical", "atomic", "ordered"];
+const DEPENDENCE_TYPES: &[&str] =
+    &["", "in", "out", "inout", "mutexinoutset", "source", "sink", "inoutset"];
+const ENDPOINTS: &[&str] = &["", "begin", "end"];
+const SEVERITIES: &[&str] = &["", "warning", "fatal"];
+
+macro_rules! events {
+    ($($op:ident $name:literal $kind:ident $shape:ident $variants:expr, $fields:expr;)*) => {
+        #[allow(non_camel_case_types, clippy::upper_case_acronyms)]
+        enum Index {
+            $($op,)*
+        }
+
+        impl Op {
+            $(pub const $op: Self = Self(Self::FIRST_EVENT.0 + Index::$op as u16);)*
+        }
+
+        pub(crate) const EVENTS: &[Row] = &[$(Row {
+            op: Op::$op,
+            name: $name,
+            kind: Kind::$kind,
+            shape: Shape::$shape,
+            variants: $variants,
+            fields: $fields,
+        },)*];
+    };
+}
+
+events! {
+    MARK                  "roctx_mark"            Marker Instant  &[], MESSAGE;
+    RANGE                 "roctx_range"           Marker Span     &[], MESSAGE;
+    PROCESS_RANGE         "roctx_process_range"   Marker FreeSpan &[], MESSAGE;
+
+    KERNEL                "kernel_dispatch"       Kernel Gpu      &[], KERNEL;
+    COPY_HOST_TO_HOST     "copy_host_to_host"     Copy   Gpu      &[], COPY;
+    COPY_HOST_TO_DEVICE   "copy_host_to_device"   Copy   Gpu      &[], COPY;
+    COPY_DEVICE_TO_HOST   "copy_device_to_host"   Copy   Gpu      &[], COPY;
+    COPY_DEVICE_TO_DEVICE "copy_device_to_device" Copy   Gpu      &[], COPY;
+    ALLOCATE              "memory_allocate"       Memory Span     &[], MEMORY;
+    FREE                  "memory_free"           Memory Span     &[], FREE;
+    VMEM_ALLOCATE         "memory_vmem_allocate"  Memory Span     &[], MEMORY;
+    VMEM_FREE             "memory_vmem_free"      Memory Span     &[], FREE;
+
+    OMP_THREAD_BEGIN      "omp_thread_begin"      Ompt   Instant  THREAD_TYPES, &[];
+    OMP_THREAD_END        "omp_thread_end"        Ompt   Instant  &[], &[];
+    OMP_PARALLEL          "omp_parallel"          Ompt   Span     &[],
+        &[PLACE, bits("requested_threads", 32), ("flags", Hex, 32), RANGE_ID, RANGE];
+    OMP_INITIAL_TASK      "omp_initial_task"      Ompt   Span     &[], &[];
+    OMP_IMPLICIT_TASK     "omp_implicit_task"     Ompt   Span     &[],
+        &[PLACE, bits("thread_index", 32), bits("team_size", 32)];
+    OMP_TASK_CREATE       "omp_task_create"       Ompt   Instant  &[],
+        &[PLACE, ("flags", Hex, 32), bits("has_dependences", 32)];
+    OMP_TASK              "omp_task"              Ompt   Span     TASK_STATUSES, &[PLACE, TASK];
+    OMP_TASK_SCHEDULE     "omp_task_schedule"     Ompt   Instant  TASK_STATUSES, &[PLACE, TASK];
+    OMP_DEPENDENCES       "omp_dependences"       Ompt   Instant  DEPENDENCE_TYPES,
+        &[PLACE, TASK, word("variable", Hex)];
+    OMP_TASK_DEPENDENCE   "omp_task_dependence"   Ompt   Instant  &[],
+        &[PLACE, TASK, word("source_task", Id)];
+    OMP_WORK              "omp_work"              Ompt   Span     WORK_KINDS,
+        &[PLACE, word("count", Number)];
+    OMP_DISPATCH          "omp_dispatch"          Ompt   Instant  DISPATCH_KINDS,
+        &[PLACE, word("first", Number), word("iterations", Number)];
+    OMP_MASKED            "omp_masked"            Ompt   Span     &[], &[PLACE];
+    OMP_SYNC_REGION       "omp_sync_region"       Ompt   Span     SYNC_KINDS, &[PLACE];
+    OMP_SYNC_REGION_WAIT  "omp_sync_region_wait"  Ompt   Span     SYNC_KINDS, &[PLACE];
+    OMP_REDUCTION         "omp_reduction"         Ompt   Span     &[], &[PLACE];
+    OMP_MUTEX_ACQUIRE     "omp_mutex_acquire"     Ompt   Span     MUTEX_KINDS, MUTEX;
+    OMP_MUTEX_TEST        "omp_mutex_test"        Ompt   Instant  MUTEX_KINDS, MUTEX;
+    OMP_MUTEX_RELEASED    "omp_mutex_released"    Ompt   Instant  MUTEX_KINDS, MUTEX;
+    OMP_LOCK_INIT         "omp_lock_init"         Ompt   Instant  MUTEX_KINDS, MUTEX;
+    OMP_LOCK_DESTROY      "omp_lock_destroy"      Ompt   Instant  MUTEX_KINDS, MUTEX;
+    OMP_NEST_LOCK         "omp_nest_lock"         Ompt   Instant  ENDPOINTS, MUTEX;
+    OMP_FLUSH             "omp_flush"             Ompt   Instant  &[], &[PLACE];
+    OMP_CANCEL            "omp_cancel"            Ompt   Instant  &[],
+        &[PLACE, TASK, word("flags", Hex)];
+    OMP_ERROR             "omp_error"             Ompt   Instant  SEVERITIES,
+        &[PLACE, word("message", Text)];
+}
+
+impl Row {
+    fn fields(&self) -> Vec<Field> {
+        let mut next_bit = 0;
+        let place = |&(name, r#type, bits): &Column| {
+            let first = next_bit;
+            next_bit += usize::from(bits);
+            Field {
+                name: name.into(),
+                r#type,
+                arg: (first / 64) as u8,
+                shift: (first % 64) as u8,
+                bits,
+            }
+        };
+        self.fields.iter().map(place).filter(|field| !field.name.is_empty()).collect()
+    }
+}
+
+impl Schema {
+    /// The operations of this release.
+    pub fn current() -> &'static Self {
+        static CURRENT: LazyLock<Schema> = LazyLock::new(|| {
+            let mut rows = EVENTS.iter();
+            let describe = |(op, name, kind): (Op, &'static str, Kind)| {
+                let row = rows.next();
+                Operation {
+                    op,
+                    name: name.into(),
+                    kind,
+                    shape: row.map_or(Shape::Span, |row| row.shape),
+                    variants: row
+                        .iter()
+                        .flat_map(|row| row.variants)
+                        .map(|&name| name.into())
+                        .collect(),
+                    fields: row.map(Row::fields).unwrap_or_default(),
+                }
+            };
+            Schema { operations: Op::events().map(describe).collect() }
+        });
+        &CURRENT
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::layout::{MAX_ARGS, gpu};
+
+    #[test]
+    fn every_field_lies_within_one_argument_of_a_slot() {
+        for operation in &Schema::current().operations {
+            assert_eq!(Schema::current().get(operation.op), Some(operation));
+            for field in &operation.fields {
+                assert!(field.shift + field.bits <= 64, "{}: {field:?}", operation.name);
+                assert!(usize::from(field.arg) < MAX_ARGS, "{}: {field:?}", operation.name);
+            }
+        }
+    }
+
+    #[test]
+    fn all_gpu_work_has_its_launch_time_in_the_same_argument() {
+        let operations = Schema::current().operations.iter();
+        let launched = operations.filter(|operation| operation.shape == Shape::Gpu);
+        let args: Vec<usize> =
+            launched.map(|gpu| gpu.field("launched").unwrap().arg.into()).collect();
+        assert_eq!(args, [gpu::LAUNCHED; 5]);
+    }
+}

@@ -1,0 +1,112 @@
+//! Ticks, and their conversion to `CLOCK_BOOTTIME`.
+
+/// A reading of the process's fast clock, whose rate only [`Anchor`]s tell.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Ticks(pub u64);
+
+/// `CLOCK_BOOTTIME` nanoseconds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Nanos(pub u64);
+
+/// Both clocks, read at the same moment.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Anchor {
+    pub ticks: Ticks,
+    pub nanos: Nanos,
+}
+
+impl Anchor {
+    fn nanos_per_tick_to(self, later: Self) -> f64 {
+        (later.nanos.0 - self.nanos.0) as f64 / (later.ticks.0 - self.ticks.0) as f64
+    }
+}
+
+/// Converts along straight lines between anchors, and at the mean rate outside them.
+/// More ticks never give fewer nanoseconds.
+#[derive(Clone, Debug, Default)]
+pub struct Timeline {
+    /// Strictly increasing in both clocks.
+    anchors: Vec<Anchor>,
+}
+
+impl Timeline {
+    /// Ignores an anchor that is not after the last in both clocks.
+    pub fn push(&mut self, anchor: Anchor) {
+        if self.last().is_none_or(|last| last.ticks < anchor.ticks && last.nanos < anchor.nanos) {
+            self.anchors.push(anchor);
+        }
+    }
+
+    pub fn first(&self) -> Option<Anchor> {
+        self.anchors.first().copied()
+    }
+
+    pub fn last(&self) -> Option<Anchor> {
+        self.anchors.last().copied()
+    }
+
+    /// Bounds the memory of a long run: past `limit`, the older half loses every other anchor.
+    pub fn thin(&mut self, limit: usize) {
+        if self.anchors.len() > limit {
+            let mut index = 0usize..;
+            self.anchors.retain(|_| index.next().is_some_and(|i| i % 2 == 0 || i >= limit / 2));
+        }
+    }
+
+    pub fn nanos_per_tick(&self) -> f64 {
+        match self.anchors[..] {
+            [first, .., last] => first.nanos_per_tick_to(last),
+            _ => 1.0,
+        }
+    }
+
+    pub fn nanos(&self, ticks: Ticks) -> Nanos {
+        let next = self.anchors.partition_point(|anchor| anchor.ticks <= ticks);
+        let before = next.checked_sub(1).map(|index| self.anchors[index]);
+        let (from, rate) = match (before, self.anchors.get(next)) {
+            (Some(before), Some(&after)) => (before, before.nanos_per_tick_to(after)),
+            (Some(only), None) | (None, Some(&only)) => (only, self.nanos_per_tick()),
+            (None, None) => return Nanos(ticks.0),
+        };
+        let elapsed = ticks.0.wrapping_sub(from.ticks.0) as i64 as f64 * rate;
+        Nanos(from.nanos.0.saturating_add_signed(elapsed as i64))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn timeline(anchors: impl IntoIterator<Item = (u64, u64)>) -> Timeline {
+        let mut timeline = Timeline::default();
+        for (ticks, nanos) in anchors {
+            timeline.push(Anchor { ticks: Ticks(ticks), nanos: Nanos(nanos) });
+        }
+        timeline
+    }
+
+    #[test]
+    fn conversion_follows_a_change_of_rate() {
+        let timeline = timeline([(1000, 5000), (2000, 5500), (3000, 7000)]);
+        let nanos = [0, 1000, 1500, 2500, 3000, 4000].map(|ticks| timeline.nanos(Ticks(ticks)).0);
+        assert_eq!(nanos, [4000, 5000, 5250, 6250, 7000, 8000]);
+    }
+
+    #[test]
+    fn conversion_never_runs_backwards() {
+        let timeline = timeline([(100, 700), (200, 733), (190, 800), (300, 720), (407, 811)]);
+        assert!((0..600).map(|ticks| timeline.nanos(Ticks(ticks))).is_sorted());
+    }
+
+    #[test]
+    fn thinning_bounds_the_anchors_and_keeps_both_ends() {
+        let mut timeline = timeline([]);
+        for step in 1..1000 {
+            timeline.push(Anchor { ticks: Ticks(step * 30), nanos: Nanos(step * 10) });
+            timeline.thin(16);
+            assert!(timeline.anchors.len() <= 16);
+        }
+        assert_eq!(timeline.first().map(|anchor| anchor.ticks), Some(Ticks(30)));
+        assert_eq!(timeline.nanos(Ticks(15_000)), Nanos(5000));
+    }
+}

@@ -1,0 +1,164 @@
+//! A ring of 64-bit words in two halves, for one producer and one consumer.
+//!
+//! The producer fills one half while the consumer empties the other. Neither side allocates,
+//! waits or makes a system call; a full ring is the caller's problem. A commit is one release
+//! store, and the consumer may read the committed part of the active half at any time, so
+//! emptying the ring never needs the producer's help.
+//!
+//! An entry never straddles two halves. What is left of a half is filled with zeros, so an
+//! entry must not begin with a zero word.
+//!
+//! All shared state is inside the [`Memory`], which may be a file mapping: [`Image`] reads what a
+//! dead process left there.
+
+mod image;
+mod memory;
+#[cfg(test)]
+mod model;
+
+pub use image::Image;
+pub use memory::{CONTROL_WORDS, Memory};
+
+use memory::Word;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+/// A count of words since the ring was made. It never wraps.
+pub type Position = u64;
+
+/// Makes the two ends of a ring.
+pub fn split(memory: Memory) -> (Producer, Consumer) {
+    let half = &memory.words[..memory.half_words()];
+    let producer =
+        Producer { cursor: half.as_ptr(), half_end: half.as_ptr_range().end, position: 0, memory };
+    (producer, Consumer { read: 0, memory })
+}
+
+/// The writing end.
+pub struct Producer {
+    /// The next word to write, in the active half or at its end.
+    cursor: *const Word,
+    half_end: *const Word,
+    /// The position of `cursor`; all before it is published.
+    position: Position,
+    memory: Memory,
+}
+
+// SAFETY: the pointers are into `'static` memory, and only this value writes through them.
+unsafe impl Send for Producer {}
+
+/// The consumer still holds the half that the producer needs next.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Full;
+
+impl Producer {
+    /// Whether the active half has room for that many more words.
+    #[inline(always)]
+    pub fn fits(&self, words: usize) -> bool {
+        self.cursor.wrapping_add(words) <= self.half_end
+    }
+
+    /// Room for `words` in the active half. `None` calls for [`Producer::switch_halves`].
+    #[inline(always)]
+    pub fn reserve(&mut self, words: usize) -> Option<Reservation<'_>> {
+        self.fits(words).then_some(Reservation { producer: self, words })
+    }
+
+    /// Closes the active half and moves to the other.
+    pub fn switch_halves(&mut self) -> Result<(), Full> {
+        let half_words = self.memory.half_words();
+        let unused = (self.half_end.addr() - self.cursor.addr()) / size_of::<Word>();
+        let next_half = self.position + unused as u64;
+        if self.memory.released.load(Acquire) + (half_words as u64) < next_half {
+            return Err(Full);
+        }
+        let mut padding = Reservation { producer: self, words: unused };
+        (0..unused).for_each(|index| padding.set(index, 0));
+        padding.commit(unused);
+
+        let half = &self.memory.words[self.memory.index(next_half)..][..half_words];
+        self.cursor = half.as_ptr();
+        self.half_end = half.as_ptr_range().end;
+        Ok(())
+    }
+
+    /// How far the consumer has come. It moves as long as the consumer does.
+    pub fn released(&self) -> Position {
+        self.memory.released.load(Relaxed)
+    }
+
+    /// Whether a whole half or more awaits the consumer.
+    pub fn consumer_is_late(&self) -> bool {
+        self.position - self.released() >= self.memory.half_words() as u64
+    }
+}
+
+/// Words that the producer may fill. Dropping it publishes nothing.
+pub struct Reservation<'a> {
+    producer: &'a mut Producer,
+    words: usize,
+}
+
+impl Reservation<'_> {
+    #[inline(always)]
+    pub fn set(&mut self, index: usize, value: u64) {
+        assert!(index < self.words);
+        // SAFETY: the reserved words are in the active half and unpublished, so only we use them.
+        unsafe { (*self.producer.cursor.add(index)).set(value) }
+    }
+
+    /// Publishes the first `words` of the reservation.
+    #[inline(always)]
+    pub fn commit(self, words: usize) {
+        assert!(words <= self.words);
+        let producer = self.producer;
+        producer.cursor = producer.cursor.wrapping_add(words);
+        producer.position += words as u64;
+        producer.memory.published.store(producer.position, Release);
+    }
+}
+
+/// The reading end.
+pub struct Consumer {
+    /// All before this has been handed out, though perhaps not yet released.
+    read: Position,
+    memory: Memory,
+}
+
+impl Consumer {
+    /// The end of what can be read now.
+    pub fn published(&self) -> Position {
+        self.memory.published.load(Acquire)
+    }
+
+    /// The end of what has been read.
+    pub fn position(&self) -> Position {
+        self.read
+    }
+
+    /// The next words before `end`, as far as their half goes. `None` once `end` is reached.
+    pub fn read(&mut self, end: Position) -> Option<Batch<'_>> {
+        let words = self.memory.layout().run(self.read, end.min(self.published()))?;
+        self.read += words.len() as u64;
+        Some(Batch { words: &self.memory.words[words], end: self.read })
+    }
+
+    /// Lets the producer overwrite all that has been read.
+    pub fn release(&mut self) {
+        self.memory.released.store(self.read, Release);
+    }
+}
+
+/// Whole entries, perhaps followed by zeros.
+pub struct Batch<'a> {
+    words: &'a [Word],
+    pub end: Position,
+}
+
+#[cfg(not(test))]
+impl<'a> Batch<'a> {
+    pub fn words(&self) -> &'a [u64] {
+        // SAFETY: a `Word` is a `u64`, and the producer leaves these alone until `release`,
+        // which needs the consumer that this batch borrows.
+        unsafe { std::slice::from_raw_parts(self.words.as_ptr().cast(), self.words.len()) }
+    }
+}
