@@ -1,0 +1,187 @@
+//! A context selects operations, and is started and stopped at run time.
+//!
+//! Each operation caches the set of started contexts that select it, so asking costs one load.
+//! A record keeps the set that it found when its call began. There is no lock here: starting and
+//! stopping are safe in a signal handler and in a forked child.
+
+use crate::{Buffer, setup, thread};
+use rocprof_record::{ContextSet, Loss, LossCounters, Losses, MAX_CONTEXTS, Op, Tid};
+use std::ptr::null_mut;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
+
+type SetPerOp = [AtomicU32; Op::COUNT];
+
+static SELECTED: SetPerOp = [const { AtomicU32::new(0) }; Op::COUNT];
+static INTEREST: SetPerOp = [const { AtomicU32::new(0) }; Op::COUNT];
+static STARTED: AtomicU32 = AtomicU32::new(0);
+static BUFFERED: AtomicU32 = AtomicU32::new(0);
+static CREATED: AtomicUsize = AtomicUsize::new(0);
+static STOPPED_FOR_GOOD: AtomicBool = AtomicBool::new(false);
+static STATES: [State; MAX_CONTEXTS] = [const { State::new() }; MAX_CONTEXTS];
+
+struct State {
+    buffers: [AtomicPtr<Buffer>; Op::COUNT],
+    losses: LossCounters,
+    /// Where losses are counted instead, if anywhere.
+    shared_losses: AtomicPtr<LossCounters>,
+}
+
+impl State {
+    const fn new() -> Self {
+        Self {
+            buffers: [const { AtomicPtr::new(null_mut()) }; Op::COUNT],
+            losses: LossCounters::new(),
+            shared_losses: AtomicPtr::new(null_mut()),
+        }
+    }
+
+    fn shared_losses(&self) -> Option<&'static LossCounters> {
+        // SAFETY: the pointer is null or comes from a `'static` reference.
+        unsafe { self.shared_losses.load(Acquire).as_ref() }
+    }
+}
+
+/// The started contexts that select `op`.
+#[inline(always)]
+pub fn interest(op: Op) -> ContextSet {
+    ContextSet(INTEREST[op.0 as usize].load(Relaxed))
+}
+
+/// Whether any context, started or not, selects `op`.
+pub fn is_selected(op: Op) -> bool {
+    SELECTED[op.0 as usize].load(SeqCst) != 0
+}
+
+/// Counts one record as dropped for each of the contexts.
+#[cold]
+pub fn lose(contexts: ContextSet, loss: Loss) {
+    for state in contexts.indices().map(|index| &STATES[index]) {
+        state.shared_losses().unwrap_or(&state.losses).add(loss, 1);
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Context(pub(crate) usize);
+
+impl Context {
+    /// A stopped context that selects nothing. `None` if there are [`MAX_CONTEXTS`] already.
+    pub fn create() -> Option<Self> {
+        let next = |count| (count < MAX_CONTEXTS).then_some(count + 1);
+        CREATED.fetch_update(Relaxed, Relaxed, next).ok().map(Self)
+    }
+
+    pub fn index(self) -> usize {
+        self.0
+    }
+
+    pub fn as_set(self) -> ContextSet {
+        ContextSet::only(self.0)
+    }
+
+    /// Selects operations whose records only the sink reads.
+    pub fn select(self, ops: impl IntoIterator<Item = Op>) {
+        for op in ops {
+            SELECTED[op.0 as usize].fetch_or(self.as_set().0, SeqCst);
+        }
+        setup::sources().iter().for_each(|source| source.selection_changed());
+        self.update_interest();
+    }
+
+    /// Selects operations whose records go to `buffer`. [`Op::RETIREMENT`] may be one.
+    pub fn select_into(self, buffer: &'static Buffer, ops: impl IntoIterator<Item = Op>) {
+        buffer.add_context(self);
+        BUFFERED.fetch_or(self.as_set().0, SeqCst);
+        let pointer = std::ptr::from_ref(buffer).cast_mut();
+        let route = |op: &Op| STATES[self.0].buffers[op.0 as usize].store(pointer, Release);
+        self.select(ops.into_iter().inspect(route));
+    }
+
+    pub fn start(self) {
+        STARTED.fetch_or(self.as_set().0, SeqCst);
+        self.update_interest();
+    }
+
+    pub fn stop(self) {
+        STARTED.fetch_and(!self.as_set().0, SeqCst);
+        self.update_interest();
+    }
+
+    pub fn is_started(self) -> bool {
+        ContextSet(STARTED.load(SeqCst)).intersects(self.as_set()) && !STOPPED_FOR_GOOD.load(SeqCst)
+    }
+
+    /// Of a start and a stop that race, whichever ends last sees that it must go round again.
+    fn update_interest(self) {
+        let bit = self.as_set().0;
+        loop {
+            let started = self.is_started();
+            for (selected, interest) in SELECTED.iter().zip(&INTEREST) {
+                match (selected.load(Relaxed) & bit != 0, started) {
+                    (false, _) => continue,
+                    (true, true) => interest.fetch_or(bit, SeqCst),
+                    (true, false) => interest.fetch_and(!bit, SeqCst),
+                };
+            }
+            if self.is_started() == started {
+                return;
+            }
+        }
+    }
+
+    /// Hides one thread's events from this context, or shows them again.
+    pub fn mute(self, tid: Tid, muted: bool) {
+        thread::preferences::mute(self, tid, muted);
+    }
+
+    /// Gives `id` to this context's records of the work that `tid` begins from now on.
+    pub fn push_external(self, tid: Tid, id: u64) {
+        thread::preferences::push_external(self, tid, id);
+    }
+
+    pub fn pop_external(self, tid: Tid) -> Option<u64> {
+        thread::preferences::pop_external(self, tid)
+    }
+
+    /// This process's records that were dropped before they reached the drain.
+    pub fn losses(self) -> Losses {
+        let state = &STATES[self.0];
+        let shared = state.shared_losses().map(LossCounters::load).unwrap_or_default();
+        state.losses.load().combine(shared, u64::saturating_add)
+    }
+
+    /// Counts losses in memory that outlives the process.
+    pub fn count_losses_in(self, counters: &'static LossCounters) {
+        let state = &STATES[self.0];
+        state.shared_losses.store(std::ptr::from_ref(counters).cast_mut(), Release);
+        state.losses.move_into(counters);
+    }
+
+    pub(crate) fn buffer(self, op: Op) -> Option<&'static Buffer> {
+        // SAFETY: the pointer is null or comes from a `'static` reference.
+        unsafe { STATES[self.0].buffers.get(op.0 as usize)?.load(Acquire).as_ref() }
+    }
+}
+
+/// The contexts that send records to a buffer.
+pub(crate) fn buffered() -> ContextSet {
+    ContextSet(BUFFERED.load(Acquire))
+}
+
+/// The started contexts that want retirements. Unlike their interest, it outlasts the end of
+/// tracing, when the IDs that are left retire.
+pub(crate) fn retirement_audience() -> ContextSet {
+    ContextSet(SELECTED[Op::RETIREMENT.0 as usize].load(Relaxed) & STARTED.load(Relaxed))
+}
+
+pub(crate) fn stop_all_for_good() {
+    STOPPED_FOR_GOOD.store(true, SeqCst);
+    INTEREST.iter().for_each(|interest| interest.store(0, SeqCst));
+}
+
+pub(crate) fn forked() {
+    for state in &STATES[..CREATED.load(Relaxed)] {
+        state.shared_losses.store(null_mut(), Relaxed);
+        state.losses.move_into(&LossCounters::new());
+    }
+}

@@ -1,0 +1,84 @@
+//! One pass over the sources and the rings.
+
+use super::route::Router;
+use crate::os::lock;
+use crate::process::Process;
+use crate::thread::Seat;
+use crate::{Polled, Sink};
+
+/// Bounds a flush while other threads keep the GPUs busy. One sweep takes a ring's worth.
+const MAX_SWEEPS_PER_FLUSH: usize = 10_000;
+
+pub(super) struct Sweeper {
+    sink: Option<Box<dyn Sink>>,
+    router: Router,
+    /// Rings that were read since the last commit.
+    unreleased: Vec<&'static Seat>,
+}
+
+impl Sweeper {
+    pub(super) fn new(sink: Option<Box<dyn Sink>>) -> Self {
+        Self { sink, router: Router::default(), unreleased: Vec::new() }
+    }
+
+    pub(super) fn sweep(&mut self, process: &Process) -> Polled {
+        let sources = process.setup.sources.iter();
+        let mut found = sources.fold(Polled::default(), |found, source| found.merge(source.poll()));
+        // A quarter of the ring: the producer then has the rest to go on with.
+        let words_per_sweep = (process.setup.ring_bytes / 8 / 4) as f64;
+        for seat in process.seats.iter() {
+            found.load = found.load.max(self.read(seat) as f64 / words_per_sweep);
+        }
+        self.commit();
+        self.router.settle_dropped();
+        found
+    }
+
+    pub(super) fn sweep_all(&mut self, process: &Process) {
+        let _ = (0..MAX_SWEEPS_PER_FLUSH).find(|_| !self.sweep(process).more);
+    }
+
+    pub(super) fn close(&mut self, process: &Process) {
+        self.sweep_all(process);
+        // A record is published before its slot is freed, so one more sweep misses none.
+        // It may find one of these again, and the reader then ignores the open copy.
+        let open = process.storage.open_records();
+        self.router.expect(&open);
+        self.sweep(process);
+        self.router.retire_the_rest();
+        if let Some(sink) = self.sink.take() {
+            sink.close(&open);
+        }
+    }
+
+    /// Returns the number of words.
+    fn read(&mut self, seat: &'static Seat) -> u64 {
+        let mut consumer = lock(&seat.consumer);
+        let (start, end) = (consumer.position(), consumer.published());
+        let mut is_commit_due = false;
+        while let Some(batch) = consumer.read(end) {
+            self.router.route(batch.words());
+            if let Some(sink) = &mut self.sink {
+                is_commit_due |= sink.accept(seat.ring, batch.words(), batch.end);
+            }
+        }
+        drop(consumer);
+        if end > start {
+            self.unreleased.push(seat);
+        }
+        if is_commit_due {
+            self.commit();
+        }
+        end.saturating_sub(start)
+    }
+
+    fn commit(&mut self) {
+        if let Some(sink) = &mut self.sink {
+            sink.commit();
+        }
+        for seat in self.unreleased.drain(..) {
+            lock(&seat.consumer).release();
+            seat.room.ring();
+        }
+    }
+}

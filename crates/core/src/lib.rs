@@ -1,0 +1,28 @@
+//! The path that every event takes, whatever its source.
+//!
+//! A source asks [`interest`] who wants an operation, then records it through the calling
+//! [`Thread`], which writes to that thread's own ring. The drain empties the rings into the
+//! [`Sink`] and into clients' [`Buffer`]s. This crate knows no source by name.
+//!
+//! Nothing that a late thread could touch is ever freed, and a forked child abandons all of it.
+
+mod client;
+pub mod clock;
+mod context;
+mod drain;
+mod fast_local;
+mod fork;
+pub mod os;
+mod process;
+mod setup;
+mod storage;
+mod thread;
+
+pub use client::{Buffer, BufferSettings, CallbackThread, Delivery};
+pub use context::{Context, interest, is_selected, lose};
+pub use drain::{flush, hurry};
+pub use fork::PerProcess;
+pub use process::{finish, is_tracing};
+pub use setup::{Polled, RingId, Setup, SharedMemory, Sink, Source, Store, WhenFull, install};
+pub use storage::Slot;
+pub use thread::{Event, Lineage, Pending, Stack, StackKind, Thread, current_tid};

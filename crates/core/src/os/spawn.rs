@@ -1,0 +1,58 @@
+//! Our own threads.
+
+use super::{contain, without_signals};
+use std::ffi::{CStr, c_void};
+use std::io;
+use std::mem::zeroed;
+use std::sync::OnceLock;
+
+static FIRST_AFFINITY: OnceLock<libc::cpu_set_t> = OnceLock::new();
+
+/// Later, the thread that starts ours may be an OpenMP thread that is pinned to one core.
+pub(crate) fn remember_affinity() {
+    // SAFETY: the set is plain data, valid for the call.
+    unsafe {
+        let mut cpus = zeroed();
+        if libc::sched_getaffinity(0, size_of_val(&cpus), &mut cpus) == 0 {
+            let _ = FIRST_AFFINITY.set(cpus);
+        }
+    }
+}
+
+/// Starts a detached thread that receives no signal and never waits for the drain.
+///
+/// `std::thread` registers TLS destructors, which takes the dynamic loader's lock: a thread
+/// started from a constructor inside `dlopen` would not run until that returned.
+pub fn spawn<F: FnOnce() + Send + 'static>(name: &'static CStr, work: F) -> io::Result<()> {
+    extern "C" fn main<F: FnOnce()>(start: *mut c_void) -> *mut c_void {
+        // SAFETY: `spawn` gave up this box for us.
+        let (name, work) = *unsafe { Box::from_raw(start.cast::<(&CStr, F)>()) };
+        // SAFETY: the name is a C string, and the set is valid for the call.
+        unsafe {
+            libc::prctl(libc::PR_SET_NAME, name.as_ptr());
+            libc::prctl(libc::PR_SET_TIMERSLACK, 1000);
+            if let Some(cpus) = FIRST_AFFINITY.get() {
+                libc::sched_setaffinity(0, size_of_val(cpus), cpus);
+            }
+        }
+        crate::thread::mark_as_ours();
+        contain(work);
+        std::ptr::null_mut()
+    }
+
+    let start = Box::into_raw(Box::new((name, work)));
+    let mut thread = 0;
+    // SAFETY: `main::<F>` takes the box over; if it never starts, we take the box back.
+    without_signals(|| unsafe {
+        match libc::pthread_create(&mut thread, std::ptr::null(), main::<F>, start.cast()) {
+            0 => {
+                libc::pthread_detach(thread);
+                Ok(())
+            }
+            error => {
+                drop(Box::from_raw(start));
+                Err(io::Error::from_raw_os_error(error))
+            }
+        }
+    })
+}

@@ -1,0 +1,107 @@
+//! What the runtime plugs into the core: sources at one end, the store at the other.
+
+use crate::{Thread, clock, fork, os};
+use rocprof_ring::Position;
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicU64;
+
+pub struct Setup {
+    /// Of each thread's ring, both halves together.
+    pub ring_bytes: usize,
+    pub when_full: WhenFull,
+    pub sources: &'static [&'static dyn Source],
+    /// Runs once in each process, at its first event.
+    pub open_store: fn() -> Option<Store>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WhenFull {
+    Wait,
+    Drop,
+}
+
+/// A source of events.
+pub trait Source: Sync {
+    /// A context has selected more operations: see [`crate::is_selected`].
+    fn selection_changed(&self) {}
+
+    /// The process's first event is about to be recorded. Says what was learnt before it.
+    fn describe(&self, _thread: &mut Thread) {}
+
+    /// Records the work that has finished elsewhere. Must not wait for the drain.
+    fn poll(&self) -> Polled {
+        Polled::default()
+    }
+
+    /// Runs on a thread that has recorded, as it exits.
+    fn thread_exits(&self) {}
+
+    /// Runs in a forked child, on its only thread.
+    fn forked(&self) {}
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Polled {
+    /// Some work has yet to finish, so polling must go on.
+    pub in_flight: bool,
+    /// Finished work was left, for want of room in the ring.
+    pub more: bool,
+    /// What was found, as a share of what should gather between two polls.
+    pub load: f64,
+}
+
+impl Polled {
+    pub fn merge(self, other: Self) -> Self {
+        Self {
+            in_flight: self.in_flight || other.in_flight,
+            more: self.more || other.more,
+            load: self.load.max(other.load),
+        }
+    }
+}
+
+pub struct Store {
+    pub memory: Option<&'static dyn SharedMemory>,
+    pub sink: Box<dyn Sink>,
+}
+
+/// Names a ring to the sink, and to whoever reads the shared memory later.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RingId(pub u32);
+
+/// Memory that outlives the process. It comes zeroed, aligned to 128 bytes, and for good.
+pub trait SharedMemory: Sync {
+    fn ring(&self, words: usize) -> Option<(RingId, &'static [AtomicU64])>;
+    fn slots(&self, words: usize) -> Option<&'static [AtomicU64]>;
+}
+
+/// Takes every record straight from the rings, on the drain.
+pub trait Sink: Send {
+    /// The words up to `end` of a ring. Returns true if it is time to commit.
+    fn accept(&mut self, ring: RingId, words: &[u64], end: Position) -> bool;
+
+    /// Stores all that was accepted. The rings reuse those words afterwards.
+    fn commit(&mut self);
+
+    /// The last call. `open` has the records that were still in their slots.
+    fn close(self: Box<Self>, open: &[u64]);
+}
+
+static SETUP: OnceLock<Setup> = OnceLock::new();
+
+/// Call it once, before any context is started.
+pub fn install(setup: Setup) {
+    if SETUP.set(setup).is_ok() {
+        clock::choose();
+        os::remember_affinity();
+        fork::register_handlers();
+    }
+}
+
+pub(crate) fn setup() -> Option<&'static Setup> {
+    SETUP.get()
+}
+
+pub(crate) fn sources() -> &'static [&'static dyn Source] {
+    setup().map_or(&[], |setup| setup.sources)
+}

@@ -1,0 +1,175 @@
+//! How a thread finds its [`Thread`]: attached at its first event, detached when it exits.
+
+use super::{Seat, StackKind, Thread};
+use crate::os::{contain, guarded, without_signals};
+use crate::process::Process;
+use crate::{clock, fast_local, lose, setup};
+use rocprof_record::definition::ThreadName;
+use rocprof_record::layout::MAX_ARGS;
+use rocprof_record::{ContextSet, Loss, Tid};
+use std::cell::Cell;
+use std::ffi::{CStr, c_void};
+use std::ptr::{NonNull, without_provenance};
+use std::sync::OnceLock;
+use std::sync::atomic::{Ordering::SeqCst, compiler_fence};
+
+struct Local {
+    /// Taken out while it is in use, so a signal handler that interrupts a record finds nothing.
+    idle: Cell<Option<NonNull<Thread>>>,
+    attached: Cell<Option<NonNull<Thread>>>,
+    /// This thread's state in the process that forked this one.
+    before_fork: Cell<Option<NonNull<Thread>>>,
+    is_attaching: Cell<bool>,
+    is_ours: Cell<bool>,
+}
+
+fast_local!(fn thread_entry() -> &Local);
+
+impl Thread {
+    /// Runs `work` with the calling thread's state, and with those of `contexts` that have not
+    /// muted the thread. If it cannot, each of `contexts` loses one record.
+    #[inline(always)]
+    pub fn with<R>(
+        contexts: ContextSet,
+        work: impl FnOnce(&mut Self, ContextSet) -> R,
+    ) -> Option<R> {
+        let local = thread_entry();
+        let mut pointer = match local.idle.get() {
+            Some(pointer) => pointer,
+            None => attach(contexts)?,
+        };
+        local.idle.set(None);
+        compiler_fence(SeqCst);
+        // SAFETY: only this thread has the pointer, and it is out of `idle` until `work` is done.
+        let thread = unsafe { pointer.as_mut() };
+        let result = contain(|| work(thread, contexts - thread.seat.preferences.muted()));
+        compiler_fence(SeqCst);
+        // Not `pointer`: a signal handler may have forked, and this may be the child.
+        local.idle.set(local.attached.get());
+        result
+    }
+}
+
+pub fn current_tid() -> Tid {
+    // SAFETY: the call has no arguments and cannot fail.
+    Tid(unsafe { libc::syscall(libc::SYS_gettid) } as u32)
+}
+
+#[cold]
+#[inline(never)]
+fn attach(contexts: ContextSet) -> Option<NonNull<Thread>> {
+    let local = thread_entry();
+    if local.attached.get().is_some() || local.is_attaching.replace(true) {
+        lose(contexts, Loss::Reentered);
+        return None;
+    }
+    let thread = guarded(|| without_signals(take_seat)).flatten();
+    local.attached.set(thread);
+    local.is_attaching.set(false);
+    if thread.is_none() {
+        lose(contexts, Loss::NoRoom);
+    }
+    thread
+}
+
+fn take_seat() -> Option<NonNull<Thread>> {
+    let (process, is_first) = Process::current_or_start()?;
+    let tid = current_tid();
+    let mut pointer = Seat::take(process, tid)?;
+    // SAFETY: the seat is this thread's now, and nothing else has the pointer yet.
+    let thread = unsafe { pointer.as_mut() };
+    if !is_ours() {
+        process.drain.thread_attached(process);
+        let name = thread.symbol(kernel_thread_name(&mut [0; 16]));
+        thread.define(ThreadName { tid, name, given: false });
+    }
+    if let Some(parent) = thread_entry().before_fork.take() {
+        // SAFETY: the parent's state is in private memory, which nothing uses in this process.
+        thread.inherit_ranges(unsafe { &parent.as_ref().bequest });
+    }
+    if is_first {
+        setup::sources().iter().for_each(|source| source.describe(thread));
+    }
+    call_at_thread_exit(FIRST_ROUND);
+    Some(pointer)
+}
+
+fn kernel_thread_name(buffer: &mut [u8; 16]) -> &[u8] {
+    // SAFETY: the kernel writes at most 16 bytes.
+    unsafe { libc::prctl(libc::PR_GET_NAME, buffer.as_mut_ptr()) };
+    CStr::from_bytes_until_nul(buffer).map_or(&[], CStr::to_bytes)
+}
+
+const FIRST_ROUND: usize = 1;
+const SECOND_ROUND: usize = 2;
+
+fn call_at_thread_exit(round: usize) {
+    static KEY: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
+    let key = KEY.get_or_init(|| {
+        let mut key = 0;
+        // SAFETY: the library is never unloaded, so the destructor stays.
+        (unsafe { libc::pthread_key_create(&mut key, Some(at_thread_exit)) } == 0).then_some(key)
+    });
+    if let Some(key) = *key {
+        // SAFETY: the key exists, and the value is never dereferenced.
+        unsafe { libc::pthread_setspecific(key, without_provenance(round)) };
+    }
+}
+
+/// Sits out the first round of key destructors, in which the program's may still end ranges.
+extern "C" fn at_thread_exit(round: *mut c_void) {
+    if round.addr() == FIRST_ROUND {
+        return call_at_thread_exit(SECOND_ROUND);
+    }
+    let local = thread_entry();
+    guarded(|| {
+        without_signals(|| {
+            let Some(mut pointer) = local.attached.get() else { return };
+            local.idle.set(None);
+            // SAFETY: the thread is exiting, so no record of its own is in progress any more.
+            detach(unsafe { pointer.as_mut() });
+            local.attached.set(None);
+        })
+    });
+}
+
+fn detach(thread: &mut Thread) {
+    let now = clock::now();
+    for kind in StackKind::ALL {
+        while thread.stack(kind).top().is_some() {
+            thread.end::<MAX_ARGS>(kind, now);
+        }
+    }
+    setup::sources().iter().for_each(|source| source.thread_exits());
+    let process = thread.process();
+    thread.seat.leave();
+    if !is_ours() {
+        process.drain.thread_detached();
+    }
+}
+
+pub(crate) fn mark_as_ours() {
+    thread_entry().is_ours.set(true);
+}
+
+pub(crate) fn is_ours() -> bool {
+    thread_entry().is_ours.get()
+}
+
+pub(crate) fn is_attaching() -> bool {
+    thread_entry().is_attaching.get()
+}
+
+pub(crate) fn before_fork() {
+    if thread_entry().idle.get().is_some() {
+        Thread::with(ContextSet::NONE, |thread, _| thread.bequeath_ranges());
+    }
+}
+
+pub(crate) fn forked() {
+    let local = thread_entry();
+    local.attached.set(None);
+    if let Some(thread) = local.idle.take() {
+        local.before_fork.set(Some(thread));
+    }
+}

@@ -1,0 +1,259 @@
+//! The hot path: how a thread of the program records an event.
+//!
+//! In steady state nothing here takes a lock, allocates or makes a system call.
+
+mod entry;
+mod output;
+mod pending;
+pub(crate) mod preferences;
+mod seat;
+mod stack;
+
+pub use entry::current_tid;
+pub(crate) use entry::{before_fork, forked, is_attaching, is_ours, mark_as_ours};
+pub use pending::Pending;
+pub(crate) use seat::{Seat, Seats};
+pub use stack::{Stack, StackKind};
+
+use crate::process::Process;
+use crate::{Slot, clock, lose};
+use output::Output;
+use preferences::Externals;
+use rocprof_record::definition::{self, Note, Text};
+use rocprof_record::layout::{ARGS, END, ORIGIN, SLOT_WORDS, balance_bits};
+use rocprof_record::{ContextSet, CorrelationId, Definition, Header, Loss, Op};
+use rocprof_record::{TextId, TextRole, Ticks, Tid};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+const IDS_PER_BLOCK: u64 = 4096;
+const CACHED_TEXTS: usize = 1024;
+
+/// A forked child goes on from its parent's, so the ranges that it inherits keep their IDs.
+static NEXT_ID_BLOCK: AtomicU64 = AtomicU64::new(0);
+
+/// What happened, and who wants to know.
+#[derive(Clone, Copy)]
+pub struct Event<const N: usize> {
+    pub op: Op,
+    pub variant: u8,
+    pub contexts: ContextSet,
+    pub args: [u64; N],
+}
+
+impl<const N: usize> Event<N> {
+    #[inline(always)]
+    pub fn new(op: Op, contexts: ContextSet, args: [u64; N]) -> Self {
+        Self { op, variant: 0, contexts, args }
+    }
+
+    #[inline(always)]
+    pub fn variant(self, variant: u8) -> Self {
+        Self { variant, ..self }
+    }
+
+    #[inline(always)]
+    fn fixed_words(&self, tid: Tid, lineage: Lineage, start: u64, end: u64) -> [u64; ARGS] {
+        const { assert!(ARGS + N <= SLOT_WORDS) };
+        let header = Header::new(self.op, self.contexts, N).with_variant(self.variant);
+        let origin = u64::from(tid.0) | balance_bits(lineage.balance);
+        [header.0, origin, lineage.id.0, lineage.ancestor.0, start, end]
+    }
+}
+
+/// A record's place among the others.
+#[derive(Clone, Copy)]
+pub struct Lineage {
+    pub id: CorrelationId,
+    pub ancestor: CorrelationId,
+    balance: i32,
+}
+
+/// The recording state of one thread. See [`Thread::with`].
+pub struct Thread {
+    output: Output,
+    stacks: [Stack; 3],
+    last_id: u64,
+    tid: Tid,
+    seat: &'static Seat,
+    /// The ID and text of the range around the work that another thread gave this one.
+    pub inherited_range: [u64; 2],
+    externals: Externals,
+    bequest: stack::Bequest,
+    /// Texts that this thread's ring has carried.
+    texts: [TextId; CACHED_TEXTS],
+}
+
+impl Thread {
+    #[inline(always)]
+    fn new_id(&mut self) -> CorrelationId {
+        self.last_id += 1;
+        if self.last_id.is_multiple_of(IDS_PER_BLOCK) {
+            self.last_id = first_of_new_id_block();
+        }
+        CorrelationId(self.last_id)
+    }
+
+    /// A new ID, under the innermost thing that is open on this thread.
+    #[inline(always)]
+    pub fn lineage(&mut self) -> Lineage {
+        // A thread's IDs rise, so the latest to begin has the highest.
+        let [calls, ranges, scopes] = self.stacks.each_ref().map(Stack::top_id);
+        Lineage { id: self.new_id(), ancestor: calls.max(ranges).max(scopes), balance: 0 }
+    }
+
+    /// For work that the innermost open call starts: it shares that call's ID, which will not
+    /// retire before the work's record. Without such a call, a new ID.
+    #[inline(always)]
+    pub fn lineage_of_call(&mut self) -> Lineage {
+        let Some(call) = self.stack(StackKind::Calls).top() else { return self.lineage() };
+        call.set(ORIGIN, call.get(ORIGIN).wrapping_add(balance_bits(1)));
+        let ancestor = CorrelationId(call.get(rocprof_record::layout::ANCESTOR));
+        Lineage { id: call.id(), ancestor, balance: -1 }
+    }
+
+    /// The ID and the text of the innermost range, or zeros.
+    #[inline(always)]
+    pub fn range(&self) -> [u64; 2] {
+        let innermost = self.stack(StackKind::Ranges).top();
+        innermost.map_or(self.inherited_range, |range| [range.id().0, range.arg(0)])
+    }
+
+    #[inline(always)]
+    pub fn stack(&self, kind: StackKind) -> &Stack {
+        &self.stacks[kind as usize]
+    }
+
+    /// Records a moment. Returns its ID, or none if nobody wanted it.
+    #[inline(always)]
+    pub fn instant<const N: usize>(&mut self, event: Event<N>) -> CorrelationId {
+        if event.contexts.is_empty() {
+            return CorrelationId::NONE;
+        }
+        let now = clock::now();
+        let lineage = self.lineage();
+        self.span(event, lineage, now, now);
+        lineage.id
+    }
+
+    /// Records something that is already over.
+    #[inline(always)]
+    pub fn span<const N: usize>(
+        &mut self,
+        event: Event<N>,
+        lineage: Lineage,
+        start: Ticks,
+        end: Ticks,
+    ) {
+        self.externals.capture(event.contexts, lineage.id, self.seat);
+        let fixed = event.fixed_words(self.tid, lineage, start.0, end.0);
+        self.output.emit(fixed, event.args, &self.externals);
+    }
+
+    /// Opens a record on a stack. With no contexts it only keeps the nesting right.
+    /// `None` if there is no room, and then the record is counted as dropped.
+    #[inline(always)]
+    pub fn begin<const N: usize>(
+        &mut self,
+        kind: StackKind,
+        event: Event<N>,
+    ) -> Option<&'static Slot> {
+        let lineage = self.lineage();
+        self.begin_as(kind, event, lineage, clock::now())
+    }
+
+    #[inline(always)]
+    pub fn begin_as<const N: usize>(
+        &mut self,
+        kind: StackKind,
+        event: Event<N>,
+        mut lineage: Lineage,
+        start: Ticks,
+    ) -> Option<&'static Slot> {
+        if event.contexts.is_empty() {
+            lineage.id = lineage.ancestor;
+        }
+        let stack = &mut self.stacks[kind as usize];
+        let Some(slot) = stack.push(lineage.id, self.seat.process) else {
+            lose(event.contexts, Loss::NoRoom);
+            return None;
+        };
+        stack.capture_externals(event.contexts, self.seat);
+        slot.fill(event.fixed_words(self.tid, lineage, start.0, 0), &event.args);
+        Some(slot)
+    }
+
+    /// Closes the innermost record of a stack, which has at most `N` arguments.
+    #[inline(always)]
+    pub fn end<const N: usize>(&mut self, kind: StackKind, end: Ticks) {
+        let stack = &mut self.stacks[kind as usize];
+        let Some(slot) = stack.top() else { return };
+        let mut fixed: [u64; ARGS] = std::array::from_fn(|word| slot.get(word));
+        // A thread that moves to another core may find its counter a few ticks behind.
+        fixed[END] = end.max(slot.start()).0;
+        if !slot.header().contexts().is_empty() {
+            let args: [u64; N] = std::array::from_fn(|index| slot.arg(index));
+            self.output.emit_with(fixed, args, || stack.top_externals());
+        }
+        stack.pop();
+    }
+
+    /// Makes sure that the trace has this text. `None` if the ring had no room for it.
+    #[inline(always)]
+    pub fn intern(&mut self, bytes: &[u8], role: TextRole) -> Option<TextId> {
+        let text = Text::new(bytes, role);
+        let cached = &mut self.texts[(text.id.0 >> (64 - CACHED_TEXTS.ilog2())) as usize];
+        if *cached != text.id {
+            self.output.emit_text(bytes, role).then(|| *cached = text.id)?;
+        }
+        Some(text.id)
+    }
+
+    pub fn symbol(&mut self, name: &[u8]) -> TextId {
+        self.intern(name, TextRole::Symbol).unwrap_or(TextId::NONE)
+    }
+
+    pub fn define(&mut self, definition: impl Into<Definition>) {
+        definition.into().encode(|op, args| {
+            let words =
+                definition::fixed_words(op, args.len()).into_iter().chain(args.iter().copied());
+            self.output.emit_definition(ARGS + args.len(), words)
+        });
+    }
+
+    /// Tells the reader of the trace that a source attached, or what it cannot see.
+    pub fn note(&mut self, source: &str, attached: bool, message: &str) {
+        let (source, message) = (self.symbol(source.as_bytes()), self.symbol(message.as_bytes()));
+        self.define(Note { source, attached, message });
+    }
+
+    /// Whether the next event is sure to be recorded without waiting.
+    pub fn has_room(&mut self) -> bool {
+        self.output.has_room()
+    }
+
+    /// Waits until [`Thread::has_room`], if this thread may wait.
+    pub fn wait_for_room(&mut self) -> bool {
+        self.output.wait_for_room()
+    }
+
+    /// Runs `describe` only if the process has had its first event, so as not to start a trace.
+    /// Otherwise [`crate::Source::describe`] must say the same when that comes.
+    pub fn describe_now(describe: impl FnOnce(&mut Self)) {
+        if crate::is_tracing() {
+            Self::with(ContextSet::NONE, |thread, _| describe(thread));
+        }
+    }
+
+    pub fn tid(&self) -> Tid {
+        self.tid
+    }
+
+    fn process(&self) -> &'static Process {
+        self.seat.process
+    }
+}
+
+#[cold]
+fn first_of_new_id_block() -> u64 {
+    NEXT_ID_BLOCK.fetch_add(IDS_PER_BLOCK, Relaxed) + 1
+}

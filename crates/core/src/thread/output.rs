@@ -1,0 +1,156 @@
+//! A thread's end of its ring, and what it does when the ring is full.
+
+use super::Seat;
+use super::preferences::{self, Externals};
+use crate::os::{guarded, say};
+use crate::{WhenFull, drain, lose};
+use rocprof_record::definition::Text;
+use rocprof_record::layout::{ARGS, HEADER, ID, SLOT_WORDS};
+use rocprof_record::{CorrelationId, Header, Loss, MAX_CONTEXTS, Record, TextRole};
+use rocprof_ring::{Position, Producer};
+use std::time::{Duration, Instant};
+
+/// Longer than the drain waits for a stalled client, so that the client is given up on first.
+const PATIENCE: Duration = Duration::from_secs(15);
+const LONGEST_EVENT: usize = SLOT_WORDS + MAX_CONTEXTS;
+
+pub(super) struct Output {
+    producer: Producer,
+    seat: &'static Seat,
+    /// Where the drain stood when this thread gave up waiting for it.
+    gave_up_at: Option<Position>,
+}
+
+#[inline(always)]
+fn copied<const N: usize>(words: &[u64; N]) -> [u64; N] {
+    std::array::from_fn(|index| words[index])
+}
+
+impl Output {
+    pub(super) fn new(producer: Producer, seat: &'static Seat) -> Self {
+        Self { producer, seat, gave_up_at: None }
+    }
+
+    #[inline(always)]
+    pub(super) fn emit<const N: usize>(
+        &mut self,
+        fixed: [u64; ARGS],
+        args: [u64; N],
+        externals: &Externals,
+    ) {
+        self.emit_with(fixed, args, || externals);
+    }
+
+    /// Publishes an event, or counts it as dropped. Its header says how many of `args` count.
+    #[inline(always)]
+    pub(super) fn emit_with<'a, const N: usize>(
+        &mut self,
+        fixed: [u64; ARGS],
+        args: [u64; N],
+        externals: impl FnOnce() -> &'a Externals,
+    ) {
+        let header = Header(fixed[HEADER]);
+        match self.producer.reserve(ARGS + N) {
+            Some(mut record) if !preferences::have_externals(header.contexts()) => {
+                (0..ARGS).for_each(|word| record.set(word, fixed[word]));
+                (0..N).for_each(|index| record.set(ARGS + index, args[index]));
+                record.commit(header.words());
+                drain::wake_if_parked();
+            }
+            _ => {
+                // Only these copies need an address, so the fast path's words stay in registers.
+                let (fixed, args) = (copied(&fixed), copied(&args));
+                self.emit_slowly(fixed, &args[..header.words() - ARGS], externals());
+            }
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn emit_slowly(&mut self, mut fixed: [u64; ARGS], args: &[u64], externals: &Externals) {
+        let contexts = Header(fixed[HEADER]).contexts();
+        let ids = externals.of(CorrelationId(fixed[ID]), contexts);
+        if !ids.is_empty() {
+            fixed[HEADER] = Header(fixed[HEADER]).with_externals().0;
+        }
+        let words = fixed.iter().chain(args).chain(ids).copied();
+        if !self.write(Header(fixed[HEADER]).words(), words, self.seat.process.setup.when_full) {
+            lose(contexts, Loss::RingFull);
+            guarded(|| drain::settle_dropped(Record::from_parts(&fixed, args)));
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    pub(super) fn emit_text(&mut self, bytes: &[u8], role: TextRole) -> bool {
+        let text = Text::new(bytes, role);
+        match role {
+            TextRole::Message => {
+                self.write(text.word_count(), text.words(), self.seat.process.setup.when_full)
+            }
+            TextRole::Symbol => self.emit_definition(text.word_count(), text.words()),
+        }
+    }
+
+    /// Waits whatever the setting: there are few definitions, and many events depend on each.
+    pub(super) fn emit_definition(
+        &mut self,
+        count: usize,
+        words: impl Iterator<Item = u64>,
+    ) -> bool {
+        self.write(count, words, WhenFull::Wait)
+    }
+
+    pub(super) fn has_room(&mut self) -> bool {
+        self.make_room(LONGEST_EVENT, WhenFull::Drop)
+    }
+
+    pub(super) fn wait_for_room(&mut self) -> bool {
+        self.make_room(LONGEST_EVENT, self.seat.process.setup.when_full)
+    }
+
+    fn write(
+        &mut self,
+        count: usize,
+        words: impl Iterator<Item = u64>,
+        when_full: WhenFull,
+    ) -> bool {
+        self.make_room(count, when_full);
+        let Some(mut record) = self.producer.reserve(count) else { return false };
+        words.enumerate().for_each(|(index, word)| record.set(index, word));
+        record.commit(count);
+        drain::wake_if_parked();
+        true
+    }
+
+    fn make_room(&mut self, words: usize, when_full: WhenFull) -> bool {
+        if self.producer.fits(words) {
+            return true;
+        }
+        let switched = self.producer.switch_halves().is_ok();
+        // In steady state the drain paces itself, and has started on the half just filled.
+        if !switched || self.producer.consumer_is_late() {
+            drain::hurry();
+        }
+        switched || when_full == WhenFull::Wait && guarded(|| self.wait_for_drain()) == Some(true)
+    }
+
+    fn wait_for_drain(&mut self) -> bool {
+        let drain = &self.seat.process.drain;
+        let mut progress = (self.producer.released(), Instant::now());
+        // The drain may be waiting for a thread of ours, or be this very thread.
+        while !super::is_ours() && drain.can_be_awaited() && self.gave_up_at != Some(progress.0) {
+            self.seat.room.wait(Some(Duration::from_millis(100)));
+            if self.producer.switch_halves().is_ok() {
+                return true;
+            }
+            if self.producer.released() != progress.0 {
+                progress = (self.producer.released(), Instant::now());
+            } else if progress.1.elapsed() > PATIENCE {
+                say("the trace is not being written; dropping and counting records until it is");
+                self.gave_up_at = Some(progress.0);
+            }
+        }
+        false
+    }
+}

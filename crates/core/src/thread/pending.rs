@@ -1,0 +1,63 @@
+//! Records that begin on one thread and may end on another: GPU work and process-wide ranges.
+
+use super::preferences::Externals;
+use super::{Event, Lineage, StackKind, Thread};
+use crate::os::{guarded, without_signals};
+use crate::{Slot, drain};
+use rocprof_record::layout::{ARGS, END, ORIGIN, START, balance_bits};
+
+/// A reusable place for one such record.
+pub struct Pending {
+    slot: &'static Slot,
+    externals: Externals,
+}
+
+impl Pending {
+    #[inline(always)]
+    pub fn slot(&self) -> &'static Slot {
+        self.slot
+    }
+}
+
+impl Thread {
+    /// Their memory is never freed, so keep them for reuse. Empty if there is no memory.
+    #[cold]
+    pub fn new_pending(&mut self, count: usize) -> impl Iterator<Item = Pending> + use<> {
+        let slots = guarded(|| without_signals(|| self.process().storage.slots(count))).flatten();
+        slots.into_iter().flatten().map(|slot| Pending { slot, externals: Externals::default() })
+    }
+
+    /// `start` is zero if only the end will tell.
+    #[inline(always)]
+    pub fn open<const N: usize>(
+        &mut self,
+        pending: &mut Pending,
+        event: Event<N>,
+        lineage: Lineage,
+        start: u64,
+    ) {
+        pending.externals.capture(event.contexts, lineage.id, self.seat);
+        pending.slot.fill(event.fixed_words(self.tid, lineage, start, 0), &event.args);
+        drain::wake_if_parked();
+    }
+
+    /// Publishes a record of at most `N` arguments. An `end` of zero says that it never ended.
+    #[inline(always)]
+    pub fn close<const N: usize>(&mut self, pending: &mut Pending, start: u64, end: u64) {
+        let slot = pending.slot;
+        let mut fixed: [u64; ARGS] = std::array::from_fn(|word| slot.get(word));
+        (fixed[START], fixed[END]) = (start, end);
+        let args: [u64; N] = std::array::from_fn(|index| slot.arg(index));
+        self.output.emit(fixed, args, &pending.externals);
+        pending.slot.clear();
+    }
+
+    /// Takes back the record that this thread has just opened: its work never began.
+    pub fn cancel(&mut self, pending: &mut Pending) {
+        let call = self.stack(StackKind::Calls).top();
+        if let Some(call) = call.filter(|call| call.id() == pending.slot.id()) {
+            call.set(ORIGIN, call.get(ORIGIN).wrapping_sub(balance_bits(1)));
+        }
+        pending.slot.clear();
+    }
+}

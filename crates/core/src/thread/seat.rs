@@ -1,0 +1,115 @@
+//! A seat is a ring with its stacks. A thread takes one at its first event and leaves it to the
+//! next thread when it exits, so memory is bounded by the threads alive at once.
+
+use super::preferences::{self, Preferences};
+use super::{CACHED_TEXTS, IDS_PER_BLOCK, Output, Stack, Thread};
+use crate::os::Bell;
+use crate::process::Process;
+use crate::{RingId, storage};
+use rocprof_record::{TextId, Tid};
+use rocprof_ring::{CONTROL_WORDS, Consumer, Memory};
+use std::ptr::NonNull;
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Release, SeqCst};
+use std::sync::atomic::{AtomicPtr, AtomicU32};
+
+const FIRST_STACK_DEPTH: usize = 21;
+const VACANT: u32 = 0;
+
+/// The part that other threads use too.
+#[repr(C, align(128))]
+pub(crate) struct Seat {
+    pub(super) preferences: Preferences,
+    pub(super) process: &'static Process,
+    occupant: AtomicU32,
+    thread: NonNull<Thread>,
+    older: AtomicPtr<Seat>,
+    pub(crate) ring: RingId,
+    pub(crate) consumer: Mutex<Consumer>,
+    /// Rung when the drain has released words of the ring.
+    pub(crate) room: Bell,
+}
+
+// SAFETY: `thread` is handed only to the one occupant; the rest is made to be shared.
+unsafe impl Sync for Seat {}
+
+/// Seats are only ever added.
+#[derive(Default)]
+pub(crate) struct Seats {
+    newest: AtomicPtr<Seat>,
+}
+
+impl Seats {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &'static Seat> {
+        // SAFETY: a listed seat is complete, and is never freed.
+        let follow = |link: &AtomicPtr<Seat>| unsafe { link.load(Acquire).as_ref() };
+        std::iter::successors(follow(&self.newest), move |seat: &&'static Seat| follow(&seat.older))
+    }
+
+    fn add(&self, seat: &'static Seat) {
+        let _ = self.newest.fetch_update(AcqRel, Acquire, |newest| {
+            seat.older.store(newest, Release);
+            Some(std::ptr::from_ref(seat).cast_mut())
+        });
+    }
+}
+
+impl Seat {
+    pub(super) fn take(process: &'static Process, tid: Tid) -> Option<NonNull<Thread>> {
+        let claim =
+            |seat: &&Seat| seat.occupant.compare_exchange(VACANT, tid.0, SeqCst, SeqCst).is_ok();
+        let seat = process.seats.iter().find(claim).or_else(|| Self::build(process, tid))?;
+        // SAFETY: the claim makes this thread the only user.
+        let thread = unsafe { &mut *seat.thread.as_ptr() };
+        (thread.tid, thread.inherited_range) = (tid, [0; 2]);
+        preferences::adopt(seat, tid);
+        Some(seat.thread)
+    }
+
+    pub(super) fn leave(&self) {
+        preferences::forget(self);
+        self.occupant.store(VACANT, SeqCst);
+    }
+
+    pub(super) fn occupant(&self) -> Tid {
+        Tid(self.occupant.load(SeqCst))
+    }
+
+    /// Uses no `malloc`: the thread may be in a signal handler that interrupted it.
+    fn build(process: &'static Process, tid: Tid) -> Option<&'static Self> {
+        let pages = storage::anonymous(size_of::<(Seat, Thread)>().div_ceil(8))?;
+        let place = pages.as_ptr().cast::<(Seat, Thread)>().cast_mut();
+        let (ring, words) = process.storage.ring(CONTROL_WORDS + process.setup.ring_bytes / 8)?;
+        let slots = process.storage.slots(3 * FIRST_STACK_DEPTH)?;
+        let stack = |index| Stack::new(&slots[index * FIRST_STACK_DEPTH..][..FIRST_STACK_DEPTH]);
+        // SAFETY: the ring's words and the pages are new, zeroed and never freed, and the pages
+        // are large enough and aligned for both structures.
+        unsafe {
+            let (producer, consumer) = rocprof_ring::split(Memory::new(words));
+            (&raw mut (*place).0).write(Self {
+                preferences: Preferences::default(),
+                process,
+                occupant: AtomicU32::new(tid.0),
+                thread: NonNull::new_unchecked(&raw mut (*place).1),
+                older: AtomicPtr::default(),
+                ring,
+                consumer: Mutex::new(consumer),
+                room: Bell::default(),
+            });
+            let seat = &(*place).0;
+            seat.thread.write(Thread {
+                output: Output::new(producer, seat),
+                stacks: std::array::from_fn(stack),
+                last_id: IDS_PER_BLOCK - 1,
+                tid,
+                seat,
+                inherited_range: [0; 2],
+                externals: Default::default(),
+                bequest: Default::default(),
+                texts: [TextId::NONE; CACHED_TEXTS],
+            });
+            process.seats.add(seat);
+            Some(seat)
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! HSA: API calls, kernel dispatches, copies, allocations, code objects and agents.
+//!
+//! The runtime hands us its table of functions. A slot gets a *hook* where we must change what
+//! the function does, and a *wrapper* around that where the call itself is traced. A slot that no
+//! context needs is left alone. We call the runtime only through [`calls::real`].
+
+mod agents;
+mod calls;
+mod code_objects;
+mod copies;
+mod handle_map;
+mod hooks;
+mod memory;
+mod probe;
+mod queue;
+mod session;
+mod table;
+mod timings;
+
+pub use session::{attach, detach};
+
+use rocprof_core::{Polled, Source, Thread, is_selected};
+use rocprof_record::{Kind, Op};
+use session::Session;
+
+const KINDS: [Kind; 4] = [Kind::Hsa, Kind::Kernel, Kind::Copy, Kind::Memory];
+
+pub struct Hsa;
+
+impl Source for Hsa {
+    fn selection_changed(&self) {
+        Session::current().inspect(|session| session.patch());
+    }
+
+    fn describe(&self, thread: &mut Thread) {
+        Session::current().inspect(|session| session.describe(thread));
+    }
+
+    fn poll(&self) -> Polled {
+        let poll = |session: &Session| session.queues.poll().merge(session.copies.poll(session));
+        Session::current().map(poll).unwrap_or_default()
+    }
+}
+
+/// Whether any context needs the HSA runtime's table.
+pub fn is_wanted() -> bool {
+    KINDS.into_iter().flat_map(Op::of_kind).any(is_selected)
+}

@@ -1,0 +1,299 @@
+//! Kernel dispatches. Each queue that the program creates is an intercept queue, whose doorbell
+//! runs our handler. A queue cannot become one later, so this holds while tracing is stopped too.
+
+mod backlog;
+mod collector;
+pub(crate) mod doorbell;
+mod packet;
+mod ring;
+mod submitter;
+
+use crate::calls::real;
+use crate::session::{Session, with_thread};
+use backlog::Backlog;
+use collector::Collector;
+use hsa_sys::*;
+use ring::Ring;
+use rocprof_core::os::{guarded, lock};
+use rocprof_core::{Polled, clock};
+use std::cell::UnsafeCell;
+use std::ffi::{c_int, c_void};
+use std::mem::ManuallyDrop;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use submitter::{Hardware, KERNELS_PER_POLL, PROBES_PER_BATCH, Submitter};
+
+type OnError = Option<unsafe extern "C" fn(hsa_status_t, *mut hsa_queue_t, *mut c_void)>;
+
+/// Keeps a field off the cache lines of its neighbours, which another thread writes.
+#[repr(align(128))]
+struct Apart<T>(T);
+
+impl<T> std::ops::Deref for Apart<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+struct Queue {
+    session: &'static Session,
+    /// What the program writes to.
+    proxy: Ring,
+    /// As a kernel's record has them.
+    agent_and_id: u64,
+    submitter: UnsafeCell<Submitter>,
+    backlog: Arc<Backlog>,
+    collector: Apart<Mutex<Collector>>,
+}
+
+// SAFETY: the submitter is used by the handler, under the runtime's lock, and otherwise only
+// before the program has the queue and after it has given it up.
+unsafe impl Sync for Queue {}
+
+#[derive(Default)]
+pub(crate) struct Queues {
+    open: Mutex<Vec<Arc<Queue>>>,
+    has_unseen: AtomicBool,
+}
+
+impl Queues {
+    pub(crate) fn poll(&self) -> Polled {
+        let mut polled = Polled::default();
+        for queue in lock(&self.open).iter() {
+            let mut collector = lock(&queue.collector);
+            if collector.has_work()
+                && let Some(collected) =
+                    with_thread(|thread| collector.collect(queue.session, thread))
+            {
+                polled = polled.merge(Polled {
+                    in_flight: collector.has_work(),
+                    more: collected.is_cut_short,
+                    load: collected.count as f64 / KERNELS_PER_POLL as f64,
+                });
+            }
+        }
+        polled
+    }
+
+    /// Whether the program has a queue whose packets we do not see.
+    pub(crate) fn has_unseen(&self) -> bool {
+        self.has_unseen.load(Relaxed)
+    }
+
+    /// The runtime is shutting down with these still open.
+    pub(crate) fn close_all(&self) {
+        self.take_all().for_each(|queue| queue.finish(false));
+    }
+
+    pub(crate) fn abandon_all(&self) {
+        self.take_all().for_each(drop);
+    }
+
+    /// They are never freed, as the runtime keeps their handlers.
+    fn take_all(&self) -> impl Iterator<Item = ManuallyDrop<Arc<Queue>>> {
+        let open = std::mem::take(&mut *lock(&self.open));
+        open.into_iter().inspect(|queue| queue.stop_writing()).map(ManuallyDrop::new)
+    }
+
+    fn is_ours(&self, handle: *mut hsa_queue_t) -> bool {
+        lock(&self.open).iter().any(|queue| queue.proxy.handle() == handle)
+    }
+
+    fn remove(&self, handle: *mut hsa_queue_t) -> Option<Arc<Queue>> {
+        let mut open = lock(&self.open);
+        let index = open.iter().position(|queue| queue.proxy.handle() == handle)?;
+        Some(open.swap_remove(index))
+    }
+}
+
+fn report_unseen(gap: &'static str) {
+    if let Some(session) = Session::current() {
+        session.queues.has_unseen.store(true, Relaxed);
+        guarded(|| session.report_gap(gap));
+    }
+}
+
+impl Queue {
+    /// Takes over a new intercept queue.
+    fn watch(session: &'static Session, agent: hsa_agent_t, proxy: Ring) -> Option<()> {
+        let hardware = match session.has_marker_packets() {
+            true => Hardware::NotAskedFor,
+            false => proxy.find_hardware_of_rocm5().map_or(Hardware::Hidden, Hardware::Found),
+        };
+        // Twice the ring may be outstanding when a whole ring more comes.
+        let most_in_flight = 3 * proxy.size() as usize + 2 * PROBES_PER_BATCH;
+        let (to_idle, idle) = rtrb::RingBuffer::new(most_in_flight);
+        let (to_launched, launched) = rtrb::RingBuffer::new(most_in_flight);
+        let queue = Arc::new(Self {
+            session,
+            proxy,
+            agent_and_id: u64::from(session.agents.find(agent)?.index.0 as u8)
+                | proxy.facts().id << 8,
+            submitter: UnsafeCell::new(Submitter::new(idle, to_launched, hardware)),
+            backlog: Arc::default(),
+            collector: Apart(Mutex::new(Collector::new(agent, launched, to_idle))),
+        });
+        let data = Arc::as_ptr(&queue).cast_mut().cast();
+        // SAFETY: nobody else has the queue yet, and `queue` is kept until it is destroyed.
+        unsafe {
+            real::hsa_amd_profiling_set_profiler_enabled(proxy.handle(), 1);
+            if real::hsa_amd_queue_intercept_register(
+                proxy.handle(),
+                Some(submitter::on_packets),
+                data,
+            ) != HSA_STATUS_SUCCESS
+            {
+                return None;
+            }
+            with_thread(|thread| (*queue.submitter.get()).add_probes(&queue, thread));
+        }
+        if session.batches_packets() {
+            doorbell::watch(proxy);
+        }
+        lock(&session.queues.open).push(queue);
+        Some(())
+    }
+
+    fn stop_writing(&self) {
+        self.backlog.close();
+        doorbell::forget(self.proxy);
+    }
+
+    /// Records what is left, and gives up the signals.
+    fn finish(&self, is_destroyed: bool) {
+        let rest = lock(&self.collector).take_rest();
+        let now = clock::boottime().0;
+        for (mut dispatch, times) in rest {
+            match with_thread(|thread| dispatch.record(self.session, thread, times, now)) {
+                Some(()) if is_destroyed || times.is_some() => dispatch.probe.destroy(),
+                Some(()) => dispatch.probe.abandon(),
+                // Its slot stays open, so the trace still has it.
+                None => {}
+            }
+        }
+        // SAFETY: the program has given the queue up.
+        unsafe { (*self.submitter.get()).destroy_idle_probes() };
+    }
+}
+
+pub(crate) unsafe extern "C-unwind" fn create(
+    agent: hsa_agent_t,
+    size: u32,
+    kind: hsa_queue_type32_t,
+    on_error: OnError,
+    data: *mut c_void,
+    private_bytes: u32,
+    group_bytes: u32,
+    queue: *mut *mut hsa_queue_t,
+) -> hsa_status_t {
+    // SAFETY: the program's own call, passed on to a function with the same parameters.
+    unsafe {
+        // A GPU has one cooperative queue for all callers, which an intercept queue would free.
+        let gap = if kind == HSA_QUEUE_TYPE_COOPERATIVE {
+            "kernels on a cooperative queue are not traced"
+        } else if Session::current().is_some()
+            && create_for_tool(agent, size, kind, on_error, data, private_bytes, group_bytes, queue)
+                == HSA_STATUS_SUCCESS
+        {
+            return HSA_STATUS_SUCCESS;
+        } else {
+            "a queue could not be intercepted, so its kernels are not traced"
+        };
+        let status = real::hsa_queue_create(
+            agent,
+            size,
+            kind,
+            on_error,
+            data,
+            private_bytes,
+            group_bytes,
+            queue,
+        );
+        if status == HSA_STATUS_SUCCESS {
+            report_unseen(gap);
+        }
+        status
+    }
+}
+
+/// Another tool that replaces `hsa_queue_create` comes this way, and its handler goes before ours.
+pub(crate) unsafe extern "C-unwind" fn create_for_tool(
+    agent: hsa_agent_t,
+    size: u32,
+    kind: hsa_queue_type32_t,
+    on_error: OnError,
+    data: *mut c_void,
+    private_bytes: u32,
+    group_bytes: u32,
+    queue: *mut *mut hsa_queue_t,
+) -> hsa_status_t {
+    // SAFETY: the caller's own call, passed on; on success `queue` holds a new intercept queue.
+    unsafe {
+        let status = real::hsa_amd_queue_intercept_create(
+            agent,
+            size,
+            kind,
+            on_error,
+            data,
+            private_bytes,
+            group_bytes,
+            queue,
+        );
+        if let Some(session) = Session::current().filter(|_| status == HSA_STATUS_SUCCESS)
+            && guarded(|| Queue::watch(session, agent, Ring::new(*queue)?)).flatten().is_none()
+        {
+            report_unseen("a queue could not be intercepted, so its kernels are not traced");
+        }
+        status
+    }
+}
+
+pub(crate) unsafe extern "C-unwind" fn acquire_counted(
+    agent: hsa_agent_t,
+    kind: hsa_queue_type_t,
+    priority: hsa_amd_queue_priority_t,
+    on_error: OnError,
+    data: *mut c_void,
+    flags: u64,
+    queue: *mut *mut hsa_queue_t,
+) -> hsa_status_t {
+    // SAFETY: the program's own call, passed on.
+    let status = unsafe {
+        real::hsa_amd_counted_queue_acquire(agent, kind, priority, on_error, data, flags, queue)
+    };
+    if status == HSA_STATUS_SUCCESS {
+        report_unseen(
+            "kernels on a counted queue are not traced: the runtime lets no tool intercept it",
+        );
+    }
+    status
+}
+
+pub(crate) unsafe extern "C-unwind" fn destroy(handle: *mut hsa_queue_t) -> hsa_status_t {
+    let remove =
+        |session: &Session| session.queues.remove(handle).inspect(|queue| queue.stop_writing());
+    let queue = Session::current().and_then(|session| guarded(|| remove(session))?);
+    // SAFETY: the program's own call, passed on.
+    let status = unsafe { real::hsa_queue_destroy(handle) };
+    if let Some(queue) = queue {
+        guarded(move || queue.finish(true));
+    }
+    status
+}
+
+/// Our queues need their timestamps whatever the program wants.
+pub(crate) unsafe extern "C-unwind" fn set_profiler_enabled(
+    handle: *mut hsa_queue_t,
+    enable: c_int,
+) -> hsa_status_t {
+    let is_ours = Session::current().and_then(|session| guarded(|| session.queues.is_ours(handle)));
+    // SAFETY: the program's own call, passed on.
+    unsafe {
+        real::hsa_amd_profiling_set_profiler_enabled(
+            handle,
+            if is_ours == Some(true) { 1 } else { enable },
+        )
+    }
+}

@@ -1,0 +1,75 @@
+//! AQL packets, as 64 bytes whatever their type.
+
+use hsa_sys::*;
+
+const TYPE_MASK: u16 = 0xff;
+const KERNEL_OBJECT_WORD: usize = 4;
+const COMPLETION_SIGNAL_WORD: usize = 7;
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(super) struct Packet(pub(super) [u64; 8]);
+
+impl Packet {
+    pub(super) const INVALID_HEADER: u16 = HSA_PACKET_TYPE_INVALID as u16;
+
+    #[inline(always)]
+    pub(super) fn is_valid_header(header: u16) -> bool {
+        header & TYPE_MASK != Self::INVALID_HEADER
+    }
+
+    #[inline(always)]
+    fn has_type(&self, packet_type: hsa_packet_type_t) -> bool {
+        self.0[0] as u16 & TYPE_MASK == packet_type as u16
+    }
+
+    #[inline(always)]
+    pub(super) fn is_kernel(&self) -> bool {
+        self.has_type(HSA_PACKET_TYPE_KERNEL_DISPATCH)
+    }
+
+    #[inline(always)]
+    pub(super) fn kernel_object(&self) -> u64 {
+        self.0[KERNEL_OBJECT_WORD]
+    }
+
+    #[inline(always)]
+    pub(super) fn completion_signal(&self) -> hsa_signal_t {
+        hsa_signal_t { handle: self.0[COMPLETION_SIGNAL_WORD] }
+    }
+
+    #[inline(always)]
+    pub(super) fn with_completion_signal(mut self, signal: hsa_signal_t) -> Self {
+        self.0[COMPLETION_SIGNAL_WORD] = signal.handle;
+        self
+    }
+
+    /// A barrier that completes this kernel's signal once it is over, with the same fences.
+    #[inline(always)]
+    pub(super) fn completing_barrier(&self) -> Self {
+        let fences = self.0[0] as u16 & !TYPE_MASK;
+        let header = fences | HSA_PACKET_TYPE_BARRIER_AND as u16 | 1 << HSA_PACKET_HEADER_BARRIER;
+        Self([header.into(), 0, 0, 0, 0, 0, 0, 0]).with_completion_signal(self.completion_signal())
+    }
+
+    /// A packet for the intercept queue itself, which calls back instead of passing it on.
+    pub(super) fn marker(callback: amd_intercept_marker_handler, data: u64) -> Self {
+        let marker = amd_aql_intercept_marker_t {
+            header: HSA_PACKET_TYPE_VENDOR_SPECIFIC as u16,
+            format: AMD_AQL_FORMAT_INTERCEPT_MARKER as u8,
+            reserved: [0; 5],
+            callback,
+            user_data: [data, 0, 0, 0, 0, 0],
+        };
+        // SAFETY: both are 64 bytes with no padding.
+        unsafe { std::mem::transmute(marker) }
+    }
+
+    pub(super) fn as_marker(&self) -> Option<&amd_aql_intercept_marker_t> {
+        let format = u32::from((self.0[0] >> 16) as u8);
+        let is_marker = self.has_type(HSA_PACKET_TYPE_VENDOR_SPECIFIC)
+            && format == AMD_AQL_FORMAT_INTERCEPT_MARKER;
+        // SAFETY: the header says that it is one.
+        is_marker.then(|| unsafe { &*std::ptr::from_ref(self).cast() })
+    }
+}

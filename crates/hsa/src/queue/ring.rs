@@ -1,0 +1,154 @@
+//! A view of an HSA queue's ring, and the way from an intercept queue to the GPU's own.
+
+use super::packet::Packet;
+use crate::calls::real;
+use hsa_sys::*;
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::{AtomicU16, AtomicU64};
+
+/// Valid until its queue is destroyed.
+#[derive(Clone, Copy)]
+pub(super) struct Ring(NonNull<amd_queue_t>);
+
+// SAFETY: a queue is made to be shared between threads.
+unsafe impl Send for Ring {}
+// SAFETY: as above.
+unsafe impl Sync for Ring {}
+
+impl Ring {
+    /// # Safety
+    /// `queue` is null or a queue of the runtime's, which outlives the use of the result.
+    pub(super) unsafe fn new(queue: *mut hsa_queue_t) -> Option<Self> {
+        NonNull::new(queue.cast()).map(Self)
+    }
+
+    pub(super) fn handle(self) -> *mut hsa_queue_t {
+        self.0.as_ptr().cast()
+    }
+
+    #[inline(always)]
+    pub(super) fn facts(&self) -> &hsa_queue_t {
+        // SAFETY: this part of a queue never changes.
+        unsafe { &(*self.0.as_ptr()).hsa_queue }
+    }
+
+    #[inline(always)]
+    pub(super) fn size(self) -> u64 {
+        self.facts().size.into()
+    }
+
+    #[inline(always)]
+    pub(super) fn read_index(self) -> u64 {
+        // SAFETY: the index is an aligned word that others change atomically.
+        unsafe { AtomicU64::from_ptr(&raw mut (*self.0.as_ptr()).read_dispatch_id) }.load(Acquire)
+    }
+
+    #[inline(always)]
+    pub(super) fn write_index(self) -> u64 {
+        // SAFETY: as in `read_index`.
+        unsafe { AtomicU64::from_ptr(&raw mut (*self.0.as_ptr()).write_dispatch_id) }.load(Acquire)
+    }
+
+    #[inline(always)]
+    pub(super) fn occupancy(self) -> u64 {
+        let read = self.read_index();
+        self.write_index().saturating_sub(read)
+    }
+
+    /// The runtime needs one slot left free.
+    #[inline(always)]
+    pub(super) fn room(self) -> u64 {
+        (self.size() - 1).saturating_sub(self.occupancy())
+    }
+
+    fn slot(self, index: u64) -> *mut Packet {
+        self.facts().base_address.cast::<Packet>().wrapping_add((index % self.size()) as usize)
+    }
+
+    pub(super) fn header(&self, index: u64) -> &AtomicU16 {
+        // SAFETY: the slot is in the ring, and headers are read and written atomically.
+        unsafe { AtomicU16::from_ptr(self.slot(index).cast()) }
+    }
+
+    /// Submits packets as any producer does.
+    ///
+    /// # Safety
+    /// Nobody else is writing to the ring, and it has [`Ring::room`] for them.
+    pub(super) unsafe fn submit(self, packets: impl Iterator<Item = Packet>) {
+        let mut last = None;
+        for packet in packets {
+            // SAFETY: the caller's promise; a marker's callback is another tool's own.
+            unsafe {
+                if let Some(marker) = packet.as_marker() {
+                    marker
+                        .callback
+                        .inspect(|callback| callback(marker, self.handle(), self.write_index()));
+                    continue;
+                }
+                let index = real::hsa_queue_add_write_index_screlease(self.handle(), 1);
+                let mut body = packet;
+                body.0[0] = body.0[0] & !0xffff | u64::from(Packet::INVALID_HEADER);
+                self.slot(index).write_volatile(body);
+                // The ring may be device memory, where stores combine and pass each other.
+                std::arch::x86_64::_mm_sfence();
+                self.header(index).store(packet.0[0] as u16, Release);
+                last = Some(index);
+            }
+        }
+        if let Some(index) = last {
+            // SAFETY: the doorbell is this queue's.
+            unsafe { real::hsa_signal_store_screlease(self.facts().doorbell_signal, index as i64) };
+        }
+    }
+
+    /// The GPU's ring behind an intercept queue, from ROCm 6.0 on. `write` is the handler's.
+    pub(super) fn ask_for_hardware(write: impl FnOnce(&[Packet])) -> Option<Self> {
+        unsafe extern "C" fn reveal(
+            marker: *const amd_aql_intercept_marker_t,
+            queue: *mut hsa_queue_t,
+            _: u64,
+        ) {
+            // SAFETY: the marker's data is the address of `found`, whose owner is still in `write`.
+            unsafe {
+                *std::ptr::with_exposed_provenance_mut((*marker).user_data[0] as usize) = queue
+            };
+        }
+
+        let mut found: *mut hsa_queue_t = std::ptr::null_mut();
+        write(&[Packet::marker(Some(reveal), (&raw mut found).expose_provenance() as u64)]);
+        // SAFETY: it lives as long as the intercept queue.
+        unsafe { Self::new(found) }
+    }
+
+    /// The same for ROCm 5, which has no way to ask. Its queue objects have one layout in every
+    /// release, and a check word by which to know them.
+    pub(super) fn find_hardware_of_rocm5(self) -> Option<Self> {
+        const CHECK_CODE: usize = 0xFA39_06A6_79F9_DB49;
+
+        #[repr(C)]
+        struct Object {
+            virtual_functions: usize,
+            check: usize,
+            shared: *mut hsa_queue_t,
+            descriptor: *mut hsa_queue_t,
+            public_handle: *mut hsa_queue_t,
+        }
+
+        // SAFETY: the runtime keeps the object's address right after the descriptor. An intercept
+        // queue's object has the wrapped one's address next, which we follow only if all fits.
+        unsafe {
+            let is_queue = |object: *const Object| {
+                (*object).check == (&raw const (*object).check).addr() ^ CHECK_CODE
+            };
+            let proxy = *self.0.as_ptr().add(1).cast::<*const Object>();
+            let fields = [(*proxy).shared, (*proxy).descriptor, (*proxy).public_handle];
+            if !is_queue(proxy) || fields != [self.handle(); 3] {
+                return None;
+            }
+            let wrapped = *proxy.add(1).cast::<*const Object>();
+            let hardware = Self::new((*wrapped).descriptor).filter(|_| is_queue(wrapped));
+            hardware.filter(|hardware| hardware.facts().id == self.facts().id)
+        }
+    }
+}

@@ -1,0 +1,213 @@
+//! The queue's handler, which sees each packet on its way to the GPU.
+//!
+//! A traced kernel gets a signal of ours, for the GPU to stamp. If it had one of the program's,
+//! a barrier after it completes that one, on the GPU.
+
+use super::Queue;
+use super::collector::Dispatch;
+use super::packet::Packet;
+use super::ring::Ring;
+use crate::code_objects::KernelCache;
+use crate::probe::{Probe, Wakes};
+use crate::session::Session;
+use crate::timings::Timing;
+use hsa_sys::hsa_amd_queue_intercept_packet_writer;
+use rocprof_core::os::{contain, guarded, lock};
+use rocprof_core::{Event, Thread, clock, hurry, interest, lose};
+use rocprof_record::{ContextSet, Loss, Op};
+use std::ffi::c_void;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// A queue starts with this many signals, and adds as many while more kernels are in flight.
+pub(super) const PROBES_PER_BATCH: usize = 1024;
+/// The drain aims to find this many finished at each poll.
+pub(super) const KERNELS_PER_POLL: usize = PROBES_PER_BATCH / 4;
+
+static LAST_DISPATCH_ID: AtomicU64 = AtomicU64::new(0);
+
+pub(super) struct Submitter {
+    idle: rtrb::Consumer<Box<Dispatch>>,
+    launched: rtrb::Producer<Box<Dispatch>>,
+    probe_count: usize,
+    launch_count: usize,
+    kernels: KernelCache,
+    rewritten: Vec<Packet>,
+    hardware: Hardware,
+    /// Until this packet, a barrier of ours may still be outstanding.
+    barriers_until: u64,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Hardware {
+    NotAskedFor,
+    Found(Ring),
+    Hidden,
+}
+
+pub(super) unsafe extern "C" fn on_packets(
+    packets: *const c_void,
+    count: u64,
+    first_index: u64,
+    queue: *mut c_void,
+    writer: hsa_amd_queue_intercept_packet_writer,
+) {
+    // SAFETY: the runtime passes that many packets, and the queue that we registered.
+    let (packets, queue) = unsafe {
+        (std::slice::from_raw_parts(packets.cast(), count as usize), &*queue.cast::<Queue>())
+    };
+    // SAFETY: the writer copies the packets.
+    let write = |packets: &[Packet]| {
+        writer.map_or((), |writer| unsafe { writer(packets.as_ptr().cast(), packets.len() as u64) })
+    };
+    // In a forked child the queue's slots are the parent's.
+    if !Session::current().is_some_and(|session| std::ptr::eq(session, queue.session)) {
+        return write(packets);
+    }
+    // SAFETY: the runtime calls a queue's handler under that queue's lock.
+    let submitter = unsafe { &mut *queue.submitter.get() };
+    if matches!(submitter.hardware, Hardware::NotAskedFor) {
+        submitter.hardware =
+            Ring::ask_for_hardware(write).map_or(Hardware::Hidden, Hardware::Found);
+    }
+
+    let is_rewritten = contain(|| submitter.rewrite(queue, packets, first_index)) == Some(true);
+    let packets = if is_rewritten { &submitter.rewritten } else { packets };
+    match submitter.hardware {
+        Hardware::Found(hardware)
+            if !queue.backlog.is_empty() || hardware.room() < packets.len() as u64 =>
+        {
+            // At least half of the outstanding packets are the program's.
+            let limit =
+                hardware.size() * if first_index < submitter.barriers_until { 2 } else { 1 };
+            guarded(|| queue.backlog.add(hardware, packets, limit));
+        }
+        // Only once: before ROCm 6.0 a second call crashes.
+        _ => write(packets),
+    }
+}
+
+impl Submitter {
+    pub(super) fn new(
+        idle: rtrb::Consumer<Box<Dispatch>>,
+        launched: rtrb::Producer<Box<Dispatch>>,
+        hardware: Hardware,
+    ) -> Self {
+        Self {
+            idle,
+            launched,
+            probe_count: 0,
+            launch_count: 0,
+            kernels: KernelCache::with_capacity(64),
+            rewritten: Vec::with_capacity(512),
+            hardware,
+            barriers_until: 0,
+        }
+    }
+
+    /// Returns false if the packets go on as they are.
+    #[inline(always)]
+    fn rewrite(&mut self, queue: &Queue, packets: &[Packet], first_index: u64) -> bool {
+        let contexts = interest(Op::KERNEL);
+        self.rewritten.clear();
+        for packet in packets {
+            let programs = packet.completion_signal();
+            let trace = |thread: &mut Thread, contexts| self.trace(queue, thread, contexts, packet);
+            let is_wanted = !contexts.is_empty() && packet.is_kernel();
+            match is_wanted.then(|| Thread::with(contexts, trace)).flatten().flatten() {
+                Some(ours) => {
+                    self.rewritten.push(packet.with_completion_signal(ours));
+                    if programs.handle != 0 {
+                        self.rewritten.push(packet.completing_barrier());
+                        self.barriers_until = first_index + 3 * queue.proxy.size();
+                    }
+                }
+                None => {
+                    if programs.handle != 0 {
+                        Timing::restore(programs);
+                    }
+                    if !contexts.is_empty() {
+                        self.rewritten.push(*packet);
+                    }
+                }
+            }
+        }
+        !contexts.is_empty()
+    }
+
+    /// Opens the kernel's record. Returns the signal that it is to complete.
+    #[inline(always)]
+    fn trace(
+        &mut self,
+        queue: &Queue,
+        thread: &mut Thread,
+        contexts: ContextSet,
+        packet: &Packet,
+    ) -> Option<hsa_sys::hsa_signal_t> {
+        if contexts.is_empty() {
+            return None;
+        }
+        let launched = clock::now();
+        let Some(mut dispatch) =
+            self.idle.pop().ok().or_else(|| guarded(|| self.replenish(queue, thread))?)
+        else {
+            lose(contexts, Loss::NoRoom);
+            return None;
+        };
+        let kernel = self.kernels.find(packet.kernel_object(), &queue.session.code_objects);
+        let [range_id, range] = thread.range();
+        let [shape_0, shape_1, shape_2, segments, ..] = packet.0;
+        let args = [
+            kernel.name.0,
+            LAST_DISPATCH_ID.fetch_add(1, Relaxed) + 1,
+            launched.0,
+            range_id,
+            range,
+            u64::from(kernel.id) | queue.agent_and_id << 32,
+            shape_0,
+            shape_1,
+            shape_2,
+            segments,
+        ];
+        let lineage = thread.lineage_of_call();
+        thread.open(&mut dispatch.probe.record, Event::new(Op::KERNEL, contexts, args), lineage, 0);
+
+        let (ours, programs) = (dispatch.probe.signal, packet.completion_signal());
+        dispatch.timing =
+            if programs.handle == 0 { None } else { Timing::redirect(programs, ours) };
+        // It has a place for every dispatch that there is.
+        let _ = self.launched.push(dispatch);
+        self.launch_count += 1;
+        if self.launch_count.is_multiple_of(KERNELS_PER_POLL)
+            && self.idle.slots() < 2 * KERNELS_PER_POLL
+        {
+            hurry();
+        }
+        Some(ours)
+    }
+
+    /// The drain is late, or more kernels are in flight than ever before.
+    #[cold]
+    fn replenish(&mut self, queue: &Queue, thread: &mut Thread) -> Option<Box<Dispatch>> {
+        loop {
+            let collected = lock(&queue.collector).collect(queue.session, thread);
+            if !collected.is_cut_short || !self.idle.is_empty() || !thread.wait_for_room() {
+                break;
+            }
+        }
+        if self.idle.slots() < KERNELS_PER_POLL {
+            self.add_probes(queue, thread);
+        }
+        self.idle.pop().ok()
+    }
+
+    pub(super) fn add_probes(&mut self, queue: &Queue, thread: &mut Thread) {
+        let wanted = PROBES_PER_BATCH.min(self.launched.buffer().capacity() - self.probe_count);
+        let probes = Probe::create(thread, wanted, Wakes::Nobody);
+        self.probe_count += probes.len();
+        lock(&queue.collector).add_idle(probes);
+    }
+
+    pub(super) fn destroy_idle_probes(&mut self) {
+        std::iter::from_fn(|| self.idle.pop().ok()).for_each(|dispatch| dispatch.probe.destroy());
+    }
+}

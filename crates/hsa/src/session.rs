@@ -1,0 +1,223 @@
+//! The life of a runtime, from the first `hsa_init` to the last `hsa_shut_down`.
+//!
+//! Every handle dies with it, and the next `hsa_init` starts another with a fresh table.
+
+use crate::agents::Agents;
+use crate::calls::real;
+use crate::code_objects::CodeObjects;
+use crate::copies::Copies;
+use crate::hooks;
+use crate::queue::Queues;
+use crate::table::{Patch, Tables};
+use hsa_sys::*;
+use rocprof_core::os::{guarded, lock};
+use rocprof_core::{PerProcess, Thread, is_selected};
+use rocprof_record::{ContextSet, HsaFunction, Kind};
+use std::ffi::c_void;
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicPtr, AtomicUsize};
+
+/// A forked child cannot use its parent's GPUs, and has no session.
+static CURRENT: PerProcess<AtomicPtr<Session>> = PerProcess::new();
+
+pub(crate) struct Session {
+    root: usize,
+    tables: Tables,
+    route: &'static str,
+    /// By [`HsaFunction`].
+    patches: Mutex<Vec<Option<Patch>>>,
+    references: AtomicUsize,
+    timestamp_frequency: u64,
+    /// What we cannot see, for the summary.
+    gaps: Mutex<Vec<&'static str>>,
+    pub(crate) agents: Agents,
+    pub(crate) code_objects: CodeObjects,
+    pub(crate) queues: Queues,
+    pub(crate) copies: Copies,
+}
+
+/// Takes a runtime's table. It does nothing for one that it has already.
+///
+/// # Safety
+/// `root` is the `HsaApiTable` of a runtime that is at the end of `hsa_init`.
+pub unsafe fn attach(root: *mut c_void, route: &'static str) {
+    // SAFETY: the caller's promise.
+    let tables = unsafe { Tables::new(root.cast()) };
+    match Session::current() {
+        Some(session) if session.root == root.addr() => {}
+        Some(session) => session.adopt_missing(tables),
+        None if tables.slot(HsaFunction::hsa_amd_queue_intercept_register).is_none() => {
+            rocprof_core::os::say(
+                "the HSA runtime's table is too old or damaged; HSA is not traced",
+            );
+        }
+        None => {
+            let session = Box::leak(Box::new(Session::new(root.addr(), tables, route)));
+            CURRENT.get().store(session, Release);
+            session.patch();
+            tracing::info!("attached to HSA through {route}");
+            Thread::describe_now(|thread| session.describe(thread));
+        }
+    }
+}
+
+/// The runtime unloads its tools. Normally [`shut_down`] has closed the session by now; if another
+/// tool went round it, the work in flight stays open in the trace, as HSA may no longer answer.
+pub fn detach() {
+    if let Some(session) = Session::current() {
+        CURRENT.get().store(std::ptr::null_mut(), Release);
+        session.queues.abandon_all();
+        session.copies.abandon_all();
+    }
+}
+
+impl Session {
+    #[inline(always)]
+    pub(crate) fn current() -> Option<&'static Self> {
+        // SAFETY: a session is never freed.
+        unsafe { CURRENT.peek()?.load(Acquire).as_ref() }
+    }
+
+    fn new(root: usize, tables: Tables, route: &'static str) -> Self {
+        let patch = |&function: &HsaFunction| Some(Patch::new(function, tables.slot(function)?));
+        let patches = Mutex::new(HsaFunction::ALL.iter().map(patch).collect());
+        let mut timestamp_frequency = 0u64;
+        // SAFETY: the attribute is a `u64`.
+        unsafe {
+            real::hsa_system_get_info(
+                HSA_SYSTEM_INFO_TIMESTAMP_FREQUENCY,
+                (&raw mut timestamp_frequency).cast(),
+            )
+        };
+        Self {
+            root,
+            tables,
+            route,
+            patches,
+            references: AtomicUsize::new(1),
+            timestamp_frequency: timestamp_frequency.max(1),
+            gaps: Mutex::default(),
+            agents: Agents::discover(),
+            code_objects: CodeObjects::default(),
+            queues: Queues::default(),
+            copies: Copies::default(),
+        }
+    }
+
+    /// Brings the table up to date with what the contexts select.
+    pub(crate) fn patch(&self) {
+        let mut patches = lock(&self.patches);
+        for (function, hook) in hooks::needed(self) {
+            if let Some(patch) = &mut patches[function as usize] {
+                patch.hook(hook);
+            }
+        }
+        for (function, patch) in HsaFunction::ALL.iter().zip(patches.iter_mut()) {
+            if let Some(patch) = patch.as_mut().filter(|_| is_selected(function.op())) {
+                patch.wrap();
+            }
+        }
+    }
+
+    /// A wrapper serves one table. So of a second table, only the functions that the first lacks
+    /// can be traced.
+    fn adopt_missing(&self, other: Tables) {
+        let mut patches = lock(&self.patches);
+        for (&function, patch) in HsaFunction::ALL.iter().zip(patches.iter_mut()) {
+            if let Some(slot) =
+                other.slot(function).filter(|_| patch.is_none() && is_selected(function.op()))
+            {
+                Patch::new(function, slot).wrap();
+            }
+        }
+        let init =
+            |tables: &Tables| tables.slot(HsaFunction::hsa_init).map(|slot| slot.load(Acquire));
+        if init(&other) != init(&self.tables) {
+            self.report_gap("a second HSA runtime is loaded, and only the first is traced");
+        }
+    }
+
+    pub(crate) fn describe(&self, thread: &mut Thread) {
+        let (source, functions) = (Kind::Hsa.name(), self.tables.function_count());
+        thread.note(source, true, &format!("{functions} functions, through {}", self.route));
+        if let unknown @ 1.. = self.tables.unknown_slots() {
+            thread.note(source, false, &format!("{unknown} functions are newer than this release"));
+        }
+        let gaps = lock(&self.gaps).clone();
+        gaps.iter().for_each(|gap| thread.note(source, false, gap));
+        self.agents.describe(thread);
+    }
+
+    pub(crate) fn report_gap(&self, gap: &'static str) {
+        let mut gaps = lock(&self.gaps);
+        if !gaps.contains(&gap) {
+            gaps.push(gap);
+            drop(gaps);
+            Thread::describe_now(|thread| thread.note(Kind::Hsa.name(), false, gap));
+        }
+    }
+
+    /// From ROCm 6.0, a marker packet reveals the queue behind an intercept queue.
+    pub(crate) fn has_marker_packets(&self) -> bool {
+        self.tables.slot(HsaFunction::hsa_amd_vmem_address_reserve).is_some()
+    }
+
+    /// Some time after ROCm 7.0, a queue's handler began to get many packets at once.
+    pub(crate) fn batches_packets(&self) -> bool {
+        self.tables.slot(HsaFunction::hsa_amd_signal_wait_all).is_some()
+    }
+
+    /// From the runtime's system timestamps, which count `CLOCK_BOOTTIME` at a rate of their own.
+    #[inline]
+    pub(crate) fn to_nanos(&self, timestamp: u64) -> u64 {
+        const GIGAHERTZ: u64 = 1_000_000_000;
+        if self.timestamp_frequency == GIGAHERTZ {
+            return timestamp;
+        }
+        (u128::from(timestamp) * u128::from(GIGAHERTZ) / u128::from(self.timestamp_frequency))
+            as u64
+    }
+
+    /// The runtime's estimate of the GPU's clock can put work in the future, or end it before it
+    /// starts. `now` is any moment after the work was seen to be over.
+    #[inline]
+    pub(crate) fn interval(&self, [start, end]: [u64; 2], now: u64) -> [u64; 2] {
+        let [start, end] =
+            [start.min(end), start.max(end)].map(|timestamp| self.to_nanos(timestamp));
+        let ahead = end.saturating_sub(now);
+        [start.saturating_sub(ahead), end - ahead]
+    }
+
+    /// Takes the last times from the GPUs, while HSA still answers.
+    fn close(&self) {
+        self.queues.close_all();
+        self.copies.close(self);
+        CURRENT.get().store(std::ptr::null_mut(), Release);
+    }
+}
+
+pub(crate) unsafe extern "C-unwind" fn init() -> hsa_status_t {
+    // SAFETY: the program's own call, passed on.
+    let status = unsafe { real::hsa_init() };
+    if let Some(session) = Session::current().filter(|_| status == HSA_STATUS_SUCCESS) {
+        session.references.fetch_add(1, Relaxed);
+    }
+    status
+}
+
+/// By the time that the runtime calls `OnUnload`, ROCm 7 no longer answers.
+pub(crate) unsafe extern "C-unwind" fn shut_down() -> hsa_status_t {
+    if let Some(session) =
+        Session::current().filter(|session| session.references.fetch_sub(1, AcqRel) == 1)
+    {
+        guarded(|| session.close());
+    }
+    // SAFETY: the program's own call, passed on.
+    unsafe { real::hsa_shut_down() }
+}
+
+/// Runs `work` with the calling thread, for records that are not the program's own events.
+pub(crate) fn with_thread<R>(work: impl FnOnce(&mut Thread) -> R) -> Option<R> {
+    Thread::with(ContextSet::NONE, |thread, _| work(thread))
+}

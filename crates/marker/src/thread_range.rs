@@ -1,0 +1,78 @@
+//! Push and pop. Only traced ranges are on the thread's stack; the others are just counted.
+
+use crate::{Message, note_unmatched};
+use rocprof_core::{StackKind, Thread, clock, fast_local, interest};
+use rocprof_record::{ContextSet, Op};
+use std::cell::Cell;
+use std::ffi::c_int;
+use std::sync::atomic::AtomicBool;
+
+struct Nesting {
+    depth: Cell<u32>,
+    /// The depth inside the innermost traced range, or zero. Each slot's note has its own.
+    traced_depth: Cell<u32>,
+}
+
+fast_local!(fn range_nesting() -> &Nesting);
+
+/// Opens a range on this thread. Returns how many were open before.
+#[inline(always)]
+pub fn push(message: Message) -> c_int {
+    let contexts = interest(Op::RANGE);
+    if !contexts.is_empty() {
+        return push_traced(message, contexts.0);
+    }
+    let nesting = range_nesting();
+    nesting.depth.replace(nesting.depth.get().wrapping_add(1)) as c_int
+}
+
+#[inline(never)]
+extern "C" fn push_traced(message: Message, contexts: u32) -> c_int {
+    let nesting = range_nesting();
+    let depth = nesting.depth.get().wrapping_add(1);
+    nesting.depth.set(depth);
+    Thread::with(ContextSet(contexts), |thread, contexts| {
+        let event = message.event(Op::RANGE, thread, contexts)?;
+        thread.begin(StackKind::Ranges, event)?.set_note(depth.into());
+        nesting.traced_depth.set(depth);
+        Some(())
+    });
+    depth.wrapping_sub(1) as c_int
+}
+
+/// Closes this thread's innermost range. Returns how many are left, or -1 if there was none.
+#[inline(always)]
+pub fn pop() -> c_int {
+    let nesting = range_nesting();
+    let depth = nesting.depth.get();
+    if depth <= nesting.traced_depth.get() {
+        return pop_traced();
+    }
+    nesting.depth.set(depth - 1);
+    (depth - 1) as c_int
+}
+
+#[inline(never)]
+extern "C" fn pop_traced() -> c_int {
+    static SAID: AtomicBool = AtomicBool::new(false);
+    let nesting = range_nesting();
+    let Some(left) = nesting.depth.get().checked_sub(1) else {
+        note_unmatched(&SAID, Op::RANGE, "roctxRangePop was called with no range open");
+        return -1;
+    };
+    Thread::with(ContextSet::NONE, |thread, _| {
+        let now = clock::now();
+        // More than one only if a signal handler popped a range in the middle of a record.
+        let traced_depth = loop {
+            let depth =
+                thread.stack(StackKind::Ranges).top().map_or(0, |range| range.note() as u32);
+            if depth <= left {
+                break depth;
+            }
+            thread.end::<1>(StackKind::Ranges, now);
+        };
+        nesting.traced_depth.set(traced_depth);
+    });
+    nesting.depth.set(left);
+    left as c_int
+}

@@ -1,0 +1,79 @@
+//! The types and numbers of the OpenMP 5.2 tool interface that we use.
+
+use std::cell::Cell;
+use std::ffi::{c_char, c_int, c_void};
+
+/// `ompt_data_t`: a word that the runtime keeps for us with a thread, region or task.
+pub type Data = Cell<u64>;
+/// A return address in the program; zero if there is none.
+pub type Code = u64;
+
+pub type Lookup = unsafe extern "C" fn(name: *const c_char) -> *mut c_void;
+pub type SetCallback = unsafe extern "C" fn(event: c_int, callback: *const ()) -> c_int;
+
+#[repr(C)]
+pub struct StartToolResult {
+    pub(crate) initialize: extern "C" fn(Lookup, c_int, *const Data) -> c_int,
+    pub(crate) finalize: extern "C" fn(*const Data),
+    pub(crate) tool_data: u64,
+}
+
+#[repr(C)]
+pub struct Dependence {
+    pub variable: u64,
+    pub kind: c_int,
+}
+
+#[repr(C)]
+pub struct DispatchChunk {
+    pub first: u64,
+    pub iterations: u64,
+}
+
+/// As bits: `ompt_scope_beginend` has both.
+pub mod endpoint {
+    pub const BEGIN: i32 = 1;
+    pub const END: i32 = 2;
+}
+
+pub const THREAD_INITIAL: c_int = 1;
+pub const TASK_INITIAL: c_int = 1;
+
+pub mod sync {
+    pub const TASKWAIT: u8 = 5;
+    pub const TASKGROUP: u8 = 6;
+    pub const REDUCTION: u8 = 7;
+    pub const BARRIER_IMPLICIT_PARALLEL: u8 = 9;
+    pub const BARRIER_TEAMS: u8 = 10;
+}
+
+pub mod work {
+    pub const WORKSHARE: u8 = 5;
+    pub const DISTRIBUTE: u8 = 6;
+    pub const TASKLOOP: u8 = 7;
+    pub const SCOPE: u8 = 8;
+}
+
+pub mod dispatch {
+    pub const ITERATION: u8 = 1;
+    pub const SECTION: u8 = 2;
+    pub const WS_LOOP_CHUNK: u8 = 3;
+    pub const DISTRIBUTE_CHUNK: u8 = 5;
+}
+
+pub mod status {
+    pub const YIELD: u8 = 2;
+    pub const SWITCH: u8 = 7;
+}
+
+pub mod mutex {
+    pub const TEST_LOCK: u8 = 2;
+    pub const TEST_NEST_LOCK: u8 = 4;
+}
+
+pub mod dependence {
+    pub const OUT: u8 = 2;
+    pub const INOUT: u8 = 3;
+    pub const OUT_ALL_MEMORY: u8 = 34;
+    pub const INOUT_ALL_MEMORY: u8 = 35;
+}

@@ -1,0 +1,86 @@
+//! Locks, critical sections, ordered regions and atomics.
+//!
+//! The wait to acquire one is a scope. Holding it is not: locks are released in any order.
+
+use crate::abi::{Code, endpoint, mutex};
+use crate::scope;
+use rocprof_core::{Event, StackKind::Scopes, Thread, clock, interest};
+use rocprof_record::{ContextSet, Op};
+use std::ffi::{c_int, c_uint};
+
+/// A test that fails is never heard of again, so a test opens no scope.
+#[inline(always)]
+fn is_test(kind: c_int) -> bool {
+    matches!(kind as u8, mutex::TEST_LOCK | mutex::TEST_NEST_LOCK)
+}
+
+pub(crate) extern "C" fn acquire(
+    kind: c_int,
+    _hint: c_uint,
+    _implementation: c_uint,
+    wait_id: u64,
+    code: Code,
+) {
+    #[inline(never)]
+    extern "C" fn traced(kind: u8, wait_id: u64, code: Code) {
+        Thread::with(interest(Op::OMP_MUTEX_ACQUIRE), |thread, contexts| {
+            // An older libomp gives a test the kind of a plain lock, so a failed one is left open.
+            if scope::top_is(thread, Op::OMP_MUTEX_ACQUIRE) {
+                scope::close_above(thread, thread.stack(Scopes).open().len() - 1, clock::now());
+            }
+            scope::open(
+                thread,
+                Event::new(Op::OMP_MUTEX_ACQUIRE, contexts, [code, wait_id]).variant(kind),
+            )
+        });
+    }
+
+    if is_test(kind) {
+        scope::instant(Op::OMP_MUTEX_TEST, kind as u8, [code, wait_id]);
+    } else if !interest(Op::OMP_MUTEX_ACQUIRE).is_empty() {
+        traced(kind as u8, wait_id, code);
+    }
+}
+
+pub(crate) extern "C" fn acquired(kind: c_int, wait_id: u64, code: Code) {
+    if is_test(kind) {
+        scope::instant(Op::OMP_MUTEX_ACQUIRE, kind as u8, [code, wait_id]);
+    } else if scope::is_inside() {
+        end_wait();
+    }
+}
+
+#[inline(never)]
+extern "C" fn end_wait() {
+    Thread::with(ContextSet::NONE, |thread, _| {
+        if scope::top_is(thread, Op::OMP_MUTEX_ACQUIRE) {
+            scope::close::<2>(thread, clock::now());
+        }
+    });
+}
+
+pub(crate) extern "C" fn released(kind: c_int, wait_id: u64, code: Code) {
+    scope::instant(Op::OMP_MUTEX_RELEASED, kind as u8, [code, wait_id]);
+}
+
+/// The owner of a nest lock takes or releases it once more. This comes in place of `acquired`.
+pub(crate) extern "C" fn nest_lock(endpoint: c_int, wait_id: u64, code: Code) {
+    if endpoint == endpoint::BEGIN && scope::is_inside() {
+        end_wait();
+    }
+    scope::instant(Op::OMP_NEST_LOCK, endpoint as u8, [code, wait_id]);
+}
+
+pub(crate) extern "C" fn lock_init(
+    kind: c_int,
+    _hint: c_uint,
+    _implementation: c_uint,
+    wait_id: u64,
+    code: Code,
+) {
+    scope::instant(Op::OMP_LOCK_INIT, kind as u8, [code, wait_id]);
+}
+
+pub(crate) extern "C" fn lock_destroy(kind: c_int, wait_id: u64, code: Code) {
+    scope::instant(Op::OMP_LOCK_DESTROY, kind as u8, [code, wait_id]);
+}

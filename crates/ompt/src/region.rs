@@ -1,0 +1,274 @@
+//! Threads, parallel regions and implicit tasks.
+//!
+//! libomp reports the end of a worker's last barrier, and of its implicit task, only when the next
+//! region wakes it. So the primary thread leaves the region's end with each member of its team,
+//! and the member ends those scopes there.
+
+use crate::abi::{Code, Data, TASK_INITIAL, THREAD_INITIAL, endpoint};
+use crate::scope;
+use rocprof_core::os::guarded;
+use rocprof_core::{Event, StackKind::Scopes, Thread, clock, fast_local, interest};
+use rocprof_record::{ContextSet, CorrelationId, Op, Ticks};
+use std::cell::Cell;
+use std::ffi::{c_int, c_uint, c_void};
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicPtr, AtomicU64};
+
+/// Far above any real team; a program may still ask for more.
+const MAX_TEAM: usize = 1 << 16;
+
+/// What a region's members need to know. The region's `ompt_data_t` points at it.
+#[derive(Default)]
+struct Team {
+    id: CorrelationId,
+    code: Code,
+    range: [u64; 2],
+    members: Vec<AtomicPtr<RegionEnd>>,
+}
+
+/// When the last region that a worker was in ended. One for each worker, never freed.
+#[derive(Default)]
+#[repr(align(64))]
+struct RegionEnd(AtomicU64);
+
+/// By the depth of the region's scope. Boxed, as members hold their addresses.
+type Teams = Vec<Option<Box<Team>>>;
+
+struct Local {
+    teams: Cell<Option<NonNull<Teams>>>,
+    region_end: Cell<Option<&'static RegionEnd>>,
+    task_began: Cell<Ticks>,
+    /// libomp announces the thread that forked again, inside `fork`. Recording that would give
+    /// every child a thread and a trace, even one that only calls `exec`.
+    has_forked: Cell<bool>,
+}
+
+fast_local!(fn region_state() -> &Local);
+
+pub(crate) fn forked() {
+    region_state().has_forked.set(true);
+}
+
+pub(crate) fn thread_exits() {
+    if let Some(teams) = region_state().teams.take() {
+        // SAFETY: it came from a box, and an exiting thread has no region left to lead.
+        drop(unsafe { Box::from_raw(teams.as_ptr()) });
+    }
+}
+
+pub(crate) extern "C" fn thread_begin(kind: c_int, _thread: *const Data) {
+    if !(kind == THREAD_INITIAL && region_state().has_forked.get()) {
+        scope::instant(Op::OMP_THREAD_BEGIN, kind as u8, []);
+    }
+}
+
+pub(crate) extern "C" fn thread_end(_thread: *const Data) {
+    if !region_state().has_forked.get() {
+        scope::instant(Op::OMP_THREAD_END, 0, []);
+    }
+}
+
+/// Whether a region that begins now must be followed.
+#[inline(always)]
+fn is_followed() -> bool {
+    let bounded = interest(Op::OMP_IMPLICIT_TASK)
+        | interest(Op::OMP_SYNC_REGION)
+        | interest(Op::OMP_SYNC_REGION_WAIT);
+    scope::is_needed(interest(Op::OMP_PARALLEL) | interest(Op::OMP_WORK) | bounded)
+}
+
+pub(crate) extern "C" fn parallel_begin(
+    _task: *const Data,
+    _frame: *const c_void,
+    region: Option<&Data>,
+    requested: c_uint,
+    flags: c_int,
+    code: Code,
+) {
+    #[inline(never)]
+    extern "C" fn traced(region: Option<&Data>, requested: c_uint, flags: c_int, code: Code) {
+        Thread::with(interest(Op::OMP_PARALLEL), |thread, contexts| {
+            let (range, depth) = (thread.range(), thread.stack(Scopes).open().len());
+            let details = u64::from(requested) | u64::from(flags as u32) << 32;
+            let event = Event::new(Op::OMP_PARALLEL, contexts, [code, details, range[0], range[1]]);
+            let id = scope::open(thread, event)?.id();
+            let team = team_at(depth, (requested as usize).min(MAX_TEAM))?;
+            (team.id, team.code, team.range) = (id, code, range);
+            region?.set(std::ptr::from_mut(team).expose_provenance() as u64);
+            Some(())
+        });
+    }
+
+    if is_followed() {
+        traced(region, requested, flags, code);
+    }
+}
+
+#[inline(always)]
+fn team_at(depth: usize, size: usize) -> Option<&'static mut Team> {
+    #[cold]
+    fn grow(depth: usize, size: usize) -> &'static mut Team {
+        let teams = &region_state().teams;
+        let mut pointer = teams.get().unwrap_or_else(|| Box::leak(Box::<Teams>::default()).into());
+        teams.set(Some(pointer));
+        // SAFETY: only this thread uses the list, and the team at this depth is in no region.
+        let teams = unsafe { pointer.as_mut() };
+        teams.resize_with(teams.len().max(depth + 1), || None);
+        let team = teams[depth].get_or_insert_default();
+        team.members.resize_with(size, AtomicPtr::default);
+        team
+    }
+
+    // SAFETY: as in `grow`.
+    let teams = region_state().teams.get().map(|mut teams| unsafe { teams.as_mut() });
+    match teams.and_then(|teams| teams.get_mut(depth)?.as_deref_mut()) {
+        Some(team) if team.members.len() >= size => Some(team),
+        _ => guarded(|| grow(depth, size)),
+    }
+}
+
+pub(crate) extern "C" fn parallel_end(
+    _region: *const Data,
+    _task: *const Data,
+    _flags: c_int,
+    _code: Code,
+) {
+    #[inline(never)]
+    extern "C" fn traced() {
+        Thread::with(ContextSet::NONE, |thread, _| {
+            let now = clock::now();
+            if scope::top_is(thread, Op::OMP_PARALLEL) {
+                scope::close::<4>(thread, now);
+            } else if let Some((depth, _)) = scope::innermost(thread, |op| op == Op::OMP_PARALLEL) {
+                scope::close_above(thread, depth, now);
+            }
+        });
+    }
+
+    if scope::is_inside() {
+        traced();
+    }
+}
+
+/// `None` for a region that began while nobody was tracing.
+#[inline(always)]
+fn team_of(region: Option<&Data>) -> Option<&Team> {
+    // SAFETY: the word is zero or was set by `parallel_begin`, and the region is in progress.
+    unsafe { std::ptr::with_exposed_provenance::<Team>(region?.get() as usize).as_ref() }
+}
+
+/// Where the region is in the code, if it is followed.
+#[inline(always)]
+pub(crate) fn code_of(region: Option<&Data>) -> Option<Code> {
+    team_of(region).map(|team| team.code)
+}
+
+/// The end of a scope that libomp may be reporting late.
+#[inline(always)]
+pub(crate) fn bounded_now() -> Ticks {
+    let local = region_state();
+    let end = local.region_end.get().map(|end| Ticks(end.0.load(Relaxed)));
+    end.filter(|&end| end > local.task_began.get()).unwrap_or_else(clock::now)
+}
+
+pub(crate) extern "C" fn implicit_task(
+    endpoint: c_int,
+    region: Option<&Data>,
+    _task: *const Data,
+    team_size: c_uint,
+    index: c_uint,
+    flags: c_int,
+) {
+    if endpoint != endpoint::BEGIN {
+        if scope::is_inside() || flags & TASK_INITIAL != 0 {
+            end_task(flags);
+        }
+    } else if let Some(team) = team_of(region) {
+        begin_task(team, team_size, index);
+    } else if flags & TASK_INITIAL != 0 {
+        begin_initial_task();
+    }
+}
+
+#[cold]
+extern "C" fn begin_initial_task() {
+    let contexts = interest(Op::OMP_INITIAL_TASK);
+    if !contexts.is_empty() && !region_state().has_forked.get() {
+        Thread::with(contexts, |thread, contexts| {
+            thread.begin(Scopes, Event::new(Op::OMP_INITIAL_TASK, contexts, []))
+        });
+    }
+}
+
+#[inline(never)]
+extern "C" fn begin_task(team: &Team, team_size: c_uint, index: c_uint) {
+    Thread::with(interest(Op::OMP_IMPLICIT_TASK), |thread, contexts| {
+        let now = clock::now();
+        region_state().task_began.set(now);
+        let mut lineage = thread.lineage();
+        lineage.ancestor = team.id;
+        let place = u64::from(index) | u64::from(team_size) << 32;
+        let event = Event::new(Op::OMP_IMPLICIT_TASK, contexts, [team.code, place]);
+        let task = scope::opened(thread.begin_as(Scopes, event, lineage, now))?;
+        if index == 0 {
+            task.set_note(std::ptr::from_ref(team).expose_provenance() as u64);
+            return Some(());
+        }
+        task.set_note(0);
+        thread.inherited_range = team.range;
+        join(team.members.get(index as usize)?)
+    });
+}
+
+#[inline(always)]
+fn join(member: &AtomicPtr<RegionEnd>) -> Option<()> {
+    let own = &region_state().region_end;
+    if own.get().is_none() {
+        own.set(guarded(|| &*Box::leak(Box::default())));
+    }
+    let own = std::ptr::from_ref(own.get()?).cast_mut();
+    // A team keeps its members from region to region, so this line stays shared.
+    if member.load(Relaxed) != own {
+        member.store(own, Release);
+    }
+    Some(())
+}
+
+#[inline(never)]
+extern "C" fn end_task(flags: c_int) {
+    if !rocprof_core::is_tracing() {
+        return;
+    }
+    Thread::with(ContextSet::NONE, |thread, _| {
+        let now = bounded_now();
+        let (depth, task) =
+            scope::innermost(thread, |op| scope::is_task(op) && op != Op::OMP_TASK)?;
+        if task.header().op() == Op::OMP_INITIAL_TASK {
+            // Otherwise this is the end of an implicit task that began untraced.
+            let is_its_own_end = flags & TASK_INITIAL != 0;
+            scope::close_above(thread, depth + usize::from(!is_its_own_end), now);
+            return Some(());
+        }
+        match team_of(Some(&Data::new(task.note()))) {
+            Some(team) => dismiss(team, (task.arg(1) >> 32) as usize, now),
+            None => thread.inherited_range = [0; 2],
+        }
+        if !scope::top_is(thread, Op::OMP_IMPLICIT_TASK) {
+            scope::close_above(thread, depth + 1, now);
+        }
+        scope::close::<2>(thread, now);
+        Some(())
+    });
+}
+
+/// Comes before the workers can go to another team, which `parallel_end` does not.
+#[inline(always)]
+fn dismiss(team: &Team, size: usize, now: Ticks) {
+    for member in team.members.iter().take(size).skip(1) {
+        // SAFETY: the pointer is null, or to a cell that is never freed.
+        if let Some(end) = unsafe { member.load(Acquire).as_ref() } {
+            end.0.store(now.0, Relaxed);
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! The thread's stack of OpenMP scopes.
+//!
+//! Inside a traced scope every scope goes on the stack, traced or not, so that an end always
+//! finds its own beginning. Outside, an untraced scope costs two loads.
+
+use rocprof_core::{Event, Slot, StackKind::Scopes, Thread, fast_local, interest};
+use rocprof_record::{ContextSet, Op, Ticks};
+use std::cell::Cell;
+
+/// No scope has more arguments.
+const MAX_ARGS: usize = 4;
+
+// Whether anything but the initial task is on the stack.
+fast_local!(fn in_scope() -> &Cell<bool>);
+
+pub(crate) fn forked() {
+    in_scope().set(false);
+}
+
+#[inline(always)]
+pub(crate) fn is_inside() -> bool {
+    in_scope().get()
+}
+
+/// Whether a scope for these contexts must go on the stack.
+#[inline(always)]
+pub(crate) fn is_needed(contexts: ContextSet) -> bool {
+    !contexts.is_empty() || is_inside()
+}
+
+#[inline(always)]
+pub(crate) fn instant<const N: usize>(op: Op, variant: u8, args: [u64; N]) {
+    // The arguments come one by one, in registers, so that the caller needs no stack frame.
+    #[inline(never)]
+    extern "C" fn traced<const N: usize>(
+        op: u16,
+        variant: u8,
+        a: u64,
+        b: u64,
+        c: u64,
+        contexts: u32,
+    ) {
+        let args: [u64; N] = std::array::from_fn(|index| [a, b, c][index]);
+        Thread::with(ContextSet(contexts), |thread, contexts| {
+            thread.instant(Event::new(Op(op), contexts, args).variant(variant))
+        });
+    }
+
+    const { assert!(N <= 3) };
+    let contexts = interest(op);
+    if !contexts.is_empty() {
+        let arg = |index| args.get(index).copied().unwrap_or(0);
+        traced::<N>(op.0, variant, arg(0), arg(1), arg(2), contexts.0);
+    }
+}
+
+#[inline(always)]
+pub(crate) fn top(thread: &Thread) -> Option<&'static Slot> {
+    thread.stack(Scopes).top()
+}
+
+#[inline(always)]
+pub(crate) fn top_is(thread: &Thread, op: Op) -> bool {
+    top(thread).is_some_and(|scope| scope.header().op() == op)
+}
+
+#[inline(always)]
+pub(crate) fn open<const N: usize>(thread: &mut Thread, event: Event<N>) -> Option<&'static Slot> {
+    const { assert!(N <= MAX_ARGS) };
+    opened(thread.begin(Scopes, event))
+}
+
+/// For a scope that was put on the stack directly.
+#[inline(always)]
+pub(crate) fn opened(scope: Option<&'static Slot>) -> Option<&'static Slot> {
+    scope.inspect(|_| in_scope().set(true))
+}
+
+/// Ends the innermost scope, which has at most `N` arguments.
+#[inline(always)]
+pub(crate) fn close<const N: usize>(thread: &mut Thread, end: Ticks) {
+    thread.end::<N>(Scopes, end);
+    in_scope().set(top(thread).is_some_and(|scope| scope.header().op() != Op::OMP_INITIAL_TASK));
+}
+
+/// Ends the scopes inside the outermost `depth`. They are those whose end never came.
+#[inline(never)]
+pub(crate) fn close_above(thread: &mut Thread, depth: usize, end: Ticks) {
+    while thread.stack(Scopes).open().len() > depth {
+        close::<MAX_ARGS>(thread, end);
+    }
+}
+
+pub(crate) fn is_task(op: Op) -> bool {
+    matches!(op, Op::OMP_TASK | Op::OMP_IMPLICIT_TASK | Op::OMP_INITIAL_TASK)
+}
+
+/// The innermost scope whose operation matches, and how many are around it.
+#[inline(always)]
+pub(crate) fn innermost(
+    thread: &Thread,
+    matches: impl Fn(Op) -> bool,
+) -> Option<(usize, &'static Slot)> {
+    thread.stack(Scopes).open().iter().enumerate().rfind(|(_, scope)| matches(scope.header().op()))
+}

@@ -1,0 +1,161 @@
+//! Explicit tasks.
+//!
+//! All that we know of a task fits in its `ompt_data_t`: the ID of its creation, and where that
+//! was. Each stretch that it runs is a record of its own, whose slot's note is the task that it
+//! interrupted.
+
+use crate::abi::{Code, Data, Dependence, dependence, status};
+use crate::scope;
+use rocprof_core::{Event, Thread, clock, interest};
+use rocprof_record::{ContextSet, Op, Ticks};
+use std::ffi::{c_int, c_void};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// The operations whose records name a task.
+pub(crate) const NEED_IDENTITY: &[Op] = &[
+    Op::OMP_TASK_CREATE,
+    Op::OMP_TASK,
+    Op::OMP_TASK_SCHEDULE,
+    Op::OMP_DEPENDENCES,
+    Op::OMP_TASK_DEPENDENCE,
+    Op::OMP_CANCEL,
+];
+
+const SITE_BITS: u32 = 12;
+const MAX_PROBES: usize = 64;
+
+/// The places in the code that create tasks. The first entry stays zero, for "unknown".
+static SITES: [AtomicU64; 1 << SITE_BITS] = [const { AtomicU64::new(0) }; 1 << SITE_BITS];
+
+#[inline(always)]
+fn site_of(code: Code) -> u64 {
+    let home = (code.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SITE_BITS)) as usize;
+    if SITES[home].load(Relaxed) == code { home as u64 } else { find_site(code, home) }
+}
+
+#[cold]
+fn find_site(code: Code, home: usize) -> u64 {
+    let claims = |&index: &usize| {
+        let known = SITES[index].load(Relaxed);
+        known == code
+            || known == 0 && SITES[index].compare_exchange(0, code, Relaxed, Relaxed).is_ok()
+    };
+    let mut indices =
+        (home..home + MAX_PROBES).map(|index| index % SITES.len()).filter(|&index| index != 0);
+    indices.find(claims).unwrap_or(0) as u64
+}
+
+/// A task's code address and ID; zeros for an implicit task, or one that was created untraced.
+#[inline(always)]
+fn identify(task: Option<&Data>) -> [u64; 2] {
+    let word = task.map_or(0, Data::get);
+    [SITES[word as usize % SITES.len()].load(Relaxed), word >> SITE_BITS]
+}
+
+#[inline(always)]
+fn address(task: Option<&Data>) -> u64 {
+    task.map_or(0, |task| task.as_ptr().addr() as u64)
+}
+
+pub(crate) extern "C" fn create(
+    _parent: *const Data,
+    _frame: *const c_void,
+    task: Option<&Data>,
+    flags: c_int,
+    has_dependences: c_int,
+    code: Code,
+) {
+    #[inline(never)]
+    extern "C" fn traced(task: Option<&Data>, flags: c_int, has_dependences: c_int, code: Code) {
+        Thread::with(interest(Op::OMP_TASK_CREATE), |thread, contexts| {
+            let details = u64::from(flags as u32) | u64::from(has_dependences != 0) << 32;
+            let id = if contexts.is_empty() {
+                thread.lineage().id
+            } else {
+                thread.instant(Event::new(Op::OMP_TASK_CREATE, contexts, [code, details]))
+            };
+            task.inspect(|task| task.set(id.0 << SITE_BITS | site_of(code)));
+        });
+    }
+
+    if !NEED_IDENTITY.iter().fold(ContextSet::NONE, |all, &op| all | interest(op)).is_empty() {
+        traced(task, flags, has_dependences, code);
+    }
+}
+
+pub(crate) extern "C" fn schedule(prior: Option<&Data>, status: c_int, next: Option<&Data>) {
+    if scope::is_needed(interest(Op::OMP_TASK) | interest(Op::OMP_TASK_SCHEDULE)) {
+        schedule_traced(prior, status as u8, next);
+    }
+}
+
+#[inline(never)]
+extern "C" fn schedule_traced(prior: Option<&Data>, status: u8, next: Option<&Data>) {
+    let is_switch = matches!(status, status::SWITCH | status::YIELD) && next.is_some();
+    let op = if is_switch { Op::OMP_TASK } else { Op::OMP_TASK_SCHEDULE };
+    Thread::with(interest(op), |thread, contexts| {
+        let innermost = scope::innermost(thread, scope::is_task);
+        if let Some((depth, running)) =
+            innermost.filter(|(_, task)| task.header().op() == Op::OMP_TASK)
+        {
+            if running.note() == address(next) {
+                let now = clock::now();
+                running.set_variant(status);
+                if !scope::top_is(thread, Op::OMP_TASK) {
+                    scope::close_above(thread, depth + 1, now);
+                }
+                return scope::close::<2>(thread, now);
+            }
+            if running.note() == address(prior) && next.is_some() {
+                scope::close_above(thread, depth, clock::now());
+            } else if is_switch && running.arg(1) == identify(next)[1] {
+                // Back from a task that we do not know.
+                return;
+            }
+        }
+        if !is_switch {
+            // It ends without running here: fulfilled, discarded, or a `taskwait depend`.
+            thread.instant(Event::new(op, contexts, identify(prior)).variant(status));
+        } else if next.is_some_and(|next| next.get() != 0) {
+            let event = Event::new(op, contexts, identify(next)).variant(status::SWITCH);
+            scope::open(thread, event).inspect(|running| running.set_note(address(prior)));
+        }
+    });
+}
+
+/// When the last part of an untied task outruns the part before it, libomp reports no end for it.
+/// It is over once the task that it interrupted, `current`, is heard from; null stands for any.
+pub(crate) fn close_left_behind(thread: &mut Thread, current: *const Data, now: Ticks) {
+    while let Some((depth, running)) = scope::innermost(thread, scope::is_task)
+        && running.header().op() == Op::OMP_TASK
+        && (current.is_null() || running.note() == current.addr() as u64)
+    {
+        scope::close_above(thread, depth, now);
+    }
+}
+
+pub(crate) extern "C" fn dependences(task: Option<&Data>, list: *const Dependence, count: c_int) {
+    if list.is_null() || interest(Op::OMP_DEPENDENCES).is_empty() {
+        return;
+    }
+    let [code, id] = identify(task);
+    // SAFETY: the runtime passes that many, for the length of the call.
+    for dependence in unsafe { std::slice::from_raw_parts(list, count.max(0) as usize) } {
+        // `omp_all_memory` is the variable at address zero.
+        let kind = match dependence.kind as u8 {
+            dependence::OUT_ALL_MEMORY => dependence::OUT,
+            dependence::INOUT_ALL_MEMORY => dependence::INOUT,
+            kind => kind,
+        };
+        scope::instant(Op::OMP_DEPENDENCES, kind, [code, id, dependence.variable]);
+    }
+}
+
+pub(crate) extern "C" fn task_dependence(source: Option<&Data>, sink: Option<&Data>) {
+    let [code, id] = identify(sink);
+    scope::instant(Op::OMP_TASK_DEPENDENCE, 0, [code, id, identify(source)[1]]);
+}
+
+pub(crate) extern "C" fn cancel(task: Option<&Data>, flags: c_int, code: Code) {
+    scope::instant(Op::OMP_CANCEL, 0, [code, identify(task)[1], flags as u64]);
+}
