@@ -1,0 +1,106 @@
+//! How we came to be loaded, and what we leave in the environment for runtimes and children.
+
+use rocprof_core::clock;
+use rocprof_core::os::{next_symbol, object_containing, say};
+use std::ffi::{CStr, CString, OsStr, OsString, c_char, c_int};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+
+/// A hash of the complaints that a process before us in this run has made.
+const COMPLAINED: &CStr = c"ROCPROF_RS_COMPLAINED";
+
+fn get(name: &CStr) -> Vec<u8> {
+    std::env::var_os(OsStr::from_bytes(name.to_bytes())).unwrap_or_default().into_vec()
+}
+
+/// Goes to libc: a shell defines a `setenv` of its own, which does not work before its `main`.
+fn set(name: &CStr, value: impl Into<Vec<u8>>) {
+    type SetEnv = unsafe extern "C" fn(*const c_char, *const c_char, c_int) -> c_int;
+    let Ok(value) = CString::new(value) else { return };
+    // SAFETY: that is the signature of `setenv`. We call it while the library is being loaded,
+    // which for a preloaded one is before the program has threads.
+    unsafe {
+        let setenv =
+            next_symbol(c"setenv").map_or(libc::setenv as SetEnv, |next| std::mem::transmute(next));
+        setenv(name.as_ptr(), value.as_ptr(), 1);
+    }
+}
+
+pub(crate) fn library_path() -> Option<PathBuf> {
+    let path = object_containing((library_path as *const ()).addr())?;
+    std::path::absolute(OsString::from_vec(path)).ok()
+}
+
+/// Setuid or the like: the environment is then a stranger's.
+pub(crate) fn is_privileged() -> bool {
+    // SAFETY: the call only reads the auxiliary vector.
+    unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
+}
+
+/// Being linked or opened never starts the tracer; being preloaded does, unless for other tools.
+pub(crate) fn asks_for_tracer(library: &Path) -> bool {
+    let is_preloaded = || {
+        let lists = [get(c"LD_PRELOAD"), loader_preload_option()];
+        let mut paths = lists.iter().flat_map(|list| list.split(|byte| b" :".contains(byte)));
+        paths.any(|path| Path::new(OsStr::from_bytes(path)).file_name() == library.file_name())
+    };
+    !get(c"ROCPROF_TRACE").is_empty() || get(c"ROCP_TOOL_LIBRARIES").is_empty() && is_preloaded()
+}
+
+/// The list in `ld.so --preload LIST program`.
+fn loader_preload_option() -> Vec<u8> {
+    // SAFETY: the call only reads the auxiliary vector.
+    let is_started_by_loader = unsafe { libc::getauxval(libc::AT_BASE) } == 0;
+    let command = is_started_by_loader
+        .then(|| std::fs::read("/proc/self/cmdline").ok())
+        .flatten()
+        .unwrap_or_default();
+    command
+        .split(|&byte| byte == 0)
+        .skip_while(|word| word != b"--preload")
+        .nth(1)
+        .unwrap_or_default()
+        .to_vec()
+}
+
+/// Children inherit the directory, so that one run is one directory wherever they work.
+pub(crate) fn run_directory(chosen: Option<PathBuf>) -> PathBuf {
+    let seconds = clock::realtime() / 1_000_000_000;
+    let directory =
+        chosen.unwrap_or_else(|| format!("rocprof-{seconds}-{}", std::process::id()).into());
+    let directory = std::path::absolute(&directory).unwrap_or(directory);
+    set(c"ROCPROF_OUTPUT_PATH", directory.as_os_str().as_bytes());
+    directory
+}
+
+/// Every shell and launcher of a job loads us too.
+pub(crate) fn complain_once_per_run(complaints: &[String]) {
+    let mark = format!("{:x}", xxhash_rust::xxh3::xxh3_64(complaints.concat().as_bytes()));
+    if !complaints.is_empty() && get(COMPLAINED) != mark.as_bytes() {
+        complaints.iter().for_each(say);
+        set(COMPLAINED, mark);
+    }
+}
+
+/// ROCm 5.2 finds a tool only through this variable. Being first puts us next to the runtime,
+/// where we see what other tools add to a queue.
+pub(crate) fn offer_to_hsa(library: &Path) {
+    let (entry, tools) = (hsa_tools_entry(library), get(c"HSA_TOOLS_LIB"));
+    if tools.is_empty() {
+        set(c"HSA_TOOLS_LIB", entry);
+    } else if !tools.windows(entry.len()).any(|listed| listed == entry) {
+        set(c"HSA_TOOLS_LIB", [entry, tools].join(&b' '));
+    }
+}
+
+/// The runtime splits the list on spaces outside quotes, and takes a backslash for an escape.
+fn hsa_tools_entry(library: &Path) -> Vec<u8> {
+    let path = library.as_os_str().as_bytes();
+    if !path.iter().any(|byte| b" \"\\".contains(byte)) {
+        return path.to_vec();
+    }
+    let escaped = path
+        .iter()
+        .flat_map(|byte| b"\"\\".contains(byte).then_some(b'\\').into_iter().chain([*byte]));
+    std::iter::once(b'"').chain(escaped).chain([b'"']).collect()
+}

@@ -1,0 +1,68 @@
+//! The end of the process.
+//!
+//! An `on_exit` handler from before `main` runs after every destructor, libomp's among them, so
+//! the trace has the last events. Without us the process would be gone a moment later. Threads
+//! that are still running may now trip over what those destructors freed, so while we write, one
+//! that crashes just stops.
+
+use rocprof_core::os::guarded;
+use rocprof_core::{current_tid, is_tracing};
+use std::ffi::{c_int, c_void};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicI32, AtomicU32};
+
+const CRASHES: [c_int; 5] =
+    [libc::SIGSEGV, libc::SIGBUS, libc::SIGABRT, libc::SIGILL, libc::SIGFPE];
+/// In case a thread that crashed holds a lock that the exit needs. Longer than any export.
+const LAST_RESORT_SECONDS: u32 = 60;
+
+static EXITING_THREAD: AtomicU32 = AtomicU32::new(0);
+static STATUS: AtomicI32 = AtomicI32::new(0);
+
+unsafe extern "C" {
+    fn on_exit(handler: extern "C" fn(c_int, *mut c_void), data: *mut c_void) -> c_int;
+}
+
+pub(crate) fn register() {
+    // SAFETY: the library is never unloaded, so the handler stays.
+    unsafe { on_exit(at_exit, std::ptr::null_mut()) };
+}
+
+extern "C" fn at_exit(status: c_int, _: *mut c_void) {
+    guarded(|| {
+        if is_tracing() {
+            STATUS.store(status, SeqCst);
+            EXITING_THREAD.store(current_tid().0, SeqCst);
+            CRASHES
+                .into_iter()
+                .for_each(|signal| set_handler(signal, on_crash as *const () as usize));
+        }
+        rocprof_core::finish();
+        // It may have been opened after the start, as by a Python extension.
+        rocprof_ompt::warn_about_libgomp();
+        rocprof_tracer::report();
+    });
+}
+
+fn set_handler(signal: c_int, handler: libc::sighandler_t) {
+    // SAFETY: the structure is plain data, and the handler is one for a signal.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        action.sa_sigaction = handler;
+        libc::sigfillset(&mut action.sa_mask);
+        libc::sigaction(signal, &action, std::ptr::null_mut());
+    }
+}
+
+extern "C" fn on_crash(signal: c_int) {
+    // SAFETY: all of these are safe in a signal handler.
+    unsafe {
+        if current_tid().0 == EXITING_THREAD.load(SeqCst) {
+            set_handler(signal, libc::SIG_DFL);
+            libc::raise(signal);
+        } else {
+            libc::sleep(LAST_RESORT_SECONDS);
+            libc::_exit(STATUS.load(SeqCst));
+        }
+    }
+}

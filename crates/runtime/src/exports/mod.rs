@@ -1,0 +1,5 @@
+//! All that the library exports.
+
+mod hsa;
+mod ompt;
+mod roctx;

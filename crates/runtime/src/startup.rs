@@ -1,0 +1,88 @@
+//! Reads the configuration and starts the tracer, once. Until the first event that is all:
+//! no thread, no file and no output.
+
+use crate::config::Config;
+use crate::{environment, exit, log};
+use rocprof_core::os::{self, guarded};
+use rocprof_core::{Setup, Source, current_tid};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+const SOURCES: &[&dyn Source] = &[&rocprof_hsa::Hsa, &rocprof_marker::Marker, &rocprof_ompt::Ompt];
+
+const NOT_STARTED: u32 = 0;
+const STARTED: u32 = u32::MAX;
+/// One of those, or the ID of the thread that is starting us.
+static STATE: AtomicU32 = AtomicU32::new(NOT_STARTED);
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static CONSTRUCTOR: extern "C" fn() = start;
+
+#[inline(always)]
+pub(crate) fn is_started() -> bool {
+    STATE.load(Acquire) == STARTED
+}
+
+#[inline(always)]
+pub(crate) fn ensure_started() {
+    if !is_started() {
+        start();
+    }
+}
+
+#[cold]
+#[inline(never)]
+extern "C" fn start() {
+    let this_thread = current_tid().0;
+    loop {
+        match STATE.compare_exchange(NOT_STARTED, this_thread, Acquire, Acquire) {
+            Ok(_) => break,
+            // The program's own allocator may call ROCTx from inside our start.
+            Err(starter) if starter == STARTED || starter == this_thread => return,
+            Err(_) => std::thread::yield_now(),
+        }
+    }
+    guarded(start_tracer);
+    STATE.store(STARTED, Release);
+}
+
+fn start_tracer() -> Option<()> {
+    std::panic::set_hook(Box::new(|panic| {
+        os::say(format_args!("tracing stops, after a fault of ours: {panic}"))
+    }));
+    let library = environment::library_path()?;
+    if environment::is_privileged() || !environment::asks_for_tracer(&library) {
+        return None;
+    }
+    os::remember_stderr();
+    let (config, complaints) = Config::read(|name| std::env::var_os(name));
+    environment::complain_once_per_run(&complaints);
+    if config.ops.is_empty() {
+        return None;
+    }
+    log::start(config.log_level);
+
+    let (ring_bytes, when_full) = (config.ring_bytes, config.when_full);
+    rocprof_core::install(Setup {
+        ring_bytes,
+        when_full,
+        sources: SOURCES,
+        open_store: rocprof_tracer::open_store,
+    });
+    let settings = rocprof_tracer::Settings {
+        kinds: config.kinds,
+        directory: environment::run_directory(config.directory),
+        max_bytes: config.max_bytes,
+        export: config.export,
+        prints_summary: config.log_level.is_some(),
+        library: library.clone(),
+    };
+    rocprof_tracer::start(settings, config.ops);
+    if rocprof_hsa::is_wanted() {
+        environment::offer_to_hsa(&library);
+    }
+    rocprof_ompt::warn_about_libgomp();
+    exit::register();
+    Some(())
+}

@@ -1,0 +1,19 @@
+//! The stored trace. `docs/trace-format.md` describes every byte.
+//!
+//! Each process has a trace file of checksummed chunks and, until it exits in order, a live file
+//! that holds its rings. A chunk names the ring position that it reaches, and a ring reuses words
+//! only after they are written. So a reader that joins the two has every record, once, however
+//! the process ended.
+
+mod catalog;
+mod codec;
+mod format;
+mod read;
+mod texts;
+mod write;
+
+pub use catalog::Catalog;
+pub use format::{Metadata, TRACE_EXTENSION, VERSION};
+pub use read::{Error, Event, Outcome, Process, Trace};
+pub use texts::Texts;
+pub use write::{LiveFile, Stem, TraceWriter};

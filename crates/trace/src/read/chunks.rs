@@ -1,0 +1,123 @@
+//! Walks a trace file's header and chunks, stepping over damage.
+
+use super::Error;
+use crate::format::{
+    ChunkHeader, Metadata, PREAMBLE_BYTES, TRACE_MAGIC, VERSION, checksum, to_words,
+};
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+const SEARCH_BYTES: u64 = 1 << 16;
+
+pub(super) struct Chunks {
+    file: File,
+    offset: u64,
+    /// The file may still be growing, so every pass stops at the same place.
+    end: u64,
+    buffer: Vec<u8>,
+    /// Some bytes belonged to no chunk, or failed their checksum.
+    pub(super) saw_damage: bool,
+}
+
+pub(super) struct Chunk {
+    pub(super) header: ChunkHeader,
+    offset: u64,
+    /// False if the file ends inside it.
+    pub(super) is_whole: bool,
+}
+
+/// Returns the metadata, and where the first chunk is.
+pub(super) fn read_metadata(path: &Path) -> Result<(Metadata, u64), Error> {
+    if !path.metadata().map_err(Error::io(path))?.is_file() {
+        return Err(Error::NotATrace(path.to_owned()));
+    }
+    let file = File::open(path).map_err(Error::io(path))?;
+    let read = |length: usize| {
+        let mut bytes = Vec::new();
+        (&file).take(length as u64).read_to_end(&mut bytes).map(|_| bytes).map_err(Error::io(path))
+    };
+    let damaged = || Error::DamagedHeader(path.to_owned());
+
+    let preamble = read(PREAMBLE_BYTES)?;
+    if !TRACE_MAGIC.starts_with(&preamble[..preamble.len().min(TRACE_MAGIC.len())]) {
+        return Err(Error::NotATrace(path.to_owned()));
+    }
+    let words: Vec<u64> = to_words(&preamble).collect();
+    let &[_, sizes, sum] = &words[..] else { return Err(damaged()) };
+    let version = sizes as u32;
+    if version > VERSION {
+        return Err(Error::TooNew { path: path.to_owned(), version });
+    }
+    let json = Some(read((sizes >> 32) as usize)?)
+        .filter(|json| checksum(json) == sum)
+        .ok_or_else(damaged)?;
+    let metadata = serde_json::from_slice(&json).map_err(|_| damaged())?;
+    Ok((metadata, (PREAMBLE_BYTES + json.len()) as u64))
+}
+
+impl Chunks {
+    pub(super) fn open(path: &Path, extent: std::ops::Range<u64>) -> io::Result<Self> {
+        let file = File::open(path)?;
+        Ok(Self {
+            file,
+            offset: extent.start,
+            end: extent.end,
+            buffer: Vec::new(),
+            saw_damage: false,
+        })
+    }
+
+    pub(super) fn next(&mut self) -> io::Result<Option<Chunk>> {
+        while self.offset + ChunkHeader::BYTES as u64 <= self.end {
+            let mut bytes = [0; ChunkHeader::BYTES];
+            self.file.read_exact_at(&mut bytes, self.offset)?;
+            if let Some(header) = ChunkHeader::decode(&bytes) {
+                let offset = self.offset;
+                self.offset += header.length();
+                return Ok(Some(Chunk { header, offset, is_whole: self.offset <= self.end }));
+            }
+            self.saw_damage = true;
+            self.skip_to_next_magic()?;
+        }
+        Ok(None)
+    }
+
+    fn skip_to_next_magic(&mut self) -> io::Result<()> {
+        let start = self.offset + 1;
+        let window = self.read(start, SEARCH_BYTES.min(self.end - start))?;
+        let straddling = window.len() - (ChunkHeader::MAGIC.len() - 1);
+        self.offset =
+            start + memchr::memmem::find(window, &ChunkHeader::MAGIC).unwrap_or(straddling) as u64;
+        Ok(())
+    }
+
+    fn read(&mut self, offset: u64, length: u64) -> io::Result<&[u8]> {
+        self.buffer.resize(length as usize, 0);
+        self.file.read_exact_at(&mut self.buffer, offset)?;
+        Ok(&self.buffer)
+    }
+
+    /// Empty if the section is damaged or missing.
+    fn section(&mut self, chunk: &Chunk, skip: u32, length: u32, sum: u64) -> io::Result<&[u8]> {
+        if !chunk.is_whole {
+            return Ok(&[]);
+        }
+        let offset = chunk.offset + ChunkHeader::BYTES as u64 + u64::from(skip);
+        if checksum(self.read(offset, length.into())?) != sum {
+            self.saw_damage = true;
+            self.buffer.clear();
+        }
+        Ok(&self.buffer)
+    }
+
+    pub(super) fn events(&mut self, chunk: &Chunk) -> io::Result<&[u8]> {
+        self.section(chunk, 0, chunk.header.event_bytes, chunk.header.event_checksum)
+    }
+
+    pub(super) fn definitions(&mut self, chunk: &Chunk) -> io::Result<&[u8]> {
+        let header = &chunk.header;
+        self.section(chunk, header.event_bytes, header.definition_bytes, header.definition_checksum)
+    }
+}

@@ -1,0 +1,61 @@
+//! The built-in client. It has a context like any other, but stores its records straight from the
+//! rings, which it keeps in a live file so that they outlast the process.
+
+mod identity;
+mod mappings;
+mod memory;
+mod recorder;
+mod report;
+
+pub use report::{Export, report};
+
+use rocprof_core::{Context, Store};
+use rocprof_record::{Kind, Op, Tid};
+use std::path::PathBuf;
+use std::sync::OnceLock;
+
+pub struct Settings {
+    pub kinds: Vec<Kind>,
+    /// Absolute: the program may change directory.
+    pub directory: PathBuf,
+    pub max_bytes: u64,
+    pub export: Export,
+    pub prints_summary: bool,
+    /// Where this library is, to find the command beside it.
+    pub library: PathBuf,
+}
+
+struct Tracer {
+    context: Context,
+    settings: Settings,
+}
+
+static TRACER: OnceLock<Tracer> = OnceLock::new();
+
+/// Makes no thread and no file: those wait for the first event.
+pub fn start(settings: Settings, ops: impl IntoIterator<Item = Op>) {
+    let Some(context) = Context::create() else { return };
+    if TRACER.set(Tracer { context, settings }).is_ok() {
+        context.select(ops);
+        context.start();
+    }
+}
+
+pub fn is_started() -> bool {
+    TRACER.get().is_some()
+}
+
+/// For [`rocprof_core::Setup`].
+pub fn open_store() -> Option<Store> {
+    TRACER.get().map(recorder::open)
+}
+
+/// Of one thread, or of all.
+pub fn set_paused(thread: Option<Tid>, paused: bool) {
+    let Some(tracer) = TRACER.get() else { return };
+    match thread {
+        Some(tid) => tracer.context.mute(tid, paused),
+        None if paused => tracer.context.stop(),
+        None => tracer.context.start(),
+    }
+}

@@ -1,0 +1,217 @@
+//! The sink: writes the trace, and keeps the totals for the summary.
+
+use crate::memory::{LiveMemory, or_warn};
+use crate::report::{self, Closed};
+use crate::{Tracer, identity, mappings};
+use rocprof_core::os::say;
+use rocprof_core::{RingId, Sink, Store, clock};
+use rocprof_record::definition::{Clocks, End};
+use rocprof_record::{Definition, FieldType, LossCounters, Losses, Record, Records};
+use rocprof_summary::{Part, Summary, Totals};
+use rocprof_trace::{Catalog, LiveFile, Metadata, Stem, Texts, TraceWriter};
+use std::path::PathBuf;
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::AcqRel;
+
+// These bound the summary's memory. The trace itself has every name.
+const MAX_SITES: usize = 8192;
+const MAX_MESSAGE_BYTES: usize = 1 << 20;
+const MAX_ANCHORS: usize = 64;
+
+const SUMMARY_ROWS: usize = 5;
+/// Short enough that the kernel's steering of its clock does not show between two anchors.
+const LONGEST_ANCHOR_GAP_NANOS: u64 = 100_000_000;
+
+/// The name of the last trace file that was opened. A forked child finds its parent's.
+static LAST_FILE: AtomicPtr<String> = AtomicPtr::new(std::ptr::null_mut());
+
+struct Recorder {
+    tracer: &'static Tracer,
+    path: Option<PathBuf>,
+    metadata: Metadata,
+    writer: TraceWriter,
+    live: Option<&'static LiveMemory>,
+    losses: &'static LossCounters,
+    stored_losses: Losses,
+    has_news: bool,
+    catalog: Catalog,
+    texts: Texts,
+    totals: Totals,
+}
+
+fn read_clocks() -> Clocks {
+    let anchor = clock::anchor();
+    Clocks { ticks: anchor.ticks, boottime: anchor.nanos, realtime: clock::realtime() }
+}
+
+fn words_of(definitions: impl IntoIterator<Item = Definition>) -> Vec<u64> {
+    let mut words = Vec::new();
+    definitions.into_iter().for_each(|definition| definition.append_to(&mut words));
+    words
+}
+
+pub(crate) fn open(tracer: &'static Tracer) -> Store {
+    // With a second reading below, even a process that dies at once has a rate for its ticks.
+    let first_clocks = read_clocks();
+    let mut metadata = identity::metadata(tracer);
+    let directory = &tracer.settings.directory;
+    let stem = Stem::claim(directory, &metadata.program, &metadata.host, metadata.pid)
+        .inspect_err(|error| {
+            say(format_args!(
+                "cannot write a trace in {} (ROCPROF_OUTPUT_PATH): {error}",
+                directory.display()
+            ))
+        })
+        .ok();
+    let path = stem.as_ref().map(Stem::path);
+    let mut live = None;
+    if let Some(path) = &path {
+        tracing::info!("writing {}", path.display());
+        live = or_warn(LiveFile::create(path, metadata.nonce))
+            .map(|file| &*Box::leak(Box::new(LiveMemory(file))));
+        metadata.live_file = live.map(|live| live.0.name_from(path));
+        let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        // SAFETY: the pointer is null, or from a box that is never freed.
+        metadata.forked_from =
+            unsafe { LAST_FILE.swap(Box::into_raw(Box::new(name)), AcqRel).as_ref() }.cloned();
+    }
+    let losses = live.map_or_else(|| &*Box::leak(Box::default()), |live| live.0.losses());
+    tracer.context.count_losses_in(losses);
+
+    let mut recorder = Box::new(Recorder {
+        tracer,
+        writer: TraceWriter::new(stem, &metadata, tracer.settings.max_bytes, losses),
+        path,
+        metadata,
+        live,
+        losses,
+        stored_losses: Losses::default(),
+        has_news: false,
+        catalog: Catalog::default(),
+        texts: Texts::with_message_limit(MAX_MESSAGE_BYTES),
+        totals: Totals::new(MAX_SITES),
+    });
+    recorder.define(&words_of([first_clocks.into(), read_clocks().into()]));
+    recorder.write();
+    Store { memory: live.map(|live| live as _), sink: recorder }
+}
+
+impl Recorder {
+    fn define(&mut self, words: &[u64]) {
+        self.writer.add_own(words);
+        self.learn(words);
+    }
+
+    fn learn(&mut self, definitions: &[u64]) {
+        Records(definitions).for_each(|record| self.catalog.add(&record, &mut self.texts));
+        self.catalog.timeline.thin(MAX_ANCHORS);
+    }
+
+    /// Returns false if the file lacks something.
+    fn write(&mut self) -> bool {
+        let had_failed = self.writer.refusal() == Some(rocprof_record::Loss::WriteFailed);
+        let result = self.writer.commit();
+        if let (Err(error), Some(path), false) = (&result, &self.path, had_failed) {
+            say(format_args!(
+                "cannot write {}: {error}; the rest is dropped and counted",
+                path.display()
+            ));
+        }
+        result.is_ok()
+    }
+
+    /// Anchors come at doubling intervals, so a tick is never far outside them.
+    fn is_anchor_due(&self) -> bool {
+        let (Some(first), Some(last)) =
+            (self.catalog.timeline.first(), self.catalog.timeline.last())
+        else {
+            return true;
+        };
+        let trusted = (last.nanos.0 - first.nanos.0).min(LONGEST_ANCHOR_GAP_NANOS);
+        clock::boottime().0.saturating_sub(last.nanos.0) > trusted
+    }
+
+    #[cold]
+    fn map_code_of(&mut self, record: &Record) {
+        let site = self.metadata.operations.get(record.op()).and_then(|operation| operation.site());
+        let address =
+            site.filter(|site| site.r#type == FieldType::Code).map_or(0, |site| site.value(record));
+        if address != 0 && self.catalog.mapping(address).is_none() {
+            self.define(&mappings::describe(|mapping| {
+                self.catalog.mapping(mapping.start) != Some(mapping)
+            }));
+        }
+    }
+
+    fn current_losses(&self) -> Losses {
+        // Another thread may have counted some just as the counters moved.
+        self.tracer.context.count_losses_in(self.losses);
+        self.losses.load()
+    }
+
+    /// Returns how many were stored.
+    fn store_open(&mut self, open: &[u64]) -> u64 {
+        let mut words = Vec::new();
+        let ours = Records(open)
+            .filter(|record| record.header().contexts().intersects(self.tracer.context.as_set()));
+        let count = ours.inspect(|record| record.append_to(&mut words)).count() as u64;
+        if self.writer.add_own(&words) && self.write() {
+            Records(&words)
+                .for_each(|record| _ = self.totals.add(&record, &self.metadata.operations));
+            return count;
+        }
+        self.writer.refusal().inspect(|&loss| self.losses.add(loss, count));
+        0
+    }
+}
+
+impl Sink for Recorder {
+    fn accept(&mut self, ring: RingId, words: &[u64], end: u64) -> bool {
+        self.has_news = true;
+        let is_stored = self.writer.add_ring(ring.0, words, end);
+        let context = self.tracer.context.as_set();
+        for record in Records(words) {
+            if !record.op().is_event() {
+                self.catalog.add(&record, &mut self.texts);
+            } else if is_stored
+                && record.header().contexts().intersects(context)
+                && self.totals.add(&record, &self.metadata.operations)
+            {
+                self.map_code_of(&record);
+            }
+        }
+        self.writer.is_commit_due()
+    }
+
+    fn commit(&mut self) {
+        if std::mem::take(&mut self.has_news) && self.is_anchor_due() {
+            let losses = self.current_losses();
+            let changed = (std::mem::replace(&mut self.stored_losses, losses) != losses)
+                .then_some(Definition::Losses(losses));
+            self.define(&words_of([read_clocks().into()].into_iter().chain(changed)));
+        }
+        self.write();
+    }
+
+    fn close(mut self: Box<Self>, open: &[u64]) {
+        let records = self.store_open(open) + self.writer.events_written();
+        let (clocks, losses) = (read_clocks(), self.current_losses());
+        let closing = words_of([
+            clocks.into(),
+            Definition::Losses(losses),
+            End { ticks: clocks.ticks }.into(),
+        ]);
+        self.writer.add_closing(&closing);
+        self.learn(&closing);
+        // Otherwise only the live file knows what was lost.
+        if let (true, Some(live)) = (self.write(), self.live) {
+            live.0.remove();
+        }
+
+        let mut summary = Summary::new(SUMMARY_ROWS);
+        let (metadata, catalog, texts, totals) =
+            (&self.metadata, &self.catalog, &self.texts, &self.totals);
+        summary.add(Part { metadata, catalog, texts, totals, records, losses });
+        report::keep(Closed { summary, records, rank: self.metadata.rank, path: self.path.take() });
+    }
+}
