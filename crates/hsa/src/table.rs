@@ -134,7 +134,9 @@ impl Patch {
     }
 
     pub(crate) fn wrap(&mut self) {
-        if !std::mem::replace(&mut self.is_wrapped, true) {
+        // A table can reach us more than once.
+        let is_in_place = self.slot.load(Acquire) == wrapper_of(self.function);
+        if !std::mem::replace(&mut self.is_wrapped, true) && !is_in_place {
             WRAPPED[self.function as usize].store(self.slot.load(Acquire), Release);
             self.slot.store(wrapper_of(self.function), Release);
         }

@@ -38,7 +38,8 @@ type Teams = Vec<Option<Box<Team>>>;
 struct Local {
     teams: Cell<Option<NonNull<Teams>>>,
     region_end: Cell<Option<&'static RegionEnd>>,
-    task_began: Cell<Ticks>,
+    /// When an implicit task last began here, or a late end was last reported.
+    latest: Cell<Ticks>,
     /// libomp announces the thread that forked again, inside `fork`. Recording that would give
     /// every child a thread and a trace, even one that only calls `exec`.
     has_forked: Cell<bool>,
@@ -169,7 +170,10 @@ pub(crate) fn code_of(region: Option<&Data>) -> Option<Code> {
 pub(crate) fn bounded_now() -> Ticks {
     let local = region_state();
     let end = local.region_end.get().map(|end| Ticks(end.0.load(Relaxed)));
-    end.filter(|&end| end > local.task_began.get()).unwrap_or_else(clock::now)
+    // A worker may also report early, so an end that is behind its last report is of no use.
+    let end = end.filter(|&end| end >= local.latest.get()).unwrap_or_else(clock::now);
+    local.latest.set(end);
+    end
 }
 
 pub(crate) extern "C" fn implicit_task(
@@ -205,7 +209,7 @@ extern "C" fn begin_initial_task() {
 extern "C" fn begin_task(team: &Team, team_size: c_uint, index: c_uint) {
     Thread::with(interest(Op::OMP_IMPLICIT_TASK), |thread, contexts| {
         let now = clock::now();
-        region_state().task_began.set(now);
+        region_state().latest.set(now);
         let mut lineage = thread.lineage();
         lineage.ancestor = team.id;
         let place = u64::from(index) | u64::from(team_size) << 32;

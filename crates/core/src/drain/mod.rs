@@ -35,7 +35,7 @@ pub(crate) struct Drain {
     bell: Bell,
     app_threads: AtomicUsize,
     is_running: AtomicBool,
-    is_closed: AtomicBool,
+    is_closing: AtomicBool,
 }
 
 impl Drain {
@@ -45,13 +45,13 @@ impl Drain {
             bell: Bell::default(),
             app_threads: AtomicUsize::new(0),
             is_running: AtomicBool::new(false),
-            is_closed: AtomicBool::new(false),
+            is_closing: AtomicBool::new(false),
         }
     }
 
     pub(crate) fn thread_attached(&self, process: &'static Process) {
         self.app_threads.fetch_add(1, SeqCst);
-        if self.is_closed.load(SeqCst) || self.is_running.swap(true, SeqCst) {
+        if self.is_closing.load(SeqCst) || self.is_running.swap(true, SeqCst) {
             return;
         }
         let work = move || {
@@ -81,7 +81,7 @@ impl Drain {
     }
 
     pub(crate) fn can_be_awaited(&self) -> bool {
-        self.is_running.load(Relaxed) && !self.is_closed.load(Relaxed)
+        self.is_running.load(Relaxed)
     }
 
     /// Whether the drain thread is to leave. A thread that attaches meanwhile either stops it
@@ -111,7 +111,7 @@ impl Drain {
 fn run(process: &'static Process) {
     let drain = &process.drain;
     let mut pace = Pace::new(Instant::now());
-    while !drain.is_closed.load(SeqCst) {
+    while !drain.is_closing.load(SeqCst) {
         let began = Instant::now();
         let found = lock(&drain.sweeper).sweep(process);
         let nap = pace.next_nap(began, Instant::now(), found.load);
@@ -175,12 +175,14 @@ pub fn flush() {
 pub(crate) fn close(process: &'static Process) {
     let drain = &process.drain;
     // The drain thread would otherwise keep taking the lock.
-    drain.is_closed.store(true, SeqCst);
+    drain.is_closing.store(true, SeqCst);
     drain.bell.ring();
     os::without_signals(|| match drain.sweeper_within(CLOSE_PATIENCE) {
         Some(mut sweeper) => sweeper.close(process),
         None => say("the trace could not be closed; `rocprof-rs summary` reads what there is"),
     });
+    // Only now, so that a thread that was waiting for room has got it.
+    drain.is_running.store(false, SeqCst);
     client::close_buffers();
 }
 

@@ -1,0 +1,249 @@
+#!/usr/bin/env python3
+"""Measures what tracing costs: each workload runs bare, under a floor and under rocprof-rs.
+
+The runs are interleaved, and each figure is a median. docs/performance.md explains them.
+"""
+
+import argparse
+import json
+import os
+import re
+import shutil
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILT = ROOT / "target/tests"
+LIBRARY = str(BUILT / "prefix/lib/librocprof_rs.so")
+ROCM = "6"
+
+Environment = dict[str, str]
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    command: str
+    iterations: int
+    floor: Environment
+    kinds: str = ""
+    needs_gpu: bool = False
+
+    def words(self, iterations: int, threads: int) -> list[str]:
+        program, *arguments = self.command.split()
+        return [str(BUILT / program), *arguments, str(iterations), str(threads)]
+
+
+@dataclass(frozen=True)
+class Result:
+    figures: dict[str, float]
+    stderr: str
+    seconds: float
+    trace_bytes: int
+
+    def records(self) -> int:
+        found = re.search(r": ([\d,]+) records?, 0 dropped", self.stderr)
+        if not found:
+            raise SystemExit(f"records were dropped, or there is no summary:\n{self.stderr}")
+        return int(found[1].replace(",", ""))
+
+
+OMPT_FLOOR = {"OMP_TOOL_LIBRARIES": str(BUILT / "libfloor_ompt.so")}
+HSA_FLOOR = {"HSA_TOOLS_LIB": str(BUILT / "libfloor_hsa.so")}
+PASS_THROUGH = {"HSA_TOOLS_LIB": str(BUILT / "libpass_through.so")}
+RANGE = Workload("ROCTx range", "roctx_loop", 10**7, {"LD_PRELOAD": str(BUILT / "libfloor_roctx.so")})
+EVENTS = [
+    RANGE,
+    Workload("HSA call", "hsa_api_loop", 10**7, HSA_FLOOR, kinds="hsa", needs_gpu=True),
+    Workload("OpenMP region", "omp_events parallel", 10**6, OMPT_FLOOR),
+    Workload("OpenMP task", "omp_events task", 3 * 10**6, OMPT_FLOOR),
+    Workload("OpenMP lock", "omp_events lock", 3 * 10**6, OMPT_FLOOR),
+]
+LAUNCHES = [
+    Workload("launch", "hsa_dispatch_loop plain", 10**6, PASS_THROUGH, needs_gpu=True),
+    Workload("launch with a signal", "hsa_dispatch_loop signal", 10**6, PASS_THROUGH, needs_gpu=True),
+]
+
+
+def traced(workload: Workload, **extra: str) -> Environment:
+    return {"LD_PRELOAD": LIBRARY, "ROCPROF_TRACE": workload.kinds, **extra}
+
+
+def run(words: list[str], environment: Environment, needs_gpu: bool = False, where: str | None = None) -> Result:
+    """Exporting comes after all that is measured, so it is left out."""
+    directory = Path(tempfile.mkdtemp(dir=where))
+    environment = environment | {
+        "ROCPROF_OUTPUT_PATH": str(directory),
+        "ROCPROF_OUTPUT_FORMAT": "none",
+        "SIMGPU_KERNEL_NS": "1",
+        "SIMGPU_WORKGROUP_NS": "0",
+    }
+    launcher = [str(ROOT / "tests/simgpu/run"), ROCM] if needs_gpu else ["env"]
+    settings = [f"{name}={value}" for name, value in environment.items()]
+    try:
+        start = time.perf_counter()
+        done = subprocess.run([*launcher, *settings, *words], capture_output=True, text=True, timeout=600)
+        seconds = time.perf_counter() - start
+        trace_bytes = sum(file.stat().st_size for file in directory.iterdir())
+    finally:
+        shutil.rmtree(directory)
+    if done.returncode != 0:
+        raise SystemExit(f"{' '.join(words)}: status {done.returncode}\n{done.stderr}")
+    figures = json.loads(done.stdout) if done.stdout.startswith("{") else {}
+    return Result(figures, done.stderr, seconds, trace_bytes)
+
+
+def medians(runs: int, cases: dict[str, Callable[[], Result]]) -> dict[str, dict[str, float]]:
+    """Interleaves the cases, so that noise hits all alike."""
+    rounds = [{name: case() for name, case in cases.items()} for _ in range(runs)]
+    return {
+        name: {
+            figure: statistics.median(results[name].figures[figure] for results in rounds)
+            for figure in ("cpu_ns", "wall_ns")
+        }
+        for name in cases
+    }
+
+
+def instructions(workload: Workload, environment: Environment) -> float:
+    """Of the first thread, per iteration. The difference of two lengths cancels the start."""
+
+    def count(iterations: int) -> int:
+        with tempfile.TemporaryDirectory() as directory:
+            callgrind = ["valgrind", "--tool=callgrind", "--separate-threads=yes", "--fair-sched=yes"]
+            callgrind += [f"--callgrind-out-file={directory}/out"]
+            callgrind += ["--collect-atstart=no"] if workload in LAUNCHES else []
+            run([*callgrind, *workload.words(iterations, 1)], environment, workload.needs_gpu)
+            profile = Path(directory, "out-01").read_text()
+        return int(re.findall(r"^totals: (\d+)", profile, re.MULTILINE)[0])
+
+    return (count(40_000) - count(20_000)) / 20_000
+
+
+def table(title: str, columns: list[str], rows: list[list[str]]) -> None:
+    print(f"\n### {title}\n")
+    for cells in [columns, ["---"] + ["--:"] * (len(columns) - 1), *rows]:
+        print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def compare(workload: Workload, runs: int, threads: int = 1) -> dict[str, dict[str, float]]:
+    def case(environment: Environment) -> Callable[[], Result]:
+        words = workload.words(workload.iterations, threads)
+        return lambda: run(words, environment, workload.needs_gpu)
+
+    modes = {"bare": {}, "floor": workload.floor, "traced": traced(workload)}
+    return medians(runs, {mode: case(environment) for mode, environment in modes.items()})
+
+
+def cost(times: dict[str, dict[str, float]], mode: str) -> float:
+    return times[mode]["cpu_ns"] - times["bare"]["cpu_ns"]
+
+
+def events(runs: int) -> None:
+    rows = []
+    for workload in EVENTS:
+        one, two = compare(workload, runs), compare(workload, runs, threads=2)
+        row = [workload.name, f"{one['bare']['cpu_ns']:.1f}", f"{cost(one, 'floor'):.1f}"]
+        row += [f"{cost(one, 'traced'):.1f}", f"{cost(one, 'traced') / cost(one, 'floor'):.2f}"]
+        row += [f"{one['traced']['wall_ns'] - one['bare']['wall_ns']:.1f}"]
+        row += [f"{cost(two, mode) / cost(one, mode):.2f}" for mode in ("traced", "floor")]
+        rows.append(row)
+    columns = ["iteration", "bare", "floor adds", "we add", "ratio", "we add, wall"]
+    table("CPU ns per iteration", [*columns, "2 threads / 1", "the floor's 2 / 1"], rows)
+
+
+def launches(runs: int) -> None:
+    rows = []
+    for workload in LAUNCHES:
+        times = compare(workload, runs)
+        cpu = [times[mode]["cpu_ns"] for mode in ("bare", "floor", "traced")]
+        row = [workload.name, *(f"{ns:.0f}" for ns in cpu), f"{cpu[2] / cpu[1]:.2f}"]
+        rows.append([*row, f"{times['traced']['wall_ns']:.0f}"])
+    table("CPU ns per launch", ["", "bare", "pass-through", "traced", "ratio", "traced, wall"], rows)
+
+
+def instruction_counts(_runs: int) -> None:
+    rows = []
+    for workload in EVENTS + LAUNCHES:
+        modes = [workload.floor, traced(workload), traced(workload, BENCH_PAUSED="1")]
+        modes.append(traced(workload, ROCPROF_TRACE="memory"))
+        bare = instructions(workload, {})
+        floor, recorded, stopped, unselected = (instructions(workload, mode) - bare for mode in modes)
+        few, more = (run(workload.words(n, 1), traced(workload), workload.needs_gpu) for n in (10**4, 2 * 10**4))
+        records = round((more.records() - few.records()) / 10**4)
+        figures = [bare, floor, recorded, records, recorded / records, stopped, unselected]
+        rows.append([workload.name, *(f"{round(figure)}" for figure in figures)])
+    columns = ["iteration", "bare", "floor adds", "we add", "records", "per record"]
+    table("Instructions per iteration", [*columns, "context stopped", "not selected"], rows)
+
+
+def drain(runs: int) -> None:
+    words = [str(BUILT / "drain_rate"), str(3 * 10**7)]
+    results = [run(words, {"LD_PRELOAD": LIBRARY}, where="/dev/shm") for _ in range(runs)]
+    rate = statistics.median(1e3 / result.figures["cpu_ns"] for result in results)
+    size = results[0].trace_bytes / results[0].records()
+    columns = ["", "million records per CPU second", "bytes per record"]
+    table("The drain", columns, [["to tmpfs", f"{rate:.0f}", f"{size:.1f}"]])
+
+
+def memory(_runs: int) -> None:
+    rows = []
+    for count in (10**7, 10**8):
+        bare, ours = (run(RANGE.words(count, 1), mode).figures["rss_kib"] for mode in ({}, traced(RANGE)))
+        rows.append([f"{count:,}", f"{(ours - bare) / 1024:.1f}"])
+    table("Peak RSS", ["ranges", "MiB added"], rows)
+
+
+def start_up(runs: int) -> None:
+    def seconds(environment: Environment) -> float:
+        start = time.perf_counter()
+        os.waitpid(os.posix_spawn("/bin/true", ["true"], environment), 0)
+        return time.perf_counter() - start
+
+    pairs = [(seconds({}), seconds({"LD_PRELOAD": LIBRARY})) for _ in range(100 * runs)]
+    bare, ours = (statistics.median(times) * 1e3 for times in zip(*pairs, strict=True))
+    table("Start-up", ["", "bare, ms", "ms added"], [["/bin/true", f"{bare:.2f}", f"{ours - bare:.2f}"]])
+
+
+def whole_program(command: list[str], runs: int) -> None:
+    modes = {"bare": {}, "floor": OMPT_FLOOR, "traced": {"LD_PRELOAD": LIBRARY}}
+    rounds = [[run(command, mode).seconds for mode in modes.values()] for _ in range(runs)]
+    rows = []
+    for index, mode in enumerate(modes):
+        seconds = statistics.median(times[index] for times in rounds)
+        ratio = statistics.median(times[index] / times[0] for times in rounds)
+        rows.append([mode, f"{seconds:.2f}", f"{ratio:.3f}"])
+    table(Path(command[0]).name, ["", "wall s", "ratio"], rows)
+
+
+PARTS = {
+    "events": events,
+    "launches": launches,
+    "instructions": instruction_counts,
+    "drain": drain,
+    "memory": memory,
+    "start-up": start_up,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=PARTS, action="append", help="run just this part")
+    parser.add_argument("--runs", type=int, default=9)
+    parser.add_argument("program", nargs="*", help="after --: time this OpenMP program instead")
+    arguments = parser.parse_args()
+    subprocess.run([ROOT / "scripts/build-tests"], check=True)
+    if arguments.program:
+        whole_program(arguments.program, arguments.runs)
+        return
+    for part in arguments.only or PARTS:
+        PARTS[part](arguments.runs)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,66 @@
+# Builds the simulated driver, the test programs and the workloads. `scripts/build-tests` runs it.
+ifeq ($(and $(OUT),$(PREFIX),$(ROCM6),$(ROCM7)),)
+$(error run scripts/build-tests instead)
+endif
+
+LLVM = /usr/lib/llvm-19
+CC = $(LLVM)/bin/clang
+CFLAGS = -std=gnu2x -D_GNU_SOURCE -O2 -g -Wall -Wextra -Werror -pthread -I$(PREFIX)/include
+# A library is needed only by the programs that call it.
+LDFLAGS = -L$(PREFIX)/lib -L$(OUT) -Wl,-rpath,$(PREFIX)/lib,-rpath,$(OUT) -Wl,--as-needed
+LDLIBS = -lrocprofiler-sdk-roctx -lhsa-runtime64
+
+hip_5 = /usr/lib/x86_64-linux-gnu
+hip_6 = $(ROCM6)/lib
+hip_7 = $(ROCM7)/usr/lib/x86_64-linux-gnu
+
+SOURCES = $(wildcard programs/*.c workloads/*.c workloads/hostile/*.c)
+HEADERS = $(wildcard programs/*.h workloads/*.h workloads/hostile/*.h)
+vpath %.c $(sort $(dir $(SOURCES)))
+NAMES = $(basename $(notdir $(SOURCES)))
+TARGETS = $(filter-out lib%,$(NAMES)) $(addsuffix .so,$(filter lib%,$(NAMES))) libsimgpu.so \
+	kernels.hsaco hip_saxpy_5 hip_saxpy_6 hip_saxpy_7 omp_single_libgomp omp_single_gcc_on_libomp
+
+.PHONY: all
+all: $(addprefix $(OUT)/,$(TARGETS))
+
+$(OUT)/%: %.c $(HEADERS)
+	$(CC) $(CFLAGS) $(if $(filter omp_%,$*),-fopenmp -fopenmp-version=51) $< -o $@ $(LDFLAGS) $(LDLIBS)
+
+$(OUT)/%.so: %.c $(HEADERS)
+	$(CC) $(CFLAGS) -shared -fPIC $< -o $@ $(LDFLAGS) $(LDLIBS)
+
+# <linux/kfd_ioctl.h> includes <drm/drm.h>, which Debian ships as <libdrm/drm.h>.
+$(OUT)/libsimgpu.so: $(wildcard simgpu/src/*)
+	mkdir -p $(OUT)/include && ln -sfn /usr/include/libdrm $(OUT)/include/drm
+	gcc $(CFLAGS) -isystem $(OUT)/include -isystem $(OUT)/include/drm \
+		-shared -fPIC -fvisibility=hidden -o $@ $(filter %.c,$^)
+
+# Code object version 4, for the sake of ROCm 5.2.
+$(OUT)/kernels.hsaco: programs/kernels.cl
+	$(CC) -O2 -Wall -Wextra -Werror -target amdgcn-amd-amdhsa -mcpu=gfx90a -mcode-object-version=4 \
+		-nogpulib -o $@ $<
+
+# Compiled once, by Debian's hipcc, and linked against each HIP runtime.
+$(OUT)/hip_saxpy.o: programs/hip_saxpy.hip
+	hipcc -O2 -Wall -Wextra -Werror -Wno-unused-command-line-argument --offload-arch=gfx90a -c -o $@ $<
+
+$(OUT)/hip_saxpy_%: $(OUT)/hip_saxpy.o
+	$(CXX) -o $@ $< $(hip_$*)/libamdhip64.so -Wl,--allow-shlib-undefined
+
+$(OUT)/omp_target: programs/omp_target.c
+	$(CC) -O2 -Wall -Wextra -Werror -fopenmp --offload-arch=gfx90a -nogpulib -o $@ $< \
+		-L$(LLVM)/lib -Wl,-rpath,$(LLVM)/lib -lomptarget.devicertl
+
+$(OUT)/omp_single_libgomp: programs/omp_single.c
+	gcc $(CFLAGS) -fopenmp $< -o $@
+
+$(OUT)/omp_single_gcc_on_libomp: programs/omp_single.c
+	gcc $(CFLAGS) -fopenmp -c $< -o $@.o && gcc $@.o -o $@ $(LLVM)/lib/libomp.so
+
+$(OUT)/roctx_lifetime: $(OUT)/libroctx_lifetime.so
+$(OUT)/roctx_lifetime: private LDLIBS += -lroctx_lifetime
+
+# The benchmark's baseline is a ROCTx that does nothing, not ours with tracing off.
+$(OUT)/roctx_loop: $(OUT)/libbare_roctx.so
+$(OUT)/roctx_loop: private LDLIBS = -lbare_roctx

@@ -1,0 +1,92 @@
+//! The `rocprof-rs` command, on stored, damaged and foreign files.
+
+use crate::harness::*;
+use std::path::Path;
+
+fn error_of(trace: &Path) -> String {
+    let (status, stdout, stderr) = tool(&[&"summary", &trace]);
+    assert_eq!((status.code(), &*stdout), (Some(1), ""));
+    stderr
+}
+
+#[test]
+fn traces_of_format_version_1_open_whole() {
+    let samples = repository().join("tests/samples/v1");
+    let timeline = Timeline::export(&samples);
+    assert_eq!(timeline.dropped(), 0);
+    assert_eq!(
+        timeline.counts("kernel"),
+        [("offset", 3), ("reverse", 2), ("scale", 4), ("spill", 2)].into()
+    );
+    let counts =
+        ["copy", "memory", "hsa", "ompt", "marker"].map(|kind| timeline.of_kind(kind).len());
+    assert_eq!(counts, [3, 10, 0, 0, 0]);
+    assert_eq!(timeline.only("copy_device_to_host").duration(), 66_560);
+    assert_eq!(timeline.only("omp_error (warning)").args["message"], "mind the \"gap\"");
+
+    // This process was killed, and these come from its live file.
+    assert_eq!(timeline.named("marking").iter().filter(|range| range.is_unfinished()).count(), 2);
+    assert_contains(&summary_of(&samples), "3 processes");
+}
+
+#[test]
+fn what_is_not_a_trace_gets_an_error_that_says_why() {
+    let run = Job::new("roctx_lifetime").run();
+    assert_contains(&error_of(&run.path("missing")), "missing: No such file or directory");
+    std::fs::create_dir(run.path("empty")).unwrap();
+    assert_contains(&error_of(&run.path("empty")), "no trace here");
+    assert_contains(&error_of(Path::new("/etc/passwd")), "not a rocprof-rs trace");
+
+    let file = &run.files("trace")[0];
+    let good = std::fs::read(file).unwrap();
+    let with_byte = |offset: usize, byte: u8| {
+        std::fs::write(file, [&good[..offset], &[byte], &good[offset + 1..]].concat()).unwrap();
+        error_of(&run.path("trace"))
+    };
+    assert_contains(&with_byte(8, 2), "format version 2 is newer");
+    assert_contains(&with_byte(100, 0), "the header is damaged");
+}
+
+#[test]
+fn damage_costs_its_own_chunks_and_is_counted() {
+    let run = Job::new("roctx_loop 100000").run();
+    let file = &run.files("trace")[0];
+    let mut bytes = std::fs::read(file).unwrap();
+    let middle = bytes.len() / 2;
+    bytes[middle..middle + 30_000].fill(0x55);
+    std::fs::write(file, &bytes).unwrap();
+    let timeline = run.timeline();
+    let stored = timeline.named("solver step").len() as u64;
+    assert!((85_000..100_001).contains(&stored), "{stored}");
+    assert_eq!(stored + timeline.dropped(), 100_001);
+    assert_contains(&run.summary(), "is damaged");
+
+    std::fs::write(file, &bytes[..middle]).unwrap();
+    assert!(run.timeline().named("solver step").len() > 40_000);
+    assert_contains(&run.summary(), "its last records are missing");
+}
+
+#[test]
+fn an_export_never_harms_a_trace_and_names_a_file_that_it_cannot_write() {
+    let run = Job::new("roctx_lifetime").run();
+    let export_to =
+        |file: &Path| tool(&[&"export", &run.path("trace"), &"--format", &"chrome", &"-o", &file]);
+    assert_contains(&export_to(&run.files("trace")[0]).2, "that is the name of a trace file");
+    let (status, _, stderr) = export_to(Path::new("/dev/full"));
+    assert_eq!(status.code(), Some(1));
+    assert_contains(&stderr, "cannot write /dev/full: No space left");
+    assert_contains(&export_to(Path::new("-")).1, "\"whole life\"");
+}
+
+#[test]
+fn the_readmes_first_command_profiles_the_example() {
+    // The time limit is not for building.
+    library();
+    let (status, stdout, stderr) =
+        execute(&mut std::process::Command::new(repository().join("scripts/demo")));
+    assert!(status.success(), "{stderr}");
+    assert_contains(&stdout, "step 300: heat 1042640");
+    ["  diffuse\n", "omp_parallel at heat+0x", "open in ui.perfetto.dev"]
+        .iter()
+        .for_each(|part| assert_contains(&stderr, part));
+}

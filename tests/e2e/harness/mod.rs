@@ -1,0 +1,215 @@
+//! Builds the product and the programs once, and runs them.
+
+mod chrome;
+mod simgpu;
+
+pub use chrome::{Event, Timeline};
+pub use simgpu::{Truth, assert_same_times, printed_times};
+
+use std::fs::File;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus, Stdio};
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+use tempfile::TempDir;
+
+/// A run that takes longer has hung.
+const TIME_LIMIT: Duration = Duration::from_secs(120);
+
+pub fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+/// A file that `scripts/build-tests` makes.
+pub fn built(name: &str) -> PathBuf {
+    static BUILD: LazyLock<std::process::Output> =
+        LazyLock::new(|| Command::new(repository().join("scripts/build-tests")).output().unwrap());
+    assert!(
+        BUILD.status.success(),
+        "run scripts/setup test?\n{}",
+        String::from_utf8_lossy(&BUILD.stderr)
+    );
+    repository().join("target/tests").join(name)
+}
+
+pub fn library() -> PathBuf {
+    built("prefix/lib/librocprof_rs.so")
+}
+
+/// Makes a test for each major version of ROCm out of a function that takes it.
+#[macro_export]
+macro_rules! on_each_rocm {
+    ($($test:ident),* $(,)?) => {$(
+        mod $test {
+            #[test]
+            fn rocm_5() {
+                super::$test(5);
+            }
+
+            #[test]
+            fn rocm_6() {
+                super::$test(6);
+            }
+
+            #[test]
+            fn rocm_7() {
+                super::$test(7);
+            }
+        }
+    )*};
+}
+
+/// A program to run in a directory of its own; traced, unless told otherwise.
+pub struct Job {
+    words: Vec<String>,
+    variables: Vec<(String, String)>,
+    rocm: Option<u32>,
+}
+
+impl Job {
+    /// The first word is a built program, or an absolute path.
+    pub fn new(line: &str) -> Self {
+        Self::of(&line.split(' ').collect::<Vec<_>>())
+    }
+
+    pub fn of(words: &[&str]) -> Self {
+        let mut words: Vec<String> = words.iter().map(|&word| word.to_owned()).collect();
+        words[0] = built(&words[0]).display().to_string();
+        Self { words, variables: Vec::new(), rocm: None }
+            .env("LD_PRELOAD", library().display())
+            .env("ROCPROF_OUTPUT_PATH", "trace")
+            .env("ROCPROF_OUTPUT_FORMAT", "none")
+            .env("OMP_CANCELLATION", "true")
+    }
+
+    pub fn env(self, name: &str, value: impl ToString) -> Self {
+        let mut job = self.unset(name);
+        job.variables.push((name.to_owned(), value.to_string()));
+        job
+    }
+
+    pub fn unset(mut self, name: &str) -> Self {
+        self.variables.retain(|variable| variable.0 != name);
+        self
+    }
+
+    pub fn untraced(self) -> Self {
+        self.unset("LD_PRELOAD")
+    }
+
+    /// On the simulated GPU, with that major version of ROCm.
+    pub fn rocm(self, version: u32) -> Self {
+        Self { rocm: Some(version), ..self }.env("SIMGPU_LOG", "simgpu.log")
+    }
+
+    /// Runs it, and requires success.
+    #[track_caller]
+    pub fn run(self) -> Run {
+        let run = self.run_to_any_end();
+        assert!(run.status.success(), "{}\n{}", run.status, run.stderr);
+        run
+    }
+
+    pub fn run_to_any_end(self) -> Run {
+        let mut command = match self.rocm {
+            Some(version) => {
+                let mut command = Command::new(repository().join("tests/simgpu/run"));
+                command.arg(version.to_string());
+                command
+            }
+            None => Command::new("env"),
+        };
+        command
+            .args(self.variables.iter().map(|(name, value)| format!("{name}={value}")))
+            .args(&self.words);
+        let directory = TempDir::new().unwrap();
+        let (status, stdout, stderr) =
+            execute(command.current_dir(&directory).env("TMPDIR", directory.path()));
+        Run { directory, status, stdout, stderr }
+    }
+}
+
+pub fn execute(command: &mut Command) -> (ExitStatus, String, String) {
+    let outputs = [(); 2].map(|()| tempfile::NamedTempFile::new().unwrap());
+    let [stdout, stderr] =
+        outputs.each_ref().map(|output| File::options().append(true).open(output).unwrap());
+    let mut child = command
+        .process_group(0)
+        .stdin(Stdio::null())
+        .stdout(stdout)
+        .stderr(stderr)
+        .spawn()
+        .unwrap();
+    let start = Instant::now();
+    let status = loop {
+        if let Some(status) = child.try_wait().unwrap() {
+            break status;
+        }
+        if start.elapsed() > TIME_LIMIT {
+            // SAFETY: the group is the child's own.
+            unsafe { libc::killpg(child.id() as i32, libc::SIGKILL) };
+            child.wait().unwrap();
+            panic!("{command:?} hangs");
+        }
+        std::thread::sleep(Duration::from_millis(2));
+    };
+    let [stdout, stderr] =
+        outputs.map(|output| String::from_utf8_lossy(&std::fs::read(output).unwrap()).into_owned());
+    (status, stdout, stderr)
+}
+
+/// Runs the `rocprof-rs` command.
+pub fn tool(arguments: &[&dyn AsRef<std::ffi::OsStr>]) -> (ExitStatus, String, String) {
+    execute(Command::new(built("prefix/bin/rocprof-rs")).args(arguments))
+}
+
+pub fn summary_of(trace: &Path) -> String {
+    let (status, stdout, stderr) = tool(&[&"summary", &trace]);
+    assert!(status.success(), "{stderr}");
+    stdout
+}
+
+pub struct Run {
+    directory: TempDir,
+    pub status: ExitStatus,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Run {
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.directory.path().join(name)
+    }
+
+    /// The files in one of the run's directories, by name.
+    pub fn files(&self, directory: &str) -> Vec<PathBuf> {
+        let mut files: Vec<_> =
+            self.path(directory).read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
+        files.sort();
+        files
+    }
+
+    pub fn timeline(&self) -> Timeline {
+        Timeline::export(&self.path("trace"))
+    }
+
+    pub fn summary(&self) -> String {
+        summary_of(&self.path("trace"))
+    }
+
+    /// What the simulated GPU really did, by start time.
+    pub fn truth(&self) -> Vec<Truth> {
+        simgpu::read_log(&self.path("simgpu.log"))
+    }
+
+    /// Our own lines on stderr that begin a message.
+    pub fn messages(&self) -> Vec<&str> {
+        self.stderr.lines().filter_map(|line| line.strip_prefix("rocprof-rs: ")).collect()
+    }
+}
+
+#[track_caller]
+pub fn assert_contains(text: &str, part: &str) {
+    assert!(text.contains(part), "no {part:?} in:\n{text}");
+}

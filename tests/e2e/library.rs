@@ -1,0 +1,91 @@
+//! The library as a file, and what it costs a program that never calls it.
+
+use crate::harness::*;
+use std::process::Command;
+
+fn inspect(program: &str, options: &[&str]) -> String {
+    let (status, stdout, stderr) = execute(Command::new(program).args(options).arg(library()));
+    assert!(status.success(), "{stderr}");
+    stdout
+}
+
+#[test]
+fn it_exports_only_its_entry_points() {
+    let header =
+        std::fs::read_to_string(built("prefix/include/rocprofiler-sdk-roctx/roctx.h")).unwrap();
+    let declarations = header.lines().filter(|line| line.ends_with(");"));
+    let mut expected: Vec<&str> =
+        declarations.filter_map(|line| line.split([' ', '(']).nth(1)).collect();
+    assert_eq!(expected.len(), 12);
+    expected.extend([
+        "HSA_AMD_TOOL_PRIORITY",
+        "OnLoad",
+        "OnUnload",
+        "ompt_start_tool",
+        "rocprofiler_set_api_table",
+    ]);
+    expected.sort_unstable();
+
+    let symbols = inspect("nm", &["--dynamic", "--defined-only", "--just-symbols"]);
+    let mut exported: Vec<&str> = symbols.lines().collect();
+    exported.sort_unstable();
+    assert_eq!(exported, expected);
+}
+
+#[test]
+fn it_links_no_rocm_or_cxx_library_and_is_never_unloaded() {
+    let dynamic = inspect("readelf", &["--dynamic"]);
+    let needed = dynamic
+        .lines()
+        .filter(|line| line.contains("(NEEDED)"))
+        .filter_map(|line| line.split(['[', ']']).nth(1));
+    let allowed = ["libc.so", "libgcc_s.so", "ld-linux", "libpthread.so", "libdl.so"];
+    let unexpected: Vec<&str> =
+        needed.filter(|name| !allowed.iter().any(|allowed| name.starts_with(allowed))).collect();
+    assert!(unexpected.is_empty(), "{unexpected:?}");
+    assert_contains(&dynamic, "NODELETE");
+}
+
+/// glibc spares about 1,700 bytes for all the libraries that a program opens.
+#[test]
+fn its_thread_local_storage_is_small_enough_to_be_opened() {
+    let segments = inspect("readelf", &["--segments", "--wide"]);
+    let size = segments
+        .lines()
+        .find(|line| line.trim().starts_with("TLS"))
+        .unwrap()
+        .split_whitespace()
+        .nth(5)
+        .unwrap();
+    assert!(u64::from_str_radix(size.trim_start_matches("0x"), 16).unwrap() <= 256, "{size}");
+}
+
+#[test]
+fn a_program_with_no_traced_call_gets_no_thread_file_or_output() {
+    let run = Job::new("/bin/cat /proc/self/status").run();
+    assert_contains(&run.stdout, "Threads:\t1\n");
+    assert_eq!((run.files("."), &*run.stderr), (Vec::new(), ""));
+
+    // Starting HSA is not a traced call by default.
+    let run = Job::new("hsa_api_loop 10").rocm(6).run();
+    assert!(!run.path("trace").exists() && run.messages().is_empty());
+}
+
+#[test]
+fn memory_does_not_grow_with_events_or_with_names() {
+    let peak_kib = |marks: u32| {
+        let script = format!("{} {marks}", built("roctx_numbered").display());
+        let run = Job::of(&["/usr/bin/time", "-f", "peak %M", "/bin/sh", "-c", &script]).run();
+        run.stderr.rsplit_once("peak ").unwrap().1.trim().parse::<u64>().unwrap()
+    };
+    let (few, many) = (peak_kib(50_000), peak_kib(1_000_000));
+    assert!(many < few + 1024 && many < 12 << 10, "{few} KiB, then {many}");
+}
+
+#[test]
+fn rings_of_dead_threads_are_reused() {
+    let script = format!("{} 2>&1 >/dev/null", built("short_threads").display());
+    let run = Job::of(&["/usr/bin/time", "-f", "%M", "/bin/sh", "-c", &script]).run();
+    // 2,000 rings would be 500 MiB, and even their first pages more than this.
+    assert!(run.stderr.trim().parse::<u64>().unwrap() < 12 << 10, "{}", run.stderr);
+}
