@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Measures what tracing costs: each workload runs bare, under a floor and under rocprof-rs.
 
-The runs are interleaved, and each figure is a median. docs/performance.md explains them.
+docs/performance.md explains the figures.
 """
 
 import argparse
@@ -15,6 +15,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from operator import itemgetter
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -56,17 +57,17 @@ class Result:
 OMPT_FLOOR = {"OMP_TOOL_LIBRARIES": str(BUILT / "libfloor_ompt.so")}
 HSA_FLOOR = {"HSA_TOOLS_LIB": str(BUILT / "libfloor_hsa.so")}
 PASS_THROUGH = {"HSA_TOOLS_LIB": str(BUILT / "libpass_through.so")}
-RANGE = Workload("ROCTx range", "roctx_loop", 10**7, {"LD_PRELOAD": str(BUILT / "libfloor_roctx.so")})
+RANGE = Workload("ROCTx range", "roctx_loop", 3 * 10**6, {"LD_PRELOAD": str(BUILT / "libfloor_roctx.so")})
 EVENTS = [
     RANGE,
-    Workload("HSA call", "hsa_api_loop", 10**7, HSA_FLOOR, kinds="hsa", needs_gpu=True),
-    Workload("OpenMP region", "omp_events parallel", 10**6, OMPT_FLOOR),
-    Workload("OpenMP task", "omp_events task", 3 * 10**6, OMPT_FLOOR),
-    Workload("OpenMP lock", "omp_events lock", 3 * 10**6, OMPT_FLOOR),
+    Workload("HSA call", "hsa_api_loop", 3 * 10**6, HSA_FLOOR, kinds="hsa", needs_gpu=True),
+    Workload("OpenMP region", "omp_events parallel", 3 * 10**5, OMPT_FLOOR),
+    Workload("OpenMP task", "omp_events task", 10**6, OMPT_FLOOR),
+    Workload("OpenMP lock", "omp_events lock", 10**6, OMPT_FLOOR),
 ]
 LAUNCHES = [
-    Workload("launch", "hsa_dispatch_loop plain", 10**6, PASS_THROUGH, needs_gpu=True),
-    Workload("launch with a signal", "hsa_dispatch_loop signal", 10**6, PASS_THROUGH, needs_gpu=True),
+    Workload("launch", "hsa_dispatch_loop plain", 3 * 10**5, PASS_THROUGH, needs_gpu=True),
+    Workload("launch with a signal", "hsa_dispatch_loop signal", 3 * 10**5, PASS_THROUGH, needs_gpu=True),
 ]
 
 
@@ -98,31 +99,42 @@ def run(words: list[str], environment: Environment, needs_gpu: bool = False, whe
     return Result(figures, done.stderr, seconds, trace_bytes)
 
 
-def medians(runs: int, cases: dict[str, Callable[[], Result]]) -> dict[str, dict[str, float]]:
-    """Interleaves the cases, so that noise hits all alike."""
-    rounds = [{name: case() for name, case in cases.items()} for _ in range(runs)]
-    return {
-        name: {
-            figure: statistics.median(results[name].figures[figure] for results in rounds)
-            for figure in ("cpu_ns", "wall_ns")
-        }
-        for name in cases
-    }
+def fastest(runs: int, cases: dict[str, Callable[[], Result]]) -> dict[str, dict[str, float]]:
+    """Interleaves the cases, and takes each one's fastest run: a neighbour only ever adds time."""
+    rounds = [{name: case().figures for name, case in cases.items()} for _ in range(runs)]
+    return {name: min((results[name] for results in rounds), key=itemgetter("cpu_ns")) for name in cases}
 
 
-def instructions(workload: Workload, environment: Environment) -> float:
-    """Of the first thread, per iteration. The difference of two lengths cancels the start."""
+def own_instructions(profile: str) -> int:
+    """Those that a callgrind profile has inside our library."""
+    total, is_ours, is_call = 0, False, False
+    for line in profile.splitlines():
+        if line.startswith("ob="):
+            is_ours = line.endswith("librocprof_rs.so")
+        elif is_ours and not is_call and re.match(r"[-+*\d]", line):
+            total += int(line.split()[-1])
+        # The line after a call has the callee's cost.
+        is_call = line.startswith("calls=")
+    return total
 
-    def count(iterations: int) -> int:
+
+def instructions(workload: Workload, environment: Environment) -> tuple[float, float]:
+    """The first thread's per iteration: all, and ours. Two lengths cancel the start."""
+
+    def count(iterations: int) -> tuple[int, int]:
         with tempfile.TemporaryDirectory() as directory:
-            callgrind = ["valgrind", "--tool=callgrind", "--separate-threads=yes", "--fair-sched=yes"]
-            callgrind += [f"--callgrind-out-file={directory}/out"]
+            callgrind = ["valgrind", "--tool=callgrind", f"--callgrind-out-file={directory}/out"]
+            callgrind += ["--separate-threads=yes", "--fair-sched=yes", "--compress-strings=no"]
             callgrind += ["--collect-atstart=no"] if workload in LAUNCHES else []
-            run([*callgrind, *workload.words(iterations, 1)], environment, workload.needs_gpu)
+            # Valgrind runs one thread at a time, so the rings must do without the drain.
+            settings = environment | {"ROCPROF_RING_SIZE": "16M"}
+            run([*callgrind, *workload.words(iterations, 1)], settings, workload.needs_gpu)
             profile = Path(directory, "out-01").read_text()
-        return int(re.findall(r"^totals: (\d+)", profile, re.MULTILINE)[0])
+        total = re.findall(r"^totals: (\d+)", profile, re.MULTILINE)[0]
+        return int(total), own_instructions(profile)
 
-    return (count(40_000) - count(20_000)) / 20_000
+    (all_few, ours_few), (all_more, ours_more) = count(20_000), count(40_000)
+    return (all_more - all_few) / 20_000, (ours_more - ours_few) / 20_000
 
 
 def table(title: str, columns: list[str], rows: list[list[str]]) -> None:
@@ -137,7 +149,7 @@ def compare(workload: Workload, runs: int, threads: int = 1) -> dict[str, dict[s
         return lambda: run(words, environment, workload.needs_gpu)
 
     modes = {"bare": {}, "floor": workload.floor, "traced": traced(workload)}
-    return medians(runs, {mode: case(environment) for mode, environment in modes.items()})
+    return fastest(runs, {mode: case(environment) for mode, environment in modes.items()})
 
 
 def cost(times: dict[str, dict[str, float]], mode: str) -> float:
@@ -170,20 +182,22 @@ def launches(runs: int) -> None:
 def instruction_counts(_runs: int) -> None:
     rows = []
     for workload in EVENTS + LAUNCHES:
-        modes = [workload.floor, traced(workload), traced(workload, BENCH_PAUSED="1")]
-        modes.append(traced(workload, ROCPROF_TRACE="memory"))
-        bare = instructions(workload, {})
-        floor, recorded, stopped, unselected = (instructions(workload, mode) - bare for mode in modes)
+        bare, floor = (instructions(workload, mode)[0] for mode in ({}, workload.floor))
+        recorded, recording = instructions(workload, traced(workload))
+        stopped = instructions(workload, traced(workload, BENCH_PAUSED="1"))[1]
+        unselected = instructions(workload, traced(workload, ROCPROF_TRACE="memory"))[1]
         few, more = (run(workload.words(n, 1), traced(workload), workload.needs_gpu) for n in (10**4, 2 * 10**4))
         records = round((more.records() - few.records()) / 10**4)
-        figures = [bare, floor, recorded, records, recorded / records, stopped, unselected]
+        figures = [records, bare, floor - bare, recorded - bare, recording, stopped, unselected]
         rows.append([workload.name, *(f"{round(figure)}" for figure in figures)])
-    columns = ["iteration", "bare", "floor adds", "we add", "records", "per record"]
-    table("Instructions per iteration", [*columns, "context stopped", "not selected"], rows)
+    columns = ["iteration", "records", "bare", "floor adds", "we add", "in our library"]
+    table("Instructions per iteration", [*columns, "if stopped", "if not selected"], rows)
 
 
 def drain(runs: int) -> None:
-    words = [str(BUILT / "drain_rate"), str(3 * 10**7)]
+    """On one core with its producer, so that it has no time to spend on waiting."""
+    core = str(min(os.sched_getaffinity(0)))
+    words = ["taskset", "-c", core, str(BUILT / "drain_rate"), str(10**7)]
     results = [run(words, {"LD_PRELOAD": LIBRARY}, where="/dev/shm") for _ in range(runs)]
     rate = statistics.median(1e3 / result.figures["cpu_ns"] for result in results)
     size = results[0].trace_bytes / results[0].records()
@@ -234,7 +248,7 @@ PARTS = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=PARTS, action="append", help="run just this part")
-    parser.add_argument("--runs", type=int, default=9)
+    parser.add_argument("--runs", type=int, default=21)
     parser.add_argument("program", nargs="*", help="after --: time this OpenMP program instead")
     arguments = parser.parse_args()
     subprocess.run([ROOT / "scripts/build-tests"], check=True)

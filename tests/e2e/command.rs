@@ -20,7 +20,7 @@ fn traces_of_format_version_1_open_whole() {
     );
     let counts =
         ["copy", "memory", "hsa", "ompt", "marker"].map(|kind| timeline.of_kind(kind).len());
-    assert_eq!(counts, [3, 10, 0, 0, 0]);
+    assert_eq!(counts, [3, 10, 122, 166, 1201]);
     assert_eq!(timeline.only("copy_device_to_host").duration(), 66_560);
     assert_eq!(timeline.only("omp_error (warning)").args["message"], "mind the \"gap\"");
 

@@ -1,6 +1,6 @@
 //! What the runtime plugs into the core: sources at one end, the store at the other.
 
-use crate::{Thread, clock, fork, os};
+use crate::{Thread, clock, fork, os, thread};
 use rocprof_ring::Position;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
@@ -94,6 +94,7 @@ pub fn install(setup: Setup) {
     if SETUP.set(setup).is_ok() {
         clock::choose();
         os::remember_affinity();
+        thread::create_exit_key();
         fork::register_handlers();
     }
 }

@@ -2,8 +2,8 @@
 
 use crate::os::lock;
 use crate::{RingId, SharedMemory};
-use rocprof_record::layout::{ARGS, HEADER, ID, SLOT_WORDS};
-use rocprof_record::{CorrelationId, Header};
+use rocprof_record::layout::{ARGS, END, HEADER, ID, SLOT_WORDS, START};
+use rocprof_record::{CorrelationId, Header, Ticks};
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64, fence};
@@ -26,7 +26,8 @@ impl Slot {
     /// The header goes in last: until then the slot reads as free.
     #[inline(always)]
     pub(crate) fn fill(&self, fixed: [u64; ARGS], args: &[u64]) {
-        (HEADER + 1..ARGS).for_each(|word| self.set(word, fixed[word]));
+        // The end is never written, so it stays zero.
+        (HEADER + 1..END).for_each(|word| self.set(word, fixed[word]));
         args.iter().enumerate().for_each(|(index, &arg)| self.set(ARGS + index, arg));
         self.0[HEADER].store(fixed[HEADER], Release);
     }
@@ -34,6 +35,13 @@ impl Slot {
     #[inline(always)]
     pub(crate) fn clear(&self) {
         self.0[HEADER].store(0, Release);
+    }
+
+    /// Only for the slot's owner. Plain loads can be merged into wide ones; atomic ones cannot.
+    #[inline(always)]
+    pub(crate) fn read<const N: usize>(&self, first: usize) -> [u64; N] {
+        // SAFETY: the words are in the slot, and only the owner, who is reading, writes them.
+        unsafe { self.0[first..][..N].as_ptr().cast::<[u64; N]>().read() }
     }
 
     pub(crate) fn words(&self) -> [u64; SLOT_WORDS] {
@@ -46,13 +54,18 @@ impl Slot {
     }
 
     #[inline(always)]
+    pub fn is_free(&self) -> bool {
+        self.get(HEADER) == 0
+    }
+
+    #[inline(always)]
     pub fn id(&self) -> CorrelationId {
         CorrelationId(self.get(ID))
     }
 
     #[inline(always)]
-    pub fn start(&self) -> rocprof_record::Ticks {
-        rocprof_record::Ticks(self.get(rocprof_record::layout::START))
+    pub fn start(&self) -> Ticks {
+        Ticks(self.get(START))
     }
 
     #[inline(always)]

@@ -3,7 +3,7 @@
 //! The core's state is global, so the tests take turns, each with contexts of its own.
 
 use rocprof_core::*;
-use rocprof_record::{ContextSet, CorrelationId, Op, Record, Records, Tid};
+use rocprof_record::{CorrelationId, Op, Record, Records, Tid};
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, mpsc};
 use std::time::Duration;
@@ -99,7 +99,7 @@ fn begin(kind: StackKind, op: Op) -> CorrelationId {
 }
 
 fn end(kind: StackKind) {
-    Thread::with(ContextSet::NONE, |thread, _| thread.end::<1>(kind, clock::now()));
+    Thread::with_own(|thread| thread.end::<1>(kind, clock::now()));
 }
 
 fn launch(pending: &mut Pending) {
@@ -111,11 +111,11 @@ fn launch(pending: &mut Pending) {
 
 fn complete(pending: &mut Pending) {
     let now = clock::boottime().0;
-    Thread::with(ContextSet::NONE, |thread, _| thread.close::<1>(pending, now, now));
+    Thread::with_own(|thread| thread.close::<1>(pending, now, now));
 }
 
 fn new_pending(count: usize) -> Vec<Pending> {
-    Thread::with(ContextSet::NONE, |thread, _| thread.new_pending(count).collect()).unwrap()
+    Thread::with_own(|thread| thread.new_pending(count).collect()).unwrap()
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! The end of tracing. It is for good, so it has a process to itself.
 
 use rocprof_core::*;
-use rocprof_record::{ContextSet, Op};
+use rocprof_record::Op;
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -39,7 +39,7 @@ fn finishing_delivers_what_came_before_retires_what_is_open_and_ignores_the_rest
     finish();
     context.start();
     assert_eq!(mark(), 0);
-    Thread::with(ContextSet::NONE, |thread, _| thread.end::<1>(StackKind::Ranges, clock::now()));
+    Thread::with_own(|thread| thread.end::<1>(StackKind::Ranges, clock::now()));
     buffer.flush();
 
     assert_eq!(

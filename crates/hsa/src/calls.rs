@@ -34,7 +34,7 @@ impl Call {
 
     #[inline(never)]
     fn end() {
-        Thread::with(ContextSet::NONE, |thread, _| thread.end::<0>(Calls, clock::now()));
+        Thread::with_own(|thread| thread.end::<0>(Calls, clock::now()));
     }
 }
 

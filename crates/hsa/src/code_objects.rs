@@ -2,7 +2,7 @@
 
 use crate::agents::{collect, collected};
 use crate::calls::real;
-use crate::session::{Session, with_thread};
+use crate::session::Session;
 use hsa_sys::*;
 use rocprof_core::os::{guarded, lock};
 use rocprof_core::{Thread, clock};
@@ -85,7 +85,7 @@ pub(crate) unsafe extern "C-unwind" fn freeze(
     // SAFETY: the program's own call, passed on.
     let status = unsafe { real::hsa_executable_freeze(executable, options) };
     if let Some(session) = Session::current().filter(|_| status == HSA_STATUS_SUCCESS) {
-        guarded(|| with_thread(|thread| register(session, thread, executable)));
+        guarded(|| Thread::with_own(|thread| register(session, thread, executable)));
     }
     status
 }
@@ -107,7 +107,7 @@ fn unregister(all: &CodeObjects, executable: hsa_executable_t) -> Option<()> {
     all.unloads.fetch_add(1, Release);
     drop(loaded);
     let unloaded = clock::now();
-    with_thread(|thread| {
+    Thread::with_own(|thread| {
         gone.code_object_ids.iter().for_each(|&id| thread.define(CodeObjectUnload { id, unloaded }))
     })
 }

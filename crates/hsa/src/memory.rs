@@ -24,12 +24,7 @@ fn trace<const N: usize>(
         Thread::with(contexts, |thread, contexts| {
             if !contexts.is_empty() {
                 let lineage = thread.lineage_of_call();
-                thread.span(
-                    Event::new(op, contexts, args()),
-                    lineage,
-                    start,
-                    clock::now().max(start),
-                );
+                thread.span(Event::new(op, contexts, args()), lineage, start, clock::now());
             }
         });
     }

@@ -12,7 +12,7 @@ use crate::table::{Patch, Tables};
 use hsa_sys::*;
 use rocprof_core::os::{guarded, lock};
 use rocprof_core::{PerProcess, Thread, is_selected};
-use rocprof_record::{ContextSet, HsaFunction, Kind};
+use rocprof_record::{HsaFunction, Kind};
 use std::ffi::c_void;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
@@ -215,9 +215,4 @@ pub(crate) unsafe extern "C-unwind" fn shut_down() -> hsa_status_t {
     }
     // SAFETY: the program's own call, passed on.
     unsafe { real::hsa_shut_down() }
-}
-
-/// Runs `work` with the calling thread, for records that are not the program's own events.
-pub(crate) fn with_thread<R>(work: impl FnOnce(&mut Thread) -> R) -> Option<R> {
-    Thread::with(ContextSet::NONE, |thread, _| work(thread))
 }

@@ -11,7 +11,7 @@ pub use process_range::{start, stop};
 pub use thread_range::{pop, push};
 
 use rocprof_core::{Event, Source, Thread, interest, is_selected, lose};
-use rocprof_record::{ContextSet, Kind, Loss, Op, TextRole};
+use rocprof_record::{ContextSet, Kind, Loss, Op, TextId};
 use std::ffi::c_char;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -39,17 +39,10 @@ impl Source for Marker {
 pub struct Message(*const c_char);
 
 impl Message {
-    /// No more of it than the trace keeps, and one byte to tell that there is more.
     #[inline(always)]
-    fn bytes(&self) -> &[u8] {
-        if self.0.is_null() {
-            return &[];
-        }
+    fn intern(self, thread: &mut Thread) -> Option<TextId> {
         // SAFETY: a `Message` comes only from C, as an argument that lasts for the call.
-        unsafe {
-            let length = libc::strnlen(self.0, TextRole::Message.max_bytes() + 1);
-            std::slice::from_raw_parts(self.0.cast(), length)
-        }
+        unsafe { thread.intern_message(if self.0.is_null() { c"".as_ptr() } else { self.0 }) }
     }
 
     /// `None` if nobody wants it, or it is lost: a range without its name would mislead.
@@ -58,7 +51,7 @@ impl Message {
         if contexts.is_empty() {
             return None;
         }
-        let Some(text) = thread.intern(self.bytes(), TextRole::Message) else {
+        let Some(text) = self.intern(thread) else {
             lose(contexts, Loss::RingFull);
             return None;
         };
@@ -85,8 +78,6 @@ pub fn mark(message: Message) {
 #[cold]
 fn note_unmatched(said: &AtomicBool, op: Op, message: &str) {
     if !interest(op).is_empty() && !said.swap(true, Relaxed) {
-        Thread::with(ContextSet::NONE, |thread, _| {
-            thread.note(Kind::Marker.name(), false, message)
-        });
+        Thread::with_own(|thread| thread.note(Kind::Marker.name(), false, message));
     }
 }

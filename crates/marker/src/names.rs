@@ -3,11 +3,10 @@
 use crate::Message;
 use rocprof_core::Thread;
 use rocprof_record::definition::{Label, ThreadName};
-use rocprof_record::{ContextSet, TextRole};
 
 pub fn name_thread(name: Message) {
-    Thread::with(ContextSet::NONE, |thread, _| {
-        let name = thread.intern(name.bytes(), TextRole::Message)?;
+    Thread::with_own(|thread| {
+        let name = name.intern(thread)?;
         thread.define(ThreadName { tid: thread.tid(), name, given: true });
         Some(())
     });
@@ -15,8 +14,8 @@ pub fn name_thread(name: Message) {
 
 /// `subject` is one of [`Label`]'s constants.
 pub fn label(subject: u64, handle: u64, name: Message) {
-    Thread::with(ContextSet::NONE, |thread, _| {
-        let name = thread.intern(name.bytes(), TextRole::Message)?;
+    Thread::with_own(|thread| {
+        let name = name.intern(thread)?;
         thread.define(Label { subject, handle, name });
         Some(())
     });

@@ -146,13 +146,13 @@ extern "C" fn stop_traced(range_id: u64) {
     let Some(table) = TABLE.peek() else { return };
     let number = range_id as u16;
     // A range that cannot be closed here stays in the trace as open, so nothing is lost.
-    let is_known = Thread::with(ContextSet::NONE, |thread, _| {
+    let is_known = Thread::with_own(|thread| {
         let place = table.place(number)?;
         place.range_id.compare_exchange(range_id, FREE, Acquire, Relaxed).ok()?;
         // SAFETY: this thread swapped the ID out.
         let pending = unsafe { &mut *place.pending.get() };
         let start = pending.slot().start();
-        thread.close::<1>(pending, start.0, clock::now().max(start).0);
+        thread.close::<1>(pending, start.0, clock::now().0);
         spare_places().put(number, table);
         Some(())
     });

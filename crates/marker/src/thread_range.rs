@@ -60,19 +60,28 @@ extern "C" fn pop_traced() -> c_int {
         note_unmatched(&SAID, Op::RANGE, "roctxRangePop was called with no range open");
         return -1;
     };
-    Thread::with(ContextSet::NONE, |thread, _| {
-        let now = clock::now();
-        // More than one only if a signal handler popped a range in the middle of a record.
-        let traced_depth = loop {
-            let depth =
-                thread.stack(StackKind::Ranges).top().map_or(0, |range| range.note() as u32);
-            if depth <= left {
-                break depth;
-            }
-            thread.end::<1>(StackKind::Ranges, now);
-        };
+    Thread::with_own(|thread| {
+        thread.end::<1>(StackKind::Ranges, clock::now());
+        let mut traced_depth = thread.stack(StackKind::Ranges).top().note() as u32;
+        if traced_depth > left {
+            traced_depth = end_popped_ranges(thread, left);
+        }
         nesting.traced_depth.set(traced_depth);
     });
     nesting.depth.set(left);
     left as c_int
+}
+
+/// A signal handler that pops a range in the middle of a record leaves it on the stack.
+/// Returns the depth inside the innermost range that stays.
+#[cold]
+#[inline(never)]
+fn end_popped_ranges(thread: &mut Thread, left: u32) -> u32 {
+    loop {
+        let depth = thread.stack(StackKind::Ranges).top().note() as u32;
+        if depth <= left {
+            return depth;
+        }
+        thread.end_any(StackKind::Ranges, clock::now());
+    }
 }

@@ -2,7 +2,7 @@
 
 use crate::abi::{Lookup, SetCallback};
 use crate::{mutex, region, task, work};
-use rocprof_core::is_selected;
+use rocprof_core::{interest, is_selected};
 use rocprof_record::Op;
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicPtr, Ordering::SeqCst};
@@ -10,14 +10,12 @@ use std::sync::atomic::{AtomicPtr, Ordering::SeqCst};
 static SET_CALLBACK: AtomicPtr<c_void> = AtomicPtr::new(std::ptr::null_mut());
 
 /// Scopes that a region's end bounds, or whose own end may never come.
-const NEED_REGIONS: &[Op] = &[
+pub(crate) const NEED_REGIONS: &[Op] = &[
     Op::OMP_PARALLEL,
-    Op::OMP_INITIAL_TASK,
     Op::OMP_IMPLICIT_TASK,
     Op::OMP_SYNC_REGION,
     Op::OMP_SYNC_REGION_WAIT,
     Op::OMP_WORK,
-    Op::OMP_TASK,
 ];
 /// A taskgroup moves with its untied task.
 const NEED_SCHEDULE: &[Op] = &[Op::OMP_TASK, Op::OMP_TASK_SCHEDULE, Op::OMP_SYNC_REGION];
@@ -32,6 +30,7 @@ const CALLBACKS: &[(c_int, *const (), &[Op])] = &[
     (5, task::create as _, task::NEED_IDENTITY),
     (6, task::schedule as _, NEED_SCHEDULE),
     (7, region::implicit_task as _, NEED_REGIONS),
+    (7, region::implicit_task as _, &[Op::OMP_INITIAL_TASK]),
     (16, work::sync_region_wait as _, &[Op::OMP_SYNC_REGION_WAIT]),
     (17, mutex::released as _, &[Op::OMP_MUTEX_RELEASED]),
     (18, task::dependences as _, &[Op::OMP_DEPENDENCES]),
@@ -50,6 +49,12 @@ const CALLBACKS: &[(c_int, *const (), &[Op])] = &[
     (32, work::dispatch as _, &[Op::OMP_DISPATCH]),
     (37, work::error as _, &[Op::OMP_ERROR]),
 ];
+
+/// Whether a started context wants any of them.
+#[inline(always)]
+pub(crate) fn is_watched(ops: &[Op]) -> bool {
+    ops.iter().any(|&op| !interest(op).is_empty())
+}
 
 pub(crate) fn connect(lookup: Lookup) -> bool {
     // SAFETY: the runtime's lookup function takes any C string.

@@ -86,12 +86,9 @@ pub unsafe fn start_tool(
             next.map_or(std::ptr::null_mut(), |next| next(omp_version, runtime_version))
         };
     }
+    let version = if runtime_version.is_null() { c"OMPT".as_ptr() } else { runtime_version };
     // SAFETY: the caller's promise.
-    let version = if runtime_version.is_null() {
-        c"OMPT"
-    } else {
-        unsafe { CStr::from_ptr(runtime_version) }
-    };
+    let version = unsafe { CStr::from_ptr(version) };
     guarded(|| {
         RUNTIME_VERSION.get_or_init(|| version.to_string_lossy().into_owned());
         tracing::info!("attached to {version:?}");

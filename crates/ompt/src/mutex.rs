@@ -5,7 +5,7 @@
 use crate::abi::{Code, endpoint, mutex};
 use crate::scope;
 use rocprof_core::{Event, StackKind::Scopes, Thread, clock, interest};
-use rocprof_record::{ContextSet, Op};
+use rocprof_record::Op;
 use std::ffi::{c_int, c_uint};
 
 /// A test that fails is never heard of again, so a test opens no scope.
@@ -26,7 +26,7 @@ pub(crate) extern "C" fn acquire(
         Thread::with(interest(Op::OMP_MUTEX_ACQUIRE), |thread, contexts| {
             // An older libomp gives a test the kind of a plain lock, so a failed one is left open.
             if scope::top_is(thread, Op::OMP_MUTEX_ACQUIRE) {
-                scope::close_above(thread, thread.stack(Scopes).open().len() - 1, clock::now());
+                scope::close_above(thread, thread.stack(Scopes).depth() - 1, clock::now());
             }
             scope::open(
                 thread,
@@ -52,7 +52,7 @@ pub(crate) extern "C" fn acquired(kind: c_int, wait_id: u64, code: Code) {
 
 #[inline(never)]
 extern "C" fn end_wait() {
-    Thread::with(ContextSet::NONE, |thread, _| {
+    Thread::with_own(|thread| {
         if scope::top_is(thread, Op::OMP_MUTEX_ACQUIRE) {
             scope::close::<2>(thread, clock::now());
         }

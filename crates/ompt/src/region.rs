@@ -5,10 +5,11 @@
 //! and the member ends those scopes there.
 
 use crate::abi::{Code, Data, TASK_INITIAL, THREAD_INITIAL, endpoint};
+use crate::callbacks::{NEED_REGIONS, is_watched};
 use crate::scope;
 use rocprof_core::os::guarded;
 use rocprof_core::{Event, StackKind::Scopes, Thread, clock, fast_local, interest};
-use rocprof_record::{ContextSet, CorrelationId, Op, Ticks};
+use rocprof_record::{CorrelationId, Op, Ticks};
 use std::cell::Cell;
 use std::ffi::{c_int, c_uint, c_void};
 use std::ptr::NonNull;
@@ -73,10 +74,7 @@ pub(crate) extern "C" fn thread_end(_thread: *const Data) {
 /// Whether a region that begins now must be followed.
 #[inline(always)]
 fn is_followed() -> bool {
-    let bounded = interest(Op::OMP_IMPLICIT_TASK)
-        | interest(Op::OMP_SYNC_REGION)
-        | interest(Op::OMP_SYNC_REGION_WAIT);
-    scope::is_needed(interest(Op::OMP_PARALLEL) | interest(Op::OMP_WORK) | bounded)
+    scope::is_inside() || is_watched(NEED_REGIONS)
 }
 
 pub(crate) extern "C" fn parallel_begin(
@@ -90,7 +88,7 @@ pub(crate) extern "C" fn parallel_begin(
     #[inline(never)]
     extern "C" fn traced(region: Option<&Data>, requested: c_uint, flags: c_int, code: Code) {
         Thread::with(interest(Op::OMP_PARALLEL), |thread, contexts| {
-            let (range, depth) = (thread.range(), thread.stack(Scopes).open().len());
+            let (range, depth) = (thread.range(), thread.stack(Scopes).depth());
             let details = u64::from(requested) | u64::from(flags as u32) << 32;
             let event = Event::new(Op::OMP_PARALLEL, contexts, [code, details, range[0], range[1]]);
             let id = scope::open(thread, event)?.id();
@@ -137,7 +135,7 @@ pub(crate) extern "C" fn parallel_end(
 ) {
     #[inline(never)]
     extern "C" fn traced() {
-        Thread::with(ContextSet::NONE, |thread, _| {
+        Thread::with_own(|thread| {
             let now = clock::now();
             if scope::top_is(thread, Op::OMP_PARALLEL) {
                 scope::close::<4>(thread, now);
@@ -185,7 +183,7 @@ pub(crate) extern "C" fn implicit_task(
     flags: c_int,
 ) {
     if endpoint != endpoint::BEGIN {
-        if scope::is_inside() || flags & TASK_INITIAL != 0 {
+        if scope::is_inside() || flags & TASK_INITIAL != 0 && rocprof_core::is_tracing() {
             end_task(flags);
         }
     } else if let Some(team) = team_of(region) {
@@ -241,29 +239,34 @@ fn join(member: &AtomicPtr<RegionEnd>) -> Option<()> {
 
 #[inline(never)]
 extern "C" fn end_task(flags: c_int) {
-    if !rocprof_core::is_tracing() {
-        return;
-    }
-    Thread::with(ContextSet::NONE, |thread, _| {
+    Thread::with_own(|thread| {
         let now = bounded_now();
-        let (depth, task) =
-            scope::innermost(thread, |op| scope::is_task(op) && op != Op::OMP_TASK)?;
-        if task.header().op() == Op::OMP_INITIAL_TASK {
-            // Otherwise this is the end of an implicit task that began untraced.
-            let is_its_own_end = flags & TASK_INITIAL != 0;
-            scope::close_above(thread, depth + usize::from(!is_its_own_end), now);
-            return Some(());
+        if scope::top_is(thread, Op::OMP_IMPLICIT_TASK) || unwind_to_task(thread, flags, now) {
+            let task = scope::top(thread);
+            match team_of(Some(&Data::new(task.note()))) {
+                Some(team) => dismiss(team, (task.arg(1) >> 32) as usize, now),
+                None => thread.inherited_range = [0; 2],
+            }
+            scope::close::<2>(thread, now);
         }
-        match team_of(Some(&Data::new(task.note()))) {
-            Some(team) => dismiss(team, (task.arg(1) >> 32) as usize, now),
-            None => thread.inherited_range = [0; 2],
-        }
-        if !scope::top_is(thread, Op::OMP_IMPLICIT_TASK) {
-            scope::close_above(thread, depth + 1, now);
-        }
-        scope::close::<2>(thread, now);
-        Some(())
     });
+}
+
+/// Ends the scopes that the task leaves open, and an initial task itself. Returns true if an
+/// implicit task is then on top.
+#[cold]
+#[inline(never)]
+fn unwind_to_task(thread: &mut Thread, flags: c_int, now: Ticks) -> bool {
+    let Some((depth, task)) =
+        scope::innermost(thread, |op| scope::is_task(op) && op != Op::OMP_TASK)
+    else {
+        return false;
+    };
+    let is_implicit = task.header().op() == Op::OMP_IMPLICIT_TASK;
+    // Without the flag, this is the end of an implicit task that began untraced.
+    let ends_initial_task = !is_implicit && flags & TASK_INITIAL != 0;
+    scope::close_above(thread, depth + usize::from(!ends_initial_task), now);
+    is_implicit
 }
 
 /// Comes before the workers can go to another team, which `parallel_end` does not.

@@ -7,19 +7,16 @@ use rocprof_core::{Event, Slot, StackKind::Scopes, Thread, fast_local, interest}
 use rocprof_record::{ContextSet, Op, Ticks};
 use std::cell::Cell;
 
-/// No scope has more arguments.
-const MAX_ARGS: usize = 4;
-
-// Whether anything but the initial task is on the stack.
-fast_local!(fn in_scope() -> &Cell<bool>);
+// How many scopes are on the stack, besides the initial task.
+fast_local!(fn open_scopes() -> &Cell<u32>);
 
 pub(crate) fn forked() {
-    in_scope().set(false);
+    open_scopes().set(0);
 }
 
 #[inline(always)]
 pub(crate) fn is_inside() -> bool {
-    in_scope().get()
+    open_scopes().get() != 0
 }
 
 /// Whether a scope for these contexts must go on the stack.
@@ -54,43 +51,48 @@ pub(crate) fn instant<const N: usize>(op: Op, variant: u8, args: [u64; N]) {
     }
 }
 
+/// A free slot if there is no scope.
 #[inline(always)]
-pub(crate) fn top(thread: &Thread) -> Option<&'static Slot> {
+pub(crate) fn top(thread: &Thread) -> &'static Slot {
     thread.stack(Scopes).top()
 }
 
 #[inline(always)]
 pub(crate) fn top_is(thread: &Thread, op: Op) -> bool {
-    top(thread).is_some_and(|scope| scope.header().op() == op)
+    top(thread).header().op() == op
 }
 
 #[inline(always)]
 pub(crate) fn open<const N: usize>(thread: &mut Thread, event: Event<N>) -> Option<&'static Slot> {
-    const { assert!(N <= MAX_ARGS) };
     opened(thread.begin(Scopes, event))
 }
 
 /// For a scope that was put on the stack directly.
 #[inline(always)]
 pub(crate) fn opened(scope: Option<&'static Slot>) -> Option<&'static Slot> {
-    scope.inspect(|_| in_scope().set(true))
+    scope.inspect(|_| open_scopes().update(|count| count.wrapping_add(1)))
 }
 
-/// Ends the innermost scope, which has at most `N` arguments.
+/// Ends the innermost scope, which has `N` arguments.
 #[inline(always)]
 pub(crate) fn close<const N: usize>(thread: &mut Thread, end: Ticks) {
+    open_scopes().update(|count| count.wrapping_sub(1));
     thread.end::<N>(Scopes, end);
-    in_scope().set(top(thread).is_some_and(|scope| scope.header().op() != Op::OMP_INITIAL_TASK));
 }
 
 /// Ends the scopes inside the outermost `depth`. They are those whose end never came.
+#[cold]
 #[inline(never)]
 pub(crate) fn close_above(thread: &mut Thread, depth: usize, end: Ticks) {
-    while thread.stack(Scopes).open().len() > depth {
-        close::<MAX_ARGS>(thread, end);
+    while thread.stack(Scopes).depth() > depth {
+        if !top_is(thread, Op::OMP_INITIAL_TASK) {
+            open_scopes().update(|count| count.wrapping_sub(1));
+        }
+        thread.end_any(Scopes, end);
     }
 }
 
+#[inline(always)]
 pub(crate) fn is_task(op: Op) -> bool {
     matches!(op, Op::OMP_TASK | Op::OMP_IMPLICIT_TASK | Op::OMP_INITIAL_TASK)
 }

@@ -5,21 +5,15 @@
 //! interrupted.
 
 use crate::abi::{Code, Data, Dependence, dependence, status};
+use crate::callbacks::is_watched;
 use crate::scope;
-use rocprof_core::{Event, Thread, clock, interest};
+use rocprof_core::{Event, Slot, Thread, clock, interest};
 use rocprof_record::{ContextSet, Op, Ticks};
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-/// The operations whose records name a task.
-pub(crate) const NEED_IDENTITY: &[Op] = &[
-    Op::OMP_TASK_CREATE,
-    Op::OMP_TASK,
-    Op::OMP_TASK_SCHEDULE,
-    Op::OMP_DEPENDENCES,
-    Op::OMP_TASK_DEPENDENCE,
-    Op::OMP_CANCEL,
-];
+/// While none of these is traced, a task gets no ID, and other records do not name it.
+pub(crate) const NEED_IDENTITY: &[Op] = &[Op::OMP_TASK_CREATE, Op::OMP_TASK, Op::OMP_TASK_SCHEDULE];
 
 const SITE_BITS: u32 = 12;
 const MAX_PROBES: usize = 64;
@@ -78,56 +72,108 @@ pub(crate) extern "C" fn create(
         });
     }
 
-    if !NEED_IDENTITY.iter().fold(ContextSet::NONE, |all, &op| all | interest(op)).is_empty() {
+    if is_watched(NEED_IDENTITY) {
         traced(task, flags, has_dependences, code);
     }
 }
 
 pub(crate) extern "C" fn schedule(prior: Option<&Data>, status: c_int, next: Option<&Data>) {
-    if scope::is_needed(interest(Op::OMP_TASK) | interest(Op::OMP_TASK_SCHEDULE)) {
-        schedule_traced(prior, status as u8, next);
+    if scope::is_inside() || !(interest(Op::OMP_TASK) | interest(Op::OMP_TASK_SCHEDULE)).is_empty()
+    {
+        match (status as u8, next) {
+            (status::SWITCH | status::YIELD, Some(next)) => switch(prior, status as u8, next),
+            _ => finish(prior, status as u8, next),
+        }
     }
 }
 
+/// Either `next` interrupts `prior`, or an untied `prior` goes back to the task that it interrupted.
 #[inline(never)]
-extern "C" fn schedule_traced(prior: Option<&Data>, status: u8, next: Option<&Data>) {
-    let is_switch = matches!(status, status::SWITCH | status::YIELD) && next.is_some();
-    let op = if is_switch { Op::OMP_TASK } else { Op::OMP_TASK_SCHEDULE };
-    Thread::with(interest(op), |thread, contexts| {
-        let innermost = scope::innermost(thread, scope::is_task);
-        if let Some((depth, running)) =
-            innermost.filter(|(_, task)| task.header().op() == Op::OMP_TASK)
+extern "C" fn switch(prior: Option<&Data>, status: u8, next: &Data) {
+    Thread::with(interest(Op::OMP_TASK), |thread, contexts| {
+        if running_task(thread).is_some() && settle_switch(thread, prior, status, next)
+            || next.get() == 0
         {
-            if running.note() == address(next) {
-                let now = clock::now();
-                running.set_variant(status);
-                if !scope::top_is(thread, Op::OMP_TASK) {
-                    scope::close_above(thread, depth + 1, now);
-                }
-                return scope::close::<2>(thread, now);
-            }
-            if running.note() == address(prior) && next.is_some() {
-                scope::close_above(thread, depth, clock::now());
-            } else if is_switch && running.arg(1) == identify(next)[1] {
-                // Back from a task that we do not know.
-                return;
-            }
+            return;
         }
-        if !is_switch {
-            // It ends without running here: fulfilled, discarded, or a `taskwait depend`.
-            thread.instant(Event::new(op, contexts, identify(prior)).variant(status));
-        } else if next.is_some_and(|next| next.get() != 0) {
-            let event = Event::new(op, contexts, identify(next)).variant(status::SWITCH);
-            scope::open(thread, event).inspect(|running| running.set_note(address(prior)));
+        let event =
+            Event::new(Op::OMP_TASK, contexts, identify(Some(next))).variant(status::SWITCH);
+        scope::open(thread, event).inspect(|running| running.set_note(address(prior)));
+    });
+}
+
+/// Returns true if the switch starts no task.
+#[inline(never)]
+fn settle_switch(thread: &mut Thread, prior: Option<&Data>, status: u8, next: &Data) -> bool {
+    // Back from a task that we do not know, it goes on with its open record.
+    let is_running = |thread: &Thread| {
+        running_task(thread).is_some_and(|(_, task)| task.arg(1) == identify(Some(next))[1])
+    };
+    end_running_task(thread, prior, status, Some(next)) || is_running(thread)
+}
+
+#[inline(never)]
+extern "C" fn finish(prior: Option<&Data>, status: u8, next: Option<&Data>) {
+    Thread::with(interest(Op::OMP_TASK) | interest(Op::OMP_TASK_SCHEDULE), |thread, contexts| {
+        let top = scope::top(thread);
+        if scope::top_is(thread, Op::OMP_TASK) && top.note() == address(next) {
+            top.set_variant(status);
+            scope::close::<2>(thread, clock::now());
+        } else {
+            finish_unusually(thread, contexts, prior, status, next);
         }
     });
+}
+
+#[cold]
+#[inline(never)]
+fn finish_unusually(
+    thread: &mut Thread,
+    contexts: ContextSet,
+    prior: Option<&Data>,
+    status: u8,
+    next: Option<&Data>,
+) {
+    if next.is_none() || !end_running_task(thread, prior, status, next) {
+        // It ends without running here: fulfilled, discarded, or a `taskwait depend`.
+        let contexts = contexts & interest(Op::OMP_TASK_SCHEDULE);
+        thread
+            .instant(Event::new(Op::OMP_TASK_SCHEDULE, contexts, identify(prior)).variant(status));
+    }
+}
+
+/// The explicit task that this thread is running, and how many scopes are around it.
+#[inline(always)]
+fn running_task(thread: &Thread) -> Option<(usize, &'static Slot)> {
+    if scope::top_is(thread, Op::OMP_IMPLICIT_TASK) {
+        return None;
+    }
+    scope::innermost(thread, scope::is_task).filter(|(_, task)| task.header().op() == Op::OMP_TASK)
+}
+
+/// Ends the running task if `next` is the one that it interrupted.
+fn end_running_task(
+    thread: &mut Thread,
+    prior: Option<&Data>,
+    status: u8,
+    next: Option<&Data>,
+) -> bool {
+    if running_task(thread).is_some_and(|(_, task)| task.note() == address(prior)) {
+        close_left_behind(thread, prior.map_or(std::ptr::null(), std::ptr::from_ref), clock::now());
+    }
+    let Some((depth, task)) = running_task(thread).filter(|(_, task)| task.note() == address(next))
+    else {
+        return false;
+    };
+    task.set_variant(status);
+    scope::close_above(thread, depth, clock::now());
+    true
 }
 
 /// When the last part of an untied task outruns the part before it, libomp reports no end for it.
 /// It is over once the task that it interrupted, `current`, is heard from; null stands for any.
 pub(crate) fn close_left_behind(thread: &mut Thread, current: *const Data, now: Ticks) {
-    while let Some((depth, running)) = scope::innermost(thread, scope::is_task)
-        && running.header().op() == Op::OMP_TASK
+    while let Some((depth, running)) = running_task(thread)
         && (current.is_null() || running.note() == current.addr() as u64)
     {
         scope::close_above(thread, depth, now);

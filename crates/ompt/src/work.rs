@@ -120,9 +120,8 @@ fn close_worksharing(thread: &mut Thread) {
         scope::close::<2>(thread, clock::now());
     }
 
-    let header = scope::top(thread).map(|scope| scope.header());
-    if header.is_some_and(|header| header.op() == Op::OMP_WORK && is_worksharing(header.variant()))
-    {
+    let header = scope::top(thread).header();
+    if header.op() == Op::OMP_WORK && is_worksharing(header.variant()) {
         close(thread);
     }
 }
@@ -130,7 +129,7 @@ fn close_worksharing(thread: &mut Thread) {
 #[inline(always)]
 fn end<const N: usize>(op: Op, kind: u8, task: *const Data, now: impl FnOnce() -> Ticks) {
     if scope::is_inside() {
-        Thread::with(ContextSet::NONE, |thread, _| {
+        Thread::with_own(|thread| {
             if scope::top_is(thread, op) {
                 scope::close::<N>(thread, now());
             } else {
@@ -179,9 +178,8 @@ pub(crate) extern "C" fn dispatch(
     extern "C" fn traced(kind: u8, instance: u64) {
         let chunk = std::ptr::with_exposed_provenance::<DispatchChunk>(instance as usize);
         Thread::with(interest(Op::OMP_DISPATCH), |thread, contexts| {
-            let around =
-                scope::top(thread).filter(|scope| scope.header().op() != Op::OMP_INITIAL_TASK);
-            let code = around.map_or(0, |scope| scope.arg(0));
+            let around = scope::top(thread);
+            let code = if around.header().op() == Op::OMP_INITIAL_TASK { 0 } else { around.arg(0) };
             let args = match kind {
                 dispatch::ITERATION => [code, instance, 1],
                 dispatch::SECTION => [instance, 0, 1],
@@ -210,12 +208,9 @@ pub(crate) extern "C" fn error(severity: c_int, message: *const c_char, length: 
     if contexts.is_empty() {
         return;
     }
-    // SAFETY: the runtime passes that many bytes, or null.
-    let message = if message.is_null() {
-        &[]
-    } else {
-        unsafe { std::slice::from_raw_parts(message.cast(), length) }
-    };
+    let (message, length) = if message.is_null() { (c"".as_ptr(), 0) } else { (message, length) };
+    // SAFETY: the runtime passes that many bytes.
+    let message = unsafe { std::slice::from_raw_parts(message.cast(), length) };
     Thread::with(contexts, |thread, contexts| {
         let text = thread.intern(message, TextRole::Message).unwrap_or_default();
         thread.instant(Event::new(Op::OMP_ERROR, contexts, [code, text.0]).variant(severity as u8))

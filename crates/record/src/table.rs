@@ -2,7 +2,6 @@
 
 use crate::FieldType::{self, Code, Hex, Id, Name, Number, Text, Ticks};
 use crate::{Field, Kind, Op, Operation, Schema, Shape};
-use std::sync::LazyLock;
 
 pub(crate) struct Row {
     pub(crate) op: Op,
@@ -187,27 +186,24 @@ impl Row {
 
 impl Schema {
     /// The operations of this release.
-    pub fn current() -> &'static Self {
-        static CURRENT: LazyLock<Schema> = LazyLock::new(|| {
-            let mut rows = EVENTS.iter();
-            let describe = |(op, name, kind): (Op, &'static str, Kind)| {
-                let row = rows.next();
-                Operation {
-                    op,
-                    name: name.into(),
-                    kind,
-                    shape: row.map_or(Shape::Span, |row| row.shape),
-                    variants: row
-                        .iter()
-                        .flat_map(|row| row.variants)
-                        .map(|&name| name.into())
-                        .collect(),
-                    fields: row.map(Row::fields).unwrap_or_default(),
-                }
-            };
-            Schema { operations: Op::events().map(describe).collect() }
-        });
-        &CURRENT
+    pub fn current() -> Self {
+        let mut rows = EVENTS.iter();
+        let describe = |(op, name, kind): (Op, &'static str, Kind)| {
+            let row = rows.next();
+            Operation {
+                op,
+                name: name.into(),
+                kind,
+                shape: row.map_or(Shape::Span, |row| row.shape),
+                variants: row
+                    .iter()
+                    .flat_map(|row| row.variants)
+                    .map(|&name| name.into())
+                    .collect(),
+                fields: row.map(Row::fields).unwrap_or_default(),
+            }
+        };
+        Self { operations: Op::events().map(describe).collect() }
     }
 }
 
@@ -218,8 +214,9 @@ mod tests {
 
     #[test]
     fn every_field_lies_within_one_argument_of_a_slot() {
-        for operation in &Schema::current().operations {
-            assert_eq!(Schema::current().get(operation.op), Some(operation));
+        let schema = Schema::current();
+        for operation in &schema.operations {
+            assert_eq!(schema.get(operation.op), Some(operation));
             for field in &operation.fields {
                 assert!(field.shift + field.bits <= 64, "{}: {field:?}", operation.name);
                 assert!(usize::from(field.arg) < MAX_ARGS, "{}: {field:?}", operation.name);
@@ -229,7 +226,7 @@ mod tests {
 
     #[test]
     fn all_gpu_work_has_its_launch_time_in_the_same_argument() {
-        let operations = Schema::current().operations.iter();
+        let operations = Schema::current().operations.into_iter();
         let launched = operations.filter(|operation| operation.shape == Shape::Gpu);
         let args: Vec<usize> =
             launched.map(|gpu| gpu.field("launched").unwrap().arg.into()).collect();

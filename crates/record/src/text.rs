@@ -8,7 +8,6 @@ pub struct TextId(pub u64);
 impl TextId {
     pub const NONE: Self = Self(0);
 
-    #[inline(always)]
     pub fn of(text: &[u8]) -> Self {
         Self(xxh3_64(text) | 1)
     }

@@ -11,6 +11,7 @@
 //! All shared state is inside the [`Memory`], which may be a file mapping: [`Image`] reads what a
 //! dead process left there.
 
+mod cache;
 mod image;
 mod memory;
 #[cfg(test)]
@@ -60,7 +61,7 @@ impl Producer {
     /// Room for `words` in the active half. `None` calls for [`Producer::switch_halves`].
     #[inline(always)]
     pub fn reserve(&mut self, words: usize) -> Option<Reservation<'_>> {
-        self.fits(words).then_some(Reservation { producer: self, words })
+        self.fits(words).then_some(Reservation { start: self.cursor, producer: self, words })
     }
 
     /// Closes the active half and moves to the other.
@@ -71,7 +72,7 @@ impl Producer {
         if self.memory.released.load(Acquire) + (half_words as u64) < next_half {
             return Err(Full);
         }
-        let mut padding = Reservation { producer: self, words: unused };
+        let mut padding = Reservation { start: self.cursor, producer: self, words: unused };
         (0..unused).for_each(|index| padding.set(index, 0));
         padding.commit(unused);
 
@@ -94,6 +95,7 @@ impl Producer {
 
 /// Words that the producer may fill. Dropping it publishes nothing.
 pub struct Reservation<'a> {
+    start: *const Word,
     producer: &'a mut Producer,
     words: usize,
 }
@@ -103,7 +105,7 @@ impl Reservation<'_> {
     pub fn set(&mut self, index: usize, value: u64) {
         assert!(index < self.words);
         // SAFETY: the reserved words are in the active half and unpublished, so only we use them.
-        unsafe { (*self.producer.cursor.add(index)).set(value) }
+        unsafe { (*self.start.add(index)).set(value) }
     }
 
     /// Publishes the first `words` of the reservation.
@@ -111,7 +113,7 @@ impl Reservation<'_> {
     pub fn commit(self, words: usize) {
         assert!(words <= self.words);
         let producer = self.producer;
-        producer.cursor = producer.cursor.wrapping_add(words);
+        producer.cursor = self.start.wrapping_add(words);
         producer.position += words as u64;
         producer.memory.published.store(producer.position, Release);
     }
@@ -144,6 +146,11 @@ impl Consumer {
 
     /// Lets the producer overwrite all that has been read.
     pub fn release(&mut self) {
+        let mut position = self.memory.released.load(Relaxed);
+        while let Some(words) = self.memory.layout().run(position, self.read) {
+            position += words.len() as u64;
+            cache::evict(&self.memory.words[words]);
+        }
         self.memory.released.store(self.read, Release);
     }
 }

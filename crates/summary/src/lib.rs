@@ -3,13 +3,11 @@
 mod text;
 mod totals;
 
-pub use text::counted;
 pub use totals::Totals;
 
 use rocprof_record::{FieldType, Kind, Losses, Operation, Shape, TextId};
-use rocprof_trace::{Catalog, Error, Metadata, Texts, Trace};
+use rocprof_trace::{Catalog, Durations, Error, Metadata, Tally, Texts, Trace};
 use std::collections::{BTreeMap, BTreeSet};
-use totals::{Key, Total};
 
 /// The command has memory to spare for the names of a program that never repeats one.
 const MAX_SITES: usize = 1 << 18;
@@ -71,7 +69,7 @@ pub struct Summary {
     notes: BTreeSet<(String, bool, String)>,
     warnings: Vec<String>,
     /// In nanoseconds.
-    rows: BTreeMap<Section, BTreeMap<String, Total>>,
+    rows: BTreeMap<Section, BTreeMap<String, Durations>>,
 }
 
 impl Summary {
@@ -85,7 +83,7 @@ impl Summary {
         for process in &trace.processes {
             let (mut totals, mut records) = (Totals::new(MAX_SITES), 0);
             let outcome = process.for_each_event(|event| {
-                totals.add(&event.record, &process.metadata.operations);
+                totals.add(Tally::of(&event.record), &process.metadata.operations);
                 records += 1;
                 Ok::<(), Error>(())
             })?;
@@ -106,7 +104,6 @@ impl Summary {
     pub fn add(&mut self, part: Part) {
         self.processes.push(part.metadata.to_string());
         self.records += part.records;
-        self.unfinished += part.totals.unfinished();
         self.losses = self.losses.combine(part.losses, u64::saturating_add);
         self.kinds.extend(&part.metadata.kinds);
         for note in &part.catalog.notes {
@@ -114,24 +111,29 @@ impl Summary {
             self.notes.insert((text(note.source), note.attached, text(note.message)));
         }
         let nanos_per_tick = part.catalog.timeline.nanos_per_tick();
-        for (key, total) in part.totals.iter() {
-            let Some(operation) = part.metadata.operations.get(key.op()) else { continue };
-            let Some(section) = Section::of(operation) else { continue };
+        for tally in part.totals.iter() {
+            self.unfinished += tally.durations.unfinished;
+            let Some(operation) = part.metadata.operations.get(tally.op) else { continue };
+            let Some(section) = Section::of(operation).filter(|_| tally.durations.count > 0) else {
+                continue;
+            };
             let scale = if operation.shape == Shape::Gpu { 1.0 } else { nanos_per_tick };
             let rows = self.rows.entry(section).or_default();
-            rows.entry(row_name(&part, operation, key)).or_default().merge(total.scaled(scale));
+            rows.entry(row_name(&part, operation, tally))
+                .or_default()
+                .merge(tally.durations.scaled(scale));
         }
     }
 }
 
-fn row_name(part: &Part, operation: &Operation, key: Key) -> String {
-    let title = operation.title(key.variant());
+fn row_name(part: &Part, operation: &Operation, tally: Tally) -> String {
+    let title = operation.title(tally.variant);
     match operation.site().map(|field| field.r#type) {
         Some(FieldType::Name) => {
-            part.texts.get(TextId(key.site)).unwrap_or("(other names)").to_owned()
+            part.texts.get(TextId(tally.site)).unwrap_or("(other names)").to_owned()
         }
-        Some(_) if key.site != 0 => {
-            format!("{title} at {}", part.catalog.place(key.site, part.texts))
+        Some(_) if tally.site != 0 => {
+            format!("{title} at {}", part.catalog.place(tally.site, part.texts))
         }
         _ => title.into_owned(),
     }

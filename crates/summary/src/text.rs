@@ -1,8 +1,8 @@
 //! The summary as text for a terminal.
 
-use crate::totals::Total;
 use crate::{Section, Summary};
 use rocprof_record::{Kind, Loss};
+use rocprof_trace::Durations;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter};
@@ -19,7 +19,7 @@ fn grouped(number: u64) -> String {
 }
 
 /// A number with its noun, which takes an `s` unless the number is one.
-pub fn counted(number: u64, noun: &str) -> String {
+fn counted(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" })
 }
 
@@ -112,7 +112,7 @@ impl Summary {
         &self,
         out: &mut Formatter,
         section: Section,
-        rows: &BTreeMap<String, Total>,
+        rows: &BTreeMap<String, Durations>,
     ) -> fmt::Result {
         let mut rows: Vec<_> = rows.iter().collect();
         rows.sort_by_key(|(_, total)| Reverse((total.sum, total.count)));
@@ -127,8 +127,7 @@ impl Summary {
         };
         line(["count", "total", "mean", "max"], &format!("{}{shown}", section.heading()))?;
         for (name, total) in rows.into_iter().take(self.top) {
-            let [sum, mean, max] =
-                [total.sum, total.sum / total.count.max(1), total.max].map(duration);
+            let [sum, mean, max] = [total.sum, total.sum / total.count, total.max].map(duration);
             line([&grouped(total.count), &sum, &mean, &max], &printable(name, NAME_CHARS))?;
         }
         Ok(())

@@ -2,7 +2,6 @@
 
 use rocprof_record::{Kind, Schema};
 use serde::{Deserialize, Serialize};
-use std::borrow::Cow;
 use std::fmt;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -33,7 +32,7 @@ pub struct Metadata {
     pub live_file: Option<String>,
     /// Ties the live file to this trace.
     pub nonce: u64,
-    pub operations: Cow<'static, Schema>,
+    pub operations: Schema,
 }
 
 impl Metadata {

@@ -4,7 +4,6 @@ use crate::Tracer;
 use rocprof_core::clock;
 use rocprof_record::Schema;
 use rocprof_trace::Metadata;
-use std::borrow::Cow;
 use std::ffi::{CStr, c_char};
 
 /// Each launcher's variable for the rank, with one that it sets only for its own ranks:
@@ -54,6 +53,6 @@ pub(crate) fn metadata(tracer: &Tracer) -> Metadata {
         context: tracer.context.index() as u8,
         live_file: None,
         nonce: clock::realtime() ^ u64::from(pid) << 42,
-        operations: Cow::Borrowed(Schema::current()),
+        operations: Schema::current(),
     }
 }

@@ -6,9 +6,9 @@ use crate::{Tracer, identity, mappings};
 use rocprof_core::os::say;
 use rocprof_core::{RingId, Sink, Store, clock};
 use rocprof_record::definition::{Clocks, End};
-use rocprof_record::{Definition, FieldType, LossCounters, Losses, Record, Records};
+use rocprof_record::{Definition, FieldType, LossCounters, Losses, Records, Schema};
 use rocprof_summary::{Part, Summary, Totals};
-use rocprof_trace::{Catalog, LiveFile, Metadata, Stem, Texts, TraceWriter};
+use rocprof_trace::{Catalog, LiveFile, Metadata, Stem, Tally, Texts, TraceWriter};
 use std::path::PathBuf;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::AcqRel;
@@ -48,6 +48,11 @@ fn words_of(definitions: impl IntoIterator<Item = Definition>) -> Vec<u64> {
     let mut words = Vec::new();
     definitions.into_iter().for_each(|definition| definition.append_to(&mut words));
     words
+}
+
+fn is_code_address(tally: Tally, schema: &Schema) -> bool {
+    let site = schema.get(tally.op).and_then(|operation| operation.site());
+    tally.site != 0 && site.is_some_and(|site| site.r#type == FieldType::Code)
 }
 
 pub(crate) fn open(tracer: &'static Tracer) -> Store {
@@ -131,18 +136,6 @@ impl Recorder {
         clock::boottime().0.saturating_sub(last.nanos.0) > trusted
     }
 
-    #[cold]
-    fn map_code_of(&mut self, record: &Record) {
-        let site = self.metadata.operations.get(record.op()).and_then(|operation| operation.site());
-        let address =
-            site.filter(|site| site.r#type == FieldType::Code).map_or(0, |site| site.value(record));
-        if address != 0 && self.catalog.mapping(address).is_none() {
-            self.define(&mappings::describe(|mapping| {
-                self.catalog.mapping(mapping.start) != Some(mapping)
-            }));
-        }
-    }
-
     fn current_losses(&self) -> Losses {
         // Another thread may have counted some just as the counters moved.
         self.tracer.context.count_losses_in(self.losses);
@@ -156,8 +149,9 @@ impl Recorder {
             .filter(|record| record.header().contexts().intersects(self.tracer.context.as_set()));
         let count = ours.inspect(|record| record.append_to(&mut words)).count() as u64;
         if self.writer.add_own(&words) && self.write() {
-            Records(&words)
-                .for_each(|record| _ = self.totals.add(&record, &self.metadata.operations));
+            Records(&words).for_each(|record| {
+                _ = self.totals.add(Tally::of(&record), &self.metadata.operations)
+            });
             return count;
         }
         self.writer.refusal().inspect(|&loss| self.losses.add(loss, count));
@@ -168,16 +162,20 @@ impl Recorder {
 impl Sink for Recorder {
     fn accept(&mut self, ring: RingId, words: &[u64], end: u64) -> bool {
         self.has_news = true;
-        let is_stored = self.writer.add_ring(ring.0, words, end);
-        let context = self.tracer.context.as_set();
-        for record in Records(words) {
-            if !record.op().is_event() {
-                self.catalog.add(&record, &mut self.texts);
-            } else if is_stored
-                && record.header().contexts().intersects(context)
-                && self.totals.add(&record, &self.metadata.operations)
-            {
-                self.map_code_of(&record);
+        if let Some(gleanings) = self.writer.add_ring(ring.0, words, end) {
+            Records(&gleanings.definitions)
+                .for_each(|record| self.catalog.add(&record, &mut self.texts));
+            let schema = &self.metadata.operations;
+            let mut has_unmapped_code = false;
+            for &tally in &gleanings.tallies {
+                has_unmapped_code |= self.totals.add(tally, schema)
+                    && is_code_address(tally, schema)
+                    && self.catalog.mapping(tally.site).is_none();
+            }
+            if has_unmapped_code {
+                self.define(&mappings::describe(|mapping| {
+                    self.catalog.mapping(mapping.start) != Some(mapping)
+                }));
             }
         }
         self.writer.is_commit_due()

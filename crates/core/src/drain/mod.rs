@@ -23,6 +23,9 @@ use sweep::Sweeper;
 /// How long the end of the process waits for a sweep that is stuck, say on a dead file server.
 const CLOSE_PATIENCE: Duration = Duration::from_secs(20);
 
+/// Waking an idle core can take as long as a busy thread needs to fill its ring.
+const SHORTEST_SLEEP: Duration = Duration::from_micros(100);
+
 /// Every event reads it, so it has a cache line to itself.
 #[repr(align(128))]
 struct Parked(AtomicBool);
@@ -94,6 +97,16 @@ impl Drain {
         !self.has_app_threads() || self.is_running.swap(true, SeqCst)
     }
 
+    fn nap(&self, length: Duration) {
+        if length >= SHORTEST_SLEEP {
+            return self.bell.wait(Some(length));
+        }
+        let start = Instant::now();
+        while start.elapsed() < length {
+            std::thread::yield_now();
+        }
+    }
+
     fn sweeper_within(&self, patience: Duration) -> Option<MutexGuard<'_, Sweeper>> {
         let start = Instant::now();
         loop {
@@ -123,9 +136,7 @@ fn run(process: &'static Process) {
             if PARKED.0.load(Relaxed) {
                 PARKED.0.store(false, SeqCst);
             }
-            if !nap.is_zero() {
-                drain.bell.wait(Some(nap));
-            }
+            drain.nap(nap);
         } else if !PARKED.0.swap(true, SeqCst) {
             // A producer that has just missed the flag is found by one more sweep, a whole nap
             // later. That spares the hot path a fence, and the process a `membarrier`.

@@ -5,8 +5,6 @@ use std::time::{Duration, Instant};
 /// Pending records are written within this, and the time of a sweep.
 const LONGEST_PERIOD: Duration = Duration::from_millis(50);
 const SHORTEST_PERIOD: Duration = Duration::from_micros(10);
-/// A shorter sleep costs more than it saves.
-const SHORTEST_NAP: Duration = Duration::from_micros(5);
 
 pub(super) struct Pace {
     period: Duration,
@@ -25,8 +23,7 @@ impl Pace {
         let ideal =
             Duration::try_from_secs_f64(gathering.as_secs_f64() / load).unwrap_or(Duration::MAX);
         self.period = ideal.min(self.period * 2).clamp(SHORTEST_PERIOD, LONGEST_PERIOD);
-        let nap = self.period.saturating_sub(ended.duration_since(began));
-        if nap < SHORTEST_NAP { Duration::ZERO } else { nap }
+        self.period.saturating_sub(ended.duration_since(began))
     }
 
     pub(super) fn is_slowest(&self) -> bool {

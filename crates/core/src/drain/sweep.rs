@@ -55,19 +55,19 @@ impl Sweeper {
     fn read(&mut self, seat: &'static Seat) -> u64 {
         let mut consumer = lock(&seat.consumer);
         let (start, end) = (consumer.position(), consumer.published());
-        let mut is_commit_due = false;
         while let Some(batch) = consumer.read(end) {
             self.router.route(batch.words());
-            if let Some(sink) = &mut self.sink {
-                is_commit_due |= sink.accept(seat.ring, batch.words(), batch.end);
-            }
-        }
-        drop(consumer);
-        if end > start {
+            let is_commit_due = self
+                .sink
+                .as_mut()
+                .is_some_and(|sink| sink.accept(seat.ring, batch.words(), batch.end));
             self.unreleased.push(seat);
-        }
-        if is_commit_due {
-            self.commit();
+            // Both halves are in use, so the producer needs this one back before we read the other.
+            if is_commit_due || batch.end < end {
+                drop(consumer);
+                self.commit();
+                consumer = lock(&seat.consumer);
+            }
         }
         end.saturating_sub(start)
     }

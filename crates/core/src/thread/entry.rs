@@ -5,7 +5,6 @@ use crate::os::{contain, guarded, without_signals};
 use crate::process::Process;
 use crate::{clock, fast_local, lose, setup};
 use rocprof_record::definition::ThreadName;
-use rocprof_record::layout::MAX_ARGS;
 use rocprof_record::{ContextSet, Loss, Tid};
 use std::cell::Cell;
 use std::ffi::{CStr, c_void};
@@ -33,6 +32,19 @@ impl Thread {
         contexts: ContextSet,
         work: impl FnOnce(&mut Self, ContextSet) -> R,
     ) -> Option<R> {
+        Self::enter(contexts, move |thread| {
+            work(thread, contexts - thread.seat.preferences.muted())
+        })
+    }
+
+    /// For work that begins no record, and so loses none if it cannot run.
+    #[inline(always)]
+    pub fn with_own<R>(work: impl FnOnce(&mut Self) -> R) -> Option<R> {
+        Self::enter(ContextSet::NONE, work)
+    }
+
+    #[inline(always)]
+    fn enter<R>(contexts: ContextSet, work: impl FnOnce(&mut Self) -> R) -> Option<R> {
         let local = thread_entry();
         let mut pointer = match local.idle.get() {
             Some(pointer) => pointer,
@@ -41,8 +53,7 @@ impl Thread {
         local.idle.set(None);
         compiler_fence(SeqCst);
         // SAFETY: only this thread has the pointer, and it is out of `idle` until `work` is done.
-        let thread = unsafe { pointer.as_mut() };
-        let result = contain(|| work(thread, contexts - thread.seat.preferences.muted()));
+        let result = contain(|| work(unsafe { pointer.as_mut() }));
         compiler_fence(SeqCst);
         // Not `pointer`: a signal handler may have forked, and this may be the child.
         local.idle.set(local.attached.get());
@@ -103,14 +114,18 @@ fn kernel_thread_name(buffer: &mut [u8; 16]) -> &[u8] {
 const FIRST_ROUND: usize = 1;
 const SECOND_ROUND: usize = 2;
 
+static EXIT_KEY: OnceLock<libc::pthread_key_t> = OnceLock::new();
+
+pub(crate) fn create_exit_key() {
+    let mut key = 0;
+    // SAFETY: the library is never unloaded, so the destructor stays.
+    if unsafe { libc::pthread_key_create(&mut key, Some(at_thread_exit)) } == 0 {
+        let _ = EXIT_KEY.set(key);
+    }
+}
+
 fn call_at_thread_exit(round: usize) {
-    static KEY: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
-    let key = KEY.get_or_init(|| {
-        let mut key = 0;
-        // SAFETY: the library is never unloaded, so the destructor stays.
-        (unsafe { libc::pthread_key_create(&mut key, Some(at_thread_exit)) } == 0).then_some(key)
-    });
-    if let Some(key) = *key {
+    if let Some(&key) = EXIT_KEY.get() {
         // SAFETY: the key exists, and the value is never dereferenced.
         unsafe { libc::pthread_setspecific(key, without_provenance(round)) };
     }
@@ -136,8 +151,8 @@ extern "C" fn at_thread_exit(round: *mut c_void) {
 fn detach(thread: &mut Thread) {
     let now = clock::now();
     for kind in StackKind::ALL {
-        while thread.stack(kind).top().is_some() {
-            thread.end::<MAX_ARGS>(kind, now);
+        while thread.stack(kind).depth() > 0 {
+            thread.end_any(kind, now);
         }
     }
     setup::sources().iter().for_each(|source| source.thread_exits());
@@ -162,7 +177,7 @@ pub(crate) fn is_attaching() -> bool {
 
 pub(crate) fn before_fork() {
     if thread_entry().idle.get().is_some() {
-        Thread::with(ContextSet::NONE, |thread, _| thread.bequeath_ranges());
+        Thread::with_own(|thread| thread.bequeath_ranges());
     }
 }
 

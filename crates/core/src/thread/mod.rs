@@ -8,25 +8,27 @@ mod pending;
 pub(crate) mod preferences;
 mod seat;
 mod stack;
+mod texts;
 
 pub use entry::current_tid;
-pub(crate) use entry::{before_fork, forked, is_attaching, is_ours, mark_as_ours};
+pub(crate) use entry::{before_fork, create_exit_key, forked, is_attaching, is_ours, mark_as_ours};
 pub use pending::Pending;
 pub(crate) use seat::{Seat, Seats};
 pub use stack::{Stack, StackKind};
 
 use crate::process::Process;
-use crate::{Slot, clock, lose};
+use crate::{Slot, clock, drain};
 use output::Output;
 use preferences::Externals;
-use rocprof_record::definition::{self, Note, Text};
-use rocprof_record::layout::{ARGS, END, ORIGIN, SLOT_WORDS, balance_bits};
-use rocprof_record::{ContextSet, CorrelationId, Definition, Header, Loss, Op};
+use rocprof_record::definition::{self, Note};
+use rocprof_record::layout::{ANCESTOR, ARGS, ORIGIN, SLOT_WORDS, balance_bits};
+use rocprof_record::{ContextSet, CorrelationId, Definition, Header, Op};
 use rocprof_record::{TextId, TextRole, Ticks, Tid};
+use std::ffi::c_char;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use texts::Texts;
 
 const IDS_PER_BLOCK: u64 = 4096;
-const CACHED_TEXTS: usize = 1024;
 
 /// A forked child goes on from its parent's, so the ranges that it inherits keep their IDs.
 static NEXT_ID_BLOCK: AtomicU64 = AtomicU64::new(0);
@@ -79,8 +81,7 @@ pub struct Thread {
     pub inherited_range: [u64; 2],
     externals: Externals,
     bequest: stack::Bequest,
-    /// Texts that this thread's ring has carried.
-    texts: [TextId; CACHED_TEXTS],
+    texts: Texts,
 }
 
 impl Thread {
@@ -97,7 +98,7 @@ impl Thread {
     #[inline(always)]
     pub fn lineage(&mut self) -> Lineage {
         // A thread's IDs rise, so the latest to begin has the highest.
-        let [calls, ranges, scopes] = self.stacks.each_ref().map(Stack::top_id);
+        let [calls, ranges, scopes] = self.stacks.each_ref().map(|stack| stack.top().id());
         Lineage { id: self.new_id(), ancestor: calls.max(ranges).max(scopes), balance: 0 }
     }
 
@@ -105,9 +106,12 @@ impl Thread {
     /// retire before the work's record. Without such a call, a new ID.
     #[inline(always)]
     pub fn lineage_of_call(&mut self) -> Lineage {
-        let Some(call) = self.stack(StackKind::Calls).top() else { return self.lineage() };
+        let call = self.stack(StackKind::Calls).top();
+        if call.is_free() {
+            return self.lineage();
+        }
         call.set(ORIGIN, call.get(ORIGIN).wrapping_add(balance_bits(1)));
-        let ancestor = CorrelationId(call.get(rocprof_record::layout::ANCESTOR));
+        let ancestor = CorrelationId(call.get(ANCESTOR));
         Lineage { id: call.id(), ancestor, balance: -1 }
     }
 
@@ -115,7 +119,11 @@ impl Thread {
     #[inline(always)]
     pub fn range(&self) -> [u64; 2] {
         let innermost = self.stack(StackKind::Ranges).top();
-        innermost.map_or(self.inherited_range, |range| [range.id().0, range.arg(0)])
+        if innermost.is_free() {
+            self.inherited_range
+        } else {
+            [innermost.id().0, innermost.arg(0)]
+        }
     }
 
     #[inline(always)]
@@ -173,39 +181,56 @@ impl Thread {
             lineage.id = lineage.ancestor;
         }
         let stack = &mut self.stacks[kind as usize];
-        let Some(slot) = stack.push(lineage.id, self.seat.process) else {
-            lose(event.contexts, Loss::NoRoom);
+        if stack.is_full() && !stack.grow(self.seat, event.contexts) {
             return None;
-        };
-        stack.capture_externals(event.contexts, self.seat);
+        }
+        // SAFETY: it is not full.
+        let slot = unsafe { stack.push() };
         slot.fill(event.fixed_words(self.tid, lineage, start.0, 0), &event.args);
+        if preferences::have_externals(event.contexts) {
+            stack.capture_externals(self.seat);
+        }
         Some(slot)
     }
 
-    /// Closes the innermost record of a stack, which has at most `N` arguments.
+    /// Closes the innermost record of a stack, if there is one. It has exactly `N` arguments.
     #[inline(always)]
     pub fn end<const N: usize>(&mut self, kind: StackKind, end: Ticks) {
         let stack = &mut self.stacks[kind as usize];
-        let Some(slot) = stack.top() else { return };
-        let mut fixed: [u64; ARGS] = std::array::from_fn(|word| slot.get(word));
-        // A thread that moves to another core may find its counter a few ticks behind.
-        fixed[END] = end.max(slot.start()).0;
-        if !slot.header().contexts().is_empty() {
-            let args: [u64; N] = std::array::from_fn(|index| slot.arg(index));
-            self.output.emit_with(fixed, args, || stack.top_externals());
+        if !self.output.try_emit_slot::<N>(stack.top(), None, end.0) {
+            return self.end_any(kind, end);
         }
-        stack.pop();
+        // SAFETY: a free slot has no contexts, so it was not emitted.
+        unsafe { stack.pop() };
+        drain::wake_if_parked();
+    }
+
+    /// [`Thread::end`] for a record of any length.
+    #[cold]
+    #[inline(never)]
+    pub fn end_any(&mut self, kind: StackKind, end: Ticks) {
+        let stack = &mut self.stacks[kind as usize];
+        let slot = stack.top();
+        if !slot.is_free() {
+            self.output.emit_slot(slot, slot.start().0, end.0, stack.top_externals());
+            // SAFETY: the slot is not free.
+            unsafe { stack.pop() };
+        }
     }
 
     /// Makes sure that the trace has this text. `None` if the ring had no room for it.
-    #[inline(always)]
     pub fn intern(&mut self, bytes: &[u8], role: TextRole) -> Option<TextId> {
-        let text = Text::new(bytes, role);
-        let cached = &mut self.texts[(text.id.0 >> (64 - CACHED_TEXTS.ilog2())) as usize];
-        if *cached != text.id {
-            self.output.emit_text(bytes, role).then(|| *cached = text.id)?;
-        }
-        Some(text.id)
+        self.texts.intern(bytes, role, &mut self.output)
+    }
+
+    /// [`Thread::intern`] for a message that the program passes again and again.
+    ///
+    /// # Safety
+    /// `message` is a C string.
+    #[inline(always)]
+    pub unsafe fn intern_message(&mut self, message: *const c_char) -> Option<TextId> {
+        // SAFETY: the caller's promise.
+        unsafe { self.texts.intern_message(message, &mut self.output) }
     }
 
     pub fn symbol(&mut self, name: &[u8]) -> TextId {
@@ -240,7 +265,7 @@ impl Thread {
     /// Otherwise [`crate::Source::describe`] must say the same when that comes.
     pub fn describe_now(describe: impl FnOnce(&mut Self)) {
         if crate::is_tracing() {
-            Self::with(ContextSet::NONE, |thread, _| describe(thread));
+            Self::with_own(describe);
         }
     }
 

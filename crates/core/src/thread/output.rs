@@ -3,7 +3,7 @@
 use super::Seat;
 use super::preferences::{self, Externals};
 use crate::os::{guarded, say};
-use crate::{WhenFull, drain, lose};
+use crate::{Slot, WhenFull, drain, lose};
 use rocprof_record::definition::Text;
 use rocprof_record::layout::{ARGS, HEADER, ID, SLOT_WORDS};
 use rocprof_record::{CorrelationId, Header, Loss, MAX_CONTEXTS, Record, TextRole};
@@ -31,6 +31,23 @@ impl Output {
         Self { producer, seat, gave_up_at: None }
     }
 
+    /// The common case: there is room, and no external ID. The caller wakes the drain.
+    #[inline(always)]
+    fn try_emit<const N: usize>(&mut self, fixed: &[u64; ARGS], args: &[u64; N]) -> bool {
+        let header = Header(fixed[HEADER]);
+        debug_assert_eq!(header.words(), ARGS + N);
+        let record = self.producer.reserve(ARGS + N);
+        let Some(mut record) = record.filter(|_| !preferences::have_externals(header.contexts()))
+        else {
+            return false;
+        };
+        (0..ARGS).for_each(|word| record.set(word, fixed[word]));
+        (0..N).for_each(|index| record.set(ARGS + index, args[index]));
+        record.commit(ARGS + N);
+        true
+    }
+
+    /// Publishes an event, or counts it as dropped.
     #[inline(always)]
     pub(super) fn emit<const N: usize>(
         &mut self,
@@ -38,30 +55,33 @@ impl Output {
         args: [u64; N],
         externals: &Externals,
     ) {
-        self.emit_with(fixed, args, || externals);
+        if self.try_emit(&fixed, &args) {
+            drain::wake_if_parked();
+        } else {
+            // Only these copies need an address, so the fast path's words stay in registers.
+            self.emit_slowly(copied(&fixed), &copied(&args), externals);
+        }
     }
 
-    /// Publishes an event, or counts it as dropped. Its header says how many of `args` count.
+    /// The common case of [`Self::emit_slot`], for a record of `N` arguments.
     #[inline(always)]
-    pub(super) fn emit_with<'a, const N: usize>(
+    pub(super) fn try_emit_slot<const N: usize>(
         &mut self,
-        fixed: [u64; ARGS],
-        args: [u64; N],
-        externals: impl FnOnce() -> &'a Externals,
-    ) {
-        let header = Header(fixed[HEADER]);
-        match self.producer.reserve(ARGS + N) {
-            Some(mut record) if !preferences::have_externals(header.contexts()) => {
-                (0..ARGS).for_each(|word| record.set(word, fixed[word]));
-                (0..N).for_each(|index| record.set(ARGS + index, args[index]));
-                record.commit(header.words());
-                drain::wake_if_parked();
-            }
-            _ => {
-                // Only these copies need an address, so the fast path's words stay in registers.
-                let (fixed, args) = (copied(&fixed), copied(&args));
-                self.emit_slowly(fixed, &args[..header.words() - ARGS], externals());
-            }
+        slot: &Slot,
+        start: Option<u64>,
+        end: u64,
+    ) -> bool {
+        let [header, origin, id, ancestor, began] = slot.read(HEADER);
+        let fixed = [header, origin, id, ancestor, start.unwrap_or(began), end];
+        !Header(header).contexts().is_empty() && self.try_emit::<N>(&fixed, &slot.read(ARGS))
+    }
+
+    #[cold]
+    pub(super) fn emit_slot(&mut self, slot: &Slot, start: u64, end: u64, externals: &Externals) {
+        let [header, origin, id, ancestor] = slot.read(HEADER);
+        if !Header(header).contexts().is_empty() {
+            let args = &slot.words()[ARGS..Header(header).words()];
+            self.emit_slowly([header, origin, id, ancestor, start, end], args, externals);
         }
     }
 
@@ -81,10 +101,8 @@ impl Output {
     }
 
     #[cold]
-    #[inline(never)]
-    pub(super) fn emit_text(&mut self, bytes: &[u8], role: TextRole) -> bool {
-        let text = Text::new(bytes, role);
-        match role {
+    pub(super) fn emit_text(&mut self, text: Text) -> bool {
+        match text.role {
             TextRole::Message => {
                 self.write(text.word_count(), text.words(), self.seat.process.setup.when_full)
             }

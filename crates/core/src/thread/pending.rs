@@ -4,7 +4,7 @@ use super::preferences::Externals;
 use super::{Event, Lineage, StackKind, Thread};
 use crate::os::{guarded, without_signals};
 use crate::{Slot, drain};
-use rocprof_record::layout::{ARGS, END, ORIGIN, START, balance_bits};
+use rocprof_record::layout::{ORIGIN, balance_bits};
 
 /// A reusable place for one such record.
 pub struct Pending {
@@ -41,21 +41,20 @@ impl Thread {
         drain::wake_if_parked();
     }
 
-    /// Publishes a record of at most `N` arguments. An `end` of zero says that it never ended.
+    /// Publishes a record of exactly `N` arguments. An `end` of zero says that it never ended.
     #[inline(always)]
     pub fn close<const N: usize>(&mut self, pending: &mut Pending, start: u64, end: u64) {
-        let slot = pending.slot;
-        let mut fixed: [u64; ARGS] = std::array::from_fn(|word| slot.get(word));
-        (fixed[START], fixed[END]) = (start, end);
-        let args: [u64; N] = std::array::from_fn(|index| slot.arg(index));
-        self.output.emit(fixed, args, &pending.externals);
+        if !self.output.try_emit_slot::<N>(pending.slot, Some(start), end) {
+            self.output.emit_slot(pending.slot, start, end, &pending.externals);
+        }
         pending.slot.clear();
+        drain::wake_if_parked();
     }
 
     /// Takes back the record that this thread has just opened: its work never began.
     pub fn cancel(&mut self, pending: &mut Pending) {
         let call = self.stack(StackKind::Calls).top();
-        if let Some(call) = call.filter(|call| call.id() == pending.slot.id()) {
+        if call.id() == pending.slot.id() {
             call.set(ORIGIN, call.get(ORIGIN).wrapping_sub(balance_bits(1)));
         }
         pending.slot.clear();

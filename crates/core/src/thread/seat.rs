@@ -2,11 +2,11 @@
 //! next thread when it exits, so memory is bounded by the threads alive at once.
 
 use super::preferences::{self, Preferences};
-use super::{CACHED_TEXTS, IDS_PER_BLOCK, Output, Stack, Thread};
+use super::{IDS_PER_BLOCK, Output, Stack, Thread};
 use crate::os::Bell;
 use crate::process::Process;
 use crate::{RingId, storage};
-use rocprof_record::{TextId, Tid};
+use rocprof_record::Tid;
 use rocprof_ring::{CONTROL_WORDS, Consumer, Memory};
 use std::ptr::NonNull;
 use std::sync::Mutex;
@@ -106,7 +106,7 @@ impl Seat {
                 inherited_range: [0; 2],
                 externals: Default::default(),
                 bequest: Default::default(),
-                texts: [TextId::NONE; CACHED_TEXTS],
+                texts: Default::default(),
             });
             process.seats.add(seat);
             Some(seat)

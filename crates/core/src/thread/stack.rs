@@ -1,11 +1,10 @@
 //! What is open on a thread.
 
-use super::preferences::{self, Externals};
+use super::preferences::Externals;
 use super::{Event, Lineage, Seat, Thread};
 use crate::os::{guarded, without_signals};
-use crate::process::Process;
 use crate::{Slot, lose};
-use rocprof_record::layout::{ANCESTOR, ARGS, SLOT_WORDS};
+use rocprof_record::layout::{ANCESTOR, ARGS};
 use rocprof_record::{ContextSet, CorrelationId, Loss, Op, Ticks};
 
 /// Bounds the memory of a program that pushes and never pops.
@@ -25,82 +24,93 @@ impl StackKind {
 }
 
 pub struct Stack {
+    /// The first stays free, as the top of an empty stack.
     slots: &'static [Slot],
-    depth: usize,
-    top: Option<&'static Slot>,
-    top_id: CorrelationId,
+    /// One of `slots`.
+    top: *const Slot,
+    last: *const Slot,
     /// By depth; empty until a context uses external IDs.
     externals: Vec<Externals>,
 }
 
 impl Stack {
     pub(super) fn new(slots: &'static [Slot]) -> Self {
-        Self { slots, depth: 0, top: None, top_id: CorrelationId::NONE, externals: Vec::new() }
+        Self { slots, top: slots.as_ptr(), last: &slots[slots.len() - 1], externals: Vec::new() }
+    }
+
+    /// Of an empty stack, a slot that is all zeros.
+    #[inline(always)]
+    pub fn top(&self) -> &'static Slot {
+        // SAFETY: it points at one of `slots`.
+        unsafe { &*self.top }
     }
 
     #[inline(always)]
-    pub fn top(&self) -> Option<&'static Slot> {
-        self.top
+    pub fn depth(&self) -> usize {
+        (self.top.addr() - self.slots.as_ptr().addr()) / size_of::<Slot>()
     }
 
     /// Outermost first.
     #[inline(always)]
     pub fn open(&self) -> &'static [Slot] {
-        &self.slots[..self.depth]
+        &self.slots[1..=self.depth()]
     }
 
     #[inline(always)]
-    pub(super) fn top_id(&self) -> CorrelationId {
-        self.top_id
+    pub(super) fn is_full(&self) -> bool {
+        self.top == self.last
     }
 
+    /// # Safety
+    /// The stack is not full.
     #[inline(always)]
-    pub(super) fn push(&mut self, id: CorrelationId, process: &Process) -> Option<&'static Slot> {
-        let slot = match self.slots.get(self.depth) {
-            Some(slot) => slot,
-            None => self.grow(process)?,
-        };
-        (self.depth, self.top, self.top_id) = (self.depth + 1, Some(slot), id);
-        Some(slot)
+    pub(super) unsafe fn push(&mut self) -> &'static Slot {
+        // SAFETY: the caller's promise.
+        self.top = unsafe { self.top.add(1) };
+        self.top()
     }
 
+    /// # Safety
+    /// The top is not free.
     #[inline(always)]
-    pub(super) fn pop(&mut self) {
-        self.top.inspect(|slot| slot.clear());
-        self.depth -= 1;
-        self.top = self.slots.get(self.depth.wrapping_sub(1));
-        self.top_id = self.top.map_or(CorrelationId::NONE, Slot::id);
+    pub(super) unsafe fn pop(&mut self) {
+        let top = self.top;
+        self.top().clear();
+        // SAFETY: the first slot is free, so this is a later one.
+        self.top = unsafe { top.sub(1) };
     }
 
-    /// Returns the first free slot.
+    /// Returns false, with the record counted as dropped, if the stack stays full.
     #[cold]
-    fn grow(&mut self, process: &Process) -> Option<&'static Slot> {
-        let count = Some((4 * self.depth).min(MAX_DEPTH)).filter(|&count| count > self.depth)?;
-        let slots = guarded(|| without_signals(|| process.storage.slots(count)))??;
+    #[inline(never)]
+    pub(super) fn grow(&mut self, seat: &Seat, contexts: ContextSet) -> bool {
+        let count =
+            Some((4 * self.slots.len()).min(MAX_DEPTH)).filter(|&count| count > self.slots.len());
+        let slots = count
+            .and_then(|count| guarded(|| without_signals(|| seat.process.storage.slots(count)))?);
+        let Some(slots) = slots else {
+            lose(contexts, Loss::NoRoom);
+            return false;
+        };
         for (old, new) in self.slots.iter().zip(slots) {
-            let words = old.words();
-            new.fill(std::array::from_fn(|word| words[word]), &words[ARGS..SLOT_WORDS]);
+            new.fill(old.read(0), &old.words()[ARGS..]);
             old.clear();
         }
-        self.slots = slots;
-        slots.get(self.depth)
+        let top = slots.as_ptr().wrapping_add(self.depth());
+        (self.slots, self.top, self.last) = (slots, top, &slots[slots.len() - 1]);
+        true
     }
 
-    #[inline(always)]
-    pub(super) fn capture_externals(&mut self, contexts: ContextSet, seat: &Seat) {
-        #[cold]
-        fn capture(stack: &mut Stack, contexts: ContextSet, seat: &Seat) {
-            stack.externals.resize_with(stack.depth.max(stack.externals.len()), Externals::default);
-            stack.externals[stack.depth - 1].capture(contexts, stack.top_id, seat);
-        }
-
-        if preferences::have_externals(contexts) {
-            capture(self, contexts, seat);
-        }
+    #[cold]
+    #[inline(never)]
+    pub(super) fn capture_externals(&mut self, seat: &Seat) {
+        let (top, depth) = (self.top(), self.depth());
+        self.externals.resize_with(self.externals.len().max(depth + 1), Externals::default);
+        self.externals[depth].capture(top.header().contexts(), top.id(), seat);
     }
 
     pub(super) fn top_externals(&self) -> &Externals {
-        self.externals.get(self.depth - 1).unwrap_or(Externals::NONE)
+        self.externals.get(self.depth()).unwrap_or(Externals::NONE)
     }
 }
 

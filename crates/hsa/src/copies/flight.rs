@@ -6,7 +6,7 @@
 use super::Transfer;
 use crate::calls::real;
 use crate::probe::{Probe, Wakes};
-use crate::session::{Session, with_thread};
+use crate::session::Session;
 use crate::timings::{Timing, copy_time};
 use hsa_sys::*;
 use rocprof_core::os::{guarded, lock};
@@ -126,7 +126,7 @@ impl Copies {
 
         guarded(|| {
             if !is_accepted {
-                with_thread(|thread| thread.cancel(&mut copy.probe.record));
+                Thread::with_own(|thread| thread.cancel(&mut copy.probe.record));
                 return lock(&self.lists).idle.push(copy.probe);
             }
             let signal = copy.stand_in();
@@ -177,7 +177,7 @@ impl Copies {
         let mut lists = lock(&self.lists);
         self.complete(session, &mut lists);
         let found = lists.finished.len();
-        let has_thread = found > 0 && with_thread(|thread| lists.record(thread)).is_some();
+        let has_thread = found > 0 && Thread::with_own(|thread| lists.record(thread)).is_some();
         Polled {
             in_flight: !lists.running.is_empty(),
             more: has_thread && !lists.finished.is_empty(),
@@ -196,7 +196,7 @@ impl Copies {
         // Recording may wait for the drain, which takes the lock.
         drop(lists);
         let record = |probe: &mut Probe, [start, end]: [u64; 2]| {
-            with_thread(|thread| thread.close::<ARGS>(&mut probe.record, start, end)).is_some()
+            Thread::with_own(|thread| thread.close::<ARGS>(&mut probe.record, start, end)).is_some()
         };
         for (mut probe, times) in finished {
             if record(&mut probe, times) {

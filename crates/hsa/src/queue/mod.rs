@@ -9,13 +9,13 @@ mod ring;
 mod submitter;
 
 use crate::calls::real;
-use crate::session::{Session, with_thread};
+use crate::session::Session;
 use backlog::Backlog;
 use collector::Collector;
 use hsa_sys::*;
 use ring::Ring;
 use rocprof_core::os::{guarded, lock};
-use rocprof_core::{Polled, clock};
+use rocprof_core::{Polled, Thread, clock};
 use std::cell::UnsafeCell;
 use std::ffi::{c_int, c_void};
 use std::mem::ManuallyDrop;
@@ -65,7 +65,7 @@ impl Queues {
             let mut collector = lock(&queue.collector);
             if collector.has_work()
                 && let Some(collected) =
-                    with_thread(|thread| collector.collect(queue.session, thread))
+                    Thread::with_own(|thread| collector.collect(queue.session, thread))
             {
                 polled = polled.merge(Polled {
                     in_flight: collector.has_work(),
@@ -147,7 +147,7 @@ impl Queue {
             {
                 return None;
             }
-            with_thread(|thread| (*queue.submitter.get()).add_probes(&queue, thread));
+            Thread::with_own(|thread| (*queue.submitter.get()).add_probes(&queue, thread));
         }
         if session.batches_packets() {
             doorbell::watch(proxy);
@@ -166,7 +166,7 @@ impl Queue {
         let rest = lock(&self.collector).take_rest();
         let now = clock::boottime().0;
         for (mut dispatch, times) in rest {
-            match with_thread(|thread| dispatch.record(self.session, thread, times, now)) {
+            match Thread::with_own(|thread| dispatch.record(self.session, thread, times, now)) {
                 Some(()) if is_destroyed || times.is_some() => dispatch.probe.destroy(),
                 Some(()) => dispatch.probe.abandon(),
                 // Its slot stays open, so the trace still has it.

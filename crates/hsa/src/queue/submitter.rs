@@ -55,10 +55,10 @@ pub(super) unsafe extern "C" fn on_packets(
     let (packets, queue) = unsafe {
         (std::slice::from_raw_parts(packets.cast(), count as usize), &*queue.cast::<Queue>())
     };
+    let Some(writer) = writer else { return };
     // SAFETY: the writer copies the packets.
-    let write = |packets: &[Packet]| {
-        writer.map_or((), |writer| unsafe { writer(packets.as_ptr().cast(), packets.len() as u64) })
-    };
+    let write =
+        |packets: &[Packet]| unsafe { writer(packets.as_ptr().cast(), packets.len() as u64) };
     // In a forked child the queue's slots are the parent's.
     if !Session::current().is_some_and(|session| std::ptr::eq(session, queue.session)) {
         return write(packets);

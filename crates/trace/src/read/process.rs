@@ -4,7 +4,7 @@ use super::Error;
 use super::chunks::{Chunks, read_metadata};
 use super::live::Remains;
 use super::open_records::OpenRecords;
-use crate::codec::History;
+use crate::codec::Decoder;
 use crate::format::to_words;
 use crate::{Catalog, Metadata, Texts};
 use rocprof_record::layout::gpu;
@@ -173,7 +173,7 @@ impl Process {
         &self,
         mut visit: impl FnMut(Event) -> Result<(), E>,
     ) -> Result<Outcome, E> {
-        let (schema, catalog) = (&*self.metadata.operations, &self.catalog);
+        let (schema, catalog) = (&self.metadata.operations, &self.catalog);
         let last_anchor = catalog.timeline.last().map(|anchor| anchor.ticks);
         let mut open =
             OpenRecords::new(&self.open, schema, catalog.end.or(last_anchor).unwrap_or_default());
@@ -188,9 +188,9 @@ impl Process {
 
         let failed = Error::io(&self.path);
         let mut chunks = Chunks::open(&self.path, self.chunks.clone()).map_err(&failed)?;
-        let (mut history, mut decoded) = (History::default(), 0);
+        let (mut decoder, mut decoded) = (Decoder::default(), 0);
         while let Some(chunk) = chunks.next().map_err(&failed)? {
-            history.decode(chunks.events(&chunk).map_err(&failed)?, |record| {
+            decoder.decode(chunks.events(&chunk).map_err(&failed)?, |record| {
                 decoded += 1;
                 open.observe(&record);
                 emit(record, None)

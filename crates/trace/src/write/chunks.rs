@@ -2,7 +2,7 @@
 
 use super::Stem;
 use super::own_file::OwnFile;
-use crate::codec::History;
+use crate::codec::{Encoder, Gleanings};
 use crate::format::{ChunkHeader, Metadata, as_bytes, checksum};
 use rocprof_record::{ContextSet, Loss, LossCounters, Record, Records};
 use std::io;
@@ -24,8 +24,7 @@ pub struct TraceWriter {
     /// Includes what is in `unwritten`.
     accepted: Extent,
     unwritten: Vec<u8>,
-    history: History,
-    definitions: Vec<u64>,
+    encoder: Encoder,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -42,18 +41,18 @@ impl TraceWriter {
         max_bytes: u64,
         losses: &'static LossCounters,
     ) -> Self {
+        let context = ContextSet::only(metadata.context.into());
         let unwritten = if stem.is_some() { metadata.encode() } else { Vec::new() };
         Self {
             refusal: stem.is_none().then_some(Loss::WriteFailed),
             file: stem.map(|stem| stem.0),
-            context: ContextSet::only(metadata.context.into()),
+            context,
             max_bytes,
             losses,
             written: Extent::default(),
             accepted: Extent { bytes: unwritten.len() as u64, events: 0 },
             unwritten,
-            history: History::default(),
-            definitions: Vec::new(),
+            encoder: Encoder::new(context),
         }
     }
 
@@ -66,31 +65,20 @@ impl TraceWriter {
     }
 
     /// Adds the definitions, and this trace's events, that a ring holds up to `position`.
-    /// Returns false if they are dropped, and counted, instead.
-    pub fn add_ring(&mut self, ring: u32, words: &[u64], position: u64) -> bool {
-        let context = self.context;
-        let is_ours = move |record: &Record| {
-            record.op().is_event() && record.header().contexts().intersects(context)
-        };
+    /// `None` if they are dropped, and counted, instead.
+    pub fn add_ring(&mut self, ring: u32, words: &[u64], position: u64) -> Option<&Gleanings> {
         if self.refusal.is_none() {
             let start = self.begin_chunk();
-            let definitions = &mut self.definitions;
-            let events = self.history.encode(words, &mut self.unwritten, |record| {
-                if !record.op().is_event() {
-                    record.append_to(definitions);
-                }
-                is_ours(record)
-            });
-            self.end_chunk(
-                start,
-                ChunkHeader { ring, position, events, ..ChunkHeader::default() },
-                CLOSING_BYTES,
-            );
+            let events = self.encoder.encode(words, &mut self.unwritten);
+            let header = ChunkHeader { ring, position, events, ..ChunkHeader::default() };
+            self.end_chunk(start, header, CLOSING_BYTES);
         }
-        if let Some(loss) = self.refusal {
-            self.losses.add(loss, Records(words).filter(is_ours).count() as u64);
-        }
-        self.refusal.is_none()
+        let Some(loss) = self.refusal else { return Some(&self.encoder.gleanings) };
+        let is_ours = |record: &Record| {
+            record.op().is_event() && record.header().contexts().intersects(self.context)
+        };
+        self.losses.add(loss, Records(words).filter(is_ours).count() as u64);
+        None
     }
 
     /// Adds records that came through no ring, as they are: definitions, or events still open.
@@ -109,7 +97,7 @@ impl TraceWriter {
 
     fn add_verbatim(&mut self, words: &[u64], reserved: u64) -> bool {
         let start = self.begin_chunk();
-        self.definitions.extend(words);
+        self.encoder.gleanings.definitions.extend(words);
         self.end_chunk(
             start,
             ChunkHeader { ring: ChunkHeader::NO_RING, ..ChunkHeader::default() },
@@ -118,15 +106,17 @@ impl TraceWriter {
     }
 
     fn begin_chunk(&mut self) -> usize {
-        self.definitions.clear();
+        self.encoder.gleanings.definitions.clear();
         self.unwritten.extend([0; ChunkHeader::BYTES]);
         self.unwritten.len() - ChunkHeader::BYTES
     }
 
     /// Takes the chunk back if it leaves less than `reserved` below the cap.
     fn end_chunk(&mut self, start: usize, header: ChunkHeader, reserved: u64) -> bool {
-        let (events, definitions) =
-            (&self.unwritten[start + ChunkHeader::BYTES..], as_bytes(&self.definitions));
+        let (events, definitions) = (
+            &self.unwritten[start + ChunkHeader::BYTES..],
+            as_bytes(&self.encoder.gleanings.definitions),
+        );
         let header = ChunkHeader {
             events_before: self.accepted.events,
             event_bytes: events.len() as u32,

@@ -1,0 +1,61 @@
+//! How often something happened, and for how long.
+
+use rocprof_record::{Op, Record};
+
+/// In the records' own unit.
+#[derive(Clone, Copy, Default)]
+// Side by side, the count and the sum would be added as a vector, which is slower.
+#[repr(C)]
+pub struct Durations {
+    pub count: u64,
+    pub max: u64,
+    pub sum: u64,
+    /// These are in none of the other figures.
+    pub unfinished: u64,
+}
+
+impl Durations {
+    #[inline(always)]
+    pub(crate) fn add(&mut self, start: u64, end: u64) {
+        if end == 0 {
+            self.unfinished += 1;
+            return;
+        }
+        // A thread that moves to another core may find its counter a few ticks behind.
+        let duration = end.saturating_sub(start);
+        self.count += 1;
+        self.sum = self.sum.wrapping_add(duration);
+        self.max = self.max.max(duration);
+    }
+
+    #[inline(always)]
+    pub fn merge(&mut self, other: Self) {
+        self.count += other.count;
+        self.sum = self.sum.saturating_add(other.sum);
+        self.max = self.max.max(other.max);
+        self.unfinished += other.unfinished;
+    }
+
+    pub fn scaled(self, factor: f64) -> Self {
+        let scale = |duration: u64| (duration as f64 * factor).round() as u64;
+        Self { sum: scale(self.sum), max: scale(self.max), ..self }
+    }
+}
+
+/// Records that have the same operation, variant and first argument.
+#[derive(Clone, Copy)]
+pub struct Tally {
+    pub op: Op,
+    pub variant: u8,
+    pub site: u64,
+    pub durations: Durations,
+}
+
+impl Tally {
+    #[inline(always)]
+    pub fn of(record: &Record) -> Self {
+        let mut durations = Durations::default();
+        durations.add(record.start(), record.end());
+        Self { op: record.op(), variant: record.header().variant(), site: record.arg(0), durations }
+    }
+}
