@@ -57,7 +57,9 @@ class Result:
 OMPT_FLOOR = {"OMP_TOOL_LIBRARIES": str(BUILT / "libfloor_ompt.so")}
 HSA_FLOOR = {"HSA_TOOLS_LIB": str(BUILT / "libfloor_hsa.so")}
 PASS_THROUGH = {"HSA_TOOLS_LIB": str(BUILT / "libpass_through.so")}
-RANGE = Workload("ROCTx range", "roctx_loop", 3 * 10**6, {"LD_PRELOAD": str(BUILT / "libfloor_roctx.so")})
+RANGE = Workload(
+    "ROCTx range", "roctx_loop", 3 * 10**6, {"LD_PRELOAD": str(BUILT / "libfloor_roctx.so")}
+)
 EVENTS = [
     RANGE,
     Workload("HSA call", "hsa_api_loop", 3 * 10**6, HSA_FLOOR, kinds="hsa", needs_gpu=True),
@@ -67,7 +69,9 @@ EVENTS = [
 ]
 LAUNCHES = [
     Workload("launch", "hsa_dispatch_loop plain", 3 * 10**5, PASS_THROUGH, needs_gpu=True),
-    Workload("launch with a signal", "hsa_dispatch_loop signal", 3 * 10**5, PASS_THROUGH, needs_gpu=True),
+    Workload(
+        "launch with a signal", "hsa_dispatch_loop signal", 3 * 10**5, PASS_THROUGH, needs_gpu=True
+    ),
 ]
 
 
@@ -75,7 +79,9 @@ def traced(workload: Workload, **extra: str) -> Environment:
     return {"LD_PRELOAD": LIBRARY, "ROCPROF_TRACE": workload.kinds, **extra}
 
 
-def run(words: list[str], environment: Environment, needs_gpu: bool = False, where: str | None = None) -> Result:
+def run(
+    words: list[str], environment: Environment, needs_gpu: bool = False, where: str | None = None
+) -> Result:
     """Exporting comes after all that is measured, so it is left out."""
     directory = Path(tempfile.mkdtemp(dir=where))
     environment = environment | {
@@ -88,7 +94,9 @@ def run(words: list[str], environment: Environment, needs_gpu: bool = False, whe
     settings = [f"{name}={value}" for name, value in environment.items()]
     try:
         start = time.perf_counter()
-        done = subprocess.run([*launcher, *settings, *words], capture_output=True, text=True, timeout=600)
+        done = subprocess.run(
+            [*launcher, *settings, *words], capture_output=True, text=True, timeout=600
+        )
         seconds = time.perf_counter() - start
         trace_bytes = sum(file.stat().st_size for file in directory.iterdir())
     finally:
@@ -102,7 +110,9 @@ def run(words: list[str], environment: Environment, needs_gpu: bool = False, whe
 def fastest(runs: int, cases: dict[str, Callable[[], Result]]) -> dict[str, dict[str, float]]:
     """Interleaves the cases, and takes each one's fastest run: a neighbour only ever adds time."""
     rounds = [{name: case().figures for name, case in cases.items()} for _ in range(runs)]
-    return {name: min((results[name] for results in rounds), key=itemgetter("cpu_ns")) for name in cases}
+    return {
+        name: min((results[name] for results in rounds), key=itemgetter("cpu_ns")) for name in cases
+    }
 
 
 def own_instructions(profile: str) -> int:
@@ -176,7 +186,9 @@ def launches(runs: int) -> None:
         cpu = [times[mode]["cpu_ns"] for mode in ("bare", "floor", "traced")]
         row = [workload.name, *(f"{ns:.0f}" for ns in cpu), f"{cpu[2] / cpu[1]:.2f}"]
         rows.append([*row, f"{times['traced']['wall_ns']:.0f}"])
-    table("CPU ns per launch", ["", "bare", "pass-through", "traced", "ratio", "traced, wall"], rows)
+    table(
+        "CPU ns per launch", ["", "bare", "pass-through", "traced", "ratio", "traced, wall"], rows
+    )
 
 
 def instruction_counts(_runs: int) -> None:
@@ -186,7 +198,10 @@ def instruction_counts(_runs: int) -> None:
         recorded, recording = instructions(workload, traced(workload))
         stopped = instructions(workload, traced(workload, BENCH_PAUSED="1"))[1]
         unselected = instructions(workload, traced(workload, ROCPROF_TRACE="memory"))[1]
-        few, more = (run(workload.words(n, 1), traced(workload), workload.needs_gpu) for n in (10**4, 2 * 10**4))
+        few, more = (
+            run(workload.words(n, 1), traced(workload), workload.needs_gpu)
+            for n in (10**4, 2 * 10**4)
+        )
         records = round((more.records() - few.records()) / 10**4)
         figures = [records, bare, floor - bare, recorded - bare, recording, stopped, unselected]
         rows.append([workload.name, *(f"{round(figure)}" for figure in figures)])
@@ -208,7 +223,9 @@ def drain(runs: int) -> None:
 def memory(_runs: int) -> None:
     rows = []
     for count in (10**7, 10**8):
-        bare, ours = (run(RANGE.words(count, 1), mode).figures["rss_kib"] for mode in ({}, traced(RANGE)))
+        bare, ours = (
+            run(RANGE.words(count, 1), mode).figures["rss_kib"] for mode in ({}, traced(RANGE))
+        )
         rows.append([f"{count:,}", f"{(ours - bare) / 1024:.1f}"])
     table("Peak RSS", ["ranges", "MiB added"], rows)
 
@@ -221,7 +238,11 @@ def start_up(runs: int) -> None:
 
     pairs = [(seconds({}), seconds({"LD_PRELOAD": LIBRARY})) for _ in range(100 * runs)]
     bare, ours = (statistics.median(times) * 1e3 for times in zip(*pairs, strict=True))
-    table("Start-up", ["", "bare, ms", "ms added"], [["/bin/true", f"{bare:.2f}", f"{ours - bare:.2f}"]])
+    table(
+        "Start-up",
+        ["", "bare, ms", "ms added"],
+        [["/bin/true", f"{bare:.2f}", f"{ours - bare:.2f}"]],
+    )
 
 
 def whole_program(command: list[str], runs: int) -> None:

@@ -18,7 +18,7 @@ TABLES = ["CoreApiTable", "AmdExtTable", "ImageExtTable", "FinalizerExtTable"]
 NEWER_THAN_HEADERS = {
     "hsa_amd_counted_queue_acquire": (
         "(agent: hsa_agent_t, type_: hsa_queue_type_t, priority: hsa_amd_queue_priority_t, "
-        "callback: Option<unsafe extern \"C\" fn(status: hsa_status_t, source: *mut hsa_queue_t, "
+        'callback: Option<unsafe extern "C" fn(status: hsa_status_t, source: *mut hsa_queue_t, '
         "data: *mut c_void)>, data: *mut c_void, flags: u64, queue: *mut *mut hsa_queue_t) "
         "-> hsa_status_t"
     ),
