@@ -13,9 +13,7 @@ import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
-from operator import itemgetter
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -24,6 +22,8 @@ LIBRARY = str(BUILT / "prefix/lib/librocprof_rs.so")
 ROCM = "6"
 
 Environment = dict[str, str]
+# The figures of one run in each mode.
+Round = dict[str, dict[str, float]]
 
 
 @dataclass(frozen=True)
@@ -107,14 +107,6 @@ def run(
     return Result(figures, done.stderr, seconds, trace_bytes)
 
 
-def fastest(runs: int, cases: dict[str, Callable[[], Result]]) -> dict[str, dict[str, float]]:
-    """Interleaves the cases, and takes each one's fastest run: a neighbour only ever adds time."""
-    rounds = [{name: case().figures for name, case in cases.items()} for _ in range(runs)]
-    return {
-        name: min((results[name] for results in rounds), key=itemgetter("cpu_ns")) for name in cases
-    }
-
-
 def own_instructions(profile: str) -> int:
     """Those that a callgrind profile has inside our library."""
     total, is_ours, is_call = 0, False, False
@@ -153,42 +145,42 @@ def table(title: str, columns: list[str], rows: list[list[str]]) -> None:
         print(f"| {' | '.join(cells)} |", flush=True)
 
 
-def compare(workload: Workload, runs: int, threads: int = 1) -> dict[str, dict[str, float]]:
-    def case(environment: Environment) -> Callable[[], Result]:
-        words = workload.words(workload.iterations, threads)
-        return lambda: run(words, environment, workload.needs_gpu)
-
+def one_round(workload: Workload, threads: int) -> Round:
+    """Runs that follow each other closely share the machine's state, so ratios are taken within."""
+    words = workload.words(workload.iterations, threads)
     modes = {"bare": {}, "floor": workload.floor, "traced": traced(workload)}
-    return fastest(runs, {mode: case(environment) for mode, environment in modes.items()})
+    return {mode: run(words, variables, workload.needs_gpu).figures for mode, variables in modes.items()}
 
 
-def cost(times: dict[str, dict[str, float]], mode: str) -> float:
-    return times[mode]["cpu_ns"] - times["bare"]["cpu_ns"]
+def added(times: Round, mode: str, figure: str = "cpu_ns") -> float:
+    return times[mode][figure] - times["bare"][figure]
+
+
+def median_row(name: str, rounds: list[list[float]]) -> list[str]:
+    medians = map(statistics.median, zip(*rounds, strict=True))
+    return [name, *(f"{median:.3g}" for median in medians)]
 
 
 def events(runs: int) -> None:
-    rows = []
-    for workload in EVENTS:
-        one, two = compare(workload, runs), compare(workload, runs, threads=2)
-        row = [workload.name, f"{one['bare']['cpu_ns']:.1f}", f"{cost(one, 'floor'):.1f}"]
-        row += [f"{cost(one, 'traced'):.1f}", f"{cost(one, 'traced') / cost(one, 'floor'):.2f}"]
-        row += [f"{one['traced']['wall_ns'] - one['bare']['wall_ns']:.1f}"]
-        row += [f"{cost(two, mode) / cost(one, mode):.2f}" for mode in ("traced", "floor")]
-        rows.append(row)
+    def figures(workload: Workload) -> list[float]:
+        one, two = one_round(workload, 1), one_round(workload, 2)
+        floor, ours = added(one, "floor"), added(one, "traced")
+        scaling = [added(two, mode) / added(one, mode) for mode in ("traced", "floor")]
+        return [one["bare"]["cpu_ns"], floor, ours, ours / floor, added(one, "traced", "wall_ns"), *scaling]
+
+    rows = [median_row(workload.name, [figures(workload) for _ in range(runs)]) for workload in EVENTS]
     columns = ["iteration", "bare", "floor adds", "we add", "ratio", "we add, wall"]
     table("CPU ns per iteration", [*columns, "2 threads / 1", "the floor's 2 / 1"], rows)
 
 
 def launches(runs: int) -> None:
-    rows = []
-    for workload in LAUNCHES:
-        times = compare(workload, runs)
-        cpu = [times[mode]["cpu_ns"] for mode in ("bare", "floor", "traced")]
-        row = [workload.name, *(f"{ns:.0f}" for ns in cpu), f"{cpu[2] / cpu[1]:.2f}"]
-        rows.append([*row, f"{times['traced']['wall_ns']:.0f}"])
-    table(
-        "CPU ns per launch", ["", "bare", "pass-through", "traced", "ratio", "traced, wall"], rows
-    )
+    def figures(workload: Workload) -> list[float]:
+        times = one_round(workload, 1)
+        bare, floor, ours = (mode["cpu_ns"] for mode in times.values())
+        return [bare, floor, ours, ours / floor, times["traced"]["wall_ns"]]
+
+    rows = [median_row(workload.name, [figures(workload) for _ in range(runs)]) for workload in LAUNCHES]
+    table("CPU ns per launch", ["", "bare", "pass-through", "traced", "ratio", "traced, wall"], rows)
 
 
 def instruction_counts(_runs: int) -> None:

@@ -23,6 +23,7 @@ pub use context::{Context, interest, is_selected, lose};
 pub use drain::{flush, hurry};
 pub use fork::PerProcess;
 pub use process::{finish, is_tracing};
+pub use rocprof_ring::prepare_to_write;
 pub use setup::{Polled, RingId, Setup, SharedMemory, Sink, Source, Store, WhenFull, install};
 pub use storage::Slot;
 pub use thread::{Event, Lineage, Pending, Stack, StackKind, Thread, current_tid};

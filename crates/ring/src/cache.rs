@@ -1,6 +1,6 @@
-//! Gets words that have been read out of the consumer's cache.
+//! Moves cache lines between the two sides.
 //!
-//! Otherwise the producer must take each line back from that core when it comes round again.
+//! The consumer evicts what it has read, or the producer would have to take each line back from it.
 //! Between the dies of an EPYC that costs it twice as much as all the rest of an entry, and no
 //! prefetch hides it. A line that nobody holds comes from memory, ahead of need.
 
@@ -8,6 +8,16 @@ use std::arch::x86_64::__cpuid_count;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 const LINE_BYTES: usize = 64;
+
+/// Starts fetching a line that is soon to be written. A store that misses costs little by itself,
+/// but the next atomic instruction waits for it.
+#[inline(always)]
+pub fn prepare_to_write<T>(place: *const T) {
+    // SAFETY: a prefetch changes nothing, and never faults.
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) place, options(readonly, nostack, preserves_flags))
+    };
+}
 
 /// Asks once, as a virtual machine traps the question, and with no lock for a fork to inherit.
 fn can_evict() -> bool {

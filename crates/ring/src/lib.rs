@@ -17,6 +17,7 @@ mod memory;
 #[cfg(test)]
 mod model;
 
+pub use cache::prepare_to_write;
 pub use image::Image;
 pub use memory::{CONTROL_WORDS, Memory};
 
@@ -25,6 +26,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 /// A count of words since the ring was made. It never wraps.
 pub type Position = u64;
+
+const PREFETCH_WORDS: usize = 64;
 
 /// Makes the two ends of a ring.
 pub fn split(memory: Memory) -> (Producer, Consumer) {
@@ -113,6 +116,7 @@ impl Reservation<'_> {
     pub fn commit(self, words: usize) {
         assert!(words <= self.words);
         let producer = self.producer;
+        prepare_to_write(self.start.wrapping_add(PREFETCH_WORDS));
         producer.cursor = self.start.wrapping_add(words);
         producer.position += words as u64;
         producer.memory.published.store(producer.position, Release);

@@ -5,6 +5,7 @@ use super::{Event, Lineage, StackKind, Thread};
 use crate::os::{guarded, without_signals};
 use crate::{Slot, drain};
 use rocprof_record::layout::{ORIGIN, balance_bits};
+use rocprof_ring::prepare_to_write;
 
 /// A reusable place for one such record.
 pub struct Pending {
@@ -16,6 +17,13 @@ impl Pending {
     #[inline(always)]
     pub fn slot(&self) -> &'static Slot {
         self.slot
+    }
+
+    /// For one that is about to be opened, and that another core closed.
+    #[inline(always)]
+    pub fn prefetch(&self) {
+        let lines = std::ptr::from_ref(self.slot).cast::<[u8; 64]>();
+        (0..size_of::<Slot>() / 64).for_each(|line| prepare_to_write(lines.wrapping_add(line)));
     }
 }
 

@@ -3,7 +3,7 @@
 //! An intercept queue takes the program's packets at once, so nothing holds the program back, and
 //! the runtime's own handling of a full ring aborts or corrupts memory. Our barriers take room
 //! too. Holding the submitter until they fit could deadlock a program that fills its queue and
-//! only then releases the GPU. So we keep what does not fit, write it to the GPU's ring ourselves,
+//! only then releases the GPU. So we keep what does not fit, write it when it does,
 //! and hold the submitter only where the program would have had to wait anyway.
 
 use super::packet::Packet;
@@ -77,9 +77,11 @@ impl Backlog {
         if state.packets.is_empty() {
             return false;
         }
-        let count = state.packets.len().min(hardware.room() as usize);
+        let oldest = state.packets.as_slices().0;
+        let count = oldest.len().min(hardware.room() as usize);
         // SAFETY: they fit, and while there is a backlog the handler too writes only through here.
-        unsafe { hardware.submit(state.packets.drain(..count)) };
+        unsafe { hardware.submit(&oldest[..count]) };
+        state.packets.drain(..count);
         self.has_packets.store(!state.packets.is_empty(), Release);
         count > 0
     }

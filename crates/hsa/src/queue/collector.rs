@@ -12,6 +12,7 @@ use std::collections::VecDeque;
 /// them together.
 const LOOKAHEAD: usize = 64;
 
+#[repr(align(64))]
 pub(super) struct Dispatch {
     pub(super) probe: Probe,
     /// Set if the program had a completion signal of its own.

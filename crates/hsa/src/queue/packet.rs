@@ -18,6 +18,14 @@ impl Packet {
         header & TYPE_MASK != Self::INVALID_HEADER
     }
 
+    /// Returns the old one.
+    #[inline(always)]
+    pub(super) fn replace_header(&mut self, header: u16) -> u16 {
+        let old = self.0[0] as u16;
+        self.0[0] ^= u64::from(old ^ header);
+        old
+    }
+
     #[inline(always)]
     fn has_type(&self, packet_type: hsa_packet_type_t) -> bool {
         self.0[0] as u16 & TYPE_MASK == packet_type as u16
@@ -65,6 +73,7 @@ impl Packet {
         unsafe { std::mem::transmute(marker) }
     }
 
+    #[inline(always)]
     pub(super) fn as_marker(&self) -> Option<&amd_aql_intercept_marker_t> {
         let format = u32::from((self.0[0] >> 16) as u8);
         let is_marker = self.has_type(HSA_PACKET_TYPE_VENDOR_SPECIFIC)

@@ -62,43 +62,55 @@ impl Ring {
         (self.size() - 1).saturating_sub(self.occupancy())
     }
 
+    #[inline(always)]
     fn slot(self, index: u64) -> *mut Packet {
-        self.facts().base_address.cast::<Packet>().wrapping_add((index % self.size()) as usize)
+        // The size is a power of two.
+        self.facts()
+            .base_address
+            .cast::<Packet>()
+            .wrapping_add((index & (self.size() - 1)) as usize)
     }
 
+    #[inline(always)]
     pub(super) fn header(&self, index: u64) -> &AtomicU16 {
         // SAFETY: the slot is in the ring, and headers are read and written atomically.
         unsafe { AtomicU16::from_ptr(self.slot(index).cast()) }
     }
 
-    /// Submits packets as any producer does.
+    /// Submits packets as a queue's only producer does.
     ///
     /// # Safety
     /// Nobody else is writing to the ring, and it has [`Ring::room`] for them.
-    pub(super) unsafe fn submit(self, packets: impl Iterator<Item = Packet>) {
-        let mut last = None;
+    #[inline(always)]
+    pub(super) unsafe fn submit(self, packets: &[Packet]) {
+        let first = self.write_index();
+        let (mut next, mut first_header) = (first, Packet::INVALID_HEADER);
         for packet in packets {
             // SAFETY: the caller's promise; a marker's callback is another tool's own.
             unsafe {
                 if let Some(marker) = packet.as_marker() {
-                    marker
-                        .callback
-                        .inspect(|callback| callback(marker, self.handle(), self.write_index()));
+                    marker.callback.inspect(|callback| callback(marker, self.handle(), next));
                     continue;
                 }
-                let index = real::hsa_queue_add_write_index_screlease(self.handle(), 1);
-                let mut body = packet;
-                body.0[0] = body.0[0] & !0xffff | u64::from(Packet::INVALID_HEADER);
-                self.slot(index).write_volatile(body);
+                // The GPU stops at the first until it is valid, so the others need no care.
+                let mut packet = *packet;
+                if next == first {
+                    first_header = packet.replace_header(Packet::INVALID_HEADER);
+                }
+                self.slot(next).write(packet);
+            }
+            next += 1;
+        }
+        if next != first {
+            // SAFETY: the index and the doorbell are this queue's.
+            unsafe {
+                AtomicU64::from_ptr(&raw mut (*self.0.as_ptr()).write_dispatch_id)
+                    .store(next, Release);
                 // The ring may be device memory, where stores combine and pass each other.
                 std::arch::x86_64::_mm_sfence();
-                self.header(index).store(packet.0[0] as u16, Release);
-                last = Some(index);
+                self.header(first).store(first_header, Release);
+                real::hsa_signal_store_screlease(self.facts().doorbell_signal, next as i64 - 1);
             }
-        }
-        if let Some(index) = last {
-            // SAFETY: the doorbell is this queue's.
-            unsafe { real::hsa_signal_store_screlease(self.facts().doorbell_signal, index as i64) };
         }
     }
 

@@ -13,7 +13,7 @@ use crate::session::Session;
 use crate::timings::Timing;
 use hsa_sys::hsa_amd_queue_intercept_packet_writer;
 use rocprof_core::os::{contain, guarded, lock};
-use rocprof_core::{Event, Thread, clock, hurry, interest, lose};
+use rocprof_core::{Event, Thread, clock, hurry, interest, lose, prepare_to_write};
 use rocprof_record::{ContextSet, Loss, Op};
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -22,6 +22,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 pub(super) const PROBES_PER_BATCH: usize = 1024;
 /// The drain aims to find this many finished at each poll.
 pub(super) const KERNELS_PER_POLL: usize = PROBES_PER_BATCH / 4;
+
+const PREFETCH_DISTANCE: usize = 5;
 
 static LAST_DISPATCH_ID: AtomicU64 = AtomicU64::new(0);
 
@@ -33,6 +35,8 @@ pub(super) struct Submitter {
     kernels: KernelCache,
     rewritten: Vec<Packet>,
     hardware: Hardware,
+    /// The GPU's ring has at least this much room.
+    known_room: u64,
     /// Until this packet, a barrier of ours may still be outstanding.
     barriers_until: u64,
 }
@@ -72,17 +76,18 @@ pub(super) unsafe extern "C" fn on_packets(
 
     let is_rewritten = contain(|| submitter.rewrite(queue, packets, first_index)) == Some(true);
     let packets = if is_rewritten { &submitter.rewritten } else { packets };
-    match submitter.hardware {
-        Hardware::Found(hardware)
-            if !queue.backlog.is_empty() || hardware.room() < packets.len() as u64 =>
-        {
-            // At least half of the outstanding packets are the program's.
-            let limit =
-                hardware.size() * if first_index < submitter.barriers_until { 2 } else { 1 };
-            guarded(|| queue.backlog.add(hardware, packets, limit));
-        }
-        // Only once: before ROCm 6.0 a second call crashes.
-        _ => write(packets),
+    let Hardware::Found(hardware) = submitter.hardware else { return write(packets) };
+    if queue.backlog.is_empty()
+        && Submitter::take_room(&mut submitter.known_room, hardware, packets.len() as u64)
+    {
+        // The runtime's writer would do the same, after looking again at what we know.
+        // SAFETY: they fit, and with no backlog only this handler writes to the ring.
+        unsafe { hardware.submit(packets) };
+    } else {
+        submitter.known_room = 0;
+        // At least half of the outstanding packets are the program's.
+        let limit = hardware.size() * if first_index < submitter.barriers_until { 2 } else { 1 };
+        guarded(|| queue.backlog.add(hardware, packets, limit));
     }
 }
 
@@ -100,6 +105,7 @@ impl Submitter {
             kernels: KernelCache::with_capacity(64),
             rewritten: Vec::with_capacity(512),
             hardware,
+            known_room: 0,
             barriers_until: 0,
         }
     }
@@ -153,6 +159,7 @@ impl Submitter {
             lose(contexts, Loss::NoRoom);
             return None;
         };
+        self.prefetch_idle();
         let kernel = self.kernels.find(packet.kernel_object(), &queue.session.code_objects);
         let [range_id, range] = thread.range();
         let [shape_0, shape_1, shape_2, segments, ..] = packet.0;
@@ -183,6 +190,27 @@ impl Submitter {
             hurry();
         }
         Some(ours)
+    }
+
+    /// The collector's core has these lines, and the runtime's next atomic instruction would wait
+    /// for each. A dispatch must be here before it can tell where its slot is.
+    #[inline(always)]
+    fn prefetch_idle(&mut self) {
+        if let Ok(idle) = self.idle.read_chunk(PREFETCH_DISTANCE)
+            && let ([_, soon, .., later], _) = idle.as_slices()
+        {
+            soon.probe.record.prefetch();
+            prepare_to_write::<Dispatch>(&**later);
+        }
+    }
+
+    /// Looks at the GPU's read index, which is seldom in our cache, only when it must.
+    #[inline(always)]
+    fn take_room(known_room: &mut u64, hardware: Ring, packets: u64) -> bool {
+        if *known_room < packets {
+            *known_room = hardware.room();
+        }
+        known_room.checked_sub(packets).map(|left| *known_room = left).is_some()
     }
 
     /// The drain is late, or more kernels are in flight than ever before.
