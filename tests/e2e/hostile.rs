@@ -158,6 +158,20 @@ fn the_habits_of_programs_do_no_harm() {
 }
 
 #[test]
+fn an_exit_that_cannot_allocate_still_ends_with_its_output_and_its_trace() {
+    let run = Job::new("roctx_habits exit_in_malloc").run();
+    assert_eq!(run.stdout, "buffered\n");
+    assert_eq!(run.timeline().counts("marker"), [("after", 1), ("before", 1)].into());
+}
+
+#[test]
+fn markers_in_another_librarys_fork_handlers_are_counted_and_spoil_nothing() {
+    let timeline = Job::new("roctx_lifetime fork").run().timeline();
+    assert_eq!(timeline.counts("marker"), [("last destructor", 2), ("whole life", 2)].into());
+    assert_eq!(timeline.dropped(), 3);
+}
+
+#[test]
 fn a_closed_stderr_raises_no_sigpipe() {
     let directory = tempfile::tempdir().unwrap();
     let (reader, writer) = std::io::pipe().unwrap();

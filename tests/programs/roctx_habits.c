@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <rocprofiler-sdk-roctx/roctx.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -66,6 +67,27 @@ static void *straggle(void *)
 
 __attribute__((destructor)) static void free_at_exit(void) { freed_at_exit = NULL; }
 
+/* With the allocator's lock held, as when a signal handler calls exit inside malloc. */
+static atomic_int is_stuck;
+static pthread_t main_thread;
+void *__libc_malloc(size_t);
+
+void *malloc(size_t bytes)
+{
+	while (is_stuck && pthread_equal(pthread_self(), main_thread))
+		pause();
+	return __libc_malloc(bytes);
+}
+
+static void exit_inside_malloc(void)
+{
+	mark_after(NULL);
+	printf("buffered\n");
+	main_thread = pthread_self();
+	is_stuck = 1;
+	exit(0);
+}
+
 int main(int argc, char **argv)
 {
 	const char *habit = argc > 1 ? argv[1] : "";
@@ -81,6 +103,8 @@ int main(int argc, char **argv)
 		watch_children();
 	else if (!strcmp(habit, "straggler"))
 		pthread_create(&(pthread_t){0}, NULL, straggle, NULL);
+	else if (!strcmp(habit, "exit_in_malloc"))
+		exit_inside_malloc();
 	else
 		return 2;
 	mark_after(NULL);

@@ -1,4 +1,12 @@
-/* All its markers are in libroctx_lifetime.c. */
+/* roctx_lifetime [fork]: all its markers are in libroctx_lifetime.c. */
+#include <sys/wait.h>
+#include <unistd.h>
+
 int linked(void);
 
-int main(void) { return linked(); }
+int main(int argc, char **)
+{
+	if (argc > 1 && fork())
+		wait(NULL);
+	return linked();
+}

@@ -51,6 +51,10 @@ pub(crate) fn register_handlers() {
         thread::before_fork();
     }
 
+    extern "C" fn in_parent() {
+        thread::after_fork_in_parent();
+    }
+
     extern "C" fn in_child() {
         GENERATION.fetch_add(1, Relaxed);
         drain::forked();
@@ -60,5 +64,5 @@ pub(crate) fn register_handlers() {
     }
 
     // SAFETY: the handlers take no lock and allocate nothing, and the library is never unloaded.
-    unsafe { libc::pthread_atfork(Some(before), None, Some(in_child)) };
+    unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
 }

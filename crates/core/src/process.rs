@@ -47,13 +47,14 @@ pub fn is_tracing() -> bool {
 
 /// Stops every context for good, delivers all that was recorded and closes the sink.
 /// Other threads may go on calling in: they find nobody interested.
-pub fn finish() {
+/// `if_it_hangs` runs on another thread, should this one be stuck.
+pub fn finish(if_it_hangs: fn()) {
     context::stop_all_for_good();
     // `exit` from a signal handler may have interrupted this very thread's start of the process.
     if !crate::thread::is_attaching() {
         PROCESS.get().get_or_init(|| None);
     }
     if let Some(process) = Process::current() {
-        drain::close(process);
+        drain::close(process, if_it_hangs);
     }
 }

@@ -36,7 +36,7 @@ fn finishing_delivers_what_came_before_retires_what_is_open_and_ignores_the_rest
     };
     let open = Thread::with(interest(Op::RANGE), begin).flatten().unwrap().id().0;
     let first = mark();
-    finish();
+    finish(|| std::process::abort());
     context.start();
     assert_eq!(mark(), 0);
     Thread::with_own(|thread| thread.end::<1>(StackKind::Ranges, clock::now()));

@@ -78,9 +78,9 @@ extern "C" fn pop_traced() -> c_int {
 #[inline(never)]
 fn end_popped_ranges(thread: &mut Thread, left: u32) -> u32 {
     loop {
-        let depth = thread.stack(StackKind::Ranges).top().note() as u32;
-        if depth <= left {
-            return depth;
+        let top = thread.stack(StackKind::Ranges).top();
+        if top.note() as u32 <= left || top.is_free() {
+            return top.note() as u32;
         }
         thread.end_any(StackKind::Ranges, clock::now());
     }

@@ -26,7 +26,7 @@ impl Loss {
     pub const fn cause(self) -> &'static str {
         match self {
             Self::RingFull => "a thread's ring was full",
-            Self::Reentered => "made by a signal handler or allocator in the middle of another",
+            Self::Reentered => "made in the middle of another record, or of a fork",
             Self::NoRoom => "too many were open at once, or memory ran out",
             Self::SizeCap => "the trace reached ROCPROF_MAX_SIZE",
             Self::WriteFailed => "the trace could not be written",

@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicI32, AtomicU32};
 
 const CRASHES: [c_int; 5] =
     [libc::SIGSEGV, libc::SIGBUS, libc::SIGABRT, libc::SIGILL, libc::SIGFPE];
-/// In case a thread that crashed holds a lock that the exit needs. Longer than any export.
+/// In case a thread that crashed holds a lock that the exit needs.
 const LAST_RESORT_SECONDS: u32 = 60;
 
 static EXITING_THREAD: AtomicU32 = AtomicU32::new(0);
@@ -25,10 +25,10 @@ unsafe extern "C" {
 
 pub(crate) fn register() {
     // SAFETY: the library is never unloaded, so the handler stays.
-    unsafe { on_exit(at_exit, std::ptr::null_mut()) };
+    unsafe { on_exit(at_exit, std::ptr::without_provenance_mut(std::process::id() as usize)) };
 }
 
-extern "C" fn at_exit(status: c_int, _: *mut c_void) {
+extern "C" fn at_exit(status: c_int, first_pid: *mut c_void) {
     guarded(|| {
         if is_tracing() {
             STATUS.store(status, SeqCst);
@@ -37,11 +37,24 @@ extern "C" fn at_exit(status: c_int, _: *mut c_void) {
                 .into_iter()
                 .for_each(|signal| set_handler(signal, on_crash as *const () as usize));
         }
-        rocprof_core::finish();
-        // It may have been opened after the start, as by a Python extension.
-        rocprof_ompt::warn_about_libgomp();
+        rocprof_core::finish(leave_now);
+        // It may have been opened after the start, as by a Python extension. A forked child does
+        // not ask, since it may have inherited the dynamic loader's lock.
+        if first_pid.addr() == std::process::id() as usize {
+            rocprof_ompt::warn_about_libgomp();
+        }
         rocprof_tracer::report();
     });
+}
+
+/// Does what is left of `exit`, for a thread that is stuck in our part of it. The live file keeps
+/// what the trace file lacks.
+fn leave_now() {
+    // SAFETY: a null stream stands for all of them.
+    unsafe {
+        libc::fflush(std::ptr::null_mut());
+        libc::_exit(STATUS.load(SeqCst));
+    }
 }
 
 fn set_handler(signal: c_int, handler: libc::sighandler_t) {
@@ -55,14 +68,14 @@ fn set_handler(signal: c_int, handler: libc::sighandler_t) {
 }
 
 extern "C" fn on_crash(signal: c_int) {
-    // SAFETY: all of these are safe in a signal handler.
+    // SAFETY: these calls take plain numbers.
     unsafe {
         if current_tid().0 == EXITING_THREAD.load(SeqCst) {
             set_handler(signal, libc::SIG_DFL);
             libc::raise(signal);
         } else {
             libc::sleep(LAST_RESORT_SECONDS);
-            libc::_exit(STATUS.load(SeqCst));
+            leave_now();
         }
     }
 }

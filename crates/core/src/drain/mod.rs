@@ -16,12 +16,12 @@ use crate::{Sink, client};
 use pace::Pace;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize, compiler_fence};
-use std::sync::{Mutex, MutexGuard, TryLockError};
+use std::sync::{Mutex, MutexGuard, OnceLock, TryLockError};
 use std::time::{Duration, Instant};
 use sweep::Sweeper;
 
 /// How long the end of the process waits for a sweep that is stuck, say on a dead file server.
-const CLOSE_PATIENCE: Duration = Duration::from_secs(20);
+const CLOSE_PATIENCE: Duration = Duration::from_secs(12);
 
 /// Waking an idle core can take as long as a busy thread needs to fill its ring.
 const SHORTEST_SLEEP: Duration = Duration::from_micros(100);
@@ -39,6 +39,7 @@ pub(crate) struct Drain {
     app_threads: AtomicUsize,
     is_running: AtomicBool,
     is_closing: AtomicBool,
+    if_close_hangs: OnceLock<fn()>,
 }
 
 impl Drain {
@@ -49,6 +50,7 @@ impl Drain {
             app_threads: AtomicUsize::new(0),
             is_running: AtomicBool::new(false),
             is_closing: AtomicBool::new(false),
+            if_close_hangs: OnceLock::new(),
         }
     }
 
@@ -147,6 +149,18 @@ fn run(process: &'static Process) {
             drain.bell.wait(None);
         }
     }
+    watch_the_close(drain);
+}
+
+/// The closing thread may have called `exit` from a signal handler, with `malloc`'s lock held.
+fn watch_the_close(drain: &Drain) {
+    let start = Instant::now();
+    while drain.is_running.load(SeqCst) {
+        match CLOSE_PATIENCE.checked_sub(start.elapsed()) {
+            Some(left) => drain.bell.wait(Some(left)),
+            None => return drain.if_close_hangs.get().map_or((), |give_up| give_up()),
+        }
+    }
 }
 
 /// Follows each publication.
@@ -183,8 +197,9 @@ pub fn flush() {
     guarded(|| os::without_signals(|| lock(&process.drain.sweeper).sweep_all(process)));
 }
 
-pub(crate) fn close(process: &'static Process) {
+pub(crate) fn close(process: &'static Process, if_it_hangs: fn()) {
     let drain = &process.drain;
+    let _ = drain.if_close_hangs.set(if_it_hangs);
     // The drain thread would otherwise keep taking the lock.
     drain.is_closing.store(true, SeqCst);
     drain.bell.ring();
@@ -194,6 +209,7 @@ pub(crate) fn close(process: &'static Process) {
     });
     // Only now, so that a thread that was waiting for room has got it.
     drain.is_running.store(false, SeqCst);
+    drain.bell.ring();
     client::close_buffers();
 }
 

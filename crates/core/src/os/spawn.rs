@@ -35,8 +35,10 @@ pub fn spawn<F: FnOnce() + Send + 'static>(name: &'static CStr, work: F) -> io::
                 libc::sched_setaffinity(0, size_of_val(cpus), cpus);
             }
         }
-        crate::thread::mark_as_ours();
+        crate::thread::set_ours(true);
         contain(work);
+        // If this is the last thread, the program's exit handlers run on it.
+        crate::thread::set_ours(false);
         std::ptr::null_mut()
     }
 

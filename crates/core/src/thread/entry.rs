@@ -18,8 +18,15 @@ struct Local {
     attached: Cell<Option<NonNull<Thread>>>,
     /// This thread's state in the process that forked this one.
     before_fork: Cell<Option<NonNull<Thread>>>,
+    /// What was in `idle` when a fork began.
+    set_aside: Cell<Option<NonNull<Thread>>>,
+    is_forking: Cell<bool>,
     is_attaching: Cell<bool>,
+    /// There was no memory for it. Trying at every event would use up what is left.
+    has_failed: Cell<bool>,
     is_ours: Cell<bool>,
+    /// The drain counts it among the program's threads.
+    is_counted: Cell<bool>,
 }
 
 fast_local!(fn thread_entry() -> &Local);
@@ -55,7 +62,6 @@ impl Thread {
         // SAFETY: only this thread has the pointer, and it is out of `idle` until `work` is done.
         let result = contain(|| work(unsafe { pointer.as_mut() }));
         compiler_fence(SeqCst);
-        // Not `pointer`: a signal handler may have forked, and this may be the child.
         local.idle.set(local.attached.get());
         result
     }
@@ -70,11 +76,17 @@ pub fn current_tid() -> Tid {
 #[inline(never)]
 fn attach(contexts: ContextSet) -> Option<NonNull<Thread>> {
     let local = thread_entry();
-    if local.attached.get().is_some() || local.is_attaching.replace(true) {
+    if local.attached.get().is_some() || local.is_forking.get() || local.is_attaching.replace(true)
+    {
         lose(contexts, Loss::Reentered);
         return None;
     }
-    let thread = guarded(|| without_signals(take_seat)).flatten();
+    let thread = if local.has_failed.get() {
+        None
+    } else {
+        guarded(|| without_signals(take_seat)).flatten()
+    };
+    local.has_failed.set(thread.is_none());
     local.attached.set(thread);
     local.is_attaching.set(false);
     if thread.is_none() {
@@ -90,6 +102,7 @@ fn take_seat() -> Option<NonNull<Thread>> {
     // SAFETY: the seat is this thread's now, and nothing else has the pointer yet.
     let thread = unsafe { pointer.as_mut() };
     if !is_ours() {
+        thread_entry().is_counted.set(true);
         process.drain.thread_attached(process);
         let name = thread.symbol(kernel_thread_name(&mut [0; 16]));
         thread.define(ThreadName { tid, name, given: false });
@@ -158,13 +171,13 @@ fn detach(thread: &mut Thread) {
     setup::sources().iter().for_each(|source| source.thread_exits());
     let process = thread.process();
     thread.seat.leave();
-    if !is_ours() {
+    if thread_entry().is_counted.take() {
         process.drain.thread_detached();
     }
 }
 
-pub(crate) fn mark_as_ours() {
-    thread_entry().is_ours.set(true);
+pub(crate) fn set_ours(is_ours: bool) {
+    thread_entry().is_ours.set(is_ours);
 }
 
 pub(crate) fn is_ours() -> bool {
@@ -175,16 +188,29 @@ pub(crate) fn is_attaching() -> bool {
     thread_entry().is_attaching.get()
 }
 
+/// Other libraries' fork handlers run between this and ours in the child, where the thread's ring
+/// would still be the parent's. So until then the thread records nothing.
 pub(crate) fn before_fork() {
-    if thread_entry().idle.get().is_some() {
+    let local = thread_entry();
+    if local.idle.get().is_some() {
         Thread::with_own(|thread| thread.bequeath_ranges());
     }
+    local.is_forking.set(true);
+    local.set_aside.set(local.idle.take());
+}
+
+pub(crate) fn after_fork_in_parent() {
+    let local = thread_entry();
+    local.idle.set(local.set_aside.take());
+    local.is_forking.set(false);
 }
 
 pub(crate) fn forked() {
     let local = thread_entry();
     local.attached.set(None);
-    if let Some(thread) = local.idle.take() {
+    local.has_failed.set(false);
+    if let Some(thread) = local.set_aside.take() {
         local.before_fork.set(Some(thread));
     }
+    local.is_forking.set(false);
 }

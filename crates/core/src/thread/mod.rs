@@ -11,7 +11,9 @@ mod stack;
 mod texts;
 
 pub use entry::current_tid;
-pub(crate) use entry::{before_fork, create_exit_key, forked, is_attaching, is_ours, mark_as_ours};
+pub(crate) use entry::{
+    after_fork_in_parent, before_fork, create_exit_key, forked, is_attaching, is_ours, set_ours,
+};
 pub use pending::Pending;
 pub(crate) use seat::{Seat, Seats};
 pub use stack::{Stack, StackKind};

@@ -4,7 +4,7 @@
 //! by thread ID under a lock. The hot path reads a copy in the thread's seat.
 
 use super::Seat;
-use crate::os::lock;
+use crate::os::{lock, without_signals};
 use crate::process::Process;
 use crate::{Context, PerProcess};
 use rocprof_record::{ContextSet, CorrelationId, MAX_CONTEXTS, Tid};
@@ -81,9 +81,12 @@ fn change<R>(tid: Tid, edit: impl FnOnce(&mut Requests) -> R) -> R {
 }
 
 pub(crate) fn mute(context: Context, tid: Tid, muted: bool) {
-    change(tid, |requests| {
-        let others = requests.muted - context.as_set();
-        requests.muted = if muted { others | context.as_set() } else { others };
+    // A program may pause from a signal handler, which must not find the lock held.
+    without_signals(|| {
+        change(tid, |requests| {
+            let others = requests.muted - context.as_set();
+            requests.muted = if muted { others | context.as_set() } else { others };
+        });
     });
 }
 
