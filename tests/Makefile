@@ -15,7 +15,7 @@ hip_6 = $(ROCM6)/lib
 hip_7 = $(ROCM7)/usr/lib/x86_64-linux-gnu
 
 SOURCES = $(wildcard programs/*.c workloads/*.c workloads/hostile/*.c)
-HEADERS = $(wildcard programs/*.h workloads/*.h workloads/hostile/*.h)
+HEADERS = Makefile $(wildcard programs/*.h workloads/*.h workloads/hostile/*.h)
 vpath %.c $(sort $(dir $(SOURCES)))
 NAMES = $(basename $(notdir $(SOURCES)))
 TARGETS = $(filter-out lib%,$(NAMES)) $(addsuffix .so,$(filter lib%,$(NAMES))) libsimgpu.so \
@@ -58,8 +58,11 @@ $(OUT)/omp_single_libgomp: programs/omp_single.c
 $(OUT)/omp_single_gcc_on_libomp: programs/omp_single.c
 	gcc $(CFLAGS) -fopenmp -c $< -o $@.o && gcc $@.o -o $@ $(LLVM)/lib/libomp.so
 
+# Linked with another ROCTx, so that the loader runs its constructor before ours.
+$(OUT)/libroctx_lifetime.so: $(OUT)/libbare_roctx.so
+$(OUT)/libroctx_lifetime.so: private LDLIBS = -lbare_roctx
 $(OUT)/roctx_lifetime: $(OUT)/libroctx_lifetime.so
-$(OUT)/roctx_lifetime: private LDLIBS += -lroctx_lifetime
+$(OUT)/roctx_lifetime: private LDLIBS = -lroctx_lifetime
 
 # The benchmark's baseline is a ROCTx that does nothing, not ours with tracing off.
 $(OUT)/roctx_loop: $(OUT)/libbare_roctx.so

@@ -59,7 +59,8 @@ fn kinds_and_patterns_select_what_is_traced() {
 
 #[test]
 fn the_tracer_runs_only_when_it_is_asked_for() {
-    let job = || Job::new("roctx_lifetime");
+    // It is linked with us.
+    let job = || Job::new("roctx_habits sigchld");
     for idle in [
         job().env("ROCPROF_TRACE", "none"),
         job().untraced(),
@@ -68,7 +69,7 @@ fn the_tracer_runs_only_when_it_is_asked_for() {
         let run = idle.run();
         assert_eq!((run.files("."), &*run.stderr), (Vec::new(), ""));
     }
-    job().untraced().env("ROCPROF_TRACE", "marker").run().timeline().only("whole life");
+    job().untraced().env("ROCPROF_TRACE", "marker").run().timeline().only("after");
 }
 
 #[test]

@@ -57,7 +57,8 @@ fn odd_copies_behave_as_without_us(rocm: u32) {
         .filter(|copy| copy.name != "copy_host_to_host")
         .collect();
     let truth: Vec<Truth> = run.truth().into_iter().filter(|entry| entry.bytes > 0).collect();
-    assert_eq!((on_gpu.len(), truth.len(), timeline.dropped()), (203, 203, 0));
+    assert_eq!((on_gpu.len(), truth.len(), timeline.dropped()), (204, 204, 0));
+    assert_same_times(printed_times(&run.stdout, "copy")[0], truth[200].times());
     on_gpu.iter().zip(&truth).for_each(|(copy, truth)| assert_is_copy(copy, truth));
 }
 

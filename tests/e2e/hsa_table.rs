@@ -38,10 +38,10 @@ fn every_function_of_the_four_tables_is_wrapped(rocm: u32) {
 fn a_function_that_nobody_traces_is_left_alone(rocm: u32) {
     let ours = |job: Job| slot_counts(&job.run()).iter().map(|counts| counts[0]).sum::<u32>();
     assert_eq!(ours(probe(rocm).env("ROCPROF_TRACE", "marker")), 0);
-    // With `hsa_init` and `hsa_shut_down`.
+    // With `hsa_shut_down`.
     assert_eq!(
         ours(probe(rocm).env("ROCPROF_TRACE", "hsa").env("ROCPROF_INCLUDE", "hsa_status_string")),
-        3
+        2
     );
 }
 

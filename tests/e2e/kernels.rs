@@ -14,6 +14,7 @@ on_each_rocm!(
     eight_gpus_wait_on_each_other,
     starting_and_stopping_is_exact_while_threads_dispatch,
     the_runtime_can_be_shut_down_and_started_again,
+    tracing_goes_on_after_a_shut_down_that_is_not_the_last,
     kernels_in_flight_at_the_end_are_stored_as_unfinished,
     the_programs_own_timing_queries_get_the_kernels_times,
     a_traced_dispatch_allocates_nothing,
@@ -100,7 +101,7 @@ fn every_kernel_is_traced_once_with_its_facts(rocm: u32) {
 fn a_kernel_lies_between_its_launching_call_and_the_end_of_the_wait(rocm: u32) {
     let run = Job::new("hsa_dispatch 640").rocm(rocm).env("ROCPROF_TRACE", "all").run();
     let timeline = assert_all_kernels_traced(&run);
-    timeline.assert_nested("hsa");
+    timeline.assert_nested();
     let calls: BTreeMap<u64, &Event> =
         timeline.of_kind("hsa").into_iter().map(|call| (call.correlation_id(), call)).collect();
     let (kernels, waits) =
@@ -225,6 +226,10 @@ fn the_runtime_can_be_shut_down_and_started_again(rocm: u32) {
     assert_eq!(timeline.counts("kernel"), [("offset", 10), ("scale", 10)].into());
     // The first `hsa_init` of each round is over before any tool has the table.
     assert_eq!(["hsa_init", "hsa_shut_down"].map(|name| timeline.named(name).len()), [10, 20]);
+}
+
+fn tracing_goes_on_after_a_shut_down_that_is_not_the_last(rocm: u32) {
+    assert_all_kernels_traced(&Job::new("hsa_racing_init").rocm(rocm).run());
 }
 
 fn kernels_in_flight_at_the_end_are_stored_as_unfinished(rocm: u32) {

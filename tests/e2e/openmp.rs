@@ -11,7 +11,7 @@ fn every_callback_gives_its_record() {
     let run = Job::new("omp_everything").env("KMP_FORCE_REDUCTION", "tree").run();
     assert_eq!(run.stdout, Job::new("omp_everything").untraced().run().stdout);
     let timeline = run.timeline();
-    timeline.assert_nested("ompt");
+    timeline.assert_nested();
     // That one needs a task that ends without running: see the tests of tasks.
     for (_, name, _) in
         Op::events().filter(|event| event.2 == Kind::Ompt && event.1 != "omp_task_schedule")
@@ -96,7 +96,7 @@ fn serial_time_after_a_region_is_not_counted_as_waiting() {
 /// For each task, what became of it: the variants of its records, in order.
 fn task_histories(variant: &str) -> Vec<Vec<String>> {
     let timeline = Job::of(&["omp_tasks", variant]).run().timeline();
-    timeline.assert_nested("ompt");
+    timeline.assert_nested();
     assert!(
         timeline.of_kind("ompt").iter().all(|event| !event.is_unfinished()),
         "a scope was left open"
@@ -154,9 +154,18 @@ fn an_untied_task_runs_in_parts_and_completes_once() {
 }
 
 #[test]
+fn a_wait_for_a_dependence_can_be_inside_another() {
+    let timeline = Job::new("omp_nested_taskwait").run().timeline();
+    let created = timeline.named("omp_task_create");
+    let waits = timeline.named("omp_task_schedule (taskwait_complete)");
+    let [inner, outer] = [3, 1].map(|index| created[index].correlation_id());
+    assert!(waits.iter().map(|wait| wait.number("task")).eq([inner, outer]));
+}
+
+#[test]
 fn pausing_inside_regions_and_tasks_leaves_no_scope_open() {
     let timeline = Job::new("omp_toggle").run().timeline();
-    timeline.assert_nested("ompt");
+    timeline.assert_nested();
     assert!((1..3000).contains(&timeline.named("omp_parallel").len()));
     let last_region_end = timeline.named("omp_parallel").last().unwrap().end();
     for scope in timeline

@@ -22,7 +22,7 @@ fn ranges_marks_names_and_pauses_are_recorded() {
     let expected =
         once.map(|name| (name, 1)).into_iter().chain([("enough to fill the ring", 100_000)]);
     assert_eq!(timeline.counts("marker"), expected.collect());
-    timeline.assert_nested("marker");
+    timeline.assert_nested();
 
     let [outer, inner, mark] = ["outer", "inner", "text 1"].map(|name| timeline.only(name));
     assert_eq!((&*outer.ph, &*mark.ph, outer.tid), ("X", "i", outer.pid));

@@ -63,7 +63,15 @@ int main(void)
 	wait_for_zero(done);
 	REQUIRE(hsa_amd_profiling_get_async_copy_time(done, &time) != HSA_STATUS_SUCCESS);
 
+	/* What counts is whether timing was on when the copy was submitted. */
+	hsa_signal_t gate = create_signal(), timed = create_signal();
+	CHECK(hsa_amd_profiling_async_copy_enable(true));
+	CHECK(hsa_amd_memory_async_copy(device, gpus[0].handle, host, cpu.handle, 1200, 1, &gate, timed));
 	CHECK(hsa_amd_profiling_async_copy_enable(false));
+	hsa_signal_store_screlease(gate, 0);
+	wait_for_zero(timed);
+	print_copy_time(timed);
+
 	copy_rectangle(create_signal());
 	copy_on_engine(create_signal());
 

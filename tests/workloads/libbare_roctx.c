@@ -6,6 +6,8 @@
 
 static __thread int depth __attribute__((tls_model("initial-exec")));
 
+void roctxMarkA(const char *) {}
+
 int roctxRangePushA(const char *message)
 {
     on_event((uintptr_t)message, depth, 1);

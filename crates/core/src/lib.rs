@@ -20,7 +20,7 @@ mod thread;
 
 pub use client::{Buffer, BufferSettings, CallbackThread, Delivery};
 pub use context::{Context, interest, is_selected, lose};
-pub use drain::{flush, hurry};
+pub use drain::{flush, hurry, wake_if_parked};
 pub use fork::PerProcess;
 pub use process::{finish, is_tracing};
 pub use rocprof_ring::prepare_to_write;

@@ -17,6 +17,7 @@ enum Group {
     Queue { agent: u64, queue: u64 },
     Copies { from: u64, to: u64 },
     Ranges,
+    InitialTasks,
 }
 
 struct Lane {
@@ -38,6 +39,7 @@ impl Tracks {
             |name| event.operation.field(name).map_or(0, |field| field.value(&event.record));
         let group = match (event.operation.shape, event.operation.kind) {
             (Shape::Instant | Shape::Span, _) => return event.record.tid().0.into(),
+            (Shape::FreeSpan, Kind::Ompt) => Group::InitialTasks,
             (Shape::FreeSpan, _) => Group::Ranges,
             (Shape::Gpu, Kind::Copy) => {
                 Group::Copies { from: field("src_agent"), to: field("dst_agent") }
@@ -71,6 +73,7 @@ impl Tracks {
                     format!("copies from {} to {}", agent(from), agent(to))
                 }
                 Group::Ranges => "process ranges".to_owned(),
+                Group::InitialTasks => "OpenMP initial tasks".to_owned(),
             };
             (track, if lane == 0 { name } else { format!("{name} ({})", lane + 1) })
         })

@@ -15,8 +15,7 @@ macro_rules! hooks {
 
 pub(crate) fn needed(session: &Session) -> Vec<(HsaFunction, *mut ())> {
     let is_wanted = |kind| Op::of_kind(kind).any(is_selected);
-    let mut needed =
-        hooks![hsa_init => session::init, hsa_shut_down => session::shut_down].to_vec();
+    let mut needed = hooks![hsa_shut_down => session::shut_down].to_vec();
     if is_wanted(Kind::Kernel) {
         needed.extend(hooks![
             hsa_executable_freeze => code_objects::freeze,

@@ -15,8 +15,8 @@ use rocprof_core::{PerProcess, Thread, is_selected};
 use rocprof_record::{HsaFunction, Kind};
 use std::ffi::c_void;
 use std::sync::Mutex;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicPtr, AtomicUsize};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 
 /// A forked child cannot use its parent's GPUs, and has no session.
 static CURRENT: PerProcess<AtomicPtr<Session>> = PerProcess::new();
@@ -27,7 +27,10 @@ pub(crate) struct Session {
     route: &'static str,
     /// By [`HsaFunction`].
     patches: Mutex<Vec<Option<Patch>>>,
-    references: AtomicUsize,
+    /// How many threads are in `hsa_shut_down`.
+    shut_downs: AtomicUsize,
+    /// A second runtime calls our `OnUnload` too.
+    has_sibling: AtomicBool,
     timestamp_frequency: u64,
     /// What we cannot see, for the summary.
     gaps: Mutex<Vec<&'static str>>,
@@ -62,13 +65,16 @@ pub unsafe fn attach(root: *mut c_void, route: &'static str) {
     }
 }
 
-/// The runtime unloads its tools. Normally [`shut_down`] has closed the session by now; if another
-/// tool went round it, the work in flight stays open in the trace, as HSA may no longer answer.
+/// The runtime unloads its tools: that `hsa_shut_down` was the last. Counting the calls would not
+/// tell, as we miss an `hsa_init` that races the first.
 pub fn detach() {
-    if let Some(session) = Session::current() {
+    let is_ours = |session: &&Session| {
+        !session.has_sibling.load(Acquire) || session.shut_downs.load(Acquire) > 0
+    };
+    if let Some(session) = Session::current().filter(is_ours) {
         CURRENT.get().store(std::ptr::null_mut(), Release);
-        session.queues.abandon_all();
-        session.copies.abandon_all();
+        session.queues.close_all();
+        session.copies.close(session);
     }
 }
 
@@ -95,7 +101,8 @@ impl Session {
             tables,
             route,
             patches,
-            references: AtomicUsize::new(1),
+            shut_downs: AtomicUsize::new(0),
+            has_sibling: AtomicBool::new(false),
             timestamp_frequency: timestamp_frequency.max(1),
             gaps: Mutex::default(),
             agents: Agents::discover(),
@@ -134,6 +141,7 @@ impl Session {
         let init =
             |tables: &Tables| tables.slot(HsaFunction::hsa_init).map(|slot| slot.load(Acquire));
         if init(&other) != init(&self.tables) {
+            self.has_sibling.store(true, Release);
             self.report_gap("a second HSA runtime is loaded, and only the first is traced");
         }
     }
@@ -188,31 +196,18 @@ impl Session {
         let ahead = end.saturating_sub(now);
         [start.saturating_sub(ahead), end - ahead]
     }
-
-    /// Takes the last times from the GPUs, while HSA still answers.
-    fn close(&self) {
-        self.queues.close_all();
-        self.copies.close(self);
-        CURRENT.get().store(std::ptr::null_mut(), Release);
-    }
 }
 
-pub(crate) unsafe extern "C-unwind" fn init() -> hsa_status_t {
-    // SAFETY: the program's own call, passed on.
-    let status = unsafe { real::hsa_init() };
-    if let Some(session) = Session::current().filter(|_| status == HSA_STATUS_SUCCESS) {
-        session.references.fetch_add(1, Relaxed);
-    }
-    status
-}
-
-/// By the time that the runtime calls `OnUnload`, ROCm 7 no longer answers.
+/// By the time that the runtime calls `OnUnload`, ROCm 7 no longer answers. So each call, which may
+/// be the last, first takes the times of what has finished.
 pub(crate) unsafe extern "C-unwind" fn shut_down() -> hsa_status_t {
-    if let Some(session) =
-        Session::current().filter(|session| session.references.fetch_sub(1, AcqRel) == 1)
-    {
-        guarded(|| session.close());
-    }
+    let session = Session::current().inspect(|session| {
+        rocprof_core::flush();
+        guarded(|| session.copies.destroy_idle_probes());
+        session.shut_downs.fetch_add(1, AcqRel);
+    });
     // SAFETY: the program's own call, passed on.
-    unsafe { real::hsa_shut_down() }
+    let status = unsafe { real::hsa_shut_down() };
+    session.inspect(|session| _ = session.shut_downs.fetch_sub(1, AcqRel));
+    status
 }

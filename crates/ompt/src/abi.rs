@@ -38,6 +38,7 @@ pub mod endpoint {
 
 pub const THREAD_INITIAL: c_int = 1;
 pub const TASK_INITIAL: c_int = 1;
+pub const TASK_TASKWAIT: c_int = 0x10;
 
 pub mod sync {
     pub const TASKWAIT: u8 = 5;
@@ -64,6 +65,7 @@ pub mod dispatch {
 pub mod status {
     pub const YIELD: u8 = 2;
     pub const SWITCH: u8 = 7;
+    pub const TASKWAIT_COMPLETE: u8 = 8;
 }
 
 pub mod mutex {

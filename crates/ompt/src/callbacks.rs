@@ -17,8 +17,6 @@ pub(crate) const NEED_REGIONS: &[Op] = &[
     Op::OMP_SYNC_REGION_WAIT,
     Op::OMP_WORK,
 ];
-/// A taskgroup moves with its untied task.
-const NEED_SCHEDULE: &[Op] = &[Op::OMP_TASK, Op::OMP_TASK_SCHEDULE, Op::OMP_SYNC_REGION];
 
 /// The `ompt_callbacks_t` value, the callback, and the operations that need it.
 #[rustfmt::skip]
@@ -28,7 +26,7 @@ const CALLBACKS: &[(c_int, *const (), &[Op])] = &[
     (3, region::parallel_begin as _, NEED_REGIONS),
     (4, region::parallel_end as _, NEED_REGIONS),
     (5, task::create as _, task::NEED_IDENTITY),
-    (6, task::schedule as _, NEED_SCHEDULE),
+    (6, task::schedule as _, task::NEED_IDENTITY),
     (7, region::implicit_task as _, NEED_REGIONS),
     (7, region::implicit_task as _, &[Op::OMP_INITIAL_TASK]),
     (16, work::sync_region_wait as _, &[Op::OMP_SYNC_REGION_WAIT]),

@@ -4,16 +4,19 @@
 //! was. Each stretch that it runs is a record of its own, whose slot's note is the task that it
 //! interrupted.
 
-use crate::abi::{Code, Data, Dependence, dependence, status};
+use crate::abi::{Code, Data, Dependence, TASK_TASKWAIT, dependence, status};
 use crate::callbacks::is_watched;
 use crate::scope;
-use rocprof_core::{Event, Slot, Thread, clock, interest};
+use rocprof_core::{Event, Slot, Thread, clock, fast_local, interest};
 use rocprof_record::{ContextSet, Op, Ticks};
+use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// While none of these is traced, a task gets no ID, and other records do not name it.
-pub(crate) const NEED_IDENTITY: &[Op] = &[Op::OMP_TASK_CREATE, Op::OMP_TASK, Op::OMP_TASK_SCHEDULE];
+/// A taskgroup needs one because it moves with its untied task.
+pub(crate) const NEED_IDENTITY: &[Op] =
+    &[Op::OMP_TASK_CREATE, Op::OMP_TASK, Op::OMP_TASK_SCHEDULE, Op::OMP_SYNC_REGION];
 
 const SITE_BITS: u32 = 12;
 const MAX_PROBES: usize = 64;
@@ -39,10 +42,46 @@ fn find_site(code: Code, home: usize) -> u64 {
     indices.find(claims).unwrap_or(0) as u64
 }
 
+/// The words of the `taskwait depend`s in progress on this thread. libomp has one `ompt_data_t` for
+/// them all, and aborts if it is not zero when one begins inside another.
+struct Waits {
+    data_address: Cell<u64>,
+    depth: Cell<usize>,
+    /// Only the innermost are kept.
+    words: [Cell<u64>; 4],
+}
+
+fast_local!(fn waits() -> &Waits);
+
+impl Waits {
+    fn innermost(&self) -> &Cell<u64> {
+        &self.words[self.depth.get() % self.words.len()]
+    }
+
+    #[cold]
+    fn begin(&self, task: Option<&Data>, word: u64) {
+        self.data_address.set(address(task));
+        self.depth.update(|depth| depth.wrapping_add(1));
+        self.innermost().set(word);
+    }
+
+    fn end(&self) {
+        self.innermost().set(0);
+        self.depth.update(|depth| depth.wrapping_sub(1));
+    }
+
+    fn word_of(&self, task: Option<&Data>) -> u64 {
+        if address(task) == self.data_address.get() { self.innermost().get() } else { 0 }
+    }
+}
+
 /// A task's code address and ID; zeros for an implicit task, or one that was created untraced.
 #[inline(always)]
 fn identify(task: Option<&Data>) -> [u64; 2] {
-    let word = task.map_or(0, Data::get);
+    let word = match task.map_or(0, Data::get) {
+        0 => waits().word_of(task),
+        word => word,
+    };
     [SITES[word as usize % SITES.len()].load(Relaxed), word >> SITE_BITS]
 }
 
@@ -68,7 +107,11 @@ pub(crate) extern "C" fn create(
             } else {
                 thread.instant(Event::new(Op::OMP_TASK_CREATE, contexts, [code, details]))
             };
-            task.inspect(|task| task.set(id.0 << SITE_BITS | site_of(code)));
+            let word = id.0 << SITE_BITS | site_of(code);
+            match task {
+                Some(task) if flags & TASK_TASKWAIT == 0 => task.set(word),
+                _ => waits().begin(task, word),
+            }
         });
     }
 
@@ -139,6 +182,9 @@ fn finish_unusually(
         let contexts = contexts & interest(Op::OMP_TASK_SCHEDULE);
         thread
             .instant(Event::new(Op::OMP_TASK_SCHEDULE, contexts, identify(prior)).variant(status));
+    }
+    if status == status::TASKWAIT_COMPLETE {
+        waits().end();
     }
 }
 

@@ -61,7 +61,7 @@ pub enum Shape {
     Instant,
     /// Begins and ends on one thread.
     Span,
-    /// May end on another thread, and overlap others freely.
+    /// Overlaps the thread's other records freely, and may end on another thread.
     FreeSpan,
     /// Runs on a device. Its times are nanoseconds, and it has the [`crate::layout::gpu`] arguments.
     Gpu,

@@ -134,7 +134,7 @@ events! {
     OMP_THREAD_END        "omp_thread_end"        Ompt   Instant  &[], &[];
     OMP_PARALLEL          "omp_parallel"          Ompt   Span     &[],
         &[PLACE, bits("requested_threads", 32), ("flags", Hex, 32), RANGE_ID, RANGE];
-    OMP_INITIAL_TASK      "omp_initial_task"      Ompt   Span     &[], &[];
+    OMP_INITIAL_TASK      "omp_initial_task"      Ompt   FreeSpan &[], &[];
     OMP_IMPLICIT_TASK     "omp_implicit_task"     Ompt   Span     &[],
         &[PLACE, bits("thread_index", 32), bits("team_size", 32)];
     OMP_TASK_CREATE       "omp_task_create"       Ompt   Instant  &[],

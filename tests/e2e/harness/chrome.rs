@@ -123,9 +123,9 @@ impl Timeline {
     }
 
     /// A viewer needs the slices of one track to nest.
-    pub fn assert_nested(&self, kind: &str) {
+    pub fn assert_nested(&self) {
         let mut open: BTreeMap<(u64, u64), Vec<&Event>> = BTreeMap::new();
-        for event in self.of_kind(kind).into_iter().filter(|event| event.ph == "X") {
+        for event in self.events.iter().filter(|event| event.ph == "X") {
             let stack = open.entry((event.pid, event.tid)).or_default();
             stack.retain(|outer| outer.end() > event.start());
             assert!(

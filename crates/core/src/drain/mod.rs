@@ -163,9 +163,9 @@ fn watch_the_close(drain: &Drain) {
     }
 }
 
-/// Follows each publication.
+/// Follows each publication, and whatever else gives the drain something to do.
 #[inline(always)]
-pub(crate) fn wake_if_parked() {
+pub fn wake_if_parked() {
     #[cold]
     #[inline(never)]
     fn unpark() {

@@ -10,7 +10,7 @@ use crate::session::Session;
 use crate::timings::{Timing, copy_time};
 use hsa_sys::*;
 use rocprof_core::os::{guarded, lock};
-use rocprof_core::{Event, Polled, Thread, clock, interest, lose};
+use rocprof_core::{Event, Polled, Thread, clock, interest, lose, wake_if_parked};
 use rocprof_record::Loss;
 use std::collections::VecDeque;
 use std::ffi::c_void;
@@ -27,6 +27,8 @@ static LAST_COPY_ID: AtomicU64 = AtomicU64::new(0);
 pub(super) struct Copy {
     probe: Probe,
     programs_signal: hsa_signal_t,
+    /// As at submission, which is when the runtime decides.
+    program_wants_timing: bool,
 }
 
 impl Copy {
@@ -95,7 +97,8 @@ impl Copies {
             let lineage = thread.lineage_of_call();
             thread.open(&mut probe.record, Event::new(transfer.op(), contexts, args), lineage, 0);
             probe.arm();
-            Some(Copy { probe, programs_signal })
+            let program_wants_timing = self.program_wants_timing.load(Relaxed);
+            Some(Copy { probe, programs_signal, program_wants_timing })
         };
         guarded(|| Thread::with(contexts, open))??
     }
@@ -131,6 +134,8 @@ impl Copies {
             }
             let signal = copy.stand_in();
             lock(&self.lists).running.push(copy);
+            // The drain may have parked during a slow submission.
+            wake_if_parked();
             // SAFETY: the signal is ours until the runtime shuts down. If the drain is first and
             // the signal is used again, the handler merely runs for the later copy.
             unsafe {
@@ -157,7 +162,7 @@ impl Copies {
             let (ours, programs) = (copy.stand_in(), copy.programs_signal);
             let times = copy_time(ours);
             if let Some(timing) = Timing::redirect(programs, ours) {
-                timing.release(ours, times.filter(|_| self.program_wants_timing.load(Relaxed)));
+                timing.release(ours, times.filter(|_| copy.program_wants_timing));
             }
             let now = clock::boottime().0;
             lists.finished.push_back((
@@ -185,8 +190,8 @@ impl Copies {
         }
     }
 
-    pub(crate) fn abandon_all(&self) {
-        *lock(&self.lists) = Lists::default();
+    pub(crate) fn destroy_idle_probes(&self) {
+        lock(&self.lists).idle.drain(..).for_each(Probe::destroy);
     }
 
     pub(crate) fn close(&self, session: &Session) {

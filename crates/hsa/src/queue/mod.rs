@@ -18,7 +18,6 @@ use rocprof_core::os::{guarded, lock};
 use rocprof_core::{Polled, Thread, clock};
 use std::cell::UnsafeCell;
 use std::ffi::{c_int, c_void};
-use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use submitter::{Hardware, KERNELS_PER_POLL, PROBES_PER_BATCH, Submitter};
@@ -84,17 +83,13 @@ impl Queues {
 
     /// The runtime is shutting down with these still open.
     pub(crate) fn close_all(&self) {
-        self.take_all().for_each(|queue| queue.finish(false));
-    }
-
-    pub(crate) fn abandon_all(&self) {
-        self.take_all().for_each(drop);
-    }
-
-    /// They are never freed, as the runtime keeps their handlers.
-    fn take_all(&self) -> impl Iterator<Item = ManuallyDrop<Arc<Queue>>> {
         let open = std::mem::take(&mut *lock(&self.open));
-        open.into_iter().inspect(|queue| queue.stop_writing()).map(ManuallyDrop::new)
+        for queue in open {
+            queue.stop_writing();
+            queue.finish(false);
+            // The runtime keeps the handler.
+            std::mem::forget(queue);
+        }
     }
 
     fn is_ours(&self, handle: *mut hsa_queue_t) -> bool {
