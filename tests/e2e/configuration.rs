@@ -1,6 +1,7 @@
 //! The environment variables, and what happens with none.
 
 use crate::harness::*;
+use std::path::Path;
 
 fn with_defaults(line: &str) -> Job {
     Job::new(line).unset("ROCPROF_OUTPUT_PATH").unset("ROCPROF_OUTPUT_FORMAT")
@@ -27,6 +28,18 @@ fn with_nothing_set_there_is_a_summary_a_trace_and_a_file_for_perfetto() {
     // The command, reading the files, comes to the same summary.
     let (_, summary, _) = tool(&[&"summary", directory, &"--top", &"5"]);
     assert_contains(&run.stderr, summary.split("  trace: ").next().unwrap());
+}
+
+#[test]
+fn a_large_trace_is_exported_in_the_background_and_a_huge_one_on_request() {
+    let run = Job::new("roctx_loop 250000").unset("ROCPROF_OUTPUT_FORMAT").run();
+    let file = Path::new(run.stderr.split_once("in a moment: ").unwrap().1.trim_end());
+    assert!((0..6000).any(|_| {
+        std::thread::sleep(std::time::Duration::from_millis(10));
+        file.exists()
+    }));
+    assert_eq!(Timeline::read(file).of_kind("marker").len(), 250_001);
+    assert_contains(&with_defaults("roctx_loop 5000000").run().stderr, "for Perfetto, run: ");
 }
 
 #[test]

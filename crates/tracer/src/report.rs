@@ -9,7 +9,8 @@ use std::process::{Command, Stdio};
 use std::sync::Mutex;
 
 const COMMAND: &str = "rocprof-rs";
-/// Beyond this, an export that nobody asked for would hold the job up.
+// An export that nobody asked for must not hold the job up, or fill its disk.
+const MAX_RECORDS_AWAITED: u64 = 200_000;
 const MAX_RECORDS_UNASKED: u64 = 5_000_000;
 
 static CLOSED: PerProcess<Mutex<Option<Closed>>> = PerProcess::new();
@@ -18,7 +19,7 @@ static CLOSED: PerProcess<Mutex<Option<Closed>>> = PerProcess::new();
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Export {
     Never,
-    /// Not under MPI, and not for a large trace.
+    /// Not under MPI. A large trace is exported in the background, and a huge one not at all.
     IfCheap,
     Always,
 }
@@ -47,9 +48,10 @@ pub fn report() {
         Export::IfCheap => closed.rank.is_none() && closed.records <= MAX_RECORDS_UNASKED,
         Export::Always => true,
     };
+    let is_awaited = settings.export == Export::Always || closed.records <= MAX_RECORDS_AWAITED;
     let command = find_command(&settings.library);
     let exported = match (&command, &closed.path) {
-        (Some(command), Some(trace)) if is_wanted => export(command, trace),
+        (Some(command), Some(trace)) if is_wanted => export(command, trace, is_awaited),
         _ => None,
     };
     if settings.prints_summary && closed.rank.unwrap_or(0) == 0 {
@@ -59,17 +61,14 @@ pub fn report() {
     }
 }
 
-fn files(settings: &Settings, command: Option<&Path>, exported: Option<PathBuf>) -> String {
+fn files(settings: &Settings, command: Option<&Path>, exported: Option<String>) -> String {
     let directory = &settings.directory;
-    let timeline = exported.map_or_else(
-        || {
-            let [command, from, to] =
-                [command.unwrap_or(Path::new(COMMAND)), directory, &directory.join("trace.json")]
-                    .map(quoted);
-            format!("for Perfetto, run: {command} export {from} --format chrome -o {to}")
-        },
-        |file| format!("open in ui.perfetto.dev: {}", file.display()),
-    );
+    let timeline = exported.unwrap_or_else(|| {
+        let paths =
+            [command.unwrap_or(Path::new(COMMAND)), directory, &directory.join("trace.json")];
+        let [command, from, to] = paths.map(quoted);
+        format!("for Perfetto, run: {command} export {from} --format chrome -o {to}")
+    });
     format!("\n  trace: {}\n  {timeline}", directory.display())
 }
 
@@ -90,20 +89,25 @@ fn find_command(library: &Path) -> Option<PathBuf> {
         .find(|path| path.is_file())
 }
 
-fn export(command: &Path, trace: &Path) -> Option<PathBuf> {
+/// Returns the line that tells where the file is.
+fn export(command: &Path, trace: &Path, is_awaited: bool) -> Option<String> {
     let file = trace.with_extension("json");
     let mut command = Command::new(command);
     command.arg("export").arg(trace).args(["--format", "chrome", "-o"]).arg(&file);
     command.env_clear().stdin(Stdio::null()).stdout(Stdio::null());
-    let failure = match unnoticed_by_the_program(|| command.output()) {
-        Ok(output) if output.status.success() => return Some(file),
-        Ok(output) => {
-            format!("{} {}", output.status, String::from_utf8_lossy(&output.stderr).trim_end())
+    let outcome = unnoticed_by_the_program(|| {
+        if !is_awaited {
+            return command.stderr(Stdio::null()).spawn().map(|_| ", in a moment");
         }
-        Err(error) => error.to_string(),
-    };
-    say(format_args!("cannot export {}: {failure}", trace.display()));
-    None
+        let output = command.output()?;
+        let complaint =
+            || format!("{} {}", output.status, String::from_utf8_lossy(&output.stderr).trim_end());
+        if output.status.success() { Ok("") } else { Err(std::io::Error::other(complaint())) }
+    });
+    let when = outcome
+        .inspect_err(|error| say(format_args!("cannot export {}: {error}", trace.display())))
+        .ok()?;
+    Some(format!("open in ui.perfetto.dev{when}: {}", file.display()))
 }
 
 /// The program's `SIGCHLD` handler must not run for a child of ours, after its statics are gone.

@@ -77,11 +77,11 @@ impl Backlog {
         if state.packets.is_empty() {
             return false;
         }
-        let oldest = state.packets.as_slices().0;
-        let count = oldest.len().min(hardware.room() as usize);
+        let count = state.packets.len().min(hardware.room() as usize);
         // SAFETY: they fit, and while there is a backlog the handler too writes only through here.
-        unsafe { hardware.submit(&oldest[..count]) };
-        state.packets.drain(..count);
+        let mut batch = unsafe { hardware.batch() };
+        state.packets.drain(..count).for_each(|packet| batch.push(packet));
+        batch.submit();
         self.has_packets.store(!state.packets.is_empty(), Release);
         count > 0
     }

@@ -74,11 +74,18 @@ impl Packet {
     }
 
     #[inline(always)]
-    pub(super) fn as_marker(&self) -> Option<&amd_aql_intercept_marker_t> {
+    pub(super) fn is_marker(&self) -> bool {
         let format = u32::from((self.0[0] >> 16) as u8);
-        let is_marker = self.has_type(HSA_PACKET_TYPE_VENDOR_SPECIFIC)
-            && format == AMD_AQL_FORMAT_INTERCEPT_MARKER;
-        // SAFETY: the header says that it is one.
-        is_marker.then(|| unsafe { &*std::ptr::from_ref(self).cast() })
+        self.has_type(HSA_PACKET_TYPE_VENDOR_SPECIFIC) && format == AMD_AQL_FORMAT_INTERCEPT_MARKER
+    }
+
+    /// Does for another tool's marker what the intercept queue would have done.
+    #[inline(always)]
+    pub(super) fn call_marker(self, queue: *mut hsa_queue_t, next_index: u64) {
+        // SAFETY: it is a marker, and its callback is its maker's own.
+        unsafe {
+            let marker: amd_aql_intercept_marker_t = std::mem::transmute(self);
+            marker.callback.inspect(|callback| callback(&marker, queue, next_index));
+        }
     }
 }

@@ -3,6 +3,7 @@
 use super::packet::Packet;
 use crate::calls::real;
 use hsa_sys::*;
+use rocprof_core::prepare_to_write;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicU16, AtomicU64};
@@ -77,41 +78,12 @@ impl Ring {
         unsafe { AtomicU16::from_ptr(self.slot(index).cast()) }
     }
 
-    /// Submits packets as a queue's only producer does.
-    ///
     /// # Safety
-    /// Nobody else is writing to the ring, and it has [`Ring::room`] for them.
+    /// Nobody else writes to the ring meanwhile, and it has [`Ring::room`] for all that is pushed.
     #[inline(always)]
-    pub(super) unsafe fn submit(self, packets: &[Packet]) {
+    pub(super) unsafe fn batch(self) -> Batch {
         let first = self.write_index();
-        let (mut next, mut first_header) = (first, Packet::INVALID_HEADER);
-        for packet in packets {
-            // SAFETY: the caller's promise; a marker's callback is another tool's own.
-            unsafe {
-                if let Some(marker) = packet.as_marker() {
-                    marker.callback.inspect(|callback| callback(marker, self.handle(), next));
-                    continue;
-                }
-                // The GPU stops at the first until it is valid, so the others need no care.
-                let mut packet = *packet;
-                if next == first {
-                    first_header = packet.replace_header(Packet::INVALID_HEADER);
-                }
-                self.slot(next).write(packet);
-            }
-            next += 1;
-        }
-        if next != first {
-            // SAFETY: the index and the doorbell are this queue's.
-            unsafe {
-                AtomicU64::from_ptr(&raw mut (*self.0.as_ptr()).write_dispatch_id)
-                    .store(next, Release);
-                // The ring may be device memory, where stores combine and pass each other.
-                std::arch::x86_64::_mm_sfence();
-                self.header(first).store(first_header, Release);
-                real::hsa_signal_store_screlease(self.facts().doorbell_signal, next as i64 - 1);
-            }
-        }
+        Batch { ring: self, first, next: first, first_header: Packet::INVALID_HEADER }
     }
 
     /// The GPU's ring behind an intercept queue, from ROCm 6.0 on. `write` is the handler's.
@@ -162,5 +134,48 @@ impl Ring {
             let hardware = Self::new((*wrapped).descriptor).filter(|_| is_queue(wrapped));
             hardware.filter(|hardware| hardware.facts().id == self.facts().id)
         }
+    }
+}
+
+/// Packets on their way into a ring, from its only producer.
+pub(super) struct Batch {
+    ring: Ring,
+    first: u64,
+    next: u64,
+    /// The GPU stops at the first packet until this is in place, so the others need no care.
+    first_header: u16,
+}
+
+impl Batch {
+    #[inline(always)]
+    pub(super) fn push(&mut self, mut packet: Packet) {
+        if packet.is_marker() {
+            return packet.call_marker(self.ring.handle(), self.next);
+        }
+        if self.next == self.first {
+            self.first_header = packet.replace_header(Packet::INVALID_HEADER);
+        }
+        // SAFETY: the batch's maker has seen to the room.
+        unsafe { self.ring.slot(self.next).write(packet) };
+        self.next += 1;
+        prepare_to_write(self.ring.slot(self.next + 1));
+    }
+
+    /// Returns the number of packets.
+    #[inline(always)]
+    pub(super) fn submit(self) -> u64 {
+        let Self { ring, first, next, first_header } = self;
+        if next != first {
+            // SAFETY: the index and the doorbell are this queue's.
+            unsafe {
+                AtomicU64::from_ptr(&raw mut (*ring.0.as_ptr()).write_dispatch_id)
+                    .store(next, Release);
+                // The ring may be device memory, where stores combine and pass each other.
+                std::arch::x86_64::_mm_sfence();
+                ring.header(first).store(first_header, Release);
+                real::hsa_signal_store_screlease(ring.facts().doorbell_signal, next as i64 - 1);
+            }
+        }
+        next - first
     }
 }

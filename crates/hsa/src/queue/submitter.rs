@@ -12,7 +12,7 @@ use crate::probe::{Probe, Wakes};
 use crate::session::Session;
 use crate::timings::Timing;
 use hsa_sys::hsa_amd_queue_intercept_packet_writer;
-use rocprof_core::os::{contain, guarded, lock};
+use rocprof_core::os::{guarded, lock};
 use rocprof_core::{Event, Thread, clock, hurry, interest, lose, prepare_to_write};
 use rocprof_record::{ContextSet, Loss, Op};
 use std::ffi::c_void;
@@ -69,25 +69,20 @@ pub(super) unsafe extern "C" fn on_packets(
     }
     // SAFETY: the runtime calls a queue's handler under that queue's lock.
     let submitter = unsafe { &mut *queue.submitter.get() };
-    if matches!(submitter.hardware, Hardware::NotAskedFor) {
-        submitter.hardware =
-            Ring::ask_for_hardware(write).map_or(Hardware::Hidden, Hardware::Found);
-    }
-
-    let is_rewritten = contain(|| submitter.rewrite(queue, packets, first_index)) == Some(true);
-    let packets = if is_rewritten { &submitter.rewritten } else { packets };
-    let Hardware::Found(hardware) = submitter.hardware else { return write(packets) };
-    if queue.backlog.is_empty()
-        && Submitter::take_room(&mut submitter.known_room, hardware, packets.len() as u64)
-    {
-        // The runtime's writer would do the same, after looking again at what we know.
-        // SAFETY: they fit, and with no backlog only this handler writes to the ring.
-        unsafe { hardware.submit(packets) };
-    } else {
-        submitter.known_room = 0;
-        // At least half of the outstanding packets are the program's.
-        let limit = hardware.size() * if first_index < submitter.barriers_until { 2 } else { 1 };
-        guarded(|| queue.backlog.add(hardware, packets, limit));
+    // Each packet may get a barrier.
+    let most = 2 * count;
+    let hardware = submitter.hardware;
+    match hardware {
+        Hardware::Found(hardware)
+            if queue.backlog.is_empty() && submitter.has_room(hardware, most) =>
+        {
+            // The runtime's writer would do the same, after looking again at what we know.
+            // SAFETY: they fit, and with no backlog only this handler writes to the ring.
+            let mut batch = unsafe { hardware.batch() };
+            submitter.rewrite(queue, packets, first_index, |packet| batch.push(packet));
+            submitter.known_room -= batch.submit();
+        }
+        _ => submitter.submit_slowly(queue, packets, first_index, write),
     }
 }
 
@@ -103,41 +98,65 @@ impl Submitter {
             probe_count: 0,
             launch_count: 0,
             kernels: KernelCache::with_capacity(64),
-            rewritten: Vec::with_capacity(512),
+            rewritten: Vec::new(),
             hardware,
             known_room: 0,
             barriers_until: 0,
         }
     }
 
-    /// Returns false if the packets go on as they are.
+    #[cold]
+    #[inline(never)]
+    fn submit_slowly(
+        &mut self,
+        queue: &Queue,
+        packets: &[Packet],
+        first_index: u64,
+        write: impl Fn(&[Packet]),
+    ) {
+        if matches!(self.hardware, Hardware::NotAskedFor) {
+            self.hardware =
+                Ring::ask_for_hardware(&write).map_or(Hardware::Hidden, Hardware::Found);
+        }
+        guarded(|| {
+            let mut rewritten = std::mem::take(&mut self.rewritten);
+            self.rewrite(queue, packets, first_index, |packet| rewritten.push(packet));
+            if let Hardware::Found(hardware) = self.hardware {
+                // At least half of the outstanding packets are the program's.
+                let limit = hardware.size() * if first_index < self.barriers_until { 2 } else { 1 };
+                queue.backlog.add(hardware, &rewritten, limit);
+            } else {
+                // Only once: before ROCm 6.0 a second call crashes.
+                write(&rewritten);
+            }
+            rewritten.clear();
+            (self.rewritten, self.known_room) = (rewritten, 0);
+        });
+    }
+
+    /// Passes on at most two packets for each.
     #[inline(always)]
-    fn rewrite(&mut self, queue: &Queue, packets: &[Packet], first_index: u64) -> bool {
+    fn rewrite(
+        &mut self,
+        queue: &Queue,
+        packets: &[Packet],
+        first_index: u64,
+        mut pass_on: impl FnMut(Packet),
+    ) {
         let contexts = interest(Op::KERNEL);
-        self.rewritten.clear();
         for packet in packets {
             let programs = packet.completion_signal();
             let trace = |thread: &mut Thread, contexts| self.trace(queue, thread, contexts, packet);
             let is_wanted = !contexts.is_empty() && packet.is_kernel();
-            match is_wanted.then(|| Thread::with(contexts, trace)).flatten().flatten() {
-                Some(ours) => {
-                    self.rewritten.push(packet.with_completion_signal(ours));
-                    if programs.handle != 0 {
-                        self.rewritten.push(packet.completing_barrier());
-                        self.barriers_until = first_index + 3 * queue.proxy.size();
-                    }
-                }
-                None => {
-                    if programs.handle != 0 {
-                        Timing::restore(programs);
-                    }
-                    if !contexts.is_empty() {
-                        self.rewritten.push(*packet);
-                    }
-                }
+            let ours = is_wanted.then(|| Thread::with(contexts, trace)).flatten().flatten();
+            pass_on(packet.with_completion_signal(ours.unwrap_or(programs)));
+            if programs.handle != 0 && ours.is_some() {
+                pass_on(packet.completing_barrier());
+                self.barriers_until = first_index + 3 * queue.proxy.size();
+            } else if programs.handle != 0 {
+                Timing::restore(programs);
             }
         }
-        !contexts.is_empty()
     }
 
     /// Opens the kernel's record. Returns the signal that it is to complete.
@@ -206,11 +225,11 @@ impl Submitter {
 
     /// Looks at the GPU's read index, which is seldom in our cache, only when it must.
     #[inline(always)]
-    fn take_room(known_room: &mut u64, hardware: Ring, packets: u64) -> bool {
-        if *known_room < packets {
-            *known_room = hardware.room();
+    fn has_room(&mut self, hardware: Ring, packets: u64) -> bool {
+        if self.known_room < packets {
+            self.known_room = hardware.room();
         }
-        known_room.checked_sub(packets).map(|left| *known_room = left).is_some()
+        self.known_room >= packets
     }
 
     /// The drain is late, or more kernels are in flight than ever before.
