@@ -149,7 +149,9 @@ def one_round(workload: Workload, threads: int) -> Round:
     """Runs that follow each other closely share the machine's state, so ratios are taken within."""
     words = workload.words(workload.iterations, threads)
     modes = {"bare": {}, "floor": workload.floor, "traced": traced(workload)}
-    return {mode: run(words, variables, workload.needs_gpu).figures for mode, variables in modes.items()}
+    return {
+        mode: run(words, variables, workload.needs_gpu).figures for mode, variables in modes.items()
+    }
 
 
 def added(times: Round, mode: str, figure: str = "cpu_ns") -> float:
@@ -166,9 +168,18 @@ def events(runs: int) -> None:
         one, two = one_round(workload, 1), one_round(workload, 2)
         floor, ours = added(one, "floor"), added(one, "traced")
         scaling = [added(two, mode) / added(one, mode) for mode in ("traced", "floor")]
-        return [one["bare"]["cpu_ns"], floor, ours, ours / floor, added(one, "traced", "wall_ns"), *scaling]
+        return [
+            one["bare"]["cpu_ns"],
+            floor,
+            ours,
+            ours / floor,
+            added(one, "traced", "wall_ns"),
+            *scaling,
+        ]
 
-    rows = [median_row(workload.name, [figures(workload) for _ in range(runs)]) for workload in EVENTS]
+    rows = [
+        median_row(workload.name, [figures(workload) for _ in range(runs)]) for workload in EVENTS
+    ]
     columns = ["iteration", "bare", "floor adds", "we add", "ratio", "we add, wall"]
     table("CPU ns per iteration", [*columns, "2 threads / 1", "the floor's 2 / 1"], rows)
 
@@ -179,8 +190,12 @@ def launches(runs: int) -> None:
         bare, floor, ours = (mode["cpu_ns"] for mode in times.values())
         return [bare, floor, ours, ours / floor, times["traced"]["wall_ns"]]
 
-    rows = [median_row(workload.name, [figures(workload) for _ in range(runs)]) for workload in LAUNCHES]
-    table("CPU ns per launch", ["", "bare", "pass-through", "traced", "ratio", "traced, wall"], rows)
+    rows = [
+        median_row(workload.name, [figures(workload) for _ in range(runs)]) for workload in LAUNCHES
+    ]
+    table(
+        "CPU ns per launch", ["", "bare", "pass-through", "traced", "ratio", "traced, wall"], rows
+    )
 
 
 def instruction_counts(_runs: int) -> None:

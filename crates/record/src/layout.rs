@@ -67,11 +67,6 @@ impl Header {
         Self(self.0 & !(0xff << Self::VARIANT_SHIFT) | (variant as u64) << Self::VARIANT_SHIFT)
     }
 
-    #[inline(always)]
-    pub const fn with_contexts(self, contexts: ContextSet) -> Self {
-        Self(self.0 & !(u32::MAX as u64) | contexts.0 as u64)
-    }
-
     /// For a record that ends with an external ID for each of its contexts, lowest first.
     pub const fn with_externals(self) -> Self {
         Self((self.0 | Self::EXTERNALS) + ((self.contexts().len() as u64) << Self::WORDS_SHIFT))
