@@ -5,7 +5,7 @@
 //! stopping are safe in a signal handler and in a forked child.
 
 use crate::{Buffer, setup, thread};
-use rocprof_record::{ContextSet, Loss, LossCounters, Losses, MAX_CONTEXTS, Op, Tid};
+use rocprof_record::{ContextSet, Kind, Loss, LossCounters, Losses, MAX_CONTEXTS, Op, Tid};
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
@@ -51,6 +51,11 @@ pub fn interest(op: Op) -> ContextSet {
 /// Whether any context, started or not, selects `op`.
 pub fn is_selected(op: Op) -> bool {
     SELECTED[op.0 as usize].load(SeqCst) != 0
+}
+
+/// Whether any context, started or not, selects an operation of `kind`.
+pub fn is_kind_selected(kind: Kind) -> bool {
+    Op::of_kind(kind).any(is_selected)
 }
 
 /// Counts one record as dropped for each of the contexts.

@@ -19,7 +19,7 @@ mod storage;
 mod thread;
 
 pub use client::{Buffer, BufferSettings, CallbackThread, Delivery};
-pub use context::{Context, interest, is_selected, lose};
+pub use context::{Context, interest, is_kind_selected, is_selected, lose};
 pub use drain::{flush, hurry, wake_if_parked};
 pub use fork::PerProcess;
 pub use process::{finish, is_tracing};

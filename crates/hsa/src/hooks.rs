@@ -3,8 +3,8 @@
 use crate::calls::signature;
 use crate::session::{self, Session};
 use crate::{code_objects, copies, memory, queue, timings};
-use rocprof_core::is_selected;
-use rocprof_record::{HsaFunction, Kind, Op};
+use rocprof_core::is_kind_selected;
+use rocprof_record::{HsaFunction, Kind};
 
 /// The cast checks each hook against its function's signature.
 macro_rules! hooks {
@@ -14,9 +14,8 @@ macro_rules! hooks {
 }
 
 pub(crate) fn needed(session: &Session) -> Vec<(HsaFunction, *mut ())> {
-    let is_wanted = |kind| Op::of_kind(kind).any(is_selected);
     let mut needed = hooks![hsa_shut_down => session::shut_down].to_vec();
-    if is_wanted(Kind::Kernel) {
+    if is_kind_selected(Kind::Kernel) {
         needed.extend(hooks![
             hsa_executable_freeze => code_objects::freeze,
             hsa_executable_destroy => code_objects::destroy,
@@ -34,7 +33,7 @@ pub(crate) fn needed(session: &Session) -> Vec<(HsaFunction, *mut ())> {
             ]);
         }
     }
-    if is_wanted(Kind::Copy) {
+    if is_kind_selected(Kind::Copy) {
         needed.extend(hooks![
             hsa_signal_destroy => copies::destroy_signal,
             hsa_amd_profiling_async_copy_enable => copies::enable_timing,
@@ -44,7 +43,7 @@ pub(crate) fn needed(session: &Session) -> Vec<(HsaFunction, *mut ())> {
             hsa_amd_memory_async_copy_rect => copies::copy_rect,
         ]);
     }
-    if is_wanted(Kind::Memory) {
+    if is_kind_selected(Kind::Memory) {
         needed.extend(hooks![
             hsa_memory_allocate => memory::allocate,
             hsa_memory_free => memory::free,

@@ -19,8 +19,8 @@ mod timings;
 
 pub use session::{attach, detach};
 
-use rocprof_core::{Polled, Source, Thread, is_selected};
-use rocprof_record::{Kind, Op};
+use rocprof_core::{Polled, Source, Thread, is_kind_selected};
+use rocprof_record::Kind;
 use session::Session;
 
 const KINDS: [Kind; 4] = [Kind::Hsa, Kind::Kernel, Kind::Copy, Kind::Memory];
@@ -44,5 +44,5 @@ impl Source for Hsa {
 
 /// Whether any context needs the HSA runtime's table.
 pub fn is_wanted() -> bool {
-    KINDS.into_iter().flat_map(Op::of_kind).any(is_selected)
+    KINDS.into_iter().any(is_kind_selected)
 }

@@ -10,7 +10,7 @@ pub use names::{label, name_thread};
 pub use process_range::{start, stop};
 pub use thread_range::{pop, push};
 
-use rocprof_core::{Event, Source, Thread, interest, is_selected, lose};
+use rocprof_core::{Event, Source, Thread, interest, is_kind_selected, lose};
 use rocprof_record::{ContextSet, Kind, Loss, Op, TextId};
 use std::ffi::c_char;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -19,7 +19,7 @@ pub struct Marker;
 
 impl Source for Marker {
     fn describe(&self, thread: &mut Thread) {
-        if Op::of_kind(Kind::Marker).any(is_selected) {
+        if is_kind_selected(Kind::Marker) {
             thread.note(Kind::Marker.name(), true, "ROCTx");
         }
     }

@@ -18,8 +18,8 @@ pub use libgomp::warn_about_libgomp;
 
 use abi::{Data, Lookup};
 use rocprof_core::os::{guarded, next_symbol};
-use rocprof_core::{Source, Thread, is_selected};
-use rocprof_record::{Kind, Op};
+use rocprof_core::{Source, Thread, is_kind_selected};
+use rocprof_record::Kind;
 use std::cell::UnsafeCell;
 use std::ffi::{CStr, c_char, c_int, c_uint};
 use std::sync::OnceLock;
@@ -60,7 +60,7 @@ impl Source for Ompt {
 }
 
 fn is_wanted() -> bool {
-    Op::of_kind(Kind::Ompt).any(is_selected)
+    is_kind_selected(Kind::Ompt)
 }
 
 /// Answers the OpenMP runtime's search for a tool. If nobody wants its events, the next tool does.

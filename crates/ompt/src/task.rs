@@ -121,8 +121,7 @@ pub(crate) extern "C" fn create(
 }
 
 pub(crate) extern "C" fn schedule(prior: Option<&Data>, status: c_int, next: Option<&Data>) {
-    if scope::is_inside() || !(interest(Op::OMP_TASK) | interest(Op::OMP_TASK_SCHEDULE)).is_empty()
-    {
+    if scope::is_needed(interest(Op::OMP_TASK) | interest(Op::OMP_TASK_SCHEDULE)) {
         match (status as u8, next) {
             (status::SWITCH | status::YIELD, Some(next)) => switch(prior, status as u8, next),
             _ => finish(prior, status as u8, next),

@@ -30,6 +30,16 @@ pub struct Timeline {
 }
 
 impl Timeline {
+    /// Anchors come at doubling intervals, so a tick is never far outside them.
+    pub fn is_anchor_due(&self, now: Nanos) -> bool {
+        /// Short enough that the kernel's steering of its clock does not show between two anchors.
+        const LONGEST_GAP_NANOS: u64 = 100_000_000;
+
+        let (Some(first), Some(last)) = (self.first(), self.last()) else { return true };
+        let trusted = (last.nanos.0 - first.nanos.0).min(LONGEST_GAP_NANOS);
+        now.0.saturating_sub(last.nanos.0) > trusted
+    }
+
     /// Ignores an anchor that is not after the last in both clocks.
     pub fn push(&mut self, anchor: Anchor) {
         if self.last().is_none_or(|last| last.ticks < anchor.ticks && last.nanos < anchor.nanos) {

@@ -19,8 +19,6 @@ const MAX_MESSAGE_BYTES: usize = 1 << 20;
 const MAX_ANCHORS: usize = 64;
 
 const SUMMARY_ROWS: usize = 5;
-/// Short enough that the kernel's steering of its clock does not show between two anchors.
-const LONGEST_ANCHOR_GAP_NANOS: u64 = 100_000_000;
 
 /// The name of the last trace file that was opened. A forked child finds its parent's.
 static LAST_FILE: AtomicPtr<String> = AtomicPtr::new(std::ptr::null_mut());
@@ -125,17 +123,6 @@ impl Recorder {
         result.is_ok()
     }
 
-    /// Anchors come at doubling intervals, so a tick is never far outside them.
-    fn is_anchor_due(&self) -> bool {
-        let (Some(first), Some(last)) =
-            (self.catalog.timeline.first(), self.catalog.timeline.last())
-        else {
-            return true;
-        };
-        let trusted = (last.nanos.0 - first.nanos.0).min(LONGEST_ANCHOR_GAP_NANOS);
-        clock::boottime().0.saturating_sub(last.nanos.0) > trusted
-    }
-
     fn current_losses(&self) -> Losses {
         // Another thread may have counted some just as the counters moved.
         self.tracer.context.count_losses_in(self.losses);
@@ -182,7 +169,9 @@ impl Sink for Recorder {
     }
 
     fn commit(&mut self) {
-        if std::mem::take(&mut self.has_news) && self.is_anchor_due() {
+        if std::mem::take(&mut self.has_news)
+            && self.catalog.timeline.is_anchor_due(clock::boottime())
+        {
             let losses = self.current_losses();
             let changed = (std::mem::replace(&mut self.stored_losses, losses) != losses)
                 .then_some(Definition::Losses(losses));

@@ -6,7 +6,6 @@ use rocprof_record::layout::{ARGS, balance_bits};
 use rocprof_record::{Anchor, ContextSet, CorrelationId, Header, Nanos, Op};
 use rocprof_record::{Record, Records, Ticks, Timeline};
 
-const LONGEST_ANCHOR_GAP_NANOS: u64 = 100_000_000;
 const MAX_ANCHORS: usize = 4096;
 
 pub(super) struct Router {
@@ -67,12 +66,8 @@ impl Router {
     /// Adds an anchor before the estimate can stray. The line so far is pinned first, so that
     /// a tick converts to the same time for ever.
     fn follow_clock(&mut self) {
-        let (Some(first), Some(last)) = (self.timeline.first(), self.timeline.last()) else {
-            return;
-        };
-        let trusted = (last.nanos.0 - first.nanos.0).min(LONGEST_ANCHOR_GAP_NANOS);
         let now = clock::anchor();
-        if now.nanos.0.saturating_sub(last.nanos.0) > trusted {
+        if self.timeline.is_anchor_due(now.nanos) {
             self.timeline
                 .push(Anchor { ticks: self.horizon, nanos: self.timeline.nanos(self.horizon) });
             self.timeline.push(now);

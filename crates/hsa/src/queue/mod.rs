@@ -22,6 +22,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use submitter::{Hardware, KERNELS_PER_POLL, PROBES_PER_BATCH, Submitter};
 
+const NOT_INTERCEPTED: &str = "a queue could not be intercepted, so its kernels are not traced";
+
 type OnError = Option<unsafe extern "C" fn(hsa_status_t, *mut hsa_queue_t, *mut c_void)>;
 
 /// Keeps a field off the cache lines of its neighbours, which another thread writes.
@@ -194,7 +196,7 @@ pub(crate) unsafe extern "C-unwind" fn create(
         {
             return HSA_STATUS_SUCCESS;
         } else {
-            "a queue could not be intercepted, so its kernels are not traced"
+            NOT_INTERCEPTED
         };
         let status = real::hsa_queue_create(
             agent,
@@ -239,7 +241,7 @@ pub(crate) unsafe extern "C-unwind" fn create_for_tool(
         if let Some(session) = Session::current().filter(|_| status == HSA_STATUS_SUCCESS)
             && guarded(|| Queue::watch(session, agent, Ring::new(*queue)?)).flatten().is_none()
         {
-            report_unseen("a queue could not be intercepted, so its kernels are not traced");
+            report_unseen(NOT_INTERCEPTED);
         }
         status
     }
