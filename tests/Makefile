@@ -14,12 +14,13 @@ hip_5 = /usr/lib/x86_64-linux-gnu
 hip_6 = $(ROCM6)/lib
 hip_7 = $(ROCM7)/usr/lib/x86_64-linux-gnu
 
-SOURCES = $(wildcard programs/*.c workloads/*.c workloads/hostile/*.c)
-HEADERS = Makefile $(wildcard programs/*.h workloads/*.h workloads/hostile/*.h)
+SOURCES = $(filter-out %/libnamed.c %/libdecoy.c,$(wildcard clients/*.c programs/*.c workloads/*.c workloads/hostile/*.c))
+HEADERS = Makefile $(PREFIX)/include/rocprofiler-sdk/types.h $(wildcard clients/*.h programs/*.h workloads/*.h workloads/hostile/*.h)
 vpath %.c $(sort $(dir $(SOURCES)))
 NAMES = $(basename $(notdir $(SOURCES)))
 TARGETS = $(filter-out lib%,$(NAMES)) $(addsuffix .so,$(filter lib%,$(NAMES))) libsimgpu.so \
-	kernels.hsaco hip_saxpy_5 hip_saxpy_6 hip_saxpy_7 omp_single_libgomp omp_single_gcc_on_libomp
+	kernels.hsaco hip_saxpy_5 hip_saxpy_6 hip_saxpy_7 omp_single_libgomp omp_single_gcc_on_libomp \
+	$(addprefix libnamed_,a.so b.so forced.so) by_name_linked omp_words_with_tool libslow_ranges.so
 
 .PHONY: all
 all: $(addprefix $(OUT)/,$(TARGETS))
@@ -67,3 +68,28 @@ $(OUT)/roctx_lifetime: private LDLIBS = -lroctx_lifetime
 # The benchmark's baseline is a ROCTx that does nothing, not ours with tracing off.
 $(OUT)/roctx_loop: $(OUT)/libbare_roctx.so
 $(OUT)/roctx_loop: private LDLIBS = -lbare_roctx
+
+# Clients link rocprofiler-sdk by its own name.
+$(OUT)/client_% $(OUT)/libwitness.so $(OUT)/libompt_clients.so $(OUT)/libcount_client.so: \
+	private LDLIBS := -lrocprofiler-sdk $(LDLIBS)
+
+$(OUT)/libnamed_%.so: clients/libnamed.c $(HEADERS)
+	$(CC) $(CFLAGS) -DNAME='"$*"' $(if $(filter forced,$*),-DFORCED) -shared -fPIC $< -o $@ $(LDFLAGS) -lrocprofiler-sdk
+
+$(OUT)/client_discovery: $(OUT)/libnamed_linked.so
+$(OUT)/client_discovery: private LDLIBS += -Wl,--no-as-needed -lnamed_linked
+
+$(OUT)/libslow_ranges.so: ../examples/slow_ranges.c $(HEADERS)
+	$(CC) -std=c99 -pedantic -Wall -Wextra -Werror -I$(PREFIX)/include -shared -fPIC $< -o $@ $(LDFLAGS) -lrocprofiler-sdk
+
+# These know nothing of us: their search path leads to another library of that name.
+$(OUT)/decoy/librocprofiler-sdk.so.1: clients/libdecoy.c
+	mkdir -p $(@D) && ln -sfn $(@F) $(@D)/librocprofiler-sdk.so
+	$(CC) $(CFLAGS) -shared -fPIC $< -o $@ -Wl,-soname,$(@F)
+
+$(OUT)/by_name $(OUT)/by_name_linked: clients/by_name.c $(OUT)/decoy/librocprofiler-sdk.so.1
+	$(CC) $(CFLAGS) $(if $(filter %linked,$@),-DLINKED) $< -o $@ -L$(OUT)/decoy -Wl,--as-needed \
+		-lrocprofiler-sdk -Wl,--enable-new-dtags,-rpath,$(OUT)/decoy
+
+$(OUT)/omp_words_with_tool: clients/omp_words.c clients/libompt_tool.c $(HEADERS)
+	$(CC) $(CFLAGS) -fopenmp -fopenmp-version=51 $(filter %.c,$^) -o $@

@@ -77,7 +77,7 @@ fn the_tracer_runs_only_when_it_is_asked_for() {
     for idle in [
         job().env("ROCPROF_TRACE", "none"),
         job().untraced(),
-        job().env("ROCP_TOOL_LIBRARIES", "libother.so"),
+        job().env("ROCP_TOOL_LIBRARIES", built("libnamed_a.so").display()),
     ] {
         let run = idle.run();
         assert_eq!((run.files("."), &*run.stderr), (Vec::new(), ""));

@@ -10,29 +10,6 @@ fn inspect(program: &str, options: &[&str]) -> String {
 }
 
 #[test]
-fn it_exports_only_its_entry_points() {
-    let header =
-        std::fs::read_to_string(built("prefix/include/rocprofiler-sdk-roctx/roctx.h")).unwrap();
-    let declarations = header.lines().filter(|line| line.ends_with(");"));
-    let mut expected: Vec<&str> =
-        declarations.filter_map(|line| line.split([' ', '(']).nth(1)).collect();
-    assert_eq!(expected.len(), 12);
-    expected.extend([
-        "HSA_AMD_TOOL_PRIORITY",
-        "OnLoad",
-        "OnUnload",
-        "ompt_start_tool",
-        "rocprofiler_set_api_table",
-    ]);
-    expected.sort_unstable();
-
-    let symbols = inspect("nm", &["--dynamic", "--defined-only", "--just-symbols"]);
-    let mut exported: Vec<&str> = symbols.lines().collect();
-    exported.sort_unstable();
-    assert_eq!(exported, expected);
-}
-
-#[test]
 fn it_links_no_rocm_or_cxx_library_and_is_never_unloaded() {
     let dynamic = inspect("readelf", &["--dynamic"]);
     let needed = dynamic

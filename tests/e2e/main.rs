@@ -9,4 +9,5 @@ mod hsa_table;
 mod kernels;
 mod library;
 mod openmp;
+mod plugins;
 mod roctx;

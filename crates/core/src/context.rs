@@ -4,7 +4,7 @@
 //! A record keeps the set that it found when its call began. There is no lock here: starting and
 //! stopping are safe in a signal handler and in a forked child.
 
-use crate::{Buffer, setup, thread};
+use crate::{setup, thread};
 use rocprof_record::{ContextSet, Kind, Loss, LossCounters, Losses, MAX_CONTEXTS, Op, Tid};
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
@@ -14,14 +14,19 @@ type SetPerOp = [AtomicU32; Op::COUNT];
 
 static SELECTED: SetPerOp = [const { AtomicU32::new(0) }; Op::COUNT];
 static INTEREST: SetPerOp = [const { AtomicU32::new(0) }; Op::COUNT];
+/// The contexts that get a record if they are interested.
+static KEEPING: SetPerOp = [const { AtomicU32::new(0) }; Op::COUNT];
+/// The contexts that are called on the thread of the event.
+static ATTENTIVE: SetPerOp = [const { AtomicU32::new(0) }; Op::COUNT];
 static STARTED: AtomicU32 = AtomicU32::new(0);
-static BUFFERED: AtomicU32 = AtomicU32::new(0);
+static EVER_STARTED: AtomicU32 = AtomicU32::new(0);
+/// None of these contexts' code is called on the program's threads any more.
+static CLOSED: AtomicU32 = AtomicU32::new(0);
 static CREATED: AtomicUsize = AtomicUsize::new(0);
 static STOPPED_FOR_GOOD: AtomicBool = AtomicBool::new(false);
 static STATES: [State; MAX_CONTEXTS] = [const { State::new() }; MAX_CONTEXTS];
 
 struct State {
-    buffers: [AtomicPtr<Buffer>; Op::COUNT],
     losses: LossCounters,
     /// Where losses are counted instead, if anywhere.
     shared_losses: AtomicPtr<LossCounters>,
@@ -29,11 +34,7 @@ struct State {
 
 impl State {
     const fn new() -> Self {
-        Self {
-            buffers: [const { AtomicPtr::new(null_mut()) }; Op::COUNT],
-            losses: LossCounters::new(),
-            shared_losses: AtomicPtr::new(null_mut()),
-        }
+        Self { losses: LossCounters::new(), shared_losses: AtomicPtr::new(null_mut()) }
     }
 
     fn shared_losses(&self) -> Option<&'static LossCounters> {
@@ -46,6 +47,23 @@ impl State {
 #[inline(always)]
 pub fn interest(op: Op) -> ContextSet {
     ContextSet(INTEREST[op.0 as usize].load(Relaxed))
+}
+
+/// Whether any of these contexts has a callback for `op`, which then needs a [`crate::Hearing`].
+#[inline(always)]
+pub fn is_attentive(op: Op, contexts: ContextSet) -> bool {
+    contexts.intersects(attentive(op))
+}
+
+#[inline(always)]
+pub(crate) fn attentive(op: Op) -> ContextSet {
+    ContextSet(ATTENTIVE[op.0 as usize].load(Relaxed))
+}
+
+/// Those of the contexts for which `op` must make a record.
+#[inline(always)]
+pub(crate) fn keeping(op: Op, contexts: ContextSet) -> ContextSet {
+    contexts & ContextSet(KEEPING[op.0 as usize].load(Relaxed))
 }
 
 /// Whether any context, started or not, selects `op`.
@@ -84,8 +102,20 @@ impl Context {
         ContextSet::only(self.0)
     }
 
-    /// Selects operations whose records only the sink reads.
+    /// Selects operations whose records the sink reads, or that have a [`crate::Route`].
     pub fn select(self, ops: impl IntoIterator<Item = Op>) {
+        let keep = |&op: &Op| match op {
+            // Only a record retires an ID, so from now on every event makes one.
+            Op::RETIREMENT => {
+                KEEPING.iter().for_each(|keeping| keeping.store(ContextSet::ALL.0, SeqCst))
+            }
+            _ => _ = KEEPING[op.0 as usize].fetch_or(self.as_set().0, SeqCst),
+        };
+        self.follow(ops.into_iter().inspect(keep));
+    }
+
+    /// Selects operations without asking for their records.
+    pub fn follow(self, ops: impl IntoIterator<Item = Op>) {
         for op in ops {
             SELECTED[op.0 as usize].fetch_or(self.as_set().0, SeqCst);
         }
@@ -93,16 +123,12 @@ impl Context {
         self.update_interest();
     }
 
-    /// Selects operations whose records go to `buffer`. [`Op::RETIREMENT`] may be one.
-    pub fn select_into(self, buffer: &'static Buffer, ops: impl IntoIterator<Item = Op>) {
-        buffer.add_context(self);
-        BUFFERED.fetch_or(self.as_set().0, SeqCst);
-        let pointer = std::ptr::from_ref(buffer).cast_mut();
-        let route = |op: &Op| STATES[self.0].buffers[op.0 as usize].store(pointer, Release);
-        self.select(ops.into_iter().inspect(route));
+    pub(crate) fn attend(self, op: Op) {
+        ATTENTIVE[op.0 as usize].fetch_or(self.as_set().0, SeqCst);
     }
 
     pub fn start(self) {
+        EVER_STARTED.fetch_or(self.as_set().0, SeqCst);
         STARTED.fetch_or(self.as_set().0, SeqCst);
         self.update_interest();
     }
@@ -113,7 +139,13 @@ impl Context {
     }
 
     pub fn is_started(self) -> bool {
-        ContextSet(STARTED.load(SeqCst)).intersects(self.as_set()) && !STOPPED_FOR_GOOD.load(SeqCst)
+        started().intersects(self.as_set()) && !STOPPED_FOR_GOOD.load(SeqCst)
+    }
+
+    /// It stops for good, and none of its callbacks begins any more.
+    pub(crate) fn close(self) {
+        CLOSED.fetch_or(self.as_set().0, SeqCst);
+        self.stop();
     }
 
     /// Of a start and a stop that race, whichever ends last sees that it must go round again.
@@ -144,6 +176,11 @@ impl Context {
         thread::preferences::push_external(self, tid, id);
     }
 
+    /// From now on the context's records carry their [`rocprof_record::Tag`]s.
+    pub fn use_tags(self) {
+        thread::preferences::use_tags(self);
+    }
+
     pub fn pop_external(self, tid: Tid) -> Option<u64> {
         thread::preferences::pop_external(self, tid)
     }
@@ -161,22 +198,19 @@ impl Context {
         state.shared_losses.store(std::ptr::from_ref(counters).cast_mut(), Release);
         state.losses.move_into(counters);
     }
-
-    pub(crate) fn buffer(self, op: Op) -> Option<&'static Buffer> {
-        // SAFETY: the pointer is null or comes from a `'static` reference.
-        unsafe { STATES[self.0].buffers.get(op.0 as usize)?.load(Acquire).as_ref() }
-    }
 }
 
-/// The contexts that send records to a buffer.
-pub(crate) fn buffered() -> ContextSet {
-    ContextSet(BUFFERED.load(Acquire))
+pub(crate) fn started() -> ContextSet {
+    ContextSet(STARTED.load(SeqCst)) - closed()
 }
 
-/// The started contexts that want retirements. Unlike their interest, it outlasts the end of
-/// tracing, when the IDs that are left retire.
-pub(crate) fn retirement_audience() -> ContextSet {
-    ContextSet(SELECTED[Op::RETIREMENT.0 as usize].load(Relaxed) & STARTED.load(Relaxed))
+#[inline(always)]
+pub(crate) fn closed() -> ContextSet {
+    ContextSet(CLOSED.load(SeqCst))
+}
+
+pub(crate) fn ever_started() -> ContextSet {
+    ContextSet(EVER_STARTED.load(Relaxed))
 }
 
 pub(crate) fn stop_all_for_good() {

@@ -11,8 +11,13 @@ static GENERATION: AtomicU32 = AtomicU32::new(0);
 /// A static that each process makes afresh on first use.
 pub struct PerProcess<T>(AtomicPtr<(u32, T)>);
 
+impl<T: Default + Sync + 'static> Default for PerProcess<T> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 impl<T: Default + Sync + 'static> PerProcess<T> {
-    #[allow(clippy::new_without_default)]
     pub const fn new() -> Self {
         Self(AtomicPtr::new(std::ptr::null_mut()))
     }

@@ -2,7 +2,8 @@
 //!
 //! A source asks [`interest`] who wants an operation, then records it through the calling
 //! [`Thread`], which writes to that thread's own ring. The drain empties the rings into the
-//! [`Sink`] and into clients' [`Buffer`]s. This crate knows no source by name.
+//! [`Sink`] and into clients' [`Buffer`]s. Where a client [`is_attentive`], the source goes through
+//! a [`Hearing`], which calls it on the same thread. This crate knows no source by name.
 //!
 //! Nothing that a late thread could touch is ever freed, and a forked child abandons all of it.
 
@@ -12,18 +13,22 @@ mod context;
 mod drain;
 mod fast_local;
 mod fork;
+mod list;
 pub mod os;
 mod process;
 mod setup;
 mod storage;
 mod thread;
 
-pub use client::{Buffer, BufferSettings, CallbackThread, Delivery};
-pub use context::{Context, interest, is_kind_selected, is_selected, lose};
+pub use client::{Asker, Callback, Listener, Request};
+pub use client::{Buffer, BufferSettings, CallbackThread, Client, Delivery, Route, Routed};
+pub use context::{Context, interest, is_attentive, is_kind_selected, is_selected, lose};
 pub use drain::{flush, hurry, wake_if_parked};
 pub use fork::PerProcess;
+pub use list::List;
 pub use process::{finish, is_tracing};
 pub use rocprof_ring::prepare_to_write;
 pub use setup::{Polled, RingId, Setup, SharedMemory, Sink, Source, Store, WhenFull, install};
 pub use storage::Slot;
-pub use thread::{Event, Lineage, Pending, Stack, StackKind, Thread, current_tid};
+pub use thread::{Event, Gate, Hearing, Lineage, Payload, Pending, Phase, TagRoom};
+pub use thread::{Stack, StackKind, Thread, current_tid};

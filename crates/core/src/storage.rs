@@ -2,8 +2,8 @@
 
 use crate::os::lock;
 use crate::{RingId, SharedMemory};
-use rocprof_record::layout::{ARGS, END, HEADER, ID, SLOT_WORDS, START};
-use rocprof_record::{CorrelationId, Header, Ticks};
+use rocprof_record::layout::{ARGS, END, HEADER, ID, MAX_ARGS, SLOT_WORDS, START};
+use rocprof_record::{ContextSet, CorrelationId, Header, Ticks};
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64, fence};
@@ -44,6 +44,10 @@ impl Slot {
         unsafe { self.0[first..][..N].as_ptr().cast::<[u64; N]>().read() }
     }
 
+    pub fn args(&self) -> [u64; MAX_ARGS] {
+        std::array::from_fn(|index| self.arg(index))
+    }
+
     pub(crate) fn words(&self) -> [u64; SLOT_WORDS] {
         std::array::from_fn(|word| self.get(word))
     }
@@ -71,6 +75,10 @@ impl Slot {
     #[inline(always)]
     pub fn arg(&self, index: usize) -> u64 {
         self.get(ARGS + index)
+    }
+
+    pub fn set_arg(&self, index: usize, value: u64) {
+        self.set(ARGS + index, value);
     }
 
     /// A word for the source's own use, unless the record's arguments fill the slot.
@@ -128,6 +136,11 @@ impl Storage {
         let slots = unsafe { std::slice::from_raw_parts(memory.as_ptr().cast(), count) };
         lock(&self.slots).push(slots);
         Some(slots)
+    }
+
+    pub(crate) fn has_gpu_work(&self, contexts: ContextSet) -> bool {
+        let mut headers = lock(&self.slots).clone().into_iter().flatten().map(Slot::header);
+        headers.any(|header| header.op().runs_on_gpu() && header.contexts().intersects(contexts))
     }
 
     /// The records that are in slots now, one after another.

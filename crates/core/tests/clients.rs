@@ -3,7 +3,7 @@
 //! The core's state is global, so the tests take turns, each with contexts of its own.
 
 use rocprof_core::*;
-use rocprof_record::{CorrelationId, Op, Record, Records, Tid};
+use rocprof_record::{CorrelationId, Op, Tid};
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, mpsc};
 use std::time::Duration;
@@ -22,26 +22,42 @@ fn take_turn() -> MutexGuard<'static, ()> {
 }
 
 fn settings(bytes: usize, when_full: WhenFull) -> BufferSettings {
-    let thread = Box::leak(Box::new(CallbackThread::new()));
     BufferSettings {
         bytes,
         watermark_bytes: bytes / 2,
         when_full,
         patience: Duration::from_secs(60),
-        thread,
     }
+}
+
+/// What the tests' routes make of a record.
+#[derive(Clone, Copy, Debug)]
+struct Seen {
+    op: Op,
+    tid: Tid,
+    id: CorrelationId,
+    ancestor: CorrelationId,
+    end: u64,
+    number: u64,
+    external: u64,
+}
+
+fn seen(routed: &Routed) -> Seen {
+    let Routed { record, end, tag, .. } = *routed;
+    let (id, ancestor, number) = (record.id(), record.ancestor(), record.arg(0));
+    Seen { op: record.op(), tid: record.tid(), id, ancestor, end, number, external: tag.external }
 }
 
 #[derive(Default)]
 struct Received {
-    words: Vec<u64>,
-    externals: Vec<u64>,
+    records: Vec<Seen>,
     dropped: u64,
     deliveries: usize,
 }
 
 /// A started context whose records are kept. It stops when it is dropped.
 struct Client {
+    owner: &'static rocprof_core::Client,
     context: Context,
     buffer: &'static Buffer,
     received: Arc<Mutex<Received>>,
@@ -57,25 +73,28 @@ impl Client {
         settings: BufferSettings,
         in_callback: impl Fn() + Send + Sync + 'static,
     ) -> Self {
-        let (context, received) = (Context::create().unwrap(), Arc::<Mutex<Received>>::default());
+        let owner: &rocprof_core::Client = Box::leak(Box::default());
+        let (context, received) =
+            (owner.create_context().unwrap(), Arc::<Mutex<Received>>::default());
         let shared = Arc::clone(&received);
-        let buffer = Buffer::new(settings, move |delivery| {
+        let buffer = owner.create_buffer(settings, move |delivery| {
             in_callback();
             let mut received = shared.lock().unwrap();
-            for record in delivery.records {
-                record.append_to(&mut received.words);
-                received.externals.push(record.external(context.index()));
-            }
+            // SAFETY: the routes below make nothing else.
+            received.records.extend(unsafe {
+                std::slice::from_raw_parts(delivery.words.as_ptr().cast::<Seen>(), delivery.records)
+            });
             (received.dropped, received.deliveries) = (delivery.dropped, received.deliveries + 1);
         });
-        context.select_into(buffer, ops.iter().copied());
+        ops.iter().for_each(|&op| Route::new(context, buffer, seen).add(op));
+        context.select(ops.iter().copied());
         context.start();
-        Self { context, buffer, received }
+        Self { owner, context, buffer, received }
     }
 
-    fn flushed<T>(&self, read: impl Fn(Record) -> T) -> Vec<T> {
+    fn flushed<T>(&self, read: impl Fn(&Seen) -> T) -> Vec<T> {
         self.buffer.flush();
-        Records(&self.received.lock().unwrap().words).map(read).collect()
+        self.received.lock().unwrap().records.iter().map(read).collect()
     }
 }
 
@@ -132,11 +151,11 @@ fn each_context_sees_its_own_selection_as_it_was_at_the_beginning() {
     end(StackKind::Ranges);
 
     assert_eq!(
-        ranges.flushed(|record| (record.id(), record.ancestor())),
+        ranges.flushed(|record| (record.id, record.ancestor)),
         [(inner, outer), (outer, CorrelationId::NONE)]
     );
     assert_eq!(
-        both.flushed(|record| (record.op(), record.ancestor())),
+        both.flushed(|record| (record.op, record.ancestor)),
         [(Op::MARK, inner), (Op::RANGE, outer)]
     );
 }
@@ -150,8 +169,7 @@ fn a_threads_records_arrive_in_order_and_on_the_boot_clock() {
     let after = clock::boottime().0;
 
     let mut threads: HashMap<Tid, Vec<(u64, u64)>> = HashMap::new();
-    for (tid, number, time) in client.flushed(|record| (record.tid(), record.arg(0), record.end()))
-    {
+    for (tid, number, time) in client.flushed(|record| (record.tid, record.number, record.end)) {
         threads.entry(tid).or_default().push((number, time));
     }
     assert_eq!(threads.len(), 4);
@@ -191,7 +209,7 @@ fn every_id_retires_once_and_no_record_follows_its_retirement() {
     gpu.join().unwrap();
 
     let (mut latest_ends, mut retired) = (HashMap::new(), HashSet::new());
-    let records = client.flushed(|record| (record.op(), record.id(), record.end()));
+    let records = client.flushed(|record| (record.op, record.id, record.end));
     for &(op, id, end) in &records {
         assert!(!retired.contains(&id), "{op:?} follows the retirement of {id:?}");
         let latest: &mut u64 = latest_ends.entry(id).or_default();
@@ -222,10 +240,10 @@ fn external_ids_belong_to_a_context_and_a_thread_and_are_taken_at_the_beginning(
 
     for (client, expected) in [(one, [0, 11, 12, 12, 0]), (other, [0, 99, 99, 99, 99])] {
         assert_eq!(
-            client.flushed(|record| record.op()),
+            client.flushed(|record| record.op),
             [Op::MARK, Op::MARK, CALL, Op::KERNEL, Op::MARK]
         );
-        assert_eq!(client.received.lock().unwrap().externals, expected);
+        assert_eq!(client.flushed(|record| record.external), expected);
     }
 }
 
@@ -237,7 +255,7 @@ fn a_buffer_that_may_drop_counts_what_its_slow_client_misses() {
     (0..100_000).for_each(mark);
     client.buffer.flush();
     mark(100_000);
-    let numbers = client.flushed(|record| record.arg(0));
+    let numbers = client.flushed(|record| record.number);
     let dropped = client.received.lock().unwrap().dropped;
     assert!(numbers.is_sorted() && dropped > 0);
     assert_eq!(numbers.len() as u64 + dropped, 100_001);
@@ -277,9 +295,45 @@ fn a_callback_may_flush_and_record_and_none_runs_after_the_close() {
     });
     OWN_BUFFER.get_or_init(|| client.buffer);
     (0..10_000).for_each(mark);
+    client.buffer.flush();
     client.buffer.close();
     (0..10_000).for_each(mark);
 
     assert_eq!(client.flushed(|_| ()).len(), 10_000);
     assert_eq!(ranges.flushed(|_| ()).len(), client.received.lock().unwrap().deliveries);
+}
+
+#[test]
+fn a_client_that_ends_gets_what_came_before_and_its_open_ids_retired_and_no_more() {
+    let _turn = take_turn();
+    let [ending, staying] = [(); 2].map(|()| Client::new(&[Op::MARK, Op::RANGE, Op::RETIREMENT]));
+    let open = begin(StackKind::Ranges, Op::RANGE);
+    mark(1);
+    ending.owner.wind_down();
+    ending.owner.close();
+    ending.context.start();
+    mark(2);
+    end(StackKind::Ranges);
+
+    let all = staying.flushed(|record| (record.op, record.id));
+    let ops: Vec<Op> = all.iter().map(|record| record.0).collect();
+    assert_eq!(
+        ops,
+        [Op::MARK, Op::RETIREMENT, Op::MARK, Op::RETIREMENT, Op::RANGE, Op::RETIREMENT]
+    );
+    assert_eq!(
+        ending.flushed(|record| (record.op, record.id)),
+        [all[0], all[1], (Op::RETIREMENT, open)]
+    );
+}
+
+#[test]
+fn work_that_ends_after_the_stop_still_retires() {
+    let _turn = take_turn();
+    let client = Client::new(&[Op::KERNEL, Op::RETIREMENT]);
+    let kernel = &mut new_pending(1)[0];
+    launch(kernel);
+    client.context.stop();
+    complete(kernel);
+    assert_eq!(client.flushed(|record| record.op), [Op::KERNEL, Op::RETIREMENT]);
 }

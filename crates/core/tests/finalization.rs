@@ -1,12 +1,30 @@
 //! The end of tracing. It is for good, so it has a process to itself.
 
 use rocprof_core::*;
-use rocprof_record::Op;
+use rocprof_record::{Op, Records};
 use std::sync::Mutex;
-use std::time::Duration;
 
-static THREAD: CallbackThread = CallbackThread::new();
-static RECEIVED: Mutex<Vec<(Op, u64)>> = Mutex::new(Vec::new());
+static ACCEPTED: Mutex<Vec<u64>> = Mutex::new(Vec::new());
+static LEFT_OPEN: Mutex<Vec<u64>> = Mutex::new(Vec::new());
+
+struct Ids;
+
+fn ids(words: &[u64]) -> impl Iterator<Item = u64> {
+    Records(words).filter(|record| record.op().is_event()).map(|record| record.id().0)
+}
+
+impl Sink for Ids {
+    fn accept(&mut self, _: RingId, words: &[u64], _: u64) -> bool {
+        ACCEPTED.lock().unwrap().extend(ids(words));
+        false
+    }
+
+    fn commit(&mut self) {}
+
+    fn close(self: Box<Self>, open: &[u64]) {
+        LEFT_OPEN.lock().unwrap().extend(ids(open));
+    }
+}
 
 fn mark() -> u64 {
     let mark =
@@ -15,20 +33,11 @@ fn mark() -> u64 {
 }
 
 #[test]
-fn finishing_delivers_what_came_before_retires_what_is_open_and_ignores_the_rest() {
-    let when_full = WhenFull::Wait;
-    install(Setup { ring_bytes: 64 << 10, when_full, sources: &[], open_store: || None });
-    let patience = Duration::from_secs(60);
-    let settings =
-        BufferSettings { bytes: 4096, watermark_bytes: 4096, when_full, patience, thread: &THREAD };
-    let buffer = Buffer::new(settings, |delivery| {
-        RECEIVED
-            .lock()
-            .unwrap()
-            .extend(delivery.records.map(|record| (record.op(), record.id().0)));
-    });
+fn finishing_stores_what_came_before_and_what_is_open_and_ignores_the_rest() {
+    let open_store = || Some(Store { memory: None, sink: Box::new(Ids) });
+    install(Setup { ring_bytes: 64 << 10, when_full: WhenFull::Wait, sources: &[], open_store });
     let context = Context::create().unwrap();
-    context.select_into(buffer, [Op::MARK, Op::RANGE, Op::RETIREMENT]);
+    context.select([Op::MARK, Op::RANGE]);
     context.start();
 
     let begin = |thread: &mut Thread, contexts| {
@@ -40,10 +49,7 @@ fn finishing_delivers_what_came_before_retires_what_is_open_and_ignores_the_rest
     context.start();
     assert_eq!(mark(), 0);
     Thread::with_own(|thread| thread.end::<1>(StackKind::Ranges, clock::now()));
-    buffer.flush();
+    flush();
 
-    assert_eq!(
-        *RECEIVED.lock().unwrap(),
-        [(Op::MARK, first), (Op::RETIREMENT, first), (Op::RETIREMENT, open)]
-    );
+    assert_eq!([&ACCEPTED, &LEFT_OPEN].map(|ids| ids.lock().unwrap().clone()), [[first], [open]]);
 }

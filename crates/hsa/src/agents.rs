@@ -1,6 +1,7 @@
 //! The CPUs and GPUs, numbered in the runtime's order, and the memory that each owns.
 
 use crate::calls::real;
+use crate::payloads;
 use hsa_sys::*;
 use rocprof_core::Thread;
 use rocprof_record::definition;
@@ -16,7 +17,7 @@ pub(crate) struct Agent {
     pub(crate) is_gpu: bool,
     node: u32,
     compute_units: u32,
-    name: [u8; 64],
+    pub(crate) name: [u8; 64],
     product: [u8; 64],
 }
 
@@ -64,6 +65,7 @@ impl Agent {
                 (&raw mut compute_units).cast(),
             );
         }
+        payloads::remember_node(index as u32, node);
         let is_gpu = device == HSA_DEVICE_TYPE_GPU;
         Self { index: AgentIndex(index as u32), handle, is_gpu, node, compute_units, name, product }
     }

@@ -2,9 +2,11 @@
 
 use crate::table::{Place, Table};
 use hsa_sys::*;
-use rocprof_core::{Event, StackKind::Calls, Thread, clock, interest};
+use rocprof_abi::rocprofiler_callback_tracing_hsa_api_data_t as Payload;
+use rocprof_core::{Event, Hearing, StackKind::Calls, Thread, clock, interest, is_attentive};
 use rocprof_record::{ContextSet, HsaFunction, Op, hsa_functions};
 use std::ffi::{c_char, c_int, c_void};
+use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicPtr, Ordering::Acquire};
 
 type Functions = [AtomicPtr<()>; HsaFunction::ALL.len()];
@@ -47,6 +49,61 @@ impl Drop for Call {
     }
 }
 
+/// Makes a call that clients hear of. `A` has its parameters in order, as the ABI's union does.
+#[inline(always)]
+fn call_aloud<A, R>(op: Op, args: A, mut call: impl FnMut() -> R) -> R {
+    const { assert!(size_of::<A>() + 16 <= size_of::<Payload>() && size_of::<R>() <= 8) };
+    let mut payload = MaybeUninit::<Payload>::uninit();
+    let payload = payload.as_mut_ptr();
+    let mut result = MaybeUninit::uninit();
+    let place = &mut result;
+    // SAFETY: both fit their places. The program gets a copy of the result that no client can reach.
+    unsafe {
+        (&raw mut (*payload).args).cast::<A>().write(args);
+        hear(op, payload, &mut move || {
+            (&raw mut (*payload).retval).cast::<R>().copy_from(place.write(call()), 1);
+        });
+        result.assume_init()
+    }
+}
+
+/// Shared by all functions, to keep the library small.
+///
+/// # Safety
+/// The payload has the call's arguments, and `make` puts its result there.
+#[inline(never)]
+unsafe fn hear(op: Op, payload: *mut Payload, make: &mut dyn FnMut()) {
+    /// Ends the call if it unwinds.
+    struct Unwinding(Hearing<'static>, *mut Payload);
+
+    impl Drop for Unwinding {
+        #[inline(always)]
+        fn drop(&mut self) {
+            #[cold]
+            #[inline(never)]
+            fn close(hearing: Hearing<'static>, payload: *mut Payload) {
+                hearing.close::<0>(Calls, payload, |_| ());
+            }
+
+            close(self.0, self.1);
+        }
+    }
+
+    // SAFETY: these are the payload's own fields.
+    unsafe {
+        ((*payload).size, (*payload).retval.uint64_t_retval) = (size_of::<Payload>() as u64, 0)
+    };
+    let describe = move |_: &mut Thread, keeping| (Event::new(op, keeping, []), 0);
+    let Some(hearing) = Hearing::open(op, Calls, interest(op), (payload, None), describe) else {
+        return make();
+    };
+    // Only the path of an exception has the guard in memory.
+    let unwinding = Unwinding(hearing, payload);
+    make();
+    std::mem::forget(unwinding);
+    hearing.close::<0>(Calls, payload, |_| ());
+}
+
 macro_rules! functions {
     ($($table:ident $slot:literal $name:ident($($parameter:ident: $type:ty),*) $(-> $result:ty)?;)*) => {
         /// The type of each function.
@@ -81,15 +138,32 @@ macro_rules! functions {
                         unsafe { std::mem::transmute(WRAPPED[HsaFunction::$name as usize].load(Acquire)) }
                     }
 
+                    const OP: Op = HsaFunction::$name.op();
+
+                    #[inline(never)]
+                    unsafe extern "C-unwind" fn heard($($parameter: $type),*) $(-> $result)? {
+                        #[repr(C)]
+                        struct Args {
+                            $($parameter: $type),*
+                        }
+
+                        // SAFETY: the program's own call, passed on.
+                        let call = move || unsafe { wrapped()($($parameter),*) };
+                        call_aloud(OP, Args { $($parameter),* }, call)
+                    }
+
                     #[inline(never)]
                     unsafe extern "C-unwind" fn traced($($parameter: $type),*) $(-> $result)? {
-                        const OP: Op = HsaFunction::$name.op();
                         let _call = Call::begin(OP, interest(OP));
                         // SAFETY: the program's own call, passed on.
                         unsafe { wrapped()($($parameter),*) }
                     }
 
-                    let next = if interest(HsaFunction::$name.op()).is_empty() { wrapped() } else { traced };
+                    let next = match interest(OP) {
+                        ContextSet::NONE => wrapped(),
+                        contexts if is_attentive(OP, contexts) => heard,
+                        _ => traced,
+                    };
                     // SAFETY: the program's own call, passed on.
                     unsafe { next($($parameter),*) }
                 }

@@ -1,8 +1,9 @@
 //! Which functions each kind of record needs hooked.
 
 use crate::calls::signature;
+use crate::code_objects::{self, CodeObjects};
 use crate::session::{self, Session};
-use crate::{code_objects, copies, memory, queue, timings};
+use crate::{copies, memory, queue, scratch, timings};
 use rocprof_core::is_kind_selected;
 use rocprof_record::{HsaFunction, Kind};
 
@@ -15,10 +16,17 @@ macro_rules! hooks {
 
 pub(crate) fn needed(session: &Session) -> Vec<(HsaFunction, *mut ())> {
     let mut needed = hooks![hsa_shut_down => session::shut_down].to_vec();
-    if is_kind_selected(Kind::Kernel) {
+    if CodeObjects::are_wanted() {
         needed.extend(hooks![
             hsa_executable_freeze => code_objects::freeze,
             hsa_executable_destroy => code_objects::destroy,
+        ]);
+    }
+    if scratch::is_wanted() {
+        needed.extend(hooks![hsa_queue_create => queue::create]);
+    }
+    if is_kind_selected(Kind::Kernel) {
+        needed.extend(hooks![
             hsa_queue_destroy => queue::destroy,
             hsa_amd_profiling_set_profiler_enabled => queue::set_profiler_enabled,
             hsa_amd_profiling_get_dispatch_time => timings::get_dispatch_time,

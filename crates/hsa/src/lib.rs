@@ -11,13 +11,20 @@ mod copies;
 mod handle_map;
 mod hooks;
 mod memory;
+pub mod payloads;
 mod probe;
 mod queue;
+mod running;
+mod scratch;
 mod session;
 mod table;
 mod timings;
 
-pub use session::{attach, detach};
+pub use code_objects::{CodeObject, ExecutableId, KernelSymbol, Observer};
+pub use code_objects::{code_objects_of, executables, observe_executables};
+pub use running::{HandingOver, attach_to_running, is_sure_to_find_us, set_aside};
+pub use session::{attach, attached_runtime, detach};
+pub use table::Table;
 
 use rocprof_core::{Polled, Source, Thread, is_kind_selected};
 use rocprof_record::Kind;
@@ -29,7 +36,7 @@ pub struct Hsa;
 
 impl Source for Hsa {
     fn selection_changed(&self) {
-        Session::current().inspect(|session| session.patch());
+        Session::current().inspect(|session| session.patch(true));
     }
 
     fn describe(&self, thread: &mut Thread) {
@@ -42,7 +49,7 @@ impl Source for Hsa {
     }
 }
 
-/// Whether any context needs the HSA runtime's table.
+/// Whether any context selects one of its kinds.
 pub fn is_wanted() -> bool {
     KINDS.into_iter().any(is_kind_selected)
 }

@@ -1,22 +1,26 @@
 //! Allocations and frees.
 
 use crate::calls::real;
+use crate::payloads;
 use crate::session::Session;
 use hsa_sys::*;
-use rocprof_core::{Event, Thread, clock, interest};
-use rocprof_record::Op;
+use rocprof_core::{Event, Hearing, Phase, TagRoom, Thread, clock, interest, is_attentive};
+use rocprof_record::{ContextSet, Op};
 use std::ffi::c_void;
 
-/// Records `call` if it succeeds.
+/// Records `call` if it succeeds. `args` is told whether it has.
 #[inline(always)]
 fn trace<const N: usize>(
     op: Op,
     call: impl FnOnce() -> hsa_status_t,
-    args: impl FnOnce() -> [u64; N],
+    args: impl Fn(bool) -> [u64; N],
 ) -> hsa_status_t {
     let contexts = interest(op);
     if contexts.is_empty() {
         return call();
+    }
+    if is_attentive(op, contexts) {
+        return trace_aloud(op, contexts, call, args);
     }
     let start = clock::now();
     let status = call();
@@ -24,9 +28,36 @@ fn trace<const N: usize>(
         Thread::with(contexts, |thread, contexts| {
             if !contexts.is_empty() {
                 let lineage = thread.lineage_of_call();
-                thread.span(Event::new(op, contexts, args()), lineage, start, clock::now());
+                thread.span(Event::new(op, contexts, args(true)), lineage, start, clock::now());
             }
         });
+    }
+    status
+}
+
+#[inline(never)]
+fn trace_aloud<const N: usize>(
+    op: Op,
+    contexts: ContextSet,
+    call: impl FnOnce() -> hsa_status_t,
+    args: impl Fn(bool) -> [u64; N],
+) -> hsa_status_t {
+    let (room, mut payload) = (&mut TagRoom::new(), payloads::allocation(op, &args(false), [0; 2]));
+    let identify = |thread: &mut Thread, _| Some(thread.lineage_of_call());
+    let Some((hearing, _gate)) = Hearing::begin(op, contexts, room, identify) else {
+        return call();
+    };
+    hearing.tell(Phase::Enter, &raw mut payload);
+    let (start, began) = (hearing.now(), clock::boottime().0);
+    let status = call();
+    let (ended, end) = (clock::boottime().0, hearing.now());
+    let has_succeeded = status == HSA_STATUS_SUCCESS;
+    payload = payloads::allocation(op, &args(has_succeeded), [began, ended]);
+    hearing.tell(Phase::Exit, &raw mut payload);
+    if has_succeeded {
+        hearing.record(args(true), start, end)
+    } else {
+        hearing.void()
     }
     status
 }
@@ -40,10 +71,11 @@ unsafe fn trace_allocation(
     result: *const u64,
     call: impl FnOnce() -> hsa_status_t,
 ) -> hsa_status_t {
-    trace(op, call, || {
+    trace(op, call, |has_succeeded| {
         let agent = Session::current().and_then(|session| session.agents.owner(pool));
         // SAFETY: the caller's promise.
-        [agent.map_or(0, |agent| agent.0.into()), bytes as u64, unsafe { *result }]
+        let address = if has_succeeded { unsafe { *result } } else { 0 };
+        [agent.map_or(0, |agent| agent.0.into()), bytes as u64, address]
     })
 }
 
@@ -88,7 +120,7 @@ pub(crate) unsafe extern "C-unwind" fn vmem_create(
 
 pub(crate) unsafe extern "C-unwind" fn free(address: *mut c_void) -> hsa_status_t {
     // SAFETY: the program's own call, passed on.
-    trace(Op::FREE, || unsafe { real::hsa_memory_free(address) }, || [0, address.addr() as u64])
+    trace(Op::FREE, || unsafe { real::hsa_memory_free(address) }, |_| [0, address.addr() as u64])
 }
 
 pub(crate) unsafe extern "C-unwind" fn pool_free(address: *mut c_void) -> hsa_status_t {
@@ -96,7 +128,7 @@ pub(crate) unsafe extern "C-unwind" fn pool_free(address: *mut c_void) -> hsa_st
     trace(
         Op::FREE,
         || unsafe { real::hsa_amd_memory_pool_free(address) },
-        || [0, address.addr() as u64],
+        |_| [0, address.addr() as u64],
     )
 }
 
@@ -107,6 +139,6 @@ pub(crate) unsafe extern "C-unwind" fn vmem_release(
     trace(
         Op::VMEM_FREE,
         || unsafe { real::hsa_amd_vmem_handle_release(handle) },
-        || [0, handle.handle],
+        |_| [0, handle.handle],
     )
 }

@@ -6,13 +6,13 @@ use crate::agents::Agents;
 use crate::calls::real;
 use crate::code_objects::CodeObjects;
 use crate::copies::Copies;
-use crate::hooks;
-use crate::queue::Queues;
+use crate::queue::{self, Queues};
 use crate::table::{Patch, Tables};
+use crate::{hooks, scratch};
 use hsa_sys::*;
-use rocprof_core::os::{guarded, lock};
+use rocprof_core::os::{guarded, lock, say};
 use rocprof_core::{PerProcess, Thread, is_selected};
-use rocprof_record::{HsaFunction, Kind};
+use rocprof_record::{HsaFunction, Kind, Op};
 use std::ffi::c_void;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
@@ -27,6 +27,10 @@ pub(crate) struct Session {
     route: &'static str,
     /// By [`HsaFunction`].
     patches: Mutex<Vec<Option<Patch>>>,
+    /// Each is set once that has been seen to.
+    follows_code_objects: AtomicBool,
+    follows_queues: AtomicBool,
+    follows_scratch: AtomicBool,
     /// How many threads are in `hsa_shut_down`.
     shut_downs: AtomicUsize,
     /// A second runtime calls our `OnUnload` too.
@@ -46,19 +50,43 @@ pub(crate) struct Session {
 /// `root` is the `HsaApiTable` of a runtime that is at the end of `hsa_init`.
 pub unsafe fn attach(root: *mut c_void, route: &'static str) {
     // SAFETY: the caller's promise.
+    unsafe { take_table(root, route, false) }
+}
+
+/// # Safety
+/// `root` is the `HsaApiTable` of a runtime that is open, and stays so until [`detach`].
+pub(crate) unsafe fn attach_late(root: *mut c_void, route: &'static str) {
+    // SAFETY: the caller's promise.
+    unsafe { take_table(root, route, true) }
+}
+
+/// The table and the version, as `major * 10000 + minor * 100`, of the runtime that is attached.
+pub fn attached_runtime() -> Option<(*mut c_void, u64)> {
+    let root = std::ptr::with_exposed_provenance_mut(Session::current()?.root);
+    let [major, minor] =
+        [HSA_SYSTEM_INFO_VERSION_MAJOR, HSA_SYSTEM_INFO_VERSION_MINOR].map(|attribute| {
+            let mut part = 0u16;
+            // SAFETY: both attributes are a `u16`.
+            unsafe { real::hsa_system_get_info(attribute, (&raw mut part).cast()) };
+            u64::from(part)
+        });
+    Some((root, major * 10_000 + minor * 100))
+}
+
+unsafe fn take_table(root: *mut c_void, route: &'static str, is_late: bool) {
+    // SAFETY: the caller's promise.
     let tables = unsafe { Tables::new(root.cast()) };
     match Session::current() {
         Some(session) if session.root == root.addr() => {}
         Some(session) => session.adopt_missing(tables),
         None if tables.slot(HsaFunction::hsa_amd_queue_intercept_register).is_none() => {
-            rocprof_core::os::say(
-                "the HSA runtime's table is too old or damaged; HSA is not traced",
-            );
+            say("the HSA runtime's table is too old or damaged; HSA is not traced");
         }
         None => {
-            let session = Box::leak(Box::new(Session::new(root.addr(), tables, route)));
+            let session =
+                Box::leak(Box::new(Session::new(root.expose_provenance(), tables, route)));
             CURRENT.get().store(session, Release);
-            session.patch();
+            session.patch(is_late);
             tracing::info!("attached to HSA through {route}");
             Thread::describe_now(|thread| session.describe(thread));
         }
@@ -68,6 +96,8 @@ pub unsafe fn attach(root: *mut c_void, route: &'static str) {
 /// The runtime unloads its tools: that `hsa_shut_down` was the last. Counting the calls would not
 /// tell, as we miss an `hsa_init` that races the first.
 pub fn detach() {
+    // SAFETY: null is no table.
+    unsafe { crate::set_aside(std::ptr::null_mut()) };
     let is_ours = |session: &&Session| {
         !session.has_sibling.load(Acquire) || session.shut_downs.load(Acquire) > 0
     };
@@ -75,6 +105,7 @@ pub fn detach() {
         CURRENT.get().store(std::ptr::null_mut(), Release);
         session.queues.close_all();
         session.copies.close(session);
+        session.code_objects.close();
     }
 }
 
@@ -101,6 +132,9 @@ impl Session {
             tables,
             route,
             patches,
+            follows_code_objects: AtomicBool::new(false),
+            follows_queues: AtomicBool::new(false),
+            follows_scratch: AtomicBool::new(false),
             shut_downs: AtomicUsize::new(0),
             has_sibling: AtomicBool::new(false),
             timestamp_frequency: timestamp_frequency.max(1),
@@ -112,8 +146,29 @@ impl Session {
         }
     }
 
-    /// Brings the table up to date with what the contexts select.
-    pub(crate) fn patch(&self) {
+    /// Brings the table up to date with what the contexts select. If that `is_late`, the program
+    /// may have loaded kernels and made queues already.
+    pub(crate) fn patch(&self, is_late: bool) {
+        self.patch_functions();
+        let begins =
+            |follows: &AtomicBool, is_wanted: bool| is_wanted && !follows.swap(true, AcqRel);
+        if begins(&self.follows_code_objects, CodeObjects::are_wanted()) && is_late {
+            self.code_objects.catch_up(self);
+        }
+        if begins(&self.follows_queues, is_selected(Op::KERNEL)) && is_late {
+            const GAP: &str = "a client asked for kernels after HSA had started; \
+                               if a queue exists already, its kernels are not traced";
+            say(GAP);
+            queue::report_unseen(GAP);
+        }
+        if begins(&self.follows_scratch, scratch::is_wanted())
+            && !scratch::hook_into(self.tables.tool_events)
+        {
+            say("a client asked for scratch memory, which HSA reports only from ROCm 6.1");
+        }
+    }
+
+    fn patch_functions(&self) {
         let mut patches = lock(&self.patches);
         for (function, hook) in hooks::needed(self) {
             if let Some(patch) = &mut patches[function as usize] {

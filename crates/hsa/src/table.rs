@@ -13,7 +13,7 @@ type Slot = AtomicPtr<()>;
 
 /// In the order of the root table's pointers.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Table {
+pub enum Table {
     CoreApi,
     AmdExt,
     FinalizerExt,
@@ -32,6 +32,16 @@ const INSERTED: [(RangeInclusive<usize>, usize); 2] = [(49..=51, 51), (16..=17, 
 /// An extension that is not installed has size zero, and yet a slot for each of its first
 /// functions, which the runtime fills with one that fails.
 const SLOTS_WHEN_ABSENT: [(Table, usize); 2] = [(Table::FinalizerExt, 6), (Table::ImageExt, 13)];
+
+impl Table {
+    /// Its functions, by slot in the newest layout.
+    pub fn functions(self) -> impl Iterator<Item = HsaFunction> {
+        HsaFunction::ALL
+            .iter()
+            .copied()
+            .filter(move |&function| PLACES[function as usize].table == self)
+    }
+}
 
 impl Place {
     /// The function's index in a table of that many slots, if it is there.
@@ -67,7 +77,11 @@ unsafe fn slots_of(table: *const ApiTableVersion, when_absent: usize) -> &'stati
 
 /// The tables of one runtime.
 #[derive(Clone, Copy)]
-pub(crate) struct Tables([&'static [Slot]; 4]);
+pub(crate) struct Tables {
+    functions: [&'static [Slot]; 4],
+    /// Where the runtime calls a tool. Empty before ROCm 6.1.
+    pub(crate) tool_events: &'static [Slot],
+}
 
 impl Tables {
     /// # Safety
@@ -75,22 +89,23 @@ impl Tables {
     pub(crate) unsafe fn new(root: *const ApiTableVersion) -> Self {
         // SAFETY: the caller's promise; the root's slots point at the tables.
         let root = unsafe { slots_of(root, 0) };
-        Self([Table::CoreApi, Table::AmdExt, Table::FinalizerExt, Table::ImageExt].map(|table| {
-            let pointer =
-                root.get(table as usize).map_or(std::ptr::null_mut(), |slot| slot.load(Acquire));
-            let when_absent = SLOTS_WHEN_ABSENT
-                .iter()
-                .find(|absent| absent.0 == table)
-                .map_or(0, |absent| absent.1);
+        let table_at = |index: usize, when_absent| {
+            let pointer = root.get(index).map_or(std::ptr::null_mut(), |slot| slot.load(Acquire));
             // SAFETY: as above.
             unsafe { slots_of(pointer.cast(), when_absent) }
-        }))
+        };
+        let functions =
+            [Table::CoreApi, Table::AmdExt, Table::FinalizerExt, Table::ImageExt].map(|table| {
+                let absent = SLOTS_WHEN_ABSENT.iter().find(|absent| absent.0 == table);
+                table_at(table as usize, absent.map_or(0, |absent| absent.1))
+            });
+        Self { functions, tool_events: table_at(functions.len(), 0) }
     }
 
     /// `None` if this runtime lacks the function.
     pub(crate) fn slot(&self, function: HsaFunction) -> Option<&'static Slot> {
         let place = PLACES[function as usize];
-        let slots = self.0[place.table as usize];
+        let slots = self.functions[place.table as usize];
         Some(&slots[place.index_among(slots.len())?]).filter(|slot| !slot.load(Acquire).is_null())
     }
 
@@ -102,7 +117,7 @@ impl Tables {
     pub(crate) fn unknown_slots(&self) -> usize {
         let known =
             |table: usize| PLACES.iter().filter(|place| place.table as usize == table).count();
-        self.0
+        self.functions
             .iter()
             .enumerate()
             .map(|(table, slots)| slots.len().saturating_sub(known(table)))

@@ -2,16 +2,21 @@
 //!
 //! What these functions return never depends on whether anybody traces.
 
+mod call;
 mod names;
 mod process_range;
 mod thread_range;
 
+pub use call::{Word, report, report_aloud};
 pub use names::{label, name_thread};
 pub use process_range::{start, stop};
 pub use thread_range::{pop, push};
 
-use rocprof_core::{Event, Source, Thread, interest, is_kind_selected, lose};
-use rocprof_record::{ContextSet, Kind, Loss, Op, TextId};
+use call::Payload;
+use rocprof_core::{
+    Event, Hearing, Phase, Source, TagRoom, Thread, interest, is_attentive, is_kind_selected, lose,
+};
+use rocprof_record::{ContextSet, Kind, Loss, Op, TextId, TextRole};
 use std::ffi::c_char;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -38,11 +43,38 @@ impl Source for Marker {
 #[repr(transparent)]
 pub struct Message(*const c_char);
 
+impl Word for Message {
+    #[inline(always)]
+    fn word(self) -> u64 {
+        self.text().expose_provenance() as u64
+    }
+}
+
 impl Message {
+    #[inline(always)]
+    fn text(self) -> *const c_char {
+        if self.0.is_null() { c"".as_ptr() } else { self.0 }
+    }
+
+    /// As much as is kept of it.
+    #[inline(always)]
+    fn bytes(&self) -> &[u8] {
+        // SAFETY: a `Message` comes only from C, as an argument that lasts for the call.
+        unsafe {
+            let length = libc::strnlen(self.text(), TextRole::Message.max_bytes());
+            std::slice::from_raw_parts(self.text().cast(), length)
+        }
+    }
+
+    #[inline(always)]
+    fn payload(self) -> Payload {
+        Payload::new([self.word(), 0])
+    }
+
     #[inline(always)]
     fn intern(self, thread: &mut Thread) -> Option<TextId> {
         // SAFETY: a `Message` comes only from C, as an argument that lasts for the call.
-        unsafe { thread.intern_message(if self.0.is_null() { c"".as_ptr() } else { self.0 }) }
+        unsafe { thread.intern_message(self.text()) }
     }
 
     /// `None` if nobody wants it, or it is lost: a range without its name would mislead.
@@ -57,20 +89,45 @@ impl Message {
         };
         Some(Event::new(op, contexts, [text.0]))
     }
+
+    /// [`Message::event`] for one that listeners hear of, whether or not it makes a record.
+    #[inline(always)]
+    fn heard_event(self, op: Op, thread: &mut Thread, keeping: ContextSet) -> Event<1> {
+        self.event(op, thread, keeping).unwrap_or(Event::new(op, ContextSet::NONE, [0]))
+    }
 }
 
 #[inline(always)]
 pub fn mark(message: Message) {
     #[inline(never)]
-    extern "C" fn record(message: Message, contexts: u32) {
+    extern "C-unwind" fn record(message: Message, contexts: u32) {
         Thread::with(ContextSet(contexts), |thread, contexts| {
             message.event(Op::MARK, thread, contexts).map(|event| thread.instant(event))
         });
     }
 
-    let contexts = interest(Op::MARK);
-    if !contexts.is_empty() {
-        record(message, contexts.0);
+    #[inline(never)]
+    extern "C-unwind" fn record_aloud(message: Message, contexts: u32) {
+        // The ABI has a mark as a range of no length.
+        let (room, mut payload, mut event) = (&mut TagRoom::new(), message.payload(), None);
+        let identify = |thread: &mut Thread, keeping| {
+            event = message.event(Op::MARK, thread, keeping);
+            Some(thread.lineage())
+        };
+        if let Some((hearing, _gate)) =
+            Hearing::begin(Op::MARK, ContextSet(contexts), room, identify)
+        {
+            hearing.tell(Phase::Enter, &raw mut payload);
+            let now = hearing.now();
+            hearing.tell(Phase::Exit, &raw mut payload);
+            event.inspect(|event| hearing.record(event.args, now, now));
+        }
+    }
+
+    match interest(Op::MARK) {
+        ContextSet::NONE => {}
+        contexts if is_attentive(Op::MARK, contexts) => record_aloud(message, contexts.0),
+        contexts => record(message, contexts.0),
     }
 }
 

@@ -5,8 +5,9 @@
 
 use crate::{Message, note_unmatched};
 use rocprof_core::os::{guarded, lock};
-use rocprof_core::{Pending, PerProcess, Thread, clock, fast_local, interest, lose};
-use rocprof_record::{ContextSet, Loss, Op};
+use rocprof_core::{Event, Hearing, Lineage, Pending, PerProcess, Phase, TagRoom, Thread};
+use rocprof_core::{clock, fast_local, interest, is_attentive, lose};
+use rocprof_record::{ContextSet, Loss, Op, Ticks};
 use std::cell::{Cell, UnsafeCell};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -46,6 +47,16 @@ impl Table {
     fn place(&self, number: u16) -> Option<&Place> {
         let index = usize::from(number).checked_sub(1)?;
         self.blocks.get(index / PLACES_PER_BLOCK)?.get()?.get(index % PLACES_PER_BLOCK)
+    }
+
+    /// `None` unless the range is open. Its place is then the caller's alone.
+    #[inline(always)]
+    #[allow(clippy::mut_from_ref)]
+    fn claim(&self, range_id: u64) -> Option<&mut Pending> {
+        let place = self.place(range_id as u16)?;
+        place.range_id.compare_exchange(range_id, FREE, Acquire, Relaxed).ok()?;
+        // SAFETY: this thread swapped the ID out.
+        Some(unsafe { &mut *place.pending.get() })
     }
 
     #[cold]
@@ -115,22 +126,59 @@ pub fn start(message: Message) -> u64 {
 
 #[inline(never)]
 fn start_traced(message: Message, contexts: ContextSet) -> Option<u64> {
+    if is_attentive(Op::PROCESS_RANGE, contexts) {
+        return start_aloud(message, contexts);
+    }
     Thread::with(contexts, |thread, contexts| {
         let event = message.event(Op::PROCESS_RANGE, thread, contexts)?;
-        let number = spare_places().take().or_else(|| guarded(|| TABLE.get().take_free(thread))?);
-        let Some((number, place)) =
-            number.and_then(|number| Some((number, TABLE.peek()?.place(number)?)))
-        else {
-            lose(contexts, Loss::NoRoom);
-            return None;
-        };
-        let lineage = thread.lineage();
-        // SAFETY: the place came from a free list.
-        thread.open(unsafe { &mut *place.pending.get() }, event, lineage, clock::now().0);
-        let range_id = lineage.id.0 << NUMBER_BITS | u64::from(number);
-        place.range_id.store(range_id, Release);
-        Some(range_id)
+        open(thread, event).map(Opened::publish)
     })?
+}
+
+#[inline(never)]
+fn start_aloud(message: Message, contexts: ContextSet) -> Option<u64> {
+    let (room, mut payload, mut opened) = (&mut TagRoom::new(), message.payload(), None);
+    let (hearing, _gate) = Hearing::begin(Op::PROCESS_RANGE, contexts, room, |thread, keeping| {
+        let event = message.heard_event(Op::PROCESS_RANGE, thread, keeping);
+        opened = open(thread, event);
+        opened.as_ref().map(|opened| opened.lineage)
+    })?;
+    let opened = opened?;
+    hearing.tell(Phase::Enter, &raw mut payload);
+    // SAFETY: the place is this thread's until it is published.
+    hearing.suspend_in(unsafe { &mut *opened.place.pending.get() }, Some(message.bytes()));
+    Some(opened.publish())
+}
+
+/// A range that no stop can find yet.
+struct Opened {
+    number: u16,
+    place: &'static Place,
+    lineage: Lineage,
+}
+
+#[inline(always)]
+fn open(thread: &mut Thread, event: Event<1>) -> Option<Opened> {
+    let number = spare_places().take().or_else(|| guarded(|| TABLE.get().take_free(thread))?);
+    let Some((number, place)) =
+        number.and_then(|number| Some((number, TABLE.peek()?.place(number)?)))
+    else {
+        lose(event.contexts, Loss::NoRoom);
+        return None;
+    };
+    let lineage = thread.lineage();
+    // SAFETY: the place came from a free list.
+    thread.open(unsafe { &mut *place.pending.get() }, event, lineage, clock::now().0);
+    Some(Opened { number, place, lineage })
+}
+
+impl Opened {
+    #[inline(always)]
+    fn publish(self) -> u64 {
+        let range_id = self.lineage.id.0 << NUMBER_BITS | u64::from(self.number);
+        self.place.range_id.store(range_id, Release);
+        range_id
+    }
 }
 
 #[inline(always)]
@@ -141,21 +189,18 @@ pub fn stop(range_id: u64) {
 }
 
 #[inline(never)]
-extern "C" fn stop_traced(range_id: u64) {
+extern "C-unwind" fn stop_traced(range_id: u64) {
     static SAID: AtomicBool = AtomicBool::new(false);
     let Some(table) = TABLE.peek() else { return };
-    let number = range_id as u16;
     // A range that cannot be closed here stays in the trace as open, so nothing is lost.
-    let is_known = Thread::with_own(|thread| {
-        let place = table.place(number)?;
-        place.range_id.compare_exchange(range_id, FREE, Acquire, Relaxed).ok()?;
-        // SAFETY: this thread swapped the ID out.
-        let pending = unsafe { &mut *place.pending.get() };
-        let start = pending.slot().start();
-        thread.close::<1>(pending, start.0, clock::now().0);
-        spare_places().put(number, table);
-        Some(())
-    });
+    let is_known = if is_attentive(Op::PROCESS_RANGE, ContextSet::ALL) {
+        stop_aloud(table, range_id)
+    } else {
+        Thread::with_own(|thread| {
+            close(thread, table, range_id, table.claim(range_id)?, clock::now());
+            Some(())
+        })
+    };
     if is_known == Some(None) {
         note_unmatched(
             &SAID,
@@ -163,4 +208,25 @@ extern "C" fn stop_traced(range_id: u64) {
             "roctxRangeStop was called for a range that was not open",
         );
     }
+}
+
+#[inline(never)]
+fn stop_aloud(table: &'static Table, range_id: u64) -> Option<Option<()>> {
+    let claimed = Thread::with_own(|thread| {
+        table
+            .claim(range_id)
+            .map(|pending| (Hearing::resume_from(Op::PROCESS_RANGE, thread, pending), pending))
+    })?;
+    Some(claimed.map(|((hearing, text), pending)| {
+        let (end, _gate, mut payload) = (hearing.now(), hearing.gate(), Message(text).payload());
+        hearing.tell(Phase::Exit, &raw mut payload);
+        Thread::with_own(|thread| close(thread, table, range_id, pending, end));
+    }))
+}
+
+#[inline(always)]
+fn close(thread: &mut Thread, table: &Table, range_id: u64, pending: &mut Pending, end: Ticks) {
+    let start = pending.slot().start();
+    thread.close::<1>(pending, start.0, end.0);
+    spare_places().put(range_id as u16, table);
 }

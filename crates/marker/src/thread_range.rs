@@ -1,7 +1,7 @@
 //! Push and pop. Only traced ranges are on the thread's stack; the others are just counted.
 
 use crate::{Message, note_unmatched};
-use rocprof_core::{StackKind, Thread, clock, fast_local, interest};
+use rocprof_core::{Hearing, StackKind, Thread, clock, fast_local, interest, is_attentive};
 use rocprof_record::{ContextSet, Op};
 use std::cell::Cell;
 use std::ffi::c_int;
@@ -20,14 +20,15 @@ fast_local!(fn range_nesting() -> &Nesting);
 pub fn push(message: Message) -> c_int {
     let contexts = interest(Op::RANGE);
     if !contexts.is_empty() {
-        return push_traced(message, contexts.0);
+        let push = if is_attentive(Op::RANGE, contexts) { push_aloud } else { push_traced };
+        return push(message, contexts.0);
     }
     let nesting = range_nesting();
     nesting.depth.replace(nesting.depth.get().wrapping_add(1)) as c_int
 }
 
 #[inline(never)]
-extern "C" fn push_traced(message: Message, contexts: u32) -> c_int {
+extern "C-unwind" fn push_traced(message: Message, contexts: u32) -> c_int {
     let nesting = range_nesting();
     let depth = nesting.depth.get().wrapping_add(1);
     nesting.depth.set(depth);
@@ -40,20 +41,41 @@ extern "C" fn push_traced(message: Message, contexts: u32) -> c_int {
     depth.wrapping_sub(1) as c_int
 }
 
+#[inline(never)]
+extern "C-unwind" fn push_aloud(message: Message, contexts: u32) -> c_int {
+    let nesting = range_nesting();
+    let depth = nesting.depth.get().wrapping_add(1);
+    nesting.depth.set(depth);
+    let outer = nesting.traced_depth.get();
+    let mut payload = message.payload();
+    let shown = (&raw mut payload, Some(message.bytes()));
+    let describe = move |thread: &mut Thread, keeping| {
+        // Before the callbacks, which may push and pop too.
+        nesting.traced_depth.set(depth);
+        (message.heard_event(Op::RANGE, thread, keeping), depth.into())
+    };
+    if Hearing::open(Op::RANGE, StackKind::Ranges, ContextSet(contexts), shown, describe).is_none()
+    {
+        nesting.traced_depth.set(outer);
+    }
+    depth.wrapping_sub(1) as c_int
+}
+
 /// Closes this thread's innermost range. Returns how many are left, or -1 if there was none.
 #[inline(always)]
 pub fn pop() -> c_int {
     let nesting = range_nesting();
     let depth = nesting.depth.get();
     if depth <= nesting.traced_depth.get() {
-        return pop_traced();
+        let is_heard = is_attentive(Op::RANGE, ContextSet::ALL) && depth != 0;
+        return if is_heard { pop_aloud(depth - 1) } else { pop_traced() };
     }
     nesting.depth.set(depth - 1);
     (depth - 1) as c_int
 }
 
 #[inline(never)]
-extern "C" fn pop_traced() -> c_int {
+extern "C-unwind" fn pop_traced() -> c_int {
     static SAID: AtomicBool = AtomicBool::new(false);
     let nesting = range_nesting();
     let Some(left) = nesting.depth.get().checked_sub(1) else {
@@ -62,14 +84,32 @@ extern "C" fn pop_traced() -> c_int {
     };
     Thread::with_own(|thread| {
         thread.end::<1>(StackKind::Ranges, clock::now());
-        let mut traced_depth = thread.stack(StackKind::Ranges).top().note() as u32;
-        if traced_depth > left {
-            traced_depth = end_popped_ranges(thread, left);
-        }
-        nesting.traced_depth.set(traced_depth);
+        follow_pop(thread, left);
     });
     nesting.depth.set(left);
     left as c_int
+}
+
+#[inline(never)]
+extern "C-unwind" fn pop_aloud(left: u32) -> c_int {
+    let resume = |thread: &mut Thread| Hearing::resume(Op::RANGE, thread, StackKind::Ranges);
+    if let Some((hearing, text)) = Thread::with_own(resume) {
+        let mut payload = Message(text).payload();
+        hearing.close::<1>(StackKind::Ranges, &raw mut payload, move |thread| {
+            follow_pop(thread, left)
+        });
+    }
+    range_nesting().depth.set(left);
+    left as c_int
+}
+
+#[inline(always)]
+fn follow_pop(thread: &mut Thread, left: u32) {
+    let mut traced_depth = thread.stack(StackKind::Ranges).top().note() as u32;
+    if traced_depth > left {
+        traced_depth = end_popped_ranges(thread, left);
+    }
+    range_nesting().traced_depth.set(traced_depth);
 }
 
 /// A signal handler that pops a range in the middle of a record leaves it on the stack.

@@ -1,7 +1,7 @@
 //! The types and numbers of the OpenMP 5.2 tool interface that we use.
 
 use std::cell::Cell;
-use std::ffi::{c_char, c_int, c_void};
+use std::ffi::{c_char, c_int, c_uint, c_void};
 
 /// `ompt_data_t`: a word that the runtime keeps for us with a thread, region or task.
 pub type Data = Cell<u64>;
@@ -11,11 +11,18 @@ pub type Code = u64;
 pub type Lookup = unsafe extern "C" fn(name: *const c_char) -> *mut c_void;
 pub type SetCallback = unsafe extern "C" fn(event: c_int, callback: *const ()) -> c_int;
 
+pub type StartTool = unsafe extern "C" fn(c_uint, *const c_char) -> *mut StartToolResult;
+
+/// One more than the highest `ompt_callbacks_t`, with room for later ones.
+pub const EVENTS: usize = 64;
+pub const SET_ERROR: c_int = 0;
+pub const SET_ALWAYS: c_int = 5;
+
 #[repr(C)]
 pub struct StartToolResult {
-    pub(crate) initialize: extern "C" fn(Lookup, c_int, *const Data) -> c_int,
-    pub(crate) finalize: extern "C" fn(*const Data),
-    pub(crate) tool_data: u64,
+    pub(crate) initialize: Option<unsafe extern "C" fn(Lookup, c_int, *const Data) -> c_int>,
+    pub(crate) finalize: Option<unsafe extern "C" fn(*const Data)>,
+    pub(crate) tool_data: Data,
 }
 
 #[repr(C)]
@@ -49,6 +56,7 @@ pub mod sync {
 }
 
 pub mod work {
+    pub const SINGLE_EXECUTOR: u8 = 3;
     pub const WORKSHARE: u8 = 5;
     pub const DISTRIBUTE: u8 = 6;
     pub const TASKLOOP: u8 = 7;
@@ -63,7 +71,10 @@ pub mod dispatch {
 }
 
 pub mod status {
+    pub const COMPLETE: u8 = 1;
     pub const YIELD: u8 = 2;
+    pub const CANCEL: u8 = 3;
+    pub const LATE_FULFILL: u8 = 6;
     pub const SWITCH: u8 = 7;
     pub const TASKWAIT_COMPLETE: u8 = 8;
 }

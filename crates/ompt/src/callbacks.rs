@@ -1,13 +1,21 @@
-//! Which callbacks each operation needs. One that no context needs is never registered.
+//! Which function each event is given to. An event that nobody needs is never registered, and one
+//! that only the tracer needs goes straight to it.
 
-use crate::abi::{Lookup, SetCallback};
+use crate::abi::{EVENTS, Lookup, SET_ALWAYS, SET_ERROR, SetCallback};
+use crate::relay::{self, Receivers, words};
 use crate::{mutex, region, task, work};
-use rocprof_core::{interest, is_selected};
-use rocprof_record::Op;
-use std::ffi::{c_int, c_void};
-use std::sync::atomic::{AtomicPtr, Ordering::SeqCst};
+use rocprof_core::os::lock;
+use rocprof_core::{PerProcess, interest, is_attentive, is_selected};
+use rocprof_record::{ContextSet, Op};
+use std::ffi::{CStr, c_int, c_void};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering::SeqCst};
 
-static SET_CALLBACK: AtomicPtr<c_void> = AtomicPtr::new(std::ptr::null_mut());
+static LOOKUP: AtomicPtr<()> = AtomicPtr::new(std::ptr::null_mut());
+/// A client that is configured and never started costs nothing.
+static CLIENT_HAS_STARTED: AtomicBool = AtomicBool::new(false);
+/// libomp keeps a bit for each event in one word.
+static REGISTERING: PerProcess<Mutex<()>> = PerProcess::new();
 
 /// Scopes that a region's end bounds, or whose own end may never come.
 pub(crate) const NEED_REGIONS: &[Op] = &[
@@ -54,28 +62,86 @@ pub(crate) fn is_watched(ops: &[Op]) -> bool {
     ops.iter().any(|&op| !interest(op).is_empty())
 }
 
-pub(crate) fn connect(lookup: Lookup) -> bool {
-    // SAFETY: the runtime's lookup function takes any C string.
-    let set_callback = unsafe { lookup(c"ompt_set_callback".as_ptr()) };
-    SET_CALLBACK.store(set_callback, SeqCst);
-    register();
-    !set_callback.is_null()
+/// One of the runtime's entry points, or null.
+pub(crate) fn look_up(name: &CStr) -> *mut c_void {
+    // SAFETY: the pointer is null or the runtime's lookup function, which takes any C string.
+    unsafe {
+        let lookup: Option<Lookup> = std::mem::transmute(LOOKUP.load(SeqCst));
+        lookup.map_or(std::ptr::null_mut(), |lookup| lookup(name.as_ptr()))
+    }
+}
+
+pub(crate) fn connect(lookup: Lookup) {
+    LOOKUP.store(lookup as *mut (), SeqCst);
 }
 
 pub(crate) fn disconnect() {
-    SET_CALLBACK.store(std::ptr::null_mut(), SeqCst);
+    LOOKUP.store(std::ptr::null_mut(), SeqCst);
 }
 
-pub(crate) fn register() {
-    // SAFETY: the pointer is null or the runtime's `ompt_set_callback`.
-    let set_callback: Option<SetCallback> =
-        unsafe { std::mem::transmute(SET_CALLBACK.load(SeqCst)) };
-    let Some(set_callback) = set_callback else { return };
+fn set_callback() -> Option<SetCallback> {
+    // SAFETY: the pointer is null or that function.
+    unsafe { std::mem::transmute(look_up(c"ompt_set_callback")) }
+}
+
+pub(crate) fn is_connected() -> bool {
+    set_callback().is_some()
+}
+
+/// The second tool no longer wants an event. A relay sees that for itself.
+pub(crate) fn withdraw(event: c_int) -> c_int {
+    let _registering = lock(REGISTERING.get());
+    let set_callback = set_callback().filter(|_| relay::of_event(event).is_none());
+    // SAFETY: null turns the event off.
+    set_callback.map_or(SET_ALWAYS, |set_callback| unsafe { set_callback(event, std::ptr::null()) })
+}
+
+pub(crate) fn admit_clients() {
+    CLIENT_HAS_STARTED.store(true, SeqCst);
+}
+
+fn is_for_clients(op: Op) -> bool {
+    CLIENT_HAS_STARTED.load(SeqCst) && is_selected(op)
+}
+
+/// Brings the runtime up to date. Returns its answer for each event.
+pub(crate) fn register() -> [c_int; EVENTS] {
+    let mut answers = [SET_ERROR; EVENTS];
+    let Some(set_callback) = set_callback() else { return answers };
+    let _registering = lock(REGISTERING.get());
+
     for &(event, callback, ops) in CALLBACKS {
         if ops.iter().copied().any(is_selected) {
-            // SAFETY: each callback has the signature that OpenMP gives its event.
-            let answer = unsafe { set_callback(event, callback) };
-            tracing::debug!(event, answer, "ompt_set_callback");
+            Receivers::of(event).tracer.store(callback.cast_mut(), SeqCst);
         }
     }
+    let is_heard = |op| is_for_clients(op) && is_attentive(op, ContextSet::ALL);
+    let shares_words = crate::guest::is_present() || relay::ops().any(is_heard);
+    for (event, answer) in (0..).zip(&mut answers) {
+        let Receivers { tracer, guest } = Receivers::of(event);
+        let (tracer, guest) = (tracer.load(SeqCst).cast_const(), guest.load(SeqCst).cast_const());
+        let callback = match relay::of_event(event) {
+            None => guest,
+            Some(relay) => {
+                let is_for_clients = relay.op.is_some_and(is_for_clients);
+                let receivers = [!tracer.is_null(), !guest.is_null(), is_for_clients];
+                match (receivers, shares_words) {
+                    (_, true) if relay.keeps_words || receivers != [false; 3] => relay.to_all,
+                    ([true, _, true], _) => relay.to_all,
+                    ([_, _, true], _) => relay.to_buffers,
+                    _ => tracer,
+                }
+            }
+        };
+        if !callback.is_null() {
+            // SAFETY: each callback has the signature that OpenMP gives its event.
+            *answer = unsafe { set_callback(event, callback) };
+            tracing::debug!(event, answer = *answer, "ompt_set_callback");
+        }
+    }
+    // Only now: a callback that goes straight to the tracer must never meet a shared word.
+    if shares_words {
+        words::begin_sharing();
+    }
+    answers
 }

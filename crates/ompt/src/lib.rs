@@ -3,28 +3,39 @@
 //! Begin and end callbacks become one record on the thread's stack of scopes. OpenMP does not
 //! always pair them: an end may be missing, late, or on another thread. All of that is normal.
 //! Nothing is allocated for a task, so nothing can leak.
+//!
+//! That is the tracer's view. Clients and a second tool get the callbacks themselves, through the
+//! [`relay`].
 
 mod abi;
 mod callbacks;
+mod guest;
 mod libgomp;
 mod mutex;
 mod region;
+mod relay;
 mod scope;
 mod task;
 mod work;
 
 pub use abi::StartToolResult;
+pub use guest::come_first;
 pub use libgomp::warn_about_libgomp;
+pub use relay::words::{FIRST_CLIENT, PARTIES};
 
 use abi::{Data, Lookup};
-use rocprof_core::os::{guarded, next_symbol};
-use rocprof_core::{Source, Thread, is_kind_selected};
+use rocprof_core::os::guarded;
+use rocprof_core::{Source, Thread, interest, is_kind_selected, is_selected};
 use rocprof_record::Kind;
-use std::cell::UnsafeCell;
 use std::ffi::{CStr, c_char, c_int, c_uint};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::SeqCst};
 
 static RUNTIME_VERSION: OnceLock<String> = OnceLock::new();
+static WAS_ASKED: AtomicBool = AtomicBool::new(false);
+/// Each is 0, then -1 while it is in progress, then 1.
+static INITIALIZED: AtomicI32 = AtomicI32::new(0);
+static FINALIZED: AtomicI32 = AtomicI32::new(0);
 
 pub struct Ompt;
 
@@ -37,13 +48,6 @@ impl Source for Ompt {
         let source = Kind::Ompt.name();
         if let Some(version) = RUNTIME_VERSION.get() {
             thread.note(source, true, version);
-            if std::env::var_os("OMP_TOOL_LIBRARIES").is_some_and(|tools| !tools.is_empty()) {
-                thread.note(
-                    source,
-                    false,
-                    "OMP_TOOL_LIBRARIES was not loaded: OpenMP takes one tool",
-                );
-            }
         } else if libgomp::was_found() {
             thread.note(source, false, "GCC's libgomp has no OMPT");
         }
@@ -54,16 +58,38 @@ impl Source for Ompt {
     }
 
     fn forked(&self) {
+        relay::clients::forked();
         scope::forked();
         region::forked();
     }
 }
 
 fn is_wanted() -> bool {
-    is_kind_selected(Kind::Ompt)
+    is_kind_selected(Kind::Ompt) || relay::ops().any(is_selected)
 }
 
-/// Answers the OpenMP runtime's search for a tool. If nobody wants its events, the next tool does.
+/// Whether OpenMP has started without us. It takes no tool after that.
+pub fn has_started_without_us() -> bool {
+    WAS_ASKED.load(SeqCst) && RUNTIME_VERSION.get().is_none()
+}
+
+/// Whether the runtime has initialized us, and whether it has finalized us.
+pub fn progress() -> [c_int; 2] {
+    [INITIALIZED.load(SeqCst), FINALIZED.load(SeqCst)]
+}
+
+/// To be called after a client's context has started.
+pub fn client_has_started() {
+    if relay::ops().any(|op| !interest(op).is_empty()) {
+        callbacks::admit_clients();
+        if callbacks::is_connected() {
+            relay::announce_functions();
+        }
+        callbacks::register();
+    }
+}
+
+/// Answers the OpenMP runtime's search for a tool. If nobody wants its events, another tool does.
 ///
 /// # Safety
 /// `runtime_version` is a C string, or null.
@@ -71,21 +97,34 @@ pub unsafe fn start_tool(
     omp_version: c_uint,
     runtime_version: *const c_char,
 ) -> *mut StartToolResult {
-    struct Shared(UnsafeCell<StartToolResult>);
-    // SAFETY: only the OpenMP runtime uses it, under its own lock.
+    struct Shared(StartToolResult);
+    // SAFETY: only the OpenMP runtime uses it, under its own lock, and writes only its data.
     unsafe impl Sync for Shared {}
-    static TOOL: Shared =
-        Shared(UnsafeCell::new(StartToolResult { initialize, finalize, tool_data: 0 }));
+    static TOOL: Shared = Shared(StartToolResult {
+        initialize: Some(initialize),
+        finalize: Some(finalize),
+        tool_data: Data::new(0),
+    });
+    static IS_SEARCHING: AtomicBool = AtomicBool::new(false);
 
-    if !is_wanted() {
-        type StartTool = unsafe extern "C" fn(c_uint, *const c_char) -> *mut StartToolResult;
-        let next = guarded(|| next_symbol(c"ompt_start_tool")).flatten();
-        // SAFETY: OpenMP fixes the function's signature.
-        return unsafe {
-            let next: Option<StartTool> = std::mem::transmute(next);
-            next.map_or(std::ptr::null_mut(), |next| next(omp_version, runtime_version))
-        };
+    WAS_ASKED.store(true, SeqCst);
+    let ours =
+        if is_wanted() { std::ptr::from_ref(&TOOL.0).cast_mut() } else { std::ptr::null_mut() };
+    // The other tool may be a client, which comes back through `rocprofiler_ompt_start_tool`.
+    if IS_SEARCHING.swap(true, SeqCst) {
+        return ours;
     }
+    // If we decline, the runtime goes through `OMP_TOOL_LIBRARIES` itself.
+    // SAFETY: the caller's own arguments.
+    let other =
+        guarded(|| unsafe { guest::find(omp_version, runtime_version, ours, !ours.is_null()) })
+            .flatten();
+    IS_SEARCHING.store(false, SeqCst);
+    if ours.is_null() {
+        return other.map_or(ours, |other| other.as_ptr());
+    }
+    other.inspect(|&other| guest::invite(other));
+
     let version = if runtime_version.is_null() { c"OMPT".as_ptr() } else { runtime_version };
     // SAFETY: the caller's promise.
     let version = unsafe { CStr::from_ptr(version) };
@@ -94,15 +133,32 @@ pub unsafe fn start_tool(
         tracing::info!("attached to {version:?}");
         Thread::describe_now(|thread| Ompt.describe(thread));
     });
-    TOOL.0.get()
+    ours
 }
 
-extern "C" fn initialize(lookup: Lookup, _initial_device: c_int, _tool_data: *const Data) -> c_int {
-    guarded(|| callbacks::connect(lookup)).unwrap_or(false).into()
+extern "C" fn initialize(lookup: Lookup, initial_device: c_int, _tool_data: *const Data) -> c_int {
+    INITIALIZED.store(-1, SeqCst);
+    let connect = || {
+        if is_kind_selected(Kind::Ompt) {
+            relay::clients::make_way_for_tracer();
+        }
+        callbacks::connect(lookup);
+        relay::inquiry::connect();
+        guest::initialize(initial_device);
+        callbacks::register();
+        relay::announce_functions();
+        callbacks::is_connected()
+    };
+    let is_connected = guarded(connect).unwrap_or(false);
+    INITIALIZED.store(1, SeqCst);
+    is_connected.into()
 }
 
 /// libomp has reported its last ends by now. `ompt_finalize_tool` would bring this about sooner,
 /// but it shuts OpenMP down under the program's feet.
 extern "C" fn finalize(_tool_data: *const Data) {
+    FINALIZED.store(-1, SeqCst);
+    guest::finalize();
     callbacks::disconnect();
+    FINALIZED.store(1, SeqCst);
 }

@@ -1,7 +1,6 @@
 //! GCC's OpenMP runtime never calls a tool. Without a word from us, its users get an empty trace.
 
-use rocprof_core::os::{next_symbol, say};
-use std::ffi::{CStr, c_int, c_void};
+use rocprof_core::os::{Object, in_each_object, next_symbol, say};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 static FOUND: AtomicBool = AtomicBool::new(false);
@@ -24,21 +23,8 @@ pub fn warn_about_libgomp() {
 }
 
 fn is_the_runtime() -> bool {
-    unsafe extern "C" fn is_libgomp(
-        object: *mut libc::dl_phdr_info,
-        _: usize,
-        _: *mut c_void,
-    ) -> c_int {
-        // SAFETY: the loader passes a valid description, with a name.
-        let path = unsafe { CStr::from_ptr((*object).dlpi_name) }.to_bytes();
-        path.rsplit(|&byte| byte == b'/')
-            .next()
-            .is_some_and(|name| name.starts_with(b"libgomp"))
-            .into()
-    }
-
-    // SAFETY: the callback uses no data.
-    let is_loaded = unsafe { libc::dl_iterate_phdr(Some(is_libgomp), std::ptr::null_mut()) } != 0;
+    let is_libgomp = |object: &Object| object.file_name().starts_with(b"libgomp").then_some(());
+    let is_loaded = !in_each_object(is_libgomp).is_empty();
     // libomp may stand in for it, preloaded or under its name.
     is_loaded && next_symbol(c"__kmpc_fork_call").is_none()
 }

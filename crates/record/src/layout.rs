@@ -37,20 +37,33 @@ impl CorrelationId {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Tid(pub u32);
 
+/// What one context attaches to a record.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C)]
+pub struct Tag {
+    pub external: u64,
+    /// Its callbacks' own word, which lasts from the beginning of the work to its end.
+    pub user_data: u64,
+}
+
+impl Tag {
+    pub const WORDS: usize = 2;
+}
+
 /// What to add to the [`ORIGIN`] word to change its balance.
 #[inline(always)]
 pub const fn balance_bits(balance: i32) -> u64 {
     (balance as u64) << 32
 }
 
-/// From the low bits up: contexts (32), operation (11), has external IDs (1), variant (8) and
+/// From the low bits up: contexts (32), operation (11), has tags (1), variant (8) and
 /// the record's length in words (12).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Header(pub u64);
 
 impl Header {
     const OP_SHIFT: u32 = 32;
-    const EXTERNALS: u64 = 1 << 43;
+    const TAGS: u64 = 1 << 43;
     const VARIANT_SHIFT: u32 = 44;
     const WORDS_SHIFT: u32 = 52;
     pub const MAX_OPS: usize = 1 << 11;
@@ -67,9 +80,10 @@ impl Header {
         Self(self.0 & !(0xff << Self::VARIANT_SHIFT) | (variant as u64) << Self::VARIANT_SHIFT)
     }
 
-    /// For a record that ends with an external ID for each of its contexts, lowest first.
-    pub const fn with_externals(self) -> Self {
-        Self((self.0 | Self::EXTERNALS) + ((self.contexts().len() as u64) << Self::WORDS_SHIFT))
+    /// For a record that ends with a [`Tag`] for each of its contexts, lowest first.
+    pub const fn with_tags(self) -> Self {
+        let tagged = Self(self.0 | Self::TAGS);
+        Self(tagged.0 + ((tagged.tag_words() as u64) << Self::WORDS_SHIFT))
     }
 
     #[inline(always)]
@@ -93,8 +107,8 @@ impl Header {
     }
 
     #[inline(always)]
-    const fn external_words(self) -> usize {
-        if self.0 & Self::EXTERNALS == 0 { 0 } else { self.contexts().len() }
+    const fn tag_words(self) -> usize {
+        if self.0 & Self::TAGS == 0 { 0 } else { Tag::WORDS * self.contexts().len() }
     }
 }
 
@@ -103,7 +117,7 @@ impl Header {
 pub struct Record<'a> {
     fixed: &'a [u64; ARGS],
     args: &'a [u64],
-    externals: &'a [u64],
+    tags: &'a [u64],
 }
 
 impl<'a> Record<'a> {
@@ -113,13 +127,13 @@ impl<'a> Record<'a> {
         let header = Header(*words.first()?);
         let (record, rest) = words.split_at_checked(header.words())?;
         let (fixed, tail) = record.split_first_chunk()?;
-        let (args, externals) = tail.split_at(tail.len().checked_sub(header.external_words())?);
-        Some((Self { fixed, args, externals }, rest))
+        let (args, tags) = tail.split_at(tail.len().checked_sub(header.tag_words())?);
+        Some((Self { fixed, args, tags }, rest))
     }
 
     #[inline(always)]
     pub fn from_parts(fixed: &'a [u64; ARGS], args: &'a [u64]) -> Self {
-        Self { fixed, args, externals: &[] }
+        Self { fixed, args, tags: &[] }
     }
 
     #[inline(always)]
@@ -177,13 +191,18 @@ impl<'a> Record<'a> {
         self.args.get(index).copied().unwrap_or(0)
     }
 
-    /// The external ID that a context had set when the work began, or zero.
-    pub fn external(&self, context: usize) -> u64 {
-        let mut ids = self.header().contexts().indices().zip(self.externals);
-        ids.find(|&(index, _)| index == context).map_or(0, |(_, &id)| id)
+    /// Zeros if the record has no tags.
+    #[inline(always)]
+    pub fn tag(&self, context: usize) -> Tag {
+        if self.tags.is_empty() {
+            return Tag::default();
+        }
+        let mut tags = self.header().contexts().indices().zip(self.tags.as_chunks().0);
+        let [external, user_data] = tags.find(|tag| tag.0 == context).map_or([0; 2], |tag| *tag.1);
+        Tag { external, user_data }
     }
 
-    /// Appends the record, less its external IDs, to `words`.
+    /// Appends the record, less its tags, to `words`.
     pub fn append_to(&self, words: &mut Vec<u64>) {
         let header = self.header();
         let plain = Header::new(header.op(), header.contexts(), self.args.len());
@@ -213,14 +232,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn each_context_finds_its_own_external_id() {
-        let header = Header::new(Op::MARK, ContextSet(0b10010), 1).with_variant(7).with_externals();
-        let words = [header.0, 5 | balance_bits(-1), 11, 10, 100, 200, 42, 71, 74, 0, 0];
+    fn each_context_finds_its_own_tag() {
+        let header = Header::new(Op::MARK, ContextSet(0b10010), 1).with_variant(7).with_tags();
+        let words = [header.0, 5 | balance_bits(-1), 11, 10, 100, 200, 42, 71, 72, 74, 75, 0, 0];
         let records: Vec<_> = Records(&words).collect();
         let [record] = records[..] else { panic!("{records:?}") };
         assert_eq!((record.op(), record.header().variant()), (Op::MARK, 7));
         assert_eq!((record.tid(), record.balance(), record.args()), (Tid(5), -1, &[42][..]));
-        assert_eq!([0, 1, 4].map(|context| record.external(context)), [0, 71, 74]);
+        assert_eq!([0, 1, 4].map(|context| record.tag(context).external), [0, 71, 74]);
+        assert_eq!(record.tag(4).user_data, 75);
     }
 
     #[test]

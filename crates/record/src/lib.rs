@@ -14,13 +14,15 @@ mod schema;
 mod table;
 mod text;
 mod time;
+mod unstored;
 
 pub use contexts::{ContextSet, MAX_CONTEXTS};
 pub use definition::Definition;
 pub use kind::Kind;
-pub use layout::{CorrelationId, Header, Record, Records, Tid};
+pub use layout::{CorrelationId, Header, Record, Records, Tag, Tid};
 pub use loss::{Loss, LossCounters, Losses};
 pub use op::{HsaFunction, Op};
 pub use schema::{Field, FieldType, Operation, Schema, Shape};
 pub use text::{TextId, TextRole};
-pub use time::{Anchor, Nanos, Ticks, Timeline};
+pub use time::{Anchor, Line, Nanos, Ticks, Timeline};
+pub use unstored::RoctxFunction;

@@ -1,4 +1,5 @@
-//! The numbers of the operations: definitions, then events, then HSA functions.
+//! The numbers of the operations: definitions, then events, then HSA functions, then those that
+//! only clients see.
 
 use crate::table::EVENTS;
 use crate::{Header, Kind};
@@ -14,14 +15,15 @@ impl Op {
     /// Not an operation of the program: the word that an ID will not be seen again.
     pub const RETIREMENT: Self = Self(Self::FIRST_EVENT.0 - 1);
     const FIRST_HSA_FUNCTION: u16 = Self::FIRST_EVENT.0 + EVENTS.len() as u16;
-    pub const COUNT: usize = Self::FIRST_HSA_FUNCTION as usize + HsaFunction::ALL.len();
+    pub(crate) const FIRST_UNSTORED: u16 = Self::FIRST_HSA_FUNCTION + HsaFunction::ALL.len() as u16;
+    pub const COUNT: usize = Self::VOID.0 as usize + 1;
 
     #[inline(always)]
     pub const fn is_event(self) -> bool {
         self.0 >= Self::FIRST_EVENT.0
     }
 
-    /// Every event of this release, with its name and kind.
+    /// Every event that a trace can store, with its name and kind.
     pub fn events() -> impl Iterator<Item = (Self, &'static str, Kind)> {
         let rows = EVENTS.iter().map(|row| (row.op, row.name, row.kind));
         rows.chain(

@@ -71,15 +71,55 @@ impl Timeline {
     }
 
     pub fn nanos(&self, ticks: Ticks) -> Nanos {
+        self.line_at(ticks).nanos(ticks)
+    }
+
+    /// It holds until the next anchor is pushed.
+    pub fn line_at(&self, ticks: Ticks) -> Line {
         let next = self.anchors.partition_point(|anchor| anchor.ticks <= ticks);
         let before = next.checked_sub(1).map(|index| self.anchors[index]);
-        let (from, rate) = match (before, self.anchors.get(next)) {
-            (Some(before), Some(&after)) => (before, before.nanos_per_tick_to(after)),
-            (Some(only), None) | (None, Some(&only)) => (only, self.nanos_per_tick()),
-            (None, None) => return Nanos(ticks.0),
+        let after = self.anchors.get(next).copied();
+        let rate = match (before, after) {
+            (Some(before), Some(after)) => before.nanos_per_tick_to(after),
+            _ => self.nanos_per_tick(),
         };
-        let elapsed = ticks.0.wrapping_sub(from.ticks.0) as i64 as f64 * rate;
-        Nanos(from.nanos.0.saturating_add_signed(elapsed as i64))
+        let first = before.map_or(0, |before| before.ticks.0);
+        let length = after.map_or(u64::MAX, |after| after.ticks.0) - first;
+        Line { first, length, from: before.or(after).unwrap_or_default(), rate }
+    }
+}
+
+/// One straight piece of a [`Timeline`]. The default covers nothing.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Line {
+    first: u64,
+    length: u64,
+    from: Anchor,
+    rate: f64,
+}
+
+impl Line {
+    #[inline(always)]
+    pub fn covers(&self, ticks: Ticks) -> bool {
+        ticks.0.wrapping_sub(self.first) < self.length
+    }
+
+    #[inline(always)]
+    fn elapsed(&self, ticks: Ticks) -> f64 {
+        ticks.0.wrapping_sub(self.from.ticks.0) as i64 as f64 * self.rate
+    }
+
+    fn nanos(&self, ticks: Ticks) -> Nanos {
+        Nanos(self.from.nanos.0.saturating_add_signed(self.elapsed(ticks) as i64))
+    }
+
+    /// The same for ticks that this process has read, which need no care for overflow.
+    #[inline(always)]
+    pub fn live_nanos(&self, ticks: Ticks) -> Nanos {
+        use std::arch::x86_64::{_mm_cvttsd_si64, _mm_set_sd};
+        // SAFETY: every x86-64 processor has the instruction.
+        let elapsed = unsafe { _mm_cvttsd_si64(_mm_set_sd(self.elapsed(ticks))) };
+        Nanos(self.from.nanos.0.wrapping_add_signed(elapsed))
     }
 }
 

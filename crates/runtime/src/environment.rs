@@ -1,10 +1,14 @@
 //! How we came to be loaded, and what we leave in the environment for runtimes and children.
 
+use crate::names;
 use rocprof_core::clock;
-use rocprof_core::os::{next_symbol, object_containing, say};
-use std::ffi::{CStr, CString, OsStr, OsString, c_char, c_int};
+use rocprof_core::os::{object_containing, say};
+use std::ffi::{CStr, CString, OsStr, OsString, c_char};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
+use std::ptr::NonNull;
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::{Acquire, Release};
 
 /// A hash of the complaints that a process before us in this run has made.
 const COMPLAINED: &CStr = c"ROCPROF_RS_COMPLAINED";
@@ -13,16 +17,26 @@ fn get(name: &CStr) -> Vec<u8> {
     std::env::var_os(OsStr::from_bytes(name.to_bytes())).unwrap_or_default().into_vec()
 }
 
-/// Goes to libc: a shell defines a `setenv` of its own, which does not work before its `main`.
+/// Not with `setenv`: a shell's own does not work before its `main`, and libc's may free the list
+/// while another thread reads it. A client may arrive when the program has threads.
 fn set(name: &CStr, value: impl Into<Vec<u8>>) {
-    type SetEnv = unsafe extern "C" fn(*const c_char, *const c_char, c_int) -> c_int;
-    let Ok(value) = CString::new(value) else { return };
-    // SAFETY: that is the signature of `setenv`. We call it while the library is being loaded,
-    // which for a preloaded one is before the program has threads.
+    unsafe extern "C" {
+        static mut environ: *mut *mut c_char;
+    }
+
+    let start = [name.to_bytes(), b"="].concat();
+    let Ok(entry) = CString::new([&start[..], &value.into()].concat()) else { return };
+    // SAFETY: the list is null, or C strings up to a null. The new one is never freed.
     unsafe {
-        let setenv =
-            next_symbol(c"setenv").map_or(libc::setenv as SetEnv, |next| std::mem::transmute(next));
-        setenv(name.as_ptr(), value.as_ptr(), 1);
+        let list = AtomicPtr::from_ptr(&raw mut environ);
+        let old = list.load(Acquire);
+        let entries =
+            (0..).map_while(|index| NonNull::new(*NonNull::new(old)?.as_ptr().add(index)));
+        let others = entries
+            .map(NonNull::as_ptr)
+            .filter(|&other| !CStr::from_ptr(other).to_bytes().starts_with(&start));
+        let new: Vec<_> = others.chain([entry.into_raw(), std::ptr::null_mut()]).collect();
+        list.store(new.leak().as_mut_ptr(), Release);
     }
 }
 
@@ -42,7 +56,9 @@ pub(crate) fn asks_for_tracer(library: &Path) -> bool {
     let is_preloaded = || {
         let lists = [get(c"LD_PRELOAD"), loader_preload_option()];
         let mut paths = lists.iter().flat_map(|list| list.split(|byte| b" :".contains(byte)));
-        paths.any(|path| Path::new(OsStr::from_bytes(path)).file_name() == library.file_name())
+        let names = names::SDK.map(|name| Some(OsStr::from_bytes(name.to_bytes())));
+        let is_ours = |name| name == library.file_name() || names.contains(&name);
+        paths.any(|path| is_ours(Path::new(OsStr::from_bytes(path)).file_name()))
     };
     !get(c"ROCPROF_TRACE").is_empty() || get(c"ROCP_TOOL_LIBRARIES").is_empty() && is_preloaded()
 }

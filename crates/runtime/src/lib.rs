@@ -3,11 +3,13 @@
 //! Other libraries' constructors may call in before ours has run, so every entry point starts
 //! with [`ensure_started`].
 
+mod clients;
 mod config;
 mod environment;
 mod exit;
 mod exports;
 mod log;
+mod names;
 mod startup;
 
 use startup::ensure_started;

@@ -1,10 +1,12 @@
-//! Reads the configuration and starts the tracer, once. Until the first event that is all:
+//! Reads the configuration and starts the core and the tracer, once. Until the first event that is all:
 //! no thread, no file and no output.
 
 use crate::config::Config;
-use crate::{environment, exit, log};
+use crate::{environment, exit, exports, log, names};
 use rocprof_core::os::{self, guarded};
-use rocprof_core::{Setup, Source, current_tid};
+use rocprof_core::{Setup, Source, current_tid, is_kind_selected};
+use rocprof_record::Kind;
+use std::path::PathBuf;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
@@ -20,13 +22,8 @@ static STATE: AtomicU32 = AtomicU32::new(NOT_STARTED);
 static CONSTRUCTOR: extern "C" fn() = start;
 
 #[inline(always)]
-pub(crate) fn is_started() -> bool {
-    STATE.load(Acquire) == STARTED
-}
-
-#[inline(always)]
 pub(crate) fn ensure_started() {
-    if !is_started() {
+    if STATE.load(Acquire) != STARTED {
         start();
     }
 }
@@ -43,23 +40,22 @@ extern "C" fn start() {
             Err(_) => std::thread::yield_now(),
         }
     }
-    guarded(start_tracer);
+    guarded(start_library);
     STATE.store(STARTED, Release);
 }
 
-fn start_tracer() -> Option<()> {
+fn start_library() -> Option<()> {
     std::panic::set_hook(Box::new(|panic| {
         os::say(format_args!("tracing stops, after a fault of ours: {panic}"))
     }));
-    let library = environment::library_path()?;
-    if environment::is_privileged() || !environment::asks_for_tracer(&library) {
-        return None;
-    }
+    let library = environment::library_path().filter(|_| !environment::is_privileged())?;
     os::remember_stderr();
+    names::claim();
     let (config, complaints) = Config::read(|name| std::env::var_os(name));
-    environment::complain_once_per_run(&complaints);
-    if config.ops.is_empty() {
-        return None;
+    let (has_tracer, has_clients) =
+        (environment::asks_for_tracer(&library), rocprof_sdk::are_clients_expected());
+    if has_tracer || has_clients {
+        environment::complain_once_per_run(&complaints);
     }
     log::start(config.log_level);
 
@@ -70,6 +66,26 @@ fn start_tracer() -> Option<()> {
         sources: SOURCES,
         open_store: rocprof_tracer::open_store,
     });
+    if has_clients {
+        expect_clients();
+    }
+    if has_tracer && !config.ops.is_empty() {
+        start_tracer(config, library);
+    }
+    Some(())
+}
+
+/// Makes sure that HSA and OpenMP will ask for us, if they have yet to start.
+pub(crate) fn expect_clients() {
+    rocprof_ompt::come_first(exports::ompt::ompt_start_tool);
+    if let Some(library) =
+        environment::library_path().filter(|_| !rocprof_hsa::is_sure_to_find_us())
+    {
+        environment::offer_to_hsa(&library);
+    }
+}
+
+fn start_tracer(config: Config, library: PathBuf) {
     let settings = rocprof_tracer::Settings {
         kinds: config.kinds,
         directory: environment::run_directory(config.directory),
@@ -82,7 +98,9 @@ fn start_tracer() -> Option<()> {
     if rocprof_hsa::is_wanted() {
         environment::offer_to_hsa(&library);
     }
+    if is_kind_selected(Kind::Ompt) {
+        rocprof_ompt::come_first(exports::ompt::ompt_start_tool);
+    }
     rocprof_ompt::warn_about_libgomp();
     exit::register();
-    Some(())
 }

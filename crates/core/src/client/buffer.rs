@@ -1,16 +1,16 @@
 //! A client's buffer, in two halves: the drain fills one while the client reads the other.
 
-use super::CallbackThread;
+use super::{CallbackThread, Client};
 use crate::os::{lock, say};
-use crate::{Context, PerProcess, WhenFull, drain, thread};
-use rocprof_record::{ContextSet, Records};
+use crate::{Context, List, PerProcess, WhenFull, drain, thread};
+use rocprof_record::{ContextSet, Op};
+use std::mem::MaybeUninit;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-/// The buffers that have taken a record in this process.
-static IN_USE: PerProcess<Mutex<Vec<&'static Buffer>>> = PerProcess::new();
+static ALL: List<&'static Buffer> = List::new();
 
 #[derive(Clone, Copy)]
 pub struct BufferSettings {
@@ -21,27 +21,38 @@ pub struct BufferSettings {
     pub when_full: WhenFull,
     /// How long one callback may hold everyone else up before its buffer drops records.
     pub patience: Duration,
-    pub thread: &'static CallbackThread,
 }
 
 pub struct Delivery<'a> {
-    /// Times are nanoseconds. Each record has the one context that it is for.
-    pub records: Records<'a>,
+    pub buffer: &'a Buffer,
+    /// What the routes made of the records, one after another.
+    pub words: &'a mut [MaybeUninit<u64>],
+    pub records: usize,
     /// How many records were dropped so far, here or on their way.
     pub dropped: u64,
 }
 
 pub struct Buffer {
+    client: &'static Client,
     settings: BufferSettings,
     callback: Box<dyn Fn(Delivery) + Send + Sync>,
+    thread: AtomicPtr<CallbackThread>,
     contexts: AtomicU32,
+    has_retirements: AtomicBool,
+    is_flush_requested: AtomicBool,
     is_closed: AtomicBool,
     state: PerProcess<(Mutex<Halves>, Condvar)>,
 }
 
 #[derive(Default)]
+pub(super) struct Half {
+    words: Vec<MaybeUninit<u64>>,
+    records: usize,
+}
+
+#[derive(Default)]
 struct Halves {
-    filling: Vec<u64>,
+    filling: Half,
     other: Other,
     /// How many times a half has come back from the client.
     returns: u64,
@@ -50,121 +61,170 @@ struct Halves {
     dropped: u64,
 }
 
-#[derive(Default)]
 enum Other {
-    #[default]
-    Unused,
-    Spare(Vec<u64>),
+    Spare(Half),
     WithClient,
-    /// With a client that has used up our patience.
+    /// With a client that has used up our patience, or that ends from inside the callback.
     Stalled,
 }
 
-impl Other {
-    fn is_out(&self) -> bool {
-        matches!(self, Self::WithClient | Self::Stalled)
+impl Default for Other {
+    fn default() -> Self {
+        Self::Spare(Half::default())
     }
 }
 
+/// A buffer that is locked for a run of records.
+pub(crate) struct Filling {
+    pub(crate) buffer: &'static Buffer,
+    halves: MutexGuard<'static, Halves>,
+}
+
+/// The moment at which a buffer has delivered all that it held at an earlier one.
+pub(crate) struct Milestone {
+    buffer: &'static Buffer,
+    returns: u64,
+}
+
 impl Buffer {
-    pub fn new(
+    pub(super) fn new(
+        client: &'static Client,
         settings: BufferSettings,
-        callback: impl Fn(Delivery) + Send + Sync + 'static,
-    ) -> &'static Self {
-        Box::leak(Box::new(Self {
+        callback: Box<dyn Fn(Delivery) + Send + Sync>,
+    ) -> Self {
+        Self {
+            client,
             settings,
-            callback: Box::new(callback),
+            callback,
+            thread: AtomicPtr::new(std::ptr::from_ref(&client.thread).cast_mut()),
             contexts: AtomicU32::new(0),
+            has_retirements: AtomicBool::new(false),
+            is_flush_requested: AtomicBool::new(false),
             is_closed: AtomicBool::new(false),
             state: PerProcess::new(),
-        }))
-    }
-
-    /// Returns when all that came before has been delivered, or the client has stalled.
-    /// Inside a callback it cannot wait, and only asks for the delivery.
-    pub fn flush(&'static self) {
-        drain::flush();
-        let mut halves = self.halves();
-        let awaited = halves.returns
-            + u64::from(halves.other.is_out())
-            + u64::from(!halves.filling.is_empty());
-        self.send_when_possible(&mut halves);
-        while halves.returns < awaited
-            && matches!(halves.other, Other::WithClient)
-            && !thread::is_ours()
-        {
-            halves = self.await_return(halves);
         }
     }
 
-    /// Flushes. No callback begins afterwards.
-    pub fn close(&'static self) {
-        self.flush();
-        self.is_closed.store(true, SeqCst);
+    pub(super) fn enlist(&'static self) -> &'static Self {
+        ALL.push(self)
     }
 
-    pub(crate) fn add_context(&self, context: Context) {
+    pub fn assign(&self, thread: &'static CallbackThread) {
+        self.thread.store(std::ptr::from_ref(thread).cast_mut(), SeqCst);
+    }
+
+    pub(crate) fn client(&self) -> &'static Client {
+        self.client
+    }
+
+    pub(super) fn serve(&self, context: Context, op: Op) {
         self.contexts.fetch_or(context.as_set().0, Relaxed);
+        self.has_retirements.fetch_or(op == Op::RETIREMENT, Relaxed);
     }
 
-    /// Takes one record, given in pieces.
-    pub(crate) fn push(&'static self, pieces: &[&[u64]]) {
-        let capacity = self.settings.bytes / 8;
-        let words: usize = pieces.iter().map(|piece| piece.len()).sum();
-        let mut halves = self.halves();
-        if matches!(halves.other, Other::Unused) {
-            halves.other = Other::Spare(Vec::new());
-            lock(IN_USE.get()).push(self);
+    /// Returns when all that came before has been delivered; false if the client stalled first.
+    /// On a thread of ours it cannot wait, and only asks for the delivery.
+    pub fn flush(&'static self) -> bool {
+        if thread::is_ours() {
+            self.request_flush();
+            return true;
         }
-        while words <= capacity && halves.filling.len() + words > capacity {
-            self.send_when_possible(&mut halves);
-            let can_wait = self.settings.when_full == WhenFull::Wait
-                && matches!(halves.other, Other::WithClient);
-            if halves.filling.is_empty() || !can_wait {
-                break;
-            }
+        drain::flush();
+        let awaited = self.send_all().returns;
+        let mut halves = self.halves();
+        while halves.returns < awaited && matches!(halves.other, Other::WithClient) {
             halves = self.await_return(halves);
         }
-        if halves.filling.len() + words > capacity || self.is_closed.load(Relaxed) {
-            halves.dropped += 1;
-            return;
+        halves.returns >= awaited || !matches!(halves.other, Other::Stalled) || self.is_closed()
+    }
+
+    pub(crate) fn request_flush(&self) {
+        self.is_flush_requested.store(true, SeqCst);
+        drain::hurry();
+    }
+
+    /// No callback begins afterwards. One that is running on another thread is waited for.
+    pub fn close(&'static self) {
+        self.is_closed.store(true, SeqCst);
+        let mut halves = self.halves();
+        halves.dropped += std::mem::take(&mut halves.filling).records as u64;
+        while matches!(halves.other, Other::WithClient) && !thread::is_ours() {
+            halves = self.await_return(halves);
         }
-        if halves.filling.is_empty() {
-            halves.filling.reserve_exact(capacity);
+        if let Other::Spare(spare) = &mut halves.other {
+            *spare = Half::default();
         }
-        pieces.iter().for_each(|piece| halves.filling.extend_from_slice(piece));
-        if halves.filling.len() * 8 >= self.settings.watermark_bytes {
-            self.send_when_possible(&mut halves);
-        }
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.is_closed.load(SeqCst)
+    }
+
+    pub(super) fn dropped(&self) -> u64 {
+        self.halves().dropped
+    }
+
+    /// Whether a half is with the client, or on its way there.
+    pub fn is_busy(&self) -> bool {
+        !matches!(self.halves().other, Other::Spare(_))
+    }
+
+    /// Adds a record that belongs to no thread's ring.
+    pub fn push<T: Copy>(&'static self, record: T) {
+        const { assert!(size_of::<T>().is_multiple_of(8) && align_of::<T>() <= 8) };
+        // SAFETY: the place has the size and the alignment of a `T`.
+        let write = |place: &mut [MaybeUninit<u64>]| unsafe {
+            place.as_mut_ptr().cast::<T>().write(record)
+        };
+        let may_wait = !thread::is_ours();
+        self.lock().push(size_of::<T>() / 8, may_wait, write);
+    }
+
+    pub(crate) fn lock(&'static self) -> Filling {
+        Filling { buffer: self, halves: self.halves() }
     }
 
     fn halves(&self) -> MutexGuard<'static, Halves> {
         lock(&self.state.get().0)
     }
 
+    pub(crate) fn send_all(&'static self) -> Milestone {
+        let mut halves = self.halves();
+        let pending = u64::from(!matches!(halves.other, Other::Spare(_)))
+            + u64::from(halves.filling.records > 0);
+        let returns = halves.returns + pending;
+        self.send_when_possible(&mut halves);
+        Milestone { buffer: self, returns }
+    }
+
+    #[cold]
     fn send_when_possible(&'static self, halves: &mut Halves) {
-        halves.is_due = !halves.filling.is_empty();
+        halves.is_due = halves.filling.records > 0;
         if let Other::Spare(spare) = &mut halves.other
             && halves.is_due
         {
             let full = std::mem::replace(&mut halves.filling, std::mem::take(spare));
             (halves.other, halves.is_due) = (Other::WithClient, false);
-            if let Err(mut refused) = self.settings.thread.send(self, full) {
-                halves.dropped += Records(&refused).count() as u64;
-                refused.clear();
-                halves.other = Other::Spare(refused);
+            // SAFETY: the pointer comes from a `'static` reference.
+            let thread = unsafe { &*self.thread.load(SeqCst) };
+            if let Err(refused) = thread.send(self, full) {
+                halves.dropped += refused.records as u64;
+                halves.take_back(refused);
             }
         }
     }
 
     fn await_return(&self, halves: MutexGuard<'static, Halves>) -> MutexGuard<'static, Halves> {
         let before = halves.returns;
+        let is_out = |halves: &mut Halves| {
+            halves.returns == before && matches!(halves.other, Other::WithClient)
+        };
         let (mut halves, wait) = (self.state.get().1)
-            .wait_timeout_while(halves, self.settings.patience, |halves| halves.returns == before)
+            .wait_timeout_while(halves, self.settings.patience, is_out)
             .unwrap_or_else(PoisonError::into_inner);
-        if wait.timed_out()
-            && !matches!(std::mem::replace(&mut halves.other, Other::Stalled), Other::Stalled)
-        {
+        if wait.timed_out() {
+            halves.other = Other::Stalled;
+            self.state.get().1.notify_all();
             say(
                 "a client's callback does not return; its records are dropped and counted until it does",
             );
@@ -172,25 +232,134 @@ impl Buffer {
         halves
     }
 
+    /// A client frees what it knows of an ID when that retires. So retirements wait for what its
+    /// other buffers hold.
+    pub(super) fn prerequisites(&self) -> Vec<Milestone> {
+        let has_retirements = |buffer: &Buffer| buffer.has_retirements.load(Relaxed);
+        let others = self.client.buffers.iter().filter(|other| !has_retirements(other));
+        if has_retirements(self) { others.map(Self::send_all).collect() } else { Vec::new() }
+    }
+
     /// On the callback thread.
-    pub(super) fn deliver(&'static self, mut words: Vec<u64>) {
+    pub(super) fn deliver(&'static self, mut half: Half) {
         let contexts = ContextSet(self.contexts.load(Relaxed)).indices();
         let on_their_way: u64 = contexts.map(|index| Context(index).losses().total()).sum();
-        let dropped = on_their_way + self.halves().dropped;
-        if !self.is_closed.load(SeqCst) {
-            (self.callback)(Delivery { records: Records(&words), dropped });
+        let dropped = on_their_way + self.dropped();
+        let is_closed = self.is_closed();
+        if !is_closed {
+            (self.callback)(Delivery {
+                buffer: self,
+                words: &mut half.words,
+                records: half.records,
+                dropped,
+            });
         }
-        words.clear();
         let mut halves = self.halves();
-        (halves.other, halves.returns) = (Other::Spare(words), halves.returns + 1);
+        halves.dropped += if is_closed { half.records as u64 } else { 0 };
+        halves.take_back(half);
         if halves.is_due {
             self.send_when_possible(&mut halves);
         }
         self.state.get().1.notify_all();
     }
+
+    /// From inside its callback, which nobody must wait for any more.
+    pub(super) fn give_up(&self) {
+        self.halves().other = Other::Stalled;
+        self.state.get().1.notify_all();
+    }
 }
 
-pub(crate) fn close_buffers() {
-    let buffers = IN_USE.peek().map(|buffers| lock(buffers).clone());
-    buffers.into_iter().flatten().for_each(Buffer::close);
+impl Halves {
+    fn take_back(&mut self, mut half: Half) {
+        half.words.clear();
+        (self.other, self.returns) = (Other::Spare(Half { records: 0, ..half }), self.returns + 1);
+    }
+}
+
+impl Milestone {
+    pub(super) fn is_settled(&self) -> bool {
+        let halves = self.buffer.halves();
+        halves.returns >= self.returns || !matches!(halves.other, Other::WithClient)
+    }
+}
+
+impl Filling {
+    /// Takes a record of that many words, or counts it as dropped.
+    #[inline(always)]
+    pub(crate) fn push(
+        mut self,
+        words: usize,
+        may_wait: bool,
+        write: impl FnOnce(&mut [MaybeUninit<u64>]),
+    ) -> Self {
+        if self.halves.filling.words.spare_capacity_mut().len() < words {
+            self = self.make_room(words, may_wait);
+        }
+        let half = &mut self.halves.filling;
+        let Some(place) = half.words.spare_capacity_mut().get_mut(..words) else {
+            return self.count_as_dropped();
+        };
+        // SAFETY: a word that may be uninitialized needs no initializing.
+        write(unsafe { place.assume_init_mut() });
+        // SAFETY: as above, and the words are within the capacity.
+        unsafe { half.words.set_len(half.words.len() + words) };
+        half.records += 1;
+        if half.words.len() * 8 >= self.buffer.settings.watermark_bytes && !self.halves.is_due {
+            self.buffer.send_when_possible(&mut self.halves);
+        }
+        self
+    }
+
+    /// Gives `fill` the room that there is short of the watermark. It returns how many words and
+    /// how many records it has put there.
+    #[inline(always)]
+    pub(crate) fn extend(&mut self, fill: impl FnOnce(&mut [MaybeUninit<u64>]) -> (usize, usize)) {
+        let is_due = self.halves.is_due;
+        let limit = if is_due {
+            usize::MAX
+        } else {
+            self.buffer.settings.watermark_bytes.saturating_sub(1) / 8
+        };
+        let half = &mut self.halves.filling;
+        let room = limit.min(half.words.capacity()).saturating_sub(half.words.len());
+        // SAFETY: a word that may be uninitialized needs no initializing.
+        let (words, records) =
+            fill(unsafe { half.words.spare_capacity_mut()[..room].assume_init_mut() });
+        // SAFETY: as above, and the words are within the capacity.
+        unsafe { half.words.set_len(half.words.len() + words.min(room)) };
+        half.records += records;
+    }
+
+    pub(crate) fn count_as_dropped(mut self) -> Self {
+        self.halves.dropped += 1;
+        self
+    }
+
+    #[cold]
+    fn make_room(self, words: usize, may_wait: bool) -> Self {
+        let Self { buffer, mut halves } = self;
+        let may_wait = may_wait && buffer.settings.when_full == WhenFull::Wait;
+        while halves.filling.records > 0 && halves.filling.words.spare_capacity_mut().len() < words
+        {
+            buffer.send_when_possible(&mut halves);
+            if !(halves.is_due && may_wait && matches!(halves.other, Other::WithClient)) {
+                break;
+            }
+            halves = buffer.await_return(halves);
+        }
+        if halves.filling.records == 0 && !buffer.is_closed() {
+            // Without the memory, the record is dropped.
+            let _ = halves.filling.words.try_reserve_exact(buffer.settings.bytes / 8);
+        }
+        Self { buffer, halves }
+    }
+}
+
+/// The buffers whose flush a thread of ours has asked for since the last call.
+pub(crate) fn take_requested_flushes() -> Vec<&'static Buffer> {
+    let is_requested = |buffer: &&Buffer| {
+        buffer.is_flush_requested.load(Relaxed) && buffer.is_flush_requested.swap(false, SeqCst)
+    };
+    ALL.iter().copied().filter(is_requested).collect()
 }

@@ -1,16 +1,23 @@
-//! The threads that run clients' code, so that the drain never does.
+//! The threads that run clients' buffer callbacks, so that the drain never does.
 
 use super::Buffer;
-use crate::PerProcess;
+use super::buffer::{Half, Milestone};
 use crate::os::{self, lock};
 use crate::process::Process;
+use crate::{List, PerProcess, current_tid, thread};
+use rocprof_record::Tid;
 use std::collections::VecDeque;
-use std::sync::{Condvar, Mutex, PoisonError};
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
-static STARTED: PerProcess<Mutex<Vec<&'static Mailbox>>> = PerProcess::new();
+/// How often a half that waits for another thread's deliveries looks again.
+const RETRY: Duration = Duration::from_micros(100);
 
-/// Delivers the halves of its buffers first in, first out. The thread itself starts at the first
+static USED: PerProcess<List<&'static Mailbox>> = PerProcess::new();
+
+/// Delivers each of its buffers first in, first out. The thread itself starts at the first
 /// delivery, and leaves with the program's last thread.
+#[derive(Default)]
 pub struct CallbackThread(PerProcess<Mailbox>);
 
 #[derive(Default)]
@@ -21,56 +28,103 @@ struct Mailbox {
 
 #[derive(Default)]
 struct Queue {
-    halves: VecDeque<(&'static Buffer, Vec<u64>)>,
+    parcels: VecDeque<Parcel>,
     is_served: bool,
+    is_listed: bool,
+    delivering: Option<(Tid, &'static Buffer)>,
+}
+
+struct Parcel {
+    buffer: &'static Buffer,
+    half: Half,
+    prerequisites: Option<Vec<Milestone>>,
 }
 
 impl CallbackThread {
-    #[allow(clippy::new_without_default)]
-    pub const fn new() -> Self {
-        Self(PerProcess::new())
-    }
-
-    /// Gives the words back if there can be no thread.
-    pub(super) fn send(&self, buffer: &'static Buffer, words: Vec<u64>) -> Result<(), Vec<u64>> {
+    /// Gives the half back if there can be no thread.
+    pub(super) fn send(&self, buffer: &'static Buffer, half: Half) -> Result<(), Half> {
         let mailbox = self.0.get();
         let mut queue = lock(&mailbox.queue);
-        if !queue.is_served {
-            if os::spawn(c"rocprof-client", || mailbox.serve()).is_err() {
-                return Err(words);
-            }
-            queue.is_served = true;
-            lock(STARTED.get()).push(mailbox);
+        if !mailbox.ensure_served(&mut queue) {
+            return Err(half);
         }
-        queue.halves.push_back((buffer, words));
+        queue.parcels.push_back(Parcel { buffer, half, prerequisites: None });
         mailbox.arrival.notify_one();
         Ok(())
     }
 }
 
 impl Mailbox {
+    fn ensure_served(&'static self, queue: &mut Queue) -> bool {
+        if !std::mem::replace(&mut queue.is_listed, true) {
+            USED.get().push(self);
+        }
+        queue.is_served = queue.is_served || os::spawn(c"rocprof-client", || self.serve()).is_ok();
+        queue.is_served
+    }
+
     fn serve(&self) {
-        let mut queue = lock(&self.queue);
-        loop {
-            if let Some((buffer, words)) = queue.halves.pop_front() {
-                drop(queue);
-                buffer.deliver(words);
-                queue = lock(&self.queue);
-            } else if Process::current().is_some_and(|process| process.drain.has_app_threads()) {
-                queue = self.arrival.wait(queue).unwrap_or_else(PoisonError::into_inner);
-            } else {
-                queue.is_served = false;
-                return lock(STARTED.get()).retain(|&other| !std::ptr::eq(other, self));
+        let tid = current_tid();
+        let mut deferred = 0;
+        while let Some(mut parcel) = self.next(deferred) {
+            let buffer = parcel.buffer;
+            let prerequisites = parcel.prerequisites.get_or_insert_with(|| buffer.prerequisites());
+            if !prerequisites.iter().all(Milestone::is_settled) {
+                lock(&self.queue).parcels.push_back(parcel);
+                deferred += 1;
+                continue;
+            }
+            deferred = 0;
+            lock(&self.queue).delivering = Some((tid, buffer));
+            buffer.deliver(parcel.half);
+            if lock(&self.queue).delivering.take_if(|delivering| delivering.0 == tid).is_none() {
+                // Another thread has taken over.
+                return;
             }
         }
     }
+
+    /// `None` when it is time to leave. The last `deferred` parcels could not be delivered yet.
+    fn next(&self, deferred: usize) -> Option<Parcel> {
+        let mut queue: MutexGuard<Queue> = lock(&self.queue);
+        if (1..=deferred).contains(&queue.parcels.len()) {
+            queue =
+                self.arrival.wait_timeout(queue, RETRY).unwrap_or_else(PoisonError::into_inner).0;
+        }
+        while queue.parcels.is_empty()
+            && Process::current().is_some_and(|process| process.drain.has_app_threads())
+        {
+            queue = self.arrival.wait(queue).unwrap_or_else(PoisonError::into_inner);
+        }
+        queue.is_served = !queue.parcels.is_empty();
+        queue.parcels.pop_front()
+    }
+}
+
+fn mailboxes() -> impl Iterator<Item = &'static Mailbox> {
+    USED.peek().into_iter().flat_map(List::iter).copied()
 }
 
 /// Lets them see that the program has no thread left.
 pub(crate) fn wake_callback_threads() {
-    let started = STARTED.peek().map(|started| lock(started).clone());
-    for mailbox in started.into_iter().flatten() {
+    for mailbox in mailboxes() {
         let _queue = lock(&mailbox.queue);
         mailbox.arrival.notify_one();
+    }
+}
+
+/// For a client that ends, or calls `exit`, inside a buffer's callback. That buffer gets no more
+/// meanwhile, a new thread delivers the others, and this one may wait for them like the program's.
+pub(super) fn leave_delivery() {
+    let tid = current_tid();
+    for mailbox in mailboxes() {
+        let mut queue = lock(&mailbox.queue);
+        if let Some((_, buffer)) = queue.delivering.take_if(|delivering| delivering.0 == tid) {
+            queue.is_served = false;
+            mailbox.ensure_served(&mut queue);
+            drop(queue);
+            buffer.give_up();
+            thread::set_ours(false);
+        }
     }
 }

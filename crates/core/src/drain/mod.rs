@@ -6,6 +6,7 @@
 mod pace;
 mod retire;
 mod route;
+mod shortcut;
 mod sweep;
 
 pub(crate) use retire::settle_dropped;
@@ -14,6 +15,7 @@ use crate::os::{self, Bell, guarded, lock, say};
 use crate::process::Process;
 use crate::{Sink, client};
 use pace::Pace;
+use rocprof_record::ContextSet;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize, compiler_fence};
 use std::sync::{Mutex, MutexGuard, OnceLock, TryLockError};
@@ -197,6 +199,16 @@ pub fn flush() {
     guarded(|| os::without_signals(|| lock(&process.drain.sweeper).sweep_all(process)));
 }
 
+/// Sends the contexts their last records. On a thread of ours it cannot, as in [`flush`].
+pub(crate) fn cut_off(contexts: ContextSet) {
+    if let Some(process) = Process::current().filter(|_| !crate::thread::is_ours()) {
+        os::without_signals(|| {
+            let sweeper = process.drain.sweeper_within(CLOSE_PATIENCE);
+            sweeper.map(|mut sweeper| sweeper.cut_off(process, contexts))
+        });
+    }
+}
+
 pub(crate) fn close(process: &'static Process, if_it_hangs: fn()) {
     let drain = &process.drain;
     let _ = drain.if_close_hangs.set(if_it_hangs);
@@ -210,7 +222,6 @@ pub(crate) fn close(process: &'static Process, if_it_hangs: fn()) {
     // Only now, so that a thread that was waiting for room has got it.
     drain.is_running.store(false, SeqCst);
     drain.bell.ring();
-    client::close_buffers();
 }
 
 pub(crate) fn forked() {

@@ -6,44 +6,50 @@
 
 use crate::os::lock;
 use crate::{PerProcess, is_selected};
-use rocprof_record::{CorrelationId, Op, Record};
+use rocprof_record::{ContextSet, CorrelationId, Op, Record};
 use rustc_hash::FxHashMap;
 use std::sync::Mutex;
 
 /// The shares of records that a full ring refused.
-static DROPPED: PerProcess<Mutex<Vec<(CorrelationId, i32)>>> = PerProcess::new();
+static DROPPED: PerProcess<Mutex<Vec<(CorrelationId, i32, ContextSet)>>> = PerProcess::new();
 
 pub(crate) fn settle_dropped(record: Record) {
     if record.balance() != 0 && is_selected(Op::RETIREMENT) {
-        lock(DROPPED.get()).push((record.id(), record.balance()));
+        lock(DROPPED.get()).push((record.id(), record.balance(), record.header().contexts()));
     }
 }
 
-pub(super) fn take_dropped() -> Vec<(CorrelationId, i32)> {
+pub(super) fn take_dropped() -> Vec<(CorrelationId, i32, ContextSet)> {
     DROPPED.peek().map(|dropped| std::mem::take(&mut *lock(dropped))).unwrap_or_default()
 }
 
-/// The IDs that have been seen and have not retired.
+/// The IDs that have been seen and have not retired, with the contexts of their records.
 #[derive(Default)]
-pub(super) struct Balances(FxHashMap<CorrelationId, i64>);
+pub(super) struct Balances(FxHashMap<CorrelationId, (i64, ContextSet)>);
 
 impl Balances {
-    /// Returns true if `id` retires.
-    pub(super) fn add(&mut self, id: CorrelationId, share: i32) -> bool {
-        let balance = self.0.remove(&id).unwrap_or(0) + i64::from(share);
-        if balance != 0 {
-            self.0.insert(id, balance);
+    /// If `id` retires, returns the contexts of all its records.
+    #[inline(always)]
+    pub(super) fn add(
+        &mut self,
+        id: CorrelationId,
+        share: i32,
+        contexts: ContextSet,
+    ) -> Option<ContextSet> {
+        // An ID with no share has no other record.
+        if share == 0 {
+            return Some(contexts);
         }
-        balance == 0
+        let (balance, earlier) = self.0.remove(&id).unwrap_or_default();
+        let entry = (balance + i64::from(share), earlier | contexts);
+        if entry.0 != 0 {
+            self.0.insert(id, entry);
+        }
+        (entry.0 == 0).then_some(entry.1)
     }
 
-    /// Makes sure that `id` is among [`Balances::take_all`], unless it retires before.
-    pub(super) fn expect(&mut self, id: CorrelationId) {
-        self.0.entry(id).or_insert(0);
-    }
-
-    pub(super) fn take_all(&mut self) -> Vec<CorrelationId> {
-        self.0.drain().map(|(id, _)| id).collect()
+    pub(super) fn unsettled(&self, contexts: ContextSet) -> impl Iterator<Item = CorrelationId> {
+        self.0.iter().filter(move |(_, entry)| entry.1.intersects(contexts)).map(|(&id, _)| id)
     }
 }
 
@@ -55,11 +61,12 @@ mod tests {
     fn an_id_retires_at_its_last_record_in_any_order() {
         for shares in [[2, -1, -1], [-1, 2, -1], [-1, -1, 2]] {
             let mut balances = Balances::default();
+            let contexts = |share: i32| ContextSet(share.unsigned_abs());
             assert_eq!(
-                shares.map(|share| balances.add(CorrelationId(7), share)),
-                [false, false, true]
+                shares.map(|share| balances.add(CorrelationId(7), share, contexts(share))),
+                [None, None, Some(ContextSet(3))]
             );
-            assert!(balances.take_all().is_empty());
+            assert_eq!(balances.unsettled(ContextSet::ALL).count(), 0);
         }
     }
 }

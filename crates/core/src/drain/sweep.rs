@@ -4,7 +4,8 @@ use super::route::Router;
 use crate::os::lock;
 use crate::process::Process;
 use crate::thread::Seat;
-use crate::{Polled, Sink};
+use crate::{Polled, Sink, client};
+use rocprof_record::ContextSet;
 
 /// Bounds a flush while other threads keep the GPUs busy. One sweep takes a ring's worth.
 const MAX_SWEEPS_PER_FLUSH: usize = 10_000;
@@ -18,10 +19,11 @@ pub(super) struct Sweeper {
 
 impl Sweeper {
     pub(super) fn new(sink: Option<Box<dyn Sink>>) -> Self {
-        Self { sink, router: Router::default(), unreleased: Vec::new() }
+        Self { sink, router: Router::new(), unreleased: Vec::new() }
     }
 
     pub(super) fn sweep(&mut self, process: &Process) -> Polled {
+        let requested = client::take_requested_flushes();
         let sources = process.setup.sources.iter();
         let mut found = sources.fold(Polled::default(), |found, source| found.merge(source.poll()));
         // A quarter of the ring: the producer then has the rest to go on with.
@@ -31,6 +33,12 @@ impl Sweeper {
         }
         self.commit();
         self.router.settle_dropped();
+        for buffer in requested {
+            buffer.send_all();
+            if found.more {
+                buffer.request_flush();
+            }
+        }
         found
     }
 
@@ -38,14 +46,19 @@ impl Sweeper {
         let _ = (0..MAX_SWEEPS_PER_FLUSH).find(|_| !self.sweep(process).more);
     }
 
+    pub(super) fn cut_off(&mut self, process: &Process, contexts: ContextSet) {
+        let open = process.storage.open_records();
+        self.router.watch(&open);
+        self.sweep_all(process);
+        self.router.cut_off(contexts, &open);
+    }
+
     pub(super) fn close(&mut self, process: &Process) {
         self.sweep_all(process);
         // A record is published before its slot is freed, so one more sweep misses none.
         // It may find one of these again, and the reader then ignores the open copy.
         let open = process.storage.open_records();
-        self.router.expect(&open);
         self.sweep(process);
-        self.router.retire_the_rest();
         if let Some(sink) = self.sink.take() {
             sink.close(&open);
         }
@@ -56,7 +69,7 @@ impl Sweeper {
         let mut consumer = lock(&seat.consumer);
         let (start, end) = (consumer.position(), consumer.published());
         while let Some(batch) = consumer.read(end) {
-            self.router.route(batch.words());
+            self.router.route(seat.ring, batch.words());
             let is_commit_due = self
                 .sink
                 .as_mut()

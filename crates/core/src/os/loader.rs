@@ -1,13 +1,22 @@
 //! Questions to the dynamic loader.
 
-use std::ffi::{CStr, c_void};
+use std::ffi::{CStr, c_int, c_void};
 use std::ptr::NonNull;
 
-/// The definition that ours hides, or that comes after us. A miss leaves no `dlerror` behind.
+/// The definition that ours hides, or that comes after us.
 pub fn next_symbol(name: &CStr) -> Option<NonNull<c_void>> {
-    // SAFETY: the name is a C string.
+    // SAFETY: it is a handle that `dlsym` takes.
+    unsafe { symbol_in(libc::RTLD_NEXT, name) }
+}
+
+/// A miss leaves no `dlerror` behind.
+///
+/// # Safety
+/// `dlsym` takes the handle.
+pub unsafe fn symbol_in(library: *mut c_void, name: &CStr) -> Option<NonNull<c_void>> {
+    // SAFETY: the caller's promise, and the name is a C string.
     unsafe {
-        NonNull::new(libc::dlsym(libc::RTLD_NEXT, name.as_ptr())).or_else(|| {
+        NonNull::new(libc::dlsym(library, name.as_ptr())).or_else(|| {
             libc::dlerror();
             None
         })
@@ -22,5 +31,17 @@ pub fn object_containing(address: usize) -> Option<Vec<u8>> {
         let is_found = libc::dladdr(std::ptr::without_provenance(address), &mut info) != 0
             && !info.dli_fname.is_null();
         is_found.then(|| CStr::from_ptr(info.dli_fname).to_bytes().to_vec())
+    }
+}
+
+/// Loads a library for good, or with `RTLD_NOLOAD` keeps one loaded. The error is the loader's.
+pub fn open_library(path: &CStr, flags: c_int) -> Result<NonNull<c_void>, String> {
+    // SAFETY: the path is a C string, and so is the error, if there is one.
+    unsafe {
+        let flags = flags | libc::RTLD_NODELETE;
+        NonNull::new(libc::dlopen(path.as_ptr(), flags)).ok_or_else(|| {
+            let error = NonNull::new(libc::dlerror()).map(|error| CStr::from_ptr(error.as_ptr()));
+            error.unwrap_or_default().to_string_lossy().into_owned()
+        })
     }
 }

@@ -3,14 +3,18 @@
 mod bell;
 mod guard;
 mod loader;
+mod objects;
 mod signals;
 mod spawn;
 mod stderr;
+mod turn;
 
 pub(crate) use bell::Bell;
 pub use guard::{contain, guarded, lock};
-pub use loader::{next_symbol, object_containing};
+pub use loader::{next_symbol, object_containing, open_library, symbol_in};
+pub use objects::{Object, in_each_object};
 pub use signals::without_signals;
 pub(crate) use spawn::remember_affinity;
-pub use spawn::spawn;
+pub use spawn::{announce_threads, spawn};
 pub use stderr::{remember_stderr, say};
+pub use turn::{Turn, Turns, wait_until};

@@ -8,6 +8,13 @@ use std::sync::OnceLock;
 
 static FIRST_AFFINITY: OnceLock<libc::cpu_set_t> = OnceLock::new();
 
+static AROUND_CREATION: OnceLock<fn(&mut dyn FnMut())> = OnceLock::new();
+
+/// `announce` is given the making of each thread of ours, to run between its own steps.
+pub fn announce_threads(announce: fn(&mut dyn FnMut())) {
+    let _ = AROUND_CREATION.set(announce);
+}
+
 /// Later, the thread that starts ours may be an OpenMP thread that is pinned to one core.
 pub(crate) fn remember_affinity() {
     // SAFETY: the set is plain data, valid for the call.
@@ -43,18 +50,21 @@ pub fn spawn<F: FnOnce() + Send + 'static>(name: &'static CStr, work: F) -> io::
     }
 
     let start = Box::into_raw(Box::new((name, work)));
-    let mut thread = 0;
-    // SAFETY: `main::<F>` takes the box over; if it never starts, we take the box back.
-    without_signals(|| unsafe {
-        match libc::pthread_create(&mut thread, std::ptr::null(), main::<F>, start.cast()) {
-            0 => {
-                libc::pthread_detach(thread);
-                Ok(())
+    let mut error = 0;
+    let mut create = || {
+        let mut thread = 0;
+        // SAFETY: `main::<F>` takes the box over; if it never starts, we take the box back.
+        without_signals(|| unsafe {
+            error = libc::pthread_create(&mut thread, std::ptr::null(), main::<F>, start.cast());
+            match error {
+                0 => _ = libc::pthread_detach(thread),
+                _ => drop(Box::from_raw(start)),
             }
-            error => {
-                drop(Box::from_raw(start));
-                Err(io::Error::from_raw_os_error(error))
-            }
-        }
-    })
+        });
+    };
+    match AROUND_CREATION.get() {
+        Some(announce) => announce(&mut create),
+        None => create(),
+    }
+    if error == 0 { Ok(()) } else { Err(io::Error::from_raw_os_error(error)) }
 }

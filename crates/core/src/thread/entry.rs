@@ -16,6 +16,8 @@ struct Local {
     /// Taken out while it is in use, so a signal handler that interrupts a record finds nothing.
     idle: Cell<Option<NonNull<Thread>>>,
     attached: Cell<Option<NonNull<Thread>>>,
+    /// That of `attached`, which a signal handler may read while the rest is in use.
+    seat: Cell<Option<&'static Seat>>,
     /// This thread's state in the process that forked this one.
     before_fork: Cell<Option<NonNull<Thread>>>,
     /// What was in `idle` when a fork began.
@@ -51,7 +53,7 @@ impl Thread {
     }
 
     #[inline(always)]
-    fn enter<R>(contexts: ContextSet, work: impl FnOnce(&mut Self) -> R) -> Option<R> {
+    pub(super) fn enter<R>(contexts: ContextSet, work: impl FnOnce(&mut Self) -> R) -> Option<R> {
         let local = thread_entry();
         let mut pointer = match local.idle.get() {
             Some(pointer) => pointer,
@@ -60,7 +62,10 @@ impl Thread {
         local.idle.set(None);
         compiler_fence(SeqCst);
         // SAFETY: only this thread has the pointer, and it is out of `idle` until `work` is done.
-        let result = contain(|| work(unsafe { pointer.as_mut() }));
+        let result = contain(
+            #[inline(always)]
+            move || work(unsafe { pointer.as_mut() }),
+        );
         compiler_fence(SeqCst);
         local.idle.set(local.attached.get());
         result
@@ -101,6 +106,7 @@ fn take_seat() -> Option<NonNull<Thread>> {
     let mut pointer = Seat::take(process, tid)?;
     // SAFETY: the seat is this thread's now, and nothing else has the pointer yet.
     let thread = unsafe { pointer.as_mut() };
+    thread_entry().seat.set(Some(thread.seat));
     if !is_ours() {
         thread_entry().is_counted.set(true);
         process.drain.thread_attached(process);
@@ -170,10 +176,17 @@ fn detach(thread: &mut Thread) {
     }
     setup::sources().iter().for_each(|source| source.thread_exits());
     let process = thread.process();
+    thread_entry().seat.set(None);
     thread.seat.leave();
     if thread_entry().is_counted.take() {
         process.drain.thread_detached();
     }
+}
+
+/// `None` for a thread that is not attached, or is in the middle of a fork.
+pub(super) fn own_seat() -> Option<&'static Seat> {
+    let local = thread_entry();
+    local.seat.get().filter(|_| !local.is_forking.get())
 }
 
 pub(crate) fn set_ours(is_ours: bool) {
@@ -208,6 +221,7 @@ pub(crate) fn after_fork_in_parent() {
 pub(crate) fn forked() {
     let local = thread_entry();
     local.attached.set(None);
+    local.seat.set(None);
     local.has_failed.set(false);
     if let Some(thread) = local.set_aside.take() {
         local.before_fork.set(Some(thread));

@@ -3,17 +3,23 @@
 //! In steady state nothing here takes a lock, allocates or makes a system call.
 
 mod entry;
+mod gate;
+mod hearing;
 mod output;
 mod pending;
 pub(crate) mod preferences;
 mod seat;
 mod stack;
+mod tags;
 mod texts;
 
 pub use entry::current_tid;
 pub(crate) use entry::{
     after_fork_in_parent, before_fork, create_exit_key, forked, is_attaching, is_ours, set_ours,
 };
+pub use gate::Gate;
+pub(crate) use gate::is_called_elsewhere;
+pub use hearing::{Hearing, Payload, Phase, TagRoom};
 pub use pending::Pending;
 pub(crate) use seat::{Seat, Seats};
 pub use stack::{Stack, StackKind};
@@ -21,13 +27,13 @@ pub use stack::{Stack, StackKind};
 use crate::process::Process;
 use crate::{Slot, clock, drain};
 use output::Output;
-use preferences::Externals;
 use rocprof_record::definition::{self, Note};
 use rocprof_record::layout::{ANCESTOR, ARGS, ORIGIN, SLOT_WORDS, balance_bits};
 use rocprof_record::{ContextSet, CorrelationId, Definition, Header, Op};
 use rocprof_record::{TextId, TextRole, Ticks, Tid};
 use std::ffi::c_char;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use tags::Tags;
 use texts::Texts;
 
 const IDS_PER_BLOCK: u64 = 4096;
@@ -65,7 +71,7 @@ impl<const N: usize> Event<N> {
 }
 
 /// A record's place among the others.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Lineage {
     pub id: CorrelationId,
     pub ancestor: CorrelationId,
@@ -75,13 +81,13 @@ pub struct Lineage {
 /// The recording state of one thread. See [`Thread::with`].
 pub struct Thread {
     output: Output,
-    stacks: [Stack; 3],
+    stacks: [Stack; StackKind::ALL.len()],
     last_id: u64,
     tid: Tid,
     seat: &'static Seat,
     /// The ID and text of the range around the work that another thread gave this one.
     pub inherited_range: [u64; 2],
-    externals: Externals,
+    tags: Tags,
     bequest: stack::Bequest,
     texts: Texts,
 }
@@ -100,8 +106,21 @@ impl Thread {
     #[inline(always)]
     pub fn lineage(&mut self) -> Lineage {
         // A thread's IDs rise, so the latest to begin has the highest.
-        let [calls, ranges, scopes] = self.stacks.each_ref().map(|stack| stack.top().id());
+        let [calls, ranges, scopes] = [StackKind::Calls, StackKind::Ranges, StackKind::Scopes]
+            .map(|kind| self.stack(kind).top().id());
         Lineage { id: self.new_id(), ancestor: calls.max(ranges).max(scopes), balance: 0 }
+    }
+
+    /// [`Thread::lineage`] for a record that belongs with those of a stack.
+    #[inline(always)]
+    pub fn lineage_on(&mut self, kind: StackKind) -> Lineage {
+        let lineage = self.lineage();
+        match kind {
+            StackKind::Asides => {
+                Lineage { ancestor: lineage.ancestor.max(self.stack(kind).top().id()), ..lineage }
+            }
+            _ => lineage,
+        }
     }
 
     /// For work that the innermost open call starts: it shares that call's ID, which will not
@@ -154,9 +173,9 @@ impl Thread {
         start: Ticks,
         end: Ticks,
     ) {
-        self.externals.capture(event.contexts, lineage.id, self.seat);
+        self.tags.capture(event.contexts, lineage.id, self.seat);
         let fixed = event.fixed_words(self.tid, lineage, start.0, end.0);
-        self.output.emit(fixed, event.args, &self.externals);
+        self.output.emit(fixed, event.args, &self.tags);
     }
 
     /// Opens a record on a stack. With no contexts it only keeps the nesting right.
@@ -167,7 +186,7 @@ impl Thread {
         kind: StackKind,
         event: Event<N>,
     ) -> Option<&'static Slot> {
-        let lineage = self.lineage();
+        let lineage = self.lineage_on(kind);
         self.begin_as(kind, event, lineage, clock::now())
     }
 
@@ -182,6 +201,21 @@ impl Thread {
         if event.contexts.is_empty() {
             lineage.id = lineage.ancestor;
         }
+        let slot = self.place(kind, event, lineage, start)?;
+        if preferences::have_tags(event.contexts) {
+            self.stacks[kind as usize].capture_tags(self.seat);
+        }
+        Some(slot)
+    }
+
+    #[inline(always)]
+    fn place<const N: usize>(
+        &mut self,
+        kind: StackKind,
+        event: Event<N>,
+        lineage: Lineage,
+        start: Ticks,
+    ) -> Option<&'static Slot> {
         let stack = &mut self.stacks[kind as usize];
         if stack.is_full() && !stack.grow(self.seat, event.contexts) {
             return None;
@@ -189,9 +223,6 @@ impl Thread {
         // SAFETY: it is not full.
         let slot = unsafe { stack.push() };
         slot.fill(event.fixed_words(self.tid, lineage, start.0, 0), &event.args);
-        if preferences::have_externals(event.contexts) {
-            stack.capture_externals(self.seat);
-        }
         Some(slot)
     }
 
@@ -214,7 +245,7 @@ impl Thread {
         let stack = &mut self.stacks[kind as usize];
         let slot = stack.top();
         if !slot.is_free() {
-            self.output.emit_slot(slot, slot.start().0, end.0, stack.top_externals());
+            self.output.emit_slot(slot, slot.start().0, end.0, stack.top_tags());
             // SAFETY: the slot is not free.
             unsafe { stack.pop() };
         }

@@ -1,18 +1,19 @@
 //! A thread's end of its ring, and what it does when the ring is full.
 
 use super::Seat;
-use super::preferences::{self, Externals};
+use super::preferences::have_tags;
+use super::tags::Tags;
 use crate::os::{guarded, say};
 use crate::{Slot, WhenFull, drain, lose};
 use rocprof_record::definition::Text;
 use rocprof_record::layout::{ARGS, HEADER, ID, SLOT_WORDS};
-use rocprof_record::{CorrelationId, Header, Loss, MAX_CONTEXTS, Record, TextRole};
+use rocprof_record::{CorrelationId, Header, Loss, MAX_CONTEXTS, Record, Tag, TextRole};
 use rocprof_ring::{Position, Producer};
 use std::time::{Duration, Instant};
 
 /// Longer than the drain waits for a stalled client, so that the client is given up on first.
 const PATIENCE: Duration = Duration::from_secs(15);
-const LONGEST_EVENT: usize = SLOT_WORDS + MAX_CONTEXTS;
+const LONGEST_EVENT: usize = SLOT_WORDS + Tag::WORDS * MAX_CONTEXTS;
 
 pub(super) struct Output {
     producer: Producer,
@@ -31,14 +32,13 @@ impl Output {
         Self { producer, seat, gave_up_at: None }
     }
 
-    /// The common case: there is room, and no external ID. The caller wakes the drain.
+    /// The common case: there is room, and no tag. The caller wakes the drain.
     #[inline(always)]
     fn try_emit<const N: usize>(&mut self, fixed: &[u64; ARGS], args: &[u64; N]) -> bool {
         let header = Header(fixed[HEADER]);
         debug_assert_eq!(header.words(), ARGS + N);
         let record = self.producer.reserve(ARGS + N);
-        let Some(mut record) = record.filter(|_| !preferences::have_externals(header.contexts()))
-        else {
+        let Some(mut record) = record.filter(|_| !have_tags(header.contexts())) else {
             return false;
         };
         (0..ARGS).for_each(|word| record.set(word, fixed[word]));
@@ -49,17 +49,12 @@ impl Output {
 
     /// Publishes an event, or counts it as dropped.
     #[inline(always)]
-    pub(super) fn emit<const N: usize>(
-        &mut self,
-        fixed: [u64; ARGS],
-        args: [u64; N],
-        externals: &Externals,
-    ) {
+    pub(super) fn emit<const N: usize>(&mut self, fixed: [u64; ARGS], args: [u64; N], tags: &Tags) {
         if self.try_emit(&fixed, &args) {
             drain::wake_if_parked();
         } else {
             // Only these copies need an address, so the fast path's words stay in registers.
-            self.emit_slowly(copied(&fixed), &copied(&args), externals);
+            self.emit_slowly(copied(&fixed), &copied(&args), Some(tags));
         }
     }
 
@@ -77,23 +72,32 @@ impl Output {
     }
 
     #[cold]
-    pub(super) fn emit_slot(&mut self, slot: &Slot, start: u64, end: u64, externals: &Externals) {
+    pub(super) fn emit_slot(&mut self, slot: &Slot, start: u64, end: u64, tags: Option<&Tags>) {
         let [header, origin, id, ancestor] = slot.read(HEADER);
         if !Header(header).contexts().is_empty() {
             let args = &slot.words()[ARGS..Header(header).words()];
-            self.emit_slowly([header, origin, id, ancestor, start, end], args, externals);
+            self.emit_slowly([header, origin, id, ancestor, start, end], args, tags);
         }
     }
 
     #[cold]
     #[inline(never)]
-    fn emit_slowly(&mut self, mut fixed: [u64; ARGS], args: &[u64], externals: &Externals) {
+    fn emit_slowly(&mut self, mut fixed: [u64; ARGS], args: &[u64], tags: Option<&Tags>) {
         let contexts = Header(fixed[HEADER]).contexts();
-        let ids = externals.of(CorrelationId(fixed[ID]), contexts);
-        if !ids.is_empty() {
-            fixed[HEADER] = Header(fixed[HEADER]).with_externals().0;
+        let cells = tags
+            .and_then(|tags| tags.of(CorrelationId(fixed[ID])))
+            .filter(|&(tagged, _)| have_tags(contexts) && (contexts - tagged).is_empty());
+        if cells.is_some() {
+            fixed[HEADER] = Header(fixed[HEADER]).with_tags().0;
         }
-        let words = fixed.iter().chain(args).chain(ids).copied();
+        let tags = cells
+            .into_iter()
+            .flat_map(|(_, cells)| contexts.indices().map(|context| cells[context].get()));
+        let words = fixed
+            .iter()
+            .chain(args)
+            .copied()
+            .chain(tags.flat_map(|tag| [tag.external, tag.user_data]));
         if !self.write(Header(fixed[HEADER]).words(), words, self.seat.process.setup.when_full) {
             lose(contexts, Loss::RingFull);
             guarded(|| drain::settle_dropped(Record::from_parts(&fixed, args)));

@@ -1,16 +1,18 @@
 //! Records that begin on one thread and may end on another: GPU work and process-wide ranges.
 
-use super::preferences::Externals;
+use super::tags::Tags;
 use super::{Event, Lineage, StackKind, Thread};
+use crate::context::{attentive, is_attentive};
 use crate::os::{guarded, without_signals};
 use crate::{Slot, drain};
 use rocprof_record::layout::{ORIGIN, balance_bits};
+use rocprof_record::{Op, Ticks};
 use rocprof_ring::prepare_to_write;
 
 /// A reusable place for one such record.
 pub struct Pending {
     slot: &'static Slot,
-    externals: Externals,
+    pub(super) tags: Tags,
 }
 
 impl Pending {
@@ -32,7 +34,7 @@ impl Thread {
     #[cold]
     pub fn new_pending(&mut self, count: usize) -> impl Iterator<Item = Pending> + use<> {
         let slots = guarded(|| without_signals(|| self.process().storage.slots(count))).flatten();
-        slots.into_iter().flatten().map(|slot| Pending { slot, externals: Externals::default() })
+        slots.into_iter().flatten().map(|slot| Pending { slot, tags: Tags::default() })
     }
 
     /// `start` is zero if only the end will tell.
@@ -44,7 +46,7 @@ impl Thread {
         lineage: Lineage,
         start: u64,
     ) {
-        pending.externals.capture(event.contexts, lineage.id, self.seat);
+        pending.tags.capture(event.contexts, lineage.id, self.seat);
         pending.slot.fill(event.fixed_words(self.tid, lineage, start, 0), &event.args);
         drain::wake_if_parked();
     }
@@ -53,7 +55,7 @@ impl Thread {
     #[inline(always)]
     pub fn close<const N: usize>(&mut self, pending: &mut Pending, start: u64, end: u64) {
         if !self.output.try_emit_slot::<N>(pending.slot, Some(start), end) {
-            self.output.emit_slot(pending.slot, start, end, &pending.externals);
+            self.output.emit_slot(pending.slot, start, end, Some(&pending.tags));
         }
         pending.slot.clear();
         drain::wake_if_parked();
@@ -61,9 +63,13 @@ impl Thread {
 
     /// Takes back the record that this thread has just opened: its work never began.
     pub fn cancel(&mut self, pending: &mut Pending) {
-        let call = self.stack(StackKind::Calls).top();
+        let (call, header) = (self.stack(StackKind::Calls).top(), pending.slot.header());
         if call.id() == pending.slot.id() {
             call.set(ORIGIN, call.get(ORIGIN).wrapping_sub(balance_bits(1)));
+        } else if is_attentive(header.op(), header.contexts()) {
+            let event = Event::new(Op::VOID, header.contexts() & attentive(header.op()), []);
+            let lineage = Lineage { id: pending.slot.id(), ..Lineage::default() };
+            self.span(event, lineage, Ticks(0), Ticks(0));
         }
         pending.slot.clear();
     }

@@ -7,21 +7,28 @@ use super::Seat;
 use crate::os::{lock, without_signals};
 use crate::process::Process;
 use crate::{Context, PerProcess};
-use rocprof_record::{ContextSet, CorrelationId, MAX_CONTEXTS, Tid};
+use rocprof_record::{ContextSet, MAX_CONTEXTS, Tid};
 use rustc_hash::FxHashMap;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU32, AtomicU64, fence};
 
-/// The contexts that have ever pushed an external ID.
-static EXTERNAL_USERS: AtomicU32 = AtomicU32::new(0);
+/// The contexts whose records carry tags.
+static TAG_USERS: AtomicU32 = AtomicU32::new(0);
 static BOOK: PerProcess<Book> = PerProcess::new();
 
-#[derive(Default)]
 struct Book {
     requests: Mutex<FxHashMap<Tid, Requests>>,
+    main_tid: Tid,
     /// A thread with no external ID of its own uses the main thread's.
     main_thread: Preferences,
+}
+
+impl Default for Book {
+    fn default() -> Self {
+        let main_tid = Tid(std::process::id());
+        Self { requests: Mutex::default(), main_tid, main_thread: Preferences::default() }
+    }
 }
 
 #[derive(Default)]
@@ -74,7 +81,7 @@ fn change<R>(tid: Tid, edit: impl FnOnce(&mut Requests) -> R) -> R {
     if let Some(seat) = seats.find(|seat| seat.occupant() == tid) {
         seat.preferences.mirror(requests);
     }
-    if tid.0 == std::process::id() {
+    if tid == book.main_tid {
         book.main_thread.mirror(requests);
     }
     result
@@ -90,8 +97,14 @@ pub(crate) fn mute(context: Context, tid: Tid, muted: bool) {
     });
 }
 
+pub(crate) fn use_tags(context: Context) {
+    if !have_tags(context.as_set()) {
+        TAG_USERS.fetch_or(context.as_set().0, Relaxed);
+    }
+}
+
 pub(crate) fn push_external(context: Context, tid: Tid, id: u64) {
-    EXTERNAL_USERS.fetch_or(context.as_set().0, Relaxed);
+    use_tags(context);
     change(tid, |requests| requests.externals.entry(context.index()).or_default().push(id));
 }
 
@@ -114,39 +127,12 @@ pub(super) fn forget(seat: &Seat) {
 }
 
 #[inline(always)]
-pub(super) fn have_externals(contexts: ContextSet) -> bool {
-    contexts.intersects(ContextSet(EXTERNAL_USERS.load(Relaxed)))
+pub(super) fn have_tags(contexts: ContextSet) -> bool {
+    contexts.intersects(ContextSet(TAG_USERS.load(Relaxed)))
 }
 
-/// The external IDs that a record found when it began, one for each of its contexts.
-#[derive(Default)]
-pub(super) struct Externals {
-    /// Tells them from those of an earlier record in the same place.
-    owner: (CorrelationId, ContextSet),
-    ids: Vec<u64>,
-}
-
-impl Externals {
-    pub(super) const NONE: &Self =
-        &Self { owner: (CorrelationId::NONE, ContextSet::NONE), ids: Vec::new() };
-
-    #[inline(always)]
-    pub(super) fn capture(&mut self, contexts: ContextSet, owner: CorrelationId, seat: &Seat) {
-        if have_externals(contexts) {
-            self.read(contexts, owner, seat);
-        }
-    }
-
-    #[cold]
-    fn read(&mut self, contexts: ContextSet, owner: CorrelationId, seat: &Seat) {
-        let of_main_thread = |context| BOOK.peek()?.main_thread.external(context);
-        let id = |context| seat.preferences.external(context).or_else(|| of_main_thread(context));
-        self.owner = (owner, contexts);
-        self.ids.clear();
-        self.ids.extend(contexts.indices().map(|context| id(context).unwrap_or(0)));
-    }
-
-    pub(super) fn of(&self, id: CorrelationId, contexts: ContextSet) -> &[u64] {
-        if self.owner == (id, contexts) { &self.ids } else { &[] }
-    }
+/// The external ID that a context has set for the seat's thread, or zero.
+pub(super) fn external(seat: &Seat, context: usize) -> u64 {
+    let of_main_thread = || BOOK.peek()?.main_thread.external(context);
+    seat.preferences.external(context).or_else(of_main_thread).unwrap_or(0)
 }

@@ -2,18 +2,19 @@
 //! next thread when it exits, so memory is bounded by the threads alive at once.
 
 use super::preferences::{self, Preferences};
-use super::{IDS_PER_BLOCK, Output, Stack, Thread};
+use super::{IDS_PER_BLOCK, Output, Stack, StackKind, Thread};
 use crate::os::Bell;
 use crate::process::Process;
 use crate::{RingId, storage};
 use rocprof_record::Tid;
 use rocprof_ring::{CONTROL_WORDS, Consumer, Memory};
+use std::ffi::c_int;
 use std::ptr::NonNull;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release, SeqCst};
 use std::sync::atomic::{AtomicPtr, AtomicU32};
 
-const FIRST_STACK_DEPTH: usize = 21;
+const FIRST_STACK_DEPTH: usize = 15;
 const VACANT: u32 = 0;
 
 /// The part that other threads use too.
@@ -21,6 +22,10 @@ const VACANT: u32 = 0;
 pub(crate) struct Seat {
     pub(super) preferences: Preferences,
     pub(super) process: &'static Process,
+    /// The contexts whose code the occupant may be running.
+    pub(super) calling: AtomicU32,
+    /// The occupant's.
+    pub(super) errno: AtomicPtr<c_int>,
     occupant: AtomicU32,
     thread: NonNull<Thread>,
     older: AtomicPtr<Seat>,
@@ -62,12 +67,15 @@ impl Seat {
         // SAFETY: the claim makes this thread the only user.
         let thread = unsafe { &mut *seat.thread.as_ptr() };
         (thread.tid, thread.inherited_range) = (tid, [0; 2]);
+        // SAFETY: the call only returns an address.
+        seat.errno.store(unsafe { libc::__errno_location() }, Release);
         preferences::adopt(seat, tid);
         Some(seat.thread)
     }
 
     pub(super) fn leave(&self) {
         preferences::forget(self);
+        self.calling.store(0, Release);
         self.occupant.store(VACANT, SeqCst);
     }
 
@@ -80,7 +88,7 @@ impl Seat {
         let pages = storage::anonymous(size_of::<(Seat, Thread)>().div_ceil(8))?;
         let place = pages.as_ptr().cast::<(Seat, Thread)>().cast_mut();
         let (ring, words) = process.storage.ring(CONTROL_WORDS + process.setup.ring_bytes / 8)?;
-        let slots = process.storage.slots(3 * FIRST_STACK_DEPTH)?;
+        let slots = process.storage.slots(StackKind::ALL.len() * FIRST_STACK_DEPTH)?;
         let stack = |index| Stack::new(&slots[index * FIRST_STACK_DEPTH..][..FIRST_STACK_DEPTH]);
         // SAFETY: the ring's words and the pages are new, zeroed and never freed, and the pages
         // are large enough and aligned for both structures.
@@ -89,6 +97,8 @@ impl Seat {
             (&raw mut (*place).0).write(Self {
                 preferences: Preferences::default(),
                 process,
+                calling: AtomicU32::new(0),
+                errno: AtomicPtr::default(),
                 occupant: AtomicU32::new(tid.0),
                 thread: NonNull::new_unchecked(&raw mut (*place).1),
                 older: AtomicPtr::default(),
@@ -104,7 +114,7 @@ impl Seat {
                 tid,
                 seat,
                 inherited_range: [0; 2],
-                externals: Default::default(),
+                tags: Default::default(),
                 bequest: Default::default(),
                 texts: Default::default(),
             });

@@ -1,6 +1,6 @@
 //! What is open on a thread.
 
-use super::preferences::Externals;
+use super::tags::Tags;
 use super::{Event, Lineage, Seat, Thread};
 use crate::os::{guarded, without_signals};
 use crate::{Slot, lose};
@@ -17,10 +17,12 @@ pub enum StackKind {
     Calls,
     Ranges,
     Scopes,
+    /// For records that are nobody's ancestor but each other's.
+    Asides,
 }
 
 impl StackKind {
-    pub(super) const ALL: [Self; 3] = [Self::Calls, Self::Ranges, Self::Scopes];
+    pub(super) const ALL: [Self; 4] = [Self::Calls, Self::Ranges, Self::Scopes, Self::Asides];
 }
 
 pub struct Stack {
@@ -29,13 +31,13 @@ pub struct Stack {
     /// One of `slots`.
     top: *const Slot,
     last: *const Slot,
-    /// By depth; empty until a context uses external IDs.
-    externals: Vec<Externals>,
+    /// By depth; empty until a context needs them.
+    tags: Vec<Tags>,
 }
 
 impl Stack {
     pub(super) fn new(slots: &'static [Slot]) -> Self {
-        Self { slots, top: slots.as_ptr(), last: &slots[slots.len() - 1], externals: Vec::new() }
+        Self { slots, top: slots.as_ptr(), last: &slots[slots.len() - 1], tags: Vec::new() }
     }
 
     /// Of an empty stack, a slot that is all zeros.
@@ -103,14 +105,29 @@ impl Stack {
 
     #[cold]
     #[inline(never)]
-    pub(super) fn capture_externals(&mut self, seat: &Seat) {
-        let (top, depth) = (self.top(), self.depth());
-        self.externals.resize_with(self.externals.len().max(depth + 1), Externals::default);
-        self.externals[depth].capture(top.header().contexts(), top.id(), seat);
+    pub(super) fn capture_tags(&mut self, seat: &Seat) {
+        let top = self.top();
+        self.tags_at(self.depth()).capture(top.header().contexts(), top.id(), seat);
     }
 
-    pub(super) fn top_externals(&self) -> &Externals {
-        self.externals.get(self.depth()).unwrap_or(Externals::NONE)
+    #[inline(always)]
+    pub(super) fn tags_at(&mut self, depth: usize) -> &mut Tags {
+        #[cold]
+        #[inline(never)]
+        fn grow(tags: &mut Vec<Tags>, length: usize) {
+            tags.resize_with(length, Tags::default);
+        }
+
+        if self.tags.len() <= depth {
+            grow(&mut self.tags, depth + 1);
+        }
+        // SAFETY: it is long enough now.
+        unsafe { self.tags.get_unchecked_mut(depth) }
+    }
+
+    #[inline(always)]
+    pub(super) fn top_tags(&self) -> Option<&Tags> {
+        self.tags.get(self.depth())
     }
 }
 

@@ -5,13 +5,15 @@
 
 use super::Transfer;
 use crate::calls::real;
+use crate::payloads;
 use crate::probe::{Probe, Wakes};
 use crate::session::Session;
 use crate::timings::{Timing, copy_time};
 use hsa_sys::*;
 use rocprof_core::os::{guarded, lock};
-use rocprof_core::{Event, Polled, Thread, clock, interest, lose, wake_if_parked};
-use rocprof_record::Loss;
+use rocprof_core::{Event, Hearing, Phase, Polled, TagRoom, Thread};
+use rocprof_core::{clock, interest, is_attentive, lose, wake_if_parked};
+use rocprof_record::{ContextSet, Loss};
 use std::collections::VecDeque;
 use std::ffi::c_void;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -74,7 +76,7 @@ impl Copies {
         programs_signal: hsa_signal_t,
     ) -> Option<Copy> {
         let contexts = Some(interest(transfer.op())).filter(|contexts| !contexts.is_empty())?;
-        let open = |thread: &mut Thread, contexts: rocprof_record::ContextSet| {
+        let open = |thread: &mut Thread, contexts: ContextSet| {
             if contexts.is_empty() {
                 return None;
             }
@@ -98,9 +100,22 @@ impl Copies {
             thread.open(&mut probe.record, Event::new(transfer.op(), contexts, args), lineage, 0);
             probe.arm();
             let program_wants_timing = self.program_wants_timing.load(Relaxed);
-            Some(Copy { probe, programs_signal, program_wants_timing })
+            Some((Copy { probe, programs_signal, program_wants_timing }, lineage))
         };
-        guarded(|| Thread::with(contexts, open))??
+        if !is_attentive(transfer.op(), contexts) {
+            return guarded(|| Thread::with(contexts, open))??.map(|opened| opened.0);
+        }
+        let (room, mut copy) = (&mut TagRoom::new(), None);
+        let (hearing, _gate) = Hearing::begin(transfer.op(), contexts, room, |thread, keeping| {
+            let (opened, lineage) = guarded(|| open(thread, keeping))??;
+            copy = Some(opened);
+            Some(lineage)
+        })?;
+        let record = &mut copy.as_mut()?.probe.record;
+        let mut payload = payloads::copy(&record.slot().args(), [0; 2]);
+        hearing.tell(Phase::Enter, &raw mut payload);
+        hearing.suspend_in(record, None);
+        copy
     }
 
     fn idle_probe(&self, session: &Session, thread: &mut Thread) -> Option<Probe> {

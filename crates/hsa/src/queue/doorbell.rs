@@ -7,7 +7,9 @@ use crate::calls::real;
 use crate::handle_map::HandleMap;
 use crate::session::Session;
 use hsa_sys::*;
+use rocprof_core::fast_local;
 use rocprof_core::os::lock;
+use std::cell::Cell;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
@@ -15,6 +17,8 @@ const STAGING_PACKETS: u64 = 256;
 
 /// The lock keeps one thread from hiding a packet that another's ring is consuming.
 static DOORBELLS: HandleMap<Mutex<Option<Ring>>, 1024> = HandleMap::new();
+
+fast_local!(fn is_ringing() -> &Cell<bool>);
 
 pub(super) fn watch(proxy: Ring) {
     if proxy.size() > STAGING_PACKETS {
@@ -30,6 +34,16 @@ pub(super) fn forget(proxy: Ring) {
 
 #[inline(always)]
 fn ring(watched: &Mutex<Option<Ring>>, store: impl Fn()) {
+    // A client's callback may ring from inside the handler. The runtime puts that off.
+    if is_ringing().replace(true) {
+        return store();
+    }
+    ring_in_parts(watched, store);
+    is_ringing().set(false);
+}
+
+#[inline(always)]
+fn ring_in_parts(watched: &Mutex<Option<Ring>>, store: impl Fn()) {
     let watched = Session::current().map(|_| lock(watched));
     let Some(proxy) = watched.as_deref().copied().flatten() else {
         drop(watched);

@@ -9,13 +9,15 @@ mod ring;
 mod submitter;
 
 use crate::calls::real;
+use crate::scratch;
 use crate::session::Session;
 use backlog::Backlog;
 use collector::Collector;
 use hsa_sys::*;
 use ring::Ring;
 use rocprof_core::os::{guarded, lock};
-use rocprof_core::{Polled, Thread, clock};
+use rocprof_core::{Polled, Thread, clock, is_selected};
+use rocprof_record::Op;
 use std::cell::UnsafeCell;
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -105,7 +107,7 @@ impl Queues {
     }
 }
 
-fn report_unseen(gap: &'static str) {
+pub(crate) fn report_unseen(gap: &'static str) {
     if let Some(session) = Session::current() {
         session.queues.has_unseen.store(true, Relaxed);
         guarded(|| session.report_gap(gap));
@@ -115,6 +117,8 @@ fn report_unseen(gap: &'static str) {
 impl Queue {
     /// Takes over a new intercept queue.
     fn watch(session: &'static Session, agent: hsa_agent_t, proxy: Ring) -> Option<()> {
+        // SAFETY: it is a queue.
+        unsafe { scratch::remember_owner(proxy.handle(), agent) };
         let hardware = match session.has_marker_packets() {
             true => Hardware::NotAskedFor,
             false => proxy.find_hardware_of_rocm5().map_or(Hardware::Hidden, Hardware::Found),
@@ -188,15 +192,17 @@ pub(crate) unsafe extern "C-unwind" fn create(
     // SAFETY: the program's own call, passed on to a function with the same parameters.
     unsafe {
         // A GPU has one cooperative queue for all callers, which an intercept queue would free.
-        let gap = if kind == HSA_QUEUE_TYPE_COOPERATIVE {
-            "kernels on a cooperative queue are not traced"
+        let gap = if !is_selected(Op::KERNEL) {
+            None
+        } else if kind == HSA_QUEUE_TYPE_COOPERATIVE {
+            Some("kernels on a cooperative queue are not traced")
         } else if Session::current().is_some()
             && create_for_tool(agent, size, kind, on_error, data, private_bytes, group_bytes, queue)
                 == HSA_STATUS_SUCCESS
         {
             return HSA_STATUS_SUCCESS;
         } else {
-            NOT_INTERCEPTED
+            Some(NOT_INTERCEPTED)
         };
         let status = real::hsa_queue_create(
             agent,
@@ -209,7 +215,8 @@ pub(crate) unsafe extern "C-unwind" fn create(
             queue,
         );
         if status == HSA_STATUS_SUCCESS {
-            report_unseen(gap);
+            scratch::remember_owner(*queue, agent);
+            gap.inspect(|gap| report_unseen(gap));
         }
         status
     }

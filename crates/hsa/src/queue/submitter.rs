@@ -8,12 +8,14 @@ use super::collector::Dispatch;
 use super::packet::Packet;
 use super::ring::Ring;
 use crate::code_objects::KernelCache;
+use crate::payloads;
 use crate::probe::{Probe, Wakes};
 use crate::session::Session;
 use crate::timings::Timing;
-use hsa_sys::hsa_amd_queue_intercept_packet_writer;
+use hsa_sys::{hsa_amd_queue_intercept_packet_writer, hsa_signal_t};
 use rocprof_core::os::{guarded, lock};
-use rocprof_core::{Event, Thread, clock, hurry, interest, lose, prepare_to_write};
+use rocprof_core::{Event, Hearing, Lineage, Phase, TagRoom, Thread};
+use rocprof_core::{clock, hurry, interest, is_attentive, lose, prepare_to_write};
 use rocprof_record::{ContextSet, Loss, Op};
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -146,9 +148,8 @@ impl Submitter {
         let contexts = interest(Op::KERNEL);
         for packet in packets {
             let programs = packet.completion_signal();
-            let trace = |thread: &mut Thread, contexts| self.trace(queue, thread, contexts, packet);
             let is_wanted = !contexts.is_empty() && packet.is_kernel();
-            let ours = is_wanted.then(|| Thread::with(contexts, trace)).flatten().flatten();
+            let ours = is_wanted.then(|| self.trace(queue, contexts, packet)).flatten();
             pass_on(packet.with_completion_signal(ours.unwrap_or(programs)));
             if programs.handle != 0 && ours.is_some() {
                 pass_on(packet.completing_barrier());
@@ -159,15 +160,52 @@ impl Submitter {
         }
     }
 
-    /// Opens the kernel's record. Returns the signal that it is to complete.
+    /// Returns the signal that the kernel is to complete.
     #[inline(always)]
     fn trace(
+        &mut self,
+        queue: &Queue,
+        contexts: ContextSet,
+        packet: &Packet,
+    ) -> Option<hsa_signal_t> {
+        if is_attentive(Op::KERNEL, contexts) {
+            return self.trace_aloud(queue, contexts, packet);
+        }
+        let open = |thread: &mut Thread, contexts| self.open(queue, thread, contexts, packet);
+        let (dispatch, _) = Thread::with(contexts, open)??;
+        Some(self.launch(dispatch, packet))
+    }
+
+    #[inline(never)]
+    fn trace_aloud(
+        &mut self,
+        queue: &Queue,
+        contexts: ContextSet,
+        packet: &Packet,
+    ) -> Option<hsa_signal_t> {
+        let (room, mut dispatch) = (&mut TagRoom::new(), None);
+        let (hearing, _gate) = Hearing::begin(Op::KERNEL, contexts, room, |thread, keeping| {
+            let (opened, lineage) = self.open(queue, thread, keeping, packet)?;
+            dispatch = Some(opened);
+            Some(lineage)
+        })?;
+        let mut dispatch = dispatch?;
+        let mut payload = payloads::dispatch(&dispatch.probe.record.slot().args(), [0; 2]);
+        hearing.tell(Phase::Enter, &raw mut payload);
+        hearing.tell(Phase::Exit, &raw mut payload);
+        hearing.suspend_in(&mut dispatch.probe.record, None);
+        Some(self.launch(dispatch, packet))
+    }
+
+    /// Opens the kernel's record.
+    #[inline(always)]
+    fn open(
         &mut self,
         queue: &Queue,
         thread: &mut Thread,
         contexts: ContextSet,
         packet: &Packet,
-    ) -> Option<hsa_sys::hsa_signal_t> {
+    ) -> Option<(Box<Dispatch>, Lineage)> {
         if contexts.is_empty() {
             return None;
         }
@@ -196,7 +234,12 @@ impl Submitter {
         ];
         let lineage = thread.lineage_of_call();
         thread.open(&mut dispatch.probe.record, Event::new(Op::KERNEL, contexts, args), lineage, 0);
+        Some((dispatch, lineage))
+    }
 
+    /// Hands it to the collector.
+    #[inline(always)]
+    fn launch(&mut self, mut dispatch: Box<Dispatch>, packet: &Packet) -> hsa_signal_t {
         let (ours, programs) = (dispatch.probe.signal, packet.completion_signal());
         dispatch.timing =
             if programs.handle == 0 { None } else { Timing::redirect(programs, ours) };
@@ -208,7 +251,7 @@ impl Submitter {
         {
             hurry();
         }
-        Some(ours)
+        ours
     }
 
     /// The collector's core has these lines, and the runtime's next atomic instruction would wait

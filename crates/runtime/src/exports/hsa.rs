@@ -1,7 +1,8 @@
-//! The three ways in which ROCr hands its table to a tool.
+//! The three ways in which ROCr hands its table to a tool. Other libraries have the last of them.
 
-use crate::ensure_started;
-use rocprof_core::os::{guarded, next_symbol};
+use crate::clients;
+use rocprof_abi::*;
+use rocprof_core::os::guarded;
 use std::ffi::{CStr, c_char, c_int, c_void};
 
 /// From ROCm 5.3, a loaded library with this symbol gets `OnLoad`. Lower comes first.
@@ -11,11 +12,20 @@ static HSA_AMD_TOOL_PRIORITY: u32 = 10;
 /// # Safety
 /// `table` is null or the runtime's.
 unsafe fn attach(table: *mut c_void, route: &'static str) {
-    ensure_started();
-    if !table.is_null() && rocprof_hsa::is_wanted() {
-        // SAFETY: the caller's promise.
-        guarded(|| unsafe { rocprof_hsa::attach(table, route) });
+    if table.is_null() {
+        return;
     }
+    // SAFETY: the caller's promise. Every route ends with `OnUnload`.
+    guarded(|| unsafe {
+        let _handing_over = rocprof_hsa::HandingOver::begin();
+        clients::discover();
+        if rocprof_hsa::is_wanted() || rocprof_sdk::has_clients() {
+            rocprof_hsa::attach(table, route);
+            rocprof_sdk::tell_of_runtimes();
+        } else {
+            rocprof_hsa::set_aside(table);
+        }
+    });
 }
 
 #[unsafe(no_mangle)]
@@ -32,31 +42,44 @@ unsafe extern "C" fn OnLoad(
 
 #[unsafe(no_mangle)]
 extern "C" fn OnUnload() {
-    guarded(rocprof_hsa::detach);
+    guarded(|| {
+        rocprof_hsa::detach();
+        if rocprof_hsa::attached_runtime().is_none() {
+            rocprof_sdk::hsa_has_left();
+        }
+    });
 }
 
-/// rocprofiler-register calls the first definition, so one that we hide gets the tables from us.
+/// rocprofiler-register calls this. A rocprofiler-sdk that we hide gets nothing: its clients' calls
+/// come to us, so it must not start them too.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn rocprofiler_set_api_table(
     name: *const c_char,
     version: u64,
-    instance: u64,
+    _instance: u64,
     tables: *mut *mut c_void,
     count: u64,
 ) -> c_int {
-    type SetApiTable =
-        unsafe extern "C" fn(*const c_char, u64, u64, *mut *mut c_void, u64) -> c_int;
-    // SAFETY: the caller passes a C string and `count` tables, and the next definition is this function's.
-    unsafe {
-        let is_hsa =
-            !name.is_null() && CStr::from_ptr(name) == c"hsa" && !tables.is_null() && count > 0;
-        if is_hsa {
-            attach(*tables, "rocprofiler-register");
-        }
-        let next: Option<SetApiTable> =
-            std::mem::transmute(guarded(|| next_symbol(c"rocprofiler_set_api_table")).flatten());
-        let status = next.map_or(0, |next| next(name, version, instance, tables, count));
-        // On success ROCr would skip `OnLoad` for every other tool, and `OnUnload` for us.
-        if is_hsa { 1 } else { status }
+    if name.is_null() || tables.is_null() || count == 0 {
+        return 1;
     }
+    // SAFETY: the caller passes a C string and `count` tables.
+    let (name, first) = unsafe { (CStr::from_ptr(name), *tables) };
+    let table = match name.to_bytes() {
+        b"hsa" => {
+            // SAFETY: it is the runtime's.
+            unsafe { attach(first, "rocprofiler-register") };
+            // On success ROCr would skip `OnLoad` for every other tool, and `OnUnload` for us.
+            return 1;
+        }
+        b"hip" => ROCPROFILER_HIP_RUNTIME_TABLE,
+        b"hip_compiler" => ROCPROFILER_HIP_COMPILER_TABLE,
+        b"rccl" => ROCPROFILER_RCCL_TABLE,
+        b"rocdecode" => ROCPROFILER_ROCDECODE_TABLE,
+        b"rocjpeg" => ROCPROFILER_ROCJPEG_TABLE,
+        _ => return 0,
+    };
+    guarded(|| rocprof_sdk::runtime_has_arrived(table, first, version));
+    clients::discover();
+    0
 }

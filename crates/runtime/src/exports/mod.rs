@@ -1,5 +1,14 @@
-//! All that the library exports.
+//! The entry points that start something. The rest of rocprofiler-sdk's are in `rocprof_sdk`.
 
 mod hsa;
-mod ompt;
-mod roctx;
+pub(crate) mod ompt;
+pub(crate) mod roctx;
+
+use rocprof_abi::{rocprofiler_configure_func_t, rocprofiler_status_t};
+
+#[unsafe(no_mangle)]
+extern "C" fn rocprofiler_force_configure(
+    configure: rocprofiler_configure_func_t,
+) -> rocprofiler_status_t {
+    crate::clients::start(Some(configure))
+}

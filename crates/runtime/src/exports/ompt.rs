@@ -1,15 +1,25 @@
 //! How an OpenMP runtime finds its tool.
 
-use crate::ensure_started;
+use crate::clients;
 use rocprof_ompt::StartToolResult;
 use std::ffi::{c_char, c_uint};
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn ompt_start_tool(
+pub(crate) unsafe extern "C" fn ompt_start_tool(
     omp_version: c_uint,
     runtime_version: *const c_char,
 ) -> *mut StartToolResult {
-    ensure_started();
+    clients::discover();
     // SAFETY: the runtime passes a C string.
     unsafe { rocprof_ompt::start_tool(omp_version, runtime_version) }
+}
+
+/// For a client that defines `ompt_start_tool` itself.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn rocprofiler_ompt_start_tool(
+    omp_version: c_uint,
+    runtime_version: *const c_char,
+) -> *mut StartToolResult {
+    // SAFETY: the client passes on the runtime's arguments.
+    unsafe { ompt_start_tool(omp_version, runtime_version) }
 }

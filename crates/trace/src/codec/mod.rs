@@ -85,12 +85,13 @@ mod tests {
     }
 
     #[test]
-    fn only_our_events_are_stored_and_without_their_external_ids() {
+    fn only_our_events_are_stored_and_without_their_tags() {
         let mark = |contexts| Header::new(Op::MARK, ContextSet(contexts), 1);
-        let (ours, others) = (mark(0b11).with_externals().0, mark(0b10).0);
-        let words = [[ours, 1, 2, 3, 4, 5, 6, 70, 71].as_slice(), &[others, 1, 3, 3, 4, 5, 6]]
-            .concat()
-            .repeat(2);
+        let (ours, others) = (mark(0b11).with_tags().0, mark(0b10).0);
+        let words =
+            [[ours, 1, 2, 3, 4, 5, 6, 70, 71, 72, 73].as_slice(), &[others, 1, 3, 3, 4, 5, 6]]
+                .concat()
+                .repeat(2);
         let mut bytes = Vec::new();
         assert_eq!(Encoder::new(ContextSet(1)).encode(&words, &mut bytes), 2);
         assert_eq!(decoded(&bytes), [mark(u32::MAX).0, 1, 2, 3, 4, 5, 6].repeat(2));

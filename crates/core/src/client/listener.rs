@@ -1,0 +1,147 @@
+//! A client's functions that run on the thread of an event.
+
+use crate::list::Items;
+use crate::{Context, List, Phase};
+use rocprof_abi::*;
+use rocprof_record::{ContextSet, Op, Tid};
+use std::ffi::{c_int, c_void};
+use std::mem::MaybeUninit;
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+
+static LISTENERS: [List<Enlisted>; Op::COUNT] = [const { List::new() }; Op::COUNT];
+static ASKERS: [List<Asker>; Op::COUNT] = [const { List::new() }; Op::COUNT];
+
+pub type Callback = unsafe extern "C-unwind" fn(
+    rocprofiler_callback_tracing_record_t,
+    *mut rocprofiler_user_data_t,
+    *mut c_void,
+);
+
+pub type Request = unsafe extern "C-unwind" fn(
+    rocprofiler_thread_id_t,
+    rocprofiler_context_id_t,
+    rocprofiler_external_correlation_id_request_kind_t,
+    rocprofiler_tracing_operation_t,
+    u64,
+    *mut rocprofiler_user_data_t,
+    *mut c_void,
+) -> c_int;
+
+/// Is told of each phase of one operation, under the ABI's names for it.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Listener {
+    pub context: Context,
+    pub handle: rocprofiler_context_id_t,
+    pub kind: rocprofiler_callback_tracing_kind_t,
+    pub operation: rocprofiler_tracing_operation_t,
+    pub callback: Callback,
+    pub data: *mut c_void,
+    /// Where a source keeps a word for each client: which is this one's.
+    pub cell: usize,
+}
+
+pub(crate) struct Enlisted {
+    pub(crate) listener: Listener,
+    /// Its context, or none once that has closed.
+    hears: AtomicU32,
+}
+
+impl Enlisted {
+    #[inline(always)]
+    pub(crate) fn of(op: Op) -> Items<Self> {
+        LISTENERS[op.0 as usize].iter()
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_among(&self, contexts: ContextSet) -> bool {
+        contexts.intersects(ContextSet(self.hears.load(SeqCst)))
+    }
+}
+
+pub(super) fn silence(contexts: ContextSet) {
+    let listeners = LISTENERS.iter().flat_map(List::iter);
+    listeners.for_each(|enlisted| _ = enlisted.hears.fetch_and(!contexts.0, SeqCst));
+}
+
+/// Is asked for the external ID of one operation.
+pub struct Asker {
+    pub context: Context,
+    pub handle: rocprofiler_context_id_t,
+    pub kind: rocprofiler_external_correlation_id_request_kind_t,
+    pub operation: rocprofiler_tracing_operation_t,
+    pub callback: Request,
+    pub data: *mut c_void,
+}
+
+// SAFETY: `data` is only passed back to the client, whose callback may run on any thread.
+unsafe impl Sync for Listener {}
+// SAFETY: as above.
+unsafe impl Send for Listener {}
+// SAFETY: as above.
+unsafe impl Sync for Asker {}
+
+impl Listener {
+    /// It is called once its context follows `op`.
+    pub fn add(self, op: Op) {
+        LISTENERS[op.0 as usize]
+            .push(Enlisted { listener: self, hears: AtomicU32::new(self.context.as_set().0) });
+        self.context.attend(op);
+    }
+
+    /// # Safety
+    /// The payload is that of the listener's kind, and `user_data` is a word that it may change.
+    #[inline(always)]
+    pub unsafe fn call(
+        &self,
+        thread: Tid,
+        ids: [u64; 3],
+        phase: Phase,
+        payload: *mut c_void,
+        user_data: *mut u64,
+    ) {
+        /// The record is passed on the stack, as are the arguments after the sixth. Spelt so, its
+        /// words are pushed from registers, where a structure would be built and then copied.
+        type Spread = unsafe extern "C-unwind" fn(
+            *mut u64,
+            *mut c_void,
+            Unused,
+            Unused,
+            Unused,
+            Unused,
+            u64,
+            u64,
+            u64,
+            u64,
+            u64,
+            u64,
+            u64,
+            *mut c_void,
+        );
+        type Unused = MaybeUninit<u64>;
+        const { assert!(size_of::<rocprofiler_callback_tracing_record_t>() == 8 * 8) };
+
+        let ([internal, external, ancestor], unused) = (ids, Unused::uninit());
+        let operation = u64::from(self.kind) | u64::from(self.operation as u32) << 32;
+        let (context, thread, phase) = (self.handle.handle, thread.0.into(), phase as u64);
+        // SAFETY: on x86-64 both signatures put the same words in the same places.
+        unsafe {
+            std::mem::transmute::<Callback, Spread>(self.callback)(
+                user_data, self.data, unused, unused, unused, unused, context, thread, internal,
+                external, ancestor, operation, phase, payload,
+            );
+        }
+    }
+}
+
+impl Asker {
+    /// It is asked only if its context selects `op`.
+    pub fn add(self, op: Op) {
+        self.context.use_tags();
+        ASKERS[op.0 as usize].push(self).context.attend(op);
+    }
+
+    pub(crate) fn of(op: Op) -> impl Iterator<Item = &'static Self> {
+        ASKERS[op.0 as usize].iter()
+    }
+}

@@ -1,0 +1,190 @@
+//! The loaded objects, read from their own ELF tables.
+//!
+//! Asking the loader about an object takes a `dlopen`, which runs the constructors that are still
+//! to come. Reading has no such effect.
+
+use libc::{Elf64_Phdr, Elf64_Sym};
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ops::Range;
+use std::ptr::with_exposed_provenance;
+
+const DT_PLTRELSZ: u64 = 2;
+const DT_HASH: u64 = 4;
+const DT_STRTAB: u64 = 5;
+const DT_SYMTAB: u64 = 6;
+const DT_RELA: u64 = 7;
+const DT_RELASZ: u64 = 8;
+const DT_JMPREL: u64 = 23;
+const DT_GNU_HASH: u64 = 0x6fff_fef5;
+const R_X86_64_GLOB_DAT: u32 = 6;
+const R_X86_64_JUMP_SLOT: u32 = 7;
+
+pub struct Object<'a> {
+    /// Empty for the executable.
+    pub path: &'a CStr,
+    base: usize,
+    headers: &'a [Elf64_Phdr],
+}
+
+/// What `look` finds, in the order of loading. It must not call the loader.
+pub fn in_each_object<T>(mut look: impl FnMut(&Object) -> Option<T>) -> Vec<T> {
+    unsafe extern "C" fn visit(
+        info: *mut libc::dl_phdr_info,
+        _: usize,
+        look: *mut c_void,
+    ) -> c_int {
+        // SAFETY: the loader passes a valid description, and `look` is the closure below.
+        unsafe {
+            let info = &*info;
+            (*look.cast::<&mut dyn FnMut(&Object)>())(&Object {
+                path: CStr::from_ptr(info.dlpi_name),
+                base: info.dlpi_addr as usize,
+                headers: std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()),
+            });
+        }
+        0
+    }
+
+    let mut found = Vec::new();
+    let mut collect: &mut dyn FnMut(&Object) = &mut |object| found.extend(look(object));
+    // SAFETY: the data is what `visit` expects.
+    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut collect).cast()) };
+    found
+}
+
+impl Object<'_> {
+    pub fn file_name(&self) -> &[u8] {
+        self.path.to_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default()
+    }
+
+    fn segments(
+        &self,
+        is_wanted: impl Fn(&Elf64_Phdr) -> bool,
+    ) -> impl Iterator<Item = Range<usize>> {
+        self.headers.iter().filter(move |header| is_wanted(header)).map(|header| {
+            let start = self.base + header.p_vaddr as usize;
+            start..start + header.p_memsz as usize
+        })
+    }
+
+    pub fn contains(&self, address: usize) -> bool {
+        self.segments(|header| header.p_type == libc::PT_LOAD).any(|load| load.contains(&address))
+    }
+
+    /// Its data, initialized or not.
+    pub fn writable_segments(&self) -> Vec<Range<usize>> {
+        self.segments(|header| header.p_type == libc::PT_LOAD && header.p_flags & libc::PF_W != 0)
+            .collect()
+    }
+
+    fn entry(&self, tag: u64) -> Option<usize> {
+        let dynamic = self.segments(|header| header.p_type == libc::PT_DYNAMIC).next()?;
+        // SAFETY: the segment is mapped, and is a list of tags with their values.
+        let entries: &[[u64; 2]] = unsafe {
+            std::slice::from_raw_parts(with_exposed_provenance(dynamic.start), dynamic.len() / 16)
+        };
+        let mut entries = entries.iter().take_while(|entry| entry[0] != 0);
+        entries.find(|entry| entry[0] == tag).map(|entry| entry[1] as usize)
+    }
+
+    /// The loader adds the base to these in most objects, but not in the vDSO.
+    fn table<T>(&self, tag: u64) -> Option<*const T> {
+        let address = self.entry(tag)?;
+        Some(with_exposed_provenance(if address < self.base {
+            self.base + address
+        } else {
+            address
+        }))
+    }
+
+    /// # Safety
+    /// The object has a symbol with that index.
+    unsafe fn symbol_named(&self, index: u32, name: &CStr) -> Option<&Elf64_Sym> {
+        let (symbols, names) =
+            (self.table::<Elf64_Sym>(DT_SYMTAB)?, self.table::<c_char>(DT_STRTAB)?);
+        // SAFETY: the caller's promise; a symbol's name is in the string table.
+        unsafe {
+            let symbol = &*symbols.add(index as usize);
+            (CStr::from_ptr(names.add(symbol.st_name as usize)) == name).then_some(symbol)
+        }
+    }
+
+    /// The indices of the symbols among which one of that name would be.
+    fn candidates(&self, name: &CStr) -> Option<Range<u32>> {
+        let Some(table) = self.table::<u32>(DT_GNU_HASH) else {
+            // SAFETY: the older table's second word is the number of symbols.
+            return Some(0..unsafe { *self.table::<u32>(DT_HASH)?.add(1) });
+        };
+        let step = |hash: u32, &byte: &u8| hash.wrapping_mul(33).wrapping_add(byte.into());
+        let hash = name.to_bytes().iter().fold(5381, step);
+        // SAFETY: this is the layout of a GNU hash table: four words, a filter, the buckets, and
+        // for each symbol from `first` on a word whose low bit ends its bucket.
+        unsafe {
+            let [bucket_count, first, filter_words, _] = *table.cast::<[u32; 4]>();
+            let buckets = table.add(4 + 2 * filter_words as usize);
+            let start = *buckets.add(hash.checked_rem(bucket_count)? as usize);
+            let chain = buckets.add(bucket_count as usize);
+            let is_last = |index: &u32| *chain.add((index - first) as usize) & 1 != 0;
+            let last = (start != 0).then(|| (start..).find(is_last))??;
+            Some(start..last + 1)
+        }
+    }
+
+    /// The address of a symbol that this object itself defines and exports.
+    pub fn definition(&self, name: &CStr) -> Option<usize> {
+        // SAFETY: the indices come from the object's own hash table.
+        let mut named =
+            self.candidates(name)?.filter_map(|index| unsafe { self.symbol_named(index, name) });
+        named.find(|symbol| symbol.st_shndx != 0).map(|symbol| self.base + symbol.st_value as usize)
+    }
+
+    /// Sends this object's own calls of a function to `target`.
+    pub fn redirect(&self, name: &CStr, target: usize) {
+        for (list, size) in [(DT_JMPREL, DT_PLTRELSZ), (DT_RELA, DT_RELASZ)] {
+            let (Some(list), Some(size)) = (self.table::<[u64; 3]>(list), self.entry(size)) else {
+                continue;
+            };
+            // SAFETY: each relocation is an offset, a symbol with a type, and an addend.
+            for &[offset, info, _] in unsafe { std::slice::from_raw_parts(list, size / 24) } {
+                let is_pointer = matches!(info as u32, R_X86_64_GLOB_DAT | R_X86_64_JUMP_SLOT);
+                // SAFETY: the index comes from the object's own relocation.
+                if is_pointer && unsafe { self.symbol_named((info >> 32) as u32, name) }.is_some() {
+                    self.store(self.base + offset as usize, target);
+                }
+            }
+        }
+    }
+
+    fn store(&self, address: usize, value: usize) {
+        const PAGE: usize = 4096;
+        // The loader has made the whole pages of this segment read-only.
+        let is_locked = (self.segments(|header| header.p_type == libc::PT_GNU_RELRO))
+            .any(|relro| (relro.start / PAGE..relro.end / PAGE).contains(&(address / PAGE)));
+        let page = std::ptr::with_exposed_provenance_mut(address / PAGE * PAGE);
+        // SAFETY: the address is a word of the object's offset table, writable for the store.
+        unsafe {
+            if !is_locked || libc::mprotect(page, PAGE, libc::PROT_READ | libc::PROT_WRITE) == 0 {
+                std::ptr::with_exposed_provenance_mut::<usize>(address).write_volatile(value);
+            }
+            if is_locked {
+                libc::mprotect(page, PAGE, libc::PROT_READ);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_definition_is_found_where_the_loader_finds_it_and_a_mere_use_is_not() {
+        let found = in_each_object(|object| {
+            Some((object.file_name().to_vec(), object.definition(c"getpid")?))
+        });
+        // SAFETY: the name is a C string.
+        let expected = unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"getpid".as_ptr()) }.addr();
+        assert_eq!(found, [(b"libc.so.6".to_vec(), expected)]);
+        assert_eq!(in_each_object(|object| object.definition(c"no_such_function")), []);
+    }
+}

@@ -1,0 +1,59 @@
+//! Lets a client end while other threads are calling it.
+//!
+//! A thread says whose code it is about to run, and then looks whether they have closed. A client
+//! closes, and then looks who may be running its code. One of the two sees the other.
+
+use super::{Seat, Thread, entry};
+use crate::context::closed;
+use crate::process::Process;
+use rocprof_record::ContextSet;
+use std::ffi::c_int;
+use std::marker::PhantomData;
+use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
+
+/// While it lasts, this thread may call those contexts that are not closed. It also keeps what
+/// they do to `errno` from the program.
+pub struct Gate {
+    seat: &'static Seat,
+    outer: u32,
+    errno: c_int,
+    on_this_thread: PhantomData<*const ()>,
+}
+
+impl Gate {
+    #[inline(always)]
+    pub(super) fn enter(seat: &'static Seat, contexts: ContextSet) -> Self {
+        let outer = seat.calling.load(Relaxed);
+        seat.calling.store(outer | contexts.0, SeqCst);
+        // SAFETY: it is this thread's own.
+        Self {
+            seat,
+            outer,
+            errno: unsafe { *seat.errno.load(Relaxed) },
+            on_this_thread: PhantomData,
+        }
+    }
+
+    /// Runs a context's code outside any event. `None` if the context has closed.
+    pub fn pass<R>(contexts: ContextSet, call: impl FnOnce() -> R) -> Option<R> {
+        let seat = entry::own_seat().or_else(|| Thread::with_own(|thread| thread.seat));
+        let _gate = seat.map(|seat| Self::enter(seat, contexts));
+        (!closed().intersects(contexts)).then(call)
+    }
+}
+
+impl Drop for Gate {
+    #[inline(always)]
+    fn drop(&mut self) {
+        // SAFETY: a gate stays on its thread.
+        unsafe { *self.seat.errno.load(Relaxed) = self.errno };
+        self.seat.calling.store(self.outer, Release);
+    }
+}
+
+/// Whether another thread may be running the code of any of the contexts.
+pub(crate) fn is_called_elsewhere(contexts: ContextSet) -> bool {
+    let is_own = |seat: &Seat| entry::own_seat().is_some_and(|own| std::ptr::eq(own, seat));
+    let mut seats = Process::current().into_iter().flat_map(|process| process.seats.iter());
+    seats.any(|seat| !is_own(seat) && contexts.intersects(ContextSet(seat.calling.load(SeqCst))))
+}

@@ -1,0 +1,84 @@
+//! Each call of a ROCTx function as an event of its own, which clients may ask for.
+
+use rocprof_core::{Event, Hearing, Phase, TagRoom, Thread, clock};
+use rocprof_record::{ContextSet, Op};
+
+/// A `rocprofiler_callback_tracing_marker_api_data_t`. Every argument takes a word.
+#[repr(C)]
+pub(crate) struct Payload {
+    size: usize,
+    args: [u64; 2],
+    result: u64,
+}
+
+impl Payload {
+    #[inline(always)]
+    pub(crate) fn new(args: [u64; 2]) -> Self {
+        Self { size: size_of::<Self>(), args, result: 0 }
+    }
+}
+
+/// An argument or a result, as a client reads it.
+pub trait Word: Copy {
+    fn word(self) -> u64;
+}
+
+impl Word for () {
+    fn word(self) -> u64 {
+        0
+    }
+}
+
+impl Word for i32 {
+    fn word(self) -> u64 {
+        self as u64
+    }
+}
+
+impl Word for u64 {
+    fn word(self) -> u64 {
+        self
+    }
+}
+
+impl<T> Word for *mut T {
+    fn word(self) -> u64 {
+        self.expose_provenance() as u64
+    }
+}
+
+/// Makes a call, and records it. It is on no stack: a range outlives the push that opens it.
+#[inline(always)]
+pub fn report<R>(op: Op, contexts: ContextSet, call: impl FnOnce() -> R) -> R {
+    let start = clock::now();
+    let result = call();
+    Thread::with(contexts, |thread, contexts| {
+        let lineage = thread.lineage();
+        thread.span(Event::new(op, contexts, []), lineage, start, clock::now());
+    });
+    result
+}
+
+/// [`report`] for a call that clients hear of.
+#[inline(always)]
+pub fn report_aloud<R: Word>(
+    op: Op,
+    contexts: ContextSet,
+    args: [u64; 2],
+    call: impl FnOnce() -> R,
+) -> R {
+    let (room, mut payload) = (&mut TagRoom::new(), Payload::new(args));
+    let Some((hearing, _gate)) =
+        Hearing::begin(op, contexts, room, |thread, _| Some(thread.lineage()))
+    else {
+        return call();
+    };
+    hearing.tell(Phase::Enter, &raw mut payload);
+    let start = hearing.now();
+    let result = call();
+    let end = hearing.now();
+    payload.result = result.word();
+    hearing.tell(Phase::Exit, &raw mut payload);
+    hearing.record([], start, end);
+    result
+}

@@ -1,0 +1,98 @@
+//! The kernel driver's description of the machine, which needs no runtime.
+
+use rustc_hash::FxHashMap;
+use std::path::{Path, PathBuf};
+
+const NODES: &str = "/sys/class/kfd/kfd/topology/nodes";
+
+/// A file of names with numbers.
+#[derive(Default)]
+pub(super) struct Properties(FxHashMap<String, u64>);
+
+impl Properties {
+    fn read(directory: &Path) -> Option<Self> {
+        let text = std::fs::read_to_string(directory.join("properties")).ok()?;
+        let pair = |line: &str| {
+            line.split_once(' ')
+                .and_then(|(name, value)| Some((name.to_owned(), value.trim().parse().ok()?)))
+        };
+        Some(Self(text.lines().filter_map(pair).collect()))
+            .filter(|properties| !properties.0.is_empty())
+    }
+
+    /// Zero if this driver lacks it.
+    pub(super) fn wide(&self, name: &str) -> u64 {
+        self.0.get(name).copied().unwrap_or(0)
+    }
+
+    pub(super) fn get(&self, name: &str) -> u32 {
+        self.wide(name) as u32
+    }
+}
+
+pub(super) struct Node {
+    pub(super) number: u32,
+    pub(super) properties: Properties,
+    directory: PathBuf,
+}
+
+impl Node {
+    /// Those that this process may read: a container or a batch system hides the other GPUs.
+    pub(super) fn all() -> impl Iterator<Item = Self> {
+        let directories = (0..).map(|number| (number, Path::new(NODES).join(format!("{number}"))));
+        directories.take_while(|(_, directory)| directory.exists()).filter_map(
+            |(number, directory)| {
+                Some(Self { number, properties: Properties::read(&directory)?, directory })
+            },
+        )
+    }
+
+    pub(super) fn text(&self, file: &str) -> String {
+        std::fs::read_to_string(self.directory.join(file)).unwrap_or_default().trim().to_owned()
+    }
+
+    /// Its `mem_banks`, `caches` or `io_links`.
+    pub(super) fn parts(&self, kind: &str) -> impl Iterator<Item = Properties> {
+        let count = self.properties.get(&format!("{kind}_count"));
+        (0..count).filter_map(move |index| {
+            Properties::read(&self.directory.join(format!("{kind}/{index}")))
+        })
+    }
+
+    /// The name that the GPU is sold under. libdrm's list has it, and some boards do themselves.
+    pub(super) fn gpu_product(&self) -> Option<String> {
+        let device =
+            format!("/sys/class/drm/renderD{}/device", self.properties.get("drm_render_minor"));
+        let read = |file: &str| {
+            Some(std::fs::read_to_string(format!("{device}/{file}")).ok()?.trim().to_owned())
+        };
+        let revision =
+            read("revision").map(|revision| revision.trim_start_matches("0x").to_uppercase() + ",");
+        let start =
+            format!("{:04X},\t{}", self.properties.get("device_id"), revision.unwrap_or_default());
+        let lists = ["/opt/amdgpu/share/libdrm/amdgpu.ids", "/usr/share/libdrm/amdgpu.ids"];
+        let listed =
+            lists.iter().filter_map(|list| std::fs::read_to_string(list).ok()).find_map(|list| {
+                Some(
+                    list.lines()
+                        .find(|line| line.starts_with(&start))?
+                        .rsplit('\t')
+                        .next()?
+                        .to_owned(),
+                )
+            });
+        listed.or_else(|| read("product_name").filter(|name| !name.is_empty()))
+    }
+
+    /// The model and the family of the node's first core.
+    pub(super) fn cpu_model(&self) -> Option<(String, u32)> {
+        let text = std::fs::read_to_string("/proc/cpuinfo").ok()?;
+        let field = |core: &str, name: &str| {
+            let mut fields = core.lines().filter_map(|line| line.split_once(':'));
+            fields.find(|field| field.0.trim() == name).map(|field| field.1.trim().to_owned())
+        };
+        let first_core = Some(self.properties.get("cpu_core_id_base").to_string());
+        let core = text.split("\n\n").find(|core| field(core, "apicid") == first_core)?;
+        Some((field(core, "model name")?, field(core, "cpu family")?.parse().ok()?))
+    }
+}

@@ -1,0 +1,20 @@
+//! rocprofiler-sdk's C ABI, on top of the core's contexts and buffers.
+//!
+//! Each `rocprofiler_*` function here is exported as it stands; `rocprofiler.h` documents them.
+//! What a client can look up by handle is in lists that only grow, so a forked child keeps it all.
+#![allow(non_upper_case_globals)]
+
+mod agents;
+mod buffers;
+mod clients;
+mod contexts;
+mod kinds;
+mod names;
+mod queries;
+mod services;
+mod status;
+mod threads;
+mod unavailable;
+
+pub use clients::{are_clients_expected, has_clients, start_clients};
+pub use services::runtimes::{hsa_has_left, runtime_has_arrived, tell_of_runtimes};

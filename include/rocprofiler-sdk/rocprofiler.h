@@ -1,0 +1,249 @@
+/* The plugin interface of rocprof-rs, which is the C ABI of rocprofiler-sdk 1.0.
+ *
+ * Link with -lrocprofiler-sdk. docs/plugins.md has the model and the guarantees, and
+ * docs/compatibility.md the state of each function. The other headers of this directory, but for
+ * types.h, are this one under its usual names. */
+#ifndef ROCPROF_RS_SDK_ROCPROFILER_H
+#define ROCPROF_RS_SDK_ROCPROFILER_H
+
+#include "types.h"
+
+#define ROCPROFILER_VERSION_MAJOR 1
+#define ROCPROFILER_VERSION_MINOR 0
+#define ROCPROFILER_VERSION_PATCH 0
+#define ROCPROFILER_VERSION 10000
+#define ROCPROFILER_VERSION_STRING "1.0.0"
+#define ROCPROFILER_PUBLIC_API __attribute__((visibility("default")))
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+struct ompt_start_tool_result_t;
+
+/* --- Clients ------------------------------------------------------------------------------- */
+
+/* A client defines this. It returns its initializer and finalizer, or NULL to take no part. */
+ROCPROFILER_PUBLIC_API rocprofiler_tool_configure_result_t *
+rocprofiler_configure(uint32_t version, const char *runtime_version, uint32_t priority,
+		      rocprofiler_client_id_t *client_id);
+
+/* Starts `configure` as a client, at any time, with those that can be found. It may be NULL. */
+rocprofiler_status_t rocprofiler_force_configure(rocprofiler_configure_func_t configure);
+
+/* 0 before, -1 during and 1 after. */
+rocprofiler_status_t rocprofiler_is_initialized(int *status);
+rocprofiler_status_t rocprofiler_is_finalized(int *status);
+
+/* --- Contexts ------------------------------------------------------------------------------ */
+
+/* Contexts, buffers and services are made only inside an initializer. The handle comes in as 0. */
+rocprofiler_status_t rocprofiler_create_context(rocprofiler_context_id_t *context);
+rocprofiler_status_t rocprofiler_start_context(rocprofiler_context_id_t context);
+/* Work that has begun is still reported when it ends. */
+rocprofiler_status_t rocprofiler_stop_context(rocprofiler_context_id_t context);
+rocprofiler_status_t rocprofiler_context_is_active(rocprofiler_context_id_t context, int *status);
+rocprofiler_status_t rocprofiler_context_is_valid(rocprofiler_context_id_t context, int *status);
+/* From a later version of the ABI. None of the context's callbacks begins afterwards. */
+rocprofiler_status_t rocprofiler_destroy_context(rocprofiler_context_id_t context);
+
+/* --- Callback tracing ---------------------------------------------------------------------- */
+
+/* Calls back on the thread of the event. No operations means all of the kind's. */
+rocprofiler_status_t rocprofiler_configure_callback_tracing_service(
+	rocprofiler_context_id_t context, rocprofiler_callback_tracing_kind_t kind,
+	const rocprofiler_tracing_operation_t *operations, size_t count,
+	rocprofiler_callback_tracing_cb_t callback, void *data);
+
+/* Inside a callback: each argument with its text, through at most `max_dereferences` pointers. */
+rocprofiler_status_t rocprofiler_iterate_callback_tracing_kind_operation_args(
+	rocprofiler_callback_tracing_record_t record,
+	rocprofiler_callback_tracing_operation_args_cb_t callback, int32_t max_dereferences, void *data);
+
+/* --- Buffer tracing ------------------------------------------------------------------------ */
+
+/* `size` and `watermark` are bytes of records. The callback runs on a callback thread. */
+rocprofiler_status_t rocprofiler_create_buffer(rocprofiler_context_id_t context, size_t size,
+					       size_t watermark, rocprofiler_buffer_policy_t policy,
+					       rocprofiler_buffer_tracing_cb_t callback, void *data,
+					       rocprofiler_buffer_id_t *buffer);
+/* Returns when all that came before is delivered. In a buffer's callback it does not wait. */
+rocprofiler_status_t rocprofiler_flush_buffer(rocprofiler_buffer_id_t buffer);
+/* Discards what the buffer holds: flush first. */
+rocprofiler_status_t rocprofiler_destroy_buffer(rocprofiler_buffer_id_t buffer);
+
+rocprofiler_status_t rocprofiler_configure_buffer_tracing_service(
+	rocprofiler_context_id_t context, rocprofiler_buffer_tracing_kind_t kind,
+	const rocprofiler_tracing_operation_t *operations, size_t count, rocprofiler_buffer_id_t buffer);
+
+/* For the records of the _EXT kinds. */
+rocprofiler_status_t
+rocprofiler_iterate_buffer_tracing_record_args(rocprofiler_record_header_t record,
+					       rocprofiler_buffer_tracing_operation_args_cb_t callback,
+					       void *data);
+
+/* A client's buffers share one thread, unless they are given another. */
+rocprofiler_status_t rocprofiler_create_callback_thread(rocprofiler_callback_thread_t *thread);
+rocprofiler_status_t rocprofiler_assign_callback_thread(rocprofiler_buffer_id_t buffer,
+							rocprofiler_callback_thread_t thread);
+/* Both run on the thread that makes one of ours. `libraries` are rocprofiler_runtime_library_t. */
+rocprofiler_status_t
+rocprofiler_at_internal_thread_create(rocprofiler_internal_thread_library_cb_t before,
+				      rocprofiler_internal_thread_library_cb_t after, int libraries,
+				      void *data);
+
+/* --- External correlation ------------------------------------------------------------------ */
+
+/* A stack for each context and thread. A thread whose stack is empty uses the main thread's. */
+rocprofiler_status_t rocprofiler_push_external_correlation_id(rocprofiler_context_id_t context,
+							      rocprofiler_thread_id_t thread,
+							      rocprofiler_user_data_t id);
+rocprofiler_status_t rocprofiler_pop_external_correlation_id(rocprofiler_context_id_t context,
+							     rocprofiler_thread_id_t thread,
+							     rocprofiler_user_data_t *id);
+/* Asks at the start of each operation. Unless the callback returns 0, the stack answers. */
+rocprofiler_status_t rocprofiler_configure_external_correlation_id_request_service(
+	rocprofiler_context_id_t context, const rocprofiler_external_correlation_id_request_kind_t *kinds,
+	size_t count, rocprofiler_external_correlation_id_request_cb_t callback, void *data);
+
+/* --- Runtimes and agents ------------------------------------------------------------------- */
+
+/* Hands over each runtime's function table. `tables` are rocprofiler_intercept_table_t; 0 is all. */
+rocprofiler_status_t
+rocprofiler_at_intercept_table_registration(rocprofiler_intercept_library_cb_t callback, int tables,
+					    void *data);
+
+/* Needs no runtime. The agents last for good. Returns the callback's status. */
+rocprofiler_status_t rocprofiler_query_available_agents(rocprofiler_agent_version_t version,
+							rocprofiler_query_available_agents_cb_t callback,
+							size_t agent_size, void *data);
+
+/* For a client that defines ompt_start_tool itself. */
+struct ompt_start_tool_result_t *rocprofiler_ompt_start_tool(unsigned int omp_version,
+							     const char *runtime_version);
+rocprofiler_status_t rocprofiler_ompt_is_initialized(int *status);
+rocprofiler_status_t rocprofiler_ompt_is_finalized(int *status);
+
+/* --- Queries. Names last for good, and a name's outputs may be NULL. ----------------------- */
+
+rocprofiler_status_t rocprofiler_get_version(uint32_t *major, uint32_t *minor, uint32_t *patch);
+rocprofiler_status_t rocprofiler_get_version_triplet(rocprofiler_version_triplet_t *version);
+/* Nanoseconds of CLOCK_BOOTTIME, as in every record. */
+rocprofiler_status_t rocprofiler_get_timestamp(rocprofiler_timestamp_t *now);
+rocprofiler_status_t rocprofiler_get_thread_id(rocprofiler_thread_id_t *thread);
+/* NULL for a number that is no status. */
+const char *rocprofiler_get_status_name(rocprofiler_status_t status);
+const char *rocprofiler_get_status_string(rocprofiler_status_t status);
+
+rocprofiler_status_t
+rocprofiler_query_callback_tracing_kind_name(rocprofiler_callback_tracing_kind_t kind,
+					     const char **name, uint64_t *length);
+rocprofiler_status_t
+rocprofiler_query_callback_tracing_kind_operation_name(rocprofiler_callback_tracing_kind_t kind,
+						       rocprofiler_tracing_operation_t operation,
+						       const char **name, uint64_t *length);
+rocprofiler_status_t rocprofiler_query_buffer_tracing_kind_name(rocprofiler_buffer_tracing_kind_t kind,
+								const char **name, uint64_t *length);
+rocprofiler_status_t
+rocprofiler_query_buffer_tracing_kind_operation_name(rocprofiler_buffer_tracing_kind_t kind,
+						     rocprofiler_tracing_operation_t operation,
+						     const char **name, uint64_t *length);
+rocprofiler_status_t rocprofiler_query_external_correlation_id_request_kind_name(
+	rocprofiler_external_correlation_id_request_kind_t kind, const char **name, uint64_t *length);
+rocprofiler_status_t rocprofiler_query_intercept_table_name(rocprofiler_intercept_table_t table,
+							    const char **name, uint64_t *length);
+const char *
+rocprofiler_get_pc_sampling_instruction_type_name(rocprofiler_pc_sampling_instruction_type_t type);
+const char *rocprofiler_get_pc_sampling_instruction_not_issued_reason_name(
+	rocprofiler_pc_sampling_instruction_not_issued_reason_t reason);
+
+/* These stop when the callback returns other than 0. */
+rocprofiler_status_t
+rocprofiler_iterate_callback_tracing_kinds(rocprofiler_callback_tracing_kind_cb_t callback, void *data);
+rocprofiler_status_t rocprofiler_iterate_callback_tracing_kind_operations(
+	rocprofiler_callback_tracing_kind_t kind, rocprofiler_callback_tracing_kind_operation_cb_t callback,
+	void *data);
+rocprofiler_status_t rocprofiler_iterate_buffer_tracing_kinds(rocprofiler_buffer_tracing_kind_cb_t callback,
+							      void *data);
+rocprofiler_status_t rocprofiler_iterate_buffer_tracing_kind_operations(
+	rocprofiler_buffer_tracing_kind_t kind, rocprofiler_buffer_tracing_kind_operation_cb_t callback,
+	void *data);
+
+static inline uint64_t rocprofiler_record_header_compute_hash(uint32_t category, uint32_t kind)
+{
+	return category | (uint64_t)kind << 32;
+}
+
+/* --- Counters: ROCPROFILER_STATUS_ERROR_NOT_IMPLEMENTED ------------------------------------ */
+
+rocprofiler_status_t rocprofiler_iterate_agent_supported_counters(rocprofiler_agent_id_t,
+								  rocprofiler_available_counters_cb_t, void *);
+rocprofiler_status_t rocprofiler_query_counter_info(rocprofiler_counter_id_t,
+						    rocprofiler_counter_info_version_id_t, void *);
+rocprofiler_status_t rocprofiler_iterate_counter_dimensions(rocprofiler_counter_id_t,
+							    rocprofiler_available_dimensions_cb_t, void *);
+rocprofiler_status_t rocprofiler_query_counter_instance_count(rocprofiler_agent_id_t,
+							      rocprofiler_counter_id_t, size_t *);
+rocprofiler_status_t rocprofiler_query_record_counter_id(rocprofiler_counter_instance_id_t,
+							 rocprofiler_counter_id_t *);
+rocprofiler_status_t rocprofiler_query_record_dimension_position(rocprofiler_counter_instance_id_t,
+								 rocprofiler_counter_dimension_id_t, size_t *);
+rocprofiler_status_t rocprofiler_create_counter(const char *, size_t, const char *, size_t, const char *,
+						size_t, rocprofiler_agent_id_t, rocprofiler_counter_id_t *);
+rocprofiler_status_t rocprofiler_load_counter_definition(const char *, size_t, rocprofiler_counter_flag_t);
+rocprofiler_status_t rocprofiler_create_counter_config(rocprofiler_agent_id_t, rocprofiler_counter_id_t *,
+						       size_t, rocprofiler_counter_config_id_t *);
+rocprofiler_status_t rocprofiler_destroy_counter_config(rocprofiler_counter_config_id_t);
+/* Their names before 1.0. */
+rocprofiler_status_t rocprofiler_create_profile_config(rocprofiler_agent_id_t, rocprofiler_counter_id_t *,
+						       size_t, rocprofiler_profile_config_id_t *);
+rocprofiler_status_t rocprofiler_destroy_profile_config(rocprofiler_profile_config_id_t);
+rocprofiler_status_t rocprofiler_configure_buffer_dispatch_counting_service(
+	rocprofiler_context_id_t, rocprofiler_buffer_id_t, rocprofiler_dispatch_counting_service_cb_t, void *);
+rocprofiler_status_t rocprofiler_configure_callback_dispatch_counting_service(
+	rocprofiler_context_id_t, rocprofiler_dispatch_counting_service_cb_t, void *,
+	rocprofiler_dispatch_counting_record_cb_t, void *);
+rocprofiler_status_t rocprofiler_configure_device_counting_service(
+	rocprofiler_context_id_t, rocprofiler_buffer_id_t, rocprofiler_agent_id_t,
+	rocprofiler_device_counting_service_cb_t, void *);
+rocprofiler_status_t rocprofiler_sample_device_counting_service(rocprofiler_context_id_t,
+								rocprofiler_user_data_t, rocprofiler_counter_flag_t,
+								rocprofiler_counter_record_t *, size_t *);
+rocprofiler_status_t rocprofiler_configure_spm_service(rocprofiler_context_id_t, rocprofiler_buffer_id_t,
+						       rocprofiler_counter_config_id_t, uint64_t);
+
+/* --- PC sampling: ROCPROFILER_STATUS_ERROR_NOT_AVAILABLE ----------------------------------- */
+
+rocprofiler_status_t rocprofiler_query_pc_sampling_agent_configurations(
+	rocprofiler_agent_id_t, rocprofiler_available_pc_sampling_configurations_cb_t, void *);
+rocprofiler_status_t rocprofiler_configure_pc_sampling_service(
+	rocprofiler_context_id_t, rocprofiler_agent_id_t, rocprofiler_pc_sampling_method_t,
+	rocprofiler_pc_sampling_unit_t, uint64_t, rocprofiler_buffer_id_t, int);
+
+/* --- Thread trace: ROCPROFILER_STATUS_ERROR_NOT_IMPLEMENTED -------------------------------- */
+
+rocprofiler_status_t rocprofiler_configure_device_thread_trace_service(
+	rocprofiler_context_id_t, rocprofiler_agent_id_t, rocprofiler_thread_trace_parameter_t *, size_t,
+	rocprofiler_thread_trace_shader_data_callback_t, rocprofiler_user_data_t);
+rocprofiler_status_t rocprofiler_configure_dispatch_thread_trace_service(
+	rocprofiler_context_id_t, rocprofiler_agent_id_t, rocprofiler_thread_trace_parameter_t *, size_t,
+	rocprofiler_thread_trace_dispatch_callback_t, rocprofiler_thread_trace_shader_data_callback_t, void *);
+rocprofiler_status_t rocprofiler_thread_trace_decoder_create(rocprofiler_thread_trace_decoder_id_t *,
+							     const char *);
+void rocprofiler_thread_trace_decoder_destroy(rocprofiler_thread_trace_decoder_id_t);
+rocprofiler_status_t rocprofiler_thread_trace_decoder_codeobj_load(rocprofiler_thread_trace_decoder_id_t,
+								   uint64_t, uint64_t, uint64_t, const void *,
+								   uint64_t);
+rocprofiler_status_t rocprofiler_thread_trace_decoder_codeobj_unload(rocprofiler_thread_trace_decoder_id_t,
+								     uint64_t);
+rocprofiler_status_t rocprofiler_trace_decode(rocprofiler_thread_trace_decoder_id_t,
+					      rocprofiler_thread_trace_decoder_callback_t, void *, uint64_t,
+					      void *);
+const char *rocprofiler_thread_trace_decoder_info_string(rocprofiler_thread_trace_decoder_id_t,
+							 rocprofiler_thread_trace_decoder_info_t);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
