@@ -34,7 +34,7 @@ static void on_call(call_t call, rocprofiler_user_data_t *, void *)
 	/* A traced call and a flush from inside. */
 	if (call.operation == ROCPROFILER_MARKER_CORE_API_ID_roctxMarkA && calls % 101 == 0) {
 		roctxGetThreadId(&thread);
-		MUST(flush_buffer(buffer));
+		HOLDS(!rocprofiler_flush_buffer(buffer) || is_ending);
 	}
 	errno = EIO;
 	inside--;

@@ -3,8 +3,8 @@
 //! ROCr hands its table over only inside the first `hsa_init`. But the table is a static, and every
 //! export jumps through it, so it can be looked for and then proved.
 
+use crate::calls::PLACES;
 use crate::session::{self, Session};
-use crate::table::Tables;
 use hsa_sys::*;
 use rocprof_core::fast_local;
 use rocprof_core::os::{Object, in_each_object, open_library};
@@ -109,8 +109,10 @@ fn search() {
         // It waits for another thread's `hsa_init`, which may yet attach us.
         std::mem::transmute::<usize, unsafe extern "C" fn() -> hsa_status_t>(runtime.init)();
         if Session::current().is_none() {
-            match runtime.roots().find(|&root| runtime.is_in_use(root)) {
-                Some(root) => session::attach_late(with_exposed_provenance_mut(root), "a search"),
+            match runtime.roots().find(|&(_, core)| runtime.is_in_use(core)) {
+                Some((root, _)) => {
+                    session::attach_late(with_exposed_provenance_mut(root), "a search")
+                }
                 None => rocprof_core::os::say(
                     "HSA started before this library was loaded, and is not traced; preload the library",
                 ),
@@ -144,22 +146,22 @@ impl Runtime {
             && holds(size())
     }
 
-    /// What looks like a root: the runtime has a private one too.
-    fn roots(&self) -> impl Iterator<Item = usize> {
+    /// What looks like a root, with its core table. The runtime has a private one too.
+    fn roots(&self) -> impl Iterator<Item = (usize, usize)> {
         let words =
             self.data.iter().flat_map(|data| (data.start.next_multiple_of(8)..data.end).step_by(8));
-        words.filter(|&root| self.has_table_at(root, ROOT_BYTES)).filter(|&root| {
-            // SAFETY: the root has at least these four words.
-            let tables = unsafe {
-                with_exposed_provenance::<[usize; 4]>(root + VERSION_BYTES).read_volatile()
-            };
-            self.has_table_at(tables[0], CORE_BYTES)
-                && tables.iter().all(|&table| self.has_table_at(table, 0..CORE_BYTES.end))
-        })
+        let roots = words.filter(|&root| self.has_table_at(root, ROOT_BYTES));
+        // SAFETY: a root's first pointer follows its version.
+        let core_of = |root| unsafe {
+            with_exposed_provenance::<usize>(root + VERSION_BYTES).read_volatile()
+        };
+        roots
+            .map(move |root| (root, core_of(root)))
+            .filter(|&(_, core)| self.has_table_at(core, CORE_BYTES))
     }
 
-    /// Whether an export goes through that root.
-    unsafe fn is_in_use(&self, root: usize) -> bool {
+    /// Whether an export goes through that core table.
+    unsafe fn is_in_use(&self, core: usize) -> bool {
         static DISPLACED: AtomicPtr<()> = AtomicPtr::new(std::ptr::null_mut());
         static WAS_CALLED: AtomicBool = AtomicBool::new(false);
 
@@ -174,10 +176,11 @@ impl Runtime {
             }
         }
 
-        // SAFETY: the root's tables are in the runtime's data, and the slot gets its own back.
+        // SAFETY: the table is in the runtime's data, and the slot gets its own back.
         unsafe {
-            let tables = Tables::new(with_exposed_provenance(root));
-            let Some(slot) = tables.slot(HsaFunction::hsa_status_string) else { return false };
+            let address =
+                core + VERSION_BYTES + 8 * PLACES[HsaFunction::hsa_status_string as usize].slot;
+            let slot = AtomicPtr::<()>::from_ptr(with_exposed_provenance_mut(address));
             DISPLACED.store(slot.load(SeqCst), SeqCst);
             slot.store(witness as *mut (), SeqCst);
             let export = std::mem::transmute::<usize, StatusString>(self.status_string);

@@ -24,8 +24,9 @@ const BYTES_ARG: usize = 3;
 /// What another tool had put in each slot.
 static DISPLACED: [AtomicPtr<()>; HOOKS.len()] =
     [const { AtomicPtr::new(std::ptr::null_mut()) }; _];
-/// By a queue's ID. An event may come while its queue is being destroyed, too late to ask it.
-static OWNERS: PerProcess<Mutex<FxHashMap<u64, rocprofiler_agent_id_t>>> = PerProcess::new();
+/// Each queue's agent and ID, by its address. An event may come after ROCm 7 has freed the queue.
+static QUEUES: PerProcess<Mutex<FxHashMap<usize, (rocprofiler_agent_id_t, u64)>>> =
+    PerProcess::new();
 
 pub(crate) fn is_wanted() -> bool {
     Op::SCRATCH.into_iter().any(is_selected)
@@ -47,7 +48,9 @@ pub(crate) unsafe fn remember_owner(queue: *const hsa_queue_t, agent: hsa_agent_
     {
         // SAFETY: the caller's promise.
         let id = unsafe { (*queue).id };
-        guarded(|| lock(OWNERS.get()).insert(id, payloads::agent_id(agent.index.0.into())));
+        guarded(|| {
+            lock(QUEUES.get()).insert(queue.addr(), (payloads::agent_id(agent.index.0.into()), id))
+        });
     }
 }
 
@@ -75,11 +78,9 @@ unsafe fn describe(event: hsa_amd_tool_event_t) -> Payload {
         let mut payload: Payload = std::mem::zeroed();
         payload.size = size_of::<Payload>() as u64;
         (payload.flags, payload.args_kind) = (common.flags, common.kind);
-        payload.queue_id.handle = common.queue.as_ref().map_or(0, |queue| queue.id);
-        if let Some(Some(agent)) =
-            guarded(|| lock(OWNERS.get()).get(&payload.queue_id.handle).copied())
+        if let Some(Some(known)) = guarded(|| lock(QUEUES.get()).get(&common.queue.addr()).copied())
         {
-            payload.agent_id = agent;
+            (payload.agent_id, payload.queue_id.handle) = known;
         }
         if common.kind == HSA_AMD_TOOL_EVENT_SCRATCH_ALLOC_START {
             payload.args.alloc_start.dispatch_id = (*event.scratch_alloc_start).dispatch_id;

@@ -127,7 +127,14 @@ fn calls_have_their_arguments_and_results_and_share_their_id_with_their_work(roc
     for kind in ["HSA_CORE_API", "HSA_AMD_EXT_API"] {
         let (exits, records) = (told.calls(kind, EXIT), told.records(kind));
         assert_eq!(sorted(numbers(&told.calls(kind, ENTER), "id")), sorted(numbers(&exits, "id")));
-        let named = |lines: &[&Line]| sorted(lines.iter().map(|line| (line.number("id"), line.text("operation").to_owned())).collect());
+        let named = |lines: &[&Line]| {
+            sorted(
+                lines
+                    .iter()
+                    .map(|line| (line.number("id"), line.text("operation").to_owned()))
+                    .collect(),
+            )
+        };
         assert_eq!(named(&exits), named(&records));
     }
     let lookups = told.calls("hsa_executable_get_symbol_by_name", ENTER);

@@ -114,13 +114,11 @@ impl Thread {
     /// [`Thread::lineage`] for a record that belongs with those of a stack.
     #[inline(always)]
     pub fn lineage_on(&mut self, kind: StackKind) -> Lineage {
-        let lineage = self.lineage();
-        match kind {
-            StackKind::Asides => {
-                Lineage { ancestor: lineage.ancestor.max(self.stack(kind).top().id()), ..lineage }
-            }
-            _ => lineage,
-        }
+        let StackKind::Asides = kind else { return self.lineage() };
+        // They stand in for the scopes.
+        let [calls, ranges, asides] =
+            [StackKind::Calls, StackKind::Ranges, kind].map(|kind| self.stack(kind).top().id());
+        Lineage { id: self.new_id(), ancestor: calls.max(ranges).max(asides), balance: 0 }
     }
 
     /// For work that the innermost open call starts: it shares that call's ID, which will not
