@@ -23,7 +23,8 @@ class Field:
     @staticmethod
     def read(row: list[Any]) -> "Field":
         place = row[4] if len(row) > 4 else {}
-        return Field(*row[:4], place.get("bits", 0), place.get("bit", 8 * row[1]))
+        name, offset, c_type, abi = row[:4]
+        return Field(name, offset, c_type, abi, place.get("bits", 0), place.get("bit", 8 * row[1]))
 
     @property
     def end_bit(self) -> int:

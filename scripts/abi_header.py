@@ -9,7 +9,11 @@ from abi_facts import Facts, Field, Record, is_sdk_name
 BUILT_IN = re.compile(r"(unsigned |signed )?(void|char|short|int|long|long long|unsigned)")
 STANDARD = re.compile(r"u?int(8|16|32|64)_t|size_t|float|double|bool")
 SCALARS = {"f32": "float", "f64": "double", "bool": "bool"}
-SCALARS |= {f"{sign}{bits}": f"{'u' * (sign == 'u')}int{bits}_t" for sign in "iu" for bits in (8, 16, 32, 64)}
+SCALARS |= {
+    f"{sign}{bits}": f"{'u' * (sign == 'u')}int{bits}_t"
+    for sign in "iu"
+    for bits in (8, 16, 32, 64)
+}
 # Types that only pointers refer to, by the tags that their own headers give them.
 TAGS = {
     "ompt_data_t": "union ompt_data_t",
@@ -82,7 +86,9 @@ class Header:
     def record(self, record: Record) -> list[str]:
         name = self.name_of(record)
         if operations := self.facts.arguments.get(record.name):
-            structs = [block("struct", self.members(fields), op) for op, fields in operations.items()]
+            structs = [
+                block("struct", self.members(fields), op) for op, fields in operations.items()
+            ]
             body = [line for struct in structs for line in struct]
         elif record.keyword == "union":
             body = self.alternatives(record.fields)

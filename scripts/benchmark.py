@@ -54,6 +54,16 @@ class Result:
         return int(found[1].replace(",", ""))
 
 
+@dataclass(frozen=True)
+class Instructions:
+    """Per iteration."""
+
+    first_thread: float
+    # Of those, the ones inside our library.
+    ours: float
+    all_threads: float
+
+
 OMPT_FLOOR = {"OMP_TOOL_LIBRARIES": str(BUILT / "libfloor_ompt.so")}
 HSA_FLOOR = {"HSA_TOOLS_LIB": str(BUILT / "libfloor_hsa.so")}
 PASS_THROUGH = {"HSA_TOOLS_LIB": str(BUILT / "libpass_through.so")}
@@ -66,6 +76,11 @@ EVENTS = [
     Workload("OpenMP region", "omp_events parallel", 3 * 10**5, OMPT_FLOOR),
     Workload("OpenMP task", "omp_events task", 10**6, OMPT_FLOOR),
     Workload("OpenMP lock", "omp_events lock", 10**6, OMPT_FLOOR),
+]
+CLIENT_MODES = ["idle", "callback", "buffer"]
+CLIENT_EVENTS = [
+    ("ROCTx push and pop", RANGE, "marker"),
+    *zip([event.name for event in EVENTS], EVENTS, ["range", "hsa", *["ompt"] * 3], strict=True),
 ]
 LAUNCHES = [
     Workload("launch", "hsa_dispatch_loop plain", 3 * 10**5, PASS_THROUGH, needs_gpu=True),
@@ -120,10 +135,10 @@ def own_instructions(profile: str) -> int:
     return total
 
 
-def instructions(workload: Workload, environment: Environment) -> tuple[float, float]:
-    """The first thread's per iteration: all, and ours. Two lengths cancel the start."""
+def instructions(workload: Workload, environment: Environment) -> Instructions:
+    """Two lengths cancel the start."""
 
-    def count(iterations: int) -> tuple[int, int]:
+    def count(iterations: int) -> list[int]:
         with tempfile.TemporaryDirectory() as directory:
             callgrind = ["valgrind", "--tool=callgrind", f"--callgrind-out-file={directory}/out"]
             callgrind += ["--separate-threads=yes", "--fair-sched=yes", "--compress-strings=no"]
@@ -131,12 +146,12 @@ def instructions(workload: Workload, environment: Environment) -> tuple[float, f
             # Valgrind runs one thread at a time, so the rings must do without the drain.
             settings = environment | {"ROCPROF_RING_SIZE": "16M"}
             run([*callgrind, *workload.words(iterations, 1)], settings, workload.needs_gpu)
-            profile = Path(directory, "out-01").read_text()
-        total = re.findall(r"^totals: (\d+)", profile, re.MULTILINE)[0]
-        return int(total), own_instructions(profile)
+            profiles = [path.read_text() for path in sorted(Path(directory).glob("out-*"))]
+        totals = [int(re.findall(r"^totals: (\d+)", text, re.MULTILINE)[0]) for text in profiles]
+        return [totals[0], own_instructions(profiles[0]), sum(totals)]
 
-    (all_few, ours_few), (all_more, ours_more) = count(20_000), count(40_000)
-    return (all_more - all_few) / 20_000, (ours_more - ours_few) / 20_000
+    few, more = count(20_000), count(40_000)
+    return Instructions(*((b - a) / 20_000 for a, b in zip(few, more, strict=True)))
 
 
 def table(title: str, columns: list[str], rows: list[list[str]]) -> None:
@@ -201,10 +216,11 @@ def launches(runs: int) -> None:
 def instruction_counts(_runs: int) -> None:
     rows = []
     for workload in EVENTS + LAUNCHES:
-        bare, floor = (instructions(workload, mode)[0] for mode in ({}, workload.floor))
-        recorded, recording = instructions(workload, traced(workload))
-        stopped = instructions(workload, traced(workload, BENCH_PAUSED="1"))[1]
-        unselected = instructions(workload, traced(workload, ROCPROF_TRACE="memory"))[1]
+        bare, floor = (instructions(workload, mode).first_thread for mode in ({}, workload.floor))
+        traced_run = instructions(workload, traced(workload))
+        recorded, recording = traced_run.first_thread, traced_run.ours
+        stopped = instructions(workload, traced(workload, BENCH_PAUSED="1")).ours
+        unselected = instructions(workload, traced(workload, ROCPROF_TRACE="memory")).ours
         few, more = (
             run(workload.words(n, 1), traced(workload), workload.needs_gpu)
             for n in (10**4, 2 * 10**4)
@@ -214,6 +230,70 @@ def instruction_counts(_runs: int) -> None:
         rows.append([workload.name, *(f"{round(figure)}" for figure in figures)])
     columns = ["iteration", "records", "bare", "floor adds", "we add", "in our library"]
     table("Instructions per iteration", [*columns, "if stopped", "if not selected"], rows)
+
+
+def with_client(mode: str, domains: str, **extra: str) -> Environment:
+    client = {"ROCP_TOOL_LIBRARIES": str(BUILT / "libcount_client.so"), "COUNT_CHECK": "0"}
+    return {"LD_PRELOAD": LIBRARY, "COUNT_MODE": mode, "COUNT_DOMAINS": domains} | client | extra
+
+
+def client_instructions(_runs: int) -> None:
+    rows = []
+    for name, workload, domain in CLIENT_EVENTS:
+        bare = instructions(workload, {}).first_thread
+        idle, callback, buffer = (
+            instructions(workload, with_client(mode, domain)) for mode in CLIENT_MODES
+        )
+        counts = [idle.all_threads, callback.all_threads, buffer.first_thread, buffer.all_threads]
+        figures = [round(idle.ours), *(round(count - bare) for count in counts)]
+        rows.append([name, *map(str, figures)])
+    columns = ["iteration", "idle, ours", "idle", "callback", "buffer", "buffer, all threads"]
+    table("Instructions that a counting client adds", columns, rows)
+
+
+def client_times(runs: int) -> None:
+    def figures(workload: Workload, domain: str) -> list[float]:
+        words = workload.words(workload.iterations, 1)
+        modes = [{}, workload.floor, *(with_client(mode, domain) for mode in CLIENT_MODES[1:])]
+        bare, *others = (run(words, mode, workload.needs_gpu).figures["cpu_ns"] for mode in modes)
+        floor, callback, buffer = (time - bare for time in others)
+        return [floor, callback, callback / floor, buffer, buffer / floor]
+
+    rows = [
+        median_row(name, [figures(workload, domain) for _ in range(runs)])
+        for name, workload, domain in CLIENT_EVENTS
+    ]
+    columns = ["iteration", "floor", "callback", "ratio", "buffer", "ratio"]
+    table("CPU ns that a counting client adds", columns, rows)
+
+
+def client_footprint(runs: int) -> None:
+    def peak_kib(buffer_kib: int) -> float:
+        # Retirements are the smallest records, and so need the most headers.
+        settings = {"COUNT_BUFFER_KB": str(buffer_kib), "COUNT_CHECK": "1"}
+        return run(RANGE.words(10**6, 1), with_client("buffer", "marker", **settings)).figures[
+            "rss_kib"
+        ]
+
+    def seconds(environment: Environment) -> float:
+        words, start = RANGE.words(1, 1), time.perf_counter()
+        quiet = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_WRONLY, 0) for fd in (1, 2)]
+        os.waitpid(os.posix_spawn(words[0], words, environment, file_actions=quiet), 0)
+        return time.perf_counter() - start
+
+    large = 16 << 10
+    added_ms = statistics.median(
+        1e3 * (seconds(with_client("buffer", "ompt,marker,hsa,dispatch")) - seconds({}))
+        for _ in range(10 * runs)
+    )
+    rows = [
+        [
+            "peak RSS of a 16 MiB buffer, by its size",
+            f"{(peak_kib(large) - peak_kib(4)) / large:.2f}",
+        ],
+        ["ms added from start to exit, with one range", f"{added_ms:.2f}"],
+    ]
+    table("A client's footprint", ["", "figure"], rows)
 
 
 def drain(runs: int) -> None:
@@ -267,6 +347,9 @@ PARTS = {
     "events": events,
     "launches": launches,
     "instructions": instruction_counts,
+    "client-instructions": client_instructions,
+    "client-times": client_times,
+    "client-footprint": client_footprint,
     "drain": drain,
     "memory": memory,
     "start-up": start_up,

@@ -42,9 +42,8 @@ WORDS = ["rocprofiler_agent_runtime_visiblity_t", "rocprof_rs_HsaCacheType"] + [
     for name in ("LINKPROPERTY", "MEMORYPROPERTY", "ENGINE_VERSION", "ENGINE_ID", "CAPABILITY")
 ]
 # Of the services and libraries that we lack.
-UNUSED = (
-    "(rocprofiler|rocprof_rs)_.*(count(er|ing)|dimension|profile_|pc_|trace_|spm|kfd|[nr]ccl|rocdec|rocjpeg).*"
-)
+LACKING = "count(er|ing)|dimension|profile_|pc_|trace_|spm|kfd|[nr]ccl|rocdec|rocjpeg"
+UNUSED = f"(rocprofiler|rocprof_rs)_.*({LACKING}).*"
 # The enumerations whose names can be asked for.
 NAMED = re.compile(r"rocprofiler_(.*(_api_id|_operation|_kind|instruction_\w+)|status)_t")
 

@@ -16,7 +16,7 @@ static SELECTED: SetPerOp = [const { AtomicU32::new(0) }; Op::COUNT];
 static INTEREST: SetPerOp = [const { AtomicU32::new(0) }; Op::COUNT];
 /// The contexts that get a record if they are interested.
 static KEEPING: SetPerOp = [const { AtomicU32::new(0) }; Op::COUNT];
-/// The contexts that are called on the thread of the event.
+/// The contexts that are called, or have their tags read, on the thread of the event.
 static ATTENTIVE: SetPerOp = [const { AtomicU32::new(0) }; Op::COUNT];
 static STARTED: AtomicU32 = AtomicU32::new(0);
 static EVER_STARTED: AtomicU32 = AtomicU32::new(0);
@@ -49,7 +49,7 @@ pub fn interest(op: Op) -> ContextSet {
     ContextSet(INTEREST[op.0 as usize].load(Relaxed))
 }
 
-/// Whether any of these contexts has a callback for `op`, which then needs a [`crate::Hearing`].
+/// Whether any of these contexts has a callback or a tag for `op`, which then needs a [`crate::Hearing`].
 #[inline(always)]
 pub fn is_attentive(op: Op, contexts: ContextSet) -> bool {
     contexts.intersects(attentive(op))
@@ -119,6 +119,13 @@ impl Context {
         for op in ops {
             SELECTED[op.0 as usize].fetch_or(self.as_set().0, SeqCst);
         }
+        // Only a hearing gives a record its tags, which spares all others the check.
+        if thread::preferences::have_tags(self.as_set()) {
+            let bit = self.as_set().0;
+            SELECTED.iter().zip(&ATTENTIVE).for_each(|(selected, attentive)| {
+                _ = attentive.fetch_or(selected.load(SeqCst) & bit, SeqCst)
+            });
+        }
         setup::sources().iter().for_each(|source| source.selection_changed());
         self.update_interest();
     }
@@ -178,7 +185,9 @@ impl Context {
 
     /// From now on the context's records carry their [`rocprof_record::Tag`]s.
     pub fn use_tags(self) {
-        thread::preferences::use_tags(self);
+        if thread::preferences::use_tags(self) {
+            self.follow([]);
+        }
     }
 
     pub fn pop_external(self, tid: Tid) -> Option<u64> {

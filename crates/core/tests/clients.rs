@@ -221,6 +221,8 @@ fn every_id_retires_once_and_no_record_follows_its_retirement() {
 
 #[test]
 fn external_ids_belong_to_a_context_and_a_thread_and_are_taken_at_the_beginning() {
+    const NO_PAYLOAD: *mut () = std::ptr::null_mut();
+    let mark = |_| Hearing::instant(Op::MARK, StackKind::Ranges, interest(Op::MARK), NO_PAYLOAD);
     let _turn = take_turn();
     let [one, other] = [(); 2].map(|()| Client::new(&[Op::MARK, CALL, Op::KERNEL]));
     let (here, main_thread) = (current_tid(), Tid(std::process::id()));
@@ -229,11 +231,20 @@ fn external_ids_belong_to_a_context_and_a_thread_and_are_taken_at_the_beginning(
     one.context.push_external(here, 11);
     one.context.push_external(here, 12);
     other.context.push_external(main_thread, 99);
-    begin(StackKind::Calls, CALL);
-    launch(kernel);
+    assert!(is_attentive(CALL, one.context.as_set()));
+    let describe = |_: &mut Thread, keeping| (Event::new(CALL, keeping, []), 0);
+    let call = Hearing::open(CALL, StackKind::Calls, interest(CALL), (NO_PAYLOAD, None), describe)
+        .unwrap();
+    let room = &mut TagRoom::new();
+    let launched = Hearing::begin(Op::KERNEL, interest(Op::KERNEL), room, |thread, keeping| {
+        let lineage = thread.lineage_of_call();
+        thread.open(kernel, Event::new(Op::KERNEL, keeping, [0]), lineage, 0);
+        Some(lineage)
+    });
+    launched.unwrap().0.suspend_in(kernel, None);
     assert_eq!(one.context.pop_external(here), Some(12));
     mark(0);
-    end(StackKind::Calls);
+    call.close::<0>(StackKind::Calls, NO_PAYLOAD, |_| ());
     complete(kernel);
     assert_eq!([(); 2].map(|()| one.context.pop_external(here)), [Some(11), None]);
     mark(0);

@@ -5,7 +5,7 @@ use crate::abi::{EVENTS, Lookup, SET_ALWAYS, SET_ERROR, SetCallback};
 use crate::relay::{self, Receivers, words};
 use crate::{mutex, region, task, work};
 use rocprof_core::os::lock;
-use rocprof_core::{PerProcess, interest, is_attentive, is_selected};
+use rocprof_core::{Listener, PerProcess, interest, is_attentive, is_selected};
 use rocprof_record::{ContextSet, Op};
 use std::ffi::{CStr, c_int, c_void};
 use std::sync::Mutex;
@@ -115,7 +115,7 @@ pub(crate) fn register() -> [c_int; EVENTS] {
             Receivers::of(event).tracer.store(callback.cast_mut(), SeqCst);
         }
     }
-    let is_heard = |op| is_for_clients(op) && is_attentive(op, ContextSet::ALL);
+    let is_heard = |op| is_for_clients(op) && Listener::exists_for(op);
     let shares_words = crate::guest::is_present() || relay::ops().any(is_heard);
     for (event, answer) in (0..).zip(&mut answers) {
         let Receivers { tracer, guest } = Receivers::of(event);
@@ -128,6 +128,11 @@ pub(crate) fn register() -> [c_int; EVENTS] {
                 match (receivers, shares_words) {
                     (_, true) if relay.keeps_words || receivers != [false; 3] => relay.to_all,
                     ([true, _, true], _) => relay.to_all,
+                    ([_, _, true], _)
+                        if relay.op.is_some_and(|op| is_attentive(op, ContextSet::ALL)) =>
+                    {
+                        relay.to_all
+                    }
                     ([_, _, true], _) => relay.to_buffers,
                     _ => tracer,
                 }

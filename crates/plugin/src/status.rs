@@ -26,12 +26,8 @@ pub(crate) unsafe fn text<'a>(text: *const c_char) -> &'a str {
 impl fmt::Display for Error {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         // SAFETY: the function takes any number, and its texts last for good.
-        write!(
-            formatter,
-            "{} (status {})",
-            unsafe { text(rocprofiler_get_status_string(self.0)) },
-            self.0
-        )
+        let meaning = unsafe { text(rocprofiler_get_status_string(self.0)) };
+        write!(formatter, "{meaning} (status {})", self.0)
     }
 }
 

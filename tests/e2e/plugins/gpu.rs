@@ -109,8 +109,8 @@ fn copies_come_by_buffer_and_by_callback_as_they_ran(rocm: u32) {
             truth.iter().find(|truth| truth.bytes == 1200).unwrap().times(),
         );
     }
-    // One is refused by the runtime.
-    assert_eq!(told.calls("MEMORY_COPY", ENTER).len(), 206);
+    // Not the one that the runtime refuses.
+    assert_eq!(told.calls("MEMORY_COPY", ENTER).len(), 205);
 
     for allocations in [told.records("MEMORY_ALLOCATION"), told.calls("MEMORY_ALLOCATION", EXIT)] {
         assert_eq!(numbers(&allocations, "agent"), [cpu, gpu]);

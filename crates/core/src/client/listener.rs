@@ -89,6 +89,10 @@ impl Listener {
         self.context.attend(op);
     }
 
+    pub fn exists_for(op: Op) -> bool {
+        Enlisted::of(op).next().is_some()
+    }
+
     /// # Safety
     /// The payload is that of the listener's kind, and `user_data` is a word that it may change.
     #[inline(always)]

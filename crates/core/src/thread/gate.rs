@@ -26,12 +26,8 @@ impl Gate {
         let outer = seat.calling.load(Relaxed);
         seat.calling.store(outer | contexts.0, SeqCst);
         // SAFETY: it is this thread's own.
-        Self {
-            seat,
-            outer,
-            errno: unsafe { *seat.errno.load(Relaxed) },
-            on_this_thread: PhantomData,
-        }
+        let errno = unsafe { *seat.errno.load(Relaxed) };
+        Self { seat, outer, errno, on_this_thread: PhantomData }
     }
 
     /// Runs a context's code outside any event. `None` if the context has closed.

@@ -176,11 +176,12 @@ impl<'room> Hearing<'room> {
         fn emit<const N: usize>(hearing: Hearing, args: [u64; N], start: Ticks, end: Ticks) {
             let event = Event::new(hearing.op, hearing.keeping, args);
             Thread::with(event.contexts, |thread, _| {
-                if have_tags(event.contexts) {
-                    hearing.copy_tags(&mut thread.tags);
-                }
                 let fixed = event.fixed_words(thread.tid, hearing.lineage, start.0, end.0);
-                thread.output.emit(fixed, event.args, &thread.tags);
+                if !have_tags(event.contexts) {
+                    return thread.output.emit(fixed, event.args);
+                }
+                hearing.copy_tags(&mut thread.tags);
+                thread.output.emit_slowly(fixed, &event.args, Some(&thread.tags));
             });
         }
 
@@ -312,7 +313,8 @@ fn unmuted(thread: &Thread, keeping: ContextSet) -> ContextSet {
 
 #[inline(never)]
 fn end_with_record<const N: usize>(thread: &mut Thread, kind: StackKind, end: Ticks) {
-    thread.end::<N>(kind, end);
+    let is_tagged = have_tags(thread.stack(kind).top().header().contexts());
+    if is_tagged { thread.end_any(kind, end) } else { thread.end::<N>(kind, end) }
 }
 
 #[inline(always)]

@@ -87,6 +87,7 @@ pub struct Thread {
     seat: &'static Seat,
     /// The ID and text of the range around the work that another thread gave this one.
     pub inherited_range: [u64; 2],
+    /// For the record that is being made.
     tags: Tags,
     bequest: stack::Bequest,
     texts: Texts,
@@ -171,9 +172,8 @@ impl Thread {
         start: Ticks,
         end: Ticks,
     ) {
-        self.tags.capture(event.contexts, lineage.id, self.seat);
         let fixed = event.fixed_words(self.tid, lineage, start.0, end.0);
-        self.output.emit(fixed, event.args, &self.tags);
+        self.output.emit(fixed, event.args);
     }
 
     /// Opens a record on a stack. With no contexts it only keeps the nesting right.
@@ -199,11 +199,7 @@ impl Thread {
         if event.contexts.is_empty() {
             lineage.id = lineage.ancestor;
         }
-        let slot = self.place(kind, event, lineage, start)?;
-        if preferences::have_tags(event.contexts) {
-            self.stacks[kind as usize].capture_tags(self.seat);
-        }
-        Some(slot)
+        self.place(kind, event, lineage, start)
     }
 
     #[inline(always)]
@@ -224,7 +220,8 @@ impl Thread {
         Some(slot)
     }
 
-    /// Closes the innermost record of a stack, if there is one. It has exactly `N` arguments.
+    /// Closes the innermost record of a stack, if there is one. It has exactly `N` arguments,
+    /// and no tags.
     #[inline(always)]
     pub fn end<const N: usize>(&mut self, kind: StackKind, end: Ticks) {
         let stack = &mut self.stacks[kind as usize];
@@ -236,7 +233,7 @@ impl Thread {
         drain::wake_if_parked();
     }
 
-    /// [`Thread::end`] for a record of any length.
+    /// [`Thread::end`] for any record.
     #[cold]
     #[inline(never)]
     pub fn end_any(&mut self, kind: StackKind, end: Ticks) {

@@ -32,15 +32,11 @@ impl Output {
         Self { producer, seat, gave_up_at: None }
     }
 
-    /// The common case: there is room, and no tag. The caller wakes the drain.
+    /// The common case: there is room. The caller wakes the drain.
     #[inline(always)]
     fn try_emit<const N: usize>(&mut self, fixed: &[u64; ARGS], args: &[u64; N]) -> bool {
-        let header = Header(fixed[HEADER]);
-        debug_assert_eq!(header.words(), ARGS + N);
-        let record = self.producer.reserve(ARGS + N);
-        let Some(mut record) = record.filter(|_| !have_tags(header.contexts())) else {
-            return false;
-        };
+        debug_assert_eq!(Header(fixed[HEADER]).words(), ARGS + N);
+        let Some(mut record) = self.producer.reserve(ARGS + N) else { return false };
         (0..ARGS).for_each(|word| record.set(word, fixed[word]));
         (0..N).for_each(|index| record.set(ARGS + index, args[index]));
         record.commit(ARGS + N);
@@ -49,12 +45,12 @@ impl Output {
 
     /// Publishes an event, or counts it as dropped.
     #[inline(always)]
-    pub(super) fn emit<const N: usize>(&mut self, fixed: [u64; ARGS], args: [u64; N], tags: &Tags) {
+    pub(super) fn emit<const N: usize>(&mut self, fixed: [u64; ARGS], args: [u64; N]) {
         if self.try_emit(&fixed, &args) {
             drain::wake_if_parked();
         } else {
             // Only these copies need an address, so the fast path's words stay in registers.
-            self.emit_slowly(copied(&fixed), &copied(&args), Some(tags));
+            self.emit_slowly(copied(&fixed), &copied(&args), None);
         }
     }
 
@@ -82,7 +78,12 @@ impl Output {
 
     #[cold]
     #[inline(never)]
-    fn emit_slowly(&mut self, mut fixed: [u64; ARGS], args: &[u64], tags: Option<&Tags>) {
+    pub(super) fn emit_slowly(
+        &mut self,
+        mut fixed: [u64; ARGS],
+        args: &[u64],
+        tags: Option<&Tags>,
+    ) {
         let contexts = Header(fixed[HEADER]).contexts();
         let cells = tags
             .and_then(|tags| tags.of(CorrelationId(fixed[ID])))

@@ -1,12 +1,11 @@
 //! Records that begin on one thread and may end on another: GPU work and process-wide ranges.
 
+use super::preferences::have_tags;
 use super::tags::Tags;
 use super::{Event, Lineage, StackKind, Thread};
-use crate::context::{attentive, is_attentive};
 use crate::os::{guarded, without_signals};
 use crate::{Slot, drain};
 use rocprof_record::layout::{ORIGIN, balance_bits};
-use rocprof_record::{Op, Ticks};
 use rocprof_ring::prepare_to_write;
 
 /// A reusable place for one such record.
@@ -46,7 +45,6 @@ impl Thread {
         lineage: Lineage,
         start: u64,
     ) {
-        pending.tags.capture(event.contexts, lineage.id, self.seat);
         pending.slot.fill(event.fixed_words(self.tid, lineage, start, 0), &event.args);
         drain::wake_if_parked();
     }
@@ -54,7 +52,9 @@ impl Thread {
     /// Publishes a record of exactly `N` arguments. An `end` of zero says that it never ended.
     #[inline(always)]
     pub fn close<const N: usize>(&mut self, pending: &mut Pending, start: u64, end: u64) {
-        if !self.output.try_emit_slot::<N>(pending.slot, Some(start), end) {
+        if have_tags(pending.slot.header().contexts())
+            || !self.output.try_emit_slot::<N>(pending.slot, Some(start), end)
+        {
             self.output.emit_slot(pending.slot, start, end, Some(&pending.tags));
         }
         pending.slot.clear();
@@ -63,13 +63,9 @@ impl Thread {
 
     /// Takes back the record that this thread has just opened: its work never began.
     pub fn cancel(&mut self, pending: &mut Pending) {
-        let (call, header) = (self.stack(StackKind::Calls).top(), pending.slot.header());
+        let call = self.stack(StackKind::Calls).top();
         if call.id() == pending.slot.id() {
             call.set(ORIGIN, call.get(ORIGIN).wrapping_sub(balance_bits(1)));
-        } else if is_attentive(header.op(), header.contexts()) {
-            let event = Event::new(Op::VOID, header.contexts() & attentive(header.op()), []);
-            let lineage = Lineage { id: pending.slot.id(), ..Lineage::default() };
-            self.span(event, lineage, Ticks(0), Ticks(0));
         }
         pending.slot.clear();
     }

@@ -97,14 +97,14 @@ pub(crate) fn mute(context: Context, tid: Tid, muted: bool) {
     });
 }
 
-pub(crate) fn use_tags(context: Context) {
-    if !have_tags(context.as_set()) {
-        TAG_USERS.fetch_or(context.as_set().0, Relaxed);
-    }
+/// Returns false if the context did already.
+pub(crate) fn use_tags(context: Context) -> bool {
+    !have_tags(context.as_set())
+        && TAG_USERS.fetch_or(context.as_set().0, SeqCst) & context.as_set().0 == 0
 }
 
 pub(crate) fn push_external(context: Context, tid: Tid, id: u64) {
-    use_tags(context);
+    context.use_tags();
     change(tid, |requests| requests.externals.entry(context.index()).or_default().push(id));
 }
 
@@ -127,7 +127,7 @@ pub(super) fn forget(seat: &Seat) {
 }
 
 #[inline(always)]
-pub(super) fn have_tags(contexts: ContextSet) -> bool {
+pub(crate) fn have_tags(contexts: ContextSet) -> bool {
     contexts.intersects(ContextSet(TAG_USERS.load(Relaxed)))
 }
 

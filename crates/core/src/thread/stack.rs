@@ -103,13 +103,6 @@ impl Stack {
         true
     }
 
-    #[cold]
-    #[inline(never)]
-    pub(super) fn capture_tags(&mut self, seat: &Seat) {
-        let top = self.top();
-        self.tags_at(self.depth()).capture(top.header().contexts(), top.id(), seat);
-    }
-
     #[inline(always)]
     pub(super) fn tags_at(&mut self, depth: usize) -> &mut Tags {
         #[cold]

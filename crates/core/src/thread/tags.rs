@@ -1,7 +1,5 @@
 //! What contexts attach to an open record.
 
-use super::Seat;
-use super::preferences::{external, have_tags};
 use rocprof_record::{ContextSet, CorrelationId, MAX_CONTEXTS, Tag};
 use std::cell::Cell;
 
@@ -23,23 +21,6 @@ pub(super) struct Tags {
 unsafe impl Send for Tags {}
 
 impl Tags {
-    /// Takes the external IDs as they are now, if any of the contexts uses them.
-    #[inline(always)]
-    pub(super) fn capture(&mut self, contexts: ContextSet, owner: CorrelationId, seat: &Seat) {
-        if have_tags(contexts) {
-            self.capture_now(contexts, owner, seat);
-        }
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn capture_now(&mut self, contexts: ContextSet, owner: CorrelationId, seat: &Seat) {
-        let cells = self.claim(contexts, owner);
-        for context in contexts.indices() {
-            cells[context].set(Tag { external: external(seat, context), user_data: 0 });
-        }
-    }
-
     /// Makes them that record's, for the caller to fill.
     #[inline(always)]
     pub(super) fn claim(

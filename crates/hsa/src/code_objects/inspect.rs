@@ -150,8 +150,8 @@ fn kernel(
     object: &CodeObjectFacts,
     symbol: hsa_executable_symbol_t,
 ) -> Option<KernelSymbol> {
-    // SAFETY: each place has the size that the runtime documents for its attribute.
     let read = |attribute| {
+        // SAFETY: each place has the size that the runtime documents for its attribute.
         move |place| unsafe { real::hsa_executable_symbol_get_info(symbol, attribute, place) }
     };
     let get = |attribute| number(read(attribute));

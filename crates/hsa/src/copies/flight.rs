@@ -11,7 +11,7 @@ use crate::session::Session;
 use crate::timings::{Timing, copy_time};
 use hsa_sys::*;
 use rocprof_core::os::{guarded, lock};
-use rocprof_core::{Event, Hearing, Phase, Polled, TagRoom, Thread};
+use rocprof_core::{Event, Hearing, Lineage, Phase, Polled, TagRoom, Thread};
 use rocprof_core::{clock, interest, is_attentive, lose, wake_if_parked};
 use rocprof_record::{ContextSet, Loss};
 use std::collections::VecDeque;
@@ -28,6 +28,7 @@ static LAST_COPY_ID: AtomicU64 = AtomicU64::new(0);
 
 pub(super) struct Copy {
     probe: Probe,
+    lineage: Lineage,
     programs_signal: hsa_signal_t,
     /// As at submission, which is when the runtime decides.
     program_wants_timing: bool,
@@ -36,6 +37,21 @@ pub(super) struct Copy {
 impl Copy {
     pub(super) fn stand_in(&self) -> hsa_signal_t {
         self.probe.signal
+    }
+
+    /// Only once the runtime has accepted it: HIP tries engines until one does, and a client that
+    /// hears of a copy expects its end.
+    fn announce(&mut self) {
+        let (record, room) = (&mut self.probe.record, &mut TagRoom::new());
+        let (op, contexts) = (record.slot().header().op(), record.slot().header().contexts());
+        if is_attentive(op, contexts)
+            && let Some((hearing, _gate)) =
+                Hearing::begin(op, contexts, room, |_, _| Some(self.lineage))
+        {
+            let mut payload = payloads::copy(&record.slot().args(), [0; 2]);
+            hearing.tell(Phase::Enter, &raw mut payload);
+            hearing.suspend_in(record, None);
+        }
     }
 }
 
@@ -100,22 +116,9 @@ impl Copies {
             thread.open(&mut probe.record, Event::new(transfer.op(), contexts, args), lineage, 0);
             probe.arm();
             let program_wants_timing = self.program_wants_timing.load(Relaxed);
-            Some((Copy { probe, programs_signal, program_wants_timing }, lineage))
+            Some(Copy { probe, lineage, programs_signal, program_wants_timing })
         };
-        if !is_attentive(transfer.op(), contexts) {
-            return guarded(|| Thread::with(contexts, open))??.map(|opened| opened.0);
-        }
-        let (room, mut copy) = (&mut TagRoom::new(), None);
-        let (hearing, _gate) = Hearing::begin(transfer.op(), contexts, room, |thread, keeping| {
-            let (opened, lineage) = guarded(|| open(thread, keeping))??;
-            copy = Some(opened);
-            Some(lineage)
-        })?;
-        let record = &mut copy.as_mut()?.probe.record;
-        let mut payload = payloads::copy(&record.slot().args(), [0; 2]);
-        hearing.tell(Phase::Enter, &raw mut payload);
-        hearing.suspend_in(record, None);
-        copy
+        guarded(|| Thread::with(contexts, open))??
     }
 
     fn idle_probe(&self, session: &Session, thread: &mut Thread) -> Option<Probe> {
@@ -147,6 +150,7 @@ impl Copies {
                 Thread::with_own(|thread| thread.cancel(&mut copy.probe.record));
                 return lock(&self.lists).idle.push(copy.probe);
             }
+            copy.announce();
             let signal = copy.stand_in();
             lock(&self.lists).running.push(copy);
             // The drain may have parked during a slow submission.

@@ -148,8 +148,18 @@ impl Submitter {
         let contexts = interest(Op::KERNEL);
         for packet in packets {
             let programs = packet.completion_signal();
-            let is_wanted = !contexts.is_empty() && packet.is_kernel();
-            let ours = is_wanted.then(|| self.trace(queue, contexts, packet)).flatten();
+            let ours = if contexts.is_empty() || !packet.is_kernel() {
+                None
+            } else if is_attentive(Op::KERNEL, contexts) {
+                self.trace_aloud(queue, contexts, packet)
+            } else {
+                // Here each caller gets a closure of its own, which the compiler then inlines.
+                Thread::with(contexts, |thread, contexts| {
+                    let (dispatch, _) = self.open(queue, thread, contexts, packet)?;
+                    Some(self.launch(dispatch, packet))
+                })
+                .flatten()
+            };
             pass_on(packet.with_completion_signal(ours.unwrap_or(programs)));
             if programs.handle != 0 && ours.is_some() {
                 pass_on(packet.completing_barrier());
@@ -161,21 +171,6 @@ impl Submitter {
     }
 
     /// Returns the signal that the kernel is to complete.
-    #[inline(always)]
-    fn trace(
-        &mut self,
-        queue: &Queue,
-        contexts: ContextSet,
-        packet: &Packet,
-    ) -> Option<hsa_signal_t> {
-        if is_attentive(Op::KERNEL, contexts) {
-            return self.trace_aloud(queue, contexts, packet);
-        }
-        let open = |thread: &mut Thread, contexts| self.open(queue, thread, contexts, packet);
-        let (dispatch, _) = Thread::with(contexts, open)??;
-        Some(self.launch(dispatch, packet))
-    }
-
     #[inline(never)]
     fn trace_aloud(
         &mut self,

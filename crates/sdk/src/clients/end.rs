@@ -113,10 +113,7 @@ impl Client {
     fn is_finalizing_elsewhere(&self) -> bool {
         let thread = self.finalizing_thread.load(SeqCst);
         // SAFETY: signal zero only asks whether the thread is there.
-        let exists = || {
-            thread == 0
-                || unsafe { libc::syscall(libc::SYS_tgkill, std::process::id(), thread, 0) } == 0
-        };
-        self.is(Stage::Finalizing) && thread != current_tid().0 && exists()
+        let probe = || unsafe { libc::syscall(libc::SYS_tgkill, std::process::id(), thread, 0) };
+        self.is(Stage::Finalizing) && thread != current_tid().0 && (thread == 0 || probe() == 0)
     }
 }

@@ -59,8 +59,12 @@ type Length<'a> = Option<&'a mut u64>;
 fn give_name(name: Name, length: Length, find: impl FnOnce() -> Result<&'static CStr>) -> Status {
     answer(|| {
         let text = find()?;
-        name.map(|name| *name = text.as_ptr());
-        length.map(|length| *length = text.count_bytes() as u64);
+        if let Some(name) = name {
+            *name = text.as_ptr();
+        }
+        if let Some(length) = length {
+            *length = text.count_bytes() as u64;
+        }
         Ok(())
     })
 }
