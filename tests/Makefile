@@ -20,7 +20,7 @@ vpath %.c $(sort $(dir $(SOURCES)))
 NAMES = $(basename $(notdir $(SOURCES)))
 TARGETS = $(filter-out lib%,$(NAMES)) $(addsuffix .so,$(filter lib%,$(NAMES))) libsimgpu.so \
 	kernels.hsaco hip_saxpy_5 hip_saxpy_6 hip_saxpy_7 omp_single_libgomp omp_single_gcc_on_libomp \
-	$(addprefix libnamed_,a.so b.so forced.so) by_name_linked omp_words_with_tool libslow_ranges.so
+	$(addprefix libnamed_,a.so b.so forced.so) by_name_linked omp_words_with_tool libslow_ranges.so hsa_throw
 
 .PHONY: all
 all: $(addprefix $(OUT)/,$(TARGETS))
@@ -48,6 +48,9 @@ $(OUT)/hip_saxpy.o: programs/hip_saxpy.hip
 
 $(OUT)/hip_saxpy_%: $(OUT)/hip_saxpy.o
 	$(CXX) -o $@ $< $(hip_$*)/libamdhip64.so -Wl,--allow-shlib-undefined
+
+$(OUT)/hsa_throw: programs/hsa_throw.cpp
+	$(CXX) -O2 -Wall -Wextra -Werror $< -o $@ -lhsa-runtime64
 
 $(OUT)/omp_target: programs/omp_target.c
 	$(CC) -O2 -Wall -Wextra -Werror -fopenmp --offload-arch=gfx90a -nogpulib -o $@ $< \

@@ -73,16 +73,17 @@ fn call_aloud<A, R>(op: Op, args: A, mut call: impl FnMut() -> R) -> R {
 /// The payload has the call's arguments, and `make` puts its result there.
 #[inline(never)]
 unsafe fn hear(op: Op, payload: *mut Payload, make: &mut dyn FnMut()) {
-    /// Ends the call if it unwinds.
-    struct Unwinding(Hearing<'static>, *mut Payload);
+    /// Ends the call if it unwinds. It takes the hearing up again, which keeps that in registers.
+    struct Unwinding(Op, *mut Payload);
 
     impl Drop for Unwinding {
         #[inline(always)]
         fn drop(&mut self) {
             #[cold]
             #[inline(never)]
-            fn close(hearing: Hearing<'static>, payload: *mut Payload) {
-                hearing.close::<0>(Calls, payload, |_| ());
+            fn close(op: Op, payload: *mut Payload) {
+                let hearing = Thread::with_own(|thread| Hearing::resume(op, thread, Calls).0);
+                hearing.inspect(|hearing| hearing.close::<0>(Calls, payload, |_| ()));
             }
 
             close(self.0, self.1);
@@ -97,8 +98,7 @@ unsafe fn hear(op: Op, payload: *mut Payload, make: &mut dyn FnMut()) {
     let Some(hearing) = Hearing::open(op, Calls, interest(op), (payload, None), describe) else {
         return make();
     };
-    // Only the path of an exception has the guard in memory.
-    let unwinding = Unwinding(hearing, payload);
+    let unwinding = Unwinding(op, payload);
     make();
     std::mem::forget(unwinding);
     hearing.close::<0>(Calls, payload, |_| ());

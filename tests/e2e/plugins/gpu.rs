@@ -11,6 +11,7 @@ on_each_rocm!(
     kernels_come_by_buffer_and_by_callback_as_they_ran,
     copies_come_by_buffer_and_by_callback_as_they_ran,
     calls_have_their_arguments_and_results_and_share_their_id_with_their_work,
+    an_exception_ends_the_call_that_it_passes_through,
     a_late_client_is_told_of_the_kernels_already_loaded,
     a_client_replaces_functions_in_each_table_and_they_are_still_traced,
     the_tracer_and_another_hsa_tool_work_beside_a_client,
@@ -165,6 +166,16 @@ fn calls_have_their_arguments_and_results_and_share_their_id_with_their_work(roc
         assert_eq!(texts(&runtimes, "operation"), ["RUNTIME_INITIALIZATION_HSA"]);
         assert!(runtimes[0].number("version") > 10_000);
     }
+}
+
+fn an_exception_ends_the_call_that_it_passes_through(rocm: u32) {
+    let (run, told) = witnessed(Job::new("hsa_throw").rocm(rocm), "HSA_CORE_API");
+    assert_eq!(run.stdout, "caught 7\n");
+    let id = numbers(&told.calls("hsa_iterate_agents", ENTER), "id");
+    assert_eq!(id.len(), 1);
+    assert_eq!(numbers(&told.calls("hsa_iterate_agents", EXIT), "id"), id);
+    assert_eq!(numbers(&told.records("hsa_iterate_agents"), "id"), id);
+    assert_eq!(numbers(&told.calls("hsa_system_get_info", ENTER), "ancestor"), [0]);
 }
 
 fn a_late_client_is_told_of_the_kernels_already_loaded(rocm: u32) {

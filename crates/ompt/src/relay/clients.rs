@@ -64,30 +64,16 @@ impl<A, F: Fn(usize) -> A> Payload for Shown<'_, F> {
     }
 }
 
-/// A moment, for contexts of which none listens.
-#[inline(always)]
-pub(super) fn record_instant(op: Op) {
-    #[inline(never)]
-    extern "C" fn traced(op: u16, contexts: u32) {
-        Thread::with(ContextSet(contexts), |thread, contexts| {
-            let (now, lineage) = (clock::now(), thread.lineage_on(host_stack()));
-            thread.span(Event::new(Op(op), contexts, []), lineage, now, now);
-        });
-    }
-
-    let contexts = interest(op);
-    if !contexts.is_empty() {
-        traced(op.0, contexts.0);
-    }
-}
-
 #[inline(always)]
 pub(super) fn instant<const MAY_LISTEN: bool>(op: Op, payload: impl Payload) {
     let contexts = interest(op);
     if MAY_LISTEN && is_attentive(op, contexts) {
         Hearing::instant(op, host_stack(), contexts, payload);
-    } else {
-        record_instant(op);
+    } else if !contexts.is_empty() {
+        Thread::with(contexts, |thread, contexts| {
+            let (now, lineage) = (clock::now(), thread.lineage_on(host_stack()));
+            thread.span(Event::new(op, contexts, []), lineage, now, now);
+        });
     }
 }
 
@@ -118,9 +104,9 @@ impl<const N: usize> Pair<N> {
             return;
         }
         if N == 0 && TRACER_HAS_SCOPES.load(Relaxed) {
-            Placed::<N, true> { pair: self, op }.report::<MAY_LISTEN>(contexts, payload);
+            Placed::<N, true> { pair: self, op }.report::<MAY_LISTEN, _>(contexts, payload);
         } else {
-            Placed::<N, false> { pair: self, op }.report::<MAY_LISTEN>(contexts, payload);
+            Placed::<N, false> { pair: self, op }.report::<MAY_LISTEN, _>(contexts, payload);
         }
     }
 }
@@ -133,21 +119,25 @@ impl<const N: usize, const IS_ASIDE: bool> Placed<N, IS_ASIDE> {
     };
 
     #[inline(always)]
-    fn report<const MAY_LISTEN: bool>(self, contexts: ContextSet, payload: impl Payload + Copy) {
+    fn report<const MAY_LISTEN: bool, P: Payload + Copy>(self, contexts: ContextSet, payload: P) {
         if self.pair.endpoint & endpoint::BEGIN != 0 {
             let is_heard = MAY_LISTEN && is_attentive(self.op, contexts);
-            let is_open =
-                if is_heard { self.begin_aloud(contexts, payload) } else { self.begin(contexts) };
+            let is_open = if is_heard {
+                self.begin_aloud(contexts, payload)
+            } else {
+                self.begin::<P>(contexts)
+            };
             open_pairs().update(|count| count + u32::from(is_open));
         }
         if self.pair.endpoint & endpoint::END != 0 && open_pairs().get() != 0 {
             let is_heard = MAY_LISTEN && is_attentive(self.op, ContextSet::ALL);
-            if is_heard { self.end_aloud(payload) } else { self.end() }
+            if is_heard { self.end_aloud(payload) } else { self.end::<P>() }
         }
     }
 
+    /// A type for each caller gives each a closure of its own, which the compiler then inlines.
     #[inline(always)]
-    fn begin(self, contexts: ContextSet) -> bool {
+    fn begin<Caller>(self, contexts: ContextSet) -> bool {
         let begin = Thread::with(
             contexts,
             #[inline(always)]
@@ -193,7 +183,7 @@ impl<const N: usize, const IS_ASIDE: bool> Placed<N, IS_ASIDE> {
     }
 
     #[inline(always)]
-    fn end(self) {
+    fn end<Caller>(self) {
         Thread::with_own(
             #[inline(always)]
             move |thread| {

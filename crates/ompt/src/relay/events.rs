@@ -66,7 +66,8 @@ macro_rules! relays {
                 let pair = relays!(@pair $($pair)?);
                 let op: Option<Op> = $op;
                 if !TO_ALL {
-                    return report::<false, _>(op, pair, std::ptr::null_mut::<()>());
+                    struct NoPayload;
+                    return report::<false, _>(op, pair, std::ptr::null_mut::<NoPayload>());
                 }
                 $($(let $parameter = $view;)?)*
                 let Receivers { tracer, guest } = Receivers::of($event);
