@@ -33,12 +33,13 @@ static void mark_between_clock_readings(void)
 
 int main(void)
 {
-	char reused[] = "text 0";
+	char reused[] = "text 0", overwritten[] = "inner";
 	pthread_t thread;
 
 	errno = EDOM;
 	printf("%d", roctxRangePush("outer"));
-	printf(" %d", roctxRangePush("inner"));
+	printf(" %d", roctxRangePush(overwritten));
+	overwritten[0] = 'X';
 	for (int i = 0; i < 3; i++, reused[5]++)
 		roctxMark(reused);
 	printf(" %d", roctxRangePop());

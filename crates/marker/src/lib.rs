@@ -3,18 +3,22 @@
 //! What these functions return never depends on whether anybody traces.
 
 mod call;
+mod constants;
 mod names;
 mod process_range;
 mod thread_range;
 
 pub use call::{Word, report, report_aloud};
+pub use constants::find_constants;
 pub use names::{label, name_thread};
 pub use process_range::{start, stop};
 pub use thread_range::{pop, push};
 
 use call::Payload;
+use constants::is_constant;
 use rocprof_core::{
-    Event, Hearing, Phase, Source, TagRoom, Thread, interest, is_attentive, is_kind_selected, lose,
+    Event, Hearing, Phase, Source, TagRoom, Text, Thread, interest, is_attentive, is_kind_selected,
+    lose,
 };
 use rocprof_record::{ContextSet, Kind, Loss, Op, TextId, TextRole};
 use std::ffi::c_char;
@@ -56,14 +60,17 @@ impl Message {
         if self.0.is_null() { c"".as_ptr() } else { self.0 }
     }
 
-    /// As much as is kept of it.
+    /// What listeners see at its range's end.
     #[inline(always)]
-    fn bytes(&self) -> &[u8] {
+    fn to_keep(&self) -> Text<'_> {
+        if is_constant(self.0.addr()) {
+            return Text::Constant(self.0);
+        }
         // SAFETY: a `Message` comes only from C, as an argument that lasts for the call.
-        unsafe {
+        Text::Fleeting(unsafe {
             let length = libc::strnlen(self.text(), TextRole::Message.max_bytes());
             std::slice::from_raw_parts(self.text().cast(), length)
-        }
+        })
     }
 
     #[inline(always)]

@@ -71,6 +71,19 @@ impl Object<'_> {
         self.segments(|header| header.p_type == libc::PT_LOAD).any(|load| load.contains(&address))
     }
 
+    /// The read-only segments that it begins with, as far as no gap lies between them.
+    pub fn constants(&self) -> Range<usize> {
+        const PAGE_BYTES: usize = 4096;
+        let is_read_only = |header: &Elf64_Phdr| {
+            header.p_type == libc::PT_LOAD && header.p_flags & libc::PF_W == 0
+        };
+        let follows = |run: &Range<usize>, next: &Range<usize>| {
+            next.start / PAGE_BYTES == run.end.div_ceil(PAGE_BYTES)
+        };
+        let join = |run, next| if follows(&run, &next) { run.start..next.end } else { run };
+        self.segments(is_read_only).reduce(join).unwrap_or_default()
+    }
+
     /// Its data, initialized or not.
     pub fn writable_segments(&self) -> Vec<Range<usize>> {
         self.segments(|header| header.p_type == libc::PT_LOAD && header.p_flags & libc::PF_W != 0)

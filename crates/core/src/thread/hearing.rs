@@ -5,7 +5,7 @@
 //! [`Thread::with`], so what they call is traced too.
 
 use super::preferences::{external, have_tags};
-use super::tags::{TagCells, Tags};
+use super::tags::{TagCells, Tags, Text};
 use super::{Event, Gate, Lineage, Pending, Seat, StackKind, Thread, entry, first_of_new_id_block};
 use crate::client::Enlisted;
 use crate::context::{attentive, closed, keeping};
@@ -200,9 +200,9 @@ impl<'room> Hearing<'room> {
     }
 
     /// For work that [`Hearing::begin`] opened in `pending`, and that ends elsewhere.
-    pub fn suspend_in(&self, pending: &mut Pending, text: Option<&[u8]>) {
+    pub fn suspend_in(&self, pending: &mut Pending, text: Option<Text>) {
         self.copy_tags(&mut pending.tags);
-        keep_text(&mut pending.tags, text);
+        pending.tags.keep(text);
         if !self.op.runs_on_gpu() {
             pending.slot().set(START, self.now().0);
         }
@@ -223,7 +223,7 @@ impl Hearing<'static> {
         }
     }
 
-    /// Begins an event that stays on a stack until [`Hearing::close`], with a copy of `text`.
+    /// Begins an event that stays on a stack until [`Hearing::close`], and keeps `text`.
     /// `describe` makes its record, and its slot's note, from the contexts that want one.
     /// `None` if the event is dropped.
     #[inline(always)]
@@ -231,7 +231,7 @@ impl Hearing<'static> {
         op: Op,
         kind: StackKind,
         contexts: ContextSet,
-        (payload, text): (impl Payload, Option<&[u8]>),
+        (payload, text): (impl Payload, Option<Text>),
         describe: impl FnOnce(&mut Thread, ContextSet) -> (Event<N>, u64),
     ) -> Option<Self> {
         let (mut hearing, slot) = Thread::enter(contexts, move |thread| {
@@ -243,7 +243,7 @@ impl Hearing<'static> {
             slot.set_note(note);
             let stack = &mut thread.stacks[kind as usize];
             let tags = stack.tags_at(stack.depth());
-            keep_text(tags, text);
+            tags.keep(text);
             let cells = tags.claim(contexts, lineage.id);
             Some((Self::new(op, thread, [contexts, keeping], lineage, cells), slot))
         })??;
@@ -276,9 +276,7 @@ impl Hearing<'static> {
             Some((contexts, cells)) => (contexts, std::ptr::from_ref(cells)),
             None => (ContextSet::NONE, std::ptr::null()),
         };
-        let text = tags
-            .filter(|tags| !tags.text.is_empty())
-            .map_or(c"".as_ptr(), |tags| tags.text.as_ptr().cast());
+        let text = tags.map_or(std::ptr::null(), |tags| tags.text);
         (Self::new(op, thread, [contexts, keeping], lineage, cells), text)
     }
 
@@ -315,20 +313,6 @@ fn unmuted(thread: &Thread, keeping: ContextSet) -> ContextSet {
 fn end_with_record<const N: usize>(thread: &mut Thread, kind: StackKind, end: Ticks) {
     let is_tagged = have_tags(thread.stack(kind).top().header().contexts());
     if is_tagged { thread.end_any(kind, end) } else { thread.end::<N>(kind, end) }
-}
-
-#[inline(always)]
-fn keep_text(tags: &mut Tags, text: Option<&[u8]>) {
-    if let Some(text) = text {
-        tags.text.clear();
-        tags.text.reserve(text.len() + 1);
-        // SAFETY: there is room for the text and its terminator.
-        unsafe {
-            text.as_ptr().copy_to_nonoverlapping(tags.text.as_mut_ptr(), text.len());
-            tags.text.as_mut_ptr().add(text.len()).write(0);
-            tags.text.set_len(text.len() + 1);
-        }
-    }
 }
 
 /// A signal handler that interrupts a record cannot make one, but it can call clients.

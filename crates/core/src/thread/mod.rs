@@ -23,6 +23,7 @@ pub use hearing::{Hearing, Payload, Phase, TagRoom};
 pub use pending::Pending;
 pub(crate) use seat::{Seat, Seats};
 pub use stack::{Stack, StackKind};
+pub use tags::Text;
 
 use crate::process::Process;
 use crate::{Slot, clock, drain};

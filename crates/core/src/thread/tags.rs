@@ -2,9 +2,17 @@
 
 use rocprof_record::{ContextSet, CorrelationId, MAX_CONTEXTS, Tag};
 use std::cell::Cell;
+use std::ffi::c_char;
 
 /// By context.
 pub(super) type TagCells = [Cell<Tag>; MAX_CONTEXTS];
+
+/// What listeners are given at a beginning, and are to see again at the end.
+pub enum Text<'a> {
+    /// A C string that never changes.
+    Constant(*const c_char),
+    Fleeting(&'a [u8]),
+}
 
 #[derive(Default)]
 pub(super) struct Tags {
@@ -13,8 +21,10 @@ pub(super) struct Tags {
     contexts: ContextSet,
     /// Never freed, as a callback may be writing to one while its stack grows.
     cells: Option<&'static TagCells>,
-    /// A copy of the text that listeners were given at the beginning.
-    pub(super) text: Vec<u8>,
+    /// The last text that was kept: a constant, `copy`, or null.
+    pub(super) text: *const c_char,
+    /// Only its spare room is used.
+    copy: Vec<u8>,
 }
 
 // SAFETY: the cells go with them, and belong to whoever has the record.
@@ -36,6 +46,24 @@ impl Tags {
 
         (self.owner, self.contexts) = (owner, contexts);
         self.cells.get_or_insert_with(make)
+    }
+
+    #[inline(always)]
+    pub(super) fn keep(&mut self, text: Option<Text>) {
+        match text {
+            None => {}
+            Some(Text::Constant(text)) => self.text = text,
+            Some(Text::Fleeting(text)) => {
+                self.copy.reserve(text.len() + 1);
+                let copy = self.copy.as_mut_ptr();
+                // SAFETY: there is room for the text and its terminator.
+                unsafe {
+                    text.as_ptr().copy_to_nonoverlapping(copy, text.len());
+                    copy.add(text.len()).write(0);
+                }
+                self.text = copy.cast();
+            }
+        }
     }
 
     /// The contexts that have a tag for that record, and the tags.

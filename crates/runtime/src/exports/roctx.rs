@@ -152,7 +152,9 @@ fn start() {
 
 /// Before a client is configured.
 pub(crate) fn report_calls() {
-    HAS_CLIENTS.store(true, SeqCst);
+    if !HAS_CLIENTS.swap(true, SeqCst) {
+        marker::find_constants();
+    }
     advance(PLAIN, REPORTED);
 }
 
