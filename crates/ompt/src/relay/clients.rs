@@ -104,9 +104,9 @@ impl<const N: usize> Pair<N> {
             return;
         }
         if N == 0 && TRACER_HAS_SCOPES.load(Relaxed) {
-            Placed::<N, true> { pair: self, op }.report::<MAY_LISTEN, _>(contexts, payload);
+            Placed::<N, true> { pair: self, op }.report::<MAY_LISTEN>(contexts, payload);
         } else {
-            Placed::<N, false> { pair: self, op }.report::<MAY_LISTEN, _>(contexts, payload);
+            Placed::<N, false> { pair: self, op }.report::<MAY_LISTEN>(contexts, payload);
         }
     }
 }
@@ -119,25 +119,25 @@ impl<const N: usize, const IS_ASIDE: bool> Placed<N, IS_ASIDE> {
     };
 
     #[inline(always)]
-    fn report<const MAY_LISTEN: bool, P: Payload + Copy>(self, contexts: ContextSet, payload: P) {
+    fn report<const MAY_LISTEN: bool>(self, contexts: ContextSet, payload: impl Payload + Copy) {
         if self.pair.endpoint & endpoint::BEGIN != 0 {
             let is_heard = MAY_LISTEN && is_attentive(self.op, contexts);
             let is_open = if is_heard {
                 self.begin_aloud(contexts, payload)
             } else {
-                self.begin::<P>(contexts)
+                self.begin(contexts, payload)
             };
             open_pairs().update(|count| count + u32::from(is_open));
         }
         if self.pair.endpoint & endpoint::END != 0 && open_pairs().get() != 0 {
             let is_heard = MAY_LISTEN && is_attentive(self.op, ContextSet::ALL);
-            if is_heard { self.end_aloud(payload) } else { self.end::<P>() }
+            if is_heard { self.end_aloud(payload) } else { self.end(payload) }
         }
     }
 
-    /// A type for each caller gives each a closure of its own, which the compiler then inlines.
+    /// The payload's type gives each event a closure of its own, which the compiler then inlines.
     #[inline(always)]
-    fn begin<Caller>(self, contexts: ContextSet) -> bool {
+    fn begin(self, contexts: ContextSet, _: impl Payload) -> bool {
         let begin = Thread::with(
             contexts,
             #[inline(always)]
@@ -183,7 +183,7 @@ impl<const N: usize, const IS_ASIDE: bool> Placed<N, IS_ASIDE> {
     }
 
     #[inline(always)]
-    fn end<Caller>(self) {
+    fn end(self, _: impl Payload) {
         Thread::with_own(
             #[inline(always)]
             move |thread| {
