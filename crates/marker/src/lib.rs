@@ -62,7 +62,7 @@ impl Message {
 
     /// What listeners see at its range's end.
     #[inline(always)]
-    fn to_keep(&self) -> Text<'_> {
+    fn kept_text(&self) -> Text<'_> {
         if is_constant(self.0.addr()) {
             return Text::Constant(self.0);
         }

@@ -146,7 +146,7 @@ fn start_aloud(message: Message, contexts: ContextSet) -> Option<u64> {
     let opened = opened?;
     hearing.tell(Phase::Enter, &raw mut payload);
     // SAFETY: the place is this thread's until it is published.
-    hearing.suspend_in(unsafe { &mut *opened.place.pending.get() }, Some(message.to_keep()));
+    hearing.suspend_in(unsafe { &mut *opened.place.pending.get() }, Some(message.kept_text()));
     Some(opened.publish())
 }
 

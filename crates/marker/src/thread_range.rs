@@ -48,7 +48,7 @@ extern "C-unwind" fn push_aloud(message: Message, contexts: u32) -> c_int {
     nesting.depth.set(depth);
     let outer = nesting.traced_depth.get();
     let mut payload = message.payload();
-    let shown = (&raw mut payload, Some(message.to_keep()));
+    let shown = (&raw mut payload, Some(message.kept_text()));
     let describe = move |thread: &mut Thread, keeping| {
         // Before the callbacks, which may push and pop too.
         nesting.traced_depth.set(depth);
