@@ -23,6 +23,11 @@ TARGETS = $(filter-out lib%,$(NAMES)) $(addsuffix .so,$(filter lib%,$(NAMES))) l
 	$(addprefix libnamed_,a.so b.so forced.so) by_name_linked omp_words_with_tool libslow_ranges.so hsa_throw
 
 .PHONY: all
+all:
+
+# Each adds to TARGETS.
+include $(wildcard make/*.mk)
+
 all: $(addprefix $(OUT)/,$(TARGETS))
 
 $(OUT)/%: %.c $(HEADERS)

@@ -1,13 +1,17 @@
 //! Runs the built product on real programs and real runtimes, and reads what it stored.
 
+mod annotations;
 mod command;
 mod configuration;
 mod copies;
 mod harness;
+mod hip;
 mod hostile;
 mod hsa_table;
 mod kernels;
 mod library;
+mod offload;
 mod openmp;
 mod plugins;
+mod reading;
 mod roctx;

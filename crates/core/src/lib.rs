@@ -30,5 +30,5 @@ pub use process::{finish, is_tracing};
 pub use rocprof_ring::prepare_to_write;
 pub use setup::{Polled, RingId, Setup, SharedMemory, Sink, Source, Store, WhenFull, install};
 pub use storage::Slot;
-pub use thread::{Event, Gate, Hearing, Lineage, Payload, Pending, Phase, TagRoom, Text};
+pub use thread::{Event, Gate, Hearing, Lineage, Origin, Payload, Pending, Phase, TagRoom, Text};
 pub use thread::{Stack, StackKind, Thread, current_tid};

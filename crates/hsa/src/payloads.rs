@@ -35,15 +35,16 @@ pub fn dispatch(
 ) -> rocprofiler_callback_tracing_kernel_dispatch_data_t {
     let [place, shape_0, shape_1, shape_2, segments] =
         [5, 6, 7, 8, 9].map(|index| arg(args, index));
-    let [x, y, z] = [shape_0 >> 32, shape_0 >> 48, shape_1].map(|size| (size as u16).into());
+    let [x, y, z] =
+        [shape_0 >> 32, shape_0 >> 48, shape_1 & 0x7ff].map(|size| (size as u16).into());
     let dispatch_info = rocprofiler_kernel_dispatch_info_t {
         size: std::mem::offset_of!(rocprofiler_kernel_dispatch_info_t, reserved_padding) as u64,
         agent_id: agent_id(place >> 32),
         queue_id: rocprofiler_queue_id_t { handle: place >> 40 },
         kernel_id: (place as u32).into(),
         dispatch_id: arg(args, gpu::SERIAL),
-        private_segment_size: segments as u32,
-        group_segment_size: (segments >> 32) as u32,
+        private_segment_size: segments as u32 % (1 << 22),
+        group_segment_size: (segments >> 22) as u32 % (1 << 20),
         workgroup_size: rocprofiler_dim3_t { x, y, z },
         grid_size: rocprofiler_dim3_t {
             x: (shape_1 >> 32) as u32,

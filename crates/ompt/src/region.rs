@@ -218,7 +218,7 @@ extern "C" fn begin_task(team: &Team, team_size: c_uint, index: c_uint) {
             return Some(());
         }
         task.set_note(0);
-        thread.inherited_range = team.range;
+        thread.inherit_range(team.range);
         join(team.members.get(index as usize)?)
     });
 }
@@ -245,7 +245,7 @@ extern "C" fn end_task(flags: c_int) {
             let task = scope::top(thread);
             match team_of(Some(&Data::new(task.note()))) {
                 Some(team) => dismiss(team, (task.arg(1) >> 32) as usize, now),
-                None => thread.inherited_range = [0; 2],
+                None => _ = thread.inherit_range([0; 2]),
             }
             scope::close::<2>(thread, now);
         }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
     Hsa,
+    Hip,
     Kernel,
     Copy,
     Memory,
@@ -14,12 +15,13 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub const ALL: [Self; 6] =
-        [Self::Hsa, Self::Kernel, Self::Copy, Self::Memory, Self::Ompt, Self::Marker];
+    pub const ALL: [Self; 7] =
+        [Self::Hsa, Self::Hip, Self::Kernel, Self::Copy, Self::Memory, Self::Ompt, Self::Marker];
 
     pub const fn name(self) -> &'static str {
         match self {
             Self::Hsa => "hsa",
+            Self::Hip => "hip",
             Self::Kernel => "kernel",
             Self::Copy => "copy",
             Self::Memory => "memory",

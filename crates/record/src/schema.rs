@@ -82,12 +82,35 @@ impl Field {
         let mask = u64::MAX.unbounded_shr(64 - u32::from(self.bits.min(64)));
         record.arg(self.arg.into()).unbounded_shr(self.shift.into()) & mask
     }
+
+    pub fn signed(&self, record: &Record) -> i64 {
+        let unused = 64 - u32::from(self.bits.clamp(1, 64));
+        (self.value(record) << unused) as i64 >> unused
+    }
+
+    pub fn float(&self, record: &Record) -> f64 {
+        match self.bits {
+            32 => f32::from_bits(self.value(record) as u32).into(),
+            _ => f64::from_bits(self.value(record)),
+        }
+    }
+
+    /// A call's record may stop short of its arguments.
+    pub fn is_in(&self, record: &Record) -> bool {
+        usize::from(self.arg) < record.args().len()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum FieldType {
     Number,
+    /// See [`Field::signed`].
+    Signed,
+    /// IEEE 754, of 32 or 64 bits. See [`Field::float`].
+    Float,
+    /// Counts from 1; zero for none.
+    Serial,
     /// An address or a set of flags.
     Hex,
     /// A correlation ID; zero for none.

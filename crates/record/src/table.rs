@@ -1,6 +1,6 @@
 //! Every event but the HSA calls, each described once.
 
-use crate::FieldType::{self, Code, Hex, Id, Name, Number, Text, Ticks};
+use crate::FieldType::{self, Code, Hex, Id, Name, Number, Serial, Text, Ticks};
 use crate::{Field, Kind, Op, Operation, Schema, Shape};
 
 pub(crate) struct Row {
@@ -41,17 +41,18 @@ const KERNEL: &[Column] = &[
     bits("kernel_id", 32),
     bits("agent", 8),
     bits("queue", 24),
-    // The first half of the AQL packet, as it is.
-    bits("", 32),
+    bits("stream", 32),
     bits("workgroup_x", 16),
     bits("workgroup_y", 16),
-    bits("workgroup_z", 16),
-    bits("", 16),
+    // No GPU takes a packet with more than these have room for.
+    bits("workgroup_z", 11),
+    ("graph_node", Serial, 21),
     bits("grid_x", 32),
     bits("grid_y", 32),
     bits("grid_z", 32),
-    bits("scratch_bytes", 32),
-    bits("lds_bytes", 32),
+    bits("scratch_bytes", 22),
+    bits("lds_bytes", 20),
+    ("graph", Serial, 22),
 ];
 
 const COPY: &[Column] = &[
@@ -64,6 +65,8 @@ const COPY: &[Column] = &[
     word("bytes", Number),
     word("src", Hex),
     word("dst", Hex),
+    bits("stream", 32),
+    ("graph", Serial, 22),
 ];
 
 // The OpenMP specification's enumerations, by value.

@@ -14,12 +14,17 @@ const KIB: u64 = 1 << 10;
 const RING_BYTES: RangeInclusive<u64> = 64 * KIB..=1 << 30;
 const MAX_BYTES: RangeInclusive<u64> = 64 * KIB..=u64::MAX;
 
+const KERNEL_NAMES: [&str; 3] = ["full", "truncated", "mangled"];
+
 pub(crate) struct Config {
     pub(crate) kinds: Vec<Kind>,
     pub(crate) ops: Vec<Op>,
     pub(crate) directory: Option<PathBuf>,
     pub(crate) max_bytes: u64,
     pub(crate) export: Export,
+    pub(crate) starts_paused: bool,
+    /// A value of the command's `--kernel-names`.
+    pub(crate) kernel_names: &'static str,
     pub(crate) ring_bytes: usize,
     pub(crate) when_full: WhenFull,
     /// `None` is off.
@@ -56,6 +61,10 @@ impl Config {
                     &[("chrome", Export::Always), ("none", Export::Never)],
                 )
                 .unwrap_or(Export::IfCheap),
+            starts_paused: reader.switch("ROCPROF_START_PAUSED").unwrap_or(false),
+            kernel_names: reader
+                .choice("ROCPROF_KERNEL_NAMES", &KERNEL_NAMES.map(|style| (style, style)))
+                .unwrap_or(KERNEL_NAMES[0]),
             ring_bytes: reader
                 .size("ROCPROF_RING_SIZE", RING_BYTES, "64K to 1G")
                 .unwrap_or(256 * KIB)
@@ -96,6 +105,11 @@ impl<F: Fn(&str) -> Option<OsString>> Reader<F> {
                 .push(format!("{name}: unknown value {text:?}; valid values are {valid}"));
         }
         chosen
+    }
+
+    fn switch(&mut self, name: &str) -> Option<bool> {
+        let pairs = [["1", "0"], ["on", "off"], ["true", "false"], ["yes", "no"]];
+        self.choice(name, pairs.map(|[on, off]| [(on, true), (off, false)]).as_flattened())
     }
 
     fn size(&mut self, name: &str, valid: RangeInclusive<u64>, in_words: &str) -> Option<u64> {

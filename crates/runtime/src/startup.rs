@@ -91,6 +91,8 @@ fn start_tracer(config: Config, library: PathBuf) {
         directory: environment::run_directory(config.directory),
         max_bytes: config.max_bytes,
         export: config.export,
+        starts_paused: config.starts_paused,
+        kernel_names: config.kernel_names,
         prints_summary: config.log_level.is_some(),
         library: library.clone(),
     };

@@ -21,7 +21,8 @@ enum Section {
     Marks,
     Regions,
     Constructs,
-    Calls,
+    HipCalls,
+    HsaCalls,
     Memory,
 }
 
@@ -39,7 +40,8 @@ impl Section {
                 return None;
             }
             (Kind::Ompt, ..) => Self::Constructs,
-            (Kind::Hsa, ..) => Self::Calls,
+            (Kind::Hip, ..) => Self::HipCalls,
+            (Kind::Hsa, ..) => Self::HsaCalls,
             (Kind::Memory, ..) => Self::Memory,
         })
     }

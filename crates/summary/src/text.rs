@@ -53,7 +53,8 @@ impl Section {
             Self::Marks => "marks",
             Self::Regions => "OpenMP regions",
             Self::Constructs => "OpenMP constructs, summed over threads",
-            Self::Calls => "HSA calls",
+            Self::HipCalls => "HIP calls",
+            Self::HsaCalls => "HSA calls",
             Self::Memory => "allocations",
         }
     }
@@ -63,6 +64,7 @@ impl Section {
 fn source_of(kind: Kind) -> (&'static str, &'static str) {
     match kind {
         Kind::Hsa | Kind::Kernel | Kind::Copy | Kind::Memory => ("hsa", "no HSA runtime started"),
+        Kind::Hip => ("hip", "no HIP runtime was called"),
         Kind::Ompt => ("ompt", "no OpenMP runtime asked us to be its tool"),
         Kind::Marker => ("marker", "every operation is excluded"),
     }

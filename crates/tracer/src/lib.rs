@@ -20,6 +20,9 @@ pub struct Settings {
     pub directory: PathBuf,
     pub max_bytes: u64,
     pub export: Export,
+    pub starts_paused: bool,
+    /// A value of the command's `--kernel-names`.
+    pub kernel_names: &'static str,
     pub prints_summary: bool,
     /// Where this library is, to find the command beside it.
     pub library: PathBuf,
@@ -35,9 +38,10 @@ static TRACER: OnceLock<Tracer> = OnceLock::new();
 /// Makes no thread and no file: those wait for the first event.
 pub fn start(settings: Settings, ops: impl IntoIterator<Item = Op>) {
     let Some(context) = Context::create() else { return };
+    let starts_paused = settings.starts_paused;
     if TRACER.set(Tracer { context, settings }).is_ok() {
         context.select(ops);
-        context.start();
+        set_paused(None, starts_paused);
     }
 }
 

@@ -79,6 +79,15 @@ pub struct Lineage {
     balance: i32,
 }
 
+/// Where GPU work comes from, in a runtime above HSA. Each is zero for none.
+#[derive(Clone, Copy, Default)]
+pub struct Origin {
+    pub stream: u32,
+    pub graph: u32,
+    /// Its place among the kernels of one launch of the graph, from 1.
+    pub graph_node: u32,
+}
+
 /// The recording state of one thread. See [`Thread::with`].
 pub struct Thread {
     output: Output,
@@ -87,7 +96,8 @@ pub struct Thread {
     tid: Tid,
     seat: &'static Seat,
     /// The ID and text of the range around the work that another thread gave this one.
-    pub inherited_range: [u64; 2],
+    inherited_range: [u64; 2],
+    origin: Origin,
     /// For the record that is being made.
     tags: Tags,
     bequest: stack::Bequest,
@@ -145,6 +155,18 @@ impl Thread {
         } else {
             [innermost.id().0, innermost.arg(0)]
         }
+    }
+
+    /// Makes another thread's [`Thread::range`] this one's, wherever it has none of its own.
+    /// Zeros end that. Returns the one that it replaces.
+    #[inline(always)]
+    pub fn inherit_range(&mut self, range: [u64; 2]) -> [u64; 2] {
+        std::mem::replace(&mut self.inherited_range, range)
+    }
+
+    #[inline(always)]
+    pub fn origin(&mut self) -> Origin {
+        self.origin
     }
 
     #[inline(always)]

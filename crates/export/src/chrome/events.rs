@@ -98,12 +98,15 @@ fn write_args(
     if event.is_unfinished() {
         args.set("unfinished", true);
     }
-    for field in &event.operation.fields {
+    for field in event.operation.fields.iter().filter(|field| field.is_in(record)) {
         let (name, value) = (&*field.name, field.value(record));
         match field.r#type {
             FieldType::Name => {}
-            FieldType::Id | FieldType::Text | FieldType::Code if value == 0 => {}
-            FieldType::Number | FieldType::Id => args.field(name, value),
+            FieldType::Id | FieldType::Serial | FieldType::Text | FieldType::Code if value == 0 => {
+            }
+            FieldType::Number | FieldType::Id | FieldType::Serial => args.field(name, value),
+            FieldType::Signed => args.field(name, field.signed(record)),
+            FieldType::Float => args.field(name, field.float(record)),
             FieldType::Hex => args.field(name, Hex(value)),
             FieldType::Text => args.field(name, texts.get(TextId(value)).unwrap_or_default()),
             FieldType::Ticks => args.field(name, process.catalog.timeline.nanos(Ticks(value))),

@@ -33,6 +33,19 @@ impl Value for u64 {
     }
 }
 
+impl Value for i64 {
+    fn write(self, buffer: &mut Vec<u8>) {
+        buffer.extend(itoa::Buffer::new().format(self).bytes());
+    }
+}
+
+/// `null` if it is not finite.
+impl Value for f64 {
+    fn write(self, buffer: &mut Vec<u8>) {
+        serde_json::to_writer(buffer, &self).expect("a vector takes all bytes");
+    }
+}
+
 impl Value for bool {
     fn write(self, buffer: &mut Vec<u8>) {
         buffer.extend(if self { "true" } else { "false" }.bytes());

@@ -20,7 +20,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Mutex, Once};
 
-const ARGS: usize = 8;
+const ARGS: usize = 9;
 /// Each takes one of the driver's events, so they are made a few at a time.
 const PROBES_PER_BATCH: usize = 32;
 
@@ -101,7 +101,7 @@ impl Copies {
                 return None;
             };
             let [range_id, range] = thread.range();
-            let (from, to) = (transfer.from, transfer.to);
+            let (from, to, origin) = (transfer.from, transfer.to, thread.origin());
             let args: [u64; ARGS] = [
                 u64::from(from.0.index.0) | u64::from(to.0.index.0) << 32,
                 LAST_COPY_ID.fetch_add(1, Relaxed) + 1,
@@ -111,6 +111,7 @@ impl Copies {
                 transfer.bytes,
                 from.1.addr() as u64,
                 to.1.addr() as u64,
+                u64::from(origin.stream) | u64::from(origin.graph) << 32,
             ];
             let lineage = thread.lineage_of_call();
             thread.open(&mut probe.record, Event::new(transfer.op(), contexts, args), lineage, 0);

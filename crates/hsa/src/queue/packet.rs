@@ -1,6 +1,7 @@
 //! AQL packets, as 64 bytes whatever their type.
 
 use hsa_sys::*;
+use rocprof_core::Origin;
 
 const TYPE_MASK: u16 = 0xff;
 const KERNEL_OBJECT_WORD: usize = 4;
@@ -34,6 +35,19 @@ impl Packet {
     #[inline(always)]
     pub(super) fn is_kernel(&self) -> bool {
         self.has_type(HSA_PACKET_TYPE_KERNEL_DISPATCH)
+    }
+
+    /// The last four arguments of its kernel's record.
+    #[inline(always)]
+    pub(super) fn shape_from(&self, origin: Origin) -> [u64; 4] {
+        let [workgroup, workgroup_and_grid, grid, segments, ..] = self.0;
+        let low = |value: u64, bits: u32| value & ((1 << bits) - 1);
+        [
+            workgroup >> 32 << 32 | u64::from(origin.stream),
+            workgroup_and_grid & !0xffff_f800 | low(origin.graph_node.into(), 21) << 11,
+            grid,
+            low(segments, 22) | low(segments >> 32, 20) << 22 | u64::from(origin.graph) << 42,
+        ]
     }
 
     #[inline(always)]

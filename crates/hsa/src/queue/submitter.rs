@@ -214,7 +214,7 @@ impl Submitter {
         self.prefetch_idle();
         let kernel = self.kernels.find(packet.kernel_object(), &queue.session.code_objects);
         let [range_id, range] = thread.range();
-        let [shape_0, shape_1, shape_2, segments, ..] = packet.0;
+        let [shape_0, shape_1, shape_2, segments] = packet.shape_from(thread.origin());
         let args = [
             kernel.name.0,
             LAST_DISPATCH_ID.fetch_add(1, Relaxed) + 1,

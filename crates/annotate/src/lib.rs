@@ -1,0 +1,1 @@
+//! Ranges, marks and stream timers for Rust programs.

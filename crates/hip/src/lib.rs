@@ -1,0 +1,1 @@
+//! HIP: API calls, streams and graphs.

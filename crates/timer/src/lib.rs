@@ -1,0 +1,1 @@
+//! Stream timers and synchronizing markers.

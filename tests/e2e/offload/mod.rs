@@ -1,0 +1,1 @@
+//! OpenMP target regions, and the GPU work under them.

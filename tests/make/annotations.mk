@@ -1,0 +1,1 @@
+# The libraries and packages that programs annotate themselves with.

@@ -1,0 +1,1 @@
+# HIP calls, and the GPU work under them.

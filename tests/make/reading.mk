@@ -1,0 +1,1 @@
+# What the command makes of a trace: names, places and the tree of ranges.
