@@ -109,6 +109,10 @@ definitions! {
         lds_bytes: u64,
         scratch_bytes: u64,
     }
+    /// An [`crate::Operation`] that the metadata lacks.
+    12 Described { json: TextId }
+    /// The number that GPU work has for a HIP stream. A handle may be used again.
+    13 Stream { number: u64, handle: u64 }
 }
 
 impl Label {

@@ -18,7 +18,19 @@ impl Schema {
     #[inline]
     pub fn get(&self, op: Op) -> Option<&Operation> {
         let first = self.operations.first()?.op;
-        self.operations.get(op.0.checked_sub(first.0)? as usize).filter(|found| found.op == op)
+        let in_place = self.operations.get(op.0.checked_sub(first.0)? as usize);
+        in_place.filter(|found| found.op == op).or_else(|| self.operations.get(self.find(op).ok()?))
+    }
+
+    /// Keeps the first description of an operation.
+    pub fn add(&mut self, operation: Operation) {
+        if let Err(index) = self.find(operation.op) {
+            self.operations.insert(index, operation);
+        }
+    }
+
+    fn find(&self, op: Op) -> Result<usize, usize> {
+        self.operations.binary_search_by_key(&op, |operation| operation.op)
     }
 }
 

@@ -4,7 +4,7 @@ use crate::Texts;
 use rocprof_record::definition::{
     Agent, CodeObject, KernelSymbol, Label, Mapping, Note, Text, ThreadName,
 };
-use rocprof_record::{Definition, Losses, Record, TextId, Ticks, Tid, Timeline};
+use rocprof_record::{Definition, Losses, Record, Schema, TextId, Ticks, Tid, Timeline};
 use std::collections::BTreeMap;
 
 #[derive(Default)]
@@ -21,6 +21,12 @@ pub struct Catalog {
     /// When code objects were unloaded, by their ID.
     pub unloads: BTreeMap<u64, Ticks>,
     pub kernels: Vec<KernelSymbol>,
+    /// Each HIP stream's name, by its number, if the program gave one.
+    stream_names: BTreeMap<u64, TextId>,
+    /// The latest stream to have each handle.
+    streams: BTreeMap<u64, u64>,
+    /// Those that [`Catalog::complete`] has yet to read.
+    described: Vec<TextId>,
     labels: BTreeMap<(u64, u64), TextId>,
     /// By their end.
     mappings: BTreeMap<u64, Mapping>,
@@ -44,9 +50,21 @@ impl Catalog {
             }
             Some(Definition::Mapping(mapping)) => _ = self.mappings.insert(mapping.end, mapping),
             Some(Definition::Agent(agent)) => _ = self.agents.insert(agent.index, agent),
+            Some(Definition::Label(label)) if label.subject == Label::HIP_STREAM => {
+                match self.streams.get(&label.handle) {
+                    Some(&number) => _ = self.stream_names.insert(number, label.name),
+                    None => _ = self.labels.insert((label.subject, label.handle), label.name),
+                }
+            }
             Some(Definition::Label(label)) => {
                 _ = self.labels.insert((label.subject, label.handle), label.name)
             }
+            Some(Definition::Stream(stream)) => {
+                self.streams.insert(stream.handle, stream.number);
+                let name = self.labels.remove(&(Label::HIP_STREAM, stream.handle));
+                self.stream_names.extend(name.map(|name| (stream.number, name)));
+            }
+            Some(Definition::Described(operation)) => self.described.push(operation.json),
             Some(Definition::CodeObject(object)) => self.code_objects.push(object),
             Some(Definition::CodeObjectUnload(unload)) => {
                 _ = self.unloads.insert(unload.id, unload.unloaded)
@@ -54,6 +72,18 @@ impl Catalog {
             Some(Definition::KernelSymbol(symbol)) => self.kernels.push(symbol),
             Some(Definition::Note(_)) | None => {}
         }
+    }
+
+    /// Adds the operations that definitions have described.
+    pub fn complete(&mut self, schema: &mut Schema, texts: &Texts) {
+        let described = self.described.drain(..).filter_map(|json| texts.get(json));
+        described.filter_map(|json| serde_json::from_str(json).ok()).for_each(|op| schema.add(op));
+    }
+
+    /// What the program called a HIP stream, or else its number.
+    pub fn stream_name(&self, number: u64, texts: &Texts) -> String {
+        let label = self.stream_names.get(&number).and_then(|&id| texts.get(id));
+        label.map_or_else(|| format!("stream {number}"), str::to_owned)
     }
 
     pub fn mapping(&self, address: u64) -> Option<&Mapping> {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use std::fmt;
 use xxhash_rust::xxh3::xxh3_64;
 
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 pub const TRACE_EXTENSION: &str = "rptrace";
 pub(crate) const LIVE_EXTENSION: &str = "rplive";
 

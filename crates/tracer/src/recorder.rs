@@ -195,6 +195,7 @@ impl Sink for Recorder {
             live.0.remove();
         }
 
+        self.catalog.complete(&mut self.metadata.operations, &self.texts);
         let mut summary = Summary::new(SUMMARY_ROWS);
         let (metadata, catalog, texts, totals) =
             (&self.metadata, &self.catalog, &self.texts, &self.totals);

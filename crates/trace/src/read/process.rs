@@ -95,6 +95,7 @@ impl Process {
             Some(remains) => process.recover(&remains, &positions, texts),
             None => process.lacks_live_file = true,
         }
+        process.catalog.complete(&mut process.metadata.operations, texts);
         Ok(process)
     }
 
