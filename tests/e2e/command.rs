@@ -43,7 +43,7 @@ fn what_is_not_a_trace_gets_an_error_that_says_why() {
         std::fs::write(file, [&good[..offset], &[byte], &good[offset + 1..]].concat()).unwrap();
         error_of(&run.path("trace"))
     };
-    assert_contains(&with_byte(8, 2), "format version 2 is newer");
+    assert_contains(&with_byte(8, 99), "format version 99 is newer");
     assert_contains(&with_byte(100, 0), "the header is damaged");
 }
 
@@ -86,7 +86,7 @@ fn the_readmes_first_command_profiles_the_example() {
         execute(&mut std::process::Command::new(repository().join("scripts/demo")));
     assert!(status.success(), "{stderr}");
     assert_contains(&stdout, "step 300: heat 1042640");
-    ["  diffuse\n", "omp_parallel at heat+0x", "open in ui.perfetto.dev"]
+    ["  diffuse\n", "omp_parallel at heat.c:11 in diffuse\n", "open in ui.perfetto.dev"]
         .iter()
         .for_each(|part| assert_contains(&stderr, part));
 }

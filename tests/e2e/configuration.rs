@@ -20,7 +20,7 @@ fn with_nothing_set_there_is_a_summary_a_trace_and_a_file_for_perfetto() {
         "attached: ompt",
         "not seen: hsa",
         "  solve\n",
-        "omp_parallel at omp_everything+0x",
+        "omp_parallel at omp_everything.c:",
     ];
     parts.iter().for_each(|part| assert_contains(&run.stderr, part));
     assert_contains(&run.stderr, json.file_name().unwrap().to_str().unwrap());

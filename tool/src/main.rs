@@ -1,10 +1,12 @@
 //! The `rocprof-rs` command: reads the traces that `librocprof_rs.so` stores.
 
+mod naming;
 mod output;
 
 use clap::{Parser, Subcommand, ValueEnum};
+use naming::Naming;
 use rocprof_export::chrome;
-use rocprof_summary::Summary;
+use rocprof_summary::Layout;
 use rocprof_trace::Trace;
 use std::error::Error;
 use std::io::{self, Write};
@@ -21,14 +23,19 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Print the top kernels, regions and calls, and what is missing from the trace
+    /// Print the top kernels, regions and calls, the tree of ranges, and what is missing from the trace
     Summary {
         /// A trace directory, or one process's file in it
         #[arg(value_name = "DIR")]
         trace: PathBuf,
-        /// How many rows to print in each section
-        #[arg(long, value_name = "N", default_value_t = 10)]
+        /// How many rows to print in each section; the tree of ranges gets four times as many
+        #[arg(long, value_name = "N", default_value_t = Layout::default().top)]
         top: usize,
+        /// Cut names that have more characters than this
+        #[arg(long, value_name = "N", default_value_t = Layout::NAME_CHARS)]
+        name_width: usize,
+        #[command(flatten)]
+        naming: Naming,
     },
     /// Write the trace in another tool's format
     Export {
@@ -40,6 +47,8 @@ enum Command {
         /// The file to write, or - for standard output
         #[arg(short, long, value_name = "FILE")]
         output: PathBuf,
+        #[command(flatten)]
+        naming: Naming,
     },
 }
 
@@ -61,13 +70,15 @@ fn open(path: &Path) -> Result<Trace, rocprof_trace::Error> {
 
 fn run(command: Command) -> Result<(), Box<dyn Error>> {
     match command {
-        Command::Summary { trace: path, top } => {
-            let summary = Summary::of(&open(&path)?, top)?;
+        Command::Summary { trace: path, top, name_width, naming } => {
+            let (trace, layout) = (open(&path)?, Layout { top, name_chars: name_width });
+            let summary = rocprof_analysis::summarize(&trace, &mut naming.symbols(&trace), layout)?;
             write!(io::stdout(), "{summary}\n  trace: {}\n", path.display())?;
         }
-        Command::Export { trace, format: Format::Chrome, output } => {
+        Command::Export { trace, format: Format::Chrome, output, naming } => {
             let trace = open(&trace)?;
-            let warnings = output::write(&output, |file| chrome::write(&trace, file))?;
+            let symbols = &mut naming.symbols(&trace);
+            let warnings = output::write(&output, |file| chrome::write(&trace, symbols, file))?;
             warnings.iter().for_each(|warning| tell(format_args!("warning: {warning}")));
         }
     }

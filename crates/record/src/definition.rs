@@ -3,6 +3,8 @@
 
 use crate::layout::ARGS;
 use crate::{Anchor, ContextSet, Header, Losses, Nanos, Op, Record, TextId, TextRole, Ticks, Tid};
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
 
 /// A field that takes one argument.
 trait Word {
@@ -113,6 +115,24 @@ definitions! {
     12 Described { json: TextId }
     /// The number that GPU work has for a HIP stream. A handle may be used again.
     13 Stream { number: u64, handle: u64 }
+    /// Which version of its file a [`Mapping`] has: the build ID in hexadecimal, or if that is
+    /// none, the [`MappedFile::stamp`].
+    14 MappedFile { mapping_end: u64, build_id: TextId, size: u64, modified: u64 }
+}
+
+impl Mapping {
+    /// Where in the file an address of this mapping is.
+    pub fn offset_of(&self, address: u64) -> u64 {
+        address.wrapping_sub(self.start).wrapping_add(self.file_offset)
+    }
+}
+
+impl MappedFile {
+    /// A file's size, and the nanoseconds of `CLOCK_REALTIME` at its last change.
+    pub fn stamp(file: &Metadata) -> [u64; 2] {
+        let modified = file.mtime().wrapping_mul(1_000_000_000).wrapping_add(file.mtime_nsec());
+        [file.size(), modified as u64]
+    }
 }
 
 impl Label {

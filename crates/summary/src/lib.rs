@@ -1,24 +1,28 @@
 //! The summary of a trace. The runtime gathers it while it writes, and the command while it reads.
 
+mod names;
+mod ranges;
 mod text;
 mod totals;
 
+pub use names::{AsStored, Names, OTHER_NAMES, Place};
+pub use ranges::{RangeRow, RangeRows, RangeTotals};
 pub use totals::Totals;
 
 use rocprof_record::{FieldType, Kind, Losses, Operation, Shape, TextId};
-use rocprof_trace::{Catalog, Durations, Error, Metadata, Tally, Texts, Trace};
+use rocprof_trace::{Catalog, Durations, Metadata, Tally, Texts};
 use std::collections::{BTreeMap, BTreeSet};
-
-/// The command has memory to spare for the names of a program that never repeats one.
-const MAX_SITES: usize = 1 << 18;
 
 /// In the order of printing.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Section {
     Kernels,
     Copies,
+    /// Only where there is no tree.
     Ranges,
+    ProcessRanges,
     Marks,
+    Targets,
     Regions,
     Constructs,
     HipCalls,
@@ -33,11 +37,17 @@ impl Section {
             (Kind::Kernel, ..) => Self::Kernels,
             (Kind::Copy, ..) => Self::Copies,
             (Kind::Marker, Shape::Instant, _) => Self::Marks,
+            (Kind::Marker, Shape::FreeSpan, _) => Self::ProcessRanges,
             (Kind::Marker, ..) => Self::Ranges,
             (Kind::Ompt, _, "omp_parallel") => Self::Regions,
             (Kind::Ompt, Shape::Instant, _) => return None,
             (Kind::Ompt, _, "omp_initial_task" | "omp_implicit_task" | "omp_sync_region") => {
                 return None;
+            }
+            (Kind::Ompt, _, name)
+                if name.starts_with("omp_target") || name.starts_with("omp_device") =>
+            {
+                Self::Targets
             }
             (Kind::Ompt, ..) => Self::Constructs,
             (Kind::Hip, ..) => Self::HipCalls,
@@ -57,11 +67,45 @@ pub struct Part<'a> {
     pub losses: Losses,
 }
 
+/// How much of a summary to print.
+#[derive(Clone, Copy)]
+pub struct Layout {
+    /// The rows of each section.
+    pub top: usize,
+    /// Longer names are cut.
+    pub name_chars: usize,
+}
+
+impl Layout {
+    pub const NAME_CHARS: usize = 160;
+
+    pub fn top(top: usize) -> Self {
+        Self { top, name_chars: Self::NAME_CHARS }
+    }
+
+    /// A tree needs more rows than a list to say as much.
+    pub fn range_rows(self) -> usize {
+        self.top.saturating_mul(4)
+    }
+}
+
+impl Default for Layout {
+    fn default() -> Self {
+        Self::top(10)
+    }
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Row {
+    name: String,
+    /// Two kernels or places may have one name.
+    identity: u64,
+}
+
 /// Prints as text.
 #[derive(Default)]
 pub struct Summary {
-    /// How many rows of each section to print.
-    top: usize,
+    layout: Layout,
     processes: Vec<String>,
     records: u64,
     unfinished: u64,
@@ -69,41 +113,24 @@ pub struct Summary {
     kinds: BTreeSet<Kind>,
     /// The source, whether it attached, and the message.
     notes: BTreeSet<(String, bool, String)>,
-    warnings: Vec<String>,
+    pub warnings: Vec<String>,
     /// In nanoseconds.
-    rows: BTreeMap<Section, BTreeMap<String, Durations>>,
+    rows: BTreeMap<Section, BTreeMap<Row, Durations>>,
+    pub ranges: RangeRows,
+    lacks_detail: bool,
 }
 
 impl Summary {
-    pub fn new(top: usize) -> Self {
-        Self { top, ..Self::default() }
+    pub fn new(layout: Layout) -> Self {
+        Self { layout, ..Self::default() }
     }
 
-    /// Reads every event of a stored trace.
-    pub fn of(trace: &Trace, top: usize) -> Result<Self, Error> {
-        let mut summary = Self::new(top);
-        for process in &trace.processes {
-            let (mut totals, mut records) = (Totals::new(MAX_SITES), 0);
-            let outcome = process.for_each_event(|event| {
-                totals.add(Tally::of(&event.record), &process.metadata.operations);
-                records += 1;
-                Ok::<(), Error>(())
-            })?;
-            let (metadata, catalog) = (&process.metadata, &process.catalog);
-            summary.add(Part {
-                metadata,
-                catalog,
-                texts: &trace.texts,
-                totals: &totals,
-                records,
-                losses: outcome.losses,
-            });
-            summary.warnings.extend(process.warnings(&outcome));
-        }
-        Ok(summary)
+    /// Whether it has kernels, code or ranges, of which the command can say more than the library.
+    pub fn lacks_detail(&self) -> bool {
+        self.lacks_detail
     }
 
-    pub fn add(&mut self, part: Part) {
+    pub fn add(&mut self, part: Part, names: &mut impl Names) {
         self.processes.push(part.metadata.to_string());
         self.records += part.records;
         self.losses = self.losses.combine(part.losses, u64::saturating_add);
@@ -116,27 +143,35 @@ impl Summary {
         for tally in part.totals.iter() {
             self.unfinished += tally.durations.unfinished;
             let Some(operation) = part.metadata.operations.get(tally.op) else { continue };
+            self.lacks_detail |= match operation.kind {
+                Kind::Marker => operation.shape == Shape::Span,
+                _ => tally.site != 0,
+            };
             let Some(section) = Section::of(operation).filter(|_| tally.durations.count > 0) else {
                 continue;
             };
             let scale = if operation.shape == Shape::Gpu { 1.0 } else { nanos_per_tick };
             let rows = self.rows.entry(section).or_default();
-            rows.entry(row_name(&part, operation, tally))
+            rows.entry(row_of(&part, names, operation, tally))
                 .or_default()
                 .merge(tally.durations.scaled(scale));
         }
     }
 }
 
-fn row_name(part: &Part, operation: &Operation, tally: Tally) -> String {
-    let title = operation.title(tally.variant);
+fn row_of(part: &Part, names: &mut impl Names, operation: &Operation, tally: Tally) -> Row {
+    let (title, text) = (operation.title(tally.variant), TextId(tally.site));
+    let named = |name: Option<String>| match name {
+        Some(name) => Row { name, identity: text.0 },
+        None => Row { name: OTHER_NAMES.to_owned(), identity: 0 },
+    };
     match operation.site().map(|field| field.r#type) {
-        Some(FieldType::Name) => {
-            part.texts.get(TextId(tally.site)).unwrap_or("(other names)").to_owned()
-        }
+        Some(FieldType::Name) if operation.kind == Kind::Kernel => named(names.kernel(part, text)),
+        Some(FieldType::Name) => named(part.texts.get(text).map(str::to_owned)),
         Some(_) if tally.site != 0 => {
-            format!("{title} at {}", part.catalog.place(tally.site, part.texts))
+            let Place { text, identity } = names.place(part, tally.site);
+            Row { name: format!("{title} {text}"), identity }
         }
-        _ => title.into_owned(),
+        _ => Row { name: title.into_owned(), identity: 0 },
     }
 }

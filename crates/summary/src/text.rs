@@ -1,14 +1,16 @@
 //! The summary as text for a terminal.
 
-use crate::{Section, Summary};
+use crate::{Layout, RangeRow, RangeRows, Row, Section, Summary};
 use rocprof_record::{Kind, Loss};
 use rocprof_trace::Durations;
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, btree_map};
 use std::fmt::{self, Display, Formatter};
 
 const NAME_CHARS: usize = 100;
 const MAX_WARNINGS: usize = 8;
+/// A range below this many others has its depth as a number.
+const MAX_INDENTS: usize = 20;
 
 /// `1234567` as `1,234,567`.
 fn grouped(number: u64) -> String {
@@ -44,12 +46,18 @@ fn printable(text: &str, max_chars: usize) -> String {
     line + if text.chars().nth(max_chars).is_some() { "…" } else { "" }
 }
 
+fn heading(title: &str, shown: usize, all: usize) -> String {
+    if all > shown { format!("{title} (top {shown} of {all})") } else { title.to_owned() }
+}
+
 impl Section {
     fn heading(self) -> &'static str {
         match self {
             Self::Kernels => "kernels",
             Self::Copies => "copies",
             Self::Ranges => "ranges",
+            Self::ProcessRanges => "start/stop ranges",
+            Self::Targets => "OpenMP target regions and their operations",
             Self::Marks => "marks",
             Self::Regions => "OpenMP regions",
             Self::Constructs => "OpenMP constructs, summed over threads",
@@ -101,6 +109,13 @@ impl Summary {
                 counted(self.unfinished, "record")
             )?;
         }
+        if let count @ 1.. = self.ranges.unfinished {
+            writeln!(
+                out,
+                "  unfinished: {}, timed to the end of the trace",
+                counted(count, "range")
+            )?;
+        }
         for warning in self.warnings.iter().take(MAX_WARNINGS) {
             writeln!(out, "  warning: {}", printable(warning, 1000))?;
         }
@@ -114,23 +129,59 @@ impl Summary {
         &self,
         out: &mut Formatter,
         section: Section,
-        rows: &BTreeMap<String, Durations>,
+        rows: &BTreeMap<Row, Durations>,
     ) -> fmt::Result {
+        writeln!(out)?;
         let mut rows: Vec<_> = rows.iter().collect();
         rows.sort_by_key(|(_, total)| Reverse((total.sum, total.count)));
         let mut line = |[count, times @ ..]: [&str; 4], name: &str| {
             let [total, mean, max] = if section == Section::Marks { [""; 3] } else { times };
             writeln!(out, "{count:>13} {total:>10} {mean:>10} {max:>10}  {name}")
         };
-        let shown = if rows.len() > self.top {
-            format!(" (top {} of {})", self.top, rows.len())
-        } else {
-            String::new()
-        };
-        line(["count", "total", "mean", "max"], &format!("{}{shown}", section.heading()))?;
-        for (name, total) in rows.into_iter().take(self.top) {
+        let Layout { top, name_chars } = self.layout;
+        line(["count", "total", "mean", "max"], &heading(section.heading(), top, rows.len()))?;
+        let mut printed = BTreeMap::new();
+        for (row, total) in rows.into_iter().take(top) {
             let [sum, mean, max] = [total.sum, total.sum / total.count, total.max].map(duration);
-            line([&grouped(total.count), &sum, &mean, &max], &printable(name, NAME_CHARS))?;
+            let mut name = printable(&row.name, name_chars);
+            let uses = printed.entry(name.clone()).and_modify(|uses| *uses += 1).or_insert(1);
+            if *uses > 1 {
+                name += &format!(" ({uses})");
+            }
+            line([&grouped(total.count), &sum, &mean, &max], &name)?;
+        }
+        Ok(())
+    }
+
+    fn write_tree(&self, out: &mut Formatter) -> fmt::Result {
+        let RangeRows { rows, paths, .. } = &self.ranges;
+        if *paths == 0 {
+            return Ok(());
+        }
+        writeln!(out)?;
+        let has_gpu_time = rows.iter().any(|row| row.totals.kernels > 0 || row.totals.copies > 0);
+        let mut line = |[calls, inclusive, exclusive, kernels, copies]: [&str; 5], name: &str| {
+            write!(out, "{calls:>13} {inclusive:>10} {exclusive:>10}")?;
+            if has_gpu_time {
+                write!(out, " {kernels:>10} {copies:>10}")?;
+            }
+            writeln!(out, "  {name}")
+        };
+        let columns = ["calls", "inclusive", "exclusive", "kernels", "copies"];
+        line(columns, &heading(Section::Ranges.heading(), rows.len(), *paths))?;
+        for RangeRow { depth, name, totals } in rows {
+            let times = [totals.inclusive, totals.exclusive(), totals.kernels, totals.copies];
+            let [inclusive, exclusive, kernels, copies] =
+                times.map(|nanos| if nanos == 0 { "-".to_owned() } else { duration(nanos) });
+            let mut text = "  ".repeat(MAX_INDENTS.min(*depth));
+            if *depth > MAX_INDENTS {
+                text += &format!("[{depth}] ");
+            }
+            text += &printable(name, self.layout.name_chars);
+            if totals.unfinished > 0 {
+                text += " (unfinished)";
+            }
+            line([&grouped(totals.calls), &inclusive, &exclusive, &kernels, &copies], &text)?;
         }
         Ok(())
     }
@@ -150,11 +201,12 @@ impl Display for Summary {
         )?;
         self.write_sources(out)?;
         self.write_gaps(out)?;
-        for (&section, rows) in &self.rows {
-            writeln!(out)?;
-            self.write_section(out, section, rows)?;
-        }
-        Ok(())
+        let sections = |out: &mut Formatter, mut sections: btree_map::Range<_, _>| {
+            sections.try_for_each(|(&section, rows)| self.write_section(out, section, rows))
+        };
+        sections(out, self.rows.range(..Section::Ranges))?;
+        self.write_tree(out)?;
+        sections(out, self.rows.range(Section::Ranges..))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Counts and durations by operation and site, in bounded memory.
 
-use rocprof_record::{Op, Schema};
+use rocprof_record::{Kind, Op, Operation, Schema};
 use rocprof_trace::{Durations, Tally};
 use rustc_hash::FxHashMap;
 
@@ -28,8 +28,13 @@ impl Totals {
 
     #[cold]
     fn add_new(&mut self, tally: Tally, schema: &Schema) -> bool {
-        let has_site = schema.get(tally.op).is_some_and(|operation| operation.site().is_some());
-        let is_kept = has_site && self.totals.len() < self.max_sites;
+        // The program's own words must not crowd out its kernels and its code.
+        let room = |operation: &Operation| match operation.kind {
+            Kind::Marker => self.max_sites,
+            _ => 2 * self.max_sites,
+        };
+        let with_site = schema.get(tally.op).filter(|operation| operation.site().is_some());
+        let is_kept = self.totals.len() < with_site.map_or(0, room);
         let key = (tally.op, tally.variant, if is_kept { tally.site } else { 0 });
         self.totals.entry(key).or_default().merge(tally.durations);
         is_kept

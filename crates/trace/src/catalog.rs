@@ -2,7 +2,7 @@
 
 use crate::Texts;
 use rocprof_record::definition::{
-    Agent, CodeObject, KernelSymbol, Label, Mapping, Note, Text, ThreadName,
+    Agent, CodeObject, KernelSymbol, Label, MappedFile, Mapping, Note, Text, ThreadName,
 };
 use rocprof_record::{Definition, Losses, Record, Schema, TextId, Ticks, Tid, Timeline};
 use std::collections::BTreeMap;
@@ -30,6 +30,7 @@ pub struct Catalog {
     labels: BTreeMap<(u64, u64), TextId>,
     /// By their end.
     mappings: BTreeMap<u64, Mapping>,
+    files: BTreeMap<u64, MappedFile>,
 }
 
 impl Catalog {
@@ -49,6 +50,7 @@ impl Catalog {
                 }
             }
             Some(Definition::Mapping(mapping)) => _ = self.mappings.insert(mapping.end, mapping),
+            Some(Definition::MappedFile(file)) => _ = self.files.insert(file.mapping_end, file),
             Some(Definition::Agent(agent)) => _ = self.agents.insert(agent.index, agent),
             Some(Definition::Label(label)) if label.subject == Label::HIP_STREAM => {
                 match self.streams.get(&label.handle) {
@@ -91,14 +93,16 @@ impl Catalog {
         (mapping.start <= address).then_some(mapping)
     }
 
+    /// `None` in a trace of format version 1.
+    pub fn file_of(&self, mapping: &Mapping) -> Option<&MappedFile> {
+        self.files.get(&mapping.end)
+    }
+
     /// A code address as its file's name and the offset in it, which is the same on every run.
     pub fn place(&self, address: u64, texts: &Texts) -> String {
         let in_file = |mapping: &Mapping| {
             let name = texts.get(mapping.path)?.rsplit('/').next()?;
-            Some(format!(
-                "{name}+{:#x}",
-                (address - mapping.start).wrapping_add(mapping.file_offset)
-            ))
+            Some(format!("{name}+{:#x}", mapping.offset_of(address)))
         };
         self.mapping(address).and_then(in_file).unwrap_or_else(|| format!("{address:#x}"))
     }

@@ -7,7 +7,7 @@ use rocprof_core::os::say;
 use rocprof_core::{RingId, Sink, Store, clock};
 use rocprof_record::definition::{Clocks, End};
 use rocprof_record::{Definition, FieldType, LossCounters, Losses, Records, Schema};
-use rocprof_summary::{Part, Summary, Totals};
+use rocprof_summary::{AsStored, Layout, Part, Summary, Totals};
 use rocprof_trace::{Catalog, LiveFile, Metadata, Stem, Tally, Texts, TraceWriter};
 use std::path::PathBuf;
 use std::sync::atomic::AtomicPtr;
@@ -17,8 +17,6 @@ use std::sync::atomic::Ordering::AcqRel;
 const MAX_SITES: usize = 8192;
 const MAX_MESSAGE_BYTES: usize = 1 << 20;
 const MAX_ANCHORS: usize = 64;
-
-const SUMMARY_ROWS: usize = 5;
 
 /// The name of the last trace file that was opened. A forked child finds its parent's.
 static LAST_FILE: AtomicPtr<String> = AtomicPtr::new(std::ptr::null_mut());
@@ -48,9 +46,11 @@ fn words_of(definitions: impl IntoIterator<Item = Definition>) -> Vec<u64> {
     words
 }
 
-fn is_code_address(tally: Tally, schema: &Schema) -> bool {
+fn is_unmapped_code(tally: Tally, schema: &Schema, catalog: &Catalog) -> bool {
     let site = schema.get(tally.op).and_then(|operation| operation.site());
-    tally.site != 0 && site.is_some_and(|site| site.r#type == FieldType::Code)
+    tally.site != 0
+        && site.is_some_and(|site| site.r#type == FieldType::Code)
+        && catalog.mapping(tally.site).is_none()
 }
 
 pub(crate) fn open(tracer: &'static Tracer) -> Store {
@@ -105,6 +105,12 @@ impl Recorder {
         self.learn(words);
     }
 
+    fn define_new_mappings(&mut self) {
+        self.define(&mappings::describe(|mapping| {
+            self.catalog.mapping(mapping.start) != Some(mapping)
+        }));
+    }
+
     fn learn(&mut self, definitions: &[u64]) {
         Records(definitions).for_each(|record| self.catalog.add(&record, &mut self.texts));
         self.catalog.timeline.thin(MAX_ANCHORS);
@@ -135,6 +141,10 @@ impl Recorder {
         let ours = Records(open)
             .filter(|record| record.header().contexts().intersects(self.tracer.context.as_set()));
         let count = ours.inspect(|record| record.append_to(&mut words)).count() as u64;
+        let is_unmapped = |tally| is_unmapped_code(tally, &self.metadata.operations, &self.catalog);
+        if Records(&words).map(|record| Tally::of(&record)).any(is_unmapped) {
+            self.define_new_mappings();
+        }
         if self.writer.add_own(&words) && self.write() {
             Records(&words).for_each(|record| {
                 _ = self.totals.add(Tally::of(&record), &self.metadata.operations)
@@ -156,13 +166,10 @@ impl Sink for Recorder {
             let mut has_unmapped_code = false;
             for &tally in &gleanings.tallies {
                 has_unmapped_code |= self.totals.add(tally, schema)
-                    && is_code_address(tally, schema)
-                    && self.catalog.mapping(tally.site).is_none();
+                    && is_unmapped_code(tally, schema, &self.catalog);
             }
             if has_unmapped_code {
-                self.define(&mappings::describe(|mapping| {
-                    self.catalog.mapping(mapping.start) != Some(mapping)
-                }));
+                self.define_new_mappings();
             }
         }
         self.writer.is_commit_due()
@@ -190,16 +197,18 @@ impl Sink for Recorder {
         ]);
         self.writer.add_closing(&closing);
         self.learn(&closing);
+        let is_whole = self.write();
         // Otherwise only the live file knows what was lost.
-        if let (true, Some(live)) = (self.write(), self.live) {
+        if let (true, Some(live)) = (is_whole, self.live) {
             live.0.remove();
         }
 
         self.catalog.complete(&mut self.metadata.operations, &self.texts);
-        let mut summary = Summary::new(SUMMARY_ROWS);
+        let mut summary = Summary::new(Layout::top(report::SUMMARY_ROWS));
         let (metadata, catalog, texts, totals) =
             (&self.metadata, &self.catalog, &self.texts, &self.totals);
-        summary.add(Part { metadata, catalog, texts, totals, records, losses });
-        report::keep(Closed { summary, records, rank: self.metadata.rank, path: self.path.take() });
+        summary.add(Part { metadata, catalog, texts, totals, records, losses }, &mut AsStored);
+        let (rank, path) = (self.metadata.rank, self.path.take());
+        report::keep(Closed { summary, records, rank, path, is_whole });
     }
 }

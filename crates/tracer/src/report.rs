@@ -1,14 +1,17 @@
 //! What the user sees at exit: the summary, and a file to open or the line that makes one.
 
+mod command;
+
 use crate::{Settings, TRACER};
 use rocprof_core::PerProcess;
-use rocprof_core::os::{lock, say, without_signals};
+use rocprof_core::os::{lock, say};
 use rocprof_summary::Summary;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 use std::sync::Mutex;
 
-const COMMAND: &str = "rocprof-rs";
+pub(crate) const SUMMARY_ROWS: usize = 5;
+/// The command reads as many in about a tenth of a second.
+const MAX_RECORDS_SUMMARIZED: u64 = 1_000_000;
 // An export that nobody asked for must not hold the job up, or fill its disk.
 const MAX_RECORDS_AWAITED: u64 = 200_000;
 const MAX_RECORDS_UNASKED: u64 = 5_000_000;
@@ -29,6 +32,8 @@ pub(crate) struct Closed {
     pub(crate) records: u64,
     pub(crate) rank: Option<u32>,
     pub(crate) path: Option<PathBuf>,
+    /// No write failed, so the file has all that the summary knows.
+    pub(crate) is_whole: bool,
 }
 
 pub(crate) fn keep(closed: Closed) {
@@ -49,27 +54,43 @@ pub fn report() {
         Export::Always => true,
     };
     let is_awaited = settings.export == Export::Always || closed.records <= MAX_RECORDS_AWAITED;
-    let command = find_command(&settings.library);
-    let exported = match (&command, &closed.path) {
-        (Some(command), Some(trace)) if is_wanted => export(command, trace, is_awaited),
-        _ => None,
-    };
-    if settings.prints_summary && closed.rank.unwrap_or(0) == 0 {
-        let files =
-            closed.path.map(|_| files(settings, command.as_deref(), exported)).unwrap_or_default();
-        say(format!("{}{files}", closed.summary).trim_end());
+    let program = command::find(&settings.library);
+    let reader = program.as_deref().zip(closed.path.as_deref());
+    let exported = (reader.filter(|_| is_wanted))
+        .and_then(|(program, trace)| command::export(program, trace, settings, is_awaited));
+    if !settings.prints_summary || closed.rank.unwrap_or(0) != 0 {
+        return;
     }
+
+    let is_partial = closed.summary.lacks_detail();
+    let is_readable = closed.is_whole && closed.records <= MAX_RECORDS_SUMMARIZED;
+    let detailed = (reader.filter(|_| is_partial && is_readable))
+        .and_then(|(program, trace)| command::summary(program, trace, settings));
+    let files = closed
+        .path
+        .as_ref()
+        .map(|_| files(settings, program.as_deref(), exported, is_partial && detailed.is_none()));
+    let summary = detailed.unwrap_or_else(|| closed.summary.to_string());
+    say(format!("{summary}{}", files.unwrap_or_default()).trim_end());
 }
 
-fn files(settings: &Settings, command: Option<&Path>, exported: Option<String>) -> String {
+fn files(
+    settings: &Settings,
+    program: Option<&Path>,
+    exported: Option<String>,
+    is_partial: bool,
+) -> String {
     let directory = &settings.directory;
-    let timeline = exported.unwrap_or_else(|| {
-        let paths =
-            [command.unwrap_or(Path::new(COMMAND)), directory, &directory.join("trace.json")];
-        let [command, from, to] = paths.map(quoted);
-        format!("for Perfetto, run: {command} export {from} --format chrome -o {to}")
-    });
-    format!("\n  trace: {}\n  {timeline}", directory.display())
+    let paths =
+        [program.unwrap_or(Path::new(command::NAME)), directory, &directory.join("trace.json")];
+    let [program, from, to] = paths.map(quoted);
+    let mut lines = format!("\n  trace: {}\n  ", directory.display());
+    if is_partial {
+        let rest = "demangled kernels, source lines and the tree of ranges";
+        lines += &format!("for {rest}, run: {program} summary {from}\n  ");
+    }
+    let advice = || format!("for Perfetto, run: {program} export {from} --format chrome -o {to}");
+    lines + &exported.unwrap_or_else(advice)
 }
 
 /// As one word for a shell.
@@ -80,55 +101,10 @@ fn quoted(path: &Path) -> String {
     if is_plain { text.into_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
 }
 
-/// In the same directory, as in a build tree, or in the prefix's `bin`.
-fn find_command(library: &Path) -> Option<PathBuf> {
-    let library = library.canonicalize().ok()?;
-    let directory = library.parent()?;
-    [directory.join(COMMAND), directory.with_file_name("bin").join(COMMAND)]
-        .into_iter()
-        .find(|path| path.is_file())
-}
-
-/// Returns the line that tells where the file is.
-fn export(command: &Path, trace: &Path, is_awaited: bool) -> Option<String> {
-    let file = trace.with_extension("json");
-    let mut command = Command::new(command);
-    command.arg("export").arg(trace).args(["--format", "chrome", "-o"]).arg(&file);
-    command.env_clear().stdin(Stdio::null()).stdout(Stdio::null());
-    let outcome = unnoticed_by_the_program(|| {
-        if !is_awaited {
-            return command.stderr(Stdio::null()).spawn().map(|_| ", in a moment");
-        }
-        let output = command.output()?;
-        let complaint =
-            || format!("{} {}", output.status, String::from_utf8_lossy(&output.stderr).trim_end());
-        if output.status.success() { Ok("") } else { Err(std::io::Error::other(complaint())) }
-    });
-    let when = outcome
-        .inspect_err(|error| say(format_args!("cannot export {}: {error}", trace.display())))
-        .ok()?;
-    Some(format!("open in ui.perfetto.dev{when}: {}", file.display()))
-}
-
-/// The program's `SIGCHLD` handler must not run for a child of ours, after its statics are gone.
-fn unnoticed_by_the_program<R>(run_child: impl FnOnce() -> R) -> R {
-    // SAFETY: the structures are plain data, and all zeros is the default action.
-    unsafe {
-        let (default, mut programs): (libc::sigaction, libc::sigaction) = std::mem::zeroed();
-        libc::sigaction(libc::SIGCHLD, &default, &mut programs);
-        let result = run_child();
-        // Setting the default again discards the signal, if the program has it blocked.
-        without_signals(|| {
-            libc::sigaction(libc::SIGCHLD, &default, std::ptr::null_mut());
-            libc::sigaction(libc::SIGCHLD, &programs, std::ptr::null_mut());
-        });
-        result
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use std::process::Command;
 
     #[test]
     fn a_path_stays_one_word_in_the_line_to_run() {

@@ -75,11 +75,19 @@ pub struct Timeline {
 }
 
 impl Timeline {
+    /// With kernels named as in the simulator's log.
     pub fn export(trace: &Path) -> Self {
         let directory = tempfile::tempdir().unwrap();
         let file = directory.path().join("trace.json");
-        let (status, _, stderr) =
-            super::tool(&[&"export", &trace, &"--format", &"chrome", &"-o", &file]);
+        let (status, _, stderr) = super::tool(&[
+            &"export",
+            &trace,
+            &"--format",
+            &"chrome",
+            &"--kernel-names=mangled",
+            &"-o",
+            &file,
+        ]);
         assert!(status.success(), "{stderr}");
         Self::read(&file)
     }

@@ -2,13 +2,17 @@
 
 use super::json::{Array, Hex, Object};
 use crate::tracks::Tracks;
-use rocprof_record::{FieldType, Nanos, Op, Shape, TextId, Ticks};
+use rocprof_record::{FieldType, Kind, Nanos, Op, Shape, TextId, Ticks};
+use rocprof_symbols::{Source, Symbols};
 use rocprof_trace::{Event, Process, Texts};
 use rustc_hash::FxHashMap;
 use std::io::{self, Write};
 
 /// The category of a launch and its arrow, which are not records of their own.
 const LAUNCH: &str = "launch";
+
+/// By address: the offset in its file, and its source.
+type Places = FxHashMap<u64, (String, Source)>;
 
 pub(super) struct Events<'a> {
     process: &'a Process,
@@ -17,7 +21,7 @@ pub(super) struct Events<'a> {
     last_flow: &'a mut u64,
     pub(super) tracks: Tracks,
     titles: FxHashMap<(Op, u8), String>,
-    places: FxHashMap<u64, String>,
+    places: Places,
 }
 
 impl<'a> Events<'a> {
@@ -31,13 +35,26 @@ impl<'a> Events<'a> {
         Self { process, texts, pid, last_flow, tracks: Tracks::default(), titles, places }
     }
 
-    pub(super) fn write(&mut self, array: &mut Array<impl Write>, event: &Event) -> io::Result<()> {
+    pub(super) fn write(
+        &mut self,
+        array: &mut Array<impl Write>,
+        symbols: &mut Symbols,
+        event: &Event,
+    ) -> io::Result<()> {
         let (record, operation, pid) = (&event.record, event.operation, self.pid);
         let [start, end] = event.times();
         let track = self.tracks.place(event, [start, end]);
+        for field in operation.fields.iter().filter(|field| field.r#type == FieldType::Code) {
+            let (address, catalog) = (field.value(record), &self.process.catalog);
+            let find = || (catalog.place(address, self.texts), symbols.source(catalog, address));
+            self.places.entry(address).or_insert_with(find);
+        }
         let variant = record.header().variant();
         let own_name = operation.site().filter(|site| site.r#type == FieldType::Name);
-        let name = match own_name.and_then(|site| self.texts.get(TextId(site.value(record)))) {
+        let own_name = own_name.map(|site| TextId(site.value(record))).and_then(|id| {
+            if operation.kind == Kind::Kernel { symbols.kernel(id) } else { self.texts.get(id) }
+        });
+        let name = match own_name {
             Some(name) => name,
             None => self
                 .titles
@@ -57,7 +74,7 @@ impl<'a> Events<'a> {
                 .set("pid", pid)
                 .set("tid", track);
             object.nest("args", |args| {
-                write_args(args, event, self.process, self.texts, &mut self.places)
+                write_args(args, event, self.process, self.texts, &self.places)
             });
         })?;
 
@@ -80,13 +97,7 @@ impl<'a> Events<'a> {
     }
 }
 
-fn write_args(
-    args: &mut Object,
-    event: &Event,
-    process: &Process,
-    texts: &Texts,
-    places: &mut FxHashMap<u64, String>,
-) {
+fn write_args(args: &mut Object, event: &Event, process: &Process, texts: &Texts, places: &Places) {
     let record = &event.record;
     args.set("correlation_id", record.id().0);
     if record.ancestor().0 != 0 {
@@ -111,14 +122,19 @@ fn write_args(
             FieldType::Text => args.field(name, texts.get(TextId(value)).unwrap_or_default()),
             FieldType::Ticks => args.field(name, process.catalog.timeline.nanos(Ticks(value))),
             FieldType::Code => {
-                args.field(
-                    name,
-                    places
-                        .entry(value)
-                        .or_insert_with(|| process.catalog.place(value, texts))
-                        .as_str(),
-                );
+                let (place, source) = &places[&value];
+                args.field(name, place.as_str());
+                write_source(args, source);
             }
         }
+    }
+}
+
+fn write_source(args: &mut Object, source: &Source) {
+    if let Some(function) = &source.function {
+        args.set("function", function.as_str());
+    }
+    if let Some((file, line)) = &source.line {
+        args.set("file", file.as_str()).set("line", u64::from(*line));
     }
 }

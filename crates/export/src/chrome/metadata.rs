@@ -2,6 +2,7 @@
 
 use super::json::{Array, Hex, Object};
 use crate::tracks::Tracks;
+use rocprof_symbols::Symbols;
 use rocprof_trace::{Outcome, Process, Texts};
 use std::io::{self, Write};
 
@@ -9,6 +10,7 @@ pub(super) fn write(
     array: &mut Array<impl Write>,
     process: &Process,
     texts: &Texts,
+    symbols: &mut Symbols,
     pid: u64,
     tracks: &Tracks,
     outcome: &Outcome,
@@ -64,10 +66,12 @@ pub(super) fn write(
         })?;
     }
     for kernel in &catalog.kernels {
+        let name = symbols.kernel(kernel.name).unwrap_or_default();
         describe("kernel_symbol", pid, &|args| {
             args.set("kernel_id", kernel.id)
                 .set("code_object_id", kernel.code_object)
-                .set("name", text(kernel.name));
+                .set("name", name)
+                .set("symbol", text(kernel.name));
             args.set("kernel_object", Hex(kernel.kernel_object))
                 .set("kernarg_bytes", kernel.kernarg_bytes);
             args.set("lds_bytes", kernel.lds_bytes).set("scratch_bytes", kernel.scratch_bytes);

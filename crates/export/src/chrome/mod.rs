@@ -7,6 +7,7 @@ mod metadata;
 use crate::Error;
 use events::Events;
 use json::Array;
+use rocprof_symbols::Symbols;
 use rocprof_trace::Trace;
 use rustc_hash::FxHashMap;
 use std::io::Write;
@@ -15,7 +16,11 @@ use std::io::Write;
 const PID_LIMIT: u64 = 1 << 22;
 
 /// Returns what the user should know about the events.
-pub fn write(trace: &Trace, output: impl Write) -> Result<Vec<String>, Error> {
+pub fn write(
+    trace: &Trace,
+    symbols: &mut Symbols,
+    output: impl Write,
+) -> Result<Vec<String>, Error> {
     let mut array = Array::new(output, r#"{"displayTimeUnit":"ns","traceEvents":["#);
     let mut warnings = Vec::new();
     let mut last_flow = 0;
@@ -31,9 +36,10 @@ pub fn write(trace: &Trace, output: impl Write) -> Result<Vec<String>, Error> {
         let pid = u64::from(process.metadata.pid) + clashes as u64 * PID_LIMIT;
 
         let mut events = Events::new(process, &trace.texts, pid, &mut last_flow);
-        let outcome = process
-            .for_each_event(|event| events.write(&mut array, &event).map_err(Error::from))?;
-        metadata::write(&mut array, process, &trace.texts, pid, &events.tracks, &outcome)?;
+        let outcome = process.for_each_event(|event| {
+            events.write(&mut array, symbols, &event).map_err(Error::from)
+        })?;
+        metadata::write(&mut array, process, &trace.texts, symbols, pid, &events.tracks, &outcome)?;
         warnings.extend(process.warnings(&outcome));
         if let dropped @ 1.. = outcome.losses.total() {
             warnings.push(format!(
@@ -42,6 +48,7 @@ pub fn write(trace: &Trace, output: impl Write) -> Result<Vec<String>, Error> {
             ));
         }
     }
+    warnings.extend(symbols.warnings());
     array.finish("\n]}\n")?;
     Ok(warnings)
 }

@@ -1,0 +1,146 @@
+//! Compares the passes with a program that knows its own paths.
+
+use super::pass::{Foresight, Frame, Pass, Role, Work};
+use super::tree::{Label, ROOT, RangeTree};
+use rocprof_record::TextId;
+use rocprof_summary::RangeTotals;
+use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hasher};
+
+type Totals = BTreeMap<Vec<u64>, RangeTotals>;
+
+#[derive(Clone, Copy)]
+enum Stored {
+    Frame(u32, Frame),
+    Work(u64, Work),
+}
+
+#[derive(Default)]
+struct Program {
+    random: DefaultHasher,
+    /// The clock, and the source of IDs.
+    now: u64,
+    /// Each with the time at which it reaches the file.
+    stored: Vec<(u64, Stored)>,
+    truth: Totals,
+}
+
+impl Program {
+    fn below(&mut self, limit: u64) -> u64 {
+        self.random.write_u8(0);
+        self.random.finish() % limit
+    }
+
+    fn tick(&mut self) -> u64 {
+        self.now += 1;
+        self.now
+    }
+
+    fn store(&mut self, tid: u32, role: Role, start: u64) -> u64 {
+        let end = self.tick();
+        // The drain comes to each ring at another time.
+        let written = (end + 20 * u64::from(tid)).next_multiple_of(50);
+        self.stored.push((written, Stored::Frame(tid, Frame::new(start, role, start, end))));
+        end - start
+    }
+
+    /// Returns the time in the ranges that it pushed itself.
+    fn run(&mut self, tid: u32, range: u64, path: &[u64], steps: u64) -> u64 {
+        let mut nested = 0;
+        for _ in 0..steps {
+            let (start, steps) = (self.tick(), self.below(5));
+            match self.below(8) {
+                0..4 if path.len() < 6 => {
+                    let name = self.below(3);
+                    let path = [path, &[name]].concat();
+                    let inner = self.run(tid, start, &path, steps);
+                    let inclusive = self.store(tid, Role::Range(TextId(name)), start);
+                    let call =
+                        RangeTotals { calls: 1, inclusive, nested: inner, ..Default::default() };
+                    self.truth.entry(path).or_default().merge(&call);
+                    nested += inclusive;
+                }
+                4 if tid < 4 => {
+                    for worker in [2 * tid, 2 * tid + 1] {
+                        let joined = self.tick();
+                        self.run(worker, range, path, steps);
+                        self.store(worker, Role::Worker { region: start }, joined);
+                    }
+                    self.store(tid, Role::Region { range }, start);
+                }
+                _ if range != 0 => {
+                    let (kernels, copies, delay) = (self.below(99), self.below(9), self.below(14));
+                    let work = Work { name: TextId(path[path.len() - 1]), kernels, copies };
+                    self.stored.push((start + (1 << delay), Stored::Work(range, work)));
+                    let time = RangeTotals { kernels, copies, ..Default::default() };
+                    self.truth.entry(path.to_vec()).or_default().merge(&time);
+                }
+                _ => {}
+            }
+        }
+        nested
+    }
+}
+
+fn tree_of(batch: usize, stored: impl Iterator<Item = Stored> + Clone) -> RangeTree {
+    let read = |known| {
+        let mut pass = Pass::new(batch, known);
+        stored.clone().for_each(|record| match record {
+            Stored::Frame(tid, frame) => pass.add_frame(tid, frame),
+            Stored::Work(range, work) => pass.add_work(range, work),
+        });
+        (pass.end(), pass)
+    };
+    let (learned, first) = read(Foresight::default());
+    let mut tree = RangeTree::default();
+    learned.map_or(first, |learned| read(learned).1).merge_into(&mut tree, 1.0);
+    tree
+}
+
+fn by_path(tree: &RangeTree) -> Totals {
+    let mut paths = vec![Vec::new()];
+    for node in &tree.nodes[1..] {
+        let name = if let Label::Name(name) = node.label { name.0 } else { u64::MAX };
+        paths.push([&paths[node.parent as usize][..], &[name]].concat());
+    }
+    paths.into_iter().zip(tree.nodes.iter().map(|node| node.totals)).skip(1).collect()
+}
+
+fn range(id: u64, name: u64, end: u64) -> Stored {
+    Stored::Frame(1, Frame::new(id, Role::Range(TextId(name)), id, end))
+}
+
+#[test]
+fn the_tree_is_exact_wherever_batches_end() {
+    let mut program = Program::default();
+    program.run(1, 0, &[], 1000);
+    program.stored.sort_by_key(|record| record.0);
+    assert!(program.truth.len() > 300);
+    for batch in [3, 17, 200, usize::MAX] {
+        let tree = tree_of(batch, program.stored.iter().map(|record| record.1));
+        assert!(by_path(&tree) == program.truth, "in batches of {batch}");
+    }
+}
+
+#[test]
+fn work_whose_range_was_dropped_keeps_that_ranges_name() {
+    let work = Stored::Work(5, Work { name: TextId(7), kernels: 30, copies: 0 });
+    let totals = by_path(&tree_of(100, [range(1, 2, 9), work].into_iter()));
+    assert_eq!((totals[&vec![2]].kernels, totals[&vec![u64::MAX, 7]].kernels), (0, 30));
+}
+
+#[test]
+fn names_beyond_the_limit_are_summed_and_no_time_is_lost() {
+    let steps = (1..=200_000).flat_map(|step| {
+        let (id, work) = (10 * step, Work { name: TextId(step), kernels: 3, copies: 0 });
+        let nest = (0..5).rev().map(move |depth| range(id + depth, step, id + 9 - depth));
+        nest.chain([Stored::Work(id + 4, work)])
+    });
+    let tree = tree_of(1 << 12, steps);
+    assert!(tree.nodes.len() <= 1 << 18);
+    let sum =
+        |of: fn(&RangeTotals) -> u64| tree.nodes.iter().map(|node| of(&node.totals)).sum::<u64>();
+    assert_eq!([sum(|totals| totals.kernels), sum(RangeTotals::exclusive)], [600_000, 1_800_000]);
+    let outermost = tree.nodes.iter().filter(|node| node.parent == ROOT);
+    assert_eq!(outermost.map(|node| node.totals.calls).sum::<u64>(), 200_000);
+}

@@ -1,0 +1,121 @@
+//! Totals by path of names, in bounded memory.
+
+use rocprof_record::TextId;
+use rocprof_summary::{OTHER_NAMES, RangeRow, RangeRows, RangeTotals};
+use rocprof_trace::Texts;
+use rustc_hash::FxHashMap;
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+/// Beyond this, a node gets no new child but [`Label::Others`].
+const MAX_NODES: usize = 1 << 17;
+/// So that one loop of numbered names leaves room for the rest of the program.
+const MAX_CHILDREN: u32 = 1 << 15;
+
+/// A parent's is lower than its children's.
+pub(super) type NodeId = u32;
+pub(super) const ROOT: NodeId = 0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Label {
+    Name(TextId),
+    Others,
+    /// The ranges that launched work, but whose own records are missing.
+    Unrecorded,
+    /// Stands for the node of the record with this ID, until that is known.
+    StandIn(u64),
+}
+
+pub(super) struct Node {
+    pub(super) parent: NodeId,
+    pub(super) label: Label,
+    children: u32,
+    /// Its GPU times leave out its children's.
+    pub(super) totals: RangeTotals,
+}
+
+pub(crate) struct RangeTree {
+    pub(super) nodes: Vec<Node>,
+    children: FxHashMap<(NodeId, Label), NodeId>,
+}
+
+impl Default for RangeTree {
+    fn default() -> Self {
+        let totals = RangeTotals::default();
+        let root = Node { parent: ROOT, label: Label::Others, children: 0, totals };
+        Self { nodes: vec![root], children: FxHashMap::default() }
+    }
+}
+
+impl RangeTree {
+    /// The parent itself, if it is the place for all that has no room.
+    #[inline]
+    pub(super) fn child(&mut self, parent: NodeId, label: Label) -> NodeId {
+        match self.children.get(&(parent, label)) {
+            Some(&child) => child,
+            None => self.new_child(parent, label),
+        }
+    }
+
+    #[cold]
+    fn new_child(&mut self, parent: NodeId, mut label: Label) -> NodeId {
+        let (is_full, above) = (self.nodes.len() >= MAX_NODES, &self.nodes[parent as usize]);
+        if is_full && parent != ROOT && above.label == Label::Others {
+            return parent;
+        }
+        if is_full || above.children >= MAX_CHILDREN && matches!(label, Label::Name(_)) {
+            label = Label::Others;
+        }
+        *self.children.entry((parent, label)).or_insert_with(|| {
+            self.nodes[parent as usize].children += 1;
+            self.nodes.push(Node { parent, label, children: 0, totals: RangeTotals::default() });
+            (self.nodes.len() - 1) as NodeId
+        })
+    }
+
+    #[inline]
+    pub(super) fn totals(&mut self, node: NodeId) -> &mut RangeTotals {
+        &mut self.nodes[node as usize].totals
+    }
+
+    /// The `limit` nodes that took longest, each after its parent, with their children's GPU time.
+    pub(crate) fn top_rows(mut self, limit: usize, texts: &Texts) -> RangeRows {
+        let mut children = vec![Vec::new(); self.nodes.len()];
+        for index in (1..self.nodes.len()).rev() {
+            let Node { parent, totals, .. } = self.nodes[index];
+            self.totals(parent).add_gpu_time(&totals);
+            children[parent as usize].push(index);
+        }
+        let rank = |&index: &usize| {
+            let totals = &self.nodes[index].totals;
+            (totals.inclusive.max(totals.kernels.saturating_add(totals.copies)), Reverse(index))
+        };
+        let mut is_shown = vec![false; self.nodes.len()];
+        let mut candidates: BinaryHeap<_> = children[ROOT as usize].iter().map(rank).collect();
+        for _ in 0..limit {
+            let Some((_, Reverse(index))) = candidates.pop() else { break };
+            is_shown[index] = true;
+            candidates.extend(children[index].iter().map(rank));
+        }
+
+        let (mut rows, mut to_visit) = (Vec::new(), vec![(ROOT as usize, 0usize)]);
+        while let Some((index, level)) = to_visit.pop() {
+            let Node { label, totals, .. } = self.nodes[index];
+            let name = match label {
+                Label::Name(name) => texts.get(name).unwrap_or(OTHER_NAMES),
+                Label::Unrecorded => "(ranges that are not in the trace)",
+                Label::Others | Label::StandIn(_) => OTHER_NAMES,
+            };
+            rows.extend(level.checked_sub(1).map(|depth| RangeRow {
+                depth,
+                name: name.into(),
+                totals,
+            }));
+            children[index].retain(|&child| is_shown[child]);
+            children[index].sort_unstable_by_key(rank);
+            to_visit.extend(children[index].iter().map(|&child| (child, level + 1)));
+        }
+        let unfinished = self.nodes.iter().map(|node| node.totals.unfinished).sum();
+        RangeRows { rows, paths: self.nodes.len() - 1, unfinished }
+    }
+}

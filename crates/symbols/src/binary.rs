@@ -1,0 +1,154 @@
+//! One program or library, with its debug info wherever that is.
+
+use crate::{demangle, openmp};
+use addr2line::Loader;
+use memmap2::Mmap;
+use object::{Object, ObjectSegment};
+use rocprof_record::definition::MappedFile;
+use rustc_hash::FxHashMap;
+use std::cmp::Reverse;
+use std::error::Error;
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+/// Compilers put outlined code near the function that it came from.
+const NEARBY_BYTES: u64 = 1 << 18;
+
+/// A place in the program's source, as far as it is known.
+#[derive(Clone, Debug, Default, Hash)]
+pub struct Source {
+    pub function: Option<String>,
+    /// The file's path, and the line in it.
+    pub line: Option<(String, u32)>,
+}
+
+pub(crate) struct Binary {
+    /// Parts of the file, and the address that the debug info has for each.
+    segments: Vec<(Range<u64>, u64)>,
+    debug_info: Loader,
+    sources: FxHashMap<u64, Source>,
+}
+
+fn map(path: &Path) -> io::Result<Mmap> {
+    // Opening a pipe would wait for ever.
+    if !path.metadata()?.is_file() {
+        return Err(io::Error::other("it is not a file"));
+    }
+    // SAFETY: linkers replace a file rather than write into it, and the bytes are only parsed.
+    unsafe { Mmap::map(&File::open(path)?) }
+}
+
+fn build_id_of(object: &object::File) -> Option<String> {
+    Some(object.build_id().ok()??.iter().map(|byte| format!("{byte:02x}")).collect())
+}
+
+/// By its build ID, or else by its debug link, in the places where GDB looks.
+fn separate_debug_file(
+    path: &Path,
+    object: &object::File,
+    directories: &[PathBuf],
+) -> Option<PathBuf> {
+    let by_build_id = || {
+        let id = build_id_of(object)?;
+        let name = format!(".build-id/{}/{}.debug", id.get(..2)?, &id[2..]);
+        let id_of = |file: &Path| build_id_of(&object::File::parse(&*map(file).ok()?).ok()?);
+        let mut files = directories.iter().map(|directory| directory.join(&name));
+        files.find(|file| id_of(file).as_ref() == Some(&id))
+    };
+    by_build_id().or_else(|| {
+        let (name, checksum) = object.gnu_debuglink().ok()??;
+        let home = path.parent()?;
+        let below = home.strip_prefix("/").ok()?;
+        let places = [home.to_owned(), home.join(".debug")].into_iter();
+        let places = places.chain(directories.iter().map(|directory| directory.join(below)));
+        let mut files = places.map(|place| place.join(OsStr::from_bytes(name)));
+        files.find(|file| map(file).is_ok_and(|bytes| crc32fast::hash(&bytes) == checksum))
+    })
+}
+
+impl Binary {
+    /// Fails unless the file is still the one that ran.
+    pub(crate) fn open(
+        path: &Path,
+        ran: &MappedFile,
+        build_id: Option<&str>,
+        debug_directories: &[PathBuf],
+    ) -> Result<Self, Box<dyn Error>> {
+        let bytes = map(path)?;
+        let object = object::File::parse(&*bytes)?;
+        let is_same = match build_id {
+            Some(_) => build_id_of(&object).as_deref() == build_id,
+            None => MappedFile::stamp(&path.metadata()?) == [ran.size, ran.modified],
+        };
+        if !is_same {
+            return Err("it has changed since the run".into());
+        }
+        let segments = object.segments().map(|segment| {
+            let (offset, size) = segment.file_range();
+            (offset..offset.saturating_add(size), segment.address())
+        });
+        let separate = match object.has_debug_symbols() {
+            true => None,
+            false => separate_debug_file(path, &object, debug_directories),
+        };
+        Ok(Self {
+            segments: segments.collect(),
+            debug_info: Loader::new(separate.as_deref().unwrap_or(path))?,
+            sources: FxHashMap::default(),
+        })
+    }
+
+    /// Of the instruction at that offset in the file.
+    pub(crate) fn source_at(&mut self, offset: u64) -> Option<Source> {
+        if let Some(known) = self.sources.get(&offset) {
+            return Some(known.clone());
+        }
+        let (part, first) = self.segments.iter().find(|segment| segment.0.contains(&offset))?;
+        let address = first.wrapping_add(offset - part.start);
+        let line = self.line_at(address);
+        let function = self.function_at(address).or_else(|| {
+            let (file, line) = line.as_ref()?;
+            self.function_around(address, file, *line)
+        });
+        Some(self.sources.entry(offset).or_insert(Source { function, line }).clone())
+    }
+
+    fn line_at(&self, address: u64) -> Option<(String, u32)> {
+        let location = self.debug_info.find_location(address).ok()??;
+        Some((location.file?.to_owned(), location.line?))
+    }
+
+    /// The innermost one, if code was inlined.
+    fn function_at(&self, address: u64) -> Option<String> {
+        let inlined = || {
+            let frame = self.debug_info.find_frames(address).ok()?.next().ok()??;
+            Some(frame.function?.raw_name().ok()?.into_owned())
+        };
+        let symbol = inlined().or_else(|| Some(self.debug_info.find_symbol(address)?.into()))?;
+        openmp::users_function(&symbol).map(demangle::function_name)
+    }
+
+    /// For outlined code whose name does not tell: the function that has the closest line above.
+    /// That is the line of the directive, where the function calls the runtime.
+    fn function_around(&self, address: u64, file: &str, line: u32) -> Option<String> {
+        let (low, high) =
+            (address.saturating_sub(NEARBY_BYTES), address.saturating_add(NEARBY_BYTES));
+        let mut above: Vec<(u32, u64)> = (self.debug_info.find_location_range(low, high).ok()?)
+            .filter(|(.., location)| location.file == Some(file))
+            .filter_map(|(address, _, location)| Some((location.line?, address)))
+            .filter(|row| row.0 <= line)
+            .collect();
+        above.sort_unstable_by_key(|&(line, other)| (Reverse(line), other.abs_diff(address)));
+        // A prologue has its function's line, but may count as code that is inlined after it.
+        let is_prologue = |address| {
+            self.debug_info
+                .find_symbol_info(address)
+                .is_some_and(|symbol| symbol.address() == address)
+        };
+        above.into_iter().filter(|row| !is_prologue(row.1)).find_map(|row| self.function_at(row.1))
+    }
+}

@@ -1,0 +1,68 @@
+//! Readable names for what a trace stores as symbols and addresses. Only the command links this.
+
+mod binary;
+mod demangle;
+mod openmp;
+
+pub use binary::Source;
+pub use demangle::KernelNames;
+
+use binary::Binary;
+use rocprof_record::TextId;
+use rocprof_trace::{Catalog, Texts};
+use rustc_hash::FxHashMap;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+const SYSTEM_DEBUG_DIRECTORY: &str = "/usr/lib/debug";
+
+/// Works each name out once, for all the processes of a trace.
+pub struct Symbols<'a> {
+    texts: &'a Texts,
+    kernel_names: KernelNames,
+    debug_directories: Vec<PathBuf>,
+    kernels: FxHashMap<TextId, String>,
+    /// By path, build ID, size and time. `None` for one that cannot be used.
+    binaries: FxHashMap<(TextId, TextId, u64, u64), Option<Binary>>,
+    warnings: BTreeSet<String>,
+}
+
+impl<'a> Symbols<'a> {
+    /// Separate debug files are looked for in `debug_directories`, and then in the system's.
+    pub fn new(texts: &'a Texts, kernel_names: KernelNames, debug_directories: &[PathBuf]) -> Self {
+        let debug_directories = [debug_directories, &[SYSTEM_DEBUG_DIRECTORY.into()]].concat();
+        let (kernels, binaries, warnings) = Default::default();
+        Self { texts, kernel_names, debug_directories, kernels, binaries, warnings }
+    }
+
+    /// `None` if the trace lacks the symbol.
+    pub fn kernel(&mut self, symbol: TextId) -> Option<&str> {
+        let mangled = self.texts.get(symbol)?;
+        Some(self.kernels.entry(symbol).or_insert_with(|| self.kernel_names.of(mangled)))
+    }
+
+    /// The call that returns to `address`, as far as the file that ran can still tell.
+    pub fn source(&mut self, catalog: &Catalog, address: u64) -> Source {
+        self.find_source(catalog, address).unwrap_or_default()
+    }
+
+    fn find_source(&mut self, catalog: &Catalog, address: u64) -> Option<Source> {
+        let mapping = catalog.mapping(address)?;
+        let (path, file) = (self.texts.get(mapping.path)?, catalog.file_of(mapping)?);
+        let open = || {
+            let build_id = self.texts.get(file.build_id);
+            let binary = Binary::open(Path::new(path), file, build_id, &self.debug_directories);
+            let warn = |error| self.warnings.insert(format!("no source lines for {path}: {error}"));
+            binary.map_err(warn).ok()
+        };
+        let key = (mapping.path, file.build_id, file.size, file.modified);
+        let binary = self.binaries.entry(key).or_insert_with(open).as_mut()?;
+        // The return address itself may belong to the next line, or the next function.
+        binary.source_at(mapping.offset_of(address).checked_sub(1)?)
+    }
+
+    /// Why addresses that were asked for have no source.
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        self.warnings.iter().cloned()
+    }
+}
