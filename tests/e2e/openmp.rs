@@ -12,9 +12,13 @@ fn every_callback_gives_its_record() {
     assert_eq!(run.stdout, Job::new("omp_everything").untraced().run().stdout);
     let timeline = run.timeline();
     timeline.assert_nested();
-    // That one needs a task that ends without running: see the tests of tasks.
-    for (_, name, _) in
-        Op::events().filter(|event| event.2 == Kind::Ompt && event.1 != "omp_task_schedule")
+    // These need a task that ends without running, or a device: see the tests of those.
+    let is_elsewhere = |name: &str| {
+        ["omp_task_schedule", "omp_target", "omp_device"]
+            .iter()
+            .any(|start| name.starts_with(start))
+    };
+    for (_, name, _) in Op::events().filter(|event| event.2 == Kind::Ompt && !is_elsewhere(event.1))
     {
         assert!(!timeline.of_operation(name).is_empty(), "no {name}");
     }

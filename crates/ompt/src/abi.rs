@@ -45,6 +45,7 @@ pub mod endpoint {
 
 pub const THREAD_INITIAL: c_int = 1;
 pub const TASK_INITIAL: c_int = 1;
+pub const TASK_TARGET: c_int = 8;
 pub const TASK_TASKWAIT: c_int = 0x10;
 
 pub mod sync {
@@ -74,6 +75,7 @@ pub mod status {
     pub const COMPLETE: u8 = 1;
     pub const YIELD: u8 = 2;
     pub const CANCEL: u8 = 3;
+    pub const DETACH: u8 = 4;
     pub const LATE_FULFILL: u8 = 6;
     pub const SWITCH: u8 = 7;
     pub const TASKWAIT_COMPLETE: u8 = 8;
@@ -82,6 +84,21 @@ pub mod status {
 pub mod mutex {
     pub const TEST_LOCK: u8 = 2;
     pub const TEST_NEST_LOCK: u8 = 4;
+}
+
+pub mod target {
+    /// The bit that each kind's `nowait` form adds.
+    pub const NOWAIT: u8 = 8;
+}
+
+pub mod data_op {
+    pub const ALLOC: u8 = 1;
+    pub const FROM_DEVICE: u8 = 3;
+    pub const DELETE: u8 = 4;
+    pub const ASSOCIATE: u8 = 5;
+    pub const DISASSOCIATE: u8 = 6;
+    /// The bit that each kind's asynchronous form adds.
+    pub const ASYNC: u8 = 16;
 }
 
 pub mod dependence {

@@ -2,6 +2,7 @@
 //! that only the tracer needs goes straight to it.
 
 use crate::abi::{EVENTS, Lookup, SET_ALWAYS, SET_ERROR, SetCallback};
+use crate::offload::{device, target};
 use crate::relay::{self, Receivers, words};
 use crate::{mutex, region, task, work};
 use rocprof_core::os::lock;
@@ -26,6 +27,9 @@ pub(crate) const NEED_REGIONS: &[Op] = &[
     Op::OMP_WORK,
 ];
 
+/// They need to know which devices there are.
+const NEED_DEVICES: &[Op] = &[Op::OMP_DEVICE_INITIALIZE, Op::OMP_DEVICE_UNLOAD];
+
 /// The `ompt_callbacks_t` value, the callback, and the operations that need it.
 #[rustfmt::skip]
 const CALLBACKS: &[(c_int, *const (), &[Op])] = &[
@@ -37,6 +41,11 @@ const CALLBACKS: &[(c_int, *const (), &[Op])] = &[
     (6, task::schedule as _, task::NEED_IDENTITY),
     (7, region::implicit_task as _, NEED_REGIONS),
     (7, region::implicit_task as _, &[Op::OMP_INITIAL_TASK]),
+    (12, device::initialize as _, NEED_DEVICES),
+    (12, device::initialize as _, target::NEED_REGION),
+    (13, device::finalize as _, &[Op::OMP_DEVICE_FINALIZE, Op::OMP_DEVICE_UNLOAD]),
+    (14, device::load as _, &[Op::OMP_DEVICE_LOAD, Op::OMP_DEVICE_UNLOAD]),
+    (15, device::unload as _, &[Op::OMP_DEVICE_UNLOAD]),
     (16, work::sync_region_wait as _, &[Op::OMP_SYNC_REGION_WAIT]),
     (17, mutex::released as _, &[Op::OMP_MUTEX_RELEASED]),
     (18, task::dependences as _, &[Op::OMP_DEPENDENCES]),
@@ -53,6 +62,9 @@ const CALLBACKS: &[(c_int, *const (), &[Op])] = &[
     (30, task::cancel as _, &[Op::OMP_CANCEL]),
     (31, work::reduction as _, &[Op::OMP_REDUCTION]),
     (32, work::dispatch as _, &[Op::OMP_DISPATCH]),
+    (33, target::region as _, target::NEED_REGION),
+    (34, target::data_operation as _, &[Op::OMP_TARGET_DATA_OP]),
+    (35, target::submit as _, &[Op::OMP_TARGET_SUBMIT]),
     (37, work::error as _, &[Op::OMP_ERROR]),
 ];
 
@@ -122,6 +134,12 @@ pub(crate) fn register() -> [c_int; EVENTS] {
         let (tracer, guest) = (tracer.load(SeqCst).cast_const(), guest.load(SeqCst).cast_const());
         let callback = match relay::of_event(event) {
             None => guest,
+            // A client that starts later must find the relay there.
+            Some(relay) if relay.is_bound_once => {
+                let is_wanted =
+                    !tracer.is_null() || !guest.is_null() || relay.op.is_some_and(is_selected);
+                if is_wanted { relay.to_all } else { std::ptr::null() }
+            }
             Some(relay) => {
                 let is_for_clients = relay.op.is_some_and(is_for_clients);
                 let receivers = [!tracer.is_null(), !guest.is_null(), is_for_clients];

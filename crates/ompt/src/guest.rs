@@ -17,7 +17,7 @@ pub(crate) fn is_present() -> bool {
     !GUEST.load(SeqCst).is_null()
 }
 
-fn is_runtime(object: &Object) -> bool {
+pub(crate) fn is_runtime(object: &Object) -> bool {
     object.definition(c"__kmpc_fork_call").is_some()
 }
 
@@ -31,7 +31,7 @@ fn loaded_tools() -> Vec<usize> {
 
 /// A tool in the executable comes before us in the loader's search, and the runtime would never
 /// ask us. So a runtime that is loaded is made to call `ours` first.
-pub fn come_first(ours: StartTool) {
+pub(crate) fn come_first(ours: StartTool) {
     in_each_object(|object| is_runtime(object).then(|| object.redirect(START_TOOL, ours as usize)));
 }
 

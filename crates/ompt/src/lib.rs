@@ -10,8 +10,10 @@
 mod abi;
 mod callbacks;
 mod guest;
+mod ledger;
 mod libgomp;
 mod mutex;
+mod offload;
 mod region;
 mod relay;
 mod scope;
@@ -19,11 +21,11 @@ mod task;
 mod work;
 
 pub use abi::StartToolResult;
-pub use guest::come_first;
 pub use libgomp::warn_about_libgomp;
+pub use offload::connection::register_images;
 pub use relay::words::{FIRST_CLIENT, PARTIES};
 
-use abi::{Data, Lookup};
+use abi::{Data, Lookup, StartTool};
 use rocprof_core::os::guarded;
 use rocprof_core::{Source, Thread, interest, is_kind_selected, is_selected};
 use rocprof_record::Kind;
@@ -66,6 +68,12 @@ impl Source for Ompt {
 
 fn is_wanted() -> bool {
     is_kind_selected(Kind::Ompt) || relay::ops().any(is_selected)
+}
+
+/// Makes sure that the OpenMP runtimes that are loaded will call `ours`, and report their devices.
+pub fn come_first(ours: StartTool) {
+    guest::come_first(ours);
+    offload::connection::assist();
 }
 
 /// Whether OpenMP has started without us. It takes no tool after that.

@@ -3,6 +3,7 @@
 //! Inside a traced scope every scope goes on the stack, traced or not, so that an end always
 //! finds its own beginning. Outside, an untraced scope costs two loads.
 
+use crate::task;
 use rocprof_core::{Event, Slot, StackKind::Scopes, Thread, fast_local, interest};
 use rocprof_record::{ContextSet, Op, Ticks};
 use std::cell::Cell;
@@ -85,6 +86,9 @@ pub(crate) fn close<const N: usize>(thread: &mut Thread, end: Ticks) {
 #[inline(never)]
 pub(crate) fn close_above(thread: &mut Thread, depth: usize, end: Ticks) {
     while thread.stack(Scopes).depth() > depth {
+        if top_is(thread, Op::OMP_TASK) {
+            task::restore_range(thread, top(thread));
+        }
         if !top_is(thread, Op::OMP_INITIAL_TASK) {
             open_scopes().update(|count| count.wrapping_sub(1));
         }

@@ -3,23 +3,45 @@
 //! All that we know of a task fits in its `ompt_data_t`: the ID of its creation, and where that
 //! was. Each stretch that it runs is a record of its own, whose slot's note is the task that it
 //! interrupted.
+//!
+//! A thread of a team has the range that was open around the region. A task that is created in
+//! another range takes that along, and so does a target task, which runs outside the team.
 
-use crate::abi::{Code, Data, Dependence, TASK_TASKWAIT, dependence, status};
+use crate::abi::{Code, Data, Dependence, TASK_TARGET, TASK_TASKWAIT, dependence, status};
 use crate::callbacks::is_watched;
+use crate::ledger::Ledger;
 use crate::scope;
-use rocprof_core::{Event, Slot, Thread, clock, fast_local, interest};
+use rocprof_core::{Event, Slot, StackKind::Ranges, Thread, clock, fast_local, interest};
 use rocprof_record::{ContextSet, Op, Ticks};
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// While none of these is traced, a task gets no ID, and other records do not name it.
-/// A taskgroup needs one because it moves with its untied task.
-pub(crate) const NEED_IDENTITY: &[Op] =
-    &[Op::OMP_TASK_CREATE, Op::OMP_TASK, Op::OMP_TASK_SCHEDULE, Op::OMP_SYNC_REGION];
+/// A taskgroup needs one because it moves with its untied task, and a `nowait` region to tell
+/// where it comes from.
+pub(crate) const NEED_IDENTITY: &[Op] = &[
+    Op::OMP_TASK_CREATE,
+    Op::OMP_TASK,
+    Op::OMP_TASK_SCHEDULE,
+    Op::OMP_SYNC_REGION,
+    Op::OMP_TARGET,
+];
 
+/// From the low bits up, a task's word has its traits, its site and its ID. The note of a stretch
+/// has the same traits, so one that has any never ends by the short way.
+const HAS_RANGE: u64 = 1;
+const IS_TARGET: u64 = 2;
+const TRAITS: u64 = HAS_RANGE | IS_TARGET;
+const SITE_SHIFT: u32 = 2;
 const SITE_BITS: u32 = 12;
+const ID_SHIFT: u32 = SITE_SHIFT + SITE_BITS;
+/// Past its record's arguments, a stretch's slot keeps the range that its thread had inherited.
+const FORMER_RANGE_ARGS: [usize; 2] = [2, 3];
 const MAX_PROBES: usize = 64;
+
+/// By ID, the ranges of the tasks that have one.
+static RANGES: Ledger<2> = Ledger::new();
 
 /// The places in the code that create tasks. The first entry stays zero, for "unknown".
 static SITES: [AtomicU64; 1 << SITE_BITS] = [const { AtomicU64::new(0) }; 1 << SITE_BITS];
@@ -82,7 +104,7 @@ fn identify(task: Option<&Data>) -> [u64; 2] {
         0 => waits().word_of(task),
         word => word,
     };
-    [SITES[word as usize % SITES.len()].load(Relaxed), word >> SITE_BITS]
+    [SITES[(word >> SITE_SHIFT) as usize % SITES.len()].load(Relaxed), word >> ID_SHIFT]
 }
 
 #[inline(always)]
@@ -107,9 +129,13 @@ pub(crate) extern "C" fn create(
             } else {
                 thread.instant(Event::new(Op::OMP_TASK_CREATE, contexts, [code, details]))
             };
-            let word = id.0 << SITE_BITS | site_of(code);
+            let word = id.0 << ID_SHIFT | site_of(code) << SITE_SHIFT;
+            let is_plain = flags & (TASK_TASKWAIT | TASK_TARGET) == 0 && thread.range()[0] == 0;
             match task {
-                Some(task) if flags & TASK_TASKWAIT == 0 => task.set(word),
+                Some(task) if is_plain => task.set(word),
+                Some(task) if flags & TASK_TASKWAIT == 0 => {
+                    task.set(with_traits(thread, word, flags))
+                }
                 _ => waits().begin(task, word),
             }
         });
@@ -120,8 +146,61 @@ pub(crate) extern "C" fn create(
     }
 }
 
+#[inline(never)]
+fn with_traits(thread: &Thread, word: u64, flags: c_int) -> u64 {
+    let is_target = flags & TASK_TARGET != 0;
+    // A thread's IDs rise, so a range that was pushed inside a task has the higher one.
+    let is_in_another_range = || {
+        scope::innermost(thread, scope::is_task).is_some_and(|(_, parent)| {
+            thread.stack(Ranges).top().id() > parent.id()
+                || parent.header().op() == Op::OMP_TASK && parent.note() & HAS_RANGE != 0
+        })
+    };
+    let word = if is_target { word | IS_TARGET } else { word };
+    let range = thread.range();
+    if range[0] == 0 || !(is_target || is_in_another_range()) {
+        return word;
+    }
+    RANGES.insert(word >> ID_SHIFT, range);
+    word | HAS_RANGE
+}
+
+#[cold]
+#[inline(never)]
+fn take_on_traits(thread: &mut Thread, stretch: &Slot, word: u64) {
+    stretch.set_note(stretch.note() | word & TRAITS);
+    if word & HAS_RANGE != 0 {
+        let former = thread.inherit_range(RANGES.get(word >> ID_SHIFT).unwrap_or_default());
+        FORMER_RANGE_ARGS
+            .into_iter()
+            .zip(former)
+            .for_each(|(arg, word)| stretch.set_arg(arg, word));
+    }
+}
+
+/// For a stretch that ends.
+pub(crate) fn restore_range(thread: &mut Thread, stretch: &Slot) {
+    if stretch.note() & HAS_RANGE != 0 {
+        thread.inherit_range(FORMER_RANGE_ARGS.map(|arg| stretch.arg(arg)));
+    }
+}
+
+/// The address of the task that a stretch interrupted.
+#[inline(always)]
+fn interrupted(stretch: &Slot) -> u64 {
+    stretch.note() & !TRAITS
+}
+
+/// The stretch that this thread is running, if it is of a `nowait` region's task.
+pub(crate) fn running_target_task(thread: &Thread) -> Option<&'static Slot> {
+    running_task(thread)
+        .map(|(_, stretch)| stretch)
+        .filter(|stretch| stretch.note() & IS_TARGET != 0)
+}
+
 pub(crate) extern "C" fn schedule(prior: Option<&Data>, status: c_int, next: Option<&Data>) {
-    if scope::is_needed(interest(Op::OMP_TASK) | interest(Op::OMP_TASK_SCHEDULE)) {
+    let contexts = interest(Op::OMP_TASK) | interest(Op::OMP_TASK_SCHEDULE);
+    if scope::is_needed(contexts) || !interest(Op::OMP_TARGET).is_empty() {
         match (status as u8, next) {
             (status::SWITCH | status::YIELD, Some(next)) => switch(prior, status as u8, next),
             _ => finish(prior, status as u8, next),
@@ -140,7 +219,11 @@ extern "C" fn switch(prior: Option<&Data>, status: u8, next: &Data) {
         }
         let event =
             Event::new(Op::OMP_TASK, contexts, identify(Some(next))).variant(status::SWITCH);
-        scope::open(thread, event).inspect(|running| running.set_note(address(prior)));
+        let Some(stretch) = scope::open(thread, event) else { return };
+        stretch.set_note(address(prior));
+        if next.get() & TRAITS != 0 {
+            take_on_traits(thread, stretch, next.get());
+        }
     });
 }
 
@@ -182,8 +265,13 @@ fn finish_unusually(
         thread
             .instant(Event::new(Op::OMP_TASK_SCHEDULE, contexts, identify(prior)).variant(status));
     }
-    if status == status::TASKWAIT_COMPLETE {
-        waits().end();
+    let word = prior.map_or(0, Data::get);
+    match status {
+        status::TASKWAIT_COMPLETE => waits().end(),
+        status::COMPLETE | status::CANCEL | status::DETACH if word & HAS_RANGE != 0 => {
+            RANGES.remove(word >> ID_SHIFT);
+        }
+        _ => {}
     }
 }
 
@@ -203,10 +291,11 @@ fn end_running_task(
     status: u8,
     next: Option<&Data>,
 ) -> bool {
-    if running_task(thread).is_some_and(|(_, task)| task.note() == address(prior)) {
+    if running_task(thread).is_some_and(|(_, task)| interrupted(task) == address(prior)) {
         close_left_behind(thread, prior.map_or(std::ptr::null(), std::ptr::from_ref), clock::now());
     }
-    let Some((depth, task)) = running_task(thread).filter(|(_, task)| task.note() == address(next))
+    let Some((depth, task)) =
+        running_task(thread).filter(|(_, task)| interrupted(task) == address(next))
     else {
         return false;
     };
@@ -219,7 +308,7 @@ fn end_running_task(
 /// It is over once the task that it interrupted, `current`, is heard from; null stands for any.
 pub(crate) fn close_left_behind(thread: &mut Thread, current: *const Data, now: Ticks) {
     while let Some((depth, running)) = running_task(thread)
-        && (current.is_null() || running.note() == current.addr() as u64)
+        && (current.is_null() || interrupted(running) == current.addr() as u64)
     {
         scope::close_above(thread, depth, now);
     }

@@ -1,6 +1,6 @@
 //! Every event but the HSA calls, each described once.
 
-use crate::FieldType::{self, Code, Hex, Id, Name, Number, Serial, Text, Ticks};
+use crate::FieldType::{self, Code, Hex, Id, Name, Number, Serial, Signed, Text, Ticks};
 use crate::{Field, Kind, Op, Operation, Schema, Shape};
 
 pub(crate) struct Row {
@@ -27,6 +27,10 @@ const PLACE: Column = word("code", Code);
 const RANGE_ID: Column = word("range_id", Id);
 const RANGE: Column = word("range", Text);
 const TASK: Column = word("task", Id);
+const DEVICE: Column = ("device", Signed, 32);
+/// The rest of an argument that has a number of 32 bits.
+const HALF: Column = bits("", 32);
+const IMAGE: &[Column] = &[DEVICE, HALF, word("bytes", Number), word("address", Hex)];
 const MESSAGE: &[Column] = &[word("message", Name)];
 const MUTEX: &[Column] = &[PLACE, word("wait_id", Hex)];
 const MEMORY: &[Column] = &[word("agent", Number), word("bytes", Number), word("address", Hex)];
@@ -94,6 +98,17 @@ const MUTEX_KINDS: &[&str] =
 const DEPENDENCE_TYPES: &[&str] =
     &["", "in", "out", "inout", "mutexinoutset", "source", "sink", "inoutset"];
 const ENDPOINTS: &[&str] = &["", "begin", "end"];
+#[rustfmt::skip]
+const TARGET_KINDS: &[&str] = &[
+    "", "target", "enter_data", "exit_data", "update", "", "", "", "",
+    "target_nowait", "enter_data_nowait", "exit_data_nowait", "update_nowait",
+];
+#[rustfmt::skip]
+const DATA_OP_KINDS: &[&str] = &[
+    "", "alloc", "transfer_to_device", "transfer_from_device", "delete", "associate",
+    "disassociate", "", "", "", "", "", "", "", "", "", "",
+    "alloc_async", "transfer_to_device_async", "transfer_from_device_async", "delete_async",
+];
 const SEVERITIES: &[&str] = &["", "warning", "fatal"];
 
 macro_rules! events {
@@ -167,6 +182,19 @@ events! {
         &[PLACE, TASK, word("flags", Hex)];
     OMP_ERROR             "omp_error"             Ompt   Instant  SEVERITIES,
         &[PLACE, word("message", Text)];
+
+    OMP_DEVICE_INITIALIZE "omp_device_initialize" Ompt   Instant  &[],
+        &[DEVICE, HALF, word("type", Text)];
+    OMP_DEVICE_LOAD       "omp_device_load"       Ompt   Instant  &[], IMAGE;
+    OMP_DEVICE_UNLOAD     "omp_device_unload"     Ompt   Instant  &[], IMAGE;
+    OMP_DEVICE_FINALIZE   "omp_device_finalize"   Ompt   Instant  &[], &[DEVICE];
+    OMP_TARGET            "omp_target"            Ompt   Span     TARGET_KINDS,
+        &[PLACE, DEVICE, HALF, TASK, RANGE_ID, RANGE];
+    OMP_TARGET_DATA_OP    "omp_target_data_op"    Ompt   Span     DATA_OP_KINDS,
+        &[PLACE, DEVICE, HALF, word("bytes", Number), word("src", Hex), word("dst", Hex),
+            ("src_device", Signed, 32), ("dst_device", Signed, 32)];
+    OMP_TARGET_SUBMIT     "omp_target_submit"     Ompt   Span     &[],
+        &[PLACE, DEVICE, bits("requested_teams", 32)];
 }
 
 impl Row {

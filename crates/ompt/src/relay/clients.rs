@@ -97,10 +97,16 @@ struct Placed<const N: usize, const IS_ASIDE: bool> {
 
 impl<const N: usize> Pair<N> {
     #[inline(always)]
+    pub(super) fn begins_call(self) -> bool {
+        N != 0 && self.endpoint & endpoint::BEGIN != 0
+    }
+
+    #[inline(always)]
     pub(super) fn report<const MAY_LISTEN: bool>(self, op: Op, payload: impl Payload + Copy) {
         let contexts = interest(op);
-        // Inside a pair every pair goes on the stack, so that an end finds its own beginning.
-        if contexts.is_empty() && open_pairs().get() == 0 {
+        // Inside a pair every pair goes on the stack, so that an end finds its own beginning. Not a
+        // call: none nests in its like, and GPU work would share an ID that has no record.
+        if contexts.is_empty() && (open_pairs().get() == 0 || self.begins_call()) {
             return;
         }
         if N == 0 && TRACER_HAS_SCOPES.load(Relaxed) {

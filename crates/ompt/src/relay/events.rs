@@ -3,7 +3,7 @@
 use super::clients::{self, Pair, Room, Shown};
 use super::pool::Local;
 use super::words::{self, View};
-use super::{Receivers, Relay};
+use super::{Receivers, Relay, older};
 use crate::abi::{Code, Data, TASK_TASKWAIT, endpoint::BEGIN, status, sync};
 use rocprof_abi::*;
 use rocprof_core::Payload;
@@ -45,6 +45,9 @@ impl<'a> Argument<Word<'a>> for View {
 /// The events in which threads, regions and tasks begin and end, and the last barrier.
 const KEEP_WORDS: [c_int; 8] = [1, 2, 3, 4, 5, 6, 7, 23];
 
+/// The events of devices and target regions.
+const OF_LIBOMPTARGET: [c_int; 8] = [8, 12, 13, 14, 15, 33, 34, 35];
+
 type Word<'a> = Option<&'a Data>;
 /// A pointer that is only passed on.
 type Address = usize;
@@ -70,6 +73,12 @@ macro_rules! relays {
                     return report::<false, _>(op, pair, std::ptr::null_mut::<NoPayload>());
                 }
                 $($(let $parameter = $view;)?)*
+                let args_for = move |party| Args($(Argument::<$type>::seen_by_client($parameter, party)),*);
+                // The tracer's record of a call lies inside the clients', whose ID it shares.
+                let begins_call = pair.is_some_and(Pair::begins_call);
+                if begins_call {
+                    report::<true, _>(op, pair, Shown::new(&mut Room::uninit(), args_for));
+                }
                 let Receivers { tracer, guest } = Receivers::of($event);
                 for (party, receiver) in [(words::TRACER, tracer), (words::GUEST, guest)] {
                     // SAFETY: it is null or a callback for this event.
@@ -80,8 +89,9 @@ macro_rules! relays {
                         }
                     }
                 }
-                let args_for = move |party| Args($(Argument::<$type>::seen_by_client($parameter, party)),*);
-                report::<true, _>(op, pair, Shown::new(&mut Room::uninit(), args_for));
+                if !begins_call {
+                    report::<true, _>(op, pair, Shown::new(&mut Room::uninit(), args_for));
+                }
                 $($after;)?
             }
         )*
@@ -91,6 +101,7 @@ macro_rules! relays {
                 $($event => Some(Relay {
                     op: $op,
                     keeps_words: KEEP_WORDS.contains(&$event),
+                    is_bound_once: OF_LIBOMPTARGET.contains(&$event),
                     to_all: $name::<true> as _,
                     to_buffers: $name::<false> as _,
                 }),)*
@@ -192,6 +203,7 @@ relays! {
     14 op(ROCPROFILER_OMPT_ID_device_load), fn device_load(
         number: c_int, file: Address, offset: i64, address_in_file: Address, bytes: usize,
         on_host: Address, on_device: Address, module: u64);
+    15 None, fn device_unload(number: c_int, module: u64);
     16 op(ROCPROFILER_OMPT_ID_sync_region_wait), fn sync_region_wait(
         kind: c_int, endpoint: c_int, region: Word = words::known_region(region),
         task: Word = words::task(task), code: Code)
@@ -234,15 +246,18 @@ relays! {
         kind: c_int, endpoint: c_int, device: c_int, task: Word = words::task(task),
         target_task: Word = words::target_task(target_task),
         target: Word = own_target(target, endpoint & BEGIN != 0), code: Code)
-        pair call(endpoint, [halves(kind, device), code]),;
+        pair call(endpoint, [halves(kind, device), code]),
+        after older::target(kind, endpoint, device, [task, target], code);
     34 op(ROCPROFILER_OMPT_ID_target_data_op_emi), fn target_data_op_emi(
         endpoint: c_int, target_task: Word = words::target_task(target_task),
         target: Word = own_target(target, false), operation: Word = own_operation(operation, endpoint),
         kind: c_int, from: Address, from_device: c_int, to: Address, to_device: c_int, bytes: usize, code: Code)
-        pair call(endpoint, [halves(kind, from_device), halves(to_device, 0), bytes as u64, code]),;
+        pair call(endpoint, [halves(kind, from_device), halves(to_device, 0), bytes as u64, code]),
+        after older::data_op(endpoint, target, kind, [(from, from_device), (to, to_device)], bytes, code);
     35 op(ROCPROFILER_OMPT_ID_target_submit_emi), fn target_submit_emi(
         endpoint: c_int, target: Word = own_target(target, false),
         operation: Word = own_operation(operation, endpoint), teams: c_uint)
-        pair call(endpoint, [halves(clients::current_device() as c_int, teams as c_int)]),;
+        pair call(endpoint, [halves(clients::current_device() as c_int, teams as c_int)]),
+        after older::submit(endpoint, target, teams);
     37 op(ROCPROFILER_OMPT_ID_error), fn error(severity: c_int, message: Address, length: usize, code: Code);
 }

@@ -3,6 +3,7 @@
 pub(crate) mod clients;
 mod events;
 pub(crate) mod inquiry;
+mod older;
 mod pool;
 pub(crate) mod words;
 
@@ -37,6 +38,8 @@ pub(crate) struct Relay {
     pub(crate) op: Option<Op>,
     /// Shared words need it, whether or not anybody wants it.
     pub(crate) keeps_words: bool,
+    /// libomptarget asks for its callbacks as it starts, and never again.
+    pub(crate) is_bound_once: bool,
     pub(crate) to_all: *const (),
     /// For when only clients' buffers want it.
     pub(crate) to_buffers: *const (),

@@ -2,7 +2,7 @@
 
 use crate::clients;
 use rocprof_ompt::StartToolResult;
-use std::ffi::{c_char, c_uint};
+use std::ffi::{c_char, c_uint, c_void};
 
 #[unsafe(no_mangle)]
 pub(crate) unsafe extern "C" fn ompt_start_tool(
@@ -12,6 +12,14 @@ pub(crate) unsafe extern "C" fn ompt_start_tool(
     clients::discover();
     // SAFETY: the runtime passes a C string.
     unsafe { rocprof_ompt::start_tool(omp_version, runtime_version) }
+}
+
+/// libomptarget starts in the first of these calls, and looks for a tool only then.
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn __tgt_register_lib(images: *mut c_void) {
+    clients::discover();
+    // SAFETY: the program's own call, passed on.
+    unsafe { rocprof_ompt::register_images(images) }
 }
 
 /// For a client that defines `ompt_start_tool` itself.

@@ -1,0 +1,88 @@
+//! A fixed table in which one thread leaves words for another. It takes no lock, and its pages
+//! cost nothing until they are used.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU64, fence};
+
+const INDEX_BITS: u32 = 15;
+/// How far an entry may be from its key's home.
+const REACH: usize = 32;
+const FREE: u64 = 0;
+const BUSY: u64 = u64::MAX;
+
+struct Entry<const N: usize> {
+    key: AtomicU64,
+    words: [AtomicU64; N],
+}
+
+/// No key is zero or all ones.
+pub(crate) struct Ledger<const N: usize>([Entry<N>; 1 << INDEX_BITS]);
+
+impl<const N: usize> Ledger<N> {
+    pub(crate) const fn new() -> Self {
+        Self(
+            [const { Entry { key: AtomicU64::new(FREE), words: [const { AtomicU64::new(0) }; N] } };
+                _],
+        )
+    }
+
+    fn near(&self, key: u64) -> impl Iterator<Item = &Entry<N>> {
+        let home = (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - INDEX_BITS)) as usize;
+        (home..home + REACH).map(|index| &self.0[index % self.0.len()])
+    }
+
+    /// Where all is taken an older entry gives way, so those that nobody removes cannot clog it.
+    pub(crate) fn insert(&self, key: u64, words: [u64; N]) {
+        let claim = |entry: &Entry<N>, is_fit: fn(u64) -> bool| {
+            entry.key.fetch_update(Acquire, Relaxed, |old| is_fit(old).then_some(BUSY)).is_ok()
+        };
+        let entry = (self.near(key).find(|entry| claim(entry, |old| old == FREE)))
+            .or_else(|| self.near(key).find(|entry| claim(entry, |old| old != BUSY)));
+        if let Some(entry) = entry {
+            fence(Release);
+            entry.words.iter().zip(words).for_each(|(cell, word)| cell.store(word, Relaxed));
+            entry.key.store(key, Release);
+        }
+    }
+
+    fn find(&self, key: u64) -> Option<(&Entry<N>, [u64; N])> {
+        let entry = self.near(key).find(|entry| entry.key.load(Acquire) == key)?;
+        let words = entry.words.each_ref().map(|word| word.load(Relaxed));
+        fence(Acquire);
+        (entry.key.load(Relaxed) == key).then_some((entry, words))
+    }
+
+    pub(crate) fn get(&self, key: u64) -> Option<[u64; N]> {
+        self.find(key).map(|(_, words)| words)
+    }
+
+    pub(crate) fn remove(&self, key: u64) -> Option<[u64; N]> {
+        let (entry, words) = self.find(key)?;
+        let _ = entry.key.compare_exchange(key, FREE, Release, Relaxed);
+        Some(words)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn twenty_thousand_entries_are_kept_until_they_are_removed() {
+        static LEDGER: Ledger<1> = Ledger::new();
+        let keys = || (1..=20_000).map(|index| index * 4096);
+        keys().for_each(|key| LEDGER.insert(key, [!key]));
+        assert!(keys().all(|key| LEDGER.remove(key) == Some([!key])));
+        assert!(keys().all(|key| LEDGER.get(key).is_none()));
+    }
+
+    #[test]
+    fn a_full_ledger_takes_new_entries_and_never_gives_anothers_words() {
+        static LEDGER: Ledger<2> = Ledger::new();
+        for key in 1..200_000 {
+            LEDGER.insert(key, [key, !key]);
+            assert_eq!(LEDGER.get(key), Some([key, !key]));
+        }
+        assert!((1..200_000).all(|key| LEDGER.get(key).is_none_or(|words| words == [key, !key])));
+    }
+}

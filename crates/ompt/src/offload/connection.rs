@@ -1,0 +1,128 @@
+//! Helps libomptarget to find libomp.
+//!
+//! It has LLVM's support library call `dlopen("libomp.so")`, once, and reports nothing if that
+//! fails. Debian has only `libomp.so.5` on the library path. So that one call is given the name of
+//! the libomp that is loaded. The program's own search for libraries stays as it is.
+
+use rocprof_core::os::{Object, guarded, in_each_object, next_symbol, symbol_in};
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+const LIBOMP: &CStr = c"libomp.so";
+const REGISTER: &CStr = c"__tgt_register_lib";
+/// `llvm::sys::DynamicLibrary::getPermanentLibrary`
+const OPEN_IN_LLVM: &CStr = c"_ZN4llvm3sys14DynamicLibrary19getPermanentLibraryEPKc\
+    PNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE";
+
+/// Until then, a client may yet ask for OpenMP.
+static CLIENTS_HAVE_STARTED: AtomicBool = AtomicBool::new(false);
+
+pub(crate) fn is_libomptarget(object: &Object) -> bool {
+    object.definition(c"__tgt_target_mapper").is_some()
+}
+
+/// Takes effect if libomptarget is loaded and has yet to start.
+pub(crate) fn assist() {
+    if !in_each_object(|object| is_libomptarget(object).then_some(())).is_empty() {
+        in_each_object(|object| {
+            let opens_libomp = is_libomptarget(object) || object.definition(OPEN_IN_LLVM).is_some();
+            opens_libomp.then(|| object.redirect(c"dlopen", open as *const () as usize))
+        });
+    }
+}
+
+/// Passes on the call with which an object registers its device code, and so starts libomptarget.
+/// That may be before our constructor, or in a library that is opened later.
+///
+/// # Safety
+/// `images` is the argument of `__tgt_register_lib`, and the clients have been started.
+pub unsafe fn register_images(images: *mut c_void) {
+    CLIENTS_HAVE_STARTED.store(true, SeqCst);
+    let prepare = || {
+        if crate::is_wanted() {
+            assist();
+        }
+    };
+    guarded(prepare);
+    if let Some(real) = real_register(images) {
+        // SAFETY: it is that function.
+        unsafe {
+            std::mem::transmute::<usize, unsafe extern "C-unwind" fn(*mut c_void)>(real)(images)
+        }
+    }
+}
+
+/// The definition that the object with these images would have been bound to without us.
+fn real_register(images: *mut c_void) -> Option<usize> {
+    if let Some(global) = next_symbol(REGISTER) {
+        return Some(global.addr().get());
+    }
+    let loaded =
+        in_each_object(|object| object.definition(REGISTER).filter(|_| is_libomptarget(object)));
+    let owner =
+        in_each_object(|object| object.contains(images.addr()).then(|| object.path.to_owned()));
+    let needed = owner.first().and_then(|owner| {
+        // SAFETY: it is a handle.
+        with_loaded(owner, |library| unsafe { symbol_in(library, REGISTER) })?
+    });
+    let needed = needed.map(|real| real.addr().get());
+    needed.filter(|real| loaded.contains(real)).or(loaded.first().copied())
+}
+
+/// `None`, and no `dlerror`, unless the name leads to a library that is loaded.
+fn with_loaded<T>(name: &CStr, look: impl FnOnce(*mut c_void) -> T) -> Option<T> {
+    // SAFETY: the name is a C string, and the handle is closed once.
+    unsafe {
+        let library = libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+        if library.is_null() {
+            libc::dlerror();
+            return None;
+        }
+        let found = look(library);
+        libc::dlclose(library);
+        Some(found)
+    }
+}
+
+/// The arguments of `dlopen`, which are returned in two registers.
+#[repr(C)]
+struct Request {
+    name: *const c_char,
+    flags: c_int,
+}
+
+/// Stands in for `dlopen`, and jumps to it: the loader searches by the return address.
+#[unsafe(naked)]
+unsafe extern "C" fn open(name: *const c_char, flags: c_int) -> *mut c_void {
+    std::arch::naked_asm!(
+        "push rax",
+        "call {amend}",
+        "pop rcx",
+        "mov rdi, rax",
+        "mov esi, edx",
+        "jmp qword ptr [rip + {dlopen}@GOTPCREL]",
+        amend = sym amend,
+        dlopen = sym libc::dlopen,
+    )
+}
+
+unsafe extern "C" fn amend(name: *const c_char, flags: c_int) -> Request {
+    // SAFETY: `dlopen` takes a C string or null.
+    let is_libomp = !name.is_null() && unsafe { CStr::from_ptr(name) } == LIBOMP;
+    match is_libomp.then(|| guarded(hidden_libomp)).flatten().flatten() {
+        // A libomp that one library has to itself must not become everybody's.
+        Some(name) => Request { name, flags: flags & !libc::RTLD_GLOBAL },
+        None => Request { name, flags },
+    }
+}
+
+/// The loader's own name for libomp, if its events are wanted and the plain name does not find it.
+fn hidden_libomp() -> Option<*const c_char> {
+    let is_wanted = crate::is_wanted() || !CLIENTS_HAVE_STARTED.load(SeqCst);
+    if !is_wanted || with_loaded(LIBOMP, |_| ()).is_some() {
+        return None;
+    }
+    let path =
+        |object: &Object| object.definition(c"ompt_libomp_connect").map(|_| object.path.as_ptr());
+    in_each_object(path).first().copied()
+}

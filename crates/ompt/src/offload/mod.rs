@@ -1,0 +1,5 @@
+//! Devices and target regions, which libomptarget reports through libomp.
+
+pub(crate) mod connection;
+pub(crate) mod device;
+pub(crate) mod target;
