@@ -3,6 +3,7 @@
 mod export;
 mod naming;
 mod output;
+mod selection;
 mod summary;
 
 use clap::{Parser, Subcommand};

@@ -55,6 +55,12 @@ impl Timeline {
         self.anchors.last().copied()
     }
 
+    /// Makes it convert to a clock that is ahead by that much.
+    pub fn advance(&mut self, nanos: u64) {
+        let room = self.last().map_or(0, |last| u64::MAX - last.nanos.0);
+        self.anchors.iter_mut().for_each(|anchor| anchor.nanos.0 += nanos.min(room));
+    }
+
     /// Bounds the memory of a long run: past `limit`, the older half loses every other anchor.
     pub fn thin(&mut self, limit: usize) {
         if self.anchors.len() > limit {

@@ -9,7 +9,12 @@ use std::collections::BTreeMap;
 
 #[derive(Default)]
 pub struct Catalog {
+    /// In an opened trace, it converts to the clock that all the processes share.
     pub timeline: Timeline,
+    /// `CLOCK_REALTIME` when the process's `CLOCK_BOOTTIME` was zero.
+    pub(crate) booted: Option<i64>,
+    /// How far the shared clock is ahead of the process's own.
+    pub(crate) clock_lead: u64,
     /// Set if the trace was closed in order.
     pub end: Option<Ticks>,
     pub losses: Losses,
@@ -40,7 +45,12 @@ impl Catalog {
             return texts.add(text);
         }
         match Definition::decode(record) {
-            Some(Definition::Clocks(clocks)) => self.timeline.push(clocks.anchor()),
+            Some(Definition::Clocks(clocks)) => {
+                self.timeline.push(clocks.anchor());
+                // The real time is read second, so the least difference has the least delay in it.
+                let booted = clocks.realtime.wrapping_sub(clocks.boottime.0) as i64;
+                self.booted = Some(self.booted.map_or(booted, |known| known.min(booted)));
+            }
             Some(Definition::End(end)) => self.end = Some(end.ticks),
             Some(Definition::Losses(losses)) => self.losses = self.losses.combine(losses, u64::max),
             Some(Definition::Note(note)) if !self.notes.contains(&note) => self.notes.push(note),

@@ -16,7 +16,7 @@ mod write;
 pub use catalog::Catalog;
 pub use codec::Gleanings;
 pub use format::{Metadata, TRACE_EXTENSION, VERSION};
-pub use read::{Error, Event, Outcome, Process, Trace};
+pub use read::{Error, Event, Filter, NameTest, Outcome, Process, Trace};
 pub use tally::{Durations, Tally};
 pub use texts::Texts;
 pub use write::{LiveFile, Stem, TraceWriter};

@@ -3,15 +3,20 @@
 //! Opening a trace reads its definitions. The events are then streamed, a chunk at a time.
 
 mod chunks;
+mod clock;
+mod filter;
 mod live;
 mod open_records;
 mod process;
 
+pub use filter::{Filter, NameTest};
 pub use process::{Event, Outcome, Process};
 
 use crate::{TRACE_EXTENSION, Texts, VERSION};
+use rocprof_record::Nanos;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -25,6 +30,8 @@ pub enum Error {
     TooNew { path: PathBuf, version: u32 },
     #[error("{}: the header is damaged or incomplete", .0.display())]
     DamagedHeader(PathBuf),
+    #[error("no process of the trace has one of those ranks")]
+    NoSuchRank,
 }
 
 impl Error {
@@ -35,8 +42,12 @@ impl Error {
 
 /// The processes of a run.
 pub struct Trace {
+    /// By rank, then by path.
     pub processes: Vec<Process>,
-    pub texts: Texts,
+    pub texts: Arc<Texts>,
+    /// When the first process began, on the clock that all share: the `CLOCK_BOOTTIME` of the host
+    /// that has been up longest.
+    pub start: Nanos,
     /// Files that could not be read. The others are still good.
     pub skipped: Vec<Error>,
 }
@@ -52,38 +63,36 @@ impl Trace {
             files.push(path.to_owned());
         }
 
-        let mut trace =
-            Self { processes: Vec::new(), texts: Texts::default(), skipped: Vec::new() };
-        for file in &files {
-            match Process::open(file, &mut trace.texts) {
-                Ok(process) => trace.processes.push(process),
-                Err(error) => trace.skipped.push(error),
-            }
-        }
-        if trace.processes.is_empty() {
-            return Err(trace
-                .skipped
-                .into_iter()
-                .next()
-                .unwrap_or_else(|| Error::NoTrace(path.to_owned())));
-        }
-        trace.add_inherited_texts(files);
-        Ok(trace)
+        Self::open_files(files).map_err(|error| error.unwrap_or(Error::NoTrace(path.to_owned())))
     }
 
-    /// A forked child's open ranges are named in its parent's file, which may not be among ours.
-    fn add_inherited_texts(&mut self, mut known: Vec<PathBuf>) {
-        let mut parents: Vec<PathBuf> =
-            self.processes.iter().filter_map(Process::parent_file).collect();
-        while let Some(parent) = parents.pop() {
-            if !known.contains(&parent) {
-                parents.extend(
-                    Process::open(&parent, &mut self.texts)
-                        .ok()
-                        .and_then(|process| process.parent_file()),
-                );
-                known.push(parent);
+    /// Fails, with the first file's error, only if none can be read.
+    pub fn open_files(files: Vec<PathBuf>) -> Result<Self, Option<Error>> {
+        let (mut processes, mut skipped, mut texts) = (Vec::new(), Vec::new(), Texts::default());
+        for file in &files {
+            match Process::open(file, &mut texts) {
+                Ok(process) => processes.push(process),
+                Err(error) => skipped.push(error),
             }
+        }
+        if processes.is_empty() {
+            return Err(skipped.into_iter().next());
+        }
+        add_inherited_texts(&processes, files, &mut texts);
+        processes.sort_by_key(|process| process.metadata.rank);
+        let start = clock::share(&mut processes);
+        Ok(Self { processes, texts: Arc::new(texts), start, skipped })
+    }
+}
+
+/// A forked child's open ranges are named in its parent's file, which may not be among ours.
+fn add_inherited_texts(processes: &[Process], mut known: Vec<PathBuf>, texts: &mut Texts) {
+    let mut parents: Vec<PathBuf> = processes.iter().filter_map(Process::parent_file).collect();
+    while let Some(parent) = parents.pop() {
+        if !known.contains(&parent) {
+            let process = Process::open(&parent, texts).ok();
+            parents.extend(process.and_then(|process| process.parent_file()));
+            known.push(parent);
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use super::Error;
 use super::chunks::{Chunks, read_metadata};
+use super::filter::{Selection, Sieve};
 use super::live::Remains;
 use super::open_records::OpenRecords;
 use crate::codec::Decoder;
@@ -13,6 +14,7 @@ use rustc_hash::FxHashMap;
 use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 pub struct Process {
     pub path: PathBuf,
@@ -27,6 +29,7 @@ pub struct Process {
     /// Events that had not reached the file.
     unwritten: Vec<u64>,
     open: Vec<u64>,
+    pub(super) selection: Option<Arc<Selection>>,
 }
 
 /// A record with what is needed to understand it.
@@ -50,10 +53,14 @@ impl Event<'_> {
         is_gpu.then(|| self.catalog.timeline.nanos(Ticks(self.record.arg(gpu::LAUNCHED))))
     }
 
-    /// Its start and its end. Unfinished GPU work has only the moment of its launch.
+    /// Its start and its end, on the clock that all processes share. Unfinished GPU work has only
+    /// the moment of its launch.
+    #[inline]
     pub fn times(&self) -> [Nanos; 2] {
         let (start, end) = (self.record.start(), self.record.end());
         if let Some(launched) = self.launched() {
+            let [start, end] =
+                [start, end].map(|time| time.saturating_add(self.catalog.clock_lead));
             // The runtime's estimate of the GPU's clock can put work before its launch.
             let early = launched.0.saturating_sub(start);
             return [start, end.max(start)].map(|time| Nanos(time.saturating_add(early)));
@@ -87,6 +94,7 @@ impl Process {
             stored_events: 0,
             unwritten: Vec::new(),
             open: Vec::new(),
+            selection: None,
         };
         let positions =
             process.read_definitions(remains.is_some(), texts).map_err(Error::io(path))?;
@@ -168,8 +176,8 @@ impl Process {
         Some(self.path.with_file_name(Path::new(self.metadata.forked_from.as_ref()?).file_name()?))
     }
 
-    /// Calls `visit` for each event, once. A thread's events come in the order of their ends, and
-    /// the unfinished ones come last.
+    /// Calls `visit` for each selected event, once. A thread's events come in the order of their
+    /// ends, and the unfinished ones come last.
     pub fn for_each_event<E: From<Error>>(
         &self,
         mut visit: impl FnMut(Event) -> Result<(), E>,
@@ -179,8 +187,13 @@ impl Process {
         let mut open =
             OpenRecords::new(&self.open, schema, catalog.end.or(last_anchor).unwrap_or_default());
         let mut unknown = 0;
+        let mut sieve = self.selection.as_deref().map(Sieve::new);
         let mut emit = |record: Record, open_until| match schema.get(record.op()) {
-            Some(operation) => visit(Event { record, operation, catalog, open_until }),
+            Some(operation) => {
+                let event = Event { record, operation, catalog, open_until };
+                let is_selected = sieve.as_mut().is_none_or(|sieve| sieve.passes(&event));
+                if is_selected { visit(event) } else { Ok(()) }
+            }
             None => {
                 unknown += 1;
                 Ok(())

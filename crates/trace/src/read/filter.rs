@@ -1,0 +1,101 @@
+//! Narrows a trace, so that whatever reads it sees only some of its events.
+
+use super::{Error, Event, Trace};
+use crate::Texts;
+use rocprof_record::{FieldType, Kind, Nanos, Op, TextId};
+use rustc_hash::FxHashMap;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// A program may never repeat a name.
+const MAX_VERDICTS: usize = 1 << 16;
+
+/// Gets a marker's text, a kernel's symbol, or else the operation's title.
+pub type NameTest = Box<dyn Fn(Kind, &str) -> bool + Send + Sync>;
+
+/// An event must pass all the parts. The default passes everything.
+#[derive(Default)]
+pub struct Filter {
+    /// Since [`Trace::start`]. An event that reaches into the window is kept whole.
+    pub from: Option<Duration>,
+    pub to: Option<Duration>,
+    /// Empty for all processes, also those that have no rank.
+    pub ranks: Vec<RangeInclusive<u32>>,
+    /// Empty for all.
+    pub kinds: Vec<Kind>,
+    pub name: Option<NameTest>,
+}
+
+pub(super) struct Selection {
+    window: Option<[Nanos; 2]>,
+    kinds: Vec<Kind>,
+    name: Option<NameTest>,
+    texts: Arc<Texts>,
+}
+
+impl Trace {
+    /// Removes the processes that the filter excludes, and has the others pass over such events.
+    pub fn select(&mut self, filter: Filter) -> Result<(), Error> {
+        let Filter { from, to, ranks, kinds, name } = filter;
+        if !ranks.is_empty() {
+            let is_wanted = |rank| ranks.iter().any(|wanted| wanted.contains(&rank));
+            self.processes.retain(|process| process.metadata.rank.is_some_and(is_wanted));
+        }
+        if self.processes.is_empty() {
+            return Err(Error::NoSuchRank);
+        }
+        let at = |since: Duration| {
+            Nanos(self.start.0.saturating_add(since.as_nanos().try_into().unwrap_or(u64::MAX)))
+        };
+        let window =
+            from.or(to).map(|_| [from.map_or(Nanos(0), at), to.map_or(Nanos(u64::MAX), at)]);
+        if window.is_some() || !kinds.is_empty() || name.is_some() {
+            let selection = Arc::new(Selection { window, kinds, name, texts: self.texts.clone() });
+            for process in &mut self.processes {
+                process.selection = Some(selection.clone());
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Applies a selection to one process.
+pub(super) struct Sieve<'a> {
+    selection: &'a Selection,
+    verdicts: FxHashMap<(Op, u8, Option<TextId>), bool>,
+}
+
+impl<'a> Sieve<'a> {
+    pub(super) fn new(selection: &'a Selection) -> Self {
+        Self { selection, verdicts: FxHashMap::default() }
+    }
+
+    #[inline(never)]
+    pub(super) fn passes(&mut self, event: &Event) -> bool {
+        let Selection { window, kinds, name, .. } = self.selection;
+        let reaches_into = |[from, to]: [Nanos; 2]| {
+            let [start, end] = event.times();
+            start <= to && from <= end
+        };
+        (kinds.is_empty() || kinds.contains(&event.operation.kind))
+            && window.is_none_or(reaches_into)
+            && name.as_ref().is_none_or(|test| self.name_passes(event, test))
+    }
+
+    fn name_passes(&mut self, event: &Event, test: &NameTest) -> bool {
+        let (record, operation) = (&event.record, event.operation);
+        let site = operation.site().filter(|site| site.r#type == FieldType::Name);
+        let (name, variant) =
+            (site.map(|site| TextId(site.value(record))), record.header().variant());
+        if self.verdicts.len() >= MAX_VERDICTS {
+            self.verdicts.clear();
+        }
+        *self.verdicts.entry((record.op(), variant, name)).or_insert_with(|| {
+            match name.and_then(|name| self.selection.texts.get(name)) {
+                Some(name) => test(operation.kind, name),
+                None => test(operation.kind, &operation.title(variant)),
+            }
+        })
+    }
+}

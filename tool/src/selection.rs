@@ -1,0 +1,87 @@
+//! The flags that narrow a trace by time, rank, kind and name.
+
+use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use regex_lite::Regex;
+use rocprof_record::Kind;
+use rocprof_symbols::KernelNames;
+use rocprof_trace::{Filter, NameTest, Trace};
+use std::error::Error;
+use std::ops::RangeInclusive;
+use std::path::Path;
+use std::time::Duration;
+
+#[derive(Args, Default)]
+#[command(next_help_heading = "Filters")]
+pub struct Selection {
+    /// Leave out what ended before this time since the run began, such as 1.5s or 200ms
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    from: Option<Duration>,
+    /// Leave out what began after this time
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    to: Option<Duration>,
+    /// Only these ranks, such as 0-3,8
+    #[arg(long = "rank", value_name = "RANKS", value_delimiter = ',', value_parser = ranks)]
+    ranks: Vec<RangeInclusive<u32>>,
+    /// Only these kinds
+    #[arg(long = "kind", value_name = "KINDS", value_delimiter = ',', value_parser = kind())]
+    kinds: Vec<Kind>,
+    /// Only what has a match in its name; may be repeated
+    #[arg(long = "name", value_name = "REGEX")]
+    names: Vec<Regex>,
+    /// Leave out what has a match in its name; may be repeated
+    #[arg(long = "exclude-name", value_name = "REGEX")]
+    excluded_names: Vec<Regex>,
+}
+
+impl Selection {
+    /// The trace, with only the selected processes and events.
+    pub fn open(self, path: &Path) -> Result<Trace, Box<dyn Error>> {
+        let Self { from, to, ranks, kinds, names, excluded_names } = self;
+        if from.zip(to).is_some_and(|(from, to)| from > to) {
+            return Err("--from is after --to".into());
+        }
+        let mut trace = crate::open(path)?;
+        trace.select(Filter { from, to, ranks, kinds, name: name_test(names, excluded_names) })?;
+        Ok(trace)
+    }
+}
+
+/// A kernel goes by each style of its name, so that a pattern holds whichever is shown.
+fn name_test(wanted: Vec<Regex>, excluded: Vec<Regex>) -> Option<NameTest> {
+    if wanted.is_empty() && excluded.is_empty() {
+        return None;
+    }
+    Some(Box::new(move |kind, stored| {
+        let styles = [KernelNames::Full, KernelNames::Truncated];
+        let readable = (kind == Kind::Kernel).then(|| styles.map(|style| style.of(stored)));
+        let matches = |pattern: &Regex| {
+            pattern.is_match(stored) || readable.iter().flatten().any(|name| pattern.is_match(name))
+        };
+        (wanted.is_empty() || wanted.iter().any(matches)) && !excluded.iter().any(matches)
+    }))
+}
+
+fn time(text: &str) -> Result<Duration, &'static str> {
+    const UNITS: [(&str, f64); 6] =
+        [("ns", 1e-9), ("us", 1e-6), ("ms", 1e-3), ("s", 1.0), ("min", 60.0), ("h", 3600.0)];
+    let in_unit = |(unit, seconds): (&str, f64)| Some((text.strip_suffix(unit)?, seconds));
+    let (number, seconds) = UNITS.into_iter().find_map(in_unit).unwrap_or((text, 1.0));
+    let number = number.trim().parse::<f64>().ok();
+    let time = number.and_then(|number| Duration::try_from_secs_f64(number * seconds).ok());
+    time.ok_or("expected a number from 0 up, and one of ns, us, ms, s, min or h")
+}
+
+fn ranks(text: &str) -> Result<RangeInclusive<u32>, &'static str> {
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    match (first.trim().parse(), last.trim().parse()) {
+        (Ok(first), Ok(last)) if first <= last => Ok(first..=last),
+        _ => Err("expected a rank, or a rising range such as 0-3"),
+    }
+}
+
+fn kind() -> impl TypedValueParser<Value = Kind> {
+    PossibleValuesParser::new(Kind::ALL.map(Kind::name)).try_map(|name| {
+        Kind::ALL.into_iter().find(|kind| kind.name() == name).ok_or("unknown kind")
+    })
+}
