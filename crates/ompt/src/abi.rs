@@ -25,6 +25,9 @@ pub struct StartToolResult {
     pub(crate) tool_data: Data,
 }
 
+// SAFETY: only the OpenMP runtime writes to one, under its own lock, and only to its data.
+unsafe impl Sync for StartToolResult {}
+
 #[repr(C)]
 pub struct Dependence {
     pub variable: u64,

@@ -116,10 +116,20 @@ fn is_for_clients(op: Op) -> bool {
     CLIENT_HAS_STARTED.load(SeqCst) && is_selected(op)
 }
 
+/// Always the relay, which a client that starts later must find there. Null if nobody wants it.
+pub(crate) fn for_libomptarget(event: c_int) -> *const () {
+    let Receivers { tracer, guest } = Receivers::of(event);
+    let has_receiver = [tracer, guest].iter().any(|receiver| !receiver.load(SeqCst).is_null());
+    let relay =
+        relay::of_event(event).filter(|relay| has_receiver || relay.op.is_some_and(is_selected));
+    relay.map_or(std::ptr::null(), |relay| relay.to_all)
+}
+
 /// Brings the runtime up to date. Returns its answer for each event.
 pub(crate) fn register() -> [c_int; EVENTS] {
     let mut answers = [SET_ERROR; EVENTS];
-    let Some(set_callback) = set_callback() else { return answers };
+    // libomptarget may have its callbacks before libomp has started.
+    let set_callback = set_callback();
     let _registering = lock(REGISTERING.get());
 
     for &(event, callback, ops) in CALLBACKS {
@@ -134,12 +144,7 @@ pub(crate) fn register() -> [c_int; EVENTS] {
         let (tracer, guest) = (tracer.load(SeqCst).cast_const(), guest.load(SeqCst).cast_const());
         let callback = match relay::of_event(event) {
             None => guest,
-            // A client that starts later must find the relay there.
-            Some(relay) if relay.is_bound_once => {
-                let is_wanted =
-                    !tracer.is_null() || !guest.is_null() || relay.op.is_some_and(is_selected);
-                if is_wanted { relay.to_all } else { std::ptr::null() }
-            }
+            Some(relay) if relay.is_bound_once => for_libomptarget(event),
             Some(relay) => {
                 let is_for_clients = relay.op.is_some_and(is_for_clients);
                 let receivers = [!tracer.is_null(), !guest.is_null(), is_for_clients];
@@ -156,7 +161,7 @@ pub(crate) fn register() -> [c_int; EVENTS] {
                 }
             }
         };
-        if !callback.is_null() {
+        if let Some(set_callback) = set_callback.filter(|_| !callback.is_null()) {
             // SAFETY: each callback has the signature that OpenMP gives its event.
             *answer = unsafe { set_callback(event, callback) };
             tracing::debug!(event, answer = *answer, "ompt_set_callback");

@@ -29,6 +29,14 @@ fn loaded_tools() -> Vec<usize> {
     in_each_object(|object| object.definition(START_TOOL).filter(|_| is_tool(object)))
 }
 
+/// Whether the runtime may find another tool, or has been told to take none.
+pub(crate) fn may_come() -> bool {
+    let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
+    variable("OMP_TOOL").is_some_and(|value| !value.eq_ignore_ascii_case("enabled"))
+        || variable("OMP_TOOL_LIBRARIES").is_some()
+        || !loaded_tools().is_empty()
+}
+
 /// A tool in the executable comes before us in the loader's search, and the runtime would never
 /// ask us. So a runtime that is loaded is made to call `ours` first.
 pub(crate) fn come_first(ours: StartTool) {

@@ -105,19 +105,16 @@ pub unsafe fn start_tool(
     omp_version: c_uint,
     runtime_version: *const c_char,
 ) -> *mut StartToolResult {
-    struct Shared(StartToolResult);
-    // SAFETY: only the OpenMP runtime uses it, under its own lock, and writes only its data.
-    unsafe impl Sync for Shared {}
-    static TOOL: Shared = Shared(StartToolResult {
+    static TOOL: StartToolResult = StartToolResult {
         initialize: Some(initialize),
         finalize: Some(finalize),
         tool_data: Data::new(0),
-    });
+    };
     static IS_SEARCHING: AtomicBool = AtomicBool::new(false);
 
     WAS_ASKED.store(true, SeqCst);
     let ours =
-        if is_wanted() { std::ptr::from_ref(&TOOL.0).cast_mut() } else { std::ptr::null_mut() };
+        if is_wanted() { std::ptr::from_ref(&TOOL).cast_mut() } else { std::ptr::null_mut() };
     // The other tool may be a client, which comes back through `rocprofiler_ompt_start_tool`.
     if IS_SEARCHING.swap(true, SeqCst) {
         return ours;

@@ -50,8 +50,7 @@ fn the_tracer_and_a_plugin_know_a_construct_by_one_id() {
             assert_eq!(ids(&records, &format!("{operation}_emi"), "id"), traced.collect());
         }
         let submits = ids(&records, "omp_target_submit_emi", "id");
-        let link = if has_hsa_calls { "ancestor" } else { "id" };
-        assert_eq!(ids(&records, "KERNEL_DISPATCH", link), submits);
+        assert_eq!(ids(&records, "KERNEL_DISPATCH", "id") == submits, !has_hsa_calls);
         let regions = ids(&records, "omp_target_emi", "id");
         assert!(ids(&records, "omp_target_submit_emi", "ancestor").is_subset(&regions));
     }

@@ -35,6 +35,19 @@ fn without_us_a_tool_hears_nothing_of_offload() {
 }
 
 #[test]
+fn libomp_starts_no_sooner_than_without_us() {
+    let job = || Job::new("omp_late_settings").rocm(6);
+    let (run, witness) = (job().run(), built("libwitness.so"));
+    run.timeline().only("omp_target_submit");
+    let heard = job().env("ROCP_TOOL_LIBRARIES", witness.display()).env("WITNESS", "OMPT").run();
+    let told = std::fs::read_to_string(heard.path("witness.jsonl")).unwrap();
+    assert_contains(&told, "omp_target_submit_emi");
+    for run in [job().untraced().run(), run, heard] {
+        assert_eq!(run.stdout, "37 threads\n");
+    }
+}
+
+#[test]
 fn libomp_on_the_library_path_works_as_well() {
     let job = on_two_gpus("offload_linked", 6).env("LD_LIBRARY_PATH", LLVM_LIBRARIES);
     assert_traced(&job.run());

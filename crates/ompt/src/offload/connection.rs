@@ -2,13 +2,16 @@
 //!
 //! It has LLVM's support library call `dlopen("libomp.so")`, once, and reports nothing if that
 //! fails. Debian has only `libomp.so.5` on the library path. So that one call is given the name of
-//! the libomp that is loaded. The program's own search for libraries stays as it is.
+//! the libomp that is loaded, and what it then looks up there is our [`stand_in`]. The program's own
+//! search for libraries stays as it is.
 
+use super::stand_in::{self, Connect, REAL_CONNECT};
 use rocprof_core::os::{Object, guarded, in_each_object, next_symbol, symbol_in};
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 const LIBOMP: &CStr = c"libomp.so";
+const CONNECT: &CStr = c"ompt_libomp_connect";
 const REGISTER: &CStr = c"__tgt_register_lib";
 /// `llvm::sys::DynamicLibrary::getPermanentLibrary`
 const OPEN_IN_LLVM: &CStr = c"_ZN4llvm3sys14DynamicLibrary19getPermanentLibraryEPKc\
@@ -26,7 +29,10 @@ pub(crate) fn assist() {
     if !in_each_object(|object| is_libomptarget(object).then_some(())).is_empty() {
         in_each_object(|object| {
             let opens_libomp = is_libomptarget(object) || object.definition(OPEN_IN_LLVM).is_some();
-            opens_libomp.then(|| object.redirect(c"dlopen", open as *const () as usize))
+            opens_libomp.then(|| {
+                object.redirect(c"dlopen", dlopen as *const () as usize);
+                object.redirect(c"dlsym", dlsym as *const () as usize);
+            })
         });
     }
 }
@@ -84,45 +90,80 @@ fn with_loaded<T>(name: &CStr, look: impl FnOnce(*mut c_void) -> T) -> Option<T>
     }
 }
 
-/// The arguments of `dlopen`, which are returned in two registers.
-#[repr(C)]
-struct Request {
-    name: *const c_char,
-    flags: c_int,
+/// Calls `$choose` with the address of two arguments, which it may change, and jumps to the function
+/// that it returns. A call would not do: the loader searches by the return address.
+macro_rules! detour {
+    ($choose:ident) => {
+        std::arch::naked_asm!(
+            "push rsi",
+            "push rdi",
+            "mov rdi, rsp",
+            "push rax",
+            "call {choose}",
+            "pop rcx",
+            "pop rdi",
+            "pop rsi",
+            "jmp rax",
+            choose = sym $choose,
+        )
+    };
 }
 
-/// Stands in for `dlopen`, and jumps to it: the loader searches by the return address.
 #[unsafe(naked)]
-unsafe extern "C" fn open(name: *const c_char, flags: c_int) -> *mut c_void {
-    std::arch::naked_asm!(
-        "push rax",
-        "call {amend}",
-        "pop rcx",
-        "mov rdi, rax",
-        "mov esi, edx",
-        "jmp qword ptr [rip + {dlopen}@GOTPCREL]",
-        amend = sym amend,
-        dlopen = sym libc::dlopen,
-    )
+unsafe extern "C" fn dlopen(name: *const c_char, flags: c_int) -> *mut c_void {
+    detour!(before_dlopen)
 }
 
-unsafe extern "C" fn amend(name: *const c_char, flags: c_int) -> Request {
+#[unsafe(naked)]
+unsafe extern "C" fn dlsym(library: *mut c_void, name: *const c_char) -> *mut c_void {
+    detour!(before_dlsym)
+}
+
+#[repr(C)]
+struct Arguments<A, B>(A, B);
+
+/// # Safety
+/// `name` is a C string or null.
+unsafe fn is(name: *const c_char, expected: &CStr) -> bool {
+    // SAFETY: the caller's promise.
+    !name.is_null() && unsafe { CStr::from_ptr(name) } == expected
+}
+
+unsafe extern "C" fn before_dlopen(
+    Arguments(name, flags): &mut Arguments<*const c_char, c_int>,
+) -> *const () {
     // SAFETY: `dlopen` takes a C string or null.
-    let is_libomp = !name.is_null() && unsafe { CStr::from_ptr(name) } == LIBOMP;
-    match is_libomp.then(|| guarded(hidden_libomp)).flatten().flatten() {
+    if unsafe { is(*name, LIBOMP) }
+        && let Some((path, connect)) = guarded(hidden_libomp).flatten()
+    {
         // A libomp that one library has to itself must not become everybody's.
-        Some(name) => Request { name, flags: flags & !libc::RTLD_GLOBAL },
-        None => Request { name, flags },
+        (*name, *flags) = (path, *flags & !libc::RTLD_GLOBAL);
+        // SAFETY: it is that function.
+        REAL_CONNECT.get_or_init(|| unsafe { std::mem::transmute::<usize, Connect>(connect) });
     }
+    libc::dlopen as _
 }
 
-/// The loader's own name for libomp, if its events are wanted and the plain name does not find it.
-fn hidden_libomp() -> Option<*const c_char> {
+unsafe extern "C" fn before_dlsym(
+    Arguments(_, name): &Arguments<*mut c_void, *const c_char>,
+) -> *const () {
+    extern "C" fn give_stand_in() -> Connect {
+        stand_in::connect
+    }
+
+    // SAFETY: `dlsym` takes a C string.
+    let is_ours = REAL_CONNECT.get().is_some() && unsafe { is(*name, CONNECT) };
+    if is_ours { give_stand_in as _ } else { libc::dlsym as _ }
+}
+
+/// The loader's own name for libomp, and its function to connect with, if its events are wanted and
+/// the plain name does not find it. Only the first libomptarget in a process is helped.
+fn hidden_libomp() -> Option<(*const c_char, usize)> {
     let is_wanted = crate::is_wanted() || !CLIENTS_HAVE_STARTED.load(SeqCst);
-    if !is_wanted || with_loaded(LIBOMP, |_| ()).is_some() {
+    if !is_wanted || REAL_CONNECT.get().is_some() || with_loaded(LIBOMP, |_| ()).is_some() {
         return None;
     }
-    let path =
-        |object: &Object| object.definition(c"ompt_libomp_connect").map(|_| object.path.as_ptr());
-    in_each_object(path).first().copied()
+    in_each_object(|object| Some((object.path.as_ptr(), object.definition(CONNECT)?)))
+        .first()
+        .copied()
 }
