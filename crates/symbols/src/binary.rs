@@ -1,5 +1,6 @@
 //! One program or library, with its debug info wherever that is.
 
+use crate::directive::Image;
 use crate::{demangle, openmp};
 use addr2line::Loader;
 use memmap2::Mmap;
@@ -17,6 +18,7 @@ use std::path::{Path, PathBuf};
 
 /// Compilers put outlined code near the function that it came from.
 const NEARBY_BYTES: u64 = 1 << 18;
+const MAX_FUNCTION_BYTES: u64 = 1 << 20;
 
 /// A place in the program's source, as far as it is known.
 #[derive(Clone, Debug, Default, Hash)]
@@ -30,6 +32,7 @@ pub(crate) struct Binary {
     /// Parts of the file, and the address that the debug info has for each.
     segments: Vec<(Range<u64>, u64)>,
     debug_info: Loader,
+    image: Image,
     sources: FxHashMap<u64, Source>,
 }
 
@@ -98,6 +101,7 @@ impl Binary {
         Ok(Self {
             segments: segments.collect(),
             debug_info: Loader::new(separate.as_deref().unwrap_or(path))?,
+            image: Image::new(bytes),
             sources: FxHashMap::default(),
         })
     }
@@ -109,12 +113,35 @@ impl Binary {
         }
         let (part, first) = self.segments.iter().find(|segment| segment.0.contains(&offset))?;
         let address = first.wrapping_add(offset - part.start);
-        let line = self.line_at(address);
-        let function = self.function_at(address).or_else(|| {
+        let listed = self.line_at(address);
+        let told = self.directive_at(address).filter(|told| told.line != listed);
+        let Source { function, line } = told.unwrap_or(Source { function: None, line: listed });
+        let function = function.or_else(|| self.function_at(address)).or_else(|| {
             let (file, line) = line.as_ref()?;
             self.function_around(address, file, *line)
         });
         Some(self.sources.entry(offset).or_insert(Source { function, line }).clone())
+    }
+
+    /// What the call tells the OpenMP runtime, which is right where the line table is not.
+    fn directive_at(&self, address: u64) -> Option<Source> {
+        let function = self.extent_of_function(address)?;
+        let directive = self.image.directive(function.clone(), address)?;
+        let given = directive.file.trim_start_matches("./");
+        let rows = self.debug_info.find_location_range(function.start, function.end);
+        let mut files = rows.into_iter().flatten().filter_map(|(.., location)| location.file);
+        let file = files.find(|file| Path::new(file).ends_with(given)).unwrap_or(directive.file);
+        Some(Source {
+            function: Some(directive.function.to_owned()).filter(|name| !name.is_empty()),
+            line: Some((file.to_owned(), directive.line)),
+        })
+    }
+
+    fn extent_of_function(&self, address: u64) -> Option<Range<u64>> {
+        let start_of = |probe| Some(self.debug_info.find_symbol_info(probe)?.address());
+        let start = start_of(address)?;
+        let mut ends = address..start.saturating_add(MAX_FUNCTION_BYTES);
+        Some(start..ends.find(|&end| start_of(end) != Some(start))?)
     }
 
     fn line_at(&self, address: u64) -> Option<(String, u32)> {

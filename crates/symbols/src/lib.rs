@@ -1,7 +1,9 @@
 //! Readable names for what a trace stores as symbols and addresses. Only the command links this.
 
+mod argument;
 mod binary;
 mod demangle;
+mod directive;
 mod openmp;
 
 pub use binary::Source;

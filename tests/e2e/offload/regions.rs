@@ -2,8 +2,7 @@
 
 use super::*;
 use crate::on_each_rocm;
-use std::collections::{BTreeMap, BTreeSet};
-use std::process::Command;
+use std::collections::BTreeSet;
 
 on_each_rocm!(
     gpu_work_is_under_its_submit_or_transfer,
@@ -45,38 +44,27 @@ fn a_device_is_initialized_loaded_unloaded_and_finalized(rocm: u32) {
     }
 }
 
-/// For each code address, the comment on its line of `omp_offload.c`.
-fn comments<'a>(program: &str, events: &[&'a Event]) -> BTreeMap<&'a str, String> {
-    let source =
-        std::fs::read_to_string(repository().join("tests/programs/omp_offload.c")).unwrap();
-    let comment = |code: &str| {
-        let offset = code.strip_prefix(&format!("{program}+0x")).expect(code);
-        let call = format!("{:x}", u64::from_str_radix(offset, 16).unwrap() - 1);
-        let (_, place, _) =
-            execute(Command::new("addr2line").arg("-e").arg(built(program)).arg(call));
-        let line: usize = place.split([':', ' ', '\n']).nth(1).unwrap().parse().expect(&place);
-        let line = source.lines().nth(line - 1).unwrap();
-        line.split_once("/* ").expect(line).1.trim_end_matches(" */").to_owned()
-    };
-    let codes: BTreeSet<&str> = events.iter().map(|event| code_of(event)).collect();
-    codes.into_iter().map(|code| (code, comment(code))).collect()
-}
-
-#[track_caller]
-fn code_of(event: &Event) -> &str {
-    event.args.get("code").and_then(|code| code.as_str()).unwrap_or_else(|| panic!("{event:?}"))
+/// The comment on the record's line of `omp_offload.c`, once its file and function are checked.
+fn comment(event: &Event) -> String {
+    let path = repository().join("tests/programs/omp_offload.c");
+    assert_eq!(event.args.get("file").and_then(|file| file.as_str()), path.to_str(), "{event:?}");
+    let source = std::fs::read_to_string(path).unwrap();
+    let mut upwards = source.lines().take(event.number("line") as usize).collect::<Vec<_>>();
+    upwards.reverse();
+    let heading = upwards.iter().find(|line| line.starts_with("static")).unwrap();
+    assert_contains(heading, &format!(" {}(", event.args["function"].as_str().unwrap()));
+    upwards[0].split_once("/* ").expect(upwards[0]).1.trim_end_matches(" */").to_owned()
 }
 
 /// Checks each record's line, kind, device and bytes.
 fn assert_all_described(program: &str, timeline: &Timeline, devices: u64) {
     let mut events = timeline.of_kind("ompt");
     events.retain(|event| event.name.starts_with("omp_target"));
-    let comments = comments(program, &events);
     let mut found: Vec<_> = (events.iter())
         .map(|event| {
             let kind = event.name.split(['(', ')']).nth(1).unwrap_or("submit");
             let bytes = event.args.get("bytes").map_or(0, |bytes| bytes.as_u64().unwrap());
-            (event.number("device"), &*comments[code_of(event)], kind, bytes)
+            (event.number("device"), comment(event), kind, bytes)
         })
         .collect();
 
@@ -103,10 +91,12 @@ fn assert_all_described(program: &str, timeline: &Timeline, devices: u64) {
     let mut expected = Vec::new();
     for device in 0..devices {
         for (line, records) in &lines {
-            expected.extend(records.iter().map(|&(kind, bytes)| (device, *line, kind, bytes)));
+            expected.extend(
+                records.iter().map(|&(kind, bytes)| (device, line.to_string(), kind, bytes)),
+            );
             // A host device reaches its peer through a buffer.
             if program.ends_with("host") && *line == "copy across" {
-                expected.push((device, line, to, raw / 3));
+                expected.push((device, line.to_string(), to, raw / 3));
             }
         }
     }
@@ -126,6 +116,24 @@ fn each_record_has_its_line_its_device_and_its_bytes() {
         addresses("omp_target_data_op (alloc)", "dst"),
         addresses("omp_target_data_op (delete)", "src")
     );
+}
+
+#[test]
+fn the_summary_names_an_optimized_region_by_its_directive() {
+    let summary = on_two_gpus("omp_offload_lld", 6).run().summary();
+    assert_contains(&summary, "  omp_target (target_nowait) at omp_offload.c:46 in in_no_range\n");
+    assert!(!summary.contains("omp_offload_lld+0x"), "{summary}");
+}
+
+#[test]
+fn a_region_without_a_device_clause_has_the_default_device() {
+    let run = on_two_gpus("omp_late_settings", 6).env("OMP_DEFAULT_DEVICE", 1).run();
+    let truth = run.truth();
+    let kernels = truth.iter().filter(|work| work.is_programs_kernel());
+    assert!(kernels.map(|kernel| kernel.device).eq([1]));
+    for operation in ["omp_target (target)", "omp_target_submit"] {
+        assert_eq!(run.timeline().only(operation).number("device"), 1);
+    }
 }
 
 #[test]
@@ -165,7 +173,8 @@ fn the_target_operations_need_no_other_to_be_traced() {
     let timeline = job().env("ROCPROF_INCLUDE", "omp_target_submit").run().timeline();
     let submits = timeline.of_kind("ompt");
     assert_eq!(submits.iter().filter(|submit| submit.number("device") == 1).count(), SUBMITS / 2);
-    assert_eq!((submits.len(), comments("omp_offload", &submits).len()), (SUBMITS, 3));
+    let lines: BTreeSet<_> = submits.iter().map(|submit| comment(submit)).collect();
+    assert_eq!((submits.len(), lines.len()), (SUBMITS, 3));
 }
 
 #[test]
