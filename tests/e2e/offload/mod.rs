@@ -91,6 +91,8 @@ fn assert_connected(run: &Run, has_hsa_calls: bool) {
         let region = family.parent(transfer).unwrap();
         assert_eq!(range_of(copy), range_of(region).or(Some("by hand")));
         let ends = ["src_device", "dst_device"].map(|end| signed(transfer, end));
+        // The CPU is agent 0.
+        assert_eq!(["src_agent", "dst_agent"].map(|end| signed(copy, end) - 1), ends, "{copy:?}");
         transfers.push((ends, transfer.number("bytes")));
     }
     // The rest are libomptarget's own, as it loads an image.

@@ -11,6 +11,7 @@ use crate::timings::Timing;
 use hsa_sys::*;
 use rocprof_record::Op;
 use std::ffi::c_void;
+use std::ptr::null_mut;
 
 struct Transfer<'a> {
     from: (&'a Agent, *const c_void),
@@ -60,8 +61,30 @@ fn linear(
     bytes: usize,
 ) -> impl FnOnce(&'static Session) -> Option<Transfer<'static>> {
     move |session| {
-        let (from_agent, to_agent) = (session.agents.find(from.0)?, session.agents.find(to.0)?);
-        Some(Transfer { from: (from_agent, from.1), to: (to_agent, to.1), bytes: bytes as u64 })
+        // libomptarget names the GPU for both ends, also where one is the host's memory.
+        let is_one_agent = from.0.handle == to.0.handle;
+        let end = |(agent, address)| {
+            let named = session.agents.find(agent)?;
+            let host = (is_one_agent && named.is_gpu).then(|| host_with(session, address));
+            Some((host.flatten().unwrap_or(named), address))
+        };
+        Some(Transfer { from: end(from)?, to: end(to)?, bytes: bytes as u64 })
+    }
+}
+
+/// The CPU whose memory that is, if the runtime knows it for a CPU's.
+fn host_with(session: &Session, address: *const c_void) -> Option<&Agent> {
+    let size = size_of::<hsa_amd_pointer_info_t>() as u32;
+    let mut info = hsa_amd_pointer_info_t { size, ..Default::default() };
+    // SAFETY: it takes any address, and with no allocator it lists no agents.
+    let status =
+        unsafe { real::hsa_amd_pointer_info(address, &raw mut info, None, null_mut(), null_mut()) };
+    match (status, info.type_) {
+        (HSA_STATUS_SUCCESS, HSA_EXT_POINTER_TYPE_LOCKED) => session.agents.host(),
+        (HSA_STATUS_SUCCESS, HSA_EXT_POINTER_TYPE_HSA) => {
+            session.agents.find(info.agentOwner).filter(|owner| !owner.is_gpu)
+        }
+        _ => None,
     }
 }
 
