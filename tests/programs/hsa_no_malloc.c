@@ -1,13 +1,25 @@
 /* Counts the launching thread's allocations in steady state. Creating a signal makes one too. */
 #include "hsa_common.h"
 
-void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t), *__libc_realloc(void *, size_t);
+#include <dlfcn.h>
 
 static __thread long allocations;
 
-void *malloc(size_t bytes) { return allocations++, __libc_malloc(bytes); }
-void *calloc(size_t count, size_t bytes) { return allocations++, __libc_calloc(count, bytes); }
-void *realloc(void *old, size_t bytes) { return allocations++, __libc_realloc(old, bytes); }
+/* The runtime allocates by the usual names, and the profiler by glibc's own. */
+#define COUNTED(name, parameters, arguments)                               \
+	void *name parameters                                              \
+	{                                                                  \
+		static void *(*real) parameters;                           \
+		if (!real)                                                 \
+			real = dlsym(RTLD_NEXT, "__libc_" #name);          \
+		return allocations++, real arguments;                      \
+	}                                                                  \
+	[[gnu::alias(#name)]] void *__libc_##name parameters;
+
+COUNTED(malloc, (size_t bytes), (bytes))
+COUNTED(calloc, (size_t count, size_t bytes), (count, bytes))
+COUNTED(realloc, (void *old, size_t bytes), (old, bytes))
+COUNTED(memalign, (size_t alignment, size_t bytes), (alignment, bytes))
 
 int main(int, char **argv)
 {

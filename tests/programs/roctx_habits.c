@@ -67,16 +67,16 @@ static void *straggle(void *)
 
 __attribute__((destructor)) static void free_at_exit(void) { freed_at_exit = NULL; }
 
-/* With the allocator's lock held, as when a signal handler calls exit inside malloc. */
+/* With glibc's allocator's lock held, as when a signal handler calls exit inside malloc. */
 static atomic_int is_stuck;
 static pthread_t main_thread;
-void *__libc_malloc(size_t);
+void *__libc_calloc(size_t, size_t);
 
-void *malloc(size_t bytes)
+void *__libc_malloc(size_t bytes)
 {
 	while (is_stuck && pthread_equal(pthread_self(), main_thread))
 		pause();
-	return __libc_malloc(bytes);
+	return __libc_calloc(1, bytes);
 }
 
 static void exit_inside_malloc(void)

@@ -4,6 +4,7 @@ mod export;
 mod naming;
 mod output;
 mod selection;
+mod status;
 mod summary;
 
 use clap::{Parser, Subcommand};
@@ -25,6 +26,8 @@ struct Arguments {
 enum Command {
     /// Print the top kernels, regions and calls, the tree of ranges, and what is missing from the trace
     Summary(summary::Arguments),
+    /// Show what each process that hangs or has died is in the middle of, without stopping it
+    Status(status::Arguments),
     /// Write the trace in another tool's format
     Export(export::Arguments),
 }
@@ -44,6 +47,7 @@ fn open(path: &Path) -> Result<Trace, rocprof_trace::Error> {
 fn run(command: Command) -> Outcome {
     match command {
         Command::Summary(arguments) => summary::run(arguments),
+        Command::Status(arguments) => status::run(arguments),
         Command::Export(arguments) => export::run(arguments),
     }
 }

@@ -1,6 +1,9 @@
 //! What the command works out from a whole trace. Events stream through, in bounded memory.
 
+mod account;
 mod ranges;
+
+pub use account::account;
 
 use ranges::{RangeTree, Walk};
 use rocprof_record::TextId;
@@ -27,9 +30,16 @@ pub fn summarize(trace: &Trace, symbols: &mut Symbols, layout: Layout) -> Result
             Ok::<(), Error>(())
         })?;
         walk.finish(&mut ranges)?;
+        // A trace that kept only its totals has these in place of its finished events.
+        for &tally in &catalog.totals {
+            records = tally.durations.count.saturating_add(records);
+            records = tally.durations.unfinished.saturating_add(records);
+            totals.add(tally, &metadata.operations);
+        }
         let (texts, losses) = (&trace.texts, outcome.losses);
         let part = Part { metadata, catalog, texts, totals: &totals, records, losses };
         summary.add(part, &mut Resolved(symbols));
+        summary.accounts.extend(account::section(process, texts, symbols, layout));
         summary.warnings.extend(process.warnings(&outcome));
     }
     summary.warnings.extend(symbols.warnings());

@@ -28,6 +28,7 @@ pub use fork::PerProcess;
 pub use list::List;
 pub use process::{finish, is_tracing};
 pub use rocprof_ring::prepare_to_write;
+pub use setup::TEXT_LIFETIME;
 pub use setup::{Polled, RingId, Setup, SharedMemory, Sink, Source, Store, WhenFull, install};
 pub use storage::Slot;
 pub use thread::{Event, Gate, Hearing, Lineage, Origin, Payload, Pending, Phase, TagRoom, Text};

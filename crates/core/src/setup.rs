@@ -5,6 +5,9 @@ use rocprof_ring::Position;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 
+/// A thread names no text in a new record that is not among the last so many in its ring.
+pub const TEXT_LIFETIME: usize = 4096;
+
 pub struct Setup {
     /// Of each thread's ring, both halves together.
     pub ring_bytes: usize,
@@ -82,6 +85,15 @@ pub trait Sink: Send {
 
     /// Stores all that was accepted. The rings reuse those words afterwards.
     fn commit(&mut self);
+
+    /// Asked before each sweep: whether [`Sink::tidy`] is to follow it.
+    fn wants_to_tidy(&mut self) -> bool {
+        false
+    }
+
+    /// `open` has the records that were in their slots before the sweep. So every record has
+    /// been accepted, is among those, or began after the question.
+    fn tidy(&mut self, _open: &[u64]) {}
 
     /// The last call. `open` has the records that were still in their slots.
     fn close(self: Box<Self>, open: &[u64]);

@@ -1,6 +1,6 @@
 //! Hands out rings and slots: from shared memory while it lasts, else from anonymous pages.
 
-use crate::os::lock;
+use crate::os::{lock, warn_of_no_memory};
 use crate::{RingId, SharedMemory};
 use rocprof_record::layout::{ARGS, END, HEADER, ID, MAX_ARGS, SLOT_WORDS, START};
 use rocprof_record::{ContextSet, CorrelationId, Header, Ticks};
@@ -160,6 +160,10 @@ pub(crate) fn anonymous(words: usize) -> Option<&'static [AtomicU64]> {
     // SAFETY: a new mapping overlaps nothing, and zero is a valid word.
     unsafe {
         let pages = libc::mmap(std::ptr::null_mut(), words * 8, access, flags, -1, 0);
-        (pages != libc::MAP_FAILED).then(|| std::slice::from_raw_parts(pages.cast(), words))
+        if pages == libc::MAP_FAILED {
+            warn_of_no_memory();
+            return None;
+        }
+        Some(std::slice::from_raw_parts(pages.cast(), words))
     }
 }

@@ -2,7 +2,7 @@
 
 use rocprof_core::WhenFull;
 use rocprof_record::{Kind, Op};
-use rocprof_tracer::Export;
+use rocprof_tracer::{Export, Retention};
 use std::ffi::OsString;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
@@ -13,6 +13,7 @@ const KIB: u64 = 1 << 10;
 /// A half must hold the longest text.
 const RING_BYTES: RangeInclusive<u64> = 64 * KIB..=1 << 30;
 const MAX_BYTES: RangeInclusive<u64> = 64 * KIB..=u64::MAX;
+const LAST_BYTES: RangeInclusive<u64> = 1 << 20..=u64::MAX;
 
 const KERNEL_NAMES: [&str; 3] = ["full", "truncated", "mangled"];
 
@@ -20,7 +21,7 @@ pub(crate) struct Config {
     pub(crate) kinds: Vec<Kind>,
     pub(crate) ops: Vec<Op>,
     pub(crate) directory: Option<PathBuf>,
-    pub(crate) max_bytes: u64,
+    pub(crate) retention: Retention,
     pub(crate) export: Export,
     pub(crate) starts_paused: bool,
     /// A value of the command's `--kernel-names`.
@@ -54,7 +55,7 @@ impl Config {
             directory: (reader.variable)("ROCPROF_OUTPUT_PATH")
                 .filter(|path| !path.is_empty())
                 .map(PathBuf::from),
-            max_bytes: reader.size("ROCPROF_MAX_SIZE", MAX_BYTES, "64K or more").unwrap_or(4 << 30),
+            retention: reader.retention(),
             export: reader
                 .choice(
                     "ROCPROF_OUTPUT_FORMAT",
@@ -120,6 +121,16 @@ impl<F: Fn(&str) -> Option<OsString>> Reader<F> {
             self.complaints.push(format!("{name}: bad size {text:?}; {advice}"));
         }
         size
+    }
+
+    fn retention(&mut self) -> Retention {
+        let first = self.size("ROCPROF_MAX_SIZE", MAX_BYTES, "64K or more").unwrap_or(4 << 30);
+        let last = self.size("ROCPROF_KEEP_LAST", LAST_BYTES, "1M or more");
+        match (self.switch("ROCPROF_TOTALS_ONLY"), last) {
+            (Some(true), _) => Retention::Totals,
+            (_, Some(bytes)) => Retention::Last { bytes },
+            _ => Retention::First { bytes: first },
+        }
     }
 
     fn kinds(&mut self) -> Vec<Kind> {

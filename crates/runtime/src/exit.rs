@@ -31,6 +31,7 @@ pub(crate) fn register() {
 extern "C" fn at_exit(status: c_int, first_pid: *mut c_void) {
     guarded(|| {
         if is_tracing() {
+            rocprof_tracer::note_exit();
             STATUS.store(status, SeqCst);
             EXITING_THREAD.store(current_tid().0, SeqCst);
             CRASHES

@@ -13,3 +13,6 @@ mod names;
 mod startup;
 
 use startup::ensure_started;
+
+#[global_allocator]
+static HEAP: rocprof_core::os::Heap = rocprof_core::os::Heap;

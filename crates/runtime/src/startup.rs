@@ -89,7 +89,7 @@ fn start_tracer(config: Config, library: PathBuf) {
     let settings = rocprof_tracer::Settings {
         kinds: config.kinds,
         directory: environment::run_directory(config.directory),
-        max_bytes: config.max_bytes,
+        retention: config.retention,
         export: config.export,
         starts_paused: config.starts_paused,
         kernel_names: config.kernel_names,

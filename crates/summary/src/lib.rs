@@ -7,6 +7,7 @@ mod totals;
 
 pub use names::{AsStored, Names, OTHER_NAMES, Place};
 pub use ranges::{RangeRow, RangeRows, RangeTotals};
+pub use text::{counted, duration, grouped, printable};
 pub use totals::Totals;
 
 use rocprof_record::{FieldType, Kind, Losses, Operation, Shape, TextId};
@@ -114,6 +115,8 @@ pub struct Summary {
     /// The source, whether it attached, and the message.
     notes: BTreeSet<(String, bool, String)>,
     pub warnings: Vec<String>,
+    /// What each process that has not exited had open, as lines of text.
+    pub accounts: Vec<String>,
     /// In nanoseconds.
     rows: BTreeMap<Section, BTreeMap<Row, Durations>>,
     pub ranges: RangeRows,

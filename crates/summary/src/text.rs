@@ -13,7 +13,7 @@ const MAX_WARNINGS: usize = 8;
 const MAX_INDENTS: usize = 20;
 
 /// `1234567` as `1,234,567`.
-fn grouped(number: u64) -> String {
+pub fn grouped(number: u64) -> String {
     match number {
         0..1000 => number.to_string(),
         _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
@@ -21,11 +21,11 @@ fn grouped(number: u64) -> String {
 }
 
 /// A number with its noun, which takes an `s` unless the number is one.
-fn counted(number: u64, noun: &str) -> String {
+pub fn counted(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" })
 }
 
-fn duration(nanos: u64) -> String {
+pub fn duration(nanos: u64) -> String {
     match nanos {
         0..1_000 => format!("{nanos} ns"),
         1_000..1_000_000 => format!("{:.2} us", nanos as f64 / 1e3),
@@ -35,7 +35,7 @@ fn duration(nanos: u64) -> String {
 }
 
 /// The program's text must not move the cursor, or forge a line.
-fn printable(text: &str, max_chars: usize) -> String {
+pub fn printable(text: &str, max_chars: usize) -> String {
     let mut line = String::new();
     for character in text.chars().take(max_chars) {
         match character.is_control() {
@@ -201,6 +201,9 @@ impl Display for Summary {
         )?;
         self.write_sources(out)?;
         self.write_gaps(out)?;
+        for account in self.accounts.iter().take(MAX_WARNINGS) {
+            write!(out, "\n{account}")?;
+        }
         let sections = |out: &mut Formatter, mut sections: btree_map::Range<_, _>| {
             sections.try_for_each(|(&section, rows)| self.write_section(out, section, rows))
         };

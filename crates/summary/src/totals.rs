@@ -40,7 +40,7 @@ impl Totals {
         is_kept
     }
 
-    pub(crate) fn iter(&self) -> impl Iterator<Item = Tally> {
+    pub fn iter(&self) -> impl Iterator<Item = Tally> {
         self.totals.iter().map(|(&(op, variant, site), &durations)| Tally {
             op,
             variant,

@@ -1,6 +1,6 @@
 //! All that one process's definitions say.
 
-use crate::Texts;
+use crate::{Tally, Texts};
 use rocprof_record::definition::{
     Agent, CodeObject, KernelSymbol, Label, MappedFile, Mapping, Note, Text, ThreadName,
 };
@@ -26,6 +26,8 @@ pub struct Catalog {
     /// When code objects were unloaded, by their ID.
     pub unloads: BTreeMap<u64, Ticks>,
     pub kernels: Vec<KernelSymbol>,
+    /// Of the finished records, if the trace keeps only that. A site may come more than once.
+    pub totals: Vec<Tally>,
     /// Each HIP stream's name, by its number, if the program gave one.
     stream_names: BTreeMap<u64, TextId>,
     /// The latest stream to have each handle.
@@ -82,6 +84,7 @@ impl Catalog {
                 _ = self.unloads.insert(unload.id, unload.unloaded)
             }
             Some(Definition::KernelSymbol(symbol)) => self.kernels.push(symbol),
+            Some(Definition::Total(total)) => self.totals.push(total.into()),
             Some(Definition::Note(_)) | None => {}
         }
     }

@@ -1,5 +1,6 @@
 //! The headers of both files. All numbers are little-endian.
 
+use crate::Instance;
 use rocprof_record::{Kind, Schema};
 use serde::{Deserialize, Serialize};
 use std::fmt;
@@ -8,6 +9,8 @@ use xxhash_rust::xxh3::xxh3_64;
 pub const VERSION: u32 = 2;
 pub const TRACE_EXTENSION: &str = "rptrace";
 pub(crate) const LIVE_EXTENSION: &str = "rplive";
+/// Of the file that will replace a trace file that keeps only a part of the run.
+pub(crate) const SUCCESSOR_EXTENSION: &str = "rpnext";
 
 pub(crate) const TRACE_MAGIC: [u8; 8] = *b"RPRSTRC\n";
 /// The magic, the version, and the length and checksum of the metadata.
@@ -32,7 +35,25 @@ pub struct Metadata {
     pub live_file: Option<String>,
     /// Ties the live file to this trace.
     pub nonce: u64,
+    #[serde(default)]
+    pub instance: Option<Instance>,
+    #[serde(default)]
+    pub keeps: Keep,
+    /// How many events came before this file's first chunk.
+    #[serde(default)]
+    pub earlier_events: u64,
     pub operations: Schema,
+}
+
+/// Which of a run's records a trace has.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Keep {
+    #[default]
+    All,
+    Last,
+    /// Only the unfinished ones. [`crate::Catalog::totals`] stands for the others.
+    Totals,
 }
 
 impl Metadata {
@@ -134,6 +155,10 @@ pub(crate) mod live {
 
     /// The first segment: the trace's nonce, then the loss counters from [`LOSSES_WORD`].
     pub(crate) const PROCESS: u64 = u64::from_le_bytes(*b"RPRSLIV\n");
+    /// Not zero once the process has called `exit`.
+    pub(crate) const EXITING_WORD: usize = 1;
+    /// Not zero if a segment could not be added.
+    pub(crate) const PARTIAL_WORD: usize = 2;
     pub(crate) const LOSSES_WORD: usize = 16;
     /// Chunks know a ring by the number of its segment's first page.
     pub(crate) const RING: u64 = 1;

@@ -8,6 +8,7 @@
 mod catalog;
 mod codec;
 mod format;
+mod instance;
 mod read;
 mod tally;
 mod texts;
@@ -15,7 +16,9 @@ mod write;
 
 pub use catalog::Catalog;
 pub use codec::Gleanings;
-pub use format::{Metadata, TRACE_EXTENSION, VERSION};
+pub use format::{Keep, Metadata, TRACE_EXTENSION, VERSION};
+pub use instance::Instance;
+pub use read::Fate;
 pub use read::{Error, Event, Filter, NameTest, Outcome, Process, Trace};
 pub use tally::{Durations, Tally};
 pub use texts::Texts;

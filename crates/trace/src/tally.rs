@@ -1,6 +1,7 @@
 //! How often something happened, and for how long.
 
-use rocprof_record::{Op, Record};
+use rocprof_record::definition::Total;
+use rocprof_record::{Header, Op, Record};
 
 /// In the records' own unit.
 #[derive(Clone, Copy, Default)]
@@ -30,10 +31,10 @@ impl Durations {
 
     #[inline(always)]
     pub fn merge(&mut self, other: Self) {
-        self.count += other.count;
+        self.count = self.count.saturating_add(other.count);
         self.sum = self.sum.saturating_add(other.sum);
         self.max = self.max.max(other.max);
-        self.unfinished += other.unfinished;
+        self.unfinished = self.unfinished.saturating_add(other.unfinished);
     }
 
     pub fn scaled(self, factor: f64) -> Self {
@@ -57,5 +58,19 @@ impl Tally {
         let mut durations = Durations::default();
         durations.add(record.start(), record.end());
         Self { op: record.op(), variant: record.header().variant(), site: record.arg(0), durations }
+    }
+}
+
+impl From<Tally> for Total {
+    fn from(Tally { op, variant, site, durations }: Tally) -> Self {
+        let Durations { count, max, sum, unfinished } = durations;
+        Self { op: op.0.into(), variant: variant.into(), site, count, sum, max, unfinished }
+    }
+}
+
+impl From<Total> for Tally {
+    fn from(Total { op, variant, site, count, sum, max, unfinished }: Total) -> Self {
+        let (op, variant) = (Op((op % Header::MAX_OPS as u64) as u16), variant as u8);
+        Self { op, variant, site, durations: Durations { count, max, sum, unfinished } }
     }
 }

@@ -1,9 +1,9 @@
 //! Who this process is.
 
-use crate::Tracer;
+use crate::{Retention, Tracer};
 use rocprof_core::clock;
 use rocprof_record::Schema;
-use rocprof_trace::Metadata;
+use rocprof_trace::{Instance, Keep, Metadata};
 use std::ffi::{CStr, c_char};
 
 /// Each launcher's variable for the rank, with one that it sets only for its own ranks:
@@ -53,6 +53,13 @@ pub(crate) fn metadata(tracer: &Tracer) -> Metadata {
         context: tracer.context.index() as u8,
         live_file: None,
         nonce: clock::realtime() ^ u64::from(pid) << 42,
+        instance: Instance::current(),
+        keeps: match tracer.settings.retention {
+            Retention::First { .. } => Keep::All,
+            Retention::Last { .. } => Keep::Last,
+            Retention::Totals => Keep::Totals,
+        },
+        earlier_events: 0,
         operations: Schema::current(),
     }
 }

@@ -1,13 +1,16 @@
 //! The built-in client. It has a context like any other, but stores its records straight from the
 //! rings, which it keeps in a live file so that they outlast the process.
 
+mod checkpoint;
 mod identity;
 mod mappings;
 mod memory;
 mod recorder;
 mod report;
+mod window;
 
 pub use report::{Export, report};
+pub use window::Retention;
 
 use rocprof_core::{Context, Store};
 use rocprof_record::{Kind, Op, Tid};
@@ -18,7 +21,7 @@ pub struct Settings {
     pub kinds: Vec<Kind>,
     /// Absolute: the program may change directory.
     pub directory: PathBuf,
-    pub max_bytes: u64,
+    pub retention: Retention,
     pub export: Export,
     pub starts_paused: bool,
     /// A value of the command's `--kernel-names`.
@@ -52,6 +55,11 @@ pub fn is_started() -> bool {
 /// For [`rocprof_core::Setup`].
 pub fn open_store() -> Option<Store> {
     TRACER.get().map(recorder::open)
+}
+
+/// Before [`rocprof_core::finish`], which a fault may keep from closing the trace.
+pub fn note_exit() {
+    memory::LiveMemory::current().inspect(|live| live.0.note_exit());
 }
 
 /// Of one thread, or of all.

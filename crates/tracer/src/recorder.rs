@@ -1,14 +1,18 @@
 //! The sink: writes the trace, and keeps the totals for the summary.
 
-use crate::memory::{LiveMemory, or_warn};
+use crate::memory::LiveMemory;
 use crate::report::{self, Closed};
-use crate::{Tracer, identity, mappings};
-use rocprof_core::os::say;
+use crate::window::Window;
+use crate::{Retention, Tracer, identity, mappings};
+use rocprof_core::os::{has_panicked, is_memory_exhausted, say};
 use rocprof_core::{RingId, Sink, Store, clock};
-use rocprof_record::definition::{Clocks, End};
-use rocprof_record::{Definition, FieldType, LossCounters, Losses, Records, Schema};
-use rocprof_summary::{AsStored, Layout, Part, Summary, Totals};
-use rocprof_trace::{Catalog, LiveFile, Metadata, Stem, Tally, Texts, TraceWriter};
+use rocprof_record::definition::{Clocks, End, Note, Text};
+use rocprof_record::{
+    Definition, FieldType, Loss, LossCounters, Losses, Records, Schema, TextRole,
+};
+use rocprof_summary::{AsStored, Layout, Part, Summary, Totals, grouped};
+use rocprof_trace::{Catalog, Keep, Metadata, Stem, Tally, Texts, TraceWriter};
+use std::io;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::AcqRel;
@@ -17,6 +21,10 @@ use std::sync::atomic::Ordering::AcqRel;
 const MAX_SITES: usize = 8192;
 const MAX_MESSAGE_BYTES: usize = 1 << 20;
 const MAX_ANCHORS: usize = 64;
+const MAX_THREADS: usize = 4096;
+
+/// Stands for the ring of the definitions that the recorder makes itself.
+const OWN: RingId = RingId(u32::MAX);
 
 /// The name of the last trace file that was opened. A forked child finds its parent's.
 static LAST_FILE: AtomicPtr<String> = AtomicPtr::new(std::ptr::null_mut());
@@ -26,6 +34,9 @@ struct Recorder {
     path: Option<PathBuf>,
     metadata: Metadata,
     writer: TraceWriter,
+    window: Option<Window>,
+    /// The user has been told that the trace cannot be written.
+    has_failed: bool,
     live: Option<&'static LiveMemory>,
     losses: &'static LossCounters,
     stored_losses: Losses,
@@ -53,6 +64,13 @@ fn is_unmapped_code(tally: Tally, schema: &Schema, catalog: &Catalog) -> bool {
         && catalog.mapping(tally.site).is_none()
 }
 
+fn note_of_panic() -> Vec<u64> {
+    let [source, message] = ["all", "tracing stopped early, after a fault of ours"]
+        .map(|text| Text::new(text.as_bytes(), TextRole::Symbol));
+    let note = Note { source: source.id, attached: false, message: message.id };
+    source.words().chain(message.words()).chain(words_of([note.into()])).collect()
+}
+
 pub(crate) fn open(tracer: &'static Tracer) -> Store {
     // With a second reading below, even a process that dies at once has a rate for its ticks.
     let first_clocks = read_clocks();
@@ -70,8 +88,7 @@ pub(crate) fn open(tracer: &'static Tracer) -> Store {
     let mut live = None;
     if let Some(path) = &path {
         tracing::info!("writing {}", path.display());
-        live = or_warn(LiveFile::create(path, metadata.nonce))
-            .map(|file| &*Box::leak(Box::new(LiveMemory(file))));
+        live = LiveMemory::create(path, metadata.nonce);
         metadata.live_file = live.map(|live| live.0.name_from(path));
         let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         // SAFETY: the pointer is null, or from a box that is never freed.
@@ -81,9 +98,13 @@ pub(crate) fn open(tracer: &'static Tracer) -> Store {
     let losses = live.map_or_else(|| &*Box::leak(Box::default()), |live| live.0.losses());
     tracer.context.count_losses_in(losses);
 
+    let retention = tracer.settings.retention;
+    let max_bytes = if let Retention::First { bytes } = retention { bytes } else { u64::MAX };
     let mut recorder = Box::new(Recorder {
         tracer,
-        writer: TraceWriter::new(stem, &metadata, tracer.settings.max_bytes, losses),
+        writer: TraceWriter::new(stem, &metadata, max_bytes, losses),
+        window: Window::new(retention),
+        has_failed: path.is_none(),
         path,
         metadata,
         live,
@@ -113,14 +134,24 @@ impl Recorder {
 
     fn learn(&mut self, definitions: &[u64]) {
         Records(definitions).for_each(|record| self.catalog.add(&record, &mut self.texts));
+        self.window.iter_mut().for_each(|window| window.checkpoint.add(OWN, definitions));
         self.catalog.timeline.thin(MAX_ANCHORS);
+        while self.catalog.threads.len() > MAX_THREADS {
+            self.catalog.threads.pop_last();
+        }
     }
 
     /// Returns false if the file lacks something.
     fn write(&mut self) -> bool {
-        let had_failed = self.writer.refusal() == Some(rocprof_record::Loss::WriteFailed);
         let result = self.writer.commit();
-        if let (Err(error), Some(path), false) = (&result, &self.path, had_failed) {
+        self.report(result)
+    }
+
+    /// Warns of the first failure.
+    fn report(&mut self, result: io::Result<()>) -> bool {
+        if let (Err(error), Some(path)) = (&result, &self.path)
+            && !std::mem::replace(&mut self.has_failed, true)
+        {
             say(format_args!(
                 "cannot write {}: {error}; the rest is dropped and counted",
                 path.display()
@@ -159,9 +190,15 @@ impl Recorder {
 impl Sink for Recorder {
     fn accept(&mut self, ring: RingId, words: &[u64], end: u64) -> bool {
         self.has_news = true;
+        if is_memory_exhausted() {
+            self.writer.refuse(Loss::NoRoom);
+        }
         if let Some(gleanings) = self.writer.add_ring(ring.0, words, end) {
             Records(&gleanings.definitions)
                 .for_each(|record| self.catalog.add(&record, &mut self.texts));
+            if let Some(window) = &mut self.window {
+                window.checkpoint.add(ring, &gleanings.definitions);
+            }
             let schema = &self.metadata.operations;
             let mut has_unmapped_code = false;
             for &tally in &gleanings.tallies {
@@ -187,8 +224,27 @@ impl Sink for Recorder {
         self.write();
     }
 
+    fn wants_to_tidy(&mut self) -> bool {
+        let window = self.window.as_mut().filter(|_| self.writer.refusal().is_none());
+        window.is_some_and(|window| window.begin_tidying(&self.writer))
+    }
+
+    fn tidy(&mut self, open: &[u64]) {
+        if let Some(window) = self.window.as_mut().filter(|_| self.writer.refusal().is_none()) {
+            let result = window.tidy(&mut self.writer, &self.metadata, &self.totals, open);
+            self.report(result);
+        }
+    }
+
     fn close(mut self: Box<Self>, open: &[u64]) {
-        let records = self.store_open(open) + self.writer.events_written();
+        if let Some(window) = self.window.take().filter(|_| self.writer.refusal().is_none()) {
+            let result = window.close(&mut self.writer, &self.metadata, &self.totals);
+            self.report(result);
+        }
+        if has_panicked() {
+            self.define(&note_of_panic());
+        }
+        let open_records = self.store_open(open);
         let (clocks, losses) = (read_clocks(), self.current_losses());
         let closing = words_of([
             clocks.into(),
@@ -197,18 +253,28 @@ impl Sink for Recorder {
         ]);
         self.writer.add_closing(&closing);
         self.learn(&closing);
-        let is_whole = self.write();
         // Otherwise only the live file knows what was lost.
-        if let (true, Some(live)) = (is_whole, self.live) {
-            live.0.remove();
+        if self.write() || !self.writer.has_file() {
+            self.live.inspect(|live| live.0.remove());
         }
+        let (records, losses) = (open_records + self.writer.events_written(), self.losses.load());
 
         self.catalog.complete(&mut self.metadata.operations, &self.texts);
         let mut summary = Summary::new(Layout::top(report::SUMMARY_ROWS));
         let (metadata, catalog, texts, totals) =
             (&self.metadata, &self.catalog, &self.texts, &self.totals);
         summary.add(Part { metadata, catalog, texts, totals, records, losses }, &mut AsStored);
-        let (rank, path) = (self.metadata.rank, self.path.take());
-        report::keep(Closed { summary, records, rank, path, is_whole });
+        let gone = self.writer.earlier_events();
+        if self.metadata.keeps == Keep::Last && gone > 0 {
+            let kept = grouped(records.saturating_sub(gone));
+            summary.warnings.push(format!("the trace keeps the last {kept} of these records"));
+        }
+        let keeps_totals = self.metadata.keeps == Keep::Totals;
+        let is_whole = !self.has_failed && (keeps_totals || gone == 0);
+        let (rank, path) =
+            (self.metadata.rank, self.path.take().filter(|_| self.writer.has_file()));
+        let is_exportable = !self.has_failed && !keeps_totals;
+        let records = records.saturating_sub(gone);
+        report::keep(Closed { summary, records, rank, path, is_whole, is_exportable });
     }
 }

@@ -32,8 +32,10 @@ pub(crate) struct Closed {
     pub(crate) records: u64,
     pub(crate) rank: Option<u32>,
     pub(crate) path: Option<PathBuf>,
-    /// No write failed, so the file has all that the summary knows.
+    /// The file has all that the summary knows.
     pub(crate) is_whole: bool,
+    /// It has records, and no write has failed, as the export's then would.
+    pub(crate) is_exportable: bool,
 }
 
 pub(crate) fn keep(closed: Closed) {
@@ -56,7 +58,7 @@ pub fn report() {
     let is_awaited = settings.export == Export::Always || closed.records <= MAX_RECORDS_AWAITED;
     let program = command::find(&settings.library);
     let reader = program.as_deref().zip(closed.path.as_deref());
-    let exported = (reader.filter(|_| is_wanted))
+    let exported = (reader.filter(|_| is_wanted && closed.is_exportable))
         .and_then(|(program, trace)| command::export(program, trace, settings, is_awaited));
     if !settings.prints_summary || closed.rank.unwrap_or(0) != 0 {
         return;

@@ -66,14 +66,8 @@ impl Drain {
                 process.drain.is_running.store(false, SeqCst);
             }
         };
-        if let Err(error) = os::spawn(c"rocprof-drain", work) {
+        if os::spawn(c"rocprof-drain", work).is_err() {
             self.is_running.store(false, SeqCst);
-            static SAID: AtomicBool = AtomicBool::new(false);
-            if !SAID.swap(true, Relaxed) {
-                say(format_args!(
-                    "cannot start a thread: {error}; what the rings cannot hold is dropped"
-                ));
-            }
         }
     }
 

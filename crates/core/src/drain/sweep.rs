@@ -24,6 +24,8 @@ impl Sweeper {
 
     pub(super) fn sweep(&mut self, process: &Process) -> Polled {
         let requested = client::take_requested_flushes();
+        let wants_to_tidy = self.sink.as_mut().is_some_and(|sink| sink.wants_to_tidy());
+        let open = wants_to_tidy.then(|| process.storage.open_records());
         let sources = process.setup.sources.iter();
         let mut found = sources.fold(Polled::default(), |found, source| found.merge(source.poll()));
         // A quarter of the ring: the producer then has the rest to go on with.
@@ -32,6 +34,9 @@ impl Sweeper {
             found.load = found.load.max(self.read(seat) as f64 / words_per_sweep);
         }
         self.commit();
+        if let (Some(sink), Some(open)) = (&mut self.sink, open) {
+            sink.tidy(&open);
+        }
         self.router.settle_dropped();
         for buffer in requested {
             buffer.send_all();

@@ -2,9 +2,12 @@
 
 use std::ffi::c_int;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 const PTHREAD_CANCEL_DISABLE: c_int = 1;
+
+static HAS_PANICKED: AtomicBool = AtomicBool::new(false);
 
 unsafe extern "C" {
     fn pthread_setcancelstate(state: c_int, previous: *mut c_int) -> c_int;
@@ -19,7 +22,13 @@ pub fn contain<R>(work: impl FnOnce() -> R) -> Option<R> {
 #[cold]
 #[inline(never)]
 fn give_up(_panic: Box<dyn std::any::Any + Send>) {
+    HAS_PANICKED.store(true, Relaxed);
     crate::context::stop_all_for_good();
+}
+
+/// Whether a panic has ended tracing.
+pub fn has_panicked() -> bool {
+    HAS_PANICKED.load(Relaxed)
 }
 
 /// Runs work that calls into libc on a thread of the program's: `errno` stays as it was, the

@@ -2,6 +2,7 @@
 
 mod bell;
 mod guard;
+mod heap;
 mod loader;
 mod objects;
 mod signals;
@@ -10,7 +11,8 @@ mod stderr;
 mod turn;
 
 pub(crate) use bell::Bell;
-pub use guard::{contain, guarded, lock};
+pub use guard::{contain, guarded, has_panicked, lock};
+pub use heap::{Heap, is_memory_exhausted, warn_of_no_memory};
 pub use loader::{next_symbol, object_containing, open_library, symbol_in};
 pub use objects::{Object, in_each_object};
 pub use signals::without_signals;

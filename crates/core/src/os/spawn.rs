@@ -1,10 +1,11 @@
 //! Our own threads.
 
-use super::{contain, without_signals};
+use super::{contain, say, without_signals};
 use std::ffi::{CStr, c_void};
 use std::io;
 use std::mem::zeroed;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 static FIRST_AFFINITY: OnceLock<libc::cpu_set_t> = OnceLock::new();
 
@@ -26,7 +27,8 @@ pub(crate) fn remember_affinity() {
     }
 }
 
-/// Starts a detached thread that receives no signal and never waits for the drain.
+/// Starts a detached thread that receives no signal and never waits for the drain. The first
+/// failure gets a warning.
 ///
 /// `std::thread` registers TLS destructors, which takes the dynamic loader's lock: a thread
 /// started from a constructor inside `dlopen` would not run until that returned.
@@ -66,5 +68,13 @@ pub fn spawn<F: FnOnce() + Send + 'static>(name: &'static CStr, work: F) -> io::
         Some(announce) => announce(&mut create),
         None => create(),
     }
-    if error == 0 { Ok(()) } else { Err(io::Error::from_raw_os_error(error)) }
+    if error == 0 {
+        return Ok(());
+    }
+    static SAID: AtomicBool = AtomicBool::new(false);
+    let error = io::Error::from_raw_os_error(error);
+    if !SAID.swap(true, Relaxed) {
+        say(format_args!("cannot start a thread: {error}; records may be dropped and counted"));
+    }
+    Err(error)
 }

@@ -26,10 +26,14 @@ pub fn remember_stderr() {
 /// Prints a line, or several, in one write. It prints nothing once descriptor 2 is another file
 /// than at the start: by then that may be the program's output or data.
 pub fn say(message: impl Display) {
+    say_without_allocating(&format!("rocprof-rs: {message}\n"));
+}
+
+pub(super) fn say_without_allocating(line: &str) {
     let identity = stderr_identity();
     if identity.is_some() && FIRST_STDERR.get().is_none_or(|&first| first == identity) {
         // SAFETY: the descriptor is open, and is never closed here.
         let mut stderr = ManuallyDrop::new(unsafe { File::from_raw_fd(libc::STDERR_FILENO) });
-        let _ = without_signals(|| stderr.write_all(format!("rocprof-rs: {message}\n").as_bytes()));
+        let _ = without_signals(|| stderr.write_all(line.as_bytes()));
     }
 }

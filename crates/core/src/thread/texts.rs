@@ -1,6 +1,7 @@
 //! Which texts a thread's ring has carried. Both tables are fixed, and both go by content.
 
 use super::Output;
+use crate::TEXT_LIFETIME;
 use rocprof_record::definition::Text;
 use rocprof_record::{TextId, TextRole};
 use std::ffi::c_char;
@@ -13,6 +14,8 @@ pub(super) struct Texts {
     /// suggests which copy.
     recent: [Recent; 1 << RECENT_BITS],
     known: [TextId; 1 << KNOWN_BITS],
+    /// How many texts the ring has carried since the tables were last emptied.
+    carried: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -26,7 +29,7 @@ struct Recent {
 impl Default for Texts {
     fn default() -> Self {
         let unused = Recent { copy: [0; _], id: TextId::NONE };
-        Self { recent: [unused; _], known: [TextId::NONE; _] }
+        Self { recent: [unused; _], known: [TextId::NONE; _], carried: 0 }
     }
 }
 
@@ -38,11 +41,23 @@ impl Texts {
         output: &mut Output,
     ) -> Option<TextId> {
         let text = Text::new(bytes, role);
-        let known = &mut self.known[(text.id.0 >> (64 - KNOWN_BITS)) as usize];
-        if *known != text.id {
-            output.emit_text(text).then(|| *known = text.id)?;
+        let index = (text.id.0 >> (64 - KNOWN_BITS)) as usize;
+        if self.known[index] != text.id {
+            if self.carried == TEXT_LIFETIME {
+                self.forget();
+            }
+            output.emit_text(text).then(|| self.known[index] = text.id)?;
+            self.carried += 1;
         }
         Some(text.id)
+    }
+
+    /// So that a trace of only the last records need not keep every text that there ever was.
+    #[cold]
+    fn forget(&mut self) {
+        self.recent.iter_mut().for_each(|recent| recent.id = TextId::NONE);
+        self.known.fill(TextId::NONE);
+        self.carried = 0;
     }
 
     /// # Safety

@@ -28,8 +28,8 @@ pub(super) struct Chunk {
     pub(super) is_whole: bool,
 }
 
-/// Returns the metadata, and where the first chunk is.
-pub(super) fn read_metadata(path: &Path) -> Result<(Metadata, u64), Error> {
+/// Returns the open file, its metadata, and where its first chunk is.
+pub(super) fn read_metadata(path: &Path) -> Result<(File, Metadata, u64), Error> {
     if !path.metadata().map_err(Error::io(path))?.is_file() {
         return Err(Error::NotATrace(path.to_owned()));
     }
@@ -54,19 +54,12 @@ pub(super) fn read_metadata(path: &Path) -> Result<(Metadata, u64), Error> {
         .filter(|json| checksum(json) == sum)
         .ok_or_else(damaged)?;
     let metadata = serde_json::from_slice(&json).map_err(|_| damaged())?;
-    Ok((metadata, (PREAMBLE_BYTES + json.len()) as u64))
+    Ok((file, metadata, (PREAMBLE_BYTES + json.len()) as u64))
 }
 
 impl Chunks {
-    pub(super) fn open(path: &Path, extent: std::ops::Range<u64>) -> io::Result<Self> {
-        let file = File::open(path)?;
-        Ok(Self {
-            file,
-            offset: extent.start,
-            end: extent.end,
-            buffer: Vec::new(),
-            saw_damage: false,
-        })
+    pub(super) fn new(file: File, extent: std::ops::Range<u64>) -> Self {
+        Self { file, offset: extent.start, end: extent.end, buffer: Vec::new(), saw_damage: false }
     }
 
     pub(super) fn next(&mut self) -> io::Result<Option<Chunk>> {

@@ -4,11 +4,13 @@
 
 mod chunks;
 mod clock;
+mod fate;
 mod filter;
 mod live;
 mod open_records;
 mod process;
 
+pub use fate::Fate;
 pub use filter::{Filter, NameTest};
 pub use process::{Event, Outcome, Process};
 

@@ -5,7 +5,12 @@ use rocprof_record::{CorrelationId, Kind, Op, Record, Records, Schema, Shape, Ti
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Tells a record from all others, also from the other work of the same call.
-type Identity = (CorrelationId, Op, u64);
+pub(super) type Identity = (CorrelationId, Op, u64);
+
+pub(super) fn identity(record: &Record, schema: &Schema) -> Identity {
+    let runs_on_gpu = schema.get(record.op()).is_some_and(|op| op.shape == Shape::Gpu);
+    (record.id(), record.op(), if runs_on_gpu { record.arg(gpu::SERIAL) } else { 0 })
+}
 
 /// Watches the finished records go by, to learn which open ones to keep and where they end.
 pub(super) struct OpenRecords<'a> {
@@ -38,11 +43,7 @@ impl<'a> OpenRecords<'a> {
     }
 
     fn identity(&self, record: &Record) -> Identity {
-        (
-            record.id(),
-            record.op(),
-            if self.runs_on_gpu(record) { record.arg(gpu::SERIAL) } else { 0 },
-        )
+        identity(record, self.schema)
     }
 
     #[inline]

@@ -1,34 +1,45 @@
 //! One process's trace: its file, joined with its live file if it did not exit in order.
 
-use super::Error;
-use super::chunks::{Chunks, read_metadata};
+use super::chunks::{Chunk, Chunks, read_metadata};
 use super::filter::{Selection, Sieve};
 use super::live::Remains;
 use super::open_records::OpenRecords;
+use super::{Error, Fate};
 use crate::codec::Decoder;
 use crate::format::to_words;
-use crate::{Catalog, Metadata, Texts};
+use crate::{Catalog, Durations, Keep, Metadata, Tally, Texts};
 use rocprof_record::layout::gpu;
 use rocprof_record::{ContextSet, Loss, Losses, Nanos, Operation, Record, Records, Shape, Ticks};
 use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
+use std::fs::File;
 use std::io;
 use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+
+/// A process that keeps only a part of its run may replace its file while we open it.
+const MAX_ATTEMPTS: usize = 10;
 
 pub struct Process {
     pub path: PathBuf,
     pub metadata: Metadata,
     pub catalog: Catalog,
-    /// The process did not close its trace, and its live file is gone: the last records are missing.
-    lacks_live_file: bool,
+    pub fate: Fate,
+    /// Why the last records of a trace that is not closed cannot be had.
+    pub missing_tail: Option<&'static str>,
+    /// Held open if the process may yet replace it.
+    file: Option<File>,
     chunks: Range<u64>,
     has_damaged_definitions: bool,
-    /// How many events the chunks should hold.
+    /// How many events the chunks should hold, with those that came before them.
     stored_events: u64,
     /// Events that had not reached the file.
     unwritten: Vec<u64>,
-    open: Vec<u64>,
+    pub(super) open: Vec<u64>,
+    /// The last event of each ring, if the trace is not closed.
+    pub(super) latest: Vec<u64>,
     pub(super) selection: Option<Arc<Selection>>,
 }
 
@@ -77,44 +88,69 @@ pub struct Outcome {
     is_damaged: bool,
 }
 
+/// By ring: how far the chunks reach, and the last of them that has events.
+#[derive(Default)]
+struct Ends {
+    positions: FxHashMap<u32, u64>,
+    last_chunks: FxHashMap<u32, Chunk>,
+}
+
 impl Process {
     pub(super) fn open(path: &Path, texts: &mut Texts) -> Result<Self, Error> {
-        let (metadata, first_chunk) = read_metadata(path)?;
-        // Before the chunks: what a running process writes meanwhile is then in one or the other.
-        let live_file = metadata.live_file.as_ref().map(|name| path.with_file_name("").join(name));
-        let remains = live_file.and_then(|live_file| Remains::read(&live_file, metadata.nonce));
-        let length = path.metadata().map_err(Error::io(path))?.len();
+        let failed = Error::io(path);
+        let mut attempts = 0;
+        let (file, metadata, chunks, remains) = loop {
+            let (file, metadata, first_chunk) = read_metadata(path)?;
+            // Before the chunks: what a running process writes meanwhile is then in one or the other.
+            let live_file =
+                metadata.live_file.as_ref().map(|name| path.with_file_name("").join(name));
+            let remains = live_file.and_then(|live_file| Remains::read(&live_file, metadata.nonce));
+            let opened = file.metadata().map_err(&failed)?;
+            attempts += 1;
+            // Unless it went to a file that has replaced this one.
+            if attempts == MAX_ATTEMPTS
+                || path.metadata().is_ok_and(|now| now.ino() == opened.ino())
+            {
+                break (file, metadata, first_chunk..opened.len(), remains);
+            }
+        };
         let mut process = Self {
             path: path.to_owned(),
+            stored_events: metadata.earlier_events,
             metadata,
             catalog: Catalog::default(),
-            lacks_live_file: false,
-            chunks: first_chunk..length,
+            fate: Fate::Exited,
+            missing_tail: None,
+            file: Some(file),
+            chunks,
             has_damaged_definitions: false,
-            stored_events: 0,
             unwritten: Vec::new(),
             open: Vec::new(),
+            latest: Vec::new(),
             selection: None,
         };
-        let positions =
-            process.read_definitions(remains.is_some(), texts).map_err(Error::io(path))?;
-        match remains {
-            _ if process.catalog.end.is_some() => {}
-            Some(remains) => process.recover(&remains, &positions, texts),
-            None => process.lacks_live_file = true,
+        let ends = process.read_definitions(remains.is_some(), texts).map_err(&failed)?;
+        if process.catalog.end.is_none() {
+            process.recover(remains, &ends, texts).map_err(&failed)?;
         }
         process.catalog.complete(&mut process.metadata.operations, texts);
+        if process.metadata.keeps == Keep::Totals {
+            process.fold_into_totals()?;
+        }
+        // A run may have more processes than we may have open files.
+        if process.metadata.keeps == Keep::All || process.fate == Fate::Exited {
+            process.file = None;
+        }
         Ok(process)
     }
 
-    /// Returns how far the chunks reach in each ring.
-    fn read_definitions(
-        &mut self,
-        has_live_file: bool,
-        texts: &mut Texts,
-    ) -> io::Result<FxHashMap<u32, u64>> {
-        let mut positions = FxHashMap::default();
-        let mut chunks = Chunks::open(&self.path, self.chunks.clone())?;
+    fn chunks(&self) -> io::Result<Chunks> {
+        let file = self.file.as_ref().map_or_else(|| File::open(&self.path), File::try_clone)?;
+        Ok(Chunks::new(file, self.chunks.clone()))
+    }
+
+    fn read_definitions(&mut self, has_live_file: bool, texts: &mut Texts) -> io::Result<Ends> {
+        let (mut ends, mut chunks) = (Ends::default(), self.chunks()?);
         while let Some(chunk) = chunks.next()? {
             // The process died in the middle of this write, so the ring still has the records.
             if !chunk.is_whole && has_live_file {
@@ -122,7 +158,7 @@ impl Process {
             }
             self.stored_events =
                 chunk.header.events_before.saturating_add(chunk.header.events.into());
-            positions.insert(chunk.header.ring, chunk.header.position);
+            ends.positions.insert(chunk.header.ring, chunk.header.position);
             if chunk.header.definition_bytes > 0 {
                 let words: Vec<u64> = to_words(chunks.definitions(&chunk)?).collect();
                 for record in Records(&words) {
@@ -132,39 +168,108 @@ impl Process {
                     }
                 }
             }
+            if chunk.header.events > 0 {
+                ends.last_chunks.insert(chunk.header.ring, chunk);
+            }
         }
         self.has_damaged_definitions = chunks.saw_damage;
-        Ok(positions)
+        Ok(ends)
     }
 
-    fn recover(&mut self, remains: &Remains, positions: &FxHashMap<u32, u64>, texts: &mut Texts) {
+    /// For a trace that is not closed.
+    fn recover(
+        &mut self,
+        remains: Option<Remains>,
+        ends: &Ends,
+        texts: &mut Texts,
+    ) -> io::Result<()> {
+        self.missing_tail = match &remains {
+            None => Some("its live file is gone"),
+            Some(remains) => remains.is_partial.then_some("its live file could not grow"),
+        };
+        let remains = remains.unwrap_or_default();
+        self.fate = Fate::find(&self.metadata, remains.has_begun_exit);
+        self.catalog.losses = self.catalog.losses.combine(remains.losses, u64::max);
+
+        let mut latest: BTreeMap<u32, Vec<u64>> = BTreeMap::new();
+        let mut note_latest = |ring, record: &Record| {
+            let words = latest.entry(ring).or_default();
+            words.clear();
+            record.append_to(words);
+        };
+        let (mut chunks, mut decoder) = (self.chunks()?, Decoder::default());
+        for (&ring, chunk) in &ends.last_chunks {
+            decoder.decode(chunks.events(chunk)?, |record| {
+                note_latest(ring, &record);
+                io::Result::Ok(())
+            })?;
+        }
         let context = ContextSet(1u32.unbounded_shl(self.metadata.context.into()));
         let is_ours = |record: &Record| record.header().contexts().intersects(context);
-        let runs = remains.unwritten(|ring| positions.get(&ring).copied().unwrap_or(0));
-        for record in runs.flat_map(Records).filter(is_ours) {
-            match record.op().is_event() {
-                true => record.append_to(&mut self.unwritten),
-                false => self.catalog.add(&record, texts),
+        for (ring, run) in remains.unwritten(|ring| ends.positions.get(&ring).copied().unwrap_or(0))
+        {
+            for record in Records(run).filter(is_ours) {
+                if record.op().is_event() {
+                    record.append_to(&mut self.unwritten);
+                    note_latest(ring, &record);
+                } else {
+                    self.catalog.add(&record, texts);
+                }
             }
         }
         Records(&remains.open).filter(is_ours).for_each(|record| record.append_to(&mut self.open));
-        self.catalog.losses = self.catalog.losses.combine(remains.losses, u64::max);
+        self.latest = latest.into_values().flatten().collect();
+        Ok(())
+    }
+
+    /// The process folds its records only now and then, and at its exit.
+    fn fold_into_totals(&mut self) -> Result<(), Error> {
+        let (mut totals, mut open) = (FxHashMap::<_, Tally>::default(), Vec::new());
+        let outcome = self.for_each_event(|event| {
+            let tally = Tally::of(&event.record);
+            let site = event.operation.site().map_or(0, |_| tally.site);
+            match event.open_until {
+                Some(_) => event.record.append_to(&mut open),
+                None => {
+                    let empty = Tally { site, durations: Durations::default(), ..tally };
+                    let total = totals.entry((tally.op, tally.variant, site)).or_insert(empty);
+                    total.durations.merge(tally.durations);
+                }
+            }
+            Ok::<(), Error>(())
+        })?;
+        self.catalog.totals.extend(totals.into_values());
+        self.has_damaged_definitions = outcome.is_damaged;
+        self.stored_events = self.finished_events();
+        self.metadata.earlier_events =
+            self.stored_events.saturating_sub(outcome.losses.of(Loss::Damaged));
+        (self.chunks, self.unwritten, self.open) = (0..0, Vec::new(), open);
+        Ok(())
+    }
+
+    /// How many records the process has published and not dropped, whether the trace keeps them
+    /// or not.
+    pub fn finished_events(&self) -> u64 {
+        self.stored_events.saturating_add(Records(&self.unwritten).count() as u64)
+    }
+
+    /// The present moment, for a process on this host, on the clock of [`Event::times`].
+    pub fn now(&self) -> Nanos {
+        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        // SAFETY: `time` is valid for writing.
+        unsafe { libc::clock_gettime(libc::CLOCK_BOOTTIME, &mut time) };
+        let boottime = time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64;
+        Nanos(boottime.saturating_add(self.catalog.clock_lead))
+    }
+
+    pub(super) fn event<'a>(&'a self, record: Record<'a>) -> Option<Event<'a>> {
+        let operation = self.metadata.operations.get(record.op())?;
+        Some(Event { record, operation, catalog: &self.catalog, open_until: None })
     }
 
     /// What a user should know before trusting the events.
     pub fn warnings(&self, outcome: &Outcome) -> Vec<String> {
-        let mut warnings = Vec::new();
-        if self.catalog.end.is_none() {
-            let tail = if self.lacks_live_file {
-                "; its live file is gone, so its last records are missing"
-            } else {
-                ""
-            };
-            warnings.push(format!(
-                "{} died, called exec or _exit, or is still running{tail}",
-                self.metadata
-            ));
-        }
+        let mut warnings = self.caveats();
         if outcome.is_damaged {
             let lost = outcome.losses.of(Loss::Damaged);
             warnings.push(format!("{} is damaged: {lost} records are lost", self.path.display()));
@@ -201,7 +306,7 @@ impl Process {
         };
 
         let failed = Error::io(&self.path);
-        let mut chunks = Chunks::open(&self.path, self.chunks.clone()).map_err(&failed)?;
+        let mut chunks = self.chunks().map_err(&failed)?;
         let (mut decoder, mut decoded) = (Decoder::default(), 0);
         while let Some(chunk) = chunks.next().map_err(&failed)? {
             decoder.decode(chunks.events(&chunk).map_err(&failed)?, |record| {
@@ -218,7 +323,8 @@ impl Process {
             emit(record, Some(until))?;
         }
 
-        let damaged = self.stored_events.saturating_sub(decoded).saturating_add(unknown);
+        let kept = self.stored_events.saturating_sub(self.metadata.earlier_events);
+        let damaged = kept.saturating_sub(decoded).saturating_add(unknown);
         let mut losses = catalog.losses;
         losses.0[Loss::Damaged as usize] = damaged;
         Ok(Outcome {

@@ -2,12 +2,14 @@
 
 use super::own_file::OwnFile;
 use crate::format::{LIVE_EXTENSION, live};
+use libc::MAP_SHARED;
 use rocprof_record::LossCounters;
 use std::ffi::CString;
 use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::ptr::null_mut;
 use std::sync::atomic::{AtomicU64, Ordering::Release};
 use std::sync::{Mutex, PoisonError};
 
@@ -17,7 +19,9 @@ pub struct LiveFile {
     path: PathBuf,
     /// With its length.
     file: Mutex<(OwnFile, u64)>,
-    losses: &'static LossCounters,
+    is_beside_trace: bool,
+    /// Its first segment.
+    process: &'static [AtomicU64],
 }
 
 /// Elsewhere, a store to a mapped page may need the network or a new block, and raise `SIGBUS`.
@@ -39,28 +43,26 @@ fn append(
     words: usize,
 ) -> io::Result<(u32, &'static [AtomicU64])> {
     let bytes = live::segment_bytes(words as u64).ok_or(io::ErrorKind::InvalidInput)?;
-    let descriptor = file.get()?.as_raw_fd();
     let offset = *length as libc::off_t;
+    let words = live::HEADER_WORDS + words;
     // SAFETY: the mapping is new and never undone, and the file's new part is zeros.
-    let segment: &[AtomicU64] = unsafe {
-        if let error @ 1.. = libc::posix_fallocate(descriptor, offset, bytes as libc::off_t) {
-            return Err(io::Error::from_raw_os_error(error));
-        }
-        let access = libc::PROT_READ | libc::PROT_WRITE;
-        let pages = libc::mmap(
-            std::ptr::null_mut(),
-            bytes as usize,
-            access,
-            libc::MAP_SHARED,
-            descriptor,
-            offset,
-        );
-        if pages == libc::MAP_FAILED {
-            return Err(io::Error::last_os_error());
-        }
-        std::slice::from_raw_parts(pages.cast(), live::HEADER_WORDS + words)
-    };
-    segment[1].store(words as u64, Release);
+    let segment: &[AtomicU64] = file.with(|file| unsafe {
+        let (descriptor, access) = (file.as_raw_fd(), libc::PROT_READ | libc::PROT_WRITE);
+        let error = match libc::posix_fallocate(descriptor, offset, bytes as libc::off_t) {
+            0 => {
+                match libc::mmap(null_mut(), bytes as usize, access, MAP_SHARED, descriptor, offset)
+                {
+                    libc::MAP_FAILED => io::Error::last_os_error(),
+                    pages => return Ok(std::slice::from_raw_parts(pages.cast(), words)),
+                }
+            }
+            error => io::Error::from_raw_os_error(error),
+        };
+        // A part may have been allocated, and the trace file needs it more.
+        let _ = file.set_len(offset as u64);
+        Err(error)
+    })?;
+    segment[1].store((words - live::HEADER_WORDS) as u64, Release);
     segment[0].store(segment_type, Release);
     *length += bytes;
     Ok(((offset as u64 / live::PAGE_BYTES) as u32, &segment[live::HEADER_WORDS..]))
@@ -73,24 +75,25 @@ impl LiveFile {
             Self::create_at(
                 Path::new(SHARED_MEMORY).join(format!("rocprof-rs-{nonce:016x}")),
                 nonce,
+                false,
             )
         };
         if !trace_file.parent().is_some_and(is_safe_to_map) {
             return in_shared_memory();
         }
-        Self::create_at(trace_file.to_owned(), nonce).or_else(|_| in_shared_memory())
+        Self::create_at(trace_file.to_owned(), nonce, true).or_else(|_| in_shared_memory())
     }
 
-    fn create_at(stem: PathBuf, nonce: u64) -> io::Result<Self> {
+    fn create_at(stem: PathBuf, nonce: u64, is_beside_trace: bool) -> io::Result<Self> {
+        // The trace's directory may be private, and shared memory is not.
+        let mode = if is_beside_trace { OwnFile::SHARED } else { OwnFile::PRIVATE };
         let path = stem.with_extension(LIVE_EXTENSION);
-        let mut file = (OwnFile::create(path.clone())?, 0);
+        let mut file = (OwnFile::create(path.clone(), mode)?, 0);
         let words = live::LOSSES_WORD + size_of::<LossCounters>() / 8;
         let (_, process) = append(&mut file, live::PROCESS, words)
             .inspect_err(|_| drop(std::fs::remove_file(&path)))?;
         process[0].store(nonce, Release);
-        // SAFETY: the counters are just that many atomic words.
-        let losses = unsafe { &*process[live::LOSSES_WORD..].as_ptr().cast() };
-        Ok(Self { path, file: Mutex::new(file), losses })
+        Ok(Self { path, file: Mutex::new(file), is_beside_trace, process })
     }
 
     /// How the trace file refers to it.
@@ -101,21 +104,31 @@ impl LiveFile {
     }
 
     pub fn losses(&self) -> &'static LossCounters {
-        self.losses
+        // SAFETY: the counters are just that many atomic words.
+        unsafe { &*self.process[live::LOSSES_WORD..].as_ptr().cast() }
+    }
+
+    pub fn is_beside_trace(&self) -> bool {
+        self.is_beside_trace
+    }
+
+    /// Should the trace not get closed, a reader then knows that the process did not die.
+    pub fn note_exit(&self) {
+        self.process[live::EXITING_WORD].store(1, Release);
     }
 
     /// With the number by which chunks refer to it.
     pub fn add_ring(&self, words: usize) -> io::Result<(u32, &'static [AtomicU64])> {
-        append(&mut self.file.lock().unwrap_or_else(PoisonError::into_inner), live::RING, words)
+        self.add(live::RING, words)
     }
 
     pub fn add_slots(&self, words: usize) -> io::Result<&'static [AtomicU64]> {
-        Ok(append(
-            &mut self.file.lock().unwrap_or_else(PoisonError::into_inner),
-            live::SLOTS,
-            words,
-        )?
-        .1)
+        Ok(self.add(live::SLOTS, words)?.1)
+    }
+
+    fn add(&self, segment_type: u64, words: usize) -> io::Result<(u32, &'static [AtomicU64])> {
+        append(&mut self.file.lock().unwrap_or_else(PoisonError::into_inner), segment_type, words)
+            .inspect_err(|_| self.process[live::PARTIAL_WORD].store(1, Release))
     }
 
     /// The memory stays, for threads that are still using it.

@@ -79,6 +79,10 @@ pub(super) fn export(
     let mut command = reading(program, "export", trace, settings);
     command.args(["--format", "chrome", "-o"]).arg(&file).stdout(Stdio::null());
     let outcome = unnoticed_by_the_program(|| {
+        // The command writes through a link, as it should for a name that a user has typed.
+        if file.symlink_metadata().is_ok() {
+            return Err(io::Error::other(format!("{} is there already", file.display())));
+        }
         if !is_awaited {
             return command.stderr(Stdio::null()).spawn().map(|_| ", in a moment");
         }

@@ -1,0 +1,185 @@
+//! What a process that has not exited was in the middle of: each thread's open calls and ranges,
+//! and the GPU work in flight.
+
+use rocprof_record::layout::gpu;
+use rocprof_record::{FieldType, Kind, Nanos, Shape, TextId, Tid};
+use rocprof_summary::{Layout, counted, duration, grouped, printable};
+use rocprof_symbols::Symbols;
+use rocprof_trace::{Event, Fate, Process, Texts};
+use std::collections::BTreeMap;
+
+const LISTED_THREADS: usize = 8;
+
+struct Account<'a, 'b> {
+    process: &'a Process,
+    texts: &'a Texts,
+    symbols: &'a mut Symbols<'b>,
+    layout: Layout,
+    /// Only while the process runs. The moment of a death is not known.
+    now: Option<Nanos>,
+    text: String,
+}
+
+/// Lines of text, to follow [`Process::state`]. Each list has at most `layout.top` rows.
+pub fn account(process: &Process, texts: &Texts, symbols: &mut Symbols, layout: Layout) -> String {
+    if process.fate == Fate::Exited {
+        return String::new();
+    }
+    let now = (process.fate == Fate::Running).then(|| process.now());
+    let mut account = Account { process, texts, symbols, layout, now, text: String::new() };
+    let mut open: Vec<Event> = process.open_events().collect();
+    open.sort_by_key(|event| (event.times()[0], event.record.id(), event.record.arg(gpu::SERIAL)));
+    let of_shape = |shape| open.iter().filter(move |event| event.operation.shape == shape);
+    account.threads(of_shape(Shape::Span));
+    let started = of_shape(Shape::FreeSpan).filter(|event| event.operation.kind == Kind::Marker);
+    account.list("started and not stopped", &started.collect::<Vec<_>>());
+    account.gpu_work(of_shape(Shape::Gpu));
+    account.text
+}
+
+/// For the summary. `None` if the process has exited, or had nothing open.
+pub(crate) fn section(
+    process: &Process,
+    texts: &Texts,
+    symbols: &mut Symbols,
+    layout: Layout,
+) -> Option<String> {
+    process.open_events().next().filter(|_| process.fate != Fate::Exited)?;
+    let name = printable(&process.metadata.to_string(), layout.name_chars);
+    Some(format!("open in {name}:\n{}", account(process, texts, symbols, layout)))
+}
+
+fn field(event: &Event, name: &str) -> u64 {
+    event.operation.field(name).map_or(0, |field| field.value(&event.record))
+}
+
+impl Account<'_, '_> {
+    /// Threads that are at the same place, as a team's often are, are listed together.
+    fn threads<'e>(&mut self, open: impl Iterator<Item = &'e Event<'e>>) {
+        let mut stacks: BTreeMap<Tid, Vec<&Event>> = BTreeMap::new();
+        open.for_each(|event| stacks.entry(event.record.tid()).or_default().push(event));
+        let mut latest = BTreeMap::new();
+        for event in self.process.latest_events().filter(|event| event.launched().is_none()) {
+            stacks.entry(event.record.tid()).or_default();
+            latest.insert(event.record.tid(), event);
+        }
+        let mut groups: BTreeMap<Vec<String>, Vec<Tid>> = BTreeMap::new();
+        for (&tid, stack) in &stacks {
+            let place = stack.iter().map(|event| self.label(event)).collect();
+            groups.entry(place).or_default().push(tid);
+        }
+        let mut groups: Vec<Vec<Tid>> = groups.into_values().collect();
+        groups.sort_by_key(|tids| (stacks[&tids[0]].is_empty(), tids[0]));
+        for tids in groups.iter().take(self.layout.top) {
+            let (title, stack) = (self.title(tids), &stacks[&tids[0]]);
+            if stack.is_empty() {
+                self.text += &format!("  {title}: nothing open\n");
+            }
+            self.list(&title, stack);
+            if let ([_], Some(last)) = (&tids[..], latest.get(&tids[0])) {
+                let label = self.label(last);
+                self.row(last.times()[1], &format!("last finished: {label}"));
+            }
+        }
+        if let rest @ 1.. = groups.iter().skip(self.layout.top).map(Vec::len).sum::<usize>() {
+            self.text += &format!("  and {}\n", counted(rest as u64, "more thread"));
+        }
+    }
+
+    fn title(&self, tids: &[Tid]) -> String {
+        if let [tid] = tids {
+            let thread = self.process.catalog.threads.get(tid);
+            return match thread.and_then(|thread| self.texts.get(thread.name)) {
+                Some(name) => format!("thread {} ({})", tid.0, self.printable(name)),
+                None => format!("thread {}", tid.0),
+            };
+        }
+        let listed: Vec<_> =
+            tids.iter().take(LISTED_THREADS).map(|tid| tid.0.to_string()).collect();
+        let rest = if tids.len() > LISTED_THREADS { ", …" } else { "" };
+        format!("{} ({}{rest})", counted(tids.len() as u64, "thread"), listed.join(", "))
+    }
+
+    fn gpu_work<'e>(&mut self, open: impl Iterator<Item = &'e Event<'e>>) {
+        let mut queues: BTreeMap<Option<[u64; 2]>, Vec<&Event>> = BTreeMap::new();
+        for event in open {
+            let is_kernel = event.operation.kind == Kind::Kernel;
+            let queue = is_kernel.then(|| ["agent", "queue"].map(|name| field(event, name)));
+            queues.entry(queue).or_default().push(event);
+        }
+        for (queue, work) in queues {
+            let count = work.len() as u64;
+            let title = match queue {
+                Some([agent, queue]) => {
+                    let agent = self.printable(&self.process.catalog.agent_name(agent, self.texts));
+                    format!("{agent} queue {queue}: {} in flight", counted(count, "kernel"))
+                }
+                None if count == 1 => "1 copy in flight".to_owned(),
+                None => format!("{} copies in flight", grouped(count)),
+            };
+            self.list(&title, &work);
+        }
+    }
+
+    /// Oldest first. A long list loses its middle: both the oldest and the newest may be to blame.
+    fn list(&mut self, title: &str, events: &[&Event]) {
+        if !events.is_empty() {
+            self.text += &format!("  {title}\n");
+        }
+        let head = self.layout.top.div_ceil(2);
+        let hidden = head..head + events.len().saturating_sub(self.layout.top);
+        for (index, event) in events.iter().enumerate() {
+            if !hidden.contains(&index) {
+                let label = self.label(event);
+                self.row(event.times()[0], &label);
+            } else if index == head {
+                self.text += &format!("{:17}  … {} more\n", "", grouped(hidden.len() as u64));
+            }
+        }
+    }
+
+    fn row(&mut self, time: Nanos, label: &str) {
+        let since = |start: Nanos, end: Nanos| duration(end.0.saturating_sub(start.0));
+        let first = self.process.catalog.timeline.first().unwrap_or_default();
+        let when = match self.now {
+            Some(now) => format!("{} ago", since(time, now).trim_end()),
+            None => format!("at {}", since(first.nanos, time).trim_end()),
+        };
+        self.text += &format!("{when:>17}  {label}\n");
+    }
+
+    fn label(&mut self, event: &Event) -> String {
+        let Event { record, operation, .. } = event;
+        let (title, site) = (operation.title(record.header().variant()), record.arg(0));
+        let text = |id| self.texts.get(TextId(id));
+        let mut label = match (operation.kind, operation.site().map(|site| site.r#type)) {
+            (Kind::Kernel, _) => {
+                let name = self.symbols.kernel(TextId(site)).unwrap_or("?");
+                format!("dispatch {}: {name}", record.arg(gpu::SERIAL))
+            }
+            (Kind::Copy, _) => format!("{title}, {}", counted(field(event, "bytes"), "byte")),
+            (Kind::Marker, Some(FieldType::Name)) => {
+                let noun = if operation.shape == Shape::Instant { "mark" } else { "range" };
+                format!("{noun} {}", text(site).unwrap_or("?"))
+            }
+            (_, Some(FieldType::Code)) if site != 0 => {
+                let catalog = &self.process.catalog;
+                let at = match self.symbols.source(catalog, site).line {
+                    Some((path, line)) => format!("{path}:{line}"),
+                    None => catalog.place(site, self.texts),
+                };
+                format!("{title} at {at}")
+            }
+            _ => title.into_owned(),
+        };
+        label = self.printable(&label);
+        match text(field(event, "range")).filter(|_| operation.shape == Shape::Gpu) {
+            Some(range) => format!("{label}, from range {}", self.printable(range)),
+            None => label,
+        }
+    }
+
+    fn printable(&self, text: &str) -> String {
+        printable(text, self.layout.name_chars)
+    }
+}

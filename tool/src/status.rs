@@ -1,0 +1,48 @@
+//! `rocprof-rs status`
+
+use crate::naming::Naming;
+use clap::Args;
+use rocprof_summary::{Layout, grouped, printable};
+use rocprof_trace::Fate;
+use std::io::{self, BufWriter, Write};
+use std::path::PathBuf;
+
+/// Of more processes that have exited, only the number is given.
+const LISTED_EXITS: usize = 8;
+const STATE_CHARS: usize = 400;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// A trace directory, or one process's file in it
+    #[arg(value_name = "DIR")]
+    trace: PathBuf,
+    /// How many rows to print in each list
+    #[arg(long, value_name = "N", default_value_t = 20)]
+    top: usize,
+    #[command(flatten)]
+    naming: Naming,
+}
+
+pub fn run(Arguments { trace, top, naming }: Arguments) -> crate::Outcome {
+    let trace = crate::open(&trace)?;
+    let (mut symbols, mut out) = (naming.symbols(&trace), BufWriter::new(io::stdout().lock()));
+    let (exited, others): (Vec<_>, Vec<_>) =
+        trace.processes.iter().partition(|process| process.fate == Fate::Exited);
+    let listed_exits = if exited.len() <= LISTED_EXITS { &exited[..] } else { &[] };
+    for process in others.iter().chain(listed_exits) {
+        let (records, dropped) = (process.finished_events(), process.catalog.losses.total());
+        let state = printable(&process.state(), STATE_CHARS);
+        writeln!(out, "{state}: {} finished, {} dropped", grouped(records), grouped(dropped))?;
+        if let Some(cause) = process.missing_tail {
+            writeln!(out, "  {cause}, so what it has open may be missing here")?;
+        }
+        let account =
+            rocprof_analysis::account(process, &trace.texts, &mut symbols, Layout::top(top));
+        write!(out, "{account}")?;
+    }
+    if exited.len() > LISTED_EXITS {
+        writeln!(out, "{} processes have exited", grouped(exited.len() as u64))?;
+    }
+    out.flush()?;
+    Ok(std::process::ExitCode::SUCCESS)
+}
