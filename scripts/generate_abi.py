@@ -85,6 +85,7 @@ def operations(facts: Facts) -> str:
         if re.search("_(hsa_api|hip_api|marker_api|ompt)_", union):
             prefix = "omp_" if "ompt" in union else ""
             arguments |= {prefix + name: fields for name, fields in members.items()}
+    arguments["hipChooseDevice"] = arguments["hipChooseDeviceR0600"]
     rows = [f"# {BANNER}", "# family, number, name, then for each argument name|type|offset|shape"]
     for enum, values in facts.enums.items():
         if not (family := NAMED.fullmatch(enum)):

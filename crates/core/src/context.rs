@@ -68,7 +68,11 @@ pub(crate) fn keeping(op: Op, contexts: ContextSet) -> ContextSet {
 
 /// Whether any context, started or not, selects `op`.
 pub fn is_selected(op: Op) -> bool {
-    SELECTED[op.0 as usize].load(SeqCst) != 0
+    !selecting(op).is_empty()
+}
+
+pub(crate) fn selecting(op: Op) -> ContextSet {
+    ContextSet(SELECTED[op.0 as usize].load(SeqCst))
 }
 
 /// Whether any context, started or not, selects an operation of `kind`.

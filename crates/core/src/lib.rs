@@ -13,6 +13,7 @@ mod context;
 mod drain;
 mod fast_local;
 mod fork;
+mod handle_map;
 mod list;
 pub mod os;
 mod process;
@@ -20,16 +21,19 @@ mod setup;
 mod storage;
 mod thread;
 
-pub use client::{Asker, Callback, Listener, Request};
+pub use client::{Announcement, Asker, Callback, Listener, Request};
 pub use client::{Buffer, BufferSettings, CallbackThread, Client, Delivery, Route, Routed};
 pub use context::{Context, interest, is_attentive, is_kind_selected, is_selected, lose};
 pub use drain::{flush, hurry, wake_if_parked};
 pub use fork::PerProcess;
+pub use handle_map::HandleMap;
 pub use list::List;
 pub use process::{finish, is_tracing};
 pub use rocprof_ring::prepare_to_write;
 pub use setup::TEXT_LIFETIME;
 pub use setup::{Polled, RingId, Setup, SharedMemory, Sink, Source, Store, WhenFull, install};
 pub use storage::Slot;
-pub use thread::{Event, Gate, Hearing, Lineage, Origin, Payload, Pending, Phase, TagRoom, Text};
+pub use thread::{
+    Event, Gate, Handover, Hearing, Lineage, Origin, Payload, Pending, Phase, TagRoom, Text,
+};
 pub use thread::{Stack, StackKind, Thread, current_tid};

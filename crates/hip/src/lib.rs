@@ -1,1 +1,40 @@
-//! HIP: API calls, streams and graphs.
+//! HIP: API calls, and the streams and graphs that GPU work belongs to.
+//!
+//! One set of wrappers serves every HIP. From 6.1 they go in the runtime's dispatch tables, and
+//! before that in place of its symbols. We export none of HIP's names: a program that links us
+//! would bind to them, and one that probes for HIP would be fooled.
+
+mod arguments;
+mod attach;
+mod calls;
+mod deferred;
+mod functions;
+mod host_kernels;
+mod origins;
+mod symbols;
+mod tables;
+mod turns;
+
+pub use arguments::recorded_call;
+pub use attach::{Attached, attach, attached, is_probing, is_runtime_at, offer_tables, take_table};
+pub use calls::{at_first_call, keep_arguments, store_arguments};
+pub use functions::Table;
+pub use host_kernels::host_kernel;
+
+use rocprof_core::{Source, Thread};
+
+pub struct Hip;
+
+impl Source for Hip {
+    fn selection_changed(&self) {
+        attach();
+    }
+
+    fn describe(&self, thread: &mut Thread) {
+        attach::describe(thread);
+    }
+
+    fn forked(&self) {
+        calls::forked();
+    }
+}

@@ -8,7 +8,6 @@ mod agents;
 mod calls;
 mod code_objects;
 mod copies;
-mod handle_map;
 mod hooks;
 mod memory;
 pub mod payloads;

@@ -2,9 +2,9 @@
 //! and the program's with those of a barrier, or not at all.
 
 use crate::calls::real;
-use crate::handle_map::HandleMap;
 use crate::session::Session;
 use hsa_sys::*;
+use rocprof_core::HandleMap;
 use rocprof_core::os::{guarded, lock};
 use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;

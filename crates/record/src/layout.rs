@@ -14,9 +14,11 @@ pub const END: usize = 5;
 /// The first argument says where the record comes from (a name, a code address), so it repeats.
 pub const ARGS: usize = 6;
 
-/// An open record waits in a slot of this many words, which bounds an event's arguments.
+/// An open record waits in a slot of this many words, which bounds the arguments that it begins with.
 pub const SLOT_WORDS: usize = 16;
 pub const MAX_ARGS: usize = SLOT_WORDS - ARGS;
+/// The most that an event ends with.
+pub const MAX_STORED_ARGS: usize = 15;
 
 /// The arguments that all GPU work has, after the first.
 pub mod gpu {
@@ -78,6 +80,12 @@ impl Header {
     #[inline(always)]
     pub const fn with_variant(self, variant: u8) -> Self {
         Self(self.0 & !(0xff << Self::VARIANT_SHIFT) | (variant as u64) << Self::VARIANT_SHIFT)
+    }
+
+    /// For a record that has none so far.
+    #[inline(always)]
+    pub const fn with_args(self, count: usize) -> Self {
+        Self(self.0 + ((count as u64) << Self::WORDS_SHIFT))
     }
 
     /// For a record that ends with a [`Tag`] for each of its contexts, lowest first.

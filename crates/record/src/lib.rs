@@ -5,6 +5,7 @@
 
 mod contexts;
 pub mod definition;
+mod hip_functions;
 mod hsa_functions;
 mod kind;
 pub mod layout;
@@ -21,7 +22,7 @@ pub use definition::Definition;
 pub use kind::Kind;
 pub use layout::{CorrelationId, Header, Record, Records, Tag, Tid};
 pub use loss::{Loss, LossCounters, Losses};
-pub use op::{HsaFunction, Op};
+pub use op::{HipFunction, HsaFunction, Op};
 pub use schema::{Field, FieldType, Operation, Schema, Shape};
 pub use text::{TextId, TextRole};
 pub use time::{Anchor, Line, Nanos, Ticks, Timeline};

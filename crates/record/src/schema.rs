@@ -48,6 +48,10 @@ pub struct Operation {
 }
 
 impl Operation {
+    pub fn to_json(&self) -> String {
+        serde_json::to_string(self).expect("it has only strings and numbers")
+    }
+
     /// The name, with the variant's in parentheses.
     pub fn title(&self, variant: u8) -> Cow<'_, str> {
         match self.variants.get(usize::from(variant)).filter(|name| !name.is_empty()) {

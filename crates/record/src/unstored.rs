@@ -51,8 +51,17 @@ impl Op {
         [Self::SCRATCH_ALLOCATE, Self::SCRATCH_FREE, Self::SCRATCH_RECLAIM];
     /// It makes no record. Selecting it has code objects followed.
     pub const CODE_OBJECT: Self = Self(Self::SCRATCH_RECLAIM.0 + 1);
-    /// Stands for work that clients heard begin and that then failed, so that its ID retires.
-    pub const VOID: Self = Self(Self::CODE_OBJECT.0 + 1);
+    /// These make none either. In the ABI's order: creation, destruction and use.
+    pub const HIP_STREAM: [Self; 3] = {
+        let first = Self::CODE_OBJECT.0 + 1;
+        [Self(first), Self(first + 1), Self(first + 2)]
+    };
+    /// Selecting it gives GPU work its stream and its graph.
+    pub const HIP_ORIGIN: Self = Self(Self::HIP_STREAM[2].0 + 1);
+
+    /// A record that nobody gets, so that an ID retires: for work that clients heard begin and
+    /// that then failed, or that another thread has finished submitting.
+    pub const VOID: Self = Self(Self::HIP_ORIGIN.0 + 1);
 
     /// `id` is a `rocprofiler_ompt_operation_t`.
     #[inline(always)]

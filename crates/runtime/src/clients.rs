@@ -20,5 +20,6 @@ pub(crate) fn start(forced: Option<rocprofiler_configure_func_t>) -> rocprofiler
         startup::expect_clients();
         exports::roctx::report_calls();
         rocprof_hsa::attach_to_running();
+        rocprof_hip::offer_tables();
     })
 }

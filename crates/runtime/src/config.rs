@@ -24,6 +24,7 @@ pub(crate) struct Config {
     pub(crate) retention: Retention,
     pub(crate) export: Export,
     pub(crate) starts_paused: bool,
+    pub(crate) stores_hip_arguments: bool,
     /// A value of the command's `--kernel-names`.
     pub(crate) kernel_names: &'static str,
     pub(crate) ring_bytes: usize,
@@ -63,6 +64,7 @@ impl Config {
                 )
                 .unwrap_or(Export::IfCheap),
             starts_paused: reader.switch("ROCPROF_START_PAUSED").unwrap_or(false),
+            stores_hip_arguments: reader.switch("ROCPROF_HIP_ARGUMENTS").unwrap_or(true),
             kernel_names: reader
                 .choice("ROCPROF_KERNEL_NAMES", &KERNEL_NAMES.map(|style| (style, style)))
                 .unwrap_or(KERNEL_NAMES[0]),
@@ -161,7 +163,12 @@ impl<F: Fn(&str) -> Option<OsString>> Reader<F> {
             |patterns: &[WildMatch], name| patterns.iter().any(|pattern| pattern.matches(name));
         let narrowed: Vec<Kind> =
             Op::events().filter(|event| matches(&include, event.1)).map(|event| event.2).collect();
-        let is_included = |name, kind| !narrowed.contains(&kind) || matches(&include, name);
+        // The calls that the compiler adds are mostly noise, like HSA's.
+        let is_default = self.list("ROCPROF_TRACE").is_empty();
+        let is_included = |name: &'static str, kind| match narrowed.contains(&kind) {
+            true => matches(&include, name),
+            false => !(is_default && name.starts_with("__hip")),
+        };
         Op::events()
             .filter(|&(_, name, kind)| {
                 kinds.contains(&kind) && is_included(name, kind) && !matches(&exclude, name)
@@ -171,14 +178,15 @@ impl<F: Fn(&str) -> Option<OsString>> Reader<F> {
     }
 
     fn patterns(&mut self, name: &str) -> Vec<WildMatch> {
-        let patterns = self.list(name).into_iter().map(|text| WildMatch::new(&text));
+        let patterns =
+            self.list(name).into_iter().map(|text| WildMatch::new_case_insensitive(&text));
         let (useful, idle): (Vec<_>, Vec<_>) =
             patterns.partition(|pattern| Op::events().any(|event| pattern.matches(event.1)));
         if !idle.is_empty() {
             let idle = idle.iter().map(WildMatch::pattern).collect::<Vec<_>>().join(",");
             self.complaints.push(format!(
                 "{name}: {idle:?} matches no operation; valid values are names with * and ?, \
-                 such as hsa_signal_*, omp_mutex_*, roctx_mark, kernel_dispatch, copy_* or memory_*"
+                 such as hipMemcpy*, hsa_signal_*, omp_mutex_*, roctx_mark, kernel_dispatch, copy_* or memory_*"
             ));
         }
         useful

@@ -8,6 +8,7 @@ mod config;
 mod environment;
 mod exit;
 mod exports;
+mod hip;
 mod log;
 mod names;
 mod startup;

@@ -5,12 +5,13 @@ use crate::config::Config;
 use crate::{environment, exit, exports, log, names};
 use rocprof_core::os::{self, guarded};
 use rocprof_core::{Setup, Source, current_tid, is_kind_selected};
-use rocprof_record::Kind;
+use rocprof_record::{Kind, Op};
 use std::path::PathBuf;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-const SOURCES: &[&dyn Source] = &[&rocprof_hsa::Hsa, &rocprof_marker::Marker, &rocprof_ompt::Ompt];
+const SOURCES: &[&dyn Source] =
+    &[&rocprof_hsa::Hsa, &rocprof_hip::Hip, &rocprof_marker::Marker, &rocprof_ompt::Ompt];
 
 const NOT_STARTED: u32 = 0;
 const STARTED: u32 = u32::MAX;
@@ -96,7 +97,13 @@ fn start_tracer(config: Config, library: PathBuf) {
         prints_summary: config.log_level.is_some(),
         library: library.clone(),
     };
-    rocprof_tracer::start(settings, config.ops);
+    let has_gpu_work = config.ops.iter().any(|op| op.runs_on_gpu());
+    if let Some(context) = rocprof_tracer::start(settings, config.ops) {
+        if config.stores_hip_arguments {
+            rocprof_hip::store_arguments(context);
+        }
+        context.follow(has_gpu_work.then_some(Op::HIP_ORIGIN));
+    }
     if rocprof_hsa::is_wanted() {
         environment::offer_to_hsa(&library);
     }

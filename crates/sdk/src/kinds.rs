@@ -5,6 +5,7 @@ use crate::names;
 use crate::status::{Result, list, require};
 use rocprof_abi::*;
 use rocprof_core::os::say;
+use rocprof_hip::Table as HipTable;
 use rocprof_hsa::Table;
 use rocprof_record::{Op, RoctxFunction};
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
@@ -14,6 +15,9 @@ pub(crate) type Operation = rocprofiler_tracing_operation_t;
 #[derive(Clone, Copy)]
 pub(crate) enum Source {
     Hsa(Table),
+    Hip(HipTable),
+    HipWithArguments(HipTable),
+    HipStreams,
     Roctx(&'static [RoctxFunction]),
     Ranges,
     Ompt,
@@ -30,11 +34,10 @@ pub(crate) enum Source {
     Missing,
 }
 
-const UNTRACED: [&str; 4] = ["HIP", "RCCL", "rocDecode", "rocJPEG"];
-const HIP: Source = Source::Untraced(0);
-const RCCL: Source = Source::Untraced(1);
-const ROCDECODE: Source = Source::Untraced(2);
-const ROCJPEG: Source = Source::Untraced(3);
+const UNTRACED: [&str; 3] = ["RCCL", "rocDecode", "rocJPEG"];
+const RCCL: Source = Source::Untraced(0);
+const ROCDECODE: Source = Source::Untraced(1);
+const ROCJPEG: Source = Source::Untraced(2);
 
 /// Zero where an enumeration lacks it.
 pub(crate) struct Kind {
@@ -58,8 +61,8 @@ static KINDS: [Kind; 33] = [
     kind([2, 2, 2], "hsa_amd_ext_api_id", 74, Source::Hsa(Table::AmdExt)),
     kind([3, 3, 3], "hsa_image_ext_api_id", 13, Source::Hsa(Table::ImageExt)),
     kind([4, 4, 4], "hsa_finalize_ext_api_id", 6, Source::Hsa(Table::FinalizerExt)),
-    kind([5, 5, 5], "hip_runtime_api_id", 477, HIP),
-    kind([6, 6, 6], "hip_compiler_api_id", 9, HIP),
+    kind([5, 5, 5], "hip_runtime_api_id", 477, Source::Hip(HipTable::Runtime)),
+    kind([6, 6, 6], "hip_compiler_api_id", 9, Source::Hip(HipTable::Compiler)),
     kind([7, 7, 7], "marker_core_api_id", 6, Source::Roctx(RoctxFunction::CORE)),
     kind([8, 8, 8], "marker_control_api_id", 2, Source::Roctx(RoctxFunction::CONTROL)),
     kind([9, 9, 9], "marker_name_api_id", 4, Source::Roctx(RoctxFunction::NAME)),
@@ -74,9 +77,9 @@ static KINDS: [Kind; 33] = [
     kind([17, 17, 0], "runtime_initialization_operation", 7, Source::Runtimes),
     kind([18, 18, 16], "rocdecode_api_id", 16, ROCDECODE),
     kind([19, 19, 17], "rocjpeg_api_id", 9, ROCJPEG),
-    kind([20, 20, 0], "hip_stream_operation", 4, HIP),
-    kind([0, 21, 0], "hip_runtime_api_id", 477, HIP),
-    kind([0, 22, 0], "hip_compiler_api_id", 9, HIP),
+    kind([20, 20, 0], "hip_stream_operation", 4, Source::HipStreams),
+    kind([0, 21, 0], "hip_runtime_api_id", 477, Source::HipWithArguments(HipTable::Runtime)),
+    kind([0, 22, 0], "hip_compiler_api_id", 9, Source::HipWithArguments(HipTable::Compiler)),
     kind([0, 23, 0], "rocdecode_api_id", 16, ROCDECODE),
     kind([0, 24, 0], "kfd_event_page_migrate_operation", 5, Source::Missing),
     kind([0, 25, 0], "kfd_event_page_fault_operation", 5, Source::Missing),
@@ -138,6 +141,10 @@ impl Kind {
             Source::Hsa(table) => {
                 (0..).zip(table.functions().map(|function| function.op())).collect()
             }
+            Source::Hip(table) | Source::HipWithArguments(table) => {
+                (0..).zip(table.functions().iter().map(|function| function.op())).collect()
+            }
+            Source::HipStreams => from_one(&Op::HIP_STREAM),
             Source::Roctx(functions) => {
                 (0..).zip(functions.iter().map(|function| function.op())).collect()
             }
@@ -225,8 +232,10 @@ mod tests {
     }
 
     #[test]
-    fn each_hsa_operation_is_the_function_of_that_name() {
-        for kind in Kind::all().filter(|kind| matches!(kind.source, Source::Hsa(_))) {
+    fn each_hsa_and_hip_operation_is_the_function_of_that_name() {
+        for kind in
+            Kind::all().filter(|kind| matches!(kind.source, Source::Hsa(_) | Source::Hip(_)))
+        {
             let ops = kind.ops(&kind.operations().collect::<Vec<_>>());
             assert_eq!(ops.len(), kind.operations().len());
             for (operation, op) in ops {

@@ -2,7 +2,7 @@
 
 use crate::{Retention, Tracer};
 use rocprof_core::clock;
-use rocprof_record::Schema;
+use rocprof_record::{Kind, Schema};
 use rocprof_trace::{Instance, Keep, Metadata};
 use std::ffi::{CStr, c_char};
 
@@ -60,6 +60,13 @@ pub(crate) fn metadata(tracer: &Tracer) -> Metadata {
             Retention::Totals => Keep::Totals,
         },
         earlier_events: 0,
-        operations: Schema::current(),
+        operations: schema_but_for_hip(),
     }
+}
+
+/// HIP's functions are many, so each is described when it is first called.
+fn schema_but_for_hip() -> Schema {
+    let mut schema = Schema::current();
+    schema.operations.retain(|operation| operation.kind != Kind::Hip);
+    schema
 }

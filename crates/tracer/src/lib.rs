@@ -39,13 +39,12 @@ struct Tracer {
 static TRACER: OnceLock<Tracer> = OnceLock::new();
 
 /// Makes no thread and no file: those wait for the first event.
-pub fn start(settings: Settings, ops: impl IntoIterator<Item = Op>) {
-    let Some(context) = Context::create() else { return };
-    let starts_paused = settings.starts_paused;
-    if TRACER.set(Tracer { context, settings }).is_ok() {
-        context.select(ops);
-        set_paused(None, starts_paused);
-    }
+pub fn start(settings: Settings, ops: impl IntoIterator<Item = Op>) -> Option<Context> {
+    let (context, starts_paused) = (Context::create()?, settings.starts_paused);
+    TRACER.set(Tracer { context, settings }).ok()?;
+    context.select(ops);
+    set_paused(None, starts_paused);
+    Some(context)
 }
 
 pub fn is_started() -> bool {

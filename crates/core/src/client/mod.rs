@@ -1,11 +1,13 @@
 //! How events reach a client's code: on their own thread, through a [`Listener`], or later, through
 //! a [`Buffer`] on a [`CallbackThread`].
 
+mod announcement;
 mod buffer;
 mod callback_thread;
 mod listener;
 mod route;
 
+pub use announcement::Announcement;
 pub use buffer::{Buffer, BufferSettings, Delivery};
 pub(crate) use buffer::{Filling, take_requested_flushes};
 pub use callback_thread::CallbackThread;

@@ -16,6 +16,8 @@ const DT_RELA: u64 = 7;
 const DT_RELASZ: u64 = 8;
 const DT_JMPREL: u64 = 23;
 const DT_GNU_HASH: u64 = 0x6fff_fef5;
+const PAGE_BYTES: usize = 4096;
+const R_X86_64_64: u32 = 1;
 const R_X86_64_GLOB_DAT: u32 = 6;
 const R_X86_64_JUMP_SLOT: u32 = 7;
 
@@ -73,7 +75,6 @@ impl Object<'_> {
 
     /// The read-only segments that it begins with, as far as no gap lies between them.
     pub fn constants(&self) -> Range<usize> {
-        const PAGE_BYTES: usize = 4096;
         let is_read_only = |header: &Elf64_Phdr| {
             header.p_type == libc::PT_LOAD && header.p_flags & libc::PF_W == 0
         };
@@ -82,6 +83,12 @@ impl Object<'_> {
         };
         let join = |run, next| if follows(&run, &next) { run.start..next.end } else { run };
         self.segments(is_read_only).reduce(join).unwrap_or_default()
+    }
+
+    /// From its first byte to its last.
+    pub fn extent(&self) -> Range<usize> {
+        let loads = self.segments(|header| header.p_type == libc::PT_LOAD);
+        loads.reduce(|first, last| first.start..last.end).unwrap_or_default()
     }
 
     /// Its data, initialized or not.
@@ -143,44 +150,83 @@ impl Object<'_> {
         }
     }
 
-    /// The address of a symbol that this object itself defines and exports.
-    pub fn definition(&self, name: &CStr) -> Option<usize> {
+    fn defined(&self, name: &CStr) -> Option<&Elf64_Sym> {
         // SAFETY: the indices come from the object's own hash table.
         let mut named =
             self.candidates(name)?.filter_map(|index| unsafe { self.symbol_named(index, name) });
-        named.find(|symbol| symbol.st_shndx != 0).map(|symbol| self.base + symbol.st_value as usize)
+        named.find(|symbol| symbol.st_shndx != 0)
+    }
+
+    /// The address of a symbol that this object itself defines and exports.
+    pub fn definition(&self, name: &CStr) -> Option<usize> {
+        self.defined(name).map(|symbol| self.base.wrapping_add(symbol.st_value as usize))
+    }
+
+    /// Makes the loader give `target` for one of this object's exports from now on.
+    pub fn redefine(&self, name: &CStr, target: usize) {
+        if let Some(symbol) = self.defined(name) {
+            self.store((&raw const symbol.st_value).addr(), target.wrapping_sub(self.base));
+        }
+    }
+
+    /// Each word that the loader binds to a symbol's address, with that symbol's index.
+    fn bindings(&self) -> impl Iterator<Item = (usize, u32)> {
+        let lists = [(DT_JMPREL, DT_PLTRELSZ), (DT_RELA, DT_RELASZ)].into_iter();
+        let lists =
+            lists.filter_map(|(list, size)| self.table::<[u64; 3]>(list).zip(self.entry(size)));
+        // SAFETY: each relocation is an offset, a symbol with a type, and an addend.
+        let all =
+            lists.flat_map(|(list, size)| unsafe { std::slice::from_raw_parts(list, size / 24) });
+        all.filter(|&&[offset, info, addend]| {
+            matches!(info as u32, R_X86_64_64 | R_X86_64_GLOB_DAT | R_X86_64_JUMP_SLOT)
+                && addend == 0
+                && offset.is_multiple_of(8)
+        })
+        .map(|&[offset, info, _]| (self.base + offset as usize, (info >> 32) as u32))
     }
 
     /// Sends this object's own calls of a function to `target`.
     pub fn redirect(&self, name: &CStr, target: usize) {
-        for (list, size) in [(DT_JMPREL, DT_PLTRELSZ), (DT_RELA, DT_RELASZ)] {
-            let (Some(list), Some(size)) = (self.table::<[u64; 3]>(list), self.entry(size)) else {
-                continue;
-            };
-            // SAFETY: each relocation is an offset, a symbol with a type, and an addend.
-            for &[offset, info, _] in unsafe { std::slice::from_raw_parts(list, size / 24) } {
-                let is_pointer = matches!(info as u32, R_X86_64_GLOB_DAT | R_X86_64_JUMP_SLOT);
-                // SAFETY: the index comes from the object's own relocation.
-                if is_pointer && unsafe { self.symbol_named((info >> 32) as u32, name) }.is_some() {
-                    self.store(self.base + offset as usize, target);
-                }
-            }
+        // SAFETY: the index comes from the object's own relocation.
+        let is_named = |&(_, symbol): &_| unsafe { self.symbol_named(symbol, name) }.is_some();
+        self.bindings().filter(is_named).for_each(|(word, _)| self.store(word, target));
+    }
+
+    /// Changes the addresses that the loader has given this object, where `replace` has another.
+    pub fn rebind(&self, replace: impl Fn(usize) -> Option<usize>) {
+        for (word, _) in self.bindings() {
+            // SAFETY: the loader has written that word.
+            let bound = unsafe { with_exposed_provenance::<usize>(word).read_volatile() };
+            replace(bound).inspect(|&target| self.store(word, target));
         }
     }
 
-    fn store(&self, address: usize, value: usize) {
-        const PAGE: usize = 4096;
+    /// As `mprotect` takes it.
+    fn protection(&self, address: usize) -> c_int {
         // The loader has made the whole pages of this segment read-only.
-        let is_locked = (self.segments(|header| header.p_type == libc::PT_GNU_RELRO))
-            .any(|relro| (relro.start / PAGE..relro.end / PAGE).contains(&(address / PAGE)));
-        let page = std::ptr::with_exposed_provenance_mut(address / PAGE * PAGE);
-        // SAFETY: the address is a word of the object's offset table, writable for the store.
+        let is_locked =
+            (self.segments(|header| header.p_type == libc::PT_GNU_RELRO)).any(|relro| {
+                (relro.start / PAGE_BYTES..relro.end / PAGE_BYTES).contains(&(address / PAGE_BYTES))
+            });
+        let has = |flag: u32| {
+            self.segments(|header| header.p_type == libc::PT_LOAD && header.p_flags & flag != 0)
+                .any(|load| load.contains(&address))
+        };
+        let write = if has(libc::PF_W) && !is_locked { libc::PROT_WRITE } else { 0 };
+        libc::PROT_READ | write | if has(libc::PF_X) { libc::PROT_EXEC } else { 0 }
+    }
+
+    fn store(&self, address: usize, value: usize) {
+        let protection = self.protection(address);
+        let is_locked = protection & libc::PROT_WRITE == 0;
+        let page = std::ptr::with_exposed_provenance_mut(address / PAGE_BYTES * PAGE_BYTES);
+        // SAFETY: the address is a word of one of the object's tables, writable for the store.
         unsafe {
-            if !is_locked || libc::mprotect(page, PAGE, libc::PROT_READ | libc::PROT_WRITE) == 0 {
+            if !is_locked || libc::mprotect(page, PAGE_BYTES, protection | libc::PROT_WRITE) == 0 {
                 std::ptr::with_exposed_provenance_mut::<usize>(address).write_volatile(value);
             }
             if is_locked {
-                libc::mprotect(page, PAGE, libc::PROT_READ);
+                libc::mprotect(page, PAGE_BYTES, protection);
             }
         }
     }

@@ -301,6 +301,20 @@ impl Hearing<'static> {
             after(thread);
         });
     }
+
+    /// [`Hearing::close`] for a record that gets its arguments only now, after the listeners.
+    #[inline(always)]
+    pub fn close_with<'a>(
+        &self,
+        kind: StackKind,
+        payload: impl Payload,
+        args: impl FnOnce() -> &'a [u64],
+    ) {
+        let end = self.now();
+        let _gate = self.gate();
+        self.tell(Phase::Exit, payload);
+        Thread::with_own(move |thread| thread.end_with(kind, end, args()));
+    }
 }
 
 /// Only a context that keeps records mutes threads.

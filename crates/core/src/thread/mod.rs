@@ -4,7 +4,9 @@
 
 mod entry;
 mod gate;
+mod handover;
 mod hearing;
+mod origin;
 mod output;
 mod pending;
 pub(crate) mod preferences;
@@ -19,7 +21,9 @@ pub(crate) use entry::{
 };
 pub use gate::Gate;
 pub(crate) use gate::is_called_elsewhere;
+pub use handover::Handover;
 pub use hearing::{Hearing, Payload, Phase, TagRoom};
+pub use origin::Origin;
 pub use pending::Pending;
 pub(crate) use seat::{Seat, Seats};
 pub use stack::{Stack, StackKind};
@@ -29,7 +33,7 @@ use crate::process::Process;
 use crate::{Slot, clock, drain};
 use output::Output;
 use rocprof_record::definition::{self, Note};
-use rocprof_record::layout::{ANCESTOR, ARGS, ORIGIN, SLOT_WORDS, balance_bits};
+use rocprof_record::layout::{ANCESTOR, ARGS, HEADER, ORIGIN, SLOT_WORDS, balance_bits};
 use rocprof_record::{ContextSet, CorrelationId, Definition, Header, Op};
 use rocprof_record::{TextId, TextRole, Ticks, Tid};
 use std::ffi::c_char;
@@ -79,15 +83,6 @@ pub struct Lineage {
     balance: i32,
 }
 
-/// Where GPU work comes from, in a runtime above HSA. Each is zero for none.
-#[derive(Clone, Copy, Default)]
-pub struct Origin {
-    pub stream: u32,
-    pub graph: u32,
-    /// Its place among the kernels of one launch of the graph, from 1.
-    pub graph_node: u32,
-}
-
 /// The recording state of one thread. See [`Thread::with`].
 pub struct Thread {
     output: Output,
@@ -97,7 +92,6 @@ pub struct Thread {
     seat: &'static Seat,
     /// The ID and text of the range around the work that another thread gave this one.
     inherited_range: [u64; 2],
-    origin: Origin,
     /// For the record that is being made.
     tags: Tags,
     bequest: stack::Bequest,
@@ -133,11 +127,22 @@ impl Thread {
         Lineage { id: self.new_id(), ancestor: calls.max(ranges).max(asides), balance: 0 }
     }
 
-    /// For work that the innermost open call starts: it shares that call's ID, which will not
+    /// The call that work which starts now belongs to: the outermost above HSA, or else the
+    /// innermost. Free if there is none.
+    #[inline(always)]
+    fn causing_call(&self) -> &'static Slot {
+        let calls = self.stack(StackKind::Calls);
+        if calls.depth() < 2 {
+            return calls.top();
+        }
+        calls.open().iter().find(|call| call.header().op().is_above_hsa()).unwrap_or(calls.top())
+    }
+
+    /// For work that an open call starts: it shares that call's ID, which will not
     /// retire before the work's record. Without such a call, a new ID.
     #[inline(always)]
     pub fn lineage_of_call(&mut self) -> Lineage {
-        let call = self.stack(StackKind::Calls).top();
+        let call = self.causing_call();
         if call.is_free() {
             return self.lineage();
         }
@@ -162,11 +167,6 @@ impl Thread {
     #[inline(always)]
     pub fn inherit_range(&mut self, range: [u64; 2]) -> [u64; 2] {
         std::mem::replace(&mut self.inherited_range, range)
-    }
-
-    #[inline(always)]
-    pub fn origin(&mut self) -> Origin {
-        self.origin
     }
 
     #[inline(always)]
@@ -254,6 +254,23 @@ impl Thread {
         // SAFETY: a free slot has no contexts, so it was not emitted.
         unsafe { stack.pop() };
         drain::wake_if_parked();
+    }
+
+    /// [`Thread::end`] for a record that began with no arguments, and has these now.
+    #[inline(always)]
+    pub fn end_with(&mut self, kind: StackKind, end: Ticks, args: &[u64]) {
+        let stack = &mut self.stacks[kind as usize];
+        let [header, origin, id, ancestor, start] = stack.top().read(HEADER);
+        if header == 0 {
+            return;
+        }
+        let header = Header(header).with_args(args.len());
+        let fixed = [header.0, origin, id, ancestor, start, end.0];
+        if !header.contexts().is_empty() {
+            self.output.emit_any(fixed, args, || stack.top_tags());
+        }
+        // SAFETY: the slot is not free.
+        unsafe { stack.pop() };
     }
 
     /// [`Thread::end`] for any record.

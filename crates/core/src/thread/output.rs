@@ -6,14 +6,14 @@ use super::tags::Tags;
 use crate::os::{guarded, say};
 use crate::{Slot, WhenFull, drain, lose};
 use rocprof_record::definition::Text;
-use rocprof_record::layout::{ARGS, HEADER, ID, SLOT_WORDS};
+use rocprof_record::layout::{ARGS, HEADER, ID, MAX_STORED_ARGS};
 use rocprof_record::{CorrelationId, Header, Loss, MAX_CONTEXTS, Record, Tag, TextRole};
 use rocprof_ring::{Position, Producer};
 use std::time::{Duration, Instant};
 
 /// Longer than the drain waits for a stalled client, so that the client is given up on first.
 const PATIENCE: Duration = Duration::from_secs(15);
-const LONGEST_EVENT: usize = SLOT_WORDS + Tag::WORDS * MAX_CONTEXTS;
+const LONGEST_EVENT: usize = ARGS + MAX_STORED_ARGS + Tag::WORDS * MAX_CONTEXTS;
 
 pub(super) struct Output {
     producer: Producer,
@@ -52,6 +52,25 @@ impl Output {
             // Only these copies need an address, so the fast path's words stay in registers.
             self.emit_slowly(copied(&fixed), &copied(&args), None);
         }
+    }
+
+    /// [`Self::emit`] for any number of arguments, and for contexts that may have tags.
+    #[inline(always)]
+    pub(super) fn emit_any<'a>(
+        &mut self,
+        fixed: [u64; ARGS],
+        args: &[u64],
+        tags: impl FnOnce() -> Option<&'a Tags>,
+    ) {
+        if !have_tags(Header(fixed[HEADER]).contexts())
+            && let Some(mut record) = self.producer.reserve(ARGS + args.len())
+        {
+            (0..ARGS).for_each(|word| record.set(word, fixed[word]));
+            args.iter().enumerate().for_each(|(index, &arg)| record.set(ARGS + index, arg));
+            record.commit(ARGS + args.len());
+            return drain::wake_if_parked();
+        }
+        self.emit_slowly(copied(&fixed), args, tags());
     }
 
     /// The common case of [`Self::emit_slot`], for a record of `N` arguments.

@@ -2,7 +2,7 @@
 
 use super::preferences::have_tags;
 use super::tags::Tags;
-use super::{Event, Lineage, StackKind, Thread};
+use super::{Event, Lineage, Thread};
 use crate::os::{guarded, without_signals};
 use crate::{Slot, drain};
 use rocprof_record::layout::{ORIGIN, balance_bits};
@@ -63,7 +63,7 @@ impl Thread {
 
     /// Takes back the record that this thread has just opened: its work never began.
     pub fn cancel(&mut self, pending: &mut Pending) {
-        let call = self.stack(StackKind::Calls).top();
+        let call = self.causing_call();
         if call.id() == pending.slot.id() {
             call.set(ORIGIN, call.get(ORIGIN).wrapping_sub(balance_bits(1)));
         }

@@ -114,7 +114,6 @@ impl Seat {
                 tid,
                 seat,
                 inherited_range: [0; 2],
-                origin: Default::default(),
                 tags: Default::default(),
                 bequest: Default::default(),
                 texts: Default::default(),

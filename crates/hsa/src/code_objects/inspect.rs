@@ -57,7 +57,7 @@ pub(super) fn frozen_executables() -> Vec<hsa_executable_t> {
         let state = number(|state| unsafe {
             real::hsa_executable_get_info(executable, HSA_EXECUTABLE_INFO_STATE, state)
         });
-        state == HSA_EXECUTABLE_STATE_FROZEN.into()
+        state == u64::from(HSA_EXECUTABLE_STATE_FROZEN)
     });
     all
 }

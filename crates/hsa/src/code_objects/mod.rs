@@ -27,6 +27,8 @@ static LAST_KERNEL_ID: AtomicU64 = AtomicU64::new(0);
 pub(crate) struct Kernel {
     pub(crate) id: u32,
     pub(crate) name: TextId,
+    /// HIP slips it into the first launch that needs it, so it is no part of a graph.
+    pub(crate) is_one_off: bool,
 }
 
 /// Runs on the program's thread, outside every lock of ours.
@@ -212,6 +214,7 @@ fn define(thread: &mut Thread, object: &CodeObject) -> Vec<(u64, Kernel)> {
         loaded: clock::now(),
     });
     let define_kernel = |KernelSymbol { facts, name }: &KernelSymbol| {
+        let is_one_off = name.to_bytes().starts_with(b"__amd_rocclr_initHeap");
         let name = thread.symbol(name.to_bytes().strip_suffix(b".kd").unwrap_or(name.to_bytes()));
         thread.define(definition::KernelSymbol {
             id: facts.kernel_id,
@@ -222,7 +225,7 @@ fn define(thread: &mut Thread, object: &CodeObject) -> Vec<(u64, Kernel)> {
             lds_bytes: facts.group_segment_size.into(),
             scratch_bytes: facts.private_segment_size.into(),
         });
-        (facts.kernel_object, Kernel { id: facts.kernel_id as u32, name })
+        (facts.kernel_object, Kernel { id: facts.kernel_id as u32, name, is_one_off })
     };
     object.kernels.iter().map(define_kernel).collect()
 }

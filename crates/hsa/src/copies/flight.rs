@@ -11,7 +11,7 @@ use crate::session::Session;
 use crate::timings::{Timing, copy_time};
 use hsa_sys::*;
 use rocprof_core::os::{guarded, lock};
-use rocprof_core::{Event, Hearing, Lineage, Phase, Polled, TagRoom, Thread};
+use rocprof_core::{Event, Hearing, Lineage, Origin, Phase, Polled, TagRoom, Thread};
 use rocprof_core::{clock, interest, is_attentive, lose, wake_if_parked};
 use rocprof_record::{ContextSet, Loss};
 use std::collections::VecDeque;
@@ -101,7 +101,7 @@ impl Copies {
                 return None;
             };
             let [range_id, range] = thread.range();
-            let (from, to, origin) = (transfer.from, transfer.to, thread.origin());
+            let (from, to, origin) = (transfer.from, transfer.to, Origin::current());
             let args: [u64; ARGS] = [
                 u64::from(from.0.index.0) | u64::from(to.0.index.0) << 32,
                 LAST_COPY_ID.fetch_add(1, Relaxed) + 1,

@@ -4,9 +4,9 @@
 use super::packet::Packet;
 use super::ring::Ring;
 use crate::calls::real;
-use crate::handle_map::HandleMap;
 use crate::session::Session;
 use hsa_sys::*;
+use rocprof_core::HandleMap;
 use rocprof_core::fast_local;
 use rocprof_core::os::lock;
 use std::cell::Cell;

@@ -14,7 +14,7 @@ use crate::session::Session;
 use crate::timings::Timing;
 use hsa_sys::{hsa_amd_queue_intercept_packet_writer, hsa_signal_t};
 use rocprof_core::os::{guarded, lock};
-use rocprof_core::{Event, Hearing, Lineage, Phase, TagRoom, Thread};
+use rocprof_core::{Event, Hearing, Lineage, Origin, Phase, TagRoom, Thread};
 use rocprof_core::{clock, hurry, interest, is_attentive, lose, prepare_to_write};
 use rocprof_record::{ContextSet, Loss, Op};
 use std::ffi::c_void;
@@ -214,7 +214,11 @@ impl Submitter {
         self.prefetch_idle();
         let kernel = self.kernels.find(packet.kernel_object(), &queue.session.code_objects);
         let [range_id, range] = thread.range();
-        let [shape_0, shape_1, shape_2, segments] = packet.shape_from(thread.origin());
+        let origin = match kernel.is_one_off {
+            true => Origin { stream: Origin::current().stream, ..Origin::default() },
+            false => Origin::of_next_kernel(),
+        };
+        let [shape_0, shape_1, shape_2, segments] = packet.shape_from(origin);
         let args = [
             kernel.name.0,
             LAST_DISPATCH_ID.fetch_add(1, Relaxed) + 1,

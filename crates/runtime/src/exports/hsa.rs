@@ -1,8 +1,9 @@
 //! The three ways in which ROCr hands its table to a tool. Other libraries have the last of them.
 
-use crate::clients;
+use crate::{clients, hip};
 use rocprof_abi::*;
 use rocprof_core::os::guarded;
+use rocprof_hip::Table;
 use std::ffi::{CStr, c_char, c_int, c_void};
 
 /// From ROCm 5.3, a loaded library with this symbol gets `OnLoad`. Lower comes first.
@@ -19,6 +20,8 @@ unsafe fn attach(table: *mut c_void, route: &'static str) {
     guarded(|| unsafe {
         let _handing_over = rocprof_hsa::HandingOver::begin();
         clients::discover();
+        // In case we were not told when it was loaded.
+        rocprof_hip::attach();
         if rocprof_hsa::is_wanted() || rocprof_sdk::has_clients() {
             rocprof_hsa::attach(table, route);
             rocprof_sdk::tell_of_runtimes();
@@ -72,8 +75,12 @@ unsafe extern "C" fn rocprofiler_set_api_table(
             // On success ROCr would skip `OnLoad` for every other tool, and `OnUnload` for us.
             return 1;
         }
-        b"hip" => ROCPROFILER_HIP_RUNTIME_TABLE,
-        b"hip_compiler" => ROCPROFILER_HIP_COMPILER_TABLE,
+        name @ (b"hip" | b"hip_compiler") => {
+            let table = if name == b"hip" { Table::Runtime } else { Table::Compiler };
+            // SAFETY: it is the runtime's.
+            unsafe { hip::take_table(table, first) };
+            return 0;
+        }
         b"rccl" => ROCPROFILER_RCCL_TABLE,
         b"rocdecode" => ROCPROFILER_ROCDECODE_TABLE,
         b"rocjpeg" => ROCPROFILER_ROCJPEG_TABLE,

@@ -4,19 +4,16 @@ use super::{Argument, operation};
 use crate::kinds::{Kind, Source};
 use crate::status::{INVALID_ARGUMENT, Status, answer, require};
 use rocprof_abi::*;
+use rocprof_core::os::copy_if_readable;
 use std::ffi::{CStr, CString, c_char, c_void};
 
 /// Every payload with arguments has its size first.
 const ARGUMENTS_OFFSET: usize = 8;
 
-/// The program's pointer may be wrong, or point at an empty list, so the kernel does the reading.
+/// The program's pointer may be wrong, or point at an empty list.
 fn read_through(address: u64, bytes: usize) -> Option<[u8; 12]> {
     let mut value = [0; 12];
-    let to = libc::iovec { iov_base: value.as_mut_ptr().cast(), iov_len: bytes.min(value.len()) };
-    let from = libc::iovec { iov_base: std::ptr::without_provenance_mut(address as usize), ..to };
-    // SAFETY: the destination has that much room.
-    let count = unsafe { libc::process_vm_readv(libc::getpid(), &to, 1, &from, 1, 0) };
-    (count == bytes as isize).then_some(value)
+    copy_if_readable(address as usize, value.get_mut(..bytes)?).then_some(value)
 }
 
 /// Zero if such a value cannot be shown.
@@ -113,8 +110,10 @@ unsafe extern "C" fn rocprofiler_iterate_callback_tracing_kind_operation_args(
     answer(|| {
         let entry = operation(|kind| kind.callback, record.kind, record.operation)?;
         let source = Kind::find(|kind| kind.callback, record.kind)?.source;
-        let has_arguments =
-            matches!(source, Source::Hsa(_) | Source::Roctx(_) | Source::Ranges | Source::Ompt);
+        let has_arguments = matches!(
+            source,
+            Source::Hsa(_) | Source::Hip(_) | Source::Roctx(_) | Source::Ranges | Source::Ompt
+        );
         require(has_arguments, ROCPROFILER_STATUS_ERROR_NOT_IMPLEMENTED)?;
         let visit = visit.filter(|_| !record.payload.is_null()).ok_or(INVALID_ARGUMENT)?;
         for (index, argument) in (0..).zip(&entry.arguments) {
@@ -145,14 +144,51 @@ unsafe extern "C" fn rocprofiler_iterate_callback_tracing_kind_operation_args(
     })
 }
 
-/// Only the records of the `_EXT` kinds have arguments, and we make none of those.
+/// Only the records of the `_EXT` kinds have arguments.
 #[unsafe(no_mangle)]
-extern "C" fn rocprofiler_iterate_buffer_tracing_record_args(
-    _: rocprofiler_record_header_t,
-    _: rocprofiler_buffer_tracing_operation_args_cb_t,
-    _: *mut c_void,
+unsafe extern "C" fn rocprofiler_iterate_buffer_tracing_record_args(
+    header: rocprofiler_record_header_t,
+    visit: rocprofiler_buffer_tracing_operation_args_cb_t,
+    data: *mut c_void,
 ) -> Status {
-    ROCPROFILER_STATUS_ERROR_NOT_IMPLEMENTED
+    answer(|| {
+        // SAFETY: both views of that word are plain numbers.
+        let label = unsafe { header.__bindgen_anon_1.__bindgen_anon_1 };
+        let is_traced = label.category == ROCPROFILER_BUFFER_CATEGORY_TRACING;
+        let kind = Kind::find(|kind| kind.buffer, label.kind).ok().filter(|_| is_traced);
+        let has_arguments =
+            kind.is_some_and(|kind| matches!(kind.source, Source::HipWithArguments(_)));
+        require(has_arguments, ROCPROFILER_STATUS_ERROR_NOT_IMPLEMENTED)?;
+        let record = header.payload.cast::<rocprofiler_buffer_tracing_hip_api_ext_record_t>();
+        // SAFETY: the payload is the record of its kind, or null.
+        let (visit, record) = visit.zip(unsafe { record.as_ref() }).ok_or(INVALID_ARGUMENT)?;
+        let entry = operation(|kind| kind.buffer, label.kind, record.operation)?;
+        for (index, argument) in (0..).zip(&entry.arguments) {
+            // SAFETY: the record is of that operation, and has a lasting copy of any text. Other
+            // pointers are stale by now, and are not followed.
+            let verdict = unsafe {
+                let place = (&raw const record.args).cast::<u8>().add(argument.offset);
+                let (text, _) = argument.show(place, 0);
+                let [c_type, name, text] =
+                    [&argument.c_type, &argument.name, &text].map(|text| text.as_ptr());
+                visit(
+                    label.kind,
+                    record.operation,
+                    index,
+                    place.cast(),
+                    argument.indirections(),
+                    c_type,
+                    name,
+                    text,
+                    data,
+                )
+            };
+            if verdict != 0 {
+                break;
+            }
+        }
+        Ok(())
+    })
 }
 
 #[cfg(test)]

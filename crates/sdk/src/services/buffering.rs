@@ -8,7 +8,7 @@ use crate::status::{Status, answer, require};
 use rocprof_abi::*;
 use rocprof_core::{Route, Routed};
 use rocprof_hsa::payloads;
-use rocprof_record::Op;
+use rocprof_record::{HipFunction, Op};
 
 /// Makes one of the ABI's records, from its fields after the first three.
 macro_rules! record {
@@ -35,7 +35,7 @@ fn thread(routed: &Routed) -> u64 {
     routed.record.tid().0.into()
 }
 
-/// A marker's record has the same fields.
+/// A marker's or a HIP call's record has the same fields.
 fn call(
     kind: u32,
     operation: Operation,
@@ -43,6 +43,20 @@ fn call(
     move |routed| {
         record!(rocprofiler_buffer_tracing_hsa_api_record_t, kind, operation, {
             correlation_id: ids(routed), start_timestamp: routed.start, end_timestamp: routed.end, thread_id: thread(routed),
+        })
+    }
+}
+
+fn hip_call(
+    kind: u32,
+    operation: Operation,
+    function: HipFunction,
+) -> impl Fn(&Routed) -> rocprofiler_buffer_tracing_hip_api_ext_record_t {
+    move |routed| {
+        let (args, retval) = rocprof_hip::recorded_call(function, routed.record.args());
+        record!(rocprofiler_buffer_tracing_hip_api_ext_record_t, kind, operation, {
+            correlation_id: ids(routed), start_timestamp: routed.start, end_timestamp: routed.end,
+            thread_id: thread(routed), args, retval,
         })
     }
 }
@@ -145,6 +159,9 @@ unsafe extern "C" fn rocprofiler_configure_buffer_tracing_service(
         let (context, buffer, mut ops) = (context.core, buffer.core, kind.ops(&operations));
         match kind.source {
             Source::Runtimes => runtimes::subscribe_buffer(context, buffer, operations),
+            Source::HipWithArguments(_) => rocprof_hip::keep_arguments(context),
+            // The ABI has the kind, and no record for it.
+            Source::HipStreams => ops.clear(),
             Source::Retirement => ops.push((0, Op::RETIREMENT)),
             Source::Kernels => {
                 ops.retain(|op| op.0 == ROCPROFILER_KERNEL_DISPATCH_COMPLETE as Operation)
@@ -156,6 +173,10 @@ unsafe extern "C" fn rocprofiler_configure_buffer_tracing_service(
             let route = match kind.source {
                 // libomp reports the last ends of its workers only after every client has gone.
                 Source::Ompt => Route::new(context, buffer, ompt(operation)).ending_with_client(),
+                Source::HipWithArguments(table) => {
+                    let function = table.functions()[operation as usize];
+                    Route::new(context, buffer, hip_call(kind.buffer, operation, function))
+                }
                 Source::Kernels => Route::new(context, buffer, kernel),
                 Source::Copies => Route::new(context, buffer, copy(operation)),
                 Source::Allocations => Route::new(context, buffer, allocation(operation)),

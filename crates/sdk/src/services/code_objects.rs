@@ -22,6 +22,7 @@ struct Subscriber {
     context: &'static Context,
     of_objects: Option<Listener>,
     of_kernels: Option<Listener>,
+    of_host_kernels: Option<Listener>,
 }
 
 #[derive(Default)]
@@ -60,6 +61,18 @@ impl Subscriber {
             told.kernels
                 .iter_mut()
                 .for_each(|(facts, word)| tell(listener, phase, &mut { *facts }, word));
+        }
+        // The ABI has no word of their unloading.
+        if let (Some(listener), Phase::Enter) = (&self.of_host_kernels, phase) {
+            for (kernel, _) in &told.kernels {
+                // SAFETY: it is one of the texts that are kept.
+                let name = unsafe { CStr::from_ptr(kernel.kernel_name) };
+                if let Some(mut host) = rocprof_hip::host_kernel(name) {
+                    (host.host_function_id, host.kernel_id) = (kernel.kernel_id, kernel.kernel_id);
+                    host.code_object_id = kernel.code_object_id;
+                    tell(listener, phase, &mut host, &mut 0);
+                }
+            }
         }
     }
 
@@ -101,6 +114,7 @@ pub(super) fn subscribe(
         context,
         of_objects: find(ROCPROFILER_CODE_OBJECT_LOAD),
         of_kernels: find(ROCPROFILER_CODE_OBJECT_DEVICE_KERNEL_SYMBOL_REGISTER),
+        of_host_kernels: find(ROCPROFILER_CODE_OBJECT_HOST_KERNEL_SYMBOL_REGISTER),
     });
     rocprof_hsa::observe_executables(Observer { loaded, unloading });
     context.core.follow([Op::CODE_OBJECT]);

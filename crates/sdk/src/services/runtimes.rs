@@ -17,6 +17,7 @@ static BUFFERS: List<(Context, &'static Buffer, Vec<Operation>)> = List::new();
 
 struct Arrival {
     table: rocprofiler_intercept_table_t,
+    /// Zero for a runtime that is older than its table.
     address: usize,
     version: u64,
     /// How many of its kind came before.
@@ -151,12 +152,23 @@ pub fn tell_of_runtimes() {
     if let Some((root, version)) = rocprof_hsa::attached_runtime() {
         runtime_has_arrived(ROCPROFILER_HSA_TABLE, root, version);
     }
+    for hip in rocprof_hip::attached() {
+        let table = match hip.table {
+            rocprof_hip::Table::Runtime => ROCPROFILER_HIP_RUNTIME_TABLE,
+            rocprof_hip::Table::Compiler => ROCPROFILER_HIP_COMPILER_TABLE,
+        };
+        runtime_has_arrived(table, std::ptr::with_exposed_provenance_mut(hip.address), hip.version);
+    }
     tell_contexts();
     for interceptor in INTERCEPTORS.iter() {
         for (index, arrival) in ARRIVALS.iter().enumerate() {
             let is_new =
                 interceptor.seen.compare_exchange(index, index + 1, SeqCst, SeqCst).is_ok();
-            if is_new && interceptor.tables & arrival.table != 0 && !arrival.has_left.load(SeqCst) {
+            if is_new
+                && arrival.address != 0
+                && interceptor.tables & arrival.table != 0
+                && !arrival.has_left.load(SeqCst)
+            {
                 notices::give(|may_call| {
                     _ = may_call(interceptor.owner).then(|| interceptor.offer(arrival))
                 });

@@ -1,14 +1,14 @@
 //! Unpacks a chunk's events.
 
 use super::{IN_LINE, NEW_SITE, Previous, SITES};
-use rocprof_record::layout::{ARGS, MAX_ARGS};
+use rocprof_record::layout::{ARGS, MAX_STORED_ARGS};
 use rocprof_record::{ContextSet, Header, Op, Record};
 
 #[derive(Clone, Copy, Default)]
 struct Site {
     header: u64,
     ancestor: u64,
-    args: [u64; MAX_ARGS],
+    args: [u64; MAX_STORED_ARGS],
 }
 
 pub(crate) struct Decoder {

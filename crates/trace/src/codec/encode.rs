@@ -2,7 +2,7 @@
 
 use super::{IN_LINE, NEW_SITE, Previous, SITES};
 use crate::{Durations, Tally};
-use rocprof_record::layout::{ARGS, MAX_ARGS};
+use rocprof_record::layout::{ARGS, MAX_STORED_ARGS};
 use rocprof_record::{ContextSet, Header, Record};
 use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
 
@@ -27,7 +27,7 @@ struct Site {
     ancestor: u64,
     arg_count: usize,
     durations: Durations,
-    args: [u64; MAX_ARGS],
+    args: [u64; MAX_STORED_ARGS],
 }
 
 impl Site {
@@ -172,7 +172,7 @@ impl Encoder {
                 let args = &record[ARGS..][..site.arg_count];
                 // An iterator chain here takes twice the instructions.
                 #[allow(clippy::needless_range_loop)]
-                for index in 1..args.len().min(MAX_ARGS) {
+                for index in 1..args.len().min(MAX_STORED_ARGS) {
                     cursor.number(change(&mut site.args[index], args[index]));
                 }
             }
@@ -190,7 +190,9 @@ impl Encoder {
             record.append_to(&mut self.gleanings.definitions);
             return false;
         }
-        if !record.header().contexts().intersects(self.context) || record.args().len() > MAX_ARGS {
+        if !record.header().contexts().intersects(self.context)
+            || record.args().len() > MAX_STORED_ARGS
+        {
             return false;
         }
         let site = &mut self.sites[index];

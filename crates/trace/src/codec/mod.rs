@@ -29,7 +29,7 @@ struct Previous {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use rocprof_record::layout::{ARGS, MAX_ARGS};
+    use rocprof_record::layout::{ARGS, MAX_STORED_ARGS};
     use rocprof_record::{ContextSet, Header, Op, Record};
 
     /// Values of every length, sites that collide, and runs that repeat.
@@ -41,7 +41,7 @@ mod tests {
         };
         let mut words = Vec::new();
         for _ in 0..10_000 {
-            let args = random() as usize % (MAX_ARGS + 1);
+            let args = random() as usize % (MAX_STORED_ARGS + 1);
             let op = Op(Op::FIRST_EVENT.0 + random() as u16 % 9);
             let header = Header::new(op, ContextSet::ALL, args).with_variant(random() as u8);
             let mut record = vec![header.0, (random() as u32).into()];

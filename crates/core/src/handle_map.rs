@@ -1,4 +1,4 @@
-//! A map from the runtime's handles that needs no lock.
+//! A map from a runtime's handles that needs no lock.
 //!
 //! Entries are never removed. The runtime reuses addresses, so it grows only to the most handles
 //! that were alive at once.
@@ -12,10 +12,11 @@ struct Node<T> {
     next: *const Node<T>,
 }
 
-pub(crate) struct HandleMap<T, const BUCKETS: usize>([AtomicPtr<Node<T>>; BUCKETS]);
+pub struct HandleMap<T, const BUCKETS: usize>([AtomicPtr<Node<T>>; BUCKETS]);
 
 impl<T: Default + Sync, const BUCKETS: usize> HandleMap<T, BUCKETS> {
-    pub(crate) const fn new() -> Self {
+    #[allow(clippy::new_without_default)]
+    pub const fn new() -> Self {
         Self([const { AtomicPtr::new(std::ptr::null_mut()) }; BUCKETS])
     }
 
@@ -38,12 +39,12 @@ impl<T: Default + Sync, const BUCKETS: usize> HandleMap<T, BUCKETS> {
     }
 
     #[inline(always)]
-    pub(crate) fn get(&self, handle: u64) -> Option<&T> {
+    pub fn get(&self, handle: u64) -> Option<&T> {
         self.search(self.bucket(handle).load(Acquire), handle)
     }
 
     #[cold]
-    pub(crate) fn insert(&self, handle: u64) -> &T {
+    pub fn insert(&self, handle: u64) -> &T {
         let bucket = self.bucket(handle);
         loop {
             let first = bucket.load(Acquire);

@@ -1,0 +1,54 @@
+//! Work that a call leaves for another thread to submit, perhaps after the call has returned.
+//!
+//! The call cannot know how many kernels and copies that will be. So it counts far more than there
+//! can be, and the other thread pays back those that there were not.
+
+use super::{Event, Lineage, StackKind, Thread};
+use crate::{clock, context};
+use rocprof_record::layout::{ANCESTOR, ORIGIN, balance_bits};
+use rocprof_record::{CorrelationId, Op};
+
+const SHARES: i32 = 1 << 16;
+
+/// Its ID does not retire until it has been taken over, and that has ended.
+pub struct Handover {
+    /// Of the call, if one was traced.
+    lineage: Option<Lineage>,
+    range: [u64; 2],
+}
+
+impl Thread {
+    pub fn hand_over(&mut self) -> Handover {
+        let call = self.causing_call();
+        let has_room = ((call.get(ORIGIN) >> 32) as i32).checked_add(2 * SHARES).is_some();
+        let lineage = (!call.is_free() && has_room).then(|| {
+            call.set(ORIGIN, call.get(ORIGIN).wrapping_add(balance_bits(SHARES)));
+            Lineage { id: call.id(), ancestor: CorrelationId(call.get(ANCESTOR)), balance: -SHARES }
+        });
+        Handover { lineage, range: self.range() }
+    }
+
+    /// Until [`Thread::end_takeover`], this thread's work is that call's.
+    pub fn take_over(&mut self, handover: Handover) {
+        self.inherit_range(handover.range);
+        if let Some(lineage) = handover.lineage {
+            let event = Event::new(Op::VOID, context::selecting(Op::RETIREMENT), []);
+            self.place(StackKind::Calls, event, lineage, clock::now());
+        }
+    }
+
+    pub fn end_takeover(&mut self) {
+        if self.stack(StackKind::Calls).top().header().op() == Op::VOID {
+            self.end_any(StackKind::Calls, clock::now());
+        }
+        self.inherit_range([0; 2]);
+    }
+
+    /// For work that nobody will submit.
+    pub fn waive(&mut self, handover: Handover) {
+        let contexts = context::selecting(Op::RETIREMENT);
+        if let Some(lineage) = handover.lineage.filter(|_| !contexts.is_empty()) {
+            self.span(Event::new(Op::VOID, contexts, []), lineage, clock::now(), clock::now());
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! Where the GPU work that a thread submits comes from, in a runtime above HSA.
+
+use crate::fast_local;
+use std::cell::Cell;
+
+/// Each is zero for none.
+#[derive(Clone, Copy, Default)]
+pub struct Origin {
+    pub stream: u32,
+    pub graph: u32,
+    /// A kernel's place among those of one launch of the graph, from 1.
+    pub graph_node: u32,
+}
+
+fast_local!(fn work_origin() -> &Cell<Origin>);
+
+impl Origin {
+    #[inline(always)]
+    pub fn current() -> Self {
+        work_origin().get()
+    }
+
+    /// Returns the one that it replaces.
+    #[inline(always)]
+    pub fn make_current(self) -> Self {
+        work_origin().replace(self)
+    }
+
+    /// Counts a kernel of the current graph, if there is one.
+    #[inline(always)]
+    pub fn of_next_kernel() -> Self {
+        let mut origin = Self::current();
+        if origin.graph != 0 {
+            origin.graph_node = origin.graph_node.wrapping_add(1);
+            origin.make_current();
+        }
+        origin
+    }
+}
