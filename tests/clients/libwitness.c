@@ -76,12 +76,21 @@ static int add_argument(rocprofiler_callback_tracing_kind_t, int, uint32_t, cons
 	return 0;
 }
 
+static int add_recorded_argument(rocprofiler_buffer_tracing_kind_t, int, uint32_t, const void *, int, const char *,
+				 const char *name, const char *value, void *line)
+{
+	return add_argument(0, 0, 0, NULL, 0, NULL, name, value, 0, line);
+}
+
 static void add_code_object(struct line *line, call_t call)
 {
 	if (call.operation == ROCPROFILER_CODE_OBJECT_LOAD) {
 		const rocprofiler_callback_tracing_code_object_load_data_t *object = call.payload;
 		FIELD(object, code_object_id), FIELD(object, load_base), FIELD(object, load_size);
 		FIELD(object, storage_type), NUMBER("agent", object->agent_id.handle), add_text(line, "uri", object->uri);
+	} else if (call.operation == ROCPROFILER_CODE_OBJECT_HOST_KERNEL_SYMBOL_REGISTER) {
+		const rocprofiler_callback_tracing_code_object_host_kernel_symbol_register_data_t *host = call.payload;
+		FIELD(host, kernel_id), add_text(line, "name", host->device_function);
 	} else {
 		const rocprofiler_callback_tracing_code_object_kernel_symbol_register_data_t *kernel = call.payload;
 		FIELD(kernel, code_object_id), FIELD(kernel, kernel_id), FIELD(kernel, group_segment_size);
@@ -111,7 +120,15 @@ static void on_call(call_t call, rocprofiler_user_data_t *word, void *)
 	const rocprofiler_callback_tracing_memory_allocation_data_t *memory = call.payload;
 	const rocprofiler_callback_tracing_scratch_memory_data_t *scratch = call.payload;
 	const rocprofiler_callback_tracing_runtime_initialization_data_t *runtime = call.payload;
+	const rocprofiler_callback_tracing_hip_api_data_t *hip = call.payload;
+	const rocprofiler_callback_tracing_hip_stream_data_t *stream = call.payload;
 	switch (call.kind) {
+	case CALLBACKS(HIP_RUNTIME_API):
+		NUMBER("result", hip->retval.hipError_t_retval);
+		break;
+	case CALLBACKS(HIP_STREAM):
+		NUMBER("stream", stream->stream_id.handle);
+		break;
 	case CALLBACKS(HSA_CORE_API) ... CALLBACKS(HSA_FINALIZE_EXT_API):
 		FIELD(hsa, size), NUMBER("result", hsa->retval.uint64_t_retval);
 		break;
@@ -168,7 +185,12 @@ static void write_record(const rocprofiler_record_header_t *header)
 	const rocprofiler_buffer_tracing_scratch_memory_record_t *scratch = header->payload;
 	const rocprofiler_buffer_tracing_runtime_initialization_record_t *runtime = header->payload;
 	const rocprofiler_buffer_tracing_correlation_id_retirement_record_t *retirement = header->payload;
+	const rocprofiler_buffer_tracing_hip_api_ext_record_t *hip = header->payload;
 	switch (header->kind) {
+	case BUFFERED(HIP_RUNTIME_API_EXT):
+		IDS(hip), TIMES(hip), NUMBER("result", hip->retval.hipError_t_retval);
+		MUST(iterate_buffer_tracing_record_args(*header, add_recorded_argument, line));
+		break;
 	case BUFFERED(KERNEL_DISPATCH):
 		IDS(dispatch), TIMES(dispatch), add_dispatch(line, &dispatch->dispatch_info);
 		break;

@@ -1,1 +1,21 @@
-# HIP calls, and the GPU work under them.
+# HIP's calls, streams and graphs.
+TARGETS += $(foreach rocm,5 6 7,hip_habits_$(rocm) libhip_habits_$(rocm).so hip_loop_$(rocm))
+
+HIPCC = hipcc -O2 -std=c++17 -fPIC -Wall -Wextra -Werror -Wno-unused-command-line-argument \
+	--offload-arch=gfx90a -I$(PREFIX)/include
+LINK_HIP = $(CXX) -o $@ $< $(hip_$*)/libamdhip64.so -Wl,--allow-shlib-undefined -pthread
+
+$(OUT)/hip_habits.o: programs/hip_habits.hip
+	$(HIPCC) -c -o $@ $<
+
+$(OUT)/hip_habits_%: $(OUT)/hip_habits.o
+	$(LINK_HIP) $(LDFLAGS) -lrocprofiler-sdk-roctx
+
+$(OUT)/libhip_habits_%.so: $(OUT)/hip_habits.o
+	$(LINK_HIP) -shared $(LDFLAGS) -lrocprofiler-sdk-roctx
+
+$(OUT)/hip_loop.o: workloads/hip_loop.hip workloads/bench.h
+	$(HIPCC) -c -o $@ $<
+
+$(OUT)/hip_loop_%: $(OUT)/hip_loop.o
+	$(LINK_HIP)

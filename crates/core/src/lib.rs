@@ -33,7 +33,7 @@ pub use rocprof_ring::prepare_to_write;
 pub use setup::TEXT_LIFETIME;
 pub use setup::{Polled, RingId, Setup, SharedMemory, Sink, Source, Store, WhenFull, install};
 pub use storage::Slot;
+pub use thread::{Confinement, Stack, StackKind, Thread, current_tid};
 pub use thread::{
     Event, Gate, Handover, Hearing, Lineage, Origin, Payload, Pending, Phase, TagRoom, Text,
 };
-pub use thread::{Stack, StackKind, Thread, current_tid};

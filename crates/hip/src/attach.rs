@@ -48,6 +48,7 @@ pub(crate) struct Library {
     path: CString,
     handle: usize,
     pub(crate) extent: Range<usize>,
+    pub(crate) code: Vec<Range<usize>>,
     pub(crate) data: Vec<Range<usize>>,
 }
 
@@ -70,18 +71,19 @@ pub fn is_runtime_at(address: usize) -> bool {
 impl Library {
     fn find() -> Option<&'static Self> {
         let describe = |object: &Object| {
-            is_hip(object)
-                .then(|| (object.path.to_owned(), object.extent(), object.writable_segments()))
+            let segments = || [object.code_segments(), object.writable_segments()];
+            is_hip(object).then(|| (object.path.to_owned(), object.extent(), segments()))
         };
         let found = in_each_object(describe);
         let has_sibling = found.len() > 1;
         if LIBRARY.get().is_none() {
-            let (path, extent, data) = found.into_iter().next()?;
+            let (path, extent, [code, data]) = found.into_iter().next()?;
             let handle = open_library(&path, libc::RTLD_NOLOAD | libc::RTLD_LAZY).ok()?;
             let _ = LIBRARY.set(Self {
                 path,
                 handle: handle.as_ptr().expose_provenance(),
                 extent,
+                code,
                 data,
             });
         }

@@ -56,7 +56,9 @@ impl Slots {
         candidates.find_map(|address| {
             // SAFETY: that many words follow, in the library's data.
             let found = unsafe { Self::at(table, address) };
-            let is_own = |slot: &&AtomicUsize| library.extent.contains(&slot.load(Acquire));
+            let is_own = |slot: &&AtomicUsize| {
+                library.code.iter().any(|code| code.contains(&slot.load(Acquire)))
+            };
             // Some slots are null, and another tool may have taken a few.
             let is_plausible = found.slots.iter().filter(is_own).count() > found.slots.len() / 2;
             (is_plausible && found.is_passed_by(call)).then_some(found)

@@ -3,12 +3,14 @@
 //! What these functions return never depends on whether anybody traces.
 
 mod call;
+mod chosen;
 mod constants;
 mod names;
 mod process_range;
 mod thread_range;
 
 pub use call::{Word, report, report_aloud};
+pub use chosen::{confine, unmatched_names};
 pub use constants::find_constants;
 pub use names::{label, name_thread};
 pub use process_range::{start, stop};
@@ -31,6 +33,7 @@ impl Source for Marker {
         if is_kind_selected(Kind::Marker) {
             thread.note(Kind::Marker.name(), true, "ROCTx");
         }
+        chosen::describe(thread);
     }
 
     fn thread_exits(&self) {

@@ -3,7 +3,7 @@
 //! A traced range waits in a place of a table. Its ID holds the place's number below the range's
 //! correlation ID, so a stop finds it at once, and a stale or invented ID matches nothing.
 
-use crate::{Message, note_unmatched};
+use crate::{Message, chosen, note_unmatched};
 use rocprof_core::os::{guarded, lock};
 use rocprof_core::{Event, Hearing, Lineage, Pending, PerProcess, Phase, TagRoom, Thread};
 use rocprof_core::{clock, fast_local, interest, is_attentive, lose};
@@ -24,6 +24,7 @@ static TABLE: PerProcess<Table> = PerProcess::new();
 #[repr(align(64))]
 struct Place {
     range_id: AtomicU64,
+    is_chosen: AtomicBool,
     pending: UnsafeCell<Pending>,
 }
 
@@ -66,6 +67,7 @@ impl Table {
             let block = self.blocks.iter().position(|block| block.get().is_none())?;
             let place = |pending| Place {
                 range_id: AtomicU64::new(FREE),
+                is_chosen: AtomicBool::new(false),
                 pending: UnsafeCell::new(pending),
             };
             let places: Vec<Place> = thread.new_pending(PLACES_PER_BLOCK).map(place).collect();
@@ -138,12 +140,17 @@ fn start_traced(message: Message, contexts: ContextSet) -> Option<u64> {
 #[inline(never)]
 fn start_aloud(message: Message, contexts: ContextSet) -> Option<u64> {
     let (room, mut payload, mut opened) = (&mut TagRoom::new(), message.payload(), None);
-    let (hearing, _gate) = Hearing::begin(Op::PROCESS_RANGE, contexts, room, |thread, keeping| {
+    let is_chosen = chosen::starting(message);
+    let heard = Hearing::begin(Op::PROCESS_RANGE, contexts, room, |thread, keeping| {
         let event = message.heard_event(Op::PROCESS_RANGE, thread, keeping);
         opened = open(thread, event);
         opened.as_ref().map(|opened| opened.lineage)
-    })?;
-    let opened = opened?;
+    });
+    let Some(((hearing, _gate), opened)) = heard.zip(opened) else {
+        chosen::stopped(is_chosen);
+        return None;
+    };
+    opened.place.is_chosen.store(is_chosen, Relaxed);
     hearing.tell(Phase::Enter, &raw mut payload);
     // SAFETY: the place is this thread's until it is published.
     hearing.suspend_in(unsafe { &mut *opened.place.pending.get() }, Some(message.kept_text()));
@@ -220,6 +227,7 @@ fn stop_aloud(table: &'static Table, range_id: u64) -> Option<Option<()>> {
     Some(claimed.map(|((hearing, text), pending)| {
         let (end, _gate, mut payload) = (hearing.now(), hearing.gate(), Message(text).payload());
         hearing.tell(Phase::Exit, &raw mut payload);
+        chosen::stopped(table.place(range_id as u16).is_some_and(|it| it.is_chosen.load(Relaxed)));
         Thread::with_own(|thread| close(thread, table, range_id, pending, end));
     }))
 }

@@ -1,6 +1,6 @@
 //! Push and pop. Only traced ranges are on the thread's stack; the others are just counted.
 
-use crate::{Message, note_unmatched};
+use crate::{Message, chosen, note_unmatched};
 use rocprof_core::{Hearing, StackKind, Thread, clock, fast_local, interest, is_attentive};
 use rocprof_record::{ContextSet, Op};
 use std::cell::Cell;
@@ -46,6 +46,7 @@ extern "C-unwind" fn push_aloud(message: Message, contexts: u32) -> c_int {
     let nesting = range_nesting();
     let depth = nesting.depth.get().wrapping_add(1);
     nesting.depth.set(depth);
+    chosen::pushing(message, depth);
     let outer = nesting.traced_depth.get();
     let mut payload = message.payload();
     let shown = (&raw mut payload, Some(message.kept_text()));
@@ -57,6 +58,7 @@ extern "C-unwind" fn push_aloud(message: Message, contexts: u32) -> c_int {
     if Hearing::open(Op::RANGE, StackKind::Ranges, ContextSet(contexts), shown, describe).is_none()
     {
         nesting.traced_depth.set(outer);
+        chosen::popped(depth.wrapping_sub(1));
     }
     depth.wrapping_sub(1) as c_int
 }
@@ -99,6 +101,7 @@ extern "C-unwind" fn pop_aloud(left: u32) -> c_int {
             follow_pop(thread, left)
         });
     }
+    chosen::popped(left);
     range_nesting().depth.set(left);
     left as c_int
 }

@@ -205,7 +205,8 @@ extern "C" fn begin_initial_task() {
 
 #[inline(never)]
 extern "C" fn begin_task(team: &Team, team_size: c_uint, index: c_uint) {
-    Thread::with(interest(Op::OMP_IMPLICIT_TASK), |thread, contexts| {
+    let range = (index != 0).then_some(team.range);
+    Thread::with_range(interest(Op::OMP_IMPLICIT_TASK), range, |thread, contexts| {
         let now = clock::now();
         region_state().latest.set(now);
         let mut lineage = thread.lineage();
@@ -218,7 +219,6 @@ extern "C" fn begin_task(team: &Team, team_size: c_uint, index: c_uint) {
             return Some(());
         }
         task.set_note(0);
-        thread.inherit_range(team.range);
         join(team.members.get(index as usize)?)
     });
 }

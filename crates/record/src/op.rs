@@ -41,7 +41,9 @@ impl Op {
     /// Whether GPU work takes this call's ID even when the calls inside it are traced.
     #[inline(always)]
     pub const fn is_above_hsa(self) -> bool {
-        self.0 >= Self::FIRST_HIP_FUNCTION
+        // A void record stands for a HIP call on the thread that submits its work.
+        self.0 >= Self::FIRST_HIP_FUNCTION && self.0 < Self::FIRST_UNSTORED
+            || self.0 == Self::VOID.0
     }
 
     /// Whether the record's times are already nanoseconds.

@@ -24,6 +24,8 @@ pub(crate) struct Config {
     pub(crate) retention: Retention,
     pub(crate) export: Export,
     pub(crate) starts_paused: bool,
+    /// The names of the ranges to which tracing is confined.
+    pub(crate) ranges: String,
     pub(crate) stores_hip_arguments: bool,
     /// A value of the command's `--kernel-names`.
     pub(crate) kernel_names: &'static str,
@@ -64,6 +66,7 @@ impl Config {
                 )
                 .unwrap_or(Export::IfCheap),
             starts_paused: reader.switch("ROCPROF_START_PAUSED").unwrap_or(false),
+            ranges: (reader.variable)("ROCPROF_RANGE").unwrap_or_default().to_string_lossy().into(),
             stores_hip_arguments: reader.switch("ROCPROF_HIP_ARGUMENTS").unwrap_or(true),
             kernel_names: reader
                 .choice("ROCPROF_KERNEL_NAMES", &KERNEL_NAMES.map(|style| (style, style)))

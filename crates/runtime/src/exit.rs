@@ -5,7 +5,7 @@
 //! that are still running may now trip over what those destructors freed, so while we write, one
 //! that crashes just stops.
 
-use rocprof_core::os::guarded;
+use rocprof_core::os::{guarded, say};
 use rocprof_core::{current_tid, is_tracing};
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::Ordering::SeqCst;
@@ -43,6 +43,11 @@ extern "C" fn at_exit(status: c_int, first_pid: *mut c_void) {
         // not ask, since it may have inherited the dynamic loader's lock.
         if first_pid.addr() == std::process::id() as usize {
             rocprof_ompt::warn_about_libgomp();
+        }
+        if let Some(names) = rocprof_marker::unmatched_names().filter(|_| is_tracing()) {
+            say(format_args!(
+                "warning: no range matched ROCPROF_RANGE={names}, so nothing is traced"
+            ));
         }
         rocprof_tracer::report();
     });

@@ -102,6 +102,7 @@ fn start_tracer(config: Config, library: PathBuf) {
         if config.stores_hip_arguments {
             rocprof_hip::store_arguments(context);
         }
+        rocprof_marker::confine(context, &config.ranges);
         context.follow(has_gpu_work.then_some(Op::HIP_ORIGIN));
     }
     if rocprof_hsa::is_wanted() {

@@ -198,10 +198,12 @@ fn both_libraries_export_every_function_and_nothing_stray() {
     let functions = functions();
     assert_eq!(exports("prefix/lib/librocprofiler-sdk.so.1"), functions);
     let twins = functions.iter().map(|name| format!("rocprof_rs_own_{name}"));
-    let for_hsa = ["HSA_AMD_TOOL_PRIORITY", "OnLoad", "OnUnload"].map(String::from);
+    let for_runtimes =
+        ["HSA_AMD_TOOL_PRIORITY", "OnLoad", "OnUnload", "__gmon_start__", "__tgt_register_lib"]
+            .map(String::from);
     assert_eq!(
         exports("prefix/lib/librocprof_rs.so"),
-        functions.iter().cloned().chain(twins).chain(for_hsa).collect()
+        functions.iter().cloned().chain(twins).chain(for_runtimes).collect()
     );
 }
 

@@ -4,6 +4,7 @@ mod abi;
 mod discovery;
 mod gpu;
 mod guarantees;
+mod hip;
 mod host;
 mod witness;
 

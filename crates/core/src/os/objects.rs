@@ -91,9 +91,20 @@ impl Object<'_> {
         loads.reduce(|first, last| first.start..last.end).unwrap_or_default()
     }
 
-    /// Its data, initialized or not.
+    pub fn code_segments(&self) -> Vec<Range<usize>> {
+        self.segments(|header| header.p_type == libc::PT_LOAD && header.p_flags & libc::PF_X != 0)
+            .collect()
+    }
+
+    /// Its data, initialized or not, without what the loader makes read-only.
     pub fn writable_segments(&self) -> Vec<Range<usize>> {
+        let locked = self.segments(|header| header.p_type == libc::PT_GNU_RELRO).next();
+        let unlocked = |data: Range<usize>| match &locked {
+            Some(locked) if locked.contains(&data.start) => locked.end.min(data.end)..data.end,
+            _ => data,
+        };
         self.segments(|header| header.p_type == libc::PT_LOAD && header.p_flags & libc::PF_W != 0)
+            .map(unlocked)
             .collect()
     }
 

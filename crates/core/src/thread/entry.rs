@@ -34,15 +34,30 @@ struct Local {
 fast_local!(fn thread_entry() -> &Local);
 
 impl Thread {
-    /// Runs `work` with the calling thread's state, and with those of `contexts` that have not
-    /// muted the thread. If it cannot, each of `contexts` loses one record.
+    /// Runs `work` with the calling thread's state, and with those of `contexts` from which the
+    /// thread is not hidden. If it cannot, each of `contexts` loses one record.
     #[inline(always)]
     pub fn with<R>(
         contexts: ContextSet,
         work: impl FnOnce(&mut Self, ContextSet) -> R,
     ) -> Option<R> {
         Self::enter(contexts, move |thread| {
-            work(thread, contexts - thread.seat.preferences.muted())
+            let contexts = thread.shown_to(contexts);
+            work(thread, contexts)
+        })
+    }
+
+    /// [`Thread::with`] for work that may first [inherit](Thread::inherit_range) a range.
+    #[inline(always)]
+    pub fn with_range<R>(
+        contexts: ContextSet,
+        range: Option<[u64; 2]>,
+        work: impl FnOnce(&mut Self, ContextSet) -> R,
+    ) -> Option<R> {
+        Self::enter(contexts, move |thread| {
+            range.inspect(|&range| _ = thread.inherit_range(range));
+            let contexts = thread.shown_to(contexts);
+            work(thread, contexts)
         })
     }
 

@@ -320,7 +320,7 @@ impl Hearing<'static> {
 /// Only a context that keeps records mutes threads.
 #[inline(always)]
 fn unmuted(thread: &Thread, keeping: ContextSet) -> ContextSet {
-    if keeping.is_empty() { keeping } else { keeping - thread.seat.preferences.muted() }
+    if keeping.is_empty() { keeping } else { thread.shown_to(keeping) }
 }
 
 #[inline(never)]

@@ -2,6 +2,7 @@
 //!
 //! In steady state nothing here takes a lock, allocates or makes a system call.
 
+mod confinement;
 mod entry;
 mod gate;
 mod handover;
@@ -15,6 +16,7 @@ mod stack;
 mod tags;
 mod texts;
 
+pub use confinement::Confinement;
 pub use entry::current_tid;
 pub(crate) use entry::{
     after_fork_in_parent, before_fork, create_exit_key, forked, is_attaching, is_ours, set_ours,

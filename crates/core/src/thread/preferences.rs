@@ -4,6 +4,7 @@
 //! by thread ID under a lock. The hot path reads a copy in the thread's seat.
 
 use super::Seat;
+use super::confinement::confined;
 use crate::os::{lock, without_signals};
 use crate::process::Process;
 use crate::{Context, PerProcess};
@@ -11,7 +12,7 @@ use rocprof_record::{ContextSet, MAX_CONTEXTS, Tid};
 use rustc_hash::FxHashMap;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicU32, AtomicU64, fence};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, fence};
 
 /// The contexts whose records carry tags.
 static TAG_USERS: AtomicU32 = AtomicU32::new(0);
@@ -40,6 +41,8 @@ struct Requests {
 #[derive(Default)]
 #[repr(C)]
 pub(crate) struct Preferences {
+    /// Some context is muted here, or is confined.
+    may_hide: AtomicBool,
     muted: AtomicU32,
     with_external: AtomicU32,
     external: [AtomicU64; MAX_CONTEXTS],
@@ -47,6 +50,10 @@ pub(crate) struct Preferences {
 
 impl Preferences {
     #[inline(always)]
+    pub(super) fn may_hide(&self) -> bool {
+        self.may_hide.load(Relaxed)
+    }
+
     pub(super) fn muted(&self) -> ContextSet {
         ContextSet(self.muted.load(Relaxed))
     }
@@ -67,6 +74,7 @@ impl Preferences {
         }
         self.with_external.store(with_external.0, Release);
         self.muted.store(requests.muted.0, Relaxed);
+        self.may_hide.store(!(requests.muted | confined()).is_empty(), Relaxed);
     }
 }
 
@@ -113,6 +121,9 @@ pub(crate) fn pop_external(context: Context, tid: Tid) -> Option<u64> {
 }
 
 pub(super) fn adopt(seat: &Seat, tid: Tid) {
+    if !confined().is_empty() {
+        seat.preferences.may_hide.store(true, Relaxed);
+    }
     fence(SeqCst);
     if let Some(book) = BOOK.peek() {
         seat.preferences.mirror(lock(&book.requests).get(&tid).unwrap_or(&Requests::default()));

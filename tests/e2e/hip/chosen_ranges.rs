@@ -1,0 +1,36 @@
+//! `ROCPROF_RANGE`
+
+use super::{directly_and_deferred, grid, habit};
+use crate::harness::*;
+use crate::on_each_rocm;
+
+on_each_rocm!(only_the_work_under_chosen_ranges_is_kept);
+
+fn only_the_work_under_chosen_ranges_is_kept(rocm: u32) {
+    let job = || habit(rocm, "ranges").env("ROCPROF_RANGE", "keep, this; keep a*");
+    for run in directly_and_deferred(job) {
+        let timeline = run.timeline();
+        let grids: Vec<[u64; 2]> = timeline.named("_Z4stepv").into_iter().map(grid).collect();
+        assert_eq!(grids, [[1, 1], [1, 2], [1, 3], [1, 4]]);
+        assert_eq!(timeline.counts("hip")["hipLaunchKernel"], 4);
+        let ranges = [("inner", 1), ("keep all", 1), ("keep, this", 2)];
+        assert_eq!((timeline.counts("marker"), timeline.dropped()), (ranges.into(), 0));
+        assert_contains(&run.summary(), "only under ranges named keep, this; keep a*");
+    }
+}
+
+#[test]
+fn a_regions_workers_are_under_its_range() {
+    let run = Job::new("omp_chosen_range").env("ROCPROF_RANGE", "chosen");
+    let timeline = run.env("ROCPROF_TRACE", "ompt").run().timeline();
+    assert_eq!(timeline.of_operation("omp_parallel").len(), 1);
+    assert_eq!(timeline.of_operation("omp_implicit_task").len(), 3);
+    assert_eq!(timeline.of_operation("omp_mutex_acquire").len(), 3);
+}
+
+#[test]
+fn a_name_that_no_range_has_gets_a_warning() {
+    let run = Job::new("omp_chosen_range").env("ROCPROF_RANGE", "Chosen").run();
+    assert_contains(&run.stderr, "no range matched ROCPROF_RANGE=Chosen");
+    assert!(run.timeline().of_kind("ompt").is_empty());
+}

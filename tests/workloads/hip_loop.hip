@@ -1,0 +1,78 @@
+// hip_loop call|arguments|launch|graph N: N calls with no argument or with five, N launches, or
+// N / 4,096 launches of a graph of 4,096 kernels. The waits for the GPU are not measured.
+#include <hip/hip_runtime.h>
+#include <valgrind/callgrind.h>
+
+#include <string>
+
+#include "bench.h"
+
+#define CHECK(call) ((call) == hipSuccess ? (void)0 : abort())
+
+constexpr long burst = 1000, nodes = 4096;
+
+__global__ void step()
+{
+}
+
+static uint64_t calls(long n)
+{
+	uint64_t sum = 0;
+
+	for (long i = 0; i < n; i++)
+		sum += hipPeekAtLastError();
+	return sum;
+}
+
+static uint64_t calls_with_arguments(long n)
+{
+	uint64_t sum = 0;
+
+	for (long i = 0; i < n; i++)
+		sum += hipCreateChannelDesc(8, 8, 8, i & 8, hipChannelFormatKindFloat).w;
+	return sum;
+}
+
+template <typename Submit> static void time_bursts(const char *name, long n, long each, Submit submit)
+{
+	cost total = {};
+
+	n = n / each * each;
+	pause_if_asked();
+	for (long launched = -each; launched < n; launched += each) {
+		cost before = cost_so_far();
+		CALLGRIND_TOGGLE_COLLECT;
+		submit();
+		CALLGRIND_TOGGLE_COLLECT;
+		if (launched >= 0)
+			total = add_cost(total, cost_since(before));
+		CHECK(hipDeviceSynchronize());
+	}
+	report(name, n, 1, total, 0);
+}
+
+int main(int argc, char **argv)
+{
+	std::string mode = argc > 1 ? argv[1] : "";
+	long n = positive_arg(argc, argv, 2, 100000);
+	hipGraphExec_t executable;
+	hipStream_t stream;
+	hipGraph_t graph;
+	auto launch = [&](long count) {
+		for (long i = 0; i < count; i++)
+			step<<<1, 1, 0, stream>>>();
+	};
+
+	CHECK(hipStreamCreate(&stream));
+	if (mode == "launch") {
+		time_bursts("launch", n, burst, [&] { launch(burst); });
+	} else if (mode == "graph") {
+		CHECK(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
+		launch(nodes);
+		CHECK(hipStreamEndCapture(stream, &graph));
+		CHECK(hipGraphInstantiate(&executable, graph, nullptr, nullptr, 0));
+		time_bursts("graph", n, nodes, [&] { CHECK(hipGraphLaunch(executable, stream)); });
+	} else {
+		run_loop(argv[1], mode == "call" ? calls : calls_with_arguments, n, positive_arg(argc, argv, 3, 1));
+	}
+}
