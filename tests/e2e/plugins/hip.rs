@@ -77,7 +77,7 @@ fn a_client_that_comes_after_hip_has_started_hears_its_calls(rocm: u32) {
     let expected = match rocm {
         // It has no table to offer.
         5 => vec!["heard hipMalloc of 2"],
-        _ => vec!["table", "heard hipMalloc of 2", "replaced hipMalloc of 2"],
+        _ => vec!["table", "replaced hipMalloc of 2", "heard hipMalloc of 2"],
     };
     assert_eq!(lines(&run.untraced().run().stdout), expected);
 }
