@@ -121,9 +121,9 @@ static hipGraphExec_t new_graph(unsigned nodes, unsigned width, unsigned row)
 	return executable;
 }
 
-static void replay_graphs(unsigned nodes)
+static void replay_graphs(unsigned nodes, unsigned width)
 {
-	hipGraphExec_t chain = new_graph(nodes, 1, 1), branches = new_graph(9, 3, 2);
+	hipGraphExec_t chain = new_graph(nodes, 1, 1), branches = new_graph(9, width, 2);
 	hipStream_t stream = new_stream();
 
 	for (int replay = 0; replay < 3; replay++) {
@@ -174,7 +174,7 @@ int main(int argc, char **argv)
 	else if (mode == "streams")
 		use_streams(atoi(argv[2]));
 	else if (mode == "graphs")
-		replay_graphs(atoi(argv[2]));
+		replay_graphs(atoi(argv[2]), atoi(argv[3]));
 	else if (mode == "ranges")
 		nest_ranges();
 	else

@@ -45,6 +45,12 @@ struct Launch {
 }
 
 fast_local!(fn has_taken_over() -> &Cell<bool>);
+fast_local!(fn is_new_launch() -> &Cell<bool>);
+
+#[inline(always)]
+pub(crate) fn graph_launch_begins() {
+    is_new_launch().set(true);
+}
 
 /// As HIP reads the variable.
 fn is_deferring() -> bool {
@@ -90,14 +96,11 @@ fn queue(node: usize) {
     };
     let command = is_traced.then(|| Thread::with_own(describe)).flatten();
     let mut queued = lock(QUEUED.get());
-    if let Some(&Command { origin, thread, .. }) =
-        command.as_ref().filter(|it| it.origin.graph != 0)
-    {
+    if let Some(&Command { thread, .. }) = command.as_ref().filter(|it| it.origin.graph != 0) {
         queued.count_last_of(thread);
         let launch = queued.launches.entry(thread).or_default();
-        let is_first = Origin { graph_node: 1, ..origin }.make_current().graph_node == 0;
         *launch = Launch {
-            counted: if is_first { 0 } else { launch.counted },
+            counted: if is_new_launch().take() { 0 } else { launch.counted },
             uncounted_node: Some(node),
         };
     }

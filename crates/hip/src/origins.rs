@@ -2,7 +2,7 @@
 
 use crate::calls::{Payload, record};
 use crate::functions::Facts;
-use crate::host_kernels;
+use crate::{deferred, host_kernels};
 use rocprof_abi::*;
 use rocprof_core::os::guarded;
 use rocprof_core::{Announcement, HandleMap, Origin, Phase, Thread};
@@ -200,6 +200,7 @@ pub(crate) unsafe fn follow(function: HipFunction, payload: *mut Payload, make: 
                 if facts.role != Role::UsesOwnStream {
                     let executable = Payload::word(payload, 0);
                     graph = GRAPHS.find(executable).unwrap_or_else(|| GRAPHS.add(executable));
+                    deferred::graph_launch_begins();
                 }
             }
             _ => return follow_life(function, payload, make),

@@ -55,7 +55,10 @@ fn work_has_its_stream_when_calls_are_not_traced(rocm: u32) {
 }
 
 fn each_kernel_of_a_graph_has_the_same_place_in_every_replay(rocm: u32) {
-    for run in directly_and_deferred(|| habit(rocm, "graphs 4096")) {
+    // With no profiler too, HIP 5.2 hangs on a graph with branches when it defers its work.
+    for (direct, branches) in [(1, 3), (0, if rocm == 5 { 1 } else { 3 })] {
+        let job = habit(rocm, &format!("graphs 4096 {branches}"));
+        let run = job.env("AMD_DIRECT_DISPATCH", direct).run();
         let timeline = run.timeline();
         let (kernels, calls) = (steps(&run, &timeline), calls_by_id(&timeline));
         assert_eq!(kernels.len(), 3 * (4096 + 1 + 9));
