@@ -1,14 +1,19 @@
 //! `rocprof-rs export`
 
 use crate::naming::Naming;
+use crate::output::{self, FileSet, Target};
+use crate::progress::Progress;
 use crate::selection::Selection;
-use crate::{output, tell};
+use crate::tell;
 use clap::{Args, ValueEnum};
-use rocprof_export::chrome;
+use rocprof_export::rocprofv3::{csv, json, rocpd};
+use rocprof_export::{Create, Error, Export, chrome, legacy, parquet, perfetto};
 use rocprof_symbols::Symbols;
 use rocprof_trace::Trace;
 use std::io;
 use std::path::{Path, PathBuf};
+
+pub use crate::output::Existing;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -17,7 +22,7 @@ pub struct Arguments {
     trace: PathBuf,
     #[arg(short, long, value_enum, default_value = "pftrace")]
     format: Format,
-    /// The file to write, or - for standard output; for csv, what the files' names begin with
+    /// The file or directory to write, or - for standard output; for csv, what the files' names begin with
     #[arg(short, long, value_name = "PATH")]
     output: Option<PathBuf>,
     #[command(flatten)]
@@ -45,10 +50,8 @@ pub enum Format {
 }
 
 impl Format {
-    /// The path to give [`export`] for the prefix `DIR/NAME` of rocprofv3's `-d DIR -o NAME`.
-    pub fn path_for(self, prefix: &Path) -> PathBuf {
-        let mut path = prefix.as_os_str().to_owned();
-        path.push(match self {
+    fn suffix(self) -> &'static str {
+        match self {
             Self::Pftrace => "_results.pftrace",
             Self::Chrome => "_results.chrome.json",
             Self::Json => "_results.json",
@@ -56,18 +59,15 @@ impl Format {
             Self::Rocpd => "_results.db",
             Self::Parquet => "_results.parquet",
             Self::Rocprof => ".csv",
-        });
+        }
+    }
+
+    /// The path to give [`export`] for the prefix `DIR/NAME` of rocprofv3's `-d DIR -o NAME`.
+    pub fn path_for(self, prefix: &Path) -> PathBuf {
+        let mut path = prefix.as_os_str().to_owned();
+        path.push(self.suffix());
         path.into()
     }
-}
-
-/// What to do if a file has the name already.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Existing {
-    Replace,
-    /// Leave it, and put `-2`, `-3`... in the new files' names. This holds between processes too.
-    #[allow(dead_code)]
-    Keep,
 }
 
 /// Prints the warnings, and returns the files that it wrote. `path` is the file; for `Csv` the
@@ -79,17 +79,54 @@ pub fn export(
     path: &Path,
     existing: Existing,
 ) -> io::Result<Vec<PathBuf>> {
-    if format != Format::Chrome || existing == Existing::Keep && path.exists() {
-        return Err(io::Error::other(format!("cannot write {} as {format:?}", path.display())));
-    }
-    let warnings = output::write(path, |file| chrome::write(trace, symbols, file))?;
+    let (written, warnings) = {
+        let mut progress = Progress::new("exporting");
+        let mut report = |done| progress.report(done);
+        let mut export = Export::new(trace, symbols, &mut report);
+        (write(&mut export, format, path, existing), export.warnings())
+    };
+    let paths = written.map_err(|error| output::explain(path, error))?;
     warnings.iter().for_each(|warning| tell(format_args!("warning: {warning}")));
-    Ok(vec![path.to_owned()])
+    Ok(paths)
+}
+
+fn write(
+    export: &mut Export,
+    format: Format,
+    path: &Path,
+    existing: Existing,
+) -> Result<Vec<PathBuf>, Error> {
+    let one = || Target::open(path, format.suffix(), existing);
+    let mut several = |suffixes, fill: fn(&mut Export, Create) -> Result<(), Error>| {
+        if path == Path::new("-") {
+            return Err(io::Error::other("this format has several files; give -o a name").into());
+        }
+        let stem = [".csv", ".json"].iter().find_map(|end| output::without_suffix(path, end));
+        let mut set = FileSet::new(stem.unwrap_or(path), suffixes);
+        fill(export, &mut |suffix| Ok(set.create(suffix)?.0))?;
+        Ok(set.publish(existing)?)
+    };
+    match format {
+        Format::Csv => several(csv::suffixes(), csv::write),
+        Format::Rocprof => several(legacy::SUFFIXES.map(String::from).into(), legacy::write),
+        Format::Pftrace => one()?.write(existing, |file| perfetto::write(export, file)),
+        Format::Chrome => one()?.write(existing, |file| chrome::write(export, file)),
+        Format::Json => one()?.write(existing, |file| json::write(export, file)),
+        Format::Parquet => one()?.write(existing, |file| parquet::write(export, file)),
+        Format::Rocpd => one()?.write_by_name(existing, |_, path| rocpd::write(export, path)),
+    }
 }
 
 pub fn run(Arguments { trace, format, output, naming, selection }: Arguments) -> crate::Outcome {
-    let trace = selection.open(&trace)?;
-    let path = output.unwrap_or_else(|| format.path_for(Path::new("trace")));
-    export(&trace, &mut naming.symbols(&trace), format, &path, Existing::Replace)?;
+    let (trace, output) = (selection.open(&trace)?, output.unwrap_or_default());
+    let is_directory = output.as_os_str().is_empty()
+        || output.is_dir()
+        || output::without_suffix(&output, "/").is_some();
+    let name = if format == Format::Rocprof { "results" } else { "trace" };
+    let path = if is_directory { format.path_for(&output.join(name)) } else { output.clone() };
+    let written = export(&trace, &mut naming.symbols(&trace), format, &path, Existing::Replace)?;
+    if written.iter().any(|path| *path != output) {
+        written.iter().for_each(|path| tell(format_args!("wrote {}", path.display())));
+    }
     Ok(std::process::ExitCode::SUCCESS)
 }

@@ -3,6 +3,7 @@
 mod export;
 mod naming;
 mod output;
+mod progress;
 mod selection;
 mod status;
 mod summary;

@@ -1,46 +1,227 @@
-//! Writes an output file so that a failure leaves what was there before.
+//! Writes output files so that a failure leaves what was there before.
 
 use rocprof_export::Error;
 use rocprof_trace::TRACE_EXTENSION;
+use std::ffi::OsStr;
 use std::fs::{File, Permissions};
-use std::io::{self, Write};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use tempfile::TempPath;
 
-pub fn write<T>(
-    path: &Path,
-    fill: impl FnOnce(&mut dyn Write) -> Result<T, Error>,
-) -> io::Result<T> {
-    write_or_fail(path, fill).map_err(|error| match error {
+/// What to do if a file has the name already.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Existing {
+    Replace,
+    /// Leave it, and put `-2`, `-3`... in the new files' names. This holds between processes too.
+    Keep,
+}
+
+/// Files whose names differ only in their suffix. They get them when all are complete.
+pub struct FileSet {
+    stem: PathBuf,
+    /// All that it may have. The first is always written, and claims the stem.
+    suffixes: Vec<String>,
+    files: Vec<(String, TempPath)>,
+}
+
+fn joined(stem: &Path, suffix: &str) -> PathBuf {
+    let mut path = stem.as_os_str().to_owned();
+    path.push(suffix);
+    path.into()
+}
+
+pub fn without_suffix<'a>(path: &'a Path, suffix: &str) -> Option<&'a Path> {
+    let stem = path.as_os_str().as_bytes().strip_suffix(suffix.as_bytes())?;
+    Some(Path::new(OsStr::from_bytes(stem)))
+}
+
+impl FileSet {
+    pub fn new(stem: &Path, suffixes: Vec<String>) -> Self {
+        Self { stem: stem.to_owned(), suffixes, files: Vec::new() }
+    }
+
+    /// Of one file. A number goes before `usual_suffix`, or else before the extension.
+    fn single(path: &Path, usual_suffix: &str) -> Self {
+        let extension = path.extension().and_then(OsStr::to_str).map(|text| format!(".{text}"));
+        let split =
+            |suffix: &str| Some(Self::new(without_suffix(path, suffix)?, vec![suffix.into()]));
+        let set = split(usual_suffix).or_else(|| split(&extension?));
+        set.unwrap_or_else(|| Self::new(path, vec![String::new()]))
+    }
+
+    /// An empty file, with the hidden name that it has for now.
+    pub fn create(&mut self, suffix: &str) -> io::Result<(File, PathBuf)> {
+        let path = joined(&self.stem, suffix);
+        let directory = path.parent().filter(|parent| !parent.as_os_str().is_empty());
+        let directory = directory.unwrap_or(Path::new("."));
+        std::fs::create_dir_all(directory)?;
+        let mut builder = tempfile::Builder::new();
+        builder.prefix(".rocprof-rs-").permissions(Permissions::from_mode(0o666));
+        let (file, hidden) = builder.tempfile_in(directory)?.into_parts();
+        let name = hidden.to_path_buf();
+        self.files.push((suffix.to_owned(), hidden));
+        Ok((file, name))
+    }
+
+    /// Returns the files' names.
+    pub fn publish(mut self, existing: Existing) -> io::Result<Vec<PathBuf>> {
+        let mut paths = Vec::new();
+        match existing {
+            Existing::Keep => paths.push(self.claim_stem()?),
+            Existing::Replace => self.remove_leftovers()?,
+        }
+        for (suffix, file) in self.files {
+            let path = joined(&self.stem, &suffix);
+            match existing {
+                Existing::Keep => file.persist_noclobber(&path),
+                Existing::Replace => file.persist(&path),
+            }
+            .map_err(|failure| failure.error)?;
+            paths.push(path);
+        }
+        Ok(paths)
+    }
+
+    /// An earlier export's files that this one has no match for would pass for a part of it.
+    fn remove_leftovers(&self) -> io::Result<()> {
+        let is_unused = |suffix: &&String| self.files.iter().all(|file| file.0 != **suffix);
+        let paths = self.suffixes.iter().filter(is_unused).map(|suffix| joined(&self.stem, suffix));
+        paths.filter(|path| path.is_file()).try_for_each(std::fs::remove_file)
+    }
+
+    /// Gives the first file the first stem that is free, and returns its name.
+    fn claim_stem(&mut self) -> io::Result<PathBuf> {
+        let (suffix, mut file) = self.files.remove(0);
+        let (plain, mut number) = (self.stem.clone(), 1);
+        loop {
+            let is_taken = |suffix: &String| joined(&self.stem, suffix).symlink_metadata().is_ok();
+            if !self.suffixes.iter().any(is_taken) {
+                let path = joined(&self.stem, &suffix);
+                file = match file.persist_noclobber(&path) {
+                    Ok(()) => return Ok(path),
+                    Err(failure) if failure.error.kind() == ErrorKind::AlreadyExists => {
+                        failure.path
+                    }
+                    Err(failure) => return Err(failure.error),
+                };
+            }
+            number += 1;
+            self.stem = joined(&plain, &format!("-{number}"));
+        }
+    }
+}
+
+/// Where the one file of a format goes.
+pub enum Target {
+    /// Standard output, a pipe or a device, none of which can be replaced.
+    Stream(Box<dyn Write + Send>),
+    File(FileSet),
+}
+
+impl Target {
+    pub fn open(path: &Path, usual_suffix: &str, existing: Existing) -> io::Result<Self> {
+        if path == Path::new("-") {
+            return Ok(Self::Stream(Box::new(io::stdout())));
+        }
+        let resolved = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        if resolved.extension().is_some_and(|extension| extension == TRACE_EXTENSION) {
+            return Err(io::Error::other("that is the name of a trace file"));
+        }
+        // A link is not ours to replace.
+        let is_special = path.symlink_metadata().is_ok_and(|metadata| !metadata.is_file());
+        if is_special && existing == Existing::Replace {
+            return Ok(Self::Stream(Box::new(File::create(path)?)));
+        }
+        Ok(Self::File(FileSet::single(path, usual_suffix)))
+    }
+
+    /// Returns the file's name, if it is one.
+    pub fn write(
+        self,
+        existing: Existing,
+        fill: impl FnOnce(&mut (dyn Write + Send)) -> Result<(), Error>,
+    ) -> Result<Vec<PathBuf>, Error> {
+        match self {
+            Self::Stream(mut stream) => {
+                fill(&mut stream)?;
+                stream.flush()?;
+                Ok(Vec::new())
+            }
+            file => file.write_by_name(existing, |mut file, _| fill(&mut file)),
+        }
+    }
+
+    /// For a writer that must have a real file.
+    pub fn write_by_name(
+        self,
+        existing: Existing,
+        fill: impl FnOnce(File, &Path) -> Result<(), Error>,
+    ) -> Result<Vec<PathBuf>, Error> {
+        match self {
+            Self::Stream(mut stream) => {
+                let (file, path) = tempfile::NamedTempFile::new()?.into_parts();
+                fill(file, &path)?;
+                io::copy(&mut File::open(&path)?, &mut stream)?;
+                stream.flush()?;
+                Ok(Vec::new())
+            }
+            Self::File(mut set) => {
+                let (file, path) = set.create(&set.suffixes[0].clone())?;
+                fill(file, &path)?;
+                Ok(set.publish(existing)?)
+            }
+        }
+    }
+}
+
+/// Says which output failed.
+pub fn explain(path: &Path, error: Error) -> io::Error {
+    match error {
         Error::Write(error) => {
             io::Error::new(error.kind(), format!("cannot write {}: {error}", path.display()))
         }
         Error::Read(error) => io::Error::other(error),
-    })
+    }
 }
 
-fn write_or_fail<T>(
+/// Replaces one file.
+pub fn write(
     path: &Path,
-    fill: impl FnOnce(&mut dyn Write) -> Result<T, Error>,
-) -> Result<T, Error> {
-    if path == Path::new("-") {
-        return fill(&mut io::stdout().lock());
+    fill: impl FnOnce(&mut (dyn Write + Send)) -> Result<(), Error>,
+) -> io::Result<()> {
+    let target = Target::open(path, "", Existing::Replace).map_err(Error::from);
+    let written = target.and_then(|target| target.write(Existing::Replace, fill));
+    written.map(drop).map_err(|error| explain(path, error))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn writers_that_race_for_one_name_each_keep_a_whole_set() {
+        let directory = tempfile::tempdir().unwrap();
+        let write = |writer: usize| {
+            let suffixes = [".csv", ".json", ".stats.csv"].map(String::from).to_vec();
+            let mut set = FileSet::new(&directory.path().join("results"), suffixes.clone());
+            for suffix in &suffixes[..2 + writer % 2] {
+                write!(set.create(suffix).unwrap().0, "{writer}").unwrap();
+            }
+            set.publish(Existing::Keep).unwrap()
+        };
+        let sets = std::thread::scope(|scope| {
+            let writers: Vec<_> =
+                (0..16).map(|writer| scope.spawn(move || write(writer))).collect();
+            writers.into_iter().map(|writer| writer.join().unwrap()).collect::<Vec<_>>()
+        });
+        for (writer, paths) in sets.iter().enumerate() {
+            assert_eq!(paths[1], paths[0].with_extension("json"));
+            for path in paths {
+                assert_eq!(std::fs::read_to_string(path).unwrap(), writer.to_string());
+            }
+        }
+        assert_eq!(directory.path().read_dir().unwrap().count(), 40);
     }
-    let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-    if target.extension().is_some_and(|extension| extension == TRACE_EXTENSION) {
-        return Err(io::Error::other("that is the name of a trace file").into());
-    }
-    // A pipe or a device cannot be replaced, and a link is not ours to replace.
-    if path.symlink_metadata().is_ok_and(|metadata| !metadata.is_file()) {
-        return fill(&mut File::create(path)?);
-    }
-    let directory =
-        path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    std::fs::create_dir_all(directory)?;
-    let mut file = tempfile::Builder::new()
-        .permissions(Permissions::from_mode(0o666))
-        .tempfile_in(directory)?;
-    let result = fill(file.as_file_mut())?;
-    file.persist(path).map_err(|error| error.error)?;
-    Ok(result)
 }

@@ -1,7 +1,26 @@
 //! Stored traces in other tools' formats. Events stream through, so memory does not grow with them.
+//!
+//! Every format takes an [`Export`], which walks the processes and hands out each event as an
+//! entry that knows its name and its arguments.
 
 pub mod chrome;
+mod csv;
+mod entry;
+mod export;
+mod ids;
+mod json;
+pub mod legacy;
+pub mod parquet;
+pub mod perfetto;
+mod plan;
+pub mod rocprofv3;
+mod stats;
 mod tracks;
+
+pub use export::Export;
+
+use std::fs::File;
+use std::io;
 
 /// Reading the trace failed, or writing the output did.
 #[derive(Debug, thiserror::Error)]
@@ -9,5 +28,11 @@ pub enum Error {
     #[error(transparent)]
     Read(#[from] rocprof_trace::Error),
     #[error(transparent)]
-    Write(#[from] std::io::Error),
+    Write(#[from] io::Error),
 }
+
+/// Makes one of a format's files, from the end of its name.
+pub type Create<'a> = &'a mut dyn FnMut(&str) -> io::Result<File>;
+
+/// Gathering more than this for one write gains nothing.
+const FLUSH_BYTES: usize = 1 << 17;

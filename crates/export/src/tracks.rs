@@ -1,81 +1,211 @@
-//! Tracks for work that belongs to no thread's stack: a queue's kernels, copies, free ranges.
+//! Gives each event of a process a track on which it nests, as a viewer needs.
 //!
-//! A viewer needs the slices of a track to nest, and this work overlaps freely. So each group gets
-//! as many lanes as it has work at once.
+//! A thread's calls and ranges nest by themselves. Kernels, copies and free ranges overlap as they
+//! please, so each group of them gets as many lanes as it has work at once.
 
-use rocprof_record::{Kind, Nanos, Shape};
-use rocprof_trace::{Event, Process, Texts};
+use crate::entry::Entry;
+use crate::plan::Fact;
+use rocprof_record::{Kind, Nanos, Shape, Tid};
+use rocprof_trace::{Catalog, Texts};
 use rustc_hash::FxHashMap;
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
 
-/// Above any thread ID that Linux gives out.
-const FIRST_TRACK: u64 = 10_000_000;
-/// Beyond this, work overlaps on the last lane.
-const MAX_LANES: usize = 256;
+/// Beyond these lanes, work goes to the one that is free first rather than to the lowest.
+const SEARCHED_LANES: usize = 8;
+/// Beyond this, work overlaps.
+const MAX_LANES: usize = 1 << 16;
+/// How many of a track's latest slices are remembered.
+const MEMORY: usize = 256;
+/// Above any thread ID.
+const FIRST_INVENTED_TID: u64 = 10_000_000;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Group {
-    Queue { agent: u64, queue: u64 },
-    Copies { from: u64, to: u64 },
+pub(crate) enum Group {
+    Thread(Tid),
+    /// A thread's spans that begin inside another and end after it.
+    Crossing(Tid),
+    Stream {
+        agent: u64,
+        stream: u64,
+    },
+    Queue {
+        agent: u64,
+        queue: u64,
+    },
+    Copies {
+        from: u64,
+        to: u64,
+    },
     Ranges,
     InitialTasks,
 }
 
-struct Lane {
-    track: u64,
-    busy_until: Nanos,
+pub(crate) struct Track {
+    pub(crate) group: Group,
+    lane: usize,
+    /// The latest outermost slices, in order.
+    slices: VecDeque<[Nanos; 2]>,
+}
+
+impl Track {
+    fn remember(&mut self, index: usize, slice: [Nanos; 2]) {
+        self.slices.insert(index, slice);
+        if self.slices.len() == MEMORY {
+            self.slices.pop_front();
+        }
+    }
+
+    /// A thread's spans come in the order of their ends. False if it crosses one.
+    #[inline]
+    fn nest(&mut self, [start, end]: [Nanos; 2]) -> bool {
+        let inside = self.slices.iter().rev().take_while(|slice| slice[0] >= start).count();
+        let before = self.slices.len() - inside;
+        let last = before.checked_sub(1).map(|index| self.slices[index]);
+        if last.is_some_and(|[_, last_end]| start < last_end && last_end < end) {
+            return false;
+        }
+        self.slices.truncate(before);
+        if before == MEMORY - 1 {
+            self.slices.pop_front();
+        }
+        self.slices.push_back([start, end]);
+        true
+    }
+
+    /// A stream's kernels and copies are stored apart, so one may belong in an earlier gap.
+    fn fit(&mut self, [start, end]: [Nanos; 2]) -> bool {
+        let later = self.slices.iter().rev().take_while(|slice| slice[1] > start).count();
+        let index = self.slices.len() - later;
+        let is_forgotten = index == 0 && later == MEMORY - 1;
+        let fits = !is_forgotten && self.slices.get(index).is_none_or(|next| end < next[0]);
+        if fits {
+            self.remember(index, [start, end]);
+        }
+        fits
+    }
+
+    /// `None` for a thread that has no name.
+    pub(crate) fn name(&self, catalog: &Catalog, texts: &Texts) -> Option<String> {
+        let agent = |index| catalog.agent_name(index, texts);
+        let name = match self.group {
+            Group::Thread(tid) => texts.get(catalog.threads.get(&tid)?.name)?.to_owned(),
+            Group::Crossing(tid) => format!("thread {}, not nested", tid.0),
+            Group::Stream { agent: index, stream } => {
+                format!("{} {}", agent(index), catalog.stream_name(stream, texts))
+            }
+            Group::Queue { agent: index, queue } => format!("{} queue {queue}", agent(index)),
+            Group::Copies { from, to } => format!("copies from {} to {}", agent(from), agent(to)),
+            Group::Ranges => "process ranges".to_owned(),
+            Group::InitialTasks => "OpenMP initial tasks".to_owned(),
+        };
+        Some(if self.lane == 0 { name } else { format!("{name} ({})", self.lane + 1) })
+    }
 }
 
 #[derive(Default)]
-pub(crate) struct Tracks {
-    lanes: FxHashMap<Group, Vec<Lane>>,
-    /// The group and lane of each track, in order.
-    tracks: Vec<(Group, usize)>,
+struct Lanes {
+    searched: Vec<usize>,
+    /// With the time from which each is free.
+    others: BinaryHeap<Reverse<(Nanos, usize)>>,
 }
 
-impl Tracks {
-    /// The event's thread, or a track of its own.
-    pub(crate) fn place(&mut self, event: &Event, [start, end]: [Nanos; 2]) -> u64 {
-        let field =
-            |name| event.operation.field(name).map_or(0, |field| field.value(&event.record));
-        let group = match (event.operation.shape, event.operation.kind) {
-            (Shape::Instant | Shape::Span, _) => return event.record.tid().0.into(),
-            (Shape::FreeSpan, Kind::Ompt) => Group::InitialTasks,
-            (Shape::FreeSpan, _) => Group::Ranges,
-            (Shape::Gpu, Kind::Copy) => {
-                Group::Copies { from: field("src_agent"), to: field("dst_agent") }
-            }
-            (Shape::Gpu, _) => Group::Queue { agent: field("agent"), queue: field("queue") },
-        };
-        let lanes = self.lanes.entry(group).or_default();
-        let index = lanes
-            .iter()
-            .position(|lane| lane.busy_until <= start)
-            .unwrap_or(lanes.len())
-            .min(MAX_LANES - 1);
-        if index == lanes.len() {
-            lanes.push(Lane { track: FIRST_TRACK + self.tracks.len() as u64, busy_until: end });
-            self.tracks.push((group, index));
-        }
-        lanes[index].busy_until = lanes[index].busy_until.max(end);
-        lanes[index].track
+/// A track is known by its index in [`Tracks::all`].
+pub(crate) struct Tracks<'a> {
+    catalog: &'a Catalog,
+    pub(crate) all: Vec<Track>,
+    threads: FxHashMap<Tid, usize>,
+    last_thread: Option<(Tid, usize)>,
+    lanes: FxHashMap<Group, Lanes>,
+}
+
+impl<'a> Tracks<'a> {
+    pub(crate) fn new(catalog: &'a Catalog) -> Self {
+        let (all, threads, last_thread, lanes) = Default::default();
+        Self { catalog, all, threads, last_thread, lanes }
     }
 
-    pub(crate) fn names(
-        &self,
-        process: &Process,
-        texts: &Texts,
-    ) -> impl Iterator<Item = (u64, String)> {
-        let agent = |index| process.catalog.agent_name(index, texts);
-        (FIRST_TRACK..).zip(&self.tracks).map(move |(track, &(group, lane))| {
-            let name = match group {
-                Group::Queue { agent: index, queue } => format!("{} queue {queue}", agent(index)),
-                Group::Copies { from, to } => {
-                    format!("copies from {} to {}", agent(from), agent(to))
-                }
-                Group::Ranges => "process ranges".to_owned(),
-                Group::InitialTasks => "OpenMP initial tasks".to_owned(),
-            };
-            (track, if lane == 0 { name } else { format!("{name} ({})", lane + 1) })
-        })
+    /// For the formats in which every track is a thread.
+    pub(crate) fn tid(&self, track: usize) -> u64 {
+        match self.all[track].group {
+            Group::Thread(tid) => tid.0.into(),
+            _ => FIRST_INVENTED_TID + track as u64,
+        }
     }
+
+    #[inline]
+    pub(crate) fn thread(&mut self, tid: Tid) -> usize {
+        if let Some((_, track)) = self.last_thread.filter(|last| last.0 == tid) {
+            return track;
+        }
+        let new = || add(&mut self.all, Group::Thread(tid), 0);
+        let track = *self.threads.entry(tid).or_insert_with(new);
+        self.last_thread = Some((tid, track));
+        track
+    }
+
+    #[inline]
+    pub(crate) fn place(&mut self, entry: &Entry) -> usize {
+        let (tid, times) = (entry.event.record.tid(), [entry.start, entry.end]);
+        let group = match (entry.shape(), entry.kind()) {
+            (Shape::Instant, _) => return self.thread(tid),
+            (Shape::Span, _) => {
+                let track = self.thread(tid);
+                if self.all[track].nest(times) {
+                    return track;
+                }
+                Group::Crossing(tid)
+            }
+            (Shape::FreeSpan, Kind::Ompt) => Group::InitialTasks,
+            (Shape::FreeSpan, _) => Group::Ranges,
+            (Shape::Gpu, _) => self.gpu_group(entry),
+        };
+        self.lane(group, times)
+    }
+
+    fn gpu_group(&self, entry: &Entry) -> Group {
+        let stream = entry.get(Fact::Stream);
+        let Some(to) = entry.find(Fact::DstAgent) else {
+            let (agent, queue) = (entry.get(Fact::Agent), entry.get(Fact::Queue));
+            return if stream == 0 {
+                Group::Queue { agent, queue }
+            } else {
+                Group::Stream { agent, stream }
+            };
+        };
+        let from = entry.get(Fact::SrcAgent);
+        let is_gpu = |index: &u64| self.catalog.agents.get(index).is_some_and(|agent| agent.is_gpu);
+        match [from, to].into_iter().find(is_gpu) {
+            Some(agent) if stream != 0 => Group::Stream { agent, stream },
+            _ => Group::Copies { from, to },
+        }
+    }
+
+    fn lane(&mut self, group: Group, times @ [start, end]: [Nanos; 2]) -> usize {
+        let Lanes { searched, others } = self.lanes.entry(group).or_default();
+        if let Some(&track) = searched.iter().find(|&&track| self.all[track].fit(times)) {
+            return track;
+        }
+        let count = searched.len() + others.len();
+        if let Some(mut first) = others.peek_mut()
+            && let Reverse((free, track)) = &mut *first
+            && (*free <= start || count == MAX_LANES)
+        {
+            *free = end.max(*free);
+            return *track;
+        }
+        let track = add(&mut self.all, group, count);
+        if count < SEARCHED_LANES {
+            self.all[track].remember(0, times);
+            searched.push(track);
+        } else {
+            others.push(Reverse((end, track)));
+        }
+        track
+    }
+}
+
+fn add(tracks: &mut Vec<Track>, group: Group, lane: usize) -> usize {
+    tracks.push(Track { group, lane, slices: VecDeque::new() });
+    tracks.len() - 1
 }

@@ -7,6 +7,9 @@ use rocprof_core::Thread;
 use rocprof_record::definition;
 use rustc_hash::FxHashMap;
 use std::ffi::{CStr, c_void};
+use std::path::Path;
+
+const NODES: &str = "/sys/class/kfd/kfd/topology/nodes";
 
 #[derive(Clone, Copy)]
 pub(crate) struct AgentIndex(pub(crate) u32);
@@ -25,6 +28,8 @@ pub(crate) struct Agents {
     agents: Vec<Agent>,
     /// By the handle of a memory pool or region.
     owners: FxHashMap<u64, AgentIndex>,
+    /// By node.
+    properties: Vec<String>,
 }
 
 /// A callback for the runtime's iterators, whose data is a `Vec<T>`.
@@ -71,6 +76,22 @@ impl Agent {
     }
 }
 
+/// The runtime numbers only the nodes that it may read, and so does this.
+fn node_properties() -> Vec<String> {
+    let describe = |number: u32| {
+        let read = |file| std::fs::read_to_string(format!("{NODES}/{number}/{file}"));
+        let lines = read("properties").ok().filter(|lines| !lines.is_empty())?;
+        let [gpu, model] = ["gpu_id", "name"].map(|file| read(file).unwrap_or_default());
+        Some(format!(
+            "node_id {number}\ngpu_id {}\nmodel_name {}\n{lines}",
+            gpu.trim(),
+            model.trim()
+        ))
+    };
+    let exists = |number: &u32| Path::new(NODES).join(number.to_string()).exists();
+    (0..).take_while(exists).filter_map(describe).collect()
+}
+
 impl Agents {
     pub(crate) fn discover() -> Self {
         // SAFETY: the list has the callback's type.
@@ -97,7 +118,7 @@ impl Agents {
                 owners.entry(handle).or_insert(agent.index);
             }
         }
-        Self { agents, owners }
+        Self { agents, owners, properties: node_properties() }
     }
 
     pub(crate) fn find(&self, handle: hsa_agent_t) -> Option<&Agent> {
@@ -126,6 +147,10 @@ impl Agents {
                 product,
                 compute_units: agent.compute_units.into(),
             });
+            if let Some(lines) = self.properties.get(agent.node as usize) {
+                let lines = thread.symbol(lines.as_bytes());
+                thread.define(definition::AgentProperties { index: agent.index.0.into(), lines });
+            }
         }
     }
 }

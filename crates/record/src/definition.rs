@@ -118,6 +118,10 @@ definitions! {
     /// Which version of its file a [`Mapping`] has: the build ID in hexadecimal, or if that is
     /// none, the [`MappedFile::stamp`].
     14 MappedFile { mapping_end: u64, build_id: TextId, size: u64, modified: u64 }
+    /// What the kernel driver says of an [`Agent`]: lines of a name, a blank and a value.
+    15 AgentProperties { index: u64, lines: TextId }
+    /// Follows its [`KernelSymbol`].
+    16 KernelRegisters { id: u64, scalar: u64, vector: u64, accumulation: u64 }
     /// Stands for finished records that the trace has not kept. The durations are in their unit.
     20 Total { op: u64, variant: u64, site: u64, count: u64, sum: u64, max: u64, unfinished: u64 }
 }

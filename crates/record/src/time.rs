@@ -61,6 +61,14 @@ impl Timeline {
         self.anchors.iter_mut().for_each(|anchor| anchor.nanos.0 += nanos.min(room));
     }
 
+    /// Keeps about `limit` anchors, evenly spread, and both ends.
+    pub fn sample(&mut self, limit: usize) {
+        let (count, mut index) = (self.anchors.len(), 0usize..);
+        let step = count.div_ceil(limit.max(1));
+        self.anchors.retain(|_| index.next().is_some_and(|i| i % step == 0 || i + 1 == count));
+        self.anchors.shrink_to_fit();
+    }
+
     /// Bounds the memory of a long run: past `limit`, the older half loses every other anchor.
     pub fn thin(&mut self, limit: usize) {
         if self.anchors.len() > limit {
@@ -115,7 +123,8 @@ impl Line {
         ticks.0.wrapping_sub(self.from.ticks.0) as i64 as f64 * self.rate
     }
 
-    fn nanos(&self, ticks: Ticks) -> Nanos {
+    #[inline]
+    pub fn nanos(&self, ticks: Ticks) -> Nanos {
         Nanos(self.from.nanos.0.saturating_add_signed(self.elapsed(ticks) as i64))
     }
 

@@ -2,7 +2,7 @@
 
 use crate::{Tally, Texts};
 use rocprof_record::definition::{
-    Agent, CodeObject, KernelSymbol, Label, MappedFile, Mapping, Note, Text, ThreadName,
+    Agent, CodeObject, Label, MappedFile, Mapping, Note, Text, ThreadName,
 };
 use rocprof_record::{Definition, Losses, Record, Schema, TextId, Ticks, Tid, Timeline};
 use std::collections::BTreeMap;
@@ -22,10 +22,11 @@ pub struct Catalog {
     pub threads: BTreeMap<Tid, ThreadName>,
     /// By index.
     pub agents: BTreeMap<u64, Agent>,
+    /// The kernel driver's, by the agent's index.
+    pub agent_properties: BTreeMap<u64, TextId>,
     pub code_objects: Vec<CodeObject>,
     /// When code objects were unloaded, by their ID.
     pub unloads: BTreeMap<u64, Ticks>,
-    pub kernels: Vec<KernelSymbol>,
     /// Of the finished records, if the trace keeps only that. A site may come more than once.
     pub totals: Vec<Tally>,
     /// Each HIP stream's name, by its number, if the program gave one.
@@ -44,7 +45,8 @@ impl Catalog {
     /// Passes over a record that is no definition that we know.
     pub fn add(&mut self, record: &Record, texts: &mut Texts) {
         if let Some(text) = Text::decode(record) {
-            return texts.add(text);
+            texts.add(text);
+            return;
         }
         match Definition::decode(record) {
             Some(Definition::Clocks(clocks)) => {
@@ -83,7 +85,10 @@ impl Catalog {
             Some(Definition::CodeObjectUnload(unload)) => {
                 _ = self.unloads.insert(unload.id, unload.unloaded)
             }
-            Some(Definition::KernelSymbol(symbol)) => self.kernels.push(symbol),
+            Some(Definition::AgentProperties(agent)) => {
+                _ = self.agent_properties.insert(agent.index, agent.lines)
+            }
+            Some(Definition::KernelSymbol(_) | Definition::KernelRegisters(_)) => {}
             Some(Definition::Total(total)) => self.totals.push(total.into()),
             Some(Definition::Note(_)) | None => {}
         }

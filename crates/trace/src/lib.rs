@@ -19,7 +19,7 @@ pub use codec::Gleanings;
 pub use format::{Keep, Metadata, TRACE_EXTENSION, VERSION};
 pub use instance::Instance;
 pub use read::Fate;
-pub use read::{Error, Event, Filter, NameTest, Outcome, Process, Trace};
+pub use read::{Error, Event, Filter, Kernel, NameTest, Outcome, Process, Registers, Trace};
 pub use tally::{Durations, Tally};
 pub use texts::Texts;
 pub use write::{LiveFile, Stem, TraceWriter};

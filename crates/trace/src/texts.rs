@@ -3,13 +3,21 @@
 use rocprof_record::definition::Text;
 use rocprof_record::{TextId, TextRole};
 use rustc_hash::FxHashMap;
+use std::borrow::Cow;
+use std::sync::Mutex;
 
 /// About what the table spends on an entry, besides the text.
 const ENTRY_BYTES: usize = 64;
 
+/// Gets a message that there was no room for.
+pub(crate) type Fetch = Box<dyn Fn(TextId) -> Option<String> + Send + Sync>;
+
 pub struct Texts {
     texts: FxHashMap<TextId, Box<str>>,
     message_bytes_left: usize,
+    pub(crate) fetch: Option<Fetch>,
+    /// Those that [`Texts::get`] has had to fetch.
+    lent: Mutex<FxHashMap<TextId, Option<&'static str>>>,
 }
 
 impl Default for Texts {
@@ -18,30 +26,50 @@ impl Default for Texts {
     }
 }
 
+/// Bytes that are not UTF-8 read as U+FFFD, and a text that was cut ends in an ellipsis.
+pub(crate) fn readable(text: Text) -> String {
+    let ending = if text.is_cut { "…" } else { "" };
+    [&*String::from_utf8_lossy(text.bytes), ending].concat()
+}
+
 impl Texts {
-    /// Forgets the program's messages beyond that many bytes, but never a symbol.
+    /// Has no room for the program's messages beyond that many bytes, but always for a symbol.
     pub fn with_message_limit(bytes: usize) -> Self {
-        Self { texts: FxHashMap::default(), message_bytes_left: bytes }
+        let (texts, fetch, lent) = Default::default();
+        Self { texts, message_bytes_left: bytes, fetch, lent }
     }
 
-    pub(crate) fn add(&mut self, text: Text) {
+    /// False if there is no room for it.
+    pub(crate) fn add(&mut self, text: Text) -> bool {
         if self.texts.contains_key(&text.id) {
-            return;
+            return true;
         }
         if text.role == TextRole::Message {
             let Some(left) = self.message_bytes_left.checked_sub(text.bytes.len() + ENTRY_BYTES)
             else {
-                return;
+                return false;
             };
             self.message_bytes_left = left;
         }
-        let ending = if text.is_cut { "…" } else { "" };
-        self.texts
-            .insert(text.id, format!("{}{ending}", String::from_utf8_lossy(text.bytes)).into());
+        self.texts.insert(text.id, readable(text).into());
+        true
     }
 
-    /// Bytes that are not UTF-8 read as U+FFFD, and a text that was cut ends in an ellipsis.
-    pub fn get(&self, id: TextId) -> Option<&str> {
+    #[inline]
+    pub(crate) fn in_memory(&self, id: TextId) -> Option<&str> {
         self.texts.get(&id).map(|text| &**text)
+    }
+
+    /// A message that has to be fetched from its file stays in memory from then on. To go through
+    /// any number of them, use [`Texts::find`] or [`crate::Event::text`].
+    pub fn get(&self, id: TextId) -> Option<&str> {
+        self.in_memory(id).or_else(|| {
+            let (fetch, mut lent) = (self.fetch.as_ref()?, self.lent.lock().ok()?);
+            *lent.entry(id).or_insert_with(|| Some(fetch(id)?.leak()))
+        })
+    }
+
+    pub fn find(&self, id: TextId) -> Option<Cow<'_, str>> {
+        self.in_memory(id).map(Cow::Borrowed).or_else(|| self.fetch.as_ref()?(id).map(Cow::Owned))
     }
 }

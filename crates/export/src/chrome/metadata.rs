@@ -1,10 +1,11 @@
 //! What is known of a process besides its events: names, agents, code objects and kernels.
 
-use super::json::{Array, Hex, Object};
-use crate::tracks::Tracks;
+use crate::Error;
+use crate::json::{Array, Hex, Object};
+use crate::tracks::{Group, Tracks};
 use rocprof_symbols::Symbols;
-use rocprof_trace::{Outcome, Process, Texts};
-use std::io::{self, Write};
+use rocprof_trace::{Kernel, Outcome, Process, Texts};
+use std::io::Write;
 
 pub(super) fn write(
     array: &mut Array<impl Write>,
@@ -14,7 +15,7 @@ pub(super) fn write(
     pid: u64,
     tracks: &Tracks,
     outcome: &Outcome,
-) -> io::Result<()> {
+) -> Result<(), Error> {
     let (metadata, catalog) = (&process.metadata, &process.catalog);
     let text = |id| texts.get(id).unwrap_or_default();
     let mut describe = |what: &str, tid: u64, fill: &dyn Fn(&mut Object)| {
@@ -24,7 +25,7 @@ pub(super) fn write(
                 .set("name", what)
                 .set("pid", pid)
                 .set("tid", tid)
-                .nest("args", fill)
+                .nest("args", fill);
         })
     };
 
@@ -40,7 +41,11 @@ pub(super) fn write(
     })?;
     let threads =
         catalog.threads.values().map(|thread| (thread.tid.0.into(), text(thread.name).to_owned()));
-    for (tid, name) in threads.chain(tracks.names(process, texts)) {
+    let lanes = tracks.all.iter().enumerate().filter_map(|(index, track)| match track.group {
+        Group::Thread(_) => None,
+        _ => Some((tracks.tid(index), track.name(catalog, texts)?)),
+    });
+    for (tid, name) in threads.chain(lanes) {
         describe("thread_name", tid, &|args| _ = args.set("name", name.as_str()))?;
     }
     for agent in catalog.agents.values() {
@@ -65,7 +70,7 @@ pub(super) fn write(
             }
         })?;
     }
-    for kernel in &catalog.kernels {
+    for Kernel { symbol: kernel, .. } in process.kernels()?.into_values() {
         let name = symbols.kernel(kernel.name).unwrap_or_default();
         describe("kernel_symbol", pid, &|args| {
             args.set("kernel_id", kernel.id)

@@ -1,54 +1,67 @@
 //! Chrome trace JSON, which Perfetto and `chrome://tracing` open.
 
-mod events;
-mod json;
 mod metadata;
 
-use crate::Error;
-use events::Events;
-use json::Array;
-use rocprof_symbols::Symbols;
-use rocprof_trace::Trace;
+use crate::entry::Entry;
+use crate::ids::Ids;
+use crate::json::{Array, Object};
+use crate::tracks::Tracks;
+use crate::{Error, Export};
+use rocprof_record::{Nanos, Shape};
 use rustc_hash::FxHashMap;
-use std::io::Write;
+use std::io::{self, Write};
 
-/// Linux's pids stay below this, so adding it makes one that no process has.
-const PID_LIMIT: u64 = 1 << 22;
+/// The category of a launch and its arrow, which are not records of their own.
+const LAUNCH: &str = "launch";
 
-/// Returns what the user should know about the events.
-pub fn write(
-    trace: &Trace,
-    symbols: &mut Symbols,
-    output: impl Write,
-) -> Result<Vec<String>, Error> {
+pub fn write(export: &mut Export, output: impl Write) -> Result<(), Error> {
     let mut array = Array::new(output, r#"{"displayTimeUnit":"ns","traceEvents":["#);
-    let mut warnings = Vec::new();
-    let mut last_flow = 0;
-    let mut hosts_by_pid: FxHashMap<u32, Vec<&str>> = FxHashMap::default();
+    let (trace, mut last_flow) = (export.trace, 0);
+    let (mut ids, mut pids) = (Ids::default(), FxHashMap::default());
     for process in &trace.processes {
-        // Processes on different hosts can have the same pid.
-        let hosts = hosts_by_pid.entry(process.metadata.pid).or_default();
-        let clashes =
-            hosts.iter().position(|host| *host == process.metadata.host).unwrap_or_else(|| {
-                hosts.push(&process.metadata.host);
-                hosts.len() - 1
-            });
-        let pid = u64::from(process.metadata.pid) + clashes as u64 * PID_LIMIT;
-
-        let mut events = Events::new(process, &trace.texts, pid, &mut last_flow);
-        let outcome = process.for_each_event(|event| {
-            events.write(&mut array, symbols, &event).map_err(Error::from)
+        // `exec` begins a new trace in the same process.
+        let (host, pid) = (&process.metadata.host, process.metadata.pid);
+        let pid = *pids.entry((host, pid)).or_insert_with(|| ids.claim(pid.into()));
+        let mut tracks = Tracks::new(&process.catalog);
+        let outcome = export.walk(process, |entry| {
+            let track = tracks.place(entry);
+            Ok(write_entry(&mut array, entry, [pid, tracks.tid(track)], &mut last_flow)?)
         })?;
-        metadata::write(&mut array, process, &trace.texts, symbols, pid, &events.tracks, &outcome)?;
-        warnings.extend(process.warnings(&outcome));
-        if let dropped @ 1.. = outcome.losses.total() {
-            warnings.push(format!(
-                "{} lacks {dropped} records; `rocprof-rs summary` says why",
-                process.metadata
-            ));
-        }
+        metadata::write(&mut array, process, &trace.texts, export.symbols, pid, &tracks, &outcome)?;
     }
-    warnings.extend(symbols.warnings());
-    array.finish("\n]}\n")?;
-    Ok(warnings)
+    Ok(array.finish("\n]}\n")?)
+}
+
+/// The phase, and the duration if the entry has one.
+pub(crate) fn set_phase<'a, 'b>(object: &'a mut Object<'b>, entry: &Entry) -> &'a mut Object<'b> {
+    match entry.shape() {
+        Shape::Instant => object.set("ph", "i").set("s", "t"),
+        _ => object.set("ph", "X").set("dur", Nanos(entry.duration())),
+    }
+}
+
+fn write_entry(
+    array: &mut Array<impl Write>,
+    entry: &Entry,
+    [pid, track]: [u64; 2],
+    last_flow: &mut u64,
+) -> io::Result<()> {
+    array.push(|object| {
+        set_phase(object, entry).set("cat", entry.kind().name()).set("name", &*entry.name());
+        object.set("ts", entry.start).set("pid", pid).set("tid", track);
+        object
+            .nest("args", |args| entry.for_each_argument(|key, value| args.field(key.name, value)));
+    })?;
+
+    let Some(launched) = entry.event.launched() else { return Ok(()) };
+    *last_flow += 1;
+    let (thread, flow) = (entry.tid(), *last_flow);
+    let at = |object: &mut Object, phase: &str, time: Nanos, track: u64| {
+        object.set("ph", phase).set("cat", LAUNCH).set("name", LAUNCH);
+        object.set("ts", time).set("pid", pid).set("tid", track);
+    };
+    // An arrow needs a slice to start from, and the launching call may not be traced.
+    array.push(|object| at(object.set("s", "t"), "i", launched, thread))?;
+    array.push(|object| at(object.set("id", flow), "s", launched, thread))?;
+    array.push(|object| at(object.set("id", flow).set("bp", "e"), "f", entry.start, track))
 }

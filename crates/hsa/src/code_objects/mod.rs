@@ -225,6 +225,12 @@ fn define(thread: &mut Thread, object: &CodeObject) -> Vec<(u64, Kernel)> {
             lds_bytes: facts.group_segment_size.into(),
             scratch_bytes: facts.private_segment_size.into(),
         });
+        thread.define(definition::KernelRegisters {
+            id: facts.kernel_id,
+            scalar: facts.sgpr_count.into(),
+            vector: facts.arch_vgpr_count.into(),
+            accumulation: facts.accum_vgpr_count.into(),
+        });
         (facts.kernel_object, Kernel { id: facts.kernel_id as u32, name, is_one_off })
     };
     object.kernels.iter().map(define_kernel).collect()

@@ -21,11 +21,18 @@ pub(super) struct Chunks {
     pub(super) saw_damage: bool,
 }
 
+#[derive(Clone, Copy)]
 pub(super) struct Chunk {
     pub(super) header: ChunkHeader,
     offset: u64,
     /// False if the file ends inside it.
     pub(super) is_whole: bool,
+}
+
+impl Chunk {
+    pub(super) fn definitions_offset(&self) -> u64 {
+        self.offset + ChunkHeader::BYTES as u64 + u64::from(self.header.event_bytes)
+    }
 }
 
 /// Returns the open file, its metadata, and where its first chunk is.

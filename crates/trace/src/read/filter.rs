@@ -1,7 +1,6 @@
 //! Narrows a trace, so that whatever reads it sees only some of its events.
 
 use super::{Error, Event, Trace};
-use crate::Texts;
 use rocprof_record::{FieldType, Kind, Nanos, Op, TextId};
 use rustc_hash::FxHashMap;
 use std::ops::RangeInclusive;
@@ -31,7 +30,6 @@ pub(super) struct Selection {
     window: Option<[Nanos; 2]>,
     kinds: Vec<Kind>,
     name: Option<NameTest>,
-    texts: Arc<Texts>,
 }
 
 impl Trace {
@@ -51,7 +49,7 @@ impl Trace {
         let window =
             from.or(to).map(|_| [from.map_or(Nanos(0), at), to.map_or(Nanos(u64::MAX), at)]);
         if window.is_some() || !kinds.is_empty() || name.is_some() {
-            let selection = Arc::new(Selection { window, kinds, name, texts: self.texts.clone() });
+            let selection = Arc::new(Selection { window, kinds, name });
             for process in &mut self.processes {
                 process.selection = Some(selection.clone());
             }
@@ -73,7 +71,7 @@ impl<'a> Sieve<'a> {
 
     #[inline(never)]
     pub(super) fn passes(&mut self, event: &Event) -> bool {
-        let Selection { window, kinds, name, .. } = self.selection;
+        let Selection { window, kinds, name } = self.selection;
         let reaches_into = |[from, to]: [Nanos; 2]| {
             let [start, end] = event.times();
             start <= to && from <= end
@@ -92,8 +90,8 @@ impl<'a> Sieve<'a> {
             self.verdicts.clear();
         }
         *self.verdicts.entry((record.op(), variant, name)).or_insert_with(|| {
-            match name.and_then(|name| self.selection.texts.get(name)) {
-                Some(name) => test(operation.kind, name),
+            match name.and_then(|name| event.text(name)) {
+                Some(name) => test(operation.kind, &name),
                 None => test(operation.kind, &operation.title(variant)),
             }
         })

@@ -2,23 +2,33 @@
 //!
 //! Opening a trace reads its definitions. The events are then streamed, a chunk at a time.
 
+mod archive;
 mod chunks;
 mod clock;
+mod event;
 mod fate;
 mod filter;
+mod kernels;
 mod live;
 mod open_records;
 mod process;
+mod recent;
 
+pub use event::Event;
 pub use fate::Fate;
 pub use filter::{Filter, NameTest};
-pub use process::{Event, Outcome, Process};
+pub use kernels::{Kernel, Registers};
+pub use process::{Outcome, Process};
 
 use crate::{TRACE_EXTENSION, Texts, VERSION};
+use archive::Gathering;
 use rocprof_record::Nanos;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+
+/// Of all processes together. Each adds up to ten a second.
+const MAX_ANCHORS: usize = 1 << 21;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -34,6 +44,8 @@ pub enum Error {
     DamagedHeader(PathBuf),
     #[error("no process of the trace has one of those ranks")]
     NoSuchRank,
+    #[error("the trace has so many texts that they need a temporary file in TMPDIR: {0}")]
+    NoScratchSpace(io::Error),
 }
 
 impl Error {
@@ -70,29 +82,35 @@ impl Trace {
 
     /// Fails, with the first file's error, only if none can be read.
     pub fn open_files(files: Vec<PathBuf>) -> Result<Self, Option<Error>> {
-        let (mut processes, mut skipped, mut texts) = (Vec::new(), Vec::new(), Texts::default());
+        let (mut processes, mut skipped, mut gathering) =
+            (Vec::new(), Vec::new(), Gathering::new());
         for file in &files {
-            match Process::open(file, &mut texts) {
-                Ok(process) => processes.push(process),
+            match Process::open(file, &mut gathering) {
+                Ok(mut process) => {
+                    process.catalog.timeline.sample(MAX_ANCHORS / files.len());
+                    processes.push(process);
+                }
                 Err(error) => skipped.push(error),
             }
         }
         if processes.is_empty() {
             return Err(skipped.into_iter().next());
         }
-        add_inherited_texts(&processes, files, &mut texts);
+        add_inherited_texts(&processes, files, &mut gathering);
+        let texts = Arc::new(gathering.finish()?);
+        processes.iter_mut().for_each(|process| process.texts = texts.clone());
         processes.sort_by_key(|process| process.metadata.rank);
         let start = clock::share(&mut processes);
-        Ok(Self { processes, texts: Arc::new(texts), start, skipped })
+        Ok(Self { processes, texts, start, skipped })
     }
 }
 
 /// A forked child's open ranges are named in its parent's file, which may not be among ours.
-fn add_inherited_texts(processes: &[Process], mut known: Vec<PathBuf>, texts: &mut Texts) {
+fn add_inherited_texts(processes: &[Process], mut known: Vec<PathBuf>, gathering: &mut Gathering) {
     let mut parents: Vec<PathBuf> = processes.iter().filter_map(Process::parent_file).collect();
     while let Some(parent) = parents.pop() {
         if !known.contains(&parent) {
-            let process = Process::open(&parent, texts).ok();
+            let process = Process::open(&parent, gathering).ok();
             parents.extend(process.and_then(|process| process.parent_file()));
             known.push(parent);
         }

@@ -1,15 +1,19 @@
 //! One process's trace: its file, joined with its live file if it did not exit in order.
 
+use super::archive::Gathering;
 use super::chunks::{Chunk, Chunks, read_metadata};
+use super::event::Shortcuts;
 use super::filter::{Selection, Sieve};
+use super::kernels::{KernelPlaces, describes_kernel};
 use super::live::Remains;
 use super::open_records::OpenRecords;
-use super::{Error, Fate};
+use super::recent::Recent;
+use super::{Error, Event, Fate};
 use crate::codec::Decoder;
 use crate::format::to_words;
 use crate::{Catalog, Durations, Keep, Metadata, Tally, Texts};
-use rocprof_record::layout::gpu;
-use rocprof_record::{ContextSet, Loss, Losses, Nanos, Operation, Record, Records, Shape, Ticks};
+use rocprof_record::definition::Text;
+use rocprof_record::{ContextSet, Loss, Losses, Nanos, Record, Records};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -40,45 +44,9 @@ pub struct Process {
     pub(super) open: Vec<u64>,
     /// The last event of each ring, if the trace is not closed.
     pub(super) latest: Vec<u64>,
+    pub(super) kernel_places: KernelPlaces,
+    pub(super) texts: Arc<Texts>,
     pub(super) selection: Option<Arc<Selection>>,
-}
-
-/// A record with what is needed to understand it.
-#[derive(Clone, Copy)]
-pub struct Event<'a> {
-    pub record: Record<'a>,
-    pub operation: &'a Operation,
-    catalog: &'a Catalog,
-    open_until: Option<Ticks>,
-}
-
-impl Event<'_> {
-    /// It had not ended when its queue or its process did.
-    pub fn is_unfinished(&self) -> bool {
-        self.record.end() == 0
-    }
-
-    /// When GPU work was submitted.
-    pub fn launched(&self) -> Option<Nanos> {
-        let is_gpu = self.operation.shape == Shape::Gpu;
-        is_gpu.then(|| self.catalog.timeline.nanos(Ticks(self.record.arg(gpu::LAUNCHED))))
-    }
-
-    /// Its start and its end, on the clock that all processes share. Unfinished GPU work has only
-    /// the moment of its launch.
-    #[inline]
-    pub fn times(&self) -> [Nanos; 2] {
-        let (start, end) = (self.record.start(), self.record.end());
-        if let Some(launched) = self.launched() {
-            let [start, end] =
-                [start, end].map(|time| time.saturating_add(self.catalog.clock_lead));
-            // The runtime's estimate of the GPU's clock can put work before its launch.
-            let early = launched.0.saturating_sub(start);
-            return [start, end.max(start)].map(|time| Nanos(time.saturating_add(early)));
-        }
-        let end = self.open_until.map_or(end, |until| until.0).max(start);
-        [start, end].map(|ticks| self.catalog.timeline.nanos(Ticks(ticks)))
-    }
 }
 
 /// What reading the events found out.
@@ -96,7 +64,7 @@ struct Ends {
 }
 
 impl Process {
-    pub(super) fn open(path: &Path, texts: &mut Texts) -> Result<Self, Error> {
+    pub(super) fn open(path: &Path, gathering: &mut Gathering) -> Result<Self, Error> {
         let failed = Error::io(path);
         let mut attempts = 0;
         let (file, metadata, chunks, remains) = loop {
@@ -127,13 +95,15 @@ impl Process {
             unwritten: Vec::new(),
             open: Vec::new(),
             latest: Vec::new(),
+            kernel_places: KernelPlaces::default(),
+            texts: Arc::default(),
             selection: None,
         };
-        let ends = process.read_definitions(remains.is_some(), texts).map_err(&failed)?;
+        let ends = process.read_definitions(remains.is_some(), gathering).map_err(&failed)?;
         if process.catalog.end.is_none() {
-            process.recover(remains, &ends, texts).map_err(&failed)?;
+            process.recover(remains, &ends, gathering).map_err(&failed)?;
         }
-        process.catalog.complete(&mut process.metadata.operations, texts);
+        process.catalog.complete(&mut process.metadata.operations, &gathering.texts);
         if process.metadata.keeps == Keep::Totals {
             process.fold_into_totals()?;
         }
@@ -144,13 +114,17 @@ impl Process {
         Ok(process)
     }
 
-    fn chunks(&self) -> io::Result<Chunks> {
+    pub(super) fn chunks(&self) -> io::Result<Chunks> {
         let file = self.file.as_ref().map_or_else(|| File::open(&self.path), File::try_clone)?;
         Ok(Chunks::new(file, self.chunks.clone()))
     }
 
-    fn read_definitions(&mut self, has_live_file: bool, texts: &mut Texts) -> io::Result<Ends> {
-        let (mut ends, mut chunks) = (Ends::default(), self.chunks()?);
+    fn read_definitions(
+        &mut self,
+        has_live_file: bool,
+        gathering: &mut Gathering,
+    ) -> io::Result<Ends> {
+        let (mut ends, mut chunks, mut words) = (Ends::default(), self.chunks()?, Vec::new());
         while let Some(chunk) = chunks.next()? {
             // The process died in the middle of this write, so the ring still has the records.
             if !chunk.is_whole && has_live_file {
@@ -160,13 +134,9 @@ impl Process {
                 chunk.header.events_before.saturating_add(chunk.header.events.into());
             ends.positions.insert(chunk.header.ring, chunk.header.position);
             if chunk.header.definition_bytes > 0 {
-                let words: Vec<u64> = to_words(chunks.definitions(&chunk)?).collect();
-                for record in Records(&words) {
-                    match record.op().is_event() {
-                        true => record.append_to(&mut self.open),
-                        false => self.catalog.add(&record, texts),
-                    }
-                }
+                words.clear();
+                words.extend(to_words(chunks.definitions(&chunk)?));
+                self.add_definitions(&chunk, &words, gathering);
             }
             if chunk.header.events > 0 {
                 ends.last_chunks.insert(chunk.header.ring, chunk);
@@ -176,12 +146,28 @@ impl Process {
         Ok(ends)
     }
 
+    fn add_definitions(&mut self, chunk: &Chunk, words: &[u64], gathering: &mut Gathering) {
+        let (mut offset, mut has_kernels) = (chunk.definitions_offset(), false);
+        for record in Records(words) {
+            if let Some(text) = Text::decode(&record) {
+                gathering.add(text, &self.path, offset);
+            } else if record.op().is_event() {
+                record.append_to(&mut self.open);
+            } else {
+                has_kernels |= describes_kernel(&record);
+                self.catalog.add(&record, &mut gathering.texts);
+            }
+            offset += 8 * record.header().words() as u64;
+        }
+        self.kernel_places.chunks.extend(has_kernels.then_some(*chunk));
+    }
+
     /// For a trace that is not closed.
     fn recover(
         &mut self,
         remains: Option<Remains>,
         ends: &Ends,
-        texts: &mut Texts,
+        gathering: &mut Gathering,
     ) -> io::Result<()> {
         self.missing_tail = match &remains {
             None => Some("its live file is gone"),
@@ -212,8 +198,12 @@ impl Process {
                 if record.op().is_event() {
                     record.append_to(&mut self.unwritten);
                     note_latest(ring, &record);
+                } else if let Some(text) = Text::decode(&record) {
+                    gathering.keep(text);
+                } else if describes_kernel(&record) {
+                    record.append_to(&mut self.kernel_places.unwritten);
                 } else {
-                    self.catalog.add(&record, texts);
+                    self.catalog.add(&record, &mut gathering.texts);
                 }
             }
         }
@@ -264,7 +254,7 @@ impl Process {
 
     pub(super) fn event<'a>(&'a self, record: Record<'a>) -> Option<Event<'a>> {
         let operation = self.metadata.operations.get(record.op())?;
-        Some(Event { record, operation, catalog: &self.catalog, open_until: None })
+        Some(Event { record, operation, process: self, shortcuts: None, open_until: None })
     }
 
     /// What a user should know before trusting the events.
@@ -291,11 +281,21 @@ impl Process {
         let last_anchor = catalog.timeline.last().map(|anchor| anchor.ticks);
         let mut open =
             OpenRecords::new(&self.open, schema, catalog.end.or(last_anchor).unwrap_or_default());
+        let failed = Error::io(&self.path);
+        let recent = self.texts.fetch.as_ref().map(|_| self.chunks()).transpose();
+        let recent = recent.map_err(&failed)?.map(|chunks| Recent::new(chunks).into());
+        let shortcuts = Shortcuts { line: Default::default(), recent };
         let mut unknown = 0;
         let mut sieve = self.selection.as_deref().map(Sieve::new);
         let mut emit = |record: Record, open_until| match schema.get(record.op()) {
             Some(operation) => {
-                let event = Event { record, operation, catalog, open_until };
+                let event = Event {
+                    record,
+                    operation,
+                    process: self,
+                    shortcuts: Some(&shortcuts),
+                    open_until,
+                };
                 let is_selected = sieve.as_mut().is_none_or(|sieve| sieve.passes(&event));
                 if is_selected { visit(event) } else { Ok(()) }
             }
@@ -305,10 +305,10 @@ impl Process {
             }
         };
 
-        let failed = Error::io(&self.path);
         let mut chunks = self.chunks().map_err(&failed)?;
         let (mut decoder, mut decoded) = (Decoder::default(), 0);
         while let Some(chunk) = chunks.next().map_err(&failed)? {
+            shortcuts.recent.iter().for_each(|recent| recent.borrow_mut().note(&chunk));
             decoder.decode(chunks.events(&chunk).map_err(&failed)?, |record| {
                 decoded += 1;
                 open.observe(&record);

@@ -1,0 +1,66 @@
+//! Writes CSV as RFC 4180 has it: strings in quotes, numbers bare.
+
+use crate::FLUSH_BYTES;
+use std::fmt;
+use std::fs::File;
+use std::io::{self, Write};
+
+/// A spreadsheet runs a cell that begins with one of these, even in quotes.
+const FORMULA_STARTS: [char; 6] = ['=', '+', '-', '@', '\t', '\r'];
+
+pub(crate) struct Csv {
+    file: File,
+    /// Each cell is followed by a comma, until its row ends.
+    buffer: Vec<u8>,
+}
+
+impl Csv {
+    /// `header` has commas between the names.
+    pub(crate) fn new(file: File, header: &str) -> io::Result<Self> {
+        let mut csv = Self { file, buffer: Vec::new() };
+        header.split(',').for_each(|name| _ = csv.text(name));
+        csv.end_row()?;
+        Ok(csv)
+    }
+
+    pub(crate) fn text(&mut self, text: &str) -> &mut Self {
+        self.buffer.extend(if text.starts_with(FORMULA_STARTS) { "\"'" } else { "\"" }.bytes());
+        for (index, part) in text.split('"').enumerate() {
+            if index > 0 {
+                self.buffer.extend(b"\"\"");
+            }
+            self.buffer.extend(part.as_bytes());
+        }
+        self.buffer.extend(b"\",");
+        self
+    }
+
+    pub(crate) fn numbers<const N: usize>(&mut self, numbers: [u64; N]) -> &mut Self {
+        for number in numbers {
+            self.buffer.extend(itoa::Buffer::new().format(number).as_bytes());
+            self.buffer.push(b',');
+        }
+        self
+    }
+
+    /// An empty cell for `None`.
+    pub(crate) fn bare(&mut self, value: Option<impl fmt::Display>) -> &mut Self {
+        self.buffer.extend(value.map(|value| value.to_string()).unwrap_or_default().bytes());
+        self.buffer.push(b',');
+        self
+    }
+
+    pub(crate) fn end_row(&mut self) -> io::Result<()> {
+        self.buffer.pop();
+        self.buffer.push(b'\n');
+        if self.buffer.len() >= FLUSH_BYTES {
+            self.file.write_all(&self.buffer)?;
+            self.buffer.clear();
+        }
+        Ok(())
+    }
+
+    pub(crate) fn finish(mut self) -> io::Result<()> {
+        self.file.write_all(&self.buffer)
+    }
+}

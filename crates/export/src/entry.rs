@@ -1,0 +1,213 @@
+//! An event as every format sees it: with its times, its name and its arguments.
+
+use crate::plan::{Fact, Key, Plan};
+use rocprof_record::{FieldType, Kind, Nanos, Shape, TextId, Ticks};
+use rocprof_symbols::Source;
+use rocprof_trace::Event;
+use rustc_hash::FxHashMap;
+use std::borrow::Cow;
+use std::fmt;
+
+/// By address.
+pub(crate) type Places = FxHashMap<u64, Place>;
+
+pub(crate) struct Place {
+    offset: (TextId, String),
+    function: Option<(TextId, String)>,
+    line: Option<((TextId, String), u32)>,
+}
+
+impl Place {
+    pub(crate) fn new(offset: String, source: Source) -> Self {
+        let with_id = |text: String| (TextId::of(text.as_bytes()), text);
+        Self {
+            offset: with_id(offset),
+            function: source.function.map(with_id),
+            line: source.line.map(|(file, line)| (with_id(file), line)),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Argument<'a> {
+    Unsigned(u64),
+    Signed(i64),
+    Float(f64),
+    Hex(u64),
+    Time(Nanos),
+    True,
+    Text(TextId, &'a str),
+}
+
+impl Argument<'_> {
+    /// The trace keeps what kind of value it is, and not how it was declared.
+    pub(crate) fn c_type(&self) -> &'static str {
+        match self {
+            Self::Unsigned(_) | Self::Time(_) => "uint64_t",
+            Self::Signed(_) => "int64_t",
+            Self::Float(_) => "double",
+            Self::Hex(_) => "uintptr_t",
+            Self::True => "bool",
+            Self::Text(..) => "const char*",
+        }
+    }
+}
+
+impl fmt::Display for Argument<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match *self {
+            Self::Unsigned(value) | Self::Time(Nanos(value)) => value.fmt(out),
+            Self::Signed(value) => value.fmt(out),
+            Self::Float(value) => value.fmt(out),
+            Self::Hex(value) => write!(out, "{value:#x}"),
+            Self::True => true.fmt(out),
+            Self::Text(_, text) => text.fmt(out),
+        }
+    }
+}
+
+pub(crate) struct Entry<'a> {
+    pub(crate) event: Event<'a>,
+    pub(crate) plan: &'a Plan,
+    pub(crate) start: Nanos,
+    pub(crate) end: Nanos,
+    kernel_name: Option<&'a str>,
+    places: &'a Places,
+}
+
+impl<'a> Entry<'a> {
+    #[inline]
+    pub(crate) fn new(
+        event: Event<'a>,
+        plan: &'a Plan,
+        kernel_name: Option<&'a str>,
+        places: &'a Places,
+    ) -> Self {
+        let [start, end] = event.times();
+        Self { event, plan, start, end: end.max(start), kernel_name, places }
+    }
+
+    pub(crate) fn kind(&self) -> Kind {
+        self.plan.kind
+    }
+
+    pub(crate) fn shape(&self) -> Shape {
+        self.event.operation.shape
+    }
+
+    pub(crate) fn tid(&self) -> u64 {
+        self.event.record.tid().0.into()
+    }
+
+    pub(crate) fn id(&self) -> u64 {
+        self.event.record.id().0
+    }
+
+    pub(crate) fn ancestor(&self) -> u64 {
+        self.event.record.ancestor().0
+    }
+
+    pub(crate) fn duration(&self) -> u64 {
+        self.end.0 - self.start.0
+    }
+
+    /// The operation's name, with its variant.
+    pub(crate) fn title(&self) -> &'a str {
+        &self.plan.title(self.event.record.header().variant()).1
+    }
+
+    /// A kernel's name, a marker's text, or else the title.
+    pub(crate) fn name(&self) -> Cow<'a, str> {
+        let text = || self.event.text(self.plan.own_name(&self.event.record)?);
+        self.kernel_name.map(Cow::Borrowed).or_else(text).unwrap_or_else(|| self.title().into())
+    }
+
+    /// Stands for [`Self::name`] in any process, and is quicker to get.
+    #[inline]
+    pub(crate) fn name_id(&self) -> TextId {
+        match self.plan.own_name(&self.event.record) {
+            // No text has an even ID, and a kernel's name is not its symbol's text.
+            Some(symbol) if self.kind() == Kind::Kernel => TextId(symbol.0 & !1),
+            Some(text) => text,
+            None => self.plan.title(self.event.record.header().variant()).0,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn find(&self, fact: Fact) -> Option<u64> {
+        self.plan.fact(fact).map(|field| field.value(&self.event.record))
+    }
+
+    /// Zero if the operation has no such field.
+    #[inline]
+    pub(crate) fn get(&self, fact: Fact) -> u64 {
+        self.find(fact).unwrap_or(0)
+    }
+
+    /// The text of the innermost pushed range at a launch.
+    pub(crate) fn range(&self) -> Option<Cow<'a, str>> {
+        self.event.text(TextId(self.find(Fact::Range).filter(|&id| id != 0)?))
+    }
+
+    /// What a timeline shows beside a slice: what every record has, then the fields.
+    #[inline]
+    pub(crate) fn for_each_argument(&self, mut visit: impl FnMut(Key, Argument)) {
+        visit(Key::CORRELATION_ID, Argument::Unsigned(self.id()));
+        if self.ancestor() != 0 {
+            visit(Key::ANCESTOR_ID, Argument::Unsigned(self.ancestor()));
+        }
+        if matches!(self.shape(), Shape::Gpu | Shape::FreeSpan) {
+            visit(Key::THREAD, Argument::Unsigned(self.tid()));
+        }
+        if self.event.is_unfinished() {
+            visit(Key::UNFINISHED, Argument::True);
+        }
+        self.for_each_field(visit);
+    }
+
+    /// Those that have a value. A code address brings its source along.
+    #[inline]
+    pub(crate) fn for_each_field(&self, mut visit: impl FnMut(Key, Argument)) {
+        let record = &self.event.record;
+        for (number, field) in self.plan.fields.iter().filter(|(_, field)| field.is_in(record)) {
+            let (key, value) = (Key { number: *number, name: &field.name }, field.value(record));
+            match field.r#type {
+                FieldType::Id | FieldType::Serial | FieldType::Text | FieldType::Code
+                    if value == 0 => {}
+                FieldType::Number | FieldType::Id | FieldType::Serial => {
+                    visit(key, Argument::Unsigned(value))
+                }
+                FieldType::Signed => visit(key, Argument::Signed(field.signed(record))),
+                FieldType::Float => visit(key, Argument::Float(field.float(record))),
+                FieldType::Hex => visit(key, Argument::Hex(value)),
+                FieldType::Ticks => visit(key, Argument::Time(self.event.nanos(Ticks(value)))),
+                FieldType::Text | FieldType::Name => {
+                    let text = self.event.text(TextId(value)).unwrap_or_default();
+                    visit(key, Argument::Text(TextId(value), &text));
+                }
+                FieldType::Code => {
+                    let Place { offset, function, line } = &self.places[&value];
+                    visit(key, Argument::Text(offset.0, &offset.1));
+                    if let Some((id, function)) = function {
+                        visit(Key::FUNCTION, Argument::Text(*id, function));
+                    }
+                    if let Some(((id, file), line)) = line {
+                        visit(Key::FILE, Argument::Text(*id, file));
+                        visit(Key::LINE, Argument::Unsigned((*line).into()));
+                    }
+                }
+            }
+        }
+    }
+
+    /// The fields as `name=value, name=value`.
+    pub(crate) fn fields_as_text(&self) -> String {
+        use fmt::Write;
+        let mut text = String::new();
+        self.for_each_field(|key, value| {
+            let separator = if text.is_empty() { "" } else { ", " };
+            let _ = write!(text, "{separator}{}={value}", key.name);
+        });
+        text
+    }
+}

@@ -1,0 +1,94 @@
+//! One export of a trace: the walk over its events, its progress and its warnings.
+
+use crate::Error;
+use crate::entry::{Entry, Place, Places};
+use crate::plan::Plans;
+use rocprof_record::Kind;
+use rocprof_symbols::Symbols;
+use rocprof_trace::{Outcome, Process, Trace};
+
+const EVENTS_PER_REPORT: u64 = 1 << 14;
+
+pub struct Export<'a, 'texts> {
+    pub(crate) trace: &'a Trace,
+    pub(crate) symbols: &'a mut Symbols<'texts>,
+    report: &'a mut dyn FnMut(f64),
+    done: u64,
+    total: u64,
+    warnings: Vec<String>,
+}
+
+impl<'a, 'texts> Export<'a, 'texts> {
+    /// `report` hears, now and then, what fraction of the work is done.
+    pub fn new(
+        trace: &'a Trace,
+        symbols: &'a mut Symbols<'texts>,
+        report: &'a mut dyn FnMut(f64),
+    ) -> Self {
+        let total =
+            trace.processes.iter().map(Process::finished_events).fold(1, u64::saturating_add);
+        Self { trace, symbols, report, done: 0, total, warnings: Vec::new() }
+    }
+
+    /// What the user should know about the events.
+    pub fn warnings(mut self) -> Vec<String> {
+        self.warnings.extend(self.symbols.warnings());
+        self.warnings
+    }
+
+    /// For a format that needs one pass over each process.
+    pub(crate) fn walk(
+        &mut self,
+        process: &Process,
+        visit: impl FnMut(&Entry) -> Result<(), Error>,
+    ) -> Result<Outcome, Error> {
+        let outcome = self.pass(process, None, visit)?;
+        self.conclude(process, &outcome);
+        Ok(outcome)
+    }
+
+    /// Over all events, or those of one kind.
+    pub(crate) fn pass(
+        &mut self,
+        process: &Process,
+        only: Option<Kind>,
+        mut visit: impl FnMut(&Entry) -> Result<(), Error>,
+    ) -> Result<Outcome, Error> {
+        let (texts, catalog) = (&*self.trace.texts, &process.catalog);
+        let (mut plans, mut places) = (Plans::default(), Places::default());
+        process.for_each_event(|event| {
+            if only.is_some_and(|kind| kind != event.operation.kind) {
+                return Ok(());
+            }
+            self.done += 1;
+            if self.done.is_multiple_of(EVENTS_PER_REPORT) {
+                (self.report)((self.done as f64 / self.total as f64).min(1.0));
+            }
+            let plan = plans.of(event.operation);
+            for field in &plan.code {
+                let address = field.value(&event.record);
+                places.entry(address).or_insert_with(|| {
+                    Place::new(catalog.place(address, texts), self.symbols.source(catalog, address))
+                });
+            }
+            let symbol = plan.own_name(&event.record).filter(|_| plan.kind == Kind::Kernel);
+            let kernel = symbol.and_then(|symbol| self.symbols.kernel(symbol));
+            visit(&Entry::new(event, plan, kernel, &places))
+        })
+    }
+
+    /// For a format that visits each event that many times.
+    pub(crate) fn expect_visits(&mut self, visits: u64) {
+        self.total = self.total.saturating_mul(visits);
+    }
+
+    /// Once for each process.
+    pub(crate) fn conclude(&mut self, process: &Process, outcome: &Outcome) {
+        self.warnings.extend(process.warnings(outcome));
+        if let dropped @ 1.. = outcome.losses.total() {
+            let process = &process.metadata;
+            self.warnings
+                .push(format!("{process} lacks {dropped} records; `rocprof-rs summary` says why"));
+        }
+    }
+}

@@ -1,0 +1,23 @@
+//! Process and thread IDs for viewers that know one host. Several hosts can have the same ones.
+
+use rustc_hash::FxHashSet;
+
+/// Linux's IDs stay below this.
+const PID_LIMIT: u64 = 1 << 22;
+
+#[derive(Default)]
+pub(crate) struct Ids {
+    taken: FxHashSet<u64>,
+    invented: u64,
+}
+
+impl Ids {
+    /// The ID itself the first time, and after that one that no process has.
+    pub(crate) fn claim(&mut self, id: u64) -> u64 {
+        if id < PID_LIMIT && self.taken.insert(id) {
+            return id;
+        }
+        self.invented += 1;
+        PID_LIMIT + self.invented
+    }
+}

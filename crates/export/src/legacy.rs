@@ -1,0 +1,232 @@
+//! The files of legacy rocprof: `results.csv`, `results.json` and the statistics.
+
+use crate::chrome::set_phase;
+use crate::csv::Csv;
+use crate::entry::Entry;
+use crate::json::{Array, Object};
+use crate::plan::Fact;
+use crate::rocprofv3::Agents;
+use crate::stats::Stats;
+use crate::tracks::Tracks;
+use crate::{Create, Error, Export};
+use rocprof_record::Kind;
+use rocprof_trace::{Kernel, Process, Texts};
+use rustc_hash::FxHashMap;
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io;
+
+/// What the names of the files end in. The first is always written.
+pub const SUFFIXES: [&str; 6] =
+    [".csv", ".json", ".stats.csv", ".hip_stats.csv", ".hsa_stats.csv", ".copy_stats.csv"];
+
+const DISPATCH_HEADER: &str = "Index,KernelName,gpu-id,queue-id,queue-index,pid,tid,grd,wgr,lds,\
+    scr,arch_vgpr,accum_vgpr,sgpr,wave_size,sig,obj,DispatchNs,BeginNs,EndNs,CompleteNs,DurationNs";
+const STATS_HEADER: &str = "Name,Calls,TotalDurationNs,AverageNs,Percentage";
+
+/// The timeline shows each of these as a process, by its index, and then each GPU.
+const SECTIONS: [&str; 6] =
+    ["Markers and Ranges", "COPY", "CPU HIP API", "CPU HSA API", "OpenMP", "Memory"];
+/// Each further process has its sections this much higher.
+const SECTIONS_PER_PROCESS: u64 = 1000;
+
+/// The index of a kind's section. Kernels have one for each GPU, from there on.
+fn section(kind: Kind) -> u64 {
+    match kind {
+        Kind::Marker => 0,
+        Kind::Copy => 1,
+        Kind::Hip => 2,
+        Kind::Hsa => 3,
+        Kind::Ompt => 4,
+        Kind::Memory => 5,
+        Kind::Kernel => SECTIONS.len() as u64,
+    }
+}
+
+/// A copy is called `CopyHostToDevice`, and so on.
+fn name<'a>(entry: &Entry<'a>) -> Cow<'a, str> {
+    let capitalized = |word: &str| -> String {
+        let mut letters = word.chars();
+        letters.next().map(|first| first.to_ascii_uppercase()).into_iter().chain(letters).collect()
+    };
+    match entry.kind() {
+        Kind::Copy => entry.title().split('_').map(capitalized).collect::<String>().into(),
+        _ => entry.name(),
+    }
+}
+
+struct Files {
+    dispatches: Csv,
+    timeline: Array<File>,
+    next_index: u64,
+    last_flow: u64,
+}
+
+/// One process's part.
+struct Part<'a> {
+    process: &'a Process,
+    first_section: u64,
+    agents: Agents<'a>,
+    kernels: BTreeMap<u64, Kernel>,
+    tracks: Tracks<'a>,
+    /// The sections and tracks that have something.
+    used: BTreeSet<(u64, usize)>,
+    dispatches_by_queue: FxHashMap<u64, u64>,
+}
+
+pub fn write(export: &mut Export, create: Create) -> Result<(), Error> {
+    let mut files = Files {
+        dispatches: Csv::new(create(".csv")?, DISPATCH_HEADER)?,
+        timeline: Array::new(create(".json")?, r#"{"otherData":{},"traceEvents":["#),
+        next_index: 0,
+        last_flow: 0,
+    };
+    let (trace, mut stats, mut first_section) = (export.trace, Stats::default(), 0);
+    for process in &trace.processes {
+        let mut part = Part {
+            process,
+            first_section,
+            agents: Agents::of(&process.catalog, &trace.texts),
+            kernels: process.kernels()?,
+            tracks: Tracks::new(&process.catalog),
+            used: BTreeSet::new(),
+            dispatches_by_queue: FxHashMap::default(),
+        };
+        export.walk(process, |entry| {
+            if stats_suffix(entry.kind()).is_some() {
+                stats.add(entry, || name(entry).into_owned());
+            }
+            if entry.kind() == Kind::Kernel {
+                part.write_dispatch(&mut files, entry)?;
+            }
+            Ok(part.write_slice(&mut files, entry)?)
+        })?;
+        part.write_names(&mut files.timeline, &trace.texts)?;
+        if !part.used.is_empty() {
+            first_section += SECTIONS_PER_PROCESS;
+        }
+    }
+    files.dispatches.finish()?;
+    files.timeline.finish("\n]}\n")?;
+    Ok(write_stats(stats, &trace.texts, create)?)
+}
+
+fn stats_suffix(kind: Kind) -> Option<&'static str> {
+    let kinds = [Kind::Kernel, Kind::Hip, Kind::Hsa, Kind::Copy];
+    kinds.iter().position(|&known| known == kind).map(|index| SUFFIXES[2 + index])
+}
+
+fn write_stats(stats: Stats, texts: &Texts, create: Create) -> io::Result<()> {
+    for (kind, table) in stats.tables() {
+        let Some(suffix) = stats_suffix(kind) else { continue };
+        let (mut csv, total) = (Csv::new(create(suffix)?, STATS_HEADER)?, table.total.sum);
+        for (name, row) in table.rows(texts) {
+            csv.text(&name).numbers([row.count, row.sum, row.sum / row.count]);
+            csv.bare(Some(format_args!("{:?}", row.percent_of(total)))).end_row()?;
+        }
+        csv.finish()?;
+    }
+    Ok(())
+}
+
+impl Part<'_> {
+    fn gpu_of(&self, entry: &Entry) -> u64 {
+        self.agents.get(entry.get(Fact::Agent)).map_or(0, |agent| agent.type_index)
+    }
+
+    fn write_dispatch(&mut self, files: &mut Files, entry: &Entry) -> io::Result<()> {
+        let product = |facts: [Fact; 3]| {
+            facts.map(|fact| entry.get(fact)).into_iter().fold(1, u64::saturating_mul)
+        };
+        let (gpu, queue) = (self.gpu_of(entry), entry.get(Fact::Queue));
+        let kernel = self.kernels.get(&entry.get(Fact::KernelId));
+        let registers = kernel.map(|kernel| kernel.registers).unwrap_or_default();
+        let agent = self.agents.get(entry.get(Fact::Agent));
+        let in_queue = self.dispatches_by_queue.entry(queue).or_default();
+        let launched = entry.event.launched().unwrap_or(entry.start);
+
+        let row = files.dispatches.numbers([files.next_index]).text(&entry.name());
+        row.numbers([gpu, queue, *in_queue, self.process.metadata.pid.into(), entry.tid()]);
+        row.numbers([product(Fact::GRID), product(Fact::WORKGROUP)]);
+        row.numbers([Fact::LdsBytes, Fact::ScratchBytes].map(|fact| entry.get(fact)));
+        row.numbers([registers.vector, registers.accumulation, registers.scalar]);
+        row.bare(agent.and_then(|agent| agent.property("wave_front_size"))).text("0x0");
+        row.text(&format!("{:#x}", kernel.map_or(0, |kernel| kernel.symbol.kernel_object)));
+        row.numbers([launched.0, entry.start.0, entry.end.0, entry.end.0, entry.duration()]);
+        *in_queue += 1;
+        files.next_index += 1;
+        row.end_row()
+    }
+
+    fn write_slice(&mut self, files: &mut Files, entry: &Entry) -> io::Result<()> {
+        let gpu = if entry.kind() == Kind::Kernel { self.gpu_of(entry) } else { 0 };
+        let (own_section, track) = (section(entry.kind()) + gpu, self.tracks.place(entry));
+        self.used.insert((own_section, track));
+        let (pid, tid, name) =
+            (self.first_section + own_section, self.tracks.tid(track), name(entry));
+        files.timeline.push(|object| {
+            set_phase(object, entry).set("name", &*name).set("pid", pid).set("tid", tid);
+            object.set("ts", entry.start).nest("args", |args| {
+                let numbers = [
+                    ("BeginNs", entry.start.0),
+                    ("EndNs", entry.end.0),
+                    ("DurationNs", entry.duration()),
+                    ("pid", self.process.metadata.pid.into()),
+                    ("tid", entry.tid()),
+                ];
+                for (key, number) in numbers {
+                    args.set(key, itoa::Buffer::new().format(number));
+                }
+                args.set("Name", &*name).set("args", &*entry.fields_as_text());
+                if entry.kind() == Kind::Kernel {
+                    args.set("KernelName", &*name);
+                }
+            });
+        })?;
+
+        // The arrow starts from the call that is open at the launch.
+        let is_traced = |kind: &Kind| self.process.metadata.kinds.contains(kind);
+        let has_hip =
+            self.used.range((section(Kind::Hip), 0)..(section(Kind::Hsa), 0)).next().is_some();
+        let api = [Kind::Hip, Kind::Hsa].into_iter().skip(usize::from(!has_hip)).find(is_traced);
+        let Some((launched, api)) = entry.event.launched().zip(api) else { return Ok(()) };
+        files.last_flow += 1;
+        let ends = [
+            ("s", launched, self.first_section + section(api), entry.tid()),
+            ("t", entry.start, pid, tid),
+        ];
+        ends.into_iter().try_for_each(|(phase, time, pid, tid)| {
+            files.timeline.push(|object| {
+                object.set("ph", phase).set("cat", "DataFlow").set("name", "dep");
+                object.set("id", files.last_flow).set("ts", time).set("pid", pid).set("tid", tid);
+            })
+        })
+    }
+
+    fn write_names(&self, timeline: &mut Array<File>, texts: &Texts) -> io::Result<()> {
+        let mut describe = |what: &str, section: u64, tid: u64, name: &str| {
+            timeline.push(|object: &mut Object| {
+                object.set("ph", "M").set("name", what).set("pid", self.first_section + section);
+                object.set("tid", tid).nest("args", |args| _ = args.set("name", name));
+            })
+        };
+        let mut last_section = None;
+        for &(section, track) in &self.used {
+            if last_section.replace(section) != Some(section) {
+                let mut name = match SECTIONS.get(section as usize) {
+                    Some(&name) => name.to_owned(),
+                    None => format!("GPU{}", section - SECTIONS.len() as u64),
+                };
+                if self.first_section > 0 {
+                    name = format!("{name}: {}", self.process.metadata);
+                }
+                describe("process_name", section, 0, &name)?;
+            }
+            if let Some(name) = self.tracks.all[track].name(&self.process.catalog, texts) {
+                describe("thread_name", section, self.tracks.tid(track), &name)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,203 @@
+//! One Parquet table, with a row for each event.
+
+use crate::entry::{Argument, Entry};
+use crate::json::Object;
+use crate::plan::Fact;
+use crate::{Error, Export};
+use parquet::basic::{Compression, Encoding};
+use parquet::data_type::{BoolType, ByteArray, ByteArrayType, Int64Type};
+use parquet::errors::ParquetError;
+use parquet::file::properties::WriterProperties;
+use parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
+use parquet::schema::parser::parse_message_type;
+use rocprof_record::Kind;
+use rocprof_trace::Metadata;
+use std::io::{self, Write};
+use std::sync::Arc;
+
+/// A row group ends at either.
+const GROUP_ROWS: usize = 1 << 17;
+const GROUP_TEXT_BYTES: usize = 24 << 20;
+
+enum Source {
+    Number(fn(&Metadata, &Entry) -> Option<u64>),
+    Fact(Fact),
+    Flag(fn(&Entry) -> bool),
+    /// Appends the text, or returns false.
+    Text(fn(&Metadata, &Entry, &mut Vec<u8>) -> bool),
+}
+
+fn append(bytes: &mut Vec<u8>, text: &str) -> bool {
+    bytes.extend_from_slice(text.as_bytes());
+    true
+}
+
+const COLUMNS: [(&str, Source); 16] = [
+    ("host", Source::Text(|process, _, out| append(out, &process.host))),
+    ("rank", Source::Number(|process, _| process.rank.map(u64::from))),
+    ("pid", Source::Number(|process, _| Some(process.pid.into()))),
+    ("tid", Source::Number(|_, entry| Some(entry.tid()))),
+    ("kind", Source::Text(|_, entry, out| append(out, entry.kind().name()))),
+    ("operation", Source::Text(|_, entry, out| append(out, &entry.event.operation.name))),
+    ("name", Source::Text(|_, entry, out| append(out, &entry.name()))),
+    ("start_ns", Source::Number(|_, entry| Some(entry.start.0))),
+    ("end_ns", Source::Number(|_, entry| Some(entry.end.0))),
+    ("duration_ns", Source::Number(|_, entry| Some(entry.duration()))),
+    ("launched_ns", Source::Number(|_, entry| entry.event.launched().map(|time| time.0))),
+    ("correlation_id", Source::Number(|_, entry| Some(entry.id()))),
+    ("ancestor_id", Source::Number(|_, entry| Some(entry.ancestor()).filter(|&id| id != 0))),
+    ("unfinished", Source::Flag(|entry| entry.event.is_unfinished())),
+    ("range", Source::Text(|_, entry, out| entry.range().is_some_and(|text| append(out, &text)))),
+    ("args", Source::Text(|_, entry, out| other_fields(entry, out))),
+];
+
+/// Each has a column of its name.
+#[rustfmt::skip]
+const FACTS: [Fact; 14] = [
+    Fact::Agent, Fact::Queue, Fact::Stream, Fact::GridX, Fact::GridY, Fact::GridZ,
+    Fact::WorkgroupX, Fact::WorkgroupY, Fact::WorkgroupZ, Fact::LdsBytes, Fact::ScratchBytes,
+    Fact::SrcAgent, Fact::DstAgent, Fact::Bytes,
+];
+
+/// These rise by little from row to row.
+const RISING: [&str; 5] = ["start_ns", "end_ns", "launched_ns", "correlation_id", "ancestor_id"];
+
+/// As a JSON object.
+fn other_fields(entry: &Entry, out: &mut Vec<u8>) -> bool {
+    if entry.plan.fields.is_empty() {
+        return false;
+    }
+    let is_call = matches!(entry.kind(), Kind::Hip | Kind::Hsa);
+    Object::write(out, |object| {
+        entry.for_each_field(|key, value| {
+            let mut columns = FACTS.iter().chain([&Fact::Range]).map(|fact| fact.name());
+            let is_launch = matches!(value, Argument::Time(_));
+            if is_call || !is_launch && !columns.any(|column| column == key.name) {
+                object.field(key.name, value);
+            }
+        })
+    });
+    true
+}
+
+/// What a row group has so far.
+struct Column {
+    name: &'static str,
+    source: Source,
+    /// For each row, 1 if it has a value.
+    levels: Vec<i16>,
+    /// For a text, where it ends in `bytes`.
+    values: Vec<i64>,
+    bytes: Vec<u8>,
+}
+
+impl Column {
+    fn declaration(&self) -> String {
+        match self.source {
+            Source::Number(_) | Source::Fact(_) => format!("optional int64 {};", self.name),
+            Source::Flag(_) => format!("optional boolean {};", self.name),
+            Source::Text(_) => format!("optional binary {} (STRING);", self.name),
+        }
+    }
+
+    fn add(&mut self, process: &Metadata, entry: &Entry) {
+        let value = match self.source {
+            Source::Number(get) => get(process, entry),
+            Source::Fact(fact) => entry.find(fact),
+            Source::Flag(get) => Some(get(entry).into()),
+            Source::Text(put) => {
+                put(process, entry, &mut self.bytes).then_some(self.bytes.len() as u64)
+            }
+        };
+        self.levels.push(value.is_some().into());
+        self.values.extend(value.map(|value| value as i64));
+    }
+
+    fn write(&mut self, mut writer: SerializedColumnWriter) -> Result<(), ParquetError> {
+        let levels = Some(&self.levels[..]);
+        match self.source {
+            Source::Number(_) | Source::Fact(_) => {
+                writer.typed::<Int64Type>().write_batch(&self.values, levels, None)
+            }
+            Source::Flag(_) => {
+                let flags: Vec<bool> = self.values.iter().map(|&value| value != 0).collect();
+                writer.typed::<BoolType>().write_batch(&flags, levels, None)
+            }
+            Source::Text(_) => {
+                let (all, mut start) = (ByteArray::from(std::mem::take(&mut self.bytes)), 0);
+                let cut = |&end: &i64| {
+                    let start = std::mem::replace(&mut start, end as usize);
+                    all.slice(start, end as usize - start)
+                };
+                let texts: Vec<ByteArray> = self.values.iter().map(cut).collect();
+                writer.typed::<ByteArrayType>().write_batch(&texts, levels, None)
+            }
+        }?;
+        self.levels.clear();
+        self.values.clear();
+        writer.close()
+    }
+}
+
+impl From<ParquetError> for Error {
+    fn from(error: ParquetError) -> Self {
+        Self::Write(match error {
+            ParquetError::External(cause) => match cause.downcast::<io::Error>() {
+                Ok(cause) => *cause,
+                Err(cause) => io::Error::other(cause),
+            },
+            error => io::Error::other(error),
+        })
+    }
+}
+
+fn write_group(
+    writer: &mut SerializedFileWriter<impl Write + Send>,
+    columns: &mut [Column],
+) -> Result<(), ParquetError> {
+    let mut group = writer.next_row_group()?;
+    for column in columns {
+        column.write(group.next_column()?.expect("the schema is made of these columns"))?;
+    }
+    group.close().map(drop)
+}
+
+pub fn write(export: &mut Export, output: impl Write + Send) -> Result<(), Error> {
+    let sources = COLUMNS.into_iter().chain(FACTS.map(|fact| (fact.name(), Source::Fact(fact))));
+    let empty =
+        |(name, source)| Column { name, source, levels: vec![], values: vec![], bytes: vec![] };
+    let mut columns: Vec<Column> = sources.map(empty).collect();
+    let declarations: String = columns.iter().map(Column::declaration).collect();
+    let schema = parse_message_type(&format!("message event {{ {declarations} }}"))?;
+    // The writer keeps what it notes of each page until the end, so it notes only whole groups.
+    let mut properties = WriterProperties::builder()
+        .set_compression(Compression::SNAPPY)
+        .set_statistics_enabled(parquet::file::properties::EnabledStatistics::Chunk)
+        .set_offset_index_disabled(true);
+    for name in RISING {
+        properties = properties
+            .set_column_dictionary_enabled(name.into(), false)
+            .set_column_encoding(name.into(), Encoding::DELTA_BINARY_PACKED);
+    }
+    let mut writer =
+        SerializedFileWriter::new(output, Arc::new(schema), Arc::new(properties.build()))?;
+
+    for process in &export.trace.processes {
+        export.walk(process, |entry| {
+            let mut text_bytes = 0;
+            for column in &mut columns {
+                column.add(&process.metadata, entry);
+                text_bytes += column.bytes.len();
+            }
+            if columns[0].levels.len() == GROUP_ROWS || text_bytes >= GROUP_TEXT_BYTES {
+                write_group(&mut writer, &mut columns)?;
+            }
+            Ok(())
+        })?;
+    }
+    if !columns[0].levels.is_empty() {
+        write_group(&mut writer, &mut columns)?;
+    }
+    writer.close()?;
+    Ok(())
+}

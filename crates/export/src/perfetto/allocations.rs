@@ -1,0 +1,70 @@
+//! How much memory each agent has given out, over time.
+
+use crate::entry::Entry;
+use crate::plan::Fact;
+use rocprof_record::Nanos;
+use rustc_hash::FxHashMap;
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+/// Threads' records are stored apart, so a free can come before its allocation. This many wait.
+const MAX_WAITING: usize = 1 << 17;
+/// The frees of further ones are not seen.
+const MAX_LIVE: usize = 900_000;
+
+/// An agent and a number of bytes.
+type Amount = (u64, u64);
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Change {
+    time: Nanos,
+    address: u64,
+    /// `None` for a free.
+    allocated: Option<Amount>,
+}
+
+pub(super) struct Level {
+    pub(super) agent: u64,
+    pub(super) time: Nanos,
+    pub(super) bytes: u64,
+}
+
+#[derive(Default)]
+pub(super) struct Allocations {
+    waiting: BinaryHeap<Reverse<Change>>,
+    /// By address.
+    live: FxHashMap<u64, Amount>,
+    /// By agent.
+    levels: FxHashMap<u64, u64>,
+}
+
+impl Allocations {
+    pub(super) fn add(&mut self, entry: &Entry) {
+        let allocated = entry.find(Fact::Agent).zip(entry.find(Fact::Bytes));
+        // Another thread can get the address again before the free has returned.
+        let time = if allocated.is_some() { entry.end } else { entry.start };
+        if let address @ 1.. = entry.get(Fact::Address) {
+            self.waiting.push(Reverse(Change { time, address, allocated }));
+        }
+    }
+
+    /// The next that is certain, or with `is_complete`, the next.
+    pub(super) fn next_level(&mut self, is_complete: bool) -> Option<Level> {
+        while is_complete || self.waiting.len() >= MAX_WAITING {
+            let Reverse(Change { time, address, allocated }) = self.waiting.pop()?;
+            let Some((agent, bytes)) = allocated.or_else(|| self.live.remove(&address)) else {
+                continue;
+            };
+            let level = self.levels.entry(agent).or_default();
+            *level = match allocated {
+                Some(_) => level.saturating_add(bytes),
+                None => level.saturating_sub(bytes),
+            };
+            if self.live.len() < MAX_LIVE {
+                self.live.extend(allocated.map(|amount| (address, amount)));
+            }
+            return Some(Level { agent, time, bytes: *level });
+        }
+        None
+    }
+}

@@ -1,0 +1,236 @@
+//! Perfetto's protobuf trace: track events, with a sequence of packets for each process.
+
+mod allocations;
+mod sequence;
+mod ties;
+mod wire;
+
+use crate::entry::Entry;
+use crate::ids::Ids;
+use crate::plan::Fact;
+use crate::tracks::{Group, Tracks};
+use crate::{Error, Export, FLUSH_BYTES};
+use allocations::Allocations;
+use rocprof_record::{Kind, Shape};
+use rocprof_trace::{Process, Texts};
+use rustc_hash::FxHashMap;
+use sequence::Sequence;
+use std::io::{self, Write};
+use ties::{Slice, Ties};
+use wire::{Wire, event, packet, track};
+
+/// What must be unique in the whole file.
+#[derive(Default)]
+struct Numbers {
+    ids: Ids,
+    last_uuid: u64,
+    last_flow: u64,
+}
+
+pub fn write(export: &mut Export, mut output: impl Write) -> Result<(), Error> {
+    let (trace, mut numbers) = (export.trace, Numbers::default());
+    // All the processes first, so that none loses its number to another's thread.
+    let claim = |process: &Process| numbers.ids.claim(process.metadata.pid.into());
+    let pids: Vec<u64> = trace.processes.iter().map(claim).collect();
+    for ((process, pid), sequence) in trace.processes.iter().zip(pids).zip(1..) {
+        let mut timeline = Timeline::new(process, &trace.texts, pid, sequence, &mut numbers);
+        export.walk(process, |entry| {
+            timeline.add(entry);
+            Ok(timeline.flush(&mut output, FLUSH_BYTES)?)
+        })?;
+        timeline.finish(&mut output)?;
+    }
+    Ok(output.flush()?)
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Counter {
+    /// Of the copies on a track.
+    Bandwidth(usize),
+    /// On an agent.
+    Allocated(u64),
+}
+
+/// One process's part.
+struct Timeline<'a> {
+    process: &'a Process,
+    texts: &'a Texts,
+    pid: u64,
+    uuid: u64,
+    numbers: &'a mut Numbers,
+    sequence: Sequence,
+    tracks: Tracks<'a>,
+    /// For each of the tracks.
+    described: Vec<(u64, Ties)>,
+    counters: FxHashMap<Counter, u64>,
+    allocations: Allocations,
+    scratch: Wire,
+}
+
+impl<'a> Timeline<'a> {
+    fn new(
+        process: &'a Process,
+        texts: &'a Texts,
+        pid: u64,
+        sequence: u64,
+        numbers: &'a mut Numbers,
+    ) -> Self {
+        let mut timeline = Self {
+            process,
+            texts,
+            pid,
+            uuid: 0,
+            numbers,
+            sequence: Sequence::new(sequence),
+            tracks: Tracks::new(&process.catalog),
+            described: Vec::new(),
+            counters: FxHashMap::default(),
+            allocations: Allocations::default(),
+            scratch: Wire::default(),
+        };
+        let metadata = &process.metadata;
+        let rank = metadata.rank.map(|rank| format!(" rank {rank}")).unwrap_or_default();
+        timeline.uuid = timeline.describe(|track| {
+            track.message(track::PROCESS, |about| {
+                about.number(track::PID, pid);
+                about.text(track::PROCESS_NAME, &format!("{}{rank}", metadata.program));
+                about.text(
+                    track::PROCESS_LABELS,
+                    &format!("pid {} on {}", metadata.pid, metadata.host),
+                );
+            });
+        });
+        timeline
+    }
+
+    /// Returns the new track's UUID.
+    fn describe(&mut self, fill: impl FnOnce(&mut Wire)) -> u64 {
+        self.numbers.last_uuid += 1;
+        let uuid = self.numbers.last_uuid;
+        self.sequence.packet(|packet| {
+            packet.message(packet::TRACK_DESCRIPTOR, |track| fill(track.number(track::UUID, uuid)));
+        });
+        uuid
+    }
+
+    #[inline]
+    fn uuid_of(&mut self, track: usize) -> u64 {
+        while self.described.len() <= track {
+            self.describe_next_track();
+        }
+        self.described[track].0
+    }
+
+    #[cold]
+    fn describe_next_track(&mut self) {
+        let (track, pid, parent) = (&self.tracks.all[self.described.len()], self.pid, self.uuid);
+        let name = track.name(&self.process.catalog, self.texts);
+        let tid = match track.group {
+            Group::Thread(tid) if tid.0 == self.process.metadata.pid => Some(pid),
+            Group::Thread(tid) => Some(self.numbers.ids.claim(tid.0.into())),
+            _ => None,
+        };
+        let uuid = self.describe(|track| {
+            match tid {
+                Some(tid) => track.message(track::THREAD, |thread| {
+                    thread.number(track::PID, pid).number(track::TID, tid);
+                    name.iter().for_each(|name| _ = thread.text(track::THREAD_NAME, name));
+                }),
+                None => track
+                    .number(track::PARENT_UUID, parent)
+                    .text(track::NAME, &name.unwrap_or_default()),
+            };
+        });
+        self.described.push((uuid, Ties::default()));
+    }
+
+    fn counter(&mut self, counter: Counter) -> u64 {
+        if let Some(&uuid) = self.counters.get(&counter) {
+            return uuid;
+        }
+        let (catalog, parent) = (&self.process.catalog, self.uuid);
+        let (name, unit) = match counter {
+            Counter::Bandwidth(track) => {
+                let track = self.tracks.all[track].name(catalog, self.texts).unwrap_or_default();
+                (format!("{track}: bandwidth"), "GB/s")
+            }
+            Counter::Allocated(agent) => {
+                (format!("allocated on {}", catalog.agent_name(agent, self.texts)), "bytes")
+            }
+        };
+        let uuid = self.describe(|track| {
+            track.number(track::PARENT_UUID, parent).text(track::NAME, &name);
+            track.message(track::COUNTER, |counter| _ = counter.text(track::UNIT_NAME, unit));
+        });
+        self.counters.insert(counter, uuid);
+        uuid
+    }
+
+    #[inline]
+    fn add(&mut self, entry: &Entry) {
+        let flow = entry.event.launched().map(|launched| {
+            self.numbers.last_flow += 1;
+            let thread = self.tracks.thread(entry.event.record.tid());
+            let uuid = self.uuid_of(thread);
+            self.sequence.launch(uuid, launched, self.numbers.last_flow);
+            self.numbers.last_flow
+        });
+        let track = self.tracks.place(entry);
+        let uuid = self.uuid_of(track);
+        let is_instant = entry.shape() == Shape::Instant;
+        let r#type = if is_instant { event::INSTANT } else { event::SLICE_BEGIN };
+        self.scratch.0.clear();
+        self.sequence.begin(&mut self.scratch, entry, r#type, uuid, flow);
+
+        let (packet, out) = (&self.scratch.0, &mut self.sequence.out.0);
+        if entry.shape() == Shape::Span && entry.duration() > 0 {
+            let (start, end, id, ancestor) = (entry.start, entry.end, entry.id(), entry.ancestor());
+            self.described[track].1.add(Slice { start, end, id, ancestor }, packet, out);
+        } else {
+            out.extend_from_slice(packet);
+        }
+        if !is_instant {
+            self.sequence.end(uuid, entry.end);
+        }
+        match entry.kind() {
+            Kind::Copy if entry.duration() > 0 => self.count_copy(entry, track),
+            Kind::Memory => {
+                self.allocations.add(entry);
+                self.count_allocation(false);
+            }
+            _ => {}
+        }
+    }
+
+    /// A track has one copy at a time, so this needs no order among them.
+    fn count_copy(&mut self, entry: &Entry, track: usize) {
+        let uuid = self.counter(Counter::Bandwidth(track));
+        let bytes_per_nano = entry.get(Fact::Bytes) as f64 / entry.duration() as f64;
+        self.sequence.count(uuid, entry.start, bytes_per_nano);
+        self.sequence.count(uuid, entry.end, 0.0);
+    }
+
+    fn count_allocation(&mut self, is_complete: bool) -> bool {
+        let Some(level) = self.allocations.next_level(is_complete) else { return false };
+        let uuid = self.counter(Counter::Allocated(level.agent));
+        self.sequence.count(uuid, level.time, level.bytes as f64);
+        true
+    }
+
+    #[inline]
+    fn flush(&mut self, output: &mut impl Write, least_bytes: usize) -> io::Result<()> {
+        if self.sequence.out.0.len() >= least_bytes {
+            output.write_all(&self.sequence.out.0)?;
+            self.sequence.out.0.clear();
+        }
+        Ok(())
+    }
+
+    fn finish(mut self, output: &mut impl Write) -> io::Result<()> {
+        while self.count_allocation(true) {}
+        for (_, ties) in &mut self.described {
+            ties.release_all(&mut self.sequence.out.0);
+        }
+        self.flush(output, 0)
+    }
+}

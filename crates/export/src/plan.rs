@@ -1,0 +1,129 @@
+//! What is worked out once for an operation, so that each of its events costs little.
+
+use crate::rocprofv3::SdkName;
+use rocprof_record::{Field, FieldType, Header, Kind, Operation, Record, TextId};
+use rustc_hash::FxHashMap;
+
+/// The name of an argument, with a small number that is the same throughout a pass.
+#[derive(Clone, Copy)]
+pub(crate) struct Key<'a> {
+    pub(crate) number: usize,
+    pub(crate) name: &'a str,
+}
+
+impl Key<'static> {
+    pub(crate) const CORRELATION_ID: Self = Self { number: 0, name: "correlation_id" };
+    pub(crate) const ANCESTOR_ID: Self = Self { number: 1, name: "ancestor_id" };
+    pub(crate) const THREAD: Self = Self { number: 2, name: "thread" };
+    pub(crate) const UNFINISHED: Self = Self { number: 3, name: "unfinished" };
+    pub(crate) const FUNCTION: Self = Self { number: 4, name: "function" };
+    pub(crate) const FILE: Self = Self { number: 5, name: "file" };
+    pub(crate) const LINE: Self = Self { number: 6, name: "line" };
+    const FIRST_FIELD: usize = 7;
+}
+
+macro_rules! facts {
+    ($($fact:ident $name:literal)*) => {
+        /// The fields that formats have places of their own for.
+        #[derive(Clone, Copy)]
+        pub(crate) enum Fact {
+            $($fact,)*
+        }
+
+        impl Fact {
+            const NAMES: &[&str] = &[$($name,)*];
+
+            pub(crate) fn name(self) -> &'static str {
+                Self::NAMES[self as usize]
+            }
+        }
+    };
+}
+
+facts! {
+    Agent "agent" Queue "queue" Stream "stream" Range "range"
+    DispatchId "dispatch_id" KernelId "kernel_id" LdsBytes "lds_bytes" ScratchBytes "scratch_bytes"
+    WorkgroupX "workgroup_x" WorkgroupY "workgroup_y" WorkgroupZ "workgroup_z"
+    GridX "grid_x" GridY "grid_y" GridZ "grid_z"
+    SrcAgent "src_agent" DstAgent "dst_agent" Src "src" Dst "dst" Bytes "bytes" Address "address"
+}
+
+impl Fact {
+    pub(crate) const WORKGROUP: [Self; 3] = [Self::WorkgroupX, Self::WorkgroupY, Self::WorkgroupZ];
+    pub(crate) const GRID: [Self; 3] = [Self::GridX, Self::GridY, Self::GridZ];
+}
+
+pub(crate) struct Plan {
+    pub(crate) kind: Kind,
+    pub(crate) sdk: SdkName,
+    /// By variant, and last for any other.
+    titles: Vec<(TextId, String)>,
+    name: Option<Field>,
+    /// The other fields, each with the number of its key.
+    pub(crate) fields: Vec<(usize, Field)>,
+    pub(crate) code: Vec<Field>,
+    facts: [Option<Field>; Fact::NAMES.len()],
+}
+
+impl Plan {
+    /// A marker's text or a kernel's symbol.
+    #[inline]
+    pub(crate) fn own_name(&self, record: &Record) -> Option<TextId> {
+        self.name.as_ref().map(|field| TextId(field.value(record)))
+    }
+
+    #[inline]
+    pub(crate) fn title(&self, variant: u8) -> &(TextId, String) {
+        &self.titles[usize::from(variant).min(self.titles.len() - 1)]
+    }
+
+    #[inline]
+    pub(crate) fn fact(&self, fact: Fact) -> Option<&Field> {
+        self.facts[fact as usize].as_ref()
+    }
+}
+
+/// Of one process.
+pub(crate) struct Plans {
+    by_operation: Vec<Option<Box<Plan>>>,
+    keys: FxHashMap<String, usize>,
+}
+
+impl Default for Plans {
+    fn default() -> Self {
+        let by_operation = (0..Header::MAX_OPS).map(|_| None).collect();
+        Self { by_operation, keys: FxHashMap::default() }
+    }
+}
+
+impl Plans {
+    #[inline]
+    pub(crate) fn of(&mut self, operation: &Operation) -> &Plan {
+        let known = &mut self.by_operation[usize::from(operation.op.0) % Header::MAX_OPS];
+        known.get_or_insert_with(|| plan(operation, &mut self.keys))
+    }
+}
+
+#[cold]
+fn plan(operation: &Operation, keys: &mut FxHashMap<String, usize>) -> Box<Plan> {
+    let variants = (0..=u8::MAX).take(operation.variants.len());
+    let titles = variants.map(|variant| operation.title(variant)).chain([operation.name.clone()]);
+    let of_type = |wanted| operation.fields.iter().filter(move |field| field.r#type == wanted);
+    let with_key = |field: &Field| {
+        let next = Key::FIRST_FIELD + keys.len();
+        (*keys.entry(field.name.to_string()).or_insert(next), field.clone())
+    };
+    // A call's `stream` or `agent` is a handle, and not our number for it.
+    let has_facts = !matches!(operation.kind, Kind::Hip | Kind::Hsa);
+    let fact = |index: usize| operation.field(Fact::NAMES[index]).filter(|_| has_facts).cloned();
+    let fields = operation.fields.iter().filter(|field| field.r#type != FieldType::Name);
+    Box::new(Plan {
+        kind: operation.kind,
+        sdk: SdkName::of(operation),
+        titles: titles.map(|title| (TextId::of(title.as_bytes()), title.into_owned())).collect(),
+        name: of_type(FieldType::Name).next().cloned(),
+        fields: fields.map(with_key).collect(),
+        code: of_type(FieldType::Code).cloned().collect(),
+        facts: std::array::from_fn(fact),
+    })
+}

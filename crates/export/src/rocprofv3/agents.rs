@@ -1,0 +1,157 @@
+//! A process's CPUs and GPUs, as rocprofv3 describes them.
+
+use crate::json::Object;
+use rocprof_trace::{Catalog, Texts};
+use std::collections::BTreeMap;
+
+/// The columns of `agent_info.csv` that JSON has too, in lower case.
+pub(super) const NUMBERS: &str = "Cpu_Cores_Count,Simd_Count,Cpu_Core_Id_Base,Simd_Id_Base,\
+    Max_Waves_Per_Simd,Lds_Size_In_Kb,Gds_Size_In_Kb,Num_Gws,Wave_Front_Size,Num_Xcc,Cu_Count,\
+    Array_Count,Num_Shader_Banks,Simd_Arrays_Per_Engine,Cu_Per_Simd_Array,Simd_Per_Cu,\
+    Max_Slots_Scratch_Cu,Gfx_Target_Version,Vendor_Id,Device_Id,Location_Id,Domain,\
+    Drm_Render_Minor,Num_Sdma_Engines,Num_Sdma_Xgmi_Engines,Num_Sdma_Queues_Per_Engine,\
+    Num_Cp_Queues,Max_Engine_Clk_Ccompute,Max_Engine_Clk_Fcompute,Sdma_Fw_Version,Fw_Version,\
+    Capability,Cu_Per_Engine,Max_Waves_Per_Cu,Family_Id,Workgroup_Max_Size,Grid_Max_Size,\
+    Local_Mem_Size,Hive_Id,Gpu_Id";
+
+/// The runtime has the same limits for every GPU.
+const WORKGROUP_LIMIT: u64 = 1024;
+const GRID_LIMITS: [u64; 3] = [i32::MAX as u64, 65_535, 65_535];
+
+pub(crate) struct Agent<'a> {
+    /// Among the nodes that the process could see.
+    pub(super) logical_node: u64,
+    /// Among the CPUs, or among the GPUs.
+    pub(crate) type_index: u64,
+    pub(super) is_gpu: bool,
+    pub(super) name: &'a str,
+    pub(super) product: &'a str,
+    /// `Agent N`.
+    pub(super) label: String,
+    compute_units: u64,
+    /// The kernel driver's. A trace of format version 1 has none.
+    properties: BTreeMap<&'a str, &'a str>,
+}
+
+/// By their index in the trace.
+pub(crate) struct Agents<'a>(BTreeMap<u64, Agent<'a>>);
+
+impl<'a> Agents<'a> {
+    pub(crate) fn of(catalog: &Catalog, texts: &'a Texts) -> Self {
+        let text = |id| texts.get(id).unwrap_or_default();
+        let mut counts = [0..u64::MAX, 0..u64::MAX];
+        let agents = catalog.agents.iter().map(|(&index, agent)| {
+            let properties = catalog.agent_properties.get(&index).map_or("", |&id| text(id));
+            let agent = Agent {
+                logical_node: agent.node,
+                type_index: counts[usize::from(agent.is_gpu)].next().unwrap_or(0),
+                is_gpu: agent.is_gpu,
+                name: text(agent.name),
+                product: text(agent.product),
+                label: format!("Agent {}", agent.node),
+                compute_units: agent.compute_units,
+                properties: properties.lines().filter_map(|line| line.split_once(' ')).collect(),
+            };
+            (index, agent)
+        });
+        Self(agents.collect())
+    }
+
+    pub(crate) fn get(&self, index: u64) -> Option<&Agent<'a>> {
+        self.0.get(&index)
+    }
+
+    /// By node.
+    pub(super) fn all(&self) -> Vec<&Agent<'a>> {
+        let mut agents: Vec<&Agent> = self.0.values().collect();
+        agents.sort_by_key(|agent| agent.logical_node);
+        agents
+    }
+}
+
+impl Agent<'_> {
+    /// What records refer to it by, in JSON. Zero is no agent.
+    pub(super) fn handle(&self) -> u64 {
+        self.logical_node.wrapping_add(1)
+    }
+
+    pub(super) fn node(&self) -> u64 {
+        self.stored("node_id").unwrap_or(self.logical_node)
+    }
+
+    pub(super) fn type_name(&self) -> &'static str {
+        if self.is_gpu { "GPU" } else { "CPU" }
+    }
+
+    pub(super) fn vendor(&self) -> &'static str {
+        if self.is_gpu { "AMD" } else { "CPU" }
+    }
+
+    pub(super) fn model(&self) -> &str {
+        self.properties.get("model_name").copied().unwrap_or_default()
+    }
+
+    /// Of a workgroup, then of a grid.
+    pub(super) fn limits(&self) -> [[u64; 3]; 2] {
+        if self.is_gpu { [[WORKGROUP_LIMIT; 3], GRID_LIMITS] } else { [[0; 3]; 2] }
+    }
+
+    fn stored(&self, name: &str) -> Option<u64> {
+        self.properties.get(name)?.trim().parse().ok()
+    }
+
+    /// One of [`NUMBERS`], in lower case. `None` if the trace does not tell.
+    pub(crate) fn property(&self, name: &str) -> Option<u64> {
+        const FIRMWARE_VERSION: u64 = 0x3ff;
+
+        let stored = |name| self.stored(name).unwrap_or(0);
+        let engines =
+            stored("array_count").checked_div(stored("simd_arrays_per_engine")).unwrap_or(0);
+        Some(match name {
+            "cu_count" => self.compute_units,
+            "workgroup_max_size" => {
+                if self.is_gpu {
+                    WORKGROUP_LIMIT
+                } else {
+                    0
+                }
+            }
+            "grid_max_size" => {
+                if self.is_gpu {
+                    u32::MAX.into()
+                } else {
+                    0
+                }
+            }
+            _ if self.properties.is_empty() => return None,
+            "num_xcc" => stored(name).max(1),
+            "num_shader_banks" => engines,
+            "cu_per_engine" => self.compute_units.checked_div(engines).unwrap_or(0),
+            "max_waves_per_cu" => {
+                stored("simd_per_cu").saturating_mul(stored("max_waves_per_simd"))
+            }
+            "fw_version" | "sdma_fw_version" => stored(name) & FIRMWARE_VERSION,
+            _ => stored(name),
+        })
+    }
+
+    pub(super) fn describe(&self, object: &mut Object) {
+        object.nest("id", |id| _ = id.set("handle", self.handle()));
+        object.set("type", 1 + u64::from(self.is_gpu));
+        for name in NUMBERS.split(',').map(str::to_lowercase) {
+            self.property(&name).into_iter().for_each(|value| object.field(&name, value));
+        }
+        let [workgroup, grid] = self.limits();
+        object.nest("workgroup_max_dim", |size| set_dimensions(size, workgroup));
+        object.nest("grid_max_dim", |size| set_dimensions(size, grid));
+        object.set("name", self.name).set("vendor_name", self.vendor());
+        object.set("product_name", self.product).set("model_name", self.model());
+        object.set("node_id", self.node()).set("logical_node_id", self.logical_node);
+        object.set("logical_node_type_id", self.type_index);
+        object.set("gpu_index", if self.is_gpu { self.type_index as i64 } else { -1 });
+    }
+}
+
+pub(super) fn set_dimensions(object: &mut Object, [x, y, z]: [u64; 3]) {
+    object.set("x", x).set("y", y).set("z", z);
+}

@@ -1,0 +1,216 @@
+//! A CSV file for each kind, with statistics, and one of the agents.
+
+use super::Agents;
+use super::agents::NUMBERS;
+use super::names::{row_name, statistics_name};
+use crate::csv::Csv;
+use crate::entry::Entry;
+use crate::plan::Fact;
+use crate::stats::{Moments, Stats};
+use crate::{Create, Error, Export};
+use rocprof_record::Kind;
+use rocprof_trace::{Kernel, Metadata, Texts};
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::io;
+
+const AGENTS: &str = "_agent_info.csv";
+const DOMAINS: &str = "_domain_stats.csv";
+const STATS_HEADER: &str = "Name,Calls,TotalDurationNs,AverageNs,Percentage,MinNs,MaxNs,StdDev";
+const CALL_HEADER: &str =
+    "Domain,Function,Process_Id,Thread_Id,Correlation_Id,Start_Timestamp,End_Timestamp";
+const LDS_BLOCK_BYTES: u64 = 512;
+
+/// What the names of the files can end in. The first is always written.
+pub fn suffixes() -> Vec<String> {
+    let of_kinds =
+        Kind::ALL.into_iter().flat_map(|kind| [suffix(kind, "trace"), suffix(kind, "stats")]);
+    [AGENTS, DOMAINS].map(String::from).into_iter().chain(of_kinds).collect()
+}
+
+fn suffix(kind: Kind, content: &str) -> String {
+    let name = match kind {
+        Kind::Hsa => "hsa_api",
+        Kind::Hip => "hip_api",
+        Kind::Kernel => "kernel",
+        Kind::Copy => "memory_copy",
+        Kind::Memory => "memory_allocation",
+        Kind::Ompt => "ompt",
+        Kind::Marker => "marker_api",
+    };
+    format!("_{name}_{content}.csv")
+}
+
+fn header(kind: Kind) -> String {
+    match kind {
+        Kind::Hsa | Kind::Hip | Kind::Marker => CALL_HEADER.into(),
+        Kind::Ompt => format!("{CALL_HEADER},Arguments"),
+        Kind::Kernel => "Kind,Agent_Id,Queue_Id,Stream_Id,Thread_Id,Dispatch_Id,Kernel_Id,\
+            Kernel_Name,Correlation_Id,Start_Timestamp,End_Timestamp,LDS_Block_Size,Scratch_Size,\
+            VGPR_Count,Accum_VGPR_Count,SGPR_Count,Workgroup_Size_X,Workgroup_Size_Y,\
+            Workgroup_Size_Z,Grid_Size_X,Grid_Size_Y,Grid_Size_Z"
+            .into(),
+        Kind::Copy => "Kind,Direction,Stream_Id,Source_Agent_Id,Destination_Agent_Id,\
+            Correlation_Id,Start_Timestamp,End_Timestamp"
+            .into(),
+        Kind::Memory => "Kind,Operation,Agent_Id,Allocation_Size,Address,Correlation_Id,\
+            Start_Timestamp,End_Timestamp"
+            .into(),
+    }
+}
+
+/// A file of rows. Those of several processes get further columns, that say whose each is.
+struct Rows {
+    csv: Csv,
+    adds_pid: bool,
+    adds_rank: bool,
+}
+
+impl Rows {
+    fn new(create: Create, suffix: &str, mut header: String, is_merged: bool) -> io::Result<Self> {
+        let adds_pid = is_merged && !header.contains("Process_Id");
+        header += if adds_pid { ",Process_Id" } else { "" };
+        header += if is_merged { ",Rank,Host" } else { "" };
+        Ok(Self { csv: Csv::new(create(suffix)?, &header)?, adds_pid, adds_rank: is_merged })
+    }
+
+    fn end_row(&mut self, process: &Metadata) -> io::Result<()> {
+        if self.adds_pid {
+            self.csv.numbers([process.pid.into()]);
+        }
+        if self.adds_rank {
+            self.csv.bare(process.rank).text(&process.host);
+        }
+        self.csv.end_row()
+    }
+}
+
+pub fn write(export: &mut Export, create: Create) -> Result<(), Error> {
+    let trace = export.trace;
+    // A shell that starts the program is a process too, and has nothing to show.
+    let is_merged =
+        trace.processes.iter().filter(|process| process.finished_events() > 0).count() > 1;
+    let header_of_agents = format!(
+        "Node_Id,Logical_Node_Id,Agent_Type,{NUMBERS},Workgroup_Max_Dim_X,Workgroup_Max_Dim_Y,\
+        Workgroup_Max_Dim_Z,Grid_Max_Dim_X,Grid_Max_Dim_Y,Grid_Max_Dim_Z,Name,Vendor_Name,\
+        Product_Name,Model_Name"
+    );
+    let mut agent_rows = Rows::new(create, AGENTS, header_of_agents, is_merged)?;
+    let (mut files, mut stats) = (Kind::ALL.map(|_| None), Stats::default());
+    for process in &trace.processes {
+        let (agents, kernels) = (Agents::of(&process.catalog, &trace.texts), process.kernels()?);
+        write_agents(&mut agent_rows, &agents, &process.metadata)?;
+        export.walk(process, |entry| {
+            let kind = entry.kind();
+            let rows = match &mut files[kind as usize] {
+                Some(rows) => rows,
+                none => {
+                    none.insert(Rows::new(create, &suffix(kind, "trace"), header(kind), is_merged)?)
+                }
+            };
+            stats.add(entry, || row_name(entry).into_owned());
+            write_cells(&mut rows.csv, entry, process.metadata.pid.into(), &agents, &kernels);
+            Ok(rows.end_row(&process.metadata)?)
+        })?;
+    }
+    files.into_iter().flatten().chain([agent_rows]).try_for_each(|rows| rows.csv.finish())?;
+    Ok(write_stats(stats, &trace.texts, create)?)
+}
+
+fn write_agents(rows: &mut Rows, agents: &Agents, process: &Metadata) -> io::Result<()> {
+    for agent in agents.all() {
+        let row = rows.csv.numbers([agent.node(), agent.logical_node]).text(agent.type_name());
+        NUMBERS.split(',').for_each(|name| _ = row.bare(agent.property(&name.to_lowercase())));
+        let [workgroup, grid] = agent.limits();
+        row.numbers(workgroup).numbers(grid);
+        row.text(agent.name).text(agent.vendor()).text(agent.product).text(agent.model());
+        rows.end_row(process)?;
+    }
+    Ok(())
+}
+
+fn write_cells(
+    row: &mut Csv,
+    entry: &Entry,
+    pid: u64,
+    agents: &Agents,
+    kernels: &BTreeMap<u64, Kernel>,
+) {
+    let agent = |fact| {
+        entry.find(fact).and_then(|index| agents.get(index)).map_or("", |agent| &agent.label)
+    };
+    let (name, span) = (row_name(entry), [entry.id(), entry.start.0, entry.end.0]);
+    let get = |fact| entry.get(fact);
+    row.text(entry.plan.sdk.domain);
+    match entry.kind() {
+        Kind::Hsa | Kind::Hip | Kind::Marker => {
+            row.text(&name).numbers([pid, entry.tid()]).numbers(span)
+        }
+        Kind::Ompt => {
+            row.text(&name).numbers([pid, entry.tid()]).numbers(span).text(&entry.fields_as_text())
+        }
+        Kind::Kernel => {
+            let kernel = kernels.get(&get(Fact::KernelId));
+            let registers = kernel.map(|kernel| kernel.registers).unwrap_or_default();
+            let blocks =
+                kernel.map_or(0, |kernel| kernel.symbol.lds_bytes.div_ceil(LDS_BLOCK_BYTES));
+            row.text(agent(Fact::Agent)).numbers([
+                get(Fact::Queue),
+                get(Fact::Stream),
+                entry.tid(),
+            ]);
+            row.numbers([Fact::DispatchId, Fact::KernelId].map(get)).text(&name).numbers(span);
+            row.numbers([blocks.saturating_mul(LDS_BLOCK_BYTES), get(Fact::ScratchBytes)]);
+            row.numbers([registers.vector, registers.accumulation, registers.scalar]);
+            row.numbers(Fact::WORKGROUP.map(get)).numbers(Fact::GRID.map(get))
+        }
+        Kind::Copy => {
+            row.text(&name).numbers([get(Fact::Stream)]);
+            row.text(agent(Fact::SrcAgent)).text(agent(Fact::DstAgent)).numbers(span)
+        }
+        Kind::Memory => {
+            row.text(&name).text(agent(Fact::Agent)).numbers([get(Fact::Bytes)]);
+            row.text(&format!("{:#018x}", get(Fact::Address))).numbers(span)
+        }
+    };
+}
+
+fn write_stats(stats: Stats, texts: &Texts, create: Create) -> io::Result<()> {
+    let mut domains = Vec::new();
+    for (kind, table) in stats.tables() {
+        let (mut csv, total) =
+            (Csv::new(create(&suffix(kind, "stats"))?, STATS_HEADER)?, table.total);
+        table
+            .rows(texts)
+            .try_for_each(|(name, row)| write_moments(&mut csv, &name, row, total.sum))?;
+        csv.finish()?;
+        domains.push((statistics_name(kind), total));
+    }
+    if domains.is_empty() {
+        return Ok(());
+    }
+    domains.sort_by_key(|(_, row)| Reverse(row.sum));
+    let total = domains.iter().map(|(_, row)| row.sum).fold(0, u64::saturating_add);
+    let mut csv = Csv::new(create(DOMAINS)?, STATS_HEADER)?;
+    domains.into_iter().try_for_each(|(name, row)| write_moments(&mut csv, name, row, total))?;
+    csv.finish()
+}
+
+fn write_moments(csv: &mut Csv, name: &str, row: Moments, total: u64) -> io::Result<()> {
+    let nanos =
+        |value: f64| if value > 0.01 { format!("{value:.6}") } else { scientific(value, 8) };
+    let percent = match row.percent_of(total) {
+        percent if percent >= 1.0 => format!("{percent:.2}"),
+        percent if percent > 0.01 => format!("{percent:.4}"),
+        percent => scientific(percent, 3),
+    };
+    csv.text(name).numbers([row.count, row.sum]).bare(Some(nanos(row.mean()))).bare(Some(percent));
+    csv.numbers([row.min, row.max]).bare(Some(nanos(row.variance().sqrt()))).end_row()
+}
+
+/// As C's `%e`, whose exponent has a sign and two digits.
+fn scientific(value: f64, digits: usize) -> String {
+    let text = format!("{value:.digits$e}");
+    let (mantissa, exponent) = text.split_once('e').unwrap_or((&text, "0"));
+    format!("{mantissa}e{:+03}", exponent.parse::<i32>().unwrap_or(0))
+}

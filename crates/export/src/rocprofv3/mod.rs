@@ -1,0 +1,11 @@
+//! The formats of rocprofv3, in the layouts of ROCm 7.0.
+
+mod agents;
+mod code;
+pub mod csv;
+pub mod json;
+mod names;
+pub mod rocpd;
+
+pub(crate) use agents::Agents;
+pub(crate) use names::SdkName;

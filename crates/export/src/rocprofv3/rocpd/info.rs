@@ -1,0 +1,121 @@
+//! The rows that describe a process and its machine.
+
+use super::rows::Cell::{Number, Text};
+use super::rows::Rows;
+use crate::json;
+use crate::rocprofv3::{Agents, code};
+use rocprof_symbols::Symbols;
+use rocprof_trace::{Kernel, Process, Texts};
+use rusqlite::Result;
+
+pub(super) fn process(rows: &mut Rows, process: &Process, node: u64) -> Result<()> {
+    let (metadata, timeline) = (&process.metadata, &process.catalog.timeline);
+    let (node, host) = (Number(node), Text(&metadata.host));
+    rows.insert(
+        "info_node",
+        &[
+            ("id", node),
+            ("hash", node),
+            ("machine_id", host),
+            ("system_name", Text("Linux")),
+            ("hostname", host),
+        ],
+    )?;
+    let [start, end] = [timeline.first(), timeline.last()]
+        .map(|anchor| anchor.map(|anchor| anchor.nanos.0).into());
+    let extdata = json::object(|object| {
+        metadata.rank.into_iter().for_each(|rank| _ = object.set("rank", u64::from(rank)))
+    });
+    rows.insert(
+        "info_process",
+        &[
+            ("id", Number(metadata.pid.into())),
+            ("init", start),
+            ("fini", end),
+            ("start", start),
+            ("end", end),
+            ("command", Text(&metadata.program)),
+            ("extdata", Text(&extdata)),
+        ],
+    )
+    .map(drop)
+}
+
+pub(super) fn agents(rows: &mut Rows, agents: &Agents) -> Result<()> {
+    for agent in agents.all() {
+        rows.insert(
+            "info_agent",
+            &[
+                ("id", Number(agent.node())),
+                ("type", Text(agent.type_name())),
+                ("absolute_index", Number(agent.node())),
+                ("logical_index", Number(agent.logical_node)),
+                ("type_index", Number(agent.type_index)),
+                ("uuid", agent.property("device_id").into()),
+                ("name", Text(agent.name)),
+                ("model_name", Text(agent.model())),
+                ("vendor_name", Text(agent.vendor())),
+                ("product_name", Text(agent.product)),
+                ("user_name", Text(agent.product)),
+                ("extdata", Text(&json::object(|object| agent.describe(object)))),
+            ],
+        )?;
+    }
+    Ok(())
+}
+
+pub(super) fn code_objects(
+    rows: &mut Rows,
+    process: &Process,
+    agents: &Agents,
+    texts: &Texts,
+) -> Result<()> {
+    for object in &process.catalog.code_objects {
+        let uri = texts.get(object.uri).unwrap_or_default();
+        let extdata = json::object(|json| code::describe_object(json, object, agents, texts));
+        rows.insert(
+            "info_code_object",
+            &[
+                ("id", Number(object.id)),
+                ("agent_id", agents.get(object.agent).map(|agent| agent.node()).into()),
+                ("uri", Text(uri)),
+                ("load_base", Number(object.load_base)),
+                ("load_size", Number(object.load_size)),
+                ("storage_type", Text(if code::is_in_memory(uri) { "MEMORY" } else { "FILE" })),
+                ("extdata", Text(&extdata)),
+            ],
+        )?;
+    }
+    Ok(())
+}
+
+pub(super) fn kernel(
+    rows: &mut Rows,
+    kernel: &Kernel,
+    symbols: &mut Symbols,
+    texts: &Texts,
+) -> Result<()> {
+    let Kernel { symbol, registers } = kernel;
+    let extdata = json::object(|object| code::describe_kernel(object, kernel, symbols, texts));
+    rows.insert(
+        "info_kernel_symbol",
+        &[
+            ("id", Number(symbol.id)),
+            ("code_object_id", Number(symbol.code_object)),
+            (
+                "kernel_name",
+                Text(&code::descriptor_name(texts.get(symbol.name).unwrap_or_default())),
+            ),
+            ("display_name", Text(symbols.kernel(symbol.name).unwrap_or_default())),
+            ("kernel_object", Number(symbol.kernel_object)),
+            ("kernarg_segment_size", Number(symbol.kernarg_bytes)),
+            ("group_segment_size", Number(symbol.lds_bytes)),
+            ("private_segment_size", Number(symbol.scratch_bytes)),
+            ("sgpr_count", Number(registers.scalar)),
+            ("arch_vgpr_count", Number(registers.vector)),
+            ("accum_vgpr_count", Number(registers.accumulation)),
+            ("extdata", Text(&extdata)),
+        ],
+    )
+    .map(drop)
+}

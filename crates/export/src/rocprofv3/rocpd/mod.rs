@@ -1,0 +1,242 @@
+//! rocpd's SQLite database. Each process has a `guid` of its own in the same tables, which is what
+//! rocpd itself shows for several files.
+
+mod info;
+mod rows;
+mod schema;
+
+use super::Agents;
+use crate::entry::Entry;
+use crate::plan::Fact;
+use crate::{Error, Export, json};
+use rocprof_record::{Kind, Shape, TextId, Tid};
+use rocprof_trace::{Process, Texts};
+use rows::Cell::{self, Number, Text};
+use rows::Rows;
+use rusqlite::{Connection, OpenFlags, Result};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::path::Path;
+
+/// The file is not the user's until it is complete, so it needs no journal, and no locks, which a
+/// shared file system may lack.
+const SETTINGS: &str = "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; \
+    PRAGMA page_size = 16384; PRAGMA cache_size = -16384; BEGIN;";
+const WITHOUT_LOCKS: &str = "unix-none";
+
+/// The same in every export of the process, and in no other's.
+fn guid(process: &Process) -> String {
+    let metadata = &process.metadata;
+    let identity = format!("{} {} {:?}", metadata.host, metadata.nonce, process.path.file_name());
+    let [high, low] =
+        ["high", "low"].map(|half| TextId::of(format!("{half} {identity}").as_bytes()).0);
+    let hex = format!("{high:016x}{low:016x}");
+    [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-")
+}
+
+/// `path` is an empty file.
+pub fn write(export: &mut Export, path: &Path) -> Result<(), Error> {
+    let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    let connection = Connection::open_with_flags_and_vfs(path, flags, WITHOUT_LOCKS)?;
+    let (trace, texts) = (export.trace, &*export.trace.texts);
+    let file_guid = trace.processes.first().map(guid).unwrap_or_default();
+    let suffix = format!("_{}", file_guid.replace('-', "_"));
+    connection.execute_batch(SETTINGS)?;
+    connection.execute_batch(&schema::statements(&file_guid, &suffix))?;
+
+    for process in &trace.processes {
+        let node = TextId::of(process.metadata.host.as_bytes()).0 >> 32;
+        let owner = [node, process.metadata.pid.into()];
+        let mut rows = Rows::new(&connection, &suffix, guid(process), owner);
+        let agents = Agents::of(&process.catalog, texts);
+        info::process(&mut rows, process, node)?;
+        info::agents(&mut rows, &agents)?;
+        info::code_objects(&mut rows, process, &agents, texts)?;
+        for kernel in process.kernels()?.values() {
+            info::kernel(&mut rows, kernel, export.symbols, texts)?;
+        }
+        let (known, tracks) = Default::default();
+        let mut records = Records { rows, process, texts, agents, known, tracks };
+        export.walk(process, |entry| Ok(records.add(entry)?))?;
+    }
+    connection.execute_batch("COMMIT")?;
+    Ok(connection.close().map_err(|(_, error)| error)?)
+}
+
+/// What gets its row when a record first refers to it.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Subject {
+    Thread,
+    Queue,
+    Stream,
+}
+
+/// The rows of one process's events.
+struct Records<'a> {
+    rows: Rows<'a>,
+    process: &'a Process,
+    texts: &'a Texts,
+    agents: Agents<'a>,
+    known: FxHashSet<(Subject, u64)>,
+    /// By thread and name.
+    tracks: FxHashMap<(u64, u64), u64>,
+}
+
+impl Records<'_> {
+    fn refer(&mut self, subject: Subject, id: u64) -> Result<Cell<'static>> {
+        if !self.known.insert((subject, id)) {
+            return Ok(Number(id));
+        }
+        let catalog = &self.process.catalog;
+        let (table, name) = match (subject, id) {
+            (Subject::Queue, 0) => ("info_queue", "Default Queue".to_owned()),
+            (Subject::Queue, _) => ("info_queue", format!("Queue {id}")),
+            (Subject::Stream, 0) => ("info_stream", "Default Stream".to_owned()),
+            (Subject::Stream, _) => ("info_stream", catalog.stream_name(id, self.texts)),
+            (Subject::Thread, _) => {
+                let name = catalog
+                    .threads
+                    .get(&Tid(id as u32))
+                    .and_then(|thread| self.texts.get(thread.name));
+                let cells = [
+                    ("id", Number(id)),
+                    ("tid", Number(id)),
+                    ("name", name.map_or(Cell::Null, Text)),
+                ];
+                return self.rows.insert("info_thread", &cells).map(|_| Number(id));
+            }
+        };
+        self.rows.insert(table, &[("id", Number(id)), ("name", Text(&name))]).map(|_| Number(id))
+    }
+
+    fn agent(&self, entry: &Entry, fact: Fact) -> Cell<'static> {
+        entry.find(fact).and_then(|index| self.agents.get(index)).map(|agent| agent.node()).into()
+    }
+
+    fn add_event(&mut self, entry: &Entry) -> Result<u64> {
+        let extdata = json::object(|object| {
+            if entry.kind() == Kind::Marker {
+                object.set("message", &*entry.name());
+            }
+            if entry.event.is_unfinished() {
+                object.set("unfinished", true);
+            }
+        });
+        let cells = [
+            ("category_id", Number(self.rows.string(entry.plan.sdk.domain)?)),
+            ("stack_id", Number(entry.id())),
+            ("parent_stack_id", Number(entry.ancestor())),
+            ("correlation_id", Number(0)),
+            ("extdata", Text(&extdata)),
+        ];
+        self.rows.insert("event", &cells)
+    }
+
+    fn add(&mut self, entry: &Entry) -> Result<()> {
+        let event = self.add_event(entry)?;
+        let common = [
+            ("tid", self.refer(Subject::Thread, entry.tid())?),
+            ("start", Number(entry.start.0)),
+            ("end", Number(entry.end.0)),
+            ("event_id", Number(event)),
+        ];
+        let (name, get) = (&entry.plan.sdk.operation, |fact| Number(entry.get(fact)));
+        let (table, own): (_, &[_]) = match entry.kind() {
+            Kind::Kernel => (
+                "kernel_dispatch",
+                &[
+                    ("agent_id", self.agent(entry, Fact::Agent)),
+                    ("kernel_id", get(Fact::KernelId)),
+                    ("dispatch_id", get(Fact::DispatchId)),
+                    ("queue_id", self.refer(Subject::Queue, entry.get(Fact::Queue))?),
+                    ("stream_id", self.refer(Subject::Stream, entry.get(Fact::Stream))?),
+                    ("private_segment_size", get(Fact::ScratchBytes)),
+                    ("group_segment_size", get(Fact::LdsBytes)),
+                    ("workgroup_size_x", get(Fact::WorkgroupX)),
+                    ("workgroup_size_y", get(Fact::WorkgroupY)),
+                    ("workgroup_size_z", get(Fact::WorkgroupZ)),
+                    ("grid_size_x", get(Fact::GridX)),
+                    ("grid_size_y", get(Fact::GridY)),
+                    ("grid_size_z", get(Fact::GridZ)),
+                    (
+                        "region_name_id",
+                        Number(self.rows.string(&entry.range().unwrap_or_default())?),
+                    ),
+                ],
+            ),
+            Kind::Copy => (
+                "memory_copy",
+                &[
+                    ("name_id", Number(self.rows.string(name)?)),
+                    ("dst_agent_id", self.agent(entry, Fact::DstAgent)),
+                    ("dst_address", get(Fact::Dst)),
+                    ("src_agent_id", self.agent(entry, Fact::SrcAgent)),
+                    ("src_address", get(Fact::Src)),
+                    ("size", get(Fact::Bytes)),
+                    ("stream_id", self.refer(Subject::Stream, entry.get(Fact::Stream))?),
+                    (
+                        "region_name_id",
+                        Number(self.rows.string(&entry.range().unwrap_or_default())?),
+                    ),
+                ],
+            ),
+            Kind::Memory => (
+                "memory_allocate",
+                &[
+                    ("agent_id", self.agent(entry, Fact::Agent)),
+                    ("type", Text(if name.ends_with("FREE") { "FREE" } else { "ALLOC" })),
+                    ("level", Text(if name.contains("VMEM") { "VIRTUAL" } else { "REAL" })),
+                    ("address", get(Fact::Address)),
+                    ("size", get(Fact::Bytes)),
+                    ("queue_id", self.refer(Subject::Queue, 0)?),
+                    ("stream_id", self.refer(Subject::Stream, 0)?),
+                ],
+            ),
+            Kind::Hsa | Kind::Hip | Kind::Ompt | Kind::Marker => {
+                self.add_arguments(entry, event)?;
+                let name = self.rows.string(match (entry.kind(), entry.shape()) {
+                    (Kind::Marker, Shape::Instant) => entry.plan.sdk.domain,
+                    (Kind::Marker, _) => name,
+                    _ => entry.title(),
+                })?;
+                if entry.shape() == Shape::Instant {
+                    return self.add_sample(entry, name, event);
+                }
+                ("region", &[("name_id", Number(name))])
+            }
+        };
+        self.rows.insert(table, &[&common, own].concat()).map(drop)
+    }
+
+    fn add_arguments(&mut self, entry: &Entry, event: u64) -> Result<()> {
+        let (mut position, mut outcome) = (0, Ok(0));
+        entry.for_each_field(|key, value| {
+            // A call's result is no argument of its function, and readers go by the position.
+            let is_result = entry.kind() == Kind::Hip && key.name == "result";
+            let text = value.to_string();
+            let cells = [
+                ("event_id", Number(event)),
+                ("position", Number(if is_result { -1i64 as u64 } else { position })),
+                ("type", Text(value.c_type())),
+                ("name", Text(key.name)),
+                ("value", Text(&text)),
+            ];
+            position += u64::from(!is_result);
+            if outcome.is_ok() {
+                outcome = self.rows.insert("arg", &cells);
+            }
+        });
+        outcome.map(drop)
+    }
+
+    fn add_sample(&mut self, entry: &Entry, name: u64, event: u64) -> Result<()> {
+        let track = match self.tracks.get(&(entry.tid(), name)) {
+            Some(&track) => track,
+            None => self
+                .rows
+                .insert("track", &[("tid", Number(entry.tid())), ("name_id", Number(name))])?,
+        };
+        self.tracks.insert((entry.tid(), name), track);
+        let cells = [("track_id", track), ("timestamp", entry.start.0), ("event_id", event)];
+        self.rows.insert("sample", &cells.map(|(name, number)| (name, Number(number)))).map(drop)
+    }
+}

@@ -1,0 +1,83 @@
+//! A record as a reader gets it.
+
+use super::Process;
+use super::recent::Recent;
+use rocprof_record::layout::gpu;
+use rocprof_record::{Line, Nanos, Operation, Record, Shape, TextId, Ticks};
+use std::borrow::Cow;
+use std::cell::{Cell, RefCell};
+
+/// What one event of a pass leaves for the next, which is likely to be near it.
+pub(super) struct Shortcuts {
+    pub(super) line: Cell<Line>,
+    pub(super) recent: Option<RefCell<Recent>>,
+}
+
+/// A record with what is needed to understand it.
+#[derive(Clone, Copy)]
+pub struct Event<'a> {
+    pub record: Record<'a>,
+    pub operation: &'a Operation,
+    pub(super) process: &'a Process,
+    pub(super) shortcuts: Option<&'a Shortcuts>,
+    pub(super) open_until: Option<Ticks>,
+}
+
+impl<'a> Event<'a> {
+    /// It had not ended when its queue or its process did.
+    #[inline]
+    pub fn is_unfinished(&self) -> bool {
+        self.record.end() == 0
+    }
+
+    /// On the clock that all processes share, like the other times here.
+    #[inline]
+    pub fn nanos(&self, ticks: Ticks) -> Nanos {
+        let known = self.shortcuts.map(|shortcuts| shortcuts.line.get());
+        known
+            .filter(|line| line.covers(ticks))
+            .unwrap_or_else(|| self.find_line(ticks))
+            .nanos(ticks)
+    }
+
+    #[inline(never)]
+    fn find_line(&self, ticks: Ticks) -> Line {
+        let line = self.process.catalog.timeline.line_at(ticks);
+        self.shortcuts.inspect(|shortcuts| shortcuts.line.set(line));
+        line
+    }
+
+    /// When GPU work was submitted.
+    #[inline]
+    pub fn launched(&self) -> Option<Nanos> {
+        let is_gpu = self.operation.shape == Shape::Gpu;
+        is_gpu.then(|| self.nanos(Ticks(self.record.arg(gpu::LAUNCHED))))
+    }
+
+    /// Its start and its end. Unfinished GPU work has only the moment of its launch.
+    #[inline]
+    pub fn times(&self) -> [Nanos; 2] {
+        let (start, end) = (self.record.start(), self.record.end());
+        if let Some(launched) = self.launched() {
+            let lead = self.process.catalog.clock_lead;
+            let (start, end) = (start.saturating_add(lead), end.saturating_add(lead));
+            // The runtime's estimate of the GPU's clock can put work before its launch.
+            let early = launched.0.saturating_sub(start);
+            return [start, end.max(start)].map(|time| Nanos(time.saturating_add(early)));
+        }
+        let end = self.open_until.map_or(end, |until| until.0).max(start);
+        [self.nanos(Ticks(start)), self.nanos(Ticks(end))]
+    }
+
+    /// A text that the record refers to. It is quick and keeps nothing, however many there are.
+    #[inline]
+    pub fn text(&self, id: TextId) -> Option<Cow<'a, str>> {
+        let texts = &*self.process.texts;
+        texts.in_memory(id).map(Cow::Borrowed).or_else(|| {
+            match self.shortcuts.and_then(|shortcuts| shortcuts.recent.as_ref()) {
+                Some(recent) => recent.borrow_mut().find(id, texts).map(Cow::Owned),
+                None => texts.find(id),
+            }
+        })
+    }
+}
