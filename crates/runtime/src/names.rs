@@ -1,13 +1,22 @@
-//! One instance under rocprofiler-sdk's names.
+//! One instance under the names of AMD's libraries.
 //!
 //! A library has one SONAME, and ours is in programs that have been linked already. So
-//! `librocprofiler-sdk.so.1` is a library of its own, which `scripts/install` makes: each of its
-//! functions jumps to a twin here, under a name that nobody else defines.
+//! `librocprofiler-sdk.so.1`, `libroctx64.so.4` and `libroctracer64.so.4` are libraries of their
+//! own, which `scripts/link-forwarder` makes: each of their functions jumps to a twin here, under
+//! a name that nobody else defines.
 
+use crate::environment;
 use rocprof_core::os::open_library;
-use std::ffi::CStr;
+use std::ffi::{CStr, CString};
+use std::os::unix::ffi::OsStringExt;
 
 pub(crate) const SDK: [&CStr; 2] = [c"librocprofiler-sdk.so.1", c"librocprofiler-sdk.so"];
+const ROCTX: [&CStr; 4] = [
+    c"librocprofiler-sdk-roctx.so.1",
+    c"librocprofiler-sdk-roctx.so.0",
+    c"librocprofiler-sdk-roctx.so",
+    c"libroctx64.so",
+];
 
 macro_rules! twin {
     ($function:ident) => {
@@ -26,7 +35,17 @@ mod twins {
 
 /// Makes a later `dlopen` of those names, or a library that needs them, find us whatever its own
 /// search path. The loader remembers each name that has led to a loaded file, and our run path
-/// has links by these names to this one.
+/// has links by these names to our files.
 pub(crate) fn claim() {
-    SDK.iter().for_each(|name| _ = open_library(name, libc::RTLD_NOLOAD | libc::RTLD_LAZY));
+    load_roctx64();
+    for name in SDK.iter().chain(&ROCTX) {
+        _ = open_library(name, libc::RTLD_NOLOAD | libc::RTLD_LAZY);
+    }
+}
+
+/// A link to this library would not do: roctracer looks for a loaded file of that name.
+fn load_roctx64() -> Option<()> {
+    let path = environment::library_path()?.with_file_name("rocprof-rs/libroctx64.so.4");
+    let path = CString::new(path.into_os_string().into_vec()).ok()?;
+    open_library(&path, libc::RTLD_LAZY).ok().map(drop)
 }

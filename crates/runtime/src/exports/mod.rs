@@ -1,8 +1,10 @@
 //! The entry points that start something. The rest of rocprofiler-sdk's are in `rocprof_sdk`.
 
 mod hsa;
+mod legacy;
 pub(crate) mod ompt;
 pub(crate) mod roctx;
+mod timer;
 
 use rocprof_abi::{rocprofiler_configure_func_t, rocprofiler_status_t};
 

@@ -2,8 +2,9 @@
 //!
 //! Each export jumps through the table that clients may intercept. A slot starts at a function
 //! that starts everything, then holds the plain one, and once there is a client the one that
-//! reports each call.
+//! reports each call. That one also serves roctracer, by way of [`echo`].
 
+use super::legacy::echo;
 use crate::clients;
 use rocprof_abi::*;
 use rocprof_core::os::guarded;
@@ -25,9 +26,16 @@ struct Table<const N: usize> {
     slots: [AtomicPtr<()>; N],
 }
 
+macro_rules! echoed {
+    ($function:ident($($argument:ident),*)) => { $function($($argument),*) };
+    ($function:ident($($argument:ident),*), $echo:path) => {
+        if echo::is_on() { $echo($($argument,)* $function) } else { $function($($argument),*) }
+    };
+}
+
 macro_rules! roctx {
     ($($table:ident $kind:ident {
-        $($slot:literal $function:ident $name:ident($($parameter:ident: $type:ty),*) -> $result:ty = $body:expr;)*
+        $($slot:literal $function:ident $name:ident($($parameter:ident: $type:ty),*) -> $result:ty = $body:expr $(, $echo:path)?;)*
     })*) => {
         $(
             static $table: Table<{ [$($slot),*].len() }> = Table {
@@ -37,7 +45,7 @@ macro_rules! roctx {
 
             $(
                 #[unsafe(no_mangle)]
-                extern "C-unwind" fn $name($($parameter: $type),*) -> $result {
+                pub(super) extern "C-unwind" fn $name($($parameter: $type),*) -> $result {
                     type Function = extern "C-unwind" fn($($type),*) -> $result;
                     // SAFETY: the slot holds a function of ours or a client's, of this type.
                     unsafe { std::mem::transmute::<*mut (), Function>($table.slots[$slot].load(Acquire))($($parameter),*) }
@@ -58,6 +66,11 @@ macro_rules! roctx {
                     }
 
                     pub(super) extern "C-unwind" fn reported($($parameter: $type),*) -> $result {
+                        echoed!(report($($parameter),*) $(, $echo)?)
+                    }
+
+                    #[inline(always)]
+                    fn report($($parameter: $type),*) -> $result {
                         const OP: Op = RoctxFunction::$function.op();
 
                         #[inline(never)]
@@ -94,11 +107,11 @@ macro_rules! roctx {
 
 roctx! {
     CORE ROCPROFILER_MARKER_CORE_TABLE {
-        0 Mark roctxMarkA(message: Message) -> () = marker::mark(message);
-        1 RangePush roctxRangePushA(message: Message) -> c_int = marker::push(message);
-        2 RangePop roctxRangePop() -> c_int = marker::pop();
-        3 RangeStart roctxRangeStartA(message: Message) -> u64 = marker::start(message);
-        4 RangeStop roctxRangeStop(range_id: u64) -> () = marker::stop(range_id);
+        0 Mark roctxMarkA(message: Message) -> () = marker::mark(message), echo::mark;
+        1 RangePush roctxRangePushA(message: Message) -> c_int = marker::push(message), echo::push;
+        2 RangePop roctxRangePop() -> c_int = marker::pop(), echo::pop;
+        3 RangeStart roctxRangeStartA(message: Message) -> u64 = marker::start(message), echo::start;
+        4 RangeStop roctxRangeStop(range_id: u64) -> () = marker::stop(range_id), echo::stop;
         5 GetThreadId roctxGetThreadId(thread: *mut u64) -> c_int = get_thread_id(thread);
     }
     CONTROL ROCPROFILER_MARKER_CONTROL_TABLE {
@@ -133,10 +146,20 @@ fn advance(from: usize, to: usize) {
     });
 }
 
+static IS_ANNOUNCED: AtomicBool = AtomicBool::new(false);
+
+/// Whether a call of `function`, which makes an `op`, would now reach anybody.
+pub(super) fn is_wanted(function: RoctxFunction, op: Op) -> bool {
+    if !IS_ANNOUNCED.load(Acquire) {
+        start();
+    }
+    !interest(op).is_empty() || !interest(function.op()).is_empty() || echo::has_listener()
+}
+
 #[cold]
 fn start() {
-    static IS_ANNOUNCED: AtomicBool = AtomicBool::new(false);
     clients::discover();
+    guarded(echo::find_library_at_start);
     advance(FIRST, if HAS_CLIENTS.load(SeqCst) { REPORTED } else { PLAIN });
     // Another thread may have brought a client meanwhile.
     if HAS_CLIENTS.load(SeqCst) {
@@ -150,7 +173,7 @@ fn start() {
     }
 }
 
-/// Before a client is configured.
+/// Before a client is configured, or roctracer listens.
 pub(crate) fn report_calls() {
     if !HAS_CLIENTS.swap(true, SeqCst) {
         marker::find_constants();
