@@ -199,12 +199,11 @@ fn both_libraries_export_every_function_and_nothing_stray() {
     assert_eq!(exports("prefix/lib/librocprofiler-sdk.so.1"), functions);
     let twins = functions.iter().map(|name| format!("rocprof_rs_own_{name}"));
     let for_runtimes =
-        ["HSA_AMD_TOOL_PRIORITY", "OnLoad", "OnUnload", "__gmon_start__", "__tgt_register_lib"]
-            .map(String::from);
-    assert_eq!(
-        exports("prefix/lib/librocprof_rs.so"),
-        functions.iter().cloned().chain(twins).chain(for_runtimes).collect()
-    );
+        ["HSA_AMD_TOOL_PRIORITY", "OnLoad", "OnUnload", "__gmon_start__", "__tgt_register_lib"];
+    let others = twins.chain(for_runtimes.map(String::from)).chain(crate::annotations::exports());
+    let expected = functions.iter().cloned().chain(others).collect();
+    let found = exports("prefix/lib/librocprof_rs.so");
+    assert_eq!(found.symmetric_difference(&expected).collect::<Vec<_>>(), [""; 0]);
 }
 
 #[test]
