@@ -53,6 +53,7 @@ impl Source for Ompt {
         } else if libgomp::was_found() {
             thread.note(source, false, "GCC's libgomp has no OMPT");
         }
+        offload::device::describe(thread);
     }
 
     fn thread_exits(&self) {

@@ -10,6 +10,7 @@ fn assert_traced(run: &Run) {
     let submits = timeline.named("omp_target_submit");
     assert!(submits.iter().map(|submit| submit.number("device")).eq([0, 0, 1, 1]), "{submits:?}");
     assert_contains(submits[0].args["code"].as_str().unwrap(), "libomp_target.so+0x");
+    assert_contains(&run.summary(), "attached: ompt: offload");
 }
 
 fn a_library_that_starts_before_us_is_traced(rocm: u32) {

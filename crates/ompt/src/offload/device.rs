@@ -5,7 +5,7 @@ use crate::abi::Code;
 use crate::guest::is_runtime;
 use rocprof_core::os::{Object, guarded, in_each_object, lock};
 use rocprof_core::{Event, PerProcess, Thread, interest};
-use rocprof_record::Op;
+use rocprof_record::{Kind, Op};
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ops::Range;
 use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
@@ -49,6 +49,13 @@ pub(super) fn device_or_host(number: c_int) -> c_int {
     if (0..DEVICE_COUNT.load(Relaxed)).contains(&number) { number } else { HOST }
 }
 
+/// libomptarget may report devices although libomp never starts.
+pub(crate) fn describe(thread: &mut Thread) {
+    if DEVICE_COUNT.load(Relaxed) > 0 {
+        thread.note(Kind::Ompt.name(), true, "offload, through libomptarget");
+    }
+}
+
 pub(super) fn is_in_program(code: Code) -> bool {
     let mut runtimes = RUNTIME_CODE.get().into_iter().flatten();
     code != 0 && !runtimes.any(|runtime| runtime.contains(&(code as usize)))
@@ -80,6 +87,7 @@ pub(crate) unsafe extern "C" fn initialize(
     let kind = if kind.is_null() { b"" } else { unsafe { CStr::from_ptr(kind) }.to_bytes() };
     DEVICE_COUNT.fetch_max(device.saturating_add(1), Relaxed);
     guarded(|| {
+        Thread::describe_now(describe);
         RUNTIME_CODE.get_or_init(|| in_each_object(runtime_code));
         lock(LOADED.get()).amd_gpus.extend(kind.starts_with(b"gfx").then_some(device));
         record(Op::OMP_DEVICE_INITIALIZE, |thread| [field(device), thread.symbol(kind).0]);
