@@ -13,7 +13,9 @@ import statistics
 import subprocess
 import tempfile
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -34,6 +36,7 @@ class Workload:
     floor: Environment
     kinds: str = ""
     needs_gpu: bool = False
+    stores_arguments: bool = True
 
     def words(self, iterations: int, threads: int) -> list[str]:
         program, *arguments = self.command.split()
@@ -77,6 +80,16 @@ EVENTS = [
     Workload("OpenMP task", "omp_events task", 10**6, OMPT_FLOOR),
     Workload("OpenMP lock", "omp_events lock", 10**6, OMPT_FLOOR),
 ]
+HIP_FLOOR = {"LD_PRELOAD": str(BUILT / "libfloor_hip.so")}
+HIP_LOOP = f"hip_loop_{ROCM}"
+HIP_CALLS = [
+    Workload("HIP call", f"{HIP_LOOP} call", 10**6, HIP_FLOOR, "hip", True, stores_arguments=False),
+    Workload("HIP call, 5 arguments", f"{HIP_LOOP} arguments", 10**6, HIP_FLOOR, "hip", True),
+]
+HIP_LAUNCHES = [
+    Workload("HIP launch", f"{HIP_LOOP} launch", 10**5, PASS_THROUGH, needs_gpu=True),
+    Workload("node of a graph of 4,096", f"{HIP_LOOP} graph", 10**5, PASS_THROUGH, needs_gpu=True),
+]
 CLIENT_MODES = ["idle", "callback", "buffer"]
 CLIENT_EVENTS = [
     ("ROCTx push and pop", RANGE, "marker"),
@@ -91,7 +104,8 @@ LAUNCHES = [
 
 
 def traced(workload: Workload, **extra: str) -> Environment:
-    return {"LD_PRELOAD": LIBRARY, "ROCPROF_TRACE": workload.kinds, **extra}
+    arguments = {"ROCPROF_HIP_ARGUMENTS": str(workload.stores_arguments)}
+    return {"LD_PRELOAD": LIBRARY, "ROCPROF_TRACE": workload.kinds, **arguments, **extra}
 
 
 def run(
@@ -178,7 +192,7 @@ def median_row(name: str, rounds: list[list[float]]) -> list[str]:
     return [name, *(f"{median:.3g}" for median in medians)]
 
 
-def events(runs: int) -> None:
+def events(workloads: list[Workload], runs: int) -> None:
     def figures(workload: Workload) -> list[float]:
         one, two = one_round(workload, 1), one_round(workload, 2)
         floor, ours = added(one, "floor"), added(one, "traced")
@@ -193,20 +207,22 @@ def events(runs: int) -> None:
         ]
 
     rows = [
-        median_row(workload.name, [figures(workload) for _ in range(runs)]) for workload in EVENTS
+        median_row(workload.name, [figures(workload) for _ in range(runs)])
+        for workload in workloads
     ]
     columns = ["iteration", "bare", "floor adds", "we add", "ratio", "we add, wall"]
     table("CPU ns per iteration", [*columns, "2 threads / 1", "the floor's 2 / 1"], rows)
 
 
-def launches(runs: int) -> None:
+def launches(workloads: list[Workload], runs: int) -> None:
     def figures(workload: Workload) -> list[float]:
         times = one_round(workload, 1)
         bare, floor, ours = (mode["cpu_ns"] for mode in times.values())
         return [bare, floor, ours, ours / floor, times["traced"]["wall_ns"]]
 
     rows = [
-        median_row(workload.name, [figures(workload) for _ in range(runs)]) for workload in LAUNCHES
+        median_row(workload.name, [figures(workload) for _ in range(runs)])
+        for workload in workloads
     ]
     table(
         "CPU ns per launch", ["", "bare", "pass-through", "traced", "ratio", "traced, wall"], rows
@@ -215,7 +231,7 @@ def launches(runs: int) -> None:
 
 def instruction_counts(_runs: int) -> None:
     rows = []
-    for workload in EVENTS + LAUNCHES:
+    for workload in EVENTS + HIP_CALLS + LAUNCHES:
         bare, floor = (instructions(workload, mode).first_thread for mode in ({}, workload.floor))
         traced_run = instructions(workload, traced(workload))
         recorded, recording = traced_run.first_thread, traced_run.ours
@@ -343,9 +359,11 @@ def whole_program(command: list[str], runs: int) -> None:
     table(Path(command[0]).name, ["", "wall s", "ratio"], rows)
 
 
-PARTS = {
-    "events": events,
-    "launches": launches,
+PARTS: dict[str, Callable[[int], None]] = {
+    "events": partial(events, EVENTS),
+    "launches": partial(launches, LAUNCHES),
+    "hip-calls": partial(events, HIP_CALLS),
+    "hip-launches": partial(launches, HIP_LAUNCHES),
     "instructions": instruction_counts,
     "client-instructions": client_instructions,
     "client-times": client_times,
