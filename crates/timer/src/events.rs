@@ -6,7 +6,9 @@ use rocprof_core::PerProcess;
 use rocprof_core::os::lock;
 use std::sync::Mutex;
 
-static SPARE: PerProcess<Mutex<Vec<(Device, [Event; 2])>>> = PerProcess::new();
+type Spare = (Device, [Event; 2]);
+
+static SPARE: PerProcess<Mutex<Vec<Spare>>> = PerProcess::new();
 
 pub(crate) struct EventPair {
     pub(crate) device: Device,
