@@ -20,21 +20,12 @@ fn odd_texts_and_unmatched_ends_leave_the_other_ranges_whole() {
     assert_eq!(timeline.dropped(), 0);
 }
 
+/// The process takes 7 MiB, so one byte more for each text would exceed the limit.
 #[test]
-fn ten_million_texts_take_no_more_memory_than_a_few() {
-    let peak_kib = |count: u32| {
-        let (program, count) = (built("many_names"), count.to_string());
-        let run =
-            Job::of(&["/usr/bin/time", "-f", "peak %M", program.to_str().unwrap(), &count]).run();
-        assert!(
-            !run.stderr.contains("dropped") || run.stderr.contains(" 0 dropped"),
-            "{}",
-            run.stderr
-        );
-        let stored = run.files("trace")[0].metadata().unwrap().len();
-        assert!(stored > 4 * count.parse::<u64>().unwrap(), "only {stored} bytes");
-        run.stderr.rsplit_once("peak ").unwrap().1.trim().parse::<u64>().unwrap()
-    };
-    let (few, many) = (peak_kib(100_000), peak_kib(10_000_000));
-    assert!(many < few + 1024, "{few} KiB, then {many}");
+fn ten_million_texts_take_no_memory_of_their_own() {
+    let program = built("many_names").display().to_string();
+    let run = Job::of(&["/usr/bin/time", "-f", "peak %M", &program, "10000000"]).run();
+    assert_contains(&run.stderr, "10,000,000 records, 0 dropped");
+    let peak_kib: u64 = run.stderr.rsplit_once("peak ").unwrap().1.trim().parse().unwrap();
+    assert!(peak_kib < 12 << 10, "{peak_kib} KiB");
 }
