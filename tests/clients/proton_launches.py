@@ -1,4 +1,4 @@
-"""proton_launches.py CODE_OBJECT: has Proton profile launches, and prints each kernel that it names."""
+"""proton_launches.py CODE_OBJECT: has Proton profile launches, and prints the kernels it names."""
 
 import ctypes
 import json
