@@ -4,6 +4,7 @@
 //! A record keeps the set that it found when its call began. There is no lock here: starting and
 //! stopping are safe in a signal handler and in a forked child.
 
+use crate::handshake::Door;
 use crate::{setup, thread};
 use rocprof_record::{ContextSet, Kind, Loss, LossCounters, Losses, MAX_CONTEXTS, Op, Tid};
 use std::ptr::null_mut;
@@ -20,8 +21,8 @@ static KEEPING: SetPerOp = [const { AtomicU32::new(0) }; Op::COUNT];
 static ATTENTIVE: SetPerOp = [const { AtomicU32::new(0) }; Op::COUNT];
 static STARTED: AtomicU32 = AtomicU32::new(0);
 static EVER_STARTED: AtomicU32 = AtomicU32::new(0);
-/// None of these contexts' code is called on the program's threads any more.
-static CLOSED: AtomicU32 = AtomicU32::new(0);
+/// Only these contexts' code is still called on the program's threads.
+static DOOR: Door = Door::new(ContextSet::ALL);
 static CREATED: AtomicUsize = AtomicUsize::new(0);
 static STOPPED_FOR_GOOD: AtomicBool = AtomicBool::new(false);
 static STATES: [State; MAX_CONTEXTS] = [const { State::new() }; MAX_CONTEXTS];
@@ -155,7 +156,7 @@ impl Context {
 
     /// It stops for good, and none of its callbacks begins any more.
     pub(crate) fn close(self) {
-        CLOSED.fetch_or(self.as_set().0, SeqCst);
+        DOOR.shut(self.as_set());
         self.stop();
     }
 
@@ -219,7 +220,7 @@ pub(crate) fn started() -> ContextSet {
 
 #[inline(always)]
 pub(crate) fn closed() -> ContextSet {
-    ContextSet(CLOSED.load(SeqCst))
+    ContextSet::ALL - DOOR.open_to()
 }
 
 pub(crate) fn ever_started() -> ContextSet {

@@ -14,6 +14,7 @@ mod drain;
 mod fast_local;
 mod fork;
 mod handle_map;
+mod handshake;
 mod list;
 pub mod os;
 mod process;
@@ -30,8 +31,8 @@ pub use handle_map::HandleMap;
 pub use list::List;
 pub use process::{finish, is_tracing};
 pub use rocprof_ring::prepare_to_write;
-pub use setup::TEXT_LIFETIME;
-pub use setup::{Polled, RingId, Setup, SharedMemory, Sink, Source, Store, WhenFull, install};
+pub use setup::{Polled, RingId, Setup, SharedMemory, Sink, Source, Store, WhenFull};
+pub use setup::{TEXT_LIFETIME, install};
 pub use storage::Slot;
 pub use thread::{Confinement, Stack, StackKind, Thread, current_tid};
 pub use thread::{

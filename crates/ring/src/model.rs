@@ -94,3 +94,22 @@ fn a_half_stays_untouched_until_it_is_released() {
         assert_eq!(push(&mut producer, 4), Err(Full));
     });
 }
+
+/// What a flush of the rings rests on.
+#[test]
+fn one_sweep_finds_all_that_was_published_before_it_was_asked_for() {
+    loom::model(|| {
+        let (mut producer, mut consumer) = ring(4);
+        let is_asked = loom::sync::Arc::new(loom::sync::Mutex::new(false));
+        let asking = is_asked.clone();
+        let writer = thread::spawn(move || {
+            (1..=3).for_each(|value| push(&mut producer, value).unwrap());
+            *asking.lock().unwrap() = true;
+            push(&mut producer, 4).unwrap();
+        });
+        let (was_asked, mut seen) = (*is_asked.lock().unwrap(), Vec::new());
+        sweep(&mut consumer, &mut seen);
+        assert!(!was_asked || seen.starts_with(&[1, 2, 3]));
+        writer.join().unwrap();
+    });
+}

@@ -9,7 +9,7 @@ use rocprof_core::os::{guarded, say};
 use rocprof_core::{current_tid, is_tracing};
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicI32, AtomicU32};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32};
 
 const CRASHES: [c_int; 5] =
     [libc::SIGSEGV, libc::SIGBUS, libc::SIGABRT, libc::SIGILL, libc::SIGFPE];
@@ -17,6 +17,8 @@ const CRASHES: [c_int; 5] =
 const LAST_RESORT_SECONDS: u32 = 60;
 
 static EXITING_THREAD: AtomicU32 = AtomicU32::new(0);
+/// The exiting thread is in our part of the exit.
+static IS_OUR_TURN: AtomicBool = AtomicBool::new(false);
 static STATUS: AtomicI32 = AtomicI32::new(0);
 
 unsafe extern "C" {
@@ -29,6 +31,7 @@ pub(crate) fn register() {
 }
 
 extern "C" fn at_exit(status: c_int, first_pid: *mut c_void) {
+    IS_OUR_TURN.store(true, SeqCst);
     guarded(|| {
         if is_tracing() {
             rocprof_tracer::note_exit();
@@ -51,10 +54,11 @@ extern "C" fn at_exit(status: c_int, first_pid: *mut c_void) {
         }
         rocprof_tracer::report();
     });
+    IS_OUR_TURN.store(false, SeqCst);
 }
 
-/// Does what is left of `exit`, for a thread that is stuck in our part of it. The live file keeps
-/// what the trace file lacks.
+/// Does what is left of `exit`, for a thread that is stuck or has crashed in our part of it. The live
+/// file keeps what the trace file lacks.
 fn leave_now() {
     // SAFETY: a null stream stands for all of them.
     unsafe {
@@ -76,12 +80,15 @@ fn set_handler(signal: c_int, handler: libc::sighandler_t) {
 extern "C" fn on_crash(signal: c_int) {
     // SAFETY: these calls take plain numbers.
     unsafe {
-        if current_tid().0 == EXITING_THREAD.load(SeqCst) {
-            set_handler(signal, libc::SIG_DFL);
-            libc::raise(signal);
-        } else {
+        if current_tid().0 != EXITING_THREAD.load(SeqCst) {
             libc::sleep(LAST_RESORT_SECONDS);
             leave_now();
+        } else if IS_OUR_TURN.load(SeqCst) {
+            // libc allocates for us from the program's allocator, which may be gone.
+            leave_now();
+        } else {
+            set_handler(signal, libc::SIG_DFL);
+            libc::raise(signal);
         }
     }
 }

@@ -13,10 +13,9 @@ static LIVE: PerProcess<OnceLock<LiveMemory>> = PerProcess::new();
 pub(crate) struct LiveMemory(pub(crate) LiveFile);
 
 impl LiveMemory {
-    pub(crate) fn create(trace_file: &Path, nonce: u64) -> Option<&'static Self> {
-        let file =
-            LiveFile::create(trace_file, nonce).inspect_err(|error| warn(error, false)).ok()?;
-        Some(LIVE.get().get_or_init(|| Self(file)))
+    pub(crate) fn create(trace_file: &Path, nonce: u64) -> io::Result<&'static Self> {
+        let file = LiveFile::create(trace_file, nonce)?;
+        Ok(LIVE.get().get_or_init(|| Self(file)))
     }
 
     pub(crate) fn current() -> Option<&'static Self> {
@@ -30,7 +29,7 @@ impl LiveMemory {
 }
 
 /// One fault gets one warning, so those that the trace file shares are left to that.
-fn warn(error: &io::Error, is_beside_trace: bool) {
+pub(crate) fn warn(error: &io::Error, is_beside_trace: bool) {
     static SAID: AtomicBool = AtomicBool::new(false);
     match error.kind() {
         ErrorKind::OutOfMemory => warn_of_no_memory(),

@@ -1,6 +1,6 @@
 //! The sink: writes the trace, and keeps the totals for the summary.
 
-use crate::memory::LiveMemory;
+use crate::memory::{self, LiveMemory};
 use crate::report::{self, Closed};
 use crate::window::Window;
 use crate::{Retention, Tracer, identity, mappings};
@@ -85,10 +85,10 @@ pub(crate) fn open(tracer: &'static Tracer) -> Store {
         })
         .ok();
     let path = stem.as_ref().map(Stem::path);
-    let mut live = None;
+    let created = path.as_ref().map(|path| LiveMemory::create(path, metadata.nonce));
+    let live = created.as_ref().and_then(|created| created.as_ref().ok().copied());
     if let Some(path) = &path {
         tracing::info!("writing {}", path.display());
-        live = LiveMemory::create(path, metadata.nonce);
         metadata.live_file = live.map(|live| live.0.name_from(path));
         let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         // SAFETY: the pointer is null, or from a box that is never freed.
@@ -116,7 +116,10 @@ pub(crate) fn open(tracer: &'static Tracer) -> Store {
         totals: Totals::new(MAX_SITES),
     });
     recorder.define(&words_of([first_clocks.into(), read_clocks().into()]));
-    recorder.write();
+    // If the trace file fails too, its warning is the one that matters.
+    if let (true, Some(Err(error))) = (recorder.write(), created) {
+        memory::warn(&error, false);
+    }
     Store { memory: live.map(|live| live as _), sink: recorder }
 }
 
@@ -208,6 +211,10 @@ impl Sink for Recorder {
             if has_unmapped_code {
                 self.define_new_mappings();
             }
+        } else if !is_memory_exhausted() {
+            // The summary still tells which sources attached.
+            let definitions = Records(words).filter(|record| !record.op().is_event());
+            definitions.for_each(|record| self.catalog.add(&record, &mut self.texts));
         }
         self.writer.is_commit_due()
     }

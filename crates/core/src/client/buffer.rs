@@ -1,13 +1,13 @@
 //! A client's buffer, in two halves: the drain fills one while the client reads the other.
 
+use super::sync::{Condvar, Mutex, MutexGuard, lock, wait_while};
 use super::{CallbackThread, Client};
-use crate::os::{lock, say};
+use crate::os::say;
 use crate::{Context, List, PerProcess, WhenFull, drain, thread};
 use rocprof_record::{ContextSet, Op};
 use std::mem::MaybeUninit;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 static ALL: List<&'static Buffer> = List::new();
@@ -216,13 +216,11 @@ impl Buffer {
 
     fn await_return(&self, halves: MutexGuard<'static, Halves>) -> MutexGuard<'static, Halves> {
         let before = halves.returns;
-        let is_out = |halves: &mut Halves| {
-            halves.returns == before && matches!(halves.other, Other::WithClient)
-        };
-        let (mut halves, wait) = (self.state.get().1)
-            .wait_timeout_while(halves, self.settings.patience, is_out)
-            .unwrap_or_else(PoisonError::into_inner);
-        if wait.timed_out() {
+        let is_out =
+            |halves: &Halves| halves.returns == before && matches!(halves.other, Other::WithClient);
+        let (mut halves, is_back) =
+            wait_while(&self.state.get().1, halves, self.settings.patience, is_out);
+        if !is_back {
             halves.other = Other::Stalled;
             self.state.get().1.notify_all();
             say(

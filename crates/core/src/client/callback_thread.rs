@@ -2,12 +2,12 @@
 
 use super::Buffer;
 use super::buffer::{Half, Milestone};
-use crate::os::{self, lock};
+use super::sync::{Condvar, Mutex, MutexGuard, lock, spawn};
 use crate::process::Process;
 use crate::{List, PerProcess, current_tid, thread};
 use rocprof_record::Tid;
 use std::collections::VecDeque;
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::PoisonError;
 use std::time::Duration;
 
 /// How often a half that waits for another thread's deliveries looks again.
@@ -59,7 +59,7 @@ impl Mailbox {
         if !std::mem::replace(&mut queue.is_listed, true) {
             USED.get().push(self);
         }
-        queue.is_served = queue.is_served || os::spawn(c"rocprof-client", || self.serve()).is_ok();
+        queue.is_served = queue.is_served || spawn(c"rocprof-client", || self.serve()).is_ok();
         queue.is_served
     }
 

@@ -1,12 +1,12 @@
 //! A client's functions that run on the thread of an event.
 
+use crate::handshake::Door;
 use crate::list::Items;
 use crate::{Context, List, Phase};
 use rocprof_abi::*;
 use rocprof_record::{ContextSet, Op, Tid};
 use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
-use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
 static LISTENERS: [List<Enlisted>; Op::COUNT] = [const { List::new() }; Op::COUNT];
 static ASKERS: [List<Asker>; Op::COUNT] = [const { List::new() }; Op::COUNT];
@@ -44,7 +44,7 @@ pub struct Listener {
 pub(crate) struct Enlisted {
     pub(crate) listener: Listener,
     /// Its context, or none once that has closed.
-    hears: AtomicU32,
+    hears: Door,
 }
 
 impl Enlisted {
@@ -55,13 +55,13 @@ impl Enlisted {
 
     #[inline(always)]
     pub(crate) fn is_among(&self, contexts: ContextSet) -> bool {
-        contexts.intersects(ContextSet(self.hears.load(SeqCst)))
+        contexts.intersects(self.hears.open_to())
     }
 }
 
 pub(super) fn silence(contexts: ContextSet) {
     let listeners = LISTENERS.iter().flat_map(List::iter);
-    listeners.for_each(|enlisted| _ = enlisted.hears.fetch_and(!contexts.0, SeqCst));
+    listeners.for_each(|enlisted| enlisted.hears.shut(contexts));
 }
 
 /// Is asked for the external ID of one operation.
@@ -85,7 +85,7 @@ impl Listener {
     /// It is called once its context follows `op`.
     pub fn add(self, op: Op) {
         LISTENERS[op.0 as usize]
-            .push(Enlisted { listener: self, hears: AtomicU32::new(self.context.as_set().0) });
+            .push(Enlisted { listener: self, hears: Door::new(self.context.as_set()) });
         self.context.attend(op);
     }
 

@@ -5,7 +5,10 @@ mod announcement;
 mod buffer;
 mod callback_thread;
 mod listener;
+#[cfg(test)]
+mod model;
 mod route;
+mod sync;
 
 pub use announcement::Announcement;
 pub use buffer::{Buffer, BufferSettings, Delivery};

@@ -255,6 +255,6 @@ mod tests {
         // SAFETY: the name is a C string.
         let expected = unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"getpid".as_ptr()) }.addr();
         assert_eq!(found, [(b"libc.so.6".to_vec(), expected)]);
-        assert_eq!(in_each_object(|object| object.definition(c"no_such_function")), []);
+        assert!(in_each_object(|object| object.definition(c"no_such_function")).is_empty());
     }
 }

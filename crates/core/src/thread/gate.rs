@@ -1,7 +1,4 @@
-//! Lets a client end while other threads are calling it.
-//!
-//! A thread says whose code it is about to run, and then looks whether they have closed. A client
-//! closes, and then looks who may be running its code. One of the two sees the other.
+//! Lets a client end while other threads are calling it, by the [handshake](crate::handshake).
 
 use super::{Seat, Thread, entry};
 use crate::context::closed;
@@ -9,13 +6,13 @@ use crate::process::Process;
 use rocprof_record::ContextSet;
 use std::ffi::c_int;
 use std::marker::PhantomData;
-use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
+use std::sync::atomic::Ordering::Relaxed;
 
 /// While it lasts, this thread may call those contexts that are not closed. It also keeps what
 /// they do to `errno` from the program.
 pub struct Gate {
     seat: &'static Seat,
-    outer: u32,
+    outer: ContextSet,
     errno: c_int,
     on_this_thread: PhantomData<*const ()>,
 }
@@ -23,8 +20,7 @@ pub struct Gate {
 impl Gate {
     #[inline(always)]
     pub(super) fn enter(seat: &'static Seat, contexts: ContextSet) -> Self {
-        let outer = seat.calling.load(Relaxed);
-        seat.calling.store(outer | contexts.0, SeqCst);
+        let outer = seat.calling.enter(contexts);
         // SAFETY: it is this thread's own.
         let errno = unsafe { *seat.errno.load(Relaxed) };
         Self { seat, outer, errno, on_this_thread: PhantomData }
@@ -43,7 +39,7 @@ impl Drop for Gate {
     fn drop(&mut self) {
         // SAFETY: a gate stays on its thread.
         unsafe { *self.seat.errno.load(Relaxed) = self.errno };
-        self.seat.calling.store(self.outer, Release);
+        self.seat.calling.leave(self.outer);
     }
 }
 
@@ -51,5 +47,5 @@ impl Drop for Gate {
 pub(crate) fn is_called_elsewhere(contexts: ContextSet) -> bool {
     let is_own = |seat: &Seat| entry::own_seat().is_some_and(|own| std::ptr::eq(own, seat));
     let mut seats = Process::current().into_iter().flat_map(|process| process.seats.iter());
-    seats.any(|seat| !is_own(seat) && contexts.intersects(ContextSet(seat.calling.load(SeqCst))))
+    seats.any(|seat| !is_own(seat) && seat.calling.is_in(contexts))
 }

@@ -3,10 +3,11 @@
 
 use super::preferences::{self, Preferences};
 use super::{IDS_PER_BLOCK, Output, Stack, StackKind, Thread};
+use crate::handshake::Presence;
 use crate::os::Bell;
 use crate::process::Process;
 use crate::{RingId, storage};
-use rocprof_record::Tid;
+use rocprof_record::{ContextSet, Tid};
 use rocprof_ring::{CONTROL_WORDS, Consumer, Memory};
 use std::ffi::c_int;
 use std::ptr::NonNull;
@@ -17,13 +18,20 @@ use std::sync::atomic::{AtomicPtr, AtomicU32};
 const FIRST_STACK_DEPTH: usize = 15;
 const VACANT: u32 = 0;
 
+/// Field by field, as a whole [`Thread`] is too large for a small stack. Its texts stay zero.
+macro_rules! write_thread {
+    ($place:expr, { $($field:ident: $value:expr,)* }) => {
+        let _lacks_no_field = |Thread { $($field: _,)* texts: _ }: Thread| ();
+        $((&raw mut (*$place).$field).write($value);)*
+    };
+}
+
 /// The part that other threads use too.
 #[repr(C, align(128))]
 pub(crate) struct Seat {
     pub(super) preferences: Preferences,
     pub(super) process: &'static Process,
-    /// The contexts whose code the occupant may be running.
-    pub(super) calling: AtomicU32,
+    pub(super) calling: Presence,
     /// The occupant's.
     pub(super) errno: AtomicPtr<c_int>,
     occupant: AtomicU32,
@@ -75,7 +83,7 @@ impl Seat {
 
     pub(super) fn leave(&self) {
         preferences::forget(self);
-        self.calling.store(0, Release);
+        self.calling.leave(ContextSet::NONE);
         self.occupant.store(VACANT, SeqCst);
     }
 
@@ -84,6 +92,7 @@ impl Seat {
     }
 
     /// Uses no `malloc`: the thread may be in a signal handler that interrupted it.
+    #[inline(never)]
     fn build(process: &'static Process, tid: Tid) -> Option<&'static Self> {
         let pages = storage::anonymous(size_of::<(Seat, Thread)>().div_ceil(8))?;
         let place = pages.as_ptr().cast::<(Seat, Thread)>().cast_mut();
@@ -97,7 +106,7 @@ impl Seat {
             (&raw mut (*place).0).write(Self {
                 preferences: Preferences::default(),
                 process,
-                calling: AtomicU32::new(0),
+                calling: Presence::default(),
                 errno: AtomicPtr::default(),
                 occupant: AtomicU32::new(tid.0),
                 thread: NonNull::new_unchecked(&raw mut (*place).1),
@@ -107,16 +116,15 @@ impl Seat {
                 room: Bell::default(),
             });
             let seat = &(*place).0;
-            seat.thread.write(Thread {
+            write_thread!(seat.thread.as_ptr(), {
                 output: Output::new(producer, seat),
                 stacks: std::array::from_fn(stack),
                 last_id: IDS_PER_BLOCK - 1,
-                tid,
-                seat,
+                tid: tid,
+                seat: seat,
                 inherited_range: [0; 2],
                 tags: Default::default(),
                 bequest: Default::default(),
-                texts: Default::default(),
             });
             process.seats.add(seat);
             Some(seat)

@@ -9,6 +9,7 @@ use std::ffi::c_char;
 const KNOWN_BITS: u32 = 10;
 const RECENT_BITS: u32 = 7;
 
+/// It starts as all zeros.
 pub(super) struct Texts {
     /// Comparing with a copy is cheaper than measuring and hashing. The text's address only
     /// suggests which copy.
@@ -24,13 +25,6 @@ struct Recent {
     /// A C string.
     copy: [u8; 120],
     id: TextId,
-}
-
-impl Default for Texts {
-    fn default() -> Self {
-        let unused = Recent { copy: [0; _], id: TextId::NONE };
-        Self { recent: [unused; _], known: [TextId::NONE; _], carried: 0 }
-    }
 }
 
 impl Texts {

@@ -66,7 +66,9 @@ impl<'a> Event<'a> {
             return [start, end.max(start)].map(|time| Nanos(time.saturating_add(early)));
         }
         let end = self.open_until.map_or(end, |until| until.0).max(start);
-        [self.nanos(Ticks(start)), self.nanos(Ticks(end))]
+        let (start, end) = (self.nanos(Ticks(start)), self.nanos(Ticks(end)));
+        // Ticks that make no sense wrap around.
+        [start, end.max(start)]
     }
 
     /// A text that the record refers to. It is quick and keeps nothing, however many there are.

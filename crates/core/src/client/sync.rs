@@ -1,0 +1,31 @@
+//! What buffers and their threads wait with. The model puts loom's in their place.
+
+#[cfg(test)]
+pub(super) use {
+    super::model::spawn, loom::sync::Condvar, loom::sync::Mutex, loom::sync::MutexGuard,
+};
+#[cfg(not(test))]
+pub(super) use {crate::os::spawn, std::sync::Condvar, std::sync::Mutex, std::sync::MutexGuard};
+
+use std::sync::PoisonError;
+use std::time::{Duration, Instant};
+
+/// Ignores poison, as [`crate::os::lock`] does.
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Also returns false if the patience ran out.
+pub(super) fn wait_while<'a, T>(
+    change: &Condvar,
+    mut guard: MutexGuard<'a, T>,
+    patience: Duration,
+    holds: impl Fn(&T) -> bool,
+) -> (MutexGuard<'a, T>, bool) {
+    let start = Instant::now();
+    while holds(&guard) {
+        let Some(left) = patience.checked_sub(start.elapsed()) else { return (guard, false) };
+        guard = change.wait_timeout(guard, left).unwrap_or_else(PoisonError::into_inner).0;
+    }
+    (guard, true)
+}
