@@ -14,4 +14,5 @@ mod offload;
 mod openmp;
 mod plugins;
 mod reading;
+mod reliability;
 mod roctx;

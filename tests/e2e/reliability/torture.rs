@@ -1,0 +1,297 @@
+//! Runs each hazard again and again, from a seed. `scripts/torture` is the long form.
+
+use super::ledger::{Ledger, LiveFiles, Stored};
+use crate::harness::*;
+use rocprof_trace::Fate;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+const SHORT_RUNS: u64 = 20;
+/// One run in so many prints its summary and exports at exit, and is read by the command too.
+const THOROUGH: u64 = 20;
+
+/// What must hold of a run, besides the program's output and status.
+#[derive(Clone, Copy, PartialEq)]
+enum Promise {
+    /// Every record is stored, once.
+    Whole,
+    /// The same, and the trace tells of the death and of what was open.
+    Death,
+    /// The same, and the plugin gets every record too.
+    Delivery,
+    /// The same, but for the plugin's records, which are counted as dropped.
+    Stall,
+    /// The same, but a plugin that exits in its buffer's callback gets no more, and that is counted.
+    Cut,
+    /// Every record is stored or counted, with no warning.
+    Balance,
+    /// The same, with one warning that says this.
+    Warning(&'static str),
+    /// Tracing stops, with one warning, and what came before opens.
+    Panic,
+}
+use Promise::*;
+
+#[derive(Clone, Copy)]
+struct Case {
+    /// A program of `tests/torture` and its scenario, or another test program. `#` is the ROCm version.
+    line: &'static str,
+    promise: Promise,
+    /// It runs this many times less often.
+    slowness: u64,
+    on_gpu: bool,
+    variable: Option<(&'static str, &'static str)>,
+}
+
+const fn case(line: &'static str, promise: Promise) -> Case {
+    Case { line, promise, slowness: 1, on_gpu: false, variable: None }
+}
+
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |value| value.parse().expect(name))
+}
+
+impl Case {
+    const fn slow(self, slowness: u64) -> Self {
+        Self { slowness, ..self }
+    }
+
+    const fn gpu(self) -> Self {
+        Self { on_gpu: true, ..self }.slow(7)
+    }
+
+    /// One on which kernels stay in flight.
+    const fn slow_gpu(self) -> Self {
+        self.gpu().with("SIMGPU_WORKGROUP_NS", "10000")
+    }
+
+    const fn with(self, name: &'static str, value: &'static str) -> Self {
+        Self { variable: Some((name, value)), ..self }
+    }
+
+    fn rocm(self, seed: u64) -> Option<u32> {
+        self.on_gpu.then_some(5 + (seed % 3) as u32)
+    }
+
+    fn job(self, seed: u64) -> Job {
+        let version = self.rocm(seed).unwrap_or(0).to_string();
+        let line = format!("{} {seed}", self.line.replace('#', &version));
+        let script = repository().join("tests/torture/pool.py");
+        let job = match line.strip_prefix("pool.py ").and_then(|rest| rest.split_once(' ')) {
+            Some((method, seed)) => {
+                Job::of(&["/usr/bin/python3", "-BS", script.to_str().unwrap(), method, seed])
+                    .env("TORTURE_LIBRARY", built("libtorture.so").display())
+            }
+            None => Job::new(&line),
+        };
+        let job = job.env("ROCPROF_RING_SIZE", "64K");
+        let job = self.variable.into_iter().fold(job, |job, (name, value)| job.env(name, value));
+        self.rocm(seed)
+            .into_iter()
+            .fold(job, |job, version| job.rocm(version).env("ROCPROF_TRACE", "all"))
+    }
+
+    fn torture(self, name: &str) {
+        let runs = setting("TORTURE_RUNS", SHORT_RUNS).div_ceil(self.slowness);
+        let first = setting("TORTURE_SEED", 0);
+        let bare = self.job(first).untraced().env("ROCPROF_TRACE", "none").run_to_any_end();
+        assert!(
+            !matches!(bare.status.code(), Some(1 | 2 | 95..)),
+            "{}: {}",
+            bare.status,
+            bare.stderr
+        );
+        let has_failed =
+            |&seed: &u64| catch_unwind(AssertUnwindSafe(|| self.run(seed, &bare))).is_err();
+        let failed: Vec<u64> = (first..first + runs).filter(has_failed).collect();
+        println!("{name}: {runs} runs, {} failed", failed.len());
+        assert!(
+            failed.is_empty(),
+            "to repeat one: scripts/torture 1 SEED {name}, with a seed of {failed:?}"
+        );
+    }
+
+    fn run(self, seed: u64, bare: &Run) {
+        let is_thorough = seed.is_multiple_of(THOROUGH);
+        let job = match self.promise {
+            // Where there is no trace, only the summary has the count. The export would suffer too.
+            Warning(_) => self.job(seed),
+            _ if is_thorough => self.job(seed).unset("ROCPROF_OUTPUT_FORMAT"),
+            _ => self.job(seed).env("ROCPROF_LOG", "off"),
+        };
+        let run = job.run_to_any_end();
+        let _live_files = LiveFiles(run.path("trace"));
+        assert_eq!((run.status, &run.stdout), (bare.status, &bare.stdout), "{}", run.stderr);
+        let ledger = Ledger::read(&run.path("."));
+        self.check_warnings(&run, &ledger);
+
+        let Some(stored) = Stored::read(&run.path("."), &ledger) else {
+            // It came before the first record.
+            if self.promise == Panic {
+                return;
+            }
+            let dropped =
+                run.messages().into_iter().find_map(totals_in).map_or(0, |[_, dropped]| dropped);
+            assert!(
+                ledger.produced().contains(&dropped) && ledger.kernels.promised == 0,
+                "{}",
+                run.stderr
+            );
+            assert!(dropped == 0 || matches!(self.promise, Warning(_)), "{}", run.stderr);
+            return;
+        };
+        if self.promise != Panic {
+            stored.assert_balances(&ledger);
+        }
+        match self.promise {
+            Whole | Death | Delivery | Stall | Cut => stored.assert_complete(&ledger),
+            Balance => {}
+            Warning(_) | Panic => assert!(!stored.fates.contains(&Fate::Died), "it did not die"),
+        }
+        if self.promise == Death {
+            check_death(&ledger, &stored);
+        }
+        if is_thorough || self.promise == Panic {
+            self.check_the_command(&run, &stored);
+        }
+    }
+
+    fn check_warnings(self, run: &Run, ledger: &Ledger) {
+        let warnings: Vec<&str> =
+            run.messages().into_iter().filter(|message| totals_in(message).is_none()).collect();
+        let for_plugin = if self.on_gpu { ledger.kernels.begun } else { *ledger.produced().end() };
+        let lost = for_plugin.saturating_sub(ledger.delivered_to_plugin);
+        let count = format!("{lost} records of the client");
+        let expected = match self.promise {
+            Warning(cause) => vec![cause],
+            Panic => vec!["tracing stops, after a fault of ours"],
+            Stall => vec!["callback does not return", &count],
+            Cut if !warnings.is_empty() => vec!["records of the client"],
+            // Linux refuses a new thread while another is in `exec`.
+            Death if !warnings.is_empty() && self.line.ends_with("exec") => vec!["start a thread"],
+            _ => vec![],
+        };
+        assert!(
+            self.promise != Delivery || ledger.delivered_to_plugin == for_plugin,
+            "{lost} are lost"
+        );
+        assert_eq!(warnings.len(), expected.len(), "{}", run.stderr);
+        warnings.iter().zip(expected).for_each(|(warning, cause)| assert_contains(warning, cause));
+    }
+
+    /// It needs no step before it, and finds what the library's reader does.
+    fn check_the_command(self, run: &Run, stored: &Stored) {
+        let (summary, timeline) = (run.summary(), run.timeline());
+        let [records, dropped] = totals_in(summary.lines().next().unwrap()).unwrap();
+        let is_folded = summary.contains("kept only its totals");
+        assert_eq!(
+            records,
+            stored.records + if is_folded { stored.unkept } else { 0 },
+            "{summary}"
+        );
+        assert_eq!([dropped, timeline.dropped()], [stored.dropped; 2]);
+        let numbered = stored.numbers.iter().map(Vec::len).sum();
+        assert!(timeline.of_kind("marker").len() >= numbered);
+        if self.promise == Panic {
+            assert!(
+                summary.contains("stopped early") || summary.contains("could not close"),
+                "{summary}"
+            );
+        }
+        if self.promise == Death && stored.working > 0 {
+            assert_contains(&summary, "died, or called exec or _exit");
+            assert_contains(&summary, "range working\n");
+        }
+        if self.promise == Death && stored.open_kernels > 0 {
+            assert_contains(&summary, &format!("{} kernels in flight", stored.open_kernels));
+        }
+    }
+}
+
+/// The records and the dropped ones, from the first line of a summary.
+pub fn totals_in(line: &str) -> Option<[u64; 2]> {
+    let (records, dropped) =
+        line.rsplit_once(": ")?.1.strip_suffix(" dropped")?.split_once(", ")?;
+    let number = |text: &str| text.split(' ').next()?.replace(',', "").parse().ok();
+    Some([number(records)?, number(dropped)?])
+}
+
+fn check_death(ledger: &Ledger, stored: &Stored) {
+    // What `exec` starts has ten records, and exits.
+    let has_successor = stored.fates.contains(&Fate::Exited);
+    let workers = &ledger.workers[..ledger.workers.len() - usize::from(has_successor)];
+    let working =
+        workers.iter().chain([&ledger.kernels]).filter(|worker| worker.promised > 0).count();
+    assert!(stored.working >= working as u64, "{} of {working} ranges are open", stored.working);
+    assert!(working == 0 || stored.fates.contains(&Fate::Died), "{:?}", stored.fates);
+    assert!(ledger.kernels.promised == 0 || stored.open_kernels >= 2);
+}
+
+macro_rules! cases {
+    ($($name:ident: $case:expr;)*) => {$(
+        #[test]
+        fn $name() {
+            $case.torture(stringify!($name));
+        }
+    )*};
+}
+
+cases! {
+    exit_from_a_worker: case("torture_exits exit_from_a_worker", Whole);
+    exit_from_a_signal_handler: case("torture_exits exit_from_a_handler", Whole);
+    exit_from_a_plugins_call: case("torture_plugins exit_from_a_call", Whole);
+    exit_from_a_plugins_delivery: case("torture_plugins exit_from_a_delivery", Cut);
+    exit_from_an_openmp_worker: case("omp_exit_from_worker", Whole).slow(5);
+    threads_outlive_main: case("torture_exits detached_threads", Whole);
+    threads_of_openmp_outlive_main: case("omp_detached_at_exit", Whole).slow(5);
+    threads_outlive_pthread_exit: case("torture_exits main_leaves_first", Whole).slow(5);
+    threads_are_many_and_short: case("torture_habits short_threads", Whole).slow(40);
+    threads_have_small_stacks: case("torture_habits small_stacks", Whole);
+    calls_from_static_destructors_and_atexit: case("torture_exits static_destructors", Whole);
+    calls_from_tls_destructors: case("torture_exits tls_destructors", Whole);
+    calls_from_signal_handlers: case("torture_exits signal_handlers", Balance);
+    fork_without_exec: case("torture_forks fork_without_exec", Whole);
+    fork_with_exec: case("torture_forks fork_with_exec", Whole);
+    fork_between_openmp_regions: case("omp_fork_child", Whole).slow(5);
+    python_fork: case("pool.py fork", Whole).slow(10);
+    python_spawn: case("pool.py spawn", Whole).slow(20);
+    python_forkserver: case("pool.py forkserver", Whole).slow(20);
+    dlclose_of_a_plugin: case("torture_habits closed_plugin", Whole);
+    dlclose_of_openmp: case("torture_habits closed_openmp", Whole).slow(5);
+    dlclose_of_hsa: case("torture_dlclose closed_hsa", Whole).gpu();
+    dlclose_of_hip: case("torture_dlclose closed_hip", Whole).gpu().slow(20);
+    gpu_repeated_init: case("torture_hsa repeated_init", Whole).gpu();
+    gpu_destroyed_queue: case("torture_hsa destroyed_queue", Whole).slow_gpu();
+    gpu_exit_in_flight: case("torture_hsa exit_in_flight", Whole).slow_gpu();
+    gpu_endless_kernel: case("torture_hsa endless_kernel", Whole).slow_gpu();
+    gpu_hip_exit_in_flight: case("torture_hip_# exit_in_flight", Whole).gpu().slow(20);
+    gpu_hip_exit_from_a_worker: case("torture_hip_# exit_from_a_worker", Whole).gpu().slow(20);
+    habit_of_closing_descriptors: case("torture_habits closed_descriptors", Whole);
+    habit_of_changing_directory: case("torture_habits changed_directory", Whole);
+    habit_of_an_own_allocator: case("torture_allocator own_allocator", Balance);
+    plugin_is_slow: case("torture_plugins slow_plugin", Delivery);
+    plugin_blocks_for_ever: case("torture_plugins blocked_plugin", Stall).slow(100);
+    plugin_launches_kernels: case("torture_hsa launching_plugin", Delivery).gpu();
+
+    death_by_sigkill: case("torture_deaths by_sigkill", Death);
+    death_by_sigterm: case("torture_deaths by_sigterm", Death);
+    death_by_sigsegv: case("torture_deaths by_sigsegv", Death);
+    death_by_abort: case("torture_deaths by_abort", Death);
+    death_by_underscore_exit: case("torture_deaths by_exit", Death);
+    death_by_exec: case("torture_deaths by_exec", Death);
+    death_with_kernels_in_flight: case("torture_hsa killed_in_flight", Death).slow_gpu();
+    death_of_a_flight_recorder: case("torture_deaths after_a_long_run", Death).slow(10).with("ROCPROF_KEEP_LAST", "1M");
+    death_with_only_totals: case("torture_deaths after_a_long_run", Death).slow(10).with("ROCPROF_TOTALS_ONLY", "1");
+    death_by_control_c: case("torture_forks control_c", Whole);
+
+    fault_of_a_full_disk: case("torture_faults full_disk", Warning("No space left"));
+    fault_of_a_read_only_directory: case("torture_faults read_only_directory", Warning("Read-only"));
+    fault_of_a_vanished_directory: case("torture_faults vanished_directory", Warning("was deleted"));
+    fault_of_a_file_size_limit: case("torture_faults file_size_limit", Warning("File too large"));
+    fault_of_mmap: case("torture_faults failed_mmap", Warning("cannot get memory"));
+    fault_of_shared_mmap: case("torture_faults failed_shared_mmap", Warning("no room for the live file"));
+    fault_of_no_memory: case("torture_faults no_memory", Warning("cannot get memory"));
+    fault_of_thread_creation: case("torture_faults failed_thread_creation", Warning("cannot start a thread"));
+    fault_of_a_barred_membarrier: case("torture_faults barred_membarrier", Whole);
+    fault_of_a_full_ring: case("torture_plugins slow_plugin", Balance).with("ROCPROF_RING_POLICY", "drop");
+    fault_of_our_own: case("torture_faults panic", Panic).slow(5);
+}
