@@ -1,6 +1,7 @@
 //! Runs the built product on real programs and real runtimes, and reads what it stored.
 
 mod annotations;
+mod answers;
 mod command;
 mod configuration;
 mod copies;

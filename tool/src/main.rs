@@ -1,9 +1,11 @@
 //! The `rocprof-rs` command: reads the traces that `librocprof_rs.so` stores.
 
+mod diff;
 mod export;
 mod naming;
 mod output;
 mod progress;
+mod report;
 mod selection;
 mod status;
 mod summary;
@@ -25,10 +27,14 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Print the top kernels, regions and calls, the tree of ranges, and what is missing from the trace
+    /// Print where the time went: kernels, calls, ranges, idle GPUs, waits and imbalance
     Summary(summary::Arguments),
     /// Show what each process that hangs or has died is in the middle of, without stopping it
     Status(status::Arguments),
+    /// Write the summary as one HTML page, with a timeline and charts
+    Report(report::Arguments),
+    /// Show what got slower from one run to another
+    Diff(diff::Arguments),
     /// Write the trace in another tool's format
     Export(export::Arguments),
 }
@@ -49,6 +55,8 @@ fn run(command: Command) -> Outcome {
     match command {
         Command::Summary(arguments) => summary::run(arguments),
         Command::Status(arguments) => status::run(arguments),
+        Command::Report(arguments) => report::run(arguments),
+        Command::Diff(arguments) => diff::run(arguments),
         Command::Export(arguments) => export::run(arguments),
     }
 }

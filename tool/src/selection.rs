@@ -11,7 +11,7 @@ use std::ops::RangeInclusive;
 use std::path::Path;
 use std::time::Duration;
 
-#[derive(Args, Default)]
+#[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Filters")]
 pub struct Selection {
     /// Leave out what ended before this time since the run began, such as 1.5s or 200ms
@@ -62,7 +62,7 @@ fn name_test(wanted: Vec<Regex>, excluded: Vec<Regex>) -> Option<NameTest> {
     }))
 }
 
-fn time(text: &str) -> Result<Duration, &'static str> {
+pub fn time(text: &str) -> Result<Duration, &'static str> {
     const UNITS: [(&str, f64); 6] =
         [("ns", 1e-9), ("us", 1e-6), ("ms", 1e-3), ("s", 1.0), ("min", 60.0), ("h", 3600.0)];
     let in_unit = |(unit, seconds): (&str, f64)| Some((text.strip_suffix(unit)?, seconds));

@@ -1,9 +1,11 @@
 //! `rocprof-rs summary`
 
 use crate::naming::Naming;
+use crate::selection::Selection;
 use clap::Args;
+use rocprof_report::SummaryText;
 use rocprof_summary::Layout;
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
 #[derive(Args)]
@@ -11,19 +13,54 @@ pub struct Arguments {
     /// A trace directory, or one process's file in it
     #[arg(value_name = "DIR")]
     trace: PathBuf,
-    /// How many rows to print in each section; the tree of ranges gets four times as many
-    #[arg(long, value_name = "N", default_value_t = Layout::default().top)]
-    top: usize,
-    /// Cut names that have more characters than this
-    #[arg(long, value_name = "N", default_value_t = Layout::NAME_CHARS)]
-    name_width: usize,
+    #[command(flatten)]
+    printing: Printing,
     #[command(flatten)]
     naming: Naming,
+    #[command(flatten)]
+    selection: Selection,
 }
 
-pub fn run(Arguments { trace: path, top, name_width, naming }: Arguments) -> crate::Outcome {
-    let (trace, layout) = (crate::open(&path)?, Layout { top, name_chars: name_width });
-    let summary = rocprof_analysis::summarize(&trace, &mut naming.symbols(&trace), layout)?;
-    write!(io::stdout(), "{summary}\n  trace: {}\n", path.display())?;
+#[derive(Args)]
+pub struct Printing {
+    /// Print JSON, for scripts
+    #[arg(long)]
+    pub json: bool,
+    /// How many rows to print in each table [default: 10, and all in JSON]
+    #[arg(long, value_name = "N")]
+    top: Option<usize>,
+    /// Cut names that have more characters than this, except in JSON
+    #[arg(long, value_name = "N", default_value_t = Layout::NAME_CHARS)]
+    name_width: usize,
+}
+
+impl Printing {
+    pub fn layout(&self) -> Layout {
+        let (top, name_chars) =
+            if self.json { (usize::MAX, usize::MAX) } else { (10, self.name_width) };
+        Layout { top: self.top.unwrap_or(top), name_chars }
+    }
+
+    pub fn print(
+        &self,
+        json: &impl serde::Serialize,
+        text: impl std::fmt::Display,
+    ) -> io::Result<()> {
+        let mut out = BufWriter::new(io::stdout().lock());
+        if self.json {
+            serde_json::to_writer_pretty(&mut out, json)?;
+            writeln!(out)?;
+        } else {
+            write!(out, "{text}")?;
+        }
+        out.flush()
+    }
+}
+
+pub fn run(Arguments { trace: path, printing, naming, selection }: Arguments) -> crate::Outcome {
+    let (trace, layout) = (selection.open(&path)?, printing.layout());
+    let answers = &rocprof_analysis::analyze(&trace, &mut naming.symbols(&trace), layout)?;
+    let text = SummaryText { answers, layout };
+    printing.print(answers, format_args!("{text}\n  trace: {}\n", path.display()))?;
     Ok(std::process::ExitCode::SUCCESS)
 }

@@ -1,69 +1,101 @@
 //! What the command works out from a whole trace. Events stream through, in bounded memory.
 
 mod account;
+pub mod answers;
+pub mod diff;
+mod distribution;
+mod findings;
+mod gpu;
+mod names;
+mod nest;
+mod openmp;
+mod overhead;
+pub mod overview;
+mod plan;
 mod ranges;
+mod ranks;
+mod reading;
+mod rows;
+mod span;
+mod threads;
 
 pub use account::account;
 
-use ranges::{RangeTree, Walk};
-use rocprof_record::TextId;
-use rocprof_summary::{Layout, Names, Part, Place, Summary, Totals};
+use answers::{Answers, Gap, Gpu, LaunchLatency, Overhead, ProcessFacts};
+use distribution::Distribution;
+use rocprof_summary::{Layout, Status};
 use rocprof_symbols::Symbols;
-use rocprof_trace::{Error, Tally, Trace};
-use std::hash::BuildHasher;
+use rocprof_trace::{Error, Texts, Trace};
 
-/// The command has memory to spare for the names of a program that never repeats one.
-const MAX_SITES: usize = 1 << 18;
+/// Each gap slows the search for what the host did in it.
+const MAX_GAPS: usize = 50;
+/// `rocprof-rs status` has those of all processes.
+const MAX_ACCOUNTS: usize = 8;
 
-/// Reads every event of a stored trace.
-pub fn summarize(trace: &Trace, symbols: &mut Symbols, layout: Layout) -> Result<Summary, Error> {
-    let (mut summary, mut ranges) = (Summary::new(layout), RangeTree::default());
-    for process in &trace.processes {
-        let (metadata, catalog) = (&process.metadata, &process.catalog);
-        let (mut totals, mut records) = (Totals::new(MAX_SITES), 0);
-        let mut walk = Walk::new(process);
-        let outcome = process.for_each_event(|event| {
-            records += 1;
-            if !walk.add(&event) {
-                totals.add(Tally::of(&event.record), &metadata.operations);
-            }
-            Ok::<(), Error>(())
-        })?;
-        walk.finish(&mut ranges)?;
-        // A trace that kept only its totals has these in place of its finished events.
-        for &tally in &catalog.totals {
-            records = tally.durations.count.saturating_add(records);
-            records = tally.durations.unfinished.saturating_add(records);
-            totals.add(tally, &metadata.operations);
-        }
-        let (texts, losses) = (&trace.texts, outcome.losses);
-        let part = Part { metadata, catalog, texts, totals: &totals, records, losses };
-        summary.add(part, &mut Resolved(symbols));
-        summary.accounts.extend(account::section(process, texts, symbols, layout));
-        summary.warnings.extend(process.warnings(&outcome));
-    }
-    summary.warnings.extend(symbols.warnings());
-    summary.ranges = ranges.top_rows(layout.range_rows(), &trace.texts);
-    Ok(summary)
+/// What the processes so far add up to.
+#[derive(Default)]
+struct Gathered {
+    status: Status,
+    accounts: Vec<String>,
+    processes: Vec<ProcessFacts>,
+    rows: rows::Rows,
+    ranges: ranges::RangeTree,
+    gpus: Vec<Gpu>,
+    /// The longest first.
+    gaps: Vec<Gap>,
+    max_gaps: usize,
+    latency: Distribution,
+    latency_when_idle: Distribution,
+    openmp: openmp::OpenMp,
+    overhead: Overhead,
 }
 
-struct Resolved<'a, 'b>(&'a mut Symbols<'b>);
-
-impl Names for Resolved<'_, '_> {
-    fn kernel(&mut self, _: &Part, symbol: TextId) -> Option<String> {
-        self.0.kernel(symbol).map(str::to_owned)
+/// Reads every event of a stored trace. Each list is cut to `layout.top` rows.
+pub fn analyze(trace: &Trace, symbols: &mut Symbols, layout: Layout) -> Result<Answers, Error> {
+    let top = layout.top;
+    let mut gathered = Gathered { max_gaps: top.clamp(1, MAX_GAPS), ..Gathered::default() };
+    gathered.status.warnings.extend(trace.skipped.iter().map(|error| format!("skipped {error}")));
+    for same_rank in trace.processes.chunk_by(|one, next| one.metadata.rank == next.metadata.rank) {
+        for process in same_rank {
+            gathered.read(trace, process, &mut names::Resolved(symbols))?;
+            if gathered.accounts.len() < MAX_ACCOUNTS {
+                gathered.accounts.extend(account::section(process, &trace.texts, symbols, layout));
+            }
+        }
+        gathered.rows.end_rank(same_rank[0].metadata.rank);
     }
+    gathered.status.warnings.extend(symbols.warnings());
+    Ok(gathered.into_answers(top, &trace.texts))
+}
 
-    fn place(&mut self, part: &Part, address: u64) -> Place {
-        let source = self.0.source(part.catalog, address);
-        let at = match &source.line {
-            Some((path, line)) => format!("{}:{line}", path.rsplit('/').next().unwrap_or(path)),
-            None => part.catalog.place(address, part.texts),
+impl Gathered {
+    fn into_answers(mut self, top: usize, texts: &Texts) -> Answers {
+        let ranks = ranks::compare(&self.processes, &self.rows, top);
+        let active = || self.processes.iter().filter(|process| process.records > 0);
+        let start = active().map(|process| process.start_ns).min().unwrap_or(0);
+        let end = active().map(|process| process.end_ns).max().unwrap_or(0);
+        let (all, on_idle_gpu) = (self.latency.times(), self.latency_when_idle.times());
+        self.status.unfinished_ranges = self.ranges.unfinished();
+        self.gaps.truncate(top);
+        let mut answers = Answers {
+            format: Answers::FORMAT,
+            findings: Vec::new(),
+            elapsed_ns: end.saturating_sub(start),
+            quantile_error: self.rows.quantile_error(),
+            sections: self.rows.listings(top, ranks.as_ref().map(|ranks| ranks.count)),
+            // A tree needs more rows than a list to say as much.
+            range_tree: self.ranges.top_rows(top.saturating_mul(4), texts),
+            gpus: self.gpus,
+            gaps: self.gaps,
+            launch_latency: (all.count > 0).then_some(LaunchLatency { all, on_idle_gpu }),
+            openmp: self.openmp.answers(&self.rows, top),
+            ranks,
+            overhead: Overhead { method: overhead::METHOD, ..self.overhead },
+            accounts: self.accounts,
+            processes: self.processes,
+            status: self.status,
         };
-        let text = match &source.function {
-            Some(function) => format!("at {at} in {function}"),
-            None => format!("at {at}"),
-        };
-        Place { text, identity: rustc_hash::FxBuildHasher.hash_one(&source) }
+        answers.findings = findings::of(&answers);
+        answers
     }
 }

@@ -1,10 +1,53 @@
 //! What the rows of a summary are called.
 
-use crate::Part;
-use rocprof_record::TextId;
+use rocprof_record::{FieldType, Kind, Operation, TextId};
+use rocprof_trace::{Catalog, Metadata, Texts};
 
-/// For the names that there was no room to keep apart.
+/// For the names that there was no room to keep aorigin.
 pub const OTHER_NAMES: &str = "(other names)";
+
+/// The process that a record comes from.
+#[derive(Clone, Copy)]
+pub struct Origin<'a> {
+    pub metadata: &'a Metadata,
+    pub catalog: &'a Catalog,
+    pub texts: &'a Texts,
+}
+
+#[derive(PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Row {
+    pub name: String,
+    /// Two kernels or places may have one name.
+    identity: u64,
+}
+
+impl Row {
+    /// `site` is the record's name or place, or zero.
+    pub fn of(
+        origin: Origin,
+        names: &mut dyn Names,
+        operation: &Operation,
+        variant: u8,
+        site: u64,
+    ) -> Self {
+        let (title, text) = (operation.title(variant), TextId(site));
+        let named = |name: Option<String>| match name {
+            Some(name) => Self { name, identity: site },
+            None => Self { name: OTHER_NAMES.to_owned(), identity: 0 },
+        };
+        match operation.site().map(|field| field.r#type) {
+            Some(FieldType::Name) if operation.kind == Kind::Kernel => {
+                named(names.kernel(origin, text))
+            }
+            Some(FieldType::Name) => named(origin.texts.find(text).map(String::from)),
+            Some(_) if site != 0 => {
+                let Place { text, identity } = names.place(origin, site);
+                Self { name: format!("{title} {text}"), identity }
+            }
+            _ => Self { name: title.into_owned(), identity: 0 },
+        }
+    }
+}
 
 pub struct Place {
     /// What follows the operation's name.
@@ -15,20 +58,20 @@ pub struct Place {
 
 pub trait Names {
     /// `None` if the trace lacks the symbol.
-    fn kernel(&mut self, part: &Part, symbol: TextId) -> Option<String>;
+    fn kernel(&mut self, origin: Origin, symbol: TextId) -> Option<String>;
 
-    fn place(&mut self, part: &Part, address: u64) -> Place;
+    fn place(&mut self, origin: Origin, address: u64) -> Place;
 }
 
 /// Symbols and offsets, as the trace has them.
 pub struct AsStored;
 
 impl Names for AsStored {
-    fn kernel(&mut self, part: &Part, symbol: TextId) -> Option<String> {
-        part.texts.get(symbol).map(str::to_owned)
+    fn kernel(&mut self, origin: Origin, symbol: TextId) -> Option<String> {
+        origin.texts.get(symbol).map(str::to_owned)
     }
 
-    fn place(&mut self, part: &Part, address: u64) -> Place {
-        Place { text: format!("at {}", part.catalog.place(address, part.texts)), identity: 0 }
+    fn place(&mut self, origin: Origin, address: u64) -> Place {
+        Place { text: format!("at {}", origin.catalog.place(address, origin.texts)), identity: 0 }
     }
 }

@@ -274,7 +274,10 @@ impl Sink for Recorder {
         let gone = self.writer.earlier_events();
         if self.metadata.keeps == Keep::Last && gone > 0 {
             let kept = grouped(records.saturating_sub(gone));
-            summary.warnings.push(format!("the trace keeps the last {kept} of these records"));
+            summary
+                .status
+                .warnings
+                .push(format!("the trace keeps the last {kept} of these records"));
         }
         let keeps_totals = self.metadata.keeps == Keep::Totals;
         let is_whole = !self.has_failed && (keeps_totals || gone == 0);

@@ -3,13 +3,15 @@
 mod pass;
 #[cfg(test)]
 mod tests;
+mod totals;
 mod tree;
 
 pub(crate) use tree::RangeTree;
 
+use crate::span::{Clock, Span, innermost_first};
 use pass::{Foresight, Frame, Pass, Role, Work};
 use rocprof_record::{Field, Header, Kind, Op, Operation, Shape, TextId};
-use rocprof_trace::{Error, Event, Process};
+use rocprof_trace::{Event, Process};
 
 const BATCH_RECORDS: usize = 1 << 16;
 
@@ -41,84 +43,64 @@ impl<'a> Meaning<'a> {
 
 /// Takes one process's events to the tree.
 pub(crate) struct Walk<'a> {
-    process: &'a Process,
+    clock: Clock<'a>,
     /// By operation.
     meanings: Vec<Option<Meaning<'a>>>,
-    /// In ticks. The time before it, in a range that a child inherited, is its parent's.
-    birth: u64,
-    unfinished: Vec<(u32, Frame)>,
+    unfinished: Vec<(Span, Role)>,
     pass: Pass,
+    is_second_pass: bool,
 }
 
 impl<'a> Walk<'a> {
-    pub(crate) fn new(process: &'a Process) -> Self {
+    pub(crate) fn new(process: &'a Process, clock: Clock<'a>) -> Self {
         let meaning = |op| Meaning::of(process.metadata.operations.get(Op(op as u16))?);
-        let is_forked = process.metadata.forked_from.is_some();
-        let birth = process.catalog.timeline.first().filter(|_| is_forked);
         Self {
-            process,
+            clock,
             meanings: (0..Header::MAX_OPS).map(meaning).collect(),
-            birth: birth.map_or(0, |anchor| anchor.ticks.0),
             unfinished: Vec::new(),
             pass: Pass::new(BATCH_RECORDS, Foresight::default()),
+            is_second_pass: false,
         }
     }
 
-    /// Returns true for a range, which then needs no other total.
-    #[inline]
-    pub(crate) fn add(&mut self, event: &Event) -> bool {
+    #[inline(always)]
+    pub(crate) fn add(&mut self, event: &Event) {
         let record = &event.record;
-        let Some(meaning) = self.meanings[usize::from(record.op().0)] else { return false };
+        let Some(meaning) = self.meanings[usize::from(record.op().0)] else { return };
         let role = match meaning {
             Meaning::Range => Role::Range(TextId(record.arg(0))),
             Meaning::Region { range_id } => Role::Region { range: range_id.value(record) },
-            Meaning::ImplicitTask { thread_index } if thread_index.value(record) == 0 => {
-                return false;
-            }
+            Meaning::ImplicitTask { thread_index } if thread_index.value(record) == 0 => return,
             Meaning::ImplicitTask { .. } => Role::Worker { region: record.ancestor().0 },
             Meaning::Work { range_id, range } => {
                 let nanos = record.end().saturating_sub(record.start());
                 let is_copy = event.operation.kind == Kind::Copy;
                 let (kernels, copies) = if is_copy { (0, nanos) } else { (nanos, 0) };
                 let name = TextId(range.value(record));
-                self.pass.add_work(range_id.value(record), Work { name, kernels, copies });
-                return false;
+                return self.pass.add_work(range_id.value(record), Work { name, kernels, copies });
             }
         };
-        let frame = Frame::new(record.id().0, role, record.start().max(self.birth), record.end());
+        let span = self.clock.span(event);
         match event.is_unfinished() {
-            true => self.keep_unfinished(event, frame),
-            false => self.pass.add_frame(record.tid().0, frame),
+            true => self.unfinished.push((span, role)),
+            false => self.pass.add_frame(span.tid, Frame::new(span.id, role, span.start, span.end)),
         }
-        matches!(role, Role::Range(_))
     }
 
-    #[cold]
-    fn keep_unfinished(&mut self, event: &Event, frame: Frame) {
-        let ([start, end], timeline) = (event.times(), &self.process.catalog.timeline);
-        let ticks = end.0.saturating_sub(start.0) as f64 / timeline.nanos_per_tick();
-        let end = event.record.start().saturating_add(ticks.round() as u64);
-        self.unfinished.push((event.record.tid().0, frame.open_until(end)));
-    }
-
-    /// As if they had ended: the innermost first.
-    fn end_pass(&mut self) -> Option<Foresight> {
-        self.unfinished.sort_unstable_by_key(|(_, frame)| frame.id);
-        self.unfinished.drain(..).rev().for_each(|(tid, frame)| self.pass.add_frame(tid, frame));
-        self.pass.end()
-    }
-
-    /// After the last event. It may read them all again.
-    pub(crate) fn finish(mut self, tree: &mut RangeTree) -> Result<(), Error> {
-        if let Some(foresight) = self.end_pass() {
-            self.pass = Pass::new(BATCH_RECORDS, foresight);
-            self.process.for_each_event(|event| {
-                self.add(&event);
-                Ok::<(), Error>(())
-            })?;
-            self.end_pass();
+    /// After the last event. Returns true if it needs them all again, as it may once.
+    pub(crate) fn end_pass(&mut self) -> bool {
+        for (span, role) in innermost_first(std::mem::take(&mut self.unfinished)) {
+            let frame = Frame::new(span.id, role, span.start, span.end).unfinished();
+            self.pass.add_frame(span.tid, frame);
         }
-        self.pass.merge_into(tree, self.process.catalog.timeline.nanos_per_tick());
-        Ok(())
+        let Some(foresight) = self.pass.end().filter(|_| !self.is_second_pass) else {
+            return false;
+        };
+        (self.pass, self.is_second_pass) = (Pass::new(BATCH_RECORDS, foresight), true);
+        true
+    }
+
+    pub(crate) fn merge_into(self, tree: &mut RangeTree) {
+        self.pass.merge_into(tree, self.clock.nanos_per_tick);
     }
 }

@@ -4,9 +4,9 @@
 //! taken in batches, and nearly all that one needs is in its own batch or the next to it. The rest
 //! is little, and a first pass notes it as [`Foresight`] for a second.
 
+use super::totals::RangeTotals;
 use super::tree::{Label, NodeId, ROOT, RangeTree};
 use rocprof_record::TextId;
-use rocprof_summary::RangeTotals;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::mem::take;
 
@@ -43,8 +43,8 @@ impl Frame {
         Self { id, role, start, end, is_unfinished: false, thread: 0 }
     }
 
-    pub(super) fn open_until(self, end: u64) -> Self {
-        Self { end, is_unfinished: true, ..self }
+    pub(super) fn unfinished(self) -> Self {
+        Self { is_unfinished: true, ..self }
     }
 
     fn is_range(&self) -> bool {

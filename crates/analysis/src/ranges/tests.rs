@@ -1,9 +1,9 @@
 //! Compares the passes with a program that knows its own paths.
 
 use super::pass::{Foresight, Frame, Pass, Role, Work};
+use super::totals::RangeTotals;
 use super::tree::{Label, ROOT, RangeTree};
 use rocprof_record::TextId;
-use rocprof_summary::RangeTotals;
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hasher};
 

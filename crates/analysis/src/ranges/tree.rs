@@ -1,7 +1,9 @@
 //! Totals by path of names, in bounded memory.
 
+use super::totals::RangeTotals;
+use crate::answers::{RangeRow, Top};
 use rocprof_record::TextId;
-use rocprof_summary::{OTHER_NAMES, RangeRow, RangeRows, RangeTotals};
+use rocprof_summary::OTHER_NAMES;
 use rocprof_trace::Texts;
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
@@ -79,7 +81,7 @@ impl RangeTree {
     }
 
     /// The `limit` nodes that took longest, each after its parent, with their children's GPU time.
-    pub(crate) fn top_rows(mut self, limit: usize, texts: &Texts) -> RangeRows {
+    pub(crate) fn top_rows(mut self, limit: usize, texts: &Texts) -> Top<RangeRow> {
         let mut children = vec![Vec::new(); self.nodes.len()];
         for index in (1..self.nodes.len()).rev() {
             let Node { parent, totals, .. } = self.nodes[index];
@@ -109,13 +111,21 @@ impl RangeTree {
             rows.extend(level.checked_sub(1).map(|depth| RangeRow {
                 depth,
                 name: name.into(),
-                totals,
+                calls: totals.calls,
+                unfinished: totals.unfinished,
+                inclusive_ns: totals.inclusive,
+                exclusive_ns: totals.exclusive(),
+                kernels_ns: totals.kernels,
+                copies_ns: totals.copies,
             }));
             children[index].retain(|&child| is_shown[child]);
             children[index].sort_unstable_by_key(rank);
             to_visit.extend(children[index].iter().map(|&child| (child, level + 1)));
         }
-        let unfinished = self.nodes.iter().map(|node| node.totals.unfinished).sum();
-        RangeRows { rows, paths: self.nodes.len() - 1, unfinished }
+        Top { of: self.nodes.len() - 1, rows }
+    }
+
+    pub(crate) fn unfinished(&self) -> u64 {
+        self.nodes.iter().map(|node| node.totals.unfinished).sum()
     }
 }

@@ -1,29 +1,29 @@
-//! The tree of ranges, as the command has worked it out.
+//! The times of a node of the tree.
 
-/// Of all the ranges with one path of names. In a summary, the times are nanoseconds.
+/// Of all the ranges with one path of names.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct RangeTotals {
-    pub calls: u64,
+pub(super) struct RangeTotals {
+    pub(super) calls: u64,
     /// Those of the calls that count only until their process ended.
-    pub unfinished: u64,
-    pub inclusive: u64,
+    pub(super) unfinished: u64,
+    pub(super) inclusive: u64,
     /// The host time of the ranges in it, on its own thread.
-    pub nested: u64,
-    pub kernels: u64,
-    pub copies: u64,
+    pub(super) nested: u64,
+    pub(super) kernels: u64,
+    pub(super) copies: u64,
 }
 
 impl RangeTotals {
-    pub fn exclusive(&self) -> u64 {
+    pub(super) fn exclusive(&self) -> u64 {
         self.inclusive.saturating_sub(self.nested)
     }
 
-    pub fn add_gpu_time(&mut self, other: &Self) {
+    pub(super) fn add_gpu_time(&mut self, other: &Self) {
         self.kernels = self.kernels.saturating_add(other.kernels);
         self.copies = self.copies.saturating_add(other.copies);
     }
 
-    pub fn merge(&mut self, other: &Self) {
+    pub(super) fn merge(&mut self, other: &Self) {
         self.calls += other.calls;
         self.unfinished += other.unfinished;
         self.inclusive = self.inclusive.saturating_add(other.inclusive);
@@ -32,24 +32,8 @@ impl RangeTotals {
     }
 
     /// Scales the host times.
-    pub fn scaled(self, factor: f64) -> Self {
+    pub(super) fn scaled(self, factor: f64) -> Self {
         let scale = |time: u64| (time as f64 * factor).round() as u64;
         Self { inclusive: scale(self.inclusive), nested: scale(self.nested), ..self }
     }
-}
-
-pub struct RangeRow {
-    pub depth: usize,
-    pub name: String,
-    /// Its GPU times include its children's.
-    pub totals: RangeTotals,
-}
-
-#[derive(Default)]
-pub struct RangeRows {
-    /// Each after its parent.
-    pub rows: Vec<RangeRow>,
-    /// These two count the whole tree, of which the rows are a part.
-    pub paths: usize,
-    pub unfinished: u64,
 }

@@ -1,0 +1,278 @@
+//! The answers, as plain data. Serialized, this is the JSON that `docs/analysis.md` describes.
+//!
+//! Times are nanoseconds. A moment counts from the start of the run, on the clock that all its
+//! processes share.
+
+use rocprof_summary::{Section, Status};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+#[derive(Serialize)]
+pub struct Answers {
+    /// Rises only when a key goes or changes its meaning.
+    pub format: u32,
+    pub findings: Vec<Finding>,
+    /// From the start of the first event to the end of the last.
+    pub elapsed_ns: u64,
+    /// How far a median or a p99 can be from the true one, as a share of it.
+    pub quantile_error: f64,
+    pub sections: BTreeMap<Section, Listing>,
+    pub range_tree: Top<RangeRow>,
+    pub gpus: Vec<Gpu>,
+    pub gaps: Vec<Gap>,
+    pub launch_latency: Option<LaunchLatency>,
+    pub openmp: OpenMp,
+    pub ranks: Option<Ranks>,
+    pub overhead: Overhead,
+    /// What each process that has not exited had open, as lines that are fit to print.
+    pub accounts: Vec<String>,
+    pub processes: Vec<ProcessFacts>,
+    #[serde(flatten)]
+    pub status: Status,
+}
+
+impl Answers {
+    pub const FORMAT: u32 = 1;
+}
+
+/// A likely reason for the run's length, in a sentence.
+#[derive(Serialize)]
+pub struct Finding {
+    pub topic: &'static str,
+    /// The share of time that the sentence gives.
+    pub share: f64,
+    pub text: String,
+}
+
+/// The first rows of a longer list.
+#[derive(Serialize, Deserialize)]
+pub struct Top<T> {
+    /// How many rows there are in all.
+    pub of: usize,
+    pub rows: Vec<T>,
+}
+
+impl<T> Top<T> {
+    /// Those of `all` that have the greatest keys, each as `describe` has it.
+    pub(crate) fn by<Item, Key: Ord>(
+        mut all: Vec<Item>,
+        limit: usize,
+        key: impl Fn(&Item) -> Key,
+        describe: impl FnMut(Item) -> T,
+    ) -> Self {
+        all.sort_by_key(|item| std::cmp::Reverse(key(item)));
+        Self { of: all.len(), rows: all.into_iter().take(limit).map(describe).collect() }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Listing {
+    /// These two are of all the rows.
+    pub count: u64,
+    pub total_ns: u64,
+    #[serde(flatten)]
+    pub top: Top<Row>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Row {
+    pub name: String,
+    #[serde(flatten)]
+    pub times: Times,
+    #[serde(flatten, skip_deserializing)]
+    pub transfer: Option<Transfer>,
+    #[serde(skip_serializing_if = "Option::is_none", skip_deserializing)]
+    pub ranks: Option<Spread>,
+}
+
+/// A trace that has only totals lacks the optional ones.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Times {
+    pub count: u64,
+    pub total_ns: u64,
+    pub mean_ns: u64,
+    pub min_ns: Option<u64>,
+    pub median_ns: Option<u64>,
+    pub p99_ns: Option<u64>,
+    pub max_ns: u64,
+}
+
+#[derive(Clone, Copy, Serialize)]
+pub struct Transfer {
+    pub bytes: u64,
+    /// While a copy ran.
+    pub bytes_per_second: f64,
+}
+
+/// All the pushed ranges that have one path of names. It comes after its parent.
+#[derive(Serialize)]
+pub struct RangeRow {
+    pub name: String,
+    pub depth: usize,
+    pub calls: u64,
+    pub unfinished: u64,
+    pub inclusive_ns: u64,
+    pub exclusive_ns: u64,
+    /// These two include its children's.
+    pub kernels_ns: u64,
+    pub copies_ns: u64,
+}
+
+/// One process's use of one GPU, from its first work there to its last.
+#[derive(Serialize)]
+pub struct Gpu {
+    /// An index into [`Answers::processes`].
+    pub process: usize,
+    pub name: String,
+    pub start_ns: u64,
+    pub busy_ns: u64,
+    pub idle_ns: u64,
+    /// The idle time before the next work was launched.
+    pub starved_ns: u64,
+    /// While at least one kernel ran, at least one copy, and both.
+    pub kernels_ns: u64,
+    pub copies_ns: u64,
+    pub overlap_ns: u64,
+}
+
+/// A stretch in which a GPU had no work of the process.
+#[derive(Serialize)]
+pub struct Gap {
+    pub process: usize,
+    pub gpu: String,
+    pub start_ns: u64,
+    pub length_ns: u64,
+    pub starved_ns: u64,
+    /// The work that ended it, and the thread that launched that.
+    pub before: String,
+    pub thread: u32,
+    /// What that thread did meanwhile, the longest first.
+    pub host: Vec<Activity>,
+}
+
+#[derive(Serialize)]
+pub struct Activity {
+    pub section: Section,
+    pub name: String,
+    pub count: u64,
+    /// Within the gap, less the time of what is of its own sort and nested in it.
+    pub time_ns: u64,
+}
+
+/// From a kernel's submission to its start.
+#[derive(Serialize)]
+pub struct LaunchLatency {
+    pub all: Times,
+    /// Of the kernels that had nothing ahead of them.
+    pub on_idle_gpu: Times,
+}
+
+#[derive(Serialize)]
+pub struct OpenMp {
+    /// These two are summed over all regions and threads.
+    pub thread_ns: u64,
+    pub barrier_wait_ns: u64,
+    pub regions: Top<Region>,
+    pub locks: Top<Lock>,
+}
+
+/// An OpenMP parallel region, over all the times that it ran.
+#[derive(Serialize)]
+pub struct Region {
+    pub name: String,
+    pub count: u64,
+    pub total_ns: u64,
+    /// Of its largest team.
+    pub threads: u64,
+    /// These two are summed over the threads.
+    pub thread_ns: u64,
+    pub barrier_wait_ns: u64,
+    /// The work of the busiest thread, and by how much that exceeds the mean.
+    pub busiest_ns: u64,
+    pub imbalance_ns: u64,
+}
+
+/// A place in the code that takes a lock.
+#[derive(Serialize)]
+pub struct Lock {
+    pub name: String,
+    pub wait: Times,
+    pub contended: u64,
+    pub held_ns: u64,
+}
+
+#[derive(Serialize)]
+pub struct Ranks {
+    pub count: u64,
+    pub start: Spread,
+    pub end: Spread,
+    pub elapsed: Spread,
+    pub gpu_busy: Spread,
+    pub imbalances: Top<Imbalance>,
+}
+
+#[derive(Serialize)]
+pub struct Imbalance {
+    pub section: Section,
+    pub name: String,
+    #[serde(flatten)]
+    pub spread: Spread,
+}
+
+/// How a time differs between the ranks.
+#[derive(Clone, Copy, Serialize)]
+pub struct Spread {
+    pub min_ns: u64,
+    pub mean_ns: u64,
+    pub max_ns: u64,
+    pub max_rank: u32,
+}
+
+impl Spread {
+    /// What the slowest rank would save if all had the same.
+    pub fn excess_ns(&self) -> u64 {
+        self.max_ns.saturating_sub(self.mean_ns)
+    }
+}
+
+/// What tracing cost the program's threads. It is worked out, not measured.
+#[derive(Default, Serialize)]
+pub struct Overhead {
+    pub method: &'static str,
+    pub total_ns: u64,
+    pub busiest_thread_ns: u64,
+}
+
+#[derive(Serialize)]
+pub struct ProcessFacts {
+    pub program: String,
+    pub host: String,
+    pub pid: u32,
+    pub rank: Option<u32>,
+    pub records: u64,
+    pub dropped: u64,
+    /// Of its first event and its last. Both are zero if it has none.
+    pub start_ns: u64,
+    pub end_ns: u64,
+    /// Summed over its GPUs.
+    pub gpu_busy_ns: u64,
+}
+
+impl ProcessFacts {
+    pub fn label(&self) -> String {
+        match self.rank {
+            Some(rank) => format!("rank {rank}"),
+            None => format!("{} (pid {})", self.program, self.pid),
+        }
+    }
+}
+
+/// `None` of nothing.
+pub fn share(part: u64, whole: u64) -> Option<f64> {
+    (whole > 0).then(|| part as f64 / whole as f64)
+}
+
+/// A damaged or forged trace can have any times.
+pub fn sum(times: impl IntoIterator<Item = u64>) -> u64 {
+    times.into_iter().fold(0, u64::saturating_add)
+}

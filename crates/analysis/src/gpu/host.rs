@@ -1,0 +1,151 @@
+//! What the host did in a GPU's gaps: the thread, that is, whose launch ended each.
+
+use super::Idle;
+use crate::answers::Activity;
+use crate::nest::Nest;
+use crate::plan::Plans;
+use crate::rows::{RowId, Rows, Sites};
+use crate::span::{Clock, Span, innermost_first};
+use rocprof_record::{Nanos, Shape};
+use rocprof_summary::Section;
+use rocprof_trace::Event;
+use rustc_hash::FxHashMap;
+use std::cmp::Reverse;
+
+const MAX_ACTIVITIES: usize = 4;
+/// An activity must fill one part in this many of the gap.
+const LEAST_PART: u64 = 10;
+
+/// A range has the time of the calls in it, but not that of the ranges in it, and so on.
+#[derive(Clone, Copy)]
+enum Layer {
+    Ranges,
+    OpenMp,
+    Hip,
+    Hsa,
+    /// These do not nest.
+    ProcessRanges,
+}
+
+const NESTED_LAYERS: usize = Layer::ProcessRanges as usize;
+
+impl Layer {
+    fn of(section: Section) -> Option<Self> {
+        Some(match section {
+            Section::Ranges => Self::Ranges,
+            Section::ProcessRanges => Self::ProcessRanges,
+            Section::Targets | Section::Regions | Section::Constructs => Self::OpenMp,
+            Section::HipCalls => Self::Hip,
+            Section::HsaCalls => Self::Hsa,
+            _ => return None,
+        })
+    }
+}
+
+struct Watched {
+    idle: Idle,
+    /// In ticks.
+    start: u64,
+    end: u64,
+    nest: Nest<NESTED_LAYERS>,
+    /// The count and the ticks.
+    activities: FxHashMap<RowId, [u64; 2]>,
+}
+
+impl Watched {
+    fn add(&mut self, span: &Span, layer: Layer, row: RowId) {
+        let within = span.end.min(self.end).saturating_sub(span.start.max(self.start));
+        if span.tid != self.idle.tid || within == 0 {
+            return;
+        }
+        let mut own = within;
+        if (layer as usize) < NESTED_LAYERS {
+            let mut covered = self.nest.take_within(span);
+            own = within.saturating_sub(std::mem::replace(&mut covered[layer as usize], within));
+            self.nest.leave(span, covered);
+        }
+        let [count, ticks] = self.activities.entry(row).or_default();
+        *count += 1;
+        *ticks = ticks.saturating_add(own);
+    }
+
+    fn longest(self, rows: &Rows, clock: &Clock) -> Vec<Activity> {
+        let describe = |(row, [count, ticks]): (RowId, [u64; 2])| Activity {
+            section: rows[row].section(),
+            name: rows[row].name().to_owned(),
+            count,
+            time_ns: clock.nanos(ticks).min(self.idle.length),
+        };
+        let mut found = Vec::from_iter(self.activities);
+        found.retain(|(_, [_, ticks])| *ticks >= (self.end - self.start) / LEAST_PART);
+        found.sort_unstable_by_key(|&(row, [_, ticks])| (Reverse(ticks), row));
+        let mut found: Vec<_> = found.into_iter().map(describe).collect();
+        // How HIP does its work is not what the program did.
+        if found.iter().any(|activity| activity.section == Section::HipCalls) {
+            found.retain(|activity| activity.section != Section::HsaCalls);
+        }
+        found.truncate(MAX_ACTIVITIES);
+        found
+    }
+}
+
+pub(crate) struct HostInGaps<'a> {
+    clock: Clock<'a>,
+    gaps: Vec<Watched>,
+    /// Ticks between two gaps. The next span is most likely there too.
+    clear: [u64; 2],
+    unfinished: Vec<(Span, (Layer, RowId))>,
+}
+
+impl<'a> HostInGaps<'a> {
+    pub(crate) fn new(gaps: impl Iterator<Item = Idle>, clock: Clock<'a>) -> Self {
+        let watch = |idle: Idle| {
+            let [start, end] = [0, idle.length].map(|at| clock.ticks_at(Nanos(idle.start + at)));
+            let (nest, activities) = Default::default();
+            Watched { idle, start, end: end.max(start), nest, activities }
+        };
+        Self { clock, gaps: gaps.map(watch).collect(), clear: [0; 2], unfinished: Vec::new() }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.gaps.is_empty()
+    }
+
+    #[inline(always)]
+    pub(crate) fn add(&mut self, event: &Event, plans: &Plans, sites: &mut Sites) {
+        if matches!(event.operation.shape, Shape::Span | Shape::FreeSpan) {
+            let span = self.clock.span(event);
+            if span.start < self.clear[0] || span.end > self.clear[1] {
+                self.add_near_gap(event, span, plans, sites);
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn add_near_gap(&mut self, event: &Event, span: Span, plans: &Plans, sites: &mut Sites) {
+        let (mut clear, mut is_in_gap) = ([0, u64::MAX], false);
+        for gap in &self.gaps {
+            match gap.end <= span.start {
+                true => clear[0] = clear[0].max(gap.end),
+                false => clear[1] = clear[1].min(gap.start),
+            }
+            is_in_gap |= gap.idle.tid == span.tid && gap.start < span.end && span.start < gap.end;
+        }
+        self.clear = clear;
+        let site = plans.of(event.operation).site(event.operation, &event.record);
+        let Some(site) = site.filter(|_| is_in_gap) else { return };
+        let Some(layer) = Layer::of(site.section) else { return };
+        let row = sites.row(site);
+        match event.is_unfinished() {
+            true => self.unfinished.push((span, (layer, row))),
+            false => self.gaps.iter_mut().for_each(|gap| gap.add(&span, layer, row)),
+        }
+    }
+
+    pub(crate) fn finish(mut self, rows: &Rows) -> Vec<(Idle, Vec<Activity>)> {
+        for (span, (layer, row)) in innermost_first(self.unfinished) {
+            self.gaps.iter_mut().for_each(|gap| gap.add(&span, layer, row));
+        }
+        self.gaps.into_iter().map(|gap| (gap.idle, gap.longest(rows, &self.clock))).collect()
+    }
+}

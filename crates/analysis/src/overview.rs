@@ -1,0 +1,185 @@
+//! A run from afar: how full each sort of work keeps each moment, and the longest ranges.
+
+use crate::answers::Answers;
+use crate::plan::{Plans, Role, is_barrier};
+use rocprof_record::{Kind, Nanos, Shape, TextId};
+use rocprof_summary::OTHER_NAMES;
+use rocprof_trace::{Error, Event, Process, Trace};
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
+
+pub const BINS: usize = 600;
+const MAX_PROCESSES: usize = 4;
+const MAX_PHASES: usize = 1500;
+const MAX_DEPTH: usize = 6;
+
+pub struct Overview {
+    /// Since the run began.
+    pub start_ns: u64,
+    pub length_ns: u64,
+    pub strips: Vec<Strip>,
+}
+
+/// One process.
+pub struct Strip {
+    /// An index into [`Answers::processes`].
+    pub process: usize,
+    /// Of the thread that has the most time in ranges.
+    pub phases: Vec<Phase>,
+    pub lanes: Vec<Lane>,
+}
+
+/// A range that is long enough to draw.
+pub struct Phase {
+    pub name: String,
+    pub depth: usize,
+    /// Since the start of the overview.
+    pub start_ns: u64,
+    pub length_ns: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Sort {
+    Kernels,
+    Copies,
+    HipCalls,
+    HsaCalls,
+    Regions,
+    Barriers,
+    Locks,
+    Ranges,
+}
+
+pub struct Lane {
+    pub sort: Sort,
+    pub gpu: Option<String>,
+    /// For each bin, how many ran at once on average.
+    pub load: Vec<f64>,
+}
+
+impl Overview {
+    /// Reads the events of a few processes again: the first ones, and the one that ended last.
+    pub fn of(trace: &Trace, answers: &Answers) -> Result<Self, Error> {
+        let facts = &answers.processes;
+        let mut shown: Vec<_> =
+            (0..facts.len()).filter(|&index| facts[index].records > 0).collect();
+        let start_ns = shown.iter().map(|&index| facts[index].start_ns).min().unwrap_or(0);
+        let last = shown.iter().copied().max_by_key(|&index| facts[index].end_ns);
+        shown.truncate(MAX_PROCESSES);
+        if let Some(last) = last.filter(|last| !shown.contains(last)) {
+            shown[MAX_PROCESSES - 1] = last;
+        }
+        let length_ns = answers.elapsed_ns.max(1);
+        let draw = |index: usize| {
+            let process = &trace.processes[index];
+            let mut canvas =
+                Canvas::new(process, trace.start.0.saturating_add(start_ns), length_ns);
+            process.for_each_event(|event| {
+                canvas.add(&event);
+                Ok::<(), Error>(())
+            })?;
+            Ok(canvas.into_strip(index, trace))
+        };
+        Ok(Self {
+            start_ns,
+            length_ns,
+            strips: shown.into_iter().map(draw).collect::<Result<_, _>>()?,
+        })
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Range {
+    length: u64,
+    start: u64,
+    tid: u32,
+    name: u64,
+}
+
+struct Canvas<'a> {
+    process: &'a Process,
+    plans: Plans<'a>,
+    start: u64,
+    length: u64,
+    /// By sort and agent.
+    lanes: BTreeMap<(Sort, Option<u8>), Vec<f64>>,
+    longest: BinaryHeap<Reverse<Range>>,
+}
+
+impl<'a> Canvas<'a> {
+    fn new(process: &'a Process, start: u64, length: u64) -> Self {
+        let (plans, lanes, longest) =
+            (Plans::new(&process.metadata.operations), BTreeMap::new(), BinaryHeap::new());
+        Self { process, plans, start, length, lanes, longest }
+    }
+
+    fn lane_of(&self, event: &Event) -> Option<(Sort, Option<u8>)> {
+        let (record, operation) = (&event.record, event.operation);
+        let is_gpu = |agent: &u64| self.process.catalog.agents.get(agent).is_some_and(|a| a.is_gpu);
+        Some(match (self.plans.of(operation).role, operation.kind) {
+            (Role::Kernel { agent }, _) => (Sort::Kernels, Some(agent.value(record) as u8)),
+            (Role::Copy { agents, .. }, _) => {
+                let gpu = agents.map(|agent| agent.value(record)).into_iter().find(is_gpu);
+                (Sort::Copies, gpu.map(|agent| agent as u8))
+            }
+            (Role::Range, _) => (Sort::Ranges, None),
+            (Role::Member { .. }, _) => (Sort::Regions, None),
+            (Role::Wait { barriers }, _) if is_barrier(barriers, record) => (Sort::Barriers, None),
+            (Role::Acquire { .. }, _) => (Sort::Locks, None),
+            (_, Kind::Hip) if operation.shape == Shape::Span => (Sort::HipCalls, None),
+            (_, Kind::Hsa) => (Sort::HsaCalls, None),
+            _ => return None,
+        })
+    }
+
+    fn add(&mut self, event: &Event) {
+        let Some(lane) = self.lane_of(event) else { return };
+        let [start, end] =
+            event.times().map(|Nanos(at)| at.saturating_sub(self.start).min(self.length));
+        let length = end.saturating_sub(start);
+        if lane.0 == Sort::Ranges && length >= self.length / BINS as u64 {
+            let (tid, name) = (event.record.tid().0, event.record.arg(0));
+            self.longest.push(Reverse(Range { length, start, tid, name }));
+            if self.longest.len() > MAX_PHASES {
+                self.longest.pop();
+            }
+        }
+        let [from, to] = [start, end].map(|time| time as f64 * (BINS as f64 / self.length as f64));
+        let load = self.lanes.entry(lane).or_insert_with(|| vec![0.0; BINS]);
+        for (bin, load) in load.iter_mut().enumerate().take(to as usize + 1).skip(from as usize) {
+            *load += to.min(bin as f64 + 1.0) - from.max(bin as f64);
+        }
+    }
+
+    fn phases(&self, trace: &Trace) -> Vec<Phase> {
+        let mut ranges: Vec<_> = self.longest.iter().map(|range| range.0).collect();
+        let mut time_by_thread = BTreeMap::<u32, u128>::new();
+        for range in &ranges {
+            *time_by_thread.entry(range.tid).or_default() += u128::from(range.length);
+        }
+        let busiest = time_by_thread.into_iter().max_by_key(|thread| thread.1);
+        ranges.retain(|range| busiest.is_some_and(|(tid, _)| tid == range.tid));
+        ranges.sort_by_key(|range| (range.start, Reverse(range.length)));
+        let mut ends = Vec::new();
+        let place = |range: Range| {
+            while ends.pop_if(|end| *end <= range.start).is_some() {}
+            ends.push(range.start + range.length);
+            let name = trace.texts.get(TextId(range.name)).unwrap_or(OTHER_NAMES).to_owned();
+            Phase { name, depth: ends.len() - 1, start_ns: range.start, length_ns: range.length }
+        };
+        ranges.into_iter().map(place).filter(|phase| phase.depth < MAX_DEPTH).collect()
+    }
+
+    fn into_strip(self, process: usize, trace: &Trace) -> Strip {
+        let (phases, catalog) = (self.phases(trace), &self.process.catalog);
+        let lane = |((sort, agent), load): ((Sort, Option<u8>), _)| Lane {
+            sort,
+            gpu: agent.map(|agent| catalog.agent_name(agent.into(), &trace.texts)),
+            load,
+        };
+        let mut lanes: Vec<_> = self.lanes.into_iter().map(lane).collect();
+        // The load of ranges stands in for those that are too short to draw.
+        lanes.retain(|lane| lane.sort != Sort::Ranges || phases.is_empty());
+        Strip { process, phases, lanes }
+    }
+}

@@ -1,0 +1,119 @@
+//! What each operation of a process means for the answers, worked out once from its schema.
+
+use crate::overhead;
+use crate::rows::Site;
+use rocprof_record::{Field, Header, Kind, Operation, Record, Schema, Shape};
+use rocprof_summary::Section;
+
+#[derive(Clone, Copy, Default)]
+pub(crate) enum Role<'a> {
+    #[default]
+    Plain,
+    Range,
+    Kernel {
+        agent: &'a Field,
+    },
+    Copy {
+        agents: [&'a Field; 2],
+        bytes: &'a Field,
+    },
+    /// A thread's part in a region.
+    Member {
+        region: &'a Operation,
+        team_size: &'a Field,
+    },
+    Task,
+    Wait {
+        /// A bit for each variant that is a barrier.
+        barriers: u64,
+    },
+    Acquire {
+        lock: &'a Field,
+    },
+    Release {
+        lock: &'a Field,
+    },
+}
+
+impl<'a> Role<'a> {
+    fn of(operation: &'a Operation, schema: &'a Schema) -> Option<Self> {
+        let field = |name| operation.field(name);
+        Some(match (operation.kind, operation.shape, &*operation.name) {
+            (Kind::Marker, Shape::Span, _) => Self::Range,
+            (Kind::Kernel, Shape::Gpu, _) => Self::Kernel { agent: field("agent")? },
+            (Kind::Copy, Shape::Gpu, _) => Self::Copy {
+                agents: [field("src_agent")?, field("dst_agent")?],
+                bytes: field("bytes")?,
+            },
+            (.., "omp_implicit_task") => Self::Member {
+                region: schema.operations.iter().find(|other| other.name == "omp_parallel")?,
+                team_size: field("team_size")?,
+            },
+            (.., "omp_task") => Self::Task,
+            (.., "omp_sync_region_wait") => {
+                let variants = (0..u64::BITS).zip(&operation.variants);
+                let barriers = variants.filter(|(_, name)| name.starts_with("barrier"));
+                Self::Wait { barriers: barriers.map(|(variant, _)| 1 << variant).sum() }
+            }
+            (.., "omp_mutex_acquire") => Self::Acquire { lock: field("wait_id")? },
+            (.., "omp_mutex_released") => Self::Release { lock: field("wait_id")? },
+            _ => return None,
+        })
+    }
+}
+
+#[inline(always)]
+pub(crate) fn is_barrier(barriers: u64, record: &Record) -> bool {
+    barriers.unbounded_shr(record.header().variant().into()) & 1 != 0
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Plan<'a> {
+    pub(crate) role: Role<'a>,
+    pub(crate) section: Option<Section>,
+    has_site: bool,
+    /// The nanoseconds that recording one takes.
+    pub(crate) cost: u32,
+}
+
+impl Plan<'_> {
+    /// `None` if such records have no row.
+    #[inline(always)]
+    pub(crate) fn site<'a>(&self, operation: &'a Operation, record: &Record) -> Option<Site<'a>> {
+        self.site_of(operation, record.header().variant(), record.arg(0))
+    }
+
+    #[inline(always)]
+    pub(crate) fn site_of<'a>(
+        &self,
+        operation: &'a Operation,
+        variant: u8,
+        first_arg: u64,
+    ) -> Option<Site<'a>> {
+        let site = if self.has_site { first_arg } else { 0 };
+        Some(Site { operation, section: self.section?, variant, site })
+    }
+}
+
+pub(crate) struct Plans<'a>(Vec<Plan<'a>>);
+
+impl<'a> Plans<'a> {
+    pub(crate) fn new(schema: &'a Schema) -> Self {
+        let mut plans = vec![Plan::default(); Header::MAX_OPS];
+        for operation in &schema.operations {
+            let Some(plan) = plans.get_mut(usize::from(operation.op.0)) else { continue };
+            *plan = Plan {
+                role: Role::of(operation, schema).unwrap_or_default(),
+                section: Section::of(operation),
+                has_site: operation.site().is_some(),
+                cost: overhead::cost(operation),
+            };
+        }
+        Self(plans)
+    }
+
+    #[inline(always)]
+    pub(crate) fn of(&self, operation: &Operation) -> &Plan<'a> {
+        &self.0[usize::from(operation.op.0) % Header::MAX_OPS]
+    }
+}

@@ -1,0 +1,242 @@
+//! The durations of each kernel, call, range and construct, over all processes.
+
+use crate::answers::{self, Imbalance, Listing, Top, Transfer, sum};
+use crate::distribution::{Distribution, Resolution};
+use crate::ranks::OverRanks;
+use rocprof_record::{Kind, Op, Operation};
+use rocprof_summary::{Names, Origin, Row, Section};
+use rocprof_trace::Durations;
+use rustc_hash::FxHashMap;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::num::Saturating;
+use std::rc::Rc;
+
+// Further names are summed as one. The program's own words get half of the room, so that they
+// cannot crowd out its kernels and its code.
+const MAX_ROWS: usize = 1 << 16;
+const MAX_NAME_BYTES: usize = 32 << 20;
+/// Beyond this, all rows get coarser buckets.
+const MAX_BUCKETS: usize = 4 << 20;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct RowId(u32);
+
+/// Something more for some of the rows.
+#[derive(Default)]
+pub(crate) struct ByRow<T>(Vec<Option<T>>);
+
+impl<T: Default> ByRow<T> {
+    #[inline]
+    pub(crate) fn at(&mut self, RowId(index): RowId) -> &mut T {
+        if self.0.len() <= index as usize {
+            self.0.resize_with(index as usize + 1, || None);
+        }
+        self.0[index as usize].get_or_insert_default()
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (RowId, &T)> {
+        (0..).zip(&self.0).filter_map(|(index, value)| Some((RowId(index), value.as_ref()?)))
+    }
+}
+
+pub(crate) struct Entry {
+    key: Rc<(Section, Row)>,
+    pub(crate) durations: Distribution,
+    bytes: Saturating<u64>,
+    ranks: OverRanks,
+    /// The total when the present rank first had this row.
+    total_before_rank: Option<u64>,
+}
+
+impl Entry {
+    pub(crate) fn section(&self) -> Section {
+        self.key.0
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.key.1.name
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Rows {
+    entries: Vec<Entry>,
+    ids: FxHashMap<Rc<(Section, Row)>, RowId>,
+    name_bytes: usize,
+    buckets: usize,
+    resolution: Resolution,
+    in_this_rank: Vec<RowId>,
+}
+
+impl std::ops::Index<RowId> for Rows {
+    type Output = Entry;
+
+    fn index(&self, RowId(index): RowId) -> &Entry {
+        &self.entries[index as usize]
+    }
+}
+
+/// How much of each limit a kind may use.
+fn room(kind: Kind, limit: usize) -> usize {
+    if kind == Kind::Marker { limit / 2 } else { limit }
+}
+
+impl Rows {
+    #[inline(always)]
+    pub(crate) fn add(&mut self, RowId(index): RowId, nanos: u64) {
+        if let added @ 1.. = self.entries[index as usize].durations.add(nanos) {
+            self.count_buckets(added);
+        }
+    }
+
+    pub(crate) fn add_totals(&mut self, RowId(index): RowId, totals: Durations) {
+        self.entries[index as usize].durations.add_totals(totals);
+    }
+
+    pub(crate) fn add_bytes(&mut self, RowId(index): RowId, bytes: u64) {
+        self.entries[index as usize].bytes += bytes;
+    }
+
+    #[cold]
+    fn count_buckets(&mut self, added: usize) {
+        self.buckets += added;
+        if self.buckets > MAX_BUCKETS {
+            self.resolution = self.resolution.halved();
+            let coarsen = |entry: &mut Entry| entry.durations.coarsen(self.resolution);
+            self.buckets = self.entries.iter_mut().map(coarsen).sum();
+        }
+    }
+
+    fn has_room_for(&self, kind: Kind, key: &(Section, Row)) -> bool {
+        self.entries.len() < room(kind, MAX_ROWS) && self.name_bytes < room(kind, MAX_NAME_BYTES)
+            || self.ids.contains_key(key)
+    }
+
+    fn id(&mut self, key: (Section, Row)) -> RowId {
+        let id = *self.ids.entry(Rc::new(key)).or_insert_with_key(|key| {
+            self.name_bytes += key.1.name.len();
+            self.entries.push(Entry {
+                key: key.clone(),
+                durations: Distribution::new(self.resolution),
+                bytes: Saturating(0),
+                ranks: OverRanks::default(),
+                total_before_rank: None,
+            });
+            RowId(self.entries.len() as u32 - 1)
+        });
+        let entry = &mut self.entries[id.0 as usize];
+        if entry.total_before_rank.is_none() {
+            entry.total_before_rank = Some(entry.durations.sum());
+            self.in_this_rank.push(id);
+        }
+        id
+    }
+
+    /// After the last process that has this rank.
+    pub(crate) fn end_rank(&mut self, rank: Option<u32>) {
+        for RowId(index) in self.in_this_rank.drain(..) {
+            let entry = &mut self.entries[index as usize];
+            if let (Some(before), Some(rank)) = (entry.total_before_rank.take(), rank) {
+                entry.ranks.add(rank, entry.durations.sum() - before);
+            }
+        }
+    }
+
+    pub(crate) fn quantile_error(&self) -> f64 {
+        self.resolution.error()
+    }
+
+    fn used(&self) -> impl Iterator<Item = &Entry> {
+        self.entries.iter().filter(|entry| entry.durations.count() > 0)
+    }
+
+    /// `ranks` is their number, if there are several.
+    pub(crate) fn listings(&self, top: usize, ranks: Option<u64>) -> BTreeMap<Section, Listing> {
+        let mut sections: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        self.used().for_each(|entry| sections.entry(entry.section()).or_default().push(entry));
+        let describe = |entry: &Entry| {
+            let (times, Saturating(bytes)) = (entry.durations.times(), entry.bytes);
+            let bytes_per_second = answers::share(bytes, times.total_ns).unwrap_or(0.0) * 1e9;
+            answers::Row {
+                name: entry.name().to_owned(),
+                times,
+                transfer: (bytes > 0).then_some(Transfer { bytes, bytes_per_second }),
+                ranks: ranks.map(|ranks| entry.ranks.spread(ranks)),
+            }
+        };
+        let list = |entries: Vec<_>| {
+            let total = |of: fn(&Distribution) -> u64| {
+                sum(entries.iter().map(|entry: &&Entry| of(&entry.durations)))
+            };
+            let (count, total_ns) = (total(Distribution::count), total(Distribution::sum));
+            Listing { count, total_ns, top: Top::by(entries, top, |entry| weight(entry), describe) }
+        };
+        sections.into_iter().map(|(section, entries)| (section, list(entries))).collect()
+    }
+
+    pub(crate) fn imbalances(&self, top: usize, ranks: u64) -> Top<Imbalance> {
+        let spreads = self.used().map(|entry| (entry, entry.ranks.spread(ranks)));
+        Top::by(
+            spreads.filter(|(_, spread)| spread.excess_ns() > 0).collect(),
+            top,
+            |(_, spread)| spread.excess_ns(),
+            |(entry, spread)| Imbalance {
+                section: entry.section(),
+                name: entry.name().to_owned(),
+                spread,
+            },
+        )
+    }
+}
+
+fn weight(entry: &Entry) -> (u64, u64, Reverse<&Row>) {
+    (entry.durations.sum(), entry.durations.count(), Reverse(&entry.key.1))
+}
+
+/// What has a row: an operation, its variant, and its name or place, or else zero.
+#[derive(Clone, Copy)]
+pub(crate) struct Site<'a> {
+    pub(crate) operation: &'a Operation,
+    pub(crate) section: Section,
+    pub(crate) variant: u8,
+    pub(crate) site: u64,
+}
+
+/// The rows of one process's sites.
+pub(crate) struct Sites<'a> {
+    pub(crate) rows: &'a mut Rows,
+    origin: Origin<'a>,
+    names: &'a mut dyn Names,
+    ids: FxHashMap<(Op, u8, u64), RowId>,
+}
+
+impl<'a> Sites<'a> {
+    pub(crate) fn new(rows: &'a mut Rows, origin: Origin<'a>, names: &'a mut dyn Names) -> Self {
+        Self { rows, origin, names, ids: FxHashMap::default() }
+    }
+
+    #[inline(always)]
+    pub(crate) fn row(&mut self, site: Site) -> RowId {
+        match self.ids.get(&(site.operation.op, site.variant, site.site)) {
+            Some(&id) => id,
+            None => self.new_row(site),
+        }
+    }
+
+    #[cold]
+    fn new_row(&mut self, site: Site) -> RowId {
+        let (Site { operation, variant, .. }, kind) = (site, site.operation.kind);
+        let nameless = Site { site: 0, ..site };
+        if site.site != 0 && self.ids.len() >= room(kind, MAX_ROWS) {
+            return self.row(nameless);
+        }
+        let key = (site.section, Row::of(self.origin, self.names, operation, variant, site.site));
+        let id = match site.site == 0 || self.rows.has_room_for(kind, &key) {
+            true => self.rows.id(key),
+            false => self.row(nameless),
+        };
+        self.ids.insert((operation.op, variant, site.site), id);
+        id
+    }
+}

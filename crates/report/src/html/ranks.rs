@@ -1,0 +1,32 @@
+//! Every process from its first event to its last, on the timeline's axis.
+
+use super::portion;
+use maud::{Markup, html};
+use rocprof_analysis::answers::Answers;
+use rocprof_analysis::overview::Overview;
+use rocprof_summary::text::{printable, time};
+
+const ROW_PIXELS: usize = 12;
+const MAX_PIXELS: usize = 240;
+
+pub(super) fn chart(answers: &Answers, overview: &Overview) -> Markup {
+    let processes = &answers.processes;
+    let last = processes.iter().map(|process| process.end_ns).max();
+    let rows = processes.len() as u64;
+    let pixels = MAX_PIXELS.min(ROW_PIXELS * processes.len());
+    // Thin rows leave no room between them.
+    let height = portion(if pixels / processes.len() < 4 { 6 } else { 5 }, 6 * rows);
+    html! {
+        span.label { @if answers.ranks.is_some() { "all ranks" } @else { "all processes" } }
+        svg.processes height=(pixels) role="img" aria-label="when each process ran" {
+            @for (row, process) in (0..).zip(processes) {
+                @let length = process.end_ns.saturating_sub(process.start_ns);
+                rect class=(if Some(process.end_ns) == last { "wait" } else { "call" })
+                    x=(portion(process.start_ns.saturating_sub(overview.start_ns), overview.length_ns))
+                    width=(portion(length, overview.length_ns)) y=(portion(row, rows)) height=(height) {
+                    title { (printable(&format!("{} on {}", process.label(), process.host), 200)) ": " (time(length)) }
+                }
+            }
+        }
+    }
+}

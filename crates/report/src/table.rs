@@ -1,0 +1,126 @@
+//! A table, whichever way it is shown.
+
+use rocprof_summary::text::{Distinct, duration, grouped, heading, percent, printable};
+use std::fmt::{self, Display, Formatter};
+
+#[derive(Clone, Copy)]
+pub(crate) enum Cell {
+    Count(u64),
+    /// A rank, say.
+    Label(u64),
+    Time(u64),
+    Share(f64),
+    /// A share with its sign.
+    Change(f64),
+    Bytes(u64),
+    BytesPerSecond(f64),
+    Empty,
+}
+
+impl Cell {
+    pub(crate) fn time(nanos: Option<u64>) -> Self {
+        nanos.map_or(Self::Empty, Self::Time)
+    }
+
+    pub(crate) fn share(part: u64, whole: u64) -> Self {
+        rocprof_analysis::answers::share(part, whole).map_or(Self::Empty, Self::Share)
+    }
+
+    /// What it sorts by.
+    pub(crate) fn value(self) -> f64 {
+        match self {
+            Self::Count(n) | Self::Label(n) | Self::Time(n) | Self::Bytes(n) => n as f64,
+            Self::Share(value) | Self::Change(value) | Self::BytesPerSecond(value) => value,
+            Self::Empty => -1.0,
+        }
+    }
+}
+
+/// In powers of 1,000.
+fn bytes(amount: f64, decimals: usize) -> String {
+    let units = [(1e12, "TB"), (1e9, "GB"), (1e6, "MB"), (1e3, "kB")];
+    match units.into_iter().find(|&(size, _)| amount >= size) {
+        Some((size, unit)) => format!("{:.decimals$} {unit}", amount / size),
+        None => format!("{amount:.0} B"),
+    }
+}
+
+impl Display for Cell {
+    fn fmt(&self, out: &mut Formatter) -> fmt::Result {
+        out.write_str(&match *self {
+            Self::Count(count) => grouped(count),
+            Self::Label(number) => number.to_string(),
+            Self::Time(nanos) => duration(nanos),
+            Self::Share(share) => percent(share),
+            Self::Change(share) if share >= 10.0 => format!("x{:.0}", share + 1.0),
+            Self::Change(share) => format!("{:+.1}%", share * 100.0),
+            Self::Bytes(count) => bytes(count as f64, 2),
+            Self::BytesPerSecond(rate) => bytes(rate, 1) + "/s",
+            Self::Empty => "-".to_owned(),
+        })
+    }
+}
+
+/// What a part of a bar stands for. The page has a colour for each.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Paint {
+    Kernel,
+    Overlap,
+    Copy,
+    Call,
+    Range,
+    Work,
+    Wait,
+    Starved,
+    Idle,
+}
+
+#[derive(Default)]
+pub(crate) struct Line {
+    pub(crate) cells: Vec<Cell>,
+    /// Fit to print.
+    pub(crate) name: String,
+    /// In a tree.
+    pub(crate) depth: usize,
+    /// More about the row, fit to print.
+    pub(crate) detail: Option<String>,
+    /// Nanoseconds. The longest bar of the table fills its column.
+    pub(crate) bar: Vec<(Paint, u64)>,
+}
+
+#[derive(Default)]
+pub(crate) struct Table {
+    pub(crate) title: String,
+    /// How to read it. Only the page has room for this.
+    pub(crate) help: &'static str,
+    pub(crate) legend: &'static [(Paint, &'static str)],
+    pub(crate) columns: Vec<&'static str>,
+    pub(crate) lines: Vec<Line>,
+    /// How many rows there are, shown or not.
+    pub(crate) of: usize,
+    /// The order of its rows has a meaning.
+    pub(crate) is_tree: bool,
+}
+
+impl Table {
+    pub(crate) fn heading(&self) -> String {
+        heading(&self.title, self.lines.len(), self.of)
+    }
+}
+
+/// Makes the names of one table fit to print, and keeps them apart.
+pub(crate) fn namer(max_chars: usize) -> impl FnMut(&str) -> String {
+    let mut distinct = Distinct::default();
+    move |name| distinct.name(printable(name, max_chars))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bytes_take_the_largest_unit_that_they_fill() {
+        let cells = [Cell::Bytes(999), Cell::Bytes(8 << 20), Cell::BytesPerSecond(15.96e9)];
+        assert_eq!(cells.map(|cell| cell.to_string()), ["999 B", "8.39 MB", "16.0 GB/s"]);
+    }
+}

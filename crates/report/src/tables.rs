@@ -1,0 +1,328 @@
+//! The tables of the answers, in the order in which they are shown.
+
+use crate::table::Cell::{self, Bytes, BytesPerSecond, Count, Empty, Label, Time};
+use crate::table::{Line, Paint, Table, namer};
+use rocprof_analysis::answers::{
+    Activity, Answers, Gap, Gpu, Listing, Lock, RangeRow, Ranks, Region, Row, Spread, Times,
+};
+use rocprof_summary::text::{grouped, percent, printable};
+use rocprof_summary::{Layout, Section};
+use std::cmp::Reverse;
+
+const TIMES: [&str; 6] = ["count", "total", "mean", "median", "p99", "max"];
+/// Several names share the line that tells of a gap.
+const ACTIVITY_CHARS: usize = 60;
+
+fn cells_of(times: &Times) -> Vec<Cell> {
+    let [median, p99] = [times.median_ns, times.p99_ns].map(Cell::time);
+    vec![
+        Count(times.count),
+        Time(times.total_ns),
+        Time(times.mean_ns),
+        median,
+        p99,
+        Time(times.max_ns),
+    ]
+}
+
+/// What a name is, where rows of several sections meet.
+pub(crate) fn qualified(section: Section, name: &str) -> String {
+    match section {
+        Section::Kernels => format!("kernel {name}"),
+        Section::Ranges | Section::ProcessRanges => format!("range {name}"),
+        _ => name.to_owned(),
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Tables<'a> {
+    pub(crate) answers: &'a Answers,
+    pub(crate) layout: Layout,
+}
+
+impl Tables<'_> {
+    pub(crate) fn all(self) -> Vec<Table> {
+        let sections = |is_here: fn(Section) -> bool| {
+            let here = self.answers.sections.iter().filter(move |(section, _)| is_here(**section));
+            here.map(move |(&section, listing)| self.listing(section, listing))
+        };
+        let mut tables = vec![self.gpus(), self.gaps(), self.latency()];
+        tables.extend(self.answers.ranks.iter().map(|ranks| self.ranks(ranks)));
+        tables.extend(sections(|section| section < Section::Ranges));
+        tables.push(self.tree());
+        tables.extend(sections(|section| (Section::Ranges..=Section::Regions).contains(&section)));
+        tables.extend([self.regions(), self.locks()]);
+        tables.extend(sections(|section| section > Section::Regions));
+        tables.retain(|table| !table.lines.is_empty());
+        tables
+    }
+
+    fn gpu_name(self, process: usize, gpu: &str) -> String {
+        let name = match &self.answers.processes[..] {
+            [_] => gpu.to_owned(),
+            all => format!("{gpu} of {}", all[process].label()),
+        };
+        printable(&name, self.layout.name_chars)
+    }
+
+    fn listing(self, section: Section, listing: &Listing) -> Table {
+        let (title, paint, help) = match section {
+            Section::Kernels => ("kernels", Paint::Kernel, "Time on the GPU."),
+            Section::Copies => ("copies", Paint::Copy, "The bandwidth is that while a copy ran."),
+            Section::Ranges => {
+                ("ranges by name", Paint::Range, "Host time from the push to the pop.")
+            }
+            Section::ProcessRanges => (section.heading(), Paint::Range, ""),
+            Section::Targets | Section::Regions | Section::Constructs => {
+                (section.heading(), Paint::Work, "")
+            }
+            _ => (section.heading(), Paint::Call, ""),
+        };
+        let has_bytes = listing.top.rows.iter().any(|row| row.transfer.is_some());
+        let mut columns = TIMES[..if section == Section::Marks { 1 } else { TIMES.len() }].to_vec();
+        columns.extend(["bytes", "bandwidth"].into_iter().filter(|_| has_bytes));
+        let mut name = namer(self.layout.name_chars);
+        let line = |row: &Row| {
+            let mut cells = cells_of(&row.times);
+            cells.extend(row.transfer.map_or([Empty; 2], |transfer| {
+                [Bytes(transfer.bytes), BytesPerSecond(transfer.bytes_per_second)]
+            }));
+            cells.truncate(columns.len());
+            let bar = vec![(paint, row.times.total_ns)];
+            Line { cells, name: name(&row.name), bar, ..Line::default() }
+        };
+        let lines = listing.top.rows.iter().map(line).collect();
+        Table { title: title.into(), help, columns, lines, of: listing.top.of, ..Table::default() }
+    }
+
+    fn gpus(self) -> Table {
+        let mut gpus: Vec<_> = self.answers.gpus.iter().collect();
+        gpus.sort_by_key(|gpu| Reverse(gpu.idle_ns));
+        let line = |gpu: &Gpu| Line {
+            cells: vec![
+                Time(gpu.busy_ns),
+                Time(gpu.idle_ns),
+                Cell::share(gpu.busy_ns, gpu.busy_ns.saturating_add(gpu.idle_ns)),
+                Time(gpu.starved_ns),
+                Time(gpu.kernels_ns),
+                Time(gpu.copies_ns),
+                Cell::share(gpu.overlap_ns, gpu.copies_ns),
+            ],
+            name: self.gpu_name(gpu.process, &gpu.name),
+            bar: vec![
+                (Paint::Kernel, gpu.kernels_ns.saturating_sub(gpu.overlap_ns)),
+                (Paint::Overlap, gpu.overlap_ns),
+                (Paint::Copy, gpu.copies_ns.saturating_sub(gpu.overlap_ns)),
+                (Paint::Starved, gpu.starved_ns),
+                (Paint::Idle, gpu.idle_ns.saturating_sub(gpu.starved_ns)),
+            ],
+            ..Line::default()
+        };
+        Table {
+            title: "GPUs".into(),
+            help: "From the first work on each to the last. Starved is the idle time before the \
+                   host launched the next work. Overlap is the share of copy time in which a kernel ran too.",
+            legend: &[
+                (Paint::Kernel, "kernels"),
+                (Paint::Overlap, "both"),
+                (Paint::Copy, "copies"),
+                (Paint::Starved, "starved"),
+                (Paint::Idle, "launched, not started"),
+            ],
+            columns: vec!["busy", "idle", "busy %", "starved", "kernels", "copies", "overlap"],
+            of: gpus.len(),
+            lines: gpus.into_iter().take(self.layout.top).map(line).collect(),
+            ..Table::default()
+        }
+    }
+
+    fn host_in(self, gap: &Gap) -> String {
+        let tell = |activity: &Activity| {
+            let name = printable(&activity.name, ACTIVITY_CHARS.min(self.layout.name_chars));
+            let times =
+                (activity.count > 1).then(|| format!(" in {} calls", grouped(activity.count)));
+            let part = percent(activity.time_ns as f64 / gap.length_ns as f64);
+            format!("{} ({part}{})", qualified(activity.section, &name), times.unwrap_or_default())
+        };
+        match gap.host.iter().map(tell).collect::<Vec<_>>() {
+            none if none.is_empty() => "code that is not traced".to_owned(),
+            activities => activities.join(", "),
+        }
+    }
+
+    fn gaps(self) -> Table {
+        let line = |gap: &Gap| {
+            let (gpu, before) = (
+                self.gpu_name(gap.process, &gap.gpu),
+                printable(&gap.before, self.layout.name_chars),
+            );
+            Line {
+                cells: vec![
+                    Time(gap.length_ns),
+                    Time(gap.start_ns),
+                    Cell::share(gap.starved_ns, gap.length_ns),
+                ],
+                name: self.host_in(gap),
+                detail: Some(format!("on {gpu}, thread {}, before {before}", gap.thread)),
+                bar: vec![
+                    (Paint::Starved, gap.starved_ns),
+                    (Paint::Idle, gap.length_ns.saturating_sub(gap.starved_ns)),
+                ],
+                ..Line::default()
+            }
+        };
+        Table {
+            title: "longest GPU gaps, and what the host was in".into(),
+            help: "The host is the thread that launched the work after the gap.",
+            legend: &[(Paint::Starved, "starved"), (Paint::Idle, "launched, not started")],
+            columns: vec!["length", "at", "starved"],
+            lines: self.answers.gaps.iter().map(line).collect(),
+            ..Table::default()
+        }
+    }
+
+    fn latency(self) -> Table {
+        let rows = self.answers.launch_latency.iter().flat_map(|latency| {
+            [
+                ("on an idle GPU", latency.on_idle_gpu),
+                ("with the wait behind earlier work", latency.all),
+            ]
+        });
+        let line = |(name, times): (&str, Times)| {
+            let mut cells = cells_of(&times);
+            // Kernels wait at the same time, so the sum means nothing.
+            cells.remove(1);
+            Line { cells, name: name.into(), ..Line::default() }
+        };
+        Table {
+            title: "launch latency".into(),
+            help: "From a kernel's submission to its start.",
+            columns: [&TIMES[..1], &TIMES[2..]].concat(),
+            lines: rows.filter(|row| row.1.count > 0).map(line).collect(),
+            ..Table::default()
+        }
+    }
+
+    fn ranks(self, ranks: &Ranks) -> Table {
+        let line = |name: String, spread: &Spread, is_moment: bool| {
+            let Spread { min_ns, mean_ns, max_ns, max_rank } = *spread;
+            let excess = if is_moment { Empty } else { Cell::share(spread.excess_ns(), max_ns) };
+            let cells =
+                vec![Time(min_ns), Time(mean_ns), Time(max_ns), Label(max_rank.into()), excess];
+            let bar = [(Paint::Work, mean_ns), (Paint::Wait, spread.excess_ns())];
+            Line {
+                cells,
+                name,
+                bar: if is_moment { Vec::new() } else { bar.into() },
+                ..Line::default()
+            }
+        };
+        let mut lines = vec![
+            line("first event at".into(), &ranks.start, true),
+            line("last event at".into(), &ranks.end, true),
+            line("elapsed".into(), &ranks.elapsed, false),
+        ];
+        lines.extend(
+            (ranks.gpu_busy.max_ns > 0).then(|| line("GPU busy".into(), &ranks.gpu_busy, false)),
+        );
+        let mut name = namer(self.layout.name_chars);
+        let rows = ranks.imbalances.rows.iter();
+        lines.extend(
+            rows.map(|row| line(name(&qualified(row.section, &row.name)), &row.spread, false)),
+        );
+        Table {
+            title: format!("imbalance between {} ranks", grouped(ranks.count)),
+            help: "Each rank's total. The imbalance is the share of the greatest that is above the mean.",
+            legend: &[(Paint::Work, "mean"), (Paint::Wait, "the slowest rank's excess")],
+            columns: vec!["min", "mean", "max", "max rank", "imbalance"],
+            lines,
+            ..Table::default()
+        }
+    }
+
+    fn tree(self) -> Table {
+        let tree = &self.answers.range_tree;
+        let has_gpu_time = tree.rows.iter().any(|row| row.kernels_ns > 0 || row.copies_ns > 0);
+        let mut columns = vec!["calls", "inclusive", "exclusive"];
+        columns.extend(["kernels", "copies"].into_iter().filter(|_| has_gpu_time));
+        let line = |row: &RangeRow| {
+            let times = [row.inclusive_ns, row.exclusive_ns, row.kernels_ns, row.copies_ns];
+            let times = times.map(|nanos| if nanos == 0 { Empty } else { Time(nanos) });
+            let ending = if row.unfinished > 0 { " (unfinished)" } else { "" };
+            Line {
+                cells: [Count(row.calls)].into_iter().chain(times).take(columns.len()).collect(),
+                name: printable(&row.name, self.layout.name_chars) + ending,
+                depth: row.depth,
+                bar: vec![
+                    (Paint::Range, row.exclusive_ns),
+                    (Paint::Idle, row.inclusive_ns - row.exclusive_ns),
+                ],
+                detail: None,
+            }
+        };
+        Table {
+            title: Section::Ranges.heading().into(),
+            help: "Host time by path. Kernels and copies are the GPU time of all that was launched within.",
+            legend: &[(Paint::Range, "exclusive"), (Paint::Idle, "in its children")],
+            lines: tree.rows.iter().map(line).collect(),
+            columns,
+            of: tree.of,
+            is_tree: true,
+        }
+    }
+
+    fn regions(self) -> Table {
+        let (regions, mut name) = (&self.answers.openmp.regions, namer(self.layout.name_chars));
+        let line = |region: &Region| Line {
+            cells: vec![
+                Count(region.count),
+                Count(region.threads),
+                Time(region.barrier_wait_ns),
+                Cell::share(region.barrier_wait_ns, region.thread_ns),
+                Time(region.imbalance_ns),
+                Cell::share(region.imbalance_ns, region.busiest_ns),
+            ],
+            name: name(&region.name),
+            bar: vec![
+                (Paint::Work, region.thread_ns.saturating_sub(region.barrier_wait_ns)),
+                (Paint::Wait, region.barrier_wait_ns),
+            ],
+            ..Line::default()
+        };
+        Table {
+            title: "OpenMP barrier wait and imbalance".into(),
+            help: "The wait is summed over threads, less the tasks that they ran meanwhile. The \
+                   imbalance is what the busiest thread worked above its team's mean.",
+            legend: &[(Paint::Work, "work"), (Paint::Wait, "barrier wait")],
+            columns: vec!["count", "threads", "wait", "wait %", "imbalance", "imbal. %"],
+            lines: regions.rows.iter().map(line).collect(),
+            of: regions.of,
+            ..Table::default()
+        }
+    }
+
+    fn locks(self) -> Table {
+        let (locks, mut name) = (&self.answers.openmp.locks, namer(self.layout.name_chars));
+        let line = |Lock { name: place, wait, contended, held_ns }: &Lock| Line {
+            cells: vec![
+                Count(wait.count),
+                Cell::share(*contended, wait.count),
+                Time(wait.total_ns),
+                Time(wait.max_ns),
+                Time(*held_ns),
+            ],
+            name: name(place),
+            bar: vec![(Paint::Work, *held_ns), (Paint::Wait, wait.total_ns)],
+            ..Line::default()
+        };
+        Table {
+            title: "OpenMP lock contention".into(),
+            help: "Locks, critical sections and ordered regions. A wait of 1 us or more counts as contended.",
+            legend: &[(Paint::Work, "held"), (Paint::Wait, "wait")],
+            columns: vec!["count", "contended", "wait", "max wait", "held"],
+            lines: locks.rows.iter().map(line).collect(),
+            of: locks.of,
+            ..Table::default()
+        }
+    }
+}

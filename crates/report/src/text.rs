@@ -1,0 +1,64 @@
+//! The answers as text for a terminal.
+
+use crate::table::{Cell, Table};
+use crate::tables::Tables;
+use rocprof_analysis::answers::Answers;
+use rocprof_summary::Layout;
+use rocprof_summary::text::{time, write_row};
+use std::fmt::{self, Display, Formatter};
+
+/// A range below this many others has its depth as a number.
+const MAX_INDENTS: usize = 20;
+
+pub(crate) fn indentation(depth: usize) -> (usize, String) {
+    (
+        depth.min(MAX_INDENTS),
+        if depth > MAX_INDENTS { format!("[{depth}] ") } else { String::new() },
+    )
+}
+
+pub(crate) fn overhead(answers: &Answers) -> String {
+    let (overhead, elapsed) = (&answers.overhead, answers.elapsed_ns);
+    let part = Cell::share(overhead.busiest_thread_ns.min(elapsed), elapsed);
+    let cost = time(overhead.busiest_thread_ns);
+    format!("about {cost} on the busiest thread, {part} of the run")
+}
+
+impl Display for Table {
+    fn fmt(&self, out: &mut Formatter) -> fmt::Result {
+        writeln!(out)?;
+        write_row(out, &self.columns, &self.heading())?;
+        for line in &self.lines {
+            let cells: Vec<_> = line.cells.iter().map(Cell::to_string).collect();
+            let (indents, depth) = indentation(line.depth);
+            write_row(out, &cells, &format!("{}{depth}{}", "  ".repeat(indents), line.name))?;
+            if let Some(detail) = &line.detail {
+                write_row(out, &vec![""; cells.len()], &format!("  {detail}"))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+pub struct SummaryText<'a> {
+    pub answers: &'a Answers,
+    pub layout: Layout,
+}
+
+impl Display for SummaryText<'_> {
+    fn fmt(&self, out: &mut Formatter) -> fmt::Result {
+        let Self { answers, layout } = *self;
+        write!(out, "{}", answers.status)?;
+        if answers.status.records > 0 {
+            writeln!(out, "  elapsed: {}", time(answers.elapsed_ns))?;
+            writeln!(out, "  overhead: {}", overhead(answers))?;
+            writeln!(out, "    estimated as {}", answers.overhead.method)?;
+        }
+        answers.accounts.iter().try_for_each(|account| write!(out, "\n{account}"))?;
+        if !answers.findings.is_empty() {
+            writeln!(out)?;
+        }
+        answers.findings.iter().try_for_each(|finding| writeln!(out, "  * {}", finding.text))?;
+        Tables { answers, layout }.all().iter().try_for_each(|table| table.fmt(out))
+    }
+}

@@ -1,0 +1,76 @@
+//! Traces that are damaged, cut short, old, large or full of odd names.
+
+use super::*;
+
+#[test]
+fn names_stay_text_in_json_and_on_their_line_in_a_terminal() {
+    let run = with_hostile_names("roctx_sleeps").run();
+    let (answers, summary) = (answers_of(&run), run.summary());
+    for name in HOSTILE_NAMES {
+        assert_eq!(row(&answers["sections"]["ranges"], name)["name"], name);
+        assert_eq!(row(&answers["range_tree"], name)["calls"], 1);
+    }
+    assert_contains(&summary, "  two\\nlines\\u{1b}[2J\n");
+    assert!(!summary.contains('\u{1b}'));
+}
+
+#[test]
+fn a_damaged_trace_gives_its_intact_records_and_counts_the_rest_in_every_form() {
+    let run = Job::new("roctx_loop 200000").run();
+    let file = &run.files("trace")[0];
+    let mut bytes = std::fs::read(file).unwrap();
+    let middle = bytes.len() / 2;
+    bytes[middle..middle + 30_000].fill(0x55);
+    std::fs::write(file, &bytes).unwrap();
+    std::fs::write(run.path("trace/other.rptrace"), "something else").unwrap();
+
+    let answers = answers_of(&run);
+    let stored = number(&row(&answers["sections"]["ranges"], "solver step")["count"]);
+    let lost = number(&answers["dropped"]);
+    assert!(lost > 0 && stored > 150_000 && stored + lost == 200_001, "{stored} and {lost}");
+    assert_eq!(
+        answers["drops"],
+        serde_json::json!([{"records": lost, "cause": "the file is damaged"}])
+    );
+    let trace = run.path("trace");
+    let page = tool(&[&"report", &trace, &"-o", &"-"]).1;
+    for text in [answers["warnings"].to_string(), page, tool(&[&"diff", &trace, &trace]).2] {
+        assert_contains(&text, &format!("{lost} records are lost"));
+        assert_contains(&text, "other.rptrace: not a rocprof-rs trace");
+    }
+}
+
+#[test]
+fn traces_of_format_version_1_have_all_the_answers() {
+    let answers = answers_with(&repository().join("tests/samples/v1"), &[]);
+    assert_eq!(answers["sections"]["kernels"]["count"], 11);
+    assert_eq!(answers["launch_latency"]["all"]["count"], 11);
+    assert_eq!(row(&answers["sections"]["copies"], "device_to_host")["total_ns"], 66_560);
+    assert!(
+        number(&answers["openmp"]["barrier_wait_ns"]) > 0 && !list(&answers["gaps"]).is_empty()
+    );
+}
+
+#[test]
+fn a_filter_that_leaves_nothing_gives_empty_answers() {
+    let trace = repository().join("tests/samples/v1");
+    assert_eq!(answers_with(&trace, &["--name", "no such name"])["records"], 0);
+    let (status, page, _) = tool(&[&"report", &trace, &"--name", &"no such name", &"-o", &"-"]);
+    assert!(status.success() && page.contains("There are no records"));
+}
+
+#[test]
+fn names_beyond_the_limit_are_summed_and_none_is_lost() {
+    let marks = &answers_of(&Job::new("roctx_numbered 30000").run())["sections"]["marks"];
+    let kept = number(&marks["of"]) - 1;
+    assert!(marks["count"] == 60_000 && (30_000..=32_768).contains(&kept), "{kept}");
+    assert_eq!(row(marks, "(other names)")["count"], 60_000 - kept);
+}
+
+#[test]
+fn the_overhead_grows_with_the_records_and_says_that_it_is_an_estimate() {
+    let [few, many] = [999, 99_999].map(|count| Job::new(&format!("roctx_loop {count}")).run());
+    let cost = |run| number(&answers_of(run)["overhead"]["busiest_thread_ns"]);
+    assert!(cost(&few) > 0 && cost(&many) == 100 * cost(&few));
+    assert_contains(&many.summary(), "estimated as the stored records, times the cost");
+}

@@ -1,0 +1,132 @@
+//! `rocprof-rs diff`
+
+use crate::naming::Naming;
+use crate::selection::{self, Selection};
+use crate::summary::Printing;
+use crate::tell;
+use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use rocprof_analysis::answers::Answers;
+use rocprof_analysis::diff::{Measure, Rule, Run};
+use rocprof_report::DiffText;
+use rocprof_summary::{Layout, counted, printable};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use std::error::Error;
+use std::fs::File;
+use std::io::{BufReader, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Duration;
+
+/// An error is 1, and a bad flag 2.
+const OVER_THRESHOLD: u8 = 3;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// The baseline: a trace, or a .json file from summary --json
+    #[arg(value_name = "BEFORE")]
+    before: PathBuf,
+    /// The run to judge, in either form
+    #[arg(value_name = "AFTER")]
+    after: PathBuf,
+    /// Exit with status 3 if anything is slower by more than this
+    #[arg(long, value_name = "PERCENT", value_parser = percent)]
+    threshold: Option<f64>,
+    /// Which time of each row to compare
+    #[arg(long = "by", value_name = "MEASURE", value_parser = measure(), default_value = "total")]
+    measure: Measure,
+    /// Ignore a change that adds up to less than this over all calls
+    #[arg(long, value_name = "TIME", value_parser = selection::time, default_value = "1ms")]
+    min_time: Duration,
+    #[command(flatten)]
+    printing: Printing,
+    #[command(flatten)]
+    naming: Naming,
+    #[command(flatten)]
+    selection: Selection,
+}
+
+fn percent(text: &str) -> Result<f64, &'static str> {
+    let number = text.strip_suffix('%').unwrap_or(text).trim().parse::<f64>().ok();
+    let number = number.filter(|number| number.is_finite() && *number >= 0.0);
+    number
+        .map(|percent| percent / 100.0)
+        .ok_or("expected a percentage from 0 up, such as 5 or 2.5%")
+}
+
+fn measure() -> impl TypedValueParser<Value = Measure> {
+    PossibleValuesParser::new(Measure::ALL.map(Measure::name)).try_map(|name| {
+        Measure::ALL.into_iter().find(|measure| measure.name() == name).ok_or("unknown measure")
+    })
+}
+
+fn parse<T: DeserializeOwned>(path: &Path) -> Result<T, Box<dyn Error>> {
+    serde_json::from_reader(BufReader::new(File::open(path)?))
+        .map_err(|error| format!("not from rocprof-rs summary --json: {error}").into())
+}
+
+#[derive(Deserialize)]
+struct Format {
+    format: u32,
+}
+
+fn read_saved(path: &Path) -> Result<Run, Box<dyn Error>> {
+    let Format { format } = parse(path)?;
+    if format > Answers::FORMAT {
+        return Err(format!("format {format} is newer than this release").into());
+    }
+    parse(path)
+}
+
+impl Arguments {
+    fn read(&self, path: &Path) -> Result<Run, Box<dyn Error>> {
+        let run = if path.extension().is_some_and(|extension| extension == "json") && !path.is_dir()
+        {
+            read_saved(path).map_err(|error| format!("{}: {error}", path.display()))?
+        } else {
+            let trace = self.selection.clone().open(path)?;
+            rocprof_analysis::analyze(
+                &trace,
+                &mut self.naming.symbols(&trace),
+                Layout::top(usize::MAX),
+            )?
+            .into()
+        };
+        let warn = |text: &str| tell(format_args!("warning: {}: {text}", path.display()));
+        if run.dropped > 0 {
+            warn(&format!(
+                "it lacks {}, so its totals are too low",
+                counted(run.dropped, "record")
+            ));
+        }
+        if run.sections.values().any(|listing| listing.top.rows.len() < listing.top.of) {
+            warn("it was saved with --top, so only its top rows are compared");
+        }
+        run.warnings.iter().for_each(|warning| warn(&printable(warning, 1000)));
+        Ok(run)
+    }
+}
+
+pub fn run(arguments: Arguments) -> crate::Outcome {
+    let runs = [&arguments.read(&arguments.before)?, &arguments.read(&arguments.after)?];
+    let Arguments { threshold, measure, min_time, printing, .. } = arguments;
+    let min_time_ns = min_time.as_nanos().try_into().unwrap_or(u64::MAX);
+    let mut diff = Rule { measure, threshold, min_time_ns }.compare(runs)?;
+    if threshold.is_some() && diff.compared == 0 {
+        return Err(
+            "the runs have no kernel, call or range in common, so nothing was checked".into()
+        );
+    }
+    let layout = printing.layout();
+    if printing.json {
+        diff.changes.truncate(layout.top);
+    }
+    let text = DiffText { diff: &diff, layout };
+    match printing.print(&diff, text) {
+        // A reader that has seen enough must not turn a failure into a pass.
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
+        _ if diff.over_threshold > 0 => Ok(OVER_THRESHOLD.into()),
+        _ => Ok(ExitCode::SUCCESS),
+    }
+}

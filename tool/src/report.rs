@@ -1,0 +1,41 @@
+//! `rocprof-rs report`
+
+use crate::naming::Naming;
+use crate::selection::Selection;
+use crate::{output, tell};
+use clap::Args;
+use rocprof_analysis::overview::Overview;
+use rocprof_summary::Layout;
+use std::path::{Path, PathBuf};
+
+/// The page shows two lines of a name, and the rest on a click.
+const NAME_CHARS: usize = 2000;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// A trace directory, or one process's file in it
+    #[arg(value_name = "DIR")]
+    trace: PathBuf,
+    /// The file to write, or - for standard output
+    #[arg(short, long, value_name = "FILE", default_value = "report.html")]
+    output: PathBuf,
+    /// How many rows to show in each table
+    #[arg(long, value_name = "N", default_value_t = 15)]
+    top: usize,
+    #[command(flatten)]
+    naming: Naming,
+    #[command(flatten)]
+    selection: Selection,
+}
+
+pub fn run(Arguments { trace, output, top, naming, selection }: Arguments) -> crate::Outcome {
+    let layout = Layout { top, name_chars: NAME_CHARS };
+    let trace = selection.open(&trace)?;
+    let answers = rocprof_analysis::analyze(&trace, &mut naming.symbols(&trace), layout)?;
+    let page = rocprof_report::page(&answers, &Overview::of(&trace, &answers)?, layout);
+    output::write(&output, |file| Ok(file.write_all(page.as_bytes())?))?;
+    if output != Path::new("-") {
+        tell(format_args!("open in a browser: {}", output.display()));
+    }
+    Ok(std::process::ExitCode::SUCCESS)
+}
