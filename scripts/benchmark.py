@@ -18,6 +18,8 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import benchmark_reading
+
 ROOT = Path(__file__).resolve().parent.parent
 BUILT = ROOT / "target/tests"
 LIBRARY = str(BUILT / "prefix/lib/librocprof_rs.so")
@@ -371,6 +373,7 @@ PARTS: dict[str, Callable[[int], None]] = {
     "drain": drain,
     "memory": memory,
     "start-up": start_up,
+    "reading": benchmark_reading.measure,
 }
 
 

@@ -5,6 +5,7 @@ mod answers;
 mod command;
 mod configuration;
 mod copies;
+mod formats;
 mod harness;
 mod hip;
 mod hostile;

@@ -1,0 +1,66 @@
+//! Memory and open files do not grow with the trace. `scripts/benchmark_reading.py` goes further.
+
+use super::FORMATS;
+use super::made::{Made, SECOND};
+use super::readers::Exported;
+use crate::harness::*;
+use rocprof_record::{Op, TextRole};
+use std::path::Path;
+use std::process::Command;
+
+/// Returns the peak of memory in MiB, and what was printed.
+fn with_few_files(trace: &Path, arguments: &str) -> (u64, String) {
+    let directory = tempfile::tempdir().unwrap();
+    let line = format!(r#"ulimit -n 32; exec /usr/bin/time -f %M "$0" {arguments} "$1""#);
+    let mut command = Command::new("sh");
+    command.args(["-c", &line]).arg(built("prefix/bin/rocprof-rs")).arg(trace);
+    let (status, stdout, stderr) = execute(command.current_dir(&directory));
+    assert!(status.success(), "{arguments}: {stderr}");
+    (stderr.lines().last().unwrap().parse::<u64>().unwrap() >> 10, stdout)
+}
+
+#[test]
+fn a_thousand_ranks_need_only_a_few_open_files() {
+    let trace = tempfile::tempdir().unwrap();
+    for rank in 0..1000 {
+        let mut made = Made::new(&format!("node{}", rank / 8), rank, SECOND);
+        made.kernel("kernel", [0, 10]);
+        made.store(trace.path());
+    }
+    let (mebibytes, summary) = with_few_files(trace.path(), "summary");
+    assert!(mebibytes < 256, "{mebibytes} MiB");
+    assert_contains(&summary, "1,000 records");
+    let (mebibytes, json) = with_few_files(trace.path(), "export -f chrome -o -");
+    assert!(mebibytes < 256, "{mebibytes} MiB");
+    assert_eq!(json.matches(r#""cat":"kernel""#).count(), 1000);
+}
+
+#[test]
+fn texts_that_do_not_fit_in_memory_are_all_exported() {
+    const TEXTS: u64 = 25_000;
+    let (mut made, padding) = (Made::alone(), "x".repeat(4000));
+    let mut far_from_its_use = 0;
+    for index in 0..TEXTS {
+        made.range(format!("{index} {padding}"), [10 * index + 1, 10 * index + 5]);
+        if index == TEXTS / 2 {
+            far_from_its_use = made.text(b"the second half", TextRole::Message);
+        }
+        if index % 100 == 0 {
+            made.next_chunk();
+        }
+    }
+    made.event(Op::RANGE, 0, [5 * TEXTS, 10 * TEXTS], &[far_from_its_use]);
+    let trace = made.stored();
+
+    // The texts alone are 95 MiB.
+    for format in FORMATS {
+        let (mebibytes, _) = with_few_files(trace.path(), &format!("export -f {format}"));
+        assert!(mebibytes < 95, "{format}: {mebibytes} MiB");
+    }
+    let names = Exported::new(trace.path(), "parquet", &[]).duckdb(
+        "SELECT count_if(name = (start_ns - 1000000000) // 10 || ' ' || repeat('x', 4000))::INT AS near,
+            count_if(name = 'the second half')::INT AS far FROM read_parquet('out')",
+    );
+    assert_eq!(names, serde_json::json!([{"near": TEXTS, "far": 1}]));
+    assert_contains(&summary_of(trace.path()), "the second half");
+}

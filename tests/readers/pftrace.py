@@ -1,0 +1,97 @@
+"""pftrace.py FILE: prints the tracks, slices and counters of a Perfetto trace, as JSON.
+
+Perfetto's own bindings decode it. The events are then played as its trace processor plays them:
+sorted by time, equal times in the order of the file, and each end closing the innermost slice.
+"""
+
+import json
+import sys
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+from google.protobuf.unknown_fields import UnknownFieldSet
+from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TracePacket, TrackEvent
+
+Row = dict[str, Any]
+# By table and number.
+Interned = dict[tuple[str, int], str]
+
+
+def describe_track(track: Any) -> Row:
+    if track.HasField("process"):
+        return {"type": "process", "name": track.process.process_name, "pid": track.process.pid}
+    if track.HasField("thread"):
+        thread = track.thread
+        return {"type": "thread", "name": thread.thread_name, "pid": thread.pid, "tid": thread.tid}
+    kind = "counter" if track.HasField("counter") else "lane"
+    return {"type": kind, "name": track.name, "parent": track.parent_uuid}
+
+
+def describe_event(event: Any, interned: Interned) -> Row:
+    def argument(annotation: Any) -> Any:
+        field = annotation.WhichOneof("value")
+        value = getattr(annotation, field)
+        if field == "string_value_iid":
+            return interned["debug_annotation_string_values", value]
+        return hex(value) if field == "pointer_value" else value
+
+    return {
+        "kind": interned["event_categories", *event.category_iids],
+        "name": interned["event_names", event.name_iid] if event.name_iid else event.name,
+        "args": {
+            interned["debug_annotation_names", annotation.name_iid]: argument(annotation)
+            for annotation in event.debug_annotations
+        },
+        "flows_out": list(event.flow_ids),
+        "flows_in": list(event.terminating_flow_ids),
+    }
+
+
+def decode(trace: Any) -> tuple[dict[int, Row], list[tuple[int, Row]]]:
+    tracks: dict[int, Row] = {}
+    sequences: dict[int, Interned] = {}
+    events = []
+    for packet in trace.packet:
+        assert not UnknownFieldSet(packet) and not UnknownFieldSet(packet.track_event)
+        if packet.sequence_flags & TracePacket.SEQ_INCREMENTAL_STATE_CLEARED:
+            sequences[packet.trusted_packet_sequence_id] = {}
+        interned = sequences[packet.trusted_packet_sequence_id]
+        for table, entries in packet.interned_data.ListFields():
+            for entry in entries:
+                text = entry.name if hasattr(entry, "name") else entry.str.decode()
+                interned[table.name, entry.iid] = text
+        if packet.HasField("track_descriptor"):
+            assert packet.track_descriptor.uuid not in tracks
+            tracks[packet.track_descriptor.uuid] = describe_track(packet.track_descriptor)
+        if packet.HasField("track_event"):
+            event = packet.track_event
+            row = {"track": tracks[event.track_uuid], "uuid": event.track_uuid}
+            if event.type == TrackEvent.TYPE_COUNTER:
+                row["value"] = event.double_counter_value
+            elif event.type != TrackEvent.TYPE_SLICE_END:
+                row |= describe_event(event, interned)
+            events.append((event.type, row | {"start": packet.timestamp}))
+    return tracks, events
+
+
+def main() -> None:
+    tracks, events = decode(Trace.FromString(Path(sys.argv[1]).read_bytes()))
+    slices, counters = [], []
+    stacks: dict[int, list[Row]] = defaultdict(list)
+    for kind, row in sorted(events, key=lambda event: event[1]["start"]):
+        stack = stacks[row["uuid"]]
+        if kind == TrackEvent.TYPE_COUNTER:
+            counters.append(row)
+        elif kind == TrackEvent.TYPE_SLICE_END:
+            stack.pop()["end"] = row["start"]
+        else:
+            slices.append(row | {"end": row["start"], "depth": len(stack)})
+            if kind == TrackEvent.TYPE_SLICE_BEGIN:
+                stack.append(slices[-1])
+    assert not any(stacks.values()), "a slice does not end"
+    json.dump({"tracks": list(tracks.values()), "slices": slices, "counters": counters}, sys.stdout)
+
+
+if __name__ == "__main__":
+    main()
