@@ -2,7 +2,7 @@
 
 use crate::naming::Naming;
 use crate::selection::{self, Selection};
-use crate::summary::Printing;
+use crate::summary::{self, Printing};
 use crate::tell;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -86,12 +86,7 @@ impl Arguments {
             read_saved(path).map_err(|error| format!("{}: {error}", path.display()))?
         } else {
             let trace = self.selection.clone().open(path)?;
-            rocprof_analysis::analyze(
-                &trace,
-                &mut self.naming.symbols(&trace),
-                Layout::top(usize::MAX),
-            )?
-            .into()
+            summary::analyze(&trace, &self.naming, Layout::top(usize::MAX))?.into()
         };
         let warn = |text: &str| tell(format_args!("warning: {}: {text}", path.display()));
         if run.dropped > 0 {

@@ -2,7 +2,7 @@
 
 use crate::naming::Naming;
 use crate::selection::Selection;
-use crate::{output, tell};
+use crate::{output, summary, tell};
 use clap::Args;
 use rocprof_analysis::overview::Overview;
 use rocprof_summary::Layout;
@@ -31,7 +31,7 @@ pub struct Arguments {
 pub fn run(Arguments { trace, output, top, naming, selection }: Arguments) -> crate::Outcome {
     let layout = Layout { top, name_chars: NAME_CHARS };
     let trace = selection.open(&trace)?;
-    let answers = rocprof_analysis::analyze(&trace, &mut naming.symbols(&trace), layout)?;
+    let answers = summary::analyze(&trace, &naming, layout)?;
     let page = rocprof_report::page(&answers, &Overview::of(&trace, &answers)?, layout);
     output::write(&output, |file| Ok(file.write_all(page.as_bytes())?))?;
     if output != Path::new("-") {

@@ -1,10 +1,13 @@
 //! `rocprof-rs summary`
 
 use crate::naming::Naming;
+use crate::progress::Progress;
 use crate::selection::Selection;
 use clap::Args;
+use rocprof_analysis::answers::Answers;
 use rocprof_report::SummaryText;
 use rocprof_summary::Layout;
+use rocprof_trace::{Error, Trace};
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
@@ -57,9 +60,14 @@ impl Printing {
     }
 }
 
+pub fn analyze(trace: &Trace, naming: &Naming, layout: Layout) -> Result<Answers, Error> {
+    let (symbols, mut progress) = (&mut naming.symbols(trace), Progress::new("reading"));
+    rocprof_analysis::analyze(trace, symbols, layout, &mut |done| progress.report(done))
+}
+
 pub fn run(Arguments { trace: path, printing, naming, selection }: Arguments) -> crate::Outcome {
     let (trace, layout) = (selection.open(&path)?, printing.layout());
-    let answers = &rocprof_analysis::analyze(&trace, &mut naming.symbols(&trace), layout)?;
+    let answers = &analyze(&trace, &naming, layout)?;
     let text = SummaryText { answers, layout };
     printing.print(answers, format_args!("{text}\n  trace: {}\n", path.display()))?;
     Ok(std::process::ExitCode::SUCCESS)

@@ -37,6 +37,25 @@ fn idle_gpus(answers: &Answers) -> Option<(f64, String)> {
     Some((part, text))
 }
 
+/// The GPUs' figures begin with their first work and end with their last. This is the rest.
+fn unused_gpus(answers: &Answers) -> Option<(f64, String)> {
+    let [mut before, mut after, mut all] = [0.0; 3];
+    for gpus in answers.gpus.chunk_by(|one, next| one.process == next.process) {
+        let process = &answers.processes[gpus[0].process];
+        let first = gpus.iter().map(|gpu| gpu.start_ns).min()?;
+        let last = gpus.iter().map(|gpu| sum([gpu.start_ns, gpu.busy_ns, gpu.idle_ns])).max()?;
+        before += first.saturating_sub(process.start_ns) as f64;
+        after += process.end_ns.saturating_sub(last) as f64;
+        all += process.end_ns.saturating_sub(process.start_ns) as f64;
+    }
+    let [before, after] = [before, after].map(|nanos| nanos / f64::max(all, 1.0));
+    let [first, last] = [before, after].map(percent);
+    Some((
+        before + after,
+        format!("{first} of the run is before the first GPU work, and {last} after the last."),
+    ))
+}
+
 fn top_kernel(answers: &Answers) -> Option<(f64, String)> {
     let kernels = answers.sections.get(&Section::Kernels)?;
     let top = kernels.top.rows.first()?;
@@ -89,6 +108,7 @@ fn own_overhead(answers: &Answers) -> Option<(f64, String)> {
 pub(crate) fn of(answers: &Answers) -> Vec<Finding> {
     let candidates = [
         ("gpu_idle", idle_gpus(answers)),
+        ("gpu_unused", unused_gpus(answers)),
         ("kernel", top_kernel(answers)),
         ("copies", bare_copies(answers)),
         ("barriers", barrier_waits(answers)),

@@ -6,6 +6,7 @@ pub mod diff;
 mod distribution;
 mod findings;
 mod gpu;
+mod meter;
 mod names;
 mod nest;
 mod openmp;
@@ -50,14 +51,20 @@ struct Gathered {
     overhead: Overhead,
 }
 
-/// Reads every event of a stored trace. Each list is cut to `layout.top` rows.
-pub fn analyze(trace: &Trace, symbols: &mut Symbols, layout: Layout) -> Result<Answers, Error> {
-    let top = layout.top;
+/// Reads every event of a stored trace. Each list is cut to `layout.top` rows. `progress` gets
+/// the share that is done.
+pub fn analyze(
+    trace: &Trace,
+    symbols: &mut Symbols,
+    layout: Layout,
+    progress: &mut dyn FnMut(f64),
+) -> Result<Answers, Error> {
+    let (top, mut meter) = (layout.top, meter::Meter::new(trace, progress));
     let mut gathered = Gathered { max_gaps: top.clamp(1, MAX_GAPS), ..Gathered::default() };
     gathered.status.warnings.extend(trace.skipped.iter().map(|error| format!("skipped {error}")));
     for same_rank in trace.processes.chunk_by(|one, next| one.metadata.rank == next.metadata.rank) {
         for process in same_rank {
-            gathered.read(trace, process, &mut names::Resolved(symbols))?;
+            gathered.read(trace, process, &mut names::Resolved(symbols), &mut meter)?;
             if gathered.accounts.len() < MAX_ACCOUNTS {
                 gathered.accounts.extend(account::section(process, &trace.texts, symbols, layout));
             }

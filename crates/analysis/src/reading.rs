@@ -3,15 +3,17 @@
 //! One pass gives nearly all. A second is for what is known only after the first: the ranges around
 //! much earlier ones, and which gaps are the longest.
 
+use crate::Gathered;
 use crate::answers::{Gap, Gpu, ProcessFacts, sum};
+use crate::distribution::Distribution;
 use crate::gpu::{HostInGaps, Sweep, Usage, Work};
+use crate::meter::Meter;
 use crate::openmp::{OpenMp, Scope};
 use crate::plan::{Plan, Plans, Role, is_barrier};
 use crate::ranges::Walk;
-use crate::rows::{RowId, Rows, Site, Sites};
+use crate::rows::{Rows, Site, Sites};
 use crate::span::{Clock, Span, innermost_first};
 use crate::threads::Threads;
-use crate::{Gathered, distribution::Distribution};
 use rocprof_record::{Nanos, Shape};
 use rocprof_summary::{Names, Origin, Section};
 use rocprof_trace::{Error, Event, Process, Tally, Trace};
@@ -119,7 +121,7 @@ impl Reading<'_> {
         let record = &event.record;
         let Nanos(launched) = event.launched().filter(|_| !event.is_unfinished())?;
         let [Nanos(start), Nanos(end)] = event.times();
-        let row: RowId = self.sites.row(plan.site(event.operation, record)?);
+        let row = self.sites.row(plan.site(event.operation, record)?);
         let work =
             Work { launched, start, end, tid: record.tid().0, row, agent: 0, is_copy: false };
         match plan.role {
@@ -163,19 +165,9 @@ impl Reading<'_> {
         if let Some([start, end]) = self.host_ticks.get() {
             all.add(self.clock.moment(start).0, self.clock.moment(end).0);
         }
-        all.get()
+        let [Nanos(from), Nanos(to)] = self.process.window().unwrap_or([Nanos(0), Nanos(u64::MAX)]);
+        Some(all.get()?.map(|moment| moment.max(from).min(to)))
     }
-}
-
-#[inline(always)]
-fn each_event(
-    process: &Process,
-    mut visit: impl FnMut(&Event),
-) -> Result<rocprof_trace::Outcome, Error> {
-    process.for_each_event(|event| {
-        visit(&event);
-        Ok(())
-    })
 }
 
 impl Gathered {
@@ -184,6 +176,7 @@ impl Gathered {
         trace: &Trace,
         process: &Process,
         names: &mut dyn Names,
+        meter: &mut Meter,
     ) -> Result<(), Error> {
         let (metadata, catalog) = (&process.metadata, &process.catalog);
         let origin = Origin { metadata, catalog, texts: &trace.texts };
@@ -205,8 +198,9 @@ impl Gathered {
             gpu_nanos: Extent::NONE,
         };
 
+        meter.begin(process);
         let mut walk = Walk::new(process, clock);
-        let outcome = each_event(process, |event| {
+        let outcome = meter.pass(process, |event| {
             reading.add(event, plans.of(event.operation));
             walk.add(event);
         })?;
@@ -216,7 +210,8 @@ impl Gathered {
         }
         reading.openmp.close_teams();
         if reading.sweep.end_pass() {
-            each_event(process, |event| _ = reading.sweep_work(event, plans.of(event.operation)))?;
+            meter
+                .pass(process, |event| _ = reading.sweep_work(event, plans.of(event.operation)))?;
             reading.sweep.end_pass();
         }
 
@@ -224,7 +219,7 @@ impl Gathered {
         let Reading { mut sites, threads, sweep, records, unfinished, .. } = reading;
         let (mut host, walks_again) = (HostInGaps::new(sweep.usage.gaps(), clock), walk.end_pass());
         if walks_again || !host.is_empty() {
-            each_event(process, |event| {
+            meter.pass(process, |event| {
                 host.add(event, &plans, &mut sites);
                 if walks_again {
                     walk.add(event);

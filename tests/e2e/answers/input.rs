@@ -60,6 +60,42 @@ fn a_filter_that_leaves_nothing_gives_empty_answers() {
 }
 
 #[test]
+fn a_window_of_time_is_all_that_has_elapsed() {
+    let run = Job::new("roctx_sleeps long 200").run();
+    let start = number(&answers_of(&run)["processes"][0]["start_ns"]);
+    let [from, to] = [50_000_000, 80_000_000].map(|after| format!("{}ns", start + after));
+    let answers = answers_with(&run.path("trace"), &["--from", &from, "--to", &to]);
+    assert_within(2, &answers["elapsed_ns"], 30_000_000);
+}
+
+#[test]
+fn a_trace_of_totals_has_no_quantiles_and_filters_by_all_but_time() {
+    let run = Job::new("roctx_sleeps one 5 other 1 one 5").env("ROCPROF_TOTALS_ONLY", 1).run();
+    let trace = run.path("trace");
+    let ranges = &answers_with(&trace, &["--name", "^one"])["sections"]["ranges"];
+    let one = row(ranges, "one");
+    assert!(ranges["of"] == 1 && one["count"] == 2 && one["median_ns"].is_null(), "{ranges:#}");
+    assert!(number(&one["total_ns"]) >= 10_000_000);
+    assert_eq!(answers_with(&trace, &["--kind", "kernel"])["records"], 0);
+    assert_contains(
+        &tool(&[&"summary", &trace, &"--from", &"1ms"]).2,
+        "cannot be filtered by time",
+    );
+    assert_contains(&tool(&[&"diff", &trace, &trace, &"--by", &"p99"]).2, "has no p99");
+    assert_contains(&tool(&[&"report", &trace, &"-o", &"-"]).1, "kept only its totals");
+}
+
+#[test]
+fn what_a_dead_process_had_open_is_in_the_json_and_on_the_page() {
+    let trace = repository().join("tests/samples/v1");
+    let account = answers_with(&trace, &[])["accounts"].to_string();
+    for text in [account, tool(&[&"report", &trace, &"-o", &"-"]).1] {
+        assert_contains(&text, "open in roctx_numbered (pid 2260):");
+        assert_contains(&text, "range marking");
+    }
+}
+
+#[test]
 fn names_beyond_the_limit_are_summed_and_none_is_lost() {
     let marks = &answers_of(&Job::new("roctx_numbered 30000").run())["sections"]["marks"];
     let kept = number(&marks["of"]) - 1;

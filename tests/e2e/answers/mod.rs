@@ -6,6 +6,7 @@ mod input;
 mod openmp;
 mod ranks;
 mod report;
+mod synthetic;
 
 use crate::harness::*;
 use serde_json::Value;

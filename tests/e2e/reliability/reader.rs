@@ -266,6 +266,8 @@ proptest! {
             let (status, _, stderr) = tool(&[&verb, path]);
             prop_assert!(status.success(), "{verb}: {status}: {stderr}");
         }
+        let (status, _, stderr) = tool(&[&"report", path, &"-o", &"-"]);
+        prop_assert!(status.success(), "report: {status}: {stderr}");
         let (status, _, stderr) = tool(&[&"export", path, &"--format", &"chrome", &"-o", &output]);
         prop_assert!(status.success(), "{status}: {stderr}");
         serde_json::from_slice::<serde_json::Value>(&std::fs::read(output).unwrap()).unwrap();

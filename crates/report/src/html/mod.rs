@@ -56,7 +56,7 @@ fn tiles(answers: &Answers) -> Markup {
     let (threads, elapsed) = (&answers.openmp, answers.elapsed_ns);
     let tiles = [
         ("elapsed", Cell::Time(elapsed)),
-        ("GPU busy", Cell::share(busy, busy.saturating_add(idle))),
+        ("GPU busy, while in use", Cell::share(busy, busy.saturating_add(idle))),
         ("median launch latency", Cell::time(latency)),
         ("barrier wait", Cell::share(threads.barrier_wait_ns, threads.thread_ns)),
         ("records", Cell::Count(answers.status.records)),

@@ -1,6 +1,6 @@
 //! Narrows a trace, so that whatever reads it sees only some of its events.
 
-use super::{Error, Event, Trace};
+use super::{Error, Event, Process, Trace};
 use rocprof_record::{FieldType, Kind, Nanos, Op, TextId};
 use rustc_hash::FxHashMap;
 use std::ops::RangeInclusive;
@@ -51,9 +51,37 @@ impl Trace {
         if window.is_some() || !kinds.is_empty() || name.is_some() {
             let selection = Arc::new(Selection { window, kinds, name });
             for process in &mut self.processes {
+                process.select_totals(&selection)?;
                 process.selection = Some(selection.clone());
             }
         }
+        Ok(())
+    }
+}
+
+impl Process {
+    /// The moments between which events are selected, if any are left out by time.
+    pub fn window(&self) -> Option<[Nanos; 2]> {
+        self.selection.as_ref()?.window
+    }
+
+    fn select_totals(
+        &mut self,
+        Selection { window, kinds, name }: &Selection,
+    ) -> Result<(), Error> {
+        if window.is_some() && !self.catalog.totals.is_empty() {
+            return Err(Error::OnlyTotals(self.path.clone()));
+        }
+        self.catalog.totals.retain(|tally| {
+            let Some(operation) = self.metadata.operations.get(tally.op) else { return false };
+            let name_passes = |test: &NameTest| {
+                let site = operation.site().filter(|site| site.r#type == FieldType::Name);
+                let text = site.and_then(|_| self.texts.find(TextId(tally.site)));
+                test(operation.kind, &text.unwrap_or_else(|| operation.title(tally.variant)))
+            };
+            (kinds.is_empty() || kinds.contains(&operation.kind))
+                && name.as_ref().is_none_or(name_passes)
+        });
         Ok(())
     }
 }

@@ -44,6 +44,8 @@ pub enum Error {
     DamagedHeader(PathBuf),
     #[error("no process of the trace has one of those ranks")]
     NoSuchRank,
+    #[error("{}: it has only totals, which cannot be filtered by time", .0.display())]
+    OnlyTotals(PathBuf),
     #[error("the trace has so many texts that they need a temporary file in TMPDIR: {0}")]
     NoScratchSpace(io::Error),
 }

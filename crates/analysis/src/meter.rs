@@ -1,0 +1,48 @@
+//! Tells how far the reading of a trace has come.
+
+use rocprof_trace::{Error, Event, Outcome, Process, Trace};
+
+const STRIDE: u64 = 1 << 16;
+/// A pass is taken to be this much of what is left of its process, as more may follow.
+const PASS: f64 = 0.6;
+
+pub(crate) struct Meter<'a> {
+    report: &'a mut dyn FnMut(f64),
+    /// These three count events.
+    all: f64,
+    done: f64,
+    left_of_process: f64,
+}
+
+impl<'a> Meter<'a> {
+    pub(crate) fn new(trace: &Trace, report: &'a mut dyn FnMut(f64)) -> Self {
+        let all: f64 = trace.processes.iter().map(|process| process.finished_events() as f64).sum();
+        Self { report, all: all.max(1.0), done: 0.0, left_of_process: 0.0 }
+    }
+
+    pub(crate) fn begin(&mut self, process: &Process) {
+        self.done += std::mem::replace(&mut self.left_of_process, process.finished_events() as f64);
+        (self.report)((self.done / self.all).min(1.0));
+    }
+
+    #[inline(always)]
+    pub(crate) fn pass(
+        &mut self,
+        process: &Process,
+        mut visit: impl FnMut(&Event),
+    ) -> Result<Outcome, Error> {
+        let (share, mut seen) = (PASS * self.left_of_process, 0u64);
+        let outcome = process.for_each_event(|event| {
+            visit(&event);
+            seen += 1;
+            if seen.is_multiple_of(STRIDE) {
+                let part = (seen as f64 / process.finished_events() as f64).min(1.0);
+                (self.report)(((self.done + share * part) / self.all).min(1.0));
+            }
+            Ok(())
+        });
+        self.done += share;
+        self.left_of_process -= share;
+        outcome
+    }
+}
