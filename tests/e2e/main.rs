@@ -11,6 +11,7 @@ mod hip;
 mod hostile;
 mod hsa_table;
 mod kernels;
+mod launch;
 mod library;
 mod offload;
 mod openmp;

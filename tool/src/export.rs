@@ -7,7 +7,7 @@ use crate::selection::Selection;
 use crate::tell;
 use clap::{Args, ValueEnum};
 use rocprof_export::rocprofv3::{csv, json, rocpd};
-use rocprof_export::{Create, Error, Export, chrome, legacy, parquet, perfetto};
+use rocprof_export::{Create, Error, Export, Preferences, chrome, legacy, parquet, perfetto};
 use rocprof_symbols::Symbols;
 use rocprof_trace::Trace;
 use std::io;
@@ -78,11 +78,13 @@ pub fn export(
     format: Format,
     path: &Path,
     existing: Existing,
+    preferences: Preferences,
 ) -> io::Result<Vec<PathBuf>> {
     let (written, warnings) = {
         let mut progress = Progress::new("exporting");
         let mut report = |done| progress.report(done);
         let mut export = Export::new(trace, symbols, &mut report);
+        export.preferences = preferences;
         (write(&mut export, format, path, existing), export.warnings())
     };
     let paths = written.map_err(|error| output::explain(path, error))?;
@@ -124,7 +126,14 @@ pub fn run(Arguments { trace, format, output, naming, selection }: Arguments) ->
         || output::without_suffix(&output, "/").is_some();
     let name = if format == Format::Rocprof { "results" } else { "trace" };
     let path = if is_directory { format.path_for(&output.join(name)) } else { output.clone() };
-    let written = export(&trace, &mut naming.symbols(&trace), format, &path, Existing::Replace)?;
+    let written = export(
+        &trace,
+        &mut naming.symbols(&trace),
+        format,
+        &path,
+        Existing::Replace,
+        Preferences::default(),
+    )?;
     if written.iter().any(|path| *path != output) {
         written.iter().for_each(|path| tell(format_args!("wrote {}", path.display())));
     }

@@ -1,7 +1,10 @@
-//! The `rocprof-rs` command: reads the traces that `librocprof_rs.so` stores.
+//! The `rocprof-rs` command: runs programs with `librocprof_rs.so`, and reads the traces that it stores.
 
 mod diff;
+mod doctor;
 mod export;
+mod launch;
+mod manual;
 mod naming;
 mod output;
 mod progress;
@@ -10,20 +13,13 @@ mod selection;
 mod status;
 mod summary;
 
-use clap::{Parser, Subcommand};
+use clap::{FromArgMatches, Subcommand};
+use launch::program::witness;
 use rocprof_trace::Trace;
 use std::error::Error;
 use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
-
-/// Reads the traces of rocprof-rs. To make one: LD_PRELOAD=librocprof_rs.so ./app
-#[derive(Parser)]
-#[command(version)]
-struct Arguments {
-    #[command(subcommand)]
-    command: Command,
-}
 
 #[derive(Subcommand)]
 enum Command {
@@ -37,6 +33,17 @@ enum Command {
     Diff(diff::Arguments),
     /// Write the trace in another tool's format
     Export(export::Arguments),
+    /// Check that this machine, and a program, can be traced
+    Doctor(doctor::Arguments),
+    /// Print a shell's completions
+    Completions(manual::Completions),
+    /// Write the man pages
+    #[command(hide = true)]
+    ManPages(manual::ManPages),
+    #[command(hide = true)]
+    Deliver(launch::results::Delivery),
+    #[command(hide = true)]
+    Probe(doctor::probe::Arguments),
 }
 
 type Outcome = Result<ExitCode, Box<dyn Error>>;
@@ -58,11 +65,26 @@ fn run(command: Command) -> Outcome {
         Command::Report(arguments) => report::run(arguments),
         Command::Diff(arguments) => diff::run(arguments),
         Command::Export(arguments) => export::run(arguments),
+        Command::Doctor(arguments) => doctor::run(arguments),
+        Command::Completions(arguments) => manual::print_completions(arguments),
+        Command::ManPages(arguments) => manual::write_pages(arguments),
+        Command::Deliver(arguments) => launch::results::deliver(arguments),
+        Command::Probe(arguments) => doctor::probe::serve(arguments),
     }
 }
 
 fn main() -> ExitCode {
-    match run(Arguments::parse().command) {
+    let mut words = std::env::args_os();
+    if words.next().is_some_and(|name| name == witness::NAME) {
+        return witness::serve();
+    }
+    let (interface, words) = (manual::interface(), words.collect::<Vec<_>>());
+    let is_subcommand = |word| word == "help" || interface.find_subcommand(word).is_some();
+    if words.first().is_some_and(|word| !is_subcommand(word)) {
+        return launch::run(interface, words);
+    }
+    let command = Command::from_arg_matches(&interface.get_matches());
+    match run(command.unwrap_or_else(|error| error.exit())) {
         Ok(status) => status,
         // The reader, such as `head`, has seen enough.
         Err(error)

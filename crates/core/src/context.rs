@@ -20,6 +20,8 @@ static KEEPING: SetPerOp = [const { AtomicU32::new(0) }; Op::COUNT];
 /// The contexts that are called, or have their tags read, on the thread of the event.
 static ATTENTIVE: SetPerOp = [const { AtomicU32::new(0) }; Op::COUNT];
 static STARTED: AtomicU32 = AtomicU32::new(0);
+/// These take no interest for now, started or not.
+static HELD: AtomicU32 = AtomicU32::new(0);
 static EVER_STARTED: AtomicU32 = AtomicU32::new(0);
 /// Only these contexts' code is still called on the program's threads.
 static DOOR: Door = Door::new(ContextSet::ALL);
@@ -150,6 +152,19 @@ impl Context {
         self.update_interest();
     }
 
+    /// Holds the context back or lets it go, whatever starts and stops it meanwhile.
+    pub fn hold(self, is_held: bool) {
+        match is_held {
+            true => HELD.fetch_or(self.as_set().0, SeqCst),
+            false => HELD.fetch_and(!self.as_set().0, SeqCst),
+        };
+        self.update_interest();
+    }
+
+    fn is_interested(self) -> bool {
+        self.is_started() && !held().intersects(self.as_set())
+    }
+
     pub fn is_started(self) -> bool {
         started().intersects(self.as_set()) && !STOPPED_FOR_GOOD.load(SeqCst)
     }
@@ -164,7 +179,7 @@ impl Context {
     fn update_interest(self) {
         let bit = self.as_set().0;
         loop {
-            let started = self.is_started();
+            let started = self.is_interested();
             for (selected, interest) in SELECTED.iter().zip(&INTEREST) {
                 match (selected.load(Relaxed) & bit != 0, started) {
                     (false, _) => continue,
@@ -172,7 +187,7 @@ impl Context {
                     (true, false) => interest.fetch_and(!bit, SeqCst),
                 };
             }
-            if self.is_started() == started {
+            if self.is_interested() == started {
                 return;
             }
         }
@@ -221,6 +236,11 @@ pub(crate) fn started() -> ContextSet {
 #[inline(always)]
 pub(crate) fn closed() -> ContextSet {
     ContextSet::ALL - DOOR.open_to()
+}
+
+/// A process's first event may be what holds a context, after it has found that one interested.
+pub(crate) fn held() -> ContextSet {
+    ContextSet(HELD.load(SeqCst))
 }
 
 pub(crate) fn ever_started() -> ContextSet {

@@ -9,7 +9,17 @@ use rocprof_trace::{Outcome, Process, Trace};
 
 const EVENTS_PER_REPORT: u64 = 1 << 14;
 
+/// The choices that rocprofv3 offers.
+#[derive(Clone, Copy, Default)]
+pub struct Preferences {
+    /// GPU work gets its queue's track even where its stream is known.
+    pub groups_by_queue: bool,
+    /// CSV has `GPU 0` for `Agent 4`.
+    pub numbers_agents_by_type: bool,
+}
+
 pub struct Export<'a, 'texts> {
+    pub preferences: Preferences,
     pub(crate) trace: &'a Trace,
     pub(crate) symbols: &'a mut Symbols<'texts>,
     report: &'a mut dyn FnMut(f64),
@@ -27,7 +37,8 @@ impl<'a, 'texts> Export<'a, 'texts> {
     ) -> Self {
         let total =
             trace.processes.iter().map(Process::finished_events).fold(1, u64::saturating_add);
-        Self { trace, symbols, report, done: 0, total, warnings: Vec::new() }
+        let preferences = Preferences::default();
+        Self { preferences, trace, symbols, report, done: 0, total, warnings: Vec::new() }
     }
 
     /// What the user should know about the events.

@@ -17,7 +17,7 @@ pub mod rocprofv3;
 mod stats;
 mod tracks;
 
-pub use export::Export;
+pub use export::{Export, Preferences};
 
 use std::fs::File;
 use std::io;

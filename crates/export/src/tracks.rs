@@ -114,6 +114,7 @@ struct Lanes {
 pub(crate) struct Tracks<'a> {
     catalog: &'a Catalog,
     pub(crate) all: Vec<Track>,
+    pub(crate) ignores_streams: bool,
     threads: FxHashMap<Tid, usize>,
     last_thread: Option<(Tid, usize)>,
     lanes: FxHashMap<Group, Lanes>,
@@ -122,7 +123,7 @@ pub(crate) struct Tracks<'a> {
 impl<'a> Tracks<'a> {
     pub(crate) fn new(catalog: &'a Catalog) -> Self {
         let (all, threads, last_thread, lanes) = Default::default();
-        Self { catalog, all, threads, last_thread, lanes }
+        Self { catalog, all, ignores_streams: false, threads, last_thread, lanes }
     }
 
     /// For the formats in which every track is a thread.
@@ -164,7 +165,7 @@ impl<'a> Tracks<'a> {
     }
 
     fn gpu_group(&self, entry: &Entry) -> Group {
-        let stream = entry.get(Fact::Stream);
+        let stream = if self.ignores_streams { 0 } else { entry.get(Fact::Stream) };
         let Some(to) = entry.find(Fact::DstAgent) else {
             let (agent, queue) = (entry.get(Fact::Agent), entry.get(Fact::Queue));
             return if stream == 0 {

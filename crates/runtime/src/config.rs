@@ -1,9 +1,12 @@
 //! The `ROCPROF_*` variables. A bad value gets one line, and the default takes its place.
 
+mod rocprofv3;
+
+use crate::kernel_filter::KernelFilter;
 use rocprof_core::WhenFull;
 use rocprof_record::{Kind, Op};
+use rocprof_settings::{KERNEL_NAMES, Schedule, Variables, items, kernel_names, truth};
 use rocprof_tracer::{Export, Retention};
-use std::ffi::OsString;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use tracing::Level;
@@ -15,8 +18,6 @@ const RING_BYTES: RangeInclusive<u64> = 64 * KIB..=1 << 30;
 const MAX_BYTES: RangeInclusive<u64> = 64 * KIB..=u64::MAX;
 const LAST_BYTES: RangeInclusive<u64> = 1 << 20..=u64::MAX;
 
-const KERNEL_NAMES: [&str; 3] = ["full", "truncated", "mangled"];
-
 pub(crate) struct Config {
     pub(crate) kinds: Vec<Kind>,
     pub(crate) ops: Vec<Op>,
@@ -24,6 +25,8 @@ pub(crate) struct Config {
     pub(crate) retention: Retention,
     pub(crate) export: Export,
     pub(crate) starts_paused: bool,
+    pub(crate) schedule: Option<Schedule>,
+    pub(crate) kernel_filter: KernelFilter,
     /// The names of the ranges to which tracing is confined.
     pub(crate) ranges: String,
     pub(crate) stores_hip_arguments: bool,
@@ -35,16 +38,18 @@ pub(crate) struct Config {
     pub(crate) log_level: Option<Level>,
 }
 
-struct Reader<F> {
-    variable: F,
+struct Reader<V> {
+    variables: V,
     complaints: Vec<String>,
 }
 
 impl Config {
     /// Also returns a line for each bad value.
-    pub(crate) fn read(variable: impl Fn(&str) -> Option<OsString>) -> (Self, Vec<String>) {
-        let mut reader = Reader { variable, complaints: Vec::new() };
-        let kinds = reader.kinds();
+    pub(crate) fn read(variables: impl Variables) -> (Self, Vec<String>) {
+        let mut reader = Reader { variables, complaints: Vec::new() };
+        let (kinds, ops) = reader.selection();
+        reader.choice("ROCPROF_KERNEL_NAMES", &KERNEL_NAMES.map(|style| (style, ())));
+        reader.check_the_rest();
         let levels = [
             ("off", None),
             ("error", Some(Level::ERROR)),
@@ -53,24 +58,19 @@ impl Config {
             ("debug", Some(Level::DEBUG)),
         ];
         let config = Self {
-            ops: reader.ops(&kinds),
+            ops,
             kinds,
-            directory: (reader.variable)("ROCPROF_OUTPUT_PATH")
-                .filter(|path| !path.is_empty())
-                .map(PathBuf::from),
+            directory: reader.variables.get("ROCPROF_OUTPUT_PATH").map(PathBuf::from),
             retention: reader.retention(),
-            export: reader
-                .choice(
-                    "ROCPROF_OUTPUT_FORMAT",
-                    &[("chrome", Export::Always), ("none", Export::Never)],
-                )
-                .unwrap_or(Export::IfCheap),
-            starts_paused: reader.switch("ROCPROF_START_PAUSED").unwrap_or(false),
-            ranges: (reader.variable)("ROCPROF_RANGE").unwrap_or_default().to_string_lossy().into(),
+            export: reader.export(),
+            starts_paused: ["ROCPROF_START_PAUSED", "ROCPROF_SELECTED_REGIONS"]
+                .map(|name| reader.switch(name))
+                .contains(&Some(true)),
+            schedule: reader.parsed("ROCPROF_COLLECTION_PERIOD"),
+            kernel_filter: reader.kernel_filter(),
+            ranges: reader.variables.text("ROCPROF_RANGE").unwrap_or_default(),
             stores_hip_arguments: reader.switch("ROCPROF_HIP_ARGUMENTS").unwrap_or(true),
-            kernel_names: reader
-                .choice("ROCPROF_KERNEL_NAMES", &KERNEL_NAMES.map(|style| (style, style)))
-                .unwrap_or(KERNEL_NAMES[0]),
+            kernel_names: kernel_names(&reader.variables),
             ring_bytes: reader
                 .size("ROCPROF_RING_SIZE", RING_BYTES, "64K to 1G")
                 .unwrap_or(256 * KIB)
@@ -87,19 +87,14 @@ impl Config {
     }
 }
 
-impl<F: Fn(&str) -> Option<OsString>> Reader<F> {
+impl<V: Variables> Reader<V> {
     /// In lower case. Empty counts as unset.
     fn text(&self, name: &str) -> Option<String> {
-        Some((self.variable)(name)?.to_string_lossy().trim().to_lowercase())
-            .filter(|text| !text.is_empty())
+        Some(self.variables.text(name)?.to_lowercase())
     }
 
     fn list(&self, name: &str) -> Vec<String> {
-        let text = self.text(name).unwrap_or_default();
-        text.split(|c: char| c == ',' || c.is_whitespace())
-            .filter(|item| !item.is_empty())
-            .map(String::from)
-            .collect()
+        items(&self.text(name).unwrap_or_default()).map(String::from).collect()
     }
 
     fn choice<T: Copy>(&mut self, name: &str, choices: &[(&str, T)]) -> Option<T> {
@@ -114,8 +109,7 @@ impl<F: Fn(&str) -> Option<OsString>> Reader<F> {
     }
 
     fn switch(&mut self, name: &str) -> Option<bool> {
-        let pairs = [["1", "0"], ["on", "off"], ["true", "false"], ["yes", "no"]];
-        self.choice(name, pairs.map(|[on, off]| [(on, true), (off, false)]).as_flattened())
+        truth(&self.text(name)?).or_else(|| self.choice(name, &[("1", true), ("0", false)]))
     }
 
     fn size(&mut self, name: &str, valid: RangeInclusive<u64>, in_words: &str) -> Option<u64> {
@@ -138,7 +132,8 @@ impl<F: Fn(&str) -> Option<OsString>> Reader<F> {
         }
     }
 
-    fn kinds(&mut self) -> Vec<Kind> {
+    /// `None` if it names none.
+    fn kinds(&mut self) -> Option<Vec<Kind>> {
         let (known, unknown): (Vec<String>, Vec<String>) =
             self.list("ROCPROF_TRACE").into_iter().partition(|word| {
                 word == "all" || word == "none" || Kind::ALL.iter().any(|kind| kind.name() == word)
@@ -150,34 +145,39 @@ impl<F: Fn(&str) -> Option<OsString>> Reader<F> {
                 "ROCPROF_TRACE: unknown kind {unknown:?}; valid kinds are {valid}, all, none"
             ));
         }
-        let is_chosen = |kind: &Kind| match known.is_empty() {
-            // HSA calls are mostly noise.
-            true => *kind != Kind::Hsa,
-            false => known.iter().any(|word| word == "all" || word == kind.name()),
-        };
-        Kind::ALL.into_iter().filter(is_chosen).collect()
+        let is_chosen = |kind: &Kind| known.iter().any(|word| word == "all" || word == kind.name());
+        (!known.is_empty()).then(|| Kind::ALL.into_iter().filter(is_chosen).collect())
     }
 
     /// An include pattern narrows only the kinds in which it matches something.
-    fn ops(&mut self, kinds: &[Kind]) -> Vec<Op> {
+    fn selection(&mut self) -> (Vec<Kind>, Vec<Op>) {
+        let (named, switches) = (self.kinds(), self.switches());
         let [include, exclude] =
             ["ROCPROF_INCLUDE", "ROCPROF_EXCLUDE"].map(|name| self.patterns(name));
         let matches =
             |patterns: &[WildMatch], name| patterns.iter().any(|pattern| pattern.matches(name));
         let narrowed: Vec<Kind> =
             Op::events().filter(|event| matches(&include, event.1)).map(|event| event.2).collect();
-        // The calls that the compiler adds are mostly noise, like HSA's.
-        let is_default = self.list("ROCPROF_TRACE").is_empty();
-        let is_included = |name: &'static str, kind| match narrowed.contains(&kind) {
-            true => matches(&include, name),
-            false => !(is_default && name.starts_with("__hip")),
+        // HSA calls are mostly noise, and so are those that the compiler adds.
+        let is_usual = |name: &'static str, kind| {
+            kind != Kind::Hsa && (!name.starts_with("__hip") || matches(&include, name))
         };
-        Op::events()
-            .filter(|&(_, name, kind)| {
-                kinds.contains(&kind) && is_included(name, kind) && !matches(&exclude, name)
-            })
-            .map(|event| event.0)
-            .collect()
+        let (mut kinds, mut ops) = (Vec::new(), Vec::new());
+        for (op, name, kind) in Op::events() {
+            let is_chosen = switches.of(op).unwrap_or_else(|| match &named {
+                Some(kinds) => kinds.contains(&kind),
+                None => !switches.replace_default && is_usual(name, kind),
+            });
+            if is_chosen && !kinds.contains(&kind) {
+                kinds.push(kind);
+            }
+            let is_included = !narrowed.contains(&kind) || matches(&include, name);
+            if is_chosen && is_included && !matches(&exclude, name) {
+                ops.push(op);
+            }
+        }
+        kinds.sort();
+        (kinds, ops)
     }
 
     fn patterns(&mut self, name: &str) -> Vec<WildMatch> {
@@ -216,7 +216,7 @@ mod tests {
     use rocprof_record::HsaFunction;
 
     fn read(variables: &[(&str, &str)]) -> (Config, Vec<String>) {
-        Config::read(|name| {
+        Config::read(|name: &str| {
             variables.iter().find(|variable| variable.0 == name).map(|variable| variable.1.into())
         })
     }

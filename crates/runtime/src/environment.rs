@@ -1,8 +1,8 @@
 //! How we came to be loaded, and what we leave in the environment for runtimes and children.
 
 use crate::names;
-use rocprof_core::clock;
 use rocprof_core::os::{object_containing, say};
+use rocprof_settings::{Job, Subject, environment, expand, keys_in};
 use std::ffi::{CStr, CString, OsStr, OsString, c_char};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
@@ -12,6 +12,9 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 /// A hash of the complaints that a process before us in this run has made.
 const COMPLAINED: &CStr = c"ROCPROF_RS_COMPLAINED";
+/// The start of `ROCPROF_OUTPUT_PATH`, where that is a working directory that only looks as if it
+/// had placeholders.
+const LITERAL_PATH: &CStr = c"ROCPROF_RS_LITERAL_PATH";
 
 fn get(name: &CStr) -> Vec<u8> {
     std::env::var_os(OsStr::from_bytes(name.to_bytes())).unwrap_or_default().into_vec()
@@ -79,14 +82,34 @@ fn loader_preload_option() -> Vec<u8> {
         .to_vec()
 }
 
-/// Children inherit the directory, so that one run is one directory wherever they work.
+/// Children inherit the directory, so that one run is one directory wherever they work. They
+/// inherit its placeholders too, and fill them in for themselves.
 pub(crate) fn run_directory(chosen: Option<PathBuf>) -> PathBuf {
-    let seconds = clock::realtime() / 1_000_000_000;
-    let directory =
-        chosen.unwrap_or_else(|| format!("rocprof-{seconds}-{}", std::process::id()).into());
-    let directory = std::path::absolute(&directory).unwrap_or(directory);
-    set(c"ROCPROF_OUTPUT_PATH", directory.as_os_str().as_bytes());
-    directory
+    let job = Job::find(&environment);
+    let chosen =
+        chosen.unwrap_or_else(|| job.shared_directory().unwrap_or_else(Job::own_directory).into());
+    let is_relative = chosen.is_relative() && !is_absolute_when_expanded(&chosen);
+    let literal = match is_relative {
+        true => std::env::current_dir().ok(),
+        false => Some(PathBuf::from(OsString::from_vec(get(LITERAL_PATH))))
+            .filter(|start| chosen.starts_with(start)),
+    };
+    let literal = literal.unwrap_or_default();
+    let whole: PathBuf = literal.join(&chosen).components().collect();
+    set(c"ROCPROF_OUTPUT_PATH", whole.as_os_str().as_bytes());
+    if keys_in(literal.as_os_str()).next().is_some() {
+        set(LITERAL_PATH, literal.as_os_str().as_bytes());
+    }
+    let template = whole.strip_prefix(&literal).unwrap_or(&whole).as_os_str();
+    if keys_in(template).next().is_none() {
+        return whole;
+    }
+    let subject = Subject::new(std::env::args_os().collect(), job);
+    literal.join(expand(template, &subject, &environment))
+}
+
+fn is_absolute_when_expanded(template: &Path) -> bool {
+    [&b"%cwd%"[..], b"{cwd}"].iter().any(|key| template.as_os_str().as_bytes().starts_with(key))
 }
 
 /// Every shell and launcher of a job loads us too.

@@ -9,8 +9,11 @@ mod environment;
 mod exit;
 mod exports;
 mod hip;
+mod kernel_filter;
 mod log;
 mod names;
+mod periods;
+mod sightings;
 mod startup;
 
 use startup::ensure_started;

@@ -2,16 +2,23 @@
 //! no thread, no file and no output.
 
 use crate::config::Config;
-use crate::{environment, exit, exports, log, names};
+use crate::{environment, exit, exports, log, names, periods, sightings};
 use rocprof_core::os::{self, guarded};
 use rocprof_core::{Setup, Source, current_tid, is_kind_selected};
 use rocprof_record::{Kind, Op};
+use rocprof_settings::{Job, LAUNCH_DIRECTORY, Variables, environment as variable};
+use rocprof_tracer::Export;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-const SOURCES: &[&dyn Source] =
-    &[&rocprof_hsa::Hsa, &rocprof_hip::Hip, &rocprof_marker::Marker, &rocprof_ompt::Ompt];
+const SOURCES: &[&dyn Source] = &[
+    &rocprof_hsa::Hsa,
+    &rocprof_hip::Hip,
+    &rocprof_marker::Marker,
+    &rocprof_ompt::Ompt,
+    &periods::Periods,
+];
 
 const NOT_STARTED: u32 = 0;
 const STARTED: u32 = u32::MAX;
@@ -52,9 +59,10 @@ fn start_library() -> Option<()> {
     let library = environment::library_path().filter(|_| !environment::is_privileged())?;
     os::remember_stderr();
     names::claim();
-    let (config, complaints) = Config::read(|name| std::env::var_os(name));
-    let (has_tracer, has_clients) =
-        (environment::asks_for_tracer(&library), rocprof_sdk::are_clients_expected());
+    let (config, complaints) = Config::read(variable);
+    let launch = variable.get(LAUNCH_DIRECTORY).map(PathBuf::from);
+    let has_tracer = launch.is_some() || environment::asks_for_tracer(&library);
+    let has_clients = rocprof_sdk::are_clients_expected();
     if has_tracer || has_clients {
         environment::complain_once_per_run(&complaints);
     }
@@ -65,13 +73,16 @@ fn start_library() -> Option<()> {
         ring_bytes,
         when_full,
         sources: SOURCES,
-        open_store: rocprof_tracer::open_store,
+        open_store: || rocprof_tracer::open_store().inspect(|_| periods::begin()),
     });
     if has_clients {
         expect_clients();
     }
-    if has_tracer && !config.ops.is_empty() {
-        start_tracer(config, library);
+    if let Some(directory) = &launch {
+        sightings::leave_at_exit(directory.clone());
+    }
+    if has_tracer && !config.ops.is_empty() && Job::find(&variable).is_traced() {
+        start_tracer(config, library, launch);
     }
     Some(())
 }
@@ -86,15 +97,17 @@ pub(crate) fn expect_clients() {
     }
 }
 
-fn start_tracer(config: Config, library: PathBuf) {
+/// `launch` is the launcher's directory. With one, the summary and the exports are left to that.
+fn start_tracer(config: Config, library: PathBuf, launch: Option<PathBuf>) {
+    let is_launched = launch.is_some();
     let settings = rocprof_tracer::Settings {
         kinds: config.kinds,
-        directory: environment::run_directory(config.directory),
+        directory: launch.unwrap_or_else(|| environment::run_directory(config.directory)),
         retention: config.retention,
-        export: config.export,
+        export: if is_launched { Export::Never } else { config.export },
         starts_paused: config.starts_paused,
         kernel_names: config.kernel_names,
-        prints_summary: config.log_level.is_some(),
+        prints_summary: config.log_level.is_some() && !is_launched,
         library: library.clone(),
     };
     let has_gpu_work = config.ops.iter().any(|op| op.runs_on_gpu());
@@ -103,6 +116,10 @@ fn start_tracer(config: Config, library: PathBuf) {
             rocprof_hip::store_arguments(context);
         }
         rocprof_marker::confine(context, &config.ranges);
+        config.kernel_filter.apply_to(context, config.kernel_names);
+        if let Some(schedule) = config.schedule {
+            periods::set(schedule, context);
+        }
         context.follow(has_gpu_work.then_some(Op::HIP_ORIGIN));
     }
     if rocprof_hsa::is_wanted() {

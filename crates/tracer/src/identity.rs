@@ -3,34 +3,12 @@
 use crate::{Retention, Tracer};
 use rocprof_core::clock;
 use rocprof_record::{Kind, Schema};
+use rocprof_settings::{Job, environment, host_name};
 use rocprof_trace::{Instance, Keep, Metadata};
 use std::ffi::{CStr, c_char};
 
-/// Each launcher's variable for the rank, with one that it sets only for its own ranks:
-/// a Slurm batch script has a `SLURM_PROCID` too.
-const RANK_VARIABLES: [(&str, Option<&str>); 5] = [
-    ("OMPI_COMM_WORLD_RANK", None),
-    ("MV2_COMM_WORLD_RANK", None),
-    ("PMIX_RANK", None),
-    ("PMI_RANK", None),
-    ("SLURM_PROCID", Some("SLURM_STEP_ID")),
-];
-
 unsafe extern "C" {
     static program_invocation_short_name: *const c_char;
-}
-
-fn rank() -> Option<u32> {
-    let is_set = |name| std::env::var_os(name).is_some();
-    let mut variables = RANK_VARIABLES.into_iter().filter(|(_, proof)| proof.is_none_or(is_set));
-    variables.find_map(|(name, _)| std::env::var(name).ok()?.parse().ok())
-}
-
-fn host() -> String {
-    let mut name = [0u8; 256];
-    // SAFETY: the buffer has room for the length given, and a terminator after it.
-    unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len() - 1) };
-    CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned()
 }
 
 fn program() -> String {
@@ -44,9 +22,9 @@ pub(crate) fn metadata(tracer: &Tracer) -> Metadata {
     Metadata {
         producer: concat!("rocprof-rs ", env!("CARGO_PKG_VERSION")).to_owned(),
         program: program(),
-        host: host(),
+        host: host_name(),
         pid,
-        rank: rank(),
+        rank: Job::find(&environment).rank,
         forked_from: None,
         clock: clock::name().to_owned(),
         kinds: tracer.settings.kinds.clone(),

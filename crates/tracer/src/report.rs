@@ -5,6 +5,7 @@ mod command;
 use crate::{Settings, TRACER};
 use rocprof_core::PerProcess;
 use rocprof_core::os::{lock, say};
+use rocprof_settings::{Job, environment, quoted};
 use rocprof_summary::Summary;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
@@ -18,13 +19,15 @@ const MAX_RECORDS_UNASKED: u64 = 5_000_000;
 
 static CLOSED: PerProcess<Mutex<Option<Closed>>> = PerProcess::new();
 
-/// Whether to write Chrome trace JSON at exit.
+/// What to write at exit. All but the last are about Chrome trace JSON beside the trace file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Export {
     Never,
     /// Not under MPI. A large trace is exported in the background, and a huge one not at all.
     IfCheap,
     Always,
+    /// The formats and names that rocprofv3's variables give.
+    AsVariablesSay,
 }
 
 pub(crate) struct Closed {
@@ -53,14 +56,19 @@ pub fn report() {
     let is_wanted = match settings.export {
         Export::Never => false,
         Export::IfCheap => closed.rank.is_none() && closed.records <= MAX_RECORDS_UNASKED,
-        Export::Always => true,
+        Export::Always | Export::AsVariablesSay => true,
     };
     let is_awaited = settings.export == Export::Always || closed.records <= MAX_RECORDS_AWAITED;
     let program = command::find(&settings.library);
     let reader = program.as_deref().zip(closed.path.as_deref());
-    let exported = (reader.filter(|_| is_wanted && closed.is_exportable))
-        .and_then(|(program, trace)| command::export(program, trace, settings, is_awaited));
-    if !settings.prints_summary || closed.rank.unwrap_or(0) != 0 {
+    let exported =
+        (reader.filter(|_| is_wanted && closed.is_exportable)).and_then(|(program, trace)| {
+            match settings.export {
+                Export::AsVariablesSay => command::deliver(program, trace),
+                _ => command::export(program, trace, settings, is_awaited),
+            }
+        });
+    if !settings.prints_summary || !Job::find(&environment).is_first() {
         return;
     }
 
@@ -93,14 +101,6 @@ fn files(
     }
     let advice = || format!("for Perfetto, run: {program} export {from} --format chrome -o {to}");
     lines + &exported.unwrap_or_else(advice)
-}
-
-/// As one word for a shell.
-fn quoted(path: &Path) -> String {
-    let text = path.to_string_lossy();
-    let is_plain =
-        text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/._-+".contains(&byte));
-    if is_plain { text.into_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
 }
 
 #[cfg(test)]

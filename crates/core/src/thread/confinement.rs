@@ -1,6 +1,7 @@
 //! A context may be confined to chosen ranges: it gets records only of what begins inside one.
 
 use super::Thread;
+use crate::context::held;
 use crate::{Context, fast_local};
 use rocprof_record::{ContextSet, Op};
 use std::cell::Cell;
@@ -62,6 +63,7 @@ impl Thread {
         let is_inside = chosen_depth().get() != 0
             || self.inherited_range[1] != 0
             || OPEN_FOR_ALL_THREADS.load(Relaxed) != 0;
-        self.seat.preferences.muted() | if is_inside { ContextSet::NONE } else { confined() }
+        let outside = if is_inside { ContextSet::NONE } else { confined() };
+        self.seat.preferences.muted() | outside | held()
     }
 }

@@ -5,6 +5,7 @@
 
 use super::Seat;
 use super::confinement::confined;
+use crate::context::held;
 use crate::os::{lock, without_signals};
 use crate::process::Process;
 use crate::{Context, PerProcess};
@@ -41,7 +42,7 @@ struct Requests {
 #[derive(Default)]
 #[repr(C)]
 pub(crate) struct Preferences {
-    /// Some context is muted here, or is confined.
+    /// Some context is muted here, or is confined or held.
     may_hide: AtomicBool,
     muted: AtomicU32,
     with_external: AtomicU32,
@@ -74,7 +75,7 @@ impl Preferences {
         }
         self.with_external.store(with_external.0, Release);
         self.muted.store(requests.muted.0, Relaxed);
-        self.may_hide.store(!(requests.muted | confined()).is_empty(), Relaxed);
+        self.may_hide.store(!(requests.muted | confined() | held()).is_empty(), Relaxed);
     }
 }
 
@@ -121,7 +122,7 @@ pub(crate) fn pop_external(context: Context, tid: Tid) -> Option<u64> {
 }
 
 pub(super) fn adopt(seat: &Seat, tid: Tid) {
-    if !confined().is_empty() {
+    if !(confined() | held()).is_empty() {
         seat.preferences.may_hide.store(true, Relaxed);
     }
     fence(SeqCst);

@@ -23,6 +23,7 @@ pub fn write(export: &mut Export, output: impl Write) -> Result<(), Error> {
         let (host, pid) = (&process.metadata.host, process.metadata.pid);
         let pid = *pids.entry((host, pid)).or_insert_with(|| ids.claim(pid.into()));
         let mut tracks = Tracks::new(&process.catalog);
+        tracks.ignores_streams = export.preferences.groups_by_queue;
         let outcome = export.walk(process, |entry| {
             let track = tracks.place(entry);
             Ok(write_entry(&mut array, entry, [pid, tracks.tid(track)], &mut last_flow)?)

@@ -34,6 +34,7 @@ pub fn write(export: &mut Export, mut output: impl Write) -> Result<(), Error> {
     let pids: Vec<u64> = trace.processes.iter().map(claim).collect();
     for ((process, pid), sequence) in trace.processes.iter().zip(pids).zip(1..) {
         let mut timeline = Timeline::new(process, &trace.texts, pid, sequence, &mut numbers);
+        timeline.tracks.ignores_streams = export.preferences.groups_by_queue;
         export.walk(process, |entry| {
             timeline.add(entry);
             Ok(timeline.flush(&mut output, FLUSH_BYTES)?)

@@ -57,6 +57,12 @@ impl<'a> Agents<'a> {
         Self(agents.collect())
     }
 
+    pub(super) fn number_by_type(&mut self) {
+        for agent in self.0.values_mut() {
+            agent.label = format!("{} {}", agent.type_name(), agent.type_index);
+        }
+    }
+
     pub(crate) fn get(&self, index: u64) -> Option<&Agent<'a>> {
         self.0.get(&index)
     }

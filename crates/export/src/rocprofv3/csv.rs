@@ -98,7 +98,11 @@ pub fn write(export: &mut Export, create: Create) -> Result<(), Error> {
     let mut agent_rows = Rows::new(create, AGENTS, header_of_agents, is_merged)?;
     let (mut files, mut stats) = (Kind::ALL.map(|_| None), Stats::default());
     for process in &trace.processes {
-        let (agents, kernels) = (Agents::of(&process.catalog, &trace.texts), process.kernels()?);
+        let (mut agents, kernels) =
+            (Agents::of(&process.catalog, &trace.texts), process.kernels()?);
+        if export.preferences.numbers_agents_by_type {
+            agents.number_by_type();
+        }
         write_agents(&mut agent_rows, &agents, &process.metadata)?;
         export.walk(process, |entry| {
             let kind = entry.kind();

@@ -6,6 +6,7 @@ pub mod csv;
 pub mod json;
 mod names;
 pub mod rocpd;
+pub mod table;
 
 pub(crate) use agents::Agents;
 pub(crate) use names::SdkName;

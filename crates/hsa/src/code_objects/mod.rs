@@ -1,8 +1,10 @@
 //! Loaded code objects and their kernels: what a packet's `kernel_object` is called.
 
 mod inspect;
+mod rules;
 
 pub use inspect::{CodeObject, KernelSymbol};
+pub use rules::{KernelRules, rule_kernels};
 
 use crate::calls::real;
 use crate::session::Session;
@@ -10,6 +12,7 @@ use hsa_sys::*;
 use rocprof_core::os::{guarded, lock};
 use rocprof_core::{Thread, clock, is_selected};
 use rocprof_record::{Op, TextId, definition};
+use rules::Ruling;
 use rustc_hash::FxHashMap;
 use std::ffi::c_char;
 use std::ops::Range;
@@ -29,6 +32,7 @@ pub(crate) struct Kernel {
     pub(crate) name: TextId,
     /// HIP slips it into the first launch that needs it, so it is no part of a graph.
     pub(crate) is_one_off: bool,
+    pub(crate) ruling: Option<&'static Ruling>,
 }
 
 /// Runs on the program's thread, outside every lock of ours.
@@ -215,7 +219,8 @@ fn define(thread: &mut Thread, object: &CodeObject) -> Vec<(u64, Kernel)> {
     });
     let define_kernel = |KernelSymbol { facts, name }: &KernelSymbol| {
         let is_one_off = name.to_bytes().starts_with(b"__amd_rocclr_initHeap");
-        let name = thread.symbol(name.to_bytes().strip_suffix(b".kd").unwrap_or(name.to_bytes()));
+        let symbol = name.to_bytes().strip_suffix(b".kd").unwrap_or(name.to_bytes());
+        let (name, ruling) = (thread.symbol(symbol), Ruling::on(symbol));
         thread.define(definition::KernelSymbol {
             id: facts.kernel_id,
             code_object: facts.code_object_id,
@@ -231,7 +236,7 @@ fn define(thread: &mut Thread, object: &CodeObject) -> Vec<(u64, Kernel)> {
             vector: facts.arch_vgpr_count.into(),
             accumulation: facts.accum_vgpr_count.into(),
         });
-        (facts.kernel_object, Kernel { id: facts.kernel_id as u32, name, is_one_off })
+        (facts.kernel_object, Kernel { id: facts.kernel_id as u32, name, is_one_off, ruling })
     };
     object.kernels.iter().map(define_kernel).collect()
 }

@@ -205,6 +205,15 @@ impl Submitter {
             return None;
         }
         let launched = clock::now();
+        let kernel = self.kernels.find(packet.kernel_object(), &queue.session.code_objects);
+        let origin = match kernel.is_one_off {
+            true => Origin { stream: Origin::current().stream, ..Origin::default() },
+            false => Origin::of_next_kernel(),
+        };
+        let (contexts, name) = match kernel.ruling {
+            None => (contexts, kernel.name),
+            Some(ruling) => ruling.apply(thread, contexts, kernel.name)?,
+        };
         let Some(mut dispatch) =
             self.idle.pop().ok().or_else(|| guarded(|| self.replenish(queue, thread))?)
         else {
@@ -212,15 +221,10 @@ impl Submitter {
             return None;
         };
         self.prefetch_idle();
-        let kernel = self.kernels.find(packet.kernel_object(), &queue.session.code_objects);
         let [range_id, range] = thread.range();
-        let origin = match kernel.is_one_off {
-            true => Origin { stream: Origin::current().stream, ..Origin::default() },
-            false => Origin::of_next_kernel(),
-        };
         let [shape_0, shape_1, shape_2, segments] = packet.shape_from(origin);
         let args = [
-            kernel.name.0,
+            name.0,
             LAST_DISPATCH_ID.fetch_add(1, Relaxed) + 1,
             launched.0,
             range_id,

@@ -1,6 +1,6 @@
 //! The three ways in which ROCr hands its table to a tool. Other libraries have the last of them.
 
-use crate::{clients, hip};
+use crate::{clients, hip, sightings};
 use rocprof_abi::*;
 use rocprof_core::os::guarded;
 use rocprof_hip::Table;
@@ -19,6 +19,7 @@ unsafe fn attach(table: *mut c_void, route: &'static str) {
     // SAFETY: the caller's promise. Every route ends with `OnUnload`.
     guarded(|| unsafe {
         let _handing_over = rocprof_hsa::HandingOver::begin();
+        sightings::rocr_has_started();
         clients::discover();
         // In case we were not told when it was loaded.
         rocprof_hip::attach();

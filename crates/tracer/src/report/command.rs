@@ -97,6 +97,20 @@ pub(super) fn export(
     Some(format!("open in ui.perfetto.dev{when}: {}", file.display()))
 }
 
+/// Returns the lines that name the files.
+pub(super) fn deliver(program: &Path, trace: &Path) -> Option<String> {
+    let mut command = Command::new(program);
+    command.arg("deliver").arg(trace).arg("--").args(std::env::args_os());
+    // A name may have any variable in it.
+    command.env_remove("LD_PRELOAD").stdin(Stdio::null());
+    let output = unnoticed_by_the_program(|| command.output())
+        .inspect_err(|error| say(format_args!("cannot export {}: {error}", trace.display())))
+        .ok()?;
+    let complaints = String::from_utf8_lossy(&output.stderr);
+    complaints.lines().for_each(|line| say(line.trim_start_matches("rocprof-rs: ")));
+    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).replace('\n', "\n  "))
+}
+
 /// The program's `SIGCHLD` handler must not run for a child of ours, after its statics are gone.
 fn unnoticed_by_the_program<R>(run_child: impl FnOnce() -> R) -> R {
     // SAFETY: the structures are plain data, and all zeros is the default action.

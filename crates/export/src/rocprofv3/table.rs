@@ -1,0 +1,102 @@
+//! The tables of `rocprofv3 --summary`.
+
+use super::names::{row_name, statistics_name};
+use crate::stats::{Moments, Stats};
+use crate::{Error, Export};
+use std::cmp::Reverse;
+use std::io::{self, Write};
+
+/// A longer name pushes the rest of its own row aside, and not that of every row.
+const MAX_NAME_WIDTH: usize = 160;
+
+/// Which tables to write, in this order.
+pub struct Tables<'a> {
+    pub one_per_domain: bool,
+    /// Each says which domains, such as `KERNEL_DISPATCH`, share a table.
+    pub groups: &'a [&'a dyn Fn(&str) -> bool],
+    pub one_of_all: bool,
+    /// Its name, and its nanoseconds.
+    pub unit: (&'a str, f64),
+}
+
+struct Row {
+    name: String,
+    domain: &'static str,
+    moments: Moments,
+}
+
+pub fn write(export: &mut Export, tables: &Tables, mut output: impl Write) -> Result<(), Error> {
+    let (trace, mut stats) = (export.trace, Stats::default());
+    for process in &trace.processes {
+        export.walk(process, |entry| {
+            stats.add(entry, || row_name(entry).into_owned());
+            Ok(())
+        })?;
+    }
+    let (mut rows, mut domains) = (Vec::new(), Vec::new());
+    for (kind, table) in stats.tables() {
+        let domain = statistics_name(kind);
+        domains.push(domain);
+        let named = table.rows(&trace.texts);
+        rows.extend(named.map(|(name, moments)| Row { name: on_one_line(&name), domain, moments }));
+    }
+    rows.sort_by_key(|row| Reverse(row.moments.sum));
+
+    let singles = domains.iter().filter(|_| tables.one_per_domain).map(|&domain| vec![domain]);
+    let groups = (tables.groups.iter())
+        .map(|has| domains.iter().copied().filter(|domain| has(domain)).collect());
+    for group in singles.chain(groups).filter(|group| !group.is_empty()) {
+        let rows: Vec<&Row> = rows.iter().filter(|row| group.contains(&row.domain)).collect();
+        write_table(&mut output, &format!("{} SUMMARY", group.join(" + ")), &rows, tables.unit)?;
+    }
+    if tables.one_of_all {
+        write_table(&mut output, "SUMMARY", &rows.iter().collect::<Vec<_>>(), tables.unit)?;
+    }
+    Ok(output.flush()?)
+}
+
+/// The program's text must not move the cursor, or forge a row.
+fn on_one_line(name: &str) -> String {
+    let shown =
+        |c: char| if c.is_control() { c.escape_default().collect() } else { String::from(c) };
+    name.chars().map(shown).collect()
+}
+
+fn write_table(
+    output: &mut impl Write,
+    title: &str,
+    rows: &[&Row],
+    (unit, nanos): (&str, f64),
+) -> io::Result<()> {
+    let widest = rows.iter().map(|row| row.name.chars().count()).max().unwrap_or(0);
+    let widths = [widest.clamp(4, MAX_NAME_WIDTH), 17, 12, 15, 15, 13, 15, 15, 15];
+    writeln!(output, "\n    ROCPROFV3 {title}:\n")?;
+    let mut line = |cells: [&str; 9]| {
+        write!(output, "    |")?;
+        for (column, (cell, width)) in cells.into_iter().zip(widths).enumerate() {
+            match column {
+                0 | 1 => write!(output, " {cell:<width$} |")?,
+                _ => write!(output, " {cell:>width$} |")?,
+            }
+        }
+        writeln!(output)
+    };
+    let [duration, average, min, max] =
+        ["DURATION", "AVERAGE", "MIN", "MAX"].map(|name| format!("{name} ({unit})"));
+    line(["NAME", "DOMAIN", "CALLS", &duration, &average, "PERCENT (INC)", &min, &max, "STDDEV"])?;
+    line(widths.map(|width| "-".repeat(width)).each_ref().map(String::as_str))?;
+
+    let total = rows.iter().map(|row| row.moments.sum).fold(0, u64::saturating_add);
+    // Enough for a nanosecond.
+    let digits = nanos.log10().round() as usize;
+    for Row { name, domain, moments } in rows {
+        let [sum, min, max] = [moments.sum, moments.min, moments.max].map(|time| time as f64);
+        let [sum, mean, min, max, spread] =
+            [sum, moments.mean(), min, max, moments.variance().sqrt()]
+                .map(|time| format!("{:.digits$}", time / nanos));
+        let (count, percent) =
+            (moments.count.to_string(), format!("{:.6}", moments.percent_of(total)));
+        line([name, domain, &count, &sum, &mean, &percent, &min, &max, &spread])?;
+    }
+    Ok(())
+}

@@ -1,0 +1,147 @@
+//! This process's place in a parallel job, as MPI's and the schedulers' variables tell it.
+
+use crate::{Numbers, Variables};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+/// What one launcher of ranks tells them.
+struct Starter {
+    rank: &'static str,
+    sizes: &'static [&'static str],
+    /// Together, these are equal in the ranks of one job, and differ between jobs.
+    identity: &'static [&'static str],
+}
+
+const SLURM_RANK: &str = "SLURM_PROCID";
+const SLURM_SIZES: [&str; 2] = ["SLURM_STEP_NUM_TASKS", "SLURM_NTASKS"];
+/// The numbers from here on are those of a batch script and of `salloc`'s shell.
+const FIRST_SPECIAL_STEP: u32 = 0xffff_fff0;
+/// `srun` is the starter behind many an MPI's variables.
+const STEP: &[&str] = &["SLURM_JOB_ID", "SLURM_STEP_ID"];
+
+/// MPI's come first: ranks that `mpirun` starts inherit the scheduler's from their daemon.
+const STARTERS: [Starter; 9] = [
+    Starter {
+        rank: "OMPI_COMM_WORLD_RANK",
+        sizes: &["OMPI_COMM_WORLD_SIZE"],
+        identity: &["PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports"],
+    },
+    Starter { rank: "MV2_COMM_WORLD_RANK", sizes: &["MV2_COMM_WORLD_SIZE"], identity: &[] },
+    Starter { rank: "PALS_RANKID", sizes: &["PMI_SIZE"], identity: &["PALS_APID"] },
+    Starter { rank: "PMIX_RANK", sizes: &SLURM_SIZES, identity: &["PMIX_NAMESPACE"] },
+    Starter { rank: "PMI_RANK", sizes: &["PMI_SIZE"], identity: &["PMI_JOBID"] },
+    Starter { rank: "FLUX_TASK_RANK", sizes: &["FLUX_JOB_SIZE"], identity: &["FLUX_JOB_ID"] },
+    Starter { rank: "MPI_RANKID", sizes: &["MPI_NRANKS"], identity: &[] },
+    Starter { rank: "MPI_RANK", sizes: &["MPI_SIZE"], identity: &[] },
+    Starter { rank: SLURM_RANK, sizes: &SLURM_SIZES, identity: STEP },
+];
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Job {
+    pub rank: Option<u32>,
+    pub size: Option<u32>,
+    name: Option<String>,
+    /// The ranks to trace, if not all.
+    selected: Option<Numbers>,
+}
+
+impl Job {
+    pub fn find(variables: &impl Variables) -> Self {
+        let number = |name: &str| variables.text(name)?.parse::<u32>().ok();
+        let is_in_step = number("SLURM_STEP_ID").is_some_and(|step| step < FIRST_SPECIAL_STEP);
+        let of_starter = |starter: &Starter| {
+            // A batch script has this variable too.
+            let is_rank = |&rank: &u32| starter.rank != SLURM_RANK || rank > 0 || is_in_step;
+            Some(Self {
+                rank: Some(number(starter.rank).filter(is_rank)?),
+                size: starter.sizes.iter().find_map(|name| number(name)),
+                name: starter.job_name(variables),
+                selected: None,
+            })
+        };
+        let job = STARTERS.iter().find_map(of_starter).unwrap_or_default();
+        let named_by = |setting| number(&variables.text(setting)?);
+        Self {
+            rank: named_by("ROCPROF_MPI_RANK_VAR").or(job.rank),
+            size: named_by("ROCPROF_MPI_SIZE_VAR").or(job.size),
+            name: job.name,
+            selected: variables.text("ROCPROF_MPI_RANKS").and_then(|ranks| ranks.parse().ok()),
+        }
+    }
+
+    /// A process that is no rank is traced, since it may be the one that starts them.
+    pub fn is_traced(&self) -> bool {
+        self.rank
+            .zip(self.selected.as_ref())
+            .is_none_or(|(rank, ranks)| ranks.contains(rank.into()))
+    }
+
+    /// Whether no lower rank is traced. That one speaks for the job.
+    pub fn is_first(&self) -> bool {
+        let lowest = self.selected.as_ref().map_or(0, Numbers::lowest);
+        self.rank.is_none_or(|rank| u64::from(rank) == lowest)
+    }
+
+    /// The rank, unless it is known to be the only one.
+    pub fn rank_among_others(&self) -> Option<u32> {
+        self.rank.filter(|&rank| rank > 0 || self.size != Some(1))
+    }
+
+    /// The name of a directory that the job's ranks agree on without a word, and no other job does.
+    pub fn shared_directory(&self) -> Option<String> {
+        self.rank_among_others().and(self.name.as_ref()).map(|name| format!("rocprof-{name}"))
+    }
+
+    /// The name of a directory for a run that this process begins.
+    pub fn own_directory() -> String {
+        let seconds = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
+        format!("rocprof-{seconds}-{}", std::process::id())
+    }
+}
+
+impl Starter {
+    fn job_name(&self, variables: &impl Variables) -> Option<String> {
+        let values: Vec<_> = self.identity.iter().filter_map(|name| variables.text(name)).collect();
+        if self.identity == STEP {
+            let numbers = values.iter().map(|value| value.parse::<u64>().ok());
+            let [job, step] = numbers.collect::<Option<Vec<_>>>()?[..] else { return None };
+            return Some(format!("slurm-{job}.{step}"));
+        }
+        let hash = xxhash_rust::xxh3::xxh3_64(values.join("\n").as_bytes());
+        (!values.is_empty()).then(|| format!("mpi-{:08x}", hash as u32))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::variables;
+
+    fn find(words: &str) -> Job {
+        Job::find(&variables(words))
+    }
+
+    #[test]
+    fn a_batch_script_and_an_allocations_shell_are_no_ranks() {
+        assert_eq!(find("SLURM_PROCID=0,SLURM_NTASKS=8").rank, None);
+        assert_eq!(find("SLURM_PROCID=0,SLURM_STEP_ID=4294967290").rank, None);
+        assert_eq!(find("SLURM_PROCID=0,SLURM_STEP_ID=0").rank, Some(0));
+        assert_eq!(find("SLURM_PROCID=3").rank, Some(3));
+    }
+
+    #[test]
+    fn mpirun_outranks_the_step_of_its_daemon_and_a_named_variable_outranks_both() {
+        let words = "SLURM_PROCID=1,SLURM_STEP_ID=0,OMPI_COMM_WORLD_RANK=9,OMPI_COMM_WORLD_SIZE=16";
+        assert_eq!((find(words).rank, find(words).size), (Some(9), Some(16)));
+        assert_eq!(find(&format!("{words},ROCPROF_MPI_RANK_VAR=RANK,RANK=4")).rank, Some(4));
+    }
+
+    #[test]
+    fn only_ranks_with_peers_share_a_directory() {
+        let step = |tasks| {
+            let words = "SLURM_JOB_ID=77,SLURM_STEP_ID=2,SLURM_PROCID=0,SLURM_STEP_NUM_TASKS=";
+            find(&format!("{words}{tasks}")).shared_directory()
+        };
+        assert_eq!([step(4), step(1)], [Some("rocprof-slurm-77.2".into()), None]);
+        assert_eq!(find("PMI_RANK=1").shared_directory(), None);
+    }
+}

@@ -1,0 +1,267 @@
+//! rocprofv3's placeholders in file names: `%rank%`, `{pid}`, `%h`, `%env{USER}%` and the rest.
+
+use crate::{Job, Variables};
+use std::ffi::{CStr, CString, OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+/// A name has room for 255 bytes, and a command line may be longer.
+const MAX_COMMAND_BYTES: usize = 160;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Key<'a> {
+    Pid,
+    ParentPid,
+    Group,
+    Session,
+    Siblings,
+    Host,
+    Directory,
+    Rank,
+    Size,
+    RankOrPid,
+    Job,
+    Tag,
+    Command,
+    Arguments,
+    TagAndArguments,
+    Argument(usize),
+    Time,
+    Date,
+    Variable(&'a str),
+}
+
+const NAMES: [(&str, Key); 17] = [
+    ("pid", Key::Pid),
+    ("ppid", Key::ParentPid),
+    ("pgid", Key::Group),
+    ("psid", Key::Session),
+    ("psize", Key::Siblings),
+    ("hostname", Key::Host),
+    ("cwd", Key::Directory),
+    ("rank", Key::Rank),
+    ("size", Key::Size),
+    ("nid", Key::RankOrPid),
+    ("job", Key::Job),
+    ("tag", Key::Tag),
+    ("argv", Key::Command),
+    ("args", Key::Arguments),
+    ("argt", Key::TagAndArguments),
+    ("launch_time", Key::Time),
+    ("launch_date", Key::Date),
+];
+const LETTERS: [(u8, Key); 5] =
+    [(b'p', Key::Pid), (b'h', Key::Host), (b'r', Key::Rank), (b's', Key::Size), (b'j', Key::Job)];
+const AROUND_VARIABLES: [(&str, &str); 5] =
+    [("%env{", "}%"), ("%ENV{", "}%"), ("$env{", "}"), ("$ENV{", "}"), ("%q{", "}")];
+
+/// The process that a name is for.
+#[derive(Clone)]
+pub struct Subject {
+    pub pid: u32,
+    pub parent: u32,
+    pub host: String,
+    pub job: Job,
+    /// The base name of its program.
+    pub tag: OsString,
+    pub command: Vec<OsString>,
+    pub started: SystemTime,
+}
+
+impl Subject {
+    /// This process, running `command`.
+    pub fn new(command: Vec<OsString>, job: Job) -> Self {
+        let tag = command.first().and_then(|program| Path::new(program).file_name());
+        Self {
+            pid: std::process::id(),
+            parent: std::os::unix::process::parent_id(),
+            host: host_name(),
+            job,
+            tag: tag.unwrap_or_default().to_owned(),
+            command,
+            started: SystemTime::now(),
+        }
+    }
+
+    fn value(&self, key: Key, variables: &impl Variables) -> Vec<u8> {
+        let number = |number: u32| number.to_string().into_bytes();
+        let arguments = self.command.iter().skip(1);
+        let time = |setting, default: &str| {
+            local_time(self.started, variables.get(setting).unwrap_or(default.into()))
+        };
+        match key {
+            Key::Pid => number(self.pid),
+            Key::ParentPid => number(self.parent),
+            // SAFETY: the call cannot fail.
+            Key::Group => number(unsafe { libc::getpgrp() } as u32),
+            // SAFETY: the call cannot fail for this process.
+            Key::Session => number(unsafe { libc::getsid(0) } as u32),
+            Key::Siblings => number(children_of(self.parent)),
+            Key::Host => one_component(self.host.as_bytes()),
+            Key::Directory => {
+                std::env::current_dir().unwrap_or(".".into()).into_os_string().into_vec()
+            }
+            Key::Rank => number(self.job.rank.unwrap_or(0)),
+            Key::Size => number(self.job.size.unwrap_or(1)),
+            Key::RankOrPid => number(self.job.rank.unwrap_or(self.pid)),
+            Key::Job => {
+                one_component(variables.get("SLURM_JOB_ID").unwrap_or("0".into()).as_bytes())
+            }
+            Key::Tag => joined([&self.tag]),
+            Key::Command => joined(&self.command),
+            Key::Arguments => joined(arguments),
+            Key::TagAndArguments => joined([&self.tag].into_iter().chain(arguments)),
+            Key::Argument(index) => joined(self.command.get(index)),
+            Key::Time => time("ROCPROF_TIME_FORMAT", "%F_%H.%M"),
+            Key::Date => time("ROCPROF_DATE_FORMAT", "%F"),
+            Key::Variable(name) => {
+                one_component(variables.get(name).unwrap_or_default().as_bytes())
+            }
+        }
+    }
+}
+
+/// What is no placeholder stays as it is, and a value is not looked at again.
+pub fn expand(template: &OsStr, subject: &Subject, variables: &impl Variables) -> PathBuf {
+    let (mut path, mut rest) = (Vec::new(), template.as_bytes());
+    while let Some((&byte, after_byte)) = rest.split_first() {
+        if let Some((key, length)) = key_at(rest) {
+            path.extend(subject.value(key, variables));
+            rest = &rest[length..];
+            // An empty value must not make the path absolute.
+            if path.is_empty() && rest.starts_with(b"/") {
+                path.push(b'.');
+            }
+        } else {
+            path.push(byte);
+            rest = after_byte;
+        }
+    }
+    OsString::from_vec(path).into()
+}
+
+pub fn keys_in(template: &OsStr) -> impl Iterator<Item = Key<'_>> {
+    let mut rest = template.as_bytes();
+    std::iter::from_fn(move || {
+        let found = |start| Some((start, key_at(&rest[start..])?));
+        let (start, (key, length)) = (0..rest.len()).find_map(found)?;
+        rest = &rest[start + length..];
+        Some(key)
+    })
+}
+
+/// The placeholder that the text begins with, and its length.
+fn key_at(text: &[u8]) -> Option<(Key<'_>, usize)> {
+    let between = |open: &str, close: &str| {
+        let inside = text.strip_prefix(open.as_bytes())?;
+        let length =
+            inside.iter().position(|&byte| !byte.is_ascii_alphanumeric() && byte != b'_')?;
+        let word = str::from_utf8(&inside[..length]).ok()?;
+        let is_closed = length > 0 && inside[length..].starts_with(close.as_bytes());
+        is_closed.then_some((word, open.len() + length + close.len()))
+    };
+    let variable = |&(open, close): &(&str, &str)| {
+        between(open, close).map(|(name, length)| (Key::Variable(name), length))
+    };
+    let named = |(word, length): (&str, usize)| {
+        let argument = || Some(Key::Argument(word.strip_prefix("arg")?.parse().ok()?));
+        let key = NAMES.iter().find(|name| name.0 == word).map(|name| name.1).or_else(argument)?;
+        Some((key, length))
+    };
+    let letter = || {
+        let letter = text.strip_prefix(b"%")?.first()?;
+        LETTERS.iter().find(|known| known.0 == *letter).map(|known| (known.1, 2))
+    };
+    (AROUND_VARIABLES.iter().find_map(variable))
+        .or_else(|| between("%", "%").or_else(|| between("{", "}")).and_then(named))
+        .or_else(letter)
+}
+
+/// Blanks and slashes become `_`, or go if they lead.
+fn one_component(value: &[u8]) -> Vec<u8> {
+    let is_separator = |byte: &u8| *byte == b'/' || byte.is_ascii_whitespace();
+    let bytes = value.iter().skip_while(|byte| is_separator(byte));
+    bytes.map(|byte| if is_separator(byte) { b'_' } else { *byte }).collect()
+}
+
+fn joined<'a>(words: impl IntoIterator<Item = &'a OsString>) -> Vec<u8> {
+    let plain = |word: &OsString| -> Vec<u8> {
+        one_component(word.as_bytes()).into_iter().skip_while(|byte| b"._".contains(byte)).collect()
+    };
+    let mut text = words.into_iter().map(plain).collect::<Vec<_>>().join(&b'_');
+    let is_character_start =
+        |&index: &usize| text.get(index).is_none_or(|byte| byte & 0xc0 != 0x80);
+    text.truncate((0..=MAX_COMMAND_BYTES).rfind(is_character_start).unwrap_or(0));
+    text
+}
+
+fn children_of(pid: u32) -> u32 {
+    let list = std::fs::read_to_string(format!("/proc/{pid}/task/{pid}/children"));
+    list.map_or(1, |list| list.split_whitespace().count().max(1) as u32)
+}
+
+fn local_time(time: SystemTime, format: OsString) -> Vec<u8> {
+    let seconds = time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs() as libc::time_t;
+    let (format, mut text) = (CString::new(format.into_vec()).unwrap_or_default(), vec![0u8; 256]);
+    // SAFETY: the structure is plain data, the format is a C string, and the buffer has that length.
+    let length = unsafe {
+        let mut fields: libc::tm = std::mem::zeroed();
+        libc::localtime_r(&seconds, &mut fields);
+        libc::strftime(text.as_mut_ptr().cast(), text.len(), format.as_ptr(), &fields)
+    };
+    text.truncate(length);
+    text
+}
+
+pub fn host_name() -> String {
+    let mut name = [0u8; 256];
+    // SAFETY: the buffer has room for the length given, and a terminator after it.
+    unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len() - 1) };
+    CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::variables;
+
+    fn expanded(template: &str) -> String {
+        let variables = variables(
+            "PMI_RANK=3,PMI_SIZE=8,SLURM_JOB_ID=77,WHO=/a b/%pid%,ROCPROF_DATE_FORMAT=%Y",
+        );
+        let command = ["./bin/app", "-n", "../in put"].map(OsString::from).into();
+        let subject = Subject {
+            pid: 42,
+            host: "node1".into(),
+            started: UNIX_EPOCH + std::time::Duration::from_secs(1_000_000_000),
+            ..Subject::new(command, Job::find(&variables))
+        };
+        expand(template.as_ref(), &subject, &variables).display().to_string()
+    }
+
+    #[test]
+    fn each_spelling_of_a_key_is_replaced() {
+        assert_eq!(expanded("%hostname%/%pid%.{pid}.%p_%h"), "node1/42.42.42_node1");
+        assert_eq!(expanded("%rank%%r{nid}-%size%%s-%job%%j"), "333-88-7777");
+        assert_eq!(expanded("%launch_date%"), "2001");
+        for template in ["%env{WHO}%", "%ENV{WHO}%", "$env{WHO}", "$ENV{WHO}", "%q{WHO}"] {
+            assert_eq!(expanded(template), "a_b_%pid%");
+        }
+    }
+
+    #[test]
+    fn the_command_becomes_part_of_one_name() {
+        assert_eq!(expanded("%tag%|%argv%"), "app|bin_app_-n_in_put");
+        assert_eq!(expanded("%args%|%argt%|%arg1%|%arg9%|"), "-n_in_put|app_-n_in_put|-n||");
+        assert_eq!(joined([&"é".repeat(200).into()]), "é".repeat(80).as_bytes());
+    }
+
+    #[test]
+    fn other_text_stays_and_a_relative_path_stays_relative() {
+        assert_eq!(expanded("100%/{x}/%nope%/$HOME/%env{/%"), "100%/{x}/%nope%/$HOME/%env{/%");
+        assert_eq!(expanded("%env{UNSET}%/out"), "./out");
+        let keys: Vec<_> = keys_in("a%rank%b%x{pid}".as_ref()).collect();
+        assert_eq!(keys, [Key::Rank, Key::Pid]);
+    }
+}

@@ -1,0 +1,95 @@
+//! Collection periods, selected regions and kernel filters.
+
+use super::*;
+use crate::on_each_rocm;
+
+fn boottime() -> u64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the structure is valid for writing.
+    unsafe { libc::clock_gettime(libc::CLOCK_BOOTTIME, &mut time) };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+/// The program launches as many workgroups as tell its kernels apart.
+fn workgroups(timeline: &Timeline) -> Vec<u64> {
+    timeline.of_kind("kernel").iter().map(|kernel| kernel.number("grid_x") / 64).collect()
+}
+
+#[test]
+fn only_what_falls_in_a_collection_period_is_recorded() {
+    std::thread::scope(|scope| {
+        for line in [
+            "-f none -P 500:1000:1 --collection-period-unit msec -- @launch_ticks 2500",
+            "-f none -P 0.5:1:1 -- @launch_ticks 2500 fork",
+            "--roctx-trace --trace-period 500ms:1s:60m @launch_ticks 2500",
+        ] {
+            scope.spawn(move || {
+                let (job, start) = (launch(line), boottime());
+                let timeline = stored(&job.run());
+                assert!(timeline.named("tick")[0].start() >= start + 500_000_000, "{line}");
+                assert_eq!((markers(&timeline), timeline.dropped()), (vec!["tick"], 0), "{line}");
+            });
+        }
+    });
+}
+
+#[test]
+fn a_period_that_is_open_at_the_start_has_the_first_event_and_keeps_no_process_alive() {
+    let hour = 3_600_000_000_000u64;
+    let job = Job::new("launch_ticks 0 pthread_exit")
+        .env("ROCPROF_COLLECTION_PERIOD", format!("0:{hour}:1"));
+    assert_eq!(markers(&job.run().timeline()), ["first", "last"]);
+}
+
+#[test]
+fn a_period_gives_no_thread_to_a_process_without_events() {
+    assert_eq!(
+        launch("-P 0:1:0 1:1:1 -- grep Threads /proc/self/status").run().stdout,
+        "Threads:\t1\n"
+    );
+}
+
+#[test]
+fn tracing_can_wait_for_the_programs_word_which_does_not_outrank_a_period() {
+    for flags in ["-f none --selected-regions --", "--roctx-trace --trace-start off"] {
+        assert_eq!(
+            markers(&stored(&launch(&format!("{flags} @launch_ticks 0 resume")).run())),
+            ["last"]
+        );
+    }
+    let run = launch("--selected-regions -P 3600:1:1 -- @launch_ticks 0 resume").run();
+    assert_contains(&run.stderr, "nothing was recorded");
+}
+
+on_each_rocm!(kernels_are_chosen_by_their_demangled_names_and_their_iterations);
+fn kernels_are_chosen_by_their_demangled_names_and_their_iterations(rocm: u32) {
+    let filters = r"--kernel-include-regex mesh::launch<\d+|^narrow --kernel-exclude-regex main --kernel-iteration-range [1, [3-4]]";
+    let run = launch(&format!("-f none {filters} -- @{rocm} @hip_ranges_{rocm}")).run();
+    let timeline = stored(&run);
+    assert_eq!((workgroups(&timeline), timeline.dropped()), (vec![1, 2, 4, 4], 0));
+    assert_eq!(timeline.named("step").len(), 5);
+}
+
+#[test]
+fn a_pattern_sees_the_name_that_the_results_will_show() {
+    for (variable, value, pattern) in [
+        ("ROCPROF_TRUNCATE_KERNELS", "1", "^narrow$"),
+        ("ROCPROF_DEMANGLE_KERNELS", "0", "^_Z6narrow"),
+    ] {
+        let job = Job::new("hip_ranges_6").rocm(6).env(variable, value);
+        assert_eq!(
+            workgroups(&job.env("ROCPROF_KERNEL_FILTER_INCLUDE_REGEX", pattern).run().timeline()),
+            [1]
+        );
+    }
+}
+
+#[test]
+fn a_renamed_kernel_has_its_innermost_ranges_name() {
+    let run =
+        launch("--kernel-trace --kernel-rename -T -f chrome csv -o run -- @6 @hip_ranges_6").run();
+    let timeline = Timeline::read(&run.path("run_results.chrome.json"));
+    let counts = ["narrow", "solve", "step"].map(|name| timeline.counts("kernel")[name]);
+    assert_eq!(counts, [1, 11, 5]);
+    assert_eq!(text_of(run.path("run_kernel_trace.csv")).matches("\"solve\"").count(), 11);
+}

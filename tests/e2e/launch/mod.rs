@@ -1,0 +1,68 @@
+//! `rocprof-rs [FLAGS] -- PROGRAM`, the doctor, and the generated manual.
+
+mod doctor;
+mod emptiness;
+mod files;
+mod filters;
+mod flags;
+mod manual;
+mod ranks;
+mod transparency;
+
+use crate::harness::*;
+use std::path::{Path, PathBuf};
+
+fn launcher() -> String {
+    built("prefix/bin/rocprof-rs").display().to_string()
+}
+
+/// `@name` is a built program, and `@5`, `@6` and `@7` start one on that ROCm's simulated GPU.
+fn words(line: &str) -> Vec<String> {
+    let word = |word: &str| match word.strip_prefix('@') {
+        Some(rocm @ ("5" | "6" | "7")) => {
+            vec![repository().join("tests/simgpu/run").display().to_string(), rocm.to_owned()]
+        }
+        Some(name) => vec![built(name).display().to_string()],
+        None => vec![word.to_owned()],
+    };
+    line.split(' ').flat_map(word).collect()
+}
+
+fn plain(words: &[String]) -> Job {
+    let job = Job::of(&words.iter().map(String::as_str).collect::<Vec<_>>());
+    job.untraced().unset("ROCPROF_OUTPUT_PATH").unset("ROCPROF_OUTPUT_FORMAT")
+}
+
+/// `rocprof-rs` with these words, and nothing set.
+fn launch(line: &str) -> Job {
+    plain(&words(&format!("{} {line}", launcher())))
+}
+
+/// A script in which `rocprof-rs` and the built programs are on the path.
+fn script(text: &str) -> Job {
+    let path = format!("{}:{}:/usr/bin:/bin", built("prefix/bin").display(), built("").display());
+    plain(&["/bin/bash", "-ec", text].map(String::from)).env("PATH", path)
+}
+
+/// Of all the traces that a run has stored.
+fn stored(run: &Run) -> Timeline {
+    Timeline::export(&run.path("."))
+}
+
+fn names_in(run: &Run, directory: &str) -> Vec<String> {
+    let name = |path: &PathBuf| path.file_name().unwrap().to_str().unwrap().to_owned();
+    run.files(directory).iter().map(name).collect()
+}
+
+/// Without the directories of stored traces.
+fn exports_in(run: &Run, directory: &str) -> Vec<String> {
+    names_in(run, directory).into_iter().filter(|name| !name.starts_with("rocprof-")).collect()
+}
+
+fn markers(timeline: &Timeline) -> Vec<&str> {
+    timeline.counts("marker").into_keys().collect()
+}
+
+fn text_of(file: impl AsRef<Path>) -> String {
+    std::fs::read_to_string(&file).unwrap_or_else(|error| panic!("{:?}: {error}", file.as_ref()))
+}

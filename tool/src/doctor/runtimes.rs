@@ -1,0 +1,171 @@
+//! Our library, ROCm and OpenMP, each tried for real.
+
+use super::Finding;
+use super::probe::{self, Report, Runtime};
+use super::program::Needs;
+use crate::launch::program::find_library;
+use rocprof_settings::{Variables, environment};
+use std::error::Error;
+use std::path::{Path, PathBuf};
+
+const ROCR: &str = "libhsa-runtime64.so.1";
+const HIP: &str = "libamdhip64.so";
+
+/// The first finding is the library's own.
+pub(super) fn library() -> Vec<Finding> {
+    let advice = "install the command and the library together, with scripts/install";
+    let tried = find_library()
+        .map_err(Box::<dyn Error>::from)
+        .and_then(|path| Ok((path, probe::run(Runtime::None, &[])?)));
+    let (path, report) = match tried {
+        Ok(tried) => tried,
+        Err(error) => return vec![Finding::problem("library", error, advice)],
+    };
+    let mut findings = vec![match report.had_our_library {
+        true => Finding::fine("library", format!("{} loads", path.display())),
+        false => Finding::problem(
+            "library",
+            format!("{} does not load: {}", path.display(), report.stderr.trim()),
+            advice,
+        ),
+    }];
+    let complaints = report.stderr.lines().filter_map(|line| line.strip_prefix("rocprof-rs: "));
+    let complaints = complaints.filter(|line| line.starts_with("ROCPROF_"));
+    findings.extend(
+        complaints.map(|line| Finding::problem("settings", line, "correct it, or unset it")),
+    );
+    let ours = |tools: &String| tools.split_whitespace().all(|tool| tool.contains("librocprof_rs"));
+    findings.extend(environment.text("HSA_TOOLS_LIB").filter(|tools| !ours(tools)).map(|tools| {
+        let advice =
+            "unset it unless that tool is wanted: what it submits is traced as the program's";
+        Finding::note("settings", format!("HSA_TOOLS_LIB={tools}"), advice)
+    }));
+    findings.extend(environment.text("ROCP_TOOL_LIBRARIES").map(|tools| {
+        let advice = "those plugins run too; under a bare LD_PRELOAD, set ROCPROF_TRACE to get a trace as well";
+        Finding::note("settings", format!("ROCP_TOOL_LIBRARIES={tools}"), advice)
+    }));
+    findings
+}
+
+fn rocm_roots() -> impl Iterator<Item = PathBuf> {
+    environment.get("ROCM_PATH").map(PathBuf::from).into_iter().chain(["/opt/rocm".into()])
+}
+
+/// The program's own, or else each that a program is likely to find.
+fn candidates(own: Option<&Path>, names: &[&str], in_rocm: &str) -> Vec<PathBuf> {
+    let others = names.iter().map(PathBuf::from).chain(rocm_roots().map(|root| root.join(in_rocm)));
+    own.map_or_else(|| others.collect(), |own| vec![own.to_owned()])
+}
+
+/// The report, if a library of that runtime was found.
+fn try_runtime(runtime: Runtime, libraries: &[PathBuf]) -> Option<(PathBuf, Report)> {
+    let report = probe::run(runtime, libraries).ok()?;
+    Some((report.library.clone()?, report))
+}
+
+pub(super) fn rocm(needs: &Needs) -> Vec<Finding> {
+    let libraries = candidates(needs.library("libhsa-runtime64"), &[ROCR], &format!("lib/{ROCR}"));
+    let Some((rocr, report)) = try_runtime(Runtime::Hsa, &libraries) else {
+        let advice = "load the ROCm module, or set ROCM_PATH; a Python wheel may bring its own";
+        return vec![Finding::problem("ROCm", format!("no {ROCR} can be loaded"), advice)];
+    };
+    let hip = needs.library("libamdhip64").map(Path::to_owned).or_else(|| hip_beside(&rocr));
+    let version = version(&rocr, hip.as_deref()).unwrap_or_else(|| "of unknown version".to_owned());
+    let mut findings = vec![Finding::fine("ROCm", format!("{version}, with {}", rocr.display()))];
+    if let Some(status) = report.status.filter(|&status| status != 0) {
+        let fact = format!("hsa_init fails with {status:#x}, so there is nothing to attach to");
+        findings.push(Finding::problem(
+            "HSA",
+            fact,
+            "see to the permissions above; `rocminfo` must work first",
+        ));
+        return findings;
+    }
+    findings.extend(attachment("HSA", &report, "please report it, with the version of ROCm"));
+    findings.push(match &report.gpus[..] {
+        [] => Finding::problem(
+            "GPUs",
+            "ROCr shows none",
+            "check ROCR_VISIBLE_DEVICES, and the job's allocation",
+        ),
+        gpus => Finding::fine("GPUs", gpus.join(", ")),
+    });
+    if let Some((_, report)) = hip.and_then(|hip| try_runtime(Runtime::Hip, &[hip])) {
+        findings.extend(attachment("HIP", &report, "its kernels and copies are still traced"));
+    }
+    findings
+}
+
+fn hip_beside(rocr: &Path) -> Option<PathBuf> {
+    let files = rocr.parent()?.read_dir().ok()?.flatten();
+    files
+        .filter(|file| file.file_name().to_string_lossy().starts_with(HIP))
+        .map(|file| file.path())
+        .min()
+}
+
+/// AMD's packages have a file for it. Elsewhere HIP's name has its first two numbers.
+fn version(rocr: &Path, hip: Option<&Path>) -> Option<String> {
+    let stated = std::fs::read_to_string(rocr.parent()?.with_file_name(".info/version"));
+    stated.ok().map(|version| version.trim().to_owned()).or_else(|| {
+        let file = hip?.canonicalize().ok()?;
+        let mut numbers = file.file_name()?.to_str()?.strip_prefix(HIP)?.split('.').skip(1);
+        Some(format!("{}.{}", numbers.next()?, numbers.next()?))
+    })
+}
+
+/// By which route the library attached, or that it did not.
+fn attachment(subject: &'static str, report: &Report, advice: &str) -> Vec<Finding> {
+    let failure = match report.ending {
+        None => Some("the runtime hangs".to_owned()),
+        Some(ending) if !ending.success() => Some(format!(
+            "starting the runtime ends in {ending}: {}",
+            report.stderr.lines().last().unwrap_or_default()
+        )),
+        Some(_) => None,
+    };
+    if let Some(failure) = failure {
+        return vec![Finding::problem(
+            subject,
+            failure,
+            "see whether a program runs here without rocprof-rs",
+        )];
+    }
+    if !report.notes.iter().any(|note| note.0) {
+        return vec![Finding::problem(
+            subject,
+            "the runtime starts, but does not take us as its tool",
+            advice,
+        )];
+    }
+    let finding = |(is_attached, message): &(bool, String)| match is_attached {
+        true => Finding::fine(subject, format!("attached: {message}")),
+        false => Finding::note(subject, message, "that part is not traced"),
+    };
+    report.notes.iter().map(finding).collect()
+}
+
+pub(super) fn openmp(needs: &Needs) -> Vec<Finding> {
+    let own = needs.library("libomp.").or(needs.library("libiomp5")).or(needs.library("libgomp"));
+    let libraries = candidates(own, &["libomp.so", "libomp.so.5"], "llvm/lib/libomp.so");
+    let for_gcc = "link with LLVM's libomp, or add libomp.so.5 to LD_PRELOAD";
+    let Some((runtime, report)) = try_runtime(Runtime::Ompt, &libraries) else {
+        let advice = "OpenMP is traced only on LLVM's libomp; name a program to check its own";
+        return vec![Finding::note("OpenMP", "no libomp is on the search path", advice)];
+    };
+    // libomp may be installed under the other's name.
+    if runtime.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"libgomp")) {
+        return vec![Finding::problem(
+            "OpenMP",
+            format!("{} is GCC's, which has no OMPT", runtime.display()),
+            for_gcc,
+        )];
+    }
+    let advice = match environment.text("OMP_TOOL") {
+        Some(value) if !value.eq_ignore_ascii_case("enabled") => format!("unset OMP_TOOL={value}"),
+        _ => "use a libomp that was built with OMPT".to_owned(),
+    };
+    let mut findings = attachment("OpenMP", &report, &advice);
+    findings[0].fact += &format!(", in {}", runtime.display());
+    findings
+}

@@ -1,0 +1,192 @@
+//! Runs the program so that neither it nor our own parent can tell that we stand between them.
+
+mod inherited;
+pub mod inspect;
+mod relay;
+pub mod witness;
+
+use super::request::Request;
+use crate::tell;
+use rocprof_settings::Variables;
+use std::ffi::{OsStr, OsString, c_int};
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+
+const LIBRARY: &str = "librocprof_rs.so";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Ending {
+    Status(u8),
+    Signal(c_int),
+}
+
+impl Ending {
+    pub fn is_success(self) -> bool {
+        self == Self::Status(0)
+    }
+
+    /// Ends this process in the same way. A shell stops a script only for a child that died of
+    /// `SIGINT`, whatever its status.
+    pub fn imitate(self) -> ExitCode {
+        match self {
+            Self::Status(status) => status.into(),
+            Self::Signal(signal) => {
+                // SAFETY: the calls take plain numbers. A core of ours would replace the program's.
+                unsafe {
+                    libc::prctl(libc::PR_SET_DUMPABLE, 0);
+                    libc::signal(signal, libc::SIG_DFL);
+                }
+                relay::take_effect(signal);
+                // The first process of a container is immune.
+                (128 + signal as u8).into()
+            }
+        }
+    }
+}
+
+pub struct Program<'a> {
+    request: &'a Request,
+    command: Command,
+    gives_up_streams: bool,
+}
+
+/// Beside this command, as in a build tree, or in its prefix's `lib`.
+pub fn find_library() -> Result<PathBuf, String> {
+    let command =
+        std::env::current_exe().map_err(|error| format!("cannot find {LIBRARY}: {error}"))?;
+    let directory = command.parent().unwrap_or(Path::new("/"));
+    let places = [directory.to_owned(), directory.with_file_name("lib")];
+    places.iter().map(|place| place.join(LIBRARY)).find(|path| path.is_file()).ok_or_else(|| {
+        let [first, second] = places.each_ref().map(|place| place.display());
+        format!("{LIBRARY} is neither in {first} nor in {second}; install it with scripts/install")
+    })
+}
+
+fn list(parts: impl IntoIterator<Item = Option<OsString>>) -> OsString {
+    parts.into_iter().flatten().collect::<Vec<_>>().join(OsStr::new(":"))
+}
+
+impl<'a> Program<'a> {
+    pub fn new(request: &'a Request) -> Self {
+        let mut command = Command::new(&request.command[0]);
+        command.args(&request.command[1..]);
+        for (name, value) in &request.changes {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+        let mut program = Self { request, command, gives_up_streams: false };
+        if request.get("ROCPROF_PRELOAD").is_some() {
+            program.set("LD_PRELOAD", program.others_preloaded());
+        }
+        program
+    }
+
+    pub fn set(&mut self, name: &str, value: impl AsRef<OsStr>) {
+        self.command.env(name, value);
+    }
+
+    fn others_preloaded(&self) -> OsString {
+        list(["ROCPROF_PRELOAD", "LD_PRELOAD"].map(|name| self.request.get(name)))
+    }
+
+    /// After the others: a sanitizer's runtime insists on being first.
+    pub fn preload_library(&mut self) -> Result<(), String> {
+        let is_separator = |byte: &u8| b" :".contains(byte);
+        let others = self.others_preloaded();
+        let is_ours =
+            |path| Path::new(OsStr::from_bytes(path)).file_name() == Some(LIBRARY.as_ref());
+        if others.as_bytes().split(is_separator).any(is_ours) {
+            return Ok(());
+        }
+        let mut library = find_library()?;
+        let bytes = library.as_os_str().as_bytes();
+        if bytes.contains(&b':') {
+            return Err(format!("{} cannot be preloaded: its path has a colon", library.display()));
+        }
+        // A blank ends an entry of `LD_PRELOAD`, but not one of the search path.
+        if bytes.iter().any(is_separator) {
+            let directory = library.parent().map(OsString::from);
+            self.set("LD_LIBRARY_PATH", list([self.request.get("LD_LIBRARY_PATH"), directory]));
+            library = LIBRARY.into();
+        }
+        let others = Some(others).filter(|others| !others.is_empty());
+        self.set("LD_PRELOAD", list([others, Some(library.into())]));
+        Ok(())
+    }
+
+    pub fn show_variables(&self) {
+        for (name, value) in self.command.get_envs() {
+            tell(format_args!("{}={}", name.display(), value.unwrap_or_default().display()));
+        }
+    }
+
+    /// Lets the other end of a pipe notice when the program closes its stdin or stdout.
+    pub fn give_up_streams(&mut self) {
+        self.gives_up_streams = true;
+    }
+
+    pub fn into_command(self) -> Command {
+        self.command
+    }
+
+    /// Returns only if it cannot.
+    pub fn replace_us(mut self) -> Ending {
+        // SAFETY: the function makes only system calls.
+        let error = unsafe { self.command.pre_exec(inherited::restore) }.exec();
+        self.cannot_run(&error)
+    }
+
+    /// Also says whether it started.
+    pub fn run(mut self) -> (Ending, bool) {
+        let launcher = std::process::id();
+        let prepare = move || {
+            // SAFETY: the calls take plain numbers. `SIGKILL` is the one end that we cannot pass on.
+            unsafe {
+                libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
+                if libc::getppid() as u32 != launcher {
+                    libc::raise(libc::SIGKILL);
+                }
+            }
+            inherited::restore()
+        };
+        relay::hold_signals();
+        // SAFETY: the closure makes only system calls.
+        match unsafe { self.command.pre_exec(prepare) }.spawn() {
+            Ok(child) => {
+                if self.gives_up_streams {
+                    close_streams();
+                }
+                (relay::until_end_of(child), true)
+            }
+            Err(error) => (self.cannot_run(&error), false),
+        }
+    }
+
+    /// With a shell's statuses.
+    fn cannot_run(&self, error: &io::Error) -> Ending {
+        let (program, is_missing) =
+            (self.command.get_program(), error.kind() == ErrorKind::NotFound);
+        let advice = match is_missing && !program.as_bytes().contains(&b'/') {
+            true => "; it is neither on the PATH nor one of the commands in `rocprof-rs --help`",
+            false => "",
+        };
+        tell(format_args!("cannot run {}: {error}{advice}", program.display()));
+        Ending::Status(if is_missing { 127 } else { 126 })
+    }
+}
+
+fn close_streams() {
+    if let Ok(null) = File::options().read(true).write(true).open("/dev/null") {
+        for stream in [libc::STDIN_FILENO, libc::STDOUT_FILENO] {
+            // SAFETY: both descriptors stay open.
+            unsafe { libc::dup2(null.as_raw_fd(), stream) };
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! Passes our signals on to the program, so that it gets each exactly once, and stops when it does.
+
+use super::Ending;
+use super::witness::Witness;
+use libc::{SIGCHLD, SIGCONT, SIGTSTP, SIGTTIN, SIGTTOU, pid_t, sigset_t};
+use std::ffi::c_int;
+use std::process::Child;
+use std::ptr::null_mut;
+use std::time::Duration;
+
+/// After the program's end, these can cut our own work short. The stored trace is whole by then.
+const INTERRUPTIONS: [c_int; 5] =
+    [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT, SIGTSTP];
+
+pub(super) fn set_of(signals: &[c_int]) -> sigset_t {
+    // SAFETY: the set is plain data, and all zeros is the empty one.
+    unsafe {
+        let mut set = std::mem::zeroed();
+        signals.iter().for_each(|&signal| _ = libc::sigaddset(&mut set, signal));
+        set
+    }
+}
+
+fn every_signal() -> sigset_t {
+    let mut set = set_of(&[]);
+    // SAFETY: the set is valid.
+    unsafe { libc::sigfillset(&mut set) };
+    set
+}
+
+fn mask(how: c_int, set: &sigset_t) {
+    // SAFETY: the set is valid.
+    unsafe { libc::sigprocmask(how, set, null_mut()) };
+}
+
+/// One of the set that is pending, or comes in time.
+pub(super) fn take(set: &sigset_t, patience: Duration) -> Option<libc::siginfo_t> {
+    let limit =
+        libc::timespec { tv_sec: patience.as_secs() as _, tv_nsec: patience.subsec_nanos().into() };
+    // SAFETY: the structures are plain data, valid for the call.
+    unsafe {
+        let mut info = std::mem::zeroed();
+        (libc::sigtimedwait(set, &mut info, &limit) > 0).then_some(info)
+    }
+}
+
+/// From now on they wait to be taken.
+pub(super) fn hold_signals() {
+    mask(libc::SIG_BLOCK, &every_signal());
+    // SAFETY: the call takes plain numbers. With the signal ignored, no child leaves a status.
+    unsafe { libc::signal(SIGCHLD, libc::SIG_DFL) };
+}
+
+/// Lets a signal act on this process.
+pub(super) fn take_effect(signal: c_int) {
+    // SAFETY: the call takes a plain number.
+    unsafe { libc::raise(signal) };
+    mask(libc::SIG_UNBLOCK, &set_of(&[signal]));
+    mask(libc::SIG_BLOCK, &set_of(&[signal]));
+}
+
+struct Relay {
+    program: pid_t,
+    witness: Witness,
+    is_stopped: bool,
+    /// We were told to stop too. Otherwise whoever resumes the program may not resume us.
+    stop_request: Option<c_int>,
+    has_passed_on_stop: bool,
+}
+
+pub(super) fn until_end_of(child: Child) -> Ending {
+    let mut relay = Relay {
+        program: child.id() as pid_t,
+        // Only now: a signal that came before the program existed must not count as delivered.
+        witness: Witness::start(),
+        is_stopped: false,
+        stop_request: None,
+        has_passed_on_stop: false,
+    };
+    let ending = loop {
+        if let Some(ending) = relay.look_at_program() {
+            break ending;
+        }
+        let is_due_to_stop = relay.is_stopped && relay.stop_request.is_some();
+        match take(
+            &every_signal(),
+            if is_due_to_stop { Duration::ZERO } else { Duration::from_secs(3600) },
+        ) {
+            Some(info) if info.si_signo == SIGCHLD => {}
+            Some(info) => relay.pass_on(&info),
+            None => relay.stop_request.take_if(|_| is_due_to_stop).map_or((), take_effect),
+        }
+    };
+    drop(relay);
+    while take(&every_signal(), Duration::ZERO).is_some() {}
+    mask(libc::SIG_UNBLOCK, &set_of(&INTERRUPTIONS));
+    ending
+}
+
+impl Relay {
+    fn look_at_program(&mut self) -> Option<Ending> {
+        let (mut status, changes) = (0, libc::WNOHANG | libc::WUNTRACED | libc::WCONTINUED);
+        // SAFETY: the status is valid for writing.
+        while unsafe { libc::waitpid(self.program, &mut status, changes) } > 0 {
+            if libc::WIFEXITED(status) {
+                return Some(Ending::Status(libc::WEXITSTATUS(status) as u8));
+            }
+            if libc::WIFSIGNALED(status) {
+                return Some(Ending::Signal(libc::WTERMSIG(status)));
+            }
+            self.is_stopped = libc::WIFSTOPPED(status);
+        }
+        None
+    }
+
+    fn pass_on(&mut self, info: &libc::siginfo_t) {
+        let signal = info.si_signo;
+        let is_from_keyboard = info.si_code == libc::SI_KERNEL && signal != libc::SIGHUP;
+        let was_for_all = self.witness.has_seen(signal).unwrap_or(is_from_keyboard);
+        // SAFETY: the calls take plain numbers.
+        let mut is_needed =
+            !was_for_all || unsafe { libc::getpgid(self.program) != libc::getpgrp() };
+        match signal {
+            SIGTSTP | SIGTTIN | SIGTTOU => {
+                self.stop_request = Some(signal);
+                self.has_passed_on_stop |= is_needed;
+            }
+            SIGCONT => {
+                self.stop_request = None;
+                // Our stop may have reached the program after the group's `SIGCONT` did.
+                is_needed |= std::mem::take(&mut self.has_passed_on_stop);
+            }
+            _ => {}
+        }
+        // SAFETY: a queued signal has a value, and the pid is our child's until we reap it.
+        unsafe {
+            match (is_needed, info.si_code) {
+                (false, _) => {}
+                (true, libc::SI_QUEUE) => _ = libc::sigqueue(self.program, signal, info.si_value()),
+                (true, _) => _ = libc::kill(self.program, signal),
+            }
+        }
+    }
+}

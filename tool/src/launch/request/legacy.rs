@@ -1,0 +1,230 @@
+//! Legacy rocprof's flags. Some have rocprofv3's names and mean more: there, tracing an API also
+//! traces the GPU's work. What tells the two apart is the `--` that only rocprofv3 has.
+
+use super::flag::{self, Flag, text};
+use super::v3::{COPIES, HIP_RUNTIME_CALLS, HSA_CALLS, KERNELS, MARKERS};
+use super::{Request, input, unserved};
+use clap::builder::ValueParser;
+use clap::{Arg, ArgAction, ArgMatches, Command};
+use rocprof_settings::truth;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+const ON_OR_OFF: [&str; 2] = ["on", "off"];
+
+fn bare(long: &'static str, help: &'static str) -> Arg {
+    Arg::new(long).long(long).action(ArgAction::SetTrue).help(help)
+}
+
+fn on_or_off(long: &'static str, help: &'static str) -> Arg {
+    Arg::new(long)
+        .long(long)
+        .value_name("on|off")
+        .value_parser(ON_OR_OFF)
+        .hide_possible_values(true)
+        .help(help)
+}
+
+fn path(letter: char, id: &'static str) -> Arg {
+    Arg::new(id).short(letter).value_name("PATH").value_parser(ValueParser::path_buf())
+}
+
+/// Those that rocprofv3 lacks.
+pub fn own_arguments() -> Vec<Arg> {
+    let value = |long| Arg::new(long).long(long).value_name("VALUE");
+    let needless = [
+        on_or_off("obj-tracking", ""),
+        on_or_off("ctx-wait", ""),
+        on_or_off("cmd-qts", ""),
+        value("ctx-limit"),
+        value("heartbeat"),
+        value("flush-rate"),
+        bare("parallel-kernels", ""),
+        bare("verbose", ""),
+    ];
+    let served = [
+        bare("roctx-trace", "ROCTx ranges and marks"),
+        bare("roctx-rename", "As --kernel-rename"),
+        on_or_off("timestamp", "Kernels always have their times"),
+        on_or_off("basenames", "As --truncate-kernels"),
+        on_or_off("trace-start", "With off, record nothing until roctracer_start()"),
+        (value("trace-period").value_name("D:L:R").value_parser(period))
+            .help("Wait D, then record for L in every R; the units are m, s, ms and us"),
+        path('t', "temporary").help("Where the stored trace goes, unless -d says"),
+    ];
+    served.into_iter().chain(needless.map(|argument| argument.hide(true))).collect()
+}
+
+/// Those that rocprofv3 has too.
+fn namesakes() -> Vec<Arg> {
+    let switches = ["stats", "hsa-trace", "hip-trace", "sys-trace"].map(|long| bare(long, ""));
+    let paths = [path('i', "input"), path('o', "output"), path('d', "data")];
+    switches.into_iter().chain(paths).collect()
+}
+
+/// The flags and the command, if the words are meant for legacy rocprof.
+pub fn split(words: &[OsString]) -> Option<(&[OsString], &[OsString])> {
+    let (own, namesakes) = (own_arguments(), namesakes());
+    let shared: Vec<Arg> = flag::shared().into_iter().map(|flag| flag.argument).collect();
+    let (mut index, mut has_own) = (0, false);
+    loop {
+        let word = words.get(index)?.to_string_lossy();
+        let (flags, rest) = words.split_at(index);
+        if word == "--" {
+            return has_own.then_some((flags, &rest[1..]));
+        }
+        if !word.starts_with('-') {
+            let is_value_of_switch = truth(&word).is_some() && rest.iter().any(|word| word == "--");
+            return (has_own || index > 0 && !is_value_of_switch).then_some((flags, rest));
+        }
+        let name = word.split('=').next()?;
+        let is_named = |argument: &&Arg| {
+            argument.get_long().is_some_and(|long| name.strip_prefix("--") == Some(long))
+                || argument.get_short().is_some_and(|letter| name == format!("-{letter}"))
+        };
+        has_own |= own.iter().any(|argument| is_named(&argument));
+        let Some(argument) = own.iter().chain(&namesakes).chain(&shared).find(is_named) else {
+            // The parser is to name this flag, rather than one that only it knows.
+            return has_own.then_some((&words[..=index], &[]));
+        };
+        let takes_next = argument.get_action().takes_values() && !argument.is_require_equals_set();
+        index += if takes_next && name == word { 2 } else { 1 };
+    }
+}
+
+pub fn parse(flags: &[OsString], command: &[OsString]) -> Result<Request, String> {
+    let interface = Command::new("rocprof-rs")
+        .override_usage("rocprof-rs [LEGACY FLAGS] PROGRAM [ARGUMENT...]")
+        .no_binary_name(true)
+        .args_override_self(true)
+        .args(own_arguments())
+        .args(namesakes())
+        .args(flag::shared().into_iter().map(Flag::described));
+    let matches = interface.get_matches_from(unserved::remove_from(flags)?);
+    if command.is_empty() {
+        return Err("no program follows the flags".to_owned());
+    }
+    let mut request = Request::of(command.to_vec());
+    flag::shared().iter().for_each(|flag| flag.apply(&matches, &mut request));
+    let is_given = |argument: &Arg| {
+        matches.value_source(argument.get_id().as_str())
+            == Some(clap::parser::ValueSource::CommandLine)
+    };
+    if own_arguments().iter().chain(&namesakes()).any(is_given) {
+        choose_tracing(&matches, &mut request);
+        choose_files(&matches, &mut request)?;
+    }
+    Ok(request)
+}
+
+fn choose_tracing(matches: &ArgMatches, request: &mut Request) {
+    let has = |id| matches.get_flag(id);
+    let [hsa, hip] = ["hsa-trace", "hip-trace"].map(|id| has(id) || has("sys-trace"));
+    let kinds = [
+        (true, &[KERNELS][..]),
+        (hsa || hip, &[COPIES]),
+        (hsa, HSA_CALLS),
+        (hip, HIP_RUNTIME_CALLS),
+        (has("roctx-trace"), &[MARKERS]),
+        (has("roctx-rename"), &["ROCPROF_KERNEL_RENAME"]),
+        (text(matches, "trace-start") == Some("off"), &["ROCPROF_START_PAUSED"]),
+    ];
+    let wanted = kinds.into_iter().filter(|kind| kind.0).flat_map(|kind| kind.1);
+    wanted.for_each(|variable| request.turn(variable, true));
+    if text(matches, "basenames") == Some("on") {
+        request.set("ROCPROF_KERNEL_NAMES", "truncated");
+    }
+    if let Some(periods) = matches.get_one::<String>("trace-period") {
+        request.set("ROCPROF_COLLECTION_PERIOD", periods);
+    }
+}
+
+fn choose_files(matches: &ArgMatches, request: &mut Request) -> Result<(), String> {
+    let path = |id| matches.get_one::<PathBuf>(id);
+    let stem = match (path("output"), path("input")) {
+        (Some(file), _) if file.extension().is_some_and(|extension| extension == "csv") => {
+            file.with_extension("")
+        }
+        (Some(file), _) => {
+            let advice = "for rocprofv3's -o, put -- before the program";
+            return Err(format!("-o {}: the name must end in .csv; {advice}", file.display()));
+        }
+        (None, input) => {
+            input.and_then(|file| file.file_stem()).unwrap_or("results".as_ref()).into()
+        }
+    };
+    request.legacy_stem = Some(stem);
+    request.set("ROCPROF_OUTPUT_FORMAT", "rocprof");
+    if let Some(directory) = path("data").or(path("temporary")) {
+        request.set("ROCPROF_OUTPUT_PATH", directory);
+    }
+    path("input").map_or(Ok(()), |file| narrow(file, request))
+}
+
+fn narrow(file: &Path, request: &mut Request) -> Result<(), String> {
+    let (mut calls, mut kernels) = (Vec::new(), Vec::new());
+    for line in input::lines(file)? {
+        match &*line.key {
+            "hsa" | "hip" => calls.extend(line.values),
+            "kernel" => kernels.extend(line.values.iter().map(|part| regex_lite::escape(part))),
+            key => {
+                let refusal = unserved::refusal(key, "the served lines are kernel, hsa and hip");
+                return Err(format!("{}: {refusal}", file.display()));
+            }
+        }
+    }
+    if !calls.is_empty() {
+        request.set("ROCPROF_INCLUDE", calls.join(","));
+    }
+    if !kernels.is_empty() {
+        request.set("ROCPROF_KERNEL_FILTER_INCLUDE_REGEX", kernels.join("|"));
+    }
+    Ok(())
+}
+
+/// As a value of `ROCPROF_COLLECTION_PERIOD`.
+fn period(text: &str) -> Result<String, &'static str> {
+    let nanos = |time: &str| {
+        let units = [("us", 1_000), ("ms", 1_000_000), ("s", 1_000_000_000), ("m", 60_000_000_000)];
+        let in_unit =
+            |(unit, nanos)| time.strip_suffix(unit)?.parse::<u64>().ok()?.checked_mul(nanos);
+        units.into_iter().find_map(in_unit).or((time == "0").then_some(0))
+    };
+    match text.split(':').map(nanos).collect::<Vec<_>>()[..] {
+        [Some(delay), Some(length @ 1..), Some(rate)] if rate >= length => {
+            Ok(format!("{delay}:{length}:1;{}:{length}:0", rate - length))
+        }
+        _ => Err("expected DELAY:LENGTH:RATE, each in m, s, ms or us, such as 10s:500ms:2s"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// How many words are flags.
+    fn legacy_flags(line: &str) -> Option<usize> {
+        let words: Vec<OsString> = line.split(' ').map(OsString::from).collect();
+        split(&words).map(|(flags, _)| flags.len())
+    }
+
+    #[test]
+    fn a_line_is_legacys_if_its_program_comes_before_any_two_dashes() {
+        assert_eq!(
+            legacy_flags("--hsa-trace --stats --timestamp on --roctx-trace ./app in"),
+            Some(5)
+        );
+        assert_eq!(legacy_flags("-o a.csv --strict ./app -- x"), Some(3));
+        assert_eq!(legacy_flags("--stats true"), Some(1));
+        assert_eq!(legacy_flags("--timestamp on -- ./app"), Some(2));
+        for line in ["--stats -- ./app", "--hip-trace no -- ./app", "-r ./app", "./app", "-o"] {
+            assert_eq!(legacy_flags(line), None, "{line}");
+        }
+    }
+
+    #[test]
+    fn a_trace_period_repeats_at_its_rate() {
+        assert_eq!(period("1ms:2us:5us").as_deref(), Ok("1000000:2000:1;3000:2000:0"));
+        assert!(["1:2:3", "1s:2s:1s", "1s:0:1s", "1s:1s"].iter().all(|text| period(text).is_err()));
+    }
+}

@@ -1,0 +1,73 @@
+//! The flags of rocprofv3 and rocprof that we do not serve. Each is refused by name.
+
+use rocprof_settings::truth;
+use std::ffi::OsString;
+
+pub const COUNTERS: &str = "hardware counters are not collected";
+
+/// A name that ends in `*` stands for all that begin so.
+const UNSERVED: [(&[&str], &str); 14] = [
+    (
+        &["--pmc", "-E", "--extra-counters", "-m", "--replay-mode", "--kernel-replay*", "--spm*"],
+        COUNTERS,
+    ),
+    (&["-L", "--list-*"], "hardware counters are not collected, so there are none to list"),
+    (&["--pc-sampling*"], "there is no PC sampling"),
+    (&["-p", "--pid", "--attach*"], "the library must be in a process from its start"),
+    (&["--att", "--att-*", "--advanced-thread-trace"], "there is no thread trace"),
+    (
+        &["--scratch-memory-trace"],
+        "scratch allocations are not stored; each kernel has its scratch size",
+    ),
+    (
+        &[
+            "--rccl-trace",
+            "--rocdecode-trace",
+            "--rocjpeg-trace",
+            "--rocshmem-trace",
+            "--hipfile-trace",
+        ],
+        "that library's calls are not traced; its kernels and HIP calls are",
+    ),
+    (&["--kfd-*"], "the driver's events are not traced"),
+    (
+        &["--hip-graph-trace", "--hip-event-trace"],
+        "there are no such records; --hip-trace has the calls, and each kernel names its graph",
+    ),
+    (
+        &["--kokkos-trace"],
+        "put Kokkos Tools' ROCTx connector in KOKKOS_TOOLS_LIBS, and use --marker-trace --kernel-rename",
+    ),
+    (&["--selected-regions-ref-count"], "pauses do not nest"),
+    (&["--output-config"], "--log-level config prints the settings"),
+    (&["--merge-traces"], "`rocprof-rs export DIR` merges all the traces under DIR"),
+    (&["--tool-version", "--plugin*"], "rocprofv2's flags are not served"),
+];
+
+pub fn refusal(what: &str, reason: &str) -> String {
+    format!("{what} is not served: {reason}")
+}
+
+fn reason_against(flag: &str) -> Option<&'static str> {
+    let is_named =
+        |name: &&str| name.strip_suffix('*').map_or(flag == *name, |start| flag.starts_with(start));
+    UNSERVED.iter().find(|row| row.0.iter().any(is_named)).map(|row| row.1)
+}
+
+/// Fails on the first flag that is not served. One that is turned off is only left out.
+pub fn remove_from(flags: &[OsString]) -> Result<Vec<OsString>, String> {
+    let (mut served, mut words) = (Vec::new(), flags.iter());
+    while let Some(word) = words.next() {
+        let text = word.to_string_lossy();
+        let (flag, value) =
+            text.split_once('=').map_or((&*text, None), |(flag, value)| (flag, Some(value)));
+        let Some(reason) = reason_against(flag) else {
+            served.push(word.clone());
+            continue;
+        };
+        if value.or_else(|| words.next()?.to_str()).and_then(truth) != Some(false) {
+            return Err(refusal(flag, reason));
+        }
+    }
+    Ok(served)
+}

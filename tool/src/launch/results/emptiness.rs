@@ -1,0 +1,87 @@
+//! Why a launch recorded nothing.
+
+use crate::launch::program::{Ending, inspect};
+use crate::launch::request::Request;
+use rocprof_settings::{Sighting, Sightings, Variables};
+
+/// The settings that keep records out.
+const FILTERS: [&str; 7] = [
+    "ROCPROF_COLLECTION_PERIOD",
+    "ROCPROF_KERNEL_FILTER_INCLUDE_REGEX",
+    "ROCPROF_KERNEL_FILTER_EXCLUDE_REGEX",
+    "ROCPROF_KERNEL_FILTER_RANGE",
+    "ROCPROF_INCLUDE",
+    "ROCPROF_EXCLUDE",
+    "ROCPROF_RANGE",
+];
+
+/// One line for each cause.
+pub fn causes(request: &Request, seen: Sightings, ending: Ending) -> Vec<String> {
+    let mut causes = match seen.has(Sighting::Exit) {
+        true => of_runtimes(request, seen),
+        false => vec![of_silence(request, ending)],
+    };
+    if request.is_on("ROCPROF_START_PAUSED") || request.is_on("ROCPROF_SELECTED_REGIONS") {
+        let resume = "roctxProfilerResume(0) or roctracer_start()";
+        causes.push(format!("tracing began paused, and waits for {resume}"));
+    }
+    let filter = |name| Some(format!("a filter was on: {name}={}", request.text(name)?));
+    causes.extend(FILTERS.into_iter().filter_map(filter));
+    if let Some(ranks) = request.text("ROCPROF_MPI_RANKS").filter(|_| !seen.has(Sighting::WantsAny))
+    {
+        causes.push(format!("only ranks {ranks} are traced"));
+    }
+    causes
+}
+
+/// No process has left word.
+fn of_silence(request: &Request, ending: Ending) -> String {
+    let program = request.command[0].display();
+    let obstacle = inspect::locate(&request.command[0]).and_then(|file| inspect::obstacle(&file));
+    match (obstacle, ending) {
+        (Some((what, advice)), _) => format!("{program} {what}; {advice}"),
+        (None, Ending::Signal(signal)) => {
+            format!("signal {signal} ended {program} before any traced call")
+        }
+        (None, Ending::Status(_)) => format!(
+            "{program} left through _exit before any traced call, or LD_PRELOAD did not reach the \
+             real program, as through env -i, sudo, ssh or a container; put rocprof-rs after those"
+        ),
+    }
+}
+
+fn of_runtimes(request: &Request, seen: Sightings) -> Vec<String> {
+    use Sighting::*;
+    let gpu = if seen.has(RocrAttached) {
+        "GPU: the runtime was attached, and did nothing that was selected"
+    } else if seen.has(RocrLoaded) && !crate::doctor::can_open_driver() {
+        "GPU: ROCr was loaded, and could not start: /dev/kfd is missing or closed to this user"
+    } else if seen.has(RocrLoaded) {
+        "GPU: ROCr was loaded, but the program never started it"
+    } else {
+        "GPU: the program did not load ROCr (libhsa-runtime64)"
+    };
+    let is_disabled =
+        request.text("OMP_TOOL").is_some_and(|value| !value.eq_ignore_ascii_case("enabled"));
+    let openmp = if seen.has(OpenMpAttached) {
+        "OpenMP: the runtime was attached, and did nothing that was selected"
+    } else if seen.has(LibompLoaded) && is_disabled {
+        "OpenMP: OMP_TOOL turns tools off; unset it"
+    } else if seen.has(LibompLoaded) {
+        "OpenMP: libomp was loaded, but never started, or was built without OMPT"
+    } else if seen.has(LibgompLoaded) {
+        "OpenMP: GCC's libgomp has no OMPT; link with LLVM's libomp"
+    } else {
+        "OpenMP: the program did not load an OpenMP runtime"
+    };
+    let has_openmp = seen.has(LibompLoaded) || seen.has(LibgompLoaded);
+    let causes = [
+        (!seen.has(WantsAny), "no operation is selected"),
+        (seen.has(WantsGpu), gpu),
+        (!seen.has(WantsGpu) && seen.has(RocrLoaded), "GPU: not selected; add --kernel-trace"),
+        (seen.has(WantsOpenMp), openmp),
+        (!seen.has(WantsOpenMp) && has_openmp, "OpenMP: not selected; add --ompt-trace"),
+        (seen.has(WantsMarkers), "markers: no ROCTx call was recorded"),
+    ];
+    causes.into_iter().filter(|cause| cause.0).map(|cause| cause.1.to_owned()).collect()
+}

@@ -1,0 +1,130 @@
+//! The files that a launch exports.
+
+use super::{Results, has_bytes, names};
+use crate::export::{Existing, Format, export};
+use crate::launch::request::Request;
+use crate::launch::store::Store;
+use crate::tell;
+use clap::ValueEnum;
+use rocprof_export::Preferences;
+use rocprof_settings::{FORMATS, Job, Subject, Variables, items, quoted};
+use rocprof_trace::{Process, Trace};
+use std::collections::BTreeMap;
+use std::error::Error;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::SystemTime;
+
+/// An export that nobody asked for must not hold the job up, or fill its disk.
+const MAX_RECORDS_UNASKED: u64 = 10_000_000;
+
+type Written = Result<Vec<PathBuf>, Box<dyn Error>>;
+
+/// `None` if nothing says which. A line in rocprofv3's words gets rocprofv3's default.
+pub(super) fn formats(request: &Request) -> Option<Vec<Format>> {
+    let list = request.text("ROCPROF_OUTPUT_FORMAT").unwrap_or_default().to_lowercase();
+    // The library has a line for a word that is none of these.
+    let named: Vec<&str> =
+        FORMATS.into_iter().filter(|&name| items(&list).any(|word| word == name)).collect();
+    if !named.is_empty() {
+        Some(named.into_iter().filter_map(|name| Format::from_str(name, false).ok()).collect())
+    } else if request.is_on("ROCPROF_TOTALS_ONLY") {
+        Some(Vec::new())
+    } else if request.is_on("ROCPROF_STATS") {
+        Some(vec![Format::Rocpd, Format::Csv])
+    } else if request.has_tracing_switch() {
+        Some(vec![Format::Rocpd])
+    } else {
+        request.get("ROCPROF_OUTPUT_FILE_NAME").map(|_| vec![Format::Pftrace])
+    }
+}
+
+impl Results<'_> {
+    /// Returns false if an export failed.
+    pub(super) fn export_launch(&self, trace: &Trace, store: &Store) -> bool {
+        let records: u64 = trace.processes.iter().map(Process::finished_events).sum();
+        let is_cheap = store.of_job.is_none() && records <= MAX_RECORDS_UNASKED;
+        let written = match &self.formats {
+            Some(formats) => self.export_each(trace, formats, store.created),
+            None if is_cheap => {
+                vec![self.export(trace, Format::Pftrace, &store.directory.join("trace.pftrace"))]
+            }
+            None => Vec::new(),
+        };
+        if self.is_talkative() {
+            let whole = quoted(store.of_job.as_ref().unwrap_or(&store.directory));
+            let files = written.iter().flatten().flatten();
+            files.for_each(|file| tell(format_args!("wrote {}", file.display())));
+            if store.of_job.is_some() {
+                tell(format_args!("for all ranks, run: rocprof-rs summary {whole}"));
+            }
+            if self.formats.is_none() && !is_cheap {
+                tell(format_args!("for Perfetto, run: rocprof-rs export {whole}"));
+            }
+        }
+        for error in written.iter().filter_map(|outcome| outcome.as_ref().err()) {
+            tell(format_args!("{error}; the trace is kept in {}", store.directory.display()));
+        }
+        written.iter().all(Result::is_ok)
+    }
+
+    /// Processes that are given one name share its files.
+    fn export_each(&self, trace: &Trace, formats: &[Format], since: SystemTime) -> Vec<Written> {
+        let least = self.request.text("ROCPROF_MINIMUM_OUTPUT_BYTES");
+        let least = least.and_then(|bytes| bytes.parse().ok()).unwrap_or(1);
+        let mut groups: BTreeMap<PathBuf, Vec<PathBuf>> = BTreeMap::new();
+        for process in trace.processes.iter().filter(|process| has_bytes(process, least)) {
+            let prefix = self.names.prefix(Some(&process.metadata));
+            groups.entry(prefix).or_default().push(process.path.clone());
+        }
+        let mut written = Vec::new();
+        for (prefix, files) in groups.into_iter().filter(|_| !formats.is_empty()) {
+            names::set_aside_earlier(&prefix, formats, since);
+            let is_part = files.len() < trace.processes.len();
+            match &is_part.then(|| Trace::open_files(files)).transpose() {
+                Ok(part) => written.extend(formats.iter().map(|&format| {
+                    self.export(
+                        part.as_ref().unwrap_or(trace),
+                        format,
+                        &names::path(format, &prefix),
+                    )
+                })),
+                Err(error) => {
+                    written.extend(error.iter().map(|error| Err(error.to_string().into())))
+                }
+            }
+        }
+        written
+    }
+
+    fn export(&self, trace: &Trace, format: Format, path: &Path) -> Written {
+        let agent_index = self.request.text("ROCPROF_AGENT_INDEX").unwrap_or_default();
+        let preferences = Preferences {
+            groups_by_queue: self.request.is_on("ROCPROF_GROUP_BY_QUEUE"),
+            numbers_agents_by_type: agent_index.eq_ignore_ascii_case("type-relative"),
+        };
+        Ok(export(trace, &mut self.symbols(trace), format, path, Existing::Keep, preferences)?)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Delivery {
+    trace: PathBuf,
+    #[arg(last = true)]
+    command: Vec<OsString>,
+}
+
+/// What the library runs at exit under a bare `LD_PRELOAD`, where rocprofv3's variables name files.
+pub fn deliver(Delivery { trace: file, command }: Delivery) -> crate::Outcome {
+    let (trace, request) = (crate::open(&file)?, Request::of(command));
+    let mut results =
+        Results::new(&request, Subject::new(request.command.clone(), Job::find(&request)));
+    results.names.directory = file.parent().map(Path::to_owned);
+    let since = file.metadata().and_then(|file| file.created()).unwrap_or(SystemTime::UNIX_EPOCH);
+    let formats = results.formats.as_deref().unwrap_or_default();
+    for outcome in results.export_each(&trace, formats, since) {
+        outcome?.iter().for_each(|file| println!("wrote {}", file.display()));
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,157 @@
+//! What follows the program's end: the summary, the exports, and word of what is missing.
+
+mod emptiness;
+mod exports;
+mod names;
+mod summary;
+
+pub use exports::{Delivery, deliver};
+
+use super::program::Ending;
+use super::request::Request;
+use super::store::Store;
+use crate::export::Format;
+use crate::tell;
+use names::Names;
+use rocprof_record::Loss;
+use rocprof_record::layout::ARGS;
+use rocprof_settings::{Sightings, Subject, Variables, kernel_names, quoted};
+use rocprof_symbols::{KernelNames, Symbols};
+use rocprof_trace::{Fate, Process, Trace};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+/// After Ctrl-C a script may end before its children, which are still in their handlers.
+const TIME_FOR_STRAGGLERS: Duration = Duration::from_secs(3);
+
+pub struct Results<'a> {
+    request: &'a Request,
+    pub(super) names: Names<'a>,
+    /// `None` if nothing says which.
+    formats: Option<Vec<Format>>,
+    /// Of the ranks, one does.
+    speaks: bool,
+}
+
+impl<'a> Results<'a> {
+    pub fn new(request: &'a Request, subject: Subject) -> Self {
+        let speaks = subject.job.is_first();
+        Self {
+            request,
+            names: Names::new(request, subject),
+            formats: exports::formats(request),
+            speaks,
+        }
+    }
+
+    /// Where the stored traces go.
+    pub fn shared_directory(&self) -> PathBuf {
+        self.names.shared_directory()
+    }
+
+    fn is_talkative(&self) -> bool {
+        self.speaks
+            && !self
+                .request
+                .text("ROCPROF_LOG")
+                .is_some_and(|level| level.eq_ignore_ascii_case("off"))
+    }
+
+    /// Returns false if nothing was recorded, or something was dropped or could not be written.
+    pub fn finish(&self, store: &Store, ending: Ending) -> bool {
+        let trace = open_when_quiet(&store.directory);
+        let seen = Sightings::take_from(&store.directory);
+        let is_whole = match &trace {
+            Ok(trace) => self.tell_losses(trace),
+            Err(rocprof_trace::Error::NoTrace(_)) => true,
+            Err(error) => {
+                tell(error);
+                return false;
+            }
+        };
+        let Some(trace) = trace.ok().filter(|trace| trace.processes.iter().any(has_records)) else {
+            let formats = self.formats.as_deref().unwrap_or_default();
+            names::set_aside_earlier(&self.names.prefix(None), formats, store.created);
+            if is_whole && (self.speaks || self.request.is_on("ROCPROF_STRICT")) {
+                let causes = emptiness::causes(self.request, seen, ending).join("\n  ");
+                let doctor =
+                    format!("rocprof-rs doctor {}", quoted(self.request.command[0].as_ref()));
+                tell(format_args!(
+                    "{}nothing was recorded:\n  {causes}\n  for more, run: {doctor}",
+                    self.whose()
+                ));
+            }
+            return false;
+        };
+        let is_summarized = self
+            .summarize(&trace, store)
+            .inspect_err(|error| tell(format_args!("no summary: {error}")));
+        let is_exported = self.export_launch(&trace, store);
+        is_whole && is_summarized.is_ok() && is_exported
+    }
+
+    fn whose(&self) -> String {
+        self.names.job().rank_among_others().map_or(String::new(), |rank| format!("rank {rank}: "))
+    }
+
+    /// From every rank, whatever the log level. Returns true if there were none.
+    fn tell_losses(&self, trace: &Trace) -> bool {
+        let count = |loss| {
+            trace.processes.iter().map(|process| process.catalog.losses.of(loss)).sum::<u64>()
+        };
+        let dropped = Loss::ALL.into_iter().filter(|&loss| count(loss) > 0);
+        let dropped =
+            dropped.map(|loss| format!("{} records were dropped: {}", count(loss), loss.cause()));
+        let unread = trace.skipped.iter().map(ToString::to_string);
+        dropped.chain(unread).inspect(|line| tell(format_args!("{}{line}", self.whose()))).count()
+            == 0
+    }
+
+    fn symbols<'t>(&self, trace: &'t Trace) -> Symbols<'t> {
+        let style = match kernel_names(self.request) {
+            "mangled" => KernelNames::Mangled,
+            "truncated" => KernelNames::Truncated,
+            _ => KernelNames::Full,
+        };
+        Symbols::new(&trace.texts, style, &[])
+    }
+}
+
+/// Whether the trace keeps them, or only their totals.
+fn has_records(process: &Process) -> bool {
+    process.finished_events() > 0 || !process.catalog.totals.is_empty() || has_bytes(process, 1)
+}
+
+/// Whether its records, unpacked, come to that many. It reads no further.
+fn has_bytes(process: &Process, wanted: u64) -> bool {
+    enum Stop {
+        Enough,
+        Unreadable,
+    }
+    impl From<rocprof_trace::Error> for Stop {
+        fn from(_: rocprof_trace::Error) -> Self {
+            Self::Unreadable
+        }
+    }
+
+    let mut bytes = 0;
+    let outcome = process.for_each_event(|event| {
+        bytes += 8 * (ARGS + event.record.args().len()) as u64;
+        if bytes < wanted { Ok(()) } else { Err(Stop::Enough) }
+    });
+    // The export is to say what is wrong with the file.
+    outcome.is_err()
+}
+
+fn open_when_quiet(directory: &Path) -> Result<Trace, rocprof_trace::Error> {
+    let start = Instant::now();
+    loop {
+        let trace = Trace::open(directory)?;
+        if trace.processes.iter().all(|process| process.fate != Fate::Running)
+            || start.elapsed() > TIME_FOR_STRAGGLERS
+        {
+            return Ok(trace);
+        }
+        std::thread::sleep(Duration::from_millis(50));
+    }
+}

@@ -1,0 +1,151 @@
+//! What the exported files are called, and how they keep clear of each other.
+
+use crate::export::Format;
+use crate::launch::request::Request;
+use crate::tell;
+use rocprof_export::legacy;
+use rocprof_export::rocprofv3::csv;
+use rocprof_settings::{Job, Key, Subject, Variables, expand, keys_in};
+use rocprof_trace::Metadata;
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+const DEFAULT_NAME: &str = "%hostname%/%pid%";
+
+pub struct Names<'a> {
+    request: &'a Request,
+    subject: Subject,
+    /// Where the files go, if that is settled already.
+    pub directory: Option<PathBuf>,
+}
+
+fn appended(path: &Path, ending: impl AsRef<OsStr>) -> PathBuf {
+    [path.as_os_str(), ending.as_ref()].join(OsStr::new("")).into()
+}
+
+impl<'a> Names<'a> {
+    pub fn new(request: &'a Request, subject: Subject) -> Self {
+        Self { request, subject, directory: None }
+    }
+
+    pub fn job(&self) -> &Job {
+        &self.subject.job
+    }
+
+    fn template(&self, variable: &str, default: &str) -> OsString {
+        self.request.get(variable).unwrap_or(default.into())
+    }
+
+    /// The output directory, as far as it is the same for every rank and process.
+    pub fn shared_directory(&self) -> PathBuf {
+        let template = self.template("ROCPROF_OUTPUT_PATH", ".");
+        let is_own = |key| matches!(key, Key::Pid | Key::Rank | Key::RankOrPid);
+        let parts = Path::new(&template).iter().take_while(|part| !keys_in(part).any(is_own));
+        Path::new(".").join(expand(
+            parts.collect::<PathBuf>().as_os_str(),
+            &self.subject,
+            self.request,
+        ))
+    }
+
+    /// What the names of a process's files begin with; with `None`, of the launch's own.
+    pub fn prefix(&self, process: Option<&Metadata>) -> PathBuf {
+        let mut subject = self.subject.clone();
+        if let Some(process) = process {
+            (subject.pid, subject.job.rank) = (process.pid, process.rank);
+            (subject.host, subject.tag) = (process.host.clone(), process.program.clone().into());
+        }
+        let directory = self.template("ROCPROF_OUTPUT_PATH", "");
+        let name = match &self.request.legacy_stem {
+            Some(stem) => stem.into(),
+            None => self.template("ROCPROF_OUTPUT_FILE_NAME", DEFAULT_NAME),
+        };
+        let directory =
+            if self.request.legacy_stem.is_some() { OsString::new() } else { directory };
+        let has_pid =
+            [&directory, &name].iter().any(|part| keys_in(part).any(|key| key == Key::Pid));
+        let [directory, name] = [directory, name].map(|part| expand(&part, &subject, self.request));
+        let typed = directory.join(&name);
+        let prefix =
+            self.directory.as_ref().map_or(typed.clone(), |directory| directory.join(name));
+        // Of ranks that were all given one name, the first keeps it.
+        match self.job().rank.filter(|_| !self.job().is_first()) {
+            Some(rank) if !has_pid && !has_number(&typed, rank) => {
+                appended(&prefix, format!("_rank{rank}"))
+            }
+            _ => prefix,
+        }
+    }
+}
+
+/// A wrapper script may have put the rank in the name, where no placeholder shows it.
+fn has_number(path: &Path, number: u32) -> bool {
+    path.to_string_lossy()
+        .split(|c: char| !c.is_ascii_digit())
+        .any(|digits| digits.parse() == Ok(number))
+}
+
+/// Renames the files that an earlier run wrote under this prefix, as `cp --backup=numbered` does.
+/// A script then finds this run's where it always looks. What is newer than `since` is a peer's.
+pub fn set_aside_earlier(prefix: &Path, formats: &[Format], since: SystemTime) {
+    set_aside(formats.iter().flat_map(|&format| possible_files(format, prefix)), since);
+}
+
+/// What to export to. Of a set of files, one `.csv` is taken off, and a user's must stay.
+pub fn path(format: Format, prefix: &Path) -> PathBuf {
+    if format == Format::Csv { appended(prefix, ".csv") } else { format.path_for(prefix) }
+}
+
+fn possible_files(format: Format, prefix: &Path) -> Vec<PathBuf> {
+    let endings: Vec<String> = match format {
+        Format::Csv => csv::suffixes(),
+        Format::Rocprof => legacy::SUFFIXES.map(String::from).into(),
+        _ => return vec![format.path_for(prefix)],
+    };
+    endings.into_iter().map(|ending| appended(prefix, ending)).collect()
+}
+
+fn set_aside(files: impl IntoIterator<Item = PathBuf>, since: SystemTime) {
+    let is_earlier = |file: &PathBuf| {
+        let status = file.symlink_metadata();
+        status.is_ok_and(|status| {
+            status.is_file() && status.modified().is_ok_and(|time| time <= since)
+        })
+    };
+    let keep = |file: PathBuf| {
+        let (backup, _) = create_numbered(|number| appended(&file, format!(".~{number}~"))).ok()?;
+        let renamed = std::fs::rename(&file, &backup);
+        renamed.inspect_err(|_| _ = std::fs::remove_file(&backup)).ok().map(|()| backup)
+    };
+    let kept: Vec<PathBuf> = files.into_iter().filter(is_earlier).filter_map(keep).collect();
+    if let Some(first) = kept.first() {
+        tell(format_args!(
+            "an earlier run's files are kept under names such as {}",
+            first.display()
+        ));
+    }
+}
+
+/// The first of the names, from number 1, that no file has.
+fn create_numbered(name: impl Fn(u32) -> PathBuf) -> io::Result<(PathBuf, File)> {
+    let create = |path: PathBuf| match File::create_new(&path) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => None,
+        result => Some(result.map(|file| (path, file))),
+    };
+    (1..u32::MAX).map(name).find_map(create).unwrap_or(Err(ErrorKind::AlreadyExists.into()))
+}
+
+/// `PREFIX_NAME.txt`, new and empty.
+pub fn create_text_file(prefix: &Path, name: &OsStr, since: SystemTime) -> io::Result<File> {
+    let stem = appended(&appended(prefix, "_"), name);
+    stem.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+    set_aside([appended(&stem, ".txt")], since);
+    let created = create_numbered(|number| match number {
+        1 => appended(&stem, ".txt"),
+        _ => appended(&stem, format!("-{number}.txt")),
+    });
+    Ok(created?.1)
+}

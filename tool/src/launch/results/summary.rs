@@ -1,0 +1,78 @@
+//! The summary of a launch: ours, or rocprofv3's tables where its flags ask for them.
+
+use super::{Results, names};
+use crate::launch::request::{Request, SUMMARY_UNITS};
+use crate::launch::store::Store;
+use regex_lite::Regex;
+use rocprof_export::Export;
+use rocprof_export::rocprofv3::table::{self, Tables};
+use rocprof_settings::{Variables, kernel_names};
+use rocprof_trace::Trace;
+use std::error::Error;
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::os::fd::AsFd;
+use std::process::{Command, Stdio};
+
+const ROWS: &str = "5";
+
+/// `stdout`, `stderr`, or a name for a file.
+fn target(request: &Request) -> OsString {
+    let target = request.get("ROCPROF_STATS_SUMMARY_OUTPUT").unwrap_or("stderr".into());
+    let stream =
+        ["stdout", "stderr"].into_iter().find(|stream| target.eq_ignore_ascii_case(stream));
+    stream.map_or(target, OsString::from)
+}
+
+impl Results<'_> {
+    pub fn needs_stdout(&self) -> bool {
+        target(self.request) == "stdout"
+    }
+
+    pub(super) fn summarize(&self, trace: &Trace, store: &Store) -> Result<(), Box<dyn Error>> {
+        let request = self.request;
+        let groups = request.text("ROCPROF_STATS_SUMMARY_GROUPS");
+        let [of_all, per_domain] = ["ROCPROF_STATS_SUMMARY", "ROCPROF_STATS_SUMMARY_PER_DOMAIN"]
+            .map(|name| request.switch(name));
+        if of_all == Some(true) || per_domain == Some(true) || groups.is_some() {
+            let patterns = groups.iter().flat_map(|list| list.split("##@@##")).map(Regex::new);
+            let patterns: Vec<Regex> = patterns.collect::<Result<_, _>>()?;
+            let tests: Vec<_> =
+                patterns.iter().map(|pattern| |domain: &str| pattern.is_match(domain)).collect();
+            let unit = request.text("ROCPROF_STATS_SUMMARY_UNITS").unwrap_or_default();
+            let tables = Tables {
+                one_per_domain: per_domain == Some(true),
+                groups: &tests.iter().map(|test| test as _).collect::<Vec<_>>(),
+                one_of_all: of_all == Some(true),
+                unit: SUMMARY_UNITS
+                    .into_iter()
+                    .find(|known| unit.eq_ignore_ascii_case(known.0))
+                    .unwrap_or(SUMMARY_UNITS[0]),
+            };
+            let (symbols, quietly) = (&mut self.symbols(trace), &mut |_| ());
+            let output = BufWriter::new(self.open_target(store)?);
+            return Ok(table::write(&mut Export::new(trace, symbols, quietly), &tables, output)?);
+        }
+        if of_all == Some(false) || target(request) == "stderr" && !self.is_talkative() {
+            return Ok(());
+        }
+        if target(request) == "stderr" {
+            write!(io::stderr(), "rocprof-rs: ")?;
+        }
+        let mut command = Command::new(std::env::current_exe()?);
+        command.arg("summary").arg(&store.directory);
+        command.args(["--top", ROWS, "--kernel-names", kernel_names(request)]);
+        let status = command.stdin(Stdio::null()).stdout(self.open_target(store)?).status()?;
+        if status.success() { Ok(()) } else { Err(status.to_string().into()) }
+    }
+
+    fn open_target(&self, store: &Store) -> io::Result<File> {
+        let target = target(self.request);
+        match target.to_str() {
+            Some("stderr") => io::stderr().as_fd().try_clone_to_owned().map(File::from),
+            Some("stdout") => io::stdout().as_fd().try_clone_to_owned().map(File::from),
+            _ => names::create_text_file(&self.names.prefix(None), &target, store.created),
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! The directory for the traces of one launch.
+
+use super::results::Results;
+use rocprof_settings::Job;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+pub struct Store {
+    /// Absolute, and made by this launch alone.
+    pub directory: PathBuf,
+    /// The directory that has the other ranks' too.
+    pub of_job: Option<PathBuf>,
+    /// By the file system's clock, which may not be this host's.
+    pub created: SystemTime,
+}
+
+impl Store {
+    pub fn create(results: &Results) -> Result<Self, String> {
+        let parent = results.shared_directory();
+        Self::create_in(&parent, results.names.job()).map_err(|error| {
+            let parent = parent.display();
+            format!(
+                "cannot make a directory for the trace in {parent}: {error}; choose another with -d"
+            )
+        })
+    }
+
+    /// Each rank takes the first of the job's directories that it is not in yet. So ranks that
+    /// launch several programs in turn meet again in one directory for each.
+    fn create_in(parent: &Path, job: &Job) -> io::Result<Self> {
+        let parent = std::path::absolute(parent)?;
+        let rank = job.rank_among_others();
+        let name = match rank {
+            Some(_) => job.shared_directory().unwrap_or_else(|| "rocprof-ranks".to_owned()),
+            None => Job::own_directory(),
+        };
+        let mut attempt = 1;
+        loop {
+            let run =
+                parent.join(if attempt == 1 { name.clone() } else { format!("{name}-{attempt}") });
+            let directory = rank.map_or(run.clone(), |rank| run.join(format!("rank-{rank}")));
+            std::fs::create_dir_all(if rank.is_some() { &run } else { &parent })?;
+            match std::fs::create_dir(&directory) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => attempt += 1,
+                result => {
+                    let created = result.and_then(|()| directory.metadata()?.modified())?;
+                    return Ok(Self { directory, of_job: rank.map(|_| run), created });
+                }
+            }
+        }
+    }
+
+    /// A rank's directory stays, to keep its place.
+    pub fn remove_if_empty(&self) {
+        if self.of_job.is_none() {
+            let _ = std::fs::remove_dir(&self.directory);
+        }
+    }
+}
