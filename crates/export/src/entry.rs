@@ -66,6 +66,17 @@ impl fmt::Display for Argument<'_> {
     }
 }
 
+/// Unlike a closure, an implementation can have itself inlined for each type of argument.
+pub(crate) trait Visitor {
+    fn visit(&mut self, key: Key, value: Argument);
+}
+
+impl<F: FnMut(Key, Argument)> Visitor for F {
+    fn visit(&mut self, key: Key, value: Argument) {
+        self(key, value)
+    }
+}
+
 pub(crate) struct Entry<'a> {
     pub(crate) event: Event<'a>,
     pub(crate) plan: &'a Plan,
@@ -150,24 +161,24 @@ impl<'a> Entry<'a> {
     }
 
     /// What a timeline shows beside a slice: what every record has, then the fields.
-    #[inline]
-    pub(crate) fn for_each_argument(&self, mut visit: impl FnMut(Key, Argument)) {
-        visit(Key::CORRELATION_ID, Argument::Unsigned(self.id()));
+    #[inline(always)]
+    pub(crate) fn visit_arguments(&self, visitor: &mut impl Visitor) {
+        visitor.visit(Key::CORRELATION_ID, Argument::Unsigned(self.id()));
         if self.ancestor() != 0 {
-            visit(Key::ANCESTOR_ID, Argument::Unsigned(self.ancestor()));
+            visitor.visit(Key::ANCESTOR_ID, Argument::Unsigned(self.ancestor()));
         }
         if matches!(self.shape(), Shape::Gpu | Shape::FreeSpan) {
-            visit(Key::THREAD, Argument::Unsigned(self.tid()));
+            visitor.visit(Key::THREAD, Argument::Unsigned(self.tid()));
         }
         if self.event.is_unfinished() {
-            visit(Key::UNFINISHED, Argument::True);
+            visitor.visit(Key::UNFINISHED, Argument::True);
         }
-        self.for_each_field(visit);
+        self.visit_fields(visitor);
     }
 
     /// Those that have a value. A code address brings its source along.
-    #[inline]
-    pub(crate) fn for_each_field(&self, mut visit: impl FnMut(Key, Argument)) {
+    #[inline(always)]
+    fn visit_fields(&self, visitor: &mut impl Visitor) {
         let record = &self.event.record;
         for (number, field) in self.plan.fields.iter().filter(|(_, field)| field.is_in(record)) {
             let (key, value) = (Key { number: *number, name: &field.name }, field.value(record));
@@ -175,29 +186,44 @@ impl<'a> Entry<'a> {
                 FieldType::Id | FieldType::Serial | FieldType::Text | FieldType::Code
                     if value == 0 => {}
                 FieldType::Number | FieldType::Id | FieldType::Serial => {
-                    visit(key, Argument::Unsigned(value))
+                    visitor.visit(key, Argument::Unsigned(value))
                 }
-                FieldType::Signed => visit(key, Argument::Signed(field.signed(record))),
-                FieldType::Float => visit(key, Argument::Float(field.float(record))),
-                FieldType::Hex => visit(key, Argument::Hex(value)),
-                FieldType::Ticks => visit(key, Argument::Time(self.event.nanos(Ticks(value)))),
+                FieldType::Signed => visitor.visit(key, Argument::Signed(field.signed(record))),
+                FieldType::Float => visitor.visit(key, Argument::Float(field.float(record))),
+                FieldType::Hex => visitor.visit(key, Argument::Hex(value)),
+                FieldType::Ticks => {
+                    visitor.visit(key, Argument::Time(self.event.nanos(Ticks(value))))
+                }
                 FieldType::Text | FieldType::Name => {
                     let text = self.event.text(TextId(value)).unwrap_or_default();
-                    visit(key, Argument::Text(TextId(value), &text));
+                    visitor.visit(key, Argument::Text(TextId(value), &text));
                 }
                 FieldType::Code => {
                     let Place { offset, function, line } = &self.places[&value];
-                    visit(key, Argument::Text(offset.0, &offset.1));
+                    visitor.visit(key, Argument::Text(offset.0, &offset.1));
                     if let Some((id, function)) = function {
-                        visit(Key::FUNCTION, Argument::Text(*id, function));
+                        visitor.visit(Key::FUNCTION, Argument::Text(*id, function));
                     }
                     if let Some(((id, file), line)) = line {
-                        visit(Key::FILE, Argument::Text(*id, file));
-                        visit(Key::LINE, Argument::Unsigned((*line).into()));
+                        visitor.visit(Key::FILE, Argument::Text(*id, file));
+                        visitor.visit(Key::LINE, Argument::Unsigned((*line).into()));
                     }
                 }
             }
         }
+    }
+
+    /// Four that any record may have, the fields, and three for the source of each address.
+    pub(crate) fn most_arguments(&self) -> usize {
+        4 + self.plan.fields.len() + 3 * self.plan.code.len()
+    }
+
+    pub(crate) fn for_each_argument(&self, mut visit: impl FnMut(Key, Argument)) {
+        self.visit_arguments(&mut visit);
+    }
+
+    pub(crate) fn for_each_field(&self, mut visit: impl FnMut(Key, Argument)) {
+        self.visit_fields(&mut visit);
     }
 
     /// The fields as `name=value, name=value`.

@@ -162,7 +162,7 @@ fn write_group(
     group.close().map(drop)
 }
 
-pub fn write(export: &mut Export, output: impl Write + Send) -> Result<(), Error> {
+pub fn write(export: &mut Export, output: &mut (dyn Write + Send)) -> Result<(), Error> {
     let sources = COLUMNS.into_iter().chain(FACTS.map(|fact| (fact.name(), Source::Fact(fact))));
     let empty =
         |(name, source)| Column { name, source, levels: vec![], values: vec![], bytes: vec![] };

@@ -210,6 +210,7 @@ impl<'a> Text<'a> {
             .chain(content)
     }
 
+    #[inline]
     pub fn decode(record: &Record<'a>) -> Option<Self> {
         let (&[id, facts], content) =
             record.args().split_first_chunk().filter(|_| record.op() == TEXT)?;

@@ -94,6 +94,7 @@ pub struct Field {
 }
 
 impl Field {
+    #[inline]
     pub fn value(&self, record: &Record) -> u64 {
         let mask = u64::MAX.unbounded_shr(64 - u32::from(self.bits.min(64)));
         record.arg(self.arg.into()).unbounded_shr(self.shift.into()) & mask
@@ -112,6 +113,7 @@ impl Field {
     }
 
     /// A call's record may stop short of its arguments.
+    #[inline]
     pub fn is_in(&self, record: &Record) -> bool {
         usize::from(self.arg) < record.args().len()
     }

@@ -4,6 +4,7 @@ use rocprof_record::definition::Text;
 use rocprof_record::{TextId, TextRole};
 use rustc_hash::FxHashMap;
 use std::borrow::Cow;
+use std::collections::hash_map::Entry;
 use std::sync::Mutex;
 
 /// About what the table spends on an entry, besides the text.
@@ -28,8 +29,8 @@ impl Default for Texts {
 
 /// Bytes that are not UTF-8 read as U+FFFD, and a text that was cut ends in an ellipsis.
 pub(crate) fn readable(text: Text) -> String {
-    let ending = if text.is_cut { "…" } else { "" };
-    [&*String::from_utf8_lossy(text.bytes), ending].concat()
+    let readable = String::from_utf8_lossy(text.bytes).into_owned();
+    if text.is_cut { readable + "…" } else { readable }
 }
 
 impl Texts {
@@ -39,19 +40,15 @@ impl Texts {
         Self { texts, message_bytes_left: bytes, fetch, lent }
     }
 
-    /// False if there is no room for it.
+    /// False if there is no room for it, even if it is here already.
+    #[inline]
     pub(crate) fn add(&mut self, text: Text) -> bool {
-        if self.texts.contains_key(&text.id) {
-            return true;
-        }
-        if text.role == TextRole::Message {
-            let Some(left) = self.message_bytes_left.checked_sub(text.bytes.len() + ENTRY_BYTES)
-            else {
-                return false;
-            };
+        let bytes = if text.role == TextRole::Message { text.bytes.len() + ENTRY_BYTES } else { 0 };
+        let Some(left) = self.message_bytes_left.checked_sub(bytes) else { return false };
+        if let Entry::Vacant(entry) = self.texts.entry(text.id) {
+            entry.insert(readable(text).into());
             self.message_bytes_left = left;
         }
-        self.texts.insert(text.id, readable(text).into());
         true
     }
 
@@ -69,6 +66,7 @@ impl Texts {
         })
     }
 
+    #[inline]
     pub fn find(&self, id: TextId) -> Option<Cow<'_, str>> {
         self.in_memory(id).map(Cow::Borrowed).or_else(|| self.fetch.as_ref()?(id).map(Cow::Owned))
     }

@@ -14,7 +14,7 @@ use std::io::{self, Write};
 /// The category of a launch and its arrow, which are not records of their own.
 const LAUNCH: &str = "launch";
 
-pub fn write(export: &mut Export, output: impl Write) -> Result<(), Error> {
+pub fn write(export: &mut Export, output: &mut dyn Write) -> Result<(), Error> {
     let mut array = Array::new(output, r#"{"displayTimeUnit":"ns","traceEvents":["#);
     let (trace, mut last_flow) = (export.trace, 0);
     let (mut ids, mut pids) = (Ids::default(), FxHashMap::default());

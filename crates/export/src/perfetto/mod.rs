@@ -17,7 +17,7 @@ use rustc_hash::FxHashMap;
 use sequence::Sequence;
 use std::io::{self, Write};
 use ties::{Slice, Ties};
-use wire::{Wire, event, packet, track};
+use wire::{Buffer, Wire, event, packet, track};
 
 /// What must be unique in the whole file.
 #[derive(Default)]
@@ -27,7 +27,7 @@ struct Numbers {
     last_flow: u64,
 }
 
-pub fn write(export: &mut Export, mut output: impl Write) -> Result<(), Error> {
+pub fn write(export: &mut Export, mut output: &mut dyn Write) -> Result<(), Error> {
     let (trace, mut numbers) = (export.trace, Numbers::default());
     // All the processes first, so that none loses its number to another's thread.
     let claim = |process: &Process| numbers.ids.claim(process.metadata.pid.into());
@@ -65,7 +65,7 @@ struct Timeline<'a> {
     described: Vec<(u64, Ties)>,
     counters: FxHashMap<Counter, u64>,
     allocations: Allocations,
-    scratch: Wire,
+    scratch: Buffer,
 }
 
 impl<'a> Timeline<'a> {
@@ -87,28 +87,26 @@ impl<'a> Timeline<'a> {
             described: Vec::new(),
             counters: FxHashMap::default(),
             allocations: Allocations::default(),
-            scratch: Wire::default(),
+            scratch: Buffer::default(),
         };
         let metadata = &process.metadata;
         let rank = metadata.rank.map(|rank| format!(" rank {rank}")).unwrap_or_default();
-        timeline.uuid = timeline.describe(|track| {
+        let name = format!("{}{rank}", metadata.program);
+        let label = format!("pid {} on {}", metadata.pid, metadata.host);
+        timeline.uuid = timeline.describe(name.len() + label.len(), |track| {
             track.message(track::PROCESS, |about| {
-                about.number(track::PID, pid);
-                about.text(track::PROCESS_NAME, &format!("{}{rank}", metadata.program));
-                about.text(
-                    track::PROCESS_LABELS,
-                    &format!("pid {} on {}", metadata.pid, metadata.host),
-                );
+                about.number(track::PID, pid).text(track::PROCESS_NAME, &name);
+                about.text(track::PROCESS_LABELS, &label);
             });
         });
         timeline
     }
 
     /// Returns the new track's UUID.
-    fn describe(&mut self, fill: impl FnOnce(&mut Wire)) -> u64 {
+    fn describe(&mut self, text_bytes: usize, fill: impl FnOnce(&mut Wire)) -> u64 {
         self.numbers.last_uuid += 1;
         let uuid = self.numbers.last_uuid;
-        self.sequence.packet(|packet| {
+        self.sequence.packet(text_bytes, |packet| {
             packet.message(packet::TRACK_DESCRIPTOR, |track| fill(track.number(track::UUID, uuid)));
         });
         uuid
@@ -131,7 +129,7 @@ impl<'a> Timeline<'a> {
             Group::Thread(tid) => Some(self.numbers.ids.claim(tid.0.into())),
             _ => None,
         };
-        let uuid = self.describe(|track| {
+        let uuid = self.describe(name.as_ref().map_or(0, String::len), |track| {
             match tid {
                 Some(tid) => track.message(track::THREAD, |thread| {
                     thread.number(track::PID, pid).number(track::TID, tid);
@@ -159,7 +157,7 @@ impl<'a> Timeline<'a> {
                 (format!("allocated on {}", catalog.agent_name(agent, self.texts)), "bytes")
             }
         };
-        let uuid = self.describe(|track| {
+        let uuid = self.describe(name.len() + unit.len(), |track| {
             track.number(track::PARENT_UUID, parent).text(track::NAME, &name);
             track.message(track::COUNTER, |counter| _ = counter.text(track::UNIT_NAME, unit));
         });
@@ -180,15 +178,15 @@ impl<'a> Timeline<'a> {
         let uuid = self.uuid_of(track);
         let is_instant = entry.shape() == Shape::Instant;
         let r#type = if is_instant { event::INSTANT } else { event::SLICE_BEGIN };
-        self.scratch.0.clear();
+        self.scratch.clear();
         self.sequence.begin(&mut self.scratch, entry, r#type, uuid, flow);
 
-        let (packet, out) = (&self.scratch.0, &mut self.sequence.out.0);
+        let (packet, out) = (self.scratch.bytes(), &mut self.sequence.out);
         if entry.shape() == Shape::Span && entry.duration() > 0 {
             let (start, end, id, ancestor) = (entry.start, entry.end, entry.id(), entry.ancestor());
             self.described[track].1.add(Slice { start, end, id, ancestor }, packet, out);
         } else {
-            out.extend_from_slice(packet);
+            out.extend(packet);
         }
         if !is_instant {
             self.sequence.end(uuid, entry.end);
@@ -220,9 +218,9 @@ impl<'a> Timeline<'a> {
 
     #[inline]
     fn flush(&mut self, output: &mut impl Write, least_bytes: usize) -> io::Result<()> {
-        if self.sequence.out.0.len() >= least_bytes {
-            output.write_all(&self.sequence.out.0)?;
-            self.sequence.out.0.clear();
+        if self.sequence.out.bytes().len() >= least_bytes {
+            output.write_all(self.sequence.out.bytes())?;
+            self.sequence.out.clear();
         }
         Ok(())
     }
@@ -230,7 +228,7 @@ impl<'a> Timeline<'a> {
     fn finish(mut self, output: &mut impl Write) -> io::Result<()> {
         while self.count_allocation(true) {}
         for (_, ties) in &mut self.described {
-            ties.release_all(&mut self.sequence.out.0);
+            ties.release_all(&mut self.sequence.out);
         }
         self.flush(output, 0)
     }

@@ -4,6 +4,7 @@
 //! first in the file. But it is stored last. So the packet that begins a slice waits for as long
 //! as the slice may turn out to be the first thing in another.
 
+use super::wire::Buffer;
 use rocprof_record::Nanos;
 use std::cmp::Reverse;
 
@@ -28,7 +29,7 @@ pub(super) struct Ties {
 impl Ties {
     /// Takes the packet that begins `slice`, and moves those that need not wait to `out`.
     #[inline]
-    pub(super) fn add(&mut self, slice: Slice, packet: &[u8], out: &mut Vec<u8>) {
+    pub(super) fn add(&mut self, slice: Slice, packet: &[u8], out: &mut Buffer) {
         while self.waiting.last().is_some_and(|(last, _)| last.start > slice.start) {
             self.release_last(out);
         }
@@ -52,15 +53,16 @@ impl Ties {
     }
 
     #[inline]
-    fn release_last(&mut self, out: &mut Vec<u8>) {
+    fn release_last(&mut self, out: &mut Buffer) {
         if let Some((_, offset)) = self.waiting.pop() {
-            out.extend_from_slice(&self.packets[offset..]);
+            out.extend(&self.packets[offset..]);
             self.packets.truncate(offset);
         }
     }
 
-    pub(super) fn release_all(&mut self, out: &mut Vec<u8>) {
+    pub(super) fn release_all(&mut self, out: &mut Buffer) {
         self.waiting.clear();
-        out.append(&mut self.packets);
+        out.extend(&self.packets);
+        self.packets.clear();
     }
 }

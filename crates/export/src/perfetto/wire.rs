@@ -23,7 +23,6 @@ pub(super) mod event {
     pub const TYPE: u32 = 9;
     pub const NAME_IID: u32 = 10;
     pub const TRACK_UUID: u32 = 11;
-    pub const NAME: u32 = 23;
     pub const DOUBLE_COUNTER_VALUE: u32 = 44;
     pub const FLOW_IDS: u32 = 47;
     pub const TERMINATING_FLOW_IDS: u32 = 48;
@@ -40,7 +39,6 @@ pub(super) mod annotation {
     pub const UINT: u32 = 3;
     pub const INT: u32 = 4;
     pub const DOUBLE: u32 = 5;
-    pub const STRING: u32 = 6;
     pub const POINTER: u32 = 7;
     pub const STRING_IID: u32 = 17;
 }
@@ -77,36 +75,91 @@ const VARINT: u32 = 0;
 const FIXED64: u32 = 1;
 const DELIMITED: u32 = 2;
 
-#[derive(Default)]
-pub(super) struct Wire(pub(super) Vec<u8>);
+/// The most that a field takes, apart from the content of a string or a message.
+pub(super) const FIELD_BYTES: usize = 12;
 
-impl Wire {
+#[derive(Default)]
+pub(super) struct Buffer {
+    /// Only the first `length` count.
+    room: Vec<u8>,
+    length: usize,
+}
+
+impl Buffer {
+    pub(super) fn bytes(&self) -> &[u8] {
+        &self.room[..self.length]
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.length = 0;
+    }
+
+    /// Appends up to `bytes`. With the room made first, the position can stay in a register.
+    #[inline(always)]
+    pub(super) fn write(&mut self, bytes: usize, fill: impl FnOnce(&mut Wire)) {
+        let needed = self.length + bytes + size_of::<u64>();
+        if self.room.len() < needed {
+            self.room.resize(2 * needed, 0);
+        }
+        let mut wire = Wire { room: &mut self.room, position: self.length };
+        fill(&mut wire);
+        self.length = wire.position;
+    }
+
+    #[inline]
+    pub(super) fn extend(&mut self, bytes: &[u8]) {
+        self.write(bytes.len(), |wire| wire.append(bytes));
+    }
+}
+
+pub(super) struct Wire<'a> {
+    room: &'a mut [u8],
+    position: usize,
+}
+
+/// Writes it a byte at a time, and returns its length.
+#[inline(never)]
+fn plain_varint(room: &mut [u8], mut value: u64) -> usize {
+    let mut length = 0;
+    while value >= 0x80 {
+        room[length] = value as u8 | 0x80;
+        (value, length) = (value >> 7, length + 1);
+    }
+    room[length] = value as u8;
+    length + 1
+}
+
+/// For a message of which `room` has one byte for the length, and then the content. Returns how
+/// many more the length has taken.
+#[inline(never)]
+fn widen_length(room: &mut [u8], length: usize) -> usize {
+    let more = length.ilog2() as usize / 7;
+    room.copy_within(1..=length, 1 + more);
+    plain_varint(room, length as u64) - 1
+}
+
+impl Wire<'_> {
+    #[inline(always)]
+    fn append(&mut self, bytes: &[u8]) {
+        self.room[self.position..][..bytes.len()].copy_from_slice(bytes);
+        self.position += bytes.len();
+    }
+
     #[inline(always)]
     fn varint(&mut self, value: u64) {
         if value < 0x80 {
-            return self.0.push(value as u8);
+            return self.append(&[value as u8]);
         }
         if value >> 56 != 0 {
-            return self.long_varint(value);
+            return self.position += plain_varint(&mut self.room[self.position..], value);
         }
         // Seven bits to each byte, with no loop whose length the processor would have to guess.
         let halves = value & 0x0fff_ffff | (value & 0x00ff_ffff_f000_0000) << 4;
         let quarters = halves & 0x3fff_0000_3fff | (halves & 0x0fff_c000_0fff_c000) << 2;
         let bytes = quarters & 0x007f_007f_007f_007f | (quarters & 0x3f80_3f80_3f80_3f80) << 1;
         let unused = bytes.leading_zeros() / 8;
-        let more = 0x0080_8080_8080_8080 >> (8 * unused);
-        let length = self.0.len() + 8 - unused as usize;
-        self.0.extend_from_slice(&(bytes | more).to_le_bytes());
-        self.0.truncate(length);
-    }
-
-    #[cold]
-    fn long_varint(&mut self, mut value: u64) {
-        while value >= 0x80 {
-            self.0.push(value as u8 | 0x80);
-            value >>= 7;
-        }
-        self.0.push(value as u8);
+        self.append(&(bytes | 0x0080_8080_8080_8080 >> (8 * unused)).to_le_bytes());
+        self.position -= unused as usize;
     }
 
     #[inline(always)]
@@ -124,36 +177,36 @@ impl Wire {
     #[inline(always)]
     pub(super) fn fixed(&mut self, field: u32, value: u64) -> &mut Self {
         self.tag(field, FIXED64);
-        self.0.extend_from_slice(&value.to_le_bytes());
+        self.append(&value.to_le_bytes());
         self
     }
 
     pub(super) fn text(&mut self, field: u32, text: &str) -> &mut Self {
+        self.message(field, |content| content.append(text.as_bytes()))
+    }
+
+    /// Returns what [`Self::close`] needs.
+    #[inline(always)]
+    pub(super) fn open(&mut self, field: u32) -> usize {
         self.tag(field, DELIMITED);
-        self.varint(text.len() as u64);
-        self.0.extend_from_slice(text.as_bytes());
-        self
+        self.position += 1;
+        self.position - 1
+    }
+
+    #[inline(always)]
+    pub(super) fn close(&mut self, opening: usize) {
+        match self.position - opening - 1 {
+            length @ ..0x80 => self.room[opening] = length as u8,
+            length => self.position += widen_length(&mut self.room[opening..], length),
+        }
     }
 
     #[inline(always)]
     pub(super) fn message(&mut self, field: u32, fill: impl FnOnce(&mut Self)) -> &mut Self {
-        self.tag(field, DELIMITED);
-        self.0.push(0);
-        let start = self.0.len();
+        let opening = self.open(field);
         fill(self);
-        match self.0.len() - start {
-            length @ ..0x80 => self.0[start - 1] = length as u8,
-            length => self.widen_length(start - 1, length),
-        }
+        self.close(opening);
         self
-    }
-
-    fn widen_length(&mut self, mut place: usize, mut length: usize) {
-        while length >= 0x80 {
-            self.0.insert(place, length as u8 | 0x80);
-            (place, length) = (place + 1, length >> 7);
-        }
-        self.0[place] = length as u8;
     }
 }
 
@@ -165,21 +218,28 @@ mod tests {
     fn numbers_of_every_length_are_as_the_plain_loop_has_them() {
         for bits in 0..64 {
             for value in [1 << bits, (1 << bits) - 1, 0xa5c3_96e1_7b2d_48f0 >> bits] {
-                let (mut fast, mut plain) = (Wire::default(), Wire::default());
-                fast.varint(value);
-                plain.long_varint(value);
-                assert_eq!(fast.0, plain.0, "{value:#x}");
+                let (mut fast, mut plain) = (Buffer::default(), [0; FIELD_BYTES]);
+                fast.write(FIELD_BYTES, |wire| wire.varint(value));
+                let length = plain_varint(&mut plain, value);
+                assert_eq!(fast.bytes(), &plain[..length], "{value:#x}");
             }
         }
     }
 
     #[test]
-    fn a_message_of_any_size_is_framed_like_a_string() {
-        for size in [0, 127, 128, 16_383, 16_384] {
-            let (mut message, mut string, content) =
-                (Wire::default(), Wire::default(), "x".repeat(size));
-            message.message(60, |inner| inner.0.extend(content.bytes()));
-            assert!(message.0 == string.text(60, &content).0, "{size}");
+    fn content_of_any_size_follows_its_length() {
+        let lengths: [(usize, &[u8]); 5] = [
+            (0, &[0]),
+            (127, &[127]),
+            (128, &[128, 1]),
+            (16_383, &[255, 127]),
+            (16_384, &[128, 128, 1]),
+        ];
+        for (size, length) in lengths {
+            let content: String = ('a'..='z').cycle().take(size).collect();
+            let mut buffer = Buffer::default();
+            buffer.write(FIELD_BYTES + size, |wire| _ = wire.text(1, &content));
+            assert!(buffer.bytes() == [&[0x0a], length, content.as_bytes()].concat(), "{size}");
         }
     }
 }

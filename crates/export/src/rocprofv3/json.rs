@@ -4,7 +4,7 @@
 //! gets a pass. Reading costs little beside writing, and nothing has to be kept.
 
 use super::agents::set_dimensions;
-use super::names::{Numbering, SdkName, row_name, statistics_name};
+use super::names::{Numbering, row_name, statistics_name};
 use super::{Agents, code};
 use crate::entry::{Argument, Entry};
 use crate::json::{self, Array, Object};
@@ -40,7 +40,7 @@ const OTHER_SECTIONS: &str = concat!(
 /// IDs count from 1, so a wider gap between two is not to be filled.
 const MAX_GAP: u64 = 1 << 20;
 
-pub fn write(export: &mut Export, output: impl Write) -> Result<(), Error> {
+pub fn write(export: &mut Export, output: &mut dyn Write) -> Result<(), Error> {
     let (mut array, numbering) =
         (Array::new(output, r#"{"rocprofiler-sdk-tool":["#), Numbering::of_sdk());
     export.expect_visits(2);
@@ -80,8 +80,8 @@ fn write_process(
     let (mut stats, mut numbers) = (Stats::default(), FxHashMap::<Op, (Kind, [u64; 2])>::default());
     let outcome = export.pass(process, None, |entry| {
         stats.add(entry, || row_name(entry).into_owned());
-        let number = |name: &SdkName| (entry.kind(), numbering.number(name));
-        numbers.entry(entry.event.operation.op).or_insert_with(|| { number }(&entry.plan.sdk));
+        let number = || (entry.kind(), numbering.number(&entry.plan.sdk));
+        numbers.entry(entry.event.operation.op).or_insert_with(number);
         if entry.kind() == Kind::Marker {
             array.push(|pair| _ = pair.set("key", entry.id()).set("value", &*entry.name()))?;
         }

@@ -31,7 +31,7 @@ impl<'a> Event<'a> {
     }
 
     /// On the clock that all processes share, like the other times here.
-    #[inline]
+    #[inline(always)]
     pub fn nanos(&self, ticks: Ticks) -> Nanos {
         let known = self.shortcuts.map(|shortcuts| shortcuts.line.get());
         known
@@ -75,11 +75,9 @@ impl<'a> Event<'a> {
     #[inline]
     pub fn text(&self, id: TextId) -> Option<Cow<'a, str>> {
         let texts = &*self.process.texts;
-        texts.in_memory(id).map(Cow::Borrowed).or_else(|| {
-            match self.shortcuts.and_then(|shortcuts| shortcuts.recent.as_ref()) {
-                Some(recent) => recent.borrow_mut().find(id, texts).map(Cow::Owned),
-                None => texts.find(id),
-            }
-        })
+        match self.shortcuts.and_then(|shortcuts| shortcuts.recent.as_ref()) {
+            Some(recent) => recent.borrow_mut().find(id, texts),
+            None => texts.find(id),
+        }
     }
 }

@@ -9,32 +9,51 @@ use crate::texts::readable;
 use rocprof_record::definition::Text;
 use rocprof_record::{Record, TextId};
 use rustc_hash::FxHashMap;
+use std::borrow::Cow;
 use std::collections::VecDeque;
 
-const GENERATION_WORDS: usize = 1 << 18;
+const GENERATION_WORDS: usize = 1 << 17;
 const MAX_UNREAD_CHUNKS: usize = 4;
 const MAX_FETCHED: usize = 1 << 10;
 
 #[derive(Default)]
 struct Generation {
     words: Vec<u64>,
-    /// Where each text's record begins.
+    /// After the text that was last found.
+    next: usize,
+    /// Where each text's record begins, for the words up to `indexed`.
     starts: FxHashMap<TextId, usize>,
+    indexed: usize,
 }
 
 impl Generation {
-    fn add(&mut self, definitions: &[u8]) {
-        let mut start = self.words.len();
-        self.words.extend(to_words(definitions));
-        while let Some((record, _)) = Record::split_first(&self.words[start..]) {
-            self.starts.extend(Text::decode(&record).map(|text| (text.id, start)));
-            start += record.header().words();
-        }
+    fn clear(&mut self) {
+        self.words.clear();
+        self.starts.clear();
+        (self.next, self.indexed) = (0, 0);
     }
 
-    fn get(&self, id: TextId) -> Option<String> {
-        let (record, _) = Record::split_first(&self.words[*self.starts.get(&id)?..])?;
-        Text::decode(&record).map(readable)
+    fn text_at(&mut self, start: usize, id: TextId) -> Option<String> {
+        let (record, _) = Record::split_first(self.words.get(start..)?)?;
+        let text = Text::decode(&record).filter(|text| text.id == id)?;
+        self.next = start + record.header().words();
+        Some(readable(text))
+    }
+
+    /// Texts are mostly used in the order in which they were stored, and then need no index.
+    fn get_next(&mut self, id: TextId) -> Option<String> {
+        self.text_at(self.next, id)
+    }
+
+    fn get(&mut self, id: TextId) -> Option<String> {
+        while let Some((record, _)) = Record::split_first(&self.words[self.indexed..]) {
+            if let Some(text) = Text::decode(&record) {
+                self.starts.insert(text.id, self.indexed);
+            }
+            self.indexed += record.header().words();
+        }
+        self.indexed = self.words.len();
+        self.text_at(*self.starts.get(&id)?, id)
     }
 }
 
@@ -64,16 +83,23 @@ impl Recent {
         }
     }
 
-    pub(super) fn find(&mut self, id: TextId, texts: &Texts) -> Option<String> {
+    pub(super) fn find<'a>(&mut self, id: TextId, texts: &'a Texts) -> Option<Cow<'a, str>> {
         while let Some(chunk) = self.unread.pop_front() {
             if self.generations[0].words.len() >= GENERATION_WORDS {
                 self.generations.swap(0, 1);
-                self.generations[0].words.clear();
-                self.generations[0].starts.clear();
+                self.generations[0].clear();
             }
-            self.generations[0].add(self.chunks.definitions(&chunk).unwrap_or_default());
+            let Generation { words, next, .. } = &mut self.generations[0];
+            *next = words.len();
+            words.extend(to_words(self.chunks.definitions(&chunk).unwrap_or_default()));
         }
-        self.generations.iter().find_map(|generation| generation.get(id)).or_else(|| {
+        let next = self.generations[0].get_next(id).map(Cow::Owned);
+        next.or_else(|| texts.in_memory(id).map(Cow::Borrowed))
+            .or_else(|| self.search(id, texts).map(Cow::Owned))
+    }
+
+    fn search(&mut self, id: TextId, texts: &Texts) -> Option<String> {
+        self.generations.iter_mut().find_map(|generation| generation.get(id)).or_else(|| {
             if self.fetched.len() == MAX_FETCHED {
                 self.fetched.clear();
             }
