@@ -78,7 +78,7 @@ impl<F: FnMut(Key, Argument)> Visitor for F {
 }
 
 pub(crate) struct Entry<'a> {
-    pub(crate) event: Event<'a>,
+    pub(crate) event: &'a Event<'a>,
     pub(crate) plan: &'a Plan,
     pub(crate) start: Nanos,
     pub(crate) end: Nanos,
@@ -89,7 +89,7 @@ pub(crate) struct Entry<'a> {
 impl<'a> Entry<'a> {
     #[inline]
     pub(crate) fn new(
-        event: Event<'a>,
+        event: &'a Event<'a>,
         plan: &'a Plan,
         kernel_name: Option<&'a str>,
         places: &'a Places,

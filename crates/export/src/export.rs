@@ -84,7 +84,7 @@ impl<'a, 'texts> Export<'a, 'texts> {
             }
             let symbol = plan.own_name(&event.record).filter(|_| plan.kind == Kind::Kernel);
             let kernel = symbol.and_then(|symbol| self.symbols.kernel(symbol));
-            visit(&Entry::new(event, plan, kernel, &places))
+            visit(&Entry::new(&event, plan, kernel, &places))
         })
     }
 

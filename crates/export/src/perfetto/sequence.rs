@@ -116,25 +116,33 @@ impl Sequence {
     ) {
         let name =
             self.names.get(&entry.name_id()).copied().unwrap_or_else(|| self.intern_name(entry));
-        buffer.write(PACKET_BYTES + entry.most_arguments() * ARGUMENT_BYTES, |wire| {
-            let openings = open_event(wire, self.id, r#type, track, entry.start);
-            wire.number(event::CATEGORY_IIDS, entry.kind() as u64 + 1)
-                .number(event::NAME_IID, name);
-            if let Some(flow) = flow {
-                wire.fixed(event::TERMINATING_FLOW_IDS, flow);
-            }
-            entry.visit_arguments(&mut Annotator { sequence: self, wire });
-            close_event(wire, openings);
-        });
+        buffer.write(
+            PACKET_BYTES + entry.most_arguments() * ARGUMENT_BYTES,
+            #[inline(always)]
+            |wire| {
+                let openings = open_event(wire, self.id, r#type, track, entry.start);
+                wire.number(event::CATEGORY_IIDS, entry.kind() as u64 + 1)
+                    .number(event::NAME_IID, name);
+                if let Some(flow) = flow {
+                    wire.fixed(event::TERMINATING_FLOW_IDS, flow);
+                }
+                entry.visit_arguments(&mut Annotator { sequence: self, wire });
+                close_event(wire, openings);
+            },
+        );
     }
 
     #[inline(always)]
     fn event(&mut self, r#type: u64, track: u64, time: Nanos, fill: impl FnOnce(&mut Wire)) {
-        self.out.write(PACKET_BYTES, |wire| {
-            let openings = open_event(wire, self.id, r#type, track, time);
-            fill(wire);
-            close_event(wire, openings);
-        });
+        self.out.write(
+            PACKET_BYTES,
+            #[inline(always)]
+            |wire| {
+                let openings = open_event(wire, self.id, r#type, track, time);
+                fill(wire);
+                close_event(wire, openings);
+            },
+        );
     }
 
     #[inline]
@@ -168,20 +176,19 @@ impl Visitor for Annotator<'_, '_> {
         if sequence.keys.get(key.number) != Some(&true) {
             sequence.intern_key(key);
         }
-        let opening = wire.open(event::ANNOTATIONS);
-        wire.number(annotation::NAME_IID, key.number as u64 + 1);
-        match value {
-            Argument::Unsigned(value) | Argument::Time(Nanos(value)) => {
-                wire.number(annotation::UINT, value)
-            }
-            Argument::Signed(value) => wire.number(annotation::INT, value as u64),
-            Argument::Float(value) => wire.fixed(annotation::DOUBLE, value.to_bits()),
-            Argument::Hex(value) => wire.number(annotation::POINTER, value),
-            Argument::True => wire.number(annotation::BOOL, 1),
-            Argument::Text(id, text) => {
-                wire.number(annotation::STRING_IID, sequence.string(id, text))
+        let name = (annotation::NAME_IID, key.number as u64 + 1);
+        let value = match value {
+            Argument::Unsigned(value) | Argument::Time(Nanos(value)) => (annotation::UINT, value),
+            Argument::Signed(value) => (annotation::INT, value as u64),
+            Argument::Hex(value) => (annotation::POINTER, value),
+            Argument::True => (annotation::BOOL, 1),
+            Argument::Text(id, text) => (annotation::STRING_IID, sequence.string(id, text)),
+            Argument::Float(value) => {
+                let opening = wire.open(event::ANNOTATIONS);
+                wire.number(name.0, name.1).fixed(annotation::DOUBLE, value.to_bits());
+                return wire.close(opening);
             }
         };
-        wire.close(opening);
+        wire.pair(event::ANNOTATIONS, name, value);
     }
 }

@@ -52,7 +52,7 @@ impl Ties {
         self.packets.extend_from_slice(packet);
     }
 
-    #[inline]
+    #[inline(always)]
     fn release_last(&mut self, out: &mut Buffer) {
         if let Some((_, offset)) = self.waiting.pop() {
             out.extend(&self.packets[offset..]);

@@ -117,6 +117,22 @@ pub(super) struct Wire<'a> {
     position: usize,
 }
 
+/// The varint of a value from 1 to 2^56 - 1, and how many of the eight bytes it leaves unused.
+/// There is no loop whose length the processor would have to guess.
+#[inline(always)]
+fn spread(value: u64) -> ([u8; 8], usize) {
+    let halves = value & 0x0fff_ffff | (value & 0x00ff_ffff_f000_0000) << 4;
+    let quarters = halves & 0x3fff_0000_3fff | (halves & 0x0fff_c000_0fff_c000) << 2;
+    let bytes = quarters & 0x007f_007f_007f_007f | (quarters & 0x3f80_3f80_3f80_3f80) << 1;
+    let unused = (bytes | 1).leading_zeros() / 8;
+    ((bytes | 0x0080_8080_8080_8080 >> (8 * unused)).to_le_bytes(), unused as usize)
+}
+
+/// The tag of a field below 16, which takes one byte.
+const fn short_tag(field: u32, encoding: u32) -> u8 {
+    (field << 3 | encoding) as u8
+}
+
 /// Writes it a byte at a time, and returns its length.
 #[inline(never)]
 fn plain_varint(room: &mut [u8], mut value: u64) -> usize {
@@ -141,7 +157,7 @@ fn widen_length(room: &mut [u8], length: usize) -> usize {
 impl Wire<'_> {
     #[inline(always)]
     fn append(&mut self, bytes: &[u8]) {
-        self.room[self.position..][..bytes.len()].copy_from_slice(bytes);
+        self.room[self.position..self.position + bytes.len()].copy_from_slice(bytes);
         self.position += bytes.len();
     }
 
@@ -153,13 +169,9 @@ impl Wire<'_> {
         if value >> 56 != 0 {
             return self.position += plain_varint(&mut self.room[self.position..], value);
         }
-        // Seven bits to each byte, with no loop whose length the processor would have to guess.
-        let halves = value & 0x0fff_ffff | (value & 0x00ff_ffff_f000_0000) << 4;
-        let quarters = halves & 0x3fff_0000_3fff | (halves & 0x0fff_c000_0fff_c000) << 2;
-        let bytes = quarters & 0x007f_007f_007f_007f | (quarters & 0x3f80_3f80_3f80_3f80) << 1;
-        let unused = bytes.leading_zeros() / 8;
-        self.append(&(bytes | 0x0080_8080_8080_8080 >> (8 * unused)).to_le_bytes());
-        self.position -= unused as usize;
+        let (bytes, unused) = spread(value);
+        self.append(&bytes);
+        self.position -= unused;
     }
 
     #[inline(always)]
@@ -169,9 +181,31 @@ impl Wire<'_> {
 
     #[inline(always)]
     pub(super) fn number(&mut self, field: u32, value: u64) -> &mut Self {
-        self.tag(field, VARINT);
-        self.varint(value);
+        if field < 16 && value < 0x80 {
+            self.append(&[short_tag(field, VARINT), value as u8]);
+        } else {
+            self.tag(field, VARINT);
+            self.varint(value);
+        }
         self
+    }
+
+    /// A message of two numbers, each with its field. Most of a trace is such.
+    #[inline(always)]
+    pub(super) fn pair(&mut self, field: u32, first: (u32, u64), second: (u32, u64)) {
+        if field | first.0 | second.0 >= 16 || first.1 >= 0x80 || second.1 >> 56 != 0 {
+            let opening = self.open(field);
+            return self.number(first.0, first.1).number(second.0, second.1).close(opening);
+        }
+        let small = (second.1.to_le_bytes(), 7);
+        let (value, unused) = if second.1 < 0x80 { small } else { spread(second.1) };
+        let [first_tag, second_tag] = [short_tag(first.0, VARINT), short_tag(second.0, VARINT)];
+        let room = &mut self.room[self.position..self.position + 13];
+        let head =
+            [short_tag(field, DELIMITED), 11 - unused as u8, first_tag, first.1 as u8, second_tag];
+        room[..5].copy_from_slice(&head);
+        room[5..].copy_from_slice(&value);
+        self.position += 13 - unused;
     }
 
     #[inline(always)]
@@ -223,6 +257,21 @@ mod tests {
                 let length = plain_varint(&mut plain, value);
                 assert_eq!(fast.bytes(), &plain[..length], "{value:#x}");
             }
+        }
+    }
+
+    #[test]
+    fn a_pair_is_like_any_message_of_two_numbers() {
+        for (first, bits) in
+            [1, 127, 128].into_iter().flat_map(|first| (0..64).map(move |bits| (first, bits)))
+        {
+            let (mut pair, mut message, second) =
+                (Buffer::default(), Buffer::default(), (1 << bits) - 1);
+            pair.write(3 * FIELD_BYTES, |wire| wire.pair(4, (1, first), (7, second)));
+            message.write(3 * FIELD_BYTES, |wire| {
+                wire.message(4, |inner| _ = inner.number(1, first).number(7, second));
+            });
+            assert_eq!(pair.bytes(), message.bytes());
         }
     }
 

@@ -55,7 +55,7 @@ impl<'a> Event<'a> {
     }
 
     /// Its start and its end. Unfinished GPU work has only the moment of its launch.
-    #[inline]
+    #[inline(always)]
     pub fn times(&self) -> [Nanos; 2] {
         let (start, end) = (self.record.start(), self.record.end());
         if let Some(launched) = self.launched() {

@@ -13,7 +13,7 @@ use crate::codec::Decoder;
 use crate::format::to_words;
 use crate::{Catalog, Durations, Keep, Metadata, Tally, Texts};
 use rocprof_record::definition::Text;
-use rocprof_record::{ContextSet, Loss, Losses, Nanos, Record, Records};
+use rocprof_record::{ContextSet, Header, Loss, Losses, Nanos, Op, Record, Records};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -285,9 +285,10 @@ impl Process {
         let recent = self.texts.fetch.as_ref().map(|_| self.chunks()).transpose();
         let recent = recent.map_err(&failed)?.map(|chunks| Recent::new(chunks).into());
         let shortcuts = Shortcuts { line: Default::default(), recent };
+        let operations: [_; Header::MAX_OPS] = std::array::from_fn(|op| schema.get(Op(op as u16)));
         let mut unknown = 0;
         let mut sieve = self.selection.as_deref().map(Sieve::new);
-        let mut emit = |record: Record, open_until| match schema.get(record.op()) {
+        let mut emit = |record: Record, open_until| match operations[usize::from(record.op().0)] {
             Some(operation) => {
                 let event = Event {
                     record,
