@@ -52,3 +52,15 @@ fn strict_fails_a_run_that_is_empty_or_has_dropped_records_and_no_other() {
     assert_contains(run.messages()[0], "records were dropped: the trace reached ROCPROF_MAX_SIZE");
     assert!(run.messages()[0].starts_with("rank 5: "));
 }
+
+#[test]
+fn a_process_that_outlives_the_program_is_named_and_holds_the_launcher_up_only_briefly() {
+    let run = script(
+        "mkfifo pipe; exec 3<>pipe
+         rocprof-rs --strict -f none -- sh -c 'launch_signals >&3 & read -r _ pid <&3; echo $pid' >pid || echo $?
+         kill $(cat pid)",
+    )
+    .run();
+    assert_eq!(run.stdout, "125\n");
+    assert_contains(&run.stderr, "is still running, so the results lack its last records");
+}

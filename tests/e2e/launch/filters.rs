@@ -93,3 +93,17 @@ fn a_renamed_kernel_has_its_innermost_ranges_name() {
     assert_eq!(counts, [1, 11, 5]);
     assert_eq!(text_of(run.path("run_kernel_trace.csv")).matches("\"solve\"").count(), 11);
 }
+
+#[test]
+fn a_range_and_the_ways_to_keep_less_have_flags() {
+    let timeline = stored(&launch("-f none --range set* -- @6 @hip_ranges_6").run());
+    assert_eq!(workgroups(&timeline), [2]);
+
+    let run = launch("--strict --totals-only -- @roctx_loop 1000").run();
+    assert_contains(&run.stderr, "kept only its totals");
+    assert_contains(&run.stderr, "solver step");
+
+    let run = launch("--strict --keep-last 1M -f csv -o run.csv -- @roctx_loop 400000").run();
+    let rows = text_of(run.path("run.csv_marker_api_trace.csv")).lines().count();
+    assert!((1000..400_000).contains(&rows), "{rows}");
+}

@@ -48,6 +48,13 @@ impl Running {
         let mut command = Command::new(launcher());
         command.args(["-f", "chrome", "-o", "run", "--"]).args(line).current_dir(&directory);
         prepare(command.stdout(OwnedFd::from(theirs)).stderr(Stdio::null()));
+        // SAFETY: the closure makes only a system call. A shell may have left the signal ignored.
+        unsafe {
+            command.pre_exec(|| {
+                libc::signal(SIGTSTP, libc::SIG_DFL);
+                Ok(())
+            })
+        };
         let launcher = command.spawn().unwrap();
         let mut running = Self { launcher, program: 0, stdout: BufReader::new(ours), directory };
         running.program = running.line().strip_prefix("ready ").unwrap().parse().unwrap();

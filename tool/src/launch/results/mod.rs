@@ -103,8 +103,15 @@ impl<'a> Results<'a> {
         let dropped =
             dropped.map(|loss| format!("{} records were dropped: {}", count(loss), loss.cause()));
         let unread = trace.skipped.iter().map(ToString::to_string);
-        dropped.chain(unread).inspect(|line| tell(format_args!("{}{line}", self.whose()))).count()
-            == 0
+        let is_cut_short = |process: &&Process| {
+            process.fate == Fate::Running
+                || process.fate != Fate::Exited && process.missing_tail.is_some()
+        };
+        let cut_short = (trace.processes.iter().filter(is_cut_short))
+            .map(|process| format!("{}, so the results lack its last records", process.state()));
+        let lines: Vec<String> = dropped.chain(unread).chain(cut_short).collect();
+        lines.iter().for_each(|line| tell(format_args!("{}{line}", self.whose())));
+        lines.is_empty()
     }
 
     fn symbols<'t>(&self, trace: &'t Trace) -> Symbols<'t> {
