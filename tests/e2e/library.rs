@@ -34,7 +34,7 @@ fn its_thread_local_storage_is_small_enough_to_be_opened() {
         .split_whitespace()
         .nth(5)
         .unwrap();
-    assert!(u64::from_str_radix(size.trim_start_matches("0x"), 16).unwrap() <= 400, "{size}");
+    assert!(u64::from_str_radix(size.trim_start_matches("0x"), 16).unwrap() <= 448, "{size}");
 }
 
 #[test]

@@ -25,10 +25,10 @@ fn only_trace_directory(run: &Run, directory: &str) -> PathBuf {
     run.path(directory).join(&names[0])
 }
 
-/// Runs `line` as each of a step's three tasks, at once.
+/// Runs `line` as each of a step's three tasks, in turn: a rank may begin after another has ended.
 fn srun(line: &str) -> String {
     let step = "SLURM_JOB_ID=77 SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=3";
-    format!("for i in 0 1 2; do (export {step} SLURM_PROCID=$i HOST=node$i; {line}) & done; wait")
+    format!("for i in 0 1 2; do (export {step} SLURM_PROCID=$i HOST=node$i; {line}); done")
 }
 
 #[test]
@@ -91,10 +91,9 @@ fn equal_pids_on_different_hosts_do_not_clash() {
     let ticks = |file: PathBuf| Timeline::read(&file).named("tick").len();
     let by_host = [0, 1, 2]
         .map(|rank| ticks(run.path(&format!("hosts/node{rank}/4242_results.chrome.json"))));
-    let mut by_pid: Vec<_> =
-        exports_in(&run, "pids").iter().map(|name| ticks(run.path("pids").join(name))).collect();
-    by_pid.sort();
-    assert_eq!((by_host, by_pid), ([1, 2, 3], vec![1, 2, 3]));
+    let by_pid = ["", "-2", "-3"]
+        .map(|number| ticks(run.path(&format!("pids/4242{number}_results.chrome.json"))));
+    assert_eq!([by_host, by_pid], [[1, 2, 3]; 2]);
     assert_contains(&summary_of(&run.path("hosts/rocprof-slurm-77.0")), "3 processes");
 }
 

@@ -11,8 +11,8 @@ pub struct Store {
     pub directory: PathBuf,
     /// The directory that has the other ranks' too.
     pub of_job: Option<PathBuf>,
-    /// By the file system's clock, which may not be this host's.
-    pub created: SystemTime,
+    /// When the job's first rank began, by the file system's clock, which may not be this host's.
+    pub began: SystemTime,
 }
 
 impl Store {
@@ -44,8 +44,11 @@ impl Store {
             match std::fs::create_dir(&directory) {
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => attempt += 1,
                 result => {
-                    let created = result.and_then(|()| directory.metadata()?.modified())?;
-                    return Ok(Self { directory, of_job: rank.map(|_| run), created });
+                    result?;
+                    let began =
+                        if rank.is_some() { first_sign_in(&run) } else { directory.clone() };
+                    let began = began.metadata()?.modified()?;
+                    return Ok(Self { directory, of_job: rank.map(|_| run), began });
                 }
             }
         }
@@ -57,4 +60,11 @@ impl Store {
             let _ = std::fs::remove_dir(&self.directory);
         }
     }
+}
+
+/// A file that the first rank to come makes. The directory's own time changes with each rank.
+fn first_sign_in(run: &Path) -> PathBuf {
+    let sign = run.join(".began");
+    let _ = std::fs::File::create_new(&sign);
+    sign
 }

@@ -46,7 +46,7 @@ impl Results<'_> {
         let records: u64 = trace.processes.iter().map(Process::finished_events).sum();
         let is_cheap = store.of_job.is_none() && records <= MAX_RECORDS_UNASKED;
         let written = match &self.formats {
-            Some(formats) => self.export_each(trace, formats, store.created),
+            Some(formats) => self.export_each(trace, formats, store.began),
             None if is_cheap => {
                 vec![self.export(trace, Format::Pftrace, &store.directory.join("trace.pftrace"))]
             }

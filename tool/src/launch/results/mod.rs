@@ -71,7 +71,7 @@ impl<'a> Results<'a> {
         };
         let Some(trace) = trace.ok().filter(|trace| trace.processes.iter().any(has_records)) else {
             let formats = self.formats.as_deref().unwrap_or_default();
-            names::set_aside_earlier(&self.names.prefix(None), formats, store.created);
+            names::set_aside_earlier(&self.names.prefix(None), formats, store.began);
             if is_whole && (self.speaks || self.request.is_on("ROCPROF_STRICT")) {
                 let causes = emptiness::causes(self.request, seen, ending).join("\n  ");
                 let doctor =

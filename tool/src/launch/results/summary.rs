@@ -72,7 +72,7 @@ impl Results<'_> {
         match target.to_str() {
             Some("stderr") => io::stderr().as_fd().try_clone_to_owned().map(File::from),
             Some("stdout") => io::stdout().as_fd().try_clone_to_owned().map(File::from),
-            _ => names::create_text_file(&self.names.prefix(None), &target, store.created),
+            _ => names::create_text_file(&self.names.prefix(None), &target, store.began),
         }
     }
 }
