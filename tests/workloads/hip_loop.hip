@@ -63,16 +63,18 @@ int main(int argc, char **argv)
 			step<<<1, 1, 0, stream>>>();
 	};
 
+	if (mode == "call" || mode == "arguments") {
+		run_loop(argv[1], mode == "call" ? calls : calls_with_arguments, n, positive_arg(argc, argv, 3, 1));
+		return 0;
+	}
 	CHECK(hipStreamCreate(&stream));
 	if (mode == "launch") {
 		time_bursts("launch", n, burst, [&] { launch(burst); });
-	} else if (mode == "graph") {
+	} else {
 		CHECK(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
 		launch(nodes);
 		CHECK(hipStreamEndCapture(stream, &graph));
 		CHECK(hipGraphInstantiate(&executable, graph, nullptr, nullptr, 0));
 		time_bursts("graph", n, nodes, [&] { CHECK(hipGraphLaunch(executable, stream)); });
-	} else {
-		run_loop(argv[1], mode == "call" ? calls : calls_with_arguments, n, positive_arg(argc, argv, 3, 1));
 	}
 }
