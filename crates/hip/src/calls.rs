@@ -1,4 +1,4 @@
-//! The path that every traced call takes.
+//! The path that suits every traced call.
 
 use crate::arguments::{self, PARAMETER_WORDS, RESULT_WORDS};
 use crate::functions::Facts;
@@ -6,7 +6,7 @@ use crate::origins::{self, Role};
 use rocprof_abi::rocprofiler_callback_tracing_hip_api_data_t;
 use rocprof_core::StackKind::Calls;
 use rocprof_core::os::{guarded, lock};
-use rocprof_core::{Context, Event, Hearing, PerProcess, Thread, clock, interest, is_attentive};
+use rocprof_core::{Context, Event, Hearing, PerProcess, Thread, interest, is_attentive};
 use rocprof_record::definition::Described;
 use rocprof_record::{ContextSet, HipFunction, Op, TextId, TextRole};
 use rustc_hash::FxHashSet;
@@ -100,9 +100,10 @@ impl Payload {
 
     /// # Safety
     /// The call has returned.
-    pub(crate) unsafe fn has_succeeded(payload: *const Self) -> bool {
+    #[inline(always)]
+    pub(crate) unsafe fn result_word(payload: *const Self) -> u64 {
         // SAFETY: the caller's promise.
-        unsafe { (*payload).result[0] == 0 }
+        unsafe { (*payload).result[0] }
     }
 }
 
@@ -155,52 +156,33 @@ impl Drop for Unwinding {
 /// As for [`trace`].
 #[inline(always)]
 pub(crate) unsafe fn record(function: HipFunction, payload: *mut Payload, make: &mut dyn FnMut()) {
-    let (op, contexts) = (function.op(), interest(function.op()));
+    let contexts = interest(function.op());
     if contexts.is_empty() {
         return make();
     }
-    if is_attentive(op, contexts)
-        || Facts::of(function).text.is_some()
-        || !IS_DESCRIBED[function as usize].load(Relaxed)
-    {
-        // SAFETY: the caller's promise.
-        return unsafe { record_aloud(function, contexts, payload, make) };
-    }
-    let slot = Thread::with(contexts, |thread, contexts| {
-        if contexts.is_empty() { None } else { thread.begin(Calls, Event::new(op, contexts, [])) }
-    });
-    if slot.flatten().is_none() {
-        return make();
-    }
-    let unwinding = Unwinding(op, payload);
-    make();
-    std::mem::forget(unwinding);
-    let end = clock::now();
-    // SAFETY: the call has returned.
-    let args = unsafe { into_args(function, contexts, payload, None) };
-    Thread::with_own(|thread| thread.end_with(Calls, end, args));
+    // SAFETY: the caller's promise.
+    unsafe { record_for(function, contexts, payload, make) }
 }
 
-/// For calls that clients hear of, and for the rare ones that need more than their words.
 #[inline(never)]
-unsafe fn record_aloud(
+unsafe fn record_for(
     function: HipFunction,
     contexts: ContextSet,
     payload: *mut Payload,
     make: &mut dyn FnMut(),
 ) {
-    let op = function.op();
+    let (op, has_arguments) = (function.op(), wants_arguments(contexts));
     // SAFETY: these are the payload's own fields, and a string parameter is one or null.
     let text = unsafe {
         (&raw mut (*payload).size).write(size_of::<Payload>() as u64);
         Payload::set_result(payload, ());
-        let word = Facts::of(function).text.filter(|_| wants(&WITH_ARGUMENTS, contexts));
+        let word = Facts::of(function).text.filter(|_| has_arguments);
         word.map(|word| {
             Kept::new(with_exposed_provenance(Payload::word(payload, word) as usize), contexts)
         })
     };
     let describe = move |thread: &mut Thread, keeping: ContextSet| {
-        if !keeping.is_empty() && !IS_DESCRIBED[function as usize].load(Relaxed) {
+        if !keeping.is_empty() && !is_described(function) {
             describe(thread, function);
         }
         (Event::new(op, keeping, []), 0)
@@ -217,7 +199,19 @@ unsafe fn record_aloud(
     make();
     std::mem::forget(unwinding);
     // SAFETY: the call has returned.
-    hearing.close_with(Calls, payload, || unsafe { into_args(function, contexts, payload, text) });
+    hearing.close_with(Calls, payload, || unsafe {
+        into_args(function, has_arguments, payload, text)
+    });
+}
+
+#[inline(always)]
+pub(crate) fn wants_arguments(contexts: ContextSet) -> bool {
+    wants(&WITH_ARGUMENTS, contexts)
+}
+
+#[inline(always)]
+pub(crate) fn is_described(function: HipFunction) -> bool {
+    IS_DESCRIBED[function as usize].load(Relaxed)
 }
 
 #[inline(always)]
@@ -237,7 +231,7 @@ fn describe(thread: &mut Thread, function: HipFunction) {
 
 /// A string parameter, as it was when the call began.
 #[derive(Clone, Copy)]
-struct Kept {
+pub(crate) struct Kept {
     id: TextId,
     address: *const c_char,
 }
@@ -269,9 +263,9 @@ pub(crate) fn lasting_copy(text: &CStr) -> &'static CStr {
 /// # Safety
 /// The call has returned, and nothing reads the payload afterwards but through the result.
 #[inline(always)]
-unsafe fn into_args<'a>(
+pub(crate) unsafe fn into_args<'a>(
     function: HipFunction,
-    contexts: ContextSet,
+    has_arguments: bool,
     payload: *mut Payload,
     text: Option<Kept>,
 ) -> &'a [u64] {
@@ -281,7 +275,7 @@ unsafe fn into_args<'a>(
         let result = &raw const (*payload).result;
         words.write((*result)[0]);
         let mut count = 1;
-        if wants(&WITH_ARGUMENTS, contexts) {
+        if has_arguments {
             count += usize::from(facts.words);
             if let Some((text, word)) = text.zip(facts.text) {
                 words.add(1 + usize::from(word)).write(text.address.expose_provenance() as u64);

@@ -2,7 +2,8 @@
 
 use crate::arguments::types::*;
 use crate::calls::{self, Payload};
-use crate::origins::Role;
+use crate::origins::{self, Role};
+use crate::quiet;
 use rocprof_record::{HipFunction, hip_functions};
 use std::mem::{MaybeUninit, offset_of};
 use std::sync::atomic::{AtomicUsize, Ordering::Acquire};
@@ -42,6 +43,11 @@ impl Facts {
     #[inline(always)]
     pub(crate) const fn of(function: HipFunction) -> &'static Self {
         &FACTS[function as usize]
+    }
+
+    /// With arguments, if none is a string.
+    const fn recorded_words(&self) -> usize {
+        1 + self.words as usize + if self.has_wide_result { 2 } else { 0 }
     }
 
     const fn new(function: HipFunction, sizes: [usize; 2], parameters: &[(&str, usize)]) -> Self {
@@ -131,8 +137,40 @@ macro_rules! functions {
                         }
                     }
 
+                    #[inline(never)]
+                    unsafe extern "C-unwind" fn wanted($($parameter: $type),*) -> $result {
+                        const FACTS: &Facts = Facts::of(FUNCTION);
+                        let mut payload = MaybeUninit::uninit();
+                        let payload = payload.as_mut_ptr();
+                        let fill = || {
+                            // SAFETY: the payload has room for them.
+                            let _parameters = unsafe { Payload::parameters::<parameters::$name>(payload) };
+                            // SAFETY: likewise.
+                            $(unsafe { (&raw mut (*_parameters).$parameter).write($parameter) };)*
+                        };
+                        // SAFETY: the program's own call, passed on. The payload is filled before
+                        // it is read.
+                        unsafe {
+                            let Some(contexts) = quiet::contexts(FUNCTION) else {
+                                return traced($($parameter),*);
+                            };
+                            let stream = FACTS.stream.filter(|_| FACTS.role == Role::UsesStream);
+                            let _outer = stream.map(|word| {
+                                fill();
+                                origins::enter_stream(Payload::word(payload, word))
+                            });
+                            let call = quiet::Call::begin(FUNCTION.op(), contexts);
+                            let result = wrapped()($($parameter),*);
+                            if let Some(call) = call {
+                                Payload::set_result(payload, result);
+                                call.end::<{ FACTS.recorded_words() }>(FUNCTION, contexts, payload, fill);
+                            }
+                            result
+                        }
+                    }
+
                     let is_wanted = calls::is_wanted(FUNCTION, const { Facts::of(FUNCTION).role });
-                    let next = if is_wanted { traced } else { wrapped() };
+                    let next = if is_wanted { wanted } else { wrapped() };
                     // SAFETY: the program's own call, passed on.
                     unsafe { next($($parameter),*) }
                 }

@@ -11,6 +11,7 @@ mod deferred;
 mod functions;
 mod host_kernels;
 mod origins;
+mod quiet;
 mod symbols;
 mod tables;
 mod turns;

@@ -165,7 +165,17 @@ fn stream_data(number: u32, handle: u64) -> rocprofiler_callback_tracing_hip_str
 }
 
 /// Puts the outer call's origin back, however this one ends.
-struct Outer(Origin);
+pub(crate) struct Outer(Origin);
+
+#[inline(always)]
+pub(crate) fn is_use_heard() -> bool {
+    !interest(USE).is_empty()
+}
+
+#[inline(never)]
+pub(crate) fn enter_stream(handle: u64) -> Outer {
+    Outer(Origin { stream: stream_number(handle), ..Origin::default() }.make_current())
+}
 
 impl Drop for Outer {
     #[inline(always)]
@@ -210,9 +220,9 @@ pub(crate) unsafe fn follow(function: HipFunction, payload: *mut Payload, make: 
             _ => stream_number(handle),
         };
         let _outer = Outer(Origin { stream, graph, graph_node: 0 }.make_current());
-        match interest(USE).is_empty() {
-            true => record(function, payload, make),
-            false => record_on_stream(function, payload, make, stream_data(stream, handle)),
+        match is_use_heard() {
+            false => record(function, payload, make),
+            true => record_on_stream(function, payload, make, stream_data(stream, handle)),
         }
     }
 }
@@ -252,7 +262,7 @@ unsafe fn follow_life(function: HipFunction, payload: *mut Payload, make: &mut d
         let mut has_succeeded = false;
         record(function, payload, &mut || {
             make();
-            has_succeeded = Payload::has_succeeded(payload);
+            has_succeeded = Payload::result_word(payload) == 0;
         });
         let (op, stream) = match role {
             Role::CreatesStream if has_succeeded => {
