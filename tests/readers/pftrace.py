@@ -37,7 +37,7 @@ def describe_event(event: Any, interned: Interned) -> Row:
         return hex(value) if field == "pointer_value" else value
 
     return {
-        "kind": interned["event_categories", *event.category_iids],
+        "kind": interned["event_categories", event.category_iids[0]],
         "name": interned["event_names", event.name_iid] if event.name_iid else event.name,
         "args": {
             interned["debug_annotation_names", annotation.name_iid]: argument(annotation)
