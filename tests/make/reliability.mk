@@ -1,11 +1,15 @@
 # The programs of scripts/torture.
-TARGETS += $(basename $(notdir $(wildcard torture/torture_*.c))) libtorture.so $(addprefix torture_hip_,5 6 7)
+TARGETS += $(basename $(notdir $(wildcard torture/torture_*.c))) libtorture.so torture_sanitized \
+	$(addprefix torture_hip_,5 6 7)
 TORTURE_HEADERS = $(HEADERS) $(wildcard torture/*.h)
 
 $(OUT)/torture_%: torture/torture_%.c $(TORTURE_HEADERS)
 	$(CC) $(CFLAGS) $< -o $@ $(LDFLAGS) $(LDLIBS)
 
 $(OUT)/torture_plugins $(OUT)/torture_hsa: private LDLIBS := -lrocprofiler-sdk $(LDLIBS)
+
+$(OUT)/torture_sanitized: torture/torture_exits.c $(TORTURE_HEADERS)
+	gcc $(CFLAGS) -fsanitize=address $< -o $@ $(LDFLAGS) $(LDLIBS)
 
 $(OUT)/libtorture.so: torture/libtorture.c $(TORTURE_HEADERS)
 	$(CC) $(CFLAGS) -shared -fPIC $< -o $@ $(LDFLAGS) $(LDLIBS)

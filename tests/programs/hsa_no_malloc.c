@@ -19,7 +19,6 @@ static __thread long allocations;
 COUNTED(malloc, (size_t bytes), (bytes))
 COUNTED(calloc, (size_t count, size_t bytes), (count, bytes))
 COUNTED(realloc, (void *old, size_t bytes), (old, bytes))
-COUNTED(memalign, (size_t alignment, size_t bytes), (alignment, bytes))
 
 int main(int, char **argv)
 {

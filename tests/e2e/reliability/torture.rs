@@ -5,6 +5,7 @@ use crate::harness::*;
 use rocprof_trace::Fate;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+const ROCM_VERSIONS: u64 = 3;
 const SHORT_RUNS: u64 = 20;
 /// One run in so many prints its summary and exports at exit, and is read by the command too.
 const THOROUGH: u64 = 20;
@@ -69,7 +70,7 @@ impl Case {
     }
 
     fn rocm(self, seed: u64) -> Option<u32> {
-        self.on_gpu.then_some(5 + (seed % 3) as u32)
+        self.on_gpu.then_some(5 + (seed % ROCM_VERSIONS) as u32)
     }
 
     fn job(self, seed: u64) -> Job {
@@ -91,23 +92,28 @@ impl Case {
     }
 
     fn torture(self, name: &str) {
-        let runs = setting("TORTURE_RUNS", SHORT_RUNS).div_ceil(self.slowness);
+        // Each ROCm ends a program in its own way: HIP 6.3 crashes if a worker calls `exit`.
+        let versions = if self.on_gpu { ROCM_VERSIONS } else { 1 };
+        let runs = setting("TORTURE_RUNS", SHORT_RUNS).div_ceil(self.slowness).max(versions);
         let first = setting("TORTURE_SEED", 0);
-        let bare = self.job(first).untraced().env("ROCPROF_TRACE", "none").run_to_any_end();
-        assert!(
-            !matches!(bare.status.code(), Some(1 | 2 | 95..)),
-            "{}: {}",
-            bare.status,
-            bare.stderr
-        );
-        let has_failed =
-            |&seed: &u64| catch_unwind(AssertUnwindSafe(|| self.run(seed, &bare))).is_err();
+        let bare: Vec<Run> = (first..first + versions).map(|seed| self.run_bare(seed)).collect();
+        let has_failed = |&seed: &u64| {
+            let bare = &bare[((seed - first) % versions) as usize];
+            catch_unwind(AssertUnwindSafe(|| self.run(seed, bare))).is_err()
+        };
         let failed: Vec<u64> = (first..first + runs).filter(has_failed).collect();
         println!("{name}: {runs} runs, {} failed", failed.len());
         assert!(
             failed.is_empty(),
             "to repeat one: scripts/torture 1 SEED {name}, with a seed of {failed:?}"
         );
+    }
+
+    fn run_bare(self, seed: u64) -> Run {
+        let run = self.job(seed).untraced().env("ROCPROF_TRACE", "none").run_to_any_end();
+        let has_failed_a_check = matches!(run.status.code(), Some(1 | 2 | 95..));
+        assert!(!has_failed_a_check, "{}: {}", run.status, run.stderr);
+        run
     }
 
     fn run(self, seed: u64, bare: &Run) {
@@ -268,6 +274,7 @@ cases! {
     habit_of_closing_descriptors: case("torture_habits closed_descriptors", Whole);
     habit_of_changing_directory: case("torture_habits changed_directory", Whole);
     habit_of_an_own_allocator: case("torture_allocator own_allocator", Balance);
+    habit_of_a_sanitizer: case("torture_sanitized tls_destructors", Whole).slow(10).with("ASAN_OPTIONS", "verify_asan_link_order=0:detect_leaks=0");
     plugin_is_slow: case("torture_plugins slow_plugin", Delivery);
     plugin_blocks_for_ever: case("torture_plugins blocked_plugin", Stall).slow(100);
     plugin_launches_kernels: case("torture_hsa launching_plugin", Delivery).gpu();

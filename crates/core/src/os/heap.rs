@@ -17,7 +17,6 @@ const MALLOC_ALIGNMENT: usize = 16;
 unsafe extern "C" {
     fn __libc_malloc(bytes: usize) -> *mut c_void;
     fn __libc_calloc(count: usize, bytes: usize) -> *mut c_void;
-    fn __libc_memalign(alignment: usize, bytes: usize) -> *mut c_void;
     fn __libc_realloc(block: *mut c_void, bytes: usize) -> *mut c_void;
     fn __libc_free(block: *mut c_void);
 }
@@ -74,6 +73,21 @@ pub fn warn_of_no_memory() {
     }
 }
 
+/// The word before the block leads back to what was allocated. `__libc_memalign` will not do: the
+/// sanitizers replace it, and not `__libc_free`.
+fn aligned(bytes: usize, alignment: usize) -> *mut c_void {
+    // SAFETY: the block and that word are within what was allocated.
+    unsafe {
+        let whole = __libc_malloc(bytes + alignment);
+        if whole.is_null() {
+            return whole;
+        }
+        let block = whole.byte_add(alignment - whole.addr() % alignment);
+        block.cast::<*mut c_void>().sub(1).write(whole);
+        block
+    }
+}
+
 #[cold]
 fn from_reserve(layout: Layout) -> *mut u8 {
     RESERVE.take(layout).inspect(|_| warn_of_no_memory()).unwrap_or_default()
@@ -86,7 +100,7 @@ unsafe impl GlobalAlloc for Heap {
         let block = unsafe {
             match layout.align() {
                 ..=MALLOC_ALIGNMENT => __libc_malloc(layout.size().max(layout.align())),
-                alignment => __libc_memalign(alignment, layout.size()),
+                alignment => aligned(layout.size(), alignment),
             }
         };
         if block.is_null() { from_reserve(layout) } else { block.cast() }
@@ -113,7 +127,9 @@ unsafe impl GlobalAlloc for Heap {
         match RESERVE.offset_of(block) {
             Some(offset) => RESERVE.give_back(offset, layout.size()),
             // SAFETY: it is glibc's.
-            None => unsafe { __libc_free(block.cast()) },
+            None if layout.align() <= MALLOC_ALIGNMENT => unsafe { __libc_free(block.cast()) },
+            // SAFETY: it is from `aligned`.
+            None => unsafe { __libc_free(block.cast::<*mut c_void>().sub(1).read()) },
         }
     }
 
@@ -140,6 +156,21 @@ unsafe impl GlobalAlloc for Heap {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_block_keeps_its_alignment_and_its_content_as_it_grows() {
+        for alignment in [1, 16, 32, 4096] {
+            let layout = |bytes| Layout::from_size_align(bytes, alignment).unwrap();
+            // SAFETY: each block is used within its size, and freed once.
+            unsafe {
+                let small = Heap.alloc_zeroed(layout(2));
+                small.write(7);
+                let large = Heap.realloc(small, layout(2), 100_000);
+                assert_eq!((large.addr() % alignment, large.cast::<[u8; 2]>().read()), (0, [7, 0]));
+                Heap.dealloc(large, layout(100_000));
+            }
+        }
+    }
 
     #[test]
     fn the_reserve_gives_aligned_blocks_that_do_not_overlap_until_it_is_used_up() {

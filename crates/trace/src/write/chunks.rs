@@ -130,6 +130,7 @@ impl TraceWriter {
     /// From now on records are only counted.
     pub fn refuse(&mut self, cause: Loss) {
         self.refusal.get_or_insert(cause);
+        self.discard_successor();
     }
 
     fn add_verbatim(&mut self, words: &[u64], reserved: u64) -> bool {
