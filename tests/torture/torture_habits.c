@@ -2,6 +2,7 @@
 #include "torture.h"
 
 #include <dlfcn.h>
+#include <glob.h>
 #include <sys/stat.h>
 
 static void *brief(void *) { return work(2), NULL; }
@@ -36,7 +37,25 @@ static void small_stacks(void)
 	pthread_join(spawn(live_on_a_small_stack), NULL);
 }
 
-/* Afterwards each number up to 1,000 is a file of the program's, which must stay empty. */
+static bool is_another_thread_awake(void)
+{
+	glob_t threads;
+	int awake = 0;
+
+	EXPECT(!glob("/proc/self/task/*/stat", 0, NULL, &threads));
+	for (size_t i = 0; i < threads.gl_pathc; i++) {
+		char state = 'S';
+		FILE *file = fopen(threads.gl_pathv[i], "r");
+		if (file)
+			(void)!fscanf(file, "%*d %*s %c", &state), fclose(file);
+		awake += state != 'S';
+	}
+	globfree(&threads);
+	return awake > 1;
+}
+
+/* Afterwards each of the profiler's numbers is a file of the program's, which must stay open and empty. No
+ * library can stand that between its look at a descriptor and its write, so it comes in a lull. */
 static void closed_descriptors(void)
 {
 	struct stat status;
@@ -47,10 +66,15 @@ static void closed_descriptors(void)
 	for (int i = 0; i < 3; i++)
 		work(below(500)), closefrom(data + 1);
 	stop(busy);
-	for (int descriptor = 100; descriptor < 1000; descriptor++)
+	do
+		usleep(5000);
+	while (is_another_thread_awake());
+	for (int descriptor = 700; descriptor < 1000; descriptor++)
 		dup2(data, descriptor);
 	work(2000);
-	EXPECT(!fstat(data, &status) && !status.st_size && fcntl(700, F_GETFD) == 0);
+	EXPECT(!fstat(data, &status) && !status.st_size);
+	for (int descriptor = 700; descriptor < 1000; descriptor++)
+		EXPECT(fcntl(descriptor, F_GETFD) == 0);
 }
 
 static void changed_directory(void)

@@ -3,7 +3,7 @@
 use rocprof_record::{FieldType, Kind, Operation, TextId};
 use rocprof_trace::{Catalog, Metadata, Texts};
 
-/// For the names that there was no room to keep aorigin.
+/// For the names that there was no room to keep apart.
 pub const OTHER_NAMES: &str = "(other names)";
 
 /// The process that a record comes from.

@@ -2,7 +2,7 @@
 
 mod command;
 
-use crate::{Settings, TRACER};
+use crate::{Retention, Settings, TRACER};
 use rocprof_core::PerProcess;
 use rocprof_core::os::{lock, say};
 use rocprof_settings::{Job, environment, quoted};
@@ -98,6 +98,9 @@ fn files(
     if is_partial {
         let rest = "demangled kernels, source lines and the tree of ranges";
         lines += &format!("for {rest}, run: {program} summary {from}\n  ");
+    }
+    if settings.retention == Retention::Totals {
+        return lines;
     }
     let advice = || format!("for Perfetto, run: {program} export {from} --format chrome -o {to}");
     lines + &exported.unwrap_or_else(advice)

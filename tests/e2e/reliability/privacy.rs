@@ -49,6 +49,17 @@ fn no_file_is_written_through_a_link_or_over_another() {
 }
 
 #[test]
+fn the_launcher_sets_a_link_aside_before_it_exports() {
+    let [command, program] = ["prefix/bin/rocprof-rs", "roctx_loop"].map(built);
+    let text = r#"mkdir out; echo safe > victim; ln -s ../victim out/run_results.pftrace
+        "$0" --marker-trace -f pftrace -d out -o run -- "$1" 10"#;
+    let words = ["/bin/sh", "-c", text, command.to_str().unwrap(), program.to_str().unwrap()];
+    let run = Job::of(&words).untraced().unset("ROCPROF_OUTPUT_FORMAT").run();
+    assert_eq!(std::fs::read_to_string(run.path("victim")).unwrap(), "safe\n");
+    assert!(run.path("out/run_results.pftrace").symlink_metadata().unwrap().is_file());
+}
+
+#[test]
 fn another_users_link_in_a_shared_directory_is_not_followed() {
     let shared = tempfile::tempdir().unwrap();
     let [link, target] = ["link", "target"].map(|name| shared.path().join(name));

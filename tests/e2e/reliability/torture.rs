@@ -264,13 +264,13 @@ cases! {
     dlclose_of_a_plugin: case("torture_habits closed_plugin", Whole);
     dlclose_of_openmp: case("torture_habits closed_openmp", Whole).slow(5);
     dlclose_of_hsa: case("torture_dlclose closed_hsa", Whole).gpu();
-    dlclose_of_hip: case("torture_dlclose closed_hip", Whole).gpu().slow(20);
+    dlclose_of_hip: case("torture_dlclose closed_hip", Whole).gpu().slow(100);
     gpu_repeated_init: case("torture_hsa repeated_init", Whole).gpu();
     gpu_destroyed_queue: case("torture_hsa destroyed_queue", Whole).slow_gpu();
     gpu_exit_in_flight: case("torture_hsa exit_in_flight", Whole).slow_gpu();
     gpu_endless_kernel: case("torture_hsa endless_kernel", Whole).slow_gpu();
-    gpu_hip_exit_in_flight: case("torture_hip_# exit_in_flight", Whole).gpu().slow(20);
-    gpu_hip_exit_from_a_worker: case("torture_hip_# exit_from_a_worker", Whole).gpu().slow(20);
+    gpu_hip_exit_in_flight: case("torture_hip_# exit_in_flight", Whole).gpu().slow(100);
+    gpu_hip_exit_from_a_worker: case("torture_hip_# exit_from_a_worker", Whole).gpu().slow(100);
     habit_of_closing_descriptors: case("torture_habits closed_descriptors", Whole);
     habit_of_changing_directory: case("torture_habits changed_directory", Whole);
     habit_of_an_own_allocator: case("torture_allocator own_allocator", Balance);

@@ -7,6 +7,7 @@ use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 /// Programs and shells count on the low numbers being theirs.
 const FIRST_DESCRIPTOR: i32 = 700;
@@ -24,15 +25,32 @@ fn identity(metadata: &Metadata) -> (u64, u64) {
 }
 
 fn open(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
-    let file = options.read(true).write(true).custom_flags(libc::O_NOFOLLOW).open(path)?;
-    // SAFETY: the descriptor is open, and the duplicate is ours alone.
-    unsafe {
-        let moved = [FIRST_DESCRIPTOR, libc::STDERR_FILENO + 1]
-            .into_iter()
-            .map(|first| libc::fcntl(file.as_raw_fd(), libc::F_DUPFD_CLOEXEC, first))
-            .find(|&descriptor| descriptor >= 0);
-        Ok(moved.map_or(file, |descriptor| File::from_raw_fd(descriptor)))
+    options.read(true).write(true).custom_flags(libc::O_NOFOLLOW).open(path)
+}
+
+/// `None` if the program has closed the descriptor, and perhaps used its number again.
+fn checked(file: File, expected: (u64, u64)) -> Option<(File, Metadata)> {
+    if let Some(metadata) = file.metadata().ok().filter(|found| identity(found) == expected) {
+        return Some((file, metadata));
     }
+    // Closing it would close the program's file.
+    let _ = file.into_raw_fd();
+    None
+}
+
+/// Each time to another number: a thread of ours may be about to use the last, unaware that it
+/// was closed.
+fn moved_up(file: File, expected: (u64, u64)) -> File {
+    static MOVES: AtomicU8 = AtomicU8::new(0);
+    let first = FIRST_DESCRIPTOR + i32::from(MOVES.fetch_add(1, Relaxed));
+    // SAFETY: the calls take plain numbers.
+    let copy_from =
+        |first: i32| unsafe { libc::fcntl(file.as_raw_fd(), libc::F_DUPFD_CLOEXEC, first) };
+    let copy = [first, libc::STDERR_FILENO + 1].into_iter().map(copy_from).find(|&copy| copy >= 0);
+    let Some(copy) = copy else { return file };
+    drop(checked(file, expected));
+    // SAFETY: the copy is ours alone.
+    unsafe { File::from_raw_fd(copy) }
 }
 
 fn deleted() -> io::Error {
@@ -47,7 +65,8 @@ impl OwnFile {
     /// Fails if anything, even a symbolic link, has the name.
     pub(super) fn create(path: PathBuf, mode: u32) -> io::Result<Self> {
         let file = open(&path, OpenOptions::new().create_new(true).mode(mode))?;
-        Ok(Self { identity: identity(&file.metadata()?), file: Some(file), path })
+        let identity = identity(&file.metadata()?);
+        Ok(Self { identity, file: Some(moved_up(file, identity)), path })
     }
 
     pub(super) fn path(&self) -> &Path {
@@ -72,19 +91,16 @@ impl OwnFile {
     }
 
     fn reopen(&self) -> io::Result<(File, Metadata)> {
-        let file = open(&self.path, &mut OpenOptions::new())?;
-        let metadata = file.metadata()?;
-        if identity(&metadata) == self.identity { Ok((file, metadata)) } else { Err(deleted()) }
+        if !self.has_its_name() {
+            return Err(deleted());
+        }
+        let low = checked(open(&self.path, &mut OpenOptions::new())?, self.identity);
+        low.and_then(|(low, _)| checked(moved_up(low, self.identity), self.identity))
+            .ok_or_else(|| io::Error::from_raw_os_error(libc::EBADF))
     }
 
     fn take_if_ours(&mut self) -> Option<(File, Metadata)> {
-        let file = self.file.take()?;
-        if let Some(metadata) = file.metadata().ok().filter(|it| identity(it) == self.identity) {
-            return Some((file, metadata));
-        }
-        // Closing it would close the program's file.
-        let _ = file.into_raw_fd();
-        None
+        checked(self.file.take()?, self.identity)
     }
 
     fn has_its_name(&self) -> bool {

@@ -112,7 +112,9 @@ fn set_aside(files: impl IntoIterator<Item = PathBuf>, since: SystemTime) {
     let is_earlier = |file: &PathBuf| {
         let status = file.symlink_metadata();
         status.is_ok_and(|status| {
-            status.is_file() && status.modified().is_ok_and(|time| time <= since)
+            // An export would write through a link, which anyone may have put there.
+            status.is_symlink()
+                || status.is_file() && status.modified().is_ok_and(|time| time <= since)
         })
     };
     let keep = |file: PathBuf| {
