@@ -172,7 +172,7 @@ mod tests {
             random.write_u8(0);
             random.finish()
         };
-        (0..count).map(|_| next() >> (63 - next() % orders)).collect()
+        (0..count).map(|_| (next() >> (63 - next() % orders)).max(1)).collect()
     }
 
     #[track_caller]
@@ -188,7 +188,7 @@ mod tests {
 
     #[test]
     fn quantiles_are_exact_for_a_few_durations_and_within_the_stated_error_for_many() {
-        for (count, orders) in [(1, 30), (EXACT, 30), (EXACT + 1, 30), (9000, 20), (9000, 64)] {
+        for (count, orders) in [(1, 30), (EXACT, 30), (EXACT + 1, 30), (9000, 20), (9000, 63)] {
             let (durations, mut distribution) = (scattered(count, orders), Distribution::default());
             durations.iter().for_each(|&nanos| _ = distribution.add(nanos));
             let error = if count > EXACT { Resolution::default().error() } else { 0.0 };

@@ -4,6 +4,7 @@ mod account;
 pub mod answers;
 pub mod diff;
 mod distribution;
+mod extent;
 mod findings;
 mod gpu;
 mod meter;

@@ -29,10 +29,21 @@ impl<'a> Meter<'a> {
     pub(crate) fn pass(
         &mut self,
         process: &Process,
+        visit: impl FnMut(&Event),
+    ) -> Result<Outcome, Error> {
+        self.pass_over(process, &|_| true, visit)
+    }
+
+    /// It may leave out the chunks that are not wanted.
+    #[inline(always)]
+    pub(crate) fn pass_over(
+        &mut self,
+        process: &Process,
+        is_wanted: &dyn Fn(u64) -> bool,
         mut visit: impl FnMut(&Event),
     ) -> Result<Outcome, Error> {
         let (share, mut seen) = (PASS * self.left_of_process, 0u64);
-        let outcome = process.for_each_event(|event| {
+        let outcome = process.for_each_event_in(is_wanted, |event| {
             visit(&event);
             seen += 1;
             if seen.is_multiple_of(STRIDE) {

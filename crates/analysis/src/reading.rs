@@ -1,11 +1,12 @@
 //! Takes one process's events to the answers.
 //!
-//! One pass gives nearly all. A second is for what is known only after the first: the ranges around
-//! much earlier ones, and which gaps are the longest.
+//! One pass gives nearly all. A second reads the few chunks that tell of the longest gaps, or all of
+//! them if the tree of ranges needs that.
 
 use crate::Gathered;
 use crate::answers::{Gap, Gpu, ProcessFacts, sum};
 use crate::distribution::Distribution;
+use crate::extent::{Blocks, Extent};
 use crate::gpu::{HostInGaps, Sweep, Usage, Work};
 use crate::meter::Meter;
 use crate::openmp::{OpenMp, Scope};
@@ -19,23 +20,6 @@ use rocprof_summary::{Names, Origin, Section};
 use rocprof_trace::{Error, Event, Process, Tally, Trace};
 use std::cmp::Reverse;
 
-/// The earliest start and the latest end.
-#[derive(Clone, Copy)]
-struct Extent([u64; 2]);
-
-impl Extent {
-    const NONE: Self = Self([u64::MAX, 0]);
-
-    #[inline(always)]
-    fn add(&mut self, start: u64, end: u64) {
-        self.0 = [self.0[0].min(start), self.0[1].max(end)];
-    }
-
-    fn get(self) -> Option<[u64; 2]> {
-        (self.0[0] <= self.0[1]).then_some(self.0)
-    }
-}
-
 struct Reading<'a> {
     process: &'a Process,
     clock: Clock<'a>,
@@ -47,7 +31,7 @@ struct Reading<'a> {
     open_scopes: Vec<(Span, Scope)>,
     records: u64,
     unfinished: u64,
-    host_ticks: Extent,
+    host_ticks: Blocks,
     gpu_nanos: Extent,
 }
 
@@ -65,7 +49,7 @@ impl Reading<'_> {
     #[inline(always)]
     fn add_span(&mut self, event: &Event, plan: &Plan) {
         let (record, span) = (&event.record, self.clock.span(event));
-        self.host_ticks.add(span.start, span.end);
+        self.host_ticks.add(event.chunk_offset(), span.start, span.end);
         let is_counted = !event.is_unfinished() || matches!(plan.role, Role::Range);
         self.unfinished += u64::from(!is_counted);
         if let Some(site) = plan.site(event.operation, record).filter(|_| is_counted) {
@@ -156,13 +140,13 @@ impl Reading<'_> {
         }
         let timeline = &self.process.catalog.timeline;
         if let Some((first, last)) = timeline.first().zip(timeline.last()) {
-            self.host_ticks.add(first.ticks.0, last.ticks.0);
+            self.host_ticks.add(0, first.ticks.0, last.ticks.0);
         }
     }
 
     fn extent(&self) -> Option<[u64; 2]> {
         let mut all = self.gpu_nanos;
-        if let Some([start, end]) = self.host_ticks.get() {
+        if let Some([start, end]) = self.host_ticks.all() {
             all.add(self.clock.moment(start).0, self.clock.moment(end).0);
         }
         let [Nanos(from), Nanos(to)] = self.process.window().unwrap_or([Nanos(0), Nanos(u64::MAX)]);
@@ -194,7 +178,7 @@ impl Gathered {
             open_scopes: Vec::new(),
             records: 0,
             unfinished: 0,
-            host_ticks: Extent::NONE,
+            host_ticks: Blocks::default(),
             gpu_nanos: Extent::NONE,
         };
 
@@ -216,10 +200,14 @@ impl Gathered {
         }
 
         let extent = reading.extent();
-        let Reading { mut sites, threads, sweep, records, unfinished, .. } = reading;
+        let Reading { mut sites, threads, sweep, records, unfinished, host_ticks, .. } = reading;
         let (mut host, walks_again) = (HostInGaps::new(sweep.usage.gaps(), clock), walk.end_pass());
         if walks_again || !host.is_empty() {
-            meter.pass(process, |event| {
+            let gaps = host.ticks();
+            let has_gap =
+                |[start, end]: [u64; 2]| gaps.iter().any(|gap| start < gap[1] && gap[0] < end);
+            let is_wanted = |chunk| walks_again || host_ticks.at(chunk).is_some_and(has_gap);
+            meter.pass_over(process, &is_wanted, |event| {
                 host.add(event, &plans, &mut sites);
                 if walks_again {
                     walk.add(event);

@@ -107,6 +107,11 @@ impl<'a> HostInGaps<'a> {
         Self { clock, gaps: gaps.map(watch).collect(), clear: [0; 2], unfinished: Vec::new() }
     }
 
+    /// Where each gap starts and ends.
+    pub(crate) fn ticks(&self) -> Vec<[u64; 2]> {
+        self.gaps.iter().map(|gap| [gap.start, gap.end]).collect()
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.gaps.is_empty()
     }

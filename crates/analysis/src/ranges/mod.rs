@@ -9,7 +9,7 @@ mod tree;
 pub(crate) use tree::RangeTree;
 
 use crate::span::{Clock, Span, innermost_first};
-use pass::{Foresight, Frame, Pass, Role, Work};
+use pass::{Frame, Pass, Role, Work};
 use rocprof_record::{Field, Header, Kind, Op, Operation, Shape, TextId};
 use rocprof_trace::{Event, Process};
 
@@ -58,7 +58,7 @@ impl<'a> Walk<'a> {
             clock,
             meanings: (0..Header::MAX_OPS).map(meaning).collect(),
             unfinished: Vec::new(),
-            pass: Pass::new(BATCH_RECORDS, Foresight::default()),
+            pass: Pass::new(BATCH_RECORDS, None),
             is_second_pass: false,
         }
     }
@@ -83,20 +83,20 @@ impl<'a> Walk<'a> {
         let span = self.clock.span(event);
         match event.is_unfinished() {
             true => self.unfinished.push((span, role)),
-            false => self.pass.add_frame(span.tid, Frame::new(span.id, role, span.start, span.end)),
+            false => self.pass.add_frame(span.tid, Frame::new(&span, role)),
         }
     }
 
     /// After the last event. Returns true if it needs them all again, as it may once.
     pub(crate) fn end_pass(&mut self) -> bool {
         for (span, role) in innermost_first(std::mem::take(&mut self.unfinished)) {
-            let frame = Frame::new(span.id, role, span.start, span.end).unfinished();
+            let frame = Frame::new(&span, role).unfinished();
             self.pass.add_frame(span.tid, frame);
         }
         let Some(foresight) = self.pass.end().filter(|_| !self.is_second_pass) else {
             return false;
         };
-        (self.pass, self.is_second_pass) = (Pass::new(BATCH_RECORDS, foresight), true);
+        (self.pass, self.is_second_pass) = (Pass::new(BATCH_RECORDS, Some(foresight)), true);
         true
     }
 

@@ -3,15 +3,20 @@
 //! A range is stored after its children, and its GPU work at any distance from it. So records are
 //! taken in batches, and nearly all that one needs is in its own batch or the next to it. The rest
 //! is little, and a first pass notes it as [`Foresight`] for a second.
+//!
+//! Mostly there is no need for that. A range's ancestor is as a rule the range around it, so the
+//! first pass guesses so, and its tree stands if each of those does come.
 
 use super::totals::RangeTotals;
 use super::tree::{Label, NodeId, ROOT, RangeTree};
+use crate::span::Span;
 use rocprof_record::TextId;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::mem::take;
 
 /// The work of further ranges is shown by their name alone.
 const MAX_DISTANT: usize = 900_000;
+const MAX_AWAITED: usize = 1 << 14;
 
 #[derive(Clone, Copy)]
 pub(super) enum Role {
@@ -29,7 +34,8 @@ pub(super) enum Role {
 /// A record that ranges or GPU work can be under. Its times are ticks.
 #[derive(Clone, Copy)]
 pub(super) struct Frame {
-    pub(super) id: u64,
+    id: u64,
+    ancestor: u64,
     role: Role,
     start: u64,
     end: u64,
@@ -39,8 +45,9 @@ pub(super) struct Frame {
 }
 
 impl Frame {
-    pub(super) fn new(id: u64, role: Role, start: u64, end: u64) -> Self {
-        Self { id, role, start, end, is_unfinished: false, thread: 0 }
+    pub(super) fn new(span: &Span, role: Role) -> Self {
+        let Span { id, ancestor, start, end, .. } = *span;
+        Self { id, ancestor, role, start, end, is_unfinished: false, thread: 0 }
     }
 
     pub(super) fn unfinished(self) -> Self {
@@ -90,6 +97,18 @@ pub(super) struct Foresight {
     wanted: FxHashSet<u64>,
 }
 
+/// What a first pass has taken for granted of later batches.
+#[derive(Default)]
+struct Guesses {
+    /// It makes no more, and they may be wrong.
+    are_abandoned: bool,
+    /// The latest parent, and its stand-in.
+    last: Option<(u64, NodeId)>,
+    /// The IDs that should come as ranges: around earlier ranges, and with earlier work.
+    parents: FxHashSet<u64>,
+    launchers: FxHashSet<u64>,
+}
+
 #[derive(Default)]
 struct Thread {
     /// The highest ID of a range so far, and that of the earlier batches.
@@ -113,6 +132,8 @@ pub(super) struct Pass {
     batch: usize,
     known: Foresight,
     learned: Foresight,
+    guesses: Guesses,
+    has_workers: bool,
     thread_indices: FxHashMap<u32, u32>,
     threads: Vec<Thread>,
     frames: Vec<Frame>,
@@ -135,26 +156,36 @@ pub(super) struct Pass {
 }
 
 impl Pass {
-    pub(super) fn new(batch_records: usize, known: Foresight) -> Self {
-        Self { batch_records, known, ..Self::default() }
+    pub(super) fn new(batch_records: usize, known: Option<Foresight>) -> Self {
+        let guesses = Guesses { are_abandoned: known.is_some(), ..Guesses::default() };
+        Self { batch_records, known: known.unwrap_or_default(), guesses, ..Self::default() }
     }
 
     /// A thread's frames come in the order of their ends.
     #[inline]
     pub(super) fn add_frame(&mut self, tid: u32, mut frame: Frame) {
-        frame.thread = *self.thread_indices.entry(tid).or_insert_with(|| {
-            self.threads.push(Thread::default());
-            (self.threads.len() - 1) as u32
-        });
+        frame.thread = match self.thread_indices.get(&tid) {
+            Some(&index) => index,
+            None => self.add_thread(tid),
+        };
         let thread = &mut self.threads[frame.thread as usize];
         match frame.role {
             Role::Range(_) => thread.latest = thread.latest.max(frame.id),
             // It has no range in it.
             Role::Worker { .. } if thread.latest < frame.id => return,
-            Role::Worker { .. } | Role::Region { .. } => self.has_references = true,
+            Role::Worker { .. } => (self.has_references, self.has_workers) = (true, true),
+            Role::Region { .. } => self.has_references = true,
         }
         self.frames.push(frame);
         self.end_batch_if_full();
+    }
+
+    #[cold]
+    fn add_thread(&mut self, tid: u32) -> u32 {
+        let index = self.threads.len() as u32;
+        self.threads.push(Thread::default());
+        self.thread_indices.insert(tid, index);
+        index
     }
 
     #[inline]
@@ -243,9 +274,13 @@ impl Pass {
         {
             work.add_to(&mut self.tree, node);
         }
+        self.confirm_guesses(frame.id, node);
         let ticks = frame.end.saturating_sub(frame.start);
-        if let Some(outer) = self.range_around(index) {
-            let outer = self.node_of(outer);
+        let outer = match self.range_around(index) {
+            Some(outer) => Some(self.node_of(outer)),
+            None => self.parents[index].is_none().then(|| self.guess_parent(frame.ancestor)),
+        };
+        if let Some(outer) = outer {
             if outer == node {
                 return;
             }
@@ -256,6 +291,34 @@ impl Pass {
         totals.calls += 1;
         totals.unfinished += u64::from(frame.is_unfinished);
         totals.inclusive = totals.inclusive.saturating_add(ticks);
+    }
+
+    /// From the ancestor of a range that no frame of its batch is around.
+    #[inline]
+    fn guess_parent(&mut self, id: u64) -> NodeId {
+        let guesses = &mut self.guesses;
+        if id == 0 || guesses.are_abandoned {
+            return ROOT;
+        }
+        match guesses.last {
+            Some((last, node)) if last == id => node,
+            _ => {
+                guesses.parents.insert(id);
+                guesses.are_abandoned = guesses.parents.len() >= MAX_AWAITED;
+                guesses.last.insert((id, self.tree.child(ROOT, Label::StandIn(id)))).1
+            }
+        }
+    }
+
+    #[inline]
+    fn confirm_guesses(&mut self, id: u64, node: NodeId) {
+        let Guesses { parents, launchers, .. } = &mut self.guesses;
+        if !parents.is_empty() && parents.remove(&id) {
+            self.found.insert(id, node);
+        }
+        if !launchers.is_empty() && launchers.remove(&id) {
+            self.learned.work[&id].add_to(&mut self.tree, node);
+        }
     }
 
     /// The innermost on its own thread, which outranks an inherited one.
@@ -284,7 +347,8 @@ impl Pass {
                     index = parent as usize;
                     continue;
                 }
-                (Role::Range(_) | Role::Region { range: 0 }, None) => break ROOT,
+                (Role::Range(_), None) => break self.guess_parent(self.frames[index].ancestor),
+                (Role::Region { range: 0 }, None) => break ROOT,
                 (Role::Region { range: id } | Role::Worker { region: id }, None) => id,
             };
             match self.indices.get(&id) {
@@ -333,17 +397,24 @@ impl Pass {
                 known.copies = known.copies.saturating_add(work.copies);
             }
             None if has_room => _ = self.learned.work.insert(id, work),
-            None => work.add_as_unrecorded(&mut self.tree),
+            None => return work.add_as_unrecorded(&mut self.tree),
+        }
+        if !self.guesses.are_abandoned {
+            self.guesses.launchers.insert(id);
         }
     }
 
-    /// Returns what a second pass needs, if the tree of this one will not do.
+    /// Of a first pass, returns what a second needs, if this one's tree will not do.
     pub(super) fn end(&mut self) -> Option<Foresight> {
         self.end_batch();
         take(&mut self.early_work).into_iter().for_each(|(id, work)| self.keep_distant(id, work));
         let learned = take(&mut self.learned);
+        let Guesses { are_abandoned, last, parents, launchers } = &self.guesses;
+        // Stand-ins take room that names may have needed.
+        let is_spoiled = *are_abandoned || last.is_some() && self.tree.is_full();
+        let has_parents = learned.enclosing.is_empty() || parents.is_empty() && !self.has_workers;
         let is_whole =
-            learned.enclosing.is_empty() && learned.work.is_empty() && learned.wanted.is_empty();
+            !is_spoiled && has_parents && launchers.is_empty() && learned.wanted.is_empty();
         (!is_whole).then_some(learned)
     }
 

@@ -1,8 +1,9 @@
 //! Compares the passes with a program that knows its own paths.
 
-use super::pass::{Foresight, Frame, Pass, Role, Work};
+use super::pass::{Frame, Pass, Role, Work};
 use super::totals::RangeTotals;
 use super::tree::{Label, ROOT, RangeTree};
+use crate::span::Span;
 use rocprof_record::TextId;
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hasher};
@@ -23,6 +24,7 @@ struct Program {
     /// Each with the time at which it reaches the file.
     stored: Vec<(u64, Stored)>,
     truth: Totals,
+    is_serial: bool,
 }
 
 impl Program {
@@ -36,16 +38,17 @@ impl Program {
         self.now
     }
 
-    fn store(&mut self, tid: u32, role: Role, start: u64) -> u64 {
+    fn store(&mut self, tid: u32, role: Role, start: u64, ancestor: u64) -> u64 {
         let end = self.tick();
         // The drain comes to each ring at another time.
         let written = (end + 20 * u64::from(tid)).next_multiple_of(50);
-        self.stored.push((written, Stored::Frame(tid, Frame::new(start, role, start, end))));
+        let span = Span { tid, id: start, ancestor, start, end };
+        self.stored.push((written, Stored::Frame(tid, Frame::new(&span, role))));
         end - start
     }
 
     /// Returns the time in the ranges that it pushed itself.
-    fn run(&mut self, tid: u32, range: u64, path: &[u64], steps: u64) -> u64 {
+    fn run(&mut self, tid: u32, [range, ancestor]: [u64; 2], path: &[u64], steps: u64) -> u64 {
         let mut nested = 0;
         for _ in 0..steps {
             let (start, steps) = (self.tick(), self.below(5));
@@ -53,20 +56,20 @@ impl Program {
                 0..4 if path.len() < 6 => {
                     let name = self.below(3);
                     let path = [path, &[name]].concat();
-                    let inner = self.run(tid, start, &path, steps);
-                    let inclusive = self.store(tid, Role::Range(TextId(name)), start);
+                    let inner = self.run(tid, [start; 2], &path, steps);
+                    let inclusive = self.store(tid, Role::Range(TextId(name)), start, ancestor);
                     let call =
                         RangeTotals { calls: 1, inclusive, nested: inner, ..Default::default() };
                     self.truth.entry(path).or_default().merge(&call);
                     nested += inclusive;
                 }
-                4 if tid < 4 => {
+                4 if tid < 4 && !self.is_serial => {
                     for worker in [2 * tid, 2 * tid + 1] {
                         let joined = self.tick();
-                        self.run(worker, range, path, steps);
-                        self.store(worker, Role::Worker { region: start }, joined);
+                        self.run(worker, [range, joined], path, steps);
+                        self.store(worker, Role::Worker { region: start }, joined, start);
                     }
-                    self.store(tid, Role::Region { range }, start);
+                    self.store(tid, Role::Region { range }, start, ancestor);
                 }
                 _ if range != 0 => {
                     let (kernels, copies, delay) = (self.below(99), self.below(9), self.below(14));
@@ -82,7 +85,7 @@ impl Program {
     }
 }
 
-fn tree_of(batch: usize, stored: impl Iterator<Item = Stored> + Clone) -> RangeTree {
+fn tree_of(batch: usize, stored: impl Iterator<Item = Stored> + Clone) -> (RangeTree, usize) {
     let read = |known| {
         let mut pass = Pass::new(batch, known);
         stored.clone().for_each(|record| match record {
@@ -91,10 +94,10 @@ fn tree_of(batch: usize, stored: impl Iterator<Item = Stored> + Clone) -> RangeT
         });
         (pass.end(), pass)
     };
-    let (learned, first) = read(Foresight::default());
-    let mut tree = RangeTree::default();
-    learned.map_or(first, |learned| read(learned).1).merge_into(&mut tree, 1.0);
-    tree
+    let (learned, first) = read(None);
+    let (mut tree, passes) = (RangeTree::default(), 1 + usize::from(learned.is_some()));
+    learned.map_or(first, |learned| read(Some(learned)).1).merge_into(&mut tree, 1.0);
+    (tree, passes)
 }
 
 fn by_path(tree: &RangeTree) -> Totals {
@@ -107,25 +110,46 @@ fn by_path(tree: &RangeTree) -> Totals {
 }
 
 fn range(id: u64, name: u64, end: u64) -> Stored {
-    Stored::Frame(1, Frame::new(id, Role::Range(TextId(name)), id, end))
+    let span = Span {
+        tid: 1,
+        id,
+        ancestor: if id.is_multiple_of(10) { 0 } else { id - 1 },
+        start: id,
+        end,
+    };
+    Stored::Frame(1, Frame::new(&span, Role::Range(TextId(name))))
 }
 
 #[test]
 fn the_tree_is_exact_wherever_batches_end() {
     let mut program = Program::default();
-    program.run(1, 0, &[], 1000);
+    program.run(1, [0; 2], &[], 1000);
     program.stored.sort_by_key(|record| record.0);
     assert!(program.truth.len() > 300);
     for batch in [3, 17, 200, usize::MAX] {
-        let tree = tree_of(batch, program.stored.iter().map(|record| record.1));
+        let (tree, _) = tree_of(batch, program.stored.iter().map(|record| record.1));
         assert!(by_path(&tree) == program.truth, "in batches of {batch}");
+    }
+}
+
+#[test]
+fn a_serial_program_in_one_long_range_takes_one_pass() {
+    let mut program = Program { is_serial: true, now: 1, ..Program::default() };
+    let nested = program.run(1, [1; 2], &[9], 3000);
+    let inclusive = program.store(1, Role::Range(TextId(9)), 1, 0);
+    let call = RangeTotals { calls: 1, inclusive, nested, ..Default::default() };
+    program.truth.entry(vec![9]).or_default().merge(&call);
+    // Unsorted, each piece of work comes before its range.
+    for batch in [3, 17, 200] {
+        let (tree, passes) = tree_of(batch, program.stored.iter().map(|record| record.1));
+        assert!(passes == 1 && by_path(&tree) == program.truth, "{passes} in batches of {batch}");
     }
 }
 
 #[test]
 fn work_whose_range_was_dropped_keeps_that_ranges_name() {
     let work = Stored::Work(5, Work { name: TextId(7), kernels: 30, copies: 0 });
-    let totals = by_path(&tree_of(100, [range(1, 2, 9), work].into_iter()));
+    let totals = by_path(&tree_of(100, [range(1, 2, 9), work].into_iter()).0);
     assert_eq!((totals[&vec![2]].kernels, totals[&vec![u64::MAX, 7]].kernels), (0, 30));
 }
 
@@ -136,7 +160,7 @@ fn names_beyond_the_limit_are_summed_and_no_time_is_lost() {
         let nest = (0..5).rev().map(move |depth| range(id + depth, step, id + 9 - depth));
         nest.chain([Stored::Work(id + 4, work)])
     });
-    let tree = tree_of(1 << 12, steps);
+    let (tree, _) = tree_of(1 << 12, steps);
     assert!(tree.nodes.len() <= 1 << 18);
     let sum =
         |of: fn(&RangeTotals) -> u64| tree.nodes.iter().map(|node| of(&node.totals)).sum::<u64>();

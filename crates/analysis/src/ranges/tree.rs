@@ -59,9 +59,13 @@ impl RangeTree {
         }
     }
 
+    pub(super) fn is_full(&self) -> bool {
+        self.nodes.len() >= MAX_NODES
+    }
+
     #[cold]
     fn new_child(&mut self, parent: NodeId, mut label: Label) -> NodeId {
-        let (is_full, above) = (self.nodes.len() >= MAX_NODES, &self.nodes[parent as usize]);
+        let (is_full, above) = (self.is_full(), &self.nodes[parent as usize]);
         if is_full && parent != ROOT && above.label == Label::Others {
             return parent;
         }

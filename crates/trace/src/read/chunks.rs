@@ -24,7 +24,7 @@ pub(super) struct Chunks {
 #[derive(Clone, Copy)]
 pub(super) struct Chunk {
     pub(super) header: ChunkHeader,
-    offset: u64,
+    pub(super) offset: u64,
     /// False if the file ends inside it.
     pub(super) is_whole: bool,
 }

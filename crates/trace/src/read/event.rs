@@ -10,6 +10,7 @@ use std::cell::{Cell, RefCell};
 /// What one event of a pass leaves for the next, which is likely to be near it.
 pub(super) struct Shortcuts {
     pub(super) line: Cell<Line>,
+    pub(super) chunk_offset: Cell<u64>,
     pub(super) recent: Option<RefCell<Recent>>,
 }
 
@@ -45,6 +46,12 @@ impl<'a> Event<'a> {
         let line = self.process.catalog.timeline.line_at(ticks);
         self.shortcuts.inspect(|shortcuts| shortcuts.line.set(line));
         line
+    }
+
+    /// Where its chunk is in the file. Events that are in no chunk have that of the last.
+    #[inline]
+    pub fn chunk_offset(&self) -> u64 {
+        self.shortcuts.map_or(0, |shortcuts| shortcuts.chunk_offset.get())
     }
 
     /// When GPU work was submitted.

@@ -275,6 +275,16 @@ impl Process {
     /// ends, and the unfinished ones come last.
     pub fn for_each_event<E: From<Error>>(
         &self,
+        visit: impl FnMut(Event) -> Result<(), E>,
+    ) -> Result<Outcome, E> {
+        self.for_each_event_in(&|_| true, visit)
+    }
+
+    /// The same, but it may pass over the chunks whose [`Event::chunk_offset`] is not wanted. The
+    /// outcome counts those as damaged.
+    pub fn for_each_event_in<E: From<Error>>(
+        &self,
+        is_wanted: &dyn Fn(u64) -> bool,
         mut visit: impl FnMut(Event) -> Result<(), E>,
     ) -> Result<Outcome, E> {
         let (schema, catalog) = (&self.metadata.operations, &self.catalog);
@@ -284,7 +294,7 @@ impl Process {
         let failed = Error::io(&self.path);
         let recent = self.texts.fetch.as_ref().map(|_| self.chunks()).transpose();
         let recent = recent.map_err(&failed)?.map(|chunks| Recent::new(chunks).into());
-        let shortcuts = Shortcuts { line: Default::default(), recent };
+        let shortcuts = Shortcuts { line: Default::default(), chunk_offset: 0.into(), recent };
         let operations: [_; Header::MAX_OPS] = std::array::from_fn(|op| schema.get(Op(op as u16)));
         let mut unknown = 0;
         let mut sieve = self.selection.as_deref().map(Sieve::new);
@@ -310,6 +320,11 @@ impl Process {
         let (mut decoder, mut decoded) = (Decoder::default(), 0);
         while let Some(chunk) = chunks.next().map_err(&failed)? {
             shortcuts.recent.iter().for_each(|recent| recent.borrow_mut().note(&chunk));
+            // Any finished record may tell where an open one ends.
+            if self.open.is_empty() && !is_wanted(chunk.offset) {
+                continue;
+            }
+            shortcuts.chunk_offset.set(chunk.offset);
             decoder.decode(chunks.events(&chunk).map_err(&failed)?, |record| {
                 decoded += 1;
                 open.observe(&record);
