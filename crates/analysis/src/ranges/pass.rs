@@ -135,6 +135,7 @@ pub(super) struct Pass {
     guesses: Guesses,
     has_workers: bool,
     thread_indices: FxHashMap<u32, u32>,
+    last_thread: Option<(u32, u32)>,
     threads: Vec<Thread>,
     frames: Vec<Frame>,
     work: Vec<(u64, Work)>,
@@ -162,11 +163,11 @@ impl Pass {
     }
 
     /// A thread's frames come in the order of their ends.
-    #[inline]
+    #[inline(always)]
     pub(super) fn add_frame(&mut self, tid: u32, mut frame: Frame) {
-        frame.thread = match self.thread_indices.get(&tid) {
-            Some(&index) => index,
-            None => self.add_thread(tid),
+        frame.thread = match self.last_thread {
+            Some((last, index)) if last == tid => index,
+            _ => self.switch_thread(tid),
         };
         let thread = &mut self.threads[frame.thread as usize];
         match frame.role {
@@ -180,11 +181,13 @@ impl Pass {
         self.end_batch_if_full();
     }
 
-    #[cold]
-    fn add_thread(&mut self, tid: u32) -> u32 {
-        let index = self.threads.len() as u32;
-        self.threads.push(Thread::default());
-        self.thread_indices.insert(tid, index);
+    #[inline(never)]
+    fn switch_thread(&mut self, tid: u32) -> u32 {
+        let index = *self.thread_indices.entry(tid).or_insert_with(|| {
+            self.threads.push(Thread::default());
+            (self.threads.len() - 1) as u32
+        });
+        self.last_thread = Some((tid, index));
         index
     }
 
@@ -332,8 +335,30 @@ impl Pass {
     }
 
     /// A range's own node, or the one that a region or a worker hands on.
-    #[inline]
-    fn node_of(&mut self, mut index: usize) -> NodeId {
+    #[inline(always)]
+    fn node_of(&mut self, index: usize) -> NodeId {
+        let (frame, parent) = (&self.frames[index], self.parents[index]);
+        let above = match (self.progress[index], parent.map(|at| self.progress[at as usize])) {
+            (Progress::At(node), _) => return node,
+            (_, Some(Progress::At(above))) => above,
+            (_, None) if frame.is_range() => self.guess_parent(frame.ancestor),
+            _ => return self.search_for_node(index),
+        };
+        self.settle(index, above)
+    }
+
+    #[inline(always)]
+    fn settle(&mut self, index: usize, above: NodeId) -> NodeId {
+        let node = match self.frames[index].role {
+            Role::Range(name) => self.tree.named_child(above, name),
+            _ => above,
+        };
+        self.progress[index] = Progress::At(node);
+        node
+    }
+
+    #[inline(never)]
+    fn search_for_node(&mut self, mut index: usize) -> NodeId {
         let mut node = loop {
             match self.progress[index] {
                 Progress::At(node) => break node,
@@ -357,10 +382,7 @@ impl Pass {
             }
         };
         while let Some(index) = self.path.pop() {
-            if let Role::Range(name) = self.frames[index].role {
-                node = self.tree.child(node, Label::Name(name));
-            }
-            self.progress[index] = Progress::At(node);
+            node = self.settle(index, node);
         }
         node
     }

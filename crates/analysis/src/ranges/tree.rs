@@ -32,6 +32,8 @@ pub(super) struct Node {
     pub(super) parent: NodeId,
     pub(super) label: Label,
     children: u32,
+    /// The child that was last asked for. A loop asks for the same again.
+    last_child: Option<(TextId, NodeId)>,
     /// Its GPU times leave out its children's.
     pub(super) totals: RangeTotals,
 }
@@ -44,7 +46,8 @@ pub(crate) struct RangeTree {
 impl Default for RangeTree {
     fn default() -> Self {
         let totals = RangeTotals::default();
-        let root = Node { parent: ROOT, label: Label::Others, children: 0, totals };
+        let root =
+            Node { parent: ROOT, label: Label::Others, children: 0, last_child: None, totals };
         Self { nodes: vec![root], children: FxHashMap::default() }
     }
 }
@@ -56,6 +59,18 @@ impl RangeTree {
         match self.children.get(&(parent, label)) {
             Some(&child) => child,
             None => self.new_child(parent, label),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn named_child(&mut self, parent: NodeId, name: TextId) -> NodeId {
+        match self.nodes[parent as usize].last_child {
+            Some((last, child)) if last == name => child,
+            _ => {
+                let child = self.child(parent, Label::Name(name));
+                self.nodes[parent as usize].last_child = Some((name, child));
+                child
+            }
         }
     }
 
@@ -74,7 +89,13 @@ impl RangeTree {
         }
         *self.children.entry((parent, label)).or_insert_with(|| {
             self.nodes[parent as usize].children += 1;
-            self.nodes.push(Node { parent, label, children: 0, totals: RangeTotals::default() });
+            self.nodes.push(Node {
+                parent,
+                label,
+                children: 0,
+                last_child: None,
+                totals: RangeTotals::default(),
+            });
             (self.nodes.len() - 1) as NodeId
         })
     }

@@ -46,11 +46,14 @@ impl<'a> OpenRecords<'a> {
         identity(record, self.schema)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn observe(&mut self, finished: &Record) {
-        if self.words.is_empty() {
-            return;
+        if !self.words.is_empty() {
+            self.compare(finished);
         }
+    }
+
+    fn compare(&mut self, finished: &Record) {
         if !self.runs_on_gpu(finished) {
             self.latest = self.latest.max(Ticks(finished.end()));
         }
