@@ -1,17 +1,18 @@
 """pftrace.py FILE: prints the tracks, slices and counters of a Perfetto trace, as JSON.
 
-Perfetto's own bindings decode it. The events are then played as its trace processor plays them:
-sorted by time, equal times in the order of the file, and each end closing the innermost slice.
+Perfetto's own bindings decode it, which shows what the file says. Its trace processor must then
+find the same slices, arrows and counters, and no fault.
 """
 
 import json
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
 
 from google.protobuf.unknown_fields import UnknownFieldSet
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TracePacket, TrackEvent
+from trace_processor import query
 
 Row = dict[str, Any]
 # By table and number.
@@ -75,8 +76,31 @@ def decode(trace: Any) -> tuple[dict[int, Row], list[tuple[int, Row]]]:
     return tracks, events
 
 
+def assert_processor_agrees(trace: bytes, slices: list[Row], counters: list[Row]) -> None:
+    statements = [
+        "SELECT name, value FROM stats WHERE severity != 'info' AND value > 0",
+        """SELECT ts, ts + dur AS until, depth, category, coalesce(name, '') AS name,
+            (SELECT count(*) FROM args WHERE args.arg_set_id = slice.arg_set_id
+                AND key GLOB 'debug.*') AS arguments FROM slice""",
+        """SELECT source.ts AS launched, target.ts AS began FROM flow
+            JOIN slice source ON source.id = slice_out JOIN slice target ON target.id = slice_in""",
+        "SELECT ts, name, value FROM counter JOIN counter_track track ON track.id = track_id",
+    ]
+    launched = {flow: row["start"] for row in slices for flow in row["flows_out"]}
+    expected: list[list[tuple[Any, ...]]] = [
+        [],
+        [(s["start"], s["end"], s["depth"], s["kind"], s["name"], len(s["args"])) for s in slices],
+        [(launched[flow], row["start"]) for row in slices for flow in row["flows_in"]],
+        [(row["start"], row["track"]["name"], row["value"]) for row in counters],
+    ]
+    for found, wanted in zip(query(trace, statements), expected, strict=True):
+        extra, missing = Counter(found) - Counter(wanted), Counter(wanted) - Counter(found)
+        assert not extra and not missing, (extra.most_common(3), missing.most_common(3))
+
+
 def main() -> None:
-    tracks, events = decode(Trace.FromString(Path(sys.argv[1]).read_bytes()))
+    trace = Path(sys.argv[1]).read_bytes()
+    tracks, events = decode(Trace.FromString(trace))
     slices, counters = [], []
     stacks: dict[int, list[Row]] = defaultdict(list)
     for kind, row in sorted(events, key=lambda event: event[1]["start"]):
@@ -90,6 +114,7 @@ def main() -> None:
             if kind == TrackEvent.TYPE_SLICE_BEGIN:
                 stack.append(slices[-1])
     assert not any(stacks.values()), "a slice does not end"
+    assert_processor_agrees(trace, slices, counters)
     json.dump({"tracks": list(tracks.values()), "slices": slices, "counters": counters}, sys.stdout)
 
 
