@@ -149,6 +149,7 @@ impl Case {
             stored.assert_balances(&ledger);
         }
         match self.promise {
+            Death if run.stderr.contains("cannot start a thread") => {}
             Whole | Death | Delivery | Stall | Cut => stored.assert_complete(&ledger),
             Balance => {}
             Warning(_) | Panic => assert!(!stored.fates.contains(&Fate::Died), "it did not die"),
@@ -172,7 +173,7 @@ impl Case {
             Panic => vec!["tracing stops, after a fault of ours"],
             Stall => vec!["callback does not return", &count],
             Cut if !warnings.is_empty() => vec!["records of the client"],
-            // Linux refuses a new thread while another is in `exec`.
+            // Linux refuses a new thread while another is in `exec`, however long that takes.
             Death if !warnings.is_empty() && self.line.ends_with("exec") => vec!["start a thread"],
             _ => vec![],
         };

@@ -7,6 +7,10 @@ use std::mem::zeroed;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+const ATTEMPTS: u32 = 50;
+
+static HAS_FAILED: AtomicBool = AtomicBool::new(false);
+
 static FIRST_AFFINITY: OnceLock<libc::cpu_set_t> = OnceLock::new();
 
 static AROUND_CREATION: OnceLock<fn(&mut dyn FnMut())> = OnceLock::new();
@@ -57,7 +61,15 @@ pub fn spawn<F: FnOnce() + Send + 'static>(name: &'static CStr, work: F) -> io::
         let mut thread = 0;
         // SAFETY: `main::<F>` takes the box over; if it never starts, we take the box back.
         without_signals(|| unsafe {
-            error = libc::pthread_create(&mut thread, std::ptr::null(), main::<F>, start.cast());
+            // Linux refuses for a moment while another thread is in an `exec`, which may then fail.
+            for _ in 0..ATTEMPTS {
+                error =
+                    libc::pthread_create(&mut thread, std::ptr::null(), main::<F>, start.cast());
+                if error != libc::EAGAIN || HAS_FAILED.load(Relaxed) {
+                    break;
+                }
+                libc::usleep(1000);
+            }
             match error {
                 0 => _ = libc::pthread_detach(thread),
                 _ => drop(Box::from_raw(start)),
@@ -71,9 +83,8 @@ pub fn spawn<F: FnOnce() + Send + 'static>(name: &'static CStr, work: F) -> io::
     if error == 0 {
         return Ok(());
     }
-    static SAID: AtomicBool = AtomicBool::new(false);
     let error = io::Error::from_raw_os_error(error);
-    if !SAID.swap(true, Relaxed) {
+    if !HAS_FAILED.swap(true, Relaxed) {
         say(format_args!("cannot start a thread: {error}; records may be dropped and counted"));
     }
     Err(error)
