@@ -12,6 +12,7 @@ pub(crate) fn cost(operation: &Operation) -> u32 {
         (.., "omp_parallel" | "omp_implicit_task") => 100,
         (.., "omp_mutex_acquire" | "omp_mutex_released") => 35,
         (Kind::Ompt, ..) => 55,
+        (Kind::Hip, ..) => 50,
         (Kind::Marker, ..) => 42,
         _ => 35,
     }
