@@ -41,6 +41,7 @@ fn with_a_fixed_name_each_rank_has_its_own_files_and_one_speaks() {
     }
     let job = only_trace_directory(&run, "out");
     assert_eq!(markers(&Timeline::export(&job)), ["rank 0", "rank 1", "rank 2"]);
+    assert_contains(&summary_of(&job), "imbalance between 3 ranks");
     assert_eq!(run.stderr.matches(" dropped").count(), 1, "{}", run.stderr);
     assert_contains(
         &run.stderr,
