@@ -30,6 +30,22 @@ fn traces_of_format_version_1_open_whole() {
 }
 
 #[test]
+fn traces_of_format_version_2_open_whole() {
+    let samples = repository().join("tests/samples/v2");
+    let timeline = Timeline::export(&samples);
+    let kinds = ["kernel", "copy", "memory", "hip", "ompt", "marker"];
+    assert_eq!(kinds.map(|kind| timeline.of_kind(kind).len()), [78, 20, 56, 30, 345, 1538]);
+    assert_eq!(timeline.dropped(), 0);
+    assert_eq!(timeline.named("hipLaunchKernel")[0].number("numBlocks.y"), 3);
+    let fourth = timeline.named("_Z4stepv")[3];
+    assert_eq!(["stream", "graph", "graph_node"].map(|name| fourth.number(name)), [1, 1, 4]);
+
+    // One process was killed, and another's 42 records are only in its totals.
+    assert_eq!(timeline.named("marking").iter().filter(|range| range.is_unfinished()).count(), 2);
+    assert_contains(&summary_of(&samples), "4 processes: 2,109 records");
+}
+
+#[test]
 fn what_is_not_a_trace_gets_an_error_that_says_why() {
     let run = Job::new("roctx_lifetime").run();
     assert_contains(&error_of(&run.path("missing")), "missing: No such file or directory");
