@@ -102,7 +102,7 @@ fn the_readmes_first_command_profiles_the_example() {
         execute(&mut std::process::Command::new(repository().join("scripts/demo")));
     assert!(status.success(), "{stderr}");
     assert_contains(&stdout, "step 300: heat 1042640");
-    ["  diffuse\n", "omp_parallel at heat.c:11 in diffuse\n", "open in ui.perfetto.dev"]
+    ["  diffuse\n", "omp_parallel at heat.c:11 in diffuse\n", "/trace.pftrace\n"]
         .iter()
         .for_each(|part| assert_contains(&stderr, part));
 }

@@ -60,6 +60,8 @@ impl Image {
         let instructions: Vec<_> =
             decoder.into_iter().take_while(|next| function.contains(&next.ip())).collect();
         let ident = first_argument(&instructions, address)?;
+        // A size may pass for an address. An `ident_t` begins with a zero, and a relocation does not.
+        bytes_at(&object, ident)?.first_chunk().filter(|&&reserved| reserved == [0u8; 4])?;
         let text = bytes_at(&object, self.pointer_at(&object, ident.checked_add(TEXT_OFFSET)?)?)?;
         Directive::parse(CStr::from_bytes_until_nul(text).ok()?.to_str().ok()?)
     }
