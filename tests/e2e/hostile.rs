@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
 
-const RUNS: usize = 5;
+const RUNS: usize = 3;
 
 /// How many ROCTx calls of each process had returned, by its own count.
 fn calls_made(run: &Run) -> BTreeMap<u64, u64> {

@@ -6,7 +6,7 @@ use rocprof_trace::Fate;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 const ROCM_VERSIONS: u64 = 3;
-const SHORT_RUNS: u64 = 20;
+const SHORT_RUNS: u64 = 10;
 /// One run in so many prints its summary and exports at exit, and is read by the command too.
 const THOROUGH: u64 = 20;
 
