@@ -43,7 +43,7 @@ static void deferred(int device)
 static void in_no_range(int device)
 {
 	for (int region = 0; region < 16; region++) {
-#pragma omp target teams num_teams(2) device(device) nowait /* unranged */
+#pragma omp target TWO_TEAMS device(device) nowait /* unranged */
 		{
 		}
 	}
