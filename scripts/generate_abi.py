@@ -3,7 +3,7 @@
 
 include/rocprofiler-sdk/types.h      the ABI's types, in C
 crates/abi/src/bindings.rs           those and rocprofiler.h's functions, in Rust
-crates/sdk/src/names/operations.tsv  the names of kinds, operations and arguments
+crates/abi/src/operations.tsv        the names of kinds, operations and arguments
 
 Needs `bindgen` (cargo install bindgen-cli) and libclang.
 """
@@ -122,7 +122,7 @@ def main() -> None:
     facts = Facts()
     types = TYPES.format(banner=BANNER, body=Header(facts).text())
     (INCLUDE / "rocprofiler-sdk/types.h").write_text(types)
-    (ROOT / "crates/sdk/src/names/operations.tsv").write_text(operations(facts))
+    (ROOT / "crates/abi/src/operations.tsv").write_text(operations(facts))
     (ROOT / "crates/abi/src/bindings.rs").write_text(f"// {BANNER}\n\n{bindings()}")
 
 

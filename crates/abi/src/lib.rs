@@ -8,3 +8,7 @@
 mod bindings;
 
 pub use bindings::*;
+
+/// The names of kinds, operations and arguments, as rows of tabs. Its first lines name the columns.
+#[doc(hidden)]
+pub const OPERATIONS: &str = include_str!("operations.tsv");

@@ -4,9 +4,6 @@ use crate::entry::Entry;
 use rocprof_record::{Kind, Operation, Shape};
 use std::borrow::Cow;
 
-/// Rows of a family, a number and a name, in the order of the numbers.
-const SDK_TABLE: &str = include_str!("../../../sdk/src/names/operations.tsv");
-
 /// For each kind of buffer that we have records of, the family of its operations.
 const FAMILIES: [(&str, &str); 11] = [
     ("HSA_CORE_API", "hsa_core_api_id"),
@@ -81,7 +78,7 @@ pub(super) struct Numbering(pub(super) Vec<(String, Vec<String>)>);
 
 fn family(wanted: &str) -> Vec<String> {
     let mut names = Vec::new();
-    for mut row in SDK_TABLE.lines().map(|line| line.split('\t')) {
+    for mut row in rocprof_abi::OPERATIONS.lines().map(|line| line.split('\t')) {
         if row.next() == Some(wanted)
             && let Some((Ok(number), name)) = row.next().map(str::parse::<usize>).zip(row.next())
         {

@@ -41,7 +41,7 @@ static ENTRIES: LazyLock<FxHashMap<(&str, i32), Entry>> = LazyLock::new(|| {
         let name = CString::new(columns.next()?).ok()?;
         Some((key, Entry { name, arguments: columns.filter_map(argument).collect() }))
     };
-    include_str!("operations.tsv").lines().filter_map(row).collect()
+    OPERATIONS.lines().filter_map(row).collect()
 });
 
 pub(crate) fn find(family: &'static str, number: i32) -> Option<&'static Entry> {
