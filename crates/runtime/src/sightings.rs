@@ -1,5 +1,6 @@
 //! Leaves the launcher word of the runtimes that this process had, in case its trace is empty.
 
+use crate::exit::on_exit;
 use rocprof_core::is_kind_selected;
 use rocprof_core::os::{guarded, in_each_object};
 use rocprof_record::Kind;
@@ -9,10 +10,6 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 static HAS_MET_ROCR: AtomicBool = AtomicBool::new(false);
-
-unsafe extern "C" {
-    fn on_exit(handler: extern "C" fn(c_int, *mut c_void), data: *mut c_void) -> c_int;
-}
 
 struct Addressee {
     directory: PathBuf,

@@ -29,6 +29,8 @@ enum Promise {
     Warning(&'static str),
     /// Tracing stops, with one warning, and what came before opens.
     Panic,
+    /// Nothing more. It runs with a plugin, and no tracer.
+    Unharmed,
 }
 use Promise::*;
 
@@ -121,12 +123,17 @@ impl Case {
         let job = match self.promise {
             // Where there is no trace, only the summary has the count. The export would suffer too.
             Warning(_) => self.job(seed),
+            Unharmed => (self.job(seed).env("COUNT_DOMAINS", "ompt").env("COUNT_MODE", "buffer"))
+                .env("ROCP_TOOL_LIBRARIES", built("libcount_client.so").display()),
             _ if is_thorough => self.job(seed).unset("ROCPROF_OUTPUT_FORMAT"),
             _ => self.job(seed).env("ROCPROF_LOG", "off"),
         };
         let run = job.run_to_any_end();
         let _live_files = LiveFiles(run.path("trace"));
         assert_eq!((run.status, &run.stdout), (bare.status, &bare.stdout), "{}", run.stderr);
+        if self.promise == Unharmed {
+            return assert_contains(&run.stderr, r#""final":true"#);
+        }
         let ledger = Ledger::read(&run.path("."));
         self.check_warnings(&run, &ledger);
 
@@ -151,7 +158,7 @@ impl Case {
         match self.promise {
             Death if run.stderr.contains("cannot start a thread") => {}
             Whole | Death | Delivery | Stall | Cut => stored.assert_complete(&ledger),
-            Balance => {}
+            Balance | Unharmed => {}
             Warning(_) | Panic => assert!(!stored.fates.contains(&Fate::Died), "it did not die"),
         }
         if self.promise == Death {
@@ -250,6 +257,8 @@ cases! {
     exit_from_an_openmp_worker: case("omp_exit_from_worker", Whole).slow(5);
     threads_outlive_main: case("torture_exits detached_threads", Whole);
     threads_of_openmp_outlive_main: case("omp_detached_at_exit", Whole).slow(5);
+    threads_of_openmp_wake_after_its_destructor: case("omp_frozen_at_exit", Whole).slow(20);
+    threads_of_openmp_wake_under_a_plugin: case("omp_frozen_at_exit", Unharmed).slow(20);
     threads_outlive_pthread_exit: case("torture_exits main_leaves_first", Whole).slow(5);
     threads_are_many_and_short: case("torture_habits short_threads", Whole).slow(40);
     threads_have_small_stacks: case("torture_habits small_stacks", Whole);

@@ -1,6 +1,7 @@
 //! How an OpenMP runtime finds its tool.
 
-use crate::clients;
+use crate::{clients, exit};
+use rocprof_core::os::guarded;
 use rocprof_ompt::StartToolResult;
 use std::ffi::{c_char, c_uint, c_void};
 
@@ -11,7 +12,11 @@ pub(crate) unsafe extern "C" fn ompt_start_tool(
 ) -> *mut StartToolResult {
     clients::discover();
     // SAFETY: the runtime passes a C string.
-    unsafe { rocprof_ompt::start_tool(omp_version, runtime_version) }
+    let tool = unsafe { rocprof_ompt::start_tool(omp_version, runtime_version) };
+    if !tool.is_null() {
+        guarded(|| exit::crashes::expect_in_openmp(runtime_version.addr()));
+    }
+    tool
 }
 
 /// libomptarget starts in the first of these calls, and looks for a tool only then.
