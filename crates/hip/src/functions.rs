@@ -4,7 +4,7 @@ use crate::arguments::types::*;
 use crate::calls::{self, Payload};
 use crate::origins::{self, Role};
 use crate::quiet;
-use rocprof_record::{HipFunction, hip_functions};
+use rocprof_record::{HipFunction, Op, hip_functions};
 use std::mem::{MaybeUninit, offset_of};
 use std::sync::atomic::{AtomicUsize, Ordering::Acquire};
 
@@ -21,10 +21,18 @@ pub enum Table {
 
 impl Table {
     /// By slot, in the newest layout.
+    #[inline]
     pub fn functions(self) -> &'static [HipFunction] {
         let (runtime, compiler) =
             HipFunction::ALL.split_at(HipFunction::__hipPopCallConfiguration as usize);
         if self == Self::Runtime { runtime } else { compiler }
+    }
+
+    /// Whether that is a call of one of its functions.
+    #[inline]
+    pub fn has(self, op: Op) -> bool {
+        let functions = self.functions();
+        (functions[0].op()..=functions[functions.len() - 1].op()).contains(&op)
     }
 }
 

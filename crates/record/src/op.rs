@@ -35,7 +35,22 @@ impl Op {
     }
 
     pub fn of_kind(kind: Kind) -> impl Iterator<Item = Self> {
-        Self::events().filter(move |event| event.2 == kind).map(|event| event.0)
+        let functions = match kind {
+            Kind::Hsa => Self::FIRST_HSA_FUNCTION..Self::FIRST_HIP_FUNCTION,
+            Kind::Hip => Self::FIRST_HIP_FUNCTION..Self::FIRST_UNSTORED,
+            _ => 0..0,
+        };
+        let rows = EVENTS.iter().filter(move |row| row.kind == kind);
+        rows.map(|row| row.op).chain(functions.map(Self))
+    }
+
+    /// Empty unless it is an event that a trace can store.
+    pub fn name(self) -> &'static str {
+        let past = |first: u16| usize::from(self.0.wrapping_sub(first));
+        let row = || EVENTS.get(past(Self::FIRST_EVENT.0)).map(|row| row.name);
+        let hsa = || HsaFunction::ALL.get(past(Self::FIRST_HSA_FUNCTION)).map(|it| it.name());
+        let hip = || HipFunction::ALL.get(past(Self::FIRST_HIP_FUNCTION)).map(|it| it.name());
+        row().or_else(hsa).or_else(hip).unwrap_or_default()
     }
 
     /// Whether GPU work takes this call's ID even when the calls inside it are traced.
@@ -55,6 +70,16 @@ impl Op {
 
 const _: () = assert!(Op::COUNT <= Header::MAX_OPS);
 
+/// Where texts of these lengths begin and end, one after another.
+const fn spans<const N: usize>(lengths: [usize; N]) -> [(u16, u16); N] {
+    let (mut spans, mut index, mut start) = ([(0, 0); N], 0, 0);
+    while index < N {
+        spans[index] = (start, start + lengths[index] as u16);
+        (start, index) = (spans[index].1, index + 1);
+    }
+    spans
+}
+
 macro_rules! function_enum {
     ($enum:ident, $first:ident, $($name:ident)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,9 +93,11 @@ macro_rules! function_enum {
             pub const ALL: &[Self] = &[$(Self::$name,)*];
 
             pub const fn name(self) -> &'static str {
-                match self {
-                    $(Self::$name => stringify!($name),)*
-                }
+                // One text has no pointers for the loader to relocate.
+                const NAMES: &str = concat!($(stringify!($name)),*);
+                const SPANS: &[(u16, u16)] = &spans([$(stringify!($name).len()),*]);
+                let (start, end) = SPANS[self as usize];
+                NAMES.split_at(end as usize).0.split_at(start as usize).1
             }
 
             #[inline(always)]

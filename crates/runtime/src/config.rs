@@ -154,29 +154,27 @@ impl<V: Variables> Reader<V> {
         let (named, switches) = (self.kinds(), self.switches());
         let [include, exclude] =
             ["ROCPROF_INCLUDE", "ROCPROF_EXCLUDE"].map(|name| self.patterns(name));
-        let matches =
-            |patterns: &[WildMatch], name| patterns.iter().any(|pattern| pattern.matches(name));
-        let narrowed: Vec<Kind> =
-            Op::events().filter(|event| matches(&include, event.1)).map(|event| event.2).collect();
-        // HSA calls are mostly noise, and so are those that the compiler adds.
-        let is_usual = |name: &'static str, kind| {
-            kind != Kind::Hsa && (!name.starts_with("__hip") || matches(&include, name))
+        let matches = |patterns: &[WildMatch], op: Op| {
+            patterns.iter().any(|pattern| pattern.matches(op.name()))
         };
-        let (mut kinds, mut ops) = (Vec::new(), Vec::new());
-        for (op, name, kind) in Op::events() {
-            let is_chosen = switches.of(op).unwrap_or_else(|| match &named {
-                Some(kinds) => kinds.contains(&kind),
-                None => !switches.replace_default && is_usual(name, kind),
-            });
-            if is_chosen && !kinds.contains(&kind) {
-                kinds.push(kind);
-            }
-            let is_included = !narrowed.contains(&kind) || matches(&include, name);
-            if is_chosen && is_included && !matches(&exclude, name) {
-                ops.push(op);
-            }
+        // HSA calls are mostly noise, and so are those that the compiler adds.
+        let is_usual = |op, kind| {
+            kind != Kind::Hsa && (!rocprof_hip::Table::Compiler.has(op) || matches(&include, op))
+        };
+        let (mut kinds, mut ops) = (Vec::new(), Vec::with_capacity(Op::COUNT));
+        for kind in Kind::ALL {
+            let is_named = named.as_ref().map(|kinds| kinds.contains(&kind));
+            let is_chosen = |&op: &Op| {
+                let by_default = || !switches.replace_default && is_usual(op, kind);
+                switches.of(op).or(is_named).unwrap_or_else(by_default)
+            };
+            let is_narrowed = Op::of_kind(kind).any(|op| matches(&include, op));
+            let is_kept =
+                |&op: &Op| (!is_narrowed || matches(&include, op)) && !matches(&exclude, op);
+            let mut chosen = Op::of_kind(kind).filter(is_chosen).peekable();
+            kinds.extend(chosen.peek().map(|_| kind));
+            ops.extend(chosen.filter(is_kept));
         }
-        kinds.sort();
         (kinds, ops)
     }
 
@@ -245,7 +243,7 @@ mod tests {
             ("ROCPROF_INCLUDE", "hsa_queue_*e"),
             ("ROCPROF_EXCLUDE", "*_index_*,*inactivate"),
         ]);
-        assert_eq!(config.ops, [Op::KERNEL, HsaFunction::hsa_queue_create.op()]);
+        assert_eq!(config.ops, [HsaFunction::hsa_queue_create.op(), Op::KERNEL]);
         assert!(complaints.is_empty());
     }
 }

@@ -1,12 +1,13 @@
 //! How we came to be loaded, and what we leave in the environment for runtimes and children.
 
 use crate::names;
-use rocprof_core::os::{object_containing, say};
-use rocprof_settings::{Job, Subject, environment, expand, keys_in};
+use rocprof_core::os::{Object, in_each_object, say};
+use rocprof_settings::{Job, Subject, Variables, environment, expand, keys_in};
 use std::ffi::{CStr, CString, OsStr, OsString, c_char};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::ptr::NonNull;
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
@@ -20,32 +21,64 @@ fn get(name: &CStr) -> Vec<u8> {
     std::env::var_os(OsStr::from_bytes(name.to_bytes())).unwrap_or_default().into_vec()
 }
 
-/// Not with `setenv`: a shell's own does not work before its `main`, and libc's may free the list
-/// while another thread reads it. A client may arrive when the program has threads.
-fn set(name: &CStr, value: impl Into<Vec<u8>>) {
-    unsafe extern "C" {
-        static mut environ: *mut *mut c_char;
-    }
+unsafe extern "C" {
+    static mut environ: *mut *mut c_char;
+}
 
-    let start = [name.to_bytes(), b"="].concat();
-    let Ok(entry) = CString::new([&start[..], &value.into()].concat()) else { return };
-    // SAFETY: the list is null, or C strings up to a null. The new one is never freed.
+/// Each `NAME=VALUE`.
+fn entries() -> impl Iterator<Item = *mut c_char> {
+    // SAFETY: the list is null, or ends with a null.
     unsafe {
-        let list = AtomicPtr::from_ptr(&raw mut environ);
-        let old = list.load(Acquire);
-        let entries =
-            (0..).map_while(|index| NonNull::new(*NonNull::new(old)?.as_ptr().add(index)));
-        let others = entries
-            .map(NonNull::as_ptr)
-            .filter(|&other| !CStr::from_ptr(other).to_bytes().starts_with(&start));
-        let new: Vec<_> = others.chain([entry.into_raw(), std::ptr::null_mut()]).collect();
-        list.store(new.leak().as_mut_ptr(), Release);
+        let list = NonNull::new(AtomicPtr::from_ptr(&raw mut environ).load(Acquire));
+        (0..).map_while(move |index| NonNull::new(list?.add(index).read())).map(NonNull::as_ptr)
     }
 }
 
-pub(crate) fn library_path() -> Option<PathBuf> {
-    let path = object_containing((library_path as *const ()).addr())?;
-    std::path::absolute(OsString::from_vec(path)).ok()
+/// The environment as it is now. Our own variables come from one pass over it: there are dozens to
+/// look up, few are set, and on a cluster each search would pass hundreds of others.
+pub(crate) fn snapshot() -> impl Variables {
+    const PREFIX: &str = "ROCPROF_";
+    // SAFETY: each entry is a C string.
+    let ours: Vec<Vec<u8>> = unsafe {
+        let candidates =
+            entries().filter(|entry| entry.cast::<u8>().read() == PREFIX.as_bytes()[0]);
+        candidates.map(|entry| CStr::from_ptr(entry).to_bytes().into()).collect()
+    };
+    move |name: &str| {
+        if !name.starts_with(PREFIX) {
+            return environment(name);
+        }
+        let mut rests = ours.iter().filter_map(|entry| entry.strip_prefix(name.as_bytes()));
+        rests.find_map(|rest| rest.strip_prefix(b"=")).map(|value| OsStr::from_bytes(value).into())
+    }
+}
+
+/// Not with `setenv`: a shell's own does not work before its `main`, and libc's may free the list
+/// while another thread reads it. A client may arrive when the program has threads.
+fn set(name: &CStr, value: impl Into<Vec<u8>>) {
+    let start = [name.to_bytes(), b"="].concat();
+    let Ok(entry) = CString::new([&start[..], &value.into()].concat()) else { return };
+    // SAFETY: each entry is a C string, and the new list is never freed.
+    unsafe {
+        let others =
+            entries().filter(|&other| libc::strncmp(other, entry.as_ptr(), start.len()) != 0);
+        let mut new: Vec<_> = others.collect();
+        new.extend([entry.into_raw(), std::ptr::null_mut()]);
+        AtomicPtr::from_ptr(&raw mut environ).store(new.leak().as_mut_ptr(), Release);
+    }
+}
+
+/// Absolute. The start asks first, before the program can change directory.
+pub(crate) fn library_path() -> Option<&'static Path> {
+    static PATH: OnceLock<Option<PathBuf>> = OnceLock::new();
+    let find = || {
+        let is_ours = |object: &Object| object.contains((library_path as *const ()).addr());
+        let path =
+            in_each_object(|object| is_ours(object).then(|| object.path.to_owned())).pop()?;
+        let path = PathBuf::from(OsString::from_vec(path.into_bytes()));
+        if path.is_absolute() { Some(path) } else { std::path::absolute(path).ok() }
+    };
+    PATH.get_or_init(find).as_deref()
 }
 
 /// Setuid or the like: the environment is then a stranger's.
@@ -84,8 +117,7 @@ fn loader_preload_option() -> Vec<u8> {
 
 /// Children inherit the directory, so that one run is one directory wherever they work. They
 /// inherit its placeholders too, and fill them in for themselves.
-pub(crate) fn run_directory(chosen: Option<PathBuf>) -> PathBuf {
-    let job = Job::find(&environment);
+pub(crate) fn run_directory(chosen: Option<PathBuf>, job: Job) -> PathBuf {
     let chosen =
         chosen.unwrap_or_else(|| job.shared_directory().unwrap_or_else(Job::own_directory).into());
     let is_relative = chosen.is_relative() && !is_absolute_when_expanded(&chosen);
@@ -114,8 +146,11 @@ fn is_absolute_when_expanded(template: &Path) -> bool {
 
 /// Every shell and launcher of a job loads us too.
 pub(crate) fn complain_once_per_run(complaints: &[String]) {
+    if complaints.is_empty() {
+        return;
+    }
     let mark = format!("{:x}", xxhash_rust::xxh3::xxh3_64(complaints.concat().as_bytes()));
-    if !complaints.is_empty() && get(COMPLAINED) != mark.as_bytes() {
+    if get(COMPLAINED) != mark.as_bytes() {
         complaints.iter().for_each(say);
         set(COMPLAINED, mark);
     }

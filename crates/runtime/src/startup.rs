@@ -6,9 +6,9 @@ use crate::{environment, exit, exports, log, names, periods, sightings};
 use rocprof_core::os::{self, guarded};
 use rocprof_core::{Setup, Source, current_tid, is_kind_selected};
 use rocprof_record::{Kind, Op};
-use rocprof_settings::{Job, LAUNCH_DIRECTORY, Variables, environment as variable};
+use rocprof_settings::{Job, LAUNCH_DIRECTORY, Variables};
 use rocprof_tracer::Export;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
@@ -59,9 +59,10 @@ fn start_library() -> Option<()> {
     let library = environment::library_path().filter(|_| !environment::is_privileged())?;
     os::remember_stderr();
     names::claim();
-    let (config, complaints) = Config::read(variable);
-    let launch = variable.get(LAUNCH_DIRECTORY).map(PathBuf::from);
-    let has_tracer = launch.is_some() || environment::asks_for_tracer(&library);
+    let variables = environment::snapshot();
+    let (config, complaints) = Config::read(|name: &str| variables.raw(name));
+    let launch = variables.get(LAUNCH_DIRECTORY).map(PathBuf::from);
+    let has_tracer = launch.is_some() || environment::asks_for_tracer(library);
     let has_clients = rocprof_sdk::are_clients_expected();
     if has_tracer || has_clients {
         environment::complain_once_per_run(&complaints);
@@ -81,8 +82,9 @@ fn start_library() -> Option<()> {
     if let Some(directory) = &launch {
         sightings::leave_at_exit(directory.clone());
     }
-    if has_tracer && !config.ops.is_empty() && Job::find(&variable).is_traced() {
-        start_tracer(config, library, launch);
+    let job = (has_tracer && !config.ops.is_empty()).then(|| Job::find(&variables));
+    if let Some(job) = job.filter(Job::is_traced) {
+        start_tracer(config, job, library, launch);
     }
     Some(())
 }
@@ -93,22 +95,22 @@ pub(crate) fn expect_clients() {
     if let Some(library) =
         environment::library_path().filter(|_| !rocprof_hsa::is_sure_to_find_us())
     {
-        environment::offer_to_hsa(&library);
+        environment::offer_to_hsa(library);
     }
 }
 
 /// `launch` is the launcher's directory. With one, the summary and the exports are left to that.
-fn start_tracer(config: Config, library: PathBuf, launch: Option<PathBuf>) {
+fn start_tracer(config: Config, job: Job, library: &Path, launch: Option<PathBuf>) {
     let is_launched = launch.is_some();
     let settings = rocprof_tracer::Settings {
         kinds: config.kinds,
-        directory: launch.unwrap_or_else(|| environment::run_directory(config.directory)),
+        directory: launch.unwrap_or_else(|| environment::run_directory(config.directory, job)),
         retention: config.retention,
         export: if is_launched { Export::Never } else { config.export },
         starts_paused: config.starts_paused,
         kernel_names: config.kernel_names,
         prints_summary: config.log_level.is_some() && !is_launched,
-        library: library.clone(),
+        library: library.into(),
     };
     let has_gpu_work = config.ops.iter().any(|op| op.runs_on_gpu());
     if let Some(context) = rocprof_tracer::start(settings, config.ops) {
@@ -123,7 +125,7 @@ fn start_tracer(config: Config, library: PathBuf, launch: Option<PathBuf>) {
         context.follow(has_gpu_work.then_some(Op::HIP_ORIGIN));
     }
     if rocprof_hsa::is_wanted() {
-        environment::offer_to_hsa(&library);
+        environment::offer_to_hsa(library);
     }
     if is_kind_selected(Kind::Ompt) {
         rocprof_ompt::come_first(exports::ompt::ompt_start_tool);

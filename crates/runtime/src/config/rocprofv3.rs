@@ -2,6 +2,7 @@
 
 use super::Reader;
 use crate::kernel_filter::KernelFilter;
+use rocprof_hip::Table as HipTable;
 use rocprof_hsa::Table;
 use rocprof_record::{Kind, Op};
 use rocprof_settings::{FORMATS, Numbers, OPENMP_GROUPS, Variables, truth};
@@ -15,7 +16,7 @@ const RENAME: &str = "ROCPROF_KERNEL_RENAME";
 #[derive(Clone, Copy)]
 enum Family {
     Whole(Kind),
-    Hip { is_compilers: bool },
+    Hip(HipTable),
     Hsa(Table),
 }
 
@@ -25,8 +26,8 @@ const SWITCHES: [(&str, Family); 11] = [
     ("ROCPROF_MEMORY_ALLOCATION_TRACE", Family::Whole(Kind::Memory)),
     ("ROCPROF_MARKER_API_TRACE", Family::Whole(Kind::Marker)),
     ("ROCPROF_OMPT_TRACE", Family::Whole(Kind::Ompt)),
-    ("ROCPROF_HIP_RUNTIME_API_TRACE", Family::Hip { is_compilers: false }),
-    ("ROCPROF_HIP_COMPILER_API_TRACE", Family::Hip { is_compilers: true }),
+    ("ROCPROF_HIP_RUNTIME_API_TRACE", Family::Hip(HipTable::Runtime)),
+    ("ROCPROF_HIP_COMPILER_API_TRACE", Family::Hip(HipTable::Compiler)),
     ("ROCPROF_HSA_CORE_API_TRACE", Family::Hsa(Table::CoreApi)),
     ("ROCPROF_HSA_AMD_EXT_API_TRACE", Family::Hsa(Table::AmdExt)),
     ("ROCPROF_HSA_IMAGE_EXT_API_TRACE", Family::Hsa(Table::ImageExt)),
@@ -64,12 +65,7 @@ impl Family {
         match self {
             Self::Whole(kind) => Op::of_kind(kind).collect(),
             Self::Hsa(table) => table.functions().map(|function| function.op()).collect(),
-            Self::Hip { is_compilers } => Op::events()
-                .filter(|&(_, name, kind)| {
-                    kind == Kind::Hip && name.starts_with("__") == is_compilers
-                })
-                .map(|event| event.0)
-                .collect(),
+            Self::Hip(table) => table.functions().iter().map(|function| function.op()).collect(),
         }
     }
 }
@@ -99,10 +95,9 @@ impl<V: Variables> Reader<V> {
         }
         let groups = self.choices("ROCPROF_OMPT_TRACE_OPERATIONS", &OPENMP_GROUPS);
         if !groups.is_empty() && !groups.contains(&"all") {
-            let others = Op::events().filter(|&(_, name, kind)| {
-                kind == Kind::Ompt && !groups.contains(&openmp_group(name))
-            });
-            others.for_each(|(op, ..)| switches.by_op[usize::from(op.0)] = Some(false));
+            let others =
+                Op::of_kind(Kind::Ompt).filter(|op| !groups.contains(&openmp_group(op.name())));
+            others.for_each(|op| switches.by_op[usize::from(op.0)] = Some(false));
         }
         // The names come from there.
         if self.text(RENAME).and_then(|text| truth(&text)) == Some(true) {
