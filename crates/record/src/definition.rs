@@ -85,6 +85,7 @@ macro_rules! definitions {
 
 const TEXT: Op = Op(0);
 const LOSSES: Op = Op(1);
+const COUNTS: Op = Op(18);
 
 definitions! {
     /// An [`Anchor`], with `CLOCK_REALTIME` to line up hosts.
@@ -122,6 +123,8 @@ definitions! {
     15 AgentProperties { index: u64, lines: TextId }
     /// Follows its [`KernelSymbol`].
     16 KernelRegisters { id: u64, scalar: u64, vector: u64, accumulation: u64 }
+    /// One line of what a pass counts on an agent: see `rocprof_metrics::Group`. IDs count from 1.
+    17 CounterGroup { id: u64, agent: u64, index: u64, line: TextId }
     /// Stands for finished records that the trace has not kept. The durations are in their unit.
     20 Total { op: u64, variant: u64, site: u64, count: u64, sum: u64, max: u64, unfinished: u64 }
 }
@@ -222,6 +225,49 @@ impl<'a> Text<'a> {
             is_cut: facts & Self::CUT != 0,
             bytes: bytes.get(..facts as u32 as usize)?,
         })
+    }
+}
+
+/// Some of a dispatch's raw counter values. Its parts come in order, just before its kernel's record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Counts<'a> {
+    pub dispatch_id: u64,
+    /// The ID of a [`CounterGroup`].
+    pub group: u64,
+    /// The index of the first of `values` among the group's.
+    pub first: u64,
+    pub values: &'a [u64],
+}
+
+impl<'a> Counts<'a> {
+    /// Of one part, so that it fits in half of the smallest ring.
+    pub const MAX_VALUES: usize = 1024;
+
+    /// There is at least one, even with no values.
+    pub fn parts(dispatch_id: u64, group: u64, all: &'a [u64]) -> impl Iterator<Item = Self> {
+        (0..all.len().max(1)).step_by(Self::MAX_VALUES).map(move |first| {
+            let values = &all[first..all.len().min(first + Self::MAX_VALUES)];
+            Self { dispatch_id, group, first: first as u64, values }
+        })
+    }
+
+    pub fn word_count(&self) -> usize {
+        ARGS + 3 + self.values.len()
+    }
+
+    /// The whole record.
+    pub fn words(&self) -> impl Iterator<Item = u64> + use<'a> {
+        fixed_words(COUNTS, self.word_count() - ARGS)
+            .into_iter()
+            .chain([self.dispatch_id, self.group, self.first])
+            .chain(self.values.iter().copied())
+    }
+
+    #[inline]
+    pub fn decode(record: &Record<'a>) -> Option<Self> {
+        let (&[dispatch_id, group, first], values) =
+            record.args().split_first_chunk().filter(|_| record.op() == COUNTS)?;
+        Some(Self { dispatch_id, group, first, values })
     }
 }
 

@@ -90,7 +90,7 @@ impl Catalog {
             }
             Some(Definition::KernelSymbol(_) | Definition::KernelRegisters(_)) => {}
             Some(Definition::Total(total)) => self.totals.push(total.into()),
-            Some(Definition::Note(_)) | None => {}
+            Some(Definition::Note(_) | Definition::CounterGroup(_)) | None => {}
         }
     }
 

@@ -4,7 +4,7 @@
 //! record can need are kept.
 
 use rocprof_core::{RingId, TEXT_LIFETIME};
-use rocprof_record::definition::Text;
+use rocprof_record::definition::{Counts, Text};
 use rocprof_record::{Definition, Record, Records, TextId, TextRole};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::VecDeque;
@@ -49,7 +49,8 @@ fn words_of(record: &Record) -> Vec<u64> {
 
 impl Checkpoint {
     pub(crate) fn add(&mut self, RingId(ring): RingId, definitions: &[u64]) {
-        for record in Records(definitions) {
+        // Counts go with their kernel, and not with what comes after it.
+        for record in Records(definitions).filter(|record| Counts::decode(record).is_none()) {
             if let Some(text) = Text::decode(&record) {
                 let kept = self.texts.entry(text.id);
                 let (role, _) = kept.or_insert_with(|| (text.role, words_of(&record)));

@@ -1,0 +1,51 @@
+//! One counter as a user names it: `SQ_WAVES`, `TA_TA_BUSY[11]:device=0` or `SQ:4`.
+
+use crate::expression::Reference;
+use crate::{Error, Origin};
+use std::fmt::{self, Display};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Choice {
+    pub(crate) reference: Reference,
+    /// Among the GPUs that HSA shows the program, from 0. `None` is all.
+    pub device: Option<usize>,
+    pub origin: Origin,
+}
+
+impl Choice {
+    pub fn parse(word: &str, origin: &Origin) -> Result<Self, Error> {
+        const DEVICE: &str = ":device=";
+        let bad = |cause: &str| origin.error(format_args!("bad counter {word:?}: {cause}"));
+        let (name, device) = match word.to_ascii_lowercase().find(DEVICE) {
+            Some(at) => (&word[..at], Some(word[at + DEVICE.len()..].parse())),
+            None => (word, None),
+        };
+        Ok(Self {
+            reference: name.parse().map_err(|cause: Error| bad(&cause))?,
+            device: device.transpose().map_err(|_| bad("a device is a number, from 0"))?,
+            origin: origin.clone(),
+        })
+    }
+
+    /// Those of a list with blanks, commas or semicolons, and perhaps quotes.
+    pub fn parse_list(list: &str, origin: &Origin) -> Result<Vec<Self>, Error> {
+        let list = list.replace(['"', '\''], " ");
+        rocprof_settings::items(&list).map(|word| Self::parse(word, origin)).collect()
+    }
+}
+
+/// As [`Choice::parse`] reads it.
+impl Display for Choice {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{}", self.reference)?;
+        self.device.iter().try_for_each(|device| write!(formatter, ":device={device}"))
+    }
+}
+
+impl Display for Reference {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{}", self.name)?;
+        self.instance.iter().try_for_each(|instance| write!(formatter, "[{instance}]"))?;
+        self.event.iter().try_for_each(|event| write!(formatter, ":{event}"))
+    }
+}

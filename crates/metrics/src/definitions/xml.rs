@@ -1,0 +1,33 @@
+//! Legacy rocprof's `metrics.xml`.
+
+use super::Definition;
+use crate::{Error, tags};
+use std::path::Path;
+
+/// The weakest first: the global ones, the bases', and the architecture's own.
+pub(super) fn read(path: &Path, architecture: &str) -> Result<Vec<Definition>, Error> {
+    let tags = tags::read(path)?;
+    let (mut scopes, mut next) = (vec![architecture.to_owned()], 0);
+    while let Some(scope) = scopes.get(next).cloned() {
+        let elements = tags.iter().filter(|tag| tag.scope.is_none() && tag.name == scope);
+        for base in elements.filter_map(|tag| tag.get("base")).map(str::to_lowercase) {
+            if !scopes.contains(&base) {
+                scopes.push(base);
+            }
+        }
+        next += 1;
+    }
+    let rank = |tag: &tags::Tag| match tag.scope.as_deref() {
+        None | Some("global") => Some(0),
+        Some(own) => scopes.iter().rev().position(|scope| scope == own).map(|rank| rank + 1),
+    };
+    let mut metrics: Vec<_> =
+        tags.iter().filter(|tag| tag.name == "metric" && rank(tag).is_some()).collect();
+    metrics.sort_by_key(|tag| rank(tag));
+    let define = |tag: &tags::Tag| {
+        let words = ["name", "descr"].map(|name| tag.get(name).unwrap_or_default());
+        let parts = ["block", "event", "expr"].map(|name| tag.get(name));
+        Definition::from_parts(words, parts, true, tag.origin.clone())
+    };
+    metrics.into_iter().map(define).collect()
+}

@@ -1,0 +1,38 @@
+//! Hardware counters and derived metrics, with no hardware: their names, what fits in one pass,
+//! and the arithmetic. The library and the command share it.
+//!
+//! ```text
+//! Request ─▶ Choice ─┐               ┌─▶ aqlprofile's packets ─▶ raw values ─┐
+//! Definitions ───────┼─▶ Plan ─▶ Group                                       ▼
+//! Gpu ───────────────┘               └─▶ the trace ─────────────────▶ Evaluator ─▶ a value for each column
+//! ```
+//!
+//! A [`Group`] is what one pass counts on one GPU, and a trace stores it whole. So a reader needs
+//! only [`Group::from_lines`] and [`Group::evaluator`]; [`Group::join`] puts passes side by side,
+//! and [`Group::add_metric`] adds a column that nobody asked for during the run.
+
+mod choice;
+mod definitions;
+mod evaluator;
+mod expression;
+mod formula;
+mod gpu;
+mod group;
+mod packing;
+mod plan;
+mod request;
+pub mod tags;
+mod text;
+
+pub use choice::Choice;
+pub use definitions::{Definition, Definitions, Meaning};
+pub use evaluator::{ByZero, Evaluator};
+pub use expression::Accumulation;
+pub use gpu::{Axis, Block, Dimension, Gpu, Place, Shape};
+pub use group::{Column, Counter, Group};
+pub use plan::Plan;
+pub use request::{Request, Turns, variables};
+pub use text::{Origin, read_text};
+
+/// One line for the user. It begins with the file and the line, where there are any.
+pub type Error = String;

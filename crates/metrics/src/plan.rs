@@ -1,0 +1,135 @@
+//! From lists of counters to the groups of each GPU, pass by pass.
+
+use crate::formula::{accumulated, accumulates_previous};
+use crate::packing::pack;
+use crate::{Choice, Column, Definitions, Error, Gpu, Group, Meaning};
+use rocprof_settings::Variables;
+use std::collections::BTreeMap;
+
+#[derive(Debug, Default)]
+pub struct Plan {
+    /// By pass, and then by GPU. `None` where a GPU has nothing to count.
+    pub passes: Vec<Vec<Option<Group>>>,
+    /// A line for each counter that no GPU will count.
+    pub errors: Vec<Error>,
+    /// A line for each that only some will, though it was asked of all.
+    pub warnings: Vec<String>,
+}
+
+impl Plan {
+    /// A list is split only if it must be, and lists are never merged.
+    pub fn new(lists: &[Vec<Choice>], gpus: &[Gpu], variables: &impl Variables) -> Self {
+        let mut loaded = BTreeMap::new();
+        for architecture in gpus.iter().map(|gpu| &gpu.architecture) {
+            loaded
+                .entry(architecture)
+                .or_insert_with(|| Definitions::load(architecture, variables));
+        }
+        let mut plan = Self::default();
+        for error in loaded.values().filter_map(|definitions| definitions.as_ref().err()) {
+            add_once(&mut plan.errors, error.clone());
+        }
+        let definitions = gpus.iter().map(|gpu| loaded[&gpu.architecture].as_ref().ok());
+        if let Some(definitions) = definitions.collect::<Option<Vec<_>>>() {
+            let mut planners: Vec<_> = gpus.iter().zip(definitions).map(Planner::new).collect();
+            lists.iter().for_each(|list| plan.add_list(list, &mut planners));
+        }
+        plan
+    }
+
+    fn add_list(&mut self, list: &[Choice], planners: &mut [Planner]) {
+        for choice in list {
+            let (count, mut is_counted, mut causes) = (planners.len(), false, Vec::new());
+            for (device, planner) in planners.iter_mut().enumerate() {
+                if choice.device.is_none_or(|only| only == device) {
+                    match planner.add(choice) {
+                        Ok(()) => is_counted = true,
+                        Err(cause) => causes.push((device, cause)),
+                    }
+                }
+            }
+            if is_counted {
+                let left_out = |(device, cause)| format!("GPU {device} goes without: {cause}");
+                self.warnings.extend(causes.into_iter().map(left_out));
+                continue;
+            }
+            let cause = causes.into_iter().next().map(|first| first.1).unwrap_or_else(|| {
+                let shown = "as ROCR_VISIBLE_DEVICES shows them, from 0";
+                format!("{choice}: no such device; the number of GPUs is {count}, {shown}")
+            });
+            add_once(&mut self.errors, choice.origin.error(cause));
+        }
+        let first = self.passes.len();
+        for (device, groups) in
+            planners.iter_mut().map(Planner::end_list).enumerate().collect::<Vec<_>>()
+        {
+            for (pass, group) in (first..).zip(groups) {
+                if pass == self.passes.len() {
+                    self.passes.push(vec![None; planners.len()]);
+                }
+                self.passes[pass][device] = group.map_err(|error| self.errors.push(error)).ok();
+            }
+        }
+    }
+}
+
+fn add_once(errors: &mut Vec<Error>, error: Error) {
+    if !errors.contains(&error) {
+        errors.push(error);
+    }
+}
+
+/// Of one GPU.
+struct Planner<'a> {
+    gpu: &'a Gpu,
+    definitions: &'a Definitions,
+    /// Those of the list at hand, each as a group by itself.
+    columns: Vec<Group>,
+    /// The last SQ counter of that list.
+    level: Option<String>,
+    /// The expression that each name has had in any list.
+    meanings: BTreeMap<String, String>,
+}
+
+impl<'a> Planner<'a> {
+    fn new((gpu, definitions): (&'a Gpu, &'a Definitions)) -> Self {
+        Self { gpu, definitions, columns: Vec::new(), level: None, meanings: BTreeMap::new() }
+    }
+
+    fn add(&mut self, choice: &Choice) -> Result<(), Error> {
+        let mut column = Column::of(choice, self.definitions);
+        if let Some((accumulation, level)) =
+            accumulates_previous(&column.name).zip(self.level.take())
+        {
+            column.expression = accumulated(&level, accumulation);
+            let first =
+                self.meanings.entry(column.name.clone()).or_insert(column.expression.clone());
+            if *first != column.expression {
+                column.name = format!("{}({level})", column.name);
+            }
+        } else if let Some(Meaning::Hardware { block, .. }) =
+            self.definitions.get(&column.name).map(|definition| &definition.meaning)
+        {
+            self.level = (block == "SQ").then(|| column.name.clone());
+        }
+        let name = column.name.clone();
+        let alone = Group::new(self.gpu, self.definitions, vec![column])?;
+        if let Some(cause) = alone.overfull_block(self.gpu) {
+            let parts: Vec<&str> = alone.counters.iter().map(|counter| &*counter.name).collect();
+            let advice =
+                format!("count {}, then use --metric {name} on the trace", parts.join(" "));
+            return Err(format!("{name} fits in no pass: {cause}; {advice}"));
+        }
+        self.columns.push(alone);
+        Ok(())
+    }
+
+    fn end_list(&mut self) -> Vec<Result<Group, Error>> {
+        let (columns, _) = (std::mem::take(&mut self.columns), self.level.take());
+        let group = |pass: Vec<usize>| {
+            let own = pass.into_iter().flat_map(|index| columns[index].columns.clone());
+            Group::new(self.gpu, self.definitions, own.collect())
+        };
+        pack(self.gpu, &columns.iter().collect::<Vec<_>>()).into_iter().map(group).collect()
+    }
+}

@@ -1,0 +1,193 @@
+//! What the environment asks to have counted, in our words, rocprofv3's or omnitrace's.
+
+use crate::{Choice, Error, Origin, read_text};
+use regex_lite::{Captures, Regex};
+use rocprof_settings::{Numbers, Variables, truth};
+use std::collections::BTreeMap;
+use std::num::NonZero;
+use std::path::Path;
+use std::str::FromStr;
+use std::time::Duration;
+
+pub mod variables {
+    pub const COUNTERS: &str = "ROCPROF_COUNTERS";
+    pub const GROUPS: &str = "ROCPROF_COUNTER_GROUPS";
+    pub const INTERVAL: &str = "ROCPROF_COUNTER_GROUPS_INTERVAL";
+    pub const COLLECTION: &str = "ROCPROF_COUNTER_COLLECTION";
+    pub const PASS: &str = "ROCPROF_COUNTER_PASS";
+    pub const DISPATCHES: &str = "ROCPROF_COUNTER_DISPATCHES";
+    pub const PATIENCE: &str = "ROCPROF_COUNTER_PATIENCE";
+    /// The launcher's: which of its runs this is, where each of its jobs has passes of its own.
+    pub const RUN: &str = "ROCPROF_RS_COUNTER_RUN";
+    pub const METRICS: &str = "ROCP_METRICS";
+    pub const EXTRA: &str = "ROCPROF_EXTRA_COUNTERS";
+    pub const EXTRA_CONTENTS: &str = "ROCPROF_EXTRA_COUNTERS_CONTENTS";
+    /// The first that is set counts, in the environment and then in the files.
+    pub const LISTS: [&str; 4] =
+        [COUNTERS, GROUPS, "OMNITRACE_ROCM_EVENTS", "ROCPROFSYS_ROCM_EVENTS"];
+    /// Each is a list of files with colons.
+    pub const CONFIG_FILES: [&str; 3] =
+        ["OMNITRACE_CONFIG_FILE", "ROCPROFSYS_CONFIG_FILE", "ROCPROF_COUNTER_CONFIG_FILE"];
+}
+
+const MAX_CHOICES: usize = 4096;
+const MAX_VALUE_BYTES: usize = 1 << 20;
+
+/// Which of several groups a dispatch gets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Turns {
+    /// Always this one, from 1: the others are for other runs.
+    Pass(NonZero<u32>),
+    /// Each kernel takes them in turn, for so many of its dispatches each.
+    ByKernel(NonZero<u64>),
+    /// Each GPU does, whatever the kernels.
+    ByDevice(NonZero<u64>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    /// One for each `pmc:`.
+    pub lists: Vec<Vec<Choice>>,
+    pub turns: Turns,
+    /// A [`crate::Group::pass`].
+    pub run: u32,
+    /// The IDs of those to count.
+    pub dispatches: Option<Numbers>,
+    pub is_omnitraces: bool,
+}
+
+impl Request {
+    /// Whether [`Request::read`] may find anything. It opens no file.
+    pub fn is_possible(variables: &impl Variables) -> bool {
+        variables::LISTS
+            .iter()
+            .chain(&variables::CONFIG_FILES)
+            .any(|name| variables.get(name).is_some())
+    }
+
+    /// `None` if no counter is asked for.
+    pub fn read(environment: &impl Variables) -> Result<Option<Self>, Error> {
+        let settings = Settings::read(environment)?;
+        let in_environment =
+            variables::LISTS.into_iter().find(|name| environment.text(name).is_some());
+        let in_files = || variables::LISTS.into_iter().find(|name| settings.get(name).is_some());
+        let Some((name, (text, origin))) =
+            in_environment.or_else(in_files).and_then(|name| Some((name, settings.get(name)?)))
+        else {
+            return Ok(None);
+        };
+        let omnitrace = name.strip_suffix("ROCM_EVENTS");
+        let switch =
+            omnitrace.map_or(variables::COLLECTION.into(), |own| format!("{own}USE_ROCPROFILER"));
+        let lists = Self::lists(&text, &origin)?;
+        if lists.is_empty() || settings.get(&switch).is_some_and(|on| truth(&on.0) == Some(false)) {
+            return Ok(None);
+        }
+        const FROM_ONE: &str = "a number from 1";
+        let interval =
+            settings.parsed(variables::INTERVAL, FROM_ONE)?.unwrap_or(NonZero::<u64>::MIN);
+        let pass: Option<NonZero<u32>> = settings.parsed(variables::PASS, FROM_ONE)?;
+        Ok(Some(Self {
+            lists,
+            turns: match pass {
+                Some(pass) => Turns::Pass(pass),
+                None if name == variables::GROUPS => Turns::ByDevice(interval),
+                None => Turns::ByKernel(interval),
+            },
+            run: settings.parsed(variables::RUN, FROM_ONE)?.or(pass).map_or(0, NonZero::get),
+            dispatches: settings
+                .parsed(variables::DISPATCHES, "numbers and ranges, such as 1-3,8")?,
+            is_omnitraces: omnitrace.is_some(),
+        }))
+    }
+
+    /// How long a kernel may keep others waiting, for the tracer and for plugins alike.
+    pub fn patience(environment: &impl Variables) -> Result<Duration, Error> {
+        let Some(text) = environment.text(variables::PATIENCE) else {
+            return Ok(Duration::from_secs(10));
+        };
+        let patience =
+            text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        patience
+            .ok_or_else(|| format!("{}: bad value {text:?}; expected seconds", variables::PATIENCE))
+    }
+
+    /// Counters, in which each `pmc:` begins another list.
+    pub fn lists(text: &str, origin: &Origin) -> Result<Vec<Vec<Choice>>, Error> {
+        let key = Regex::new(r"(?i)\bpmc\s*:").map_err(|error| error.to_string())?;
+        let lists = key.split(text).map(|list| Choice::parse_list(list, origin));
+        let mut lists = lists.collect::<Result<Vec<_>, _>>()?;
+        lists.retain(|list| !list.is_empty());
+        if lists.iter().map(Vec::len).sum::<usize>() > MAX_CHOICES {
+            return Err(origin.error(format_args!("more than {MAX_CHOICES} counters")));
+        }
+        Ok(lists)
+    }
+
+    /// As a variable has them.
+    pub fn spell(lists: &[Vec<Choice>]) -> String {
+        let line =
+            |list: &Vec<Choice>| list.iter().fold("pmc:".into(), |line, c| format!("{line} {c}"));
+        lists.iter().map(line).collect::<Vec<String>>().join("\n")
+    }
+}
+
+/// The environment, and under it the `KEY = value` files that it names.
+struct Settings<'a, V> {
+    environment: &'a V,
+    /// By the key in capitals. A file's own variables begin with `$`.
+    of_files: BTreeMap<String, (String, Origin)>,
+}
+
+impl<'a, V: Variables> Settings<'a, V> {
+    fn read(environment: &'a V) -> Result<Self, Error> {
+        let mut settings = Self { environment, of_files: BTreeMap::new() };
+        for list in variables::CONFIG_FILES.into_iter().filter_map(|name| environment.get(name)) {
+            let is_text = |file: &std::path::PathBuf| {
+                !file.as_os_str().is_empty() && file.extension().is_none_or(|end| end != "json")
+            };
+            std::env::split_paths(&list)
+                .filter(is_text)
+                .try_for_each(|file| settings.add(&file))?;
+        }
+        Ok(settings)
+    }
+
+    fn add(&mut self, file: &Path) -> Result<(), Error> {
+        let variable = Regex::new(r"\$(env:)?(\w+)").map_err(|error| error.to_string())?;
+        let (text, file) = (read_text(file)?, Origin::new(file.display()));
+        for (line, number) in text.lines().zip(1..) {
+            let (line, origin) =
+                (line.split('#').next().unwrap_or_default().trim(), file.at(number));
+            if line.is_empty() {
+                continue;
+            }
+            let is_key = |c: char| c.is_ascii_alphanumeric() || "_$".contains(c);
+            let pair = line.split_once('=').filter(|pair| pair.0.trim().chars().all(is_key));
+            let (key, value) = pair.ok_or_else(|| origin.error("expected KEY = value"))?;
+            let mut room = Some(MAX_VALUE_BYTES);
+            let value = variable.replace_all(value, |found: &Captures| {
+                let own = self.of_files.get(&found[0].to_uppercase()).map(|own| own.0.clone());
+                let text = own.or_else(|| self.environment.text(&found[2])).unwrap_or_default();
+                room = room.and_then(|room| room.checked_sub(text.len()));
+                room.map_or(String::new(), |_| text)
+            });
+            room.ok_or_else(|| origin.error(format_args!("over {MAX_VALUE_BYTES} bytes")))?;
+            self.of_files.insert(key.trim().to_uppercase(), (value.trim().to_owned(), origin));
+        }
+        Ok(())
+    }
+
+    fn get(&self, name: &str) -> Option<(String, Origin)> {
+        let in_file = || self.of_files.get(name).filter(|found| !found.0.is_empty()).cloned();
+        self.environment.text(name).map(|text| (text, Origin::new(name))).or_else(in_file)
+    }
+
+    fn parsed<T: FromStr>(&self, name: &str, valid: &str) -> Result<Option<T>, Error> {
+        let parse = |(text, origin): (String, Origin)| {
+            text.parse()
+                .map_err(|_| origin.error(format_args!("bad value {text:?}; expected {valid}")))
+        };
+        self.get(name).map(parse).transpose()
+    }
+}

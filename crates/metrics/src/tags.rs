@@ -1,0 +1,164 @@
+//! Legacy rocprof's files that look like XML and are not: values may lack quotes, `#` begins a
+//! comment or an `#include`, and there is no root.
+
+use crate::{Error, Origin, read_text};
+use std::path::Path;
+
+const MAX_INCLUDES: usize = 16;
+
+/// An opening tag.
+#[derive(Debug)]
+pub struct Tag {
+    /// In lower case, as are the attributes' names.
+    pub name: String,
+    /// The name of the outermost element around it, if there is one.
+    pub scope: Option<String>,
+    attributes: Vec<(String, String)>,
+    pub origin: Origin,
+}
+
+impl Tag {
+    /// An empty one counts as absent.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        let found = self.attributes.iter().find(|attribute| attribute.0 == name);
+        found.map(|attribute| attribute.1.trim()).filter(|value| !value.is_empty())
+    }
+}
+
+/// The tags of a file and of those that it includes, in order.
+pub fn read(path: &Path) -> Result<Vec<Tag>, Error> {
+    let mut reader = Reader::default();
+    reader.scan(&read_text(path)?, path)?;
+    match reader.open.pop() {
+        Some(index) => {
+            let Tag { name, origin, .. } = &reader.tags[index];
+            Err(origin.error(format_args!("<{name}> is never closed")))
+        }
+        None => Ok(reader.tags),
+    }
+}
+
+#[derive(Default)]
+struct Reader {
+    tags: Vec<Tag>,
+    /// Indices of tags, the outermost first.
+    open: Vec<usize>,
+    includes: usize,
+}
+
+struct Cursor<'a> {
+    rest: &'a str,
+    line: usize,
+    file: Origin,
+}
+
+impl<'a> Cursor<'a> {
+    fn origin(&self) -> Origin {
+        self.file.at(self.line)
+    }
+
+    fn advance(&mut self, bytes: usize) -> &'a str {
+        let passed;
+        (passed, self.rest) = self.rest.split_at(bytes);
+        self.line += passed.matches('\n').count();
+        passed
+    }
+
+    fn until(&mut self, is_after: impl FnMut(char) -> bool) -> &'a str {
+        self.advance(self.rest.find(is_after).unwrap_or(self.rest.len()))
+    }
+
+    /// Whether that comes next, after any blanks.
+    fn take(&mut self, text: &str) -> bool {
+        self.until(|c| !c.is_whitespace());
+        self.rest.starts_with(text).then(|| self.advance(text.len())).is_some()
+    }
+
+    fn through(&mut self, end: &str) -> Result<&'a str, Error> {
+        let missing = || self.origin().error(format_args!("what begins here has no closing {end}"));
+        let length = self.rest.find(end).ok_or_else(missing)?;
+        Ok(&self.advance(length + end.len())[..length])
+    }
+
+    fn name(&mut self, what: &str) -> Result<String, Error> {
+        let origin = self.origin();
+        let name = self.until(|c| !c.is_alphanumeric() && !"_-.".contains(c)).to_lowercase();
+        if name.is_empty() { Err(origin.error(format_args!("expected {what}"))) } else { Ok(name) }
+    }
+
+    fn value(&mut self) -> Result<&'a str, Error> {
+        if let Some(quote) = ["\"", "'"].into_iter().find(|quote| self.take(quote)) {
+            return self.through(quote);
+        }
+        let length = self.rest.find(|c: char| c.is_whitespace() || c == '>');
+        let word = &self.rest[..length.unwrap_or(self.rest.len())];
+        let closes = self.rest[word.len()..].starts_with('>') && word.ends_with('/');
+        Ok(self.advance(word.len() - usize::from(closes)))
+    }
+}
+
+impl Reader {
+    fn scan(&mut self, text: &str, path: &Path) -> Result<(), Error> {
+        let mut cursor = Cursor { rest: text, line: 1, file: Origin::new(path.display()) };
+        loop {
+            if cursor.take("#include") {
+                self.include(&mut cursor, path)?;
+            } else if cursor.take("#") || cursor.take("<?") {
+                cursor.until(|c| c == '\n');
+            } else if cursor.take("<!--") {
+                cursor.through("-->")?;
+            } else if cursor.take("</") {
+                self.close(&mut cursor)?;
+            } else if cursor.take("<") {
+                self.open(&mut cursor)?;
+            } else if cursor.rest.is_empty() {
+                return Ok(());
+            } else {
+                return Err(cursor.origin().error("expected a tag, such as <metric name=...>"));
+            }
+        }
+    }
+
+    fn include(&mut self, cursor: &mut Cursor, from: &Path) -> Result<(), Error> {
+        let (origin, path) = (cursor.origin(), from.with_file_name(cursor.value()?));
+        self.includes += 1;
+        if self.includes > MAX_INCLUDES {
+            let cause = format!("more than {MAX_INCLUDES} includes; does a file include itself?");
+            return Err(origin.error(cause));
+        }
+        self.scan(&read_text(&path).map_err(|error| origin.error(error))?, &path)
+    }
+
+    fn open(&mut self, cursor: &mut Cursor) -> Result<(), Error> {
+        let (origin, name) = (cursor.origin(), cursor.name("a tag's name")?);
+        let scope = self.open.first().map(|&index| self.tags[index].name.clone());
+        let mut attributes = Vec::new();
+        while !cursor.take("/>") {
+            if cursor.take(">") {
+                self.open.push(self.tags.len());
+                break;
+            } else if cursor.take("#") {
+                cursor.until(|c| c == '\n');
+                continue;
+            }
+            let name = cursor.name("an attribute, or >")?;
+            let after_name = cursor.origin();
+            if !cursor.take("=") {
+                let advice = "a value with blanks needs quotes";
+                return Err(after_name.error(format_args!("expected = after {name}; {advice}")));
+            }
+            attributes.push((name, cursor.value()?.to_owned()));
+        }
+        self.tags.push(Tag { name, scope, attributes, origin });
+        Ok(())
+    }
+
+    fn close(&mut self, cursor: &mut Cursor) -> Result<(), Error> {
+        let (origin, name) = (cursor.origin(), cursor.through(">")?.trim().to_lowercase());
+        match self.open.pop().map(|index| &self.tags[index]) {
+            Some(open) if open.name == name => Ok(()),
+            Some(open) => Err(open.origin.error(format_args!("<{}> is never closed", open.name))),
+            None => Err(origin.error(format_args!("</{name}> closes nothing"))),
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! Users' files, and places in them.
+
+use crate::Error;
+use std::fmt::{self, Display};
+use std::io::Read;
+use std::path::Path;
+use std::sync::Arc;
+
+const MAX_FILE_BYTES: u64 = 8 << 20;
+
+/// Where something was written: a line of a file, or a flag or a variable.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Origin {
+    source: Arc<str>,
+    /// From 1; zero for none.
+    line: usize,
+}
+
+impl Origin {
+    pub fn new(source: impl Display) -> Self {
+        Self { source: source.to_string().into(), line: 0 }
+    }
+
+    pub fn at(&self, line: usize) -> Self {
+        Self { line, ..self.clone() }
+    }
+
+    pub fn error(&self, cause: impl Display) -> Error {
+        if self.source.is_empty() { cause.to_string() } else { format!("{self}: {cause}") }
+    }
+}
+
+impl Display for Origin {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self.line {
+            0 => write!(formatter, "{}", self.source),
+            line => write!(formatter, "{}:{line}", self.source),
+        }
+    }
+}
+
+/// A file's text, with no byte order mark and with `\n` at the ends of its lines.
+pub fn read_text(path: &Path) -> Result<String, Error> {
+    let mut bytes = Vec::new();
+    let read = |file: std::fs::File| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes);
+    let origin = Origin::new(path.display());
+    if std::fs::File::open(path).and_then(read).map_err(|error| origin.error(error))? as u64
+        > MAX_FILE_BYTES
+    {
+        return Err(origin.error(format_args!("it is over {} MiB", MAX_FILE_BYTES >> 20)));
+    }
+    let wide = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
+    };
+    let text = match &bytes[..] {
+        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
+        _ => String::from_utf8_lossy(&bytes).into_owned(),
+    };
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+/// The entry of that name in any letter case.
+pub(crate) fn named<T: Copy>(entries: &[(&str, T)], name: &str) -> Option<T> {
+    entries.iter().find(|entry| entry.0.eq_ignore_ascii_case(name)).map(|entry| entry.1)
+}
