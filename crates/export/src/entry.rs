@@ -1,7 +1,7 @@
 //! An event as every format sees it: with its times, its name and its arguments.
 
 use crate::plan::{Fact, Key, Plan};
-use rocprof_record::{FieldType, Kind, Nanos, Shape, TextId, Ticks};
+use rocprof_record::{Field, FieldType, Kind, Nanos, Shape, TextId, Ticks};
 use rocprof_symbols::Source;
 use rocprof_trace::Event;
 use rustc_hash::FxHashMap;
@@ -87,7 +87,7 @@ pub(crate) struct Entry<'a> {
 }
 
 impl<'a> Entry<'a> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn new(
         event: &'a Event<'a>,
         plan: &'a Plan,
@@ -95,7 +95,7 @@ impl<'a> Entry<'a> {
         places: &'a Places,
     ) -> Self {
         let [start, end] = event.times();
-        Self { event, plan, start, end: end.max(start), kernel_name, places }
+        Self { event, plan, start, end, kernel_name, places }
     }
 
     pub(crate) fn kind(&self) -> Kind {
@@ -160,9 +160,9 @@ impl<'a> Entry<'a> {
         self.event.text(TextId(self.find(Fact::Range).filter(|&id| id != 0)?))
     }
 
-    /// What a timeline shows beside a slice: what every record has, then the fields.
+    /// The arguments that any record has, whatever its fields.
     #[inline(always)]
-    pub(crate) fn visit_arguments(&self, visitor: &mut impl Visitor) {
+    pub(crate) fn visit_common(&self, visitor: &mut impl Visitor) {
         visitor.visit(Key::CORRELATION_ID, Argument::Unsigned(self.id()));
         if self.ancestor() != 0 {
             visitor.visit(Key::ANCESTOR_ID, Argument::Unsigned(self.ancestor()));
@@ -173,14 +173,13 @@ impl<'a> Entry<'a> {
         if self.event.is_unfinished() {
             visitor.visit(Key::UNFINISHED, Argument::True);
         }
-        self.visit_fields(visitor);
     }
 
     /// Those that have a value. A code address brings its source along.
     #[inline(always)]
-    fn visit_fields(&self, visitor: &mut impl Visitor) {
+    pub(crate) fn visit_fields(&self, fields: &[(usize, Field)], visitor: &mut impl Visitor) {
         let record = &self.event.record;
-        for (number, field) in self.plan.fields.iter().filter(|(_, field)| field.is_in(record)) {
+        for (number, field) in fields.iter().filter(|(_, field)| field.is_in(record)) {
             let (key, value) = (Key { number: *number, name: &field.name }, field.value(record));
             match field.r#type {
                 FieldType::Id | FieldType::Serial | FieldType::Text | FieldType::Code
@@ -218,12 +217,14 @@ impl<'a> Entry<'a> {
         4 + self.plan.fields.len() + 3 * self.plan.code.len()
     }
 
+    /// What a timeline shows beside a slice.
     pub(crate) fn for_each_argument(&self, mut visit: impl FnMut(Key, Argument)) {
-        self.visit_arguments(&mut visit);
+        self.visit_common(&mut visit);
+        self.for_each_field(visit);
     }
 
     pub(crate) fn for_each_field(&self, mut visit: impl FnMut(Key, Argument)) {
-        self.visit_fields(&mut visit);
+        self.visit_fields(&self.plan.fields, &mut visit);
     }
 
     /// The fields as `name=value, name=value`.

@@ -3,6 +3,7 @@
 use crate::rocprofv3::SdkName;
 use rocprof_record::{Field, FieldType, Header, Kind, Operation, Record, TextId};
 use rustc_hash::FxHashMap;
+use std::ops::Range;
 
 /// The name of an argument, with a small number that is the same throughout a pass.
 #[derive(Clone, Copy)]
@@ -61,6 +62,8 @@ pub(crate) struct Plan {
     name: Option<Field>,
     /// The other fields, each with the number of its key.
     pub(crate) fields: Vec<(usize, Field)>,
+    /// The runs of `fields` that lie in one argument, each with its index.
+    pub(crate) runs: Vec<(usize, Range<usize>)>,
     pub(crate) code: Vec<Field>,
     facts: [Option<Field>; Fact::NAMES.len()],
 }
@@ -117,12 +120,18 @@ fn plan(operation: &Operation, keys: &mut FxHashMap<String, usize>) -> Box<Plan>
     let has_facts = !matches!(operation.kind, Kind::Hip | Kind::Hsa);
     let fact = |index: usize| operation.field(Fact::NAMES[index]).filter(|_| has_facts).cloned();
     let fields = operation.fields.iter().filter(|field| field.r#type != FieldType::Name);
+    let (fields, mut end): (Vec<_>, _) = (fields.map(with_key).collect(), 0);
+    let runs = fields.chunk_by(|one, next| one.1.arg == next.1.arg).map(|run| {
+        end += run.len();
+        (run[0].1.arg.into(), end - run.len()..end)
+    });
     Box::new(Plan {
         kind: operation.kind,
         sdk: SdkName::of(operation),
         titles: titles.map(|title| (TextId::of(title.as_bytes()), title.into_owned())).collect(),
         name: of_type(FieldType::Name).next().cloned(),
-        fields: fields.map(with_key).collect(),
+        runs: runs.collect(),
+        fields,
         code: of_type(FieldType::Code).cloned().collect(),
         facts: std::array::from_fn(fact),
     })

@@ -145,7 +145,7 @@ impl<'a> Tracks<'a> {
         track
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn place(&mut self, entry: &Entry) -> usize {
         let (tid, times) = (entry.event.record.tid(), [entry.start, entry.end]);
         let group = match (entry.shape(), entry.kind()) {

@@ -82,6 +82,11 @@ pub(crate) fn as_bytes(words: &[u64]) -> &[u8] {
     unsafe { words.align_to().1 }
 }
 
+pub(crate) fn as_bytes_mut(words: &mut [u64]) -> &mut [u8] {
+    // SAFETY: as above, and any bytes make a word.
+    unsafe { words.align_to_mut().1 }
+}
+
 pub(crate) fn to_words(bytes: &[u8]) -> impl Iterator<Item = u64> {
     bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes)
 }

@@ -29,7 +29,9 @@ impl Default for Texts {
 
 /// Bytes that are not UTF-8 read as U+FFFD, and a text that was cut ends in an ellipsis.
 pub(crate) fn readable(text: Text) -> String {
-    let readable = String::from_utf8_lossy(text.bytes).into_owned();
+    // The strict check is several times as quick.
+    let strict = str::from_utf8(text.bytes).map(Cow::Borrowed);
+    let readable = strict.unwrap_or_else(|_| String::from_utf8_lossy(text.bytes)).into_owned();
     if text.is_cut { readable + "…" } else { readable }
 }
 

@@ -69,7 +69,10 @@ fn every_format_has_the_intact_chunks_of_a_damaged_trace_and_counts_the_loss() {
     for format in FORMATS {
         let exported = Exported::new(directory.path(), format, &[]);
         assert!(exported.rows() == intact, "{format}");
-        assert_eq!(exported.stderr.matches("is damaged: 300 records are lost").count(), 1);
+        assert_eq!(
+            exported.stderr.matches("is cut short: at least 300 records are lost").count(),
+            1
+        );
         assert_contains(&exported.stderr, "notes.rptrace: not a rocprof-rs trace");
     }
 }

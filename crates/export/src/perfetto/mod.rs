@@ -2,6 +2,7 @@
 
 mod allocations;
 mod sequence;
+mod templates;
 mod ties;
 mod wire;
 
@@ -14,26 +15,28 @@ use allocations::Allocations;
 use rocprof_record::{Kind, Shape};
 use rocprof_trace::{Process, Texts};
 use rustc_hash::FxHashMap;
-use sequence::Sequence;
+use sequence::{Head, Sequence};
 use std::io::{self, Write};
+use templates::Templates;
 use ties::{Slice, Ties};
 use wire::{Buffer, Wire, event, packet, track};
 
-/// What must be unique in the whole file.
+/// What must be unique in the whole file, and what is too large to make for each process.
 #[derive(Default)]
-struct Numbers {
+struct Shared {
     ids: Ids,
     last_uuid: u64,
     last_flow: u64,
+    templates: Templates,
 }
 
 pub fn write(export: &mut Export, mut output: &mut dyn Write) -> Result<(), Error> {
-    let (trace, mut numbers) = (export.trace, Numbers::default());
+    let (trace, mut shared) = (export.trace, Shared::default());
     // All the processes first, so that none loses its number to another's thread.
-    let claim = |process: &Process| numbers.ids.claim(process.metadata.pid.into());
+    let claim = |process: &Process| shared.ids.claim(process.metadata.pid.into());
     let pids: Vec<u64> = trace.processes.iter().map(claim).collect();
     for ((process, pid), sequence) in trace.processes.iter().zip(pids).zip(1..) {
-        let mut timeline = Timeline::new(process, &trace.texts, pid, sequence, &mut numbers);
+        let mut timeline = Timeline::new(process, &trace.texts, pid, sequence, &mut shared);
         timeline.tracks.ignores_streams = export.preferences.groups_by_queue;
         export.walk(process, |entry| {
             timeline.add(entry);
@@ -58,7 +61,7 @@ struct Timeline<'a> {
     texts: &'a Texts,
     pid: u64,
     uuid: u64,
-    numbers: &'a mut Numbers,
+    shared: &'a mut Shared,
     sequence: Sequence,
     tracks: Tracks<'a>,
     /// For each of the tracks.
@@ -74,14 +77,15 @@ impl<'a> Timeline<'a> {
         texts: &'a Texts,
         pid: u64,
         sequence: u64,
-        numbers: &'a mut Numbers,
+        shared: &'a mut Shared,
     ) -> Self {
+        shared.templates.clear();
         let mut timeline = Self {
             process,
             texts,
             pid,
             uuid: 0,
-            numbers,
+            shared,
             sequence: Sequence::new(sequence),
             tracks: Tracks::new(&process.catalog),
             described: Vec::new(),
@@ -104,8 +108,8 @@ impl<'a> Timeline<'a> {
 
     /// Returns the new track's UUID.
     fn describe(&mut self, text_bytes: usize, fill: impl FnOnce(&mut Wire)) -> u64 {
-        self.numbers.last_uuid += 1;
-        let uuid = self.numbers.last_uuid;
+        self.shared.last_uuid += 1;
+        let uuid = self.shared.last_uuid;
         self.sequence.packet(text_bytes, |packet| {
             packet.message(packet::TRACK_DESCRIPTOR, |track| fill(track.number(track::UUID, uuid)));
         });
@@ -126,7 +130,7 @@ impl<'a> Timeline<'a> {
         let name = track.name(&self.process.catalog, self.texts);
         let tid = match track.group {
             Group::Thread(tid) if tid.0 == self.process.metadata.pid => Some(pid),
-            Group::Thread(tid) => Some(self.numbers.ids.claim(tid.0.into())),
+            Group::Thread(tid) => Some(self.shared.ids.claim(tid.0.into())),
             _ => None,
         };
         let uuid = self.describe(name.as_ref().map_or(0, String::len), |track| {
@@ -165,28 +169,35 @@ impl<'a> Timeline<'a> {
         uuid
     }
 
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, entry: &Entry) {
         let flow = entry.event.launched().map(|launched| {
-            self.numbers.last_flow += 1;
+            self.shared.last_flow += 1;
             let thread = self.tracks.thread(entry.event.record.tid());
             let uuid = self.uuid_of(thread);
-            self.sequence.launch(uuid, launched, self.numbers.last_flow);
-            self.numbers.last_flow
+            self.sequence.launch(uuid, launched, self.shared.last_flow);
+            self.shared.last_flow
         });
         let track = self.tracks.place(entry);
         let uuid = self.uuid_of(track);
         let is_instant = entry.shape() == Shape::Instant;
         let r#type = if is_instant { event::INSTANT } else { event::SLICE_BEGIN };
-        self.scratch.clear();
-        self.sequence.begin(&mut self.scratch, entry, r#type, uuid, flow);
-
-        let (packet, out) = (self.scratch.bytes(), &mut self.sequence.out);
-        if entry.shape() == Shape::Span && entry.duration() > 0 {
+        let (head, ties) =
+            (Head { r#type, track: uuid, time: entry.start }, &mut self.described[track].1);
+        let waits = entry.shape() == Shape::Span && entry.duration() > 0;
+        let (buffer, inner) = if waits {
             let (start, end, id, ancestor) = (entry.start, entry.end, entry.id(), entry.ancestor());
-            self.described[track].1.add(Slice { start, end, id, ancestor }, packet, out);
+            let inner = ties.prepare(Slice { start, end, id, ancestor }, &mut self.sequence.out);
+            (&mut ties.packets, inner)
         } else {
-            out.extend(packet);
+            (&mut self.scratch, None)
+        };
+        self.sequence.begin(buffer, &mut self.shared.templates, entry, head, flow);
+        if let Some(inner) = inner {
+            buffer.swap_ends(inner.start, inner.end);
+        } else if !waits {
+            self.sequence.out.extend(buffer.bytes());
+            buffer.clear();
         }
         if !is_instant {
             self.sequence.end(uuid, entry.end);

@@ -1,9 +1,10 @@
 //! The packets of one process, and the strings that they share.
 
+use super::templates::{Template, Templates};
 use super::wire::{Buffer, FIELD_BYTES, TRACE_PACKET, Wire, annotation, event, interned, packet};
 use crate::entry::{Argument, Entry, Visitor};
 use crate::plan::Key;
-use rocprof_record::{Kind, Nanos, TextId};
+use rocprof_record::{Field, Kind, Nanos, TextId};
 use rustc_hash::FxHashMap;
 
 /// A program may never repeat a marker's text, so a table is forgotten when it has this many.
@@ -13,6 +14,8 @@ const LAUNCH: u64 = Kind::ALL.len() as u64 + 1;
 /// Of any packet, apart from its strings and its arguments.
 const PACKET_BYTES: usize = 12 * FIELD_BYTES;
 const ARGUMENT_BYTES: usize = 3 * FIELD_BYTES;
+/// With more, a packet is likely to need two bytes for its length.
+const ARGUMENTS_IN_SHORT_PACKET: usize = 15;
 
 pub(super) struct Sequence {
     pub(super) out: Buffer,
@@ -24,21 +27,24 @@ pub(super) struct Sequence {
     keys: Vec<bool>,
 }
 
-/// Begins a packet and its event. Returns their openings, for [`close_event`].
-#[inline(always)]
-fn open_event(wire: &mut Wire, sequence: u64, r#type: u64, track: u64, time: Nanos) -> [usize; 2] {
-    let packet = wire.open(TRACE_PACKET);
-    wire.number(packet::SEQUENCE_ID, sequence).number(packet::TIMESTAMP, time.0);
-    if matches!(r#type, event::SLICE_BEGIN | event::INSTANT) {
-        wire.number(packet::SEQUENCE_FLAGS, packet::NEEDS_STATE);
-    }
-    let event = wire.open(packet::TRACK_EVENT);
-    wire.number(event::TYPE, r#type).number(event::TRACK_UUID, track);
-    [packet, event]
+/// Where an event is, and what it is.
+#[derive(Clone, Copy)]
+pub(super) struct Head {
+    pub(super) r#type: u64,
+    pub(super) track: u64,
+    pub(super) time: Nanos,
 }
 
 #[inline(always)]
-fn close_event(wire: &mut Wire, [packet, event]: [usize; 2]) {
+fn write_event(wire: &mut Wire, id: u64, head: Head, is_long: bool, fill: impl FnOnce(&mut Wire)) {
+    let packet = wire.open(TRACE_PACKET, is_long);
+    wire.number(packet::SEQUENCE_ID, id).large_number(packet::TIMESTAMP, head.time.0);
+    if matches!(head.r#type, event::SLICE_BEGIN | event::INSTANT) {
+        wire.number(packet::SEQUENCE_FLAGS, packet::NEEDS_STATE);
+    }
+    let event = wire.open(packet::TRACK_EVENT, is_long);
+    wire.number(event::TYPE, head.r#type).number(event::TRACK_UUID, head.track);
+    fill(wire);
     wire.close(event);
     wire.close(packet);
 }
@@ -81,7 +87,10 @@ impl Sequence {
     }
 
     #[inline(never)]
-    fn intern_name(&mut self, entry: &Entry) -> u64 {
+    fn name(&mut self, entry: &Entry) -> u64 {
+        if let Some(&iid) = self.names.get(&entry.name_id()) {
+            return iid;
+        }
         self.last_iid += 1;
         self.intern(interned::EVENT_NAMES, self.last_iid, &entry.name());
         remember(&mut self.names, entry.name_id(), self.last_iid)
@@ -105,31 +114,62 @@ impl Sequence {
     }
 
     /// Adds the packet that begins the entry to `buffer`. Its strings go ahead, to the output.
-    #[inline]
+    #[inline(always)]
     pub(super) fn begin(
         &mut self,
         buffer: &mut Buffer,
+        templates: &mut Templates,
         entry: &Entry,
-        r#type: u64,
-        track: u64,
+        head: Head,
         flow: Option<u64>,
     ) {
-        let name =
-            self.names.get(&entry.name_id()).copied().unwrap_or_else(|| self.intern_name(entry));
+        let template = templates.of(&entry.event.record, || self.name(entry));
+        let (id, arguments) = (self.id, entry.most_arguments());
+        let is_long = arguments > ARGUMENTS_IN_SHORT_PACKET;
         buffer.write(
-            PACKET_BYTES + entry.most_arguments() * ARGUMENT_BYTES,
+            PACKET_BYTES + arguments * ARGUMENT_BYTES + Template::SPARE_BYTES,
             #[inline(always)]
             |wire| {
-                let openings = open_event(wire, self.id, r#type, track, entry.start);
-                wire.number(event::CATEGORY_IIDS, entry.kind() as u64 + 1)
-                    .number(event::NAME_IID, name);
-                if let Some(flow) = flow {
-                    wire.fixed(event::TERMINATING_FLOW_IDS, flow);
-                }
-                entry.visit_arguments(&mut Annotator { sequence: self, wire });
-                close_event(wire, openings);
+                write_event(
+                    wire,
+                    id,
+                    head,
+                    is_long,
+                    #[inline(always)]
+                    |wire| self.describe(wire, template, entry, flow),
+                )
             },
         );
+    }
+
+    #[inline(always)]
+    fn describe(
+        &mut self,
+        wire: &mut Wire,
+        template: &mut Template,
+        entry: &Entry,
+        flow: Option<u64>,
+    ) {
+        wire.number(event::CATEGORY_IIDS, entry.kind() as u64 + 1);
+        wire.number(event::NAME_IID, template.name);
+        if let Some(flow) = flow {
+            wire.fixed(event::TERMINATING_FLOW_IDS, flow);
+        }
+        entry.visit_common(&mut Annotator { sequence: self, wire });
+        for (index, (argument, run)) in entry.plan.runs.iter().enumerate() {
+            if let Some(&word) = entry.event.record.args().get(*argument) {
+                let fields = || &entry.plan.fields[run.clone()];
+                template.write(wire, index, word, |room| self.annotate(room, entry, fields()));
+            }
+        }
+    }
+
+    /// Returns how much of `room` it has filled.
+    #[inline(never)]
+    fn annotate(&mut self, room: &mut [u8], entry: &Entry, fields: &[(usize, Field)]) -> usize {
+        let mut wire = Wire::new(room);
+        entry.visit_fields(fields, &mut Annotator { sequence: self, wire: &mut wire });
+        wire.position()
     }
 
     #[inline(always)]
@@ -137,15 +177,11 @@ impl Sequence {
         self.out.write(
             PACKET_BYTES,
             #[inline(always)]
-            |wire| {
-                let openings = open_event(wire, self.id, r#type, track, time);
-                fill(wire);
-                close_event(wire, openings);
-            },
+            |wire| write_event(wire, self.id, Head { r#type, track, time }, false, fill),
         );
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn end(&mut self, track: u64, time: Nanos) {
         self.event(event::SLICE_END, track, time, |_| ());
     }
@@ -184,7 +220,7 @@ impl Visitor for Annotator<'_, '_> {
             Argument::True => (annotation::BOOL, 1),
             Argument::Text(id, text) => (annotation::STRING_IID, sequence.string(id, text)),
             Argument::Float(value) => {
-                let opening = wire.open(event::ANNOTATIONS);
+                let opening = wire.open(event::ANNOTATIONS, false);
                 wire.number(name.0, name.1).fixed(annotation::DOUBLE, value.to_bits());
                 return wire.close(opening);
             }

@@ -7,6 +7,7 @@
 use super::wire::Buffer;
 use rocprof_record::Nanos;
 use std::cmp::Reverse;
+use std::ops::Range;
 
 /// Reached only if the slices around them are not in the export.
 const MAX_WAITING: usize = 128;
@@ -23,13 +24,14 @@ pub(super) struct Slice {
 pub(super) struct Ties {
     /// Each with where its packets are in `packets`.
     waiting: Vec<(Slice, usize)>,
-    packets: Vec<u8>,
+    pub(super) packets: Buffer,
 }
 
 impl Ties {
-    /// Takes the packet that begins `slice`, and moves those that need not wait to `out`.
-    #[inline]
-    pub(super) fn add(&mut self, slice: Slice, packet: &[u8], out: &mut Buffer) {
+    /// Comes before the packet that begins `slice` is added to `packets`, and moves those that need
+    /// not wait to `out`. If that packet must then go ahead of others, it returns where they lie.
+    #[inline(always)]
+    pub(super) fn prepare(&mut self, slice: Slice, out: &mut Buffer) -> Option<Range<usize>> {
         while self.waiting.last().is_some_and(|(last, _)| last.start > slice.start) {
             self.release_last(out);
         }
@@ -37,10 +39,10 @@ impl Ties {
             [.., (last, offset)] if last.start == slice.start => {
                 // Unfinished slices come outermost first.
                 if (slice.end, Reverse(slice.id)) < (last.end, Reverse(last.id)) {
-                    return self.packets.extend_from_slice(packet);
+                    return None;
                 }
-                self.packets.splice(*offset..*offset, packet.iter().copied());
-                return *last = slice;
+                *last = slice;
+                return Some(*offset..self.packets.bytes().len());
             }
             [.., (first, _), (last, _)] if first.ancestor == last.ancestor => {
                 self.release_last(out)
@@ -48,21 +50,21 @@ impl Ties {
             all if all.len() == MAX_WAITING => self.release_all(out),
             _ => {}
         }
-        self.waiting.push((slice, self.packets.len()));
-        self.packets.extend_from_slice(packet);
+        self.waiting.push((slice, self.packets.bytes().len()));
+        None
     }
 
     #[inline(always)]
     fn release_last(&mut self, out: &mut Buffer) {
         if let Some((_, offset)) = self.waiting.pop() {
-            out.extend(&self.packets[offset..]);
+            out.extend(&self.packets.bytes()[offset..]);
             self.packets.truncate(offset);
         }
     }
 
     pub(super) fn release_all(&mut self, out: &mut Buffer) {
         self.waiting.clear();
-        out.extend(&self.packets);
+        out.extend(self.packets.bytes());
         self.packets.clear();
     }
 }

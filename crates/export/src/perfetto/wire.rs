@@ -94,6 +94,15 @@ impl Buffer {
         self.length = 0;
     }
 
+    pub(super) fn truncate(&mut self, length: usize) {
+        self.length = self.length.min(length);
+    }
+
+    /// Exchanges the bytes from `start` to `middle` with those after them.
+    pub(super) fn swap_ends(&mut self, start: usize, middle: usize) {
+        self.room[start..self.length].rotate_left(middle - start);
+    }
+
     /// Appends up to `bytes`. With the room made first, the position can stay in a register.
     #[inline(always)]
     pub(super) fn write(&mut self, bytes: usize, fill: impl FnOnce(&mut Wire)) {
@@ -117,7 +126,14 @@ pub(super) struct Wire<'a> {
     position: usize,
 }
 
-/// The varint of a value from 1 to 2^56 - 1, and how many of the eight bytes it leaves unused.
+/// Where a message's length goes, and how many bytes are kept for it.
+#[derive(Clone, Copy)]
+pub(super) struct Opening {
+    position: usize,
+    is_long: bool,
+}
+
+/// The varint of a value below 2^56, and how many of the eight bytes it leaves unused.
 /// There is no loop whose length the processor would have to guess.
 #[inline(always)]
 fn spread(value: u64) -> ([u8; 8], usize) {
@@ -129,6 +145,7 @@ fn spread(value: u64) -> ([u8; 8], usize) {
 }
 
 /// The tag of a field below 16, which takes one byte.
+#[inline(always)]
 const fn short_tag(field: u32, encoding: u32) -> u8 {
     (field << 3 | encoding) as u8
 }
@@ -145,16 +162,34 @@ fn plain_varint(room: &mut [u8], mut value: u64) -> usize {
     length + 1
 }
 
-/// For a message of which `room` has one byte for the length, and then the content. Returns how
-/// many more the length has taken.
+/// For a message of which `room` has `kept` bytes for the length, which are too few, and then the
+/// content. Returns how many more the length has taken.
 #[inline(never)]
-fn widen_length(room: &mut [u8], length: usize) -> usize {
-    let more = length.ilog2() as usize / 7;
-    room.copy_within(1..=length, 1 + more);
-    plain_varint(room, length as u64) - 1
+fn widen_length(room: &mut [u8], kept: usize, length: usize) -> usize {
+    room.copy_within(kept..kept + length, 1 + length.ilog2() as usize / 7);
+    plain_varint(room, length as u64) - kept
 }
 
-impl Wire<'_> {
+impl<'a> Wire<'a> {
+    pub(super) fn new(room: &'a mut [u8]) -> Self {
+        Self { room, position: 0 }
+    }
+
+    pub(super) fn position(&self) -> usize {
+        self.position
+    }
+
+    /// For another writer to fill, up to where [`Self::advance`] then goes.
+    #[inline(always)]
+    pub(super) fn rest(&mut self) -> &mut [u8] {
+        &mut self.room[self.position..]
+    }
+
+    #[inline(always)]
+    pub(super) fn advance(&mut self, bytes: usize) {
+        self.position += bytes;
+    }
+
     #[inline(always)]
     fn append(&mut self, bytes: &[u8]) {
         self.room[self.position..self.position + bytes.len()].copy_from_slice(bytes);
@@ -166,6 +201,11 @@ impl Wire<'_> {
         if value < 0x80 {
             return self.append(&[value as u8]);
         }
+        self.large_varint(value);
+    }
+
+    #[inline(always)]
+    fn large_varint(&mut self, value: u64) {
         if value >> 56 != 0 {
             return self.position += plain_varint(&mut self.room[self.position..], value);
         }
@@ -190,11 +230,19 @@ impl Wire<'_> {
         self
     }
 
+    /// The same, for a value that is seldom small.
+    #[inline(always)]
+    pub(super) fn large_number(&mut self, field: u32, value: u64) -> &mut Self {
+        self.tag(field, VARINT);
+        self.large_varint(value);
+        self
+    }
+
     /// A message of two numbers, each with its field. Most of a trace is such.
     #[inline(always)]
     pub(super) fn pair(&mut self, field: u32, first: (u32, u64), second: (u32, u64)) {
         if field | first.0 | second.0 >= 16 || first.1 >= 0x80 || second.1 >> 56 != 0 {
-            let opening = self.open(field);
+            let opening = self.open(field, false);
             return self.number(first.0, first.1).number(second.0, second.1).close(opening);
         }
         let small = (second.1.to_le_bytes(), 7);
@@ -219,25 +267,31 @@ impl Wire<'_> {
         self.message(field, |content| content.append(text.as_bytes()))
     }
 
-    /// Returns what [`Self::close`] needs.
+    /// A long message gets two bytes for its length, which protobuf allows where one would do.
     #[inline(always)]
-    pub(super) fn open(&mut self, field: u32) -> usize {
+    pub(super) fn open(&mut self, field: u32, is_long: bool) -> Opening {
         self.tag(field, DELIMITED);
-        self.position += 1;
-        self.position - 1
+        let opening = Opening { position: self.position, is_long };
+        self.position += 1 + usize::from(is_long);
+        opening
     }
 
     #[inline(always)]
-    pub(super) fn close(&mut self, opening: usize) {
-        match self.position - opening - 1 {
-            length @ ..0x80 => self.room[opening] = length as u8,
-            length => self.position += widen_length(&mut self.room[opening..], length),
+    pub(super) fn close(&mut self, Opening { position, is_long }: Opening) {
+        let kept = 1 + usize::from(is_long);
+        match (self.position - position - kept, is_long) {
+            (length @ ..0x80, false) => self.room[position] = length as u8,
+            (length @ ..0x4000, true) => {
+                let bytes = [length as u8 | 0x80, (length >> 7) as u8];
+                self.room[position..position + 2].copy_from_slice(&bytes);
+            }
+            (length, _) => self.position += widen_length(&mut self.room[position..], kept, length),
         }
     }
 
     #[inline(always)]
     pub(super) fn message(&mut self, field: u32, fill: impl FnOnce(&mut Self)) -> &mut Self {
-        let opening = self.open(field);
+        let opening = self.open(field, false);
         fill(self);
         self.close(opening);
         self
@@ -289,6 +343,15 @@ mod tests {
             let mut buffer = Buffer::default();
             buffer.write(FIELD_BYTES + size, |wire| _ = wire.text(1, &content));
             assert!(buffer.bytes() == [&[0x0a], length, content.as_bytes()].concat(), "{size}");
+
+            buffer.clear();
+            buffer.write(FIELD_BYTES + size, |wire| {
+                let opening = wire.open(1, true);
+                wire.append(content.as_bytes());
+                wire.close(opening);
+            });
+            let padded = if let [short] = length { &[short | 0x80, 0] } else { length };
+            assert!(buffer.bytes() == [&[0x0a], padded, content.as_bytes()].concat(), "{size}");
         }
     }
 }

@@ -19,7 +19,7 @@ const NEW_SITE: u16 = 1 << 15;
 const IN_LINE: u16 = 1 << 14;
 
 /// What the last event of any site had.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 struct Previous {
     tid: u64,
     id: u64,
@@ -30,7 +30,7 @@ struct Previous {
 mod tests {
     use super::*;
     use rocprof_record::layout::{ARGS, MAX_STORED_ARGS};
-    use rocprof_record::{ContextSet, Header, Op, Record};
+    use rocprof_record::{ContextSet, Header, Op};
 
     /// Values of every length, sites that collide, and runs that repeat.
     fn varied_records() -> Vec<u64> {
@@ -60,12 +60,11 @@ mod tests {
     }
 
     fn decoded(bytes: &[u8]) -> Vec<u64> {
-        let mut words = Vec::new();
-        let append = |record: Record| {
-            record.append_to(&mut words);
-            Ok::<(), ()>(())
-        };
-        Decoder::default().decode(bytes, append).unwrap();
+        let (mut words, mut decoder) = (Vec::new(), Decoder::default());
+        decoder.begin_chunk(bytes);
+        while decoder.has_more() {
+            words.extend(decoder.next_batch());
+        }
         words
     }
 

@@ -48,19 +48,28 @@ struct Archive {
 /// Collects the texts of the processes that are being opened.
 pub(super) struct Gathering {
     pub(super) texts: Texts,
+    /// The last is the one being read.
+    files: Vec<PathBuf>,
     archive: Option<io::Result<Archive>>,
 }
 
 impl Gathering {
     pub(super) fn new() -> Self {
-        Self { texts: Texts::with_message_limit(MESSAGE_BYTES_IN_MEMORY), archive: None }
+        let texts = Texts::with_message_limit(MESSAGE_BYTES_IN_MEMORY);
+        Self { texts, files: Vec::new(), archive: None }
     }
 
-    /// For a text whose record is at `offset` in a file.
-    pub(super) fn add(&mut self, text: Text, file: &Path, offset: u64) {
+    pub(super) fn begin_file(&mut self, file: &Path) {
+        self.files.push(file.to_owned());
+    }
+
+    /// For a text whose record is at `offset` in the present file.
+    #[inline]
+    pub(super) fn add(&mut self, text: Text, offset: u64) {
+        let place = (self.files.len() as u64 - 1) << OFFSET_BITS | offset;
         if !self.texts.add(text)
             && let Ok(archive) = self.archive.get_or_insert_with(Archive::new)
-            && let Err(error) = archive.note(text.id, file, offset)
+            && let Err(error) = archive.note(text.id, place)
         {
             self.archive = Some(Err(error));
         }
@@ -73,7 +82,7 @@ impl Gathering {
 
     pub(super) fn finish(mut self) -> Result<Texts, Error> {
         if let Some(archive) = self.archive.transpose().map_err(Error::NoScratchSpace)? {
-            let archive = Mutex::new(archive);
+            let archive = Mutex::new(Archive { files: self.files, ..archive });
             self.texts.fetch = Some(Box::new(move |id| archive.lock().ok()?.fetch(id)));
         }
         Ok(self.texts)
@@ -109,16 +118,14 @@ impl Archive {
         })
     }
 
-    fn note(&mut self, id: TextId, file: &Path, offset: u64) -> io::Result<()> {
+    #[inline]
+    fn note(&mut self, id: TextId, place: u64) -> io::Result<()> {
         let lately = &mut self.lately_noted[(id.0 >> 1) as usize % LATELY_NOTED];
         if std::mem::replace(lately, id.0) == id.0 {
             return Ok(());
         }
-        if self.files.last().is_none_or(|last| last.as_os_str() != file.as_os_str()) {
-            self.files.push(file.to_owned());
-        }
         let bucket = &mut self.buckets[bucket_of(id)];
-        bucket.unwritten.push([id.0, (self.files.len() as u64 - 1) << OFFSET_BITS | offset]);
+        bucket.unwritten.push([id.0, place]);
         if bucket.unwritten.len() == PAGE_ENTRIES {
             let offset = self.pages * PAGE_BYTES as u64;
             write_page(&self.index, offset, &bucket.unwritten)?;
@@ -187,13 +194,14 @@ mod tests {
     #[test]
     fn every_message_is_found_though_none_is_in_memory() {
         let files = [(); 2].map(|()| tempfile::NamedTempFile::new().unwrap());
-        let mut gathering = Gathering { texts: Texts::with_message_limit(0), archive: None };
+        let mut gathering = Gathering { texts: Texts::with_message_limit(0), ..Gathering::new() };
         // Each file has some of the other's, and each bucket gets several pages.
         for (file, numbers) in files.iter().zip([0..300_000, 200_000..500_000]) {
             let mut words = Vec::new();
+            gathering.begin_file(file.path());
             for content in numbers.map(|number| format!("step {number}")) {
                 let text = Text::new(content.as_bytes(), TextRole::Message);
-                gathering.add(text, file.path(), 8 * words.len() as u64);
+                gathering.add(text, 8 * words.len() as u64);
                 words.extend(text.words());
             }
             file.as_file().write_all(as_bytes(&words)).unwrap();

@@ -2,7 +2,8 @@
 
 use super::Error;
 use crate::format::{
-    ChunkHeader, Metadata, PREAMBLE_BYTES, TRACE_MAGIC, VERSION, checksum, to_words,
+    ChunkHeader, Metadata, PREAMBLE_BYTES, TRACE_MAGIC, VERSION, as_bytes, as_bytes_mut, checksum,
+    to_words,
 };
 use std::fs::File;
 use std::io::{self, Read};
@@ -16,7 +17,8 @@ pub(super) struct Chunks {
     offset: u64,
     /// The file may still be growing, so every pass stops at the same place.
     end: u64,
-    buffer: Vec<u8>,
+    /// Words, so that definitions are read where they land.
+    buffer: Vec<u64>,
     /// Some bytes belonged to no chunk, or failed their checksum.
     pub(super) saw_damage: bool,
 }
@@ -94,30 +96,33 @@ impl Chunks {
     }
 
     fn read(&mut self, offset: u64, length: u64) -> io::Result<&[u8]> {
-        self.buffer.resize(length as usize, 0);
-        self.file.read_exact_at(&mut self.buffer, offset)?;
-        Ok(&self.buffer)
+        let length = length as usize;
+        self.buffer.resize(self.buffer.len().max(length.div_ceil(8)), 0);
+        let bytes = &mut as_bytes_mut(&mut self.buffer)[..length];
+        self.file.read_exact_at(bytes, offset)?;
+        Ok(bytes)
     }
 
-    /// Empty if the section is damaged or missing.
-    fn section(&mut self, chunk: &Chunk, skip: u32, length: u32, sum: u64) -> io::Result<&[u8]> {
+    /// Returns how many bytes it has put in the buffer: none if the section is damaged or missing.
+    fn section(&mut self, chunk: &Chunk, offset: u64, length: u32, sum: u64) -> io::Result<usize> {
         if !chunk.is_whole {
-            return Ok(&[]);
+            return Ok(0);
         }
-        let offset = chunk.offset + ChunkHeader::BYTES as u64 + u64::from(skip);
-        if checksum(self.read(offset, length.into())?) != sum {
-            self.saw_damage = true;
-            self.buffer.clear();
-        }
-        Ok(&self.buffer)
+        let is_intact = checksum(self.read(offset, length.into())?) == sum;
+        self.saw_damage |= !is_intact;
+        Ok(if is_intact { length as usize } else { 0 })
     }
 
     pub(super) fn events(&mut self, chunk: &Chunk) -> io::Result<&[u8]> {
-        self.section(chunk, 0, chunk.header.event_bytes, chunk.header.event_checksum)
+        let (header, offset) = (&chunk.header, chunk.offset + ChunkHeader::BYTES as u64);
+        let length = self.section(chunk, offset, header.event_bytes, header.event_checksum)?;
+        Ok(&as_bytes(&self.buffer)[..length])
     }
 
-    pub(super) fn definitions(&mut self, chunk: &Chunk) -> io::Result<&[u8]> {
-        let header = &chunk.header;
-        self.section(chunk, header.event_bytes, header.definition_bytes, header.definition_checksum)
+    pub(super) fn definitions(&mut self, chunk: &Chunk) -> io::Result<&[u64]> {
+        let ChunkHeader { definition_bytes, definition_checksum, .. } = chunk.header;
+        let length =
+            self.section(chunk, chunk.definitions_offset(), definition_bytes, definition_checksum)?;
+        Ok(&self.buffer[..length / 8])
     }
 }

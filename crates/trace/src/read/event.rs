@@ -14,6 +14,14 @@ pub(super) struct Shortcuts {
     pub(super) recent: Option<RefCell<Recent>>,
 }
 
+#[cold]
+#[inline(never)]
+fn nanos_on_new_line(process: &Process, shortcuts: Option<&Shortcuts>, ticks: Ticks) -> Nanos {
+    let line = process.catalog.timeline.line_at(ticks);
+    shortcuts.inspect(|shortcuts| shortcuts.line.set(line));
+    line.nanos(ticks)
+}
+
 /// A record with what is needed to understand it.
 #[derive(Clone, Copy)]
 pub struct Event<'a> {
@@ -35,17 +43,10 @@ impl<'a> Event<'a> {
     #[inline(always)]
     pub fn nanos(&self, ticks: Ticks) -> Nanos {
         let known = self.shortcuts.map(|shortcuts| shortcuts.line.get());
-        known
-            .filter(|line| line.covers(ticks))
-            .unwrap_or_else(|| self.find_line(ticks))
-            .nanos(ticks)
-    }
-
-    #[inline(never)]
-    fn find_line(&self, ticks: Ticks) -> Line {
-        let line = self.process.catalog.timeline.line_at(ticks);
-        self.shortcuts.inspect(|shortcuts| shortcuts.line.set(line));
-        line
+        match known.filter(|line| line.covers(ticks)) {
+            Some(line) => line.nanos(ticks),
+            None => nanos_on_new_line(self.process, self.shortcuts, ticks),
+        }
     }
 
     /// Where its chunk is in the file. Events that are in no chunk have that of the last.

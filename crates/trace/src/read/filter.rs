@@ -98,7 +98,7 @@ impl<'a> Sieve<'a> {
     }
 
     #[inline(never)]
-    pub(super) fn passes(&mut self, event: &Event) -> bool {
+    pub(super) fn passes(&mut self, event: Event) -> bool {
         let Selection { window, kinds, name } = self.selection;
         let reaches_into = |[from, to]: [Nanos; 2]| {
             let [start, end] = event.times();
@@ -106,7 +106,7 @@ impl<'a> Sieve<'a> {
         };
         (kinds.is_empty() || kinds.contains(&event.operation.kind))
             && window.is_none_or(reaches_into)
-            && name.as_ref().is_none_or(|test| self.name_passes(event, test))
+            && name.as_ref().is_none_or(|test| self.name_passes(&event, test))
     }
 
     fn name_passes(&mut self, event: &Event, test: &NameTest) -> bool {

@@ -3,7 +3,6 @@
 
 use super::chunks::Chunk;
 use super::{Error, Process};
-use crate::format::to_words;
 use rocprof_record::definition::{KernelRegisters, KernelSymbol};
 use rocprof_record::{Definition, Record, Records};
 use std::collections::BTreeMap;
@@ -63,7 +62,7 @@ impl Process {
         let failed = Error::io(&self.path);
         let mut chunks = self.chunks().map_err(&failed)?;
         for chunk in &self.kernel_places.chunks {
-            add(&to_words(chunks.definitions(chunk).map_err(&failed)?).collect::<Vec<u64>>());
+            add(chunks.definitions(chunk).map_err(&failed)?);
         }
         add(&self.kernel_places.unwritten);
         Ok(kernels)

@@ -11,6 +11,7 @@ mod filter;
 mod kernels;
 mod live;
 mod open_records;
+mod pass;
 mod process;
 mod recent;
 
@@ -18,7 +19,8 @@ pub use event::Event;
 pub use fate::Fate;
 pub use filter::{Filter, NameTest};
 pub use kernels::{Kernel, Registers};
-pub use process::{Outcome, Process};
+pub use pass::Outcome;
+pub use process::Process;
 
 use crate::{TRACE_EXTENSION, Texts, VERSION};
 use archive::Gathering;

@@ -46,10 +46,9 @@ impl<'a> OpenRecords<'a> {
         identity(record, self.schema)
     }
 
-    #[inline(always)]
-    pub(super) fn observe(&mut self, finished: &Record) {
+    pub(super) fn observe(&mut self, finished: &[u64]) {
         if !self.words.is_empty() {
-            self.compare(finished);
+            Records(finished).for_each(|record| self.compare(&record));
         }
     }
 

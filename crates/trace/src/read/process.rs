@@ -2,18 +2,14 @@
 
 use super::archive::Gathering;
 use super::chunks::{Chunk, Chunks, read_metadata};
-use super::event::Shortcuts;
-use super::filter::{Selection, Sieve};
+use super::filter::Selection;
 use super::kernels::{KernelPlaces, describes_kernel};
 use super::live::Remains;
-use super::open_records::OpenRecords;
-use super::recent::Recent;
-use super::{Error, Event, Fate};
+use super::{Error, Event, Fate, Outcome};
 use crate::codec::Decoder;
-use crate::format::to_words;
 use crate::{Catalog, Durations, Keep, Metadata, Tally, Texts};
 use rocprof_record::definition::Text;
-use rocprof_record::{ContextSet, Header, Loss, Losses, Nanos, Op, Record, Records};
+use rocprof_record::{ContextSet, Loss, Nanos, Record, Records};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -36,24 +32,19 @@ pub struct Process {
     /// Held open if the process may yet replace it.
     file: Option<File>,
     chunks: Range<u64>,
-    has_damaged_definitions: bool,
+    pub(super) has_damaged_definitions: bool,
+    /// The file ends inside a chunk, whose records are nowhere else.
+    is_cut_short: bool,
     /// How many events the chunks should hold, with those that came before them.
-    stored_events: u64,
+    pub(super) stored_events: u64,
     /// Events that had not reached the file.
-    unwritten: Vec<u64>,
+    pub(super) unwritten: Vec<u64>,
     pub(super) open: Vec<u64>,
     /// The last event of each ring, if the trace is not closed.
     pub(super) latest: Vec<u64>,
     pub(super) kernel_places: KernelPlaces,
     pub(super) texts: Arc<Texts>,
     pub(super) selection: Option<Arc<Selection>>,
-}
-
-/// What reading the events found out.
-pub struct Outcome {
-    /// The process's own counts, and the events that damage has cost.
-    pub losses: Losses,
-    is_damaged: bool,
 }
 
 /// By ring: how far the chunks reach, and the last of them that has events.
@@ -92,6 +83,7 @@ impl Process {
             file: Some(file),
             chunks,
             has_damaged_definitions: false,
+            is_cut_short: false,
             unwritten: Vec::new(),
             open: Vec::new(),
             latest: Vec::new(),
@@ -99,6 +91,7 @@ impl Process {
             texts: Arc::default(),
             selection: None,
         };
+        gathering.begin_file(path);
         let ends = process.read_definitions(remains.is_some(), gathering).map_err(&failed)?;
         if process.catalog.end.is_none() {
             process.recover(remains, &ends, gathering).map_err(&failed)?;
@@ -124,19 +117,18 @@ impl Process {
         has_live_file: bool,
         gathering: &mut Gathering,
     ) -> io::Result<Ends> {
-        let (mut ends, mut chunks, mut words) = (Ends::default(), self.chunks()?, Vec::new());
+        let (mut ends, mut chunks) = (Ends::default(), self.chunks()?);
         while let Some(chunk) = chunks.next()? {
             // The process died in the middle of this write, so the ring still has the records.
             if !chunk.is_whole && has_live_file {
                 break;
             }
+            self.is_cut_short = !chunk.is_whole;
             self.stored_events =
                 chunk.header.events_before.saturating_add(chunk.header.events.into());
             ends.positions.insert(chunk.header.ring, chunk.header.position);
             if chunk.header.definition_bytes > 0 {
-                words.clear();
-                words.extend(to_words(chunks.definitions(&chunk)?));
-                self.add_definitions(&chunk, &words, gathering);
+                self.add_definitions(&chunk, chunks.definitions(&chunk)?, gathering);
             }
             if chunk.header.events > 0 {
                 ends.last_chunks.insert(chunk.header.ring, chunk);
@@ -150,7 +142,7 @@ impl Process {
         let (mut offset, mut has_kernels) = (chunk.definitions_offset(), false);
         for record in Records(words) {
             if let Some(text) = Text::decode(&record) {
-                gathering.add(text, &self.path, offset);
+                gathering.add(text, offset);
             } else if record.op().is_event() {
                 record.append_to(&mut self.open);
             } else {
@@ -185,10 +177,10 @@ impl Process {
         };
         let (mut chunks, mut decoder) = (self.chunks()?, Decoder::default());
         for (&ring, chunk) in &ends.last_chunks {
-            decoder.decode(chunks.events(chunk)?, |record| {
-                note_latest(ring, &record);
-                io::Result::Ok(())
-            })?;
+            decoder.begin_chunk(chunks.events(chunk)?);
+            while decoder.has_more() {
+                Records(decoder.next_batch()).last().inspect(|last| note_latest(ring, last));
+            }
         }
         let context = ContextSet(1u32.unbounded_shl(self.metadata.context.into()));
         let is_ours = |record: &Record| record.header().contexts().intersects(context);
@@ -262,90 +254,16 @@ impl Process {
         let mut warnings = self.caveats();
         if outcome.is_damaged {
             let lost = outcome.losses.of(Loss::Damaged);
-            warnings.push(format!("{} is damaged: {lost} records are lost", self.path.display()));
+            // Nothing in a file tells how much once followed its end.
+            let bound = if self.is_cut_short { "at least " } else { "" };
+            let (path, fault) =
+                (self.path.display(), if self.is_cut_short { "cut short" } else { "damaged" });
+            warnings.push(format!("{path} is {fault}: {bound}{lost} records are lost"));
         }
         warnings
     }
 
     pub(super) fn parent_file(&self) -> Option<PathBuf> {
         Some(self.path.with_file_name(Path::new(self.metadata.forked_from.as_ref()?).file_name()?))
-    }
-
-    /// Calls `visit` for each selected event, once. A thread's events come in the order of their
-    /// ends, and the unfinished ones come last.
-    pub fn for_each_event<E: From<Error>>(
-        &self,
-        visit: impl FnMut(Event) -> Result<(), E>,
-    ) -> Result<Outcome, E> {
-        self.for_each_event_in(&|_| true, visit)
-    }
-
-    /// The same, but it may pass over the chunks whose [`Event::chunk_offset`] is not wanted. The
-    /// outcome counts those as damaged.
-    pub fn for_each_event_in<E: From<Error>>(
-        &self,
-        is_wanted: &dyn Fn(u64) -> bool,
-        mut visit: impl FnMut(Event) -> Result<(), E>,
-    ) -> Result<Outcome, E> {
-        let (schema, catalog) = (&self.metadata.operations, &self.catalog);
-        let last_anchor = catalog.timeline.last().map(|anchor| anchor.ticks);
-        let mut open =
-            OpenRecords::new(&self.open, schema, catalog.end.or(last_anchor).unwrap_or_default());
-        let failed = Error::io(&self.path);
-        let recent = self.texts.fetch.as_ref().map(|_| self.chunks()).transpose();
-        let recent = recent.map_err(&failed)?.map(|chunks| Recent::new(chunks).into());
-        let shortcuts = Shortcuts { line: Default::default(), chunk_offset: 0.into(), recent };
-        let operations: [_; Header::MAX_OPS] = std::array::from_fn(|op| schema.get(Op(op as u16)));
-        let mut unknown = 0;
-        let mut sieve = self.selection.as_deref().map(Sieve::new);
-        let mut emit = |record: Record, open_until| match operations[usize::from(record.op().0)] {
-            Some(operation) => {
-                let event = Event {
-                    record,
-                    operation,
-                    process: self,
-                    shortcuts: Some(&shortcuts),
-                    open_until,
-                };
-                let is_selected = sieve.as_mut().is_none_or(|sieve| sieve.passes(&event));
-                if is_selected { visit(event) } else { Ok(()) }
-            }
-            None => {
-                unknown += 1;
-                Ok(())
-            }
-        };
-
-        let mut chunks = self.chunks().map_err(&failed)?;
-        let (mut decoder, mut decoded) = (Decoder::default(), 0);
-        while let Some(chunk) = chunks.next().map_err(&failed)? {
-            shortcuts.recent.iter().for_each(|recent| recent.borrow_mut().note(&chunk));
-            // Any finished record may tell where an open one ends.
-            if self.open.is_empty() && !is_wanted(chunk.offset) {
-                continue;
-            }
-            shortcuts.chunk_offset.set(chunk.offset);
-            decoder.decode(chunks.events(&chunk).map_err(&failed)?, |record| {
-                decoded += 1;
-                open.observe(&record);
-                emit(record, None)
-            })?;
-        }
-        for record in Records(&self.unwritten) {
-            open.observe(&record);
-            emit(record, None)?;
-        }
-        for (record, until) in open.finish() {
-            emit(record, Some(until))?;
-        }
-
-        let kept = self.stored_events.saturating_sub(self.metadata.earlier_events);
-        let damaged = kept.saturating_sub(decoded).saturating_add(unknown);
-        let mut losses = catalog.losses;
-        losses.0[Loss::Damaged as usize] = damaged;
-        Ok(Outcome {
-            losses,
-            is_damaged: damaged > 0 || chunks.saw_damage || self.has_damaged_definitions,
-        })
     }
 }

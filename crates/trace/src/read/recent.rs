@@ -4,7 +4,6 @@
 
 use super::chunks::{Chunk, Chunks};
 use crate::Texts;
-use crate::format::to_words;
 use crate::texts::readable;
 use rocprof_record::definition::Text;
 use rocprof_record::{Record, TextId};
@@ -91,7 +90,7 @@ impl Recent {
             }
             let Generation { words, next, .. } = &mut self.generations[0];
             *next = words.len();
-            words.extend(to_words(self.chunks.definitions(&chunk).unwrap_or_default()));
+            words.extend_from_slice(self.chunks.definitions(&chunk).unwrap_or_default());
         }
         let next = self.generations[0].get_next(id).map(Cow::Owned);
         next.or_else(|| texts.in_memory(id).map(Cow::Borrowed))
