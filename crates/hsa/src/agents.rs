@@ -18,7 +18,7 @@ pub(crate) struct Agent {
     pub(crate) index: AgentIndex,
     pub(crate) handle: hsa_agent_t,
     pub(crate) is_gpu: bool,
-    node: u32,
+    pub(crate) node: u32,
     compute_units: u32,
     pub(crate) name: [u8; 64],
     product: [u8; 64],
@@ -123,6 +123,10 @@ impl Agents {
 
     pub(crate) fn find(&self, handle: hsa_agent_t) -> Option<&Agent> {
         self.agents.iter().find(|agent| agent.handle.handle == handle.handle)
+    }
+
+    pub(crate) fn gpus(&self) -> impl Iterator<Item = &Agent> {
+        self.agents.iter().filter(|agent| agent.is_gpu)
     }
 
     pub(crate) fn host(&self) -> Option<&Agent> {

@@ -22,6 +22,7 @@ mod timings;
 pub use code_objects::{CodeObject, ExecutableId, KernelSymbol, Observer};
 pub use code_objects::{KernelRules, rule_kernels};
 pub use code_objects::{code_objects_of, executables, observe_executables};
+pub use queue::counting;
 pub use running::{HandingOver, attach_to_running, is_sure_to_find_us, set_aside};
 pub use session::{attach, attached_runtime, detach};
 pub use table::Table;

@@ -57,6 +57,8 @@ pub struct Request {
 }
 
 impl Request {
+    pub const PATIENCE: Duration = Duration::from_secs(10);
+
     /// Whether [`Request::read`] may find anything. It opens no file.
     pub fn is_possible(variables: &impl Variables) -> bool {
         variables::LISTS
@@ -104,12 +106,31 @@ impl Request {
     /// How long a kernel may keep others waiting, for the tracer and for plugins alike.
     pub fn patience(environment: &impl Variables) -> Result<Duration, Error> {
         let Some(text) = environment.text(variables::PATIENCE) else {
-            return Ok(Duration::from_secs(10));
+            return Ok(Self::PATIENCE);
         };
         let patience =
             text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
         patience
             .ok_or_else(|| format!("{}: bad value {text:?}; expected seconds", variables::PATIENCE))
+    }
+
+    /// What the user should know of a plan with that many passes, and whether it is a gap.
+    pub fn remark_on_passes(&self, count: usize) -> Option<(bool, String)> {
+        let pass = variables::PASS;
+        match self.turns {
+            Turns::Pass(chosen) if chosen.get() as usize > count && count > 0 => {
+                Some((true, format!("{pass} is {chosen}, but the counters take only {count}")))
+            }
+            Turns::ByKernel(_) if count > 1 => Some((
+                false,
+                format!(
+                    "the counters take {count} passes, so each dispatch of a kernel counts the next \
+                     group, and a kernel that is launched too seldom lacks some; for all of them on \
+                     every dispatch, run the program with {pass}=1 to {count}"
+                ),
+            )),
+            _ => None,
+        }
     }
 
     /// Counters, in which each `pmc:` begins another list.

@@ -251,8 +251,13 @@ impl<'a> Counts<'a> {
         })
     }
 
+    /// Of all the parts of that many values.
+    pub fn words_for(values: usize) -> usize {
+        values + values.div_ceil(Self::MAX_VALUES).max(1) * (ARGS + 3)
+    }
+
     pub fn word_count(&self) -> usize {
-        ARGS + 3 + self.values.len()
+        Self::words_for(self.values.len())
     }
 
     /// The whole record.

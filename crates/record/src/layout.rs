@@ -26,6 +26,8 @@ pub mod gpu {
     pub const SERIAL: usize = 1;
     /// The ticks at the launch.
     pub const LAUNCHED: usize = 2;
+    /// Only a kernel has it, in the low half.
+    pub const KERNEL_ID: usize = 5;
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]

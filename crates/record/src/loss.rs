@@ -11,16 +11,18 @@ pub enum Loss {
     SizeCap = 3,
     WriteFailed = 4,
     Damaged = 5,
+    NotCounted = 6,
 }
 
 impl Loss {
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 7] = [
         Self::RingFull,
         Self::Reentered,
         Self::NoRoom,
         Self::SizeCap,
         Self::WriteFailed,
         Self::Damaged,
+        Self::NotCounted,
     ];
 
     pub const fn cause(self) -> &'static str {
@@ -31,6 +33,7 @@ impl Loss {
             Self::SizeCap => "the trace reached ROCPROF_MAX_SIZE",
             Self::WriteFailed => "the trace could not be written",
             Self::Damaged => "the file is damaged",
+            Self::NotCounted => "counters of kernels that did not run alone, or were cut short",
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The `ROCPROF_*` variables. A bad value gets one line, and the default takes its place.
 
+mod counters;
 mod rocprofv3;
 
 use crate::kernel_filter::KernelFilter;
@@ -27,6 +28,7 @@ pub(crate) struct Config {
     pub(crate) starts_paused: bool,
     pub(crate) schedule: Option<Schedule>,
     pub(crate) kernel_filter: KernelFilter,
+    pub(crate) counters: Option<rocprof_metrics::Request>,
     /// The names of the ranges to which tracing is confined.
     pub(crate) ranges: String,
     pub(crate) stores_hip_arguments: bool,
@@ -57,7 +59,8 @@ impl Config {
             ("info", Some(Level::INFO)),
             ("debug", Some(Level::DEBUG)),
         ];
-        let config = Self {
+        let mut config = Self {
+            counters: None,
             ops,
             kinds,
             directory: reader.variables.get("ROCPROF_OUTPUT_PATH").map(PathBuf::from),
@@ -83,6 +86,7 @@ impl Config {
                 .unwrap_or(WhenFull::Wait),
             log_level: reader.choice("ROCPROF_LOG", &levels).unwrap_or(Some(Level::WARN)),
         };
+        reader.add_counters(&mut config);
         (config, reader.complaints)
     }
 }

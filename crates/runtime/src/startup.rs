@@ -119,6 +119,9 @@ fn start_tracer(config: Config, job: Job, library: &Path, launch: Option<PathBuf
         }
         rocprof_marker::confine(context, &config.ranges);
         config.kernel_filter.apply_to(context, config.kernel_names);
+        if let Some(request) = config.counters {
+            rocprof_counters::count_for_tracer(context, request);
+        }
         if let Some(schedule) = config.schedule {
             periods::set(schedule, context);
         }

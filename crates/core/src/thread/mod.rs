@@ -3,6 +3,7 @@
 //! In steady state nothing here takes a lock, allocates or makes a system call.
 
 mod confinement;
+mod counts;
 mod entry;
 mod gate;
 mod handover;

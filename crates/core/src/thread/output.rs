@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 /// Longer than the drain waits for a stalled client, so that the client is given up on first.
 const PATIENCE: Duration = Duration::from_secs(15);
-const LONGEST_EVENT: usize = ARGS + MAX_STORED_ARGS + Tag::WORDS * MAX_CONTEXTS;
+pub(super) const LONGEST_EVENT: usize = ARGS + MAX_STORED_ARGS + Tag::WORDS * MAX_CONTEXTS;
 
 pub(super) struct Output {
     producer: Producer,
@@ -165,7 +165,7 @@ impl Output {
         true
     }
 
-    fn make_room(&mut self, words: usize, when_full: WhenFull) -> bool {
+    pub(super) fn make_room(&mut self, words: usize, when_full: WhenFull) -> bool {
         if self.producer.fits(words) {
             return true;
         }

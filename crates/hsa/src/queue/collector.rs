@@ -1,11 +1,12 @@
 //! Finds the kernels that have finished, and records them.
 
+use super::counting::Lane;
 use crate::probe::Probe;
 use crate::session::Session;
 use crate::timings::{Timing, dispatch_time};
 use hsa_sys::hsa_agent_t;
 use rocprof_core::{Thread, clock};
-use rocprof_record::layout::MAX_ARGS;
+use rocprof_record::layout::{MAX_ARGS, gpu};
 use std::collections::VecDeque;
 
 /// Kernels without the barrier bit can finish out of order, but only as far apart as a GPU runs
@@ -20,6 +21,10 @@ pub(super) struct Dispatch {
 }
 
 impl Dispatch {
+    pub(super) fn id(&self) -> u64 {
+        self.probe.record.slot().arg(gpu::SERIAL)
+    }
+
     /// Records it; without `times`, as never having ended.
     pub(super) fn record(
         &mut self,
@@ -39,6 +44,7 @@ impl Dispatch {
 /// Dispatches come from the submitter and go back to it through two lock-free queues.
 pub(super) struct Collector {
     agent: hsa_agent_t,
+    lane: Option<Lane>,
     launched: rtrb::Consumer<Box<Dispatch>>,
     idle: rtrb::Producer<Box<Dispatch>>,
     /// Taken from `launched` and found unfinished, oldest first.
@@ -54,10 +60,11 @@ pub(super) struct Collected {
 impl Collector {
     pub(super) fn new(
         agent: hsa_agent_t,
+        lane: Option<Lane>,
         launched: rtrb::Consumer<Box<Dispatch>>,
         idle: rtrb::Producer<Box<Dispatch>>,
     ) -> Self {
-        Self { agent, launched, idle, running: VecDeque::with_capacity(LOOKAHEAD) }
+        Self { agent, lane, launched, idle, running: VecDeque::with_capacity(LOOKAHEAD) }
     }
 
     pub(super) fn has_work(&self) -> bool {
@@ -90,7 +97,16 @@ impl Collector {
                 None
             };
             let Some(mut dispatch) = next else { return collected };
-            let is_complete = dispatch.probe.is_complete();
+            let mut is_complete = dispatch.probe.is_complete();
+            if let Some(lane) = self.lane.filter(|_| is_complete && !collected.is_cut_short) {
+                match lane.words_to_deliver(dispatch.id()) {
+                    Some(words) if thread.has_room_after(words) => {
+                        lane.deliver(thread, dispatch.id())
+                    }
+                    Some(_) => collected.is_cut_short = true,
+                    None => is_complete = false,
+                }
+            }
             collected.is_cut_short |= is_complete && !thread.has_room();
             if !is_complete || collected.is_cut_short {
                 self.running.push_back(dispatch);

@@ -3,6 +3,7 @@
 
 mod backlog;
 mod collector;
+pub mod counting;
 pub(crate) mod doorbell;
 mod packet;
 mod ring;
@@ -13,6 +14,7 @@ use crate::scratch;
 use crate::session::Session;
 use backlog::Backlog;
 use collector::Collector;
+use counting::{Gpu, Lane};
 use hsa_sys::*;
 use ring::Ring;
 use rocprof_core::os::{guarded, lock};
@@ -21,7 +23,7 @@ use rocprof_record::Op;
 use std::cell::UnsafeCell;
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use submitter::{Hardware, KERNELS_PER_POLL, PROBES_PER_BATCH, Submitter};
 
 const NOT_INTERCEPTED: &str = "a queue could not be intercepted, so its kernels are not traced";
@@ -48,6 +50,8 @@ struct Queue {
     agent_and_id: u64,
     submitter: UnsafeCell<Submitter>,
     backlog: Arc<Backlog>,
+    /// Set if its kernels may be counted.
+    lane: Option<Lane>,
     collector: Apart<Mutex<Collector>>,
 }
 
@@ -59,6 +63,7 @@ unsafe impl Sync for Queue {}
 pub(crate) struct Queues {
     open: Mutex<Vec<Arc<Queue>>>,
     has_unseen: AtomicBool,
+    gpus: OnceLock<Vec<Gpu>>,
 }
 
 impl Queues {
@@ -94,6 +99,11 @@ impl Queues {
             // The runtime keeps the handler.
             std::mem::forget(queue);
         }
+        self.gpus.get().into_iter().flatten().for_each(Gpu::close);
+    }
+
+    fn all_can_count(&self) -> bool {
+        lock(&self.open).iter().all(|queue| queue.lane.is_some())
     }
 
     fn is_ours(&self, handle: *mut hsa_queue_t) -> bool {
@@ -123,8 +133,11 @@ impl Queue {
             true => Hardware::NotAskedFor,
             false => proxy.find_hardware_of_rocm5().map_or(Hardware::Hidden, Hardware::Found),
         };
-        // Twice the ring may be outstanding when a whole ring more comes.
-        let most_in_flight = 3 * proxy.size() as usize + 2 * PROBES_PER_BATCH;
+        let lane =
+            Lane::open(|| Gpu::all_of(session).iter().find(|gpu| gpu.handle == agent.handle));
+        // Twice the ring may be outstanding when a whole ring more comes, or after counting, four times.
+        let rings = if lane.is_some() { 5 } else { 3 };
+        let most_in_flight = rings * proxy.size() as usize + 2 * PROBES_PER_BATCH;
         let (to_idle, idle) = rtrb::RingBuffer::new(most_in_flight);
         let (to_launched, launched) = rtrb::RingBuffer::new(most_in_flight);
         let queue = Arc::new(Self {
@@ -134,7 +147,8 @@ impl Queue {
                 | proxy.facts().id << 8,
             submitter: UnsafeCell::new(Submitter::new(idle, to_launched, hardware)),
             backlog: Arc::default(),
-            collector: Apart(Mutex::new(Collector::new(agent, launched, to_idle))),
+            lane,
+            collector: Apart(Mutex::new(Collector::new(agent, lane, launched, to_idle))),
         });
         let data = Arc::as_ptr(&queue).cast_mut().cast();
         // SAFETY: nobody else has the queue yet, and `queue` is kept until it is destroyed.
@@ -142,7 +156,7 @@ impl Queue {
             real::hsa_amd_profiling_set_profiler_enabled(proxy.handle(), 1);
             if real::hsa_amd_queue_intercept_register(
                 proxy.handle(),
-                Some(submitter::on_packets),
+                Some(if lane.is_some() { counting::on_packets } else { submitter::on_packets }),
                 data,
             ) != HSA_STATUS_SUCCESS
             {
@@ -157,6 +171,11 @@ impl Queue {
         Some(())
     }
 
+    /// With those that we add.
+    fn most_packets_for_one(&self) -> u64 {
+        if self.lane.is_some() { counting::MOST_PACKETS_FOR_ONE } else { 2 }
+    }
+
     fn stop_writing(&self) {
         self.backlog.close();
         doorbell::forget(self.proxy);
@@ -164,16 +183,22 @@ impl Queue {
 
     /// Records what is left, and gives up the signals.
     fn finish(&self, is_destroyed: bool) {
+        self.lane.inspect(|lane| lane.give_up());
         let rest = lock(&self.collector).take_rest();
         let now = clock::boottime().0;
         for (mut dispatch, times) in rest {
-            match Thread::with_own(|thread| dispatch.record(self.session, thread, times, now)) {
+            let record = |thread: &mut Thread| {
+                self.lane.inspect(|lane| lane.deliver(thread, dispatch.id()));
+                dispatch.record(self.session, thread, times, now)
+            };
+            match Thread::with_own(record) {
                 Some(()) if is_destroyed || times.is_some() => dispatch.probe.destroy(),
                 Some(()) => dispatch.probe.abandon(),
                 // Its slot stays open, so the trace still has it.
                 None => {}
             }
         }
+        self.lane.inspect(|lane| lane.close(is_destroyed));
         // SAFETY: the program has given the queue up.
         unsafe { (*self.submitter.get()).destroy_idle_probes() };
     }

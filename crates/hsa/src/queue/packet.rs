@@ -13,6 +13,10 @@ pub(super) struct Packet(pub(super) [u64; 8]);
 
 impl Packet {
     pub(super) const INVALID_HEADER: u16 = HSA_PACKET_TYPE_INVALID as u16;
+    const IN_ORDER_WITH_FENCES: u64 = (1 << HSA_PACKET_HEADER_BARRIER
+        | HSA_FENCE_SCOPE_SYSTEM << HSA_PACKET_HEADER_SCACQUIRE_FENCE_SCOPE
+        | HSA_FENCE_SCOPE_SYSTEM << HSA_PACKET_HEADER_SCRELEASE_FENCE_SCOPE)
+        as u64;
 
     #[inline(always)]
     pub(super) fn is_valid_header(header: u16) -> bool {
@@ -72,6 +76,24 @@ impl Packet {
         let fences = self.0[0] as u16 & !TYPE_MASK;
         let header = fences | HSA_PACKET_TYPE_BARRIER_AND as u16 | 1 << HSA_PACKET_HEADER_BARRIER;
         Self([header.into(), 0, 0, 0, 0, 0, 0, 0]).with_completion_signal(self.completion_signal())
+    }
+
+    /// Waits for the packets before it and for a signal to be zero, and then takes one from another.
+    pub(super) fn barrier(awaited: Option<hsa_signal_t>, completed: Option<hsa_signal_t>) -> Self {
+        let header = u64::from(HSA_PACKET_TYPE_BARRIER_AND) | Self::IN_ORDER_WITH_FENCES;
+        let [awaited, completed] =
+            [awaited, completed].map(|it| it.map_or(0, |signal| signal.handle));
+        Self([header, awaited, 0, 0, 0, 0, 0, completed])
+    }
+
+    pub(super) fn vendors(mut words: [u64; 8]) -> Self {
+        words[0] = words[0] & !0xffff | u64::from(HSA_PACKET_TYPE_VENDOR_SPECIFIC);
+        Self(words).after_earlier_packets().with_completion_signal(hsa_signal_t { handle: 0 })
+    }
+
+    pub(super) fn after_earlier_packets(mut self) -> Self {
+        self.0[0] |= 1 << HSA_PACKET_HEADER_BARRIER;
+        self
     }
 
     /// A packet for the intercept queue itself, which calls back instead of passing it on.

@@ -39,7 +39,7 @@ pub(super) struct Submitter {
     hardware: Hardware,
     /// The GPU's ring has at least this much room.
     known_room: u64,
-    /// Until this packet, a barrier of ours may still be outstanding.
+    /// Until this packet, some of ours may still be outstanding.
     barriers_until: u64,
 }
 
@@ -116,16 +116,33 @@ impl Submitter {
         first_index: u64,
         write: impl Fn(&[Packet]),
     ) {
+        self.submit_through_backlog(queue, first_index, write, |submitter, rewritten| {
+            submitter.rewrite(queue, packets, first_index, |packet| rewritten.push(packet));
+        });
+    }
+
+    /// Passes on the packets that `rewrite` adds to the list.
+    pub(super) fn submit_through_backlog(
+        &mut self,
+        queue: &Queue,
+        first_index: u64,
+        write: impl Fn(&[Packet]),
+        rewrite: impl FnOnce(&mut Self, &mut Vec<Packet>),
+    ) {
         if matches!(self.hardware, Hardware::NotAskedFor) {
             self.hardware =
                 Ring::ask_for_hardware(&write).map_or(Hardware::Hidden, Hardware::Found);
         }
         guarded(|| {
             let mut rewritten = std::mem::take(&mut self.rewritten);
-            self.rewrite(queue, packets, first_index, |packet| rewritten.push(packet));
+            rewrite(self, &mut rewritten);
             if let Hardware::Found(hardware) = self.hardware {
-                // At least half of the outstanding packets are the program's.
-                let limit = hardware.size() * if first_index < self.barriers_until { 2 } else { 1 };
+                let spread = if first_index < self.barriers_until {
+                    queue.most_packets_for_one()
+                } else {
+                    1
+                };
+                let limit = hardware.size() * spread;
                 queue.backlog.add(hardware, &rewritten, limit);
             } else {
                 // Only once: before ROCm 6.0 a second call crashes.
@@ -138,7 +155,7 @@ impl Submitter {
 
     /// Passes on at most two packets for each.
     #[inline(always)]
-    fn rewrite(
+    pub(super) fn rewrite(
         &mut self,
         queue: &Queue,
         packets: &[Packet],
@@ -163,11 +180,16 @@ impl Submitter {
             pass_on(packet.with_completion_signal(ours.unwrap_or(programs)));
             if programs.handle != 0 && ours.is_some() {
                 pass_on(packet.completing_barrier());
-                self.barriers_until = first_index + 3 * queue.proxy.size();
+                self.expect_our_packets(queue, first_index);
             } else if programs.handle != 0 {
                 Timing::restore(programs);
             }
         }
+    }
+
+    #[inline(always)]
+    pub(super) fn expect_our_packets(&mut self, queue: &Queue, first_index: u64) {
+        self.barriers_until = first_index + 3 * queue.proxy.size();
     }
 
     /// Returns the signal that the kernel is to complete.
@@ -178,6 +200,17 @@ impl Submitter {
         contexts: ContextSet,
         packet: &Packet,
     ) -> Option<hsa_signal_t> {
+        self.open_aloud(queue, contexts, packet).map(|dispatch| self.launch(dispatch, packet))
+    }
+
+    /// [`Self::open`] for contexts that may have listeners.
+    #[inline(always)]
+    pub(super) fn open_aloud(
+        &mut self,
+        queue: &Queue,
+        contexts: ContextSet,
+        packet: &Packet,
+    ) -> Option<Box<Dispatch>> {
         let (room, mut dispatch) = (&mut TagRoom::new(), None);
         let (hearing, _gate) = Hearing::begin(Op::KERNEL, contexts, room, |thread, keeping| {
             let (opened, lineage) = self.open(queue, thread, keeping, packet)?;
@@ -189,7 +222,7 @@ impl Submitter {
         hearing.tell(Phase::Enter, &raw mut payload);
         hearing.tell(Phase::Exit, &raw mut payload);
         hearing.suspend_in(&mut dispatch.probe.record, None);
-        Some(self.launch(dispatch, packet))
+        Some(dispatch)
     }
 
     /// Opens the kernel's record.
@@ -242,7 +275,7 @@ impl Submitter {
 
     /// Hands it to the collector.
     #[inline(always)]
-    fn launch(&mut self, mut dispatch: Box<Dispatch>, packet: &Packet) -> hsa_signal_t {
+    pub(super) fn launch(&mut self, mut dispatch: Box<Dispatch>, packet: &Packet) -> hsa_signal_t {
         let (ours, programs) = (dispatch.probe.signal, packet.completion_signal());
         dispatch.timing =
             if programs.handle == 0 { None } else { Timing::redirect(programs, ours) };

@@ -34,10 +34,7 @@ const SWITCHES: [(&str, Family); 11] = [
     ("ROCPROF_HSA_FINALIZER_EXT_API_TRACE", Family::Hsa(Table::FinalizerExt)),
 ];
 
-const UNSERVED: [&str; 10] = [
-    "ROCPROF_COUNTER_COLLECTION",
-    "ROCPROF_COUNTERS",
-    "ROCPROF_COUNTER_GROUPS",
+const UNSERVED: [&str; 7] = [
     "ROCPROF_SCRATCH_MEMORY_TRACE",
     "ROCPROF_RCCL_API_TRACE",
     "ROCPROF_ROCDECODE_API_TRACE",

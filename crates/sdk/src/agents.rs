@@ -1,13 +1,14 @@
 //! The machine's CPUs and GPUs, as clients see them.
 
-mod topology;
-mod visibility;
-
 use crate::status::{INVALID_ARGUMENT, Status, answer, require};
 use rocprof_abi::*;
+use rocprof_topology::{Node, Properties, Visibility};
 use std::ffi::{CString, c_char, c_void};
 use std::sync::LazyLock;
-use topology::{Node, Properties};
+
+const IN_HSA: u32 = 1;
+/// HIP, and RCCL and rocDecode, which go through it.
+const ABOVE_HSA: u32 = 0b1110;
 
 struct Agents(Vec<rocprofiler_agent_v0_t>);
 
@@ -96,7 +97,7 @@ fn describe(node: &Node, earlier: &[rocprofiler_agent_v0_t]) -> rocprofiler_agen
         let (model, family) = node.cpu_model().unwrap_or_default();
         (agent.name, agent.vendor_name, agent.family_id) = (keep(model), c"CPU".as_ptr(), family);
         (agent.product_name, agent.cu_count) = (agent.name, agent.cpu_cores_count);
-        agent.runtime_visibility = visibility::EVERYWHERE;
+        agent.runtime_visibility = IN_HSA | ABOVE_HSA;
     }
     agent
 }
@@ -104,8 +105,7 @@ fn describe(node: &Node, earlier: &[rocprofiler_agent_v0_t]) -> rocprofiler_agen
 fn describe_gpu(node: &Node, agent: &mut rocprofiler_agent_v0_t) {
     const FIRMWARE_VERSION: u32 = 0x3ff;
 
-    let target = agent.gfx_target_version;
-    let name = format!("gfx{}{}{:x}", target / 10_000 % 100, target / 100 % 100, target % 100);
+    let name = node.architecture();
     agent.product_name = keep(node.gpu_product().unwrap_or_else(|| name.clone()));
     (agent.name, agent.vendor_name) = (keep(name), c"AMD".as_ptr());
     agent.fw_version &= FIRMWARE_VERSION;
@@ -124,8 +124,9 @@ fn describe_gpu(node: &Node, agent: &mut rocprofiler_agent_v0_t) {
     let unique_id = node.properties.wide("unique_id");
     agent.uuid.bytes = u128::from(unique_id).to_le_bytes();
     let index = agent.logical_node_type_id as usize;
+    let shown = Visibility::of(index, unique_id, |name| std::env::var(name).ok());
     agent.runtime_visibility =
-        visibility::of_gpu(index, unique_id, |name| std::env::var(name).ok());
+        shown.in_hsa.map_or(0, |_| IN_HSA) | shown.in_hip.map_or(0, |_| ABOVE_HSA);
 }
 
 #[unsafe(no_mangle)]

@@ -1,13 +1,17 @@
 //! The kernel driver's description of the machine, which needs no runtime.
 
-use rustc_hash::FxHashMap;
+mod visibility;
+
+pub use visibility::Visibility;
+
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 const NODES: &str = "/sys/class/kfd/kfd/topology/nodes";
 
 /// A file of names with numbers.
 #[derive(Default)]
-pub(super) struct Properties(FxHashMap<String, u64>);
+pub struct Properties(pub BTreeMap<String, u64>);
 
 impl Properties {
     fn read(directory: &Path) -> Option<Self> {
@@ -21,24 +25,24 @@ impl Properties {
     }
 
     /// Zero if this driver lacks it.
-    pub(super) fn wide(&self, name: &str) -> u64 {
+    pub fn wide(&self, name: &str) -> u64 {
         self.0.get(name).copied().unwrap_or(0)
     }
 
-    pub(super) fn get(&self, name: &str) -> u32 {
+    pub fn get(&self, name: &str) -> u32 {
         self.wide(name) as u32
     }
 }
 
-pub(super) struct Node {
-    pub(super) number: u32,
-    pub(super) properties: Properties,
+pub struct Node {
+    pub number: u32,
+    pub properties: Properties,
     directory: PathBuf,
 }
 
 impl Node {
     /// Those that this process may read: a container or a batch system hides the other GPUs.
-    pub(super) fn all() -> impl Iterator<Item = Self> {
+    pub fn all() -> impl Iterator<Item = Self> {
         let directories = (0..).map(|number| (number, Path::new(NODES).join(format!("{number}"))));
         directories.take_while(|(_, directory)| directory.exists()).filter_map(
             |(number, directory)| {
@@ -47,12 +51,35 @@ impl Node {
         )
     }
 
-    pub(super) fn text(&self, file: &str) -> String {
+    pub fn is_gpu(&self) -> bool {
+        self.properties.get("cpu_cores_count") == 0 && self.properties.get("simd_count") > 0
+    }
+
+    /// Such as `gfx90a`.
+    pub fn architecture(&self) -> String {
+        let target = self.properties.get("gfx_target_version");
+        format!("gfx{}{}{:x}", target / 10_000 % 100, target / 100 % 100, target % 100)
+    }
+
+    /// The GPUs that HSA shows a program with this environment, in its order.
+    pub fn gpus_of_hsa(variable: impl Fn(&str) -> Option<String>) -> Vec<Self> {
+        let place = |(index, node): (usize, Self)| {
+            Some((
+                Visibility::of(index, node.properties.wide("unique_id"), &variable).in_hsa?,
+                node,
+            ))
+        };
+        let shown: BTreeMap<_, _> =
+            Self::all().filter(Self::is_gpu).enumerate().filter_map(place).collect();
+        shown.into_values().collect()
+    }
+
+    pub fn text(&self, file: &str) -> String {
         std::fs::read_to_string(self.directory.join(file)).unwrap_or_default().trim().to_owned()
     }
 
     /// Its `mem_banks`, `caches` or `io_links`.
-    pub(super) fn parts(&self, kind: &str) -> impl Iterator<Item = Properties> {
+    pub fn parts(&self, kind: &str) -> impl Iterator<Item = Properties> {
         let count = self.properties.get(&format!("{kind}_count"));
         (0..count).filter_map(move |index| {
             Properties::read(&self.directory.join(format!("{kind}/{index}")))
@@ -60,7 +87,7 @@ impl Node {
     }
 
     /// The name that the GPU is sold under. libdrm's list has it, and some boards do themselves.
-    pub(super) fn gpu_product(&self) -> Option<String> {
+    pub fn gpu_product(&self) -> Option<String> {
         let device =
             format!("/sys/class/drm/renderD{}/device", self.properties.get("drm_render_minor"));
         let read = |file: &str| {
@@ -85,7 +112,7 @@ impl Node {
     }
 
     /// The model and the family of the node's first core.
-    pub(super) fn cpu_model(&self) -> Option<(String, u32)> {
+    pub fn cpu_model(&self) -> Option<(String, u32)> {
         let text = std::fs::read_to_string("/proc/cpuinfo").ok()?;
         let field = |core: &str, name: &str| {
             let mut fields = core.lines().filter_map(|line| line.split_once(':'));

@@ -1,0 +1,79 @@
+//! One GPU's counters, which outlast any HSA runtime, and its programs, which do not.
+
+use rocprof_aqlprofile::{Agent, Packets, gpu_of};
+use rocprof_core::os::{lock, say};
+use rocprof_hsa::counting::{self, Program, VendorPacket};
+use rocprof_metrics::{Counter, Error, Gpu, Request};
+use rocprof_topology::Node;
+use std::sync::{LazyLock, Mutex, OnceLock};
+
+/// By the number among the nodes that the process may read.
+static DEVICES: LazyLock<Vec<Option<Device>>> = LazyLock::new(|| {
+    let patience = Request::patience(&rocprof_settings::environment);
+    counting::set_patience(patience.inspect_err(|error| say(error)).unwrap_or(Request::PATIENCE));
+    let device = |node: Node| Device {
+        built_in: gpu_of(&node),
+        agent: OnceLock::new(),
+        programs: Mutex::default(),
+        enabler: OnceLock::new(),
+    };
+    Node::all().map(|node| node.is_gpu().then(|| device(node))).collect()
+});
+
+pub struct Device {
+    built_in: Gpu,
+    agent: OnceLock<Result<Agent, Error>>,
+    /// Tools make the same set again and again, and its memory is never freed.
+    programs: Mutex<Vec<(&'static counting::Gpu, Vec<Counter>, &'static Program)>>,
+    enabler: OnceLock<Option<VendorPacket>>,
+}
+
+impl Device {
+    /// `None` unless that node is a GPU.
+    pub fn of_node(node: u32) -> Option<&'static Self> {
+        DEVICES.get(node as usize)?.as_ref()
+    }
+
+    /// The error says why nothing can be counted on it.
+    pub fn agent(&self) -> Result<&Agent, Error> {
+        self.agent.get_or_init(|| Agent::register(&self.built_in)).as_ref().map_err(Error::clone)
+    }
+
+    /// By aqlprofile, or else by what we know.
+    pub fn facts(&self) -> &Gpu {
+        self.agent().map_or(&self.built_in, |agent| &agent.gpu)
+    }
+
+    /// `gpu` is this one, in the runtime that is open.
+    pub fn program(
+        &self,
+        gpu: &'static counting::Gpu,
+        counters: &[Counter],
+    ) -> Result<&'static Program, Error> {
+        let mut programs = lock(&self.programs);
+        programs.retain(|known| std::ptr::eq(known.0, gpu));
+        if let Some(known) = programs.iter().find(|known| known.1 == counters) {
+            return Ok(known.2);
+        }
+        let Packets { start, read, stop, samples } = self
+            .agent()?
+            .packets(counters, &|words, is_uncached| gpu.allocate(words, is_uncached))?;
+        let program = Box::leak(Box::new(Program { start, read, stop, samples }));
+        programs.push((gpu, counters.to_vec(), program));
+        Ok(program)
+    }
+
+    /// For a queue whose kernels are to show in the whole device's counters.
+    pub fn enabling_packet(&self, gpu: &'static counting::Gpu) -> Option<VendorPacket> {
+        static FIRST_RUNTIME: OnceLock<&'static [counting::Gpu]> = OnceLock::new();
+        let all = counting::Gpu::all()?;
+        if !std::ptr::eq(*FIRST_RUNTIME.get_or_init(|| all), all) {
+            say("HSA was started again; the counters of a whole device may miss its new queues");
+            return None;
+        }
+        let memory = |words, is_uncached| gpu.allocate(words, is_uncached);
+        // SAFETY: aqlprofile has seen no other runtime through us.
+        let make = || unsafe { self.agent().ok()?.enabling_packet(gpu.handle, &memory) };
+        *self.enabler.get_or_init(make)
+    }
+}

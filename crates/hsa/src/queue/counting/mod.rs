@@ -1,0 +1,84 @@
+//! Hardware counters around kernels.
+//!
+//! Counters belong to the whole GPU, so while a [`Counter`] is at work its kernels take turns.
+//! Such a process's queues have a handler of their own, and other processes pay nothing.
+
+mod gpu;
+mod handler;
+mod turns;
+
+pub use gpu::Gpu;
+pub(super) use handler::{MOST_PACKETS_FOR_ONE, on_packets};
+pub(super) use turns::Lane;
+pub use turns::set_patience;
+
+use rocprof_core::{Context, List, Thread};
+use std::sync::atomic::{AtomicU64, Ordering::Acquire};
+
+static COUNTERS: List<&'static dyn Counter> = List::new();
+
+/// A vendor's packet with no header and no signal.
+pub type VendorPacket = [u64; 8];
+
+/// What the GPU runs to count one set of events. It serves one kernel at a time.
+pub struct Program {
+    pub start: VendorPacket,
+    pub read: VendorPacket,
+    pub stop: VendorPacket,
+    /// What `read` writes. With none, the packets are not run.
+    pub samples: Vec<&'static AtomicU64>,
+}
+
+impl Program {
+    fn copy_samples(&self, values: &mut Vec<u64>) {
+        values.clear();
+        values.extend(self.samples.iter().map(|sample| sample.load(Acquire)));
+    }
+}
+
+/// A counter's wish for one kernel.
+#[derive(Clone, Copy)]
+pub struct Order {
+    pub program: &'static Program,
+    /// The counter's own words, which come back with the values.
+    pub note: [u64; 2],
+}
+
+/// One context's counting. It must select kernels, and only one may count dispatches at a time.
+pub trait Counter: Sync {
+    fn context(&self) -> Context;
+
+    /// The program has made a queue on that GPU. The answer is a packet for it to run first.
+    fn prepare(&self, gpu: &'static Gpu) -> Option<VendorPacket>;
+
+    /// Whether it may count a kernel there.
+    fn covers(&self, gpu: &'static Gpu) -> bool;
+
+    /// Runs in the queue's handler, after the listeners, for each kernel that its context gets.
+    fn choose(&self, gpu: &'static Gpu, dispatch_id: u64, kernel_id: u32) -> Option<Order>;
+
+    /// The words that [`Counter::deliver`] writes to the thread's ring for so many values.
+    fn words_for(&self, _values: usize) -> usize {
+        0
+    }
+
+    /// Runs just before the kernel is recorded, and must not wait. Without values, the loss has
+    /// been counted.
+    fn deliver(
+        &self,
+        thread: &mut Thread,
+        dispatch_id: u64,
+        note: [u64; 2],
+        values: Option<&[u64]>,
+    );
+}
+
+/// It serves the queues that are made from now on. Returns false if there are older ones.
+pub fn add_counter(counter: &'static dyn Counter) -> bool {
+    COUNTERS.push(counter);
+    crate::Session::current().is_none_or(|session| session.queues.all_can_count())
+}
+
+fn counters() -> impl Iterator<Item = &'static dyn Counter> {
+    COUNTERS.iter().copied()
+}
