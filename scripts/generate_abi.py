@@ -41,8 +41,10 @@ WORDS = ["rocprofiler_agent_runtime_visiblity_t", "rocprof_rs_HsaCacheType"] + [
     f"rocprof_rs_HSA_{name}"
     for name in ("LINKPROPERTY", "MEMORYPROPERTY", "ENGINE_VERSION", "ENGINE_ID", "CAPABILITY")
 ]
+# The sdk crate declares these itself, with a byte for the bits.
+WITH_BIT_FIELDS = "rocprofiler_counter_info_v[01]_t"
 # Of the services and libraries that we lack.
-LACKING = "count(er|ing)|dimension|profile_|pc_|trace_|spm|kfd|[nr]ccl|rocdec|rocjpeg"
+LACKING = "pc_|trace_|spm|kfd|[nr]ccl|rocdec|rocjpeg"
 UNUSED = f"(rocprofiler|rocprof_rs)_.*({LACKING}).*"
 # The enumerations whose names can be asked for.
 NAMED = re.compile(r"rocprofiler_(.*(_api_id|_operation|_kind|instruction_\w+)|status)_t")
@@ -110,7 +112,7 @@ def bindings() -> str:
     command += ["--allowlist-item", "(rocprofiler|ROCPROFILER|roctx).*"]
     command += ["--blocklist-function", "rocprofiler_configure|roctx.*"]
     command += ["--opaque-type", OPAQUE, "--blocklist-type", f"({OPAQUE})__bindgen.*"]
-    command += ["--blocklist-item", UNUSED]
+    command += ["--blocklist-item", UNUSED, "--blocklist-type", WITH_BIT_FIELDS]
     command += ["--no-derive-debug"]
     for word in WORDS:
         command += ["--blocklist-type", f"{word}.*", "--raw-line", f"pub type {word} = u32;"]

@@ -396,6 +396,22 @@ pub const ROCPROFILER_RUNTIME_INITIALIZATION_ROCJPEG:
 pub const ROCPROFILER_RUNTIME_INITIALIZATION_LAST: rocprofiler_runtime_initialization_operation_t =
     7;
 pub type rocprofiler_runtime_initialization_operation_t = ::core::ffi::c_uint;
+pub const ROCPROFILER_COUNTER_INFO_VERSION_NONE: rocprofiler_counter_info_version_id_t = 0;
+pub const ROCPROFILER_COUNTER_INFO_VERSION_0: rocprofiler_counter_info_version_id_t = 1;
+pub const ROCPROFILER_COUNTER_INFO_VERSION_1: rocprofiler_counter_info_version_id_t = 2;
+pub const ROCPROFILER_COUNTER_INFO_VERSION_LAST: rocprofiler_counter_info_version_id_t = 3;
+pub type rocprofiler_counter_info_version_id_t = ::core::ffi::c_uint;
+pub const ROCPROFILER_COUNTER_RECORD_NONE: rocprofiler_counter_record_kind_t = 0;
+pub const ROCPROFILER_COUNTER_RECORD_PROFILE_COUNTING_DISPATCH_HEADER:
+    rocprofiler_counter_record_kind_t = 1;
+pub const ROCPROFILER_COUNTER_RECORD_VALUE: rocprofiler_counter_record_kind_t = 2;
+pub const ROCPROFILER_COUNTER_RECORD_LAST: rocprofiler_counter_record_kind_t = 3;
+pub type rocprofiler_counter_record_kind_t = ::core::ffi::c_uint;
+pub const ROCPROFILER_COUNTER_FLAG_NONE: rocprofiler_counter_flag_t = 0;
+pub const ROCPROFILER_COUNTER_FLAG_ASYNC: rocprofiler_counter_flag_t = 1;
+pub const ROCPROFILER_COUNTER_FLAG_APPEND_DEFINITION: rocprofiler_counter_flag_t = 2;
+pub const ROCPROFILER_COUNTER_FLAG_LAST: rocprofiler_counter_flag_t = 3;
+pub type rocprofiler_counter_flag_t = ::core::ffi::c_uint;
 pub const ROCPROFILER_AGENT_INFO_VERSION_NONE: rocprofiler_agent_version_t = 0;
 pub const ROCPROFILER_AGENT_INFO_VERSION_0: rocprofiler_agent_version_t = 1;
 pub const ROCPROFILER_AGENT_INFO_VERSION_LAST: rocprofiler_agent_version_t = 2;
@@ -1776,6 +1792,16 @@ pub struct rocprofiler_agent_id_t {
 }
 #[repr(C)]
 #[derive(Copy, Clone)]
+pub struct rocprofiler_counter_id_t {
+    pub handle: u64,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct rocprofiler_counter_config_id_t {
+    pub handle: u64,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
 pub struct rocprofiler_dim3_t {
     pub x: u32,
     pub y: u32,
@@ -1827,6 +1853,24 @@ pub struct rocprofiler_kernel_dispatch_info_t {
     pub workgroup_size: rocprofiler_dim3_t,
     pub grid_size: rocprofiler_dim3_t,
     pub reserved_padding: [u8; 56usize],
+}
+pub type rocprofiler_counter_dimension_id_t = u64;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct rocprofiler_counter_record_dimension_info_t {
+    pub name: *const ::core::ffi::c_char,
+    pub instance_size: usize,
+    pub id: rocprofiler_counter_dimension_id_t,
+}
+pub type rocprofiler_counter_instance_id_t = u64;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct rocprofiler_counter_record_t {
+    pub id: rocprofiler_counter_instance_id_t,
+    pub counter_value: f64,
+    pub dispatch_id: rocprofiler_dispatch_id_t,
+    pub user_data: rocprofiler_user_data_t,
+    pub agent_id: rocprofiler_agent_id_t,
 }
 #[repr(C)]
 pub struct rocprofiler_agent_cache_t {
@@ -3077,6 +3121,41 @@ pub struct rocprofiler_callback_tracing_hip_stream_data_t {
 }
 #[repr(C)]
 #[derive(Copy, Clone)]
+pub struct rocprofiler_counter_dimension_info_t {
+    pub size: u64,
+    pub dimension_name: *const ::core::ffi::c_char,
+    pub index: usize,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct rocprofiler_counter_record_dimension_instance_info_t {
+    pub size: u64,
+    pub instance_id: rocprofiler_counter_instance_id_t,
+    pub counter_id: u64,
+    pub dimensions_count: u64,
+    pub dimensions: *mut *const rocprofiler_counter_dimension_info_t,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct rocprofiler_dispatch_counting_service_data_t {
+    pub size: u64,
+    pub correlation_id: rocprofiler_async_correlation_id_t,
+    pub start_timestamp: rocprofiler_timestamp_t,
+    pub end_timestamp: rocprofiler_timestamp_t,
+    pub dispatch_info: rocprofiler_kernel_dispatch_info_t,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct rocprofiler_dispatch_counting_service_record_t {
+    pub size: u64,
+    pub num_records: u64,
+    pub correlation_id: rocprofiler_async_correlation_id_t,
+    pub start_timestamp: rocprofiler_timestamp_t,
+    pub end_timestamp: rocprofiler_timestamp_t,
+    pub dispatch_info: rocprofiler_kernel_dispatch_info_t,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
 pub struct rocprofiler_callback_thread_t {
     pub handle: u64,
 }
@@ -3105,6 +3184,9 @@ pub struct rocprofiler_tool_configure_result_t {
     pub finalize: rocprofiler_tool_finalize_t,
     pub tool_data: *mut ::core::ffi::c_void,
 }
+pub type rocprofiler_record_dimension_info_t = rocprofiler_counter_record_dimension_info_t;
+pub type rocprofiler_record_counter_t = rocprofiler_counter_record_t;
+pub type rocprofiler_profile_config_id_t = rocprofiler_counter_config_id_t;
 pub type rocprofiler_agent_t = rocprofiler_agent_v0_t;
 pub type rocprofiler_query_available_agents_cb_t = ::core::option::Option<
     unsafe extern "C" fn(
@@ -3183,6 +3265,54 @@ pub type rocprofiler_callback_tracing_operation_args_cb_t = ::core::option::Opti
         arg9: i32,
         arg10: *mut ::core::ffi::c_void,
     ) -> ::core::ffi::c_int,
+>;
+pub type rocprofiler_available_dimensions_cb_t = ::core::option::Option<
+    unsafe extern "C" fn(
+        arg1: rocprofiler_counter_id_t,
+        arg2: *const rocprofiler_counter_record_dimension_info_t,
+        arg3: usize,
+        arg4: *mut ::core::ffi::c_void,
+    ) -> rocprofiler_status_t,
+>;
+pub type rocprofiler_available_counters_cb_t = ::core::option::Option<
+    unsafe extern "C" fn(
+        arg1: rocprofiler_agent_id_t,
+        arg2: *mut rocprofiler_counter_id_t,
+        arg3: usize,
+        arg4: *mut ::core::ffi::c_void,
+    ) -> rocprofiler_status_t,
+>;
+pub type rocprofiler_device_counting_agent_cb_t = ::core::option::Option<
+    unsafe extern "C" fn(
+        arg1: rocprofiler_context_id_t,
+        arg2: rocprofiler_counter_config_id_t,
+    ) -> rocprofiler_status_t,
+>;
+pub type rocprofiler_device_counting_service_cb_t = ::core::option::Option<
+    unsafe extern "C" fn(
+        arg1: rocprofiler_context_id_t,
+        arg2: rocprofiler_agent_id_t,
+        arg3: rocprofiler_device_counting_agent_cb_t,
+        arg4: *mut ::core::ffi::c_void,
+    ),
+>;
+pub type rocprofiler_agent_set_profile_callback_t = rocprofiler_device_counting_agent_cb_t;
+pub type rocprofiler_dispatch_counting_service_cb_t = ::core::option::Option<
+    unsafe extern "C" fn(
+        arg1: rocprofiler_dispatch_counting_service_data_t,
+        arg2: *mut rocprofiler_counter_config_id_t,
+        arg3: *mut rocprofiler_user_data_t,
+        arg4: *mut ::core::ffi::c_void,
+    ),
+>;
+pub type rocprofiler_dispatch_counting_record_cb_t = ::core::option::Option<
+    unsafe extern "C" fn(
+        arg1: rocprofiler_dispatch_counting_service_data_t,
+        arg2: *mut rocprofiler_counter_record_t,
+        arg3: usize,
+        arg4: rocprofiler_user_data_t,
+        arg5: *mut ::core::ffi::c_void,
+    ),
 >;
 pub type rocprofiler_external_correlation_id_request_cb_t = ::core::option::Option<
     unsafe extern "C" fn(
@@ -3389,5 +3519,94 @@ unsafe extern "C" {
         kind: rocprofiler_buffer_tracing_kind_t,
         callback: rocprofiler_buffer_tracing_kind_operation_cb_t,
         data: *mut ::core::ffi::c_void,
+    ) -> rocprofiler_status_t;
+    pub fn rocprofiler_iterate_agent_supported_counters(
+        arg1: rocprofiler_agent_id_t,
+        arg2: rocprofiler_available_counters_cb_t,
+        arg3: *mut ::core::ffi::c_void,
+    ) -> rocprofiler_status_t;
+    pub fn rocprofiler_query_counter_info(
+        arg1: rocprofiler_counter_id_t,
+        arg2: rocprofiler_counter_info_version_id_t,
+        arg3: *mut ::core::ffi::c_void,
+    ) -> rocprofiler_status_t;
+    pub fn rocprofiler_iterate_counter_dimensions(
+        arg1: rocprofiler_counter_id_t,
+        arg2: rocprofiler_available_dimensions_cb_t,
+        arg3: *mut ::core::ffi::c_void,
+    ) -> rocprofiler_status_t;
+    pub fn rocprofiler_query_counter_instance_count(
+        arg1: rocprofiler_agent_id_t,
+        arg2: rocprofiler_counter_id_t,
+        arg3: *mut usize,
+    ) -> rocprofiler_status_t;
+    pub fn rocprofiler_query_record_counter_id(
+        arg1: rocprofiler_counter_instance_id_t,
+        arg2: *mut rocprofiler_counter_id_t,
+    ) -> rocprofiler_status_t;
+    pub fn rocprofiler_query_record_dimension_position(
+        arg1: rocprofiler_counter_instance_id_t,
+        arg2: rocprofiler_counter_dimension_id_t,
+        arg3: *mut usize,
+    ) -> rocprofiler_status_t;
+    pub fn rocprofiler_create_counter(
+        arg1: *const ::core::ffi::c_char,
+        arg2: usize,
+        arg3: *const ::core::ffi::c_char,
+        arg4: usize,
+        arg5: *const ::core::ffi::c_char,
+        arg6: usize,
+        arg7: rocprofiler_agent_id_t,
+        arg8: *mut rocprofiler_counter_id_t,
+    ) -> rocprofiler_status_t;
+    pub fn rocprofiler_load_counter_definition(
+        arg1: *const ::core::ffi::c_char,
+        arg2: usize,
+        arg3: rocprofiler_counter_flag_t,
+    ) -> rocprofiler_status_t;
+    pub fn rocprofiler_create_counter_config(
+        arg1: rocprofiler_agent_id_t,
+        arg2: *mut rocprofiler_counter_id_t,
+        arg3: usize,
+        arg4: *mut rocprofiler_counter_config_id_t,
+    ) -> rocprofiler_status_t;
+    pub fn rocprofiler_destroy_counter_config(
+        arg1: rocprofiler_counter_config_id_t,
+    ) -> rocprofiler_status_t;
+    pub fn rocprofiler_create_profile_config(
+        arg1: rocprofiler_agent_id_t,
+        arg2: *mut rocprofiler_counter_id_t,
+        arg3: usize,
+        arg4: *mut rocprofiler_profile_config_id_t,
+    ) -> rocprofiler_status_t;
+    pub fn rocprofiler_destroy_profile_config(
+        arg1: rocprofiler_profile_config_id_t,
+    ) -> rocprofiler_status_t;
+    pub fn rocprofiler_configure_buffer_dispatch_counting_service(
+        arg1: rocprofiler_context_id_t,
+        arg2: rocprofiler_buffer_id_t,
+        arg3: rocprofiler_dispatch_counting_service_cb_t,
+        arg4: *mut ::core::ffi::c_void,
+    ) -> rocprofiler_status_t;
+    pub fn rocprofiler_configure_callback_dispatch_counting_service(
+        arg1: rocprofiler_context_id_t,
+        arg2: rocprofiler_dispatch_counting_service_cb_t,
+        arg3: *mut ::core::ffi::c_void,
+        arg4: rocprofiler_dispatch_counting_record_cb_t,
+        arg5: *mut ::core::ffi::c_void,
+    ) -> rocprofiler_status_t;
+    pub fn rocprofiler_configure_device_counting_service(
+        arg1: rocprofiler_context_id_t,
+        arg2: rocprofiler_buffer_id_t,
+        arg3: rocprofiler_agent_id_t,
+        arg4: rocprofiler_device_counting_service_cb_t,
+        arg5: *mut ::core::ffi::c_void,
+    ) -> rocprofiler_status_t;
+    pub fn rocprofiler_sample_device_counting_service(
+        arg1: rocprofiler_context_id_t,
+        arg2: rocprofiler_user_data_t,
+        arg3: rocprofiler_counter_flag_t,
+        arg4: *mut rocprofiler_counter_record_t,
+        arg5: *mut usize,
     ) -> rocprofiler_status_t;
 }

@@ -23,7 +23,7 @@ mod storage;
 mod thread;
 
 pub use client::{Announcement, Asker, Callback, Listener, Request};
-pub use client::{Buffer, BufferSettings, CallbackThread, Client, Delivery, Route, Routed};
+pub use client::{Buffer, BufferSettings, CallbackThread, Client, Delivery, Route, Routed, Series};
 pub use context::{Context, interest, is_attentive, is_kind_selected, is_selected, lose};
 pub use drain::{flush, hurry, wake_if_parked};
 pub use fork::PerProcess;

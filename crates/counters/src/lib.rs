@@ -5,4 +5,4 @@ mod device;
 mod tracer;
 
 pub use device::Device;
-pub use tracer::count_for_tracer;
+pub use tracer::{count_for_tracer, is_tracer_counting};

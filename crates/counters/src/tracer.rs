@@ -2,16 +2,19 @@
 
 use crate::Device;
 use rocprof_core::os::{lock, say};
-use rocprof_core::{Context, Thread, lose};
+use rocprof_core::{Context, Pending, Thread, lose};
 use rocprof_hsa::counting::{Counter, Gpu, Order, VendorPacket, add_counter};
 use rocprof_metrics::{Group, Plan, Request, Turns};
 use rocprof_record::Loss;
 use rocprof_record::definition::{CounterGroup, Counts};
+use rocprof_record::layout::gpu::{KERNEL_ID, SERIAL};
 use rustc_hash::FxHashMap;
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 
 /// The name under which the summary tells what was not counted.
 const SOURCE: &str = "counters";
+
+static TRACER: OnceLock<Tracer> = OnceLock::new();
 
 struct Tracer {
     context: Context,
@@ -32,7 +35,6 @@ struct State {
 /// One GPU's groups.
 #[derive(Default)]
 struct Rota {
-    /// Each note has its group's ID.
     orders: Vec<Order>,
     /// By kernel, or under 0 for all.
     dispatches: FxHashMap<u32, u64>,
@@ -40,7 +42,12 @@ struct Rota {
 
 /// Before any queue is made. The context must select kernels.
 pub fn count_for_tracer(context: Context, request: Request) {
-    add_counter(Box::leak(Box::new(Tracer { context, request, state: Mutex::default() })));
+    add_counter(TRACER.get_or_init(|| Tracer { context, request, state: Mutex::default() }));
+}
+
+/// Then no client may.
+pub fn is_tracer_counting() -> bool {
+    TRACER.get().is_some()
 }
 
 impl State {
@@ -70,7 +77,7 @@ impl State {
                 thread.define(CounterGroup { id, agent, index, line });
             }
         });
-        self.rotas[gpu.number].orders.push(Order { program, note: [id, 0] });
+        self.rotas[gpu.number].orders.push(Order { program, group: id });
     }
 
     fn rota(&mut self, gpu: &'static Gpu) -> Option<&mut Rota> {
@@ -133,14 +140,15 @@ impl Counter for Tracer {
         lock(&self.state).rota(gpu).is_some_and(|rota| !rota.orders.is_empty())
     }
 
-    fn choose(&self, gpu: &'static Gpu, dispatch_id: u64, kernel_id: u32) -> Option<Order> {
+    fn choose(&self, gpu: &'static Gpu, kernel: &Pending) -> Option<Order> {
+        let [dispatch_id, kernel_id] = [SERIAL, KERNEL_ID].map(|arg| kernel.slot().arg(arg));
         if self.request.dispatches.as_ref().is_some_and(|wanted| !wanted.contains(dispatch_id)) {
             return None;
         }
         let mut state = lock(&self.state);
         let Rota { orders, dispatches } = state.rota(gpu)?;
         let (key, interval) = match self.request.turns {
-            Turns::ByKernel(interval) if orders.len() > 1 => (kernel_id, interval),
+            Turns::ByKernel(interval) if orders.len() > 1 => (kernel_id as u32, interval),
             Turns::ByDevice(interval) if orders.len() > 1 => (0, interval),
             _ => return orders.first().copied(),
         };
@@ -153,14 +161,8 @@ impl Counter for Tracer {
         Counts::words_for(values)
     }
 
-    fn deliver(
-        &self,
-        thread: &mut Thread,
-        dispatch_id: u64,
-        note: [u64; 2],
-        values: Option<&[u64]>,
-    ) {
-        if values.is_some_and(|values| !thread.record_counts(dispatch_id, note[0], values)) {
+    fn deliver(&self, thread: &mut Thread, dispatch_id: u64, group: u64, values: Option<&[u64]>) {
+        if values.is_some_and(|values| !thread.record_counts(dispatch_id, group, values)) {
             lose(self.context.as_set(), Loss::NotCounted);
         }
     }

@@ -25,6 +25,11 @@ static AGENTS: LazyLock<Agents> = LazyLock::new(|| {
     Agents(agents)
 });
 
+/// Its place among the nodes that the process may read.
+pub(crate) fn node_of(id: rocprofiler_agent_id_t) -> Option<u32> {
+    Some(AGENTS.0.iter().position(|agent| agent.id.handle == id.handle)? as u32)
+}
+
 fn keep(text: impl Into<Vec<u8>>) -> *const c_char {
     CString::new(text).unwrap_or_default().into_raw()
 }

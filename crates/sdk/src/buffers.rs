@@ -44,6 +44,13 @@ impl Buffer {
         require(!buffer.is_destroyed.load(SeqCst), ROCPROFILER_STATUS_ERROR_BUFFER_NOT_FOUND)?;
         Ok(buffer)
     }
+
+    /// One that belongs to the context's client.
+    pub(crate) fn of(context: &Context, id: rocprofiler_buffer_id_t) -> Result<&'static Self> {
+        let buffer = Self::find(id)?;
+        let is_own = std::ptr::eq(buffer.client, context.client);
+        require(is_own, ROCPROFILER_STATUS_ERROR_BUFFER_NOT_FOUND).map(|()| buffer)
+    }
 }
 
 /// A `rocprofiler_record_header_t`.
@@ -55,10 +62,41 @@ struct Header {
 }
 
 /// How every record begins.
+#[derive(Clone, Copy)]
 #[repr(C)]
 struct RecordStart {
     size: usize,
     kind: rocprofiler_buffer_tracing_kind_t,
+}
+
+/// The counters' own records begin otherwise, so they get such a start in front of them.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct CounterRecord<T>(RecordStart, T);
+
+/// In the kind of a [`CounterRecord`].
+const OF_COUNTERS: u32 = 1 << 31;
+
+impl<T> CounterRecord<T> {
+    pub(crate) fn new(kind: rocprofiler_counter_record_kind_t, payload: T) -> Self {
+        Self(RecordStart { size: size_of::<Self>(), kind: kind | OF_COUNTERS }, payload)
+    }
+}
+
+impl Header {
+    #[inline(always)]
+    fn of(start: &RecordStart, address: usize) -> Self {
+        if start.kind & OF_COUNTERS == 0 {
+            return Self {
+                category: ROCPROFILER_BUFFER_CATEGORY_TRACING,
+                kind: start.kind,
+                payload: address,
+            };
+        }
+        std::hint::cold_path();
+        let (kind, payload) = (start.kind - OF_COUNTERS, address + size_of::<RecordStart>());
+        Self { category: ROCPROFILER_BUFFER_CATEGORY_COUNTERS, kind, payload }
+    }
 }
 
 /// One half is out at a time, so one set of headers serves both.
@@ -86,8 +124,7 @@ impl Reader {
         headers.extend((0..delivery.records).map(|_| {
             // SAFETY: the words are that many records, each of which begins so.
             let start = unsafe { &*std::ptr::with_exposed_provenance::<RecordStart>(payload) };
-            let header =
-                Header { category: ROCPROFILER_BUFFER_CATEGORY_TRACING, kind: start.kind, payload };
+            let header = Header::of(start, payload);
             payload += start.size;
             header
         }));

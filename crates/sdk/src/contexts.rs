@@ -1,6 +1,7 @@
 //! Clients' contexts, by handle.
 
 use crate::clients::{self, Client, Stage};
+use crate::counters::Counting;
 use crate::services::{code_objects, completions::Completions, runtimes};
 use crate::status::{INVALID_ARGUMENT, Result, Status, answer, require};
 use rocprof_abi::*;
@@ -19,6 +20,7 @@ pub(crate) struct Context {
     pub(crate) core: rocprof_core::Context,
     pub(crate) handle: rocprofiler_context_id_t,
     pub(crate) completions: Completions,
+    pub(crate) counting: Counting,
     /// A bit for each kind, by [`Service`].
     configured: [AtomicU64; 3],
     is_destroyed: AtomicBool,
@@ -83,6 +85,7 @@ extern "C" fn rocprofiler_create_context(id: Option<&mut rocprofiler_context_id_
             core,
             handle: *id,
             completions: Completions::default(),
+            counting: Counting::default(),
             configured: Default::default(),
             is_destroyed: AtomicBool::new(false),
         });
@@ -101,13 +104,14 @@ extern "C" fn rocprofiler_start_context(id: rocprofiler_context_id_t) -> Status 
         if context.core.is_started() {
             return Ok(());
         }
+        context.counting.require_free_counters()?;
         // Before its first dispatch, and again for what was loaded meanwhile.
         code_objects::catch_up(context);
         context.core.start();
         code_objects::catch_up(context);
         runtimes::tell_contexts();
         rocprof_ompt::client_has_started();
-        Ok(())
+        context.counting.begin(context)
     })
 }
 
@@ -118,6 +122,7 @@ extern "C" fn rocprofiler_stop_context(id: rocprofiler_context_id_t) -> Status {
         // A finalizer may stop what we have just stopped for it.
         let was_started = context.core.is_started() || context.client.is(Stage::Finalizing);
         context.core.stop();
+        context.counting.end();
         require(was_started, ROCPROFILER_STATUS_ERROR_CONTEXT_NOT_FOUND)
     })
 }
@@ -129,6 +134,7 @@ extern "C" fn rocprofiler_destroy_context(id: rocprofiler_context_id_t) -> Statu
         context.is_destroyed.store(true, SeqCst);
         context.client.core.close_contexts(context.core.as_set());
         context.completions.close();
+        context.counting.close();
         Ok(())
     })
 }

@@ -8,6 +8,7 @@ mod agents;
 mod buffers;
 mod clients;
 mod contexts;
+mod counters;
 mod kinds;
 mod names;
 mod queries;

@@ -16,22 +16,6 @@ macro_rules! refuse {
 
 refuse! {
     ROCPROFILER_STATUS_ERROR_NOT_IMPLEMENTED:
-    rocprofiler_iterate_agent_supported_counters
-    rocprofiler_query_counter_info
-    rocprofiler_iterate_counter_dimensions
-    rocprofiler_query_counter_instance_count
-    rocprofiler_query_record_counter_id
-    rocprofiler_query_record_dimension_position
-    rocprofiler_create_counter
-    rocprofiler_load_counter_definition
-    rocprofiler_create_counter_config
-    rocprofiler_destroy_counter_config
-    rocprofiler_create_profile_config
-    rocprofiler_destroy_profile_config
-    rocprofiler_configure_buffer_dispatch_counting_service
-    rocprofiler_configure_callback_dispatch_counting_service
-    rocprofiler_configure_device_counting_service
-    rocprofiler_sample_device_counting_service
     rocprofiler_configure_spm_service
     rocprofiler_configure_device_thread_trace_service
     rocprofiler_configure_dispatch_thread_trace_service

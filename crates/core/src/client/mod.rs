@@ -17,7 +17,7 @@ pub use callback_thread::CallbackThread;
 pub(crate) use callback_thread::wake_callback_threads;
 pub(crate) use listener::Enlisted;
 pub use listener::{Asker, Callback, Listener, Request};
-pub use route::{Route, Routed};
+pub use route::{Route, Routed, Series};
 
 use crate::os::{say, wait_until};
 use crate::process::Process;

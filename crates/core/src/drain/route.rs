@@ -3,7 +3,7 @@
 use super::retire::{self, Balances};
 use super::shortcut::{Plans, Run};
 use crate::client::Filling;
-use crate::{RingId, Route, Routed, clock, context, is_selected};
+use crate::{RingId, Route, Routed, Series, clock, context, is_selected};
 use rocprof_record::layout::{ARGS, gpu};
 use rocprof_record::{Anchor, ContextSet, CorrelationId, Header, Line, Op};
 use rocprof_record::{Record, Records, Tag, Ticks, Timeline};
@@ -200,6 +200,12 @@ impl Router {
             if !record.op().runs_on_gpu() {
                 self.horizon = self.horizon.max(Ticks(end));
                 (start, end) = (self.nanos(start), self.nanos(end));
+            } else if let Some(encode) = &route.series {
+                let (mut series, tag) =
+                    (Series(Some(outlet.take(route))), record.tag(route.context.index()));
+                encode(&Routed { record, start, end, tag }, &mut series);
+                (outlet.0, self.latest_end) = (series.0, self.latest_end.max(end));
+                continue;
             } else if end == 0 {
                 // Its queue went first, and the ABI has no way to say so.
                 outlet.count_as_dropped(route);

@@ -4,7 +4,8 @@ use super::preferences::have_tags;
 use super::tags::Tags;
 use super::{Event, Lineage, Thread};
 use crate::os::{guarded, without_signals};
-use crate::{Slot, drain};
+use crate::{Context, Slot, drain};
+use rocprof_record::Tag;
 use rocprof_record::layout::{ORIGIN, balance_bits};
 use rocprof_ring::prepare_to_write;
 
@@ -18,6 +19,12 @@ impl Pending {
     #[inline(always)]
     pub fn slot(&self) -> &'static Slot {
         self.slot
+    }
+
+    /// Zeros unless a hearing has given it that context's.
+    pub fn tag(&self, context: Context) -> Tag {
+        let own = self.tags.of(self.slot.id()).filter(|tags| tags.0.intersects(context.as_set()));
+        own.map_or(Tag::default(), |(_, cells)| cells[context.index()].get())
     }
 
     /// For one that is about to be opened, and that another core closed.

@@ -145,11 +145,7 @@ unsafe extern "C" fn rocprofiler_configure_buffer_tracing_service(
     answer(|| {
         let context = Context::to_configure(context)?;
         let kind = Kind::find(|kind| kind.buffer, kind)?;
-        let buffer = Buffer::find(buffer)?;
-        require(
-            std::ptr::eq(buffer.client, context.client),
-            ROCPROFILER_STATUS_ERROR_BUFFER_NOT_FOUND,
-        )?;
+        let buffer = Buffer::of(context, buffer)?;
         // SAFETY: the client passes that many.
         let operations = unsafe { kind.chosen(operations, count) }?;
         require(!matches!(kind.source, Source::Missing), ROCPROFILER_STATUS_ERROR_NOT_IMPLEMENTED)?;

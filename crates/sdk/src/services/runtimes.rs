@@ -160,6 +160,7 @@ pub fn tell_of_runtimes() {
         runtime_has_arrived(table, std::ptr::with_exposed_provenance_mut(hip.address), hip.version);
     }
     tell_contexts();
+    crate::counters::begin_where_started();
     for interceptor in INTERCEPTORS.iter() {
         for (index, arrival) in ARRIVALS.iter().enumerate() {
             let is_new =

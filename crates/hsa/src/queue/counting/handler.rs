@@ -17,7 +17,6 @@ use hsa_sys::hsa_amd_queue_intercept_packet_writer;
 use rocprof_core::interest;
 use rocprof_core::os::guarded;
 use rocprof_record::Op;
-use rocprof_record::layout::gpu;
 use std::ffi::c_void;
 
 pub(in super::super) const MOST_PACKETS_FOR_ONE: u64 = 8;
@@ -77,11 +76,10 @@ fn take_turn(
 ) {
     let dispatch = submitter.open_aloud(queue, interest(Op::KERNEL), kernel);
     let job = counter.zip(dispatch.as_ref()).and_then(|(counter, dispatch)| {
-        let slot = dispatch.probe.record.slot();
-        let (dispatch_id, kernel_id) = (dispatch.id(), slot.arg(gpu::KERNEL_ID) as u32);
-        let is_wanted = slot.header().contexts().intersects(counter.context().as_set());
-        let order = is_wanted.then(|| counter.choose(lane.gpu, dispatch_id, kernel_id))??;
-        Some(Job { counter, dispatch_id, order })
+        let record = &dispatch.probe.record;
+        let is_wanted = record.slot().header().contexts().intersects(counter.context().as_set());
+        let order = is_wanted.then(|| counter.choose(lane.gpu, record))??;
+        Some(Job { counter, dispatch_id: dispatch.id(), order })
     });
     let programs = kernel.completion_signal();
     let ours = dispatch.map(|dispatch| submitter.launch(dispatch, kernel));

@@ -12,7 +12,7 @@ pub(super) use handler::{MOST_PACKETS_FOR_ONE, on_packets};
 pub(super) use turns::Lane;
 pub use turns::set_patience;
 
-use rocprof_core::{Context, List, Thread};
+use rocprof_core::{Context, List, Pending, Thread};
 use std::sync::atomic::{AtomicU64, Ordering::Acquire};
 
 static COUNTERS: List<&'static dyn Counter> = List::new();
@@ -40,8 +40,8 @@ impl Program {
 #[derive(Clone, Copy)]
 pub struct Order {
     pub program: &'static Program,
-    /// The counter's own words, which come back with the values.
-    pub note: [u64; 2],
+    /// The counter's own name for it, which comes back with the values.
+    pub group: u64,
 }
 
 /// One context's counting. It must select kernels, and only one may count dispatches at a time.
@@ -55,7 +55,7 @@ pub trait Counter: Sync {
     fn covers(&self, gpu: &'static Gpu) -> bool;
 
     /// Runs in the queue's handler, after the listeners, for each kernel that its context gets.
-    fn choose(&self, gpu: &'static Gpu, dispatch_id: u64, kernel_id: u32) -> Option<Order>;
+    fn choose(&self, gpu: &'static Gpu, kernel: &Pending) -> Option<Order>;
 
     /// The words that [`Counter::deliver`] writes to the thread's ring for so many values.
     fn words_for(&self, _values: usize) -> usize {
@@ -64,13 +64,7 @@ pub trait Counter: Sync {
 
     /// Runs just before the kernel is recorded, and must not wait. Without values, the loss has
     /// been counted.
-    fn deliver(
-        &self,
-        thread: &mut Thread,
-        dispatch_id: u64,
-        note: [u64; 2],
-        values: Option<&[u64]>,
-    );
+    fn deliver(&self, thread: &mut Thread, dispatch_id: u64, group: u64, values: Option<&[u64]>);
 }
 
 /// It serves the queues that are made from now on. Returns false if there are older ones.

@@ -300,7 +300,7 @@ impl Lane {
         if values.is_none() {
             lose(job.counter.context().as_set(), Loss::NotCounted);
         }
-        job.counter.deliver(thread, dispatch_id, job.order.note, values.as_deref());
+        job.counter.deliver(thread, dispatch_id, job.order.group, values.as_deref());
         lock(&self.gpu.turns.state).spare_values.extend(values);
     }
 
