@@ -1,5 +1,6 @@
 //! The `rocprof-rs` command: runs programs with `librocprof_rs.so`, and reads the traces that it stores.
 
+mod avail;
 mod diff;
 mod doctor;
 mod export;
@@ -33,6 +34,8 @@ enum Command {
     Diff(diff::Arguments),
     /// Write the trace in another tool's format
     Export(export::Arguments),
+    /// List the GPUs, and the hardware counters that each has
+    Avail(avail::Arguments),
     /// Check that this machine, and a program, can be traced
     Doctor(doctor::Arguments),
     /// Print a shell's completions
@@ -65,6 +68,7 @@ fn run(command: Command) -> Outcome {
         Command::Report(arguments) => report::run(arguments),
         Command::Diff(arguments) => diff::run(arguments),
         Command::Export(arguments) => export::run(arguments),
+        Command::Avail(arguments) => avail::run(arguments),
         Command::Doctor(arguments) => doctor::run(arguments),
         Command::Completions(arguments) => manual::print_completions(arguments),
         Command::ManPages(arguments) => manual::write_pages(arguments),
@@ -80,10 +84,14 @@ fn main() -> ExitCode {
     }
     let (interface, words) = (manual::interface(), words.collect::<Vec<_>>());
     let is_subcommand = |word| word == "help" || interface.find_subcommand(word).is_some();
-    if words.first().is_some_and(|word| !is_subcommand(word)) {
-        return launch::run(interface, words);
-    }
-    let command = Command::from_arg_matches(&interface.get_matches());
+    let listing = words.first().and_then(|word| avail::Arguments::of_flag(word.to_str()?));
+    let command = match listing {
+        Some(arguments) => Ok(Command::Avail(arguments)),
+        None if words.first().is_some_and(|word| !is_subcommand(word)) => {
+            return launch::run(interface, words);
+        }
+        None => Command::from_arg_matches(&interface.get_matches()),
+    };
     match run(command.unwrap_or_else(|error| error.exit())) {
         Ok(status) => status,
         // The reader, such as `head`, has seen enough.

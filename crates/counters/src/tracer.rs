@@ -8,6 +8,7 @@ use rocprof_metrics::{Group, Plan, Request, Turns};
 use rocprof_record::Loss;
 use rocprof_record::definition::{CounterGroup, Counts};
 use rocprof_record::layout::gpu::{KERNEL_ID, SERIAL};
+use rocprof_settings::{Job, environment};
 use rustc_hash::FxHashMap;
 use std::sync::{Mutex, OnceLock};
 
@@ -54,7 +55,9 @@ impl State {
     /// On standard error too, since the user can still stop the run and mend its cause.
     fn remark(&mut self, is_gap: bool, remark: String) {
         if !self.remarks.contains(&remark) {
-            say(&remark);
+            if is_gap || Job::find(&environment).is_first() {
+                say(&remark);
+            }
             Thread::with_own(|thread| thread.note(SOURCE, !is_gap, &remark));
             self.remarks.push(remark);
         }
@@ -98,7 +101,7 @@ impl Tracer {
             return None;
         }
         let facts: Vec<_> = devices.iter().map(|device| device.facts().clone()).collect();
-        let plan = Plan::new(&self.request.lists, &facts, &rocprof_settings::environment);
+        let plan = Plan::new(&self.request.lists, &facts, &environment);
         plan.errors
             .into_iter()
             .for_each(|error| state.remark(true, format!("not counted: {error}")));

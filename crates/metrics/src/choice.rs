@@ -27,6 +27,10 @@ impl Choice {
         })
     }
 
+    pub fn on_device(&self, device: usize) -> Self {
+        Self { device: Some(device), ..self.clone() }
+    }
+
     /// Those of a list with blanks, commas or semicolons, and perhaps quotes.
     pub fn parse_list(list: &str, origin: &Origin) -> Result<Vec<Self>, Error> {
         let list = list.replace(['"', '\''], " ");

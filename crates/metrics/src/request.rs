@@ -19,18 +19,21 @@ pub mod variables {
     pub const PATIENCE: &str = "ROCPROF_COUNTER_PATIENCE";
     /// The launcher's: which of its runs this is, where each of its jobs has passes of its own.
     pub const RUN: &str = "ROCPROF_RS_COUNTER_RUN";
+    /// The launcher's too: how many passes it will run.
+    pub const PASSES: &str = "ROCPROF_RS_COUNTER_PASSES";
     pub const METRICS: &str = "ROCP_METRICS";
     pub const EXTRA: &str = "ROCPROF_EXTRA_COUNTERS";
     pub const EXTRA_CONTENTS: &str = "ROCPROF_EXTRA_COUNTERS_CONTENTS";
     /// The first that is set counts, in the environment and then in the files.
     pub const LISTS: [&str; 4] =
         [COUNTERS, GROUPS, "OMNITRACE_ROCM_EVENTS", "ROCPROFSYS_ROCM_EVENTS"];
+    pub const CONFIG_FILE: &str = "ROCPROF_COUNTER_CONFIG_FILE";
     /// Each is a list of files with colons.
     pub const CONFIG_FILES: [&str; 3] =
-        ["OMNITRACE_CONFIG_FILE", "ROCPROFSYS_CONFIG_FILE", "ROCPROF_COUNTER_CONFIG_FILE"];
+        ["OMNITRACE_CONFIG_FILE", "ROCPROFSYS_CONFIG_FILE", CONFIG_FILE];
 }
 
-const MAX_CHOICES: usize = 4096;
+const MAX_CHOICES: usize = 8192;
 const MAX_VALUE_BYTES: usize = 1 << 20;
 
 /// Which of several groups a dispatch gets.
@@ -51,6 +54,8 @@ pub struct Request {
     pub turns: Turns,
     /// A [`crate::Group::pass`].
     pub run: u32,
+    /// How many passes the launcher will run.
+    launched_passes: Option<usize>,
     /// The IDs of those to count.
     pub dispatches: Option<Numbers>,
     pub is_omnitraces: bool,
@@ -99,6 +104,7 @@ impl Request {
             run: settings.parsed(variables::RUN, FROM_ONE)?.or(pass).map_or(0, NonZero::get),
             dispatches: settings
                 .parsed(variables::DISPATCHES, "numbers and ranges, such as 1-3,8")?,
+            launched_passes: settings.parsed(variables::PASSES, FROM_ONE)?,
             is_omnitraces: omnitrace.is_some(),
         }))
     }
@@ -118,9 +124,20 @@ impl Request {
     pub fn remark_on_passes(&self, count: usize) -> Option<(bool, String)> {
         let pass = variables::PASS;
         match self.turns {
-            Turns::Pass(chosen) if chosen.get() as usize > count && count > 0 => {
-                Some((true, format!("{pass} is {chosen}, but the counters take only {count}")))
-            }
+            Turns::Pass(chosen) if chosen.get() as usize > count && count > 0 => Some((
+                true,
+                format!("pass {chosen} counts nothing: the counters take only {count}"),
+            )),
+            Turns::Pass(chosen) => match self.launched_passes {
+                Some(launched) if launched < count => Some((
+                    true,
+                    format!(
+                        "the counters take {count} passes here, and only {launched} are run; {pass} chooses another"
+                    ),
+                )),
+                None if count > 1 => Some((false, format!("counting pass {chosen} of {count}"))),
+                _ => None,
+            },
             Turns::ByKernel(_) if count > 1 => Some((
                 false,
                 format!(

@@ -10,7 +10,7 @@ mod store;
 
 use crate::tell;
 use program::{Ending, Program};
-use request::Request;
+use request::{Launch, Request};
 use results::Results;
 use rocprof_settings::{Job, LAUNCH_DIRECTORY, Subject};
 use std::ffi::OsString;
@@ -22,20 +22,67 @@ const OUR_FAILURE: u8 = 125;
 const BAD_USAGE: u8 = 2;
 
 pub fn run(interface: clap::Command, words: Vec<OsString>) -> ExitCode {
-    let passes = match request::parse(interface, words) {
-        Ok(passes) => passes,
+    let Launch { runs, whole } = match request::parse(interface, words) {
+        Ok(launch) => launch,
         Err(error) => {
             tell(error);
             return ExitCode::from(BAD_USAGE);
         }
     };
-    let is_only_pass = passes.len() == 1;
-    let mut endings = passes.iter().map(|request| run_pass(request, is_only_pass));
-    endings.find(|ending| !ending.is_success()).map_or(ExitCode::SUCCESS, Ending::imitate)
+    let whole = whole.as_ref().map(|request| Results::new(request, subject_of(request)));
+    let whole = whole.filter(|results| results.names.job().is_traced());
+    let store = match whole.as_ref().map(Store::create).transpose() {
+        Ok(store) => store,
+        Err(error) => {
+            tell(error);
+            return ExitCode::from(OUR_FAILURE);
+        }
+    };
+    let input = StandardInput::mark();
+    let mut endings = runs.iter().map(|request| {
+        request.pass_name.as_ref().inspect(|_| input.rewind());
+        run_pass(request, runs.len() == 1, store.as_ref())
+    });
+    let mut failure = endings.find(|ending| !ending.is_success());
+    if let Some((results, store)) = whole.zip(store) {
+        if !results.join_passes(&store) && failure.is_none() {
+            failure = Some(judge_incomplete(&runs[0], Ending::Status(0)));
+        }
+        store.remove_if_empty();
+    }
+    failure.map_or(ExitCode::SUCCESS, Ending::imitate)
 }
 
-fn run_pass(request: &Request, is_only_pass: bool) -> Ending {
-    let subject = Subject::new(request.command.clone(), Job::find(request));
+fn subject_of(request: &Request) -> Subject {
+    Subject::new(request.command.clone(), Job::find(request))
+}
+
+/// Where a file that is the standard input stood, so that each pass reads the same.
+struct StandardInput(libc::off_t);
+
+impl StandardInput {
+    fn mark() -> Self {
+        // SAFETY: it takes plain numbers, and fails for what is no file.
+        Self(unsafe { libc::lseek(libc::STDIN_FILENO, 0, libc::SEEK_CUR) })
+    }
+
+    fn rewind(&self) {
+        // SAFETY: as above.
+        unsafe { libc::lseek(libc::STDIN_FILENO, self.0, libc::SEEK_SET) };
+    }
+}
+
+fn judge_incomplete(request: &Request, ending: Ending) -> Ending {
+    if ending.is_success() && request.is_on("ROCPROF_STRICT") {
+        tell(format_args!("--strict: the results are incomplete, so the status is {OUR_FAILURE}"));
+        return Ending::Status(OUR_FAILURE);
+    }
+    ending
+}
+
+/// `shared` is the store of all the passes that count.
+fn run_pass(request: &Request, is_only_pass: bool, shared: Option<&Store>) -> Ending {
+    let subject = subject_of(request);
     let mut program = Program::new(request);
     if !subject.job.is_traced() {
         return if is_only_pass { program.replace_us() } else { program.run().0 };
@@ -44,7 +91,11 @@ fn run_pass(request: &Request, is_only_pass: bool) -> Ending {
     let speaks = subject.job.is_first();
     request.notes.iter().filter(|_| speaks).for_each(tell);
     let results = Results::new(request, subject);
-    let prepared = program.preload_library().and_then(|()| Store::create(&results));
+    let prepared =
+        program.preload_library().and_then(|()| match shared.zip(request.pass_name.as_ref()) {
+            Some((shared, name)) => shared.create_part(name),
+            None => Store::create(&results),
+        });
     let store = match prepared {
         Ok(store) => store,
         Err(error) => {
@@ -63,9 +114,5 @@ fn run_pass(request: &Request, is_only_pass: bool) -> Ending {
     let (ending, has_run) = program.run();
     let is_complete = has_run && results.finish(&store, ending);
     store.remove_if_empty();
-    if !is_complete && ending.is_success() && request.is_on("ROCPROF_STRICT") {
-        tell(format_args!("--strict: the results are incomplete, so the status is {OUR_FAILURE}"));
-        return Ending::Status(OUR_FAILURE);
-    }
-    ending
+    if is_complete { ending } else { judge_incomplete(request, ending) }
 }

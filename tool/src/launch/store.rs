@@ -54,6 +54,14 @@ impl Store {
         }
     }
 
+    /// For one of several passes.
+    pub fn create_part(&self, name: &str) -> Result<Self, String> {
+        let directory = self.directory.join(name);
+        std::fs::create_dir(&directory)
+            .map_err(|error| format!("cannot make {}: {error}", directory.display()))?;
+        Ok(Self { directory, of_job: self.of_job.clone(), began: self.began })
+    }
+
     /// A rank's directory stays, to keep its place.
     pub fn remove_if_empty(&self) {
         if self.of_job.is_none() {

@@ -2,13 +2,14 @@
 //! traces the GPU's work. What tells the two apart is the `--` that only rocprofv3 has.
 
 use super::flag::{self, Flag, text};
+use super::input::Input;
 use super::v3::{COPIES, HIP_RUNTIME_CALLS, HSA_CALLS, KERNELS, MARKERS};
-use super::{Request, input, unserved};
+use super::{Request, unserved};
 use clap::builder::ValueParser;
 use clap::{Arg, ArgAction, ArgMatches, Command};
 use rocprof_settings::truth;
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 const ON_OR_OFF: [&str; 2] = ["on", "off"];
 
@@ -50,6 +51,7 @@ pub fn own_arguments() -> Vec<Arg> {
         on_or_off("trace-start", "With off, record nothing until roctracer_start()"),
         (value("trace-period").value_name("D:L:R").value_parser(period))
             .help("Wait D, then record for L in every R; the units are m, s, ms and us"),
+        path('m', "metrics").help("A metrics.xml with definitions of counters"),
         path('t', "temporary").help("Where the stored trace goes, unless -d says"),
     ];
     served.into_iter().chain(needless.map(|argument| argument.hide(true))).collect()
@@ -158,28 +160,8 @@ fn choose_files(matches: &ArgMatches, request: &mut Request) -> Result<(), Strin
     if let Some(directory) = path("data").or(path("temporary")) {
         request.set("ROCPROF_OUTPUT_PATH", directory);
     }
-    path("input").map_or(Ok(()), |file| narrow(file, request))
-}
-
-fn narrow(file: &Path, request: &mut Request) -> Result<(), String> {
-    let (mut calls, mut kernels) = (Vec::new(), Vec::new());
-    for line in input::lines(file)? {
-        match &*line.key {
-            "hsa" | "hip" => calls.extend(line.values),
-            "kernel" => kernels.extend(line.values.iter().map(|part| regex_lite::escape(part))),
-            key => {
-                let refusal = unserved::refusal(key, "the served lines are kernel, hsa and hip");
-                return Err(format!("{}: {refusal}", file.display()));
-            }
-        }
-    }
-    if !calls.is_empty() {
-        request.set("ROCPROF_INCLUDE", calls.join(","));
-    }
-    if !kernels.is_empty() {
-        request.set("ROCPROF_KERNEL_FILTER_INCLUDE_REGEX", kernels.join("|"));
-    }
-    Ok(())
+    path("metrics").inspect(|file| request.set(rocprof_metrics::variables::METRICS, file));
+    path("input").map_or(Ok(()), |file| Input::read(file)?.apply(file, request))
 }
 
 /// As a value of `ROCPROF_COLLECTION_PERIOD`.

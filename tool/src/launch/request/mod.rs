@@ -1,5 +1,6 @@
 //! Reads a command line, in rocprofv3's words or in legacy rocprof's.
 
+mod counters;
 mod flag;
 mod input;
 mod legacy;
@@ -15,7 +16,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
 /// One run of the program.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Request {
     /// What the flags change in our environment. `None` unsets.
     pub changes: BTreeMap<&'static str, Option<OsString>>,
@@ -24,6 +25,25 @@ pub struct Request {
     pub legacy_stem: Option<PathBuf>,
     pub notes: Vec<String>,
     pub shows_variables: bool,
+    /// Until they are checked, and in the variables.
+    counters: counters::Counters,
+    counts: bool,
+    /// Set for one of several runs that count. It names a directory of the launch's store.
+    pub pass_name: Option<String>,
+}
+
+/// All that a command line asks for.
+pub struct Launch {
+    pub runs: Vec<Request>,
+    /// For the results that join the runs' counters, if there are several that count.
+    pub whole: Option<Request>,
+}
+
+/// What the runs' directories are called. rocprofv3 gives one to a lone run of a file's counters too.
+#[derive(Clone, Copy)]
+struct Directories {
+    prefix: &'static str,
+    is_of_file: bool,
 }
 
 impl Variables for Request {
@@ -66,12 +86,28 @@ impl Request {
     }
 }
 
-/// The runs that the words ask for. For help, and for what the parser rejects, it prints and exits.
-pub fn parse(interface: clap::Command, words: Vec<OsString>) -> Result<Vec<Request>, String> {
-    let mut passes = match legacy::split(&words) {
-        Some((flags, command)) => vec![legacy::parse(flags, command)?],
+/// For help, and for what the parser rejects, it prints and exits.
+pub fn parse(interface: clap::Command, words: Vec<OsString>) -> Result<Launch, String> {
+    let (jobs, Directories { prefix, is_of_file }) = match legacy::split(&words) {
+        Some((flags, command)) => {
+            (vec![legacy::parse(flags, command)?], Directories { prefix: "pmc", is_of_file: false })
+        }
         None => v3::parse(interface, &words)?,
     };
-    passes.iter_mut().for_each(Request::prefer_flags);
-    Ok(passes)
+    let mut runs = jobs.into_iter().map(counters::passes).collect::<Result<Vec<_>, _>>()?.concat();
+    runs.iter_mut().for_each(Request::prefer_flags);
+    let mut counting = runs.iter().filter(|run| run.counts);
+    let (first, is_joined) = (counting.next().cloned(), counting.next().is_some());
+    if runs.len() > 1 || is_of_file && first.is_some() {
+        for (run, number) in runs.iter_mut().zip(1..) {
+            let name = format!("{prefix}_{number}");
+            let directory = PathBuf::from(run.get("ROCPROF_OUTPUT_PATH").unwrap_or_default());
+            run.set("ROCPROF_OUTPUT_PATH", directory.join(&name));
+            if is_joined && run.counts {
+                run.set(rocprof_metrics::variables::RUN, number.to_string());
+                run.pass_name = Some(name);
+            }
+        }
+    }
+    Ok(Launch { runs, whole: first.filter(|_| is_joined) })
 }

@@ -3,15 +3,11 @@
 use rocprof_settings::truth;
 use std::ffi::OsString;
 
-pub const COUNTERS: &str = "hardware counters are not collected";
-
 /// A name that ends in `*` stands for all that begin so.
-const UNSERVED: [(&[&str], &str); 14] = [
-    (
-        &["--pmc", "-E", "--extra-counters", "-m", "--replay-mode", "--kernel-replay*", "--spm*"],
-        COUNTERS,
-    ),
-    (&["-L", "--list-*"], "hardware counters are not collected, so there are none to list"),
+const UNSERVED: [(&[&str], &str); 15] = [
+    (&["--replay-mode", "--kernel-replay*"], "kernels are not replayed; see --pmc-mode"),
+    (&["-L", "--list-*"], "give it alone, or run `rocprof-rs avail`"),
+    (&["--spm*"], "counters are read for each kernel, and not streamed"),
     (&["--pc-sampling*"], "there is no PC sampling"),
     (&["-p", "--pid", "--attach*"], "the library must be in a process from its start"),
     (&["--att", "--att-*", "--advanced-thread-trace"], "there is no thread trace"),
@@ -44,7 +40,7 @@ const UNSERVED: [(&[&str], &str); 14] = [
     (&["--tool-version", "--plugin*"], "rocprofv2's flags are not served"),
 ];
 
-pub fn refusal(what: &str, reason: &str) -> String {
+fn refusal(what: &str, reason: &str) -> String {
     format!("{what} is not served: {reason}")
 }
 

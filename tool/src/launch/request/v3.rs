@@ -1,12 +1,14 @@
 //! rocprofv3's flags.
 
+use super::counters::{self, Counters};
 use super::flag::{self, Flag, switch, text};
-use super::{Request, input, unserved};
+use super::input::{Input, Job};
+use super::{Directories, Request, unserved};
 use clap::builder::ValueParser;
 use clap::{Arg, ArgAction, ArgMatches, Command, ValueHint};
 use rocprof_settings::{FORMATS, OPENMP_GROUPS, Variables, items, truth};
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 const HIP: [&str; 2] = ["ROCPROF_HIP_RUNTIME_API_TRACE", "ROCPROF_HIP_COMPILER_API_TRACE"];
 const HSA: [&str; 4] = [
@@ -182,9 +184,13 @@ fn output() -> Vec<Flag> {
 
 fn others() -> Vec<Flag> {
     let flags = [
-        Flag::value("input", "FILE", "Run once for each of the jobs in a JSON or YAML file")
-            .short('i')
-            .hint(ValueHint::FilePath),
+        Flag::value(
+            "input",
+            "FILE",
+            "Jobs in JSON or YAML, pmc: lines in a .txt, or omnitrace's .cfg",
+        )
+        .short('i')
+        .hint(ValueHint::FilePath),
         Flag::value("preload", "LIBRARY", "Preload these libraries first")
             .several(":")
             .hint(ValueHint::FilePath)
@@ -212,9 +218,10 @@ fn needless() -> Vec<Flag> {
     flags.map(|flag| flag.with(|argument| argument.hide(true))).collect()
 }
 
-fn sections() -> [(&'static str, Vec<Flag>); 5] {
+fn sections() -> [(&'static str, Vec<Flag>); 6] {
     [
         ("What to trace (with none, all but HSA calls)", tracing()),
+        ("Hardware counters", counters::flags()),
         ("Filters", filters()),
         ("Output", output()),
         ("Options", others()),
@@ -242,7 +249,10 @@ pub fn with_flags(interface: Command) -> Command {
 }
 
 /// `words` are all but the name of this command.
-pub fn parse(interface: Command, words: &[OsString]) -> Result<Vec<Request>, String> {
+pub(super) fn parse(
+    interface: Command,
+    words: &[OsString],
+) -> Result<(Vec<Request>, Directories), String> {
     let (flags, command) = match words.iter().position(|word| word == "--") {
         Some(end) => (&words[..end], &words[end + 1..]),
         None if words.first().is_some_and(|word| word.as_encoded_bytes().starts_with(b"-")) => {
@@ -270,16 +280,26 @@ pub fn parse(interface: Command, words: &[OsString]) -> Result<Vec<Request>, Str
         return Err(NEEDS_PROGRAM.to_owned());
     }
     let Some(file) = matches.get_one::<OsString>("input").map(Path::new) else {
-        return Ok(vec![request(&matches, command)?]);
+        return Ok((
+            vec![request(&matches, command)?],
+            Directories { prefix: "pass", is_of_file: false },
+        ));
     };
-
-    let jobs = input::jobs(file)?;
-    let pass = |(index, job): (usize, &Vec<OsString>)| {
+    let jobs = match Input::read(file)? {
+        Input::Jobs(jobs) => jobs,
+        input => {
+            let (mut request, is_of_file) =
+                (request(&matches, command)?, matches!(input, Input::Lines(_)));
+            input.apply(file, &mut request)?;
+            return Ok((vec![request], Directories { prefix: "pmc", is_of_file }));
+        }
+    };
+    let pass = |Job { flags: job, counters }: Job| {
         let rejected = |error: clap::Error| {
             let text = error.to_string();
             text.lines().next().unwrap_or_default().trim_start_matches("error: ").to_owned()
         };
-        let of_job = read(job)?.map_err(rejected)?;
+        let of_job = read(&job)?.map_err(rejected)?;
         let given = |matches: &ArgMatches, id: &str| -> Option<Vec<_>> {
             let plain = |value: &std::ffi::OsStr| {
                 value.to_str().and_then(truth).map_or(value.to_owned(), |on| on.to_string().into())
@@ -292,21 +312,24 @@ pub fn parse(interface: Command, words: &[OsString]) -> Result<Vec<Request>, Str
         if let Some(id) = of_job.ids().find(differs) {
             return Err(format!("--{id} is not the same as on the command line"));
         }
-        let mut request = request(&read(&[job, flags].concat())?.map_err(rejected)?, command)?;
-        if jobs.len() > 1 {
-            let directory = PathBuf::from(request.get("ROCPROF_OUTPUT_PATH").unwrap_or_default());
-            request.set("ROCPROF_OUTPUT_PATH", directory.join(format!("pass_{}", index + 1)));
+        let mut request = request(&read(&[&job, flags].concat())?.map_err(rejected)?, command)?;
+        match (counters.lists.is_empty(), request.counters.lists.is_empty()) {
+            (false, false) => return Err("--pmc and a job both name counters".to_owned()),
+            (false, true) => request.counters = counters,
+            _ => {}
         }
         Ok(request)
     };
-    let passes: Result<_, String> = jobs.iter().enumerate().map(pass).collect();
-    passes.map_err(|error| format!("{}: {error}", file.display()))
+    let passes: Result<_, String> = jobs.into_iter().map(pass).collect();
+    let passes = passes.map_err(|error| format!("{}: {error}", file.display()))?;
+    Ok((passes, Directories { prefix: "pass", is_of_file: true }))
 }
 
 const NEEDS_PROGRAM: &str = "the program goes after --, as in: rocprof-rs --kernel-trace -- ./app";
 
 fn request(matches: &ArgMatches, command: &[OsString]) -> Result<Request, String> {
     let mut request = Request::of(command.to_vec());
+    request.counters = Counters::of_flags(matches)?;
     choose_groups(matches, &mut request);
     let flags = sections().into_iter().flat_map(|section| section.1);
     flags.for_each(|flag| flag.apply(matches, &mut request));
