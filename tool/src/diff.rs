@@ -8,6 +8,7 @@ use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use rocprof_analysis::answers::Answers;
 use rocprof_analysis::diff::{Measure, Rule, Run};
+use rocprof_readings::Counters;
 use rocprof_report::DiffText;
 use rocprof_summary::{Layout, counted, printable};
 use serde::Deserialize;
@@ -86,7 +87,8 @@ impl Arguments {
             read_saved(path).map_err(|error| format!("{}: {error}", path.display()))?
         } else {
             let trace = self.selection.clone().open(path)?;
-            summary::analyze(&trace, &self.naming, Layout::top(usize::MAX))?.into()
+            summary::analyze(&trace, &Counters::of(&trace), &self.naming, Layout::top(usize::MAX))?
+                .into()
         };
         let warn = |text: &str| tell(format_args!("warning: {}: {text}", path.display()));
         if run.dropped > 0 {

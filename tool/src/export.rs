@@ -1,5 +1,6 @@
 //! `rocprof-rs export`
 
+use crate::metrics::Metrics;
 use crate::naming::Naming;
 use crate::output::{self, FileSet, Target};
 use crate::progress::Progress;
@@ -7,7 +8,9 @@ use crate::selection::Selection;
 use crate::tell;
 use clap::{Args, ValueEnum};
 use rocprof_export::rocprofv3::{csv, json, rocpd};
-use rocprof_export::{Create, Error, Export, Preferences, chrome, legacy, parquet, perfetto};
+use rocprof_export::{Create, Error, Export, Preferences};
+use rocprof_export::{chrome, counter_table, legacy, omnitrace, parquet, perfetto};
+use rocprof_readings::Counters;
 use rocprof_symbols::Symbols;
 use rocprof_trace::Trace;
 use std::io;
@@ -22,13 +25,15 @@ pub struct Arguments {
     trace: PathBuf,
     #[arg(short, long, value_enum, default_value = "pftrace")]
     format: Format,
-    /// The file or directory to write, or - for standard output; for csv, what the files' names begin with
+    /// The file or directory to write, or - for standard output; for csv and omnitrace, what the files' names begin with
     #[arg(short, long, value_name = "PATH")]
     output: Option<PathBuf>,
     #[command(flatten)]
     naming: Naming,
     #[command(flatten)]
     selection: Selection,
+    #[command(flatten)]
+    metrics: Metrics,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -47,6 +52,10 @@ pub enum Format {
     Parquet,
     /// Legacy rocprof's results.csv, results.json and statistics
     Rocprof,
+    /// One CSV table with a row for each counted dispatch and a column for each hardware counter
+    Counters,
+    /// omnitrace's text files, one for each GPU and hardware counter
+    Omnitrace,
 }
 
 impl Format {
@@ -59,6 +68,8 @@ impl Format {
             Self::Rocpd => "_results.db",
             Self::Parquet => "_results.parquet",
             Self::Rocprof => ".csv",
+            Self::Counters => "_counters.csv",
+            Self::Omnitrace => "_rocprof",
         }
     }
 
@@ -70,10 +81,21 @@ impl Format {
     }
 }
 
-/// Prints the warnings, and returns the files that it wrote. `path` is the file; for `Csv` the
-/// prefix of `PREFIX_kernel_trace.csv` and the rest, and for `Rocprof` the base file, `NAME.csv`.
+/// Prints the warnings, and returns the files that it wrote. `path` is the file; for `Csv` and
+/// `Omnitrace` what the names begin with, and for `Rocprof` the base file, `NAME.csv`.
 pub fn export(
     trace: &Trace,
+    symbols: &mut Symbols,
+    format: Format,
+    path: &Path,
+    existing: Existing,
+    preferences: Preferences,
+) -> io::Result<Vec<PathBuf>> {
+    export_with((trace, Counters::of(trace)), symbols, format, path, existing, preferences)
+}
+
+fn export_with(
+    (trace, counters): (&Trace, Counters),
     symbols: &mut Symbols,
     format: Format,
     path: &Path,
@@ -85,6 +107,7 @@ pub fn export(
         let mut report = |done| progress.report(done);
         let mut export = Export::new(trace, symbols, &mut report);
         export.preferences = preferences;
+        export.set_counters(counters);
         (write(&mut export, format, path, existing), export.warnings())
     };
     let paths = written.map_err(|error| output::explain(path, error))?;
@@ -99,7 +122,7 @@ fn write(
     existing: Existing,
 ) -> Result<Vec<PathBuf>, Error> {
     let one = || Target::open(path, format.suffix(), existing);
-    let mut several = |suffixes, fill: fn(&mut Export, Create) -> Result<(), Error>| {
+    let several = |export, suffixes, fill: fn(&mut Export, Create) -> Result<(), Error>| {
         if path == Path::new("-") {
             return Err(io::Error::other("this format has several files; give -o a name").into());
         }
@@ -109,8 +132,15 @@ fn write(
         Ok(set.publish(existing)?)
     };
     match format {
-        Format::Csv => several(csv::suffixes(), csv::write),
-        Format::Rocprof => several(legacy::SUFFIXES.map(String::from).into(), legacy::write),
+        Format::Csv => several(export, csv::suffixes(), csv::write),
+        Format::Rocprof => {
+            several(export, legacy::SUFFIXES.map(String::from).into(), legacy::write)
+        }
+        Format::Omnitrace => {
+            let suffixes = omnitrace::suffixes(export);
+            several(export, suffixes, omnitrace::write)
+        }
+        Format::Counters => one()?.write(existing, |file| counter_table::write(export, file)),
         Format::Pftrace => one()?.write(existing, |file| perfetto::write(export, file)),
         Format::Chrome => one()?.write(existing, |file| chrome::write(export, file)),
         Format::Json => one()?.write(existing, |file| json::write(export, file)),
@@ -119,15 +149,20 @@ fn write(
     }
 }
 
-pub fn run(Arguments { trace, format, output, naming, selection }: Arguments) -> crate::Outcome {
+pub fn run(arguments: Arguments) -> crate::Outcome {
+    let Arguments { trace, format, output, naming, selection, metrics } = arguments;
     let (trace, output) = (selection.open(&trace)?, output.unwrap_or_default());
     let is_directory = output.as_os_str().is_empty()
         || output.is_dir()
         || output::without_suffix(&output, "/").is_some();
-    let name = if format == Format::Rocprof { "results" } else { "trace" };
-    let path = if is_directory { format.path_for(&output.join(name)) } else { output.clone() };
-    let written = export(
-        &trace,
+    let path = match format {
+        _ if !is_directory => output.clone(),
+        Format::Rocprof => output.join("results.csv"),
+        Format::Omnitrace => output.join("rocprof"),
+        _ => format.path_for(&output.join("trace")),
+    };
+    let written = export_with(
+        (&trace, metrics.counters(&trace)?),
         &mut naming.symbols(&trace),
         format,
         &path,

@@ -6,6 +6,7 @@ mod doctor;
 mod export;
 mod launch;
 mod manual;
+mod metrics;
 mod naming;
 mod output;
 mod progress;

@@ -182,7 +182,7 @@ pub fn explain(path: &Path, error: Error) -> io::Error {
         Error::Write(error) => {
             io::Error::new(error.kind(), format!("cannot write {}: {error}", path.display()))
         }
-        Error::Read(error) => io::Error::other(error),
+        other => io::Error::other(other),
     }
 }
 

@@ -1,5 +1,6 @@
 //! `rocprof-rs report`
 
+use crate::metrics::Metrics;
 use crate::naming::Naming;
 use crate::selection::Selection;
 use crate::{output, summary, tell};
@@ -26,13 +27,17 @@ pub struct Arguments {
     naming: Naming,
     #[command(flatten)]
     selection: Selection,
+    #[command(flatten)]
+    metrics: Metrics,
 }
 
-pub fn run(Arguments { trace, output, top, naming, selection }: Arguments) -> crate::Outcome {
+pub fn run(arguments: Arguments) -> crate::Outcome {
+    let Arguments { trace, output, top, naming, selection, metrics } = arguments;
     let layout = Layout { top, name_chars: NAME_CHARS };
     let trace = selection.open(&trace)?;
-    let answers = summary::analyze(&trace, &naming, layout)?;
-    let page = rocprof_report::page(&answers, &Overview::of(&trace, &answers)?, layout);
+    let counters = metrics.counters(&trace)?;
+    let answers = summary::analyze(&trace, &counters, &naming, layout)?;
+    let page = rocprof_report::page(&answers, &Overview::of(&trace, &counters, &answers)?, layout);
     output::write(&output, |file| Ok(file.write_all(page.as_bytes())?))?;
     if output != Path::new("-") {
         tell(format_args!("open in a browser: {}", output.display()));

@@ -1,10 +1,12 @@
 //! `rocprof-rs summary`
 
+use crate::metrics::Metrics;
 use crate::naming::Naming;
 use crate::progress::Progress;
 use crate::selection::Selection;
 use clap::Args;
 use rocprof_analysis::answers::Answers;
+use rocprof_readings::Counters;
 use rocprof_report::SummaryText;
 use rocprof_summary::Layout;
 use rocprof_trace::{Error, Trace};
@@ -22,6 +24,8 @@ pub struct Arguments {
     naming: Naming,
     #[command(flatten)]
     selection: Selection,
+    #[command(flatten)]
+    metrics: Metrics,
 }
 
 #[derive(Args)]
@@ -60,14 +64,20 @@ impl Printing {
     }
 }
 
-pub fn analyze(trace: &Trace, naming: &Naming, layout: Layout) -> Result<Answers, Error> {
+pub fn analyze(
+    trace: &Trace,
+    counters: &Counters,
+    naming: &Naming,
+    layout: Layout,
+) -> Result<Answers, Error> {
     let (symbols, mut progress) = (&mut naming.symbols(trace), Progress::new("reading"));
-    rocprof_analysis::analyze(trace, symbols, layout, &mut |done| progress.report(done))
+    rocprof_analysis::analyze(trace, counters, symbols, layout, &mut |done| progress.report(done))
 }
 
-pub fn run(Arguments { trace: path, printing, naming, selection }: Arguments) -> crate::Outcome {
+pub fn run(arguments: Arguments) -> crate::Outcome {
+    let Arguments { trace: path, printing, naming, selection, metrics } = arguments;
     let (trace, layout) = (selection.open(&path)?, printing.layout());
-    let answers = &analyze(&trace, &naming, layout)?;
+    let answers = &analyze(&trace, &metrics.counters(&trace)?, &naming, layout)?;
     let text = SummaryText { answers, layout };
     printing.print(answers, format_args!("{text}\n  trace: {}\n", path.display()))?;
     Ok(std::process::ExitCode::SUCCESS)

@@ -21,6 +21,7 @@ pub struct Answers {
     pub gpus: Vec<Gpu>,
     pub gaps: Vec<Gap>,
     pub launch_latency: Option<LaunchLatency>,
+    pub counters: Option<Counters>,
     pub openmp: OpenMp,
     pub ranks: Option<Ranks>,
     pub overhead: Overhead,
@@ -165,6 +166,42 @@ pub struct LaunchLatency {
     pub all: Times,
     /// Of the kernels that had nothing ahead of them.
     pub on_idle_gpu: Times,
+}
+
+/// The hardware counters.
+#[derive(Serialize)]
+pub struct Counters {
+    /// Their numbers, if the program was run again for more counters. All other answers are of
+    /// the first.
+    pub passes: Vec<u32>,
+    pub columns: Vec<CounterColumn>,
+    pub kernels: Top<CountedKernel>,
+}
+
+#[derive(Serialize)]
+pub struct CounterColumn {
+    pub name: String,
+    pub description: String,
+}
+
+#[derive(Serialize)]
+pub struct CountedKernel {
+    pub name: String,
+    /// Those that were counted, and their time.
+    pub dispatches: u64,
+    pub total_ns: u64,
+    pub counters: Vec<CounterFigure>,
+}
+
+/// Over the dispatches that have a value. The others are `None` if none has.
+#[derive(Serialize)]
+pub struct CounterFigure {
+    pub name: String,
+    pub count: u64,
+    pub total: Option<f64>,
+    pub mean: Option<f64>,
+    pub min: Option<f64>,
+    pub max: Option<f64>,
 }
 
 #[derive(Serialize)]

@@ -2,6 +2,7 @@
 
 mod account;
 pub mod answers;
+mod counters;
 pub mod diff;
 mod distribution;
 mod extent;
@@ -25,6 +26,7 @@ pub use account::account;
 
 use answers::{Answers, Gap, Gpu, LaunchLatency, Overhead, ProcessFacts};
 use distribution::Distribution;
+use rocprof_readings::Counters;
 use rocprof_summary::{Layout, Status};
 use rocprof_symbols::Symbols;
 use rocprof_trace::{Error, Texts, Trace};
@@ -56,24 +58,29 @@ struct Gathered {
 /// the share that is done.
 pub fn analyze(
     trace: &Trace,
+    counters: &Counters,
     symbols: &mut Symbols,
     layout: Layout,
     progress: &mut dyn FnMut(f64),
 ) -> Result<Answers, Error> {
-    let (top, mut meter) = (layout.top, meter::Meter::new(trace, progress));
+    let processes = counters.first_passes();
+    let (top, mut meter) = (layout.top, meter::Meter::new(&processes, progress));
+    let mut counted = counters::KernelCounters::default();
     let mut gathered = Gathered { max_gaps: top.clamp(1, MAX_GAPS), ..Gathered::default() };
     gathered.status.warnings.extend(trace.skipped.iter().map(|error| format!("skipped {error}")));
-    for same_rank in trace.processes.chunk_by(|one, next| one.metadata.rank == next.metadata.rank) {
+    for same_rank in processes.chunk_by(|one, next| one.metadata.rank == next.metadata.rank) {
         for process in same_rank {
             gathered.read(trace, process, &mut names::Resolved(symbols), &mut meter)?;
+            gathered.status.warnings.extend(counted.read(counters, process)?);
             if gathered.accounts.len() < MAX_ACCOUNTS {
                 gathered.accounts.extend(account::section(process, &trace.texts, symbols, layout));
             }
         }
         gathered.rows.end_rank(same_rank[0].metadata.rank);
     }
-    gathered.status.warnings.extend(symbols.warnings());
-    Ok(gathered.into_answers(top, &trace.texts))
+    gathered.status.warnings.extend(symbols.warnings().chain(counters.warnings.clone()));
+    let counters = counted.answers(counters, symbols, top);
+    Ok(Answers { counters, ..gathered.into_answers(top, &trace.texts) })
 }
 
 impl Gathered {
@@ -96,6 +103,7 @@ impl Gathered {
             gpus: self.gpus,
             gaps: self.gaps,
             launch_latency: (all.count > 0).then_some(LaunchLatency { all, on_idle_gpu }),
+            counters: None,
             openmp: self.openmp.answers(&self.rows, top),
             ranks,
             overhead: Overhead { method: overhead::METHOD, ..self.overhead },

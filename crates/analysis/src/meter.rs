@@ -1,6 +1,6 @@
 //! Tells how far the reading of a trace has come.
 
-use rocprof_trace::{Error, Event, Outcome, Process, Trace};
+use rocprof_trace::{Error, Event, Outcome, Process};
 
 const STRIDE: u64 = 1 << 16;
 /// A pass is taken to be this much of what is left of its process, as more may follow.
@@ -15,8 +15,8 @@ pub(crate) struct Meter<'a> {
 }
 
 impl<'a> Meter<'a> {
-    pub(crate) fn new(trace: &Trace, report: &'a mut dyn FnMut(f64)) -> Self {
-        let all: f64 = trace.processes.iter().map(|process| process.finished_events() as f64).sum();
+    pub(crate) fn new(processes: &[&Process], report: &'a mut dyn FnMut(f64)) -> Self {
+        let all: f64 = processes.iter().map(|process| process.finished_events() as f64).sum();
         Self { report, all: all.max(1.0), done: 0.0, left_of_process: 0.0 }
     }
 

@@ -2,6 +2,7 @@
 
 use crate::answers::Answers;
 use crate::plan::{Plans, Role, is_barrier};
+use rocprof_readings::Counters;
 use rocprof_record::{Kind, Nanos, Shape, TextId};
 use rocprof_summary::OTHER_NAMES;
 use rocprof_trace::{Error, Event, Process, Trace};
@@ -59,8 +60,8 @@ pub struct Lane {
 
 impl Overview {
     /// Reads the events of a few processes again: the first ones, and the one that ended last.
-    pub fn of(trace: &Trace, answers: &Answers) -> Result<Self, Error> {
-        let facts = &answers.processes;
+    pub fn of(trace: &Trace, counters: &Counters, answers: &Answers) -> Result<Self, Error> {
+        let (processes, facts) = (counters.first_passes(), &answers.processes);
         let mut shown: Vec<_> =
             (0..facts.len()).filter(|&index| facts[index].records > 0).collect();
         let start_ns = shown.iter().map(|&index| facts[index].start_ns).min().unwrap_or(0);
@@ -71,7 +72,7 @@ impl Overview {
         }
         let length_ns = answers.elapsed_ns.max(1);
         let draw = |index: usize| {
-            let process = &trace.processes[index];
+            let process = processes[index];
             let mut canvas =
                 Canvas::new(process, trace.start.0.saturating_add(start_ns), length_ns);
             process.for_each_event(|event| {

@@ -8,17 +8,24 @@ use std::io::{self, Write};
 /// A spreadsheet runs a cell that begins with one of these, even in quotes.
 const FORMULA_STARTS: [char; 6] = ['=', '+', '-', '@', '\t', '\r'];
 
-pub(crate) struct Csv {
-    file: File,
+pub(crate) struct Csv<W = File> {
+    file: W,
     /// Each cell is followed by a comma, until its row ends.
     buffer: Vec<u8>,
 }
 
-impl Csv {
+impl<W: Write> Csv<W> {
     /// `header` has commas between the names.
-    pub(crate) fn new(file: File, header: &str) -> io::Result<Self> {
+    pub(crate) fn new(file: W, header: &str) -> io::Result<Self> {
+        Self::with_columns(file, header.split(','))
+    }
+
+    pub(crate) fn with_columns<'a>(
+        file: W,
+        names: impl Iterator<Item = &'a str>,
+    ) -> io::Result<Self> {
         let mut csv = Self { file, buffer: Vec::new() };
-        header.split(',').for_each(|name| _ = csv.text(name));
+        names.for_each(|name| _ = csv.text(name));
         csv.end_row()?;
         Ok(csv)
     }
@@ -45,7 +52,9 @@ impl Csv {
 
     /// An empty cell for `None`.
     pub(crate) fn bare(&mut self, value: Option<impl fmt::Display>) -> &mut Self {
-        self.buffer.extend(value.map(|value| value.to_string()).unwrap_or_default().bytes());
+        if let Some(value) = value {
+            write!(self.buffer, "{value}").expect("a vector takes all bytes");
+        }
         self.buffer.push(b',');
         self
     }

@@ -1,6 +1,7 @@
 //! An event as every format sees it: with its times, its name and its arguments.
 
 use crate::plan::{Fact, Key, Plan};
+use rocprof_readings::Reading;
 use rocprof_record::{Field, FieldType, Kind, Nanos, Shape, TextId, Ticks};
 use rocprof_symbols::Source;
 use rocprof_trace::Event;
@@ -82,6 +83,8 @@ pub(crate) struct Entry<'a> {
     pub(crate) plan: &'a Plan,
     pub(crate) start: Nanos,
     pub(crate) end: Nanos,
+    /// Of a kernel that was counted.
+    pub(crate) reading: Option<&'a Reading>,
     kernel_name: Option<&'a str>,
     places: &'a Places,
 }
@@ -91,11 +94,11 @@ impl<'a> Entry<'a> {
     pub(crate) fn new(
         event: &'a Event<'a>,
         plan: &'a Plan,
-        kernel_name: Option<&'a str>,
+        (kernel_name, reading): (Option<&'a str>, Option<&'a Reading>),
         places: &'a Places,
     ) -> Self {
         let [start, end] = event.times();
-        Self { event, plan, start, end, kernel_name, places }
+        Self { event, plan, start, end, reading, kernel_name, places }
     }
 
     pub(crate) fn kind(&self) -> Kind {
@@ -212,9 +215,10 @@ impl<'a> Entry<'a> {
         }
     }
 
-    /// Four that any record may have, the fields, and three for the source of each address.
+    /// Four that any record may have, the fields, three for the source of each address, and counters.
     pub(crate) fn most_arguments(&self) -> usize {
-        4 + self.plan.fields.len() + 3 * self.plan.code.len()
+        let counters = self.reading.map_or(0, |reading| reading.values.len());
+        4 + self.plan.fields.len() + 3 * self.plan.code.len() + counters
     }
 
     /// What a timeline shows beside a slice.

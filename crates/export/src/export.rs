@@ -3,9 +3,12 @@
 use crate::Error;
 use crate::entry::{Entry, Place, Places};
 use crate::plan::Plans;
+use rocprof_readings::{ByZero, Counters, Join, Reader};
 use rocprof_record::Kind;
 use rocprof_symbols::Symbols;
 use rocprof_trace::{Outcome, Process, Trace};
+use rustc_hash::FxHashSet;
+use std::rc::Rc;
 
 const EVENTS_PER_REPORT: u64 = 1 << 14;
 
@@ -22,6 +25,9 @@ pub struct Export<'a, 'texts> {
     pub preferences: Preferences,
     pub(crate) trace: &'a Trace,
     pub(crate) symbols: &'a mut Symbols<'texts>,
+    pub(crate) counters: Rc<Counters<'a>>,
+    /// How the next pass gives kernels their counters, if it does.
+    pub(crate) counting: Option<(ByZero, Join)>,
     report: &'a mut dyn FnMut(f64),
     done: u64,
     total: u64,
@@ -38,12 +44,26 @@ impl<'a, 'texts> Export<'a, 'texts> {
         let total =
             trace.processes.iter().map(Process::finished_events).fold(1, u64::saturating_add);
         let preferences = Preferences::default();
-        Self { preferences, trace, symbols, report, done: 0, total, warnings: Vec::new() }
+        let (counters, counting, warnings) = (Rc::new(Counters::of(trace)), None, Vec::new());
+        Self { preferences, trace, symbols, counters, counting, report, done: 0, total, warnings }
+    }
+
+    /// In place of the trace's own, which they have added metrics to.
+    pub fn set_counters(&mut self, counters: Counters<'a>) {
+        self.counters = Rc::new(counters);
+    }
+
+    /// For a format that has nothing else.
+    pub(crate) fn required_counters(&self) -> Result<Rc<Counters<'a>>, Error> {
+        Some(self.counters.clone()).filter(|counters| !counters.is_empty()).ok_or(Error::NoCounters)
     }
 
     /// What the user should know about the events.
     pub fn warnings(mut self) -> Vec<String> {
-        self.warnings.extend(self.symbols.warnings());
+        self.warnings.extend(self.symbols.warnings().chain(self.counters.warnings.clone()));
+        // A pass may have been read for itself, and again for the first.
+        let mut seen = FxHashSet::default();
+        self.warnings.retain(|warning| seen.insert(warning.clone()));
         self.warnings
     }
 
@@ -66,8 +86,11 @@ impl<'a, 'texts> Export<'a, 'texts> {
         mut visit: impl FnMut(&Entry) -> Result<(), Error>,
     ) -> Result<Outcome, Error> {
         let (texts, catalog) = (&*self.trace.texts, &process.catalog);
-        let (mut plans, mut places) = (Plans::default(), Places::default());
-        process.for_each_event(|event| {
+        let (mut plans, mut places) = (Plans::new(self.counters.names.len()), Places::default());
+        let counters = self.counters.clone();
+        let reader = self.counting.map(|counting| counters.reader(process, counting, None));
+        let mut reader = reader.transpose()?.flatten();
+        let outcome = process.for_each_event(|event| {
             if only.is_some_and(|kind| kind != event.operation.kind) {
                 return Ok(());
             }
@@ -82,10 +105,16 @@ impl<'a, 'texts> Export<'a, 'texts> {
                     Place::new(catalog.place(address, texts), self.symbols.source(catalog, address))
                 });
             }
-            let symbol = plan.own_name(&event.record).filter(|_| plan.kind == Kind::Kernel);
-            let kernel = symbol.and_then(|symbol| self.symbols.kernel(symbol));
-            visit(&Entry::new(&event, plan, kernel, &places))
-        })
+            let mut of_kernel = (None, None);
+            if plan.kind == Kind::Kernel {
+                let name = plan.own_name(&event.record).and_then(|id| self.symbols.kernel(id));
+                let reading = reader.as_mut().map(|reader| reader.read(&event));
+                of_kernel = (name, reading.transpose()?.flatten());
+            }
+            visit(&Entry::new(&event, plan, of_kernel, &places))
+        })?;
+        self.warnings.extend(reader.into_iter().flat_map(Reader::warnings));
+        Ok(outcome)
     }
 
     /// For a format that visits each event that many times.

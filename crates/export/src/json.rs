@@ -178,6 +178,11 @@ impl Object<'_> {
     }
 }
 
+/// As rocprofiler-sdk's IDs are written.
+pub(crate) fn set_handle(object: &mut Object, key: &'static str, handle: u64) {
+    object.nest(key, |id| _ = id.set("handle", handle));
+}
+
 pub(crate) struct List<'a>(Object<'a>);
 
 impl List<'_> {

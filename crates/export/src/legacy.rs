@@ -2,18 +2,19 @@
 
 use crate::chrome::set_phase;
 use crate::csv::Csv;
+use crate::dispatch::Setting;
 use crate::entry::Entry;
 use crate::json::{Array, Object};
 use crate::plan::Fact;
-use crate::rocprofv3::Agents;
 use crate::stats::Stats;
 use crate::tracks::Tracks;
 use crate::{Create, Error, Export};
+use rocprof_readings::{ByZero, Join};
 use rocprof_record::Kind;
-use rocprof_trace::{Kernel, Process, Texts};
+use rocprof_trace::{Process, Texts};
 use rustc_hash::FxHashMap;
 use std::borrow::Cow;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io;
 
@@ -22,7 +23,9 @@ pub const SUFFIXES: [&str; 6] =
     [".csv", ".json", ".stats.csv", ".hip_stats.csv", ".hsa_stats.csv", ".copy_stats.csv"];
 
 const DISPATCH_HEADER: &str = "Index,KernelName,gpu-id,queue-id,queue-index,pid,tid,grd,wgr,lds,\
-    scr,arch_vgpr,accum_vgpr,sgpr,wave_size,sig,obj,DispatchNs,BeginNs,EndNs,CompleteNs,DurationNs";
+    scr,arch_vgpr,accum_vgpr,sgpr,wave_size,sig,obj";
+/// The counters come before these.
+const TIMES_HEADER: &str = "DispatchNs,BeginNs,EndNs,CompleteNs,DurationNs";
 const STATS_HEADER: &str = "Name,Calls,TotalDurationNs,AverageNs,Percentage";
 
 /// The timeline shows each of these as a process, by its index, and then each GPU.
@@ -59,6 +62,7 @@ fn name<'a>(entry: &Entry<'a>) -> Cow<'a, str> {
 struct Files {
     dispatches: Csv,
     timeline: Array<File>,
+    counters: usize,
     next_index: u64,
     last_flow: u64,
 }
@@ -67,8 +71,7 @@ struct Files {
 struct Part<'a> {
     process: &'a Process,
     first_section: u64,
-    agents: Agents<'a>,
-    kernels: BTreeMap<u64, Kernel>,
+    setting: Setting<'a>,
     tracks: Tracks<'a>,
     /// The sections and tracks that have something.
     used: BTreeSet<(u64, usize)>,
@@ -76,19 +79,23 @@ struct Part<'a> {
 }
 
 pub fn write(export: &mut Export, create: Create) -> Result<(), Error> {
+    let counters = export.counters.clone();
+    let names = counters.names.iter().map(String::as_str);
+    let header = DISPATCH_HEADER.split(',').chain(names).chain(TIMES_HEADER.split(','));
     let mut files = Files {
-        dispatches: Csv::new(create(".csv")?, DISPATCH_HEADER)?,
+        dispatches: Csv::with_columns(create(".csv")?, header)?,
         timeline: Array::new(create(".json")?, r#"{"otherData":{},"traceEvents":["#),
+        counters: counters.names.len(),
         next_index: 0,
         last_flow: 0,
     };
     let (trace, mut stats, mut first_section) = (export.trace, Stats::default(), 0);
-    for process in &trace.processes {
+    export.counting = Some((ByZero::Zero, Join::All));
+    for process in counters.first_passes() {
         let mut part = Part {
             process,
             first_section,
-            agents: Agents::of(&process.catalog, &trace.texts),
-            kernels: process.kernels()?,
+            setting: Setting::of(process, &trace.texts)?,
             tracks: Tracks::new(&process.catalog),
             used: BTreeSet::new(),
             dispatches_by_queue: FxHashMap::default(),
@@ -131,28 +138,25 @@ fn write_stats(stats: Stats, texts: &Texts, create: Create) -> io::Result<()> {
 }
 
 impl Part<'_> {
-    fn gpu_of(&self, entry: &Entry) -> u64 {
-        self.agents.get(entry.get(Fact::Agent)).map_or(0, |agent| agent.type_index)
-    }
-
     fn write_dispatch(&mut self, files: &mut Files, entry: &Entry) -> io::Result<()> {
-        let product = |facts: [Fact; 3]| {
-            facts.map(|fact| entry.get(fact)).into_iter().fold(1, u64::saturating_mul)
-        };
-        let (gpu, queue) = (self.gpu_of(entry), entry.get(Fact::Queue));
-        let kernel = self.kernels.get(&entry.get(Fact::KernelId));
-        let registers = kernel.map(|kernel| kernel.registers).unwrap_or_default();
-        let agent = self.agents.get(entry.get(Fact::Agent));
+        let (dispatch, queue) = (self.setting.dispatch(entry), entry.get(Fact::Queue));
+        let (registers, pid) = (dispatch.registers, self.process.metadata.pid.into());
         let in_queue = self.dispatches_by_queue.entry(queue).or_default();
         let launched = entry.event.launched().unwrap_or(entry.start);
 
         let row = files.dispatches.numbers([files.next_index]).text(&entry.name());
-        row.numbers([gpu, queue, *in_queue, self.process.metadata.pid.into(), entry.tid()]);
-        row.numbers([product(Fact::GRID), product(Fact::WORKGROUP)]);
+        row.numbers([dispatch.gpu, queue, *in_queue, pid, entry.tid()]);
+        row.numbers([dispatch.grid, dispatch.workgroup]);
         row.numbers([Fact::LdsBytes, Fact::ScratchBytes].map(|fact| entry.get(fact)));
         row.numbers([registers.vector, registers.accumulation, registers.scalar]);
-        row.bare(agent.and_then(|agent| agent.property("wave_front_size"))).text("0x0");
-        row.text(&format!("{:#x}", kernel.map_or(0, |kernel| kernel.symbol.kernel_object)));
+        row.bare(dispatch.agent.and_then(|agent| agent.property("wave_front_size"))).text("0x0");
+        row.text(&format!("{:#x}", dispatch.kernel_object));
+        for column in 0..files.counters {
+            match entry.reading.and_then(|reading| reading.get(column)) {
+                None => row.bare(Some("None")),
+                total => row.bare(total),
+            };
+        }
         row.numbers([launched.0, entry.start.0, entry.end.0, entry.end.0, entry.duration()]);
         *in_queue += 1;
         files.next_index += 1;
@@ -160,7 +164,7 @@ impl Part<'_> {
     }
 
     fn write_slice(&mut self, files: &mut Files, entry: &Entry) -> io::Result<()> {
-        let gpu = if entry.kind() == Kind::Kernel { self.gpu_of(entry) } else { 0 };
+        let gpu = if entry.kind() == Kind::Kernel { self.setting.dispatch(entry).gpu } else { 0 };
         let (own_section, track) = (section(entry.kind()) + gpu, self.tracks.place(entry));
         self.used.insert((own_section, track));
         let (pid, tid, name) =

@@ -4,12 +4,15 @@
 //! entry that knows its name and its arguments.
 
 pub mod chrome;
+pub mod counter_table;
 mod csv;
+mod dispatch;
 mod entry;
 mod export;
 mod ids;
 mod json;
 pub mod legacy;
+pub mod omnitrace;
 pub mod parquet;
 pub mod perfetto;
 mod plan;
@@ -22,13 +25,14 @@ pub use export::{Export, Preferences};
 use std::fs::File;
 use std::io;
 
-/// Reading the trace failed, or writing the output did.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
     Read(#[from] rocprof_trace::Error),
     #[error(transparent)]
     Write(#[from] io::Error),
+    #[error("the trace has no hardware counters, and this format has nothing else; run with --pmc")]
+    NoCounters,
 }
 
 /// Makes one of a format's files, from the end of its name.

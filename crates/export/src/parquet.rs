@@ -4,25 +4,29 @@ use crate::entry::{Argument, Entry};
 use crate::json::Object;
 use crate::plan::Fact;
 use crate::{Error, Export};
-use parquet::basic::{Compression, Encoding};
-use parquet::data_type::{BoolType, ByteArray, ByteArrayType, Int64Type};
+use parquet::basic::{Compression, Encoding, LogicalType, Repetition, Type as Physical};
+use parquet::data_type::{BoolType, ByteArray, ByteArrayType, DoubleType, Int64Type};
 use parquet::errors::ParquetError;
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
-use parquet::schema::parser::parse_message_type;
+use parquet::schema::types::Type;
+use rocprof_readings::{ByZero, Join};
 use rocprof_record::Kind;
 use rocprof_trace::Metadata;
 use std::io::{self, Write};
 use std::sync::Arc;
 
-/// A row group ends at either.
+/// A row group ends at any of these.
 const GROUP_ROWS: usize = 1 << 17;
+const GROUP_CELLS: usize = 1 << 22;
 const GROUP_TEXT_BYTES: usize = 24 << 20;
 
 enum Source {
     Number(fn(&Metadata, &Entry) -> Option<u64>),
     Fact(Fact),
     Flag(fn(&Entry) -> bool),
+    /// A column of the hardware counters.
+    Counter(usize),
     /// Appends the text, or returns false.
     Text(fn(&Metadata, &Entry, &mut Vec<u8>) -> bool),
 }
@@ -82,28 +86,38 @@ fn other_fields(entry: &Entry, out: &mut Vec<u8>) -> bool {
 
 /// What a row group has so far.
 struct Column {
-    name: &'static str,
+    name: String,
     source: Source,
     /// For each row, 1 if it has a value.
     levels: Vec<i16>,
-    /// For a text, where it ends in `bytes`.
+    /// For a text, where it ends in `bytes`. For a counter, its bits.
     values: Vec<i64>,
     bytes: Vec<u8>,
 }
 
 impl Column {
-    fn declaration(&self) -> String {
-        match self.source {
-            Source::Number(_) | Source::Fact(_) => format!("optional int64 {};", self.name),
-            Source::Flag(_) => format!("optional boolean {};", self.name),
-            Source::Text(_) => format!("optional binary {} (STRING);", self.name),
-        }
+    fn new(name: String, source: Source) -> Self {
+        Self { name, source, levels: Vec::new(), values: Vec::new(), bytes: Vec::new() }
+    }
+
+    fn declaration(&self) -> Result<Arc<Type>, ParquetError> {
+        let (physical, logical) = match self.source {
+            Source::Number(_) | Source::Fact(_) => (Physical::INT64, None),
+            Source::Counter(_) => (Physical::DOUBLE, None),
+            Source::Flag(_) => (Physical::BOOLEAN, None),
+            Source::Text(_) => (Physical::BYTE_ARRAY, Some(LogicalType::String)),
+        };
+        let column = Type::primitive_type_builder(&self.name, physical).with_logical_type(logical);
+        column.with_repetition(Repetition::OPTIONAL).build().map(Arc::new)
     }
 
     fn add(&mut self, process: &Metadata, entry: &Entry) {
         let value = match self.source {
             Source::Number(get) => get(process, entry),
             Source::Fact(fact) => entry.find(fact),
+            Source::Counter(column) => {
+                entry.reading.and_then(|it| it.get(column)).map(f64::to_bits)
+            }
             Source::Flag(get) => Some(get(entry).into()),
             Source::Text(put) => {
                 put(process, entry, &mut self.bytes).then_some(self.bytes.len() as u64)
@@ -118,6 +132,11 @@ impl Column {
         match self.source {
             Source::Number(_) | Source::Fact(_) => {
                 writer.typed::<Int64Type>().write_batch(&self.values, levels, None)
+            }
+            Source::Counter(_) => {
+                let values =
+                    Vec::from_iter(self.values.iter().map(|&it| f64::from_bits(it as u64)));
+                writer.typed::<DoubleType>().write_batch(&values, levels, None)
             }
             Source::Flag(_) => {
                 let flags: Vec<bool> = self.values.iter().map(|&value| value != 0).collect();
@@ -162,13 +181,23 @@ fn write_group(
     group.close().map(drop)
 }
 
-pub fn write(export: &mut Export, output: &mut (dyn Write + Send)) -> Result<(), Error> {
+fn columns(counters: &[String]) -> Vec<Column> {
     let sources = COLUMNS.into_iter().chain(FACTS.map(|fact| (fact.name(), Source::Fact(fact))));
-    let empty =
-        |(name, source)| Column { name, source, levels: vec![], values: vec![], bytes: vec![] };
-    let mut columns: Vec<Column> = sources.map(empty).collect();
-    let declarations: String = columns.iter().map(Column::declaration).collect();
-    let schema = parse_message_type(&format!("message event {{ {declarations} }}"))?;
+    let mut columns: Vec<_> = sources.map(|(name, from)| Column::new(name.into(), from)).collect();
+    for (index, mut name) in counters.iter().cloned().enumerate() {
+        // A user may call a metric anything, and SQL knows no letter case.
+        while columns.iter().any(|column| column.name.eq_ignore_ascii_case(&name)) {
+            name.push('_');
+        }
+        columns.push(Column::new(name, Source::Counter(index)));
+    }
+    columns
+}
+
+pub fn write(export: &mut Export, output: &mut (dyn Write + Send)) -> Result<(), Error> {
+    let mut columns = columns(&export.counters.names);
+    let fields = columns.iter().map(Column::declaration).collect::<Result<_, _>>()?;
+    let schema = Type::group_type_builder("event").with_fields(fields).build()?;
     // The writer keeps what it notes of each page until the end, so it notes only whole groups.
     let mut properties = WriterProperties::builder()
         .set_compression(Compression::SNAPPY)
@@ -182,6 +211,8 @@ pub fn write(export: &mut Export, output: &mut (dyn Write + Send)) -> Result<(),
     let mut writer =
         SerializedFileWriter::new(output, Arc::new(schema), Arc::new(properties.build()))?;
 
+    let group_rows = GROUP_ROWS.min(GROUP_CELLS.div_ceil(columns.len()));
+    export.counting = Some((ByZero::Empty, Join::Combined));
     for process in &export.trace.processes {
         export.walk(process, |entry| {
             let mut text_bytes = 0;
@@ -189,7 +220,7 @@ pub fn write(export: &mut Export, output: &mut (dyn Write + Send)) -> Result<(),
                 column.add(&process.metadata, entry);
                 text_bytes += column.bytes.len();
             }
-            if columns[0].levels.len() == GROUP_ROWS || text_bytes >= GROUP_TEXT_BYTES {
+            if columns[0].levels.len() == group_rows || text_bytes >= GROUP_TEXT_BYTES {
                 write_group(&mut writer, &mut columns)?;
             }
             Ok(())

@@ -20,7 +20,11 @@ impl Key<'static> {
     pub(crate) const FUNCTION: Self = Self { number: 4, name: "function" };
     pub(crate) const FILE: Self = Self { number: 5, name: "file" };
     pub(crate) const LINE: Self = Self { number: 6, name: "line" };
-    const FIRST_FIELD: usize = 7;
+    const FIRST_COUNTER: usize = 7;
+
+    pub(crate) fn of_counter(column: usize, name: &str) -> Key<'_> {
+        Key { number: Self::FIRST_COUNTER + column, name }
+    }
 }
 
 macro_rules! facts {
@@ -90,30 +94,30 @@ impl Plan {
 pub(crate) struct Plans {
     by_operation: Vec<Option<Box<Plan>>>,
     keys: FxHashMap<String, usize>,
-}
-
-impl Default for Plans {
-    fn default() -> Self {
-        let by_operation = (0..Header::MAX_OPS).map(|_| None).collect();
-        Self { by_operation, keys: FxHashMap::default() }
-    }
+    first_key: usize,
 }
 
 impl Plans {
+    /// The keys of so many counters come before those of the fields.
+    pub(crate) fn new(counters: usize) -> Self {
+        let by_operation = (0..Header::MAX_OPS).map(|_| None).collect();
+        Self { by_operation, keys: FxHashMap::default(), first_key: Key::FIRST_COUNTER + counters }
+    }
+
     #[inline]
     pub(crate) fn of(&mut self, operation: &Operation) -> &Plan {
         let known = &mut self.by_operation[usize::from(operation.op.0) % Header::MAX_OPS];
-        known.get_or_insert_with(|| plan(operation, &mut self.keys))
+        known.get_or_insert_with(|| plan(operation, &mut self.keys, self.first_key))
     }
 }
 
 #[cold]
-fn plan(operation: &Operation, keys: &mut FxHashMap<String, usize>) -> Box<Plan> {
+fn plan(operation: &Operation, keys: &mut FxHashMap<String, usize>, first_key: usize) -> Box<Plan> {
     let variants = (0..=u8::MAX).take(operation.variants.len());
     let titles = variants.map(|variant| operation.title(variant)).chain([operation.name.clone()]);
     let of_type = |wanted| operation.fields.iter().filter(move |field| field.r#type == wanted);
     let with_key = |field: &Field| {
-        let next = Key::FIRST_FIELD + keys.len();
+        let next = first_key + keys.len();
         (*keys.entry(field.name.to_string()).or_insert(next), field.clone())
     };
     // A call's `stream` or `agent` is a handle, and not our number for it.

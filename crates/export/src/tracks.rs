@@ -103,6 +103,11 @@ impl Track {
     }
 }
 
+/// The name of a hardware counter's track.
+pub(crate) fn counter_name(catalog: &Catalog, texts: &Texts, agent: u64, counter: &str) -> String {
+    format!("{}: {counter}", catalog.agent_name(agent, texts))
+}
+
 #[derive(Default)]
 struct Lanes {
     searched: Vec<usize>,

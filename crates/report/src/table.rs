@@ -13,6 +13,8 @@ pub(crate) enum Cell {
     /// A share with its sign.
     Change(f64),
     Bytes(u64),
+    /// A counter's, of any size.
+    Value(f64),
     BytesPerSecond(f64),
     Empty,
 }
@@ -31,6 +33,7 @@ impl Cell {
         match self {
             Self::Count(n) | Self::Label(n) | Self::Time(n) | Self::Bytes(n) => n as f64,
             Self::Share(value) | Self::Change(value) | Self::BytesPerSecond(value) => value,
+            Self::Value(value) => value,
             Self::Empty => -1.0,
         }
     }
@@ -45,6 +48,22 @@ fn bytes(amount: f64, decimals: usize) -> String {
     }
 }
 
+/// Four digits or more, in ten characters or fewer.
+fn value(value: f64) -> String {
+    let units = [(1e15, "P"), (1e12, "T"), (1e9, "G"), (1e6, "M")];
+    match value.abs() {
+        size if size >= 1e18 || 0.0 < size && size < 1e-3 => format!("{value:.3e}"),
+        size @ 1e7.. => {
+            let (factor, unit) = units.into_iter().find(|unit| size >= unit.0).unwrap_or(units[3]);
+            format!("{:.3} {unit}", value / factor)
+        }
+        size if size >= 1e3 || size.fract() == 0.0 => {
+            format!("{}{}", if value < 0.0 { "-" } else { "" }, grouped(size.round() as u64))
+        }
+        size => format!("{value:.*}", (3.0 - size.log10().floor()) as usize),
+    }
+}
+
 impl Display for Cell {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
         out.write_str(&match *self {
@@ -54,6 +73,7 @@ impl Display for Cell {
             Self::Share(share) => percent(share),
             Self::Change(share) if share >= 10.0 => format!("x{:.0}", share + 1.0),
             Self::Change(share) => format!("{:+.1}%", share * 100.0),
+            Self::Value(number) => value(number),
             Self::Bytes(count) => bytes(count as f64, 2),
             Self::BytesPerSecond(rate) => bytes(rate, 1) + "/s",
             Self::Empty => "-".to_owned(),
@@ -122,5 +142,24 @@ mod tests {
     fn bytes_take_the_largest_unit_that_they_fill() {
         let cells = [Cell::Bytes(999), Cell::Bytes(8 << 20), Cell::BytesPerSecond(15.96e9)];
         assert_eq!(cells.map(|cell| cell.to_string()), ["999 B", "8.39 MB", "16.0 GB/s"]);
+    }
+
+    #[test]
+    fn a_counters_value_fits_its_column_at_any_size() {
+        let values = [0.0, 0.00004, 0.0125, 99.999, 64.0, -1234.4, 9_999_999.0, 2.5e10, 3e30];
+        assert_eq!(
+            values.map(value),
+            [
+                "0",
+                "4.000e-5",
+                "0.01250",
+                "100.00",
+                "64",
+                "-1,234",
+                "9,999,999",
+                "25.000 G",
+                "3.000e30"
+            ]
+        );
     }
 }

@@ -3,9 +3,10 @@
 use crate::table::Cell::{self, Bytes, BytesPerSecond, Count, Empty, Label, Time};
 use crate::table::{Line, Paint, Table, namer};
 use rocprof_analysis::answers::{
-    Activity, Answers, Gap, Gpu, Listing, Lock, RangeRow, Ranks, Region, Row, Spread, Times,
+    Activity, Answers, CounterFigure, Gap, Gpu, Listing, Lock, RangeRow, Ranks, Region, Row,
+    Spread, Times,
 };
-use rocprof_summary::text::{grouped, percent, printable};
+use rocprof_summary::text::{grouped, heading, percent, printable};
 use rocprof_summary::{Layout, Section};
 use std::cmp::Reverse;
 
@@ -48,7 +49,9 @@ impl Tables<'_> {
         };
         let mut tables = vec![self.gpus(), self.gaps(), self.latency()];
         tables.extend(self.answers.ranks.iter().map(|ranks| self.ranks(ranks)));
-        tables.extend(sections(|section| section < Section::Ranges));
+        tables.extend(sections(|section| section == Section::Kernels));
+        tables.push(self.counters());
+        tables.extend(sections(|section| section == Section::Copies));
         tables.push(self.tree());
         tables.extend(sections(|section| (Section::Ranges..=Section::Regions).contains(&section)));
         tables.extend([self.regions(), self.locks()]);
@@ -93,6 +96,39 @@ impl Tables<'_> {
         };
         let lines = listing.top.rows.iter().map(line).collect();
         Table { title: title.into(), help, columns, lines, of: listing.top.of, ..Table::default() }
+    }
+
+    /// Each kernel, with its counters under it.
+    fn counters(self) -> Table {
+        let Some(kernels) = self.answers.counters.as_ref().map(|counters| &counters.kernels) else {
+            return Table::default();
+        };
+        let (chars, most) = (self.layout.name_chars, self.layout.top.saturating_mul(4));
+        let line = |count, values: [Option<f64>; 3], name, depth| {
+            let values = values.map(|value| value.map_or(Empty, Cell::Value));
+            Line { cells: [&[count][..], &values].concat(), name, depth, ..Line::default() }
+        };
+        let (mut lines, mut name) = (Vec::new(), namer(chars));
+        for kernel in &kernels.rows {
+            lines.push(line(Count(kernel.dispatches), [None; 3], name(&kernel.name), 0));
+            for CounterFigure { name, count, mean, min, max, .. } in
+                kernel.counters.iter().take(most)
+            {
+                lines.push(line(Count(*count), [*mean, *min, *max], printable(name, chars), 1));
+            }
+            if let Some(more @ 1..) = kernel.counters.len().checked_sub(most) {
+                lines.push(line(Empty, [None; 3], format!("and {more} more; see --top"), 1));
+            }
+        }
+        Table {
+            title: heading("counters of each dispatch, by kernel", kernels.rows.len(), kernels.of),
+            help: "A dispatch's value is the sum of a counter's instances. The count is of the \
+                   dispatches that have one.",
+            columns: vec!["count", "mean", "min", "max"],
+            lines,
+            is_tree: true,
+            ..Table::default()
+        }
     }
 
     fn gpus(self) -> Table {

@@ -24,6 +24,13 @@ pub(crate) fn overhead(answers: &Answers) -> String {
     format!("about {cost} on the busiest thread, {part} of the run")
 }
 
+/// What to say of a program that was run again for more counters.
+pub(crate) fn passes(answers: &Answers) -> Option<String> {
+    let passes = &answers.counters.as_ref()?.passes;
+    let [first, _, ..] = passes[..] else { return None };
+    Some(format!("passes: {}; the counters are of all, and the rest of pass {first}", passes.len()))
+}
+
 impl Display for Table {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
         writeln!(out)?;
@@ -50,6 +57,7 @@ impl Display for SummaryText<'_> {
         let Self { answers, layout } = *self;
         write!(out, "{}", answers.status)?;
         if answers.status.records > 0 {
+            passes(answers).iter().try_for_each(|line| writeln!(out, "  {line}"))?;
             writeln!(out, "  elapsed: {}", time(answers.elapsed_ns))?;
             writeln!(out, "  overhead: {}", overhead(answers))?;
             writeln!(out, "    estimated as {}", answers.overhead.method)?;

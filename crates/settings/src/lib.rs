@@ -23,8 +23,18 @@ use std::path::Path;
 pub const LAUNCH_DIRECTORY: &str = "ROCPROF_RS_LAUNCH_DIRECTORY";
 
 /// The words of `ROCPROF_OUTPUT_FORMAT`.
-pub const FORMATS: [&str; 8] =
-    ["pftrace", "csv", "json", "rocpd", "parquet", "rocprof", "chrome", "none"];
+pub const FORMATS: [&str; 10] = [
+    "pftrace",
+    "csv",
+    "json",
+    "rocpd",
+    "parquet",
+    "rocprof",
+    "chrome",
+    "counters",
+    "omnitrace",
+    "none",
+];
 /// The words of `ROCPROF_KERNEL_NAMES`.
 pub const KERNEL_NAMES: [&str; 3] = ["full", "truncated", "mangled"];
 /// The words of `ROCPROF_OMPT_TRACE_OPERATIONS`.

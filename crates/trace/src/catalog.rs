@@ -7,6 +7,13 @@ use rocprof_record::definition::{
 use rocprof_record::{Definition, Losses, Record, Schema, TextId, Ticks, Tid, Timeline};
 use std::collections::BTreeMap;
 
+/// What is counted on one GPU in one pass or turn, as `rocprof_metrics::Group` reads it.
+pub struct StoredGroup {
+    pub agent: u64,
+    /// By their index.
+    pub lines: BTreeMap<u64, TextId>,
+}
+
 #[derive(Default)]
 pub struct Catalog {
     /// In an opened trace, it converts to the clock that all the processes share.
@@ -29,6 +36,8 @@ pub struct Catalog {
     pub unloads: BTreeMap<u64, Ticks>,
     /// Of the finished records, if the trace keeps only that. A site may come more than once.
     pub totals: Vec<Tally>,
+    /// By their ID.
+    pub counter_groups: BTreeMap<u64, StoredGroup>,
     /// Each HIP stream's name, by its number, if the program gave one.
     stream_names: BTreeMap<u64, TextId>,
     /// The latest stream to have each handle.
@@ -90,7 +99,12 @@ impl Catalog {
             }
             Some(Definition::KernelSymbol(_) | Definition::KernelRegisters(_)) => {}
             Some(Definition::Total(total)) => self.totals.push(total.into()),
-            Some(Definition::Note(_) | Definition::CounterGroup(_)) | None => {}
+            Some(Definition::CounterGroup(part)) => {
+                let empty = StoredGroup { agent: part.agent, lines: BTreeMap::new() };
+                let group = self.counter_groups.entry(part.id).or_insert(empty);
+                group.lines.insert(part.index, part.line);
+            }
+            Some(Definition::Note(_)) | None => {}
         }
     }
 

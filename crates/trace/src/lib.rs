@@ -14,12 +14,13 @@ mod tally;
 mod texts;
 mod write;
 
-pub use catalog::Catalog;
+pub use catalog::{Catalog, StoredGroup};
 pub use codec::Gleanings;
 pub use format::{Keep, Metadata, TRACE_EXTENSION, VERSION};
 pub use instance::Instance;
-pub use read::Fate;
-pub use read::{Error, Event, Filter, Kernel, NameTest, Outcome, Process, Registers, Trace};
+pub use read::{
+    Error, Event, Fate, Filter, Kernel, NameTest, Outcome, Process, RawCounts, Registers, Trace,
+};
 pub use tally::{Durations, Tally};
 pub use texts::Texts;
 pub use write::{LiveFile, Stem, TraceWriter};

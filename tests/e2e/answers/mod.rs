@@ -8,6 +8,7 @@ mod ranks;
 mod report;
 mod synthetic;
 
+use crate::formats::readers::{list, number};
 use crate::harness::*;
 use serde_json::Value;
 use std::path::Path;
@@ -23,7 +24,7 @@ const HOSTILE_NAMES: [&str; 6] = [
 ];
 
 #[track_caller]
-fn answers_with(trace: &Path, flags: &[&str]) -> Value {
+pub fn answers_with(trace: &Path, flags: &[&str]) -> Value {
     let mut command = std::process::Command::new(built("prefix/bin/rocprof-rs"));
     let (status, stdout, stderr) =
         execute(command.args(["summary", "--json"]).arg(trace).args(flags));
@@ -34,16 +35,6 @@ fn answers_with(trace: &Path, flags: &[&str]) -> Value {
 #[track_caller]
 fn answers_of(run: &Run) -> Value {
     answers_with(&run.path("trace"), &[])
-}
-
-#[track_caller]
-fn list(value: &Value) -> &[Value] {
-    value.as_array().unwrap_or_else(|| panic!("{value} is no list"))
-}
-
-#[track_caller]
-fn number(value: &Value) -> u64 {
-    value.as_u64().unwrap_or_else(|| panic!("{value} is no number"))
 }
 
 /// The one row of a list whose name ends so.

@@ -3,9 +3,10 @@
 use super::readers::Row;
 use rocprof_record::definition::{Clocks, End, KernelSymbol, Text};
 use rocprof_record::{
-    ContextSet, Definition, Header, LossCounters, Nanos, Op, Schema, TextRole, Ticks,
+    ContextSet, Definition, Header, LossCounters, Nanos, Op, Schema, TextId, TextRole, Ticks,
 };
 use rocprof_trace::{Stem, TraceWriter};
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 pub const SECOND: u64 = 1_000_000_000;
@@ -18,8 +19,11 @@ pub struct Made {
     host: String,
     rank: u32,
     uptime: u64,
-    /// Each is one chunk.
-    chunks: Vec<Vec<u64>>,
+    realtime: u64,
+    /// Each is one chunk, with its ring.
+    chunks: Vec<(u32, Vec<u64>)>,
+    /// The kernels that have a symbol, with their IDs.
+    kernels: HashMap<u64, u64>,
     last_id: u64,
     /// What an export should have, if no host has been up longer.
     pub rows: Vec<Row>,
@@ -27,14 +31,14 @@ pub struct Made {
 
 impl Made {
     pub fn new(host: &str, rank: u32, uptime: u64) -> Self {
-        let mut words = Vec::new();
-        for since in [0, 1000 * SECOND] {
-            let (ticks, boottime) = (Ticks(SECOND + since), Nanos(uptime + since));
-            Definition::from(Clocks { ticks, boottime, realtime: NOW + since })
-                .append_to(&mut words);
-        }
-        let chunks = vec![words, Vec::new()];
-        Self { host: host.to_owned(), rank, uptime, chunks, last_id: 0, rows: Vec::new() }
+        let (host, chunks) = (host.to_owned(), vec![(1, Vec::new())]);
+        let (kernels, last_id, rows) = Default::default();
+        Self { host, rank, uptime, realtime: NOW, chunks, kernels, last_id, rows }
+    }
+
+    /// It begins that long after the others.
+    pub fn later(self, nanos: u64) -> Self {
+        Self { uptime: self.uptime + nanos, realtime: self.realtime + nanos, ..self }
     }
 
     pub fn alone() -> Self {
@@ -42,13 +46,25 @@ impl Made {
     }
 
     pub fn next_chunk(&mut self) {
-        self.chunks.push(Vec::new());
+        self.next_chunk_of(1);
+    }
+
+    pub fn next_chunk_of(&mut self, ring: u32) {
+        self.chunks.push((ring, Vec::new()));
+    }
+
+    pub fn words(&mut self, words: &[u64]) {
+        self.chunks.last_mut().unwrap().1.extend(words);
+    }
+
+    pub fn define(&mut self, definition: impl Into<Definition>) {
+        definition.into().append_to(&mut self.chunks.last_mut().unwrap().1);
     }
 
     /// Stores it now, for a record that may come much later.
     pub fn text(&mut self, text: &[u8], role: TextRole) -> u64 {
         let text = Text::new(text, role);
-        self.chunks.last_mut().unwrap().extend(text.words());
+        self.words(&Vec::from_iter(text.words()));
         text.id.0
     }
 
@@ -57,7 +73,7 @@ impl Made {
         let header = Header::new(op, ContextSet::ALL, args.len());
         let origin = if op.runs_on_gpu() { self.uptime } else { SECOND };
         let fixed = [header.0, PID.into(), self.last_id, ancestor, origin + start, origin + end];
-        self.chunks.last_mut().unwrap().extend(fixed.iter().chain(args));
+        self.words(&[&fixed, args].concat());
     }
 
     fn expect(&mut self, kind: &str, name: &[u8], times: [u64; 2]) {
@@ -77,19 +93,42 @@ impl Made {
 
     /// It is launched as it starts.
     pub fn kernel(&mut self, symbol: impl AsRef<[u8]>, times: [u64; 2]) {
-        let (id, name) = (self.last_id + 1, self.text(symbol.as_ref(), TextRole::Symbol));
-        let definition = KernelSymbol {
-            id,
-            code_object: 1,
-            name: rocprof_record::TextId(name),
-            kernel_object: 0,
-            kernarg_bytes: 0,
-            lds_bytes: 0,
-            scratch_bytes: 0,
-        };
-        Definition::from(definition).append_to(self.chunks.last_mut().unwrap());
-        self.event(Op::KERNEL, 0, times, &[name, id, SECOND + times[0], 0, 0, id]);
+        self.dispatch(symbol, [self.last_id + 1, 0], times);
+    }
+
+    /// The same, on queue 1, with a grid of 256 × 2 × 3 in workgroups of 64 × 2 × 1.
+    pub fn dispatch(
+        &mut self,
+        symbol: impl AsRef<[u8]>,
+        [dispatch, agent]: [u64; 2],
+        times: [u64; 2],
+    ) {
+        let (name, id) = self.symbol(symbol.as_ref());
+        let [place, workgroup, grid] =
+            [id | agent << 32 | 1 << 40, 64 << 32 | 2 << 48, 256 << 32 | 1];
+        let args = [name, dispatch, SECOND + times[0], 0, 0, place, workgroup, grid, 2 | 3 << 32];
+        self.event(Op::KERNEL, 0, times, &args);
         self.expect("kernel", symbol.as_ref(), times);
+    }
+
+    /// Returns the ID of its text, and the kernel's.
+    pub fn symbol(&mut self, symbol: &[u8]) -> (u64, u64) {
+        let (name, id) = (TextId::of(symbol), self.kernels.len() as u64 + 1);
+        if *self.kernels.entry(name.0).or_insert(id) == id {
+            self.text(symbol, TextRole::Symbol);
+            let (kernel_object, kernarg_bytes, lds_bytes, scratch_bytes) = Default::default();
+            let code_object = 1;
+            self.define(KernelSymbol {
+                id,
+                code_object,
+                name,
+                kernel_object,
+                kernarg_bytes,
+                lds_bytes,
+                scratch_bytes,
+            });
+        }
+        (name.0, self.kernels[&name.0])
     }
 
     pub fn store(&self, directory: &Path) -> PathBuf {
@@ -103,8 +142,15 @@ impl Made {
         let stem = Stem::claim(directory, "app", &self.host, PID).unwrap();
         let path = stem.path();
         let mut writer = TraceWriter::new(Some(stem), &metadata.unwrap(), u64::MAX, &LOSSES);
-        for words in &self.chunks {
-            writer.add_ring(1, words, 0).unwrap();
+        let mut clocks = Vec::new();
+        for since in [0, 1000 * SECOND] {
+            let (ticks, boottime) = (Ticks(SECOND + since), Nanos(self.uptime + since));
+            Definition::from(Clocks { ticks, boottime, realtime: self.realtime + since })
+                .append_to(&mut clocks);
+        }
+        writer.add_own(&clocks);
+        for (ring, words) in &self.chunks {
+            writer.add_ring(*ring, words, 0).unwrap();
         }
         let mut end = Vec::new();
         Definition::from(End { ticks: Ticks(1001 * SECOND) }).append_to(&mut end);

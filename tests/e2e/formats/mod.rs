@@ -1,11 +1,12 @@
 //! `rocprof-rs export`: each format, read back by another's reader.
 
 mod bad_input;
+mod counters;
 mod files;
-mod made;
+pub mod made;
 mod perfetto;
 mod ranks;
-mod readers;
+pub mod readers;
 mod rocprofv3;
 mod scale;
 

@@ -58,7 +58,7 @@ fn printed_json(command: &mut Command) -> Value {
 /// The files of one export, whose names begin with `out`.
 pub struct Exported {
     directory: TempDir,
-    format: &'static str,
+    pub format: &'static str,
     pub stderr: String,
 }
 

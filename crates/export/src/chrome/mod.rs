@@ -5,8 +5,10 @@ mod metadata;
 use crate::entry::Entry;
 use crate::ids::Ids;
 use crate::json::{Array, Object};
-use crate::tracks::Tracks;
+use crate::plan::Fact;
+use crate::tracks::{Tracks, counter_name};
 use crate::{Error, Export};
+use rocprof_readings::{ByZero, Join, Reading};
 use rocprof_record::{Nanos, Shape};
 use rustc_hash::FxHashMap;
 use std::io::{self, Write};
@@ -18,6 +20,8 @@ pub fn write(export: &mut Export, output: &mut dyn Write) -> Result<(), Error> {
     let mut array = Array::new(output, r#"{"displayTimeUnit":"ns","traceEvents":["#);
     let (trace, mut last_flow) = (export.trace, 0);
     let (mut ids, mut pids) = (Ids::default(), FxHashMap::default());
+    let counters = export.counters.clone();
+    export.counting = Some((ByZero::Empty, Join::Combined));
     for process in &trace.processes {
         // `exec` begins a new trace in the same process.
         let (host, pid) = (&process.metadata.host, process.metadata.pid);
@@ -26,7 +30,19 @@ pub fn write(export: &mut Export, output: &mut dyn Write) -> Result<(), Error> {
         tracks.ignores_streams = export.preferences.groups_by_queue;
         let outcome = export.walk(process, |entry| {
             let track = tracks.place(entry);
-            Ok(write_entry(&mut array, entry, [pid, tracks.tid(track)], &mut last_flow)?)
+            write_entry(
+                &mut array,
+                entry,
+                [pid, tracks.tid(track)],
+                &counters.names,
+                &mut last_flow,
+            )?;
+            for (column, total) in entry.reading.into_iter().flat_map(Reading::totals) {
+                let (agent, counter) = (entry.get(Fact::Agent), &counters.names[column]);
+                let name = counter_name(&process.catalog, &trace.texts, agent, counter);
+                write_counter(&mut array, entry, pid, &name, total)?;
+            }
+            Ok(())
         })?;
         metadata::write(&mut array, process, &trace.texts, export.symbols, pid, &tracks, &outcome)?;
     }
@@ -45,13 +61,22 @@ fn write_entry(
     array: &mut Array<impl Write>,
     entry: &Entry,
     [pid, track]: [u64; 2],
+    counters: &[String],
     last_flow: &mut u64,
 ) -> io::Result<()> {
     array.push(|object| {
         set_phase(object, entry).set("cat", entry.kind().name()).set("name", &*entry.name());
         object.set("ts", entry.start).set("pid", pid).set("tid", track);
-        object
-            .nest("args", |args| entry.for_each_argument(|key, value| args.field(key.name, value)));
+        object.nest("args", |args| {
+            entry.for_each_argument(|key, value| args.field(key.name, value));
+            if let Some(reading) = entry.reading {
+                args.nest("counters", |values| {
+                    reading
+                        .totals()
+                        .for_each(|(column, total)| values.field(&counters[column], total))
+                });
+            }
+        });
     })?;
 
     let Some(launched) = entry.event.launched() else { return Ok(()) };
@@ -65,4 +90,23 @@ fn write_entry(
     array.push(|object| at(object.set("s", "t"), "i", launched, thread))?;
     array.push(|object| at(object.set("id", flow), "s", launched, thread))?;
     array.push(|object| at(object.set("id", flow).set("bp", "e"), "f", entry.start, track))
+}
+
+/// Its track has the value for as long as the kernel runs.
+fn write_counter(
+    array: &mut Array<impl Write>,
+    kernel: &Entry,
+    pid: u64,
+    name: &str,
+    total: f64,
+) -> io::Result<()> {
+    [(kernel.start, total), (kernel.end, 0.0)].into_iter().try_for_each(|(time, value)| {
+        array.push(|object| {
+            object.set("ph", "C").set("cat", "counter").set("name", name).set("ts", time);
+            object
+                .set("pid", pid)
+                .set("tid", pid)
+                .nest("args", |args| _ = args.set("value", value));
+        })
+    })
 }

@@ -9,9 +9,10 @@ mod wire;
 use crate::entry::Entry;
 use crate::ids::Ids;
 use crate::plan::Fact;
-use crate::tracks::{Group, Tracks};
+use crate::tracks::{Group, Tracks, counter_name};
 use crate::{Error, Export, FLUSH_BYTES};
 use allocations::Allocations;
+use rocprof_readings::{ByZero, Join, Reading};
 use rocprof_record::{Kind, Shape};
 use rocprof_trace::{Process, Texts};
 use rustc_hash::FxHashMap;
@@ -35,8 +36,11 @@ pub fn write(export: &mut Export, mut output: &mut dyn Write) -> Result<(), Erro
     // All the processes first, so that none loses its number to another's thread.
     let claim = |process: &Process| shared.ids.claim(process.metadata.pid.into());
     let pids: Vec<u64> = trace.processes.iter().map(claim).collect();
+    let counters = export.counters.clone();
+    export.counting = Some((ByZero::Empty, Join::Combined));
     for ((process, pid), sequence) in trace.processes.iter().zip(pids).zip(1..) {
         let mut timeline = Timeline::new(process, &trace.texts, pid, sequence, &mut shared);
+        timeline.sequence.counters = &counters.names;
         timeline.tracks.ignores_streams = export.preferences.groups_by_queue;
         export.walk(process, |entry| {
             timeline.add(entry);
@@ -53,6 +57,8 @@ enum Counter {
     Bandwidth(usize),
     /// On an agent.
     Allocated(u64),
+    /// An agent, and a column of the hardware counters.
+    Hardware(u64, usize),
 }
 
 /// One process's part.
@@ -62,7 +68,7 @@ struct Timeline<'a> {
     pid: u64,
     uuid: u64,
     shared: &'a mut Shared,
-    sequence: Sequence,
+    sequence: Sequence<'a>,
     tracks: Tracks<'a>,
     /// For each of the tracks.
     described: Vec<(u64, Ties)>,
@@ -160,6 +166,9 @@ impl<'a> Timeline<'a> {
             Counter::Allocated(agent) => {
                 (format!("allocated on {}", catalog.agent_name(agent, self.texts)), "bytes")
             }
+            Counter::Hardware(agent, column) => {
+                (counter_name(catalog, self.texts, agent, &self.sequence.counters[column]), "")
+            }
         };
         let uuid = self.describe(name.len() + unit.len(), |track| {
             track.number(track::PARENT_UUID, parent).text(track::NAME, &name);
@@ -204,6 +213,7 @@ impl<'a> Timeline<'a> {
         }
         match entry.kind() {
             Kind::Copy if entry.duration() > 0 => self.count_copy(entry, track),
+            Kind::Kernel if entry.reading.is_some() => self.count_kernel(entry),
             Kind::Memory => {
                 self.allocations.add(entry);
                 self.count_allocation(false);
@@ -218,6 +228,15 @@ impl<'a> Timeline<'a> {
         let bytes_per_nano = entry.get(Fact::Bytes) as f64 / entry.duration() as f64;
         self.sequence.count(uuid, entry.start, bytes_per_nano);
         self.sequence.count(uuid, entry.end, 0.0);
+    }
+
+    /// A GPU runs one kernel at a time while it counts.
+    fn count_kernel(&mut self, entry: &Entry) {
+        for (column, total) in entry.reading.into_iter().flat_map(Reading::totals) {
+            let uuid = self.counter(Counter::Hardware(entry.get(Fact::Agent), column));
+            self.sequence.count(uuid, entry.start, total);
+            self.sequence.count(uuid, entry.end, 0.0);
+        }
     }
 
     fn count_allocation(&mut self, is_complete: bool) -> bool {

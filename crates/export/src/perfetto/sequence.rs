@@ -4,6 +4,7 @@ use super::templates::{Template, Templates};
 use super::wire::{Buffer, FIELD_BYTES, TRACE_PACKET, Wire, annotation, event, interned, packet};
 use crate::entry::{Argument, Entry, Visitor};
 use crate::plan::Key;
+use rocprof_readings::Reading;
 use rocprof_record::{Field, Kind, Nanos, TextId};
 use rustc_hash::FxHashMap;
 
@@ -17,8 +18,10 @@ const ARGUMENT_BYTES: usize = 3 * FIELD_BYTES;
 /// With more, a packet is likely to need two bytes for its length.
 const ARGUMENTS_IN_SHORT_PACKET: usize = 15;
 
-pub(super) struct Sequence {
+pub(super) struct Sequence<'a> {
     pub(super) out: Buffer,
+    /// The names of the hardware counters, by column.
+    pub(super) counters: &'a [String],
     id: u64,
     last_iid: u64,
     names: FxHashMap<TextId, u64>,
@@ -57,10 +60,10 @@ fn remember(table: &mut FxHashMap<TextId, u64>, id: TextId, iid: u64) -> u64 {
     iid
 }
 
-impl Sequence {
+impl Sequence<'_> {
     pub(super) fn new(id: u64) -> Self {
-        let (out, names, strings, keys) = Default::default();
-        let mut sequence = Self { out, id, last_iid: LAUNCH, names, strings, keys };
+        let (out, counters, names, strings, keys) = Default::default();
+        let mut sequence = Self { out, counters, id, last_iid: LAUNCH, names, strings, keys };
         sequence
             .packet(0, |packet| _ = packet.number(packet::SEQUENCE_FLAGS, packet::STATE_CLEARED));
         for kind in Kind::ALL {
@@ -162,6 +165,20 @@ impl Sequence {
                 template.write(wire, index, word, |room| self.annotate(room, entry, fields()));
             }
         }
+        if let Some(reading) = entry.reading {
+            let length = self.annotate_counters(wire.rest(), reading);
+            wire.advance(length);
+        }
+    }
+
+    #[inline(never)]
+    fn annotate_counters(&mut self, room: &mut [u8], reading: &Reading) -> usize {
+        let mut wire = Wire::new(room);
+        for (column, total) in reading.totals() {
+            let key = Key::of_counter(column, &self.counters[column]);
+            Annotator { sequence: self, wire: &mut wire }.visit(key, Argument::Float(total));
+        }
+        wire.position()
     }
 
     /// Returns how much of `room` it has filled.
@@ -200,12 +217,12 @@ impl Sequence {
     }
 }
 
-struct Annotator<'a, 'b> {
-    sequence: &'a mut Sequence,
+struct Annotator<'a, 'b, 'c> {
+    sequence: &'a mut Sequence<'c>,
     wire: &'a mut Wire<'b>,
 }
 
-impl Visitor for Annotator<'_, '_> {
+impl Visitor for Annotator<'_, '_, '_> {
     #[inline(always)]
     fn visit(&mut self, key: Key, value: Argument) {
         let Self { sequence, wire } = self;

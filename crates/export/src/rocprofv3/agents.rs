@@ -1,6 +1,6 @@
 //! A process's CPUs and GPUs, as rocprofv3 describes them.
 
-use crate::json::Object;
+use crate::json::{Object, set_handle};
 use rocprof_trace::{Catalog, Texts};
 use std::collections::BTreeMap;
 
@@ -115,20 +115,8 @@ impl Agent<'_> {
             stored("array_count").checked_div(stored("simd_arrays_per_engine")).unwrap_or(0);
         Some(match name {
             "cu_count" => self.compute_units,
-            "workgroup_max_size" => {
-                if self.is_gpu {
-                    WORKGROUP_LIMIT
-                } else {
-                    0
-                }
-            }
-            "grid_max_size" => {
-                if self.is_gpu {
-                    u32::MAX.into()
-                } else {
-                    0
-                }
-            }
+            "workgroup_max_size" => WORKGROUP_LIMIT * u64::from(self.is_gpu),
+            "grid_max_size" => u64::from(u32::MAX) * u64::from(self.is_gpu),
             _ if self.properties.is_empty() => return None,
             "num_xcc" => stored(name).max(1),
             "num_shader_banks" => engines,
@@ -142,7 +130,7 @@ impl Agent<'_> {
     }
 
     pub(super) fn describe(&self, object: &mut Object) {
-        object.nest("id", |id| _ = id.set("handle", self.handle()));
+        set_handle(object, "id", self.handle());
         object.set("type", 1 + u64::from(self.is_gpu));
         for name in NUMBERS.split(',').map(str::to_lowercase) {
             self.property(&name).into_iter().for_each(|value| object.field(&name, value));

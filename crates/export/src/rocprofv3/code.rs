@@ -1,7 +1,7 @@
 //! Code objects and kernel symbols, as JSON. The database has the same in its `extdata`.
 
 use super::Agents;
-use crate::json::Object;
+use crate::json::{Object, set_handle};
 use rocprof_record::definition::CodeObject;
 use rocprof_symbols::{KernelNames, Symbols};
 use rocprof_trace::{Kernel, Texts};
@@ -18,7 +18,7 @@ pub(super) fn describe_object(
 ) {
     let uri = texts.get(code.uri).unwrap_or_default();
     let agent = agents.get(code.agent).map_or(0, |agent| agent.handle());
-    object.set("code_object_id", code.id).nest("agent_id", |id| _ = id.set("handle", agent));
+    set_handle(object.set("code_object_id", code.id), "agent_id", agent);
     object.set("uri", uri).set("load_base", code.load_base).set("load_size", code.load_size);
     object.set("storage_type", 1 + u64::from(is_in_memory(uri)));
 }

@@ -4,14 +4,15 @@ use super::Agents;
 use super::agents::NUMBERS;
 use super::names::{row_name, statistics_name};
 use crate::csv::Csv;
+use crate::dispatch::{Dispatch, Setting};
 use crate::entry::Entry;
 use crate::plan::Fact;
 use crate::stats::{Moments, Stats};
 use crate::{Create, Error, Export};
+use rocprof_readings::{ByZero, Join, Reading};
 use rocprof_record::Kind;
-use rocprof_trace::{Kernel, Metadata, Texts};
+use rocprof_trace::{Metadata, Texts};
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 use std::io;
 
 const AGENTS: &str = "_agent_info.csv";
@@ -19,13 +20,16 @@ const DOMAINS: &str = "_domain_stats.csv";
 const STATS_HEADER: &str = "Name,Calls,TotalDurationNs,AverageNs,Percentage,MinNs,MaxNs,StdDev";
 const CALL_HEADER: &str =
     "Domain,Function,Process_Id,Thread_Id,Correlation_Id,Start_Timestamp,End_Timestamp";
-const LDS_BLOCK_BYTES: u64 = 512;
+const COUNTERS: &str = "_counter_collection.csv";
+const COUNTERS_HEADER: &str = "Correlation_Id,Dispatch_Id,Agent_Id,Queue_Id,Process_Id,Thread_Id,\
+    Grid_Size,Kernel_Id,Kernel_Name,Workgroup_Size,LDS_Block_Size,Scratch_Size,VGPR_Count,\
+    Accum_VGPR_Count,SGPR_Count,Counter_Name,Counter_Value,Start_Timestamp,End_Timestamp";
 
 /// What the names of the files can end in. The first is always written.
 pub fn suffixes() -> Vec<String> {
     let of_kinds =
         Kind::ALL.into_iter().flat_map(|kind| [suffix(kind, "trace"), suffix(kind, "stats")]);
-    [AGENTS, DOMAINS].map(String::from).into_iter().chain(of_kinds).collect()
+    [AGENTS, DOMAINS, COUNTERS].map(String::from).into_iter().chain(of_kinds).collect()
 }
 
 fn suffix(kind: Kind, content: &str) -> String {
@@ -97,13 +101,17 @@ pub fn write(export: &mut Export, create: Create) -> Result<(), Error> {
     );
     let mut agent_rows = Rows::new(create, AGENTS, header_of_agents, is_merged)?;
     let (mut files, mut stats) = (Kind::ALL.map(|_| None), Stats::default());
+    let (counters, mut counter_rows) = (export.counters.clone(), None);
+    if !counters.is_empty() {
+        counter_rows = Some(Rows::new(create, COUNTERS, COUNTERS_HEADER.into(), is_merged)?);
+    }
+    export.counting = Some((ByZero::Zero, Join::Combined));
     for process in &trace.processes {
-        let (mut agents, kernels) =
-            (Agents::of(&process.catalog, &trace.texts), process.kernels()?);
+        let mut setting = Setting::of(process, &trace.texts)?;
         if export.preferences.numbers_agents_by_type {
-            agents.number_by_type();
+            setting.agents.number_by_type();
         }
-        write_agents(&mut agent_rows, &agents, &process.metadata)?;
+        write_agents(&mut agent_rows, &setting.agents, &process.metadata)?;
         export.walk(process, |entry| {
             let kind = entry.kind();
             let rows = match &mut files[kind as usize] {
@@ -113,11 +121,21 @@ pub fn write(export: &mut Export, create: Create) -> Result<(), Error> {
                 }
             };
             stats.add(entry, || row_name(entry).into_owned());
-            write_cells(&mut rows.csv, entry, process.metadata.pid.into(), &agents, &kernels);
+            write_cells(&mut rows.csv, entry, process.metadata.pid.into(), &setting);
+            if let Some((rows, reading)) = counter_rows.as_mut().zip(entry.reading) {
+                write_counters(
+                    rows,
+                    entry,
+                    (reading, &counters.names),
+                    &process.metadata,
+                    &setting,
+                )?;
+            }
             Ok(rows.end_row(&process.metadata)?)
         })?;
     }
-    files.into_iter().flatten().chain([agent_rows]).try_for_each(|rows| rows.csv.finish())?;
+    let all = files.into_iter().chain([counter_rows, Some(agent_rows)]);
+    all.flatten().try_for_each(|rows| rows.csv.finish())?;
     Ok(write_stats(stats, &trace.texts, create)?)
 }
 
@@ -133,13 +151,30 @@ fn write_agents(rows: &mut Rows, agents: &Agents, process: &Metadata) -> io::Res
     Ok(())
 }
 
-fn write_cells(
-    row: &mut Csv,
+fn write_counters(
+    rows: &mut Rows,
     entry: &Entry,
-    pid: u64,
-    agents: &Agents,
-    kernels: &BTreeMap<u64, Kernel>,
-) {
+    (reading, names): (&Reading, &[String]),
+    process: &Metadata,
+    setting: &Setting,
+) -> io::Result<()> {
+    let (dispatch, get) = (setting.dispatch(entry), |fact| entry.get(fact));
+    let (agent, registers) = (dispatch.agent.map_or("", |agent| &agent.label), dispatch.registers);
+    for (column, total) in reading.totals() {
+        let row = rows.csv.numbers([entry.id(), get(Fact::DispatchId)]).text(agent);
+        row.numbers([get(Fact::Queue), process.pid.into(), entry.tid(), dispatch.grid]);
+        row.numbers([get(Fact::KernelId)]).text(&entry.name());
+        row.numbers([dispatch.workgroup, dispatch.static_lds_bytes, get(Fact::ScratchBytes)]);
+        row.numbers([registers.vector, registers.accumulation, registers.scalar]);
+        let value = if total >= 1.0 { format!("{total:.6}") } else { scientific(total, 8) };
+        row.text(&names[column]).bare(Some(value)).numbers([entry.start.0, entry.end.0]);
+        rows.end_row(process)?;
+    }
+    Ok(())
+}
+
+fn write_cells(row: &mut Csv, entry: &Entry, pid: u64, setting: &Setting) {
+    let agents = &setting.agents;
     let agent = |fact| {
         entry.find(fact).and_then(|index| agents.get(index)).map_or("", |agent| &agent.label)
     };
@@ -154,17 +189,14 @@ fn write_cells(
             row.text(&name).numbers([pid, entry.tid()]).numbers(span).text(&entry.fields_as_text())
         }
         Kind::Kernel => {
-            let kernel = kernels.get(&get(Fact::KernelId));
-            let registers = kernel.map(|kernel| kernel.registers).unwrap_or_default();
-            let blocks =
-                kernel.map_or(0, |kernel| kernel.symbol.lds_bytes.div_ceil(LDS_BLOCK_BYTES));
+            let Dispatch { registers, static_lds_bytes, .. } = setting.dispatch(entry);
             row.text(agent(Fact::Agent)).numbers([
                 get(Fact::Queue),
                 get(Fact::Stream),
                 entry.tid(),
             ]);
             row.numbers([Fact::DispatchId, Fact::KernelId].map(get)).text(&name).numbers(span);
-            row.numbers([blocks.saturating_mul(LDS_BLOCK_BYTES), get(Fact::ScratchBytes)]);
+            row.numbers([static_lds_bytes, get(Fact::ScratchBytes)]);
             row.numbers([registers.vector, registers.accumulation, registers.scalar]);
             row.numbers(Fact::WORKGROUP.map(get)).numbers(Fact::GRID.map(get))
         }

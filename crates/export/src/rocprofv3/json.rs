@@ -5,12 +5,13 @@
 
 use super::agents::set_dimensions;
 use super::names::{Numbering, row_name, statistics_name};
-use super::{Agents, code};
+use super::{Agents, code, counters};
 use crate::entry::{Argument, Entry};
-use crate::json::{self, Array, Object};
+use crate::json::{self, Array, Object, set_handle};
 use crate::plan::Fact;
 use crate::stats::{Moments, Stats};
 use crate::{Error, Export};
+use rocprof_readings::{ByZero, Join, Reading};
 use rocprof_record::{Kind, Op};
 use rocprof_trace::{Process, Texts};
 use rustc_hash::FxHashMap;
@@ -28,7 +29,7 @@ const SECTIONS: [(&str, Kind); 7] = [
 
 /// What we record nothing of, for the readers that expect it.
 const OTHER_STRINGS: &str = concat!(
-    r#""callback_records":[],"correlation_id":{"external":[]},"counters":{"dimension_ids":[]},"#,
+    r#""callback_records":[],"correlation_id":{"external":[]},"#,
     r#""pc_sample_instructions":[],"pc_sample_comments":[],"att_filenames":[],"#,
     r#""code_object_snapshot_filenames":[]"#
 );
@@ -76,7 +77,16 @@ fn write_process(
     array.then(&format!(r#"{{"metadata":{metadata},"agents":["#));
     agents.all().into_iter().try_for_each(|agent| array.push(|object| agent.describe(object)))?;
 
-    array.then(&format!(r#"],"counters":[],"strings":{{{OTHER_STRINGS},"marker_api":["#));
+    array.then(r#"],"counters":["#);
+    let all_counters = export.counters.clone();
+    let counted = all_counters.about(process);
+    for about in &counted {
+        array.push(|object| counters::describe(object, about, &agents))?;
+    }
+    let dimensions = json::object(|object| {
+        object.list("dimension_ids", |list| counters::list_dimensions(list, &counted));
+    });
+    array.then(&format!(r#"],"strings":{{{OTHER_STRINGS},"counters":{dimensions},"marker_api":["#));
     let (mut stats, mut numbers) = (Stats::default(), FxHashMap::<Op, (Kind, [u64; 2])>::default());
     let outcome = export.pass(process, None, |entry| {
         stats.add(entry, || row_name(entry).into_owned());
@@ -107,7 +117,16 @@ fn write_process(
     array.then(r#"],"host_functions":[],"summary":["#);
     write_summary(array, stats, texts)?;
 
-    array.then(r#"],"callback_records":{"counter_collection":[]},"buffer_records":{"#);
+    array.then(r#"],"callback_records":{"counter_collection":["#);
+    if !counted.is_empty() {
+        export.counting = Some((ByZero::Zero, Join::Combined));
+        export.pass(process, Some(Kind::Kernel), |entry| {
+            let Some(reading) = entry.reading else { return Ok(()) };
+            Ok(array.push(|object| describe_counted(object, entry, reading, &agents))?)
+        })?;
+        export.counting = None;
+    }
+    array.then(r#"]},"buffer_records":{"#);
     array.then(OTHER_SECTIONS);
     for (section, kind) in SECTIONS {
         array.then(&format!(r#"],"{section}":["#));
@@ -176,8 +195,34 @@ fn write_summary(array: &mut Array<impl Write>, stats: Stats, texts: &Texts) -> 
     Ok(())
 }
 
-fn set_handle(object: &mut Object, key: &'static str, handle: u64) {
-    object.nest(key, |id| _ = id.set("handle", handle));
+fn describe_timing(object: &mut Object, entry: &Entry) {
+    object.nest("correlation_id", |id| {
+        id.set("internal", entry.id()).set("external", 0u64).set("ancestor", entry.ancestor());
+    });
+    object.set("start_timestamp", entry.start.0).set("end_timestamp", entry.end.0);
+    if entry.event.is_unfinished() {
+        object.set("unfinished", true);
+    }
+}
+
+fn describe_dispatch(info: &mut Object, entry: &Entry, agents: &Agents) {
+    let get = |fact| entry.get(fact);
+    set_handle(info, "agent_id", agents.get(get(Fact::Agent)).map_or(0, |agent| agent.handle()));
+    set_handle(info, "queue_id", get(Fact::Queue));
+    info.set("kernel_id", get(Fact::KernelId)).set("dispatch_id", get(Fact::DispatchId));
+    info.set("private_segment_size", get(Fact::ScratchBytes));
+    info.set("group_segment_size", get(Fact::LdsBytes));
+    info.nest("workgroup_size", |size| set_dimensions(size, Fact::WORKGROUP.map(get)));
+    info.nest("grid_size", |size| set_dimensions(size, Fact::GRID.map(get)));
+}
+
+fn describe_counted(object: &mut Object, entry: &Entry, reading: &Reading, agents: &Agents) {
+    object.set("thread_id", entry.tid()).nest("dispatch_data", |data| {
+        describe_timing(data, entry);
+        data.nest("dispatch_info", |info| describe_dispatch(info, entry, agents));
+    });
+    object.list("records", |list| counters::list_records(list, reading));
+    set_handle(object, "stream_id", entry.get(Fact::Stream));
 }
 
 fn describe_record(
@@ -191,26 +236,12 @@ fn describe_record(
         entry.find(fact).and_then(|index| agents.get(index)).map_or(0, |agent| agent.handle())
     };
     object.set("kind", kind).set("operation", operation).set("thread_id", entry.tid());
-    object.nest("correlation_id", |id| {
-        id.set("internal", entry.id()).set("external", 0u64).set("ancestor", entry.ancestor());
-    });
-    object.set("start_timestamp", entry.start.0).set("end_timestamp", entry.end.0);
-    if entry.event.is_unfinished() {
-        object.set("unfinished", true);
-    }
+    describe_timing(object, entry);
     match entry.kind() {
         Kind::Hsa | Kind::Marker => return,
         Kind::Hip => return describe_arguments(object, entry),
         Kind::Ompt => return describe_arguments(object.set("name", entry.title()), entry),
-        Kind::Kernel => object.nest("dispatch_info", |info| {
-            set_handle(info, "agent_id", agent(Fact::Agent));
-            set_handle(info, "queue_id", get(Fact::Queue));
-            info.set("kernel_id", get(Fact::KernelId)).set("dispatch_id", get(Fact::DispatchId));
-            info.set("private_segment_size", get(Fact::ScratchBytes));
-            info.set("group_segment_size", get(Fact::LdsBytes));
-            info.nest("workgroup_size", |size| set_dimensions(size, Fact::WORKGROUP.map(get)));
-            info.nest("grid_size", |size| set_dimensions(size, Fact::GRID.map(get)));
-        }),
+        Kind::Kernel => object.nest("dispatch_info", |info| describe_dispatch(info, entry, agents)),
         Kind::Copy => {
             set_handle(object, "dst_agent_id", agent(Fact::DstAgent));
             set_handle(object, "src_agent_id", agent(Fact::SrcAgent));

@@ -2,11 +2,12 @@
 
 mod agents;
 mod code;
+mod counters;
 pub mod csv;
 pub mod json;
 mod names;
 pub mod rocpd;
 pub mod table;
 
-pub(crate) use agents::Agents;
+pub(crate) use agents::{Agent, Agents};
 pub(crate) use names::SdkName;

@@ -9,7 +9,7 @@ mod timeline;
 
 use crate::table::{Cell, Paint};
 use crate::tables::Tables;
-use crate::text::overhead;
+use crate::text::{overhead, passes};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use rocprof_analysis::answers::{Answers, sum};
 use rocprof_analysis::overview::Overview;
@@ -139,6 +139,7 @@ pub fn page(answers: &Answers, overview: &Overview, layout: Layout) -> String {
                         h2 { "The trace" }
                         ul {
                             @for remark in remarks(false) { li { (remark.text) } }
+                            @if let Some(passes) = passes(answers) { li { (passes) } }
                             li {
                                 "overhead: " (overhead(answers)) ", and " (time(answers.overhead.total_ns))
                                 " over all threads. It is estimated as " (answers.overhead.method) "."

@@ -1,17 +1,20 @@
 //! A record as a reader gets it.
 
 use super::Process;
+use super::counts::{NearCounts, RawCounts};
 use super::recent::Recent;
 use rocprof_record::layout::gpu;
-use rocprof_record::{Line, Nanos, Operation, Record, Shape, TextId, Ticks};
+use rocprof_record::{Kind, Line, Nanos, Operation, Record, Shape, TextId, Ticks};
 use std::borrow::Cow;
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, Ref, RefCell};
 
 /// What one event of a pass leaves for the next, which is likely to be near it.
+#[derive(Default)]
 pub(super) struct Shortcuts {
     pub(super) line: Cell<Line>,
     pub(super) chunk_offset: Cell<u64>,
     pub(super) recent: Option<RefCell<Recent>>,
+    pub(super) counts: RefCell<NearCounts>,
 }
 
 #[cold]
@@ -77,6 +80,12 @@ impl<'a> Event<'a> {
         let (start, end) = (self.nanos(Ticks(start)), self.nanos(Ticks(end)));
         // Ticks that make no sense wrap around.
         [start, end.max(start)]
+    }
+
+    /// Of a kernel that was counted.
+    pub fn counts(&self) -> Option<Ref<'a, RawCounts>> {
+        let near = self.shortcuts.filter(|_| self.operation.kind == Kind::Kernel)?.counts.borrow();
+        Ref::filter_map(near, |near| near.get(self.record.arg(gpu::SERIAL))).ok()
     }
 
     /// A text that the record refers to. It is quick and keeps nothing, however many there are.

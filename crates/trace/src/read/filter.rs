@@ -89,23 +89,28 @@ impl Process {
 /// Applies a selection to one process.
 pub(super) struct Sieve<'a> {
     selection: &'a Selection,
+    window: Option<[Nanos; 2]>,
     verdicts: FxHashMap<(Op, u8, Option<TextId>), bool>,
 }
 
 impl<'a> Sieve<'a> {
     pub(super) fn new(selection: &'a Selection) -> Self {
-        Self { selection, verdicts: FxHashMap::default() }
+        Self { window: selection.window, ..Self::timeless(selection) }
+    }
+
+    pub(super) fn timeless(selection: &'a Selection) -> Self {
+        Self { selection, window: None, verdicts: FxHashMap::default() }
     }
 
     #[inline(never)]
     pub(super) fn passes(&mut self, event: Event) -> bool {
-        let Selection { window, kinds, name } = self.selection;
+        let Selection { kinds, name, .. } = self.selection;
         let reaches_into = |[from, to]: [Nanos; 2]| {
             let [start, end] = event.times();
             start <= to && from <= end
         };
         (kinds.is_empty() || kinds.contains(&event.operation.kind))
-            && window.is_none_or(reaches_into)
+            && self.window.is_none_or(reaches_into)
             && name.as_ref().is_none_or(|test| self.name_passes(&event, test))
     }
 

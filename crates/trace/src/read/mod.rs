@@ -5,6 +5,7 @@
 mod archive;
 mod chunks;
 mod clock;
+mod counts;
 mod event;
 mod fate;
 mod filter;
@@ -15,6 +16,7 @@ mod pass;
 mod process;
 mod recent;
 
+pub use counts::RawCounts;
 pub use event::Event;
 pub use fate::Fate;
 pub use filter::{Filter, NameTest};
@@ -48,7 +50,7 @@ pub enum Error {
     NoSuchRank,
     #[error("{}: it has only totals, which cannot be filtered by time", .0.display())]
     OnlyTotals(PathBuf),
-    #[error("the trace has so many texts that they need a temporary file in TMPDIR: {0}")]
+    #[error("reading this trace needs a temporary file in TMPDIR: {0}")]
     NoScratchSpace(io::Error),
 }
 

@@ -8,6 +8,7 @@ use super::open_records::OpenRecords;
 use super::recent::Recent;
 use super::{Error, Event, Process};
 use crate::codec::Decoder;
+use crate::format::ChunkHeader;
 use rocprof_record::{Header, Loss, Losses, Op, Record, Records, Ticks};
 use std::io;
 
@@ -62,6 +63,8 @@ impl<'a> Batches<'a> {
         if let Some(mut watcher) = self.watcher.take() {
             let words = &self.process.unwritten;
             watcher.observe(words);
+            let mut counts = self.shortcuts.counts.borrow_mut();
+            counts.add(ChunkHeader::NO_RING, &self.process.unwritten_counts);
             self.open = watcher.finish().into_iter();
             return Ok(Some(Batch { words, open_until: None }));
         }
@@ -80,6 +83,10 @@ impl<'a> Batches<'a> {
         if !self.process.open.is_empty() || (self.is_wanted)(chunk.offset) {
             self.shortcuts.chunk_offset.set(chunk.offset);
             self.decoder.begin_chunk(self.chunks.events(&chunk)?);
+            if self.process.has_counts() && chunk.header.definition_bytes > 0 {
+                let definitions = self.chunks.definitions(&chunk)?;
+                self.shortcuts.counts.borrow_mut().begin_chunk(chunk.header.ring, definitions);
+            }
         }
         Ok(true)
     }
@@ -112,13 +119,30 @@ impl Process {
     pub fn for_each_event_in<E: From<Error>>(
         &self,
         is_wanted: &dyn Fn(u64) -> bool,
+        visit: impl FnMut(Event) -> Result<(), E>,
+    ) -> Result<Outcome, E> {
+        self.pass(self.selection.as_deref().map(Sieve::new), is_wanted, visit)
+    }
+
+    /// As [`Process::for_each_event`], but the selection's window of time leaves nothing out.
+    pub fn for_each_event_at_any_time<E: From<Error>>(
+        &self,
+        visit: impl FnMut(Event) -> Result<(), E>,
+    ) -> Result<Outcome, E> {
+        self.pass(self.selection.as_deref().map(Sieve::timeless), &|_| true, visit)
+    }
+
+    fn pass<E: From<Error>>(
+        &self,
+        mut sieve: Option<Sieve>,
+        is_wanted: &dyn Fn(u64) -> bool,
         mut visit: impl FnMut(Event) -> Result<(), E>,
     ) -> Result<Outcome, E> {
         let (schema, failed) = (&self.metadata.operations, Error::io(&self.path));
         let operations: [_; Header::MAX_OPS] = std::array::from_fn(|op| schema.get(Op(op as u16)));
         let shortcuts = self.shortcuts().map_err(&failed)?;
         let mut batches = Batches::new(self, is_wanted, &shortcuts).map_err(&failed)?;
-        let (mut sieve, mut unknown) = (self.selection.as_deref().map(Sieve::new), 0);
+        let mut unknown = 0;
         while let Some(Batch { words, open_until }) = batches.next().map_err(&failed)? {
             for record in Records(words) {
                 let Some(operation) = operations[usize::from(record.op().0)] else {
@@ -138,6 +162,6 @@ impl Process {
     fn shortcuts(&self) -> io::Result<Shortcuts> {
         let chunks = self.texts.fetch.as_ref().map(|_| self.chunks()).transpose()?;
         let recent = chunks.map(|chunks| Recent::new(chunks).into());
-        Ok(Shortcuts { line: Default::default(), chunk_offset: 0.into(), recent })
+        Ok(Shortcuts { recent, ..Shortcuts::default() })
     }
 }

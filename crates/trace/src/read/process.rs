@@ -8,7 +8,7 @@ use super::live::Remains;
 use super::{Error, Event, Fate, Outcome};
 use crate::codec::Decoder;
 use crate::{Catalog, Durations, Keep, Metadata, Tally, Texts};
-use rocprof_record::definition::Text;
+use rocprof_record::definition::{Counts, Text};
 use rocprof_record::{ContextSet, Loss, Nanos, Record, Records};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -39,6 +39,8 @@ pub struct Process {
     pub(super) stored_events: u64,
     /// Events that had not reached the file.
     pub(super) unwritten: Vec<u64>,
+    pub(super) unwritten_counts: Vec<u64>,
+    has_counts: bool,
     pub(super) open: Vec<u64>,
     /// The last event of each ring, if the trace is not closed.
     pub(super) latest: Vec<u64>,
@@ -85,6 +87,8 @@ impl Process {
             has_damaged_definitions: false,
             is_cut_short: false,
             unwritten: Vec::new(),
+            unwritten_counts: Vec::new(),
+            has_counts: false,
             open: Vec::new(),
             latest: Vec::new(),
             kernel_places: KernelPlaces::default(),
@@ -145,6 +149,8 @@ impl Process {
                 gathering.add(text, offset);
             } else if record.op().is_event() {
                 record.append_to(&mut self.open);
+            } else if Counts::decode(&record).is_some() {
+                self.has_counts = true;
             } else {
                 has_kernels |= describes_kernel(&record);
                 self.catalog.add(&record, &mut gathering.texts);
@@ -192,6 +198,9 @@ impl Process {
                     note_latest(ring, &record);
                 } else if let Some(text) = Text::decode(&record) {
                     gathering.keep(text);
+                } else if Counts::decode(&record).is_some() {
+                    self.has_counts = true;
+                    record.append_to(&mut self.unwritten_counts);
                 } else if describes_kernel(&record) {
                     record.append_to(&mut self.kernel_places.unwritten);
                 } else {
@@ -233,6 +242,11 @@ impl Process {
     /// or not.
     pub fn finished_events(&self) -> u64 {
         self.stored_events.saturating_add(Records(&self.unwritten).count() as u64)
+    }
+
+    /// Whether any of its kernels has [`Event::counts`].
+    pub fn has_counts(&self) -> bool {
+        self.has_counts
     }
 
     /// The present moment, for a process on this host, on the clock of [`Event::times`].

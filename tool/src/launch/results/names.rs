@@ -3,8 +3,8 @@
 use crate::export::Format;
 use crate::launch::request::Request;
 use crate::tell;
-use rocprof_export::legacy;
 use rocprof_export::rocprofv3::csv;
+use rocprof_export::{legacy, omnitrace};
 use rocprof_settings::{Job, Key, Subject, Variables, expand, keys_in};
 use rocprof_trace::Metadata;
 use std::ffi::{OsStr, OsString};
@@ -103,9 +103,22 @@ fn possible_files(format: Format, prefix: &Path) -> Vec<PathBuf> {
     let endings: Vec<String> = match format {
         Format::Csv => csv::suffixes(),
         Format::Rocprof => legacy::SUFFIXES.map(String::from).into(),
+        Format::Omnitrace => {
+            return texts_beginning_with(&appended(&format.path_for(prefix), omnitrace::DEVICE));
+        }
         _ => return vec![format.path_for(prefix)],
     };
     endings.into_iter().map(|ending| appended(prefix, ending)).collect()
+}
+
+fn texts_beginning_with(stem: &Path) -> Vec<PathBuf> {
+    let stem = Path::new(".").join(stem);
+    let entries = stem.with_file_name("").read_dir().into_iter().flatten().flatten();
+    let is_one = |path: &PathBuf| {
+        let name = path.as_os_str().as_encoded_bytes();
+        name.starts_with(stem.as_os_str().as_encoded_bytes()) && name.ends_with(b".txt")
+    };
+    entries.map(|entry| entry.path()).filter(is_one).collect()
 }
 
 fn set_aside(files: impl IntoIterator<Item = PathBuf>, since: SystemTime) {

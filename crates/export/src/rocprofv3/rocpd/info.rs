@@ -4,6 +4,7 @@ use super::rows::Cell::{Number, Text};
 use super::rows::Rows;
 use crate::json;
 use crate::rocprofv3::{Agents, code};
+use rocprof_readings::About;
 use rocprof_symbols::Symbols;
 use rocprof_trace::{Kernel, Process, Texts};
 use rusqlite::Result;
@@ -115,6 +116,34 @@ pub(super) fn kernel(
             ("arch_vgpr_count", Number(registers.vector)),
             ("accum_vgpr_count", Number(registers.accumulation)),
             ("extdata", Text(&extdata)),
+        ],
+    )
+    .map(drop)
+}
+
+/// A counter has a row for each GPU.
+pub(super) fn counter_id(agent: u64, column: usize) -> u64 {
+    (column as u64 + 1) << u8::BITS | agent & u64::from(u8::MAX)
+}
+
+pub(super) fn counter(rows: &mut Rows, about: &About, agents: &Agents) -> Result<()> {
+    let (block, event) = about.event.map(|(block, event)| (block, u64::from(event))).unzip();
+    rows.insert(
+        "info_pmc",
+        &[
+            ("id", Number(counter_id(about.agent, about.column))),
+            ("agent_id", agents.get(about.agent).map(|agent| agent.node()).into()),
+            ("target_arch", Text("GPU")),
+            ("event_code", event.into()),
+            ("name", Text(about.name)),
+            ("symbol", Text(about.name)),
+            ("description", Text(about.description)),
+            ("component", Text("rocm")),
+            ("value_type", Text("ABS")),
+            ("block", Text(block.unwrap_or_default())),
+            ("expression", Text(about.expression.unwrap_or_default())),
+            ("is_constant", Number(0)),
+            ("is_derived", Number(about.expression.is_some().into())),
         ],
     )
     .map(drop)

@@ -9,9 +9,10 @@ use super::Agents;
 use crate::entry::Entry;
 use crate::plan::Fact;
 use crate::{Error, Export, json};
+use rocprof_readings::{ByZero, Join, Reading};
 use rocprof_record::{Kind, Shape, TextId, Tid};
 use rocprof_trace::{Process, Texts};
-use rows::Cell::{self, Number, Text};
+use rows::Cell::{self, Number, Real, Text};
 use rows::Rows;
 use rusqlite::{Connection, OpenFlags, Result};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -43,6 +44,7 @@ pub fn write(export: &mut Export, path: &Path) -> Result<(), Error> {
     connection.execute_batch(SETTINGS)?;
     connection.execute_batch(&schema::statements(&file_guid, &suffix))?;
 
+    export.counting = Some((ByZero::Zero, Join::Combined));
     for process in &trace.processes {
         let node = TextId::of(process.metadata.host.as_bytes()).0 >> 32;
         let owner = [node, process.metadata.pid.into()];
@@ -53,6 +55,9 @@ pub fn write(export: &mut Export, path: &Path) -> Result<(), Error> {
         info::code_objects(&mut rows, process, &agents, texts)?;
         for kernel in process.kernels()?.values() {
             info::kernel(&mut rows, kernel, export.symbols, texts)?;
+        }
+        for about in export.counters.about(process) {
+            info::counter(&mut rows, &about, &agents)?;
         }
         let (known, tracks) = Default::default();
         let mut records = Records { rows, process, texts, agents, known, tracks };
@@ -133,6 +138,11 @@ impl Records<'_> {
 
     fn add(&mut self, entry: &Entry) -> Result<()> {
         let event = self.add_event(entry)?;
+        for (column, total) in entry.reading.into_iter().flat_map(Reading::totals) {
+            let counter = Number(info::counter_id(entry.get(Fact::Agent), column));
+            let cells = [("event_id", Number(event)), ("pmc_id", counter), ("value", Real(total))];
+            self.rows.insert("pmc_event", &cells)?;
+        }
         let common = [
             ("tid", self.refer(Subject::Thread, entry.tid())?),
             ("start", Number(entry.start.0)),

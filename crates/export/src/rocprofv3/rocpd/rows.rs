@@ -16,6 +16,7 @@ const MAX_KNOWN_STRINGS: usize = 1 << 18;
 pub(super) enum Cell<'a> {
     Null,
     Number(u64),
+    Real(f64),
     Text(&'a str),
 }
 
@@ -81,6 +82,7 @@ impl<'a> Rows<'a> {
             let value = match cell {
                 Cell::Null => ValueRef::Null,
                 Cell::Number(number) => ValueRef::Integer(number as i64),
+                Cell::Real(number) => ValueRef::Real(number),
                 Cell::Text(text) => ValueRef::Text(text.as_bytes()),
             };
             statement.raw_bind_parameter(index, value)?;

@@ -1,0 +1,118 @@
+//! What each kernel's hardware counters come to, over all its dispatches, processes and passes.
+
+use crate::answers::{self, CountedKernel, CounterColumn, CounterFigure, Top};
+use rocprof_readings::{ByZero, Counters, Figure, Join, Reading, Source};
+use rocprof_record::TextId;
+use rocprof_summary::OTHER_NAMES;
+use rocprof_symbols::Symbols;
+use rocprof_trace::{Error, Event, Process};
+use rustc_hash::FxHashMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+/// Where several passes had the same, the first of them stands for all.
+#[derive(Default)]
+struct OfFirstPass<T>(Option<(u32, T)>);
+
+impl<T: Default> OfFirstPass<T> {
+    fn at(&mut self, pass: u32) -> Option<&mut T> {
+        self.0.take_if(|(first, _)| pass < *first);
+        let (first, value) = self.0.get_or_insert_with(|| (pass, T::default()));
+        (*first == pass).then_some(value)
+    }
+
+    fn into_inner(self) -> T {
+        self.0.map(|(_, value)| value).unwrap_or_default()
+    }
+}
+
+#[derive(Default)]
+struct Kernel {
+    /// How many dispatches were counted, and their nanoseconds.
+    dispatches: OfFirstPass<[u64; 2]>,
+    /// By column.
+    figures: BTreeMap<usize, OfFirstPass<Figure>>,
+}
+
+#[derive(Default)]
+pub(crate) struct KernelCounters {
+    /// By symbol.
+    kernels: FxHashMap<TextId, Kernel>,
+    passes: BTreeSet<u32>,
+}
+
+impl KernelCounters {
+    fn add(&mut self, pass: u32, event: &Event, reading: &Reading, takes_other_passes: bool) {
+        let kernel = self.kernels.entry(TextId(event.record.arg(0))).or_default();
+        if let Some([count, nanos]) = kernel.dispatches.at(pass) {
+            let [start, end] = event.times();
+            (*count, *nanos) = (*count + 1, nanos.saturating_add(end.0 - start.0));
+        }
+        for value in &reading.values {
+            if value.source != Source::OtherPass || takes_other_passes {
+                let figure = kernel.figures.entry(value.column).or_default().at(pass);
+                figure.zip(value.total).into_iter().for_each(|(figure, total)| figure.add(total));
+            }
+        }
+    }
+
+    /// With the passes that repeat it. Returns the warnings.
+    pub(crate) fn read(
+        &mut self,
+        counters: &Counters,
+        process: &Process,
+    ) -> Result<Vec<String>, Error> {
+        self.passes.extend(counters.passes_of(process).map(|pass| counters.pass(pass)));
+        // A kernel's figures need no two passes to launch in one order. But only the dispatches
+        // of the first tell which of the others' belong to a window of time.
+        let has_window = process.window().is_some();
+        let mut add_repeat = |repeat: &Process, event: &Event, reading: &Reading| {
+            if !has_window {
+                self.add(counters.pass(repeat), event, reading, false);
+            }
+        };
+        let counting = (ByZero::Empty, Join::All);
+        let Some(mut reader) = counters.reader(process, counting, Some(&mut add_repeat))? else {
+            return Ok(Vec::new());
+        };
+        let pass = counters.pass(process);
+        process.for_each_event(|event| {
+            reader.read(&event)?.inspect(|reading| self.add(pass, &event, reading, has_window));
+            Ok::<(), Error>(())
+        })?;
+        Ok(reader.warnings())
+    }
+
+    /// `None` if nothing was to be counted.
+    pub(crate) fn answers(
+        self,
+        counters: &Counters,
+        symbols: &mut Symbols,
+        top: usize,
+    ) -> Option<answers::Counters> {
+        let describe = |(column, name): (usize, &String)| CounterColumn {
+            name: name.clone(),
+            description: counters.description(column).to_owned(),
+        };
+        let figures = |(column, figure): (usize, OfFirstPass<Figure>)| {
+            let figure @ Figure { count, total, .. } = figure.into_inner();
+            let (name, mean) = (counters.names[column].clone(), figure.mean());
+            let [total, min, max] =
+                [total, figure.min, figure.max].map(|value| mean.and(Some(value)));
+            CounterFigure { name, count, total, mean, min, max }
+        };
+        let row = |(symbol, kernel): (TextId, Kernel)| {
+            let [dispatches, total_ns] = kernel.dispatches.into_inner();
+            let name = symbols.kernel(symbol).unwrap_or(OTHER_NAMES).to_owned();
+            let counters = kernel.figures.into_iter().map(figures).collect();
+            CountedKernel { name, dispatches, total_ns, counters }
+        };
+        let rows = self.kernels.into_iter().map(row).collect();
+        let weight = |row: &CountedKernel| (row.total_ns, Reverse(row.name.clone()));
+        (!counters.is_empty()).then(|| answers::Counters {
+            passes: self.passes.into_iter().filter(|&pass| pass > 0).collect(),
+            columns: counters.names.iter().enumerate().map(describe).collect(),
+            kernels: Top::by(rows, top, weight, |row| row),
+        })
+    }
+}
