@@ -85,7 +85,7 @@ static void bad_services(void)
 	GIVES(ERROR_SERVICE_ALREADY_CONFIGURED, configure_external_correlation_id_request_service(context, NULL, 0, on_request, NULL));
 	GIVES(ERROR_INVALID_ARGUMENT, at_intercept_table_registration(NULL, 0, NULL));
 	GIVES(ERROR_NOT_IMPLEMENTED, at_intercept_table_registration(on_table, 1 << 20, NULL));
-	GIVES(ERROR_NOT_IMPLEMENTED, configure_callback_dispatch_counting_service(context, NULL, NULL, NULL, NULL));
+	GIVES(ERROR_INVALID_ARGUMENT, configure_callback_dispatch_counting_service(context, NULL, NULL, NULL, NULL));
 	GIVES(ERROR_NOT_AVAILABLE, query_pc_sampling_agent_configurations((rocprofiler_agent_id_t){1}, NULL, NULL));
 }
 

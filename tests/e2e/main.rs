@@ -5,6 +5,7 @@ mod answers;
 mod command;
 mod configuration;
 mod copies;
+mod counters;
 mod formats;
 mod harness;
 mod hip;

@@ -1,9 +1,11 @@
-/* Counts the launching thread's allocations in steady state. Creating a signal makes one too. */
+/* Counts the launching thread's allocations in steady state, of which creating a signal makes one.
+ * With an argument, it counts the profiler's on every thread instead. */
 #include "hsa_common.h"
 
 #include <dlfcn.h>
 
 static __thread long allocations;
+static _Atomic long profilers;
 
 /* The runtime allocates by the usual names, and the profiler by glibc's own. */
 #define COUNTED(name, parameters, arguments)                               \
@@ -14,13 +16,16 @@ static __thread long allocations;
 			real = dlsym(RTLD_NEXT, "__libc_" #name);          \
 		return allocations++, real arguments;                      \
 	}                                                                  \
-	[[gnu::alias(#name)]] void *__libc_##name parameters;
+	void *__libc_##name parameters                                     \
+	{                                                                  \
+		return profilers++, name arguments;                        \
+	}
 
 COUNTED(malloc, (size_t bytes), (bytes))
 COUNTED(calloc, (size_t count, size_t bytes), (count, bytes))
 COUNTED(realloc, (void *old, size_t bytes), (old, bytes))
 
-int main(int, char **argv)
+int main(int argc, char **argv)
 {
 	start_hsa();
 	struct launcher gpu = prepare_launcher(argv[0], &gpus[0], 256);
@@ -30,12 +35,12 @@ int main(int, char **argv)
 	REQUIRE(allocations > before);
 	for (int round = 0; round < 200; round++) {
 		if (round == 1)
-			before = allocations;
+			before = argc > 1 ? profilers : allocations;
 		hsa_signal_store_relaxed(done, 50);
 		for (int i = 0; i < 100; i++)
 			launch(&gpu, i % 2 ? done : NO_SIGNAL);
 		while (hsa_signal_load_scacquire(done))
 			sched_yield();
 	}
-	printf("%ld allocations\n", allocations - before);
+	printf("%ld allocations\n", (argc > 1 ? profilers : allocations) - before);
 }

@@ -73,6 +73,10 @@ impl Format {
         }
     }
 
+    pub fn needs_counters(self) -> bool {
+        matches!(self, Self::Counters | Self::Omnitrace)
+    }
+
     /// The path to give [`export`] for the prefix `DIR/NAME` of rocprofv3's `-d DIR -o NAME`.
     pub fn path_for(self, prefix: &Path) -> PathBuf {
         let mut path = prefix.as_os_str().to_owned();

@@ -4,6 +4,7 @@
 //! We call it only to prepare. It tells once where each sample will land, so reading a dispatch's
 //! values is a copy, which is still safe after the library's destructors have run.
 
+mod enabling;
 mod library;
 mod packets;
 

@@ -73,7 +73,6 @@ functions! {
     create_packets = c"aqlprofile_pmc_create_packets" (*mut u64, *mut [Packet; 3], Profile, Allocate, Free, CopyBytes, Data) -> u32;
     iterate_samples = c"aqlprofile_pmc_iterate_data" (u64, OnSample, Data) -> u32;
     delete_packets = c"aqlprofile_pmc_delete_packets" (u64);
-    get_info_v1 = c"hsa_ven_amd_aqlprofile_get_info" (Data, u32, Data) -> u32;
 }
 
 static LIBRARY: LazyLock<Result<Mutex<Library>, Error>> = LazyLock::new(|| {

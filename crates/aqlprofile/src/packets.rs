@@ -137,33 +137,4 @@ impl Agent {
         }
         samples.concat().into_iter().collect::<Option<_>>().filter(|_| status == SUCCESS)
     }
-
-    /// Lets the kernels of the queue that runs it be counted by packets on other queues.
-    ///
-    /// # Safety
-    /// `agent` is this GPU's in the process's first HSA runtime, which is open. The library keeps
-    /// that runtime's agents for good, and crashes on any other.
-    pub unsafe fn enabling_packet(&self, agent: u64, memory: Memory) -> Option<Packet> {
-        const ENABLE: u32 = 6;
-
-        #[repr(C)]
-        struct FirstProfile {
-            agent: u64,
-            unused: [u64; 7],
-            commands: *const AtomicU64,
-            command_bytes: u32,
-        }
-
-        let (library, mut packet) = (Library::lock().ok()?, Packet::default());
-        let mut profile =
-            FirstProfile { agent, unused: [0; 7], commands: std::ptr::null(), command_bytes: 0 };
-        // SAFETY: the caller's promise. With no buffer it only sets the size.
-        let ask = |profile: &mut FirstProfile, packet: *mut Packet| unsafe {
-            let profile = std::ptr::from_mut(profile).cast();
-            ((library.get_info_v1)(profile, ENABLE, packet.cast()) == SUCCESS).then_some(())
-        };
-        ask(&mut profile, std::ptr::null_mut())?;
-        profile.commands = memory((profile.command_bytes as usize).div_ceil(8), false)?.as_ptr();
-        ask(&mut profile, &mut packet).map(|()| packet)
-    }
 }

@@ -15,7 +15,7 @@ static DEVICES: LazyLock<Vec<Option<Device>>> = LazyLock::new(|| {
         built_in: gpu_of(&node),
         agent: OnceLock::new(),
         programs: Mutex::default(),
-        enabler: OnceLock::new(),
+        enabler: Mutex::default(),
     };
     Node::all().map(|node| node.is_gpu().then(|| device(node))).collect()
 });
@@ -25,7 +25,8 @@ pub struct Device {
     agent: OnceLock<Result<Agent, Error>>,
     /// Tools make the same set again and again, and its memory is never freed.
     programs: Mutex<Vec<(&'static counting::Gpu, Vec<Counter>, &'static Program)>>,
-    enabler: OnceLock<Option<VendorPacket>>,
+    /// For the latest runtime.
+    enabler: Mutex<Option<(&'static counting::Gpu, Option<VendorPacket>)>>,
 }
 
 impl Device {
@@ -65,15 +66,16 @@ impl Device {
 
     /// For a queue whose kernels are to show in the whole device's counters.
     pub fn enabling_packet(&self, gpu: &'static counting::Gpu) -> Option<VendorPacket> {
-        static FIRST_RUNTIME: OnceLock<&'static [counting::Gpu]> = OnceLock::new();
-        let all = counting::Gpu::all()?;
-        if !std::ptr::eq(*FIRST_RUNTIME.get_or_init(|| all), all) {
-            say("HSA was started again; the counters of a whole device may miss its new queues");
-            return None;
-        }
-        let memory = |words, is_uncached| gpu.allocate(words, is_uncached);
-        // SAFETY: aqlprofile has seen no other runtime through us.
-        let make = || unsafe { self.agent().ok()?.enabling_packet(gpu.handle, &memory) };
-        *self.enabler.get_or_init(make)
+        let mut known = lock(&self.enabler);
+        known.take_if(|known| !std::ptr::eq(known.0, gpu));
+        let make = || {
+            let memory = |words, is_uncached| gpu.allocate(words, is_uncached);
+            let packet = self.agent().ok()?.enabling_packet(&memory);
+            packet.or_else(|| {
+                say("aqlprofile's packets are new to us; a whole device's counters may miss kernels");
+                None
+            })
+        };
+        known.get_or_insert_with(|| (gpu, make())).1
     }
 }

@@ -53,10 +53,17 @@ impl Plan {
                 self.warnings.extend(causes.into_iter().map(left_out));
                 continue;
             }
-            let cause = causes.into_iter().next().map(|first| first.1).unwrap_or_else(|| {
-                let shown = "as ROCR_VISIBLE_DEVICES shows them, from 0";
-                format!("{choice}: no such device; the number of GPUs is {count}, {shown}")
-            });
+            // Where the name is defined, the cause says more.
+            let lacks_name = |&(device, _): &(usize, Error)| {
+                planners[device].definitions.get(&choice.reference.name).is_none()
+            };
+            let cause =
+                causes.into_iter().min_by_key(lacks_name).map(|first| first.1).unwrap_or_else(
+                    || {
+                        let shown = "as ROCR_VISIBLE_DEVICES shows them, from 0";
+                        format!("{choice}: no such device; the number of GPUs is {count}, {shown}")
+                    },
+                );
             add_once(&mut self.errors, choice.origin.error(cause));
         }
         let first = self.passes.len();

@@ -118,22 +118,13 @@ fn variables_do_what_their_flags_do_and_a_flag_outranks_them() {
 
 #[test]
 fn what_is_not_served_is_refused_by_name_before_the_program_runs() {
-    for flag in [
-        "--pmc SQ_WAVES",
-        "--rccl-trace",
-        "--scratch-memory-trace=1",
-        "--att",
-        "--pc-sampling-unit time",
-        "-L",
-    ] {
+    for flag in ["--rccl-trace", "--scratch-memory-trace=1", "--att", "--pc-sampling-unit time"] {
         let name = flag.split([' ', '=']).next().unwrap();
         assert_contains(
             &refusal(&format!("{flag} -- echo ran")),
             &format!("{name} is not served: "),
         );
     }
-    assert_contains(&refusal("--timestamp on -m metrics.xml echo ran"), "-m is not served");
-    assert_contains(&refusal("--list-derived"), "--list-derived is not served");
 }
 
 #[test]
@@ -171,11 +162,8 @@ fn an_input_file_runs_each_of_its_jobs() {
 }
 
 #[test]
-fn an_input_file_with_counters_or_a_contradiction_is_refused() {
+fn an_input_file_with_a_contradiction_is_refused() {
     for (name, content, dashes, cause) in [
-        ("in.txt", "pmc: SQ_WAVES", "--", "in.txt: pmc is not served"),
-        ("in.txt", "pmc : Wavefronts", "", "in.txt: pmc is not served"),
-        ("in.json", r#"{"jobs": [{}, {"pmc": ["SQ_WAVES"]}]}"#, "--", "pmc is not served"),
         (
             "in.json",
             r#"{"jobs": [{"output_directory": "b"}]}"#,

@@ -17,7 +17,7 @@ fn launcher() -> String {
 }
 
 /// `@name` is a built program, and `@5`, `@6` and `@7` start one on that ROCm's simulated GPU.
-fn words(line: &str) -> Vec<String> {
+pub fn words(line: &str) -> Vec<String> {
     let word = |word: &str| match word.strip_prefix('@') {
         Some(rocm @ ("5" | "6" | "7")) => {
             vec![repository().join("tests/simgpu/run").display().to_string(), rocm.to_owned()]
@@ -34,12 +34,12 @@ fn plain(words: &[String]) -> Job {
 }
 
 /// `rocprof-rs` with these words, and nothing set.
-fn launch(line: &str) -> Job {
+pub fn launch(line: &str) -> Job {
     plain(&words(&format!("{} {line}", launcher())))
 }
 
 /// A script in which `rocprof-rs` and the built programs are on the path.
-fn script(text: &str) -> Job {
+pub fn script(text: &str) -> Job {
     let path = format!("{}:{}:/usr/bin:/bin", built("prefix/bin").display(), built("").display());
     plain(&["/bin/bash", "-ec", text].map(String::from)).env("PATH", path)
 }
@@ -55,7 +55,7 @@ fn names_in(run: &Run, directory: &str) -> Vec<String> {
 }
 
 /// Without the directories of stored traces.
-fn exports_in(run: &Run, directory: &str) -> Vec<String> {
+pub fn exports_in(run: &Run, directory: &str) -> Vec<String> {
     names_in(run, directory).into_iter().filter(|name| !name.starts_with("rocprof-")).collect()
 }
 
@@ -63,6 +63,6 @@ fn markers(timeline: &Timeline) -> Vec<&str> {
     timeline.counts("marker").into_keys().collect()
 }
 
-fn text_of(file: impl AsRef<Path>) -> String {
+pub fn text_of(file: impl AsRef<Path>) -> String {
     std::fs::read_to_string(&file).unwrap_or_else(|error| panic!("{:?}: {error}", file.as_ref()))
 }

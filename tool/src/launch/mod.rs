@@ -10,7 +10,7 @@ mod store;
 
 use crate::tell;
 use program::{Ending, Program};
-use request::{Launch, Request};
+use request::{Launch, Part, Request};
 use results::Results;
 use rocprof_settings::{Job, LAUNCH_DIRECTORY, Subject};
 use std::ffi::OsString;
@@ -40,7 +40,9 @@ pub fn run(interface: clap::Command, words: Vec<OsString>) -> ExitCode {
     };
     let input = StandardInput::mark();
     let mut endings = runs.iter().map(|request| {
-        request.pass_name.as_ref().inspect(|_| input.rewind());
+        if let Part::Pass(_) = request.part {
+            input.rewind();
+        }
         run_pass(request, runs.len() == 1, store.as_ref())
     });
     let mut failure = endings.find(|ending| !ending.is_success());
@@ -91,11 +93,10 @@ fn run_pass(request: &Request, is_only_pass: bool, shared: Option<&Store>) -> En
     let speaks = subject.job.is_first();
     request.notes.iter().filter(|_| speaks).for_each(tell);
     let results = Results::new(request, subject);
-    let prepared =
-        program.preload_library().and_then(|()| match shared.zip(request.pass_name.as_ref()) {
-            Some((shared, name)) => shared.create_part(name),
-            None => Store::create(&results),
-        });
+    let prepared = program.preload_library().and_then(|()| match (shared, &request.part) {
+        (Some(shared), Part::Pass(name)) => shared.create_part(name),
+        _ => Store::create(&results),
+    });
     let store = match prepared {
         Ok(store) => store,
         Err(error) => {

@@ -245,7 +245,11 @@ impl Submitter {
         };
         let (contexts, name) = match kernel.ruling {
             None => (contexts, kernel.name),
-            Some(ruling) => ruling.apply(thread, contexts, kernel.name)?,
+            Some(ruling) => ruling.apply(thread, contexts, kernel.name).or_else(|| {
+                // So that a kernel has the ID that it would have with no filter.
+                LAST_DISPATCH_ID.fetch_add(1, Relaxed);
+                None
+            })?,
         };
         let Some(mut dispatch) =
             self.idle.pop().ok().or_else(|| guarded(|| self.replenish(queue, thread))?)

@@ -4,7 +4,7 @@ use super::{Config, Reader};
 use rocprof_metrics::Request;
 use rocprof_record::{Kind, Op};
 use rocprof_settings::Variables;
-use rocprof_tracer::Retention;
+use rocprof_tracer::{Export, Retention};
 
 /// A half must hold all the values of a dispatch.
 const LEAST_RING_BYTES: usize = 256 << 10;
@@ -29,6 +29,9 @@ impl<V: Variables> Reader<V> {
                     config.kinds.insert(place, Kind::Kernel);
                 }
                 config.ring_bytes = config.ring_bytes.max(LEAST_RING_BYTES);
+                if config.export == Export::IfCheap {
+                    config.export = Export::AsVariablesSay;
+                }
                 config.counters = Some(request);
             }
         }

@@ -130,11 +130,15 @@ fn dispatches_that_differ_between_passes_are_not_joined_and_get_a_warning() {
 
 #[test]
 fn other_formats_keep_each_pass_as_it_ran_and_give_the_first_a_metric_of_both() {
-    let rows = Exported::new(two_passes().path(), "rocpd", &[COMBINED]).sqlite(
+    let trace = TempDir::new().unwrap();
+    for (pass, names) in [(1, "SQ_WAVES"), (2, "TCC_HIT_sum")] {
+        store_pass(trace.path(), [pass, 0], names, &[(1, "scale"), (2, "reverse"), (3, "scale")]);
+    }
+    let rows = Exported::new(trace.path(), "rocpd", &[COMBINED]).sqlite(
         "SELECT start / 1000000000 AS pass, counter_name AS name, count(*) AS dispatches
         FROM counters_collection GROUP BY pass, name",
     );
-    let wanted = [(1, "SQ_WAVES"), (1, "hits_per_wave"), (2, "SQ_WAVES"), (2, "TCC_HIT_sum")];
+    let wanted = [(1, "SQ_WAVES"), (1, "hits_per_wave"), (2, "TCC_HIT_sum")];
     assert_eq!(
         rows,
         json!(wanted.map(|(pass, name)| json!({"pass": pass, "name": name, "dispatches": 3})))

@@ -28,8 +28,18 @@ pub struct Request {
     /// Until they are checked, and in the variables.
     counters: counters::Counters,
     counts: bool,
-    /// Set for one of several runs that count. It names a directory of the launch's store.
-    pub pass_name: Option<String>,
+    pub part: Part,
+}
+
+/// What a request is to the others that count in the same launch.
+#[derive(Clone, Default)]
+pub enum Part {
+    #[default]
+    Alone,
+    /// With the name of its directory in the launch's store.
+    Pass(String),
+    /// It is not run: its results join theirs.
+    AllPasses,
 }
 
 /// All that a command line asks for.
@@ -105,9 +115,10 @@ pub fn parse(interface: clap::Command, words: Vec<OsString>) -> Result<Launch, S
             run.set("ROCPROF_OUTPUT_PATH", directory.join(&name));
             if is_joined && run.counts {
                 run.set(rocprof_metrics::variables::RUN, number.to_string());
-                run.pass_name = Some(name);
+                run.part = Part::Pass(name);
             }
         }
     }
-    Ok(Launch { runs, whole: first.filter(|_| is_joined) })
+    let whole = first.filter(|_| is_joined).map(|first| Request { part: Part::AllPasses, ..first });
+    Ok(Launch { runs, whole })
 }

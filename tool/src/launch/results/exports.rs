@@ -2,7 +2,7 @@
 
 use super::{Results, has_bytes, names};
 use crate::export::{Existing, Format, export};
-use crate::launch::request::Request;
+use crate::launch::request::{Part, Request};
 use crate::launch::store::Store;
 use crate::tell;
 use clap::ValueEnum;
@@ -21,23 +21,46 @@ const MAX_RECORDS_UNASKED: u64 = 10_000_000;
 
 type Written = Result<Vec<PathBuf>, Box<dyn Error>>;
 
-/// `None` if nothing says which. A line in rocprofv3's words gets rocprofv3's default.
+/// These have every pass's counters in one set of files. The rest have a set for each pass.
+const JOINING: [Format; 3] = [Format::Rocprof, Format::Counters, Format::Omnitrace];
+
+/// `None` if nothing says which.
 pub(super) fn formats(request: &Request) -> Option<Vec<Format>> {
     let list = request.text("ROCPROF_OUTPUT_FORMAT").unwrap_or_default().to_lowercase();
     // The library has a line for a word that is none of these.
     let named: Vec<&str> =
         FORMATS.into_iter().filter(|&name| items(&list).any(|word| word == name)).collect();
-    if !named.is_empty() {
-        Some(named.into_iter().filter_map(|name| Format::from_str(name, false).ok()).collect())
-    } else if request.is_on("ROCPROF_TOTALS_ONLY") {
-        Some(Vec::new())
-    } else if request.is_on("ROCPROF_STATS") {
-        Some(vec![Format::Rocpd, Format::Csv])
-    } else if request.has_tracing_switch() {
-        Some(vec![Format::Rocpd])
-    } else {
-        request.get("ROCPROF_OUTPUT_FILE_NAME").map(|_| vec![Format::Pftrace])
+    let mut formats = match named.is_empty() {
+        true => default_formats(request)?,
+        false => named.into_iter().filter_map(|name| Format::from_str(name, false).ok()).collect(),
+    };
+    match request.part {
+        Part::Alone => {}
+        Part::Pass(_) => formats.retain(|format| !JOINING.contains(format)),
+        Part::AllPasses => formats.retain(|format| JOINING.contains(format)),
     }
+    Some(formats)
+}
+
+/// A line in rocprofv3's words gets rocprofv3's default, and counters get tables.
+fn default_formats(request: &Request) -> Option<Vec<Format>> {
+    if request.is_on("ROCPROF_TOTALS_ONLY") {
+        return Some(Vec::new());
+    }
+    let counters = rocprof_metrics::Request::read(request).ok().flatten();
+    let has_statistics = request.is_on("ROCPROF_STATS");
+    let mut formats = if has_statistics || request.has_tracing_switch() {
+        vec![Format::Rocpd]
+    } else if counters.is_some() || request.get("ROCPROF_OUTPUT_FILE_NAME").is_some() {
+        vec![Format::Pftrace]
+    } else {
+        return None;
+    };
+    let is_omnitraces = counters.map(|counters| counters.is_omnitraces);
+    formats.extend((has_statistics || is_omnitraces == Some(false)).then_some(Format::Csv));
+    formats.extend(is_omnitraces.map(|_| Format::Counters));
+    formats.extend((is_omnitraces == Some(true)).then_some(Format::Omnitrace));
+    Some(formats)
 }
 
 impl Results<'_> {
@@ -56,7 +79,7 @@ impl Results<'_> {
             let whole = quoted(store.of_job.as_ref().unwrap_or(&store.directory));
             let files = written.iter().flatten().flatten();
             files.for_each(|file| tell(format_args!("wrote {}", file.display())));
-            if store.of_job.is_some() {
+            if store.of_job.is_some() && !matches!(self.request.part, Part::Pass(_)) {
                 tell(format_args!("for all ranks, run: rocprof-rs summary {whole}"));
             }
             if self.formats.is_none() && !is_cheap {
@@ -75,7 +98,8 @@ impl Results<'_> {
         let least = least.and_then(|bytes| bytes.parse().ok()).unwrap_or(1);
         let mut groups: BTreeMap<PathBuf, Vec<PathBuf>> = BTreeMap::new();
         for process in trace.processes.iter().filter(|process| has_bytes(process, least)) {
-            let prefix = self.names.prefix(Some(&process.metadata));
+            let is_joined = matches!(self.request.part, Part::AllPasses);
+            let prefix = self.names.prefix(Some(&process.metadata).filter(|_| !is_joined));
             groups.entry(prefix).or_default().push(process.path.clone());
         }
         let mut written = Vec::new();
@@ -83,13 +107,13 @@ impl Results<'_> {
             names::set_aside_earlier(&prefix, formats, since);
             let is_part = files.len() < trace.processes.len();
             match &is_part.then(|| Trace::open_files(files)).transpose() {
-                Ok(part) => written.extend(formats.iter().map(|&format| {
-                    self.export(
-                        part.as_ref().unwrap_or(trace),
-                        format,
-                        &names::path(format, &prefix),
-                    )
-                })),
+                Ok(part) => {
+                    let part = part.as_ref().unwrap_or(trace);
+                    let has_counts = part.processes.iter().any(Process::has_counts);
+                    let formats = formats.iter().filter(|one| has_counts || !one.needs_counters());
+                    let export = |&format| self.export(part, format, &names::path(format, &prefix));
+                    written.extend(formats.map(export));
+                }
                 Err(error) => {
                     written.extend(error.iter().map(|error| Err(error.to_string().into())))
                 }

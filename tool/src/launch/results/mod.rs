@@ -8,7 +8,7 @@ mod summary;
 pub use exports::{Delivery, deliver};
 
 use super::program::Ending;
-use super::request::Request;
+use super::request::{Part, Request};
 use super::store::Store;
 use crate::export::Format;
 use crate::tell;
@@ -83,11 +83,22 @@ impl<'a> Results<'a> {
             }
             return false;
         };
-        let is_summarized = self
-            .summarize(&trace, store)
-            .inspect_err(|error| tell(format_args!("no summary: {error}")));
-        let is_exported = self.export_launch(&trace, store);
-        is_whole && is_summarized.is_ok() && is_exported
+        self.present(&trace, store) && is_whole
+    }
+
+    /// After the last pass. Each has told of its own faults, and of an empty trace.
+    pub fn join_passes(&self, store: &Store) -> bool {
+        Trace::open(&store.directory).is_ok_and(|trace| self.present(&trace, store))
+    }
+
+    fn present(&self, trace: &Trace, store: &Store) -> bool {
+        let is_summarized = match self.request.part {
+            Part::Pass(_) => Ok(()),
+            _ => self.summarize(trace, store),
+        };
+        let is_summarized =
+            is_summarized.inspect_err(|error| tell(format_args!("no summary: {error}")));
+        self.export_launch(trace, store) && is_summarized.is_ok()
     }
 
     fn whose(&self) -> String {
