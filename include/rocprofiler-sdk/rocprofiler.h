@@ -174,41 +174,72 @@ static inline uint64_t rocprofiler_record_header_compute_hash(uint32_t category,
 	return category | (uint64_t)kind << 32;
 }
 
-/* --- Counters: ROCPROFILER_STATUS_ERROR_NOT_IMPLEMENTED ------------------------------------ */
+/* --- Counters ----------------------------------------------------------------------------- */
 
-rocprofiler_status_t rocprofiler_iterate_agent_supported_counters(rocprofiler_agent_id_t,
-								  rocprofiler_available_counters_cb_t, void *);
-rocprofiler_status_t rocprofiler_query_counter_info(rocprofiler_counter_id_t,
-						    rocprofiler_counter_info_version_id_t, void *);
-rocprofiler_status_t rocprofiler_iterate_counter_dimensions(rocprofiler_counter_id_t,
-							    rocprofiler_available_dimensions_cb_t, void *);
-rocprofiler_status_t rocprofiler_query_counter_instance_count(rocprofiler_agent_id_t,
-							      rocprofiler_counter_id_t, size_t *);
-rocprofiler_status_t rocprofiler_query_record_counter_id(rocprofiler_counter_instance_id_t,
-							 rocprofiler_counter_id_t *);
-rocprofiler_status_t rocprofiler_query_record_dimension_position(rocprofiler_counter_instance_id_t,
-								 rocprofiler_counter_dimension_id_t, size_t *);
-rocprofiler_status_t rocprofiler_create_counter(const char *, size_t, const char *, size_t, const char *,
-						size_t, rocprofiler_agent_id_t, rocprofiler_counter_id_t *);
-rocprofiler_status_t rocprofiler_load_counter_definition(const char *, size_t, rocprofiler_counter_flag_t);
-rocprofiler_status_t rocprofiler_create_counter_config(rocprofiler_agent_id_t, rocprofiler_counter_id_t *,
-						       size_t, rocprofiler_counter_config_id_t *);
-rocprofiler_status_t rocprofiler_destroy_counter_config(rocprofiler_counter_config_id_t);
+/* The callback gets every counter that the GPU can count. An ID is good for one architecture. */
+rocprofiler_status_t rocprofiler_iterate_agent_supported_counters(rocprofiler_agent_id_t agent,
+								  rocprofiler_available_counters_cb_t callback,
+								  void *data);
+/* `info` is the rocprofiler_counter_info_vN_t of that version. What it points at lasts for good. */
+rocprofiler_status_t rocprofiler_query_counter_info(rocprofiler_counter_id_t counter,
+						    rocprofiler_counter_info_version_id_t version, void *info);
+rocprofiler_status_t rocprofiler_iterate_counter_dimensions(rocprofiler_counter_id_t counter,
+							    rocprofiler_available_dimensions_cb_t callback,
+							    void *data);
+/* How many records one reading of it makes. */
+rocprofiler_status_t rocprofiler_query_counter_instance_count(rocprofiler_agent_id_t agent,
+							      rocprofiler_counter_id_t counter, size_t *count);
+/* These take a record's `id` apart. */
+rocprofiler_status_t rocprofiler_query_record_counter_id(rocprofiler_counter_instance_id_t id,
+							 rocprofiler_counter_id_t *counter);
+rocprofiler_status_t rocprofiler_query_record_dimension_position(rocprofiler_counter_instance_id_t id,
+								 rocprofiler_counter_dimension_id_t dimension,
+								 size_t *position);
+
+/* Defines a metric, in the grammar of counter_defs.yaml. */
+rocprofiler_status_t rocprofiler_create_counter(const char *name, size_t name_length, const char *expression,
+						size_t expression_length, const char *description,
+						size_t description_length, rocprofiler_agent_id_t agent,
+						rocprofiler_counter_id_t *counter);
+/* Only before any counter is listed. It replaces the definitions, or with
+ * ROCPROFILER_COUNTER_FLAG_APPEND_DEFINITION adds to them. */
+rocprofiler_status_t rocprofiler_load_counter_definition(const char *yaml, size_t length,
+							 rocprofiler_counter_flag_t flags);
+
+/* They must fit in one pass. If `config` comes in as one, the new one has its counters too. */
+rocprofiler_status_t rocprofiler_create_counter_config(rocprofiler_agent_id_t agent,
+						       rocprofiler_counter_id_t *counters, size_t count,
+						       rocprofiler_counter_config_id_t *config);
+/* Dispatches that use it still get their values. */
+rocprofiler_status_t rocprofiler_destroy_counter_config(rocprofiler_counter_config_id_t config);
 /* Their names before 1.0. */
-rocprofiler_status_t rocprofiler_create_profile_config(rocprofiler_agent_id_t, rocprofiler_counter_id_t *,
-						       size_t, rocprofiler_profile_config_id_t *);
-rocprofiler_status_t rocprofiler_destroy_profile_config(rocprofiler_profile_config_id_t);
+rocprofiler_status_t rocprofiler_create_profile_config(rocprofiler_agent_id_t agent,
+						       rocprofiler_counter_id_t *counters, size_t count,
+						       rocprofiler_profile_config_id_t *config);
+rocprofiler_status_t rocprofiler_destroy_profile_config(rocprofiler_profile_config_id_t config);
+
+/* `on_dispatch` picks a config, or none, for each kernel. The buffer gets a header, then its values. */
 rocprofiler_status_t rocprofiler_configure_buffer_dispatch_counting_service(
-	rocprofiler_context_id_t, rocprofiler_buffer_id_t, rocprofiler_dispatch_counting_service_cb_t, void *);
+	rocprofiler_context_id_t context, rocprofiler_buffer_id_t buffer,
+	rocprofiler_dispatch_counting_service_cb_t on_dispatch, void *data);
+/* The same, with all of a kernel's values in one call on the client's callback thread. */
 rocprofiler_status_t rocprofiler_configure_callback_dispatch_counting_service(
-	rocprofiler_context_id_t, rocprofiler_dispatch_counting_service_cb_t, void *,
-	rocprofiler_dispatch_counting_record_cb_t, void *);
+	rocprofiler_context_id_t context, rocprofiler_dispatch_counting_service_cb_t on_dispatch,
+	void *dispatch_data, rocprofiler_dispatch_counting_record_cb_t on_values, void *values_data);
+/* `on_start` picks the GPU's config each time the context starts. The buffer's handle may be 0. */
 rocprofiler_status_t rocprofiler_configure_device_counting_service(
-	rocprofiler_context_id_t, rocprofiler_buffer_id_t, rocprofiler_agent_id_t,
-	rocprofiler_device_counting_service_cb_t, void *);
-rocprofiler_status_t rocprofiler_sample_device_counting_service(rocprofiler_context_id_t,
-								rocprofiler_user_data_t, rocprofiler_counter_flag_t,
-								rocprofiler_counter_record_t *, size_t *);
+	rocprofiler_context_id_t context, rocprofiler_buffer_id_t buffer, rocprofiler_agent_id_t agent,
+	rocprofiler_device_counting_service_cb_t on_start, void *data);
+/* The values since the context started go to the buffer, and to `records` unless that is null.
+ * `count` comes in as the room there, and goes out as the number of values. */
+rocprofiler_status_t rocprofiler_sample_device_counting_service(rocprofiler_context_id_t context,
+								rocprofiler_user_data_t user_data,
+								rocprofiler_counter_flag_t flags,
+								rocprofiler_counter_record_t *records,
+								size_t *count);
+
+/* --- Streamed counters: ROCPROFILER_STATUS_ERROR_NOT_IMPLEMENTED -------------------------- */
+
 rocprofiler_status_t rocprofiler_configure_spm_service(rocprofiler_context_id_t, rocprofiler_buffer_id_t,
 						       rocprofiler_counter_config_id_t, uint64_t);
 
