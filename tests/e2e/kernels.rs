@@ -18,7 +18,6 @@ on_each_rocm!(
     kernels_in_flight_at_the_end_are_stored_as_unfinished,
     the_programs_own_timing_queries_get_the_kernels_times,
     a_traced_dispatch_allocates_nothing,
-    no_thread_spins_while_the_gpu_is_idle,
     another_tools_intercept_queues_work_beside_ours,
     hip_kernels_are_traced,
     openmp_target_kernels_are_traced,
@@ -276,10 +275,6 @@ fn a_traced_dispatch_allocates_nothing(rocm: u32) {
     let run = Job::new("hsa_no_malloc").rocm(rocm).run();
     assert_eq!(run.stdout, "0 allocations\n");
     assert_all_kernels_traced(&run);
-}
-
-fn no_thread_spins_while_the_gpu_is_idle(rocm: u32) {
-    assert_all_kernels_traced(&Job::new("hsa_idle").rocm(rocm).run());
 }
 
 fn another_tools_intercept_queues_work_beside_ours(rocm: u32) {

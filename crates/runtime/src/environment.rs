@@ -167,15 +167,6 @@ pub(crate) fn offer_to_hsa(library: &Path) {
     }
 }
 
-/// With an intercepted queue, the event thread of ROCr 7.2 never sleeps: it loses track of which
-/// events it has seen. This variable gives it the loop that it had before.
-pub(crate) fn keep_hsa_from_spinning() {
-    const OLD_LOOP: &CStr = c"HSA_WAIT_ANY_DEBUG";
-    if get(OLD_LOOP).is_empty() {
-        set(OLD_LOOP, "1");
-    }
-}
-
 /// The runtime splits the list on spaces outside quotes, and takes a backslash for an escape.
 fn hsa_tools_entry(library: &Path) -> Vec<u8> {
     let path = library.as_os_str().as_bytes();

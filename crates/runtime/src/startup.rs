@@ -97,7 +97,6 @@ pub(crate) fn expect_clients() {
     {
         environment::offer_to_hsa(library);
     }
-    environment::keep_hsa_from_spinning();
 }
 
 /// `launch` is the launcher's directory. With one, the summary and the exports are left to that.
@@ -130,9 +129,6 @@ fn start_tracer(config: Config, job: Job, library: &Path, launch: Option<PathBuf
     }
     if rocprof_hsa::is_wanted() {
         environment::offer_to_hsa(library);
-    }
-    if is_kind_selected(Kind::Kernel) {
-        environment::keep_hsa_from_spinning();
     }
     if is_kind_selected(Kind::Ompt) {
         rocprof_ompt::come_first(exports::ompt::ompt_start_tool);
