@@ -1,3 +1,6 @@
+#[path = "../../packaging/sysroot.rs"]
+mod sysroot;
+
 use std::fmt::Write;
 
 const HEADERS: [&str; 2] =
@@ -8,6 +11,7 @@ const NOT_OURS: [&str; 2] = ["rocprofiler_configure", "rocprofiler_record_header
 const UNDECLARED: [&str; 2] = ["ompt_start_tool", "rocprofiler_set_api_table"];
 
 fn main() {
+    sysroot::main();
     // ROCr and libomp `dlclose` their tools, while our threads and exit handler need the code.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
     // The address of one of our own exports must be ours, whoever else defines the name.

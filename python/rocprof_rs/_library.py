@@ -69,13 +69,26 @@ def is_loaded() -> bool:
     return functions is not None
 
 
-def load(path: str | os.PathLike[str] = _SONAME) -> None:
+def _library_of_wheel() -> str | None:
+    site = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+    # With `pip install --target`, the packages' directory is the environment too.
+    for environment in [".", "../../.."] if site.endswith("-packages") else ["."]:
+        library = os.path.normpath(os.path.join(site, environment, "opt/rocprof-rs/lib", _SONAME))
+        if os.path.exists(library):
+            return library
+    return None
+
+
+def load(path: str | os.PathLike[str] | None = None) -> None:
     """Loads the library, unless it is loaded. That starts no trace, and makes new timers work.
 
+    With no path it is the one that came in this package's wheel, or else the loader's choice.
     Raises ``OSError`` if it cannot be loaded.
     """
     global functions
     if functions is None:
+        if path is None:
+            path = _library_of_wheel() or _SONAME
         try:
             functions = Functions(ctypes.CDLL(os.fspath(path)))
         except AttributeError as error:

@@ -11,6 +11,7 @@ mod harness;
 mod hip;
 mod hostile;
 mod hsa_table;
+mod install;
 mod kernels;
 mod launch;
 mod library;

@@ -19,3 +19,11 @@ $(OUT)/hip_loop.o: workloads/hip_loop.hip workloads/bench.h
 
 $(OUT)/hip_loop_%: $(OUT)/hip_loop.o
 	$(LINK_HIP)
+
+TARGETS += pipeline_6 pipeline_7
+
+$(OUT)/pipeline.o: ../examples/pipeline.hip
+	$(HIPCC) -c -o $@ $<
+
+$(OUT)/pipeline_%: $(OUT)/pipeline.o
+	$(LINK_HIP) $(LDFLAGS) -lrocprofiler-sdk-roctx

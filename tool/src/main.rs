@@ -1,20 +1,22 @@
 //! The `rocprof-rs` command: runs programs with `librocprof_rs.so`, and reads the traces that it stores.
 
 mod avail;
+mod check;
 mod diff;
-mod doctor;
 mod export;
 mod launch;
 mod manual;
 mod metrics;
 mod naming;
 mod output;
+mod path;
 mod progress;
 mod report;
 mod selection;
 mod status;
 mod summary;
 
+use check::{doctor, probe, selftest};
 use clap::{FromArgMatches, Subcommand};
 use launch::program::witness;
 use rocprof_trace::Trace;
@@ -39,6 +41,10 @@ enum Command {
     Avail(avail::Arguments),
     /// Check that this machine, and a program, can be traced
     Doctor(doctor::Arguments),
+    /// Trace some work on each GPU, check it against the runtime's times, and print a report
+    Selftest(selftest::Arguments),
+    /// Print the library's path, for LD_PRELOAD
+    Path(path::Arguments),
     /// Print a shell's completions
     Completions(manual::Completions),
     /// Write the man pages
@@ -47,7 +53,9 @@ enum Command {
     #[command(hide = true)]
     Deliver(launch::results::Delivery),
     #[command(hide = true)]
-    Probe(doctor::probe::Arguments),
+    Probe(probe::Arguments),
+    #[command(hide = true)]
+    Workload(selftest::Workload),
 }
 
 type Outcome = Result<ExitCode, Box<dyn Error>>;
@@ -71,10 +79,13 @@ fn run(command: Command) -> Outcome {
         Command::Export(arguments) => export::run(arguments),
         Command::Avail(arguments) => avail::run(arguments),
         Command::Doctor(arguments) => doctor::run(arguments),
+        Command::Selftest(arguments) => selftest::run(arguments),
+        Command::Path(arguments) => path::run(arguments),
         Command::Completions(arguments) => manual::print_completions(arguments),
         Command::ManPages(arguments) => manual::write_pages(arguments),
         Command::Deliver(arguments) => launch::results::deliver(arguments),
-        Command::Probe(arguments) => doctor::probe::serve(arguments),
+        Command::Probe(arguments) => probe::serve(arguments),
+        Command::Workload(arguments) => selftest::serve(arguments),
     }
 }
 

@@ -9,6 +9,7 @@ use crate::environment;
 use rocprof_core::os::open_library;
 use std::ffi::{CStr, CString};
 use std::os::unix::ffi::OsStringExt;
+use std::path::Path;
 
 pub(crate) const SDK: [&CStr; 2] = [c"librocprofiler-sdk.so.1", c"librocprofiler-sdk.so"];
 const ROCTX: [&CStr; 4] = [
@@ -39,7 +40,10 @@ mod twins {
 pub(crate) fn claim() {
     load_roctx64();
     for name in SDK.iter().chain(&ROCTX) {
-        _ = open_library(name, libc::RTLD_NOLOAD | libc::RTLD_LAZY);
+        if open_library(name, libc::RTLD_NOLOAD | libc::RTLD_LAZY).is_err() && is_on_run_path(name)
+        {
+            _ = open_library(name, libc::RTLD_LAZY);
+        }
     }
 }
 
@@ -48,4 +52,10 @@ fn load_roctx64() -> Option<()> {
     let path = environment::library_path()?.with_file_name("rocprof-rs/libroctx64.so.4");
     let path = CString::new(path.into_os_string().into_vec()).ok()?;
     open_library(&path, libc::RTLD_LAZY).ok().map(drop)
+}
+
+/// A wheel cannot hold links. It has forwarders in their place, which have to be loaded.
+fn is_on_run_path(name: &CStr) -> bool {
+    let file = |ours: &Path| Some(ours.with_file_name("rocprof-rs").join(name.to_str().ok()?));
+    environment::library_path().and_then(file).is_some_and(|file| file.exists())
 }

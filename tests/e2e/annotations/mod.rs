@@ -28,14 +28,6 @@ fn source(name: &str) -> PathBuf {
     repository().join("tests/annotations").join(name)
 }
 
-/// Requires success, and returns what it printed.
-#[track_caller]
-fn output_of(command: &mut Command) -> String {
-    let (status, stdout, stderr) = execute(command);
-    assert!(status.success(), "{command:?}\n{stdout}\n{stderr}");
-    stdout
-}
-
 fn marker_names(run: &Run) -> Vec<String> {
     run.timeline().of_kind("marker").iter().map(|event| event.name.clone()).collect()
 }

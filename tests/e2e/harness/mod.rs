@@ -107,7 +107,7 @@ impl Job {
     #[track_caller]
     pub fn run(self) -> Run {
         let run = self.run_to_any_end();
-        assert!(run.status.success(), "{}\n{}", run.status, run.stderr);
+        assert!(run.status.success(), "{}\n{:.4000}\n{}", run.status, run.stdout, run.stderr);
         run
     }
 
@@ -157,6 +157,14 @@ pub fn execute(command: &mut Command) -> (ExitStatus, String, String) {
     let [stdout, stderr] =
         outputs.map(|output| String::from_utf8_lossy(&std::fs::read(output).unwrap()).into_owned());
     (status, stdout, stderr)
+}
+
+/// Requires success, and returns what it printed.
+#[track_caller]
+pub fn output_of(command: &mut Command) -> String {
+    let (status, stdout, stderr) = execute(command);
+    assert!(status.success(), "{command:?}\n{stdout}\n{stderr}");
+    stdout
 }
 
 /// Runs the `rocprof-rs` command.

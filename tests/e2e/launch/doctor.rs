@@ -3,7 +3,7 @@
 use super::*;
 
 #[track_caller]
-fn assert_finding(run: &Run, start: &str, part: &str) {
+pub(super) fn assert_finding(run: &Run, start: &str, part: &str) {
     let findings = run.stdout.replace("\n ", " ");
     let squeezed = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ");
     let is_it = |line: String| line.starts_with(start) && line.contains(part);

@@ -24,7 +24,7 @@ fn every_flag_is_in_the_man_page_and_in_the_manual() {
         format!("LC_ALL=C MANWIDTH=200 man --warnings -M {}", built("prefix/share/man").display());
     let page = script(&format!("{man} rocprof-rs rocprof-rs-doctor")).run();
     assert_eq!(page.stderr, "");
-    let manual = ["command", "migrating"]
+    let manual = ["command", "counters", "migrating"]
         .map(|page| text_of(repository().join(format!("docs/{page}.md"))))
         .concat();
     for flag in flags {

@@ -7,6 +7,7 @@ mod filters;
 mod flags;
 mod manual;
 mod ranks;
+mod selftest;
 mod transparency;
 
 use crate::harness::*;

@@ -54,7 +54,7 @@ fn of_runtimes(request: &Request, seen: Sightings) -> Vec<String> {
     use Sighting::*;
     let gpu = if seen.has(RocrAttached) {
         "GPU: the runtime was attached, and did nothing that was selected"
-    } else if seen.has(RocrLoaded) && !crate::doctor::can_open_driver() {
+    } else if seen.has(RocrLoaded) && !crate::check::can_open_driver() {
         "GPU: ROCr was loaded, and could not start: /dev/kfd is missing or closed to this user"
     } else if seen.has(RocrLoaded) {
         "GPU: ROCr was loaded, but the program never started it"

@@ -1,8 +1,9 @@
 //! Our library, ROCm and OpenMP, each tried for real.
 
 use super::Finding;
-use super::probe::{self, Report, Runtime};
+use super::probe::{self, Probed, Runtime};
 use super::program::Needs;
+use super::trial::Patience;
 use crate::launch::program::find_library;
 use rocprof_settings::{Variables, environment};
 use std::error::Error;
@@ -12,24 +13,24 @@ const ROCR: &str = "libhsa-runtime64.so.1";
 const HIP: &str = "libamdhip64.so";
 
 /// The first finding is the library's own.
-pub(super) fn library() -> Vec<Finding> {
+pub(super) fn library(patience: Patience) -> Vec<Finding> {
     let advice = "install the command and the library together, with scripts/install";
     let tried = find_library()
         .map_err(Box::<dyn Error>::from)
-        .and_then(|path| Ok((path, probe::run(Runtime::None, &[])?)));
-    let (path, report) = match tried {
+        .and_then(|path| Ok((path, probe::run(Runtime::None, &[], patience)?)));
+    let (path, probed) = match tried {
         Ok(tried) => tried,
         Err(error) => return vec![Finding::problem("library", error, advice)],
     };
-    let mut findings = vec![match report.had_our_library {
+    let mut findings = vec![match probed.had_our_library {
         true => Finding::fine("library", format!("{} loads", path.display())),
         false => Finding::problem(
             "library",
-            format!("{} does not load: {}", path.display(), report.stderr.trim()),
+            format!("{} does not load: {}", path.display(), probed.stderr.trim()),
             advice,
         ),
     }];
-    let complaints = report.stderr.lines().filter_map(|line| line.strip_prefix("rocprof-rs: "));
+    let complaints = probed.stderr.lines().filter_map(|line| line.strip_prefix("rocprof-rs: "));
     let complaints = complaints.filter(|line| line.starts_with("ROCPROF_"));
     findings.extend(
         complaints.map(|line| Finding::problem("settings", line, "correct it, or unset it")),
@@ -57,43 +58,58 @@ fn candidates(own: Option<&Path>, names: &[&str], in_rocm: &str) -> Vec<PathBuf>
     own.map_or_else(|| others.collect(), |own| vec![own.to_owned()])
 }
 
-/// The report, if a library of that runtime was found.
-fn try_runtime(runtime: Runtime, libraries: &[PathBuf]) -> Option<(PathBuf, Report)> {
-    let report = probe::run(runtime, libraries).ok()?;
-    Some((report.library.clone()?, report))
+/// `None` if no library of that runtime was found.
+fn try_runtime(
+    runtime: Runtime,
+    libraries: &[PathBuf],
+    patience: Patience,
+) -> Option<(PathBuf, Probed)> {
+    let probed = probe::run(runtime, libraries, patience).ok()?;
+    Some((probed.library.clone()?, probed))
 }
 
-pub(super) fn rocm(needs: &Needs) -> Vec<Finding> {
+pub(super) struct Rocm {
+    pub(super) rocr: PathBuf,
+    pub(super) hip: Option<PathBuf>,
+}
+
+/// Also its libraries, unless it is plain that no work can run on them.
+pub(super) fn rocm(needs: &Needs, patience: Patience) -> (Vec<Finding>, Option<Rocm>) {
     let libraries = candidates(needs.library("libhsa-runtime64"), &[ROCR], &format!("lib/{ROCR}"));
-    let Some((rocr, report)) = try_runtime(Runtime::Hsa, &libraries) else {
+    let Some((rocr, probed)) = try_runtime(Runtime::Hsa, &libraries, patience) else {
         let advice = "load the ROCm module, or set ROCM_PATH; a Python wheel may bring its own";
-        return vec![Finding::problem("ROCm", format!("no {ROCR} can be loaded"), advice)];
+        return (vec![Finding::problem("ROCm", format!("no {ROCR} can be loaded"), advice)], None);
     };
     let hip = needs.library("libamdhip64").map(Path::to_owned).or_else(|| hip_beside(&rocr));
     let version = version(&rocr, hip.as_deref()).unwrap_or_else(|| "of unknown version".to_owned());
     let mut findings = vec![Finding::fine("ROCm", format!("{version}, with {}", rocr.display()))];
-    if let Some(status) = report.status.filter(|&status| status != 0) {
+    if let Some(status) = probed.status.filter(|&status| status != 0) {
         let fact = format!("hsa_init fails with {status:#x}, so there is nothing to attach to");
         findings.push(Finding::problem(
             "HSA",
             fact,
             "see to the permissions above; `rocminfo` must work first",
         ));
-        return findings;
+        return (findings, None);
     }
-    findings.extend(attachment("HSA", &report, "please report it, with the version of ROCm"));
-    findings.push(match &report.gpus[..] {
-        [] => Finding::problem(
-            "GPUs",
-            "ROCr shows none",
-            "check ROCR_VISIBLE_DEVICES, and the job's allocation",
-        ),
-        gpus => Finding::fine("GPUs", gpus.join(", ")),
+    findings.extend(attachment("HSA", &probed, "please report it, with the version of ROCm"));
+    if !probed.gpus.is_empty() {
+        findings.push(Finding::fine("GPUs", probed.gpus.join(", ")));
+    } else if probed.notes.iter().any(|note| note.0) {
+        let advice = "check ROCR_VISIBLE_DEVICES, and the job's allocation";
+        findings.push(Finding::problem("GPUs", "ROCr shows none", advice));
+        return (findings, None);
+    }
+    // Not the probe's file: that is ours where we stand in HIP's symbol table.
+    let hip = hip.and_then(|hip| {
+        let (_, probed) = try_runtime(Runtime::Hip, std::slice::from_ref(&hip), patience)?;
+        Some((hip, probed))
     });
-    if let Some((_, report)) = hip.and_then(|hip| try_runtime(Runtime::Hip, &[hip])) {
-        findings.extend(attachment("HIP", &report, "its kernels and copies are still traced"));
-    }
-    findings
+    findings.extend(match &hip {
+        Some((_, probed)) => attachment("HIP", probed, "its kernels and copies are still traced"),
+        None => vec![Finding::info("HIP", "none can be loaded from ROCr's directory")],
+    });
+    (findings, Some(Rocm { rocr, hip: hip.map(|(file, _)| file) }))
 }
 
 fn hip_beside(rocr: &Path) -> Option<PathBuf> {
@@ -115,12 +131,12 @@ fn version(rocr: &Path, hip: Option<&Path>) -> Option<String> {
 }
 
 /// By which route the library attached, or that it did not.
-fn attachment(subject: &'static str, report: &Report, advice: &str) -> Vec<Finding> {
-    let failure = match report.ending {
+fn attachment(subject: &'static str, probed: &Probed, advice: &str) -> Vec<Finding> {
+    let failure = match probed.ending {
         None => Some("the runtime hangs".to_owned()),
         Some(ending) if !ending.success() => Some(format!(
             "starting the runtime ends in {ending}: {}",
-            report.stderr.lines().last().unwrap_or_default()
+            probed.stderr.lines().last().unwrap_or_default()
         )),
         Some(_) => None,
     };
@@ -131,7 +147,7 @@ fn attachment(subject: &'static str, report: &Report, advice: &str) -> Vec<Findi
             "see whether a program runs here without rocprof-rs",
         )];
     }
-    if !report.notes.iter().any(|note| note.0) {
+    if !probed.notes.iter().any(|note| note.0) {
         return vec![Finding::problem(
             subject,
             "the runtime starts, but does not take us as its tool",
@@ -142,14 +158,14 @@ fn attachment(subject: &'static str, report: &Report, advice: &str) -> Vec<Findi
         true => Finding::fine(subject, format!("attached: {message}")),
         false => Finding::note(subject, message, "that part is not traced"),
     };
-    report.notes.iter().map(finding).collect()
+    probed.notes.iter().map(finding).collect()
 }
 
-pub(super) fn openmp(needs: &Needs) -> Vec<Finding> {
+pub(super) fn openmp(needs: &Needs, patience: Patience) -> Vec<Finding> {
     let own = needs.library("libomp.").or(needs.library("libiomp5")).or(needs.library("libgomp"));
     let libraries = candidates(own, &["libomp.so", "libomp.so.5"], "llvm/lib/libomp.so");
     let for_gcc = "link with LLVM's libomp, or add libomp.so.5 to LD_PRELOAD";
-    let Some((runtime, report)) = try_runtime(Runtime::Ompt, &libraries) else {
+    let Some((runtime, probed)) = try_runtime(Runtime::Ompt, &libraries, patience) else {
         let advice = "OpenMP is traced only on LLVM's libomp; name a program to check its own";
         return vec![Finding::note("OpenMP", "no libomp is on the search path", advice)];
     };
@@ -165,7 +181,7 @@ pub(super) fn openmp(needs: &Needs) -> Vec<Finding> {
         Some(value) if !value.eq_ignore_ascii_case("enabled") => format!("unset OMP_TOOL={value}"),
         _ => "use a libomp that was built with OMPT".to_owned(),
     };
-    let mut findings = attachment("OpenMP", &report, &advice);
+    let mut findings = attachment("OpenMP", &probed, &advice);
     findings[0].fact += &format!(", in {}", runtime.display());
     findings
 }

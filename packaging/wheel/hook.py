@@ -1,0 +1,97 @@
+"""Puts the prefix of scripts/install into the wheel. docs/installing.md has the rules."""
+
+from __future__ import annotations
+
+import os
+import platform
+import re
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+
+ROOT = Path(__file__).resolve().parents[2]
+# Not the environment's own lib/, where our drop-in names would replace those of a conda ROCm.
+PREFIX = "opt/rocprof-rs"
+# Where `man` and the shells look, beside an environment's bin/.
+SHARED = ["man", "bash-completion", "zsh", "fish"]
+
+
+def shell(script: str, *words: str | Path) -> str:
+    """With the compilers and the sysroot that scripts/install would take."""
+    command = ["sh", "-ec", f". scripts/environment; {script}", "sh", *map(str, words)]
+    return subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def obstacle() -> str | None:
+    """Why the command and the library cannot be built here."""
+    if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
+        return "they are for Linux on x86-64"
+    wanted = re.findall(r'rust-version = "1\.(\d+)', (ROOT / "Cargo.toml").read_text())[0]
+    found = re.match(r"cargo 1\.(\d+)", shell("cargo --version 2>/dev/null || true"))
+    if not found or int(found[1]) < int(wanted):
+        return f"they need Rust 1.{wanted} or later"
+    return None if shutil.which("cc") else "they need a C compiler"
+
+
+def replace_links(prefix: Path, scratch: Path) -> None:
+    """A copy of the library would be a second profiler, so a link to it becomes a forwarder."""
+    library = prefix / "lib/librocprof_rs.so"
+    sdk, roctx = prefix / "lib/librocprofiler-sdk.so.1", scratch / "librocprofiler-sdk-roctx.so.1"
+    shell('scripts/link-forwarder "$@"', library, roctx)
+    targets = {path: path.resolve() for path in prefix.rglob("*") if path.is_symlink()}
+    for link, target in targets.items():
+        if target == library:
+            target = roctx if "roctx" in link.name else sdk
+        link.unlink()
+        shutil.copy(target, link)
+
+
+def build_launcher(output: Path) -> None:
+    sysroot = shell('printf %s "${ROCPROF_SYSROOT-}"')
+    flags = [f"--sysroot={sysroot}", f"-B{sysroot}/usr/lib64"] if sysroot else []
+    flags += ["-O2", "-Wall", "-Wextra", "-Werror", f'-DPREFIX="{PREFIX}"']
+    shell('"${CC:-cc}" "$@"', *flags, "packaging/wheel/launcher.c", "-o", output)
+
+
+def platform_tag(files: list[Path]) -> str:
+    needs = re.findall(
+        r"Name: GLIBC_2\.(\d+)", shell('LC_ALL=C readelf --version-info "$@"', *files)
+    )
+    return f"manylinux_2_{max(17, *map(int, needs))}_x86_64" if needs else "linux_x86_64"
+
+
+class PrefixHook(BuildHookInterface):  # type: ignore[type-arg]
+    def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+        self.scratch = tempfile.TemporaryDirectory()
+        wanted = os.environ.get("ROCPROF_WHEEL", "")
+        if wanted not in ("", "full", "python"):
+            self.app.abort(f'ROCPROF_WHEEL is "full" or "python", not {wanted!r}')
+        if wanted == "python" or version == "editable":
+            return
+        if reason := obstacle():
+            report = self.app.abort if wanted == "full" else self.app.display_warning
+            report(f"rocprof-rs: the wheel cannot have the command and the library: {reason}")
+            return
+
+        scratch = Path(self.scratch.name).resolve()
+        prefix, launcher = scratch / "prefix", scratch / "rocprof-rs"
+        try:
+            shell('scripts/install "$1"', prefix)
+        except subprocess.CalledProcessError:
+            self.app.abort("rocprof-rs: the build failed; ROCPROF_WHEEL=python skips it")
+        replace_links(prefix, scratch)
+        build_launcher(launcher)
+
+        build_data["shared_scripts"][str(launcher)] = launcher.name
+        build_data["shared_data"][str(prefix)] = PREFIX
+        for name in SHARED:
+            build_data["shared_data"][str(prefix / "share" / name)] = f"share/{name}"
+        programs = [launcher, prefix / "bin/rocprof-rs", prefix / "lib/librocprof_rs.so"]
+        build_data.update(pure_python=False, tag=f"py3-none-{platform_tag(programs)}")
+
+    def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
+        self.scratch.cleanup()

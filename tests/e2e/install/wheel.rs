@@ -1,0 +1,93 @@
+//! What the wheel has in place of links, and the wheel that has only Python.
+
+use super::*;
+
+#[test]
+fn every_name_leads_to_the_one_library() {
+    let directory = from_wheel();
+    let library = path_from(directory.path(), &[]);
+    let lib = library.parent().unwrap();
+    let preloaded = |job: Job| job.env("LD_PRELOAD", library.display());
+    let by_path = |job: Job| job.untraced().env("LD_LIBRARY_PATH", lib.display());
+
+    // This program's own search path leads to another library of these names.
+    let [bare, versioned] = ["librocprofiler-sdk.so", "librocprofiler-sdk.so.1"];
+    for [first, second] in [[bare, versioned], [versioned, bare]] {
+        let job = || Job::of(&["by_name", first, second]).env("ROCPROF_TRACE", "none");
+        for job in [preloaded(job()), by_path(job())] {
+            assert_eq!(job.run().stdout, format!("{first} 0\n{second} 1\n"));
+        }
+    }
+    // ROCm 7's directory has AMD's `libroctx64`.
+    for name in ["libroctx64.so", "libroctx64.so.4"]
+        .map(String::from)
+        .into_iter()
+        .chain(["", ".0", ".1"].map(|version| format!("librocprofiler-sdk-roctx.so{version}")))
+    {
+        let job = |name: &str| Job::of(&["by_handle", name]).env("ROCPROF_TRACE", "marker");
+        let path = lib.join(&name);
+        for job in [
+            preloaded(job(&name).rocm(7)),
+            by_path(job(&name)),
+            preloaded(job(path.to_str().unwrap())),
+        ] {
+            job.run().timeline().only("by handle");
+        }
+    }
+    let size = |path: &Path| path.metadata().unwrap().len();
+    let large = format!("+{}c", size(&library) / 2);
+    let copies = output_of(Command::new("find").arg(lib).args(["-type", "f", "-size", &large]));
+    assert_eq!(Path::new(copies.trim_end()), library);
+}
+
+#[test]
+fn programs_and_plugins_build_against_it() {
+    let directory = from_wheel();
+    let script = r#"
+        export PKG_CONFIG_PATH=$(rocprof-rs path --prefix)/lib/pkgconfig
+        cc "$0/tests/programs/roctx_slow.c" -o app $(pkg-config --cflags --libs rocprofiler-sdk-roctx)
+        cc "$0/examples/slow_ranges.c" -shared -fPIC -o tool.so $(pkg-config --cflags --libs rocprofiler-sdk)
+        ROCP_TOOL_LIBRARIES=./tool.so rocprof-rs -- ./app"#;
+    let run =
+        user_of(directory.path(), &["sh", "-ec", script, repository().to_str().unwrap()]).run();
+    Timeline::export(&run.path(".")).only("sleeping");
+    assert_contains(&run.stderr, "sleeping took");
+}
+
+#[test]
+fn python_loads_the_library_that_came_with_it() {
+    let directory = from_wheel();
+    let script = "import rocprof_rs; rocprof_rs.load(); print(open('/proc/self/maps').read())";
+    let maps = user_of(directory.path(), &["python", "-c", script]).run().stdout;
+    assert_contains(&maps, path_from(directory.path(), &[]).to_str().unwrap());
+}
+
+#[test]
+fn its_command_passes_on_the_variables_and_signal_actions_that_it_got() {
+    let directory = from_wheel();
+    let inherited = |launcher: &[&str]| {
+        let words = [launcher, &["grep", "-zh", "-e", "^a.b=", "-e", "^LC_", "/proc/self/environ"]];
+        let variables = user_of(directory.path(), &words.concat()).env("a.b", "c").run().stdout;
+        let words = [launcher, &["grep", "^SigIgn", "/proc/self/status"]];
+        variables + &user_of(directory.path(), &words.concat()).run().stdout
+    };
+    assert_eq!(inherited(&["rocprof-rs", "--"]), inherited(&[]));
+}
+
+#[test]
+fn with_no_rust_pip_installs_the_python_package_alone_unless_all_is_asked_for() {
+    let script = r#"
+        mkdir old
+        printf '#!/bin/sh\necho cargo 1.63.0\n' >old/cargo
+        chmod +x old/cargo
+        export PATH="$PWD/old:$PATH" ROCPROF_CACHE="$PWD/none"
+        pip() { "$PYTHON_TOOLS/bin/pip" install -v --no-index --no-build-isolation --target site "$1"; }
+        if (export ROCPROF_WHEEL=full; pip "$1"); then exit 1; fi
+        pip "$1" >log 2>&1"#;
+    let directory = install(script, repository());
+    let log = std::fs::read_to_string(directory.path().join("log")).unwrap();
+    assert_contains(&log, "they need Rust 1.");
+    assert_contains(&log, "py3-none-any.whl");
+    assert!(directory.path().join("site/rocprof_rs/__init__.py").exists());
+    assert!(!directory.path().join("site/bin").exists());
+}

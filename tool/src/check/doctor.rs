@@ -1,0 +1,42 @@
+//! `rocprof-rs doctor`: what this machine offers for tracing, and what to do about what it lacks.
+
+use super::finding::Report;
+use super::program::{self, Needs};
+use super::trial::Patience;
+use super::{Finding, Level, machine, runtimes};
+use clap::{Args, ValueHint};
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// Check this program too, and the runtimes that it would load
+    #[arg(value_hint = ValueHint::CommandName)]
+    program: Option<OsString>,
+    /// Where the traces are to go [default: $ROCPROF_OUTPUT_PATH, or .]
+    #[arg(short = 'd', long, value_name = "DIR")]
+    output_directory: Option<PathBuf>,
+    #[command(flatten)]
+    patience: Patience,
+}
+
+pub fn run(Arguments { program, output_directory, patience }: Arguments) -> crate::Outcome {
+    let mut report = Report::default();
+    let (findings, needs) = match &program {
+        Some(program) => program::check(program),
+        None => (Vec::new(), Needs::default()),
+    };
+    report.add(findings)?;
+    let library = runtimes::library(patience);
+    let can_probe = library[0].level == Level::Fine;
+    report.add(library)?;
+    let of_gpu = |finding: Finding| finding.if_needed(needs.may_use_gpu());
+    report.add(machine::permissions().into_iter().map(of_gpu))?;
+    if can_probe {
+        report.add(runtimes::rocm(&needs, patience).0.into_iter().map(of_gpu))?;
+        report.add(runtimes::openmp(&needs, patience))?;
+    }
+    report.add([machine::clock()])?;
+    report.add(machine::output(output_directory))?;
+    report.end()
+}

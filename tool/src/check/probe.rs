@@ -1,0 +1,101 @@
+//! Starts a runtime in a child that has the library preloaded, and reads that child's trace.
+
+use super::loaded::Loaded;
+use super::trial::{Patience, Tracing, Trial};
+use clap::{Args, ValueEnum};
+use rocprof_settings::{Sighting, Sightings};
+use rocprof_trace::Trace;
+use std::error::Error;
+use std::ffi::c_int;
+use std::path::PathBuf;
+use std::process::{ExitCode, ExitStatus};
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Runtime {
+    None,
+    Hsa,
+    Hip,
+    Ompt,
+}
+
+#[derive(Args)]
+pub struct Arguments {
+    runtime: Runtime,
+    /// The first that loads is taken.
+    libraries: Vec<PathBuf>,
+}
+
+#[derive(Default)]
+pub(super) struct Probed {
+    /// The runtime's real file, if one loaded.
+    pub(super) library: Option<PathBuf>,
+    /// What its first call returned, if it did.
+    pub(super) status: Option<c_int>,
+    /// `None` if it hung.
+    pub(super) ending: Option<ExitStatus>,
+    pub(super) had_our_library: bool,
+    pub(super) stderr: String,
+    /// Whether the source attached, and its word on that.
+    pub(super) notes: Vec<(bool, String)>,
+    pub(super) gpus: Vec<String>,
+}
+
+pub(super) fn run(
+    runtime: Runtime,
+    libraries: &[PathBuf],
+    patience: Patience,
+) -> Result<Probed, Box<dyn Error>> {
+    let source = runtime.to_possible_value().unwrap_or_default().get_name().to_owned();
+    let words = ["probe", &source, "--"].map(Into::into);
+    let words = words.into_iter().chain(libraries.iter().map(Into::into));
+    // With no runtime, it is the user's settings that are on trial.
+    let tracing = if runtime == Runtime::None { Tracing::AsSet } else { Tracing::Of(&source) };
+    let Trial { directory, ending, stdout, stderr } = Trial::run(words, tracing, patience)?;
+
+    let said = |key| stdout.lines().find_map(|line| line.strip_prefix(key));
+    let mut probed = Probed {
+        library: said("library ").map(PathBuf::from),
+        status: said("status ").and_then(|status| status.parse().ok()),
+        ending,
+        had_our_library: Sightings::take_from(directory.path()).has(Sighting::Exit),
+        stderr,
+        ..Probed::default()
+    };
+    if let Ok(Trace { processes, texts, .. }) = Trace::open(directory.path()) {
+        let text = |id| texts.get(id).unwrap_or("?").to_owned();
+        let catalog = &processes[0].catalog;
+        let notes = catalog.notes.iter().filter(|note| text(note.source) == source);
+        probed.notes = notes.map(|note| (note.attached, text(note.message))).collect();
+        let gpus = catalog.agents.values().filter(|agent| agent.is_gpu);
+        probed.gpus = gpus.map(|gpu| text(gpu.name)).collect();
+    }
+    Ok(probed)
+}
+
+/// The child's part.
+pub fn serve(Arguments { runtime, libraries }: Arguments) -> crate::Outcome {
+    let first_call = match runtime {
+        Runtime::None => return Ok(ExitCode::SUCCESS),
+        Runtime::Hsa => "hsa_init",
+        Runtime::Hip => "hipGetDeviceCount",
+        Runtime::Ompt => "omp_get_max_threads",
+    };
+    let library = libraries.iter().find_map(|path| Loaded::open(path)).ok_or("no such library")?;
+    let file = library.file_of(first_call).ok_or("the library lacks the runtime's functions")?;
+    println!("library {}", file.display());
+    // SAFETY: each function has the type that it is called with.
+    unsafe {
+        let status = match runtime {
+            Runtime::Hip => {
+                library.function::<extern "C" fn(&mut c_int) -> c_int>(first_call)?(&mut 0)
+            }
+            _ => library.function::<extern "C" fn() -> c_int>(first_call)?(),
+        };
+        println!("status {status}");
+        // A tool gets the table only at the end of the first call, so this is the first in a trace.
+        if (runtime, status) == (Runtime::Hsa, 0) {
+            library.function::<extern "C" fn() -> c_int>("hsa_shut_down")?();
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}

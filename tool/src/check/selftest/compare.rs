@@ -1,0 +1,116 @@
+//! Holds a workload's trace against its log.
+
+use super::log::{Entry, Identity, Times, Work};
+use super::recorded::{Recorded, RecordedWork};
+
+/// ROCr moves a time when it corrects its estimate of the GPU's clock, and aims at 1 µs for that.
+const START_NANOS: u64 = 50_000;
+const DURATION_NANOS: u64 = 2_000;
+const DURATION_SHARE: u64 = 200;
+
+/// What holds, or else the first thing that does not.
+pub(super) type Verdict = Result<String, String>;
+
+pub(super) fn micros(nanos: u64) -> String {
+    format!("{:.1} µs", nanos as f64 / 1e3)
+}
+
+pub(super) fn work_in(log: &[Entry]) -> impl Iterator<Item = &Work> {
+    log.iter().filter_map(|entry| if let Entry::Work(work) = entry { Some(work) } else { None })
+}
+
+/// How far an interval sticks out of another.
+fn overhang([start, end]: Times, [first, last]: Times) -> u64 {
+    first.saturating_sub(start).max(end.saturating_sub(last))
+}
+
+/// How far the runtime puts work outside the time in which the host saw it done.
+pub(super) fn clock_error(log: &[Entry]) -> u64 {
+    let error = |work: &Work| Some(overhang(work.barriers.or(work.own)?, work.host));
+    work_in(log).filter_map(error).max().unwrap_or(0)
+}
+
+pub(super) fn is_clock_sound(error: u64) -> bool {
+    error <= START_NANOS
+}
+
+/// A trace moves work that the runtime puts before its launch, so starts may differ by
+/// `clock_error` more.
+pub(super) fn work(
+    log: &[Entry],
+    trace: &Recorded,
+    is_chosen: impl Fn(&Identity) -> bool,
+    clock_error: u64,
+) -> Verdict {
+    let logged: Vec<_> = work_in(log).filter(|work| is_chosen(&work.identity)).collect();
+    let recorded: Vec<_> = trace.work.iter().filter(|work| is_chosen(&work.identity)).collect();
+    let count = logged.len();
+    if recorded.len() != count {
+        return Err(format!("{count} ran, and the trace has {}", recorded.len()));
+    }
+    let mut worst = [0; 2];
+    for (index, (logged, recorded)) in logged.iter().zip(recorded).enumerate() {
+        let errors = errors(logged, recorded, START_NANOS + clock_error)
+            .map_err(|what| format!("number {} of {count} {what}", index + 1))?;
+        worst = [0, 1].map(|at| worst[at].max(errors[at]));
+    }
+    let [start, duration] = worst.map(micros);
+    Ok(format!("all {count} are traced; starts agree within {start}, durations within {duration}"))
+}
+
+/// By how much its start and its duration differ from the runtime's, if that is little enough.
+fn errors(logged: &Work, recorded: &RecordedWork, slack: u64) -> Result<[u64; 2], String> {
+    if recorded.identity != logged.identity {
+        return Err(format!(
+            "is {:?},\nbut the trace has {:?}",
+            logged.identity, recorded.identity
+        ));
+    }
+    let times = recorded.times.ok_or("has no end in the trace")?;
+    let duration = |[start, end]: Times| end.saturating_sub(start);
+    let differs = |what: &str, other: Times, by: u64| {
+        Err(format!("is {} off {what}:\nthe trace has {times:?} ns, against {other:?}", micros(by)))
+    };
+    let mut errors = [0; 2];
+    if let Some(own) = logged.own {
+        errors = [times[0].abs_diff(own[0]), duration(times).abs_diff(duration(own))];
+        if errors[0] > slack {
+            return differs("the runtime's start", own, errors[0]);
+        }
+        if errors[1] > DURATION_NANOS + duration(own) / DURATION_SHARE {
+            return differs("the runtime's duration", own, errors[1]);
+        }
+    }
+    // The tracer answers for a signal that it has replaced, so only these are out of its reach.
+    for (what, bounds) in
+        [("its barriers", logged.barriers), ("the host's clock", Some(logged.host))]
+    {
+        if let Some(bounds) = bounds.filter(|&bounds| overhang(times, bounds) > slack) {
+            return differs(what, bounds, overhang(times, bounds));
+        }
+    }
+    if duration(times) == 0 { Err("takes no time in the trace".into()) } else { Ok(errors) }
+}
+
+pub(super) fn hip_calls(log: &[Entry], trace: &Recorded, clock_error: u64) -> Verdict {
+    let calls = log.iter().filter_map(|entry| match entry {
+        Entry::Call(name, host) => Some((name, *host)),
+        _ => None,
+    });
+    let mut recorded = trace.hip_calls.iter();
+    for (device, (name, host)) in calls.clone().enumerate() {
+        let fault = |what| format!("{name} on device {device} {what}");
+        let call = recorded.find(|call| call.0 == *name).ok_or(fault("is not in the trace"))?;
+        let work = trace.work.iter().find(|work| work.id == call.1);
+        let times = work.and_then(|work| work.times).ok_or(fault("has no GPU work with its ID"))?;
+        if overhang(times, host) > START_NANOS + clock_error {
+            return Err(fault(&format!("ran in {host:?} ns, but its kernel has {times:?}")));
+        }
+    }
+    match calls.count() {
+        0 => Err("HIP shows no device".into()),
+        count => {
+            Ok(format!("calls are traced and tied to their kernels, on {count} of {count} devices"))
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! Gives each GPU kernels and copies, and logs what the runtime and the host's clock say of them.
+
+use super::code_object::{self, KERNEL};
+use super::log::{Entry, Gpu, Identity, Work, step, timed};
+use super::rocr::{Agent, Buffer, Queue, Result, Rocr};
+use crate::check::loaded::Loaded;
+use hsa_sys::*;
+use std::ops::Range;
+use std::time::Duration;
+
+const LONE_KERNELS: u64 = 32;
+/// Enough to wrap the ring many times, and to make the tracer use its signals again.
+const BURST_KERNELS: u64 = 4000;
+const RING_PACKETS: u32 = 256;
+const WORKGROUP: u64 = 64;
+const COPY_BYTES: [usize; 6] = [4, 1 << 10, 4099, 1 << 16, 1 << 20, MOST_BYTES];
+const MOST_BYTES: usize = 4 << 20;
+/// Far more than times may differ by, so that a record cannot pass with its neighbour's.
+const PAUSE: Duration = Duration::from_millis(1);
+
+pub(super) fn run(library: Loaded) -> Result<()> {
+    step("starting ROCr");
+    let rocr = Rocr::start(library)?;
+    let agents = rocr.agents()?;
+    for (index, gpu) in agents.iter().filter(|agent| agent.is_gpu).enumerate() {
+        let step = |what: &str| step(format!("{what} on GPU {index}"));
+        let code = code_object::for_processor(&gpu.name);
+        let (node, description) = (gpu.node, rocr.describe(gpu)?);
+        Entry::Gpu(Gpu { node, description, has_kernel: code.is_some() }).print();
+
+        step("allocating memory");
+        let host = rocr.allocate(agents.iter().filter(|agent| !agent.is_gpu), gpu, MOST_BYTES)?;
+        let device = rocr.allocate([gpu].into_iter(), gpu, MOST_BYTES)?;
+        if let Some(code) = code {
+            step("loading a kernel");
+            let (kernel, queue) = (rocr.load(gpu, code.leak())?, rocr.queue(gpu, RING_PACKETS)?);
+            let launcher = Launcher { rocr, gpu, queue, kernel, arguments: host.address as u64 };
+            step("running kernels one by one");
+            // HIP launches kernels with no completion signal, and OpenMP with one.
+            (0..LONE_KERNELS).try_for_each(|at| launcher.run(at..at + 1, at % 2 == 0))?;
+            step("running a burst of kernels");
+            launcher.run(0..BURST_KERNELS, false)?;
+            rocr.destroy(launcher.queue)?;
+        }
+        step("copying");
+        COPY_BYTES.iter().try_for_each(|&bytes| round_trip(rocr, node, &host, &device, bytes))?;
+    }
+    step("shutting ROCr down");
+    rocr.shut_down()
+}
+
+struct Launcher<'a> {
+    rocr: Rocr,
+    gpu: &'a Agent,
+    queue: Queue,
+    kernel: u64,
+    arguments: u64,
+}
+
+impl Launcher<'_> {
+    /// Between two barriers. A kernel's number decides its grid, by which a record is told from
+    /// the next.
+    fn run(&self, numbers: Range<u64>, has_signal: bool) -> Result<()> {
+        let Self { rocr, gpu, ref queue, .. } = *self;
+        let grids = numbers.map(|number| WORKGROUP * (1 + number % 61));
+        let (before, after) = (rocr.signal()?, rocr.signal()?);
+        let done = has_signal.then(|| rocr.signal()).transpose()?;
+        std::thread::sleep(PAUSE);
+        let (result, host) = timed(|| {
+            rocr.submit(queue, barrier(before))?;
+            for grid in grids.clone() {
+                rocr.submit(queue, self.dispatch(grid, done.unwrap_or_default()))?;
+            }
+            rocr.submit(queue, barrier(after))?;
+            [Some(before), done, Some(after)].into_iter().flatten().try_for_each(|it| rocr.wait(it))
+        });
+        result?;
+        // The latest first: ROCr may correct its clock for that one.
+        let end = rocr.packet_times(gpu, after)?[1];
+        let own = done.map(|done| rocr.packet_times(gpu, done)).transpose()?;
+        let barriers = Some([rocr.packet_times(gpu, before)?[0], end]);
+        for grid in grids {
+            let identity = Identity::Kernel { node: gpu.node, name: KERNEL.into(), grid };
+            Entry::Work(Work { identity, own, barriers, host }).print();
+        }
+        Ok(())
+    }
+
+    /// The words of `hsa_kernel_dispatch_packet_t`, in one dimension.
+    fn dispatch(&self, grid: u64, done: hsa_signal_t) -> [u64; 8] {
+        let first = header(HSA_PACKET_TYPE_KERNEL_DISPATCH) | 1 << 16 | WORKGROUP << 32 | 1 << 48;
+        [first, 1 | grid << 32, 1 | 1 << 32, 0, self.kernel, self.arguments, 0, done.handle]
+    }
+}
+
+fn barrier(done: hsa_signal_t) -> [u64; 8] {
+    [header(HSA_PACKET_TYPE_BARRIER_AND), 0, 0, 0, 0, 0, 0, done.handle]
+}
+
+fn header(kind: hsa_packet_type_t) -> u64 {
+    u64::from(
+        kind | 1 << HSA_PACKET_HEADER_BARRIER
+            | HSA_FENCE_SCOPE_SYSTEM << HSA_PACKET_HEADER_SCACQUIRE_FENCE_SCOPE
+            | HSA_FENCE_SCOPE_SYSTEM << HSA_PACKET_HEADER_SCRELEASE_FENCE_SCOPE,
+    )
+}
+
+fn round_trip(rocr: Rocr, node: u64, host: &Buffer, device: &Buffer, bytes: usize) -> Result<()> {
+    let copy = |to, from, is_upload| -> Result<()> {
+        let done = rocr.signal()?;
+        std::thread::sleep(PAUSE);
+        let (result, host) =
+            timed(|| rocr.copy(to, from, bytes, done).and_then(|()| rocr.wait(done)));
+        result?;
+        let identity = Identity::Copy { node, is_upload, bytes: bytes as u64 };
+        Entry::Work(Work { identity, own: Some(rocr.copy_times(done)?), barriers: None, host })
+            .print();
+        Ok(())
+    };
+    // SAFETY: the buffer is the host's and has that many bytes. No slice is used during a copy.
+    let content = || unsafe { std::slice::from_raw_parts_mut(host.address, bytes) };
+    let pattern: Vec<u8> = (0..bytes).map(|at| (1 + (at + bytes) % 251) as u8).collect();
+    content().copy_from_slice(&pattern);
+    copy(device, host, true)?;
+    content().fill(0);
+    copy(host, device, false)?;
+    if content() == pattern { Ok(()) } else { Err(format!("{bytes} bytes come back changed")) }
+}

@@ -1,0 +1,228 @@
+//! `rocprof-rs selftest`: traces work on each GPU, and checks the trace against the runtime.
+//!
+//! Each workload runs twice, first without the library. So the report tells a machine that fails
+//! from a tracer that does.
+
+mod code_object;
+mod compare;
+mod hip_workload;
+mod hsa_workload;
+mod log;
+mod recorded;
+mod rocr;
+mod system;
+
+use super::finding::Report;
+use super::loaded::Loaded;
+use super::program::Needs;
+use super::trial::{Patience, Tracing, Trial};
+use super::{Finding, Level, machine, runtimes};
+use clap::{Args, ValueEnum};
+use compare::Verdict;
+use log::{Entry, Identity};
+use recorded::Recorded;
+use std::error::Error;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+const REPORT_IT: &str = "please report it, with this text";
+const LINES_OF_STDERR: usize = 8;
+
+#[derive(Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    patience: Patience,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Runtime {
+    Hsa,
+    Hip,
+}
+
+#[derive(Args)]
+pub struct Workload {
+    runtime: Runtime,
+    library: PathBuf,
+}
+
+/// The child's part.
+pub fn serve(Workload { runtime, library }: Workload) -> crate::Outcome {
+    let library = Loaded::open(&library).ok_or("the runtime's library does not load")?;
+    match runtime {
+        Runtime::Hsa => hsa_workload::run(library)?,
+        Runtime::Hip => hip_workload::run(library)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+pub fn run(Arguments { patience }: Arguments) -> crate::Outcome {
+    let mut report = Report::default();
+    report.add(system::describe())?;
+    let library = runtimes::library(patience);
+    let has_library = library[0].level == Level::Fine;
+    report.add(library)?;
+    report.add(machine::permissions())?;
+    report.add([machine::clock()])?;
+    let (findings, rocm) =
+        if has_library { runtimes::rocm(&Needs::default(), patience) } else { (vec![], None) };
+    report.add(findings)?;
+
+    let mut test = Selftest { report, patience, clock_error: 0 };
+    match rocm {
+        Some(rocm) => {
+            test.hsa(&rocm.rocr)?;
+            rocm.hip.map_or(Ok(()), |hip| test.hip(&hip))?;
+        }
+        None => test.report.add([Finding::info("workload", "not run, for the reasons above")])?,
+    }
+    test.report.end()
+}
+
+struct Selftest {
+    report: Report,
+    patience: Patience,
+    /// The runtime's own, with no tracer.
+    clock_error: u64,
+}
+
+impl Selftest {
+    fn hsa(&mut self, rocr: &Path) -> Result<(), Box<dyn Error>> {
+        let (trial, log) = self.start("hsa", rocr, Tracing::Off)?;
+        let gpus = log.iter().filter_map(|entry| match entry {
+            Entry::Gpu(gpu) => Some(gpu),
+            _ => None,
+        });
+        let gpus = gpus.enumerate();
+        let describe = |(index, gpu): (usize, &log::Gpu)| {
+            Finding::info("GPU", format!("{index}: {}", gpu.description))
+        };
+        self.report.add(gpus.clone().map(describe))?;
+        if !self.has_run_untraced(&trial, &log)? {
+            return Ok(());
+        }
+        self.clock_error = compare::clock_error(&log);
+        self.report.add([clock_finding(self.clock_error)])?;
+
+        let clock_error = self.clock_error;
+        self.trace("hsa", rocr, "kernel,copy", |log, trace| {
+            let mut findings = Vec::new();
+            for (index, gpu) in gpus {
+                let judge = |subject, is_chosen: &dyn Fn(&Identity) -> bool| {
+                    let verdict = compare::work(log, trace, is_chosen, clock_error);
+                    finding(subject, &format!("GPU {index}: "), verdict)
+                };
+                findings.push(match gpu.has_kernel {
+                    true => judge(
+                        "kernels",
+                        &|it| matches!(it, Identity::Kernel { node, .. } if *node == gpu.node),
+                    ),
+                    false => Finding::note(
+                        "kernels",
+                        format!(
+                            "GPU {index}: not checked, since this release has no kernel for it"
+                        ),
+                        "the check of HIP, if there is one below, runs a kernel of HIP's",
+                    ),
+                });
+                findings.push(judge(
+                    "copies",
+                    &|it| matches!(it, Identity::Copy { node, .. } if *node == gpu.node),
+                ));
+            }
+            findings
+        })
+    }
+
+    fn hip(&mut self, hip: &Path) -> Result<(), Box<dyn Error>> {
+        let (trial, log) = self.start("hip", hip, Tracing::Off)?;
+        if !self.has_run_untraced(&trial, &log)? {
+            return Ok(());
+        }
+        let clock_error = self.clock_error;
+        self.trace("hip", hip, "hip,kernel,copy", |log, trace| {
+            vec![finding("HIP work", "", compare::hip_calls(log, trace, clock_error))]
+        })
+    }
+
+    fn start(
+        &self,
+        runtime: &str,
+        library: &Path,
+        tracing: Tracing,
+    ) -> Result<(Trial, Vec<Entry>), Box<dyn Error>> {
+        let words = ["workload".into(), runtime.into(), library.into()];
+        let trial = Trial::run(words, tracing, self.patience)?;
+        let log = Entry::all_in(&trial.stdout);
+        Ok((trial, log))
+    }
+
+    fn has_run_untraced(&mut self, trial: &Trial, log: &[Entry]) -> std::io::Result<bool> {
+        let advice = "no tracer was loaded: if other programs do run here, please report it";
+        let failure = self.failure(trial, log);
+        self.report.add(failure.iter().map(|fact| Finding::problem("untraced", fact, advice)))?;
+        Ok(failure.is_none())
+    }
+
+    fn trace(
+        &mut self,
+        runtime: &str,
+        library: &Path,
+        kinds: &str,
+        judge: impl FnOnce(&[Entry], &Recorded) -> Vec<Finding>,
+    ) -> Result<(), Box<dyn Error>> {
+        let (trial, log) = self.start(runtime, library, Tracing::Of(kinds))?;
+        let problem = |fact: String| Finding::problem("traced", fact, REPORT_IT);
+        let mut findings =
+            match (self.failure(&trial, &log), Recorded::read(trial.directory.path())) {
+                (Some(failure), _) => vec![problem(failure)],
+                (None, Err(error)) => vec![problem(error.to_string())],
+                (None, Ok(trace)) => {
+                    let dropped = trace.dropped;
+                    let losses =
+                        (dropped > 0).then(|| problem(format!("{dropped} records were dropped")));
+                    judge(&log, &trace).into_iter().chain(losses).collect()
+                }
+            };
+        if findings.iter().any(|finding| finding.level == Level::Problem) {
+            let kept = trial.directory.keep();
+            findings.push(Finding::info("files", format!("{} has that run", kept.display())));
+        }
+        Ok(self.report.add(findings)?)
+    }
+
+    fn failure(&self, trial: &Trial, log: &[Entry]) -> Option<String> {
+        let how = match trial.ending {
+            Some(ending) if ending.success() => return None,
+            Some(ending) => format!("ends ({ending})"),
+            None => format!("hangs for {} s", self.patience.seconds),
+        };
+        let step = log.iter().rev().find_map(|entry| match entry {
+            Entry::Step(step) => Some(&step[..]),
+            _ => None,
+        });
+        let said: Vec<&str> = trial.stderr.lines().collect();
+        let said = said[said.len().saturating_sub(LINES_OF_STDERR)..].join("\n");
+        Some(format!("the workload {how} while {}\n{said}", step.unwrap_or("loading")))
+    }
+}
+
+fn finding(subject: &'static str, place: &str, verdict: Verdict) -> Finding {
+    match verdict {
+        Ok(fact) => Finding::fine(subject, format!("{place}{fact}")),
+        Err(fact) => Finding::problem(subject, format!("{place}{fact}"), REPORT_IT),
+    }
+}
+
+fn clock_finding(error: u64) -> Finding {
+    let fact =
+        format!("ROCr's times agree with the host's clock within {}", compare::micros(error));
+    match compare::is_clock_sound(error) {
+        true => Finding::fine("untraced", fact),
+        false => Finding::note(
+            "untraced",
+            fact,
+            "a trace can place GPU work only that well, and the checks below allow for it",
+        ),
+    }
+}
