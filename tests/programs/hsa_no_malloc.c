@@ -34,7 +34,8 @@ int main(int argc, char **argv)
 
 	REQUIRE(allocations > before);
 	for (int round = 0; round < 200; round++) {
-		if (round == 1)
+		/* The drain prepares itself some time after the first kernel. */
+		if (round == (argc > 1 ? 100 : 1))
 			before = argc > 1 ? profilers : allocations;
 		hsa_signal_store_relaxed(done, 50);
 		for (int i = 0; i < 100; i++)

@@ -41,7 +41,10 @@ impl Agent {
             memory(words, is_uncached).inspect(|&block| blocks.borrow_mut().push(block))
         };
         let mut packet = self.packets(&[any], &noting).ok()?.start;
-        let start = blocks.take().into_iter().find(|block| block.as_ptr() as u64 == packet[1])?;
+        let start = blocks.take().into_iter().find_map(|block| {
+            let offset = packet[1].checked_sub(block.as_ptr() as u64)?;
+            block.get(offset as usize / 8..).filter(|rest| offset % 8 == 0 && !rest.is_empty())
+        })?;
         let halves = |word: &AtomicU64| [0, 32].map(|shift| (word.load(Relaxed) >> shift) as u32);
         let length = (packet[2] & LENGTH_MASK) as usize;
         let commands: Vec<u32> = start.iter().flat_map(halves).take(length).collect();

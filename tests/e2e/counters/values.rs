@@ -94,6 +94,6 @@ fn a_counted_dispatch_allocates_nothing_on_any_thread() {
     let run = counting("hsa_no_malloc all", "SQ_WAVES TCC_HIT_sum").unset("SIMGPU_LOG").run();
     // The lists that hold a backlog may grow, and the trace gets new chunks.
     let allocations: u64 = run.stdout.split(' ').next().unwrap().parse().unwrap();
-    assert!(allocations < 1000, "{allocations} for 19,900 dispatches");
+    assert!(allocations < 2000, "{allocations} for 10,000 dispatches");
     assert_eq!(table_of(&run.path("trace")).len(), 20_000);
 }

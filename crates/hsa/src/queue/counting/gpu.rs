@@ -124,7 +124,8 @@ impl Gpu {
             }
             super::turns::pause(start.elapsed());
         }
-        program.copy_samples(values);
+        values.clear();
+        values.extend(program.read_samples());
         true
     }
 

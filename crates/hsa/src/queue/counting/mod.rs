@@ -30,9 +30,8 @@ pub struct Program {
 }
 
 impl Program {
-    fn copy_samples(&self, values: &mut Vec<u64>) {
-        values.clear();
-        values.extend(self.samples.iter().map(|sample| sample.load(Acquire)));
+    fn read_samples(&self) -> impl ExactSizeIterator<Item = u64> {
+        self.samples.iter().map(|sample| sample.load(Acquire))
     }
 }
 

@@ -66,8 +66,10 @@ struct Line {
     head: Head,
     finished: usize,
     kernels: VecDeque<Option<Job>>,
-    /// By rising dispatch ID.
-    results: VecDeque<(Job, Option<Vec<u64>>)>,
+    /// By rising dispatch ID, each with the number of its values.
+    results: VecDeque<(Job, Option<usize>)>,
+    /// Those of each result in turn.
+    values: VecDeque<u64>,
 }
 
 #[derive(Default)]
@@ -75,7 +77,8 @@ struct State {
     lines: Vec<Option<Line>>,
     /// Of the kernels in all lines.
     jobs: usize,
-    spare_values: Vec<Vec<u64>>,
+    /// Kept for its room.
+    spare_values: Vec<u64>,
     has_thread: bool,
     is_parked: bool,
     has_warned: bool,
@@ -104,6 +107,20 @@ impl Line {
     fn is_counting(&self) -> bool {
         matches!(self.head, Head::Running { .. }) && matches!(self.kernels.front(), Some(Some(_)))
     }
+
+    fn find_result(&self, dispatch_id: u64) -> Option<usize> {
+        self.results.binary_search_by_key(&dispatch_id, |result| result.0.dispatch_id).ok()
+    }
+
+    /// Removes a result, and says whether it had values for `values`.
+    fn take(&mut self, dispatch_id: u64, values: &mut Vec<u64>) -> Option<(Job, bool)> {
+        let index = self.find_result(dispatch_id)?;
+        let start: usize = self.results.range(..index).filter_map(|result| result.1).sum();
+        let (job, count) = self.results.remove(index)?;
+        values.clear();
+        values.extend(self.values.drain(start..start + count.unwrap_or(0)));
+        Some((job, count.is_some()))
+    }
 }
 
 impl State {
@@ -128,9 +145,9 @@ impl State {
             if steps >= 2 * line.finished + 2 {
                 if let Some(Some(job)) = line.kernels.pop_front() {
                     let is_alone = matches!(line.head, Head::Running { is_alone: true, .. });
-                    let mut values = is_alone.then(|| self.spare_values.pop().unwrap_or_default());
-                    values.iter_mut().for_each(|values| job.order.program.copy_samples(values));
-                    line.results.push_back((job, values));
+                    let samples = is_alone.then(|| job.order.program.read_samples());
+                    line.results.push_back((job, samples.as_ref().map(ExactSizeIterator::len)));
+                    line.values.extend(samples.into_iter().flatten());
                     self.jobs -= 1;
                 }
                 (line.finished, line.head, has_moved) = (line.finished + 1, Head::Absent, true);
@@ -219,6 +236,7 @@ impl Lane {
             finished: 0,
             kernels: VecDeque::new(),
             results: VecDeque::new(),
+            values: VecDeque::new(),
         };
         let lines = &mut lock(&gpu.turns.state).lines;
         let index = lines.iter().position(Option::is_none).unwrap_or(lines.len());
@@ -279,29 +297,28 @@ impl Lane {
         if matches!(line.kernels.front(), Some(Some(job)) if job.dispatch_id == dispatch_id) {
             return None;
         }
-        let found = line.results.binary_search_by_key(&dispatch_id, |result| result.0.dispatch_id);
-        let words = |(job, values): &(Job, Option<Vec<u64>>)| {
-            values.as_ref().map_or(0, |values| job.counter.words_for(values.len()))
+        let words = |index: usize| {
+            let (job, count) = line.results[index];
+            count.map(|count| job.counter.words_for(count))
         };
-        Some(found.map_or(0, |index| words(&line.results[index])))
+        Some(line.find_result(dispatch_id).and_then(words).unwrap_or(0))
     }
 
     /// Gives a kernel's values to its counter, if it has one. If the queue has gone first, they
     /// are lost.
     pub(in super::super) fn deliver(self, thread: &mut Thread, dispatch_id: u64) {
-        let take = |line: &mut Line| match line
-            .results
-            .binary_search_by_key(&dispatch_id, |result| result.0.dispatch_id)
-        {
-            Ok(index) => line.results.remove(index),
-            Err(_) => None,
-        };
-        let Some((job, values)) = self.with_line(take).flatten() else { return };
-        if values.is_none() {
+        let mut state = lock(&self.gpu.turns.state);
+        let State { lines, spare_values, .. } = &mut *state;
+        let taken =
+            lines[self.index].as_mut().and_then(|line| line.take(dispatch_id, spare_values));
+        let Some((job, has_values)) = taken else { return };
+        let values = std::mem::take(spare_values);
+        drop(state);
+        if !has_values {
             lose(job.counter.context().as_set(), Loss::NotCounted);
         }
-        job.counter.deliver(thread, dispatch_id, job.order.group, values.as_deref());
-        lock(&self.gpu.turns.state).spare_values.extend(values);
+        job.counter.deliver(thread, dispatch_id, job.order.group, has_values.then_some(&values));
+        lock(&self.gpu.turns.state).spare_values = values;
     }
 
     /// The queue runs no more. Its kernels that are not done get no values.
