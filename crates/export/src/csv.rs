@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io::{self, Write};
 
 /// A spreadsheet runs a cell that begins with one of these, even in quotes.
-const FORMULA_STARTS: [char; 6] = ['=', '+', '-', '@', '\t', '\r'];
+const FORMULA_STARTS: [u8; 6] = *b"=+-@\t\r";
 
 pub(crate) struct Csv<W = File> {
     file: W,
@@ -31,12 +31,13 @@ impl<W: Write> Csv<W> {
     }
 
     pub(crate) fn text(&mut self, text: &str) -> &mut Self {
-        self.buffer.extend(if text.starts_with(FORMULA_STARTS) { "\"'" } else { "\"" }.bytes());
-        for (index, part) in text.split('"').enumerate() {
-            if index > 0 {
-                self.buffer.extend(b"\"\"");
-            }
-            self.buffer.extend(part.as_bytes());
+        self.buffer.push(b'"');
+        if text.as_bytes().first().is_some_and(|first| FORMULA_STARTS.contains(first)) {
+            self.buffer.push(b'\'');
+        }
+        match memchr::memchr(b'"', text.as_bytes()) {
+            None => self.buffer.extend(text.as_bytes()),
+            Some(_) => self.buffer.extend(text.replace('"', "\"\"").as_bytes()),
         }
         self.buffer.extend(b"\",");
         self

@@ -7,7 +7,7 @@ use rocprof_symbols::Source;
 use rocprof_trace::Event;
 use rustc_hash::FxHashMap;
 use std::borrow::Cow;
-use std::fmt;
+use std::fmt::Write;
 
 /// By address.
 pub(crate) type Places = FxHashMap<u64, Place>;
@@ -52,19 +52,27 @@ impl Argument<'_> {
             Self::Text(..) => "const char*",
         }
     }
-}
 
-impl fmt::Display for Argument<'_> {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        match *self {
-            Self::Unsigned(value) | Self::Time(Nanos(value)) => value.fmt(out),
-            Self::Signed(value) => value.fmt(out),
-            Self::Float(value) => value.fmt(out),
-            Self::Hex(value) => write!(out, "{value:#x}"),
-            Self::True => true.fmt(out),
-            Self::Text(_, text) => text.fmt(out),
+    /// As plain text, with a time in nanoseconds.
+    pub(crate) fn append_to(self, text: &mut String) {
+        match self {
+            Self::Unsigned(value) | Self::Time(Nanos(value)) => {
+                text.push_str(itoa::Buffer::new().format(value))
+            }
+            Self::Signed(value) => text.push_str(itoa::Buffer::new().format(value)),
+            Self::Float(value) => _ = write!(text, "{value}"),
+            Self::Hex(value) => text.extend(hex(value).map(char::from)),
+            Self::True => text.push_str("true"),
+            Self::Text(_, own) => text.push_str(own),
         }
     }
+}
+
+/// What `{:#x}` gives, at a fraction of its cost.
+#[inline]
+pub(crate) fn hex(value: u64) -> impl Iterator<Item = u8> {
+    let digit = move |place: u32| b"0123456789abcdef"[(value >> (4 * place)) as usize % 16];
+    b"0x".iter().copied().chain((0..(value | 1).ilog2() / 4 + 1).rev().map(digit))
 }
 
 /// Unlike a closure, an implementation can have itself inlined for each type of argument.
@@ -233,12 +241,25 @@ impl<'a> Entry<'a> {
 
     /// The fields as `name=value, name=value`.
     pub(crate) fn fields_as_text(&self) -> String {
-        use fmt::Write;
-        let mut text = String::new();
+        let mut text = String::with_capacity(32 * self.plan.fields.len());
         self.for_each_field(|key, value| {
-            let separator = if text.is_empty() { "" } else { ", " };
-            let _ = write!(text, "{separator}{}={value}", key.name);
+            if !text.is_empty() {
+                text.push_str(", ");
+            }
+            text.push_str(key.name);
+            text.push('=');
+            value.append_to(&mut text);
         });
         text
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn hexadecimal_digits_are_those_of_the_standard_library() {
+        for value in (0..64).flat_map(|bit| [1u64 << bit, (1 << bit) - 1, !0xa5 << bit]) {
+            assert_eq!(super::hex(value).collect::<Vec<_>>(), format!("{value:#x}").as_bytes());
+        }
     }
 }

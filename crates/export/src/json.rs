@@ -1,7 +1,7 @@
 //! Writes JSON arrays of objects, without building any of them.
 
 use crate::FLUSH_BYTES;
-use crate::entry::Argument;
+use crate::entry::{Argument, hex};
 use rocprof_record::Nanos;
 use std::io::{self, Write};
 
@@ -21,21 +21,43 @@ pub(crate) trait Value {
     fn write(self, buffer: &mut Vec<u8>);
 }
 
+/// Looks at eight bytes at a time.
+#[inline]
+fn needs_escapes(text: &[u8]) -> bool {
+    const ONES: u64 = u64::MAX / 255;
+    let has_below = |word: u64, limit: u64| word.wrapping_sub(ONES * limit) & !word & (ONES << 7);
+    let in_word = |bytes: &[u8; 8]| {
+        let word = u64::from_ne_bytes(*bytes);
+        let [quotes, slashes] = [b'"', b'\\'].map(|byte| word ^ (ONES * u64::from(byte)));
+        has_below(word, 0x20) | has_below(quotes, 1) | has_below(slashes, 1) != 0
+    };
+    match text.last_chunk() {
+        Some(last) => in_word(last) || text.as_chunks().0.iter().any(in_word),
+        None => text.iter().any(|byte| matches!(byte, ..0x20 | b'"' | b'\\')),
+    }
+}
+
 impl Value for &str {
+    #[inline]
     fn write(self, buffer: &mut Vec<u8>) {
-        serde_json::to_writer(buffer, self).expect("a vector takes all bytes");
+        if needs_escapes(self.as_bytes()) {
+            return serde_json::to_writer(buffer, self).expect("a vector takes all bytes");
+        }
+        buffer.push(b'"');
+        buffer.extend_from_slice(self.as_bytes());
+        buffer.push(b'"');
     }
 }
 
 impl Value for u64 {
     fn write(self, buffer: &mut Vec<u8>) {
-        buffer.extend(itoa::Buffer::new().format(self).bytes());
+        buffer.extend_from_slice(itoa::Buffer::new().format(self).as_bytes());
     }
 }
 
 impl Value for i64 {
     fn write(self, buffer: &mut Vec<u8>) {
-        buffer.extend(itoa::Buffer::new().format(self).bytes());
+        buffer.extend_from_slice(itoa::Buffer::new().format(self).as_bytes());
     }
 }
 
@@ -66,7 +88,9 @@ pub(crate) struct Hex(pub(crate) u64);
 
 impl Value for Hex {
     fn write(self, buffer: &mut Vec<u8>) {
-        write!(buffer, "\"{:#x}\"", self.0).expect("a vector takes all bytes");
+        buffer.push(b'"');
+        buffer.extend(hex(self.0));
+        buffer.push(b'"');
     }
 }
 
@@ -105,7 +129,10 @@ impl<W: Write> Array<W> {
     }
 
     pub(crate) fn push(&mut self, fill: impl FnOnce(&mut Object)) -> io::Result<()> {
-        self.buffer.extend(if std::mem::take(&mut self.is_empty) { "\n" } else { ",\n" }.bytes());
+        if !std::mem::take(&mut self.is_empty) {
+            self.buffer.push(b',');
+        }
+        self.buffer.push(b'\n');
         Object::write(&mut self.buffer, fill);
         if self.buffer.len() >= FLUSH_BYTES {
             self.output.write_all(&self.buffer)?;
@@ -189,5 +216,24 @@ impl List<'_> {
     pub(crate) fn push(&mut self, fill: impl FnOnce(&mut Object)) {
         self.0.separate();
         Object::write(self.0.buffer, fill);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_character_at_any_place_is_written_as_serde_json_does() {
+        for (length, odd) in (1..20).flat_map(|length| ('\0'..'\u{120}').map(move |c| (length, c)))
+        {
+            for place in 0..length {
+                let text: String =
+                    (0..length).map(|at| if at == place { odd } else { '#' }).collect();
+                let mut buffer = Vec::new();
+                text.as_str().write(&mut buffer);
+                assert_eq!(buffer, serde_json::to_vec(&text).unwrap());
+            }
+        }
     }
 }

@@ -7,7 +7,7 @@ use crate::{Error, Export};
 use parquet::basic::{Compression, Encoding, LogicalType, Repetition, Type as Physical};
 use parquet::data_type::{BoolType, ByteArray, ByteArrayType, DoubleType, Int64Type};
 use parquet::errors::ParquetError;
-use parquet::file::properties::WriterProperties;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
 use parquet::schema::types::Type;
 use rocprof_readings::{ByZero, Join};
@@ -88,7 +88,7 @@ fn other_fields(entry: &Entry, out: &mut Vec<u8>) -> bool {
 struct Column {
     name: String,
     source: Source,
-    /// For each row, 1 if it has a value.
+    /// For each row up to the last that has a value, 1 if it has.
     levels: Vec<i16>,
     /// For a text, where it ends in `bytes`. For a counter, its bits.
     values: Vec<i64>,
@@ -111,7 +111,8 @@ impl Column {
         column.with_repetition(Repetition::OPTIONAL).build().map(Arc::new)
     }
 
-    fn add(&mut self, process: &Metadata, entry: &Entry) {
+    #[inline(always)]
+    fn add(&mut self, row: usize, process: &Metadata, entry: &Entry) {
         let value = match self.source {
             Source::Number(get) => get(process, entry),
             Source::Fact(fact) => entry.find(fact),
@@ -123,11 +124,20 @@ impl Column {
                 put(process, entry, &mut self.bytes).then_some(self.bytes.len() as u64)
             }
         };
-        self.levels.push(value.is_some().into());
-        self.values.extend(value.map(|value| value as i64));
+        let Some(value) = value else { return };
+        if self.levels.len() < row {
+            self.levels.resize(row, 0);
+        }
+        self.levels.push(1);
+        self.values.push(value as i64);
     }
 
-    fn write(&mut self, mut writer: SerializedColumnWriter) -> Result<(), ParquetError> {
+    fn write(
+        &mut self,
+        rows: usize,
+        mut writer: SerializedColumnWriter,
+    ) -> Result<(), ParquetError> {
+        self.levels.resize(rows, 0);
         let levels = Some(&self.levels[..]);
         match self.source {
             Source::Number(_) | Source::Fact(_) => {
@@ -173,10 +183,11 @@ impl From<ParquetError> for Error {
 fn write_group(
     writer: &mut SerializedFileWriter<impl Write + Send>,
     columns: &mut [Column],
+    rows: usize,
 ) -> Result<(), ParquetError> {
     let mut group = writer.next_row_group()?;
     for column in columns {
-        column.write(group.next_column()?.expect("the schema is made of these columns"))?;
+        column.write(rows, group.next_column()?.expect("the schema is made of these columns"))?;
     }
     group.close().map(drop)
 }
@@ -201,33 +212,42 @@ pub fn write(export: &mut Export, output: &mut (dyn Write + Send)) -> Result<(),
     // The writer keeps what it notes of each page until the end, so it notes only whole groups.
     let mut properties = WriterProperties::builder()
         .set_compression(Compression::SNAPPY)
-        .set_statistics_enabled(parquet::file::properties::EnabledStatistics::Chunk)
+        .set_statistics_enabled(EnabledStatistics::Chunk)
         .set_offset_index_disabled(true);
     for name in RISING {
         properties = properties
             .set_column_dictionary_enabled(name.into(), false)
             .set_column_encoding(name.into(), Encoding::DELTA_BINARY_PACKED);
     }
+    // The least and the greatest text cost much to find, and would let no reader skip a group.
+    for (name, _) in COLUMNS.iter().filter(|column| matches!(column.1, Source::Text(_))) {
+        properties =
+            properties.set_column_statistics_enabled((*name).into(), EnabledStatistics::None);
+    }
     let mut writer =
         SerializedFileWriter::new(output, Arc::new(schema), Arc::new(properties.build()))?;
 
     let group_rows = GROUP_ROWS.min(GROUP_CELLS.div_ceil(columns.len()));
+    let mut rows = 0;
     export.counting = Some((ByZero::Empty, Join::Combined));
     for process in &export.trace.processes {
         export.walk(process, |entry| {
+            // The later columns are of GPU work and memory.
+            let used = if entry.plan.has_facts { columns.len() } else { COLUMNS.len() };
             let mut text_bytes = 0;
-            for column in &mut columns {
-                column.add(&process.metadata, entry);
+            for column in &mut columns[..used] {
+                column.add(rows, &process.metadata, entry);
                 text_bytes += column.bytes.len();
             }
-            if columns[0].levels.len() == group_rows || text_bytes >= GROUP_TEXT_BYTES {
-                write_group(&mut writer, &mut columns)?;
+            rows += 1;
+            if rows == group_rows || text_bytes >= GROUP_TEXT_BYTES {
+                write_group(&mut writer, &mut columns, std::mem::take(&mut rows))?;
             }
             Ok(())
         })?;
     }
-    if !columns[0].levels.is_empty() {
-        write_group(&mut writer, &mut columns)?;
+    if rows > 0 {
+        write_group(&mut writer, &mut columns, rows)?;
     }
     writer.close()?;
     Ok(())

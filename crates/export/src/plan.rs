@@ -69,6 +69,7 @@ pub(crate) struct Plan {
     /// The runs of `fields` that lie in one argument, each with its index.
     pub(crate) runs: Vec<(usize, Range<usize>)>,
     pub(crate) code: Vec<Field>,
+    pub(crate) has_facts: bool,
     facts: [Option<Field>; Fact::NAMES.len()],
 }
 
@@ -121,8 +122,9 @@ fn plan(operation: &Operation, keys: &mut FxHashMap<String, usize>, first_key: u
         (*keys.entry(field.name.to_string()).or_insert(next), field.clone())
     };
     // A call's `stream` or `agent` is a handle, and not our number for it.
-    let has_facts = !matches!(operation.kind, Kind::Hip | Kind::Hsa);
-    let fact = |index: usize| operation.field(Fact::NAMES[index]).filter(|_| has_facts).cloned();
+    let is_call = matches!(operation.kind, Kind::Hip | Kind::Hsa);
+    let fact = |index: usize| operation.field(Fact::NAMES[index]).filter(|_| !is_call).cloned();
+    let facts = std::array::from_fn(fact);
     let fields = operation.fields.iter().filter(|field| field.r#type != FieldType::Name);
     let (fields, mut end): (Vec<_>, _) = (fields.map(with_key).collect(), 0);
     let runs = fields.chunk_by(|one, next| one.1.arg == next.1.arg).map(|run| {
@@ -137,6 +139,7 @@ fn plan(operation: &Operation, keys: &mut FxHashMap<String, usize>, first_key: u
         runs: runs.collect(),
         fields,
         code: of_type(FieldType::Code).cloned().collect(),
-        facts: std::array::from_fn(fact),
+        has_facts: facts.iter().any(Option::is_some),
+        facts,
     })
 }

@@ -257,14 +257,15 @@ fn describe_record(
 }
 
 fn describe_arguments(object: &mut Object, entry: &Entry) {
-    let mut result = None;
+    let (mut result, mut text) = (None, String::with_capacity(32));
     object.list("args", |list| {
         entry.for_each_field(|key, value| match (key.name, value) {
             ("result", Argument::Unsigned(value) | Argument::Hex(value)) => result = Some(value),
             ("result", Argument::Signed(value)) => result = Some(value as u64),
             (name, value) => list.push(|argument| {
-                argument.set("type", value.c_type()).set("name", name);
-                argument.set("value", &*value.to_string());
+                text.clear();
+                value.append_to(&mut text);
+                argument.set("type", value.c_type()).set("name", name).set("value", &*text);
             }),
         })
     });

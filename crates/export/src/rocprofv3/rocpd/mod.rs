@@ -59,9 +59,10 @@ pub fn write(export: &mut Export, path: &Path) -> Result<(), Error> {
         for about in export.counters.about(process) {
             info::counter(&mut rows, &about, &agents)?;
         }
-        let (known, tracks) = Default::default();
-        let mut records = Records { rows, process, texts, agents, known, tracks };
+        let (known, tracks, text) = Default::default();
+        let mut records = Records { rows, process, texts, agents, known, tracks, text };
         export.walk(process, |entry| Ok(records.add(entry)?))?;
+        records.rows.finish()?;
     }
     connection.execute_batch("COMMIT")?;
     Ok(connection.close().map_err(|(_, error)| error)?)
@@ -84,6 +85,8 @@ struct Records<'a> {
     known: FxHashSet<(Subject, u64)>,
     /// By thread and name.
     tracks: FxHashMap<(u64, u64), u64>,
+    /// Kept for its room.
+    text: String,
 }
 
 impl Records<'_> {
@@ -222,13 +225,14 @@ impl Records<'_> {
         entry.for_each_field(|key, value| {
             // A call's result is no argument of its function, and readers go by the position.
             let is_result = entry.kind() == Kind::Hip && key.name == "result";
-            let text = value.to_string();
+            self.text.clear();
+            value.append_to(&mut self.text);
             let cells = [
                 ("event_id", Number(event)),
                 ("position", Number(if is_result { -1i64 as u64 } else { position })),
                 ("type", Text(value.c_type())),
                 ("name", Text(key.name)),
-                ("value", Text(&text)),
+                ("value", Text(&self.text)),
             ];
             position += u64::from(!is_result);
             if outcome.is_ok() {

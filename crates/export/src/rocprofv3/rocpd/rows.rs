@@ -3,14 +3,15 @@
 use super::schema;
 use crate::Error;
 use rocprof_record::TextId;
-use rusqlite::types::ValueRef;
-use rusqlite::{Connection, Statement};
+use rusqlite::types::Assign;
+use rusqlite::{Connection, Statement, ToSql, ffi};
 use rustc_hash::FxHashMap;
-use std::collections::hash_map::Entry;
 use std::io;
 
 /// A program may never repeat a range's text. After this many, a string may get a second row.
 const MAX_KNOWN_STRINGS: usize = 1 << 18;
+/// Starting and ending a statement costs SQLite more than a row does.
+const ROWS_PER_STATEMENT: usize = 64;
 
 #[derive(Clone, Copy)]
 pub(super) enum Cell<'a> {
@@ -32,14 +33,87 @@ impl From<rusqlite::Error> for Error {
     }
 }
 
+/// A cell that waits for its statement, with its text in [`Table::texts`].
+#[derive(Clone, Copy)]
+enum Held {
+    Null,
+    Number(u64),
+    Real(f64),
+    Text { start: usize, end: usize },
+}
+
+struct Table<'a> {
+    name: &'static str,
+    /// The statement up to its rows, and one row of it.
+    sql: [String; 2],
+    width: usize,
+    last_id: u64,
+    cells: Vec<Held>,
+    texts: String,
+    /// With the number of its rows.
+    statement: Option<(usize, Statement<'a>)>,
+}
+
+impl<'a> Table<'a> {
+    fn hold(&mut self, cell: Cell) {
+        self.cells.push(match cell {
+            Cell::Null => Held::Null,
+            Cell::Number(number) => Held::Number(number),
+            Cell::Real(number) => Held::Real(number),
+            Cell::Text(text) => {
+                let start = self.texts.len();
+                self.texts += text;
+                Held::Text { start, end: self.texts.len() }
+            }
+        });
+    }
+
+    fn flush(&mut self, connection: &'a Connection) -> rusqlite::Result<()> {
+        let rows @ 1.. = self.cells.len() / self.width else { return Ok(()) };
+        let statement = match &mut self.statement {
+            Some((count, statement)) if *count == rows => statement,
+            other => {
+                let [head, row] = &self.sql;
+                let sql = format!("{head} {}", vec![&**row; rows].join(", "));
+                &mut other.insert((rows, connection.prepare(&sql)?)).1
+            }
+        };
+        for (index, cell) in (1usize..).zip(self.cells.drain(..)) {
+            statement.raw_bind_parameter(index, Bound(cell, &self.texts))?;
+        }
+        statement.raw_execute()?;
+        self.texts.clear();
+        Ok(())
+    }
+}
+
+/// A cell with its table's texts, which SQLite then need not copy.
+struct Bound<'a>(Held, &'a str);
+
+impl ToSql for Bound<'_> {
+    #[inline]
+    fn to_sql(&self, place: Assign) -> rusqlite::Result<()> {
+        match self.0 {
+            Held::Null => place.assign_null(),
+            Held::Number(number) => place.assign_int(number as i64),
+            Held::Real(number) => place.assign_real(number),
+            // SAFETY: `Table::flush` keeps the texts until the statement has run, and binds all
+            // its parameters anew before it runs again.
+            Held::Text { start, end } => unsafe {
+                place.assign_text(&self.1[start..end], ffi::SQLITE_STATIC())
+            },
+        }
+    }
+}
+
 pub(super) struct Rows<'a> {
     connection: &'a Connection,
     suffix: &'a str,
     guid: String,
     /// The `nid` and the `pid`.
     owner: [u64; 2],
-    /// By table.
-    statements: FxHashMap<&'static str, Statement<'a>>,
+    /// The newest first, since those of events are used last and most.
+    tables: Vec<Table<'a>>,
     strings: FxHashMap<TextId, u64>,
 }
 
@@ -50,45 +124,59 @@ impl<'a> Rows<'a> {
         guid: String,
         owner: [u64; 2],
     ) -> Self {
-        let (statements, strings) = Default::default();
-        Self { connection, suffix, guid, owner, statements, strings }
+        let (tables, strings) = Default::default();
+        Self { connection, suffix, guid, owner, tables, strings }
+    }
+
+    #[cold]
+    fn add_table(&mut self, name: &'static str, cells: &[(&str, Cell)]) -> rusqlite::Result<()> {
+        let (mut names, mut values) = ("guid".to_owned(), format!("'{}'", self.guid));
+        if schema::has_owner(name) {
+            names += ", nid, pid";
+            values += &format!(", {}, {}", self.owner[0], self.owner[1]);
+        }
+        names.extend(cells.iter().map(|(name, _)| format!(r#", "{name}""#)));
+        values += &", ?".repeat(cells.len());
+        let real_name = format!("rocpd_{name}{}", self.suffix);
+        let last = format!("SELECT coalesce(max(rowid), 0) FROM {real_name}");
+        let table = Table {
+            name,
+            // A definition may be in the trace twice.
+            sql: [
+                format!("INSERT OR IGNORE INTO {real_name} ({names}) VALUES"),
+                format!("({values})"),
+            ],
+            width: cells.len(),
+            last_id: self.connection.query_row(&last, [], |row| row.get::<_, i64>(0))? as u64,
+            cells: Vec::new(),
+            texts: String::new(),
+            statement: None,
+        };
+        self.tables.insert(0, table);
+        Ok(())
     }
 
     /// Returns the row's `id`, if the table numbers them. A table always gets the same columns.
     pub(super) fn insert(
         &mut self,
-        table: &'static str,
+        name: &'static str,
         cells: &[(&str, Cell)],
     ) -> rusqlite::Result<u64> {
-        let statement = match self.statements.entry(table) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(unknown) => {
-                let (mut names, mut values) = ("guid".to_owned(), format!("'{}'", self.guid));
-                if schema::has_owner(table) {
-                    names += ", nid, pid";
-                    values += &format!(", {}, {}", self.owner[0], self.owner[1]);
-                }
-                names.extend(cells.iter().map(|(name, _)| format!(r#", "{name}""#)));
-                values += &", ?".repeat(cells.len());
-                // A definition may be in the trace twice.
-                let sql = format!(
-                    "INSERT OR IGNORE INTO rocpd_{table}{} ({names}) VALUES ({values})",
-                    self.suffix
-                );
-                unknown.insert(self.connection.prepare(&sql)?)
-            }
+        let index = match self.tables.iter().position(|table| table.name == name) {
+            Some(index) => index,
+            None => self.add_table(name, cells).map(|()| 0)?,
         };
-        for (index, &(_, cell)) in (1usize..).zip(cells) {
-            let value = match cell {
-                Cell::Null => ValueRef::Null,
-                Cell::Number(number) => ValueRef::Integer(number as i64),
-                Cell::Real(number) => ValueRef::Real(number),
-                Cell::Text(text) => ValueRef::Text(text.as_bytes()),
-            };
-            statement.raw_bind_parameter(index, value)?;
+        let table = &mut self.tables[index];
+        cells.iter().for_each(|&(_, cell)| table.hold(cell));
+        if table.cells.len() == ROWS_PER_STATEMENT * table.width {
+            table.flush(self.connection)?;
         }
-        statement.raw_execute()?;
-        Ok(self.connection.last_insert_rowid() as u64)
+        table.last_id += 1;
+        Ok(table.last_id)
+    }
+
+    pub(super) fn finish(mut self) -> rusqlite::Result<()> {
+        self.tables.iter_mut().try_for_each(|table| table.flush(self.connection))
     }
 
     /// Its `id` in `rocpd_string`.
