@@ -6,7 +6,7 @@
 //! indices give the order, so a thread that is alone on its queue only loads and stores.
 
 use crate::attach::Library;
-use hsa_sys::{HSA_QUEUE_TYPE_COOPERATIVE, hsa_queue_t};
+use hsa_sys::{HSA_QUEUE_TYPE_COOPERATIVE, amd_queue_t};
 use rocprof_core::os::{guarded, wait_until};
 use rocprof_core::{HandleMap, fast_local};
 use std::cell::Cell;
@@ -17,7 +17,6 @@ use std::time::Duration;
 /// For a thread that has a place in the queue and does not ring, as HIP's never do today.
 const PATIENCE: Duration = Duration::from_secs(1);
 const MAX_STRIKES: u8 = 3;
-const UNKNOWN: u64 = u64::MAX;
 const YIELDS: usize = 200;
 
 /// By doorbell.
@@ -37,9 +36,9 @@ struct Turn {
 }
 
 impl Default for Turn {
-    /// Until a ring has been seen, any packet may be next.
+    /// Ahead of any queue, until it is first used.
     fn default() -> Self {
-        Self { next: UNKNOWN.into(), is_ringing: false.into(), strikes: 0.into() }
+        Self { next: u64::MAX.into(), is_ringing: false.into(), strikes: 0.into() }
     }
 }
 
@@ -69,37 +68,43 @@ pub(crate) fn hook(library: &Library) {
     }
 }
 
-unsafe extern "C-unwind" fn reserve(queue: *const hsa_queue_t, packets: u64) -> u64 {
-    type Reserve = unsafe extern "C-unwind" fn(*const hsa_queue_t, u64) -> u64;
+unsafe extern "C-unwind" fn reserve(queue: *mut amd_queue_t, packets: u64) -> u64 {
+    type Reserve = unsafe extern "C-unwind" fn(*mut amd_queue_t, u64) -> u64;
     // SAFETY: HIP's own call, passed on, with a queue.
-    let (index, queue) = unsafe {
-        (std::mem::transmute::<usize, Reserve>(RESERVE.load(Relaxed))(queue, packets), &*queue)
+    let (turn, index) = unsafe {
+        let real = std::mem::transmute::<usize, Reserve>(RESERVE.load(Relaxed));
+        // The turn first: were it set up by a thread that has a place, others could pass that one.
+        (Turn::of(queue), real(queue, packets))
     };
     let follows_own = own_turn().reserved_until.replace(index + packets) == index;
-    match QUEUES.get(queue.doorbell_signal.handle).filter(|_| index != 0) {
-        Some(turn) if follows_own || turn.next.load(Acquire) >= index => {}
-        Some(turn) => turn.wait_for(index),
-        None => watch(queue, index),
+    if let Some(turn) = turn.filter(|turn| !follows_own && turn.next.load(Acquire) < index) {
+        turn.wait_for(index);
     }
     index
 }
 
-/// A new queue may have an old one's doorbell.
-#[cold]
-#[inline(never)]
-fn watch(queue: &hsa_queue_t, index: u64) {
-    guarded(|| {
-        let turn = QUEUES.insert(queue.doorbell_signal.handle);
-        // ROCr writes to that one too, and it is not intercepted.
-        let is_shared = queue.type_ == HSA_QUEUE_TYPE_COOPERATIVE;
-        turn.strikes.store(if is_shared { MAX_STRIKES } else { 0 }, Relaxed);
-        if index == 0 {
-            turn.next.store(0, Release);
-        }
-    });
-}
-
 impl Turn {
+    /// # Safety
+    /// It is a queue of the runtime's.
+    #[inline(always)]
+    unsafe fn of(queue: *mut amd_queue_t) -> Option<&'static Self> {
+        // SAFETY: the caller's promise, and others change the index atomically.
+        let (facts, write_index) = unsafe {
+            (&(*queue).hsa_queue, AtomicU64::from_ptr(&raw mut (*queue).write_dispatch_id))
+        };
+        let doorbell = facts.doorbell_signal.handle;
+        let turn = QUEUES.get(doorbell).or_else(|| guarded(|| QUEUES.insert(doorbell)))?;
+        let (next, written) = (turn.next.load(Acquire), write_index.load(Acquire));
+        // It is new, or was an older queue's.
+        if next > written {
+            // ROCr writes to a cooperative one too, and it is not intercepted.
+            let is_shared = facts.type_ == HSA_QUEUE_TYPE_COOPERATIVE;
+            turn.strikes.store(if is_shared { MAX_STRIKES } else { 0 }, Relaxed);
+            let _ = turn.next.compare_exchange(next, written, SeqCst, SeqCst);
+        }
+        Some(turn)
+    }
+
     #[cold]
     #[inline(never)]
     fn wait_for(&self, index: u64) {
@@ -145,8 +150,7 @@ unsafe fn store(real: &AtomicUsize, signal: u64, value: u64) {
     own.is_ringing.set(was_ringing);
     turn.is_ringing.store(was_ringing, Relaxed);
     // A ring from inside this one may have gone further.
-    let next = turn.next.load(Relaxed);
-    if until != 0 && (next < until || next == UNKNOWN) {
+    if turn.next.load(Relaxed) < until {
         turn.next.store(until, Release);
     }
 }
