@@ -2,9 +2,10 @@
 
 use super::{IN_LINE, NEW_SITE, Previous, SITES};
 use crate::{Durations, Tally};
-use rocprof_record::layout::{ARGS, MAX_STORED_ARGS};
+use rocprof_record::layout::{ANCESTOR, ARGS, END, ID, MAX_STORED_ARGS, ORIGIN, START};
 use rocprof_record::{ContextSet, Header, Record};
 use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+use std::ops::Range;
 
 /// No word of a record takes more.
 const MAX_BYTES_PER_WORD: usize = 11;
@@ -82,10 +83,10 @@ impl Cursor {
         // SAFETY: the caller has made room.
         unsafe {
             if value < 1 << 14 {
-                self.bytes(
-                    ((value | 0x80) as u16 & 0xff | ((value >> 7) as u16) << 8).to_le_bytes(),
-                );
+                // Adding the high seven bits again moves them up by one.
+                self.bytes(((value + (value & 0x3f80) + 0x80) as u16).to_le_bytes());
             } else {
+                std::hint::cold_path();
                 self.number(value);
             }
         }
@@ -97,6 +98,87 @@ impl Cursor {
 fn change(known: &mut u64, value: u64) -> u64 {
     let difference = value.wrapping_sub(std::mem::replace(known, value)) as i64;
     ((difference << 1) ^ (difference >> 63)) as u64
+}
+
+#[inline(always)]
+fn site_index(header: u64, first_arg: u64) -> usize {
+    ((header ^ first_arg).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SITES.ilog2())) as usize
+}
+
+/// All that changes from event to event, few enough to stay in registers.
+#[derive(Clone, Copy)]
+struct Packer {
+    cursor: Cursor,
+    previous: Previous,
+}
+
+impl Packer {
+    /// Returns the words from the first record whose site is not known. It calls nothing.
+    #[inline(never)]
+    unsafe fn pack_known<'a>(&mut self, sites: &mut [Site; SITES], words: &'a [u64]) -> &'a [u64] {
+        let (mut packer, Range { start: mut record, end }) = (*self, words.as_ptr_range());
+        // SAFETY: a record is read only once it is known to lie within the words.
+        unsafe {
+            while record < end {
+                let (header, length) = (*record, Header(*record).words());
+                let next = record.wrapping_add(length);
+                if next > end || length == 0 {
+                    break;
+                }
+                let first = if length > ARGS { *record.add(ARGS) } else { 0 };
+                let index = site_index(header, first);
+                let site = &mut sites[index];
+                if site.header != header || site.args[0] != first {
+                    break;
+                }
+                _mm_prefetch::<_MM_HINT_T0>(record.wrapping_add(PREFETCH_WORDS).cast());
+                packer.pack(record, site, index, false);
+                record = next;
+            }
+            *self = packer;
+            std::slice::from_raw_parts(record, end.offset_from_unsigned(record))
+        }
+    }
+
+    /// # Safety
+    /// The record has the site's header, and the cursor has room.
+    #[inline(always)]
+    unsafe fn pack(&mut self, record: *const u64, site: &mut Site, index: usize, is_new: bool) {
+        let Self { cursor, previous } = self;
+        // SAFETY: the caller's promise, and a site has room for its arguments.
+        unsafe {
+            let [origin, id, ancestor] = [ORIGIN, ID, ANCESTOR].map(|word| *record.add(word));
+            let tid = u64::from(origin as u32);
+            let follows = id == previous.id.wrapping_add(1) && tid == previous.tid;
+            if !is_new && follows && ancestor == site.ancestor {
+                cursor.bytes((index as u16 | IN_LINE).to_le_bytes());
+                previous.id = id;
+            } else {
+                cursor.bytes((index as u16 | if is_new { NEW_SITE } else { 0 }).to_le_bytes());
+                if is_new {
+                    let (op, variant) = (Header(site.header).op().0, Header(site.header).variant());
+                    cursor.number(
+                        u64::from(op) << 12 | u64::from(variant) << 4 | site.arg_count as u64,
+                    );
+                    cursor.number(site.args[0]);
+                }
+                cursor.number(change(&mut previous.tid, tid));
+                cursor.number(change(&mut previous.id, id));
+                cursor.number(change(&mut site.ancestor, ancestor));
+            }
+            let [start, end] = [START, END].map(|word| *record.add(word));
+            cursor.time(change(&mut previous.end, end));
+            cursor.time(end.wrapping_sub(start));
+            site.durations.add(start, end);
+            for index in 1..site.arg_count {
+                match (site.args.get_unchecked_mut(index), *record.add(ARGS + index)) {
+                    // Most repeat.
+                    (known, arg) if *known == arg => cursor.bytes([0]),
+                    (known, arg) => cursor.number(change(known, arg)),
+                }
+            }
+        }
+    }
 }
 
 impl Encoder {
@@ -122,70 +204,23 @@ impl Encoder {
             as u32
     }
 
-    #[inline(never)]
-    unsafe fn pack(&mut self, mut words: &[u64], mut cursor: Cursor) -> Cursor {
-        let mut previous = Previous::default();
-        while let Some(&[header, origin, id, ancestor, start, end]) = words.first_chunk()
-            && let Some((record, rest)) = words.split_at_checked(Header(header).words())
-            && record.len() >= ARGS
-        {
-            words = rest;
-            // SAFETY: a prefetch changes nothing, and never faults.
-            unsafe {
-                _mm_prefetch::<_MM_HINT_T0>(rest.as_ptr().wrapping_add(PREFETCH_WORDS).cast())
-            };
-            let first = record.get(ARGS).copied().unwrap_or(0);
-            let index = ((header ^ first).wrapping_mul(0x9e37_79b9_7f4a_7c15)
-                >> (64 - SITES.ilog2())) as usize;
-            let is_known = self.sites[index].header == header && self.sites[index].args[0] == first;
-            if !is_known && !self.admit(record, index) {
-                continue;
-            }
-            let site = &mut self.sites[index];
-            let tid = u64::from(origin as u32);
-            let is_in_line = tid == previous.tid
-                && id == previous.id.wrapping_add(1)
-                && ancestor == site.ancestor;
+    unsafe fn pack(&mut self, mut words: &[u64], cursor: Cursor) -> Cursor {
+        let mut packer = Packer { cursor, previous: Previous::default() };
+        loop {
             // SAFETY: the caller has made room.
-            unsafe {
-                if is_known && is_in_line {
-                    cursor.bytes((index as u16 | IN_LINE).to_le_bytes());
-                    previous.id = id;
-                } else {
-                    cursor
-                        .bytes((index as u16 | if is_known { 0 } else { NEW_SITE }).to_le_bytes());
-                    if !is_known {
-                        let header = Header(header);
-                        cursor.number(
-                            u64::from(header.op().0) << 12
-                                | u64::from(header.variant()) << 4
-                                | site.arg_count as u64,
-                        );
-                        cursor.number(site.args[0]);
-                    }
-                    cursor.number(change(&mut previous.tid, tid));
-                    cursor.number(change(&mut previous.id, id));
-                    cursor.number(change(&mut site.ancestor, ancestor));
-                }
-                cursor.time(change(&mut previous.end, end));
-                cursor.time(end.wrapping_sub(start));
-                let args = &record[ARGS..][..site.arg_count];
-                // An iterator chain here takes twice the instructions.
-                #[allow(clippy::needless_range_loop)]
-                for index in 1..args.len().min(MAX_STORED_ARGS) {
-                    cursor.number(change(&mut site.args[index], args[index]));
-                }
+            words = unsafe { packer.pack_known(&mut self.sites, words) };
+            let Some((record, rest)) = Record::split_first(words) else { return packer.cursor };
+            let index = site_index(record.header().0, record.arg(0));
+            if self.admit(record, index) {
+                // SAFETY: as above, and the site is the record's now.
+                unsafe { packer.pack(words.as_ptr(), &mut self.sites[index], index, true) };
             }
-            site.durations.add(start, end);
+            words = rest;
         }
-        cursor
     }
 
     /// Gives the record that site, if it is an event of ours.
-    #[cold]
-    #[inline(never)]
-    fn admit(&mut self, words: &[u64], index: usize) -> bool {
-        let Some((record, _)) = Record::split_first(words) else { return false };
+    fn admit(&mut self, record: Record, index: usize) -> bool {
         if !record.op().is_event() {
             record.append_to(&mut self.gleanings.definitions);
             return false;
