@@ -2,23 +2,37 @@
 
 use rocprof_record::{Anchor, Nanos, Ticks};
 use std::arch::x86_64::{_mm_lfence, _rdtsc};
+use std::fs::File;
+use std::io::Read;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 static USE_TSC: AtomicBool = AtomicBool::new(false);
 
 pub(crate) fn choose() {
-    let source = std::fs::read("/sys/devices/system/clocksource/clocksource0/current_clocksource");
-    USE_TSC.store(source.is_ok_and(|name| name == b"tsc\n"), Relaxed);
+    let mut name = [0; 4];
+    let source = File::open("/sys/devices/system/clocksource/clocksource0/current_clocksource");
+    let is_read = source.and_then(|mut source| source.read_exact(&mut name)).is_ok();
+    USE_TSC.store(is_read && name == *b"tsc\n", Relaxed);
 }
 
 pub fn name() -> &'static str {
-    if USE_TSC.load(Relaxed) { "tsc" } else { "boottime" }
+    if is_tsc() { "tsc" } else { "boottime" }
+}
+
+#[inline(always)]
+pub(crate) fn is_tsc() -> bool {
+    USE_TSC.load(Relaxed)
+}
+
+#[inline(always)]
+pub(crate) fn tsc() -> Ticks {
+    // SAFETY: every x86-64 processor has the instruction.
+    Ticks(unsafe { _rdtsc() })
 }
 
 #[inline(always)]
 pub fn now() -> Ticks {
-    // SAFETY: every x86-64 processor has the instruction.
-    Ticks(if USE_TSC.load(Relaxed) { unsafe { _rdtsc() } } else { boottime().0 })
+    if is_tsc() { tsc() } else { Ticks(boottime().0) }
 }
 
 #[cold]
@@ -40,7 +54,7 @@ fn read(clock: libc::clockid_t) -> u64 {
 
 /// Reads both clocks. The tightest of several tries is one that no interrupt disturbed.
 pub fn anchor() -> Anchor {
-    if !USE_TSC.load(Relaxed) {
+    if !is_tsc() {
         let nanos = boottime();
         return Anchor { ticks: Ticks(nanos.0), nanos };
     }

@@ -1,7 +1,7 @@
 //! The path that every event takes, whatever its source.
 //!
 //! A source asks [`interest`] who wants an operation, then records it through the calling
-//! [`Thread`], which writes to that thread's own ring. The drain empties the rings into the
+//! [`Thread`], by the short way if that is [`Ready`], into that thread's own ring. The drain empties the rings into the
 //! [`Sink`] and into clients' [`Buffer`]s. Where a client [`is_attentive`], the source goes through
 //! a [`Hearing`], which calls it on the same thread. This crate knows no source by name.
 //!
@@ -34,7 +34,7 @@ pub use rocprof_ring::prepare_to_write;
 pub use setup::{Polled, RingId, Setup, SharedMemory, Sink, Source, Store, WhenFull};
 pub use setup::{TEXT_LIFETIME, install};
 pub use storage::Slot;
-pub use thread::{Confinement, Stack, StackKind, Thread, current_tid};
+pub use thread::{Call, Callee, Confinement, Ready, Stack, StackKind, Thread, current_tid};
 pub use thread::{
     Event, Gate, Handover, Hearing, Lineage, Origin, Payload, Pending, Phase, TagRoom, Text,
 };

@@ -25,11 +25,16 @@ impl Slot {
 
     /// The header goes in last: until then the slot reads as free.
     #[inline(always)]
+    pub(crate) fn open(&self, header: Header) {
+        self.0[HEADER].store(header.0, Release);
+    }
+
+    #[inline(always)]
     pub(crate) fn fill(&self, fixed: [u64; ARGS], args: &[u64]) {
         // The end is never written, so it stays zero.
         (HEADER + 1..END).for_each(|word| self.set(word, fixed[word]));
         args.iter().enumerate().for_each(|(index, &arg)| self.set(ARGS + index, arg));
-        self.0[HEADER].store(fixed[HEADER], Release);
+        self.open(Header(fixed[HEADER]));
     }
 
     #[inline(always)]
@@ -77,6 +82,7 @@ impl Slot {
         self.get(ARGS + index)
     }
 
+    #[inline(always)]
     pub fn set_arg(&self, index: usize, value: u64) {
         self.set(ARGS + index, value);
     }

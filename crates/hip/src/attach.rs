@@ -58,21 +58,22 @@ struct Route {
     functions: Vec<HipFunction>,
 }
 
-fn is_hip(object: &Object) -> bool {
+pub fn is_runtime(object: &Object) -> bool {
     // Other tools define such names too.
     object.file_name().starts_with(b"libamdhip64") && object.definition(c"hipApiName").is_some()
 }
 
 /// Whether that code is a HIP runtime's.
 pub fn is_runtime_at(address: usize) -> bool {
-    !in_each_object(|object| (object.contains(address) && is_hip(object)).then_some(())).is_empty()
+    !in_each_object(|object| (object.contains(address) && is_runtime(object)).then_some(()))
+        .is_empty()
 }
 
 impl Library {
     fn find() -> Option<&'static Self> {
         let describe = |object: &Object| {
             let segments = || [object.code_segments(), object.writable_segments()];
-            is_hip(object).then(|| (object.path.to_owned(), object.extent(), segments()))
+            is_runtime(object).then(|| (object.path.to_owned(), object.extent(), segments()))
         };
         let found = in_each_object(describe);
         let has_sibling = found.len() > 1;

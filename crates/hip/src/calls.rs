@@ -6,9 +6,10 @@ use crate::origins::{self, Role};
 use rocprof_abi::rocprofiler_callback_tracing_hip_api_data_t;
 use rocprof_core::StackKind::Calls;
 use rocprof_core::os::{guarded, lock};
-use rocprof_core::{Context, Event, Hearing, PerProcess, Thread, interest, is_attentive};
+use rocprof_core::{Call, Callee, Context, Event, Hearing, PerProcess, Thread};
+use rocprof_core::{interest, is_attentive};
 use rocprof_record::definition::Described;
-use rocprof_record::{ContextSet, HipFunction, Op, TextId, TextRole};
+use rocprof_record::{ContextSet, HipFunction, TextId, TextRole};
 use rustc_hash::FxHashSet;
 use std::ffi::{CStr, c_char};
 use std::ptr::with_exposed_provenance;
@@ -115,17 +116,17 @@ pub(crate) fn is_wanted(function: HipFunction, role: Role) -> bool {
 /// Shared by all functions, to keep the library small.
 ///
 /// # Safety
-/// The payload has the call's parameters, and `make` puts its result there.
+/// The payload has the call's parameters, and the callee puts its result there.
 #[inline(never)]
-pub(crate) unsafe fn trace(function: HipFunction, payload: *mut Payload, make: &mut dyn FnMut()) {
+pub(crate) unsafe fn trace(function: HipFunction, payload: *mut Payload, callee: Callee) {
     if AWAITS_FIRST_CALL.load(Relaxed) != 0 {
         first_call();
     }
     // SAFETY: the caller's promise.
     unsafe {
         match Facts::of(function).role {
-            Role::Plain => record(function, payload, make),
-            _ => origins::follow(function, payload, make),
+            Role::Plain => record(function, payload, callee),
+            _ => origins::follow(function, payload, callee),
         }
     }
 }
@@ -140,28 +141,16 @@ fn first_call() {
     }
 }
 
-/// Ends the call's record if a callback of the program's throws, or the thread is cancelled.
-struct Unwinding(Op, *mut Payload);
-
-impl Drop for Unwinding {
-    #[cold]
-    #[inline(never)]
-    fn drop(&mut self) {
-        let hearing = Thread::with_own(|thread| Hearing::resume(self.0, thread, Calls).0);
-        hearing.inspect(|hearing| hearing.close::<0>(Calls, self.1, |_| ()));
-    }
-}
-
 /// # Safety
 /// As for [`trace`].
 #[inline(always)]
-pub(crate) unsafe fn record(function: HipFunction, payload: *mut Payload, make: &mut dyn FnMut()) {
+pub(crate) unsafe fn record(function: HipFunction, payload: *mut Payload, mut callee: Callee) {
     let contexts = interest(function.op());
     if contexts.is_empty() {
-        return make();
+        return callee.call();
     }
     // SAFETY: the caller's promise.
-    unsafe { record_for(function, contexts, payload, make) }
+    unsafe { record_for(function, contexts, payload, callee) }
 }
 
 #[inline(never)]
@@ -169,7 +158,7 @@ unsafe fn record_for(
     function: HipFunction,
     contexts: ContextSet,
     payload: *mut Payload,
-    make: &mut dyn FnMut(),
+    mut callee: Callee,
 ) {
     let (op, has_arguments) = (function.op(), wants_arguments(contexts));
     // SAFETY: these are the payload's own fields, and a string parameter is one or null.
@@ -181,27 +170,27 @@ unsafe fn record_for(
             Kept::new(with_exposed_provenance(Payload::word(payload, word) as usize), contexts)
         })
     };
+    // SAFETY: it is called once the call has returned.
+    let args = || unsafe { into_args(function, has_arguments, payload, text) };
+    if !is_attentive(op, contexts) {
+        if !is_described(function) {
+            Thread::with_own(|thread| describe(thread, function));
+        }
+        let call = Call::begin(op, contexts);
+        callee.call();
+        return call.map_or((), |call| call.end_with_any(args()));
+    }
     let describe = move |thread: &mut Thread, keeping: ContextSet| {
         if !keeping.is_empty() && !is_described(function) {
             describe(thread, function);
         }
         (Event::new(op, keeping, []), 0)
     };
-    if !is_attentive(op, contexts)
-        && Thread::with(contexts, |_, left| left.is_empty()) != Some(false)
-    {
-        return make();
-    }
     let Some(hearing) = Hearing::open(op, Calls, contexts, (payload, None), describe) else {
-        return make();
+        return callee.call();
     };
-    let unwinding = Unwinding(op, payload);
-    make();
-    std::mem::forget(unwinding);
-    // SAFETY: the call has returned.
-    hearing.close_with(Calls, payload, || unsafe {
-        into_args(function, has_arguments, payload, text)
-    });
+    Call::make_aloud(op, payload, callee);
+    hearing.close_with(Calls, payload, args);
 }
 
 #[inline(always)]
@@ -273,7 +262,7 @@ pub(crate) unsafe fn into_args<'a>(
     // SAFETY: all lies within the payload, and each word of the slice has been written.
     unsafe {
         let result = &raw const (*payload).result;
-        words.write((*result)[0]);
+        words.write(Payload::result_word(payload));
         let mut count = 1;
         if has_arguments {
             count += usize::from(facts.words);

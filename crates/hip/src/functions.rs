@@ -4,6 +4,7 @@ use crate::arguments::types::*;
 use crate::calls::{self, Payload};
 use crate::origins::{self, Role};
 use crate::quiet;
+use rocprof_core::{Call, Callee, address_of};
 use rocprof_record::{HipFunction, Op, hip_functions};
 use std::mem::{MaybeUninit, offset_of};
 use std::sync::atomic::{AtomicUsize, Ordering::Acquire};
@@ -128,6 +129,16 @@ macro_rules! functions {
                         unsafe { std::mem::transmute(WRAPPED[FUNCTION as usize].load(Acquire)) }
                     }
 
+                    #[inline(always)]
+                    #[allow(clippy::too_many_arguments)]
+                    unsafe fn fill(payload: *mut Payload, $($parameter: $type),*) {
+                        // SAFETY: the caller's payload has room for them.
+                        unsafe {
+                            let _parameters = Payload::parameters::<parameters::$name>(payload);
+                            $((&raw mut (*_parameters).$parameter).write($parameter);)*
+                        }
+                    }
+
                     #[inline(never)]
                     unsafe extern "C-unwind" fn traced($($parameter: $type),*) -> $result {
                         let mut payload = MaybeUninit::uninit();
@@ -136,11 +147,10 @@ macro_rules! functions {
                         // SAFETY: the program's own call, passed on. Its arguments and its result
                         // are copies that no client can reach.
                         unsafe {
-                            let _parameters = Payload::parameters::<parameters::$name>(payload);
-                            $((&raw mut (*_parameters).$parameter).write($parameter);)*
-                            calls::trace(FUNCTION, payload, &mut move || {
+                            fill(payload, $($parameter),*);
+                            calls::trace(FUNCTION, payload, Callee::new(&mut move || {
                                 Payload::set_result(payload, *place.write(wrapped()($($parameter),*)))
-                            });
+                            }));
                             result.assume_init()
                         }
                     }
@@ -150,15 +160,10 @@ macro_rules! functions {
                         const FACTS: &Facts = Facts::of(FUNCTION);
                         let mut payload = MaybeUninit::uninit();
                         let payload = payload.as_mut_ptr();
-                        let fill = || {
-                            // SAFETY: the payload has room for them.
-                            let _parameters = unsafe { Payload::parameters::<parameters::$name>(payload) };
-                            // SAFETY: likewise.
-                            $(unsafe { (&raw mut (*_parameters).$parameter).write($parameter) };)*
-                        };
                         // SAFETY: the program's own call, passed on. The payload is filled before
                         // it is read.
                         unsafe {
+                            let fill = || fill(payload, $($parameter),*);
                             let Some(contexts) = quiet::contexts(FUNCTION) else {
                                 return traced($($parameter),*);
                             };
@@ -167,11 +172,11 @@ macro_rules! functions {
                                 fill();
                                 origins::enter_stream(Payload::word(payload, word))
                             });
-                            let call = quiet::Call::begin(FUNCTION.op(), contexts);
+                            let call = Call::begin(FUNCTION.op(), contexts);
                             let result = wrapped()($($parameter),*);
                             if let Some(call) = call {
                                 Payload::set_result(payload, result);
-                                call.end::<{ FACTS.recorded_words() }>(FUNCTION, contexts, payload, fill);
+                                quiet::end::<{ FACTS.recorded_words() }>(call, FUNCTION, contexts, payload, fill);
                             }
                             result
                         }
@@ -187,7 +192,7 @@ macro_rules! functions {
 
         pub(crate) fn wrapper_of(function: HipFunction) -> usize {
             match function {
-                $(HipFunction::$name => wrapper::$name as *const (),)*
+                $(HipFunction::$name => address_of!(wrapper::$name),)*
             }
             .expose_provenance()
         }

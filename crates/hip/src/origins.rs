@@ -5,16 +5,16 @@ use crate::functions::Facts;
 use crate::{deferred, host_kernels};
 use rocprof_abi::*;
 use rocprof_core::os::guarded;
-use rocprof_core::{Announcement, HandleMap, Origin, Phase, Thread};
+use rocprof_core::{Announcement, Callee, HandleMap, Origin, Phase, Thread};
 use rocprof_core::{fast_local, interest, is_selected};
 use rocprof_record::{HipFunction, Op, definition};
 use std::cell::Cell;
 use std::ptr::with_exposed_provenance;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-const NULL_STREAM: u64 = 0;
-const LEGACY_STREAM: u64 = 1;
-const PER_THREAD_STREAM: u64 = 2;
+pub const NULL_STREAM: u64 = 0;
+pub const LEGACY_STREAM: u64 = 1;
+pub const PER_THREAD_STREAM: u64 = 2;
 /// In both kinds of launch configuration.
 const STREAM_IN_CONFIGURATION: usize = 32;
 
@@ -187,7 +187,7 @@ impl Drop for Outer {
 /// # Safety
 /// As for [`crate::calls::trace`].
 #[inline(never)]
-pub(crate) unsafe fn follow(function: HipFunction, payload: *mut Payload, make: &mut dyn FnMut()) {
+pub(crate) unsafe fn follow(function: HipFunction, payload: *mut Payload, callee: Callee) {
     let facts = Facts::of(function);
     // SAFETY: each word that is read is a parameter of the function, or what a valid one points at.
     unsafe {
@@ -213,7 +213,7 @@ pub(crate) unsafe fn follow(function: HipFunction, payload: *mut Payload, make: 
                     deferred::graph_launch_begins();
                 }
             }
-            _ => return follow_life(function, payload, make),
+            _ => return follow_life(function, payload, callee),
         }
         let stream = match facts.role {
             Role::LaunchesConfiguredCall => own_streams().configured.get(),
@@ -221,8 +221,8 @@ pub(crate) unsafe fn follow(function: HipFunction, payload: *mut Payload, make: 
         };
         let _outer = Outer(Origin { stream, graph, graph_node: 0 }.make_current());
         match is_use_heard() {
-            false => record(function, payload, make),
-            true => record_on_stream(function, payload, make, stream_data(stream, handle)),
+            false => record(function, payload, callee),
+            true => record_on_stream(function, payload, callee, stream_data(stream, handle)),
         }
     }
 }
@@ -231,14 +231,14 @@ pub(crate) unsafe fn follow(function: HipFunction, payload: *mut Payload, make: 
 unsafe fn record_on_stream(
     function: HipFunction,
     payload: *mut Payload,
-    make: &mut dyn FnMut(),
+    callee: Callee,
     stream: rocprofiler_callback_tracing_hip_stream_data_t,
 ) {
     let mut announcement = Announcement::begin(USE);
     // SAFETY: the payloads are those of their kinds.
     unsafe {
         announcement.iter_mut().for_each(|to| to.tell(Phase::Enter, stream));
-        record(function, payload, make);
+        record(function, payload, callee);
         announcement.iter_mut().for_each(|to| to.tell(Phase::Exit, stream));
     }
 }
@@ -246,7 +246,7 @@ unsafe fn record_on_stream(
 /// For the functions that begin or end something.
 #[cold]
 #[inline(never)]
-unsafe fn follow_life(function: HipFunction, payload: *mut Payload, make: &mut dyn FnMut()) {
+unsafe fn follow_life(function: HipFunction, payload: *mut Payload, mut callee: Callee) {
     let role = Facts::of(function).role;
     // SAFETY: the first parameter is the handle, or on success the place of a new one.
     unsafe {
@@ -260,10 +260,11 @@ unsafe fn follow_life(function: HipFunction, payload: *mut Payload, make: &mut d
             _ => {}
         }
         let mut has_succeeded = false;
-        record(function, payload, &mut || {
-            make();
+        let mut make = || {
+            callee.call();
             has_succeeded = Payload::result_word(payload) == 0;
-        });
+        };
+        record(function, payload, Callee::new(&mut make));
         let (op, stream) = match role {
             Role::CreatesStream if has_succeeded => {
                 let handle = with_exposed_provenance::<u64>(first as usize).read();

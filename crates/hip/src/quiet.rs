@@ -3,9 +3,9 @@
 use crate::calls::{self, Payload};
 use crate::functions::Facts;
 use crate::origins::{self, Role};
-use rocprof_core::StackKind::Calls;
-use rocprof_core::{Event, Thread, clock, interest, is_attentive};
-use rocprof_record::{ContextSet, HipFunction, Op};
+use rocprof_core::{Call, interest, is_attentive};
+use rocprof_record::{ContextSet, HipFunction};
+use std::arch::asm;
 
 /// The contexts, if the call may take this path.
 #[inline(always)]
@@ -25,56 +25,34 @@ pub(crate) fn contexts(function: HipFunction) -> Option<ContextSet> {
     is_quiet.then_some(contexts)
 }
 
-/// Ends the call's record, even if a callback of the program's throws or the thread is cancelled.
-pub(crate) struct Call(());
+/// Has a word put together in a register. A load of a word that was stored in halves would wait.
+#[inline(always)]
+fn whole(mut word: u64) -> u64 {
+    // SAFETY: there is no instruction.
+    unsafe { asm!("/* {} */", inout(reg) word, options(pure, nomem, nostack, preserves_flags)) };
+    word
+}
 
-impl Call {
-    #[inline(never)]
-    pub(crate) fn begin(op: Op, contexts: ContextSet) -> Option<Self> {
-        let begin = |thread: &mut Thread, contexts: ContextSet| match contexts.is_empty() {
-            true => None,
-            false => thread.begin(Calls, Event::new(op, contexts, [])),
-        };
-        Thread::with(contexts, begin)?.map(|_| Self(()))
-    }
-
-    /// `N` counts the words of a record with arguments, and `fill` writes the parameters.
-    ///
-    /// # Safety
-    /// The payload has the call's result.
-    #[inline(always)]
-    pub(crate) unsafe fn end<const N: usize>(
-        self,
-        function: HipFunction,
-        contexts: ContextSet,
-        payload: *mut Payload,
-        fill: impl FnOnce(),
-    ) {
-        std::mem::forget(self);
-        // SAFETY: the caller's promise, and a record with arguments has `N` words.
-        unsafe {
-            if N > 1 && calls::wants_arguments(contexts) {
-                fill();
-                end_with::<N>(&*calls::into_args(function, true, payload, None).as_ptr().cast());
-            } else {
-                end_with::<1>(&[Payload::result_word(payload)]);
-            }
+/// `N` counts the words of a record with arguments, and `fill` writes the parameters.
+///
+/// # Safety
+/// The payload has the call's result.
+#[inline(always)]
+pub(crate) unsafe fn end<const N: usize>(
+    call: Call,
+    function: HipFunction,
+    contexts: ContextSet,
+    payload: *mut Payload,
+    fill: impl FnOnce(),
+) {
+    // SAFETY: the caller's promise, and a record with arguments has `N` words.
+    unsafe {
+        if N > 1 && calls::wants_arguments(contexts) {
+            fill();
+            let args: [u64; N] = *calls::into_args(function, true, payload, None).as_ptr().cast();
+            call.end_with(&args.map(whole));
+        } else {
+            call.end_with(&[Payload::result_word(payload)]);
         }
-    }
-}
-
-#[inline(never)]
-fn end_with<const N: usize>(args: &[u64; N]) {
-    Thread::with_own(
-        #[inline(always)]
-        |thread| thread.end_with(Calls, clock::now(), args),
-    );
-}
-
-impl Drop for Call {
-    #[cold]
-    #[inline(never)]
-    fn drop(&mut self) {
-        Thread::with_own(|thread| thread.end_any(Calls, clock::now()));
     }
 }

@@ -3,7 +3,8 @@
 use crate::table::{Place, Table};
 use hsa_sys::*;
 use rocprof_abi::rocprofiler_callback_tracing_hsa_api_data_t as Payload;
-use rocprof_core::{Event, Hearing, StackKind::Calls, Thread, clock, interest, is_attentive};
+use rocprof_core::{Call, Callee, Event, Hearing, StackKind::Calls, Thread};
+use rocprof_core::{address_of, interest, is_attentive};
 use rocprof_record::{ContextSet, HsaFunction, Op, hsa_functions};
 use std::ffi::{c_char, c_int, c_void};
 use std::mem::MaybeUninit;
@@ -16,39 +17,6 @@ pub(crate) static WRAPPED: Functions = [const { AtomicPtr::new(std::ptr::null_mu
 /// What was in each slot before we touched it.
 pub(crate) static REAL: Functions = [const { AtomicPtr::new(std::ptr::null_mut()) }; _];
 
-/// Ends the call's record, even if a callback of the program's throws or the thread is cancelled.
-struct Call {
-    is_open: bool,
-}
-
-impl Call {
-    #[inline(never)]
-    fn begin(op: Op, contexts: ContextSet) -> Self {
-        let slot = Thread::with(contexts, |thread, contexts| {
-            if contexts.is_empty() {
-                None
-            } else {
-                thread.begin(Calls, Event::new(op, contexts, []))
-            }
-        });
-        Self { is_open: slot.flatten().is_some() }
-    }
-
-    #[inline(never)]
-    fn end() {
-        Thread::with_own(|thread| thread.end::<0>(Calls, clock::now()));
-    }
-}
-
-impl Drop for Call {
-    #[inline(always)]
-    fn drop(&mut self) {
-        if self.is_open {
-            Self::end();
-        }
-    }
-}
-
 /// Makes a call that clients hear of. `A` has its parameters in order, as the ABI's union does.
 #[inline(always)]
 fn call_aloud<A, R>(op: Op, args: A, mut call: impl FnMut() -> R) -> R {
@@ -60,9 +28,10 @@ fn call_aloud<A, R>(op: Op, args: A, mut call: impl FnMut() -> R) -> R {
     // SAFETY: both fit their places. The program gets a copy of the result that no client can reach.
     unsafe {
         (&raw mut (*payload).args).cast::<A>().write(args);
-        hear(op, payload, &mut move || {
+        let mut make = move || {
             (&raw mut (*payload).retval).cast::<R>().copy_from(place.write(call()), 1);
-        });
+        };
+        hear(op, payload, Callee::new(&mut make));
         result.assume_init()
     }
 }
@@ -70,37 +39,18 @@ fn call_aloud<A, R>(op: Op, args: A, mut call: impl FnMut() -> R) -> R {
 /// Shared by all functions, to keep the library small.
 ///
 /// # Safety
-/// The payload has the call's arguments, and `make` puts its result there.
+/// The payload has the call's arguments, and the callee puts its result there.
 #[inline(never)]
-unsafe fn hear(op: Op, payload: *mut Payload, make: &mut dyn FnMut()) {
-    /// Ends the call if it unwinds. It takes the hearing up again, which keeps that in registers.
-    struct Unwinding(Op, *mut Payload);
-
-    impl Drop for Unwinding {
-        #[inline(always)]
-        fn drop(&mut self) {
-            #[cold]
-            #[inline(never)]
-            fn close(op: Op, payload: *mut Payload) {
-                let hearing = Thread::with_own(|thread| Hearing::resume(op, thread, Calls).0);
-                hearing.inspect(|hearing| hearing.close::<0>(Calls, payload, |_| ()));
-            }
-
-            close(self.0, self.1);
-        }
-    }
-
+unsafe fn hear(op: Op, payload: *mut Payload, mut callee: Callee) {
     // SAFETY: these are the payload's own fields.
     unsafe {
         ((*payload).size, (*payload).retval.uint64_t_retval) = (size_of::<Payload>() as u64, 0)
     };
     let describe = move |_: &mut Thread, keeping| (Event::new(op, keeping, []), 0);
     let Some(hearing) = Hearing::open(op, Calls, interest(op), (payload, None), describe) else {
-        return make();
+        return callee.call();
     };
-    let unwinding = Unwinding(op, payload);
-    make();
-    std::mem::forget(unwinding);
+    Call::make_aloud(op, payload, callee);
     hearing.close::<0>(Calls, payload, |_| ());
 }
 
@@ -154,9 +104,11 @@ macro_rules! functions {
 
                     #[inline(never)]
                     unsafe extern "C-unwind" fn traced($($parameter: $type),*) $(-> $result)? {
-                        let _call = Call::begin(OP, interest(OP));
+                        let call = Call::begin(OP, interest(OP));
                         // SAFETY: the program's own call, passed on.
-                        unsafe { wrapped()($($parameter),*) }
+                        let result = unsafe { wrapped()($($parameter),*) };
+                        call.map(Call::end);
+                        result
                     }
 
                     let next = match interest(OP) {
@@ -172,7 +124,7 @@ macro_rules! functions {
 
         pub(crate) fn wrapper_of(function: HsaFunction) -> *mut () {
             match function {
-                $(HsaFunction::$name => wrapper::$name as signature::$name as *mut (),)*
+                $(HsaFunction::$name => address_of!(wrapper::$name),)*
             }
         }
 

@@ -3,7 +3,7 @@
 use crate::Message;
 use rocprof_core::os::guarded;
 use rocprof_core::{Confinement, Context, Thread};
-use rocprof_record::{Kind, Op, TextRole};
+use rocprof_record::{Kind, Op};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use wildmatch::WildMatch;
@@ -45,13 +45,8 @@ impl Choice {
     #[cold]
     #[inline(never)]
     fn has(&self, message: Message) -> bool {
-        // SAFETY: a `Message` comes only from C, as an argument that lasts for the call.
-        let bytes = unsafe {
-            let length = libc::strnlen(message.text(), TextRole::Message.max_bytes());
-            std::slice::from_raw_parts(message.text().cast(), length)
-        };
         // Its start, where the rest is not UTF-8: converting would allocate.
-        let name = bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid());
+        let name = message.kept_bytes().utf8_chunks().next().map_or("", |chunk| chunk.valid());
         let is_chosen = guarded(|| self.patterns.iter().any(|it| it.matches(name))) == Some(true);
         if is_chosen && !self.has_matched.load(Relaxed) {
             self.has_matched.store(true, Relaxed);

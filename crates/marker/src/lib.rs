@@ -19,8 +19,8 @@ pub use thread_range::{pop, push};
 use call::Payload;
 use constants::is_constant;
 use rocprof_core::{
-    Event, Hearing, Phase, Source, TagRoom, Text, Thread, interest, is_attentive, is_kind_selected,
-    lose,
+    Event, Hearing, Phase, Ready, Source, TagRoom, Text, Thread, interest, is_attentive,
+    is_kind_selected, lose,
 };
 use rocprof_record::{ContextSet, Kind, Loss, Op, TextId, TextRole};
 use std::ffi::c_char;
@@ -69,11 +69,16 @@ impl Message {
         if is_constant(self.0.addr()) {
             return Text::Constant(self.0);
         }
+        Text::Fleeting(self.kept_bytes())
+    }
+
+    #[inline(always)]
+    fn kept_bytes(&self) -> &[u8] {
         // SAFETY: a `Message` comes only from C, as an argument that lasts for the call.
-        Text::Fleeting(unsafe {
+        unsafe {
             let length = libc::strnlen(self.text(), TextRole::Message.max_bytes());
             std::slice::from_raw_parts(self.text().cast(), length)
-        })
+        }
     }
 
     #[inline(always)]
@@ -100,6 +105,14 @@ impl Message {
         Some(Event::new(op, contexts, [text.0]))
     }
 
+    /// [`Message::event`] for the short way.
+    #[inline(always)]
+    fn known_event(self, op: Op, thread: &Ready, contexts: ContextSet) -> Option<Event<1>> {
+        // SAFETY: a `Message` comes only from C, as an argument that lasts for the call.
+        let text = unsafe { thread.intern_message(Some(self.0).filter(|text| !text.is_null())?) }?;
+        Some(Event::new(op, contexts, [text.0]))
+    }
+
     /// [`Message::event`] for one that listeners hear of, whether or not it makes a record.
     #[inline(always)]
     fn heard_event(self, op: Op, thread: &mut Thread, keeping: ContextSet) -> Event<1> {
@@ -111,6 +124,16 @@ impl Message {
 pub fn mark(message: Message) {
     #[inline(never)]
     extern "C-unwind" fn record(message: Message, contexts: u32) {
+        let short_way = |thread: &mut Ready| {
+            thread.instant(message.known_event(Op::MARK, thread, ContextSet(contexts))?)
+        };
+        if Thread::if_ready(short_way).is_none() {
+            the_long_way(message, contexts);
+        }
+    }
+
+    #[inline(never)]
+    extern "C-unwind" fn the_long_way(message: Message, contexts: u32) {
         Thread::with(ContextSet(contexts), |thread, contexts| {
             message.event(Op::MARK, thread, contexts).map(|event| thread.instant(event))
         });

@@ -1,7 +1,7 @@
 //! Push and pop. Only traced ranges are on the thread's stack; the others are just counted.
 
 use crate::{Message, chosen, note_unmatched};
-use rocprof_core::{Hearing, StackKind, Thread, clock, fast_local, interest, is_attentive};
+use rocprof_core::{Hearing, Ready, StackKind, Thread, clock, fast_local, interest, is_attentive};
 use rocprof_record::{ContextSet, Op};
 use std::cell::Cell;
 use std::ffi::c_int;
@@ -29,6 +29,21 @@ pub fn push(message: Message) -> c_int {
 
 #[inline(never)]
 extern "C-unwind" fn push_traced(message: Message, contexts: u32) -> c_int {
+    let short_way = |thread: &mut Ready| {
+        let event = message.known_event(Op::RANGE, thread, ContextSet(contexts))?;
+        let (range, nesting) = (thread.begin(StackKind::Ranges, event)?, range_nesting());
+        let outer = nesting.depth.get();
+        let depth = outer.wrapping_add(1);
+        range.set_note(depth.into());
+        nesting.depth.set(depth);
+        nesting.traced_depth.set(depth);
+        Some(outer as c_int)
+    };
+    Thread::if_ready(short_way).unwrap_or_else(|| push_the_long_way(message, contexts))
+}
+
+#[inline(never)]
+extern "C-unwind" fn push_the_long_way(message: Message, contexts: u32) -> c_int {
     let nesting = range_nesting();
     let depth = nesting.depth.get().wrapping_add(1);
     nesting.depth.set(depth);
@@ -78,6 +93,20 @@ pub fn pop() -> c_int {
 
 #[inline(never)]
 extern "C-unwind" fn pop_traced() -> c_int {
+    let short_way = |thread: &mut Ready| {
+        let (now, nesting) = (thread.now(), range_nesting());
+        let outer = thread.stack(StackKind::Ranges).under_top()?.note() as u32;
+        let left = (outer < nesting.depth.get()).then(|| nesting.depth.get() - 1)?;
+        thread.end::<1>(StackKind::Ranges, now)?;
+        nesting.traced_depth.set(outer);
+        nesting.depth.set(left);
+        Some(left as c_int)
+    };
+    Thread::if_ready(short_way).unwrap_or_else(|| pop_the_long_way())
+}
+
+#[inline(never)]
+extern "C-unwind" fn pop_the_long_way() -> c_int {
     static SAID: AtomicBool = AtomicBool::new(false);
     let nesting = range_nesting();
     let Some(left) = nesting.depth.get().checked_sub(1) else {

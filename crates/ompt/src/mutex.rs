@@ -4,7 +4,7 @@
 
 use crate::abi::{Code, endpoint, mutex};
 use crate::scope;
-use rocprof_core::{Event, StackKind::Scopes, Thread, clock, interest};
+use rocprof_core::{Event, Ready, StackKind::Scopes, Thread, clock, interest};
 use rocprof_record::Op;
 use std::ffi::{c_int, c_uint};
 
@@ -22,7 +22,7 @@ pub(crate) extern "C" fn acquire(
     code: Code,
 ) {
     #[inline(never)]
-    extern "C" fn traced(kind: u8, wait_id: u64, code: Code) {
+    extern "C" fn the_long_way(kind: u8, wait_id: u64, code: Code) {
         Thread::with(interest(Op::OMP_MUTEX_ACQUIRE), |thread, contexts| {
             // An older libomp gives a test the kind of a plain lock, so a failed one is left open.
             if scope::top_is(thread, Op::OMP_MUTEX_ACQUIRE) {
@@ -35,28 +35,48 @@ pub(crate) extern "C" fn acquire(
         });
     }
 
+    let contexts = interest(Op::OMP_MUTEX_ACQUIRE);
+    let short_way = |thread: &mut Ready| {
+        let event = Event::new(Op::OMP_MUTEX_ACQUIRE, contexts, [code, wait_id]);
+        (!scope::top_is(thread, event.op))
+            .then(|| scope::try_open(thread, event.variant(kind as u8)))?
+    };
     if is_test(kind) {
-        scope::instant(Op::OMP_MUTEX_TEST, kind as u8, [code, wait_id]);
-    } else if !interest(Op::OMP_MUTEX_ACQUIRE).is_empty() {
-        traced(kind as u8, wait_id, code);
+        test(Op::OMP_MUTEX_TEST.0, kind as u8, wait_id, code);
+    } else if !contexts.is_empty() && Thread::if_ready(short_way).is_none() {
+        the_long_way(kind as u8, wait_id, code);
     }
 }
 
 pub(crate) extern "C" fn acquired(kind: c_int, wait_id: u64, code: Code) {
     if is_test(kind) {
-        scope::instant(Op::OMP_MUTEX_ACQUIRE, kind as u8, [code, wait_id]);
+        test(Op::OMP_MUTEX_ACQUIRE.0, kind as u8, wait_id, code);
     } else if scope::is_inside() {
         end_wait();
     }
 }
 
 #[inline(never)]
-extern "C" fn end_wait() {
-    Thread::with_own(|thread| {
-        if scope::top_is(thread, Op::OMP_MUTEX_ACQUIRE) {
-            scope::close::<2>(thread, clock::now());
-        }
-    });
+extern "C" fn test(op: u16, kind: u8, wait_id: u64, code: Code) {
+    scope::instant(Op(op), kind, [code, wait_id]);
+}
+
+#[inline(always)]
+fn end_wait() {
+    #[inline(never)]
+    extern "C" fn the_long_way() {
+        Thread::with_own(|thread| {
+            if scope::top_is(thread, Op::OMP_MUTEX_ACQUIRE) {
+                scope::close::<2>(thread, clock::now());
+            }
+        });
+    }
+
+    let short_way =
+        |thread: &mut Ready| scope::try_close::<2>(thread, Op::OMP_MUTEX_ACQUIRE, thread.now());
+    if Thread::if_ready(short_way).is_none() {
+        the_long_way();
+    }
 }
 
 pub(crate) extern "C" fn released(kind: c_int, wait_id: u64, code: Code) {

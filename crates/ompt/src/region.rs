@@ -8,8 +8,8 @@ use crate::abi::{Code, Data, TASK_INITIAL, THREAD_INITIAL, endpoint};
 use crate::callbacks::{NEED_REGIONS, is_watched};
 use crate::scope;
 use rocprof_core::os::guarded;
-use rocprof_core::{Event, StackKind::Scopes, Thread, clock, fast_local, interest};
-use rocprof_record::{CorrelationId, Op, Ticks};
+use rocprof_core::{Event, Ready, Slot, StackKind::Scopes, Thread, clock, fast_local, interest};
+use rocprof_record::{ContextSet, CorrelationId, Op, Ticks};
 use std::cell::Cell;
 use std::ffi::{c_int, c_uint, c_void};
 use std::ptr::NonNull;
@@ -86,22 +86,61 @@ pub(crate) extern "C" fn parallel_begin(
     code: Code,
 ) {
     #[inline(never)]
-    extern "C" fn traced(region: Option<&Data>, requested: c_uint, flags: c_int, code: Code) {
+    extern "C" fn the_long_way(region: Option<&Data>, details: u64, code: Code) {
         Thread::with(interest(Op::OMP_PARALLEL), |thread, contexts| {
-            let (range, depth) = (thread.range(), thread.stack(Scopes).depth());
-            let details = u64::from(requested) | u64::from(flags as u32) << 32;
-            let event = Event::new(Op::OMP_PARALLEL, contexts, [code, details, range[0], range[1]]);
-            let id = scope::open(thread, event)?.id();
-            let team = team_at(depth, (requested as usize).min(MAX_TEAM))?;
-            (team.id, team.code, team.range) = (id, code, range);
-            region?.set(std::ptr::from_mut(team).expose_provenance() as u64);
-            Some(())
+            let (event, depth) = (describe(thread, contexts, details, code), depth_of(thread));
+            let scope = scope::open(thread, event)?;
+            team_at(depth, size_in(details))?.take_on(scope, region)
         });
     }
 
-    if is_followed() {
-        traced(region, requested, flags, code);
+    #[inline(never)]
+    extern "C" fn traced(region: Option<&Data>, details: u64, code: Code) {
+        let short_way = |thread: &mut Ready| {
+            let team = known_team_at(depth_of(thread), size_in(details))?;
+            let event = describe(thread, interest(Op::OMP_PARALLEL), details, code);
+            Some(team.take_on(scope::try_open(thread, event)?, region))
+        };
+        if Thread::if_ready(short_way).is_none() {
+            the_long_way(region, details, code);
+        }
     }
+
+    #[inline(always)]
+    fn describe(thread: &Thread, contexts: ContextSet, details: u64, code: Code) -> Event<4> {
+        let [range_id, range] = thread.range();
+        Event::new(Op::OMP_PARALLEL, contexts, [code, details, range_id, range])
+    }
+
+    #[inline(always)]
+    fn depth_of(thread: &Thread) -> usize {
+        thread.stack(Scopes).depth()
+    }
+
+    #[inline(always)]
+    fn size_in(details: u64) -> usize {
+        (details as u32 as usize).min(MAX_TEAM)
+    }
+
+    if is_followed() {
+        traced(region, u64::from(requested) | u64::from(flags as u32) << 32, code);
+    }
+}
+
+impl Team {
+    /// Becomes the team of the region that has that scope.
+    #[inline(always)]
+    fn take_on(&mut self, scope: &Slot, region: Option<&Data>) -> Option<()> {
+        (self.id, self.code, self.range) = (scope.id(), scope.arg(0), [scope.arg(2), scope.arg(3)]);
+        region.map(|region| region.set(std::ptr::from_mut(self).expose_provenance() as u64))
+    }
+}
+
+#[inline(always)]
+fn known_team_at(depth: usize, size: usize) -> Option<&'static mut Team> {
+    // SAFETY: only this thread uses the list, and the team at this depth is in no region.
+    let teams = unsafe { region_state().teams.get()?.as_mut() };
+    teams.get_mut(depth)?.as_deref_mut().filter(|team| team.members.len() >= size)
 }
 
 #[inline(always)]
@@ -111,7 +150,7 @@ fn team_at(depth: usize, size: usize) -> Option<&'static mut Team> {
         let teams = &region_state().teams;
         let mut pointer = teams.get().unwrap_or_else(|| Box::leak(Box::<Teams>::default()).into());
         teams.set(Some(pointer));
-        // SAFETY: only this thread uses the list, and the team at this depth is in no region.
+        // SAFETY: as in `known_team_at`.
         let teams = unsafe { pointer.as_mut() };
         teams.resize_with(teams.len().max(depth + 1), || None);
         let team = teams[depth].get_or_insert_default();
@@ -119,12 +158,7 @@ fn team_at(depth: usize, size: usize) -> Option<&'static mut Team> {
         team
     }
 
-    // SAFETY: as in `grow`.
-    let teams = region_state().teams.get().map(|mut teams| unsafe { teams.as_mut() });
-    match teams.and_then(|teams| teams.get_mut(depth)?.as_deref_mut()) {
-        Some(team) if team.members.len() >= size => Some(team),
-        _ => guarded(|| grow(depth, size)),
-    }
+    known_team_at(depth, size).or_else(|| guarded(|| grow(depth, size)))
 }
 
 pub(crate) extern "C" fn parallel_end(
@@ -134,7 +168,7 @@ pub(crate) extern "C" fn parallel_end(
     _code: Code,
 ) {
     #[inline(never)]
-    extern "C" fn traced() {
+    extern "C" fn the_long_way() {
         Thread::with_own(|thread| {
             let now = clock::now();
             if scope::top_is(thread, Op::OMP_PARALLEL) {
@@ -145,8 +179,10 @@ pub(crate) extern "C" fn parallel_end(
         });
     }
 
-    if scope::is_inside() {
-        traced();
+    let short_way =
+        |thread: &mut Ready| scope::try_close::<4>(thread, Op::OMP_PARALLEL, thread.now());
+    if scope::is_inside() && Thread::if_ready(short_way).is_none() {
+        the_long_way();
     }
 }
 
@@ -165,11 +201,11 @@ pub(crate) fn code_of(region: Option<&Data>) -> Option<Code> {
 
 /// The end of a scope that libomp may be reporting late.
 #[inline(always)]
-pub(crate) fn bounded_now() -> Ticks {
+pub(crate) fn bounded(now: impl FnOnce() -> Ticks) -> Ticks {
     let local = region_state();
     let end = local.region_end.get().map(|end| Ticks(end.0.load(Relaxed)));
     // A worker may also report early, so an end that is behind its last report is of no use.
-    let end = end.filter(|&end| end >= local.latest.get()).unwrap_or_else(clock::now);
+    let end = end.filter(|&end| end >= local.latest.get()).unwrap_or_else(now);
     local.latest.set(end);
     end
 }
@@ -205,51 +241,82 @@ extern "C" fn begin_initial_task() {
 
 #[inline(never)]
 extern "C" fn begin_task(team: &Team, team_size: c_uint, index: c_uint) {
-    let range = (index != 0).then_some(team.range);
-    Thread::with_range(interest(Op::OMP_IMPLICIT_TASK), range, |thread, contexts| {
-        let now = clock::now();
-        region_state().latest.set(now);
-        let mut lineage = thread.lineage();
-        lineage.ancestor = team.id;
-        let place = u64::from(index) | u64::from(team_size) << 32;
-        let event = Event::new(Op::OMP_IMPLICIT_TASK, contexts, [team.code, place]);
-        let task = scope::opened(thread.begin_as(Scopes, event, lineage, now))?;
+    #[inline(never)]
+    extern "C" fn the_long_way(team: &Team, team_size: c_uint, index: c_uint) {
+        let (range, own) = ((index != 0).then_some(team.range), &region_state().region_end);
+        Thread::with_range(interest(Op::OMP_IMPLICIT_TASK), range, |thread, contexts| {
+            if index != 0 && own.get().is_none() {
+                own.set(guarded(|| &*Box::leak(Box::default())));
+            }
+            let (now, mut lineage) = (clock::now(), thread.lineage());
+            lineage.ancestor = team.id;
+            region_state().latest.set(now);
+            let event = describe(contexts, team, team_size, index);
+            team.admit(scope::opened(thread.begin_as(Scopes, event, lineage, now))?, index)
+        });
+    }
+
+    #[inline(always)]
+    fn describe(contexts: ContextSet, team: &Team, size: c_uint, index: c_uint) -> Event<2> {
+        let place = u64::from(index) | u64::from(size) << 32;
+        Event::new(Op::OMP_IMPLICIT_TASK, contexts, [team.code, place])
+    }
+
+    let short_way = |thread: &mut Ready| {
+        (index == 0 || region_state().region_end.get().is_some()).then_some(())?;
+        let event = describe(interest(Op::OMP_IMPLICIT_TASK), team, team_size, index);
+        let task = scope::opened(thread.begin_under(Some(team.id), Scopes, event))?;
+        region_state().latest.set(task.start());
+        if index != 0 {
+            thread.inherit_range(team.range);
+        }
+        Some(team.admit(task, index))
+    };
+    if Thread::if_ready(short_way).is_none() {
+        the_long_way(team, team_size, index);
+    }
+}
+
+impl Team {
+    /// The primary thread's task notes its team, and a worker says where to leave the region's end.
+    #[inline(always)]
+    fn admit(&self, task: &Slot, index: c_uint) -> Option<()> {
         if index == 0 {
-            task.set_note(std::ptr::from_ref(team).expose_provenance() as u64);
+            task.set_note(std::ptr::from_ref(self).expose_provenance() as u64);
             return Some(());
         }
         task.set_note(0);
-        join(team.members.get(index as usize)?)
-    });
-}
-
-#[inline(always)]
-fn join(member: &AtomicPtr<RegionEnd>) -> Option<()> {
-    let own = &region_state().region_end;
-    if own.get().is_none() {
-        own.set(guarded(|| &*Box::leak(Box::default())));
+        let member = self.members.get(index as usize)?;
+        let own = std::ptr::from_ref(region_state().region_end.get()?).cast_mut();
+        // A team keeps its members from region to region, so this line stays shared.
+        (member.load(Relaxed) != own).then(|| member.store(own, Release))
     }
-    let own = std::ptr::from_ref(own.get()?).cast_mut();
-    // A team keeps its members from region to region, so this line stays shared.
-    if member.load(Relaxed) != own {
-        member.store(own, Release);
-    }
-    Some(())
 }
 
 #[inline(never)]
 extern "C" fn end_task(flags: c_int) {
-    Thread::with_own(|thread| {
-        let now = bounded_now();
-        if scope::top_is(thread, Op::OMP_IMPLICIT_TASK) || unwind_to_task(thread, flags, now) {
-            let task = scope::top(thread);
-            match team_of(Some(&Data::new(task.note()))) {
-                Some(team) => dismiss(team, (task.arg(1) >> 32) as usize, now),
-                None => _ = thread.inherit_range([0; 2]),
+    #[inline(never)]
+    extern "C" fn the_long_way(flags: c_int) {
+        Thread::with_own(|thread| {
+            let now = bounded(clock::now);
+            if scope::top_is(thread, Op::OMP_IMPLICIT_TASK) || unwind_to_task(thread, flags, now) {
+                if !dismiss_team_of(scope::top(thread), now) {
+                    thread.inherit_range([0; 2]);
+                }
+                scope::close::<2>(thread, now);
             }
-            scope::close::<2>(thread, now);
-        }
-    });
+        });
+    }
+
+    let short_way = |thread: &mut Ready| {
+        let (task, now) = (scope::top(thread), bounded(|| thread.now()));
+        scope::try_close::<2>(thread, Op::OMP_IMPLICIT_TASK, now)?;
+        // A slot that has just been freed has lost only its header.
+        Some((!dismiss_team_of(task, now)).then(|| thread.inherit_range([0; 2])))
+    };
+    if Thread::if_ready(short_way).is_none() {
+        the_long_way(flags);
+    }
 }
 
 /// Ends the scopes that the task leaves open, and an initial task itself. Returns true if an
@@ -269,13 +336,18 @@ fn unwind_to_task(thread: &mut Thread, flags: c_int, now: Ticks) -> bool {
     is_implicit
 }
 
-/// Comes before the workers can go to another team, which `parallel_end` does not.
+/// Comes before the workers can go to another team, which `parallel_end` does not. Returns false
+/// for a worker's task.
 #[inline(always)]
-fn dismiss(team: &Team, size: usize, now: Ticks) {
-    for member in team.members.iter().take(size).skip(1) {
+fn dismiss_team_of(task: &Slot, now: Ticks) -> bool {
+    let word = Data::new(task.note());
+    let Some(team) = team_of(Some(&word)) else { return false };
+    let size = (task.arg(1) >> 32) as usize;
+    for member in (1..size).map_while(|index| team.members.get(index)) {
         // SAFETY: the pointer is null, or to a cell that is never freed.
         if let Some(end) = unsafe { member.load(Acquire).as_ref() } {
             end.0.store(now.0, Relaxed);
         }
     }
+    true
 }

@@ -4,7 +4,7 @@
 //! finds its own beginning. Outside, an untraced scope costs two loads.
 
 use crate::task;
-use rocprof_core::{Event, Slot, StackKind::Scopes, Thread, fast_local, interest};
+use rocprof_core::{Event, Ready, Slot, StackKind::Scopes, Thread, fast_local, interest};
 use rocprof_record::{ContextSet, Op, Ticks};
 use std::cell::Cell;
 
@@ -30,7 +30,7 @@ pub(crate) fn is_needed(contexts: ContextSet) -> bool {
 pub(crate) fn instant<const N: usize>(op: Op, variant: u8, args: [u64; N]) {
     // The arguments come one by one, in registers, so that the caller needs no stack frame.
     #[inline(never)]
-    extern "C" fn traced<const N: usize>(
+    extern "C" fn the_long_way<const N: usize>(
         op: u16,
         variant: u8,
         a: u64,
@@ -46,9 +46,10 @@ pub(crate) fn instant<const N: usize>(op: Op, variant: u8, args: [u64; N]) {
 
     const { assert!(N <= 3) };
     let contexts = interest(op);
-    if !contexts.is_empty() {
+    let event = Event::new(op, contexts, args).variant(variant);
+    if !contexts.is_empty() && Thread::if_ready(|thread| thread.instant(event)).is_none() {
         let arg = |index| args.get(index).copied().unwrap_or(0);
-        traced::<N>(op.0, variant, arg(0), arg(1), arg(2), contexts.0);
+        the_long_way::<N>(op.0, variant, arg(0), arg(1), arg(2), contexts.0);
     }
 }
 
@@ -68,6 +69,14 @@ pub(crate) fn open<const N: usize>(thread: &mut Thread, event: Event<N>) -> Opti
     opened(thread.begin(Scopes, event))
 }
 
+#[inline(always)]
+pub(crate) fn try_open<const N: usize>(
+    thread: &mut Ready,
+    event: Event<N>,
+) -> Option<&'static Slot> {
+    opened(thread.begin(Scopes, event))
+}
+
 /// For a scope that was put on the stack directly.
 #[inline(always)]
 pub(crate) fn opened(scope: Option<&'static Slot>) -> Option<&'static Slot> {
@@ -79,6 +88,13 @@ pub(crate) fn opened(scope: Option<&'static Slot>) -> Option<&'static Slot> {
 pub(crate) fn close<const N: usize>(thread: &mut Thread, end: Ticks) {
     open_scopes().update(|count| count.wrapping_sub(1));
     thread.end::<N>(Scopes, end);
+}
+
+/// Ends the innermost scope if it is an `op`, which has `N` arguments.
+#[inline(always)]
+pub(crate) fn try_close<const N: usize>(thread: &mut Ready, op: Op, end: Ticks) -> Option<()> {
+    top_is(thread, op).then_some(())?;
+    thread.end::<N>(Scopes, end).inspect(|()| open_scopes().update(|count| count.wrapping_sub(1)))
 }
 
 /// Ends the scopes inside the outermost `depth`. They are those whose end never came.

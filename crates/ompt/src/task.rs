@@ -11,7 +11,7 @@ use crate::abi::{Code, Data, Dependence, TASK_TARGET, TASK_TASKWAIT, dependence,
 use crate::callbacks::is_watched;
 use crate::ledger::Ledger;
 use crate::scope;
-use rocprof_core::{Event, Slot, StackKind::Ranges, Thread, clock, fast_local, interest};
+use rocprof_core::{Event, Ready, Slot, StackKind::Ranges, Thread, clock, fast_local, interest};
 use rocprof_record::{ContextSet, Op, Ticks};
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
@@ -47,13 +47,18 @@ static RANGES: Ledger<2> = Ledger::new();
 static SITES: [AtomicU64; 1 << SITE_BITS] = [const { AtomicU64::new(0) }; 1 << SITE_BITS];
 
 #[inline(always)]
-fn site_of(code: Code) -> u64 {
-    let home = (code.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SITE_BITS)) as usize;
-    if SITES[home].load(Relaxed) == code { home as u64 } else { find_site(code, home) }
+fn home_of(code: Code) -> usize {
+    (code.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SITE_BITS)) as usize
+}
+
+#[inline(always)]
+fn site_at_home(code: Code) -> Option<u64> {
+    (SITES[home_of(code)].load(Relaxed) == code).then_some(home_of(code) as u64)
 }
 
 #[cold]
-fn find_site(code: Code, home: usize) -> u64 {
+fn find_site(code: Code) -> u64 {
+    let home = home_of(code);
     let claims = |&index: &usize| {
         let known = SITES[index].load(Relaxed);
         known == code
@@ -100,10 +105,14 @@ impl Waits {
 /// A task's code address and ID; zeros for an implicit task, or one that was created untraced.
 #[inline(always)]
 fn identify(task: Option<&Data>) -> [u64; 2] {
-    let word = match task.map_or(0, Data::get) {
+    identity_in(match task.map_or(0, Data::get) {
         0 => waits().word_of(task),
         word => word,
-    };
+    })
+}
+
+#[inline(always)]
+fn identity_in(word: u64) -> [u64; 2] {
     [SITES[(word >> SITE_SHIFT) as usize % SITES.len()].load(Relaxed), word >> ID_SHIFT]
 }
 
@@ -121,18 +130,17 @@ pub(crate) extern "C" fn create(
     code: Code,
 ) {
     #[inline(never)]
-    extern "C" fn traced(task: Option<&Data>, flags: c_int, has_dependences: c_int, code: Code) {
+    extern "C" fn the_long_way(task: Option<&Data>, details: u64, code: Code) {
         Thread::with(interest(Op::OMP_TASK_CREATE), |thread, contexts| {
-            let details = u64::from(flags as u32) | u64::from(has_dependences != 0) << 32;
             let id = if contexts.is_empty() {
                 thread.lineage().id
             } else {
                 thread.instant(Event::new(Op::OMP_TASK_CREATE, contexts, [code, details]))
             };
-            let word = id.0 << ID_SHIFT | site_of(code) << SITE_SHIFT;
-            let is_plain = flags & (TASK_TASKWAIT | TASK_TARGET) == 0 && thread.range()[0] == 0;
+            let site = site_at_home(code).unwrap_or_else(|| find_site(code));
+            let (word, flags) = (id.0 << ID_SHIFT | site << SITE_SHIFT, details as c_int);
             match task {
-                Some(task) if is_plain => task.set(word),
+                Some(task) if is_plain(thread, flags) => task.set(word),
                 Some(task) if flags & TASK_TASKWAIT == 0 => {
                     task.set(with_traits(thread, word, flags))
                 }
@@ -141,8 +149,27 @@ pub(crate) extern "C" fn create(
         });
     }
 
+    #[inline(always)]
+    fn traced(task: Option<&Data>, details: u64, code: Code) {
+        let short_way = |thread: &mut Ready| {
+            let (task, site) =
+                (task.filter(|_| is_plain(thread, details as _))?, site_at_home(code)?);
+            let event =
+                Event::new(Op::OMP_TASK_CREATE, interest(Op::OMP_TASK_CREATE), [code, details]);
+            thread.instant(event).map(|id| task.set(id.0 << ID_SHIFT | site << SITE_SHIFT))
+        };
+        if Thread::if_ready(short_way).is_none() {
+            the_long_way(task, details, code);
+        }
+    }
+
+    #[inline(always)]
+    fn is_plain(thread: &Thread, flags: c_int) -> bool {
+        flags & (TASK_TASKWAIT | TASK_TARGET) == 0 && thread.range()[0] == 0
+    }
+
     if is_watched(NEED_IDENTITY) {
-        traced(task, flags, has_dependences, code);
+        traced(task, u64::from(flags as u32) | u64::from(has_dependences != 0) << 32, code);
     }
 }
 
@@ -199,8 +226,7 @@ pub(crate) fn running_target_task(thread: &Thread) -> Option<&'static Slot> {
 }
 
 pub(crate) extern "C" fn schedule(prior: Option<&Data>, status: c_int, next: Option<&Data>) {
-    let contexts = interest(Op::OMP_TASK) | interest(Op::OMP_TASK_SCHEDULE);
-    if scope::is_needed(contexts) || !interest(Op::OMP_TARGET).is_empty() {
+    if scope::is_inside() || is_watched(&[Op::OMP_TASK, Op::OMP_TASK_SCHEDULE, Op::OMP_TARGET]) {
         match (status as u8, next) {
             (status::SWITCH | status::YIELD, Some(next)) => switch(prior, status as u8, next),
             _ => finish(prior, status as u8, next),
@@ -211,6 +237,23 @@ pub(crate) extern "C" fn schedule(prior: Option<&Data>, status: c_int, next: Opt
 /// Either `next` interrupts `prior`, or an untied `prior` goes back to the task that it interrupted.
 #[inline(never)]
 extern "C" fn switch(prior: Option<&Data>, status: u8, next: &Data) {
+    let short_way = |thread: &mut Ready| {
+        let word = Some(next.get()).filter(|&word| word != 0 && word & TRAITS == 0)?;
+        let needs_settling = running_task(thread).is_some_and(|(_, task)| {
+            [address(prior), address(Some(next))].contains(&interrupted(task))
+                || task.arg(1) == word >> ID_SHIFT
+        });
+        (!needs_settling).then_some(())?;
+        let event = Event::new(Op::OMP_TASK, interest(Op::OMP_TASK), identity_in(word));
+        scope::try_open(thread, event.variant(status::SWITCH)).map(|it| it.set_note(address(prior)))
+    };
+    if Thread::if_ready(short_way).is_none() {
+        switch_the_long_way(prior, status, next);
+    }
+}
+
+#[inline(never)]
+extern "C" fn switch_the_long_way(prior: Option<&Data>, status: u8, next: &Data) {
     Thread::with(interest(Op::OMP_TASK), |thread, contexts| {
         if running_task(thread).is_some() && settle_switch(thread, prior, status, next)
             || next.get() == 0
@@ -239,10 +282,28 @@ fn settle_switch(thread: &mut Thread, prior: Option<&Data>, status: u8, next: &D
 
 #[inline(never)]
 extern "C" fn finish(prior: Option<&Data>, status: u8, next: Option<&Data>) {
+    let short_way = |thread: &mut Ready| {
+        // The long way would give it the same status.
+        stretch_before(thread, next)?.set_variant(status);
+        scope::try_close::<2>(thread, Op::OMP_TASK, thread.now())
+    };
+    if Thread::if_ready(short_way).is_none() {
+        finish_the_long_way(prior, status, next);
+    }
+}
+
+/// The innermost scope, if it is a stretch with no traits that interrupted `next`.
+#[inline(always)]
+fn stretch_before(thread: &Thread, next: Option<&Data>) -> Option<&'static Slot> {
+    let top = scope::top(thread);
+    (scope::top_is(thread, Op::OMP_TASK) && top.note() == address(next)).then_some(top)
+}
+
+#[inline(never)]
+extern "C" fn finish_the_long_way(prior: Option<&Data>, status: u8, next: Option<&Data>) {
     Thread::with(interest(Op::OMP_TASK) | interest(Op::OMP_TASK_SCHEDULE), |thread, contexts| {
-        let top = scope::top(thread);
-        if scope::top_is(thread, Op::OMP_TASK) && top.note() == address(next) {
-            top.set_variant(status);
+        if let Some(stretch) = stretch_before(thread, next) {
+            stretch.set_variant(status);
             scope::close::<2>(thread, clock::now());
         } else {
             finish_unusually(thread, contexts, prior, status, next);

@@ -2,25 +2,35 @@
 
 use crate::abi::{Code, Data, DispatchChunk, dispatch, endpoint, sync, work};
 use crate::{region, scope, task};
-use rocprof_core::{Event, Thread, clock, interest};
+use rocprof_core::{Event, Ready, Thread, clock, interest};
 use rocprof_record::{ContextSet, Op, TextRole, Ticks};
 use std::ffi::{c_char, c_int};
 
-/// The arguments that all these scopes' callbacks share.
+/// What a callback says of the scope that it begins, ends, or both.
 #[derive(Clone, Copy)]
-struct Place<'a> {
-    region: Option<&'a Data>,
+struct Scope<const N: usize> {
+    event: Event<N>,
+    /// It cannot be inside a worksharing construct.
+    ends_worksharing: bool,
     task: *const Data,
-    code: Code,
+    /// Its end may be reported late, and has no task.
+    is_last_barrier: bool,
 }
 
 /// Defines a callback that does nothing, in a few instructions, while its scope is not needed.
 macro_rules! scope_callback {
-    ($name:ident($($parameter:ident: $type:ty),*) if $op:expr => $body:expr) => {
+    ($name:ident($($parameter:ident: $type:ty),*) if $op:expr => $endpoint:ident of $scope:expr) => {
         pub(crate) extern "C" fn $name($($parameter: $type),*) {
             #[inline(never)]
+            extern "C" fn the_long_way($($parameter: $type),*) {
+                $scope.reach($endpoint);
+            }
+
+            #[inline(never)]
             extern "C" fn traced($($parameter: $type),*) {
-                $body
+                if Thread::if_ready(|thread| $scope.try_reach(thread, $endpoint)).is_none() {
+                    the_long_way($($parameter),*);
+                }
             }
 
             if scope::is_needed(interest($op)) {
@@ -32,111 +42,118 @@ macro_rules! scope_callback {
 
 scope_callback!(
     sync_region(kind: c_int, endpoint: c_int, region: Option<&Data>, task: *const Data, code: Code)
-    if Op::OMP_SYNC_REGION => sync_scope(Op::OMP_SYNC_REGION, kind as u8, endpoint, Place { region, task, code })
+    if Op::OMP_SYNC_REGION
+    => endpoint of sync_scope(Op::OMP_SYNC_REGION, kind as u8, endpoint, region, task, code)
 );
 
 scope_callback!(
     sync_region_wait(kind: c_int, endpoint: c_int, region: Option<&Data>, task: *const Data, code: Code)
-    if Op::OMP_SYNC_REGION_WAIT => sync_scope(Op::OMP_SYNC_REGION_WAIT, kind as u8, endpoint, Place { region, task, code })
+    if Op::OMP_SYNC_REGION_WAIT
+    => endpoint of sync_scope(Op::OMP_SYNC_REGION_WAIT, kind as u8, endpoint, region, task, code)
 );
 
 scope_callback!(
     reduction(_kind: c_int, endpoint: c_int, _region: *const Data, task: *const Data, code: Code)
-    if Op::OMP_REDUCTION => plain_scope(Op::OMP_REDUCTION, endpoint, task, code)
+    if Op::OMP_REDUCTION => endpoint of Scope::new(Op::OMP_REDUCTION, 0, task, [code])
 );
 
 scope_callback!(
     masked(endpoint: c_int, _region: *const Data, task: *const Data, code: Code)
-    if Op::OMP_MASKED => plain_scope(Op::OMP_MASKED, endpoint, task, code)
+    if Op::OMP_MASKED => endpoint of Scope::new(Op::OMP_MASKED, 0, task, [code])
 );
 
 scope_callback!(
     work(kind: c_int, endpoint: c_int, _region: *const Data, task: *const Data, count: u64, code: Code)
-    if Op::OMP_WORK => {
-        if endpoint & endpoint::BEGIN != 0 {
-            Thread::with(interest(Op::OMP_WORK), |thread, contexts| {
-                if is_worksharing(kind as u8) {
-                    close_worksharing(thread);
-                }
-                scope::open(thread, Event::new(Op::OMP_WORK, contexts, [code, count]).variant(kind as u8))
-            });
-        }
-        if endpoint & endpoint::END != 0 {
-            end::<2>(Op::OMP_WORK, kind as u8, task, clock::now);
-        }
+    if Op::OMP_WORK => endpoint of Scope {
+        ends_worksharing: is_worksharing(kind as u8),
+        ..Scope::new(Op::OMP_WORK, kind as u8, task, [code, count])
     }
 );
 
 #[inline(always)]
-fn plain_scope(op: Op, endpoint: c_int, task: *const Data, code: Code) {
-    if endpoint & endpoint::BEGIN != 0 {
-        Thread::with(interest(op), |thread, contexts| {
-            scope::open(thread, Event::new(op, contexts, [code]))
-        });
+fn sync_scope(
+    op: Op,
+    kind: u8,
+    endpoint: c_int,
+    region: Option<&Data>,
+    task: *const Data,
+    code: Code,
+) -> Scope<1> {
+    // Only the end of a region's last barrier comes without the region, and with a copy of the task.
+    let is_last_barrier = region.is_none();
+    let mut scope = Scope {
+        ends_worksharing: !matches!(kind, sync::TASKWAIT | sync::TASKGROUP | sync::REDUCTION),
+        is_last_barrier,
+        ..Scope::new(op, kind, if is_last_barrier { std::ptr::null() } else { task }, [code])
+    };
+    if endpoint & endpoint::BEGIN != 0
+        && matches!(kind, sync::BARRIER_IMPLICIT_PARALLEL | sync::BARRIER_TEAMS)
+    {
+        match region::code_of(region) {
+            Some(of_region) => scope.event.args = [of_region],
+            // Nobody would tell this thread when the region ended.
+            None => scope.event.contexts = ContextSet::NONE,
+        }
     }
-    if endpoint & endpoint::END != 0 {
-        end::<1>(op, 0, task, clock::now);
-    }
+    scope
 }
 
-#[inline(always)]
-fn sync_scope(op: Op, kind: u8, endpoint: c_int, place: Place) {
-    if endpoint & endpoint::BEGIN != 0 {
-        let (mut contexts, mut code) = (interest(op), place.code);
-        if matches!(kind, sync::BARRIER_IMPLICIT_PARALLEL | sync::BARRIER_TEAMS) {
-            match region::code_of(place.region) {
-                Some(of_region) => code = of_region,
-                // Nobody would tell this thread when the region ended.
-                None => contexts = ContextSet::NONE,
-            }
-        }
-        Thread::with(contexts, |thread, contexts| {
-            if !matches!(kind, sync::TASKWAIT | sync::TASKGROUP | sync::REDUCTION) {
-                close_worksharing(thread);
-            }
-            scope::open(thread, Event::new(op, contexts, [code]).variant(kind))
-        });
+impl<const N: usize> Scope<N> {
+    #[inline(always)]
+    fn new(op: Op, kind: u8, task: *const Data, args: [u64; N]) -> Self {
+        let event = Event::new(op, interest(op), args).variant(kind);
+        Self { event, ends_worksharing: false, task, is_last_barrier: false }
     }
-    if endpoint & endpoint::END != 0 {
-        // Only the end of a region's last barrier comes without the region, and with a copy of
-        // the task.
-        let is_last = place.region.is_none();
-        let task = if is_last { std::ptr::null() } else { place.task };
-        end::<1>(op, kind, task, || if is_last { region::bounded_now() } else { clock::now() });
+
+    #[inline(always)]
+    fn end_time(&self, now: impl FnOnce() -> Ticks) -> Ticks {
+        if self.is_last_barrier { region::bounded(now) } else { now() }
+    }
+
+    /// A worksharing construct that is still open has ended unreported: a `single` compiled by GCC,
+    /// or a cancelled loop.
+    #[inline(always)]
+    fn finds_worksharing_open(&self, thread: &Thread) -> bool {
+        let header = scope::top(thread).header();
+        header.op() == Op::OMP_WORK && is_worksharing(header.variant()) && self.ends_worksharing
+    }
+
+    #[inline(always)]
+    fn try_reach(self, thread: &mut Ready, endpoint: c_int) -> Option<()> {
+        match endpoint {
+            endpoint::BEGIN if !self.finds_worksharing_open(thread) => {
+                scope::try_open(thread, self.event).map(drop)
+            }
+            endpoint::END => {
+                scope::try_close::<N>(thread, self.event.op, self.end_time(|| thread.now()))
+            }
+            _ => None,
+        }
+    }
+
+    #[inline(always)]
+    fn reach(self, endpoint: c_int) {
+        let Event { op, variant, contexts, .. } = self.event;
+        if endpoint & endpoint::BEGIN != 0 {
+            Thread::with(contexts, |thread, contexts| {
+                if self.finds_worksharing_open(thread) {
+                    scope::close::<2>(thread, clock::now());
+                }
+                scope::open(thread, Event { contexts, ..self.event })
+            });
+        }
+        if endpoint & endpoint::END != 0 && scope::is_inside() {
+            Thread::with_own(|thread| match self.end_time(clock::now) {
+                now if scope::top_is(thread, op) => scope::close::<N>(thread, now),
+                now => end_out_of_order(thread, op, variant, self.task, now),
+            });
+        }
     }
 }
 
 #[inline(always)]
 fn is_worksharing(kind: u8) -> bool {
     !matches!(kind, work::WORKSHARE | work::DISTRIBUTE | work::TASKLOOP | work::SCOPE)
-}
-
-/// Neither a barrier nor more worksharing can be inside a worksharing construct, so one that is
-/// still open has ended unreported: a `single` compiled by GCC, or a cancelled loop.
-#[inline(always)]
-fn close_worksharing(thread: &mut Thread) {
-    #[cold]
-    fn close(thread: &mut Thread) {
-        scope::close::<2>(thread, clock::now());
-    }
-
-    let header = scope::top(thread).header();
-    if header.op() == Op::OMP_WORK && is_worksharing(header.variant()) {
-        close(thread);
-    }
-}
-
-#[inline(always)]
-fn end<const N: usize>(op: Op, kind: u8, task: *const Data, now: impl FnOnce() -> Ticks) {
-    if scope::is_inside() {
-        Thread::with_own(|thread| {
-            if scope::top_is(thread, op) {
-                scope::close::<N>(thread, now());
-            } else {
-                end_out_of_order(thread, op, kind, task, now());
-            }
-        });
-    }
 }
 
 /// A null `task` is the implicit task of a region that is over.
@@ -174,28 +191,35 @@ pub(crate) extern "C" fn dispatch(
     kind: c_int,
     instance: u64,
 ) {
-    #[inline(never)]
-    extern "C" fn traced(kind: u8, instance: u64) {
+    #[inline(always)]
+    fn describe(thread: &Thread, contexts: ContextSet, kind: u8, instance: u64) -> Event<3> {
         let chunk = std::ptr::with_exposed_provenance::<DispatchChunk>(instance as usize);
+        let around = scope::top(thread);
+        let code = if around.header().op() == Op::OMP_INITIAL_TASK { 0 } else { around.arg(0) };
+        let args = match kind {
+            dispatch::ITERATION => [code, instance, 1],
+            dispatch::SECTION => [instance, 0, 1],
+            dispatch::WS_LOOP_CHUNK..=dispatch::DISTRIBUTE_CHUNK => {
+                // SAFETY: for these kinds the runtime passes a chunk that lasts for the call.
+                unsafe { chunk.as_ref() }
+                    .map_or([code, 0, 0], |chunk| [code, chunk.first, chunk.iterations])
+            }
+            _ => [code, 0, 0],
+        };
+        Event::new(Op::OMP_DISPATCH, contexts, args).variant(kind)
+    }
+
+    #[inline(never)]
+    extern "C" fn the_long_way(kind: u8, instance: u64) {
         Thread::with(interest(Op::OMP_DISPATCH), |thread, contexts| {
-            let around = scope::top(thread);
-            let code = if around.header().op() == Op::OMP_INITIAL_TASK { 0 } else { around.arg(0) };
-            let args = match kind {
-                dispatch::ITERATION => [code, instance, 1],
-                dispatch::SECTION => [instance, 0, 1],
-                dispatch::WS_LOOP_CHUNK..=dispatch::DISTRIBUTE_CHUNK => {
-                    // SAFETY: for these kinds the runtime passes a chunk that lasts for the call.
-                    unsafe { chunk.as_ref() }
-                        .map_or([code, 0, 0], |chunk| [code, chunk.first, chunk.iterations])
-                }
-                _ => [code, 0, 0],
-            };
-            thread.instant(Event::new(Op::OMP_DISPATCH, contexts, args).variant(kind))
+            thread.instant(describe(thread, contexts, kind, instance))
         });
     }
 
-    if !interest(Op::OMP_DISPATCH).is_empty() {
-        traced(kind as u8, instance);
+    let (kind, contexts) = (kind as u8, interest(Op::OMP_DISPATCH));
+    let short_way = |thread: &mut Ready| thread.instant(describe(thread, contexts, kind, instance));
+    if !contexts.is_empty() && Thread::if_ready(short_way).is_none() {
+        the_long_way(kind, instance);
     }
 }
 

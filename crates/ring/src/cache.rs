@@ -13,9 +13,14 @@ const LINE_BYTES: usize = 64;
 /// but the next atomic instruction waits for it.
 #[inline(always)]
 pub fn prepare_to_write<T>(place: *const T) {
+    prepare_to_write_ahead::<0, T>(place);
+}
+
+#[inline(always)]
+pub(crate) fn prepare_to_write_ahead<const BYTES: usize, T>(place: *const T) {
     // SAFETY: a prefetch changes nothing, and never faults.
     unsafe {
-        std::arch::asm!("prefetchw [{}]", in(reg) place, options(readonly, nostack, preserves_flags))
+        std::arch::asm!("prefetchw [{} + {}]", in(reg) place, const BYTES, options(readonly, nostack, preserves_flags))
     };
 }
 

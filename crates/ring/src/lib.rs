@@ -27,13 +27,12 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 /// A count of words since the ring was made. It never wraps.
 pub type Position = u64;
 
-const PREFETCH_WORDS: usize = 64;
+const PREFETCH_BYTES: usize = 512;
 
 /// Makes the two ends of a ring.
 pub fn split(memory: Memory) -> (Producer, Consumer) {
     let half = &memory.words[..memory.half_words()];
-    let producer =
-        Producer { cursor: half.as_ptr(), half_end: half.as_ptr_range().end, position: 0, memory };
+    let producer = Producer { cursor: half.as_ptr(), half_end: half.as_ptr_range().end, memory };
     (producer, Consumer { read: 0, memory })
 }
 
@@ -42,8 +41,6 @@ pub struct Producer {
     /// The next word to write, in the active half or at its end.
     cursor: *const Word,
     half_end: *const Word,
-    /// The position of `cursor`; all before it is published.
-    position: Position,
     memory: Memory,
 }
 
@@ -71,7 +68,7 @@ impl Producer {
     pub fn switch_halves(&mut self) -> Result<(), Full> {
         let half_words = self.memory.half_words();
         let unused = (self.half_end.addr() - self.cursor.addr()) / size_of::<Word>();
-        let next_half = self.position + unused as u64;
+        let next_half = self.position() + unused as u64;
         if self.memory.released.load(Acquire) + (half_words as u64) < next_half {
             return Err(Full);
         }
@@ -85,6 +82,12 @@ impl Producer {
         Ok(())
     }
 
+    /// That of the cursor. Only this side writes the word.
+    #[inline(always)]
+    fn position(&self) -> Position {
+        self.memory.published.load(Relaxed)
+    }
+
     /// How far the consumer has come. It moves as long as the consumer does.
     pub fn released(&self) -> Position {
         self.memory.released.load(Relaxed)
@@ -92,7 +95,7 @@ impl Producer {
 
     /// Whether a whole half or more awaits the consumer.
     pub fn consumer_is_late(&self) -> bool {
-        self.position - self.released() >= self.memory.half_words() as u64
+        self.position() - self.released() >= self.memory.half_words() as u64
     }
 }
 
@@ -116,10 +119,9 @@ impl Reservation<'_> {
     pub fn commit(self, words: usize) {
         assert!(words <= self.words);
         let producer = self.producer;
-        prepare_to_write(self.start.wrapping_add(PREFETCH_WORDS));
+        cache::prepare_to_write_ahead::<PREFETCH_BYTES, _>(self.start);
         producer.cursor = self.start.wrapping_add(words);
-        producer.position += words as u64;
-        producer.memory.published.store(producer.position, Release);
+        producer.memory.published.store(producer.position() + words as u64, Release);
     }
 }
 

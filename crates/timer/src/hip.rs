@@ -3,6 +3,7 @@
 use crate::Status;
 use crate::last_error::LastError;
 use rocprof_core::os::{in_each_object, open_library, symbol_in};
+use rocprof_hip::{LEGACY_STREAM, NULL_STREAM, PER_THREAD_STREAM};
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::{NonNull, null_mut};
 use std::sync::atomic::AtomicPtr;
@@ -15,14 +16,13 @@ const CAPTURE_MODE_RELAXED: c_int = 2;
 /// A `hipStream_t`. It comes only from C, whose caller vouches for it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(transparent)]
-pub struct Stream(usize);
+pub struct Stream(u64);
 
 impl Stream {
-    pub(crate) const NULL: Self = Self(0);
+    pub(crate) const NULL: Self = Self(NULL_STREAM);
 
-    /// The null, legacy and per-thread streams belong to whichever device is current.
     fn is_of_current_device(self) -> bool {
-        self.0 <= 2
+        matches!(self.0, NULL_STREAM | LEGACY_STREAM | PER_THREAD_STREAM)
     }
 }
 
@@ -92,7 +92,7 @@ pub(crate) fn with<R>(work: impl FnOnce(&Hip) -> Result<R, Status>) -> Result<R,
 impl Hip {
     fn find() -> Option<Self> {
         let paths = in_each_object(|object| {
-            object.file_name().starts_with(b"libamdhip64").then(|| object.path.to_owned())
+            rocprof_hip::is_runtime(object).then(|| object.path.to_owned())
         });
         let library = open_library(paths.first()?, libc::RTLD_NOLOAD | libc::RTLD_LAZY).ok()?;
         let (call, none) = (Functions::of(library)?, Event(0));

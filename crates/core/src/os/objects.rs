@@ -28,6 +28,25 @@ pub struct Object<'a> {
     headers: &'a [Elf64_Phdr],
 }
 
+#[derive(Clone, Copy)]
+struct Symbols {
+    list: *const Elf64_Sym,
+    names: *const c_char,
+}
+
+impl Symbols {
+    /// # Safety
+    /// There is a symbol with that index, and its object stays loaded while the result is used.
+    unsafe fn named<'a>(self, index: u32, name: &CStr) -> Option<&'a Elf64_Sym> {
+        // SAFETY: the caller's promise; a symbol's name is in the string table.
+        unsafe {
+            let symbol = &*self.list.add(index as usize);
+            let own = self.names.add(symbol.st_name as usize);
+            (*own == *name.as_ptr() && libc::strcmp(own, name.as_ptr()) == 0).then_some(symbol)
+        }
+    }
+}
+
 /// What `look` finds, in the order of loading. It must not call the loader.
 pub fn in_each_object<T>(mut look: impl FnMut(&Object) -> Option<T>) -> Vec<T> {
     unsafe extern "C" fn visit(
@@ -128,16 +147,8 @@ impl Object<'_> {
         }))
     }
 
-    /// # Safety
-    /// The object has a symbol with that index.
-    unsafe fn symbol_named(&self, index: u32, name: &CStr) -> Option<&Elf64_Sym> {
-        let (symbols, names) =
-            (self.table::<Elf64_Sym>(DT_SYMTAB)?, self.table::<c_char>(DT_STRTAB)?);
-        // SAFETY: the caller's promise; a symbol's name is in the string table.
-        unsafe {
-            let symbol = &*symbols.add(index as usize);
-            (CStr::from_ptr(names.add(symbol.st_name as usize)) == name).then_some(symbol)
-        }
+    fn symbols(&self) -> Option<Symbols> {
+        Some(Symbols { list: self.table(DT_SYMTAB)?, names: self.table(DT_STRTAB)? })
     }
 
     /// The indices of the symbols among which one of that name would be.
@@ -162,9 +173,10 @@ impl Object<'_> {
     }
 
     fn defined(&self, name: &CStr) -> Option<&Elf64_Sym> {
+        let symbols = self.symbols()?;
         // SAFETY: the indices come from the object's own hash table.
         let mut named =
-            self.candidates(name)?.filter_map(|index| unsafe { self.symbol_named(index, name) });
+            self.candidates(name)?.filter_map(|index| unsafe { symbols.named(index, name) });
         named.find(|symbol| symbol.st_shndx != 0)
     }
 
@@ -196,11 +208,23 @@ impl Object<'_> {
         .map(|&[offset, info, _]| (self.base + offset as usize, (info >> 32) as u32))
     }
 
+    /// The words that the loader binds to any of these names.
+    fn bindings_of(&self, names: &[&CStr]) -> impl Iterator<Item = usize> {
+        let symbols = self.symbols();
+        self.bindings().filter_map(move |(word, index)| {
+            // SAFETY: the index comes from the object's own relocation.
+            names.iter().find_map(|name| unsafe { symbols?.named(index, name) }).map(|_| word)
+        })
+    }
+
+    /// Whether this object refers to any of these symbols.
+    pub fn uses_any(&self, names: &[&CStr]) -> bool {
+        self.bindings_of(names).next().is_some()
+    }
+
     /// Sends this object's own calls of a function to `target`.
     pub fn redirect(&self, name: &CStr, target: usize) {
-        // SAFETY: the index comes from the object's own relocation.
-        let is_named = |&(_, symbol): &_| unsafe { self.symbol_named(symbol, name) }.is_some();
-        self.bindings().filter(is_named).for_each(|(word, _)| self.store(word, target));
+        self.bindings_of(&[name]).for_each(|word| self.store(word, target));
     }
 
     /// Changes the addresses that the loader has given this object, where `replace` has another.

@@ -69,22 +69,37 @@ impl Thread {
 
     #[inline(always)]
     pub(super) fn enter<R>(contexts: ContextSet, work: impl FnOnce(&mut Self) -> R) -> Option<R> {
-        let local = thread_entry();
-        let mut pointer = match local.idle.get() {
+        let pointer = match thread_entry().idle.get() {
             Some(pointer) => pointer,
             None => attach(contexts)?,
         };
-        local.idle.set(None);
-        compiler_fence(SeqCst);
-        // SAFETY: only this thread has the pointer, and it is out of `idle` until `work` is done.
-        let result = contain(
-            #[inline(always)]
-            move || work(unsafe { pointer.as_mut() }),
-        );
-        compiler_fence(SeqCst);
-        local.idle.set(local.attached.get());
-        result
+        occupy(pointer, work)
     }
+}
+
+/// Runs `work` unless the thread has yet to attach, is in the middle of a record, or has only the
+/// long way.
+#[inline(always)]
+pub(super) fn if_short_way<R>(work: impl FnOnce(&mut Thread) -> Option<R>) -> Option<R> {
+    let pointer = thread_entry().idle.get()?;
+    // SAFETY: it is from `take_seat`.
+    unsafe { Seat::of(pointer) }.preferences.has_short_way().then_some(())?;
+    occupy(pointer, work)?
+}
+
+#[inline(always)]
+fn occupy<R>(mut pointer: NonNull<Thread>, work: impl FnOnce(&mut Thread) -> R) -> Option<R> {
+    let local = thread_entry();
+    local.idle.set(None);
+    compiler_fence(SeqCst);
+    // SAFETY: only this thread has the pointer, and it is out of `idle` until `work` is done.
+    let result = contain(
+        #[inline(always)]
+        move || work(unsafe { pointer.as_mut() }),
+    );
+    compiler_fence(SeqCst);
+    local.idle.set(local.attached.get());
+    result
 }
 
 pub fn current_tid() -> Tid {

@@ -2,6 +2,7 @@
 //!
 //! In steady state nothing here takes a lock, allocates or makes a system call.
 
+mod call;
 mod confinement;
 mod counts;
 mod entry;
@@ -12,11 +13,13 @@ mod origin;
 mod output;
 mod pending;
 pub(crate) mod preferences;
+mod ready;
 mod seat;
 mod stack;
 mod tags;
 mod texts;
 
+pub use call::{Call, Callee};
 pub use confinement::Confinement;
 pub use entry::current_tid;
 pub(crate) use entry::{
@@ -28,6 +31,7 @@ pub use handover::Handover;
 pub use hearing::{Hearing, Payload, Phase, TagRoom};
 pub use origin::Origin;
 pub use pending::Pending;
+pub use ready::Ready;
 pub(crate) use seat::{Seat, Seats};
 pub use stack::{Stack, StackKind};
 pub use tags::Text;
@@ -70,11 +74,15 @@ impl<const N: usize> Event<N> {
     }
 
     #[inline(always)]
-    fn fixed_words(&self, tid: Tid, lineage: Lineage, start: u64, end: u64) -> [u64; ARGS] {
+    fn header(&self) -> Header {
         const { assert!(ARGS + N <= SLOT_WORDS) };
-        let header = Header::new(self.op, self.contexts, N).with_variant(self.variant);
+        Header::new(self.op, self.contexts, N).with_variant(self.variant)
+    }
+
+    #[inline(always)]
+    fn fixed_words(&self, tid: Tid, lineage: Lineage, start: u64, end: u64) -> [u64; ARGS] {
         let origin = u64::from(tid.0) | balance_bits(lineage.balance);
-        [header.0, origin, lineage.id.0, lineage.ancestor.0, start, end]
+        [self.header().0, origin, lineage.id.0, lineage.ancestor.0, start, end]
     }
 }
 
@@ -114,20 +122,13 @@ impl Thread {
     /// A new ID, under the innermost thing that is open on this thread.
     #[inline(always)]
     pub fn lineage(&mut self) -> Lineage {
-        // A thread's IDs rise, so the latest to begin has the highest.
-        let [calls, ranges, scopes] = [StackKind::Calls, StackKind::Ranges, StackKind::Scopes]
-            .map(|kind| self.stack(kind).top().id());
-        Lineage { id: self.new_id(), ancestor: calls.max(ranges).max(scopes), balance: 0 }
+        self.lineage_on(StackKind::Scopes)
     }
 
     /// [`Thread::lineage`] for a record that belongs with those of a stack.
     #[inline(always)]
     pub fn lineage_on(&mut self, kind: StackKind) -> Lineage {
-        let StackKind::Asides = kind else { return self.lineage() };
-        // They stand in for the scopes.
-        let [calls, ranges, asides] =
-            [StackKind::Calls, StackKind::Ranges, kind].map(|kind| self.stack(kind).top().id());
-        Lineage { id: self.new_id(), ancestor: calls.max(ranges).max(asides), balance: 0 }
+        Lineage { ancestor: innermost_id(&self.stacks, kind), id: self.new_id(), balance: 0 }
     }
 
     /// The call that work which starts now belongs to: the outermost above HSA, or else the
@@ -250,13 +251,15 @@ impl Thread {
     /// and no tags.
     #[inline(always)]
     pub fn end<const N: usize>(&mut self, kind: StackKind, end: Ticks) {
+        if self.try_end::<N>(kind, end) { drain::wake_if_parked() } else { self.end_any(kind, end) }
+    }
+
+    #[inline(always)]
+    fn try_end<const N: usize>(&mut self, kind: StackKind, end: Ticks) -> bool {
         let stack = &mut self.stacks[kind as usize];
-        if !self.output.try_emit_slot::<N>(stack.top(), None, end.0) {
-            return self.end_any(kind, end);
-        }
+        let is_emitted = self.output.try_emit_slot::<N>(stack.top(), None, end.0);
         // SAFETY: a free slot has no contexts, so it was not emitted.
-        unsafe { stack.pop() };
-        drain::wake_if_parked();
+        is_emitted.then(|| unsafe { stack.pop() }).is_some()
     }
 
     /// [`Thread::end`] for a record that began with no arguments, and has these now.
@@ -347,6 +350,16 @@ impl Thread {
     fn process(&self) -> &'static Process {
         self.seat.process
     }
+}
+
+/// The ancestor of a record that begins now, and belongs with those of that stack.
+#[inline(always)]
+fn innermost_id(stacks: &[Stack; StackKind::ALL.len()], kind: StackKind) -> CorrelationId {
+    let top = |kind: StackKind| stacks[kind as usize].top().id();
+    // Asides stand in for the scopes.
+    let scopes = if let StackKind::Asides = kind { kind } else { StackKind::Scopes };
+    // A thread's IDs rise, so the latest to begin has the highest.
+    top(StackKind::Calls).max(top(StackKind::Ranges)).max(top(scopes))
 }
 
 #[cold]

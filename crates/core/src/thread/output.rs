@@ -8,7 +8,7 @@ use crate::{Slot, WhenFull, drain, lose};
 use rocprof_record::definition::Text;
 use rocprof_record::layout::{ARGS, HEADER, ID, MAX_STORED_ARGS};
 use rocprof_record::{CorrelationId, Header, Loss, MAX_CONTEXTS, Record, Tag, TextRole};
-use rocprof_ring::{Position, Producer};
+use rocprof_ring::{Position, Producer, Reservation};
 use std::time::{Duration, Instant};
 
 /// Longer than the drain waits for a stalled client, so that the client is given up on first.
@@ -30,6 +30,11 @@ fn copied<const N: usize>(words: &[u64; N]) -> [u64; N] {
 impl Output {
     pub(super) fn new(producer: Producer, seat: &'static Seat) -> Self {
         Self { producer, seat, gave_up_at: None }
+    }
+
+    #[inline(always)]
+    pub(super) fn reserve(&mut self, words: usize) -> Option<Reservation<'_>> {
+        self.producer.reserve(words)
     }
 
     /// The common case: there is room. The caller wakes the drain.
@@ -84,6 +89,24 @@ impl Output {
         let [header, origin, id, ancestor, began] = slot.read(HEADER);
         let fixed = [header, origin, id, ancestor, start.unwrap_or(began), end];
         !Header(header).contexts().is_empty() && self.try_emit::<N>(&fixed, &slot.read(ARGS))
+    }
+
+    /// The same, for a record that began with no arguments.
+    #[inline(always)]
+    pub(super) fn try_emit_slot_with<const N: usize>(
+        &mut self,
+        slot: &Slot,
+        end: u64,
+        args: &[u64; N],
+    ) -> bool {
+        let [header, origin, id, ancestor, start] = slot.read(HEADER);
+        let (header, contexts) = (Header(header).with_args(N), Header(header).contexts());
+        // Word by word, as the caller has just stored them: a wider load would wait for the stores.
+        // SAFETY: it is a reference.
+        let args = || args.each_ref().map(|arg| unsafe { std::ptr::read_volatile(arg) });
+        !contexts.is_empty()
+            && !have_tags(contexts)
+            && self.try_emit(&[header.0, origin, id, ancestor, start, end], &args())
     }
 
     #[cold]

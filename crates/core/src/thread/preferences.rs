@@ -8,7 +8,7 @@ use super::confinement::confined;
 use crate::context::held;
 use crate::os::{lock, without_signals};
 use crate::process::Process;
-use crate::{Context, PerProcess};
+use crate::{Context, PerProcess, clock};
 use rocprof_record::{ContextSet, MAX_CONTEXTS, Tid};
 use rustc_hash::FxHashMap;
 use std::sync::Mutex;
@@ -44,6 +44,8 @@ struct Requests {
 pub(crate) struct Preferences {
     /// Some context is muted here, or is confined or held.
     may_hide: AtomicBool,
+    /// None is, and the clock is the TSC.
+    has_short_way: AtomicBool,
     muted: AtomicU32,
     with_external: AtomicU32,
     external: [AtomicU64; MAX_CONTEXTS],
@@ -53,6 +55,21 @@ impl Preferences {
     #[inline(always)]
     pub(super) fn may_hide(&self) -> bool {
         self.may_hide.load(Relaxed)
+    }
+
+    #[inline(always)]
+    pub(super) fn has_short_way(&self) -> bool {
+        self.has_short_way.load(Relaxed)
+    }
+
+    fn set_may_hide(&self, may_hide: bool) {
+        self.may_hide.store(may_hide, Relaxed);
+        self.has_short_way.store(!may_hide && clock::is_tsc(), Relaxed);
+    }
+
+    /// Those of a thread that no context has asked anything of.
+    pub(super) fn usual() -> Self {
+        Self { has_short_way: clock::is_tsc().into(), ..Self::default() }
     }
 
     pub(super) fn muted(&self) -> ContextSet {
@@ -75,7 +92,7 @@ impl Preferences {
         }
         self.with_external.store(with_external.0, Release);
         self.muted.store(requests.muted.0, Relaxed);
-        self.may_hide.store(!(requests.muted | confined() | held()).is_empty(), Relaxed);
+        self.set_may_hide(!(requests.muted | confined() | held()).is_empty());
     }
 }
 
@@ -123,7 +140,7 @@ pub(crate) fn pop_external(context: Context, tid: Tid) -> Option<u64> {
 
 pub(super) fn adopt(seat: &Seat, tid: Tid) {
     if !(confined() | held()).is_empty() {
-        seat.preferences.may_hide.store(true, Relaxed);
+        seat.preferences.set_may_hide(true);
     }
     fence(SeqCst);
     if let Some(book) = BOOK.peek() {

@@ -26,6 +26,10 @@ macro_rules! write_thread {
     };
 }
 
+/// One allocation, so that a thread finds its seat without a load.
+#[repr(C)]
+struct Place(Seat, Thread);
+
 /// The part that other threads use too.
 #[repr(C, align(128))]
 pub(crate) struct Seat {
@@ -81,6 +85,14 @@ impl Seat {
         Some(seat.thread)
     }
 
+    /// # Safety
+    /// The pointer is from [`Seat::take`].
+    #[inline(always)]
+    pub(super) unsafe fn of(thread: NonNull<Thread>) -> &'static Self {
+        // SAFETY: both are in one place, which is never freed.
+        unsafe { thread.byte_sub(std::mem::offset_of!(Place, 1)).cast().as_ref() }
+    }
+
     pub(super) fn leave(&self) {
         preferences::forget(self);
         self.calling.leave(ContextSet::NONE);
@@ -94,8 +106,8 @@ impl Seat {
     /// Uses no `malloc`: the thread may be in a signal handler that interrupted it.
     #[inline(never)]
     fn build(process: &'static Process, tid: Tid) -> Option<&'static Self> {
-        let pages = storage::anonymous(size_of::<(Seat, Thread)>().div_ceil(8))?;
-        let place = pages.as_ptr().cast::<(Seat, Thread)>().cast_mut();
+        let pages = storage::anonymous(size_of::<Place>().div_ceil(8))?;
+        let place = pages.as_ptr().cast::<Place>().cast_mut();
         let (ring, words) = process.storage.ring(CONTROL_WORDS + process.setup.ring_bytes / 8)?;
         let slots = process.storage.slots(StackKind::ALL.len() * FIRST_STACK_DEPTH)?;
         let stack = |index| Stack::new(&slots[index * FIRST_STACK_DEPTH..][..FIRST_STACK_DEPTH]);
@@ -104,7 +116,7 @@ impl Seat {
         unsafe {
             let (producer, consumer) = rocprof_ring::split(Memory::new(words));
             (&raw mut (*place).0).write(Self {
-                preferences: Preferences::default(),
+                preferences: Preferences::usual(),
                 process,
                 calling: Presence::default(),
                 errno: AtomicPtr::default(),

@@ -47,6 +47,13 @@ impl Stack {
         unsafe { &*self.top }
     }
 
+    /// What would be on top after a pop. `None` unless some context wants the top.
+    #[inline(always)]
+    pub fn under_top(&self) -> Option<&'static Slot> {
+        // SAFETY: the first slot has no contexts, so the top is a later one.
+        (!self.top().header().contexts().is_empty()).then(|| unsafe { &*self.top.sub(1) })
+    }
+
     #[inline(always)]
     pub fn depth(&self) -> usize {
         (self.top.addr() - self.slots.as_ptr().addr()) / size_of::<Slot>()
@@ -55,12 +62,26 @@ impl Stack {
     /// Outermost first.
     #[inline(always)]
     pub fn open(&self) -> &'static [Slot] {
-        &self.slots[1..=self.depth()]
+        // SAFETY: the top is one of `slots`.
+        unsafe { self.slots.get_unchecked(1..self.depth() + 1) }
     }
 
     #[inline(always)]
     pub(super) fn is_full(&self) -> bool {
         self.top == self.last
+    }
+
+    /// The slot that the next record takes, unless the stack is full.
+    #[inline(always)]
+    pub(super) fn above_top(&self) -> Option<&'static Slot> {
+        // SAFETY: the top is not the last of `slots`.
+        (!self.is_full()).then(|| unsafe { &*self.top.add(1) })
+    }
+
+    /// The slot is from [`Stack::above_top`].
+    #[inline(always)]
+    pub(super) fn rise_to(&mut self, slot: &'static Slot) {
+        self.top = self.slots.as_ptr().with_addr(std::ptr::from_ref(slot).addr());
     }
 
     /// # Safety

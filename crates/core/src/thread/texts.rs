@@ -4,10 +4,14 @@ use super::Output;
 use crate::TEXT_LIFETIME;
 use rocprof_record::definition::Text;
 use rocprof_record::{TextId, TextRole};
+use std::arch::asm;
+use std::arch::x86_64::{__m128i, _mm_cmpeq_epi8, _mm_movemask_epi8};
 use std::ffi::c_char;
 
 const KNOWN_BITS: u32 = 10;
 const RECENT_BITS: u32 = 7;
+const BLOCKS: usize = 6;
+const BLOCK_BYTES: usize = size_of::<__m128i>();
 
 /// It starts as all zeros.
 pub(super) struct Texts {
@@ -19,12 +23,66 @@ pub(super) struct Texts {
     carried: usize,
 }
 
-#[derive(Clone, Copy)]
+/// A C string, in the aligned blocks that it lay in. Reading such a block never crosses a page.
 #[repr(C, align(128))]
 struct Recent {
-    /// A C string.
-    copy: [u8; 120],
+    blocks: [__m128i; BLOCKS],
+    /// Which bytes of each block are the text's, its terminator among them.
+    masks: [u16; BLOCKS],
+    address: usize,
     id: TextId,
+}
+
+impl Recent {
+    /// # Safety
+    /// `message` is a C string.
+    #[inline(always)]
+    unsafe fn is(&self, message: *const c_char) -> bool {
+        if self.address != message.addr() {
+            return false;
+        }
+        let first = message.map_addr(|address| address & !(BLOCK_BYTES - 1)).cast::<__m128i>();
+        for (index, (&copy, &mask)) in self.blocks.iter().zip(&self.masks).enumerate() {
+            if index > 0 && mask == 0 {
+                break;
+            }
+            // SAFETY: the message has had no terminator so far, so the block has a byte of it. Rust
+            // may not read the bytes around it, and the processor may.
+            let equal = unsafe {
+                let block;
+                asm!(
+                    "movdqa {}, [{}]",
+                    out(xmm_reg) block,
+                    in(reg) first.wrapping_add(index),
+                    options(pure, readonly, nostack, preserves_flags),
+                );
+                _mm_movemask_epi8(_mm_cmpeq_epi8(block, copy)) as u16
+            };
+            if !equal & mask != 0 {
+                return false;
+            }
+        }
+        true
+    }
+
+    /// Unless it is too long.
+    fn set(&mut self, text: &[u8], id: TextId) {
+        let start = text.as_ptr().addr() % BLOCK_BYTES;
+        let mut bytes = [0; BLOCKS * BLOCK_BYTES];
+        if start + text.len() < bytes.len() {
+            bytes[start..][..text.len()].copy_from_slice(text);
+            let mask = ((2u128 << text.len()) - 1) << start;
+            self.masks = std::array::from_fn(|index| (mask >> (BLOCK_BYTES * index)) as u16);
+            // SAFETY: any bytes are blocks.
+            self.blocks = unsafe { std::mem::transmute::<[u8; _], [__m128i; BLOCKS]>(bytes) };
+            (self.address, self.id) = (text.as_ptr().addr(), id);
+        }
+    }
+}
+
+#[inline(always)]
+fn index_of(message: *const c_char) -> usize {
+    ((message.addr() as u32).wrapping_mul(0x9e37_79b1) >> (32 - RECENT_BITS)) as usize
 }
 
 impl Texts {
@@ -49,9 +107,18 @@ impl Texts {
     /// So that a trace of only the last records need not keep every text that there ever was.
     #[cold]
     fn forget(&mut self) {
-        self.recent.iter_mut().for_each(|recent| recent.id = TextId::NONE);
+        self.recent.iter_mut().for_each(|recent| recent.address = 0);
         self.known.fill(TextId::NONE);
         self.carried = 0;
+    }
+
+    /// # Safety
+    /// `message` is a C string.
+    #[inline(always)]
+    pub(super) unsafe fn recall(&self, message: *const c_char) -> Option<TextId> {
+        let recent = &self.recent[index_of(message)];
+        // SAFETY: the caller's promise.
+        unsafe { recent.is(message) }.then_some(recent.id)
     }
 
     /// # Safety
@@ -62,26 +129,12 @@ impl Texts {
         message: *const c_char,
         output: &mut Output,
     ) -> Option<TextId> {
-        let index =
-            ((message.addr() as u32).wrapping_mul(0x9e37_79b1) >> (32 - RECENT_BITS)) as usize;
-        let recent = &self.recent[index];
-        // SAFETY: both are C strings.
-        unsafe {
-            if libc::strcmp(message, recent.copy.as_ptr().cast()) == 0 && recent.id != TextId::NONE
-            {
-                return Some(recent.id);
-            }
-            self.learn(message, index, output)
-        }
+        // SAFETY: the caller's promise.
+        unsafe { self.recall(message).or_else(|| self.learn(message, output)) }
     }
 
     #[inline(never)]
-    unsafe fn learn(
-        &mut self,
-        message: *const c_char,
-        index: usize,
-        output: &mut Output,
-    ) -> Option<TextId> {
+    unsafe fn learn(&mut self, message: *const c_char, output: &mut Output) -> Option<TextId> {
         // SAFETY: the caller's promise. One byte past what is kept tells that there is more.
         let bytes = unsafe {
             std::slice::from_raw_parts(
@@ -90,13 +143,36 @@ impl Texts {
             )
         };
         let id = self.intern(bytes, TextRole::Message, output)?;
-        let recent = &mut self.recent[index];
-        if let Some((terminator, copy)) =
-            recent.copy.get_mut(..=bytes.len()).and_then(<[u8]>::split_last_mut)
-        {
-            copy.copy_from_slice(bytes);
-            (*terminator, recent.id) = (0, id);
-        }
+        self.recent[index_of(message)].set(bytes, id);
         Some(id)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_text_is_recalled_at_any_alignment_until_a_byte_of_it_changes() {
+        #[repr(align(16))]
+        struct Buffer([u8; 128]);
+
+        for (start, length) in (0..16).flat_map(|start| (0..100).map(move |it| (start, it))) {
+            let buffer = &mut Buffer([b'x'; _]).0;
+            buffer[start + length] = 0;
+            // SAFETY: it is plain data.
+            let mut recent: Recent = unsafe { std::mem::zeroed() };
+            recent.set(&buffer[start..][..length], TextId(1));
+            let fits = start + length < BLOCKS * BLOCK_BYTES;
+            for changed in 0..127 {
+                let mut is_recalled = |flip: u8| {
+                    (buffer[changed], buffer[127]) = (buffer[changed] ^ flip, 0);
+                    // SAFETY: the buffer ends with a terminator.
+                    unsafe { recent.is(buffer[start..].as_ptr().cast()) }
+                };
+                let is_outside = !(start..=start + length).contains(&changed);
+                assert_eq!([is_recalled(1), is_recalled(1)], [fits && is_outside, fits]);
+            }
+        }
     }
 }

@@ -1,0 +1,144 @@
+//! The short way, which nearly every event takes.
+//!
+//! Whatever would need a call is ruled out first: attaching, a hidden thread, the slow clock, a
+//! full stack or ring, a new block of IDs, a new text. So the code saves no register and needs no
+//! frame. Each step here is done whole or not at all, and at a `None` the source starts again with
+//! [`Thread::with`], which can do everything.
+
+use super::{Event, IDS_PER_BLOCK, StackKind, Thread, entry, innermost_id};
+use crate::{Slot, clock, drain};
+use rocprof_record::layout::{ANCESTOR, ARGS, END, HEADER, ID, ORIGIN, START};
+use rocprof_record::{CorrelationId, TextId, Ticks};
+use std::ffi::c_char;
+
+/// A thread that is shown to every context, and whose clock is the TSC.
+pub struct Ready<'a> {
+    thread: &'a mut Thread,
+    has_published: bool,
+}
+
+impl Thread {
+    /// Runs `work` if the calling thread is [`Ready`]. With a `None` it must have changed nothing.
+    #[inline(always)]
+    pub fn if_ready<R>(work: impl FnOnce(&mut Ready) -> Option<R>) -> Option<R> {
+        let (result, has_published) = entry::if_short_way(
+            #[inline(always)]
+            |thread| {
+                let mut ready = Ready { thread, has_published: false };
+                Some((work(&mut ready)?, ready.has_published))
+            },
+        )?;
+        if has_published {
+            drain::wake_if_parked();
+        }
+        Some(result)
+    }
+}
+
+impl std::ops::Deref for Ready<'_> {
+    type Target = Thread;
+
+    #[inline(always)]
+    fn deref(&self) -> &Thread {
+        self.thread
+    }
+}
+
+/// Each does what the [`Thread`]'s method of its name does, for an event that some context wants.
+impl Ready<'_> {
+    #[inline(always)]
+    pub fn now(&self) -> Ticks {
+        clock::tsc()
+    }
+
+    /// It is not taken yet.
+    #[inline(always)]
+    fn next_id<const N: usize>(&self, event: &Event<N>) -> Option<CorrelationId> {
+        let id = self.thread.last_id + 1;
+        (!event.contexts.is_empty() && !id.is_multiple_of(IDS_PER_BLOCK))
+            .then_some(CorrelationId(id))
+    }
+
+    // The next two store each word as soon as it is known. Gathering them first would take more
+    // registers than a function may use without saving them.
+
+    #[inline(always)]
+    pub fn instant<const N: usize>(&mut self, event: Event<N>) -> Option<CorrelationId> {
+        let id = self.next_id(&event)?;
+        let Thread { output, stacks, last_id, tid, .. } = &mut *self.thread;
+        let mut record = output.reserve(ARGS + N)?;
+        *last_id = id.0;
+        (0..N).for_each(|index| record.set(ARGS + index, event.args[index]));
+        record.set(HEADER, event.header().0);
+        record.set(ORIGIN, tid.0.into());
+        record.set(ID, id.0);
+        let now = clock::tsc();
+        [START, END].into_iter().for_each(|word| record.set(word, now.0));
+        record.set(ANCESTOR, innermost_id(stacks, StackKind::Scopes).0);
+        record.commit(ARGS + N);
+        self.has_published = true;
+        Some(id)
+    }
+
+    #[inline(always)]
+    pub fn begin<const N: usize>(
+        &mut self,
+        kind: StackKind,
+        event: Event<N>,
+    ) -> Option<&'static Slot> {
+        self.begin_under(None, kind, event)
+    }
+
+    /// With no `ancestor`, it is the innermost thing that is open.
+    #[inline(always)]
+    pub fn begin_under<const N: usize>(
+        &mut self,
+        ancestor: Option<CorrelationId>,
+        kind: StackKind,
+        event: Event<N>,
+    ) -> Option<&'static Slot> {
+        let (slot, id) = (self.stack(kind).above_top()?, self.next_id(&event)?);
+        let thread = &mut *self.thread;
+        thread.last_id = id.0;
+        (0..N).for_each(|index| slot.set_arg(index, event.args[index]));
+        slot.set(ORIGIN, thread.tid.0.into());
+        slot.set(ID, id.0);
+        slot.set(ANCESTOR, ancestor.unwrap_or_else(|| innermost_id(&thread.stacks, kind)).0);
+        slot.set(START, clock::tsc().0);
+        slot.open(event.header());
+        thread.stacks[kind as usize].rise_to(slot);
+        Some(slot)
+    }
+
+    #[inline(always)]
+    pub fn end<const N: usize>(&mut self, kind: StackKind, end: Ticks) -> Option<()> {
+        self.thread.try_end::<N>(kind, end).then(|| self.has_published = true)
+    }
+
+    #[inline(always)]
+    pub(super) fn end_with<const N: usize>(
+        &mut self,
+        kind: StackKind,
+        args: &[u64; N],
+    ) -> Option<()> {
+        let (end, stack) = (self.now(), &mut self.thread.stacks[kind as usize]);
+        self.thread.output.try_emit_slot_with(stack.top(), end.0, args).then_some(())?;
+        // SAFETY: a free slot has no contexts, so it was not emitted.
+        unsafe { stack.pop() };
+        self.has_published = true;
+        Some(())
+    }
+
+    #[inline(always)]
+    pub fn inherit_range(&mut self, range: [u64; 2]) {
+        self.thread.inherit_range(range);
+    }
+
+    /// # Safety
+    /// `message` is a C string.
+    #[inline(always)]
+    pub unsafe fn intern_message(&self, message: *const c_char) -> Option<TextId> {
+        // SAFETY: the caller's promise.
+        unsafe { self.thread.texts.recall(message) }
+    }
+}
