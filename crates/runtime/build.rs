@@ -21,6 +21,14 @@ fn main() {
     // Where `names::claim` finds our other names, ahead of `LD_LIBRARY_PATH`.
     println!("cargo::rustc-cdylib-link-arg=-Wl,--disable-new-dtags,-rpath,$ORIGIN/rocprof-rs");
 
+    // mold and gold take no such script, and the library only starts faster for it.
+    let linker = ["RUSTC_LINKER", "CARGO_ENCODED_RUSTFLAGS"].map(std::env::var);
+    if !linker.iter().flatten().any(|text| text.contains("mold") || text.contains("gold")) {
+        let directory = std::env::var("CARGO_MANIFEST_DIR").unwrap();
+        println!("cargo::rustc-cdylib-link-arg=-T{directory}/layout.ld");
+        println!("cargo::rerun-if-changed=layout.ld");
+    }
+
     let mut functions: Vec<String> = UNDECLARED.map(String::from).into();
     for header in HEADERS {
         println!("cargo::rerun-if-changed={header}");

@@ -66,3 +66,10 @@ fn rings_of_dead_threads_are_reused() {
     // 2,000 rings would be 500 MiB, and even their first pages more than this.
     assert!(run.stderr.trim().parse::<u64>().unwrap() < 12 << 10, "{}", run.stderr);
 }
+
+#[test]
+fn only_a_program_that_can_open_libraries_has_our_other_names_loaded() {
+    let has_them = |line: &[&str]| Job::of(line).run().stdout.contains("libroctx64");
+    assert!(!has_them(&["/bin/cat", "/proc/self/maps"]));
+    assert!(has_them(&["/bin/bash", "-c", "cat /proc/$$/maps; :"]));
+}

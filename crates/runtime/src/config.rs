@@ -172,12 +172,14 @@ impl<V: Variables> Reader<V> {
                 let by_default = || !switches.replace_default && is_usual(op, kind);
                 switches.of(op).or(is_named).unwrap_or_else(by_default)
             };
-            let is_narrowed = Op::of_kind(kind).any(|op| matches(&include, op));
+            let is_narrowed =
+                !include.is_empty() && Op::of_kind(kind).any(|op| matches(&include, op));
             let is_kept =
                 |&op: &Op| (!is_narrowed || matches(&include, op)) && !matches(&exclude, op);
-            let mut chosen = Op::of_kind(kind).filter(is_chosen).peekable();
-            kinds.extend(chosen.peek().map(|_| kind));
-            ops.extend(chosen.filter(is_kept));
+            if Op::of_kind(kind).any(|op| is_chosen(&op)) {
+                kinds.push(kind);
+                Op::of_kind(kind).filter(is_chosen).filter(is_kept).for_each(|op| ops.push(op));
+            }
         }
         (kinds, ops)
     }

@@ -6,7 +6,7 @@
 //! a name that nobody else defines.
 
 use crate::environment;
-use rocprof_core::os::open_library;
+use rocprof_core::os::{in_each_object, open_library};
 use std::ffi::{CStr, CString};
 use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
@@ -38,6 +38,9 @@ mod twins {
 /// search path. The loader remembers each name that has led to a loaded file, and our run path
 /// has links by these names to our files.
 pub(crate) fn claim() {
+    if !may_open_libraries() {
+        return;
+    }
     load_roctx64();
     for name in SDK.iter().chain(&ROCTX) {
         if open_library(name, libc::RTLD_NOLOAD | libc::RTLD_LAZY).is_err() && is_on_run_path(name)
@@ -45,6 +48,21 @@ pub(crate) fn claim() {
             _ = open_library(name, libc::RTLD_LAZY);
         }
     }
+}
+
+/// Most of the small commands of a job script cannot, and the claim is a third of our start.
+fn may_open_libraries() -> bool {
+    let mut may_open = false;
+    in_each_object(|object| {
+        let is_ours = || object.contains((claim as *const ()).addr());
+        // libc opens only its own modules.
+        may_open = may_open
+            || !is_ours()
+                && object.file_name() != b"libc.so.6"
+                && object.uses_any(&[c"dlopen", c"dlmopen", c"dlsym", c"dlvsym"]);
+        None::<()>
+    });
+    may_open
 }
 
 /// A link to this library would not do: roctracer looks for a loaded file of that name.
