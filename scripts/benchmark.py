@@ -5,169 +5,39 @@ docs/performance.md explains the figures.
 """
 
 import argparse
-import json
 import os
-import re
-import shutil
 import statistics
 import subprocess
-import tempfile
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import benchmark_reading
+from workloads import (
+    BUILT,
+    CLIENT_EVENTS,
+    CLIENT_MODES,
+    EVENTS,
+    HIP_CALLS,
+    HIP_LAUNCHES,
+    LAUNCHES,
+    LIBRARY,
+    OMPT_FLOOR,
+    PASS_THROUGH,
+    RANGE,
+    ROCM,
+    ROOT,
+    Environment,
+    Workload,
+    instructions,
+    run,
+    traced,
+    with_client,
+)
 
-ROOT = Path(__file__).resolve().parent.parent
-BUILT = ROOT / "target/tests"
-LIBRARY = str(BUILT / "prefix/lib/librocprof_rs.so")
-ROCM = "6"
-
-Environment = dict[str, str]
 # The figures of one run in each mode.
 Round = dict[str, dict[str, float]]
-
-
-@dataclass(frozen=True)
-class Workload:
-    name: str
-    command: str
-    iterations: int
-    floor: Environment
-    kinds: str = ""
-    needs_gpu: bool = False
-    stores_arguments: bool = True
-
-    def words(self, iterations: int, threads: int) -> list[str]:
-        program, *arguments = self.command.split()
-        return [str(BUILT / program), *arguments, str(iterations), str(threads)]
-
-
-@dataclass(frozen=True)
-class Result:
-    figures: dict[str, float]
-    stderr: str
-    seconds: float
-    trace_bytes: int
-
-    def records(self) -> int:
-        found = re.search(r": ([\d,]+) records?, 0 dropped", self.stderr)
-        if not found:
-            raise SystemExit(f"records were dropped, or there is no summary:\n{self.stderr}")
-        return int(found[1].replace(",", ""))
-
-
-@dataclass(frozen=True)
-class Instructions:
-    """Per iteration."""
-
-    first_thread: float
-    # Of those, the ones inside our library.
-    ours: float
-    all_threads: float
-
-
-OMPT_FLOOR = {"OMP_TOOL_LIBRARIES": str(BUILT / "libfloor_ompt.so")}
-HSA_FLOOR = {"HSA_TOOLS_LIB": str(BUILT / "libfloor_hsa.so")}
-PASS_THROUGH = {"HSA_TOOLS_LIB": str(BUILT / "libpass_through.so")}
-RANGE = Workload(
-    "ROCTx range", "roctx_loop", 3 * 10**6, {"LD_PRELOAD": str(BUILT / "libfloor_roctx.so")}
-)
-EVENTS = [
-    RANGE,
-    Workload("HSA call", "hsa_api_loop", 3 * 10**6, HSA_FLOOR, kinds="hsa", needs_gpu=True),
-    Workload("OpenMP region", "omp_events parallel", 3 * 10**5, OMPT_FLOOR),
-    Workload("OpenMP task", "omp_events task", 10**6, OMPT_FLOOR),
-    Workload("OpenMP lock", "omp_events lock", 10**6, OMPT_FLOOR),
-]
-HIP_FLOOR = {"LD_PRELOAD": str(BUILT / "libfloor_hip.so")}
-HIP_LOOP = f"hip_loop_{ROCM}"
-HIP_CALLS = [
-    Workload("HIP call", f"{HIP_LOOP} call", 10**6, HIP_FLOOR, "hip", True, stores_arguments=False),
-    Workload("HIP call, 5 arguments", f"{HIP_LOOP} arguments", 10**6, HIP_FLOOR, "hip", True),
-]
-HIP_LAUNCHES = [
-    Workload("HIP launch", f"{HIP_LOOP} launch", 10**5, PASS_THROUGH, needs_gpu=True),
-    Workload("node of a graph of 4,096", f"{HIP_LOOP} graph", 10**5, PASS_THROUGH, needs_gpu=True),
-]
-CLIENT_MODES = ["idle", "callback", "buffer"]
-CLIENT_EVENTS = [
-    ("ROCTx push and pop", RANGE, "marker"),
-    *zip([event.name for event in EVENTS], EVENTS, ["range", "hsa", *["ompt"] * 3], strict=True),
-]
-LAUNCHES = [
-    Workload("launch", "hsa_dispatch_loop plain", 3 * 10**5, PASS_THROUGH, needs_gpu=True),
-    Workload(
-        "launch with a signal", "hsa_dispatch_loop signal", 3 * 10**5, PASS_THROUGH, needs_gpu=True
-    ),
-]
-
-
-def traced(workload: Workload, **extra: str) -> Environment:
-    arguments = {"ROCPROF_HIP_ARGUMENTS": str(workload.stores_arguments)}
-    return {"LD_PRELOAD": LIBRARY, "ROCPROF_TRACE": workload.kinds, **arguments, **extra}
-
-
-def run(
-    words: list[str], environment: Environment, needs_gpu: bool = False, where: str | None = None
-) -> Result:
-    """Exporting comes after all that is measured, so it is left out."""
-    directory = Path(tempfile.mkdtemp(dir=where))
-    environment = environment | {
-        "ROCPROF_OUTPUT_PATH": str(directory),
-        "ROCPROF_OUTPUT_FORMAT": "none",
-        "SIMGPU_KERNEL_NS": "1",
-        "SIMGPU_WORKGROUP_NS": "0",
-    }
-    launcher = [str(ROOT / "tests/simgpu/run"), ROCM] if needs_gpu else ["env"]
-    settings = [f"{name}={value}" for name, value in environment.items()]
-    try:
-        start = time.perf_counter()
-        done = subprocess.run(
-            [*launcher, *settings, *words], capture_output=True, text=True, timeout=600
-        )
-        seconds = time.perf_counter() - start
-        trace_bytes = sum(file.stat().st_size for file in directory.iterdir())
-    finally:
-        shutil.rmtree(directory)
-    if done.returncode != 0:
-        raise SystemExit(f"{' '.join(words)}: status {done.returncode}\n{done.stderr}")
-    figures = json.loads(done.stdout) if done.stdout.startswith("{") else {}
-    return Result(figures, done.stderr, seconds, trace_bytes)
-
-
-def own_instructions(profile: str) -> int:
-    """Those that a callgrind profile has inside our library."""
-    total, is_ours, is_call = 0, False, False
-    for line in profile.splitlines():
-        if line.startswith("ob="):
-            is_ours = line.endswith("librocprof_rs.so")
-        elif is_ours and not is_call and re.match(r"[-+*\d]", line):
-            total += int(line.split()[-1])
-        # The line after a call has the callee's cost.
-        is_call = line.startswith("calls=")
-    return total
-
-
-def instructions(workload: Workload, environment: Environment) -> Instructions:
-    """Two lengths cancel the start."""
-
-    def count(iterations: int) -> list[int]:
-        with tempfile.TemporaryDirectory() as directory:
-            callgrind = ["valgrind", "--tool=callgrind", f"--callgrind-out-file={directory}/out"]
-            callgrind += ["--separate-threads=yes", "--fair-sched=yes", "--compress-strings=no"]
-            callgrind += ["--collect-atstart=no"] if workload in LAUNCHES else []
-            # Valgrind runs one thread at a time, so the rings must do without the drain.
-            settings = environment | {"ROCPROF_RING_SIZE": "16M"}
-            run([*callgrind, *workload.words(iterations, 1)], settings, workload.needs_gpu)
-            profiles = [path.read_text() for path in sorted(Path(directory).glob("out-*"))]
-        totals = [int(re.findall(r"^totals: (\d+)", text, re.MULTILINE)[0]) for text in profiles]
-        return [totals[0], own_instructions(profiles[0]), sum(totals)]
-
-    few, more = count(20_000), count(40_000)
-    return Instructions(*((b - a) / 20_000 for a, b in zip(few, more, strict=True)))
 
 
 def table(title: str, columns: list[str], rows: list[list[str]]) -> None:
@@ -248,11 +118,6 @@ def instruction_counts(_runs: int) -> None:
         rows.append([workload.name, *(f"{round(figure)}" for figure in figures)])
     columns = ["iteration", "records", "bare", "floor adds", "we add", "in our library"]
     table("Instructions per iteration", [*columns, "if stopped", "if not selected"], rows)
-
-
-def with_client(mode: str, domains: str, **extra: str) -> Environment:
-    client = {"ROCP_TOOL_LIBRARIES": str(BUILT / "libcount_client.so"), "COUNT_CHECK": "0"}
-    return {"LD_PRELOAD": LIBRARY, "COUNT_MODE": mode, "COUNT_DOMAINS": domains} | client | extra
 
 
 def client_instructions(_runs: int) -> None:
@@ -350,15 +215,41 @@ def start_up(runs: int) -> None:
     )
 
 
-def whole_program(command: list[str], runs: int) -> None:
-    modes = {"bare": {}, "floor": OMPT_FLOOR, "traced": {"LD_PRELOAD": LIBRARY}}
-    rounds = [[run(command, mode).seconds for mode in modes.values()] for _ in range(runs)]
-    rows = []
-    for index, mode in enumerate(modes):
-        seconds = statistics.median(times[index] for times in rounds)
-        ratio = statistics.median(times[index] / times[0] for times in rounds)
-        rows.append([mode, f"{seconds:.2f}", f"{ratio:.3f}"])
-    table(Path(command[0]).name, ["", "wall s", "ratio"], rows)
+def slowdown(
+    name: str, words: list[str], floor: Environment, runs: int, gpu: Environment | None = None
+) -> list[str]:
+    """From start to exit, with every kind traced. The order turns, so that no mode is favoured."""
+    modes = [{}, floor, {"LD_PRELOAD": LIBRARY, "ROCPROF_TRACE": "all"}]
+    rounds = []
+    for turn in range(runs):
+        order = [(turn + index) % len(modes) for index in range(len(modes))]
+        results = {
+            index: run(words, modes[index] | (gpu or {}), gpu is not None) for index in order
+        }
+        bare, under_floor, ours = (results[index] for index in range(len(modes)))
+        percents = [100 * (it.seconds / bare.seconds - 1) for it in (under_floor, ours)]
+        rounds.append([bare.seconds, ours.records() / bare.seconds / 1e3, *percents])
+    lower, _, upper = statistics.quantiles(figures[-1] for figures in rounds)
+    return [*median_row(name, rounds), f"{lower:.1f} to {upper:.1f}"]
+
+
+def slowdowns(rows: list[list[str]]) -> None:
+    columns = ["program", "bare, s", "thousand records a second", "the floor adds, %", "we add, %"]
+    table("Whole programs, wall time", [*columns, "its quartiles"], rows)
+
+
+def programs(runs: int) -> None:
+    def hip(name: str, steps: int, kernel_nanos: int) -> list[str]:
+        words = [str(BUILT / f"hip_steps_{ROCM}"), str(steps), "1"]
+        return slowdown(name, words, PASS_THROUGH, runs, {"SIMGPU_KERNEL_NS": str(kernel_nanos)})
+
+    slowdowns(
+        [
+            slowdown("fine-grained OpenMP", [str(BUILT / "omp_stencil")], OMPT_FLOOR, runs),
+            hip("launch-bound HIP", 5000, 1000),
+            hip("typical HIP", 1000, 200_000),
+        ]
+    )
 
 
 PARTS: dict[str, Callable[[int], None]] = {
@@ -366,6 +257,7 @@ PARTS: dict[str, Callable[[int], None]] = {
     "launches": partial(launches, LAUNCHES),
     "hip-calls": partial(events, HIP_CALLS),
     "hip-launches": partial(launches, HIP_LAUNCHES),
+    "programs": programs,
     "instructions": instruction_counts,
     "client-instructions": client_instructions,
     "client-times": client_times,
@@ -383,9 +275,12 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=21)
     parser.add_argument("program", nargs="*", help="after --: time this OpenMP program instead")
     arguments = parser.parse_args()
+    if arguments.runs < 2:
+        parser.error("--runs: quartiles need at least 2")
     subprocess.run([ROOT / "scripts/build-tests"], check=True)
     if arguments.program:
-        whole_program(arguments.program, arguments.runs)
+        name = Path(arguments.program[0]).name
+        slowdowns([slowdown(name, arguments.program, OMPT_FLOOR, arguments.runs)])
         return
     for part in arguments.only or PARTS:
         PARTS[part](arguments.runs)

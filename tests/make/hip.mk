@@ -1,5 +1,5 @@
 # HIP's calls, streams and graphs.
-TARGETS += $(foreach rocm,5 6 7,hip_habits_$(rocm) libhip_habits_$(rocm).so hip_loop_$(rocm))
+TARGETS += $(foreach rocm,5 6 7,hip_habits_$(rocm) libhip_habits_$(rocm).so hip_loop_$(rocm)) hip_steps_6
 
 HIPCC = hipcc -O2 -std=c++17 -fPIC -Wall -Wextra -Werror -Wno-unused-command-line-argument \
 	--offload-arch=gfx90a -I$(PREFIX)/include
@@ -27,3 +27,9 @@ $(OUT)/pipeline.o: ../examples/pipeline.hip
 
 $(OUT)/pipeline_%: $(OUT)/pipeline.o
 	$(LINK_HIP) $(LDFLAGS) -lrocprofiler-sdk-roctx
+
+$(OUT)/hip_steps.o: workloads/hip_steps.hip workloads/bench.h
+	$(HIPCC) -c -o $@ $<
+
+$(OUT)/hip_steps_%: $(OUT)/hip_steps.o $(OUT)/libbare_roctx.so
+	$(LINK_HIP) $(LDFLAGS) -lbare_roctx

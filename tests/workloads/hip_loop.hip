@@ -1,7 +1,6 @@
 // hip_loop call|arguments|launch|graph N: N calls with no argument or with five, N launches, or
 // N / 4,096 launches of a graph of 4,096 kernels. The waits for the GPU are not measured.
 #include <hip/hip_runtime.h>
-#include <valgrind/callgrind.h>
 
 #include <string>
 
@@ -38,16 +37,18 @@ template <typename Submit> static void time_bursts(const char *name, long n, lon
 	cost total = {};
 
 	n = n / each * each;
+	CHECK(hipDeviceSynchronize());
 	pause_if_asked();
-	for (long launched = -each; launched < n; launched += each) {
+	begin_counting();
+	for (long launched = 0; launched < n; launched += each) {
 		cost before = cost_so_far();
-		CALLGRIND_TOGGLE_COLLECT;
 		submit();
+		total = add_cost(total, cost_since(before));
 		CALLGRIND_TOGGLE_COLLECT;
-		if (launched >= 0)
-			total = add_cost(total, cost_since(before));
 		CHECK(hipDeviceSynchronize());
+		CALLGRIND_TOGGLE_COLLECT;
 	}
+	end_counting();
 	report(name, n, 1, total, 0);
 }
 
@@ -68,6 +69,7 @@ int main(int argc, char **argv)
 		return 0;
 	}
 	CHECK(hipStreamCreate(&stream));
+	launch(1); // starts the profiler
 	if (mode == "launch") {
 		time_bursts("launch", n, burst, [&] { launch(burst); });
 	} else {
@@ -75,6 +77,7 @@ int main(int argc, char **argv)
 		launch(nodes);
 		CHECK(hipStreamEndCapture(stream, &graph));
 		CHECK(hipGraphInstantiate(&executable, graph, nullptr, nullptr, 0));
+		CHECK(hipGraphLaunch(executable, stream));
 		time_bursts("graph", n, nodes, [&] { CHECK(hipGraphLaunch(executable, stream)); });
 	}
 }

@@ -2,7 +2,6 @@
  * Only the launching is measured. The waits for the GPU, between bursts, are not. */
 #include "../programs/hsa_common.h"
 #include "bench.h"
-#include <valgrind/callgrind.h>
 
 enum { RING = 4096, BURST = 1000 };
 
@@ -15,18 +14,21 @@ int main(int argc, char **argv)
     hsa_signal_t done = create_signal(), each = has_signal ? create_signal() : (hsa_signal_t){0};
     struct cost total = {0};
 
+    launch(&gpu, each); /* starts the profiler */
+    finish_queue(gpu.queue);
     pause_if_asked();
-    for (long launched = -BURST; launched < n; launched += BURST) {
+    begin_counting();
+    for (long launched = 0; launched < n; launched += BURST) {
         struct cost before = cost_so_far();
-        CALLGRIND_TOGGLE_COLLECT;
         for (int i = 0; i < BURST; i++)
             launch(&gpu, each);
+        total = add_cost(total, cost_since(before));
         CALLGRIND_TOGGLE_COLLECT;
-        if (launched >= 0) /* the first burst starts the profiler */
-            total = add_cost(total, cost_since(before));
         hsa_signal_store_relaxed(done, 1);
         launch(&gpu, done);
         wait_for_zero(done);
+        CALLGRIND_TOGGLE_COLLECT;
     }
+    end_counting();
     report(argv[1], n, 1, total, 0);
 }

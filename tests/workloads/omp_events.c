@@ -58,9 +58,11 @@ int main(int argc, char **argv)
     memset(done, 0, sizeof done);
 
     pause_if_asked();
+    begin_counting();
     struct cost start = cost_so_far();
     run(n, (int)threads);
     struct cost elapsed = cost_since(start);
+    end_counting();
     uint64_t checksum = 0;
     for (long i = 0; i < threads; i++)
         checksum += done[i].value;
