@@ -30,7 +30,7 @@ pub use fork::PerProcess;
 pub use handle_map::HandleMap;
 pub use list::List;
 pub use process::{finish, is_tracing};
-pub use rocprof_ring::prepare_to_write;
+pub use rocprof_ring::{prepare_to_write, prepare_to_write_all};
 pub use setup::{Polled, RingId, Setup, SharedMemory, Sink, Source, Store, WhenFull};
 pub use setup::{TEXT_LIFETIME, install};
 pub use storage::Slot;

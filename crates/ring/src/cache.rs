@@ -16,6 +16,14 @@ pub fn prepare_to_write<T>(place: *const T) {
     prepare_to_write_ahead::<0, T>(place);
 }
 
+/// For each line of a value that begins on one.
+#[inline(always)]
+pub fn prepare_to_write_all<T>(value: &T) {
+    let start = std::ptr::from_ref(value);
+    let lines = 0..size_of::<T>().div_ceil(LINE_BYTES);
+    lines.for_each(|line| prepare_to_write(start.wrapping_byte_add(line * LINE_BYTES)));
+}
+
 #[inline(always)]
 pub(crate) fn prepare_to_write_ahead<const BYTES: usize, T>(place: *const T) {
     // SAFETY: a prefetch changes nothing, and never faults.

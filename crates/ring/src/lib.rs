@@ -17,7 +17,7 @@ mod memory;
 #[cfg(test)]
 mod model;
 
-pub use cache::prepare_to_write;
+pub use cache::{prepare_to_write, prepare_to_write_all};
 pub use image::Image;
 pub use memory::{CONTROL_WORDS, Memory};
 

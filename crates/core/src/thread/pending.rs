@@ -7,7 +7,7 @@ use crate::os::{guarded, without_signals};
 use crate::{Context, Slot, drain};
 use rocprof_record::Tag;
 use rocprof_record::layout::{ORIGIN, balance_bits};
-use rocprof_ring::prepare_to_write;
+use rocprof_ring::prepare_to_write_all;
 
 /// A reusable place for one such record.
 pub struct Pending {
@@ -30,8 +30,7 @@ impl Pending {
     /// For one that is about to be opened, and that another core closed.
     #[inline(always)]
     pub fn prefetch(&self) {
-        let lines = std::ptr::from_ref(self.slot).cast::<[u8; 64]>();
-        (0..size_of::<Slot>() / 64).for_each(|line| prepare_to_write(lines.wrapping_add(line)));
+        prepare_to_write_all(self.slot);
     }
 }
 

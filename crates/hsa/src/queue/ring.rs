@@ -82,8 +82,10 @@ impl Ring {
     /// Nobody else writes to the ring meanwhile, and it has [`Ring::room`] for all that is pushed.
     #[inline(always)]
     pub(super) unsafe fn batch(self) -> Batch {
-        let first = self.write_index();
-        Batch { ring: self, first, next: first, first_header: Packet::INVALID_HEADER }
+        // The write index shares a cache line with the ring's address, and the GPU reads it. Nothing
+        // needs either until the first packet is ready.
+        prepare_to_write(self.0.as_ptr());
+        Batch { ring: self, count: 0, first_header: Packet::INVALID_HEADER }
     }
 
     /// The GPU's ring behind an intercept queue, from ROCm 6.0 on. `write` is the handler's.
@@ -140,8 +142,7 @@ impl Ring {
 /// Packets on their way into a ring, from its only producer.
 pub(super) struct Batch {
     ring: Ring,
-    first: u64,
-    next: u64,
+    count: u64,
     /// The GPU stops at the first packet until this is in place, so the others need no care.
     first_header: u16,
 }
@@ -149,33 +150,37 @@ pub(super) struct Batch {
 impl Batch {
     #[inline(always)]
     pub(super) fn push(&mut self, mut packet: Packet) {
+        let index = self.ring.write_index() + self.count;
         if packet.is_marker() {
-            return packet.call_marker(self.ring.handle(), self.next);
+            return packet.call_marker(self.ring.handle(), index);
         }
-        if self.next == self.first {
+        if self.count == 0 {
             self.first_header = packet.replace_header(Packet::INVALID_HEADER);
         }
+        let (slot, soon) = (self.ring.slot(index), self.ring.slot(index + 4));
         // SAFETY: the batch's maker has seen to the room.
-        unsafe { self.ring.slot(self.next).write(packet) };
-        self.next += 1;
-        prepare_to_write(self.ring.slot(self.next + 1));
+        unsafe { slot.write(packet) };
+        self.count += 1;
+        prepare_to_write(soon);
     }
 
     /// Returns the number of packets.
     #[inline(always)]
     pub(super) fn submit(self) -> u64 {
-        let Self { ring, first, next, first_header } = self;
-        if next != first {
+        let Self { ring, count, first_header } = self;
+        if count != 0 {
+            let (first, doorbell) = (ring.write_index(), ring.facts().doorbell_signal);
+            let (next, header) = (first + count, ring.header(first));
             // SAFETY: the index and the doorbell are this queue's.
             unsafe {
                 AtomicU64::from_ptr(&raw mut (*ring.0.as_ptr()).write_dispatch_id)
                     .store(next, Release);
                 // The ring may be device memory, where stores combine and pass each other.
                 std::arch::x86_64::_mm_sfence();
-                ring.header(first).store(first_header, Release);
-                real::hsa_signal_store_screlease(ring.facts().doorbell_signal, next as i64 - 1);
+                header.store(first_header, Release);
+                real::hsa_signal_store_screlease(doorbell, next as i64 - 1);
             }
         }
-        next - first
+        count
     }
 }

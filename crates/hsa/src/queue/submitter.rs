@@ -15,7 +15,7 @@ use crate::timings::Timing;
 use hsa_sys::{hsa_amd_queue_intercept_packet_writer, hsa_signal_t};
 use rocprof_core::os::{guarded, lock};
 use rocprof_core::{Event, Hearing, Lineage, Origin, Phase, TagRoom, Thread};
-use rocprof_core::{clock, hurry, interest, is_attentive, lose, prepare_to_write};
+use rocprof_core::{clock, hurry, interest, is_attentive, lose, prepare_to_write_all};
 use rocprof_record::{ContextSet, Loss, Op};
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -302,7 +302,7 @@ impl Submitter {
             && let ([_, soon, .., later], _) = idle.as_slices()
         {
             soon.probe.record.prefetch();
-            prepare_to_write::<Dispatch>(&**later);
+            prepare_to_write_all::<Dispatch>(later);
         }
     }
 
