@@ -1,38 +1,11 @@
-/* The system fails, before the first record or after some. A seccomp filter gives the errors, to
- * every thread of this process. */
-#include "torture.h"
+/* The system fails, before the first record or after some. */
+#include "seccomp.h"
 
-#include <errno.h>
 #include <ftw.h>
-#include <linux/filter.h>
 #include <linux/magic.h>
-#include <linux/seccomp.h>
-#include <stddef.h>
-#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
-#include <sys/syscall.h>
 #include <time.h>
-
-#define FAIL(error) (SECCOMP_RET_ERRNO | (error))
-
-/* The call gets `action` if that argument has all of `bits`. */
-static void bar(int call, int argument, unsigned bits, unsigned action)
-{
-	struct sock_filter filter[] = {
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 4),
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args) + 8 * argument),
-		BPF_STMT(BPF_ALU | BPF_AND | BPF_K, bits),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, bits, 0, 1),
-		BPF_STMT(BPF_RET | BPF_K, action),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-	};
-	struct sock_fprog rules = {sizeof filter / sizeof *filter, filter};
-
-	EXPECT(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
-	EXPECT(!syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &rules));
-}
 
 static pthread_barrier_t fault_has_come;
 
@@ -94,12 +67,6 @@ static void use_all_memory(void)
 	for (size_t bytes = 1 << 16; bytes; bytes /= 2)
 		for (void *volatile block = &bytes; block;)
 			block = malloc(bytes);
-}
-
-static void refuse_threads(void)
-{
-	bar(SYS_clone3, 0, 0, FAIL(ENOSYS));
-	bar(SYS_clone, 0, CLONE_THREAD, FAIL(EAGAIN));
 }
 
 static void forbid_membarrier(void) { bar(SYS_membarrier, 0, 0, SECCOMP_RET_KILL_PROCESS); }

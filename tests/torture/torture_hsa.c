@@ -1,7 +1,7 @@
 /* Kernels in flight when their queue, their runtime or their process ends. */
 #include "../clients/client.h"
 #include "../programs/hsa_common.h"
-#include "torture.h"
+#include "seccomp.h"
 
 /* With SIMGPU_WORKGROUP_NS=10000, ten minutes. */
 enum { ENDLESS = 60000000 };
@@ -66,6 +66,33 @@ static void endless_kernel(void)
 	launch_some();
 }
 
+static bool count_down(hsa_signal_value_t, void *signal)
+{
+	hsa_signal_subtract_screlease(*(hsa_signal_t *)signal, 1);
+	return false;
+}
+
+/* It fills its queue behind a gate when no thread can be started. A handler of its own opens the gate. */
+static void gated_without_threads(void)
+{
+	start();
+	hsa_signal_t gate = create_signal(), left = create_signal(), cue = create_signal();
+	launch_counted(1, NO_SIGNAL);
+	finish_queue(gpu.queue);
+	refuse_threads();
+	hsa_signal_store_relaxed(left, gpu.queue->size - 1);
+	submit_barrier(gpu.queue, gate, NO_SIGNAL);
+	for (uint32_t i = 1; i < gpu.queue->size; i++)
+		launch_counted(1, left);
+	CHECK(hsa_amd_signal_async_handler(cue, HSA_SIGNAL_CONDITION_EQ, 0, count_down, &gate));
+	hsa_signal_store_screlease(cue, 0);
+	wait_for_zero(left);
+	if (below(2))
+		CHECK(hsa_queue_destroy(gpu.queue));
+	if (below(2))
+		CHECK(hsa_shut_down());
+}
+
 static void killed_in_flight(void) { endless_kernel(), usleep(below(2000)), raise(SIGKILL); }
 
 static void *wait_for_the_gpu(void *)
@@ -125,4 +152,4 @@ static void launching_plugin(void)
 }
 
 MAIN(SCENARIO(repeated_init), SCENARIO(destroyed_queue), SCENARIO(exit_in_flight), SCENARIO(endless_kernel),
-     SCENARIO(killed_in_flight), SCENARIO(hang), SCENARIO(launching_plugin))
+     SCENARIO(killed_in_flight), SCENARIO(hang), SCENARIO(launching_plugin), SCENARIO(gated_without_threads))

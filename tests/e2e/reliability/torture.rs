@@ -308,6 +308,7 @@ cases! {
     fault_of_shared_mmap: case("torture_faults failed_shared_mmap", Warning("no room for the live file"));
     fault_of_no_memory: case("torture_faults no_memory", Warning("cannot get memory"));
     fault_of_thread_creation: case("torture_faults failed_thread_creation", Warning("cannot start a thread"));
+    fault_of_thread_creation_at_a_full_queue: case("torture_hsa gated_without_threads", Warning("cannot start a thread")).gpu();
     fault_of_a_barred_membarrier: case("torture_faults barred_membarrier", Whole);
     fault_of_a_full_ring: case("torture_plugins slow_plugin", Balance).with("ROCPROF_RING_POLICY", "drop");
     fault_of_our_own: case("torture_faults panic", Panic).slow(5);

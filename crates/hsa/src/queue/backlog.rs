@@ -8,8 +8,11 @@
 
 use super::packet::Packet;
 use super::ring::Ring;
+use crate::calls::real;
+use hsa_sys::*;
 use rocprof_core::os::{self, lock};
 use std::collections::VecDeque;
+use std::ffi::c_void;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, Mutex};
@@ -88,29 +91,89 @@ impl Backlog {
 
     /// The pump is not the drain, so that the GPU never waits for a disk or a client.
     fn ensure_pump(self: &Arc<Self>, state: &mut State, hardware: Ring) -> bool {
-        if !state.has_pump {
-            let backlog = Arc::clone(self);
-            state.has_pump = os::spawn(c"rocprof-queue", move || backlog.pump(hardware)).is_ok();
-        }
+        let pump = || Pump { backlog: Arc::clone(self), hardware, progress: Instant::now() };
+        state.has_pump = state.has_pump || pump().start_thread() || pump().borrow_thread();
         state.has_pump
-    }
-
-    fn pump(&self, hardware: Ring) {
-        let mut progress = Instant::now();
-        loop {
-            nap(progress.elapsed());
-            let mut state = lock(&self.state);
-            if self.advance(&mut state, hardware) {
-                progress = Instant::now();
-            } else if state.packets.is_empty() && progress.elapsed() > PATIENCE {
-                state.has_pump = false;
-                return;
-            }
-        }
     }
 
     /// The queue is about to be destroyed, which abandons its packets wherever they are.
     pub(super) fn close(&self) {
         lock(&self.state).is_closed = true;
+    }
+}
+
+/// Writes the backlog while the submitter goes on.
+struct Pump {
+    backlog: Arc<Backlog>,
+    hardware: Ring,
+    progress: Instant,
+}
+
+/// A pump on the thread on which the runtime calls signal handlers.
+struct Guest {
+    pump: Pump,
+    /// It is always zero, so its handler is always due.
+    signal: hsa_signal_t,
+}
+
+impl Pump {
+    /// Returns false once it has retired.
+    fn stroke(&mut self) -> bool {
+        nap(self.progress.elapsed());
+        let mut state = lock(&self.backlog.state);
+        if self.backlog.advance(&mut state, self.hardware) {
+            self.progress = Instant::now();
+        }
+        let is_idle = state.packets.is_empty() && self.progress.elapsed() > PATIENCE;
+        state.has_pump = !is_idle && !state.is_closed;
+        state.has_pump
+    }
+
+    fn start_thread(mut self) -> bool {
+        os::spawn(c"rocprof-queue", move || while self.stroke() {}).is_ok()
+    }
+
+    /// For when no thread can be started. The runtime has had that one since the queue was made.
+    fn borrow_thread(self) -> bool {
+        let mut signal = hsa_signal_t::default();
+        // SAFETY: no consumers are listed, and `signal` is valid for writing.
+        let status = unsafe { real::hsa_signal_create(0, 0, std::ptr::null(), &mut signal) };
+        status == HSA_STATUS_SUCCESS && Box::new(Guest { pump: self, signal }).queue_up().is_ok()
+    }
+}
+
+impl Guest {
+    /// Anew for each stroke: the runtime calls the oldest handler that is due, so one that stayed
+    /// would starve all that came later.
+    fn queue_up(self: Box<Self>) -> Result<(), Box<Self>> {
+        unsafe extern "C" fn on_turn(_: hsa_signal_value_t, guest: *mut c_void) -> bool {
+            // SAFETY: `queue_up` gave up this box, and the runtime calls its handler once.
+            let mut guest = unsafe { Box::from_raw(guest.cast::<Guest>()) };
+            os::guarded(move || {
+                while guest.pump.stroke() {
+                    let Err(refused) = guest.queue_up() else { return };
+                    guest = refused;
+                }
+            });
+            false
+        }
+
+        let (signal, guest) = (self.signal, Box::into_raw(self));
+        // SAFETY: the signal is ours, and the handler takes the box over unless it is refused.
+        unsafe {
+            let (is_zero, data) = (HSA_SIGNAL_CONDITION_EQ, guest.cast());
+            match real::hsa_amd_signal_async_handler(signal, is_zero, 0, Some(on_turn), data) {
+                HSA_STATUS_SUCCESS => Ok(()),
+                _ => Err(Box::from_raw(guest)),
+            }
+        }
+    }
+}
+
+impl Drop for Guest {
+    fn drop(&mut self) {
+        // SAFETY: the signal is ours. The runtime keeps it for a handler that is running, and
+        // refuses the call once it is shutting down.
+        unsafe { real::hsa_signal_destroy(self.signal) };
     }
 }
