@@ -1,9 +1,10 @@
 //! The path that every event takes, whatever its source.
 //!
 //! A source asks [`interest`] who wants an operation, then records it through the calling
-//! [`Thread`], by the short way if that is [`Ready`], into that thread's own ring. The drain empties the rings into the
-//! [`Sink`] and into clients' [`Buffer`]s. Where a client [`is_attentive`], the source goes through
-//! a [`Hearing`], which calls it on the same thread. This crate knows no source by name.
+//! [`Thread`], by the short way if that is [`Ready`], into that thread's own ring. The drain
+//! empties the rings into the [`Sink`] and into clients' [`Buffer`]s. Where a client
+//! [`is_attentive`], the source goes through a [`Hearing`], which calls it on the same thread.
+//! This crate knows no source by name.
 //!
 //! Nothing that a late thread could touch is ever freed, and a forked child abandons all of it.
 
@@ -19,6 +20,7 @@ mod list;
 pub mod os;
 mod process;
 mod setup;
+mod slot;
 mod storage;
 mod thread;
 
@@ -33,7 +35,7 @@ pub use process::{finish, is_tracing};
 pub use rocprof_ring::{prepare_to_write, prepare_to_write_all};
 pub use setup::{Polled, RingId, Setup, SharedMemory, Sink, Source, Store, WhenFull};
 pub use setup::{TEXT_LIFETIME, install};
-pub use storage::Slot;
+pub use slot::Slot;
 pub use thread::{Call, Callee, Confinement, Ready, Stack, StackKind, Thread, current_tid};
 pub use thread::{
     Event, Gate, Handover, Hearing, Lineage, Origin, Payload, Pending, Phase, TagRoom, Text,

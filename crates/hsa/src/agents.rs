@@ -1,15 +1,14 @@
 //! The CPUs and GPUs, numbered in the runtime's order, and the memory that each owns.
 
 use crate::calls::real;
+use crate::lists::{collect, collected};
 use crate::payloads;
 use hsa_sys::*;
 use rocprof_core::Thread;
 use rocprof_record::definition;
+use rocprof_topology::Node;
 use rustc_hash::FxHashMap;
-use std::ffi::{CStr, c_void};
-use std::path::Path;
-
-const NODES: &str = "/sys/class/kfd/kfd/topology/nodes";
+use std::ffi::CStr;
 
 #[derive(Clone, Copy)]
 pub(crate) struct AgentIndex(pub(crate) u32);
@@ -28,22 +27,8 @@ pub(crate) struct Agents {
     agents: Vec<Agent>,
     /// By the handle of a memory pool or region.
     owners: FxHashMap<u64, AgentIndex>,
-    /// By node.
+    /// By node. The runtime numbers only those that it may read.
     properties: Vec<String>,
-}
-
-/// A callback for the runtime's iterators, whose data is a `Vec<T>`.
-pub(crate) unsafe extern "C" fn collect<T>(item: T, list: *mut c_void) -> hsa_status_t {
-    // SAFETY: the caller of the iterator passed such a list.
-    unsafe { (*list.cast::<Vec<T>>()).push(item) };
-    HSA_STATUS_SUCCESS
-}
-
-/// All that `iterate` passes to [`collect`].
-pub(crate) fn collected<T>(iterate: impl FnOnce(*mut c_void) -> hsa_status_t) -> Vec<T> {
-    let mut list = Vec::new();
-    iterate((&raw mut list).cast());
-    list
 }
 
 impl Agent {
@@ -76,20 +61,9 @@ impl Agent {
     }
 }
 
-/// The runtime numbers only the nodes that it may read, and so does this.
-fn node_properties() -> Vec<String> {
-    let describe = |number: u32| {
-        let read = |file| std::fs::read_to_string(format!("{NODES}/{number}/{file}"));
-        let lines = read("properties").ok().filter(|lines| !lines.is_empty())?;
-        let [gpu, model] = ["gpu_id", "name"].map(|file| read(file).unwrap_or_default());
-        Some(format!(
-            "node_id {number}\ngpu_id {}\nmodel_name {}\n{lines}",
-            gpu.trim(),
-            model.trim()
-        ))
-    };
-    let exists = |number: &u32| Path::new(NODES).join(number.to_string()).exists();
-    (0..).take_while(exists).filter_map(describe).collect()
+fn properties_of(node: Node) -> String {
+    let [gpu, model, lines] = ["gpu_id", "name", "properties"].map(|file| node.text(file));
+    format!("node_id {}\ngpu_id {gpu}\nmodel_name {model}\n{lines}\n", node.number)
 }
 
 impl Agents {
@@ -118,7 +92,7 @@ impl Agents {
                 owners.entry(handle).or_insert(agent.index);
             }
         }
-        Self { agents, owners, properties: node_properties() }
+        Self { agents, owners, properties: Node::all().map(properties_of).collect() }
     }
 
     pub(crate) fn find(&self, handle: hsa_agent_t) -> Option<&Agent> {

@@ -23,16 +23,16 @@ pub(crate) fn needed(session: &Session) -> Vec<(HsaFunction, *mut ())> {
         ]);
     }
     if scratch::is_wanted() {
-        needed.extend(hooks![hsa_queue_create => queue::create]);
+        needed.extend(hooks![hsa_queue_create => queue::hooks::create]);
     }
     if is_kind_selected(Kind::Kernel) {
         needed.extend(hooks![
-            hsa_queue_destroy => queue::destroy,
-            hsa_amd_profiling_set_profiler_enabled => queue::set_profiler_enabled,
+            hsa_queue_destroy => queue::hooks::destroy,
+            hsa_amd_profiling_set_profiler_enabled => queue::hooks::set_profiler_enabled,
             hsa_amd_profiling_get_dispatch_time => timings::get_dispatch_time,
-            hsa_queue_create => queue::create,
-            hsa_amd_queue_intercept_create => queue::create_for_tool,
-            hsa_amd_counted_queue_acquire => queue::acquire_counted,
+            hsa_queue_create => queue::hooks::create,
+            hsa_amd_queue_intercept_create => queue::hooks::create_for_tool,
+            hsa_amd_counted_queue_acquire => queue::hooks::acquire_counted,
         ]);
         if session.batches_packets() {
             needed.extend(hooks![

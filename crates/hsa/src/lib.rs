@@ -9,6 +9,7 @@ mod calls;
 mod code_objects;
 mod copies;
 mod hooks;
+mod lists;
 mod memory;
 pub mod payloads;
 mod probe;

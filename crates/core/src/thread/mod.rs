@@ -2,6 +2,7 @@
 //!
 //! In steady state nothing here takes a lock, allocates or makes a system call.
 
+mod bequest;
 mod call;
 mod confinement;
 mod counts;
@@ -105,7 +106,7 @@ pub struct Thread {
     inherited_range: [u64; 2],
     /// For the record that is being made.
     tags: Tags,
-    bequest: stack::Bequest,
+    bequest: bequest::Bequest,
     texts: Texts,
 }
 

@@ -1,7 +1,8 @@
 //! What the runtime's loader knows of an executable, in the structures of the plugin ABI.
 
-use crate::agents::{Agent, AgentIndex, collect, collected};
+use crate::agents::{Agent, AgentIndex};
 use crate::calls::real;
+use crate::lists::{collect, collected};
 use crate::payloads;
 use crate::session::Session;
 use hsa_sys::*;

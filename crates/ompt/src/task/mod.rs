@@ -7,15 +7,17 @@
 //! A thread of a team has the range that was open around the region. A task that is created in
 //! another range takes that along, and so does a target task, which runs outside the team.
 
+mod sites;
+mod waits;
+
 use crate::abi::{Code, Data, Dependence, TASK_TARGET, TASK_TASKWAIT, dependence, status};
 use crate::callbacks::is_watched;
 use crate::ledger::Ledger;
 use crate::scope;
-use rocprof_core::{Event, Ready, Slot, StackKind::Ranges, Thread, clock, fast_local, interest};
+use rocprof_core::{Event, Ready, Slot, StackKind::Ranges, Thread, clock, interest};
 use rocprof_record::{ContextSet, Op, Ticks};
-use std::cell::Cell;
 use std::ffi::{c_int, c_void};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use waits::waits;
 
 /// While none of these is traced, a task gets no ID, and other records do not name it.
 /// A taskgroup needs one because it moves with its untied task, and a `nowait` region to tell
@@ -34,73 +36,12 @@ const HAS_RANGE: u64 = 1;
 const IS_TARGET: u64 = 2;
 const TRAITS: u64 = HAS_RANGE | IS_TARGET;
 const SITE_SHIFT: u32 = 2;
-const SITE_BITS: u32 = 12;
-const ID_SHIFT: u32 = SITE_SHIFT + SITE_BITS;
+const ID_SHIFT: u32 = SITE_SHIFT + sites::BITS;
 /// Past its record's arguments, a stretch's slot keeps the range that its thread had inherited.
 const FORMER_RANGE_ARGS: [usize; 2] = [2, 3];
-const MAX_PROBES: usize = 64;
 
 /// By ID, the ranges of the tasks that have one.
 static RANGES: Ledger<2> = Ledger::new();
-
-/// The places in the code that create tasks. The first entry stays zero, for "unknown".
-static SITES: [AtomicU64; 1 << SITE_BITS] = [const { AtomicU64::new(0) }; 1 << SITE_BITS];
-
-#[inline(always)]
-fn home_of(code: Code) -> usize {
-    (code.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SITE_BITS)) as usize
-}
-
-#[inline(always)]
-fn site_at_home(code: Code) -> Option<u64> {
-    (SITES[home_of(code)].load(Relaxed) == code).then_some(home_of(code) as u64)
-}
-
-#[cold]
-fn find_site(code: Code) -> u64 {
-    let home = home_of(code);
-    let claims = |&index: &usize| {
-        let known = SITES[index].load(Relaxed);
-        known == code
-            || known == 0 && SITES[index].compare_exchange(0, code, Relaxed, Relaxed).is_ok()
-    };
-    let mut indices =
-        (home..home + MAX_PROBES).map(|index| index % SITES.len()).filter(|&index| index != 0);
-    indices.find(claims).unwrap_or(0) as u64
-}
-
-/// The words of the `taskwait depend`s in progress on this thread. libomp has one `ompt_data_t` for
-/// them all, and aborts if it is not zero when one begins inside another.
-struct Waits {
-    data_address: Cell<u64>,
-    depth: Cell<usize>,
-    /// Only the innermost are kept.
-    words: [Cell<u64>; 4],
-}
-
-fast_local!(fn waits() -> &Waits);
-
-impl Waits {
-    fn innermost(&self) -> &Cell<u64> {
-        &self.words[self.depth.get() % self.words.len()]
-    }
-
-    #[cold]
-    fn begin(&self, task: Option<&Data>, word: u64) {
-        self.data_address.set(address(task));
-        self.depth.update(|depth| depth.wrapping_add(1));
-        self.innermost().set(word);
-    }
-
-    fn end(&self) {
-        self.innermost().set(0);
-        self.depth.update(|depth| depth.wrapping_sub(1));
-    }
-
-    fn word_of(&self, task: Option<&Data>) -> u64 {
-        if address(task) == self.data_address.get() { self.innermost().get() } else { 0 }
-    }
-}
 
 /// A task's code address and ID; zeros for an implicit task, or one that was created untraced.
 #[inline(always)]
@@ -113,7 +54,7 @@ fn identify(task: Option<&Data>) -> [u64; 2] {
 
 #[inline(always)]
 fn identity_in(word: u64) -> [u64; 2] {
-    [SITES[(word >> SITE_SHIFT) as usize % SITES.len()].load(Relaxed), word >> ID_SHIFT]
+    [sites::code_of(word >> SITE_SHIFT), word >> ID_SHIFT]
 }
 
 #[inline(always)]
@@ -137,7 +78,7 @@ pub(crate) extern "C" fn create(
             } else {
                 thread.instant(Event::new(Op::OMP_TASK_CREATE, contexts, [code, details]))
             };
-            let site = site_at_home(code).unwrap_or_else(|| find_site(code));
+            let site = sites::at_home(code).unwrap_or_else(|| sites::find(code));
             let (word, flags) = (id.0 << ID_SHIFT | site << SITE_SHIFT, details as c_int);
             match task {
                 Some(task) if is_plain(thread, flags) => task.set(word),
@@ -153,7 +94,7 @@ pub(crate) extern "C" fn create(
     fn traced(task: Option<&Data>, details: u64, code: Code) {
         let short_way = |thread: &mut Ready| {
             let (task, site) =
-                (task.filter(|_| is_plain(thread, details as _))?, site_at_home(code)?);
+                (task.filter(|_| is_plain(thread, details as _))?, sites::at_home(code)?);
             let event =
                 Event::new(Op::OMP_TASK_CREATE, interest(Op::OMP_TASK_CREATE), [code, details]);
             thread.instant(event).map(|id| task.set(id.0 << ID_SHIFT | site << SITE_SHIFT))

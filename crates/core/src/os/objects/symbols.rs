@@ -1,10 +1,8 @@
-//! The loaded objects, read from their own ELF tables.
-//!
-//! Asking the loader about an object takes a `dlopen`, which runs the constructors that are still
-//! to come. Reading has no such effect.
+//! What an object defines and uses, and the redirection of either.
 
-use libc::{Elf64_Phdr, Elf64_Sym};
-use std::ffi::{CStr, c_char, c_int, c_void};
+use super::Object;
+use libc::Elf64_Sym;
+use std::ffi::{CStr, c_char};
 use std::ops::Range;
 use std::ptr::with_exposed_provenance;
 
@@ -16,17 +14,9 @@ const DT_RELA: u64 = 7;
 const DT_RELASZ: u64 = 8;
 const DT_JMPREL: u64 = 23;
 const DT_GNU_HASH: u64 = 0x6fff_fef5;
-const PAGE_BYTES: usize = 4096;
 const R_X86_64_64: u32 = 1;
 const R_X86_64_GLOB_DAT: u32 = 6;
 const R_X86_64_JUMP_SLOT: u32 = 7;
-
-pub struct Object<'a> {
-    /// Empty for the executable.
-    pub path: &'a CStr,
-    base: usize,
-    headers: &'a [Elf64_Phdr],
-}
 
 #[derive(Clone, Copy)]
 struct Symbols {
@@ -47,86 +37,7 @@ impl Symbols {
     }
 }
 
-/// What `look` finds, in the order of loading. It must not call the loader.
-pub fn in_each_object<T>(mut look: impl FnMut(&Object) -> Option<T>) -> Vec<T> {
-    unsafe extern "C" fn visit(
-        info: *mut libc::dl_phdr_info,
-        _: usize,
-        look: *mut c_void,
-    ) -> c_int {
-        // SAFETY: the loader passes a valid description, and `look` is the closure below.
-        unsafe {
-            let info = &*info;
-            (*look.cast::<&mut dyn FnMut(&Object)>())(&Object {
-                path: CStr::from_ptr(info.dlpi_name),
-                base: info.dlpi_addr as usize,
-                headers: std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()),
-            });
-        }
-        0
-    }
-
-    let mut found = Vec::new();
-    let mut collect: &mut dyn FnMut(&Object) = &mut |object| found.extend(look(object));
-    // SAFETY: the data is what `visit` expects.
-    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut collect).cast()) };
-    found
-}
-
 impl Object<'_> {
-    pub fn file_name(&self) -> &[u8] {
-        self.path.to_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default()
-    }
-
-    fn segments(
-        &self,
-        is_wanted: impl Fn(&Elf64_Phdr) -> bool,
-    ) -> impl Iterator<Item = Range<usize>> {
-        self.headers.iter().filter(move |header| is_wanted(header)).map(|header| {
-            let start = self.base + header.p_vaddr as usize;
-            start..start + header.p_memsz as usize
-        })
-    }
-
-    pub fn contains(&self, address: usize) -> bool {
-        self.segments(|header| header.p_type == libc::PT_LOAD).any(|load| load.contains(&address))
-    }
-
-    /// The read-only segments that it begins with, as far as no gap lies between them.
-    pub fn constants(&self) -> Range<usize> {
-        let is_read_only = |header: &Elf64_Phdr| {
-            header.p_type == libc::PT_LOAD && header.p_flags & libc::PF_W == 0
-        };
-        let follows = |run: &Range<usize>, next: &Range<usize>| {
-            next.start / PAGE_BYTES == run.end.div_ceil(PAGE_BYTES)
-        };
-        let join = |run, next| if follows(&run, &next) { run.start..next.end } else { run };
-        self.segments(is_read_only).reduce(join).unwrap_or_default()
-    }
-
-    /// From its first byte to its last.
-    pub fn extent(&self) -> Range<usize> {
-        let loads = self.segments(|header| header.p_type == libc::PT_LOAD);
-        loads.reduce(|first, last| first.start..last.end).unwrap_or_default()
-    }
-
-    pub fn code_segments(&self) -> Vec<Range<usize>> {
-        self.segments(|header| header.p_type == libc::PT_LOAD && header.p_flags & libc::PF_X != 0)
-            .collect()
-    }
-
-    /// Its data, initialized or not, without what the loader makes read-only.
-    pub fn writable_segments(&self) -> Vec<Range<usize>> {
-        let locked = self.segments(|header| header.p_type == libc::PT_GNU_RELRO).next();
-        let unlocked = |data: Range<usize>| match &locked {
-            Some(locked) if locked.contains(&data.start) => locked.end.min(data.end)..data.end,
-            _ => data,
-        };
-        self.segments(|header| header.p_type == libc::PT_LOAD && header.p_flags & libc::PF_W != 0)
-            .map(unlocked)
-            .collect()
-    }
-
     fn entry(&self, tag: u64) -> Option<usize> {
         let dynamic = self.segments(|header| header.p_type == libc::PT_DYNAMIC).next()?;
         // SAFETY: the segment is mapped, and is a list of tags with their values.
@@ -235,41 +146,11 @@ impl Object<'_> {
             replace(bound).inspect(|&target| self.store(word, target));
         }
     }
-
-    /// As `mprotect` takes it.
-    fn protection(&self, address: usize) -> c_int {
-        // The loader has made the whole pages of this segment read-only.
-        let is_locked =
-            (self.segments(|header| header.p_type == libc::PT_GNU_RELRO)).any(|relro| {
-                (relro.start / PAGE_BYTES..relro.end / PAGE_BYTES).contains(&(address / PAGE_BYTES))
-            });
-        let has = |flag: u32| {
-            self.segments(|header| header.p_type == libc::PT_LOAD && header.p_flags & flag != 0)
-                .any(|load| load.contains(&address))
-        };
-        let write = if has(libc::PF_W) && !is_locked { libc::PROT_WRITE } else { 0 };
-        libc::PROT_READ | write | if has(libc::PF_X) { libc::PROT_EXEC } else { 0 }
-    }
-
-    fn store(&self, address: usize, value: usize) {
-        let protection = self.protection(address);
-        let is_locked = protection & libc::PROT_WRITE == 0;
-        let page = std::ptr::with_exposed_provenance_mut(address / PAGE_BYTES * PAGE_BYTES);
-        // SAFETY: the address is a word of one of the object's tables, writable for the store.
-        unsafe {
-            if !is_locked || libc::mprotect(page, PAGE_BYTES, protection | libc::PROT_WRITE) == 0 {
-                std::ptr::with_exposed_provenance_mut::<usize>(address).write_volatile(value);
-            }
-            if is_locked {
-                libc::mprotect(page, PAGE_BYTES, protection);
-            }
-        }
-    }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use crate::os::in_each_object;
 
     #[test]
     fn a_definition_is_found_where_the_loader_finds_it_and_a_mere_use_is_not() {

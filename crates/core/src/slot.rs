@@ -1,0 +1,112 @@
+//! Where a record waits while it is open.
+
+use rocprof_record::layout::{ARGS, END, HEADER, ID, MAX_ARGS, SLOT_WORDS, START};
+use rocprof_record::{CorrelationId, Header, Ticks};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU64, fence};
+
+/// Holds a record from its beginning to its end, where a reader can find it if there is no end.
+#[repr(transparent)]
+pub struct Slot([AtomicU64; SLOT_WORDS]);
+
+impl Slot {
+    #[inline(always)]
+    pub(crate) fn get(&self, word: usize) -> u64 {
+        self.0[word].load(Relaxed)
+    }
+
+    #[inline(always)]
+    pub(crate) fn set(&self, word: usize, value: u64) {
+        self.0[word].store(value, Relaxed);
+    }
+
+    /// The header goes in last: until then the slot reads as free.
+    #[inline(always)]
+    pub(crate) fn open(&self, header: Header) {
+        self.0[HEADER].store(header.0, Release);
+    }
+
+    #[inline(always)]
+    pub(crate) fn fill(&self, fixed: [u64; ARGS], args: &[u64]) {
+        // The end is never written, so it stays zero.
+        (HEADER + 1..END).for_each(|word| self.set(word, fixed[word]));
+        args.iter().enumerate().for_each(|(index, &arg)| self.set(ARGS + index, arg));
+        self.open(Header(fixed[HEADER]));
+    }
+
+    #[inline(always)]
+    pub(crate) fn clear(&self) {
+        self.0[HEADER].store(0, Release);
+    }
+
+    /// Only for the slot's owner. Plain loads can be merged into wide ones; atomic ones cannot.
+    #[inline(always)]
+    pub(crate) fn read<const N: usize>(&self, first: usize) -> [u64; N] {
+        // SAFETY: the words are in the slot, and only the owner, who is reading, writes them.
+        unsafe { self.0[first..][..N].as_ptr().cast::<[u64; N]>().read() }
+    }
+
+    pub fn args(&self) -> [u64; MAX_ARGS] {
+        std::array::from_fn(|index| self.arg(index))
+    }
+
+    pub(crate) fn words(&self) -> [u64; SLOT_WORDS] {
+        std::array::from_fn(|word| self.get(word))
+    }
+
+    #[inline(always)]
+    pub fn header(&self) -> Header {
+        Header(self.get(HEADER))
+    }
+
+    #[inline(always)]
+    pub fn is_free(&self) -> bool {
+        self.get(HEADER) == 0
+    }
+
+    #[inline(always)]
+    pub fn id(&self) -> CorrelationId {
+        CorrelationId(self.get(ID))
+    }
+
+    #[inline(always)]
+    pub fn start(&self) -> Ticks {
+        Ticks(self.get(START))
+    }
+
+    #[inline(always)]
+    pub fn arg(&self, index: usize) -> u64 {
+        self.get(ARGS + index)
+    }
+
+    #[inline(always)]
+    pub fn set_arg(&self, index: usize, value: u64) {
+        self.set(ARGS + index, value);
+    }
+
+    /// A word for the source's own use, unless the record's arguments fill the slot.
+    #[inline(always)]
+    pub fn note(&self) -> u64 {
+        self.get(SLOT_WORDS - 1)
+    }
+
+    #[inline(always)]
+    pub fn set_note(&self, note: u64) {
+        self.set(SLOT_WORDS - 1, note);
+    }
+
+    #[inline(always)]
+    pub fn set_variant(&self, variant: u8) {
+        self.set(HEADER, self.header().with_variant(variant).0);
+    }
+
+    /// From another thread. `None` if the slot is free, or changed while it was being read.
+    pub(crate) fn snapshot(&self) -> Option<[u64; SLOT_WORDS]> {
+        let before = (self.0[HEADER].load(Acquire), self.get(ID));
+        let words = self.words();
+        fence(Acquire);
+        let is_stable =
+            [(words[HEADER], words[ID]), (self.get(HEADER), self.get(ID))] == [before; 2];
+        (before.0 != 0 && is_stable).then_some(words)
+    }
+}

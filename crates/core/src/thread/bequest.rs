@@ -1,0 +1,65 @@
+//! The open ranges of a thread that is about to fork. The slots themselves will not do for the
+//! child: they are shared memory, which the parent goes on changing.
+
+use super::{Event, Lineage, StackKind, Thread};
+use crate::lose;
+use rocprof_record::layout::ANCESTOR;
+use rocprof_record::{ContextSet, CorrelationId, Loss, Op, Ticks};
+
+const INHERITED_RANGES: usize = 64;
+
+pub(super) struct Bequest {
+    ranges: [InheritedRange; INHERITED_RANGES],
+    depth: usize,
+    deeper_contexts: ContextSet,
+}
+
+#[derive(Clone, Copy, Default)]
+struct InheritedRange {
+    contexts: ContextSet,
+    id: CorrelationId,
+    ancestor: CorrelationId,
+    start: Ticks,
+    text: u64,
+    note: u64,
+}
+
+impl Default for Bequest {
+    fn default() -> Self {
+        Self {
+            ranges: [Default::default(); INHERITED_RANGES],
+            depth: 0,
+            deeper_contexts: ContextSet::NONE,
+        }
+    }
+}
+
+impl Thread {
+    pub(super) fn bequeath_ranges(&mut self) {
+        let open = self.stack(StackKind::Ranges).open();
+        self.bequest.depth = open.len();
+        self.bequest.deeper_contexts =
+            open.last().map_or(ContextSet::NONE, |slot| slot.header().contexts());
+        for (range, slot) in self.bequest.ranges.iter_mut().zip(open) {
+            *range = InheritedRange {
+                contexts: slot.header().contexts(),
+                id: slot.id(),
+                ancestor: CorrelationId(slot.get(ANCESTOR)),
+                start: slot.start(),
+                text: slot.arg(0),
+                note: slot.note(),
+            };
+        }
+    }
+
+    pub(super) fn inherit_ranges(&mut self, bequest: &Bequest) {
+        for range in bequest.ranges.iter().take(bequest.depth) {
+            let event = Event::new(Op::RANGE, range.contexts, [range.text]);
+            let lineage = Lineage { id: range.id, ancestor: range.ancestor, balance: 0 };
+            if let Some(slot) = self.begin_as(StackKind::Ranges, event, lineage, range.start) {
+                slot.set_note(range.note);
+            }
+        }
+        (INHERITED_RANGES..bequest.depth).for_each(|_| lose(bequest.deeper_contexts, Loss::NoRoom));
+    }
+}

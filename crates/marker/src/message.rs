@@ -1,0 +1,92 @@
+//! The text of a range or a mark, as its record and its listeners get it.
+
+use crate::call::{Payload, Word};
+use crate::constants::is_constant;
+use rocprof_core::{Event, Ready, Text, Thread, lose};
+use rocprof_record::{ContextSet, Loss, Op, TextId, TextRole};
+use std::ffi::c_char;
+
+/// A C string of the program's, or null, which reads as empty.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Message(pub(crate) *const c_char);
+
+impl Word for Message {
+    #[inline(always)]
+    fn word(self) -> u64 {
+        self.text().expose_provenance() as u64
+    }
+}
+
+impl Message {
+    #[inline(always)]
+    pub(crate) fn text(self) -> *const c_char {
+        if self.0.is_null() { c"".as_ptr() } else { self.0 }
+    }
+
+    /// What listeners see at its range's end.
+    #[inline(always)]
+    pub(crate) fn kept_text(&self) -> Text<'_> {
+        if is_constant(self.0.addr()) {
+            return Text::Constant(self.0);
+        }
+        Text::Fleeting(self.kept_bytes())
+    }
+
+    #[inline(always)]
+    pub(crate) fn kept_bytes(&self) -> &[u8] {
+        // SAFETY: a `Message` comes only from C, as an argument that lasts for the call.
+        unsafe {
+            let length = libc::strnlen(self.text(), TextRole::Message.max_bytes());
+            std::slice::from_raw_parts(self.text().cast(), length)
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn payload(self) -> Payload {
+        Payload::new([self.word(), 0])
+    }
+
+    #[inline(always)]
+    pub(crate) fn intern(self, thread: &mut Thread) -> Option<TextId> {
+        // SAFETY: a `Message` comes only from C, as an argument that lasts for the call.
+        unsafe { thread.intern_message(self.text()) }
+    }
+
+    /// `None` if nobody wants it, or it is lost: a range without its name would mislead.
+    #[inline(always)]
+    pub(crate) fn event(
+        self,
+        op: Op,
+        thread: &mut Thread,
+        contexts: ContextSet,
+    ) -> Option<Event<1>> {
+        if contexts.is_empty() {
+            return None;
+        }
+        let Some(text) = self.intern(thread) else {
+            lose(contexts, Loss::RingFull);
+            return None;
+        };
+        Some(Event::new(op, contexts, [text.0]))
+    }
+
+    /// [`Message::event`] for the short way.
+    #[inline(always)]
+    pub(crate) fn known_event(
+        self,
+        op: Op,
+        thread: &Ready,
+        contexts: ContextSet,
+    ) -> Option<Event<1>> {
+        // SAFETY: a `Message` comes only from C, as an argument that lasts for the call.
+        let text = unsafe { thread.intern_message(Some(self.0).filter(|text| !text.is_null())?) }?;
+        Some(Event::new(op, contexts, [text.0]))
+    }
+
+    /// [`Message::event`] for one that listeners hear of, whether or not it makes a record.
+    #[inline(always)]
+    pub(crate) fn heard_event(self, op: Op, thread: &mut Thread, keeping: ContextSet) -> Event<1> {
+        self.event(op, thread, keeping).unwrap_or(Event::new(op, ContextSet::NONE, [0]))
+    }
+}
