@@ -2,6 +2,7 @@
 
 mod annotations;
 mod answers;
+mod clock;
 mod command;
 mod configuration;
 mod copies;
