@@ -59,13 +59,15 @@ impl Agent {
         if counts.contains(&0) {
             return Err(unknown());
         }
-        let info = AgentInfo { architecture: name.as_ptr(), counts: counts.map(|n| n as u32) };
+        let info = AgentInfo {
+            architecture: name.as_ptr(),
+            counts: counts.map(|count| count as u32),
+            address: ["domain", "location_id"].map(|name| gpu.property(name) as u32),
+        };
+        let handle = library.register(&info).ok_or_else(unknown)?;
         let gpu = Gpu { blocks: BTreeMap::new(), ..gpu.clone() };
-        let mut agent = Self { gpu, handle: 0, block_ids: BTreeMap::new() };
-        // SAFETY: both places are valid, and it copies the name.
-        if unsafe { (library.register_agent)(&mut agent.handle, &info) } == SUCCESS {
-            BLOCKS.into_iter().for_each(|name| _ = agent.add_block(&library, name));
-        }
+        let mut agent = Self { gpu, handle, block_ids: BTreeMap::new() };
+        BLOCKS.into_iter().for_each(|name| _ = agent.add_block(&library, name));
         if agent.block_ids.is_empty() { Err(unknown()) } else { Ok(agent) }
     }
 

@@ -16,6 +16,8 @@ pub(crate) struct AgentInfo {
     pub(crate) architecture: *const c_char,
     /// XCCs, shader engines, compute units, and arrays in an engine.
     pub(crate) counts: [u32; 4],
+    /// The PCI domain and location. The first version of the structure ends before them.
+    pub(crate) address: [u32; 2],
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -38,6 +40,7 @@ type Data = *mut c_void;
 type OnCoordinate = unsafe extern "C" fn(c_int, c_int, c_int, c_int, *const c_char, Data) -> u32;
 type OnSample = unsafe extern "C" fn(Event, u64, u64, Data) -> u32;
 type Allocate = unsafe extern "C" fn(*mut *mut u8, u64, u32, Data) -> u32;
+type RegisterVersion = unsafe extern "C" fn(*mut u64, *const AgentInfo, u32) -> u32;
 type Free = extern "C" fn(*mut u8, Data);
 type CopyBytes = unsafe extern "C" fn(*mut u8, *const u8, usize, Data) -> u32;
 
@@ -45,11 +48,18 @@ macro_rules! functions {
     ($($field:ident = $symbol:literal $parameters:tt $(-> $result:ty)?;)*) => {
         pub(crate) struct Library {
             $(pub(crate) $field: functions!(@type $parameters $($result)?),)*
+            register_agent_info: Option<RegisterVersion>,
         }
 
         impl Library {
             fn bind(handle: *mut c_void) -> Option<Self> {
-                Some(Self {$(
+                // SAFETY: the handle is open for good, and the function has this type.
+                let register_agent_info = unsafe {
+                    std::mem::transmute::<*mut c_void, Option<RegisterVersion>>(
+                        libc::dlsym(handle, c"aqlprofile_register_agent_info".as_ptr()),
+                    )
+                };
+                Some(Self { register_agent_info, $(
                     // SAFETY: the handle is open for good, and the function has this type.
                     $field: unsafe {
                         std::mem::transmute::<*mut c_void, Option<functions!(@type $parameters $($result)?)>>(
@@ -103,6 +113,21 @@ impl Library {
     /// It has no locks of its own.
     pub(crate) fn lock() -> Result<MutexGuard<'static, Self>, Error> {
         Ok(LIBRARY.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// Returns its handle. The library keeps the registers' addresses by the GPU's own, so without
+    /// that, GPUs of two families would all get those of the first.
+    pub(crate) fn register(&self, info: &AgentInfo) -> Option<u64> {
+        const WITH_ADDRESS: u32 = 2;
+        let mut handle = 0;
+        // SAFETY: both places are valid, and it copies the name.
+        let status = unsafe {
+            match self.register_agent_info {
+                Some(register) => register(&mut handle, info, WITH_ADDRESS),
+                None => (self.register_agent)(&mut handle, info),
+            }
+        };
+        (status == SUCCESS).then_some(handle)
     }
 }
 
