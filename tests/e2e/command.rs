@@ -46,6 +46,23 @@ fn traces_of_format_version_2_open_whole() {
 }
 
 #[test]
+fn a_trace_of_format_version_2_with_two_passes_of_counters_opens_whole() {
+    let samples = repository().join("tests/samples/v2-counters");
+    let metric = "Ratio=TA_FLAT_READ_WAVEFRONTS/SQ_WAVES";
+    let (_, table, stderr) =
+        tool(&[&"export", &samples, &"-f", &"counters", &"--metric", &metric, &"-o", &"-"]);
+    let values: Vec<_> = table.lines().map(|row| row.splitn(17, ',').last().unwrap()).collect();
+    let wanted = [
+        "1,27,952,2156,127,2156",
+        "2,27,1176,3584,230,1792",
+        "3,27,1400,5012,333,1670.6666666666667",
+        "4,27,1624,6440,436,1610",
+        "16,27,4312,23576,1672,1473.5",
+    ];
+    assert_eq!((&values[1..], &*stderr), (&wanted[..], ""));
+}
+
+#[test]
 fn what_is_not_a_trace_gets_an_error_that_says_why() {
     let run = Job::new("roctx_lifetime").run();
     assert_contains(&error_of(&run.path("missing")), "missing: No such file or directory");

@@ -46,6 +46,14 @@ fn every_form_of_file_reads_alike_as_people_save_it() {
 }
 
 #[test]
+fn a_file_that_asks_for_no_counter_gets_a_line() {
+    for (name, content) in [("a.txt", "# none\n"), ("b.cfg", "OMNITRACE_ROCM_EVENT = SQ_WAVES\n")] {
+        let run = with_file(name, content.as_bytes(), "-i FILE -- @roctx_lifetime", None);
+        assert_contains(run.messages()[0], &format!("{name} asks for no counter"));
+    }
+}
+
+#[test]
 fn omnitraces_config_file_gives_its_text_files() {
     let content = format!("OMNITRACE_USE_ROCPROFILER = ON\nOMNITRACE_ROCM_EVENTS = {OMNITRACES}\n");
     let line = "-d out -o a -- @7 @hsa_dispatch 4";

@@ -35,17 +35,23 @@ impl Input {
 
     /// For legacy rocprof's command line, or for a file that has no jobs.
     pub fn apply(self, file: &Path, request: &mut Request) -> Result<(), String> {
+        let asks_for_nothing = || format!("{} asks for no counter", file.display());
         match self {
             Self::Jobs(_) => {
                 Err(format!("{}: for JSON or YAML, put -- before the program", file.display()))
             }
-            Self::Lines(lines) => lines::apply(lines, request),
+            Self::Lines(lines) => {
+                request.notes.extend(lines.is_empty().then(asks_for_nothing));
+                lines::apply(lines, request)
+            }
             Self::Settings => {
                 variables::LISTS
                     .into_iter()
                     .for_each(|name| _ = request.changes.insert(name, None));
                 request
                     .set(variables::CONFIG_FILE, std::path::absolute(file).unwrap_or(file.into()));
+                let asked = rocprof_metrics::Request::read(request)?;
+                request.notes.extend(asked.is_none().then(asks_for_nothing));
                 Ok(())
             }
         }
