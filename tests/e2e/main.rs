@@ -16,6 +16,7 @@ mod install;
 mod kernels;
 mod launch;
 mod library;
+mod manual;
 mod offload;
 mod openmp;
 mod plugins;
