@@ -34,7 +34,13 @@ ARRANGE = """async () => {
 
 def record(directory: Path) -> Path:
     command: list[str | Path] = [BUILT / "prefix/bin/rocprof-rs", "-f", "pftrace", "-o", "run"]
-    command += ["--", ROOT / "tests/simgpu/run", "6", "SIMGPU_WORKGROUP_NS=400", BUILT / "pipeline_6"]
+    command += [
+        "--",
+        ROOT / "tests/simgpu/run",
+        "6",
+        "SIMGPU_WORKGROUP_NS=400",
+        BUILT / "pipeline_6",
+    ]
     subprocess.run(command, cwd=directory, check=True, capture_output=True)
     return directory / "run_results.pftrace"
 

@@ -41,7 +41,7 @@ def replace_links(prefix: Path, scratch: Path) -> None:
     """A copy of the library would be a second profiler, so a link to it becomes a forwarder."""
     library = prefix / "lib/librocprof_rs.so"
     sdk, roctx = prefix / "lib/librocprofiler-sdk.so.1", scratch / "librocprofiler-sdk-roctx.so.1"
-    shell('scripts/link-forwarder "$@"', library, roctx)
+    shell('packaging/link-forwarder "$@"', library, roctx)
     targets = {path: path.resolve() for path in prefix.rglob("*") if path.is_symlink()}
     for link, target in targets.items():
         if target == library:

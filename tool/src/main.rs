@@ -2,27 +2,18 @@
 
 mod avail;
 mod check;
-mod diff;
-mod export;
 mod launch;
 mod manual;
-mod metrics;
-mod naming;
 mod output;
 mod path;
-mod progress;
-mod report;
-mod selection;
-mod status;
-mod summary;
+mod read;
 
 use check::{doctor, probe, selftest};
 use clap::{FromArgMatches, Subcommand};
 use launch::program::witness;
-use rocprof_trace::Trace;
+use read::{diff, export, report, status, summary};
 use std::error::Error;
 use std::io::{self, Write};
-use std::path::Path;
 use std::process::ExitCode;
 
 #[derive(Subcommand)]
@@ -62,12 +53,6 @@ type Outcome = Result<ExitCode, Box<dyn Error>>;
 
 fn tell(message: impl std::fmt::Display) {
     let _ = writeln!(io::stderr(), "rocprof-rs: {message}");
-}
-
-fn open(path: &Path) -> Result<Trace, rocprof_trace::Error> {
-    let trace = Trace::open(path)?;
-    trace.skipped.iter().for_each(|error| tell(format_args!("warning: skipping {error}")));
-    Ok(trace)
 }
 
 fn run(command: Command) -> Outcome {

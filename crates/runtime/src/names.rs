@@ -2,7 +2,7 @@
 //!
 //! A library has one SONAME, and ours is in programs that have been linked already. So
 //! `librocprofiler-sdk.so.1`, `libroctx64.so.4` and `libroctracer64.so.4` are libraries of their
-//! own, which `scripts/link-forwarder` makes: each of their functions jumps to a twin here, under
+//! own, which `packaging/link-forwarder` makes: each of their functions jumps to a twin here, under
 //! a name that nobody else defines.
 
 use crate::environment;

@@ -1,23 +1,13 @@
 //! The HTML page, in Chromium.
 
 use super::*;
-use std::process::Command;
 
-/// What `scripts/read_report.py` sees in the run's report.
+/// What `tests/readers/report.py` sees in the run's report.
 fn in_browser(run: &Run, filter: &str) -> Value {
     let page = run.path("out/report.html");
     let (status, _, stderr) = tool(&[&"report", &run.path("trace"), &"-o", &page]);
     assert!(status.success(), "{stderr}");
-    let line =
-        ". scripts/environment && exec \"$PYTHON_TOOLS/bin/python\" scripts/read_report.py \"$@\"";
-    let mut command = Command::new("sh");
-    command
-        .current_dir(repository())
-        .args(["-c", line, "sh"])
-        .arg(&page)
-        .args(["--filter", filter]);
-    let (status, stdout, stderr) = execute(&mut command);
-    assert!(status.success(), "{stderr}");
+    let stdout = output_of(reader("report.py").arg(&page).args(["--filter", filter]));
     let seen: Value = serde_json::from_str(&stdout).unwrap();
     assert_eq!(seen["errors"], serde_json::json!([]));
     assert_eq!(list(&seen["requests"]).len(), 1, "{}", seen["requests"]);

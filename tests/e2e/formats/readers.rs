@@ -89,11 +89,7 @@ impl Exported {
 
     #[track_caller]
     fn python(&self, script: &str, argument: &str) -> Value {
-        let mut command = Command::new("sh");
-        command
-            .args(["-c", r#". "$0/scripts/environment" && exec "$PYTHON_TOOLS/bin/python" "$@""#]);
-        command.arg(repository()).arg(repository().join("tests/readers").join(script));
-        printed_json(command.arg(argument).current_dir(&self.directory))
+        printed_json(reader(script).arg(argument).current_dir(&self.directory))
     }
 
     pub fn perfetto(&self) -> Value {

@@ -167,6 +167,15 @@ pub fn output_of(command: &mut Command) -> String {
     stdout
 }
 
+/// A script of `tests/readers`, with the Python that has their packages.
+pub fn reader(script: &str) -> Command {
+    let line = r#". "$0/scripts/environment" && exec "$PYTHON_TOOLS/bin/python" "$@""#;
+    let mut command = Command::new("sh");
+    command.args(["-c", line]).arg(repository());
+    command.arg(repository().join("tests/readers").join(script));
+    command
+}
+
 /// Runs the `rocprof-rs` command.
 pub fn tool(arguments: &[&dyn AsRef<std::ffi::OsStr>]) -> (ExitStatus, String, String) {
     execute(Command::new(built("prefix/bin/rocprof-rs")).args(arguments))

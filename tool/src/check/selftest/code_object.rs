@@ -1,7 +1,8 @@
 //! A code object whose one kernel ends at once, made at run time for the GPU at hand.
 //!
-//! LLVM's "User Guide for AMDGPU Backend" has the format: version 4, which every ROCm from 4.1 loads.
+//! LLVM's "User Guide for AMDGPU Backend" has the format. This is version 4, for ROCm 5.2's sake.
 
+use super::elf::{self, CODE, CODE_BYTES, DESCRIPTOR, bytes};
 use std::ffi::CStr;
 
 pub(super) const KERNEL: &str = "rocprof_rs_selftest";
@@ -19,34 +20,13 @@ const PROCESSORS: [(&str, u32); 34] = [
     ("gfx1152", 0x55), ("gfx1153", 0x58), ("gfx1200", 0x48), ("gfx1201", 0x4e),
 ];
 
-// Each part's place in the file, which is its address too.
-const NOTE: u64 = 0x100;
-const SYMBOLS: u64 = 0x140;
-const HASH: u64 = 0x180;
-const NAMES: u64 = 0x1a0;
-const DYNAMIC: u64 = 0x240;
-const DESCRIPTOR: u64 = 0x2c0;
-const CODE: u64 = 0x1000;
-/// The GPU fetches instructions well past the one that it runs.
-const CODE_BYTES: u64 = 0x1000;
-const SECTIONS: u64 = CODE + CODE_BYTES;
-
-const SYMBOL_BYTES: u64 = 24;
-const DESCRIPTOR_BYTES: u64 = 64;
-const NAMES_SECTION: u32 = 4;
-const DESCRIPTOR_SECTION: u16 = 6;
-
-macro_rules! bytes {
-    ($($field:expr),* $(,)?) => { [$(&$field.to_le_bytes()[..]),*].concat() };
-}
-
 /// `None` for a processor that is newer than this release.
 pub(super) fn for_processor(name: &str) -> Option<Vec<u8>> {
     let &(_, flags) = PROCESSORS.iter().find(|known| known.0 == name)?;
     let generation = name[3..name.len() - 2].parse().ok()?;
     let end_program: u32 = if generation < 11 { 0xbf81_0000 } else { 0xbfb0_0000 };
     let code = end_program.to_le_bytes().repeat(CODE_BYTES as usize / 4);
-    Some(elf_file(flags, descriptor(generation), code))
+    Some(elf::file(flags, SYMBOL, &descriptor(generation), &code))
 }
 
 /// The fewest registers, and otherwise the assembler's defaults.
@@ -70,66 +50,6 @@ fn descriptor(generation: u32) -> Vec<u8> {
         bytes![KEEP_DENORMALS | modes, TWO_USER_REGISTERS_AND_GROUP_X, u64::from(properties)],
     ]
     .concat()
-}
-
-fn elf_file(flags: u32, descriptor: Vec<u8>, code: Vec<u8>) -> Vec<u8> {
-    let names = [
-        b"\0",
-        SYMBOL.to_bytes_with_nul(),
-        b".note\0.dynsym\0.hash\0.dynstr\0.dynamic\0.rodata\0.text\0.symtab\0",
-    ]
-    .concat();
-    let place_of = |name: &str| names.windows(name.len()).position(|it| it == name.as_bytes());
-
-    // The loader reads no metadata, but looks for notes. This is MessagePack.
-    let (metadata, metadata_type) = (b"\x81\xaeamdhsa.version\x92\x01\x01", 32u32);
-    let sizes = bytes![7u32, metadata.len() as u32, metadata_type];
-    let note = [&sizes[..], b"AMDGPU\0\0", metadata, b"\0"].concat();
-    let (global_object, protected) = (0x11u8, 3u8);
-    let symbol = bytes![1u32, global_object, protected, DESCRIPTOR_SECTION];
-    let symbols =
-        [vec![0; SYMBOL_BYTES as usize], symbol, bytes![DESCRIPTOR, DESCRIPTOR_BYTES]].concat();
-    let one_bucket = bytes![1u32, 2u32, 1u32, 0u32, 0u32];
-    let tags = [(4, HASH), (5, NAMES), (6, SYMBOLS), (10, names.len() as u64), (11, SYMBOL_BYTES)];
-    let dynamic = tags.iter().chain(&[(0u64, 0)]).flat_map(|(tag, value)| bytes![tag, value]);
-    let dynamic: Vec<u8> = dynamic.collect();
-
-    // The name, place, content, type, flags, linked section and size of an entry.
-    let sections: [(&str, u64, &[u8], u32, u64, u32, u64); 8] = [
-        (".note", NOTE, &note, 7, 2, 0, 0),
-        (".dynsym", SYMBOLS, &symbols, 11, 2, NAMES_SECTION, SYMBOL_BYTES),
-        (".hash", HASH, &one_bucket, 5, 2, 2, 4),
-        (".dynstr", NAMES, &names, 3, 2, 0, 0),
-        (".dynamic", DYNAMIC, &dynamic, 6, 2, NAMES_SECTION, 16),
-        (".rodata", DESCRIPTOR, &descriptor, 1, 2, 0, 0),
-        (".text", CODE, &code, 1, 6, 0, 0),
-        // ROCr reads this one, unless it is told to read the other.
-        (".symtab", SYMBOLS, &symbols, 2, 0, NAMES_SECTION, SYMBOL_BYTES),
-    ];
-    // The type, permissions, place, size and alignment.
-    let segments: [(u32, u32, u64, u64, u64); 3] = [
-        (1, 4, 0, DESCRIPTOR + DESCRIPTOR_BYTES, 0x1000),
-        (1, 5, CODE, CODE_BYTES, 0x1000),
-        (2, 4, DYNAMIC, dynamic.len() as u64, 8),
-    ];
-
-    let (shared_object, amdgpu) = (3u16, 224u16);
-    let mut file = b"\x7fELF\x02\x01\x01\x40\x02\0\0\0\0\0\0\0".to_vec();
-    file.extend(bytes![shared_object, amdgpu, 1u32, 0u64, 64u64, SECTIONS, flags, 64u16]);
-    file.extend(bytes![56u16, segments.len() as u16, 64u16, sections.len() as u16 + 1]);
-    file.extend(bytes![NAMES_SECTION as u16]);
-    for (kind, permissions, place, size, alignment) in segments {
-        file.extend(bytes![kind, permissions, place, place, place, size, size, alignment]);
-    }
-    // The first section is null.
-    file.resize(SECTIONS as usize + 64, 0);
-    for (name, place, content, kind, flags, link, entry_bytes) in sections {
-        file[place as usize..][..content.len()].copy_from_slice(content);
-        let (name, first_global) = (place_of(name).unwrap_or(0), entry_bytes == SYMBOL_BYTES);
-        file.extend(bytes![name as u32, kind, flags, place, place, content.len() as u64]);
-        file.extend(bytes![link, u32::from(first_global), 4u64, entry_bytes]);
-    }
-    file
 }
 
 #[cfg(test)]
@@ -169,6 +89,16 @@ mod tests {
         let (descriptor, flags) = (section(".rodata"), file[48..52].try_into().unwrap());
         let descriptor = [&descriptor[..16], &descriptor[24..]].concat();
         (file[..16].to_vec(), flags, descriptor, section(".text")[..4].to_vec())
+    }
+
+    #[test]
+    fn readelf_finds_no_fault_and_the_kernel_in_both_tables() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, for_processor("gfx942").unwrap()).unwrap();
+        let output = Command::new("readelf").arg("-aW").arg(file.path()).output().unwrap();
+        assert_eq!(String::from_utf8_lossy(&output.stderr), "");
+        let text = String::from_utf8_lossy(&output.stdout);
+        assert_eq!(text.matches(&format!("PROTECTED    6 {KERNEL}.kd")).count(), 2, "{text}");
     }
 
     #[test]

@@ -1,7 +1,8 @@
 //! Holds a workload's trace against its log.
 
-use super::log::{Entry, Identity, Times, Work};
+use super::log::{Entry, Times, Work};
 use super::recorded::{Recorded, RecordedWork};
+use rocprof_record::Kind;
 
 /// ROCr moves a time when it corrects its estimate of the GPU's clock, and aims at 1 µs for that.
 const START_NANOS: u64 = 50_000;
@@ -39,11 +40,12 @@ pub(super) fn is_clock_sound(error: u64) -> bool {
 pub(super) fn work(
     log: &[Entry],
     trace: &Recorded,
-    is_chosen: impl Fn(&Identity) -> bool,
+    class: (Kind, u64),
     clock_error: u64,
 ) -> Verdict {
-    let logged: Vec<_> = work_in(log).filter(|work| is_chosen(&work.identity)).collect();
-    let recorded: Vec<_> = trace.work.iter().filter(|work| is_chosen(&work.identity)).collect();
+    let logged: Vec<_> = work_in(log).filter(|work| work.identity.class() == class).collect();
+    let recorded: Vec<_> =
+        trace.work.iter().filter(|work| work.identity.class() == class).collect();
     let count = logged.len();
     if recorded.len() != count {
         return Err(format!("{count} ran, and the trace has {}", recorded.len()));

@@ -1,5 +1,6 @@
 //! What a workload tells the selftest, as a line of JSON for each entry.
 
+use rocprof_record::Kind;
 use serde::{Deserialize, Serialize};
 
 /// A start and an end, in nanoseconds of `CLOCK_BOOTTIME`.
@@ -38,6 +39,16 @@ pub(super) struct Work {
 pub(super) enum Identity {
     Kernel { node: u64, name: String, grid: u64 },
     Copy { node: u64, is_upload: bool, bytes: u64 },
+}
+
+impl Identity {
+    /// Its kind, and its GPU's node.
+    pub(super) fn class(&self) -> (Kind, u64) {
+        match *self {
+            Self::Kernel { node, .. } => (Kind::Kernel, node),
+            Self::Copy { node, .. } => (Kind::Copy, node),
+        }
+    }
 }
 
 impl Entry {

@@ -5,6 +5,7 @@
 
 mod code_object;
 mod compare;
+mod elf;
 mod hip_workload;
 mod hsa_workload;
 mod log;
@@ -19,8 +20,9 @@ use super::trial::{Patience, Tracing, Trial};
 use super::{Finding, Level, machine, runtimes};
 use clap::{Args, ValueEnum};
 use compare::Verdict;
-use log::{Entry, Identity};
+use log::{Entry, Gpu};
 use recorded::Recorded;
+use rocprof_record::Kind;
 use std::error::Error;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -94,7 +96,7 @@ impl Selftest {
             _ => None,
         });
         let gpus = gpus.enumerate();
-        let describe = |(index, gpu): (usize, &log::Gpu)| {
+        let describe = |(index, gpu): (usize, &Gpu)| {
             Finding::info("GPU", format!("{index}: {}", gpu.description))
         };
         self.report.add(gpus.clone().map(describe))?;
@@ -106,31 +108,7 @@ impl Selftest {
 
         let clock_error = self.clock_error;
         self.trace("hsa", rocr, "kernel,copy", |log, trace| {
-            let mut findings = Vec::new();
-            for (index, gpu) in gpus {
-                let judge = |subject, is_chosen: &dyn Fn(&Identity) -> bool| {
-                    let verdict = compare::work(log, trace, is_chosen, clock_error);
-                    finding(subject, &format!("GPU {index}: "), verdict)
-                };
-                findings.push(match gpu.has_kernel {
-                    true => judge(
-                        "kernels",
-                        &|it| matches!(it, Identity::Kernel { node, .. } if *node == gpu.node),
-                    ),
-                    false => Finding::note(
-                        "kernels",
-                        format!(
-                            "GPU {index}: not checked, since this release has no kernel for it"
-                        ),
-                        "the check of HIP, if there is one below, runs a kernel of HIP's",
-                    ),
-                });
-                findings.push(judge(
-                    "copies",
-                    &|it| matches!(it, Identity::Copy { node, .. } if *node == gpu.node),
-                ));
-            }
-            findings
+            gpus.flat_map(|(index, gpu)| judge_gpu(index, gpu, log, trace, clock_error)).collect()
         })
     }
 
@@ -205,6 +183,26 @@ impl Selftest {
         let said = said[said.len().saturating_sub(LINES_OF_STDERR)..].join("\n");
         Some(format!("the workload {how} while {}\n{said}", step.unwrap_or("loading")))
     }
+}
+
+fn judge_gpu(
+    index: usize,
+    gpu: &Gpu,
+    log: &[Entry],
+    trace: &Recorded,
+    clock_error: u64,
+) -> [Finding; 2] {
+    let place = format!("GPU {index}: ");
+    let judge = |kind| compare::work(log, trace, (kind, gpu.node), clock_error);
+    let kernels = match gpu.has_kernel {
+        true => finding("kernels", &place, judge(Kind::Kernel)),
+        false => Finding::note(
+            "kernels",
+            format!("{place}not checked, since this release has no kernel for it"),
+            "the check of HIP, if there is one below, runs a kernel of HIP's",
+        ),
+    };
+    [kernels, finding("copies", &place, judge(Kind::Copy))]
 }
 
 fn finding(subject: &'static str, place: &str, verdict: Verdict) -> Finding {

@@ -168,20 +168,26 @@ impl Rocr {
     pub(super) fn load(self, gpu: &Agent, code: &'static [u8]) -> Result<u64> {
         let (gpu, rounding) = (gpu.handle, HSA_DEFAULT_FLOAT_ROUNDING_MODE_DEFAULT);
         let (start, size, name) = (code.as_ptr().cast(), code.len(), code_object::SYMBOL.as_ptr());
-        let reader = ask!(self.hsa_code_object_reader_create_from_memory(start, size) -> hsa_code_object_reader_t);
+        let reader = ask!(
+            self.hsa_code_object_reader_create_from_memory(start, size) -> hsa_code_object_reader_t
+        );
         let profile = self.number(gpu, HSA_AGENT_INFO_PROFILE)?;
         let program =
             ask!(self.hsa_executable_create_alt(profile, rounding, null()) -> hsa_executable_t);
         call!(self.hsa_executable_load_agent_code_object(program, gpu, reader, null(), null_mut()));
         call!(self.hsa_executable_freeze(program, null()));
-        let symbol = ask!(self.hsa_executable_get_symbol_by_name(program, name, &gpu) -> hsa_executable_symbol_t);
+        let symbol = ask!(
+            self.hsa_executable_get_symbol_by_name(program, name, &gpu) -> hsa_executable_symbol_t
+        );
         let attribute = HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT;
         Ok(ask!(self.hsa_executable_symbol_get_info(symbol, attribute) -> u64))
     }
 
     pub(super) fn queue(self, gpu: &Agent, packets: u32) -> Result<Queue> {
         let (gpu, kind, any) = (gpu.handle, HSA_QUEUE_TYPE_MULTI, u32::MAX);
-        let queue = ask!(self.hsa_queue_create(gpu, packets, kind, None, null_mut(), any, any) -> *mut hsa_queue_t);
+        let queue = ask!(
+            self.hsa_queue_create(gpu, packets, kind, None, null_mut(), any, any) -> *mut hsa_queue_t
+        );
         call!(self.hsa_amd_profiling_set_profiler_enabled(queue, 1));
         Ok(Queue(queue))
     }

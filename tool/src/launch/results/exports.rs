@@ -1,12 +1,13 @@
 //! The files that a launch exports.
 
 use super::{Results, has_bytes, names};
-use crate::export::{Existing, Format, export};
 use crate::launch::request::{Part, Request};
 use crate::launch::store::Store;
+use crate::output::{Existing, Format, export};
 use crate::tell;
 use clap::ValueEnum;
 use rocprof_export::Preferences;
+use rocprof_readings::Counters;
 use rocprof_settings::{FORMATS, Job, Subject, Variables, items, quoted};
 use rocprof_trace::{Process, Trace};
 use std::collections::BTreeMap;
@@ -128,7 +129,8 @@ impl Results<'_> {
             groups_by_queue: self.request.is_on("ROCPROF_GROUP_BY_QUEUE"),
             numbers_agents_by_type: agent_index.eq_ignore_ascii_case("type-relative"),
         };
-        Ok(export(trace, &mut self.symbols(trace), format, path, Existing::Keep, preferences)?)
+        let counted = (trace, Counters::of(trace));
+        Ok(export(counted, &mut self.symbols(trace), format, path, Existing::Keep, preferences)?)
     }
 }
 
@@ -141,7 +143,7 @@ pub struct Delivery {
 
 /// What the library runs at exit under a bare `LD_PRELOAD`, where rocprofv3's variables name files.
 pub fn deliver(Delivery { trace: file, command }: Delivery) -> crate::Outcome {
-    let (trace, request) = (crate::open(&file)?, Request::of(command));
+    let (trace, request) = (crate::read::open(&file)?, Request::of(command));
     let mut results =
         Results::new(&request, Subject::new(request.command.clone(), Job::find(&request)));
     results.names.directory = file.parent().map(Path::to_owned);

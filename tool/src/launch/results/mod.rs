@@ -10,13 +10,14 @@ pub use exports::{Delivery, deliver};
 use super::program::Ending;
 use super::request::{Part, Request};
 use super::store::Store;
-use crate::export::Format;
+use crate::output::Format;
+use crate::read::kernel_names_of;
 use crate::tell;
 use names::Names;
 use rocprof_record::Loss;
 use rocprof_record::layout::ARGS;
 use rocprof_settings::{Sightings, Subject, Variables, kernel_names, quoted};
-use rocprof_symbols::{KernelNames, Symbols};
+use rocprof_symbols::Symbols;
 use rocprof_trace::{Fate, Process, Trace};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -126,12 +127,7 @@ impl<'a> Results<'a> {
     }
 
     fn symbols<'t>(&self, trace: &'t Trace) -> Symbols<'t> {
-        let style = match kernel_names(self.request) {
-            "mangled" => KernelNames::Mangled,
-            "truncated" => KernelNames::Truncated,
-            _ => KernelNames::Full,
-        };
-        Symbols::new(&trace.texts, style, &[])
+        Symbols::new(&trace.texts, kernel_names_of(kernel_names(self.request)), &[])
     }
 }
 

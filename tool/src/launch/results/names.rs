@@ -1,7 +1,7 @@
 //! What the exported files are called, and how they keep clear of each other.
 
-use crate::export::Format;
 use crate::launch::request::Request;
+use crate::output::Format;
 use crate::tell;
 use rocprof_export::rocprofv3::csv;
 use rocprof_export::{legacy, omnitrace};

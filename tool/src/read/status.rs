@@ -1,6 +1,6 @@
 //! `rocprof-rs status`
 
-use crate::naming::Naming;
+use super::flags::Naming;
 use clap::Args;
 use rocprof_summary::{Layout, grouped, printable};
 use rocprof_trace::Fate;
@@ -24,7 +24,7 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { trace, top, naming }: Arguments) -> crate::Outcome {
-    let trace = crate::open(&trace)?;
+    let trace = super::open(&trace)?;
     let (mut symbols, mut out) = (naming.symbols(&trace), BufWriter::new(io::stdout().lock()));
     let (exited, others): (Vec<_>, Vec<_>) =
         trace.processes.iter().partition(|process| process.fate == Fate::Exited);

@@ -41,7 +41,7 @@ impl Selection {
         if from.zip(to).is_some_and(|(from, to)| from > to) {
             return Err("--from is after --to".into());
         }
-        let mut trace = crate::open(path)?;
+        let mut trace = crate::read::open(path)?;
         trace.select(Filter { from, to, ranks, kinds, name: name_test(names, excluded_names) })?;
         Ok(trace)
     }

@@ -41,13 +41,22 @@ fn style_in_environment() -> Option<Style> {
     style
 }
 
+fn kernel_names(style: Option<Style>) -> KernelNames {
+    match style {
+        None | Some(Style::Full) => KernelNames::Full,
+        Some(Style::Truncated) => KernelNames::Truncated,
+        Some(Style::Mangled) => KernelNames::Mangled,
+    }
+}
+
+/// From a value of `--kernel-names`.
+pub fn kernel_names_of(word: &str) -> KernelNames {
+    kernel_names(Style::from_str(word, true).ok())
+}
+
 impl Naming {
     pub fn symbols<'a>(&self, trace: &'a Trace) -> Symbols<'a> {
-        let kernel_names = match self.kernel_names.or_else(style_in_environment) {
-            None | Some(Style::Full) => KernelNames::Full,
-            Some(Style::Truncated) => KernelNames::Truncated,
-            Some(Style::Mangled) => KernelNames::Mangled,
-        };
+        let kernel_names = kernel_names(self.kernel_names.or_else(style_in_environment));
         Symbols::new(&trace.texts, kernel_names, &self.debug_directories)
     }
 }

@@ -1,8 +1,7 @@
 //! `rocprof-rs diff`
 
-use crate::naming::Naming;
-use crate::selection::{self, Selection};
-use crate::summary::{self, Printing};
+use super::flags::{self, Naming, Printing, Selection};
+use super::summary;
 use crate::tell;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -38,7 +37,7 @@ pub struct Arguments {
     #[arg(long = "by", value_name = "MEASURE", value_parser = measure(), default_value = "total")]
     measure: Measure,
     /// Ignore a change that adds up to less than this over all calls
-    #[arg(long, value_name = "TIME", value_parser = selection::time, default_value = "1ms")]
+    #[arg(long, value_name = "TIME", value_parser = flags::time, default_value = "1ms")]
     min_time: Duration,
     #[command(flatten)]
     printing: Printing,

@@ -1,9 +1,8 @@
 //! `rocprof-rs report`
 
-use crate::metrics::Metrics;
-use crate::naming::Naming;
-use crate::selection::Selection;
-use crate::{output, summary, tell};
+use super::flags::Source;
+use super::summary;
+use crate::{output, tell};
 use clap::Args;
 use rocprof_analysis::overview::Overview;
 use rocprof_summary::Layout;
@@ -14,9 +13,6 @@ const NAME_CHARS: usize = 2000;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// A trace directory, or one process's file in it
-    #[arg(value_name = "DIR")]
-    trace: PathBuf,
     /// The file to write, or - for standard output
     #[arg(short, long, value_name = "FILE", default_value = "report.html")]
     output: PathBuf,
@@ -24,15 +20,11 @@ pub struct Arguments {
     #[arg(long, value_name = "N", default_value_t = 15)]
     top: usize,
     #[command(flatten)]
-    naming: Naming,
-    #[command(flatten)]
-    selection: Selection,
-    #[command(flatten)]
-    metrics: Metrics,
+    source: Source,
 }
 
 pub fn run(arguments: Arguments) -> crate::Outcome {
-    let Arguments { trace, output, top, naming, selection, metrics } = arguments;
+    let Arguments { output, top, source: Source { trace, naming, selection, metrics } } = arguments;
     let layout = Layout { top, name_chars: NAME_CHARS };
     let trace = selection.open(&trace)?;
     let counters = metrics.counters(&trace)?;

@@ -1,12 +1,10 @@
-//! `rocprof-rs export`
+//! The formats of exports, and the files that each has.
 
-use crate::metrics::Metrics;
-use crate::naming::Naming;
-use crate::output::{self, FileSet, Target};
-use crate::progress::Progress;
-use crate::selection::Selection;
+use super::file_set::{Existing, FileSet, joined, without_suffix};
+use super::progress::Progress;
+use super::target::{Target, explain};
 use crate::tell;
-use clap::{Args, ValueEnum};
+use clap::ValueEnum;
 use rocprof_export::rocprofv3::{csv, json, rocpd};
 use rocprof_export::{Create, Error, Export, Preferences};
 use rocprof_export::{chrome, counter_table, legacy, omnitrace, parquet, perfetto};
@@ -15,26 +13,6 @@ use rocprof_symbols::Symbols;
 use rocprof_trace::Trace;
 use std::io;
 use std::path::{Path, PathBuf};
-
-pub use crate::output::Existing;
-
-#[derive(Args)]
-pub struct Arguments {
-    /// A trace directory, or one process's file in it
-    #[arg(value_name = "DIR")]
-    trace: PathBuf,
-    #[arg(short, long, value_enum, default_value = "pftrace")]
-    format: Format,
-    /// The file or directory to write, or - for standard output; for csv and omnitrace, what the files' names begin with
-    #[arg(short, long, value_name = "PATH")]
-    output: Option<PathBuf>,
-    #[command(flatten)]
-    naming: Naming,
-    #[command(flatten)]
-    selection: Selection,
-    #[command(flatten)]
-    metrics: Metrics,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Format {
@@ -79,26 +57,13 @@ impl Format {
 
     /// The path to give [`export`] for the prefix `DIR/NAME` of rocprofv3's `-d DIR -o NAME`.
     pub fn path_for(self, prefix: &Path) -> PathBuf {
-        let mut path = prefix.as_os_str().to_owned();
-        path.push(self.suffix());
-        path.into()
+        joined(prefix, self.suffix())
     }
 }
 
 /// Prints the warnings, and returns the files that it wrote. `path` is the file; for `Csv` and
 /// `Omnitrace` what the names begin with, and for `Rocprof` the base file, `NAME.csv`.
 pub fn export(
-    trace: &Trace,
-    symbols: &mut Symbols,
-    format: Format,
-    path: &Path,
-    existing: Existing,
-    preferences: Preferences,
-) -> io::Result<Vec<PathBuf>> {
-    export_with((trace, Counters::of(trace)), symbols, format, path, existing, preferences)
-}
-
-fn export_with(
     (trace, counters): (&Trace, Counters),
     symbols: &mut Symbols,
     format: Format,
@@ -114,7 +79,7 @@ fn export_with(
         export.set_counters(counters);
         (write(&mut export, format, path, existing), export.warnings())
     };
-    let paths = written.map_err(|error| output::explain(path, error))?;
+    let paths = written.map_err(|error| explain(path, error))?;
     warnings.iter().for_each(|warning| tell(format_args!("warning: {warning}")));
     Ok(paths)
 }
@@ -130,7 +95,7 @@ fn write(
         if path == Path::new("-") {
             return Err(io::Error::other("this format has several files; give -o a name").into());
         }
-        let stem = [".csv", ".json"].iter().find_map(|end| output::without_suffix(path, end));
+        let stem = [".csv", ".json"].iter().find_map(|end| without_suffix(path, end));
         let mut set = FileSet::new(stem.unwrap_or(path), suffixes);
         fill(export, &mut |suffix| Ok(set.create(suffix)?.0))?;
         Ok(set.publish(existing)?)
@@ -151,30 +116,4 @@ fn write(
         Format::Parquet => one()?.write(existing, |file| parquet::write(export, file)),
         Format::Rocpd => one()?.write_by_name(existing, |_, path| rocpd::write(export, path)),
     }
-}
-
-pub fn run(arguments: Arguments) -> crate::Outcome {
-    let Arguments { trace, format, output, naming, selection, metrics } = arguments;
-    let (trace, output) = (selection.open(&trace)?, output.unwrap_or_default());
-    let is_directory = output.as_os_str().is_empty()
-        || output.is_dir()
-        || output::without_suffix(&output, "/").is_some();
-    let path = match format {
-        _ if !is_directory => output.clone(),
-        Format::Rocprof => output.join("results.csv"),
-        Format::Omnitrace => output.join("rocprof"),
-        _ => format.path_for(&output.join("trace")),
-    };
-    let written = export_with(
-        (&trace, metrics.counters(&trace)?),
-        &mut naming.symbols(&trace),
-        format,
-        &path,
-        Existing::Replace,
-        Preferences::default(),
-    )?;
-    if written.iter().any(|path| *path != output) {
-        written.iter().for_each(|path| tell(format_args!("wrote {}", path.display())));
-    }
-    Ok(std::process::ExitCode::SUCCESS)
 }

@@ -1,0 +1,11 @@
+//! What the command writes: exports, for the launcher and for `export` alike, and its progress.
+
+mod file_set;
+mod format;
+mod progress;
+mod target;
+
+pub use file_set::{Existing, without_suffix};
+pub use format::{Format, export};
+pub use progress::Progress;
+pub use target::write;

@@ -1,0 +1,46 @@
+//! `rocprof-rs export`
+
+use super::flags::Source;
+use crate::output::{self, Existing, Format};
+use crate::tell;
+use clap::Args;
+use rocprof_export::Preferences;
+use std::path::PathBuf;
+
+#[derive(Args)]
+pub struct Arguments {
+    #[arg(short, long, value_enum, default_value = "pftrace")]
+    format: Format,
+    /// The file or directory to write, or - for standard output; for csv and omnitrace, what the files' names begin with
+    #[arg(short, long, value_name = "PATH")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    source: Source,
+}
+
+pub fn run(arguments: Arguments) -> crate::Outcome {
+    let Arguments { format, output, source: Source { trace, naming, selection, metrics } } =
+        arguments;
+    let (trace, output) = (selection.open(&trace)?, output.unwrap_or_default());
+    let is_directory = output.as_os_str().is_empty()
+        || output.is_dir()
+        || output::without_suffix(&output, "/").is_some();
+    let path = match format {
+        _ if !is_directory => output.clone(),
+        Format::Rocprof => output.join("results.csv"),
+        Format::Omnitrace => output.join("rocprof"),
+        _ => format.path_for(&output.join("trace")),
+    };
+    let written = output::export(
+        (&trace, metrics.counters(&trace)?),
+        &mut naming.symbols(&trace),
+        format,
+        &path,
+        Existing::Replace,
+        Preferences::default(),
+    )?;
+    if written.iter().any(|path| *path != output) {
+        written.iter().for_each(|path| tell(format_args!("wrote {}", path.display())));
+    }
+    Ok(std::process::ExitCode::SUCCESS)
+}

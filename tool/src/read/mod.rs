@@ -1,0 +1,20 @@
+//! The commands that read a stored trace, a file for each.
+
+pub mod diff;
+pub mod export;
+mod flags;
+pub mod report;
+pub mod status;
+pub mod summary;
+
+pub use flags::kernel_names_of;
+
+use crate::tell;
+use rocprof_trace::Trace;
+use std::path::Path;
+
+pub fn open(path: &Path) -> Result<Trace, rocprof_trace::Error> {
+    let trace = Trace::open(path)?;
+    trace.skipped.iter().for_each(|error| tell(format_args!("warning: skipping {error}")));
+    Ok(trace)
+}

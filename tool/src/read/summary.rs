@@ -1,0 +1,38 @@
+//! `rocprof-rs summary`
+
+use super::flags::{Naming, Printing, Source};
+use crate::output::Progress;
+use clap::Args;
+use rocprof_analysis::answers::Answers;
+use rocprof_readings::Counters;
+use rocprof_report::SummaryText;
+use rocprof_summary::Layout;
+use rocprof_trace::{Error, Trace};
+
+#[derive(Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    printing: Printing,
+    #[command(flatten)]
+    source: Source,
+}
+
+pub fn analyze(
+    trace: &Trace,
+    counters: &Counters,
+    naming: &Naming,
+    layout: Layout,
+) -> Result<Answers, Error> {
+    let (symbols, mut progress) = (&mut naming.symbols(trace), Progress::new("reading"));
+    rocprof_analysis::analyze(trace, counters, symbols, layout, &mut |done| progress.report(done))
+}
+
+pub fn run(arguments: Arguments) -> crate::Outcome {
+    let Arguments { printing, source: Source { trace: path, naming, selection, metrics } } =
+        arguments;
+    let (trace, layout) = (selection.open(&path)?, printing.layout());
+    let answers = &analyze(&trace, &metrics.counters(&trace)?, &naming, layout)?;
+    let text = SummaryText { answers, layout };
+    printing.print(answers, format_args!("{text}\n  trace: {}\n", path.display()))?;
+    Ok(std::process::ExitCode::SUCCESS)
+}
