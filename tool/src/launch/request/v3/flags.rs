@@ -1,17 +1,14 @@
-//! rocprofv3's flags.
+//! The table of rocprofv3's flags, and the variables that they set.
 
-use super::counters::{self, Counters};
-use super::flag::{self, Flag, switch, text};
-use super::input::{Input, Job};
-use super::{Directories, Request, unserved};
+use crate::launch::request::counters;
+use crate::launch::request::flag::{self, Flag};
 use clap::builder::ValueParser;
-use clap::{Arg, ArgAction, ArgMatches, Command, ValueHint};
-use rocprof_settings::{FORMATS, OPENMP_GROUPS, Variables, items, truth};
-use std::ffi::OsString;
-use std::path::Path;
+use clap::{Arg, ArgAction, Command, ValueHint};
+use rocprof_settings::{FORMATS, OPENMP_GROUPS, items, truth};
 
-const HIP: [&str; 2] = ["ROCPROF_HIP_RUNTIME_API_TRACE", "ROCPROF_HIP_COMPILER_API_TRACE"];
-const HSA: [&str; 4] = [
+pub(super) const HIP: [&str; 2] =
+    ["ROCPROF_HIP_RUNTIME_API_TRACE", "ROCPROF_HIP_COMPILER_API_TRACE"];
+pub(super) const HSA: [&str; 4] = [
     "ROCPROF_HSA_CORE_API_TRACE",
     "ROCPROF_HSA_AMD_EXT_API_TRACE",
     "ROCPROF_HSA_IMAGE_EXT_API_TRACE",
@@ -21,16 +18,16 @@ pub const KERNELS: &str = "ROCPROF_KERNEL_TRACE";
 pub const COPIES: &str = "ROCPROF_MEMORY_COPY_TRACE";
 pub const MARKERS: &str = "ROCPROF_MARKER_API_TRACE";
 const ALLOCATIONS: &str = "ROCPROF_MEMORY_ALLOCATION_TRACE";
-const OPENMP: &str = "ROCPROF_OMPT_TRACE";
+pub(super) const OPENMP: &str = "ROCPROF_OMPT_TRACE";
 pub const HIP_RUNTIME_CALLS: &[&str] = &[HIP[0]];
 pub const HSA_CALLS: &[&str] = &HSA;
-const RUNTIME: [&str; 6] = [KERNELS, COPIES, MARKERS, ALLOCATIONS, OPENMP, HIP[0]];
+pub(super) const RUNTIME: [&str; 6] = [KERNELS, COPIES, MARKERS, ALLOCATIONS, OPENMP, HIP[0]];
 
-const UNITS: [(&str, f64); 6] =
+pub(super) const UNITS: [(&str, f64); 6] =
     [("hour", 3.6e12), ("min", 6e10), ("sec", 1e9), ("msec", 1e6), ("usec", 1e3), ("nsec", 1.0)];
 pub const SUMMARY_UNITS: [(&str, f64); 4] = [UNITS[5], UNITS[4], UNITS[3], UNITS[2]];
 /// With ours for each.
-const LOG_LEVELS: [(&str, &str); 9] = [
+pub(super) const LOG_LEVELS: [(&str, &str); 9] = [
     ("off", "off"),
     ("fatal", "error"),
     ("error", "error"),
@@ -218,7 +215,7 @@ fn needless() -> Vec<Flag> {
     flags.map(|flag| flag.with(|argument| argument.hide(true))).collect()
 }
 
-fn sections() -> [(&'static str, Vec<Flag>); 6] {
+pub(super) fn sections() -> [(&'static str, Vec<Flag>); 6] {
     [
         ("What to trace (with none, all but HSA calls)", tracing()),
         ("Hardware counters", counters::flags()),
@@ -246,149 +243,6 @@ pub fn with_flags(interface: Command) -> Command {
     (interface.args(arguments).arg(command))
         .disable_version_flag(true)
         .arg(version.action(ArgAction::Version).help("Print the version"))
-}
-
-/// `words` are all but the name of this command.
-pub(super) fn parse(
-    interface: Command,
-    words: &[OsString],
-) -> Result<(Vec<Request>, Directories), String> {
-    let (flags, command) = match words.iter().position(|word| word == "--") {
-        Some(end) => (&words[..end], &words[end + 1..]),
-        None if words.first().is_some_and(|word| word.as_encoded_bytes().starts_with(b"-")) => {
-            (words, &[][..])
-        }
-        None => (&[][..], words),
-    };
-    let interface = interface
-        .no_binary_name(true)
-        .arg_required_else_help(false)
-        .infer_long_args(true)
-        .args_override_self(true);
-    let read = |flags: &[OsString]| -> Result<_, String> {
-        Ok(interface.clone().try_get_matches_from(unserved::remove_from(flags)?))
-    };
-    let matches = read(flags)?.unwrap_or_else(|error| {
-        if error.use_stderr() && command.is_empty() {
-            let _ = error.print();
-            crate::tell(NEEDS_PROGRAM);
-            std::process::exit(error.exit_code());
-        }
-        error.exit()
-    });
-    if command.is_empty() {
-        return Err(NEEDS_PROGRAM.to_owned());
-    }
-    let Some(file) = matches.get_one::<OsString>("input").map(Path::new) else {
-        return Ok((
-            vec![request(&matches, command)?],
-            Directories { prefix: "pass", is_of_file: false },
-        ));
-    };
-    let jobs = match Input::read(file)? {
-        Input::Jobs(jobs) => jobs,
-        input => {
-            let (mut request, is_of_file) =
-                (request(&matches, command)?, matches!(input, Input::Lines(_)));
-            input.apply(file, &mut request)?;
-            return Ok((vec![request], Directories { prefix: "pmc", is_of_file }));
-        }
-    };
-    let pass = |Job { flags: job, counters }: Job| {
-        let rejected = |error: clap::Error| {
-            let text = error.to_string();
-            text.lines().next().unwrap_or_default().trim_start_matches("error: ").to_owned()
-        };
-        let of_job = read(&job)?.map_err(rejected)?;
-        let given = |matches: &ArgMatches, id: &str| -> Option<Vec<_>> {
-            let plain = |value: &std::ffi::OsStr| {
-                value.to_str().and_then(truth).map_or(value.to_owned(), |on| on.to_string().into())
-            };
-            Some(matches.get_raw(id)?.map(plain).collect())
-        };
-        let differs = |id: &&clap::Id| {
-            given(&matches, id.as_str()).is_some_and(|own| Some(own) != given(&of_job, id.as_str()))
-        };
-        if let Some(id) = of_job.ids().find(differs) {
-            return Err(format!("--{id} is not the same as on the command line"));
-        }
-        let mut request = request(&read(&[&job, flags].concat())?.map_err(rejected)?, command)?;
-        match (counters.lists.is_empty(), request.counters.lists.is_empty()) {
-            (false, false) => return Err("--pmc and a job both name counters".to_owned()),
-            (false, true) => request.counters = counters,
-            _ => {}
-        }
-        Ok(request)
-    };
-    let passes: Result<_, String> = jobs.into_iter().map(pass).collect();
-    let passes = passes.map_err(|error| format!("{}: {error}", file.display()))?;
-    Ok((passes, Directories { prefix: "pass", is_of_file: true }))
-}
-
-const NEEDS_PROGRAM: &str = "the program goes after --, as in: rocprof-rs --kernel-trace -- ./app";
-
-fn request(matches: &ArgMatches, command: &[OsString]) -> Result<Request, String> {
-    let mut request = Request::of(command.to_vec());
-    request.counters = Counters::of_flags(matches)?;
-    choose_groups(matches, &mut request);
-    let flags = sections().into_iter().flat_map(|section| section.1);
-    flags.for_each(|flag| flag.apply(matches, &mut request));
-
-    if let Some(words) = matches.get_many::<String>("ompt-trace") {
-        let words: Vec<&str> = words.flat_map(|word| items(word)).collect();
-        request.turn(OPENMP, words.iter().all(|word| truth(word) != Some(false)));
-        let groups: Vec<_> = words.into_iter().filter(|word| truth(word).is_none()).collect();
-        if !groups.is_empty() {
-            request.set("ROCPROF_OMPT_TRACE_OPERATIONS", groups.join(","));
-        }
-    }
-    if matches.contains_id("kernel-iteration-range") {
-        flag::numbers(&request.text("ROCPROF_KERNEL_FILTER_RANGE").unwrap_or_default())
-            .map_err(|advice| format!("--kernel-iteration-range: {advice}"))?;
-    }
-    if let Some(periods) = matches.get_many::<(f64, f64, u64)>("collection-period") {
-        let unit = text(matches, "collection-period-unit").unwrap_or("sec");
-        let nanos = UNITS.iter().find(|known| known.0 == unit).map_or(1.0, |known| known.1);
-        let in_nanos = |&(delay, length, repeats): &(f64, f64, u64)| {
-            let [delay, length] = [delay, length].map(|time| (time * nanos).round() as u64);
-            format!("{delay}:{}:{repeats}", length.max(1))
-        };
-        request
-            .set("ROCPROF_COLLECTION_PERIOD", periods.map(in_nanos).collect::<Vec<_>>().join(";"));
-    }
-    match ["mangled-kernels", "truncate-kernels"].map(|id| switch(matches, id)) {
-        [Some(true), _] => request.set("ROCPROF_KERNEL_NAMES", "mangled"),
-        [_, Some(true)] => request.set("ROCPROF_KERNEL_NAMES", "truncated"),
-        _ => {}
-    }
-    if let Some(kilobytes) = matches.get_one::<u32>("minimum-output-data") {
-        request.set("ROCPROF_MINIMUM_OUTPUT_BYTES", (u64::from(*kilobytes) << 10).to_string());
-    }
-    if let Some(&(theirs, ours)) =
-        LOG_LEVELS.iter().find(|level| Some(level.0) == text(matches, "log-level"))
-    {
-        request.set("ROCPROF_LOG", ours);
-        request.shows_variables = matches!(theirs, "env" | "config");
-    }
-    Ok(request)
-}
-
-/// The wider a group, the earlier, so that a narrower flag can subtract from it.
-fn choose_groups(matches: &ArgMatches, request: &mut Request) {
-    let everything: Vec<_> = tracing_variables().collect();
-    let widest = [("sys-trace", &everything[..]), ("runtime-trace", &RUNTIME)];
-    if let Some((flag, kinds)) = widest.iter().find(|group| switch(matches, group.0) == Some(true))
-    {
-        kinds.iter().for_each(|variable| request.turn(variable, true));
-        request.notes.push(format!(
-            "--{flag} skips scratch memory, RCCL, rocDecode and rocJPEG, which are not traced"
-        ));
-    }
-    for (flag, variables) in [("hip-trace", &HIP[..]), ("hsa-trace", &HSA)] {
-        if let Some(is_on) = switch(matches, flag) {
-            variables.iter().for_each(|variable| request.turn(variable, is_on));
-        }
-    }
 }
 
 fn openmp_groups(list: &str) -> Result<String, String> {
