@@ -37,6 +37,15 @@ def obstacle() -> str | None:
     return None if shutil.which("cc") else "they need a C compiler"
 
 
+def install(prefix: Path) -> str | None:
+    """Why it failed, if it did. Cargo may have no network, for one."""
+    try:
+        shell('scripts/install "$1"', prefix)
+    except subprocess.CalledProcessError:
+        return "their build failed"
+    return None
+
+
 def replace_links(prefix: Path, scratch: Path) -> None:
     """A copy of the library would be a second profiler, so a link to it becomes a forwarder."""
     library = prefix / "lib/librocprof_rs.so"
@@ -72,17 +81,12 @@ class PrefixHook(BuildHookInterface):  # type: ignore[type-arg]
             self.app.abort(f'ROCPROF_WHEEL is "full" or "python", not {wanted!r}')
         if wanted == "python" or version == "editable":
             return
-        if reason := obstacle():
+        scratch = Path(self.scratch.name).resolve()
+        prefix, launcher = scratch / "prefix", scratch / "rocprof-rs"
+        if reason := obstacle() or install(prefix):
             report = self.app.abort if wanted == "full" else self.app.display_warning
             report(f"rocprof-rs: the wheel cannot have the command and the library: {reason}")
             return
-
-        scratch = Path(self.scratch.name).resolve()
-        prefix, launcher = scratch / "prefix", scratch / "rocprof-rs"
-        try:
-            shell('scripts/install "$1"', prefix)
-        except subprocess.CalledProcessError:
-            self.app.abort("rocprof-rs: the build failed; ROCPROF_WHEEL=python skips it")
         replace_links(prefix, scratch)
         build_launcher(launcher)
 

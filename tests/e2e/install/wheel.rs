@@ -1,6 +1,7 @@
 //! What the wheel has in place of links, and the wheel that has only Python.
 
 use super::*;
+use std::collections::BTreeSet;
 
 #[test]
 fn every_name_leads_to_the_one_library() {
@@ -63,6 +64,17 @@ fn python_loads_the_library_that_came_with_it() {
 }
 
 #[test]
+fn python_takes_a_library_that_is_there_before_its_own() {
+    let directory = from_wheel();
+    let script = "import rocprof_rs; rocprof_rs.load(); print(open('/proc/self/maps').read())";
+    let job = user_of(directory.path(), &["python", "-c", script]);
+    let maps = job.env("LD_PRELOAD", library().display()).run().stdout;
+    let copies = maps.lines().filter(|line| line.contains("librocprof_rs.so"));
+    let copies: BTreeSet<_> = copies.filter_map(|line| line.rsplit(' ').next()).collect();
+    assert_eq!(Vec::from_iter(copies), [library().to_str().unwrap()]);
+}
+
+#[test]
 fn its_command_passes_on_the_variables_and_signal_actions_that_it_got() {
     let directory = from_wheel();
     let inherited = |launcher: &[&str]| {
@@ -75,19 +87,22 @@ fn its_command_passes_on_the_variables_and_signal_actions_that_it_got() {
 }
 
 #[test]
-fn with_no_rust_pip_installs_the_python_package_alone_unless_all_is_asked_for() {
-    let script = r#"
-        mkdir old
-        printf '#!/bin/sh\necho cargo 1.63.0\n' >old/cargo
-        chmod +x old/cargo
-        export PATH="$PWD/old:$PATH" ROCPROF_CACHE="$PWD/none"
-        pip() { "$PYTHON_TOOLS/bin/pip" install -v --no-index --no-build-isolation --target site "$1"; }
-        if (export ROCPROF_WHEEL=full; pip "$1"); then exit 1; fi
-        pip "$1" >log 2>&1"#;
-    let directory = install(script, repository());
-    let log = std::fs::read_to_string(directory.path().join("log")).unwrap();
-    assert_contains(&log, "they need Rust 1.");
-    assert_contains(&log, "py3-none-any.whl");
-    assert!(directory.path().join("site/rocprof_rs/__init__.py").exists());
-    assert!(!directory.path().join("site/bin").exists());
+fn where_the_build_cannot_be_done_pip_installs_the_python_package_unless_all_is_asked_for() {
+    for (version, reason) in [("1.63.0", "they need Rust 1."), ("1.999.0", "their build failed")] {
+        let script = format!(
+            r#"mkdir tools
+            printf '%s\n' '#!/bin/sh' 'echo cargo {version}; [ $1 = --version ]' >tools/cargo
+            chmod +x tools/cargo
+            export PATH="$PWD/tools:$PATH" ROCPROF_CACHE="$PWD/none"
+            set -- "$PYTHON_TOOLS/bin/pip" install -v --no-index --no-build-isolation -t site "$1"
+            if ROCPROF_WHEEL=full "$@"; then exit 1; fi
+            "$@" >log 2>&1"#
+        );
+        let directory = install(&script, repository());
+        let log = std::fs::read_to_string(directory.path().join("log")).unwrap();
+        assert_contains(&log, reason);
+        assert_contains(&log, "py3-none-any.whl");
+        assert!(directory.path().join("site/rocprof_rs/__init__.py").exists());
+        assert!(!directory.path().join("site/bin").exists());
+    }
 }
