@@ -2,24 +2,15 @@
 
 mod annotations;
 mod answers;
-mod clock;
-mod command;
-mod configuration;
-mod copies;
+mod check;
 mod counters;
 mod formats;
 mod harness;
-mod hip;
-mod hostile;
-mod hsa_table;
 mod install;
-mod kernels;
 mod launch;
 mod library;
 mod manual;
-mod offload;
-mod openmp;
 mod plugins;
 mod reading;
 mod reliability;
-mod roctx;
+mod sources;

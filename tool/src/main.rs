@@ -46,7 +46,7 @@ enum Command {
     #[command(hide = true)]
     Probe(probe::Arguments),
     #[command(hide = true)]
-    Workload(selftest::Workload),
+    SelftestWorkload(selftest::Workload),
 }
 
 type Outcome = Result<ExitCode, Box<dyn Error>>;
@@ -70,7 +70,7 @@ fn run(command: Command) -> Outcome {
         Command::ManPages(arguments) => manual::write_pages(arguments),
         Command::Deliver(arguments) => launch::results::deliver(arguments),
         Command::Probe(arguments) => probe::serve(arguments),
-        Command::Workload(arguments) => selftest::serve(arguments),
+        Command::SelftestWorkload(arguments) => selftest::serve(arguments),
     }
 }
 

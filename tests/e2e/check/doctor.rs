@@ -2,14 +2,6 @@
 
 use super::*;
 
-#[track_caller]
-pub(super) fn assert_finding(run: &Run, start: &str, part: &str) {
-    let findings = run.stdout.replace("\n ", " ");
-    let squeezed = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ");
-    let is_it = |line: String| line.starts_with(start) && line.contains(part);
-    assert!(findings.lines().map(squeezed).any(is_it), "no {start} … {part} in:\n{}", run.stdout);
-}
-
 #[test]
 fn on_a_sound_machine_it_names_the_version_the_routes_and_the_gpus() {
     for (rocm, version) in [(5, "5.2"), (6, "6.3")] {

@@ -1,6 +1,5 @@
 //! `rocprof-rs selftest`
 
-use super::doctor::assert_finding;
 use super::*;
 use crate::on_each_rocm;
 

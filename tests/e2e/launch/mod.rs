@@ -1,19 +1,16 @@
-//! `rocprof-rs [FLAGS] -- PROGRAM`, the doctor, and the generated manual.
+//! `rocprof-rs [FLAGS] -- PROGRAM`
 
-mod doctor;
 mod emptiness;
 mod files;
 mod filters;
 mod flags;
-mod manual;
 mod ranks;
-mod selftest;
 mod transparency;
 
 use crate::harness::*;
 use std::path::{Path, PathBuf};
 
-fn launcher() -> String {
+pub fn launcher() -> String {
     built("prefix/bin/rocprof-rs").display().to_string()
 }
 
@@ -29,7 +26,7 @@ pub fn words(line: &str) -> Vec<String> {
     line.split(' ').flat_map(word).collect()
 }
 
-fn plain(words: &[String]) -> Job {
+pub fn plain(words: &[String]) -> Job {
     let job = Job::of(&words.iter().map(String::as_str).collect::<Vec<_>>());
     job.untraced().unset("ROCPROF_OUTPUT_PATH").unset("ROCPROF_OUTPUT_FORMAT")
 }
@@ -50,7 +47,7 @@ fn stored(run: &Run) -> Timeline {
     Timeline::export(&run.path("."))
 }
 
-fn names_in(run: &Run, directory: &str) -> Vec<String> {
+pub fn names_in(run: &Run, directory: &str) -> Vec<String> {
     let name = |path: &PathBuf| path.file_name().unwrap().to_str().unwrap().to_owned();
     run.files(directory).iter().map(name).collect()
 }

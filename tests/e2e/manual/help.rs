@@ -1,6 +1,7 @@
 //! The help, and the completions and man pages that `scripts/install` lays out.
 
-use super::*;
+use crate::harness::*;
+use crate::launch::{launch, script, text_of, words};
 
 #[test]
 fn the_help_is_short_and_its_examples_run() {

@@ -1,5 +1,6 @@
 //! Runs the commands of the README and of docs/, as they stand there.
 
+mod help;
 mod page;
 
 use crate::harness::*;

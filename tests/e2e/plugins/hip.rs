@@ -3,8 +3,8 @@
 use super::lines;
 use super::witness::*;
 use crate::harness::*;
-use crate::hip::{calls_mode, habit};
 use crate::on_each_rocm;
+use crate::sources::hip::{calls_mode, habit};
 use std::collections::BTreeMap;
 use std::process::Command;
 

@@ -4,6 +4,7 @@ mod at_exit;
 mod names;
 mod places;
 mod ranges;
+mod stored;
 
 use crate::harness::*;
 

@@ -1,5 +1,6 @@
 //! The promises of `docs/reliability.md`.
 
+mod hostile;
 mod ledger;
 mod long_runs;
 mod memcheck;

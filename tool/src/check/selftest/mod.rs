@@ -129,7 +129,7 @@ impl Selftest {
         library: &Path,
         tracing: Tracing,
     ) -> Result<(Trial, Vec<Entry>), Box<dyn Error>> {
-        let words = ["workload".into(), runtime.into(), library.into()];
+        let words = ["selftest-workload".into(), runtime.into(), library.into()];
         let trial = Trial::run(words, tracing, self.patience)?;
         let log = Entry::all_in(&trial.stdout);
         Ok((trial, log))

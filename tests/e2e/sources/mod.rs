@@ -1,0 +1,9 @@
+//! Each source of events, on its real runtime.
+
+mod copies;
+pub mod hip;
+mod hsa_table;
+mod kernels;
+mod offload;
+mod openmp;
+mod roctx;
