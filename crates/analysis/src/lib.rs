@@ -5,22 +5,16 @@ pub mod answers;
 mod counters;
 pub mod diff;
 mod distribution;
-mod extent;
 mod findings;
 mod gpu;
-mod meter;
 mod names;
-mod nest;
 mod openmp;
 mod overhead;
 pub mod overview;
-mod plan;
 mod ranges;
 mod ranks;
 mod reading;
 mod rows;
-mod span;
-mod threads;
 
 pub use account::account;
 
@@ -64,7 +58,7 @@ pub fn analyze(
     progress: &mut dyn FnMut(f64),
 ) -> Result<Answers, Error> {
     let processes = counters.first_passes();
-    let (top, mut meter) = (layout.top, meter::Meter::new(&processes, progress));
+    let (top, mut meter) = (layout.top, reading::meter::Meter::new(&processes, progress));
     let mut counted = counters::KernelCounters::default();
     let mut gathered = Gathered { max_gaps: top.clamp(1, MAX_GAPS), ..Gathered::default() };
     gathered.status.warnings.extend(trace.skipped.iter().map(|error| format!("skipped {error}")));

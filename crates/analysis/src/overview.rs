@@ -1,7 +1,7 @@
 //! A run from afar: how full each sort of work keeps each moment, and the longest ranges.
 
 use crate::answers::Answers;
-use crate::plan::{Plans, Role, is_barrier};
+use crate::reading::plan::{Plans, Role, is_barrier};
 use rocprof_readings::Counters;
 use rocprof_record::{Kind, Nanos, Shape, TextId};
 use rocprof_summary::OTHER_NAMES;

@@ -1,8 +1,8 @@
 //! One CSV table with a row for each counted dispatch and a column for each counter.
 
-use crate::csv::Csv;
-use crate::dispatch::Setting;
-use crate::plan::Fact;
+use crate::syntax::csv::Csv;
+use crate::walk::dispatch::Setting;
+use crate::walk::plan::Fact;
 use crate::{Error, Export};
 use rocprof_readings::{ByZero, Join};
 use rocprof_record::Kind;

@@ -1,13 +1,13 @@
 //! The files of legacy rocprof: `results.csv`, `results.json` and the statistics.
 
 use crate::chrome::set_phase;
-use crate::csv::Csv;
-use crate::dispatch::Setting;
-use crate::entry::Entry;
-use crate::json::{Array, Object};
-use crate::plan::Fact;
-use crate::stats::Stats;
-use crate::tracks::Tracks;
+use crate::syntax::csv::Csv;
+use crate::syntax::json::{Array, Object};
+use crate::walk::dispatch::Setting;
+use crate::walk::entry::Entry;
+use crate::walk::plan::Fact;
+use crate::walk::stats::Stats;
+use crate::walk::tracks::Tracks;
 use crate::{Create, Error, Export};
 use rocprof_readings::{ByZero, Join};
 use rocprof_record::Kind;

@@ -1,26 +1,19 @@
 //! Stored traces in other tools' formats. Events stream through, so memory does not grow with them.
 //!
-//! Every format takes an [`Export`], which walks the processes and hands out each event as an
+//! Each public module is a format. It takes an [`Export`], which walks the processes and hands out each event as an
 //! entry that knows its name and its arguments.
 
 pub mod chrome;
 pub mod counter_table;
-mod csv;
-mod dispatch;
-mod entry;
-mod export;
-mod ids;
-mod json;
 pub mod legacy;
 pub mod omnitrace;
 pub mod parquet;
 pub mod perfetto;
-mod plan;
 pub mod rocprofv3;
-mod stats;
-mod tracks;
+mod syntax;
+mod walk;
 
-pub use export::{Export, Preferences};
+pub use walk::{Export, Preferences};
 
 use std::fs::File;
 use std::io;

@@ -1,7 +1,7 @@
 //! omnitrace's text files: one for each GPU and counter, with a row for each queue and kernel.
 
-use crate::plan::Fact;
 use crate::rocprofv3::Agents;
+use crate::walk::plan::Fact;
 use crate::{Create, Error, Export};
 use rocprof_readings::{About, ByZero, Counters, Figure, Join};
 use rocprof_record::{Kind, TextId};

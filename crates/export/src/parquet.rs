@@ -1,8 +1,8 @@
 //! One Parquet table, with a row for each event.
 
-use crate::entry::{Argument, Entry};
-use crate::json::Object;
-use crate::plan::Fact;
+use crate::syntax::json::Object;
+use crate::walk::entry::{Argument, Entry};
+use crate::walk::plan::Fact;
 use crate::{Error, Export};
 use parquet::basic::{Compression, Encoding, LogicalType, Repetition, Type as Physical};
 use parquet::data_type::{BoolType, ByteArray, ByteArrayType, DoubleType, Int64Type};

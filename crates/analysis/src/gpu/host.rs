@@ -2,10 +2,10 @@
 
 use super::Idle;
 use crate::answers::Activity;
-use crate::nest::Nest;
-use crate::plan::Plans;
+use crate::reading::nest::Nest;
+use crate::reading::plan::Plans;
+use crate::reading::span::{Clock, Span, innermost_first};
 use crate::rows::{RowId, Rows, Sites};
-use crate::span::{Clock, Span, innermost_first};
 use rocprof_record::{Nanos, Shape};
 use rocprof_summary::Section;
 use rocprof_trace::Event;

@@ -1,5 +1,6 @@
 //! The tree of pushed ranges, with the GPU time of the work that each launched.
 
+mod frame;
 mod pass;
 #[cfg(test)]
 mod tests;
@@ -8,8 +9,9 @@ mod tree;
 
 pub(crate) use tree::RangeTree;
 
-use crate::span::{Clock, Span, innermost_first};
-use pass::{Frame, Pass, Role, Work};
+use crate::reading::span::{Clock, Span, innermost_first};
+use frame::{Frame, Role, Work};
+use pass::Pass;
 use rocprof_record::{Field, Header, Kind, Op, Operation, Shape, TextId};
 use rocprof_trace::{Event, Process};
 

@@ -7,84 +7,15 @@
 //! Mostly there is no need for that. A range's ancestor is as a rule the range around it, so the
 //! first pass guesses so, and its tree stands if each of those does come.
 
+use super::frame::{Frame, Role, Work};
 use super::totals::RangeTotals;
 use super::tree::{Label, NodeId, ROOT, RangeTree};
-use crate::span::Span;
-use rocprof_record::TextId;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::mem::take;
 
 /// The work of further ranges is shown by their name alone.
 const MAX_DISTANT: usize = 900_000;
 const MAX_AWAITED: usize = 1 << 14;
-
-#[derive(Clone, Copy)]
-pub(super) enum Role {
-    Range(TextId),
-    /// A parallel region, which hands the range at its start to its workers.
-    Region {
-        range: u64,
-    },
-    /// A worker's part in a region.
-    Worker {
-        region: u64,
-    },
-}
-
-/// A record that ranges or GPU work can be under. Its times are ticks.
-#[derive(Clone, Copy)]
-pub(super) struct Frame {
-    id: u64,
-    ancestor: u64,
-    role: Role,
-    start: u64,
-    end: u64,
-    is_unfinished: bool,
-    /// An index into the pass's threads.
-    thread: u32,
-}
-
-impl Frame {
-    pub(super) fn new(span: &Span, role: Role) -> Self {
-        let Span { id, ancestor, start, end, .. } = *span;
-        Self { id, ancestor, role, start, end, is_unfinished: false, thread: 0 }
-    }
-
-    pub(super) fn unfinished(self) -> Self {
-        Self { is_unfinished: true, ..self }
-    }
-
-    fn is_range(&self) -> bool {
-        matches!(self.role, Role::Range(_))
-    }
-
-    /// Of a frame that ended earlier on its thread. A thread's IDs rise, but a later thread may
-    /// have the same thread ID.
-    fn contains(&self, earlier: &Self) -> bool {
-        self.id < earlier.id && self.start <= earlier.end
-    }
-}
-
-/// Nanoseconds on the GPU, launched in a range of that name.
-#[derive(Clone, Copy)]
-pub(super) struct Work {
-    pub(super) name: TextId,
-    pub(super) kernels: u64,
-    pub(super) copies: u64,
-}
-
-impl Work {
-    fn add_to(self, tree: &mut RangeTree, node: NodeId) {
-        let Self { kernels, copies, .. } = self;
-        tree.totals(node).add_gpu_time(&RangeTotals { kernels, copies, ..Default::default() });
-    }
-
-    fn add_as_unrecorded(self, tree: &mut RangeTree) {
-        let unrecorded = tree.child(ROOT, Label::Unrecorded);
-        let node = tree.child(unrecorded, Label::Name(self.name));
-        self.add_to(tree, node);
-    }
-}
 
 /// What reaches from one batch into a distant one.
 #[derive(Default)]

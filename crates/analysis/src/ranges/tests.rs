@@ -1,9 +1,10 @@
 //! Compares the passes with a program that knows its own paths.
 
-use super::pass::{Frame, Pass, Role, Work};
+use super::frame::{Frame, Role, Work};
+use super::pass::Pass;
 use super::totals::RangeTotals;
 use super::tree::{Label, ROOT, RangeTree};
-use crate::span::Span;
+use crate::reading::span::Span;
 use rocprof_record::TextId;
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hasher};

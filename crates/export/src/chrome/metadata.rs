@@ -1,8 +1,8 @@
 //! What is known of a process besides its events: names, agents, code objects and kernels.
 
 use crate::Error;
-use crate::json::{Array, Hex, Object};
-use crate::tracks::{Group, Tracks};
+use crate::syntax::json::{Array, Hex, Object};
+use crate::walk::tracks::{Group, Tracks};
 use rocprof_symbols::Symbols;
 use rocprof_trace::{Kernel, Outcome, Process, Texts};
 use std::io::Write;

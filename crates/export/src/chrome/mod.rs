@@ -2,11 +2,11 @@
 
 mod metadata;
 
-use crate::entry::Entry;
-use crate::ids::Ids;
-use crate::json::{Array, Object};
-use crate::plan::Fact;
-use crate::tracks::{Tracks, counter_name};
+use crate::syntax::json::{Array, Object};
+use crate::walk::entry::Entry;
+use crate::walk::ids::Ids;
+use crate::walk::plan::Fact;
+use crate::walk::tracks::{Tracks, counter_name};
 use crate::{Error, Export};
 use rocprof_readings::{ByZero, Join, Reading};
 use rocprof_record::{Nanos, Shape};

@@ -1,7 +1,7 @@
 //! How much memory each agent has given out, over time.
 
-use crate::entry::Entry;
-use crate::plan::Fact;
+use crate::walk::entry::Entry;
+use crate::walk::plan::Fact;
 use rocprof_record::Nanos;
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;

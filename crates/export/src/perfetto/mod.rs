@@ -1,17 +1,19 @@
 //! Perfetto's protobuf trace: track events, with a sequence of packets for each process.
 
 mod allocations;
+mod fields;
 mod sequence;
 mod templates;
 mod ties;
 mod wire;
 
-use crate::entry::Entry;
-use crate::ids::Ids;
-use crate::plan::Fact;
-use crate::tracks::{Group, Tracks, counter_name};
+use crate::walk::entry::Entry;
+use crate::walk::ids::Ids;
+use crate::walk::plan::Fact;
+use crate::walk::tracks::{Group, Tracks, counter_name};
 use crate::{Error, Export, FLUSH_BYTES};
 use allocations::Allocations;
+use fields::{event, packet, track};
 use rocprof_readings::{ByZero, Join, Reading};
 use rocprof_record::{Kind, Shape};
 use rocprof_trace::{Process, Texts};
@@ -20,7 +22,7 @@ use sequence::{Head, Sequence};
 use std::io::{self, Write};
 use templates::Templates;
 use ties::{Slice, Ties};
-use wire::{Buffer, Wire, event, packet, track};
+use wire::{Buffer, Wire};
 
 /// What must be unique in the whole file, and what is too large to make for each process.
 #[derive(Default)]

@@ -1,9 +1,10 @@
 //! The packets of one process, and the strings that they share.
 
+use super::fields::{TRACE_PACKET, annotation, event, interned, packet};
 use super::templates::{Template, Templates};
-use super::wire::{Buffer, FIELD_BYTES, TRACE_PACKET, Wire, annotation, event, interned, packet};
-use crate::entry::{Argument, Entry, Visitor};
-use crate::plan::Key;
+use super::wire::{Buffer, FIELD_BYTES, Wire};
+use crate::walk::entry::{Argument, Entry, Visitor};
+use crate::walk::plan::Key;
 use rocprof_readings::Reading;
 use rocprof_record::{Field, Kind, Nanos, TextId};
 use rustc_hash::FxHashMap;

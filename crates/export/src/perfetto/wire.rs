@@ -1,75 +1,7 @@
-//! Protobuf's encoding, and the numbers of the fields of `perfetto_trace.proto` that we use.
+//! Protobuf's encoding.
 //!
 //! A library would build each message first and measure it second, which costs more than all the
 //! rest of an event.
-
-pub(super) const TRACE_PACKET: u32 = 1;
-
-pub(super) mod packet {
-    pub const TIMESTAMP: u32 = 8;
-    pub const SEQUENCE_ID: u32 = 10;
-    pub const TRACK_EVENT: u32 = 11;
-    pub const INTERNED_DATA: u32 = 12;
-    pub const SEQUENCE_FLAGS: u32 = 13;
-    pub const TRACK_DESCRIPTOR: u32 = 60;
-
-    pub const STATE_CLEARED: u64 = 1;
-    pub const NEEDS_STATE: u64 = 2;
-}
-
-pub(super) mod event {
-    pub const CATEGORY_IIDS: u32 = 3;
-    pub const ANNOTATIONS: u32 = 4;
-    pub const TYPE: u32 = 9;
-    pub const NAME_IID: u32 = 10;
-    pub const TRACK_UUID: u32 = 11;
-    pub const DOUBLE_COUNTER_VALUE: u32 = 44;
-    pub const FLOW_IDS: u32 = 47;
-    pub const TERMINATING_FLOW_IDS: u32 = 48;
-
-    pub const SLICE_BEGIN: u64 = 1;
-    pub const SLICE_END: u64 = 2;
-    pub const INSTANT: u64 = 3;
-    pub const COUNTER: u64 = 4;
-}
-
-pub(super) mod annotation {
-    pub const NAME_IID: u32 = 1;
-    pub const BOOL: u32 = 2;
-    pub const UINT: u32 = 3;
-    pub const INT: u32 = 4;
-    pub const DOUBLE: u32 = 5;
-    pub const POINTER: u32 = 7;
-    pub const STRING_IID: u32 = 17;
-}
-
-pub(super) mod interned {
-    pub const CATEGORIES: u32 = 1;
-    pub const EVENT_NAMES: u32 = 2;
-    pub const ANNOTATION_NAMES: u32 = 3;
-    pub const ANNOTATION_STRINGS: u32 = 29;
-
-    pub const IID: u32 = 1;
-    pub const TEXT: u32 = 2;
-}
-
-pub(super) mod track {
-    pub const UUID: u32 = 1;
-    pub const NAME: u32 = 2;
-    pub const PROCESS: u32 = 3;
-    pub const THREAD: u32 = 4;
-    pub const PARENT_UUID: u32 = 5;
-    pub const COUNTER: u32 = 8;
-
-    /// In a process's descriptor, and in a thread's.
-    pub const PID: u32 = 1;
-    pub const TID: u32 = 2;
-    pub const THREAD_NAME: u32 = 5;
-    pub const PROCESS_NAME: u32 = 6;
-    pub const PROCESS_LABELS: u32 = 8;
-    /// In a counter's.
-    pub const UNIT_NAME: u32 = 6;
-}
 
 const VARINT: u32 = 0;
 const FIXED64: u32 = 1;

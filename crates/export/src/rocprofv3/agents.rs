@@ -1,6 +1,6 @@
 //! A process's CPUs and GPUs, as rocprofv3 describes them.
 
-use crate::json::{Object, set_handle};
+use crate::syntax::json::{Object, set_handle};
 use rocprof_trace::{Catalog, Texts};
 use std::collections::BTreeMap;
 

@@ -1,7 +1,7 @@
 //! Code objects and kernel symbols, as JSON. The database has the same in its `extdata`.
 
 use super::Agents;
-use crate::json::{Object, set_handle};
+use crate::syntax::json::{Object, set_handle};
 use rocprof_record::definition::CodeObject;
 use rocprof_symbols::{KernelNames, Symbols};
 use rocprof_trace::{Kernel, Texts};

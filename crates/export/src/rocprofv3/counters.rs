@@ -1,7 +1,7 @@
 //! Counters and their values, as JSON.
 
 use super::Agents;
-use crate::json::{List, Object, set_handle};
+use crate::syntax::json::{List, Object, set_handle};
 use rocprof_readings::{About, Dimension, Reading};
 use std::collections::BTreeMap;
 

@@ -3,11 +3,11 @@
 use super::Agents;
 use super::agents::NUMBERS;
 use super::names::{row_name, statistics_name};
-use crate::csv::Csv;
-use crate::dispatch::{Dispatch, Setting};
-use crate::entry::Entry;
-use crate::plan::Fact;
-use crate::stats::{Moments, Stats};
+use crate::syntax::csv::Csv;
+use crate::walk::dispatch::{Dispatch, Setting};
+use crate::walk::entry::Entry;
+use crate::walk::plan::Fact;
+use crate::walk::stats::{Moments, Stats};
 use crate::{Create, Error, Export};
 use rocprof_readings::{ByZero, Join, Reading};
 use rocprof_record::Kind;

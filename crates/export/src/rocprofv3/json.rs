@@ -6,10 +6,10 @@
 use super::agents::set_dimensions;
 use super::names::{Numbering, row_name, statistics_name};
 use super::{Agents, code, counters};
-use crate::entry::{Argument, Entry};
-use crate::json::{self, Array, Object, set_handle};
-use crate::plan::Fact;
-use crate::stats::{Moments, Stats};
+use crate::syntax::json::{self, Array, Object, set_handle};
+use crate::walk::entry::{Argument, Entry};
+use crate::walk::plan::Fact;
+use crate::walk::stats::{Moments, Stats};
 use crate::{Error, Export};
 use rocprof_readings::{ByZero, Join, Reading};
 use rocprof_record::{Kind, Op};

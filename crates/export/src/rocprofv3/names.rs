@@ -1,6 +1,6 @@
 //! What rocprofiler-sdk calls our kinds and operations.
 
-use crate::entry::Entry;
+use crate::walk::entry::Entry;
 use rocprof_record::{Kind, Operation, Shape};
 use std::borrow::Cow;
 

@@ -1,7 +1,7 @@
 //! The tables of `rocprofv3 --summary`.
 
 use super::names::{row_name, statistics_name};
-use crate::stats::{Moments, Stats};
+use crate::walk::stats::{Moments, Stats};
 use crate::{Error, Export};
 use std::cmp::Reverse;
 use std::io::{self, Write};

@@ -2,8 +2,8 @@
 
 use super::rows::Cell::{Number, Text};
 use super::rows::Rows;
-use crate::json;
 use crate::rocprofv3::{Agents, code};
+use crate::syntax::json;
 use rocprof_readings::About;
 use rocprof_symbols::Symbols;
 use rocprof_trace::{Kernel, Process, Texts};

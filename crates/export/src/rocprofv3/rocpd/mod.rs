@@ -6,9 +6,10 @@ mod rows;
 mod schema;
 
 use super::Agents;
-use crate::entry::Entry;
-use crate::plan::Fact;
-use crate::{Error, Export, json};
+use crate::syntax::json;
+use crate::walk::entry::Entry;
+use crate::walk::plan::Fact;
+use crate::{Error, Export};
 use rocprof_readings::{ByZero, Join, Reading};
 use rocprof_record::{Kind, Shape, TextId, Tid};
 use rocprof_trace::{Process, Texts};

@@ -1,7 +1,7 @@
 //! Writes JSON arrays of objects, without building any of them.
 
 use crate::FLUSH_BYTES;
-use crate::entry::{Argument, hex};
+use crate::walk::entry::{Argument, hex};
 use rocprof_record::Nanos;
 use std::io::{self, Write};
 

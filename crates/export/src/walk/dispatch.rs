@@ -1,8 +1,8 @@
 //! What the tables of dispatches say of one, beyond its record's fields.
 
-use crate::entry::Entry;
-use crate::plan::Fact;
 use crate::rocprofv3::{Agent, Agents};
+use crate::walk::entry::Entry;
+use crate::walk::plan::Fact;
 use rocprof_trace::{Error, Kernel, Process, Registers, Texts};
 use std::collections::BTreeMap;
 

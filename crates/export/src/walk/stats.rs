@@ -1,6 +1,6 @@
 //! The statistics of durations that rocprof and rocprofv3 give for each name.
 
-use crate::entry::Entry;
+use crate::walk::entry::Entry;
 use rocprof_record::{Kind, TextId};
 use rocprof_trace::Texts;
 use rustc_hash::FxHashMap;

@@ -1,6 +1,6 @@
 //! An event as every format sees it: with its times, its name and its arguments.
 
-use crate::plan::{Fact, Key, Plan};
+use crate::walk::plan::{Fact, Key, Plan};
 use rocprof_readings::Reading;
 use rocprof_record::{Field, FieldType, Kind, Nanos, Shape, TextId, Ticks};
 use rocprof_symbols::Source;

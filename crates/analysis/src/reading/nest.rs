@@ -1,6 +1,6 @@
 //! Hands what a thread's spans add up to, to the span around them, which is stored after them.
 
-use crate::span::Span;
+use crate::reading::span::Span;
 
 /// Spans pile up only where those around them are not followed.
 const MAX_WAITING: usize = 1 << 10;

@@ -3,18 +3,25 @@
 //! One pass gives nearly all. A second reads the few chunks that tell of the longest gaps, or all of
 //! them if the tree of ranges needs that.
 
+pub(crate) mod extent;
+pub(crate) mod meter;
+pub(crate) mod nest;
+pub(crate) mod plan;
+pub(crate) mod span;
+pub(crate) mod threads;
+
 use crate::Gathered;
 use crate::answers::{Gap, Gpu, ProcessFacts, sum};
 use crate::distribution::Distribution;
-use crate::extent::{Blocks, Extent};
 use crate::gpu::{HostInGaps, Sweep, Usage, Work};
-use crate::meter::Meter;
 use crate::openmp::{OpenMp, Scope};
-use crate::plan::{Plan, Plans, Role, is_barrier};
 use crate::ranges::Walk;
+use crate::reading::extent::{Blocks, Extent};
+use crate::reading::meter::Meter;
+use crate::reading::plan::{Plan, Plans, Role, is_barrier};
+use crate::reading::span::{Clock, Span, innermost_first};
+use crate::reading::threads::Threads;
 use crate::rows::{Rows, Site, Sites};
-use crate::span::{Clock, Span, innermost_first};
-use crate::threads::Threads;
 use rocprof_record::{Nanos, Shape};
 use rocprof_summary::{Names, Origin, Section};
 use rocprof_trace::{Error, Event, Process, Tally, Trace};

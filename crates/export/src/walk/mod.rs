@@ -1,8 +1,15 @@
 //! One export of a trace: the walk over its events, its progress and its warnings.
 
+pub(crate) mod dispatch;
+pub(crate) mod entry;
+pub(crate) mod ids;
+pub(crate) mod plan;
+pub(crate) mod stats;
+pub(crate) mod tracks;
+
 use crate::Error;
-use crate::entry::{Entry, Place, Places};
-use crate::plan::Plans;
+use crate::walk::entry::{Entry, Place, Places};
+use crate::walk::plan::Plans;
 use rocprof_readings::{ByZero, Counters, Join, Reader};
 use rocprof_record::Kind;
 use rocprof_symbols::Symbols;

@@ -3,8 +3,8 @@
 //! A thread's calls and ranges nest by themselves. Kernels, copies and free ranges overlap as they
 //! please, so each group of them gets as many lanes as it has work at once.
 
-use crate::entry::Entry;
-use crate::plan::Fact;
+use crate::walk::entry::Entry;
+use crate::walk::plan::Fact;
 use rocprof_record::{Kind, Nanos, Shape, Tid};
 use rocprof_trace::{Catalog, Texts};
 use rustc_hash::FxHashMap;

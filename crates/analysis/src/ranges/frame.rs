@@ -1,0 +1,74 @@
+//! What the tree of ranges is made from: the records that nest, and the GPU's work under them.
+
+use super::totals::RangeTotals;
+use super::tree::{Label, NodeId, ROOT, RangeTree};
+use crate::reading::span::Span;
+use rocprof_record::TextId;
+
+#[derive(Clone, Copy)]
+pub(super) enum Role {
+    Range(TextId),
+    /// A parallel region, which hands the range at its start to its workers.
+    Region {
+        range: u64,
+    },
+    /// A worker's part in a region.
+    Worker {
+        region: u64,
+    },
+}
+
+/// A record that ranges or GPU work can be under. Its times are ticks.
+#[derive(Clone, Copy)]
+pub(super) struct Frame {
+    pub(super) id: u64,
+    pub(super) ancestor: u64,
+    pub(super) role: Role,
+    pub(super) start: u64,
+    pub(super) end: u64,
+    pub(super) is_unfinished: bool,
+    /// An index into the pass's threads.
+    pub(super) thread: u32,
+}
+
+impl Frame {
+    pub(super) fn new(span: &Span, role: Role) -> Self {
+        let Span { id, ancestor, start, end, .. } = *span;
+        Self { id, ancestor, role, start, end, is_unfinished: false, thread: 0 }
+    }
+
+    pub(super) fn unfinished(self) -> Self {
+        Self { is_unfinished: true, ..self }
+    }
+
+    pub(super) fn is_range(&self) -> bool {
+        matches!(self.role, Role::Range(_))
+    }
+
+    /// Of a frame that ended earlier on its thread. A thread's IDs rise, but a later thread may
+    /// have the same thread ID.
+    pub(super) fn contains(&self, earlier: &Self) -> bool {
+        self.id < earlier.id && self.start <= earlier.end
+    }
+}
+
+/// Nanoseconds on the GPU, launched in a range of that name.
+#[derive(Clone, Copy)]
+pub(super) struct Work {
+    pub(super) name: TextId,
+    pub(super) kernels: u64,
+    pub(super) copies: u64,
+}
+
+impl Work {
+    pub(super) fn add_to(self, tree: &mut RangeTree, node: NodeId) {
+        let Self { kernels, copies, .. } = self;
+        tree.totals(node).add_gpu_time(&RangeTotals { kernels, copies, ..Default::default() });
+    }
+
+    pub(super) fn add_as_unrecorded(self, tree: &mut RangeTree) {
+        let unrecorded = tree.child(ROOT, Label::Unrecorded);
+        let node = tree.child(unrecorded, Label::Name(self.name));
+        self.add_to(tree, node);
+    }
+}
