@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { AGENT_INFO_SLOT = 6, DISPATCH_TIME_SLOT = 4, COPY_TIME_SLOT = 5, SHIFT_NANOS = 400000 };
+enum { AGENT_INFO_SLOT = 6, DISPATCH_TIME_SLOT = 4, COPY_TIME_SLOT = 5, SHIFT_NANOS = 40000000 };
 
 static __typeof__(hsa_agent_get_info) *agent_info;
 static __typeof__(hsa_amd_profiling_get_dispatch_time) *dispatch_time;
@@ -25,7 +25,7 @@ static hsa_status_t wrong_dispatch_time(hsa_agent_t agent, hsa_signal_t signal, 
 		time->start -= SHIFT_NANOS, time->end -= SHIFT_NANOS;
 	/* Only the tracer asks from another thread. */
 	else if (is("kernel_times") && gettid() != getpid())
-		time->start += SHIFT_NANOS, time->end += SHIFT_NANOS;
+		time->start -= SHIFT_NANOS, time->end -= SHIFT_NANOS;
 	return status;
 }
 
@@ -33,8 +33,10 @@ static hsa_status_t wrong_copy_time(hsa_signal_t signal, hsa_amd_profiling_async
 {
 	hsa_status_t status = copy_time(signal, time);
 
-	if (is("copy_times") && gettid() != getpid())
-		time->start -= 100 * SHIFT_NANOS;
+	if (is("clock"))
+		time->start -= SHIFT_NANOS, time->end -= SHIFT_NANOS;
+	else if (is("copy_times") && gettid() != getpid())
+		time->start -= SHIFT_NANOS;
 	return status;
 }
 

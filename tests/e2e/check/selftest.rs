@@ -66,7 +66,7 @@ fn the_machines_own_faults_are_not_laid_on_the_tracer() {
     assert!(!run.stdout.contains("PROBLEM traced"));
 
     let run = sabotaged("clock", "");
-    assert_finding(&run, "note untraced", "agree with the host's clock within 3");
+    assert_finding(&run, "note untraced", "are off the host's clock by ");
     assert_finding(&run, "ok kernels", "all 4032");
 
     let run = sabotaged("newer_gpu", "");

@@ -3,6 +3,7 @@
 use super::log::{Entry, Times, Work};
 use super::recorded::{Recorded, RecordedWork};
 use rocprof_record::Kind;
+use std::collections::BTreeMap;
 
 /// ROCr moves a time when it corrects its estimate of the GPU's clock, and aims at 1 µs for that.
 const START_NANOS: u64 = 50_000;
@@ -16,7 +17,7 @@ pub(super) fn micros(nanos: u64) -> String {
     format!("{:.1} µs", nanos as f64 / 1e3)
 }
 
-pub(super) fn work_in(log: &[Entry]) -> impl Iterator<Item = &Work> {
+fn work_in(log: &[Entry]) -> impl Iterator<Item = &Work> {
     log.iter().filter_map(|entry| if let Entry::Work(work) = entry { Some(work) } else { None })
 }
 
@@ -25,18 +26,36 @@ fn overhang([start, end]: Times, [first, last]: Times) -> u64 {
     first.saturating_sub(start).max(end.saturating_sub(last))
 }
 
-/// How far the runtime puts work outside the time in which the host saw it done.
-pub(super) fn clock_error(log: &[Entry]) -> u64 {
-    let error = |work: &Work| Some(overhang(work.barriers.or(work.own)?, work.host));
-    work_in(log).filter_map(error).max().unwrap_or(0)
+/// How far the runtime's clock is from the host's, on the GPU where it is worst.
+#[derive(Default)]
+pub(super) struct ClockError {
+    pub(super) least: u64,
+    pub(super) most: u64,
 }
 
-pub(super) fn is_clock_sound(error: u64) -> bool {
-    error <= START_NANOS
+impl ClockError {
+    /// Each piece of work ran within the host's times, which bounds the error from both sides.
+    pub(super) fn of(log: &[Entry]) -> Self {
+        let mut bounds = BTreeMap::new();
+        for work in work_in(log) {
+            let Some(times) = work.barriers.or(work.own) else { continue };
+            let [low, high] = [0, 1].map(|at| work.host[at].wrapping_sub(times[at]) as i64);
+            let known = bounds.entry(work.identity.class().1).or_insert([low, high]);
+            *known = [known[0].max(low), known[1].min(high)];
+        }
+        bounds.into_values().fold(Self::default(), |worst, [low, high]| Self {
+            least: worst.least.max(low.max(high.saturating_neg()).max(0) as u64),
+            most: worst.most.max(low.unsigned_abs()).max(high.unsigned_abs()),
+        })
+    }
+
+    pub(super) fn is_large(&self) -> bool {
+        self.least > START_NANOS
+    }
 }
 
-/// A trace moves work that the runtime puts before its launch, so starts may differ by
-/// `clock_error` more.
+/// Times may differ by `clock_error` more: a trace moves work that the runtime puts before its
+/// launch or in the future.
 pub(super) fn work(
     log: &[Entry],
     trace: &Recorded,

@@ -1,7 +1,7 @@
 //! Gives each GPU kernels and copies, and logs what the runtime and the host's clock say of them.
 
 use super::code_object::{self, KERNEL};
-use super::log::{Entry, Gpu, Identity, Work, step, timed};
+use super::log::{Entry, Gpu, Identity, Times, Work, step, timed};
 use super::rocr::{Agent, Buffer, Queue, Result, Rocr};
 use crate::check::loaded::Loaded;
 use hsa_sys::*;
@@ -15,8 +15,9 @@ const RING_PACKETS: u32 = 256;
 const WORKGROUP: u64 = 64;
 const COPY_BYTES: [usize; 6] = [4, 1 << 10, 4099, 1 << 16, 1 << 20, MOST_BYTES];
 const MOST_BYTES: usize = 4 << 20;
-/// Far more than times may differ by, so that a record cannot pass with its neighbour's.
-const PAUSE: Duration = Duration::from_millis(1);
+/// How long work is held back. It is far more than times may differ by, so a record cannot pass with
+/// its neighbour's times, or with those of its launch.
+const HOLD: Duration = Duration::from_millis(2);
 
 pub(super) fn run(library: Loaded) -> Result<()> {
     step("starting ROCr");
@@ -63,22 +64,21 @@ impl Launcher<'_> {
     fn run(&self, numbers: Range<u64>, has_signal: bool) -> Result<()> {
         let Self { rocr, gpu, ref queue, .. } = *self;
         let grids = numbers.map(|number| WORKGROUP * (1 + number % 61));
-        let (before, after) = (rocr.signal()?, rocr.signal()?);
+        let (gate, before, after) = (rocr.signal()?, rocr.signal()?, rocr.signal()?);
         let done = has_signal.then(|| rocr.signal()).transpose()?;
-        std::thread::sleep(PAUSE);
-        let (result, host) = timed(|| {
-            rocr.submit(queue, barrier(before))?;
-            for grid in grids.clone() {
-                rocr.submit(queue, self.dispatch(grid, done.unwrap_or_default()))?;
-            }
-            rocr.submit(queue, barrier(after))?;
+        let dispatches = grids.clone().map(|grid| self.dispatch(grid, done.unwrap_or_default()));
+        let mut packets = [barrier(gate, before)].into_iter().chain(dispatches);
+        // More than these would fill the ring while the gate is shut.
+        packets.by_ref().take(2).try_for_each(|packet| rocr.submit(queue, packet))?;
+        let mut rest = packets.chain([barrier(hsa_signal_t::default(), after)]);
+        let host = release(rocr, gate, || {
+            rest.try_for_each(|packet| rocr.submit(queue, packet))?;
             [Some(before), done, Some(after)].into_iter().flatten().try_for_each(|it| rocr.wait(it))
-        });
-        result?;
+        })?;
         // The latest first: ROCr may correct its clock for that one.
         let end = rocr.packet_times(gpu, after)?[1];
         let own = done.map(|done| rocr.packet_times(gpu, done)).transpose()?;
-        let barriers = Some([rocr.packet_times(gpu, before)?[0], end]);
+        let barriers = Some([rocr.packet_times(gpu, before)?[1], end]);
         for grid in grids {
             let identity = Identity::Kernel { node: gpu.node, name: KERNEL.into(), grid };
             Entry::Work(Work { identity, own, barriers, host }).print();
@@ -93,8 +93,15 @@ impl Launcher<'_> {
     }
 }
 
-fn barrier(done: hsa_signal_t) -> [u64; 8] {
-    [header(HSA_PACKET_TYPE_BARRIER_AND), 0, 0, 0, 0, 0, 0, done.handle]
+fn barrier(gate: hsa_signal_t, done: hsa_signal_t) -> [u64; 8] {
+    [header(HSA_PACKET_TYPE_BARRIER_AND), gate.handle, 0, 0, 0, 0, 0, done.handle]
+}
+
+/// Opens the gate after a while. Returns the host's times from then to the end of `finish`.
+fn release(rocr: Rocr, gate: hsa_signal_t, finish: impl FnOnce() -> Result<()>) -> Result<Times> {
+    std::thread::sleep(HOLD);
+    let (result, times) = timed(|| rocr.open(gate).and_then(|()| finish()));
+    result.map(|()| times)
 }
 
 fn header(kind: hsa_packet_type_t) -> u64 {
@@ -107,11 +114,9 @@ fn header(kind: hsa_packet_type_t) -> u64 {
 
 fn round_trip(rocr: Rocr, node: u64, host: &Buffer, device: &Buffer, bytes: usize) -> Result<()> {
     let copy = |to, from, is_upload| -> Result<()> {
-        let done = rocr.signal()?;
-        std::thread::sleep(PAUSE);
-        let (result, host) =
-            timed(|| rocr.copy(to, from, bytes, done).and_then(|()| rocr.wait(done)));
-        result?;
+        let (gate, done) = (rocr.signal()?, rocr.signal()?);
+        rocr.copy(to, from, bytes, [gate, done])?;
+        let host = release(rocr, gate, || rocr.wait(done))?;
         let identity = Identity::Copy { node, is_upload, bytes: bytes as u64 };
         Entry::Work(Work { identity, own: Some(rocr.copy_times(done)?), barriers: None, host })
             .print();

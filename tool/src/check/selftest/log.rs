@@ -31,7 +31,7 @@ pub(super) struct Work {
     pub(super) own: Option<Times>,
     /// What the runtime says of barriers before and after it. The tracer touches neither.
     pub(super) barriers: Option<Times>,
-    /// From before its submission to after its end.
+    /// From before it could start to after its end.
     pub(super) host: Times,
 }
 

@@ -19,7 +19,7 @@ use super::program::Needs;
 use super::trial::{Patience, Tracing, Trial};
 use super::{Finding, Level, machine, runtimes};
 use clap::{Args, ValueEnum};
-use compare::Verdict;
+use compare::{ClockError, Verdict};
 use log::{Entry, Gpu};
 use recorded::Recorded;
 use rocprof_record::Kind;
@@ -84,7 +84,7 @@ pub fn run(Arguments { patience }: Arguments) -> crate::Outcome {
 struct Selftest {
     report: Report,
     patience: Patience,
-    /// The runtime's own, with no tracer.
+    /// The most that the runtime's clock is off by, with no tracer.
     clock_error: u64,
 }
 
@@ -103,8 +103,9 @@ impl Selftest {
         if !self.has_run_untraced(&trial, &log)? {
             return Ok(());
         }
-        self.clock_error = compare::clock_error(&log);
-        self.report.add([clock_finding(self.clock_error)])?;
+        let error = ClockError::of(&log);
+        self.clock_error = error.most;
+        self.report.add([clock_finding(&error)])?;
 
         let clock_error = self.clock_error;
         self.trace("hsa", rocr, "kernel,copy", |log, trace| {
@@ -212,15 +213,15 @@ fn finding(subject: &'static str, place: &str, verdict: Verdict) -> Finding {
     }
 }
 
-fn clock_finding(error: u64) -> Finding {
-    let fact =
-        format!("ROCr's times agree with the host's clock within {}", compare::micros(error));
-    match compare::is_clock_sound(error) {
-        true => Finding::fine("untraced", fact),
-        false => Finding::note(
-            "untraced",
-            fact,
-            "a trace can place GPU work only that well, and the checks below allow for it",
-        ),
+fn clock_finding(error: &ClockError) -> Finding {
+    let [least, most] = [error.least, error.most].map(compare::micros);
+    if !error.is_large() {
+        let fact = format!("ROCr's times agree with the host's clock within {most}");
+        return Finding::fine("untraced", fact);
     }
+    Finding::note(
+        "untraced",
+        format!("ROCr's times are off the host's clock by {least} to {most}"),
+        "a trace can place GPU work only that well, and the checks below allow for it",
+    )
 }

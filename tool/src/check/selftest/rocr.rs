@@ -221,16 +221,21 @@ impl Rocr {
         to: &Buffer,
         from: &Buffer,
         bytes: usize,
-        done: hsa_signal_t,
+        [gate, done]: [hsa_signal_t; 2],
     ) -> Result<()> {
         let (target, source) = (to.address.cast(), from.address.cast());
         let (to, from) = (to.owner.handle, from.owner.handle);
-        call!(self.hsa_amd_memory_async_copy(target, to, source, from, bytes, 0, null(), done));
+        call!(self.hsa_amd_memory_async_copy(target, to, source, from, bytes, 1, &gate, done));
         Ok(())
     }
 
     pub(super) fn signal(self) -> Result<hsa_signal_t> {
         Ok(ask!(self.hsa_signal_create(1, 0, null()) -> hsa_signal_t))
+    }
+
+    pub(super) fn open(self, gate: hsa_signal_t) -> Result<()> {
+        // SAFETY: the signal is the runtime's.
+        unsafe { self.hsa_signal_store_screlease(gate, 0) }
     }
 
     /// With no limit: the selftest ends a workload that hangs.
