@@ -5,7 +5,7 @@ include/rocprofiler-sdk/types.h      the ABI's types, in C
 crates/abi/src/bindings.rs           those and rocprofiler.h's functions, in Rust
 crates/abi/src/operations.tsv        the names of kinds, operations and arguments
 
-Needs `bindgen` (cargo install bindgen-cli) and libclang.
+Needs `bindgen` and libclang, which `scripts/setup test` gets.
 """
 
 import os

@@ -2,7 +2,7 @@
 """Regenerates hsa-sys/src/bindings.rs and crates/record/src/hsa_functions.rs.
 
 usage: generate_bindings.py HSA_INCLUDE_DIRECTORY
-Needs `bindgen` (cargo install bindgen-cli) and libclang. Give it the newest ROCm's headers.
+Needs `bindgen` and libclang, as `scripts/setup test` gets them. Give it the newest ROCm's headers.
 """
 
 import re

@@ -3521,92 +3521,92 @@ unsafe extern "C" {
         data: *mut ::core::ffi::c_void,
     ) -> rocprofiler_status_t;
     pub fn rocprofiler_iterate_agent_supported_counters(
-        arg1: rocprofiler_agent_id_t,
-        arg2: rocprofiler_available_counters_cb_t,
-        arg3: *mut ::core::ffi::c_void,
+        agent: rocprofiler_agent_id_t,
+        callback: rocprofiler_available_counters_cb_t,
+        data: *mut ::core::ffi::c_void,
     ) -> rocprofiler_status_t;
     pub fn rocprofiler_query_counter_info(
-        arg1: rocprofiler_counter_id_t,
-        arg2: rocprofiler_counter_info_version_id_t,
-        arg3: *mut ::core::ffi::c_void,
+        counter: rocprofiler_counter_id_t,
+        version: rocprofiler_counter_info_version_id_t,
+        info: *mut ::core::ffi::c_void,
     ) -> rocprofiler_status_t;
     pub fn rocprofiler_iterate_counter_dimensions(
-        arg1: rocprofiler_counter_id_t,
-        arg2: rocprofiler_available_dimensions_cb_t,
-        arg3: *mut ::core::ffi::c_void,
+        counter: rocprofiler_counter_id_t,
+        callback: rocprofiler_available_dimensions_cb_t,
+        data: *mut ::core::ffi::c_void,
     ) -> rocprofiler_status_t;
     pub fn rocprofiler_query_counter_instance_count(
-        arg1: rocprofiler_agent_id_t,
-        arg2: rocprofiler_counter_id_t,
-        arg3: *mut usize,
+        agent: rocprofiler_agent_id_t,
+        counter: rocprofiler_counter_id_t,
+        count: *mut usize,
     ) -> rocprofiler_status_t;
     pub fn rocprofiler_query_record_counter_id(
-        arg1: rocprofiler_counter_instance_id_t,
-        arg2: *mut rocprofiler_counter_id_t,
+        id: rocprofiler_counter_instance_id_t,
+        counter: *mut rocprofiler_counter_id_t,
     ) -> rocprofiler_status_t;
     pub fn rocprofiler_query_record_dimension_position(
-        arg1: rocprofiler_counter_instance_id_t,
-        arg2: rocprofiler_counter_dimension_id_t,
-        arg3: *mut usize,
+        id: rocprofiler_counter_instance_id_t,
+        dimension: rocprofiler_counter_dimension_id_t,
+        position: *mut usize,
     ) -> rocprofiler_status_t;
     pub fn rocprofiler_create_counter(
-        arg1: *const ::core::ffi::c_char,
-        arg2: usize,
-        arg3: *const ::core::ffi::c_char,
-        arg4: usize,
-        arg5: *const ::core::ffi::c_char,
-        arg6: usize,
-        arg7: rocprofiler_agent_id_t,
-        arg8: *mut rocprofiler_counter_id_t,
+        name: *const ::core::ffi::c_char,
+        name_length: usize,
+        expression: *const ::core::ffi::c_char,
+        expression_length: usize,
+        description: *const ::core::ffi::c_char,
+        description_length: usize,
+        agent: rocprofiler_agent_id_t,
+        counter: *mut rocprofiler_counter_id_t,
     ) -> rocprofiler_status_t;
     pub fn rocprofiler_load_counter_definition(
-        arg1: *const ::core::ffi::c_char,
-        arg2: usize,
-        arg3: rocprofiler_counter_flag_t,
+        yaml: *const ::core::ffi::c_char,
+        length: usize,
+        flags: rocprofiler_counter_flag_t,
     ) -> rocprofiler_status_t;
     pub fn rocprofiler_create_counter_config(
-        arg1: rocprofiler_agent_id_t,
-        arg2: *mut rocprofiler_counter_id_t,
-        arg3: usize,
-        arg4: *mut rocprofiler_counter_config_id_t,
+        agent: rocprofiler_agent_id_t,
+        counters: *mut rocprofiler_counter_id_t,
+        count: usize,
+        config: *mut rocprofiler_counter_config_id_t,
     ) -> rocprofiler_status_t;
     pub fn rocprofiler_destroy_counter_config(
-        arg1: rocprofiler_counter_config_id_t,
+        config: rocprofiler_counter_config_id_t,
     ) -> rocprofiler_status_t;
     pub fn rocprofiler_create_profile_config(
-        arg1: rocprofiler_agent_id_t,
-        arg2: *mut rocprofiler_counter_id_t,
-        arg3: usize,
-        arg4: *mut rocprofiler_profile_config_id_t,
+        agent: rocprofiler_agent_id_t,
+        counters: *mut rocprofiler_counter_id_t,
+        count: usize,
+        config: *mut rocprofiler_profile_config_id_t,
     ) -> rocprofiler_status_t;
     pub fn rocprofiler_destroy_profile_config(
-        arg1: rocprofiler_profile_config_id_t,
+        config: rocprofiler_profile_config_id_t,
     ) -> rocprofiler_status_t;
     pub fn rocprofiler_configure_buffer_dispatch_counting_service(
-        arg1: rocprofiler_context_id_t,
-        arg2: rocprofiler_buffer_id_t,
-        arg3: rocprofiler_dispatch_counting_service_cb_t,
-        arg4: *mut ::core::ffi::c_void,
+        context: rocprofiler_context_id_t,
+        buffer: rocprofiler_buffer_id_t,
+        on_dispatch: rocprofiler_dispatch_counting_service_cb_t,
+        data: *mut ::core::ffi::c_void,
     ) -> rocprofiler_status_t;
     pub fn rocprofiler_configure_callback_dispatch_counting_service(
-        arg1: rocprofiler_context_id_t,
-        arg2: rocprofiler_dispatch_counting_service_cb_t,
-        arg3: *mut ::core::ffi::c_void,
-        arg4: rocprofiler_dispatch_counting_record_cb_t,
-        arg5: *mut ::core::ffi::c_void,
+        context: rocprofiler_context_id_t,
+        on_dispatch: rocprofiler_dispatch_counting_service_cb_t,
+        dispatch_data: *mut ::core::ffi::c_void,
+        on_values: rocprofiler_dispatch_counting_record_cb_t,
+        values_data: *mut ::core::ffi::c_void,
     ) -> rocprofiler_status_t;
     pub fn rocprofiler_configure_device_counting_service(
-        arg1: rocprofiler_context_id_t,
-        arg2: rocprofiler_buffer_id_t,
-        arg3: rocprofiler_agent_id_t,
-        arg4: rocprofiler_device_counting_service_cb_t,
-        arg5: *mut ::core::ffi::c_void,
+        context: rocprofiler_context_id_t,
+        buffer: rocprofiler_buffer_id_t,
+        agent: rocprofiler_agent_id_t,
+        on_start: rocprofiler_device_counting_service_cb_t,
+        data: *mut ::core::ffi::c_void,
     ) -> rocprofiler_status_t;
     pub fn rocprofiler_sample_device_counting_service(
-        arg1: rocprofiler_context_id_t,
-        arg2: rocprofiler_user_data_t,
-        arg3: rocprofiler_counter_flag_t,
-        arg4: *mut rocprofiler_counter_record_t,
-        arg5: *mut usize,
+        context: rocprofiler_context_id_t,
+        user_data: rocprofiler_user_data_t,
+        flags: rocprofiler_counter_flag_t,
+        records: *mut rocprofiler_counter_record_t,
+        count: *mut usize,
     ) -> rocprofiler_status_t;
 }

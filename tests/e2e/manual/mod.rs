@@ -8,17 +8,18 @@ use page::Page;
 use std::process::Command;
 use tempfile::TempDir;
 
-/// Text in a command that would take too long, and what stands in for it.
-const SHORTER: [(&str, &str); 5] = [
+/// Text in a command that would take too long or is not here, and what stands in for it.
+const STAND_INS: [(&str, &str); 6] = [
     ("mpirun -n 64", "mpirun -n 2"),
     ("scripts/torture 50 7 death_by", "scripts/torture 1 7 death_by"),
     ("--runs 13", "--runs 2"),
     ("docs/trace.png", "trace.png"),
+    ("/opt/rocm/include", "$ROCM7/usr/include"),
     ("./lulesh", "$PWD/lulesh"),
 ];
 
 /// Whole commands that cannot run as they are, and what runs in their place.
-const REPLACED: [(&str, &str); 11] = [
+const REPLACED: [(&str, &str); 9] = [
     // These are what runs this test.
     (".ci/run", "grep -qx scripts/test .ci/run"),
     ("scripts/test", "scripts/setup test"),
@@ -36,15 +37,14 @@ const REPLACED: [(&str, &str); 11] = [
         "scripts/benchmark_reading.py",
         "scripts/benchmark_reading.py --runs 1 --trace ranks --to summary",
     ),
-    // These need bindgen, which takes minutes to build.
-    ("scripts/generate_abi.py", "python3 -c 'import generate_abi'"),
-    ("scripts/generate_bindings.py /opt/rocm/include/hsa", "python3 -c 'import generate_bindings'"),
 ];
 
 fn runnable(command: &str) -> String {
     match REPLACED.iter().find(|replaced| replaced.0 == command) {
         Some(replaced) => replaced.1.to_owned(),
-        None => SHORTER.iter().fold(command.to_owned(), |line, (from, to)| line.replace(from, to)),
+        None => {
+            STAND_INS.iter().fold(command.to_owned(), |line, (from, to)| line.replace(from, to))
+        }
     }
 }
 
@@ -74,9 +74,9 @@ fn every_command_runs() {
             count += 1;
             faults.extend(fault_of(&command, &stage).map(|it| format!("{}: {it}", page.name)));
         }
-        // A generator must have written what is there already.
+        // A generator must have written what is there already. But ROCm 7's headers move on.
         let crates = [stage.path(), repository()].map(|root| root.join("crates"));
-        output_of(Command::new("diff").arg("-rq").args(crates));
+        output_of(Command::new("diff").args(["-rq", "-x", "hsa_functions.rs"]).args(crates));
     }
     assert!(faults.is_empty(), "{}", faults.join("\n\n"));
     assert!(count > 60, "{count}");
