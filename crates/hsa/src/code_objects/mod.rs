@@ -1,8 +1,10 @@
 //! Loaded code objects and their kernels: what a packet's `kernel_object` is called.
 
+mod cache;
 mod inspect;
 mod rules;
 
+pub(crate) use cache::KernelCache;
 pub use inspect::{CodeObject, KernelSymbol};
 pub use rules::{KernelRules, rule_kernels};
 
@@ -17,7 +19,7 @@ use rustc_hash::FxHashMap;
 use std::ffi::c_char;
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::{Mutex, OnceLock};
 
 static OBSERVER: OnceLock<Observer> = OnceLock::new();
@@ -64,41 +66,6 @@ pub(crate) struct CodeObjects {
     loaded: Mutex<Loaded>,
     /// Counts the executables destroyed, whose addresses may now name other kernels.
     unloads: AtomicU64,
-}
-
-/// One queue's copy of the kernels that it has run, so that a dispatch takes no lock.
-#[derive(Default)]
-pub(crate) struct KernelCache {
-    kernels: FxHashMap<u64, Kernel>,
-    unloads: u64,
-}
-
-impl KernelCache {
-    pub(crate) fn with_capacity(kernels: usize) -> Self {
-        Self {
-            kernels: FxHashMap::with_capacity_and_hasher(kernels, Default::default()),
-            unloads: 0,
-        }
-    }
-
-    #[inline(always)]
-    pub(crate) fn find(&mut self, kernel_object: u64, all: &CodeObjects) -> Kernel {
-        match self.kernels.get(&kernel_object) {
-            Some(&kernel) if self.unloads == all.unloads.load(Acquire) => kernel,
-            _ => guarded(|| self.learn(kernel_object, all)).flatten().unwrap_or_default(),
-        }
-    }
-
-    #[cold]
-    fn learn(&mut self, kernel_object: u64, all: &CodeObjects) -> Option<Kernel> {
-        let loaded = lock(&all.loaded);
-        if std::mem::replace(&mut self.unloads, all.unloads.load(Acquire)) != self.unloads {
-            self.kernels.clear();
-        }
-        loaded.kernels.get(&kernel_object).copied().inspect(|&kernel| {
-            self.kernels.insert(kernel_object, kernel);
-        })
-    }
 }
 
 pub fn observe_executables(observer: Observer) {

@@ -99,7 +99,7 @@ impl Submitter {
             launched,
             probe_count: 0,
             launch_count: 0,
-            kernels: KernelCache::with_capacity(64),
+            kernels: KernelCache::new(),
             rewritten: Vec::new(),
             hardware,
             known_room: 0,
