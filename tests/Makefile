@@ -5,7 +5,8 @@ endif
 
 LLVM = /usr/lib/llvm-19
 CC = $(LLVM)/bin/clang
-CFLAGS = -std=gnu2x -D_GNU_SOURCE -O2 -g -Wall -Wextra -Werror -pthread -I$(PREFIX)/include
+# Debian's Valgrind crashes on some of clang's DWARF 5.
+CFLAGS = -std=gnu2x -D_GNU_SOURCE -O2 -gdwarf-4 -Wall -Wextra -Werror -pthread -I$(PREFIX)/include
 # A library is needed only by the programs that call it.
 LDFLAGS = -L$(PREFIX)/lib -L$(OUT) -Wl,-rpath,$(PREFIX)/lib,-rpath,$(OUT) -Wl,--as-needed
 LDLIBS = -lrocprofiler-sdk-roctx -lhsa-runtime64

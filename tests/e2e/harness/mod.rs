@@ -65,6 +65,7 @@ pub struct Job {
     words: Vec<String>,
     variables: Vec<(String, String)>,
     rocm: Option<u32>,
+    time_limit: Duration,
 }
 
 impl Job {
@@ -76,7 +77,7 @@ impl Job {
     pub fn of(words: &[&str]) -> Self {
         let mut words: Vec<String> = words.iter().map(|&word| word.to_owned()).collect();
         words[0] = built(&words[0]).display().to_string();
-        Self { words, variables: Vec::new(), rocm: None }
+        Self { words, variables: Vec::new(), rocm: None, time_limit: TIME_LIMIT }
             .env("LD_PRELOAD", library().display())
             .env("ROCPROF_OUTPUT_PATH", "trace")
             .env("ROCPROF_OUTPUT_FORMAT", "none")
@@ -103,6 +104,10 @@ impl Job {
         Self { rocm: Some(version), ..self }.env("SIMGPU_LOG", "simgpu.log")
     }
 
+    pub fn time_limit(self, time_limit: Duration) -> Self {
+        Self { time_limit, ..self }
+    }
+
     /// Runs it, and requires success.
     #[track_caller]
     pub fn run(self) -> Run {
@@ -124,13 +129,17 @@ impl Job {
             .args(self.variables.iter().map(|(name, value)| format!("{name}={value}")))
             .args(&self.words);
         let directory = TempDir::new().unwrap();
-        let (status, stdout, stderr) =
-            execute(command.current_dir(&directory).env("TMPDIR", directory.path()));
+        command.current_dir(&directory).env("TMPDIR", directory.path());
+        let (status, stdout, stderr) = execute_within(self.time_limit, &mut command);
         Run { directory, status, stdout, stderr }
     }
 }
 
 pub fn execute(command: &mut Command) -> (ExitStatus, String, String) {
+    execute_within(TIME_LIMIT, command)
+}
+
+fn execute_within(limit: Duration, command: &mut Command) -> (ExitStatus, String, String) {
     let outputs = [(); 2].map(|()| tempfile::NamedTempFile::new().unwrap());
     let [stdout, stderr] =
         outputs.each_ref().map(|output| File::options().append(true).open(output).unwrap());
@@ -146,7 +155,7 @@ pub fn execute(command: &mut Command) -> (ExitStatus, String, String) {
         if let Some(status) = child.try_wait().unwrap() {
             break status;
         }
-        if start.elapsed() > TIME_LIMIT {
+        if start.elapsed() > limit {
             // SAFETY: the group is the child's own.
             unsafe { libc::killpg(child.id() as i32, libc::SIGKILL) };
             child.wait().unwrap();

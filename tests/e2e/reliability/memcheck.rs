@@ -4,6 +4,10 @@
 use crate::harness::*;
 use std::panic::catch_unwind;
 use std::path::Path;
+use std::time::Duration;
+
+/// HIP compiles its own kernels as it makes its first stream, which takes minutes here.
+const TIME_LIMIT: Duration = Duration::from_secs(900);
 
 const FOLDERS: [&str; 6] =
     ["annotations", "clients", "programs", "torture", "workloads", "workloads/hostile"];
@@ -90,7 +94,7 @@ fn job(checker: &[&str], words: &[String]) -> Job {
     // Valgrind runs one thread at a time, so one that spins keeps the others waiting.
     let job = Job::of(&line).rocm(6).env("ROCPROF_TRACE", "all").env("OMP_WAIT_POLICY", "passive");
     let variables = variables.iter().filter_map(|variable| variable.split_once('='));
-    variables.fold(job, |job, (name, value)| job.env(name, value))
+    variables.fold(job.time_limit(TIME_LIMIT), |job, (name, value)| job.env(name, value))
 }
 
 fn check(words: &[String]) {
@@ -120,8 +124,10 @@ fn check(words: &[String]) {
 
 fn check_all(lines: impl IntoIterator<Item = impl AsRef<str>>) {
     let runs: Vec<_> = lines.into_iter().flat_map(|line| alternatives(line.as_ref())).collect();
-    let failed: Vec<_> =
-        runs.iter().filter(|words| catch_unwind(|| check(words)).is_err()).collect();
+    let has_failed = |words: &&Vec<String>| {
+        catch_unwind(|| check(words)).inspect_err(|_| println!("that was {words:?}")).is_err()
+    };
+    let failed: Vec<_> = runs.iter().filter(has_failed).collect();
     println!("memcheck: {} runs, {} failed", runs.len(), failed.len());
     assert!(failed.is_empty(), "{failed:?}");
 }
