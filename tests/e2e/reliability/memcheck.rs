@@ -165,6 +165,7 @@ fn openmp_and_plugins_are_clean() {
         "omp_tasks untied",
         "WITNESS=OMPT ROCP_TOOL_LIBRARIES=@libwitness.so omp_everything",
         "torture_plugins exit_from_a_delivery 1",
+        "client_ending finalize main",
     ]);
 }
 
