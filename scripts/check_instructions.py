@@ -38,6 +38,8 @@ TRIES = 3
 ON_THE_TSC = {"LD_PRELOAD": f"{LIBRARY}:{BUILT / 'libclock_source.so'}", "CLOCK_SOURCE": "tsc"}
 # The drain's count includes its idle sweeps, which only these have records enough to hide.
 WITH_DRAIN = ["ROCTx range", "OpenMP region"]
+# It also spends more on a longer time, and so on a slower machine.
+DRAIN, MORE_FOR_THE_DRAIN = ", the drain", 0.2
 WITH_CLIENT = ["ROCTx range", "OpenMP region"]
 
 Counts = dict[str, float]
@@ -53,7 +55,7 @@ class Case:
         counted = instructions(self.workload, self.environment | ON_THE_TSC)
         counts = {self.name: counted.ours}
         if self.name in WITH_DRAIN:
-            counts[f"{self.name}, the drain"] = counted.ours_on_other_threads
+            counts[self.name + DRAIN] = counted.ours_on_other_threads
         return {name: round(count, 1) for name, count in counts.items()}
 
     def least_count(self, limits: Counts) -> Counts:
@@ -86,10 +88,10 @@ def compiler() -> str:
     return found[1].decode() if found else "unknown"
 
 
-def fault_of(before: float | None, now: float | None, tolerance: float) -> str | None:
+def fault_of(before: float | None, now: float | None, limit: float) -> str | None:
     if before is None or now is None:
         return "is not in both"
-    if now > before * (1 + tolerance):
+    if now > limit:
         return f"has risen by {now / before - 1:.1%}"
     # Otherwise a count that has stopped seeing our library would pass for ever.
     return "has fallen by over half" if now < before / 2 else None
@@ -99,9 +101,13 @@ def check() -> None:
     stored, rustc = json.loads(BASELINE.read_text()), compiler()
     baseline: Counts = stored["counts"]
     tolerance = TOLERANCE if rustc == stored["rustc"] else TOLERANCE_FOR_ANOTHER_COMPILER
-    counts = measure({name: count * (1 + tolerance) for name, count in baseline.items()})
+    limits = {
+        name: count * (1 + tolerance + MORE_FOR_THE_DRAIN * name.endswith(DRAIN))
+        for name, count in baseline.items()
+    }
+    counts = measure(limits)
     faults = {
-        name: fault_of(baseline.get(name), counts.get(name), tolerance)
+        name: fault_of(baseline.get(name), counts.get(name), limits.get(name, 0))
         for name in baseline | counts
     }
     print(f"Rust {stored['rustc']}'s baseline and Rust {rustc}'s counts, within {tolerance:.0%}:")
