@@ -55,23 +55,32 @@ fn programs_and_plugins_build_against_it() {
     assert_contains(&run.stderr, "sleeping took");
 }
 
-#[test]
-fn python_loads_the_library_that_came_with_it() {
-    let directory = from_wheel();
-    let script = "import rocprof_rs; rocprof_rs.load(); print(open('/proc/self/maps').read())";
-    let maps = user_of(directory.path(), &["python", "-c", script]).run().stdout;
-    assert_contains(&maps, path_from(directory.path(), &[]).to_str().unwrap());
+/// The copies of the library in a Python that has loaded it, and then opened those files.
+fn copies_in_python(installation: &Path, preload: &str, files: &[&str]) -> Vec<PathBuf> {
+    let script = "import ctypes, sys, rocprof_rs; rocprof_rs.load()
+for file in sys.argv[1:]: ctypes.CDLL(file)
+print(open('/proc/self/maps').read())";
+    let job = user_of(installation, &[&["python", "-c", script], files].concat());
+    let maps = job.env("LD_PRELOAD", preload).run().stdout;
+    let mapped: BTreeSet<_> = maps.lines().filter_map(|line| line.rsplit(' ').next()).collect();
+    let size = |file: &Path| file.metadata().map(|file| file.len()).ok();
+    let is_copy = |file: &PathBuf| size(file) == size(&library());
+    mapped.into_iter().map(PathBuf::from).filter(is_copy).collect()
 }
 
 #[test]
-fn python_takes_a_library_that_is_there_before_its_own() {
+fn python_the_drop_in_names_and_a_preload_share_one_copy() {
     let directory = from_wheel();
-    let script = "import rocprof_rs; rocprof_rs.load(); print(open('/proc/self/maps').read())";
-    let job = user_of(directory.path(), &["python", "-c", script]);
-    let maps = job.env("LD_PRELOAD", library().display()).run().stdout;
-    let copies = maps.lines().filter(|line| line.contains("librocprof_rs.so"));
-    let copies: BTreeSet<_> = copies.filter_map(|line| line.rsplit(' ').next()).collect();
-    assert_eq!(Vec::from_iter(copies), [library().to_str().unwrap()]);
+    let own = path_from(directory.path(), &[]);
+    let mut find = Command::new("find");
+    let files = output_of(find.arg(own.parent().unwrap()).args(["-name", "*.so*"]));
+    let files: Vec<&str> = files.lines().collect();
+    assert!(files.len() > 10, "{files:?}");
+    for preload in ["", own.to_str().unwrap()] {
+        assert_eq!(copies_in_python(directory.path(), preload, &files), [&*own]);
+    }
+    // Another installation's, if that is there first.
+    assert_eq!(copies_in_python(directory.path(), library().to_str().unwrap(), &[]), [library()]);
 }
 
 #[test]

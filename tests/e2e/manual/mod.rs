@@ -9,7 +9,7 @@ use std::process::Command;
 use tempfile::TempDir;
 
 /// Text in a command that would take too long or is not here, and what stands in for it.
-const STAND_INS: [(&str, &str); 6] = [
+const STAND_INS: &[(&str, &str)] = &[
     ("mpirun -n 64", "mpirun -n 2"),
     ("scripts/torture 50 7 death_by", "scripts/torture 1 7 death_by"),
     ("--runs 13", "--runs 2"),
@@ -19,11 +19,13 @@ const STAND_INS: [(&str, &str); 6] = [
 ];
 
 /// Whole commands that cannot run as they are, and what runs in their place.
-const REPLACED: [(&str, &str); 9] = [
+const REPLACED: &[(&str, &str)] = &[
     // These are what runs this test.
     (".ci/run", "grep -qx scripts/test .ci/run"),
     ("scripts/test", "scripts/setup test"),
     ("scripts/test selftest", "scripts/setup test"),
+    // CI runs it after the tests, since it needs the shipped build.
+    ("scripts/check_instructions.py", "grep -qx scripts/check_instructions.py .ci/run"),
     // Not into the checkout.
     ("scripts/package", "scripts/package dist"),
     // It fetches 290 MB.
