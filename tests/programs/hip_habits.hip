@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <pthread.h>
 #include <string>
 #include <thread>
 #include <vector>
@@ -90,8 +91,14 @@ static void use_streams(unsigned launches)
 	for (int i = 0; i < 6; i++)
 		streams.push_back(new_stream());
 	streams.insert(streams.end(), {hipStreamPerThread, hipStreamPerThread, nullptr});
+	// A thread's own stream goes with it, and HIP 7.2 crashes if the null stream was waiting for that.
+	pthread_barrier_t all_done;
+	pthread_barrier_init(&all_done, nullptr, streams.size());
 	for (hipStream_t stream : streams)
-		threads.emplace_back(work, threads.size() + 1, stream);
+		threads.emplace_back([&, stream, number = threads.size() + 1] {
+			work(number, stream);
+			pthread_barrier_wait(&all_done);
+		});
 	for (std::thread &thread : threads)
 		thread.join();
 	for (int i = 0; i < 6; i++)
