@@ -14,7 +14,7 @@ fn with_kernels_of(nanos: u64) -> Run {
 
 /// The exit status, standard output and standard error.
 fn diff(before: &Path, after: &Path, flags: &str) -> (i32, String, String) {
-    let mut command = Command::new(built("prefix/bin/rocprof-rs"));
+    let mut command = Command::new(executable());
     let (status, stdout, stderr) =
         execute(command.arg("diff").args([before, after]).args(flags.split_whitespace()));
     (status.code().unwrap(), stdout, stderr)

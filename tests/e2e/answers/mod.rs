@@ -25,7 +25,7 @@ const HOSTILE_NAMES: [&str; 6] = [
 
 #[track_caller]
 pub fn answers_with(trace: &Path, flags: &[&str]) -> Value {
-    let mut command = std::process::Command::new(built("prefix/bin/rocprof-rs"));
+    let mut command = std::process::Command::new(executable());
     let (status, stdout, stderr) =
         execute(command.args(["summary", "--json"]).arg(trace).args(flags));
     assert!(status.success(), "{stderr}");

@@ -48,8 +48,7 @@ fn a_thousand_ranks_need_only_a_few_open_files() {
     {
         let mut command = Command::new("sh");
         command.args(["-c", &format!("ulimit -n 16 && exec \"$0\" {verb} \"$1\"")]);
-        let (status, stdout, stderr) =
-            execute(command.arg(built("prefix/bin/rocprof-rs")).arg(run.path("trace")));
+        let (status, stdout, stderr) = execute(command.arg(executable()).arg(run.path("trace")));
         assert!(status.success() && stderr.is_empty(), "{stderr}");
         assert_contains(&stdout, part);
     }

@@ -17,13 +17,7 @@ fn small() -> Made {
 /// Runs a line of shell in which `$0` is the command and `$1` the trace.
 fn shell(line: &str, trace: &Path, directory: &Path) -> (std::process::ExitStatus, String, String) {
     let mut command = Command::new("sh");
-    execute(
-        command
-            .args(["-c", line])
-            .arg(built("prefix/bin/rocprof-rs"))
-            .arg(trace)
-            .current_dir(directory),
-    )
+    execute(command.args(["-c", line]).arg(executable()).arg(trace).current_dir(directory))
 }
 
 #[test]
@@ -83,7 +77,7 @@ fn long_work_shows_a_progress_bar_on_a_terminal_and_nowhere_else() {
     let slow = r#""$COMMAND" export trace -o - | (head -c 1; sleep 0.7; cat) >/dev/null"#;
     let output_of = |words: &[&str]| {
         let mut command = Command::new(words[0]);
-        command.args(&words[1..]).env("COMMAND", built("prefix/bin/rocprof-rs"));
+        command.args(&words[1..]).env("COMMAND", executable());
         let (status, stdout, stderr) =
             execute(command.env("TERM", "xterm").env("SHELL", "/bin/sh").current_dir(run.path("")));
         assert!(status.success(), "{stderr}");

@@ -66,7 +66,7 @@ impl Exported {
     #[track_caller]
     pub fn new(trace: &Path, format: &'static str, flags: &[&str]) -> Self {
         let directory = TempDir::new().unwrap();
-        let mut command = Command::new(built("prefix/bin/rocprof-rs"));
+        let mut command = Command::new(executable());
         command.arg("export").arg(trace).args(["--format", format, "-o", "out"]).args(flags);
         let (status, _, stderr) = execute(command.current_dir(&directory));
         assert!(status.success(), "{format}: {stderr}");

@@ -13,7 +13,7 @@ fn with_few_files(trace: &Path, arguments: &str) -> (u64, String) {
     let directory = tempfile::tempdir().unwrap();
     let line = format!(r#"ulimit -n 32; exec /usr/bin/time -f %M "$0" {arguments} "$1""#);
     let mut command = Command::new("sh");
-    command.args(["-c", &line]).arg(built("prefix/bin/rocprof-rs")).arg(trace);
+    command.args(["-c", &line]).arg(executable()).arg(trace);
     let (status, stdout, stderr) = execute(command.current_dir(&directory));
     assert!(status.success(), "{arguments}: {stderr}");
     (stderr.lines().last().unwrap().parse::<u64>().unwrap() >> 10, stdout)

@@ -33,6 +33,10 @@ pub fn built(name: &str) -> PathBuf {
     repository().join("target/tests").join(name)
 }
 
+pub fn executable() -> PathBuf {
+    built("prefix/bin/rocprof-rs")
+}
+
 pub fn library() -> PathBuf {
     built("prefix/lib/librocprof_rs.so")
 }
@@ -187,7 +191,7 @@ pub fn reader(script: &str) -> Command {
 
 /// Runs the `rocprof-rs` command.
 pub fn tool(arguments: &[&dyn AsRef<std::ffi::OsStr>]) -> (ExitStatus, String, String) {
-    execute(Command::new(built("prefix/bin/rocprof-rs")).args(arguments))
+    execute(Command::new(executable()).args(arguments))
 }
 
 pub fn summary_of(trace: &Path) -> String {

@@ -78,7 +78,7 @@ fn each_crate_in_the_binaries_has_its_licence_and_the_bindings_their_notices() {
     let crates = text("NOTICE-crates").unwrap();
     let mut linked = Vec::new();
     // A panic's message has the path of its source file.
-    for file in [library(), built("prefix/bin/rocprof-rs")] {
+    for file in [library(), executable()] {
         let content = String::from_utf8_lossy(&std::fs::read(file).unwrap()).into_owned();
         let paths = content.split("/registry/src/").skip(1);
         linked.extend(paths.filter_map(|path| Some(path.split('/').nth(1)?.to_owned())));

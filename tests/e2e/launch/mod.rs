@@ -11,7 +11,7 @@ use crate::harness::*;
 use std::path::{Path, PathBuf};
 
 pub fn launcher() -> String {
-    built("prefix/bin/rocprof-rs").display().to_string()
+    executable().display().to_string()
 }
 
 /// `@name` is a built program, and `@5`, `@6` and `@7` start one on that ROCm's simulated GPU.

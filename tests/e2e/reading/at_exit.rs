@@ -45,6 +45,6 @@ fn only_the_command_has_the_code_that_reads_dwarf_and_demangles() {
             .any(|bytes| bytes == name)
     };
     for name in [&b"cpp_demangle"[..], b"rocprof_symbols", b"rocprof_analysis"] {
-        assert!(mentions(built("prefix/bin/rocprof-rs"), name) && !mentions(library(), name));
+        assert!(mentions(executable(), name) && !mentions(library(), name));
     }
 }

@@ -9,7 +9,7 @@ mod stored;
 use crate::harness::*;
 
 fn summary_with(run: &Run, flags: &[&str]) -> String {
-    let mut command = std::process::Command::new(built("prefix/bin/rocprof-rs"));
+    let mut command = std::process::Command::new(executable());
     let (status, stdout, stderr) =
         execute(command.arg("summary").arg(run.path("trace")).args(flags));
     assert!(status.success(), "{stderr}");

@@ -39,7 +39,7 @@ fn the_flag_outranks_the_variable_and_a_bad_value_is_named() {
     let run = run_with(|job| job);
     for verb in ["summary", "export --format chrome -o -"] {
         let with = |variable: &str, flags: &[&str]| {
-            let mut command = Command::new(built("prefix/bin/rocprof-rs"));
+            let mut command = Command::new(executable());
             command.args(verb.split(' ')).arg(run.path("trace")).args(flags);
             let (_, stdout, stderr) = execute(command.env("ROCPROF_KERNEL_NAMES", variable));
             (stdout.contains("narrow(_Float16*)"), stdout.contains("mesh::"), stderr)

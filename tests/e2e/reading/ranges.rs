@@ -134,7 +134,7 @@ fn millions_of_ranges_take_no_more_memory_than_a_few() {
     let peak_kib = |steps: u64| {
         let run = Job::new(&format!("roctx_tree many {steps}")).run();
         let mut command = std::process::Command::new("/usr/bin/time");
-        command.args(["-f", "%M"]).arg(built("prefix/bin/rocprof-rs")).arg("summary");
+        command.args(["-f", "%M"]).arg(executable()).arg("summary");
         let (_, summary, peak) = execute(command.arg(run.path("trace")));
         assert_calls(
             &tree(&summary),

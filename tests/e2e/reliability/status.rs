@@ -69,7 +69,7 @@ fn each_way_of_ending_is_told_from_the_others() {
     // The pid lives on, and asks after its former self.
     let text = "import ctypes, os, sys; ctypes.CDLL(None).roctxRangePushA(b'before'); \
                 os.execl(sys.argv[1], 'rocprof-rs', 'status', 'trace')";
-    let command = built("prefix/bin/rocprof-rs");
+    let command = executable();
     let run = Job::of(&["/usr/bin/python3", "-c", text, command.to_str().unwrap()]).run();
     assert_in_order(&run.stdout, &["died, or called exec", "range before\n"]);
 

@@ -86,7 +86,7 @@ fn memory_does_not_grow_with_the_dispatches_of_any_pass() {
             counted.made.store(trace.path());
         }
         let mut command = Command::new("/usr/bin/time");
-        command.args(["-f", "%M"]).arg(built("prefix/bin/rocprof-rs"));
+        command.args(["-f", "%M"]).arg(executable());
         command.args(["export", "-f", "chrome", "-o", "-", "--metric=L2CacheHit"]);
         let (status, json, peak) = execute(command.arg(trace.path()));
         assert!(status.success(), "{peak}");

@@ -267,7 +267,7 @@ fn assert_figure(answers: &Value, kernel: &str, counter: &str, loads: &[u64]) {
 
 #[track_caller]
 fn error_of(trace: &Path, words: &[&str]) -> String {
-    let mut command = std::process::Command::new(built("prefix/bin/rocprof-rs"));
+    let mut command = std::process::Command::new(executable());
     let (status, stdout, stderr) = execute(command.args(words).arg(trace));
     assert!(status.code() == Some(1) && stdout.is_empty(), "{status}: {stdout}");
     stderr
