@@ -17,6 +17,7 @@ const FOLDERS: [&str; 6] =
 const LINES: &[&str] = &[
     "by_handle libroctx64.so.4",
     "by_name librocprofiler-sdk.so.1",
+    "LD_PRELOAD= ROCPROF_TRACE= client_buffers",
     "client_discovery force mark null",
     "client_ending finalize|exit main|call|delivery",
     "client_late_to_hip libamdhip64.so.6",
@@ -70,6 +71,11 @@ const LINES: &[&str] = &[
 
 /// Each with the reason.
 const LEFT_OUT: &[(&str, &str)] = &[
+    (
+        "client_counters",
+        "it needs ROCm 7, whose own loader would start Valgrind and not the program",
+    ),
+    ("hsa_no_malloc", "it counts calls of its own malloc, which Valgrind replaces"),
     ("launch_signals", "it waits for signals from its test"),
     ("mpi_ranges", "it needs mpirun"),
     ("omp_frozen_at_exit", "libomp reads freed memory there, which is its point"),
