@@ -29,12 +29,15 @@ from workloads import (
     ROCM,
     ROOT,
     Environment,
+    Result,
     Workload,
     instructions,
     run,
     traced,
     with_client,
 )
+
+EVERYTHING = {"ROCPROF_TRACE": "all"}
 
 # The figures of one run in each mode.
 Round = dict[str, dict[str, float]]
@@ -216,38 +219,52 @@ def start_up(runs: int) -> None:
 
 
 def slowdown(
-    name: str, words: list[str], floor: Environment, runs: int, gpu: Environment | None = None
+    name: str, words: list[str], floor: Environment, runs: int, settings: Environment
 ) -> list[str]:
-    """From start to exit, with every kind traced. The order turns, so that no mode is favoured."""
-    modes = [{}, floor, {"LD_PRELOAD": LIBRARY, "ROCPROF_TRACE": "all"}]
+    """The order of the modes turns, so that none is favoured."""
+
+    def loop_seconds(result: Result) -> float:
+        """A program that does not time its own loop is timed from start to exit."""
+        figures = result.figures
+        return figures["wall_ns"] * figures["n"] / 1e9 if figures else result.seconds
+
+    modes = [{}, floor, {"LD_PRELOAD": LIBRARY}]
+    needs_gpu = "SIMGPU_KERNEL_NS" in settings
     rounds = []
     for turn in range(runs):
         order = [(turn + index) % len(modes) for index in range(len(modes))]
-        results = {
-            index: run(words, modes[index] | (gpu or {}), gpu is not None) for index in order
-        }
-        bare, under_floor, ours = (results[index] for index in range(len(modes)))
-        percents = [100 * (it.seconds / bare.seconds - 1) for it in (under_floor, ours)]
-        rounds.append([bare.seconds, ours.records() / bare.seconds / 1e3, *percents])
+        results = {index: run(words, modes[index] | settings, needs_gpu) for index in order}
+        bare, under_floor, ours = (loop_seconds(results[index]) for index in range(len(modes)))
+        rate = results[2].records() / bare / 1e3
+        outside_ms = 1e3 * (results[2].seconds - ours - (results[0].seconds - bare))
+        percents = [100 * (seconds / bare - 1) for seconds in (under_floor, ours)]
+        rounds.append([bare, rate, outside_ms, *percents])
     lower, _, upper = statistics.quantiles(figures[-1] for figures in rounds)
     return [*median_row(name, rounds), f"{lower:.1f} to {upper:.1f}"]
 
 
 def slowdowns(rows: list[list[str]]) -> None:
-    columns = ["program", "bare, s", "thousand records a second", "the floor adds, %", "we add, %"]
-    table("Whole programs, wall time", [*columns, "its quartiles"], rows)
+    columns = ["program", "bare, s", "thousand records a second", "ms added to start and exit"]
+    columns += ["the floor adds, %", "we add, %", "its quartiles"]
+    table("Whole programs, wall time", columns, rows)
 
 
 def programs(runs: int) -> None:
-    def hip(name: str, steps: int, kernel_nanos: int) -> list[str]:
+    def hip(name: str, steps: int, kernel_nanos: int) -> list[list[str]]:
         words = [str(BUILT / f"hip_steps_{ROCM}"), str(steps), "1"]
-        return slowdown(name, words, PASS_THROUGH, runs, {"SIMGPU_KERNEL_NS": str(kernel_nanos)})
+        settings = EVERYTHING | {"SIMGPU_KERNEL_NS": str(kernel_nanos)}
+        no_copies = settings | {"ROCPROF_EXCLUDE": "copy_*"}
+        return [
+            slowdown(name, words, PASS_THROUGH, runs, settings),
+            slowdown(f"{name}, but for its copies", words, PASS_THROUGH, runs, no_copies),
+        ]
 
+    stencil = [str(BUILT / "omp_stencil")]
     slowdowns(
         [
-            slowdown("fine-grained OpenMP", [str(BUILT / "omp_stencil")], OMPT_FLOOR, runs),
-            hip("launch-bound HIP", 5000, 1000),
-            hip("typical HIP", 1000, 200_000),
+            slowdown("fine-grained OpenMP", stencil, OMPT_FLOOR, runs, EVERYTHING),
+            *hip("launch-bound HIP", 2000, 1000),
+            *hip("typical HIP", 250, 200_000),
         ]
     )
 
@@ -280,7 +297,7 @@ def main() -> None:
     subprocess.run([ROOT / "scripts/build-tests"], check=True)
     if arguments.program:
         name = Path(arguments.program[0]).name
-        slowdowns([slowdown(name, arguments.program, OMPT_FLOOR, arguments.runs)])
+        slowdowns([slowdown(name, arguments.program, OMPT_FLOOR, arguments.runs, EVERYTHING)])
         return
     for part in arguments.only or PARTS:
         PARTS[part](arguments.runs)

@@ -125,7 +125,7 @@ def run(
         shutil.rmtree(directory)
     if done.returncode != 0:
         raise SystemExit(f"{' '.join(words)}: status {done.returncode}\n{done.stderr}")
-    figures = json.loads(done.stdout) if done.stdout.startswith("{") else {}
+    figures = json.loads(done.stdout) if done.stdout.startswith('{"workload"') else {}
     return Result(figures, done.stderr, seconds, trace_bytes)
 
 
