@@ -8,12 +8,12 @@ pub(crate) const METHOD: &str =
 /// The nanoseconds that a record adds to its thread, from `docs/performance.md`.
 pub(crate) fn cost(operation: &Operation) -> u32 {
     match (operation.kind, operation.shape, &*operation.name) {
-        (_, Shape::Gpu, _) => 160,
-        (.., "omp_parallel" | "omp_implicit_task") => 100,
-        (.., "omp_mutex_acquire" | "omp_mutex_released") => 35,
-        (Kind::Ompt, ..) => 55,
-        (Kind::Hip, ..) => 50,
-        (Kind::Marker, ..) => 42,
-        _ => 35,
+        (_, Shape::Gpu, _) => 150,
+        (.., "omp_parallel" | "omp_implicit_task") => 93,
+        (.., "omp_mutex_acquire" | "omp_mutex_released") => 28,
+        (Kind::Ompt, ..) => 40,
+        (Kind::Hip, ..) => 43,
+        (Kind::Marker, ..) => 31,
+        _ => 28,
     }
 }
