@@ -72,10 +72,7 @@ const LINES: &[&str] = &[
 
 /// Each with the reason.
 const LEFT_OUT: &[(&str, &str)] = &[
-    (
-        "client_counters",
-        "it needs ROCm 7, whose own loader would start Valgrind and not the program",
-    ),
+    ("client_counters", "it needs ROCm 7, whose loader has no symbols for Valgrind"),
     ("fork_exec", "it runs /proc/self/exe, which is Valgrind"),
     ("hsa_no_malloc", "it counts calls of its own malloc, which Valgrind replaces"),
     ("launch_signals", "it waits for signals from its test"),

@@ -4,6 +4,7 @@ use super::Finding;
 use crate::launch::request::Request;
 use crate::launch::results::Results;
 use rocprof_settings::{Job, Subject};
+use rocprof_topology::Node;
 use std::ffi::{CStr, CString};
 use std::fs::File;
 use std::io::{self, ErrorKind};
@@ -12,7 +13,6 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 const DRIVER: &str = "/dev/kfd";
-const TOPOLOGY: &str = "/sys/class/kfd/kfd/topology/nodes";
 const CLOCK_SOURCE: &str = "/sys/devices/system/clocksource/clocksource0/current_clocksource";
 const ENOUGH_BYTES: u64 = 1 << 30;
 
@@ -49,12 +49,11 @@ pub(super) fn permissions() -> Vec<Finding> {
 }
 
 fn render_nodes() -> Vec<PathBuf> {
-    let of_node = |node: std::fs::DirEntry| {
-        let properties = std::fs::read_to_string(node.path().join("properties")).ok()?;
-        let minor = properties.lines().find_map(|line| line.strip_prefix("drm_render_minor "))?;
-        (minor != "0").then(|| format!("/dev/dri/renderD{minor}").into())
-    };
-    std::fs::read_dir(TOPOLOGY).into_iter().flatten().flatten().filter_map(of_node).collect()
+    let minors = Node::all().map(|node| node.properties.get("drm_render_minor"));
+    minors
+        .filter(|&minor| minor != 0)
+        .map(|minor| format!("/dev/dri/renderD{minor}").into())
+        .collect()
 }
 
 fn closed(device: &Path, error: &io::Error) -> Finding {
