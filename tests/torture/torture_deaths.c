@@ -23,16 +23,27 @@ static void work_on_two_threads(void)
 	work_for_ever(NULL);
 }
 
+/* Under Valgrind, the death would come before the first record. */
+static void take_head_start(void)
+{
+	const char *records = getenv("HEAD_START_RECORDS");
+
+	if (records)
+		work(atol(records));
+}
+
 static void signal_soon(int signal)
 {
 	timer_t timer;
 
+	take_head_start();
 	EXPECT(!timer_create(CLOCK_MONOTONIC, &(struct sigevent){.sigev_signo = signal}, &timer));
 	timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = 1 + below(3000000)}, NULL);
 }
 
 static void die_in(void (*handler)(int))
 {
+	take_head_start();
 	set_alarm(handler, below(3000), 0);
 	work_on_two_threads();
 }

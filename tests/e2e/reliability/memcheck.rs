@@ -54,7 +54,7 @@ const LINES: &[&str] = &[
     "sudden_death kill|term|abort|_exit",
     "SIMGPU_WORKGROUP_NS=1000000 timers_6 misuse|capture",
     "torture_allocator own_allocator 1",
-    "torture_deaths by_sigkill|by_exit|by_exec 1",
+    "HEAD_START_RECORDS=1000 torture_deaths by_sigkill|by_exit|by_exec 1",
     "torture_dlclose closed_hsa 1",
     "torture_exits exit_from_a_worker|detached_threads|main_leaves_first 1",
     "torture_exits static_destructors|tls_destructors|signal_handlers|exit_from_a_handler 1",
