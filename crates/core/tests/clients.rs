@@ -12,13 +12,15 @@ const CALL: Op = rocprof_record::HsaFunction::hsa_init.op();
 
 fn take_turn() -> MutexGuard<'static, ()> {
     static TURN: Mutex<()> = Mutex::new(());
+    // First, or a second test would start while the first is still choosing the clock.
+    let turn = os::lock(&TURN);
     install(Setup {
         ring_bytes: 64 << 10,
         when_full: WhenFull::Wait,
         sources: &[],
         open_store: || None,
     });
-    os::lock(&TURN)
+    turn
 }
 
 fn settings(bytes: usize, when_full: WhenFull) -> BufferSettings {
@@ -175,11 +177,9 @@ fn a_threads_records_arrive_in_order_and_on_the_boot_clock() {
     assert_eq!(threads.len(), 4);
     for marks in threads.values() {
         assert!(marks.iter().map(|mark| mark.0).eq(0..50_000));
-        assert!(
-            marks.is_sorted_by_key(|mark| mark.1)
-                && before < marks[0].1
-                && marks[49_999].1 < after + 1000
-        );
+        assert_eq!(marks.windows(2).find(|pair| pair[1].1 < pair[0].1), None);
+        let (first, last) = (marks[0].1, marks[49_999].1);
+        assert!(before < first && last < after + 1000, "{first}..{last} in {before}..{after}");
     }
 }
 
