@@ -34,7 +34,9 @@ const IMAGE: &[Column] = &[DEVICE, HALF, word("bytes", Number), word("address", 
 const MESSAGE: &[Column] = &[word("message", Name)];
 const MUTEX: &[Column] = &[PLACE, word("wait_id", Hex)];
 const MEMORY: &[Column] = &[word("agent", Number), word("bytes", Number), word("address", Hex)];
-const FREE: &[Column] = &[word("", Number), word("address", Hex)];
+/// How far the times of GPU work were moved back, because the runtime's estimate of the GPU's clock
+/// put them in the future. Only a record that was moved has this argument.
+const SHIFTED: Column = word("shifted_ns", Serial);
 
 const KERNEL: &[Column] = &[
     word("kernel", Name),
@@ -57,6 +59,16 @@ const KERNEL: &[Column] = &[
     bits("scratch_bytes", 22),
     bits("lds_bytes", 20),
     ("graph", Serial, 22),
+    // Only a kernel with one of `KERNEL_VARIANTS` copies or fills any.
+    word("bytes", Serial),
+    SHIFTED,
+];
+
+/// What a kernel of HIP's own does. An ordinary kernel has the first.
+#[rustfmt::skip]
+const KERNEL_VARIANTS: &[&str] = &[
+    "", "copy_host_to_host", "copy_host_to_device", "copy_device_to_host", "copy_device_to_device",
+    "fill",
 ];
 
 const COPY: &[Column] = &[
@@ -71,6 +83,8 @@ const COPY: &[Column] = &[
     word("dst", Hex),
     bits("stream", 32),
     ("graph", Serial, 22),
+    bits("", 10),
+    SHIFTED,
 ];
 
 // The OpenMP specification's enumerations, by value.
@@ -138,15 +152,15 @@ events! {
     RANGE                 "roctx_range"           Marker Span     &[], MESSAGE;
     PROCESS_RANGE         "roctx_process_range"   Marker FreeSpan &[], MESSAGE;
 
-    KERNEL                "kernel_dispatch"       Kernel Gpu      &[], KERNEL;
+    KERNEL                "kernel_dispatch"       Kernel Gpu      KERNEL_VARIANTS, KERNEL;
     COPY_HOST_TO_HOST     "copy_host_to_host"     Copy   Gpu      &[], COPY;
     COPY_HOST_TO_DEVICE   "copy_host_to_device"   Copy   Gpu      &[], COPY;
     COPY_DEVICE_TO_HOST   "copy_device_to_host"   Copy   Gpu      &[], COPY;
     COPY_DEVICE_TO_DEVICE "copy_device_to_device" Copy   Gpu      &[], COPY;
     ALLOCATE              "memory_allocate"       Memory Span     &[], MEMORY;
-    FREE                  "memory_free"           Memory Span     &[], FREE;
+    FREE                  "memory_free"           Memory Span     &[], MEMORY;
     VMEM_ALLOCATE         "memory_vmem_allocate"  Memory Span     &[], MEMORY;
-    VMEM_FREE             "memory_vmem_free"      Memory Span     &[], FREE;
+    VMEM_FREE             "memory_vmem_free"      Memory Span     &[], MEMORY;
 
     OMP_THREAD_BEGIN      "omp_thread_begin"      Ompt   Instant  THREAD_TYPES, &[];
     OMP_THREAD_END        "omp_thread_end"        Ompt   Instant  &[], &[];
@@ -241,16 +255,16 @@ impl Schema {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::layout::{MAX_ARGS, gpu};
+    use crate::layout::{MAX_STORED_ARGS, gpu};
 
     #[test]
-    fn every_field_lies_within_one_argument_of_a_slot() {
+    fn every_field_lies_within_one_argument_of_a_record() {
         let schema = Schema::current();
         for operation in &schema.operations {
             assert_eq!(schema.get(operation.op), Some(operation));
             for field in &operation.fields {
                 assert!(field.shift + field.bits <= 64, "{}: {field:?}", operation.name);
-                assert!(usize::from(field.arg) < MAX_ARGS, "{}: {field:?}", operation.name);
+                assert!(usize::from(field.arg) < MAX_STORED_ARGS, "{}: {field:?}", operation.name);
             }
         }
     }
