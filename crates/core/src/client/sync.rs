@@ -7,8 +7,9 @@ pub(super) use {
 #[cfg(not(test))]
 pub(super) use {crate::os::spawn, std::sync::Condvar, std::sync::Mutex, std::sync::MutexGuard};
 
+use crate::os::Timeout;
 use std::sync::PoisonError;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// Ignores poison, as [`crate::os::lock`] does.
 pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -22,10 +23,10 @@ pub(super) fn wait_while<'a, T>(
     patience: Duration,
     holds: impl Fn(&T) -> bool,
 ) -> (MutexGuard<'a, T>, bool) {
-    let start = Instant::now();
+    let mut timeout = Timeout::new(patience);
     while holds(&guard) {
-        let Some(left) = patience.checked_sub(start.elapsed()) else { return (guard, false) };
-        guard = change.wait_timeout(guard, left).unwrap_or_else(PoisonError::into_inner).0;
+        let Some(sleep) = timeout.next_sleep() else { return (guard, false) };
+        guard = change.wait_timeout(guard, sleep).unwrap_or_else(PoisonError::into_inner).0;
     }
     (guard, true)
 }

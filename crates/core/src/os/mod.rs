@@ -9,6 +9,7 @@ mod peek;
 mod signals;
 mod spawn;
 mod stderr;
+mod timeout;
 mod turn;
 
 pub(crate) use bell::Bell;
@@ -21,4 +22,5 @@ pub use signals::without_signals;
 pub(crate) use spawn::remember_affinity;
 pub use spawn::{announce_threads, spawn};
 pub use stderr::{remember_stderr, say};
+pub use timeout::Timeout;
 pub use turn::{Turn, Turns, wait_until};

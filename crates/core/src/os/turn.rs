@@ -1,8 +1,9 @@
 //! Bounded waits, for steps that run clients' code, which may come back to it or never return.
 
+use super::Timeout;
 use crate::{PerProcess, current_tid};
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 const PATIENCE: Duration = Duration::from_secs(5);
 const FREE: u32 = 0;
@@ -42,13 +43,12 @@ impl Drop for Turn {
 }
 
 /// Polls, for waits that are rare and mostly short. Returns false if the patience ran out.
+/// Time for which the process was stopped does not count.
 pub fn wait_until(patience: Duration, mut is_done: impl FnMut() -> bool) -> bool {
-    let start = Instant::now();
+    let mut timeout = Timeout::new(patience);
     while !is_done() {
-        if start.elapsed() > patience {
-            return false;
-        }
-        std::thread::sleep((start.elapsed() / 8).max(Duration::from_micros(50)));
+        let Some(longest) = timeout.next_sleep() else { return false };
+        std::thread::sleep((timeout.elapsed() / 8).max(Duration::from_micros(50)).min(longest));
     }
     true
 }
