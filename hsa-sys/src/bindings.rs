@@ -17,11 +17,7 @@ where
 {
     #[inline]
     fn extract_bit(byte: u8, index: usize) -> bool {
-        let bit_index = if cfg!(target_endian = "big") {
-            7 - (index % 8)
-        } else {
-            index % 8
-        };
+        let bit_index = if cfg!(target_endian = "big") { 7 - (index % 8) } else { index % 8 };
         let mask = 1 << bit_index;
         byte & mask == mask
     }
@@ -43,11 +39,7 @@ where
     }
     #[inline]
     fn change_bit(byte: u8, index: usize, val: bool) -> u8 {
-        let bit_index = if cfg!(target_endian = "big") {
-            7 - (index % 8)
-        } else {
-            index % 8
-        };
+        let bit_index = if cfg!(target_endian = "big") { 7 - (index % 8) } else { index % 8 };
         let mask = 1 << bit_index;
         if val { byte | mask } else { byte & !mask }
     }
@@ -521,6 +513,8 @@ impl<T> ::core::fmt::Debug for __IncompleteArrayField<T> {
         fmt.write_str("__IncompleteArrayField")
     }
 }
+pub const HSA_AMD_MEMORY_COPY_OP_VERSION: u32 = 1;
+pub const HSA_AMD_QUEUE_CREATE_DESC_VERSION: u32 = 1;
 pub const HSA_STATUS_SUCCESS: hsa_status_t = 0;
 pub const HSA_STATUS_INFO_BREAK: hsa_status_t = 1;
 pub const HSA_STATUS_ERROR: hsa_status_t = 4096;
@@ -1947,8 +1941,7 @@ impl hsa_amd_aie_ert_packet_s__bindgen_ty_1 {
             ::core::mem::transmute(<__BindgenBitfieldUnit<[u8; 4usize]>>::raw_get_const::<
                 12usize,
                 11u8,
-            >(::core::ptr::addr_of!((*this)._bitfield_1))
-                as u32)
+            >(::core::ptr::addr_of!((*this)._bitfield_1)) as u32)
         }
     }
     #[inline]
@@ -1982,8 +1975,7 @@ impl hsa_amd_aie_ert_packet_s__bindgen_ty_1 {
             ::core::mem::transmute(<__BindgenBitfieldUnit<[u8; 4usize]>>::raw_get_const::<
                 23usize,
                 5u8,
-            >(::core::ptr::addr_of!((*this)._bitfield_1))
-                as u32)
+            >(::core::ptr::addr_of!((*this)._bitfield_1)) as u32)
         }
     }
     #[inline]
@@ -2017,8 +2009,7 @@ impl hsa_amd_aie_ert_packet_s__bindgen_ty_1 {
             ::core::mem::transmute(<__BindgenBitfieldUnit<[u8; 4usize]>>::raw_get_const::<
                 28usize,
                 4u8,
-            >(::core::ptr::addr_of!((*this)._bitfield_1))
-                as u32)
+            >(::core::ptr::addr_of!((*this)._bitfield_1)) as u32)
         }
     }
     #[inline]
@@ -2532,6 +2523,283 @@ pub const HSA_AMD_LOG_FLAG_SDMA: hsa_amd_log_flag_s = 1;
 pub const HSA_AMD_LOG_FLAG_INFO: hsa_amd_log_flag_s = 2;
 pub type hsa_amd_log_flag_s = ::core::ffi::c_uint;
 pub use self::hsa_amd_log_flag_s as hsa_amd_log_flag_t;
+pub const HSA_AMD_PACKET_TYPE_EXT_KERNEL_DISPATCH: hsa_newer_packet_type_t = 3;
+pub type hsa_newer_packet_type_t = ::core::ffi::c_uint;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct hsa_amd_ext_kernel_dispatch_packet_s {
+    pub header: u16,
+    pub amd_format: u8,
+    pub setup: u8,
+    pub workgroup_size_x: u16,
+    pub workgroup_size_y: u16,
+    pub workgroup_size_z: u16,
+    pub reserved0: u16,
+    pub cluster_count_x: u32,
+    pub cluster_count_y: u16,
+    pub cluster_count_z: u16,
+    pub cluster_size_x: u8,
+    pub cluster_size_y: u8,
+    pub cluster_size_z: u8,
+    pub perf_hint: u8,
+    pub private_segment_size: u32,
+    pub group_segment_size: u32,
+    pub kernel_object: u64,
+    pub kernarg_address: *mut ::core::ffi::c_void,
+    pub dep_signal: hsa_signal_t,
+    pub completion_signal: hsa_signal_t,
+}
+impl Default for hsa_amd_ext_kernel_dispatch_packet_s {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type hsa_amd_ext_kernel_dispatch_packet_t = hsa_amd_ext_kernel_dispatch_packet_s;
+pub const HSA_QUEUE_INFO_USE_COUNT: hsa_newer_queue_info_attribute_t = 2;
+pub const HSA_QUEUE_INFO_HW_ID: hsa_newer_queue_info_attribute_t = 3;
+pub const HSA_AMD_QUEUE_INFO_PREFETCH_METADATA_DISPATCH_PKT_VERSION_MAJOR:
+    hsa_newer_queue_info_attribute_t = 4;
+pub const HSA_AMD_QUEUE_INFO_PREFETCH_METADATA_DISPATCH_PKT_VERSION_MINOR:
+    hsa_newer_queue_info_attribute_t = 5;
+pub const HSA_AMD_QUEUE_INFO_PREFETCH_METADATA_BARRIER_PKT_VERSION_MAJOR:
+    hsa_newer_queue_info_attribute_t = 6;
+pub const HSA_AMD_QUEUE_INFO_PREFETCH_METADATA_BARRIER_PKT_VERSION_MINOR:
+    hsa_newer_queue_info_attribute_t = 7;
+pub const HSA_AMD_QUEUE_INFO_PREFETCH_METADATA_RING_BUFFER: hsa_newer_queue_info_attribute_t = 8;
+pub const HSA_AMD_QUEUE_INFO_PROPERTIES: hsa_newer_queue_info_attribute_t = 9;
+pub const HSA_AMD_QUEUE_INFO_VM_FAULT_STATUS: hsa_newer_queue_info_attribute_t = 10;
+pub const HSA_AMD_QUEUE_INFO_VM_FAULT_ADDRESS: hsa_newer_queue_info_attribute_t = 11;
+pub const HSA_AMD_QUEUE_INFO_VM_FAULT_REASON: hsa_newer_queue_info_attribute_t = 12;
+pub const HSA_AMD_QUEUE_INFO_ENGINE_TYPE: hsa_newer_queue_info_attribute_t = 13;
+pub const HSA_AMD_QUEUE_INFO_SDMA_ENGINE_ID: hsa_newer_queue_info_attribute_t = 14;
+pub const HSA_AMD_QUEUE_INFO_READ_POINTER: hsa_newer_queue_info_attribute_t = 15;
+pub const HSA_AMD_QUEUE_INFO_WRITE_POINTER: hsa_newer_queue_info_attribute_t = 16;
+pub type hsa_newer_queue_info_attribute_t = ::core::ffi::c_uint;
+pub const HSA_AMD_MEMORY_COPY_OP_LINEAR: hsa_amd_memory_copy_op_type_t = 0;
+pub const HSA_AMD_MEMORY_COPY_OP_LINEAR_BROADCAST: hsa_amd_memory_copy_op_type_t = 1;
+pub const HSA_AMD_MEMORY_COPY_OP_LINEAR_SWAP: hsa_amd_memory_copy_op_type_t = 2;
+pub const HSA_AMD_MEMORY_COPY_OP_LINEAR_INDIRECT_SRC: hsa_amd_memory_copy_op_type_t = 3;
+pub const HSA_AMD_MEMORY_COPY_OP_LINEAR_INDIRECT_DST: hsa_amd_memory_copy_op_type_t = 4;
+pub const HSA_AMD_MEMORY_COPY_OP_LINEAR_INDIRECT_SRCDST: hsa_amd_memory_copy_op_type_t = 5;
+pub type hsa_amd_memory_copy_op_type_t = ::core::ffi::c_uint;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct hsa_amd_memory_copy_op_s {
+    pub version: u16,
+    pub type_: u16,
+    pub num_entries: u16,
+    pub traffic_class: u16,
+    pub completion_signal: hsa_signal_t,
+    pub __bindgen_anon_1: hsa_amd_memory_copy_op_s__bindgen_ty_1,
+    pub src_agent: hsa_agent_t,
+    pub __bindgen_anon_2: hsa_amd_memory_copy_op_s__bindgen_ty_2,
+    pub __bindgen_anon_3: hsa_amd_memory_copy_op_s__bindgen_ty_3,
+    pub __bindgen_anon_4: hsa_amd_memory_copy_op_s__bindgen_ty_4,
+    pub dst_size: usize,
+    pub wait: hsa_amd_memory_copy_op_s__bindgen_ty_5,
+    pub signal: hsa_amd_memory_copy_op_s__bindgen_ty_6,
+    pub reserved1: [u64; 1usize],
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub union hsa_amd_memory_copy_op_s__bindgen_ty_1 {
+    pub src: *mut ::core::ffi::c_void,
+    pub src_list: *mut *mut ::core::ffi::c_void,
+}
+impl Default for hsa_amd_memory_copy_op_s__bindgen_ty_1 {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub union hsa_amd_memory_copy_op_s__bindgen_ty_2 {
+    pub dst_agent: hsa_agent_t,
+    pub dst_agent_list: *mut hsa_agent_t,
+}
+impl Default for hsa_amd_memory_copy_op_s__bindgen_ty_2 {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub union hsa_amd_memory_copy_op_s__bindgen_ty_3 {
+    pub dst: *mut ::core::ffi::c_void,
+    pub dst_list: *mut *mut ::core::ffi::c_void,
+}
+impl Default for hsa_amd_memory_copy_op_s__bindgen_ty_3 {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub union hsa_amd_memory_copy_op_s__bindgen_ty_4 {
+    pub size: usize,
+    pub size_list: *mut usize,
+}
+impl Default for hsa_amd_memory_copy_op_s__bindgen_ty_4 {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct hsa_amd_memory_copy_op_s__bindgen_ty_5 {
+    pub function: u16,
+    pub scope: u16,
+    pub reserved: u32,
+    pub addr: *mut ::core::ffi::c_void,
+    pub value: u64,
+    pub mask: u64,
+}
+impl Default for hsa_amd_memory_copy_op_s__bindgen_ty_5 {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct hsa_amd_memory_copy_op_s__bindgen_ty_6 {
+    pub operation: u16,
+    pub scope: u16,
+    pub reserved: u32,
+    pub addr: *mut ::core::ffi::c_void,
+    pub data: u64,
+}
+impl Default for hsa_amd_memory_copy_op_s__bindgen_ty_6 {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+impl Default for hsa_amd_memory_copy_op_s {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type hsa_amd_memory_copy_op_t = hsa_amd_memory_copy_op_s;
+pub const HSA_AMD_QUEUE_ENGINE_COMPUTE: hsa_amd_queue_engine_t = 0;
+pub const HSA_AMD_QUEUE_ENGINE_SDMA: hsa_amd_queue_engine_t = 1;
+pub const HSA_AMD_QUEUE_ENGINE_AIE: hsa_amd_queue_engine_t = 2;
+pub type hsa_amd_queue_engine_t = ::core::ffi::c_uint;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct hsa_amd_compute_queue_params_s {
+    pub cu_mask: *const u32,
+    pub type_: hsa_queue_type32_t,
+    pub private_segment_size: u32,
+    pub cu_mask_count: u32,
+    pub reserved: [u32; 3usize],
+}
+impl Default for hsa_amd_compute_queue_params_s {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type hsa_amd_compute_queue_params_t = hsa_amd_compute_queue_params_s;
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct hsa_amd_sdma_queue_params_s {
+    pub sdma_engine_id: u32,
+    pub reserved: [u32; 7usize],
+}
+pub type hsa_amd_sdma_queue_params_t = hsa_amd_sdma_queue_params_s;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct hsa_amd_queue_create_desc_s {
+    pub version: u16,
+    pub flags: u16,
+    pub engine_type: u8,
+    pub reserved_header: [u8; 3usize],
+    pub queue_size_bytes: u32,
+    pub priority: hsa_amd_queue_priority_t,
+    pub callback: ::core::option::Option<
+        unsafe extern "C" fn(
+            status: hsa_status_t,
+            source: *mut hsa_queue_t,
+            data: *mut ::core::ffi::c_void,
+        ),
+    >,
+    pub callback_data: *mut ::core::ffi::c_void,
+    pub queue: *mut hsa_queue_t,
+    pub engine: hsa_amd_queue_create_desc_s__bindgen_ty_1,
+    pub traffic_class: u32,
+    pub reserved: [u8; 20usize],
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub union hsa_amd_queue_create_desc_s__bindgen_ty_1 {
+    pub compute: hsa_amd_compute_queue_params_t,
+    pub sdma: hsa_amd_sdma_queue_params_t,
+}
+impl Default for hsa_amd_queue_create_desc_s__bindgen_ty_1 {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+impl Default for hsa_amd_queue_create_desc_s {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type hsa_amd_queue_create_desc_t = hsa_amd_queue_create_desc_s;
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct hsa_amd_external_semaphore_s {
+    pub handle: u64,
+}
+pub type hsa_amd_external_semaphore_t = hsa_amd_external_semaphore_s;
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct hsa_fabric_handle_s {
+    pub handle: [u8; 16usize],
+}
+pub type hsa_fabric_handle_t = hsa_fabric_handle_s;
 #[repr(C)]
 #[derive(Debug)]
 pub struct BrigModuleHeader {

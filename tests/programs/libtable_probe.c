@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { ACQUIRE_SLOT = 76, RELEASE_SLOT = 77, PADDED_SLOTS = 80, FINALIZE_SLOT = 5 };
+enum { ACQUIRE_SLOT = 76, RELEASE_SLOT = 77, UNKNOWN_SLOT = 92, PADDED_SLOTS = 94, FINALIZE_SLOT = 5 };
 
 static void count_slots(const char *name, const struct table *table, int when_absent)
 {
@@ -42,7 +42,7 @@ static void play_newer_runtime(const struct root_table *real)
 	memcpy(amd, real->amd, real->amd->bytes);
 	amd->bytes = sizeof *amd + PADDED_SLOTS * 8;
 	amd->slots[ACQUIRE_SLOT] = acquire;
-	amd->slots[RELEASE_SLOT] = amd->slots[RELEASE_SLOT + 1] = release;
+	amd->slots[RELEASE_SLOT] = amd->slots[UNKNOWN_SLOT] = release;
 	root = *real;
 	root.bytes = sizeof root;
 	root.amd = amd;
@@ -54,7 +54,7 @@ static void play_newer_runtime(const struct root_table *real)
 	__typeof__(release) *traced_release = amd->slots[RELEASE_SLOT];
 	printf("returned %d\n", traced_acquire((hsa_agent_t){1}, 2, 3, (void *)4, (void *)5, 6, (void *)7));
 	printf("returned %d\n", traced_release((void *)8));
-	printf("later slot %s\n", amd->slots[RELEASE_SLOT + 1] == (void *)release ? "untouched" : "changed");
+	printf("later slot %s\n", amd->slots[UNKNOWN_SLOT] == (void *)release ? "untouched" : "changed");
 }
 
 bool OnLoad(struct root_table *root)

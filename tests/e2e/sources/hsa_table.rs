@@ -29,7 +29,7 @@ fn every_function_of_the_four_tables_is_wrapped(rocm: u32) {
     let [core, amd, finalizer, image] = slot_counts(&run)[..] else { panic!("{}", run.stdout) };
     assert_eq!([core, finalizer], [[125; 2], [6; 2]]);
     // Debian's ROCm 7 may move on to functions that this release does not know.
-    assert!(amd[0] >= 48 && amd[0] == amd[1].min(78), "{amd:?}");
+    assert!(amd[0] >= 48 && amd[0] == amd[1].min(92), "{amd:?}");
     assert!(image[0] >= 13 && image[0] == image[1].min(14), "{image:?}");
     assert_eq!(run.stdout.lines().last(), probe(rocm).untraced().run().stdout.lines().last());
     run.timeline().only("hsa_ext_program_finalize");
