@@ -156,7 +156,7 @@ static void write_node(int node)
 		{"cu_per_simd_array", CUS_PER_ENGINE},
 		{"simd_per_cu", 4},
 		{"max_slots_scratch_cu", 32},
-		{"gfx_target_version", 90010},
+		{"gfx_target_version", config.target_version},
 		{"vendor_id", 0x1002},
 		{"device_id", 0x740f},
 		{"location_id", (0x10 + device) << 8},
@@ -195,7 +195,10 @@ static void write_node(int node)
 	for (int peer = 1, index = 0; peer <= config.devices; peer++)
 		if (peer != node)
 			write_link("p2p_links", index++, node, peer);
-	write_text("", "dev/dri/renderD%d", FIRST_RENDER_MINOR + device);
+	write_text(config.performance_level, "sys/class/drm/renderD%d/device/power_dpm_force_performance_level",
+		   FIRST_RENDER_MINOR + device);
+	if (device != config.hidden_device)
+		write_text("", "dev/dri/renderD%d", FIRST_RENDER_MINOR + device);
 }
 
 static void write_tree(void)
