@@ -60,6 +60,13 @@ impl Operation {
         }
     }
 
+    /// HIP does some copies and fills with a kernel of its own. Such a kernel's variant names that work.
+    #[inline]
+    pub fn copy_by_kernel(&self, variant: u8) -> Option<&str> {
+        let is_copy = self.kind == Kind::Kernel && variant != 0;
+        is_copy.then(|| self.variants.get(usize::from(variant)).map(|name| &**name))?
+    }
+
     /// The field that tells the operation's uses apart: its name, or its place in the code.
     pub fn site(&self) -> Option<&Field> {
         let is_site = |field: &&Field| matches!(field.r#type, FieldType::Name | FieldType::Code);
