@@ -105,7 +105,7 @@ static SETUP: OnceLock<Setup> = OnceLock::new();
 pub fn install(setup: Setup) {
     if SETUP.set(setup).is_ok() {
         clock::choose();
-        os::remember_affinity();
+        os::prepare_for_threads();
         thread::create_exit_key();
         fork::register_handlers();
     }

@@ -17,5 +17,5 @@ mod status;
 mod threads;
 mod unavailable;
 
-pub use clients::{are_clients_expected, has_clients, start_clients};
+pub use clients::{are_clients_expected, has_clients, idle_clients, start_clients};
 pub use services::runtimes::{hsa_has_left, runtime_has_arrived, tell_of_runtimes};

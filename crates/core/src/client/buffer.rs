@@ -113,6 +113,11 @@ impl Buffer {
         self.thread.store(std::ptr::from_ref(thread).cast_mut(), SeqCst);
     }
 
+    fn thread(&self) -> &'static CallbackThread {
+        // SAFETY: the pointer comes from a `'static` reference.
+        unsafe { &*self.thread.load(SeqCst) }
+    }
+
     pub(crate) fn client(&self) -> &'static Client {
         self.client
     }
@@ -205,9 +210,7 @@ impl Buffer {
         {
             let full = std::mem::replace(&mut halves.filling, std::mem::take(spare));
             (halves.other, halves.is_due) = (Other::WithClient, false);
-            // SAFETY: the pointer comes from a `'static` reference.
-            let thread = unsafe { &*self.thread.load(SeqCst) };
-            if let Err(refused) = thread.send(self, full) {
+            if let Err(refused) = self.thread().send(self, full) {
                 halves.dropped += refused.records as u64;
                 halves.take_back(refused);
             }
@@ -352,6 +355,11 @@ impl Filling {
         }
         Self { buffer, halves }
     }
+}
+
+/// Starts the callback threads that the open buffers lack, on a thread that has just attached.
+pub(crate) fn start_callback_threads() {
+    ALL.iter().filter(|buffer| !buffer.is_closed()).for_each(|buffer| buffer.thread().start());
 }
 
 /// The buffers whose flush a thread of ours has asked for since the last call.

@@ -3,6 +3,7 @@
 use super::Buffer;
 use super::buffer::{Half, Milestone};
 use super::sync::{Condvar, Mutex, MutexGuard, lock, spawn};
+use crate::os::announced;
 use crate::process::Process;
 use crate::{List, PerProcess, current_tid, thread};
 use rocprof_record::Tid;
@@ -15,8 +16,8 @@ const RETRY: Duration = Duration::from_micros(100);
 
 static USED: PerProcess<List<&'static Mailbox>> = PerProcess::new();
 
-/// Delivers each of its buffers first in, first out. The thread itself starts at the first
-/// delivery, and leaves with the program's last thread.
+/// Delivers each of its buffers first in, first out. The thread itself starts and leaves with
+/// the drain.
 #[derive(Default)]
 pub struct CallbackThread(PerProcess<Mailbox>);
 
@@ -41,7 +42,17 @@ struct Parcel {
 }
 
 impl CallbackThread {
-    /// Gives the half back if there can be no thread.
+    /// Starts the thread, unless it runs. The plugins' thread hooks run here, so the caller is a
+    /// thread of the program's and holds no lock.
+    pub(super) fn start(&self) {
+        let mailbox = self.0.get();
+        if !lock(&mailbox.queue).is_served {
+            announced(|| mailbox.ensure_served(&mut lock(&mailbox.queue)));
+        }
+    }
+
+    /// Gives the half back if there can be no thread. The caller holds locks, so a thread that is
+    /// missing, as after the program's last one has left, is started without the hooks.
     pub(super) fn send(&self, buffer: &'static Buffer, half: Half) -> Result<(), Half> {
         let mailbox = self.0.get();
         let mut queue = lock(&mailbox.queue);
@@ -91,14 +102,17 @@ impl Mailbox {
             queue =
                 self.arrival.wait_timeout(queue, RETRY).unwrap_or_else(PoisonError::into_inner).0;
         }
-        while queue.parcels.is_empty()
-            && Process::current().is_some_and(|process| process.drain.has_app_threads())
-        {
+        while queue.parcels.is_empty() && may_get_more() {
             queue = self.arrival.wait(queue).unwrap_or_else(PoisonError::into_inner);
         }
         queue.is_served = !queue.parcels.is_empty();
         queue.parcels.pop_front()
     }
+}
+
+fn may_get_more() -> bool {
+    Process::current()
+        .is_some_and(|process| process.drain.has_app_threads() || process.drain.can_be_awaited())
 }
 
 fn mailboxes() -> impl Iterator<Item = &'static Mailbox> {

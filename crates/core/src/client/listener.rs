@@ -6,7 +6,6 @@ use crate::{Context, List, Phase};
 use rocprof_abi::*;
 use rocprof_record::{ContextSet, Op, Tid};
 use std::ffi::{c_int, c_void};
-use std::mem::MaybeUninit;
 
 static LISTENERS: [List<Enlisted>; Op::COUNT] = [const { List::new() }; Op::COUNT];
 static ASKERS: [List<Asker>; Op::COUNT] = [const { List::new() }; Op::COUNT];
@@ -104,37 +103,22 @@ impl Listener {
         payload: *mut c_void,
         user_data: *mut u64,
     ) {
-        /// The record is passed on the stack, as are the arguments after the sixth. Spelt so, its
-        /// words are pushed from registers, where a structure would be built and then copied.
-        type Spread = unsafe extern "C-unwind" fn(
-            *mut u64,
-            *mut c_void,
-            Unused,
-            Unused,
-            Unused,
-            Unused,
-            u64,
-            u64,
-            u64,
-            u64,
-            u64,
-            u64,
-            u64,
-            *mut c_void,
-        );
-        type Unused = MaybeUninit<u64>;
-        const { assert!(size_of::<rocprofiler_callback_tracing_record_t>() == 8 * 8) };
-
-        let ([internal, external, ancestor], unused) = (ids, Unused::uninit());
-        let operation = u64::from(self.kind) | u64::from(self.operation as u32) << 32;
-        let (context, thread, phase) = (self.handle.handle, thread.0.into(), phase as u64);
-        // SAFETY: on x86-64 both signatures put the same words in the same places.
-        unsafe {
-            std::mem::transmute::<Callback, Spread>(self.callback)(
-                user_data, self.data, unused, unused, unused, unused, context, thread, internal,
-                external, ancestor, operation, phase, payload,
-            );
-        }
+        let [internal, external, ancestor] = ids;
+        let record = rocprofiler_callback_tracing_record_t {
+            context_id: self.handle,
+            thread_id: thread.0.into(),
+            correlation_id: rocprofiler_correlation_id_t {
+                internal,
+                external: rocprofiler_user_data_t { value: external },
+                ancestor,
+            },
+            kind: self.kind,
+            operation: self.operation,
+            phase: phase as _,
+            payload,
+        };
+        // SAFETY: the client's own function, with its own data, and the caller's promise.
+        unsafe { (self.callback)(record, user_data.cast(), self.data) };
     }
 }
 

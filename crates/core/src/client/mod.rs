@@ -12,16 +12,16 @@ mod sync;
 
 pub use announcement::Announcement;
 pub use buffer::{Buffer, BufferSettings, Delivery};
-pub(crate) use buffer::{Filling, take_requested_flushes};
+pub(crate) use buffer::{Filling, start_callback_threads, take_requested_flushes};
 pub use callback_thread::CallbackThread;
 pub(crate) use callback_thread::wake_callback_threads;
 pub(crate) use listener::Enlisted;
 pub use listener::{Asker, Callback, Listener, Request};
 pub use route::{Route, Routed, Series};
 
-use crate::os::{say, wait_until};
+use crate::os::{are_threads_announced, say, wait_until};
 use crate::process::Process;
-use crate::{Context, List, drain, thread};
+use crate::{Context, List, Thread, drain, thread};
 use rocprof_record::ContextSet;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::time::Duration;
@@ -39,6 +39,14 @@ pub struct Client {
 }
 
 impl Client {
+    /// To be called when clients have been initialized. If one has thread hooks, our threads start
+    /// now. At a later event, the program might hold a lock that a hook takes.
+    pub fn start_threads() {
+        if are_threads_announced() && Thread::with_own(|_| ()).is_some() {
+            start_callback_threads();
+        }
+    }
+
     /// `None` if the process has no context left.
     pub fn create_context(&self) -> Option<Context> {
         Context::create().inspect(|context| _ = self.contexts.fetch_or(context.as_set().0, SeqCst))

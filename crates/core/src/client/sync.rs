@@ -5,7 +5,10 @@ pub(super) use {
     super::model::spawn, loom::sync::Condvar, loom::sync::Mutex, loom::sync::MutexGuard,
 };
 #[cfg(not(test))]
-pub(super) use {crate::os::spawn, std::sync::Condvar, std::sync::Mutex, std::sync::MutexGuard};
+pub(super) use {
+    crate::os::spawn_for_client as spawn, std::sync::Condvar, std::sync::Mutex,
+    std::sync::MutexGuard,
+};
 
 use crate::os::Timeout;
 use std::sync::PoisonError;

@@ -8,18 +8,18 @@ const RUNG: u32 = 1;
 const SLEEPING: u32 = 2;
 
 #[derive(Default)]
-pub(crate) struct Bell(AtomicU32);
+pub struct Bell(AtomicU32);
 
 impl Bell {
     /// Makes a system call only if the other thread is asleep.
-    pub(crate) fn ring(&self) {
+    pub fn ring(&self) {
         if self.0.swap(RUNG, SeqCst) == SLEEPING {
             self.futex(libc::FUTEX_WAKE, 1, None);
         }
     }
 
     /// Returns at once if the bell was rung since the last wait. May return early.
-    pub(crate) fn wait(&self, limit: Option<Duration>) {
+    pub fn wait(&self, limit: Option<Duration>) {
         if self.0.compare_exchange(QUIET, SLEEPING, SeqCst, SeqCst).is_ok() {
             self.futex(libc::FUTEX_WAIT, SLEEPING, limit);
         }

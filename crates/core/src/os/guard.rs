@@ -1,5 +1,7 @@
 //! Keeps our failures and side effects away from the program.
 
+use crate::fast_local;
+use std::cell::Cell;
 use std::ffi::c_int;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -8,6 +10,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 const PTHREAD_CANCEL_DISABLE: c_int = 1;
 
 static HAS_PANICKED: AtomicBool = AtomicBool::new(false);
+
+fast_local!(fn is_guarded() -> &Cell<bool>);
 
 unsafe extern "C" {
     fn pthread_setcancelstate(state: c_int, previous: *mut c_int) -> c_int;
@@ -40,13 +44,20 @@ pub fn guarded<R>(work: impl FnOnce() -> R) -> Option<R> {
         pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &mut cancel_state);
         *libc::__errno_location()
     };
+    let outer = is_guarded().replace(true);
     let result = contain(work);
+    is_guarded().set(outer);
     // SAFETY: as above.
     unsafe {
         *libc::__errno_location() = errno;
         pthread_setcancelstate(cancel_state, &mut cancel_state);
     }
     result
+}
+
+/// Whether this is a thread of ours, or one that is inside [`guarded`]. It may then hold our locks.
+pub fn is_inside_library() -> bool {
+    is_guarded().get() || crate::thread::is_ours()
 }
 
 /// Ignores poison: the panic has ended tracing, and the program's own work must go on.

@@ -1,25 +1,36 @@
-//! Our own memory, which the program's troubles with its own must not reach.
+//! The library's own allocator, which maps its pages itself and takes no lock.
 //!
-//! It is glibc's, by the names that a program's allocator leaves alone. That allocator may serve one
-//! thread only, be gone by the time that the trace closes, or hold its lock around a traced call.
-//! And since Rust aborts when an allocation fails, a reserve stands in when glibc has nothing left.
+//! No `malloc` will do. The program's may serve one thread only, be gone when the trace closes, or
+//! be locked by the code that a signal interrupted or by a thread that a fork left behind. tcmalloc
+//! and mimalloc replace even `__libc_malloc`, and glibc's reserves 64 MiB of addresses for each
+//! thread that calls it.
+//!
+//! A small block has a size that is a power of two, and is kept for reuse when it is freed. A large
+//! one is a mapping of its own. Rust aborts when an allocation fails, so a reserve stands in when
+//! nothing can be mapped.
 
+use super::AtomicStack;
 use super::stderr::say_without_allocating;
 use std::alloc::{GlobalAlloc, Layout};
 use std::cell::UnsafeCell;
-use std::ffi::c_void;
+use std::ptr::{NonNull, null_mut, with_exposed_provenance_mut};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
-/// Only addresses, until it is needed.
-const RESERVE_BYTES: usize = 8 << 20;
-const MALLOC_ALIGNMENT: usize = 16;
+const RESERVE_BYTES: usize = 1 << 20;
+const PAGE_BYTES: usize = 4096;
+const SMALLEST: usize = 16;
+const LARGEST_SMALL: usize = 32 << 10;
+/// A small block is aligned to its size, up to this.
+const SMALL_ALIGNMENT: usize = 128;
+/// Small blocks are cut from mappings of this size.
+const CHUNK_BYTES: usize = 128 << 10;
+const ADDRESS_BITS: u32 = 47;
 
-unsafe extern "C" {
-    fn __libc_malloc(bytes: usize) -> *mut c_void;
-    fn __libc_calloc(count: usize, bytes: usize) -> *mut c_void;
-    fn __libc_realloc(block: *mut c_void, bytes: usize) -> *mut c_void;
-    fn __libc_free(block: *mut c_void);
-}
+/// The free small blocks, by the logarithm of their size.
+static FREE: [AtomicStack; LARGEST_SMALL.ilog2() as usize + 1] = [const { AtomicStack::new() }; _];
+/// The unused end of the newest chunk: its address, and above that its size in smallest blocks.
+static UNUSED: AtomicUsize = AtomicUsize::new(0);
+static RESERVE: Reserve<RESERVE_BYTES> = Reserve::new();
 
 /// Blocks are taken from its start, and only the last can be given back.
 struct Reserve<const BYTES: usize> {
@@ -35,11 +46,10 @@ impl<const BYTES: usize> Reserve<BYTES> {
         Self { bytes: UnsafeCell::new([0; BYTES]), used: AtomicUsize::new(0) }
     }
 
-    fn take(&self, layout: Layout) -> Option<*mut u8> {
+    fn take(&self, bytes: usize, alignment: usize) -> Option<*mut u8> {
         let base = self.bytes.get().cast::<u8>();
-        let start =
-            |used: usize| (base.addr() + used).next_multiple_of(layout.align()) - base.addr();
-        let end = |used| start(used).checked_add(layout.size()).filter(|&end| end <= BYTES);
+        let start = |used: usize| (base.addr() + used).next_multiple_of(alignment) - base.addr();
+        let end = |used| start(used).checked_add(bytes).filter(|&end| end <= BYTES);
         self.used.fetch_update(SeqCst, SeqCst, end).ok().map(|used| base.wrapping_add(start(used)))
     }
 
@@ -52,17 +62,15 @@ impl<const BYTES: usize> Reserve<BYTES> {
     }
 }
 
-static RESERVE: Reserve<RESERVE_BYTES> = Reserve::new();
-
-/// The library's global allocator.
+/// The library's global allocator. It serves alignments up to a page.
 pub struct Heap;
 
-/// Whatever gathers memory must stop, to leave the rest of the reserve for the exit.
+/// Whether whatever gathers memory must stop, to leave the rest of the reserve for the exit.
 pub fn is_memory_exhausted() -> bool {
     RESERVE.used.load(SeqCst) > RESERVE_BYTES / 4
 }
 
-/// Once in a process.
+/// Prints the warning, once in a process.
 pub fn warn_of_no_memory() {
     static SAID: AtomicBool = AtomicBool::new(false);
     if !SAID.swap(true, SeqCst) {
@@ -73,50 +81,69 @@ pub fn warn_of_no_memory() {
     }
 }
 
-/// The word before the block leads back to what was allocated. `__libc_memalign` will not do: the
-/// sanitizers replace it, and not `__libc_free`.
-fn aligned(bytes: usize, alignment: usize) -> *mut c_void {
-    // SAFETY: the block and that word are within what was allocated.
-    unsafe {
-        let whole = __libc_malloc(bytes + alignment);
-        if whole.is_null() {
-            return whole;
-        }
-        let block = whole.byte_add(alignment - whole.addr() % alignment);
-        block.cast::<*mut c_void>().sub(1).write(whole);
-        block
-    }
+/// Returns the size of the small block that serves a layout, or `None` if it needs a mapping.
+fn small_size(layout: Layout) -> Option<usize> {
+    (layout.size() <= LARGEST_SMALL && layout.align() <= SMALL_ALIGNMENT)
+        .then(|| layout.size().max(layout.align()).max(SMALLEST).next_power_of_two())
+}
+
+fn map(bytes: usize) -> Option<*mut u8> {
+    let (access, flags) =
+        (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+    // SAFETY: a new mapping overlaps nothing.
+    let pages = unsafe { libc::mmap(null_mut(), bytes, access, flags, -1, 0) };
+    (pages != libc::MAP_FAILED).then(|| pages.cast())
 }
 
 #[cold]
-fn from_reserve(layout: Layout) -> *mut u8 {
-    RESERVE.take(layout).inspect(|_| warn_of_no_memory()).unwrap_or_default()
+fn from_reserve(bytes: usize, alignment: usize) -> Option<*mut u8> {
+    RESERVE.take(bytes, alignment).inspect(|_| warn_of_no_memory())
+}
+
+/// Cuts a small block that has never been used.
+fn cut(bytes: usize) -> Option<*mut u8> {
+    let alignment = bytes.min(SMALL_ALIGNMENT);
+    let pack = |start: usize, end: usize| start | ((end - start) / SMALLEST) << ADDRESS_BITS;
+    let start_in = |unused: usize| (unused % (1 << ADDRESS_BITS)).next_multiple_of(alignment);
+    let rest = |unused: usize| {
+        let end = unused % (1 << ADDRESS_BITS) + (unused >> ADDRESS_BITS) * SMALLEST;
+        Some(start_in(unused) + bytes).filter(|&next| next <= end).map(|next| pack(next, end))
+    };
+    if let Ok(unused) = UNUSED.fetch_update(SeqCst, SeqCst, rest) {
+        return Some(with_exposed_provenance_mut(start_in(unused)));
+    }
+    let Some(chunk) = map(CHUNK_BYTES) else { return from_reserve(bytes, alignment) };
+    let start = chunk.expose_provenance();
+    valgrind::request(valgrind::NO_ACCESS, [start, CHUNK_BYTES, 0]);
+    // Of two threads that map at once, one leaves most of its chunk untouched.
+    UNUSED.store(pack(start + bytes, start + CHUNK_BYTES), SeqCst);
+    Some(chunk)
+}
+
+fn small_block(bytes: usize, layout: Layout) -> Option<*mut u8> {
+    let reused = FREE[bytes.ilog2() as usize].pop().map(|block| block.as_ptr().cast());
+    let block = reused.or_else(|| cut(bytes))?;
+    valgrind::request(valgrind::ALLOCATED, [block.addr(), layout.size().max(8), 0]);
+    Some(block)
 }
 
 // SAFETY: each block has its layout's size and alignment, and goes back to where it came from.
 unsafe impl GlobalAlloc for Heap {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: the calls take plain numbers.
-        let block = unsafe {
-            match layout.align() {
-                ..=MALLOC_ALIGNMENT => __libc_malloc(layout.size().max(layout.align())),
-                alignment => aligned(layout.size(), alignment),
-            }
+        let block = match small_size(layout) {
+            Some(bytes) => small_block(bytes, layout),
+            None if layout.align() > PAGE_BYTES => None,
+            None => map(layout.size()).or_else(|| from_reserve(layout.size(), layout.align())),
         };
-        if block.is_null() { from_reserve(layout) } else { block.cast() }
+        block.unwrap_or_default()
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         // SAFETY: a block that is not null has that many bytes.
         unsafe {
-            if layout.align() <= MALLOC_ALIGNMENT
-                && let block = __libc_calloc(1, layout.size().max(layout.align()))
-                && !block.is_null()
-            {
-                return block.cast();
-            }
             let block = self.alloc(layout);
-            if !block.is_null() {
+            let is_new_mapping = small_size(layout).is_none() && RESERVE.offset_of(block).is_none();
+            if !block.is_null() && !is_new_mapping {
                 block.write_bytes(0, layout.size());
             }
             block
@@ -124,26 +151,31 @@ unsafe impl GlobalAlloc for Heap {
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        match RESERVE.offset_of(block) {
-            Some(offset) => RESERVE.give_back(offset, layout.size()),
-            // SAFETY: it is glibc's.
-            None if layout.align() <= MALLOC_ALIGNMENT => unsafe { __libc_free(block.cast()) },
-            // SAFETY: it is from `aligned`.
-            None => unsafe { __libc_free(block.cast::<*mut c_void>().sub(1).read()) },
+        match (small_size(layout), RESERVE.offset_of(block)) {
+            (Some(bytes), _) => {
+                valgrind::request(valgrind::FREED, [block.addr(), 0, 0]);
+                valgrind::request(valgrind::DEFINED, [block.addr(), 8, 0]);
+                // SAFETY: it is a small block, and neither a chunk nor the reserve is ever unmapped.
+                unsafe { FREE[bytes.ilog2() as usize].push(NonNull::new_unchecked(block).cast()) };
+            }
+            (None, Some(offset)) => RESERVE.give_back(offset, layout.size()),
+            // SAFETY: it is a mapping of that size.
+            (None, None) => _ = unsafe { libc::munmap(block.cast(), layout.size()) },
         }
     }
 
     unsafe fn realloc(&self, old: *mut u8, layout: Layout, bytes: usize) -> *mut u8 {
         // SAFETY: the caller's promises about `old` and `bytes`. A failure leaves `old` as it was.
         unsafe {
-            if layout.align() <= MALLOC_ALIGNMENT
+            let new_layout = Layout::from_size_align_unchecked(bytes, layout.align());
+            if small_size(layout).or(small_size(new_layout)).is_none()
                 && RESERVE.offset_of(old).is_none()
-                && let new = __libc_realloc(old.cast(), bytes.max(layout.align()))
-                && !new.is_null()
+                && let new = libc::mremap(old.cast(), layout.size(), bytes, libc::MREMAP_MAYMOVE)
+                && new != libc::MAP_FAILED
             {
                 return new.cast();
             }
-            let new = self.alloc(Layout::from_size_align_unchecked(bytes, layout.align()));
+            let new = self.alloc(new_layout);
             if !new.is_null() {
                 new.copy_from_nonoverlapping(old, layout.size().min(bytes));
                 self.dealloc(old, layout);
@@ -153,34 +185,77 @@ unsafe impl GlobalAlloc for Heap {
     }
 }
 
+/// Tells memcheck where our blocks begin and end, so that it can check them as it does `malloc`'s.
+mod valgrind {
+    pub(super) const ALLOCATED: usize = 0x1301;
+    pub(super) const FREED: usize = 0x1302;
+    pub(super) const NO_ACCESS: usize = 0x4d43_0000;
+    pub(super) const DEFINED: usize = 0x4d43_0002;
+
+    pub(super) fn request(code: usize, [a, b, c]: [usize; 3]) {
+        let request = [code, a, b, c, 0, 0];
+        // SAFETY: the rotations add up to two full turns, so a processor changes nothing.
+        unsafe {
+            std::arch::asm!(
+                "rol rdi, 3; rol rdi, 13; rol rdi, 61; rol rdi, 51; xchg rbx, rbx",
+                in("rax") &request,
+                inout("rdx") 0usize => _,
+                options(nostack),
+            );
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn a_block_keeps_its_alignment_and_its_content_as_it_grows() {
-        for alignment in [1, 16, 32, 4096] {
+    fn a_block_keeps_its_alignment_and_its_content_as_it_grows_and_shrinks() {
+        for alignment in [1, 16, 32, 128, 256, 4096] {
             let layout = |bytes| Layout::from_size_align(bytes, alignment).unwrap();
             // SAFETY: each block is used within its size, and freed once.
             unsafe {
-                let small = Heap.alloc_zeroed(layout(2));
-                small.write(7);
-                let large = Heap.realloc(small, layout(2), 100_000);
-                assert_eq!((large.addr() % alignment, large.cast::<[u8; 2]>().read()), (0, [7, 0]));
-                Heap.dealloc(large, layout(100_000));
+                let (mut block, mut size) = (Heap.alloc_zeroed(layout(2)), 2);
+                block.write(7);
+                for bytes in [100, LARGEST_SMALL, LARGEST_SMALL + 1, 1_000_000, 2] {
+                    block = Heap.realloc(block, layout(std::mem::replace(&mut size, bytes)), bytes);
+                    assert_eq!((block.addr() % alignment, *block.cast::<[u8; 2]>()), (0, [7, 0]));
+                }
+                Heap.dealloc(block, layout(size));
             }
         }
     }
 
     #[test]
+    fn threads_that_allocate_and_free_at_once_never_share_a_block() {
+        let churn = |mark: u8| {
+            let mut held = std::collections::VecDeque::new();
+            for round in 0..200_000usize {
+                let layout = Layout::array::<u8>(1 + round * 7919 % 300).unwrap();
+                // SAFETY: each block is used within its size, and freed once.
+                unsafe {
+                    held.push_back((Heap.alloc(layout), layout));
+                    held[held.len() - 1].0.write_bytes(mark, layout.size());
+                    if held.len() > 50 {
+                        let (block, layout) = held.pop_front().unwrap();
+                        assert_eq!([*block, *block.add(layout.size() - 1)], [mark; 2]);
+                        Heap.dealloc(block, layout);
+                    }
+                }
+            }
+        };
+        std::thread::scope(|scope| (1..=4).for_each(|mark| _ = scope.spawn(move || churn(mark))));
+    }
+
+    #[test]
     fn the_reserve_gives_aligned_blocks_that_do_not_overlap_until_it_is_used_up() {
         let reserve = Reserve::<1024>::new();
-        let take = |bytes, align| reserve.take(Layout::from_size_align(bytes, align).unwrap());
-        let (first, second) = (take(3, 1).unwrap(), take(500, 128).unwrap());
+        let (first, second) = (reserve.take(3, 1).unwrap(), reserve.take(500, 128).unwrap());
         assert!(second.addr() % 128 == 0 && second.addr() >= first.addr() + 3);
-        assert_eq!(take(600, 1), None);
+        assert_eq!(reserve.take(600, 1), None);
         reserve.give_back(reserve.offset_of(second).unwrap(), 500);
-        assert_eq!(take(600, 1), Some(second));
+        assert_eq!(reserve.take(600, 1), Some(second));
         assert_eq!(reserve.offset_of(first.wrapping_add(1024)), None);
     }
 }

@@ -1,8 +1,13 @@
 //! Ways to use the operating system that the watched program cannot notice.
 
+mod affinity;
+mod atomic_stack;
 mod bell;
+mod detour;
+mod directory;
 mod guard;
 mod heap;
+mod lazy_zeroed;
 mod loader;
 mod objects;
 mod peek;
@@ -12,15 +17,19 @@ mod stderr;
 mod timeout;
 mod turn;
 
-pub(crate) use bell::Bell;
-pub use guard::{contain, guarded, has_panicked, lock};
+pub(crate) use atomic_stack::{AtomicStack, Link};
+pub use bell::Bell;
+pub use detour::{ATTACHING, Call, Detour, is_called_through};
+pub use directory::{entries_of, thread_ids};
+pub use guard::{contain, guarded, has_panicked, is_inside_library, lock};
 pub use heap::{Heap, is_memory_exhausted, warn_of_no_memory};
+pub use lazy_zeroed::LazyZeroed;
 pub use loader::{next_symbol, object_containing, open_library, symbol_in};
-pub use objects::{Object, in_each_object};
+pub use objects::{Object, in_each_object, patch_objects};
 pub use peek::copy_if_readable;
 pub use signals::without_signals;
-pub(crate) use spawn::remember_affinity;
-pub use spawn::{announce_threads, spawn};
+pub use spawn::{announce_threads, spawn, spawn_unannounced};
+pub(crate) use spawn::{announced, are_threads_announced, prepare_for_threads, spawn_for_client};
 pub use stderr::{remember_stderr, say};
 pub use timeout::Timeout;
 pub use turn::{Turn, Turns, wait_until};

@@ -26,7 +26,15 @@ pub fn remember_stderr() {
 /// Prints a line, or several, in one write. It prints nothing once descriptor 2 is another file
 /// than at the start: by then that may be the program's output or data.
 pub fn say(message: impl Display) {
-    say_without_allocating(&format!("rocprof-rs: {message}\n"));
+    let mut line = String::new();
+    // A name or a path in the message must not reach the terminal as its escape codes.
+    for character in format!("rocprof-rs: {message}\n").chars() {
+        match character.is_control() && character != '\n' {
+            true => line.extend(character.escape_default()),
+            false => line.push(character),
+        }
+    }
+    say_without_allocating(&line);
 }
 
 pub(super) fn say_without_allocating(line: &str) {

@@ -140,6 +140,7 @@ fn take_seat() -> Option<NonNull<Thread>> {
     if !is_ours() {
         thread_entry().is_counted.set(true);
         process.drain.thread_attached(process);
+        crate::client::start_callback_threads();
         let name = thread.symbol(kernel_thread_name(&mut [0; 16]));
         thread.define(ThreadName { tid, name, given: false });
     }

@@ -7,6 +7,7 @@ mod call;
 mod confinement;
 mod counts;
 mod entry;
+mod external_ids;
 mod gate;
 mod handover;
 mod hearing;

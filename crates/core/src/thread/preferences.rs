@@ -1,42 +1,44 @@
 //! What contexts ask of single threads: to be muted, or to carry an external correlation ID.
 //!
 //! Any thread may ask for any other, even before that one's first event, so the requests are kept
-//! by thread ID under a lock. The hot path reads a copy in the thread's seat.
+//! by thread ID under a lock. A signal handler may ask too, so signals are blocked while the lock is
+//! held. A thread that has recorded reaches its own external IDs through its seat, with no lock.
 
-use super::Seat;
 use super::confinement::confined;
+use super::external_ids::ExternalIds;
+use super::{Seat, entry};
 use crate::context::held;
 use crate::os::{lock, without_signals};
 use crate::process::Process;
 use crate::{Context, PerProcess, clock};
-use rocprof_record::{ContextSet, MAX_CONTEXTS, Tid};
+use rocprof_record::{ContextSet, Tid};
 use rustc_hash::FxHashMap;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, fence};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, fence};
 
 /// The contexts whose records carry tags.
 static TAG_USERS: AtomicU32 = AtomicU32::new(0);
 static BOOK: PerProcess<Book> = PerProcess::new();
 
+#[derive(Default)]
 struct Book {
-    requests: Mutex<FxHashMap<Tid, Requests>>,
-    main_tid: Tid,
+    threads: Mutex<Threads>,
     /// A thread with no external ID of its own uses the main thread's.
-    main_thread: Preferences,
-}
-
-impl Default for Book {
-    fn default() -> Self {
-        let main_tid = Tid(std::process::id());
-        Self { requests: Mutex::default(), main_tid, main_thread: Preferences::default() }
-    }
+    main_thread: ExternalIds,
 }
 
 #[derive(Default)]
+struct Threads {
+    requests: FxHashMap<Tid, Requests>,
+    /// Those of threads that have exited. They are never freed, as seats point to them.
+    spare: Vec<&'static ExternalIds>,
+}
+
+#[derive(Clone, Copy, Default)]
 struct Requests {
     muted: ContextSet,
-    externals: FxHashMap<usize, Vec<u64>>,
+    external: Option<&'static ExternalIds>,
 }
 
 #[derive(Default)]
@@ -47,8 +49,7 @@ pub(crate) struct Preferences {
     /// None is, and the clock is the TSC.
     has_short_way: AtomicBool,
     muted: AtomicU32,
-    with_external: AtomicU32,
-    external: [AtomicU64; MAX_CONTEXTS],
+    external: AtomicPtr<ExternalIds>,
 }
 
 impl Preferences {
@@ -76,50 +77,44 @@ impl Preferences {
         ContextSet(self.muted.load(Relaxed))
     }
 
-    fn external(&self, context: usize) -> Option<u64> {
-        let is_set =
-            ContextSet(self.with_external.load(Acquire)).intersects(ContextSet::only(context));
-        is_set.then(|| self.external[context].load(Relaxed))
+    fn external(&self) -> Option<&'static ExternalIds> {
+        // SAFETY: the pointer is null or comes from a `'static` reference.
+        unsafe { self.external.load(Acquire).as_ref() }
     }
 
-    fn mirror(&self, requests: &Requests) {
-        let mut with_external = ContextSet::NONE;
-        for (&context, stack) in &requests.externals {
-            if let Some(&id) = stack.last() {
-                self.external[context].store(id, Relaxed);
-                with_external = with_external | ContextSet::only(context);
-            }
-        }
-        self.with_external.store(with_external.0, Release);
+    fn mirror(&self, requests: Requests) {
+        let external = requests.external.map_or(std::ptr::null(), std::ptr::from_ref);
+        self.external.store(external.cast_mut(), Release);
         self.muted.store(requests.muted.0, Relaxed);
         self.set_may_hide(!(requests.muted | confined() | held()).is_empty());
     }
 }
 
-fn change<R>(tid: Tid, edit: impl FnOnce(&mut Requests) -> R) -> R {
-    let book = BOOK.get();
-    let mut all = lock(&book.requests);
-    let requests = all.entry(tid).or_default();
-    let result = edit(requests);
-    // Pairs with `adopt`: either that finds the book, or this finds the seat.
-    fence(SeqCst);
-    let mut seats = Process::current().into_iter().flat_map(|process| process.seats.iter());
-    if let Some(seat) = seats.find(|seat| seat.occupant() == tid) {
-        seat.preferences.mirror(requests);
+impl Book {
+    fn with_threads<R>(&self, work: impl FnOnce(&mut Threads) -> R) -> R {
+        without_signals(|| work(&mut lock(&self.threads)))
     }
-    if tid == book.main_tid {
-        book.main_thread.mirror(requests);
-    }
-    result
+}
+
+/// `edit` also gets the spare external IDs.
+fn change<R>(tid: Tid, edit: impl FnOnce(&mut Requests, &mut Vec<&'static ExternalIds>) -> R) -> R {
+    BOOK.get().with_threads(|threads| {
+        let requests = threads.requests.entry(tid).or_default();
+        let result = edit(requests, &mut threads.spare);
+        // Pairs with `adopt`: either that finds the book, or this finds the seat.
+        fence(SeqCst);
+        let mut seats = Process::current().into_iter().flat_map(|process| process.seats.iter());
+        if let Some(seat) = seats.find(|seat| seat.occupant() == tid) {
+            seat.preferences.mirror(*requests);
+        }
+        result
+    })
 }
 
 pub(crate) fn mute(context: Context, tid: Tid, muted: bool) {
-    // A program may pause from a signal handler, which must not find the lock held.
-    without_signals(|| {
-        change(tid, |requests| {
-            let others = requests.muted - context.as_set();
-            requests.muted = if muted { others | context.as_set() } else { others };
-        });
+    change(tid, |requests, _| {
+        let others = requests.muted - context.as_set();
+        requests.muted = if muted { others | context.as_set() } else { others };
     });
 }
 
@@ -129,13 +124,26 @@ pub(crate) fn use_tags(context: Context) -> bool {
         && TAG_USERS.fetch_or(context.as_set().0, SeqCst) & context.as_set().0 == 0
 }
 
+fn with_external_ids<R>(tid: Tid, work: impl FnOnce(&ExternalIds) -> R) -> R {
+    let own_seat = entry::own_seat().filter(|seat| seat.occupant() == tid);
+    if let Some(own) = own_seat.and_then(|seat| seat.preferences.external()) {
+        return work(own);
+    }
+    change(tid, |requests, spare| {
+        work(requests.external.get_or_insert_with(|| match tid.0 == std::process::id() {
+            true => &BOOK.get().main_thread,
+            false => spare.pop().unwrap_or_else(|| Box::leak(Box::default())),
+        }))
+    })
+}
+
 pub(crate) fn push_external(context: Context, tid: Tid, id: u64) {
     context.use_tags();
-    change(tid, |requests| requests.externals.entry(context.index()).or_default().push(id));
+    with_external_ids(tid, |ids| ids.push(context.index(), id));
 }
 
 pub(crate) fn pop_external(context: Context, tid: Tid) -> Option<u64> {
-    change(tid, |requests| requests.externals.get_mut(&context.index())?.pop())
+    with_external_ids(tid, |ids| ids.pop(context.index()))
 }
 
 pub(super) fn adopt(seat: &Seat, tid: Tid) {
@@ -144,15 +152,20 @@ pub(super) fn adopt(seat: &Seat, tid: Tid) {
     }
     fence(SeqCst);
     if let Some(book) = BOOK.peek() {
-        seat.preferences.mirror(lock(&book.requests).get(&tid).unwrap_or(&Requests::default()));
+        book.with_threads(|threads| {
+            seat.preferences.mirror(threads.requests.get(&tid).copied().unwrap_or_default())
+        });
     }
 }
 
 /// The kernel will give the occupant's ID to another thread.
 pub(super) fn forget(seat: &Seat) {
-    if let Some(book) = BOOK.peek() {
-        lock(&book.requests).remove(&seat.occupant());
-    }
+    let Some(book) = BOOK.peek() else { return };
+    book.with_threads(|threads| {
+        let ids = threads.requests.remove(&seat.occupant()).and_then(|requests| requests.external);
+        let ids = ids.filter(|&ids| !std::ptr::eq(ids, &book.main_thread));
+        threads.spare.extend(ids.inspect(|ids| ids.clear()));
+    });
 }
 
 #[inline(always)]
@@ -162,6 +175,10 @@ pub(crate) fn have_tags(contexts: ContextSet) -> bool {
 
 /// The external ID that a context has set for the seat's thread, or zero.
 pub(super) fn external(seat: &Seat, context: usize) -> u64 {
-    let of_main_thread = || BOOK.peek()?.main_thread.external(context);
-    seat.preferences.external(context).or_else(of_main_thread).unwrap_or(0)
+    let of_main_thread = || BOOK.peek()?.main_thread.top(context);
+    seat.preferences
+        .external()
+        .and_then(|own| own.top(context))
+        .or_else(of_main_thread)
+        .unwrap_or(0)
 }

@@ -48,6 +48,8 @@ pub(crate) struct Client {
     finalizing_thread: AtomicU32,
     /// Only its finalizer is still to run.
     is_silent: AtomicBool,
+    /// Whether it has made any call that configures something.
+    has_called_us: AtomicBool,
     /// Its place among the parties to OpenMP's words.
     pub(crate) ompt_cell: OnceLock<Option<usize>>,
     /// The sum of the drop counts that its buffers' callbacks were last given.
@@ -97,6 +99,7 @@ impl Client {
             stage: AtomicU8::new(Stage::Configured as u8),
             finalizing_thread: AtomicU32::new(0),
             is_silent: AtomicBool::new(false),
+            has_called_us: AtomicBool::new(false),
             ompt_cell: OnceLock::new(),
             drops_told: AtomicU64::new(0),
         });
@@ -135,7 +138,8 @@ impl Client {
 /// The client that may configure now.
 pub(crate) fn configuring() -> Result<&'static Client> {
     // SAFETY: the pointer is null, or to one of the clients.
-    match unsafe { CURRENT.load(SeqCst).as_ref() } {
+    let current = unsafe { CURRENT.load(SeqCst).as_ref() };
+    match current.inspect(|client| client.has_called_us.store(true, SeqCst)) {
         Some(client) if client.is(Stage::Finalizing) => {
             Err(ROCPROFILER_STATUS_ERROR_CONFIGURATION_LOCKED)
         }
@@ -154,6 +158,19 @@ pub(crate) fn configuring_or_earlier() -> Result<Option<&'static Client>> {
 
 pub fn has_clients() -> bool {
     CLIENTS.iter().any(Client::takes_part)
+}
+
+/// Returns the names of the clients that have been initialized, and have configured nothing with
+/// this library.
+pub fn idle_clients() -> Vec<String> {
+    let is_idle = |client: &&Client| {
+        client.tool.get().is_some()
+            && client.is(Stage::Running)
+            && !client.has_called_us.load(SeqCst)
+    };
+    // One whose initializer is running may still call.
+    let is_settled = CURRENT.load(SeqCst).is_null();
+    CLIENTS.iter().filter(|_| is_settled).filter(is_idle).map(Client::name).collect()
 }
 
 /// Starts the clients that have not been: the forced one first, then all that can be found.
@@ -180,6 +197,9 @@ pub fn start_clients(forced: Option<rocprofiler_configure_func_t>, prepare: fn()
         if !turn.is_nested {
             HAS_STARTED.fetch_or(forced.is_some() || !clients.is_empty(), SeqCst);
             drop(turn);
+            if !clients.is_empty() {
+                rocprof_core::Client::start_threads();
+            }
             tell_of_runtimes();
         }
         Ok(())

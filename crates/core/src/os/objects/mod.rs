@@ -44,7 +44,29 @@ pub fn in_each_object<T>(mut look: impl FnMut(&Object) -> Option<T>) -> Vec<T> {
     found
 }
 
+/// Runs `patch` on the objects that are wanted, once they are completely loaded.
+///
+/// The loader lists an object before it has relocated it. A patch at that time could be overwritten,
+/// or make a page read-only under the loader's hands. So this waits for a `dlopen` that another
+/// thread has in progress, and the caller must hold no lock that a constructor could need.
+pub fn patch_objects(is_wanted: impl Fn(&Object) -> bool, mut patch: impl FnMut(&Object)) {
+    let mut wanted = in_each_object(|object| is_wanted(object).then(|| object.headers.as_ptr()));
+    if wanted.is_empty() {
+        return;
+    }
+    wanted.sort_unstable();
+    // `dladdr` takes the lock that `dlopen` holds from start to end.
+    super::object_containing(0);
+    in_each_object(|object| {
+        wanted.binary_search(&object.headers.as_ptr()).ok().map(|_| patch(object))
+    });
+}
+
 impl Object<'_> {
+    pub(super) fn tls_bytes(&self) -> usize {
+        self.segments(|header| header.p_type == libc::PT_TLS).map(|tls| tls.len()).sum()
+    }
+
     pub fn file_name(&self) -> &[u8] {
         self.path.to_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default()
     }
