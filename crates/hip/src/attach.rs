@@ -138,7 +138,7 @@ impl Route {
         Some(Self { slots, functions })
     }
 
-    fn patch(&self, library: &Library) {
+    fn patch(&self, library: &Library, redefined: &mut symbols::Wrappers) {
         let is_needed = |&function: &HipFunction| {
             (is_needed(function) || calls::awaits_first_call())
                 && !IS_WRAPPED[function as usize].swap(true, SeqCst)
@@ -146,7 +146,7 @@ impl Route {
         let functions: Vec<_> = self.functions.iter().copied().filter(is_needed).collect();
         match self.slots {
             Some(slots) => functions.into_iter().for_each(|function| slots.wrap(function)),
-            None => symbols::wrap(library, &functions),
+            None => symbols::redefine(library, &functions, redefined),
         }
     }
 }
@@ -193,8 +193,13 @@ pub fn attach() {
         if is_following_work() {
             deferred::hook(library);
         }
-        let _patching = lock(PATCHING.get());
-        ROUTES.iter().filter_map(OnceLock::get).for_each(|route| route.patch(library));
+        let mut redefined = symbols::Wrappers::default();
+        let patching = lock(PATCHING.get());
+        for route in ROUTES.iter().filter_map(OnceLock::get) {
+            route.patch(library, &mut redefined);
+        }
+        drop(patching);
+        symbols::rebind(library, &redefined);
     }
     hip_attachment().probing.set(false);
 }

@@ -5,7 +5,7 @@
 
 use crate::attach::Library;
 use crate::functions::{WRAPPED, wrapper_of};
-use rocprof_core::os::{Object, in_each_object};
+use rocprof_core::os::{Object, patch_objects};
 use rocprof_record::HipFunction::{self, *};
 use rustc_hash::FxHashMap;
 use std::ffi::CString;
@@ -41,8 +41,11 @@ pub(crate) fn functions(library: &Library) -> Vec<HipFunction> {
     library.inspect(find).unwrap_or_default()
 }
 
-pub(crate) fn wrap(library: &Library, functions: &[HipFunction]) {
-    let mut wrappers = FxHashMap::default();
+/// The wrappers, by the addresses of their functions.
+pub(crate) type Wrappers = FxHashMap<usize, usize>;
+
+/// Makes the loader give out the functions' wrappers, and adds them to `wrappers`.
+pub(crate) fn redefine(library: &Library, functions: &[HipFunction], wrappers: &mut Wrappers) {
     library.inspect(|hip| {
         for &function in functions {
             // A second name is that of a function that only calls the first.
@@ -56,12 +59,12 @@ pub(crate) fn wrap(library: &Library, functions: &[HipFunction]) {
             }
         }
     });
+}
+
+/// Gives the wrappers to the objects that were bound earlier. It waits for the loader's lock.
+pub(crate) fn rebind(library: &Library, wrappers: &Wrappers) {
+    let replace = |bound| library.extent.contains(&bound).then(|| wrappers.get(&bound).copied())?;
     if !wrappers.is_empty() {
-        let replace =
-            |bound| library.extent.contains(&bound).then(|| wrappers.get(&bound).copied())?;
-        in_each_object(|object| {
-            object.rebind(replace);
-            None::<()>
-        });
+        patch_objects(|_| true, |object| object.rebind(replace));
     }
 }

@@ -5,11 +5,12 @@
 
 use crate::attach::Library;
 use crate::functions::{Table, WRAPPED, wrapper_of};
+use rocprof_core::os::{ATTACHING, is_called_through};
 use rocprof_record::HipFunction;
 use std::ops::{Range, RangeInclusive};
 use std::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
-use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Acquire, Release};
 
 /// A branch of 6.3 has these in another order, in a table of the same size as the release's.
 const DISPUTED: Range<usize> = 445..455;
@@ -39,7 +40,9 @@ impl Slots {
         let counts: RangeInclusive<usize> =
             if table == Table::Runtime { 437..=4096 } else { 9..=64 };
         let call = || call_harmlessly(table, library);
+        // The first call may open libraries, so it comes before the lock.
         call()?;
+        let _turn = ATTACHING.take()?;
         let mut candidates = library.data.iter().flat_map(|data| {
             let counts = counts.clone();
             (data.start.next_multiple_of(8)..data.end.saturating_sub(7)).step_by(8).filter(
@@ -67,28 +70,9 @@ impl Slots {
 
     /// Whether the call goes through the slot of its function.
     fn is_passed_by(&self, call: impl Fn() -> Option<()>) -> bool {
-        static DISPLACED: AtomicUsize = AtomicUsize::new(0);
-        static WAS_CALLED: AtomicBool = AtomicBool::new(false);
-
-        /// It suits any signature, in case the table is another.
-        #[unsafe(naked)]
-        extern "C" fn witness() {
-            std::arch::naked_asm!(
-                "mov byte ptr [rip + {was_called}], 1",
-                "jmp [rip + {displaced}]",
-                was_called = sym WAS_CALLED,
-                displaced = sym DISPLACED,
-            );
-        }
-
         let slot = &self.slots[self.index_of(harmless_function(self.table))];
-        let (displaced, witness) = (slot.load(SeqCst), (witness as *const ()).expose_provenance());
-        DISPLACED.store(displaced, SeqCst);
-        if displaced != 0 && slot.compare_exchange(displaced, witness, SeqCst, SeqCst).is_ok() {
-            call();
-            let _ = slot.compare_exchange(witness, displaced, SeqCst, SeqCst);
-        }
-        WAS_CALLED.swap(false, SeqCst)
+        // SAFETY: most of the words here point to HIP's code, so this is a table of functions.
+        unsafe { is_called_through(slot, || _ = call()) }
     }
 
     fn index_of(&self, function: HipFunction) -> usize {

@@ -7,14 +7,14 @@ use crate::calls::PLACES;
 use crate::session::{self, Session};
 use hsa_sys::*;
 use rocprof_core::fast_local;
-use rocprof_core::os::{Object, in_each_object, open_library};
+use rocprof_core::os::{ATTACHING, Object, in_each_object, is_called_through, open_library};
 use rocprof_record::HsaFunction;
 use std::cell::Cell;
 use std::ffi::{CString, c_char, c_void};
 use std::ops::Range;
 use std::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, AtomicPtr};
+use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
 const VERSION_BYTES: usize = size_of::<ApiTableVersion>();
 /// The root points at four tables in ROCm 5, and at six in 7.
@@ -87,8 +87,11 @@ pub fn attach_to_running() {
     if is_handing_over().get() {
         return;
     }
+    let Some(turn) = ATTACHING.take() else { return };
     let offered = OFFERED.swap(std::ptr::null_mut(), SeqCst);
     if offered.is_null() {
+        // The search begins with calls to the loader.
+        drop(turn);
         search();
     } else {
         // SAFETY: its runtime has not shut down.
@@ -108,7 +111,10 @@ fn search() {
         }
         // It waits for another thread's `hsa_init`, which may yet attach us.
         std::mem::transmute::<usize, unsafe extern "C" fn() -> hsa_status_t>(runtime.init)();
-        if Session::current().is_none() {
+        // So may another thread's search.
+        if let Some(_turn) = ATTACHING.take()
+            && Session::current().is_none()
+        {
             match runtime.roots().find(|&(_, core)| runtime.is_in_use(core)) {
                 Some((root, _)) => {
                     session::attach_late(with_exposed_provenance_mut(root), "a search")
@@ -162,31 +168,14 @@ impl Runtime {
 
     /// Whether an export goes through that core table.
     unsafe fn is_in_use(&self, core: usize) -> bool {
-        static DISPLACED: AtomicPtr<()> = AtomicPtr::new(std::ptr::null_mut());
-        static WAS_CALLED: AtomicBool = AtomicBool::new(false);
-
-        unsafe extern "C" fn witness(
-            status: hsa_status_t,
-            text: *mut *const c_char,
-        ) -> hsa_status_t {
-            WAS_CALLED.store(true, SeqCst);
-            // SAFETY: the call is passed on to what was in the slot.
-            unsafe {
-                std::mem::transmute::<*mut (), StatusString>(DISPLACED.load(SeqCst))(status, text)
-            }
-        }
-
-        // SAFETY: the table is in the runtime's data, and the slot gets its own back.
+        let address =
+            core + VERSION_BYTES + 8 * PLACES[HsaFunction::hsa_status_string as usize].slot;
+        // SAFETY: the table is in the runtime's data, and the export has that signature.
         unsafe {
-            let address =
-                core + VERSION_BYTES + 8 * PLACES[HsaFunction::hsa_status_string as usize].slot;
-            let slot = AtomicPtr::<()>::from_ptr(with_exposed_provenance_mut(address));
-            DISPLACED.store(slot.load(SeqCst), SeqCst);
-            slot.store(witness as *mut (), SeqCst);
             let export = std::mem::transmute::<usize, StatusString>(self.status_string);
-            export(HSA_STATUS_SUCCESS, &mut std::ptr::null());
-            slot.store(DISPLACED.load(SeqCst), SeqCst);
+            is_called_through(AtomicUsize::from_ptr(with_exposed_provenance_mut(address)), || {
+                export(HSA_STATUS_SUCCESS, &mut std::ptr::null());
+            })
         }
-        WAS_CALLED.swap(false, SeqCst)
     }
 }
