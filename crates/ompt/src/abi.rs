@@ -11,6 +11,8 @@ pub type Code = u64;
 pub type Lookup = unsafe extern "C" fn(name: *const c_char) -> *mut c_void;
 pub type SetCallback = unsafe extern "C" fn(event: c_int, callback: *const ()) -> c_int;
 
+pub type GetCallback = unsafe extern "C" fn(event: c_int, callback: &mut *const ()) -> c_int;
+
 pub type StartTool = unsafe extern "C" fn(c_uint, *const c_char) -> *mut StartToolResult;
 
 /// One more than the highest `ompt_callbacks_t`, with room for later ones.
@@ -107,6 +109,8 @@ pub mod data_op {
 pub mod dependence {
     pub const OUT: u8 = 2;
     pub const INOUT: u8 = 3;
+    pub const MUTEXINOUTSET: u8 = 4;
+    pub const INOUTSET: u8 = 7;
     pub const OUT_ALL_MEMORY: u8 = 34;
     pub const INOUT_ALL_MEMORY: u8 = 35;
 }

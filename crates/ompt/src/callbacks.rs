@@ -4,8 +4,8 @@
 use crate::abi::{EVENTS, Lookup, SET_ALWAYS, SET_ERROR, SetCallback};
 use crate::offload::{device, target};
 use crate::relay::{self, Receivers, words};
-use crate::{mutex, region, task, work};
-use rocprof_core::os::lock;
+use crate::{libomp, mutex, region, task, work};
+use rocprof_core::os::{lock, without_signals};
 use rocprof_core::{Listener, PerProcess, interest, is_attentive, is_selected};
 use rocprof_record::{ContextSet, Op};
 use std::ffi::{CStr, c_int, c_void};
@@ -87,8 +87,17 @@ pub(crate) fn connect(lookup: Lookup) {
     LOOKUP.store(lookup as *mut (), SeqCst);
 }
 
+/// Afterwards no thread is registering a callback with a runtime that has shut down.
 pub(crate) fn disconnect() {
-    LOOKUP.store(std::ptr::null_mut(), SeqCst);
+    while_registering(|| LOOKUP.store(std::ptr::null_mut(), SeqCst));
+}
+
+/// A signal handler may start a context, and must not find the lock held.
+fn while_registering<R>(work: impl FnOnce() -> R) -> R {
+    without_signals(|| {
+        let _registering = lock(REGISTERING.get());
+        work()
+    })
 }
 
 fn set_callback() -> Option<SetCallback> {
@@ -102,10 +111,11 @@ pub(crate) fn is_connected() -> bool {
 
 /// The second tool no longer wants an event. A relay sees that for itself.
 pub(crate) fn withdraw(event: c_int) -> c_int {
-    let _registering = lock(REGISTERING.get());
-    let set_callback = set_callback().filter(|_| relay::of_event(event).is_none());
-    // SAFETY: null turns the event off.
-    set_callback.map_or(SET_ALWAYS, |set_callback| unsafe { set_callback(event, std::ptr::null()) })
+    while_registering(|| match set_callback().filter(|_| relay::of_event(event).is_none()) {
+        // SAFETY: null turns the event off.
+        Some(set_callback) => unsafe { set_callback(event, std::ptr::null()) },
+        None => SET_ALWAYS,
+    })
 }
 
 pub(crate) fn admit_clients() {
@@ -127,10 +137,13 @@ pub(crate) fn for_libomptarget(event: c_int) -> *const () {
 
 /// Brings the runtime up to date. Returns its answer for each event.
 pub(crate) fn register() -> [c_int; EVENTS] {
+    while_registering(register_each)
+}
+
+fn register_each() -> [c_int; EVENTS] {
     let mut answers = [SET_ERROR; EVENTS];
     // libomptarget may have its callbacks before libomp has started.
     let set_callback = set_callback();
-    let _registering = lock(REGISTERING.get());
 
     for &(event, callback, ops) in CALLBACKS {
         if ops.iter().copied().any(is_selected) {
@@ -161,7 +174,9 @@ pub(crate) fn register() -> [c_int; EVENTS] {
                 }
             }
         };
-        if let Some(set_callback) = set_callback.filter(|_| !callback.is_null()) {
+        if let Some(set_callback) = set_callback.filter(|_| !callback.is_null())
+            && let Some(callback) = libomp::safe_callback(event, callback, !guest.is_null())
+        {
             // SAFETY: each callback has the signature that OpenMP gives its event.
             *answer = unsafe { set_callback(event, callback) };
             tracing::debug!(event, answer = *answer, "ompt_set_callback");

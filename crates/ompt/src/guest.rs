@@ -3,15 +3,16 @@
 use crate::abi::{EVENTS, SET_ERROR, StartTool, StartToolResult};
 use crate::callbacks;
 use crate::relay::{Receivers, inquiry, words};
-use rocprof_core::os::{Object, in_each_object, open_library, symbol_in};
+use rocprof_core::os::{Object, guarded, in_each_object, open_library, patch_objects, symbol_in};
 use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
 use std::os::unix::ffi::OsStringExt;
 use std::ptr::NonNull;
-use std::sync::atomic::{AtomicPtr, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering::SeqCst};
 
 const START_TOOL: &CStr = c"ompt_start_tool";
 
 static GUEST: AtomicPtr<StartToolResult> = AtomicPtr::new(std::ptr::null_mut());
+static HAS_ACCEPTED: AtomicBool = AtomicBool::new(false);
 
 pub(crate) fn is_present() -> bool {
     !GUEST.load(SeqCst).is_null()
@@ -19,6 +20,11 @@ pub(crate) fn is_present() -> bool {
 
 pub(crate) fn is_runtime(object: &Object) -> bool {
     object.definition(c"__kmpc_fork_call").is_some()
+}
+
+/// Whether there has been one, even if it has been finalized since.
+pub(crate) fn has_been_present() -> bool {
+    HAS_ACCEPTED.load(SeqCst)
 }
 
 /// The runtime's own definition only passes on. So do ours, and rocprofiler-sdk's has no clients.
@@ -40,7 +46,7 @@ pub(crate) fn may_come() -> bool {
 /// A tool in the executable comes before us in the loader's search, and the runtime would never
 /// ask us. So a runtime that is loaded is made to call `ours` first.
 pub(crate) fn come_first(ours: StartTool) {
-    in_each_object(|object| is_runtime(object).then(|| object.redirect(START_TOOL, ours as usize)));
+    patch_objects(is_runtime, |runtime| runtime.redirect(START_TOOL, ours as usize));
 }
 
 /// The tool that the runtime would have found without us. `ours` is never taken for one.
@@ -82,15 +88,21 @@ pub(crate) fn initialize(initial_device: c_int) {
             .initialize
             .is_some_and(|initialize| initialize(look_up, initial_device, &guest.tool_data) != 0)
     });
+    HAS_ACCEPTED.fetch_or(has_accepted, SeqCst);
     if !has_accepted {
         GUEST.store(std::ptr::null_mut(), SeqCst);
         (0..EVENTS as c_int).for_each(|event| _ = set_callback(event, std::ptr::null()));
     }
 }
 
+/// The tool gets no callback from here on, even if the runtime starts again.
 pub(crate) fn finalize() {
+    let guest = GUEST.swap(std::ptr::null_mut(), SeqCst);
+    for event in 0..EVENTS as c_int {
+        Receivers::of(event).guest.store(std::ptr::null_mut(), SeqCst);
+    }
     // SAFETY: as in `initialize`.
-    if let Some(guest) = unsafe { GUEST.load(SeqCst).as_ref() } {
+    if let Some(guest) = unsafe { guest.as_ref() } {
         // SAFETY: as above.
         guest.finalize.inspect(|finalize| unsafe { finalize(&guest.tool_data) });
     }
@@ -109,12 +121,12 @@ unsafe extern "C" fn look_up(name: *const c_char) -> *mut c_void {
 }
 
 extern "C" fn set_callback(event: c_int, callback: *const ()) -> c_int {
-    if !(0..EVENTS as c_int).contains(&event) {
+    if !(0..EVENTS as c_int).contains(&event) || !is_present() && !callback.is_null() {
         return SET_ERROR;
     }
     let before = Receivers::of(event).guest.swap(callback.cast_mut(), SeqCst);
     match (callback.is_null(), before.is_null()) {
-        (false, _) => callbacks::register()[event as usize],
+        (false, _) => guarded(callbacks::register).map_or(SET_ERROR, |all| all[event as usize]),
         (true, false) => callbacks::withdraw(event),
         (true, true) => crate::abi::SET_ALWAYS,
     }

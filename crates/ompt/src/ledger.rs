@@ -1,6 +1,7 @@
-//! A fixed table in which one thread leaves words for another. It takes no lock, and its pages
-//! cost nothing until they are used.
+//! A fixed table in which one thread leaves words for another. It takes no lock, and no
+//! memory until it is used.
 
+use rocprof_core::os::LazyZeroed;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU64, fence};
 
@@ -16,23 +17,23 @@ struct Entry<const N: usize> {
 }
 
 /// No key is zero or all ones.
-pub(crate) struct Ledger<const N: usize>([Entry<N>; 1 << INDEX_BITS]);
+pub(crate) struct Ledger<const N: usize>(LazyZeroed<[Entry<N>; 1 << INDEX_BITS]>);
 
 impl<const N: usize> Ledger<N> {
     pub(crate) const fn new() -> Self {
-        Self(
-            [const { Entry { key: AtomicU64::new(FREE), words: [const { AtomicU64::new(0) }; N] } };
-                _],
-        )
+        // SAFETY: zeros are free entries.
+        Self(unsafe { LazyZeroed::new() })
     }
 
     fn near(&self, key: u64) -> impl Iterator<Item = &Entry<N>> {
         let home = (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - INDEX_BITS)) as usize;
-        (home..home + REACH).map(|index| &self.0[index % self.0.len()])
+        let entries = self.0.peek();
+        (home..home + REACH).map_while(move |index| entries.map(|all| &all[index % all.len()]))
     }
 
     /// Where all is taken an older entry gives way, so those that nobody removes cannot clog it.
     pub(crate) fn insert(&self, key: u64, words: [u64; N]) {
+        self.0.get();
         let claim = |entry: &Entry<N>, is_fit: fn(u64) -> bool| {
             entry.key.fetch_update(Acquire, Relaxed, |old| is_fit(old).then_some(BUSY)).is_ok()
         };

@@ -12,6 +12,7 @@ mod callbacks;
 mod guest;
 mod ledger;
 mod libgomp;
+mod libomp;
 mod mutex;
 mod offload;
 mod region;
@@ -27,8 +28,9 @@ pub use relay::words::{FIRST_CLIENT, PARTIES};
 
 use abi::{Data, Lookup, StartTool};
 use rocprof_core::os::guarded;
-use rocprof_core::{Source, Thread, interest, is_kind_selected, is_selected};
+use rocprof_core::{Source, Thread, fast_local, interest, is_kind_selected, is_selected};
 use rocprof_record::Kind;
+use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int, c_uint};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::SeqCst};
@@ -38,6 +40,8 @@ static WAS_ASKED: AtomicBool = AtomicBool::new(false);
 /// Each is 0, then -1 while it is in progress, then 1.
 static INITIALIZED: AtomicI32 = AtomicI32::new(0);
 static FINALIZED: AtomicI32 = AtomicI32::new(0);
+
+fast_local!(fn is_searching_for_tool() -> &Cell<bool>);
 
 pub struct Ompt;
 
@@ -53,6 +57,7 @@ impl Source for Ompt {
         } else if libgomp::was_found() {
             thread.note(source, false, "GCC's libgomp has no OMPT");
         }
+        libomp::describe(thread);
         offload::device::describe(thread);
     }
 
@@ -111,13 +116,12 @@ pub unsafe fn start_tool(
         finalize: Some(finalize),
         tool_data: Data::new(0),
     };
-    static IS_SEARCHING: AtomicBool = AtomicBool::new(false);
 
     WAS_ASKED.store(true, SeqCst);
     let ours =
         if is_wanted() { std::ptr::from_ref(&TOOL).cast_mut() } else { std::ptr::null_mut() };
     // The other tool may be a client, which comes back through `rocprofiler_ompt_start_tool`.
-    if IS_SEARCHING.swap(true, SeqCst) {
+    if is_searching_for_tool().replace(true) {
         return ours;
     }
     // If we decline, the runtime goes through `OMP_TOOL_LIBRARIES` itself.
@@ -125,7 +129,7 @@ pub unsafe fn start_tool(
     let other =
         guarded(|| unsafe { guest::find(omp_version, runtime_version, ours, !ours.is_null()) })
             .flatten();
-    IS_SEARCHING.store(false, SeqCst);
+    is_searching_for_tool().set(false);
     if ours.is_null() {
         return other.map_or(ours, |other| other.as_ptr());
     }
@@ -144,10 +148,12 @@ pub unsafe fn start_tool(
 
 extern "C" fn initialize(lookup: Lookup, initial_device: c_int, _tool_data: *const Data) -> c_int {
     INITIALIZED.store(-1, SeqCst);
+    FINALIZED.store(0, SeqCst);
     let connect = || {
         if is_kind_selected(Kind::Ompt) {
             relay::clients::make_way_for_tracer();
         }
+        libomp::prepare(lookup);
         callbacks::connect(lookup);
         relay::inquiry::connect();
         guest::initialize(initial_device);
@@ -162,9 +168,28 @@ extern "C" fn initialize(lookup: Lookup, initial_device: c_int, _tool_data: *con
 
 /// libomp has reported its last ends by now. `ompt_finalize_tool` would bring this about sooner,
 /// but it shuts OpenMP down under the program's feet.
+///
+/// This is the process's exit, or a hard pause, after which libomp may start again.
 extern "C" fn finalize(_tool_data: *const Data) {
     FINALIZED.store(-1, SeqCst);
     guest::finalize();
-    callbacks::disconnect();
+    guarded(|| {
+        callbacks::disconnect();
+        relay::inquiry::connect();
+        libomp::has_shut_down();
+    });
     FINALIZED.store(1, SeqCst);
+}
+
+#[inline(always)]
+fn is_finalized() -> bool {
+    FINALIZED.load(SeqCst) != 0
+}
+
+/// Takes up a runtime that starts again. The tracer and the clients carry on where they were.
+fn resume(lookup: Lookup) {
+    FINALIZED.store(0, SeqCst);
+    callbacks::connect(lookup);
+    relay::inquiry::connect();
+    callbacks::register();
 }

@@ -4,6 +4,7 @@ mod copies;
 pub mod hip;
 mod hsa_table;
 mod kernels;
+mod libomp;
 mod newer_runtime;
 mod offload;
 mod openmp;

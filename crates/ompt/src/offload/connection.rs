@@ -6,8 +6,9 @@
 //! search for libraries stays as it is.
 
 use super::stand_in::{self, Connect, REAL_CONNECT};
-use rocprof_core::os::{Object, guarded, in_each_object, next_symbol, symbol_in};
+use rocprof_core::os::{Object, guarded, in_each_object, next_symbol, patch_objects, symbol_in};
 use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 const LIBOMP: &CStr = c"libomp.so";
@@ -27,12 +28,11 @@ pub(crate) fn is_libomptarget(object: &Object) -> bool {
 /// Takes effect if libomptarget is loaded and has yet to start.
 pub(crate) fn assist() {
     if !in_each_object(|object| is_libomptarget(object).then_some(())).is_empty() {
-        in_each_object(|object| {
-            let opens_libomp = is_libomptarget(object) || object.definition(OPEN_IN_LLVM).is_some();
-            opens_libomp.then(|| {
-                object.redirect(c"dlopen", dlopen as *const () as usize);
-                object.redirect(c"dlsym", dlsym as *const () as usize);
-            })
+        let opens_libomp =
+            |object: &Object| is_libomptarget(object) || object.definition(OPEN_IN_LLVM).is_some();
+        patch_objects(opens_libomp, |object| {
+            object.redirect(c"dlopen", dlopen as *const () as usize);
+            object.redirect(c"dlsym", dlsym as *const () as usize);
         });
     }
 }
@@ -134,36 +134,40 @@ unsafe extern "C" fn before_dlopen(
 ) -> *const () {
     // SAFETY: `dlopen` takes a C string or null.
     if unsafe { is(*name, LIBOMP) }
-        && let Some((path, connect)) = guarded(hidden_libomp).flatten()
+        && let Some(path) = guarded(hidden_libomp).flatten()
     {
         // A libomp that one library has to itself must not become everybody's.
         (*name, *flags) = (path, *flags & !libc::RTLD_GLOBAL);
-        // SAFETY: it is that function.
-        REAL_CONNECT.get_or_init(|| unsafe { std::mem::transmute::<usize, Connect>(connect) });
+        stand_in::MAY_DELAY_LIBOMP.store(true, SeqCst);
     }
     libc::dlopen as _
 }
 
 unsafe extern "C" fn before_dlsym(
-    Arguments(_, name): &Arguments<*mut c_void, *const c_char>,
+    Arguments(library, name): &Arguments<*mut c_void, *const c_char>,
 ) -> *const () {
     extern "C" fn give_stand_in() -> Connect {
         stand_in::connect
     }
 
-    // SAFETY: `dlsym` takes a C string.
-    let is_ours = REAL_CONNECT.get().is_some() && unsafe { is(*name, CONNECT) };
+    // SAFETY: these are the arguments of a call of `dlsym`, and the function has that signature.
+    let is_ours = unsafe {
+        is(*name, CONNECT)
+            && guarded(|| symbol_in(*library, CONNECT)).flatten().is_some_and(|connect| {
+                REAL_CONNECT.set(std::mem::transmute::<NonNull<c_void>, Connect>(connect)).is_ok()
+            })
+    };
     if is_ours { give_stand_in as _ } else { libc::dlsym as _ }
 }
 
-/// The loader's own name for libomp, and its function to connect with, if its events are wanted and
-/// the plain name does not find it. Only the first libomptarget in a process is helped.
-fn hidden_libomp() -> Option<(*const c_char, usize)> {
+/// The loader's own name for libomp, if its events are wanted and the plain name does not find it.
+/// Only the first libomptarget in a process is helped.
+fn hidden_libomp() -> Option<*const c_char> {
     let is_wanted = crate::is_wanted() || !CLIENTS_HAVE_STARTED.load(SeqCst);
     if !is_wanted || REAL_CONNECT.get().is_some() || with_loaded(LIBOMP, |_| ()).is_some() {
         return None;
     }
-    in_each_object(|object| Some((object.path.as_ptr(), object.definition(CONNECT)?)))
+    in_each_object(|object| object.definition(CONNECT).map(|_| object.path.as_ptr()))
         .first()
         .copied()
 }

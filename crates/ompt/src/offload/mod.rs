@@ -2,5 +2,5 @@
 
 pub(crate) mod connection;
 pub(crate) mod device;
-mod stand_in;
+pub(crate) mod stand_in;
 pub(crate) mod target;

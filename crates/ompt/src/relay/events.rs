@@ -46,7 +46,9 @@ impl<'a> Argument<Word<'a>> for View {
 const KEEP_WORDS: [c_int; 8] = [1, 2, 3, 4, 5, 6, 7, 23];
 
 /// The events of devices and target regions.
-const OF_LIBOMPTARGET: [c_int; 8] = [8, 12, 13, 14, 15, 33, 34, 35];
+const fn is_of_libomptarget(event: c_int) -> bool {
+    matches!(event, 8 | 12..=15 | 33..=35)
+}
 
 type Word<'a> = Option<&'a Data>;
 /// A pointer that is only passed on.
@@ -67,7 +69,9 @@ macro_rules! relays {
                 struct Args<$($parameter),*>($($parameter),*);
 
                 let pair = relays!(@pair $($pair)?);
-                let op: Option<Op> = $op;
+                // libomptarget keeps its callbacks when libomp has finalized its tool.
+                let is_over = const { is_of_libomptarget($event) } && crate::is_finalized();
+                let op: Option<Op> = if is_over { None } else { $op };
                 if !TO_ALL {
                     struct NoPayload;
                     return report::<false, _>(op, pair, std::ptr::null_mut::<NoPayload>());
@@ -101,7 +105,7 @@ macro_rules! relays {
                 $($event => Some(Relay {
                     op: $op,
                     keeps_words: KEEP_WORDS.contains(&$event),
-                    is_bound_once: OF_LIBOMPTARGET.contains(&$event),
+                    is_bound_once: is_of_libomptarget($event),
                     to_all: $name::<true> as _,
                     to_buffers: $name::<false> as _,
                 }),)*

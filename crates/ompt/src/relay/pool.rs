@@ -3,7 +3,7 @@
 use super::words::PARTIES;
 use crate::abi::Data;
 use rocprof_core::os::{guarded, lock};
-use rocprof_core::{PerProcess, fast_local};
+use rocprof_core::{List, PerProcess, fast_local};
 use std::cell::Cell;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
@@ -20,6 +20,7 @@ const USE_SHIFT: u32 = 47;
 
 /// Threads that create tasks take from here what those that finish them have to spare.
 static SPARE_BATCHES: PerProcess<Mutex<Vec<Vec<&'static Cells>>>> = PerProcess::new();
+static ALL_BATCHES: List<&'static [Cells]> = List::new();
 static SPARE_LOCALS: PerProcess<Mutex<Vec<&'static Local>>> = PerProcess::new();
 
 #[derive(Default)]
@@ -45,6 +46,16 @@ impl Cells {
     #[inline(always)]
     pub(super) fn is_name(word: u64) -> bool {
         word & NAME_BIT != 0
+    }
+
+    /// Like [`Cells::is_name`], for a word that anybody may have written.
+    pub(super) fn is_true_name(word: u64) -> bool {
+        let address = word as usize % (1 << USE_SHIFT);
+        let holds = |batch: &&[Self]| {
+            let offset = address.wrapping_sub(batch.as_ptr().addr());
+            offset < size_of_val(*batch) && offset.is_multiple_of(size_of::<Self>())
+        };
+        Self::is_name(word) && ALL_BATCHES.iter().any(holds)
     }
 
     #[inline(always)]
@@ -161,7 +172,10 @@ impl Local {
 
     #[cold]
     fn refill(&self) -> Option<&'static Cells> {
-        let new = || Vec::leak((0..BATCH).map(|_| Cells::default()).collect()).iter().collect();
+        let new = || {
+            let batch = Vec::leak((0..BATCH).map(|_| Cells::default()).collect());
+            ALL_BATCHES.push(batch).iter().collect()
+        };
         let batch = guarded(|| lock(SPARE_BATCHES.get()).pop().unwrap_or_else(new))?;
         self.free_count.set(batch.len());
         batch.into_iter().for_each(|cells| self.free.push(cells));

@@ -97,10 +97,12 @@ pub(crate) fn task(word: Option<&Data>) -> View {
     }
 }
 
-/// Only a `nowait` region has one that was ever created.
+/// Only a `nowait` region has one that was ever created. Any other is the second tool's, which
+/// may store a value there that only looks like a name.
 #[inline(always)]
 pub(crate) fn target_task(word: Option<&Data>) -> View {
-    named(word, word.map_or(0, Data::get), GUEST)
+    let value = word.map(Data::get).filter(|&value| Cells::is_true_name(value));
+    named(word, value.unwrap_or(0), GUEST)
 }
 
 #[inline(always)]
