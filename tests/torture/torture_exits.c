@@ -114,6 +114,20 @@ static void exit_from_a_handler(void)
 	work_until_stopped(NULL);
 }
 
+/* A common slip: `exit` for `_exit`. The child runs the exit handlers, in its parent's memory. */
+static void exit_from_a_vfork_child(void)
+{
+	work(below(2) * 10);
+	for (int i = 0; i < 2; i++) {
+		pid_t child = vfork();
+		if (!child)
+			exit(27);
+		EXPECT(WEXITSTATUS(status_of(child)) == 27);
+		STORE(is_exiting, false);
+		work(100 + below(1000));
+	}
+}
+
 MAIN(SCENARIO(exit_from_a_worker), SCENARIO(detached_threads), SCENARIO(main_leaves_first),
      SCENARIO(static_destructors), SCENARIO(tls_destructors), SCENARIO(signal_handlers),
-     SCENARIO(exit_from_a_handler))
+     SCENARIO(exit_from_a_handler), SCENARIO(exit_from_a_vfork_child))

@@ -1,7 +1,6 @@
 //! How an OpenMP runtime finds its tool.
 
-use crate::{clients, exit};
-use rocprof_core::os::guarded;
+use crate::clients;
 use rocprof_ompt::StartToolResult;
 use std::ffi::{c_char, c_uint, c_void};
 
@@ -12,11 +11,7 @@ pub(crate) unsafe extern "C" fn ompt_start_tool(
 ) -> *mut StartToolResult {
     clients::discover();
     // SAFETY: the runtime passes a C string.
-    let tool = unsafe { rocprof_ompt::start_tool(omp_version, runtime_version) };
-    if !tool.is_null() {
-        guarded(|| exit::crashes::expect_in_openmp(runtime_version.addr()));
-    }
-    tool
+    unsafe { rocprof_ompt::start_tool(omp_version, runtime_version) }
 }
 
 /// libomptarget starts in the first of these calls, and looks for a tool only then.
