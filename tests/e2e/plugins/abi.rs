@@ -201,7 +201,7 @@ fn both_libraries_export_every_function_and_nothing_stray() {
     let for_runtimes =
         ["HSA_AMD_TOOL_PRIORITY", "OnLoad", "OnUnload", "__gmon_start__", "__tgt_register_lib"];
     let others = twins.chain(for_runtimes.map(String::from)).chain(crate::annotations::exports());
-    let expected = functions.iter().cloned().chain(others).collect();
+    let expected = functions.iter().cloned().chain(others).chain(["mlockall".into()]).collect();
     let found = exports("prefix/lib/librocprof_rs.so");
     assert_eq!(found.symmetric_difference(&expected).collect::<Vec<_>>(), [""; 0]);
 }

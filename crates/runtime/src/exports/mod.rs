@@ -2,6 +2,7 @@
 
 mod hsa;
 mod legacy;
+mod memory_lock;
 pub(crate) mod ompt;
 pub(crate) mod roctx;
 mod timer;

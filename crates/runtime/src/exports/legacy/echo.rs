@@ -5,6 +5,7 @@
 
 use super::is_drop_in;
 use crate::exports::roctx::report_calls;
+use rocprof_core::os::LazyZeroed;
 use rocprof_core::os::{Object, guarded, in_each_object, open_library};
 use rocprof_marker::{Message, Word};
 use std::ffi::{CStr, c_int, c_void};
@@ -139,23 +140,22 @@ pub(crate) fn pop(ours: impl FnOnce() -> c_int) -> c_int {
 // bits, a number that no other open range has, or zero if the range is not traced. An untraced ID
 // means nothing to us, so there AMD's takes its place, shifted and flagged.
 const UNTRACED: u64 = 1 << 63;
-/// Our ID and AMD's, by that number. Only the pages in use take memory.
-static PAIRS: [[AtomicU64; 2]; 1 << 16] = [const { [const { AtomicU64::new(0) }; 2] }; 1 << 16];
-
-fn pair_of(id: u64) -> Option<&'static [AtomicU64; 2]> {
-    (id as u16 != 0).then(|| &PAIRS[usize::from(id as u16)])
-}
+/// Our ID and AMD's, by that number.
+// SAFETY: zeros are valid words.
+static PAIRS: LazyZeroed<[[AtomicU64; 2]; 1 << 16]> = unsafe { LazyZeroed::new() };
 
 #[inline(never)]
 pub(crate) fn start(message: Message, ours: impl FnOnce(Message) -> u64) -> u64 {
     let their_id = pass_on(Call::Start, message.word());
     let mut id = ours(message);
-    match (their_id, pair_of(id)) {
-        (Some(their_id), Some([ours, theirs])) => {
-            theirs.store(their_id, Relaxed);
-            ours.store(id, Release);
+    match (their_id, usize::from(id as u16)) {
+        (Some(their_id), 0) => id = UNTRACED | their_id << 16,
+        (Some(their_id), number) => {
+            if let Some([ours, theirs]) = PAIRS.get().map(|pairs| &pairs[number]) {
+                theirs.store(their_id, Relaxed);
+                ours.store(id, Release);
+            }
         }
-        (Some(their_id), None) => id = UNTRACED | their_id << 16,
         (None, _) => {}
     }
     tell(Call::Start, [message.word(), id]);
@@ -165,9 +165,12 @@ pub(crate) fn start(message: Message, ours: impl FnOnce(Message) -> u64) -> u64 
 #[inline(never)]
 pub(crate) fn stop(id: u64, ours: impl FnOnce(u64)) {
     // Before our stop frees the number.
-    let their_id = match pair_of(id) {
-        Some([ours, theirs]) => (ours.load(Acquire) == id).then(|| theirs.load(Relaxed)),
-        None => (id & UNTRACED != 0).then_some((id & !UNTRACED) >> 16),
+    let their_id = match usize::from(id as u16) {
+        0 => (id & UNTRACED != 0).then_some((id & !UNTRACED) >> 16),
+        number => PAIRS.peek().and_then(|pairs| {
+            let [ours, theirs] = &pairs[number];
+            (ours.load(Acquire) == id).then(|| theirs.load(Relaxed))
+        }),
     };
     ours(id);
     their_id.and_then(|their_id| pass_on(Call::Stop, their_id));
