@@ -63,6 +63,7 @@ const LINES: &[&str] = &[
     "torture_habits small_stacks|closed_descriptors|changed_directory|closed_plugin|closed_openmp 1",
     "torture_hip_6 exit_in_flight 1",
     "torture_hsa repeated_init|destroyed_queue|exit_in_flight|launching_plugin 1",
+    "LD_PRELOAD= torture_late among_threads|under_exit_handlers|to_hsa 1",
     "torture_plugins exit_from_a_call|exit_from_a_delivery|slow_plugin 1",
     "unbalanced pop|push|stop",
     "WITNESS=OMPT ROCP_TOOL_LIBRARIES=@libwitness.so omp_everything",
@@ -77,7 +78,8 @@ const LEFT_OUT: &[(&str, &str)] = &[
     ("hsa_no_malloc", "it counts calls of its own malloc, which Valgrind replaces"),
     ("launch_signals", "it waits for signals from its test"),
     ("mpi_ranges", "it needs mpirun"),
-    ("omp_frozen_at_exit", "libomp reads freed memory there, which is its point"),
+    ("ending", "it waits for its test, or crashes"),
+    ("footprint", "it measures its address space, which Valgrind shares"),
 ];
 
 fn alternatives(line: &str) -> Vec<Vec<String>> {

@@ -1,5 +1,7 @@
 //! The promises of `docs/reliability.md`.
 
+mod endings;
+mod footprint;
 mod hostile;
 mod ledger;
 mod long_runs;

@@ -42,11 +42,12 @@ struct Case {
     /// It runs this many times less often.
     slowness: u64,
     on_gpu: bool,
+    is_preloaded: bool,
     variable: Option<(&'static str, &'static str)>,
 }
 
 const fn case(line: &'static str, promise: Promise) -> Case {
-    Case { line, promise, slowness: 1, on_gpu: false, variable: None }
+    Case { line, promise, slowness: 1, on_gpu: false, is_preloaded: true, variable: None }
 }
 
 fn setting(name: &str, default: u64) -> u64 {
@@ -65,6 +66,11 @@ impl Case {
     /// One on which kernels stay in flight.
     const fn slow_gpu(self) -> Self {
         self.gpu().with("SIMGPU_WORKGROUP_NS", "10000")
+    }
+
+    /// One that opens the library itself.
+    const fn late(self) -> Self {
+        Self { is_preloaded: false, ..self }
     }
 
     const fn with(self, name: &'static str, value: &'static str) -> Self {
@@ -86,11 +92,12 @@ impl Case {
             }
             None => Job::new(&line),
         };
+        let job =
+            if self.is_preloaded { job } else { job.untraced().env("ROCPROF_TRACE", "marker") };
         let job = job.env("ROCPROF_RING_SIZE", "64K");
-        let job = self.variable.into_iter().fold(job, |job, (name, value)| job.env(name, value));
-        self.rocm(seed)
-            .into_iter()
-            .fold(job, |job, version| job.rocm(version).env("ROCPROF_TRACE", "all"))
+        let job = (self.rocm(seed).into_iter())
+            .fold(job, |job, version| job.rocm(version).env("ROCPROF_TRACE", "all"));
+        self.variable.into_iter().fold(job, |job, (name, value)| job.env(name, value))
     }
 
     fn torture(self, name: &str) {
@@ -255,6 +262,7 @@ cases! {
     exit_from_a_plugins_call: case("torture_plugins exit_from_a_call", Whole);
     exit_from_a_plugins_delivery: case("torture_plugins exit_from_a_delivery", Cut);
     exit_from_an_openmp_worker: case("omp_exit_from_worker", Whole).slow(5);
+    exit_from_a_vfork_child: case("torture_exits exit_from_a_vfork_child", Whole);
     threads_outlive_main: case("torture_exits detached_threads", Whole);
     threads_of_openmp_outlive_main: case("omp_detached_at_exit", Whole).slow(5);
     threads_of_openmp_wake_after_its_destructor: case("omp_frozen_at_exit", Whole).slow(20);
@@ -287,7 +295,17 @@ cases! {
     habit_of_a_sanitizer: case("torture_sanitized tls_destructors", Whole).slow(10).with("ASAN_OPTIONS", "verify_asan_link_order=0:detect_leaks=0");
     plugin_is_slow: case("torture_plugins slow_plugin", Delivery);
     plugin_blocks_for_ever: case("torture_plugins blocked_plugin", Stall).slow(100);
+    plugin_locks_in_its_thread_hook: case("torture_plugins locking_thread_hook", Delivery);
+    plugin_pauses_from_a_signal_handler: case("torture_plugins pause_in_a_handler", Delivery);
     plugin_launches_kernels: case("torture_hsa launching_plugin", Delivery).gpu();
+
+    late_among_threads: case("torture_late among_threads", Whole).late();
+    late_among_loads: case("torture_late among_loads", Whole).late();
+    late_in_an_openmp_team: case("torture_late in_an_openmp_team", Whole).late().slow(5);
+    late_under_exit_handlers: case("torture_late under_exit_handlers", Whole).late();
+    late_before_a_crash_at_exit: case("torture_late before_a_crash_at_exit", Whole).late();
+    late_to_hsa: case("torture_late to_hsa", Whole).late().gpu().slow(1).with("ROCPROF_TRACE", "marker,hsa");
+    late_to_hip: case("torture_late to_hip", Whole).late().gpu().slow(20);
 
     death_by_sigkill: case("torture_deaths by_sigkill", Death);
     death_by_sigterm: case("torture_deaths by_sigterm", Death);
