@@ -36,9 +36,10 @@ static void fill_the_disk(void)
 	struct statfs disk;
 
 	bar(SYS_pwrite64, 0, 0, FAIL(ENOSPC));
+	bar(SYS_pwritev, 0, 0, FAIL(ENOSPC));
 	/* Elsewhere the live file is on another disk. */
 	EXPECT(!statfs(".", &disk));
-	if (disk.f_type == EXT4_SUPER_MAGIC || disk.f_type == XFS_SUPER_MAGIC || disk.f_type == TMPFS_MAGIC)
+	if (disk.f_type == EXT4_SUPER_MAGIC || disk.f_type == XFS_SUPER_MAGIC)
 		bar(SYS_fallocate, 0, 0, FAIL(ENOSPC));
 }
 

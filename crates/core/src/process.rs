@@ -31,9 +31,9 @@ impl Process {
             let store = (setup.open_store)();
             Some(Self {
                 setup,
-                storage: Storage::new(store.as_ref().and_then(|store| store.memory)),
+                storage: Storage::new(store.as_ref()),
                 seats: Seats::default(),
-                drain: Drain::new(store.map(|store| store.sink)),
+                drain: Drain::new(store),
             })
         });
         Some((process.as_ref()?, is_new))

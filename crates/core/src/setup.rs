@@ -1,6 +1,7 @@
 //! What the runtime plugs into the core: sources at one end, the store at the other.
 
 use crate::{Thread, clock, fork, os, thread};
+use rocprof_record::WaitCounters;
 use rocprof_ring::Position;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
@@ -9,7 +10,7 @@ use std::sync::atomic::AtomicU64;
 pub const TEXT_LIFETIME: usize = 4096;
 
 pub struct Setup {
-    /// Of each thread's ring, both halves together.
+    /// The size to which a busy thread's ring grows, both halves together.
     pub ring_bytes: usize,
     pub when_full: WhenFull,
     pub sources: &'static [&'static dyn Source],
@@ -64,27 +65,50 @@ impl Polled {
 }
 
 pub struct Store {
-    pub memory: Option<&'static dyn SharedMemory>,
     pub sink: Box<dyn Sink>,
+    pub memory: Option<&'static dyn SharedMemory>,
+    pub writer: Option<&'static dyn WriterThread>,
+    /// Where to count the time for which the program's threads wait for us.
+    pub waits: Option<&'static WaitCounters>,
+}
+
+impl Store {
+    /// Returns a store that is only a sink.
+    pub fn of(sink: impl Sink + 'static) -> Self {
+        Self { sink: Box::new(sink), memory: None, writer: None, waits: None }
+    }
 }
 
 /// Names a ring to the sink, and to whoever reads the shared memory later.
+/// A ring keeps its name when it grows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RingId(pub u32);
 
 /// Memory that outlives the process. It comes zeroed, aligned to 128 bytes, and for good.
 pub trait SharedMemory: Sync {
-    fn ring(&self, words: usize) -> Option<(RingId, &'static [AtomicU64])>;
+    /// `is_first` is false for memory that a ring grows into, which matters less when room is short.
+    fn ring(&self, ring: RingId, words: usize, is_first: bool) -> Option<&'static [AtomicU64]>;
     fn slots(&self, words: usize) -> Option<&'static [AtomicU64]>;
 }
 
-/// Takes every record straight from the rings, on the drain.
-pub trait Sink: Send {
-    /// The words up to `end` of a ring. Returns true if it is time to commit.
-    fn accept(&mut self, ring: RingId, words: &[u64], end: Position) -> bool;
+/// The thread that writes what the sink has accepted. It runs for as long as a drain does, so it
+/// never keeps a process alive either.
+pub trait WriterThread: Sync {
+    /// Runs on a thread of the program, before a drain thread starts.
+    fn drain_starts(&'static self);
+    /// Runs once for each call of [`WriterThread::drain_starts`].
+    fn drain_ends(&self);
+}
 
-    /// Stores all that was accepted. The rings reuse those words afterwards.
-    fn commit(&mut self);
+/// Takes every record straight from the rings, on the drain.
+///
+/// Only [`Sink::flush`] and [`Sink::finish`] may wait for storage.
+pub trait Sink: Send {
+    /// Takes the words up to `end` of a ring. The ring reuses them afterwards.
+    fn accept(&mut self, ring: RingId, words: &[u64], end: Position);
+
+    /// Runs after each sweep of the rings.
+    fn end_sweep(&mut self) {}
 
     /// Asked before each sweep: whether [`Sink::tidy`] is to follow it.
     fn wants_to_tidy(&mut self) -> bool {
@@ -95,8 +119,14 @@ pub trait Sink: Send {
     /// been accepted, is among those, or began after the question.
     fn tidy(&mut self, _open: &[u64]) {}
 
-    /// The last call. `open` has the records that were still in their slots.
-    fn close(self: Box<Self>, open: &[u64]);
+    /// Waits a bounded time until all that was accepted is stored.
+    fn flush(&mut self) {}
+
+    /// Follows the last sweep. `open` has the records that were still in their slots.
+    fn close(&mut self, open: &[u64]);
+
+    /// Follows [`Sink::close`], and waits a bounded time until the trace is complete.
+    fn finish(self: Box<Self>) {}
 }
 
 static SETUP: OnceLock<Setup> = OnceLock::new();

@@ -1,40 +1,72 @@
 //! Hands out rings and slots: from shared memory while it lasts, else from anonymous pages.
 
 use crate::os::{lock, warn_of_no_memory};
-use crate::{RingId, SharedMemory, Slot};
+use crate::{RingId, SharedMemory, Slot, Store, clock, thread};
 use rocprof_record::layout::{HEADER, SLOT_WORDS};
-use rocprof_record::{ContextSet, Header};
+use rocprof_record::{ContextSet, Header, Nanos, Wait, WaitCounters};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
 
 pub(crate) struct Storage {
     shared: Option<&'static dyn SharedMemory>,
-    /// These count down, to stay clear of the shared memory's.
-    next_anonymous_ring: AtomicU32,
+    waits: Option<&'static WaitCounters>,
+    next_ring: AtomicU32,
     slots: Mutex<Vec<&'static [Slot]>>,
 }
 
 impl Storage {
-    pub(crate) fn new(shared: Option<&'static dyn SharedMemory>) -> Self {
-        // Room up front spares a thread's first event, which may be in a signal handler, a malloc.
-        let slots = Mutex::new(Vec::with_capacity(1024));
-        Self { shared, next_anonymous_ring: AtomicU32::new(u32::MAX - 1), slots }
+    pub(crate) fn new(store: Option<&Store>) -> Self {
+        Self {
+            shared: store.and_then(|store| store.memory),
+            waits: store.and_then(|store| store.waits),
+            next_ring: AtomicU32::new(0),
+            // Room up front spares a thread's first event, which may be in a signal handler, a malloc.
+            slots: Mutex::new(Vec::with_capacity(1024)),
+        }
     }
 
-    pub(crate) fn ring(&self, words: usize) -> Option<(RingId, &'static [AtomicU64])> {
-        self.shared.and_then(|shared| shared.ring(words)).or_else(|| {
-            Some((RingId(self.next_anonymous_ring.fetch_sub(1, Relaxed)), anonymous(words)?))
-        })
+    /// Counts a wait of the calling thread, if it is one of the program's.
+    pub(crate) fn count_wait(&self, wait: Wait, time: Duration) {
+        self.waits.filter(|_| !thread::is_ours()).inspect(|waits| waits.add(wait, time));
+    }
+
+    /// The same, for a wait that ends now.
+    pub(crate) fn count_wait_since(&self, wait: Wait, start: Nanos) {
+        self.count_wait(wait, Duration::from_nanos(clock::boottime().0.saturating_sub(start.0)));
+    }
+
+    pub(crate) fn new_ring_id(&self) -> RingId {
+        RingId(self.next_ring.fetch_add(1, Relaxed))
+    }
+
+    pub(crate) fn ring(
+        &self,
+        ring: RingId,
+        words: usize,
+        is_first: bool,
+    ) -> Option<&'static [AtomicU64]> {
+        self.allocate(words, |shared| shared.ring(ring, words, is_first))
     }
 
     pub(crate) fn slots(&self, count: usize) -> Option<&'static [Slot]> {
         let words = count * SLOT_WORDS;
-        let memory =
-            self.shared.and_then(|shared| shared.slots(words)).or_else(|| anonymous(words))?;
+        let memory = self.allocate(words, |shared| shared.slots(words))?;
         // SAFETY: a slot is just that many words.
         let slots = unsafe { std::slice::from_raw_parts(memory.as_ptr().cast(), count) };
         lock(&self.slots).push(slots);
         Some(slots)
+    }
+
+    fn allocate(
+        &self,
+        words: usize,
+        from: impl FnOnce(&dyn SharedMemory) -> Option<&'static [AtomicU64]>,
+    ) -> Option<&'static [AtomicU64]> {
+        let start = clock::boottime();
+        let memory = self.shared.and_then(|shared| from(shared)).or_else(|| anonymous(words));
+        self.count_wait_since(Wait::SetUp, start);
+        memory
     }
 
     pub(crate) fn has_gpu_work(&self, contexts: ContextSet) -> bool {

@@ -14,14 +14,11 @@ fn ids(words: &[u64]) -> impl Iterator<Item = u64> {
 }
 
 impl Sink for Ids {
-    fn accept(&mut self, _: RingId, words: &[u64], _: u64) -> bool {
+    fn accept(&mut self, _: RingId, words: &[u64], _: u64) {
         ACCEPTED.lock().unwrap().extend(ids(words));
-        false
     }
 
-    fn commit(&mut self) {}
-
-    fn close(self: Box<Self>, open: &[u64]) {
+    fn close(&mut self, open: &[u64]) {
         LEFT_OPEN.lock().unwrap().extend(ids(open));
     }
 }
@@ -34,7 +31,7 @@ fn mark() -> u64 {
 
 #[test]
 fn finishing_stores_what_came_before_and_what_is_open_and_ignores_the_rest() {
-    let open_store = || Some(Store { memory: None, sink: Box::new(Ids) });
+    let open_store = || Some(Store::of(Ids));
     install(Setup { ring_bytes: 64 << 10, when_full: WhenFull::Wait, sources: &[], open_store });
     let context = Context::create().unwrap();
     context.select([Op::MARK, Op::RANGE]);

@@ -6,18 +6,16 @@ use rocprof_record::{Loss, Op};
 struct Faulty;
 
 impl Sink for Faulty {
-    fn accept(&mut self, _: RingId, _: &[u64], _: u64) -> bool {
+    fn accept(&mut self, _: RingId, _: &[u64], _: u64) {
         panic!("in the sink");
     }
 
-    fn commit(&mut self) {}
-
-    fn close(self: Box<Self>, _: &[u64]) {}
+    fn close(&mut self, _: &[u64]) {}
 }
 
 #[test]
 fn a_panic_on_the_drain_or_in_a_record_stops_tracing_and_holds_no_thread_up() {
-    let open_store = || Some(Store { memory: None, sink: Box::new(Faulty) });
+    let open_store = || Some(Store::of(Faulty));
     install(Setup { ring_bytes: 64 << 10, when_full: WhenFull::Wait, sources: &[], open_store });
     let context = Context::create().unwrap();
     context.select([Op::MARK]);

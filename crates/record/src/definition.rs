@@ -75,7 +75,7 @@ macro_rules! definitions {
                 let mut args = record.args().iter().copied();
                 Some(match record.op() {
                     $(Op($op) => Self::$name($name { $($field: Word::from_word(args.next()?)),* }),)*
-                    LOSSES => Self::Losses(Losses(*record.args().first_chunk()?)),
+                    LOSSES => Self::Losses(Losses::from_words(record.args())),
                     _ => return None,
                 })
             }
@@ -127,6 +127,11 @@ definitions! {
     17 CounterGroup { id: u64, agent: u64, index: u64, line: TextId }
     /// Stands for finished records that the trace has not kept. The durations are in their unit.
     20 Total { op: u64, variant: u64, site: u64, count: u64, sum: u64, max: u64, unfinished: u64 }
+    /// The waits of one [`crate::Wait`] so far. A later one replaces it.
+    21 Waited { cause: u64, count: u64, nanos: u64, longest_nanos: u64 }
+    /// Ends the trace of a process that did not close it from `exit`: see `rocprof_trace::Ending`.
+    /// `is_partial` says that some rings were in memory that was lost with the process.
+    22 Ended { how: u64, is_partial: bool }
 }
 
 impl Mapping {

@@ -16,6 +16,7 @@ mod table;
 mod text;
 mod time;
 mod unstored;
+mod wait;
 
 pub use contexts::{ContextSet, MAX_CONTEXTS};
 pub use definition::Definition;
@@ -27,3 +28,4 @@ pub use schema::{Field, FieldType, Operation, Schema, Shape};
 pub use text::{TextId, TextRole};
 pub use time::{Anchor, Line, Nanos, Ticks, Timeline};
 pub use unstored::RoctxFunction;
+pub use wait::{Wait, WaitCounters, WaitTotal, Waits};

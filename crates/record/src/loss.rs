@@ -8,14 +8,20 @@ pub enum Loss {
     RingFull = 0,
     Reentered = 1,
     NoRoom = 2,
+    /// Only traces of format versions 1 and 2 have this cause.
     SizeCap = 3,
     WriteFailed = 4,
     Damaged = 5,
     NotCounted = 6,
+    BacklogFull = 7,
+    Unwritten = 8,
+    OnlyInTotals = 9,
+    Untimed = 10,
+    Unseen = 11,
 }
 
 impl Loss {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 12] = [
         Self::RingFull,
         Self::Reentered,
         Self::NoRoom,
@@ -23,6 +29,11 @@ impl Loss {
         Self::WriteFailed,
         Self::Damaged,
         Self::NotCounted,
+        Self::BacklogFull,
+        Self::Unwritten,
+        Self::OnlyInTotals,
+        Self::Untimed,
+        Self::Unseen,
     ];
 
     pub const fn cause(self) -> &'static str {
@@ -34,17 +45,35 @@ impl Loss {
             Self::WriteFailed => "the trace could not be written",
             Self::Damaged => "the file is damaged",
             Self::NotCounted => "counters of kernels that did not run alone, or were cut short",
+            Self::BacklogFull => {
+                "storage was too slow, and the backlog reached ROCPROF_BACKLOG_SIZE"
+            }
+            Self::Unwritten => "the process ended while they were waiting for storage",
+            Self::Untimed => "times of kernels or copies for which the GPU wrote none",
+            Self::Unseen => "kernels that had to go to the GPU before their thread rang for them",
+            Self::OnlyInTotals => {
+                "the trace reached ROCPROF_MAX_SIZE, so the oldest are only in the totals"
+            }
         }
     }
 }
 
-const COUNTERS: usize = 8;
+const COUNTERS: usize = 16;
 
 /// Counts of dropped records, indexed by [`Loss`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Losses(pub [u64; COUNTERS]);
 
 impl Losses {
+    /// Reads stored counts. Older traces have fewer of them.
+    pub fn from_words(words: &[u64]) -> Self {
+        Self(std::array::from_fn(|index| words.get(index).copied().unwrap_or(0)))
+    }
+
+    pub fn add(&mut self, loss: Loss, records: u64) {
+        self.0[loss as usize] = self.of(loss).saturating_add(records);
+    }
+
     pub fn of(&self, loss: Loss) -> u64 {
         self.0[loss as usize]
     }

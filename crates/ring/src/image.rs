@@ -22,6 +22,14 @@ impl<'a> Image<'a> {
         })
     }
 
+    /// Updates a copy of a ring in use with its control words as they were after the copying.
+    /// The words that were released meanwhile may have been overwritten, and are then left out.
+    pub fn exclude_released(memory: &mut [u64], later_control: &[u64; CONTROL_WORDS]) {
+        if let Some(released) = memory.get_mut(RELEASED_WORD) {
+            *released = later_control[RELEASED_WORD];
+        }
+    }
+
     /// What was published, and neither released nor before `from`, in runs of whole entries.
     pub fn unreleased(&self, from: Position) -> impl Iterator<Item = &'a [u64]> + use<'a> {
         let (halves, end) = (self.halves, self.published);

@@ -31,9 +31,19 @@ const PREFETCH_BYTES: usize = 512;
 
 /// Makes the two ends of a ring.
 pub fn split(memory: Memory) -> (Producer, Consumer) {
+    split_after(memory, 0)
+}
+
+/// Makes the two ends of a ring that takes over from another. Its positions begin at or after
+/// `position`, so that one number says how far the two have been read.
+pub fn split_after(memory: Memory, position: Position) -> (Producer, Consumer) {
+    let start = position.next_multiple_of(memory.words.len() as u64);
+    // In this order, an image that is taken in between has no records.
+    memory.released.store(start, Release);
+    memory.published.store(start, Release);
     let half = &memory.words[..memory.half_words()];
     let producer = Producer { cursor: half.as_ptr(), half_end: half.as_ptr_range().end, memory };
-    (producer, Consumer { read: 0, memory })
+    (producer, Consumer { read: start, memory })
 }
 
 /// The writing end.
@@ -82,9 +92,14 @@ impl Producer {
         Ok(())
     }
 
-    /// That of the cursor. Only this side writes the word.
+    /// Returns the length of the longest entry that the ring can hold.
+    pub fn half_words(&self) -> usize {
+        self.memory.half_words()
+    }
+
+    /// Returns the position of the cursor. Only this side writes the word.
     #[inline(always)]
-    fn position(&self) -> Position {
+    pub fn position(&self) -> Position {
         self.memory.published.load(Relaxed)
     }
 

@@ -18,12 +18,14 @@ const KIB: u64 = 1 << 10;
 const RING_BYTES: RangeInclusive<u64> = 64 * KIB..=1 << 30;
 const MAX_BYTES: RangeInclusive<u64> = 64 * KIB..=u64::MAX;
 const LAST_BYTES: RangeInclusive<u64> = 1 << 20..=u64::MAX;
+const BACKLOG_BYTES: RangeInclusive<u64> = 1 << 20..=u64::MAX;
 
 pub(crate) struct Config {
     pub(crate) kinds: Vec<Kind>,
     pub(crate) ops: Vec<Op>,
     pub(crate) directory: Option<PathBuf>,
     pub(crate) retention: Retention,
+    pub(crate) backlog_bytes: u64,
     pub(crate) export: Export,
     pub(crate) starts_paused: bool,
     pub(crate) schedule: Option<Schedule>,
@@ -65,6 +67,9 @@ impl Config {
             kinds,
             directory: reader.variables.get("ROCPROF_OUTPUT_PATH").map(PathBuf::from),
             retention: reader.retention(),
+            backlog_bytes: reader
+                .size("ROCPROF_BACKLOG_SIZE", BACKLOG_BYTES, "1M or more")
+                .unwrap_or(64 << 20),
             export: reader.export(),
             starts_paused: ["ROCPROF_START_PAUSED", "ROCPROF_SELECTED_REGIONS"]
                 .map(|name| reader.switch(name))
@@ -127,12 +132,12 @@ impl<V: Variables> Reader<V> {
     }
 
     fn retention(&mut self) -> Retention {
-        let first = self.size("ROCPROF_MAX_SIZE", MAX_BYTES, "64K or more").unwrap_or(4 << 30);
+        let cap = self.size("ROCPROF_MAX_SIZE", MAX_BYTES, "64K or more").unwrap_or(4 << 30);
         let last = self.size("ROCPROF_KEEP_LAST", LAST_BYTES, "1M or more");
         match (self.switch("ROCPROF_TOTALS_ONLY"), last) {
             (Some(true), _) => Retention::Totals,
             (_, Some(bytes)) => Retention::Last { bytes },
-            _ => Retention::First { bytes: first },
+            _ => Retention::Capped { bytes: cap },
         }
     }
 

@@ -74,11 +74,12 @@ extern "C" fn at_exit(status: c_int, _: *mut c_void) {
 
 fn finish() {
     guarded(|| {
-        let program = is_tracing().then(|| {
+        let program = (is_tracing() || rocprof_tracer::has_had_children()).then(|| {
             rocprof_tracer::note_exit();
             EndedProgram::take_over()
         });
         rocprof_core::finish(leave_now);
+        rocprof_tracer::fold_dead_processes();
         // It may have been opened after the start, as by a Python extension. A forked child does
         // not ask, since it may have inherited the dynamic loader's lock.
         if !IS_FORKED.load(SeqCst) {

@@ -57,6 +57,7 @@ fn start_library() -> Option<()> {
         os::say(format_args!("tracing stops, after a fault of ours: {panic}"))
     }));
     let library = environment::library_path().filter(|_| !environment::is_privileged())?;
+    exports::exit::find_next();
     os::remember_stderr();
     names::claim();
     let variables = environment::snapshot();
@@ -106,6 +107,8 @@ fn start_tracer(config: Config, job: Job, library: &Path, launch: Option<PathBuf
         kinds: config.kinds,
         directory: launch.unwrap_or_else(|| environment::run_directory(config.directory, job)),
         retention: config.retention,
+        backlog_bytes: config.backlog_bytes,
+        sees_immediate_exit: exports::exit::is_interposed(),
         export: if is_launched { Export::Never } else { config.export },
         starts_paused: config.starts_paused,
         kernel_names: config.kernel_names,

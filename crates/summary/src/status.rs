@@ -1,14 +1,17 @@
 //! What a trace has and lacks: the first lines of every summary.
 
 use crate::Origin;
-use crate::text::{counted, grouped, printable};
-use rocprof_record::{Kind, Loss, Losses};
+use crate::text::{counted, grouped, printable, time};
+use rocprof_record::{Kind, Loss, Losses, Wait, WaitTotal, Waits};
+use rocprof_trace::Ending;
 use serde::ser::{Serialize, SerializeStruct, Serializer};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Display, Formatter};
 
 const NAME_CHARS: usize = 100;
 const MAX_WARNINGS: usize = 8;
+/// Every process waits a little for its files to be made. Less than this in all gets no line.
+const LEAST_WAIT_NANOS: u64 = 1_000_000;
 
 /// The source that serves a kind, and what it means if that source never spoke.
 fn source_of(kind: Kind) -> (&'static str, &'static str) {
@@ -33,6 +36,14 @@ struct Dropped {
     cause: &'static str,
 }
 
+#[derive(serde::Serialize)]
+struct Waited {
+    cause: &'static str,
+    count: u64,
+    total_ns: u64,
+    longest_ns: u64,
+}
+
 /// A line of the status, fit to print.
 pub struct Remark {
     /// Whether it makes the figures less than the whole truth.
@@ -49,6 +60,11 @@ pub struct Status {
     /// These count until the end of their process.
     pub unfinished_ranges: u64,
     pub losses: Losses,
+    waits: Waits,
+    /// The processes that ended without calling `exit` and are not known to have died.
+    ended_without_exit: u64,
+    /// How many of those are known to have had a status other than 0.
+    failed_without_exit: u64,
     kinds: BTreeSet<Kind>,
     notes: BTreeSet<Source>,
     pub warnings: Vec<String>,
@@ -57,7 +73,20 @@ pub struct Status {
 impl Status {
     pub fn add(&mut self, origin: Origin, records: u64, unfinished: u64, losses: Losses) {
         self.processes.push(origin.metadata.to_string());
-        self.records = self.records.saturating_add(records);
+        // The totals have these too, and a record is either stored or dropped.
+        let stored = records.saturating_sub(losses.of(Loss::OnlyInTotals));
+        self.records = self.records.saturating_add(stored);
+        self.waits.add(&origin.catalog.waits);
+        match origin.catalog.ending {
+            Some(Ending::ImmediateExit(status)) => {
+                self.ended_without_exit += 1;
+                self.failed_without_exit += u64::from(status != 0);
+            }
+            Some(Ending::Unobserved) if !origin.metadata.reports_exit => {
+                self.ended_without_exit += 1
+            }
+            _ => {}
+        }
         self.unfinished = self.unfinished.saturating_add(unfinished);
         self.losses = self.losses.combine(losses, u64::saturating_add);
         self.kinds.extend(&origin.metadata.kinds);
@@ -93,6 +122,40 @@ impl Status {
         all.into_iter().filter(|dropped| dropped.records > 0).collect()
     }
 
+    fn waits(&self) -> Vec<Waited> {
+        let all = Wait::ALL.map(|wait| {
+            let WaitTotal { count, nanos, longest_nanos } = self.waits.of(wait);
+            Waited { cause: wait.cause(), count, total_ns: nanos, longest_ns: longest_nanos }
+        });
+        all.into_iter().filter(|waited| waited.count > 0).collect()
+    }
+
+    fn line_of_waits(&self) -> Option<String> {
+        let waits = self.waits();
+        let total = waits.iter().fold(0u64, |sum, waited| sum.saturating_add(waited.total_ns));
+        let longest = waits.iter().map(|waited| waited.longest_ns).max()?;
+        let parts: Vec<_> =
+            waits.iter().map(|it| format!("{} {}", time(it.total_ns), it.cause)).collect();
+        let (parts, longest) = (parts.join(", "), time(longest));
+        (total >= LEAST_WAIT_NANOS || self.waits.of(Wait::FullRing).count > 0)
+            .then(|| format!("waited for the profiler: {parts}; at most {longest} at a time"))
+    }
+
+    fn line_of_endings(&self) -> Option<String> {
+        let processes = match self.ended_without_exit {
+            0 => return None,
+            1 => "1 process".to_owned(),
+            count => format!("{} processes", grouped(count)),
+        };
+        let failed = match self.failed_without_exit {
+            0 => String::new(),
+            count => format!("; {} with a status other than 0", grouped(count)),
+        };
+        Some(format!(
+            "{processes} ended without calling exit, as forked workers and Go programs do{failed}"
+        ))
+    }
+
     pub fn remarks(&self) -> Vec<Remark> {
         let mut remarks = Vec::new();
         for Source { source, attached, message } in self.sources() {
@@ -101,6 +164,8 @@ impl Status {
             remarks
                 .push(Remark { is_warning: false, text: format!("{state}: {source}: {message}") });
         }
+        let lines = [self.line_of_endings(), self.line_of_waits()].into_iter().flatten();
+        remarks.extend(lines.map(|text| Remark { is_warning: false, text }));
         let mut warn = |text| remarks.push(Remark { is_warning: true, text });
         for Dropped { records, cause } in self.drops() {
             warn(format!("dropped: {}: {cause}", grouped(records)));
@@ -131,11 +196,13 @@ impl Display for Status {
 
 impl Serialize for Status {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut out = serializer.serialize_struct("Status", 6)?;
+        let mut out = serializer.serialize_struct("Status", 8)?;
         out.serialize_field("records", &self.records)?;
         out.serialize_field("unfinished", &self.unfinished.saturating_add(self.unfinished_ranges))?;
         out.serialize_field("dropped", &self.losses.total())?;
         out.serialize_field("drops", &self.drops())?;
+        out.serialize_field("waits", &self.waits())?;
+        out.serialize_field("ended_without_exit", &self.ended_without_exit)?;
         out.serialize_field("sources", &self.sources())?;
         out.serialize_field("warnings", &self.warnings)?;
         out.end()

@@ -1,10 +1,10 @@
 //! All that one process's definitions say.
 
-use crate::{Tally, Texts};
+use crate::{Ending, Tally, Texts};
 use rocprof_record::definition::{
     Agent, CodeObject, Label, MappedFile, Mapping, Note, Text, ThreadName,
 };
-use rocprof_record::{Definition, Losses, Record, Schema, TextId, Ticks, Tid, Timeline};
+use rocprof_record::{Definition, Losses, Record, Schema, TextId, Ticks, Tid, Timeline, Waits};
 use std::collections::BTreeMap;
 
 /// What is counted on one GPU in one pass or turn, as `rocprof_metrics::Group` reads it.
@@ -24,7 +24,12 @@ pub struct Catalog {
     pub(crate) clock_lead: u64,
     /// Set if the trace was closed in order.
     pub end: Option<Ticks>,
+    /// Set if the process is known to have ended without closing it in that way.
+    pub ending: Option<Ending>,
+    /// Some of its rings were in memory that was lost when it ended.
+    pub(crate) is_partial: bool,
     pub losses: Losses,
+    pub waits: Waits,
     pub notes: Vec<Note>,
     pub threads: BTreeMap<Tid, ThreadName>,
     /// By index.
@@ -34,7 +39,7 @@ pub struct Catalog {
     pub code_objects: Vec<CodeObject>,
     /// When code objects were unloaded, by their ID.
     pub unloads: BTreeMap<u64, Ticks>,
-    /// Of the finished records, if the trace keeps only that. A site may come more than once.
+    /// Of the finished records that the trace no longer has. A site may come more than once.
     pub totals: Vec<Tally>,
     /// By their ID.
     pub counter_groups: BTreeMap<u64, StoredGroup>,
@@ -65,6 +70,11 @@ impl Catalog {
                 self.booted = Some(self.booted.map_or(booted, |known| known.min(booted)));
             }
             Some(Definition::End(end)) => self.end = Some(end.ticks),
+            Some(Definition::Ended(ended)) => {
+                self.ending = Some(Ending::from_word(ended.how));
+                self.is_partial |= ended.is_partial;
+            }
+            Some(Definition::Waited(waited)) => self.waits.update(waited),
             Some(Definition::Losses(losses)) => self.losses = self.losses.combine(losses, u64::max),
             Some(Definition::Note(note)) if !self.notes.contains(&note) => self.notes.push(note),
             Some(Definition::ThreadName(name)) => {

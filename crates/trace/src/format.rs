@@ -1,20 +1,28 @@
 //! The headers of both files. All numbers are little-endian.
 
 use crate::Instance;
-use rocprof_record::{Kind, Schema};
+use rocprof_record::{ContextSet, Kind, Schema};
 use serde::{Deserialize, Serialize};
 use std::fmt;
+use std::fs::File;
+use std::io::{self, Read};
 use xxhash_rust::xxh3::xxh3_64;
 
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 pub const TRACE_EXTENSION: &str = "rptrace";
 pub(crate) const LIVE_EXTENSION: &str = "rplive";
 /// Of the file that will replace a trace file that keeps only a part of the run.
 pub(crate) const SUCCESSOR_EXTENSION: &str = "rpnext";
 
-pub(crate) const TRACE_MAGIC: [u8; 8] = *b"RPRSTRC\n";
+const TRACE_MAGIC: [u8; 8] = *b"RPRSTRC\n";
 /// The magic, the version, and the length and checksum of the metadata.
-pub(crate) const PREAMBLE_BYTES: usize = 24;
+const PREAMBLE_BYTES: usize = 24;
+
+/// The descriptions of this release's operations, which `build.rs` has compressed.
+const OPERATIONS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/operations"));
+const OPERATIONS_WITH_HSA: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/operations_with_hsa"));
+/// A limit on their size when they are expanded, far above what any release writes.
+const MAX_OPERATIONS_BYTES: usize = 16 << 20;
 
 /// What a process says of itself, as JSON at the start of its trace file.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -42,13 +50,37 @@ pub struct Metadata {
     /// How many events came before this file's first chunk.
     #[serde(default)]
     pub earlier_events: u64,
+    /// The offset that this file's first chunk would have in the stream of all the process's chunks.
+    #[serde(default)]
+    pub stream_offset: i64,
+    /// Whether the process would have told us of a normal end. It would not if it is a Go program,
+    /// or if its `_exit` is not ours.
+    #[serde(default = "yes")]
+    pub reports_exit: bool,
+    /// If it is empty, a file is written with the operations of this release.
+    #[serde(default)]
     pub operations: Schema,
+    /// The format version of the file that it was read from.
+    #[serde(skip)]
+    pub version: u32,
+}
+
+fn yes() -> bool {
+    true
+}
+
+/// Why the first bytes of a file give no [`Metadata`].
+pub(crate) enum BadHeader {
+    NotATrace,
+    TooNew { version: u32 },
+    Damaged,
 }
 
 /// Which of a run's records a trace has.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Keep {
+    /// All, unless the size cap was reached. Totals then stand for the earlier events.
     #[default]
     All,
     Last,
@@ -57,10 +89,64 @@ pub enum Keep {
 }
 
 impl Metadata {
+    /// Returns the header of a trace file.
     pub(crate) fn encode(&self) -> Vec<u8> {
-        let json = serde_json::to_vec(self).expect("it has only strings and numbers");
-        let sizes = [VERSION, json.len() as u32].map(u32::to_le_bytes);
-        [&TRACE_MAGIC, sizes.as_flattened(), &checksum(&json).to_le_bytes(), &json].concat()
+        let mut body = serde_json::to_vec(self).expect("it has only strings and numbers");
+        if self.operations.operations.is_empty() {
+            body.push(0);
+            let has_hsa = self.kinds.contains(&Kind::Hsa);
+            body.extend(if has_hsa { OPERATIONS_WITH_HSA } else { OPERATIONS });
+        }
+        let sizes = [VERSION, body.len() as u32].map(u32::to_le_bytes);
+        [&TRACE_MAGIC, sizes.as_flattened(), &checksum(&body).to_le_bytes(), &body].concat()
+    }
+
+    /// Reads the header of a file that has just been opened, or as much as there is of it.
+    pub(crate) fn read_header(file: &File) -> io::Result<Vec<u8>> {
+        let mut header = Vec::new();
+        file.take(PREAMBLE_BYTES as u64).read_to_end(&mut header)?;
+        let sizes = to_words(&header).nth(1).filter(|_| header.starts_with(&TRACE_MAGIC));
+        file.take(sizes.unwrap_or(0) >> 32).read_to_end(&mut header)?;
+        Ok(header)
+    }
+
+    /// Decodes a header, but for the operations if they are compressed.
+    pub(crate) fn decode(header: &[u8]) -> Result<Self, BadHeader> {
+        if !TRACE_MAGIC.starts_with(&header[..header.len().min(TRACE_MAGIC.len())]) {
+            return Err(BadHeader::NotATrace);
+        }
+        let (preamble, body) = header.split_at_checked(PREAMBLE_BYTES).ok_or(BadHeader::Damaged)?;
+        let [_, sizes, sum] =
+            [0, 1, 2].map(|word| u64::from_le_bytes(preamble.as_chunks().0[word]));
+        let version = sizes as u32;
+        if version > VERSION {
+            return Err(BadHeader::TooNew { version });
+        }
+        let json = body.split(|&byte| byte == 0).next().filter(|_| checksum(body) == sum);
+        let metadata = json.and_then(|json| serde_json::from_slice(json).ok());
+        Ok(Self { version, ..metadata.ok_or(BadHeader::Damaged)? })
+    }
+
+    /// Decodes all of a header.
+    pub(crate) fn decode_with_operations(header: &[u8]) -> Result<Self, BadHeader> {
+        let mut metadata = Self::decode(header)?;
+        if let Some(packed) = header[PREAMBLE_BYTES..].splitn(2, |&byte| byte == 0).nth(1) {
+            let json =
+                miniz_oxide::inflate::decompress_to_vec_with_limit(packed, MAX_OPERATIONS_BYTES);
+            let operations = json.ok().and_then(|json| serde_json::from_slice(&json).ok());
+            metadata.operations = operations.ok_or(BadHeader::Damaged)?;
+        }
+        Ok(metadata)
+    }
+
+    /// Returns the set with the context whose records the trace has.
+    pub fn contexts(&self) -> ContextSet {
+        ContextSet(1u32.unbounded_shl(self.context.into()))
+    }
+
+    /// Returns the offset in the stream of chunks at which that many bytes of this file's end.
+    pub(crate) fn offset_in_stream(&self, chunk_bytes: u64) -> u64 {
+        chunk_bytes.wrapping_add_signed(self.stream_offset)
     }
 }
 
@@ -146,28 +232,93 @@ impl ChunkHeader {
         (header.encode() == *bytes).then_some(header)
     }
 
+    /// Returns how many events this chunk and the earlier ones hold.
+    pub(crate) fn events_after(&self) -> u64 {
+        self.events_before.saturating_add(self.events.into())
+    }
+
     /// Of the whole chunk.
     pub(crate) fn length(&self) -> u64 {
         Self::BYTES as u64 + u64::from(self.event_bytes) + u64::from(self.definition_bytes)
     }
 }
 
-/// The live file is a run of page-aligned segments. Each begins with [`live::HEADER_WORDS`]:
-/// its type, and the length in words of what follows.
+/// A place between two chunks, in the stream of all that a process has made.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct StreamPosition {
+    pub bytes: u64,
+    pub events: u64,
+}
+
+/// How far a process has come in turning its rings into chunks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Progress {
+    pub(crate) end: StreamPosition,
+    /// The last ring that a chunk came from, and the position in it that the chunk reaches.
+    pub(crate) ring: u32,
+    pub(crate) ring_position: u64,
+}
+
+impl Progress {
+    const WORDS: usize = 4;
+
+    pub(crate) fn to_words(self) -> [u64; Self::WORDS] {
+        [self.end.bytes, self.end.events, self.ring.into(), self.ring_position]
+    }
+
+    pub(crate) fn from_words([bytes, events, ring, ring_position]: [u64; Self::WORDS]) -> Self {
+        Self { end: StreamPosition { bytes, events }, ring: ring as u32, ring_position }
+    }
+}
+
+/// The live file is a run of page-aligned segments, each with a header and a body.
 pub(crate) mod live {
     pub(crate) const PAGE_BYTES: u64 = 4096;
     pub(crate) const HEADER_WORDS: usize = 16;
 
-    /// The first segment: the trace's nonce, then the loss counters from [`LOSSES_WORD`].
+    // The words of a segment's header.
+    pub(crate) const TYPE: usize = 0;
+    /// The words in its body.
+    pub(crate) const LENGTH: usize = 1;
+    /// A ring's number, or a block's offset in the stream of chunks.
+    pub(crate) const KEY: usize = 2;
+
+    // The types of segment. A reader passes over those that it does not know.
     pub(crate) const PROCESS: u64 = u64::from_le_bytes(*b"RPRSLIV\n");
-    /// Not zero once the process has called `exit`.
-    pub(crate) const EXITING_WORD: usize = 1;
-    /// Not zero if a segment could not be added.
-    pub(crate) const PARTIAL_WORD: usize = 2;
-    pub(crate) const LOSSES_WORD: usize = 16;
-    /// Chunks know a ring by the number of its segment's first page.
     pub(crate) const RING: u64 = 1;
     pub(crate) const SLOTS: u64 = 2;
+    /// A part of the backlog.
+    pub(crate) const BLOCK: u64 = 3;
+    /// The key of a block that is not in use.
+    pub(crate) const FREE_BLOCK: u64 = u64::MAX;
+
+    // The words in the body of the first segment, whose type is `PROCESS`.
+    pub(crate) const NONCE: usize = 0;
+    /// The word of a [`crate::Ending`].
+    pub(crate) const ENDING: usize = 1;
+    /// Not zero if a ring or slots could not be added.
+    pub(crate) const IS_PARTIAL: usize = 2;
+    /// The words in a slot. It is zero before version 3, as are all of the next five.
+    pub(crate) const SLOT_SIZE: usize = 3;
+    /// Which of its possible names the trace file has, or zero until it has been made.
+    pub(crate) const NAME_NUMBER: usize = 4;
+    /// The length of the trace file when folding began to add the rings to it, or zero.
+    pub(crate) const FOLD_START: usize = 5;
+    /// The word at which the trace's directory begins. The trace file's header follows it.
+    pub(crate) const TEXTS_PLACE: usize = 6;
+    pub(crate) const DIRECTORY_BYTES: usize = 7;
+    pub(crate) const HEADER_BYTES: usize = 8;
+    pub(crate) const LOSSES: usize = 16;
+    pub(crate) const WAITS: usize = 32;
+    /// How often the progress has changed. Two copies of it follow, which take turns.
+    pub(crate) const PROGRESS_COUNT: usize = 64;
+    /// The words that this release puts before the texts.
+    pub(crate) const FIXED_WORDS: usize = 80;
+
+    /// Returns where the progress is, after that many changes.
+    pub(crate) fn progress_place(count: u64) -> usize {
+        PROGRESS_COUNT + 1 + (count % 2) as usize * super::Progress::WORDS
+    }
 
     pub(crate) fn segment_bytes(words: u64) -> Option<u64> {
         words.checked_add(HEADER_WORDS as u64)?.checked_mul(8)?.checked_next_multiple_of(PAGE_BYTES)

@@ -45,11 +45,27 @@ impl Instance {
         })
     }
 
+    fn is_in_sight(&self) -> bool {
+        let is_here =
+            |here: Self| (&here.boot, here.pid_namespace) == (&self.boot, self.pid_namespace);
+        Self::current().is_some_and(is_here)
+    }
+
+    /// Returns whether the process has ended, for a caller that will then write to its files. Its pid
+    /// must be free or a zombie's. A different start time is not enough, since `/proc` may belong to
+    /// another namespace.
+    pub(crate) fn is_surely_gone(&self, pid: u32) -> bool {
+        // SAFETY: the call takes a plain number.
+        let is_free = unsafe { libc::getpgid(pid as libc::pid_t) } < 0
+            && std::io::Error::last_os_error().raw_os_error() == Some(libc::ESRCH);
+        let is_its_zombie = |stat: Stat| stat.has_ended && stat.started == self.started;
+        (is_free || Stat::read(&pid.to_string()).is_some_and(is_its_zombie)) && self.is_in_sight()
+    }
+
     /// `None` if it is out of sight: on another host, in another container, or of an earlier boot.
     /// A process that no longer maps its `live_file` has called `exec`.
     pub(crate) fn is_running(&self, pid: u32, live_file: Option<&OsStr>) -> Option<bool> {
-        let here = Self::current()?;
-        if (&here.boot, here.pid_namespace) != (&self.boot, self.pid_namespace) {
+        if !self.is_in_sight() {
             return None;
         }
         let Some(stat) = Stat::read(&pid.to_string()) else {

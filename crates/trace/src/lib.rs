@@ -1,12 +1,15 @@
 //! The stored trace. `docs/trace-format.md` describes every byte.
 //!
 //! Each process has a trace file of checksummed chunks and, until it exits in order, a live file
-//! that holds its rings. A chunk names the ring position that it reaches, and a ring reuses words
-//! only after they are written. So a reader that joins the two has every record, once, however
-//! the process ended.
+//! that holds its rings and the chunks that wait for storage. A chunk names the ring position that
+//! it reaches, and a ring reuses words only after they are in a chunk. So a reader that joins the
+//! two files has every record, once, however the process ended. [`fold_dead`] joins them for good.
 
 mod catalog;
 mod codec;
+mod directory;
+mod ending;
+mod fold;
 mod format;
 mod instance;
 mod read;
@@ -16,11 +19,13 @@ mod write;
 
 pub use catalog::{Catalog, StoredGroup};
 pub use codec::Gleanings;
-pub use format::{Keep, Metadata, TRACE_EXTENSION, VERSION};
+pub use ending::Ending;
+pub use fold::{Folding, fold_dead, make_room_in_shared_memory};
+pub use format::{Keep, Metadata, StreamPosition, TRACE_EXTENSION, VERSION};
 pub use instance::Instance;
 pub use read::{
     Error, Event, Fate, Filter, Kernel, NameTest, Outcome, Process, RawCounts, Registers, Trace,
 };
 pub use tally::{Durations, Tally};
 pub use texts::Texts;
-pub use write::{LiveFile, Stem, TraceWriter};
+pub use write::{Backlog, Chunk, ChunkEncoder, LiveFile, Stem, TraceFiles};

@@ -1,13 +1,15 @@
-//! The definitions that a trace file must begin with if it leaves the earlier records out.
+//! The definitions that later records may need, for a trace that leaves earlier chunks out: when a
+//! new file replaces the trace file, or when a full backlog has refused chunks.
 //!
 //! A week's run makes texts, threads and clock readings without end, so only those that a later
-//! record can need are kept.
+//! record can need are kept. Every run pays for this, so a text costs little more than its copy.
 
 use rocprof_core::{RingId, TEXT_LIFETIME};
 use rocprof_record::definition::{Counts, Text};
 use rocprof_record::{Definition, Record, Records, TextId, TextRole};
-use rustc_hash::{FxHashMap, FxHashSet};
-use std::collections::VecDeque;
+use rocprof_trace::Texts;
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use std::hash::BuildHasher;
 
 const MAX_CLOCKS: usize = 64;
 
@@ -26,19 +28,53 @@ enum Subject {
         subject: u64,
         handle: u64,
     },
+    Mapping {
+        end: u64,
+    },
+    MappedFile {
+        end: u64,
+    },
+    Waited {
+        cause: u64,
+    },
     Losses,
-    Itself(Vec<u64>),
+}
+
+/// The last messages of one ring, as records, oldest first.
+#[derive(Default)]
+struct Messages {
+    words: Vec<u64>,
+    count: usize,
+    /// How many of the first no new record can name.
+    aged: usize,
+}
+
+/// A moment in the checkpoint's history. The default is its beginning.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Mark {
+    symbols: usize,
+    lasting_words: usize,
+    arrivals: u64,
 }
 
 #[derive(Default)]
 pub(crate) struct Checkpoint {
-    texts: FxHashMap<TextId, (TextRole, Vec<u64>)>,
-    /// By ring, oldest first.
-    messages: FxHashMap<u32, VecDeque<TextId>>,
-    clocks: Vec<Vec<u64>>,
+    /// Their texts are in the recorder's [`Texts`], which keeps every symbol.
+    symbols: Vec<TextId>,
+    /// The definitions that hold for good, in the order of arrival.
+    lasting: Vec<u64>,
+    /// The IDs of those symbols, and hashes of those definitions.
+    known: FxHashSet<u64>,
     /// Each with its place in the order of arrival.
-    others: FxHashMap<Subject, (u64, Vec<u64>)>,
+    replaceable: FxHashMap<Subject, (u64, Vec<u64>)>,
     arrivals: u64,
+    clocks: Vec<Vec<u64>>,
+    /// By ring.
+    messages: FxHashMap<u32, Messages>,
+    has_many_messages: bool,
+    /// Aged messages that an open record, a definition or a total still names.
+    held: FxHashMap<TextId, Vec<u64>>,
+    named_by_totals: FxHashSet<TextId>,
 }
 
 fn words_of(record: &Record) -> Vec<u64> {
@@ -47,34 +83,46 @@ fn words_of(record: &Record) -> Vec<u64> {
     words
 }
 
+fn subject_of(definition: Definition, ring: u32) -> Option<Subject> {
+    Some(match definition {
+        Definition::ThreadName(name) => Subject::Thread { ring, given: name.given },
+        Definition::Stream(stream) => Subject::Stream { handle: stream.handle },
+        Definition::Label(label) => Subject::Label { subject: label.subject, handle: label.handle },
+        Definition::Mapping(mapping) => Subject::Mapping { end: mapping.end },
+        Definition::MappedFile(file) => Subject::MappedFile { end: file.mapping_end },
+        Definition::Waited(waited) => Subject::Waited { cause: waited.cause },
+        Definition::Losses(_) => Subject::Losses,
+        _ => return None,
+    })
+}
+
 impl Checkpoint {
-    pub(crate) fn add(&mut self, RingId(ring): RingId, definitions: &[u64]) {
-        // Counts go with their kernel, and not with what comes after it.
-        for record in Records(definitions).filter(|record| Counts::decode(record).is_none()) {
-            if let Some(text) = Text::decode(&record) {
-                let kept = self.texts.entry(text.id);
-                let (role, _) = kept.or_insert_with(|| (text.role, words_of(&record)));
-                match text.role {
-                    TextRole::Message => self.messages.entry(ring).or_default().push_back(text.id),
-                    TextRole::Symbol => *role = TextRole::Symbol,
+    pub(crate) fn add(&mut self, RingId(ring): RingId, record: &Record) {
+        if let Some(text) = Text::decode(record) {
+            match text.role {
+                TextRole::Symbol => {
+                    self.symbols.extend(self.known.insert(text.id.0).then_some(text.id))
                 }
-                continue;
+                TextRole::Message => {
+                    let messages = self.messages.entry(ring).or_default();
+                    record.append_to(&mut messages.words);
+                    messages.count += 1;
+                    self.has_many_messages |= messages.count >= TEXT_LIFETIME * 3 / 2;
+                }
             }
-            let subject = match Definition::decode(&record) {
-                Some(Definition::Clocks(_)) => {
-                    self.add_clocks(words_of(&record));
-                    continue;
-                }
-                Some(Definition::ThreadName(name)) => Subject::Thread { ring, given: name.given },
-                Some(Definition::Stream(stream)) => Subject::Stream { handle: stream.handle },
-                Some(Definition::Label(label)) => {
-                    Subject::Label { subject: label.subject, handle: label.handle }
-                }
-                Some(Definition::Losses(_)) => Subject::Losses,
-                _ => Subject::Itself(words_of(&record)),
-            };
+            return;
+        }
+        let definition = Definition::decode(record);
+        if let Some(Definition::Clocks(_)) = definition {
+            self.add_clocks(words_of(record));
+        } else if let Some(subject) = definition.and_then(|it| subject_of(it, ring)) {
             self.arrivals += 1;
-            self.others.insert(subject, (self.arrivals, words_of(&record)));
+            self.replaceable.insert(subject, (self.arrivals, words_of(record)));
+        // Counts go with their kernel, and not with what comes after it.
+        } else if Counts::decode(record).is_none()
+            && self.known.insert(FxBuildHasher.hash_one((record.op().0, record.args())))
+        {
+            record.append_to(&mut self.lasting);
         }
     }
 
@@ -87,34 +135,65 @@ impl Checkpoint {
         }
     }
 
-    pub(crate) fn text_count(&self) -> usize {
-        self.texts.len()
+    /// Keeps a message for good, since a total has it as its name.
+    pub(crate) fn keep_for_totals(&mut self, id: TextId) {
+        self.named_by_totals.insert(id);
     }
 
-    /// Just before the open records are read. One that begins later uses a message that is left
-    /// here, or that is still to come.
-    pub(crate) fn age_messages(&mut self) {
-        for messages in self.messages.values_mut() {
-            messages.drain(..messages.len().saturating_sub(TEXT_LIFETIME));
+    /// Returns whether it is time to forget old messages.
+    pub(crate) fn has_many_messages(&self) -> bool {
+        self.has_many_messages
+    }
+
+    /// Marks all but the last `kept` messages of each ring as aged. Call it just before the open
+    /// records are read: one that begins later names a message that is left, or is still to come.
+    pub(crate) fn age_messages(&mut self, kept: usize) {
+        self.messages.values_mut().for_each(|ring| ring.aged = ring.count.saturating_sub(kept));
+    }
+
+    /// Forgets the aged messages, unless a definition, a total or an `open` record names them.
+    pub(crate) fn forget_aged_messages(&mut self, open: &[u64]) {
+        let users = self.replaceable.values().map(|(_, words)| &words[..]).chain([open]);
+        let named = users.flat_map(Records).flat_map(|record| record.args());
+        let named: FxHashSet<TextId> = named.map(|&word| TextId(word)).collect();
+        let is_needed = |id: &TextId| self.named_by_totals.contains(id) || named.contains(id);
+        self.held.retain(|id, _| is_needed(id));
+        for ring in self.messages.values_mut() {
+            let mut aged_words = 0;
+            for record in Records(&ring.words).take(ring.aged) {
+                aged_words += record.header().words();
+                let id = Some(TextId(record.arg(0))).filter(is_needed);
+                self.held.extend(id.map(|id| (id, words_of(&record))));
+            }
+            ring.words.drain(..aged_words);
+            ring.count -= std::mem::take(&mut ring.aged);
         }
+        self.has_many_messages = false;
     }
 
-    /// Forgets the messages that have aged, unless a definition or one of `users` names them.
-    pub(crate) fn sweep_messages(&mut self, users: &[&[u64]]) {
-        let definitions = self.others.values().map(|(_, words)| &words[..]);
-        let records = definitions.chain(users.iter().copied()).flat_map(Records);
-        let named = records.flat_map(|record| record.args()).map(|&word| TextId(word));
-        let needed: FxHashSet<TextId> =
-            self.messages.values().flatten().copied().chain(named).collect();
-        self.texts.retain(|id, (role, _)| *role == TextRole::Symbol || needed.contains(id));
+    pub(crate) fn mark(&self) -> Mark {
+        let (symbols, lasting_words) = (self.symbols.len(), self.lasting.len());
+        Mark { symbols, lasting_words, arrivals: self.arrivals }
     }
 
-    pub(crate) fn definitions(&self) -> Vec<u64> {
-        let mut others: Vec<_> = self.others.values().collect();
-        others.sort_unstable_by_key(|(arrival, _)| arrival);
-        let texts = self.texts.values().map(|(_, words)| words);
-        let all = self.clocks.iter().chain(texts).chain(others.into_iter().map(|(_, words)| words));
-        all.flatten().copied().collect()
+    /// Returns the definitions that came after `mark`, with all the clock readings and messages.
+    pub(crate) fn definitions_since(&self, mark: Mark, texts: &Texts) -> Vec<u64> {
+        let mut words = self.clocks.concat();
+        for &id in &self.symbols[mark.symbols..] {
+            let bytes = texts.get(id).unwrap_or_default().as_bytes();
+            words.extend(Text { id, ..Text::new(bytes, TextRole::Symbol) }.words());
+        }
+        let (mut seen, recent) = (FxHashSet::default(), self.messages.values().map(|it| &it.words));
+        let messages = self.held.values().chain(recent).flat_map(|words| Records(words));
+        messages
+            .filter(|text| seen.insert(text.arg(0)))
+            .for_each(|text| text.append_to(&mut words));
+        words.extend(&self.lasting[mark.lasting_words..]);
+        let mut replaceable: Vec<_> =
+            self.replaceable.values().filter(|(arrival, _)| *arrival > mark.arrivals).collect();
+        replaceable.sort_unstable_by_key(|(arrival, _)| arrival);
+        words.extend(replaceable.into_iter().flat_map(|(_, words)| words));
+        words
     }
 }
 
@@ -123,35 +202,73 @@ mod tests {
     use super::*;
     use rocprof_record::definition::{ThreadName, fixed_words};
     use rocprof_record::{Op, Tid};
+    use rocprof_trace::Catalog;
 
-    fn text(content: &str, role: TextRole) -> Vec<u64> {
-        Text::new(content.as_bytes(), role).words().collect()
+    #[derive(Default)]
+    struct Recorder {
+        checkpoint: Checkpoint,
+        texts: Texts,
+    }
+
+    impl Recorder {
+        fn add(&mut self, ring: u32, words: &[u64]) {
+            for record in Records(words) {
+                Catalog::default().add(&record, &mut self.texts);
+                self.checkpoint.add(RingId(ring), &record);
+            }
+        }
+
+        fn add_text(&mut self, ring: u32, content: &str, role: TextRole) {
+            self.add(ring, &Text::new(content.as_bytes(), role).words().collect::<Vec<_>>());
+        }
+
+        /// Returns the texts, and the number of other definitions.
+        fn since(&self, mark: Mark) -> (Vec<String>, usize) {
+            let words = self.checkpoint.definitions_since(mark, &self.texts);
+            let texts = Records(&words).filter_map(|record| Some(Text::decode(&record)?.bytes));
+            let texts: Vec<String> =
+                texts.map(|text| String::from_utf8_lossy(text).into()).collect();
+            let others = Records(&words).count() - texts.len();
+            (texts, others)
+        }
     }
 
     #[test]
     fn only_what_a_later_record_can_need_is_kept() {
-        let (mut checkpoint, busy, quiet) = (Checkpoint::default(), RingId(1), RingId(2));
-        checkpoint.add(quiet, &text("rare", TextRole::Message));
-        checkpoint.add(busy, &text("kernel", TextRole::Symbol));
-        checkpoint.add(busy, &text("still open", TextRole::Message));
+        let (mut recorder, busy, quiet) = (Recorder::default(), 1, 2);
+        recorder.add_text(quiet, "rare", TextRole::Message);
+        recorder.add_text(busy, "kernel", TextRole::Symbol);
+        recorder.add_text(busy, "still open", TextRole::Message);
+        recorder.add_text(busy, "has a total", TextRole::Message);
+        recorder.checkpoint.keep_for_totals(TextId::of(b"has a total"));
         for number in 0..3 * TEXT_LIFETIME as u32 {
-            let mut words = text(&number.to_string(), TextRole::Message);
-            let name = ThreadName { tid: Tid(number), name: TextId::NONE, given: false };
-            Definition::from(name).append_to(&mut words);
-            checkpoint.add(busy, &words);
+            recorder.add_text(busy, &number.to_string(), TextRole::Message);
+            let (mut words, name) = (Vec::new(), TextId::NONE);
+            Definition::from(ThreadName { tid: Tid(number), name, given: false })
+                .append_to(&mut words);
+            recorder.add(busy, &words);
         }
-        checkpoint.age_messages();
+        assert!(recorder.checkpoint.has_many_messages());
+        recorder.checkpoint.age_messages(TEXT_LIFETIME);
         let open = [&fixed_words(Op::RANGE, 1)[..], &[TextId::of(b"still open").0]].concat();
-        checkpoint.sweep_messages(&[&open]);
+        recorder.checkpoint.forget_aged_messages(&open);
 
-        let definitions = checkpoint.definitions();
-        let texts: Vec<&[u8]> =
-            Records(&definitions).filter_map(|record| Some(Text::decode(&record)?.bytes)).collect();
-        let oldest = (2 * TEXT_LIFETIME).to_string();
-        for kept in ["rare", "kernel", "still open", &oldest] {
-            assert!(texts.contains(&kept.as_bytes()), "{kept}");
+        let (texts, others) = recorder.since(Mark::default());
+        for kept in
+            ["rare", "kernel", "still open", "has a total", &(2 * TEXT_LIFETIME).to_string()]
+        {
+            assert!(texts.iter().any(|text| text == kept), "{kept}");
         }
-        assert_eq!(texts.len(), TEXT_LIFETIME + 3);
-        assert_eq!(Records(&definitions).count(), texts.len() + 1);
+        assert_eq!((texts.len(), others), (TEXT_LIFETIME + 4, 1));
+    }
+
+    #[test]
+    fn a_symbol_is_given_once_and_not_again_after_a_mark() {
+        let mut recorder = Recorder::default();
+        recorder.add_text(1, "first", TextRole::Symbol);
+        let mark = recorder.checkpoint.mark();
+        ["first", "second", "second"].map(|name| recorder.add_text(2, name, TextRole::Symbol));
+        assert_eq!(recorder.since(mark).0, ["second"]);
+        assert_eq!(recorder.since(Mark::default()).0, ["first", "second"]);
     }
 }

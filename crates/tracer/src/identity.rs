@@ -1,11 +1,14 @@
 //! Who this process is.
 
-use crate::{Retention, Tracer};
+use crate::Tracer;
 use rocprof_core::clock;
-use rocprof_record::{Kind, Schema};
+use rocprof_record::Schema;
 use rocprof_settings::{Job, environment, host_name};
-use rocprof_trace::{Instance, Keep, Metadata};
+use rocprof_trace::{Instance, Metadata, VERSION};
 use std::ffi::{CStr, c_char};
+
+/// The type and the owner of the note that holds a Go program's build ID.
+const GO_BUILD_ID: &[u8] = b"\x04\0\0\0Go\0\0";
 
 unsafe extern "C" {
     static program_invocation_short_name: *const c_char;
@@ -32,19 +35,34 @@ pub(crate) fn metadata(tracer: &Tracer) -> Metadata {
         live_file: None,
         nonce: clock::realtime() ^ u64::from(pid) << 42,
         instance: Instance::current(),
-        keeps: match tracer.settings.retention {
-            Retention::First { .. } => Keep::All,
-            Retention::Last { .. } => Keep::Last,
-            Retention::Totals => Keep::Totals,
-        },
+        keeps: tracer.settings.retention.keeps(),
         earlier_events: 0,
-        operations: schema_but_for_hip(),
+        stream_offset: 0,
+        reports_exit: tracer.settings.sees_immediate_exit && !is_go_program(),
+        operations: Schema::default(),
+        version: VERSION,
     }
 }
 
-/// HIP's functions are many, so each is described when it is first called.
-fn schema_but_for_hip() -> Schema {
-    let mut schema = Schema::current();
-    schema.operations.retain(|operation| operation.kind != Kind::Hip);
-    schema
+/// Go's runtime exits by a system call of its own. Its linker leaves a note in the executable.
+fn is_go_program() -> bool {
+    // SAFETY: the kernel's values describe the executable's program headers. Notes are loaded, and
+    // lie at their address plus the offset by which the headers were moved.
+    unsafe {
+        let first = libc::getauxval(libc::AT_PHDR) as *const libc::Elf64_Phdr;
+        let headers = std::slice::from_raw_parts(first, libc::getauxval(libc::AT_PHNUM) as usize);
+        let of_type = |r#type| headers.iter().filter(move |header| header.p_type == r#type);
+        let Some(own) = of_type(libc::PT_PHDR).next() else { return false };
+        let is_loaded = |note: &&libc::Elf64_Phdr| {
+            of_type(libc::PT_LOAD).any(|load| {
+                load.p_vaddr <= note.p_vaddr
+                    && note.p_vaddr + note.p_memsz <= load.p_vaddr + load.p_memsz
+            })
+        };
+        of_type(libc::PT_NOTE).filter(is_loaded).any(|note| {
+            let start = first.wrapping_byte_add(note.p_vaddr.wrapping_sub(own.p_vaddr) as usize);
+            let notes = std::slice::from_raw_parts(start.cast::<u8>(), note.p_memsz as usize);
+            notes.windows(GO_BUILD_ID.len()).any(|bytes| bytes == GO_BUILD_ID)
+        })
+    }
 }

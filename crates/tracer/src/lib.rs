@@ -2,13 +2,18 @@
 //! rings, which it keeps in a live file so that they outlast the process.
 
 mod checkpoint;
+mod ending;
+mod history;
 mod identity;
 mod mappings;
-mod memory;
+mod output;
 mod recorder;
 mod report;
+mod store;
 mod window;
+mod writer;
 
+pub use ending::{fold_dead_processes, has_had_children, note_exit, note_immediate_exit};
 pub use report::{Export, report};
 pub use window::Retention;
 
@@ -22,6 +27,10 @@ pub struct Settings {
     /// Absolute: the program may change directory.
     pub directory: PathBuf,
     pub retention: Retention,
+    /// The most that may wait in memory for storage.
+    pub backlog_bytes: u64,
+    /// Whether the program's calls of `_exit` lead to [`note_immediate_exit`].
+    pub sees_immediate_exit: bool,
     pub export: Export,
     pub starts_paused: bool,
     /// A value of the command's `--kernel-names`.
@@ -54,11 +63,6 @@ pub fn is_started() -> bool {
 /// For [`rocprof_core::Setup`].
 pub fn open_store() -> Option<Store> {
     TRACER.get().map(recorder::open)
-}
-
-/// Before [`rocprof_core::finish`], which a fault may keep from closing the trace.
-pub fn note_exit() {
-    memory::LiveMemory::current().inspect(|live| live.0.note_exit());
 }
 
 /// Of one thread, or of all.

@@ -1,49 +1,46 @@
-//! The sink: writes the trace, and keeps the totals for the summary.
+//! The sink: packs what the rings hold, hands it to the writer, and keeps the totals for the summary.
 
-use crate::memory::{self, LiveMemory};
+use crate::checkpoint::Mark;
+use crate::history::History;
+use crate::output::Output;
 use crate::report::{self, Closed};
+use crate::store::FileStore;
 use crate::window::Window;
-use crate::{Retention, Tracer, identity, mappings};
+use crate::writer::Writer;
+use crate::{Tracer, ending, identity};
 use rocprof_core::os::{has_panicked, is_memory_exhausted, say};
-use rocprof_core::{RingId, Sink, Store, clock};
-use rocprof_record::definition::{Clocks, End, Note, Text};
-use rocprof_record::{
-    Definition, FieldType, Loss, LossCounters, Losses, Records, Schema, TextRole,
-};
-use rocprof_summary::{AsStored, Layout, Part, Summary, Totals, grouped};
-use rocprof_trace::{Catalog, Keep, Metadata, Stem, Tally, Texts, TraceWriter};
-use std::io;
-use std::path::PathBuf;
-use std::sync::atomic::AtomicPtr;
-use std::sync::atomic::Ordering::AcqRel;
+use rocprof_core::{PerProcess, RingId, Sink, Store, TEXT_LIFETIME, clock};
+use rocprof_record::definition::{Clocks, End, Ended, Note, Text};
+use rocprof_record::{Definition, Loss, Losses, Records, TextRole, Wait, Waits};
+use rocprof_summary::{AsStored, Layout, Part, Summary, grouped};
+use rocprof_trace::{Chunk, ChunkEncoder, Ending, Keep, Metadata, Tally};
+use std::sync::OnceLock;
+use std::time::Duration;
 
-// These bound the summary's memory. The trace itself has every name.
-const MAX_SITES: usize = 8192;
-const MAX_MESSAGE_BYTES: usize = 1 << 20;
-const MAX_ANCHORS: usize = 64;
-const MAX_THREADS: usize = 4096;
+/// How long the first event waits for the trace file. The live file then goes in shared memory,
+/// and the trace file is made when storage answers.
+const OPENING_PATIENCE: Duration = Duration::from_millis(200);
+/// How long the end of a process waits for a write. The rest then stays in the live file.
+const CLOSING_PATIENCE: Duration = Duration::from_secs(10);
 
 /// Stands for the ring of the definitions that the recorder makes itself.
 const OWN: RingId = RingId(u32::MAX);
 
-/// The name of the last trace file that was opened. A forked child finds its parent's.
-static LAST_FILE: AtomicPtr<String> = AtomicPtr::new(std::ptr::null_mut());
+static WRITER: PerProcess<OnceLock<Writer>> = PerProcess::new();
 
 struct Recorder {
     tracer: &'static Tracer,
-    path: Option<PathBuf>,
-    metadata: Metadata,
-    writer: TraceWriter,
-    window: Option<Window>,
-    /// The user has been told that the trace cannot be written.
-    has_failed: bool,
-    live: Option<&'static LiveMemory>,
-    losses: &'static LossCounters,
-    stored_losses: Losses,
+    writer: &'static Writer,
+    output: &'static Output,
+    encoder: ChunkEncoder,
+    window: Window,
+    history: History,
+    /// Set while the backlog refuses chunks. The trace lacks the definitions that came after it.
+    stored_until: Option<Mark>,
+    stored_counters: (Losses, Waits),
     has_news: bool,
-    catalog: Catalog,
-    texts: Texts,
-    totals: Totals,
+    /// How many records were stored as unfinished when the trace was closed.
+    open_records: u64,
 }
 
 fn read_clocks() -> Clocks {
@@ -57,13 +54,6 @@ fn words_of(definitions: impl IntoIterator<Item = Definition>) -> Vec<u64> {
     words
 }
 
-fn is_unmapped_code(tally: Tally, schema: &Schema, catalog: &Catalog) -> bool {
-    let site = schema.get(tally.op).and_then(|operation| operation.site());
-    tally.site != 0
-        && site.is_some_and(|site| site.r#type == FieldType::Code)
-        && catalog.mapping(tally.site).is_none()
-}
-
 fn note_of_panic() -> Vec<u64> {
     let [source, message] = ["all", "tracing stopped early, after a fault of ours"]
         .map(|text| Text::new(text.as_bytes(), TextRole::Symbol));
@@ -71,220 +61,232 @@ fn note_of_panic() -> Vec<u64> {
     source.words().chain(message.words()).chain(words_of([note.into()])).collect()
 }
 
+/// Returns `None` until the process has had its first event.
+pub(crate) fn writer() -> Option<&'static Writer> {
+    WRITER.peek()?.get()
+}
+
 pub(crate) fn open(tracer: &'static Tracer) -> Store {
     // With a second reading below, even a process that dies at once has a rate for its ticks.
     let first_clocks = read_clocks();
-    let mut metadata = identity::metadata(tracer);
-    let directory = &tracer.settings.directory;
-    let stem = Stem::claim(directory, &metadata.program, &metadata.host, metadata.pid)
-        .inspect_err(|error| {
-            say(format_args!(
-                "cannot write a trace in {} (ROCPROF_OUTPUT_PATH): {error}",
-                directory.display()
-            ))
-        })
-        .ok();
-    let path = stem.as_ref().map(Stem::path);
-    let created = path.as_ref().map(|path| LiveMemory::create(path, metadata.nonce));
-    let live = created.as_ref().and_then(|created| created.as_ref().ok().copied());
-    if let Some(path) = &path {
-        tracing::info!("writing {}", path.display());
-        metadata.live_file = live.map(|live| live.0.name_from(path));
-        let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        // SAFETY: the pointer is null, or from a box that is never freed.
-        metadata.forked_from =
-            unsafe { LAST_FILE.swap(Box::into_raw(Box::new(name)), AcqRel).as_ref() }.cloned();
-    }
-    let losses = live.map_or_else(|| &*Box::leak(Box::default()), |live| live.0.losses());
-    tracer.context.count_losses_in(losses);
+    ending::prepare();
+    let store = || FileStore::new(&tracer.settings, identity::metadata(tracer));
+    let writer = WRITER.get().get_or_init(|| Writer::new(store()));
+    writer.flush(OPENING_PATIENCE);
+    let output = writer.store.output();
+    tracer.context.count_losses_in(output.losses);
 
-    let retention = tracer.settings.retention;
-    let max_bytes = if let Retention::First { bytes } = retention { bytes } else { u64::MAX };
     let mut recorder = Box::new(Recorder {
         tracer,
-        writer: TraceWriter::new(stem, &metadata, max_bytes, losses),
-        window: Window::new(retention),
-        has_failed: path.is_none(),
-        path,
-        metadata,
-        live,
-        losses,
-        stored_losses: Losses::default(),
+        writer,
+        output,
+        encoder: ChunkEncoder::new(output.metadata.contexts()),
+        window: Window::new(tracer.settings.retention),
+        history: History::new(output.metadata.keeps),
+        stored_until: None,
+        stored_counters: Default::default(),
         has_news: false,
-        catalog: Catalog::default(),
-        texts: Texts::with_message_limit(MAX_MESSAGE_BYTES),
-        totals: Totals::new(MAX_SITES),
+        open_records: 0,
     });
     recorder.define(&words_of([first_clocks.into(), read_clocks().into()]));
-    // If the trace file fails too, its warning is the one that matters.
-    if let (true, Some(Err(error))) = (recorder.write(), created) {
-        memory::warn(&error, false);
+    Store { sink: recorder, memory: Some(output), writer: Some(writer), waits: Some(output.waits) }
+}
+
+/// Hands a chunk to the writer. Returns false if the backlog refuses it, and counts its events.
+fn push(
+    chunk: &Chunk,
+    output: &Output,
+    window: &mut Window,
+    history: &History,
+    stored_until: &mut Option<Mark>,
+) -> bool {
+    let Output { backlog, metadata, .. } = output;
+    if backlog.refusal().is_none() {
+        window.make_room(chunk.bytes(), backlog, metadata, || history.head_of_file());
     }
-    Store { memory: live.map(|live| live as _), sink: recorder }
+    let is_accepted = backlog.push(chunk);
+    if !is_accepted {
+        stored_until.get_or_insert(history.checkpoint.mark());
+    }
+    is_accepted
 }
 
 impl Recorder {
     fn define(&mut self, words: &[u64]) {
-        self.writer.add_own(words);
-        self.learn(words);
+        let Self { output, window, history, stored_until, .. } = self;
+        push(&Chunk::verbatim(words), output, window, history, stored_until);
+        history.add_definitions(OWN, words);
     }
 
-    fn define_new_mappings(&mut self) {
-        self.define(&mappings::describe(|mapping| {
-            self.catalog.mapping(mapping.start) != Some(mapping)
-        }));
-    }
-
-    fn learn(&mut self, definitions: &[u64]) {
-        Records(definitions).for_each(|record| self.catalog.add(&record, &mut self.texts));
-        self.window.iter_mut().for_each(|window| window.checkpoint.add(OWN, definitions));
-        self.catalog.timeline.thin(MAX_ANCHORS);
-        while self.catalog.threads.len() > MAX_THREADS {
-            self.catalog.threads.pop_last();
+    /// Once a full backlog has room again, stores the definitions that later records may need.
+    fn resume(&mut self) {
+        if self.stored_until.is_some() && self.output.backlog.try_resume() {
+            self.store_missed_definitions();
         }
     }
 
-    /// Returns false if the file lacks something.
-    fn write(&mut self) -> bool {
-        let result = self.writer.commit();
-        self.report(result)
-    }
-
-    /// Warns of the first failure.
-    fn report(&mut self, result: io::Result<()>) -> bool {
-        if let (Err(error), Some(path)) = (&result, &self.path)
-            && !std::mem::replace(&mut self.has_failed, true)
-        {
-            say(format_args!(
-                "cannot write {}: {error}; the rest is dropped and counted",
-                path.display()
-            ));
+    fn store_missed_definitions(&mut self) {
+        let History { checkpoint, texts, .. } = &self.history;
+        if let Some(mark) = self.stored_until.take() {
+            self.output.backlog.push_regardless(&checkpoint.definitions_since(mark, texts));
         }
-        result.is_ok()
     }
 
-    fn current_losses(&self) -> Losses {
+    /// Returns the definitions of the losses and the waits, or none if they have not changed.
+    fn changed_counters(&mut self) -> Vec<Definition> {
         // Another thread may have counted some just as the counters moved.
-        self.tracer.context.count_losses_in(self.losses);
-        self.losses.load()
+        self.tracer.context.count_losses_in(self.output.losses);
+        let counters @ (losses, waits) = (self.output.losses.load(), self.output.waits.load());
+        let (stored_losses, stored_waits) = std::mem::replace(&mut self.stored_counters, counters);
+        let waits = waits.definitions().filter(|_| waits != stored_waits).map(Definition::from);
+        waits.chain((losses != stored_losses).then_some(Definition::Losses(losses))).collect()
     }
 
-    /// Returns how many were stored.
-    fn store_open(&mut self, open: &[u64]) -> u64 {
+    fn store_open(&mut self, open: &[u64]) {
         let mut words = Vec::new();
-        let ours = Records(open)
-            .filter(|record| record.header().contexts().intersects(self.tracer.context.as_set()));
-        let count = ours.inspect(|record| record.append_to(&mut words)).count() as u64;
-        let is_unmapped = |tally| is_unmapped_code(tally, &self.metadata.operations, &self.catalog);
-        if Records(&words).map(|record| Tally::of(&record)).any(is_unmapped) {
-            self.define_new_mappings();
+        let contexts = self.output.metadata.contexts();
+        let ours = Records(open).filter(|record| record.header().contexts().intersects(contexts));
+        let tallies: Vec<Tally> =
+            ours.inspect(|record| record.append_to(&mut words)).map(|it| Tally::of(&it)).collect();
+        if tallies.iter().any(|&tally| self.history.is_unmapped_code(tally)) {
+            self.define(&self.history.new_mappings());
         }
-        if self.writer.add_own(&words) && self.write() {
-            Records(&words).for_each(|record| {
-                _ = self.totals.add(Tally::of(&record), &self.metadata.operations)
-            });
-            return count;
+        let refusal = self.output.backlog.refusal().filter(|&loss| loss != Loss::BacklogFull);
+        if refusal.is_none() {
+            self.store_missed_definitions();
         }
-        self.writer.refusal().inspect(|&loss| self.losses.add(loss, count));
-        0
+        if refusal.is_none() && self.output.backlog.push_regardless(&words) {
+            self.history.add_tallies(&tallies);
+            self.open_records = tallies.len() as u64;
+        } else {
+            self.output.losses.add(refusal.unwrap_or(Loss::NoRoom), tallies.len() as u64);
+        }
+    }
+
+    /// Writes the definitions that end the trace. Returns whether they have reached the file.
+    fn store_closing(&mut self, is_storage_answering: bool) -> bool {
+        let (clocks, backlog) = (read_clocks(), &self.output.backlog);
+        let last = match ending::current() {
+            Some(how @ Ending::ImmediateExit(_)) => {
+                Ended { how: how.to_word(), is_partial: false }.into()
+            }
+            _ => End { ticks: clocks.ticks }.into(),
+        };
+        // Earlier ones may have been in a write that failed.
+        self.stored_counters = Default::default();
+        let closing =
+            words_of([clocks.into()].into_iter().chain(self.changed_counters()).chain([last]));
+        self.history.add_definitions(OWN, &closing);
+        let is_accepted = backlog.push_regardless(&closing);
+        let end = backlog.accepted();
+        is_accepted
+            && is_storage_answering
+            && self.writer.flush(CLOSING_PATIENCE)
+            && backlog.written() == end
+    }
+
+    fn keep_summary(mut self, is_stored: bool) {
+        let (file, keeps) = (self.writer.store.state(), self.output.metadata.keeps);
+        let History { schema, catalog, texts, totals, .. } = &mut self.history;
+        catalog.complete(schema, texts);
+        let metadata = &Metadata { operations: schema.clone(), ..self.output.metadata.clone() };
+        let records = self.open_records + self.output.backlog.accepted().events;
+        let (gone, mut losses) = (file.earlier_events, self.output.losses.load());
+        if keeps == Keep::All {
+            losses.add(Loss::OnlyInTotals, gone);
+        }
+        let mut summary = Summary::new(Layout::top(report::SUMMARY_ROWS));
+        summary.add(Part { metadata, catalog, texts, totals, records, losses }, &mut AsStored);
+        let records = records.saturating_sub(gone);
+        if keeps == Keep::Last && gone > 0 {
+            let kept = format!("the trace keeps the last {} of these records", grouped(records));
+            summary.status.warnings.push(kept);
+        }
+        let is_readable = is_stored && !file.has_failed;
+        let is_whole = is_readable && (keeps != Keep::Last || gone == 0);
+        let is_exportable = is_readable && keeps != Keep::Totals;
+        let (rank, path) = (metadata.rank, file.path);
+        report::keep(Closed { summary, records, rank, path, is_whole, is_exportable });
     }
 }
 
 impl Sink for Recorder {
-    fn accept(&mut self, ring: RingId, words: &[u64], end: u64) -> bool {
+    fn accept(&mut self, ring: RingId, words: &[u64], end: u64) {
         self.has_news = true;
         if is_memory_exhausted() {
-            self.writer.refuse(Loss::NoRoom);
+            self.output.backlog.refuse(Loss::NoRoom);
+            return self.output.losses.add(Loss::NoRoom, self.encoder.count_events(words));
         }
-        if let Some(gleanings) = self.writer.add_ring(ring.0, words, end) {
-            Records(&gleanings.definitions)
-                .for_each(|record| self.catalog.add(&record, &mut self.texts));
-            if let Some(window) = &mut self.window {
-                window.checkpoint.add(ring, &gleanings.definitions);
-            }
-            let schema = &self.metadata.operations;
-            let mut has_unmapped_code = false;
-            for &tally in &gleanings.tallies {
-                has_unmapped_code |= self.totals.add(tally, schema)
-                    && is_unmapped_code(tally, schema, &self.catalog);
-            }
-            if has_unmapped_code {
-                self.define_new_mappings();
-            }
-        } else if !is_memory_exhausted() {
-            // The summary still tells which sources attached.
-            let definitions = Records(words).filter(|record| !record.op().is_event());
-            definitions.for_each(|record| self.catalog.add(&record, &mut self.texts));
+        self.resume();
+        let Self { output, encoder, window, history, stored_until, .. } = self;
+        let (chunk, gleanings) = encoder.encode(ring.0, words, end);
+        let is_accepted = push(&chunk, output, window, history, stored_until);
+        history.add_definitions(ring, &gleanings.definitions);
+        if is_accepted && history.add_tallies(&gleanings.tallies) {
+            self.define(&self.history.new_mappings());
         }
-        self.writer.is_commit_due()
+        self.writer.notify();
     }
 
-    fn commit(&mut self) {
+    fn end_sweep(&mut self) {
+        self.resume();
         if std::mem::take(&mut self.has_news)
-            && self.catalog.timeline.is_anchor_due(clock::boottime())
+            && self.history.catalog.timeline.is_anchor_due(clock::boottime())
         {
-            let losses = self.current_losses();
-            let changed = (std::mem::replace(&mut self.stored_losses, losses) != losses)
-                .then_some(Definition::Losses(losses));
-            self.define(&words_of([read_clocks().into()].into_iter().chain(changed)));
+            let words = words_of([read_clocks().into()].into_iter().chain(self.changed_counters()));
+            self.define(&words);
         }
-        self.write();
+        self.writer.notify();
     }
 
     fn wants_to_tidy(&mut self) -> bool {
-        let window = self.window.as_mut().filter(|_| self.writer.refusal().is_none());
-        window.is_some_and(|window| window.begin_tidying(&self.writer))
+        let is_due = self.history.checkpoint.has_many_messages();
+        if is_due {
+            self.history.checkpoint.age_messages(TEXT_LIFETIME);
+        }
+        is_due
     }
 
     fn tidy(&mut self, open: &[u64]) {
-        if let Some(window) = self.window.as_mut().filter(|_| self.writer.refusal().is_none()) {
-            let result = window.tidy(&mut self.writer, &self.metadata, &self.totals, open);
-            self.report(result);
-        }
+        self.history.checkpoint.forget_aged_messages(open);
     }
 
-    fn close(mut self: Box<Self>, open: &[u64]) {
-        if let Some(window) = self.window.take().filter(|_| self.writer.refusal().is_none()) {
-            let result = window.close(&mut self.writer, &self.metadata, &self.totals);
-            self.report(result);
-        }
+    fn flush(&mut self) {
+        self.writer.flush(CLOSING_PATIENCE);
+    }
+
+    fn close(&mut self, open: &[u64]) {
+        self.resume();
+        let Self { output, window, history, .. } = self;
+        window.close(&output.backlog, &output.metadata, || {
+            history.checkpoint.age_messages(0);
+            history.checkpoint.forget_aged_messages(open);
+            history.head_of_file()
+        });
         if has_panicked() {
             self.define(&note_of_panic());
         }
-        let open_records = self.store_open(open);
-        let (clocks, losses) = (read_clocks(), self.current_losses());
-        let closing = words_of([
-            clocks.into(),
-            Definition::Losses(losses),
-            End { ticks: clocks.ticks }.into(),
-        ]);
-        self.writer.add_closing(&closing);
-        self.learn(&closing);
-        // Otherwise only the live file knows what was lost.
-        if self.write() || !self.writer.has_file() {
-            self.live.inspect(|live| live.0.remove());
-        }
-        let (records, losses) = (open_records + self.writer.events_written(), self.losses.load());
+        self.store_open(open);
+    }
 
-        self.catalog.complete(&mut self.metadata.operations, &self.texts);
-        let mut summary = Summary::new(Layout::top(report::SUMMARY_ROWS));
-        let (metadata, catalog, texts, totals) =
-            (&self.metadata, &self.catalog, &self.texts, &self.totals);
-        summary.add(Part { metadata, catalog, texts, totals, records, losses }, &mut AsStored);
-        let gone = self.writer.earlier_events();
-        if self.metadata.keeps == Keep::Last && gone > 0 {
-            let kept = grouped(records.saturating_sub(gone));
-            summary
-                .status
-                .warnings
-                .push(format!("the trace keeps the last {kept} of these records"));
+    fn finish(mut self: Box<Self>) {
+        let start = clock::boottime();
+        let had_failed = self.output.backlog.refusal() == Some(Loss::WriteFailed);
+        let is_answering = self.writer.flush(CLOSING_PATIENCE);
+        self.output.waits.add(Wait::Exit, Duration::from_nanos(clock::boottime().0 - start.0));
+        if !had_failed && self.output.backlog.refusal() == Some(Loss::WriteFailed) {
+            // They were in the write that failed, or after it.
+            self.output.losses.add(Loss::WriteFailed, std::mem::take(&mut self.open_records));
         }
-        let keeps_totals = self.metadata.keeps == Keep::Totals;
-        let is_whole = !self.has_failed && (keeps_totals || gone == 0);
-        let (rank, path) =
-            (self.metadata.rank, self.path.take().filter(|_| self.writer.has_file()));
-        let is_exportable = !self.has_failed && !keeps_totals;
-        let records = records.saturating_sub(gone);
-        report::keep(Closed { summary, records, rank, path, is_whole, is_exportable });
+        let is_stored = self.store_closing(is_answering);
+        if self.writer.store.waiting_bytes().is_some() {
+            say("storage does not answer; the rest of the trace is in its live file, on this host");
+        } else if is_stored || self.writer.store.state().path.is_none() {
+            // Otherwise only the live file knows what was lost.
+            self.output.live().inspect(|live| live.remove());
+        }
+        if !matches!(ending::current(), Some(Ending::ImmediateExit(_))) {
+            self.keep_summary(is_stored);
+        }
     }
 }

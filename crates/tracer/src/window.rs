@@ -1,25 +1,21 @@
-//! Bounds the trace of a long run: to its last records, or to its totals.
+//! Bounds the trace file of a long run.
 //!
-//! From time to time a new file replaces the trace file, in one rename. For the last records, that
-//! file has by then been given a copy of each chunk for half the window. So there is always one
-//! whole, ordinary trace file, and never a pause to copy it.
+//! From time to time a new file replaces the trace file, in one rename. It begins with what later
+//! records need of the earlier ones, and has by then been given a copy of each recent chunk. So
+//! there is always one whole, ordinary trace file, and never a pause to copy it.
 
-use crate::checkpoint::Checkpoint;
-use rocprof_record::Definition;
-use rocprof_summary::Totals;
-use rocprof_trace::{Metadata, TraceWriter};
-use std::io;
+use rocprof_trace::{Backlog, Keep, Metadata};
 
 /// With only totals kept, records wait in the file until there are this many bytes of them.
 const UNFOLDED_BYTES: u64 = 4 << 20;
-/// Texts may gather to this many, or to twice as many as were needed last time.
-const UNSWEPT_TEXTS: usize = 1 << 15;
+/// Room for the first file's header, and for the definitions that close a trace.
+const HEADER_AND_CLOSING_BYTES: u64 = 8 << 10;
 
 /// How much of a run the trace keeps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Retention {
-    /// Later records are dropped.
-    First {
+    /// Every record. Past that size, the last records and the totals of the earlier ones.
+    Capped {
         bytes: u64,
     },
     Last {
@@ -28,79 +24,100 @@ pub enum Retention {
     Totals,
 }
 
+impl Retention {
+    pub(crate) fn keeps(self) -> Keep {
+        match self {
+            Self::Capped { .. } => Keep::All,
+            Self::Last { .. } => Keep::Last,
+            Self::Totals => Keep::Totals,
+        }
+    }
+}
+
+/// A file's size, as it will be when the backlog has been written.
+#[derive(Clone, Copy, Default)]
+struct Extent {
+    /// The bytes that stand for the earlier chunks.
+    head: u64,
+    /// Where its own chunks begin in the stream of all chunks.
+    start: u64,
+}
+
 pub(crate) struct Window {
-    pub(crate) checkpoint: Checkpoint,
-    keeps_totals: bool,
-    turn_bytes: u64,
-    text_limit: usize,
+    /// The size at which a file's successor is begun, and that at which it takes over.
+    begin_bytes: u64,
+    max_bytes: u64,
+    current: Extent,
+    successor: Option<Extent>,
+    keeps_records: bool,
 }
 
 impl Window {
-    pub(crate) fn new(retention: Retention) -> Option<Self> {
-        let (keeps_totals, turn_bytes) = match retention {
-            Retention::First { .. } => return None,
-            Retention::Last { bytes } => (false, bytes / 2),
-            Retention::Totals => (true, UNFOLDED_BYTES),
+    pub(crate) fn new(retention: Retention) -> Self {
+        let (begin_bytes, max_bytes) = match retention {
+            // Most runs never come near the cap, and so write nothing twice.
+            Retention::Capped { bytes } => (bytes / 4 * 3, bytes),
+            Retention::Last { bytes } => (bytes / 2, bytes),
+            Retention::Totals => (UNFOLDED_BYTES, UNFOLDED_BYTES),
         };
-        let checkpoint = Checkpoint::default();
-        Some(Self { checkpoint, keeps_totals, turn_bytes, text_limit: UNSWEPT_TEXTS })
+        let [begin_bytes, max_bytes] =
+            [begin_bytes, max_bytes].map(|bytes| bytes - HEADER_AND_CLOSING_BYTES);
+        let keeps_records = retention != Retention::Totals;
+        Self { begin_bytes, max_bytes, current: Extent::default(), successor: None, keeps_records }
     }
 
-    /// A large checkpoint stretches the window, or little else would be written.
-    fn is_turn_due(&self, writer: &TraceWriter) -> bool {
-        let (head, body) = writer.newest_file_bytes();
-        body >= self.turn_bytes.max(head)
-    }
-
-    /// Whether [`Window::tidy`] is to follow the next sweep.
-    pub(crate) fn begin_tidying(&mut self, writer: &TraceWriter) -> bool {
-        let is_due = self.is_turn_due(writer) || self.checkpoint.text_count() > self.text_limit;
-        if is_due {
-            self.checkpoint.age_messages();
-        }
-        is_due
-    }
-
-    /// `open` has the records that were open before the sweep.
-    pub(crate) fn tidy(
+    /// Replaces the file, or prepares to, if a chunk of `bytes` calls for that. `head` gives the
+    /// definitions that stand for all chunks so far.
+    ///
+    /// A file gets at least as many bytes of records as its head has, or little else would be
+    /// written. So a large head stretches the window.
+    pub(crate) fn make_room(
         &mut self,
-        writer: &mut TraceWriter,
+        bytes: u64,
+        backlog: &Backlog,
         metadata: &Metadata,
-        totals: &Totals,
-        open: &[u64],
-    ) -> io::Result<()> {
-        let totals = self.stored(totals);
-        self.checkpoint.sweep_messages(&[open, &totals]);
-        self.text_limit = UNSWEPT_TEXTS.max(2 * self.checkpoint.text_count());
-        if self.is_turn_due(writer) { self.turn(writer, metadata, totals) } else { Ok(()) }
-    }
-
-    pub(crate) fn close(
-        &self,
-        writer: &mut TraceWriter,
-        metadata: &Metadata,
-        totals: &Totals,
-    ) -> io::Result<()> {
-        writer.discard_successor();
-        if self.keeps_totals { self.turn(writer, metadata, self.stored(totals)) } else { Ok(()) }
-    }
-
-    fn stored(&self, totals: &Totals) -> Vec<u64> {
-        let mut words = Vec::new();
-        if self.keeps_totals {
-            totals.iter().for_each(|tally| Definition::Total(tally.into()).append_to(&mut words));
+        head: impl FnOnce() -> Vec<u64>,
+    ) {
+        let end = backlog.accepted().bytes;
+        let body = |file: Extent| end.saturating_sub(file.start);
+        let exceeds = |file: Extent, limit| file.head + body(file) + bytes > limit;
+        if exceeds(self.current, self.max_bytes)
+            && let Some(successor) = self.successor.take_if(|next| body(*next) >= next.head)
+        {
+            backlog.promote_successor();
+            self.current = successor;
         }
-        words
+        if self.successor.is_none()
+            && exceeds(self.current, self.begin_bytes)
+            && body(self.current) >= self.current.head
+        {
+            self.begin_successor(backlog, metadata, &head());
+        }
     }
 
-    fn turn(
-        &self,
-        writer: &mut TraceWriter,
+    /// Leaves one file. If it keeps only totals, those of its last records replace them.
+    pub(crate) fn close(
+        &mut self,
+        backlog: &Backlog,
         metadata: &Metadata,
-        totals: Vec<u64>,
-    ) -> io::Result<()> {
-        writer.promote_successor()?;
-        writer.begin_successor(metadata, &[self.checkpoint.definitions(), totals].concat())?;
-        if self.keeps_totals { writer.promote_successor() } else { Ok(()) }
+        head: impl FnOnce() -> Vec<u64>,
+    ) {
+        if self.successor.take().is_some() {
+            backlog.discard_successor();
+        }
+        if !self.keeps_records && backlog.refusal().is_none() {
+            self.begin_successor(backlog, metadata, &head());
+        }
+    }
+
+    fn begin_successor(&mut self, backlog: &Backlog, metadata: &Metadata, head: &[u64]) {
+        let start = backlog.accepted().bytes;
+        let successor = Extent { start, head: backlog.begin_successor(metadata, head) };
+        if self.keeps_records {
+            self.successor = Some(successor);
+        } else {
+            backlog.promote_successor();
+            self.current = successor;
+        }
     }
 }

@@ -5,7 +5,7 @@ use rocprof_record::definition::{Clocks, End, KernelSymbol, Text};
 use rocprof_record::{
     ContextSet, Definition, Header, LossCounters, Nanos, Op, Schema, TextId, TextRole, Ticks,
 };
-use rocprof_trace::{Stem, TraceWriter};
+use rocprof_trace::{Backlog, ChunkEncoder, Metadata, Stem, TraceFiles};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
@@ -134,28 +134,33 @@ impl Made {
     pub fn store(&self, directory: &Path) -> PathBuf {
         static LOSSES: LossCounters = LossCounters::new();
 
-        let metadata = serde_json::from_value(serde_json::json!({
+        let metadata: Metadata = serde_json::from_value(serde_json::json!({
             "producer": "a test", "program": "app", "host": self.host, "pid": PID, "rank": self.rank,
             "clock": "boottime", "kinds": ["kernel", "marker"], "context": 0, "nonce": self.rank,
             "operations": Schema::current(),
-        }));
-        let stem = Stem::claim(directory, "app", &self.host, PID).unwrap();
+        }))
+        .unwrap();
+        let stem = Stem::claim(directory, &metadata).unwrap();
         let path = stem.path();
-        let mut writer = TraceWriter::new(Some(stem), &metadata.unwrap(), u64::MAX, &LOSSES);
+        let mut files = TraceFiles::create(stem, &metadata).unwrap();
+        let backlog = Backlog::new(None, u64::MAX, &LOSSES);
+        let mut encoder = ChunkEncoder::new(metadata.contexts());
         let mut clocks = Vec::new();
         for since in [0, 1000 * SECOND] {
             let (ticks, boottime) = (Ticks(SECOND + since), Nanos(self.uptime + since));
             Definition::from(Clocks { ticks, boottime, realtime: self.realtime + since })
                 .append_to(&mut clocks);
         }
-        writer.add_own(&clocks);
+        backlog.push_regardless(&clocks);
         for (ring, words) in &self.chunks {
-            writer.add_ring(*ring, words, 0).unwrap();
+            assert!(backlog.push(&encoder.encode(*ring, words, 0).0));
         }
         let mut end = Vec::new();
         Definition::from(End { ticks: Ticks(1001 * SECOND) }).append_to(&mut end);
-        writer.add_closing(&end);
-        writer.commit().unwrap();
+        backlog.push_regardless(&end);
+        while backlog.waiting_bytes().is_some() {
+            files.write_next(&backlog).unwrap();
+        }
         path
     }
 

@@ -52,11 +52,13 @@ fn a_program_with_no_traced_call_gets_no_thread_file_or_output() {
 fn memory_does_not_grow_with_events_or_with_names() {
     let peak_kib = |marks: u32| {
         let script = format!("{} {marks}", built("roctx_numbered").display());
-        let run = Job::of(&["/usr/bin/time", "-f", "peak %M", "/bin/sh", "-c", &script]).run();
+        let job = Job::of(&["/usr/bin/time", "-f", "peak %M", "/bin/sh", "-c", &script]);
+        // How much of the backlog is used depends on the scheduler.
+        let run = job.env("ROCPROF_BACKLOG_SIZE", "1M").env("ROCPROF_LOG", "off").run();
         run.stderr.rsplit_once("peak ").unwrap().1.trim().parse::<u64>().unwrap()
     };
     let (few, many) = (peak_kib(50_000), peak_kib(1_000_000));
-    assert!(many < few + 1024 && many < 12 << 10, "{few} KiB, then {many}");
+    assert!(many < few + 2048 && many < 14 << 10, "{few} KiB, then {many}");
 }
 
 #[test]

@@ -200,6 +200,7 @@ fn both_libraries_export_every_function_and_nothing_stray() {
     let twins = functions.iter().map(|name| format!("rocprof_rs_own_{name}"));
     let for_runtimes =
         ["HSA_AMD_TOOL_PRIORITY", "OnLoad", "OnUnload", "__gmon_start__", "__tgt_register_lib"];
+    let twins = twins.chain(["_exit", "_Exit"].map(String::from));
     let others = twins.chain(for_runtimes.map(String::from)).chain(crate::annotations::exports());
     let expected = functions.iter().cloned().chain(others).chain(["mlockall".into()]).collect();
     let found = exports("prefix/lib/librocprof_rs.so");

@@ -113,13 +113,15 @@ impl Stored {
         });
         let outcome = outcome.unwrap();
         assert_eq!(process.warnings(&outcome), process.caveats(), "the file is damaged");
-        if process.fate == Fate::Died {
+        if matches!(process.fate, Fate::Died | Fate::Ended) {
             assert_eq!(process.open_events().count(), unfinished);
         }
         self.dropped += outcome.losses.total();
         self.unkept += match process.metadata.keeps {
             Keep::Totals => process.catalog.totals.iter().map(|total| total.durations.count).sum(),
-            _ => process.metadata.earlier_events,
+            Keep::Last => process.metadata.earlier_events,
+            // They are among the dropped ones.
+            Keep::All => 0,
         };
         self.fates.push(process.fate);
     }
@@ -162,6 +164,11 @@ pub struct LiveFiles(pub PathBuf);
 
 impl LiveFiles {
     pub fn in_shared_memory(&self) -> Vec<PathBuf> {
+        Self::named_in(&self.0)
+    }
+
+    /// Returns the live files in shared memory that the traces in a directory name.
+    pub fn named_in(directory: &Path) -> Vec<PathBuf> {
         let named_in = |file: PathBuf| {
             let mut start = Vec::new();
             File::open(file).ok()?.take(1024).read_to_end(&mut start).ok()?;
@@ -169,7 +176,7 @@ impl LiveFiles {
             let name = start.split_once(r#""live_file":"/dev/shm/"#)?.1.split_once('"')?.0;
             Some(Path::new("/dev/shm").join(name))
         };
-        let files = self.0.read_dir().into_iter().flatten().flatten();
+        let files = directory.read_dir().into_iter().flatten().flatten();
         files.filter_map(|file| named_in(file.path())).collect()
     }
 }

@@ -49,6 +49,8 @@ fn a_long_run_takes_no_more_memory_than_a_short_one() {
         let peak_kib = |marks: &str| {
             let program = built("roctx_numbered");
             let job = Job::of(&["/usr/bin/time", "-f", "%M", program.to_str().unwrap(), marks]);
+            // How much of the backlog is used depends on the scheduler.
+            let job = job.env("ROCPROF_BACKLOG_SIZE", "1M");
             let run = job.env(name, value).env("ROCPROF_LOG", "off").run();
             run.stderr.trim().parse::<u64>().unwrap()
         };
@@ -73,4 +75,35 @@ fn only_totals_give_the_summary_of_all_the_records() {
     let run = Job::new("torture_forks fork_without_exec 1").env("ROCPROF_TOTALS_ONLY", "1").run();
     let ledger = Ledger::read(&run.path("."));
     Stored::read(&run.path("."), &ledger).unwrap().assert_balances(&ledger);
+}
+
+#[test]
+fn past_the_size_cap_a_trace_keeps_exact_totals_its_last_records_and_a_right_status() {
+    let capped = |line| Job::new(line).env("ROCPROF_MAX_SIZE", "256K").run_to_any_end();
+    let has_row = |summary: &str, count: &str, name: &str| {
+        let is_row = |line: &str| line.trim().starts_with(count) && line.ends_with(name);
+        assert!(summary.lines().any(is_row), "no {count}{name} in:\n{summary}");
+    };
+
+    let run = capped("roctx_past_the_cap 300000");
+    assert!((60 << 10..=256 << 10).contains(&only_file_bytes(&run)));
+    let timeline = run.timeline();
+    assert_eq!(timeline.of_kind("marker").len() as u64 + timeline.dropped(), 300_004);
+    assert!(timeline.named("warm-up").is_empty() && timeline.named("last words").len() == 1);
+    for summary in [&run.summary(), &run.stderr] {
+        has_row(summary, "300,000 ", "  step");
+        has_row(summary, "1 ", "  warm-up");
+        let [records, dropped] = totals_in(summary.lines().next().unwrap()).unwrap();
+        assert_eq!([records + dropped, dropped], [300_004, timeline.dropped()]);
+    }
+
+    let run = capped("roctx_past_the_cap 300000 kill");
+    let status = tool(&[&"status", &run.path("trace")]).1;
+    assert_contains(&status, ": 300,002 finished");
+    for line in ["range training\n", "range allreduce\n", "last finished: mark last words\n"] {
+        assert_contains(&status, line);
+    }
+    has_row(&run.summary(), "300,000 ", "  step");
+    // Reading has folded the live file, and removed the file that was being prepared.
+    only_file_bytes(&run);
 }

@@ -9,4 +9,5 @@ mod memcheck;
 mod privacy;
 mod reader;
 mod status;
+mod storage;
 mod torture;

@@ -6,11 +6,13 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 use rocprof_record::layout::{ARGS, MAX_ARGS};
-use rocprof_record::{ContextSet, Header, Loss, LossCounters, Op};
+use rocprof_record::{ContextSet, Header, Kind, Loss, LossCounters, Op, Schema};
 use rocprof_ring::{CONTROL_WORDS, Consumer, Memory, Producer};
-use rocprof_trace::{Error, Keep, LiveFile, Metadata, Stem, Trace, TraceWriter};
+use rocprof_trace::{Backlog, ChunkEncoder, Error, Keep, LiveFile, Metadata, Stem, Trace};
+use rocprof_trace::{TraceFiles, fold_dead};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use tempfile::TempDir;
 
 /// A few records fill a half.
@@ -28,36 +30,50 @@ fn config(cases: u32) -> ProptestConfig {
 fn real_metadata() -> Metadata {
     static METADATA: LazyLock<Metadata> = LazyLock::new(|| {
         let run = Job::new("roctx_loop 1").run();
-        Trace::open(&run.path("trace")).unwrap().processes[0].metadata.clone()
+        let metadata = Trace::open(&run.path("trace")).unwrap().processes[0].metadata.clone();
+        Metadata { operations: Schema::default(), kinds: Kind::ALL.into(), ..metadata }
     });
-    METADATA.clone()
+    static COUNT: AtomicU64 = AtomicU64::new(0);
+    // A live file in shared memory is named after it.
+    Metadata { nonce: METADATA.nonce ^ COUNT.fetch_add(1, Relaxed), ..METADATA.clone() }
 }
 
 /// The writing side of a process, one step at a time, so that it can die after any of them.
 struct Writer {
     directory: TempDir,
     path: PathBuf,
-    file: TraceWriter,
+    live_file: PathBuf,
+    encoder: ChunkEncoder,
+    backlog: Backlog,
+    files: TraceFiles,
     rings: Vec<(u32, Producer, Consumer)>,
 }
 
 impl Writer {
     fn new(keeps: Keep) -> Self {
         let directory = TempDir::new().unwrap();
-        let stem = Stem::claim(directory.path(), "model", "host", 1).unwrap();
-        let (path, mut metadata) = (stem.path(), Metadata { keeps, ..real_metadata() });
-        let live = LiveFile::create(&path, metadata.nonce).unwrap();
-        metadata.live_file = Some(live.name_from(&path));
-        let ring = |_| {
-            let (number, words) = live.add_ring(CONTROL_WORDS + RING_WORDS).unwrap();
+        let mut metadata = Metadata { keeps, ..real_metadata() };
+        let stem = Stem::claim(directory.path(), &metadata).unwrap();
+        let live = LiveFile::beside(&stem, &mut metadata).unwrap_or_else(|| {
+            LiveFile::in_shared_memory(directory.path(), &mut metadata).unwrap()
+        });
+        let live = &*Box::leak(Box::new(live));
+        live.note_trace_file(&stem);
+        let ring = |number| {
+            let words = live.add_ring(number, CONTROL_WORDS + RING_WORDS, true).unwrap();
             // SAFETY: the words are new and zero.
             let (producer, consumer) = rocprof_ring::split(unsafe { Memory::new(words) });
             (number, producer, consumer)
         };
-        let rings = (0..2).map(ring).collect();
-        let mut file = TraceWriter::new(Some(stem), &metadata, u64::MAX, &LOSSES);
-        file.commit().unwrap();
-        Self { directory, path, file, rings }
+        Self {
+            path: stem.path(),
+            live_file: directory.path().join(metadata.live_file.as_ref().unwrap()),
+            directory,
+            rings: (0..2).map(ring).collect(),
+            encoder: ChunkEncoder::new(metadata.contexts()),
+            backlog: Backlog::new(Some(live), u64::MAX, &LOSSES),
+            files: TraceFiles::create(stem, &metadata).unwrap(),
+        }
     }
 
     fn publish(&mut self, ring: usize, record: &[u64]) -> bool {
@@ -71,13 +87,20 @@ impl Writer {
         true
     }
 
-    /// Writes what the ring holds, and does not release it.
+    /// Moves what the ring holds to the backlog. As on the drain, only the last words to be moved
+    /// may be left unreleased.
     fn store(&mut self, ring: usize) {
+        self.rings.iter_mut().for_each(|(_, _, consumer)| consumer.release());
         let (number, _, consumer) = &mut self.rings[ring];
         while let Some(batch) = consumer.read(u64::MAX) {
-            self.file.add_ring(*number, batch.words(), batch.end);
+            assert!(self.backlog.push(&self.encoder.encode(*number, batch.words(), batch.end).0));
         }
-        self.file.commit().unwrap();
+    }
+
+    fn write(&mut self) {
+        while self.backlog.waiting_bytes().is_some() {
+            self.files.write_next(&self.backlog).unwrap();
+        }
     }
 
     fn length(&self) -> usize {
@@ -94,10 +117,7 @@ impl Writer {
 impl Drop for Writer {
     fn drop(&mut self) {
         // It is in shared memory on some file systems.
-        if let Ok(trace) = Trace::open(&self.path) {
-            let live_file = trace.processes[0].metadata.live_file.as_ref();
-            live_file.map(|name| std::fs::remove_file(self.directory.path().join(name)));
-        }
+        let _ = std::fs::remove_file(&self.live_file);
     }
 }
 
@@ -143,12 +163,13 @@ enum Step {
     Publish(Vec<u64>),
     Store,
     Release,
+    Write,
 }
 
 fn steps(
     record: impl Strategy<Value = Vec<u64>> + 'static,
 ) -> impl Strategy<Value = Vec<(usize, Step)>> {
-    let step = prop_oneof![4 => record.prop_map(Step::Publish), 1 => Just(Step::Store), 1 => Just(Step::Release)];
+    let step = prop_oneof![4 => record.prop_map(Step::Publish), 1 => Just(Step::Store), 1 => Just(Step::Release), 1 => Just(Step::Write)];
     vec((0..2usize, step), 0..100)
 }
 
@@ -162,6 +183,7 @@ fn play(writer: &mut Writer, steps: Vec<(usize, Step)>) -> Vec<Vec<u64>> {
             }
             Step::Store => writer.store(ring),
             Step::Release => writer.rings[ring].2.release(),
+            Step::Write => writer.write(),
         }
     }
     published.sort();
@@ -179,8 +201,8 @@ fn nonsense() -> impl Strategy<Value = (Keep, Vec<(usize, Step)>, Vec<Vec<u64>>)
 fn write_nonsense((keeps, steps, open): (Keep, Vec<(usize, Step)>, Vec<Vec<u64>>)) -> Writer {
     let mut writer = Writer::new(keeps);
     play(&mut writer, steps);
-    writer.file.add_own(&open.concat());
-    writer.file.commit().unwrap();
+    writer.backlog.push_regardless(&open.concat());
+    writer.write();
     writer
 }
 
@@ -188,17 +210,31 @@ proptest! {
     #![proptest_config(config(300))]
 
     #[test]
-    fn a_death_after_any_step_or_within_a_write_leaves_each_record_once(
+    fn a_death_after_any_step_or_within_a_write_or_a_fold_leaves_each_record_once(
         steps in steps(event()),
         cut in any::<Index>(),
     ) {
         let mut writer = Writer::new(Keep::All);
         let published = play(&mut writer, steps);
-        let before = writer.length();
-        (0..2).for_each(|ring| writer.store(ring));
+        let (before, live) = (writer.length(), std::fs::read(&writer.live_file).unwrap());
+        writer.write();
         let length = before + cut.index(writer.length() - before + 1);
         Writer::edit(&writer.path, |bytes| bytes.truncate(length));
-        prop_assert_eq!(read(&writer.path).unwrap(), (published, 0));
+        std::fs::write(&writer.live_file, live).unwrap();
+        let expected = (published, 0);
+        prop_assert_eq!(&read(&writer.path).unwrap(), &expected);
+
+        // Folding changes nothing for a reader, even if it is cut short and done again.
+        let live = std::fs::File::open(&writer.live_file).unwrap();
+        fold_dead(writer.directory.path(), None);
+        prop_assert!(!writer.live_file.exists());
+        prop_assert_eq!(&read(&writer.path).unwrap(), &expected);
+        let folded = std::fs::read(&writer.path).unwrap();
+        std::io::copy(&mut &live, &mut std::fs::File::create(&writer.live_file).unwrap()).unwrap();
+        Writer::edit(&writer.path, |bytes| bytes.truncate(length + cut.index(folded.len() - length)));
+        prop_assert_eq!(&read(&writer.path).unwrap(), &expected);
+        fold_dead(writer.directory.path(), None);
+        prop_assert!(std::fs::read(&writer.path).unwrap() == folded);
     }
 
     #[test]
@@ -210,13 +246,14 @@ proptest! {
         let first_chunk = writer.length();
         let mut published = play(&mut writer, steps);
         (0..2).for_each(|ring| writer.store(ring));
+        writer.write();
         let chunks = writer.length() - first_chunk;
         prop_assume!(chunks > 0);
         let mut end = Vec::new();
         rocprof_record::Definition::from(rocprof_record::definition::End { ticks: Default::default() })
             .append_to(&mut end);
-        writer.file.add_closing(&end);
-        writer.file.commit().unwrap();
+        writer.backlog.push_regardless(&end);
+        writer.write();
         Writer::edit(&writer.path, |bytes| {
             damage.iter().for_each(|(place, bits)| bytes[first_chunk + place.index(chunks)] ^= bits)
         });
@@ -234,12 +271,11 @@ proptest! {
     ) {
         let writer = write_nonsense(trace);
         read(&writer.path).unwrap();
-        let live_file = Trace::open(&writer.path).unwrap().processes[0].metadata.live_file.clone();
         // Nothing in it has a checksum. Most of what matters is early in a page.
-        Writer::edit(&writer.directory.path().join(live_file.unwrap()), |bytes| {
+        Writer::edit(&writer.live_file, |bytes| {
             for (place, word) in &damage {
-                let place = place.index(3 * 64);
-                bytes[place / 64 * 4096 + place % 64 * 8..][..8].copy_from_slice(&word.to_le_bytes());
+                let place = place.index(bytes.len() / 4096 * 96);
+                bytes[place / 96 * 4096 + place % 96 * 8..][..8].copy_from_slice(&word.to_le_bytes());
             }
         });
         read(&writer.path).unwrap();
@@ -252,6 +288,8 @@ proptest! {
         }
         std::fs::write(&copy, bytes).unwrap();
         let _ = read(&copy);
+        fold_dead(writer.directory.path(), None);
+        read(&writer.path).unwrap();
     }
 }
 

@@ -49,7 +49,7 @@ fn a_hung_job_shows_what_it_waits_for_alive_and_dead() {
     let states = std::fs::read_to_string(run.path("states")).unwrap();
     assert!(states.contains("sleeping") && !states.contains("stop"), "{states}");
 
-    let died = [&[") died, or called exec or _exit", " at "][..], &account].concat();
+    let died = [&[") died, or called exec", " at "][..], &account].concat();
     assert_in_order(&tool(&[&"status", &run.path("trace")]).1, &died);
     assert_in_order(&run.summary(), &died);
     assert_contains(&tool(&[&"status", &run.path("trace"), &"--top", &"1"]).1, " more\n");
@@ -79,7 +79,7 @@ fn each_way_of_ending_is_told_from_the_others() {
 
 #[test]
 fn a_death_with_rings_outside_the_live_file_says_that_records_are_missing() {
-    let run = script("sudden_death", r#"ulimit -f 200; "$1" kill & wait"#).run();
+    let run = script("sudden_death", r#"ulimit -f 60; "$1" kill & wait"#).run();
     assert_contains(
         &run.summary(),
         "its live file could not grow, so its last records are missing",

@@ -219,7 +219,8 @@ impl Case {
             );
         }
         if self.promise == Death && stored.working > 0 {
-            assert_contains(&summary, "died, or called exec or _exit");
+            let how = if self.line.ends_with("by_exit") { "without calling exit" } else { "died" };
+            assert_contains(&summary, how);
             assert_contains(&summary, "range working\n");
         }
         if self.promise == Death && stored.open_kernels > 0 {
@@ -243,7 +244,9 @@ fn check_death(ledger: &Ledger, stored: &Stored) {
     let working =
         workers.iter().chain([&ledger.kernels]).filter(|worker| worker.promised > 0).count();
     assert!(stored.working >= working as u64, "{} of {working} ranges are open", stored.working);
-    assert!(working == 0 || stored.fates.contains(&Fate::Died), "{:?}", stored.fates);
+    let has_ended_abruptly =
+        stored.fates.iter().any(|fate| matches!(fate, Fate::Died | Fate::Ended));
+    assert!(working == 0 || has_ended_abruptly, "{:?}", stored.fates);
     assert!(ledger.kernels.promised == 0 || stored.open_kernels >= 2);
 }
 

@@ -3,7 +3,7 @@
 use super::flags::Naming;
 use clap::Args;
 use rocprof_summary::{Layout, grouped, printable};
-use rocprof_trace::Fate;
+use rocprof_trace::{Ending, Fate, Process};
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
@@ -23,11 +23,19 @@ pub struct Arguments {
     naming: Naming,
 }
 
+/// Returns whether there is nothing to tell of a process but that it is over.
+fn has_exited(process: &Process) -> bool {
+    let has_ended_quietly = process.fate == Fate::Ended
+        && process.catalog.ending == Some(Ending::Unobserved)
+        && process.missing_tail.is_none()
+        && process.open_events().next().is_none();
+    process.fate == Fate::Exited || has_ended_quietly
+}
+
 pub fn run(Arguments { trace, top, naming }: Arguments) -> crate::Outcome {
-    let trace = super::open(&trace)?;
+    let trace = super::open_unchanged(&trace)?;
     let (mut symbols, mut out) = (naming.symbols(&trace), BufWriter::new(io::stdout().lock()));
-    let (exited, others): (Vec<_>, Vec<_>) =
-        trace.processes.iter().partition(|process| process.fate == Fate::Exited);
+    let (exited, others): (Vec<_>, Vec<_>) = trace.processes.iter().partition(|it| has_exited(it));
     let listed_exits = if exited.len() <= LISTED_EXITS { &exited[..] } else { &[] };
     for process in others.iter().chain(listed_exits) {
         let (records, dropped) = (process.finished_events(), process.catalog.losses.total());

@@ -13,13 +13,11 @@ const MAX_SWEEPS_PER_FLUSH: usize = 10_000;
 pub(super) struct Sweeper {
     sink: Option<Box<dyn Sink>>,
     router: Router,
-    /// Rings that were read since the last commit.
-    unreleased: Vec<&'static Seat>,
 }
 
 impl Sweeper {
     pub(super) fn new(sink: Option<Box<dyn Sink>>) -> Self {
-        Self { sink, router: Router::new(), unreleased: Vec::new() }
+        Self { sink, router: Router::new() }
     }
 
     pub(super) fn sweep(&mut self, process: &Process) -> Polled {
@@ -28,12 +26,12 @@ impl Sweeper {
         let open = wants_to_tidy.then(|| process.storage.open_records());
         let sources = process.setup.sources.iter();
         let mut found = sources.fold(Polled::default(), |found, source| found.merge(source.poll()));
-        // A quarter of the ring: the producer then has the rest to go on with.
+        // A quarter of a full-sized ring: the producer then has the rest to go on with.
         let words_per_sweep = (process.setup.ring_bytes / 8 / 4) as f64;
         for seat in process.seats.iter() {
             found.load = found.load.max(self.read(seat) as f64 / words_per_sweep);
         }
-        self.commit();
+        self.sink.iter_mut().for_each(|sink| sink.end_sweep());
         if let (Some(sink), Some(open)) = (&mut self.sink, open) {
             sink.tidy(&open);
         }
@@ -58,45 +56,38 @@ impl Sweeper {
         self.router.cut_off(contexts, &open);
     }
 
-    pub(super) fn close(&mut self, process: &Process) {
+    /// Returns the sink, which has yet to [finish](Sink::finish).
+    pub(super) fn close(&mut self, process: &Process) -> Option<Box<dyn Sink>> {
         self.sweep_all(process);
         // A record is published before its slot is freed, so one more sweep misses none.
         // It may find one of these again, and the reader then ignores the open copy.
         let open = process.storage.open_records();
         self.sweep(process);
-        if let Some(sink) = self.sink.take() {
-            sink.close(&open);
-        }
+        let mut sink = self.sink.take()?;
+        sink.close(&open);
+        Some(sink)
+    }
+
+    /// Sweeps, and waits until the sink has stored all that it has.
+    pub(super) fn save(&mut self, process: &Process) {
+        self.sweep_all(process);
+        self.sink.iter_mut().for_each(|sink| sink.flush());
     }
 
     /// Returns the number of words.
     fn read(&mut self, seat: &'static Seat) -> u64 {
-        let mut consumer = lock(&seat.consumer);
-        let (start, end) = (consumer.position(), consumer.published());
-        while let Some(batch) = consumer.read(end) {
-            self.router.route(seat.ring, batch.words());
-            let is_commit_due = self
-                .sink
-                .as_mut()
-                .is_some_and(|sink| sink.accept(seat.ring, batch.words(), batch.end));
-            self.unreleased.push(seat);
-            // Both halves are in use, so the producer needs this one back before we read the other.
-            if is_commit_due || batch.end < end {
-                drop(consumer);
-                self.commit();
-                consumer = lock(&seat.consumer);
+        let (ring, mut words) = (seat.rings.id, 0);
+        for consumer in seat.rings.consumers() {
+            let mut consumer = lock(consumer);
+            let end = consumer.published();
+            words += end.saturating_sub(consumer.position());
+            while let Some(batch) = consumer.read(end) {
+                self.router.route(ring, batch.words());
+                self.sink.iter_mut().for_each(|sink| sink.accept(ring, batch.words(), batch.end));
+                consumer.release();
+                seat.room.ring();
             }
         }
-        end.saturating_sub(start)
-    }
-
-    fn commit(&mut self) {
-        if let Some(sink) = &mut self.sink {
-            sink.commit();
-        }
-        for seat in self.unreleased.drain(..) {
-            lock(&seat.consumer).release();
-            seat.room.ring();
-        }
+        words
     }
 }

@@ -4,7 +4,7 @@
 //! from a constructor inside `dlopen` would not run until that returned.
 
 use super::affinity::cpus_of_the_job;
-use super::{Object, contain, in_each_object, say, without_signals};
+use super::{Object, contain, in_each_object, say, warn_of_no_memory, without_signals};
 use crate::thread::{is_ours, set_ours};
 use std::ffi::{CStr, c_int, c_void};
 use std::io;
@@ -100,10 +100,23 @@ fn create<F: FnOnce() + Send + 'static>(
         return Ok(());
     }
     let error = io::Error::from_raw_os_error(error);
-    if !HAS_FAILED.swap(true, Relaxed) {
+    let is_first = !HAS_FAILED.swap(true, Relaxed);
+    if !is_there_memory_for_a_stack() {
+        warn_of_no_memory();
+    } else if is_first {
         say(format_args!("cannot start a thread: {error}; records may be dropped and counted"));
     }
     Err(error)
+}
+
+/// glibc gives the same error for a lack of memory as for a limit on threads.
+fn is_there_memory_for_a_stack() -> bool {
+    let (access, flags) = (libc::PROT_NONE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+    // SAFETY: a new mapping overlaps nothing, and nothing uses this one.
+    unsafe {
+        let pages = libc::mmap(null_mut(), STACK_BYTES, access, flags, -1, 0);
+        pages != libc::MAP_FAILED && libc::munmap(pages, STACK_BYTES) == 0
+    }
 }
 
 /// # Safety

@@ -8,7 +8,7 @@ use rocprof_record::definition::Counts;
 impl Thread {
     /// Whether that many words can ever be in one half of the ring together with an event.
     fn can_hold(&self, words: usize) -> bool {
-        words + LONGEST_EVENT <= self.process().setup.ring_bytes / 8 / 2
+        words + LONGEST_EVENT <= self.output.largest_half_words()
     }
 
     /// [`Thread::has_room`] for an event that follows so many words of counts.

@@ -5,7 +5,7 @@ use crate::os::{contain, guarded, without_signals};
 use crate::process::Process;
 use crate::{clock, fast_local, lose, setup};
 use rocprof_record::definition::ThreadName;
-use rocprof_record::{ContextSet, Loss, Tid};
+use rocprof_record::{ContextSet, Loss, Tid, Wait};
 use std::cell::Cell;
 use std::ffi::{CStr, c_void};
 use std::ptr::{NonNull, without_provenance};
@@ -131,7 +131,9 @@ fn attach(contexts: ContextSet) -> Option<NonNull<Thread>> {
 }
 
 fn take_seat() -> Option<NonNull<Thread>> {
+    let start = Process::current().is_none().then(clock::boottime);
     let (process, is_first) = Process::current_or_start()?;
+    start.inspect(|&start| process.storage.count_wait_since(Wait::SetUp, start));
     let tid = current_tid();
     let mut pointer = Seat::take(process, tid)?;
     // SAFETY: the seat is this thread's now, and nothing else has the pointer yet.
@@ -226,6 +228,11 @@ pub(crate) fn set_ours(is_ours: bool) {
 
 pub(crate) fn is_ours() -> bool {
     thread_entry().is_ours.get()
+}
+
+/// Returns whether the drain counts the calling thread among the program's.
+pub(crate) fn is_counted() -> bool {
+    thread_entry().is_counted.get()
 }
 
 pub(crate) fn is_attaching() -> bool {

@@ -16,6 +16,7 @@ mod output;
 mod pending;
 pub(crate) mod preferences;
 mod ready;
+mod rings;
 mod seat;
 mod stack;
 mod tags;
@@ -24,6 +25,7 @@ mod texts;
 pub use call::{Call, Callee};
 pub use confinement::Confinement;
 pub use entry::current_tid;
+pub(crate) use entry::is_counted;
 pub(crate) use entry::{
     after_fork_in_parent, before_fork, create_exit_key, forked, is_attaching, is_ours, set_ours,
 };

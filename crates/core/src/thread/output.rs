@@ -3,13 +3,13 @@
 use super::Seat;
 use super::preferences::have_tags;
 use super::tags::Tags;
-use crate::os::{guarded, say};
+use crate::os::{Timeout, guarded, say, without_signals};
 use crate::{Slot, WhenFull, drain, lose};
 use rocprof_record::definition::Text;
 use rocprof_record::layout::{ARGS, HEADER, ID, MAX_STORED_ARGS};
-use rocprof_record::{CorrelationId, Header, Loss, MAX_CONTEXTS, Record, Tag, TextRole};
+use rocprof_record::{CorrelationId, Header, Loss, MAX_CONTEXTS, Record, Tag, TextRole, Wait};
 use rocprof_ring::{Position, Producer, Reservation};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// Longer than the drain waits for a stalled client, so that the client is given up on first.
 const PATIENCE: Duration = Duration::from_secs(15);
@@ -20,6 +20,8 @@ pub(super) struct Output {
     seat: &'static Seat,
     /// Where the drain stood when this thread gave up waiting for it.
     gave_up_at: Option<Position>,
+    /// False once the ring has its full size, or there was no memory for a larger one.
+    can_grow: bool,
 }
 
 #[inline(always)]
@@ -29,7 +31,7 @@ fn copied<const N: usize>(words: &[u64; N]) -> [u64; N] {
 
 impl Output {
     pub(super) fn new(producer: Producer, seat: &'static Seat) -> Self {
-        Self { producer, seat, gave_up_at: None }
+        Self { producer, seat, gave_up_at: None, can_grow: true }
     }
 
     #[inline(always)]
@@ -192,30 +194,62 @@ impl Output {
         if self.producer.fits(words) {
             return true;
         }
-        let switched = self.producer.switch_halves().is_ok();
+        let can_hold = words <= self.producer.half_words();
+        let switched = can_hold && self.producer.switch_halves().is_ok();
         // In steady state the drain paces itself, and has started on the half just filled.
-        if !switched || self.producer.consumer_is_late() {
-            drain::hurry();
+        if switched && !self.producer.consumer_is_late() {
+            return true;
         }
-        switched || when_full == WhenFull::Wait && guarded(|| self.wait_for_drain()) == Some(true)
+        drain::hurry();
+        self.grow(words)
+            || switched
+            || can_hold
+                && when_full == WhenFull::Wait
+                && guarded(|| self.wait_for_drain()) == Some(true)
+    }
+
+    /// Returns the size that a half of the ring has, or may yet grow to.
+    pub(super) fn largest_half_words(&self) -> usize {
+        let full = self.seat.process.setup.ring_bytes / 8 / 2;
+        if self.can_grow { full } else { self.producer.half_words() }
+    }
+
+    /// Moves to a larger ring that has room for `words`, if there is one to be had.
+    fn grow(&mut self, words: usize) -> bool {
+        let Seat { rings, process, .. } = self.seat;
+        let grow = || without_signals(|| rings.grow(process, &self.producer, words));
+        let may_grow = self.producer.half_words() < self.largest_half_words();
+        let larger = may_grow.then(|| guarded(grow)).flatten().flatten();
+        self.can_grow = larger.map(|larger| self.producer = larger).is_some();
+        self.can_grow
     }
 
     fn wait_for_drain(&mut self) -> bool {
-        let drain = &self.seat.process.drain;
-        let mut progress = (self.producer.released(), Instant::now());
+        let process = self.seat.process;
+        let mut released = self.producer.released();
         // The drain may be waiting for a thread of ours, or be this very thread.
-        while !super::is_ours() && drain.can_be_awaited() && self.gave_up_at != Some(progress.0) {
-            self.seat.room.wait(Some(Duration::from_millis(100)));
-            if self.producer.switch_halves().is_ok() {
-                return true;
-            }
-            if self.producer.released() != progress.0 {
-                progress = (self.producer.released(), Instant::now());
-            } else if progress.1.elapsed() > PATIENCE {
-                say("the trace is not being written; dropping and counting records until it is");
-                self.gave_up_at = Some(progress.0);
+        let may_wait = || !super::is_ours() && process.drain.can_be_awaited();
+        if !may_wait() || self.gave_up_at == Some(released) {
+            return false;
+        }
+        let (mut timeout, mut waited, mut has_room) =
+            (Timeout::new(PATIENCE), Duration::ZERO, false);
+        while !has_room && may_wait() {
+            let Some(sleep) = timeout.next_sleep() else {
+                say(
+                    "the rings are not being emptied; dropping and counting records until they are",
+                );
+                self.gave_up_at = Some(released);
+                break;
+            };
+            self.seat.room.wait(Some(sleep));
+            has_room = self.producer.switch_halves().is_ok();
+            if std::mem::replace(&mut released, self.producer.released()) != released {
+                waited += timeout.elapsed();
+                timeout.restart();
             }
         }
-        false
+        process.storage.count_wait(Wait::FullRing, waited + timeout.elapsed());
+        has_room
     }
 }

@@ -2,16 +2,15 @@
 //! next thread when it exits, so memory is bounded by the threads alive at once.
 
 use super::preferences::{self, Preferences};
+use super::rings::Rings;
 use super::{IDS_PER_BLOCK, Output, Stack, StackKind, Thread};
 use crate::handshake::Presence;
 use crate::os::Bell;
 use crate::process::Process;
-use crate::{RingId, storage};
+use crate::storage;
 use rocprof_record::{ContextSet, Tid};
-use rocprof_ring::{CONTROL_WORDS, Consumer, Memory};
 use std::ffi::c_int;
 use std::ptr::NonNull;
-use std::sync::Mutex;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release, SeqCst};
 use std::sync::atomic::{AtomicPtr, AtomicU32};
 
@@ -41,8 +40,7 @@ pub(crate) struct Seat {
     occupant: AtomicU32,
     thread: NonNull<Thread>,
     older: AtomicPtr<Seat>,
-    pub(crate) ring: RingId,
-    pub(crate) consumer: Mutex<Consumer>,
+    pub(crate) rings: Rings,
     /// Rung when the drain has released words of the ring.
     pub(crate) room: Bell,
 }
@@ -108,13 +106,12 @@ impl Seat {
     fn build(process: &'static Process, tid: Tid) -> Option<&'static Self> {
         let pages = storage::anonymous(size_of::<Place>().div_ceil(8))?;
         let place = pages.as_ptr().cast::<Place>().cast_mut();
-        let (ring, words) = process.storage.ring(CONTROL_WORDS + process.setup.ring_bytes / 8)?;
+        let (producer, rings) = Rings::new(process)?;
         let slots = process.storage.slots(StackKind::ALL.len() * FIRST_STACK_DEPTH)?;
         let stack = |index| Stack::new(&slots[index * FIRST_STACK_DEPTH..][..FIRST_STACK_DEPTH]);
-        // SAFETY: the ring's words and the pages are new, zeroed and never freed, and the pages
-        // are large enough and aligned for both structures.
+        // SAFETY: the pages are new, zeroed and never freed, and they are large enough and aligned
+        // for both structures.
         unsafe {
-            let (producer, consumer) = rocprof_ring::split(Memory::new(words));
             (&raw mut (*place).0).write(Self {
                 preferences: Preferences::usual(),
                 process,
@@ -123,8 +120,7 @@ impl Seat {
                 occupant: AtomicU32::new(tid.0),
                 thread: NonNull::new_unchecked(&raw mut (*place).1),
                 older: AtomicPtr::default(),
-                ring,
-                consumer: Mutex::new(consumer),
+                rings,
                 room: Bell::default(),
             });
             let seat = &(*place).0;

@@ -1,5 +1,6 @@
 //! The entry points that start something. The rest of rocprofiler-sdk's are in `rocprof_sdk`.
 
+pub(crate) mod exit;
 mod hsa;
 mod legacy;
 mod memory_lock;

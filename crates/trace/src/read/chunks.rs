@@ -1,21 +1,51 @@
 //! Walks a trace file's header and chunks, stepping over damage.
 
 use super::Error;
-use crate::format::{
-    ChunkHeader, Metadata, PREAMBLE_BYTES, TRACE_MAGIC, VERSION, as_bytes, as_bytes_mut, checksum,
-    to_words,
-};
+use crate::format::{BadHeader, ChunkHeader, Metadata, as_bytes, as_bytes_mut, checksum};
 use std::fs::File;
-use std::io::{self, Read};
+use std::io;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
+use std::sync::Arc;
 
 const SEARCH_BYTES: u64 = 1 << 16;
 
-pub(super) struct Chunks {
+/// Where a process's chunks are. The file may still be growing, so every pass stops at one place.
+#[derive(Clone)]
+pub(crate) struct TraceBytes {
+    pub(super) in_file: Range<u64>,
+    /// The bytes that were still in the backlog. They read as if they followed in the file.
+    pub(super) backlog: Arc<[u8]>,
+}
+
+impl TraceBytes {
+    pub(crate) fn in_file(in_file: Range<u64>) -> Self {
+        Self { in_file, backlog: Arc::default() }
+    }
+
+    /// Makes later passes find no chunk. One whose place is known can still be read.
+    pub(super) fn skip_all(&mut self) {
+        self.in_file.start = self.end();
+    }
+
+    fn end(&self) -> u64 {
+        self.in_file.end + self.backlog.len() as u64
+    }
+
+    fn read(&self, file: &File, bytes: &mut [u8], offset: u64) -> io::Result<()> {
+        let left_in_file = self.in_file.end.saturating_sub(offset).min(bytes.len() as u64);
+        let (stored, waiting) = bytes.split_at_mut(left_in_file as usize);
+        let skipped = offset.saturating_sub(self.in_file.end) as usize;
+        waiting.copy_from_slice(&self.backlog[skipped..][..waiting.len()]);
+        file.read_exact_at(stored, offset)
+    }
+}
+
+pub(crate) struct Chunks {
     file: File,
+    bytes: TraceBytes,
     offset: u64,
-    /// The file may still be growing, so every pass stops at the same place.
     end: u64,
     /// Words, so that definitions are read where they land.
     buffer: Vec<u64>,
@@ -24,11 +54,11 @@ pub(super) struct Chunks {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Chunk {
-    pub(super) header: ChunkHeader,
-    pub(super) offset: u64,
+pub(crate) struct Chunk {
+    pub(crate) header: ChunkHeader,
+    pub(crate) offset: u64,
     /// False if the file ends inside it.
-    pub(super) is_whole: bool,
+    pub(crate) is_whole: bool,
 }
 
 impl Chunk {
@@ -43,38 +73,25 @@ pub(super) fn read_metadata(path: &Path) -> Result<(File, Metadata, u64), Error>
         return Err(Error::NotATrace(path.to_owned()));
     }
     let file = File::open(path).map_err(Error::io(path))?;
-    let read = |length: usize| {
-        let mut bytes = Vec::new();
-        (&file).take(length as u64).read_to_end(&mut bytes).map(|_| bytes).map_err(Error::io(path))
-    };
-    let damaged = || Error::DamagedHeader(path.to_owned());
-
-    let preamble = read(PREAMBLE_BYTES)?;
-    if !TRACE_MAGIC.starts_with(&preamble[..preamble.len().min(TRACE_MAGIC.len())]) {
-        return Err(Error::NotATrace(path.to_owned()));
-    }
-    let words: Vec<u64> = to_words(&preamble).collect();
-    let &[_, sizes, sum] = &words[..] else { return Err(damaged()) };
-    let version = sizes as u32;
-    if version > VERSION {
-        return Err(Error::TooNew { path: path.to_owned(), version });
-    }
-    let json = Some(read((sizes >> 32) as usize)?)
-        .filter(|json| checksum(json) == sum)
-        .ok_or_else(damaged)?;
-    let metadata = serde_json::from_slice(&json).map_err(|_| damaged())?;
-    Ok((file, metadata, (PREAMBLE_BYTES + json.len()) as u64))
+    let header = Metadata::read_header(&file).map_err(Error::io(path))?;
+    let metadata = Metadata::decode_with_operations(&header).map_err(|fault| match fault {
+        BadHeader::NotATrace => Error::NotATrace(path.to_owned()),
+        BadHeader::TooNew { version } => Error::TooNew { path: path.to_owned(), version },
+        BadHeader::Damaged => Error::DamagedHeader(path.to_owned()),
+    })?;
+    Ok((file, metadata, header.len() as u64))
 }
 
 impl Chunks {
-    pub(super) fn new(file: File, extent: std::ops::Range<u64>) -> Self {
-        Self { file, offset: extent.start, end: extent.end, buffer: Vec::new(), saw_damage: false }
+    pub(crate) fn new(file: File, bytes: TraceBytes) -> Self {
+        let (offset, end) = (bytes.in_file.start, bytes.end());
+        Self { file, bytes, offset, end, buffer: Vec::new(), saw_damage: false }
     }
 
-    pub(super) fn next(&mut self) -> io::Result<Option<Chunk>> {
+    pub(crate) fn next(&mut self) -> io::Result<Option<Chunk>> {
         while self.offset + ChunkHeader::BYTES as u64 <= self.end {
             let mut bytes = [0; ChunkHeader::BYTES];
-            self.file.read_exact_at(&mut bytes, self.offset)?;
+            self.bytes.read(&self.file, &mut bytes, self.offset)?;
             if let Some(header) = ChunkHeader::decode(&bytes) {
                 let offset = self.offset;
                 self.offset += header.length();
@@ -99,7 +116,7 @@ impl Chunks {
         let length = length as usize;
         self.buffer.resize(self.buffer.len().max(length.div_ceil(8)), 0);
         let bytes = &mut as_bytes_mut(&mut self.buffer)[..length];
-        self.file.read_exact_at(bytes, offset)?;
+        self.bytes.read(&self.file, bytes, offset)?;
         Ok(bytes)
     }
 

@@ -2,48 +2,74 @@
 
 use super::open_records::identity;
 use super::{Event, Process};
-use crate::{Keep, Metadata};
+use crate::{Ending, Keep};
 use rocprof_record::{Record, Records};
 use rustc_hash::FxHashSet;
 use std::path::Path;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fate {
+    /// It called `exit`, or ended with status 0 in another way, and its trace is whole.
     Exited,
     /// It called `exit`, and a fault kept the trace from being closed.
     ExitedUnclosed,
+    /// It ended without calling `exit`, and nothing says that it died: it called `_exit`, or it is
+    /// a program whose end we cannot see.
+    Ended,
     Running,
-    /// By a signal, `_exit` or `exec`.
+    /// A signal ended it. Unless the launcher saw that, it may have called `exec` instead.
     Died,
     /// Running or dead, on another host or in another container.
     OutOfSight,
 }
 
-impl Fate {
-    /// Of a process whose trace is not closed.
-    pub(super) fn find(metadata: &Metadata, has_begun_exit: bool) -> Self {
-        let live_file = metadata.live_file.as_ref().and_then(|path| Path::new(path).file_name());
-        let instance = metadata.instance.as_ref();
-        match instance.and_then(|instance| instance.is_running(metadata.pid, live_file)) {
-            Some(true) => Self::Running,
-            _ if has_begun_exit => Self::ExitedUnclosed,
-            Some(false) => Self::Died,
-            None => Self::OutOfSight,
-        }
-    }
-}
-
 impl Process {
+    /// Decides the fate of a process whose trace has no `End`. `noted` is from its live file.
+    pub(super) fn settle_fate(&mut self, noted: Option<Ending>) {
+        let metadata = &self.metadata;
+        let live_file = metadata.live_file.as_ref().and_then(|path| Path::new(path).file_name());
+        let is_running = match self.catalog.ending {
+            Some(_) => Some(false),
+            None => {
+                metadata.instance.as_ref().and_then(|it| it.is_running(metadata.pid, live_file))
+            }
+        };
+        let ending = self.catalog.ending.or(noted).unwrap_or(Ending::Unobserved);
+        self.fate = match (is_running, ending) {
+            (Some(true), _) => Fate::Running,
+            (None, Ending::Unobserved) => Fate::OutOfSight,
+            (_, Ending::Exit) => Fate::ExitedUnclosed,
+            (_, Ending::ImmediateExit(0)) if self.missing_tail.is_none() => Fate::Exited,
+            (_, Ending::ImmediateExit(_)) => Fate::Ended,
+            (_, Ending::Unobserved) if !metadata.reports_exit => Fate::Ended,
+            (_, Ending::Unobserved | Ending::Signal(_)) => Fate::Died,
+        };
+        let has_ended = !matches!(self.fate, Fate::Running | Fate::OutOfSight);
+        self.catalog.ending = has_ended.then_some(ending);
+    }
+
     /// Its name and its fate, as a sentence.
     pub fn state(&self) -> String {
         let name = &self.metadata;
-        match self.fate {
-            Fate::Exited => format!("{name} has exited"),
-            Fate::ExitedUnclosed => format!("{name} has exited, and could not close its trace"),
-            Fate::Running => format!("{name} is still running"),
-            Fate::Died => format!("{name} died, or called exec or _exit"),
-            Fate::OutOfSight => {
-                format!("{name} died, called exec or _exit, or is still running on {}", name.host)
+        // Earlier releases could not tell `_exit` from a death.
+        let calls = if name.version < 3 { "exec or _exit" } else { "exec" };
+        match (self.fate, self.catalog.ending) {
+            (Fate::Exited, _) => format!("{name} has exited"),
+            (Fate::ExitedUnclosed, _) => {
+                format!("{name} has exited, and could not close its trace")
+            }
+            (Fate::Ended, Some(Ending::ImmediateExit(status))) => {
+                format!("{name} ended with status {status}, without calling exit")
+            }
+            (Fate::Ended, _) => format!("{name} ended without calling exit"),
+            (Fate::Running, _) => format!("{name} is still running"),
+            (Fate::Died, Some(Ending::Signal(signal))) => format!("{name} died of signal {signal}"),
+            (Fate::Died, _) => format!("{name} died, or called {calls}"),
+            (Fate::OutOfSight, _) if name.reports_exit => {
+                format!("{name} died, called {calls}, or is still running on {}", name.host)
+            }
+            (Fate::OutOfSight, _) => {
+                format!("{name} has ended, or is still running on {}", name.host)
             }
         }
     }
@@ -51,14 +77,21 @@ impl Process {
     /// What the events lack for the way that the process ended, or that it was traced.
     pub fn caveats(&self) -> Vec<String> {
         let name = &self.metadata;
-        let unclosed = (self.fate != Fate::Exited).then(|| match self.missing_tail {
-            Some(cause) => format!("{}; {cause}, so its last records are missing", self.state()),
-            None => self.state(),
-        });
+        let unclosed = match (self.missing_tail, self.fate) {
+            (Some(cause), _) => {
+                Some(format!("{}; {cause}, so its last records are missing", self.state()))
+            }
+            (None, Fate::Exited | Fate::Ended) => None,
+            (None, _) => Some(self.state()),
+        };
         let unkept = match (name.keeps, name.earlier_events) {
             (Keep::Totals, _) => Some(format!("{name} kept only its totals (ROCPROF_TOTALS_ONLY)")),
             (Keep::Last, earlier @ 1..) => Some(format!(
                 "{name} kept only its last records (ROCPROF_KEEP_LAST); {earlier} earlier ones are gone"
+            )),
+            (Keep::All, 1..) => Some(format!(
+                "{name} reached the size cap: a summary's lists by name cover its whole run, and \
+                 all else only its last records"
             )),
             _ => None,
         };

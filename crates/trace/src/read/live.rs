@@ -1,27 +1,94 @@
 //! What a process has in its live file. It may still be writing there.
+//!
+//! A record moves from its slot to a ring, then to the backlog, and then to the trace file. They
+//! are read in that order, so a record that moves meanwhile is found at least once.
 
-use crate::format::{live, to_words};
-use rocprof_record::layout::{HEADER, ID, SLOT_WORDS};
-use rocprof_record::{Losses, Record};
+use crate::Ending;
+use crate::format::{Progress, as_bytes, live, to_words};
+use rocprof_record::layout::{HEADER, ID};
+use rocprof_record::{Losses, Record, Waits};
 use rocprof_ring::{CONTROL_WORDS, Image};
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::fs::File;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-#[derive(Default)]
-pub(super) struct Remains {
-    pub(super) losses: Losses,
-    pub(super) has_begun_exit: bool,
-    /// Some rings or slots are in memory that died with the process.
-    pub(super) is_partial: bool,
-    /// The number and the memory of each ring that has unreleased words.
-    rings: Vec<(u32, Vec<u64>)>,
-    /// The records that were in slots, one after another.
-    pub(super) open: Vec<u64>,
+/// The words of a slot in format versions 1 and 2, which did not store it.
+const OLD_SLOT_WORDS: usize = 16;
+/// How often to read the progress of a process that keeps changing it.
+const MAX_ATTEMPTS: usize = 100;
+
+/// The first segment, which is about the process as a whole.
+pub(crate) struct ProcessSegment(Vec<u64>);
+
+impl ProcessSegment {
+    /// Returns `None` if the file is not a live file, or has not got that far.
+    pub(crate) fn read(file: &File) -> Option<Self> {
+        let reader = Reader::new(file)?;
+        let first = reader.segments(live::PROCESS).next().filter(|first| first.offset == 0)?;
+        reader.body(&first, u64::MAX).map(Self)
+    }
+
+    /// Words that a file is too old to have are zero.
+    fn word(&self, index: usize) -> u64 {
+        self.0.get(index).copied().unwrap_or(0)
+    }
+
+    fn words(&self, start: usize, end: usize) -> &[u64] {
+        self.0.get(start..end.min(self.0.len())).unwrap_or_default()
+    }
+
+    pub(crate) fn nonce(&self) -> u64 {
+        self.word(live::NONCE)
+    }
+
+    fn is_before_version_3(&self) -> bool {
+        self.word(live::SLOT_SIZE) == 0
+    }
+
+    /// Returns which name the trace file has, or `None` if it had not been made.
+    pub(crate) fn name_number(&self) -> Option<u64> {
+        Some(self.word(live::NAME_NUMBER)).filter(|&number| number > 0)
+    }
+
+    /// Returns the trace's directory and the trace file's header. `None` before version 3.
+    pub(crate) fn texts(&self) -> Option<(PathBuf, &[u8])> {
+        let [place, directory_bytes, header_bytes] =
+            [live::TEXTS_PLACE, live::DIRECTORY_BYTES, live::HEADER_BYTES]
+                .map(|index| self.word(index) as usize);
+        let texts = as_bytes(self.0.get(place..).filter(|_| place > 0)?);
+        let (directory, rest) = texts.split_at_checked(directory_bytes)?;
+        Some((OsStr::from_bytes(directory).into(), rest.get(..header_bytes)?))
+    }
+
+    fn progress(&self) -> Progress {
+        let place = live::progress_place(self.word(live::PROGRESS_COUNT));
+        Progress::from_words(std::array::from_fn(|index| self.word(place + index)))
+    }
 }
 
-struct Reader {
-    file: File,
+#[derive(Default)]
+pub(crate) struct Remains {
+    pub(crate) losses: Losses,
+    pub(crate) waits: Waits,
+    pub(crate) ending: Option<Ending>,
+    /// Some rings or slots are in memory that died with the process.
+    pub(crate) is_partial: bool,
+    pub(crate) progress: Progress,
+    /// Where the process's own chunks end in the trace file, if folding has begun to add others.
+    fold_start: Option<u64>,
+    /// The number and the memory of each ring that has unreleased words, oldest first.
+    rings: Vec<(u32, Vec<u64>)>,
+    /// The blocks of the backlog, by their offset in the stream of chunks.
+    blocks: BTreeMap<u64, Vec<u64>>,
+    /// The records that were in slots, one after another.
+    pub(crate) open: Vec<u64>,
+}
+
+struct Reader<'a> {
+    file: &'a File,
     length: u64,
 }
 
@@ -29,9 +96,15 @@ struct Segment {
     r#type: u64,
     offset: u64,
     words: u64,
+    key: u64,
 }
 
-impl Reader {
+impl<'a> Reader<'a> {
+    /// It sees the segments that the file has now.
+    fn new(file: &'a File) -> Option<Self> {
+        Some(Self { file, length: file.metadata().ok()?.len() })
+    }
+
     fn words(&self, offset: u64, count: u64) -> Option<Vec<u64>> {
         let left = self.length.saturating_sub(offset);
         let mut bytes = vec![0; count.checked_mul(8).filter(|&bytes| bytes <= left)? as usize];
@@ -39,13 +112,17 @@ impl Reader {
         Some(to_words(&bytes).collect())
     }
 
-    fn segments(&self) -> impl Iterator<Item = Segment> {
-        let mut next = 0;
-        std::iter::from_fn(move || {
-            let (offset, header) = (next, self.words(next, 2)?);
-            next = offset.checked_add(live::segment_bytes(header[1])?)?;
-            Some(Segment { r#type: header[0], offset, words: header[1] })
-        })
+    fn segment_at(&self, offset: u64) -> Option<Segment> {
+        let header = self.words(offset, live::HEADER_WORDS as u64)?;
+        let [r#type, words, key] = [live::TYPE, live::LENGTH, live::KEY].map(|word| header[word]);
+        (r#type != 0).then_some(Segment { r#type, offset, words, key })
+    }
+
+    fn segments(&self, r#type: u64) -> impl Iterator<Item = Segment> {
+        let next = |last: &Segment| {
+            self.segment_at(last.offset.checked_add(live::segment_bytes(last.words)?)?)
+        };
+        std::iter::successors(self.segment_at(0), next).filter(move |it| it.r#type == r#type)
     }
 
     /// At most its first `words`.
@@ -55,18 +132,19 @@ impl Reader {
 
     /// The positions are read first, so that all that they cover is there by the second reading.
     fn ring(&self, segment: &Segment) -> Option<Vec<u64>> {
-        let control = self.body(segment, CONTROL_WORDS as u64)?;
-        let mut memory = self.body(segment, u64::MAX)?;
-        memory[..control.len()].copy_from_slice(&control);
+        let control =
+            || <[u64; CONTROL_WORDS]>::try_from(self.body(segment, CONTROL_WORDS as u64)?).ok();
+        let (before, mut memory) = (control()?, self.body(segment, u64::MAX)?);
+        memory[..CONTROL_WORDS].copy_from_slice(&before);
+        Image::exclude_released(&mut memory, &control()?);
         let has_records = Image::new(&memory)?.unreleased(0).next().is_some();
         has_records.then_some(memory)
     }
 
     /// A slot that changes between two readings may be torn, and its record has ended anyway.
-    fn append_open(&self, segment: &Segment, open: &mut Vec<u64>) {
+    fn append_open(&self, segment: &Segment, slot_words: usize, open: &mut Vec<u64>) {
         let [first, second] = [(); 2].map(|()| self.body(segment, u64::MAX).unwrap_or_default());
-        let [first, second] = [&first, &second].map(|body| body.as_chunks::<SLOT_WORDS>().0);
-        for (before, slot) in first.iter().zip(second) {
+        for (before, slot) in first.chunks_exact(slot_words).zip(second.chunks_exact(slot_words)) {
             if let Some((record, _)) = Record::split_first(slot)
                 && (before[HEADER], before[ID]) == (slot[HEADER], slot[ID])
             {
@@ -74,45 +152,94 @@ impl Reader {
             }
         }
     }
+
+    /// A block that is reused while it is read has been written, and is left out.
+    fn block(&self, segment: &Segment) -> Option<(u64, Vec<u64>)> {
+        let body = (segment.key != live::FREE_BLOCK).then(|| self.body(segment, u64::MAX))??;
+        (self.segment_at(segment.offset)?.key == segment.key).then_some((segment.key, body))
+    }
+}
+
+/// Reads the first segment until its progress is the same twice.
+fn read_steadily(file: &File) -> Option<ProcessSegment> {
+    let mut last = ProcessSegment::read(file)?;
+    for _ in 0..MAX_ATTEMPTS {
+        let earlier = std::mem::replace(&mut last, ProcessSegment::read(file)?);
+        if earlier.progress() == last.progress() {
+            break;
+        }
+    }
+    Some(last)
 }
 
 impl Remains {
-    /// `None` if the file is gone, or is not this trace's.
-    pub(super) fn read(path: &Path, nonce: u64) -> Option<Self> {
-        let length = path.metadata().ok().filter(|metadata| metadata.is_file())?.len();
-        let reader = Reader { file: File::open(path).ok()?, length };
-        let mut segments = reader.segments();
-        let first = segments.next().filter(|first| first.r#type == live::PROCESS)?;
-        let process = reader.body(&first, u64::MAX).filter(|body| body.first() == Some(&nonce))?;
-        let mut remains = Self {
-            losses: Losses(*process.get(live::LOSSES_WORD..)?.first_chunk()?),
-            has_begun_exit: process[live::EXITING_WORD] != 0,
-            is_partial: process[live::PARTIAL_WORD] != 0,
-            ..Self::default()
-        };
-        // Slots first: the names of their records are then in a ring, or in the trace file.
-        let mut segments: Vec<Segment> = segments.collect();
-        segments.sort_by_key(|segment| segment.r#type != live::SLOTS);
-        for segment in segments {
-            let number = (segment.offset / live::PAGE_BYTES) as u32;
-            match segment.r#type {
-                live::SLOTS => reader.append_open(&segment, &mut remains.open),
-                live::RING => {
-                    remains.rings.extend(reader.ring(&segment).map(|ring| (number, ring)))
-                }
-                _ => {}
-            }
-        }
-        Some(remains)
+    /// Returns `None` if the file is gone, or is not this trace's.
+    pub(super) fn open(path: &Path, nonce: u64) -> Option<Self> {
+        path.metadata().ok().filter(|metadata| metadata.is_file())?;
+        Self::read(&File::open(path).ok()?, nonce)
     }
 
-    /// Each ring's runs of records after the position that `stored` gives for it.
-    pub(super) fn unwritten(
+    pub(crate) fn read(file: &File, nonce: u64) -> Option<Self> {
+        let process = ProcessSegment::read(file).filter(|process| process.nonce() == nonce)?;
+        let is_old = process.is_before_version_3();
+        let slot_words =
+            if is_old { OLD_SLOT_WORDS } else { process.word(live::SLOT_SIZE) as usize };
+
+        let (mut open, reader) = (Vec::new(), Reader::new(file)?);
+        for slots in reader.segments(live::SLOTS) {
+            reader.append_open(&slots, slot_words, &mut open);
+        }
+        let reader = Reader::new(file)?;
+        let number =
+            |ring: &Segment| if is_old { ring.offset / live::PAGE_BYTES } else { ring.key };
+        let ring = |ring| Some((number(&ring) as u32, reader.ring(&ring)?));
+        let rings = reader.segments(live::RING).filter_map(ring).collect();
+        let (process, reader) = (read_steadily(file)?, Reader::new(file)?);
+        Some(Self {
+            losses: Losses::from_words(process.words(live::LOSSES, live::WAITS)),
+            waits: Waits::from_words(process.words(live::WAITS, live::PROGRESS_COUNT)),
+            ending: Some(Ending::from_word(process.word(live::ENDING)))
+                .filter(|&ending| ending != Ending::Unobserved),
+            is_partial: process.word(live::IS_PARTIAL) != 0,
+            progress: process.progress(),
+            fold_start: Some(process.word(live::FOLD_START)).filter(|&start| start > 0),
+            blocks: reader.segments(live::BLOCK).filter_map(|it| reader.block(&it)).collect(),
+            rings,
+            open,
+        })
+    }
+
+    /// Returns how much of a trace file of that length the process itself wrote.
+    pub(crate) fn own_length(&self, length: u64) -> u64 {
+        self.fold_start.map_or(length, |start| start.min(length))
+    }
+
+    /// Returns the bytes of the backlog from that offset in the stream of chunks, up to the first
+    /// that were not in the live file.
+    pub(crate) fn backlog_from(&self, start: u64) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        for (&offset, block) in &self.blocks {
+            let Some(skipped) = start.saturating_add(bytes.len() as u64).checked_sub(offset) else {
+                break;
+            };
+            bytes.extend(as_bytes(block).get(skipped as usize..).unwrap_or_default());
+        }
+        bytes.truncate(self.progress.end.bytes.saturating_sub(start) as usize);
+        bytes
+    }
+
+    /// Returns each ring's runs of records that had not reached the backlog. `stored` gives the
+    /// position up to which a ring is known to be in the trace file.
+    pub(crate) fn unwritten(
         &self,
         stored: impl Fn(u32) -> u64,
     ) -> impl Iterator<Item = (u32, &[u64])> {
         self.rings.iter().flat_map(move |&(number, ref words)| {
-            let runs = Image::new(words).map(|image| image.unreleased(stored(number)));
+            // Only one ring at a time has words that were accepted and are not yet released.
+            let accepted =
+                if number == self.progress.ring { self.progress.ring_position } else { 0 };
+            let runs =
+                Image::new(words).map(|image| image.unreleased(stored(number).max(accepted)));
             runs.into_iter().flatten().map(move |run| (number, run))
         })
     }

@@ -16,11 +16,13 @@ mod pass;
 mod process;
 mod recent;
 
+pub(crate) use chunks::{Chunks, TraceBytes};
 pub use counts::RawCounts;
 pub use event::Event;
 pub use fate::Fate;
 pub use filter::{Filter, NameTest};
 pub use kernels::{Kernel, Registers};
+pub(crate) use live::{ProcessSegment, Remains};
 pub use pass::Outcome;
 pub use process::Process;
 

@@ -1,20 +1,20 @@
 //! One process's trace: its file, joined with its live file if it did not exit in order.
 
 use super::archive::Gathering;
-use super::chunks::{Chunk, Chunks, read_metadata};
+use super::chunks::{Chunk, Chunks, TraceBytes, read_metadata};
 use super::filter::Selection;
 use super::kernels::{KernelPlaces, describes_kernel};
 use super::live::Remains;
 use super::{Error, Event, Fate, Outcome};
 use crate::codec::Decoder;
+use crate::format::SUCCESSOR_EXTENSION;
 use crate::{Catalog, Durations, Keep, Metadata, Tally, Texts};
 use rocprof_record::definition::{Counts, Text};
-use rocprof_record::{ContextSet, Loss, Nanos, Record, Records};
+use rocprof_record::{Loss, Nanos, Record, Records};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
-use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -31,7 +31,7 @@ pub struct Process {
     pub missing_tail: Option<&'static str>,
     /// Held open if the process may yet replace it.
     file: Option<File>,
-    chunks: Range<u64>,
+    chunks: TraceBytes,
     pub(super) has_damaged_definitions: bool,
     /// The file ends inside a chunk, whose records are nowhere else.
     is_cut_short: bool,
@@ -65,14 +65,21 @@ impl Process {
             // Before the chunks: what a running process writes meanwhile is then in one or the other.
             let live_file =
                 metadata.live_file.as_ref().map(|name| path.with_file_name("").join(name));
-            let remains = live_file.and_then(|live_file| Remains::read(&live_file, metadata.nonce));
+            let remains = live_file.and_then(|live_file| Remains::open(&live_file, metadata.nonce));
             let opened = file.metadata().map_err(&failed)?;
             attempts += 1;
             // Unless it went to a file that has replaced this one.
             if attempts == MAX_ATTEMPTS
                 || path.metadata().is_ok_and(|now| now.ino() == opened.ino())
             {
-                break (file, metadata, first_chunk..opened.len(), remains);
+                let mut chunks = TraceBytes::in_file(first_chunk..opened.len());
+                if let Some(remains) = &remains {
+                    let end = remains.own_length(opened.len()).max(first_chunk);
+                    let offset = metadata.offset_in_stream(end - first_chunk);
+                    (chunks.in_file.end, chunks.backlog) =
+                        (end, remains.backlog_from(offset).into());
+                }
+                break (file, metadata, chunks, remains);
             }
         };
         let mut process = Self {
@@ -104,11 +111,23 @@ impl Process {
         if process.metadata.keeps == Keep::Totals {
             process.fold_into_totals()?;
         }
+        if process.metadata.keeps == Keep::All {
+            process.catalog.losses.add(Loss::OnlyInTotals, process.metadata.earlier_events);
+        }
         // A run may have more processes than we may have open files.
-        if process.metadata.keeps == Keep::All || process.fate == Fate::Exited {
+        if !process.may_replace_its_file() {
             process.file = None;
         }
         Ok(process)
+    }
+
+    fn may_replace_its_file(&self) -> bool {
+        let is_near_the_cap = || {
+            self.metadata.earlier_events > 0
+                || self.path.with_extension(SUCCESSOR_EXTENSION).exists()
+        };
+        matches!(self.fate, Fate::Running | Fate::OutOfSight)
+            && (self.metadata.keeps != Keep::All || is_near_the_cap())
     }
 
     pub(super) fn chunks(&self) -> io::Result<Chunks> {
@@ -123,13 +142,12 @@ impl Process {
     ) -> io::Result<Ends> {
         let (mut ends, mut chunks) = (Ends::default(), self.chunks()?);
         while let Some(chunk) = chunks.next()? {
-            // The process died in the middle of this write, so the ring still has the records.
+            // The process died in the middle of this write, so the live file has or counts the records.
             if !chunk.is_whole && has_live_file {
                 break;
             }
             self.is_cut_short = !chunk.is_whole;
-            self.stored_events =
-                chunk.header.events_before.saturating_add(chunk.header.events.into());
+            self.stored_events = chunk.header.events_after();
             ends.positions.insert(chunk.header.ring, chunk.header.position);
             if chunk.header.definition_bytes > 0 {
                 self.add_definitions(&chunk, chunks.definitions(&chunk)?, gathering);
@@ -146,7 +164,10 @@ impl Process {
         let (mut offset, mut has_kernels) = (chunk.definitions_offset(), false);
         for record in Records(words) {
             if let Some(text) = Text::decode(&record) {
-                gathering.add(text, offset);
+                match offset + 8 * record.header().words() as u64 <= self.chunks.in_file.end {
+                    true => gathering.add(text, offset),
+                    false => gathering.keep(text),
+                }
             } else if record.op().is_event() {
                 record.append_to(&mut self.open);
             } else if Counts::decode(&record).is_some() {
@@ -167,13 +188,21 @@ impl Process {
         ends: &Ends,
         gathering: &mut Gathering,
     ) -> io::Result<()> {
-        self.missing_tail = match &remains {
-            None => Some("its live file is gone"),
-            Some(remains) => remains.is_partial.then_some("its live file could not grow"),
+        // A trace that has been folded, or closed from `_exit`, has all that its live file had.
+        let remains = remains.filter(|_| self.catalog.ending.is_none());
+        let is_partial = remains.as_ref().map_or(self.catalog.is_partial, |it| it.is_partial);
+        self.missing_tail = match (&remains, self.catalog.ending) {
+            (None, None) => Some("its live file is gone"),
+            _ => is_partial.then_some("its live file could not grow"),
         };
         let remains = remains.unwrap_or_default();
-        self.fate = Fate::find(&self.metadata, remains.has_begun_exit);
+        self.settle_fate(remains.ending);
         self.catalog.losses = self.catalog.losses.combine(remains.losses, u64::max);
+        remains.waits.definitions().for_each(|waited| self.catalog.waits.update(waited));
+        if self.fate != Fate::Running {
+            let unwritten = remains.progress.end.events.saturating_sub(self.stored_events);
+            self.catalog.losses.add(Loss::Unwritten, unwritten);
+        }
 
         let mut latest: BTreeMap<u32, Vec<u64>> = BTreeMap::new();
         let mut note_latest = |ring, record: &Record| {
@@ -188,7 +217,7 @@ impl Process {
                 Records(decoder.next_batch()).last().inspect(|last| note_latest(ring, last));
             }
         }
-        let context = ContextSet(1u32.unbounded_shl(self.metadata.context.into()));
+        let context = self.metadata.contexts();
         let is_ours = |record: &Record| record.header().contexts().intersects(context);
         for (ring, run) in remains.unwritten(|ring| ends.positions.get(&ring).copied().unwrap_or(0))
         {
@@ -234,7 +263,8 @@ impl Process {
         self.stored_events = self.finished_events();
         self.metadata.earlier_events =
             self.stored_events.saturating_sub(outcome.losses.of(Loss::Damaged));
-        (self.chunks, self.unwritten, self.open) = (0..0, Vec::new(), open);
+        self.chunks.skip_all();
+        (self.unwritten, self.open) = (Vec::new(), open);
         Ok(())
     }
 

@@ -1,134 +1,218 @@
-//! The live file: the rings and open records of a process, in memory that survives it.
+//! The live file: the rings, open records and backlog of a process, in memory that survives it.
 
+use super::Stem;
 use super::own_file::OwnFile;
-use crate::format::{LIVE_EXTENSION, live};
-use libc::MAP_SHARED;
-use rocprof_record::LossCounters;
+use super::shared_memory::{self, Priority};
+use crate::format::{LIVE_EXTENSION, Progress, as_bytes_mut, live};
+use crate::{Ending, Metadata};
+use rocprof_record::layout::SLOT_WORDS;
+use rocprof_record::{LossCounters, WaitCounters};
 use std::ffi::CString;
+use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::ptr::null_mut;
-use std::sync::atomic::{AtomicU64, Ordering::Release};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::{Mutex, PoisonError};
-
-const SHARED_MEMORY: &str = "/dev/shm";
 
 pub struct LiveFile {
     path: PathBuf,
-    /// With its length.
-    file: Mutex<(OwnFile, u64)>,
+    segments: Mutex<Segments>,
     is_beside_trace: bool,
-    /// Its first segment.
+    /// The body of its first segment.
     process: &'static [AtomicU64],
 }
 
-/// Elsewhere, a store to a mapped page may need the network or a new block, and raise `SIGBUS`.
-fn is_safe_to_map(directory: &Path) -> bool {
-    const XFS: libc::c_long = 0x5846_5342;
+struct Segments {
+    file: OwnFile,
+    /// The bytes that the segments take.
+    used: u64,
+    /// In shared memory, the file's length, which counts towards the share.
+    claimed: Option<u64>,
+}
+
+/// Returns whether live files can be in the directory. Elsewhere, a store to a mapped page may need
+/// the network or a new block, and raise `SIGBUS`. A tmpfs is safe too, but the share of shared
+/// memory is counted in one place.
+pub(crate) fn can_hold_live_files(directory: &Path) -> bool {
     let Ok(directory) = CString::new(directory.as_os_str().as_bytes()) else { return false };
     // SAFETY: the path is a C string, and the structure is plain data.
     unsafe {
         let mut system: libc::statfs = std::mem::zeroed();
         libc::statfs(directory.as_ptr(), &mut system) == 0
-            && matches!(system.f_type, libc::EXT4_SUPER_MAGIC | libc::TMPFS_MAGIC | XFS)
+            && matches!(system.f_type, libc::EXT4_SUPER_MAGIC | libc::XFS_SUPER_MAGIC)
     }
 }
 
-/// Adds a segment, with all its blocks allocated. Returns its first page and what follows its header.
-fn append(
-    (file, length): &mut (OwnFile, u64),
-    segment_type: u64,
-    words: usize,
-) -> io::Result<(u32, &'static [AtomicU64])> {
-    let bytes = live::segment_bytes(words as u64).ok_or(io::ErrorKind::InvalidInput)?;
-    let offset = *length as libc::off_t;
-    let words = live::HEADER_WORDS + words;
+/// Allocates all blocks of a part of the file, so that no store to it can fail, and maps it.
+fn map(file: &File, offset: u64, bytes: u64) -> io::Result<&'static [AtomicU64]> {
+    let (descriptor, offset) = (file.as_raw_fd(), offset as libc::off_t);
+    let (access, sharing) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED);
     // SAFETY: the mapping is new and never undone, and the file's new part is zeros.
-    let segment: &[AtomicU64] = file.with(|file| unsafe {
-        let (descriptor, access) = (file.as_raw_fd(), libc::PROT_READ | libc::PROT_WRITE);
-        let error = match libc::posix_fallocate(descriptor, offset, bytes as libc::off_t) {
-            0 => {
-                match libc::mmap(null_mut(), bytes as usize, access, MAP_SHARED, descriptor, offset)
-                {
-                    libc::MAP_FAILED => io::Error::last_os_error(),
-                    pages => return Ok(std::slice::from_raw_parts(pages.cast(), words)),
+    unsafe {
+        if let error @ 1.. = libc::posix_fallocate(descriptor, offset, bytes as libc::off_t) {
+            return Err(io::Error::from_raw_os_error(error));
+        }
+        match libc::mmap(std::ptr::null_mut(), bytes as usize, access, sharing, descriptor, offset)
+        {
+            libc::MAP_FAILED => Err(io::Error::last_os_error()),
+            pages => Ok(std::slice::from_raw_parts(pages.cast(), bytes as usize / 8)),
+        }
+    }
+}
+
+impl Segments {
+    /// Adds a segment with a body of `words`, and returns it with its header.
+    fn append(
+        &mut self,
+        [segment_type, key]: [u64; 2],
+        words: usize,
+        priority: Priority,
+    ) -> io::Result<&'static [AtomicU64]> {
+        let bytes = live::segment_bytes(words as u64).ok_or(io::ErrorKind::InvalidInput)?;
+        let (offset, claimed) = (self.used, self.claimed);
+        let extend = |file: &File| {
+            let claimed = match claimed {
+                Some(claimed) if claimed < offset + bytes => {
+                    Some(shared_memory::claim(file, offset + bytes, priority)?)
                 }
-            }
-            error => io::Error::from_raw_os_error(error),
+                enough => enough,
+            };
+            Ok((map(file, offset, bytes)?, claimed))
         };
-        // A part may have been allocated, and the trace file needs it more.
-        let _ = file.set_len(offset as u64);
-        Err(error)
-    })?;
-    segment[1].store((words - live::HEADER_WORDS) as u64, Release);
-    segment[0].store(segment_type, Release);
-    *length += bytes;
-    Ok(((offset as u64 / live::PAGE_BYTES) as u32, &segment[live::HEADER_WORDS..]))
+        // A part may have been allocated, and others need it more.
+        let give_back = |file: &File| drop(file.set_len(claimed.unwrap_or(offset)));
+        let segment;
+        (segment, self.claimed) =
+            self.file.with(|file| extend(file).inspect_err(|_| give_back(file)))?;
+        segment[live::KEY].store(key, Release);
+        segment[live::LENGTH].store(words as u64, Release);
+        segment[live::TYPE].store(segment_type, Release);
+        self.used += bytes;
+        Ok(&segment[..live::HEADER_WORDS + words])
+    }
 }
 
 impl LiveFile {
-    /// Beside the trace file if that is safe, else in shared memory.
-    pub fn create(trace_file: &Path, nonce: u64) -> io::Result<Self> {
-        let in_shared_memory = || {
-            Self::create_at(
-                Path::new(SHARED_MEMORY).join(format!("rocprof-rs-{nonce:016x}")),
-                nonce,
-                false,
-            )
-        };
-        if !trace_file.parent().is_some_and(is_safe_to_map) {
-            return in_shared_memory();
-        }
-        Self::create_at(trace_file.to_owned(), nonce, true).or_else(|_| in_shared_memory())
+    /// Creates it beside the trace file, and names it in `metadata`. Returns `None` if the file
+    /// system is not one that can hold it, or if that fails.
+    pub fn beside(stem: &Stem, metadata: &mut Metadata) -> Option<Self> {
+        let path = stem.path().with_extension(LIVE_EXTENSION);
+        let directory = path.parent().filter(|directory| can_hold_live_files(directory))?;
+        let name = path.file_name()?.to_string_lossy().into_owned();
+        Self::create(&path, name, directory, metadata).ok()
     }
 
-    fn create_at(stem: PathBuf, nonce: u64, is_beside_trace: bool) -> io::Result<Self> {
+    /// Creates it in shared memory for a trace in `directory`, which it does not touch, and names
+    /// it in `metadata`. [`io::ErrorKind::QuotaExceeded`] says that the share is used up.
+    pub fn in_shared_memory(directory: &Path, metadata: &mut Metadata) -> io::Result<Self> {
+        let path = shared_memory::path_for(metadata.nonce);
+        Self::create(&path, path.to_string_lossy().into_owned(), directory, metadata)
+    }
+
+    fn create(
+        path: &Path,
+        name: String,
+        directory: &Path,
+        metadata: &mut Metadata,
+    ) -> io::Result<Self> {
+        let is_beside_trace = Path::new(&name).is_relative();
         // The trace's directory may be private, and shared memory is not.
         let mode = if is_beside_trace { OwnFile::SHARED } else { OwnFile::PRIVATE };
-        let path = stem.with_extension(LIVE_EXTENSION);
-        let mut file = (OwnFile::create(path.clone(), mode)?, 0);
-        let words = live::LOSSES_WORD + size_of::<LossCounters>() / 8;
-        let (_, process) = append(&mut file, live::PROCESS, words)
-            .inspect_err(|_| drop(std::fs::remove_file(&path)))?;
-        process[0].store(nonce, Release);
-        Ok(Self { path, file: Mutex::new(file), is_beside_trace, process })
-    }
+        let file = OwnFile::create(path.to_owned(), mode)?;
+        let mut segments = Segments { file, used: 0, claimed: (!is_beside_trace).then_some(0) };
 
-    /// How the trace file refers to it.
-    pub fn name_from(&self, trace_file: &Path) -> String {
-        let beside =
-            trace_file.parent().and_then(|directory| self.path.strip_prefix(directory).ok());
-        beside.unwrap_or(&self.path).to_string_lossy().into_owned()
+        metadata.live_file = Some(name);
+        let body = first_segment(metadata, directory);
+        let segment = segments.append([live::PROCESS, 0], body.len(), Priority::High);
+        let segment = segment.inspect_err(|_| {
+            segments.file.remove();
+            metadata.live_file = None;
+        })?;
+        let process = &segment[live::HEADER_WORDS..];
+        // Backwards, so that a reader that finds the nonce finds the rest too.
+        process.iter().zip(body).rev().for_each(|(word, value)| word.store(value, Release));
+        Ok(Self { path: path.to_owned(), segments: segments.into(), is_beside_trace, process })
     }
 
     pub fn losses(&self) -> &'static LossCounters {
-        // SAFETY: the counters are just that many atomic words.
-        unsafe { &*self.process[live::LOSSES_WORD..].as_ptr().cast() }
+        // SAFETY: the counters are atomic words, which end where the waits begin.
+        unsafe { &*self.process[live::LOSSES..].as_ptr().cast() }
+    }
+
+    pub fn waits(&self) -> &'static WaitCounters {
+        // SAFETY: the counters are atomic words, which end before the progress begins.
+        unsafe { &*self.process[live::WAITS..].as_ptr().cast() }
     }
 
     pub fn is_beside_trace(&self) -> bool {
         self.is_beside_trace
     }
 
-    /// Should the trace not get closed, a reader then knows that the process did not die.
-    pub fn note_exit(&self) {
-        self.process[live::EXITING_WORD].store(1, Release);
+    /// Notes which of its possible names the trace file has got.
+    pub fn note_trace_file(&self, stem: &Stem) {
+        self.process[live::NAME_NUMBER].store(stem.number, Release);
     }
 
-    /// With the number by which chunks refer to it.
-    pub fn add_ring(&self, words: usize) -> io::Result<(u32, &'static [AtomicU64])> {
-        self.add(live::RING, words)
+    /// Should the trace not get closed, a reader then knows that the process did not die.
+    /// It is safe in a signal handler.
+    pub fn note_ending(&self, ending: Ending) {
+        self.process[live::ENDING].store(ending.to_word(), Release);
+    }
+
+    /// Replaces the progress in one step, by writing to the copy that is not in use.
+    pub(super) fn note_progress(&self, progress: Progress) {
+        let count = self.process[live::PROGRESS_COUNT].load(Relaxed) + 1;
+        let words = self.process[live::progress_place(count)..].iter();
+        words.zip(progress.to_words()).for_each(|(word, value)| word.store(value, Release));
+        self.process[live::PROGRESS_COUNT].store(count, Release);
+    }
+
+    /// Adds memory for the ring with that number. `is_first` is false if the ring is growing.
+    pub fn add_ring(
+        &self,
+        ring: u32,
+        words: usize,
+        is_first: bool,
+    ) -> io::Result<&'static [AtomicU64]> {
+        let priority = if is_first { Priority::High } else { Priority::Normal };
+        self.add_for_thread([live::RING, ring.into()], words, priority)
     }
 
     pub fn add_slots(&self, words: usize) -> io::Result<&'static [AtomicU64]> {
-        Ok(self.add(live::SLOTS, words)?.1)
+        self.add_for_thread([live::SLOTS, 0], words, Priority::High)
     }
 
-    fn add(&self, segment_type: u64, words: usize) -> io::Result<(u32, &'static [AtomicU64])> {
-        append(&mut self.file.lock().unwrap_or_else(PoisonError::into_inner), segment_type, words)
-            .inspect_err(|_| self.process[live::PARTIAL_WORD].store(1, Release))
+    /// Adds a free block for the backlog, and returns it with its header.
+    pub(super) fn add_block(
+        &self,
+        words: usize,
+        priority: Priority,
+    ) -> io::Result<&'static [AtomicU64]> {
+        self.add([live::BLOCK, live::FREE_BLOCK], words, priority)
+    }
+
+    /// After a failure, the thread uses memory that will not survive the process.
+    fn add_for_thread(
+        &self,
+        header: [u64; 2],
+        words: usize,
+        priority: Priority,
+    ) -> io::Result<&'static [AtomicU64]> {
+        let segment = self.add(header, words, priority);
+        let segment = segment.inspect_err(|_| self.process[live::IS_PARTIAL].store(1, Release))?;
+        Ok(&segment[live::HEADER_WORDS..])
+    }
+
+    fn add(
+        &self,
+        header: [u64; 2],
+        words: usize,
+        priority: Priority,
+    ) -> io::Result<&'static [AtomicU64]> {
+        self.segments.lock().unwrap_or_else(PoisonError::into_inner).append(header, words, priority)
     }
 
     /// The memory stays, for threads that are still using it.
@@ -136,3 +220,21 @@ impl LiveFile {
         let _ = std::fs::remove_file(&self.path);
     }
 }
+
+/// Returns the body of the first segment. With the directory and the trace file's header in it,
+/// the trace file can be made later if the process dies before storage has answered.
+fn first_segment(metadata: &Metadata, directory: &Path) -> Vec<u64> {
+    let (directory, header) = (directory.as_os_str().as_bytes(), metadata.encode());
+    let texts = [directory, &header].concat();
+    let mut body = vec![0; live::FIXED_WORDS + texts.len().div_ceil(8)];
+    body[live::NONCE] = metadata.nonce;
+    body[live::SLOT_SIZE] = SLOT_WORDS as u64;
+    body[live::TEXTS_PLACE] = live::FIXED_WORDS as u64;
+    body[live::DIRECTORY_BYTES] = directory.len() as u64;
+    body[live::HEADER_BYTES] = header.len() as u64;
+    as_bytes_mut(&mut body[live::FIXED_WORDS..])[..texts.len()].copy_from_slice(&texts);
+    body
+}
+
+const _: () = assert!(live::LOSSES + size_of::<LossCounters>() / 8 <= live::WAITS);
+const _: () = assert!(live::WAITS + size_of::<WaitCounters>() / 8 <= live::PROGRESS_COUNT);

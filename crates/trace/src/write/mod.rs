@@ -1,10 +1,20 @@
 //! Writing, inside the watched process.
+//!
+//! A [`ChunkEncoder`] packs what the rings hold, the chunks wait in the [`Backlog`], and another
+//! thread writes them to the [`TraceFiles`].
 
+mod backlog;
+mod blocks;
 mod chunks;
+mod files;
 mod live;
 mod own_file;
+pub(crate) mod shared_memory;
 mod stem;
 
-pub use chunks::TraceWriter;
+pub use backlog::Backlog;
+pub use chunks::{Chunk, ChunkEncoder};
+pub use files::TraceFiles;
 pub use live::LiveFile;
+pub(crate) use live::can_hold_live_files;
 pub use stem::Stem;

@@ -1,13 +1,17 @@
 //! Names a process's files so that it never touches another's.
 
 use super::own_file::OwnFile;
-use crate::TRACE_EXTENSION;
+use crate::{Metadata, TRACE_EXTENSION};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 /// A new, empty trace file. The process's other files differ from it only in their extension.
-pub struct Stem(pub(super) OwnFile);
+pub struct Stem {
+    pub(super) file: OwnFile,
+    /// Which of the possible names it has, from 1.
+    pub(crate) number: u64,
+}
 
 /// Linux's own rule, which `fs.protected_symlinks` may have turned off.
 fn is_planted_link(directory: &Path) -> bool {
@@ -25,27 +29,34 @@ fn is_planted_link(directory: &Path) -> bool {
 
 impl Stem {
     /// Makes the directory too. `exec` keeps the pid, so a name may need a number after it.
-    pub fn claim(directory: &Path, program: &str, host: &str, pid: u32) -> io::Result<Self> {
-        let plain = |text: &str| -> String {
-            text.chars().take(64).map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect()
-        };
-        let name = format!("{}-{}-{pid}", plain(program), plain(host));
-        std::fs::create_dir_all(directory)?;
+    pub fn claim(directory: &Path, metadata: &Metadata) -> io::Result<Self> {
+        // The end of the process interrupts every thread once, and a file server's calls give way.
+        while let Err(error) = std::fs::create_dir_all(directory) {
+            if error.kind() != ErrorKind::Interrupted {
+                return Err(error);
+            }
+        }
         if is_planted_link(directory) {
             return Err(io::Error::other("it is another user's link, in a directory open to all"));
         }
-        let mut attempt = 1;
+        let mut number = 1;
         loop {
-            let suffix = if attempt == 1 { String::new() } else { format!("-{attempt}") };
-            let path = directory.join(format!("{name}{suffix}.{TRACE_EXTENSION}"));
-            match OwnFile::create(path, OwnFile::SHARED) {
-                Err(error) if error.kind() == ErrorKind::AlreadyExists => attempt += 1,
-                result => return result.map(Self),
+            match OwnFile::create(Self::path_of(directory, metadata, number), OwnFile::SHARED) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => number += 1,
+                result => return result.map(|file| Self { file, number }),
             }
         }
     }
 
+    pub(crate) fn path_of(directory: &Path, metadata: &Metadata, number: u64) -> PathBuf {
+        let [program, host] = [&metadata.program, &metadata.host].map(|text| -> String {
+            text.chars().take(64).map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect()
+        });
+        let suffix = if number == 1 { String::new() } else { format!("-{number}") };
+        directory.join(format!("{program}-{host}-{}{suffix}.{TRACE_EXTENSION}", metadata.pid))
+    }
+
     pub fn path(&self) -> PathBuf {
-        self.0.path().to_owned()
+        self.file.path().to_owned()
     }
 }

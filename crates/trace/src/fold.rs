@@ -1,0 +1,246 @@
+//! Folds the live file of a process that has ended into its trace file, and removes it.
+//!
+//! The trace file gets the backlog, then what the rings and the slots held, then an `Ended`
+//! definition. The result reads as the two files did together. Folding can be interrupted at any
+//! point and done again, since it always writes the same bytes at the same places.
+
+use crate::directory::{as_path, for_each_name};
+use crate::format::{LIVE_EXTENSION, SUCCESSOR_EXTENSION, TRACE_EXTENSION, live};
+use crate::read::{Chunks, ProcessSegment, Remains, TraceBytes};
+use crate::write::{can_hold_live_files, shared_memory};
+use crate::{Chunk, ChunkEncoder, Ending, Metadata, Stem};
+use rocprof_record::definition::Ended;
+use rocprof_record::{Definition, Loss, Record, Records};
+use std::fs::{File, OpenOptions};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
+use std::time::Duration;
+
+/// A live file of another run is left to that run's own processes until it is this old.
+const OTHER_RUNS_AGE: Duration = Duration::from_secs(10 * 60);
+/// One whose trace file is gone is removed at this age. Until then, a trace that was only moved can
+/// still be read with it.
+const ORPHANS_AGE: Duration = Duration::from_secs(24 * 60 * 60);
+/// A process that is starting waits while room is made for it, so it folds no more than this many.
+const FOLDED_FOR_ROOM: usize = 8;
+
+/// Folds the live files of the processes that have ended, for the traces in `directory` and for any
+/// that earlier runs of this user have left in shared memory. `child` is the pid and the status of
+/// a process that the caller has waited for.
+///
+/// A live file that cannot be folded stays, and is read with its trace as before.
+pub fn fold_dead(directory: &Path, child: Option<(u32, ExitStatus)>) {
+    Folding { directory, child, lists_directory: true }.run(|| {});
+}
+
+/// [`fold_dead`], for a caller that needs more control.
+pub struct Folding<'a> {
+    pub directory: &'a Path,
+    pub child: Option<(u32, ExitStatus)>,
+    /// If false, only live files in shared memory are folded. A trace's directory may be large.
+    pub lists_directory: bool,
+}
+
+impl Folding<'_> {
+    /// Calls `progress` after each file.
+    pub fn run(self, progress: impl Fn()) {
+        if self.lists_directory && can_hold_live_files(self.directory) {
+            for_each_dead(self.directory, |dead| {
+                let _ = dead.fold_into(&dead.path.with_extension(TRACE_EXTENSION), self.child);
+                progress();
+            });
+        }
+        let directory = std::path::absolute(self.directory).unwrap_or_default();
+        for_each_dead(shared_memory::DIRECTORY.as_ref(), |dead| {
+            let here = dead.own_trace_in(&directory);
+            let is_folded = here.is_some_and(|trace| dead.fold_into(&trace, self.child).is_ok());
+            let is_of_this_run = dead.directory.starts_with(&directory);
+            if !is_folded && (is_of_this_run || dead.age > OTHER_RUNS_AGE) {
+                let _ = dead.fold_from_shared_memory(self.child.filter(|_| is_of_this_run));
+            }
+            progress();
+        });
+    }
+}
+
+/// Folds some live files in shared memory, of any run, if a quarter of their share is in use.
+pub fn make_room_in_shared_memory() {
+    if !shared_memory::is_crowded() {
+        return;
+    }
+    let mut folded = 0;
+    for_each_dead(shared_memory::DIRECTORY.as_ref(), |dead| {
+        if folded < FOLDED_FOR_ROOM && dead.fold_from_shared_memory(None).is_ok() {
+            folded += 1;
+        }
+    });
+}
+
+fn for_each_dead(directory: &Path, mut visit: impl FnMut(DeadProcess)) {
+    let _ = for_each_name(directory, LIVE_EXTENSION, |_, name| {
+        DeadProcess::open(directory.join(as_path(name))).map(&mut visit);
+    });
+}
+
+/// Opens a regular file of this user's, and never through a link.
+fn open_own(path: &Path) -> io::Result<File> {
+    let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
+    let file = OpenOptions::new().read(true).write(true).custom_flags(flags).open(path)?;
+    let status = file.metadata()?;
+    // SAFETY: the call has no arguments and cannot fail.
+    let is_own = status.is_file() && status.uid() == unsafe { libc::geteuid() };
+    if is_own { Ok(file) } else { Err(ErrorKind::PermissionDenied.into()) }
+}
+
+/// The live file of a process that has ended, locked against others that would fold it.
+struct DeadProcess {
+    path: PathBuf,
+    file: File,
+    age: Duration,
+    directory: PathBuf,
+    name_number: Option<u64>,
+    header: Vec<u8>,
+    metadata: Metadata,
+}
+
+impl DeadProcess {
+    /// Returns `None` unless the process is known to be gone, and nobody else is folding its file.
+    fn open(path: PathBuf) -> Option<Self> {
+        let file = open_own(&path).ok()?;
+        let metadata = Metadata::decode(ProcessSegment::read(&file)?.texts()?.1).ok()?;
+        metadata.instance.as_ref().filter(|instance| instance.is_surely_gone(metadata.pid))?;
+        file.try_lock().ok()?;
+        let status = file.metadata().ok().filter(|status| status.nlink() > 0)?;
+        let age = status.modified().ok()?.elapsed().unwrap_or_default();
+        // Only now is it sure not to change.
+        let process = ProcessSegment::read(&file)?;
+        let ((directory, header), name_number) = (process.texts()?, process.name_number());
+        Some(Self { path, file, age, directory, name_number, header: header.to_vec(), metadata })
+    }
+
+    fn set_word(&self, index: usize, value: u64) -> io::Result<()> {
+        self.file.write_all_at(&value.to_le_bytes(), 8 * (live::HEADER_WORDS + index) as u64)
+    }
+
+    /// Returns its trace file if that is in `directory`, which may have been moved or be named in
+    /// another way. A copy does not count: the original would be left without the last records.
+    fn own_trace_in(&self, directory: &Path) -> Option<PathBuf> {
+        let path_in = |directory| Some(Stem::path_of(directory, &self.metadata, self.name_number?));
+        let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+        let here = path_in(directory)?;
+        let found = identity(&here)?;
+        identity(&path_in(&self.directory)?).is_none_or(|first| first == found).then_some(here)
+    }
+
+    fn fold_from_shared_memory(&self, child: Option<(u32, ExitStatus)>) -> io::Result<()> {
+        let trace = match self.name_number {
+            Some(number) => Stem::path_of(&self.directory, &self.metadata, number),
+            // The process ended before storage had answered.
+            None => {
+                let stem = Stem::claim(&self.directory, &self.metadata)?;
+                self.set_word(live::NAME_NUMBER, stem.number)?;
+                stem.path()
+            }
+        };
+        match self.fold_into(&trace, child) {
+            Err(error) if error.kind() == ErrorKind::NotFound && self.age > ORPHANS_AGE => {
+                std::fs::remove_file(&self.path)
+            }
+            result => result,
+        }
+    }
+
+    fn fold_into(&self, path: &Path, child: Option<(u32, ExitStatus)>) -> io::Result<()> {
+        let trace = open_own(path)?;
+        self.complete_header(&trace)?;
+        let (metadata, first_chunk) = self.own_metadata(&trace).ok_or(ErrorKind::InvalidData)?;
+        let mut remains =
+            Remains::read(&self.file, metadata.nonce).ok_or(ErrorKind::InvalidData)?;
+        if let Some((_, status)) = child.filter(|&(pid, _)| pid == metadata.pid) {
+            remains.ending = Some(remains.ending.unwrap_or(Ending::Unobserved).with_status(status));
+            // It is kept for the reader even if the trace file takes no more.
+            self.set_word(live::ENDING, remains.ending.map_or(0, Ending::to_word))?;
+        }
+
+        let (end, events) = write_backlog(&trace, &metadata, first_chunk, &remains)?;
+        self.set_word(live::FOLD_START, end)?;
+        let last_chunks = last_chunks(&metadata, &remains, events);
+        let written = trace.write_all_at(&last_chunks, end);
+        trace.set_len(end + if written.is_ok() { last_chunks.len() as u64 } else { 0 })?;
+        written?;
+
+        let successor = path.with_extension(SUCCESSOR_EXTENSION);
+        if open_own(&successor).is_ok_and(|file| self.own_metadata(&file).is_some()) {
+            let _ = std::fs::remove_file(successor);
+        }
+        std::fs::remove_file(&self.path)
+    }
+
+    /// The process may have ended before it had written the whole header.
+    fn complete_header(&self, trace: &File) -> io::Result<()> {
+        let length = trace.metadata()?.len() as usize;
+        if length >= self.header.len() {
+            return Ok(());
+        }
+        let mut start = vec![0; length];
+        trace.read_exact_at(&mut start, 0)?;
+        if self.header.starts_with(&start) { trace.write_all_at(&self.header, 0) } else { Ok(()) }
+    }
+
+    /// Returns the file's metadata and where its first chunk is, if this process wrote it.
+    fn own_metadata(&self, file: &File) -> Option<(Metadata, u64)> {
+        let header = Metadata::read_header(file).ok()?;
+        let metadata = Metadata::decode(&header).ok()?;
+        (metadata.nonce == self.metadata.nonce).then_some((metadata, header.len() as u64))
+    }
+}
+
+/// Writes the chunks that were waiting for storage. Returns where the last whole chunk ends, and
+/// how many events come before that.
+fn write_backlog(
+    trace: &File,
+    metadata: &Metadata,
+    first_chunk: u64,
+    remains: &Remains,
+) -> io::Result<(u64, u64)> {
+    let length = remains.own_length(trace.metadata()?.len()).max(first_chunk);
+    let backlog = remains.backlog_from(metadata.offset_in_stream(length - first_chunk));
+    trace.write_all_at(&backlog, length)?;
+    let length = length + backlog.len() as u64;
+    if metadata.offset_in_stream(length - first_chunk) == remains.progress.end.bytes {
+        return Ok((length, remains.progress.end.events));
+    }
+    // A part of the backlog was in private memory, so the file may end inside a chunk.
+    let mut chunks = Chunks::new(trace.try_clone()?, TraceBytes::in_file(first_chunk..length));
+    let mut whole = (first_chunk, metadata.earlier_events);
+    while let Some(chunk) = chunks.next()?.filter(|chunk| chunk.is_whole) {
+        whole = (chunk.offset + chunk.header.length(), chunk.header.events_after());
+    }
+    Ok(whole)
+}
+
+/// Returns the chunks that hold the rest of the live file, for a place after `events` events.
+fn last_chunks(metadata: &Metadata, remains: &Remains, mut events: u64) -> Vec<u8> {
+    let mut losses = remains.losses;
+    losses.add(Loss::Unwritten, remains.progress.end.events.saturating_sub(events));
+
+    let (mut bytes, mut encoder) = (Vec::new(), ChunkEncoder::new(metadata.contexts()));
+    for (ring, run) in remains.unwritten(|_| 0) {
+        // The position serves only to join a chunk with a live file.
+        let (chunk, _) = encoder.encode(ring, run, 0);
+        chunk.append_to(&mut bytes, events);
+        events = events.saturating_add(chunk.event_count());
+    }
+
+    let mut words = Vec::new();
+    let is_ours = |record: &Record| record.header().contexts().intersects(metadata.contexts());
+    Records(&remains.open).filter(is_ours).for_each(|record| record.append_to(&mut words));
+    let how = remains.ending.map_or(0, Ending::to_word);
+    let last = [Definition::Losses(losses), Ended { how, is_partial: remains.is_partial }.into()];
+    let definitions = remains.waits.definitions().map(Definition::from).chain(last);
+    definitions.for_each(|definition| definition.append_to(&mut words));
+    Chunk::verbatim(&words).append_to(&mut bytes, events);
+    bytes
+}

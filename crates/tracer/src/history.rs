@@ -1,0 +1,85 @@
+//! What the recorder remembers of the records that have passed through it, in bounded memory.
+
+use crate::checkpoint::{Checkpoint, Mark};
+use crate::mappings;
+use rocprof_core::RingId;
+use rocprof_record::{Definition, FieldType, Kind, Records, Schema, TextId};
+use rocprof_summary::Totals;
+use rocprof_trace::{Catalog, Keep, Tally, Texts};
+
+// These bound the summary's memory. The trace itself has every name.
+const MAX_SITES: usize = 8192;
+const MAX_MESSAGE_BYTES: usize = 1 << 20;
+const MAX_ANCHORS: usize = 64;
+const MAX_THREADS: usize = 4096;
+
+pub(crate) struct History {
+    pub(crate) schema: Schema,
+    pub(crate) catalog: Catalog,
+    pub(crate) texts: Texts,
+    pub(crate) totals: Totals,
+    pub(crate) checkpoint: Checkpoint,
+    /// Whether a file that leaves earlier records out begins with their totals.
+    stores_totals: bool,
+}
+
+impl History {
+    pub(crate) fn new(keeps: Keep) -> Self {
+        // HIP's functions are many, so each is described when it is first called.
+        let mut schema = Schema::current();
+        schema.operations.retain(|operation| operation.kind != Kind::Hip);
+        Self {
+            schema,
+            catalog: Catalog::default(),
+            texts: Texts::with_message_limit(MAX_MESSAGE_BYTES),
+            totals: Totals::new(MAX_SITES),
+            checkpoint: Checkpoint::default(),
+            stores_totals: keeps != Keep::Last,
+        }
+    }
+
+    pub(crate) fn add_definitions(&mut self, ring: RingId, definitions: &[u64]) {
+        for record in Records(definitions) {
+            self.catalog.add(&record, &mut self.texts);
+            self.checkpoint.add(ring, &record);
+        }
+        self.catalog.timeline.thin(MAX_ANCHORS);
+        while self.catalog.threads.len() > MAX_THREADS {
+            self.catalog.threads.pop_last();
+        }
+    }
+
+    /// Adds to the totals. Returns whether a new site is code that no known mapping holds.
+    pub(crate) fn add_tallies(&mut self, tallies: &[Tally]) -> bool {
+        let mut has_unmapped_code = false;
+        for &tally in tallies {
+            if self.totals.add(tally, &self.schema) {
+                has_unmapped_code |= self.is_unmapped_code(tally);
+                if self.stores_totals {
+                    self.checkpoint.keep_for_totals(TextId(tally.site));
+                }
+            }
+        }
+        has_unmapped_code
+    }
+
+    pub(crate) fn is_unmapped_code(&self, tally: Tally) -> bool {
+        let site = self.schema.get(tally.op).and_then(|operation| operation.site());
+        tally.site != 0
+            && site.is_some_and(|site| site.r#type == FieldType::Code)
+            && self.catalog.mapping(tally.site).is_none()
+    }
+
+    /// Returns the definitions of the code that has been mapped since the last time.
+    pub(crate) fn new_mappings(&self) -> Vec<u64> {
+        mappings::describe(|mapping| self.catalog.mapping(mapping.start) != Some(mapping))
+    }
+
+    /// Returns the definitions with which a file begins if it leaves out all chunks so far.
+    pub(crate) fn head_of_file(&self) -> Vec<u64> {
+        let mut words = self.checkpoint.definitions_since(Mark::default(), &self.texts);
+        let totals = self.totals.iter().filter(|_| self.stores_totals);
+        totals.for_each(|tally| Definition::Total(tally.into()).append_to(&mut words));
+        words
+    }
+}
