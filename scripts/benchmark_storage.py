@@ -60,7 +60,9 @@ def main() -> None:
     results = {"a fast disk": run(FAST_DISK)}
     results |= {name: run(storage) for name, storage in SLOW_STORAGE.items()}
     results["a fast disk, again"] = run(FAST_DISK)
-    baseline = (results["a fast disk"].work_seconds + results["a fast disk, again"].work_seconds) / 2
+    baseline = (
+        results["a fast disk"].work_seconds + results["a fast disk, again"].work_seconds
+    ) / 2
 
     print("| storage | work, s | to the fast disk | process, s | threads waited, ms | lost |")
     print("| --- | --- | --- | --- | --- | --- |")

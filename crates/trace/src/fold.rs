@@ -167,9 +167,12 @@ impl DeadProcess {
         let (end, events) = write_backlog(&trace, &metadata, first_chunk, &remains)?;
         self.set_word(live::FOLD_START, end)?;
         let last_chunks = last_chunks(&metadata, &remains, events);
-        let written = trace.write_all_at(&last_chunks, end);
-        trace.set_len(end + if written.is_ok() { last_chunks.len() as u64 } else { 0 })?;
-        written?;
+        trace.write_all_at(&last_chunks, end).inspect_err(|_| drop(trace.set_len(end)))?;
+        // A chunk that the process left incomplete may reach further.
+        let end = end + last_chunks.len() as u64;
+        if trace.metadata()?.len() > end {
+            trace.set_len(end)?;
+        }
 
         let successor = path.with_extension(SUCCESSOR_EXTENSION);
         if open_own(&successor).is_ok_and(|file| self.own_metadata(&file).is_some()) {

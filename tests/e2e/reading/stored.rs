@@ -63,6 +63,26 @@ fn a_trace_of_format_version_2_with_two_passes_of_counters_opens_whole() {
 }
 
 #[test]
+fn traces_of_format_version_3_open_whole() {
+    let samples = repository().join("tests/samples/v3");
+    let timeline = Timeline::export(&samples);
+    assert_eq!([timeline.of_kind("marker").len() as u64, timeline.dropped()], [6505, 6308]);
+
+    // Two were killed. One has been folded, and the other's records are all in its live file.
+    assert_eq!(timeline.named("allreduce").iter().filter(|it| it.is_unfinished()).count(), 2);
+    let status = tool(&[&"status", &samples]).1;
+    assert_contains(&status, "(pid 5) died, or called exec: 302 finished");
+    assert_contains(&status, "or is still running on vm: 502 finished");
+
+    // One reached its size cap, and one ended as a Go program does.
+    let summary = summary_of(&samples);
+    let is_total = |line: &str| line.trim().starts_with("12,800 ") && line.ends_with("  step");
+    assert!(summary.lines().any(is_total), "{summary}");
+    assert_contains(&summary, "1 process ended without calling exit");
+    assert_contains(&summary, "2.77 ms for room in a full ring");
+}
+
+#[test]
 fn what_is_not_a_trace_gets_an_error_that_says_why() {
     let run = Job::new("roctx_lifetime").run();
     assert_contains(&error_of(&run.path("missing")), "missing: No such file or directory");
