@@ -1,4 +1,4 @@
-//! A fixed table in which one thread leaves words for another. It takes no lock, and no
+//! A table in which one thread leaves words for another. It takes no lock, and no
 //! memory until it is used.
 
 use rocprof_core::os::LazyZeroed;
@@ -8,6 +8,8 @@ use std::sync::atomic::{AtomicU64, fence};
 const INDEX_BITS: u32 = 15;
 /// How far an entry may be from its key's home.
 const REACH: usize = 32;
+/// An entry that finds no room in one level goes to the next, which is made then.
+const LEVELS: usize = 32;
 const FREE: u64 = 0;
 const BUSY: u64 = u64::MAX;
 
@@ -16,28 +18,34 @@ struct Entry<const N: usize> {
     words: [AtomicU64; N],
 }
 
+fn home_of(key: u64) -> usize {
+    (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - INDEX_BITS)) as usize
+}
+
 /// No key is zero or all ones.
-pub(crate) struct Ledger<const N: usize>(LazyZeroed<[Entry<N>; 1 << INDEX_BITS]>);
+pub(crate) struct Ledger<const N: usize>([LazyZeroed<[Entry<N>; 1 << INDEX_BITS]>; LEVELS]);
 
 impl<const N: usize> Ledger<N> {
     pub(crate) const fn new() -> Self {
         // SAFETY: zeros are free entries.
-        Self(unsafe { LazyZeroed::new() })
+        Self([const { unsafe { LazyZeroed::new() } }; _])
     }
 
     fn near(&self, key: u64) -> impl Iterator<Item = &Entry<N>> {
-        let home = (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - INDEX_BITS)) as usize;
-        let entries = self.0.peek();
-        (home..home + REACH).map_while(move |index| entries.map(|all| &all[index % all.len()]))
+        let home = home_of(key);
+        let levels = self.0.iter().map_while(LazyZeroed::peek);
+        levels.flat_map(move |level| (home..home + REACH).map(|index| &level[index % level.len()]))
     }
 
-    /// Where all is taken an older entry gives way, so those that nobody removes cannot clog it.
+    /// Where all levels are taken an older entry gives way, so those that nobody removes cannot
+    /// clog the table.
     pub(crate) fn insert(&self, key: u64, words: [u64; N]) {
-        self.0.get();
         let claim = |entry: &Entry<N>, is_fit: fn(u64) -> bool| {
             entry.key.fetch_update(Acquire, Relaxed, |old| is_fit(old).then_some(BUSY)).is_ok()
         };
-        let entry = (self.near(key).find(|entry| claim(entry, |old| old == FREE)))
+        let claim_free = || self.near(key).find(|entry| claim(entry, |old| old == FREE));
+        let add_level = || self.0.iter().find(|level| level.peek().is_none())?.get();
+        let entry = (claim_free().or_else(|| add_level().and_then(|_| claim_free())))
             .or_else(|| self.near(key).find(|entry| claim(entry, |old| old != BUSY)));
         if let Some(entry) = entry {
             fence(Release);
@@ -69,9 +77,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn twenty_thousand_entries_are_kept_until_they_are_removed() {
+    fn two_hundred_thousand_entries_are_kept_until_they_are_removed() {
         static LEDGER: Ledger<1> = Ledger::new();
-        let keys = || (1..=20_000).map(|index| index * 4096);
+        let keys = || (1..=200_000).map(|index| index * 4096);
         keys().for_each(|key| LEDGER.insert(key, [!key]));
         assert!(keys().all(|key| LEDGER.remove(key) == Some([!key])));
         assert!(keys().all(|key| LEDGER.get(key).is_none()));
@@ -80,10 +88,13 @@ mod tests {
     #[test]
     fn a_full_ledger_takes_new_entries_and_never_gives_anothers_words() {
         static LEDGER: Ledger<2> = Ledger::new();
-        for key in 1..200_000 {
+        // These share a home, so a few thousand fill all that is within their reach.
+        let keys: Vec<u64> = (1..).filter(|&key| home_of(key) == 0).take(2000).collect();
+        for &key in &keys {
             LEDGER.insert(key, [key, !key]);
             assert_eq!(LEDGER.get(key), Some([key, !key]));
         }
-        assert!((1..200_000).all(|key| LEDGER.get(key).is_none_or(|words| words == [key, !key])));
+        let found = keys.iter().filter_map(|&key| LEDGER.get(key).map(|words| (key, words)));
+        assert_eq!(found.filter(|&(key, words)| words == [key, !key]).count(), LEVELS * REACH);
     }
 }
