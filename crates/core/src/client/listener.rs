@@ -6,6 +6,7 @@ use crate::{Context, List, Phase};
 use rocprof_abi::*;
 use rocprof_record::{ContextSet, Op, Tid};
 use std::ffi::{c_int, c_void};
+use std::mem::MaybeUninit;
 
 static LISTENERS: [List<Enlisted>; Op::COUNT] = [const { List::new() }; Op::COUNT];
 static ASKERS: [List<Asker>; Op::COUNT] = [const { List::new() }; Op::COUNT];
@@ -103,24 +104,59 @@ impl Listener {
         payload: *mut c_void,
         user_data: *mut u64,
     ) {
-        let [internal, external, ancestor] = ids;
-        let record = rocprofiler_callback_tracing_record_t {
-            context_id: self.handle,
-            thread_id: thread.0.into(),
-            correlation_id: rocprofiler_correlation_id_t {
-                internal,
-                external: rocprofiler_user_data_t { value: external },
-                ancestor,
-            },
-            kind: self.kind,
-            operation: self.operation,
-            phase: phase as _,
-            payload,
-        };
+        let ([internal, external, ancestor], unused) = (ids, Unused::uninit());
+        let operation = u64::from(self.kind) | u64::from(self.operation as u32) << 32;
+        let (context, thread, phase) = (self.handle.handle, thread.0.into(), phase as u64);
         // SAFETY: the client's own function, with its own data, and the caller's promise.
-        unsafe { (self.callback)(record, user_data.cast(), self.data) };
+        unsafe {
+            call_with_record(
+                user_data,
+                self.data,
+                self.callback,
+                unused,
+                unused,
+                unused,
+                context,
+                thread,
+                internal,
+                external,
+                ancestor,
+                operation,
+                phase,
+                payload,
+            );
+        }
     }
 }
+
+type Unused = MaybeUninit<u64>;
+
+/// Calls `callback` with the record that the last eight arguments make up.
+///
+/// C passes the record on the stack, exactly where it passes the arguments after the sixth. Given
+/// like this, its words are pushed from registers. A structure would be built and then copied, and
+/// the copy would stall on the stores just before it.
+#[unsafe(naked)]
+unsafe extern "C-unwind" fn call_with_record(
+    user_data: *mut u64,
+    data: *mut c_void,
+    callback: Callback,
+    _: Unused,
+    _: Unused,
+    _: Unused,
+    context: u64,
+    thread: u64,
+    internal_id: u64,
+    external_id: u64,
+    ancestor_id: u64,
+    kind_and_operation: u64,
+    phase: u64,
+    payload: *mut c_void,
+) {
+    std::arch::naked_asm!("jmp rdx");
+}
+
+const _: () = assert!(size_of::<rocprofiler_callback_tracing_record_t>() == 8 * 8);
 
 impl Asker {
     /// It is asked only if its context selects `op`.
