@@ -137,5 +137,6 @@ fn start_tracer(config: Config, job: Job, library: &Path, launch: Option<PathBuf
         rocprof_ompt::come_first(exports::ompt::ompt_start_tool);
     }
     rocprof_ompt::warn_about_libgomp();
+    os::keep_stacks_for_forks();
     exit::register();
 }

@@ -5,12 +5,14 @@
 
 use super::affinity::cpus_of_the_job;
 use super::{Object, contain, in_each_object, say, warn_of_no_memory, without_signals};
-use crate::thread::{is_ours, set_ours};
-use std::ffi::{CStr, c_int, c_void};
+use crate::thread::{current_tid, is_ours, set_ours};
+use std::ffi::{CStr, c_void};
 use std::io;
 use std::ptr::{null, null_mut};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
+use std::time::Duration;
 
 const ATTEMPTS: u32 = 50;
 /// What our own code may use. The default of 8 MiB would count against the program's limits on
@@ -48,6 +50,51 @@ pub(crate) fn are_threads_announced() -> bool {
 pub(crate) fn prepare_for_threads() {
     let sizes = in_each_object(|object: &Object| Some(object.tls_bytes()));
     TLS_BYTES.store(sizes.iter().sum(), Relaxed);
+}
+
+/// Lets a forked child start our threads without calling the program's allocator.
+///
+/// glibc calls `calloc` for each new stack, and an allocator other than its own may be left locked
+/// by a fork. But a child reuses the stacks of its parent's threads, unless those were joined. So if
+/// the program has such an allocator, this leaves some threads that have ended and are never joined.
+pub fn keep_stacks_for_forks() {
+    /// For the drain, the writer and the collection periods.
+    const STACKS: usize = 3;
+
+    extern "C" fn note_id(id: *mut c_void) -> *mut c_void {
+        // SAFETY: the creator waits for this store.
+        unsafe { AtomicU32::from_ptr(id.cast()) }.store(current_tid().0, SeqCst);
+        null_mut()
+    }
+
+    let [calloc, create] =
+        [libc::calloc as *const (), libc::pthread_create as _].map(|it| it.addr());
+    let is_glibcs = |address| {
+        let holds = |object: &Object| {
+            let name = object.file_name();
+            object.contains(address)
+                && (name.starts_with(b"libc.so") || name.starts_with(b"libpthread.so"))
+        };
+        !in_each_object(|object| holds(object).then_some(())).is_empty()
+    };
+    // A sanitizer replaces both. It is safe across a fork, and would report the threads as leaks.
+    if is_glibcs(calloc) || !is_glibcs(create) {
+        return;
+    }
+    for _ in 0..STACKS {
+        let id = AtomicU32::new(0);
+        // SAFETY: `note_id` takes such a word, which lasts until it has been written.
+        let created =
+            without_signals(|| unsafe { create_thread(Stack::Small, note_id, id.as_ptr().cast()) });
+        while created.is_ok() && (id.load(SeqCst) == 0 || is_alive(id.load(SeqCst))) {
+            std::thread::yield_now();
+        }
+    }
+}
+
+fn is_alive(thread: u32) -> bool {
+    // SAFETY: signal zero only asks whether the thread is there.
+    unsafe { libc::syscall(libc::SYS_tgkill, libc::getpid(), thread, 0) == 0 }
 }
 
 /// Starts a thread for our own code. The first failure gets a warning.
@@ -89,17 +136,12 @@ fn create<F: FnOnce() + Send + 'static>(
 ) -> io::Result<()> {
     let start = Box::into_raw(Box::new(Start { name, stack, cpus: cpus_of_the_job(), work }));
     // SAFETY: `main::<F>` takes the box over; if it never starts, we take the box back.
-    let error = without_signals(|| unsafe {
-        let error = create_detached(stack, main::<F>, start.cast());
-        if error != 0 {
-            drop(Box::from_raw(start));
-        }
-        error
+    let created = without_signals(|| unsafe {
+        (create_thread(stack, main::<F>, start.cast()))
+            .map(|thread| libc::pthread_detach(thread))
+            .inspect_err(|_| drop(Box::from_raw(start)))
     });
-    if error == 0 {
-        return Ok(());
-    }
-    let error = io::Error::from_raw_os_error(error);
+    let Err(error) = created else { return Ok(()) };
     let is_first = !HAS_FAILED.swap(true, Relaxed);
     if !is_there_memory_for_a_stack() {
         warn_of_no_memory();
@@ -121,11 +163,11 @@ fn is_there_memory_for_a_stack() -> bool {
 
 /// # Safety
 /// `main` may be called with `data` on another thread.
-unsafe fn create_detached(
+unsafe fn create_thread(
     stack: Stack,
     main: extern "C" fn(*mut c_void) -> *mut c_void,
     data: *mut c_void,
-) -> c_int {
+) -> io::Result<libc::pthread_t> {
     // SAFETY: the attributes are initialized before they are used.
     unsafe {
         let (mut thread, mut small) = (0, std::mem::zeroed());
@@ -144,10 +186,7 @@ unsafe fn create_detached(
             }
         }
         libc::pthread_attr_destroy(&mut small);
-        if error == 0 {
-            libc::pthread_detach(thread);
-        }
-        error
+        if error == 0 { Ok(thread) } else { Err(io::Error::from_raw_os_error(error)) }
     }
 }
 
@@ -180,16 +219,15 @@ fn has_main_thread_exited() -> bool {
 /// handlers never run on a small stack.
 fn leave_successor() {
     extern "C" fn outlive(thread: *mut c_void) -> *mut c_void {
-        // SAFETY: signal zero only asks whether the thread is there.
-        unsafe {
-            while libc::syscall(libc::SYS_tgkill, libc::getpid(), thread.addr(), 0) == 0 {
-                libc::usleep(100);
-            }
+        while is_alive(thread.addr() as u32) {
+            std::thread::sleep(Duration::from_micros(100));
         }
         null_mut()
     }
 
-    let this_thread = std::ptr::without_provenance_mut(crate::current_tid().0 as usize);
+    let this_thread = std::ptr::without_provenance_mut(current_tid().0 as usize);
     // SAFETY: `outlive` takes a thread's ID.
-    unsafe { create_detached(Stack::Default, outlive, this_thread) };
+    let _ = unsafe {
+        create_thread(Stack::Default, outlive, this_thread).map(|it| libc::pthread_detach(it))
+    };
 }
