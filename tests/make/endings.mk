@@ -4,6 +4,8 @@ TARGETS += libtorture_plugin.so libtorture_hip_user.so footprint_libgomp omp_und
 
 $(OUT)/ending: private CFLAGS += -fopenmp
 
+# clang would leave an indirect function to the first call.
+$(OUT)/libtorture_hip_user.so: private CC = gcc
 $(OUT)/libtorture_%.so: torture/libtorture_%.c $(HEADERS)
 	$(CC) $(CFLAGS) -shared -fPIC $< -o $@ $(LDFLAGS) -Wl,-z,relro -lrocprofiler-sdk
 

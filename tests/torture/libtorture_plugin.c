@@ -12,6 +12,8 @@ static int initialize(rocprofiler_client_finalize_t, void *)
 {
 	rocprofiler_context_id_t context = new_context();
 
+	/* Another thread may now begin a `dlopen`, during which the runtimes are patched. */
+	usleep(1000);
 	MUST(configure_callback_tracing_service(context, CALLBACKS(HSA_CORE_API), NULL, 0, count, &hsa_calls));
 	MUST(configure_callback_tracing_service(context, CALLBACKS(HIP_RUNTIME_API), NULL, 0, count, &hip_calls));
 	MUST(start_context(context));

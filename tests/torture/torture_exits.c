@@ -91,6 +91,7 @@ static void tls_destructors(void)
 }
 
 static struct worker *ticks;
+static long handled;
 
 static void on_tick(int) { produce(ticks, false); }
 
@@ -104,6 +105,31 @@ static void signal_handlers(void)
 	while (LOAD(ticks->promised) < 20)
 		produce(worker, true);
 	signal(SIGALRM, SIG_IGN);
+}
+
+static void start_and_stop(int)
+{
+	roctx_range_id_t ranges[100];
+
+	for (int i = 0; i < 100; i++)
+		ranges[i] = roctxRangeStartA("in a handler");
+	for (int i = 0; i < 100; i++)
+		roctxRangeStop(ranges[i]);
+	COUNT(handled);
+	set_alarm(start_and_stop, 200, 0);
+}
+
+/* The handler interrupts `malloc`, and needs room for more ranges than were ever open. */
+static void ranges_in_handlers(void)
+{
+	work(10);
+	set_alarm(start_and_stop, below(100), 0);
+	while (LOAD(handled) < 5) {
+		void *volatile block = malloc(2000 + below(50000));
+		free(block);
+	}
+	sigset_t all;
+	sigfillset(&all), sigprocmask(SIG_BLOCK, &all, NULL);
 }
 
 static void on_alarm(int) { exit(7); }
@@ -130,4 +156,4 @@ static void exit_from_a_vfork_child(void)
 
 MAIN(SCENARIO(exit_from_a_worker), SCENARIO(detached_threads), SCENARIO(main_leaves_first),
      SCENARIO(static_destructors), SCENARIO(tls_destructors), SCENARIO(signal_handlers),
-     SCENARIO(exit_from_a_handler), SCENARIO(exit_from_a_vfork_child))
+     SCENARIO(exit_from_a_handler), SCENARIO(exit_from_a_vfork_child), SCENARIO(ranges_in_handlers))

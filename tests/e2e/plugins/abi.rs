@@ -202,7 +202,8 @@ fn both_libraries_export_every_function_and_nothing_stray() {
         ["HSA_AMD_TOOL_PRIORITY", "OnLoad", "OnUnload", "__gmon_start__", "__tgt_register_lib"];
     let twins = twins.chain(["_exit", "_Exit"].map(String::from));
     let others = twins.chain(for_runtimes.map(String::from)).chain(crate::annotations::exports());
-    let expected = functions.iter().cloned().chain(others).chain(["mlockall".into()]).collect();
+    let overrides = ["mlockall", "__asan_default_options"].map(String::from);
+    let expected = functions.iter().cloned().chain(others).chain(overrides).collect();
     let found = exports("prefix/lib/librocprof_rs.so");
     assert_eq!(found.symmetric_difference(&expected).collect::<Vec<_>>(), [""; 0]);
 }

@@ -276,6 +276,7 @@ cases! {
     calls_from_static_destructors_and_atexit: case("torture_exits static_destructors", Whole);
     calls_from_tls_destructors: case("torture_exits tls_destructors", Whole);
     calls_from_signal_handlers: case("torture_exits signal_handlers", Balance);
+    calls_from_handlers_that_interrupt_malloc: case("torture_exits ranges_in_handlers", Whole);
     fork_without_exec: case("torture_forks fork_without_exec", Whole);
     fork_with_exec: case("torture_forks fork_with_exec", Whole);
     fork_between_openmp_regions: case("omp_fork_child", Whole).slow(5);
@@ -295,7 +296,7 @@ cases! {
     habit_of_closing_descriptors: case("torture_habits closed_descriptors", Whole);
     habit_of_changing_directory: case("torture_habits changed_directory", Whole);
     habit_of_an_own_allocator: case("torture_allocator own_allocator", Balance);
-    habit_of_a_sanitizer: case("torture_sanitized tls_destructors", Whole).slow(10).with("ASAN_OPTIONS", "verify_asan_link_order=0:detect_leaks=0");
+    habit_of_a_sanitizer: case("torture_sanitized tls_destructors", Whole).slow(10).with("ASAN_OPTIONS", "detect_leaks=0");
     plugin_is_slow: case("torture_plugins slow_plugin", Delivery);
     plugin_blocks_for_ever: case("torture_plugins blocked_plugin", Stall).slow(100);
     plugin_locks_in_its_thread_hook: case("torture_plugins locking_thread_hook", Delivery);
@@ -308,7 +309,7 @@ cases! {
     late_under_exit_handlers: case("torture_late under_exit_handlers", Whole).late();
     late_before_a_crash_at_exit: case("torture_late before_a_crash_at_exit", Whole).late();
     late_to_hsa: case("torture_late to_hsa", Whole).late().gpu().slow(1).with("ROCPROF_TRACE", "marker,hsa");
-    late_to_hip: case("torture_late to_hip", Whole).late().gpu().slow(20);
+    late_to_hip: case("torture_late to_hip", Whole).late().gpu().slow(20).with("ROCPROF_TRACE", "marker");
 
     death_by_sigkill: case("torture_deaths by_sigkill", Death);
     death_by_sigterm: case("torture_deaths by_sigterm", Death);

@@ -6,6 +6,7 @@ mod legacy;
 mod memory_lock;
 pub(crate) mod ompt;
 pub(crate) mod roctx;
+mod sanitizer;
 mod timer;
 
 use rocprof_abi::{rocprofiler_configure_func_t, rocprofiler_status_t};
