@@ -2,13 +2,11 @@
  *
  * With `timer`, `timer_thread`, `sleeper` or `spinner`, something of the program's would end it with
  * another status as soon as it has input. The test gives it that while the summary is being printed. */
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <omp.h>
 #include <poll.h>
 #include <pthread.h>
 #include <rocprofiler-sdk-roctx/roctx.h>
-#include <semaphore.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,7 +17,6 @@
 
 static const char *how = "";
 static pthread_t thread;
-static sem_t may_crash;
 static omp_lock_t *volatile no_lock;
 
 static int is(const char *name) { return !strcmp(how, name); }
@@ -47,16 +44,28 @@ static void *watch(void *)
 
 static void *crash_in_openmp(void *)
 {
-	omp_get_max_threads();
-	sem_wait(&may_crash);
 	omp_set_lock(no_lock);
 	return NULL;
 }
 
-static void last_handler(void)
+static void *crash(void *) { return *(void *volatile *)no_lock; }
+
+static void await(void *(*body)(void *))
+{
+	pthread_create(&thread, NULL, body, NULL);
+	pthread_join(thread, NULL);
+}
+
+static void before_the_destructors(void)
 {
 	if (is("crash_in_openmp"))
-		sem_post(&may_crash), pthread_join(thread, NULL);
+		await(crash_in_openmp);
+}
+
+static void last_handler(void)
+{
+	if (is("crash_in_a_thread"))
+		await(crash);
 	if (is("crash_in_a_handler"))
 		*(volatile int *)no_lock = 1;
 	if (is("flush_in_a_handler"))
@@ -87,7 +96,7 @@ int main(int, char **argv)
 
 	how = argv[1];
 	setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
-	sem_init(&may_crash, 0, 0);
+	atexit(before_the_destructors);
 #pragma omp parallel num_threads(2)
 	roctxMarkA("working");
 	if (is("timer") || is("timer_thread") || is("sleeper") || is("spinner"))
@@ -101,8 +110,6 @@ int main(int, char **argv)
 	}
 	if (is("sleeper") || is("spinner"))
 		pthread_create(&thread, NULL, watch, NULL);
-	if (is("crash_in_openmp"))
-		pthread_create(&thread, NULL, crash_in_openmp, NULL);
 	if (is("closed_pipe") && !pipe(ends))
 		close(ends[0]), dup2(ends[1], STDOUT_FILENO);
 	puts("the end");

@@ -12,7 +12,7 @@ static typeof(nothing) *resolve_slowly(void)
 {
 	long call = SYS_nanosleep;
 
-	__asm__ volatile("syscall" : "+a"(call) : "D"(&(struct timespec){0, 3000000}), "S"(0) : "rcx", "r11", "memory");
+	__asm__ volatile("syscall" : "+a"(call) : "D"(&(struct timespec){0, 25000000}), "S"(0) : "rcx", "r11", "memory");
 	return nothing;
 }
 

@@ -17,8 +17,8 @@ fn run_beside_untraced(how: &str) -> Run {
 }
 
 #[test]
-fn a_crash_in_the_last_exit_handler_or_in_a_thread_that_it_awaits_keeps_its_signal() {
-    for how in ["crash_in_a_handler", "crash_in_openmp"] {
+fn a_crash_in_an_exit_handler_or_in_a_thread_that_it_awaits_keeps_its_signal() {
+    for how in ["crash_in_a_handler", "crash_in_a_thread", "crash_in_openmp"] {
         let run = run_beside_untraced(how);
         assert_eq!(run.status.signal(), Some(libc::SIGSEGV));
         assert_eq!(run.timeline().of_kind("marker").len(), 2);

@@ -266,6 +266,7 @@ cases! {
     exit_from_a_plugins_delivery: case("torture_plugins exit_from_a_delivery", Cut);
     exit_from_an_openmp_worker: case("omp_exit_from_worker", Whole).slow(5);
     exit_from_a_vfork_child: case("torture_exits exit_from_a_vfork_child", Whole);
+    exit_inside_malloc: case("torture_allocator exit_inside_malloc", Whole);
     threads_outlive_main: case("torture_exits detached_threads", Whole);
     threads_of_openmp_outlive_main: case("omp_detached_at_exit", Whole).slow(5);
     threads_of_openmp_wake_after_its_destructor: case("omp_frozen_at_exit", Whole).slow(20);
@@ -296,6 +297,7 @@ cases! {
     habit_of_closing_descriptors: case("torture_habits closed_descriptors", Whole);
     habit_of_changing_directory: case("torture_habits changed_directory", Whole);
     habit_of_an_own_allocator: case("torture_allocator own_allocator", Balance);
+    habit_of_replacing_libcs_allocator: case("torture_allocator fork_while_allocating", Whole);
     habit_of_a_sanitizer: case("torture_sanitized tls_destructors", Whole).slow(10).with("ASAN_OPTIONS", "detect_leaks=0");
     plugin_is_slow: case("torture_plugins slow_plugin", Delivery);
     plugin_blocks_for_ever: case("torture_plugins blocked_plugin", Stall).slow(100);
