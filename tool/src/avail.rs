@@ -139,7 +139,7 @@ pub fn run(arguments: Arguments) -> crate::Outcome {
     if let Some(file) = &arguments.extra_counters {
         environment.changes.insert(variables::EXTRA, Some(file.into()));
     }
-    let (out, nodes) = (&mut io::stdout().lock(), Node::gpus_of_hsa(|name| environment.text(name)));
+    let (out, nodes) = (&mut io::stdout().lock(), Node::gpus_of_hsa(|name| environment.raw(name)));
     let mut gpus: Vec<Gpu> = nodes.iter().map(|node| best_known(gpu_of(node))).collect();
     let built_in = Gpu::typical_architectures().join(", ");
     if let Some(typical) = arguments.arch.as_deref().map(Gpu::typical) {

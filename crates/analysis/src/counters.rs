@@ -83,6 +83,17 @@ impl KernelCounters {
         Ok(reader.warnings())
     }
 
+    /// `GRBM_COUNT` counts the GPU's clock, so no kernel truly has a zero there.
+    pub(crate) fn warning_of_zeros(&self, counters: &Counters) -> Option<String> {
+        let column = counters.names.iter().position(|name| name == "GRBM_COUNT")?;
+        let figures = self.kernels.values().filter_map(|kernel| kernel.figures.get(&column)?.0);
+        figures.into_iter().any(|(_, figure)| figure.count > 0 && figure.min == 0.0).then(|| {
+            "GRBM_COUNT is 0 for a kernel, so the GPU was not counting and other zeros may be false \
+             too; on gfx11 and later, set its power_dpm_force_performance_level to profile_standard"
+                .to_owned()
+        })
+    }
+
     /// `None` if nothing was to be counted.
     pub(crate) fn answers(
         self,

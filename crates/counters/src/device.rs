@@ -7,12 +7,13 @@ use rocprof_metrics::{Counter, Error, Gpu, Request};
 use rocprof_topology::Node;
 use std::sync::{LazyLock, Mutex, OnceLock};
 
-/// By the number among the nodes that the process may read.
+/// By the number among the nodes that the runtime takes.
 static DEVICES: LazyLock<Vec<Option<Device>>> = LazyLock::new(|| {
     let patience = Request::patience(&rocprof_settings::environment);
     counting::set_patience(patience.inspect_err(|error| say(error)).unwrap_or(Request::PATIENCE));
     let device = |node: Node| Device {
         built_in: gpu_of(&node),
+        power_warning: crate::power::warning(&node),
         agent: OnceLock::new(),
         programs: Mutex::default(),
         enabler: Mutex::default(),
@@ -22,6 +23,8 @@ static DEVICES: LazyLock<Vec<Option<Device>>> = LazyLock::new(|| {
 
 pub struct Device {
     built_in: Gpu,
+    /// Why its counters are likely to read zero.
+    pub(crate) power_warning: Option<String>,
     agent: OnceLock<Result<Agent, Error>>,
     /// Tools make the same set again and again, and its memory is never freed.
     programs: Mutex<Vec<(&'static counting::Gpu, Vec<Counter>, &'static Program)>>,
@@ -52,6 +55,10 @@ impl Device {
         counters: &[Counter],
     ) -> Result<&'static Program, Error> {
         let mut programs = lock(&self.programs);
+        // The tracer also puts it in the trace.
+        if programs.is_empty() && !crate::is_tracer_counting() {
+            self.power_warning.iter().for_each(say);
+        }
         programs.retain(|known| std::ptr::eq(known.0, gpu));
         if let Some(known) = programs.iter().find(|known| known.1 == counters) {
             return Ok(known.2);

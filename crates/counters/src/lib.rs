@@ -2,6 +2,7 @@
 //! tracer's use of them. Plugins' services are in the `sdk` crate, on top of [`Device`].
 
 mod device;
+mod power;
 mod tracer;
 
 pub use device::Device;

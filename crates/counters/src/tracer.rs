@@ -72,6 +72,7 @@ impl State {
                 return self.remark(true, format!("GPU {number} goes without {names}: {cause}"));
             }
         };
+        device.power_warning.iter().for_each(|warning| self.remark(true, warning.clone()));
         self.last_group_id += 1;
         let (id, agent) = (self.last_group_id, gpu.agent_index.into());
         Thread::with_own(|thread| {

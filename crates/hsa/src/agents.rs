@@ -27,7 +27,7 @@ pub(crate) struct Agents {
     agents: Vec<Agent>,
     /// By the handle of a memory pool or region.
     owners: FxHashMap<u64, AgentIndex>,
-    /// By node. The runtime numbers only those that it may read.
+    /// By node. The runtime numbers only those that it can use.
     properties: Vec<String>,
 }
 

@@ -2,7 +2,7 @@
 
 use crate::status::{INVALID_ARGUMENT, Status, answer, require};
 use rocprof_abi::*;
-use rocprof_topology::{Node, Properties, Visibility};
+use rocprof_topology::{Node, Properties};
 use std::ffi::{CString, c_char, c_void};
 use std::sync::LazyLock;
 
@@ -22,10 +22,16 @@ static AGENTS: LazyLock<Agents> = LazyLock::new(|| {
     for node in Node::all() {
         agents.push(describe(&node, &agents));
     }
+    for (gpu, shown) in Node::gpus(|name| std::env::var_os(name)) {
+        if let Some(agent) = agents.iter_mut().find(|agent| agent.node_id == gpu.number) {
+            agent.runtime_visibility =
+                shown.in_hsa.map_or(0, |_| IN_HSA) | shown.in_hip.map_or(0, |_| ABOVE_HSA);
+        }
+    }
     Agents(agents)
 });
 
-/// Its place among the nodes that the process may read.
+/// Its place among the nodes that the runtime takes.
 pub(crate) fn node_of(id: rocprofiler_agent_id_t) -> Option<u32> {
     Some(AGENTS.0.iter().position(|agent| agent.id.handle == id.handle)? as u32)
 }
@@ -128,10 +134,6 @@ fn describe_gpu(node: &Node, agent: &mut rocprofiler_agent_v0_t) {
 
     let unique_id = node.properties.wide("unique_id");
     agent.uuid.bytes = u128::from(unique_id).to_le_bytes();
-    let index = agent.logical_node_type_id as usize;
-    let shown = Visibility::of(index, unique_id, |name| std::env::var(name).ok());
-    agent.runtime_visibility =
-        shown.in_hsa.map_or(0, |_| IN_HSA) | shown.in_hip.map_or(0, |_| ABOVE_HSA);
 }
 
 #[unsafe(no_mangle)]

@@ -5,6 +5,7 @@ mod visibility;
 pub use visibility::Visibility;
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 const NODES: &str = "/sys/class/kfd/kfd/topology/nodes";
@@ -41,8 +42,14 @@ pub struct Node {
 }
 
 impl Node {
-    /// Those that this process may read: a container or a batch system hides the other GPUs.
+    /// Those that the runtime takes, in the order in which it numbers them. A container may have
+    /// the render nodes of only some of the GPUs that it can read about.
     pub fn all() -> impl Iterator<Item = Self> {
+        Self::readable().filter(|node| node.render_node().is_none_or(|path| path.exists()))
+    }
+
+    /// Those that this process may read: a container or a batch system hides the other GPUs.
+    pub fn readable() -> impl Iterator<Item = Self> {
         let directories = (0..).map(|number| (number, Path::new(NODES).join(format!("{number}"))));
         directories.take_while(|(_, directory)| directory.exists()).filter_map(
             |(number, directory)| {
@@ -55,23 +62,37 @@ impl Node {
         self.properties.get("cpu_cores_count") == 0 && self.properties.get("simd_count") > 0
     }
 
+    /// The device file of a GPU.
+    pub fn render_node(&self) -> Option<PathBuf> {
+        let minor = self.properties.get("drm_render_minor");
+        (minor != 0).then(|| format!("/dev/dri/renderD{minor}").into())
+    }
+
+    /// A file of the GPU's in the graphics driver's part of sysfs.
+    pub fn device_file(&self, name: &str) -> PathBuf {
+        let minor = self.properties.get("drm_render_minor");
+        format!("/sys/class/drm/renderD{minor}/device/{name}").into()
+    }
+
     /// Such as `gfx90a`.
     pub fn architecture(&self) -> String {
         let target = self.properties.get("gfx_target_version");
         format!("gfx{}{}{:x}", target / 10_000 % 100, target / 100 % 100, target % 100)
     }
 
+    /// Each GPU, and where the runtimes show it to a program with this environment. `variable`
+    /// must tell a variable that is empty from one that is not set.
+    pub fn gpus<V: AsRef<OsStr>>(variable: impl Fn(&str) -> Option<V>) -> Vec<(Self, Visibility)> {
+        let gpus: Vec<Self> = Self::all().filter(Self::is_gpu).collect();
+        let ids: Vec<u64> = gpus.iter().map(|gpu| gpu.properties.wide("unique_id")).collect();
+        gpus.into_iter().zip(Visibility::of_each(&ids, variable)).collect()
+    }
+
     /// The GPUs that HSA shows a program with this environment, in its order.
-    pub fn gpus_of_hsa(variable: impl Fn(&str) -> Option<String>) -> Vec<Self> {
-        let place = |(index, node): (usize, Self)| {
-            Some((
-                Visibility::of(index, node.properties.wide("unique_id"), &variable).in_hsa?,
-                node,
-            ))
-        };
-        let shown: BTreeMap<_, _> =
-            Self::all().filter(Self::is_gpu).enumerate().filter_map(place).collect();
-        shown.into_values().collect()
+    pub fn gpus_of_hsa<V: AsRef<OsStr>>(variable: impl Fn(&str) -> Option<V>) -> Vec<Self> {
+        let placed =
+            Self::gpus(variable).into_iter().map(|(gpu, shown)| Some((shown.in_hsa?, gpu)));
+        BTreeMap::from_iter(placed.flatten()).into_values().collect()
     }
 
     pub fn text(&self, file: &str) -> String {
@@ -88,10 +109,8 @@ impl Node {
 
     /// The name that the GPU is sold under. libdrm's list has it, and some boards do themselves.
     pub fn gpu_product(&self) -> Option<String> {
-        let device =
-            format!("/sys/class/drm/renderD{}/device", self.properties.get("drm_render_minor"));
         let read = |file: &str| {
-            Some(std::fs::read_to_string(format!("{device}/{file}")).ok()?.trim().to_owned())
+            Some(std::fs::read_to_string(self.device_file(file)).ok()?.trim().to_owned())
         };
         let revision =
             read("revision").map(|revision| revision.trim_start_matches("0x").to_uppercase() + ",");

@@ -1,14 +1,12 @@
 //! Which GPUs the environment shows to each runtime.
+//!
+//! Both runtimes take a list of indices and UUIDs, and ignore all of it from the first item that
+//! names no GPU. A variable that is set and empty hides every GPU.
 
-/// A GPU's place in a list of indices and `GPU-` IDs.
-fn place_in(list: &str, index: usize, unique_id: u64) -> Option<usize> {
-    list.split([',', ' ']).filter(|item| !item.is_empty()).position(|item| {
-        match item.strip_prefix("GPU-") {
-            Some(id) => u64::from_str_radix(id, 16) == Ok(unique_id),
-            None => item.parse() == Ok(index),
-        }
-    })
-}
+use std::ffi::OsStr;
+
+/// The first of these that is set counts.
+const OF_HIP: [&str; 3] = ["HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"];
 
 /// A GPU's number in each runtime, if that shows it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,34 +16,104 @@ pub struct Visibility {
 }
 
 impl Visibility {
-    /// `index` is its place among the driver's GPUs. HIP counts among those that HSA shows.
-    pub fn of(index: usize, unique_id: u64, variable: impl Fn(&str) -> Option<String>) -> Self {
-        let place = |index, names: &[&str]| {
-            let list = names.iter().find_map(|name| variable(name).filter(|list| !list.is_empty()));
-            list.map_or(Some(index), |list| place_in(&list, index, unique_id))
+    /// For each of the driver's GPUs, given their unique IDs in its order.
+    pub fn of_each<V: AsRef<OsStr>>(
+        ids: &[u64],
+        variable: impl Fn(&str) -> Option<V>,
+    ) -> Vec<Self> {
+        let list = |name| Some(variable(name)?.as_ref().to_string_lossy().into_owned());
+        let in_hsa = match list("ROCR_VISIBLE_DEVICES") {
+            Some(list) => chosen_for_hsa(&list, ids),
+            None => (0..ids.len()).collect(),
         };
-        let in_hsa = place(index, &["ROCR_VISIBLE_DEVICES"]);
-        let of_hip = ["HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"];
-        Self { in_hsa, in_hip: in_hsa.and_then(|index| place(index, &of_hip)) }
+        // HIP counts among the GPUs that HSA shows.
+        let ids_in_hsa: Vec<u64> = in_hsa.iter().map(|&gpu| ids[gpu]).collect();
+        let in_hip = match OF_HIP.into_iter().find_map(list) {
+            Some(list) => chosen_for_hip(&list, &ids_in_hsa),
+            None => (0..in_hsa.len()).collect(),
+        };
+        let place = |list: &[usize], gpu| list.iter().position(|&listed| listed == gpu);
+        let of = |gpu| {
+            let in_hsa = place(&in_hsa, gpu);
+            Self { in_hsa, in_hip: in_hsa.and_then(|gpu| place(&in_hip, gpu)) }
+        };
+        (0..ids.len()).map(of).collect()
     }
+}
+
+/// The GPUs whose UUID begins so. A GPU whose ID is zero has no UUID.
+fn with_prefix<'a>(prefix: &'a str, ids: &'a [u64]) -> impl Iterator<Item = usize> + 'a {
+    (0..ids.len())
+        .filter(move |&gpu| ids[gpu] != 0 && format!("{:016x}", ids[gpu]).starts_with(prefix))
+}
+
+/// ROCr ignores case and blanks. It stops at a prefix that is ambiguous, and at a GPU named twice.
+fn chosen_for_hsa(list: &str, ids: &[u64]) -> Vec<usize> {
+    let mut chosen = Vec::new();
+    for item in list.to_lowercase().split(',').map(str::trim) {
+        let named: Vec<usize> = match item.strip_prefix("gpu-") {
+            Some(prefix) if !prefix.is_empty() => with_prefix(prefix, ids).collect(),
+            _ => item.parse().into_iter().collect(),
+        };
+        match named[..] {
+            [gpu] if gpu < ids.len() && !chosen.contains(&gpu) => chosen.push(gpu),
+            _ => break,
+        }
+    }
+    chosen
+}
+
+/// HIP takes an item as it is written, the first GPU that has a prefix, and passes over a repeat.
+fn chosen_for_hip(list: &str, ids: &[u64]) -> Vec<usize> {
+    let named = |item: &str| match item.strip_prefix("GPU-") {
+        Some(prefix) => with_prefix(prefix, ids).next(),
+        None => (0..ids.len()).find(|gpu| gpu.to_string() == item),
+    };
+    let mut chosen = Vec::new();
+    for gpu in list.split(',').map_while(named) {
+        if !chosen.contains(&gpu) {
+            chosen.push(gpu);
+        }
+    }
+    chosen
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    const IDS: [u64; 3] = [0xa0 << 56, 0xa1 << 56, 0x0b << 56];
+
     #[test]
     fn hip_counts_among_the_gpus_that_hsa_shows() {
         let variable = |name: &str| match name {
-            "ROCR_VISIBLE_DEVICES" => Some("2, GPU-a1".to_owned()),
-            "CUDA_VISIBLE_DEVICES" => Some("1".to_owned()),
+            "ROCR_VISIBLE_DEVICES" => Some("2, GPU-a1"),
+            "CUDA_VISIBLE_DEVICES" => Some("1"),
             _ => None,
         };
-        let places = |visibility: Visibility| (visibility.in_hsa, visibility.in_hip);
-        assert_eq!(
-            [0, 1, 2].map(|gpu| places(Visibility::of(gpu, 0xa0 + gpu as u64, variable))),
-            [(None, None), (Some(1), Some(0)), (Some(0), None)]
-        );
-        assert_eq!(places(Visibility::of(5, 0, |_| None)), (Some(5), Some(5)));
+        let places =
+            Visibility::of_each(&IDS, variable).into_iter().map(|it| (it.in_hsa, it.in_hip));
+        assert_eq!(Vec::from_iter(places), [(None, None), (Some(1), Some(0)), (Some(0), None)]);
+    }
+
+    #[test]
+    fn each_runtime_reads_its_list_in_its_own_way() {
+        let cases: [(&str, &[usize], &[usize]); 8] = [
+            ("", &[], &[]),
+            ("2,0", &[2, 0], &[2, 0]),
+            ("1,7,0", &[1], &[1]),
+            ("1,1,0", &[1], &[1, 0]),
+            ("1, 0", &[1, 0], &[1]),
+            ("GPU-0b,GPU-a100000000000000", &[2, 1], &[2, 1]),
+            ("gpu-A1", &[1], &[]),
+            ("2,GPU-a", &[2], &[2, 0]),
+        ];
+        for (list, in_hsa, in_hip) in cases {
+            assert_eq!(
+                [chosen_for_hsa(list, &IDS), chosen_for_hip(list, &IDS)],
+                [in_hsa, in_hip],
+                "{list}"
+            );
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! Hardware counters from the real aqlprofile's packets, against what the simulated GPU did.
 
 mod avail;
+mod machine;
 mod passes;
 mod plugins;
 mod selection;

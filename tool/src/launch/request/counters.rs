@@ -84,7 +84,7 @@ impl Counters {
 pub fn passes(mut request: Request) -> Result<Vec<Request>, String> {
     let mut own = std::mem::take(&mut request.counters);
     if !own.lists.is_empty() {
-        own.confine_to_gpus(Node::gpus_of_hsa(|name| request.text(name)).len());
+        own.confine_to_gpus(Node::gpus_of_hsa(|name| request.raw(name)).len());
         own.put_in(&mut request);
     }
     let Some(asked) = rocprof_metrics::Request::read(&request)? else { return Ok(vec![request]) };
@@ -129,7 +129,7 @@ pub fn passes(mut request: Request) -> Result<Vec<Request>, String> {
 
 /// The library plans again, and says so if it comes to more.
 fn count_passes(mut lists: Vec<Vec<Choice>>, request: &mut Request) -> Result<usize, String> {
-    let nodes = Node::gpus_of_hsa(|name| request.text(name));
+    let nodes = Node::gpus_of_hsa(|name| request.raw(name));
     let mut gpus: Vec<Gpu> = nodes.iter().map(|node| best_known(gpu_of(node))).collect();
     if nodes.is_empty() {
         // The program may be on its way to another machine, or to a container.
