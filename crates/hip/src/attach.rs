@@ -110,14 +110,6 @@ impl Library {
         let found = scopes.into_iter().find_map(|scope| unsafe { symbol_in(scope, name) });
         found.map(|address| address.as_ptr().expose_provenance())
     }
-
-    /// As `major * 10000 + minor * 100`, from the file's name. Asking HIP would start it.
-    fn version(&self) -> Option<u64> {
-        let path = std::fs::canonicalize(OsStr::from_bytes(self.path.to_bytes())).ok()?;
-        let (_, numbers) = path.file_name()?.to_str()?.split_once(".so.")?;
-        let mut numbers = numbers.split('.').map(|number| number.parse::<u64>().ok());
-        Some(numbers.next()?? * 10_000 + numbers.next().flatten().unwrap_or(0) * 100)
-    }
 }
 
 impl Route {
@@ -233,7 +225,8 @@ pub fn attached() -> impl Iterator<Item = Attached> {
     static VERSION: OnceLock<u64> = OnceLock::new();
     TABLES.into_iter().filter_map(|table| {
         let (library, route) = (LIBRARY.get()?, ROUTES[table as usize].get()?);
-        let version = *VERSION.get_or_init(|| library.version().unwrap_or(0));
+        let path = OsStr::from_bytes(library.path.to_bytes()).as_ref();
+        let version = *VERSION.get_or_init(|| crate::version::of_library(path).unwrap_or(0));
         Some(Attached { table, address: route.slots.map_or(0, |slots| slots.address), version })
     })
 }

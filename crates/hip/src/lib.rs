@@ -15,6 +15,7 @@ mod quiet;
 mod symbols;
 mod tables;
 mod turns;
+mod version;
 
 pub use arguments::recorded_call;
 pub use attach::{Attached, attach, attached, is_probing, offer_tables, take_table};

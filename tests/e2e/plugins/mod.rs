@@ -5,6 +5,7 @@ mod discovery;
 mod gpu;
 mod guarantees;
 mod hip;
+mod hip_version;
 mod host;
 mod witness;
 
