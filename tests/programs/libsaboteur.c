@@ -1,16 +1,20 @@
 /* An HSA tool that sits between the profiler and ROCr, and breaks what SABOTAGE names. */
 #include "../workloads/hsa_table.h"
 
+#include <hsa/amd_hsa_signal.h>
 #include <hsa/hsa_ext_amd.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-enum { AGENT_INFO_SLOT = 6, DISPATCH_TIME_SLOT = 4, COPY_TIME_SLOT = 5, SHIFT_NANOS = 40000000 };
+enum { AGENT_INFO_SLOT = 6, DISPATCH_TIME_SLOT = 4, COPY_TIME_SLOT = 5, CONVERT_TICK_SLOT = 6, SHIFT_NANOS = 40000000 };
+enum { SIGNAL_STORE_SLOT = 42 };
 
 static __typeof__(hsa_agent_get_info) *agent_info;
 static __typeof__(hsa_amd_profiling_get_dispatch_time) *dispatch_time;
 static __typeof__(hsa_amd_profiling_get_async_copy_time) *copy_time;
+static __typeof__(hsa_amd_profiling_convert_tick_to_system_domain) *convert_tick;
+static __typeof__(hsa_signal_store_screlease) *signal_store;
 
 static bool is(const char *name)
 {
@@ -27,6 +31,22 @@ static hsa_status_t wrong_dispatch_time(hsa_agent_t agent, hsa_signal_t signal, 
 	else if (is("kernel_times") && gettid() != getpid())
 		time->start -= SHIFT_NANOS, time->end -= SHIFT_NANOS;
 	return status;
+}
+
+static hsa_status_t wrong_tick(hsa_agent_t agent, uint64_t tick, uint64_t *time)
+{
+	hsa_status_t status = convert_tick(agent, tick, time);
+
+	/* Only the tracer asks for this. */
+	if (is("clock") || is("kernel_times"))
+		*time -= SHIFT_NANOS;
+	return status;
+}
+
+/* A GPU that fetches a valid packet beyond the doorbell's value, as HSA allows it to. */
+static void ring_further(hsa_signal_t signal, hsa_signal_value_t value)
+{
+	signal_store(signal, value + (((amd_signal_t *)signal.handle)->kind == AMD_SIGNAL_KIND_DOORBELL));
 }
 
 static hsa_status_t wrong_copy_time(hsa_signal_t signal, hsa_amd_profiling_async_copy_time_t *time)
@@ -72,6 +92,9 @@ bool OnLoad(struct root_table *root)
 
 	dispatch_time = amd[DISPATCH_TIME_SLOT], amd[DISPATCH_TIME_SLOT] = wrong_dispatch_time;
 	copy_time = amd[COPY_TIME_SLOT], amd[COPY_TIME_SLOT] = wrong_copy_time;
+	convert_tick = amd[CONVERT_TICK_SLOT], amd[CONVERT_TICK_SLOT] = wrong_tick;
+	if (is("eager_gpu"))
+		signal_store = core[SIGNAL_STORE_SLOT], core[SIGNAL_STORE_SLOT - 1] = core[SIGNAL_STORE_SLOT] = ring_further;
 	if (is("newer_gpu"))
 		agent_info = core[AGENT_INFO_SLOT], core[AGENT_INFO_SLOT] = newer_agent_info;
 	if (is("queues"))

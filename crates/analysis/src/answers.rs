@@ -293,6 +293,8 @@ pub struct ProcessFacts {
     pub end_ns: u64,
     /// Summed over its GPUs.
     pub gpu_busy_ns: u64,
+    /// The HIP launches whose kernels the trace lacks. With any, it has no GPUs and no gaps.
+    pub missing_kernels: u64,
 }
 
 impl ProcessFacts {

@@ -105,12 +105,14 @@ fn own_overhead(answers: &Answers) -> Option<(f64, String)> {
     ))
 }
 
-pub(crate) fn of(answers: &Answers) -> Vec<Finding> {
-    let candidates = [
+pub(crate) fn of(answers: &Answers, knows_gpu_time: bool) -> Vec<Finding> {
+    let on_gpus = [
         ("gpu_idle", idle_gpus(answers)),
         ("gpu_unused", unused_gpus(answers)),
         ("kernel", top_kernel(answers)),
         ("copies", bare_copies(answers)),
+    ];
+    let on_host = [
         ("barriers", barrier_waits(answers)),
         ("locks", lock_waits(answers)),
         ("ranks", slowest_rank(answers)),
@@ -118,7 +120,8 @@ pub(crate) fn of(answers: &Answers) -> Vec<Finding> {
     ];
     let found =
         |(topic, found): (_, Option<_>)| found.map(|(share, text)| Finding { topic, share, text });
-    let mut findings: Vec<_> = candidates.into_iter().filter_map(found).collect();
+    let candidates = on_gpus.into_iter().filter(|_| knows_gpu_time).chain(on_host);
+    let mut findings: Vec<_> = candidates.filter_map(found).collect();
     findings.retain(|finding| finding.share >= LEAST_SHARE);
     findings.sort_by(|one, other| other.share.total_cmp(&one.share));
     findings

@@ -7,6 +7,7 @@ pub mod diff;
 mod distribution;
 mod findings;
 mod gpu;
+mod launches;
 mod names;
 mod openmp;
 mod overhead;
@@ -15,8 +16,10 @@ mod ranges;
 mod ranks;
 mod reading;
 mod rows;
+mod shifts;
 
 pub use account::account;
+pub use launches::missing_kernels;
 
 use answers::{Answers, Gap, Gpu, LaunchLatency, Overhead, ProcessFacts};
 use distribution::Distribution;
@@ -46,6 +49,11 @@ struct Gathered {
     latency_when_idle: Distribution,
     openmp: openmp::OpenMp,
     overhead: Overhead,
+    shifts: shifts::Shifts,
+    /// Some process lacks the times of too much GPU work to say when its GPUs were idle.
+    lacks_gpu_times: bool,
+    /// Some process has only the totals, or nothing, of its earlier records.
+    lacks_earlier_events: bool,
 }
 
 /// Reads every event of a stored trace. Each list is cut to `layout.top` rows. `progress` gets
@@ -73,6 +81,10 @@ pub fn analyze(
         gathered.rows.end_rank(same_rank[0].metadata.rank);
     }
     gathered.status.warnings.extend(symbols.warnings().chain(counters.warnings.clone()));
+    gathered.status.warnings.extend(counted.warning_of_zeros(counters));
+    gathered.status.warnings.extend(gathered.shifts.warning());
+    let missing = answers::sum(gathered.processes.iter().map(|process| process.missing_kernels));
+    gathered.status.warnings.splice(..0, launches::describe_missing_kernels(missing));
     let counters = counted.answers(counters, symbols, top);
     Ok(Answers { counters, ..gathered.into_answers(top, &trace.texts) })
 }
@@ -105,7 +117,10 @@ impl Gathered {
             processes: self.processes,
             status: self.status,
         };
-        answers.findings = findings::of(&answers);
+        // A finding is a share of the whole run.
+        if !self.lacks_earlier_events {
+            answers.findings = findings::of(&answers, !self.lacks_gpu_times);
+        }
         answers
     }
 }

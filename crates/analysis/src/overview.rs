@@ -1,7 +1,7 @@
 //! A run from afar: how full each sort of work keeps each moment, and the longest ranges.
 
 use crate::answers::Answers;
-use crate::reading::plan::{Plans, Role, is_barrier};
+use crate::reading::plan::{Plans, Role, is_barrier, is_copy};
 use rocprof_readings::Counters;
 use rocprof_record::{Kind, Nanos, Shape, TextId};
 use rocprof_summary::OTHER_NAMES;
@@ -118,7 +118,10 @@ impl<'a> Canvas<'a> {
         let (record, operation) = (&event.record, event.operation);
         let is_gpu = |agent: &u64| self.process.catalog.agents.get(agent).is_some_and(|a| a.is_gpu);
         Some(match (self.plans.of(operation).role, operation.kind) {
-            (Role::Kernel { agent }, _) => (Sort::Kernels, Some(agent.value(record) as u8)),
+            (Role::Kernel { agent, .. }, _) => {
+                let sort = if is_copy(event) { Sort::Copies } else { Sort::Kernels };
+                (sort, Some(agent.value(record) as u8))
+            }
             (Role::Copy { agents, .. }, _) => {
                 let gpu = agents.map(|agent| agent.value(record)).into_iter().find(is_gpu);
                 (Sort::Copies, gpu.map(|agent| agent as u8))

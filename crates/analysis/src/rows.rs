@@ -161,7 +161,9 @@ impl Rows {
             answers::Row {
                 name: entry.name().to_owned(),
                 times,
-                transfer: (bytes > 0).then_some(Transfer { bytes, bytes_per_second }),
+                // Totals have no bytes, and a row that has any totals has no minimum.
+                transfer: (bytes > 0 && times.min_ns.is_some())
+                    .then_some(Transfer { bytes, bytes_per_second }),
                 ranks: ranks.map(|ranks| entry.ranks.spread(ranks)),
             }
         };

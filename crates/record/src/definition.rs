@@ -125,6 +125,9 @@ definitions! {
     16 KernelRegisters { id: u64, scalar: u64, vector: u64, accumulation: u64 }
     /// One line of what a pass counts on an agent: see `rocprof_metrics::Group`. IDs count from 1.
     17 CounterGroup { id: u64, agent: u64, index: u64, line: TextId }
+    /// Whether every kernel and every stream capture has been selected, with no pause, since the
+    /// trace began. A later one replaces it.
+    19 Coverage { is_unfiltered: bool }
     /// Stands for finished records that the trace has not kept. The durations are in their unit.
     20 Total { op: u64, variant: u64, site: u64, count: u64, sum: u64, max: u64, unfinished: u64 }
     /// The waits of one [`crate::Wait`] so far. A later one replaces it.

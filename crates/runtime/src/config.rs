@@ -94,6 +94,23 @@ impl Config {
         reader.add_counters(&mut config);
         (config, reader.complaints)
     }
+
+    /// Whether a reader may expect a kernel for each launch that no stream capture took.
+    pub(crate) fn is_unfiltered(&self) -> bool {
+        use rocprof_record::HipFunction::*;
+        let captures = [
+            hipStreamBeginCapture,
+            hipStreamBeginCapture_spt,
+            hipStreamBeginCaptureToGraph,
+            hipStreamEndCapture,
+            hipStreamEndCapture_spt,
+        ];
+        let KernelFilter { include, exclude, iterations, .. } = &self.kernel_filter;
+        self.ops.contains(&Op::KERNEL)
+            && captures.iter().all(|function| self.ops.contains(&function.op()))
+            && (include.is_none() && exclude.is_none() && iterations.is_none())
+            && (self.ranges.is_empty() && self.schedule.is_none())
+    }
 }
 
 impl<V: Variables> Reader<V> {

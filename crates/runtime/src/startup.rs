@@ -104,6 +104,7 @@ pub(crate) fn expect_clients() {
 fn start_tracer(config: Config, job: Job, library: &Path, launch: Option<PathBuf>) {
     let is_launched = launch.is_some();
     let settings = rocprof_tracer::Settings {
+        is_unfiltered: config.is_unfiltered(),
         kinds: config.kinds,
         directory: launch.unwrap_or_else(|| environment::run_directory(config.directory, job)),
         retention: config.retention,

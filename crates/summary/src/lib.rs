@@ -76,9 +76,13 @@ impl Summary {
             let Some(operation) = metadata.operations.get(tally.op) else { continue };
             self.lacks_detail |= match operation.kind {
                 Kind::Marker => operation.shape == Shape::Span,
+                // Only the command can tell whether a launch's kernel is missing.
+                Kind::Hip => operation.name.contains("Launch"),
                 _ => tally.site != 0 || operation.shape == Shape::Gpu,
             };
-            let Some(section) = Section::of(operation).filter(|_| tally.durations.count > 0) else {
+            let Some(section) =
+                Section::of_variant(operation, tally.variant).filter(|_| tally.durations.count > 0)
+            else {
                 continue;
             };
             let scale = if operation.shape == Shape::Gpu { 1.0 } else { nanos_per_tick };

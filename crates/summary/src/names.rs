@@ -30,6 +30,9 @@ impl Row {
         variant: u8,
         site: u64,
     ) -> Self {
+        if let Some(copy) = operation.copy_by_kernel(variant) {
+            return Self { name: copy.to_owned(), identity: 0 };
+        }
         let (title, text) = (operation.title(variant), TextId(site));
         let named = |name: Option<String>| match name {
             Some(name) => Self { name, identity: site },

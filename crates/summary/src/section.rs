@@ -50,6 +50,14 @@ impl Section {
         })
     }
 
+    /// As [`Section::of`], but a kernel with which HIP copies counts as a copy.
+    #[inline]
+    pub fn of_variant(operation: &Operation, variant: u8) -> Option<Self> {
+        operation
+            .copy_by_kernel(variant)
+            .map_or_else(|| Self::of(operation), |_| Some(Self::Copies))
+    }
+
     pub fn heading(self) -> &'static str {
         match self {
             Self::Kernels => "kernels",

@@ -31,6 +31,8 @@ pub struct Catalog {
     pub losses: Losses,
     pub waits: Waits,
     pub notes: Vec<Note>,
+    /// No filter or pause has kept a kernel out. Traces from before format 3 do not say.
+    pub is_unfiltered: bool,
     pub threads: BTreeMap<Tid, ThreadName>,
     /// By index.
     pub agents: BTreeMap<u64, Agent>,
@@ -75,6 +77,7 @@ impl Catalog {
                 self.is_partial |= ended.is_partial;
             }
             Some(Definition::Waited(waited)) => self.waits.update(waited),
+            Some(Definition::Coverage(coverage)) => self.is_unfiltered = coverage.is_unfiltered,
             Some(Definition::Losses(losses)) => self.losses = self.losses.combine(losses, u64::max),
             Some(Definition::Note(note)) if !self.notes.contains(&note) => self.notes.push(note),
             Some(Definition::ThreadName(name)) => {

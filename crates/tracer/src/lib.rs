@@ -21,6 +21,7 @@ use rocprof_core::{Context, Store};
 use rocprof_record::{Kind, Op, Tid};
 use std::path::PathBuf;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 pub struct Settings {
     pub kinds: Vec<Kind>,
@@ -33,6 +34,8 @@ pub struct Settings {
     pub sees_immediate_exit: bool,
     pub export: Export,
     pub starts_paused: bool,
+    /// Whether the settings select every kernel and every stream capture, at all times.
+    pub is_unfiltered: bool,
     /// A value of the command's `--kernel-names`.
     pub kernel_names: &'static str,
     pub prints_summary: bool,
@@ -43,6 +46,7 @@ pub struct Settings {
 struct Tracer {
     context: Context,
     settings: Settings,
+    was_paused: AtomicBool,
 }
 
 static TRACER: OnceLock<Tracer> = OnceLock::new();
@@ -50,7 +54,7 @@ static TRACER: OnceLock<Tracer> = OnceLock::new();
 /// Makes no thread and no file: those wait for the first event.
 pub fn start(settings: Settings, ops: impl IntoIterator<Item = Op>) -> Option<Context> {
     let (context, starts_paused) = (Context::create()?, settings.starts_paused);
-    TRACER.set(Tracer { context, settings }).ok()?;
+    TRACER.set(Tracer { context, settings, was_paused: AtomicBool::new(false) }).ok()?;
     context.select(ops);
     set_paused(None, starts_paused);
     Some(context)
@@ -68,6 +72,7 @@ pub fn open_store() -> Option<Store> {
 /// Of one thread, or of all.
 pub fn set_paused(thread: Option<Tid>, paused: bool) {
     let Some(tracer) = TRACER.get() else { return };
+    tracer.was_paused.fetch_or(paused, SeqCst);
     match thread {
         Some(tid) => tracer.context.mute(tid, paused),
         None if paused => tracer.context.stop(),

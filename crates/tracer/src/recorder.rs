@@ -10,11 +10,12 @@ use crate::writer::Writer;
 use crate::{Tracer, ending, identity};
 use rocprof_core::os::{has_panicked, is_memory_exhausted, say};
 use rocprof_core::{PerProcess, RingId, Sink, Store, TEXT_LIFETIME, clock};
-use rocprof_record::definition::{Clocks, End, Ended, Note, Text};
+use rocprof_record::definition::{Clocks, Coverage, End, Ended, Note, Text};
 use rocprof_record::{Definition, Loss, Losses, Records, TextRole, Wait, Waits};
 use rocprof_summary::{AsStored, Layout, Part, Summary, grouped};
 use rocprof_trace::{Chunk, ChunkEncoder, Ending, Keep, Metadata, Tally};
 use std::sync::OnceLock;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 /// How long the first event waits for the trace file. The live file then goes in shared memory,
@@ -89,6 +90,7 @@ pub(crate) fn open(tracer: &'static Tracer) -> Store {
         open_records: 0,
     });
     recorder.define(&words_of([first_clocks.into(), read_clocks().into()]));
+    recorder.define_coverage();
     Store { sink: recorder, memory: Some(output), writer: Some(writer), waits: Some(output.waits) }
 }
 
@@ -116,6 +118,14 @@ impl Recorder {
         let Self { output, window, history, stored_until, .. } = self;
         push(&Chunk::verbatim(words), output, window, history, stored_until);
         history.add_definitions(OWN, words);
+    }
+
+    fn define_coverage(&mut self) {
+        let Tracer { settings, was_paused, .. } = self.tracer;
+        let is_unfiltered = settings.is_unfiltered && !was_paused.load(SeqCst);
+        if is_unfiltered != self.history.catalog.is_unfiltered {
+            self.define(&words_of([Coverage { is_unfiltered }.into()]));
+        }
     }
 
     /// Once a full backlog has room again, stores the definitions that later records may need.
@@ -263,6 +273,7 @@ impl Sink for Recorder {
             history.checkpoint.forget_aged_messages(open);
             history.head_of_file()
         });
+        self.define_coverage();
         if has_panicked() {
             self.define(&note_of_panic());
         }

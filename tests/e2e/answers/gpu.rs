@@ -140,3 +140,15 @@ fn calls_and_ranges_have_the_quantiles_of_their_records() {
         assert_times(row(&answers["sections"][section], name), durations, tolerance);
     }
 }
+
+#[test]
+fn work_that_the_runtimes_clock_puts_before_its_launch_is_counted() {
+    let tools = format!("{} {}", built("libsaboteur.so").display(), library().display());
+    let job = |sabotage| {
+        Job::new("hsa_gaps").rocm(6).env("HSA_TOOLS_LIB", &tools).env("SABOTAGE", sabotage)
+    };
+    assert_eq!(list(&answers_of(&job("nothing").run())["warnings"]).len(), 0);
+    let answers = answers_of(&job("clock").run());
+    // One that was kept waiting for longer than the clock's error need not be moved.
+    assert_contains(answers["warnings"][0].as_str().unwrap(), " were moved by up to ");
+}

@@ -3,6 +3,7 @@
 mod diff;
 mod gpu;
 mod input;
+mod launches;
 mod openmp;
 mod ranks;
 mod report;

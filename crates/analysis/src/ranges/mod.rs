@@ -9,6 +9,7 @@ mod tree;
 
 pub(crate) use tree::RangeTree;
 
+use crate::reading::plan::is_copy;
 use crate::reading::span::{Clock, Span, innermost_first};
 use frame::{Frame, Role, Work};
 use pass::Pass;
@@ -76,8 +77,7 @@ impl<'a> Walk<'a> {
             Meaning::ImplicitTask { .. } => Role::Worker { region: record.ancestor().0 },
             Meaning::Work { range_id, range } => {
                 let nanos = record.end().saturating_sub(record.start());
-                let is_copy = event.operation.kind == Kind::Copy;
-                let (kernels, copies) = if is_copy { (0, nanos) } else { (nanos, 0) };
+                let (kernels, copies) = if is_copy(event) { (0, nanos) } else { (nanos, 0) };
                 let name = TextId(range.value(record));
                 return self.pass.add_work(range_id.value(record), Work { name, kernels, copies });
             }

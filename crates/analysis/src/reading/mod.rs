@@ -14,18 +14,23 @@ use crate::Gathered;
 use crate::answers::{Gap, Gpu, ProcessFacts, sum};
 use crate::distribution::Distribution;
 use crate::gpu::{HostInGaps, Sweep, Usage, Work};
+use crate::launches::Launches;
 use crate::openmp::{OpenMp, Scope};
 use crate::ranges::Walk;
 use crate::reading::extent::{Blocks, Extent};
 use crate::reading::meter::Meter;
-use crate::reading::plan::{Plan, Plans, Role, is_barrier};
+use crate::reading::plan::{Plan, Plans, Role, is_barrier, is_copy};
 use crate::reading::span::{Clock, Span, innermost_first};
 use crate::reading::threads::Threads;
 use crate::rows::{Rows, Site, Sites};
+use crate::shifts::Shifts;
 use rocprof_record::{Nanos, Shape};
 use rocprof_summary::{Names, Origin, Section};
-use rocprof_trace::{Error, Event, Process, Tally, Trace};
+use rocprof_trace::{Error, Event, Fate, Keep, Process, Tally, Trace};
 use std::cmp::Reverse;
+
+/// If one piece of GPU work in this many has no times, the rest do not tell when a GPU was idle.
+const TOO_MANY_UNTIMED: u64 = 10;
 
 struct Reading<'a> {
     process: &'a Process,
@@ -36,8 +41,12 @@ struct Reading<'a> {
     threads: Threads,
     sweep: Sweep,
     open_scopes: Vec<(Span, Scope)>,
+    shifts: &'a mut Shifts,
+    launches: Launches,
     records: u64,
     unfinished: u64,
+    gpu_work: u64,
+    untimed_gpu_work: u64,
     host_ticks: Blocks,
     gpu_nanos: Extent,
 }
@@ -47,6 +56,7 @@ impl Reading<'_> {
     fn add(&mut self, event: &Event, plan: &Plan) {
         self.records += 1;
         self.threads.at(event.record.tid().0).cost += u64::from(plan.cost);
+        self.launches.add(event, plan.step);
         match event.operation.shape {
             Shape::Gpu => self.add_gpu_work(event, plan),
             _ => self.add_span(event, plan),
@@ -93,13 +103,19 @@ impl Reading<'_> {
     }
 
     fn add_gpu_work(&mut self, event: &Event, plan: &Plan) {
+        self.gpu_work += 1;
+        self.untimed_gpu_work += u64::from(event.is_unfinished());
         self.unfinished += u64::from(event.is_unfinished());
         let Some(work) = self.sweep_work(event, plan) else { return };
+        let moved_back = plan.shifted.map_or(0, |field| field.value(&event.record));
+        self.shifts.add(moved_back.max(event.moved_forward()));
         self.gpu_nanos.add(work.launched, work.end);
         self.sites.rows.add(work.row, work.end - work.start);
         match plan.role {
-            Role::Kernel { .. } => _ = self.latency.add(work.start - work.launched),
-            Role::Copy { bytes, .. } => {
+            Role::Kernel { .. } if !work.is_copy => {
+                _ = self.latency.add(work.start - work.launched)
+            }
+            Role::Kernel { bytes: Some(bytes), .. } | Role::Copy { bytes, .. } => {
                 self.sites.rows.add_bytes(work.row, bytes.value(&event.record))
             }
             _ => {}
@@ -113,17 +129,17 @@ impl Reading<'_> {
         let Nanos(launched) = event.launched().filter(|_| !event.is_unfinished())?;
         let [Nanos(start), Nanos(end)] = event.times();
         let row = self.sites.row(plan.site(event.operation, record)?);
-        let work =
-            Work { launched, start, end, tid: record.tid().0, row, agent: 0, is_copy: false };
+        let (tid, is_copy) = (record.tid().0, is_copy(event));
+        let work = Work { launched, start, end, tid, row, agent: 0, is_copy };
         match plan.role {
-            Role::Kernel { agent } => {
+            Role::Kernel { agent, .. } => {
                 self.sweep.add(Work { agent: agent.value(record) as u8, ..work })
             }
             Role::Copy { agents, .. } => {
                 let [from, to] = agents.map(|agent| agent.value(record));
                 for agent in [from].into_iter().chain((to != from).then_some(to)) {
                     if self.process.catalog.agents.get(&agent).is_some_and(|agent| agent.is_gpu) {
-                        self.sweep.add(Work { agent: agent as u8, is_copy: true, ..work });
+                        self.sweep.add(Work { agent: agent as u8, ..work });
                     }
                 }
             }
@@ -183,8 +199,12 @@ impl Gathered {
             threads: Threads::default(),
             sweep: Sweep::new(usage),
             open_scopes: Vec::new(),
+            shifts: &mut self.shifts,
+            launches: Launches::default(),
             records: 0,
             unfinished: 0,
+            gpu_work: 0,
+            untimed_gpu_work: 0,
             host_ticks: Blocks::default(),
             gpu_nanos: Extent::NONE,
         };
@@ -206,6 +226,13 @@ impl Gathered {
             reading.sweep.end_pass();
         }
 
+        let missing_kernels =
+            std::mem::take(&mut reading.launches).without_kernel(process, &outcome);
+        // What a process that has not exited leaves unfinished is only its latest work.
+        let is_untimed = process.fate == Fate::Exited
+            && reading.untimed_gpu_work * TOO_MANY_UNTIMED > reading.gpu_work;
+        self.lacks_gpu_times |= missing_kernels > 0 || is_untimed;
+        self.lacks_earlier_events |= metadata.earlier_events > 0 && metadata.keeps != Keep::Totals;
         let extent = reading.extent();
         let Reading { mut sites, threads, sweep, records, unfinished, host_ticks, .. } = reading;
         let (mut host, walks_again) = (HostInGaps::new(sweep.usage.gaps(), clock), walk.end_pass());
@@ -246,7 +273,11 @@ impl Gathered {
             start_ns,
             end_ns,
             gpu_busy_ns: sum(gpus.iter().map(|gpu| gpu.busy_ns)),
+            missing_kernels,
         });
+        if missing_kernels > 0 {
+            return Ok(());
+        }
         self.gpus.extend(gpus);
         self.gaps.extend(place.gaps(host, &self.rows));
         self.gaps.sort_by_key(|gap| (Reverse(gap.length_ns), gap.start_ns));

@@ -1,9 +1,11 @@
 //! What each operation of a process means for the answers, worked out once from its schema.
 
+use crate::launches::Step;
 use crate::overhead;
 use crate::rows::Site;
 use rocprof_record::{Field, Header, Kind, Operation, Record, Schema, Shape};
 use rocprof_summary::Section;
+use rocprof_trace::Event;
 
 #[derive(Clone, Copy, Default)]
 pub(crate) enum Role<'a> {
@@ -12,6 +14,8 @@ pub(crate) enum Role<'a> {
     Range,
     Kernel {
         agent: &'a Field,
+        /// Of a kernel that copies. Older traces have none.
+        bytes: Option<&'a Field>,
     },
     Copy {
         agents: [&'a Field; 2],
@@ -40,7 +44,9 @@ impl<'a> Role<'a> {
         let field = |name| operation.field(name);
         Some(match (operation.kind, operation.shape, &*operation.name) {
             (Kind::Marker, Shape::Span, _) => Self::Range,
-            (Kind::Kernel, Shape::Gpu, _) => Self::Kernel { agent: field("agent")? },
+            (Kind::Kernel, Shape::Gpu, _) => {
+                Self::Kernel { agent: field("agent")?, bytes: field("bytes") }
+            }
             (Kind::Copy, Shape::Gpu, _) => Self::Copy {
                 agents: [field("src_agent")?, field("dst_agent")?],
                 bytes: field("bytes")?,
@@ -67,9 +73,18 @@ pub(crate) fn is_barrier(barriers: u64, record: &Record) -> bool {
     barriers.unbounded_shr(record.header().variant().into()) & 1 != 0
 }
 
+/// Whether it is a copy or a fill, by a copy engine or by a kernel of HIP's.
+#[inline(always)]
+pub(crate) fn is_copy(Event { operation, record, .. }: &Event) -> bool {
+    operation.kind == Kind::Copy || operation.copy_by_kernel(record.header().variant()).is_some()
+}
+
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Plan<'a> {
     pub(crate) role: Role<'a>,
+    pub(crate) step: Step<'a>,
+    /// How far the library moved GPU work back in time.
+    pub(crate) shifted: Option<&'a Field>,
     pub(crate) section: Option<Section>,
     has_site: bool,
     /// The nanoseconds that recording one takes.
@@ -91,7 +106,11 @@ impl Plan<'_> {
         first_arg: u64,
     ) -> Option<Site<'a>> {
         let site = if self.has_site { first_arg } else { 0 };
-        Some(Site { operation, section: self.section?, variant, site })
+        let section = match operation.copy_by_kernel(variant) {
+            Some(_) => Section::Copies,
+            None => self.section?,
+        };
+        Some(Site { operation, section, variant, site })
     }
 }
 
@@ -104,6 +123,8 @@ impl<'a> Plans<'a> {
             let Some(plan) = plans.get_mut(usize::from(operation.op.0)) else { continue };
             *plan = Plan {
                 role: Role::of(operation, schema).unwrap_or_default(),
+                shifted: operation.field("shifted_ns"),
+                step: Step::of(operation),
                 section: Section::of(operation),
                 has_site: operation.site().is_some(),
                 cost: overhead::cost(operation),

@@ -130,7 +130,7 @@ pub fn page(answers: &Answers, overview: &Overview, layout: Layout) -> String {
                         @if answers.status.records == 0 {
                             p.help { "There are no records. The end of this page says which runtimes were seen." }
                         } @else if answers.findings.is_empty() {
-                            p.help { "No idle GPU, wait or imbalance takes a tenth of the time." }
+                            p.help { "No idle GPU, wait or imbalance is known to take a tenth of the time." }
                         }
                     }
                     @if !overview.strips.is_empty() { (timeline::section(answers, overview)) }

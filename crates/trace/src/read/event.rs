@@ -82,6 +82,13 @@ impl<'a> Event<'a> {
         [start, end.max(start)]
     }
 
+    /// How far [`Event::times`] has moved finished GPU work, so that it starts after its launch.
+    #[inline]
+    pub fn moved_forward(&self) -> u64 {
+        let start = self.record.start().saturating_add(self.process.catalog.clock_lead);
+        self.launched().map_or(0, |launched| launched.0.saturating_sub(start))
+    }
+
     /// Of a kernel that was counted.
     pub fn counts(&self) -> Option<Ref<'a, RawCounts>> {
         let near = self.shortcuts.filter(|_| self.operation.kind == Kind::Kernel)?.counts.borrow();

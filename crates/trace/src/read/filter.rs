@@ -60,6 +60,11 @@ impl Trace {
 }
 
 impl Process {
+    /// Whether [`Trace::select`] has narrowed its events.
+    pub fn has_selection(&self) -> bool {
+        self.selection.is_some()
+    }
+
     /// The moments between which events are selected, if any are left out by time.
     pub fn window(&self) -> Option<[Nanos; 2]> {
         self.selection.as_ref()?.window

@@ -1,0 +1,33 @@
+//! GPU work whose times had to be moved, because the runtime's estimate of the GPU's clock put it
+//! before its launch or in the future.
+
+use rocprof_summary::text::{grouped, time};
+
+/// A smaller shift is within the runtime's own aim for that estimate.
+const LEAST_NANOS: u64 = 1000;
+
+#[derive(Default)]
+pub(crate) struct Shifts {
+    count: u64,
+    largest: u64,
+}
+
+impl Shifts {
+    #[inline(always)]
+    pub(crate) fn add(&mut self, nanos: u64) {
+        if nanos > LEAST_NANOS {
+            self.count += 1;
+            self.largest = self.largest.max(nanos);
+        }
+    }
+
+    pub(crate) fn warning(&self) -> Option<String> {
+        let (count, largest) = (grouped(self.count), time(self.largest));
+        (self.count > 0).then(|| {
+            format!(
+                "the runtime's clock for the GPU is off: {count} of the kernels and copies were \
+                 moved by up to {largest}, to lie between their launch and their collection"
+            )
+        })
+    }
+}
