@@ -17,8 +17,9 @@ fn it_passes_on_each_gpu_of_a_sound_machine(rocm: u32) {
     for gpu in 0..2 {
         assert_finding(&run, &format!("ok kernels GPU {gpu}"), "all 4032 are traced");
         assert_finding(&run, &format!("ok copies GPU {gpu}"), "all 12 are traced");
+        assert_finding(&run, &format!("ok queues GPU {gpu}"), "all 350 are traced");
         let is_its = |it: &&Truth| it.device == gpu && it.kernel == "rocprof_rs_selftest";
-        assert_eq!(run.truth().iter().filter(is_its).count(), 2 * 4032);
+        assert_eq!(run.truth().iter().filter(is_its).count(), 2 * (4032 + 350));
     }
     assert_finding(&run, "ok HIP work", "on 2 of 2 devices");
     for part in [env!("CARGO_PKG_VERSION"), ", Linux ", "1: gfx90a", "ROCPROF_START_PAUSED=1"] {
@@ -29,9 +30,15 @@ fn it_passes_on_each_gpu_of_a_sound_machine(rocm: u32) {
 }
 
 fn sabotaged(what: &str, flags: &str) -> Run {
+    // These break the runtime's intercept queues.
+    let intercepts = ["interception", "crash", "hang"].contains(&what);
+    sabotaging(what, flags).env("ROCPROF_INTERCEPT_QUEUES", u8::from(intercepts)).run_to_any_end()
+}
+
+fn sabotaging(what: &str, flags: &str) -> Job {
     let tools = format!("{} {}", built("libsaboteur.so").display(), library().display());
     let job = launch(&format!("selftest{flags}")).rocm(6);
-    job.env("HSA_TOOLS_LIB", tools).env("SABOTAGE", what).run_to_any_end()
+    job.env("HSA_TOOLS_LIB", tools).env("SABOTAGE", what)
 }
 
 #[test]
@@ -50,6 +57,23 @@ fn it_fails_when_tracing_is_broken_and_keeps_the_run() {
         let kept = names_in(&run, ".").into_iter().find(|it| it.starts_with("rocprof-check-"));
         assert_contains(&run.stdout, &format!("{} has that run", kept.unwrap()));
     }
+}
+
+#[test]
+fn a_gpu_that_fetches_beyond_its_limit_fails_it_and_passes_with_the_setting_that_it_names() {
+    let run = sabotaged("eager_gpu", "");
+    assert_eq!(run.status.code(), Some(1), "{}", run.stdout);
+    assert_finding(&run, "PROBLEM", "-> trace with ROCPROF_INTERCEPT_QUEUES=1");
+    assert!(!run.stdout.contains("ok      queues") && !run.stdout.contains("PROBLEM untraced"));
+
+    let run = sabotaging("eager_gpu", "").env("ROCPROF_INTERCEPT_QUEUES", 1).run();
+    assert_finding(&run, "ok queues", "all 350 are traced");
+}
+
+#[test]
+fn a_driver_that_does_not_answer_is_a_finding() {
+    let job = launch("selftest --timeout 1").rocm(6).env("SIMGPU_OPEN_HANGS", 1);
+    assert_finding(&job.run_to_any_end(), "PROBLEM permissions", "hangs for 1 s");
 }
 
 #[test]

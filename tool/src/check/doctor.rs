@@ -31,7 +31,7 @@ pub fn run(Arguments { program, output_directory, patience }: Arguments) -> crat
     let can_probe = library[0].level == Level::Fine;
     report.add(library)?;
     let of_gpu = |finding: Finding| finding.if_needed(needs.may_use_gpu());
-    report.add(machine::permissions().into_iter().map(of_gpu))?;
+    report.add(machine::permissions(patience).into_iter().map(of_gpu))?;
     if can_probe {
         report.add(runtimes::rocm(&needs, patience).0.into_iter().map(of_gpu))?;
         report.add(runtimes::openmp(&needs, patience))?;

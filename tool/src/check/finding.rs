@@ -62,7 +62,8 @@ impl Display for Finding {
         let mut lines = self.fact.lines().map(|line| printable(line, usize::MAX));
         writeln!(out, "{level:<8}{:<13}{}", self.subject, lines.next().unwrap_or_default())?;
         lines.try_for_each(|line| writeln!(out, "{:<21}{line}", ""))?;
-        self.advice.iter().try_for_each(|advice| writeln!(out, "{:<21}-> {advice}", ""))
+        let mut advice = self.advice.iter().map(|advice| printable(advice, usize::MAX));
+        advice.try_for_each(|advice| writeln!(out, "{:<21}-> {advice}", ""))
     }
 }
 

@@ -1,6 +1,7 @@
 //! The driver's files, the clock and the output directory.
 
 use super::Finding;
+use super::trial::Patience;
 use crate::launch::request::Request;
 use crate::launch::results::Results;
 use rocprof_settings::{Job, Subject};
@@ -14,6 +15,7 @@ use std::path::{Path, PathBuf};
 
 const DRIVER: &str = "/dev/kfd";
 const CLOCK_SOURCE: &str = "/sys/devices/system/clocksource/clocksource0/current_clocksource";
+const SEE_KERNEL_LOG: &str = "see what `dmesg` says of amdgpu";
 const ENOUGH_BYTES: u64 = 1 << 30;
 
 fn open(device: &Path) -> io::Result<File> {
@@ -24,11 +26,21 @@ pub fn can_open_driver() -> bool {
     open(DRIVER.as_ref()).is_ok()
 }
 
-pub(super) fn permissions() -> Vec<Finding> {
+/// The driver may never answer, as during a GPU's reset. Then the thread that asks is left behind.
+pub(super) fn permissions(patience: Patience) -> Vec<Finding> {
+    let (sender, receiver) = std::sync::mpsc::channel();
+    std::thread::spawn(move || sender.send(open_devices()));
+    receiver.recv_timeout(patience.duration()).unwrap_or_else(|_| {
+        let fact = format!("opening {DRIVER} or a render node hangs for {} s", patience.seconds);
+        vec![Finding::problem("permissions", fact, SEE_KERNEL_LOG)]
+    })
+}
+
+fn open_devices() -> Vec<Finding> {
     if let Err(error) = open(DRIVER.as_ref()) {
         return vec![closed(DRIVER.as_ref(), &error)];
     }
-    let nodes = render_nodes();
+    let nodes: Vec<_> = Node::readable().filter_map(|node| node.render_node()).collect();
     let errors: Vec<_> =
         nodes.iter().filter_map(|node| Some(closed(node, &open(node).err()?))).collect();
     let usable = nodes.len() - errors.len();
@@ -36,24 +48,12 @@ pub(super) fn permissions() -> Vec<Finding> {
         format!("{DRIVER} opens, and so do the render nodes of {usable} of {} GPUs", nodes.len());
     match usable {
         0 if nodes.is_empty() => {
-            vec![Finding::problem(
-                "permissions",
-                "the driver lists no GPU",
-                "see what `dmesg` says of amdgpu",
-            )]
+            vec![Finding::problem("permissions", "the driver lists no GPU", SEE_KERNEL_LOG)]
         }
         0 => errors,
         // A scheduler closes those of other jobs.
         _ => vec![Finding::fine("permissions", fact)],
     }
-}
-
-fn render_nodes() -> Vec<PathBuf> {
-    let minors = Node::all().map(|node| node.properties.get("drm_render_minor"));
-    minors
-        .filter(|&minor| minor != 0)
-        .map(|minor| format!("/dev/dri/renderD{minor}").into())
-        .collect()
 }
 
 fn closed(device: &Path, error: &io::Error) -> Finding {

@@ -7,6 +7,7 @@ use rocprof_settings::LAUNCH_DIRECTORY;
 use std::error::Error;
 use std::ffi::OsString;
 use std::fs::File;
+use std::io;
 use std::process::{Child, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 use tempfile::TempDir;
@@ -19,13 +20,22 @@ pub(super) struct Patience {
     pub(super) seconds: u32,
 }
 
+impl Patience {
+    pub(super) fn duration(self) -> Duration {
+        Duration::from_secs(self.seconds.into())
+    }
+}
+
+/// The one setting that a check of chosen kinds leaves in place, so that it can be checked too.
+pub(super) const INTERCEPT_QUEUES: &str = "ROCPROF_INTERCEPT_QUEUES";
+
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Tracing<'a> {
     /// With no library.
     Off,
     /// As the user's settings say.
     AsSet,
-    /// These kinds, whatever the settings.
+    /// These kinds, whatever the settings but [`INTERCEPT_QUEUES`].
     Of(&'a str),
 }
 
@@ -44,11 +54,27 @@ impl Trial {
         tracing: Tracing,
         patience: Patience,
     ) -> Result<Self, Box<dyn Error>> {
+        Ok(Running::start(words, tracing)?.finish(patience)?)
+    }
+}
+
+/// A child that has been started. Its standard input ends when this is finished or dropped.
+pub(super) struct Running {
+    child: Child,
+    directory: TempDir,
+}
+
+impl Running {
+    pub(super) fn start(
+        words: impl IntoIterator<Item = OsString>,
+        tracing: Tracing,
+    ) -> Result<Self, Box<dyn Error>> {
         let command = std::env::current_exe()?.into();
         let mut request = Request::of([command].into_iter().chain(words).collect());
         if let Tracing::Of(kinds) = tracing {
             let names = std::env::vars_os().map(|(name, _)| name.to_string_lossy().into_owned());
-            let settings = names.filter(|name| name.starts_with("ROCPROF_"));
+            let settings =
+                names.filter(|name| name.starts_with("ROCPROF_") && name != INTERCEPT_QUEUES);
             request.changes.extend(settings.map(|name| (&*name.leak(), None)));
             request.changes.insert("ROCPROF_TRACE", Some(kinds.into()));
         }
@@ -62,22 +88,44 @@ impl Trial {
             program.set(LAUNCH_DIRECTORY, directory.path());
         }
         let mut command = program.into_command();
-        command.stdin(Stdio::null()).stdout(File::create(&stdout)?).stderr(File::create(&stderr)?);
-        let ending = wait(command.spawn()?, Duration::from_secs(patience.seconds.into()))?;
-
-        let text = |file| String::from_utf8_lossy(&std::fs::read(file).unwrap_or_default()).into();
-        Ok(Self { directory, ending, stdout: text(stdout), stderr: text(stderr) })
+        command.stdin(Stdio::piped()).stdout(File::create(&stdout)?).stderr(File::create(&stderr)?);
+        Ok(Self { child: command.spawn()?, directory })
     }
-}
 
-fn wait(mut child: Child, limit: Duration) -> std::io::Result<Option<ExitStatus>> {
-    let start = Instant::now();
-    while start.elapsed() < limit {
-        if let Some(status) = child.try_wait()? {
-            return Ok(Some(status));
+    fn output(&self, name: &str) -> String {
+        let bytes = std::fs::read(self.directory.path().join(name)).unwrap_or_default();
+        String::from_utf8_lossy(&bytes).into()
+    }
+
+    /// Returns when it has printed that or has ended, or when the time is up.
+    pub(super) fn wait_for_output(&mut self, text: &str, patience: Patience) -> io::Result<()> {
+        self.wait_until(patience, |running| running.output("stdout").contains(text)).map(drop)
+    }
+
+    pub(super) fn finish(mut self, patience: Patience) -> io::Result<Trial> {
+        self.child.stdin = None;
+        let ending = self.wait_until(patience, |_| false)?;
+        if ending.is_none() {
+            // It may be stuck in the driver, where even this does not reach it.
+            self.child.kill()?;
         }
-        std::thread::sleep(Duration::from_millis(2));
+        let (stdout, stderr) = (self.output("stdout"), self.output("stderr"));
+        Ok(Trial { directory: self.directory, ending, stdout, stderr })
     }
-    // It may be stuck in the driver, where even this does not reach it.
-    child.kill().map(|()| None)
+
+    /// Returns its status, if it has ended.
+    fn wait_until(
+        &mut self,
+        patience: Patience,
+        is_done: impl Fn(&Self) -> bool,
+    ) -> io::Result<Option<ExitStatus>> {
+        let start = Instant::now();
+        loop {
+            let ending = self.child.try_wait()?;
+            if ending.is_some() || is_done(self) || start.elapsed() >= patience.duration() {
+                return Ok(ending);
+            }
+            std::thread::sleep(Duration::from_millis(2));
+        }
+    }
 }

@@ -6,7 +6,9 @@ use rocprof_record::Kind;
 use std::collections::BTreeMap;
 
 /// ROCr moves a time when it corrects its estimate of the GPU's clock, and aims at 1 µs for that.
-const START_NANOS: u64 = 50_000;
+const USUAL_CLOCK_ERROR_NANOS: u64 = 50_000;
+/// On gfx1151 that estimate is known to be off by up to 200 µs, and not by the same in each run.
+const START_NANOS: u64 = USUAL_CLOCK_ERROR_NANOS + 200_000;
 const DURATION_NANOS: u64 = 2_000;
 const DURATION_SHARE: u64 = 200;
 
@@ -50,7 +52,7 @@ impl ClockError {
     }
 
     pub(super) fn is_large(&self) -> bool {
-        self.least > START_NANOS
+        self.least > USUAL_CLOCK_ERROR_NANOS
     }
 }
 
@@ -87,7 +89,7 @@ fn errors(logged: &Work, recorded: &RecordedWork, slack: u64) -> Result<[u64; 2]
             logged.identity, recorded.identity
         ));
     }
-    let times = recorded.times.ok_or("has no end in the trace")?;
+    let times = recorded.times.ok_or("has no times in the trace")?;
     let duration = |[start, end]: Times| end.saturating_sub(start);
     let differs = |what: &str, other: Times, by: u64| {
         Err(format!("is {} off {what}:\nthe trace has {times:?} ns, against {other:?}", micros(by)))
@@ -102,7 +104,7 @@ fn errors(logged: &Work, recorded: &RecordedWork, slack: u64) -> Result<[u64; 2]
             return differs("the runtime's duration", own, errors[1]);
         }
     }
-    // The tracer answers for a signal that it has replaced, so only these are out of its reach.
+    // The tracer reads the same signal as the workload, so only these are out of its reach.
     for (what, bounds) in
         [("its barriers", logged.barriers), ("the host's clock", Some(logged.host))]
     {

@@ -13,6 +13,7 @@ const LONE_KERNELS: u64 = 32;
 const BURST_KERNELS: u64 = 4000;
 const RING_PACKETS: u32 = 256;
 const WORKGROUP: u64 = 64;
+const ARGUMENT_BYTES: usize = 4096;
 const COPY_BYTES: [usize; 6] = [4, 1 << 10, 4099, 1 << 16, 1 << 20, MOST_BYTES];
 const MOST_BYTES: usize = 4 << 20;
 /// How long work is held back. It is far more than times may differ by, so a record cannot pass with
@@ -25,17 +26,15 @@ pub(super) fn run(library: Loaded) -> Result<()> {
     let agents = rocr.agents()?;
     for (index, gpu) in agents.iter().filter(|agent| agent.is_gpu).enumerate() {
         let step = |what: &str| step(format!("{what} on GPU {index}"));
-        let code = code_object::for_processor(&gpu.name);
+        let has_kernel = code_object::for_processor(&gpu.name).is_some();
         let (node, description) = (gpu.node, rocr.describe(gpu)?);
-        Entry::Gpu(Gpu { node, description, has_kernel: code.is_some() }).print();
+        Entry::Gpu(Gpu { node, description, has_kernel }).print();
 
         step("allocating memory");
         let host = rocr.allocate(agents.iter().filter(|agent| !agent.is_gpu), gpu, MOST_BYTES)?;
         let device = rocr.allocate([gpu].into_iter(), gpu, MOST_BYTES)?;
-        if let Some(code) = code {
-            step("loading a kernel");
-            let (kernel, queue) = (rocr.load(gpu, code.leak())?, rocr.queue(gpu, RING_PACKETS)?);
-            let launcher = Launcher { rocr, gpu, queue, kernel, arguments: host.address as u64 };
+        step("loading a kernel");
+        if let Some(launcher) = Launcher::new(rocr, &agents, gpu)? {
             step("running kernels one by one");
             // HIP launches kernels with no completion signal, and OpenMP with one.
             (0..LONE_KERNELS).try_for_each(|at| launcher.run(at..at + 1, at % 2 == 0))?;
@@ -50,20 +49,44 @@ pub(super) fn run(library: Loaded) -> Result<()> {
     rocr.shut_down()
 }
 
-struct Launcher<'a> {
-    rocr: Rocr,
-    gpu: &'a Agent,
-    queue: Queue,
+pub(super) struct Launcher<'a> {
+    pub(super) rocr: Rocr,
+    pub(super) gpu: &'a Agent,
+    pub(super) queue: Queue,
     kernel: u64,
     arguments: u64,
 }
 
-impl Launcher<'_> {
-    /// Between two barriers. A kernel's number decides its grid, by which a record is told from
-    /// the next.
+/// A kernel's number decides its grid, by which its record is told from the next.
+pub(super) fn grid_of(number: u64) -> u64 {
+    WORKGROUP * (1 + number % 61)
+}
+
+impl<'a> Launcher<'a> {
+    /// `None` if this release has no kernel for that GPU.
+    pub(super) fn new(rocr: Rocr, agents: &[Agent], gpu: &'a Agent) -> Result<Option<Self>> {
+        let Some(code) = code_object::for_processor(&gpu.name) else { return Ok(None) };
+        let hosts = agents.iter().filter(|agent| !agent.is_gpu);
+        let arguments = rocr.allocate(hosts, gpu, ARGUMENT_BYTES)?.address as u64;
+        let (kernel, queue) = (rocr.load(gpu, code.leak())?, rocr.queue(gpu, RING_PACKETS)?);
+        Ok(Some(Self { rocr, gpu, queue, kernel, arguments }))
+    }
+
+    pub(super) fn work(
+        &self,
+        grid: u64,
+        own: Option<Times>,
+        barriers: Option<Times>,
+        host: Times,
+    ) -> Work {
+        let identity = Identity::Kernel { node: self.gpu.node, name: KERNEL.into(), grid };
+        Work { identity, own, barriers, host }
+    }
+
+    /// Between two barriers.
     fn run(&self, numbers: Range<u64>, has_signal: bool) -> Result<()> {
         let Self { rocr, gpu, ref queue, .. } = *self;
-        let grids = numbers.map(|number| WORKGROUP * (1 + number % 61));
+        let grids = numbers.map(grid_of);
         let (gate, before, after) = (rocr.signal()?, rocr.signal()?, rocr.signal()?);
         let done = has_signal.then(|| rocr.signal()).transpose()?;
         let dispatches = grids.clone().map(|grid| self.dispatch(grid, done.unwrap_or_default()));
@@ -79,21 +102,18 @@ impl Launcher<'_> {
         let end = rocr.packet_times(gpu, after)?[1];
         let own = done.map(|done| rocr.packet_times(gpu, done)).transpose()?;
         let barriers = Some([rocr.packet_times(gpu, before)?[1], end]);
-        for grid in grids {
-            let identity = Identity::Kernel { node: gpu.node, name: KERNEL.into(), grid };
-            Entry::Work(Work { identity, own, barriers, host }).print();
-        }
+        grids.for_each(|grid| Entry::Work(self.work(grid, own, barriers, host)).print());
         Ok(())
     }
 
     /// The words of `hsa_kernel_dispatch_packet_t`, in one dimension.
-    fn dispatch(&self, grid: u64, done: hsa_signal_t) -> [u64; 8] {
+    pub(super) fn dispatch(&self, grid: u64, done: hsa_signal_t) -> [u64; 8] {
         let first = header(HSA_PACKET_TYPE_KERNEL_DISPATCH) | 1 << 16 | WORKGROUP << 32 | 1 << 48;
         [first, 1 | grid << 32, 1 | 1 << 32, 0, self.kernel, self.arguments, 0, done.handle]
     }
 }
 
-fn barrier(gate: hsa_signal_t, done: hsa_signal_t) -> [u64; 8] {
+pub(super) fn barrier(gate: hsa_signal_t, done: hsa_signal_t) -> [u64; 8] {
     [header(HSA_PACKET_TYPE_BARRIER_AND), gate.handle, 0, 0, 0, 0, 0, done.handle]
 }
 

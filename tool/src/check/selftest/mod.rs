@@ -9,6 +9,7 @@ mod elf;
 mod hip_workload;
 mod hsa_workload;
 mod log;
+mod queue_workload;
 mod recorded;
 mod rocr;
 mod system;
@@ -16,14 +17,16 @@ mod system;
 use super::finding::Report;
 use super::loaded::Loaded;
 use super::program::Needs;
-use super::trial::{Patience, Tracing, Trial};
+use super::trial::{INTERCEPT_QUEUES, Patience, Running, Tracing, Trial};
 use super::{Finding, Level, machine, runtimes};
+use crate::launch::request::Request;
 use clap::{Args, ValueEnum};
 use compare::{ClockError, Verdict};
 use log::{Entry, Gpu};
 use recorded::Recorded;
 use rocprof_record::Kind;
 use std::error::Error;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -39,6 +42,8 @@ pub struct Arguments {
 #[derive(Clone, Copy, ValueEnum)]
 enum Runtime {
     Hsa,
+    Queues,
+    Churn,
     Hip,
 }
 
@@ -53,6 +58,8 @@ pub fn serve(Workload { runtime, library }: Workload) -> crate::Outcome {
     let library = Loaded::open(&library).ok_or("the runtime's library does not load")?;
     match runtime {
         Runtime::Hsa => hsa_workload::run(library)?,
+        Runtime::Queues => queue_workload::run(library)?,
+        Runtime::Churn => queue_workload::churn(library)?,
         Runtime::Hip => hip_workload::run(library)?,
     }
     Ok(ExitCode::SUCCESS)
@@ -64,7 +71,7 @@ pub fn run(Arguments { patience }: Arguments) -> crate::Outcome {
     let library = runtimes::library(patience);
     let has_library = library[0].level == Level::Fine;
     report.add(library)?;
-    report.add(machine::permissions())?;
+    report.add(machine::permissions(patience))?;
     report.add([machine::clock()])?;
     let (findings, rocm) =
         if has_library { runtimes::rocm(&Needs::default(), patience) } else { (vec![], None) };
@@ -109,8 +116,34 @@ impl Selftest {
 
         let clock_error = self.clock_error;
         self.trace("hsa", rocr, "kernel,copy", |log, trace| {
-            gpus.flat_map(|(index, gpu)| judge_gpu(index, gpu, log, trace, clock_error)).collect()
-        })
+            let judge = |(index, gpu)| judge_gpu(index, gpu, log, trace, clock_error);
+            gpus.clone().flat_map(judge).collect()
+        })?;
+        let with_kernel: Vec<_> = gpus.filter(|(_, gpu)| gpu.has_kernel).collect();
+        if with_kernel.is_empty() { Ok(()) } else { self.queues(rocr, &with_kernel) }
+    }
+
+    /// While a second process makes and destroys queues.
+    fn queues(&mut self, rocr: &Path, gpus: &[(usize, &Gpu)]) -> Result<(), Box<dyn Error>> {
+        let mut churn = Running::start(words_for("churn", rocr), Tracing::Off)?;
+        churn.wait_for_output(queue_workload::IS_CHURNING, self.patience)?;
+        let (trial, log) = self.start("queues", rocr, Tracing::Off)?;
+        if self.has_run_untraced(&trial, &log)? {
+            let clock_error = self.clock_error;
+            self.trace("queues", rocr, "kernel", |log, trace| {
+                let judge = |(index, gpu): &(usize, &Gpu)| {
+                    let verdict = compare::work(log, trace, (Kind::Kernel, gpu.node), clock_error);
+                    finding("queues", &format!("GPU {index}: "), verdict, &queue_advice())
+                };
+                gpus.iter().map(judge).collect()
+            })?;
+        }
+        let churn = churn.finish(self.patience)?;
+        let failure = self.failure(&churn, &Entry::all_in(&churn.stdout));
+        let advice =
+            "the GPU may allow only one process; the check of queues proves less without it";
+        let note = |fact| Finding::note("queues", format!("in a second process, {fact}"), advice);
+        Ok(self.report.add(failure.map(note))?)
     }
 
     fn hip(&mut self, hip: &Path) -> Result<(), Box<dyn Error>> {
@@ -120,7 +153,12 @@ impl Selftest {
         }
         let clock_error = self.clock_error;
         self.trace("hip", hip, "hip,kernel,copy", |log, trace| {
-            vec![finding("HIP work", "", compare::hip_calls(log, trace, clock_error))]
+            vec![finding(
+                "HIP work",
+                "",
+                compare::hip_calls(log, trace, clock_error),
+                &queue_advice(),
+            )]
         })
     }
 
@@ -130,8 +168,7 @@ impl Selftest {
         library: &Path,
         tracing: Tracing,
     ) -> Result<(Trial, Vec<Entry>), Box<dyn Error>> {
-        let words = ["selftest-workload".into(), runtime.into(), library.into()];
-        let trial = Trial::run(words, tracing, self.patience)?;
+        let trial = Trial::run(words_for(runtime, library), tracing, self.patience)?;
         let log = Entry::all_in(&trial.stdout);
         Ok((trial, log))
     }
@@ -154,7 +191,7 @@ impl Selftest {
         let problem = |fact: String| Finding::problem("traced", fact, REPORT_IT);
         let mut findings =
             match (self.failure(&trial, &log), Recorded::read(trial.directory.path())) {
-                (Some(failure), _) => vec![problem(failure)],
+                (Some(failure), _) => vec![Finding::problem("traced", failure, queue_advice())],
                 (None, Err(error)) => vec![problem(error.to_string())],
                 (None, Ok(trace)) => {
                     let dropped = trace.dropped;
@@ -186,6 +223,20 @@ impl Selftest {
     }
 }
 
+fn words_for(workload: &str, library: &Path) -> [OsString; 3] {
+    ["selftest-workload".into(), workload.into(), library.into()]
+}
+
+/// For a failure that may come of tracing the program's own queues.
+fn queue_advice() -> String {
+    match Request::default().switch(INTERCEPT_QUEUES) {
+        Some(true) => REPORT_IT.to_owned(),
+        _ => format!(
+            "trace with {INTERCEPT_QUEUES}=1 if the selftest passes with that set, and {REPORT_IT}"
+        ),
+    }
+}
+
 fn judge_gpu(
     index: usize,
     gpu: &Gpu,
@@ -196,20 +247,20 @@ fn judge_gpu(
     let place = format!("GPU {index}: ");
     let judge = |kind| compare::work(log, trace, (kind, gpu.node), clock_error);
     let kernels = match gpu.has_kernel {
-        true => finding("kernels", &place, judge(Kind::Kernel)),
+        true => finding("kernels", &place, judge(Kind::Kernel), &queue_advice()),
         false => Finding::note(
             "kernels",
             format!("{place}not checked, since this release has no kernel for it"),
             "the check of HIP, if there is one below, runs a kernel of HIP's",
         ),
     };
-    [kernels, finding("copies", &place, judge(Kind::Copy))]
+    [kernels, finding("copies", &place, judge(Kind::Copy), REPORT_IT)]
 }
 
-fn finding(subject: &'static str, place: &str, verdict: Verdict) -> Finding {
+fn finding(subject: &'static str, place: &str, verdict: Verdict, advice: &str) -> Finding {
     match verdict {
         Ok(fact) => Finding::fine(subject, format!("{place}{fact}")),
-        Err(fact) => Finding::problem(subject, format!("{place}{fact}"), REPORT_IT),
+        Err(fact) => Finding::problem(subject, format!("{place}{fact}"), advice),
     }
 }
 

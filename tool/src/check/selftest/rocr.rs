@@ -197,12 +197,24 @@ impl Rocr {
         Ok(())
     }
 
-    pub(super) fn submit(self, &Queue(queue): &Queue, packet: [u64; 8]) -> Result<()> {
+    pub(super) fn submit(self, queue: &Queue, packet: [u64; 8]) -> Result<()> {
+        let index = self.reserve(queue, 1)?;
+        self.write(queue, index, packet)?;
+        self.ring(queue, index)
+    }
+
+    /// Returns the index of the first of those slots.
+    pub(super) fn reserve(self, &Queue(queue): &Queue, slots: u64) -> Result<u64> {
+        // SAFETY: the queue is open.
+        unsafe { self.hsa_queue_add_write_index_scacq_screl(queue, slots) }
+    }
+
+    /// The slot must be reserved, and not yet written.
+    pub(super) fn write(self, &Queue(queue): &Queue, index: u64, packet: [u64; 8]) -> Result<()> {
         // SAFETY: the queue is open, and the slot is ours from when the GPU has read it until its
         // first word is stored.
         unsafe {
-            let hsa_queue_t { base_address, doorbell_signal, size, .. } = *queue;
-            let index = self.hsa_queue_add_write_index_scacq_screl(queue, 1)?;
+            let hsa_queue_t { base_address, size, .. } = *queue;
             while index - self.hsa_queue_load_read_index_scacquire(queue)? >= size.into() {
                 std::thread::yield_now();
             }
@@ -211,8 +223,13 @@ impl Rocr {
             // A ring in the GPU's memory combines writes, which only a full fence orders.
             fence(Ordering::SeqCst);
             AtomicU32::from_ptr(slot).store(packet[0] as u32, Ordering::Release);
-            self.hsa_signal_store_screlease(doorbell_signal, index as i64)
         }
+        Ok(())
+    }
+
+    pub(super) fn ring(self, &Queue(queue): &Queue, index: u64) -> Result<()> {
+        // SAFETY: the queue is open.
+        unsafe { self.hsa_signal_store_screlease((*queue).doorbell_signal, index as i64) }
     }
 
     /// Both buffers must have that many bytes.
@@ -238,9 +255,23 @@ impl Rocr {
         unsafe { self.hsa_signal_store_screlease(gate, 0) }
     }
 
-    /// With no limit: the selftest ends a workload that hangs.
+    pub(super) fn reset(self, signal: hsa_signal_t) -> Result<()> {
+        // SAFETY: the signal is the runtime's.
+        unsafe { self.hsa_signal_store_screlease(signal, 1) }
+    }
+
     pub(super) fn wait(self, signal: hsa_signal_t) -> Result<()> {
-        let (below, how) = (HSA_SIGNAL_CONDITION_LT, HSA_WAIT_STATE_BLOCKED);
+        self.wait_in(HSA_WAIT_STATE_BLOCKED, signal)
+    }
+
+    /// Returns as soon after the signal's fall as the host can.
+    pub(super) fn spin(self, signal: hsa_signal_t) -> Result<()> {
+        self.wait_in(HSA_WAIT_STATE_ACTIVE, signal)
+    }
+
+    /// With no limit: the selftest ends a workload that hangs.
+    fn wait_in(self, how: hsa_wait_state_t, signal: hsa_signal_t) -> Result<()> {
+        let below = HSA_SIGNAL_CONDITION_LT;
         // SAFETY: the signal is the runtime's.
         while unsafe { self.hsa_signal_wait_scacquire(signal, below, 1, u64::MAX, how) }? > 0 {}
         Ok(())
