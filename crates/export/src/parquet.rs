@@ -2,7 +2,7 @@
 
 use crate::syntax::json::Object;
 use crate::walk::entry::{Argument, Entry};
-use crate::walk::plan::Fact;
+use crate::walk::plan::{Fact, Key};
 use crate::{Error, Export};
 use parquet::basic::{Compression, Encoding, LogicalType, Repetition, Type as Physical};
 use parquet::data_type::{BoolType, ByteArray, ByteArrayType, DoubleType, Int64Type};
@@ -73,6 +73,7 @@ fn other_fields(entry: &Entry, out: &mut Vec<u8>) -> bool {
     }
     let is_call = matches!(entry.kind(), Kind::Hip | Kind::Hsa);
     Object::write(out, |object| {
+        entry.visit_variant(&mut |key: Key, value: Argument| object.field(key.name, value));
         entry.for_each_field(|key, value| {
             let mut columns = FACTS.iter().chain([&Fact::Range]).map(|fact| fact.name());
             let is_launch = matches!(value, Argument::Time(_));

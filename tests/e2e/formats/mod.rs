@@ -2,6 +2,8 @@
 
 mod bad_input;
 mod counters;
+mod durations;
+mod fields;
 mod files;
 pub mod made;
 mod perfetto;

@@ -76,7 +76,7 @@ fn counters_show_the_bandwidth_of_each_copy_and_the_memory_in_use() {
 
     let mut made = Made::alone();
     // As if from two threads, of which the one that frees was stored first.
-    made.event(Op::FREE, 0, [50, 60], &[0, 0xa000]);
+    made.event(Op::FREE, 0, [50, 60], &[1, 300, 0xa000]);
     made.event(Op::ALLOCATE, 0, [10, 20], &[1, 300, 0xa000]);
     made.event(Op::ALLOCATE, 0, [30, 40], &[1, 500, 0xb000]);
     let trace = Exported::new(made.stored().path(), "pftrace", &[]).perfetto();

@@ -88,7 +88,7 @@ impl Exported {
     }
 
     #[track_caller]
-    fn python(&self, script: &str, argument: &str) -> Value {
+    pub fn python(&self, script: &str, argument: &str) -> Value {
         printed_json(reader(script).arg(argument).current_dir(&self.directory))
     }
 

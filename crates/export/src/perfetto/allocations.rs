@@ -40,7 +40,7 @@ pub(super) struct Allocations {
 
 impl Allocations {
     pub(super) fn add(&mut self, entry: &Entry) {
-        let allocated = entry.find(Fact::Agent).zip(entry.find(Fact::Bytes));
+        let allocated = entry.find_unless_free(Fact::Agent).zip(entry.find(Fact::Bytes));
         // Another thread can get the address again before the free has returned.
         let time = if allocated.is_some() { entry.end } else { entry.start };
         if let address @ 1.. = entry.get(Fact::Address) {

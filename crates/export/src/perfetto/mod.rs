@@ -189,13 +189,19 @@ impl<'a> Timeline<'a> {
             self.sequence.launch(uuid, launched, self.shared.last_flow);
             self.shared.last_flow
         });
-        let track = self.tracks.place(entry);
-        let uuid = self.uuid_of(track);
+        let waits = entry.shape() == Shape::Span && entry.duration() > 0;
+        let mut track = self.tracks.place(entry);
+        let mut uuid = self.uuid_of(track);
+        // If the inner slice's beginning is in the file already, the two would swap their ends.
+        if waits && self.tracks.all[track].is_tied() && !self.described[track].1.holds(entry.start)
+        {
+            track = self.tracks.place_aside(entry);
+            uuid = self.uuid_of(track);
+        }
         let is_instant = entry.shape() == Shape::Instant;
         let r#type = if is_instant { event::INSTANT } else { event::SLICE_BEGIN };
         let (head, ties) =
             (Head { r#type, track: uuid, time: entry.start }, &mut self.described[track].1);
-        let waits = entry.shape() == Shape::Span && entry.duration() > 0;
         let (buffer, inner) = if waits {
             let (start, end, id, ancestor) = (entry.start, entry.end, entry.id(), entry.ancestor());
             let inner = ties.prepare(Slice { start, end, id, ancestor }, &mut self.sequence.out);

@@ -20,43 +20,60 @@ pub(super) struct Slice {
     pub(super) ancestor: u64,
 }
 
+/// The slices that begin at one time.
+struct Group {
+    outermost: Slice,
+    /// Where their packets begin, the longest slice's first.
+    offset: usize,
+    /// The size of the packets of those that end before the outermost.
+    shorter_bytes: usize,
+}
+
 #[derive(Default)]
 pub(super) struct Ties {
-    /// Each with where its packets are in `packets`.
-    waiting: Vec<(Slice, usize)>,
+    waiting: Vec<Group>,
     pub(super) packets: Buffer,
 }
 
 impl Ties {
+    /// Whether the slices that begin at that time are still waiting.
+    pub(super) fn holds(&self, start: Nanos) -> bool {
+        self.waiting.iter().rev().any(|group| group.outermost.start == start)
+    }
+
     /// Comes before the packet that begins `slice` is added to `packets`, and moves those that need
     /// not wait to `out`. If that packet must then go ahead of others, it returns where they lie.
     #[inline(always)]
     pub(super) fn prepare(&mut self, slice: Slice, out: &mut Buffer) -> Option<Range<usize>> {
-        while self.waiting.last().is_some_and(|(last, _)| last.start > slice.start) {
+        while self.waiting.last().is_some_and(|last| last.outermost.start > slice.start) {
             self.release_last(out);
         }
         match &mut self.waiting[..] {
-            [.., (last, offset)] if last.start == slice.start => {
+            [.., last] if last.outermost.start == slice.start => {
+                let (longest, length) = (last.outermost, self.packets.bytes().len());
                 // Unfinished slices come outermost first.
-                if (slice.end, Reverse(slice.id)) < (last.end, Reverse(last.id)) {
-                    return None;
+                if (slice.end, Reverse(slice.id)) < (longest.end, Reverse(longest.id)) {
+                    return Some(length - last.shorter_bytes..length);
+                } else if slice.end > longest.end {
+                    last.shorter_bytes = length - last.offset;
                 }
-                *last = slice;
-                return Some(*offset..self.packets.bytes().len());
+                last.outermost = slice;
+                return Some(last.offset..length);
             }
-            [.., (first, _), (last, _)] if first.ancestor == last.ancestor => {
+            [.., first, last] if first.outermost.ancestor == last.outermost.ancestor => {
                 self.release_last(out)
             }
             all if all.len() == MAX_WAITING => self.release_all(out),
             _ => {}
         }
-        self.waiting.push((slice, self.packets.bytes().len()));
+        let offset = self.packets.bytes().len();
+        self.waiting.push(Group { outermost: slice, offset, shorter_bytes: 0 });
         None
     }
 
     #[inline(always)]
     fn release_last(&mut self, out: &mut Buffer) {
-        if let Some((_, offset)) = self.waiting.pop() {
+        if let Some(Group { offset, .. }) = self.waiting.pop() {
             out.extend(&self.packets.bytes()[offset..]);
             self.packets.truncate(offset);
         }

@@ -176,7 +176,10 @@ fn write_counters(
 fn write_cells(row: &mut Csv, entry: &Entry, pid: u64, setting: &Setting) {
     let agents = &setting.agents;
     let agent = |fact| {
-        entry.find(fact).and_then(|index| agents.get(index)).map_or("", |agent| &agent.label)
+        entry
+            .find_unless_free(fact)
+            .and_then(|index| agents.get(index))
+            .map_or("", |agent| &agent.label)
     };
     let (name, span) = (row_name(entry), [entry.id(), entry.start.0, entry.end.0]);
     let get = |fact| entry.get(fact);
@@ -205,7 +208,8 @@ fn write_cells(row: &mut Csv, entry: &Entry, pid: u64, setting: &Setting) {
             row.text(agent(Fact::SrcAgent)).text(agent(Fact::DstAgent)).numbers(span)
         }
         Kind::Memory => {
-            row.text(&name).text(agent(Fact::Agent)).numbers([get(Fact::Bytes)]);
+            let size = entry.find_unless_free(Fact::Bytes).unwrap_or(0);
+            row.text(&name).text(agent(Fact::Agent)).numbers([size]);
             row.text(&format!("{:#018x}", get(Fact::Address))).numbers(span)
         }
     };

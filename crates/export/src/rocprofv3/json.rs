@@ -233,7 +233,10 @@ fn describe_record(
 ) {
     let get = |fact| entry.get(fact);
     let agent = |fact| {
-        entry.find(fact).and_then(|index| agents.get(index)).map_or(0, |agent| agent.handle())
+        entry
+            .find_unless_free(fact)
+            .and_then(|index| agents.get(index))
+            .map_or(0, |agent| agent.handle())
     };
     object.set("kind", kind).set("operation", operation).set("thread_id", entry.tid());
     describe_timing(object, entry);
@@ -250,7 +253,7 @@ fn describe_record(
         Kind::Memory => {
             set_handle(object, "agent_id", agent(Fact::Agent));
             object.set("address", &*format!("{:#018x}", get(Fact::Address)));
-            object.set("allocation_size", get(Fact::Bytes))
+            object.set("allocation_size", entry.find_unless_free(Fact::Bytes).unwrap_or(0))
         }
     };
     set_handle(object, "stream_id", get(Fact::Stream));

@@ -157,7 +157,26 @@ impl<'a> Entry<'a> {
 
     #[inline]
     pub(crate) fn find(&self, fact: Fact) -> Option<u64> {
-        self.plan.fact(fact).map(|field| field.value(&self.event.record))
+        let field = self.plan.fact(fact)?;
+        let value = field.value(&self.event.record);
+        (value != 0 || field.r#type != FieldType::Serial).then_some(value)
+    }
+
+    /// As [`Self::find`], but a free has no agent and no size, as in rocprofv3.
+    #[inline]
+    pub(crate) fn find_unless_free(&self, fact: Fact) -> Option<u64> {
+        self.find(fact).filter(|_| !self.plan.is_free)
+    }
+
+    /// Says what a kernel of HIP's own does. Other records have their variant in their name.
+    #[inline(always)]
+    pub(crate) fn visit_variant(&self, visitor: &mut impl Visitor) {
+        if self.kind() == Kind::Kernel
+            && let variant @ 1.. = self.event.record.header().variant()
+            && let Some(name) = self.event.operation.variants.get(usize::from(variant))
+        {
+            visitor.visit(Key::VARIANT, Argument::Text(TextId::of(name.as_bytes()), name));
+        }
     }
 
     /// Zero if the operation has no such field.
@@ -184,6 +203,7 @@ impl<'a> Entry<'a> {
         if self.event.is_unfinished() {
             visitor.visit(Key::UNFINISHED, Argument::True);
         }
+        self.visit_variant(visitor);
     }
 
     /// Those that have a value. A code address brings its source along.
@@ -223,10 +243,10 @@ impl<'a> Entry<'a> {
         }
     }
 
-    /// Four that any record may have, the fields, three for the source of each address, and counters.
+    /// Five that any record may have, the fields, three for the source of each address, and counters.
     pub(crate) fn most_arguments(&self) -> usize {
         let counters = self.reading.map_or(0, |reading| reading.values.len());
-        4 + self.plan.fields.len() + 3 * self.plan.code.len() + counters
+        5 + self.plan.fields.len() + 3 * self.plan.code.len() + counters
     }
 
     /// What a timeline shows beside a slice.

@@ -3,6 +3,7 @@
 pub(crate) mod dispatch;
 pub(crate) mod entry;
 pub(crate) mod ids;
+mod nesting;
 pub(crate) mod plan;
 pub(crate) mod stats;
 pub(crate) mod tracks;

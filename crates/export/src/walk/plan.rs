@@ -20,7 +20,8 @@ impl Key<'static> {
     pub(crate) const FUNCTION: Self = Self { number: 4, name: "function" };
     pub(crate) const FILE: Self = Self { number: 5, name: "file" };
     pub(crate) const LINE: Self = Self { number: 6, name: "line" };
-    const FIRST_COUNTER: usize = 7;
+    pub(crate) const VARIANT: Self = Self { number: 7, name: "variant" };
+    const FIRST_COUNTER: usize = 8;
 
     pub(crate) fn of_counter(column: usize, name: &str) -> Key<'_> {
         Key { number: Self::FIRST_COUNTER + column, name }
@@ -70,6 +71,7 @@ pub(crate) struct Plan {
     pub(crate) runs: Vec<(usize, Range<usize>)>,
     pub(crate) code: Vec<Field>,
     pub(crate) has_facts: bool,
+    pub(crate) is_free: bool,
     facts: [Option<Field>; Fact::NAMES.len()],
 }
 
@@ -140,6 +142,7 @@ fn plan(operation: &Operation, keys: &mut FxHashMap<String, usize>, first_key: u
         fields,
         code: of_type(FieldType::Code).cloned().collect(),
         has_facts: facts.iter().any(Option::is_some),
+        is_free: operation.kind == Kind::Memory && operation.name.ends_with("free"),
         facts,
     })
 }

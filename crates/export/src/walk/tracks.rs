@@ -4,6 +4,7 @@
 //! please, so each group of them gets as many lanes as it has work at once.
 
 use crate::walk::entry::Entry;
+use crate::walk::nesting::Nesting;
 use crate::walk::plan::Fact;
 use rocprof_record::{Kind, Nanos, Shape, Tid};
 use rocprof_trace::{Catalog, Texts};
@@ -13,9 +14,7 @@ use std::collections::{BinaryHeap, VecDeque};
 
 /// Beyond these lanes, work goes to the one that is free first rather than to the lowest.
 const SEARCHED_LANES: usize = 8;
-/// Beyond this, work overlaps.
-const MAX_LANES: usize = 1 << 16;
-/// How many of a track's latest slices are remembered.
+/// How many of a lane's latest slices are remembered.
 const MEMORY: usize = 256;
 /// Above any thread ID.
 const FIRST_INVENTED_TID: u64 = 10_000_000;
@@ -44,8 +43,10 @@ pub(crate) enum Group {
 pub(crate) struct Track {
     pub(crate) group: Group,
     lane: usize,
-    /// The latest outermost slices, in order.
+    /// A lane's latest slices, in order.
     slices: VecDeque<[Nanos; 2]>,
+    /// A thread's spans.
+    nesting: Nesting,
 }
 
 impl Track {
@@ -56,21 +57,9 @@ impl Track {
         }
     }
 
-    /// A thread's spans come in the order of their ends. False if it crosses one.
-    #[inline]
-    fn nest(&mut self, [start, end]: [Nanos; 2]) -> bool {
-        let inside = self.slices.iter().rev().take_while(|slice| slice[0] >= start).count();
-        let before = self.slices.len() - inside;
-        let last = before.checked_sub(1).map(|index| self.slices[index]);
-        if last.is_some_and(|[_, last_end]| start < last_end && last_end < end) {
-            return false;
-        }
-        self.slices.truncate(before);
-        if before == MEMORY - 1 {
-            self.slices.pop_front();
-        }
-        self.slices.push_back([start, end]);
-        true
+    /// Whether the span that was placed here last began together with one inside it.
+    pub(crate) fn is_tied(&self) -> bool {
+        self.nesting.is_tied
     }
 
     /// A stream's kernels and copies are stored apart, so one may belong in an earlier gap.
@@ -157,7 +146,7 @@ impl<'a> Tracks<'a> {
             (Shape::Instant, _) => return self.thread(tid),
             (Shape::Span, _) => {
                 let track = self.thread(tid);
-                if self.all[track].nest(times) {
+                if self.all[track].nesting.add(times, entry.ancestor()) {
                     return track;
                 }
                 Group::Crossing(tid)
@@ -167,6 +156,11 @@ impl<'a> Tracks<'a> {
             (Shape::Gpu, _) => self.gpu_group(entry),
         };
         self.lane(group, times)
+    }
+
+    /// Places a thread's span beside the thread's own track.
+    pub(crate) fn place_aside(&mut self, entry: &Entry) -> usize {
+        self.lane(Group::Crossing(entry.event.record.tid()), [entry.start, entry.end])
     }
 
     fn gpu_group(&self, entry: &Entry) -> Group {
@@ -195,7 +189,7 @@ impl<'a> Tracks<'a> {
         let count = searched.len() + others.len();
         if let Some(mut first) = others.peek_mut()
             && let Reverse((free, track)) = &mut *first
-            && (*free <= start || count == MAX_LANES)
+            && *free <= start
         {
             *free = end.max(*free);
             return *track;
@@ -212,6 +206,6 @@ impl<'a> Tracks<'a> {
 }
 
 fn add(tracks: &mut Vec<Track>, group: Group, lane: usize) -> usize {
-    tracks.push(Track { group, lane, slices: VecDeque::new() });
+    tracks.push(Track { group, lane, slices: VecDeque::new(), nesting: Nesting::default() });
     tracks.len() - 1
 }

@@ -118,7 +118,11 @@ impl Records<'_> {
     }
 
     fn agent(&self, entry: &Entry, fact: Fact) -> Cell<'static> {
-        entry.find(fact).and_then(|index| self.agents.get(index)).map(|agent| agent.node()).into()
+        entry
+            .find_unless_free(fact)
+            .and_then(|index| self.agents.get(index))
+            .map(|agent| agent.node())
+            .into()
     }
 
     fn add_event(&mut self, entry: &Entry) -> Result<u64> {
@@ -200,7 +204,7 @@ impl Records<'_> {
                     ("type", Text(if name.ends_with("FREE") { "FREE" } else { "ALLOC" })),
                     ("level", Text(if name.contains("VMEM") { "VIRTUAL" } else { "REAL" })),
                     ("address", get(Fact::Address)),
-                    ("size", get(Fact::Bytes)),
+                    ("size", Number(entry.find_unless_free(Fact::Bytes).unwrap_or(0))),
                     ("queue_id", self.refer(Subject::Queue, 0)?),
                     ("stream_id", self.refer(Subject::Stream, 0)?),
                 ],

@@ -1,0 +1,24 @@
+"""slices.py FILE: prints the slices that Perfetto's trace processor finds in a trace, as JSON.
+
+The trace can be in any format that it imports. It must import with no fault.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+from trace_processor import query
+
+
+def main() -> None:
+    statements = [
+        "SELECT name, value FROM stats WHERE severity != 'info' AND value > 0",
+        "SELECT name, ts, ts + dur AS until, depth FROM slice",
+    ]
+    faults, slices = query(Path(sys.argv[1]).read_bytes(), statements)
+    assert not faults, faults
+    json.dump([dict(zip(["name", "start", "end", "depth"], row)) for row in slices], sys.stdout)
+
+
+if __name__ == "__main__":
+    main()
