@@ -177,8 +177,11 @@ pub fn run(arguments: Arguments) -> crate::Outcome {
                 .filter(|one| arguments.wants(one))
                 .map(|one| row(one, gpu, &all, arguments.formulas)),
         );
-        let (gap, shown, sources) =
-            (if index > 0 { "\n" } else { "" }, rows.len() - 1, all.sources.join(" and "));
+        let (gap, shown, sources) = (
+            if index > 0 { "\n" } else { "" },
+            rows.len() - 1,
+            crate::terminal::escaped(all.sources.join(" and ")),
+        );
         writeln!(
             out,
             "{gap}{shown} of the {} counters of {architecture}, from {sources}\n",

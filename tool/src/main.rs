@@ -7,14 +7,17 @@ mod manual;
 mod output;
 mod path;
 mod read;
+mod terminal;
 
 use check::{doctor, probe, selftest};
 use clap::{FromArgMatches, Subcommand};
 use launch::program::witness;
+use launch::results::finish;
 use read::{diff, export, report, status, summary};
 use std::error::Error;
-use std::io::{self, Write};
+use std::io;
 use std::process::ExitCode;
+use terminal::tell;
 
 #[derive(Subcommand)]
 enum Command {
@@ -42,7 +45,7 @@ enum Command {
     #[command(hide = true)]
     ManPages(manual::ManPages),
     #[command(hide = true)]
-    Deliver(launch::results::Delivery),
+    Finish(finish::Arguments),
     #[command(hide = true)]
     Probe(probe::Arguments),
     #[command(hide = true)]
@@ -50,10 +53,6 @@ enum Command {
 }
 
 type Outcome = Result<ExitCode, Box<dyn Error>>;
-
-fn tell(message: impl std::fmt::Display) {
-    let _ = writeln!(io::stderr(), "rocprof-rs: {message}");
-}
 
 fn run(command: Command) -> Outcome {
     match command {
@@ -68,7 +67,7 @@ fn run(command: Command) -> Outcome {
         Command::Path(arguments) => path::run(arguments),
         Command::Completions(arguments) => manual::print_completions(arguments),
         Command::ManPages(arguments) => manual::write_pages(arguments),
-        Command::Deliver(arguments) => launch::results::deliver(arguments),
+        Command::Finish(arguments) => finish::run(arguments),
         Command::Probe(arguments) => probe::serve(arguments),
         Command::SelftestWorkload(arguments) => selftest::serve(arguments),
     }
@@ -87,9 +86,9 @@ fn main() -> ExitCode {
         None if words.first().is_some_and(|word| !is_subcommand(word)) => {
             return launch::run(interface, words);
         }
-        None => Command::from_arg_matches(&interface.get_matches()),
+        None => interface.try_get_matches().and_then(|matches| Command::from_arg_matches(&matches)),
     };
-    match run(command.unwrap_or_else(|error| error.exit())) {
+    match run(command.unwrap_or_else(|error| terminal::exit_with(error))) {
         Ok(status) => status,
         // The reader, such as `head`, has seen enough.
         Err(error)

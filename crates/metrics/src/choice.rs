@@ -1,8 +1,10 @@
 //! One counter as a user names it: `SQ_WAVES`, `TA_TA_BUSY[11]:device=0` or `SQ:4`.
 
 use crate::expression::Reference;
-use crate::{Error, Origin};
+use crate::{Error, Origin, excerpt};
 use std::fmt::{self, Display};
+
+const MAX_CHOICES: usize = 8192;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Choice {
@@ -15,7 +17,8 @@ pub struct Choice {
 impl Choice {
     pub fn parse(word: &str, origin: &Origin) -> Result<Self, Error> {
         const DEVICE: &str = ":device=";
-        let bad = |cause: &str| origin.error(format_args!("bad counter {word:?}: {cause}"));
+        let bad =
+            |cause: &str| origin.error(format_args!("bad counter {:?}: {cause}", excerpt(word)));
         let (name, device) = match word.to_ascii_lowercase().find(DEVICE) {
             Some(at) => (&word[..at], Some(word[at + DEVICE.len()..].parse())),
             None => (word, None),
@@ -34,7 +37,21 @@ impl Choice {
     /// Those of a list with blanks, commas or semicolons, and perhaps quotes.
     pub fn parse_list(list: &str, origin: &Origin) -> Result<Vec<Self>, Error> {
         let list = list.replace(['"', '\''], " ");
+        Self::check_count(rocprof_settings::items(&list).take(MAX_CHOICES + 1).count(), origin)?;
         rocprof_settings::items(&list).map(|word| Self::parse(word, origin)).collect()
+    }
+
+    /// Fails if that is more counters than one request may have.
+    pub fn check_count(count: usize, origin: &Origin) -> Result<(), Error> {
+        match count > MAX_CHOICES {
+            true => Err(origin.error(format_args!("more than {MAX_CHOICES} counters"))),
+            false => Ok(()),
+        }
+    }
+
+    /// Returns the name without the device.
+    pub fn name(&self) -> String {
+        self.reference.to_string()
     }
 }
 

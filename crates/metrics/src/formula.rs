@@ -152,14 +152,18 @@ impl<'a> Resolver<'a, '_> {
     /// Enters the metric that the reference names, if it names one.
     #[inline(never)]
     fn derived(&mut self, reference: &Reference) -> Result<Option<(Expression, bool)>, Error> {
-        let found = self.definitions.get(&reference.name).filter(|_| reference.event.is_none());
+        // Inside a metric that is named for an instance, that name means the counter's instance.
+        let indexed = reference.instance.and_then(|_| self.definitions.get(&reference.to_string()));
+        let indexed = indexed.filter(|own| self.inside.iter().all(|outer| outer.name != own.name));
+        let found = indexed.or_else(|| self.definitions.get(&reference.name));
+        let found = found.filter(|_| reference.event.is_none());
         let Some(
             metric @ Definition { meaning: Meaning::Derived { expression, takes_totals }, .. },
         ) = found
         else {
             return Ok(None);
         };
-        if reference.instance.is_some() {
+        if reference.instance.is_some() && indexed.is_none() {
             return Err(format!("{} is derived, so it has no instances", metric.name));
         }
         if let Some(first) = self.inside.iter().position(|outer| outer.name == metric.name) {

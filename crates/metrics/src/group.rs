@@ -166,10 +166,10 @@ impl Group {
         self.counters.iter().map(|counter| counter.shape.value_count()).sum()
     }
 
-    /// What a column's name stands for, without any `[instance]`. A constant or `SQ:4` has none.
+    /// What a column's name stands for, with or else without its `[instance]`. A constant or `SQ:4` has none.
     pub fn definition_of(&self, column: &Column) -> Option<&Definition> {
-        let name = column.name.split(['[', '(']).next();
-        self.definitions.iter().find(|definition| Some(&*definition.name) == name)
+        let named = |name: &str| self.definitions.iter().find(|definition| definition.name == name);
+        named(&column.name).or_else(|| named(column.name.split(['[', '(']).next()?))
     }
 
     /// The GPU without its blocks, and these definitions over `others`.

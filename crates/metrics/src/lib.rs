@@ -23,6 +23,7 @@ mod plan;
 mod request;
 pub mod tags;
 mod text;
+pub mod yaml;
 
 pub use choice::Choice;
 pub use definitions::{Definition, Definitions, Meaning};
@@ -31,8 +32,8 @@ pub use expression::Accumulation;
 pub use gpu::{Axis, Block, Dimension, Gpu, Place, Shape};
 pub use group::{Column, Counter, Group};
 pub use plan::Plan;
-pub use request::{Request, Turns, variables};
-pub use text::{Origin, read_text};
+pub use request::{Request, Settings, Turns, variables};
+pub use text::{MAX_ENTRIES, Origin, excerpt, read_text, with_home};
 
 /// One line for the user. It begins with the file and the line, where there are any.
 pub type Error = String;

@@ -211,6 +211,13 @@ pub(crate) fn pack(gpu: &Gpu, columns: &[&Group]) -> Vec<Vec<usize>> {
     passes
 }
 
+/// Returns a lower bound on the number of passes, which is quick to compute.
+pub(crate) fn least_passes(gpu: &Gpu, columns: &[&Group]) -> usize {
+    let problem = Problem::new(gpu, columns);
+    let pools = problem.pools.iter().zip(problem.demand());
+    pools.map(|(pool, needed)| needed.div_ceil(pool.1.max(1))).max().unwrap_or(0)
+}
+
 impl Group {
     /// Why the GPU cannot count all this at once, if it cannot.
     pub fn overfull_block(&self, gpu: &Gpu) -> Option<String> {

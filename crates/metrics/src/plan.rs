@@ -1,10 +1,13 @@
 //! From lists of counters to the groups of each GPU, pass by pass.
 
 use crate::formula::{accumulated, accumulates_previous};
-use crate::packing::pack;
+use crate::packing::{least_passes, pack};
 use crate::{Choice, Column, Definitions, Error, Gpu, Group, Meaning};
 use rocprof_settings::Variables;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+
+/// Packing a list takes memory that grows with the square of its passes.
+const MAX_PASSES_OF_LIST: usize = 128;
 
 #[derive(Debug, Default)]
 pub struct Plan {
@@ -27,13 +30,15 @@ impl Plan {
         }
         let mut plan = Self::default();
         for error in loaded.values().filter_map(|definitions| definitions.as_ref().err()) {
-            add_once(&mut plan.errors, error.clone());
+            plan.errors.push(error.clone());
         }
         let definitions = gpus.iter().map(|gpu| loaded[&gpu.architecture].as_ref().ok());
         if let Some(definitions) = definitions.collect::<Option<Vec<_>>>() {
             let mut planners: Vec<_> = gpus.iter().zip(definitions).map(Planner::new).collect();
             lists.iter().for_each(|list| plan.add_list(list, &mut planners));
         }
+        let mut seen = BTreeSet::new();
+        plan.errors.retain(|error| seen.insert(error.clone()));
         plan
     }
 
@@ -64,7 +69,12 @@ impl Plan {
                         format!("{choice}: no such device; the number of GPUs is {count}, {shown}")
                     },
                 );
-            add_once(&mut self.errors, choice.origin.error(cause));
+            self.errors.push(choice.origin.error(cause));
+        }
+        if let Some(choice) = list.first().filter(|_| planners.iter().any(Planner::is_overfull)) {
+            let cause = format!("the list needs more than {MAX_PASSES_OF_LIST} passes; split it");
+            self.errors.push(choice.origin.error(cause));
+            planners.iter_mut().for_each(|planner| planner.columns.clear());
         }
         let first = self.passes.len();
         for (device, groups) in
@@ -80,18 +90,14 @@ impl Plan {
     }
 }
 
-fn add_once(errors: &mut Vec<Error>, error: Error) {
-    if !errors.contains(&error) {
-        errors.push(error);
-    }
-}
-
 /// Of one GPU.
 struct Planner<'a> {
     gpu: &'a Gpu,
     definitions: &'a Definitions,
     /// Those of the list at hand, each as a group by itself.
     columns: Vec<Group>,
+    /// Their names. A counter that a list has twice is counted once.
+    names: BTreeSet<String>,
     /// The last SQ counter of that list.
     level: Option<String>,
     /// The expression that each name has had in any list.
@@ -100,7 +106,8 @@ struct Planner<'a> {
 
 impl<'a> Planner<'a> {
     fn new((gpu, definitions): (&'a Gpu, &'a Definitions)) -> Self {
-        Self { gpu, definitions, columns: Vec::new(), level: None, meanings: BTreeMap::new() }
+        let (columns, names, level, meanings) = Default::default();
+        Self { gpu, definitions, columns, names, level, meanings }
     }
 
     fn add(&mut self, choice: &Choice) -> Result<(), Error> {
@@ -120,6 +127,9 @@ impl<'a> Planner<'a> {
             self.level = (block == "SQ").then(|| column.name.clone());
         }
         let name = column.name.clone();
+        if self.names.contains(&name) {
+            return Ok(());
+        }
         let alone = Group::new(self.gpu, self.definitions, vec![column])?;
         if let Some(cause) = alone.overfull_block(self.gpu) {
             let parts: Vec<&str> = alone.counters.iter().map(|counter| &*counter.name).collect();
@@ -128,10 +138,16 @@ impl<'a> Planner<'a> {
             return Err(format!("{name} fits in no pass: {cause}; {advice}"));
         }
         self.columns.push(alone);
+        self.names.insert(name);
         Ok(())
     }
 
+    fn is_overfull(&self) -> bool {
+        least_passes(self.gpu, &self.columns.iter().collect::<Vec<_>>()) > MAX_PASSES_OF_LIST
+    }
+
     fn end_list(&mut self) -> Vec<Result<Group, Error>> {
+        self.names.clear();
         let (columns, _) = (std::mem::take(&mut self.columns), self.level.take());
         let group = |pass: Vec<usize>| {
             let own = pass.into_iter().flat_map(|index| columns[index].columns.clone());

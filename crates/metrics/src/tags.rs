@@ -1,10 +1,15 @@
 //! Legacy rocprof's files that look like XML and are not: values may lack quotes, `#` begins a
 //! comment or an `#include`, and there is no root.
 
+use crate::text::MAX_FILE_BYTES;
 use crate::{Error, Origin, read_text};
 use std::path::Path;
 
 const MAX_INCLUDES: usize = 16;
+/// Of a file with all that it includes.
+const MAX_TAGS_AND_ATTRIBUTES: usize = 1 << 17;
+const MAX_ATTRIBUTES_OF_TAG: usize = 64;
+const MAX_NAME_BYTES: usize = 128;
 
 /// An opening tag.
 #[derive(Debug)]
@@ -18,6 +23,10 @@ pub struct Tag {
 }
 
 impl Tag {
+    pub fn attribute_names(&self) -> impl Iterator<Item = &str> {
+        self.attributes.iter().map(|attribute| &*attribute.0)
+    }
+
     /// An empty one counts as absent.
     pub fn get(&self, name: &str) -> Option<&str> {
         let found = self.attributes.iter().find(|attribute| attribute.0 == name);
@@ -44,6 +53,8 @@ struct Reader {
     /// Indices of tags, the outermost first.
     open: Vec<usize>,
     includes: usize,
+    bytes: usize,
+    tags_and_attributes: usize,
 }
 
 struct Cursor<'a> {
@@ -83,7 +94,11 @@ impl<'a> Cursor<'a> {
     fn name(&mut self, what: &str) -> Result<String, Error> {
         let origin = self.origin();
         let name = self.until(|c| !c.is_alphanumeric() && !"_-.".contains(c)).to_lowercase();
-        if name.is_empty() { Err(origin.error(format_args!("expected {what}"))) } else { Ok(name) }
+        if name.is_empty() || name.len() > MAX_NAME_BYTES {
+            Err(origin.error(format_args!("expected {what}")))
+        } else {
+            Ok(name)
+        }
     }
 
     fn value(&mut self) -> Result<&'a str, Error> {
@@ -100,11 +115,20 @@ impl<'a> Cursor<'a> {
 impl Reader {
     fn scan(&mut self, text: &str, path: &Path) -> Result<(), Error> {
         let mut cursor = Cursor { rest: text, line: 1, file: Origin::new(path.display()) };
+        self.bytes += text.len();
+        if self.includes > 0 && self.bytes > MAX_FILE_BYTES {
+            let limit = MAX_FILE_BYTES >> 20;
+            return Err(cursor
+                .file
+                .error(format_args!("with the other files it is over {limit} MiB")));
+        }
         loop {
             if cursor.take("#include") {
                 self.include(&mut cursor, path)?;
-            } else if cursor.take("#") || cursor.take("<?") {
+            } else if cursor.take("#") {
                 cursor.until(|c| c == '\n');
+            } else if cursor.take("<?") {
+                cursor.through(">")?;
             } else if cursor.take("<!--") {
                 cursor.through("-->")?;
             } else if cursor.take("</") {
@@ -132,7 +156,7 @@ impl Reader {
     fn open(&mut self, cursor: &mut Cursor) -> Result<(), Error> {
         let (origin, name) = (cursor.origin(), cursor.name("a tag's name")?);
         let scope = self.open.first().map(|&index| self.tags[index].name.clone());
-        let mut attributes = Vec::new();
+        let mut attributes: Vec<(String, String)> = Vec::new();
         while !cursor.take("/>") {
             if cursor.take(">") {
                 self.open.push(self.tags.len());
@@ -147,7 +171,20 @@ impl Reader {
                 let advice = "a value with blanks needs quotes";
                 return Err(after_name.error(format_args!("expected = after {name}; {advice}")));
             }
-            attributes.push((name, cursor.value()?.to_owned()));
+            let value = decoded(cursor.value()?);
+            if attributes.iter().any(|known| known.0 == name && known.1 != value) {
+                return Err(after_name.error(format_args!("{name} is given twice")));
+            } else if attributes.len() == MAX_ATTRIBUTES_OF_TAG {
+                return Err(
+                    origin.error(format_args!("more than {MAX_ATTRIBUTES_OF_TAG} attributes"))
+                );
+            }
+            attributes.push((name, value));
+        }
+        self.tags_and_attributes += 1 + attributes.len();
+        if self.tags_and_attributes > MAX_TAGS_AND_ATTRIBUTES {
+            let cause = format!("more than {MAX_TAGS_AND_ATTRIBUTES} tags and attributes");
+            return Err(origin.error(cause));
         }
         self.tags.push(Tag { name, scope, attributes, origin });
         Ok(())
@@ -158,7 +195,34 @@ impl Reader {
         match self.open.pop().map(|index| &self.tags[index]) {
             Some(open) if open.name == name => Ok(()),
             Some(open) => Err(open.origin.error(format_args!("<{}> is never closed", open.name))),
-            None => Err(origin.error(format_args!("</{name}> closes nothing"))),
+            None => Err(origin.error(format_args!("</{}> closes nothing", crate::excerpt(&name)))),
         }
     }
+}
+
+/// Replaces XML's entities and character references. These files also have a bare `&`, which stays.
+fn decoded(value: &str) -> String {
+    let character = |entity: &str| match entity {
+        "lt" => Some('<'),
+        "gt" => Some('>'),
+        "amp" => Some('&'),
+        "quot" => Some('"'),
+        "apos" => Some('\''),
+        _ => {
+            let number = entity.strip_prefix('#')?;
+            let (digits, radix) =
+                number.strip_prefix(['x', 'X']).map_or((number, 10), |hex| (hex, 16));
+            char::from_u32(u32::from_str_radix(digits, radix).ok().filter(|&code| code != 0)?)
+        }
+    };
+    let mut pieces = value.split('&');
+    let mut text = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let entity =
+            piece.split_once(';').and_then(|(entity, rest)| Some((character(entity)?, rest)));
+        let (first, rest) = entity.unwrap_or(('&', piece));
+        text.push(first);
+        text.push_str(rest);
+    }
+    text
 }

@@ -1,12 +1,16 @@
 //! Users' files, and places in them.
 
 use crate::Error;
+use rocprof_settings::Variables;
 use std::fmt::{self, Display};
 use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
-const MAX_FILE_BYTES: u64 = 8 << 20;
+pub(crate) const MAX_FILE_BYTES: usize = 8 << 20;
+/// How many settings, lines, or keys and values of jobs a file may have.
+pub const MAX_ENTRIES: usize = 1 << 14;
+const MAX_EXCERPT_CHARS: usize = 80;
 
 /// Where something was written: a line of a file, or a flag or a variable.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -42,9 +46,9 @@ impl Display for Origin {
 /// A file's text, with no byte order mark and with `\n` at the ends of its lines.
 pub fn read_text(path: &Path) -> Result<String, Error> {
     let mut bytes = Vec::new();
-    let read = |file: std::fs::File| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes);
+    let read = |file: std::fs::File| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes);
     let origin = Origin::new(path.display());
-    if std::fs::File::open(path).and_then(read).map_err(|error| origin.error(error))? as u64
+    if std::fs::File::open(path).and_then(read).map_err(|error| origin.error(error))?
         > MAX_FILE_BYTES
     {
         return Err(origin.error(format_args!("it is over {} MiB", MAX_FILE_BYTES >> 20)));
@@ -57,7 +61,31 @@ pub fn read_text(path: &Path) -> Result<String, Error> {
         [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
         _ => String::from_utf8_lossy(&bytes).into_owned(),
     };
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+    if let Some((before, _)) = text.split_once('\0') {
+        let line = 1 + before.matches('\n').count();
+        return Err(origin.at(line).error("it has a zero byte; save it as UTF-8 text"));
+    }
+    Ok(text)
+}
+
+/// Returns as much of a user's text as a message should repeat.
+pub fn excerpt(text: &str) -> String {
+    match text.char_indices().nth(MAX_EXCERPT_CHARS) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
+}
+
+/// Puts the home directory for the `~` that a path begins with, as a shell would have.
+pub fn with_home(path: &str, variables: &impl Variables) -> Result<String, Error> {
+    match path.strip_prefix('~') {
+        None => Ok(path.to_owned()),
+        Some(rest) if rest.is_empty() || rest.starts_with('/') => {
+            Ok(variables.text("HOME").ok_or("~ has no meaning, since HOME is not set")? + rest)
+        }
+        Some(_) => Err("~ stands only for your own home directory; write the path out".to_owned()),
+    }
 }
 
 /// The entry of that name in any letter case.

@@ -5,6 +5,10 @@
 
 use crate::{ensure_started, environment, exports, startup};
 use rocprof_abi::*;
+use rocprof_core::os::{Object, in_each_object, say};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+static HAS_CLIENT_OF_OTHER_SDK: AtomicBool = AtomicBool::new(false);
 
 /// Starts those that can be found and have not been.
 pub(crate) fn discover() {
@@ -16,10 +20,41 @@ pub(crate) fn start(forced: Option<rocprofiler_configure_func_t>) -> rocprofiler
     if environment::is_privileged() {
         return ROCPROFILER_STATUS_ERROR_PERMISSION_DENIED;
     }
-    rocprof_sdk::start_clients(forced, || {
+    let status = rocprof_sdk::start_clients(forced, || {
         startup::expect_clients();
         exports::roctx::report_calls();
         rocprof_hsa::attach_to_running();
         rocprof_hip::offer_tables();
-    })
+    });
+    warn_of_other_sdk();
+    status
+}
+
+/// Whether a client seems to have called another copy of rocprofiler-sdk.
+pub(crate) fn has_client_of_other_sdk() -> bool {
+    HAS_CLIENT_OF_OTHER_SDK.load(Relaxed)
+}
+
+/// A client that opens AMD's library itself configures that one, and gets no records from us. We
+/// cannot see those calls, but we see that it has made none to us.
+fn warn_of_other_sdk() {
+    let clients = rocprof_sdk::idle_clients();
+    if clients.is_empty() {
+        return;
+    }
+    let path_if_other = |object: &Object| {
+        let is_ours = object.contains((warn_of_other_sdk as *const ()).addr())
+            || object.uses_any(&[c"rocprof_rs_own_rocprofiler_force_configure"]);
+        object.definition(c"rocprofiler_force_configure").filter(|_| !is_ours)?;
+        Some(object.path.to_string_lossy().into_owned())
+    };
+    if let Some(path) = in_each_object(path_if_other).pop()
+        && !HAS_CLIENT_OF_OTHER_SDK.swap(true, Relaxed)
+    {
+        say(format_args!(
+            "the plugin {} has asked us for nothing, and may have called {path}, another copy of \
+             rocprofiler-sdk; preload our librocprofiler-sdk.so.1 to take its place",
+            clients.join(", ")
+        ));
+    }
 }

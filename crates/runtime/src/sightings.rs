@@ -52,4 +52,6 @@ fn look() -> Sightings {
         .with(Sighting::LibompLoaded, is_loaded(b"libomp.") || is_loaded(b"libiomp5"))
         .with(Sighting::OpenMpAttached, rocprof_ompt::progress()[0] != 0)
         .with(Sighting::WantsMarkers, is_kind_selected(Kind::Marker))
+        .with(Sighting::ClientStarted, rocprof_sdk::has_clients())
+        .with(Sighting::ClientOfOtherSdk, crate::clients::has_client_of_other_sdk())
 }

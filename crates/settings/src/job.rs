@@ -75,6 +75,12 @@ impl Job {
             .is_none_or(|(rank, ranks)| ranks.contains(rank.into()))
     }
 
+    /// Whether the job is known to have none of the ranks that are to be traced.
+    pub fn has_no_traced_rank(&self) -> bool {
+        let lowest = self.selected.as_ref().map(Numbers::lowest);
+        self.rank.and(self.size).zip(lowest).is_some_and(|(size, lowest)| lowest >= size.into())
+    }
+
     /// Whether no lower rank is traced. That one speaks for the job.
     pub fn is_first(&self) -> bool {
         let lowest = self.selected.as_ref().map_or(0, Numbers::lowest);

@@ -41,6 +41,13 @@ pub const KERNEL_NAMES: [&str; 3] = ["full", "truncated", "mangled"];
 pub const OPENMP_GROUPS: [&str; 9] =
     ["all", "thread", "parallel", "task", "sync", "mutex", "target", "device", "error"];
 
+/// Whether a run gets a file for Perfetto although nothing asks for one. Such a file must not hold
+/// the job up or fill its disk: a million records take a fifth of a second and 50 to 130 MB. A rank
+/// gets none, since the file that is wanted has all the ranks.
+pub fn is_exported_unasked(records: u64, job: &Job) -> bool {
+    records <= 1_000_000 && job.rank_among_others().is_none()
+}
+
 /// An environment.
 pub trait Variables {
     fn raw(&self, name: &str) -> Option<OsString>;

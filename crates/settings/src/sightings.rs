@@ -21,6 +21,9 @@ pub enum Sighting {
     LibompLoaded,
     OpenMpAttached,
     WantsMarkers,
+    ClientStarted,
+    /// A client has configured nothing with us, and another copy of rocprofiler-sdk is loaded.
+    ClientOfOtherSdk,
 }
 
 #[derive(Clone, Copy, Debug, Default)]

@@ -1,32 +1,37 @@
 //! What the user sees at exit: the summary, and a file to open or the line that makes one.
 
+mod child;
 mod command;
 
 use crate::{Retention, Settings, TRACER};
+use command::Finish;
 use rocprof_core::PerProcess;
 use rocprof_core::os::{lock, say};
-use rocprof_settings::{Job, environment, quoted};
-use rocprof_summary::Summary;
+use rocprof_settings::{Job, environment, is_exported_unasked, quoted};
+use rocprof_summary::{Summary, printable};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
+use std::time::Duration;
 
 pub(crate) const SUMMARY_ROWS: usize = 5;
 /// The command reads as many in about a tenth of a second.
 const MAX_RECORDS_SUMMARIZED: u64 = 1_000_000;
-// An export that nobody asked for must not hold the job up, or fill its disk.
-const MAX_RECORDS_AWAITED: u64 = 200_000;
-const MAX_RECORDS_UNASKED: u64 = 5_000_000;
+/// Debug info can be gigabytes, or on a file system that has stopped.
+const SUMMARY_TIMEOUT: Duration = Duration::from_secs(2);
+const EXPORT_TIMEOUT: Duration = Duration::from_secs(10);
+/// An export that was asked for gets this too. All the formats together take about 10 µs.
+const EXPORT_TIMEOUT_PER_RECORD: Duration = Duration::from_micros(50);
+/// It also gets this, for debug info.
+const ASKED_EXPORT_TIMEOUT: Duration = Duration::from_secs(30);
 
 static CLOSED: PerProcess<Mutex<Option<Closed>>> = PerProcess::new();
 
-/// What to write at exit. All but the last are about Chrome trace JSON beside the trace file.
+/// Whether to export at exit. The command chooses the formats and the names, from the variables.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Export {
     Never,
-    /// Not under MPI. A large trace is exported in the background, and a huge one not at all.
+    /// No variable asks for a file, so [`is_exported_unasked`] decides.
     IfCheap,
-    Always,
-    /// The formats and names that rocprofv3's variables give.
     AsVariablesSay,
 }
 
@@ -52,58 +57,73 @@ pub fn report() {
     else {
         return;
     };
-    let settings = &tracer.settings;
-    let is_wanted = match settings.export {
-        Export::Never => false,
-        Export::IfCheap => closed.rank.is_none() && closed.records <= MAX_RECORDS_UNASKED,
-        Export::Always | Export::AsVariablesSay => true,
-    };
-    let is_awaited = settings.export == Export::Always || closed.records <= MAX_RECORDS_AWAITED;
+    let (settings, mut job) = (&tracer.settings, Job::find(&environment));
+    // The program may have changed its environment since the trace began.
+    job.rank = closed.rank;
+    let speaks = settings.prints_summary && job.is_first();
+    let export_timeout = export_timeout(settings, &closed, &job);
+    let wants_detail = speaks && closed.summary.lacks_detail();
+    let summarizes = wants_detail && closed.is_whole && closed.records <= MAX_RECORDS_SUMMARIZED;
+
+    let mut flags = vec!["--kernel-names", settings.kernel_names];
+    flags.extend(summarizes.then_some("--summary"));
+    flags.extend(export_timeout.map(|_| "--export"));
     let program = command::find(&settings.library);
-    let reader = program.as_deref().zip(closed.path.as_deref());
-    let exported =
-        (reader.filter(|_| is_wanted && closed.is_exportable)).and_then(|(program, trace)| {
-            match settings.export {
-                Export::AsVariablesSay => command::deliver(program, trace),
-                _ => command::export(program, trace, settings, is_awaited),
+    let is_needed = summarizes || export_timeout.is_some();
+    let mut finish = (program.as_deref().zip(closed.path.as_deref()).filter(|_| is_needed))
+        .map(|(program, trace)| Finish::start(program, trace, &flags));
+
+    let program = quoted(program.as_deref().unwrap_or(Path::new(command::NAME)));
+    let directory = quoted(&settings.directory);
+    let advice = format!("for Perfetto, run: {program} export {directory}");
+    let running = finish.as_mut().and_then(|finish| finish.as_mut().ok()).filter(|_| summarizes);
+    let detailed = running.and_then(|finish| finish.summary(SUMMARY_TIMEOUT));
+    let is_detailed = detailed.is_some();
+    if speaks {
+        let mut text = detailed.unwrap_or_else(|| closed.summary.to_string());
+        if closed.path.is_some() {
+            let path = printable(&settings.directory.to_string_lossy(), usize::MAX);
+            text += &format!("\n  trace: {path}\n");
+            if wants_detail && !is_detailed {
+                let rest = "demangled kernels, source lines and the tree of ranges";
+                text += &format!("  for {rest}, run: {program} summary {directory}\n");
             }
-        });
-    if !settings.prints_summary || !Job::find(&environment).is_first() {
-        return;
+            if export_timeout.is_none() && settings.retention != Retention::Totals {
+                text += &format!("  {advice}");
+            }
+        }
+        say(text.trim_end());
     }
 
-    let is_partial = closed.summary.lacks_detail();
-    let is_readable = closed.is_whole && closed.records <= MAX_RECORDS_SUMMARIZED;
-    let detailed = (reader.filter(|_| is_partial && is_readable))
-        .and_then(|(program, trace)| command::summary(program, trace, settings));
-    let files = closed
-        .path
-        .as_ref()
-        .map(|_| files(settings, program.as_deref(), exported, is_partial && detailed.is_none()));
-    let summary = detailed.unwrap_or_else(|| closed.summary.to_string());
-    say(format!("{summary}{}", files.unwrap_or_default()).trim_end());
+    let timeout = export_timeout.or(is_detailed.then_some(SUMMARY_TIMEOUT));
+    let messages = finish.zip(timeout).map(|(finish, timeout)| finish?.messages(timeout));
+    match (messages, export_timeout) {
+        (Some(Ok(messages)), _) => relay(&messages),
+        (Some(Err(error)), Some(_)) => say(format_args!("no export: {error}; {advice}")),
+        (None, Some(_)) if speaks || settings.export == Export::AsVariablesSay => {
+            say(format_args!("no export: the command is not beside the library; {advice}"));
+        }
+        _ => {}
+    }
 }
 
-fn files(
-    settings: &Settings,
-    program: Option<&Path>,
-    exported: Option<String>,
-    is_partial: bool,
-) -> String {
-    let directory = &settings.directory;
-    let paths =
-        [program.unwrap_or(Path::new(command::NAME)), directory, &directory.join("trace.json")];
-    let [program, from, to] = paths.map(quoted);
-    let mut lines = format!("\n  trace: {}\n  ", directory.display());
-    if is_partial {
-        let rest = "demangled kernels, source lines and the tree of ranges";
-        lines += &format!("for {rest}, run: {program} summary {from}\n  ");
+/// Returns how long the export may take, or `None` if there is to be none.
+fn export_timeout(settings: &Settings, closed: &Closed, job: &Job) -> Option<Duration> {
+    match settings.export {
+        _ if !closed.is_exportable || closed.path.is_none() => None,
+        Export::Never => None,
+        Export::IfCheap => is_exported_unasked(closed.records, job).then_some(EXPORT_TIMEOUT),
+        Export::AsVariablesSay => {
+            Some(ASKED_EXPORT_TIMEOUT + EXPORT_TIMEOUT_PER_RECORD.mul_f64(closed.records as f64))
+        }
     }
-    if settings.retention == Retention::Totals {
-        return lines;
+}
+
+/// Prints the command's messages, which begin with our name as [`say`] does.
+fn relay(messages: &str) {
+    if !messages.is_empty() {
+        say(messages.strip_prefix("rocprof-rs: ").unwrap_or(messages).trim_end());
     }
-    let advice = || format!("for Perfetto, run: {program} export {from} --format chrome -o {to}");
-    lines + &exported.unwrap_or_else(advice)
 }
 
 #[cfg(test)]

@@ -68,7 +68,7 @@ fn omnitraces_config_file_gives_its_text_files() {
 fn a_preloaded_library_writes_the_tables_without_being_asked() {
     let run = counting("hsa_dispatch 4", "SQ_WAVES").unset("ROCPROF_OUTPUT_FORMAT").run();
     let file = |end: &str| {
-        let mut files = run.stderr.lines().filter_map(|line| line.trim().strip_prefix("wrote "));
+        let mut files = run.messages().into_iter().filter_map(|line| line.strip_prefix("wrote "));
         text_of(run.path(files.find(|file| file.ends_with(end)).expect(&run.stderr)))
     };
     assert_true(&read_table(&file("_counters.csv")), &run);

@@ -170,8 +170,8 @@ fn an_input_file_with_a_contradiction_is_refused() {
             "-d a --",
             "--output-directory is not the same",
         ),
-        ("in.json", r#"{"jobs": [{"colour": 1}]}"#, "--", "--colour"),
-        ("in.json", "{", "--", "line 2"),
+        ("in.json", r#"{"jobs": [{"colour": 1}]}"#, "--", "in.json:1: unknown key colour"),
+        ("in.json", "{", "--", "in.json:2: "),
     ] {
         let run =
             script(&format!("echo '{content}' >{name}; rocprof-rs -i {name} {dashes} echo ran"))

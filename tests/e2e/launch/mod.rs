@@ -1,9 +1,12 @@
 //! `rocprof-rs [FLAGS] -- PROGRAM`
 
 mod emptiness;
+mod escapes;
 mod files;
 mod filters;
 mod flags;
+mod gaps;
+mod input_files;
 mod ranks;
 mod transparency;
 

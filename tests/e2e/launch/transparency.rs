@@ -68,6 +68,12 @@ impl Running {
         self.launcher.id() as i32
     }
 
+    fn witness(&self) -> i32 {
+        let children = text_of(format!("/proc/{0}/task/{0}/children", self.pid()));
+        let mut pids = children.split_whitespace().map(|pid| pid.parse().unwrap());
+        pids.find(|&pid| pid != self.program).unwrap()
+    }
+
     fn line(&mut self) -> String {
         let mut line = String::new();
         self.stdout.read_line(&mut line).unwrap();
@@ -153,6 +159,47 @@ fn a_signal_reaches_the_program_once_whether_it_is_for_the_launcher_or_the_group
     assert_eq!(
         running.export().counts("marker"),
         [("goodbye", 1), ("ready", 1), ("signal", 13)].into()
+    );
+}
+
+/// `timeout` signals its child and then its group. The launcher is made to take the first copy
+/// before the second is sent, which is the order in which it could take them for two signals.
+#[test]
+fn a_signal_for_the_launcher_and_then_its_group_reaches_the_program_once() {
+    let mut running = Running::start(&words("@launch_signals"));
+    let (launcher, witness) = (running.pid(), running.witness());
+    let is_pending = |number: i32| {
+        let status = text_of(format!("/proc/{launcher}/status"));
+        let set = status.lines().find_map(|line| line.strip_prefix("ShdPnd:\t")).unwrap();
+        u64::from_str_radix(set, 16).unwrap() >> (number - 1) & 1 != 0
+    };
+    for number in [SIGINT, SIGUSR1] {
+        signal(witness, libc::SIGSTOP);
+        eventually(|| state_of(witness) == Some('T'));
+        signal(launcher, number);
+        eventually(|| !is_pending(number));
+        signal(-launcher, number);
+        signal(witness, SIGCONT);
+        running.assert_got_once(number);
+        // Nothing of that may be taken for the next signal.
+        signal(launcher, number);
+        running.assert_got_once(number);
+    }
+}
+
+#[test]
+fn only_the_program_holds_a_socket_that_it_inherits() {
+    let mut running = Running::start_with(&words("@launch_signals"), |command| {
+        // SAFETY: the closure makes only a system call.
+        unsafe { command.pre_exec(|| Ok(_ = libc::dup2(libc::STDOUT_FILENO, 9))) };
+    });
+    // It has answered a question by then.
+    signal(running.pid(), SIGUSR1);
+    running.assert_got_once(SIGUSR1);
+    let has_it = |pid: i32| Path::new(&format!("/proc/{pid}/fd/9")).is_symlink();
+    assert_eq!(
+        [running.program, running.witness(), running.pid()].map(has_it),
+        [true, false, false]
     );
 }
 

@@ -1,7 +1,6 @@
 //! The environment variables, and what happens with none.
 
 use crate::harness::*;
-use std::path::Path;
 
 fn with_defaults(line: &str) -> Job {
     Job::new(line).unset("ROCPROF_OUTPUT_PATH").unset("ROCPROF_OUTPUT_FORMAT")
@@ -11,9 +10,12 @@ fn with_defaults(line: &str) -> Job {
 fn with_nothing_set_there_is_a_summary_a_trace_and_a_file_for_perfetto() {
     let run = with_defaults("omp_everything").run();
     let [directory] = &run.files(".")[..] else { panic!("{:?}", run.files(".")) };
-    let [json, trace] = &run.files(directory.to_str().unwrap())[..] else { panic!() };
+    let [export, trace] = &run.files(directory.to_str().unwrap())[..] else { panic!() };
     assert_eq!(trace.extension().unwrap(), "rptrace");
-    Timeline::read(json).only("solve");
+    let exported = tempfile::NamedTempFile::new().unwrap();
+    assert!(tool(&[&"export", trace, &"-o", &exported.path()]).0.success());
+    assert_eq!(export.extension().unwrap(), "pftrace");
+    assert!(std::fs::read(export).unwrap() == std::fs::read(exported).unwrap());
 
     let parts = [
         " 0 dropped",
@@ -23,23 +25,11 @@ fn with_nothing_set_there_is_a_summary_a_trace_and_a_file_for_perfetto() {
         "omp_parallel at omp_everything.c:",
     ];
     parts.iter().for_each(|part| assert_contains(&run.stderr, part));
-    assert_contains(&run.stderr, json.file_name().unwrap().to_str().unwrap());
+    assert_contains(&run.stderr, export.file_name().unwrap().to_str().unwrap());
 
     // The command, reading the files, comes to the same summary.
     let (_, summary, _) = tool(&[&"summary", directory, &"--top", &"5"]);
     assert_contains(&run.stderr, summary.split("  trace: ").next().unwrap());
-}
-
-#[test]
-fn a_large_trace_is_exported_in_the_background_and_a_huge_one_on_request() {
-    let run = Job::new("roctx_loop 250000").unset("ROCPROF_OUTPUT_FORMAT").run();
-    let file = Path::new(run.stderr.split_once("in a moment: ").unwrap().1.trim_end());
-    assert!((0..6000).any(|_| {
-        std::thread::sleep(std::time::Duration::from_millis(10));
-        file.exists()
-    }));
-    assert_eq!(Timeline::read(file).of_kind("marker").len(), 250_001);
-    assert_contains(&with_defaults("roctx_loop 5000000").run().stderr, "for Perfetto, run: ");
 }
 
 #[test]
@@ -101,8 +91,9 @@ fn a_bad_value_gets_one_line_and_the_program_is_traced_all_the_same() {
         // The shell loads the library too.
         let script = format!("{}; true", built("roctx_lifetime").display());
         let run = Job::of(&["/bin/bash", "-c", &script]).env(variable, value).run();
-        let [complaint, _summary] = run.messages()[..] else { panic!("{}", run.stderr) };
+        let [complaint, _summary, ..] = run.messages()[..] else { panic!("{}", run.stderr) };
         assert!(complaint.starts_with(variable) && complaint.contains(valid), "{complaint}");
+        assert_eq!(run.stderr.matches(complaint).count(), 1);
         run.timeline().only("whole life");
     }
 }
@@ -158,6 +149,6 @@ fn under_mpi_only_rank_0_speaks_and_gives_a_line_that_exports() {
     let run = rank(0);
     assert_eq!(run.files("trace").len(), 1);
     let line = run.stderr.split_once("for Perfetto, run: ").unwrap().1;
-    assert!(execute(std::process::Command::new("sh").args(["-c", line])).0.success());
-    Timeline::read(&run.path("trace/trace.json")).only("whole life");
+    output_of(std::process::Command::new("sh").args(["-c", line]).current_dir(run.path(".")));
+    assert!(run.path("trace_results.pftrace").metadata().unwrap().len() > 100);
 }

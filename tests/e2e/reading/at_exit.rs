@@ -1,6 +1,7 @@
-//! The summary at exit, when the command cannot give it.
+//! The summary and the export at exit, for which the library runs the command.
 
 use super::*;
+use crate::launch::{script, text_of};
 use std::os::unix::fs::PermissionsExt;
 
 const ADVICE: &str = "the tree of ranges, run: ";
@@ -18,18 +19,86 @@ fn a_large_trace_gets_the_librarys_totals_and_the_line_that_gives_the_rest() {
     assert!(!Job::new("roctx_tree many 10").run().stderr.contains(ADVICE));
 }
 
+/// Returns the path of a copy of the library, which has that script for a command.
+fn library_with_command(script: Option<&str>) -> (tempfile::TempDir, String) {
+    let directory = tempfile::tempdir().unwrap();
+    let [copy, command] =
+        ["librocprof_rs.so", "rocprof-rs"].map(|name| directory.path().join(name));
+    std::fs::copy(library(), &copy).unwrap();
+    if let Some(script) = script {
+        std::fs::write(&command, format!("#!/bin/sh\n{script}\n")).unwrap();
+        std::fs::set_permissions(&command, std::fs::Permissions::from_mode(0o755)).unwrap();
+    }
+    (directory, copy.display().to_string())
+}
+
+fn is_running(pid: &str) -> bool {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", pid.trim()));
+    status.is_ok_and(|status| !status.contains("zombie"))
+}
+
+#[test]
+fn a_preload_and_the_launcher_export_the_same_and_nothing_large_unasked() {
+    for (variables, ranges, expected) in [
+        ("", 10, "pftrace\n"),
+        ("", 1_000_000, ""),
+        ("PMI_RANK=0 PMI_SIZE=2", 10, ""),
+        ("ROCPROF_MARKER_API_TRACE=1", 10, "db\n"),
+        ("ROCPROF_OUTPUT_FORMAT=chrome", 10, "json\n"),
+    ] {
+        for way in ["LD_PRELOAD=$(rocprof-rs path)", "rocprof-rs --"] {
+            let exports = "find . -type f ! -name '*.rptrace' ! -name .began | sed 's/.*[.]//'";
+            let run =
+                script(&format!("{variables} {way} roctx_loop {ranges} >/dev/null; {exports}"))
+                    .run();
+            assert_eq!(run.stdout, expected, "{variables} {way}: {}", run.stderr);
+            assert_eq!(run.stderr.contains("for Perfetto, run: "), expected.is_empty());
+        }
+    }
+}
+
+#[test]
+fn an_export_that_hangs_is_ended_and_has_none_of_the_jobs_descriptors() {
+    let hang = "echo $$ >pid; ls -l /proc/$$/fd >descriptors; exec /bin/sleep 1000";
+    let (_directory, copy) = library_with_command(Some(hang));
+    let run =
+        script(&format!("touch lock; LD_PRELOAD={copy} roctx_lifetime <lock >lock 9>lock")).run();
+    assert_contains(
+        &run.stderr,
+        "no export: the command did not finish in time; for Perfetto, run: ",
+    );
+    assert!(!is_running(&text_of(run.path("pid"))));
+    let descriptors = text_of(run.path("descriptors"));
+    assert!(descriptors.contains("pipe:") && !descriptors.contains("/lock"), "{descriptors}");
+}
+
+#[test]
+fn the_command_dies_with_a_job_that_is_killed_during_its_export() {
+    let (_directory, copy) =
+        library_with_command(Some("echo $$ >pid; kill -9 $PPID; exec /bin/sleep 1000"));
+    let run = script(&format!("LD_PRELOAD={copy} roctx_lifetime")).run_to_any_end();
+    let pid = text_of(run.path("pid"));
+    let pause = || std::thread::sleep(std::time::Duration::from_millis(10));
+    assert!((0..6000).any(|_| !is_running(&pid) || (pause(), false).1));
+}
+
+#[test]
+fn an_interrupted_export_leaves_no_hidden_file() {
+    let run = script(
+        "LD_PRELOAD=$(rocprof-rs path) ROCPROF_OUTPUT_PATH=trace roctx_loop 3000000 >/dev/null
+         mkdir out; rocprof-rs export trace -f rocpd -o out/run.db &
+         until [ -n \"$(find out -size +0 -type f)\" ]; do sleep 0.01; done
+         kill $!; wait $! || echo $?; ls -A out",
+    )
+    .run();
+    assert_eq!(run.stdout, "143\n");
+}
+
 #[test]
 fn a_command_that_is_missing_fails_or_hangs_costs_only_the_detail() {
     for script in [None, Some("echo half a summary; exit 1"), Some("exec /bin/sleep 1000")] {
-        let directory = tempfile::tempdir().unwrap();
-        let [copy, command] =
-            ["librocprof_rs.so", "rocprof-rs"].map(|name| directory.path().join(name));
-        std::fs::copy(library(), &copy).unwrap();
-        if let Some(script) = script {
-            std::fs::write(&command, format!("#!/bin/sh\n{script}\n")).unwrap();
-            std::fs::set_permissions(&command, std::fs::Permissions::from_mode(0o755)).unwrap();
-        }
-        let run = Job::new("omp_places").env("LD_PRELOAD", copy.display()).run();
+        let (_directory, copy) = library_with_command(script);
+        let run = Job::new("omp_places").env("LD_PRELOAD", copy).run();
         assert_contains(&run.stderr, "omp_parallel at omp_places+0x");
         assert_contains(&run.stderr, ADVICE);
         assert!(!run.stderr.contains("half a summary") && run.stdout.is_empty());

@@ -27,7 +27,7 @@ fn as_root(words: &[&str], path: &Path) {
 #[test]
 fn no_file_is_written_through_a_link_or_over_another() {
     let stem = stem("roctx_loop");
-    let cases = [("rptrace", 0), ("rplive", 0), ("json", 1), ("rpnext", 1)];
+    let cases = [("rptrace", 0), ("rplive", 0), ("json", 0), ("rpnext", 1)];
     for (extension, warnings) in cases {
         for plant in ["ln -s ../victim", "ln -s ../missing", "ln victim"] {
             let before = format!("mkdir trace; echo safe > victim; {plant} {stem}.{extension}");

@@ -12,8 +12,9 @@ use crate::tell;
 use program::{Ending, Program};
 use request::{Launch, Part, Request};
 use results::Results;
-use rocprof_settings::{Job, LAUNCH_DIRECTORY, Subject};
+use rocprof_settings::{Job, LAUNCH_DIRECTORY, Subject, Variables};
 use std::ffi::OsString;
+use std::panic::AssertUnwindSafe;
 use std::process::ExitCode;
 use store::Store;
 
@@ -39,20 +40,45 @@ pub fn run(interface: clap::Command, words: Vec<OsString>) -> ExitCode {
         }
     };
     let input = StandardInput::mark();
-    let mut endings = runs.iter().map(|request| {
+    let (mut ending, mut is_complete) = (Ending::Status(0), true);
+    for (request, number) in runs.iter().zip(1..) {
         if let Part::Pass(_) = request.part {
             input.rewind();
         }
-        run_pass(request, runs.len() == 1, store.as_ref())
-    });
-    let mut failure = endings.find(|ending| !ending.is_success());
-    if let Some((results, store)) = whole.zip(store) {
-        if !results.join_passes(&store) && failure.is_none() {
-            failure = Some(judge_incomplete(&runs[0], Ending::Status(0)));
+        let is_whole;
+        (ending, is_whole) = run_pass(request, runs.len() == 1, store.as_ref());
+        is_complete &= is_whole || !request.is_on("ROCPROF_STRICT");
+        if !ending.is_success() {
+            tell_skipped(number, &runs);
+            break;
         }
+    }
+    if let Some((results, store)) = whole.zip(store) {
+        is_complete &= survive(|| results.join_passes(&store)) || !runs[0].is_on("ROCPROF_STRICT");
         store.remove_if_empty();
     }
-    failure.map_or(ExitCode::SUCCESS, Ending::imitate)
+    if ending.is_success() && !is_complete {
+        tell(format_args!("--strict: the results are incomplete, so the status is {OUR_FAILURE}"));
+        ending = Ending::Status(OUR_FAILURE);
+    }
+    ending.imitate()
+}
+
+fn tell_skipped(failed: usize, runs: &[Request]) {
+    let (next, count) = (failed + 1, runs.len());
+    let skipped = match count - failed {
+        0 => return,
+        1 => format!("pass {next} was"),
+        _ => format!("passes {next} to {count} were"),
+    };
+    let is_counting = runs[failed..].iter().any(|run| matches!(run.part, Part::Pass(_)));
+    let effect = if is_counting { ", and the results lack those counters" } else { "" };
+    tell(format_args!("pass {failed} of {count} failed, so {skipped} not run{effect}"));
+}
+
+/// A panic in the summary or in an export must not replace the program's status.
+fn survive(present: impl FnOnce() -> bool) -> bool {
+    std::panic::catch_unwind(AssertUnwindSafe(present)).unwrap_or(false)
 }
 
 fn subject_of(request: &Request) -> Subject {
@@ -74,20 +100,20 @@ impl StandardInput {
     }
 }
 
-fn judge_incomplete(request: &Request, ending: Ending) -> Ending {
-    if ending.is_success() && request.is_on("ROCPROF_STRICT") {
-        tell(format_args!("--strict: the results are incomplete, so the status is {OUR_FAILURE}"));
-        return Ending::Status(OUR_FAILURE);
-    }
-    ending
-}
-
-/// `shared` is the store of all the passes that count.
-fn run_pass(request: &Request, is_only_pass: bool, shared: Option<&Store>) -> Ending {
+/// Returns how the program ended, and whether the results are complete. `shared` is the store of
+/// all the passes that count.
+fn run_pass(request: &Request, is_only_pass: bool, shared: Option<&Store>) -> (Ending, bool) {
     let subject = subject_of(request);
     let mut program = Program::new(request);
-    if !subject.job.is_traced() {
-        return if is_only_pass { program.replace_us() } else { program.run().0 };
+    if subject.job.has_no_traced_rank() && subject.job.rank == Some(0) {
+        let ranks = request.text("ROCPROF_MPI_RANKS").unwrap_or_default();
+        let size = subject.job.size.unwrap_or_default();
+        tell(format_args!(
+            "nothing is recorded: only ranks {ranks} are traced, and the job has {size}"
+        ));
+        return (program.run().0, false);
+    } else if !subject.job.is_traced() {
+        return (if is_only_pass { program.replace_us() } else { program.run().0 }, true);
     }
 
     let speaks = subject.job.is_first();
@@ -101,7 +127,7 @@ fn run_pass(request: &Request, is_only_pass: bool, shared: Option<&Store>) -> En
         Ok(store) => store,
         Err(error) => {
             tell(error);
-            return Ending::Status(OUR_FAILURE);
+            return (Ending::Status(OUR_FAILURE), false);
         }
     };
     program.set(LAUNCH_DIRECTORY, &store.directory);
@@ -113,7 +139,7 @@ fn run_pass(request: &Request, is_only_pass: bool, shared: Option<&Store>) -> En
     }
 
     let (ending, has_run) = program.run();
-    let is_complete = has_run && results.finish(&store, ending);
+    let is_complete = has_run && survive(|| results.finish(&store, ending));
     store.remove_if_empty();
-    if is_complete { ending } else { judge_incomplete(request, ending) }
+    (ending, is_complete)
 }

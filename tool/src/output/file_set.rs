@@ -59,6 +59,7 @@ impl FileSet {
         builder.prefix(".rocprof-rs-").permissions(Permissions::from_mode(0o666));
         let (file, hidden) = builder.tempfile_in(directory)?.into_parts();
         let name = hidden.to_path_buf();
+        super::unfinished::remove_if_interrupted(&name);
         self.files.push((suffix.to_owned(), hidden));
         Ok((file, name))
     }

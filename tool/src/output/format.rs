@@ -1,6 +1,6 @@
 //! The formats of exports, and the files that each has.
 
-use super::file_set::{Existing, FileSet, joined, without_suffix};
+use super::file_set::{Existing, FileSet, joined};
 use super::progress::Progress;
 use super::target::{Target, explain};
 use crate::tell;
@@ -11,6 +11,7 @@ use rocprof_export::{chrome, counter_table, legacy, omnitrace, parquet, perfetto
 use rocprof_readings::Counters;
 use rocprof_symbols::Symbols;
 use rocprof_trace::Trace;
+use std::ffi::OsStr;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -95,8 +96,10 @@ fn write(
         if path == Path::new("-") {
             return Err(io::Error::other("this format has several files; give -o a name").into());
         }
-        let stem = [".csv", ".json"].iter().find_map(|end| without_suffix(path, end));
-        let mut set = FileSet::new(stem.unwrap_or(path), suffixes);
+        let is_ours =
+            |end: &OsStr| end.eq_ignore_ascii_case("csv") || end.eq_ignore_ascii_case("json");
+        let stem = path.extension().is_some_and(is_ours).then(|| path.with_extension(""));
+        let mut set = FileSet::new(stem.as_deref().unwrap_or(path), suffixes);
         fill(export, &mut |suffix| Ok(set.create(suffix)?.0))?;
         Ok(set.publish(existing)?)
     };

@@ -4,6 +4,7 @@ mod file_set;
 mod format;
 mod progress;
 mod target;
+mod unfinished;
 
 pub use file_set::{Existing, without_suffix};
 pub use format::{Format, export};

@@ -33,6 +33,9 @@ pub fn run(arguments: Arguments) -> crate::Outcome {
     let (trace, layout) = (selection.open(&path)?, printing.layout());
     let answers = &analyze(&trace, &metrics.counters(&trace)?, &naming, layout)?;
     let text = SummaryText { answers, layout };
-    printing.print(answers, format_args!("{text}\n  trace: {}\n", path.display()))?;
+    printing.print(
+        answers,
+        format_args!("{text}\n  trace: {}\n", crate::terminal::escaped(path.display())),
+    )?;
     Ok(std::process::ExitCode::SUCCESS)
 }

@@ -5,11 +5,14 @@ mod xml;
 mod yaml;
 
 use crate::request::variables;
-use crate::{Error, Origin, read_text};
+use crate::{Error, Origin, Settings, excerpt, read_text};
 use rocprof_settings::Variables;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use yaml::RepeatedKeys;
 
 /// Under a ROCm, the newest first.
 const ROCMS_FILES: [&str; 3] = [
@@ -20,6 +23,8 @@ const ROCMS_FILES: [&str; 3] = [
 /// With these a definition fits in one text of a trace.
 const MAX_NAME_BYTES: usize = 128;
 const MAX_DESCRIPTION_CHARACTERS: usize = 800;
+/// How many pairs of letters may be compared in all, to suggest names for unknown ones.
+const MAX_SUGGESTION_STEPS: usize = 10_000_000;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Definition {
@@ -48,14 +53,28 @@ pub enum Meaning {
 
 impl Definition {
     pub fn new(name: &str, about: &str, meaning: Meaning, origin: Origin) -> Result<Self, Error> {
+        // rocprofiler-compute defines a metric for each instance, such as `TCC_HIT[1]`.
+        let is_index =
+            |index: &str| index.parse::<u32>().is_ok_and(|number| number.to_string() == index);
+        let stem = match name.strip_suffix(']').and_then(|name| name.split_once('[')) {
+            Some((stem, index))
+                if is_index(index) && matches!(meaning, Meaning::Derived { .. }) =>
+            {
+                stem
+            }
+            _ => name,
+        };
         let is_name = name.len() <= MAX_NAME_BYTES
-            && name.starts_with(|c: char| !c.is_ascii_digit())
-            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+            && stem.starts_with(|c: char| !c.is_ascii_digit())
+            && stem.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
         if !is_name {
             let rule = format!("up to {MAX_NAME_BYTES} letters, digits and _, and no digit first");
-            return Err(origin.error(format_args!("bad name {name:?}: a name has {rule}")));
+            return Err(
+                origin.error(format_args!("bad name {:?}: a name has {rule}", excerpt(name)))
+            );
         }
-        let words = about.split_whitespace().collect::<Vec<_>>().join(" ");
+        let words = about.split_whitespace().take(MAX_DESCRIPTION_CHARACTERS);
+        let words = words.collect::<Vec<_>>().join(" ");
         let description = words.chars().take(MAX_DESCRIPTION_CHARACTERS).collect();
         Ok(Self { name: name.to_owned(), description, meaning, origin })
     }
@@ -74,7 +93,7 @@ impl Definition {
             }
             _ => {
                 let cause = "needs an expression, or a block and an event's number";
-                return Err(origin.error(format_args!("{name} {cause}")));
+                return Err(origin.error(format_args!("{} {cause}", excerpt(name))));
             }
         };
         Self::new(name, about, meaning, origin)
@@ -85,6 +104,9 @@ impl Definition {
 pub struct Definitions {
     architecture: String,
     by_name: BTreeMap<String, Definition>,
+    /// The names, by their spelling in capitals.
+    spellings: BTreeMap<String, String>,
+    suggestion_steps: Arc<AtomicUsize>,
     /// The files that had any, the weakest first.
     pub sources: Vec<String>,
 }
@@ -96,15 +118,16 @@ impl Definitions {
 
     /// ROCm's or else the built-in ones, and over those the user's own.
     pub fn load(architecture: &str, variables: &impl Variables) -> Result<Self, Error> {
+        let variables = Settings::read(variables)?;
         let path = |name| variables.get(name).map(PathBuf::from);
         let mut all = Self::none(architecture);
-        if let Some(directory) = path("ROCPROFILER_METRICS_PATH") {
-            all.add_file(&directory.join("counter_defs.yaml"))?;
+        if let Some(directory) = path(variables::METRICS_DIRECTORY) {
+            all.add_any_file(&directory.join("counter_defs.yaml"), RepeatedKeys::Allow)?;
         }
         let rocm = path("ROCM_PATH").unwrap_or("/opt/rocm".into());
         for file in ROCMS_FILES.map(|file| rocm.join(file)) {
             if all.is_empty() && file.is_file() {
-                all.add_file(&file)?;
+                all.add_any_file(&file, RepeatedKeys::Allow)?;
             }
         }
         if all.is_empty() {
@@ -121,16 +144,24 @@ impl Definitions {
 
     /// A `metrics.xml` or a `counter_defs.yaml`, by its extension. Its definitions replace others.
     pub fn add_file(&mut self, path: &Path) -> Result<(), Error> {
-        let source = path.display().to_string();
-        if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("xml")) {
-            xml::read(path, &self.architecture).map(|found| self.add_all(found, &source))
-        } else {
-            self.add_yaml(&read_text(path)?, &source)
-        }
+        self.add_any_file(path, RepeatedKeys::Refuse)
+    }
+
+    fn add_any_file(&mut self, path: &Path, repeated_keys: RepeatedKeys) -> Result<(), Error> {
+        let (source, architecture) = (path.display().to_string(), &self.architecture);
+        let found = match path.extension().is_some_and(|end| end.eq_ignore_ascii_case("xml")) {
+            true => xml::read(path, architecture)?,
+            false => {
+                yaml::read(&read_text(path)?, &Origin::new(&source), architecture, repeated_keys)?
+            }
+        };
+        self.add_all(found, &source);
+        Ok(())
     }
 
     pub fn add_yaml(&mut self, text: &str, source: &str) -> Result<(), Error> {
-        let found = yaml::read(text, &Origin::new(source), &self.architecture)?;
+        let found =
+            yaml::read(text, &Origin::new(source), &self.architecture, RepeatedKeys::Refuse)?;
         self.add_all(found, source);
         Ok(())
     }
@@ -141,6 +172,11 @@ impl Definitions {
     }
 
     pub fn add(&mut self, definition: Definition) {
+        let name = &definition.name;
+        let first = self.spellings.entry(name.to_ascii_uppercase()).or_insert_with(|| name.clone());
+        if name < first {
+            first.clone_from(name);
+        }
         self.by_name.insert(definition.name.clone(), definition);
     }
 
@@ -155,15 +191,24 @@ impl Definitions {
 
     /// In another letter case, if none has this one.
     pub fn get(&self, name: &str) -> Option<&Definition> {
-        let is_alike = |definition: &&Definition| definition.name.eq_ignore_ascii_case(name);
-        self.by_name.get(name).or_else(|| self.iter().find(is_alike))
+        let alike = || self.by_name.get(self.spellings.get(&name.to_ascii_uppercase())?);
+        self.by_name.get(name).or_else(alike)
     }
 
     pub(crate) fn unknown(&self, name: &str) -> Error {
+        let name = excerpt(name);
         let (architecture, wanted) = (&self.architecture, name.to_uppercase());
         if self.is_empty() {
             let advice = "set ROCM_PATH to a ROCm that has rocprofiler-sdk, or name a file with -E";
             return format!("unknown counter {name}: none is defined for {architecture}; {advice}");
+        }
+        let unknown = format!("unknown counter {name} on {architecture}");
+        if self.suggestion_steps.load(Relaxed) > MAX_SUGGESTION_STEPS {
+            return unknown;
+        }
+        let steps = wanted.len() * self.by_name.keys().map(String::len).sum::<usize>();
+        if self.suggestion_steps.fetch_add(steps, Relaxed) + steps > MAX_SUGGESTION_STEPS {
+            return unknown;
         }
         let mut near: Vec<&str> = self.by_name.keys().map(String::as_str).collect();
         near.sort_by_cached_key(|known| {
@@ -172,6 +217,6 @@ impl Definitions {
             (distance > 2, !known.contains(&wanted), distance)
         });
         near.truncate(3);
-        format!("unknown counter {name} on {architecture}; the nearest are {}", near.join(", "))
+        format!("{unknown}; the nearest are {}", near.join(", "))
     }
 }

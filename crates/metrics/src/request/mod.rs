@@ -2,10 +2,10 @@
 
 mod settings;
 
+pub use settings::Settings;
+
 use crate::{Choice, Error, Origin};
-use regex_lite::Regex;
 use rocprof_settings::{Numbers, Variables, truth};
-use settings::Settings;
 use std::num::NonZero;
 use std::time::Duration;
 
@@ -21,6 +21,8 @@ pub mod variables {
     pub const RUN: &str = "ROCPROF_RS_COUNTER_RUN";
     /// The launcher's too: how many passes it will run.
     pub const PASSES: &str = "ROCPROF_RS_COUNTER_PASSES";
+    pub const MODE: &str = "ROCPROF_COUNTER_MODE";
+    pub const METRICS_DIRECTORY: &str = "ROCPROFILER_METRICS_PATH";
     pub const METRICS: &str = "ROCP_METRICS";
     pub const EXTRA: &str = "ROCPROF_EXTRA_COUNTERS";
     pub const EXTRA_CONTENTS: &str = "ROCPROF_EXTRA_COUNTERS_CONTENTS";
@@ -32,8 +34,6 @@ pub mod variables {
     pub const CONFIG_FILES: [&str; 3] =
         ["OMNITRACE_CONFIG_FILE", "ROCPROFSYS_CONFIG_FILE", CONFIG_FILE];
 }
-
-const MAX_CHOICES: usize = 8192;
 
 /// Which of several groups a dispatch gets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,9 +76,9 @@ impl Request {
         let settings = Settings::read(environment)?;
         let in_environment =
             variables::LISTS.into_iter().find(|name| environment.text(name).is_some());
-        let in_files = || variables::LISTS.into_iter().find(|name| settings.get(name).is_some());
+        let in_files = || variables::LISTS.into_iter().find(|name| settings.find(name).is_some());
         let Some((name, (text, origin))) =
-            in_environment.or_else(in_files).and_then(|name| Some((name, settings.get(name)?)))
+            in_environment.or_else(in_files).and_then(|name| Some((name, settings.find(name)?)))
         else {
             return Ok(None);
         };
@@ -86,7 +86,8 @@ impl Request {
         let switch =
             omnitrace.map_or(variables::COLLECTION.into(), |own| format!("{own}USE_ROCPROFILER"));
         let lists = Self::lists(&text, &origin)?;
-        if lists.is_empty() || settings.get(&switch).is_some_and(|on| truth(&on.0) == Some(false)) {
+        if lists.is_empty() || settings.find(&switch).is_some_and(|on| truth(&on.0) == Some(false))
+        {
             return Ok(None);
         }
         const FROM_ONE: &str = "a number from 1";
@@ -110,13 +111,12 @@ impl Request {
 
     /// How long a kernel may keep others waiting, for the tracer and for plugins alike.
     pub fn patience(environment: &impl Variables) -> Result<Duration, Error> {
-        let Some(text) = environment.text(variables::PATIENCE) else {
+        let Some((text, origin)) = Settings::read(environment)?.find(variables::PATIENCE) else {
             return Ok(Self::PATIENCE);
         };
         let patience =
             text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-        patience
-            .ok_or_else(|| format!("{}: bad value {text:?}; expected seconds", variables::PATIENCE))
+        patience.ok_or_else(|| origin.error(format_args!("bad value {text:?}; expected seconds")))
     }
 
     /// What the user should know of a plan with that many passes, and whether it is a gap.
@@ -151,20 +151,27 @@ impl Request {
 
     /// Counters, in which each `pmc:` begins another list.
     pub fn lists(text: &str, origin: &Origin) -> Result<Vec<Vec<Choice>>, Error> {
-        let key = Regex::new(r"(?i)\bpmc\s*:").map_err(|error| error.to_string())?;
-        let lists = key.split(text).map(|list| Choice::parse_list(list, origin));
-        let mut lists = lists.collect::<Result<Vec<_>, _>>()?;
-        lists.retain(|list| !list.is_empty());
-        if lists.iter().map(Vec::len).sum::<usize>() > MAX_CHOICES {
-            return Err(origin.error(format_args!("more than {MAX_CHOICES} counters")));
+        let (mut lists, mut count, mut start) = (Vec::new(), 0, 0);
+        let keys = text.match_indices(':').filter_map(|(colon, _)| {
+            let before = text[..colon].trim_end();
+            let (before, key) = before.split_at_checked(before.len().checked_sub("pmc".len())?)?;
+            let is_word = !before.ends_with(|c: char| c.is_alphanumeric() || c == '_');
+            (is_word && key.eq_ignore_ascii_case("pmc")).then_some(before.len()..colon + 1)
+        });
+        for key in keys.chain([text.len()..text.len()]) {
+            let list = Choice::parse_list(&text[start..key.start], origin)?;
+            (count, start) = (count + list.len(), key.end);
+            Choice::check_count(count, origin)?;
+            lists.extend(Some(list).filter(|list| !list.is_empty()));
         }
         Ok(lists)
     }
 
     /// As a variable has them.
     pub fn spell(lists: &[Vec<Choice>]) -> String {
-        let line =
-            |list: &Vec<Choice>| list.iter().fold("pmc:".into(), |line, c| format!("{line} {c}"));
+        let line = |list: &Vec<Choice>| {
+            list.iter().fold("pmc:".to_owned(), |line, choice| line + " " + &choice.to_string())
+        };
         lists.iter().map(line).collect::<Vec<String>>().join("\n")
     }
 }

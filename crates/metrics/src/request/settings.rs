@@ -1,70 +1,231 @@
 //! The environment, and under it the `KEY = value` files that it names.
 
 use super::variables;
+use crate::text::{MAX_ENTRIES, excerpt, with_home};
 use crate::{Error, Origin, read_text};
-use regex_lite::{Captures, Regex};
-use rocprof_settings::Variables;
+use rocprof_settings::{Variables, truth};
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::path::Path;
 use std::str::FromStr;
 
-const MAX_VALUE_BYTES: usize = 1 << 20;
+/// What `$NAME` may add to all of a file's values together.
+const MAX_EXPANDED_BYTES: usize = 1 << 20;
+/// Further settings that are ignored share one line.
+const MAX_IGNORED_LINES: usize = 8;
 
-pub(super) struct Settings<'a, V> {
+/// The keys that have an effect in a file, apart from the lists.
+const SERVED: [&str; 12] = [
+    variables::INTERVAL,
+    variables::COLLECTION,
+    variables::PASS,
+    variables::DISPATCHES,
+    variables::PATIENCE,
+    variables::MODE,
+    variables::METRICS,
+    variables::EXTRA,
+    variables::EXTRA_CONTENTS,
+    variables::METRICS_DIRECTORY,
+    "OMNITRACE_USE_ROCPROFILER",
+    "ROCPROFSYS_USE_ROCPROFILER",
+];
+
+fn is_served(key: &str) -> bool {
+    variables::LISTS.contains(&key) || SERVED.contains(&key)
+}
+
+struct Setting {
+    value: String,
+    origin: Origin,
+    /// Whether a later value refers to it.
+    is_used: bool,
+}
+
+pub struct Settings<'a, V> {
     environment: &'a V,
     /// By the key in capitals. A file's own variables begin with `$`.
-    of_files: BTreeMap<String, (String, Origin)>,
+    of_files: BTreeMap<String, Setting>,
+    /// A line for each file that is not read, and for each variable that has no value.
+    remarks: Vec<String>,
+}
+
+impl<V: Variables> Variables for Settings<'_, V> {
+    fn raw(&self, name: &str) -> Option<OsString> {
+        let in_file = || Some(self.in_file(name)?.value.clone().into());
+        self.environment.get(name).or_else(in_file)
+    }
 }
 
 impl<'a, V: Variables> Settings<'a, V> {
-    pub(super) fn read(environment: &'a V) -> Result<Self, Error> {
-        let mut settings = Self { environment, of_files: BTreeMap::new() };
+    pub fn read(environment: &'a V) -> Result<Self, Error> {
+        let mut settings = Self { environment, of_files: BTreeMap::new(), remarks: Vec::new() };
         for list in variables::CONFIG_FILES.into_iter().filter_map(|name| environment.get(name)) {
-            let is_text = |file: &std::path::PathBuf| {
-                !file.as_os_str().is_empty() && file.extension().is_none_or(|end| end != "json")
-            };
-            std::env::split_paths(&list)
-                .filter(is_text)
-                .try_for_each(|file| settings.add(&file))?;
+            for file in std::env::split_paths(&list).filter(|file| !file.as_os_str().is_empty()) {
+                if file.extension().is_some_and(|end| end.eq_ignore_ascii_case("json")) {
+                    let cause = "ignored; settings are read from KEY = value lines, and not JSON";
+                    settings.remarks.push(Origin::new(file.display()).error(cause));
+                } else {
+                    settings.add(&file)?;
+                }
+            }
         }
         Ok(settings)
     }
 
     fn add(&mut self, file: &Path) -> Result<(), Error> {
-        let variable = Regex::new(r"\$(env:)?(\w+)").map_err(|error| error.to_string())?;
         let (text, file) = (read_text(file)?, Origin::new(file.display()));
-        for (line, number) in text.lines().zip(1..) {
-            let (line, origin) =
-                (line.split('#').next().unwrap_or_default().trim(), file.at(number));
-            if line.is_empty() {
-                continue;
+        let (mut room, mut first_lines) = (MAX_EXPANDED_BYTES, BTreeMap::new());
+        let lines = text.lines().map(|line| without_comment(line).trim()).zip(1..);
+        for (count, (line, number)) in lines.filter(|line| !line.0.is_empty()).enumerate() {
+            let origin = file.at(number);
+            if count == MAX_ENTRIES {
+                return Err(origin.error(format_args!("more than {MAX_ENTRIES} settings")));
             }
-            let is_key = |c: char| c.is_ascii_alphanumeric() || "_$".contains(c);
-            let pair = line.split_once('=').filter(|pair| pair.0.trim().chars().all(is_key));
-            let (key, value) = pair.ok_or_else(|| origin.error("expected KEY = value"))?;
-            let mut room = Some(MAX_VALUE_BYTES);
-            let value = variable.replace_all(value, |found: &Captures| {
-                let own = self.of_files.get(&found[0].to_uppercase()).map(|own| own.0.clone());
-                let text = own.or_else(|| self.environment.text(&found[2])).unwrap_or_default();
-                room = room.and_then(|room| room.checked_sub(text.len()));
-                room.map_or(String::new(), |_| text)
-            });
-            room.ok_or_else(|| origin.error(format_args!("over {MAX_VALUE_BYTES} bytes")))?;
-            self.of_files.insert(key.trim().to_uppercase(), (value.trim().to_owned(), origin));
+            let (key, value) = pair(line).ok_or_else(|| origin.error("expected KEY = value"))?;
+            let value = self.expand(&key, value, &origin, &mut room)?;
+            let value = with_home(value.trim(), self.environment).map_err(|e| origin.error(e))?;
+            // A later file may override an earlier one, and a value may extend itself.
+            let is_lost = |earlier: &Setting| !earlier.is_used && earlier.value != value;
+            if let Some(first) = first_lines.insert(key.clone(), number)
+                && is_served(&key)
+                && self.of_files.get(&key).is_some_and(is_lost)
+            {
+                return Err(
+                    origin.error(format_args!("{key} is given twice, first on line {first}"))
+                );
+            }
+            self.of_files.insert(key, Setting { value, origin, is_used: false });
         }
         Ok(())
     }
 
-    pub(super) fn get(&self, name: &str) -> Option<(String, Origin)> {
-        let in_file = || self.of_files.get(name).filter(|found| !found.0.is_empty()).cloned();
+    /// Fills in `$NAME`, `${NAME}` and `$env:NAME`, and takes what they add from `room`.
+    fn expand(
+        &mut self,
+        key: &str,
+        value: &str,
+        origin: &Origin,
+        room: &mut usize,
+    ) -> Result<String, Error> {
+        let mut pieces = value.split('$');
+        let mut expanded = pieces.next().unwrap_or_default().to_owned();
+        for piece in pieces {
+            let (text, rest) = match variable_at_start(piece) {
+                None => ("$".to_owned(), piece),
+                Some((name, rest)) => {
+                    let text = self.look_up(name);
+                    let matters = is_served(key) && !name.eq_ignore_ascii_case(key);
+                    if text.is_none() && matters && self.remarks.len() < MAX_IGNORED_LINES {
+                        let cause = format!("${} is not set, and counts as empty", excerpt(name));
+                        self.remarks.push(origin.error(cause));
+                    }
+                    (text.unwrap_or_default(), rest)
+                }
+            };
+            // An empty one costs something too, so that their number has a limit.
+            *room = (room.checked_sub(text.len().max(16)))
+                .ok_or_else(|| origin.error(format_args!("over {MAX_EXPANDED_BYTES} bytes")))?;
+            expanded.extend([&text, rest]);
+        }
+        Ok(expanded)
+    }
+
+    fn look_up(&mut self, name: &str) -> Option<String> {
+        let mut of_files = |key: String| {
+            let setting = self.of_files.get_mut(&key)?;
+            setting.is_used = true;
+            Some(setting.value.clone())
+        };
+        match name.strip_prefix("env:") {
+            Some(name) => self.environment.text(name),
+            None => of_files(format!("${}", name.to_uppercase()))
+                .or_else(|| self.environment.text(name))
+                .or_else(|| of_files(name.to_uppercase())),
+        }
+    }
+
+    fn in_file(&self, name: &str) -> Option<&Setting> {
+        self.of_files.get(name).filter(|setting| is_served(name) && !setting.value.is_empty())
+    }
+
+    /// Returns a value with the place that it comes from.
+    pub(super) fn find(&self, name: &str) -> Option<(String, Origin)> {
+        let in_file =
+            || self.in_file(name).map(|found| (found.value.clone(), found.origin.clone()));
         self.environment.text(name).map(|text| (text, Origin::new(name))).or_else(in_file)
     }
 
     pub(super) fn parsed<T: FromStr>(&self, name: &str, valid: &str) -> Result<Option<T>, Error> {
         let parse = |(text, origin): (String, Origin)| {
-            text.parse()
-                .map_err(|_| origin.error(format_args!("bad value {text:?}; expected {valid}")))
+            let cause = || format!("bad value {:?}; expected {valid}", excerpt(&text));
+            text.parse().map_err(|_| origin.error(cause()))
         };
-        self.get(name).map(parse).transpose()
+        self.find(name).map(parse).transpose()
     }
+
+    /// Returns a line for everything in the files that has no effect.
+    pub fn ignored(&self) -> Vec<String> {
+        let has_no_effect = |(key, setting): &(&String, &Setting)| {
+            // What we lack is off already.
+            let is_moot = key.contains("_USE_") && truth(&setting.value) == Some(false);
+            let is_needed = key.starts_with('$') || setting.is_used || is_served(key);
+            !is_needed && !is_moot && !setting.value.is_empty()
+        };
+        let mut ignored = self.of_files.iter().filter(has_no_effect);
+        let line = |(key, setting): (&String, &Setting)| {
+            let advice = match key.split_once('_').map_or("", |parts| parts.1) {
+                _ if key.starts_with("ROCPROF_") => "; set it in the environment",
+                "OUTPUT_PATH" => "; use -d or ROCPROF_OUTPUT_PATH",
+                "OUTPUT_PREFIX" => "; use -o or ROCPROF_OUTPUT_FILE_NAME",
+                _ => "",
+            };
+            setting
+                .origin
+                .error(format_args!("{} is not served, and is ignored{advice}", excerpt(key)))
+        };
+        let mut lines = self.remarks.clone();
+        lines.extend(ignored.by_ref().take(MAX_IGNORED_LINES).map(line));
+        let rest: Vec<_> = ignored.map(|(key, _)| excerpt(key)).collect();
+        lines.extend((!rest.is_empty()).then(|| format!("so are {}", rest.join(", "))));
+        lines
+    }
+}
+
+/// A comment begins at a `#` outside quotes.
+fn without_comment(line: &str) -> &str {
+    let mut quote = None;
+    let begins_comment = |character| {
+        match (quote, character) {
+            (None, '"' | '\'') => quote = Some(character),
+            (Some(open), _) if open == character => quote = None,
+            _ => {}
+        }
+        quote.is_none() && character == '#'
+    };
+    line.split(begins_comment).next().unwrap_or_default()
+}
+
+/// Returns the key in capitals, and the value. A line may be as a shell has it.
+fn pair(line: &str) -> Option<(String, &str)> {
+    let (key, value) = line.split_once('=')?;
+    let key = match key.split_whitespace().take(3).collect::<Vec<_>>()[..] {
+        [key] | ["export", key] => key,
+        _ => return None,
+    };
+    let value = value.trim();
+    let inside =
+        |quote| value.strip_prefix(quote)?.strip_suffix(quote).filter(|it| !it.contains(quote));
+    let value = inside('"').or(inside('\'')).unwrap_or(value);
+    let is_key = key.chars().all(|c| c.is_ascii_alphanumeric() || "_$".contains(c));
+    is_key.then(|| (key.to_uppercase(), value))
+}
+
+/// Splits what follows a `$` into a variable's name and the rest.
+fn variable_at_start(text: &str) -> Option<(&str, &str)> {
+    if let Some(braced) = text.strip_prefix('{') {
+        return braced.split_once('}');
+    }
+    let word = text.strip_prefix("env:").unwrap_or(text);
+    let rest = word.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_');
+    (rest.len() < word.len()).then(|| text.split_at(text.len() - rest.len()))
 }

@@ -131,3 +131,16 @@ fn a_rocms_own_definitions_replace_the_built_in_ones() {
     assert!(names("gfx942").iter().any(|name| name.starts_with("GPUBusy")));
     assert_eq!(names("gfx1100"), [""; 0]);
 }
+
+#[test]
+fn a_metric_may_be_named_for_an_instance() {
+    let select = "select(TCC_HIT,[DIMENSION_INSTANCE=[1]])";
+    for (expression, factor) in [(select, 1.0), ("2*TCC_HIT[1]", 2.0)] {
+        let defined = [("TCC_HIT[1]", &*format!("{expression:?}"))];
+        let group = only_group(plan_with("tcc_hit[1] TCC_HIT[2]", &defined));
+        let stored = Group::from_lines(group.to_lines().iter().map(String::as_str)).unwrap();
+        assert_eq!(stored.columns[0].name, "TCC_HIT[1]");
+        let values = totals(&stored, &raw(&stored, |_, _| 5), ByZero::Empty);
+        assert_eq!(values, [Some(5.0 * factor), Some(5.0)]);
+    }
+}

@@ -1,9 +1,9 @@
 //! The variables that ask for hardware counters, and what those need of the other settings.
 
 use super::{Config, Reader};
-use rocprof_metrics::Request;
+use rocprof_metrics::{Request, Settings};
 use rocprof_record::{Kind, Op};
-use rocprof_settings::Variables;
+use rocprof_settings::{Job, Variables};
 use rocprof_tracer::{Export, Retention};
 
 /// A half must hold all the values of a dispatch.
@@ -13,6 +13,10 @@ impl<V: Variables> Reader<V> {
     pub(super) fn add_counters(&mut self, config: &mut Config) {
         if !Request::is_possible(&self.variables) {
             return;
+        }
+        if Job::find(&self.variables).is_first() {
+            self.complaints
+                .extend(Settings::read(&self.variables).iter().flat_map(Settings::ignored));
         }
         match Request::read(&self.variables) {
             Err(error) => self.complaints.push(format!("{error}; nothing is counted")),

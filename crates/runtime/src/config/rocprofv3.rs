@@ -112,13 +112,15 @@ impl<V: Variables> Reader<V> {
         }
     }
 
-    /// `chrome` alone is the one format that is written beside the trace file, by its name.
+    /// A tracing switch asks for a file too, as it does of rocprofv3.
     pub(super) fn export(&mut self) -> Export {
-        let is_named = self.variables.get("ROCPROF_OUTPUT_FILE_NAME").is_some();
-        match (&self.choices("ROCPROF_OUTPUT_FORMAT", &FORMATS)[..], is_named) {
-            (["none"], _) => Export::Never,
-            (["chrome"], false) => Export::Always,
-            ([], false) => Export::IfCheap,
+        let is_on = |name| self.text(name).and_then(|text| truth(&text)) == Some(true);
+        let is_implied = self.variables.get("ROCPROF_OUTPUT_FILE_NAME").is_some()
+            || is_on("ROCPROF_STATS")
+            || SWITCHES.iter().any(|switch| is_on(switch.0));
+        match &self.choices("ROCPROF_OUTPUT_FORMAT", &FORMATS)[..] {
+            ["none"] => Export::Never,
+            [] if !is_implied => Export::IfCheap,
             _ => Export::AsVariablesSay,
         }
     }

@@ -4,7 +4,10 @@
 //! is read earlier still.
 
 use std::ffi::c_int;
+use std::fs::Metadata;
 use std::io;
+use std::os::unix::fs::FileTypeExt;
+use std::path::Path;
 use std::ptr::{null, null_mut};
 use std::sync::OnceLock;
 
@@ -50,4 +53,40 @@ pub(super) fn restore() -> io::Result<()> {
         libc::sigprocmask(libc::SIG_SETMASK, &inherited.blocked, null_mut());
     }
     Ok(())
+}
+
+/// Closes every descriptor but the standard streams. A helper of ours calls it first, so that it
+/// holds none of the job's locks and pipes.
+pub fn close_descriptors() {
+    close_each(|_| true);
+}
+
+/// Closes our copies of the program's further pipes and sockets, so that the other end notices when
+/// the program closes one. A file stays open, since closing it would release a POSIX lock that our
+/// parent took for the job.
+pub(super) fn close_pipes() {
+    let is_pipe = |file: Metadata| file.file_type().is_fifo() || file.file_type().is_socket();
+    close_each(|link| link.metadata().is_ok_and(is_pipe));
+}
+
+fn close_each(is_chosen: impl Fn(&Path) -> bool) {
+    let entries = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
+    let chosen = entries.filter(|entry| is_chosen(&entry.path()));
+    let open: Vec<c_int> =
+        chosen.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    for descriptor in open.into_iter().filter(|&descriptor| descriptor > libc::STDERR_FILENO) {
+        // SAFETY: nothing in this process owns such a descriptor yet.
+        unsafe { libc::close(descriptor) };
+    }
+}
+
+/// Lets `SIGTERM` and Ctrl-C end a helper that was started with every signal blocked.
+pub fn accept_interruptions() {
+    let signals = super::relay::set_of(&[libc::SIGINT, libc::SIGTERM, libc::SIGHUP]);
+    // SAFETY: the set is valid. The library ends the helper with `SIGTERM`, which the program may
+    // have ignored.
+    unsafe {
+        libc::signal(libc::SIGTERM, libc::SIG_DFL);
+        libc::sigprocmask(libc::SIG_UNBLOCK, &signals, null_mut());
+    }
 }

@@ -1,6 +1,6 @@
 //! Runs the program so that neither it nor our own parent can tell that we stand between them.
 
-mod inherited;
+pub mod inherited;
 pub mod inspect;
 mod relay;
 pub mod witness;
@@ -127,7 +127,7 @@ impl<'a> Program<'a> {
         }
     }
 
-    /// Lets the other end of a pipe notice when the program closes its stdin or stdout.
+    /// Lets the other end of a pipe notice when the program closes its own.
     pub fn give_up_streams(&mut self) {
         self.gives_up_streams = true;
     }
@@ -162,6 +162,7 @@ impl<'a> Program<'a> {
             Ok(child) => {
                 if self.gives_up_streams {
                     close_streams();
+                    inherited::close_pipes();
                 }
                 (relay::until_end_of(child), true)
             }

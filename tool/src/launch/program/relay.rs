@@ -1,7 +1,7 @@
 //! Passes our signals on to the program, so that it gets each exactly once, and stops when it does.
 
 use super::Ending;
-use super::witness::Witness;
+use super::witness::{TIME_TO_REACH_ALL, Witness};
 use libc::{SIGCHLD, SIGCONT, SIGTSTP, SIGTTIN, SIGTTOU, pid_t, sigset_t};
 use std::ffi::c_int;
 use std::process::Child;
@@ -40,7 +40,13 @@ pub(super) fn take(set: &sigset_t, patience: Duration) -> Option<libc::siginfo_t
     // SAFETY: the structures are plain data, valid for the call.
     unsafe {
         let mut info = std::mem::zeroed();
-        (libc::sigtimedwait(set, &mut info, &limit) > 0).then_some(info)
+        while libc::sigtimedwait(set, &mut info, &limit) < 0 {
+            // Being stopped and resumed interrupts the wait, which then begins again.
+            if std::io::Error::last_os_error().kind() != std::io::ErrorKind::Interrupted {
+                return None;
+            }
+        }
+        Some(info)
     }
 }
 
@@ -87,7 +93,7 @@ pub(super) fn until_end_of(child: Child) -> Ending {
             if is_due_to_stop { Duration::ZERO } else { Duration::from_secs(3600) },
         ) {
             Some(info) if info.si_signo == SIGCHLD => {}
-            Some(info) => relay.pass_on(&info),
+            Some(info) => relay.receive(&info),
             None => relay.stop_request.take_if(|_| is_due_to_stop).map_or((), take_effect),
         }
     };
@@ -113,10 +119,32 @@ impl Relay {
         None
     }
 
-    fn pass_on(&mut self, info: &libc::siginfo_t) {
+    /// `timeout` and others send a signal twice: to their child, which is us, and then to its group.
+    /// A program that was that child would have both pending at once, and the kernel would merge
+    /// them, unless they are real-time signals. So we merge them too.
+    fn receive(&mut self, info: &libc::siginfo_t) {
+        let (signal, was_for_all) = (info.si_signo, self.was_for_all(info));
+        self.pass_on(info, was_for_all);
+        if was_for_all
+            && signal < libc::SIGRTMIN()
+            && let Some(twin) = take(&set_of(&[signal]), TIME_TO_REACH_ALL)
+        {
+            // The witness is asked in any case, so that it keeps no copy for a later question.
+            let was_for_all = self.was_for_all(&twin);
+            // SAFETY: the field is a plain number, whoever sent the signal.
+            if unsafe { twin.si_pid() != info.si_pid() } {
+                self.pass_on(&twin, was_for_all);
+            }
+        }
+    }
+
+    fn was_for_all(&mut self, info: &libc::siginfo_t) -> bool {
+        let is_from_keyboard = info.si_code == libc::SI_KERNEL && info.si_signo != libc::SIGHUP;
+        self.witness.has_seen(info.si_signo).unwrap_or(is_from_keyboard)
+    }
+
+    fn pass_on(&mut self, info: &libc::siginfo_t, was_for_all: bool) {
         let signal = info.si_signo;
-        let is_from_keyboard = info.si_code == libc::SI_KERNEL && signal != libc::SIGHUP;
-        let was_for_all = self.witness.has_seen(signal).unwrap_or(is_from_keyboard);
         // SAFETY: the calls take plain numbers.
         let mut is_needed =
             !was_for_all || unsafe { libc::getpgid(self.program) != libc::getpgrp() };

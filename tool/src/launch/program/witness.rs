@@ -17,7 +17,7 @@ use std::time::Duration;
 /// Not our own name, so that whoever signals us by that leaves it out.
 pub const NAME: &str = "signal-witness";
 /// A scheduler signals the processes one by one.
-const TIME_TO_REACH_ALL: Duration = Duration::from_millis(30);
+pub(super) const TIME_TO_REACH_ALL: Duration = Duration::from_millis(30);
 /// It may have been stopped.
 const TIME_TO_ANSWER: Duration = Duration::from_secs(5);
 
@@ -65,6 +65,7 @@ impl Drop for Witness {
 
 /// The witness's own `main`. It ends when the launcher does.
 pub fn serve() -> ExitCode {
+    super::inherited::close_descriptors();
     let (mut question, mut answers) = ([0], io::stdout());
     while io::stdin().read_exact(&mut question).is_ok() {
         let has_seen = take(&set_of(&[question[0].into()]), TIME_TO_REACH_ALL).is_some();

@@ -1,15 +1,17 @@
 //! Checks a request's counters before the program runs, and makes a run for each pass.
 
 use super::flag::Flag;
-use super::{Request, v3};
+use super::{MAX_RUNS, MAX_VALUE_BYTES, Request, v3};
 use clap::{ArgMatches, ValueHint};
 use rocprof_aqlprofile::{best_known, gpu_of};
-use rocprof_metrics::{Choice, Gpu, Origin, Plan, Turns, variables};
+use rocprof_metrics::variables::{self, MODE};
+use rocprof_metrics::{Choice, Gpu, Origin, Plan, Settings, Turns};
 use rocprof_settings::{Job, Variables};
 use rocprof_topology::Node;
+use std::collections::BTreeSet;
 
-const MODE: &str = "ROCPROF_COUNTER_MODE";
 const MODES: [&str; 2] = ["rerun", "rotate"];
+const MAX_ERRORS_SHOWN: usize = 20;
 
 /// Those of the command line or of its input file, which outrank the environment's.
 #[derive(Clone, Default)]
@@ -17,8 +19,8 @@ pub struct Counters {
     pub lists: Vec<Vec<Choice>>,
     /// They are rocprofv3's `pmc_groups`.
     pub rotate_by_device: bool,
-    /// Legacy rocprof's `gpu:`. None is all.
-    pub gpus: Vec<usize>,
+    /// Legacy rocprof's `gpu:`, with its line. `None` is all.
+    pub gpus: Option<(BTreeSet<usize>, Origin)>,
 }
 
 pub fn flags() -> Vec<Flag> {
@@ -57,35 +59,52 @@ impl Counters {
     }
 
     /// Files that go round often name more GPUs than there are, so only one of them must be here.
-    fn confine_to_gpus(&mut self, visible: usize) {
-        if self.gpus.iter().any(|&gpu| gpu < visible) {
-            self.gpus.retain(|&gpu| gpu < visible);
+    /// Returns a note on the others.
+    fn confine_to_gpus(&mut self, visible: usize) -> Result<Option<String>, String> {
+        let Some((mut gpus, origin)) = self.gpus.take() else { return Ok(None) };
+        let mut note = None;
+        if gpus.first().is_some_and(|&gpu| gpu < visible)
+            && let Some(absent) = gpus.split_off(&visible).first()
+        {
+            let cause =
+                format!("the GPUs from {absent} on are left out; the number of GPUs is {visible}");
+            note = Some(origin.error(cause));
         }
+        Choice::check_count(gpus.len() * self.lists.iter().map(Vec::len).sum::<usize>(), &origin)?;
         let on_each = |choice: &Choice| match choice.device {
-            None if !self.gpus.is_empty() => {
-                self.gpus.iter().map(|&gpu| choice.on_device(gpu)).collect()
-            }
-            _ => vec![choice.clone()],
+            None => gpus.iter().map(|&gpu| choice.on_device(gpu)).collect(),
+            Some(_) => vec![choice.clone()],
         };
         self.lists =
             self.lists.iter().map(|list| list.iter().flat_map(on_each).collect()).collect();
+        Ok(note)
     }
 
-    fn put_in(&self, request: &mut Request) {
+    fn put_in(&self, request: &mut Request) -> Result<(), String> {
         variables::LISTS.into_iter().for_each(|name| _ = request.changes.insert(name, None));
         let name = if self.rotate_by_device { variables::GROUPS } else { variables::COUNTERS };
-        request.set(name, rocprof_metrics::Request::spell(&self.lists));
+        let text = rocprof_metrics::Request::spell(&self.lists);
+        if let Some(last) = self.lists.iter().flatten().last() {
+            Choice::check_count(self.lists.iter().map(Vec::len).sum(), &last.origin)?;
+            if text.len() > MAX_VALUE_BYTES {
+                let cause = format!("the counters' names come to over {MAX_VALUE_BYTES} bytes");
+                return Err(last.origin.error(cause));
+            }
+        }
+        request.set(name, text);
         request.turn(variables::COLLECTION, true);
-        request.turn(v3::KERNELS, true);
+        request.imply(v3::KERNELS);
+        Ok(())
     }
 }
 
-/// The runs that its counters take, which without any is itself.
-pub fn passes(mut request: Request) -> Result<Vec<Request>, String> {
+/// The runs that its counters take, which without any is itself. There may be `room` of them.
+pub fn passes(mut request: Request, room: usize) -> Result<Vec<Request>, String> {
     let mut own = std::mem::take(&mut request.counters);
     if !own.lists.is_empty() {
-        own.confine_to_gpus(Node::gpus_of_hsa(|name| request.raw(name)).len());
-        own.put_in(&mut request);
+        let note = own.confine_to_gpus(Node::gpus_of_hsa(|name| request.raw(name)).len())?;
+        request.notes.extend(note);
+        own.put_in(&mut request)?;
     }
     let Some(asked) = rocprof_metrics::Request::read(&request)? else { return Ok(vec![request]) };
     rocprof_metrics::Request::patience(&request)?;
@@ -93,14 +112,19 @@ pub fn passes(mut request: Request) -> Result<Vec<Request>, String> {
         return Err("--totals-only keeps no counters; --keep-last does".to_owned());
     }
     // The program may change its directory.
-    for name in [variables::METRICS, variables::EXTRA] {
-        if let Some(Ok(path)) = request.get(name).map(std::path::absolute) {
+    let settings = Settings::read(&request)?;
+    let mode = settings.text(MODE).map(|mode| mode.to_lowercase());
+    for (name, path) in
+        [variables::METRICS, variables::EXTRA].map(|name| (name, settings.get(name)))
+    {
+        if let Some(Ok(path)) = path.map(std::path::absolute) {
             request.set(name, path);
         }
     }
-    let count =
-        count_passes(if own.lists.is_empty() { asked.lists } else { own.lists }, &mut request)?;
-    let reruns = match request.text(MODE).map(|mode| mode.to_lowercase()).as_deref() {
+    let lists = if own.lists.is_empty() { asked.lists } else { own.lists };
+    let origin = lists.iter().flatten().last().map(|last| last.origin.clone()).unwrap_or_default();
+    let count = count_passes(lists, &mut request)?;
+    let reruns = match mode.as_deref() {
         Some("rerun") => true,
         Some("rotate") => false,
         // Most MPIs let a rank start only once.
@@ -112,6 +136,9 @@ pub fn passes(mut request: Request) -> Result<Vec<Request>, String> {
     request.counts = true;
     if count <= 1 || !reruns || !matches!(asked.turns, Turns::ByKernel(_)) {
         return Ok(vec![request]);
+    }
+    if count > room {
+        return Err(origin.error(format_args!("the program would run more than {MAX_RUNS} times")));
     }
     let note = format!(
         "the counters take {count} passes, so the program runs {count} times; --pmc-mode rotate runs it once"
@@ -142,11 +169,15 @@ fn count_passes(mut lists: Vec<Vec<Choice>>, request: &mut Request) -> Result<us
         return Ok(lists.len());
     }
     let Plan { passes, mut errors, .. } = Plan::new(&lists, &gpus, request);
+    if let Some(more @ 1..) = errors.len().checked_sub(MAX_ERRORS_SHOWN) {
+        errors.truncate(MAX_ERRORS_SHOWN);
+        errors.push(format!("and {more} more"));
+    }
     if nodes.is_empty() && !errors.is_empty() {
         errors.push(format!(
             "no GPU is visible here, so they were tried on {}",
             Gpu::typical_architectures().join(", ")
         ));
     }
-    if errors.is_empty() { Ok(passes.len()) } else { Err(errors.join("\nrocprof-rs: ")) }
+    if errors.is_empty() { Ok(passes.len()) } else { Err(errors.join("\n")) }
 }

@@ -131,7 +131,7 @@ pub fn shared() -> Vec<Flag> {
             .sets("ROCPROF_MPI_RANK_VAR"),
         Flag::value("mpi-world-size-variable", "NAME", "The variable that has the number of ranks")
             .sets("ROCPROF_MPI_SIZE_VAR"),
-        Flag::own_switch("strict", "Fail if nothing is recorded, or anything is dropped")
+        Flag::own_switch("strict", "Fail if anything that was asked for is missing or dropped")
             .sets("ROCPROF_STRICT")
             .common(),
     ]

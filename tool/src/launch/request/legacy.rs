@@ -102,7 +102,8 @@ pub fn parse(flags: &[OsString], command: &[OsString]) -> Result<Request, String
         .args(own_arguments())
         .args(namesakes())
         .args(flag::shared().into_iter().map(Flag::described));
-    let matches = interface.get_matches_from(unserved::remove_from(flags)?);
+    let matches = interface.try_get_matches_from(unserved::remove_from(flags)?);
+    let matches = matches.unwrap_or_else(|error| crate::terminal::exit_with(error));
     if command.is_empty() {
         return Err("no program follows the flags".to_owned());
     }
@@ -122,17 +123,23 @@ pub fn parse(flags: &[OsString], command: &[OsString]) -> Result<Request, String
 fn choose_tracing(matches: &ArgMatches, request: &mut Request) {
     let has = |id| matches.get_flag(id);
     let [hsa, hip] = ["hsa-trace", "hip-trace"].map(|id| has(id) || has("sys-trace"));
-    let kinds = [
+    let implied = [
         (true, &[KERNELS][..]),
         (hsa || hip, &[COPIES]),
         (hsa, HSA_CALLS),
         (hip, HIP_RUNTIME_CALLS),
+    ];
+    let implied = implied.into_iter().filter(|kind| kind.0).flat_map(|kind| kind.1);
+    implied.for_each(|variable| request.imply(variable));
+    let named = [
+        (has("hsa-trace"), HSA_CALLS),
+        (has("hip-trace"), HIP_RUNTIME_CALLS),
         (has("roctx-trace"), &[MARKERS]),
         (has("roctx-rename"), &["ROCPROF_KERNEL_RENAME"]),
         (text(matches, "trace-start") == Some("off"), &["ROCPROF_START_PAUSED"]),
     ];
-    let wanted = kinds.into_iter().filter(|kind| kind.0).flat_map(|kind| kind.1);
-    wanted.for_each(|variable| request.turn(variable, true));
+    let named = named.into_iter().filter(|kind| kind.0).flat_map(|kind| kind.1);
+    named.for_each(|variable| request.turn(variable, true));
     if text(matches, "basenames") == Some("on") {
         request.set("ROCPROF_KERNEL_NAMES", "truncated");
     }
@@ -144,7 +151,7 @@ fn choose_tracing(matches: &ArgMatches, request: &mut Request) {
 fn choose_files(matches: &ArgMatches, request: &mut Request) -> Result<(), String> {
     let path = |id| matches.get_one::<PathBuf>(id);
     let stem = match (path("output"), path("input")) {
-        (Some(file), _) if file.extension().is_some_and(|extension| extension == "csv") => {
+        (Some(file), _) if file.extension().is_some_and(|end| end.eq_ignore_ascii_case("csv")) => {
             file.with_extension("")
         }
         (Some(file), _) => {

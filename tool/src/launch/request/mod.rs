@@ -10,16 +10,24 @@ mod v3;
 pub use legacy::own_arguments as legacy_arguments;
 pub use v3::{SUMMARY_UNITS, with_flags};
 
-use rocprof_settings::{Variables, truth};
-use std::collections::BTreeMap;
+use rocprof_record::Kind;
+use rocprof_settings::{Variables, items, truth};
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
+
+/// How often one launch may run the program, for all its jobs and passes.
+const MAX_RUNS: usize = 1024;
+/// Each setting reaches the program in a variable, for which Linux allows 128 KiB with its name.
+const MAX_VALUE_BYTES: usize = 127 << 10;
 
 /// One run of the program.
 #[derive(Clone, Default)]
 pub struct Request {
     /// What the flags change in our environment. `None` unsets.
     pub changes: BTreeMap<&'static str, Option<OsString>>,
+    /// The tracing switches among those that no flag names, and that a wider flag has turned on.
+    implied: BTreeSet<&'static str>,
     pub command: Vec<OsString>,
     /// Legacy rocprof's `-o`, without `.csv`. It is not under the output directory.
     pub legacy_stem: Option<PathBuf>,
@@ -67,8 +75,32 @@ impl Request {
         Self { command, ..Self::default() }
     }
 
-    fn set(&mut self, name: &'static str, value: impl AsRef<OsStr>) {
+    pub fn set(&mut self, name: &'static str, value: impl AsRef<OsStr>) {
+        self.implied.remove(name);
         self.changes.insert(name, Some(value.as_ref().to_owned()));
+    }
+
+    /// Turns on a kind that the user has not named, and so does not count on.
+    fn imply(&mut self, name: &'static str) {
+        if !self.changes.contains_key(name) || !self.is_on(name) {
+            self.turn(name, true);
+            self.implied.insert(name);
+        }
+    }
+
+    /// Returns the kinds that were asked for by name, and not as part of `all` or `--sys-trace`.
+    pub fn named_kinds(&self) -> BTreeSet<Kind> {
+        let switches = |state| {
+            let is_named =
+                move |name: &&str| self.switch(name) == Some(state) && !self.implied.contains(name);
+            v3::tracing_variables().filter(is_named).map(v3::kind_of)
+        };
+        let list = self.text("ROCPROF_TRACE").unwrap_or_default();
+        let is_listed = |kind: &Kind| {
+            items(&list).any(|word| word.eq_ignore_ascii_case(kind.name()))
+                && switches(false).all(|off| off != *kind)
+        };
+        Kind::ALL.into_iter().filter(is_listed).chain(switches(true)).collect()
     }
 
     fn turn(&mut self, name: &'static str, is_on: bool) {
@@ -104,7 +136,10 @@ pub fn parse(interface: clap::Command, words: Vec<OsString>) -> Result<Launch, S
         }
         None => v3::parse(interface, &words)?,
     };
-    let mut runs = jobs.into_iter().map(counters::passes).collect::<Result<Vec<_>, _>>()?.concat();
+    let mut runs = Vec::new();
+    for job in jobs {
+        runs.extend(counters::passes(job, MAX_RUNS - runs.len().min(MAX_RUNS))?);
+    }
     runs.iter_mut().for_each(Request::prefer_flags);
     let mut counting = runs.iter().filter(|run| run.counts);
     let (first, is_joined) = (counting.next().cloned(), counting.next().is_some());

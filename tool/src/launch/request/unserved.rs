@@ -40,11 +40,11 @@ const UNSERVED: [(&[&str], &str); 15] = [
     (&["--tool-version", "--plugin*"], "rocprofv2's flags are not served"),
 ];
 
-fn refusal(what: &str, reason: &str) -> String {
+pub fn refusal(what: &str, reason: &str) -> String {
     format!("{what} is not served: {reason}")
 }
 
-fn reason_against(flag: &str) -> Option<&'static str> {
+pub fn reason_against(flag: &str) -> Option<&'static str> {
     let is_named =
         |name: &&str| name.strip_suffix('*').map_or(flag == *name, |start| flag.starts_with(start));
     UNSERVED.iter().find(|row| row.0.iter().any(is_named)).map(|row| row.1)

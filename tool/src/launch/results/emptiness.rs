@@ -1,7 +1,8 @@
-//! Why a launch recorded nothing.
+//! Why a launch recorded nothing, or nothing of one kind.
 
 use crate::launch::program::{Ending, inspect};
 use crate::launch::request::Request;
+use rocprof_record::Kind;
 use rocprof_settings::{Sighting, Sightings, Variables};
 
 /// The settings that keep records out.
@@ -21,16 +22,37 @@ pub fn causes(request: &Request, seen: Sightings, ending: Ending) -> Vec<String>
         true => of_runtimes(request, seen),
         false => vec![of_silence(request, ending)],
     };
+    causes.extend(of_filters(request, |_| true));
+    if let Some(ranks) = request.text("ROCPROF_MPI_RANKS").filter(|_| !seen.has(Sighting::WantsAny))
+    {
+        causes.push(format!("only ranks {ranks} are traced"));
+    }
+    causes
+}
+
+/// Returns one line for each thing that may have kept all the records of one kind out.
+pub fn causes_for(kind: Kind, request: &Request, seen: Option<Sightings>) -> Vec<String> {
+    let seen = seen.filter(|seen| seen.has(Sighting::Exit));
+    let runtime = seen.and_then(|seen| match kind {
+        Kind::Marker => None,
+        Kind::Ompt => (!seen.has(Sighting::OpenMpAttached)).then(|| of_openmp(request, seen)),
+        _ => (!seen.has(Sighting::RocrAttached)).then(|| of_gpu(seen)),
+    });
+    if let Some(cause) = runtime {
+        return vec![cause.to_owned()];
+    }
+    let filters = of_filters(request, |name| kind == Kind::Kernel || !name.contains("KERNEL"));
+    if filters.is_empty() { vec!["the program made none that we saw".to_owned()] } else { filters }
+}
+
+fn of_filters(request: &Request, applies: impl Fn(&&str) -> bool) -> Vec<String> {
+    let mut causes = Vec::new();
     if request.is_on("ROCPROF_START_PAUSED") || request.is_on("ROCPROF_SELECTED_REGIONS") {
         let resume = "roctxProfilerResume(0) or roctracer_start()";
         causes.push(format!("tracing began paused, and waits for {resume}"));
     }
     let filter = |name| Some(format!("a filter was on: {name}={}", request.text(name)?));
-    causes.extend(FILTERS.into_iter().filter_map(filter));
-    if let Some(ranks) = request.text("ROCPROF_MPI_RANKS").filter(|_| !seen.has(Sighting::WantsAny))
-    {
-        causes.push(format!("only ranks {ranks} are traced"));
-    }
+    causes.extend(FILTERS.into_iter().filter(applies).filter_map(filter));
     causes
 }
 
@@ -50,9 +72,9 @@ fn of_silence(request: &Request, ending: Ending) -> String {
     }
 }
 
-fn of_runtimes(request: &Request, seen: Sightings) -> Vec<String> {
+fn of_gpu(seen: Sightings) -> &'static str {
     use Sighting::*;
-    let gpu = if seen.has(RocrAttached) {
+    if seen.has(RocrAttached) {
         "GPU: the runtime was attached, and did nothing that was selected"
     } else if seen.has(RocrLoaded) && !crate::check::can_open_driver() {
         "GPU: ROCr was loaded, and could not start: /dev/kfd is missing or closed to this user"
@@ -60,10 +82,14 @@ fn of_runtimes(request: &Request, seen: Sightings) -> Vec<String> {
         "GPU: ROCr was loaded, but the program never started it"
     } else {
         "GPU: the program did not load ROCr (libhsa-runtime64)"
-    };
+    }
+}
+
+fn of_openmp(request: &Request, seen: Sightings) -> &'static str {
+    use Sighting::*;
     let is_disabled =
         request.text("OMP_TOOL").is_some_and(|value| !value.eq_ignore_ascii_case("enabled"));
-    let openmp = if seen.has(OpenMpAttached) {
+    if seen.has(OpenMpAttached) {
         "OpenMP: the runtime was attached, and did nothing that was selected"
     } else if seen.has(LibompLoaded) && is_disabled {
         "OpenMP: OMP_TOOL turns tools off; unset it"
@@ -73,7 +99,12 @@ fn of_runtimes(request: &Request, seen: Sightings) -> Vec<String> {
         "OpenMP: GCC's libgomp has no OMPT; link with LLVM's libomp"
     } else {
         "OpenMP: the program did not load an OpenMP runtime"
-    };
+    }
+}
+
+fn of_runtimes(request: &Request, seen: Sightings) -> Vec<String> {
+    use Sighting::*;
+    let (gpu, openmp) = (of_gpu(seen), of_openmp(request, seen));
     let has_openmp = seen.has(LibompLoaded) || seen.has(LibgompLoaded);
     let causes = [
         (!seen.has(WantsAny), "no operation is selected"),

@@ -8,19 +8,14 @@ use crate::tell;
 use clap::ValueEnum;
 use rocprof_export::Preferences;
 use rocprof_readings::Counters;
-use rocprof_settings::{FORMATS, Job, Subject, Variables, items, quoted};
+use rocprof_settings::{FORMATS, Job, Variables, items, quoted};
 use rocprof_trace::{Process, Trace};
 use std::collections::BTreeMap;
 use std::error::Error;
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 use std::time::SystemTime;
 
-/// An export that nobody asked for must not hold the job up, or fill its disk.
-const MAX_RECORDS_UNASKED: u64 = 10_000_000;
-
-type Written = Result<Vec<PathBuf>, Box<dyn Error>>;
+pub(super) type Written = Result<Vec<PathBuf>, Box<dyn Error>>;
 
 /// These have every pass's counters in one set of files. The rest have a set for each pass.
 const JOINING: [Format; 3] = [Format::Rocprof, Format::Counters, Format::Omnitrace];
@@ -64,11 +59,17 @@ fn default_formats(request: &Request) -> Option<Vec<Format>> {
     Some(formats)
 }
 
+pub(super) fn is_exported_unasked(trace: &Trace, job: &Job) -> bool {
+    let kept = |process: &Process| {
+        process.finished_events().saturating_sub(process.metadata.earlier_events)
+    };
+    rocprof_settings::is_exported_unasked(trace.processes.iter().map(kept).sum(), job)
+}
+
 impl Results<'_> {
     /// Returns false if an export failed.
     pub(super) fn export_launch(&self, trace: &Trace, store: &Store) -> bool {
-        let records: u64 = trace.processes.iter().map(Process::finished_events).sum();
-        let is_cheap = store.of_job.is_none() && records <= MAX_RECORDS_UNASKED;
+        let is_cheap = is_exported_unasked(trace, self.names.job());
         let written = match &self.formats {
             Some(formats) => self.export_each(trace, formats, store.began),
             None if is_cheap => {
@@ -76,10 +77,9 @@ impl Results<'_> {
             }
             None => Vec::new(),
         };
+        self.tell_written(&written, &store.directory);
         if self.is_talkative() {
             let whole = quoted(store.of_job.as_ref().unwrap_or(&store.directory));
-            let files = written.iter().flatten().flatten();
-            files.for_each(|file| tell(format_args!("wrote {}", file.display())));
             if store.of_job.is_some() && !matches!(self.request.part, Part::Pass(_)) {
                 tell(format_args!("for all ranks, run: rocprof-rs summary {whole}"));
             }
@@ -87,14 +87,26 @@ impl Results<'_> {
                 tell(format_args!("for Perfetto, run: rocprof-rs export {whole}"));
             }
         }
-        for error in written.iter().filter_map(|outcome| outcome.as_ref().err()) {
-            tell(format_args!("{error}; the trace is kept in {}", store.directory.display()));
-        }
         written.iter().all(Result::is_ok)
     }
 
+    /// Names the files, and the cause of each export that failed.
+    pub(super) fn tell_written(&self, written: &[Written], trace: &Path) {
+        for file in written.iter().flatten().flatten().filter(|_| self.is_talkative()) {
+            tell(format_args!("wrote {}", file.display()));
+        }
+        for error in written.iter().filter_map(|outcome| outcome.as_ref().err()) {
+            tell(format_args!("{error}; the trace is kept in {}", trace.display()));
+        }
+    }
+
     /// Processes that are given one name share its files.
-    fn export_each(&self, trace: &Trace, formats: &[Format], since: SystemTime) -> Vec<Written> {
+    pub(super) fn export_each(
+        &self,
+        trace: &Trace,
+        formats: &[Format],
+        since: SystemTime,
+    ) -> Vec<Written> {
         let least = self.request.text("ROCPROF_MINIMUM_OUTPUT_BYTES");
         let least = least.and_then(|bytes| bytes.parse().ok()).unwrap_or(1);
         let mut groups: BTreeMap<PathBuf, Vec<PathBuf>> = BTreeMap::new();
@@ -123,7 +135,7 @@ impl Results<'_> {
         written
     }
 
-    fn export(&self, trace: &Trace, format: Format, path: &Path) -> Written {
+    pub(super) fn export(&self, trace: &Trace, format: Format, path: &Path) -> Written {
         let agent_index = self.request.text("ROCPROF_AGENT_INDEX").unwrap_or_default();
         let preferences = Preferences {
             groups_by_queue: self.request.is_on("ROCPROF_GROUP_BY_QUEUE"),
@@ -132,25 +144,4 @@ impl Results<'_> {
         let counted = (trace, Counters::of(trace));
         Ok(export(counted, &mut self.symbols(trace), format, path, Existing::Keep, preferences)?)
     }
-}
-
-#[derive(clap::Args)]
-pub struct Delivery {
-    trace: PathBuf,
-    #[arg(last = true)]
-    command: Vec<OsString>,
-}
-
-/// What the library runs at exit under a bare `LD_PRELOAD`, where rocprofv3's variables name files.
-pub fn deliver(Delivery { trace: file, command }: Delivery) -> crate::Outcome {
-    let (trace, request) = (crate::read::open(&file)?, Request::of(command));
-    let mut results =
-        Results::new(&request, Subject::new(request.command.clone(), Job::find(&request)));
-    results.names.directory = file.parent().map(Path::to_owned);
-    let since = file.metadata().and_then(|file| file.created()).unwrap_or(SystemTime::UNIX_EPOCH);
-    let formats = results.formats.as_deref().unwrap_or_default();
-    for outcome in results.export_each(&trace, formats, since) {
-        outcome?.iter().for_each(|file| println!("wrote {}", file.display()));
-    }
-    Ok(ExitCode::SUCCESS)
 }

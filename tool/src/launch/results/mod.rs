@@ -2,10 +2,10 @@
 
 mod emptiness;
 mod exports;
+pub mod finish;
+mod gaps;
 mod names;
 mod summary;
-
-pub use exports::{Delivery, deliver};
 
 use super::program::Ending;
 use super::request::{Part, Request};
@@ -18,7 +18,7 @@ use rocprof_record::Loss;
 use rocprof_record::layout::ARGS;
 use rocprof_settings::{Sightings, Subject, Variables, kernel_names, quoted};
 use rocprof_symbols::Symbols;
-use rocprof_trace::{Fate, Process, Trace};
+use rocprof_trace::{Event, Fate, Process, Trace};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -58,7 +58,7 @@ impl<'a> Results<'a> {
                 .is_some_and(|level| level.eq_ignore_ascii_case("off"))
     }
 
-    /// Returns false if nothing was recorded, or something was dropped or could not be written.
+    /// Returns false if something that was asked for is missing, was dropped or could not be written.
     pub fn finish(&self, store: &Store, ending: Ending) -> bool {
         let trace = open_when_quiet(&store.directory);
         let seen = Sightings::take_from(&store.directory);
@@ -74,17 +74,34 @@ impl<'a> Results<'a> {
             let formats = self.formats.as_deref().unwrap_or_default();
             names::set_aside_earlier(&self.names.prefix(None), formats, store.began);
             if is_whole && (self.speaks || self.request.is_on("ROCPROF_STRICT")) {
-                let causes = emptiness::causes(self.request, seen, ending).join("\n  ");
+                let causes = emptiness::causes(self.request, seen, ending).join("\n");
                 let doctor =
                     format!("rocprof-rs doctor {}", quoted(self.request.command[0].as_ref()));
                 tell(format_args!(
-                    "{}nothing was recorded:\n  {causes}\n  for more, run: {doctor}",
+                    "{}nothing was recorded:\n{causes}\nfor more, run: {doctor}",
                     self.whose()
                 ));
             }
             return false;
         };
-        self.present(&trace, store) && is_whole
+        let is_presented = self.present(&trace, store);
+        self.tell_gaps(&trace, Some(seen)) && is_presented && is_whole
+    }
+
+    /// Returns true if everything that was asked for is there.
+    fn tell_gaps(&self, trace: &Trace, seen: Option<Sightings>) -> bool {
+        let is_strict = self.request.is_on("ROCPROF_STRICT");
+        if !self.speaks && !is_strict {
+            return true;
+        }
+        let mut gaps = gaps::find(self.request, trace, seen);
+        if let Some(seen) = seen {
+            gaps.extend(gaps::of_plugins(self.request, seen));
+            // The library has printed these, long before the verdict.
+            gaps.extend(gaps::uncounted(trace).into_iter().filter(|_| is_strict).map(String::from));
+        }
+        gaps.iter().for_each(|gap| tell(format_args!("{}{gap}", self.whose())));
+        gaps.is_empty()
     }
 
     /// After the last pass. Each has told of its own faults, and of an empty trace.
@@ -138,34 +155,41 @@ fn has_records(process: &Process) -> bool {
 
 /// Whether its records, unpacked, come to that many. It reads no further.
 fn has_bytes(process: &Process, wanted: u64) -> bool {
-    enum Stop {
-        Enough,
-        Unreadable,
-    }
-    impl From<rocprof_trace::Error> for Stop {
-        fn from(_: rocprof_trace::Error) -> Self {
-            Self::Unreadable
-        }
-    }
-
     let mut bytes = 0;
-    let outcome = process.for_each_event(|event| {
+    let is_enough = |event: &Event| {
         bytes += 8 * (ARGS + event.record.args().len()) as u64;
-        if bytes < wanted { Ok(()) } else { Err(Stop::Enough) }
-    });
+        bytes >= wanted
+    };
     // The export is to say what is wrong with the file.
-    outcome.is_err()
+    any_event(process, is_enough).unwrap_or(true)
+}
+
+/// Reads the events until one passes the test.
+fn any_event(
+    process: &Process,
+    mut test: impl FnMut(&Event) -> bool,
+) -> Result<bool, rocprof_trace::Error> {
+    // The walk stops at an error, and `None` is the one for a match.
+    let stop_at_match = |event: Event| if test(&event) { Err(None) } else { Ok(()) };
+    match process.for_each_event::<Option<rocprof_trace::Error>>(stop_at_match) {
+        Ok(_) => Ok(false),
+        Err(None) => Ok(true),
+        Err(Some(error)) => Err(error),
+    }
 }
 
 fn open_when_quiet(directory: &Path) -> Result<Trace, rocprof_trace::Error> {
-    let start = Instant::now();
+    let mut waited = Duration::ZERO;
     loop {
+        let start = Instant::now();
         let trace = Trace::open(directory)?;
         if trace.processes.iter().all(|process| process.fate != Fate::Running)
-            || start.elapsed() > TIME_FOR_STRAGGLERS
+            || waited > TIME_FOR_STRAGGLERS
         {
             return Ok(trace);
         }
         std::thread::sleep(Duration::from_millis(50));
+        // Time for which the whole job was stopped must not use up the wait.
+        waited += start.elapsed().min(TIME_FOR_STRAGGLERS / 6);
     }
 }

@@ -3,19 +3,23 @@
 use super::{Results, names};
 use crate::launch::request::{Request, SUMMARY_UNITS};
 use crate::launch::store::Store;
+use crate::output::Progress;
+use crate::terminal::escaped;
 use regex_lite::Regex;
 use rocprof_export::Export;
 use rocprof_export::rocprofv3::table::{self, Tables};
-use rocprof_settings::{Variables, kernel_names};
+use rocprof_readings::Counters;
+use rocprof_report::SummaryText;
+use rocprof_settings::Variables;
+use rocprof_summary::Layout;
 use rocprof_trace::Trace;
 use std::error::Error;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::os::fd::AsFd;
-use std::process::{Command, Stdio};
 
-const ROWS: &str = "5";
+const ROWS: usize = 5;
 
 /// `stdout`, `stderr`, or a name for a file.
 fn target(request: &Request) -> OsString {
@@ -57,14 +61,19 @@ impl Results<'_> {
         if of_all == Some(false) || target(request) == "stderr" && !self.is_talkative() {
             return Ok(());
         }
-        if target(request) == "stderr" {
-            write!(io::stderr(), "rocprof-rs: ")?;
-        }
-        let mut command = Command::new(std::env::current_exe()?);
-        command.arg("summary").arg(&store.directory);
-        command.args(["--top", ROWS, "--kernel-names", kernel_names(request)]);
-        let status = command.stdin(Stdio::null()).stdout(self.open_target(store)?).status()?;
-        if status.success() { Ok(()) } else { Err(status.to_string().into()) }
+        let name = if target(request) == "stderr" { "rocprof-rs: " } else { "" };
+        let (summary, path) = (self.summary_of(trace)?, escaped(store.directory.display()));
+        let text = format!("{name}{summary}\n  trace: {path}\n");
+        Ok(self.open_target(store)?.write_all(text.as_bytes())?)
+    }
+
+    /// Returns our own summary, as `rocprof-rs summary --top 5` has it.
+    pub(super) fn summary_of(&self, trace: &Trace) -> Result<String, rocprof_trace::Error> {
+        let (layout, mut progress) = (Layout::top(ROWS), Progress::new("reading"));
+        let (counters, symbols) = (Counters::of(trace), &mut self.symbols(trace));
+        let report = &mut |done| progress.report(done);
+        let answers = &rocprof_analysis::analyze(trace, &counters, symbols, layout, report)?;
+        Ok(SummaryText { answers, layout }.to_string())
     }
 
     fn open_target(&self, store: &Store) -> io::Result<File> {

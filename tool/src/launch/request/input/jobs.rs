@@ -1,99 +1,154 @@
 //! rocprofv3's JSON and YAML: a list of jobs, each a run with flags of its own.
 
+use super::super::MAX_RUNS;
 use super::super::counters::Counters;
-use rocprof_metrics::{Choice, Origin, read_text};
-use serde_json::Value;
-use std::ffi::OsString;
+use rocprof_metrics::yaml::{self, Form, Node};
+use rocprof_metrics::{Choice, MAX_ENTRIES, Origin, excerpt, read_text, with_home};
+use rocprof_settings::environment;
 use std::path::Path;
 
-#[derive(Default)]
+/// The flags whose values a shell would begin with the home directory.
+const PATHS: [&str; 5] =
+    ["output-directory", "output-file", "summary-output-file", "extra-counters", "preload"];
+
 pub struct Job {
-    pub flags: Vec<OsString>,
+    pub origin: Origin,
+    pub keys: Vec<Key>,
     pub counters: Counters,
 }
 
+/// One key of a job, other than those for counters.
+pub struct Key {
+    pub origin: Origin,
+    /// The long flag that it stands for, without the dashes.
+    pub flag: String,
+    pub values: Vec<String>,
+}
+
 pub(super) fn of_json(file: &Path) -> Result<Vec<Job>, String> {
-    read(file, |text| serde_json::from_str(text).map_err(|error| error.to_string()))
+    let origin = Origin::new(file.display());
+    jobs(&*yaml::parse_json(&read_text(file)?, &origin)?, origin)
 }
 
 pub(super) fn of_yaml(file: &Path) -> Result<Vec<Job>, String> {
-    read(file, |text| serde_norway::from_str(text).map_err(|error| error.to_string()))
+    let origin = Origin::new(file.display());
+    jobs(&*yaml::parse(&read_text(file)?, &origin)?, origin)
 }
 
-fn read(file: &Path, parse: fn(&str) -> Result<Value, String>) -> Result<Vec<Job>, String> {
-    let (text, origin) = (read_text(file)?, Origin::new(file.display()));
-    let document = parse(&text).map_err(|error| origin.error(error))?;
-    let mut entries = document.as_object().into_iter().flatten();
-    let jobs = entries
-        .find(|entry| entry.0.eq_ignore_ascii_case("jobs"))
-        .and_then(|jobs| jobs.1.as_array());
-    let jobs = jobs.filter(|jobs| !jobs.is_empty());
-    let source = Source { text: &text, origin };
-    let jobs = jobs.ok_or_else(|| source.origin.error("expected a list under the key \"jobs\""))?;
-    jobs.iter().map(|job| source.job(job)).collect()
+fn flag_of(key: &str) -> String {
+    key.trim().to_lowercase().replace('_', "-")
 }
 
-/// The items of a list, or the one value.
-fn items(value: &Value) -> impl Iterator<Item = &Value> {
-    let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
-    values.iter().filter(|value| !value.is_null())
+fn jobs(root: &Node, file: Origin) -> Result<Vec<Job>, String> {
+    root.refuse_repeated_keys(&file, flag_of)?;
+    let list = root.get("jobs").filter(|list| list.items().next().is_some()).ok_or_else(|| {
+        let line = root.get("jobs").unwrap_or(root).line;
+        file.at(line).error("expected a list under the key \"jobs\"")
+    })?;
+    // A key with an anchor holds what jobs share, and `$schema` is for editors.
+    let is_stray = |(key, value): &(&Node, &Node)| {
+        !matches!(&*flag_of(&key.text), "jobs" | "$schema") && !value.has_anchor
+    };
+    if let Some((key, _)) = root.entries().find(is_stray) {
+        let cause = format!("{} is in no job; indent it under one", excerpt(&key.text));
+        return Err(file.at(key.line).error(cause));
+    }
+    if let Some(job) = list.items().nth(MAX_RUNS) {
+        return Err(file.at(job.line).error(format_args!("more than {MAX_RUNS} jobs")));
+    }
+    let mut reader = Reader { file, entries: 0, choices: 0 };
+    list.items().map(|job| reader.job(job)).collect()
 }
 
-fn text_of(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), String::from)
+/// It counts what the jobs hold together, which has limits.
+struct Reader {
+    file: Origin,
+    entries: usize,
+    choices: usize,
 }
 
-struct Source<'a> {
-    text: &'a str,
-    origin: Origin,
-}
-
-impl Source<'_> {
-    fn job(&self, entries: &Value) -> Result<Job, String> {
-        let entries = entries.as_object();
-        let mut job = Job::default();
-        for (key, value) in
-            entries.ok_or_else(|| self.origin.error("a job must be a set of keys with values"))?
-        {
-            let key = key.to_lowercase().replace('_', "-");
-            let lists = match &*key {
-                "pmc" => vec![self.choices(value)?],
-                "pmc-groups" => {
-                    items(value).map(|list| self.choices(list)).collect::<Result<_, _>>()?
-                }
-                _ => {
-                    job.flags.extend(
-                        items(value).map(|value| format!("--{key}={}", text_of(value)).into()),
-                    );
-                    continue;
-                }
+impl Reader {
+    fn job(&mut self, node: &Node) -> Result<Job, String> {
+        let origin = self.file.at(node.line);
+        if node.form != Form::Mapping {
+            return Err(origin.error("a job must be a set of keys with values"));
+        }
+        let mut job = Job { origin, keys: Vec::new(), counters: Counters::default() };
+        for (key, value) in node.entries() {
+            let (flag, origin) = (flag_of(&key.text), self.file.at(key.line));
+            self.count(&origin)?;
+            if flag != "pmc" && flag != "pmc-groups" {
+                let values = self.values(&flag, value)?;
+                job.keys.push(Key { origin, flag, values });
+                continue;
+            }
+            let has_lists = value.items().any(|item| item.form == Form::List);
+            let lists = match value.form == Form::List && (has_lists || flag != "pmc") {
+                true => value.items().map(|list| self.choices(list)).collect::<Result<_, _>>()?,
+                false => vec![self.choices(value)?],
             };
             let lists: Vec<_> = lists.into_iter().filter(|list| !list.is_empty()).collect();
             if !lists.is_empty() && !job.counters.lists.is_empty() {
-                return Err(self.origin.error("a job has pmc or pmc_groups, and not both"));
+                return Err(origin.error("a job has pmc or pmc_groups, and not both"));
             } else if !lists.is_empty() {
-                job.counters = Counters { lists, rotate_by_device: key != "pmc", gpus: Vec::new() };
+                job.counters = Counters { lists, rotate_by_device: flag != "pmc", gpus: None };
             }
         }
         Ok(job)
     }
 
-    fn choices(&self, list: &Value) -> Result<Vec<Choice>, String> {
-        let texts: Vec<String> = items(list).map(text_of).collect();
-        let words = texts.iter().flat_map(|text| rocprof_settings::items(text));
-        words.map(|word| Choice::parse(word, &self.place_of(word))).collect()
+    fn count(&mut self, origin: &Origin) -> Result<(), String> {
+        self.entries += 1;
+        match self.entries > MAX_ENTRIES {
+            true => Err(origin.error(format_args!("more than {MAX_ENTRIES} keys and values"))),
+            false => Ok(()),
+        }
     }
 
-    /// The parsers keep no lines, so this is the first that has the word.
-    fn place_of(&self, word: &str) -> Origin {
-        let is_in_name = |c: char| c.is_alphanumeric() || c == '_';
-        let has_word = |line: &str| {
-            let line = line.split('#').next().unwrap_or_default();
-            line.match_indices(word).any(|(at, _)| {
-                !line[..at].ends_with(is_in_name)
-                    && !line[at + word.len()..].starts_with(is_in_name)
-            })
-        };
-        self.origin.at(self.text.lines().position(has_word).map_or(0, |index| index + 1))
+    fn values(&mut self, flag: &str, node: &Node) -> Result<Vec<String>, String> {
+        let is_path = PATHS.contains(&flag);
+        let mut values = Vec::new();
+        for scalar in self.scalars(node)? {
+            let origin = self.file.at(scalar.line);
+            self.count(&origin)?;
+            values.push(match is_path {
+                true => with_home(&scalar.text, &environment).map_err(|e| origin.error(e))?,
+                false => scalar.text.clone(),
+            });
+        }
+        if is_path && node.form == Form::Null && node.text == "~" {
+            let cause = "~ alone is YAML's word for no value; for the home directory, write ~/";
+            return Err(self.file.at(node.line).error(cause));
+        }
+        Ok(values)
+    }
+
+    fn choices(&mut self, node: &Node) -> Result<Vec<Choice>, String> {
+        let mut choices = Vec::new();
+        for scalar in self.scalars(node)? {
+            let origin = self.file.at(scalar.line);
+            let found = Choice::parse_list(&scalar.text, &origin)?;
+            self.choices += found.len();
+            Choice::check_count(self.choices, &origin)?;
+            choices.extend(found);
+        }
+        Ok(choices)
+    }
+
+    /// Returns the value, or those of a list and of the lists in it.
+    fn scalars<'a>(&self, node: &'a Node) -> Result<Vec<&'a Node>, String> {
+        let error = |cause| Err(self.file.at(node.line).error(cause));
+        match node.form {
+            Form::Null => Ok(Vec::new()),
+            Form::Scalar if node.text.contains('\0') => error("a value has a zero byte"),
+            Form::Scalar => Ok(vec![node]),
+            Form::List => {
+                let inner = node.items().map(|item| self.scalars(item));
+                Ok(inner.collect::<Result<Vec<_>, _>>()?.concat())
+            }
+            Form::Mapping => {
+                error("expected a value or a list, and not a key; check the indentation")
+            }
+        }
     }
 }

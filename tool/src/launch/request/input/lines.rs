@@ -1,9 +1,15 @@
 //! Legacy rocprof's `key: values` lines, and its XML that says the same.
 
-use super::super::Request;
-use rocprof_metrics::{Choice, Origin, read_text, tags, variables};
+use super::super::{MAX_VALUE_BYTES, Request};
+use super::kernel_names;
+use rocprof_metrics::{Choice, MAX_ENTRIES, Origin, read_text, tags, variables};
 use rocprof_settings::items;
+use std::collections::BTreeSet;
 use std::path::Path;
+
+/// The attributes of a `<metric>`, each with the key that it stands for.
+const ATTRIBUTES: [(&str, &str); 4] =
+    [("name", "pmc"), ("range", "range"), ("gpu_index", "gpu"), ("kernel", "kernel")];
 
 pub struct Line {
     /// In lower case, and empty if the line has none.
@@ -12,57 +18,116 @@ pub struct Line {
     origin: Origin,
 }
 
+fn within_limit(lines: impl Iterator<Item = Line>) -> Result<Vec<Line>, String> {
+    let lines: Vec<Line> = lines.take(MAX_ENTRIES + 1).collect();
+    match lines.get(MAX_ENTRIES) {
+        Some(line) => Err(line.origin.error(format_args!("more than {MAX_ENTRIES} settings"))),
+        None => Ok(lines),
+    }
+}
+
+/// A `#` begins a comment, except in a kernel's name such as `{lambda(int)#1}`.
+fn without_comment(line: &str) -> &str {
+    let is_comment = |&(at, _): &(usize, &str)| {
+        !line[at + 1..].trim_start_matches(|c: char| c.is_ascii_digit()).starts_with('}')
+    };
+    line.match_indices('#').find(is_comment).map_or(line, |(at, _)| &line[..at])
+}
+
 pub(super) fn of_text(file: &Path) -> Result<Vec<Line>, String> {
     let origin = Origin::new(file.display());
     let line = |(line, number): (&str, usize)| {
-        let line = line.split('#').next()?;
+        let line = without_comment(line);
         let (key, values) = line.split_once(':').unwrap_or(("", line));
+        items(values).next()?;
         let (key, origin) = (key.trim().to_lowercase(), origin.at(number));
-        items(values).next().map(|_| Line { key, values: values.trim().to_owned(), origin })
+        Some(Line { key, values: values.trim().to_owned(), origin })
     };
-    Ok(read_text(file)?.lines().zip(1..).filter_map(line).collect())
+    within_limit(read_text(file)?.lines().zip(1..).filter_map(line))
 }
 
 pub(super) fn of_xml(file: &Path) -> Result<Vec<Line>, String> {
     let mut lines: Vec<Line> = Vec::new();
-    for tag in tags::read(file)?.iter().filter(|tag| tag.name == "metric") {
-        for (attribute, key) in
-            [("name", "pmc"), ("range", "range"), ("gpu_index", "gpu"), ("kernel", "kernel")]
-        {
-            let line = |values: &str| Line {
-                key: key.into(),
-                values: values.into(),
-                origin: tag.origin.clone(),
-            };
-            lines.extend(tag.get(attribute).map(line));
+    for tag in tags::read(file)? {
+        let line = |key: &str, values: &str| Line {
+            key: key.into(),
+            values: values.into(),
+            origin: tag.origin.clone(),
+        };
+        let is_known = |name: &&str| ATTRIBUTES.iter().any(|known| known.0 == *name);
+        match (&*tag.name, tag.attribute_names().find(|name| !is_known(name))) {
+            ("metric", Some(unknown)) => {
+                let valid = ATTRIBUTES.map(|known| known.0).join(", ");
+                let cause = format!("unknown attribute {unknown}; valid ones are {valid}");
+                return Err(tag.origin.error(cause));
+            }
+            ("metric", None) => {
+                let given = |(attribute, key)| Some(line(key, tag.get(attribute)?));
+                lines.extend(ATTRIBUTES.into_iter().filter_map(given));
+            }
+            // An element that only holds others says nothing.
+            _ if tag.attribute_names().all(|name| name == "xmlns") => {}
+            (name, _) => lines.push(line(OTHER_ELEMENT, name)),
         }
     }
-    Ok(lines)
+    within_limit(lines.into_iter())
 }
 
+/// The key for an element that is not served. No line of a text file can have it.
+const OTHER_ELEMENT: &str = ":element";
+
 pub(super) fn apply(lines: Vec<Line>, request: &mut Request) -> Result<(), String> {
-    let has_counters = lines.iter().any(|line| line.key == "pmc");
-    let (mut lists, mut calls, mut kernels, mut gpus) =
-        (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    let first = |key: &str| lines.iter().find(|line| line.key == key);
+    if let Some(line) = first("pmc").filter(|_| !request.counters.lists.is_empty()) {
+        return Err(line.origin.error("--pmc and the input file both name counters"));
+    }
+    let has_counters = first("pmc").is_some();
+    let (first_range, first_gpus) = (first("range"), first("gpu"));
+    let (mut calls, mut kernels) = (List::new(','), List::new('|'));
+    let mut choices = 0;
     for Line { key, values, origin } in &lines {
+        let first = if key == "range" { first_range } else { first_gpus };
         match &**key {
-            "pmc" => lists.push(Choice::parse_list(values, origin)?),
+            "pmc" => {
+                let list = Choice::parse_list(values, origin)?;
+                choices += list.len();
+                Choice::check_count(choices, origin)?;
+                request.counters.lists.extend(Some(list).filter(|list| !list.is_empty()));
+            }
+            OTHER_ELEMENT => {
+                request
+                    .notes
+                    .push(origin.error(format_args!("<{values}> is not served, and is ignored")));
+            }
             // As in rocprofv3, which reads nothing but counters from such a file.
             _ if !has_counters && (request.legacy_stem.is_none() || key.is_empty()) => {
                 request
                     .notes
                     .push(origin.error("ignored; counters go on a line that begins with pmc:"));
             }
-            "hsa" | "hip" => calls.extend(items(values)),
-            "kernel" => kernels.extend(items(values).map(regex_lite::escape)),
+            "hsa" | "hip" => calls.extend(items(values).map(String::from), origin)?,
+            "kernel" if values.len() > MAX_VALUE_BYTES => return Err(too_long(origin)),
+            "kernel" => kernels.extend(kernel_names::patterns(values), origin)?,
+            "range" | "gpu" if !has_counters => {
+                request
+                    .notes
+                    .push(origin.error(format_args!("ignored; {key}: is only for counters")));
+            }
+            "range" | "gpu" if first.is_some_and(|first| first.values != *values) => {
+                let cause = format!("{key}: is given twice, and one holds for all the passes");
+                return Err(origin.error(cause));
+            }
             "range" => {
                 let ids = dispatch_ids(values)
-                    .ok_or_else(|| origin.error("expected a range such as 3:9, 3: or 3"));
-                request.set(variables::DISPATCHES, ids?);
+                    .ok_or_else(|| origin.error("expected a range such as 3:9, 3: or 3"))?;
+                set_once(request, variables::DISPATCHES, &ids, origin)?;
             }
             "gpu" => {
-                let numbers: Result<Vec<usize>, _> = items(values).map(str::parse).collect();
-                gpus = numbers.map_err(|_| origin.error("expected the numbers of GPUs, from 0"))?;
+                let numbers: Result<BTreeSet<usize>, _> = items(values).map(str::parse).collect();
+                let gpus =
+                    numbers.map_err(|_| origin.error("expected the numbers of GPUs, from 0"))?;
+                request.counters.gpus =
+                    Some((gpus, origin.clone())).filter(|gpus| !gpus.0.is_empty());
             }
             _ => {
                 return Err(origin.error(
@@ -71,17 +136,58 @@ pub(super) fn apply(lines: Vec<Line>, request: &mut Request) -> Result<(), Strin
             }
         }
     }
-    if has_counters && !request.counters.lists.is_empty() {
-        return Err("--pmc and the input file both name counters".to_owned());
+    calls.put_in(request, "ROCPROF_INCLUDE")?;
+    kernels.put_in(request, "ROCPROF_KERNEL_FILTER_INCLUDE_REGEX")
+}
+
+/// The values of all the lines with one key, joined for a variable.
+struct List {
+    separator: char,
+    text: String,
+    first: Option<Origin>,
+}
+
+impl List {
+    fn new(separator: char) -> Self {
+        Self { separator, text: String::new(), first: None }
     }
-    request.counters.lists.extend(lists.into_iter().filter(|list| !list.is_empty()));
-    request.counters.gpus = gpus;
-    if !calls.is_empty() {
-        request.set("ROCPROF_INCLUDE", calls.join(","));
+
+    fn extend(
+        &mut self,
+        values: impl Iterator<Item = String>,
+        origin: &Origin,
+    ) -> Result<(), String> {
+        for value in values {
+            self.text.extend(self.first.is_some().then_some(self.separator));
+            self.text += &value;
+            self.first.get_or_insert_with(|| origin.clone());
+            if self.text.len() > MAX_VALUE_BYTES {
+                return Err(too_long(origin));
+            }
+        }
+        Ok(())
     }
-    if !kernels.is_empty() {
-        request.set("ROCPROF_KERNEL_FILTER_INCLUDE_REGEX", kernels.join("|"));
+
+    fn put_in(self, request: &mut Request, variable: &'static str) -> Result<(), String> {
+        self.first.map_or(Ok(()), |origin| set_once(request, variable, &self.text, &origin))
     }
+}
+
+fn too_long(origin: &Origin) -> String {
+    origin.error(format_args!("the names come to over {MAX_VALUE_BYTES} bytes"))
+}
+
+/// Fails if a flag has set the variable to something else.
+fn set_once(
+    request: &mut Request,
+    name: &'static str,
+    value: &str,
+    origin: &Origin,
+) -> Result<(), String> {
+    if request.changes.get(name).is_some_and(|known| known.as_deref() != Some(value.as_ref())) {
+        return Err(origin.error("a flag on the command line sets this too; give only one of them"));
+    }
+    request.set(name, value);
     Ok(())
 }
 

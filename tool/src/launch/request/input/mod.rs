@@ -1,9 +1,10 @@
 //! The files of `-i`.
 
 mod jobs;
+mod kernel_names;
 mod lines;
 
-pub use jobs::Job;
+pub use jobs::{Job, Key};
 
 use super::Request;
 use rocprof_metrics::variables;

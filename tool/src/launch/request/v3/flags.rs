@@ -4,6 +4,7 @@ use crate::launch::request::counters;
 use crate::launch::request::flag::{self, Flag};
 use clap::builder::ValueParser;
 use clap::{Arg, ArgAction, Command, ValueHint};
+use rocprof_record::Kind;
 use rocprof_settings::{FORMATS, OPENMP_GROUPS, items, truth};
 
 pub(super) const HIP: [&str; 2] =
@@ -41,6 +42,19 @@ pub(super) const LOG_LEVELS: [(&str, &str); 9] = [
 
 pub fn tracing_variables() -> impl Iterator<Item = &'static str> {
     RUNTIME.into_iter().chain([HIP[1]]).chain(HSA)
+}
+
+/// Returns the kind that one of the [`tracing_variables`] turns on.
+pub fn kind_of(variable: &str) -> Kind {
+    match variable {
+        KERNELS => Kind::Kernel,
+        COPIES => Kind::Copy,
+        MARKERS => Kind::Marker,
+        ALLOCATIONS => Kind::Memory,
+        OPENMP => Kind::Ompt,
+        _ if HIP.contains(&variable) => Kind::Hip,
+        _ => Kind::Hsa,
+    }
 }
 
 fn tracing() -> Vec<Flag> {

@@ -60,7 +60,7 @@ fn choose_groups(matches: &ArgMatches, request: &mut Request) {
     let widest = [("sys-trace", &everything[..]), ("runtime-trace", &RUNTIME)];
     if let Some((flag, kinds)) = widest.iter().find(|group| switch(matches, group.0) == Some(true))
     {
-        kinds.iter().for_each(|variable| request.turn(variable, true));
+        kinds.iter().for_each(|variable| request.imply(variable));
         request.notes.push(format!(
             "--{flag} skips scratch memory, RCCL, rocDecode and rocJPEG, which are not traced"
         ));

@@ -1,16 +1,17 @@
 //! A command line in rocprofv3's words, with the jobs of its input file.
 
 mod flags;
+mod job;
 mod meaning;
 
 pub use flags::{COPIES, HIP_RUNTIME_CALLS, HSA_CALLS, KERNELS, MARKERS};
-pub use flags::{SUMMARY_UNITS, tracing_variables, with_flags};
+pub use flags::{SUMMARY_UNITS, kind_of, tracing_variables, with_flags};
 
-use super::input::{Input, Job};
+use super::input::Input;
 use super::{Directories, Request, unserved};
-use clap::{ArgMatches, Command};
+use crate::terminal;
+use clap::Command;
 use meaning::request;
-use rocprof_settings::truth;
 use std::ffi::OsString;
 use std::path::Path;
 
@@ -31,16 +32,14 @@ pub(super) fn parse(
         .arg_required_else_help(false)
         .infer_long_args(true)
         .args_override_self(true);
-    let read = |flags: &[OsString]| -> Result<_, String> {
-        Ok(interface.clone().try_get_matches_from(unserved::remove_from(flags)?))
-    };
-    let matches = read(flags)?.unwrap_or_else(|error| {
+    let matches = interface.clone().try_get_matches_from(unserved::remove_from(flags)?);
+    let matches = matches.unwrap_or_else(|error| {
         if error.use_stderr() && command.is_empty() {
-            let _ = error.print();
+            terminal::print_usage_error(&error);
             crate::tell(NEEDS_PROGRAM);
             std::process::exit(error.exit_code());
         }
-        error.exit()
+        terminal::exit_with(error)
     });
     if command.is_empty() {
         return Err(NEEDS_PROGRAM.to_owned());
@@ -60,34 +59,8 @@ pub(super) fn parse(
             return Ok((vec![request], Directories { prefix: "pmc", is_of_file }));
         }
     };
-    let pass = |Job { flags: job, counters }: Job| {
-        let rejected = |error: clap::Error| {
-            let text = error.to_string();
-            text.lines().next().unwrap_or_default().trim_start_matches("error: ").to_owned()
-        };
-        let of_job = read(&job)?.map_err(rejected)?;
-        let given = |matches: &ArgMatches, id: &str| -> Option<Vec<_>> {
-            let plain = |value: &std::ffi::OsStr| {
-                value.to_str().and_then(truth).map_or(value.to_owned(), |on| on.to_string().into())
-            };
-            Some(matches.get_raw(id)?.map(plain).collect())
-        };
-        let differs = |id: &&clap::Id| {
-            given(&matches, id.as_str()).is_some_and(|own| Some(own) != given(&of_job, id.as_str()))
-        };
-        if let Some(id) = of_job.ids().find(differs) {
-            return Err(format!("--{id} is not the same as on the command line"));
-        }
-        let mut request = request(&read(&[&job, flags].concat())?.map_err(rejected)?, command)?;
-        match (counters.lists.is_empty(), request.counters.lists.is_empty()) {
-            (false, false) => return Err("--pmc and a job both name counters".to_owned()),
-            (false, true) => request.counters = counters,
-            _ => {}
-        }
-        Ok(request)
-    };
-    let passes: Result<_, String> = jobs.into_iter().map(pass).collect();
-    let passes = passes.map_err(|error| format!("{}: {error}", file.display()))?;
+    let mut line = job::CommandLine { interface, flags, matches: &matches, command };
+    let passes = jobs.into_iter().map(|job| line.with_job(job)).collect::<Result<_, _>>()?;
     Ok((passes, Directories { prefix: "pass", is_of_file: true }))
 }
 

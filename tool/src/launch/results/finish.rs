@@ -1,0 +1,82 @@
+//! `rocprof-rs finish`: what the library runs at exit when there is no launcher.
+//!
+//! It gives one process's trace what the launcher gives a whole launch, through the same functions.
+//! Standard output and standard error are one pipe to the library, which reads two texts from it,
+//! each up to a zero byte: the summary, and then all messages.
+
+use super::{Results, exports};
+use crate::launch::program::inherited;
+use crate::launch::request::Request;
+use crate::output::Format;
+use crate::tell;
+use rocprof_settings::{Job, Subject, Variables};
+use rocprof_trace::Trace;
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::SystemTime;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    trace: PathBuf,
+    #[arg(long)]
+    summary: bool,
+    #[arg(long)]
+    export: bool,
+    /// The library's, which it read before the program could change its environment.
+    #[arg(long)]
+    kernel_names: String,
+    #[arg(last = true)]
+    command: Vec<OsString>,
+}
+
+pub fn run(arguments: Arguments) -> crate::Outcome {
+    inherited::close_descriptors();
+    inherited::accept_interruptions();
+    let mut request = Request::of(arguments.command);
+    request.set("ROCPROF_KERNEL_NAMES", arguments.kernel_names);
+    let mut results =
+        Results::new(&request, Subject::new(request.command.clone(), Job::find(&request)));
+    results.names.directory = arguments.trace.parent().map(Path::to_owned);
+
+    let trace = Trace::open(&arguments.trace);
+    // Without this summary the library prints its own.
+    let summary = trace.as_ref().ok().filter(|_| arguments.summary);
+    end_text(&summary.and_then(|trace| results.summary_of(trace).ok()).unwrap_or_default())?;
+    match trace {
+        Ok(trace) => {
+            if arguments.export {
+                results.export_process(&trace, &arguments.trace);
+            }
+            results.tell_gaps(&trace, None);
+        }
+        Err(error) => tell(error),
+    }
+    end_text("")?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn end_text(text: &str) -> io::Result<()> {
+    let mut output = io::stdout();
+    write!(output, "{text}\0").and_then(|()| output.flush())
+}
+
+impl Results<'_> {
+    /// The file that nobody named goes beside the trace file, and so does `chrome` alone.
+    fn export_process(&self, trace: &Trace, file: &Path) {
+        let is_named = self.request.get("ROCPROF_OUTPUT_FILE_NAME").is_some();
+        let beside =
+            |format, extension| vec![self.export(trace, format, &file.with_extension(extension))];
+        let written = match self.formats.as_deref() {
+            None if !exports::is_exported_unasked(trace, self.names.job()) => Vec::new(),
+            None => beside(Format::Pftrace, "pftrace"),
+            Some([Format::Chrome]) if !is_named => beside(Format::Chrome, "json"),
+            Some(formats) => {
+                let began = file.metadata().and_then(|file| file.created());
+                self.export_each(trace, formats, began.unwrap_or(SystemTime::UNIX_EPOCH))
+            }
+        };
+        self.tell_written(&written, file);
+    }
+}
