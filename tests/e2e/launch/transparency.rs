@@ -258,3 +258,17 @@ fn an_installation_whose_path_has_a_blank_works() {
     let run = script(&format!("{copy}; 'my prefix/bin/rocprof-rs' -d out -- omp_single")).run();
     assert!(!Timeline::export(&run.path("out")).named("omp_parallel").is_empty());
 }
+
+#[test]
+fn the_launcher_leaves_no_live_file_and_records_how_its_program_ended() {
+    for (arguments, has_died) in [("", false), (" kill", true)] {
+        let run = launch(&format!("-f none -- @exits_like_go{arguments}")).run_to_any_end();
+        let files = run.files(&names_in(&run, ".")[0]);
+        assert!(
+            matches!(&files[..], [file] if file.extension().unwrap() == "rptrace"),
+            "{files:?}"
+        );
+        let says = ["died", "died of signal 9"].map(|words| run.stderr.contains(words));
+        assert_eq!(says, [has_died; 2], "{}", run.stderr);
+    }
+}

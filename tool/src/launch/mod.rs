@@ -138,8 +138,8 @@ fn run_pass(request: &Request, is_only_pass: bool, shared: Option<&Store>) -> (E
         program.give_up_streams();
     }
 
-    let (ending, has_run) = program.run();
-    let is_complete = has_run && survive(|| results.finish(&store, ending));
+    let (ending, pid) = program.run();
+    let is_complete = pid.is_some_and(|pid| survive(|| results.finish(&store, pid, ending)));
     store.remove_if_empty();
     (ending, is_complete)
 }

@@ -13,9 +13,9 @@ use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode};
+use std::process::{Command, ExitCode, ExitStatus};
 
 const LIBRARY: &str = "librocprof_rs.so";
 
@@ -28,6 +28,13 @@ pub enum Ending {
 impl Ending {
     pub fn is_success(self) -> bool {
         self == Self::Status(0)
+    }
+
+    pub fn status(self) -> ExitStatus {
+        ExitStatus::from_raw(match self {
+            Self::Status(status) => libc::W_EXITCODE(status.into(), 0),
+            Self::Signal(signal) => libc::W_EXITCODE(0, signal),
+        })
     }
 
     /// Ends this process in the same way. A shell stops a script only for a child that died of
@@ -143,8 +150,8 @@ impl<'a> Program<'a> {
         self.cannot_run(&error)
     }
 
-    /// Also says whether it started.
-    pub fn run(mut self) -> (Ending, bool) {
+    /// Also returns its pid, if it started.
+    pub fn run(mut self) -> (Ending, Option<u32>) {
         let launcher = std::process::id();
         let prepare = move || {
             // SAFETY: the calls take plain numbers. `SIGKILL` is the one end that we cannot pass on.
@@ -164,9 +171,10 @@ impl<'a> Program<'a> {
                     close_streams();
                     inherited::close_pipes();
                 }
-                (relay::until_end_of(child), true)
+                let pid = child.id();
+                (relay::until_end_of(child), Some(pid))
             }
-            Err(error) => (self.cannot_run(&error), false),
+            Err(error) => (self.cannot_run(&error), None),
         }
     }
 

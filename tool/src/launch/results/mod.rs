@@ -20,6 +20,7 @@ use rocprof_settings::{Sightings, Subject, Variables, kernel_names, quoted};
 use rocprof_symbols::Symbols;
 use rocprof_trace::{Event, Fate, Process, Trace};
 use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
 /// After Ctrl-C a script may end before its children, which are still in their handlers.
@@ -59,8 +60,8 @@ impl<'a> Results<'a> {
     }
 
     /// Returns false if something that was asked for is missing, was dropped or could not be written.
-    pub fn finish(&self, store: &Store, ending: Ending) -> bool {
-        let trace = open_when_quiet(&store.directory);
+    pub fn finish(&self, store: &Store, pid: u32, ending: Ending) -> bool {
+        let trace = open_when_quiet(&store.directory, (pid, ending.status()));
         let seen = Sightings::take_from(&store.directory);
         let is_whole = match &trace {
             Ok(trace) => self.tell_losses(trace),
@@ -178,10 +179,16 @@ fn any_event(
     }
 }
 
-fn open_when_quiet(directory: &Path) -> Result<Trace, rocprof_trace::Error> {
+/// Waits a while for processes that outlive the program, and folds the live files of those that
+/// have ended. Only we know how the program itself ended.
+fn open_when_quiet(
+    directory: &Path,
+    program: (u32, ExitStatus),
+) -> Result<Trace, rocprof_trace::Error> {
     let mut waited = Duration::ZERO;
     loop {
         let start = Instant::now();
+        rocprof_trace::fold_dead(directory, Some(program));
         let trace = Trace::open(directory)?;
         if trace.processes.iter().all(|process| process.fate != Fate::Running)
             || waited > TIME_FOR_STRAGGLERS
