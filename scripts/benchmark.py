@@ -1,16 +1,19 @@
 #!/usr/bin/env python3
 """Measures what tracing costs: each workload runs bare, under a floor and under rocprof-rs.
 
-docs/performance.md explains the figures.
+docs/performance.md explains the figures. The default parts and runs end in five minutes.
 """
 
 import argparse
+import json
 import os
 import statistics
 import subprocess
+import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import benchmark_reading
@@ -24,7 +27,7 @@ from workloads import (
     LAUNCHES,
     LIBRARY,
     OMPT_FLOOR,
-    PASS_THROUGH,
+    PROGRESS,
     RANGE,
     ROCM,
     ROOT,
@@ -44,6 +47,7 @@ Round = dict[str, dict[str, float]]
 
 
 def table(title: str, columns: list[str], rows: list[list[str]]) -> None:
+    PROGRESS.clear()
     print(f"\n### {title}\n")
     for cells in [columns, ["---"] + ["--:"] * (len(columns) - 1), *rows]:
         print(f"| {' | '.join(cells)} |", flush=True)
@@ -91,17 +95,45 @@ def events(workloads: list[Workload], runs: int) -> None:
 
 def launches(workloads: list[Workload], runs: int) -> None:
     def figures(workload: Workload) -> list[float]:
-        times = one_round(workload, 1)
-        bare, floor, ours = (mode["cpu_ns"] for mode in times.values())
-        return [bare, floor, ours, ours / floor, times["traced"]["wall_ns"]]
+        words = workload.words(workload.iterations, 1)
+        modes = [{}, traced(workload), traced(workload, BENCH_PAUSED="1")]
+        bare, ours, paused = (run(words, mode, needs_gpu=True).figures["cpu_ns"] for mode in modes)
+        return [bare, ours - bare, paused - bare, paused / bare]
 
     rows = [
         median_row(workload.name, [figures(workload) for _ in range(runs)])
         for workload in workloads
     ]
-    table(
-        "CPU ns per launch", ["", "bare", "pass-through", "traced", "ratio", "traced, wall"], rows
-    )
+    table("CPU ns per launch", ["", "bare", "we add", "paused, we add", "paused / bare"], rows)
+
+
+def waits(runs: int) -> None:
+    """What tracing costs while the GPU waits for itself, and while the program sleeps."""
+
+    def microseconds_after_a_copy(environment: Environment) -> float:
+        with tempfile.NamedTemporaryFile("r") as log:
+            words = [str(BUILT / "hsa_signal_habits"), "chained"]
+            settings = {"SIMGPU_LOG": log.name, "SIMGPU_KERNEL_NS": "2000"}
+            run(words, environment | settings, needs_gpu=True)
+            work = sorted(map(json.loads, log), key=lambda piece: piece["start"])
+        gaps = [b["start"] - a["end"] for a, b in pairwise(work) if a["kind"] == "copy"]
+        return float(statistics.median(gaps)) / 1e3
+
+    def percent_of_a_core(environment: Environment) -> float:
+        words = [str(BUILT / "hip_loop_7"), "sleep", "1000"]
+        figures = run(words, environment, needs_gpu=True, rocm="7").figures
+        return 100 * figures["cpu_ns"] / figures["wall_ns"]
+
+    # The chain's program links ROCTx, which is our library. With no kind it traces nothing.
+    modes = [{"ROCPROF_TRACE": "none"}, {"LD_PRELOAD": LIBRARY}]
+    rows = [
+        median_row(name, [[measure(mode) for mode in modes] for _ in range(runs)])
+        for name, measure in [
+            ("µs from a copy's end to the kernel that waits for it", microseconds_after_a_copy),
+            ("% of a core while a HIP program sleeps, on ROCm 7", percent_of_a_core),
+        ]
+    ]
+    table("Waiting", ["", "bare", "traced"], rows)
 
 
 def instruction_counts(_runs: int) -> None:
@@ -221,50 +253,46 @@ def start_up(runs: int) -> None:
 def slowdown(
     name: str, words: list[str], floor: Environment, runs: int, settings: Environment
 ) -> list[str]:
-    """The order of the modes turns, so that none is favoured."""
+    """The order of the modes turns, so that none is favoured. A HIP program has no floor."""
 
     def loop_seconds(result: Result) -> float:
         """A program that does not time its own loop is timed from start to exit."""
         figures = result.figures
         return figures["wall_ns"] * figures["n"] / 1e9 if figures else result.seconds
 
-    modes = [{}, floor, {"LD_PRELOAD": LIBRARY}]
+    modes = [{}, {"LD_PRELOAD": LIBRARY}, *([floor] if floor else [])]
     needs_gpu = "SIMGPU_KERNEL_NS" in settings
     rounds = []
     for turn in range(runs):
         order = [(turn + index) % len(modes) for index in range(len(modes))]
         results = {index: run(words, modes[index] | settings, needs_gpu) for index in order}
-        bare, under_floor, ours = (loop_seconds(results[index]) for index in range(len(modes)))
-        rate = results[2].records() / bare / 1e3
-        outside_ms = 1e3 * (results[2].seconds - ours - (results[0].seconds - bare))
-        percents = [100 * (seconds / bare - 1) for seconds in (under_floor, ours)]
-        rounds.append([bare, rate, outside_ms, *percents])
-    lower, _, upper = statistics.quantiles(figures[-1] for figures in rounds)
-    return [*median_row(name, rounds), f"{lower:.1f} to {upper:.1f}"]
+        bare, *others = (loop_seconds(results[index]) for index in range(len(modes)))
+        rate = results[1].records() / bare / 1e3
+        outside_ms = 1e3 * (results[1].seconds - others[0] - (results[0].seconds - bare))
+        rounds.append([bare, rate, outside_ms, *(100 * (seconds / bare - 1) for seconds in others)])
+    lower, _, upper = statistics.quantiles(figures[3] for figures in rounds)
+    cells = median_row(name, rounds)
+    return [*cells[:5], f"{lower:.1f} to {upper:.1f}", cells[5] if floor else ""]
 
 
 def slowdowns(rows: list[list[str]]) -> None:
     columns = ["program", "bare, s", "thousand records a second", "ms added to start and exit"]
-    columns += ["the floor adds, %", "we add, %", "its quartiles"]
+    columns += ["we add, %", "its quartiles", "the floor adds, %"]
     table("Whole programs, wall time", columns, rows)
 
 
 def programs(runs: int) -> None:
-    def hip(name: str, steps: int, kernel_nanos: int) -> list[list[str]]:
+    def hip(name: str, steps: int, kernel_nanos: int, kinds: Environment) -> list[str]:
         words = [str(BUILT / f"hip_steps_{ROCM}"), str(steps), "1"]
-        settings = EVERYTHING | {"SIMGPU_KERNEL_NS": str(kernel_nanos)}
-        no_copies = settings | {"ROCPROF_EXCLUDE": "copy_*"}
-        return [
-            slowdown(name, words, PASS_THROUGH, runs, settings),
-            slowdown(f"{name}, but for its copies", words, PASS_THROUGH, runs, no_copies),
-        ]
+        return slowdown(name, words, {}, runs, kinds | {"SIMGPU_KERNEL_NS": str(kernel_nanos)})
 
     stencil = [str(BUILT / "omp_stencil")]
     slowdowns(
         [
             slowdown("fine-grained OpenMP", stencil, OMPT_FLOOR, runs, EVERYTHING),
-            *hip("launch-bound HIP", 2000, 1000),
-            *hip("typical HIP", 250, 200_000),
+            hip("launch-bound HIP, all kinds", 4000, 1000, EVERYTHING),
+            hip("launch-bound HIP, default kinds", 4000, 1000, {}),
+            hip("typical HIP, default kinds", 250, 200_000, {}),
         ]
     )
 
@@ -275,21 +303,27 @@ PARTS: dict[str, Callable[[int], None]] = {
     "hip-calls": partial(events, HIP_CALLS),
     "hip-launches": partial(launches, HIP_LAUNCHES),
     "programs": programs,
+    "waits": waits,
+    "drain": drain,
+    "start-up": start_up,
+}
+# These run only when they are asked for.
+LONG_PARTS: dict[str, Callable[[int], None]] = {
     "instructions": instruction_counts,
     "client-instructions": client_instructions,
     "client-times": client_times,
     "client-footprint": client_footprint,
-    "drain": drain,
     "memory": memory,
-    "start-up": start_up,
     "reading": benchmark_reading.measure,
 }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=PARTS, action="append", help="run just this part")
-    parser.add_argument("--runs", type=int, default=21)
+    every_part = PARTS | LONG_PARTS
+    parser.add_argument("--only", choices=every_part, action="append", help="run just this part")
+    parser.add_argument("--all", action="store_true", help=f"also run {', '.join(LONG_PARTS)}")
+    parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("program", nargs="*", help="after --: time this OpenMP program instead")
     arguments = parser.parse_args()
     if arguments.runs < 2:
@@ -297,10 +331,13 @@ def main() -> None:
     subprocess.run([ROOT / "scripts/build-tests"], check=True)
     if arguments.program:
         name = Path(arguments.program[0]).name
+        PROGRESS.begin(name)
         slowdowns([slowdown(name, arguments.program, OMPT_FLOOR, arguments.runs, EVERYTHING)])
         return
-    for part in arguments.only or PARTS:
-        PARTS[part](arguments.runs)
+    parts = arguments.only or list(every_part if arguments.all else PARTS)
+    for number, part in enumerate(parts, 1):
+        PROGRESS.begin(f"part {number} of {len(parts)}, {part}")
+        every_part[part](arguments.runs)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import subprocess
+import sys
 import tempfile
 import time
 from dataclasses import dataclass
@@ -60,7 +61,6 @@ class Instructions:
 
 OMPT_FLOOR = {"OMP_TOOL_LIBRARIES": str(BUILT / "libfloor_ompt.so")}
 HSA_FLOOR = {"HSA_TOOLS_LIB": str(BUILT / "libfloor_hsa.so")}
-PASS_THROUGH = {"HSA_TOOLS_LIB": str(BUILT / "libpass_through.so")}
 RANGE = Workload(
     "ROCTx range", "roctx_loop", 3 * 10**6, {"LD_PRELOAD": str(BUILT / "libfloor_roctx.so")}
 )
@@ -78,8 +78,8 @@ HIP_CALLS = [
     Workload("HIP call, 5 arguments", f"{HIP_LOOP} arguments", 10**6, HIP_FLOOR, "hip", True),
 ]
 HIP_LAUNCHES = [
-    Workload("HIP launch", f"{HIP_LOOP} launch", 10**5, PASS_THROUGH, needs_gpu=True),
-    Workload("node of a graph of 4,096", f"{HIP_LOOP} graph", 10**5, PASS_THROUGH, needs_gpu=True),
+    Workload("HIP launch", f"{HIP_LOOP} launch", 10**5, {}, needs_gpu=True),
+    Workload("node of a graph of 4,096", f"{HIP_LOOP} graph", 10**5, {}, needs_gpu=True),
 ]
 CLIENT_MODES = ["idle", "callback", "buffer"]
 CLIENT_EVENTS = [
@@ -87,10 +87,9 @@ CLIENT_EVENTS = [
     *zip([event.name for event in EVENTS], EVENTS, ["range", "hsa", *["ompt"] * 3], strict=True),
 ]
 LAUNCHES = [
-    Workload("launch", "hsa_dispatch_loop plain", 3 * 10**5, PASS_THROUGH, needs_gpu=True),
-    Workload(
-        "launch with a signal", "hsa_dispatch_loop signal", 3 * 10**5, PASS_THROUGH, needs_gpu=True
-    ),
+    Workload("launch", "hsa_dispatch_loop plain", 3 * 10**5, {}, needs_gpu=True),
+    Workload("launch with a signal", "hsa_dispatch_loop signal", 3 * 10**5, {}, needs_gpu=True),
+    Workload("packet of a batch", "hsa_dispatch_loop batch", 3 * 10**5, {}, needs_gpu=True),
 ]
 
 
@@ -99,10 +98,40 @@ def traced(workload: Workload, **extra: str) -> Environment:
     return {"LD_PRELOAD": LIBRARY, "ROCPROF_TRACE": workload.kinds, **arguments, **extra}
 
 
+class Progress:
+    """Says on standard error what is being measured. A terminal gets one line that keeps changing."""
+
+    def __init__(self) -> None:
+        self.part, self.runs, self.start = "", 0, time.monotonic()
+
+    def begin(self, part: str) -> None:
+        self.part, self.runs = part, 0
+        if not sys.stderr.isatty():
+            print(f"{part}, after {time.monotonic() - self.start:.0f} s", file=sys.stderr)
+
+    def count(self, program: str) -> None:
+        self.runs += 1
+        if self.part and sys.stderr.isatty():
+            line = f"{self.part}, run {self.runs}: {program}, {time.monotonic() - self.start:.0f} s"
+            print(f"\r\x1b[K{line}", end="", file=sys.stderr, flush=True)
+
+    def clear(self) -> None:
+        if sys.stderr.isatty():
+            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+
+
+PROGRESS = Progress()
+
+
 def run(
-    words: list[str], environment: Environment, needs_gpu: bool = False, where: str | None = None
+    words: list[str],
+    environment: Environment,
+    needs_gpu: bool = False,
+    where: str | None = None,
+    rocm: str = ROCM,
 ) -> Result:
     """Exporting comes after all that is measured, so it is left out."""
+    PROGRESS.count(Path(words[0]).name)
     directory = Path(tempfile.mkdtemp(dir=where))
     environment = (
         INSTANT_KERNELS
@@ -112,7 +141,7 @@ def run(
             "ROCPROF_OUTPUT_FORMAT": "none",
         }
     )
-    launcher = [str(ROOT / "tests/simgpu/run"), ROCM] if needs_gpu else ["env"]
+    launcher = [str(ROOT / "tests/simgpu/run"), rocm] if needs_gpu else ["env"]
     settings = [f"{name}={value}" for name, value in environment.items()]
     try:
         start = time.perf_counter()
@@ -153,7 +182,7 @@ def own_instructions(profile: str) -> int:
 
 def instructions(workload: Workload, environment: Environment) -> Instructions:
     """The programs say where counting begins and ends."""
-    # A queue starts with signals for one burst. With more, the thread may have to collect some.
+    # The program has readied signals for one burst. With more, the thread may have to collect some.
     iterations = 1000 if workload in LAUNCHES + HIP_LAUNCHES else 50_000
     with tempfile.TemporaryDirectory() as directory:
         callgrind = ["valgrind", "--tool=callgrind", f"--callgrind-out-file={directory}/out"]

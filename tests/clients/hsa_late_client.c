@@ -1,4 +1,4 @@
-/* Opens the runtime and a client only after kernels are loaded. It links neither. */
+/* Opens the runtime and a client only after kernels are loaded, and a queue is in use. It links neither. */
 #include "../programs/hsa_common.h"
 
 #include <dlfcn.h>
@@ -6,7 +6,7 @@
 int main(int, char **argv)
 {
 	start_hsa();
-	struct launcher gpu = prepare_launcher(argv[0], &gpus[0], 256), later = gpu;
+	struct launcher gpu = prepare_launcher(argv[0], &gpus[gpu_count - 1], 256), later = gpu;
 	launch(&gpu, NO_SIGNAL);
 	finish_queue(gpu.queue);
 

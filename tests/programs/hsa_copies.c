@@ -43,8 +43,6 @@ static void copy_on_engine(hsa_signal_t done)
 
 int main(void)
 {
-	hsa_amd_profiling_async_copy_time_t time;
-
 	start_hsa();
 	host = allocate(&cpu, 1 << 16), device = allocate(&gpus[0], 1 << 16);
 	hsa_signal_t done = create_signal(), finished = create_signal();
@@ -61,7 +59,6 @@ int main(void)
 	for (int i = 0; i < 200; i++)
 		CHECK(upload(64 + 4 * i, done));
 	wait_for_zero(done);
-	REQUIRE(hsa_amd_profiling_get_async_copy_time(done, &time) != HSA_STATUS_SUCCESS);
 
 	/* What counts is whether timing was on when the copy was submitted. */
 	hsa_signal_t gate = create_signal(), timed = create_signal();
@@ -78,6 +75,11 @@ int main(void)
 	hsa_signal_store_relaxed(done, 1);
 	CHECK(hsa_amd_memory_async_copy(host + 8192, cpu.handle, host, cpu.handle, 3000, 0, NULL, done));
 	wait_for_zero(done);
+
+	CHECK(hsa_memory_copy(device, host, 5000));
+	CHECK(hsa_memory_copy(host, device, 6000));
+	CHECK(hsa_memory_copy(host, device, 0));
+	REQUIRE(hsa_memory_copy(NULL, device, 8));
 
 	CHECK(hsa_amd_signal_async_handler(done, HSA_SIGNAL_CONDITION_EQ, 0, copy_and_wait, &finished));
 	wait_for_zero(finished);

@@ -30,17 +30,29 @@ int main(int argc, char **argv)
 	start_hsa();
 	struct launcher gpu = prepare_launcher(argv[0], &gpus[0], 256);
 	long before = allocations;
-	hsa_signal_t done = create_signal();
+	hsa_signal_t signals[50];
 
+	for (int i = 0; i < 50; i++)
+		signals[i] = create_signal();
 	REQUIRE(allocations > before);
 	for (int round = 0; round < 200; round++) {
 		/* The drain prepares itself some time after the first kernel. */
 		if (round == (argc > 1 ? 100 : 1))
 			before = argc > 1 ? profilers : allocations;
-		hsa_signal_store_relaxed(done, 50);
-		for (int i = 0; i < 100; i++)
-			launch(&gpu, i % 2 ? done : NO_SIGNAL);
-		while (hsa_signal_load_scacquire(done))
+		/* The first round has the most in flight, since it runs only when all are launched. */
+		hsa_signal_t gate = round ? NO_SIGNAL : create_signal();
+
+		submit_barrier(gpu.queue, gate, NO_SIGNAL);
+		for (int i = 0; i < 50; i++) {
+			hsa_signal_store_relaxed(signals[i], 1);
+			launch(&gpu, NO_SIGNAL);
+			launch(&gpu, signals[i]);
+		}
+		if (!round) {
+			hsa_signal_wait_relaxed(signals[49], HSA_SIGNAL_CONDITION_EQ, 0, 0, HSA_WAIT_STATE_ACTIVE);
+			hsa_signal_store_screlease(gate, 0);
+		}
+		while (hsa_signal_load_scacquire(signals[49]))
 			sched_yield();
 	}
 	printf("%ld allocations\n", (argc > 1 ? profilers : allocations) - before);

@@ -33,7 +33,7 @@ int main(int, char **argv)
 	roctxProfilerResume(0);
 	print_dispatch_time(gpu.agent, done);
 
-	/* And on a queue that no tool can intercept. */
+	/* And on the queue that the runtime shares between callers. */
 	run(&gpu, done);
 	usleep(1000);
 	CHECK(hsa_queue_create(gpu.agent, 256, HSA_QUEUE_TYPE_COOPERATIVE, NULL, NULL, 0, 0, &other.queue));

@@ -1,5 +1,6 @@
 // hip_loop call|arguments|launch|graph N: N calls with no argument or with five, N launches, or
 // N / 4,096 launches of a graph of 4,096 kernels. The waits for the GPU are not measured.
+// hip_loop sleep N: the CPU time of all threads, while it sleeps N ms after using five streams.
 #include <hip/hip_runtime.h>
 
 #include <string>
@@ -52,6 +53,22 @@ template <typename Submit> static void time_bursts(const char *name, long n, lon
 	report(name, n, 1, total, 0);
 }
 
+static void sleep_after_work(long milliseconds)
+{
+	for (int i = 0; i < 4; i++) {
+		hipStream_t stream;
+
+		CHECK(hipStreamCreate(&stream));
+		step<<<1, 1, 0, stream>>>();
+	}
+	CHECK(hipDeviceSynchronize());
+	auto so_far = [] { return cost{read_clock(CLOCK_MONOTONIC), read_clock(CLOCK_PROCESS_CPUTIME_ID)}; };
+	cost before = so_far();
+	usleep(1000 * milliseconds);
+	cost after = so_far();
+	report("sleep", milliseconds, 1, {after.wall_ns - before.wall_ns, after.cpu_ns - before.cpu_ns}, 0);
+}
+
 int main(int argc, char **argv)
 {
 	std::string mode = argc > 1 ? argv[1] : "";
@@ -70,7 +87,10 @@ int main(int argc, char **argv)
 	}
 	CHECK(hipStreamCreate(&stream));
 	launch(1); // starts the profiler
-	if (mode == "launch") {
+	if (mode == "sleep") {
+		sleep_after_work(n);
+	} else if (mode == "launch") {
+		launch(burst);
 		time_bursts("launch", n, burst, [&] { launch(burst); });
 	} else {
 		CHECK(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));

@@ -1,4 +1,4 @@
-/* The floor for a dispatch: an HSA tool whose intercept queues only pass packets on. */
+/* Another HSA tool, whose intercept queues only pass packets on. */
 #include "hsa_table.h"
 #include <stdio.h>
 

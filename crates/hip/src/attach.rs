@@ -2,7 +2,7 @@
 
 use crate::functions::{Facts, Table};
 use crate::tables::Slots;
-use crate::{calls, deferred, symbols, turns};
+use crate::{calls, deferred, symbols};
 use rocprof_core::os::{Object, in_each_object, lock, open_library, symbol_in};
 use rocprof_core::{PerProcess, Thread, fast_local, is_selected};
 use rocprof_record::{HipFunction, Kind, Op};
@@ -178,9 +178,6 @@ pub fn attach() {
             if is_new && table == Table::Runtime {
                 Thread::describe_now(describe_route);
             }
-        }
-        if is_selected(Op::KERNEL) {
-            turns::hook(library);
         }
         if is_following_work() {
             deferred::hook(library);

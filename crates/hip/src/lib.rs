@@ -14,7 +14,6 @@ mod origins;
 mod quiet;
 mod symbols;
 mod tables;
-mod turns;
 mod version;
 
 pub use arguments::recorded_call;

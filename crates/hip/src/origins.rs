@@ -7,6 +7,7 @@ use rocprof_abi::*;
 use rocprof_core::os::guarded;
 use rocprof_core::{Announcement, Callee, HandleMap, Origin, Phase, Thread};
 use rocprof_core::{fast_local, interest, is_selected};
+use rocprof_hsa::GraphLaunch;
 use rocprof_record::{HipFunction, Op, definition};
 use std::cell::Cell;
 use std::ptr::with_exposed_provenance;
@@ -63,10 +64,12 @@ impl Role {
             (hipGraphLaunch_spt, _) => Self::LaunchesGraphOnOwnStream,
             (hipStreamCreate | hipStreamCreateWithFlags, _) => Self::CreatesStream,
             (hipStreamCreateWithPriority | hipExtStreamCreateWithCUMask, _) => Self::CreatesStream,
+            (hipExecutionCtxStreamCreate, _) => Self::CreatesStream,
             (hipStreamDestroy, _) => Self::DestroysStream,
             (hipGraphExecDestroy, _) => Self::DestroysGraph,
             (__hipRegisterFunction, _) => Self::RegistersKernel,
             (__hipPushCallConfiguration | hipGetDriverEntryPoint_spt, _) => Self::Plain,
+            (hipGetProcAddress_spt, _) => Self::Plain,
             (_, [.., b'_', b's', b'p', b't']) => Self::UsesOwnStream,
             _ if has_stream => Self::UsesStream,
             _ => Self::Plain,
@@ -78,7 +81,9 @@ impl Role {
         match self {
             Self::Plain => false,
             Self::RegistersKernel => is_selected(Op::CODE_OBJECT),
-            _ => [Op::HIP_ORIGIN, CREATION, DESTRUCTION, USE].into_iter().any(is_selected),
+            _ => [Op::KERNEL, Op::HIP_ORIGIN, CREATION, DESTRUCTION, USE]
+                .into_iter()
+                .any(is_selected),
         }
     }
 
@@ -89,7 +94,9 @@ impl Role {
             Self::Plain => false,
             Self::CreatesStream | Self::DestroysStream | Self::DestroysGraph => true,
             Self::RegistersKernel => true,
-            _ => !(interest(Op::HIP_ORIGIN) | interest(USE)).is_empty(),
+            // Tracing may resume in the middle of one, and its packets need care even then.
+            Self::LaunchesGraph | Self::LaunchesGraphOnOwnStream => true,
+            _ => !(interest(Op::KERNEL) | interest(Op::HIP_ORIGIN) | interest(USE)).is_empty(),
         }
     }
 }
@@ -174,7 +181,9 @@ pub(crate) fn is_use_heard() -> bool {
 
 #[inline(never)]
 pub(crate) fn enter_stream(handle: u64) -> Outer {
-    Outer(Origin { stream: stream_number(handle), ..Origin::default() }.make_current())
+    Outer(
+        Origin { stream: stream_number(handle), is_hip: true, ..Origin::default() }.make_current(),
+    )
 }
 
 impl Drop for Outer {
@@ -187,7 +196,7 @@ impl Drop for Outer {
 /// # Safety
 /// As for [`crate::calls::trace`].
 #[inline(never)]
-pub(crate) unsafe fn follow(function: HipFunction, payload: *mut Payload, callee: Callee) {
+pub(crate) unsafe fn follow(function: HipFunction, payload: *mut Payload, mut callee: Callee) {
     let facts = Facts::of(function);
     // SAFETY: each word that is read is a parameter of the function, or what a valid one points at.
     unsafe {
@@ -219,7 +228,13 @@ pub(crate) unsafe fn follow(function: HipFunction, payload: *mut Payload, callee
             Role::LaunchesConfiguredCall => own_streams().configured.get(),
             _ => stream_number(handle),
         };
-        let _outer = Outer(Origin { stream, graph, graph_node: 0 }.make_current());
+        let _outer = Outer(Origin { stream, graph, graph_node: 0, is_hip: true }.make_current());
+        // It ends before the call's record does, so that the graph's last kernel gets that ID too.
+        let mut make = || {
+            let _launch = (graph != 0).then(GraphLaunch::begin);
+            callee.call();
+        };
+        let callee = Callee::new(&mut make);
         match is_use_heard() {
             false => record(function, payload, callee),
             true => record_on_stream(function, payload, callee, stream_data(stream, handle)),

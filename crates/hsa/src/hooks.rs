@@ -2,16 +2,28 @@
 
 use crate::calls::signature;
 use crate::code_objects::{self, CodeObjects};
+use crate::completion::waits;
+use crate::queue::creation;
+use crate::queue::held::{doorbell, index};
 use crate::session::{self, Session};
-use crate::{copies, memory, queue, scratch, timings};
+use crate::{copies, memory, scratch};
 use rocprof_core::is_kind_selected;
 use rocprof_record::{HsaFunction, Kind};
 
 /// The cast checks each hook against its function's signature.
 macro_rules! hooks {
+    ($module:ident::{$($function:ident),* $(,)?}) => {
+        hooks![$($function => $module::$function),*]
+    };
     ($($function:ident => $hook:path),* $(,)?) => {
         [$((HsaFunction::$function, $hook as signature::$function as *mut ())),*]
     };
+}
+
+/// Whether kernels or copies are selected. Either needs the queues followed, since any packet can
+/// complete a signal that a copy has had.
+pub(crate) fn is_gpu_work_selected() -> bool {
+    is_kind_selected(Kind::Kernel) || copies::are_selected()
 }
 
 pub(crate) fn needed(session: &Session) -> Vec<(HsaFunction, *mut ())> {
@@ -22,41 +34,70 @@ pub(crate) fn needed(session: &Session) -> Vec<(HsaFunction, *mut ())> {
             hsa_executable_destroy => code_objects::destroy,
         ]);
     }
-    if scratch::is_wanted() {
-        needed.extend(hooks![hsa_queue_create => queue::hooks::create]);
+    if is_gpu_work_selected() {
+        needed.extend(hooks!(waits::{
+            hsa_signal_destroy,
+            hsa_signal_load_relaxed,
+            hsa_signal_load_scacquire,
+            hsa_signal_wait_relaxed,
+            hsa_signal_wait_scacquire,
+            hsa_signal_group_wait_any_relaxed,
+            hsa_signal_group_wait_any_scacquire,
+            hsa_amd_signal_wait_any,
+            hsa_amd_signal_wait_all,
+            hsa_amd_signal_async_handler,
+            hsa_amd_profiling_get_dispatch_time,
+            hsa_amd_profiling_get_async_copy_time,
+        }));
+        needed.extend(hooks!(doorbell::{hsa_signal_store_relaxed, hsa_signal_store_screlease}));
+        needed.extend(hooks!(index::{
+            hsa_queue_load_write_index_scacquire,
+            hsa_queue_load_write_index_relaxed,
+            hsa_queue_store_write_index_relaxed,
+            hsa_queue_store_write_index_screlease,
+            hsa_queue_cas_write_index_scacq_screl,
+            hsa_queue_cas_write_index_scacquire,
+            hsa_queue_cas_write_index_relaxed,
+            hsa_queue_cas_write_index_screlease,
+            hsa_queue_add_write_index_scacq_screl,
+            hsa_queue_add_write_index_scacquire,
+            hsa_queue_add_write_index_relaxed,
+            hsa_queue_add_write_index_screlease,
+        }));
+        needed.extend(hooks!(creation::{
+            hsa_queue_destroy,
+            hsa_amd_queue_get_info,
+            hsa_amd_profiling_set_profiler_enabled,
+            hsa_amd_queue_intercept_create,
+            hsa_amd_counted_queue_acquire,
+        }));
+        // A copy that is not traced can overwrite the times of a kernel that had its signal.
+        needed.extend(hooks!(copies::{
+            hsa_amd_memory_async_copy,
+            hsa_amd_memory_async_copy_on_engine,
+            hsa_amd_memory_async_copy_rect,
+            hsa_amd_memory_async_batch_copy,
+        }));
     }
-    if is_kind_selected(Kind::Kernel) {
-        needed.extend(hooks![
-            hsa_queue_destroy => queue::hooks::destroy,
-            hsa_amd_profiling_set_profiler_enabled => queue::hooks::set_profiler_enabled,
-            hsa_amd_profiling_get_dispatch_time => timings::get_dispatch_time,
-            hsa_queue_create => queue::hooks::create,
-            hsa_amd_queue_intercept_create => queue::hooks::create_for_tool,
-            hsa_amd_counted_queue_acquire => queue::hooks::acquire_counted,
-        ]);
-        if session.batches_packets() {
-            needed.extend(hooks![
-                hsa_signal_store_relaxed => queue::doorbell::store_relaxed,
-                hsa_signal_store_screlease => queue::doorbell::store_screlease,
-            ]);
-        }
+    if is_gpu_work_selected() || scratch::is_wanted() {
+        needed.extend(hooks!(creation::{hsa_queue_create, hsa_amd_queue_create}));
     }
-    if is_kind_selected(Kind::Copy) {
+    if copies::are_selected() {
+        needed.extend(hooks!(copies::{hsa_memory_copy, hsa_amd_profiling_async_copy_enable}));
+    }
+    if session.is_told_of_internal_queues() {
+        needed.extend(hooks!(creation::{hsa_amd_runtime_queue_create_register}));
+    }
+    if is_gpu_work_selected() || is_kind_selected(Kind::Memory) {
         needed.extend(hooks![
-            hsa_signal_destroy => copies::destroy_signal,
-            hsa_amd_profiling_async_copy_enable => copies::enable_timing,
-            hsa_amd_profiling_get_async_copy_time => timings::get_copy_time,
-            hsa_amd_memory_async_copy => copies::copy,
-            hsa_amd_memory_async_copy_on_engine => copies::copy_on_engine,
-            hsa_amd_memory_async_copy_rect => copies::copy_rect,
+            hsa_memory_free => memory::free,
+            hsa_amd_memory_pool_free => memory::pool_free,
         ]);
     }
     if is_kind_selected(Kind::Memory) {
         needed.extend(hooks![
             hsa_memory_allocate => memory::allocate,
-            hsa_memory_free => memory::free,
             hsa_amd_memory_pool_allocate => memory::pool_allocate,
-            hsa_amd_memory_pool_free => memory::pool_free,
             hsa_amd_vmem_handle_create => memory::vmem_create,
             hsa_amd_vmem_handle_release => memory::vmem_release,
         ]);

@@ -5,25 +5,28 @@
 //! context needs is left alone. We call the runtime only through [`calls::real`].
 
 mod agents;
+mod blits;
 mod calls;
 mod code_objects;
+mod completion;
 mod copies;
 mod hooks;
 mod lists;
 mod memory;
+mod owners;
 pub mod payloads;
-mod probe;
 mod queue;
 mod running;
 mod scratch;
 mod session;
+mod signal;
+mod sync;
 mod table;
-mod timings;
 
 pub use code_objects::{CodeObject, ExecutableId, KernelSymbol, Observer};
 pub use code_objects::{KernelRules, rule_kernels};
 pub use code_objects::{code_objects_of, executables, observe_executables};
-pub use queue::counting;
+pub use queue::{GraphLaunch, counting, force_intercept_queues};
 pub use running::{HandingOver, attach_to_running, is_sure_to_find_us, set_aside};
 pub use session::{attach, attached_runtime, detach};
 pub use table::Table;
@@ -46,7 +49,8 @@ impl Source for Hsa {
     }
 
     fn poll(&self) -> Polled {
-        let poll = |session: &Session| session.queues.poll().merge(session.copies.poll(session));
+        let poll =
+            |session: &'static Session| session.queues.poll().merge(completion::poll(session));
         Session::current().map(poll).unwrap_or_default()
     }
 }

@@ -1,12 +1,21 @@
 //! Allocations and frees.
 
 use crate::calls::real;
+use crate::owners::pointer_info;
 use crate::payloads;
 use crate::session::Session;
 use hsa_sys::*;
+use rocprof_core::os::{guarded, lock};
 use rocprof_core::{Event, Hearing, Phase, TagRoom, Thread, clock, interest, is_attentive};
 use rocprof_record::{ContextSet, Op};
+use rustc_hash::FxHashMap;
 use std::ffi::c_void;
+use std::sync::Mutex;
+
+/// The agent and the bytes of each allocation that has not been freed, by its address or handle.
+/// It is kept while tracing is paused too, since the free may come later.
+#[derive(Default)]
+pub(crate) struct Allocations(Mutex<FxHashMap<u64, [u64; 2]>>);
 
 /// Records `call` if it succeeds. `args` is told whether it has.
 #[inline(always)]
@@ -71,12 +80,32 @@ unsafe fn trace_allocation(
     result: *const u64,
     call: impl FnOnce() -> hsa_status_t,
 ) -> hsa_status_t {
-    trace(op, call, |has_succeeded| {
-        let agent = Session::current().and_then(|session| session.agents.owner(pool));
-        // SAFETY: the caller's promise.
-        let address = if has_succeeded { unsafe { *result } } else { 0 };
-        [agent.map_or(0, |agent| agent.0.into()), bytes as u64, address]
-    })
+    let Some(session) = Session::current() else { return call() };
+    let agent = session.agents.owner(pool).map_or(0, |agent| agent.0.into());
+    // SAFETY: the caller's promise.
+    let address = |has_succeeded| if has_succeeded { unsafe { *result } } else { 0 };
+    let status = trace(op, call, |has_succeeded| [agent, bytes as u64, address(has_succeeded)]);
+    if status == HSA_STATUS_SUCCESS {
+        guarded(|| lock(&session.allocations.0).insert(address(true), [agent, bytes as u64]));
+    }
+    status
+}
+
+/// Records a free, with the agent and the bytes of its allocation. `address` may be a handle.
+fn trace_free(op: Op, address: u64, call: impl FnOnce() -> hsa_status_t) -> hsa_status_t {
+    let forget = |session: &'static Session| {
+        session.owners.forget(address as usize);
+        let known = lock(&session.allocations.0).remove(&address);
+        // The runtime knows the allocations that are older than our hooks.
+        known.or_else(|| {
+            let info = (op == Op::FREE && !interest(op).is_empty())
+                .then(|| pointer_info(address as usize))??;
+            Some([session.agents.find(info.agentOwner)?.index.0.into(), info.sizeInBytes as u64])
+        })
+    };
+    let facts = Session::current().and_then(|session| guarded(|| forget(session))?);
+    let [agent, bytes] = facts.unwrap_or_default();
+    trace(op, call, |_| [agent, bytes, address])
 }
 
 pub(crate) unsafe extern "C-unwind" fn allocate(
@@ -120,25 +149,21 @@ pub(crate) unsafe extern "C-unwind" fn vmem_create(
 
 pub(crate) unsafe extern "C-unwind" fn free(address: *mut c_void) -> hsa_status_t {
     // SAFETY: the program's own call, passed on.
-    trace(Op::FREE, || unsafe { real::hsa_memory_free(address) }, |_| [0, address.addr() as u64])
+    trace_free(Op::FREE, address.addr() as u64, || unsafe { real::hsa_memory_free(address) })
 }
 
 pub(crate) unsafe extern "C-unwind" fn pool_free(address: *mut c_void) -> hsa_status_t {
     // SAFETY: the program's own call, passed on.
-    trace(
-        Op::FREE,
-        || unsafe { real::hsa_amd_memory_pool_free(address) },
-        |_| [0, address.addr() as u64],
-    )
+    trace_free(Op::FREE, address.addr() as u64, || unsafe {
+        real::hsa_amd_memory_pool_free(address)
+    })
 }
 
 pub(crate) unsafe extern "C-unwind" fn vmem_release(
     handle: hsa_amd_vmem_alloc_handle_t,
 ) -> hsa_status_t {
     // SAFETY: the program's own call, passed on.
-    trace(
-        Op::VMEM_FREE,
-        || unsafe { real::hsa_amd_vmem_handle_release(handle) },
-        |_| [0, handle.handle],
-    )
+    trace_free(Op::VMEM_FREE, handle.handle, || unsafe {
+        real::hsa_amd_vmem_handle_release(handle)
+    })
 }

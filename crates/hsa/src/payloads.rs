@@ -77,7 +77,7 @@ pub fn copy(
     }
 }
 
-/// A free has only its address.
+/// For a free, rocprofiler-sdk gives only the address.
 pub fn allocation(
     op: Op,
     args: &[u64],

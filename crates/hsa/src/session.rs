@@ -2,17 +2,19 @@
 //!
 //! Every handle dies with it, and the next `hsa_init` starts another with a fresh table.
 
-use crate::agents::Agents;
+use crate::agents::{Agent, Agents};
 use crate::calls::real;
 use crate::code_objects::CodeObjects;
-use crate::copies::Copies;
-use crate::queue::{self, Queues};
+use crate::completion::{self, GpuClock};
+use crate::memory::Allocations;
+use crate::owners::Owners;
+use crate::queue::{Queues, creation};
 use crate::table::{Patch, Tables};
-use crate::{hooks, scratch};
+use crate::{copies, hooks, scratch};
 use hsa_sys::*;
 use rocprof_core::os::{guarded, lock, say};
 use rocprof_core::{PerProcess, Thread, is_selected};
-use rocprof_record::{HsaFunction, Kind, Op};
+use rocprof_record::{HsaFunction, Kind};
 use std::ffi::c_void;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
@@ -30,18 +32,25 @@ pub(crate) struct Session {
     /// Each is set once that has been seen to.
     follows_code_objects: AtomicBool,
     follows_queues: AtomicBool,
+    follows_copies: AtomicBool,
     follows_scratch: AtomicBool,
+    is_told_of_internal_queues: AtomicBool,
     /// How many threads are in `hsa_shut_down`.
     shut_downs: AtomicUsize,
     /// A second runtime calls our `OnUnload` too.
     has_sibling: AtomicBool,
     timestamp_frequency: u64,
+    /// Whether the runtime has functions that came after ROCm 7.2.
+    pub(crate) is_newer_than_7_2: bool,
     /// What we cannot see, for the summary.
     gaps: Mutex<Vec<&'static str>>,
     pub(crate) agents: Agents,
     pub(crate) code_objects: CodeObjects,
     pub(crate) queues: Queues,
-    pub(crate) copies: Copies,
+    pub(crate) owners: Owners,
+    pub(crate) allocations: Allocations,
+    /// In the order of the GPUs.
+    clocks: Vec<GpuClock>,
 }
 
 /// Takes a runtime's table. It does nothing for one that it has already.
@@ -104,7 +113,7 @@ pub fn detach() {
     if let Some(session) = Session::current().filter(is_ours) {
         CURRENT.get().store(std::ptr::null_mut(), Release);
         session.queues.close_all();
-        session.copies.close(session);
+        completion::close(session, None);
         session.code_objects.close();
     }
 }
@@ -127,6 +136,7 @@ impl Session {
                 (&raw mut timestamp_frequency).cast(),
             )
         };
+        let agents = Agents::discover();
         Self {
             root,
             tables,
@@ -134,32 +144,40 @@ impl Session {
             patches,
             follows_code_objects: AtomicBool::new(false),
             follows_queues: AtomicBool::new(false),
+            follows_copies: AtomicBool::new(false),
             follows_scratch: AtomicBool::new(false),
+            is_told_of_internal_queues: AtomicBool::new(false),
             shut_downs: AtomicUsize::new(0),
             has_sibling: AtomicBool::new(false),
             timestamp_frequency: timestamp_frequency.max(1),
             gaps: Mutex::default(),
-            agents: Agents::discover(),
+            is_newer_than_7_2: tables.slot(HsaFunction::hsa_amd_counted_queue_acquire).is_some(),
+            clocks: agents.gpus().map(|gpu| GpuClock::new(gpu.handle)).collect(),
+            agents,
             code_objects: CodeObjects::default(),
             queues: Queues::default(),
-            copies: Copies::default(),
+            owners: Owners::default(),
+            allocations: Allocations::default(),
         }
     }
 
     /// Brings the table up to date with what the contexts select. If that `is_late`, the program
     /// may have loaded kernels and made queues already.
     pub(crate) fn patch(&self, is_late: bool) {
-        self.patch_functions();
         let begins =
             |follows: &AtomicBool, is_wanted: bool| is_wanted && !follows.swap(true, AcqRel);
+        // Another thread may select more meanwhile, and the hooks for that may not be in place yet.
+        let follows_work = hooks::is_gpu_work_selected();
+        if begins(&self.follows_copies, copies::are_selected()) {
+            self.is_told_of_internal_queues.store(creation::time_internal_queues(), Release);
+            copies::enable_timing();
+        }
+        self.patch_functions();
         if begins(&self.follows_code_objects, CodeObjects::are_wanted()) && is_late {
             self.code_objects.catch_up(self);
         }
-        if begins(&self.follows_queues, is_selected(Op::KERNEL)) && is_late {
-            const GAP: &str = "a client asked for kernels after HSA had started; \
-                               if a queue exists already, its kernels are not traced";
-            say(GAP);
-            queue::report_unseen(GAP);
+        if begins(&self.follows_queues, follows_work) {
+            self.queues.follow(self, is_late);
         }
         if begins(&self.follows_scratch, scratch::is_wanted())
             && !scratch::hook_into(self.tables.tool_events)
@@ -212,13 +230,31 @@ impl Session {
         self.agents.describe(thread);
     }
 
+    /// Has the summary say, once, that something is not seen.
+    #[cold]
     pub(crate) fn report_gap(&self, gap: &'static str) {
-        let mut gaps = lock(&self.gaps);
-        if !gaps.contains(&gap) {
-            gaps.push(gap);
-            drop(gaps);
-            Thread::describe_now(|thread| thread.note(Kind::Hsa.name(), false, gap));
-        }
+        guarded(|| {
+            let mut gaps = lock(&self.gaps);
+            if !gaps.contains(&gap) {
+                gaps.push(gap);
+                drop(gaps);
+                Thread::describe_now(|thread| thread.note(Kind::Hsa.name(), false, gap));
+            }
+        });
+    }
+
+    pub(crate) fn has(&self, function: HsaFunction) -> bool {
+        self.tables.slot(function).is_some()
+    }
+
+    pub(crate) fn is_told_of_internal_queues(&self) -> bool {
+        self.is_told_of_internal_queues.load(Acquire)
+    }
+
+    /// Returns a GPU's clock. The queue of another kind of agent runs no kernel that we time, and
+    /// gets that of the first GPU.
+    pub(crate) fn clock_of(&self, agent: &Agent) -> &GpuClock {
+        &self.clocks[self.agents.gpus().position(|gpu| gpu.index.0 == agent.index.0).unwrap_or(0)]
     }
 
     /// From ROCm 6.0, a marker packet reveals the queue behind an intercept queue.
@@ -241,16 +277,6 @@ impl Session {
         (u128::from(timestamp) * u128::from(GIGAHERTZ) / u128::from(self.timestamp_frequency))
             as u64
     }
-
-    /// The runtime's estimate of the GPU's clock can put work in the future, or end it before it
-    /// starts. `now` is any moment after the work was seen to be over.
-    #[inline]
-    pub(crate) fn interval(&self, [start, end]: [u64; 2], now: u64) -> [u64; 2] {
-        let [start, end] =
-            [start.min(end), start.max(end)].map(|timestamp| self.to_nanos(timestamp));
-        let ahead = end.saturating_sub(now);
-        [start.saturating_sub(ahead), end - ahead]
-    }
 }
 
 /// By the time that the runtime calls `OnUnload`, ROCm 7 no longer answers. So each call, which may
@@ -258,7 +284,7 @@ impl Session {
 pub(crate) unsafe extern "C-unwind" fn shut_down() -> hsa_status_t {
     let session = Session::current().inspect(|session| {
         rocprof_core::flush();
-        guarded(|| session.copies.destroy_idle_probes());
+        guarded(completion::destroy_idle_signals);
         session.shut_downs.fetch_add(1, AcqRel);
     });
     // SAFETY: the program's own call, passed on.

@@ -84,7 +84,7 @@ impl Header {
         Self(self.0 & !(0xff << Self::VARIANT_SHIFT) | (variant as u64) << Self::VARIANT_SHIFT)
     }
 
-    /// For a record that has none so far.
+    /// Adds that many arguments to the record's length.
     #[inline(always)]
     pub const fn with_args(self, count: usize) -> Self {
         Self(self.0 + ((count as u64) << Self::WORDS_SHIFT))

@@ -5,14 +5,27 @@
 
 use crate::{ensure_started, environment, exports, startup};
 use rocprof_abi::*;
-use rocprof_core::os::{Object, in_each_object, say};
+use rocprof_core::os::{Object, guarded, in_each_object, say};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 static HAS_CLIENT_OF_OTHER_SDK: AtomicBool = AtomicBool::new(false);
+static IS_TRACER_LATE: AtomicBool = AtomicBool::new(false);
 
 /// Starts those that can be found and have not been.
 pub(crate) fn discover() {
     start(None);
+    if IS_TRACER_LATE.swap(false, Relaxed) {
+        guarded(rocprof_hsa::attach_to_running);
+    }
+}
+
+/// Has the tracer join an HSA runtime that may be running already, at the program's next ROCTx or
+/// HIP call. Our constructor cannot do so: it holds the loader's lock, which a thread that is
+/// initializing the runtime needs.
+pub(crate) fn attach_tracer_at_next_call() {
+    IS_TRACER_LATE.store(true, Relaxed);
+    rocprof_hip::at_first_call(discover);
+    rocprof_hip::attach();
 }
 
 pub(crate) fn start(forced: Option<rocprofiler_configure_func_t>) -> rocprofiler_status_t {

@@ -34,6 +34,8 @@ pub(crate) struct Config {
     /// The names of the ranges to which tracing is confined.
     pub(crate) ranges: String,
     pub(crate) stores_hip_arguments: bool,
+    /// Whether kernels are traced through ROCr's intercept queues even though nothing counts.
+    pub(crate) intercepts_queues: bool,
     /// A value of the command's `--kernel-names`.
     pub(crate) kernel_names: &'static str,
     pub(crate) ring_bytes: usize,
@@ -78,6 +80,7 @@ impl Config {
             kernel_filter: reader.kernel_filter(),
             ranges: reader.variables.text("ROCPROF_RANGE").unwrap_or_default(),
             stores_hip_arguments: reader.switch("ROCPROF_HIP_ARGUMENTS").unwrap_or(true),
+            intercepts_queues: reader.switch("ROCPROF_INTERCEPT_QUEUES").unwrap_or(false),
             kernel_names: kernel_names(&reader.variables),
             ring_bytes: reader
                 .size("ROCPROF_RING_SIZE", RING_BYTES, "64K to 1G")

@@ -2,7 +2,7 @@
 //! no thread, no file and no output.
 
 use crate::config::Config;
-use crate::{environment, exit, exports, log, names, periods, sightings};
+use crate::{clients, environment, exit, exports, log, names, periods, sightings};
 use rocprof_core::os::{self, guarded};
 use rocprof_core::{Setup, Source, current_tid, is_kind_selected};
 use rocprof_record::{Kind, Op};
@@ -69,6 +69,9 @@ fn start_library() -> Option<()> {
         environment::complain_once_per_run(&complaints);
     }
     log::start(config.log_level);
+    if config.intercepts_queues {
+        rocprof_hsa::force_intercept_queues();
+    }
 
     let (ring_bytes, when_full) = (config.ring_bytes, config.when_full);
     rocprof_core::install(Setup {
@@ -102,14 +105,14 @@ pub(crate) fn expect_clients() {
 
 /// `launch` is the launcher's directory. With one, the summary and the exports are left to that.
 fn start_tracer(config: Config, job: Job, library: &Path, launch: Option<PathBuf>) {
-    let is_launched = launch.is_some();
+    let (is_launched, is_preloaded) = (launch.is_some(), exports::exit::is_interposed());
     let settings = rocprof_tracer::Settings {
         is_unfiltered: config.is_unfiltered(),
         kinds: config.kinds,
         directory: launch.unwrap_or_else(|| environment::run_directory(config.directory, job)),
         retention: config.retention,
         backlog_bytes: config.backlog_bytes,
-        sees_immediate_exit: exports::exit::is_interposed(),
+        sees_immediate_exit: is_preloaded,
         export: if is_launched { Export::Never } else { config.export },
         starts_paused: config.starts_paused,
         kernel_names: config.kernel_names,
@@ -133,6 +136,9 @@ fn start_tracer(config: Config, job: Job, library: &Path, launch: Option<PathBuf
     }
     if rocprof_hsa::is_wanted() {
         environment::offer_to_hsa(library);
+        if !is_preloaded {
+            clients::attach_tracer_at_next_call();
+        }
     }
     if is_kind_selected(Kind::Ompt) {
         rocprof_ompt::come_first(exports::ompt::ompt_start_tool);

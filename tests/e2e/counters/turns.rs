@@ -56,3 +56,14 @@ fn a_kernel_that_outlasts_the_patience_lets_others_run_and_its_loss_is_counted()
     assert_eq!((overlaps(&run, 0), run.timeline().of_kind("kernel").len()), (1, 5));
     assert_contains(&run.summary(), "dropped: 2: counters of kernels");
 }
+
+#[test]
+fn kernels_that_were_waited_for_have_their_values_after_a_kill() {
+    for line in ["hsa_waited wait", "hsa_waited handler", "hip_hazards_7 waited stream"] {
+        let run = counting(line, "SQ_WAVES").run_to_any_end();
+        assert!(all_counted(&run).len() >= 100, "{line}");
+        crate::sources::signals::assert_nothing_in_flight(&run);
+    }
+    // The program sees this kernel's own signal before the packets that read its counters have run.
+    all_counted(&counting("hsa_waited kernel", "SQ_WAVES").run_to_any_end());
+}

@@ -188,9 +188,9 @@ fn a_late_client_is_told_of_the_kernels_already_loaded(rocm: u32) {
         with_plugins(job(), &["libcount_client.so"]).env("COUNT_MODE", "idle");
     let opened_late = job().untraced().env("LD_LIBRARY_PATH", built("prefix/lib").display());
     let beside_the_tracer = job().env("ROCPROF_TRACE", "marker");
-    // A queue is traced if anybody wanted kernels when it was made.
-    for (job, kernels) in [(beside_another_client, 2), (opened_late, 1), (beside_the_tracer, 1)] {
-        let run = job.run();
+    for job in [beside_another_client, opened_late, beside_the_tracer] {
+        // Before ROCm 6.2, the runtime does not say which GPU an older queue is on.
+        let run = job.env("SIMGPU_DEVICES", 2).run();
         let told = Testimony::of(&run);
         let names = told.kernels();
         assert_eq!(
@@ -201,12 +201,16 @@ fn a_late_client_is_told_of_the_kernels_already_loaded(rocm: u32) {
             .iter()
             .map(|id| names[id])
             .collect();
-        assert_eq!(ran, vec!["scale.kd"; kernels]);
+        // One ran on the queue that was made before the client came, and one on a later queue.
+        assert_eq!(ran, ["scale.kd"; 2]);
+        let mut starts = numbers(&told.records("KERNEL_DISPATCH"), "start");
+        starts.sort();
+        let truth: Vec<Truth> = run.truth().into_iter().filter(Truth::is_programs_kernel).collect();
+        assert_same_times([starts[0], starts[1]], [truth[1].start, truth[2].start]);
         assert_eq!(
             (told.calls("CODE_OBJECT", EXIT).len(), told.records("RUNTIME_INITIALIZATION").len()),
             (5, 1)
         );
-        assert_eq!(run.stderr.contains("after HSA had started"), kernels == 1, "{}", run.stderr);
     }
 }
 
@@ -312,8 +316,7 @@ fn a_kernel_that_never_ends_delays_the_exit_only_briefly_and_is_counted() {
 fn the_rust_example_times_each_kernel() {
     let run = with_plugins(Job::new("hsa_timing").rocm(6), &["libkernel_times.so"]).run();
     let kernels: Vec<Truth> = run.truth().into_iter().filter(Truth::is_programs_kernel).collect();
-    // One ran on a cooperative queue.
-    let summary = format!("scale: {} launches, ", kernels.len() - 1);
+    let summary = format!("scale: {} launches, ", kernels.len());
     let [range, times] = lines(&run.stderr)[..] else { panic!("{}", run.stderr) };
     assert_eq!(range, r#"roctxThreadRangeA [("message", "first")]"#);
     let nanos: u64 = times.strip_prefix(&summary).unwrap().trim_end_matches(" ns").parse().unwrap();

@@ -9,7 +9,7 @@ on_each_rocm!(
     allocations_have_their_agent_size_and_call,
 );
 
-fn assert_is_copy(copy: &Event, truth: &Truth) {
+pub(super) fn assert_is_copy(copy: &Event, truth: &Truth) {
     assert_same_times(copy.times(), truth.times());
     assert!(copy.launched() <= truth.start + 100);
     // The log calls the host -1, and the trace calls it agent 0.
@@ -51,12 +51,27 @@ fn odd_copies_behave_as_without_us(rocm: u32) {
     let timeline = run.timeline();
     // The host does this one itself.
     assert_eq!(timeline.only("copy_host_to_host").number("bytes"), 3000);
-    let on_gpu: Vec<_> = timeline
-        .of_kind("copy")
+    // These two return when they are over, so their records have the times of the calls.
+    let is_synchronous = |bytes| [5000, 6000].contains(&bytes);
+    let (synchronous, mut on_gpu): (Vec<_>, Vec<_>) =
+        timeline.of_kind("copy").into_iter().partition(|copy| is_synchronous(copy.number("bytes")));
+    on_gpu.retain(|copy| copy.name != "copy_host_to_host");
+    let (inside_calls, truth): (Vec<_>, Vec<_>) = run
+        .truth()
         .into_iter()
-        .filter(|copy| copy.name != "copy_host_to_host")
-        .collect();
-    let truth: Vec<Truth> = run.truth().into_iter().filter(|entry| entry.bytes > 0).collect();
+        .filter(|entry| entry.bytes > 0)
+        .partition(|entry| is_synchronous(entry.bytes));
+    let names: Vec<_> = synchronous.iter().map(|copy| &*copy.name).collect();
+    assert_eq!(
+        (names, inside_calls.len()),
+        (vec!["copy_host_to_device", "copy_device_to_host"], 2)
+    );
+    for (copy, truth) in synchronous.iter().zip(&inside_calls) {
+        assert!(
+            copy.start() <= truth.start + 100 && truth.end <= copy.end() + 100,
+            "{copy:?} {truth:?}"
+        );
+    }
     assert_eq!((on_gpu.len(), truth.len(), timeline.dropped()), (204, 204, 0));
     assert_same_times(printed_times(&run.stdout, "copy")[0], truth[200].times());
     on_gpu.iter().zip(&truth).for_each(|(copy, truth)| assert_is_copy(copy, truth));
@@ -75,12 +90,11 @@ fn allocations_have_their_agent_size_and_call(rocm: u32) {
         [(0, 1 << 20), (0, 1 << 20), (1, 1 << 20), (1, 1 << 20), (0, 4096), (1, 4096)]
     );
     assert_eq!(frees.len(), 4);
-    assert!(
-        frees
-            .iter()
-            .zip(&allocations)
-            .all(|(free, allocation)| free.args["address"] == allocation.args["address"])
-    );
+    for (free, allocation) in frees.iter().zip(&allocations) {
+        for name in ["address", "agent", "bytes"] {
+            assert_eq!(free.args[name], allocation.args[name], "{name}");
+        }
+    }
     for (allocation, call) in allocations.iter().zip(timeline.named("hsa_amd_memory_pool_allocate"))
     {
         assert!(call.contains(allocation) && call.correlation_id() == allocation.correlation_id());

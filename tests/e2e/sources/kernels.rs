@@ -23,17 +23,24 @@ on_each_rocm!(
     openmp_target_kernels_are_traced,
 );
 
-fn kernels_run(run: &Run) -> Vec<Truth> {
+pub(super) fn kernels_run(run: &Run) -> Vec<Truth> {
     run.truth().into_iter().filter(Truth::is_programs_kernel).collect()
 }
 
+/// Runs a job as it is traced by default, and again through intercept queues.
+pub(super) fn held_and_intercepted(job: impl Fn() -> Job) -> [Run; 2] {
+    [0, 1].map(|is_forced| job().env("ROCPROF_INTERCEPT_QUEUES", is_forced).run())
+}
+
 /// Requires the trace to have just the kernels that ran, each as it ran.
-fn assert_all_kernels_traced(run: &Run) -> Timeline {
+pub(super) fn assert_all_kernels_traced(run: &Run) -> Timeline {
     let timeline = run.timeline();
     let (mut traced, mut truth) = (timeline.of_kind("kernel"), kernels_run(run));
     assert!(!truth.is_empty());
     assert_eq!((traced.len(), timeline.dropped()), (truth.len(), 0));
-    traced.sort_by_key(|kernel| (kernel.number("queue"), kernel.start()));
+    traced.sort_by_key(|kernel| {
+        (kernel.number("queue"), kernel.start(), kernel.number("dispatch_id"))
+    });
     truth.sort_by_key(|kernel| (kernel.queue, kernel.start));
     for (kernel, truth) in traced.iter().zip(&truth) {
         assert_same_times(kernel.times(), truth.times());
@@ -176,17 +183,19 @@ fn assert_program_saw(run: &Run, kernels: &[&Truth]) {
 
 fn batches_with_a_signal_on_every_packet_cross_the_wrap(rocm: u32) {
     for (ring, batch) in [(256, 1), (256, 255), (256, 256), (64, 64), (1024, 300), (2048, 2048)] {
-        let run = Job::new(&format!("hsa_batches {ring} {batch}")).rocm(rocm).run();
-        assert_all_kernels_traced(&run);
-        assert_program_saw(&run, &kernels_run(&run).iter().collect::<Vec<_>>());
+        for run in
+            held_and_intercepted(|| Job::new(&format!("hsa_batches {ring} {batch}")).rocm(rocm))
+        {
+            assert_all_kernels_traced(&run);
+            assert_program_saw(&run, &kernels_run(&run).iter().collect::<Vec<_>>());
+        }
     }
 }
 
 fn a_queue_filled_behind_a_closed_gate_does_not_deadlock(rocm: u32) {
-    assert_eq!(
-        assert_all_kernels_traced(&Job::new("hsa_gate").rocm(rocm).run()).of_kind("kernel").len(),
-        2 * 4095
-    );
+    for run in held_and_intercepted(|| Job::new("hsa_gate").rocm(rocm)) {
+        assert_eq!(assert_all_kernels_traced(&run).of_kind("kernel").len(), 2 * 4095);
+    }
 }
 
 fn eight_gpus_wait_on_each_other(rocm: u32) {
@@ -245,9 +254,7 @@ fn kernels_in_flight_at_the_end_are_stored_as_unfinished(rocm: u32) {
         let mut kernels = timeline.of_kind("kernel");
         kernels.sort_by_key(|kernel| kernel.number("dispatch_id"));
         let unfinished: Vec<bool> = kernels.iter().map(|kernel| kernel.is_unfinished()).collect();
-        assert_eq!(unfinished[3..], [true; 5], "{ending}");
-        // A kill may come before the first three are collected.
-        assert!(ending == "kill" || unfinished[..3] == [false; 3], "{ending}");
+        assert_eq!(unfinished, [false, false, false, true, true, true, true, true], "{ending}");
     }
 }
 
@@ -259,9 +266,9 @@ fn the_programs_own_timing_queries_get_the_kernels_times(rocm: u32) {
 
     let timeline = run.timeline();
     let kernels = timeline.of_kind("kernel");
-    assert_eq!(kernels.len(), truth.len() - 2);
+    assert_eq!(kernels.len(), truth.len() - 1);
     assert_same_times(kernels.last().unwrap().times(), last.times());
-    assert_contains(&run.stderr, "not seen: hsa: kernels on a cooperative queue");
+    assert!(!run.stderr.contains("not seen"), "{}", run.stderr);
 
     let range = timeline.only("first");
     assert_eq!(

@@ -9,5 +9,7 @@ mod llama;
 mod newer_runtime;
 mod offload;
 mod openmp;
+mod queues;
 mod register;
 mod roctx;
+pub mod signals;

@@ -10,6 +10,8 @@ pub struct Origin {
     pub graph: u32,
     /// A kernel's place among those of one launch of the graph, from 1.
     pub graph_node: u32,
+    /// Whether the work is that of a HIP call.
+    pub is_hip: bool,
 }
 
 fast_local!(fn work_origin() -> &Cell<Origin>);

@@ -5,8 +5,10 @@ use super::tags::Tags;
 use super::{Event, Lineage, Thread};
 use crate::os::{guarded, without_signals};
 use crate::{Context, Slot, drain};
-use rocprof_record::Tag;
-use rocprof_record::layout::{ORIGIN, balance_bits};
+use rocprof_record::layout::{
+    ANCESTOR, ARGS, HEADER, MAX_ARGS, MAX_STORED_ARGS, ORIGIN, balance_bits,
+};
+use rocprof_record::{CorrelationId, Header, Tag};
 use rocprof_ring::prepare_to_write_all;
 
 /// A reusable place for one such record.
@@ -25,6 +27,12 @@ impl Pending {
     pub fn tag(&self, context: Context) -> Tag {
         let own = self.tags.of(self.slot.id()).filter(|tags| tags.0.intersects(context.as_set()));
         own.map_or(Tag::default(), |(_, cells)| cells[context.index()].get())
+    }
+
+    /// Returns the place of its open record among the others.
+    pub fn lineage(&self) -> Lineage {
+        let balance = (self.slot.get(ORIGIN) >> 32) as i32;
+        Lineage { id: self.slot.id(), ancestor: CorrelationId(self.slot.get(ANCESTOR)), balance }
     }
 
     /// For one that is about to be opened, and that another core closed.
@@ -65,6 +73,17 @@ impl Thread {
         }
         pending.slot.clear();
         drain::wake_if_parked();
+    }
+
+    /// Publishes a record of any length, with `more` after the arguments that it began with.
+    pub fn close_with(&mut self, pending: &mut Pending, start: u64, end: u64, more: &[u64]) {
+        let [header, origin, id, ancestor] = pending.slot.read(HEADER);
+        let (mut args, begun_with) = ([0; MAX_STORED_ARGS], Header(header).words() - ARGS);
+        args[..MAX_ARGS].copy_from_slice(&pending.slot.read::<MAX_ARGS>(ARGS));
+        args[begun_with..][..more.len()].copy_from_slice(more);
+        let fixed = [Header(header).with_args(more.len()).0, origin, id, ancestor, start, end];
+        self.output.emit_any(fixed, &args[..begun_with + more.len()], || Some(&pending.tags));
+        pending.slot.clear();
     }
 
     /// Takes back the record that this thread has just opened: its work never began.

@@ -8,6 +8,7 @@ pub(crate) use cache::KernelCache;
 pub use inspect::{CodeObject, KernelSymbol};
 pub use rules::{KernelRules, rule_kernels};
 
+use crate::blits::Blit;
 use crate::calls::real;
 use crate::session::Session;
 use hsa_sys::*;
@@ -34,6 +35,8 @@ pub(crate) struct Kernel {
     pub(crate) name: TextId,
     /// HIP slips it into the first launch that needs it, so it is no part of a graph.
     pub(crate) is_one_off: bool,
+    /// It is set for the kernels with which HIP copies and fills memory.
+    pub(crate) blit: Option<Blit>,
     pub(crate) ruling: Option<&'static Ruling>,
 }
 
@@ -203,7 +206,8 @@ fn define(thread: &mut Thread, object: &CodeObject) -> Vec<(u64, Kernel)> {
             vector: facts.arch_vgpr_count.into(),
             accumulation: facts.accum_vgpr_count.into(),
         });
-        (facts.kernel_object, Kernel { id: facts.kernel_id as u32, name, is_one_off, ruling })
+        let (id, blit) = (facts.kernel_id as u32, Blit::named(symbol));
+        (facts.kernel_object, Kernel { id, name, is_one_off, blit, ruling })
     };
     object.kernels.iter().map(define_kernel).collect()
 }

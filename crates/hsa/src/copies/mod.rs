@@ -1,94 +1,91 @@
-//! Asynchronous copies: the hooks, which say what is copied.
+//! Copies that go through the runtime: the hooks, which say what is copied.
 
-mod flight;
+mod batch;
+mod submission;
 
-pub(crate) use flight::{Copies, destroy_signal, enable_timing};
+pub(crate) use batch::hsa_amd_memory_async_batch_copy;
 
 use crate::agents::Agent;
 use crate::calls::real;
 use crate::session::Session;
-use crate::timings::Timing;
 use hsa_sys::*;
-use rocprof_record::Op;
+use rocprof_core::os::guarded;
+use rocprof_core::{interest, is_kind_selected};
+use rocprof_record::{Kind, Op};
 use std::ffi::c_void;
-use std::ptr::null_mut;
+use submission::Submission;
 
-struct Transfer<'a> {
-    from: (&'a Agent, *const c_void),
-    to: (&'a Agent, *const c_void),
+const OPS: [Op; 4] = [
+    Op::COPY_HOST_TO_HOST,
+    Op::COPY_HOST_TO_DEVICE,
+    Op::COPY_DEVICE_TO_HOST,
+    Op::COPY_DEVICE_TO_DEVICE,
+];
+
+pub(crate) fn are_selected() -> bool {
+    is_kind_selected(Kind::Copy)
+}
+
+fn are_wanted() -> bool {
+    OPS.into_iter().any(|op| !interest(op).is_empty())
+}
+
+/// One end of a copy: the agent that the call names for it, and the address.
+type End = (hsa_agent_t, usize);
+
+struct Transfer {
+    from: (&'static Agent, usize),
+    to: (&'static Agent, usize),
     bytes: u64,
 }
 
-impl Transfer<'_> {
+impl Transfer {
     fn op(&self) -> Op {
-        match (self.from.0.is_gpu, self.to.0.is_gpu) {
-            (false, false) => Op::COPY_HOST_TO_HOST,
-            (false, true) => Op::COPY_HOST_TO_DEVICE,
-            (true, false) => Op::COPY_DEVICE_TO_HOST,
-            (true, true) => Op::COPY_DEVICE_TO_DEVICE,
-        }
+        OPS[2 * usize::from(self.from.0.is_gpu) + usize::from(self.to.0.is_gpu)]
+    }
+
+    fn new(session: &'static Session, from: End, to: End, bytes: usize) -> Option<Self> {
+        let is_one_agent = from.0.handle == to.0.handle;
+        let end = |(agent, address): End| {
+            let owner = || session.owners.find(session, address);
+            let agent = match session.agents.find(agent) {
+                // libomptarget names the GPU for both ends, also where one is the host's memory.
+                Some(gpu) if gpu.is_gpu && is_one_agent => {
+                    owner().filter(|it| !it.is_gpu).unwrap_or(gpu)
+                }
+                Some(named) => named,
+                // A call may leave it to the runtime to find the agent.
+                None => owner().or_else(|| session.agents.host())?,
+            };
+            Some((agent, address))
+        };
+        Some(Self { from: end(from)?, to: end(to)?, bytes: bytes as u64 })
     }
 }
 
 /// `submit` makes the program's call, with the completion signal that it is given.
 fn trace(
     signal: hsa_signal_t,
-    describe: impl FnOnce(&'static Session) -> Option<Transfer<'static>>,
+    bytes: u64,
+    describe: impl FnOnce(&'static Session) -> Option<Transfer>,
     submit: impl FnOnce(hsa_signal_t) -> hsa_status_t,
 ) -> hsa_status_t {
-    // A copy of nothing never touches its signal, and one without a signal is refused.
-    let launched = Session::current().filter(|_| signal.handle != 0).and_then(|session| {
-        let transfer = describe(session).filter(|transfer| transfer.bytes > 0)?;
-        Some((session, session.copies.prepare(session, &transfer, signal)))
+    // A copy of nothing never touches its signal.
+    let prepare = |session| {
+        Submission::prepare(session, signal, are_wanted().then(|| describe(session)).flatten())
+    };
+    let session = Session::current().filter(|_| bytes > 0);
+    let Some(submission) = session.and_then(|session| guarded(|| prepare(session))?) else {
+        return submit(signal);
+    };
+    let status = submit(submission.signal());
+    guarded(|| {
+        if status == HSA_STATUS_SUCCESS { submission.accepted() } else { submission.refused() }
     });
-    match launched {
-        Some((session, Some(copy))) => {
-            let status = submit(copy.stand_in());
-            session.copies.submitted(copy, status == HSA_STATUS_SUCCESS);
-            status
-        }
-        Some((_, None)) => {
-            Timing::restore(signal);
-            submit(signal)
-        }
-        None => submit(signal),
-    }
+    status
 }
 
-fn linear(
-    to: (hsa_agent_t, *const c_void),
-    from: (hsa_agent_t, *const c_void),
-    bytes: usize,
-) -> impl FnOnce(&'static Session) -> Option<Transfer<'static>> {
-    move |session| {
-        // libomptarget names the GPU for both ends, also where one is the host's memory.
-        let is_one_agent = from.0.handle == to.0.handle;
-        let end = |(agent, address)| {
-            let named = session.agents.find(agent)?;
-            let host = (is_one_agent && named.is_gpu).then(|| host_with(session, address));
-            Some((host.flatten().unwrap_or(named), address))
-        };
-        Some(Transfer { from: end(from)?, to: end(to)?, bytes: bytes as u64 })
-    }
-}
-
-/// The CPU whose memory that is, if the runtime knows it for a CPU's.
-fn host_with(session: &Session, address: *const c_void) -> Option<&Agent> {
-    let size = size_of::<hsa_amd_pointer_info_t>() as u32;
-    let mut info = hsa_amd_pointer_info_t { size, ..Default::default() };
-    // SAFETY: it takes any address, and with no allocator it lists no agents.
-    let status =
-        unsafe { real::hsa_amd_pointer_info(address, &raw mut info, None, null_mut(), null_mut()) };
-    match (status, info.type_) {
-        (HSA_STATUS_SUCCESS, HSA_EXT_POINTER_TYPE_LOCKED) => session.agents.host(),
-        (HSA_STATUS_SUCCESS, HSA_EXT_POINTER_TYPE_HSA) => {
-            session.agents.find(info.agentOwner).filter(|owner| !owner.is_gpu)
-        }
-        _ => None,
-    }
-}
-
-pub(crate) unsafe extern "C-unwind" fn copy(
+pub(crate) unsafe extern "C-unwind" fn hsa_amd_memory_async_copy(
     dst: *mut c_void,
     dst_agent: hsa_agent_t,
     src: *const c_void,
@@ -98,15 +95,17 @@ pub(crate) unsafe extern "C-unwind" fn copy(
     waits: *const hsa_signal_t,
     signal: hsa_signal_t,
 ) -> hsa_status_t {
+    let describe =
+        |session| Transfer::new(session, (src_agent, src.addr()), (dst_agent, dst.addr()), bytes);
     // SAFETY: the program's own call, passed on.
-    trace(signal, linear((dst_agent, dst), (src_agent, src), bytes), |signal| unsafe {
+    trace(signal, bytes as u64, describe, |signal| unsafe {
         real::hsa_amd_memory_async_copy(
             dst, dst_agent, src, src_agent, bytes, wait_count, waits, signal,
         )
     })
 }
 
-pub(crate) unsafe extern "C-unwind" fn copy_on_engine(
+pub(crate) unsafe extern "C-unwind" fn hsa_amd_memory_async_copy_on_engine(
     dst: *mut c_void,
     dst_agent: hsa_agent_t,
     src: *const c_void,
@@ -118,15 +117,17 @@ pub(crate) unsafe extern "C-unwind" fn copy_on_engine(
     engine: hsa_amd_sdma_engine_id_t,
     force_sdma: bool,
 ) -> hsa_status_t {
+    let describe =
+        |session| Transfer::new(session, (src_agent, src.addr()), (dst_agent, dst.addr()), bytes);
     // SAFETY: the program's own call, passed on.
-    trace(signal, linear((dst_agent, dst), (src_agent, src), bytes), |signal| unsafe {
+    trace(signal, bytes as u64, describe, |signal| unsafe {
         real::hsa_amd_memory_async_copy_on_engine(
             dst, dst_agent, src, src_agent, bytes, wait_count, waits, signal, engine, force_sdma,
         )
     })
 }
 
-pub(crate) unsafe extern "C-unwind" fn copy_rect(
+pub(crate) unsafe extern "C-unwind" fn hsa_amd_memory_async_copy_rect(
     dst: *const hsa_pitched_ptr_t,
     dst_offset: *const hsa_dim3_t,
     src: *const hsa_pitched_ptr_t,
@@ -138,24 +139,61 @@ pub(crate) unsafe extern "C-unwind" fn copy_rect(
     waits: *const hsa_signal_t,
     signal: hsa_signal_t,
 ) -> hsa_status_t {
+    // SAFETY: the program passes each of these or null.
+    let (to, from, size) = unsafe { (dst.as_ref(), src.as_ref(), range.as_ref()) };
+    let bytes = size
+        .map_or(0, |it| [it.x, it.y, it.z].into_iter().map(u64::from).fold(1, u64::saturating_mul));
     let describe = |session: &'static Session| {
-        // SAFETY: the program passes each of these or null.
-        let (dst, src, range) = unsafe { (dst.as_ref()?, src.as_ref()?, range.as_ref()?) };
         let (gpu, host) = (session.agents.find(agent)?, session.agents.host()?);
         let side = |is_host| if is_host { host } else { gpu };
         Some(Transfer {
-            from: (side(direction == hsaHostToHost || direction == hsaHostToDevice), src.base),
-            to: (side(direction == hsaHostToHost || direction == hsaDeviceToHost), dst.base),
-            bytes: [range.x, range.y, range.z]
-                .into_iter()
-                .map(u64::from)
-                .fold(1, u64::saturating_mul),
+            from: (
+                side(direction == hsaHostToHost || direction == hsaHostToDevice),
+                from?.base.addr(),
+            ),
+            to: (side(direction == hsaHostToHost || direction == hsaDeviceToHost), to?.base.addr()),
+            bytes,
         })
     };
     // SAFETY: the program's own call, passed on.
-    trace(signal, describe, |signal| unsafe {
+    trace(signal, bytes, describe, |signal| unsafe {
         real::hsa_amd_memory_async_copy_rect(
             dst, dst_offset, src, src_offset, range, agent, direction, wait_count, waits, signal,
         )
     })
+}
+
+/// This copy returns when it is over, and has no signal, so its times are those of the call.
+pub(crate) unsafe extern "C-unwind" fn hsa_memory_copy(
+    dst: *mut c_void,
+    src: *const c_void,
+    bytes: usize,
+) -> hsa_status_t {
+    let unnamed = hsa_agent_t::default();
+    let open = |session| {
+        let transfer = Transfer::new(session, (unnamed, src.addr()), (unnamed, dst.addr()), bytes)?;
+        submission::Synchronous::begin(session, &transfer)
+    };
+    let session = Session::current().filter(|_| bytes > 0 && are_wanted());
+    let copy = session.and_then(|session| guarded(|| open(session))?);
+    // SAFETY: the program's own call, passed on.
+    let status = unsafe { real::hsa_memory_copy(dst, src, bytes) };
+    if let Some(copy) = copy {
+        guarded(|| copy.end(status == HSA_STATUS_SUCCESS));
+    }
+    status
+}
+
+/// Has the runtime time every copy from now on. The switch is one for the whole process.
+pub(crate) fn enable_timing() {
+    // SAFETY: the runtime is open.
+    unsafe { real::hsa_amd_profiling_async_copy_enable(true) };
+}
+
+/// The program may not switch off the timing that we need.
+pub(crate) unsafe extern "C-unwind" fn hsa_amd_profiling_async_copy_enable(
+    _: bool,
+) -> hsa_status_t {
+    // SAFETY: the program's own call, passed on.
+    unsafe { real::hsa_amd_profiling_async_copy_enable(true) }
 }

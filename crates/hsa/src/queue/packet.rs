@@ -5,7 +5,8 @@ use rocprof_core::Origin;
 
 const TYPE_MASK: u16 = 0xff;
 const KERNEL_OBJECT_WORD: usize = 4;
-const COMPLETION_SIGNAL_WORD: usize = 7;
+const ARGUMENTS_WORD: usize = 5;
+pub(super) const COMPLETION_SIGNAL_WORD: usize = 7;
 
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -37,14 +38,65 @@ impl Packet {
     }
 
     #[inline(always)]
-    pub(super) fn is_kernel(&self) -> bool {
-        self.has_type(HSA_PACKET_TYPE_KERNEL_DISPATCH)
+    fn vendor_format(&self) -> Option<u32> {
+        self.has_type(HSA_PACKET_TYPE_VENDOR_SPECIFIC).then(|| u32::from((self.0[0] >> 16) as u8))
     }
 
-    /// The last four arguments of its kernel's record.
+    #[inline(always)]
+    pub(super) fn is_kernel(&self) -> bool {
+        self.has_type(HSA_PACKET_TYPE_KERNEL_DISPATCH)
+            || self.vendor_format() == Some(HSA_AMD_PACKET_TYPE_EXT_KERNEL_DISPATCH)
+    }
+
+    /// Whether it is a vendor's packet that is newer than this release, and so may be a kernel.
+    pub(super) fn is_unknown(&self) -> bool {
+        !self.is_marker()
+            && self.vendor_format().is_some_and(|it| it > HSA_AMD_PACKET_TYPE_EXT_KERNEL_DISPATCH)
+    }
+
+    /// Returns the second and third words of an ordinary dispatch with the grid of this extended
+    /// one, which counts clusters of workgroups.
+    #[cold]
+    fn grid_of_clusters(self) -> [u64; 2] {
+        // SAFETY: both are 64 bytes of plain data.
+        let it: hsa_amd_ext_kernel_dispatch_packet_t = unsafe { std::mem::transmute(self) };
+        let [x, y, z] = [
+            (it.cluster_count_x, it.cluster_size_x, it.workgroup_size_x),
+            (it.cluster_count_y.into(), it.cluster_size_y, it.workgroup_size_y),
+            (it.cluster_count_z.into(), it.cluster_size_z, it.workgroup_size_z),
+        ]
+        .map(|(clusters, cluster, workgroup)| {
+            u64::from(clusters.saturating_mul(u32::from(cluster) * u32::from(workgroup)))
+        });
+        [u64::from(it.workgroup_size_z) | x << 32, y | z << 32]
+    }
+
+    /// Returns the second and third words of a dispatch: the workgroup's depth, and the grid.
+    #[inline(always)]
+    fn grid_words(&self) -> [u64; 2] {
+        if self.has_type(HSA_PACKET_TYPE_KERNEL_DISPATCH) {
+            [self.0[1], self.0[2]]
+        } else {
+            self.grid_of_clusters()
+        }
+    }
+
+    /// Returns a kernel's grid, in work-items.
+    pub(super) fn grid(&self) -> [u64; 3] {
+        let [x, y_and_z] = self.grid_words();
+        [x >> 32, y_and_z & 0xffff_ffff, y_and_z >> 32]
+    }
+
+    /// Returns the address of a kernel's arguments.
+    pub(super) fn arguments(&self) -> usize {
+        self.0[ARGUMENTS_WORD] as usize
+    }
+
+    /// Returns the last four arguments of a kernel's record.
     #[inline(always)]
     pub(super) fn shape_from(&self, origin: Origin) -> [u64; 4] {
-        let [workgroup, workgroup_and_grid, grid, segments, ..] = self.0;
+        let ([workgroup, _, _, segments, ..], [workgroup_and_grid, grid]) =
+            (self.0, self.grid_words());
         let low = |value: u64, bits: u32| value & ((1 << bits) - 1);
         [
             workgroup >> 32 << 32 | u64::from(origin.stream),
@@ -68,14 +120,6 @@ impl Packet {
     pub(super) fn with_completion_signal(mut self, signal: hsa_signal_t) -> Self {
         self.0[COMPLETION_SIGNAL_WORD] = signal.handle;
         self
-    }
-
-    /// A barrier that completes this kernel's signal once it is over, with the same fences.
-    #[inline(always)]
-    pub(super) fn completing_barrier(&self) -> Self {
-        let fences = self.0[0] as u16 & !TYPE_MASK;
-        let header = fences | HSA_PACKET_TYPE_BARRIER_AND as u16 | 1 << HSA_PACKET_HEADER_BARRIER;
-        Self([header.into(), 0, 0, 0, 0, 0, 0, 0]).with_completion_signal(self.completion_signal())
     }
 
     /// Waits for the packets before it and for a signal to be zero, and then takes one from another.
@@ -111,8 +155,7 @@ impl Packet {
 
     #[inline(always)]
     pub(super) fn is_marker(&self) -> bool {
-        let format = u32::from((self.0[0] >> 16) as u8);
-        self.has_type(HSA_PACKET_TYPE_VENDOR_SPECIFIC) && format == AMD_AQL_FORMAT_INTERCEPT_MARKER
+        self.vendor_format() == Some(AMD_AQL_FORMAT_INTERCEPT_MARKER)
     }
 
     /// Does for another tool's marker what the intercept queue would have done.

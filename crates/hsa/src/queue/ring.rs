@@ -1,6 +1,6 @@
-//! A view of an HSA queue's ring, and the way from an intercept queue to the GPU's own.
+//! A view of an HSA queue's ring, and a way to write packets of our own to it.
 
-use super::packet::Packet;
+use super::packet::{COMPLETION_SIGNAL_WORD, Packet};
 use crate::calls::real;
 use hsa_sys::*;
 use rocprof_core::prepare_to_write;
@@ -46,9 +46,14 @@ impl Ring {
     }
 
     #[inline(always)]
-    pub(super) fn write_index(self) -> u64 {
+    pub(super) fn write_index_word(&self) -> &AtomicU64 {
         // SAFETY: as in `read_index`.
-        unsafe { AtomicU64::from_ptr(&raw mut (*self.0.as_ptr()).write_dispatch_id) }.load(Acquire)
+        unsafe { AtomicU64::from_ptr(&raw mut (*self.0.as_ptr()).write_dispatch_id) }
+    }
+
+    #[inline(always)]
+    pub(super) fn write_index(self) -> u64 {
+        self.write_index_word().load(Acquire)
     }
 
     #[inline(always)]
@@ -78,6 +83,25 @@ impl Ring {
         unsafe { AtomicU16::from_ptr(self.slot(index).cast()) }
     }
 
+    /// Returns the packet in a slot, or `None` if its header is not valid. The slot must be less
+    /// than a lap ahead of the read index, or the packet may be that of the lap before.
+    #[inline(always)]
+    pub(super) fn packet(self, index: u64) -> Option<Packet> {
+        // SAFETY: the slot is in the ring, and its producer wrote the header last.
+        Packet::is_valid_header(self.header(index).load(Acquire))
+            .then(|| unsafe { self.slot(index).read() })
+    }
+
+    /// # Safety
+    /// The slot has a valid packet, which the GPU cannot fetch yet.
+    #[inline(always)]
+    pub(super) unsafe fn set_completion_signal(self, index: u64, signal: hsa_signal_t) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.slot(index).cast::<u64>().add(COMPLETION_SIGNAL_WORD).write_volatile(signal.handle)
+        };
+    }
+
     /// # Safety
     /// Nobody else writes to the ring meanwhile, and it has [`Ring::room`] for all that is pushed.
     #[inline(always)]
@@ -86,56 +110,6 @@ impl Ring {
         // needs either until the first packet is ready.
         prepare_to_write(self.0.as_ptr());
         Batch { ring: self, count: 0, first_header: Packet::INVALID_HEADER }
-    }
-
-    /// The GPU's ring behind an intercept queue, from ROCm 6.0 on. `write` is the handler's.
-    pub(super) fn ask_for_hardware(write: impl FnOnce(&[Packet])) -> Option<Self> {
-        unsafe extern "C" fn reveal(
-            marker: *const amd_aql_intercept_marker_t,
-            queue: *mut hsa_queue_t,
-            _: u64,
-        ) {
-            // SAFETY: the marker's data is the address of `found`, whose owner is still in `write`.
-            unsafe {
-                *std::ptr::with_exposed_provenance_mut((*marker).user_data[0] as usize) = queue
-            };
-        }
-
-        let mut found: *mut hsa_queue_t = std::ptr::null_mut();
-        write(&[Packet::marker(Some(reveal), (&raw mut found).expose_provenance() as u64)]);
-        // SAFETY: it lives as long as the intercept queue.
-        unsafe { Self::new(found) }
-    }
-
-    /// The same for ROCm 5, which has no way to ask. Its queue objects have one layout in every
-    /// release, and a check word by which to know them.
-    pub(super) fn find_hardware_of_rocm5(self) -> Option<Self> {
-        const CHECK_CODE: usize = 0xFA39_06A6_79F9_DB49;
-
-        #[repr(C)]
-        struct Object {
-            virtual_functions: usize,
-            check: usize,
-            shared: *mut hsa_queue_t,
-            descriptor: *mut hsa_queue_t,
-            public_handle: *mut hsa_queue_t,
-        }
-
-        // SAFETY: the runtime keeps the object's address right after the descriptor. An intercept
-        // queue's object has the wrapped one's address next, which we follow only if all fits.
-        unsafe {
-            let is_queue = |object: *const Object| {
-                (*object).check == (&raw const (*object).check).addr() ^ CHECK_CODE
-            };
-            let proxy = *self.0.as_ptr().add(1).cast::<*const Object>();
-            let fields = [(*proxy).shared, (*proxy).descriptor, (*proxy).public_handle];
-            if !is_queue(proxy) || fields != [self.handle(); 3] {
-                return None;
-            }
-            let wrapped = *proxy.add(1).cast::<*const Object>();
-            let hardware = Self::new((*wrapped).descriptor).filter(|_| is_queue(wrapped));
-            hardware.filter(|hardware| hardware.facts().id == self.facts().id)
-        }
     }
 }
 
@@ -173,8 +147,7 @@ impl Batch {
             let (next, header) = (first + count, ring.header(first));
             // SAFETY: the index and the doorbell are this queue's.
             unsafe {
-                AtomicU64::from_ptr(&raw mut (*ring.0.as_ptr()).write_dispatch_id)
-                    .store(next, Release);
+                ring.write_index_word().store(next, Release);
                 // The ring may be device memory, where stores combine and pass each other.
                 std::arch::x86_64::_mm_sfence();
                 header.store(first_header, Release);

@@ -1,343 +1,297 @@
-//! The queue's handler, which sees each packet on its way to the GPU.
+//! Opens a kernel's record, and chooses the signal that a packet is to complete.
 //!
-//! A traced kernel gets a signal of ours, for the GPU to stamp. If it had one of the program's,
-//! a barrier after it completes that one, on the GPU.
+//! Held queues and intercept queues both come here, with the queue's state locked.
 
 use super::Queue;
-use super::collector::Dispatch;
 use super::packet::Packet;
-use super::ring::Ring;
+use crate::agents::Agent;
 use crate::code_objects::KernelCache;
+use crate::completion::{self, Claim, Collector, Lender, Outcome, QueueFacts};
+use crate::completion::{return_record, take_record};
 use crate::payloads;
-use crate::probe::{Probe, Wakes};
+use crate::queue::counting::Lane;
 use crate::session::Session;
-use crate::timings::Timing;
-use hsa_sys::{hsa_amd_queue_intercept_packet_writer, hsa_signal_t};
-use rocprof_core::os::{guarded, lock};
-use rocprof_core::{Event, Hearing, Lineage, Origin, Phase, TagRoom, Thread};
-use rocprof_core::{clock, hurry, interest, is_attentive, lose, prepare_to_write_all};
+use crate::signal::Signal;
+use crate::sync::lock_keeping_errno;
+use hsa_sys::hsa_signal_t;
+use rocprof_core::os::guarded;
+use rocprof_core::{Event, Hearing, Origin, Pending, Phase, TagRoom, Thread};
+use rocprof_core::{clock, interest, is_attentive, lose};
+use rocprof_record::layout::MAX_ARGS;
 use rocprof_record::{ContextSet, Loss, Op};
-use std::ffi::c_void;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-
-/// A queue starts with this many signals, and adds as many while more kernels are in flight.
-pub(super) const PROBES_PER_BATCH: usize = 1024;
-/// The drain aims to find this many finished at each poll.
-pub(super) const KERNELS_PER_POLL: usize = PROBES_PER_BATCH / 4;
-
-const PREFETCH_DISTANCE: usize = 5;
 
 static LAST_DISPATCH_ID: AtomicU64 = AtomicU64::new(0);
 
 pub(super) struct Submitter {
-    idle: rtrb::Consumer<Box<Dispatch>>,
-    launched: rtrb::Producer<Box<Dispatch>>,
-    probe_count: usize,
-    launch_count: usize,
+    session: &'static Session,
+    facts: QueueFacts,
+    /// The agent's index and the queue's ID, as a kernel's record has them.
+    agent_and_id: u64,
+    /// An old runtime does not say whose a queue is. Its first kernel then tells.
+    is_agent_guessed: bool,
     kernels: KernelCache,
-    rewritten: Vec<Packet>,
-    hardware: Hardware,
-    /// The GPU's ring has at least this much room.
-    known_room: u64,
-    /// Until this packet, some of ours may still be outstanding.
-    barriers_until: u64,
+    lender: Lender,
 }
 
-#[derive(Clone, Copy)]
-pub(super) enum Hardware {
-    NotAskedFor,
-    Found(Ring),
-    Hidden,
+/// A kernel's record before it has a slot, and what it copies or fills if it is one of HIP's own.
+struct Launch {
+    event: Event<MAX_ARGS>,
+    bytes: u64,
 }
 
-pub(super) unsafe extern "C" fn on_packets(
-    packets: *const c_void,
-    count: u64,
-    first_index: u64,
-    queue: *mut c_void,
-    writer: hsa_amd_queue_intercept_packet_writer,
-) {
-    // SAFETY: the runtime passes that many packets, and the queue that we registered.
-    let (packets, queue) = unsafe {
-        (std::slice::from_raw_parts(packets.cast(), count as usize), &*queue.cast::<Queue>())
-    };
-    let Some(writer) = writer else { return };
-    // SAFETY: the writer copies the packets.
-    let write =
-        |packets: &[Packet]| unsafe { writer(packets.as_ptr().cast(), packets.len() as u64) };
-    // In a forked child the queue's slots are the parent's.
-    if !Session::current().is_some_and(|session| std::ptr::eq(session, queue.session)) {
-        return write(packets);
-    }
-    // SAFETY: the runtime calls a queue's handler under that queue's lock.
-    let submitter = unsafe { &mut *queue.submitter.get() };
-    // Each packet may get a barrier.
-    let most = 2 * count;
-    let hardware = submitter.hardware;
-    match hardware {
-        Hardware::Found(hardware)
-            if queue.backlog.is_empty() && submitter.has_room(hardware, most) =>
-        {
-            // The runtime's writer would do the same, after looking again at what we know.
-            // SAFETY: they fit, and with no backlog only this handler writes to the ring.
-            let mut batch = unsafe { hardware.batch() };
-            submitter.rewrite(queue, packets, first_index, |packet| batch.push(packet));
-            submitter.known_room -= batch.submit();
-        }
-        _ => submitter.submit_slowly(queue, packets, first_index, write),
-    }
+/// A kernel whose record is open, and that has no signal yet.
+pub(super) struct Opened {
+    pub(super) record: Pending,
+    bytes: u64,
 }
 
 impl Submitter {
     pub(super) fn new(
-        idle: rtrb::Consumer<Box<Dispatch>>,
-        launched: rtrb::Producer<Box<Dispatch>>,
-        hardware: Hardware,
+        session: &'static Session,
+        (agent, is_agent_guessed): (&Agent, bool),
+        (id, ring_size): (u64, u64),
+        lane: Option<Lane>,
     ) -> Self {
         Self {
-            idle,
-            launched,
-            probe_count: 0,
-            launch_count: 0,
+            session,
+            facts: QueueFacts { id, clock: session.clock_of(agent), lane },
+            agent_and_id: u64::from(agent.index.0 as u8) | id << 8,
+            is_agent_guessed,
             kernels: KernelCache::new(),
-            rewritten: Vec::new(),
-            hardware,
-            known_room: 0,
-            barriers_until: 0,
+            lender: Lender::new(ring_size),
         }
     }
 
-    #[cold]
+    /// Traces a packet for contexts that have no callbacks. Returns the signal that it is to
+    /// complete, or `None` if it goes on as it is.
+    #[inline(always)]
+    pub(super) fn trace(&mut self, contexts: ContextSet, packet: &Packet) -> Option<hsa_signal_t> {
+        let traced = if contexts.is_empty() || !packet.is_kernel() {
+            None
+        } else {
+            Thread::with(
+                contexts,
+                #[inline(always)]
+                |thread, contexts| {
+                    let Launch { event, bytes } = self.describe(thread, contexts, packet)?;
+                    let signal = self.launch(thread, packet, bytes, |thread, record| {
+                        let lineage = thread.lineage_of_call();
+                        thread.open(record, event, lineage, 0);
+                    });
+                    if signal.is_none() {
+                        lose(event.contexts, Loss::NoRoom);
+                    }
+                    signal
+                },
+            )
+            .flatten()
+        };
+        traced.or_else(|| self.pass(*packet))
+    }
+
+    /// Handles a packet that gets no record. It needs a stand-in if traced work has its signal.
     #[inline(never)]
-    fn submit_slowly(
-        &mut self,
-        queue: &Queue,
-        packets: &[Packet],
-        first_index: u64,
-        write: impl Fn(&[Packet]),
-    ) {
-        self.submit_through_backlog(queue, first_index, write, |submitter, rewritten| {
-            submitter.rewrite(queue, packets, first_index, |packet| rewritten.push(packet));
-        });
-    }
-
-    /// Passes on the packets that `rewrite` adds to the list.
-    pub(super) fn submit_through_backlog(
-        &mut self,
-        queue: &Queue,
-        first_index: u64,
-        write: impl Fn(&[Packet]),
-        rewrite: impl FnOnce(&mut Self, &mut Vec<Packet>),
-    ) {
-        if matches!(self.hardware, Hardware::NotAskedFor) {
-            self.hardware =
-                Ring::ask_for_hardware(&write).map_or(Hardware::Hidden, Hardware::Found);
+    fn pass(&mut self, packet: Packet) -> Option<hsa_signal_t> {
+        if packet.is_unknown() {
+            self.session
+                .report_gap("packets of a format that is newer than this release may be kernels");
         }
-        guarded(|| {
-            let mut rewritten = std::mem::take(&mut self.rewritten);
-            rewrite(self, &mut rewritten);
-            if let Hardware::Found(hardware) = self.hardware {
-                let spread = if first_index < self.barriers_until {
-                    queue.most_packets_for_one()
-                } else {
-                    1
-                };
-                let limit = hardware.size() * spread;
-                queue.backlog.add(hardware, &rewritten, limit);
-            } else {
-                // Only once: before ROCm 6.0 a second call crashes.
-                write(&rewritten);
-            }
-            rewritten.clear();
-            (self.rewritten, self.known_room) = (rewritten, 0);
-        });
-    }
-
-    /// Passes on at most two packets for each.
-    #[inline(always)]
-    pub(super) fn rewrite(
-        &mut self,
-        queue: &Queue,
-        packets: &[Packet],
-        first_index: u64,
-        mut pass_on: impl FnMut(Packet),
-    ) {
-        let contexts = interest(Op::KERNEL);
-        for packet in packets {
-            let programs = packet.completion_signal();
-            let ours = if contexts.is_empty() || !packet.is_kernel() {
-                None
-            } else if is_attentive(Op::KERNEL, contexts) {
-                self.trace_aloud(queue, contexts, packet)
-            } else {
-                // Here each caller gets a closure of its own, which the compiler then inlines.
-                Thread::with(contexts, |thread, contexts| {
-                    let (dispatch, _) = self.open(queue, thread, contexts, packet)?;
-                    Some(self.launch(dispatch, packet))
-                })
-                .flatten()
-            };
-            pass_on(packet.with_completion_signal(ours.unwrap_or(programs)));
-            if programs.handle != 0 && ours.is_some() {
-                pass_on(packet.completing_barrier());
-                self.expect_our_packets(queue, first_index);
-            } else if programs.handle != 0 {
-                Timing::restore(programs);
-            }
+        let has_signal = !packet.is_unknown() && !packet.is_marker();
+        // SAFETY: the program keeps a packet's signal until the packet is complete.
+        let programs = unsafe { Signal::of(packet.completion_signal()) }.filter(|_| has_signal)?;
+        if !completion::is_watched(programs) {
+            return None;
         }
+        Thread::with_own(|thread| {
+            let claim = Claim::new(self.session, thread, programs, Some(self.facts), false)?;
+            let signal = claim.signal();
+            claim.submit();
+            Some(signal)
+        })?
     }
 
+    /// Returns `None` if no context wants this launch.
     #[inline(always)]
-    pub(super) fn expect_our_packets(&mut self, queue: &Queue, first_index: u64) {
-        self.barriers_until = first_index + 3 * queue.proxy.size();
-    }
-
-    /// Returns the signal that the kernel is to complete.
-    #[inline(never)]
-    fn trace_aloud(
+    fn describe(
         &mut self,
-        queue: &Queue,
-        contexts: ContextSet,
-        packet: &Packet,
-    ) -> Option<hsa_signal_t> {
-        self.open_aloud(queue, contexts, packet).map(|dispatch| self.launch(dispatch, packet))
-    }
-
-    /// [`Self::open`] for contexts that may have listeners.
-    #[inline(always)]
-    pub(super) fn open_aloud(
-        &mut self,
-        queue: &Queue,
-        contexts: ContextSet,
-        packet: &Packet,
-    ) -> Option<Box<Dispatch>> {
-        let (room, mut dispatch) = (&mut TagRoom::new(), None);
-        let (hearing, _gate) = Hearing::begin(Op::KERNEL, contexts, room, |thread, keeping| {
-            let (opened, lineage) = self.open(queue, thread, keeping, packet)?;
-            dispatch = Some(opened);
-            Some(lineage)
-        })?;
-        let mut dispatch = dispatch?;
-        let mut payload = payloads::dispatch(&dispatch.probe.record.slot().args(), [0; 2]);
-        hearing.tell(Phase::Enter, &raw mut payload);
-        hearing.tell(Phase::Exit, &raw mut payload);
-        hearing.suspend_in(&mut dispatch.probe.record, None);
-        Some(dispatch)
-    }
-
-    /// Opens the kernel's record.
-    #[inline(always)]
-    fn open(
-        &mut self,
-        queue: &Queue,
         thread: &mut Thread,
         contexts: ContextSet,
         packet: &Packet,
-    ) -> Option<(Box<Dispatch>, Lineage)> {
+    ) -> Option<Launch> {
         if contexts.is_empty() {
             return None;
         }
         let launched = clock::now();
-        let kernel = self.kernels.find(packet.kernel_object(), &queue.session.code_objects);
-        let origin = match kernel.is_one_off {
-            true => Origin { stream: Origin::current().stream, ..Origin::default() },
-            false => Origin::of_next_kernel(),
+        if self.is_agent_guessed {
+            self.learn_agent(packet.kernel_object());
+        }
+        let kernel = self.kernels.find(packet.kernel_object(), &self.session.code_objects);
+        let origin = if kernel.is_one_off {
+            Origin { stream: Origin::current().stream, ..Origin::default() }
+        } else {
+            Origin::of_next_kernel()
         };
+        // A kernel has the ID that it would have with no filter.
+        let dispatch_id = LAST_DISPATCH_ID.fetch_add(1, Relaxed) + 1;
         let (contexts, name) = match kernel.ruling {
             None => (contexts, kernel.name),
-            Some(ruling) => ruling.apply(thread, contexts, kernel.name).or_else(|| {
-                // So that a kernel has the ID that it would have with no filter.
-                LAST_DISPATCH_ID.fetch_add(1, Relaxed);
-                None
-            })?,
+            Some(ruling) => ruling.apply(thread, contexts, kernel.name)?,
         };
-        let Some(mut dispatch) =
-            self.idle.pop().ok().or_else(|| guarded(|| self.replenish(queue, thread))?)
-        else {
-            lose(contexts, Loss::NoRoom);
-            return None;
+        let (variant, bytes) = match kernel.blit {
+            None => (0, 0),
+            // SAFETY: they are the arguments of a launch of that kernel, which has yet to run.
+            Some(blit) => unsafe { blit.describe(self.session, packet.arguments(), packet.grid()) },
         };
-        self.prefetch_idle();
         let [range_id, range] = thread.range();
         let [shape_0, shape_1, shape_2, segments] = packet.shape_from(origin);
+        let place = u64::from(kernel.id) | self.agent_and_id << 32;
         let args = [
             name.0,
-            LAST_DISPATCH_ID.fetch_add(1, Relaxed) + 1,
+            dispatch_id,
             launched.0,
             range_id,
             range,
-            u64::from(kernel.id) | queue.agent_and_id << 32,
+            place,
             shape_0,
             shape_1,
             shape_2,
             segments,
         ];
-        let lineage = thread.lineage_of_call();
-        thread.open(&mut dispatch.probe.record, Event::new(Op::KERNEL, contexts, args), lineage, 0);
-        Some((dispatch, lineage))
+        Some(Launch { event: Event::new(Op::KERNEL, contexts, args).variant(variant), bytes })
     }
 
-    /// Hands it to the collector.
-    #[inline(always)]
-    pub(super) fn launch(&mut self, mut dispatch: Box<Dispatch>, packet: &Packet) -> hsa_signal_t {
-        let (ours, programs) = (dispatch.probe.signal, packet.completion_signal());
-        dispatch.timing =
-            if programs.handle == 0 { None } else { Timing::redirect(programs, ours) };
-        // It has a place for every dispatch that there is.
-        let _ = self.launched.push(dispatch);
-        self.launch_count += 1;
-        if self.launch_count.is_multiple_of(KERNELS_PER_POLL)
-            && self.idle.slots() < 2 * KERNELS_PER_POLL
-        {
-            hurry();
-        }
-        ours
-    }
-
-    /// The collector's core has these lines, and the runtime's next atomic instruction would wait
-    /// for each. A dispatch must be here before it can tell where its slot is.
-    #[inline(always)]
-    fn prefetch_idle(&mut self) {
-        if let Ok(idle) = self.idle.read_chunk(PREFETCH_DISTANCE)
-            && let ([_, soon, .., later], _) = idle.as_slices()
-        {
-            soon.probe.record.prefetch();
-            prepare_to_write_all::<Dispatch>(later);
-        }
-    }
-
-    /// Looks at the GPU's read index, which is seldom in our cache, only when it must.
-    #[inline(always)]
-    fn has_room(&mut self, hardware: Ring, packets: u64) -> bool {
-        if self.known_room < packets {
-            self.known_room = hardware.room();
-        }
-        self.known_room >= packets
-    }
-
-    /// The drain is late, or more kernels are in flight than ever before.
     #[cold]
-    fn replenish(&mut self, queue: &Queue, thread: &mut Thread) -> Option<Box<Dispatch>> {
-        loop {
-            let collected = lock(&queue.collector).collect(queue.session, thread);
-            if !collected.is_cut_short || !self.idle.is_empty() || !thread.wait_for_room() {
-                break;
+    fn learn_agent(&mut self, kernel_object: u64) {
+        self.is_agent_guessed = false;
+        let owner = guarded(|| self.session.owners.find(self.session, kernel_object as usize));
+        if let Some(agent) = owner.flatten().filter(|agent| agent.is_gpu) {
+            self.facts.clock = self.session.clock_of(agent);
+            self.agent_and_id = self.agent_and_id & !0xff | u64::from(agent.index.0 as u8);
+        }
+    }
+
+    /// Finds a signal and a free record for a kernel, and has `open` fill the record. Returns the
+    /// signal, or `None` if there is none to be had.
+    #[inline(always)]
+    fn launch(
+        &mut self,
+        thread: &mut Thread,
+        packet: &Packet,
+        bytes: u64,
+        open: impl FnOnce(&mut Thread, &mut Pending),
+    ) -> Option<hsa_signal_t> {
+        // SAFETY: the program keeps a packet's signal until the packet is complete.
+        let Some(programs) = (unsafe { Signal::of(packet.completion_signal()) }) else {
+            let loan = self.lender.next(self.session, thread, &self.facts)?;
+            open(thread, &mut loan.record);
+            // Writing the same value would take the line from the collector's core.
+            if loan.bytes != bytes {
+                loan.bytes = bytes;
             }
-        }
-        if self.idle.slots() < KERNELS_PER_POLL {
-            self.add_probes(queue, thread);
-        }
-        self.idle.pop().ok()
+            let signal = loan.signal.handle();
+            self.lender.commit();
+            return Some(signal);
+        };
+        let mut claim = Claim::new(self.session, thread, programs, Some(self.facts), true)?;
+        let Some(record) = claim.work.add_record(thread) else {
+            claim.withdraw();
+            return None;
+        };
+        open(thread, record);
+        claim.work.bytes = bytes;
+        let signal = claim.signal();
+        claim.submit();
+        Some(signal)
     }
 
-    pub(super) fn add_probes(&mut self, queue: &Queue, thread: &mut Thread) {
-        let wanted = PROBES_PER_BATCH.min(self.launched.buffer().capacity() - self.probe_count);
-        let probes = Probe::create(thread, wanted, Wakes::Nobody);
-        self.probe_count += probes.len();
-        lock(&queue.collector).add_idle(probes);
+    /// Gives a kernel that has been through [`Queue::open_with_callbacks`] its signal.
+    pub(super) fn launch_opened(
+        &mut self,
+        opened: Option<Opened>,
+        packet: &Packet,
+    ) -> Option<hsa_signal_t> {
+        let Some(mut opened) = opened else { return self.pass(*packet) };
+        let signal = Thread::with_own(|thread| {
+            self.launch(thread, packet, opened.bytes, |_, free| {
+                std::mem::swap(free, &mut opened.record)
+            })
+        });
+        opened.close_if_open(self.session);
+        signal?
     }
 
-    pub(super) fn destroy_idle_probes(&mut self) {
-        std::iter::from_fn(|| self.idle.pop().ok()).for_each(|dispatch| dispatch.probe.destroy());
+    /// Records the kernels that are left on a queue that runs no more.
+    pub(super) fn close(&mut self, is_destroyed: bool) {
+        self.lender.close(self.session, is_destroyed);
+    }
+}
+
+impl Opened {
+    /// Clients have been told that the kernel began. If it got no signal, it ends with no times.
+    pub(super) fn close_if_open(mut self, session: &'static Session) {
+        if !self.record.slot().is_free() {
+            Thread::with_own(|thread| {
+                Collector::for_program(session, thread).record(
+                    &mut self.record,
+                    None,
+                    self.bytes,
+                    Outcome::Untimed,
+                );
+            });
+        }
+        guarded(|| return_record(self.record));
+    }
+}
+
+impl Queue {
+    /// Returns the packet that the GPU is to run in place of one from an intercept queue.
+    pub(super) fn prepare(&self, packet: &Packet) -> Packet {
+        let contexts = interest(Op::KERNEL);
+        let signal = if packet.is_kernel() && is_attentive(Op::KERNEL, contexts) {
+            self.launch_opened(self.open_with_callbacks(contexts, packet), packet)
+        } else if !contexts.is_empty() || completion::may_have_work() {
+            self.lock_to_trace().submitter.trace(contexts, packet)
+        } else {
+            None
+        };
+        signal.map_or(*packet, |signal| packet.with_completion_signal(signal))
+    }
+
+    /// Opens a kernel's record, and calls the clients. The queue must not be locked, since they
+    /// may launch kernels themselves.
+    #[inline(never)]
+    pub(super) fn open_with_callbacks(
+        &self,
+        contexts: ContextSet,
+        packet: &Packet,
+    ) -> Option<Opened> {
+        let (room, mut opened) = (&mut TagRoom::new(), None);
+        let (hearing, _gate) = Hearing::begin(Op::KERNEL, contexts, room, |thread, keeping| {
+            let Launch { event, bytes } =
+                lock_keeping_errno(&self.state).submitter.describe(thread, keeping, packet)?;
+            let Some(mut record) = take_record(thread) else {
+                lose(event.contexts, Loss::NoRoom);
+                return None;
+            };
+            let lineage = thread.lineage_of_call();
+            thread.open(&mut record, event, lineage, 0);
+            opened = Some(Opened { record, bytes });
+            Some(lineage)
+        })?;
+        let mut opened = opened?;
+        let mut payload = payloads::dispatch(&opened.record.slot().args(), [0; 2]);
+        hearing.tell(Phase::Enter, &raw mut payload);
+        hearing.tell(Phase::Exit, &raw mut payload);
+        hearing.suspend_in(&mut opened.record, None);
+        Some(opened)
+    }
+
+    pub(super) fn launch_opened(
+        &self,
+        opened: Option<Opened>,
+        packet: &Packet,
+    ) -> Option<hsa_signal_t> {
+        self.lock_to_trace().submitter.launch_opened(opened, packet)
     }
 }

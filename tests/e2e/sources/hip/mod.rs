@@ -2,6 +2,7 @@
 
 mod calls;
 mod chosen_ranges;
+mod hazards;
 mod work;
 
 use crate::harness::*;

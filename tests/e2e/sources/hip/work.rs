@@ -26,7 +26,9 @@ fn assert_streams(kernels: &[&Event]) -> BTreeMap<u64, u64> {
 }
 
 fn work_has_the_call_the_range_and_the_stream_that_caused_it(rocm: u32) {
-    for run in directly_and_deferred(|| habit(rocm, "streams 150")) {
+    let job = || habit(rocm, "streams 150");
+    let intercepted = job().env("ROCPROF_INTERCEPT_QUEUES", 1).run();
+    for run in directly_and_deferred(job).into_iter().chain([intercepted]) {
         let timeline = run.timeline();
         let (kernels, calls) = (steps(&run, &timeline), calls_by_id(&timeline));
         assert_eq!(kernels.len(), 1500);

@@ -6,17 +6,17 @@ use super::turns::Turns;
 use super::{Program, VendorPacket};
 use crate::calls::real;
 use crate::lists::{collect, collected};
-use crate::probe::Signal;
 use crate::session::Session;
+use crate::signal::{Signal, Wakes};
 use hsa_sys::*;
-use rocprof_core::os::lock;
+use rocprof_core::os::{Timeout, lock};
 use std::ptr::null_mut;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 const OWN_QUEUE_PACKETS: u32 = 64;
-const PATIENCE: Duration = Duration::from_secs(5);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// It is never freed, and is of no use once its runtime has shut down.
 pub struct Gpu {
@@ -116,13 +116,13 @@ impl Gpu {
         }
         batch.push(Packet::barrier(None, Some(done.handle())));
         batch.submit();
-        let start = Instant::now();
+        let mut timeout = Timeout::new(ANSWER_TIMEOUT);
         while done.get() > 0 {
-            if start.elapsed() > PATIENCE {
+            if timeout.has_expired() {
                 *own = OwnQueue::Gone;
                 return false;
             }
-            super::turns::pause(start.elapsed());
+            super::turns::pause(timeout.elapsed());
         }
         values.clear();
         values.extend(program.read_samples());
@@ -136,6 +136,6 @@ impl Gpu {
             real::hsa_queue_create(self.agent(), size, kind, None, null_mut(), 0, 0, &mut queue);
             Ring::new(queue)?
         };
-        Some(OwnQueue::Made(ring, Signal::for_gpu(1)?))
+        Some(OwnQueue::Made(ring, Signal::create(1, Wakes::Nobody)?))
     }
 }

@@ -1,7 +1,8 @@
 //! Hardware counters around kernels.
 //!
 //! Counters belong to the whole GPU, so while a [`Counter`] is at work its kernels take turns.
-//! Such a process's queues have a handler of their own, and other processes pay nothing.
+//! That needs packets around each kernel, so such a process gets intercept queues, with a handler
+//! of their own. Other processes pay nothing.
 
 mod gpu;
 mod handler;
@@ -9,7 +10,7 @@ mod turns;
 
 pub use gpu::Gpu;
 pub(super) use handler::{MOST_PACKETS_FOR_ONE, on_packets};
-pub(super) use turns::Lane;
+pub(crate) use turns::Lane;
 pub use turns::set_patience;
 
 use rocprof_core::{Context, List, Pending, Thread};
@@ -70,6 +71,10 @@ pub trait Counter: Sync {
 pub fn add_counter(counter: &'static dyn Counter) -> bool {
     COUNTERS.push(counter);
     crate::Session::current().is_none_or(|session| session.queues.all_can_count())
+}
+
+pub(super) fn has_counters() -> bool {
+    counters().next().is_some()
 }
 
 fn counters() -> impl Iterator<Item = &'static dyn Counter> {

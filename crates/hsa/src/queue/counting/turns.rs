@@ -8,9 +8,9 @@
 //! A thread of its own does this, so that the GPU never waits for the drain.
 
 use super::{Counter, Gpu, Order, VendorPacket, counters};
-use crate::probe::Signal;
+use crate::signal::{Signal, Wakes};
 use hsa_sys::hsa_signal_t;
-use rocprof_core::os::{self, lock, say};
+use rocprof_core::os::{self, Timeout, lock, say};
 use rocprof_core::{Thread, lose};
 use rocprof_record::Loss;
 use std::collections::VecDeque;
@@ -21,6 +21,8 @@ const OPEN: i64 = 0;
 const SHUT: i64 = 1;
 /// With nothing to do for so long the thread leaves, and so never keeps a process alive.
 const LINGER: Duration = Duration::from_secs(1);
+
+const START_TIMEOUT: Duration = Duration::from_secs(5);
 
 static PATIENCE: OnceLock<Duration> = OnceLock::new();
 
@@ -47,9 +49,10 @@ pub(super) struct Turn {
 enum Head {
     /// There is no kernel, or the GPU has yet to reach it.
     Absent,
-    Ready(Instant),
+    /// The times are those of [`State::clock`].
+    Ready(Duration),
     Running {
-        since: Instant,
+        since: Duration,
         is_alone: bool,
     },
     /// It runs, and keeps nobody waiting any more.
@@ -82,6 +85,8 @@ struct State {
     has_thread: bool,
     is_parked: bool,
     has_warned: bool,
+    /// Counts the time during which the process has not been stopped.
+    clock: Option<Timeout>,
 }
 
 #[derive(Default)]
@@ -92,7 +97,7 @@ pub(super) struct Turns {
 
 /// A queue's place among a GPU's.
 #[derive(Clone, Copy)]
-pub(in super::super) struct Lane {
+pub(crate) struct Lane {
     pub(super) gpu: &'static Gpu,
     index: usize,
 }
@@ -128,9 +133,13 @@ impl State {
         self.lines.iter_mut().flatten()
     }
 
+    fn now(&mut self) -> Duration {
+        self.clock.get_or_insert_with(|| Timeout::new(Duration::MAX)).elapsed()
+    }
+
     /// Returns whether anything moved.
     fn advance(&mut self) -> bool {
-        let now = Instant::now();
+        let now = self.now();
         let mut has_moved = self.follow_gpu(now);
         while self.open_next_gate(now) {
             has_moved = true;
@@ -138,7 +147,7 @@ impl State {
         has_moved
     }
 
-    fn follow_gpu(&mut self, now: Instant) -> bool {
+    fn follow_gpu(&mut self, now: Duration) -> bool {
         let mut has_moved = false;
         for line in self.lines.iter_mut().flatten() {
             let steps = line.progress.get().unsigned_abs() as usize;
@@ -160,7 +169,7 @@ impl State {
     }
 
     /// For the kernel that has been ready the longest, if it may go.
-    fn open_next_gate(&mut self, now: Instant) -> bool {
+    fn open_next_gate(&mut self, now: Duration) -> bool {
         let ready = |(index, line): (usize, &mut Line)| match line.head {
             Head::Ready(since) => {
                 Some((since, index, matches!(line.kernels.front(), Some(Some(_)))))
@@ -203,6 +212,9 @@ impl State {
 impl Turns {
     fn arbitrate(&self) {
         let (mut state, mut progress) = (lock(&self.state), Instant::now());
+        if std::mem::replace(&mut state.has_thread, true) {
+            return;
+        }
         loop {
             if state.advance() {
                 progress = Instant::now();
@@ -230,8 +242,8 @@ impl Lane {
         let gpu = counters().next().and_then(|_| gpu())?;
         let line = Line {
             prologue: counters().fold(None, |found, counter| counter.prepare(gpu).or(found)),
-            progress: Signal::for_gpu(0)?,
-            gates: [Signal::for_gpu(SHUT)?, Signal::for_gpu(SHUT)?],
+            progress: Signal::create(0, Wakes::Nobody)?,
+            gates: [Signal::create(SHUT, Wakes::Nobody)?, Signal::create(SHUT, Wakes::Nobody)?],
             head: Head::Absent,
             finished: 0,
             kernels: VecDeque::new(),
@@ -271,9 +283,20 @@ impl Lane {
     /// `None` if there is no thread to open its gate. Then it is not counted.
     pub(super) fn join_line(self, job: Option<Job>) -> Option<Turn> {
         let turns = &self.gpu.turns;
-        let state = &mut *lock(&turns.state);
-        state.has_thread =
-            state.has_thread || os::spawn(c"rocprof-turns", || turns.arbitrate()).is_ok();
+        let mut state = lock(&turns.state);
+        // Starting a thread runs plugins' hooks, so the lock is not held meanwhile. If another
+        // queue starts one too, the second to run leaves at once.
+        while !state.has_thread {
+            drop(state);
+            let is_started = os::spawn(c"rocprof-turns", || turns.arbitrate()).is_ok();
+            let is_running =
+                is_started && os::wait_until(START_TIMEOUT, || lock(&turns.state).has_thread);
+            state = lock(&turns.state);
+            if !is_running {
+                break;
+            }
+        }
+        let state = &mut *state;
         let line = state.lines[self.index].as_mut()?;
         if !state.has_thread {
             line.results.extend(job.map(|job| (job, None)));
@@ -290,7 +313,7 @@ impl Lane {
 
     /// The words that delivering a finished kernel's values will take in a ring, or `None` while
     /// they are being read.
-    pub(in super::super) fn words_to_deliver(self, dispatch_id: u64) -> Option<usize> {
+    pub(crate) fn words_to_deliver(self, dispatch_id: u64) -> Option<usize> {
         let mut state = lock(&self.gpu.turns.state);
         state.advance();
         let Some(line) = &state.lines[self.index] else { return Some(0) };
@@ -306,7 +329,7 @@ impl Lane {
 
     /// Gives a kernel's values to its counter, if it has one. If the queue has gone first, they
     /// are lost.
-    pub(in super::super) fn deliver(self, thread: &mut Thread, dispatch_id: u64) {
+    pub(crate) fn deliver(self, thread: &mut Thread, dispatch_id: u64) {
         let mut state = lock(&self.gpu.turns.state);
         let State { lines, spare_values, .. } = &mut *state;
         let taken =
@@ -321,10 +344,23 @@ impl Lane {
         lock(&self.gpu.turns.state).spare_values = values;
     }
 
+    /// Gives up on the values of a kernel that has not been read, and counts them as lost.
+    pub(crate) fn abandon(self, thread: &mut Thread, dispatch_id: u64) {
+        let mut state = lock(&self.gpu.turns.state);
+        let Some(line) = &mut state.lines[self.index] else { return };
+        let is_it = |job: &mut Job| job.dispatch_id == dispatch_id;
+        let Some(job) = line.kernels.iter_mut().find_map(|job| job.take_if(is_it)) else { return };
+        state.jobs -= 1;
+        drop(state);
+        lose(job.counter.context().as_set(), Loss::NotCounted);
+        job.counter.deliver(thread, dispatch_id, job.order.group, None);
+    }
+
     /// The queue runs no more. Its kernels that are not done get no values.
     pub(in super::super) fn give_up(self) {
         let state = &mut *lock(&self.gpu.turns.state);
-        state.follow_gpu(Instant::now());
+        let now = state.now();
+        state.follow_gpu(now);
         if let Some(line) = &mut state.lines[self.index] {
             state.jobs -= line.kernels.iter().flatten().count();
             line.results.extend(line.kernels.drain(..).flatten().map(|job| (job, None)));

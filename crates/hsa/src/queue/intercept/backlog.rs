@@ -1,14 +1,14 @@
 //! Packets that the GPU's ring has no room for yet.
 //!
 //! An intercept queue takes the program's packets at once, so nothing holds the program back, and
-//! the runtime's own handling of a full ring aborts or corrupts memory. Our barriers take room
-//! too. Holding the submitter until they fit could deadlock a program that fills its queue and
+//! the runtime's own handling of a full ring aborts or corrupts memory. The packets for counters
+//! take room too. Holding the submitter until they fit could deadlock a program that fills its queue and
 //! only then releases the GPU. So we keep what does not fit, write it when it does,
 //! and hold the submitter only where the program would have had to wait anyway.
 
-use super::packet::Packet;
-use super::ring::Ring;
 use crate::calls::real;
+use crate::queue::packet::Packet;
+use crate::queue::ring::Ring;
 use hsa_sys::*;
 use rocprof_core::os::{self, lock};
 use std::collections::VecDeque;
@@ -19,7 +19,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 /// After so long without progress a submitter goes on: it may be the thread that the GPU needs.
-const PATIENCE: Duration = Duration::from_millis(100);
+const PROGRESS_TIMEOUT: Duration = Duration::from_millis(100);
 const SHORTEST_NAP: Duration = Duration::from_micros(20);
 const LONGEST_NAP: Duration = Duration::from_millis(1);
 
@@ -62,11 +62,11 @@ impl Backlog {
                 return;
             }
             let may_go = hardware.occupancy() + state.packets.len() as u64 <= limit
-                || progress.elapsed() > PATIENCE;
-            if may_go && self.ensure_pump(&mut state, hardware) {
+                || progress.elapsed() > PROGRESS_TIMEOUT;
+            drop(state);
+            if may_go && self.ensure_pump(hardware) {
                 return;
             }
-            drop(state);
             nap(progress.elapsed());
             state = lock(&self.state);
         }
@@ -90,10 +90,15 @@ impl Backlog {
     }
 
     /// The pump is not the drain, so that the GPU never waits for a disk or a client.
-    fn ensure_pump(self: &Arc<Self>, state: &mut State, hardware: Ring) -> bool {
+    /// Starting a thread runs plugins' hooks, so the lock is not held meanwhile.
+    fn ensure_pump(self: &Arc<Self>, hardware: Ring) -> bool {
         let pump = || Pump { backlog: Arc::clone(self), hardware, progress: Instant::now() };
-        state.has_pump = state.has_pump || pump().start_thread() || pump().borrow_thread();
-        state.has_pump
+        let had_pump = std::mem::replace(&mut lock(&self.state).has_pump, true);
+        let has_pump = had_pump || pump().start_thread() || pump().borrow_thread();
+        if !has_pump {
+            lock(&self.state).has_pump = false;
+        }
+        has_pump
     }
 
     /// The queue is about to be destroyed, which abandons its packets wherever they are.
@@ -124,7 +129,7 @@ impl Pump {
         if self.backlog.advance(&mut state, self.hardware) {
             self.progress = Instant::now();
         }
-        let is_idle = state.packets.is_empty() && self.progress.elapsed() > PATIENCE;
+        let is_idle = state.packets.is_empty() && self.progress.elapsed() > PROGRESS_TIMEOUT;
         state.has_pump = !is_idle && !state.is_closed;
         state.has_pump
     }

@@ -1,0 +1,151 @@
+//! Opens the records of copies before the runtime gets them, and hands them over once it has.
+
+use super::Transfer;
+use crate::completion::{self, Claim, Collector, Outcome, return_record, take_record};
+use crate::payloads;
+use crate::session::Session;
+use crate::signal::Signal;
+use hsa_sys::hsa_signal_t;
+use rocprof_core::{Event, Hearing, Origin, Pending, Phase, TagRoom, Thread};
+use rocprof_core::{clock, interest, is_attentive, lose};
+use rocprof_record::{ContextSet, Loss};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+static LAST_COPY_ID: AtomicU64 = AtomicU64::new(0);
+
+/// Opens a copy's record for those contexts.
+fn open(thread: &mut Thread, record: &mut Pending, contexts: ContextSet, transfer: &Transfer) {
+    let [range_id, range] = thread.range();
+    let (from, to, origin) = (transfer.from, transfer.to, Origin::current());
+    let args = [
+        u64::from(from.0.index.0) | u64::from(to.0.index.0) << 32,
+        LAST_COPY_ID.fetch_add(1, Relaxed) + 1,
+        clock::now().0,
+        range_id,
+        range,
+        transfer.bytes,
+        from.1 as u64,
+        to.1 as u64,
+        u64::from(origin.stream) | u64::from(origin.graph) << 32,
+    ];
+    let lineage = thread.lineage_of_call();
+    thread.open(record, Event::new(transfer.op(), contexts, args), lineage, 0);
+}
+
+/// Tells clients that a copy has begun. That waits until the runtime has accepted it: HIP tries
+/// engines until one does, and a client that hears of a copy expects its end.
+fn announce(record: &mut Pending) {
+    let (header, lineage, room) = (record.slot().header(), record.lineage(), &mut TagRoom::new());
+    if is_attentive(header.op(), header.contexts())
+        && let Some((hearing, _gate)) =
+            Hearing::begin(header.op(), header.contexts(), room, |_, _| Some(lineage))
+    {
+        let mut payload = payloads::copy(&record.slot().args(), [0; 2]);
+        hearing.tell(Phase::Enter, &raw mut payload);
+        hearing.suspend_in(record, None);
+    }
+}
+
+/// The copies that complete one signal, on their way to the runtime.
+pub(super) struct Submission(Claim);
+
+impl Submission {
+    /// Returns `None` if the call is to go on as it is.
+    pub(super) fn prepare(
+        session: &'static Session,
+        signal: hsa_signal_t,
+        transfers: impl IntoIterator<Item = Transfer>,
+    ) -> Option<Self> {
+        // The runtime refuses a copy with no signal.
+        // SAFETY: the program keeps its signal until its copy is complete.
+        let programs = unsafe { Signal::of(signal) }?;
+        let mut claim: Option<Claim> = None;
+        for transfer in transfers {
+            let contexts = interest(transfer.op());
+            let mut add = |thread: &mut Thread, contexts: ContextSet| {
+                if claim.is_none() {
+                    claim = Claim::new(session, thread, programs, None, true);
+                }
+                match claim.as_mut().and_then(|claim| claim.work.add_record(thread)) {
+                    Some(record) => open(thread, record, contexts, &transfer),
+                    None => lose(contexts, Loss::NoRoom),
+                }
+            };
+            if !contexts.is_empty() {
+                Thread::with(contexts, |thread, contexts| {
+                    (!contexts.is_empty()).then(|| add(thread, contexts))
+                });
+            }
+        }
+        if claim.is_none() && completion::may_have_work() && completion::is_watched(programs) {
+            claim = Thread::with_own(|thread| Claim::new(session, thread, programs, None, false))?;
+        }
+        claim.map(Self)
+    }
+
+    /// Returns the signal that the copies are to complete.
+    pub(super) fn signal(&self) -> hsa_signal_t {
+        self.0.signal()
+    }
+
+    pub(super) fn accepted(mut self) {
+        self.0.work.open_records().iter_mut().for_each(announce);
+        self.0.submit();
+    }
+
+    pub(super) fn refused(mut self) {
+        Thread::with_own(|thread| self.0.work.cancel(thread));
+        self.0.withdraw();
+    }
+
+    /// Ends an operation of a batch that failed. The runtime may have begun it all the same, so a
+    /// stand-in must still pass its completion on.
+    pub(super) fn perhaps_refused(mut self) {
+        Thread::with_own(|thread| self.0.work.cancel(thread));
+        if self.0.has_stand_in() { self.0.submit() } else { self.0.withdraw() }
+    }
+}
+
+/// A copy that is over when its call returns.
+pub(super) struct Synchronous {
+    session: &'static Session,
+    record: Pending,
+    start: u64,
+}
+
+impl Synchronous {
+    pub(super) fn begin(session: &'static Session, transfer: &Transfer) -> Option<Self> {
+        let contexts = Some(interest(transfer.op())).filter(|contexts| !contexts.is_empty())?;
+        Thread::with(contexts, |thread, contexts| {
+            if contexts.is_empty() {
+                return None;
+            }
+            let Some(mut record) = take_record(thread) else {
+                lose(contexts, Loss::NoRoom);
+                return None;
+            };
+            open(thread, &mut record, contexts, transfer);
+            Some(Self { session, record, start: clock::boottime().0 })
+        })?
+    }
+
+    pub(super) fn end(mut self, has_succeeded: bool) {
+        let outcome = Outcome::Timed([self.start, clock::boottime().0]);
+        if has_succeeded {
+            announce(&mut self.record);
+        }
+        Thread::with_own(|thread| {
+            if has_succeeded {
+                Collector::for_program(self.session, thread).record(
+                    &mut self.record,
+                    None,
+                    0,
+                    outcome,
+                );
+            } else {
+                thread.cancel(&mut self.record);
+            }
+        });
+        return_record(self.record);
+    }
+}
