@@ -20,12 +20,11 @@ fn odd_texts_and_unmatched_ends_leave_the_other_ranges_whole() {
     assert_eq!(timeline.dropped(), 0);
 }
 
-/// The process takes 7 MiB, so one byte more for each text would exceed the limit.
+/// The limit is on private memory, which leaves out the backlog in the live file. The process needs
+/// 25 MiB with the heap's reserves, so one byte more for each text would exceed it.
 #[test]
 fn ten_million_texts_take_no_memory_of_their_own() {
-    let program = built("many_names").display().to_string();
-    let run = Job::of(&["/usr/bin/time", "-f", "peak %M", &program, "10000000"]).run();
+    let run = with_private_memory(30, "many_names 10000000").run();
     assert_contains(&run.stderr, "10,000,000 records, 0 dropped");
-    let peak_kib: u64 = run.stderr.rsplit_once("peak ").unwrap().1.trim().parse().unwrap();
-    assert!(peak_kib < 12 << 10, "{peak_kib} KiB");
+    assert!(!run.stderr.contains("cannot get memory"), "{}", run.stderr);
 }

@@ -64,6 +64,12 @@ macro_rules! on_each_rocm {
     )*};
 }
 
+/// Returns a job whose private memory is limited. Its threads get small stacks, which count too.
+pub fn with_private_memory(mebibytes: u32, line: &str) -> Job {
+    let limits = format!("ulimit -s 256 -d {}", mebibytes << 10);
+    Job::of(&["/bin/bash", "-c", &format!("{limits}; exec {}{line}", built("").display())])
+}
+
 /// A program to run in a directory of its own; traced, unless told otherwise.
 pub struct Job {
     words: Vec<String>,

@@ -1,6 +1,7 @@
 //! The library as a file, and what it costs a program that never calls it.
 
 use crate::harness::*;
+use crate::reliability::torture::totals_in;
 use std::process::Command;
 
 fn inspect(program: &str, options: &[&str]) -> String {
@@ -50,15 +51,19 @@ fn a_program_with_no_traced_call_gets_no_thread_file_or_output() {
 
 #[test]
 fn memory_does_not_grow_with_events_or_with_names() {
-    let peak_kib = |marks: u32| {
-        let script = format!("{} {marks}", built("roctx_numbered").display());
-        let job = Job::of(&["/usr/bin/time", "-f", "peak %M", "/bin/sh", "-c", &script]);
-        // How much of the backlog is used depends on the scheduler.
-        let run = job.env("ROCPROF_BACKLOG_SIZE", "1M").env("ROCPROF_LOG", "off").run();
-        run.stderr.rsplit_once("peak ").unwrap().1.trim().parse::<u64>().unwrap()
-    };
-    let (few, many) = (peak_kib(50_000), peak_kib(1_000_000));
-    assert!(many < few + 2048 && many < 14 << 10, "{few} KiB, then {many}");
+    let run = with_private_memory(32, "roctx_numbered 2000000").run();
+    assert_contains(&run.stderr, "4,000,002 records, 0 dropped");
+    assert!(!run.stderr.contains("cannot get memory"), "{}", run.stderr);
+}
+
+#[test]
+fn a_program_whose_memory_runs_out_at_any_point_keeps_its_status_and_its_count_of_records() {
+    for mebibytes in (4..=30).step_by(2) {
+        let run = with_private_memory(mebibytes, "roctx_numbered 50000").run();
+        let [records, dropped] = run.messages().into_iter().find_map(totals_in).unwrap();
+        assert_eq!(records + dropped, 100_002, "{mebibytes} MiB: {}", run.stderr);
+        assert!(dropped == 0 || run.stderr.contains("cannot get memory"), "{}", run.stderr);
+    }
 }
 
 #[test]

@@ -10,4 +10,4 @@ mod privacy;
 mod reader;
 mod status;
 mod storage;
-mod torture;
+pub mod torture;

@@ -7,16 +7,20 @@
 //!
 //! A small block has a size that is a power of two, and is kept for reuse when it is freed. A large
 //! one is a mapping of its own. Rust aborts when an allocation fails, so a reserve stands in when
-//! nothing can be mapped.
+//! nothing can be mapped. The reserve must cover what the end of the trace needs, which grows with
+//! the heap. So a heap that outgrows the small reserve maps a large one, and if it cannot, memory
+//! counts as exhausted while the small one is still enough.
 
 use super::AtomicStack;
 use super::stderr::say_without_allocating;
 use std::alloc::{GlobalAlloc, Layout};
-use std::cell::UnsafeCell;
 use std::ptr::{NonNull, null_mut, with_exposed_provenance_mut};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering::SeqCst};
 
-const RESERVE_BYTES: usize = 1 << 20;
+const SMALL_RESERVE_BYTES: usize = 2 << 20;
+const LARGE_RESERVE_BYTES: usize = 16 << 20;
+/// The small reserve is enough for a heap of this size.
+const SMALL_HEAP_BYTES: usize = 1 << 20;
 const PAGE_BYTES: usize = 4096;
 const SMALLEST: usize = 16;
 const LARGEST_SMALL: usize = 32 << 10;
@@ -30,31 +34,38 @@ const ADDRESS_BITS: u32 = 47;
 static FREE: [AtomicStack; LARGEST_SMALL.ilog2() as usize + 1] = [const { AtomicStack::new() }; _];
 /// The unused end of the newest chunk: its address, and above that its size in smallest blocks.
 static UNUSED: AtomicUsize = AtomicUsize::new(0);
-static RESERVE: Reserve<RESERVE_BYTES> = Reserve::new();
+/// The bytes that the heap has mapped, without the reserves.
+static MAPPED: AtomicUsize = AtomicUsize::new(0);
+static IS_EXHAUSTED: AtomicBool = AtomicBool::new(false);
+static mut SMALL_RESERVE_MEMORY: [u8; SMALL_RESERVE_BYTES] = [0; _];
+static RESERVES: [Reserve; 2] = [
+    Reserve::new((&raw mut SMALL_RESERVE_MEMORY).cast(), SMALL_RESERVE_BYTES),
+    Reserve::new(null_mut(), LARGE_RESERVE_BYTES),
+];
 
-/// Blocks are taken from its start, and only the last can be given back.
-struct Reserve<const BYTES: usize> {
-    bytes: UnsafeCell<[u8; BYTES]>,
+/// Memory that is set aside. Blocks are taken from its start, and only the last can be given back.
+struct Reserve {
+    /// It is null until the memory has been mapped.
+    base: AtomicPtr<u8>,
+    bytes: usize,
     used: AtomicUsize,
 }
 
-// SAFETY: `used` gives each byte to one owner.
-unsafe impl<const BYTES: usize> Sync for Reserve<BYTES> {}
-
-impl<const BYTES: usize> Reserve<BYTES> {
-    const fn new() -> Self {
-        Self { bytes: UnsafeCell::new([0; BYTES]), used: AtomicUsize::new(0) }
+impl Reserve {
+    const fn new(base: *mut u8, bytes: usize) -> Self {
+        Self { base: AtomicPtr::new(base), bytes, used: AtomicUsize::new(0) }
     }
 
     fn take(&self, bytes: usize, alignment: usize) -> Option<*mut u8> {
-        let base = self.bytes.get().cast::<u8>();
+        let base = NonNull::new(self.base.load(SeqCst))?.as_ptr();
         let start = |used: usize| (base.addr() + used).next_multiple_of(alignment) - base.addr();
-        let end = |used| start(used).checked_add(bytes).filter(|&end| end <= BYTES);
+        let end = |used| start(used).checked_add(bytes).filter(|&end| end <= self.bytes);
         self.used.fetch_update(SeqCst, SeqCst, end).ok().map(|used| base.wrapping_add(start(used)))
     }
 
     fn offset_of(&self, block: *mut u8) -> Option<usize> {
-        Some(block.addr().wrapping_sub(self.bytes.get().addr())).filter(|&offset| offset < BYTES)
+        let base = NonNull::new(self.base.load(SeqCst))?.addr().get();
+        Some(block.addr().wrapping_sub(base)).filter(|&offset| offset < self.bytes)
     }
 
     fn give_back(&self, offset: usize, bytes: usize) {
@@ -62,12 +73,17 @@ impl<const BYTES: usize> Reserve<BYTES> {
     }
 }
 
+/// Returns the reserve that a block is in, and where.
+fn in_reserve(block: *mut u8) -> Option<(&'static Reserve, usize)> {
+    RESERVES.iter().find_map(|reserve| Some((reserve, reserve.offset_of(block)?)))
+}
+
 /// The library's global allocator. It serves alignments up to a page.
 pub struct Heap;
 
 /// Whether whatever gathers memory must stop, to leave the rest of the reserve for the exit.
 pub fn is_memory_exhausted() -> bool {
-    RESERVE.used.load(SeqCst) > RESERVE_BYTES / 4
+    IS_EXHAUSTED.load(SeqCst)
 }
 
 /// Prints the warning, once in a process.
@@ -87,7 +103,7 @@ fn small_size(layout: Layout) -> Option<usize> {
         .then(|| layout.size().max(layout.align()).max(SMALLEST).next_power_of_two())
 }
 
-fn map(bytes: usize) -> Option<*mut u8> {
+fn map_pages(bytes: usize) -> Option<*mut u8> {
     let (access, flags) =
         (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
     // SAFETY: a new mapping overlaps nothing.
@@ -95,9 +111,35 @@ fn map(bytes: usize) -> Option<*mut u8> {
     (pages != libc::MAP_FAILED).then(|| pages.cast())
 }
 
+fn map(bytes: usize) -> Option<*mut u8> {
+    map_pages(bytes).inspect(|_| note_growth(bytes))
+}
+
+fn note_growth(bytes: usize) {
+    static HAS_OUTGROWN: AtomicBool = AtomicBool::new(false);
+    if MAPPED.fetch_add(bytes, SeqCst) + bytes > SMALL_HEAP_BYTES
+        && !HAS_OUTGROWN.swap(true, SeqCst)
+    {
+        match map_pages(LARGE_RESERVE_BYTES) {
+            Some(pages) => RESERVES[1].base.store(pages, SeqCst),
+            None => note_exhaustion(),
+        }
+    }
+}
+
+fn note_exhaustion() {
+    IS_EXHAUSTED.store(true, SeqCst);
+    warn_of_no_memory();
+}
+
 #[cold]
 fn from_reserve(bytes: usize, alignment: usize) -> Option<*mut u8> {
-    RESERVE.take(bytes, alignment).inspect(|_| warn_of_no_memory())
+    let block = RESERVES.iter().rev().find_map(|reserve| reserve.take(bytes, alignment))?;
+    warn_of_no_memory();
+    if RESERVES.iter().any(|reserve| reserve.used.load(SeqCst) > reserve.bytes / 8) {
+        note_exhaustion();
+    }
+    Some(block)
 }
 
 /// Cuts a small block that has never been used.
@@ -142,7 +184,7 @@ unsafe impl GlobalAlloc for Heap {
         // SAFETY: a block that is not null has that many bytes.
         unsafe {
             let block = self.alloc(layout);
-            let is_new_mapping = small_size(layout).is_none() && RESERVE.offset_of(block).is_none();
+            let is_new_mapping = small_size(layout).is_none() && in_reserve(block).is_none();
             if !block.is_null() && !is_new_mapping {
                 block.write_bytes(0, layout.size());
             }
@@ -151,16 +193,19 @@ unsafe impl GlobalAlloc for Heap {
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        match (small_size(layout), RESERVE.offset_of(block)) {
+        match (small_size(layout), in_reserve(block)) {
             (Some(bytes), _) => {
                 valgrind::request(valgrind::FREED, [block.addr(), 0, 0]);
                 valgrind::request(valgrind::DEFINED, [block.addr(), 8, 0]);
                 // SAFETY: it is a small block, and neither a chunk nor the reserve is ever unmapped.
                 unsafe { FREE[bytes.ilog2() as usize].push(NonNull::new_unchecked(block).cast()) };
             }
-            (None, Some(offset)) => RESERVE.give_back(offset, layout.size()),
-            // SAFETY: it is a mapping of that size.
-            (None, None) => _ = unsafe { libc::munmap(block.cast(), layout.size()) },
+            (None, Some((reserve, offset))) => reserve.give_back(offset, layout.size()),
+            (None, None) => {
+                MAPPED.fetch_sub(layout.size(), SeqCst);
+                // SAFETY: it is a mapping of that size.
+                unsafe { libc::munmap(block.cast(), layout.size()) };
+            }
         }
     }
 
@@ -169,10 +214,12 @@ unsafe impl GlobalAlloc for Heap {
         unsafe {
             let new_layout = Layout::from_size_align_unchecked(bytes, layout.align());
             if small_size(layout).or(small_size(new_layout)).is_none()
-                && RESERVE.offset_of(old).is_none()
+                && in_reserve(old).is_none()
                 && let new = libc::mremap(old.cast(), layout.size(), bytes, libc::MREMAP_MAYMOVE)
                 && new != libc::MAP_FAILED
             {
+                MAPPED.fetch_sub(layout.size(), SeqCst);
+                note_growth(bytes);
                 return new.cast();
             }
             let new = self.alloc(new_layout);
@@ -250,7 +297,8 @@ mod tests {
 
     #[test]
     fn the_reserve_gives_aligned_blocks_that_do_not_overlap_until_it_is_used_up() {
-        let reserve = Reserve::<1024>::new();
+        let mut memory = [0; 1024];
+        let reserve = Reserve::new(memory.as_mut_ptr(), memory.len());
         let (first, second) = (reserve.take(3, 1).unwrap(), reserve.take(500, 128).unwrap());
         assert!(second.addr() % 128 == 0 && second.addr() >= first.addr() + 3);
         assert_eq!(reserve.take(600, 1), None);
