@@ -6,6 +6,7 @@ in the same run. `tests/programs/libslow_storage.c` supplies the delays, so no m
 script fails if a record is lost, or if the work takes over 5% longer. It takes about 45 s.
 """
 
+import argparse
 import json
 import os
 import subprocess
@@ -55,6 +56,7 @@ def run(storage: Environment) -> Result:
 
 
 def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
     subprocess.run([ROOT / "scripts/build-tests"], check=True)
     # The disk is measured before and after, in case the machine's speed drifts.
     results = {"a fast disk": run(FAST_DISK)}

@@ -99,7 +99,7 @@ def traced(workload: Workload, **extra: str) -> Environment:
 
 
 class Progress:
-    """Says on standard error what is being measured. A terminal gets one line that keeps changing."""
+    """Says on standard error what is being measured. On a terminal it rewrites one line."""
 
     def __init__(self) -> None:
         self.part, self.runs, self.start = "", 0, time.monotonic()

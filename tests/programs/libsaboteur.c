@@ -15,6 +15,7 @@ static __typeof__(hsa_amd_profiling_get_dispatch_time) *dispatch_time;
 static __typeof__(hsa_amd_profiling_get_async_copy_time) *copy_time;
 static __typeof__(hsa_amd_profiling_convert_tick_to_system_domain) *convert_tick;
 static __typeof__(hsa_signal_store_screlease) *signal_store;
+static bool is_traced;
 
 static bool is(const char *name)
 {
@@ -27,9 +28,6 @@ static hsa_status_t wrong_dispatch_time(hsa_agent_t agent, hsa_signal_t signal, 
 
 	if (is("clock"))
 		time->start -= SHIFT_NANOS, time->end -= SHIFT_NANOS;
-	/* Only the tracer asks from another thread. */
-	else if (is("kernel_times") && gettid() != getpid())
-		time->start -= SHIFT_NANOS, time->end -= SHIFT_NANOS;
 	return status;
 }
 
@@ -38,6 +36,7 @@ static hsa_status_t wrong_tick(hsa_agent_t agent, uint64_t tick, uint64_t *time)
 	hsa_status_t status = convert_tick(agent, tick, time);
 
 	/* Only the tracer asks for this. */
+	is_traced = true;
 	if (is("clock") || is("kernel_times"))
 		*time -= SHIFT_NANOS;
 	return status;
@@ -55,7 +54,7 @@ static hsa_status_t wrong_copy_time(hsa_signal_t signal, hsa_amd_profiling_async
 
 	if (is("clock"))
 		time->start -= SHIFT_NANOS, time->end -= SHIFT_NANOS;
-	else if (is("copy_times") && gettid() != getpid())
+	else if (is("copy_times") && is_traced)
 		time->start -= SHIFT_NANOS;
 	return status;
 }

@@ -39,5 +39,6 @@ pub use setup::{TEXT_LIFETIME, install};
 pub use slot::Slot;
 pub use thread::{Call, Callee, Confinement, Ready, Stack, StackKind, Thread, current_tid};
 pub use thread::{
-    Event, Gate, Handover, Hearing, Lineage, Origin, Payload, Pending, Phase, TagRoom, Text,
+    Event, Gate, Handover, Hearing, Lineage, Origin, Payload, Pending, Phase, SharedPayload,
+    TagRoom, Text,
 };

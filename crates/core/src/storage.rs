@@ -61,10 +61,10 @@ impl Storage {
     fn allocate(
         &self,
         words: usize,
-        from: impl FnOnce(&dyn SharedMemory) -> Option<&'static [AtomicU64]>,
+        from: impl FnOnce(&'static dyn SharedMemory) -> Option<&'static [AtomicU64]>,
     ) -> Option<&'static [AtomicU64]> {
         let start = clock::boottime();
-        let memory = self.shared.and_then(|shared| from(shared)).or_else(|| anonymous(words));
+        let memory = self.shared.and_then(from).or_else(|| anonymous(words));
         self.count_wait_since(Wait::SetUp, start);
         memory
     }

@@ -221,7 +221,8 @@ fn every_id_retires_once_and_no_record_follows_its_retirement() {
 
 #[test]
 fn external_ids_belong_to_a_context_and_a_thread_and_are_taken_at_the_beginning() {
-    const NO_PAYLOAD: *mut () = std::ptr::null_mut();
+    // SAFETY: these contexts have no callback to read it.
+    const NO_PAYLOAD: SharedPayload = unsafe { SharedPayload::new::<()>(std::ptr::null_mut()) };
     let mark = |_| Hearing::instant(Op::MARK, StackKind::Ranges, interest(Op::MARK), NO_PAYLOAD);
     let _turn = take_turn();
     let [one, other] = [(); 2].map(|()| Client::new(&[Op::MARK, CALL, Op::KERNEL]));

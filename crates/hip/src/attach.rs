@@ -3,11 +3,11 @@
 use crate::functions::{Facts, Table};
 use crate::tables::Slots;
 use crate::{calls, deferred, symbols};
-use rocprof_core::os::{Object, in_each_object, lock, open_library, symbol_in};
+use rocprof_core::os::{Object, in_each_object, lock, open_library};
 use rocprof_core::{PerProcess, Thread, fast_local, is_selected};
 use rocprof_record::{HipFunction, Kind, Op};
 use std::cell::Cell;
-use std::ffi::{CStr, CString, OsStr};
+use std::ffi::{CString, OsStr};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::Ordering::SeqCst;
@@ -46,7 +46,6 @@ fast_local!(fn hip_attachment() -> &Doing);
 
 pub(crate) struct Library {
     path: CString,
-    handle: usize,
     pub(crate) extent: Range<usize>,
     pub(crate) code: Vec<Range<usize>>,
     pub(crate) data: Vec<Range<usize>>,
@@ -79,14 +78,8 @@ impl Library {
         let has_sibling = found.len() > 1;
         if LIBRARY.get().is_none() {
             let (path, extent, [code, data]) = found.into_iter().next()?;
-            let handle = open_library(&path, libc::RTLD_NOLOAD | libc::RTLD_LAZY).ok()?;
-            let _ = LIBRARY.set(Self {
-                path,
-                handle: handle.as_ptr().expose_provenance(),
-                extent,
-                code,
-                data,
-            });
+            open_library(&path, libc::RTLD_NOLOAD | libc::RTLD_LAZY).ok()?;
+            let _ = LIBRARY.set(Self { path, extent, code, data });
         }
         if has_sibling && !HAS_SIBLING.swap(true, SeqCst) {
             Thread::describe_now(describe_sibling);
@@ -101,14 +94,6 @@ impl Library {
     pub(crate) fn export(&self, name: &str) -> Option<usize> {
         let name = CString::new(name).ok()?;
         self.inspect(|hip| hip.definition(&name))?
-    }
-
-    /// What HIP's own calls of another library's function are bound to.
-    pub(crate) fn import(&self, name: &CStr) -> Option<usize> {
-        let scopes = [libc::RTLD_DEFAULT, std::ptr::with_exposed_provenance_mut(self.handle)];
-        // SAFETY: `dlsym` takes both handles.
-        let found = scopes.into_iter().find_map(|scope| unsafe { symbol_in(scope, name) });
-        found.map(|address| address.as_ptr().expose_provenance())
     }
 }
 

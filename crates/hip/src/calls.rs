@@ -6,7 +6,7 @@ use crate::origins::{self, Role};
 use rocprof_abi::rocprofiler_callback_tracing_hip_api_data_t;
 use rocprof_core::StackKind::Calls;
 use rocprof_core::os::{guarded, lock};
-use rocprof_core::{Call, Callee, Context, Event, Hearing, PerProcess, Thread};
+use rocprof_core::{Call, Callee, Context, Event, Hearing, PerProcess, SharedPayload, Thread};
 use rocprof_core::{interest, is_attentive};
 use rocprof_record::definition::Described;
 use rocprof_record::{ContextSet, HipFunction, TextId, TextRole};
@@ -186,11 +186,13 @@ unsafe fn record_for(
         }
         (Event::new(op, keeping, []), 0)
     };
-    let Some(hearing) = Hearing::open(op, Calls, contexts, (payload, None), describe) else {
+    // SAFETY: it is the payload of a HIP call, and outlives the callbacks.
+    let shared = unsafe { SharedPayload::new(payload) };
+    let Some(hearing) = Hearing::open(op, Calls, contexts, (shared, None), describe) else {
         return callee.call();
     };
-    Call::make_aloud(op, payload, callee);
-    hearing.close_with(Calls, payload, args);
+    Call::make_aloud(op, shared, callee);
+    hearing.close_with(Calls, shared, args);
 }
 
 #[inline(always)]

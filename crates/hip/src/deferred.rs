@@ -62,7 +62,8 @@ fn is_deferring() -> bool {
 pub(crate) fn hook(library: &Library) {
     static IS_HOOKED: AtomicBool = AtomicBool::new(false);
     if is_deferring() && !IS_HOOKED.swap(true, SeqCst) {
-        library.inspect(|hip| {
+        // SAFETY: ours have the signatures of libc's.
+        library.inspect(|hip| unsafe {
             hip.redirect(c"free", (free as *const ()).expose_provenance());
             hip.redirect(c"posix_memalign", (allocate as *const ()).expose_provenance());
         });

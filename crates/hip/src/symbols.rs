@@ -55,7 +55,8 @@ pub(crate) fn redefine(library: &Library, functions: &[HipFunction], wrappers: &
                     WRAPPED[function as usize].store(address, Release);
                 }
                 wrappers.insert(address, wrapper_of(function));
-                hip.redefine(&name, wrapper_of(function));
+                // SAFETY: a wrapper has the signature of its function.
+                unsafe { hip.redefine(&name, wrapper_of(function)) };
             }
         }
     });
@@ -65,6 +66,7 @@ pub(crate) fn redefine(library: &Library, functions: &[HipFunction], wrappers: &
 pub(crate) fn rebind(library: &Library, wrappers: &Wrappers) {
     let replace = |bound| library.extent.contains(&bound).then(|| wrappers.get(&bound).copied())?;
     if !wrappers.is_empty() {
-        patch_objects(|_| true, |object| object.rebind(replace));
+        // SAFETY: each function is replaced by its own wrapper.
+        patch_objects(|_| true, |object| unsafe { object.rebind(replace) });
     }
 }

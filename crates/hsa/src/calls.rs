@@ -3,7 +3,7 @@
 use crate::table::{Place, Table};
 use hsa_sys::*;
 use rocprof_abi::rocprofiler_callback_tracing_hsa_api_data_t as Payload;
-use rocprof_core::{Call, Callee, Event, Hearing, StackKind::Calls, Thread};
+use rocprof_core::{Call, Callee, Event, Hearing, SharedPayload, StackKind::Calls, Thread};
 use rocprof_core::{address_of, interest, is_attentive};
 use rocprof_record::{ContextSet, HsaFunction, Op, hsa_functions};
 use std::ffi::{c_char, c_int, c_void};
@@ -47,11 +47,13 @@ unsafe fn hear(op: Op, payload: *mut Payload, mut callee: Callee) {
         ((*payload).size, (*payload).retval.uint64_t_retval) = (size_of::<Payload>() as u64, 0)
     };
     let describe = move |_: &mut Thread, keeping| (Event::new(op, keeping, []), 0);
-    let Some(hearing) = Hearing::open(op, Calls, interest(op), (payload, None), describe) else {
+    // SAFETY: it is the payload of an HSA call, and outlives the callbacks.
+    let shared = unsafe { SharedPayload::new(payload) };
+    let Some(hearing) = Hearing::open(op, Calls, interest(op), (shared, None), describe) else {
         return callee.call();
     };
-    Call::make_aloud(op, payload, callee);
-    hearing.close::<0>(Calls, payload, |_| ());
+    Call::make_aloud(op, shared, callee);
+    hearing.close::<0>(Calls, shared, |_| ());
 }
 
 macro_rules! functions {

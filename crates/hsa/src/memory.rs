@@ -6,7 +6,9 @@ use crate::payloads;
 use crate::session::Session;
 use hsa_sys::*;
 use rocprof_core::os::{guarded, lock};
-use rocprof_core::{Event, Hearing, Phase, TagRoom, Thread, clock, interest, is_attentive};
+use rocprof_core::{
+    Event, Hearing, Phase, SharedPayload, TagRoom, Thread, clock, interest, is_attentive,
+};
 use rocprof_record::{ContextSet, Op};
 use rustc_hash::FxHashMap;
 use std::ffi::c_void;
@@ -56,13 +58,17 @@ fn trace_aloud<const N: usize>(
     let Some((hearing, _gate)) = Hearing::begin(op, contexts, room, identify) else {
         return call();
     };
-    hearing.tell(Phase::Enter, &raw mut payload);
+    // SAFETY: it is the payload of an allocation, and outlives the callbacks.
+    let shared = unsafe { SharedPayload::new(&raw mut payload) };
+    hearing.tell(Phase::Enter, shared);
     let (start, began) = (hearing.now(), clock::boottime().0);
     let status = call();
     let (ended, end) = (clock::boottime().0, hearing.now());
     let has_succeeded = status == HSA_STATUS_SUCCESS;
     payload = payloads::allocation(op, &args(has_succeeded), [began, ended]);
-    hearing.tell(Phase::Exit, &raw mut payload);
+    // SAFETY: the same holds after the call.
+    let shared = unsafe { SharedPayload::new(&raw mut payload) };
+    hearing.tell(Phase::Exit, shared);
     if has_succeeded {
         hearing.record(args(true), start, end)
     } else {

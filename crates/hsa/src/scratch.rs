@@ -8,7 +8,9 @@ use rocprof_abi::{
     rocprofiler_agent_id_t, rocprofiler_callback_tracing_scratch_memory_data_t as Payload,
 };
 use rocprof_core::os::{guarded, lock};
-use rocprof_core::{Event, Hearing, PerProcess, StackKind::Calls, Thread, interest, is_selected};
+use rocprof_core::{
+    Event, Hearing, PerProcess, SharedPayload, StackKind::Calls, Thread, interest, is_selected,
+};
 use rocprof_record::Op;
 use rustc_hash::FxHashMap;
 use std::sync::Mutex;
@@ -97,7 +99,9 @@ fn start(op: Op, payload: &mut Payload) {
     if !contexts.is_empty() {
         let args = [payload.agent_id.handle, payload.queue_id.handle, payload.flags.into(), 0];
         let describe = |_: &mut Thread, keeping| (Event::new(op, keeping, args), 0);
-        Hearing::open(op, Calls, contexts, (std::ptr::from_mut(payload), None), describe);
+        // SAFETY: it is the payload of a scratch event, and outlives the callbacks.
+        let shared = unsafe { SharedPayload::new(payload) };
+        Hearing::open(op, Calls, contexts, (shared, None), describe);
     }
 }
 
@@ -110,6 +114,8 @@ fn end(op: Op, payload: &mut Payload) {
         Some(Hearing::resume(op, thread, Calls).0)
     };
     if let Some(hearing) = rocprof_core::is_tracing().then(|| Thread::with_own(resume)?).flatten() {
-        hearing.close::<4>(Calls, std::ptr::from_mut(payload), |_| ());
+        // SAFETY: it is the payload of a scratch event, and outlives the callbacks.
+        let shared = unsafe { SharedPayload::new(payload) };
+        hearing.close::<4>(Calls, shared, |_| ());
     }
 }

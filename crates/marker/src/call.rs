@@ -1,6 +1,6 @@
 //! Each call of a ROCTx function as an event of its own, which clients may ask for.
 
-use rocprof_core::{Event, Hearing, Phase, TagRoom, Thread, clock};
+use rocprof_core::{Event, Hearing, Phase, SharedPayload, TagRoom, Thread, clock};
 use rocprof_record::{ContextSet, Op};
 
 /// A `rocprofiler_callback_tracing_marker_api_data_t`. Every argument takes a word.
@@ -73,12 +73,16 @@ pub fn report_aloud<R: Word>(
     else {
         return call();
     };
-    hearing.tell(Phase::Enter, &raw mut payload);
+    // SAFETY: it is the payload of a ROCTx call, and outlives the callbacks.
+    let shared = unsafe { SharedPayload::new(&raw mut payload) };
+    hearing.tell(Phase::Enter, shared);
     let start = hearing.now();
     let result = call();
     let end = hearing.now();
     payload.result = result.word();
-    hearing.tell(Phase::Exit, &raw mut payload);
+    // SAFETY: the same holds after the call.
+    let shared = unsafe { SharedPayload::new(&raw mut payload) };
+    hearing.tell(Phase::Exit, shared);
     hearing.record([], start, end);
     result
 }

@@ -1,7 +1,7 @@
 //! A moment with a name.
 
 use crate::Message;
-use rocprof_core::{Hearing, Phase, Ready, TagRoom, Thread, interest, is_attentive};
+use rocprof_core::{Hearing, Phase, Ready, SharedPayload, TagRoom, Thread, interest, is_attentive};
 use rocprof_record::{ContextSet, Op};
 
 #[inline(always)]
@@ -34,9 +34,11 @@ pub fn mark(message: Message) {
         if let Some((hearing, _gate)) =
             Hearing::begin(Op::MARK, ContextSet(contexts), room, identify)
         {
-            hearing.tell(Phase::Enter, &raw mut payload);
+            // SAFETY: it is the payload of a mark, and outlives the callbacks.
+            let shared = unsafe { SharedPayload::new(&raw mut payload) };
+            hearing.tell(Phase::Enter, shared);
             let now = hearing.now();
-            hearing.tell(Phase::Exit, &raw mut payload);
+            hearing.tell(Phase::Exit, shared);
             event.inspect(|event| hearing.record(event.args, now, now));
         }
     }

@@ -5,7 +5,9 @@
 
 use crate::{Message, chosen, note_unmatched};
 use rocprof_core::os::{guarded, lock};
-use rocprof_core::{Event, Hearing, Lineage, Pending, PerProcess, Phase, TagRoom, Thread};
+use rocprof_core::{
+    Event, Hearing, Lineage, Pending, PerProcess, Phase, SharedPayload, TagRoom, Thread,
+};
 use rocprof_core::{clock, fast_local, interest, is_attentive, lose};
 use rocprof_record::{ContextSet, Loss, Op, Ticks};
 use std::cell::{Cell, UnsafeCell};
@@ -151,7 +153,9 @@ fn start_aloud(message: Message, contexts: ContextSet) -> Option<u64> {
         return None;
     };
     opened.place.is_chosen.store(is_chosen, Relaxed);
-    hearing.tell(Phase::Enter, &raw mut payload);
+    // SAFETY: it is the payload of a range, and outlives the callbacks.
+    let shared = unsafe { SharedPayload::new(&raw mut payload) };
+    hearing.tell(Phase::Enter, shared);
     // SAFETY: the place is this thread's until it is published.
     hearing.suspend_in(unsafe { &mut *opened.place.pending.get() }, Some(message.kept_text()));
     Some(opened.publish())
@@ -226,7 +230,9 @@ fn stop_aloud(table: &'static Table, range_id: u64) -> Option<Option<()>> {
     })?;
     Some(claimed.map(|((hearing, text), pending)| {
         let (end, _gate, mut payload) = (hearing.now(), hearing.gate(), Message(text).payload());
-        hearing.tell(Phase::Exit, &raw mut payload);
+        // SAFETY: it is the payload of a range, and outlives the callbacks.
+        let shared = unsafe { SharedPayload::new(&raw mut payload) };
+        hearing.tell(Phase::Exit, shared);
         chosen::stopped(table.place(range_id as u16).is_some_and(|it| it.is_chosen.load(Relaxed)));
         Thread::with_own(|thread| close(thread, table, range_id, pending, end));
     }))

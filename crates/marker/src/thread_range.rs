@@ -1,7 +1,9 @@
 //! Push and pop. Only traced ranges are on the thread's stack; the others are just counted.
 
 use crate::{Message, chosen, note_unmatched};
-use rocprof_core::{Hearing, Ready, StackKind, Thread, clock, fast_local, interest, is_attentive};
+use rocprof_core::{
+    Hearing, Ready, SharedPayload, StackKind, Thread, clock, fast_local, interest, is_attentive,
+};
 use rocprof_record::{ContextSet, Op};
 use std::cell::Cell;
 use std::ffi::c_int;
@@ -64,7 +66,9 @@ extern "C-unwind" fn push_aloud(message: Message, contexts: u32) -> c_int {
     chosen::pushing(message, depth);
     let outer = nesting.traced_depth.get();
     let mut payload = message.payload();
-    let shown = (&raw mut payload, Some(message.kept_text()));
+    // SAFETY: it is the payload of a range, and outlives the callbacks.
+    let shared = unsafe { SharedPayload::new(&raw mut payload) };
+    let shown = (shared, Some(message.kept_text()));
     let describe = move |thread: &mut Thread, keeping| {
         // Before the callbacks, which may push and pop too.
         nesting.traced_depth.set(depth);
@@ -126,9 +130,9 @@ extern "C-unwind" fn pop_aloud(left: u32) -> c_int {
     let resume = |thread: &mut Thread| Hearing::resume(Op::RANGE, thread, StackKind::Ranges);
     if let Some((hearing, text)) = Thread::with_own(resume) {
         let mut payload = Message(text).payload();
-        hearing.close::<1>(StackKind::Ranges, &raw mut payload, move |thread| {
-            follow_pop(thread, left)
-        });
+        // SAFETY: it is the payload of a range, and outlives the callbacks.
+        let shared = unsafe { SharedPayload::new(&raw mut payload) };
+        hearing.close::<1>(StackKind::Ranges, shared, move |thread| follow_pop(thread, left));
     }
     chosen::popped(left);
     range_nesting().depth.set(left);

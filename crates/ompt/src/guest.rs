@@ -46,7 +46,8 @@ pub(crate) fn may_come() -> bool {
 /// A tool in the executable comes before us in the loader's search, and the runtime would never
 /// ask us. So a runtime that is loaded is made to call `ours` first.
 pub(crate) fn come_first(ours: StartTool) {
-    patch_objects(is_runtime, |runtime| runtime.redirect(START_TOOL, ours as usize));
+    // SAFETY: `ours` has the type of that function.
+    patch_objects(is_runtime, |runtime| unsafe { runtime.redirect(START_TOOL, ours as usize) });
 }
 
 /// The tool that the runtime would have found without us. `ours` is never taken for one.

@@ -82,6 +82,12 @@ impl Losses {
         self.0.iter().fold(0, |sum, &count| sum.saturating_add(count))
     }
 
+    /// Returns how many records were not delivered at all. One that only lacks its times is
+    /// delivered, and AMD's sample clients abort if they are told of a drop.
+    pub fn undelivered(&self) -> u64 {
+        self.total() - self.of(Loss::Untimed)
+    }
+
     pub fn combine(self, other: Self, combine: impl Fn(u64, u64) -> u64) -> Self {
         Self(std::array::from_fn(|index| combine(self.0[index], other.0[index])))
     }

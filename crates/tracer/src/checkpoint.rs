@@ -267,7 +267,9 @@ mod tests {
         let mut recorder = Recorder::default();
         recorder.add_text(1, "first", TextRole::Symbol);
         let mark = recorder.checkpoint.mark();
-        ["first", "second", "second"].map(|name| recorder.add_text(2, name, TextRole::Symbol));
+        for name in ["first", "second", "second"] {
+            recorder.add_text(2, name, TextRole::Symbol);
+        }
         assert_eq!(recorder.since(mark).0, ["second"]);
         assert_eq!(recorder.since(Mark::default()).0, ["first", "second"]);
     }

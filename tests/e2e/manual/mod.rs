@@ -28,13 +28,15 @@ const REPLACED: &[(&str, &str)] = &[
     ("scripts/check_instructions.py", "grep -qx scripts/check_instructions.py .ci/run"),
     // Not into the checkout.
     ("scripts/package", "scripts/package dist"),
-    // It fetches 290 MB.
+    // These fetch hundreds of megabytes.
     ("scripts/test proton -- --ignored", "grep -rq 'fn .*proton' tests/e2e/"),
+    ("scripts/test llama -- --ignored", "grep -rq 'fn .*llama' tests/e2e/"),
     // `install::routes` runs it, on a repository that has the files as they are now.
     ("pip install git+file://$PWD", "grep -q git+file tests/e2e/install/routes.rs"),
     // These take from ten minutes up.
     ("scripts/torture", "scripts/torture 1 7 death_by"),
     ("scripts/benchmark.py", "scripts/benchmark.py --runs 2 --only start-up"),
+    ("scripts/benchmark_storage.py", "scripts/benchmark_storage.py --help"),
     (
         "scripts/benchmark_reading.py",
         "scripts/benchmark_reading.py --runs 1 --trace ranks --to summary",

@@ -97,7 +97,7 @@ fn copies_come_by_buffer_and_by_callback_as_they_ran(rocm: u32) {
     let [cpu, gpu] = ["cpu", "gpu"].map(|of_type| told.agents(of_type)[0].number("agent"));
     let truth = run.truth();
     for copies in [told.records("MEMORY_COPY"), told.calls("MEMORY_COPY", EXIT)] {
-        assert_eq!(copies.len(), 205);
+        assert_eq!(copies.len(), 207);
         let only = |bytes| copies.iter().find(|copy| copy.number("bytes") == bytes).unwrap();
         let facts = |bytes| {
             (only(bytes).text("operation"), only(bytes).number("from"), only(bytes).number("to"))
@@ -111,7 +111,7 @@ fn copies_come_by_buffer_and_by_callback_as_they_ran(rocm: u32) {
         );
     }
     // Not the one that the runtime refuses.
-    assert_eq!(told.calls("MEMORY_COPY", ENTER).len(), 205);
+    assert_eq!(told.calls("MEMORY_COPY", ENTER).len(), 207);
 
     for allocations in [told.records("MEMORY_ALLOCATION"), told.calls("MEMORY_ALLOCATION", EXIT)] {
         assert_eq!(numbers(&allocations, "agent"), [cpu, gpu]);

@@ -75,7 +75,7 @@ fn an_outage_holds_no_thread_up_and_loses_nothing_even_at_the_first_record() {
     for seed in 0..2 {
         let run = on_a_file_server(&format!("outage {seed}")).run();
         assert_eq!(whole(&run).fates, [Fate::Exited]);
-        assert_eq!(live_files(&run), [PathBuf::new(); 0]);
+        assert_eq!(live_files(&run), Vec::<PathBuf>::new());
     }
 }
 
@@ -96,7 +96,7 @@ fn records_that_wait_for_storage_survive_a_kill_and_are_folded_into_the_trace() 
         let status = || tool(&[&"status", &run.path("trace")]).1;
         let before = (seed % 2 == 1).then(|| (whole(&run).numbers, status()));
         fold_dead(&run.path("trace"), None);
-        assert_eq!(live_files(&run), [PathBuf::new(); 0]);
+        assert_eq!(live_files(&run), Vec::<PathBuf>::new());
         let stored = whole(&run);
         assert_eq!((stored.working, &stored.fates[..]), (1, &[Fate::Died][..]));
         assert!(before.is_none_or(|before| before == (stored.numbers, status())));
@@ -133,7 +133,7 @@ fn a_large_team_takes_little_shared_memory_and_a_busy_one_no_more_than_the_share
 #[test]
 fn workers_that_call_underscore_exit_leave_a_few_kib_and_are_summed_in_one_line() {
     let run = Job::new("torture_storage exiting_workers 0").run();
-    assert_eq!(live_files(&run), [PathBuf::new(); 0]);
+    assert_eq!(live_files(&run), Vec::<PathBuf>::new());
     assert_eq!(whole(&run).fates, [Fate::Exited; WORKERS]);
     assert!(run.files("trace").iter().all(|file| file.metadata().unwrap().size() < 6 << 10));
     let summary = run.summary();
@@ -145,7 +145,7 @@ fn workers_that_call_underscore_exit_leave_a_few_kib_and_are_summed_in_one_line(
 #[test]
 fn a_parent_that_records_nothing_folds_the_live_files_of_its_killed_workers() {
     let beside = Job::new("torture_storage killed_workers 0").run();
-    assert_eq!(live_files(&beside), [PathBuf::new(); 0]);
+    assert_eq!(live_files(&beside), Vec::<PathBuf>::new());
     let in_shared_memory = in_a_container("killed_workers 0", ":");
     assert_shared_memory_is_empty(&in_shared_memory);
     // Each new worker has made room, so that the dead ones never filled the share.
@@ -169,7 +169,7 @@ fn a_go_program_is_not_said_to_have_died_unless_it_is_known_to_have() {
     assert_contains(&summary, "1 record, 0 dropped");
     assert_contains(&summary, "1 process ended without calling exit");
     assert!(!summary.contains("died"), "{summary}");
-    assert_eq!(live_files(&run), [PathBuf::new(); 0]);
+    assert_eq!(live_files(&run), Vec::<PathBuf>::new());
 
     let run = Job::new("exits_like_go kill").run_to_any_end();
     let pid = Trace::open(&run.path("trace")).unwrap().processes[0].metadata.pid;

@@ -177,8 +177,8 @@ impl Case {
     }
 
     fn check_warnings(self, run: &Run, ledger: &Ledger) {
-        let warnings: Vec<&str> =
-            run.messages().into_iter().filter(|message| totals_in(message).is_none()).collect();
+        let is_warning = |line: &&str| totals_in(line).is_none() && !line.starts_with("wrote ");
+        let warnings: Vec<&str> = run.messages().into_iter().filter(is_warning).collect();
         let for_plugin = if self.on_gpu { ledger.kernels.begun } else { *ledger.produced().end() };
         let lost = for_plugin.saturating_sub(ledger.delivered_to_plugin);
         let count = format!("{lost} records of the client");

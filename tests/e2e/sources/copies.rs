@@ -31,7 +31,10 @@ fn every_copy_is_traced_once_and_the_program_gets_its_times(rocm: u32) {
     let timeline = run.timeline();
     let truth: Vec<Truth> =
         run.truth().into_iter().filter(|entry| entry.bytes == 1 << 20).collect();
-    let (copies, printed) = (timeline.of_kind("copy"), printed_times(&run.stdout, "copy"));
+    let (copies, synchronous): (Vec<_>, Vec<_>) =
+        timeline.of_kind("copy").into_iter().partition(|copy| copy.number("bytes") == 1 << 20);
+    let printed = printed_times(&run.stdout, "copy");
+    assert!(synchronous.iter().map(|copy| copy.number("bytes")).eq([99, 100, 99, 100]));
     let (calls, waits) =
         (timeline.named("hsa_amd_memory_async_copy"), timeline.named("hsa_signal_wait_scacquire"));
     assert_eq!([copies.len(), printed.len(), calls.len(), truth.len()], [6; 4]);
@@ -72,7 +75,9 @@ fn odd_copies_behave_as_without_us(rocm: u32) {
             "{copy:?} {truth:?}"
         );
     }
-    assert_eq!((on_gpu.len(), truth.len(), timeline.dropped()), (204, 204, 0));
+    // ROCr 5.2 never times a copy within the host, and that is counted.
+    assert_eq!(timeline.only("copy_host_to_host").is_unfinished(), rocm == 5);
+    assert_eq!((on_gpu.len(), truth.len(), timeline.dropped()), (204, 204, (rocm == 5).into()));
     assert_same_times(printed_times(&run.stdout, "copy")[0], truth[200].times());
     on_gpu.iter().zip(&truth).for_each(|(copy, truth)| assert_is_copy(copy, truth));
 }

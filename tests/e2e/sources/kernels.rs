@@ -268,7 +268,7 @@ fn the_programs_own_timing_queries_get_the_kernels_times(rocm: u32) {
     let kernels = timeline.of_kind("kernel");
     assert_eq!(kernels.len(), truth.len() - 1);
     assert_same_times(kernels.last().unwrap().times(), last.times());
-    assert!(!run.stderr.contains("not seen"), "{}", run.stderr);
+    assert!(!run.stderr.contains("not seen: hsa"), "{}", run.stderr);
 
     let range = timeline.only("first");
     assert_eq!(

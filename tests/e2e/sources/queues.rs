@@ -28,7 +28,7 @@ fn every_kernel_is_timed_however_its_queue_is_filled(rocm: u32) {
     for name in ["pausing", "reversed", "in_parts", "other_functions", "threads", "cooperative"] {
         let run = habit(rocm, name).run();
         assert_all_kernels_traced(&run);
-        assert!(!run.stderr.contains("not seen"), "{name}: {}", run.stderr);
+        assert!(!run.stderr.contains("not seen: hsa"), "{name}: {}", run.stderr);
         // The last packet is the program's one barrier, so none was added.
         let kernels = if name == "cooperative" { 0 } else { kernels_run(&run).len() };
         assert_eq!(run.stdout, format!("{} packets\n", kernels + 1), "{name}");

@@ -244,7 +244,7 @@ impl Buffer {
     /// On the callback thread.
     pub(super) fn deliver(&'static self, mut half: Half) {
         let contexts = ContextSet(self.contexts.load(Relaxed)).indices();
-        let on_their_way: u64 = contexts.map(|index| Context(index).losses().total()).sum();
+        let on_their_way: u64 = contexts.map(|index| Context(index).losses().undelivered()).sum();
         let dropped = on_their_way + self.dropped();
         let is_closed = self.is_closed();
         if !is_closed {

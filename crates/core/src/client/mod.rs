@@ -70,7 +70,8 @@ impl Client {
 
     /// How many of its records were dropped in this process, on their way or at a buffer.
     pub fn dropped(&self) -> u64 {
-        let on_their_way = self.contexts().indices().map(|index| Context(index).losses().total());
+        let on_their_way =
+            self.contexts().indices().map(|index| Context(index).losses().undelivered());
         on_their_way.chain(self.buffers.iter().map(Buffer::dropped)).sum()
     }
 

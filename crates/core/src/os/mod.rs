@@ -28,8 +28,10 @@ pub use loader::{next_symbol, object_containing, open_library, symbol_in};
 pub use objects::{Object, in_each_object, patch_objects};
 pub use peek::copy_if_readable;
 pub use signals::without_signals;
+#[cfg(not(test))]
+pub(crate) use spawn::spawn_for_client;
 pub use spawn::{announce_threads, keep_stacks_for_forks, spawn, spawn_unannounced};
-pub(crate) use spawn::{announced, are_threads_announced, prepare_for_threads, spawn_for_client};
+pub(crate) use spawn::{announced, are_threads_announced, prepare_for_threads};
 pub use stderr::{remember_stderr, say};
 pub use timeout::Timeout;
 pub use turn::{Turn, Turns, wait_until};

@@ -113,6 +113,7 @@ pub fn spawn_unannounced(
 }
 
 /// Starts a thread with the usual stack, for a plugin's code. It runs no hook either.
+#[cfg(not(test))]
 pub(crate) fn spawn_for_client(
     name: &'static CStr,
     work: impl FnOnce() + Send + 'static,

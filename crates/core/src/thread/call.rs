@@ -4,7 +4,7 @@
 //! callback of the program's throws, or the thread is cancelled.
 
 use super::StackKind::Calls;
-use super::{Event, Hearing, Thread};
+use super::{Event, Hearing, SharedPayload, Thread};
 use crate::clock;
 use rocprof_record::{ContextSet, Op};
 use std::marker::PhantomData;
@@ -55,16 +55,16 @@ impl Call {
 
     /// Makes a call whose [`Hearing`] is open. If it unwinds, listeners see `payload` at its end.
     #[inline(always)]
-    pub fn make_aloud<T>(op: Op, payload: *mut T, mut callee: Callee) {
+    pub fn make_aloud(op: Op, payload: SharedPayload, mut callee: Callee) {
         /// It takes the hearing up again, which keeps that in registers.
-        struct Unwinding(Op, *mut ());
+        struct Unwinding(Op, SharedPayload);
 
         impl Drop for Unwinding {
             #[inline(always)]
             fn drop(&mut self) {
                 #[cold]
                 #[inline(never)]
-                fn close(op: Op, payload: *mut ()) {
+                fn close(op: Op, payload: SharedPayload) {
                     let hearing = Thread::with_own(|thread| Hearing::resume(op, thread, Calls).0);
                     hearing.inspect(|hearing| hearing.close::<0>(Calls, payload, |_| ()));
                 }
@@ -73,7 +73,7 @@ impl Call {
             }
         }
 
-        let unwinding = Unwinding(op, payload.cast());
+        let unwinding = Unwinding(op, payload);
         callee.call();
         std::mem::forget(unwinding);
     }

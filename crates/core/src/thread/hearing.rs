@@ -25,16 +25,32 @@ pub enum Phase {
     Exit = ROCPROFILER_CALLBACK_PHASE_EXIT,
 }
 
-/// What listeners are given to look at.
-pub trait Payload {
+/// The data that an event's callbacks are given.
+///
+/// # Safety
+/// The address is that of the ABI's payload for the event's kind, which a callback may read and write.
+pub unsafe trait Payload {
     fn address_for(&mut self, listener: &Listener) -> *mut c_void;
 }
 
-/// The same for all.
-impl<T> Payload for *mut T {
+/// A payload that is the same for all callbacks.
+#[derive(Clone, Copy)]
+pub struct SharedPayload(*mut c_void);
+
+impl SharedPayload {
+    /// # Safety
+    /// `payload` is the ABI's for each event that it is used with, and stays valid for as long.
+    #[inline(always)]
+    pub const unsafe fn new<T>(payload: *mut T) -> Self {
+        Self(payload.cast())
+    }
+}
+
+// SAFETY: the caller of `new` has promised that.
+unsafe impl Payload for SharedPayload {
     #[inline(always)]
     fn address_for(&mut self, _: &Listener) -> *mut c_void {
-        self.cast()
+        self.0
     }
 }
 

@@ -32,7 +32,7 @@ pub(crate) use entry::{
 pub use gate::Gate;
 pub(crate) use gate::is_called_elsewhere;
 pub use handover::Handover;
-pub use hearing::{Hearing, Payload, Phase, TagRoom};
+pub use hearing::{Hearing, Payload, Phase, SharedPayload, TagRoom};
 pub use origin::Origin;
 pub use pending::Pending;
 pub use ready::Ready;

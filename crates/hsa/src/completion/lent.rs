@@ -95,7 +95,8 @@ impl Pool {
     unsafe fn collect(&self, collector: &mut Collector, queue: &QueueFacts, lookahead: usize) {
         let (mut collected, launched) = (self.collected.load(Relaxed), self.launched.load(Acquire));
         let mut left = 0;
-        for position in collected..launched {
+        let first = collected;
+        for position in first..launched {
             // SAFETY: these loans have been launched and not collected, so the lock covers them.
             let loan = unsafe {
                 if position + PREFETCH_DISTANCE < launched {

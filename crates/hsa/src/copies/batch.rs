@@ -55,8 +55,8 @@ pub(crate) unsafe extern "C-unwind" fn hsa_amd_memory_async_batch_copy(
     waits: *const hsa_signal_t,
 ) -> hsa_status_t {
     let prepare = |session: &'static Session| {
-        // SAFETY: the program passes that many. The version comes first in any layout.
         let is_known = |index| {
+            // SAFETY: the program passes that many. The version comes first in any layout.
             u32::from(unsafe { (*operations.add(index)).version }) == HSA_AMD_MEMORY_COPY_OP_VERSION
         };
         if !(0..count as usize).all(is_known) {

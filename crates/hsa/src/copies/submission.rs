@@ -6,7 +6,7 @@ use crate::payloads;
 use crate::session::Session;
 use crate::signal::Signal;
 use hsa_sys::hsa_signal_t;
-use rocprof_core::{Event, Hearing, Origin, Pending, Phase, TagRoom, Thread};
+use rocprof_core::{Event, Hearing, Origin, Pending, Phase, SharedPayload, TagRoom, Thread};
 use rocprof_core::{clock, interest, is_attentive, lose};
 use rocprof_record::{ContextSet, Loss};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -41,7 +41,9 @@ fn announce(record: &mut Pending) {
             Hearing::begin(header.op(), header.contexts(), room, |_, _| Some(lineage))
     {
         let mut payload = payloads::copy(&record.slot().args(), [0; 2]);
-        hearing.tell(Phase::Enter, &raw mut payload);
+        // SAFETY: it is the payload of a copy, and outlives the callbacks.
+        let shared = unsafe { SharedPayload::new(&raw mut payload) };
+        hearing.tell(Phase::Enter, shared);
         hearing.suspend_in(record, None);
     }
 }

@@ -193,6 +193,9 @@ unsafe fn create_intercept_queue(
     agent: hsa_agent_t,
     descriptor: &mut hsa_amd_queue_create_desc_t,
 ) -> bool {
+    if !descriptor.queue_size_bytes.is_multiple_of(PACKET_BYTES) {
+        return false;
+    }
     let mut queue = std::ptr::null_mut();
     // SAFETY: the arguments are those of the descriptor, and on success `queue` is a new queue.
     unsafe {

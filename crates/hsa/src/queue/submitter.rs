@@ -15,7 +15,7 @@ use crate::signal::Signal;
 use crate::sync::lock_keeping_errno;
 use hsa_sys::hsa_signal_t;
 use rocprof_core::os::guarded;
-use rocprof_core::{Event, Hearing, Origin, Pending, Phase, TagRoom, Thread};
+use rocprof_core::{Event, Hearing, Origin, Pending, Phase, SharedPayload, TagRoom, Thread};
 use rocprof_core::{clock, interest, is_attentive, lose};
 use rocprof_record::layout::MAX_ARGS;
 use rocprof_record::{ContextSet, Loss, Op};
@@ -281,8 +281,10 @@ impl Queue {
         })?;
         let mut opened = opened?;
         let mut payload = payloads::dispatch(&opened.record.slot().args(), [0; 2]);
-        hearing.tell(Phase::Enter, &raw mut payload);
-        hearing.tell(Phase::Exit, &raw mut payload);
+        // SAFETY: it is the payload of a kernel, and outlives the callbacks.
+        let shared = unsafe { SharedPayload::new(&raw mut payload) };
+        hearing.tell(Phase::Enter, shared);
+        hearing.tell(Phase::Exit, shared);
         hearing.suspend_in(&mut opened.record, None);
         Some(opened)
     }

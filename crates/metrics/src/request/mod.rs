@@ -158,7 +158,7 @@ impl Request {
             let is_word = !before.ends_with(|c: char| c.is_alphanumeric() || c == '_');
             (is_word && key.eq_ignore_ascii_case("pmc")).then_some(before.len()..colon + 1)
         });
-        for key in keys.chain([text.len()..text.len()]) {
+        for key in keys.chain(std::iter::once(text.len()..text.len())) {
             let list = Choice::parse_list(&text[start..key.start], origin)?;
             (count, start) = (count + list.len(), key.end);
             Choice::check_count(count, origin)?;

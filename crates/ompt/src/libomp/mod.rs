@@ -29,7 +29,8 @@ pub(crate) fn prepare(lookup: Lookup) {
     let mut divert = |runtime: &Object, (name, before): Remedy| {
         let Some(target) = runtime.definition(name) else { return Some(false) };
         let detour = Detour { before, data, target }.address()?;
-        runtime.redefine(name, detour);
+        // SAFETY: a detour passes all arguments on to its target.
+        unsafe { runtime.redefine(name, detour) };
         detours.push((target, detour));
         Some(true)
     };
@@ -45,7 +46,8 @@ pub(crate) fn prepare(lookup: Lookup) {
         })
     });
     let replace = |bound| detours.iter().find(|pair| pair.0 == bound).map(|pair| pair.1);
-    patch_objects(|_| !detours.is_empty(), |object| object.rebind(replace));
+    // SAFETY: each function is replaced by a detour to itself.
+    patch_objects(|_| !detours.is_empty(), |object| unsafe { object.rebind(replace) });
     CAN_TRACE_DEPENDENCES.store(has_dependences, SeqCst);
     CAN_TRACE_FLUSHES.store(has_flushes, SeqCst);
     if !(has_dependences && has_flushes) {

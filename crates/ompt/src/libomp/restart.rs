@@ -26,7 +26,8 @@ static LACKS_OFFLOAD: AtomicBool = AtomicBool::new(false);
 pub(super) fn watch(runtime: &Object, lookup: Lookup) {
     let target = (libc::pthread_key_create as *const ()).expose_provenance();
     if let Some(detour) = (Detour { before: on_start, data: lookup as usize, target }).address() {
-        runtime.redirect(c"pthread_key_create", detour);
+        // SAFETY: a detour passes all arguments on to its target.
+        unsafe { runtime.redirect(c"pthread_key_create", detour) };
     }
 }
 

@@ -30,7 +30,8 @@ pub(crate) fn assist() {
     if !in_each_object(|object| is_libomptarget(object).then_some(())).is_empty() {
         let opens_libomp =
             |object: &Object| is_libomptarget(object) || object.definition(OPEN_IN_LLVM).is_some();
-        patch_objects(opens_libomp, |object| {
+        // SAFETY: ours have the signatures of libc's.
+        patch_objects(opens_libomp, |object| unsafe {
             object.redirect(c"dlopen", dlopen as *const () as usize);
             object.redirect(c"dlsym", dlsym as *const () as usize);
         });

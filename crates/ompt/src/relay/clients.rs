@@ -52,7 +52,8 @@ impl<'room, A, F: Fn(usize) -> A> Shown<'room, F> {
     }
 }
 
-impl<A, F: Fn(usize) -> A> Payload for Shown<'_, F> {
+// SAFETY: the address is that of the ABI's payload for OpenMP, with the arguments filled in.
+unsafe impl<A, F: Fn(usize) -> A> Payload for Shown<'_, F> {
     #[inline(always)]
     fn address_for(&mut self, listener: &Listener) -> *mut c_void {
         // SAFETY: the room lasts, and `new` has checked that the arguments fit.

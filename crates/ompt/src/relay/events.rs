@@ -73,8 +73,15 @@ macro_rules! relays {
                 let is_over = const { is_of_libomptarget($event) } && crate::is_finalized();
                 let op: Option<Op> = if is_over { None } else { $op };
                 if !TO_ALL {
+                    #[derive(Clone, Copy)]
                     struct NoPayload;
-                    return report::<false, _>(op, pair, std::ptr::null_mut::<NoPayload>());
+                    // SAFETY: it gives out no address.
+                    unsafe impl Payload for NoPayload {
+                        fn address_for(&mut self, _: &rocprof_core::Listener) -> *mut std::ffi::c_void {
+                            unreachable!("an event with no listener has no payload")
+                        }
+                    }
+                    return report::<false, _>(op, pair, NoPayload);
                 }
                 $($(let $parameter = $view;)?)*
                 let args_for = move |party| Args($(Argument::<$type>::seen_by_client($parameter, party)),*);

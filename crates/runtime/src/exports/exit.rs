@@ -17,8 +17,9 @@ pub(crate) fn find_next() {
 /// Returns whether the program's calls reach our `_exit`. They do not if the library was opened
 /// with `dlopen`, or comes after libc.
 pub(crate) fn is_interposed() -> bool {
-    // SAFETY: it is a handle that `dlsym` takes.
-    let first = unsafe { symbol_in(libc::RTLD_DEFAULT, c"_exit") };
+    // A search from this library would begin with this library, so it starts at the executable.
+    // SAFETY: the executable's handle is always there, and `dlsym` takes it.
+    let first = unsafe { symbol_in(libc::dlopen(std::ptr::null(), libc::RTLD_LAZY), c"_exit") };
     first.is_some_and(|first| first.as_ptr().addr() == (_exit as *const ()).addr())
 }
 

@@ -77,7 +77,7 @@ impl Blocks {
         self.next_block_bytes = LARGEST_BLOCK_BYTES.min(2 * bytes);
         let priority = match self.live_bytes {
             0 => Priority::High,
-            ..USUAL_BYTES => Priority::Normal,
+            1..USUAL_BYTES => Priority::Normal,
             _ => Priority::Low,
         };
         let add = |live: &LiveFile| live.add_block(bytes / 8 - live::HEADER_WORDS, priority).ok();

@@ -61,7 +61,9 @@ fn every_copy_and_fill_has_its_bytes_and_direction(rocm: u32) {
             moved += piece.number("bytes");
             by_kernels += usize::from(is_kernel);
         }
-        assert_eq!(moved.to_string(), bytes, "{}", range.name);
+        // HIP 5.2 has the CPU do small copies from and to pageable memory.
+        let is_by_cpu = rocm == 5 && ["96", "8"].contains(&bytes);
+        assert_eq!(moved.to_string(), if is_by_cpu { "0" } else { bytes }, "{}", range.name);
     }
     assert!(by_kernels >= 7, "{by_kernels}");
 

@@ -71,6 +71,9 @@ pub(super) fn work(
     if recorded.len() != count {
         return Err(format!("{count} ran, and the trace has {}", recorded.len()));
     }
+    if let untimed @ 1.. = recorded.iter().filter(|work| work.times.is_none()).count() {
+        return Err(format!("{untimed} of {count} have no times in the trace"));
+    }
     let mut worst = [0; 2];
     for (index, (logged, recorded)) in logged.iter().zip(recorded).enumerate() {
         let errors = errors(logged, recorded, START_NANOS + clock_error)
@@ -89,7 +92,7 @@ fn errors(logged: &Work, recorded: &RecordedWork, slack: u64) -> Result<[u64; 2]
             logged.identity, recorded.identity
         ));
     }
-    let times = recorded.times.ok_or("has no times in the trace")?;
+    let times = recorded.times.unwrap_or_default();
     let duration = |[start, end]: Times| end.saturating_sub(start);
     let differs = |what: &str, other: Times, by: u64| {
         Err(format!("is {} off {what}:\nthe trace has {times:?} ns, against {other:?}", micros(by)))

@@ -16,7 +16,7 @@ pub(super) struct RecordedWork {
 
 #[derive(Default)]
 pub(super) struct Recorded {
-    /// Kernels in the order of their submission, and copies in theirs.
+    /// The work in the order in which it ran. Any that has no times comes first.
     pub(super) work: Vec<RecordedWork>,
     pub(super) hip_calls: Vec<(String, CorrelationId)>,
     pub(super) dropped: u64,
@@ -33,7 +33,7 @@ impl Recorded {
             })?;
             recorded.dropped += outcome.losses.total();
         }
-        recorded.work.sort_by_key(|work| work.serial);
+        recorded.work.sort_by_key(|work| (work.times, work.serial));
         Ok(recorded)
     }
 

@@ -50,7 +50,7 @@ pub fn in_each_object<T>(mut look: impl FnMut(&Object) -> Option<T>) -> Vec<T> {
 /// or make a page read-only under the loader's hands. So this waits for a `dlopen` that another
 /// thread has in progress, and the caller must hold no lock that a constructor could need.
 pub fn patch_objects(is_wanted: impl Fn(&Object) -> bool, mut patch: impl FnMut(&Object)) {
-    let mut wanted = in_each_object(|object| is_wanted(object).then(|| object.headers.as_ptr()));
+    let mut wanted = in_each_object(|object| is_wanted(object).then_some(object.headers.as_ptr()));
     if wanted.is_empty() {
         return;
     }

@@ -97,7 +97,10 @@ impl Object<'_> {
     }
 
     /// Makes the loader give `target` for one of this object's exports from now on.
-    pub fn redefine(&self, name: &CStr, target: usize) {
+    ///
+    /// # Safety
+    /// `target` is a function with that export's signature, and is never unloaded.
+    pub unsafe fn redefine(&self, name: &CStr, target: usize) {
         if let Some(symbol) = self.defined(name) {
             self.store((&raw const symbol.st_value).addr(), target.wrapping_sub(self.base));
         }
@@ -134,12 +137,19 @@ impl Object<'_> {
     }
 
     /// Sends this object's own calls of a function to `target`.
-    pub fn redirect(&self, name: &CStr, target: usize) {
+    ///
+    /// # Safety
+    /// `target` is a function with the same signature, and is never unloaded.
+    pub unsafe fn redirect(&self, name: &CStr, target: usize) {
         self.bindings_of(&[name]).for_each(|word| self.store(word, target));
     }
 
     /// Changes the addresses that the loader has given this object, where `replace` has another.
-    pub fn rebind(&self, replace: impl Fn(usize) -> Option<usize>) {
+    ///
+    /// # Safety
+    /// Each replacement is a function with the signature of the one that it replaces, and is never
+    /// unloaded.
+    pub unsafe fn rebind(&self, replace: impl Fn(usize) -> Option<usize>) {
         for (word, _) in self.bindings() {
             // SAFETY: the loader has written that word.
             let bound = unsafe { with_exposed_provenance::<usize>(word).read_volatile() };
