@@ -1,4 +1,4 @@
-"""The facts of rocprofiler-sdk's C ABI, as crates/abi/facts.json has them."""
+"""The facts of rocprofiler-sdk's C ABI, as crates/sdk-sys/facts.json has them."""
 
 import json
 import re
@@ -53,7 +53,7 @@ def is_sdk_name(name: str) -> bool:
 
 class Facts:
     def __init__(self) -> None:
-        facts = json.loads((ROOT / "crates/abi/facts.json").read_text())
+        facts = json.loads((ROOT / "crates/sdk-sys/facts.json").read_text())
         self.typedefs: dict[str, tuple[str, str]] = {}
         for row in facts["typedefs"]:
             name, c_type, abi = row.values()

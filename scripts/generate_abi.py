@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
-"""Regenerates, from crates/abi/facts.json:
+"""Regenerates, from crates/sdk-sys/facts.json:
 
 include/rocprofiler-sdk/types.h      the ABI's types, in C
-crates/abi/src/bindings.rs           those and rocprofiler.h's functions, in Rust
-crates/abi/src/operations.tsv        the names of kinds, operations and arguments
+crates/sdk-sys/src/bindings.rs           those and rocprofiler.h's functions, in Rust
+crates/sdk-sys/src/operations.tsv        the names of kinds, operations and arguments
 
 Needs `bindgen` and libclang, which `scripts/setup test` gets.
 """
@@ -124,8 +124,8 @@ def main() -> None:
     facts = Facts()
     types = TYPES.format(banner=BANNER, body=Header(facts).text())
     (INCLUDE / "rocprofiler-sdk/types.h").write_text(types)
-    (ROOT / "crates/abi/src/operations.tsv").write_text(operations(facts))
-    (ROOT / "crates/abi/src/bindings.rs").write_text(f"// {BANNER}\n\n{bindings()}")
+    (ROOT / "crates/sdk-sys/src/operations.tsv").write_text(operations(facts))
+    (ROOT / "crates/sdk-sys/src/bindings.rs").write_text(f"// {BANNER}\n\n{bindings()}")
 
 
 if __name__ == "__main__":

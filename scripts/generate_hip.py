@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Regenerates crates/record/src/hip_functions.rs from crates/abi/facts.json and the list below."""
+"""Regenerates crates/record/src/hip_functions.rs from crates/sdk-sys/facts.json and the list below."""
 
 from abi_facts import ROOT, Facts, Field, size_of
 

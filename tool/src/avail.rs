@@ -3,8 +3,8 @@
 use crate::launch::request::Request;
 use clap::{Args, ValueHint};
 use regex_lite::{Regex, RegexBuilder};
-use rocprof_aqlprofile::{Agent, best_known, gpu_of};
-use rocprof_metrics::{Column, Definition, Definitions, Gpu, Group, Meaning, variables};
+use rocprof_counters::aqlprofile::{Agent, best_known, gpu_of};
+use rocprof_counters::{Column, Definition, Definitions, Gpu, Group, Meaning, variables};
 use rocprof_settings::Variables;
 use rocprof_summary::printable;
 use rocprof_topology::Node;

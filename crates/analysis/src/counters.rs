@@ -1,7 +1,7 @@
 //! What each kernel's hardware counters come to, over all its dispatches, processes and passes.
 
 use crate::answers::{self, CountedKernel, CounterColumn, CounterFigure, Top};
-use rocprof_readings::{ByZero, Counters, Figure, Join, Reading, Source};
+use rocprof_counter_values::{ByZero, Counters, Figure, Join, Reading, Source};
 use rocprof_record::TextId;
 use rocprof_summary::OTHER_NAMES;
 use rocprof_symbols::Symbols;

@@ -154,7 +154,7 @@ pub(crate) fn describe_missing_kernels(launches: u64) -> Option<String> {
 pub fn missing_kernels(trace: &Trace) -> Result<Option<String>, Error> {
     let mut count = 0;
     for process in trace.processes.iter().filter(|process| should_have_every_kernel(process)) {
-        let plans = crate::reading::plan::Plans::new(&process.metadata.operations);
+        let plans = crate::scan::plan::Plans::new(&process.metadata.operations);
         let mut launches = Launches::default();
         let outcome = process.for_each_event(|event| {
             launches.add(&event, plans.of(event.operation).step);

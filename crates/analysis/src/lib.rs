@@ -14,8 +14,8 @@ mod overhead;
 pub mod overview;
 mod ranges;
 mod ranks;
-mod reading;
 mod rows;
+mod scan;
 mod shifts;
 
 pub use account::account;
@@ -23,7 +23,7 @@ pub use launches::missing_kernels;
 
 use answers::{Answers, Gap, Gpu, LaunchLatency, Overhead, ProcessFacts};
 use distribution::Distribution;
-use rocprof_readings::Counters;
+use rocprof_counter_values::Counters;
 use rocprof_summary::{Layout, Status};
 use rocprof_symbols::Symbols;
 use rocprof_trace::{Error, Texts, Trace};
@@ -66,7 +66,7 @@ pub fn analyze(
     progress: &mut dyn FnMut(f64),
 ) -> Result<Answers, Error> {
     let processes = counters.first_passes();
-    let (top, mut meter) = (layout.top, reading::meter::Meter::new(&processes, progress));
+    let (top, mut meter) = (layout.top, scan::meter::Meter::new(&processes, progress));
     let mut counted = counters::KernelCounters::default();
     let mut gathered = Gathered { max_gaps: top.clamp(1, MAX_GAPS), ..Gathered::default() };
     gathered.status.warnings.extend(trace.skipped.iter().map(|error| format!("skipped {error}")));

@@ -1,9 +1,9 @@
 //! Barrier waits and imbalance of each parallel region, and the contention of each lock.
 
 use crate::answers::{self, Lock, Region, Top};
-use crate::reading::nest::Nest;
-use crate::reading::span::{Clock, Span};
 use crate::rows::{ByRow, RowId, Rows};
+use crate::scan::nest::Nest;
+use crate::scan::span::{Clock, Span};
 use rustc_hash::FxHashMap;
 use std::collections::hash_map::Entry;
 use std::num::Saturating;

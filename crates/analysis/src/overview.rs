@@ -1,8 +1,8 @@
 //! A run from afar: how full each sort of work keeps each moment, and the longest ranges.
 
 use crate::answers::Answers;
-use crate::reading::plan::{Plans, Role, is_barrier, is_copy};
-use rocprof_readings::Counters;
+use crate::scan::plan::{Plans, Role, is_barrier, is_copy};
+use rocprof_counter_values::Counters;
 use rocprof_record::{Kind, Nanos, Shape, TextId};
 use rocprof_summary::OTHER_NAMES;
 use rocprof_trace::{Error, Event, Process, Trace};

@@ -1,10 +1,11 @@
 //! The tracing of one process, from its first event to its end.
 
+use crate::context;
 use crate::drain::{self, Drain};
 use crate::setup::{self, Setup};
 use crate::storage::Storage;
 use crate::thread::Seats;
-use crate::{PerProcess, context};
+use rocprof_os::PerProcess;
 use std::sync::OnceLock;
 
 pub(crate) struct Process {

@@ -1,6 +1,6 @@
 //! What the runtime plugs into the core: sources at one end, the store at the other.
 
-use crate::{Thread, clock, fork, os, thread};
+use crate::{Thread, clock, context, fork, thread};
 use rocprof_record::WaitCounters;
 use rocprof_ring::Position;
 use std::sync::OnceLock;
@@ -134,8 +134,9 @@ static SETUP: OnceLock<Setup> = OnceLock::new();
 /// Call it once, before any context is started.
 pub fn install(setup: Setup) {
     if SETUP.set(setup).is_ok() {
+        rocprof_os::on_panic(context::stop_all_for_good);
         clock::choose();
-        os::prepare_for_threads();
+        rocprof_os::prepare_for_threads();
         thread::create_exit_key();
         fork::register_handlers();
     }

@@ -1,7 +1,7 @@
 //! Hands out rings and slots: from shared memory while it lasts, else from anonymous pages.
 
-use crate::os::{lock, warn_of_no_memory};
-use crate::{RingId, SharedMemory, Slot, Store, clock, thread};
+use crate::{RingId, SharedMemory, Slot, Store, clock};
+use rocprof_os::{lock, warn_of_no_memory};
 use rocprof_record::layout::{HEADER, SLOT_WORDS};
 use rocprof_record::{ContextSet, Header, Nanos, Wait, WaitCounters};
 use std::sync::Mutex;
@@ -28,7 +28,7 @@ impl Storage {
 
     /// Counts a wait of the calling thread, if it is one of the program's.
     pub(crate) fn count_wait(&self, wait: Wait, time: Duration) {
-        self.waits.filter(|_| !thread::is_ours()).inspect(|waits| waits.add(wait, time));
+        self.waits.filter(|_| !rocprof_os::is_ours()).inspect(|waits| waits.add(wait, time));
     }
 
     /// The same, for a wait that ends now.

@@ -13,7 +13,7 @@ const CALL: Op = rocprof_record::HsaFunction::hsa_init.op();
 fn take_turn() -> MutexGuard<'static, ()> {
     static TURN: Mutex<()> = Mutex::new(());
     // First, or a second test would start while the first is still choosing the clock.
-    let turn = os::lock(&TURN);
+    let turn = rocprof_os::lock(&TURN);
     install(Setup {
         ring_bytes: 64 << 10,
         when_full: WhenFull::Wait,

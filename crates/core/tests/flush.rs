@@ -18,12 +18,13 @@ impl Sink for Stuck {
         if IS_STUCK.swap(true, SeqCst) {
             return;
         }
-        assert!(os::wait_until(Duration::from_secs(60), || IS_FLUSHING.load(SeqCst)));
+        assert!(rocprof_os::wait_until(Duration::from_secs(60), || IS_FLUSHING.load(SeqCst)));
         // If the signal comes before the flush has begun, the test passes and has shown nothing.
         std::thread::sleep(Duration::from_millis(100));
         // SAFETY: that thread waits for this sweep.
         unsafe { libc::pthread_kill(self.0, libc::SIGUSR1) };
-        let has_come = os::wait_until(Duration::from_secs(10), || HAS_SIGNAL_COME.load(SeqCst));
+        let has_come =
+            rocprof_os::wait_until(Duration::from_secs(10), || HAS_SIGNAL_COME.load(SeqCst));
         WAS_FREED_BY_SIGNAL.store(has_come, SeqCst);
     }
 
@@ -47,7 +48,7 @@ fn a_thread_that_waits_for_a_flush_gets_its_signals() {
 
     let mark = |thread: &mut Thread, contexts| thread.instant(Event::new(Op::MARK, contexts, [0]));
     Thread::with(interest(Op::MARK), mark).unwrap();
-    assert!(os::wait_until(Duration::from_secs(60), || IS_STUCK.load(SeqCst)));
+    assert!(rocprof_os::wait_until(Duration::from_secs(60), || IS_STUCK.load(SeqCst)));
     IS_FLUSHING.store(true, SeqCst);
     flush();
     assert!(WAS_FREED_BY_SIGNAL.load(SeqCst));

@@ -1,9 +1,40 @@
-//! Hardware counters in the traced process: aqlprofile's packets for each GPU, and the built-in
-//! tracer's use of them. Plugins' services are in the `sdk` crate, on top of [`Device`].
+//! Hardware counters and derived metrics, with no hardware: their names, what fits in one pass,
+//! and the arithmetic. The library and the command share it.
+//!
+//! ```text
+//! Request ─▶ Choice ─┐               ┌─▶ aqlprofile's packets ─▶ raw values ─┐
+//! Definitions ───────┼─▶ Plan ─▶ Group                                       ▼
+//! Gpu ───────────────┘               └─▶ the trace ─────────────────▶ Evaluator ─▶ a value for each column
+//! ```
+//!
+//! A [`Group`] is what one pass counts on one GPU, and a trace stores it whole. So a reader needs
+//! only [`Group::from_lines`] and [`Group::evaluator`]; [`Group::join`] puts passes side by side,
+//! and [`Group::add_metric`] adds a column that nobody asked for during the run.
 
-mod device;
-mod power;
-mod tracer;
+pub mod aqlprofile;
+mod choice;
+mod definitions;
+mod evaluator;
+mod expression;
+mod formula;
+mod gpu;
+mod group;
+mod packing;
+mod plan;
+mod request;
+pub mod tags;
+mod text;
+pub mod yaml;
 
-pub use device::Device;
-pub use tracer::{count_for_tracer, is_tracer_counting};
+pub use choice::Choice;
+pub use definitions::{Definition, Definitions, Meaning};
+pub use evaluator::{ByZero, Evaluator};
+pub use expression::Accumulation;
+pub use gpu::{Axis, Block, Dimension, Gpu, Place, Shape};
+pub use group::{Column, Counter, Group};
+pub use plan::Plan;
+pub use request::{Request, Settings, Turns, variables};
+pub use text::{MAX_ENTRIES, Origin, excerpt, read_text, with_home};
+
+/// One line for the user. It begins with the file and the line, where there are any.
+pub type Error = String;

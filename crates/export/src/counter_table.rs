@@ -4,7 +4,7 @@ use crate::syntax::csv::Csv;
 use crate::walk::dispatch::Setting;
 use crate::walk::plan::Fact;
 use crate::{Error, Export};
-use rocprof_readings::{ByZero, Join};
+use rocprof_counter_values::{ByZero, Join};
 use rocprof_record::Kind;
 use std::io::Write;
 

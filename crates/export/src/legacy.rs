@@ -9,7 +9,7 @@ use crate::walk::plan::Fact;
 use crate::walk::stats::Stats;
 use crate::walk::tracks::Tracks;
 use crate::{Create, Error, Export};
-use rocprof_readings::{ByZero, Join};
+use rocprof_counter_values::{ByZero, Join};
 use rocprof_record::Kind;
 use rocprof_trace::{Process, Texts};
 use rustc_hash::FxHashMap;

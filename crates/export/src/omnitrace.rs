@@ -3,7 +3,7 @@
 use crate::rocprofv3::Agents;
 use crate::walk::plan::Fact;
 use crate::{Create, Error, Export};
-use rocprof_readings::{About, ByZero, Counters, Figure, Join};
+use rocprof_counter_values::{About, ByZero, Counters, Figure, Join};
 use rocprof_record::{Kind, TextId};
 use rocprof_summary::printable;
 use rocprof_trace::{Process, Texts};

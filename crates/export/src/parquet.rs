@@ -10,7 +10,7 @@ use parquet::errors::ParquetError;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
 use parquet::schema::types::Type;
-use rocprof_readings::{ByZero, Join};
+use rocprof_counter_values::{ByZero, Join};
 use rocprof_record::Kind;
 use rocprof_trace::Metadata;
 use std::io::{self, Write};

@@ -16,7 +16,7 @@ pub use call::{Call, KernelSymbol, Phase};
 pub use context::{Buffer, Context};
 pub use kind::Kind;
 pub use record::{Batch, Detail, Record};
-pub use rocprof_abi as abi;
+pub use rocprof_sdk_sys as abi;
 pub use setup::Setup;
 pub use status::{Error, Result};
 

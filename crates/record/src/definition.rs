@@ -123,7 +123,7 @@ definitions! {
     15 AgentProperties { index: u64, lines: TextId }
     /// Follows its [`KernelSymbol`].
     16 KernelRegisters { id: u64, scalar: u64, vector: u64, accumulation: u64 }
-    /// One line of what a pass counts on an agent: see `rocprof_metrics::Group`. IDs count from 1.
+    /// One line of what a pass counts on an agent: see `rocprof_counters::Group`. IDs count from 1.
     17 CounterGroup { id: u64, agent: u64, index: u64, line: TextId }
     /// Whether every kernel and every stream capture has been selected, with no pause, since the
     /// trace began. A later one replaces it.

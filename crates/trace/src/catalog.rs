@@ -7,7 +7,7 @@ use rocprof_record::definition::{
 use rocprof_record::{Definition, Losses, Record, Schema, TextId, Ticks, Tid, Timeline, Waits};
 use std::collections::BTreeMap;
 
-/// What is counted on one GPU in one pass or turn, as `rocprof_metrics::Group` reads it.
+/// What is counted on one GPU in one pass or turn, as `rocprof_counters::Group` reads it.
 pub struct StoredGroup {
     pub agent: u64,
     /// By their index.

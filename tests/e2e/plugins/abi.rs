@@ -7,7 +7,7 @@ use std::fmt::Write;
 use std::process::Command;
 
 fn facts(part: &str) -> Vec<Value> {
-    let text = std::fs::read_to_string(repository().join("crates/abi/facts.json")).unwrap();
+    let text = std::fs::read_to_string(repository().join("crates/sdk-sys/facts.json")).unwrap();
     serde_json::from_str::<Value>(&text).unwrap()[part].as_array().unwrap().clone()
 }
 
@@ -136,7 +136,7 @@ fn the_header_has_every_size_offset_and_value_as_c99_and_as_cxx() {
 #[test]
 fn the_rust_types_have_every_size_offset_and_value() {
     let bindings =
-        std::fs::read_to_string(repository().join("crates/abi/src/bindings.rs")).unwrap();
+        std::fs::read_to_string(repository().join("crates/sdk-sys/src/bindings.rs")).unwrap();
     let mut checks = Vec::new();
     for (name, record) in records() {
         let Some((_, body)) = ["struct", "union"]

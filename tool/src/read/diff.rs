@@ -7,7 +7,7 @@ use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use rocprof_analysis::answers::Answers;
 use rocprof_analysis::diff::{Measure, Rule, Run};
-use rocprof_readings::Counters;
+use rocprof_counter_values::Counters;
 use rocprof_report::DiffText;
 use rocprof_summary::{Layout, counted, printable};
 use serde::Deserialize;

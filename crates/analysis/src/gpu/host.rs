@@ -2,10 +2,10 @@
 
 use super::Idle;
 use crate::answers::Activity;
-use crate::reading::nest::Nest;
-use crate::reading::plan::Plans;
-use crate::reading::span::{Clock, Span, innermost_first};
 use crate::rows::{RowId, Rows, Sites};
+use crate::scan::nest::Nest;
+use crate::scan::plan::Plans;
+use crate::scan::span::{Clock, Span, innermost_first};
 use rocprof_record::{Nanos, Shape};
 use rocprof_summary::Section;
 use rocprof_trace::Event;

@@ -2,7 +2,7 @@
 
 use super::totals::RangeTotals;
 use super::tree::{Label, NodeId, ROOT, RangeTree};
-use crate::reading::span::Span;
+use crate::scan::span::Span;
 use rocprof_record::TextId;
 
 #[derive(Clone, Copy)]

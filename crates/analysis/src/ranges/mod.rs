@@ -9,8 +9,8 @@ mod tree;
 
 pub(crate) use tree::RangeTree;
 
-use crate::reading::plan::is_copy;
-use crate::reading::span::{Clock, Span, innermost_first};
+use crate::scan::plan::is_copy;
+use crate::scan::span::{Clock, Span, innermost_first};
 use frame::{Frame, Role, Work};
 use pass::Pass;
 use rocprof_record::{Field, Header, Kind, Op, Operation, Shape, TextId};

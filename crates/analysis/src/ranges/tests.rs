@@ -4,7 +4,7 @@ use super::frame::{Frame, Role, Work};
 use super::pass::Pass;
 use super::totals::RangeTotals;
 use super::tree::{Label, ROOT, RangeTree};
-use crate::reading::span::Span;
+use crate::scan::span::Span;
 use rocprof_record::TextId;
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hasher};

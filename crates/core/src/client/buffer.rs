@@ -2,8 +2,9 @@
 
 use super::sync::{Condvar, Mutex, MutexGuard, lock, wait_while};
 use super::{CallbackThread, Client};
-use crate::os::say;
-use crate::{Context, List, PerProcess, WhenFull, drain, thread};
+use crate::{Context, WhenFull, drain};
+use rocprof_os::say;
+use rocprof_os::{List, PerProcess};
 use rocprof_record::{ContextSet, Op};
 use std::mem::MaybeUninit;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -130,7 +131,7 @@ impl Buffer {
     /// Returns when all that came before has been delivered; false if the client stalled first.
     /// On a thread of ours it cannot wait, and only asks for the delivery.
     pub fn flush(&'static self) -> bool {
-        if thread::is_ours() {
+        if rocprof_os::is_ours() {
             self.request_flush();
             return true;
         }
@@ -153,7 +154,7 @@ impl Buffer {
         self.is_closed.store(true, SeqCst);
         let mut halves = self.halves();
         halves.dropped += std::mem::take(&mut halves.filling).records as u64;
-        while matches!(halves.other, Other::WithClient) && !thread::is_ours() {
+        while matches!(halves.other, Other::WithClient) && !rocprof_os::is_ours() {
             halves = self.await_return(halves);
         }
         if let Other::Spare(spare) = &mut halves.other {
@@ -181,7 +182,7 @@ impl Buffer {
         let write = |place: &mut [MaybeUninit<u64>]| unsafe {
             place.as_mut_ptr().cast::<T>().write(record)
         };
-        let may_wait = !thread::is_ours();
+        let may_wait = !rocprof_os::is_ours();
         self.lock().push(size_of::<T>() / 8, may_wait, write);
     }
 

@@ -3,9 +3,10 @@
 use super::Buffer;
 use super::buffer::{Half, Milestone};
 use super::sync::{Condvar, Mutex, MutexGuard, lock, spawn};
-use crate::os::announced;
+use crate::current_tid;
 use crate::process::Process;
-use crate::{List, PerProcess, current_tid, thread};
+use rocprof_os::announced;
+use rocprof_os::{List, PerProcess};
 use rocprof_record::Tid;
 use std::collections::VecDeque;
 use std::sync::PoisonError;
@@ -138,7 +139,7 @@ pub(super) fn leave_delivery() {
             mailbox.ensure_served(&mut queue);
             drop(queue);
             buffer.give_up();
-            thread::set_ours(false);
+            rocprof_os::set_ours(false);
         }
     }
 }

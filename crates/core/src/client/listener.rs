@@ -1,10 +1,11 @@
 //! A client's functions that run on the thread of an event.
 
 use crate::handshake::Door;
-use crate::list::Items;
-use crate::{Context, List, Phase};
-use rocprof_abi::*;
+use crate::{Context, Phase};
+use rocprof_os::Items;
+use rocprof_os::List;
 use rocprof_record::{ContextSet, Op, Tid};
+use rocprof_sdk_sys::*;
 use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
 

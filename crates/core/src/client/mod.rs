@@ -19,9 +19,10 @@ pub(crate) use listener::Enlisted;
 pub use listener::{Asker, Callback, Listener, Request};
 pub use route::{Route, Routed, Series};
 
-use crate::os::{are_threads_announced, say, wait_until};
 use crate::process::Process;
-use crate::{Context, List, Thread, drain, thread};
+use crate::{Context, Thread, drain, thread};
+use rocprof_os::List;
+use rocprof_os::{are_threads_announced, say, wait_until};
 use rocprof_record::ContextSet;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::time::Duration;

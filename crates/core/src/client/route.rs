@@ -1,7 +1,8 @@
 //! Where one context's records of one operation go, and in what form.
 
 use super::{Buffer, Filling};
-use crate::{Context, List};
+use crate::Context;
+use rocprof_os::List;
 use rocprof_record::{ContextSet, Op, Record, Tag};
 use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};

@@ -6,15 +6,15 @@ pub(super) use {
 };
 #[cfg(not(test))]
 pub(super) use {
-    crate::os::spawn_for_client as spawn, std::sync::Condvar, std::sync::Mutex,
+    rocprof_os::spawn_for_client as spawn, std::sync::Condvar, std::sync::Mutex,
     std::sync::MutexGuard,
 };
 
-use crate::os::Timeout;
+use rocprof_os::Timeout;
 use std::sync::PoisonError;
 use std::time::Duration;
 
-/// Ignores poison, as [`crate::os::lock`] does.
+/// Ignores poison, as [`rocprof_os::lock`] does.
 pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

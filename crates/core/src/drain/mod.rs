@@ -11,10 +11,10 @@ mod sweep;
 
 pub(crate) use retire::settle_dropped;
 
-use crate::os::{self, Bell, Timeout, guarded, lock, say, wait_until};
 use crate::process::Process;
 use crate::{Store, WriterThread, client, clock, thread};
 use pace::Pace;
+use rocprof_os::{Bell, Timeout, guarded, lock, say, wait_until};
 use rocprof_record::{ContextSet, Wait};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize, compiler_fence};
@@ -90,12 +90,12 @@ impl Drain {
         let writer = self.writer;
         writer.inspect(|writer| writer.drain_starts());
         let work = move || {
-            if os::contain(|| run(process)).is_none() {
+            if rocprof_os::contain(|| run(process)).is_none() {
                 process.drain.is_running.store(false, SeqCst);
             }
             writer.inspect(|writer| writer.drain_ends());
         };
-        if os::spawn(c"rocprof-drain", work).is_err() {
+        if rocprof_os::spawn(c"rocprof-drain", work).is_err() {
             self.is_running.store(false, SeqCst);
             writer.inspect(|writer| writer.drain_ends());
         }
@@ -140,7 +140,7 @@ impl Drain {
     fn with_sweeper<R>(&self, mut work: impl FnMut(&mut Sweeper) -> R) -> Option<R> {
         let mut result = None;
         let mut is_settled = || {
-            os::without_signals(|| match self.sweeper.try_lock() {
+            rocprof_os::without_signals(|| match self.sweeper.try_lock() {
                 Ok(mut sweeper) => {
                     result = Some(work(&mut sweeper));
                     true
@@ -243,7 +243,7 @@ pub fn hurry() {
 /// ours, which the drain may be waiting for, it only asks for a sweep.
 pub fn flush() {
     let Some(process) = Process::current() else { return };
-    if thread::is_ours() {
+    if rocprof_os::is_ours() {
         return hurry();
     }
     guarded(|| {
@@ -255,7 +255,7 @@ pub fn flush() {
 
 /// Sends the contexts their last records. On a thread of ours it cannot, as in [`flush`].
 pub(crate) fn cut_off(contexts: ContextSet) {
-    if let Some(process) = Process::current().filter(|_| !thread::is_ours()) {
+    if let Some(process) = Process::current().filter(|_| !rocprof_os::is_ours()) {
         process.drain.with_sweeper(|sweeper| sweeper.cut_off(process, contexts));
     }
 }
@@ -266,7 +266,7 @@ pub(crate) fn cut_off(contexts: ContextSet) {
 /// It is safe in a signal handler: the caller takes no lock, and waits for at most a second.
 pub fn save_for_immediate_exit() {
     let Some(drain) = Process::current().map(|process| &process.drain) else { return };
-    if thread::is_ours() || drain.is_closing.load(SeqCst) {
+    if rocprof_os::is_ours() || drain.is_closing.load(SeqCst) {
         return;
     }
     let is_counted = thread::is_counted();

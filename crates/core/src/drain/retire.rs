@@ -4,8 +4,9 @@
 //! one back. Work alone sums below zero, so the sum is zero only when the call and all its work
 //! have been seen, in whatever order. No record can follow, and nothing counts references.
 
-use crate::os::lock;
-use crate::{PerProcess, is_selected};
+use crate::is_selected;
+use rocprof_os::PerProcess;
+use rocprof_os::lock;
 use rocprof_record::{ContextSet, CorrelationId, Op, Record};
 use rustc_hash::FxHashMap;
 use std::sync::Mutex;

@@ -1,10 +1,10 @@
 //! One pass over the sources and the rings.
 
 use super::route::Router;
-use crate::os::lock;
 use crate::process::Process;
 use crate::thread::Seat;
 use crate::{Polled, Sink, client};
+use rocprof_os::lock;
 use rocprof_record::ContextSet;
 
 /// Bounds a flush while other threads keep the GPUs busy. One sweep takes a ring's worth.

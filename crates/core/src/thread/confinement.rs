@@ -1,8 +1,9 @@
 //! A context may be confined to chosen ranges: it gets records only of what begins inside one.
 
 use super::Thread;
+use crate::Context;
 use crate::context::held;
-use crate::{Context, fast_local};
+use rocprof_os::fast_local;
 use rocprof_record::{ContextSet, Op};
 use std::cell::Cell;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};

@@ -1,9 +1,10 @@
 //! How a thread finds its [`Thread`]: attached at its first event, detached when it exits.
 
 use super::{Seat, StackKind, Thread};
-use crate::os::{contain, guarded, without_signals};
 use crate::process::Process;
-use crate::{clock, fast_local, lose, setup};
+use crate::{clock, lose, setup};
+use rocprof_os::fast_local;
+use rocprof_os::{contain, guarded, is_ours, without_signals};
 use rocprof_record::definition::ThreadName;
 use rocprof_record::{ContextSet, Loss, Tid, Wait};
 use std::cell::Cell;
@@ -26,7 +27,6 @@ struct Local {
     is_attaching: Cell<bool>,
     /// There was no memory for it. Trying at every event would use up what is left.
     has_failed: Cell<bool>,
-    is_ours: Cell<bool>,
     /// The drain counts it among the program's threads.
     is_counted: Cell<bool>,
 }
@@ -103,8 +103,7 @@ fn occupy<R>(mut pointer: NonNull<Thread>, work: impl FnOnce(&mut Thread) -> R) 
 }
 
 pub fn current_tid() -> Tid {
-    // SAFETY: the call has no arguments and cannot fail.
-    Tid(unsafe { libc::syscall(libc::SYS_gettid) } as u32)
+    Tid(rocprof_os::gettid())
 }
 
 #[cold]
@@ -220,14 +219,6 @@ fn detach(thread: &mut Thread) {
 pub(super) fn own_seat() -> Option<&'static Seat> {
     let local = thread_entry();
     local.seat.get().filter(|_| !local.is_forking.get())
-}
-
-pub(crate) fn set_ours(is_ours: bool) {
-    thread_entry().is_ours.set(is_ours);
-}
-
-pub(crate) fn is_ours() -> bool {
-    thread_entry().is_ours.get()
 }
 
 /// Returns whether the drain counts the calling thread among the program's.

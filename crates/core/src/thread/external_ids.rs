@@ -3,7 +3,7 @@
 //! The stacks take no lock, so a signal handler may use them in the middle of a push, and any thread
 //! may read the main thread's.
 
-use crate::os::{AtomicStack, Link};
+use rocprof_os::{AtomicStack, Link};
 use rocprof_record::MAX_CONTEXTS;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};

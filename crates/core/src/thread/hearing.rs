@@ -10,9 +10,9 @@ use super::{Event, Gate, Lineage, Pending, Seat, StackKind, Thread, entry, first
 use crate::client::Enlisted;
 use crate::context::{attentive, closed, keeping};
 use crate::{Asker, Listener, Slot, clock, lose};
-use rocprof_abi::*;
 use rocprof_record::layout::{ANCESTOR, START};
 use rocprof_record::{ContextSet, CorrelationId, Loss, MAX_CONTEXTS, Op, Tag, Ticks, Tid};
+use rocprof_sdk_sys::*;
 use std::ffi::{c_char, c_void};
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;

@@ -26,9 +26,7 @@ pub use call::{Call, Callee};
 pub use confinement::Confinement;
 pub use entry::current_tid;
 pub(crate) use entry::is_counted;
-pub(crate) use entry::{
-    after_fork_in_parent, before_fork, create_exit_key, forked, is_attaching, is_ours, set_ours,
-};
+pub(crate) use entry::{after_fork_in_parent, before_fork, create_exit_key, forked, is_attaching};
 pub use gate::Gate;
 pub(crate) use gate::is_called_elsewhere;
 pub use handover::Handover;

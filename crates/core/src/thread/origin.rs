@@ -1,6 +1,6 @@
 //! Where the GPU work that a thread submits comes from, in a runtime above HSA.
 
-use crate::fast_local;
+use rocprof_os::fast_local;
 use std::cell::Cell;
 
 /// Each is zero for none.

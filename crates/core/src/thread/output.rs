@@ -3,8 +3,8 @@
 use super::Seat;
 use super::preferences::have_tags;
 use super::tags::Tags;
-use crate::os::{Timeout, guarded, say, without_signals};
 use crate::{Slot, WhenFull, drain, lose};
+use rocprof_os::{Timeout, guarded, say, without_signals};
 use rocprof_record::definition::Text;
 use rocprof_record::layout::{ARGS, HEADER, ID, MAX_STORED_ARGS};
 use rocprof_record::{CorrelationId, Header, Loss, MAX_CONTEXTS, Record, Tag, TextRole, Wait};
@@ -228,7 +228,7 @@ impl Output {
         let process = self.seat.process;
         let mut released = self.producer.released();
         // The drain may be waiting for a thread of ours, or be this very thread.
-        let may_wait = || !super::is_ours() && process.drain.can_be_awaited();
+        let may_wait = || !rocprof_os::is_ours() && process.drain.can_be_awaited();
         if !may_wait() || self.gave_up_at == Some(released) {
             return false;
         }

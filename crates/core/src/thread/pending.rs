@@ -3,8 +3,8 @@
 use super::preferences::have_tags;
 use super::tags::Tags;
 use super::{Event, Lineage, Thread};
-use crate::os::{guarded, without_signals};
 use crate::{Context, Slot, drain};
+use rocprof_os::{guarded, without_signals};
 use rocprof_record::layout::{
     ANCESTOR, ARGS, HEADER, MAX_ARGS, MAX_STORED_ARGS, ORIGIN, balance_bits,
 };

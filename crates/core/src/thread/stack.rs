@@ -2,8 +2,8 @@
 
 use super::Seat;
 use super::tags::Tags;
-use crate::os::{guarded, without_signals};
 use crate::{Slot, lose};
+use rocprof_os::{guarded, without_signals};
 use rocprof_record::layout::ARGS;
 use rocprof_record::{ContextSet, Loss};
 

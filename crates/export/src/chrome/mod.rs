@@ -8,7 +8,7 @@ use crate::walk::ids::Ids;
 use crate::walk::plan::Fact;
 use crate::walk::tracks::{Tracks, counter_name};
 use crate::{Error, Export};
-use rocprof_readings::{ByZero, Join, Reading};
+use rocprof_counter_values::{ByZero, Join, Reading};
 use rocprof_record::{Nanos, Shape};
 use rustc_hash::FxHashMap;
 use std::io::{self, Write};

@@ -14,7 +14,7 @@ use crate::walk::tracks::{Group, Tracks, counter_name};
 use crate::{Error, Export, FLUSH_BYTES};
 use allocations::Allocations;
 use fields::{event, packet, track};
-use rocprof_readings::{ByZero, Join, Reading};
+use rocprof_counter_values::{ByZero, Join, Reading};
 use rocprof_record::{Kind, Shape};
 use rocprof_trace::{Process, Texts};
 use rustc_hash::FxHashMap;

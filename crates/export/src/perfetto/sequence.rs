@@ -5,7 +5,7 @@ use super::templates::{Template, Templates};
 use super::wire::{Buffer, FIELD_BYTES, Wire};
 use crate::walk::entry::{Argument, Entry, Visitor};
 use crate::walk::plan::Key;
-use rocprof_readings::Reading;
+use rocprof_counter_values::Reading;
 use rocprof_record::{Field, Kind, Nanos, TextId};
 use rustc_hash::FxHashMap;
 

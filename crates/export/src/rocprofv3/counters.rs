@@ -2,7 +2,7 @@
 
 use super::Agents;
 use crate::syntax::json::{List, Object, set_handle};
-use rocprof_readings::{About, Dimension, Reading};
+use rocprof_counter_values::{About, Dimension, Reading};
 use std::collections::BTreeMap;
 
 /// Zero is no counter.

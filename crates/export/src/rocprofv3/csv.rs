@@ -9,7 +9,7 @@ use crate::walk::entry::Entry;
 use crate::walk::plan::Fact;
 use crate::walk::stats::{Moments, Stats};
 use crate::{Create, Error, Export};
-use rocprof_readings::{ByZero, Join, Reading};
+use rocprof_counter_values::{ByZero, Join, Reading};
 use rocprof_record::Kind;
 use rocprof_trace::{Metadata, Texts};
 use std::cmp::Reverse;

@@ -11,7 +11,7 @@ use crate::walk::entry::{Argument, Entry};
 use crate::walk::plan::Fact;
 use crate::walk::stats::{Moments, Stats};
 use crate::{Error, Export};
-use rocprof_readings::{ByZero, Join, Reading};
+use rocprof_counter_values::{ByZero, Join, Reading};
 use rocprof_record::{Kind, Op};
 use rocprof_trace::{Process, Texts};
 use rustc_hash::FxHashMap;

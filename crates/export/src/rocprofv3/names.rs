@@ -78,7 +78,7 @@ pub(super) struct Numbering(pub(super) Vec<(String, Vec<String>)>);
 
 fn family(wanted: &str) -> Vec<String> {
     let mut names = Vec::new();
-    for mut row in rocprof_abi::OPERATIONS.lines().map(|line| line.split('\t')) {
+    for mut row in rocprof_sdk_sys::OPERATIONS.lines().map(|line| line.split('\t')) {
         if row.next() == Some(wanted)
             && let Some((Ok(number), name)) = row.next().map(str::parse::<usize>).zip(row.next())
         {

@@ -1,7 +1,7 @@
 //! An event as every format sees it: with its times, its name and its arguments.
 
 use crate::walk::plan::{Fact, Key, Plan};
-use rocprof_readings::Reading;
+use rocprof_counter_values::Reading;
 use rocprof_record::{Field, FieldType, Kind, Nanos, Shape, TextId, Ticks};
 use rocprof_symbols::Source;
 use rocprof_trace::Event;

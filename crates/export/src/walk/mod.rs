@@ -11,7 +11,7 @@ pub(crate) mod tracks;
 use crate::Error;
 use crate::walk::entry::{Entry, Place, Places};
 use crate::walk::plan::Plans;
-use rocprof_readings::{ByZero, Counters, Join, Reader};
+use rocprof_counter_values::{ByZero, Counters, Join, Reader};
 use rocprof_record::Kind;
 use rocprof_symbols::Symbols;
 use rocprof_trace::{Outcome, Process, Trace};

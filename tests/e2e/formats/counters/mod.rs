@@ -9,7 +9,7 @@ use super::made::Made;
 use super::readers::{Exported, list, number, text};
 use crate::answers::answers_with;
 use crate::harness::*;
-use rocprof_metrics::{Column, Definitions, Dimension, Gpu, Group};
+use rocprof_counters::{Column, Definitions, Dimension, Gpu, Group};
 use rocprof_record::definition::{Agent, CounterGroup, Counts};
 use rocprof_record::{TextId, TextRole};
 use serde_json::{Value, json};

@@ -3,9 +3,9 @@
 use super::flag::Flag;
 use super::{MAX_RUNS, MAX_VALUE_BYTES, Request, v3};
 use clap::{ArgMatches, ValueHint};
-use rocprof_aqlprofile::{best_known, gpu_of};
-use rocprof_metrics::variables::{self, MODE};
-use rocprof_metrics::{Choice, Gpu, Origin, Plan, Settings, Turns};
+use rocprof_counters::aqlprofile::{best_known, gpu_of};
+use rocprof_counters::variables::{self, MODE};
+use rocprof_counters::{Choice, Gpu, Origin, Plan, Settings, Turns};
 use rocprof_settings::{Job, Variables};
 use rocprof_topology::Node;
 use std::collections::BTreeSet;
@@ -50,7 +50,7 @@ impl Counters {
         let (origin, mut lists) = (Origin::new("--pmc"), Vec::new());
         for words in matches.get_raw_occurrences("pmc").into_iter().flatten() {
             let text = words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ");
-            let found = rocprof_metrics::Request::lists(&text, &origin)?;
+            let found = rocprof_counters::Request::lists(&text, &origin)?;
             lists.extend(
                 Some(found).filter(|found| !found.is_empty()).ok_or("--pmc names no counter")?,
             );
@@ -83,7 +83,7 @@ impl Counters {
     fn put_in(&self, request: &mut Request) -> Result<(), String> {
         variables::LISTS.into_iter().for_each(|name| _ = request.changes.insert(name, None));
         let name = if self.rotate_by_device { variables::GROUPS } else { variables::COUNTERS };
-        let text = rocprof_metrics::Request::spell(&self.lists);
+        let text = rocprof_counters::Request::spell(&self.lists);
         if let Some(last) = self.lists.iter().flatten().last() {
             Choice::check_count(self.lists.iter().map(Vec::len).sum(), &last.origin)?;
             if text.len() > MAX_VALUE_BYTES {
@@ -106,8 +106,8 @@ pub fn passes(mut request: Request, room: usize) -> Result<Vec<Request>, String>
         request.notes.extend(note);
         own.put_in(&mut request)?;
     }
-    let Some(asked) = rocprof_metrics::Request::read(&request)? else { return Ok(vec![request]) };
-    rocprof_metrics::Request::patience(&request)?;
+    let Some(asked) = rocprof_counters::Request::read(&request)? else { return Ok(vec![request]) };
+    rocprof_counters::Request::patience(&request)?;
     if request.is_on("ROCPROF_TOTALS_ONLY") {
         return Err("--totals-only keeps no counters; --keep-last does".to_owned());
     }

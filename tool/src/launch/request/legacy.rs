@@ -167,7 +167,7 @@ fn choose_files(matches: &ArgMatches, request: &mut Request) -> Result<(), Strin
     if let Some(directory) = path("data").or(path("temporary")) {
         request.set("ROCPROF_OUTPUT_PATH", directory);
     }
-    path("metrics").inspect(|file| request.set(rocprof_metrics::variables::METRICS, file));
+    path("metrics").inspect(|file| request.set(rocprof_counters::variables::METRICS, file));
     path("input").map_or(Ok(()), |file| Input::read(file)?.apply(file, request))
 }
 

@@ -149,7 +149,7 @@ pub fn parse(interface: clap::Command, words: Vec<OsString>) -> Result<Launch, S
             let directory = PathBuf::from(run.get("ROCPROF_OUTPUT_PATH").unwrap_or_default());
             run.set("ROCPROF_OUTPUT_PATH", directory.join(&name));
             if is_joined && run.counts {
-                run.set(rocprof_metrics::variables::RUN, number.to_string());
+                run.set(rocprof_counters::variables::RUN, number.to_string());
                 run.part = Part::Pass(name);
             }
         }

@@ -6,8 +6,8 @@ use crate::launch::store::Store;
 use crate::output::{Existing, Format, export};
 use crate::tell;
 use clap::ValueEnum;
+use rocprof_counter_values::Counters;
 use rocprof_export::Preferences;
-use rocprof_readings::Counters;
 use rocprof_settings::{FORMATS, Job, Variables, items, quoted};
 use rocprof_trace::{Process, Trace};
 use std::collections::BTreeMap;
@@ -43,7 +43,7 @@ fn default_formats(request: &Request) -> Option<Vec<Format>> {
     if request.is_on("ROCPROF_TOTALS_ONLY") {
         return Some(Vec::new());
     }
-    let counters = rocprof_metrics::Request::read(request).ok().flatten();
+    let counters = rocprof_counters::Request::read(request).ok().flatten();
     let has_statistics = request.is_on("ROCPROF_STATS");
     let mut formats = if has_statistics || request.has_tracing_switch() {
         vec![Format::Rocpd]

@@ -5,8 +5,8 @@
 
 use super::emptiness;
 use crate::launch::request::Request;
-use rocprof_metrics::{Choice, variables};
-use rocprof_readings::{ByZero, Counters, Join};
+use rocprof_counter_values::{ByZero, Counters, Join};
+use rocprof_counters::{Choice, variables};
 use rocprof_record::{Kind, Operation};
 use rocprof_settings::{Sighting, Sightings, Variables, items};
 use rocprof_trace::{Process, Trace};
@@ -47,7 +47,7 @@ pub fn find(request: &Request, trace: &Trace, seen: Option<Sightings>) -> Vec<St
         return Vec::new();
     }
     let counters = Counters::of(trace);
-    let asked = rocprof_metrics::Request::read(request).ok().flatten();
+    let asked = rocprof_counters::Request::read(request).ok().flatten();
     let choices: Vec<&Choice> =
         asked.iter().flat_map(|asked| asked.lists.iter().flatten()).collect();
     let mut missing = Missing::of(request, seen.is_some(), wanted(&choices, &counters, trace));

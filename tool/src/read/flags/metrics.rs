@@ -1,7 +1,7 @@
 //! The flags that compute further metrics from a trace's raw counter values.
 
 use clap::Args;
-use rocprof_readings::{Counters, Definitions};
+use rocprof_counter_values::{Counters, Definitions};
 use rocprof_settings::environment;
 use rocprof_trace::Trace;
 use std::path::PathBuf;

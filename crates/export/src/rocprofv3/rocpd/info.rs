@@ -4,7 +4,7 @@ use super::rows::Cell::{Number, Text};
 use super::rows::Rows;
 use crate::rocprofv3::{Agents, code};
 use crate::syntax::json;
-use rocprof_readings::About;
+use rocprof_counter_values::About;
 use rocprof_symbols::Symbols;
 use rocprof_trace::{Kernel, Process, Texts};
 use rusqlite::Result;

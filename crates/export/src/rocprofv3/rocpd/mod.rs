@@ -10,7 +10,7 @@ use crate::syntax::json;
 use crate::walk::entry::Entry;
 use crate::walk::plan::Fact;
 use crate::{Error, Export};
-use rocprof_readings::{ByZero, Join, Reading};
+use rocprof_counter_values::{ByZero, Join, Reading};
 use rocprof_record::{Kind, Shape, TextId, Tid};
 use rocprof_trace::{Process, Texts};
 use rows::Cell::{self, Number, Real, Text};

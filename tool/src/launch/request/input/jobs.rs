@@ -2,8 +2,8 @@
 
 use super::super::MAX_RUNS;
 use super::super::counters::Counters;
-use rocprof_metrics::yaml::{self, Form, Node};
-use rocprof_metrics::{Choice, MAX_ENTRIES, Origin, excerpt, read_text, with_home};
+use rocprof_counters::yaml::{self, Form, Node};
+use rocprof_counters::{Choice, MAX_ENTRIES, Origin, excerpt, read_text, with_home};
 use rocprof_settings::environment;
 use std::path::Path;
 

@@ -2,7 +2,7 @@
 
 use super::super::{MAX_VALUE_BYTES, Request};
 use super::kernel_names;
-use rocprof_metrics::{Choice, MAX_ENTRIES, Origin, read_text, tags, variables};
+use rocprof_counters::{Choice, MAX_ENTRIES, Origin, read_text, tags, variables};
 use rocprof_settings::items;
 use std::collections::BTreeSet;
 use std::path::Path;

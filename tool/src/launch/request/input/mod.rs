@@ -7,7 +7,7 @@ mod lines;
 pub use jobs::{Job, Key};
 
 use super::Request;
-use rocprof_metrics::variables;
+use rocprof_counters::variables;
 use std::path::Path;
 
 pub enum Input {
@@ -51,7 +51,7 @@ impl Input {
                     .for_each(|name| _ = request.changes.insert(name, None));
                 request
                     .set(variables::CONFIG_FILE, std::path::absolute(file).unwrap_or(file.into()));
-                let asked = rocprof_metrics::Request::read(request)?;
+                let asked = rocprof_counters::Request::read(request)?;
                 request.notes.extend(asked.is_none().then(asks_for_nothing));
                 Ok(())
             }

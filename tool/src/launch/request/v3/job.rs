@@ -4,7 +4,7 @@ use super::meaning::request;
 use crate::launch::request::input::{Job, Key};
 use crate::launch::request::{MAX_VALUE_BYTES, Request, unserved};
 use clap::{ArgAction, ArgMatches, Command};
-use rocprof_metrics::excerpt;
+use rocprof_counters::excerpt;
 use rocprof_settings::truth;
 use std::ffi::{OsStr, OsString};
 

@@ -1,0 +1,224 @@
+//! Clients' buffers, by handle.
+
+use crate::clients::Client;
+use crate::contexts::Context;
+use crate::status::{INVALID_ARGUMENT, Result, Status, answer, require};
+use rocprof_core::{BufferSettings, Delivery, WhenFull};
+use rocprof_os::lock;
+use rocprof_os::{List, PerProcess};
+use rocprof_sdk_sys::*;
+use std::ffi::c_void;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::time::Duration;
+
+/// How long one callback may hold the program up before its buffer drops records.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
+const PAGE_BYTES: usize = 4096;
+const MAX_BYTES: usize = 1 << 40;
+const FIRST_HANDLE: u64 = 0x1000;
+
+static BUFFERS: List<Buffer> = List::new();
+static NEXT_HANDLE: AtomicU64 = AtomicU64::new(FIRST_HANDLE);
+
+type Callback = unsafe extern "C" fn(
+    rocprofiler_context_id_t,
+    rocprofiler_buffer_id_t,
+    *mut *mut rocprofiler_record_header_t,
+    usize,
+    *mut c_void,
+    u64,
+);
+
+pub(crate) struct Buffer {
+    pub(crate) client: &'static Client,
+    pub(crate) core: &'static rocprof_core::Buffer,
+    handle: u64,
+    is_destroyed: AtomicBool,
+}
+
+impl Buffer {
+    pub(crate) fn find(id: rocprofiler_buffer_id_t) -> Result<&'static Self> {
+        let buffer = BUFFERS.iter().find(|buffer| buffer.handle == id.handle);
+        let buffer = buffer.ok_or(ROCPROFILER_STATUS_ERROR_BUFFER_NOT_FOUND)?;
+        buffer.client.require_alive()?;
+        require(!buffer.is_destroyed.load(SeqCst), ROCPROFILER_STATUS_ERROR_BUFFER_NOT_FOUND)?;
+        Ok(buffer)
+    }
+
+    /// One that belongs to the context's client.
+    pub(crate) fn of(context: &Context, id: rocprofiler_buffer_id_t) -> Result<&'static Self> {
+        let buffer = Self::find(id)?;
+        let is_own = std::ptr::eq(buffer.client, context.client);
+        require(is_own, ROCPROFILER_STATUS_ERROR_BUFFER_NOT_FOUND).map(|()| buffer)
+    }
+}
+
+/// A `rocprofiler_record_header_t`.
+#[repr(C)]
+struct Header {
+    category: rocprofiler_buffer_category_t,
+    kind: rocprofiler_buffer_tracing_kind_t,
+    payload: usize,
+}
+
+/// How every record begins.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct RecordStart {
+    size: usize,
+    kind: rocprofiler_buffer_tracing_kind_t,
+}
+
+/// The counters' own records begin otherwise, so they get such a start in front of them.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct CounterRecord<T>(RecordStart, T);
+
+/// In the kind of a [`CounterRecord`].
+const OF_COUNTERS: u32 = 1 << 31;
+
+impl<T> CounterRecord<T> {
+    pub(crate) fn new(kind: rocprofiler_counter_record_kind_t, payload: T) -> Self {
+        Self(RecordStart { size: size_of::<Self>(), kind: kind | OF_COUNTERS }, payload)
+    }
+}
+
+impl Header {
+    #[inline(always)]
+    fn of(start: &RecordStart, address: usize) -> Self {
+        if start.kind & OF_COUNTERS == 0 {
+            return Self {
+                category: ROCPROFILER_BUFFER_CATEGORY_TRACING,
+                kind: start.kind,
+                payload: address,
+            };
+        }
+        std::hint::cold_path();
+        let (kind, payload) = (start.kind - OF_COUNTERS, address + size_of::<RecordStart>());
+        Self { category: ROCPROFILER_BUFFER_CATEGORY_COUNTERS, kind, payload }
+    }
+}
+
+/// One half is out at a time, so one set of headers serves both.
+#[derive(Default)]
+struct Index {
+    headers: Vec<Header>,
+    addresses: Vec<usize>,
+    drops_told: u64,
+}
+
+struct Reader {
+    context: &'static Context,
+    id: rocprofiler_buffer_id_t,
+    callback: Callback,
+    data: usize,
+    index: PerProcess<Mutex<Index>>,
+}
+
+impl Reader {
+    fn deliver(&self, delivery: Delivery) {
+        let Index { headers, addresses, drops_told } = &mut *lock(self.index.get());
+        headers.clear();
+        headers.reserve_exact(delivery.records);
+        let mut payload = delivery.words.as_mut_ptr().expose_provenance();
+        headers.extend((0..delivery.records).map(|_| {
+            // SAFETY: the words are that many records, each of which begins so.
+            let start = unsafe { &*std::ptr::with_exposed_provenance::<RecordStart>(payload) };
+            let header = Header::of(start, payload);
+            payload += start.size;
+            header
+        }));
+        // Made afresh, as a client may sort them.
+        addresses.clear();
+        addresses.reserve_exact(headers.len());
+        addresses.extend(
+            headers.iter_mut().map(|header| std::ptr::from_mut(header).expose_provenance()),
+        );
+
+        let news = delivery.dropped.saturating_sub(std::mem::replace(drops_told, delivery.dropped));
+        self.context.client.drops_told.fetch_add(news, SeqCst);
+        let (list, data) =
+            (addresses.as_mut_ptr().cast(), std::ptr::with_exposed_provenance_mut(self.data));
+        // SAFETY: the client's own function, with its own data.
+        unsafe {
+            (self.callback)(
+                self.context.handle,
+                self.id,
+                list,
+                addresses.len(),
+                data,
+                delivery.dropped,
+            )
+        };
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn rocprofiler_create_buffer(
+    context: rocprofiler_context_id_t,
+    bytes: usize,
+    watermark_bytes: usize,
+    policy: rocprofiler_buffer_policy_t,
+    callback: Option<Callback>,
+    data: *mut c_void,
+    id: Option<&mut rocprofiler_buffer_id_t>,
+) -> Status {
+    answer(|| {
+        let context = Context::to_configure(context)?;
+        let (id, callback) = id.zip(callback).ok_or(INVALID_ARGUMENT)?;
+        require(Buffer::find(*id).is_err(), ROCPROFILER_STATUS_ERROR_SERVICE_ALREADY_CONFIGURED)?;
+        let when_full = match policy {
+            ROCPROFILER_BUFFER_POLICY_LOSSLESS => WhenFull::Wait,
+            ROCPROFILER_BUFFER_POLICY_DISCARD => WhenFull::Drop,
+            _ => return Err(INVALID_ARGUMENT),
+        };
+        require((1..=MAX_BYTES).contains(&bytes), INVALID_ARGUMENT)?;
+        let bytes = bytes.next_multiple_of(PAGE_BYTES);
+        // The halves are taken at the first record, too late to refuse.
+        let mut trial = Vec::<u8>::new();
+        require(
+            trial.try_reserve_exact(2 * bytes).is_ok(),
+            ROCPROFILER_STATUS_ERROR_OUT_OF_RESOURCES,
+        )?;
+        drop(std::hint::black_box(trial));
+
+        id.handle = NEXT_HANDLE.fetch_add(1, SeqCst);
+        let reader = Reader {
+            context,
+            id: *id,
+            callback,
+            data: data.expose_provenance(),
+            index: PerProcess::new(),
+        };
+        let settings = BufferSettings { bytes, watermark_bytes, when_full, patience: PATIENCE };
+        let core =
+            context.client.core.create_buffer(settings, move |delivery| reader.deliver(delivery));
+        BUFFERS.push(Buffer {
+            client: context.client,
+            core,
+            handle: id.handle,
+            is_destroyed: AtomicBool::new(false),
+        });
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn rocprofiler_flush_buffer(id: rocprofiler_buffer_id_t) -> Status {
+    answer(|| require(Buffer::find(id)?.core.flush(), ROCPROFILER_STATUS_ERROR_BUFFER_BUSY))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn rocprofiler_destroy_buffer(id: rocprofiler_buffer_id_t) -> Status {
+    answer(|| {
+        let buffer = Buffer::find(id)?;
+        require(
+            buffer.core.is_closed() || !buffer.core.is_busy(),
+            ROCPROFILER_STATUS_ERROR_BUFFER_BUSY,
+        )?;
+        buffer.is_destroyed.store(true, SeqCst);
+        buffer.core.close();
+        Ok(())
+    })
+}

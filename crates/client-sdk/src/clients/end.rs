@@ -1,0 +1,119 @@
+//! A client ends when it asks to, or at exit, while its own statics still live.
+
+use super::{CLIENTS, Client, Stage, notices};
+use crate::services::code_objects;
+use rocprof_core::current_tid;
+use rocprof_os::{guarded, object_containing, say, wait_until};
+use rocprof_sdk_sys::rocprofiler_client_id_t;
+use std::ffi::{c_int, c_void};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::Duration;
+
+/// How long the exit waits for a finalizer that another thread is running.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+static HAS_EXIT_BEGUN: AtomicBool = AtomicBool::new(false);
+
+unsafe extern "C" {
+    fn __cxa_thread_atexit_impl(
+        destructor: extern "C" fn(*mut c_void),
+        data: *mut c_void,
+        library: *const c_void,
+    ) -> c_int;
+}
+
+pub(super) fn has_exit_begun() -> bool {
+    HAS_EXIT_BEGUN.load(SeqCst)
+}
+
+/// 0 while some client runs, -1 while the last ones end, and then 1.
+pub(super) fn progress() -> c_int {
+    let any = |stage| CLIENTS.iter().any(|client| client.is(stage));
+    match any(Stage::Running) {
+        true => -c_int::from(has_exit_begun()),
+        false if any(Stage::Finalizing) => -1,
+        false => any(Stage::Finalized).into(),
+    }
+}
+
+/// After the clients' initializers, so that it runs before the destructors of what they made.
+pub(super) fn finalize_at_exit() {
+    extern "C" fn at_exit() {
+        guarded(finalize_all);
+    }
+
+    extern "C" fn as_exit_begins(_: *mut c_void) {
+        at_exit();
+    }
+
+    // SAFETY: the library is never unloaded, so both functions stay.
+    unsafe {
+        libc::atexit(at_exit);
+        // A handler from that early runs after the libraries' destructors, the client's among them.
+        // The main thread's own destructors run first of all.
+        if is_loading_program() {
+            __cxa_thread_atexit_impl(
+                as_exit_begins,
+                std::ptr::null_mut(),
+                (&raw const HAS_EXIT_BEGUN).cast(),
+            );
+        }
+    }
+}
+
+/// Whether the loader is still running the constructors of the program's libraries.
+fn is_loading_program() -> bool {
+    if current_tid().0 != std::process::id() {
+        return false;
+    }
+    let mut frames = [std::ptr::null_mut(); 256];
+    // SAFETY: there is room for that many.
+    let count = unsafe { libc::backtrace(frames.as_mut_ptr(), frames.len() as c_int) };
+    let outermost =
+        frames[..count as usize].last().and_then(|frame| object_containing(frame.addr()));
+    outermost.is_some_and(|path| path.windows(8).any(|part| part == b"ld-linux"))
+}
+
+fn finalize_all() {
+    HAS_EXIT_BEGUN.store(true, SeqCst);
+    CLIENTS.iter().for_each(Client::finalize);
+    wait_until(PATIENCE, || !CLIENTS.iter().any(Client::is_finalizing_elsewhere));
+}
+
+pub(super) extern "C" fn finalize_early(id: rocprofiler_client_id_t) {
+    guarded(|| CLIENTS.iter().find(|client| client.handle == id.handle).map(Client::finalize));
+}
+
+impl Client {
+    fn finalize(&'static self) {
+        if !self.advance(Stage::Running, Stage::Finalizing) {
+            return;
+        }
+        self.finalizing_thread.store(current_tid().0, SeqCst);
+        self.core.wind_down();
+        code_objects::unload_for(self.core.contexts());
+        self.core.close();
+        self.is_silent.store(true, SeqCst);
+        notices::wait();
+
+        let dropped = self.core.dropped();
+        if dropped > self.drops_told.load(SeqCst) {
+            say(format_args!("{dropped} records of the client {} were dropped", self.name()));
+        }
+        if let Some((finalize, data)) =
+            self.tool.get().and_then(|tool| Some((tool.finalize?, tool.tool_data)))
+        {
+            // SAFETY: the client's own function, with its own data.
+            unsafe { finalize(data) };
+        }
+        self.advance(Stage::Finalizing, Stage::Finalized);
+    }
+
+    /// In a forked child that thread may not exist.
+    fn is_finalizing_elsewhere(&self) -> bool {
+        let thread = self.finalizing_thread.load(SeqCst);
+        // SAFETY: signal zero only asks whether the thread is there.
+        let probe = || unsafe { libc::syscall(libc::SYS_tgkill, std::process::id(), thread, 0) };
+        self.is(Stage::Finalizing) && thread != current_tid().0 && (thread == 0 || probe() == 0)
+    }
+}

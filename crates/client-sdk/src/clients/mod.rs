@@ -1,0 +1,217 @@
+//! A client's life: it is found, configured and initialized once, and finalized once.
+
+mod discovery;
+mod end;
+pub(crate) mod notices;
+
+pub use discovery::are_clients_expected;
+
+use crate::services::runtimes::tell_of_runtimes;
+use crate::status::{Result, Status, answer, give, require};
+use discovery::Configure;
+use rocprof_os::List;
+use rocprof_os::Turns;
+use rocprof_sdk_sys::*;
+use std::cell::UnsafeCell;
+use std::ffi::{CStr, c_int};
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64};
+
+pub(crate) const VERSION: &CStr = c"1.0.0";
+const FIRST_HANDLE: u32 = 0x10;
+
+static CLIENTS: List<Client> = List::new();
+static STARTING: Turns = Turns::new();
+/// The one whose `configure` or `initialize` is running, or null.
+static CURRENT: AtomicPtr<Client> = AtomicPtr::new(std::ptr::null_mut());
+static HAS_STARTED: AtomicBool = AtomicBool::new(false);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
+pub(crate) enum Stage {
+    Configured,
+    /// From the call of its initializer.
+    Running,
+    Finalizing,
+    Finalized,
+}
+
+pub(crate) struct Client {
+    pub(crate) core: rocprof_core::Client,
+    configure: Configure,
+    /// The client writes its name here.
+    id: UnsafeCell<rocprofiler_client_id_t>,
+    handle: u32,
+    tool: OnceLock<rocprofiler_tool_configure_result_t>,
+    stage: AtomicU8,
+    finalizing_thread: AtomicU32,
+    /// Only its finalizer is still to run.
+    is_silent: AtomicBool,
+    /// Whether it has made any call that configures something.
+    has_called_us: AtomicBool,
+    /// Its place among the parties to OpenMP's words.
+    pub(crate) ompt_cell: OnceLock<Option<usize>>,
+    /// The sum of the drop counts that its buffers' callbacks were last given.
+    pub(crate) drops_told: AtomicU64,
+}
+
+// SAFETY: the pointers are the client's own, and are only given back to it.
+unsafe impl Sync for Client {}
+
+impl Client {
+    pub(crate) fn is(&self, stage: Stage) -> bool {
+        self.stage.load(SeqCst) == stage as u8
+    }
+
+    fn advance(&self, from: Stage, to: Stage) -> bool {
+        self.stage.compare_exchange(from as u8, to as u8, SeqCst, SeqCst).is_ok()
+    }
+
+    /// Its handles are good up to the end of its finalizer.
+    pub(crate) fn require_alive(&self) -> Result {
+        require(!self.is(Stage::Finalized), ROCPROFILER_STATUS_ERROR_FINALIZED)
+    }
+
+    fn name(&self) -> String {
+        // SAFETY: the client has set it to a C string, or left it null.
+        let name = unsafe { (*self.id.get()).name.as_ref().map(|name| CStr::from_ptr(name)) };
+        name.unwrap_or(c"with no name").to_string_lossy().into_owned()
+    }
+
+    fn as_current<R>(&'static self, work: impl FnOnce() -> R) -> R {
+        let outer = CURRENT.swap(std::ptr::from_ref(self).cast_mut(), SeqCst);
+        let result = work();
+        CURRENT.store(outer, SeqCst);
+        result
+    }
+
+    fn configure(configure: Configure) -> &'static Self {
+        let priority = CLIENTS.iter().count() as u32;
+        let handle = FIRST_HANDLE + priority;
+        let size = size_of::<rocprofiler_client_id_t>();
+        let client = CLIENTS.push(Self {
+            core: rocprof_core::Client::default(),
+            configure,
+            id: UnsafeCell::new(rocprofiler_client_id_t { size, name: std::ptr::null(), handle }),
+            handle,
+            tool: OnceLock::new(),
+            stage: AtomicU8::new(Stage::Configured as u8),
+            finalizing_thread: AtomicU32::new(0),
+            is_silent: AtomicBool::new(false),
+            has_called_us: AtomicBool::new(false),
+            ompt_cell: OnceLock::new(),
+            drops_told: AtomicU64::new(0),
+        });
+        // SAFETY: the ABI fixes the function's signature, and its result is null or that structure.
+        let tool = client.as_current(|| unsafe {
+            configure(ROCPROFILER_VERSION, VERSION.as_ptr(), priority, client.id.get())
+                .as_ref()
+                .copied()
+        });
+        tracing::info!(
+            priority,
+            takes_part = tool.is_some(),
+            "configured the client {}",
+            client.name()
+        );
+        tool.map(|tool| client.tool.set(tool));
+        client
+    }
+
+    fn initialize(&'static self) {
+        let Some(tool) = self.tool.get() else { return };
+        if let Some(initialize) =
+            tool.initialize.filter(|_| self.advance(Stage::Configured, Stage::Running))
+        {
+            // SAFETY: the client's own function, with its own data. What it returns means nothing.
+            self.as_current(|| unsafe { initialize(Some(end::finalize_early), tool.tool_data) });
+        }
+        self.advance(Stage::Configured, Stage::Running);
+    }
+
+    fn takes_part(&self) -> bool {
+        !self.is(Stage::Configured)
+    }
+}
+
+/// The client that may configure now.
+pub(crate) fn configuring() -> Result<&'static Client> {
+    // SAFETY: the pointer is null, or to one of the clients.
+    let current = unsafe { CURRENT.load(SeqCst).as_ref() };
+    match current.inspect(|client| client.has_called_us.store(true, SeqCst)) {
+        Some(client) if client.is(Stage::Finalizing) => {
+            Err(ROCPROFILER_STATUS_ERROR_CONFIGURATION_LOCKED)
+        }
+        Some(client) => client.require_alive().map(|()| client),
+        None if end::progress() == 1 => Err(ROCPROFILER_STATUS_ERROR_FINALIZED),
+        None => Err(ROCPROFILER_STATUS_ERROR_CONFIGURATION_LOCKED),
+    }
+}
+
+/// For what may also be asked before any client has started, and then belongs to none.
+pub(crate) fn configuring_or_earlier() -> Result<Option<&'static Client>> {
+    configuring()
+        .map(Some)
+        .or_else(|status| require(!HAS_STARTED.load(SeqCst), status).map(|()| None))
+}
+
+pub fn has_clients() -> bool {
+    CLIENTS.iter().any(Client::takes_part)
+}
+
+/// Returns the names of the clients that have been initialized, and have configured nothing with
+/// this library.
+pub fn idle_clients() -> Vec<String> {
+    let is_idle = |client: &&Client| {
+        client.tool.get().is_some()
+            && client.is(Stage::Running)
+            && !client.has_called_us.load(SeqCst)
+    };
+    // One whose initializer is running may still call.
+    let is_settled = CURRENT.load(SeqCst).is_null();
+    CLIENTS.iter().filter(|_| is_settled).filter(is_idle).map(Client::name).collect()
+}
+
+/// Starts the clients that have not been: the forced one first, then all that can be found.
+/// `Some(None)` is a forced start with no function. `prepare` runs before any is configured.
+pub fn start_clients(forced: Option<rocprofiler_configure_func_t>, prepare: fn()) -> Status {
+    answer(|| {
+        require(!end::has_exit_begun(), ROCPROFILER_STATUS_ERROR_FINALIZED)?;
+        // The loader's lock is taken outside ours: a constructor may be waiting here with it.
+        let found = discovery::find(forced.flatten());
+        let is_new = |configure: &Configure| {
+            !CLIENTS.iter().any(|known| std::ptr::fn_addr_eq(known.configure, *configure))
+        };
+        if found.iter().any(is_new) {
+            prepare();
+        }
+        // Taken even with nothing new: another thread's clients are to see this one's event.
+        let turn = STARTING.take().ok_or(ROCPROFILER_STATUS_ERROR_CONFIGURATION_LOCKED)?;
+        let clients: Vec<&Client> =
+            found.into_iter().filter(is_new).map(Client::configure).collect();
+        clients.iter().for_each(|client| client.initialize());
+        if clients.iter().any(|client| client.takes_part()) {
+            end::finalize_at_exit();
+        }
+        if !turn.is_nested {
+            HAS_STARTED.fetch_or(forced.is_some() || !clients.is_empty(), SeqCst);
+            drop(turn);
+            if !clients.is_empty() {
+                rocprof_core::Client::start_threads();
+            }
+            tell_of_runtimes();
+        }
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn rocprofiler_is_initialized(status: Option<&mut c_int>) -> Status {
+    give(status, if CURRENT.load(SeqCst).is_null() { HAS_STARTED.load(SeqCst).into() } else { -1 })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn rocprofiler_is_finalized(status: Option<&mut c_int>) -> Status {
+    give(status, end::progress())
+}

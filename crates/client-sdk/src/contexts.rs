@@ -1,0 +1,168 @@
+//! Clients' contexts, by handle.
+
+use crate::clients::{self, Client, Stage};
+use crate::counters::Counting;
+use crate::services::{code_objects, completions::Completions, runtimes};
+use crate::status::{INVALID_ARGUMENT, Result, Status, answer, require};
+use rocprof_os::say;
+use rocprof_record::MAX_CONTEXTS;
+use rocprof_sdk_sys::*;
+use std::ffi::c_int;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+
+const FIRST_HANDLE: u64 = 0x100;
+
+static CONTEXTS: [OnceLock<Context>; MAX_CONTEXTS] = [const { OnceLock::new() }; _];
+
+pub(crate) struct Context {
+    pub(crate) client: &'static Client,
+    pub(crate) core: rocprof_core::Context,
+    pub(crate) handle: rocprofiler_context_id_t,
+    pub(crate) completions: Completions,
+    pub(crate) counting: Counting,
+    /// A bit for each kind, by [`Service`].
+    configured: [AtomicU64; 3],
+    is_destroyed: AtomicBool,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Service {
+    Callbacks,
+    Buffering,
+    Requests,
+}
+
+impl Context {
+    pub(crate) fn all() -> impl Iterator<Item = &'static Self> {
+        CONTEXTS.iter().filter_map(OnceLock::get)
+    }
+
+    pub(crate) fn find(id: rocprofiler_context_id_t) -> Result<&'static Self> {
+        let context =
+            CONTEXTS.get(id.handle.wrapping_sub(FIRST_HANDLE) as usize).and_then(OnceLock::get);
+        let context = context.ok_or(ROCPROFILER_STATUS_ERROR_CONTEXT_NOT_FOUND)?;
+        context.client.require_alive()?;
+        require(!context.is_destroyed.load(SeqCst), ROCPROFILER_STATUS_ERROR_CONTEXT_NOT_FOUND)?;
+        Ok(context)
+    }
+
+    /// One that may be configured now: its client is being initialized.
+    pub(crate) fn to_configure(id: rocprofiler_context_id_t) -> Result<&'static Self> {
+        let context = Self::find(id);
+        require(
+            context.err() != Some(ROCPROFILER_STATUS_ERROR_FINALIZED),
+            ROCPROFILER_STATUS_ERROR_FINALIZED,
+        )?;
+        let (client, context) = (clients::configuring()?, context?);
+        require(
+            std::ptr::eq(client, context.client),
+            ROCPROFILER_STATUS_ERROR_CONFIGURATION_LOCKED,
+        )?;
+        Ok(context)
+    }
+
+    /// A context has each service once for each kind.
+    pub(crate) fn claim(&self, service: Service, kind: u32) -> Result {
+        let before = self.configured[service as usize].fetch_or(1 << kind, SeqCst);
+        require(before & 1 << kind == 0, ROCPROFILER_STATUS_ERROR_SERVICE_ALREADY_CONFIGURED)
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn rocprofiler_create_context(id: Option<&mut rocprofiler_context_id_t>) -> Status {
+    answer(|| {
+        let id = id.ok_or(INVALID_ARGUMENT)?;
+        require(id.handle == 0, ROCPROFILER_STATUS_ERROR_CONTEXT_ID_NOT_ZERO)?;
+        let client = clients::configuring()?;
+        let Some(core) = client.core.create_context() else {
+            say(format_args!("a client cannot have another context: a process has {MAX_CONTEXTS}"));
+            return Err(ROCPROFILER_STATUS_ERROR_OUT_OF_RESOURCES);
+        };
+        id.handle = FIRST_HANDLE + core.index() as u64;
+        CONTEXTS[core.index()].get_or_init(|| Context {
+            client,
+            core,
+            handle: *id,
+            completions: Completions::default(),
+            counting: Counting::default(),
+            configured: Default::default(),
+            is_destroyed: AtomicBool::new(false),
+        });
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn rocprofiler_start_context(id: rocprofiler_context_id_t) -> Status {
+    answer(|| {
+        let context = Context::find(id)?;
+        require(
+            !context.client.is(Stage::Finalizing),
+            ROCPROFILER_STATUS_ERROR_CONFIGURATION_LOCKED,
+        )?;
+        if context.core.is_started() {
+            return Ok(());
+        }
+        context.counting.require_free_counters()?;
+        // Before its first dispatch, and again for what was loaded meanwhile.
+        code_objects::catch_up(context);
+        context.core.start();
+        code_objects::catch_up(context);
+        runtimes::tell_contexts();
+        rocprof_source_ompt::client_has_started();
+        context.counting.begin(context)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn rocprofiler_stop_context(id: rocprofiler_context_id_t) -> Status {
+    answer(|| {
+        let context = Context::find(id)?;
+        // A finalizer may stop what we have just stopped for it.
+        let was_started = context.core.is_started() || context.client.is(Stage::Finalizing);
+        context.core.stop();
+        context.counting.end();
+        require(was_started, ROCPROFILER_STATUS_ERROR_CONTEXT_NOT_FOUND)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn rocprofiler_destroy_context(id: rocprofiler_context_id_t) -> Status {
+    answer(|| {
+        let context = Context::find(id)?;
+        context.is_destroyed.store(true, SeqCst);
+        context.client.core.close_contexts(context.core.as_set());
+        context.completions.close();
+        context.counting.close();
+        Ok(())
+    })
+}
+
+fn ask(
+    id: rocprofiler_context_id_t,
+    status: Option<&mut c_int>,
+    holds: fn(&Context) -> bool,
+) -> Status {
+    answer(|| {
+        let (status, context) = (status.ok_or(INVALID_ARGUMENT)?, Context::find(id));
+        *status = context.is_ok_and(holds).into();
+        context.map(drop)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn rocprofiler_context_is_active(
+    id: rocprofiler_context_id_t,
+    status: Option<&mut c_int>,
+) -> Status {
+    ask(id, status, |context| context.core.is_started())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn rocprofiler_context_is_valid(
+    id: rocprofiler_context_id_t,
+    status: Option<&mut c_int>,
+) -> Status {
+    ask(id, status, |_| true)
+}

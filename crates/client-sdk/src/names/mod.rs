@@ -1,0 +1,209 @@
+//! The names of the ABI's enumerations and of each operation's arguments.
+//!
+//! They are kept as text and read at the first query, so that a process that asks for none has no
+//! thousands of pointers to relocate.
+
+mod arguments;
+
+use crate::kinds::{Kind, Operation};
+use crate::status::{INVALID_ARGUMENT, MEANINGS, Result, Status, answer, require};
+use rocprof_sdk_sys::*;
+use rustc_hash::FxHashMap;
+use std::ffi::{CStr, CString, c_char, c_void};
+use std::sync::LazyLock;
+
+pub(crate) struct Entry {
+    pub(crate) name: CString,
+    arguments: Vec<Argument>,
+}
+
+struct Argument {
+    name: CString,
+    c_type: CString,
+    offset: usize,
+    shape: &'static str,
+}
+
+static ENTRIES: LazyLock<FxHashMap<(&str, i32), Entry>> = LazyLock::new(|| {
+    let argument = |column: &'static str| {
+        let mut parts = column.split('|');
+        let [name, c_type] = [parts.next()?, parts.next()?].map(CString::new);
+        Some(Argument {
+            name: name.ok()?,
+            c_type: c_type.ok()?,
+            offset: parts.next()?.parse().ok()?,
+            shape: parts.next()?,
+        })
+    };
+    let row = |line: &'static str| {
+        let mut columns = line.split('\t');
+        let key = (columns.next()?, columns.next()?.parse().ok()?);
+        let name = CString::new(columns.next()?).ok()?;
+        Some((key, Entry { name, arguments: columns.filter_map(argument).collect() }))
+    };
+    OPERATIONS.lines().filter_map(row).collect()
+});
+
+pub(crate) fn find(family: &'static str, number: i32) -> Option<&'static Entry> {
+    ENTRIES.get(&(family, number))
+}
+
+fn pointer_to(family: &'static str, number: u32) -> *const c_char {
+    let entry = rocprof_os::guarded(|| find(family, number as i32)).flatten();
+    entry.map_or(std::ptr::null(), |entry| entry.name.as_ptr())
+}
+
+type Name<'a> = Option<&'a mut *const c_char>;
+type Length<'a> = Option<&'a mut u64>;
+
+fn give_name(name: Name, length: Length, find: impl FnOnce() -> Result<&'static CStr>) -> Status {
+    answer(|| {
+        let text = find()?;
+        if let Some(name) = name {
+            *name = text.as_ptr();
+        }
+        if let Some(length) = length {
+            *length = text.count_bytes() as u64;
+        }
+        Ok(())
+    })
+}
+
+fn kind_name(family: &'static str, kind: u32) -> Result<&'static CStr> {
+    Ok(&find(family, kind as i32).ok_or(ROCPROFILER_STATUS_ERROR_KIND_NOT_FOUND)?.name)
+}
+
+fn kind_with_operations(numbering: fn(&Kind) -> u32, kind: u32) -> Result<&'static Kind> {
+    require(kind != 0, INVALID_ARGUMENT)?;
+    let kind = Kind::find(numbering, kind)?;
+    require(!kind.family.is_empty(), ROCPROFILER_STATUS_ERROR_NOT_IMPLEMENTED).map(|()| kind)
+}
+
+fn operation(
+    numbering: fn(&Kind) -> u32,
+    kind: u32,
+    operation: Operation,
+) -> Result<&'static Entry> {
+    kind_with_operations(numbering, kind)?
+        .name_of(operation)
+        .ok_or(ROCPROFILER_STATUS_ERROR_OPERATION_NOT_FOUND)
+}
+
+/// The same four functions for the kinds of callbacks and of buffers.
+macro_rules! kind_queries {
+    ($numbering:ident, $family:literal, $last:ident, $kind_name:ident, $operation_name:ident, $kinds:ident, $operations:ident) => {
+        #[unsafe(no_mangle)]
+        extern "C" fn $kind_name(kind: u32, name: Name, length: Length) -> Status {
+            give_name(name, length, || kind_name($family, kind))
+        }
+
+        #[unsafe(no_mangle)]
+        extern "C" fn $operation_name(
+            kind: u32,
+            id: Operation,
+            name: Name,
+            length: Length,
+        ) -> Status {
+            give_name(name, length, || Ok(&operation(|kind| kind.$numbering, kind, id)?.name))
+        }
+
+        #[unsafe(no_mangle)]
+        extern "C-unwind" fn $kinds(
+            visit: Option<extern "C-unwind" fn(u32, *mut c_void) -> i32>,
+            data: *mut c_void,
+        ) -> Status {
+            let Some(visit) = visit else { return INVALID_ARGUMENT };
+            (0..$last).all(|kind| visit(kind, data) == 0);
+            ROCPROFILER_STATUS_SUCCESS
+        }
+
+        #[unsafe(no_mangle)]
+        extern "C-unwind" fn $operations(
+            kind: u32,
+            visit: Option<extern "C-unwind" fn(u32, Operation, *mut c_void) -> i32>,
+            data: *mut c_void,
+        ) -> Status {
+            match (kind_with_operations(|kind| kind.$numbering, kind), visit) {
+                (Err(status), _) => status,
+                (_, None) => INVALID_ARGUMENT,
+                (Ok(found), Some(visit)) => {
+                    found.operations().all(|operation| visit(kind, operation, data) == 0);
+                    ROCPROFILER_STATUS_SUCCESS
+                }
+            }
+        }
+    };
+}
+
+kind_queries!(
+    callback,
+    "callback_tracing_kind",
+    ROCPROFILER_CALLBACK_TRACING_LAST,
+    rocprofiler_query_callback_tracing_kind_name,
+    rocprofiler_query_callback_tracing_kind_operation_name,
+    rocprofiler_iterate_callback_tracing_kinds,
+    rocprofiler_iterate_callback_tracing_kind_operations
+);
+
+kind_queries!(
+    buffer,
+    "buffer_tracing_kind",
+    ROCPROFILER_BUFFER_TRACING_LAST,
+    rocprofiler_query_buffer_tracing_kind_name,
+    rocprofiler_query_buffer_tracing_kind_operation_name,
+    rocprofiler_iterate_buffer_tracing_kinds,
+    rocprofiler_iterate_buffer_tracing_kind_operations
+);
+
+#[unsafe(no_mangle)]
+extern "C" fn rocprofiler_query_external_correlation_id_request_kind_name(
+    kind: u32,
+    name: Name,
+    length: Length,
+) -> Status {
+    give_name(name, length, || kind_name("external_correlation_id_request_kind", kind))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn rocprofiler_query_intercept_table_name(
+    table: u32,
+    name: Name,
+    length: Length,
+) -> Status {
+    /// By bit.
+    const TABLES: [&CStr; 9] = [
+        c"HSA",
+        c"HIP (runtime)",
+        c"HIP (compiler)",
+        c"MARKER (ROCTx)",
+        c"MARKER (ROCTx Control)",
+        c"MARKER (ROCTx Name)",
+        c"RCCL",
+        c"rocDecode",
+        c"rocJPEG",
+    ];
+    let found = TABLES.get(table.trailing_zeros() as usize).filter(|_| table.is_power_of_two());
+    give_name(name, length, || found.copied().ok_or(ROCPROFILER_STATUS_ERROR_KIND_NOT_FOUND))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn rocprofiler_get_status_name(status: Status) -> *const c_char {
+    pointer_to("status", status)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn rocprofiler_get_status_string(status: Status) -> *const c_char {
+    MEANINGS.get(status as usize).map_or(std::ptr::null(), |meaning| meaning.as_ptr())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn rocprofiler_get_pc_sampling_instruction_type_name(number: u32) -> *const c_char {
+    pointer_to("pc_sampling_instruction_type", number)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn rocprofiler_get_pc_sampling_instruction_not_issued_reason_name(
+    number: u32,
+) -> *const c_char {
+    pointer_to("pc_sampling_instruction_not_issued_reason", number)
+}

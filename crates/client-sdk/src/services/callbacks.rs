@@ -1,0 +1,79 @@
+//! Callback tracing.
+
+use super::{code_objects, runtimes};
+use crate::clients::Client;
+use crate::contexts::{Context, Service};
+use crate::kinds::{Kind, Operation, Source};
+use crate::status::{INVALID_ARGUMENT, Result, Status, answer};
+use rocprof_core::{Callback, Listener};
+use rocprof_sdk_sys::*;
+use std::ffi::c_void;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+fn ompt_cell(client: &Client) -> Result<usize> {
+    static NEXT: AtomicUsize = AtomicUsize::new(rocprof_source_ompt::FIRST_CLIENT);
+    let take =
+        || Some(NEXT.fetch_add(1, SeqCst)).filter(|&cell| cell < rocprof_source_ompt::PARTIES);
+    client.ompt_cell.get_or_init(take).ok_or(ROCPROFILER_STATUS_ERROR_OUT_OF_RESOURCES)
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn rocprofiler_configure_callback_tracing_service(
+    context: rocprofiler_context_id_t,
+    kind: rocprofiler_callback_tracing_kind_t,
+    operations: *const Operation,
+    count: usize,
+    callback: Option<Callback>,
+    data: *mut c_void,
+) -> Status {
+    answer(|| {
+        let context = Context::to_configure(context)?;
+        let kind = Kind::find(|kind| kind.callback, kind)?;
+        // SAFETY: the client passes that many.
+        let operations = unsafe { kind.chosen(operations, count) }?;
+        let callback = callback.ok_or(INVALID_ARGUMENT)?;
+        let cell = if matches!(kind.source, Source::Ompt) { ompt_cell(context.client)? } else { 0 };
+        context.claim(Service::Callbacks, kind.callback)?;
+        kind.warn_of_gaps();
+
+        let (handle, ops) = (context.handle, kind.ops(&operations));
+        let listener = |operation| Listener {
+            context: context.core,
+            handle,
+            kind: kind.callback,
+            operation,
+            callback,
+            data,
+            cell,
+        };
+        match kind.source {
+            Source::CodeObjects => {
+                code_objects::subscribe(context, operations.into_iter().map(listener))
+            }
+            Source::Runtimes => {
+                operations.into_iter().map(listener).for_each(runtimes::subscribe_callback)
+            }
+            Source::Kernels | Source::Copies => {
+                for &(operation, op) in &ops {
+                    // A copy has one operation for both ends, and a kernel one for each.
+                    let is_kernel = matches!(kind.source, Source::Kernels);
+                    let is_completion =
+                        operation == ROCPROFILER_KERNEL_DISPATCH_COMPLETE as Operation;
+                    if !is_kernel || !is_completion {
+                        listener(operation).add(op);
+                        context.core.use_tags();
+                    }
+                    if !is_kernel || is_completion {
+                        context.completions.subscribe(context, listener(operation), op);
+                    }
+                }
+                context.core.select(ops.iter().map(|op| op.1));
+            }
+            _ => {
+                ops.iter().for_each(|&(operation, op)| listener(operation).add(op));
+                context.core.follow(ops.iter().map(|op| op.1));
+            }
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,91 @@
+//! The callbacks for GPU work that has finished. The drain finds that work and runs no client code,
+//! so they go through a buffer of their own, which is delivered at every record.
+
+use crate::buffers::PATIENCE;
+use crate::contexts::Context;
+use rocprof_core::{Buffer, BufferSettings, Delivery, Listener, Phase, Route, Routed, WhenFull};
+use rocprof_record::{Op, Tag, Tid};
+use rocprof_sdk_sys::*;
+use rocprof_source_hsa::payloads;
+use std::sync::OnceLock;
+
+const BYTES: usize = 128 << 10;
+
+#[derive(Default)]
+pub(crate) struct Completions(OnceLock<&'static Buffer>);
+
+#[derive(Clone, Copy)]
+struct Completion {
+    listener: &'static Listener,
+    /// That began the work.
+    thread: Tid,
+    ids: [u64; 2],
+    tag: Tag,
+    work: Work,
+}
+
+#[derive(Clone, Copy)]
+enum Work {
+    Kernel(rocprofiler_callback_tracing_kernel_dispatch_data_t),
+    Copy(rocprofiler_callback_tracing_memory_copy_data_t),
+}
+
+impl Completions {
+    pub(super) fn subscribe(&self, context: &'static Context, listener: Listener, op: Op) {
+        let settings = BufferSettings {
+            bytes: BYTES,
+            watermark_bytes: 0,
+            when_full: WhenFull::Wait,
+            patience: PATIENCE,
+        };
+        let buffer = self.0.get_or_init(|| context.client.core.create_buffer(settings, deliver));
+        let listener: &'static Listener = Box::leak(Box::new(listener));
+        let encode = move |&Routed { record, start, end, tag }: &Routed| Completion {
+            listener,
+            thread: record.tid(),
+            ids: [record.id().0, record.ancestor().0],
+            tag,
+            work: match op {
+                Op::KERNEL => Work::Kernel(payloads::dispatch(record.args(), [start, end])),
+                _ => Work::Copy(payloads::copy(record.args(), [start, end])),
+            },
+        };
+        Route::new(context.core, buffer, encode).add(op);
+    }
+
+    pub(crate) fn flush(&self) {
+        self.0.get().inspect(|buffer| _ = buffer.flush());
+    }
+
+    pub(crate) fn close(&self) {
+        self.flush();
+        self.0.get().inspect(|buffer| buffer.close());
+    }
+}
+
+fn deliver(delivery: Delivery) {
+    // SAFETY: the buffer's routes make nothing else.
+    let completions: &mut [Completion] = unsafe {
+        std::slice::from_raw_parts_mut(delivery.words.as_mut_ptr().cast(), delivery.records)
+    };
+    for Completion { listener, thread, ids, tag, work } in completions {
+        // The client may end inside one of these.
+        if delivery.buffer.is_closed() {
+            return;
+        }
+        let (phase, payload) = match work {
+            Work::Kernel(payload) => (Phase::Only, std::ptr::from_mut(payload).cast()),
+            Work::Copy(payload) => (Phase::Exit, std::ptr::from_mut(payload).cast()),
+        };
+        // SAFETY: the payload is that of the listener's kind.
+        unsafe {
+            listener.call(
+                *thread,
+                [ids[0], tag.external, ids[1]],
+                phase,
+                payload,
+                &mut tag.user_data,
+            )
+        };
+    }
+}

@@ -1,0 +1,86 @@
+//! The built-in client. It has a context like any other, but stores its records straight from the
+//! rings, which it keeps in a live file so that they outlast the process.
+
+mod checkpoint;
+mod counters;
+mod ending;
+mod history;
+mod identity;
+mod kernel_filter;
+mod mappings;
+mod output;
+pub mod periods;
+mod recorder;
+mod report;
+mod store;
+mod window;
+mod writer;
+
+pub use counters::count_for_tracer;
+pub use ending::{fold_dead_processes, has_had_children, note_exit, note_immediate_exit};
+pub use kernel_filter::KernelFilter;
+pub use report::{Export, report};
+pub use window::Retention;
+
+use rocprof_core::{Context, Store};
+use rocprof_record::{Kind, Op, Tid};
+use std::path::PathBuf;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+pub struct Settings {
+    pub kinds: Vec<Kind>,
+    /// Absolute: the program may change directory.
+    pub directory: PathBuf,
+    pub retention: Retention,
+    /// The most that may wait in memory for storage.
+    pub backlog_bytes: u64,
+    /// Whether the program's calls of `_exit` lead to [`note_immediate_exit`].
+    pub sees_immediate_exit: bool,
+    pub export: Export,
+    pub starts_paused: bool,
+    /// Whether the settings select every kernel and every stream capture, at all times.
+    pub is_unfiltered: bool,
+    /// A value of the command's `--kernel-names`.
+    pub kernel_names: &'static str,
+    pub prints_summary: bool,
+    /// Where this library is, to find the command beside it.
+    pub library: PathBuf,
+}
+
+struct Tracer {
+    context: Context,
+    settings: Settings,
+    was_paused: AtomicBool,
+}
+
+static TRACER: OnceLock<Tracer> = OnceLock::new();
+
+/// Makes no thread and no file: those wait for the first event.
+pub fn start(settings: Settings, ops: impl IntoIterator<Item = Op>) -> Option<Context> {
+    let (context, starts_paused) = (Context::create()?, settings.starts_paused);
+    TRACER.set(Tracer { context, settings, was_paused: AtomicBool::new(false) }).ok()?;
+    context.select(ops);
+    set_paused(None, starts_paused);
+    Some(context)
+}
+
+pub fn is_started() -> bool {
+    TRACER.get().is_some()
+}
+
+/// For [`rocprof_core::Setup`].
+pub fn open_store() -> Option<Store> {
+    TRACER.get().map(recorder::open)
+}
+
+/// Of one thread, or of all.
+pub fn set_paused(thread: Option<Tid>, paused: bool) {
+    let Some(tracer) = TRACER.get() else { return };
+    tracer.was_paused.fetch_or(paused, SeqCst);
+    match thread {
+        Some(tid) => tracer.context.mute(tid, paused),
+        None if paused => tracer.context.stop(),
+        None => tracer.context.start(),
+    }
+}

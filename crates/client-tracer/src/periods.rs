@@ -1,0 +1,80 @@
+//! Collection periods: a thread of ours holds the tracer's context back between them.
+//!
+//! Until a process's first event nothing is held, so that a shell gets no thread. That event finds
+//! out where in the schedule it falls, and is itself left out if that is between periods.
+
+use rocprof_core::{Context, Source, clock};
+use rocprof_os::{say, spawn};
+use rocprof_settings::Schedule;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+/// How often the thread looks whether it is the last one of the process.
+const LONGEST_SLEEP: Duration = Duration::from_secs(1);
+
+struct Timetable {
+    schedule: Schedule,
+    context: Context,
+    /// A forked child keeps its parent's.
+    origin: u64,
+}
+
+static TIMETABLE: OnceLock<Timetable> = OnceLock::new();
+
+pub struct Periods;
+
+impl Source for Periods {
+    fn forked(&self) {
+        TIMETABLE.get().inspect(|timetable| timetable.context.hold(false));
+    }
+}
+
+pub fn set(schedule: Schedule, context: Context) {
+    let _ = TIMETABLE.set(Timetable { schedule, context, origin: clock::boottime().0 });
+}
+
+/// At the process's first event.
+pub fn begin() {
+    let Some(timetable) = TIMETABLE.get().filter(|timetable| timetable.apply().is_some()) else {
+        return;
+    };
+    if let Err(error) = spawn(c"rocprof-periods", || timetable.follow()) {
+        timetable.context.hold(false);
+        say(format_args!("cannot start a thread: {error}; the collection periods are ignored"));
+    }
+}
+
+impl Timetable {
+    fn now(&self) -> u64 {
+        clock::boottime().0.saturating_sub(self.origin)
+    }
+
+    /// Returns the time of the next change, if there is one.
+    fn apply(&self) -> Option<u64> {
+        let phase = self.schedule.at(self.now());
+        self.context.hold(!phase.collects);
+        phase.until
+    }
+
+    fn follow(&self) {
+        let mut last_look = self.now();
+        while let Some(change) = self.apply() {
+            let left = Duration::from_nanos(change.saturating_sub(self.now()));
+            std::thread::sleep(left.min(LONGEST_SLEEP));
+            if Duration::from_nanos(self.now() - last_look) >= LONGEST_SLEEP {
+                last_look = self.now();
+                if is_last_thread() {
+                    return;
+                }
+            }
+        }
+    }
+}
+
+/// A process whose main thread has called `pthread_exit` lives until all the others have left.
+/// That thread stays as a zombie, and is counted.
+fn is_last_thread() -> bool {
+    let status = std::fs::read("/proc/self/status").unwrap_or_default();
+    let status = String::from_utf8_lossy(&status);
+    status.contains("\nState:\tZ") && status.contains("\nThreads:\t2\n")
+}

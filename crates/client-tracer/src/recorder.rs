@@ -1,0 +1,304 @@
+//! The sink: packs what the rings hold, hands it to the writer, and keeps the totals for the summary.
+
+use crate::checkpoint::Mark;
+use crate::history::History;
+use crate::output::Output;
+use crate::report::{self, Closed};
+use crate::store::FileStore;
+use crate::window::Window;
+use crate::writer::Writer;
+use crate::{Tracer, ending, identity};
+use rocprof_core::{RingId, Sink, Store, TEXT_LIFETIME, clock};
+use rocprof_os::PerProcess;
+use rocprof_os::{has_panicked, is_memory_exhausted, say};
+use rocprof_record::definition::{Clocks, Coverage, End, Ended, Note, Text};
+use rocprof_record::{Definition, Loss, Losses, Records, TextRole, Wait, Waits};
+use rocprof_summary::{AsStored, Layout, Part, Summary, grouped};
+use rocprof_trace::{Chunk, ChunkEncoder, Ending, Keep, Metadata, Tally};
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
+
+/// How long the first event waits for the trace file. The live file then goes in shared memory,
+/// and the trace file is made when storage answers.
+const OPENING_PATIENCE: Duration = Duration::from_millis(200);
+/// How long the end of a process waits for a write. The rest then stays in the live file.
+const CLOSING_PATIENCE: Duration = Duration::from_secs(10);
+
+/// Stands for the ring of the definitions that the recorder makes itself.
+const OWN: RingId = RingId(u32::MAX);
+
+static WRITER: PerProcess<OnceLock<Writer>> = PerProcess::new();
+
+struct Recorder {
+    tracer: &'static Tracer,
+    writer: &'static Writer,
+    output: &'static Output,
+    encoder: ChunkEncoder,
+    window: Window,
+    history: History,
+    /// Set while the backlog refuses chunks. The trace lacks the definitions that came after it.
+    stored_until: Option<Mark>,
+    stored_counters: (Losses, Waits),
+    has_news: bool,
+    /// How many records were stored as unfinished when the trace was closed.
+    open_records: u64,
+}
+
+fn read_clocks() -> Clocks {
+    let anchor = clock::anchor();
+    Clocks { ticks: anchor.ticks, boottime: anchor.nanos, realtime: clock::realtime() }
+}
+
+fn words_of(definitions: impl IntoIterator<Item = Definition>) -> Vec<u64> {
+    let mut words = Vec::new();
+    definitions.into_iter().for_each(|definition| definition.append_to(&mut words));
+    words
+}
+
+fn note_of_panic() -> Vec<u64> {
+    let [source, message] = ["all", "tracing stopped early, after a fault of ours"]
+        .map(|text| Text::new(text.as_bytes(), TextRole::Symbol));
+    let note = Note { source: source.id, attached: false, message: message.id };
+    source.words().chain(message.words()).chain(words_of([note.into()])).collect()
+}
+
+/// Returns `None` until the process has had its first event.
+pub(crate) fn writer() -> Option<&'static Writer> {
+    WRITER.peek()?.get()
+}
+
+pub(crate) fn open(tracer: &'static Tracer) -> Store {
+    // With a second reading below, even a process that dies at once has a rate for its ticks.
+    let first_clocks = read_clocks();
+    ending::prepare();
+    let store = || FileStore::new(&tracer.settings, identity::metadata(tracer));
+    let writer = WRITER.get().get_or_init(|| Writer::new(store()));
+    writer.flush(OPENING_PATIENCE);
+    let output = writer.store.output();
+    tracer.context.count_losses_in(output.losses);
+
+    let mut recorder = Box::new(Recorder {
+        tracer,
+        writer,
+        output,
+        encoder: ChunkEncoder::new(output.metadata.contexts()),
+        window: Window::new(tracer.settings.retention),
+        history: History::new(output.metadata.keeps),
+        stored_until: None,
+        stored_counters: Default::default(),
+        has_news: false,
+        open_records: 0,
+    });
+    recorder.define(&words_of([first_clocks.into(), read_clocks().into()]));
+    recorder.define_coverage();
+    Store { sink: recorder, memory: Some(output), writer: Some(writer), waits: Some(output.waits) }
+}
+
+/// Hands a chunk to the writer. Returns false if the backlog refuses it, and counts its events.
+fn push(
+    chunk: &Chunk,
+    output: &Output,
+    window: &mut Window,
+    history: &History,
+    stored_until: &mut Option<Mark>,
+) -> bool {
+    let Output { backlog, metadata, .. } = output;
+    if backlog.refusal().is_none() {
+        window.make_room(chunk.bytes(), backlog, metadata, || history.head_of_file());
+    }
+    let is_accepted = backlog.push(chunk);
+    if !is_accepted {
+        stored_until.get_or_insert(history.checkpoint.mark());
+    }
+    is_accepted
+}
+
+impl Recorder {
+    fn define(&mut self, words: &[u64]) {
+        let Self { output, window, history, stored_until, .. } = self;
+        push(&Chunk::verbatim(words), output, window, history, stored_until);
+        history.add_definitions(OWN, words);
+    }
+
+    fn define_coverage(&mut self) {
+        let Tracer { settings, was_paused, .. } = self.tracer;
+        let is_unfiltered = settings.is_unfiltered && !was_paused.load(SeqCst);
+        if is_unfiltered != self.history.catalog.is_unfiltered {
+            self.define(&words_of([Coverage { is_unfiltered }.into()]));
+        }
+    }
+
+    /// Once a full backlog has room again, stores the definitions that later records may need.
+    fn resume(&mut self) {
+        if self.stored_until.is_some() && self.output.backlog.try_resume() {
+            self.store_missed_definitions();
+        }
+    }
+
+    fn store_missed_definitions(&mut self) {
+        let History { checkpoint, texts, .. } = &self.history;
+        if let Some(mark) = self.stored_until.take() {
+            self.output.backlog.push_regardless(&checkpoint.definitions_since(mark, texts));
+        }
+    }
+
+    /// Returns the definitions of the losses and the waits, or none if they have not changed.
+    fn changed_counters(&mut self) -> Vec<Definition> {
+        // Another thread may have counted some just as the counters moved.
+        self.tracer.context.count_losses_in(self.output.losses);
+        let counters @ (losses, waits) = (self.output.losses.load(), self.output.waits.load());
+        let (stored_losses, stored_waits) = std::mem::replace(&mut self.stored_counters, counters);
+        let waits = waits.definitions().filter(|_| waits != stored_waits).map(Definition::from);
+        waits.chain((losses != stored_losses).then_some(Definition::Losses(losses))).collect()
+    }
+
+    fn store_open(&mut self, open: &[u64]) {
+        let mut words = Vec::new();
+        let contexts = self.output.metadata.contexts();
+        let ours = Records(open).filter(|record| record.header().contexts().intersects(contexts));
+        let tallies: Vec<Tally> =
+            ours.inspect(|record| record.append_to(&mut words)).map(|it| Tally::of(&it)).collect();
+        if tallies.iter().any(|&tally| self.history.is_unmapped_code(tally)) {
+            self.define(&self.history.new_mappings());
+        }
+        let refusal = self.output.backlog.refusal().filter(|&loss| loss != Loss::BacklogFull);
+        if refusal.is_none() {
+            self.store_missed_definitions();
+        }
+        if refusal.is_none() && self.output.backlog.push_regardless(&words) {
+            self.history.add_tallies(&tallies);
+            self.open_records = tallies.len() as u64;
+        } else {
+            self.output.losses.add(refusal.unwrap_or(Loss::NoRoom), tallies.len() as u64);
+        }
+    }
+
+    /// Writes the definitions that end the trace. Returns whether they have reached the file.
+    fn store_closing(&mut self, is_storage_answering: bool) -> bool {
+        let (clocks, backlog) = (read_clocks(), &self.output.backlog);
+        let last = match ending::current() {
+            Some(how @ Ending::ImmediateExit(_)) => {
+                Ended { how: how.to_word(), is_partial: false }.into()
+            }
+            _ => End { ticks: clocks.ticks }.into(),
+        };
+        // Earlier ones may have been in a write that failed.
+        self.stored_counters = Default::default();
+        let closing =
+            words_of([clocks.into()].into_iter().chain(self.changed_counters()).chain([last]));
+        self.history.add_definitions(OWN, &closing);
+        let is_accepted = backlog.push_regardless(&closing);
+        let end = backlog.accepted();
+        is_accepted
+            && is_storage_answering
+            && self.writer.flush(CLOSING_PATIENCE)
+            && backlog.written() == end
+    }
+
+    fn keep_summary(mut self, is_stored: bool) {
+        let (file, keeps) = (self.writer.store.state(), self.output.metadata.keeps);
+        let History { schema, catalog, texts, totals, .. } = &mut self.history;
+        catalog.complete(schema, texts);
+        let metadata = &Metadata { operations: schema.clone(), ..self.output.metadata.clone() };
+        let records = self.open_records + self.output.backlog.accepted().events;
+        let (gone, mut losses) = (file.earlier_events, self.output.losses.load());
+        if keeps == Keep::All {
+            losses.add(Loss::OnlyInTotals, gone);
+        }
+        let mut summary = Summary::new(Layout::top(report::SUMMARY_ROWS));
+        summary.add(Part { metadata, catalog, texts, totals, records, losses }, &mut AsStored);
+        let records = records.saturating_sub(gone);
+        if keeps == Keep::Last && gone > 0 {
+            let kept = format!("the trace keeps the last {} of these records", grouped(records));
+            summary.status.warnings.push(kept);
+        }
+        let is_readable = is_stored && !file.has_failed;
+        let is_whole = is_readable && (keeps != Keep::Last || gone == 0);
+        let is_exportable = is_readable && keeps != Keep::Totals;
+        let (rank, path) = (metadata.rank, file.path);
+        report::keep(Closed { summary, records, rank, path, is_whole, is_exportable });
+    }
+}
+
+impl Sink for Recorder {
+    fn accept(&mut self, ring: RingId, words: &[u64], end: u64) {
+        self.has_news = true;
+        if is_memory_exhausted() {
+            self.output.backlog.refuse(Loss::NoRoom);
+            return self.output.losses.add(Loss::NoRoom, self.encoder.count_events(words));
+        }
+        self.resume();
+        let Self { output, encoder, window, history, stored_until, .. } = self;
+        let (chunk, gleanings) = encoder.encode(ring.0, words, end);
+        let is_accepted = push(&chunk, output, window, history, stored_until);
+        history.add_definitions(ring, &gleanings.definitions);
+        if is_accepted && history.add_tallies(&gleanings.tallies) {
+            self.define(&self.history.new_mappings());
+        }
+        self.writer.notify();
+    }
+
+    fn end_sweep(&mut self) {
+        self.resume();
+        if std::mem::take(&mut self.has_news)
+            && self.history.catalog.timeline.is_anchor_due(clock::boottime())
+        {
+            let words = words_of([read_clocks().into()].into_iter().chain(self.changed_counters()));
+            self.define(&words);
+        }
+        self.writer.notify();
+    }
+
+    fn wants_to_tidy(&mut self) -> bool {
+        let is_due = self.history.checkpoint.has_many_messages();
+        if is_due {
+            self.history.checkpoint.age_messages(TEXT_LIFETIME);
+        }
+        is_due
+    }
+
+    fn tidy(&mut self, open: &[u64]) {
+        self.history.checkpoint.forget_aged_messages(open);
+    }
+
+    fn flush(&mut self) {
+        self.writer.flush(CLOSING_PATIENCE);
+    }
+
+    fn close(&mut self, open: &[u64]) {
+        self.resume();
+        let Self { output, window, history, .. } = self;
+        window.close(&output.backlog, &output.metadata, || {
+            history.checkpoint.age_messages(0);
+            history.checkpoint.forget_aged_messages(open);
+            history.head_of_file()
+        });
+        self.define_coverage();
+        if has_panicked() {
+            self.define(&note_of_panic());
+        }
+        self.store_open(open);
+    }
+
+    fn finish(mut self: Box<Self>) {
+        let start = clock::boottime();
+        let had_failed = self.output.backlog.refusal() == Some(Loss::WriteFailed);
+        let is_answering = self.writer.flush(CLOSING_PATIENCE);
+        self.output.waits.add(Wait::Exit, Duration::from_nanos(clock::boottime().0 - start.0));
+        if !had_failed && self.output.backlog.refusal() == Some(Loss::WriteFailed) {
+            // They were in the write that failed, or after it.
+            self.output.losses.add(Loss::WriteFailed, std::mem::take(&mut self.open_records));
+        }
+        let is_stored = self.store_closing(is_answering);
+        if self.writer.store.waiting_bytes().is_some() {
+            say("storage does not answer; the rest of the trace is in its live file, on this host");
+        } else if is_stored || self.writer.store.state().path.is_none() {
+            // Otherwise only the live file knows what was lost.
+            self.output.live().inspect(|live| live.remove());
+        }
+        if !matches!(ending::current(), Some(Ending::ImmediateExit(_))) {
+            self.keep_summary(is_stored);
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! A process's files, from their creation on. The writer's thread does all that touches storage.
+
+use crate::Settings;
+use crate::output::Output;
+use rocprof_os::{lock, say};
+use rocprof_trace::{LiveFile, Metadata, Stem, TraceFiles, make_room_in_shared_memory};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::{Mutex, OnceLock};
+
+/// The name of the last trace file that was opened. A forked child finds its parent's.
+static LAST_FILE: AtomicPtr<String> = AtomicPtr::new(std::ptr::null_mut());
+
+/// What has become of the trace file.
+#[derive(Clone, Default)]
+pub(crate) struct FileState {
+    /// Whether the attempt to make it is over.
+    pub(crate) is_settled: bool,
+    /// `None` if it could not be made, or has been deleted.
+    pub(crate) path: Option<PathBuf>,
+    /// The user has been told that it cannot be written.
+    pub(crate) has_failed: bool,
+    pub(crate) earlier_events: u64,
+}
+
+pub(crate) struct FileStore {
+    settings: &'static Settings,
+    /// All but the name of the live file.
+    metadata: Metadata,
+    output: OnceLock<Output>,
+    /// It is locked for as long as a write takes. `None` until the first.
+    files: Mutex<Option<TraceFiles>>,
+    state: Mutex<FileState>,
+}
+
+impl FileStore {
+    pub(crate) fn new(settings: &'static Settings, metadata: Metadata) -> Self {
+        // SAFETY: the pointer is null, or from a box that is never freed.
+        let forked_from = unsafe { LAST_FILE.load(Acquire).as_ref() }.cloned();
+        let (output, files, state) = Default::default();
+        Self { settings, metadata: Metadata { forked_from, ..metadata }, output, files, state }
+    }
+
+    pub(crate) fn state(&self) -> FileState {
+        lock(&self.state).clone()
+    }
+
+    pub(crate) fn is_settled(&self) -> bool {
+        lock(&self.state).is_settled
+    }
+
+    pub(crate) fn output_if_made(&self) -> Option<&Output> {
+        self.output.get()
+    }
+
+    /// If storage has not answered yet, this puts the live file in shared memory.
+    pub(crate) fn output(&self) -> &Output {
+        self.output.get_or_init(|| {
+            let mut metadata = self.metadata.clone();
+            let live = LiveFile::in_shared_memory(&self.settings.directory, &mut metadata);
+            Output::new(metadata, live, self.settings.backlog_bytes)
+        })
+    }
+
+    /// Returns how many bytes wait to be written, or `None` if there is nothing to do.
+    pub(crate) fn waiting_bytes(&self) -> Option<u64> {
+        if self.is_settled() { self.output().backlog.waiting_bytes() } else { Some(0) }
+    }
+
+    /// Makes the files, or else writes the next part of the backlog. It waits for storage.
+    pub(crate) fn write_next(&self) {
+        let mut files = lock(&self.files);
+        let Some(files) = &mut *files else {
+            let created = files.insert(self.create_files());
+            let mut state = lock(&self.state);
+            (state.is_settled, state.has_failed) = (true, !created.has_file());
+            return;
+        };
+        let result = files.write_next(&self.output().backlog);
+        let mut state = lock(&self.state);
+        let is_first_failure = result.is_err() && !std::mem::replace(&mut state.has_failed, true);
+        let path = state.path.clone().filter(|_| is_first_failure);
+        state.path.take_if(|_| !files.has_file());
+        state.earlier_events = files.earlier_events();
+        drop(state);
+        path.zip(result.err()).inspect(|(path, error)| warn_of_failed_write(path, error));
+    }
+
+    fn create_files(&self) -> TraceFiles {
+        let directory = &self.settings.directory;
+        let stem = match Stem::claim(directory, &self.metadata) {
+            Ok(stem) => stem,
+            Err(error) => {
+                let directory = directory.display();
+                say(format_args!(
+                    "cannot write a trace in {directory} (ROCPROF_OUTPUT_PATH): {error}"
+                ));
+                let (metadata, bytes) = (self.metadata.clone(), self.settings.backlog_bytes);
+                self.output.get_or_init(|| Output::new(metadata, Err(error), bytes));
+                return TraceFiles::default();
+            }
+        };
+        let (path, output) = (stem.path(), self.output_for(&stem));
+        output.live().inspect(|live| live.note_trace_file(&stem));
+        tracing::info!("writing {}", path.display());
+        let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        LAST_FILE.store(Box::into_raw(Box::new(name)), Release);
+        match TraceFiles::create(stem, &output.metadata) {
+            Ok(files) => {
+                output.warn_if_not_live();
+                lock(&self.state).path = Some(path);
+                files
+            }
+            Err(error) => {
+                warn_of_failed_write(&path, &error);
+                TraceFiles::default()
+            }
+        }
+    }
+
+    /// Makes the live file, unless the program has gone ahead with one in shared memory.
+    fn output_for(&self, stem: &Stem) -> &Output {
+        if let Some(output) = self.output.get() {
+            return output;
+        }
+        let mut metadata = self.metadata.clone();
+        if let Some(live) = LiveFile::beside(stem, &mut metadata) {
+            let output = Output::new(metadata, Ok(live), self.settings.backlog_bytes);
+            if let Err(unused) = self.output.set(output) {
+                unused.live().inspect(|live| live.remove());
+            }
+            return self.output();
+        }
+        make_room_in_shared_memory();
+        self.output()
+    }
+}
+
+fn warn_of_failed_write(path: &Path, error: &io::Error) {
+    say(format_args!("cannot write {}: {error}; the rest is dropped and counted", path.display()));
+}

@@ -1,0 +1,46 @@
+//! Ways to use the operating system that the watched program cannot notice.
+
+mod address_of;
+mod affinity;
+mod atomic_stack;
+mod bell;
+mod detour;
+mod directory;
+mod fast_local;
+mod guard;
+mod handle_map;
+mod heap;
+mod lazy_zeroed;
+mod list;
+mod loader;
+mod objects;
+mod peek;
+mod per_process;
+mod signals;
+mod spawn;
+mod stderr;
+mod this_thread;
+mod timeout;
+mod turn;
+
+pub use atomic_stack::{AtomicStack, Link};
+pub use bell::Bell;
+pub use detour::{ATTACHING, Call, Detour, is_called_through};
+pub use directory::{entries_of, thread_ids};
+pub use guard::{contain, guarded, has_panicked, is_inside_library, lock, on_panic};
+pub use handle_map::HandleMap;
+pub use heap::{Heap, is_memory_exhausted, warn_of_no_memory};
+pub use lazy_zeroed::LazyZeroed;
+pub use list::{Items, List};
+pub use loader::{next_symbol, object_containing, open_library, symbol_in};
+pub use objects::{Object, in_each_object, patch_objects};
+pub use peek::copy_if_readable;
+pub use per_process::{PerProcess, abandon_parent_state};
+pub use signals::without_signals;
+pub use spawn::spawn_for_client;
+pub use spawn::{announce_threads, keep_stacks_for_forks, spawn, spawn_unannounced};
+pub use spawn::{announced, are_threads_announced, prepare_for_threads};
+pub use stderr::{remember_stderr, say};
+pub use this_thread::{gettid, is_ours, set_ours};
+pub use timeout::Timeout;
+pub use turn::{Turn, Turns, wait_until};

@@ -1,0 +1,22 @@
+//! What is known of the calling thread.
+
+use crate::fast_local;
+use std::cell::Cell;
+
+fast_local!(fn is_own_thread() -> &Cell<bool>);
+
+/// Returns the kernel's ID of the calling thread.
+pub fn gettid() -> u32 {
+    // SAFETY: the call has no arguments and cannot fail.
+    unsafe { libc::syscall(libc::SYS_gettid) as u32 }
+}
+
+/// Returns whether this library started the calling thread.
+#[inline]
+pub fn is_ours() -> bool {
+    is_own_thread().get()
+}
+
+pub fn set_ours(is_ours: bool) {
+    is_own_thread().set(is_ours);
+}

@@ -1,0 +1,41 @@
+#[path = "../../packaging/sysroot.rs"]
+mod sysroot;
+
+use std::fmt::Write;
+
+const HEADERS: [&str; 2] =
+    ["../../include/rocprofiler-sdk/rocprofiler.h", "../../include/rocprofiler-sdk-roctx/roctx.h"];
+/// Declared there, and not ours to define.
+const NOT_OURS: [&str; 2] = ["rocprofiler_configure", "rocprofiler_record_header_compute_hash"];
+/// Runtimes look these up.
+const UNDECLARED: [&str; 2] = ["ompt_start_tool", "rocprofiler_set_api_table"];
+
+fn main() {
+    sysroot::main();
+    // ROCr and libomp `dlclose` their tools, while our threads and exit handler need the code.
+    println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
+    // The address of one of our own exports must be ours, whoever else defines the name.
+    println!("cargo::rustc-cdylib-link-arg=-Wl,-Bsymbolic");
+    // A program that links us under another name then shares the preloaded instance.
+    println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,librocprof_rs.so");
+    // Where `names::claim` finds our other names, ahead of `LD_LIBRARY_PATH`.
+    println!("cargo::rustc-cdylib-link-arg=-Wl,--disable-new-dtags,-rpath,$ORIGIN/rocprof-rs");
+
+    let mut functions: Vec<String> = UNDECLARED.map(String::from).into();
+    for header in HEADERS {
+        println!("cargo::rerun-if-changed={header}");
+        functions.extend(declared_in(&std::fs::read_to_string(header).unwrap()));
+    }
+    let mut twins = String::new();
+    functions.iter().for_each(|name| writeln!(twins, "twin!({name});").unwrap());
+    std::fs::write(std::env::var("OUT_DIR").unwrap() + "/twins.rs", twins).unwrap();
+}
+
+fn declared_in(header: &str) -> Vec<String> {
+    let lines = header.lines().filter(|line| !line.starts_with(['#', '/', ' ', '\t']));
+    let names = lines.filter_map(|line| line.split_once('(')?.0.rsplit([' ', '*']).next());
+    names
+        .filter(|name| name.starts_with("roc") && !NOT_OURS.contains(name))
+        .map(String::from)
+        .collect()
+}

@@ -1,0 +1,180 @@
+//! How we came to be loaded, and what we leave in the environment for runtimes and children.
+
+use crate::names;
+use rocprof_os::{Object, in_each_object, say};
+use rocprof_settings::{Job, Subject, Variables, environment, expand, keys_in};
+use std::ffi::{CStr, CString, OsStr, OsString, c_char};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+use std::ptr::NonNull;
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+/// A hash of the complaints that a process before us in this run has made.
+const COMPLAINED: &CStr = c"ROCPROF_RS_COMPLAINED";
+/// The start of `ROCPROF_OUTPUT_PATH`, where that is a working directory that only looks as if it
+/// had placeholders.
+const LITERAL_PATH: &CStr = c"ROCPROF_RS_LITERAL_PATH";
+
+fn get(name: &CStr) -> Vec<u8> {
+    std::env::var_os(OsStr::from_bytes(name.to_bytes())).unwrap_or_default().into_vec()
+}
+
+unsafe extern "C" {
+    static mut environ: *mut *mut c_char;
+}
+
+/// Each `NAME=VALUE`.
+fn entries() -> impl Iterator<Item = *mut c_char> {
+    // SAFETY: the list is null, or ends with a null.
+    unsafe {
+        let list = NonNull::new(AtomicPtr::from_ptr(&raw mut environ).load(Acquire));
+        (0..).map_while(move |index| NonNull::new(list?.add(index).read())).map(NonNull::as_ptr)
+    }
+}
+
+/// The environment as it is now. Our own variables come from one pass over it: there are dozens to
+/// look up, few are set, and on a cluster each search would pass hundreds of others.
+pub(crate) fn snapshot() -> impl Variables {
+    const PREFIX: &str = "ROCPROF_";
+    // SAFETY: each entry is a C string.
+    let ours: Vec<Vec<u8>> = unsafe {
+        let candidates =
+            entries().filter(|entry| entry.cast::<u8>().read() == PREFIX.as_bytes()[0]);
+        candidates.map(|entry| CStr::from_ptr(entry).to_bytes().into()).collect()
+    };
+    move |name: &str| {
+        if !name.starts_with(PREFIX) {
+            return environment(name);
+        }
+        let mut rests = ours.iter().filter_map(|entry| entry.strip_prefix(name.as_bytes()));
+        rests.find_map(|rest| rest.strip_prefix(b"=")).map(|value| OsStr::from_bytes(value).into())
+    }
+}
+
+/// Not with `setenv`: a shell's own does not work before its `main`, and libc's may free the list
+/// while another thread reads it. A client may arrive when the program has threads.
+fn set(name: &CStr, value: impl Into<Vec<u8>>) {
+    let start = [name.to_bytes(), b"="].concat();
+    let Ok(entry) = CString::new([&start[..], &value.into()].concat()) else { return };
+    // SAFETY: each entry is a C string, and the new list is never freed.
+    unsafe {
+        let others =
+            entries().filter(|&other| libc::strncmp(other, entry.as_ptr(), start.len()) != 0);
+        let mut new: Vec<_> = others.collect();
+        new.extend([entry.into_raw(), std::ptr::null_mut()]);
+        AtomicPtr::from_ptr(&raw mut environ).store(new.leak().as_mut_ptr(), Release);
+    }
+}
+
+/// Absolute. The start asks first, before the program can change directory.
+pub(crate) fn library_path() -> Option<&'static Path> {
+    static PATH: OnceLock<Option<PathBuf>> = OnceLock::new();
+    let find = || {
+        let is_ours = |object: &Object| object.contains((library_path as *const ()).addr());
+        let path =
+            in_each_object(|object| is_ours(object).then(|| object.path.to_owned())).pop()?;
+        let path = PathBuf::from(OsString::from_vec(path.into_bytes()));
+        if path.is_absolute() { Some(path) } else { std::path::absolute(path).ok() }
+    };
+    PATH.get_or_init(find).as_deref()
+}
+
+/// Setuid or the like: the environment is then a stranger's.
+pub(crate) fn is_privileged() -> bool {
+    // SAFETY: the call only reads the auxiliary vector.
+    unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
+}
+
+/// Being linked or opened never starts the tracer; being preloaded does, unless for other tools.
+pub(crate) fn asks_for_tracer(library: &Path) -> bool {
+    let is_preloaded = || {
+        let lists = [get(c"LD_PRELOAD"), loader_preload_option()];
+        let mut paths = lists.iter().flat_map(|list| list.split(|byte| b" :".contains(byte)));
+        let names = names::SDK.map(|name| Some(OsStr::from_bytes(name.to_bytes())));
+        let is_ours = |name| name == library.file_name() || names.contains(&name);
+        paths.any(|path| is_ours(Path::new(OsStr::from_bytes(path)).file_name()))
+    };
+    !get(c"ROCPROF_TRACE").is_empty() || get(c"ROCP_TOOL_LIBRARIES").is_empty() && is_preloaded()
+}
+
+/// The list in `ld.so --preload LIST program`.
+fn loader_preload_option() -> Vec<u8> {
+    // SAFETY: the call only reads the auxiliary vector.
+    let is_started_by_loader = unsafe { libc::getauxval(libc::AT_BASE) } == 0;
+    let command = is_started_by_loader
+        .then(|| std::fs::read("/proc/self/cmdline").ok())
+        .flatten()
+        .unwrap_or_default();
+    command
+        .split(|&byte| byte == 0)
+        .skip_while(|word| word != b"--preload")
+        .nth(1)
+        .unwrap_or_default()
+        .to_vec()
+}
+
+/// Children inherit the directory, so that one run is one directory wherever they work. They
+/// inherit its placeholders too, and fill them in for themselves.
+pub(crate) fn run_directory(chosen: Option<PathBuf>, job: Job) -> PathBuf {
+    let chosen =
+        chosen.unwrap_or_else(|| job.shared_directory().unwrap_or_else(Job::own_directory).into());
+    let is_relative = chosen.is_relative() && !is_absolute_when_expanded(&chosen);
+    let literal = match is_relative {
+        true => std::env::current_dir().ok(),
+        false => Some(PathBuf::from(OsString::from_vec(get(LITERAL_PATH))))
+            .filter(|start| chosen.starts_with(start)),
+    };
+    let literal = literal.unwrap_or_default();
+    let whole: PathBuf = literal.join(&chosen).components().collect();
+    set(c"ROCPROF_OUTPUT_PATH", whole.as_os_str().as_bytes());
+    if keys_in(literal.as_os_str()).next().is_some() {
+        set(LITERAL_PATH, literal.as_os_str().as_bytes());
+    }
+    let template = whole.strip_prefix(&literal).unwrap_or(&whole).as_os_str();
+    if keys_in(template).next().is_none() {
+        return whole;
+    }
+    let subject = Subject::new(std::env::args_os().collect(), job);
+    literal.join(expand(template, &subject, &environment))
+}
+
+fn is_absolute_when_expanded(template: &Path) -> bool {
+    [&b"%cwd%"[..], b"{cwd}"].iter().any(|key| template.as_os_str().as_bytes().starts_with(key))
+}
+
+/// Every shell and launcher of a job loads us too.
+pub(crate) fn complain_once_per_run(complaints: &[String]) {
+    if complaints.is_empty() {
+        return;
+    }
+    let mark = format!("{:x}", xxhash_rust::xxh3::xxh3_64(complaints.concat().as_bytes()));
+    if get(COMPLAINED) != mark.as_bytes() {
+        complaints.iter().for_each(say);
+        set(COMPLAINED, mark);
+    }
+}
+
+/// ROCm 5.2 finds a tool only through this variable. Being first puts us next to the runtime,
+/// where we see what other tools add to a queue.
+pub(crate) fn offer_to_hsa(library: &Path) {
+    let (entry, tools) = (hsa_tools_entry(library), get(c"HSA_TOOLS_LIB"));
+    if tools.is_empty() {
+        set(c"HSA_TOOLS_LIB", entry);
+    } else if !tools.windows(entry.len()).any(|listed| listed == entry) {
+        set(c"HSA_TOOLS_LIB", [entry, tools].join(&b' '));
+    }
+}
+
+/// The runtime splits the list on spaces outside quotes, and takes a backslash for an escape.
+fn hsa_tools_entry(library: &Path) -> Vec<u8> {
+    let path = library.as_os_str().as_bytes();
+    if !path.iter().any(|byte| b" \"\\".contains(byte)) {
+        return path.to_vec();
+    }
+    let escaped = path
+        .iter()
+        .flat_map(|byte| b"\"\\".contains(byte).then_some(b'\\').into_iter().chain([*byte]));
+    std::iter::once(b'"').chain(escaped).chain([b'"']).collect()
+}

@@ -1,0 +1,107 @@
+//! The end of the process.
+//!
+//! Our work comes when the program's `exit` has nothing left to do but the system call: after every
+//! exit handler and destructor, and after the streams are flushed. Up to there the program is left
+//! alone, so it ends or crashes as it would have, and the trace has its last events. From there on
+//! an untraced process would be gone, so nothing of the program's may have an effect any more.
+
+mod last_step;
+mod program;
+
+use program::EndedProgram;
+use rocprof_core::is_tracing;
+use rocprof_os::{guarded, say};
+use std::ffi::{c_int, c_void};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, Ordering::SeqCst};
+
+unsafe extern "C" {
+    pub(crate) fn on_exit(handler: extern "C" fn(c_int, *mut c_void), data: *mut c_void) -> c_int;
+    /// In glibc this is exactly what `exit` does with the streams.
+    fn fcloseall() -> c_int;
+}
+
+/// The process that our memory belongs to, or zero if there is no tracer.
+static OWNER: AtomicU32 = AtomicU32::new(0);
+static IS_FORKED: AtomicBool = AtomicBool::new(false);
+static HAS_DESTRUCTOR_RUN: AtomicBool = AtomicBool::new(false);
+static STATUS: AtomicI32 = AtomicI32::new(0);
+
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static DESTRUCTOR: extern "C" fn() = destructor;
+
+pub(crate) fn register() {
+    extern "C" fn forked() {
+        OWNER.store(std::process::id(), SeqCst);
+        IS_FORKED.store(true, SeqCst);
+    }
+
+    OWNER.store(std::process::id(), SeqCst);
+    last_step::prepare(finish);
+    register_handler();
+    // SAFETY: the library is never unloaded, so the handler stays.
+    unsafe { libc::pthread_atfork(None, None, Some(forked)) };
+}
+
+/// Returns false if `exit` has run all its handlers, and takes no more.
+fn register_handler() -> bool {
+    // SAFETY: the library is never unloaded, so the handler stays.
+    unsafe { on_exit(at_exit, std::ptr::null_mut()) == 0 }
+}
+
+/// If the library was opened late, its handler has run before the program's, and one of those may
+/// have called `exit` with another status. A handler from here runs after all the destructors.
+extern "C" fn destructor() {
+    if OWNER.load(SeqCst) != 0 {
+        HAS_DESTRUCTOR_RUN.store(true, SeqCst);
+        register_handler();
+    }
+}
+
+extern "C" fn at_exit(status: c_int, _: *mut c_void) {
+    if OWNER.load(SeqCst) == std::process::id() {
+        STATUS.store(status, SeqCst);
+        last_step::request();
+    } else if HAS_DESTRUCTOR_RUN.load(SeqCst) {
+        // The child of a `vfork` has called `exit`, and is using up its parent's list of handlers.
+        // The trace is the parent's, so the child ends here and leaves it a handler.
+        register_handler();
+        // SAFETY: this is the rest of `exit`.
+        unsafe { fcloseall() };
+        leave(status);
+    }
+}
+
+fn finish() {
+    guarded(|| {
+        let program = (is_tracing() || rocprof_client_tracer::has_had_children()).then(|| {
+            rocprof_client_tracer::note_exit();
+            EndedProgram::take_over()
+        });
+        rocprof_core::finish(leave_now);
+        rocprof_client_tracer::fold_dead_processes();
+        // It may have been opened after the start, as by a Python extension. A forked child does
+        // not ask, since it may have inherited the dynamic loader's lock.
+        if !IS_FORKED.load(SeqCst) {
+            rocprof_source_ompt::warn_about_libgomp();
+        }
+        if let Some(names) = rocprof_source_roctx::unmatched_names().filter(|_| is_tracing()) {
+            say(format_args!(
+                "warning: no range matched ROCPROF_RANGE={names}, so nothing is traced"
+            ));
+        }
+        program.as_ref().inspect(|program| program.stop_all_threads());
+        rocprof_client_tracer::report();
+    });
+}
+
+/// Ends the process with the program's status. The live file keeps what the trace file lacks.
+fn leave_now() {
+    program::die_if_a_flush_failed();
+    leave(STATUS.load(SeqCst));
+}
+
+fn leave(status: c_int) {
+    // SAFETY: the call takes a plain number.
+    unsafe { libc::syscall(libc::SYS_exit_group, status) };
+}

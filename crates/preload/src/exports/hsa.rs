@@ -1,0 +1,93 @@
+//! The three ways in which ROCr hands its table to a tool. Other libraries have the last of them.
+
+use crate::{clients, hip, sightings};
+use rocprof_os::guarded;
+use rocprof_sdk_sys::*;
+use rocprof_source_hip::Table;
+use std::ffi::{CStr, c_char, c_int, c_void};
+
+/// From ROCm 5.3, a loaded library with this symbol gets `OnLoad`. Lower comes first.
+#[unsafe(no_mangle)]
+static HSA_AMD_TOOL_PRIORITY: u32 = 10;
+
+/// # Safety
+/// `table` is null or the runtime's.
+unsafe fn attach(table: *mut c_void, route: &'static str) {
+    if table.is_null() {
+        return;
+    }
+    // SAFETY: the caller's promise. Every route ends with `OnUnload`.
+    guarded(|| unsafe {
+        let _handing_over = rocprof_source_hsa::HandingOver::begin();
+        sightings::rocr_has_started();
+        clients::discover();
+        // In case we were not told when it was loaded.
+        rocprof_source_hip::attach();
+        if rocprof_source_hsa::is_wanted() || rocprof_client_sdk::has_clients() {
+            rocprof_source_hsa::attach(table, route);
+            rocprof_client_sdk::tell_of_runtimes();
+        } else {
+            rocprof_source_hsa::set_aside(table);
+        }
+    });
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn OnLoad(
+    table: *mut c_void,
+    _version: u64,
+    _failures: u64,
+    _failed: *const *const c_char,
+) -> bool {
+    // SAFETY: the runtime passes its table.
+    unsafe { attach(table, "OnLoad") };
+    true
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn OnUnload() {
+    guarded(|| {
+        rocprof_source_hsa::detach();
+        if rocprof_source_hsa::attached_runtime().is_none() {
+            rocprof_client_sdk::hsa_has_left();
+        }
+    });
+}
+
+/// rocprofiler-register calls this. A rocprofiler-sdk that we hide gets nothing: its clients' calls
+/// come to us, so it must not start them too.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn rocprofiler_set_api_table(
+    name: *const c_char,
+    version: u64,
+    _instance: u64,
+    tables: *mut *mut c_void,
+    count: u64,
+) -> c_int {
+    if name.is_null() || tables.is_null() || count == 0 {
+        return 1;
+    }
+    // SAFETY: the caller passes a C string and `count` tables.
+    let (name, first) = unsafe { (CStr::from_ptr(name), *tables) };
+    let table = match name.to_bytes() {
+        b"hsa" => {
+            // SAFETY: it is the runtime's.
+            unsafe { attach(first, "rocprofiler-register") };
+            // On success ROCr would skip `OnLoad` for every other tool, and `OnUnload` for us.
+            return 1;
+        }
+        name @ (b"hip" | b"hip_compiler") => {
+            let table = if name == b"hip" { Table::Runtime } else { Table::Compiler };
+            // SAFETY: it is the runtime's.
+            unsafe { hip::take_table(table, first) };
+            return 0;
+        }
+        b"rccl" => ROCPROFILER_RCCL_TABLE,
+        b"rocdecode" => ROCPROFILER_ROCDECODE_TABLE,
+        b"rocjpeg" => ROCPROFILER_ROCJPEG_TABLE,
+        _ => return 0,
+    };
+    guarded(|| rocprof_client_sdk::runtime_has_arrived(table, first, version));
+    clients::discover();
+    0
+}

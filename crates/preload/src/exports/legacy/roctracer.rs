@@ -1,0 +1,108 @@
+//! `roctracer_start` and `roctracer_stop` are ours. The rest of roctracer is AMD's, if the machine
+//! has it.
+
+use super::{echo, is_drop_in, search, version_major, version_minor};
+use crate::exports::roctx::{roctxProfilerPause, roctxProfilerResume};
+use rocprof_os::{guarded, in_each_object, say, symbol_in};
+use std::ffi::{CStr, c_char, c_int};
+use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicPtr};
+
+const STATUS_NOT_IMPLEMENTED: c_int = -8;
+const ABSENT: &CStr = c"this libroctracer64 serves only roctracer_start and roctracer_stop, \
+    and AMD's was not found: put its directory on LD_LIBRARY_PATH";
+
+#[unsafe(no_mangle)]
+extern "C-unwind" fn roctracer_start() {
+    start();
+}
+
+#[unsafe(no_mangle)]
+extern "C-unwind" fn roctracer_stop() {
+    stop();
+}
+
+#[unsafe(export_name = "rocprof_rs_legacy_roctracer_start")]
+extern "C-unwind" fn start() {
+    pass_on(c"roctracer_start");
+    roctxProfilerResume(0);
+}
+
+#[unsafe(export_name = "rocprof_rs_legacy_roctracer_stop")]
+extern "C-unwind" fn stop() {
+    roctxProfilerPause(0);
+    pass_on(c"roctracer_stop");
+}
+
+/// To AMD's function, which ours may hide. Its library may come and go, in any scope.
+fn pass_on(name: &CStr) {
+    let find = || {
+        let found = in_each_object(|object| {
+            object.definition(search::ROCTRACER_MARK).filter(|_| !is_drop_in(object))?;
+            object.definition(name)
+        });
+        // Its `libroctx64` may have come with it.
+        found.first().copied().inspect(|_| echo::find_late_library())
+    };
+    if let Some(address) = guarded(find).flatten() {
+        // SAFETY: both functions have this type.
+        unsafe { std::mem::transmute::<usize, extern "C-unwind" fn()>(address)() };
+    }
+}
+
+/// A function of our `libroctracer64` jumps through one of these.
+#[repr(C)]
+struct Slot {
+    target: AtomicPtr<()>,
+    name: *const c_char,
+}
+
+/// That library's constructor. AMD's is loaded now, since it must be there when HSA starts.
+///
+/// # Safety
+/// The slots end with one that has no name.
+#[unsafe(export_name = "rocprof_rs_legacy_bind")]
+unsafe extern "C" fn bind(slots: *const Slot) {
+    guarded(|| {
+        let library = search::open_roctracer();
+        // SAFETY: the caller's promise, and the handle is `dlopen`'s.
+        unsafe {
+            for slot in (0..).map(|index| &*slots.add(index)).take_while(|s| !s.name.is_null()) {
+                let name = CStr::from_ptr(slot.name);
+                let theirs = library.and_then(|library| symbol_in(library.as_ptr(), name));
+                let target = theirs.map_or_else(|| stand_in(name), |theirs| theirs.as_ptr().cast());
+                slot.target.store(target, Release);
+            }
+        }
+    });
+}
+
+fn stand_in(name: &CStr) -> *mut () {
+    extern "C" fn error_string() -> *const c_char {
+        ABSENT.as_ptr()
+    }
+
+    extern "C" fn refuse_with_null() -> *const () {
+        refuse();
+        std::ptr::null()
+    }
+
+    match name.to_bytes() {
+        b"roctracer_version_major" => version_major as _,
+        b"roctracer_version_minor" => version_minor as _,
+        b"roctracer_error_string" => error_string as _,
+        b"roctracer_op_string" | b"roctracer_default_pool" | b"roctracer_default_pool_expl" => {
+            refuse_with_null as _
+        }
+        _ => refuse as _,
+    }
+}
+
+#[unsafe(export_name = "rocprof_rs_legacy_refuse")]
+extern "C" fn refuse() -> c_int {
+    static SAID: AtomicBool = AtomicBool::new(false);
+    if !SAID.swap(true, Relaxed) {
+        guarded(|| say(ABSENT.to_string_lossy()));
+    }
+    STATUS_NOT_IMPLEMENTED
+}

@@ -1,0 +1,39 @@
+//! How we learn of HIP before the program's first call, however and whenever it is loaded.
+
+use crate::{clients, ensure_started, environment};
+use rocprof_os::guarded;
+use rocprof_source_hip::Table;
+use std::ffi::c_void;
+
+/// The `_init` of every library calls a function of this name, if there is one, just before that
+/// library's constructors. It is gprof's, whose own definition in an executable wins. Standing in
+/// for `dlopen` instead would change whose search path it uses.
+#[unsafe(naked)]
+#[unsafe(no_mangle)]
+extern "C" fn __gmon_start__() {
+    std::arch::naked_asm!("mov rdi, [rsp]", "jmp {}", sym library_starts);
+}
+
+extern "C" fn library_starts(caller: usize) {
+    guarded(|| {
+        if rocprof_source_hip::is_runtime_at(caller) {
+            ensure_started();
+            if !environment::is_privileged() && rocprof_client_sdk::are_clients_expected() {
+                rocprof_source_hip::at_first_call(clients::discover);
+            }
+            rocprof_source_hip::attach();
+        }
+    });
+}
+
+/// # Safety
+/// `address` is that table of a runtime.
+pub(crate) unsafe fn take_table(table: Table, address: *mut c_void) {
+    // SAFETY: the caller's promise.
+    guarded(|| unsafe {
+        rocprof_source_hip::take_table(table, address.expose_provenance(), clients::discover);
+        if !rocprof_source_hip::is_probing() {
+            rocprof_client_sdk::tell_of_runtimes();
+        }
+    });
+}

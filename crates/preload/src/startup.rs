@@ -1,0 +1,149 @@
+//! Reads the configuration and starts the core and the tracer, once. Until the first event that is all:
+//! no thread, no file and no output.
+
+use crate::config::Config;
+use crate::{clients, environment, exit, exports, log, names, sightings};
+use rocprof_client_tracer::{Export, periods};
+use rocprof_core::{Setup, Source, current_tid, is_kind_selected};
+use rocprof_os::guarded;
+use rocprof_record::{Kind, Op};
+use rocprof_settings::{Job, LAUNCH_DIRECTORY, Variables};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+const SOURCES: &[&dyn Source] = &[
+    &rocprof_source_hsa::Hsa,
+    &rocprof_source_hip::Hip,
+    &rocprof_source_roctx::Marker,
+    &rocprof_source_ompt::Ompt,
+    &periods::Periods,
+];
+
+const NOT_STARTED: u32 = 0;
+const STARTED: u32 = u32::MAX;
+/// One of those, or the ID of the thread that is starting us.
+static STATE: AtomicU32 = AtomicU32::new(NOT_STARTED);
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static CONSTRUCTOR: extern "C" fn() = start;
+
+#[inline(always)]
+pub(crate) fn ensure_started() {
+    if STATE.load(Acquire) != STARTED {
+        start();
+    }
+}
+
+#[cold]
+#[inline(never)]
+extern "C" fn start() {
+    let this_thread = current_tid().0;
+    loop {
+        match STATE.compare_exchange(NOT_STARTED, this_thread, Acquire, Acquire) {
+            Ok(_) => break,
+            // The program's own allocator may call ROCTx from inside our start.
+            Err(starter) if starter == STARTED || starter == this_thread => return,
+            Err(_) => std::thread::yield_now(),
+        }
+    }
+    guarded(start_library);
+    STATE.store(STARTED, Release);
+}
+
+fn start_library() -> Option<()> {
+    std::panic::set_hook(Box::new(|panic| {
+        rocprof_os::say(format_args!("tracing stops, after a fault of ours: {panic}"))
+    }));
+    let library = environment::library_path().filter(|_| !environment::is_privileged())?;
+    exports::exit::find_next();
+    rocprof_os::remember_stderr();
+    names::claim();
+    let variables = environment::snapshot();
+    let (config, complaints) = Config::read(|name: &str| variables.raw(name));
+    let launch = variables.get(LAUNCH_DIRECTORY).map(PathBuf::from);
+    let has_tracer = launch.is_some() || environment::asks_for_tracer(library);
+    let has_clients = rocprof_client_sdk::are_clients_expected();
+    if has_tracer || has_clients {
+        environment::complain_once_per_run(&complaints);
+    }
+    log::start(config.log_level);
+    if config.intercepts_queues {
+        rocprof_source_hsa::force_intercept_queues();
+    }
+
+    let (ring_bytes, when_full) = (config.ring_bytes, config.when_full);
+    rocprof_core::install(Setup {
+        ring_bytes,
+        when_full,
+        sources: SOURCES,
+        open_store: || rocprof_client_tracer::open_store().inspect(|_| periods::begin()),
+    });
+    if has_clients {
+        expect_clients();
+    }
+    if let Some(directory) = &launch {
+        sightings::leave_at_exit(directory.clone());
+    }
+    let job = (has_tracer && !config.ops.is_empty()).then(|| Job::find(&variables));
+    if let Some(job) = job.filter(Job::is_traced) {
+        start_tracer(config, job, library, launch);
+    }
+    Some(())
+}
+
+/// Makes sure that HSA and OpenMP will ask for us, if they have yet to start.
+pub(crate) fn expect_clients() {
+    rocprof_source_ompt::come_first(exports::ompt::ompt_start_tool);
+    if let Some(library) =
+        environment::library_path().filter(|_| !rocprof_source_hsa::is_sure_to_find_us())
+    {
+        environment::offer_to_hsa(library);
+    }
+}
+
+/// `launch` is the launcher's directory. With one, the summary and the exports are left to that.
+fn start_tracer(config: Config, job: Job, library: &Path, launch: Option<PathBuf>) {
+    let (is_launched, is_preloaded) = (launch.is_some(), exports::exit::is_interposed());
+    let settings = rocprof_client_tracer::Settings {
+        is_unfiltered: config.is_unfiltered(),
+        kinds: config.kinds,
+        directory: launch.unwrap_or_else(|| environment::run_directory(config.directory, job)),
+        retention: config.retention,
+        backlog_bytes: config.backlog_bytes,
+        sees_immediate_exit: is_preloaded,
+        export: if is_launched { Export::Never } else { config.export },
+        starts_paused: config.starts_paused,
+        kernel_names: config.kernel_names,
+        prints_summary: config.log_level.is_some() && !is_launched,
+        library: library.into(),
+    };
+    let has_gpu_work = config.ops.iter().any(|op| op.runs_on_gpu());
+    if let Some(context) = rocprof_client_tracer::start(settings, config.ops) {
+        if config.stores_hip_arguments {
+            rocprof_source_hip::store_arguments(context);
+        }
+        rocprof_source_roctx::confine(context, &config.ranges);
+        config.kernel_filter.apply_to(context, config.kernel_names);
+        if let Some(request) = config.counters {
+            rocprof_client_tracer::count_for_tracer(context, request);
+        }
+        if let Some(schedule) = config.schedule {
+            periods::set(schedule, context);
+        }
+        context.follow(has_gpu_work.then_some(Op::HIP_ORIGIN));
+    }
+    if rocprof_source_hsa::is_wanted() {
+        environment::offer_to_hsa(library);
+        if !is_preloaded {
+            clients::attach_tracer_at_next_call();
+        }
+    }
+    if is_kind_selected(Kind::Ompt) {
+        rocprof_source_ompt::come_first(exports::ompt::ompt_start_tool);
+    }
+    rocprof_source_ompt::warn_about_libgomp();
+    rocprof_os::keep_stacks_for_forks();
+    exit::register();
+}

@@ -1,0 +1,163 @@
+//! With `AMD_DIRECT_DISPATCH=0`, a call only queues commands, and a thread of each stream submits
+//! them later. No interface of HIP's ties the two together on every version, but its queue does.
+//!
+//! It is a linked list. The calling thread allocates a node for each command, and the stream's
+//! thread frees the node before a command just as it takes that command up. We watch both. A list
+//! that worked otherwise would only leave the work with IDs of its own.
+
+use crate::attach::{GPU_WORK, Library};
+use rocprof_core::{Handover, Origin, Thread, interest};
+use rocprof_os::{PerProcess, fast_local};
+use rocprof_os::{copy_if_readable, guarded, lock};
+use rocprof_record::Tid;
+use rustc_hash::FxHashMap;
+use std::cell::Cell;
+use std::ffi::{c_int, c_void};
+use std::ptr::with_exposed_provenance;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+/// A node is a command and the next node, whose pointer has a tag in the bits that this leaves.
+const NODE_ALIGNMENT: usize = 32;
+const NODE_BYTES: usize = 16;
+
+static QUEUED: PerProcess<Mutex<Queued>> = PerProcess::new();
+
+#[derive(Default)]
+struct Queued {
+    /// By node. `None` once it has been taken up, or if nobody was tracing.
+    commands: FxHashMap<usize, Option<Command>>,
+    /// The graph launch that each thread is making, or made last.
+    launches: FxHashMap<Tid, Launch>,
+}
+
+struct Command {
+    handover: Handover,
+    origin: Origin,
+    thread: Tid,
+}
+
+/// A graph's branches go to several threads, so its kernels are counted in the order of queueing.
+/// A command can be told from a marker only once its node is filled, and until it has run.
+#[derive(Default)]
+struct Launch {
+    counted: u32,
+    uncounted_node: Option<usize>,
+}
+
+fast_local!(fn has_taken_over() -> &Cell<bool>);
+fast_local!(fn is_new_launch() -> &Cell<bool>);
+
+#[inline(always)]
+pub(crate) fn graph_launch_begins() {
+    is_new_launch().set(true);
+}
+
+/// As HIP reads the variable.
+fn is_deferring() -> bool {
+    std::env::var_os("AMD_DIRECT_DISPATCH").is_some_and(|value| {
+        value != "true" && value.to_string_lossy().trim().parse::<i64>().unwrap_or(0) == 0
+    })
+}
+
+pub(crate) fn hook(library: &Library) {
+    static IS_HOOKED: AtomicBool = AtomicBool::new(false);
+    if is_deferring() && !IS_HOOKED.swap(true, SeqCst) {
+        // SAFETY: ours have the signatures of libc's.
+        library.inspect(|hip| unsafe {
+            hip.redirect(c"free", (free as *const ()).expose_provenance());
+            hip.redirect(c"posix_memalign", (allocate as *const ()).expose_provenance());
+        });
+    }
+}
+
+unsafe extern "C" fn allocate(place: *mut *mut c_void, alignment: usize, bytes: usize) -> c_int {
+    // SAFETY: HIP's own call, passed on.
+    let status = unsafe { libc::posix_memalign(place, alignment, bytes) };
+    if status == 0 && (alignment, bytes) == (NODE_ALIGNMENT, NODE_BYTES) {
+        // SAFETY: it holds the new memory.
+        guarded(|| queue(unsafe { *place }.expose_provenance()));
+    }
+    status
+}
+
+unsafe extern "C" fn free(memory: *mut c_void) {
+    if !memory.is_null() && memory.addr().is_multiple_of(NODE_ALIGNMENT) {
+        guarded(|| take_up_next(memory.expose_provenance()));
+    }
+    // SAFETY: HIP's own call, passed on.
+    unsafe { libc::free(memory) };
+}
+
+fn queue(node: usize) {
+    let is_traced = GPU_WORK.into_iter().any(|op| !interest(op).is_empty());
+    let describe = |thread: &mut Thread| Command {
+        handover: thread.hand_over(),
+        origin: Origin::current(),
+        thread: thread.tid(),
+    };
+    let command = is_traced.then(|| Thread::with_own(describe)).flatten();
+    let mut queued = lock(QUEUED.get());
+    if let Some(&Command { thread, .. }) = command.as_ref().filter(|it| it.origin.graph != 0) {
+        queued.count_last_of(thread);
+        let launch = queued.launches.entry(thread).or_default();
+        *launch = Launch {
+            counted: if is_new_launch().take() { 0 } else { launch.counted },
+            uncounted_node: Some(node),
+        };
+    }
+    queued.commands.insert(node, command);
+}
+
+fn take_up_next(node: usize) {
+    let Some(mut queued) = QUEUED.peek().map(lock) else { return };
+    let Some(never_run) = queued.commands.remove(&node) else { return };
+    // SAFETY: it is a node, which has yet to be freed.
+    let next =
+        unsafe { with_exposed_provenance::<usize>(node).add(1).read() } & !(NODE_ALIGNMENT - 1);
+    let thread = queued.commands.get(&next).and_then(|command| Some(command.as_ref()?.thread));
+    let is_uncounted = |thread: &Tid| {
+        queued.launches.get(thread).is_some_and(|it| it.uncounted_node == Some(next))
+    };
+    if let Some(thread) = thread.filter(is_uncounted) {
+        queued.count_last_of(thread);
+    }
+    let command = queued.commands.get_mut(&next).and_then(Option::take);
+    // Recording may wait for the drain.
+    drop(queued);
+    if has_taken_over().replace(command.is_some()) {
+        Origin::default().make_current();
+        Thread::with_own(Thread::end_takeover);
+    }
+    if let Some(never_run) = never_run {
+        Thread::with_own(|thread| thread.waive(never_run.handover));
+    }
+    if let Some(Command { handover, origin, .. }) = command {
+        origin.make_current();
+        Thread::with_own(|thread| thread.take_over(handover));
+    }
+}
+
+impl Queued {
+    fn count_last_of(&mut self, thread: Tid) -> Option<()> {
+        let launch = self.launches.get_mut(&thread)?;
+        let node = launch.uncounted_node.take()?;
+        self.commands.get_mut(&node)?.as_mut()?.origin.graph_node = launch.counted;
+        launch.counted += u32::from(is_marker(node) != Some(true));
+        Some(())
+    }
+}
+
+/// By the name of the command's C++ class. HIP adds markers or not as other streams are busy.
+fn is_marker(node: usize) -> Option<bool> {
+    let pointer_at = |address: usize| read_safely(address).map(usize::from_ne_bytes);
+    let virtual_table = pointer_at(pointer_at(node)?)?;
+    let name = pointer_at(pointer_at(virtual_table.wrapping_sub(8))?.wrapping_add(8))?;
+    let name: [u8; 48] = read_safely(name)?;
+    Some(name.split(|&byte| byte == 0).next()?.windows(6).any(|part| part == b"Marker"))
+}
+
+fn read_safely<const N: usize>(address: usize) -> Option<[u8; N]> {
+    let mut bytes = [0; N];
+    copy_if_readable(address, &mut bytes).then_some(bytes)
+}

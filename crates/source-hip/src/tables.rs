@@ -1,0 +1,136 @@
+//! The dispatch tables of HIP 6.1 and later.
+//!
+//! Only a build with rocprofiler-register hands them over. But each is a static that every export
+//! jumps through, so it can be looked for and then proved.
+
+use crate::attach::Library;
+use crate::functions::{Table, WRAPPED, wrapper_of};
+use rocprof_os::{ATTACHING, is_called_through};
+use rocprof_record::HipFunction;
+use std::ops::{Range, RangeInclusive};
+use std::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+/// A branch of 6.3 has these in another order, in a table of the same size as the release's.
+const DISPUTED: Range<usize> = 445..455;
+const SLOTS_OF_6_3: usize = 461;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Slots {
+    table: Table,
+    pub(crate) address: usize,
+    slots: &'static [AtomicUsize],
+}
+
+impl Slots {
+    /// # Safety
+    /// `address` is that of such a table, which begins with its size and stays in place.
+    pub(crate) unsafe fn at(table: Table, address: usize) -> Self {
+        // SAFETY: the caller's promise.
+        let slots = unsafe {
+            let bytes = with_exposed_provenance::<usize>(address).read_volatile();
+            let first = with_exposed_provenance_mut::<AtomicUsize>(address).add(1);
+            std::slice::from_raw_parts(first, (bytes / 8).saturating_sub(1))
+        };
+        Self { table, address, slots }
+    }
+
+    pub(crate) fn search(table: Table, library: &Library) -> Option<Self> {
+        let counts: RangeInclusive<usize> =
+            if table == Table::Runtime { 437..=4096 } else { 9..=64 };
+        let call = || call_harmlessly(table, library);
+        // The first call may open libraries, so it comes before the lock.
+        call()?;
+        let _turn = ATTACHING.take()?;
+        let mut candidates = library.data.iter().flat_map(|data| {
+            let counts = counts.clone();
+            (data.start.next_multiple_of(8)..data.end.saturating_sub(7)).step_by(8).filter(
+                move |&address| {
+                    // SAFETY: the word is in the library's data.
+                    let bytes =
+                        unsafe { with_exposed_provenance::<usize>(address).read_volatile() };
+                    bytes.is_multiple_of(8)
+                        && counts.contains(&(bytes / 8).wrapping_sub(1))
+                        && address + bytes <= data.end
+                },
+            )
+        });
+        candidates.find_map(|address| {
+            // SAFETY: that many words follow, in the library's data.
+            let found = unsafe { Self::at(table, address) };
+            let is_own = |slot: &&AtomicUsize| {
+                library.code.iter().any(|code| code.contains(&slot.load(Acquire)))
+            };
+            // Some slots are null, and another tool may have taken a few.
+            let is_plausible = found.slots.iter().filter(is_own).count() > found.slots.len() / 2;
+            (is_plausible && found.is_passed_by(call)).then_some(found)
+        })
+    }
+
+    /// Whether the call goes through the slot of its function.
+    fn is_passed_by(&self, call: impl Fn() -> Option<()>) -> bool {
+        let slot = &self.slots[self.index_of(harmless_function(self.table))];
+        // SAFETY: most of the words here point to HIP's code, so this is a table of functions.
+        unsafe { is_called_through(slot, || _ = call()) }
+    }
+
+    fn index_of(&self, function: HipFunction) -> usize {
+        function as usize - self.table.functions()[0] as usize
+    }
+
+    /// Those that this runtime has, in a slot that we are sure of.
+    pub(crate) fn functions(self, library: &Library) -> Vec<HipFunction> {
+        let is_in_doubt = self.slots.len() == SLOTS_OF_6_3
+            && !uses_slot(library, Table::Runtime.functions()[DISPUTED.start]);
+        let pairs = self.table.functions().iter().zip(self.slots).enumerate();
+        pairs
+            .filter(|(index, (_, slot))| {
+                slot.load(Acquire) != 0 && !(is_in_doubt && DISPUTED.contains(index))
+            })
+            .map(|(_, (&function, _))| function)
+            .collect()
+    }
+
+    /// How many come after the last that we know.
+    pub(crate) fn unknown(&self) -> usize {
+        self.slots.len().saturating_sub(self.table.functions().len())
+    }
+
+    pub(crate) fn wrap(&self, function: HipFunction) {
+        let slot = &self.slots[self.index_of(function)];
+        WRAPPED[function as usize].store(slot.load(Acquire), Release);
+        slot.store(wrapper_of(function), Release);
+    }
+}
+
+fn harmless_function(table: Table) -> HipFunction {
+    match table {
+        Table::Runtime => HipFunction::hipApiName,
+        Table::Compiler => HipFunction::__hipRegisterFatBinary,
+    }
+}
+
+/// Makes a call that fills the table and starts nothing: the name of no function, or the
+/// registration of what is no binary.
+fn call_harmlessly(table: Table, library: &Library) -> Option<()> {
+    static NO_BINARY: [u64; 3] = [0; 3];
+    let export = library.export(harmless_function(table).name())?;
+    let argument = if table == Table::Runtime { 0 } else { NO_BINARY.as_ptr().expose_provenance() };
+    // SAFETY: both take one word, and refuse these.
+    unsafe { std::mem::transmute::<usize, unsafe extern "C" fn(usize) -> usize>(export)(argument) };
+    Some(())
+}
+
+/// Whether the code of an export has the offset of its slot in the newest layout.
+fn uses_slot(library: &Library, function: HipFunction) -> bool {
+    const LONGEST_EXPORT: usize = 96;
+    let offset = (8 + 8 * function as u32).to_le_bytes();
+    library.export(function.name()).is_some_and(|export| {
+        // SAFETY: the export is in the middle of the library's code.
+        let code = unsafe {
+            std::slice::from_raw_parts(with_exposed_provenance::<u8>(export), LONGEST_EXPORT)
+        };
+        code.windows(offset.len()).any(|bytes| bytes == offset)
+    })
+}

@@ -1,0 +1,30 @@
+//! Stream timers, and the waits of synchronizing markers, on the HIP that the program has loaded.
+//!
+//! The program cannot tell from HIP's last error or current device that we called it, and we make
+//! no call that HIP would hold against a stream's capture.
+
+mod events;
+mod hip;
+mod last_error;
+mod status;
+mod stream_timer;
+
+pub use hip::Stream;
+pub use status::Status;
+pub use stream_timer::{Reading, Timer};
+
+pub fn wait_for_stream(stream: Stream) -> Result<(), Status> {
+    hip::with(|hip| {
+        hip.refuse_capture(stream)?;
+        hip.synchronize_stream(stream)
+    })
+}
+
+/// HIP has no call that asks whether any stream is being captured. The null stream answers for
+/// the blocking ones, and the caller may name one more.
+pub fn wait_for_device(stream: Stream) -> Result<(), Status> {
+    hip::with(|hip| {
+        [stream, Stream::NULL].into_iter().try_for_each(|stream| hip.refuse_capture(stream))?;
+        hip.synchronize_device()
+    })
+}

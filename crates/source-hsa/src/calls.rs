@@ -1,0 +1,139 @@
+//! For each HSA function: a wrapper that traces the call, and a typed way to the real one.
+
+use crate::table::{Place, Table};
+use hsa_sys::*;
+use rocprof_core::{Call, Callee, Event, Hearing, SharedPayload, StackKind::Calls, Thread};
+use rocprof_core::{interest, is_attentive};
+use rocprof_os::address_of;
+use rocprof_record::{ContextSet, HsaFunction, Op, hsa_functions};
+use rocprof_sdk_sys::rocprofiler_callback_tracing_hsa_api_data_t as Payload;
+use std::ffi::{c_char, c_int, c_void};
+use std::mem::MaybeUninit;
+use std::sync::atomic::{AtomicPtr, Ordering::Acquire};
+
+type Functions = [AtomicPtr<()>; HsaFunction::ALL.len()];
+
+/// What each wrapper calls: our hook, another tool's function or the runtime's.
+pub(crate) static WRAPPED: Functions = [const { AtomicPtr::new(std::ptr::null_mut()) }; _];
+/// What was in each slot before we touched it.
+pub(crate) static REAL: Functions = [const { AtomicPtr::new(std::ptr::null_mut()) }; _];
+
+/// Makes a call that clients hear of. `A` has its parameters in order, as the ABI's union does.
+#[inline(always)]
+fn call_aloud<A, R>(op: Op, args: A, mut call: impl FnMut() -> R) -> R {
+    const { assert!(size_of::<A>() + 16 <= size_of::<Payload>() && size_of::<R>() <= 8) };
+    let mut payload = MaybeUninit::<Payload>::uninit();
+    let payload = payload.as_mut_ptr();
+    let mut result = MaybeUninit::uninit();
+    let place = &mut result;
+    // SAFETY: both fit their places. The program gets a copy of the result that no client can reach.
+    unsafe {
+        (&raw mut (*payload).args).cast::<A>().write(args);
+        let mut make = move || {
+            (&raw mut (*payload).retval).cast::<R>().copy_from(place.write(call()), 1);
+        };
+        hear(op, payload, Callee::new(&mut make));
+        result.assume_init()
+    }
+}
+
+/// Shared by all functions, to keep the library small.
+///
+/// # Safety
+/// The payload has the call's arguments, and the callee puts its result there.
+#[inline(never)]
+unsafe fn hear(op: Op, payload: *mut Payload, mut callee: Callee) {
+    // SAFETY: these are the payload's own fields.
+    unsafe {
+        ((*payload).size, (*payload).retval.uint64_t_retval) = (size_of::<Payload>() as u64, 0)
+    };
+    let describe = move |_: &mut Thread, keeping| (Event::new(op, keeping, []), 0);
+    // SAFETY: it is the payload of an HSA call, and outlives the callbacks.
+    let shared = unsafe { SharedPayload::new(payload) };
+    let Some(hearing) = Hearing::open(op, Calls, interest(op), (shared, None), describe) else {
+        return callee.call();
+    };
+    Call::make_aloud(op, shared, callee);
+    hearing.close::<0>(Calls, shared, |_| ());
+}
+
+macro_rules! functions {
+    ($($table:ident $slot:literal $name:ident($($parameter:ident: $type:ty),*) $(-> $result:ty)?;)*) => {
+        /// The type of each function.
+        #[allow(non_camel_case_types)]
+        pub(crate) mod signature {
+            use super::*;
+            $(pub(crate) type $name = unsafe extern "C-unwind" fn($($type),*) $(-> $result)?;)*
+        }
+
+        /// # Safety
+        /// The attached runtime must have the function, and the arguments must suit it.
+        #[allow(dead_code, clippy::too_many_arguments)]
+        pub(crate) mod real {
+            use super::*;
+            $(
+                #[inline(always)]
+                pub(crate) unsafe fn $name($($parameter: $type),*) $(-> $result)? {
+                    let function = REAL[HsaFunction::$name as usize].load(Acquire);
+                    // SAFETY: the caller's promise; the pointer came from this function's slot.
+                    unsafe { std::mem::transmute::<*mut (), signature::$name>(function)($($parameter),*) }
+                }
+            )*
+        }
+
+        mod wrapper {
+            use super::*;
+            $(
+                pub(super) unsafe extern "C-unwind" fn $name($($parameter: $type),*) $(-> $result)? {
+                    #[inline(always)]
+                    fn wrapped() -> signature::$name {
+                        // SAFETY: it is set, from this function's slot, before the wrapper goes in.
+                        unsafe { std::mem::transmute(WRAPPED[HsaFunction::$name as usize].load(Acquire)) }
+                    }
+
+                    const OP: Op = HsaFunction::$name.op();
+
+                    #[inline(never)]
+                    unsafe extern "C-unwind" fn heard($($parameter: $type),*) $(-> $result)? {
+                        #[repr(C)]
+                        struct Args {
+                            $($parameter: $type),*
+                        }
+
+                        // SAFETY: the program's own call, passed on.
+                        let call = move || unsafe { wrapped()($($parameter),*) };
+                        call_aloud(OP, Args { $($parameter),* }, call)
+                    }
+
+                    #[inline(never)]
+                    unsafe extern "C-unwind" fn traced($($parameter: $type),*) $(-> $result)? {
+                        let call = Call::begin(OP, interest(OP));
+                        // SAFETY: the program's own call, passed on.
+                        let result = unsafe { wrapped()($($parameter),*) };
+                        call.map(Call::end);
+                        result
+                    }
+
+                    let next = match interest(OP) {
+                        ContextSet::NONE => wrapped(),
+                        contexts if is_attentive(OP, contexts) => heard,
+                        _ => traced,
+                    };
+                    // SAFETY: the program's own call, passed on.
+                    unsafe { next($($parameter),*) }
+                }
+            )*
+        }
+
+        pub(crate) fn wrapper_of(function: HsaFunction) -> *mut () {
+            match function {
+                $(HsaFunction::$name => address_of!(wrapper::$name),)*
+            }
+        }
+
+        /// By [`HsaFunction`], in the newest layout.
+        pub(crate) const PLACES: &[Place] = &[$(Place { table: Table::$table, slot: $slot },)*];
+    };
+}
+
+hsa_functions!(functions);

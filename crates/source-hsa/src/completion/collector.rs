@@ -1,0 +1,206 @@
+//! One thread's pass over finished work: the conversion of its times, and its records.
+
+use super::clock::{GpuClock, Line};
+use crate::calls::real;
+use crate::queue::counting::Lane;
+use crate::session::Session;
+use crate::signal::Signal;
+use crate::sync::try_lock;
+use hsa_sys::*;
+use rocprof_core::{Pending, Thread, clock, lose};
+use rocprof_os::{lock, wait_until};
+use rocprof_record::layout::{MAX_ARGS, gpu};
+use rocprof_record::{Loss, Op};
+use std::sync::{Mutex, MutexGuard};
+use std::time::Duration;
+
+/// The packets that read a kernel's counters follow it at once, and need nothing from the host.
+const COUNTER_READ_TIMEOUT: Duration = Duration::from_secs(1);
+/// ROCr aims to convert ticks to within this, so a smaller shift is not worth reporting.
+const NEGLIGIBLE_SHIFT_NANOS: u64 = 1000;
+
+/// What recording a packet needs to know about its queue.
+#[derive(Clone, Copy)]
+pub(crate) struct QueueFacts {
+    pub(crate) id: u64,
+    pub(crate) clock: &'static GpuClock,
+    /// It is set if the queue's kernels may be counted.
+    pub(crate) lane: Option<Lane>,
+}
+
+/// How a piece of work ended.
+#[derive(Clone, Copy)]
+pub(crate) enum Outcome {
+    /// It ran from the first to the second, in nanoseconds.
+    Timed([u64; 2]),
+    /// It ran, but the GPU wrote no times, as when its queue's profiling was off.
+    Untimed,
+    /// It had not ended when its queue, its signal or the runtime did.
+    Unfinished,
+}
+
+pub(crate) struct Collector<'a> {
+    pub(super) session: &'static Session,
+    pub(super) thread: &'a mut Thread,
+    /// The drain waits for nothing, since the program's threads may be waiting for it.
+    is_drain: bool,
+    /// The line that was used last, and its clock.
+    line: (*const GpuClock, Line),
+    /// A moment after all the work that was recorded so far had ended.
+    now: u64,
+    count: usize,
+    is_cut_short: bool,
+}
+
+impl<'a> Collector<'a> {
+    #[inline]
+    pub(crate) fn for_program(session: &'static Session, thread: &'a mut Thread) -> Self {
+        let line = (std::ptr::null(), Line::default());
+        Self { session, thread, is_drain: false, line, now: 0, count: 0, is_cut_short: false }
+    }
+
+    pub(super) fn for_drain(session: &'static Session, thread: &'a mut Thread) -> Self {
+        Self { is_drain: true, ..Self::for_program(session, thread) }
+    }
+
+    pub(super) fn is_drain(&self) -> bool {
+        self.is_drain
+    }
+
+    pub(super) fn count(&self) -> usize {
+        self.count
+    }
+
+    /// Whether finished work may have been left for a later pass.
+    pub(super) fn is_cut_short(&self) -> bool {
+        self.is_cut_short
+    }
+
+    /// Takes a lock under which records are written. The drain skips one that is taken.
+    #[inline]
+    pub(super) fn lock<'m, T>(&mut self, mutex: &'m Mutex<T>) -> Option<MutexGuard<'m, T>> {
+        if !self.is_drain {
+            return Some(lock(mutex));
+        }
+        let guard = try_lock(mutex);
+        if guard.is_none() {
+            self.is_cut_short = true;
+            std::thread::yield_now();
+        }
+        guard
+    }
+
+    /// Whether finished work can be recorded now: its counters are read, and the ring has room.
+    #[inline(always)]
+    pub(super) fn is_ready_for(&mut self, record: &Pending, lane: Option<Lane>) -> bool {
+        let has_room = match lane {
+            None => self.thread.has_room(),
+            Some(lane) => match lane.words_to_deliver(record.slot().arg(gpu::SERIAL)) {
+                Some(words) => self.thread.has_room_after(words),
+                None => return false,
+            },
+        };
+        let is_ready = has_room || !self.is_drain && self.thread.wait_for_room();
+        self.is_cut_short |= !is_ready;
+        is_ready
+    }
+
+    /// Waits for the counters of a kernel that has finished. The kernel's own signal comes before
+    /// the packets that read them, so the program can be ahead of those.
+    #[cold]
+    pub(super) fn wait_for_counters(&mut self, record: &Pending, lane: Lane) {
+        let id = record.slot().arg(gpu::SERIAL);
+        if !self.is_drain
+            && !wait_until(COUNTER_READ_TIMEOUT, || lane.words_to_deliver(id).is_some())
+        {
+            lane.abandon(self.thread, id);
+        }
+    }
+
+    /// Returns the outcome of a kernel that has finished.
+    #[inline(always)]
+    pub(super) fn time_kernel(&mut self, signal: Signal, clock: &GpuClock) -> Outcome {
+        let Some([start, end]) = signal.ticks() else { return Outcome::Untimed };
+        let ticks = [start.min(end), start.max(end)];
+        if !std::ptr::eq(self.line.0, clock) || !self.line.1.covers(ticks) {
+            let Some(line) = clock.line_for(self.session, ticks) else { return Outcome::Untimed };
+            self.line = (clock, line);
+        }
+        Outcome::Timed(ticks.map(|tick| self.line.1.nanos(tick)))
+    }
+
+    /// Converts the runtime's own timestamps.
+    pub(super) fn time_from(&self, timestamps: Option<[u64; 2]>) -> Outcome {
+        timestamps.map_or(Outcome::Untimed, |[start, end]| {
+            Outcome::Timed([start.min(end), start.max(end)].map(|it| self.session.to_nanos(it)))
+        })
+    }
+
+    /// Publishes a record, after its counter values if it has any. `bytes` is not zero for a kernel
+    /// that copies or fills.
+    #[inline(always)]
+    pub(crate) fn record(
+        &mut self,
+        record: &mut Pending,
+        lane: Option<Lane>,
+        bytes: u64,
+        outcome: Outcome,
+    ) {
+        self.count += 1;
+        if let Some(lane) = lane {
+            lane.deliver(self.thread, record.slot().arg(gpu::SERIAL));
+        }
+        let is_kernel = record.slot().header().op() == Op::KERNEL;
+        match outcome {
+            Outcome::Timed([start, end]) if is_kernel && bytes == 0 && end <= self.now => {
+                self.thread.close::<MAX_ARGS>(record, start, end);
+            }
+            _ => self.record_any(record, is_kernel, bytes, outcome),
+        }
+    }
+
+    #[inline(never)]
+    fn record_any(&mut self, record: &mut Pending, is_kernel: bool, bytes: u64, outcome: Outcome) {
+        let [start, end] = match outcome {
+            Outcome::Timed(times) => times,
+            Outcome::Untimed => {
+                lose(record.slot().header().contexts(), Loss::Untimed);
+                [0; 2]
+            }
+            Outcome::Unfinished => [0; 2],
+        };
+        if end > self.now {
+            self.now = clock::boottime().0;
+        }
+        // The runtime's estimate of the GPU's clock can put finished work in the future.
+        let shift = end.saturating_sub(self.now);
+        let more: &[u64] = match (is_kernel, shift > NEGLIGIBLE_SHIFT_NANOS) {
+            (true, true) => &[bytes, shift],
+            (true, false) if bytes != 0 => &[bytes],
+            (false, true) => &[shift],
+            _ => &[],
+        };
+        self.thread.close_with(record, start.saturating_sub(shift), end - shift, more);
+    }
+}
+
+/// Asks the runtime for the times of a copy, since only it knows by whose clock they are.
+pub(super) fn copy_timestamps(signal: Signal) -> Option<[u64; 2]> {
+    let mut time = hsa_amd_profiling_async_copy_time_t::default();
+    // The runtime would convert a zero as if it were a time.
+    let is_timed = signal.end_stamp() != 0
+        // SAFETY: the runtime checks the handle.
+        && unsafe { real::hsa_amd_profiling_get_async_copy_time(signal.handle(), &mut time) } == HSA_STATUS_SUCCESS;
+    is_timed.then_some([time.start, time.end])
+}
+
+/// Asks the runtime for the times of a packet, in the unit that the program would get.
+pub(super) fn packet_timestamps(signal: Signal, clock: &GpuClock) -> Option<[u64; 2]> {
+    signal.ticks()?;
+    let mut time = hsa_amd_profiling_dispatch_time_t::default();
+    // SAFETY: the runtime checks both handles.
+    let status = unsafe {
+        real::hsa_amd_profiling_get_dispatch_time(clock.agent, signal.handle(), &mut time)
+    };
+    (status == HSA_STATUS_SUCCESS).then_some([time.start, time.end])
+}

@@ -1,0 +1,99 @@
+//! The arguments of this source's records, in the structures of the plugin ABI.
+
+use rocprof_record::Op;
+use rocprof_record::layout::gpu;
+use rocprof_sdk_sys::*;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+/// The driver's number for each agent, by its index. Records outlive their runtime.
+static NODES: [AtomicU32; 256] = [const { AtomicU32::new(0) }; _];
+
+pub(crate) fn remember_node(agent: u32, node: u32) {
+    NODES[agent as usize % NODES.len()].store(node, Relaxed);
+}
+
+/// Zero is no agent.
+pub fn agent_id_of_node(node: u32) -> rocprofiler_agent_id_t {
+    rocprofiler_agent_id_t { handle: u64::from(node) + 1 }
+}
+
+pub(crate) fn agent_id(agent: u64) -> rocprofiler_agent_id_t {
+    agent_id_of_node(NODES[usize::from(agent as u8)].load(Relaxed))
+}
+
+fn arg(args: &[u64], index: usize) -> u64 {
+    args.get(index).copied().unwrap_or(0)
+}
+
+fn address(handle: u64) -> rocprofiler_address_t {
+    rocprofiler_address_t { handle }
+}
+
+pub fn dispatch(
+    args: &[u64],
+    [start, end]: [u64; 2],
+) -> rocprofiler_callback_tracing_kernel_dispatch_data_t {
+    let [place, shape_0, shape_1, shape_2, segments] =
+        [5, 6, 7, 8, 9].map(|index| arg(args, index));
+    let [x, y, z] =
+        [shape_0 >> 32, shape_0 >> 48, shape_1 & 0x7ff].map(|size| (size as u16).into());
+    let dispatch_info = rocprofiler_kernel_dispatch_info_t {
+        size: std::mem::offset_of!(rocprofiler_kernel_dispatch_info_t, reserved_padding) as u64,
+        agent_id: agent_id(place >> 32),
+        queue_id: rocprofiler_queue_id_t { handle: place >> 40 },
+        kernel_id: (place as u32).into(),
+        dispatch_id: arg(args, gpu::SERIAL),
+        private_segment_size: segments as u32 % (1 << 22),
+        group_segment_size: (segments >> 22) as u32 % (1 << 20),
+        workgroup_size: rocprofiler_dim3_t { x, y, z },
+        grid_size: rocprofiler_dim3_t {
+            x: (shape_1 >> 32) as u32,
+            y: shape_2 as u32,
+            z: (shape_2 >> 32) as u32,
+        },
+        reserved_padding: [0; _],
+    };
+    rocprofiler_callback_tracing_kernel_dispatch_data_t {
+        size: size_of::<rocprofiler_callback_tracing_kernel_dispatch_data_t>() as u64,
+        start_timestamp: start,
+        end_timestamp: end,
+        dispatch_info,
+    }
+}
+
+pub fn copy(
+    args: &[u64],
+    [start, end]: [u64; 2],
+) -> rocprofiler_callback_tracing_memory_copy_data_t {
+    rocprofiler_callback_tracing_memory_copy_data_t {
+        size: size_of::<rocprofiler_callback_tracing_memory_copy_data_t>() as u64,
+        start_timestamp: start,
+        end_timestamp: end,
+        dst_agent_id: agent_id(arg(args, 0) >> 32),
+        src_agent_id: agent_id(arg(args, 0)),
+        bytes: arg(args, 5),
+        dst_address: address(arg(args, 7)),
+        src_address: address(arg(args, 6)),
+    }
+}
+
+/// For a free, rocprofiler-sdk gives only the address.
+pub fn allocation(
+    op: Op,
+    args: &[u64],
+    [start, end]: [u64; 2],
+) -> rocprofiler_callback_tracing_memory_allocation_data_t {
+    let is_free = matches!(op, Op::FREE | Op::VMEM_FREE);
+    rocprofiler_callback_tracing_memory_allocation_data_t {
+        size: size_of::<rocprofiler_callback_tracing_memory_allocation_data_t>() as u64,
+        start_timestamp: start,
+        end_timestamp: end,
+        agent_id: if is_free {
+            rocprofiler_agent_id_t { handle: 0 }
+        } else {
+            agent_id(arg(args, 0))
+        },
+        address: address(args.last().copied().unwrap_or(0)),
+        allocation_size: if is_free { 0 } else { arg(args, 1) },
+    }
+}

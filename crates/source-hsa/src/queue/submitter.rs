@@ -1,0 +1,299 @@
+//! Opens a kernel's record, and chooses the signal that a packet is to complete.
+//!
+//! Held queues and intercept queues both come here, with the queue's state locked.
+
+use super::Queue;
+use super::packet::Packet;
+use crate::agents::Agent;
+use crate::code_objects::KernelCache;
+use crate::completion::{self, Claim, Collector, Lender, Outcome, QueueFacts};
+use crate::completion::{return_record, take_record};
+use crate::payloads;
+use crate::queue::counting::Lane;
+use crate::session::Session;
+use crate::signal::Signal;
+use crate::sync::lock_keeping_errno;
+use hsa_sys::hsa_signal_t;
+use rocprof_core::{Event, Hearing, Origin, Pending, Phase, SharedPayload, TagRoom, Thread};
+use rocprof_core::{clock, interest, is_attentive, lose};
+use rocprof_os::guarded;
+use rocprof_record::layout::MAX_ARGS;
+use rocprof_record::{ContextSet, Loss, Op};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+static LAST_DISPATCH_ID: AtomicU64 = AtomicU64::new(0);
+
+pub(super) struct Submitter {
+    session: &'static Session,
+    facts: QueueFacts,
+    /// The agent's index and the queue's ID, as a kernel's record has them.
+    agent_and_id: u64,
+    /// An old runtime does not say whose a queue is. Its first kernel then tells.
+    is_agent_guessed: bool,
+    kernels: KernelCache,
+    lender: Lender,
+}
+
+/// A kernel's record before it has a slot, and what it copies or fills if it is one of HIP's own.
+struct Launch {
+    event: Event<MAX_ARGS>,
+    bytes: u64,
+}
+
+/// A kernel whose record is open, and that has no signal yet.
+pub(super) struct Opened {
+    pub(super) record: Pending,
+    bytes: u64,
+}
+
+impl Submitter {
+    pub(super) fn new(
+        session: &'static Session,
+        (agent, is_agent_guessed): (&Agent, bool),
+        (id, ring_size): (u64, u64),
+        lane: Option<Lane>,
+    ) -> Self {
+        Self {
+            session,
+            facts: QueueFacts { id, clock: session.clock_of(agent), lane },
+            agent_and_id: u64::from(agent.index.0 as u8) | id << 8,
+            is_agent_guessed,
+            kernels: KernelCache::new(),
+            lender: Lender::new(ring_size),
+        }
+    }
+
+    /// Traces a packet for contexts that have no callbacks. Returns the signal that it is to
+    /// complete, or `None` if it goes on as it is.
+    #[inline(always)]
+    pub(super) fn trace(&mut self, contexts: ContextSet, packet: &Packet) -> Option<hsa_signal_t> {
+        let traced = if contexts.is_empty() || !packet.is_kernel() {
+            None
+        } else {
+            Thread::with(
+                contexts,
+                #[inline(always)]
+                |thread, contexts| {
+                    let Launch { event, bytes } = self.describe(thread, contexts, packet)?;
+                    let signal = self.launch(thread, packet, bytes, |thread, record| {
+                        let lineage = thread.lineage_of_call();
+                        thread.open(record, event, lineage, 0);
+                    });
+                    if signal.is_none() {
+                        lose(event.contexts, Loss::NoRoom);
+                    }
+                    signal
+                },
+            )
+            .flatten()
+        };
+        traced.or_else(|| self.pass(*packet))
+    }
+
+    /// Handles a packet that gets no record. It needs a stand-in if traced work has its signal.
+    #[inline(never)]
+    fn pass(&mut self, packet: Packet) -> Option<hsa_signal_t> {
+        if packet.is_unknown() {
+            self.session
+                .report_gap("packets of a format that is newer than this release may be kernels");
+        }
+        let has_signal = !packet.is_unknown() && !packet.is_marker();
+        // SAFETY: the program keeps a packet's signal until the packet is complete.
+        let programs = unsafe { Signal::of(packet.completion_signal()) }.filter(|_| has_signal)?;
+        if !completion::is_watched(programs) {
+            return None;
+        }
+        Thread::with_own(|thread| {
+            let claim = Claim::new(self.session, thread, programs, Some(self.facts), false)?;
+            let signal = claim.signal();
+            claim.submit();
+            Some(signal)
+        })?
+    }
+
+    /// Returns `None` if no context wants this launch.
+    #[inline(always)]
+    fn describe(
+        &mut self,
+        thread: &mut Thread,
+        contexts: ContextSet,
+        packet: &Packet,
+    ) -> Option<Launch> {
+        if contexts.is_empty() {
+            return None;
+        }
+        let launched = clock::now();
+        if self.is_agent_guessed {
+            self.learn_agent(packet.kernel_object());
+        }
+        let kernel = self.kernels.find(packet.kernel_object(), &self.session.code_objects);
+        let origin = if kernel.is_one_off {
+            Origin { stream: Origin::current().stream, ..Origin::default() }
+        } else {
+            Origin::of_next_kernel()
+        };
+        // A kernel has the ID that it would have with no filter.
+        let dispatch_id = LAST_DISPATCH_ID.fetch_add(1, Relaxed) + 1;
+        let (contexts, name) = match kernel.ruling {
+            None => (contexts, kernel.name),
+            Some(ruling) => ruling.apply(thread, contexts, kernel.name)?,
+        };
+        let (variant, bytes) = match kernel.blit {
+            None => (0, 0),
+            // SAFETY: they are the arguments of a launch of that kernel, which has yet to run.
+            Some(blit) => unsafe { blit.describe(self.session, packet.arguments(), packet.grid()) },
+        };
+        let [range_id, range] = thread.range();
+        let [shape_0, shape_1, shape_2, segments] = packet.shape_from(origin);
+        let place = u64::from(kernel.id) | self.agent_and_id << 32;
+        let args = [
+            name.0,
+            dispatch_id,
+            launched.0,
+            range_id,
+            range,
+            place,
+            shape_0,
+            shape_1,
+            shape_2,
+            segments,
+        ];
+        Some(Launch { event: Event::new(Op::KERNEL, contexts, args).variant(variant), bytes })
+    }
+
+    #[cold]
+    fn learn_agent(&mut self, kernel_object: u64) {
+        self.is_agent_guessed = false;
+        let owner = guarded(|| self.session.owners.find(self.session, kernel_object as usize));
+        if let Some(agent) = owner.flatten().filter(|agent| agent.is_gpu) {
+            self.facts.clock = self.session.clock_of(agent);
+            self.agent_and_id = self.agent_and_id & !0xff | u64::from(agent.index.0 as u8);
+        }
+    }
+
+    /// Finds a signal and a free record for a kernel, and has `open` fill the record. Returns the
+    /// signal, or `None` if there is none to be had.
+    #[inline(always)]
+    fn launch(
+        &mut self,
+        thread: &mut Thread,
+        packet: &Packet,
+        bytes: u64,
+        open: impl FnOnce(&mut Thread, &mut Pending),
+    ) -> Option<hsa_signal_t> {
+        // SAFETY: the program keeps a packet's signal until the packet is complete.
+        let Some(programs) = (unsafe { Signal::of(packet.completion_signal()) }) else {
+            let loan = self.lender.next(self.session, thread, &self.facts)?;
+            open(thread, &mut loan.record);
+            // Writing the same value would take the line from the collector's core.
+            if loan.bytes != bytes {
+                loan.bytes = bytes;
+            }
+            let signal = loan.signal.handle();
+            self.lender.commit();
+            return Some(signal);
+        };
+        let mut claim = Claim::new(self.session, thread, programs, Some(self.facts), true)?;
+        let Some(record) = claim.work.add_record(thread) else {
+            claim.withdraw();
+            return None;
+        };
+        open(thread, record);
+        claim.work.bytes = bytes;
+        let signal = claim.signal();
+        claim.submit();
+        Some(signal)
+    }
+
+    /// Gives a kernel that has been through [`Queue::open_with_callbacks`] its signal.
+    pub(super) fn launch_opened(
+        &mut self,
+        opened: Option<Opened>,
+        packet: &Packet,
+    ) -> Option<hsa_signal_t> {
+        let Some(mut opened) = opened else { return self.pass(*packet) };
+        let signal = Thread::with_own(|thread| {
+            self.launch(thread, packet, opened.bytes, |_, free| {
+                std::mem::swap(free, &mut opened.record)
+            })
+        });
+        opened.close_if_open(self.session);
+        signal?
+    }
+
+    /// Records the kernels that are left on a queue that runs no more.
+    pub(super) fn close(&mut self, is_destroyed: bool) {
+        self.lender.close(self.session, is_destroyed);
+    }
+}
+
+impl Opened {
+    /// Clients have been told that the kernel began. If it got no signal, it ends with no times.
+    pub(super) fn close_if_open(mut self, session: &'static Session) {
+        if !self.record.slot().is_free() {
+            Thread::with_own(|thread| {
+                Collector::for_program(session, thread).record(
+                    &mut self.record,
+                    None,
+                    self.bytes,
+                    Outcome::Untimed,
+                );
+            });
+        }
+        guarded(|| return_record(self.record));
+    }
+}
+
+impl Queue {
+    /// Returns the packet that the GPU is to run in place of one from an intercept queue.
+    pub(super) fn prepare(&self, packet: &Packet) -> Packet {
+        let contexts = interest(Op::KERNEL);
+        let signal = if packet.is_kernel() && is_attentive(Op::KERNEL, contexts) {
+            self.launch_opened(self.open_with_callbacks(contexts, packet), packet)
+        } else if !contexts.is_empty() || completion::may_have_work() {
+            self.lock_to_trace().submitter.trace(contexts, packet)
+        } else {
+            None
+        };
+        signal.map_or(*packet, |signal| packet.with_completion_signal(signal))
+    }
+
+    /// Opens a kernel's record, and calls the clients. The queue must not be locked, since they
+    /// may launch kernels themselves.
+    #[inline(never)]
+    pub(super) fn open_with_callbacks(
+        &self,
+        contexts: ContextSet,
+        packet: &Packet,
+    ) -> Option<Opened> {
+        let (room, mut opened) = (&mut TagRoom::new(), None);
+        let (hearing, _gate) = Hearing::begin(Op::KERNEL, contexts, room, |thread, keeping| {
+            let Launch { event, bytes } =
+                lock_keeping_errno(&self.state).submitter.describe(thread, keeping, packet)?;
+            let Some(mut record) = take_record(thread) else {
+                lose(event.contexts, Loss::NoRoom);
+                return None;
+            };
+            let lineage = thread.lineage_of_call();
+            thread.open(&mut record, event, lineage, 0);
+            opened = Some(Opened { record, bytes });
+            Some(lineage)
+        })?;
+        let mut opened = opened?;
+        let mut payload = payloads::dispatch(&opened.record.slot().args(), [0; 2]);
+        // SAFETY: it is the payload of a kernel, and outlives the callbacks.
+        let shared = unsafe { SharedPayload::new(&raw mut payload) };
+        hearing.tell(Phase::Enter, shared);
+        hearing.tell(Phase::Exit, shared);
+        hearing.suspend_in(&mut opened.record, None);
+        Some(opened)
+    }
+
+    pub(super) fn launch_opened(
+        &self,
+        opened: Option<Opened>,
+        packet: &Packet,
+    ) -> Option<hsa_signal_t> {
+        self.lock_to_trace().submitter.launch_opened(opened, packet)
+    }
+}

@@ -1,0 +1,122 @@
+//! The scratch memory that the runtime gives to queues. From ROCm 6.1 it reports each step through
+//! a table of its own.
+
+use crate::payloads;
+use crate::session::Session;
+use hsa_sys::*;
+use rocprof_core::{
+    Event, Hearing, SharedPayload, StackKind::Calls, Thread, interest, is_selected,
+};
+use rocprof_os::PerProcess;
+use rocprof_os::{guarded, lock};
+use rocprof_record::Op;
+use rocprof_sdk_sys::{
+    rocprofiler_agent_id_t, rocprofiler_callback_tracing_scratch_memory_data_t as Payload,
+};
+use rustc_hash::FxHashMap;
+use std::sync::Mutex;
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+
+type Report = unsafe extern "C-unwind" fn(hsa_amd_tool_event_t) -> hsa_status_t;
+
+/// A start and an end for each of [`Op::SCRATCH`].
+const HOOKS: [Report; 6] = [hook::<0>, hook::<1>, hook::<2>, hook::<3>, hook::<4>, hook::<5>];
+const BYTES_ARG: usize = 3;
+
+/// What another tool had put in each slot.
+static DISPLACED: [AtomicPtr<()>; HOOKS.len()] =
+    [const { AtomicPtr::new(std::ptr::null_mut()) }; _];
+/// Each queue's agent and ID, by its address. An event may come after ROCm 7 has freed the queue.
+static QUEUES: PerProcess<Mutex<FxHashMap<usize, (rocprofiler_agent_id_t, u64)>>> =
+    PerProcess::new();
+
+pub(crate) fn is_wanted() -> bool {
+    Op::SCRATCH.into_iter().any(is_selected)
+}
+
+/// Returns false if the runtime has no such table.
+pub(crate) fn hook_into(slots: &[AtomicPtr<()>]) -> bool {
+    for ((slot, hook), displaced) in slots.iter().zip(HOOKS).zip(&DISPLACED) {
+        displaced.store(slot.swap(hook as *mut (), AcqRel), Release);
+    }
+    slots.len() >= HOOKS.len()
+}
+
+/// # Safety
+/// `queue` is one that has just been created.
+pub(crate) unsafe fn remember_owner(queue: *const hsa_queue_t, agent: hsa_agent_t) {
+    if let Some(agent) =
+        Session::current().filter(|_| is_wanted()).and_then(|session| session.agents.find(agent))
+    {
+        // SAFETY: the caller's promise.
+        let id = unsafe { (*queue).id };
+        guarded(|| {
+            lock(QUEUES.get()).insert(queue.addr(), (payloads::agent_id(agent.index.0.into()), id))
+        });
+    }
+}
+
+unsafe extern "C-unwind" fn hook<const SLOT: usize>(event: hsa_amd_tool_event_t) -> hsa_status_t {
+    // SAFETY: the runtime passes an event of the slot's kind, and the other tool's function is one
+    // for this slot.
+    unsafe {
+        let (op, payload) = (Op::SCRATCH[SLOT / 2], &mut describe(event));
+        if SLOT.is_multiple_of(2) {
+            start(op, payload)
+        } else {
+            end(op, payload)
+        }
+        let displaced: Option<Report> = std::mem::transmute(DISPLACED[SLOT].load(Acquire));
+        displaced.map_or(HSA_STATUS_SUCCESS, |displaced| displaced(event))
+    }
+}
+
+/// # Safety
+/// It is a scratch event.
+unsafe fn describe(event: hsa_amd_tool_event_t) -> Payload {
+    // SAFETY: every kind begins as the shortest does, and the payload is plain data.
+    unsafe {
+        let common = &*event.scratch_free_start;
+        let mut payload: Payload = std::mem::zeroed();
+        payload.size = size_of::<Payload>() as u64;
+        (payload.flags, payload.args_kind) = (common.flags, common.kind);
+        if let Some(Some(known)) = guarded(|| lock(QUEUES.get()).get(&common.queue.addr()).copied())
+        {
+            (payload.agent_id, payload.queue_id.handle) = known;
+        }
+        if common.kind == HSA_AMD_TOOL_EVENT_SCRATCH_ALLOC_START {
+            payload.args.alloc_start.dispatch_id = (*event.scratch_alloc_start).dispatch_id;
+        } else if common.kind == HSA_AMD_TOOL_EVENT_SCRATCH_ALLOC_END {
+            let (from, to) = (&*event.scratch_alloc_end, &mut payload.args.alloc_end);
+            (to.dispatch_id, to.size, to.num_slots) = (from.dispatch_id, from.size, from.num_slots);
+        }
+        payload
+    }
+}
+
+fn start(op: Op, payload: &mut Payload) {
+    let contexts = interest(op);
+    if !contexts.is_empty() {
+        let args = [payload.agent_id.handle, payload.queue_id.handle, payload.flags.into(), 0];
+        let describe = |_: &mut Thread, keeping| (Event::new(op, keeping, args), 0);
+        // SAFETY: it is the payload of a scratch event, and outlives the callbacks.
+        let shared = unsafe { SharedPayload::new(payload) };
+        Hearing::open(op, Calls, contexts, (shared, None), describe);
+    }
+}
+
+fn end(op: Op, payload: &mut Payload) {
+    // SAFETY: the arguments are plain data, and zero where the event has none.
+    let bytes = unsafe { payload.args.alloc_end.size };
+    let resume = |thread: &mut Thread| {
+        let slot = Some(thread.stack(Calls).top()).filter(|slot| slot.header().op() == op)?;
+        slot.set_arg(BYTES_ARG, bytes as u64);
+        Some(Hearing::resume(op, thread, Calls).0)
+    };
+    if let Some(hearing) = rocprof_core::is_tracing().then(|| Thread::with_own(resume)?).flatten() {
+        // SAFETY: it is the payload of a scratch event, and outlives the callbacks.
+        let shared = unsafe { SharedPayload::new(payload) };
+        hearing.close::<4>(Calls, shared, |_| ());
+    }
+}

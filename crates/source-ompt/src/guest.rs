@@ -1,0 +1,140 @@
+//! A second OMPT tool. OpenMP takes one, so we stand in for the runtime towards the other.
+
+use crate::abi::{EVENTS, SET_ERROR, StartTool, StartToolResult};
+use crate::callbacks;
+use crate::relay::{Receivers, inquiry, words};
+use rocprof_os::{Object, guarded, in_each_object, open_library, patch_objects, symbol_in};
+use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
+use std::os::unix::ffi::OsStringExt;
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering::SeqCst};
+
+const START_TOOL: &CStr = c"ompt_start_tool";
+
+static GUEST: AtomicPtr<StartToolResult> = AtomicPtr::new(std::ptr::null_mut());
+static HAS_ACCEPTED: AtomicBool = AtomicBool::new(false);
+
+pub(crate) fn is_present() -> bool {
+    !GUEST.load(SeqCst).is_null()
+}
+
+pub(crate) fn is_runtime(object: &Object) -> bool {
+    object.definition(c"__kmpc_fork_call").is_some()
+}
+
+/// Whether there has been one, even if it has been finalized since.
+pub(crate) fn has_been_present() -> bool {
+    HAS_ACCEPTED.load(SeqCst)
+}
+
+/// The runtime's own definition only passes on. So do ours, and rocprofiler-sdk's has no clients.
+fn loaded_tools() -> Vec<usize> {
+    let is_tool = |object: &Object| {
+        !is_runtime(object) && object.definition(c"rocprofiler_set_api_table").is_none()
+    };
+    in_each_object(|object| object.definition(START_TOOL).filter(|_| is_tool(object)))
+}
+
+/// Whether the runtime may find another tool, or has been told to take none.
+pub(crate) fn may_come() -> bool {
+    let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
+    variable("OMP_TOOL").is_some_and(|value| !value.eq_ignore_ascii_case("enabled"))
+        || variable("OMP_TOOL_LIBRARIES").is_some()
+        || !loaded_tools().is_empty()
+}
+
+/// A tool in the executable comes before us in the loader's search, and the runtime would never
+/// ask us. So a runtime that is loaded is made to call `ours` first.
+pub(crate) fn come_first(ours: StartTool) {
+    // SAFETY: `ours` has the type of that function.
+    patch_objects(is_runtime, |runtime| unsafe { runtime.redirect(START_TOOL, ours as usize) });
+}
+
+/// The tool that the runtime would have found without us. `ours` is never taken for one.
+///
+/// # Safety
+/// The versions are as the runtime passed them.
+pub(crate) unsafe fn find(
+    omp_version: c_uint,
+    runtime_version: *const c_char,
+    ours: *mut StartToolResult,
+    opens_libraries: bool,
+) -> Option<NonNull<StartToolResult>> {
+    let listed = std::env::var_os("OMP_TOOL_LIBRARIES")
+        .filter(|_| opens_libraries)
+        .unwrap_or_default()
+        .into_vec();
+    let opened =
+        listed.split(|&byte| byte == b':').filter(|path| !path.is_empty()).filter_map(|path| {
+            let library = open_library(&CString::new(path).ok()?, libc::RTLD_LAZY).ok()?;
+            // SAFETY: it is a handle.
+            unsafe { symbol_in(library.as_ptr(), START_TOOL) }.map(|start| start.addr().get())
+        });
+    loaded_tools().into_iter().chain(opened).find_map(|start| {
+        // SAFETY: OpenMP fixes the function's signature.
+        let result =
+            unsafe { std::mem::transmute::<usize, StartTool>(start)(omp_version, runtime_version) };
+        NonNull::new(result).filter(|result| result.as_ptr() != ours)
+    })
+}
+
+pub(crate) fn invite(guest: NonNull<StartToolResult>) {
+    GUEST.store(guest.as_ptr(), SeqCst);
+}
+
+pub(crate) fn initialize(initial_device: c_int) {
+    // SAFETY: a tool's result lasts, and its initializer has this signature.
+    let has_accepted = unsafe { GUEST.load(SeqCst).as_ref() }.is_some_and(|guest| unsafe {
+        guest
+            .initialize
+            .is_some_and(|initialize| initialize(look_up, initial_device, &guest.tool_data) != 0)
+    });
+    HAS_ACCEPTED.fetch_or(has_accepted, SeqCst);
+    if !has_accepted {
+        GUEST.store(std::ptr::null_mut(), SeqCst);
+        (0..EVENTS as c_int).for_each(|event| _ = set_callback(event, std::ptr::null()));
+    }
+}
+
+/// The tool gets no callback from here on, even if the runtime starts again.
+pub(crate) fn finalize() {
+    let guest = GUEST.swap(std::ptr::null_mut(), SeqCst);
+    for event in 0..EVENTS as c_int {
+        Receivers::of(event).guest.store(std::ptr::null_mut(), SeqCst);
+    }
+    // SAFETY: as in `initialize`.
+    if let Some(guest) = unsafe { guest.as_ref() } {
+        // SAFETY: as above.
+        guest.finalize.inspect(|finalize| unsafe { finalize(&guest.tool_data) });
+    }
+}
+
+unsafe extern "C" fn look_up(name: *const c_char) -> *mut c_void {
+    // SAFETY: a tool passes a C string.
+    let name = unsafe { CStr::from_ptr(name) };
+    match name.to_bytes() {
+        b"ompt_set_callback" => set_callback as _,
+        b"ompt_get_callback" => get_callback as _,
+        b"ompt_get_parallel_info" => inquiry::parallel_info::<{ words::GUEST }> as _,
+        b"ompt_get_task_info" => inquiry::task_info::<{ words::GUEST }> as _,
+        _ => callbacks::look_up(name),
+    }
+}
+
+extern "C" fn set_callback(event: c_int, callback: *const ()) -> c_int {
+    if !(0..EVENTS as c_int).contains(&event) || !is_present() && !callback.is_null() {
+        return SET_ERROR;
+    }
+    let before = Receivers::of(event).guest.swap(callback.cast_mut(), SeqCst);
+    match (callback.is_null(), before.is_null()) {
+        (false, _) => guarded(callbacks::register).map_or(SET_ERROR, |all| all[event as usize]),
+        (true, false) => callbacks::withdraw(event),
+        (true, true) => crate::abi::SET_ALWAYS,
+    }
+}
+
+extern "C" fn get_callback(event: c_int, callback: &mut *const ()) -> c_int {
+    let known =
+        (0..EVENTS as c_int).contains(&event).then(|| Receivers::of(event).guest.load(SeqCst));
+    known.filter(|known| !known.is_null()).inspect(|&known| *callback = known).is_some().into()
+}

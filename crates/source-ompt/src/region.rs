@@ -1,0 +1,354 @@
+//! Threads, parallel regions and implicit tasks.
+//!
+//! libomp reports the end of a worker's last barrier, and of its implicit task, only when the next
+//! region wakes it. So the primary thread leaves the region's end with each member of its team,
+//! and the member ends those scopes there.
+
+use crate::abi::{Code, Data, TASK_INITIAL, THREAD_INITIAL, endpoint};
+use crate::callbacks::{NEED_REGIONS, is_watched};
+use crate::scope;
+use rocprof_core::{Event, Ready, Slot, StackKind::Scopes, Thread, clock, interest};
+use rocprof_os::fast_local;
+use rocprof_os::guarded;
+use rocprof_record::{ContextSet, CorrelationId, Op, Ticks};
+use std::cell::Cell;
+use std::ffi::{c_int, c_uint, c_void};
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicPtr, AtomicU64};
+
+/// Far above any real team; a program may still ask for more.
+const MAX_TEAM: usize = 1 << 16;
+
+/// What a region's members need to know. The region's `ompt_data_t` points at it.
+#[derive(Default)]
+struct Team {
+    id: CorrelationId,
+    code: Code,
+    range: [u64; 2],
+    members: Vec<AtomicPtr<RegionEnd>>,
+}
+
+/// When the last region that a worker was in ended. One for each worker, never freed.
+#[derive(Default)]
+#[repr(align(64))]
+struct RegionEnd(AtomicU64);
+
+/// By the depth of the region's scope. Boxed, as members hold their addresses.
+type Teams = Vec<Option<Box<Team>>>;
+
+struct Local {
+    teams: Cell<Option<NonNull<Teams>>>,
+    region_end: Cell<Option<&'static RegionEnd>>,
+    /// When an implicit task last began here, or a late end was last reported.
+    latest: Cell<Ticks>,
+    /// libomp announces the thread that forked again, inside `fork`. Recording that would give
+    /// every child a thread and a trace, even one that only calls `exec`.
+    has_forked: Cell<bool>,
+}
+
+fast_local!(fn region_state() -> &Local);
+
+pub(crate) fn forked() {
+    region_state().has_forked.set(true);
+}
+
+pub(crate) fn thread_exits() {
+    if let Some(teams) = region_state().teams.take() {
+        // SAFETY: it came from a box, and an exiting thread has no region left to lead.
+        drop(unsafe { Box::from_raw(teams.as_ptr()) });
+    }
+}
+
+pub(crate) extern "C" fn thread_begin(kind: c_int, _thread: *const Data) {
+    if !(kind == THREAD_INITIAL && region_state().has_forked.get()) {
+        scope::instant(Op::OMP_THREAD_BEGIN, kind as u8, []);
+    }
+}
+
+pub(crate) extern "C" fn thread_end(_thread: *const Data) {
+    if !region_state().has_forked.get() {
+        scope::instant(Op::OMP_THREAD_END, 0, []);
+    }
+}
+
+/// Whether a region that begins now must be followed.
+#[inline(always)]
+fn is_followed() -> bool {
+    scope::is_inside() || is_watched(NEED_REGIONS)
+}
+
+pub(crate) extern "C" fn parallel_begin(
+    _task: *const Data,
+    _frame: *const c_void,
+    region: Option<&Data>,
+    requested: c_uint,
+    flags: c_int,
+    code: Code,
+) {
+    #[inline(never)]
+    extern "C" fn the_long_way(region: Option<&Data>, details: u64, code: Code) {
+        Thread::with(interest(Op::OMP_PARALLEL), |thread, contexts| {
+            let (event, depth) = (describe(thread, contexts, details, code), depth_of(thread));
+            let scope = scope::open(thread, event)?;
+            team_at(depth, size_in(details))?.take_on(scope, region)
+        });
+    }
+
+    #[inline(never)]
+    extern "C" fn traced(region: Option<&Data>, details: u64, code: Code) {
+        let short_way = |thread: &mut Ready| {
+            let team = known_team_at(depth_of(thread), size_in(details))?;
+            let event = describe(thread, interest(Op::OMP_PARALLEL), details, code);
+            Some(team.take_on(scope::try_open(thread, event)?, region))
+        };
+        if Thread::if_ready(short_way).is_none() {
+            the_long_way(region, details, code);
+        }
+    }
+
+    #[inline(always)]
+    fn describe(thread: &Thread, contexts: ContextSet, details: u64, code: Code) -> Event<4> {
+        let [range_id, range] = thread.range();
+        Event::new(Op::OMP_PARALLEL, contexts, [code, details, range_id, range])
+    }
+
+    #[inline(always)]
+    fn depth_of(thread: &Thread) -> usize {
+        thread.stack(Scopes).depth()
+    }
+
+    #[inline(always)]
+    fn size_in(details: u64) -> usize {
+        (details as u32 as usize).min(MAX_TEAM)
+    }
+
+    if is_followed() {
+        traced(region, u64::from(requested) | u64::from(flags as u32) << 32, code);
+    }
+}
+
+impl Team {
+    /// Becomes the team of the region that has that scope.
+    #[inline(always)]
+    fn take_on(&mut self, scope: &Slot, region: Option<&Data>) -> Option<()> {
+        (self.id, self.code, self.range) = (scope.id(), scope.arg(0), [scope.arg(2), scope.arg(3)]);
+        region.map(|region| region.set(std::ptr::from_mut(self).expose_provenance() as u64))
+    }
+}
+
+#[inline(always)]
+fn known_team_at(depth: usize, size: usize) -> Option<&'static mut Team> {
+    // SAFETY: only this thread uses the list, and the team at this depth is in no region.
+    let teams = unsafe { region_state().teams.get()?.as_mut() };
+    teams.get_mut(depth)?.as_deref_mut().filter(|team| team.members.len() >= size)
+}
+
+#[inline(always)]
+fn team_at(depth: usize, size: usize) -> Option<&'static mut Team> {
+    #[cold]
+    fn grow(depth: usize, size: usize) -> &'static mut Team {
+        let teams = &region_state().teams;
+        let mut pointer = teams.get().unwrap_or_else(|| Box::leak(Box::<Teams>::default()).into());
+        teams.set(Some(pointer));
+        // SAFETY: as in `known_team_at`.
+        let teams = unsafe { pointer.as_mut() };
+        teams.resize_with(teams.len().max(depth + 1), || None);
+        let team = teams[depth].get_or_insert_default();
+        team.members.resize_with(size, AtomicPtr::default);
+        team
+    }
+
+    known_team_at(depth, size).or_else(|| guarded(|| grow(depth, size)))
+}
+
+pub(crate) extern "C" fn parallel_end(
+    _region: *const Data,
+    _task: *const Data,
+    _flags: c_int,
+    _code: Code,
+) {
+    #[inline(never)]
+    extern "C" fn the_long_way() {
+        Thread::with_own(|thread| {
+            let now = clock::now();
+            if scope::top_is(thread, Op::OMP_PARALLEL) {
+                scope::close::<4>(thread, now);
+            } else if let Some((depth, _)) = scope::innermost(thread, |op| op == Op::OMP_PARALLEL) {
+                scope::close_above(thread, depth, now);
+            }
+        });
+    }
+
+    let short_way =
+        |thread: &mut Ready| scope::try_close::<4>(thread, Op::OMP_PARALLEL, thread.now());
+    if scope::is_inside() && Thread::if_ready(short_way).is_none() {
+        the_long_way();
+    }
+}
+
+/// `None` for a region that began while nobody was tracing.
+#[inline(always)]
+fn team_of(region: Option<&Data>) -> Option<&Team> {
+    // SAFETY: the word is zero or was set by `parallel_begin`, and the region is in progress.
+    unsafe { std::ptr::with_exposed_provenance::<Team>(region?.get() as usize).as_ref() }
+}
+
+/// Where the region is in the code, if it is followed.
+#[inline(always)]
+pub(crate) fn code_of(region: Option<&Data>) -> Option<Code> {
+    team_of(region).map(|team| team.code)
+}
+
+/// The end of a scope that libomp may be reporting late.
+#[inline(always)]
+pub(crate) fn bounded(now: impl FnOnce() -> Ticks) -> Ticks {
+    let local = region_state();
+    let end = local.region_end.get().map(|end| Ticks(end.0.load(Relaxed)));
+    // A worker may also report early, so an end that is behind its last report is of no use.
+    let end = end.filter(|&end| end >= local.latest.get()).unwrap_or_else(now);
+    local.latest.set(end);
+    end
+}
+
+pub(crate) extern "C" fn implicit_task(
+    endpoint: c_int,
+    region: Option<&Data>,
+    _task: *const Data,
+    team_size: c_uint,
+    index: c_uint,
+    flags: c_int,
+) {
+    if endpoint != endpoint::BEGIN {
+        if scope::is_inside() || flags & TASK_INITIAL != 0 && rocprof_core::is_tracing() {
+            end_task(flags);
+        }
+    } else if let Some(team) = team_of(region) {
+        begin_task(team, team_size, index);
+    } else if flags & TASK_INITIAL != 0 {
+        begin_initial_task();
+    }
+}
+
+#[cold]
+extern "C" fn begin_initial_task() {
+    let contexts = interest(Op::OMP_INITIAL_TASK);
+    if !contexts.is_empty() && !region_state().has_forked.get() {
+        Thread::with(contexts, |thread, contexts| {
+            thread.begin(Scopes, Event::new(Op::OMP_INITIAL_TASK, contexts, []))
+        });
+    }
+}
+
+#[inline(never)]
+extern "C" fn begin_task(team: &Team, team_size: c_uint, index: c_uint) {
+    #[inline(never)]
+    extern "C" fn the_long_way(team: &Team, team_size: c_uint, index: c_uint) {
+        let (range, own) = ((index != 0).then_some(team.range), &region_state().region_end);
+        Thread::with_range(interest(Op::OMP_IMPLICIT_TASK), range, |thread, contexts| {
+            if index != 0 && own.get().is_none() {
+                own.set(guarded(|| &*Box::leak(Box::default())));
+            }
+            let (now, mut lineage) = (clock::now(), thread.lineage());
+            lineage.ancestor = team.id;
+            region_state().latest.set(now);
+            let event = describe(contexts, team, team_size, index);
+            team.admit(scope::opened(thread.begin_as(Scopes, event, lineage, now))?, index)
+        });
+    }
+
+    #[inline(always)]
+    fn describe(contexts: ContextSet, team: &Team, size: c_uint, index: c_uint) -> Event<2> {
+        let place = u64::from(index) | u64::from(size) << 32;
+        Event::new(Op::OMP_IMPLICIT_TASK, contexts, [team.code, place])
+    }
+
+    let short_way = |thread: &mut Ready| {
+        (index == 0 || region_state().region_end.get().is_some()).then_some(())?;
+        let event = describe(interest(Op::OMP_IMPLICIT_TASK), team, team_size, index);
+        let task = scope::opened(thread.begin_under(Some(team.id), Scopes, event))?;
+        region_state().latest.set(task.start());
+        if index != 0 {
+            thread.inherit_range(team.range);
+        }
+        Some(team.admit(task, index))
+    };
+    if Thread::if_ready(short_way).is_none() {
+        the_long_way(team, team_size, index);
+    }
+}
+
+impl Team {
+    /// The primary thread's task notes its team, and a worker says where to leave the region's end.
+    #[inline(always)]
+    fn admit(&self, task: &Slot, index: c_uint) -> Option<()> {
+        if index == 0 {
+            task.set_note(std::ptr::from_ref(self).expose_provenance() as u64);
+            return Some(());
+        }
+        task.set_note(0);
+        let member = self.members.get(index as usize)?;
+        let own = std::ptr::from_ref(region_state().region_end.get()?).cast_mut();
+        // A team keeps its members from region to region, so this line stays shared.
+        (member.load(Relaxed) != own).then(|| member.store(own, Release))
+    }
+}
+
+#[inline(never)]
+extern "C" fn end_task(flags: c_int) {
+    #[inline(never)]
+    extern "C" fn the_long_way(flags: c_int) {
+        Thread::with_own(|thread| {
+            let now = bounded(clock::now);
+            if scope::top_is(thread, Op::OMP_IMPLICIT_TASK) || unwind_to_task(thread, flags, now) {
+                if !dismiss_team_of(scope::top(thread), now) {
+                    thread.inherit_range([0; 2]);
+                }
+                scope::close::<2>(thread, now);
+            }
+        });
+    }
+
+    let short_way = |thread: &mut Ready| {
+        let (task, now) = (scope::top(thread), bounded(|| thread.now()));
+        scope::try_close::<2>(thread, Op::OMP_IMPLICIT_TASK, now)?;
+        // A slot that has just been freed has lost only its header.
+        Some((!dismiss_team_of(task, now)).then(|| thread.inherit_range([0; 2])))
+    };
+    if Thread::if_ready(short_way).is_none() {
+        the_long_way(flags);
+    }
+}
+
+/// Ends the scopes that the task leaves open, and an initial task itself. Returns true if an
+/// implicit task is then on top.
+#[cold]
+#[inline(never)]
+fn unwind_to_task(thread: &mut Thread, flags: c_int, now: Ticks) -> bool {
+    let Some((depth, task)) =
+        scope::innermost(thread, |op| scope::is_task(op) && op != Op::OMP_TASK)
+    else {
+        return false;
+    };
+    let is_implicit = task.header().op() == Op::OMP_IMPLICIT_TASK;
+    // Without the flag, this is the end of an implicit task that began untraced.
+    let ends_initial_task = !is_implicit && flags & TASK_INITIAL != 0;
+    scope::close_above(thread, depth + usize::from(!ends_initial_task), now);
+    is_implicit
+}
+
+/// Comes before the workers can go to another team, which `parallel_end` does not. Returns false
+/// for a worker's task.
+#[inline(always)]
+fn dismiss_team_of(task: &Slot, now: Ticks) -> bool {
+    let word = Data::new(task.note());
+    let Some(team) = team_of(Some(&word)) else { return false };
+    let size = (task.arg(1) >> 32) as usize;
+    for member in (1..size).map_while(|index| team.members.get(index)) {
+        // SAFETY: the pointer is null, or to a cell that is never freed.
+        if let Some(end) = unsafe { member.load(Acquire).as_ref() } {
+            end.0.store(now.0, Relaxed);
+        }
+    }
+    true
+}

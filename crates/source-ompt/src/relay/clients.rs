@@ -1,0 +1,256 @@
+//! OpenMP's callbacks as clients get them: each an event of its own, or a begin and an end as one.
+
+use crate::abi::{endpoint, sync, work};
+use rocprof_core::{Event, Hearing, Listener, Payload, Slot, StackKind, Thread};
+use rocprof_core::{clock, interest, is_attentive};
+use rocprof_os::fast_local;
+use rocprof_record::{ContextSet, Header, Op};
+use rocprof_sdk_sys::*;
+use std::cell::Cell;
+use std::ffi::{c_int, c_void};
+use std::marker::PhantomData;
+use std::mem::MaybeUninit;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+const WORK: Op = Op::ompt_callback(ROCPROFILER_OMPT_ID_work);
+const SYNC_REGION: Op = Op::ompt_callback(ROCPROFILER_OMPT_ID_sync_region);
+
+static TRACER_HAS_SCOPES: AtomicBool = AtomicBool::new(false);
+
+// How many pairs are open on this thread.
+fast_local!(fn open_pairs() -> &Cell<u32>);
+
+pub(crate) fn forked() {
+    open_pairs().set(0);
+}
+
+/// Before the first event. Pairs then stay off the tracer's stack, and out of its ancestors.
+pub(crate) fn make_way_for_tracer() {
+    TRACER_HAS_SCOPES.store(true, Relaxed);
+}
+
+#[inline(always)]
+fn host_stack() -> StackKind {
+    if TRACER_HAS_SCOPES.load(Relaxed) { StackKind::Asides } else { StackKind::Scopes }
+}
+
+pub(super) type Room = MaybeUninit<rocprofiler_callback_tracing_ompt_data_t>;
+
+/// A callback's arguments, made for each listener with its own cells.
+#[derive(Clone, Copy)]
+pub(super) struct Shown<'room, F> {
+    payload: *mut rocprofiler_callback_tracing_ompt_data_t,
+    args_for: F,
+    room: PhantomData<&'room Room>,
+}
+
+impl<'room, A, F: Fn(usize) -> A> Shown<'room, F> {
+    /// `A` has the callback's parameters in order, as the ABI's union does.
+    #[inline(always)]
+    pub(super) fn new(room: &'room mut Room, args_for: F) -> Self {
+        const { assert!(size_of::<A>() <= size_of::<rocprofiler_ompt_args_t>()) };
+        Self { payload: room.as_mut_ptr(), args_for, room: PhantomData }
+    }
+}
+
+// SAFETY: the address is that of the ABI's payload for OpenMP, with the arguments filled in.
+unsafe impl<A, F: Fn(usize) -> A> Payload for Shown<'_, F> {
+    #[inline(always)]
+    fn address_for(&mut self, listener: &Listener) -> *mut c_void {
+        // SAFETY: the room lasts, and `new` has checked that the arguments fit.
+        unsafe {
+            (*self.payload).size = size_of::<Room>() as u64;
+            (&raw mut (*self.payload).args).cast::<A>().write((self.args_for)(listener.cell));
+        }
+        self.payload.cast()
+    }
+}
+
+#[inline(always)]
+pub(super) fn instant<const MAY_LISTEN: bool>(op: Op, payload: impl Payload) {
+    let contexts = interest(op);
+    if MAY_LISTEN && is_attentive(op, contexts) {
+        Hearing::instant(op, host_stack(), contexts, payload);
+    } else if !contexts.is_empty() {
+        Thread::with(contexts, |thread, contexts| {
+            let (now, lineage) = (clock::now(), thread.lineage_on(host_stack()));
+            thread.span(Event::new(op, contexts, []), lineage, now, now);
+        });
+    }
+}
+
+/// One end of a pair, with what tells it from others of its operation.
+#[derive(Clone, Copy)]
+pub(super) struct Pair<const N: usize> {
+    pub(super) endpoint: c_int,
+    pub(super) kind: u8,
+    /// The address of its task's word, or zero for any.
+    pub(super) task: usize,
+    /// The record's arguments. A pair that has some is a call, whose ID its GPU work shares.
+    pub(super) args: [u64; N],
+}
+
+/// A pair with its operation. Each stack gets code of its own, with fixed offsets.
+#[derive(Clone, Copy)]
+struct Placed<const N: usize, const IS_ASIDE: bool> {
+    pair: Pair<N>,
+    op: Op,
+}
+
+impl<const N: usize> Pair<N> {
+    #[inline(always)]
+    pub(super) fn begins_call(self) -> bool {
+        N != 0 && self.endpoint & endpoint::BEGIN != 0
+    }
+
+    #[inline(always)]
+    pub(super) fn report<const MAY_LISTEN: bool>(self, op: Op, payload: impl Payload + Copy) {
+        let contexts = interest(op);
+        // Inside a pair every pair goes on the stack, so that an end finds its own beginning. Not a
+        // call: none nests in its like, and GPU work would share an ID that has no record.
+        if contexts.is_empty() && (open_pairs().get() == 0 || self.begins_call()) {
+            return;
+        }
+        if N == 0 && TRACER_HAS_SCOPES.load(Relaxed) {
+            Placed::<N, true> { pair: self, op }.report::<MAY_LISTEN>(contexts, payload);
+        } else {
+            Placed::<N, false> { pair: self, op }.report::<MAY_LISTEN>(contexts, payload);
+        }
+    }
+}
+
+impl<const N: usize, const IS_ASIDE: bool> Placed<N, IS_ASIDE> {
+    const STACK: StackKind = match (N, IS_ASIDE) {
+        (1.., _) => StackKind::Calls,
+        (_, true) => StackKind::Asides,
+        _ => StackKind::Scopes,
+    };
+
+    #[inline(always)]
+    fn report<const MAY_LISTEN: bool>(self, contexts: ContextSet, payload: impl Payload + Copy) {
+        if self.pair.endpoint & endpoint::BEGIN != 0 {
+            let is_heard = MAY_LISTEN && is_attentive(self.op, contexts);
+            let is_open = if is_heard {
+                self.begin_aloud(contexts, payload)
+            } else {
+                self.begin(contexts, payload)
+            };
+            open_pairs().update(|count| count + u32::from(is_open));
+        }
+        if self.pair.endpoint & endpoint::END != 0 && open_pairs().get() != 0 {
+            let is_heard = MAY_LISTEN && is_attentive(self.op, ContextSet::ALL);
+            if is_heard { self.end_aloud(payload) } else { self.end(payload) }
+        }
+    }
+
+    /// The payload's type gives each event a closure of its own, which the compiler then inlines.
+    #[inline(always)]
+    fn begin(self, contexts: ContextSet, _: impl Payload) -> bool {
+        let begin = Thread::with(
+            contexts,
+            #[inline(always)]
+            move |thread, contexts| {
+                let event = self.event(thread, contexts);
+                thread.begin(Self::STACK, event).map(|slot| slot.set_note(self.pair.task as u64))
+            },
+        );
+        begin.flatten().is_some()
+    }
+
+    #[inline(always)]
+    fn begin_aloud(self, contexts: ContextSet, payload: impl Payload) -> bool {
+        let describe = move |thread: &mut Thread, keeping| {
+            (self.event(thread, keeping), self.pair.task as u64)
+        };
+        Hearing::open(self.op, Self::STACK, contexts, (payload, None), describe).is_some()
+    }
+
+    #[inline(always)]
+    fn event(self, thread: &mut Thread, contexts: ContextSet) -> Event<N> {
+        // A `single` that GCC compiled has no end. The next such construct or barrier supplies it.
+        let ends_single = match self.op {
+            WORK => self.pair.kind != work::TASKLOOP,
+            SYNC_REGION => {
+                !matches!(self.pair.kind, sync::TASKWAIT | sync::TASKGROUP | sync::REDUCTION)
+            }
+            _ => false,
+        };
+        let is_single = |top: Header| top.op() == WORK && top.variant() == work::SINGLE_EXECUTOR;
+        if ends_single && is_single(thread.stack(Self::STACK).top().header()) {
+            end_top(thread, Self::STACK);
+        }
+        Event::new(self.op, contexts, self.pair.args).variant(self.pair.kind)
+    }
+
+    /// Brings its beginning to the top. Returns false if that was on another thread, or unseen.
+    #[inline(always)]
+    fn uncover(self, thread: &mut Thread) -> bool {
+        let (op, task) = (self.op, self.pair.task);
+        is_beginning(thread.stack(Self::STACK).top(), op, task)
+            || end_those_inside(thread, Self::STACK, op, task)
+    }
+
+    #[inline(always)]
+    fn end(self, _: impl Payload) {
+        Thread::with_own(
+            #[inline(always)]
+            move |thread| {
+                if self.uncover(thread) {
+                    open_pairs().update(|count| count.wrapping_sub(1));
+                    thread.end::<N>(Self::STACK, clock::now());
+                }
+            },
+        );
+    }
+
+    #[inline(always)]
+    fn end_aloud(self, payload: impl Payload) {
+        let resumed = Thread::with_own(
+            #[inline(always)]
+            move |thread| {
+                self.uncover(thread).then(|| Hearing::resume(self.op, thread, Self::STACK).0)
+            },
+        );
+        if let Some(hearing) = resumed.flatten() {
+            open_pairs().update(|count| count.wrapping_sub(1));
+            hearing.close::<N>(Self::STACK, payload, |_| ());
+        }
+    }
+}
+
+#[inline(always)]
+fn is_beginning(slot: &Slot, op: Op, task: usize) -> bool {
+    slot.header().op() == op && (task == 0 || slot.note() == task as u64)
+}
+
+#[cold]
+#[inline(never)]
+fn end_those_inside(thread: &mut Thread, stack: StackKind, op: Op, task: usize) -> bool {
+    let inside =
+        thread.stack(stack).open().iter().rev().position(|slot| is_beginning(slot, op, task));
+    inside.inspect(|&count| (0..count).for_each(|_| end_top(thread, stack))).is_some()
+}
+
+#[cold]
+fn end_top(thread: &mut Thread, stack: StackKind) {
+    open_pairs().update(|count| count.saturating_sub(1));
+    thread.end_any(stack, clock::now());
+}
+
+/// The device of the target region that this thread is in, or -1.
+pub(super) fn current_device() -> u64 {
+    let target = Op::ompt_callback(ROCPROFILER_OMPT_ID_target_emi);
+    let of_region = |thread: &mut Thread| {
+        let region = thread
+            .stack(StackKind::Calls)
+            .open()
+            .iter()
+            .rfind(|slot| slot.header().op() == target)?;
+        Some(region.arg(0) >> 32)
+    };
+    (open_pairs().get() != 0)
+        .then(|| Thread::with_own(of_region))
+        .flatten()
+        .flatten()
+        .unwrap_or(u64::MAX)
+}
