@@ -17,7 +17,7 @@ use read::{diff, export, report, status, summary};
 use std::error::Error;
 use std::io;
 use std::process::ExitCode;
-use terminal::tell;
+use terminal::warn;
 
 #[derive(Subcommand)]
 enum Command {
@@ -99,7 +99,7 @@ fn main() -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(error) => {
-            tell(error);
+            warn(error);
             ExitCode::FAILURE
         }
     }

@@ -7,7 +7,7 @@ use std::io::{self, Write};
 
 /// Prints a message on standard error. Further lines are indented, so that none can pass for a
 /// message of its own.
-pub fn tell(message: impl Display) {
+pub fn warn(message: impl Display) {
     let text = format!("rocprof-rs: {}\n", escaped_lines(&message.to_string()).join("\n  "));
     let _ = io::stderr().write_all(text.as_bytes());
 }

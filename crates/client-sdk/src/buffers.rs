@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
 /// How long one callback may hold the program up before its buffer drops records.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(10);
 const PAGE_BYTES: usize = 4096;
 const MAX_BYTES: usize = 1 << 40;
 const FIRST_HANDLE: u64 = 0x1000;
@@ -191,7 +191,7 @@ extern "C" fn rocprofiler_create_buffer(
             data: data.expose_provenance(),
             index: PerProcess::new(),
         };
-        let settings = BufferSettings { bytes, watermark_bytes, when_full, patience: PATIENCE };
+        let settings = BufferSettings { bytes, watermark_bytes, when_full, timeout: TIMEOUT };
         let core =
             context.client.core.create_buffer(settings, move |delivery| reader.deliver(delivery));
         BUFFERS.push(Buffer {

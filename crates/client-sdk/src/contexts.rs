@@ -4,7 +4,7 @@ use crate::clients::{self, Client, Stage};
 use crate::counters::Counting;
 use crate::services::{code_objects, completions::Completions, runtimes};
 use crate::status::{INVALID_ARGUMENT, Result, Status, answer, require};
-use rocprof_os::say;
+use rocprof_os::warn;
 use rocprof_record::MAX_CONTEXTS;
 use rocprof_sdk_sys::*;
 use std::ffi::c_int;
@@ -76,7 +76,9 @@ extern "C" fn rocprofiler_create_context(id: Option<&mut rocprofiler_context_id_
         require(id.handle == 0, ROCPROFILER_STATUS_ERROR_CONTEXT_ID_NOT_ZERO)?;
         let client = clients::configuring()?;
         let Some(core) = client.core.create_context() else {
-            say(format_args!("a client cannot have another context: a process has {MAX_CONTEXTS}"));
+            warn(format_args!(
+                "a client cannot have another context: a process has {MAX_CONTEXTS}"
+            ));
             return Err(ROCPROFILER_STATUS_ERROR_OUT_OF_RESOURCES);
         };
         id.handle = FIRST_HANDLE + core.index() as u64;

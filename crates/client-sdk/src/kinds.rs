@@ -3,18 +3,18 @@
 
 use crate::names;
 use crate::status::{Result, list, require};
-use rocprof_os::say;
+use rocprof_os::warn;
 use rocprof_record::{Op, RoctxFunction};
 use rocprof_sdk_sys::*;
-use rocprof_source_hip::Table as HipTable;
-use rocprof_source_hsa::Table;
+use rocprof_source_hip::HipTable;
+use rocprof_source_hsa::HsaTable;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
 pub(crate) type Operation = rocprofiler_tracing_operation_t;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Source {
-    Hsa(Table),
+    Hsa(HsaTable),
     Hip(HipTable),
     HipWithArguments(HipTable),
     HipStreams,
@@ -57,10 +57,10 @@ const fn kind(numbers: [u32; 3], family: &'static str, count: Operation, source:
 
 #[rustfmt::skip]
 static KINDS: [Kind; 33] = [
-    kind([1, 1, 1], "hsa_core_api_id", 125, Source::Hsa(Table::CoreApi)),
-    kind([2, 2, 2], "hsa_amd_ext_api_id", 74, Source::Hsa(Table::AmdExt)),
-    kind([3, 3, 3], "hsa_image_ext_api_id", 13, Source::Hsa(Table::ImageExt)),
-    kind([4, 4, 4], "hsa_finalize_ext_api_id", 6, Source::Hsa(Table::FinalizerExt)),
+    kind([1, 1, 1], "hsa_core_api_id", 125, Source::Hsa(HsaTable::CoreApi)),
+    kind([2, 2, 2], "hsa_amd_ext_api_id", 74, Source::Hsa(HsaTable::AmdExt)),
+    kind([3, 3, 3], "hsa_image_ext_api_id", 13, Source::Hsa(HsaTable::ImageExt)),
+    kind([4, 4, 4], "hsa_finalize_ext_api_id", 6, Source::Hsa(HsaTable::FinalizerExt)),
     kind([5, 5, 5], "hip_runtime_api_id", 477, Source::Hip(HipTable::Runtime)),
     kind([6, 6, 6], "hip_compiler_api_id", 9, Source::Hip(HipTable::Compiler)),
     kind([7, 7, 7], "marker_core_api_id", 6, Source::Roctx(RoctxFunction::CORE)),
@@ -175,7 +175,7 @@ impl Kind {
         let is_first = |bit: usize| WARNED.fetch_or(1 << bit, SeqCst) & 1 << bit == 0;
         match self.source {
             Source::Untraced(library) if is_first(library) => {
-                say(format_args!(
+                warn(format_args!(
                     "a client asked for {} calls, which this release does not trace",
                     UNTRACED[library]
                 ));
@@ -183,7 +183,7 @@ impl Kind {
             Source::Ompt
                 if rocprof_source_ompt::has_started_without_us() && is_first(UNTRACED.len()) =>
             {
-                say(
+                warn(
                     "a client asked for OpenMP after it had started, too late for OMPT; it gets none",
                 );
             }

@@ -1,6 +1,6 @@
 //! How an exported function ends.
 
-use rocprof_os::guarded;
+use rocprof_os::transparently;
 use rocprof_sdk_sys::*;
 use std::ffi::CStr;
 
@@ -11,7 +11,7 @@ pub(crate) const INVALID_ARGUMENT: Status = ROCPROFILER_STATUS_ERROR_INVALID_ARG
 
 /// Runs the body of an exported function. It leaves `errno` alone, and a panic stays inside.
 pub(crate) fn answer(body: impl FnOnce() -> Result) -> Status {
-    guarded(body).map_or(ROCPROFILER_STATUS_ERROR, |result| {
+    transparently(body).map_or(ROCPROFILER_STATUS_ERROR, |result| {
         result.err().unwrap_or(ROCPROFILER_STATUS_SUCCESS)
     })
 }

@@ -23,7 +23,7 @@ struct Watcher {
 }
 
 impl Watcher {
-    fn tell(&self, callback: rocprofiler_internal_thread_library_cb_t) {
+    fn invoke(&self, callback: rocprofiler_internal_thread_library_cb_t) {
         // SAFETY: the client's own function, with its own data.
         callback.inspect(|callback| unsafe {
             callback(ROCPROFILER_LIBRARY, std::ptr::with_exposed_provenance_mut(self.data))
@@ -34,9 +34,9 @@ impl Watcher {
 fn announce(create: &mut dyn FnMut()) {
     notices::give(|may_call| {
         let watchers: Vec<_> = WATCHERS.iter().filter(|watcher| may_call(watcher.owner)).collect();
-        watchers.iter().for_each(|watcher| watcher.tell(watcher.before));
+        watchers.iter().for_each(|watcher| watcher.invoke(watcher.before));
         create();
-        watchers.iter().for_each(|watcher| watcher.tell(watcher.after));
+        watchers.iter().for_each(|watcher| watcher.invoke(watcher.after));
     });
 }
 

@@ -1,14 +1,14 @@
 //! Counts what the environment asks for, and stores the raw values in the trace.
 
 use rocprof_core::{Context, Pending, Thread, lose};
-use rocprof_counters::{Group, Plan, Request, Turns};
-use rocprof_os::{lock, say};
+use rocprof_counters::{Group, Plan, Request, Rotation};
+use rocprof_os::{lock, warn};
 use rocprof_record::Loss;
 use rocprof_record::definition::{CounterGroup, Counts};
 use rocprof_record::layout::gpu::{KERNEL_ID, SERIAL};
 use rocprof_settings::{Job, environment};
 use rocprof_source_hsa::counting::{
-    Counter, Device, Gpu, Order, VendorPacket, add_counter, reserve_for_tracer,
+    CountRequest, CounterClient, Device, Gpu, VendorPacket, add_counter, reserve_for_tracer,
 };
 use rustc_hash::FxHashMap;
 use std::sync::{Mutex, OnceLock};
@@ -28,7 +28,7 @@ struct Tracer {
 struct State {
     /// Those of the runtime that `rotas` is for.
     gpus: &'static [Gpu],
-    rotas: Vec<Rota>,
+    rotas: Vec<GpuGroups>,
     last_group_id: u64,
     /// All that was said, so that a runtime that is started again does not repeat it.
     remarks: Vec<String>,
@@ -36,8 +36,8 @@ struct State {
 
 /// One GPU's groups.
 #[derive(Default)]
-struct Rota {
-    orders: Vec<Order>,
+struct GpuGroups {
+    orders: Vec<CountRequest>,
     /// By kernel, or under 0 for all.
     dispatches: FxHashMap<u32, u64>,
 }
@@ -53,7 +53,7 @@ impl State {
     fn remark(&mut self, is_gap: bool, remark: String) {
         if !self.remarks.contains(&remark) {
             if is_gap || Job::find(&environment).is_first() {
-                say(&remark);
+                warn(&remark);
             }
             Thread::with_own(|thread| thread.note(SOURCE, !is_gap, &remark));
             self.remarks.push(remark);
@@ -78,10 +78,10 @@ impl State {
                 thread.define(CounterGroup { id, agent, index, line });
             }
         });
-        self.rotas[gpu.number].orders.push(Order { program, group: id });
+        self.rotas[gpu.number].orders.push(CountRequest { program, group: id });
     }
 
-    fn rota(&mut self, gpu: &'static Gpu) -> Option<&mut Rota> {
+    fn rota(&mut self, gpu: &'static Gpu) -> Option<&mut GpuGroups> {
         self.rotas.get_mut(gpu.number).filter(|_| self.gpus.as_ptr_range().contains(&(gpu as _)))
     }
 }
@@ -109,7 +109,7 @@ impl Tracer {
             state.remark(is_gap, remark);
         }
         for (pass, number) in plan.passes.into_iter().zip(1..) {
-            if matches!(self.request.turns, Turns::Pass(only) if only.get() != number) {
+            if matches!(self.request.turns, Rotation::Pass(only) if only.get() != number) {
                 continue;
             }
             for ((gpu, device), group) in state.gpus.iter().zip(&devices).zip(pass) {
@@ -122,7 +122,7 @@ impl Tracer {
     }
 }
 
-impl Counter for Tracer {
+impl CounterClient for Tracer {
     fn context(&self) -> Context {
         self.context
     }
@@ -131,7 +131,7 @@ impl Counter for Tracer {
         let mut state = lock(&self.state);
         if state.rota(gpu).is_none() {
             state.gpus = Gpu::all()?;
-            state.rotas = state.gpus.iter().map(|_| Rota::default()).collect();
+            state.rotas = state.gpus.iter().map(|_| GpuGroups::default()).collect();
             self.plan(&mut state);
         }
         None
@@ -141,16 +141,16 @@ impl Counter for Tracer {
         lock(&self.state).rota(gpu).is_some_and(|rota| !rota.orders.is_empty())
     }
 
-    fn choose(&self, gpu: &'static Gpu, kernel: &Pending) -> Option<Order> {
+    fn choose(&self, gpu: &'static Gpu, kernel: &Pending) -> Option<CountRequest> {
         let [dispatch_id, kernel_id] = [SERIAL, KERNEL_ID].map(|arg| kernel.slot().arg(arg));
         if self.request.dispatches.as_ref().is_some_and(|wanted| !wanted.contains(dispatch_id)) {
             return None;
         }
         let mut state = lock(&self.state);
-        let Rota { orders, dispatches } = state.rota(gpu)?;
+        let GpuGroups { orders, dispatches } = state.rota(gpu)?;
         let (key, interval) = match self.request.turns {
-            Turns::ByKernel(interval) if orders.len() > 1 => (kernel_id as u32, interval),
-            Turns::ByDevice(interval) if orders.len() > 1 => (0, interval),
+            Rotation::ByKernel(interval) if orders.len() > 1 => (kernel_id as u32, interval),
+            Rotation::ByDevice(interval) if orders.len() > 1 => (0, interval),
             _ => return orders.first().copied(),
         };
         let earlier = dispatches.entry(key).or_default();

@@ -2,7 +2,7 @@
 
 use crate::{TRACER, recorder};
 use rocprof_os::PerProcess;
-use rocprof_os::{guarded, spawn_unannounced, wait_until};
+use rocprof_os::{spawn_unannounced, transparently, wait_until};
 use rocprof_trace::{Ending, Folding};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
@@ -10,7 +10,7 @@ use std::time::Duration;
 
 /// How long a process that exits waits for another's live file to be folded. It then leaves that
 /// one and the rest to the next.
-const FOLDING_PATIENCE: Duration = Duration::from_secs(2);
+const FOLDING_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The first way in which this process has begun to end.
 static ENDING: PerProcess<OnceLock<Ending>> = PerProcess::new();
@@ -44,7 +44,7 @@ pub fn note_exit() {
 /// Call it from `_exit`, with signals blocked. It is safe in a signal handler and after `vfork`.
 pub fn note_immediate_exit(status: u8) {
     if note(Ending::ImmediateExit(status)) {
-        guarded(rocprof_core::save_for_immediate_exit);
+        transparently(rocprof_core::save_for_immediate_exit);
     }
 }
 
@@ -59,9 +59,7 @@ pub fn fold_dead_processes() {
     match recorder::writer() {
         // Its own writes have found storage unresponsive.
         Some(writer) if writer.store.waiting_bytes().is_some() => {}
-        Some(writer) => {
-            writer.run_task(FOLDING_PATIENCE, || folding.run(|| writer.note_progress()))
-        }
+        Some(writer) => writer.run_task(FOLDING_TIMEOUT, || folding.run(|| writer.note_progress())),
         None if is_parent => fold_on_a_new_thread(folding),
         None => {}
     }
@@ -78,7 +76,7 @@ fn fold_on_a_new_thread(folding: Folding<'static>) {
     while is_waiting {
         let before = FOLDED.load(SeqCst);
         is_waiting =
-            !wait_until(FOLDING_PATIENCE, || IS_DONE.load(SeqCst)) && FOLDED.load(SeqCst) > before;
+            !wait_until(FOLDING_TIMEOUT, || IS_DONE.load(SeqCst)) && FOLDED.load(SeqCst) > before;
     }
 }
 

@@ -1,7 +1,7 @@
 //! What a process records into: its live file, its backlog and its counters.
 
 use rocprof_core::{RingId, SharedMemory};
-use rocprof_os::{say, warn_of_no_memory};
+use rocprof_os::{warn, warn_of_no_memory};
 use rocprof_record::{LossCounters, WaitCounters};
 use rocprof_trace::{Backlog, LiveFile, Metadata};
 use std::io::{self, ErrorKind};
@@ -31,26 +31,26 @@ impl Output {
     }
 
     pub(crate) fn warn_if_not_live(&self) {
-        self.live.as_ref().err().inspect(|error| warn(error, false));
+        self.live.as_ref().err().inspect(|error| warn_of(error, false));
     }
 
     /// After a failure, the core goes on with private memory.
     fn add<T>(&self, add: impl FnOnce(&LiveFile) -> io::Result<T>) -> Option<T> {
         let live = self.live()?;
-        add(live).inspect_err(|error| warn(error, live.is_beside_trace())).ok()
+        add(live).inspect_err(|error| warn_of(error, live.is_beside_trace())).ok()
     }
 }
 
 /// One fault gets one warning, so those that the trace file shares are left to that. Reaching the
 /// share of shared memory is no fault, and the reader tells of it if it has cost records.
-fn warn(error: &io::Error, is_beside_trace: bool) {
+fn warn_of(error: &io::Error, is_beside_trace: bool) {
     static SAID: AtomicBool = AtomicBool::new(false);
     match error.kind() {
         ErrorKind::OutOfMemory => warn_of_no_memory(),
         ErrorKind::FileTooLarge | ErrorKind::NotFound | ErrorKind::QuotaExceeded => {}
         ErrorKind::StorageFull if is_beside_trace => {}
         _ if SAID.swap(true, Relaxed) => {}
-        _ => say(format_args!(
+        _ => warn(format_args!(
             "no room for the live file: {error}; a crash would lose the last 100 ms"
         )),
     }

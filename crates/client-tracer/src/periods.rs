@@ -4,7 +4,7 @@
 //! out where in the schedule it falls, and is itself left out if that is between periods.
 
 use rocprof_core::{Context, Source, clock};
-use rocprof_os::{say, spawn};
+use rocprof_os::{spawn, warn};
 use rocprof_settings::Schedule;
 use std::sync::OnceLock;
 use std::time::Duration;
@@ -40,7 +40,7 @@ pub fn begin() {
     };
     if let Err(error) = spawn(c"rocprof-periods", || timetable.follow()) {
         timetable.context.hold(false);
-        say(format_args!("cannot start a thread: {error}; the collection periods are ignored"));
+        warn(format_args!("cannot start a thread: {error}; the collection periods are ignored"));
     }
 }
 

@@ -10,7 +10,7 @@ use crate::writer::Writer;
 use crate::{Tracer, ending, identity};
 use rocprof_core::{RingId, Sink, Store, TEXT_LIFETIME, clock};
 use rocprof_os::PerProcess;
-use rocprof_os::{has_panicked, is_memory_exhausted, say};
+use rocprof_os::{has_panicked, is_memory_exhausted, warn};
 use rocprof_record::definition::{Clocks, Coverage, End, Ended, Note, Text};
 use rocprof_record::{Definition, Loss, Losses, Records, TextRole, Wait, Waits};
 use rocprof_summary::{AsStored, Layout, Part, Summary, grouped};
@@ -21,9 +21,9 @@ use std::time::Duration;
 
 /// How long the first event waits for the trace file. The live file then goes in shared memory,
 /// and the trace file is made when storage answers.
-const OPENING_PATIENCE: Duration = Duration::from_millis(200);
+const OPENING_TIMEOUT: Duration = Duration::from_millis(200);
 /// How long the end of a process waits for a write. The rest then stays in the live file.
-const CLOSING_PATIENCE: Duration = Duration::from_secs(10);
+const CLOSING_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Stands for the ring of the definitions that the recorder makes itself.
 const OWN: RingId = RingId(u32::MAX);
@@ -74,7 +74,7 @@ pub(crate) fn open(tracer: &'static Tracer) -> Store {
     ending::prepare();
     let store = || FileStore::new(&tracer.settings, identity::metadata(tracer));
     let writer = WRITER.get().get_or_init(|| Writer::new(store()));
-    writer.flush(OPENING_PATIENCE);
+    writer.flush(OPENING_TIMEOUT);
     let output = writer.store.output();
     tracer.context.count_losses_in(output.losses);
 
@@ -192,7 +192,7 @@ impl Recorder {
         let end = backlog.accepted();
         is_accepted
             && is_storage_answering
-            && self.writer.flush(CLOSING_PATIENCE)
+            && self.writer.flush(CLOSING_TIMEOUT)
             && backlog.written() == end
     }
 
@@ -263,7 +263,7 @@ impl Sink for Recorder {
     }
 
     fn flush(&mut self) {
-        self.writer.flush(CLOSING_PATIENCE);
+        self.writer.flush(CLOSING_TIMEOUT);
     }
 
     fn close(&mut self, open: &[u64]) {
@@ -284,7 +284,7 @@ impl Sink for Recorder {
     fn finish(mut self: Box<Self>) {
         let start = clock::boottime();
         let had_failed = self.output.backlog.refusal() == Some(Loss::WriteFailed);
-        let is_answering = self.writer.flush(CLOSING_PATIENCE);
+        let is_answering = self.writer.flush(CLOSING_TIMEOUT);
         self.output.waits.add(Wait::Exit, Duration::from_nanos(clock::boottime().0 - start.0));
         if !had_failed && self.output.backlog.refusal() == Some(Loss::WriteFailed) {
             // They were in the write that failed, or after it.
@@ -292,7 +292,9 @@ impl Sink for Recorder {
         }
         let is_stored = self.store_closing(is_answering);
         if self.writer.store.waiting_bytes().is_some() {
-            say("storage does not answer; the rest of the trace is in its live file, on this host");
+            warn(
+                "storage does not answer; the rest of the trace is in its live file, on this host",
+            );
         } else if is_stored || self.writer.store.state().path.is_none() {
             // Otherwise only the live file knows what was lost.
             self.output.live().inspect(|live| live.remove());

@@ -6,7 +6,7 @@ mod command;
 use crate::{Retention, Settings, TRACER};
 use command::Finish;
 use rocprof_os::PerProcess;
-use rocprof_os::{lock, say};
+use rocprof_os::{lock, warn};
 use rocprof_settings::{Job, environment, is_exported_unasked, quoted};
 use rocprof_summary::{Summary, printable};
 use std::path::{Path, PathBuf};
@@ -92,16 +92,16 @@ pub fn report() {
                 text += &format!("  {advice}");
             }
         }
-        say(text.trim_end());
+        warn(text.trim_end());
     }
 
     let timeout = export_timeout.or(is_detailed.then_some(SUMMARY_TIMEOUT));
     let messages = finish.zip(timeout).map(|(finish, timeout)| finish?.messages(timeout));
     match (messages, export_timeout) {
         (Some(Ok(messages)), _) => relay(&messages),
-        (Some(Err(error)), Some(_)) => say(format_args!("no export: {error}; {advice}")),
+        (Some(Err(error)), Some(_)) => warn(format_args!("no export: {error}; {advice}")),
         (None, Some(_)) if speaks || settings.export == Export::AsVariablesSay => {
-            say(format_args!("no export: the command is not beside the library; {advice}"));
+            warn(format_args!("no export: the command is not beside the library; {advice}"));
         }
         _ => {}
     }
@@ -119,10 +119,10 @@ fn export_timeout(settings: &Settings, closed: &Closed, job: &Job) -> Option<Dur
     }
 }
 
-/// Prints the command's messages, which begin with our name as [`say`] does.
+/// Prints the command's messages, which begin with our name as [`warn`] does.
 fn relay(messages: &str) {
     if !messages.is_empty() {
-        say(messages.strip_prefix("rocprof-rs: ").unwrap_or(messages).trim_end());
+        warn(messages.strip_prefix("rocprof-rs: ").unwrap_or(messages).trim_end());
     }
 }
 

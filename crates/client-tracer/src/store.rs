@@ -2,7 +2,7 @@
 
 use crate::Settings;
 use crate::output::Output;
-use rocprof_os::{lock, say};
+use rocprof_os::{lock, warn};
 use rocprof_trace::{LiveFile, Metadata, Stem, TraceFiles, make_room_in_shared_memory};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -94,7 +94,7 @@ impl FileStore {
             Ok(stem) => stem,
             Err(error) => {
                 let directory = directory.display();
-                say(format_args!(
+                warn(format_args!(
                     "cannot write a trace in {directory} (ROCPROF_OUTPUT_PATH): {error}"
                 ));
                 let (metadata, bytes) = (self.metadata.clone(), self.settings.backlog_bytes);
@@ -139,5 +139,5 @@ impl FileStore {
 }
 
 fn warn_of_failed_write(path: &Path, error: &io::Error) {
-    say(format_args!("cannot write {}: {error}; the rest is dropped and counted", path.display()));
+    warn(format_args!("cannot write {}: {error}; the rest is dropped and counted", path.display()));
 }

@@ -5,7 +5,7 @@
 
 use crate::store::FileStore;
 use rocprof_core::WriterThread;
-use rocprof_os::{Timeout, contain, lock, spawn_unannounced};
+use rocprof_os::{Timeout, catch_panic, lock, spawn_unannounced};
 use rocprof_record::Loss;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -77,10 +77,10 @@ impl Writer {
         }
     }
 
-    /// Waits until all work is done. Returns false if none has ended for as long as `patience`.
-    pub(crate) fn flush(&'static self, patience: Duration) -> bool {
+    /// Waits until all work is done. Returns false if none has ended for as long as `timeout`.
+    pub(crate) fn flush(&'static self, timeout: Duration) -> bool {
         self.start_thread();
-        let (mut control, mut timeout) = (lock(&self.control), Timeout::new(patience));
+        let (mut control, mut timeout) = (lock(&self.control), Timeout::new(timeout));
         control.waiters += 1;
         self.has_work.notify_one();
         while control.phase == Phase::Working
@@ -105,13 +105,9 @@ impl Writer {
     }
 
     /// Has the thread run `task`, and waits for that as [`Writer::flush`] does.
-    pub(crate) fn run_task(
-        &'static self,
-        patience: Duration,
-        task: impl FnOnce() + Send + 'static,
-    ) {
+    pub(crate) fn run_task(&'static self, timeout: Duration, task: impl FnOnce() + Send + 'static) {
         lock(&self.control).task = Some(Box::new(task));
-        self.flush(patience);
+        self.flush(timeout);
     }
 
     /// Tells those who wait for a long task that it is getting on.
@@ -140,7 +136,7 @@ impl Writer {
             lock(&self.control).phase = Phase::NoThread;
             self.has_progressed.notify_all();
         };
-        let work = move || contain(|| self.run()).unwrap_or_else(stop);
+        let work = move || catch_panic(|| self.run()).unwrap_or_else(stop);
         spawn_unannounced(c"rocprof-write", work).unwrap_or_else(|_| stop());
     }
 

@@ -4,7 +4,7 @@
 //! A record keeps the set that it found when its call began. There is no lock here: starting and
 //! stopping are safe in a signal handler and in a forked child.
 
-use crate::handshake::Door;
+use crate::handshake::OpenContexts;
 use crate::{setup, thread};
 use rocprof_record::{ContextSet, Kind, Loss, LossCounters, Losses, MAX_CONTEXTS, Op, Tid};
 use std::ptr::null_mut;
@@ -24,7 +24,7 @@ static STARTED: AtomicU32 = AtomicU32::new(0);
 static HELD: AtomicU32 = AtomicU32::new(0);
 static EVER_STARTED: AtomicU32 = AtomicU32::new(0);
 /// Only these contexts' code is still called on the program's threads.
-static DOOR: Door = Door::new(ContextSet::ALL);
+static DOOR: OpenContexts = OpenContexts::new(ContextSet::ALL);
 static CREATED: AtomicUsize = AtomicUsize::new(0);
 static STOPPED_FOR_GOOD: AtomicBool = AtomicBool::new(false);
 static STATES: [State; MAX_CONTEXTS] = [const { State::new() }; MAX_CONTEXTS];
@@ -52,9 +52,9 @@ pub fn interest(op: Op) -> ContextSet {
     ContextSet(INTEREST[op.0 as usize].load(Relaxed))
 }
 
-/// Whether any of these contexts has a callback or a tag for `op`, which then needs a [`crate::Hearing`].
+/// Whether any of these contexts has a callback or a tag for `op`, which then needs a [`crate::CallbackEvent`].
 #[inline(always)]
-pub fn is_attentive(op: Op, contexts: ContextSet) -> bool {
+pub fn has_callbacks(op: Op, contexts: ContextSet) -> bool {
     contexts.intersects(attentive(op))
 }
 

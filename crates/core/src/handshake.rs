@@ -1,4 +1,4 @@
-//! The two words behind a [`crate::Gate`].
+//! The two words behind a [`crate::CallbackGuard`].
 //!
 //! A thread says whose code it is about to run, and then looks whether their door is open. A client
 //! shuts its door, and then looks who may be running its code. One of the two sees the other.
@@ -32,13 +32,13 @@ impl Word for AtomicU32 {
 
 /// The contexts whose code one thread may be running.
 #[derive(Default)]
-pub(crate) struct Presence<W = AtomicU32>(W);
+pub(crate) struct InCallback<W = AtomicU32>(W);
 
 /// The contexts that may still be called.
-pub(crate) struct Door<W = AtomicU32>(W);
+pub(crate) struct OpenContexts<W = AtomicU32>(W);
 
-impl<W: Word> Presence<W> {
-    /// Returns what to give to [`Presence::leave`].
+impl<W: Word> InCallback<W> {
+    /// Returns what to give to [`InCallback::leave`].
     #[inline(always)]
     pub(crate) fn enter(&self, contexts: ContextSet) -> ContextSet {
         let outer = ContextSet(self.0.load(Relaxed));
@@ -57,13 +57,13 @@ impl<W: Word> Presence<W> {
     }
 }
 
-impl Door {
+impl OpenContexts {
     pub(crate) const fn new(open_to: ContextSet) -> Self {
         Self(AtomicU32::new(open_to.0))
     }
 }
 
-impl<W: Word> Door<W> {
+impl<W: Word> OpenContexts<W> {
     #[inline(always)]
     pub(crate) fn open_to(&self) -> ContextSet {
         ContextSet(self.0.load(SeqCst))
@@ -108,8 +108,8 @@ mod model {
     const OTHER: ContextSet = ContextSet::only(1);
 
     struct World {
-        door: Door<AtomicU32>,
-        thread: Presence<AtomicU32>,
+        door: OpenContexts<AtomicU32>,
+        thread: InCallback<AtomicU32>,
         /// The client's own. loom fails a use that is not ordered with the finalizer's.
         is_finalized: UnsafeCell<bool>,
     }
@@ -133,8 +133,8 @@ mod model {
     fn no_callback_runs_during_or_after_its_finalizer() {
         loom::model(|| {
             let world = Arc::new(World {
-                door: Door(AtomicU32::new((ENDING | OTHER).0)),
-                thread: Presence::default(),
+                door: OpenContexts(AtomicU32::new((ENDING | OTHER).0)),
+                thread: InCallback::default(),
                 is_finalized: UnsafeCell::new(false),
             });
             let theirs = Arc::clone(&world);

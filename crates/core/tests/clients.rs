@@ -28,7 +28,7 @@ fn settings(bytes: usize, when_full: WhenFull) -> BufferSettings {
         bytes,
         watermark_bytes: bytes / 2,
         when_full,
-        patience: Duration::from_secs(60),
+        timeout: Duration::from_secs(60),
     }
 }
 
@@ -125,8 +125,8 @@ fn end(kind: StackKind) {
 
 fn launch(pending: &mut Pending) {
     Thread::with(interest(Op::KERNEL), |thread, contexts| {
-        let lineage = thread.lineage_of_call();
-        thread.open(pending, Event::new(Op::KERNEL, contexts, [0]), lineage, 0);
+        let correlation = thread.correlation_of_call();
+        thread.open(pending, Event::new(Op::KERNEL, contexts, [0]), correlation, 0);
     });
 }
 
@@ -223,7 +223,8 @@ fn every_id_retires_once_and_no_record_follows_its_retirement() {
 fn external_ids_belong_to_a_context_and_a_thread_and_are_taken_at_the_beginning() {
     // SAFETY: these contexts have no callback to read it.
     const NO_PAYLOAD: SharedPayload = unsafe { SharedPayload::new::<()>(std::ptr::null_mut()) };
-    let mark = |_| Hearing::instant(Op::MARK, StackKind::Ranges, interest(Op::MARK), NO_PAYLOAD);
+    let mark =
+        |_| CallbackEvent::instant(Op::MARK, StackKind::Ranges, interest(Op::MARK), NO_PAYLOAD);
     let _turn = take_turn();
     let [one, other] = [(); 2].map(|()| Client::new(&[Op::MARK, CALL, Op::KERNEL]));
     let (here, main_thread) = (current_tid(), Tid(std::process::id()));
@@ -232,16 +233,18 @@ fn external_ids_belong_to_a_context_and_a_thread_and_are_taken_at_the_beginning(
     one.context.push_external(here, 11);
     one.context.push_external(here, 12);
     other.context.push_external(main_thread, 99);
-    assert!(is_attentive(CALL, one.context.as_set()));
+    assert!(has_callbacks(CALL, one.context.as_set()));
     let describe = |_: &mut Thread, keeping| (Event::new(CALL, keeping, []), 0);
-    let call = Hearing::open(CALL, StackKind::Calls, interest(CALL), (NO_PAYLOAD, None), describe)
-        .unwrap();
+    let call =
+        CallbackEvent::open(CALL, StackKind::Calls, interest(CALL), (NO_PAYLOAD, None), describe)
+            .unwrap();
     let room = &mut TagRoom::new();
-    let launched = Hearing::begin(Op::KERNEL, interest(Op::KERNEL), room, |thread, keeping| {
-        let lineage = thread.lineage_of_call();
-        thread.open(kernel, Event::new(Op::KERNEL, keeping, [0]), lineage, 0);
-        Some(lineage)
-    });
+    let launched =
+        CallbackEvent::begin(Op::KERNEL, interest(Op::KERNEL), room, |thread, keeping| {
+            let correlation = thread.correlation_of_call();
+            thread.open(kernel, Event::new(Op::KERNEL, keeping, [0]), correlation, 0);
+            Some(correlation)
+        });
     launched.unwrap().0.suspend_in(kernel, None);
     assert_eq!(one.context.pop_external(here), Some(12));
     mark(0);
@@ -279,7 +282,7 @@ fn a_client_that_blocks_holds_up_neither_the_program_nor_another_client() {
     let _turn = take_turn();
     let closed = GATE.lock();
     let impatient =
-        BufferSettings { patience: Duration::from_millis(50), ..settings(4096, WhenFull::Wait) };
+        BufferSettings { timeout: Duration::from_millis(50), ..settings(4096, WhenFull::Wait) };
     let (blocked, healthy) =
         (Client::with(&[Op::MARK], impatient, || drop(GATE.lock())), Client::new(&[Op::MARK]));
     (0..100_000).for_each(mark);

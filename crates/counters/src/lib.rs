@@ -33,7 +33,7 @@ pub use expression::Accumulation;
 pub use gpu::{Axis, Block, Dimension, Gpu, Place, Shape};
 pub use group::{Column, Counter, Group};
 pub use plan::Plan;
-pub use request::{Request, Settings, Turns, variables};
+pub use request::{Request, Rotation, Settings, variables};
 pub use text::{MAX_ENTRIES, Origin, excerpt, read_text, with_home};
 
 /// One line for the user. It begins with the file and the line, where there are any.

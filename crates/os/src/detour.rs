@@ -4,7 +4,7 @@
 //! Each has a target of its own for good, so a thread that is slow to pass through one still
 //! arrives, whatever has been patched meanwhile.
 
-use super::{Turns, contain};
+use super::{ReentrantLock, catch_panic};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
@@ -49,7 +49,7 @@ impl Detour {
 
 extern "C" fn pass(call: &Call, index: usize) -> usize {
     let detour = ALL[index].get().expect("a detour is set before its address is given out");
-    contain(|| (detour.before)(call, detour.data));
+    catch_panic(|| (detour.before)(call, detour.data));
     detour.target
 }
 
@@ -98,7 +98,7 @@ extern "C" fn entry_points() {
 
 /// Held while a running runtime's tables are probed and taken over. The loader's lock must not be
 /// taken under it: a constructor may be waiting here with that one.
-pub static ATTACHING: Turns = Turns::new();
+pub static ATTACHING: ReentrantLock = ReentrantLock::new();
 
 /// Returns whether `call` goes through a slot of a dispatch table. Other threads may be calling
 /// through it meanwhile.

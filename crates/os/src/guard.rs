@@ -20,7 +20,7 @@ unsafe extern "C" {
 
 /// Turns a panic into the end of tracing. It costs nothing while there is none.
 #[inline(always)]
-pub fn contain<R>(work: impl FnOnce() -> R) -> Option<R> {
+pub fn catch_panic<R>(work: impl FnOnce() -> R) -> Option<R> {
     catch_unwind(AssertUnwindSafe(work)).map_err(give_up).ok()
 }
 
@@ -48,7 +48,7 @@ pub fn has_panicked() -> bool {
 
 /// Runs work that calls into libc on a thread of the program's: `errno` stays as it was, the
 /// thread is not cancelled in the middle, and a panic ends tracing instead of the process.
-pub fn guarded<R>(work: impl FnOnce() -> R) -> Option<R> {
+pub fn transparently<R>(work: impl FnOnce() -> R) -> Option<R> {
     let mut cancel_state = 0;
     // SAFETY: both calls concern only this thread.
     let errno = unsafe {
@@ -56,7 +56,7 @@ pub fn guarded<R>(work: impl FnOnce() -> R) -> Option<R> {
         *libc::__errno_location()
     };
     let outer = is_guarded().replace(true);
-    let result = contain(work);
+    let result = catch_panic(work);
     is_guarded().set(outer);
     // SAFETY: as above.
     unsafe {
@@ -66,7 +66,7 @@ pub fn guarded<R>(work: impl FnOnce() -> R) -> Option<R> {
     result
 }
 
-/// Whether this is a thread of ours, or one that is inside [`guarded`]. It may then hold our locks.
+/// Whether this is a thread of ours, or one that is inside [`transparently`]. It may then hold our locks.
 pub fn is_inside_library() -> bool {
     is_guarded().get() || crate::is_ours()
 }

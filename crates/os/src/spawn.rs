@@ -4,7 +4,7 @@
 //! from a constructor inside `dlopen` would not run until that returned.
 
 use super::affinity::cpus_of_the_job;
-use super::{Object, contain, in_each_object, say, warn_of_no_memory, without_signals};
+use super::{Object, catch_panic, in_each_object, warn, warn_of_no_memory, without_signals};
 use crate::this_thread::{gettid, is_ours, set_ours};
 use std::ffi::{CStr, c_void};
 use std::io;
@@ -146,7 +146,7 @@ fn create<F: FnOnce() + Send + 'static>(
     if !is_there_memory_for_a_stack() {
         warn_of_no_memory();
     } else if is_first {
-        say(format_args!("cannot start a thread: {error}; records may be dropped and counted"));
+        warn(format_args!("cannot start a thread: {error}; records may be dropped and counted"));
     }
     Err(error)
 }
@@ -200,7 +200,7 @@ extern "C" fn main<F: FnOnce()>(start: *mut c_void) -> *mut c_void {
         libc::prctl(libc::PR_SET_NAME, name.as_ptr());
         libc::prctl(libc::PR_SET_TIMERSLACK, 1000);
     }
-    contain(work);
+    catch_panic(work);
     // If this is the last thread, the program's exit handlers run on it.
     set_ours(false);
     if stack == Stack::Small && has_main_thread_exited() {

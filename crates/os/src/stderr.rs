@@ -25,7 +25,7 @@ pub fn remember_stderr() {
 
 /// Prints a line, or several, in one write. It prints nothing once descriptor 2 is another file
 /// than at the start: by then that may be the program's output or data.
-pub fn say(message: impl Display) {
+pub fn warn(message: impl Display) {
     let mut line = String::new();
     // A name or a path in the message must not reach the terminal as its escape codes.
     for character in format!("rocprof-rs: {message}\n").chars() {

@@ -4,7 +4,7 @@
 //! one from `main`, and their own constructors may not have run.
 
 use crate::{ensure_started, environment, exports, startup};
-use rocprof_os::{Object, guarded, in_each_object, say};
+use rocprof_os::{Object, in_each_object, transparently, warn};
 use rocprof_sdk_sys::*;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -15,7 +15,7 @@ static IS_TRACER_LATE: AtomicBool = AtomicBool::new(false);
 pub(crate) fn discover() {
     start(None);
     if IS_TRACER_LATE.swap(false, Relaxed) {
-        guarded(rocprof_source_hsa::attach_to_running);
+        transparently(rocprof_source_hsa::attach_to_running);
     }
 }
 
@@ -64,7 +64,7 @@ fn warn_of_other_sdk() {
     if let Some(path) = in_each_object(path_if_other).pop()
         && !HAS_CLIENT_OF_OTHER_SDK.swap(true, Relaxed)
     {
-        say(format_args!(
+        warn(format_args!(
             "the plugin {} has asked us for nothing, and may have called {path}, another copy of \
              rocprofiler-sdk; preload our librocprofiler-sdk.so.1 to take its place",
             clients.join(", ")

@@ -189,7 +189,7 @@ impl<V: Variables> Reader<V> {
         // HSA calls are mostly noise, and so are those that the compiler adds.
         let is_usual = |op, kind| {
             kind != Kind::Hsa
-                && (!rocprof_source_hip::Table::Compiler.has(op) || matches(&include, op))
+                && (!rocprof_source_hip::HipTable::Compiler.has(op) || matches(&include, op))
         };
         let (mut kinds, mut ops) = (Vec::new(), Vec::with_capacity(Op::COUNT));
         for kind in Kind::ALL {

@@ -1,7 +1,7 @@
 //! How we came to be loaded, and what we leave in the environment for runtimes and children.
 
 use crate::names;
-use rocprof_os::{Object, in_each_object, say};
+use rocprof_os::{Object, in_each_object, warn};
 use rocprof_settings::{Job, Subject, Variables, environment, expand, keys_in};
 use std::ffi::{CStr, CString, OsStr, OsString, c_char};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -151,7 +151,7 @@ pub(crate) fn complain_once_per_run(complaints: &[String]) {
     }
     let mark = format!("{:x}", xxhash_rust::xxh3::xxh3_64(complaints.concat().as_bytes()));
     if get(COMPLAINED) != mark.as_bytes() {
-        complaints.iter().for_each(say);
+        complaints.iter().for_each(warn);
         set(COMPLAINED, mark);
     }
 }

@@ -10,7 +10,7 @@ mod program;
 
 use program::EndedProgram;
 use rocprof_core::is_tracing;
-use rocprof_os::{guarded, say};
+use rocprof_os::{transparently, warn};
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, Ordering::SeqCst};
 
@@ -73,7 +73,7 @@ extern "C" fn at_exit(status: c_int, _: *mut c_void) {
 }
 
 fn finish() {
-    guarded(|| {
+    transparently(|| {
         let program = (is_tracing() || rocprof_client_tracer::has_had_children()).then(|| {
             rocprof_client_tracer::note_exit();
             EndedProgram::take_over()
@@ -86,7 +86,7 @@ fn finish() {
             rocprof_source_ompt::warn_about_libgomp();
         }
         if let Some(names) = rocprof_source_roctx::unmatched_names().filter(|_| is_tracing()) {
-            say(format_args!(
+            warn(format_args!(
                 "warning: no range matched ROCPROF_RANGE={names}, so nothing is traced"
             ));
         }

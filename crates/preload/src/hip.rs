@@ -1,8 +1,8 @@
 //! How we learn of HIP before the program's first call, however and whenever it is loaded.
 
 use crate::{clients, ensure_started, environment};
-use rocprof_os::guarded;
-use rocprof_source_hip::Table;
+use rocprof_os::transparently;
+use rocprof_source_hip::HipTable;
 use std::ffi::c_void;
 
 /// The `_init` of every library calls a function of this name, if there is one, just before that
@@ -15,7 +15,7 @@ extern "C" fn __gmon_start__() {
 }
 
 extern "C" fn library_starts(caller: usize) {
-    guarded(|| {
+    transparently(|| {
         if rocprof_source_hip::is_runtime_at(caller) {
             ensure_started();
             if !environment::is_privileged() && rocprof_client_sdk::are_clients_expected() {
@@ -28,9 +28,9 @@ extern "C" fn library_starts(caller: usize) {
 
 /// # Safety
 /// `address` is that table of a runtime.
-pub(crate) unsafe fn take_table(table: Table, address: *mut c_void) {
+pub(crate) unsafe fn take_table(table: HipTable, address: *mut c_void) {
     // SAFETY: the caller's promise.
-    guarded(|| unsafe {
+    transparently(|| unsafe {
         rocprof_source_hip::take_table(table, address.expose_provenance(), clients::discover);
         if !rocprof_source_hip::is_probing() {
             rocprof_client_sdk::tell_of_runtimes();

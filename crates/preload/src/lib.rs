@@ -11,7 +11,7 @@ mod exports;
 mod hip;
 mod log;
 mod names;
-mod sightings;
+mod runtime_flags;
 mod startup;
 
 use startup::ensure_started;

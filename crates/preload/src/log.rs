@@ -1,6 +1,6 @@
 //! `ROCPROF_LOG`: our own diagnostics, one line each on stderr.
 
-use rocprof_os::say;
+use rocprof_os::warn;
 use std::fmt::{Debug, Write};
 use tracing::field::Field;
 use tracing::level_filters::LevelFilter;
@@ -34,7 +34,7 @@ impl Subscriber for Lines {
                 name => write!(line, " {name}={value:?}"),
             };
         });
-        say(line);
+        warn(line);
     }
 
     // We make no spans.

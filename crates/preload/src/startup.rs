@@ -2,10 +2,10 @@
 //! no thread, no file and no output.
 
 use crate::config::Config;
-use crate::{clients, environment, exit, exports, log, names, sightings};
+use crate::{clients, environment, exit, exports, log, names, runtime_flags};
 use rocprof_client_tracer::{Export, periods};
 use rocprof_core::{Setup, Source, current_tid, is_kind_selected};
-use rocprof_os::guarded;
+use rocprof_os::transparently;
 use rocprof_record::{Kind, Op};
 use rocprof_settings::{Job, LAUNCH_DIRECTORY, Variables};
 use std::path::{Path, PathBuf};
@@ -48,13 +48,13 @@ extern "C" fn start() {
             Err(_) => std::thread::yield_now(),
         }
     }
-    guarded(start_library);
+    transparently(start_library);
     STATE.store(STARTED, Release);
 }
 
 fn start_library() -> Option<()> {
     std::panic::set_hook(Box::new(|panic| {
-        rocprof_os::say(format_args!("tracing stops, after a fault of ours: {panic}"))
+        rocprof_os::warn(format_args!("tracing stops, after a fault of ours: {panic}"))
     }));
     let library = environment::library_path().filter(|_| !environment::is_privileged())?;
     exports::exit::find_next();
@@ -84,7 +84,7 @@ fn start_library() -> Option<()> {
         expect_clients();
     }
     if let Some(directory) = &launch {
-        sightings::leave_at_exit(directory.clone());
+        runtime_flags::leave_at_exit(directory.clone());
     }
     let job = (has_tracer && !config.ops.is_empty()).then(|| Job::find(&variables));
     if let Some(job) = job.filter(Job::is_traced) {

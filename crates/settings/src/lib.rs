@@ -6,14 +6,14 @@
 mod job;
 mod numbers;
 mod placeholders;
+mod runtime_flags;
 mod schedule;
-mod sightings;
 
 pub use job::Job;
 pub use numbers::Numbers;
 pub use placeholders::{Key, Subject, expand, host_name, keys_in};
+pub use runtime_flags::{RuntimeFlags, Sighting};
 pub use schedule::{Phase, Schedule};
-pub use sightings::{Sighting, Sightings};
 
 use std::ffi::OsString;
 use std::path::Path;

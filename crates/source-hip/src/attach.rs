@@ -1,6 +1,6 @@
 //! Finds the HIP runtime, and wraps the functions that the contexts need.
 
-use crate::functions::{Facts, Table};
+use crate::functions::{Facts, HipTable};
 use crate::tables::Slots;
 use crate::{calls, deferred, symbols};
 use rocprof_core::{Thread, is_selected};
@@ -22,13 +22,13 @@ pub(crate) const GPU_WORK: [Op; 5] = [
     Op::COPY_DEVICE_TO_HOST,
     Op::COPY_DEVICE_TO_DEVICE,
 ];
-const TABLES: [Table; 2] = [Table::Runtime, Table::Compiler];
+const TABLES: [HipTable; 2] = [HipTable::Runtime, HipTable::Compiler];
 
 /// A wrapper serves one runtime, so it is the first that is found. It stays loaded.
 static LIBRARY: OnceLock<Library> = OnceLock::new();
 static HAS_SIBLING: AtomicBool = AtomicBool::new(false);
 
-/// By [`Table`].
+/// By [`HipTable`].
 static ROUTES: [OnceLock<Route>; 2] = [const { OnceLock::new() }; _];
 static HANDED_OVER: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; _];
 
@@ -99,7 +99,7 @@ impl Library {
 }
 
 impl Route {
-    fn new(table: Table, library: &Library) -> Option<Self> {
+    fn new(table: HipTable, library: &Library) -> Option<Self> {
         let slots = match HANDED_OVER[table as usize].load(SeqCst) {
             0 if hip_attachment().taking_table.get() => return None,
             0 => Slots::search(table, library),
@@ -161,7 +161,7 @@ pub fn attach() {
         for table in TABLES.into_iter().filter(|&table| ROUTES[table as usize].get().is_none()) {
             let is_new = Route::new(table, library)
                 .is_some_and(|route| ROUTES[table as usize].set(route).is_ok());
-            if is_new && table == Table::Runtime {
+            if is_new && table == HipTable::Runtime {
                 Thread::describe_now(describe_route);
             }
         }
@@ -183,7 +183,7 @@ pub fn attach() {
 ///
 /// # Safety
 /// `address` is that table of a runtime.
-pub unsafe fn take_table(table: Table, address: usize, start: impl FnOnce()) {
+pub unsafe fn take_table(table: HipTable, address: usize, start: impl FnOnce()) {
     let is_first = LIBRARY.get().is_none_or(|library| library.extent.contains(&address));
     if is_first {
         let _ = HANDED_OVER[table as usize].compare_exchange(0, address, SeqCst, SeqCst);
@@ -198,7 +198,7 @@ pub unsafe fn take_table(table: Table, address: usize, start: impl FnOnce()) {
 }
 
 pub struct Attached {
-    pub table: Table,
+    pub table: HipTable,
     /// Zero before HIP 6.1, which has none.
     pub address: usize,
     pub version: u64,
@@ -222,7 +222,7 @@ pub(crate) fn describe(thread: &mut Thread) {
 }
 
 fn describe_route(thread: &mut Thread) {
-    let Some(route) = ROUTES[Table::Runtime as usize].get() else { return };
+    let Some(route) = ROUTES[HipTable::Runtime as usize].get() else { return };
     let way = if route.slots.is_some() { "its table" } else { "its symbols" };
     thread.note(
         Kind::Hip.name(),

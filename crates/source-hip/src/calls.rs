@@ -4,10 +4,10 @@ use crate::arguments::{self, PARAMETER_WORDS, RESULT_WORDS};
 use crate::functions::Facts;
 use crate::origins::{self, Role};
 use rocprof_core::StackKind::Calls;
-use rocprof_core::{Call, Callee, Context, Event, Hearing, SharedPayload, Thread};
-use rocprof_core::{interest, is_attentive};
+use rocprof_core::{Call, CallbackEvent, Callee, Context, Event, SharedPayload, Thread};
+use rocprof_core::{has_callbacks, interest};
 use rocprof_os::PerProcess;
-use rocprof_os::{guarded, lock};
+use rocprof_os::{lock, transparently};
 use rocprof_record::definition::Described;
 use rocprof_record::{ContextSet, HipFunction, TextId, TextRole};
 use rocprof_sdk_sys::rocprofiler_callback_tracing_hip_api_data_t;
@@ -137,7 +137,7 @@ pub(crate) unsafe fn trace(function: HipFunction, payload: *mut Payload, callee:
 #[inline(never)]
 fn first_call() {
     if !crate::is_probing() {
-        guarded(|| AT_FIRST_CALL.get().inspect(|start| start()));
+        transparently(|| AT_FIRST_CALL.get().inspect(|start| start()));
         AWAITS_FIRST_CALL.store(0, SeqCst);
     }
 }
@@ -173,7 +173,7 @@ unsafe fn record_for(
     };
     // SAFETY: it is called once the call has returned.
     let args = || unsafe { into_args(function, has_arguments, payload, text) };
-    if !is_attentive(op, contexts) {
+    if !has_callbacks(op, contexts) {
         if !is_described(function) {
             Thread::with_own(|thread| describe(thread, function));
         }
@@ -189,11 +189,11 @@ unsafe fn record_for(
     };
     // SAFETY: it is the payload of a HIP call, and outlives the callbacks.
     let shared = unsafe { SharedPayload::new(payload) };
-    let Some(hearing) = Hearing::open(op, Calls, contexts, (shared, None), describe) else {
+    let Some(callbacks) = CallbackEvent::open(op, Calls, contexts, (shared, None), describe) else {
         return callee.call();
     };
-    Call::make_aloud(op, shared, callee);
-    hearing.close_with(Calls, shared, args);
+    Call::make_with_callbacks(op, shared, callee);
+    callbacks.close_with(Calls, shared, args);
 }
 
 #[inline(always)]
@@ -214,7 +214,7 @@ fn wants(which: &AtomicU32, contexts: ContextSet) -> bool {
 #[cold]
 #[inline(never)]
 fn describe(thread: &mut Thread, function: HipFunction) {
-    guarded(|| {
+    transparently(|| {
         let json = thread.symbol(arguments::describe(function).to_json().as_bytes());
         thread.define(Described { json });
     });
@@ -239,7 +239,8 @@ impl Kept {
         // SAFETY: the caller's promise.
         let text = unsafe { CStr::from_ptr(address) };
         let id = Thread::with_own(|thread| thread.intern(text.to_bytes(), TextRole::Message));
-        let copy = wants(&WITH_COPIES, contexts).then(|| guarded(|| lasting_copy(text))).flatten();
+        let copy =
+            wants(&WITH_COPIES, contexts).then(|| transparently(|| lasting_copy(text))).flatten();
         Self { id: id.flatten().unwrap_or_default(), address: copy.map_or(address, CStr::as_ptr) }
     }
 }

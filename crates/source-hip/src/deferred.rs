@@ -6,9 +6,9 @@
 //! that worked otherwise would only leave the work with IDs of its own.
 
 use crate::attach::{GPU_WORK, Library};
-use rocprof_core::{Handover, Origin, Thread, interest};
+use rocprof_core::{DeferredWork, LaunchSite, Thread, interest};
 use rocprof_os::{PerProcess, fast_local};
-use rocprof_os::{copy_if_readable, guarded, lock};
+use rocprof_os::{copy_if_readable, lock, transparently};
 use rocprof_record::Tid;
 use rustc_hash::FxHashMap;
 use std::cell::Cell;
@@ -32,8 +32,8 @@ struct Queued {
 }
 
 struct Command {
-    handover: Handover,
-    origin: Origin,
+    deferred_work: DeferredWork,
+    origin: LaunchSite,
     thread: Tid,
 }
 
@@ -76,14 +76,14 @@ unsafe extern "C" fn allocate(place: *mut *mut c_void, alignment: usize, bytes: 
     let status = unsafe { libc::posix_memalign(place, alignment, bytes) };
     if status == 0 && (alignment, bytes) == (NODE_ALIGNMENT, NODE_BYTES) {
         // SAFETY: it holds the new memory.
-        guarded(|| queue(unsafe { *place }.expose_provenance()));
+        transparently(|| queue(unsafe { *place }.expose_provenance()));
     }
     status
 }
 
 unsafe extern "C" fn free(memory: *mut c_void) {
     if !memory.is_null() && memory.addr().is_multiple_of(NODE_ALIGNMENT) {
-        guarded(|| take_up_next(memory.expose_provenance()));
+        transparently(|| take_up_next(memory.expose_provenance()));
     }
     // SAFETY: HIP's own call, passed on.
     unsafe { libc::free(memory) };
@@ -92,8 +92,8 @@ unsafe extern "C" fn free(memory: *mut c_void) {
 fn queue(node: usize) {
     let is_traced = GPU_WORK.into_iter().any(|op| !interest(op).is_empty());
     let describe = |thread: &mut Thread| Command {
-        handover: thread.hand_over(),
-        origin: Origin::current(),
+        deferred_work: thread.hand_over(),
+        origin: LaunchSite::current(),
         thread: thread.tid(),
     };
     let command = is_traced.then(|| Thread::with_own(describe)).flatten();
@@ -126,15 +126,15 @@ fn take_up_next(node: usize) {
     // Recording may wait for the drain.
     drop(queued);
     if has_taken_over().replace(command.is_some()) {
-        Origin::default().make_current();
+        LaunchSite::default().make_current();
         Thread::with_own(Thread::end_takeover);
     }
     if let Some(never_run) = never_run {
-        Thread::with_own(|thread| thread.waive(never_run.handover));
+        Thread::with_own(|thread| thread.waive(never_run.deferred_work));
     }
-    if let Some(Command { handover, origin, .. }) = command {
+    if let Some(Command { deferred_work, origin, .. }) = command {
         origin.make_current();
-        Thread::with_own(|thread| thread.take_over(handover));
+        Thread::with_own(|thread| thread.take_over(deferred_work));
     }
 }
 

@@ -16,12 +16,12 @@ const COUNT: usize = HipFunction::ALL.len();
 pub(crate) static WRAPPED: [AtomicUsize; COUNT] = [const { AtomicUsize::new(0) }; _];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Table {
+pub enum HipTable {
     Runtime,
     Compiler,
 }
 
-impl Table {
+impl HipTable {
     /// By slot, in the newest layout.
     #[inline]
     pub fn functions(self) -> &'static [HipFunction] {

@@ -21,7 +21,7 @@ pub use arguments::recorded_call;
 pub use attach::{Attached, attach, attached, is_probing, offer_tables, take_table};
 pub use attach::{is_runtime, is_runtime_at};
 pub use calls::{at_first_call, keep_arguments, store_arguments};
-pub use functions::Table;
+pub use functions::HipTable;
 pub use host_kernels::host_kernel;
 pub use origins::{LEGACY_STREAM, NULL_STREAM, PER_THREAD_STREAM};
 

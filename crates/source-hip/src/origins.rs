@@ -3,11 +3,11 @@
 use crate::calls::{Payload, record};
 use crate::functions::Facts;
 use crate::{deferred, host_kernels};
-use rocprof_core::{Announcement, Callee, Origin, Phase, Thread};
+use rocprof_core::{Callee, LaunchSite, Notification, Phase, Thread};
 use rocprof_core::{interest, is_selected};
 use rocprof_os::HandleMap;
 use rocprof_os::fast_local;
-use rocprof_os::guarded;
+use rocprof_os::transparently;
 use rocprof_record::{HipFunction, Op, definition};
 use rocprof_sdk_sys::*;
 use rocprof_source_hsa::GraphLaunch;
@@ -129,7 +129,7 @@ impl Numbers {
             let (place, number) = (self.by_handle.insert(handle), self.next());
             place.compare_exchange(0, number, Relaxed, Relaxed).err().unwrap_or(number)
         };
-        guarded(add).unwrap_or(0)
+        transparently(add).unwrap_or(0)
     }
 
     /// The runtime will use its address again.
@@ -174,7 +174,7 @@ fn stream_data(number: u32, handle: u64) -> rocprofiler_callback_tracing_hip_str
 }
 
 /// Puts the outer call's origin back, however this one ends.
-pub(crate) struct Outer(Origin);
+pub(crate) struct Outer(LaunchSite);
 
 #[inline(always)]
 pub(crate) fn is_use_heard() -> bool {
@@ -184,7 +184,8 @@ pub(crate) fn is_use_heard() -> bool {
 #[inline(never)]
 pub(crate) fn enter_stream(handle: u64) -> Outer {
     Outer(
-        Origin { stream: stream_number(handle), is_hip: true, ..Origin::default() }.make_current(),
+        LaunchSite { stream: stream_number(handle), is_hip: true, ..LaunchSite::default() }
+            .make_current(),
     )
 }
 
@@ -230,7 +231,8 @@ pub(crate) unsafe fn follow(function: HipFunction, payload: *mut Payload, mut ca
             Role::LaunchesConfiguredCall => own_streams().configured.get(),
             _ => stream_number(handle),
         };
-        let _outer = Outer(Origin { stream, graph, graph_node: 0, is_hip: true }.make_current());
+        let _outer =
+            Outer(LaunchSite { stream, graph, graph_node: 0, is_hip: true }.make_current());
         // It ends before the call's record does, so that the graph's last kernel gets that ID too.
         let mut make = || {
             let _launch = (graph != 0).then(GraphLaunch::begin);
@@ -251,12 +253,12 @@ unsafe fn record_on_stream(
     callee: Callee,
     stream: rocprofiler_callback_tracing_hip_stream_data_t,
 ) {
-    let mut announcement = Announcement::begin(USE);
+    let mut notification = Notification::begin(USE);
     // SAFETY: the payloads are those of their kinds.
     unsafe {
-        announcement.iter_mut().for_each(|to| to.tell(Phase::Enter, stream));
+        notification.iter_mut().for_each(|to| to.invoke(Phase::Enter, stream));
         record(function, payload, callee);
-        announcement.iter_mut().for_each(|to| to.tell(Phase::Exit, stream));
+        notification.iter_mut().for_each(|to| to.invoke(Phase::Exit, stream));
     }
 }
 
@@ -273,7 +275,7 @@ unsafe fn follow_life(function: HipFunction, payload: *mut Payload, mut callee: 
         match role {
             Role::DestroysStream => STREAMS.remove(first),
             Role::DestroysGraph => GRAPHS.remove(first),
-            Role::RegistersKernel => _ = guarded(|| host_kernels::register(payload)),
+            Role::RegistersKernel => _ = transparently(|| host_kernels::register(payload)),
             _ => {}
         }
         let mut has_succeeded = false;
@@ -294,6 +296,6 @@ unsafe fn follow_life(function: HipFunction, payload: *mut Payload, mut callee: 
             }
             _ => return,
         };
-        Announcement::begin(op).iter_mut().for_each(|to| to.tell(Phase::Only, stream));
+        Notification::begin(op).iter_mut().for_each(|to| to.invoke(Phase::Only, stream));
     }
 }

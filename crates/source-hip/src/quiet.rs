@@ -3,7 +3,7 @@
 use crate::calls::{self, Payload};
 use crate::functions::Facts;
 use crate::origins::{self, Role};
-use rocprof_core::{Call, interest, is_attentive};
+use rocprof_core::{Call, has_callbacks, interest};
 use rocprof_record::{ContextSet, HipFunction};
 use std::arch::asm;
 
@@ -20,7 +20,7 @@ pub(crate) fn contexts(function: HipFunction) -> Option<ContextSet> {
     let is_quiet = suits
         && facts.text.is_none()
         && !contexts.is_empty()
-        && !is_attentive(function.op(), contexts)
+        && !has_callbacks(function.op(), contexts)
         && calls::is_described(function);
     is_quiet.then_some(contexts)
 }

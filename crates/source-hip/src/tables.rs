@@ -4,7 +4,7 @@
 //! jumps through, so it can be looked for and then proved.
 
 use crate::attach::Library;
-use crate::functions::{Table, WRAPPED, wrapper_of};
+use crate::functions::{HipTable, WRAPPED, wrapper_of};
 use rocprof_os::{ATTACHING, is_called_through};
 use rocprof_record::HipFunction;
 use std::ops::{Range, RangeInclusive};
@@ -18,7 +18,7 @@ const SLOTS_OF_6_3: usize = 461;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Slots {
-    table: Table,
+    table: HipTable,
     pub(crate) address: usize,
     slots: &'static [AtomicUsize],
 }
@@ -26,7 +26,7 @@ pub(crate) struct Slots {
 impl Slots {
     /// # Safety
     /// `address` is that of such a table, which begins with its size and stays in place.
-    pub(crate) unsafe fn at(table: Table, address: usize) -> Self {
+    pub(crate) unsafe fn at(table: HipTable, address: usize) -> Self {
         // SAFETY: the caller's promise.
         let slots = unsafe {
             let bytes = with_exposed_provenance::<usize>(address).read_volatile();
@@ -36,9 +36,9 @@ impl Slots {
         Self { table, address, slots }
     }
 
-    pub(crate) fn search(table: Table, library: &Library) -> Option<Self> {
+    pub(crate) fn search(table: HipTable, library: &Library) -> Option<Self> {
         let counts: RangeInclusive<usize> =
-            if table == Table::Runtime { 437..=4096 } else { 9..=64 };
+            if table == HipTable::Runtime { 437..=4096 } else { 9..=64 };
         let call = || call_harmlessly(table, library);
         // The first call may open libraries, so it comes before the lock.
         call()?;
@@ -82,7 +82,7 @@ impl Slots {
     /// Those that this runtime has, in a slot that we are sure of.
     pub(crate) fn functions(self, library: &Library) -> Vec<HipFunction> {
         let is_in_doubt = self.slots.len() == SLOTS_OF_6_3
-            && !uses_slot(library, Table::Runtime.functions()[DISPUTED.start]);
+            && !uses_slot(library, HipTable::Runtime.functions()[DISPUTED.start]);
         let pairs = self.table.functions().iter().zip(self.slots).enumerate();
         pairs
             .filter(|(index, (_, slot))| {
@@ -104,19 +104,20 @@ impl Slots {
     }
 }
 
-fn harmless_function(table: Table) -> HipFunction {
+fn harmless_function(table: HipTable) -> HipFunction {
     match table {
-        Table::Runtime => HipFunction::hipApiName,
-        Table::Compiler => HipFunction::__hipRegisterFatBinary,
+        HipTable::Runtime => HipFunction::hipApiName,
+        HipTable::Compiler => HipFunction::__hipRegisterFatBinary,
     }
 }
 
 /// Makes a call that fills the table and starts nothing: the name of no function, or the
 /// registration of what is no binary.
-fn call_harmlessly(table: Table, library: &Library) -> Option<()> {
+fn call_harmlessly(table: HipTable, library: &Library) -> Option<()> {
     static NO_BINARY: [u64; 3] = [0; 3];
     let export = library.export(harmless_function(table).name())?;
-    let argument = if table == Table::Runtime { 0 } else { NO_BINARY.as_ptr().expose_provenance() };
+    let argument =
+        if table == HipTable::Runtime { 0 } else { NO_BINARY.as_ptr().expose_provenance() };
     // SAFETY: both take one word, and refuse these.
     unsafe { std::mem::transmute::<usize, unsafe extern "C" fn(usize) -> usize>(export)(argument) };
     Some(())

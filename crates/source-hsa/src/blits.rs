@@ -5,7 +5,7 @@
 //! layout only if the arguments agree with each other in it. Otherwise it stays an ordinary kernel.
 
 use crate::session::Session;
-use rocprof_os::guarded;
+use rocprof_os::transparently;
 
 /// The variant of a kernel's record for a copy within the host. The other directions follow it.
 const FIRST_COPY_VARIANT: u8 = 1;
@@ -66,7 +66,7 @@ impl Blit {
             return (0, 0);
         };
         let is_on_gpu = |address: u64| {
-            let owner = guarded(|| session.owners.find(session, address as usize)).flatten();
+            let owner = transparently(|| session.owners.find(session, address as usize)).flatten();
             u8::from(owner.is_some_and(|agent| agent.is_gpu))
         };
         (

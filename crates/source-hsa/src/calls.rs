@@ -1,9 +1,9 @@
 //! For each HSA function: a wrapper that traces the call, and a typed way to the real one.
 
-use crate::table::{Place, Table};
+use crate::table::{HsaTable, Place};
 use hsa_sys::*;
-use rocprof_core::{Call, Callee, Event, Hearing, SharedPayload, StackKind::Calls, Thread};
-use rocprof_core::{interest, is_attentive};
+use rocprof_core::{Call, CallbackEvent, Callee, Event, SharedPayload, StackKind::Calls, Thread};
+use rocprof_core::{has_callbacks, interest};
 use rocprof_os::address_of;
 use rocprof_record::{ContextSet, HsaFunction, Op, hsa_functions};
 use rocprof_sdk_sys::rocprofiler_callback_tracing_hsa_api_data_t as Payload;
@@ -20,7 +20,7 @@ pub(crate) static REAL: Functions = [const { AtomicPtr::new(std::ptr::null_mut()
 
 /// Makes a call that clients hear of. `A` has its parameters in order, as the ABI's union does.
 #[inline(always)]
-fn call_aloud<A, R>(op: Op, args: A, mut call: impl FnMut() -> R) -> R {
+fn call_with_callbacks<A, R>(op: Op, args: A, mut call: impl FnMut() -> R) -> R {
     const { assert!(size_of::<A>() + 16 <= size_of::<Payload>() && size_of::<R>() <= 8) };
     let mut payload = MaybeUninit::<Payload>::uninit();
     let payload = payload.as_mut_ptr();
@@ -50,11 +50,12 @@ unsafe fn hear(op: Op, payload: *mut Payload, mut callee: Callee) {
     let describe = move |_: &mut Thread, keeping| (Event::new(op, keeping, []), 0);
     // SAFETY: it is the payload of an HSA call, and outlives the callbacks.
     let shared = unsafe { SharedPayload::new(payload) };
-    let Some(hearing) = Hearing::open(op, Calls, interest(op), (shared, None), describe) else {
+    let Some(callbacks) = CallbackEvent::open(op, Calls, interest(op), (shared, None), describe)
+    else {
         return callee.call();
     };
-    Call::make_aloud(op, shared, callee);
-    hearing.close::<0>(Calls, shared, |_| ());
+    Call::make_with_callbacks(op, shared, callee);
+    callbacks.close::<0>(Calls, shared, |_| ());
 }
 
 macro_rules! functions {
@@ -102,7 +103,7 @@ macro_rules! functions {
 
                         // SAFETY: the program's own call, passed on.
                         let call = move || unsafe { wrapped()($($parameter),*) };
-                        call_aloud(OP, Args { $($parameter),* }, call)
+                        call_with_callbacks(OP, Args { $($parameter),* }, call)
                     }
 
                     #[inline(never)]
@@ -116,7 +117,7 @@ macro_rules! functions {
 
                     let next = match interest(OP) {
                         ContextSet::NONE => wrapped(),
-                        contexts if is_attentive(OP, contexts) => heard,
+                        contexts if has_callbacks(OP, contexts) => heard,
                         _ => traced,
                     };
                     // SAFETY: the program's own call, passed on.
@@ -132,7 +133,7 @@ macro_rules! functions {
         }
 
         /// By [`HsaFunction`], in the newest layout.
-        pub(crate) const PLACES: &[Place] = &[$(Place { table: Table::$table, slot: $slot },)*];
+        pub(crate) const PLACES: &[Place] = &[$(Place { table: HsaTable::$table, slot: $slot },)*];
     };
 }
 

@@ -29,7 +29,7 @@ pub use code_objects::{code_objects_of, executables, observe_executables};
 pub use queue::{GraphLaunch, counting, force_intercept_queues};
 pub use running::{HandingOver, attach_to_running, is_sure_to_find_us, set_aside};
 pub use session::{attach, attached_runtime, detach};
-pub use table::Table;
+pub use table::HsaTable;
 
 use rocprof_core::{Polled, Source, Thread, is_kind_selected};
 use rocprof_record::Kind;

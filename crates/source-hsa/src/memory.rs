@@ -6,9 +6,9 @@ use crate::payloads;
 use crate::session::Session;
 use hsa_sys::*;
 use rocprof_core::{
-    Event, Hearing, Phase, SharedPayload, TagRoom, Thread, clock, interest, is_attentive,
+    CallbackEvent, Event, Phase, SharedPayload, TagRoom, Thread, clock, has_callbacks, interest,
 };
-use rocprof_os::{guarded, lock};
+use rocprof_os::{lock, transparently};
 use rocprof_record::{ContextSet, Op};
 use rustc_hash::FxHashMap;
 use std::ffi::c_void;
@@ -30,16 +30,16 @@ fn trace<const N: usize>(
     if contexts.is_empty() {
         return call();
     }
-    if is_attentive(op, contexts) {
-        return trace_aloud(op, contexts, call, args);
+    if has_callbacks(op, contexts) {
+        return trace_with_callbacks(op, contexts, call, args);
     }
     let start = clock::now();
     let status = call();
     if status == HSA_STATUS_SUCCESS {
         Thread::with(contexts, |thread, contexts| {
             if !contexts.is_empty() {
-                let lineage = thread.lineage_of_call();
-                thread.span(Event::new(op, contexts, args(true)), lineage, start, clock::now());
+                let correlation = thread.correlation_of_call();
+                thread.span(Event::new(op, contexts, args(true)), correlation, start, clock::now());
             }
         });
     }
@@ -47,32 +47,32 @@ fn trace<const N: usize>(
 }
 
 #[inline(never)]
-fn trace_aloud<const N: usize>(
+fn trace_with_callbacks<const N: usize>(
     op: Op,
     contexts: ContextSet,
     call: impl FnOnce() -> hsa_status_t,
     args: impl Fn(bool) -> [u64; N],
 ) -> hsa_status_t {
     let (room, mut payload) = (&mut TagRoom::new(), payloads::allocation(op, &args(false), [0; 2]));
-    let identify = |thread: &mut Thread, _| Some(thread.lineage_of_call());
-    let Some((hearing, _gate)) = Hearing::begin(op, contexts, room, identify) else {
+    let identify = |thread: &mut Thread, _| Some(thread.correlation_of_call());
+    let Some((callbacks, _gate)) = CallbackEvent::begin(op, contexts, room, identify) else {
         return call();
     };
     // SAFETY: it is the payload of an allocation, and outlives the callbacks.
     let shared = unsafe { SharedPayload::new(&raw mut payload) };
-    hearing.tell(Phase::Enter, shared);
-    let (start, began) = (hearing.now(), clock::boottime().0);
+    callbacks.invoke(Phase::Enter, shared);
+    let (start, began) = (callbacks.now(), clock::boottime().0);
     let status = call();
-    let (ended, end) = (clock::boottime().0, hearing.now());
+    let (ended, end) = (clock::boottime().0, callbacks.now());
     let has_succeeded = status == HSA_STATUS_SUCCESS;
     payload = payloads::allocation(op, &args(has_succeeded), [began, ended]);
     // SAFETY: the same holds after the call.
     let shared = unsafe { SharedPayload::new(&raw mut payload) };
-    hearing.tell(Phase::Exit, shared);
+    callbacks.invoke(Phase::Exit, shared);
     if has_succeeded {
-        hearing.record(args(true), start, end)
+        callbacks.record(args(true), start, end)
     } else {
-        hearing.void()
+        callbacks.void()
     }
     status
 }
@@ -92,7 +92,7 @@ unsafe fn trace_allocation(
     let address = |has_succeeded| if has_succeeded { unsafe { *result } } else { 0 };
     let status = trace(op, call, |has_succeeded| [agent, bytes as u64, address(has_succeeded)]);
     if status == HSA_STATUS_SUCCESS {
-        guarded(|| lock(&session.allocations.0).insert(address(true), [agent, bytes as u64]));
+        transparently(|| lock(&session.allocations.0).insert(address(true), [agent, bytes as u64]));
     }
     status
 }
@@ -109,7 +109,7 @@ fn trace_free(op: Op, address: u64, call: impl FnOnce() -> hsa_status_t) -> hsa_
             Some([session.agents.find(info.agentOwner)?.index.0.into(), info.sizeInBytes as u64])
         })
     };
-    let facts = Session::current().and_then(|session| guarded(|| forget(session))?);
+    let facts = Session::current().and_then(|session| transparently(|| forget(session))?);
     let [agent, bytes] = facts.unwrap_or_default();
     trace(op, call, |_| [agent, bytes, address])
 }

@@ -119,7 +119,7 @@ fn search() {
                 Some((root, _)) => {
                     session::attach_late(with_exposed_provenance_mut(root), "a search")
                 }
-                None => rocprof_os::say(
+                None => rocprof_os::warn(
                     "HSA started before this library was loaded, and is not traced; preload the library",
                 ),
             }

@@ -5,10 +5,10 @@ use crate::payloads;
 use crate::session::Session;
 use hsa_sys::*;
 use rocprof_core::{
-    Event, Hearing, SharedPayload, StackKind::Calls, Thread, interest, is_selected,
+    CallbackEvent, Event, SharedPayload, StackKind::Calls, Thread, interest, is_selected,
 };
 use rocprof_os::PerProcess;
-use rocprof_os::{guarded, lock};
+use rocprof_os::{lock, transparently};
 use rocprof_record::Op;
 use rocprof_sdk_sys::{
     rocprofiler_agent_id_t, rocprofiler_callback_tracing_scratch_memory_data_t as Payload,
@@ -51,7 +51,7 @@ pub(crate) unsafe fn remember_owner(queue: *const hsa_queue_t, agent: hsa_agent_
     {
         // SAFETY: the caller's promise.
         let id = unsafe { (*queue).id };
-        guarded(|| {
+        transparently(|| {
             lock(QUEUES.get()).insert(queue.addr(), (payloads::agent_id(agent.index.0.into()), id))
         });
     }
@@ -81,7 +81,8 @@ unsafe fn describe(event: hsa_amd_tool_event_t) -> Payload {
         let mut payload: Payload = std::mem::zeroed();
         payload.size = size_of::<Payload>() as u64;
         (payload.flags, payload.args_kind) = (common.flags, common.kind);
-        if let Some(Some(known)) = guarded(|| lock(QUEUES.get()).get(&common.queue.addr()).copied())
+        if let Some(Some(known)) =
+            transparently(|| lock(QUEUES.get()).get(&common.queue.addr()).copied())
         {
             (payload.agent_id, payload.queue_id.handle) = known;
         }
@@ -102,7 +103,7 @@ fn start(op: Op, payload: &mut Payload) {
         let describe = |_: &mut Thread, keeping| (Event::new(op, keeping, args), 0);
         // SAFETY: it is the payload of a scratch event, and outlives the callbacks.
         let shared = unsafe { SharedPayload::new(payload) };
-        Hearing::open(op, Calls, contexts, (shared, None), describe);
+        CallbackEvent::open(op, Calls, contexts, (shared, None), describe);
     }
 }
 
@@ -112,11 +113,12 @@ fn end(op: Op, payload: &mut Payload) {
     let resume = |thread: &mut Thread| {
         let slot = Some(thread.stack(Calls).top()).filter(|slot| slot.header().op() == op)?;
         slot.set_arg(BYTES_ARG, bytes as u64);
-        Some(Hearing::resume(op, thread, Calls).0)
+        Some(CallbackEvent::resume(op, thread, Calls).0)
     };
-    if let Some(hearing) = rocprof_core::is_tracing().then(|| Thread::with_own(resume)?).flatten() {
+    if let Some(callbacks) = rocprof_core::is_tracing().then(|| Thread::with_own(resume)?).flatten()
+    {
         // SAFETY: it is the payload of a scratch event, and outlives the callbacks.
         let shared = unsafe { SharedPayload::new(payload) };
-        hearing.close::<4>(Calls, shared, |_| ());
+        callbacks.close::<4>(Calls, shared, |_| ());
     }
 }

@@ -14,7 +14,7 @@ use crate::{copies, hooks, scratch};
 use hsa_sys::*;
 use rocprof_core::{Thread, is_selected};
 use rocprof_os::PerProcess;
-use rocprof_os::{guarded, lock, say};
+use rocprof_os::{lock, transparently, warn};
 use rocprof_record::{HsaFunction, Kind};
 use std::ffi::c_void;
 use std::sync::Mutex;
@@ -90,7 +90,7 @@ unsafe fn take_table(root: *mut c_void, route: &'static str, is_late: bool) {
         Some(session) if session.root == root.addr() => {}
         Some(session) => session.adopt_missing(tables),
         None if tables.slot(HsaFunction::hsa_amd_queue_intercept_register).is_none() => {
-            say("the HSA runtime's table is too old or damaged; HSA is not traced");
+            warn("the HSA runtime's table is too old or damaged; HSA is not traced");
         }
         None => {
             let session =
@@ -183,7 +183,7 @@ impl Session {
         if begins(&self.follows_scratch, scratch::is_wanted())
             && !scratch::hook_into(self.tables.tool_events)
         {
-            say("a client asked for scratch memory, which HSA reports only from ROCm 6.1");
+            warn("a client asked for scratch memory, which HSA reports only from ROCm 6.1");
         }
     }
 
@@ -234,7 +234,7 @@ impl Session {
     /// Has the summary say, once, that something is not seen.
     #[cold]
     pub(crate) fn report_gap(&self, gap: &'static str) {
-        guarded(|| {
+        transparently(|| {
             let mut gaps = lock(&self.gaps);
             if !gaps.contains(&gap) {
                 gaps.push(gap);
@@ -285,7 +285,7 @@ impl Session {
 pub(crate) unsafe extern "C-unwind" fn shut_down() -> hsa_status_t {
     let session = Session::current().inspect(|session| {
         rocprof_core::flush();
-        guarded(completion::destroy_idle_signals);
+        transparently(completion::destroy_idle_signals);
         session.shut_downs.fetch_add(1, AcqRel);
     });
     // SAFETY: the program's own call, passed on.

@@ -1,6 +1,6 @@
 //! Small helpers for data that the program's threads share with each other and with the drain.
 
-use rocprof_os::{guarded, lock};
+use rocprof_os::{lock, transparently};
 use std::sync::{Mutex, MutexGuard, TryLockError};
 
 /// Keeps a field off the cache lines of its neighbours, which another thread writes.
@@ -27,13 +27,13 @@ pub(crate) fn try_lock<T>(mutex: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
     }
 }
 
-/// Takes a lock outside [`guarded`]. Waiting for one is a system call, which may set `errno`.
+/// Takes a lock outside [`transparently`]. Waiting for one is a system call, which may set `errno`.
 #[inline(always)]
 pub(crate) fn lock_keeping_errno<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     #[cold]
     #[inline(never)]
     fn wait<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-        guarded(|| lock(mutex)).unwrap_or_else(|| lock(mutex))
+        transparently(|| lock(mutex)).unwrap_or_else(|| lock(mutex))
     }
 
     try_lock(mutex).unwrap_or_else(|| wait(mutex))

@@ -13,7 +13,7 @@ type Slot = AtomicPtr<()>;
 
 /// In the order of the root table's pointers.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Table {
+pub enum HsaTable {
     CoreApi,
     AmdExt,
     FinalizerExt,
@@ -22,7 +22,7 @@ pub enum Table {
 
 #[derive(Clone, Copy)]
 pub(crate) struct Place {
-    pub(crate) table: Table,
+    pub(crate) table: HsaTable,
     pub(crate) slot: usize,
 }
 
@@ -31,9 +31,10 @@ const INSERTED: [(RangeInclusive<usize>, usize); 2] = [(49..=51, 51), (16..=17, 
 
 /// An extension that is not installed has size zero, and yet a slot for each of its first
 /// functions, which the runtime fills with one that fails.
-const SLOTS_WHEN_ABSENT: [(Table, usize); 2] = [(Table::FinalizerExt, 6), (Table::ImageExt, 13)];
+const SLOTS_WHEN_ABSENT: [(HsaTable, usize); 2] =
+    [(HsaTable::FinalizerExt, 6), (HsaTable::ImageExt, 13)];
 
-impl Table {
+impl HsaTable {
     /// Its functions, by slot in the newest layout.
     pub fn functions(self) -> impl Iterator<Item = HsaFunction> {
         HsaFunction::ALL
@@ -48,7 +49,7 @@ impl Place {
     fn index_among(self, slots: usize) -> Option<usize> {
         let mut index = self.slot;
         for (inserted, _) in
-            INSERTED.iter().filter(|(_, since)| self.table == Table::AmdExt && slots < *since)
+            INSERTED.iter().filter(|(_, since)| self.table == HsaTable::AmdExt && slots < *since)
         {
             if inserted.contains(&self.slot) {
                 return None;
@@ -95,10 +96,12 @@ impl Tables {
             unsafe { slots_of(pointer.cast(), when_absent) }
         };
         let functions =
-            [Table::CoreApi, Table::AmdExt, Table::FinalizerExt, Table::ImageExt].map(|table| {
-                let absent = SLOTS_WHEN_ABSENT.iter().find(|absent| absent.0 == table);
-                table_at(table as usize, absent.map_or(0, |absent| absent.1))
-            });
+            [HsaTable::CoreApi, HsaTable::AmdExt, HsaTable::FinalizerExt, HsaTable::ImageExt].map(
+                |table| {
+                    let absent = SLOTS_WHEN_ABSENT.iter().find(|absent| absent.0 == table);
+                    table_at(table as usize, absent.map_or(0, |absent| absent.1))
+                },
+            );
         Self { functions, tool_events: table_at(functions.len(), 0) }
     }
 

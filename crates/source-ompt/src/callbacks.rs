@@ -5,7 +5,7 @@ use crate::abi::{EVENTS, Lookup, SET_ALWAYS, SET_ERROR, SetCallback};
 use crate::offload::{device, target};
 use crate::relay::{self, Receivers, words};
 use crate::{libomp, mutex, region, task, work};
-use rocprof_core::{Listener, interest, is_attentive, is_selected};
+use rocprof_core::{Listener, has_callbacks, interest, is_selected};
 use rocprof_os::PerProcess;
 use rocprof_os::{lock, without_signals};
 use rocprof_record::{ContextSet, Op};
@@ -166,7 +166,7 @@ fn register_each() -> [c_int; EVENTS] {
                     (_, true) if relay.keeps_words || receivers != [false; 3] => relay.to_all,
                     ([true, _, true], _) => relay.to_all,
                     ([_, _, true], _)
-                        if relay.op.is_some_and(|op| is_attentive(op, ContextSet::ALL)) =>
+                        if relay.op.is_some_and(|op| has_callbacks(op, ContextSet::ALL)) =>
                     {
                         relay.to_all
                     }

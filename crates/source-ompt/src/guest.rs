@@ -3,7 +3,7 @@
 use crate::abi::{EVENTS, SET_ERROR, StartTool, StartToolResult};
 use crate::callbacks;
 use crate::relay::{Receivers, inquiry, words};
-use rocprof_os::{Object, guarded, in_each_object, open_library, patch_objects, symbol_in};
+use rocprof_os::{Object, in_each_object, open_library, patch_objects, symbol_in, transparently};
 use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
 use std::os::unix::ffi::OsStringExt;
 use std::ptr::NonNull;
@@ -127,7 +127,9 @@ extern "C" fn set_callback(event: c_int, callback: *const ()) -> c_int {
     }
     let before = Receivers::of(event).guest.swap(callback.cast_mut(), SeqCst);
     match (callback.is_null(), before.is_null()) {
-        (false, _) => guarded(callbacks::register).map_or(SET_ERROR, |all| all[event as usize]),
+        (false, _) => {
+            transparently(callbacks::register).map_or(SET_ERROR, |all| all[event as usize])
+        }
         (true, false) => callbacks::withdraw(event),
         (true, true) => crate::abi::SET_ALWAYS,
     }

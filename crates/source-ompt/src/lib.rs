@@ -29,7 +29,7 @@ pub use relay::words::{FIRST_CLIENT, PARTIES};
 use abi::{Data, Lookup, StartTool};
 use rocprof_core::{Source, Thread, interest, is_kind_selected, is_selected};
 use rocprof_os::fast_local;
-use rocprof_os::guarded;
+use rocprof_os::transparently;
 use rocprof_record::Kind;
 use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int, c_uint};
@@ -127,9 +127,10 @@ pub unsafe fn start_tool(
     }
     // If we decline, the runtime goes through `OMP_TOOL_LIBRARIES` itself.
     // SAFETY: the caller's own arguments.
-    let other =
-        guarded(|| unsafe { guest::find(omp_version, runtime_version, ours, !ours.is_null()) })
-            .flatten();
+    let other = transparently(|| unsafe {
+        guest::find(omp_version, runtime_version, ours, !ours.is_null())
+    })
+    .flatten();
     is_searching_for_tool().set(false);
     if ours.is_null() {
         return other.map_or(ours, |other| other.as_ptr());
@@ -139,7 +140,7 @@ pub unsafe fn start_tool(
     let version = if runtime_version.is_null() { c"OMPT".as_ptr() } else { runtime_version };
     // SAFETY: the caller's promise.
     let version = unsafe { CStr::from_ptr(version) };
-    guarded(|| {
+    transparently(|| {
         RUNTIME_VERSION.get_or_init(|| version.to_string_lossy().into_owned());
         tracing::info!("attached to {version:?}");
         Thread::describe_now(|thread| Ompt.describe(thread));
@@ -162,7 +163,7 @@ extern "C" fn initialize(lookup: Lookup, initial_device: c_int, _tool_data: *con
         relay::announce_functions();
         callbacks::is_connected()
     };
-    let is_connected = guarded(connect).unwrap_or(false);
+    let is_connected = transparently(connect).unwrap_or(false);
     INITIALIZED.store(1, SeqCst);
     is_connected.into()
 }
@@ -174,7 +175,7 @@ extern "C" fn initialize(lookup: Lookup, initial_device: c_int, _tool_data: *con
 extern "C" fn finalize(_tool_data: *const Data) {
     FINALIZED.store(-1, SeqCst);
     guest::finalize();
-    guarded(|| {
+    transparently(|| {
         callbacks::disconnect();
         relay::inquiry::connect();
         libomp::has_shut_down();

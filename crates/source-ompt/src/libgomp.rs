@@ -1,6 +1,6 @@
 //! GCC's OpenMP runtime never calls a tool. Without a word from us, its users get an empty trace.
 
-use rocprof_os::{Object, in_each_object, next_symbol, say};
+use rocprof_os::{Object, in_each_object, next_symbol, warn};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 static FOUND: AtomicBool = AtomicBool::new(false);
@@ -17,8 +17,10 @@ pub fn warn_about_libgomp() {
         && is_the_runtime()
     {
         FOUND.store(true, Relaxed);
-        say("this program uses GCC's libgomp, which has no OMPT, so its OpenMP is not traced; \
-             link it with LLVM's libomp, or add libomp.so.5 to LD_PRELOAD");
+        warn(
+            "this program uses GCC's libgomp, which has no OMPT, so its OpenMP is not traced; \
+             link it with LLVM's libomp, or add libomp.so.5 to LD_PRELOAD",
+        );
     }
 }
 

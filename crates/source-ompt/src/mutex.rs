@@ -4,7 +4,7 @@
 
 use crate::abi::{Code, endpoint, mutex};
 use crate::scope;
-use rocprof_core::{Event, Ready, StackKind::Scopes, Thread, clock, interest};
+use rocprof_core::{Event, FastPath, StackKind::Scopes, Thread, clock, interest};
 use rocprof_record::Op;
 use std::ffi::{c_int, c_uint};
 
@@ -36,14 +36,14 @@ pub(crate) extern "C" fn acquire(
     }
 
     let contexts = interest(Op::OMP_MUTEX_ACQUIRE);
-    let short_way = |thread: &mut Ready| {
+    let fast_path = |thread: &mut FastPath| {
         let event = Event::new(Op::OMP_MUTEX_ACQUIRE, contexts, [code, wait_id]);
         (!scope::top_is(thread, event.op))
             .then(|| scope::try_open(thread, event.variant(kind as u8)))?
     };
     if is_test(kind) {
         test(Op::OMP_MUTEX_TEST.0, kind as u8, wait_id, code);
-    } else if !contexts.is_empty() && Thread::if_ready(short_way).is_none() {
+    } else if !contexts.is_empty() && Thread::if_fast_path(fast_path).is_none() {
         the_long_way(kind as u8, wait_id, code);
     }
 }
@@ -72,9 +72,9 @@ fn end_wait() {
         });
     }
 
-    let short_way =
-        |thread: &mut Ready| scope::try_close::<2>(thread, Op::OMP_MUTEX_ACQUIRE, thread.now());
-    if Thread::if_ready(short_way).is_none() {
+    let fast_path =
+        |thread: &mut FastPath| scope::try_close::<2>(thread, Op::OMP_MUTEX_ACQUIRE, thread.now());
+    if Thread::if_fast_path(fast_path).is_none() {
         the_long_way();
     }
 }

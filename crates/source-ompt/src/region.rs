@@ -7,9 +7,9 @@
 use crate::abi::{Code, Data, TASK_INITIAL, THREAD_INITIAL, endpoint};
 use crate::callbacks::{NEED_REGIONS, is_watched};
 use crate::scope;
-use rocprof_core::{Event, Ready, Slot, StackKind::Scopes, Thread, clock, interest};
+use rocprof_core::{Event, FastPath, Slot, StackKind::Scopes, Thread, clock, interest};
 use rocprof_os::fast_local;
-use rocprof_os::guarded;
+use rocprof_os::transparently;
 use rocprof_record::{ContextSet, CorrelationId, Op, Ticks};
 use std::cell::Cell;
 use std::ffi::{c_int, c_uint, c_void};
@@ -97,12 +97,12 @@ pub(crate) extern "C" fn parallel_begin(
 
     #[inline(never)]
     extern "C" fn traced(region: Option<&Data>, details: u64, code: Code) {
-        let short_way = |thread: &mut Ready| {
+        let fast_path = |thread: &mut FastPath| {
             let team = known_team_at(depth_of(thread), size_in(details))?;
             let event = describe(thread, interest(Op::OMP_PARALLEL), details, code);
             Some(team.take_on(scope::try_open(thread, event)?, region))
         };
-        if Thread::if_ready(short_way).is_none() {
+        if Thread::if_fast_path(fast_path).is_none() {
             the_long_way(region, details, code);
         }
     }
@@ -159,7 +159,7 @@ fn team_at(depth: usize, size: usize) -> Option<&'static mut Team> {
         team
     }
 
-    known_team_at(depth, size).or_else(|| guarded(|| grow(depth, size)))
+    known_team_at(depth, size).or_else(|| transparently(|| grow(depth, size)))
 }
 
 pub(crate) extern "C" fn parallel_end(
@@ -180,9 +180,9 @@ pub(crate) extern "C" fn parallel_end(
         });
     }
 
-    let short_way =
-        |thread: &mut Ready| scope::try_close::<4>(thread, Op::OMP_PARALLEL, thread.now());
-    if scope::is_inside() && Thread::if_ready(short_way).is_none() {
+    let fast_path =
+        |thread: &mut FastPath| scope::try_close::<4>(thread, Op::OMP_PARALLEL, thread.now());
+    if scope::is_inside() && Thread::if_fast_path(fast_path).is_none() {
         the_long_way();
     }
 }
@@ -247,13 +247,13 @@ extern "C" fn begin_task(team: &Team, team_size: c_uint, index: c_uint) {
         let (range, own) = ((index != 0).then_some(team.range), &region_state().region_end);
         Thread::with_range(interest(Op::OMP_IMPLICIT_TASK), range, |thread, contexts| {
             if index != 0 && own.get().is_none() {
-                own.set(guarded(|| &*Box::leak(Box::default())));
+                own.set(transparently(|| &*Box::leak(Box::default())));
             }
-            let (now, mut lineage) = (clock::now(), thread.lineage());
-            lineage.ancestor = team.id;
+            let (now, mut correlation) = (clock::now(), thread.correlation());
+            correlation.ancestor = team.id;
             region_state().latest.set(now);
             let event = describe(contexts, team, team_size, index);
-            team.admit(scope::opened(thread.begin_as(Scopes, event, lineage, now))?, index)
+            team.admit(scope::opened(thread.begin_as(Scopes, event, correlation, now))?, index)
         });
     }
 
@@ -263,7 +263,7 @@ extern "C" fn begin_task(team: &Team, team_size: c_uint, index: c_uint) {
         Event::new(Op::OMP_IMPLICIT_TASK, contexts, [team.code, place])
     }
 
-    let short_way = |thread: &mut Ready| {
+    let fast_path = |thread: &mut FastPath| {
         (index == 0 || region_state().region_end.get().is_some()).then_some(())?;
         let event = describe(interest(Op::OMP_IMPLICIT_TASK), team, team_size, index);
         let task = scope::opened(thread.begin_under(Some(team.id), Scopes, event))?;
@@ -273,7 +273,7 @@ extern "C" fn begin_task(team: &Team, team_size: c_uint, index: c_uint) {
         }
         Some(team.admit(task, index))
     };
-    if Thread::if_ready(short_way).is_none() {
+    if Thread::if_fast_path(fast_path).is_none() {
         the_long_way(team, team_size, index);
     }
 }
@@ -309,13 +309,13 @@ extern "C" fn end_task(flags: c_int) {
         });
     }
 
-    let short_way = |thread: &mut Ready| {
+    let fast_path = |thread: &mut FastPath| {
         let (task, now) = (scope::top(thread), bounded(|| thread.now()));
         scope::try_close::<2>(thread, Op::OMP_IMPLICIT_TASK, now)?;
         // A slot that has just been freed has lost only its header.
         Some((!dismiss_team_of(task, now)).then(|| thread.inherit_range([0; 2])))
     };
-    if Thread::if_ready(short_way).is_none() {
+    if Thread::if_fast_path(fast_path).is_none() {
         the_long_way(flags);
     }
 }

@@ -4,7 +4,7 @@
 //! finds its own beginning. Outside, an untraced scope costs two loads.
 
 use crate::task;
-use rocprof_core::{Event, Ready, Slot, StackKind::Scopes, Thread, interest};
+use rocprof_core::{Event, FastPath, Slot, StackKind::Scopes, Thread, interest};
 use rocprof_os::fast_local;
 use rocprof_record::{ContextSet, Op, Ticks};
 use std::cell::Cell;
@@ -48,7 +48,7 @@ pub(crate) fn instant<const N: usize>(op: Op, variant: u8, args: [u64; N]) {
     const { assert!(N <= 3) };
     let contexts = interest(op);
     let event = Event::new(op, contexts, args).variant(variant);
-    if !contexts.is_empty() && Thread::if_ready(|thread| thread.instant(event)).is_none() {
+    if !contexts.is_empty() && Thread::if_fast_path(|thread| thread.instant(event)).is_none() {
         let arg = |index| args.get(index).copied().unwrap_or(0);
         the_long_way::<N>(op.0, variant, arg(0), arg(1), arg(2), contexts.0);
     }
@@ -72,7 +72,7 @@ pub(crate) fn open<const N: usize>(thread: &mut Thread, event: Event<N>) -> Opti
 
 #[inline(always)]
 pub(crate) fn try_open<const N: usize>(
-    thread: &mut Ready,
+    thread: &mut FastPath,
     event: Event<N>,
 ) -> Option<&'static Slot> {
     opened(thread.begin(Scopes, event))
@@ -93,7 +93,7 @@ pub(crate) fn close<const N: usize>(thread: &mut Thread, end: Ticks) {
 
 /// Ends the innermost scope if it is an `op`, which has `N` arguments.
 #[inline(always)]
-pub(crate) fn try_close<const N: usize>(thread: &mut Ready, op: Op, end: Ticks) -> Option<()> {
+pub(crate) fn try_close<const N: usize>(thread: &mut FastPath, op: Op, end: Ticks) -> Option<()> {
     top_is(thread, op).then_some(())?;
     thread.end::<N>(Scopes, end).inspect(|()| open_scopes().update(|count| count.wrapping_sub(1)))
 }

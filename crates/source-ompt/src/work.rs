@@ -2,7 +2,7 @@
 
 use crate::abi::{Code, Data, DispatchChunk, dispatch, endpoint, sync, work};
 use crate::{region, scope, task};
-use rocprof_core::{Event, Ready, Thread, clock, interest};
+use rocprof_core::{Event, FastPath, Thread, clock, interest};
 use rocprof_record::{ContextSet, Op, TextRole, Ticks};
 use std::ffi::{c_char, c_int};
 
@@ -28,7 +28,7 @@ macro_rules! scope_callback {
 
             #[inline(never)]
             extern "C" fn traced($($parameter: $type),*) {
-                if Thread::if_ready(|thread| $scope.try_reach(thread, $endpoint)).is_none() {
+                if Thread::if_fast_path(|thread| $scope.try_reach(thread, $endpoint)).is_none() {
                     the_long_way($($parameter),*);
                 }
             }
@@ -119,7 +119,7 @@ impl<const N: usize> Scope<N> {
     }
 
     #[inline(always)]
-    fn try_reach(self, thread: &mut Ready, endpoint: c_int) -> Option<()> {
+    fn try_reach(self, thread: &mut FastPath, endpoint: c_int) -> Option<()> {
         match endpoint {
             endpoint::BEGIN if !self.finds_worksharing_open(thread) => {
                 scope::try_open(thread, self.event).map(drop)
@@ -174,10 +174,10 @@ fn end_out_of_order(thread: &mut Thread, op: Op, kind: u8, task: *const Data, no
         // The group began in an earlier part of an untied task, and has gone on through this one.
         let contexts = interest(op) & found.header().contexts();
         if !contexts.is_empty() {
-            let lineage = thread.lineage();
+            let correlation = thread.correlation();
             thread.span(
                 Event::new(op, contexts, [found.arg(0)]).variant(kind),
-                lineage,
+                correlation,
                 found.start(),
                 now,
             );
@@ -217,8 +217,9 @@ pub(crate) extern "C" fn dispatch(
     }
 
     let (kind, contexts) = (kind as u8, interest(Op::OMP_DISPATCH));
-    let short_way = |thread: &mut Ready| thread.instant(describe(thread, contexts, kind, instance));
-    if !contexts.is_empty() && Thread::if_ready(short_way).is_none() {
+    let fast_path =
+        |thread: &mut FastPath| thread.instant(describe(thread, contexts, kind, instance));
+    if !contexts.is_empty() && Thread::if_fast_path(fast_path).is_none() {
         the_long_way(kind, instance);
     }
 }

@@ -1,6 +1,6 @@
 //! Each call of a ROCTx function as an event of its own, which clients may ask for.
 
-use rocprof_core::{Event, Hearing, Phase, SharedPayload, TagRoom, Thread, clock};
+use rocprof_core::{CallbackEvent, Event, Phase, SharedPayload, TagRoom, Thread, clock};
 use rocprof_record::{ContextSet, Op};
 
 /// A `rocprofiler_callback_tracing_marker_api_data_t`. Every argument takes a word.
@@ -53,36 +53,36 @@ pub fn report<R>(op: Op, contexts: ContextSet, call: impl FnOnce() -> R) -> R {
     let start = clock::now();
     let result = call();
     Thread::with(contexts, |thread, contexts| {
-        let lineage = thread.lineage();
-        thread.span(Event::new(op, contexts, []), lineage, start, clock::now());
+        let correlation = thread.correlation();
+        thread.span(Event::new(op, contexts, []), correlation, start, clock::now());
     });
     result
 }
 
 /// [`report`] for a call that clients hear of.
 #[inline(always)]
-pub fn report_aloud<R: Word>(
+pub fn report_with_callbacks<R: Word>(
     op: Op,
     contexts: ContextSet,
     args: [u64; 2],
     call: impl FnOnce() -> R,
 ) -> R {
     let (room, mut payload) = (&mut TagRoom::new(), Payload::new(args));
-    let Some((hearing, _gate)) =
-        Hearing::begin(op, contexts, room, |thread, _| Some(thread.lineage()))
+    let Some((callbacks, _gate)) =
+        CallbackEvent::begin(op, contexts, room, |thread, _| Some(thread.correlation()))
     else {
         return call();
     };
     // SAFETY: it is the payload of a ROCTx call, and outlives the callbacks.
     let shared = unsafe { SharedPayload::new(&raw mut payload) };
-    hearing.tell(Phase::Enter, shared);
-    let start = hearing.now();
+    callbacks.invoke(Phase::Enter, shared);
+    let start = callbacks.now();
     let result = call();
-    let end = hearing.now();
+    let end = callbacks.now();
     payload.result = result.word();
     // SAFETY: the same holds after the call.
     let shared = unsafe { SharedPayload::new(&raw mut payload) };
-    hearing.tell(Phase::Exit, shared);
-    hearing.record([], start, end);
+    callbacks.invoke(Phase::Exit, shared);
+    callbacks.record([], start, end);
     result
 }

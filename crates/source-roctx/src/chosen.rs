@@ -1,8 +1,8 @@
 //! The ranges, chosen by name, to which a context is confined.
 
 use crate::Message;
-use rocprof_core::{Confinement, Context, Thread};
-use rocprof_os::guarded;
+use rocprof_core::{Context, RangeFilter, Thread};
+use rocprof_os::transparently;
 use rocprof_record::{Kind, Op};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -20,7 +20,7 @@ struct Choice {
 pub fn confine(context: Context, names: &str) {
     let patterns = names.split(';').map(str::trim).filter(|name| !name.is_empty());
     let patterns: Vec<WildMatch> = patterns.map(WildMatch::new).collect();
-    if !patterns.is_empty() && Confinement::begin(context, [Op::RANGE, Op::PROCESS_RANGE]).is_some()
+    if !patterns.is_empty() && RangeFilter::begin(context, [Op::RANGE, Op::PROCESS_RANGE]).is_some()
     {
         // Work that another thread submits is known to be inside by its range's record.
         context.select([Op::RANGE]);
@@ -47,7 +47,8 @@ impl Choice {
     fn has(&self, message: Message) -> bool {
         // Its start, where the rest is not UTF-8: converting would allocate.
         let name = message.kept_bytes().utf8_chunks().next().map_or("", |chunk| chunk.valid());
-        let is_chosen = guarded(|| self.patterns.iter().any(|it| it.matches(name))) == Some(true);
+        let is_chosen =
+            transparently(|| self.patterns.iter().any(|it| it.matches(name))) == Some(true);
         if is_chosen && !self.has_matched.load(Relaxed) {
             self.has_matched.store(true, Relaxed);
         }
@@ -59,16 +60,16 @@ impl Choice {
 #[inline(always)]
 pub(crate) fn pushing(message: Message, depth: u32) {
     if let Some(choice) = CHOICE.get()
-        && !(1..depth).contains(&Confinement::depth().get())
+        && !(1..depth).contains(&RangeFilter::depth().get())
     {
-        Confinement::depth().set(if choice.has(message) { depth } else { 0 });
+        RangeFilter::depth().set(if choice.has(message) { depth } else { 0 });
     }
 }
 
 #[inline(always)]
 pub(crate) fn popped(left: u32) {
-    if Confinement::depth().get() > left {
-        Confinement::depth().set(0);
+    if RangeFilter::depth().get() > left {
+        RangeFilter::depth().set(0);
     }
 }
 
@@ -77,7 +78,7 @@ pub(crate) fn popped(left: u32) {
 pub(crate) fn starting(message: Message) -> bool {
     let is_chosen = CHOICE.get().is_some_and(|choice| choice.has(message));
     if is_chosen {
-        Confinement::open_for_all_threads();
+        RangeFilter::open_for_all_threads();
     }
     is_chosen
 }
@@ -85,6 +86,6 @@ pub(crate) fn starting(message: Message) -> bool {
 #[inline(always)]
 pub(crate) fn stopped(was_chosen: bool) {
     if was_chosen {
-        Confinement::close_for_all_threads();
+        RangeFilter::close_for_all_threads();
     }
 }

@@ -11,7 +11,7 @@ mod names;
 mod process_range;
 mod thread_range;
 
-pub use call::{Word, report, report_aloud};
+pub use call::{Word, report, report_with_callbacks};
 pub use chosen::{confine, unmatched_names};
 pub use constants::find_constants;
 pub use mark::mark;

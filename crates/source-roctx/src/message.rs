@@ -2,7 +2,7 @@
 
 use crate::call::{Payload, Word};
 use crate::constants::is_constant;
-use rocprof_core::{Event, Ready, Text, Thread, lose};
+use rocprof_core::{Event, FastPath, Text, Thread, lose};
 use rocprof_record::{ContextSet, Loss, Op, TextId, TextRole};
 use std::ffi::c_char;
 
@@ -76,7 +76,7 @@ impl Message {
     pub(crate) fn known_event(
         self,
         op: Op,
-        thread: &Ready,
+        thread: &FastPath,
         contexts: ContextSet,
     ) -> Option<Event<1>> {
         // SAFETY: a `Message` comes only from C, as an argument that lasts for the call.

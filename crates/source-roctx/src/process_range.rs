@@ -4,11 +4,13 @@
 //! correlation ID, so a stop finds it at once, and a stale or invented ID matches nothing.
 
 use crate::{Message, chosen, note_unmatched};
-use rocprof_core::{Event, Hearing, Lineage, Pending, Phase, SharedPayload, TagRoom, Thread};
-use rocprof_core::{clock, interest, is_attentive, lose};
+use rocprof_core::{
+    CallbackEvent, Correlation, Event, Pending, Phase, SharedPayload, TagRoom, Thread,
+};
+use rocprof_core::{clock, has_callbacks, interest, lose};
 use rocprof_os::PerProcess;
 use rocprof_os::fast_local;
-use rocprof_os::{guarded, lock};
+use rocprof_os::{lock, transparently};
 use rocprof_record::{ContextSet, Loss, Op, Ticks};
 use std::cell::{Cell, UnsafeCell};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -101,7 +103,7 @@ impl Spares {
             spare.set(number);
             self.count.set(self.count.get() + 1);
         } else {
-            guarded(|| {
+            transparently(|| {
                 lock(&table.free).extend(std::iter::from_fn(|| self.take()).chain([number]))
             });
         }
@@ -130,8 +132,8 @@ pub fn start(message: Message) -> u64 {
 
 #[inline(never)]
 fn start_traced(message: Message, contexts: ContextSet) -> Option<u64> {
-    if is_attentive(Op::PROCESS_RANGE, contexts) {
-        return start_aloud(message, contexts);
+    if has_callbacks(Op::PROCESS_RANGE, contexts) {
+        return start_with_callbacks(message, contexts);
     }
     Thread::with(contexts, |thread, contexts| {
         let event = message.event(Op::PROCESS_RANGE, thread, contexts)?;
@@ -140,24 +142,24 @@ fn start_traced(message: Message, contexts: ContextSet) -> Option<u64> {
 }
 
 #[inline(never)]
-fn start_aloud(message: Message, contexts: ContextSet) -> Option<u64> {
+fn start_with_callbacks(message: Message, contexts: ContextSet) -> Option<u64> {
     let (room, mut payload, mut opened) = (&mut TagRoom::new(), message.payload(), None);
     let is_chosen = chosen::starting(message);
-    let heard = Hearing::begin(Op::PROCESS_RANGE, contexts, room, |thread, keeping| {
+    let heard = CallbackEvent::begin(Op::PROCESS_RANGE, contexts, room, |thread, keeping| {
         let event = message.heard_event(Op::PROCESS_RANGE, thread, keeping);
         opened = open(thread, event);
-        opened.as_ref().map(|opened| opened.lineage)
+        opened.as_ref().map(|opened| opened.correlation)
     });
-    let Some(((hearing, _gate), opened)) = heard.zip(opened) else {
+    let Some(((callbacks, _gate), opened)) = heard.zip(opened) else {
         chosen::stopped(is_chosen);
         return None;
     };
     opened.place.is_chosen.store(is_chosen, Relaxed);
     // SAFETY: it is the payload of a range, and outlives the callbacks.
     let shared = unsafe { SharedPayload::new(&raw mut payload) };
-    hearing.tell(Phase::Enter, shared);
+    callbacks.invoke(Phase::Enter, shared);
     // SAFETY: the place is this thread's until it is published.
-    hearing.suspend_in(unsafe { &mut *opened.place.pending.get() }, Some(message.kept_text()));
+    callbacks.suspend_in(unsafe { &mut *opened.place.pending.get() }, Some(message.kept_text()));
     Some(opened.publish())
 }
 
@@ -165,28 +167,28 @@ fn start_aloud(message: Message, contexts: ContextSet) -> Option<u64> {
 struct Opened {
     number: u16,
     place: &'static Place,
-    lineage: Lineage,
+    correlation: Correlation,
 }
 
 #[inline(always)]
 fn open(thread: &mut Thread, event: Event<1>) -> Option<Opened> {
-    let number = spare_places().take().or_else(|| guarded(|| TABLE.get().take_free(thread))?);
+    let number = spare_places().take().or_else(|| transparently(|| TABLE.get().take_free(thread))?);
     let Some((number, place)) =
         number.and_then(|number| Some((number, TABLE.peek()?.place(number)?)))
     else {
         lose(event.contexts, Loss::NoRoom);
         return None;
     };
-    let lineage = thread.lineage();
+    let correlation = thread.correlation();
     // SAFETY: the place came from a free list.
-    thread.open(unsafe { &mut *place.pending.get() }, event, lineage, clock::now().0);
-    Some(Opened { number, place, lineage })
+    thread.open(unsafe { &mut *place.pending.get() }, event, correlation, clock::now().0);
+    Some(Opened { number, place, correlation })
 }
 
 impl Opened {
     #[inline(always)]
     fn publish(self) -> u64 {
-        let range_id = self.lineage.id.0 << NUMBER_BITS | u64::from(self.number);
+        let range_id = self.correlation.id.0 << NUMBER_BITS | u64::from(self.number);
         self.place.range_id.store(range_id, Release);
         range_id
     }
@@ -204,8 +206,8 @@ extern "C-unwind" fn stop_traced(range_id: u64) {
     static SAID: AtomicBool = AtomicBool::new(false);
     let Some(table) = TABLE.peek() else { return };
     // A range that cannot be closed here stays in the trace as open, so nothing is lost.
-    let is_known = if is_attentive(Op::PROCESS_RANGE, ContextSet::ALL) {
-        stop_aloud(table, range_id)
+    let is_known = if has_callbacks(Op::PROCESS_RANGE, ContextSet::ALL) {
+        stop_with_callbacks(table, range_id)
     } else {
         Thread::with_own(|thread| {
             close(thread, table, range_id, table.claim(range_id)?, clock::now());
@@ -222,17 +224,18 @@ extern "C-unwind" fn stop_traced(range_id: u64) {
 }
 
 #[inline(never)]
-fn stop_aloud(table: &'static Table, range_id: u64) -> Option<Option<()>> {
+fn stop_with_callbacks(table: &'static Table, range_id: u64) -> Option<Option<()>> {
     let claimed = Thread::with_own(|thread| {
-        table
-            .claim(range_id)
-            .map(|pending| (Hearing::resume_from(Op::PROCESS_RANGE, thread, pending), pending))
+        table.claim(range_id).map(|pending| {
+            (CallbackEvent::resume_from(Op::PROCESS_RANGE, thread, pending), pending)
+        })
     })?;
-    Some(claimed.map(|((hearing, text), pending)| {
-        let (end, _gate, mut payload) = (hearing.now(), hearing.gate(), Message(text).payload());
+    Some(claimed.map(|((callbacks, text), pending)| {
+        let (end, _gate, mut payload) =
+            (callbacks.now(), callbacks.gate(), Message(text).payload());
         // SAFETY: it is the payload of a range, and outlives the callbacks.
         let shared = unsafe { SharedPayload::new(&raw mut payload) };
-        hearing.tell(Phase::Exit, shared);
+        callbacks.invoke(Phase::Exit, shared);
         chosen::stopped(table.place(range_id as u16).is_some_and(|it| it.is_chosen.load(Relaxed)));
         Thread::with_own(|thread| close(thread, table, range_id, pending, end));
     }))

@@ -2,7 +2,7 @@
 
 use crate::{Message, chosen, note_unmatched};
 use rocprof_core::{
-    Hearing, Ready, SharedPayload, StackKind, Thread, clock, interest, is_attentive,
+    CallbackEvent, FastPath, SharedPayload, StackKind, Thread, clock, has_callbacks, interest,
 };
 use rocprof_os::fast_local;
 use rocprof_record::{ContextSet, Op};
@@ -23,7 +23,8 @@ fast_local!(fn range_nesting() -> &Nesting);
 pub fn push(message: Message) -> c_int {
     let contexts = interest(Op::RANGE);
     if !contexts.is_empty() {
-        let push = if is_attentive(Op::RANGE, contexts) { push_aloud } else { push_traced };
+        let push =
+            if has_callbacks(Op::RANGE, contexts) { push_with_callbacks } else { push_traced };
         return push(message, contexts.0);
     }
     let nesting = range_nesting();
@@ -32,7 +33,7 @@ pub fn push(message: Message) -> c_int {
 
 #[inline(never)]
 extern "C-unwind" fn push_traced(message: Message, contexts: u32) -> c_int {
-    let short_way = |thread: &mut Ready| {
+    let fast_path = |thread: &mut FastPath| {
         let event = message.known_event(Op::RANGE, thread, ContextSet(contexts))?;
         let (range, nesting) = (thread.begin(StackKind::Ranges, event)?, range_nesting());
         let outer = nesting.depth.get();
@@ -42,7 +43,7 @@ extern "C-unwind" fn push_traced(message: Message, contexts: u32) -> c_int {
         nesting.traced_depth.set(depth);
         Some(outer as c_int)
     };
-    Thread::if_ready(short_way).unwrap_or_else(|| push_the_long_way(message, contexts))
+    Thread::if_fast_path(fast_path).unwrap_or_else(|| push_the_long_way(message, contexts))
 }
 
 #[inline(never)]
@@ -60,7 +61,7 @@ extern "C-unwind" fn push_the_long_way(message: Message, contexts: u32) -> c_int
 }
 
 #[inline(never)]
-extern "C-unwind" fn push_aloud(message: Message, contexts: u32) -> c_int {
+extern "C-unwind" fn push_with_callbacks(message: Message, contexts: u32) -> c_int {
     let nesting = range_nesting();
     let depth = nesting.depth.get().wrapping_add(1);
     nesting.depth.set(depth);
@@ -75,7 +76,8 @@ extern "C-unwind" fn push_aloud(message: Message, contexts: u32) -> c_int {
         nesting.traced_depth.set(depth);
         (message.heard_event(Op::RANGE, thread, keeping), depth.into())
     };
-    if Hearing::open(Op::RANGE, StackKind::Ranges, ContextSet(contexts), shown, describe).is_none()
+    if CallbackEvent::open(Op::RANGE, StackKind::Ranges, ContextSet(contexts), shown, describe)
+        .is_none()
     {
         nesting.traced_depth.set(outer);
         chosen::popped(depth.wrapping_sub(1));
@@ -89,8 +91,8 @@ pub fn pop() -> c_int {
     let nesting = range_nesting();
     let depth = nesting.depth.get();
     if depth <= nesting.traced_depth.get() {
-        let is_heard = is_attentive(Op::RANGE, ContextSet::ALL) && depth != 0;
-        return if is_heard { pop_aloud(depth - 1) } else { pop_traced() };
+        let is_heard = has_callbacks(Op::RANGE, ContextSet::ALL) && depth != 0;
+        return if is_heard { pop_with_callbacks(depth - 1) } else { pop_traced() };
     }
     nesting.depth.set(depth - 1);
     (depth - 1) as c_int
@@ -98,7 +100,7 @@ pub fn pop() -> c_int {
 
 #[inline(never)]
 extern "C-unwind" fn pop_traced() -> c_int {
-    let short_way = |thread: &mut Ready| {
+    let fast_path = |thread: &mut FastPath| {
         let (now, nesting) = (thread.now(), range_nesting());
         let outer = thread.stack(StackKind::Ranges).under_top()?.note() as u32;
         let left = (outer < nesting.depth.get()).then(|| nesting.depth.get() - 1)?;
@@ -107,7 +109,7 @@ extern "C-unwind" fn pop_traced() -> c_int {
         nesting.depth.set(left);
         Some(left as c_int)
     };
-    Thread::if_ready(short_way).unwrap_or_else(|| pop_the_long_way())
+    Thread::if_fast_path(fast_path).unwrap_or_else(|| pop_the_long_way())
 }
 
 #[inline(never)]
@@ -127,13 +129,13 @@ extern "C-unwind" fn pop_the_long_way() -> c_int {
 }
 
 #[inline(never)]
-extern "C-unwind" fn pop_aloud(left: u32) -> c_int {
-    let resume = |thread: &mut Thread| Hearing::resume(Op::RANGE, thread, StackKind::Ranges);
-    if let Some((hearing, text)) = Thread::with_own(resume) {
+extern "C-unwind" fn pop_with_callbacks(left: u32) -> c_int {
+    let resume = |thread: &mut Thread| CallbackEvent::resume(Op::RANGE, thread, StackKind::Ranges);
+    if let Some((callbacks, text)) = Thread::with_own(resume) {
         let mut payload = Message(text).payload();
         // SAFETY: it is the payload of a range, and outlives the callbacks.
         let shared = unsafe { SharedPayload::new(&raw mut payload) };
-        hearing.close::<1>(StackKind::Ranges, shared, move |thread| follow_pop(thread, left));
+        callbacks.close::<1>(StackKind::Ranges, shared, move |thread| follow_pop(thread, left));
     }
     chosen::popped(left);
     range_nesting().depth.set(left);

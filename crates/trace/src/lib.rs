@@ -18,7 +18,7 @@ mod texts;
 mod write;
 
 pub use catalog::{Catalog, StoredGroup};
-pub use codec::Gleanings;
+pub use codec::ChunkTotals;
 pub use ending::Ending;
 pub use fold::{Folding, fold_dead, make_room_in_shared_memory};
 pub use format::{Keep, Metadata, StreamPosition, TRACE_EXTENSION, VERSION};

@@ -17,24 +17,24 @@ pub struct Arguments {
     #[arg(short = 'd', long, value_name = "DIR")]
     output_directory: Option<PathBuf>,
     #[command(flatten)]
-    patience: Patience,
+    timeout: Patience,
 }
 
-pub fn run(Arguments { program, output_directory, patience }: Arguments) -> crate::Outcome {
+pub fn run(Arguments { program, output_directory, timeout }: Arguments) -> crate::Outcome {
     let mut report = Report::default();
     let (findings, needs) = match &program {
         Some(program) => program::check(program),
         None => (Vec::new(), Needs::default()),
     };
     report.add(findings)?;
-    let library = runtimes::library(patience);
+    let library = runtimes::library(timeout);
     let can_probe = library[0].level == Level::Fine;
     report.add(library)?;
     let of_gpu = |finding: Finding| finding.if_needed(needs.may_use_gpu());
-    report.add(machine::permissions(patience).into_iter().map(of_gpu))?;
+    report.add(machine::permissions(timeout).into_iter().map(of_gpu))?;
     if can_probe {
-        report.add(runtimes::rocm(&needs, patience).0.into_iter().map(of_gpu))?;
-        report.add(runtimes::openmp(&needs, patience))?;
+        report.add(runtimes::rocm(&needs, timeout).0.into_iter().map(of_gpu))?;
+        report.add(runtimes::openmp(&needs, timeout))?;
     }
     report.add([machine::clock()])?;
     report.add(machine::output(output_directory))?;

@@ -27,11 +27,11 @@ pub fn can_open_driver() -> bool {
 }
 
 /// The driver may never answer, as during a GPU's reset. Then the thread that asks is left behind.
-pub(super) fn permissions(patience: Patience) -> Vec<Finding> {
+pub(super) fn permissions(timeout: Patience) -> Vec<Finding> {
     let (sender, receiver) = std::sync::mpsc::channel();
     std::thread::spawn(move || sender.send(open_devices()));
-    receiver.recv_timeout(patience.duration()).unwrap_or_else(|_| {
-        let fact = format!("opening {DRIVER} or a render node hangs for {} s", patience.seconds);
+    receiver.recv_timeout(timeout.duration()).unwrap_or_else(|_| {
+        let fact = format!("opening {DRIVER} or a render node hangs for {} s", timeout.seconds);
         vec![Finding::problem("permissions", fact, SEE_KERNEL_LOG)]
     })
 }

@@ -3,7 +3,7 @@
 use super::loaded::Loaded;
 use super::trial::{Patience, Tracing, Trial};
 use clap::{Args, ValueEnum};
-use rocprof_settings::{Sighting, Sightings};
+use rocprof_settings::{RuntimeFlags, Sighting};
 use rocprof_trace::Trace;
 use std::error::Error;
 use std::ffi::c_int;
@@ -43,21 +43,21 @@ pub(super) struct Probed {
 pub(super) fn run(
     runtime: Runtime,
     libraries: &[PathBuf],
-    patience: Patience,
+    timeout: Patience,
 ) -> Result<Probed, Box<dyn Error>> {
     let source = runtime.to_possible_value().unwrap_or_default().get_name().to_owned();
     let words = ["probe", &source, "--"].map(Into::into);
     let words = words.into_iter().chain(libraries.iter().map(Into::into));
     // With no runtime, it is the user's settings that are on trial.
     let tracing = if runtime == Runtime::None { Tracing::AsSet } else { Tracing::Of(&source) };
-    let Trial { directory, ending, stdout, stderr } = Trial::run(words, tracing, patience)?;
+    let Trial { directory, ending, stdout, stderr } = Trial::run(words, tracing, timeout)?;
 
     let said = |key| stdout.lines().find_map(|line| line.strip_prefix(key));
     let mut probed = Probed {
         library: said("library ").map(PathBuf::from),
         status: said("status ").and_then(|status| status.parse().ok()),
         ending,
-        had_our_library: Sightings::take_from(directory.path()).has(Sighting::Exit),
+        had_our_library: RuntimeFlags::take_from(directory.path()).has(Sighting::Exit),
         stderr,
         ..Probed::default()
     };

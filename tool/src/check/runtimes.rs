@@ -13,11 +13,11 @@ const ROCR: &str = "libhsa-runtime64.so.1";
 const HIP: &str = "libamdhip64.so";
 
 /// The first finding is the library's own.
-pub(super) fn library(patience: Patience) -> Vec<Finding> {
+pub(super) fn library(timeout: Patience) -> Vec<Finding> {
     let advice = "install the command and the library together, with scripts/install";
     let tried = find_library()
         .map_err(Box::<dyn Error>::from)
-        .and_then(|path| Ok((path, probe::run(Runtime::None, &[], patience)?)));
+        .and_then(|path| Ok((path, probe::run(Runtime::None, &[], timeout)?)));
     let (path, probed) = match tried {
         Ok(tried) => tried,
         Err(error) => return vec![Finding::problem("library", error, advice)],
@@ -62,9 +62,9 @@ fn candidates(own: Option<&Path>, names: &[&str], in_rocm: &str) -> Vec<PathBuf>
 fn try_runtime(
     runtime: Runtime,
     libraries: &[PathBuf],
-    patience: Patience,
+    timeout: Patience,
 ) -> Option<(PathBuf, Probed)> {
-    let probed = probe::run(runtime, libraries, patience).ok()?;
+    let probed = probe::run(runtime, libraries, timeout).ok()?;
     Some((probed.library.clone()?, probed))
 }
 
@@ -74,9 +74,9 @@ pub(super) struct Rocm {
 }
 
 /// Also its libraries, unless it is plain that no work can run on them.
-pub(super) fn rocm(needs: &Needs, patience: Patience) -> (Vec<Finding>, Option<Rocm>) {
+pub(super) fn rocm(needs: &Needs, timeout: Patience) -> (Vec<Finding>, Option<Rocm>) {
     let libraries = candidates(needs.library("libhsa-runtime64"), &[ROCR], &format!("lib/{ROCR}"));
-    let Some((rocr, probed)) = try_runtime(Runtime::Hsa, &libraries, patience) else {
+    let Some((rocr, probed)) = try_runtime(Runtime::Hsa, &libraries, timeout) else {
         let advice = "load the ROCm module, or set ROCM_PATH; a Python wheel may bring its own";
         return (vec![Finding::problem("ROCm", format!("no {ROCR} can be loaded"), advice)], None);
     };
@@ -102,7 +102,7 @@ pub(super) fn rocm(needs: &Needs, patience: Patience) -> (Vec<Finding>, Option<R
     }
     // Not the probe's file: that is ours where we stand in HIP's symbol table.
     let hip = hip.and_then(|hip| {
-        let (_, probed) = try_runtime(Runtime::Hip, std::slice::from_ref(&hip), patience)?;
+        let (_, probed) = try_runtime(Runtime::Hip, std::slice::from_ref(&hip), timeout)?;
         Some((hip, probed))
     });
     findings.extend(match &hip {
@@ -161,11 +161,11 @@ fn attachment(subject: &'static str, probed: &Probed, advice: &str) -> Vec<Findi
     probed.notes.iter().map(finding).collect()
 }
 
-pub(super) fn openmp(needs: &Needs, patience: Patience) -> Vec<Finding> {
+pub(super) fn openmp(needs: &Needs, timeout: Patience) -> Vec<Finding> {
     let own = needs.library("libomp.").or(needs.library("libiomp5")).or(needs.library("libgomp"));
     let libraries = candidates(own, &["libomp.so", "libomp.so.5"], "llvm/lib/libomp.so");
     let for_gcc = "link with LLVM's libomp, or add libomp.so.5 to LD_PRELOAD";
-    let Some((runtime, probed)) = try_runtime(Runtime::Ompt, &libraries, patience) else {
+    let Some((runtime, probed)) = try_runtime(Runtime::Ompt, &libraries, timeout) else {
         let advice = "OpenMP is traced only on LLVM's libomp; name a program to check its own";
         return vec![Finding::note("OpenMP", "no libomp is on the search path", advice)];
     };

@@ -52,9 +52,9 @@ impl Trial {
     pub(super) fn run(
         words: impl IntoIterator<Item = OsString>,
         tracing: Tracing,
-        patience: Patience,
+        timeout: Patience,
     ) -> Result<Self, Box<dyn Error>> {
-        Ok(Running::start(words, tracing)?.finish(patience)?)
+        Ok(Running::start(words, tracing)?.finish(timeout)?)
     }
 }
 
@@ -98,13 +98,13 @@ impl Running {
     }
 
     /// Returns when it has printed that or has ended, or when the time is up.
-    pub(super) fn wait_for_output(&mut self, text: &str, patience: Patience) -> io::Result<()> {
-        self.wait_until(patience, |running| running.output("stdout").contains(text)).map(drop)
+    pub(super) fn wait_for_output(&mut self, text: &str, timeout: Patience) -> io::Result<()> {
+        self.wait_until(timeout, |running| running.output("stdout").contains(text)).map(drop)
     }
 
-    pub(super) fn finish(mut self, patience: Patience) -> io::Result<Trial> {
+    pub(super) fn finish(mut self, timeout: Patience) -> io::Result<Trial> {
         self.child.stdin = None;
-        let ending = self.wait_until(patience, |_| false)?;
+        let ending = self.wait_until(timeout, |_| false)?;
         if ending.is_none() {
             // It may be stuck in the driver, where even this does not reach it.
             self.child.kill()?;
@@ -116,13 +116,13 @@ impl Running {
     /// Returns its status, if it has ended.
     fn wait_until(
         &mut self,
-        patience: Patience,
+        timeout: Patience,
         is_done: impl Fn(&Self) -> bool,
     ) -> io::Result<Option<ExitStatus>> {
         let start = Instant::now();
         loop {
             let ending = self.child.try_wait()?;
-            if ending.is_some() || is_done(self) || start.elapsed() >= patience.duration() {
+            if ending.is_some() || is_done(self) || start.elapsed() >= timeout.duration() {
                 return Ok(ending);
             }
             std::thread::sleep(Duration::from_millis(2));

@@ -8,7 +8,7 @@ pub mod request;
 pub mod results;
 mod store;
 
-use crate::tell;
+use crate::warn;
 use program::{Ending, Program};
 use request::{Launch, Part, Request};
 use results::Results;
@@ -26,7 +26,7 @@ pub fn run(interface: clap::Command, words: Vec<OsString>) -> ExitCode {
     let Launch { runs, whole } = match request::parse(interface, words) {
         Ok(launch) => launch,
         Err(error) => {
-            tell(error);
+            warn(error);
             return ExitCode::from(BAD_USAGE);
         }
     };
@@ -35,7 +35,7 @@ pub fn run(interface: clap::Command, words: Vec<OsString>) -> ExitCode {
     let store = match whole.as_ref().map(Store::create).transpose() {
         Ok(store) => store,
         Err(error) => {
-            tell(error);
+            warn(error);
             return ExitCode::from(OUR_FAILURE);
         }
     };
@@ -58,7 +58,7 @@ pub fn run(interface: clap::Command, words: Vec<OsString>) -> ExitCode {
         store.remove_if_empty();
     }
     if ending.is_success() && !is_complete {
-        tell(format_args!("--strict: the results are incomplete, so the status is {OUR_FAILURE}"));
+        warn(format_args!("--strict: the results are incomplete, so the status is {OUR_FAILURE}"));
         ending = Ending::Status(OUR_FAILURE);
     }
     ending.imitate()
@@ -73,7 +73,7 @@ fn tell_skipped(failed: usize, runs: &[Request]) {
     };
     let is_counting = runs[failed..].iter().any(|run| matches!(run.part, Part::Pass(_)));
     let effect = if is_counting { ", and the results lack those counters" } else { "" };
-    tell(format_args!("pass {failed} of {count} failed, so {skipped} not run{effect}"));
+    warn(format_args!("pass {failed} of {count} failed, so {skipped} not run{effect}"));
 }
 
 /// A panic in the summary or in an export must not replace the program's status.
@@ -108,7 +108,7 @@ fn run_pass(request: &Request, is_only_pass: bool, shared: Option<&Store>) -> (E
     if subject.job.has_no_traced_rank() && subject.job.rank == Some(0) {
         let ranks = request.text("ROCPROF_MPI_RANKS").unwrap_or_default();
         let size = subject.job.size.unwrap_or_default();
-        tell(format_args!(
+        warn(format_args!(
             "nothing is recorded: only ranks {ranks} are traced, and the job has {size}"
         ));
         return (program.run().0, false);
@@ -117,7 +117,7 @@ fn run_pass(request: &Request, is_only_pass: bool, shared: Option<&Store>) -> (E
     }
 
     let speaks = subject.job.is_first();
-    request.notes.iter().filter(|_| speaks).for_each(tell);
+    request.notes.iter().filter(|_| speaks).for_each(warn);
     let results = Results::new(request, subject);
     let prepared = program.preload_library().and_then(|()| match (shared, &request.part) {
         (Some(shared), Part::Pass(name)) => shared.create_part(name),
@@ -126,7 +126,7 @@ fn run_pass(request: &Request, is_only_pass: bool, shared: Option<&Store>) -> (E
     let store = match prepared {
         Ok(store) => store,
         Err(error) => {
-            tell(error);
+            warn(error);
             return (Ending::Status(OUR_FAILURE), false);
         }
     };

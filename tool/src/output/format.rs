@@ -3,7 +3,7 @@
 use super::file_set::{Existing, FileSet, joined};
 use super::progress::Progress;
 use super::target::{Target, explain};
-use crate::tell;
+use crate::warn;
 use clap::ValueEnum;
 use rocprof_counter_values::Counters;
 use rocprof_export::rocprofv3::{csv, json, rocpd};
@@ -81,7 +81,7 @@ pub fn export(
         (write(&mut export, format, path, existing), export.warnings())
     };
     let paths = written.map_err(|error| explain(path, error))?;
-    warnings.iter().for_each(|warning| tell(format_args!("warning: {warning}")));
+    warnings.iter().for_each(|warning| warn(format_args!("warning: {warning}")));
     Ok(paths)
 }
 

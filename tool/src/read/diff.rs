@@ -2,7 +2,7 @@
 
 use super::flags::{self, Naming, Printing, Selection};
 use super::summary;
-use crate::tell;
+use crate::warn;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use rocprof_analysis::answers::Answers;
@@ -89,7 +89,7 @@ impl Arguments {
             summary::analyze(&trace, &Counters::of(&trace), &self.naming, Layout::top(usize::MAX))?
                 .into()
         };
-        let warn = |text: &str| tell(format_args!("warning: {}: {text}", path.display()));
+        let warn = |text: &str| warn(format_args!("warning: {}: {text}", path.display()));
         if run.dropped > 0 {
             warn(&format!(
                 "it lacks {}, so its totals are too low",

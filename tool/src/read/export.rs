@@ -2,7 +2,7 @@
 
 use super::flags::Source;
 use crate::output::{self, Existing, Format};
-use crate::tell;
+use crate::warn;
 use clap::Args;
 use rocprof_export::Preferences;
 use std::path::PathBuf;
@@ -40,7 +40,7 @@ pub fn run(arguments: Arguments) -> crate::Outcome {
         Preferences::default(),
     )?;
     if written.iter().any(|path| *path != output) {
-        written.iter().for_each(|path| tell(format_args!("wrote {}", path.display())));
+        written.iter().for_each(|path| warn(format_args!("wrote {}", path.display())));
     }
     Ok(std::process::ExitCode::SUCCESS)
 }

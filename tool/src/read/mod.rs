@@ -9,7 +9,7 @@ pub mod summary;
 
 pub use flags::kernel_names_of;
 
-use crate::tell;
+use crate::warn;
 use rocprof_trace::Trace;
 use std::path::Path;
 
@@ -23,6 +23,6 @@ pub fn open(path: &Path) -> Result<Trace, rocprof_trace::Error> {
 
 fn open_unchanged(path: &Path) -> Result<Trace, rocprof_trace::Error> {
     let trace = Trace::open(path)?;
-    trace.skipped.iter().for_each(|error| tell(format_args!("warning: skipping {error}")));
+    trace.skipped.iter().for_each(|error| warn(format_args!("warning: skipping {error}")));
     Ok(trace)
 }

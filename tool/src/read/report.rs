@@ -2,7 +2,7 @@
 
 use super::flags::Source;
 use super::summary;
-use crate::{output, tell};
+use crate::{output, warn};
 use clap::Args;
 use rocprof_analysis::overview::Overview;
 use rocprof_summary::Layout;
@@ -32,7 +32,7 @@ pub fn run(arguments: Arguments) -> crate::Outcome {
     let page = rocprof_report::page(&answers, &Overview::of(&trace, &counters, &answers)?, layout);
     output::write(&output, |file| Ok(file.write_all(page.as_bytes())?))?;
     if output != Path::new("-") {
-        tell(format_args!("open in a browser: {}", output.display()));
+        warn(format_args!("open in a browser: {}", output.display()));
     }
     Ok(std::process::ExitCode::SUCCESS)
 }

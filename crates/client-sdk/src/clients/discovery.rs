@@ -1,7 +1,7 @@
 //! Where clients are found.
 
 use rocprof_os::{List, fast_local};
-use rocprof_os::{Object, in_each_object, open_library, say, symbol_in};
+use rocprof_os::{Object, in_each_object, open_library, symbol_in, warn};
 use rocprof_sdk_sys::{rocprofiler_client_id_t, rocprofiler_tool_configure_result_t};
 use std::cell::Cell;
 use std::ffi::{CStr, CString, c_char};
@@ -77,7 +77,7 @@ fn listed() -> Vec<usize> {
             paths.filter_map(|path| CString::new(path).ok()).map(|path| open(&path)).collect();
         results.iter().flatten().flatten().for_each(|&address| _ = FOUND.push(address));
         if !results.is_empty() && !IS_DONE.swap(true, SeqCst) {
-            results.iter().filter_map(|result| result.as_ref().err()).for_each(say);
+            results.iter().filter_map(|result| result.as_ref().err()).for_each(warn);
         }
     }
     FOUND.iter().copied().collect()

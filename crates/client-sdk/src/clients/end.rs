@@ -3,14 +3,14 @@
 use super::{CLIENTS, Client, Stage, notices};
 use crate::services::code_objects;
 use rocprof_core::current_tid;
-use rocprof_os::{guarded, object_containing, say, wait_until};
+use rocprof_os::{object_containing, transparently, wait_until, warn};
 use rocprof_sdk_sys::rocprofiler_client_id_t;
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
 /// How long the exit waits for a finalizer that another thread is running.
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 static HAS_EXIT_BEGUN: AtomicBool = AtomicBool::new(false);
 
@@ -39,7 +39,7 @@ pub(super) fn progress() -> c_int {
 /// After the clients' initializers, so that it runs before the destructors of what they made.
 pub(super) fn finalize_at_exit() {
     extern "C" fn at_exit() {
-        guarded(finalize_all);
+        transparently(finalize_all);
     }
 
     extern "C" fn as_exit_begins(_: *mut c_void) {
@@ -77,11 +77,13 @@ fn is_loading_program() -> bool {
 fn finalize_all() {
     HAS_EXIT_BEGUN.store(true, SeqCst);
     CLIENTS.iter().for_each(Client::finalize);
-    wait_until(PATIENCE, || !CLIENTS.iter().any(Client::is_finalizing_elsewhere));
+    wait_until(TIMEOUT, || !CLIENTS.iter().any(Client::is_finalizing_elsewhere));
 }
 
 pub(super) extern "C" fn finalize_early(id: rocprofiler_client_id_t) {
-    guarded(|| CLIENTS.iter().find(|client| client.handle == id.handle).map(Client::finalize));
+    transparently(|| {
+        CLIENTS.iter().find(|client| client.handle == id.handle).map(Client::finalize)
+    });
 }
 
 impl Client {
@@ -98,7 +100,7 @@ impl Client {
 
         let dropped = self.core.dropped();
         if dropped > self.drops_told.load(SeqCst) {
-            say(format_args!("{dropped} records of the client {} were dropped", self.name()));
+            warn(format_args!("{dropped} records of the client {} were dropped", self.name()));
         }
         if let Some((finalize, data)) =
             self.tool.get().and_then(|tool| Some((tool.finalize?, tool.tool_data)))

@@ -10,7 +10,7 @@ use crate::services::runtimes::tell_of_runtimes;
 use crate::status::{Result, Status, answer, give, require};
 use discovery::Configure;
 use rocprof_os::List;
-use rocprof_os::Turns;
+use rocprof_os::ReentrantLock;
 use rocprof_sdk_sys::*;
 use std::cell::UnsafeCell;
 use std::ffi::{CStr, c_int};
@@ -22,7 +22,7 @@ pub(crate) const VERSION: &CStr = c"1.0.0";
 const FIRST_HANDLE: u32 = 0x10;
 
 static CLIENTS: List<Client> = List::new();
-static STARTING: Turns = Turns::new();
+static STARTING: ReentrantLock = ReentrantLock::new();
 /// The one whose `configure` or `initialize` is running, or null.
 static CURRENT: AtomicPtr<Client> = AtomicPtr::new(std::ptr::null_mut());
 static HAS_STARTED: AtomicBool = AtomicBool::new(false);

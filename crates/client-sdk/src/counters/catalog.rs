@@ -5,7 +5,7 @@ use crate::status::{INVALID_ARGUMENT, Result, Status, answer, list, require};
 use rocprof_counters::{
     Column, Definition, Definitions, Error, Gpu, Group, Meaning, Origin, Shape,
 };
-use rocprof_os::{lock, say};
+use rocprof_os::{lock, warn};
 use rocprof_sdk_sys::*;
 use std::collections::BTreeMap;
 use std::ffi::{CString, c_char, c_void};
@@ -40,7 +40,7 @@ struct Catalog {
 /// Tells the user what the status cannot.
 pub(super) fn refuse(status: Status) -> impl Fn(Error) -> Status {
     move |cause| {
-        say(format_args!("a client's counters: {cause}"));
+        warn(format_args!("a client's counters: {cause}"));
         status
     }
 }

@@ -11,7 +11,9 @@ use rocprof_os::List;
 use rocprof_os::lock;
 use rocprof_record::Op;
 use rocprof_sdk_sys::*;
-use rocprof_source_hsa::counting::{Counter, Gpu, Order, Program, VendorPacket, add_counter};
+use rocprof_source_hsa::counting::{
+    CountRequest, CounterClient, Gpu, Program, VendorPacket, add_counter,
+};
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
@@ -49,7 +51,7 @@ struct State {
 }
 
 /// A queue's kernels show in the counters only once it has run a packet that says so.
-impl Counter for Service {
+impl CounterClient for Service {
     fn context(&self) -> rocprof_core::Context {
         self.context
     }
@@ -62,7 +64,7 @@ impl Counter for Service {
         false
     }
 
-    fn choose(&self, _: &'static Gpu, _: &Pending) -> Option<Order> {
+    fn choose(&self, _: &'static Gpu, _: &Pending) -> Option<CountRequest> {
         None
     }
 

@@ -3,16 +3,18 @@
 //! its ID retires.
 
 use super::config::Config;
-use crate::buffers::{Buffer, CounterRecord, PATIENCE};
+use crate::buffers::{Buffer, CounterRecord, TIMEOUT};
 use crate::contexts::Context;
 use crate::status::{INVALID_ARGUMENT, Result, Status, answer, require};
-use rocprof_core::{BufferSettings, Delivery, Gate, Pending, Route, Routed, Series, Thread};
+use rocprof_core::{
+    BufferSettings, CallbackGuard, Delivery, Pending, Route, Routed, Series, Thread,
+};
 use rocprof_core::{WhenFull, lose};
-use rocprof_os::{lock, say};
+use rocprof_os::{lock, warn};
 use rocprof_record::layout::gpu;
 use rocprof_record::{Loss, Op};
 use rocprof_sdk_sys::*;
-use rocprof_source_hsa::counting::{Counter, Gpu, Order, VendorPacket, add_counter};
+use rocprof_source_hsa::counting::{CountRequest, CounterClient, Gpu, VendorPacket, add_counter};
 use rocprof_source_hsa::payloads;
 use rustc_hash::FxHashMap;
 use std::ffi::c_void;
@@ -80,7 +82,7 @@ fn describe(args: &[u64], [internal, external]: [u64; 2], [start, end]: [u64; 2]
     }
 }
 
-impl Counter for Service {
+impl CounterClient for Service {
     fn context(&self) -> rocprof_core::Context {
         self.context.core
     }
@@ -93,7 +95,7 @@ impl Counter for Service {
         true
     }
 
-    fn choose(&self, gpu: &'static Gpu, kernel: &Pending) -> Option<Order> {
+    fn choose(&self, gpu: &'static Gpu, kernel: &Pending) -> Option<CountRequest> {
         let (slot, contexts) = (kernel.slot(), self.context.core.as_set());
         let ids = [slot.id().0, kernel.tag(self.context.core).external];
         let dispatch = describe(&slot.args(), ids, [0; 2]);
@@ -102,11 +104,11 @@ impl Counter for Service {
         // SAFETY: the client's own function, with its own data.
         let ask =
             || unsafe { (self.on_dispatch)(dispatch, &mut id, (&raw mut user_data).cast(), data) };
-        Gate::pass(contexts, ask).filter(|()| id.handle != 0)?;
+        CallbackGuard::pass(contexts, ask).filter(|()| id.handle != 0)?;
 
         let config = Config::find(id).ok().filter(|config| config.agent.node == gpu.node);
         if config.is_none() && !self.has_complained.swap(true, Relaxed) {
-            say("a client chose a counter config that is destroyed, or is another GPU's");
+            warn("a client chose a counter config that is destroyed, or is another GPU's");
         }
         let Some((program, config)) =
             config.and_then(|config| Some((config.program(gpu)?, config)))
@@ -116,7 +118,7 @@ impl Counter for Service {
         };
         let counted = Counted { config, user_data, values: None };
         lock(&self.state).counted.insert(slot.arg(gpu::SERIAL), counted);
-        Some(Order { program, group: id.handle })
+        Some(CountRequest { program, group: id.handle })
     }
 
     fn deliver(&self, _: &mut Thread, dispatch_id: u64, _: u64, values: Option<&[u64]>) {
@@ -166,7 +168,7 @@ impl Service {
         };
         Route::of_series(context.core, buffer(service), route).add(Op::KERNEL);
         if !add_counter(service) {
-            say(
+            warn(
                 "a client asked for counters after queues were made, whose kernels are not counted",
             );
         }
@@ -265,7 +267,7 @@ extern "C" fn rocprofiler_configure_callback_dispatch_counting_service(
             bytes: CALLBACK_BUFFER_BYTES,
             watermark_bytes: 0,
             when_full: WhenFull::Wait,
-            patience: PATIENCE,
+            timeout: TIMEOUT,
         };
         let deliver = move |delivery: Delivery| call_with_each(delivery, on_values, data);
         let buffer = |service: &'static Service| {

@@ -49,7 +49,7 @@ pub(crate) fn find(family: &'static str, number: i32) -> Option<&'static Entry> 
 }
 
 fn pointer_to(family: &'static str, number: u32) -> *const c_char {
-    let entry = rocprof_os::guarded(|| find(family, number as i32)).flatten();
+    let entry = rocprof_os::transparently(|| find(family, number as i32)).flatten();
     entry.map_or(std::ptr::null(), |entry| entry.name.as_ptr())
 }
 

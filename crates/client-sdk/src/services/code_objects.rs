@@ -1,11 +1,11 @@
 //! Code objects and their kernels. A context is told of each once, however late it starts, and of
 //! the unloading of all that it was told of.
 
-use super::tell;
+use super::invoke;
 use crate::contexts::Context;
 use rocprof_core::{Listener, Phase};
 use rocprof_os::{List, PerProcess};
-use rocprof_os::{Turns, lock};
+use rocprof_os::{ReentrantLock, lock};
 use rocprof_record::{ContextSet, Op};
 use rocprof_sdk_sys::*;
 use rocprof_source_hsa::{ExecutableId, Observer};
@@ -16,7 +16,7 @@ use std::sync::Mutex;
 
 static SUBSCRIBERS: List<Subscriber> = List::new();
 /// Held while clients are told, so that an unloading never overtakes its loading.
-static TELLING: Turns = Turns::new();
+static TELLING: ReentrantLock = ReentrantLock::new();
 static STATE: PerProcess<Mutex<State>> = PerProcess::new();
 
 struct Subscriber {
@@ -53,15 +53,15 @@ impl State {
 }
 
 impl Subscriber {
-    fn tell(&self, phase: Phase, told: &mut Told) {
+    fn invoke(&self, phase: Phase, told: &mut Told) {
         // Copies, which the client may spoil.
         if let Some(listener) = &self.of_objects {
-            tell(listener, phase, &mut { told.object.0 }, &mut told.object.1);
+            invoke(listener, phase, &mut { told.object.0 }, &mut told.object.1);
         }
         if let Some(listener) = &self.of_kernels {
             told.kernels
                 .iter_mut()
-                .for_each(|(facts, word)| tell(listener, phase, &mut { *facts }, word));
+                .for_each(|(facts, word)| invoke(listener, phase, &mut { *facts }, word));
         }
         // The ABI has no word of their unloading.
         if let (Some(listener), Phase::Enter) = (&self.of_host_kernels, phase) {
@@ -71,7 +71,7 @@ impl Subscriber {
                 if let Some(mut host) = rocprof_source_hip::host_kernel(name) {
                     (host.host_function_id, host.kernel_id) = (kernel.kernel_id, kernel.kernel_id);
                     host.code_object_id = kernel.code_object_id;
-                    tell(listener, phase, &mut host, &mut 0);
+                    invoke(listener, phase, &mut host, &mut 0);
                 }
             }
         }
@@ -99,7 +99,7 @@ impl Subscriber {
             let mut objects: Vec<Told> =
                 rocprof_source_hsa::code_objects_of(executable).into_iter().map(describe).collect();
             drop(state);
-            objects.iter_mut().for_each(|told| self.tell(Phase::Enter, told));
+            objects.iter_mut().for_each(|told| self.invoke(Phase::Enter, told));
             lock(STATE.get()).told.insert(key, objects);
         }
     }
@@ -154,7 +154,7 @@ fn unload(is_gone: impl Fn(&(ExecutableId, usize)) -> bool) {
         let subscriber =
             SUBSCRIBERS.iter().find(|subscriber| subscriber.context.core.index() == context);
         for mut told in objects.into_iter().rev() {
-            subscriber.inspect(|subscriber| subscriber.tell(Phase::Exit, &mut told));
+            subscriber.inspect(|subscriber| subscriber.invoke(Phase::Exit, &mut told));
         }
     }
 }

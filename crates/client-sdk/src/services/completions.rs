@@ -1,7 +1,7 @@
 //! The callbacks for GPU work that has finished. The drain finds that work and runs no client code,
 //! so they go through a buffer of their own, which is delivered at every record.
 
-use crate::buffers::PATIENCE;
+use crate::buffers::TIMEOUT;
 use crate::contexts::Context;
 use rocprof_core::{Buffer, BufferSettings, Delivery, Listener, Phase, Route, Routed, WhenFull};
 use rocprof_record::{Op, Tag, Tid};
@@ -36,7 +36,7 @@ impl Completions {
             bytes: BYTES,
             watermark_bytes: 0,
             when_full: WhenFull::Wait,
-            patience: PATIENCE,
+            timeout: TIMEOUT,
         };
         let buffer = self.0.get_or_init(|| context.client.core.create_buffer(settings, deliver));
         let listener: &'static Listener = Box::leak(Box::new(listener));

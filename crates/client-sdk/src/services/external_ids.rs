@@ -3,7 +3,7 @@
 use crate::contexts::{Context, Service};
 use crate::kinds::{Kind, Source};
 use crate::status::{INVALID_ARGUMENT, Result, Status, answer, give, list, require};
-use rocprof_core::{Asker, Request};
+use rocprof_core::{ExternalIdRequest, Request};
 use rocprof_record::Tid;
 use rocprof_sdk_sys::*;
 use std::ffi::c_void;
@@ -64,7 +64,7 @@ unsafe extern "C" fn rocprofiler_configure_external_correlation_id_request_servi
             // A kernel is asked for once, as it is enqueued.
             ops.truncate(if matches!(kind.source, Source::Kernels) { 1 } else { ops.len() });
             for (operation, op) in ops {
-                Asker {
+                ExternalIdRequest {
                     context: context.core,
                     handle: context.handle,
                     kind: kind.request,

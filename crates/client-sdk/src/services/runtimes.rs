@@ -1,7 +1,7 @@
 //! Runtimes that have started: word of each for contexts, and its tables for interceptors. One that
 //! comes late is told of those that are running.
 
-use super::{correlation, tell};
+use super::{correlation, invoke};
 use crate::clients::{self, Client, notices};
 use crate::kinds::Operation;
 use crate::status::{INVALID_ARGUMENT, Status, answer, require};
@@ -58,7 +58,7 @@ impl Arrival {
         Some(runtime as Operation).filter(|_| !self.has_left.load(SeqCst))
     }
 
-    fn tell(&self, context: Context, operation: Operation) {
+    fn invoke(&self, context: Context, operation: Operation) {
         let (version, instance) = (self.version, self.instance);
         for listener in CALLBACKS
             .iter()
@@ -71,7 +71,7 @@ impl Arrival {
                 version,
                 instance,
             };
-            tell(listener, Phase::Only, &mut payload, &mut 0);
+            invoke(listener, Phase::Only, &mut payload, &mut 0);
         }
         for (_, buffer, _) in BUFFERS
             .iter()
@@ -142,7 +142,7 @@ pub(crate) fn tell_contexts() {
     {
         for context in subscribers().filter(|context| context.is_started()) {
             if arrival.told.fetch_or(context.as_set().0, SeqCst) & context.as_set().0 == 0 {
-                arrival.tell(context, operation);
+                arrival.invoke(context, operation);
             }
         }
     }
@@ -155,8 +155,8 @@ pub fn tell_of_runtimes() {
     }
     for hip in rocprof_source_hip::attached() {
         let table = match hip.table {
-            rocprof_source_hip::Table::Runtime => ROCPROFILER_HIP_RUNTIME_TABLE,
-            rocprof_source_hip::Table::Compiler => ROCPROFILER_HIP_COMPILER_TABLE,
+            rocprof_source_hip::HipTable::Runtime => ROCPROFILER_HIP_RUNTIME_TABLE,
+            rocprof_source_hip::HipTable::Compiler => ROCPROFILER_HIP_COMPILER_TABLE,
         };
         runtime_has_arrived(table, std::ptr::with_exposed_provenance_mut(hip.address), hip.version);
     }

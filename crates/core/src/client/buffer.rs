@@ -3,7 +3,7 @@
 use super::sync::{Condvar, Mutex, MutexGuard, lock, wait_while};
 use super::{CallbackThread, Client};
 use crate::{Context, WhenFull, drain};
-use rocprof_os::say;
+use rocprof_os::warn;
 use rocprof_os::{List, PerProcess};
 use rocprof_record::{ContextSet, Op};
 use std::mem::MaybeUninit;
@@ -21,7 +21,7 @@ pub struct BufferSettings {
     pub watermark_bytes: usize,
     pub when_full: WhenFull,
     /// How long one callback may hold everyone else up before its buffer drops records.
-    pub patience: Duration,
+    pub timeout: Duration,
 }
 
 pub struct Delivery<'a> {
@@ -82,7 +82,7 @@ pub(crate) struct Filling {
 }
 
 /// The moment at which a buffer has delivered all that it held at an earlier one.
-pub(crate) struct Milestone {
+pub(crate) struct FlushPoint {
     buffer: &'static Buffer,
     returns: u64,
 }
@@ -194,13 +194,13 @@ impl Buffer {
         lock(&self.state.get().0)
     }
 
-    pub(crate) fn send_all(&'static self) -> Milestone {
+    pub(crate) fn send_all(&'static self) -> FlushPoint {
         let mut halves = self.halves();
         let pending = u64::from(!matches!(halves.other, Other::Spare(_)))
             + u64::from(halves.filling.records > 0);
         let returns = halves.returns + pending;
         self.send_when_possible(&mut halves);
-        Milestone { buffer: self, returns }
+        FlushPoint { buffer: self, returns }
     }
 
     #[cold]
@@ -223,11 +223,11 @@ impl Buffer {
         let is_out =
             |halves: &Halves| halves.returns == before && matches!(halves.other, Other::WithClient);
         let (mut halves, is_back) =
-            wait_while(&self.state.get().1, halves, self.settings.patience, is_out);
+            wait_while(&self.state.get().1, halves, self.settings.timeout, is_out);
         if !is_back {
             halves.other = Other::Stalled;
             self.state.get().1.notify_all();
-            say(
+            warn(
                 "a client's callback does not return; its records are dropped and counted until it does",
             );
         }
@@ -236,7 +236,7 @@ impl Buffer {
 
     /// A client frees what it knows of an ID when that retires. So retirements wait for what its
     /// other buffers hold.
-    pub(super) fn prerequisites(&self) -> Vec<Milestone> {
+    pub(super) fn prerequisites(&self) -> Vec<FlushPoint> {
         let has_retirements = |buffer: &Buffer| buffer.has_retirements.load(Relaxed);
         let others = self.client.buffers.iter().filter(|other| !has_retirements(other));
         if has_retirements(self) { others.map(Self::send_all).collect() } else { Vec::new() }
@@ -279,7 +279,7 @@ impl Halves {
     }
 }
 
-impl Milestone {
+impl FlushPoint {
     pub(super) fn is_settled(&self) -> bool {
         let halves = self.buffer.halves();
         halves.returns >= self.returns || !matches!(halves.other, Other::WithClient)

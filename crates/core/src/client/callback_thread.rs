@@ -1,7 +1,7 @@
 //! The threads that run clients' buffer callbacks, so that the drain never does.
 
 use super::Buffer;
-use super::buffer::{Half, Milestone};
+use super::buffer::{FlushPoint, Half};
 use super::sync::{Condvar, Mutex, MutexGuard, lock, spawn};
 use crate::current_tid;
 use crate::process::Process;
@@ -30,16 +30,16 @@ struct Mailbox {
 
 #[derive(Default)]
 struct Queue {
-    parcels: VecDeque<Parcel>,
+    parcels: VecDeque<Batch>,
     is_served: bool,
     is_listed: bool,
     delivering: Option<(Tid, &'static Buffer)>,
 }
 
-struct Parcel {
+struct Batch {
     buffer: &'static Buffer,
     half: Half,
-    prerequisites: Option<Vec<Milestone>>,
+    prerequisites: Option<Vec<FlushPoint>>,
 }
 
 impl CallbackThread {
@@ -60,7 +60,7 @@ impl CallbackThread {
         if !mailbox.ensure_served(&mut queue) {
             return Err(half);
         }
-        queue.parcels.push_back(Parcel { buffer, half, prerequisites: None });
+        queue.parcels.push_back(Batch { buffer, half, prerequisites: None });
         mailbox.arrival.notify_one();
         Ok(())
     }
@@ -81,7 +81,7 @@ impl Mailbox {
         while let Some(mut parcel) = self.next(deferred) {
             let buffer = parcel.buffer;
             let prerequisites = parcel.prerequisites.get_or_insert_with(|| buffer.prerequisites());
-            if !prerequisites.iter().all(Milestone::is_settled) {
+            if !prerequisites.iter().all(FlushPoint::is_settled) {
                 lock(&self.queue).parcels.push_back(parcel);
                 deferred += 1;
                 continue;
@@ -97,7 +97,7 @@ impl Mailbox {
     }
 
     /// `None` when it is time to leave. The last `deferred` parcels could not be delivered yet.
-    fn next(&self, deferred: usize) -> Option<Parcel> {
+    fn next(&self, deferred: usize) -> Option<Batch> {
         let mut queue: MutexGuard<Queue> = lock(&self.queue);
         if (1..=deferred).contains(&queue.parcels.len()) {
             queue =

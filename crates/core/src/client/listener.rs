@@ -1,6 +1,6 @@
 //! A client's functions that run on the thread of an event.
 
-use crate::handshake::Door;
+use crate::handshake::OpenContexts;
 use crate::{Context, Phase};
 use rocprof_os::Items;
 use rocprof_os::List;
@@ -10,7 +10,7 @@ use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
 
 static LISTENERS: [List<Enlisted>; Op::COUNT] = [const { List::new() }; Op::COUNT];
-static ASKERS: [List<Asker>; Op::COUNT] = [const { List::new() }; Op::COUNT];
+static ASKERS: [List<ExternalIdRequest>; Op::COUNT] = [const { List::new() }; Op::COUNT];
 
 pub type Callback = unsafe extern "C-unwind" fn(
     rocprofiler_callback_tracing_record_t,
@@ -45,7 +45,7 @@ pub struct Listener {
 pub(crate) struct Enlisted {
     pub(crate) listener: Listener,
     /// Its context, or none once that has closed.
-    hears: Door,
+    hears: OpenContexts,
 }
 
 impl Enlisted {
@@ -66,7 +66,7 @@ pub(super) fn silence(contexts: ContextSet) {
 }
 
 /// Is asked for the external ID of one operation.
-pub struct Asker {
+pub struct ExternalIdRequest {
     pub context: Context,
     pub handle: rocprofiler_context_id_t,
     pub kind: rocprofiler_external_correlation_id_request_kind_t,
@@ -80,13 +80,13 @@ unsafe impl Sync for Listener {}
 // SAFETY: as above.
 unsafe impl Send for Listener {}
 // SAFETY: as above.
-unsafe impl Sync for Asker {}
+unsafe impl Sync for ExternalIdRequest {}
 
 impl Listener {
     /// It is called once its context follows `op`.
     pub fn add(self, op: Op) {
         LISTENERS[op.0 as usize]
-            .push(Enlisted { listener: self, hears: Door::new(self.context.as_set()) });
+            .push(Enlisted { listener: self, hears: OpenContexts::new(self.context.as_set()) });
         self.context.attend(op);
     }
 
@@ -159,7 +159,7 @@ unsafe extern "C-unwind" fn call_with_record(
 
 const _: () = assert!(size_of::<rocprofiler_callback_tracing_record_t>() == 8 * 8);
 
-impl Asker {
+impl ExternalIdRequest {
     /// It is asked only if its context selects `op`.
     pub fn add(self, op: Op) {
         self.context.use_tags();

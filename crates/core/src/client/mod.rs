@@ -1,34 +1,34 @@
 //! How events reach a client's code: on their own thread, through a [`Listener`], or later, through
 //! a [`Buffer`] on a [`CallbackThread`].
 
-mod announcement;
 mod buffer;
 mod callback_thread;
 mod listener;
 #[cfg(test)]
 mod model;
+mod notification;
 mod route;
 mod sync;
 
-pub use announcement::Announcement;
 pub use buffer::{Buffer, BufferSettings, Delivery};
 pub(crate) use buffer::{Filling, start_callback_threads, take_requested_flushes};
 pub use callback_thread::CallbackThread;
 pub(crate) use callback_thread::wake_callback_threads;
 pub(crate) use listener::Enlisted;
-pub use listener::{Asker, Callback, Listener, Request};
+pub use listener::{Callback, ExternalIdRequest, Listener, Request};
+pub use notification::Notification;
 pub use route::{Route, Routed, Series};
 
 use crate::process::Process;
 use crate::{Context, Thread, drain, thread};
 use rocprof_os::List;
-use rocprof_os::{are_threads_announced, say, wait_until};
+use rocprof_os::{are_threads_announced, wait_until, warn};
 use rocprof_record::ContextSet;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::time::Duration;
 
-const GPU_PATIENCE: Duration = Duration::from_secs(2);
-const CALLBACK_PATIENCE: Duration = Duration::from_secs(3);
+const GPU_TIMEOUT: Duration = Duration::from_secs(2);
+const CALLBACK_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The contexts and buffers that belong together, and end together.
 #[derive(Default)]
@@ -81,7 +81,7 @@ impl Client {
     pub fn wind_down(&self) {
         callback_thread::leave_delivery();
         self.contexts().indices().for_each(|index| Context(index).stop());
-        wait_until(GPU_PATIENCE, || {
+        wait_until(GPU_TIMEOUT, || {
             drain::flush();
             !Process::current().is_some_and(|process| process.storage.has_gpu_work(self.contexts()))
         });
@@ -99,8 +99,8 @@ impl Client {
     pub fn close_contexts(&self, contexts: ContextSet) {
         contexts.indices().for_each(|index| Context(index).close());
         listener::silence(contexts);
-        if !wait_until(CALLBACK_PATIENCE, || !thread::is_called_elsewhere(contexts)) {
-            say("a client's callback does not return; the client ends all the same");
+        if !wait_until(CALLBACK_TIMEOUT, || !thread::is_called_elsewhere(contexts)) {
+            warn("a client's callback does not return; the client ends all the same");
         }
         drain::cut_off(contexts);
     }

@@ -24,7 +24,7 @@ fn buffer(when_full: WhenFull) -> (&'static Buffer, Delivered) {
         theirs.lock().unwrap().extend(unsafe { delivery.words.assume_init_ref() });
     };
     let settings =
-        BufferSettings { bytes: 8, watermark_bytes: 16, when_full, patience: Duration::MAX };
+        BufferSettings { bytes: 8, watermark_bytes: 16, when_full, timeout: Duration::MAX };
     let client: &'static Client = Box::leak(Box::default());
     // It stays off the list of all buffers, which outlives a run of the model.
     (Box::leak(Box::new(Buffer::new(client, settings, Box::new(callback)))), delivered)

@@ -23,10 +23,10 @@ pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 pub(super) fn wait_while<'a, T>(
     change: &Condvar,
     mut guard: MutexGuard<'a, T>,
-    patience: Duration,
+    timeout: Duration,
     holds: impl Fn(&T) -> bool,
 ) -> (MutexGuard<'a, T>, bool) {
-    let mut timeout = Timeout::new(patience);
+    let mut timeout = Timeout::new(timeout);
     while holds(&guard) {
         let Some(sleep) = timeout.next_sleep() else { return (guard, false) };
         guard = change.wait_timeout(guard, sleep).unwrap_or_else(PoisonError::into_inner).0;

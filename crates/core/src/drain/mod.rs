@@ -14,7 +14,7 @@ pub(crate) use retire::settle_dropped;
 use crate::process::Process;
 use crate::{Store, WriterThread, client, clock, thread};
 use pace::Pace;
-use rocprof_os::{Bell, Timeout, guarded, lock, say, wait_until};
+use rocprof_os::{Timeout, Wakeup, lock, transparently, wait_until, warn};
 use rocprof_record::{ContextSet, Wait};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize, compiler_fence};
@@ -24,10 +24,10 @@ use sweep::Sweeper;
 
 /// How long a flush or the end of the process waits for a sweep that is stuck. It is longer than a
 /// sweep waits for a stalled client.
-const CLOSE_PATIENCE: Duration = Duration::from_secs(12);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(12);
 
 /// How long `_exit` waits for the drain, which may need a lock that the caller holds.
-const IMMEDIATE_EXIT_PATIENCE: Duration = Duration::from_secs(1);
+const IMMEDIATE_EXIT_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// How long the drain leaves its lock free when another thread is waiting for it.
 const PAUSE_FOR_WAITERS: Duration = Duration::from_micros(200);
@@ -47,7 +47,7 @@ pub(crate) struct Drain {
     /// How many threads are waiting to lock the sweeper.
     waiters: AtomicUsize,
     writer: Option<&'static dyn WriterThread>,
-    bell: Bell,
+    wakeup: Wakeup,
     app_threads: AtomicUsize,
     is_running: AtomicBool,
     is_closing: AtomicBool,
@@ -69,7 +69,7 @@ impl Drain {
             writer: store.as_ref().and_then(|store| store.writer),
             sweeper: Mutex::new(Sweeper::new(store.map(|store| store.sink))),
             waiters: AtomicUsize::new(0),
-            bell: Bell::default(),
+            wakeup: Wakeup::default(),
             app_threads: AtomicUsize::new(0),
             is_running: AtomicBool::new(false),
             is_closing: AtomicBool::new(false),
@@ -82,7 +82,7 @@ impl Drain {
         self.app_threads.fetch_add(1, SeqCst);
         // Untraced, the process would be gone by now, and the trace may take no more records.
         while self.immediate_exit.get().is_some() {
-            std::thread::sleep(IMMEDIATE_EXIT_PATIENCE);
+            std::thread::sleep(IMMEDIATE_EXIT_TIMEOUT);
         }
         if self.is_closing.load(SeqCst) || self.is_running.swap(true, SeqCst) {
             return;
@@ -90,7 +90,7 @@ impl Drain {
         let writer = self.writer;
         writer.inspect(|writer| writer.drain_starts());
         let work = move || {
-            if rocprof_os::contain(|| run(process)).is_none() {
+            if rocprof_os::catch_panic(|| run(process)).is_none() {
                 process.drain.is_running.store(false, SeqCst);
             }
             writer.inspect(|writer| writer.drain_ends());
@@ -103,7 +103,7 @@ impl Drain {
 
     pub(crate) fn thread_detached(&self) {
         if self.app_threads.fetch_sub(1, SeqCst) == 1 {
-            self.bell.ring();
+            self.wakeup.ring();
         }
     }
 
@@ -127,7 +127,7 @@ impl Drain {
 
     fn nap(&self, length: Duration) {
         if length >= SHORTEST_SLEEP {
-            return self.bell.wait(Some(length));
+            return self.wakeup.wait(Some(length));
         }
         let start = Instant::now();
         while start.elapsed() < length {
@@ -150,7 +150,7 @@ impl Drain {
         };
         if !is_settled() {
             self.waiters.fetch_add(1, Relaxed);
-            wait_until(CLOSE_PATIENCE, is_settled);
+            wait_until(CLOSE_TIMEOUT, is_settled);
             self.waiters.fetch_sub(1, Relaxed);
         }
         result
@@ -193,11 +193,11 @@ fn run(process: &'static Process) {
         } else if !PARKED.0.swap(true, SeqCst) {
             // A producer that has just missed the flag is found by one more sweep, a whole nap
             // later. That spares the hot path a fence, and the process a `membarrier`.
-            drain.bell.wait(Some(nap));
+            drain.wakeup.wait(Some(nap));
         } else if drain.try_leave() {
             return client::wake_callback_threads();
         } else {
-            drain.bell.wait(None);
+            drain.wakeup.wait(None);
         }
     }
     watch_the_close(drain);
@@ -205,10 +205,10 @@ fn run(process: &'static Process) {
 
 /// The closing thread may have called `exit` from a signal handler, with `malloc`'s lock held.
 fn watch_the_close(drain: &Drain) {
-    let mut timeout = Timeout::new(CLOSE_PATIENCE);
+    let mut timeout = Timeout::new(CLOSE_TIMEOUT);
     while drain.is_running.load(SeqCst) {
         match timeout.next_sleep() {
-            Some(left) => drain.bell.wait(Some(left)),
+            Some(left) => drain.wakeup.wait(Some(left)),
             None => return drain.if_close_hangs.get().map_or((), |give_up| give_up()),
         }
     }
@@ -234,7 +234,7 @@ pub fn wake_if_parked() {
 #[cold]
 pub fn hurry() {
     if let Some(process) = Process::current() {
-        guarded(|| process.drain.bell.ring());
+        transparently(|| process.drain.wakeup.ring());
     }
 }
 
@@ -246,7 +246,7 @@ pub fn flush() {
     if rocprof_os::is_ours() {
         return hurry();
     }
-    guarded(|| {
+    transparently(|| {
         let start = clock::boottime();
         process.drain.with_sweeper(|sweeper| sweeper.sweep_all(process));
         process.storage.count_wait_since(Wait::Flush, start);
@@ -273,8 +273,8 @@ pub fn save_for_immediate_exit() {
     let exit = drain
         .immediate_exit
         .get_or_init(|| ImmediateExit { is_counted, is_done: AtomicBool::new(false) });
-    drain.bell.ring();
-    wait_until(IMMEDIATE_EXIT_PATIENCE, || exit.is_done.load(SeqCst) || !drain.can_be_awaited());
+    drain.wakeup.ring();
+    wait_until(IMMEDIATE_EXIT_TIMEOUT, || exit.is_done.load(SeqCst) || !drain.can_be_awaited());
 }
 
 pub(crate) fn close(process: &'static Process, if_it_hangs: fn()) {
@@ -282,15 +282,15 @@ pub(crate) fn close(process: &'static Process, if_it_hangs: fn()) {
     let _ = drain.if_close_hangs.set(if_it_hangs);
     // The drain thread would otherwise keep taking the lock.
     drain.is_closing.store(true, SeqCst);
-    drain.bell.ring();
+    drain.wakeup.ring();
     let closed = drain.with_sweeper(|sweeper| sweeper.close(process));
     if closed.is_none() {
-        say("the trace could not be closed; `rocprof-rs summary` reads what there is");
+        warn("the trace could not be closed; `rocprof-rs summary` reads what there is");
     }
     // Only now, so that a thread that was waiting for room has got it. This also ends the watch:
     // the sink has its own limit on the wait for storage.
     drain.is_running.store(false, SeqCst);
-    drain.bell.ring();
+    drain.wakeup.ring();
     if let Some(sink) = closed.flatten() {
         sink.finish();
     }

@@ -2,7 +2,7 @@
 
 use super::route::Router;
 use crate::process::Process;
-use crate::thread::Seat;
+use crate::thread::ThreadShared;
 use crate::{Polled, Sink, client};
 use rocprof_os::lock;
 use rocprof_record::ContextSet;
@@ -75,7 +75,7 @@ impl Sweeper {
     }
 
     /// Returns the number of words.
-    fn read(&mut self, seat: &'static Seat) -> u64 {
+    fn read(&mut self, seat: &'static ThreadShared) -> u64 {
         let (ring, mut words) = (seat.rings.id, 0);
         for consumer in seat.rings.consumers() {
             let mut consumer = lock(consumer);

@@ -4,7 +4,7 @@
 //! callback of the program's throws, or the thread is cancelled.
 
 use super::StackKind::Calls;
-use super::{Event, Hearing, SharedPayload, Thread};
+use super::{CallbackEvent, Event, SharedPayload, Thread};
 use crate::clock;
 use rocprof_record::{ContextSet, Op};
 use std::marker::PhantomData;
@@ -25,7 +25,7 @@ impl Call {
             Thread::with(contexts, begin)?.map(|_| Call(()))
         }
 
-        match Thread::if_ready(|thread| thread.begin(Calls, Event::new(op, contexts, []))) {
+        match Thread::if_fast_path(|thread| thread.begin(Calls, Event::new(op, contexts, []))) {
             Some(_) => Some(Self(())),
             None => the_long_way(op, contexts),
         }
@@ -34,7 +34,7 @@ impl Call {
     #[inline(never)]
     pub fn end(self) {
         std::mem::forget(self);
-        if Thread::if_ready(|thread| thread.end::<0>(Calls, thread.now())).is_none() {
+        if Thread::if_fast_path(|thread| thread.end::<0>(Calls, thread.now())).is_none() {
             Self(()).end_with_any(&[]);
         }
     }
@@ -42,7 +42,7 @@ impl Call {
     #[inline(never)]
     pub fn end_with<const N: usize>(self, args: &[u64; N]) {
         std::mem::forget(self);
-        if Thread::if_ready(|thread| thread.end_with(Calls, args)).is_none() {
+        if Thread::if_fast_path(|thread| thread.end_with(Calls, args)).is_none() {
             Self(()).end_with_any(args);
         }
     }
@@ -53,9 +53,9 @@ impl Call {
         Thread::with_own(|thread| thread.end_with(Calls, clock::now(), args));
     }
 
-    /// Makes a call whose [`Hearing`] is open. If it unwinds, listeners see `payload` at its end.
+    /// Makes a call whose [`CallbackEvent`] is open. If it unwinds, listeners see `payload` at its end.
     #[inline(always)]
-    pub fn make_aloud(op: Op, payload: SharedPayload, mut callee: Callee) {
+    pub fn make_with_callbacks(op: Op, payload: SharedPayload, mut callee: Callee) {
         /// It takes the hearing up again, which keeps that in registers.
         struct Unwinding(Op, SharedPayload);
 
@@ -65,8 +65,9 @@ impl Call {
                 #[cold]
                 #[inline(never)]
                 fn close(op: Op, payload: SharedPayload) {
-                    let hearing = Thread::with_own(|thread| Hearing::resume(op, thread, Calls).0);
-                    hearing.inspect(|hearing| hearing.close::<0>(Calls, payload, |_| ()));
+                    let callbacks =
+                        Thread::with_own(|thread| CallbackEvent::resume(op, thread, Calls).0);
+                    callbacks.inspect(|callbacks| callbacks.close::<0>(Calls, payload, |_| ()));
                 }
 
                 close(self.0, self.1);

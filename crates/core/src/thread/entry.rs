@@ -1,10 +1,10 @@
 //! How a thread finds its [`Thread`]: attached at its first event, detached when it exits.
 
-use super::{Seat, StackKind, Thread};
+use super::{StackKind, Thread, ThreadShared};
 use crate::process::Process;
 use crate::{clock, lose, setup};
 use rocprof_os::fast_local;
-use rocprof_os::{contain, guarded, is_ours, without_signals};
+use rocprof_os::{catch_panic, is_ours, transparently, without_signals};
 use rocprof_record::definition::ThreadName;
 use rocprof_record::{ContextSet, Loss, Tid, Wait};
 use std::cell::Cell;
@@ -18,7 +18,7 @@ struct Local {
     idle: Cell<Option<NonNull<Thread>>>,
     attached: Cell<Option<NonNull<Thread>>>,
     /// That of `attached`, which a signal handler may read while the rest is in use.
-    seat: Cell<Option<&'static Seat>>,
+    seat: Cell<Option<&'static ThreadShared>>,
     /// This thread's state in the process that forked this one.
     before_fork: Cell<Option<NonNull<Thread>>>,
     /// What was in `idle` when a fork began.
@@ -83,7 +83,7 @@ impl Thread {
 pub(super) fn if_short_way<R>(work: impl FnOnce(&mut Thread) -> Option<R>) -> Option<R> {
     let pointer = thread_entry().idle.get()?;
     // SAFETY: it is from `take_seat`.
-    unsafe { Seat::of(pointer) }.preferences.has_short_way().then_some(())?;
+    unsafe { ThreadShared::of(pointer) }.preferences.has_short_way().then_some(())?;
     occupy(pointer, work)?
 }
 
@@ -93,7 +93,7 @@ fn occupy<R>(mut pointer: NonNull<Thread>, work: impl FnOnce(&mut Thread) -> R) 
     local.idle.set(None);
     compiler_fence(SeqCst);
     // SAFETY: only this thread has the pointer, and it is out of `idle` until `work` is done.
-    let result = contain(
+    let result = catch_panic(
         #[inline(always)]
         move || work(unsafe { pointer.as_mut() }),
     );
@@ -118,7 +118,7 @@ fn attach(contexts: ContextSet) -> Option<NonNull<Thread>> {
     let thread = if local.has_failed.get() {
         None
     } else {
-        guarded(|| without_signals(take_seat)).flatten()
+        transparently(|| without_signals(take_seat)).flatten()
     };
     local.has_failed.set(thread.is_none());
     local.attached.set(thread);
@@ -134,7 +134,7 @@ fn take_seat() -> Option<NonNull<Thread>> {
     let (process, is_first) = Process::current_or_start()?;
     start.inspect(|&start| process.storage.count_wait_since(Wait::SetUp, start));
     let tid = current_tid();
-    let mut pointer = Seat::take(process, tid)?;
+    let mut pointer = ThreadShared::take(process, tid)?;
     // SAFETY: the seat is this thread's now, and nothing else has the pointer yet.
     let thread = unsafe { pointer.as_mut() };
     thread_entry().seat.set(Some(thread.seat));
@@ -147,7 +147,7 @@ fn take_seat() -> Option<NonNull<Thread>> {
     }
     if let Some(parent) = thread_entry().before_fork.take() {
         // SAFETY: the parent's state is in private memory, which nothing uses in this process.
-        thread.inherit_ranges(unsafe { &parent.as_ref().bequest });
+        thread.inherit_ranges(unsafe { &parent.as_ref().forked_ranges });
     }
     if is_first {
         setup::sources().iter().for_each(|source| source.describe(thread));
@@ -188,7 +188,7 @@ extern "C" fn at_thread_exit(round: *mut c_void) {
         return call_at_thread_exit(SECOND_ROUND);
     }
     let local = thread_entry();
-    guarded(|| {
+    transparently(|| {
         without_signals(|| {
             let Some(mut pointer) = local.attached.get() else { return };
             local.idle.set(None);
@@ -216,7 +216,7 @@ fn detach(thread: &mut Thread) {
 }
 
 /// `None` for a thread that is not attached, or is in the middle of a fork.
-pub(super) fn own_seat() -> Option<&'static Seat> {
+pub(super) fn own_seat() -> Option<&'static ThreadShared> {
     let local = thread_entry();
     local.seat.get().filter(|_| !local.is_forking.get())
 }

@@ -1,6 +1,6 @@
 //! Lets a client end while other threads are calling it, by the [handshake](crate::handshake).
 
-use super::{Seat, Thread, entry};
+use super::{Thread, ThreadShared, entry};
 use crate::context::closed;
 use crate::process::Process;
 use rocprof_record::ContextSet;
@@ -10,16 +10,16 @@ use std::sync::atomic::Ordering::Relaxed;
 
 /// While it lasts, this thread may call those contexts that are not closed. It also keeps what
 /// they do to `errno` from the program.
-pub struct Gate {
-    seat: &'static Seat,
+pub struct CallbackGuard {
+    seat: &'static ThreadShared,
     outer: ContextSet,
     errno: c_int,
     on_this_thread: PhantomData<*const ()>,
 }
 
-impl Gate {
+impl CallbackGuard {
     #[inline(always)]
-    pub(super) fn enter(seat: &'static Seat, contexts: ContextSet) -> Self {
+    pub(super) fn enter(seat: &'static ThreadShared, contexts: ContextSet) -> Self {
         let outer = seat.calling.enter(contexts);
         // SAFETY: it is this thread's own.
         let errno = unsafe { *seat.errno.load(Relaxed) };
@@ -34,7 +34,7 @@ impl Gate {
     }
 }
 
-impl Drop for Gate {
+impl Drop for CallbackGuard {
     #[inline(always)]
     fn drop(&mut self) {
         // SAFETY: a gate stays on its thread.
@@ -45,7 +45,7 @@ impl Drop for Gate {
 
 /// Whether another thread may be running the code of any of the contexts.
 pub(crate) fn is_called_elsewhere(contexts: ContextSet) -> bool {
-    let is_own = |seat: &Seat| entry::own_seat().is_some_and(|own| std::ptr::eq(own, seat));
+    let is_own = |seat: &ThreadShared| entry::own_seat().is_some_and(|own| std::ptr::eq(own, seat));
     let mut seats = Process::current().into_iter().flat_map(|process| process.seats.iter());
     seats.any(|seat| !is_own(seat) && seat.calling.is_in(contexts))
 }

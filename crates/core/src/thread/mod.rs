@@ -2,19 +2,19 @@
 //!
 //! In steady state nothing here takes a lock, allocates or makes a system call.
 
-mod bequest;
 mod call;
-mod confinement;
+mod callbacks;
 mod counts;
+mod deferred_work;
 mod entry;
 mod external_ids;
+mod forked_ranges;
 mod gate;
-mod handover;
-mod hearing;
 mod origin;
 mod output;
 mod pending;
 pub(crate) mod preferences;
+mod range_filter;
 mod ready;
 mod rings;
 mod seat;
@@ -23,18 +23,18 @@ mod tags;
 mod texts;
 
 pub use call::{Call, Callee};
-pub use confinement::Confinement;
+pub use callbacks::{CallbackEvent, Payload, Phase, SharedPayload, TagRoom};
+pub use deferred_work::DeferredWork;
 pub use entry::current_tid;
 pub(crate) use entry::is_counted;
 pub(crate) use entry::{after_fork_in_parent, before_fork, create_exit_key, forked, is_attaching};
-pub use gate::Gate;
+pub use gate::CallbackGuard;
 pub(crate) use gate::is_called_elsewhere;
-pub use handover::Handover;
-pub use hearing::{Hearing, Payload, Phase, SharedPayload, TagRoom};
-pub use origin::Origin;
+pub use origin::LaunchSite;
 pub use pending::Pending;
-pub use ready::Ready;
-pub(crate) use seat::{Seat, Seats};
+pub use range_filter::RangeFilter;
+pub use ready::FastPath;
+pub(crate) use seat::{Seats, ThreadShared};
 pub use stack::{Stack, StackKind};
 pub use tags::Text;
 
@@ -82,15 +82,15 @@ impl<const N: usize> Event<N> {
     }
 
     #[inline(always)]
-    fn fixed_words(&self, tid: Tid, lineage: Lineage, start: u64, end: u64) -> [u64; ARGS] {
-        let origin = u64::from(tid.0) | balance_bits(lineage.balance);
-        [self.header().0, origin, lineage.id.0, lineage.ancestor.0, start, end]
+    fn fixed_words(&self, tid: Tid, correlation: Correlation, start: u64, end: u64) -> [u64; ARGS] {
+        let origin = u64::from(tid.0) | balance_bits(correlation.balance);
+        [self.header().0, origin, correlation.id.0, correlation.ancestor.0, start, end]
     }
 }
 
 /// A record's place among the others.
 #[derive(Clone, Copy, Default)]
-pub struct Lineage {
+pub struct Correlation {
     pub id: CorrelationId,
     pub ancestor: CorrelationId,
     balance: i32,
@@ -102,12 +102,12 @@ pub struct Thread {
     stacks: [Stack; StackKind::ALL.len()],
     last_id: u64,
     tid: Tid,
-    seat: &'static Seat,
+    seat: &'static ThreadShared,
     /// The ID and text of the range around the work that another thread gave this one.
     inherited_range: [u64; 2],
     /// For the record that is being made.
     tags: Tags,
-    bequest: bequest::Bequest,
+    forked_ranges: forked_ranges::ForkedRanges,
     texts: Texts,
 }
 
@@ -123,14 +123,14 @@ impl Thread {
 
     /// A new ID, under the innermost thing that is open on this thread.
     #[inline(always)]
-    pub fn lineage(&mut self) -> Lineage {
-        self.lineage_on(StackKind::Scopes)
+    pub fn correlation(&mut self) -> Correlation {
+        self.correlation_on(StackKind::Scopes)
     }
 
-    /// [`Thread::lineage`] for a record that belongs with those of a stack.
+    /// [`Thread::correlation`] for a record that belongs with those of a stack.
     #[inline(always)]
-    pub fn lineage_on(&mut self, kind: StackKind) -> Lineage {
-        Lineage { ancestor: innermost_id(&self.stacks, kind), id: self.new_id(), balance: 0 }
+    pub fn correlation_on(&mut self, kind: StackKind) -> Correlation {
+        Correlation { ancestor: innermost_id(&self.stacks, kind), id: self.new_id(), balance: 0 }
     }
 
     /// The call that work which starts now belongs to: the outermost above HSA, or else the
@@ -147,14 +147,14 @@ impl Thread {
     /// For work that an open call starts: it shares that call's ID, which will not
     /// retire before the work's record. Without such a call, a new ID.
     #[inline(always)]
-    pub fn lineage_of_call(&mut self) -> Lineage {
+    pub fn correlation_of_call(&mut self) -> Correlation {
         let call = self.causing_call();
         if call.is_free() {
-            return self.lineage();
+            return self.correlation();
         }
         call.set(ORIGIN, call.get(ORIGIN).wrapping_add(balance_bits(1)));
         let ancestor = CorrelationId(call.get(ANCESTOR));
-        Lineage { id: call.id(), ancestor, balance: -1 }
+        Correlation { id: call.id(), ancestor, balance: -1 }
     }
 
     /// The ID and the text of the innermost range, or zeros.
@@ -187,9 +187,9 @@ impl Thread {
             return CorrelationId::NONE;
         }
         let now = clock::now();
-        let lineage = self.lineage();
-        self.span(event, lineage, now, now);
-        lineage.id
+        let correlation = self.correlation();
+        self.span(event, correlation, now, now);
+        correlation.id
     }
 
     /// Records something that is already over.
@@ -197,11 +197,11 @@ impl Thread {
     pub fn span<const N: usize>(
         &mut self,
         event: Event<N>,
-        lineage: Lineage,
+        correlation: Correlation,
         start: Ticks,
         end: Ticks,
     ) {
-        let fixed = event.fixed_words(self.tid, lineage, start.0, end.0);
+        let fixed = event.fixed_words(self.tid, correlation, start.0, end.0);
         self.output.emit(fixed, event.args);
     }
 
@@ -213,8 +213,8 @@ impl Thread {
         kind: StackKind,
         event: Event<N>,
     ) -> Option<&'static Slot> {
-        let lineage = self.lineage_on(kind);
-        self.begin_as(kind, event, lineage, clock::now())
+        let correlation = self.correlation_on(kind);
+        self.begin_as(kind, event, correlation, clock::now())
     }
 
     #[inline(always)]
@@ -222,13 +222,13 @@ impl Thread {
         &mut self,
         kind: StackKind,
         event: Event<N>,
-        mut lineage: Lineage,
+        mut correlation: Correlation,
         start: Ticks,
     ) -> Option<&'static Slot> {
         if event.contexts.is_empty() {
-            lineage.id = lineage.ancestor;
+            correlation.id = correlation.ancestor;
         }
-        self.place(kind, event, lineage, start)
+        self.place(kind, event, correlation, start)
     }
 
     #[inline(always)]
@@ -236,7 +236,7 @@ impl Thread {
         &mut self,
         kind: StackKind,
         event: Event<N>,
-        lineage: Lineage,
+        correlation: Correlation,
         start: Ticks,
     ) -> Option<&'static Slot> {
         let stack = &mut self.stacks[kind as usize];
@@ -245,7 +245,7 @@ impl Thread {
         }
         // SAFETY: it is not full.
         let slot = unsafe { stack.push() };
-        slot.fill(event.fixed_words(self.tid, lineage, start.0, 0), &event.args);
+        slot.fill(event.fixed_words(self.tid, correlation, start.0, 0), &event.args);
         Some(slot)
     }
 
@@ -359,7 +359,7 @@ impl Thread {
 fn innermost_id(stacks: &[Stack; StackKind::ALL.len()], kind: StackKind) -> CorrelationId {
     let top = |kind: StackKind| stacks[kind as usize].top().id();
     // Asides stand in for the scopes.
-    let scopes = if let StackKind::Asides = kind { kind } else { StackKind::Scopes };
+    let scopes = if let StackKind::DetachedScopes = kind { kind } else { StackKind::Scopes };
     // A thread's IDs rise, so the latest to begin has the highest.
     top(StackKind::Calls).max(top(StackKind::Ranges)).max(top(scopes))
 }

@@ -5,7 +5,7 @@ use std::cell::Cell;
 
 /// Each is zero for none.
 #[derive(Clone, Copy, Default)]
-pub struct Origin {
+pub struct LaunchSite {
     pub stream: u32,
     pub graph: u32,
     /// A kernel's place among those of one launch of the graph, from 1.
@@ -14,9 +14,9 @@ pub struct Origin {
     pub is_hip: bool,
 }
 
-fast_local!(fn work_origin() -> &Cell<Origin>);
+fast_local!(fn work_origin() -> &Cell<LaunchSite>);
 
-impl Origin {
+impl LaunchSite {
     #[inline(always)]
     pub fn current() -> Self {
         work_origin().get()

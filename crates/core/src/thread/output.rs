@@ -1,10 +1,10 @@
 //! A thread's end of its ring, and what it does when the ring is full.
 
-use super::Seat;
+use super::ThreadShared;
 use super::preferences::have_tags;
 use super::tags::Tags;
 use crate::{Slot, WhenFull, drain, lose};
-use rocprof_os::{Timeout, guarded, say, without_signals};
+use rocprof_os::{Timeout, transparently, warn, without_signals};
 use rocprof_record::definition::Text;
 use rocprof_record::layout::{ARGS, HEADER, ID, MAX_STORED_ARGS};
 use rocprof_record::{CorrelationId, Header, Loss, MAX_CONTEXTS, Record, Tag, TextRole, Wait};
@@ -12,12 +12,12 @@ use rocprof_ring::{Position, Producer, Reservation};
 use std::time::Duration;
 
 /// Longer than the drain waits for a stalled client, so that the client is given up on first.
-const PATIENCE: Duration = Duration::from_secs(15);
+const TIMEOUT: Duration = Duration::from_secs(15);
 pub(super) const LONGEST_EVENT: usize = ARGS + MAX_STORED_ARGS + Tag::WORDS * MAX_CONTEXTS;
 
 pub(super) struct Output {
     producer: Producer,
-    seat: &'static Seat,
+    seat: &'static ThreadShared,
     /// Where the drain stood when this thread gave up waiting for it.
     gave_up_at: Option<Position>,
     /// False once the ring has its full size, or there was no memory for a larger one.
@@ -30,7 +30,7 @@ fn copied<const N: usize>(words: &[u64; N]) -> [u64; N] {
 }
 
 impl Output {
-    pub(super) fn new(producer: Producer, seat: &'static Seat) -> Self {
+    pub(super) fn new(producer: Producer, seat: &'static ThreadShared) -> Self {
         Self { producer, seat, gave_up_at: None, can_grow: true }
     }
 
@@ -145,7 +145,7 @@ impl Output {
             .chain(tags.flat_map(|tag| [tag.external, tag.user_data]));
         if !self.write(Header(fixed[HEADER]).words(), words, self.seat.process.setup.when_full) {
             lose(contexts, Loss::RingFull);
-            guarded(|| drain::settle_dropped(Record::from_parts(&fixed, args)));
+            transparently(|| drain::settle_dropped(Record::from_parts(&fixed, args)));
         }
     }
 
@@ -205,7 +205,7 @@ impl Output {
             || switched
             || can_hold
                 && when_full == WhenFull::Wait
-                && guarded(|| self.wait_for_drain()) == Some(true)
+                && transparently(|| self.wait_for_drain()) == Some(true)
     }
 
     /// Returns the size that a half of the ring has, or may yet grow to.
@@ -216,10 +216,10 @@ impl Output {
 
     /// Moves to a larger ring that has room for `words`, if there is one to be had.
     fn grow(&mut self, words: usize) -> bool {
-        let Seat { rings, process, .. } = self.seat;
+        let ThreadShared { rings, process, .. } = self.seat;
         let grow = || without_signals(|| rings.grow(process, &self.producer, words));
         let may_grow = self.producer.half_words() < self.largest_half_words();
-        let larger = may_grow.then(|| guarded(grow)).flatten().flatten();
+        let larger = may_grow.then(|| transparently(grow)).flatten().flatten();
         self.can_grow = larger.map(|larger| self.producer = larger).is_some();
         self.can_grow
     }
@@ -233,10 +233,10 @@ impl Output {
             return false;
         }
         let (mut timeout, mut waited, mut has_room) =
-            (Timeout::new(PATIENCE), Duration::ZERO, false);
+            (Timeout::new(TIMEOUT), Duration::ZERO, false);
         while !has_room && may_wait() {
             let Some(sleep) = timeout.next_sleep() else {
-                say(
+                warn(
                     "the rings are not being emptied; dropping and counting records until they are",
                 );
                 self.gave_up_at = Some(released);

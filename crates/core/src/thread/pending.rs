@@ -2,9 +2,9 @@
 
 use super::preferences::have_tags;
 use super::tags::Tags;
-use super::{Event, Lineage, Thread};
+use super::{Correlation, Event, Thread};
 use crate::{Context, Slot, drain};
-use rocprof_os::{guarded, without_signals};
+use rocprof_os::{transparently, without_signals};
 use rocprof_record::layout::{
     ANCESTOR, ARGS, HEADER, MAX_ARGS, MAX_STORED_ARGS, ORIGIN, balance_bits,
 };
@@ -30,9 +30,13 @@ impl Pending {
     }
 
     /// Returns the place of its open record among the others.
-    pub fn lineage(&self) -> Lineage {
+    pub fn correlation(&self) -> Correlation {
         let balance = (self.slot.get(ORIGIN) >> 32) as i32;
-        Lineage { id: self.slot.id(), ancestor: CorrelationId(self.slot.get(ANCESTOR)), balance }
+        Correlation {
+            id: self.slot.id(),
+            ancestor: CorrelationId(self.slot.get(ANCESTOR)),
+            balance,
+        }
     }
 
     /// For one that is about to be opened, and that another core closed.
@@ -46,7 +50,8 @@ impl Thread {
     /// Their memory is never freed, so keep them for reuse. Empty if there is no memory.
     #[cold]
     pub fn new_pending(&mut self, count: usize) -> impl Iterator<Item = Pending> + use<> {
-        let slots = guarded(|| without_signals(|| self.process().storage.slots(count))).flatten();
+        let slots =
+            transparently(|| without_signals(|| self.process().storage.slots(count))).flatten();
         slots.into_iter().flatten().map(|slot| Pending { slot, tags: Tags::default() })
     }
 
@@ -56,10 +61,10 @@ impl Thread {
         &mut self,
         pending: &mut Pending,
         event: Event<N>,
-        lineage: Lineage,
+        correlation: Correlation,
         start: u64,
     ) {
-        pending.slot.fill(event.fixed_words(self.tid, lineage, start, 0), &event.args);
+        pending.slot.fill(event.fixed_words(self.tid, correlation, start, 0), &event.args);
         drain::wake_if_parked();
     }
 

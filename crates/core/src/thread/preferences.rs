@@ -4,9 +4,9 @@
 //! by thread ID under a lock. A signal handler may ask too, so signals are blocked while the lock is
 //! held. A thread that has recorded reaches its own external IDs through its seat, with no lock.
 
-use super::confinement::confined;
 use super::external_ids::ExternalIds;
-use super::{Seat, entry};
+use super::range_filter::confined;
+use super::{ThreadShared, entry};
 use crate::context::held;
 use crate::process::Process;
 use crate::{Context, clock};
@@ -44,7 +44,7 @@ struct Requests {
 
 #[derive(Default)]
 #[repr(C)]
-pub(crate) struct Preferences {
+pub(crate) struct ThreadOverrides {
     /// Some context is muted here, or is confined or held.
     may_hide: AtomicBool,
     /// None is, and the clock is the TSC.
@@ -53,7 +53,7 @@ pub(crate) struct Preferences {
     external: AtomicPtr<ExternalIds>,
 }
 
-impl Preferences {
+impl ThreadOverrides {
     #[inline(always)]
     pub(super) fn may_hide(&self) -> bool {
         self.may_hide.load(Relaxed)
@@ -147,7 +147,7 @@ pub(crate) fn pop_external(context: Context, tid: Tid) -> Option<u64> {
     with_external_ids(tid, |ids| ids.pop(context.index()))
 }
 
-pub(super) fn adopt(seat: &Seat, tid: Tid) {
+pub(super) fn adopt(seat: &ThreadShared, tid: Tid) {
     if !(confined() | held()).is_empty() {
         seat.preferences.set_may_hide(true);
     }
@@ -160,7 +160,7 @@ pub(super) fn adopt(seat: &Seat, tid: Tid) {
 }
 
 /// The kernel will give the occupant's ID to another thread.
-pub(super) fn forget(seat: &Seat) {
+pub(super) fn forget(seat: &ThreadShared) {
     let Some(book) = BOOK.peek() else { return };
     book.with_threads(|threads| {
         let ids = threads.requests.remove(&seat.occupant()).and_then(|requests| requests.external);
@@ -175,7 +175,7 @@ pub(crate) fn have_tags(contexts: ContextSet) -> bool {
 }
 
 /// The external ID that a context has set for the seat's thread, or zero.
-pub(super) fn external(seat: &Seat, context: usize) -> u64 {
+pub(super) fn external(seat: &ThreadShared, context: usize) -> u64 {
     let of_main_thread = || BOOK.peek()?.main_thread.top(context);
     seat.preferences
         .external()

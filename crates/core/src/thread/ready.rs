@@ -12,19 +12,19 @@ use rocprof_record::{CorrelationId, TextId, Ticks};
 use std::ffi::c_char;
 
 /// A thread that is shown to every context, and whose clock is the TSC.
-pub struct Ready<'a> {
+pub struct FastPath<'a> {
     thread: &'a mut Thread,
     has_published: bool,
 }
 
 impl Thread {
-    /// Runs `work` if the calling thread is [`Ready`]. With a `None` it must have changed nothing.
+    /// Runs `work` if the calling thread is [`FastPath`]. With a `None` it must have changed nothing.
     #[inline(always)]
-    pub fn if_ready<R>(work: impl FnOnce(&mut Ready) -> Option<R>) -> Option<R> {
+    pub fn if_fast_path<R>(work: impl FnOnce(&mut FastPath) -> Option<R>) -> Option<R> {
         let (result, has_published) = entry::if_short_way(
             #[inline(always)]
             |thread| {
-                let mut ready = Ready { thread, has_published: false };
+                let mut ready = FastPath { thread, has_published: false };
                 Some((work(&mut ready)?, ready.has_published))
             },
         )?;
@@ -35,7 +35,7 @@ impl Thread {
     }
 }
 
-impl std::ops::Deref for Ready<'_> {
+impl std::ops::Deref for FastPath<'_> {
     type Target = Thread;
 
     #[inline(always)]
@@ -45,7 +45,7 @@ impl std::ops::Deref for Ready<'_> {
 }
 
 /// Each does what the [`Thread`]'s method of its name does, for an event that some context wants.
-impl Ready<'_> {
+impl FastPath<'_> {
     #[inline(always)]
     pub fn now(&self) -> Ticks {
         clock::tsc()

@@ -1,13 +1,13 @@
 //! A seat is a ring with its stacks. A thread takes one at its first event and leaves it to the
 //! next thread when it exits, so memory is bounded by the threads alive at once.
 
-use super::preferences::{self, Preferences};
+use super::preferences::{self, ThreadOverrides};
 use super::rings::Rings;
 use super::{IDS_PER_BLOCK, Output, Stack, StackKind, Thread};
-use crate::handshake::Presence;
+use crate::handshake::InCallback;
 use crate::process::Process;
 use crate::storage;
-use rocprof_os::Bell;
+use rocprof_os::Wakeup;
 use rocprof_record::{ContextSet, Tid};
 use std::ffi::c_int;
 use std::ptr::NonNull;
@@ -27,41 +27,43 @@ macro_rules! write_thread {
 
 /// One allocation, so that a thread finds its seat without a load.
 #[repr(C)]
-struct Place(Seat, Thread);
+struct Place(ThreadShared, Thread);
 
 /// The part that other threads use too.
 #[repr(C, align(128))]
-pub(crate) struct Seat {
-    pub(super) preferences: Preferences,
+pub(crate) struct ThreadShared {
+    pub(super) preferences: ThreadOverrides,
     pub(super) process: &'static Process,
-    pub(super) calling: Presence,
+    pub(super) calling: InCallback,
     /// The occupant's.
     pub(super) errno: AtomicPtr<c_int>,
     occupant: AtomicU32,
     thread: NonNull<Thread>,
-    older: AtomicPtr<Seat>,
+    older: AtomicPtr<ThreadShared>,
     pub(crate) rings: Rings,
     /// Rung when the drain has released words of the ring.
-    pub(crate) room: Bell,
+    pub(crate) room: Wakeup,
 }
 
 // SAFETY: `thread` is handed only to the one occupant; the rest is made to be shared.
-unsafe impl Sync for Seat {}
+unsafe impl Sync for ThreadShared {}
 
 /// Seats are only ever added.
 #[derive(Default)]
 pub(crate) struct Seats {
-    newest: AtomicPtr<Seat>,
+    newest: AtomicPtr<ThreadShared>,
 }
 
 impl Seats {
-    pub(crate) fn iter(&self) -> impl Iterator<Item = &'static Seat> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &'static ThreadShared> {
         // SAFETY: a listed seat is complete, and is never freed.
-        let follow = |link: &AtomicPtr<Seat>| unsafe { link.load(Acquire).as_ref() };
-        std::iter::successors(follow(&self.newest), move |seat: &&'static Seat| follow(&seat.older))
+        let follow = |link: &AtomicPtr<ThreadShared>| unsafe { link.load(Acquire).as_ref() };
+        std::iter::successors(follow(&self.newest), move |seat: &&'static ThreadShared| {
+            follow(&seat.older)
+        })
     }
 
-    fn add(&self, seat: &'static Seat) {
+    fn add(&self, seat: &'static ThreadShared) {
         let _ = self.newest.fetch_update(AcqRel, Acquire, |newest| {
             seat.older.store(newest, Release);
             Some(std::ptr::from_ref(seat).cast_mut())
@@ -69,10 +71,11 @@ impl Seats {
     }
 }
 
-impl Seat {
+impl ThreadShared {
     pub(super) fn take(process: &'static Process, tid: Tid) -> Option<NonNull<Thread>> {
-        let claim =
-            |seat: &&Seat| seat.occupant.compare_exchange(VACANT, tid.0, SeqCst, SeqCst).is_ok();
+        let claim = |seat: &&ThreadShared| {
+            seat.occupant.compare_exchange(VACANT, tid.0, SeqCst, SeqCst).is_ok()
+        };
         let seat = process.seats.iter().find(claim).or_else(|| Self::build(process, tid))?;
         // SAFETY: the claim makes this thread the only user.
         let thread = unsafe { &mut *seat.thread.as_ptr() };
@@ -84,7 +87,7 @@ impl Seat {
     }
 
     /// # Safety
-    /// The pointer is from [`Seat::take`].
+    /// The pointer is from [`ThreadShared::take`].
     #[inline(always)]
     pub(super) unsafe fn of(thread: NonNull<Thread>) -> &'static Self {
         // SAFETY: both are in one place, which is never freed.
@@ -113,15 +116,15 @@ impl Seat {
         // for both structures.
         unsafe {
             (&raw mut (*place).0).write(Self {
-                preferences: Preferences::usual(),
+                preferences: ThreadOverrides::usual(),
                 process,
-                calling: Presence::default(),
+                calling: InCallback::default(),
                 errno: AtomicPtr::default(),
                 occupant: AtomicU32::new(tid.0),
                 thread: NonNull::new_unchecked(&raw mut (*place).1),
                 older: AtomicPtr::default(),
                 rings,
-                room: Bell::default(),
+                room: Wakeup::default(),
             });
             let seat = &(*place).0;
             write_thread!(seat.thread.as_ptr(), {
@@ -132,7 +135,7 @@ impl Seat {
                 seat: seat,
                 inherited_range: [0; 2],
                 tags: Default::default(),
-                bequest: Default::default(),
+                forked_ranges: Default::default(),
             });
             process.seats.add(seat);
             Some(seat)

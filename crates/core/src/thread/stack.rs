@@ -1,9 +1,9 @@
 //! What is open on a thread.
 
-use super::Seat;
+use super::ThreadShared;
 use super::tags::Tags;
 use crate::{Slot, lose};
-use rocprof_os::{guarded, without_signals};
+use rocprof_os::{transparently, without_signals};
 use rocprof_record::layout::ARGS;
 use rocprof_record::{ContextSet, Loss};
 
@@ -17,11 +17,12 @@ pub enum StackKind {
     Ranges,
     Scopes,
     /// For records that are nobody's ancestor but each other's.
-    Asides,
+    DetachedScopes,
 }
 
 impl StackKind {
-    pub(super) const ALL: [Self; 4] = [Self::Calls, Self::Ranges, Self::Scopes, Self::Asides];
+    pub(super) const ALL: [Self; 4] =
+        [Self::Calls, Self::Ranges, Self::Scopes, Self::DetachedScopes];
 }
 
 pub struct Stack {
@@ -105,11 +106,12 @@ impl Stack {
     /// Returns false, with the record counted as dropped, if the stack stays full.
     #[cold]
     #[inline(never)]
-    pub(super) fn grow(&mut self, seat: &Seat, contexts: ContextSet) -> bool {
+    pub(super) fn grow(&mut self, seat: &ThreadShared, contexts: ContextSet) -> bool {
         let count =
             Some((4 * self.slots.len()).min(MAX_DEPTH)).filter(|&count| count > self.slots.len());
-        let slots = count
-            .and_then(|count| guarded(|| without_signals(|| seat.process.storage.slots(count)))?);
+        let slots = count.and_then(|count| {
+            transparently(|| without_signals(|| seat.process.storage.slots(count)))?
+        });
         let Some(slots) = slots else {
             lose(contexts, Loss::NoRoom);
             return false;

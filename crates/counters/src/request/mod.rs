@@ -16,7 +16,7 @@ pub mod variables {
     pub const COLLECTION: &str = "ROCPROF_COUNTER_COLLECTION";
     pub const PASS: &str = "ROCPROF_COUNTER_PASS";
     pub const DISPATCHES: &str = "ROCPROF_COUNTER_DISPATCHES";
-    pub const PATIENCE: &str = "ROCPROF_COUNTER_PATIENCE";
+    pub const TIMEOUT: &str = "ROCPROF_COUNTER_PATIENCE";
     /// The launcher's: which of its runs this is, where each of its jobs has passes of its own.
     pub const RUN: &str = "ROCPROF_RS_COUNTER_RUN";
     /// The launcher's too: how many passes it will run.
@@ -37,7 +37,7 @@ pub mod variables {
 
 /// Which of several groups a dispatch gets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Turns {
+pub enum Rotation {
     /// Always this one, from 1: the others are for other runs.
     Pass(NonZero<u32>),
     /// Each kernel takes them in turn, for so many of its dispatches each.
@@ -50,7 +50,7 @@ pub enum Turns {
 pub struct Request {
     /// One for each `pmc:`.
     pub lists: Vec<Vec<Choice>>,
-    pub turns: Turns,
+    pub turns: Rotation,
     /// A [`crate::Group::pass`].
     pub run: u32,
     /// How many passes the launcher will run.
@@ -61,7 +61,7 @@ pub struct Request {
 }
 
 impl Request {
-    pub const PATIENCE: Duration = Duration::from_secs(10);
+    pub const TIMEOUT: Duration = Duration::from_secs(10);
 
     /// Whether [`Request::read`] may find anything. It opens no file.
     pub fn is_possible(variables: &impl Variables) -> bool {
@@ -97,9 +97,9 @@ impl Request {
         Ok(Some(Self {
             lists,
             turns: match pass {
-                Some(pass) => Turns::Pass(pass),
-                None if name == variables::GROUPS => Turns::ByDevice(interval),
-                None => Turns::ByKernel(interval),
+                Some(pass) => Rotation::Pass(pass),
+                None if name == variables::GROUPS => Rotation::ByDevice(interval),
+                None => Rotation::ByKernel(interval),
             },
             run: settings.parsed(variables::RUN, FROM_ONE)?.or(pass).map_or(0, NonZero::get),
             dispatches: settings
@@ -110,24 +110,24 @@ impl Request {
     }
 
     /// How long a kernel may keep others waiting, for the tracer and for plugins alike.
-    pub fn patience(environment: &impl Variables) -> Result<Duration, Error> {
-        let Some((text, origin)) = Settings::read(environment)?.find(variables::PATIENCE) else {
-            return Ok(Self::PATIENCE);
+    pub fn timeout(environment: &impl Variables) -> Result<Duration, Error> {
+        let Some((text, origin)) = Settings::read(environment)?.find(variables::TIMEOUT) else {
+            return Ok(Self::TIMEOUT);
         };
-        let patience =
+        let timeout =
             text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-        patience.ok_or_else(|| origin.error(format_args!("bad value {text:?}; expected seconds")))
+        timeout.ok_or_else(|| origin.error(format_args!("bad value {text:?}; expected seconds")))
     }
 
     /// What the user should know of a plan with that many passes, and whether it is a gap.
     pub fn remark_on_passes(&self, count: usize) -> Option<(bool, String)> {
         let pass = variables::PASS;
         match self.turns {
-            Turns::Pass(chosen) if chosen.get() as usize > count && count > 0 => Some((
+            Rotation::Pass(chosen) if chosen.get() as usize > count && count > 0 => Some((
                 true,
                 format!("pass {chosen} counts nothing: the counters take only {count}"),
             )),
-            Turns::Pass(chosen) => match self.launched_passes {
+            Rotation::Pass(chosen) => match self.launched_passes {
                 Some(launched) if launched < count => Some((
                     true,
                     format!(
@@ -137,7 +137,7 @@ impl Request {
                 None if count > 1 => Some((false, format!("counting pass {chosen} of {count}"))),
                 _ => None,
             },
-            Turns::ByKernel(_) if count > 1 => Some((
+            Rotation::ByKernel(_) if count > 1 => Some((
                 false,
                 format!(
                     "the counters take {count} passes, so each dispatch of a kernel counts the next \

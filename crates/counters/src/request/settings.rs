@@ -20,7 +20,7 @@ const SERVED: [&str; 12] = [
     variables::COLLECTION,
     variables::PASS,
     variables::DISPATCHES,
-    variables::PATIENCE,
+    variables::TIMEOUT,
     variables::MODE,
     variables::METRICS,
     variables::EXTRA,

@@ -1,5 +1,5 @@
 use crate::*;
-use rocprof_counters::Turns;
+use rocprof_counters::Rotation;
 
 fn spelt(pairs: &[(&str, &str)]) -> Result<Option<String>, String> {
     Request::read(&variables(pairs))
@@ -69,6 +69,6 @@ fn rocprofv3s_groups_rotate_by_device_and_ours_by_kernel() {
     let three = 3.try_into().unwrap();
     assert_eq!(
         ["ROCPROF_COUNTER_GROUPS", "ROCPROF_COUNTERS"].map(turns),
-        [Turns::ByDevice(three), Turns::ByKernel(three)]
+        [Rotation::ByDevice(three), Rotation::ByKernel(three)]
     );
 }

@@ -5,8 +5,8 @@ use rocprof_client_tracer::Export;
 use rocprof_client_tracer::KernelFilter;
 use rocprof_record::{Kind, Op};
 use rocprof_settings::{FORMATS, Numbers, OPENMP_GROUPS, Variables, truth};
-use rocprof_source_hip::Table as HipTable;
-use rocprof_source_hsa::Table;
+use rocprof_source_hip::HipTable;
+use rocprof_source_hsa::HsaTable;
 use std::fmt::Display;
 use std::str::FromStr;
 
@@ -17,7 +17,7 @@ const RENAME: &str = "ROCPROF_KERNEL_RENAME";
 enum Family {
     Whole(Kind),
     Hip(HipTable),
-    Hsa(Table),
+    Hsa(HsaTable),
 }
 
 const SWITCHES: [(&str, Family); 11] = [
@@ -28,10 +28,10 @@ const SWITCHES: [(&str, Family); 11] = [
     ("ROCPROF_OMPT_TRACE", Family::Whole(Kind::Ompt)),
     ("ROCPROF_HIP_RUNTIME_API_TRACE", Family::Hip(HipTable::Runtime)),
     ("ROCPROF_HIP_COMPILER_API_TRACE", Family::Hip(HipTable::Compiler)),
-    ("ROCPROF_HSA_CORE_API_TRACE", Family::Hsa(Table::CoreApi)),
-    ("ROCPROF_HSA_AMD_EXT_API_TRACE", Family::Hsa(Table::AmdExt)),
-    ("ROCPROF_HSA_IMAGE_EXT_API_TRACE", Family::Hsa(Table::ImageExt)),
-    ("ROCPROF_HSA_FINALIZER_EXT_API_TRACE", Family::Hsa(Table::FinalizerExt)),
+    ("ROCPROF_HSA_CORE_API_TRACE", Family::Hsa(HsaTable::CoreApi)),
+    ("ROCPROF_HSA_AMD_EXT_API_TRACE", Family::Hsa(HsaTable::AmdExt)),
+    ("ROCPROF_HSA_IMAGE_EXT_API_TRACE", Family::Hsa(HsaTable::ImageExt)),
+    ("ROCPROF_HSA_FINALIZER_EXT_API_TRACE", Family::Hsa(HsaTable::FinalizerExt)),
 ];
 
 const UNSERVED: [&str; 7] = [

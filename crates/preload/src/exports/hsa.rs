@@ -1,9 +1,9 @@
 //! The three ways in which ROCr hands its table to a tool. Other libraries have the last of them.
 
-use crate::{clients, hip, sightings};
-use rocprof_os::guarded;
+use crate::{clients, hip, runtime_flags};
+use rocprof_os::transparently;
 use rocprof_sdk_sys::*;
-use rocprof_source_hip::Table;
+use rocprof_source_hip::HipTable;
 use std::ffi::{CStr, c_char, c_int, c_void};
 
 /// From ROCm 5.3, a loaded library with this symbol gets `OnLoad`. Lower comes first.
@@ -17,9 +17,9 @@ unsafe fn attach(table: *mut c_void, route: &'static str) {
         return;
     }
     // SAFETY: the caller's promise. Every route ends with `OnUnload`.
-    guarded(|| unsafe {
+    transparently(|| unsafe {
         let _handing_over = rocprof_source_hsa::HandingOver::begin();
-        sightings::rocr_has_started();
+        runtime_flags::rocr_has_started();
         clients::discover();
         // In case we were not told when it was loaded.
         rocprof_source_hip::attach();
@@ -46,7 +46,7 @@ unsafe extern "C" fn OnLoad(
 
 #[unsafe(no_mangle)]
 extern "C" fn OnUnload() {
-    guarded(|| {
+    transparently(|| {
         rocprof_source_hsa::detach();
         if rocprof_source_hsa::attached_runtime().is_none() {
             rocprof_client_sdk::hsa_has_left();
@@ -77,7 +77,7 @@ unsafe extern "C" fn rocprofiler_set_api_table(
             return 1;
         }
         name @ (b"hip" | b"hip_compiler") => {
-            let table = if name == b"hip" { Table::Runtime } else { Table::Compiler };
+            let table = if name == b"hip" { HipTable::Runtime } else { HipTable::Compiler };
             // SAFETY: it is the runtime's.
             unsafe { hip::take_table(table, first) };
             return 0;
@@ -87,7 +87,7 @@ unsafe extern "C" fn rocprofiler_set_api_table(
         b"rocjpeg" => ROCPROFILER_ROCJPEG_TABLE,
         _ => return 0,
     };
-    guarded(|| rocprof_client_sdk::runtime_has_arrived(table, first, version));
+    transparently(|| rocprof_client_sdk::runtime_has_arrived(table, first, version));
     clients::discover();
     0
 }

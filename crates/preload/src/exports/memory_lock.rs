@@ -3,7 +3,7 @@
 //! Linux refuses the call if the whole address space is larger than that limit. The default is
 //! 8 MiB, and the library's code alone is half of that.
 
-use rocprof_os::{guarded, in_each_object, next_symbol};
+use rocprof_os::{in_each_object, next_symbol, transparently};
 use std::ffi::{c_int, c_void};
 use std::ops::Range;
 use std::ptr::without_provenance;
@@ -14,7 +14,7 @@ const PAGE_BYTES: usize = 4096;
 extern "C" fn mlockall(flags: c_int) -> c_int {
     type LockAll = unsafe extern "C" fn(c_int) -> c_int;
 
-    let next = guarded(|| next_symbol(c"mlockall")).flatten();
+    let next = transparently(|| next_symbol(c"mlockall")).flatten();
     // SAFETY: it is that function, or the system call behind it.
     let lock_all = |flags: c_int| unsafe {
         match next {
@@ -37,7 +37,7 @@ extern "C" fn mlockall(flags: c_int) -> c_int {
         lock_all_but(library, flags)?;
         (flags & libc::MCL_FUTURE == 0 || lock_all(flags & !libc::MCL_CURRENT) == 0).then_some(())
     };
-    if guarded(leave_us_out).flatten().is_some() { 0 } else { result }
+    if transparently(leave_us_out).flatten().is_some() { 0 } else { result }
 }
 
 fn library_pages() -> Option<Range<usize>> {

@@ -6,8 +6,8 @@
 
 use super::legacy::echo;
 use crate::clients;
-use rocprof_core::{current_tid, interest, is_attentive};
-use rocprof_os::guarded;
+use rocprof_core::{current_tid, has_callbacks, interest};
+use rocprof_os::transparently;
 use rocprof_record::definition::Label;
 use rocprof_record::{ContextSet, Op, RoctxFunction, Tid};
 use rocprof_sdk_sys::*;
@@ -81,12 +81,12 @@ macro_rules! roctx {
                         #[inline(never)]
                         extern "C-unwind" fn heard($($parameter: $type,)* contexts: u32) -> $result {
                             let args = pad([$($parameter.word()),*]);
-                            marker::report_aloud(OP, ContextSet(contexts), args, || plain($($parameter),*))
+                            marker::report_with_callbacks(OP, ContextSet(contexts), args, || plain($($parameter),*))
                         }
 
                         match interest(OP) {
                             ContextSet::NONE => plain($($parameter),*),
-                            contexts if is_attentive(OP, contexts) => heard($($parameter,)* contexts.0),
+                            contexts if has_callbacks(OP, contexts) => heard($($parameter,)* contexts.0),
                             contexts => traced($($parameter,)* contexts.0),
                         }
                     }
@@ -159,14 +159,14 @@ pub(super) fn is_wanted(function: RoctxFunction, op: Op) -> bool {
 #[cold]
 fn start() {
     clients::discover();
-    guarded(echo::find_library_at_start);
+    transparently(echo::find_library_at_start);
     advance(FIRST, if HAS_CLIENTS.load(SeqCst) { REPORTED } else { PLAIN });
     // Another thread may have brought a client meanwhile.
     if HAS_CLIENTS.load(SeqCst) {
         report_calls();
     }
     if !IS_ANNOUNCED.swap(true, SeqCst) {
-        guarded(|| {
+        transparently(|| {
             announce_tables();
             rocprof_client_sdk::tell_of_runtimes();
         });
@@ -189,7 +189,7 @@ fn get_thread_id(thread: *mut u64) -> c_int {
 /// Only for the tracer. A client hears of the call, and stops its own context.
 fn set_paused(thread: u64, paused: bool) -> c_int {
     let Ok(tid) = u32::try_from(thread) else { return -1 };
-    guarded(|| rocprof_client_tracer::set_paused((tid != 0).then_some(Tid(tid)), paused));
+    transparently(|| rocprof_client_tracer::set_paused((tid != 0).then_some(Tid(tid)), paused));
     0
 }
 

@@ -2,7 +2,7 @@
 
 use super::roctx::{self, roctxMarkA, roctxRangePop, roctxRangeStop};
 use crate::ensure_started;
-use rocprof_os::guarded;
+use rocprof_os::transparently;
 use rocprof_record::{Op, RoctxFunction};
 use rocprof_source_hip::timer::{Reading, Status, Stream, Timer};
 use rocprof_source_roctx::Message;
@@ -15,7 +15,7 @@ const SYNC_DEVICE: i32 = 2;
 
 fn status_of(work: impl FnOnce() -> Result<(), Status>) -> Status {
     ensure_started();
-    guarded(work).map_or(Status::INTERNAL_ERROR, |result| result.err().unwrap_or(Status::OK))
+    transparently(work).map_or(Status::INTERNAL_ERROR, |result| result.err().unwrap_or(Status::OK))
 }
 
 fn given<T>(argument: Option<T>) -> Result<T, Status> {
@@ -24,17 +24,17 @@ fn given<T>(argument: Option<T>) -> Result<T, Status> {
 
 #[unsafe(no_mangle)]
 extern "C" fn rocprof_rs_status_text(status: Status) -> *const c_char {
-    guarded(|| status.text()).unwrap_or_default().as_ptr()
+    transparently(|| status.text()).unwrap_or_default().as_ptr()
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn rocprof_rs_timer_create() -> Option<Box<Timer>> {
-    guarded(Box::default)
+    transparently(Box::default)
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn rocprof_rs_timer_destroy(timer: Option<Box<Timer>>) {
-    guarded(|| drop(timer));
+    transparently(|| drop(timer));
 }
 
 #[unsafe(no_mangle)]

@@ -1,7 +1,7 @@
 //! One queue's copy of the kernels that it has run, so that a dispatch takes no lock.
 
 use super::{CodeObjects, Kernel};
-use rocprof_os::{guarded, lock};
+use rocprof_os::{lock, transparently};
 use rustc_hash::FxHashMap;
 use std::sync::atomic::Ordering::Acquire;
 
@@ -41,7 +41,7 @@ impl KernelCache {
     fn bring_forward(&mut self, kernel_object: u64, all: &CodeObjects) {
         let kernel = match self.kernels.get(&kernel_object) {
             Some(&kernel) if self.unloads == all.unloads.load(Acquire) => Some(kernel),
-            _ => guarded(|| self.learn(kernel_object, all)).flatten(),
+            _ => transparently(|| self.learn(kernel_object, all)).flatten(),
         };
         self.recent[place_of(kernel_object)] =
             kernel.map(|kernel| (kernel_object, kernel)).unwrap_or_default();

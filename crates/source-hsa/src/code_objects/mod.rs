@@ -13,9 +13,9 @@ use crate::calls::real;
 use crate::session::Session;
 use hsa_sys::*;
 use rocprof_core::{Thread, clock, is_selected};
-use rocprof_os::{guarded, lock};
+use rocprof_os::{lock, transparently};
 use rocprof_record::{Op, TextId, definition};
-use rules::Ruling;
+use rules::KernelVerdict;
 use rustc_hash::FxHashMap;
 use std::ffi::c_char;
 use std::ops::Range;
@@ -37,7 +37,7 @@ pub(crate) struct Kernel {
     pub(crate) is_one_off: bool,
     /// It is set for the kernels with which HIP copies and fills memory.
     pub(crate) blit: Option<Blit>,
-    pub(crate) ruling: Option<&'static Ruling>,
+    pub(crate) verdict: Option<&'static KernelVerdict>,
 }
 
 /// Runs on the program's thread, outside every lock of ours.
@@ -190,7 +190,7 @@ fn define(thread: &mut Thread, object: &CodeObject) -> Vec<(u64, Kernel)> {
     let define_kernel = |KernelSymbol { facts, name }: &KernelSymbol| {
         let is_one_off = name.to_bytes().starts_with(b"__amd_rocclr_initHeap");
         let symbol = name.to_bytes().strip_suffix(b".kd").unwrap_or(name.to_bytes());
-        let (name, ruling) = (thread.symbol(symbol), Ruling::on(symbol));
+        let (name, verdict) = (thread.symbol(symbol), KernelVerdict::on(symbol));
         thread.define(definition::KernelSymbol {
             id: facts.kernel_id,
             code_object: facts.code_object_id,
@@ -207,7 +207,7 @@ fn define(thread: &mut Thread, object: &CodeObject) -> Vec<(u64, Kernel)> {
             accumulation: facts.accum_vgpr_count.into(),
         });
         let (id, blit) = (facts.kernel_id as u32, Blit::named(symbol));
-        (facts.kernel_object, Kernel { id, name, is_one_off, blit, ruling })
+        (facts.kernel_object, Kernel { id, name, is_one_off, blit, verdict })
     };
     object.kernels.iter().map(define_kernel).collect()
 }
@@ -219,7 +219,7 @@ pub(crate) unsafe extern "C-unwind" fn freeze(
     // SAFETY: the program's own call, passed on.
     let status = unsafe { real::hsa_executable_freeze(executable, options) };
     if let Some(session) = Session::current().filter(|_| status == HSA_STATUS_SUCCESS) {
-        guarded(|| {
+        transparently(|| {
             session.code_objects.register(session, executable);
             OBSERVER.get().inspect(|observer| (observer.loaded)());
         });
@@ -229,7 +229,9 @@ pub(crate) unsafe extern "C-unwind" fn freeze(
 
 pub(crate) unsafe extern "C-unwind" fn destroy(executable: hsa_executable_t) -> hsa_status_t {
     if let Some(session) = Session::current() {
-        guarded(|| session.code_objects.unregister(executable).map(OBSERVER.get()?.unloading));
+        transparently(|| {
+            session.code_objects.unregister(executable).map(OBSERVER.get()?.unloading)
+        });
     }
     // SAFETY: the program's own call, passed on.
     unsafe { real::hsa_executable_destroy(executable) }

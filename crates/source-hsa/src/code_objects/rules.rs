@@ -1,6 +1,6 @@
 //! One context's wishes about kernels: which of them, which of their launches, and by what name.
 //!
-//! A symbol is judged once, when it is loaded. One that needs nothing special has no [`Ruling`].
+//! A symbol is judged once, when it is loaded. One that needs nothing special has no [`KernelVerdict`].
 
 use rocprof_core::{Context, Thread};
 use rocprof_record::{ContextSet, TextId};
@@ -26,16 +26,16 @@ pub fn rule_kernels(rules: KernelRules) {
     let _ = RULES.set(rules);
 }
 
-pub(crate) enum Ruling {
+pub(crate) enum KernelVerdict {
     LeftOut,
     Kept,
     Counted(AtomicU64),
 }
 
-impl Ruling {
+impl KernelVerdict {
     pub(crate) fn on(symbol: &[u8]) -> Option<&'static Self> {
-        static LEFT_OUT: Ruling = Ruling::LeftOut;
-        static KEPT: Ruling = Ruling::Kept;
+        static LEFT_OUT: KernelVerdict = KernelVerdict::LeftOut;
+        static KEPT: KernelVerdict = KernelVerdict::Kept;
         let rules = RULES.get()?;
         if !(rules.wants_symbol)(symbol) {
             Some(&LEFT_OUT)

@@ -2,7 +2,7 @@
 
 use super::clock::{GpuClock, Line};
 use crate::calls::real;
-use crate::queue::counting::Lane;
+use crate::queue::counting::QueueHandle;
 use crate::session::Session;
 use crate::signal::Signal;
 use crate::sync::try_lock;
@@ -25,7 +25,7 @@ pub(crate) struct QueueFacts {
     pub(crate) id: u64,
     pub(crate) clock: &'static GpuClock,
     /// It is set if the queue's kernels may be counted.
-    pub(crate) lane: Option<Lane>,
+    pub(crate) lane: Option<QueueHandle>,
 }
 
 /// How a piece of work ended.
@@ -92,7 +92,7 @@ impl<'a> Collector<'a> {
 
     /// Whether finished work can be recorded now: its counters are read, and the ring has room.
     #[inline(always)]
-    pub(super) fn is_ready_for(&mut self, record: &Pending, lane: Option<Lane>) -> bool {
+    pub(super) fn is_ready_for(&mut self, record: &Pending, lane: Option<QueueHandle>) -> bool {
         let has_room = match lane {
             None => self.thread.has_room(),
             Some(lane) => match lane.words_to_deliver(record.slot().arg(gpu::SERIAL)) {
@@ -108,7 +108,7 @@ impl<'a> Collector<'a> {
     /// Waits for the counters of a kernel that has finished. The kernel's own signal comes before
     /// the packets that read them, so the program can be ahead of those.
     #[cold]
-    pub(super) fn wait_for_counters(&mut self, record: &Pending, lane: Lane) {
+    pub(super) fn wait_for_counters(&mut self, record: &Pending, lane: QueueHandle) {
         let id = record.slot().arg(gpu::SERIAL);
         if !self.is_drain
             && !wait_until(COUNTER_READ_TIMEOUT, || lane.words_to_deliver(id).is_some())
@@ -142,7 +142,7 @@ impl<'a> Collector<'a> {
     pub(crate) fn record(
         &mut self,
         record: &mut Pending,
-        lane: Option<Lane>,
+        lane: Option<QueueHandle>,
         bytes: u64,
         outcome: Outcome,
     ) {

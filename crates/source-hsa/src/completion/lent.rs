@@ -11,7 +11,7 @@ use crate::signal::{Signal, Wakes};
 use crate::sync::CachePadded;
 use rocprof_core::{Pending, Thread};
 use rocprof_os::List;
-use rocprof_os::{guarded, lock};
+use rocprof_os::{lock, transparently};
 use std::cell::UnsafeCell;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -193,7 +193,7 @@ impl Lender {
         queue: &QueueFacts,
     ) -> bool {
         if self.count_free() == 0 {
-            guarded(|| self.replenish(&mut Collector::for_program(session, thread), queue));
+            transparently(|| self.replenish(&mut Collector::for_program(session, thread), queue));
         }
         self.count_free() > 0
     }

@@ -13,7 +13,7 @@ use crate::calls::real;
 use crate::session::Session;
 use crate::signal::{Signal, Wakes};
 use hsa_sys::*;
-use rocprof_os::{guarded, lock};
+use rocprof_os::{lock, transparently};
 use std::collections::VecDeque;
 use std::ffi::c_void;
 use std::sync::Mutex;
@@ -112,7 +112,7 @@ impl StandIns {
     pub(super) fn submit(&self, ours: Signal, programs: Signal, watch: &'static Watch, work: Work) {
         unsafe extern "C" fn on_completion(_: hsa_signal_value_t, _: *mut c_void) -> bool {
             if let Some(all) = Session::current().and(IN_FLIGHT.peek()) {
-                guarded(|| all.stand_ins.complete());
+                transparently(|| all.stand_ins.complete());
             }
             false
         }

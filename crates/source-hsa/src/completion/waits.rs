@@ -13,7 +13,7 @@ use crate::signal::Signal;
 use hsa_sys::*;
 use rocprof_core::Thread;
 use rocprof_os::PerProcess;
-use rocprof_os::{guarded, lock};
+use rocprof_os::{lock, transparently};
 use std::ffi::c_void;
 use std::sync::Mutex;
 
@@ -36,7 +36,7 @@ pub(crate) fn collect_finished(seen: Option<hsa_signal_t>) {
                 watch.collect(collector);
             }
         };
-        guarded(|| Thread::with_own(collect));
+        transparently(|| Thread::with_own(collect));
     }
 }
 
@@ -137,7 +137,7 @@ pub(crate) unsafe extern "C-unwind" fn hsa_amd_signal_async_handler(
     /// The runtime will not call the handler again.
     unsafe fn release(handler: *mut c_void) {
         // SAFETY: the pointer came from a box.
-        guarded(|| lock(SPARE_HANDLERS.get()).push(unsafe { Box::from_raw(handler.cast()) }));
+        transparently(|| lock(SPARE_HANDLERS.get()).push(unsafe { Box::from_raw(handler.cast()) }));
     }
 
     unsafe extern "C" fn on_signal(value: i64, data: *mut c_void) -> bool {
@@ -165,7 +165,7 @@ pub(crate) unsafe extern "C-unwind" fn hsa_amd_signal_async_handler(
     });
     // SAFETY: the program's own call, passed on with a handler that calls the program's.
     unsafe {
-        let Some(data) = handler.and_then(|handler| guarded(|| boxed(handler))) else {
+        let Some(data) = handler.and_then(|handler| transparently(|| boxed(handler))) else {
             return real::hsa_amd_signal_async_handler(
                 signal, condition, value, function, argument,
             );
@@ -181,7 +181,7 @@ pub(crate) unsafe extern "C-unwind" fn hsa_amd_signal_async_handler(
 
 pub(crate) unsafe extern "C-unwind" fn hsa_signal_destroy(signal: hsa_signal_t) -> hsa_status_t {
     if let (Some(watch), Some(session)) = (watch_of(signal), Session::current()) {
-        guarded(|| {
+        transparently(|| {
             IN_FLIGHT.get().stand_ins.wait_until_lowered(signal);
             IN_FLIGHT.get().watches.forget(session, watch);
         });

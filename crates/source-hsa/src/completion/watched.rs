@@ -15,7 +15,7 @@ use crate::sync::lock_keeping_errno;
 use hsa_sys::hsa_signal_t;
 use rocprof_core::{Thread, wake_if_parked};
 use rocprof_os::HandleMap;
-use rocprof_os::{guarded, lock, wait_until};
+use rocprof_os::{lock, transparently, wait_until};
 use std::ptr::null_mut;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
@@ -98,7 +98,9 @@ impl Claim {
         let watch = all.watches.note_submission(programs).filter(|_| programs.is_ordinary())?;
         let mut earlier = lock_keeping_errno(&watch.work);
         if watch.is_running() && programs.end_stamp() != 0 {
-            guarded(|| watch.close(&mut earlier, &mut Collector::for_program(session, thread)));
+            transparently(|| {
+                watch.close(&mut earlier, &mut Collector::for_program(session, thread))
+            });
         }
         let is_idle = watch.state.load(Relaxed) == IDLE;
         if is_idle && !is_traced {
@@ -111,7 +113,7 @@ impl Claim {
             (None, std::mem::take(&mut *earlier))
         } else {
             drop(earlier);
-            let (signal, work) = guarded(|| all.stand_ins.take())??;
+            let (signal, work) = transparently(|| all.stand_ins.take())??;
             (Some(signal), work)
         };
         (work.queue, work.bytes) = (queue, 0);
@@ -129,7 +131,7 @@ impl Claim {
     pub(crate) fn submit(self) {
         let all = IN_FLIGHT.get();
         if let Some(stand_in) = self.stand_in {
-            guarded(|| all.stand_ins.submit(stand_in, self.programs, self.watch, self.work));
+            transparently(|| all.stand_ins.submit(stand_in, self.programs, self.watch, self.work));
         } else {
             self.watch.put_back(self.work, RUNNING);
             all.watches.add(self.watch);
@@ -247,8 +249,10 @@ impl Watches {
     #[inline]
     fn note_submission(&self, signal: Signal) -> Option<&Watch> {
         let handle = signal.handle().handle;
-        let watch =
-            self.by_handle.get(handle).or_else(|| guarded(|| self.by_handle.insert(handle)))?;
+        let watch = self
+            .by_handle
+            .get(handle)
+            .or_else(|| transparently(|| self.by_handle.insert(handle)))?;
         watch.handle.store(handle, Relaxed);
         watch.mark_unobserved();
         Some(watch)

@@ -4,7 +4,7 @@ use super::collector::{Collector, Outcome, QueueFacts};
 use crate::sync::lock_keeping_errno;
 use rocprof_core::{Pending, Thread};
 use rocprof_os::PerProcess;
-use rocprof_os::guarded;
+use rocprof_os::transparently;
 use rocprof_record::layout::gpu;
 use std::sync::Mutex;
 
@@ -29,7 +29,7 @@ pub(super) fn take_records(thread: &mut Thread, count: usize) -> Vec<Pending> {
 pub(crate) fn take_record(thread: &mut Thread) -> Option<Pending> {
     let mut spare = lock_keeping_errno(SPARE.get());
     if spare.is_empty() {
-        guarded(|| spare.extend(thread.new_pending(RECORDS_PER_BATCH)));
+        transparently(|| spare.extend(thread.new_pending(RECORDS_PER_BATCH)));
     }
     spare.pop()
 }
@@ -62,7 +62,7 @@ impl Work {
     #[inline]
     pub(crate) fn add_record(&mut self, thread: &mut Thread) -> Option<&mut Pending> {
         if self.open == self.records.len() {
-            guarded(|| take_record(thread).map(|record| self.records.push(record)))??;
+            transparently(|| take_record(thread).map(|record| self.records.push(record)))??;
         }
         self.open += 1;
         self.records.get_mut(self.open - 1)

@@ -8,7 +8,7 @@ use super::{Transfer, are_wanted};
 use crate::calls::real;
 use crate::session::Session;
 use hsa_sys::*;
-use rocprof_os::guarded;
+use rocprof_os::transparently;
 
 type Operation = hsa_amd_memory_copy_op_t;
 
@@ -84,7 +84,7 @@ pub(crate) unsafe extern "C-unwind" fn hsa_amd_memory_async_batch_copy(
         Some((own, submissions))
     };
     let session = Session::current().filter(|_| !operations.is_null() && count > 0);
-    let prepared = session.and_then(|session| guarded(|| prepare(session))?);
+    let prepared = session.and_then(|session| transparently(|| prepare(session))?);
     let passed = prepared.as_ref().map_or(operations, |(own, _)| own.as_ptr());
     // SAFETY: the program's own call, passed on, perhaps with other signals.
     let status = unsafe { real::hsa_amd_memory_async_batch_copy(passed, count, wait_count, waits) };
@@ -94,7 +94,7 @@ pub(crate) unsafe extern "C-unwind" fn hsa_amd_memory_async_batch_copy(
         } else {
             Submission::perhaps_refused
         };
-        guarded(|| submissions.into_iter().for_each(end));
+        transparently(|| submissions.into_iter().for_each(end));
     }
     status
 }

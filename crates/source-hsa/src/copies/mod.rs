@@ -10,7 +10,7 @@ use crate::calls::real;
 use crate::session::Session;
 use hsa_sys::*;
 use rocprof_core::{interest, is_kind_selected};
-use rocprof_os::guarded;
+use rocprof_os::transparently;
 use rocprof_record::{Kind, Op};
 use std::ffi::c_void;
 use submission::Submission;
@@ -75,11 +75,11 @@ fn trace(
         Submission::prepare(session, signal, are_wanted().then(|| describe(session)).flatten())
     };
     let session = Session::current().filter(|_| bytes > 0);
-    let Some(submission) = session.and_then(|session| guarded(|| prepare(session))?) else {
+    let Some(submission) = session.and_then(|session| transparently(|| prepare(session))?) else {
         return submit(signal);
     };
     let status = submit(submission.signal());
-    guarded(|| {
+    transparently(|| {
         if status == HSA_STATUS_SUCCESS { submission.accepted() } else { submission.refused() }
     });
     status
@@ -175,11 +175,11 @@ pub(crate) unsafe extern "C-unwind" fn hsa_memory_copy(
         submission::Synchronous::begin(session, &transfer)
     };
     let session = Session::current().filter(|_| bytes > 0 && are_wanted());
-    let copy = session.and_then(|session| guarded(|| open(session))?);
+    let copy = session.and_then(|session| transparently(|| open(session))?);
     // SAFETY: the program's own call, passed on.
     let status = unsafe { real::hsa_memory_copy(dst, src, bytes) };
     if let Some(copy) = copy {
-        guarded(|| copy.end(status == HSA_STATUS_SUCCESS));
+        transparently(|| copy.end(status == HSA_STATUS_SUCCESS));
     }
     status
 }

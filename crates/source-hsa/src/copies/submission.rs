@@ -6,8 +6,10 @@ use crate::payloads;
 use crate::session::Session;
 use crate::signal::Signal;
 use hsa_sys::hsa_signal_t;
-use rocprof_core::{Event, Hearing, Origin, Pending, Phase, SharedPayload, TagRoom, Thread};
-use rocprof_core::{clock, interest, is_attentive, lose};
+use rocprof_core::{
+    CallbackEvent, Event, LaunchSite, Pending, Phase, SharedPayload, TagRoom, Thread,
+};
+use rocprof_core::{clock, has_callbacks, interest, lose};
 use rocprof_record::{ContextSet, Loss};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -16,7 +18,7 @@ static LAST_COPY_ID: AtomicU64 = AtomicU64::new(0);
 /// Opens a copy's record for those contexts.
 fn open(thread: &mut Thread, record: &mut Pending, contexts: ContextSet, transfer: &Transfer) {
     let [range_id, range] = thread.range();
-    let (from, to, origin) = (transfer.from, transfer.to, Origin::current());
+    let (from, to, origin) = (transfer.from, transfer.to, LaunchSite::current());
     let args = [
         u64::from(from.0.index.0) | u64::from(to.0.index.0) << 32,
         LAST_COPY_ID.fetch_add(1, Relaxed) + 1,
@@ -28,23 +30,24 @@ fn open(thread: &mut Thread, record: &mut Pending, contexts: ContextSet, transfe
         to.1 as u64,
         u64::from(origin.stream) | u64::from(origin.graph) << 32,
     ];
-    let lineage = thread.lineage_of_call();
-    thread.open(record, Event::new(transfer.op(), contexts, args), lineage, 0);
+    let correlation = thread.correlation_of_call();
+    thread.open(record, Event::new(transfer.op(), contexts, args), correlation, 0);
 }
 
 /// Tells clients that a copy has begun. That waits until the runtime has accepted it: HIP tries
 /// engines until one does, and a client that hears of a copy expects its end.
 fn announce(record: &mut Pending) {
-    let (header, lineage, room) = (record.slot().header(), record.lineage(), &mut TagRoom::new());
-    if is_attentive(header.op(), header.contexts())
-        && let Some((hearing, _gate)) =
-            Hearing::begin(header.op(), header.contexts(), room, |_, _| Some(lineage))
+    let (header, correlation, room) =
+        (record.slot().header(), record.correlation(), &mut TagRoom::new());
+    if has_callbacks(header.op(), header.contexts())
+        && let Some((callbacks, _gate)) =
+            CallbackEvent::begin(header.op(), header.contexts(), room, |_, _| Some(correlation))
     {
         let mut payload = payloads::copy(&record.slot().args(), [0; 2]);
         // SAFETY: it is the payload of a copy, and outlives the callbacks.
         let shared = unsafe { SharedPayload::new(&raw mut payload) };
-        hearing.tell(Phase::Enter, shared);
-        hearing.suspend_in(record, None);
+        callbacks.invoke(Phase::Enter, shared);
+        callbacks.suspend_in(record, None);
     }
 }
 

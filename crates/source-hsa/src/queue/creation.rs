@@ -7,7 +7,7 @@ use crate::completion::waits;
 use crate::scratch;
 use crate::session::Session;
 use hsa_sys::*;
-use rocprof_os::{guarded, lock};
+use rocprof_os::{lock, transparently};
 use rocprof_record::HsaFunction;
 use std::ffi::{c_int, c_void};
 use std::sync::Mutex;
@@ -49,7 +49,7 @@ unsafe fn note_new(queue: *mut hsa_queue_t, agent: hsa_agent_t) {
     // SAFETY: the caller's promise.
     unsafe {
         scratch::remember_owner(queue, agent);
-        guarded(|| Queue::adopt(queue, Some(agent)));
+        transparently(|| Queue::adopt(queue, Some(agent)));
     }
 }
 
@@ -247,7 +247,7 @@ pub(crate) unsafe extern "C-unwind" fn hsa_amd_counted_queue_acquire(
         );
         if status == HSA_STATUS_SUCCESS {
             // Its ring may be in use through other handles already, so it counts as an older queue.
-            guarded(|| Queue::adopt(*queue, None));
+            transparently(|| Queue::adopt(*queue, None));
         }
         status
     }
@@ -267,10 +267,10 @@ pub(crate) unsafe extern "C-unwind" fn hsa_queue_destroy(handle: *mut hsa_queue_
     };
     // SAFETY: the program's own call, passed on.
     unsafe {
-        let queue = Queue::of(handle).and_then(|queue| guarded(|| withdraw(queue))?);
+        let queue = Queue::of(handle).and_then(|queue| transparently(|| withdraw(queue))?);
         let status = real::hsa_queue_destroy(handle);
         if let Some(queue) = queue {
-            guarded(move || queue.finish(true));
+            transparently(move || queue.finish(true));
         }
         status
     }
@@ -300,14 +300,14 @@ pub(crate) unsafe extern "C-unwind" fn hsa_amd_queue_get_info(
         if !handle.is_null()
             && [HSA_AMD_QUEUE_INFO_DOORBELL_ID, HSA_AMD_QUEUE_INFO_WRITE_POINTER]
                 .contains(&attribute)
-            && let Some(Some(queue)) = guarded(|| Queue::adopt(handle, None))
+            && let Some(Some(queue)) = transparently(|| Queue::adopt(handle, None))
         {
             // The hardware's doorbell is not the one that an intercept queue listens to. With an
             // error, HIP rings through the runtime.
             if queue.interception.is_some() {
                 return HSA_STATUS_ERROR_INVALID_ARGUMENT;
             }
-            guarded(|| queue.give_back(&mut lock(&queue.state).publisher));
+            transparently(|| queue.give_back(&mut lock(&queue.state).publisher));
         }
         real::hsa_amd_queue_get_info(handle, attribute, value)
     }

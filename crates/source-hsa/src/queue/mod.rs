@@ -21,7 +21,7 @@ use crate::completion;
 use crate::session::Session;
 use crate::signal::Signal;
 use crate::sync::lock_keeping_errno;
-use counting::{Gpu, Lane};
+use counting::{Gpu, QueueHandle};
 use held::{Hold, Publisher};
 use hsa_sys::*;
 use intercept::Interception;
@@ -55,7 +55,7 @@ struct Queue {
     doorbell: hsa_signal_t,
     agent: &'static Agent,
     /// It is set if the queue's kernels may be counted.
-    lane: Option<Lane>,
+    lane: Option<QueueHandle>,
     interception: Option<Interception>,
     hold: Hold,
     /// The drain never waits for this lock, and takes it only to release a queue that has stalled.
@@ -247,7 +247,7 @@ impl Queue {
         agent: hsa_agent_t,
     ) -> Option<&'static Self> {
         let agent = session.agents.find(agent).filter(|agent| agent.is_gpu)?;
-        let lane = Lane::open(|| {
+        let lane = QueueHandle::open(|| {
             Gpu::all_of(session).iter().find(|gpu| gpu.handle == agent.handle.handle)
         });
         let interception = Some(Interception::new(session, proxy));
@@ -279,7 +279,7 @@ impl Queue {
         ring: Ring,
         (agent, is_guessed): (&'static Agent, bool),
         publisher: Publisher,
-        lane: Option<Lane>,
+        lane: Option<QueueHandle>,
         interception: Option<Interception>,
     ) -> Self {
         let (id, doorbell) = (ring.facts().id, ring.facts().doorbell_signal);

@@ -1,7 +1,7 @@
 //! AQL packets, as 64 bytes whatever their type.
 
 use hsa_sys::*;
-use rocprof_core::Origin;
+use rocprof_core::LaunchSite;
 
 const TYPE_MASK: u16 = 0xff;
 const KERNEL_OBJECT_WORD: usize = 4;
@@ -94,7 +94,7 @@ impl Packet {
 
     /// Returns the last four arguments of a kernel's record.
     #[inline(always)]
-    pub(super) fn shape_from(&self, origin: Origin) -> [u64; 4] {
+    pub(super) fn shape_from(&self, origin: LaunchSite) -> [u64; 4] {
         let ([workgroup, _, _, segments, ..], [workgroup_and_grid, grid]) =
             (self.0, self.grid_words());
         let low = |value: u64, bits: u32| value & ((1 << bits) - 1);

@@ -9,14 +9,16 @@ use crate::code_objects::KernelCache;
 use crate::completion::{self, Claim, Collector, Lender, Outcome, QueueFacts};
 use crate::completion::{return_record, take_record};
 use crate::payloads;
-use crate::queue::counting::Lane;
+use crate::queue::counting::QueueHandle;
 use crate::session::Session;
 use crate::signal::Signal;
 use crate::sync::lock_keeping_errno;
 use hsa_sys::hsa_signal_t;
-use rocprof_core::{Event, Hearing, Origin, Pending, Phase, SharedPayload, TagRoom, Thread};
-use rocprof_core::{clock, interest, is_attentive, lose};
-use rocprof_os::guarded;
+use rocprof_core::{
+    CallbackEvent, Event, LaunchSite, Pending, Phase, SharedPayload, TagRoom, Thread,
+};
+use rocprof_core::{clock, has_callbacks, interest, lose};
+use rocprof_os::transparently;
 use rocprof_record::layout::MAX_ARGS;
 use rocprof_record::{ContextSet, Loss, Op};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -51,7 +53,7 @@ impl Submitter {
         session: &'static Session,
         (agent, is_agent_guessed): (&Agent, bool),
         (id, ring_size): (u64, u64),
-        lane: Option<Lane>,
+        lane: Option<QueueHandle>,
     ) -> Self {
         Self {
             session,
@@ -76,8 +78,8 @@ impl Submitter {
                 |thread, contexts| {
                     let Launch { event, bytes } = self.describe(thread, contexts, packet)?;
                     let signal = self.launch(thread, packet, bytes, |thread, record| {
-                        let lineage = thread.lineage_of_call();
-                        thread.open(record, event, lineage, 0);
+                        let correlation = thread.correlation_of_call();
+                        thread.open(record, event, correlation, 0);
                     });
                     if signal.is_none() {
                         lose(event.contexts, Loss::NoRoom);
@@ -128,15 +130,15 @@ impl Submitter {
         }
         let kernel = self.kernels.find(packet.kernel_object(), &self.session.code_objects);
         let origin = if kernel.is_one_off {
-            Origin { stream: Origin::current().stream, ..Origin::default() }
+            LaunchSite { stream: LaunchSite::current().stream, ..LaunchSite::default() }
         } else {
-            Origin::of_next_kernel()
+            LaunchSite::of_next_kernel()
         };
         // A kernel has the ID that it would have with no filter.
         let dispatch_id = LAST_DISPATCH_ID.fetch_add(1, Relaxed) + 1;
-        let (contexts, name) = match kernel.ruling {
+        let (contexts, name) = match kernel.verdict {
             None => (contexts, kernel.name),
-            Some(ruling) => ruling.apply(thread, contexts, kernel.name)?,
+            Some(verdict) => verdict.apply(thread, contexts, kernel.name)?,
         };
         let (variant, bytes) = match kernel.blit {
             None => (0, 0),
@@ -164,7 +166,8 @@ impl Submitter {
     #[cold]
     fn learn_agent(&mut self, kernel_object: u64) {
         self.is_agent_guessed = false;
-        let owner = guarded(|| self.session.owners.find(self.session, kernel_object as usize));
+        let owner =
+            transparently(|| self.session.owners.find(self.session, kernel_object as usize));
         if let Some(agent) = owner.flatten().filter(|agent| agent.is_gpu) {
             self.facts.clock = self.session.clock_of(agent);
             self.agent_and_id = self.agent_and_id & !0xff | u64::from(agent.index.0 as u8);
@@ -240,7 +243,7 @@ impl Opened {
                 );
             });
         }
-        guarded(|| return_record(self.record));
+        transparently(|| return_record(self.record));
     }
 }
 
@@ -248,7 +251,7 @@ impl Queue {
     /// Returns the packet that the GPU is to run in place of one from an intercept queue.
     pub(super) fn prepare(&self, packet: &Packet) -> Packet {
         let contexts = interest(Op::KERNEL);
-        let signal = if packet.is_kernel() && is_attentive(Op::KERNEL, contexts) {
+        let signal = if packet.is_kernel() && has_callbacks(Op::KERNEL, contexts) {
             self.launch_opened(self.open_with_callbacks(contexts, packet), packet)
         } else if !contexts.is_empty() || completion::may_have_work() {
             self.lock_to_trace().submitter.trace(contexts, packet)
@@ -267,25 +270,26 @@ impl Queue {
         packet: &Packet,
     ) -> Option<Opened> {
         let (room, mut opened) = (&mut TagRoom::new(), None);
-        let (hearing, _gate) = Hearing::begin(Op::KERNEL, contexts, room, |thread, keeping| {
-            let Launch { event, bytes } =
-                lock_keeping_errno(&self.state).submitter.describe(thread, keeping, packet)?;
-            let Some(mut record) = take_record(thread) else {
-                lose(event.contexts, Loss::NoRoom);
-                return None;
-            };
-            let lineage = thread.lineage_of_call();
-            thread.open(&mut record, event, lineage, 0);
-            opened = Some(Opened { record, bytes });
-            Some(lineage)
-        })?;
+        let (callbacks, _gate) =
+            CallbackEvent::begin(Op::KERNEL, contexts, room, |thread, keeping| {
+                let Launch { event, bytes } =
+                    lock_keeping_errno(&self.state).submitter.describe(thread, keeping, packet)?;
+                let Some(mut record) = take_record(thread) else {
+                    lose(event.contexts, Loss::NoRoom);
+                    return None;
+                };
+                let correlation = thread.correlation_of_call();
+                thread.open(&mut record, event, correlation, 0);
+                opened = Some(Opened { record, bytes });
+                Some(correlation)
+            })?;
         let mut opened = opened?;
         let mut payload = payloads::dispatch(&opened.record.slot().args(), [0; 2]);
         // SAFETY: it is the payload of a kernel, and outlives the callbacks.
         let shared = unsafe { SharedPayload::new(&raw mut payload) };
-        hearing.tell(Phase::Enter, shared);
-        hearing.tell(Phase::Exit, shared);
-        hearing.suspend_in(&mut opened.record, None);
+        callbacks.invoke(Phase::Enter, shared);
+        callbacks.invoke(Phase::Exit, shared);
+        callbacks.suspend_in(&mut opened.record, None);
         Some(opened)
     }
 

@@ -10,7 +10,7 @@ use crate::abi::{Lookup, SetCallback};
 use crate::offload::connection::is_libomptarget;
 use crate::offload::stand_in;
 use rocprof_core::Thread;
-use rocprof_os::{Call, Detour, Object, guarded, in_each_object};
+use rocprof_os::{Call, Detour, Object, in_each_object, transparently};
 use rocprof_record::Kind;
 use std::ffi::c_int;
 use std::ptr::with_exposed_provenance_mut;
@@ -43,7 +43,7 @@ fn on_start(_: &Call, lookup: usize) {
     if !crate::is_finalized() {
         return;
     }
-    guarded(|| {
+    transparently(|| {
         // libomp would finalize a libomptarget that had connected behind our back a second time.
         let offloaders = in_each_object(|object| is_libomptarget(object).then_some(())).len();
         let is_safe = offloaders <= usize::from(stand_in::is_connected());

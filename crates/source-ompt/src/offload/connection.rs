@@ -6,7 +6,7 @@
 //! search for libraries stays as it is.
 
 use super::stand_in::{self, Connect, REAL_CONNECT};
-use rocprof_os::{Object, guarded, in_each_object, next_symbol, patch_objects, symbol_in};
+use rocprof_os::{Object, in_each_object, next_symbol, patch_objects, symbol_in, transparently};
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -50,7 +50,7 @@ pub unsafe fn register_images(images: *mut c_void) {
             assist();
         }
     };
-    guarded(prepare);
+    transparently(prepare);
     if let Some(real) = real_register(images) {
         // SAFETY: it is that function.
         unsafe {
@@ -135,7 +135,7 @@ unsafe extern "C" fn before_dlopen(
 ) -> *const () {
     // SAFETY: `dlopen` takes a C string or null.
     if unsafe { is(*name, LIBOMP) }
-        && let Some(path) = guarded(hidden_libomp).flatten()
+        && let Some(path) = transparently(hidden_libomp).flatten()
     {
         // A libomp that one library has to itself must not become everybody's.
         (*name, *flags) = (path, *flags & !libc::RTLD_GLOBAL);
@@ -154,7 +154,7 @@ unsafe extern "C" fn before_dlsym(
     // SAFETY: these are the arguments of a call of `dlsym`, and the function has that signature.
     let is_ours = unsafe {
         is(*name, CONNECT)
-            && guarded(|| symbol_in(*library, CONNECT)).flatten().is_some_and(|connect| {
+            && transparently(|| symbol_in(*library, CONNECT)).flatten().is_some_and(|connect| {
                 REAL_CONNECT.set(std::mem::transmute::<NonNull<c_void>, Connect>(connect)).is_ok()
             })
     };

@@ -5,7 +5,7 @@ use crate::abi::Code;
 use crate::guest::is_runtime;
 use rocprof_core::{Event, Thread, interest};
 use rocprof_os::PerProcess;
-use rocprof_os::{Object, guarded, in_each_object, lock};
+use rocprof_os::{Object, in_each_object, lock, transparently};
 use rocprof_record::{Kind, Op};
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ops::Range;
@@ -87,7 +87,7 @@ pub(crate) unsafe extern "C" fn initialize(
     // SAFETY: the runtime passes a C string or null.
     let kind = if kind.is_null() { b"" } else { unsafe { CStr::from_ptr(kind) }.to_bytes() };
     DEVICE_COUNT.fetch_max(device.saturating_add(1), Relaxed);
-    guarded(|| {
+    transparently(|| {
         Thread::describe_now(describe);
         RUNTIME_CODE.get_or_init(|| in_each_object(runtime_code));
         lock(LOADED.get()).amd_gpus.extend(kind.starts_with(b"gfx").then_some(device));
@@ -106,7 +106,7 @@ pub(crate) extern "C" fn load(
     module: u64,
 ) {
     let image = Image { device, module, bytes, on_host };
-    guarded(|| lock(LOADED.get()).images.push(image));
+    transparently(|| lock(LOADED.get()).images.push(image));
     image.record(Op::OMP_DEVICE_LOAD);
 }
 
@@ -116,14 +116,14 @@ pub(crate) extern "C" fn unload(device: c_int, module: u64) {
 
 fn unload_where(is_gone: impl Fn(&Image) -> bool) {
     let take = || lock(LOADED.get()).images.extract_if(.., |image| is_gone(image)).collect();
-    let gone: Vec<Image> = guarded(take).unwrap_or_default();
+    let gone: Vec<Image> = transparently(take).unwrap_or_default();
     gone.into_iter().for_each(|image| image.record(Op::OMP_DEVICE_UNLOAD));
 }
 
 /// LLVM never reports an unload. It unloads an AMD GPU's images as it finalizes that GPU, and
 /// leaves those of a host device loaded.
 pub(crate) extern "C" fn finalize(device: c_int) {
-    if guarded(|| lock(LOADED.get()).amd_gpus.contains(&device)) == Some(true) {
+    if transparently(|| lock(LOADED.get()).amd_gpus.contains(&device)) == Some(true) {
         unload_where(|image| image.device == device);
     }
     record(Op::OMP_DEVICE_FINALIZE, |_| [field(device)]);

@@ -9,7 +9,7 @@
 
 use crate::abi::{Data, Lookup, StartToolResult};
 use crate::{INITIALIZED, callbacks, guest};
-use rocprof_os::guarded;
+use rocprof_os::transparently;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -33,7 +33,7 @@ pub(super) unsafe extern "C" fn connect(libomptarget: *const StartToolResult) {
     // A second tool must hear of the devices, and only libomp can start one.
     let delays_libomp = MAY_DELAY_LIBOMP.load(SeqCst)
         && !crate::WAS_ASKED.load(SeqCst)
-        && guarded(guest::may_come) == Some(false);
+        && transparently(guest::may_come) == Some(false);
     if !delays_libomp {
         start_libomp();
     }

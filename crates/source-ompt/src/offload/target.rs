@@ -31,12 +31,12 @@ fn open<const N: usize>(
     callback: rocprofiler_ompt_operation_t,
 ) {
     let has_twin = thread.stack(Calls).top().header().op() == Op::ompt_callback(callback);
-    let lineage = if has_twin && !event.contexts.is_empty() {
-        thread.lineage_of_call()
+    let correlation = if has_twin && !event.contexts.is_empty() {
+        thread.correlation_of_call()
     } else {
-        thread.lineage()
+        thread.correlation()
     };
-    scope::opened(thread.begin_as(Scopes, event, lineage, clock::now()));
+    scope::opened(thread.begin_as(Scopes, event, correlation, clock::now()));
 }
 
 fn close<const N: usize>(op: Op, complete: impl FnOnce(&Slot)) {

@@ -1,8 +1,8 @@
 //! OpenMP's callbacks as clients get them: each an event of its own, or a begin and an end as one.
 
 use crate::abi::{endpoint, sync, work};
-use rocprof_core::{Event, Hearing, Listener, Payload, Slot, StackKind, Thread};
-use rocprof_core::{clock, interest, is_attentive};
+use rocprof_core::{CallbackEvent, Event, Listener, Payload, Slot, StackKind, Thread};
+use rocprof_core::{clock, has_callbacks, interest};
 use rocprof_os::fast_local;
 use rocprof_record::{ContextSet, Header, Op};
 use rocprof_sdk_sys::*;
@@ -31,7 +31,7 @@ pub(crate) fn make_way_for_tracer() {
 
 #[inline(always)]
 fn host_stack() -> StackKind {
-    if TRACER_HAS_SCOPES.load(Relaxed) { StackKind::Asides } else { StackKind::Scopes }
+    if TRACER_HAS_SCOPES.load(Relaxed) { StackKind::DetachedScopes } else { StackKind::Scopes }
 }
 
 pub(super) type Room = MaybeUninit<rocprofiler_callback_tracing_ompt_data_t>;
@@ -69,12 +69,12 @@ unsafe impl<A, F: Fn(usize) -> A> Payload for Shown<'_, F> {
 #[inline(always)]
 pub(super) fn instant<const MAY_LISTEN: bool>(op: Op, payload: impl Payload) {
     let contexts = interest(op);
-    if MAY_LISTEN && is_attentive(op, contexts) {
-        Hearing::instant(op, host_stack(), contexts, payload);
+    if MAY_LISTEN && has_callbacks(op, contexts) {
+        CallbackEvent::instant(op, host_stack(), contexts, payload);
     } else if !contexts.is_empty() {
         Thread::with(contexts, |thread, contexts| {
-            let (now, lineage) = (clock::now(), thread.lineage_on(host_stack()));
-            thread.span(Event::new(op, contexts, []), lineage, now, now);
+            let (now, correlation) = (clock::now(), thread.correlation_on(host_stack()));
+            thread.span(Event::new(op, contexts, []), correlation, now, now);
         });
     }
 }
@@ -122,24 +122,24 @@ impl<const N: usize> Pair<N> {
 impl<const N: usize, const IS_ASIDE: bool> Placed<N, IS_ASIDE> {
     const STACK: StackKind = match (N, IS_ASIDE) {
         (1.., _) => StackKind::Calls,
-        (_, true) => StackKind::Asides,
+        (_, true) => StackKind::DetachedScopes,
         _ => StackKind::Scopes,
     };
 
     #[inline(always)]
     fn report<const MAY_LISTEN: bool>(self, contexts: ContextSet, payload: impl Payload + Copy) {
         if self.pair.endpoint & endpoint::BEGIN != 0 {
-            let is_heard = MAY_LISTEN && is_attentive(self.op, contexts);
+            let is_heard = MAY_LISTEN && has_callbacks(self.op, contexts);
             let is_open = if is_heard {
-                self.begin_aloud(contexts, payload)
+                self.begin_with_callbacks(contexts, payload)
             } else {
                 self.begin(contexts, payload)
             };
             open_pairs().update(|count| count + u32::from(is_open));
         }
         if self.pair.endpoint & endpoint::END != 0 && open_pairs().get() != 0 {
-            let is_heard = MAY_LISTEN && is_attentive(self.op, ContextSet::ALL);
-            if is_heard { self.end_aloud(payload) } else { self.end(payload) }
+            let is_heard = MAY_LISTEN && has_callbacks(self.op, ContextSet::ALL);
+            if is_heard { self.end_with_callbacks(payload) } else { self.end(payload) }
         }
     }
 
@@ -158,11 +158,11 @@ impl<const N: usize, const IS_ASIDE: bool> Placed<N, IS_ASIDE> {
     }
 
     #[inline(always)]
-    fn begin_aloud(self, contexts: ContextSet, payload: impl Payload) -> bool {
+    fn begin_with_callbacks(self, contexts: ContextSet, payload: impl Payload) -> bool {
         let describe = move |thread: &mut Thread, keeping| {
             (self.event(thread, keeping), self.pair.task as u64)
         };
-        Hearing::open(self.op, Self::STACK, contexts, (payload, None), describe).is_some()
+        CallbackEvent::open(self.op, Self::STACK, contexts, (payload, None), describe).is_some()
     }
 
     #[inline(always)]
@@ -204,16 +204,16 @@ impl<const N: usize, const IS_ASIDE: bool> Placed<N, IS_ASIDE> {
     }
 
     #[inline(always)]
-    fn end_aloud(self, payload: impl Payload) {
+    fn end_with_callbacks(self, payload: impl Payload) {
         let resumed = Thread::with_own(
             #[inline(always)]
             move |thread| {
-                self.uncover(thread).then(|| Hearing::resume(self.op, thread, Self::STACK).0)
+                self.uncover(thread).then(|| CallbackEvent::resume(self.op, thread, Self::STACK).0)
             },
         );
-        if let Some(hearing) = resumed.flatten() {
+        if let Some(callbacks) = resumed.flatten() {
             open_pairs().update(|count| count.wrapping_sub(1));
-            hearing.close::<N>(Self::STACK, payload, |_| ());
+            callbacks.close::<N>(Self::STACK, payload, |_| ());
         }
     }
 }

@@ -11,7 +11,7 @@ pub(crate) use events::of_event;
 
 use crate::abi::EVENTS;
 use clients::{Room, Shown};
-use rocprof_core::{Hearing, StackKind, interest, is_attentive};
+use rocprof_core::{CallbackEvent, StackKind, has_callbacks, interest};
 use rocprof_record::{ContextSet, Op};
 use rocprof_sdk_sys::ROCPROFILER_OMPT_ID_callback_functions;
 use std::ffi::c_int;
@@ -55,10 +55,10 @@ pub(crate) fn announce_functions() {
     let op = Op::ompt_callback(ROCPROFILER_OMPT_ID_callback_functions);
     let started = interest(op);
     let contexts = started - ContextSet(TOLD.fetch_or(started.0, SeqCst));
-    if is_attentive(op, contexts) {
-        Hearing::instant(
+    if has_callbacks(op, contexts) {
+        CallbackEvent::instant(
             op,
-            StackKind::Asides,
+            StackKind::DetachedScopes,
             contexts,
             Shown::new(&mut Room::uninit(), inquiry::functions_of),
         );

@@ -3,7 +3,7 @@
 use super::words::PARTIES;
 use crate::abi::Data;
 use rocprof_os::{List, PerProcess, fast_local};
-use rocprof_os::{guarded, lock};
+use rocprof_os::{lock, transparently};
 use std::cell::Cell;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
@@ -139,7 +139,7 @@ impl Local {
             next_to_wake: Cell::new(0),
         };
         let spare = || lock(SPARE_LOCALS.get()).pop();
-        shared_words().set(guarded(|| spare().unwrap_or_else(|| Box::leak(Box::new(new())))));
+        shared_words().set(transparently(|| spare().unwrap_or_else(|| Box::leak(Box::new(new())))));
         Self::peek()
     }
 
@@ -149,7 +149,7 @@ impl Local {
             while let Some(cells) = local.implicit_tasks.pop().or_else(|| local.taskwaits.pop()) {
                 local.release(cells);
             }
-            guarded(|| lock(SPARE_LOCALS.get()).push(local));
+            transparently(|| lock(SPARE_LOCALS.get()).push(local));
         }
     }
 
@@ -176,7 +176,7 @@ impl Local {
             let batch = Vec::leak((0..BATCH).map(|_| Cells::default()).collect());
             ALL_BATCHES.push(batch).iter().collect()
         };
-        let batch = guarded(|| lock(SPARE_BATCHES.get()).pop().unwrap_or_else(new))?;
+        let batch = transparently(|| lock(SPARE_BATCHES.get()).pop().unwrap_or_else(new))?;
         self.free_count.set(batch.len());
         batch.into_iter().for_each(|cells| self.free.push(cells));
         self.free.pop()
@@ -202,7 +202,7 @@ impl Local {
     #[cold]
     fn give_up_batch(&self) {
         self.free_count.update(|count| count - BATCH);
-        guarded(|| {
+        transparently(|| {
             lock(SPARE_BATCHES.get()).push((0..BATCH).filter_map(|_| self.free.pop()).collect())
         });
     }

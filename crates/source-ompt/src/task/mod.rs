@@ -14,7 +14,7 @@ use crate::abi::{Code, Data, Dependence, TASK_TARGET, TASK_TASKWAIT, dependence,
 use crate::callbacks::is_watched;
 use crate::ledger::Ledger;
 use crate::scope;
-use rocprof_core::{Event, Ready, Slot, StackKind::Ranges, Thread, clock, interest};
+use rocprof_core::{Event, FastPath, Slot, StackKind::Ranges, Thread, clock, interest};
 use rocprof_record::{ContextSet, Op, Ticks};
 use std::ffi::{c_int, c_void};
 use waits::waits;
@@ -74,7 +74,7 @@ pub(crate) extern "C" fn create(
     extern "C" fn the_long_way(task: Option<&Data>, details: u64, code: Code) {
         Thread::with(interest(Op::OMP_TASK_CREATE), |thread, contexts| {
             let id = if contexts.is_empty() {
-                thread.lineage().id
+                thread.correlation().id
             } else {
                 thread.instant(Event::new(Op::OMP_TASK_CREATE, contexts, [code, details]))
             };
@@ -92,14 +92,14 @@ pub(crate) extern "C" fn create(
 
     #[inline(always)]
     fn traced(task: Option<&Data>, details: u64, code: Code) {
-        let short_way = |thread: &mut Ready| {
+        let fast_path = |thread: &mut FastPath| {
             let (task, site) =
                 (task.filter(|_| is_plain(thread, details as _))?, sites::at_home(code)?);
             let event =
                 Event::new(Op::OMP_TASK_CREATE, interest(Op::OMP_TASK_CREATE), [code, details]);
             thread.instant(event).map(|id| task.set(id.0 << ID_SHIFT | site << SITE_SHIFT))
         };
-        if Thread::if_ready(short_way).is_none() {
+        if Thread::if_fast_path(fast_path).is_none() {
             the_long_way(task, details, code);
         }
     }
@@ -178,7 +178,7 @@ pub(crate) extern "C" fn schedule(prior: Option<&Data>, status: c_int, next: Opt
 /// Either `next` interrupts `prior`, or an untied `prior` goes back to the task that it interrupted.
 #[inline(never)]
 extern "C" fn switch(prior: Option<&Data>, status: u8, next: &Data) {
-    let short_way = |thread: &mut Ready| {
+    let fast_path = |thread: &mut FastPath| {
         let word = Some(next.get()).filter(|&word| word != 0 && word & TRAITS == 0)?;
         let needs_settling = running_task(thread).is_some_and(|(_, task)| {
             [address(prior), address(Some(next))].contains(&interrupted(task))
@@ -188,7 +188,7 @@ extern "C" fn switch(prior: Option<&Data>, status: u8, next: &Data) {
         let event = Event::new(Op::OMP_TASK, interest(Op::OMP_TASK), identity_in(word));
         scope::try_open(thread, event.variant(status::SWITCH)).map(|it| it.set_note(address(prior)))
     };
-    if Thread::if_ready(short_way).is_none() {
+    if Thread::if_fast_path(fast_path).is_none() {
         switch_the_long_way(prior, status, next);
     }
 }
@@ -223,12 +223,12 @@ fn settle_switch(thread: &mut Thread, prior: Option<&Data>, status: u8, next: &D
 
 #[inline(never)]
 extern "C" fn finish(prior: Option<&Data>, status: u8, next: Option<&Data>) {
-    let short_way = |thread: &mut Ready| {
+    let fast_path = |thread: &mut FastPath| {
         // The long way would give it the same status.
         stretch_before(thread, next)?.set_variant(status);
         scope::try_close::<2>(thread, Op::OMP_TASK, thread.now())
     };
-    if Thread::if_ready(short_way).is_none() {
+    if Thread::if_fast_path(fast_path).is_none() {
         finish_the_long_way(prior, status, next);
     }
 }

@@ -13,7 +13,7 @@ const PREFETCH_WORDS: usize = 256;
 
 /// What the encoder learns on its way, so that nobody needs a second pass.
 #[derive(Default)]
-pub struct Gleanings {
+pub struct ChunkTotals {
     /// The records that are not events.
     pub definitions: Vec<u64>,
     /// A site may come more than once.
@@ -48,7 +48,7 @@ pub(crate) struct Encoder {
     sites: Box<[Site; SITES]>,
     used: Vec<usize>,
     /// Of the last call.
-    pub(crate) gleanings: Gleanings,
+    pub(crate) gleanings: ChunkTotals,
 }
 
 /// Writes where the caller has made room.
@@ -185,7 +185,7 @@ impl Encoder {
     /// It stores the events of `context`.
     pub(crate) fn new(context: ContextSet) -> Self {
         let sites = vec![Site::default(); SITES].try_into().unwrap_or_else(|_| unreachable!());
-        Self { context, sites, used: Vec::with_capacity(SITES), gleanings: Gleanings::default() }
+        Self { context, sites, used: Vec::with_capacity(SITES), gleanings: ChunkTotals::default() }
     }
 
     /// Appends the events among `words`. Returns how many.

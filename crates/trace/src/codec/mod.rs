@@ -7,8 +7,8 @@ mod decode;
 mod encode;
 
 pub(crate) use decode::Decoder;
+pub use encode::ChunkTotals;
 pub(crate) use encode::Encoder;
-pub use encode::Gleanings;
 
 const SITES: usize = 512;
 

@@ -1,6 +1,6 @@
 //! Turns what the rings hold into chunks of the trace file.
 
-use crate::codec::{Encoder, Gleanings};
+use crate::codec::{ChunkTotals, Encoder};
 use crate::format::{ChunkHeader, as_bytes, checksum};
 use rocprof_record::{ContextSet, Record, Records};
 
@@ -66,7 +66,7 @@ impl ChunkEncoder {
     }
 
     /// Packs the words that a ring holds up to `position`.
-    pub fn encode(&mut self, ring: u32, words: &[u64], position: u64) -> (Chunk<'_>, &Gleanings) {
+    pub fn encode(&mut self, ring: u32, words: &[u64], position: u64) -> (Chunk<'_>, &ChunkTotals) {
         self.events.clear();
         let events = self.encoder.encode(words, &mut self.events);
         let header = ChunkHeader { ring, position, events, ..ChunkHeader::default() };

@@ -36,7 +36,7 @@ const LINES_OF_STDERR: usize = 8;
 #[derive(Args)]
 pub struct Arguments {
     #[command(flatten)]
-    patience: Patience,
+    timeout: Patience,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -65,19 +65,19 @@ pub fn serve(Workload { runtime, library }: Workload) -> crate::Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
-pub fn run(Arguments { patience }: Arguments) -> crate::Outcome {
+pub fn run(Arguments { timeout }: Arguments) -> crate::Outcome {
     let mut report = Report::default();
     report.add(system::describe())?;
-    let library = runtimes::library(patience);
+    let library = runtimes::library(timeout);
     let has_library = library[0].level == Level::Fine;
     report.add(library)?;
-    report.add(machine::permissions(patience))?;
+    report.add(machine::permissions(timeout))?;
     report.add([machine::clock()])?;
     let (findings, rocm) =
-        if has_library { runtimes::rocm(&Needs::default(), patience) } else { (vec![], None) };
+        if has_library { runtimes::rocm(&Needs::default(), timeout) } else { (vec![], None) };
     report.add(findings)?;
 
-    let mut test = Selftest { report, patience, clock_error: 0 };
+    let mut test = Selftest { report, timeout, clock_error: 0 };
     match rocm {
         Some(rocm) => {
             test.hsa(&rocm.rocr)?;
@@ -90,7 +90,7 @@ pub fn run(Arguments { patience }: Arguments) -> crate::Outcome {
 
 struct Selftest {
     report: Report,
-    patience: Patience,
+    timeout: Patience,
     /// The most that the runtime's clock is off by, with no tracer.
     clock_error: u64,
 }
@@ -126,7 +126,7 @@ impl Selftest {
     /// While a second process makes and destroys queues.
     fn queues(&mut self, rocr: &Path, gpus: &[(usize, &Gpu)]) -> Result<(), Box<dyn Error>> {
         let mut churn = Running::start(words_for("churn", rocr), Tracing::Off)?;
-        churn.wait_for_output(queue_workload::IS_CHURNING, self.patience)?;
+        churn.wait_for_output(queue_workload::IS_CHURNING, self.timeout)?;
         let (trial, log) = self.start("queues", rocr, Tracing::Off)?;
         if self.has_run_untraced(&trial, &log)? {
             let clock_error = self.clock_error;
@@ -138,7 +138,7 @@ impl Selftest {
                 gpus.iter().map(judge).collect()
             })?;
         }
-        let churn = churn.finish(self.patience)?;
+        let churn = churn.finish(self.timeout)?;
         let failure = self.failure(&churn, &Entry::all_in(&churn.stdout));
         let advice =
             "the GPU may allow only one process; the check of queues proves less without it";
@@ -168,7 +168,7 @@ impl Selftest {
         library: &Path,
         tracing: Tracing,
     ) -> Result<(Trial, Vec<Entry>), Box<dyn Error>> {
-        let trial = Trial::run(words_for(runtime, library), tracing, self.patience)?;
+        let trial = Trial::run(words_for(runtime, library), tracing, self.timeout)?;
         let log = Entry::all_in(&trial.stdout);
         Ok((trial, log))
     }
@@ -211,7 +211,7 @@ impl Selftest {
         let how = match trial.ending {
             Some(ending) if ending.success() => return None,
             Some(ending) => format!("ends ({ending})"),
-            None => format!("hangs for {} s", self.patience.seconds),
+            None => format!("hangs for {} s", self.timeout.seconds),
         };
         let step = log.iter().rev().find_map(|entry| match entry {
             Entry::Step(step) => Some(&step[..]),

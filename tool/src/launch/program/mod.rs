@@ -6,7 +6,7 @@ mod relay;
 pub mod witness;
 
 use super::request::Request;
-use crate::tell;
+use crate::warn;
 use rocprof_settings::Variables;
 use std::ffi::{OsStr, OsString, c_int};
 use std::fs::File;
@@ -130,7 +130,7 @@ impl<'a> Program<'a> {
 
     pub fn show_variables(&self) {
         for (name, value) in self.command.get_envs() {
-            tell(format_args!("{}={}", name.display(), value.unwrap_or_default().display()));
+            warn(format_args!("{}={}", name.display(), value.unwrap_or_default().display()));
         }
     }
 
@@ -186,7 +186,7 @@ impl<'a> Program<'a> {
             true => "; it is neither on the PATH nor one of the commands in `rocprof-rs --help`",
             false => "",
         };
-        tell(format_args!("cannot run {}: {error}{advice}", program.display()));
+        warn(format_args!("cannot run {}: {error}{advice}", program.display()));
         Ending::Status(if is_missing { 127 } else { 126 })
     }
 }

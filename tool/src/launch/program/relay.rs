@@ -34,9 +34,9 @@ fn mask(how: c_int, set: &sigset_t) {
 }
 
 /// One of the set that is pending, or comes in time.
-pub(super) fn take(set: &sigset_t, patience: Duration) -> Option<libc::siginfo_t> {
+pub(super) fn take(set: &sigset_t, timeout: Duration) -> Option<libc::siginfo_t> {
     let limit =
-        libc::timespec { tv_sec: patience.as_secs() as _, tv_nsec: patience.subsec_nanos().into() };
+        libc::timespec { tv_sec: timeout.as_secs() as _, tv_nsec: timeout.subsec_nanos().into() };
     // SAFETY: the structures are plain data, valid for the call.
     unsafe {
         let mut info = std::mem::zeroed();

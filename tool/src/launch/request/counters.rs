@@ -5,7 +5,7 @@ use super::{MAX_RUNS, MAX_VALUE_BYTES, Request, v3};
 use clap::{ArgMatches, ValueHint};
 use rocprof_counters::aqlprofile::{best_known, gpu_of};
 use rocprof_counters::variables::{self, MODE};
-use rocprof_counters::{Choice, Gpu, Origin, Plan, Settings, Turns};
+use rocprof_counters::{Choice, Gpu, Origin, Plan, Rotation, Settings};
 use rocprof_settings::{Job, Variables};
 use rocprof_topology::Node;
 use std::collections::BTreeSet;
@@ -107,7 +107,7 @@ pub fn passes(mut request: Request, room: usize) -> Result<Vec<Request>, String>
         own.put_in(&mut request)?;
     }
     let Some(asked) = rocprof_counters::Request::read(&request)? else { return Ok(vec![request]) };
-    rocprof_counters::Request::patience(&request)?;
+    rocprof_counters::Request::timeout(&request)?;
     if request.is_on("ROCPROF_TOTALS_ONLY") {
         return Err("--totals-only keeps no counters; --keep-last does".to_owned());
     }
@@ -134,7 +134,7 @@ pub fn passes(mut request: Request, room: usize) -> Result<Vec<Request>, String>
         }
     };
     request.counts = true;
-    if count <= 1 || !reruns || !matches!(asked.turns, Turns::ByKernel(_)) {
+    if count <= 1 || !reruns || !matches!(asked.turns, Rotation::ByKernel(_)) {
         return Ok(vec![request]);
     }
     if count > room {

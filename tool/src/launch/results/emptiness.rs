@@ -3,7 +3,7 @@
 use crate::launch::program::{Ending, inspect};
 use crate::launch::request::Request;
 use rocprof_record::Kind;
-use rocprof_settings::{Sighting, Sightings, Variables};
+use rocprof_settings::{RuntimeFlags, Sighting, Variables};
 
 /// The settings that keep records out.
 const FILTERS: [&str; 7] = [
@@ -17,7 +17,7 @@ const FILTERS: [&str; 7] = [
 ];
 
 /// One line for each cause.
-pub fn causes(request: &Request, seen: Sightings, ending: Ending) -> Vec<String> {
+pub fn causes(request: &Request, seen: RuntimeFlags, ending: Ending) -> Vec<String> {
     let mut causes = match seen.has(Sighting::Exit) {
         true => of_runtimes(request, seen),
         false => vec![of_silence(request, ending)],
@@ -31,7 +31,7 @@ pub fn causes(request: &Request, seen: Sightings, ending: Ending) -> Vec<String>
 }
 
 /// Returns one line for each thing that may have kept all the records of one kind out.
-pub fn causes_for(kind: Kind, request: &Request, seen: Option<Sightings>) -> Vec<String> {
+pub fn causes_for(kind: Kind, request: &Request, seen: Option<RuntimeFlags>) -> Vec<String> {
     let seen = seen.filter(|seen| seen.has(Sighting::Exit));
     let runtime = seen.and_then(|seen| match kind {
         Kind::Marker => None,
@@ -72,7 +72,7 @@ fn of_silence(request: &Request, ending: Ending) -> String {
     }
 }
 
-fn of_gpu(seen: Sightings) -> &'static str {
+fn of_gpu(seen: RuntimeFlags) -> &'static str {
     use Sighting::*;
     if seen.has(RocrAttached) {
         "GPU: the runtime was attached, and did nothing that was selected"
@@ -85,7 +85,7 @@ fn of_gpu(seen: Sightings) -> &'static str {
     }
 }
 
-fn of_openmp(request: &Request, seen: Sightings) -> &'static str {
+fn of_openmp(request: &Request, seen: RuntimeFlags) -> &'static str {
     use Sighting::*;
     let is_disabled =
         request.text("OMP_TOOL").is_some_and(|value| !value.eq_ignore_ascii_case("enabled"));
@@ -102,7 +102,7 @@ fn of_openmp(request: &Request, seen: Sightings) -> &'static str {
     }
 }
 
-fn of_runtimes(request: &Request, seen: Sightings) -> Vec<String> {
+fn of_runtimes(request: &Request, seen: RuntimeFlags) -> Vec<String> {
     use Sighting::*;
     let (gpu, openmp) = (of_gpu(seen), of_openmp(request, seen));
     let has_openmp = seen.has(LibompLoaded) || seen.has(LibgompLoaded);

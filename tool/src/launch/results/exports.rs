@@ -4,7 +4,7 @@ use super::{Results, has_bytes, names};
 use crate::launch::request::{Part, Request};
 use crate::launch::store::Store;
 use crate::output::{Existing, Format, export};
-use crate::tell;
+use crate::warn;
 use clap::ValueEnum;
 use rocprof_counter_values::Counters;
 use rocprof_export::Preferences;
@@ -81,10 +81,10 @@ impl Results<'_> {
         if self.is_talkative() {
             let whole = quoted(store.of_job.as_ref().unwrap_or(&store.directory));
             if store.of_job.is_some() && !matches!(self.request.part, Part::Pass(_)) {
-                tell(format_args!("for all ranks, run: rocprof-rs summary {whole}"));
+                warn(format_args!("for all ranks, run: rocprof-rs summary {whole}"));
             }
             if self.formats.is_none() && !is_cheap {
-                tell(format_args!("for Perfetto, run: rocprof-rs export {whole}"));
+                warn(format_args!("for Perfetto, run: rocprof-rs export {whole}"));
             }
         }
         written.iter().all(Result::is_ok)
@@ -93,10 +93,10 @@ impl Results<'_> {
     /// Names the files, and the cause of each export that failed.
     pub(super) fn tell_written(&self, written: &[Written], trace: &Path) {
         for file in written.iter().flatten().flatten().filter(|_| self.is_talkative()) {
-            tell(format_args!("wrote {}", file.display()));
+            warn(format_args!("wrote {}", file.display()));
         }
         for error in written.iter().filter_map(|outcome| outcome.as_ref().err()) {
-            tell(format_args!("{error}; the trace is kept in {}", trace.display()));
+            warn(format_args!("{error}; the trace is kept in {}", trace.display()));
         }
     }
 

@@ -8,7 +8,7 @@ use super::{Results, exports};
 use crate::launch::program::inherited;
 use crate::launch::request::Request;
 use crate::output::Format;
-use crate::tell;
+use crate::warn;
 use rocprof_settings::{Job, Subject, Variables};
 use rocprof_trace::Trace;
 use std::ffi::OsString;
@@ -51,7 +51,7 @@ pub fn run(arguments: Arguments) -> crate::Outcome {
             }
             results.tell_gaps(&trace, None);
         }
-        Err(error) => tell(error),
+        Err(error) => warn(error),
     }
     end_text("")?;
     Ok(ExitCode::SUCCESS)

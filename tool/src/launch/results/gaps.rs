@@ -8,7 +8,7 @@ use crate::launch::request::Request;
 use rocprof_counter_values::{ByZero, Counters, Join};
 use rocprof_counters::{Choice, variables};
 use rocprof_record::{Kind, Operation};
-use rocprof_settings::{Sighting, Sightings, Variables, items};
+use rocprof_settings::{RuntimeFlags, Sighting, Variables, items};
 use rocprof_trace::{Process, Trace};
 use std::collections::BTreeSet;
 use wildmatch::WildMatch;
@@ -37,7 +37,7 @@ struct Missing {
 
 /// Returns a message for each gap. `seen` is `None` for one process that may be among many, of
 /// which a kind that it lacks says nothing.
-pub fn find(request: &Request, trace: &Trace, seen: Option<Sightings>) -> Vec<String> {
+pub fn find(request: &Request, trace: &Trace, seen: Option<RuntimeFlags>) -> Vec<String> {
     let has_lost_records = |process: &Process| {
         process.catalog.losses.total() > 0
             || process.metadata.earlier_events > 0 && process.catalog.totals.is_empty()
@@ -86,7 +86,7 @@ pub fn find(request: &Request, trace: &Trace, seen: Option<Sightings>) -> Vec<St
 }
 
 /// Returns a message if a plugin got nothing. The library has printed the details.
-pub fn of_plugins(request: &Request, seen: Sightings) -> Option<String> {
+pub fn of_plugins(request: &Request, seen: RuntimeFlags) -> Option<String> {
     if seen.has(Sighting::ClientOfOtherSdk) {
         return Some(
             "a plugin got no records from us, and another rocprofiler-sdk is loaded".to_owned(),

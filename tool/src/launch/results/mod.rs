@@ -12,11 +12,11 @@ use super::request::{Part, Request};
 use super::store::Store;
 use crate::output::Format;
 use crate::read::kernel_names_of;
-use crate::tell;
+use crate::warn;
 use names::Names;
 use rocprof_record::Loss;
 use rocprof_record::layout::ARGS;
-use rocprof_settings::{Sightings, Subject, Variables, kernel_names, quoted};
+use rocprof_settings::{RuntimeFlags, Subject, Variables, kernel_names, quoted};
 use rocprof_symbols::Symbols;
 use rocprof_trace::{Event, Fate, Process, Trace};
 use std::path::{Path, PathBuf};
@@ -62,12 +62,12 @@ impl<'a> Results<'a> {
     /// Returns false if something that was asked for is missing, was dropped or could not be written.
     pub fn finish(&self, store: &Store, pid: u32, ending: Ending) -> bool {
         let trace = open_when_quiet(&store.directory, (pid, ending.status()));
-        let seen = Sightings::take_from(&store.directory);
+        let seen = RuntimeFlags::take_from(&store.directory);
         let is_whole = match &trace {
             Ok(trace) => self.tell_losses(trace),
             Err(rocprof_trace::Error::NoTrace(_)) => true,
             Err(error) => {
-                tell(error);
+                warn(error);
                 return false;
             }
         };
@@ -78,7 +78,7 @@ impl<'a> Results<'a> {
                 let causes = emptiness::causes(self.request, seen, ending).join("\n");
                 let doctor =
                     format!("rocprof-rs doctor {}", quoted(self.request.command[0].as_ref()));
-                tell(format_args!(
+                warn(format_args!(
                     "{}nothing was recorded:\n{causes}\nfor more, run: {doctor}",
                     self.whose()
                 ));
@@ -90,7 +90,7 @@ impl<'a> Results<'a> {
     }
 
     /// Returns true if everything that was asked for is there.
-    fn tell_gaps(&self, trace: &Trace, seen: Option<Sightings>) -> bool {
+    fn tell_gaps(&self, trace: &Trace, seen: Option<RuntimeFlags>) -> bool {
         let is_strict = self.request.is_on("ROCPROF_STRICT");
         if !self.speaks && !is_strict {
             return true;
@@ -101,7 +101,7 @@ impl<'a> Results<'a> {
             // The library has printed these, long before the verdict.
             gaps.extend(gaps::uncounted(trace).into_iter().filter(|_| is_strict).map(String::from));
         }
-        gaps.iter().for_each(|gap| tell(format_args!("{}{gap}", self.whose())));
+        gaps.iter().for_each(|gap| warn(format_args!("{}{gap}", self.whose())));
         gaps.is_empty()
     }
 
@@ -116,7 +116,7 @@ impl<'a> Results<'a> {
             _ => self.summarize(trace, store),
         };
         let is_summarized =
-            is_summarized.inspect_err(|error| tell(format_args!("no summary: {error}")));
+            is_summarized.inspect_err(|error| warn(format_args!("no summary: {error}")));
         self.export_launch(trace, store) && is_summarized.is_ok()
     }
 
@@ -140,7 +140,7 @@ impl<'a> Results<'a> {
         let cut_short = (trace.processes.iter().filter(is_cut_short))
             .map(|process| format!("{}, so the results lack its last records", process.state()));
         let lines: Vec<String> = dropped.chain(unread).chain(cut_short).collect();
-        lines.iter().for_each(|line| tell(format_args!("{}{line}", self.whose())));
+        lines.iter().for_each(|line| warn(format_args!("{}{line}", self.whose())));
         lines.is_empty()
     }
 

@@ -2,7 +2,7 @@
 
 use crate::launch::request::Request;
 use crate::output::Format;
-use crate::tell;
+use crate::warn;
 use rocprof_export::rocprofv3::csv;
 use rocprof_export::{legacy, omnitrace};
 use rocprof_settings::{Job, Key, Subject, Variables, expand, keys_in};
@@ -137,7 +137,7 @@ fn set_aside(files: impl IntoIterator<Item = PathBuf>, since: SystemTime) {
     };
     let kept: Vec<PathBuf> = files.into_iter().filter(is_earlier).filter_map(keep).collect();
     if let Some(first) = kept.first() {
-        tell(format_args!(
+        warn(format_args!(
             "an earlier run's files are kept under names such as {}",
             first.display()
         ));

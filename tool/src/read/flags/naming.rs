@@ -34,7 +34,7 @@ fn style_in_environment() -> Option<Style> {
     let style = Style::from_str(value.trim(), true).ok();
     if style.is_none() && !value.trim().is_empty() {
         let valid = "full, truncated, mangled";
-        crate::tell(format_args!(
+        crate::warn(format_args!(
             "{KERNEL_NAMES}: unknown value {value:?}; valid values are {valid}"
         ));
     }

@@ -6,7 +6,7 @@
 use super::is_drop_in;
 use crate::exports::roctx::report_calls;
 use rocprof_os::LazyZeroed;
-use rocprof_os::{Object, guarded, in_each_object, open_library};
+use rocprof_os::{Object, in_each_object, open_library, transparently};
 use rocprof_source_roctx::{Message, Word};
 use std::ffi::{CStr, c_int, c_void};
 use std::mem::transmute;
@@ -97,7 +97,7 @@ fn pass_on(call: Call, argument: u64) -> Option<u64> {
     }
 }
 
-fn tell(call: Call, mut data: Data) {
+fn invoke(call: Call, mut data: Data) {
     // SAFETY: these were registered as such, and an `OldCallback` is never freed.
     unsafe {
         if let Some(callback) = transmute::<*mut (), Option<Callback>>(CALLBACK.load(Acquire)) {
@@ -111,7 +111,7 @@ fn tell(call: Call, mut data: Data) {
 
 fn repeat(call: Call, message: u64) {
     pass_on(call, message);
-    tell(call, [message, 0]);
+    invoke(call, [message, 0]);
 }
 
 #[inline(never)]
@@ -158,7 +158,7 @@ pub(crate) fn start(message: Message, ours: impl FnOnce(Message) -> u64) -> u64 
         }
         (None, _) => {}
     }
-    tell(Call::Start, [message.word(), id]);
+    invoke(Call::Start, [message.word(), id]);
     id
 }
 
@@ -174,13 +174,13 @@ pub(crate) fn stop(id: u64, ours: impl FnOnce(u64)) {
     };
     ours(id);
     their_id.and_then(|their_id| pass_on(Call::Stop, their_id));
-    tell(Call::Stop, [0, id]);
+    invoke(Call::Stop, [0, id]);
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn roctxRegisterTracerCallback(callback: *mut ()) {
     CALLBACK.store(callback, Release);
-    guarded(turn_on);
+    transparently(turn_on);
 }
 
 #[unsafe(export_name = "rocprof_rs_legacy_roctxRegisterTracerCallback")]
@@ -195,7 +195,7 @@ extern "C" fn register_old(
     argument: *mut c_void,
 ) -> bool {
     let Some(place) = OLD_CALLBACKS.get(call as usize) else { return false };
-    guarded(|| {
+    transparently(|| {
         let leak = |function| Box::into_raw(Box::new(OldCallback { function, argument }));
         place.store(function.map_or(null_mut(), leak), Release);
         turn_on();

@@ -3,7 +3,7 @@
 
 use super::{echo, is_drop_in, search, version_major, version_minor};
 use crate::exports::roctx::{roctxProfilerPause, roctxProfilerResume};
-use rocprof_os::{guarded, in_each_object, say, symbol_in};
+use rocprof_os::{in_each_object, symbol_in, transparently, warn};
 use std::ffi::{CStr, c_char, c_int};
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr};
@@ -44,7 +44,7 @@ fn pass_on(name: &CStr) {
         // Its `libroctx64` may have come with it.
         found.first().copied().inspect(|_| echo::find_late_library())
     };
-    if let Some(address) = guarded(find).flatten() {
+    if let Some(address) = transparently(find).flatten() {
         // SAFETY: both functions have this type.
         unsafe { std::mem::transmute::<usize, extern "C-unwind" fn()>(address)() };
     }
@@ -63,7 +63,7 @@ struct Slot {
 /// The slots end with one that has no name.
 #[unsafe(export_name = "rocprof_rs_legacy_bind")]
 unsafe extern "C" fn bind(slots: *const Slot) {
-    guarded(|| {
+    transparently(|| {
         let library = search::open_roctracer();
         // SAFETY: the caller's promise, and the handle is `dlopen`'s.
         unsafe {
@@ -102,7 +102,7 @@ fn stand_in(name: &CStr) -> *mut () {
 extern "C" fn refuse() -> c_int {
     static SAID: AtomicBool = AtomicBool::new(false);
     if !SAID.swap(true, Relaxed) {
-        guarded(|| say(ABSENT.to_string_lossy()));
+        transparently(|| warn(ABSENT.to_string_lossy()));
     }
     STATUS_NOT_IMPLEMENTED
 }

@@ -2,7 +2,7 @@
 
 use super::DROP_IN;
 use crate::environment;
-use rocprof_os::{in_each_object, open_library, say, symbol_in};
+use rocprof_os::{in_each_object, open_library, symbol_in, warn};
 use std::ffi::{CStr, CString, OsStr, c_char, c_uint, c_void};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
@@ -28,7 +28,7 @@ pub(super) fn open_roctracer() -> Option<NonNull<c_void>> {
     files.filter(|file| file.exists()).find_map(|file| {
         let path = CString::new(file.into_os_string().into_vec()).ok()?;
         let library = open_library(&path, libc::RTLD_LAZY)
-            .inspect_err(|error| say(format_args!("AMD's roctracer does not load: {error}")))
+            .inspect_err(|error| warn(format_args!("AMD's roctracer does not load: {error}")))
             .ok()?;
         // SAFETY: the handle is `dlopen`'s.
         unsafe { symbol_in(library.as_ptr(), DROP_IN) }.is_none().then_some(library)

@@ -3,14 +3,14 @@
 use crate::counting::{self, Program, VendorPacket};
 use rocprof_counters::aqlprofile::{Agent, Packets, gpu_of};
 use rocprof_counters::{Counter, Error, Gpu, Request};
-use rocprof_os::{lock, say};
+use rocprof_os::{lock, warn};
 use rocprof_topology::Node;
 use std::sync::{LazyLock, Mutex, OnceLock};
 
 /// By the number among the nodes that the runtime takes.
 static DEVICES: LazyLock<Vec<Option<Device>>> = LazyLock::new(|| {
-    let patience = Request::patience(&rocprof_settings::environment);
-    counting::set_patience(patience.inspect_err(|error| say(error)).unwrap_or(Request::PATIENCE));
+    let timeout = Request::timeout(&rocprof_settings::environment);
+    counting::set_timeout(timeout.inspect_err(|error| warn(error)).unwrap_or(Request::TIMEOUT));
     let device = |node: Node| Device {
         built_in: gpu_of(&node),
         power_warning: super::power::warning(&node),
@@ -57,7 +57,7 @@ impl Device {
         let mut programs = lock(&self.programs);
         // The tracer also puts it in the trace.
         if programs.is_empty() && !super::is_tracer_counting() {
-            self.power_warning.iter().for_each(say);
+            self.power_warning.iter().for_each(warn);
         }
         programs.retain(|known| std::ptr::eq(known.0, gpu));
         if let Some(known) = programs.iter().find(|known| known.1 == counters) {
@@ -79,7 +79,7 @@ impl Device {
             let memory = |words, is_uncached| gpu.allocate(words, is_uncached);
             let packet = self.agent().ok()?.enabling_packet(&memory);
             packet.or_else(|| {
-                say("aqlprofile's packets are new to us; a whole device's counters may miss kernels");
+                warn("aqlprofile's packets are new to us; a whole device's counters may miss kernels");
                 None
             })
         };

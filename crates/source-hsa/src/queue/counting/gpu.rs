@@ -2,7 +2,7 @@
 
 use super::super::packet::Packet;
 use super::super::ring::Ring;
-use super::turns::Turns;
+use super::turns::Serializer;
 use super::{Program, VendorPacket};
 use crate::calls::real;
 use crate::lists::{collect, collected};
@@ -27,7 +27,7 @@ pub struct Gpu {
     /// Among the driver's nodes that the process may read.
     pub node: u32,
     pub handle: u64,
-    pub(super) turns: Turns,
+    pub(super) turns: Serializer,
     own_queue: Mutex<OwnQueue>,
 }
 
@@ -50,7 +50,7 @@ impl Gpu {
             agent_index: agent.index.0,
             node: agent.node,
             handle: agent.handle.handle,
-            turns: Turns::default(),
+            turns: Serializer::default(),
             own_queue: Mutex::new(OwnQueue::NotMade),
         };
         session

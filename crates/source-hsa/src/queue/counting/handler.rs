@@ -7,12 +7,12 @@
 //! A kernel that is not counted has no start, read or stop.
 
 use super::turns::Job;
-use super::{Counter, Lane, counters};
+use super::{CounterClient, QueueHandle, counters};
 use crate::queue::packet::Packet;
 use crate::queue::{Queue, intercept};
 use hsa_sys::hsa_amd_queue_intercept_packet_writer;
 use rocprof_core::interest;
-use rocprof_os::guarded;
+use rocprof_os::transparently;
 use rocprof_record::Op;
 use rocprof_record::layout::gpu;
 use std::ffi::c_void;
@@ -30,8 +30,9 @@ pub(in crate::queue) unsafe extern "C" fn on_packets(
     let (packets, queue): (&[Packet], _) = unsafe {
         (std::slice::from_raw_parts(address.cast(), count as usize), &*data.cast::<Queue>())
     };
-    let is_busy = |lane: &Lane| {
-        queue.is_current() && guarded(|| at_work(lane).is_some() || lane.is_in_use()) == Some(true)
+    let is_busy = |lane: &QueueHandle| {
+        queue.is_current()
+            && transparently(|| at_work(lane).is_some() || lane.is_in_use()) == Some(true)
     };
     let (Some(lane), Some(interception), Some(writer)) =
         (queue.lane.filter(is_busy), &queue.interception, writer)
@@ -58,15 +59,15 @@ pub(in crate::queue) unsafe extern "C" fn on_packets(
     });
 }
 
-fn at_work(lane: &Lane) -> Option<&'static dyn Counter> {
+fn at_work(lane: &QueueHandle) -> Option<&'static dyn CounterClient> {
     let contexts = interest(Op::KERNEL);
     counters().find(|one| contexts.intersects(one.context().as_set()) && one.covers(lane.gpu))
 }
 
 fn take_turn(
     queue: &Queue,
-    lane: Lane,
-    counter: Option<&'static dyn Counter>,
+    lane: QueueHandle,
+    counter: Option<&'static dyn CounterClient>,
     kernel: &Packet,
     packets: &mut Vec<Packet>,
 ) {

@@ -1,6 +1,6 @@
 //! Hardware counters around kernels.
 //!
-//! Counters belong to the whole GPU, so while a [`Counter`] is at work its kernels take turns.
+//! Counters belong to the whole GPU, so while a [`CounterClient`] is at work its kernels take turns.
 //! That needs packets around each kernel, so such a process gets intercept queues, with a handler
 //! of their own. Other processes pay nothing.
 
@@ -13,14 +13,14 @@ mod turns;
 pub use device::Device;
 pub use gpu::Gpu;
 pub(super) use handler::{MOST_PACKETS_FOR_ONE, on_packets};
-pub(crate) use turns::Lane;
-pub use turns::set_patience;
+pub(crate) use turns::QueueHandle;
+pub use turns::set_timeout;
 
 use rocprof_core::{Context, Pending, Thread};
 use rocprof_os::List;
 use std::sync::atomic::{AtomicU64, Ordering::Acquire};
 
-static COUNTERS: List<&'static dyn Counter> = List::new();
+static COUNTERS: List<&'static dyn CounterClient> = List::new();
 
 /// A vendor's packet with no header and no signal.
 pub type VendorPacket = [u64; 8];
@@ -42,14 +42,14 @@ impl Program {
 
 /// A counter's wish for one kernel.
 #[derive(Clone, Copy)]
-pub struct Order {
+pub struct CountRequest {
     pub program: &'static Program,
     /// The counter's own name for it, which comes back with the values.
     pub group: u64,
 }
 
 /// One context's counting. It must select kernels, and only one may count dispatches at a time.
-pub trait Counter: Sync {
+pub trait CounterClient: Sync {
     fn context(&self) -> Context;
 
     /// The program has made a queue on that GPU. The answer is a packet for it to run first.
@@ -59,9 +59,9 @@ pub trait Counter: Sync {
     fn covers(&self, gpu: &'static Gpu) -> bool;
 
     /// Runs in the queue's handler, after the listeners, for each kernel that its context gets.
-    fn choose(&self, gpu: &'static Gpu, kernel: &Pending) -> Option<Order>;
+    fn choose(&self, gpu: &'static Gpu, kernel: &Pending) -> Option<CountRequest>;
 
-    /// The words that [`Counter::deliver`] writes to the thread's ring for so many values.
+    /// The words that [`CounterClient::deliver`] writes to the thread's ring for so many values.
     fn words_for(&self, _values: usize) -> usize {
         0
     }
@@ -72,7 +72,7 @@ pub trait Counter: Sync {
 }
 
 /// It serves the queues that are made from now on. Returns false if there are older ones.
-pub fn add_counter(counter: &'static dyn Counter) -> bool {
+pub fn add_counter(counter: &'static dyn CounterClient) -> bool {
     COUNTERS.push(counter);
     crate::Session::current().is_none_or(|session| session.queues.all_can_count())
 }
@@ -81,7 +81,7 @@ pub(super) fn has_counters() -> bool {
     counters().next().is_some()
 }
 
-fn counters() -> impl Iterator<Item = &'static dyn Counter> {
+fn counters() -> impl Iterator<Item = &'static dyn CounterClient> {
     COUNTERS.iter().copied()
 }
 

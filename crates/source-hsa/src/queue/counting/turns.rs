@@ -7,11 +7,11 @@
 //!
 //! A thread of its own does this, so that the GPU never waits for the drain.
 
-use super::{Counter, Gpu, Order, VendorPacket, counters};
+use super::{CountRequest, CounterClient, Gpu, VendorPacket, counters};
 use crate::signal::{Signal, Wakes};
 use hsa_sys::hsa_signal_t;
 use rocprof_core::{Thread, lose};
-use rocprof_os::{Timeout, lock, say};
+use rocprof_os::{Timeout, lock, warn};
 use rocprof_record::Loss;
 use std::collections::VecDeque;
 use std::sync::{Condvar, Mutex, OnceLock, PoisonError};
@@ -24,19 +24,19 @@ const LINGER: Duration = Duration::from_secs(1);
 
 const START_TIMEOUT: Duration = Duration::from_secs(5);
 
-static PATIENCE: OnceLock<Duration> = OnceLock::new();
+static TIMEOUT: OnceLock<Duration> = OnceLock::new();
 
 /// After so long, a kernel lets others run beside it: they may be what it is waiting for.
-pub fn set_patience(patience: Duration) {
-    let _ = PATIENCE.set(patience);
+pub fn set_timeout(timeout: Duration) {
+    let _ = TIMEOUT.set(timeout);
 }
 
 /// A kernel that is to be counted.
 #[derive(Clone, Copy)]
 pub(super) struct Job {
-    pub(super) counter: &'static dyn Counter,
+    pub(super) counter: &'static dyn CounterClient,
     pub(super) dispatch_id: u64,
-    pub(super) order: Order,
+    pub(super) order: CountRequest,
 }
 
 /// The signals for one kernel's barriers.
@@ -60,7 +60,7 @@ enum Head {
 }
 
 /// One queue's kernels.
-struct Line {
+struct QueueState {
     /// The GPU takes one from it when a kernel is ready, and one when it is done.
     progress: Signal,
     /// Kernels take them in turn, so one can be shut while the other is open.
@@ -77,7 +77,7 @@ struct Line {
 
 #[derive(Default)]
 struct State {
-    lines: Vec<Option<Line>>,
+    lines: Vec<Option<QueueState>>,
     /// Of the kernels in all lines.
     jobs: usize,
     /// Kept for its room.
@@ -90,14 +90,14 @@ struct State {
 }
 
 #[derive(Default)]
-pub(super) struct Turns {
+pub(super) struct Serializer {
     state: Mutex<State>,
     work: Condvar,
 }
 
 /// A queue's place among a GPU's.
 #[derive(Clone, Copy)]
-pub(crate) struct Lane {
+pub(crate) struct QueueHandle {
     pub(super) gpu: &'static Gpu,
     index: usize,
 }
@@ -108,7 +108,7 @@ pub(super) fn pause(since_progress: Duration) {
     std::thread::sleep(nap);
 }
 
-impl Line {
+impl QueueState {
     fn is_counting(&self) -> bool {
         matches!(self.head, Head::Running { .. }) && matches!(self.kernels.front(), Some(Some(_)))
     }
@@ -129,7 +129,7 @@ impl Line {
 }
 
 impl State {
-    fn lines(&mut self) -> impl Iterator<Item = &mut Line> {
+    fn lines(&mut self) -> impl Iterator<Item = &mut QueueState> {
         self.lines.iter_mut().flatten()
     }
 
@@ -170,7 +170,7 @@ impl State {
 
     /// For the kernel that has been ready the longest, if it may go.
     fn open_next_gate(&mut self, now: Duration) -> bool {
-        let ready = |(index, line): (usize, &mut Line)| match line.head {
+        let ready = |(index, line): (usize, &mut QueueState)| match line.head {
             Head::Ready(since) => {
                 Some((since, index, matches!(line.kernels.front(), Some(Some(_)))))
             }
@@ -181,19 +181,19 @@ impl State {
         else {
             return false;
         };
-        let in_the_way = |line: &Line| match line.head {
+        let in_the_way = |line: &QueueState| match line.head {
             Head::Running { since, .. } if is_counted || line.is_counting() => Some(since),
             _ => None,
         };
         if let Some(since) = self.lines().filter_map(|line| in_the_way(line)).max() {
-            if PATIENCE.get().is_none_or(|&patience| now - since.max(ready_since) < patience) {
+            if TIMEOUT.get().is_none_or(|&timeout| now - since.max(ready_since) < timeout) {
                 return false;
             }
             self.lines()
                 .filter(|line| in_the_way(line).is_some())
                 .for_each(|line| line.head = Head::Overdue);
             if !std::mem::replace(&mut self.has_warned, true) {
-                say(
+                warn(
                     "a kernel has kept another waiting for ROCPROF_COUNTER_PATIENCE seconds, and may \
                      be waiting for it; such kernels run together, and their counters are dropped",
                 );
@@ -209,7 +209,7 @@ impl State {
     }
 }
 
-impl Turns {
+impl Serializer {
     fn arbitrate(&self) {
         let (mut state, mut progress) = (lock(&self.state), Instant::now());
         if std::mem::replace(&mut state.has_thread, true) {
@@ -236,11 +236,11 @@ impl Turns {
     }
 }
 
-impl Lane {
+impl QueueHandle {
     /// `None` if nobody counts.
     pub(in super::super) fn open(gpu: impl FnOnce() -> Option<&'static Gpu>) -> Option<Self> {
         let gpu = counters().next().and_then(|_| gpu())?;
-        let line = Line {
+        let line = QueueState {
             prologue: counters().fold(None, |found, counter| counter.prepare(gpu).or(found)),
             progress: Signal::create(0, Wakes::Nobody)?,
             gates: [Signal::create(SHUT, Wakes::Nobody)?, Signal::create(SHUT, Wakes::Nobody)?],
@@ -257,7 +257,7 @@ impl Lane {
         Some(Self { gpu, index })
     }
 
-    /// After [`Lane::give_up`], once its kernels are recorded.
+    /// After [`QueueHandle::give_up`], once its kernels are recorded.
     pub(in super::super) fn close(self, is_destroyed: bool) {
         let mut state = lock(&self.gpu.turns.state);
         let Some(line) = state.lines[self.index].take() else { return };
@@ -265,7 +265,7 @@ impl Lane {
         signals.filter(|_| is_destroyed).for_each(Signal::destroy);
     }
 
-    fn with_line<R>(self, work: impl FnOnce(&mut Line) -> R) -> Option<R> {
+    fn with_line<R>(self, work: impl FnOnce(&mut QueueState) -> R) -> Option<R> {
         lock(&self.gpu.turns.state).lines[self.index].as_mut().map(work)
     }
 

@@ -14,8 +14,8 @@ use crate::queue::{Queue, State};
 use crate::signal::Signal;
 use crate::sync::lock_keeping_errno;
 use hsa_sys::*;
-use rocprof_core::{interest, is_attentive, lose};
-use rocprof_os::{contain, guarded, lock};
+use rocprof_core::{has_callbacks, interest, lose};
+use rocprof_os::{catch_panic, lock, transparently};
 use rocprof_record::{ContextSet, Loss, Op};
 use std::ops::Range;
 use std::sync::MutexGuard;
@@ -42,7 +42,7 @@ impl Queue {
         } else if is_alone
             && end == index + 1
             && own == (index..end)
-            && !is_attentive(Op::KERNEL, contexts)
+            && !has_callbacks(Op::KERNEL, contexts)
             && !own_reservation().is_read_back(index)
             && let Some(packet) = self.packet(publisher, index)
         {
@@ -103,7 +103,7 @@ impl Queue {
     #[inline(always)]
     fn handle_slot<'a>(&'a self, mut state: Locked<'a>, index: u64, packet: &Packet) -> Locked<'a> {
         let contexts = interest(Op::KERNEL);
-        if packet.is_kernel() && is_attentive(Op::KERNEL, contexts) {
+        if packet.is_kernel() && has_callbacks(Op::KERNEL, contexts) {
             return self.handle_slot_with_callbacks(state, contexts, index, packet);
         }
         if let Some(signal) = state.submitter.trace(contexts, packet) {
@@ -160,9 +160,9 @@ impl Queue {
     /// A panic ends tracing, and the program's packets must still reach the GPU.
     #[inline(always)]
     fn give_back_after_panic<R>(&self, work: impl FnOnce() -> R) -> Option<R> {
-        let result = contain(work);
+        let result = catch_panic(work);
         if result.is_none() {
-            guarded(|| self.give_back(&mut lock(&self.state).publisher));
+            transparently(|| self.give_back(&mut lock(&self.state).publisher));
         }
         result
     }

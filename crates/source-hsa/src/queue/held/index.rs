@@ -6,8 +6,8 @@ use crate::calls::real;
 use crate::queue::Queue;
 use crate::sync::lock_keeping_errno;
 use hsa_sys::hsa_queue_t;
-use rocprof_core::Origin;
-use rocprof_os::guarded;
+use rocprof_core::LaunchSite;
+use rocprof_os::transparently;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
 /// What a function does to the index.
@@ -59,7 +59,7 @@ impl Queue {
 
     #[inline(always)]
     fn note_producer(&self) {
-        if self.hold.producers.load(Relaxed) == ANY_PRODUCERS && Origin::current().is_hip {
+        if self.hold.producers.load(Relaxed) == ANY_PRODUCERS && LaunchSite::current().is_hip {
             let _ = self.hold.producers.compare_exchange(
                 ANY_PRODUCERS,
                 HIP_PRODUCERS,
@@ -101,8 +101,9 @@ unsafe fn change_slowly(
     pass_on: impl FnOnce() -> u64,
 ) -> u64 {
     // SAFETY: the caller's promise.
-    let queue =
-        unsafe { Queue::of(handle).or_else(|| guarded(|| Queue::adopt(handle.cast_mut(), None))?) };
+    let queue = unsafe {
+        Queue::of(handle).or_else(|| transparently(|| Queue::adopt(handle.cast_mut(), None))?)
+    };
     let Some(queue) = queue else { return pass_on() };
     if let Some(interception) = &queue.interception {
         let index = pass_on();
@@ -114,11 +115,11 @@ unsafe fn change_slowly(
     }
     // Under the lock, no call to the real function can be in progress when holding begins.
     let publisher = &mut lock_keeping_errno(&queue.state).publisher;
-    if guarded(|| queue.begin_to_hold(publisher)) == Some(true) {
+    if transparently(|| queue.begin_to_hold(publisher)) == Some(true) {
         if let Some(index) = queue.try_change(change) {
             return index;
         }
-        guarded(|| queue.give_back(publisher));
+        transparently(|| queue.give_back(publisher));
     }
     pass_on()
 }

@@ -154,7 +154,7 @@ impl Guest {
         unsafe extern "C" fn on_turn(_: hsa_signal_value_t, guest: *mut c_void) -> bool {
             // SAFETY: `queue_up` gave up this box, and the runtime calls its handler once.
             let mut guest = unsafe { Box::from_raw(guest.cast::<Guest>()) };
-            rocprof_os::guarded(move || {
+            rocprof_os::transparently(move || {
                 while guest.pump.stroke() {
                     let Err(refused) = guest.queue_up() else { return };
                     guest = refused;

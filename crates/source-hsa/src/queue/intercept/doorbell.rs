@@ -12,7 +12,7 @@ use crate::queue::ring::Ring;
 use crate::session::Session;
 use crate::sync::{lock_keeping_errno, try_lock};
 use rocprof_os::fast_local;
-use rocprof_os::{guarded, lock, wait_until};
+use rocprof_os::{lock, transparently, wait_until};
 use std::cell::Cell;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -90,7 +90,7 @@ impl Doorbell {
         if may_go() || is_ringing().get() || self.timeouts.load(Relaxed) >= MOST_TIMEOUTS {
             return;
         }
-        guarded(|| {
+        transparently(|| {
             for _ in 0..YIELDS {
                 if may_go() {
                     return;

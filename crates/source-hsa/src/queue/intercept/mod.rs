@@ -14,7 +14,7 @@ use crate::session::Session;
 use backlog::Backlog;
 pub(super) use doorbell::Doorbell;
 use hsa_sys::hsa_amd_queue_intercept_packet_writer;
-use rocprof_os::guarded;
+use rocprof_os::transparently;
 use std::cell::UnsafeCell;
 use std::ffi::c_void;
 use std::sync::Arc;
@@ -143,7 +143,7 @@ impl Output<'_> {
             state.hardware =
                 Ring::ask_for_hardware(&write).map_or(Hardware::Hidden, Hardware::Found);
         }
-        guarded(|| {
+        transparently(|| {
             state.rewritten.clear();
             rewrite(&mut state.rewritten);
             if let Hardware::Found(hardware) = state.hardware {

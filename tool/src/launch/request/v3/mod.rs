@@ -36,7 +36,7 @@ pub(super) fn parse(
     let matches = matches.unwrap_or_else(|error| {
         if error.use_stderr() && command.is_empty() {
             terminal::print_usage_error(&error);
-            crate::tell(NEEDS_PROGRAM);
+            crate::warn(NEEDS_PROGRAM);
             std::process::exit(error.exit_code());
         }
         terminal::exit_with(error)

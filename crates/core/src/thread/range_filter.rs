@@ -15,10 +15,10 @@ static OPEN_FOR_ALL_THREADS: AtomicUsize = AtomicUsize::new(0);
 fast_local!(fn chosen_depth() -> &Cell<u32>);
 
 /// The source of ranges says here which are chosen.
-pub struct Confinement;
+pub struct RangeFilter;
 
-impl Confinement {
-    /// Only before the first event. From then on `ranges` always go through a [`crate::Hearing`],
+impl RangeFilter {
+    /// Only before the first event. From then on `ranges` always go through a [`crate::CallbackEvent`],
     /// for the sake of a context that keeps no record. `None` if there is no context left for that.
     pub fn begin(context: Context, ranges: [Op; 2]) -> Option<()> {
         let watcher = Context::create()?;

@@ -27,9 +27,9 @@ pub enum Sighting {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Sightings(u32);
+pub struct RuntimeFlags(u32);
 
-impl Sightings {
+impl RuntimeFlags {
     pub fn with(self, sighting: Sighting, is_true: bool) -> Self {
         Self(self.0 | u32::from(is_true) << sighting as u32)
     }

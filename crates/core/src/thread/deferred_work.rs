@@ -3,7 +3,7 @@
 //! The call cannot know how many kernels and copies that will be. So it counts far more than there
 //! can be, and the other thread pays back those that there were not.
 
-use super::{Event, Lineage, StackKind, Thread};
+use super::{Correlation, Event, StackKind, Thread};
 use crate::{clock, context};
 use rocprof_record::layout::{ANCESTOR, ORIGIN, balance_bits};
 use rocprof_record::{CorrelationId, Op};
@@ -11,29 +11,33 @@ use rocprof_record::{CorrelationId, Op};
 const SHARES: i32 = 1 << 16;
 
 /// Its ID does not retire until it has been taken over, and that has ended.
-pub struct Handover {
+pub struct DeferredWork {
     /// Of the call, if one was traced.
-    lineage: Option<Lineage>,
+    correlation: Option<Correlation>,
     range: [u64; 2],
 }
 
 impl Thread {
-    pub fn hand_over(&mut self) -> Handover {
+    pub fn hand_over(&mut self) -> DeferredWork {
         let call = self.causing_call();
         let has_room = ((call.get(ORIGIN) >> 32) as i32).checked_add(2 * SHARES).is_some();
-        let lineage = (!call.is_free() && has_room).then(|| {
+        let correlation = (!call.is_free() && has_room).then(|| {
             call.set(ORIGIN, call.get(ORIGIN).wrapping_add(balance_bits(SHARES)));
-            Lineage { id: call.id(), ancestor: CorrelationId(call.get(ANCESTOR)), balance: -SHARES }
+            Correlation {
+                id: call.id(),
+                ancestor: CorrelationId(call.get(ANCESTOR)),
+                balance: -SHARES,
+            }
         });
-        Handover { lineage, range: self.range() }
+        DeferredWork { correlation, range: self.range() }
     }
 
     /// Until [`Thread::end_takeover`], this thread's work is that call's.
-    pub fn take_over(&mut self, handover: Handover) {
-        self.inherit_range(handover.range);
-        if let Some(lineage) = handover.lineage {
+    pub fn take_over(&mut self, deferred_work: DeferredWork) {
+        self.inherit_range(deferred_work.range);
+        if let Some(correlation) = deferred_work.correlation {
             let event = Event::new(Op::VOID, context::selecting(Op::RETIREMENT), []);
-            self.place(StackKind::Calls, event, lineage, clock::now());
+            self.place(StackKind::Calls, event, correlation, clock::now());
         }
     }
 
@@ -45,10 +49,10 @@ impl Thread {
     }
 
     /// For work that nobody will submit.
-    pub fn waive(&mut self, handover: Handover) {
+    pub fn waive(&mut self, deferred_work: DeferredWork) {
         let contexts = context::selecting(Op::RETIREMENT);
-        if let Some(lineage) = handover.lineage.filter(|_| !contexts.is_empty()) {
-            self.span(Event::new(Op::VOID, contexts, []), lineage, clock::now(), clock::now());
+        if let Some(correlation) = deferred_work.correlation.filter(|_| !contexts.is_empty()) {
+            self.span(Event::new(Op::VOID, contexts, []), correlation, clock::now(), clock::now());
         }
     }
 }

@@ -1,14 +1,14 @@
 //! The open ranges of a thread that is about to fork. The slots themselves will not do for the
 //! child: they are shared memory, which the parent goes on changing.
 
-use super::{Event, Lineage, StackKind, Thread};
+use super::{Correlation, Event, StackKind, Thread};
 use crate::lose;
 use rocprof_record::layout::ANCESTOR;
 use rocprof_record::{ContextSet, CorrelationId, Loss, Op, Ticks};
 
 const INHERITED_RANGES: usize = 64;
 
-pub(super) struct Bequest {
+pub(super) struct ForkedRanges {
     ranges: [InheritedRange; INHERITED_RANGES],
     depth: usize,
     deeper_contexts: ContextSet,
@@ -24,7 +24,7 @@ struct InheritedRange {
     note: u64,
 }
 
-impl Default for Bequest {
+impl Default for ForkedRanges {
     fn default() -> Self {
         Self {
             ranges: [Default::default(); INHERITED_RANGES],
@@ -37,10 +37,10 @@ impl Default for Bequest {
 impl Thread {
     pub(super) fn bequeath_ranges(&mut self) {
         let open = self.stack(StackKind::Ranges).open();
-        self.bequest.depth = open.len();
-        self.bequest.deeper_contexts =
+        self.forked_ranges.depth = open.len();
+        self.forked_ranges.deeper_contexts =
             open.last().map_or(ContextSet::NONE, |slot| slot.header().contexts());
-        for (range, slot) in self.bequest.ranges.iter_mut().zip(open) {
+        for (range, slot) in self.forked_ranges.ranges.iter_mut().zip(open) {
             *range = InheritedRange {
                 contexts: slot.header().contexts(),
                 id: slot.id(),
@@ -52,14 +52,15 @@ impl Thread {
         }
     }
 
-    pub(super) fn inherit_ranges(&mut self, bequest: &Bequest) {
-        for range in bequest.ranges.iter().take(bequest.depth) {
+    pub(super) fn inherit_ranges(&mut self, forked_ranges: &ForkedRanges) {
+        for range in forked_ranges.ranges.iter().take(forked_ranges.depth) {
             let event = Event::new(Op::RANGE, range.contexts, [range.text]);
-            let lineage = Lineage { id: range.id, ancestor: range.ancestor, balance: 0 };
-            if let Some(slot) = self.begin_as(StackKind::Ranges, event, lineage, range.start) {
+            let correlation = Correlation { id: range.id, ancestor: range.ancestor, balance: 0 };
+            if let Some(slot) = self.begin_as(StackKind::Ranges, event, correlation, range.start) {
                 slot.set_note(range.note);
             }
         }
-        (INHERITED_RANGES..bequest.depth).for_each(|_| lose(bequest.deeper_contexts, Loss::NoRoom));
+        (INHERITED_RANGES..forked_ranges.depth)
+            .for_each(|_| lose(forked_ranges.deeper_contexts, Loss::NoRoom));
     }
 }

@@ -2,9 +2,9 @@
 
 use crate::exit::on_exit;
 use rocprof_core::is_kind_selected;
-use rocprof_os::{guarded, in_each_object};
+use rocprof_os::{in_each_object, transparently};
 use rocprof_record::Kind;
-use rocprof_settings::{Sighting, Sightings};
+use rocprof_settings::{RuntimeFlags, Sighting};
 use std::ffi::{c_int, c_void};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -32,16 +32,16 @@ extern "C" fn at_exit(_: c_int, addressee: *mut c_void) {
     // SAFETY: it is the box from above.
     let addressee = unsafe { &*addressee.cast::<Addressee>() };
     if addressee.pid == std::process::id() {
-        guarded(|| look().leave_in(&addressee.directory));
+        transparently(|| look().leave_in(&addressee.directory));
     }
 }
 
-fn look() -> Sightings {
+fn look() -> RuntimeFlags {
     let is_loaded = |name: &[u8]| {
         !in_each_object(|object| object.file_name().starts_with(name).then_some(())).is_empty()
     };
     let has_met_rocr = HAS_MET_ROCR.load(Relaxed);
-    Sightings::default()
+    RuntimeFlags::default()
         .with(Sighting::Exit, true)
         .with(Sighting::WantsAny, Kind::ALL.into_iter().any(is_kind_selected))
         .with(Sighting::WantsGpu, rocprof_source_hsa::is_wanted() || is_kind_selected(Kind::Hip))

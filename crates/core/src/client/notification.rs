@@ -1,17 +1,17 @@
 //! Tells listeners of something that has no correlation ID and makes no record.
 
 use super::Enlisted;
-use crate::{Gate, Phase, Thread, interest};
+use crate::{CallbackGuard, Phase, Thread, interest};
 use rocprof_record::{ContextSet, MAX_CONTEXTS, Op};
 
 /// Its contexts are chosen once, so an exit follows its entry even after a stop.
-pub struct Announcement {
+pub struct Notification {
     op: Op,
     contexts: ContextSet,
     user_data: [u64; MAX_CONTEXTS],
 }
 
-impl Announcement {
+impl Notification {
     /// `None` if nobody listens.
     #[inline(always)]
     pub fn begin(op: Op) -> Option<Self> {
@@ -21,7 +21,7 @@ impl Announcement {
 
     /// # Safety
     /// The payload is that of the operation's kind.
-    pub unsafe fn tell<T: Copy>(&mut self, phase: Phase, payload: T) {
+    pub unsafe fn invoke<T: Copy>(&mut self, phase: Phase, payload: T) {
         let thread = Thread::with_own(|thread| thread.tid()).unwrap_or_else(crate::current_tid);
         let listeners = Enlisted::of(self.op).filter(|enlisted| enlisted.is_among(self.contexts));
         for Enlisted { listener, .. } in listeners {
@@ -29,7 +29,7 @@ impl Announcement {
             // A copy, which the client may spoil.
             let mut payload = payload;
             // SAFETY: the caller's promise.
-            Gate::pass(listener.context.as_set(), || unsafe {
+            CallbackGuard::pass(listener.context.as_set(), || unsafe {
                 listener.call(thread, [0; 3], phase, (&raw mut payload).cast(), user_data)
             });
         }

@@ -6,10 +6,13 @@
 
 use super::preferences::{external, have_tags};
 use super::tags::{TagCells, Tags, Text};
-use super::{Event, Gate, Lineage, Pending, Seat, StackKind, Thread, entry, first_of_new_id_block};
+use super::{
+    CallbackGuard, Correlation, Event, Pending, StackKind, Thread, ThreadShared, entry,
+    first_of_new_id_block,
+};
 use crate::client::Enlisted;
 use crate::context::{attentive, closed, keeping};
-use crate::{Asker, Listener, Slot, clock, lose};
+use crate::{ExternalIdRequest, Listener, Slot, clock, lose};
 use rocprof_record::layout::{ANCESTOR, START};
 use rocprof_record::{ContextSet, CorrelationId, Loss, MAX_CONTEXTS, Op, Tag, Ticks, Tid};
 use rocprof_sdk_sys::*;
@@ -67,7 +70,7 @@ impl TagRoom {
 
 /// One event. It is small, and passed by value to all that is not inlined, to stay in registers.
 #[derive(Clone, Copy)]
-pub struct Hearing<'room> {
+pub struct CallbackEvent<'room> {
     op: Op,
     contexts: ContextSet,
     /// Those that also want a record.
@@ -75,25 +78,25 @@ pub struct Hearing<'room> {
     /// Those whose external ID came from a request.
     answered: ContextSet,
     tid: Tid,
-    lineage: Lineage,
-    seat: &'static Seat,
+    correlation: Correlation,
+    seat: &'static ThreadShared,
     /// By context; set for each of `contexts`. An external ID is zero until its context uses tags.
     tags: *mut Tag,
     room: PhantomData<&'room TagRoom>,
 }
 
-impl<'room> Hearing<'room> {
+impl<'room> CallbackEvent<'room> {
     #[inline(always)]
     fn new(
         op: Op,
         thread: &Thread,
         sets: [ContextSet; 2],
-        lineage: Lineage,
+        correlation: Correlation,
         tags: *const TagCells,
     ) -> Self {
         let ([contexts, keeping], tags) = (sets, tags.cast_mut().cast());
         let (tid, seat, answered) = (thread.tid, thread.seat, ContextSet::NONE);
-        Self { op, contexts, keeping, answered, tid, lineage, seat, tags, room: PhantomData }
+        Self { op, contexts, keeping, answered, tid, correlation, seat, tags, room: PhantomData }
     }
 
     /// Begins an event that is on no stack. `identify` is given the contexts that want a record.
@@ -103,48 +106,59 @@ impl<'room> Hearing<'room> {
         op: Op,
         contexts: ContextSet,
         room: &'room mut TagRoom,
-        identify: impl FnOnce(&mut Thread, ContextSet) -> Option<Lineage>,
-    ) -> Option<(Self, Gate)> {
+        identify: impl FnOnce(&mut Thread, ContextSet) -> Option<Correlation>,
+    ) -> Option<(Self, CallbackGuard)> {
         let tags = room.0.as_mut_ptr();
-        let hearing = Thread::with_own(move |thread| {
+        let callbacks = Thread::with_own(move |thread| {
             let keeping = unmuted(thread, keeping(op, contexts));
-            let lineage = identify(thread, keeping)?;
-            Some(Self::new(op, thread, [contexts, keeping], lineage, tags))
+            let correlation = identify(thread, keeping)?;
+            Some(Self::new(op, thread, [contexts, keeping], correlation, tags))
         });
-        let mut hearing = match hearing {
-            Some(hearing) => hearing?,
+        let mut callbacks = match callbacks {
+            Some(callbacks) => callbacks?,
             None => {
                 let (seat, id) = begin_inside_record(op, contexts)?;
-                let (none, lineage) = (ContextSet::NONE, Lineage { id, ..Lineage::default() });
+                let (none, correlation) =
+                    (ContextSet::NONE, Correlation { id, ..Correlation::default() });
                 let (tid, tags, room) = (seat.occupant(), tags.cast(), PhantomData);
-                Self { op, contexts, keeping: none, answered: none, tid, lineage, seat, tags, room }
+                Self {
+                    op,
+                    contexts,
+                    keeping: none,
+                    answered: none,
+                    tid,
+                    correlation,
+                    seat,
+                    tags,
+                    room,
+                }
             }
         };
         for context in contexts.indices() {
             // SAFETY: there is a place for each context.
-            unsafe { hearing.tags.add(context).write(Tag::default()) };
+            unsafe { callbacks.tags.add(context).write(Tag::default()) };
         }
-        let gate = hearing.prepare();
-        Some((hearing, gate))
+        let gate = callbacks.prepare();
+        Some((callbacks, gate))
     }
 
     #[inline(always)]
-    fn prepare(&mut self) -> Gate {
+    fn prepare(&mut self) -> CallbackGuard {
         let gate = self.gate();
         if have_tags(self.contexts) {
-            self.answered = ask(self.op, self.contexts, self.lineage.id, self.seat, self.tags);
+            self.answered = ask(self.op, self.contexts, self.correlation.id, self.seat, self.tags);
         }
         gate
     }
 
     #[inline(always)]
-    pub fn gate(&self) -> Gate {
-        Gate::enter(self.seat, self.contexts)
+    pub fn gate(&self) -> CallbackGuard {
+        CallbackGuard::enter(self.seat, self.contexts)
     }
 
     /// Calls the listeners. Only while a gate of this hearing lasts.
     #[inline(always)]
-    pub fn tell(&self, phase: Phase, mut payload: impl Payload) {
+    pub fn invoke(&self, phase: Phase, mut payload: impl Payload) {
         for enlisted @ Enlisted { listener, .. } in Enlisted::of(self.op) {
             if enlisted.is_among(self.contexts) {
                 // SAFETY: the context's tag is set, and the payload is the source's for its kind.
@@ -153,7 +167,7 @@ impl<'room> Hearing<'room> {
                     if !matches!(phase, Phase::Exit) {
                         (*tag).user_data = 0;
                     }
-                    let ids = [self.lineage.id.0, (*tag).external, self.lineage.ancestor.0];
+                    let ids = [self.correlation.id.0, (*tag).external, self.correlation.ancestor.0];
                     listener.call(
                         self.tid,
                         ids,
@@ -178,25 +192,30 @@ impl<'room> Hearing<'room> {
 
     #[inline(always)]
     fn copy_tags(&self, to: &mut Tags) {
-        let cells = to.claim(self.contexts, self.lineage.id);
+        let cells = to.claim(self.contexts, self.correlation.id);
         for context in self.contexts.indices() {
             // SAFETY: it is set.
             cells[context % MAX_CONTEXTS].set(unsafe { *self.tags.add(context) });
         }
     }
 
-    /// Makes the record of an event that [`Hearing::begin`] began, if one is wanted.
+    /// Makes the record of an event that [`CallbackEvent::begin`] began, if one is wanted.
     #[inline(always)]
     pub fn record<const N: usize>(&self, args: [u64; N], start: Ticks, end: Ticks) {
         #[inline(never)]
-        fn emit<const N: usize>(hearing: Hearing, args: [u64; N], start: Ticks, end: Ticks) {
-            let event = Event::new(hearing.op, hearing.keeping, args);
+        fn emit<const N: usize>(
+            callbacks: CallbackEvent,
+            args: [u64; N],
+            start: Ticks,
+            end: Ticks,
+        ) {
+            let event = Event::new(callbacks.op, callbacks.keeping, args);
             Thread::with(event.contexts, |thread, _| {
-                let fixed = event.fixed_words(thread.tid, hearing.lineage, start.0, end.0);
+                let fixed = event.fixed_words(thread.tid, callbacks.correlation, start.0, end.0);
                 if !have_tags(event.contexts) {
                     return thread.output.emit(fixed, event.args);
                 }
-                hearing.copy_tags(&mut thread.tags);
+                callbacks.copy_tags(&mut thread.tags);
                 thread.output.emit_slowly(fixed, &event.args, Some(&thread.tags));
             });
         }
@@ -215,7 +234,7 @@ impl<'room> Hearing<'room> {
         );
     }
 
-    /// For work that [`Hearing::begin`] opened in `pending`, and that ends elsewhere.
+    /// For work that [`CallbackEvent::begin`] opened in `pending`, and that ends elsewhere.
     pub fn suspend_in(&self, pending: &mut Pending, text: Option<Text>) {
         self.copy_tags(&mut pending.tags);
         pending.tags.keep(text);
@@ -225,21 +244,21 @@ impl<'room> Hearing<'room> {
     }
 }
 
-impl Hearing<'static> {
+impl CallbackEvent<'static> {
     /// All the steps of a moment. It belongs with the records of that stack.
     #[inline(always)]
     pub fn instant(op: Op, kind: StackKind, contexts: ContextSet, payload: impl Payload) {
         let room = &mut TagRoom::new();
-        if let Some((hearing, _gate)) =
-            Hearing::begin(op, contexts, room, |thread, _| Some(thread.lineage_on(kind)))
+        if let Some((callbacks, _gate)) =
+            CallbackEvent::begin(op, contexts, room, |thread, _| Some(thread.correlation_on(kind)))
         {
-            hearing.tell(Phase::Only, payload);
-            let now = hearing.now();
-            hearing.record([], now, now);
+            callbacks.invoke(Phase::Only, payload);
+            let now = callbacks.now();
+            callbacks.record([], now, now);
         }
     }
 
-    /// Begins an event that stays on a stack until [`Hearing::close`], and keeps `text`.
+    /// Begins an event that stays on a stack until [`CallbackEvent::close`], and keeps `text`.
     /// `describe` makes its record, and its slot's note, from the contexts that want one.
     /// `None` if the event is dropped.
     #[inline(always)]
@@ -250,26 +269,26 @@ impl Hearing<'static> {
         (payload, text): (impl Payload, Option<Text>),
         describe: impl FnOnce(&mut Thread, ContextSet) -> (Event<N>, u64),
     ) -> Option<Self> {
-        let (mut hearing, slot) = Thread::enter(contexts, move |thread| {
+        let (mut callbacks, slot) = Thread::enter(contexts, move |thread| {
             let keeping = unmuted(thread, keeping(op, contexts));
             let (event, note) = describe(thread, keeping);
-            let lineage = thread.lineage_on(kind);
+            let correlation = thread.correlation_on(kind);
             let start = if keeping.is_empty() { Ticks(0) } else { clock::now() };
-            let slot = thread.place(kind, event, lineage, start)?;
+            let slot = thread.place(kind, event, correlation, start)?;
             slot.set_note(note);
             let stack = &mut thread.stacks[kind as usize];
             let tags = stack.tags_at(stack.depth());
             tags.keep(text);
-            let cells = tags.claim(contexts, lineage.id);
-            Some((Self::new(op, thread, [contexts, keeping], lineage, cells), slot))
+            let cells = tags.claim(contexts, correlation.id);
+            Some((Self::new(op, thread, [contexts, keeping], correlation, cells), slot))
         })??;
-        let _gate = hearing.prepare();
-        hearing.tell(Phase::Enter, payload);
+        let _gate = callbacks.prepare();
+        callbacks.invoke(Phase::Enter, payload);
         // If a callback made the stack grow, the record has moved, and keeps the earlier start.
-        if !hearing.keeping.is_empty() {
+        if !callbacks.keeping.is_empty() {
             slot.set(START, clock::now().0);
         }
-        Some(hearing)
+        Some(callbacks)
     }
 
     /// Takes up the innermost record of a stack, with its text, which lasts until it is closed.
@@ -287,13 +306,14 @@ impl Hearing<'static> {
     #[inline(always)]
     fn take_up(op: Op, thread: &Thread, slot: &Slot, tags: Option<&Tags>) -> (Self, *const c_char) {
         let (id, keeping) = (slot.id(), slot.header().contexts());
-        let lineage = Lineage { id, ancestor: CorrelationId(slot.get(ANCESTOR)), balance: 0 };
+        let correlation =
+            Correlation { id, ancestor: CorrelationId(slot.get(ANCESTOR)), balance: 0 };
         let (contexts, cells) = match tags.and_then(|tags| tags.of(id)) {
             Some((contexts, cells)) => (contexts, std::ptr::from_ref(cells)),
             None => (ContextSet::NONE, std::ptr::null()),
         };
         let text = tags.map_or(std::ptr::null(), |tags| tags.text);
-        (Self::new(op, thread, [contexts, keeping], lineage, cells), text)
+        (Self::new(op, thread, [contexts, keeping], correlation, cells), text)
     }
 
     /// Ends the innermost event of a stack, whose record has `N` arguments, and then runs `after`.
@@ -306,7 +326,7 @@ impl Hearing<'static> {
     ) {
         let end = self.now();
         let _gate = self.gate();
-        self.tell(Phase::Exit, payload);
+        self.invoke(Phase::Exit, payload);
         Thread::with_own(move |thread| {
             let stack = &mut thread.stacks[kind as usize];
             match stack.top().header() {
@@ -318,7 +338,7 @@ impl Hearing<'static> {
         });
     }
 
-    /// [`Hearing::close`] for a record that gets its arguments only now, after the listeners.
+    /// [`CallbackEvent::close`] for a record that gets its arguments only now, after the listeners.
     #[inline(always)]
     pub fn close_with<'a>(
         &self,
@@ -328,7 +348,7 @@ impl Hearing<'static> {
     ) {
         let end = self.now();
         let _gate = self.gate();
-        self.tell(Phase::Exit, payload);
+        self.invoke(Phase::Exit, payload);
         Thread::with_own(move |thread| thread.end_with(kind, end, args()));
     }
 }
@@ -348,7 +368,10 @@ fn end_with_record<const N: usize>(thread: &mut Thread, kind: StackKind, end: Ti
 /// A signal handler that interrupts a record cannot make one, but it can call clients.
 #[cold]
 #[inline(never)]
-fn begin_inside_record(op: Op, contexts: ContextSet) -> Option<(&'static Seat, CorrelationId)> {
+fn begin_inside_record(
+    op: Op,
+    contexts: ContextSet,
+) -> Option<(&'static ThreadShared, CorrelationId)> {
     let seat = entry::own_seat();
     lose(if seat.is_some() { keeping(op, contexts) } else { contexts }, Loss::Reentered);
     Some((seat?, CorrelationId(first_of_new_id_block())))
@@ -356,13 +379,19 @@ fn begin_inside_record(op: Op, contexts: ContextSet) -> Option<(&'static Seat, C
 
 /// Sets the contexts' external IDs. Returns those that gave one when asked.
 #[inline(never)]
-fn ask(op: Op, contexts: ContextSet, id: CorrelationId, seat: &Seat, tags: *mut Tag) -> ContextSet {
+fn ask(
+    op: Op,
+    contexts: ContextSet,
+    id: CorrelationId,
+    seat: &ThreadShared,
+    tags: *mut Tag,
+) -> ContextSet {
     let mut answered = ContextSet::NONE;
-    for asker in Asker::of(op) {
+    for asker in ExternalIdRequest::of(op) {
         if !(contexts - answered - closed()).intersects(asker.context.as_set()) {
             continue;
         }
-        let Asker { handle, kind, operation, callback, data, .. } = *asker;
+        let ExternalIdRequest { handle, kind, operation, callback, data, .. } = *asker;
         // SAFETY: the client's own function, with its own data, and its own tag.
         let status = unsafe {
             let external = (&raw mut (*tags.add(asker.context.index())).external).cast();
@@ -377,7 +406,7 @@ fn ask(op: Op, contexts: ContextSet, id: CorrelationId, seat: &Seat, tags: *mut 
 }
 
 #[inline(never)]
-fn read_externals(contexts: ContextSet, seat: &Seat, tags: *mut Tag) {
+fn read_externals(contexts: ContextSet, seat: &ThreadShared, tags: *mut Tag) {
     for context in contexts.indices() {
         // SAFETY: there is a place for each context.
         unsafe { (*tags.add(context)).external = external(seat, context) };

@@ -8,9 +8,9 @@ const RUNG: u32 = 1;
 const SLEEPING: u32 = 2;
 
 #[derive(Default)]
-pub struct Bell(AtomicU32);
+pub struct Wakeup(AtomicU32);
 
-impl Bell {
+impl Wakeup {
     /// Makes a system call only if the other thread is asleep.
     pub fn ring(&self) {
         if self.0.swap(RUNG, SeqCst) == SLEEPING {
