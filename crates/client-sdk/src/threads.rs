@@ -5,7 +5,7 @@ use crate::clients::{self, Client, notices};
 use crate::status::{INVALID_ARGUMENT, Status, answer};
 use rocprof_core::CallbackThread;
 use rocprof_os::List;
-use rocprof_os::announce_threads;
+use rocprof_os::set_thread_hooks;
 use rocprof_sdk_sys::*;
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
@@ -56,7 +56,7 @@ extern "C" fn rocprofiler_at_internal_thread_create(
                 after,
                 data: data.expose_provenance(),
             });
-            announce_threads(announce);
+            set_thread_hooks(announce);
         }
         Ok(())
     })

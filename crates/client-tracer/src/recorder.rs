@@ -250,7 +250,7 @@ impl Sink for Recorder {
         self.writer.notify();
     }
 
-    fn wants_to_tidy(&mut self) -> bool {
+    fn wants_open_records(&mut self) -> bool {
         let is_due = self.history.checkpoint.has_many_messages();
         if is_due {
             self.history.checkpoint.age_messages(TEXT_LIFETIME);
@@ -258,7 +258,7 @@ impl Sink for Recorder {
         is_due
     }
 
-    fn tidy(&mut self, open: &[u64]) {
+    fn accept_open_records(&mut self, open: &[u64]) {
         self.history.checkpoint.forget_aged_messages(open);
     }
 

@@ -5,7 +5,7 @@
 
 use crate::store::FileStore;
 use rocprof_core::WriterThread;
-use rocprof_os::{Timeout, catch_panic, lock, spawn_unannounced};
+use rocprof_os::{Timeout, catch_panic, lock, spawn_without_hooks};
 use rocprof_record::Loss;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -137,7 +137,7 @@ impl Writer {
             self.has_progressed.notify_all();
         };
         let work = move || catch_panic(|| self.run()).unwrap_or_else(stop);
-        spawn_unannounced(c"rocprof-write", work).unwrap_or_else(|_| stop());
+        spawn_without_hooks(c"rocprof-write", work).unwrap_or_else(|_| stop());
     }
 
     fn run(&self) {
@@ -173,7 +173,7 @@ impl Writer {
         self.store.write_next();
         // The drain may be parked, and it has names to store that there was no room for.
         if self.store.output().backlog.refusal() == Some(Loss::BacklogFull) {
-            rocprof_core::hurry();
+            rocprof_core::wake_drain();
         }
     }
 }

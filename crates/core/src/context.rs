@@ -118,11 +118,11 @@ impl Context {
             }
             _ => _ = KEEPING[op.0 as usize].fetch_or(self.as_set().0, SeqCst),
         };
-        self.follow(ops.into_iter().inspect(keep));
+        self.select_without_records(ops.into_iter().inspect(keep));
     }
 
     /// Selects operations without asking for their records.
-    pub fn follow(self, ops: impl IntoIterator<Item = Op>) {
+    pub fn select_without_records(self, ops: impl IntoIterator<Item = Op>) {
         for op in ops {
             SELECTED[op.0 as usize].fetch_or(self.as_set().0, SeqCst);
         }
@@ -204,9 +204,9 @@ impl Context {
     }
 
     /// From now on the context's records carry their [`rocprof_record::Tag`]s.
-    pub fn use_tags(self) {
-        if thread::preferences::use_tags(self) {
-            self.follow([]);
+    pub fn use_client_data(self) {
+        if thread::preferences::use_client_data(self) {
+            self.select_without_records([]);
         }
     }
 

@@ -21,9 +21,11 @@ mod storage;
 mod thread;
 
 pub use client::{Buffer, BufferSettings, CallbackThread, Client, Delivery, Route, Routed, Series};
-pub use client::{Callback, ExternalIdRequest, Listener, Notification, Request};
+pub use client::{
+    Callback, CorrelationIds, ExternalIdRequest, Listener, Notification, RequestCallback,
+};
 pub use context::{Context, has_callbacks, interest, is_kind_selected, is_selected, lose};
-pub use drain::{flush, hurry, save_for_immediate_exit, wake_if_parked};
+pub use drain::{flush, save_for_immediate_exit, wake_drain, wake_if_parked};
 pub use process::{finish, is_tracing};
 pub use rocprof_ring::{prepare_to_write, prepare_to_write_all};
 pub use setup::WriterThread;
@@ -32,6 +34,6 @@ pub use setup::{TEXT_LIFETIME, install};
 pub use slot::Slot;
 pub use thread::{Call, Callee, FastPath, RangeFilter, Stack, StackKind, Thread, current_tid};
 pub use thread::{
-    CallbackEvent, CallbackGuard, Correlation, DeferredWork, Event, LaunchSite, Payload, Pending,
-    Phase, SharedPayload, TagRoom, Text,
+    CallbackEvent, CallbackGuard, ClientDataStorage, Correlation, DeferredWork, Event, Payload,
+    Pending, Phase, RangeRef, SharedPayload, Text,
 };

@@ -110,14 +110,14 @@ pub trait Sink: Send {
     /// Runs after each sweep of the rings.
     fn end_sweep(&mut self) {}
 
-    /// Asked before each sweep: whether [`Sink::tidy`] is to follow it.
-    fn wants_to_tidy(&mut self) -> bool {
+    /// Asked before each sweep: whether [`Sink::accept_open_records`] is to follow it.
+    fn wants_open_records(&mut self) -> bool {
         false
     }
 
     /// `open` has the records that were in their slots before the sweep. So every record has
     /// been accepted, is among those, or began after the question.
-    fn tidy(&mut self, _open: &[u64]) {}
+    fn accept_open_records(&mut self, _open: &[u64]) {}
 
     /// Waits a bounded time until all that was accepted is stored.
     fn flush(&mut self) {}

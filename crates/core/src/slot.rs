@@ -86,12 +86,12 @@ impl Slot {
 
     /// A word for the source's own use, unless the record's arguments fill the slot.
     #[inline(always)]
-    pub fn note(&self) -> u64 {
+    pub fn source_data(&self) -> u64 {
         self.get(SLOT_WORDS - 1)
     }
 
     #[inline(always)]
-    pub fn set_note(&self, note: u64) {
+    pub fn set_source_data(&self, note: u64) {
         self.set(SLOT_WORDS - 1, note);
     }
 

@@ -28,7 +28,9 @@ impl Storage {
 
     /// Counts a wait of the calling thread, if it is one of the program's.
     pub(crate) fn count_wait(&self, wait: Wait, time: Duration) {
-        self.waits.filter(|_| !rocprof_os::is_ours()).inspect(|waits| waits.add(wait, time));
+        self.waits
+            .filter(|_| !rocprof_os::is_internal_thread())
+            .inspect(|waits| waits.add(wait, time));
     }
 
     /// The same, for a wait that ends now.

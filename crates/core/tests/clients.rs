@@ -238,7 +238,7 @@ fn external_ids_belong_to_a_context_and_a_thread_and_are_taken_at_the_beginning(
     let call =
         CallbackEvent::open(CALL, StackKind::Calls, interest(CALL), (NO_PAYLOAD, None), describe)
             .unwrap();
-    let room = &mut TagRoom::new();
+    let room = &mut ClientDataStorage::new();
     let launched =
         CallbackEvent::begin(Op::KERNEL, interest(Op::KERNEL), room, |thread, keeping| {
             let correlation = thread.correlation_of_call();
@@ -324,7 +324,7 @@ fn a_client_that_ends_gets_what_came_before_and_its_open_ids_retired_and_no_more
     let [ending, staying] = [(); 2].map(|()| Client::new(&[Op::MARK, Op::RANGE, Op::RETIREMENT]));
     let open = begin(StackKind::Ranges, Op::RANGE);
     mark(1);
-    ending.owner.wind_down();
+    ending.owner.stop_and_flush();
     ending.owner.close();
     ending.context.start();
     mark(2);

@@ -68,7 +68,7 @@ pub fn transparently<R>(work: impl FnOnce() -> R) -> Option<R> {
 
 /// Whether this is a thread of ours, or one that is inside [`transparently`]. It may then hold our locks.
 pub fn is_inside_library() -> bool {
-    is_guarded().get() || crate::is_ours()
+    is_guarded().get() || crate::is_internal_thread()
 }
 
 /// Ignores poison: the panic has ended tracing, and the program's own work must go on.

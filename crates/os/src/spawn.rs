@@ -5,7 +5,7 @@
 
 use super::affinity::cpus_of_the_job;
 use super::{Object, catch_panic, in_each_object, warn, warn_of_no_memory, without_signals};
-use crate::this_thread::{gettid, is_ours, set_ours};
+use crate::this_thread::{gettid, is_internal_thread, set_internal_thread};
 use std::ffi::{CStr, c_void};
 use std::io;
 use std::ptr::{null, null_mut};
@@ -38,11 +38,11 @@ struct Start<F> {
 }
 
 /// `announce` is given the making of each thread of ours, to run between the plugins' hooks.
-pub fn announce_threads(announce: fn(&mut dyn FnMut())) {
+pub fn set_thread_hooks(announce: fn(&mut dyn FnMut())) {
     let _ = AROUND_CREATION.set(announce);
 }
 
-pub fn are_threads_announced() -> bool {
+pub fn has_thread_hooks() -> bool {
     AROUND_CREATION.get().is_some()
 }
 
@@ -101,11 +101,11 @@ fn is_alive(thread: u32) -> bool {
 ///
 /// On a thread of the program's it runs the plugins' thread hooks, so no lock may be held.
 pub fn spawn(name: &'static CStr, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
-    announced(|| create(name, Stack::Small, work))
+    with_thread_hooks(|| create(name, Stack::Small, work))
 }
 
 /// Like [`spawn`], but it runs no code of a plugin's, so the caller may hold locks.
-pub fn spawn_unannounced(
+pub fn spawn_without_hooks(
     name: &'static CStr,
     work: impl FnOnce() + Send + 'static,
 ) -> io::Result<()> {
@@ -122,8 +122,10 @@ pub fn spawn_for_client(
 
 /// Runs the plugins' thread hooks around the making of a thread. A thread of ours skips them: a
 /// hook may wait for a thread of the program's, which may be waiting for ours.
-pub fn announced<R>(create: impl FnOnce() -> R) -> R {
-    let Some(announce) = AROUND_CREATION.get().filter(|_| !is_ours()) else { return create() };
+pub fn with_thread_hooks<R>(create: impl FnOnce() -> R) -> R {
+    let Some(announce) = AROUND_CREATION.get().filter(|_| !is_internal_thread()) else {
+        return create();
+    };
     let (mut create, mut result) = (Some(create), None);
     announce(&mut || result = create.take().map(|create| create()));
     result.expect("the thread is made between the hooks")
@@ -191,7 +193,7 @@ unsafe fn create_thread(
 }
 
 extern "C" fn main<F: FnOnce()>(start: *mut c_void) -> *mut c_void {
-    set_ours(true);
+    set_internal_thread(true);
     // SAFETY: `create` gave up this box for us.
     let Start { name, stack, cpus, work } = *unsafe { Box::from_raw(start.cast::<Start<F>>()) };
     // SAFETY: the name is a C string, and the set is valid for the call.
@@ -202,7 +204,7 @@ extern "C" fn main<F: FnOnce()>(start: *mut c_void) -> *mut c_void {
     }
     catch_panic(work);
     // If this is the last thread, the program's exit handlers run on it.
-    set_ours(false);
+    set_internal_thread(false);
     if stack == Stack::Small && has_main_thread_exited() {
         leave_successor();
     }

@@ -13,10 +13,10 @@ pub fn gettid() -> u32 {
 
 /// Returns whether this library started the calling thread.
 #[inline]
-pub fn is_ours() -> bool {
+pub fn is_internal_thread() -> bool {
     is_own_thread().get()
 }
 
-pub fn set_ours(is_ours: bool) {
-    is_own_thread().set(is_ours);
+pub fn set_internal_thread(is_internal_thread: bool) {
+    is_own_thread().set(is_internal_thread);
 }

@@ -124,7 +124,7 @@ fn start_tracer(config: Config, job: Job, library: &Path, launch: Option<PathBuf
         if config.stores_hip_arguments {
             rocprof_source_hip::store_arguments(context);
         }
-        rocprof_source_roctx::confine(context, &config.ranges);
+        rocprof_source_roctx::filter_by_range(context, &config.ranges);
         config.kernel_filter.apply_to(context, config.kernel_names);
         if let Some(request) = config.counters {
             rocprof_client_tracer::count_for_tracer(context, request);
@@ -132,7 +132,7 @@ fn start_tracer(config: Config, job: Job, library: &Path, launch: Option<PathBuf
         if let Some(schedule) = config.schedule {
             periods::set(schedule, context);
         }
-        context.follow(has_gpu_work.then_some(Op::HIP_ORIGIN));
+        context.select_without_records(has_gpu_work.then_some(Op::HIP_ORIGIN));
     }
     if rocprof_source_hsa::is_wanted() {
         environment::offer_to_hsa(library);

@@ -6,10 +6,11 @@
 //! that worked otherwise would only leave the work with IDs of its own.
 
 use crate::attach::{GPU_WORK, Library};
-use rocprof_core::{DeferredWork, LaunchSite, Thread, interest};
+use rocprof_core::{DeferredWork, Thread, interest};
 use rocprof_os::{PerProcess, fast_local};
 use rocprof_os::{copy_if_readable, lock, transparently};
 use rocprof_record::Tid;
+use rocprof_source_hsa::LaunchSite;
 use rustc_hash::FxHashMap;
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
@@ -92,7 +93,7 @@ unsafe extern "C" fn free(memory: *mut c_void) {
 fn queue(node: usize) {
     let is_traced = GPU_WORK.into_iter().any(|op| !interest(op).is_empty());
     let describe = |thread: &mut Thread| Command {
-        deferred_work: thread.hand_over(),
+        deferred_work: thread.defer_work(),
         origin: LaunchSite::current(),
         thread: thread.tid(),
     };
@@ -127,14 +128,14 @@ fn take_up_next(node: usize) {
     drop(queued);
     if has_taken_over().replace(command.is_some()) {
         LaunchSite::default().make_current();
-        Thread::with_own(Thread::end_takeover);
+        Thread::with_own(Thread::end_deferred_work);
     }
     if let Some(never_run) = never_run {
-        Thread::with_own(|thread| thread.waive(never_run.deferred_work));
+        Thread::with_own(|thread| thread.cancel_deferred_work(never_run.deferred_work));
     }
     if let Some(Command { deferred_work, origin, .. }) = command {
         origin.make_current();
-        Thread::with_own(|thread| thread.take_over(deferred_work));
+        Thread::with_own(|thread| thread.begin_deferred_work(deferred_work));
     }
 }
 

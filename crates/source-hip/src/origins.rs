@@ -3,14 +3,14 @@
 use crate::calls::{Payload, record};
 use crate::functions::Facts;
 use crate::{deferred, host_kernels};
-use rocprof_core::{Callee, LaunchSite, Notification, Phase, Thread};
+use rocprof_core::{Callee, Notification, Phase, Thread};
 use rocprof_core::{interest, is_selected};
 use rocprof_os::HandleMap;
 use rocprof_os::fast_local;
 use rocprof_os::transparently;
 use rocprof_record::{HipFunction, Op, definition};
 use rocprof_sdk_sys::*;
-use rocprof_source_hsa::GraphLaunch;
+use rocprof_source_hsa::{GraphLaunch, LaunchSite};
 use std::cell::Cell;
 use std::ptr::with_exposed_provenance;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};

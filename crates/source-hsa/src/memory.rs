@@ -6,7 +6,8 @@ use crate::payloads;
 use crate::session::Session;
 use hsa_sys::*;
 use rocprof_core::{
-    CallbackEvent, Event, Phase, SharedPayload, TagRoom, Thread, clock, has_callbacks, interest,
+    CallbackEvent, ClientDataStorage, Event, Phase, SharedPayload, Thread, clock, has_callbacks,
+    interest,
 };
 use rocprof_os::{lock, transparently};
 use rocprof_record::{ContextSet, Op};
@@ -53,9 +54,10 @@ fn trace_with_callbacks<const N: usize>(
     call: impl FnOnce() -> hsa_status_t,
     args: impl Fn(bool) -> [u64; N],
 ) -> hsa_status_t {
-    let (room, mut payload) = (&mut TagRoom::new(), payloads::allocation(op, &args(false), [0; 2]));
+    let (room, mut payload) =
+        (&mut ClientDataStorage::new(), payloads::allocation(op, &args(false), [0; 2]));
     let identify = |thread: &mut Thread, _| Some(thread.correlation_of_call());
-    let Some((callbacks, _gate)) = CallbackEvent::begin(op, contexts, room, identify) else {
+    let Some((callbacks, _guard)) = CallbackEvent::begin(op, contexts, room, identify) else {
         return call();
     };
     // SAFETY: it is the payload of an allocation, and outlives the callbacks.

@@ -24,7 +24,7 @@ mod work;
 pub use abi::StartToolResult;
 pub use libgomp::warn_about_libgomp;
 pub use offload::connection::register_images;
-pub use relay::words::{FIRST_CLIENT, PARTIES};
+pub use relay::words::{FIRST_CLIENT, MAX_TOOLS};
 
 use abi::{Data, Lookup, StartTool};
 use rocprof_core::{Source, Thread, interest, is_kind_selected, is_selected};

@@ -7,7 +7,7 @@
 use crate::abi::{Code, Data, TASK_INITIAL, THREAD_INITIAL, endpoint};
 use crate::callbacks::{NEED_REGIONS, is_watched};
 use crate::scope;
-use rocprof_core::{Event, FastPath, Slot, StackKind::Scopes, Thread, clock, interest};
+use rocprof_core::{Event, FastPath, RangeRef, Slot, StackKind::Scopes, Thread, clock, interest};
 use rocprof_os::fast_local;
 use rocprof_os::transparently;
 use rocprof_record::{ContextSet, CorrelationId, Op, Ticks};
@@ -25,7 +25,7 @@ const MAX_TEAM: usize = 1 << 16;
 struct Team {
     id: CorrelationId,
     code: Code,
-    range: [u64; 2],
+    range: RangeRef,
     members: Vec<AtomicPtr<RegionEnd>>,
 }
 
@@ -109,7 +109,7 @@ pub(crate) extern "C" fn parallel_begin(
 
     #[inline(always)]
     fn describe(thread: &Thread, contexts: ContextSet, details: u64, code: Code) -> Event<4> {
-        let [range_id, range] = thread.range();
+        let [range_id, range] = thread.range().to_words();
         Event::new(Op::OMP_PARALLEL, contexts, [code, details, range_id, range])
     }
 
@@ -132,7 +132,8 @@ impl Team {
     /// Becomes the team of the region that has that scope.
     #[inline(always)]
     fn take_on(&mut self, scope: &Slot, region: Option<&Data>) -> Option<()> {
-        (self.id, self.code, self.range) = (scope.id(), scope.arg(0), [scope.arg(2), scope.arg(3)]);
+        (self.id, self.code, self.range) =
+            (scope.id(), scope.arg(0), RangeRef::from_words([scope.arg(2), scope.arg(3)]));
         region.map(|region| region.set(std::ptr::from_mut(self).expose_provenance() as u64))
     }
 }
@@ -283,10 +284,10 @@ impl Team {
     #[inline(always)]
     fn admit(&self, task: &Slot, index: c_uint) -> Option<()> {
         if index == 0 {
-            task.set_note(std::ptr::from_ref(self).expose_provenance() as u64);
+            task.set_source_data(std::ptr::from_ref(self).expose_provenance() as u64);
             return Some(());
         }
-        task.set_note(0);
+        task.set_source_data(0);
         let member = self.members.get(index as usize)?;
         let own = std::ptr::from_ref(region_state().region_end.get()?).cast_mut();
         // A team keeps its members from region to region, so this line stays shared.
@@ -302,7 +303,7 @@ extern "C" fn end_task(flags: c_int) {
             let now = bounded(clock::now);
             if scope::top_is(thread, Op::OMP_IMPLICIT_TASK) || unwind_to_task(thread, flags, now) {
                 if !dismiss_team_of(scope::top(thread), now) {
-                    thread.inherit_range([0; 2]);
+                    thread.inherit_range(RangeRef::NONE);
                 }
                 scope::close::<2>(thread, now);
             }
@@ -313,7 +314,7 @@ extern "C" fn end_task(flags: c_int) {
         let (task, now) = (scope::top(thread), bounded(|| thread.now()));
         scope::try_close::<2>(thread, Op::OMP_IMPLICIT_TASK, now)?;
         // A slot that has just been freed has lost only its header.
-        Some((!dismiss_team_of(task, now)).then(|| thread.inherit_range([0; 2])))
+        Some((!dismiss_team_of(task, now)).then(|| thread.inherit_range(RangeRef::NONE)))
     };
     if Thread::if_fast_path(fast_path).is_none() {
         the_long_way(flags);
@@ -341,7 +342,7 @@ fn unwind_to_task(thread: &mut Thread, flags: c_int, now: Ticks) -> bool {
 /// for a worker's task.
 #[inline(always)]
 fn dismiss_team_of(task: &Slot, now: Ticks) -> bool {
-    let word = Data::new(task.note());
+    let word = Data::new(task.source_data());
     let Some(team) = team_of(Some(&word)) else { return false };
     let size = (task.arg(1) >> 32) as usize;
     for member in (1..size).map_while(|index| team.members.get(index)) {

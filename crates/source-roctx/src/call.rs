@@ -1,6 +1,6 @@
 //! Each call of a ROCTx function as an event of its own, which clients may ask for.
 
-use rocprof_core::{CallbackEvent, Event, Phase, SharedPayload, TagRoom, Thread, clock};
+use rocprof_core::{CallbackEvent, ClientDataStorage, Event, Phase, SharedPayload, Thread, clock};
 use rocprof_record::{ContextSet, Op};
 
 /// A `rocprofiler_callback_tracing_marker_api_data_t`. Every argument takes a word.
@@ -67,8 +67,8 @@ pub fn report_with_callbacks<R: Word>(
     args: [u64; 2],
     call: impl FnOnce() -> R,
 ) -> R {
-    let (room, mut payload) = (&mut TagRoom::new(), Payload::new(args));
-    let Some((callbacks, _gate)) =
+    let (room, mut payload) = (&mut ClientDataStorage::new(), Payload::new(args));
+    let Some((callbacks, _guard)) =
         CallbackEvent::begin(op, contexts, room, |thread, _| Some(thread.correlation()))
     else {
         return call();

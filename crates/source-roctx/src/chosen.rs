@@ -17,7 +17,7 @@ struct Choice {
 }
 
 /// `names` have `*` and `?`, and `;` between them: C++ names have commas. Only before the first event.
-pub fn confine(context: Context, names: &str) {
+pub fn filter_by_range(context: Context, names: &str) {
     let patterns = names.split(';').map(str::trim).filter(|name| !name.is_empty());
     let patterns: Vec<WildMatch> = patterns.map(WildMatch::new).collect();
     if !patterns.is_empty() && RangeFilter::begin(context, [Op::RANGE, Op::PROCESS_RANGE]).is_some()

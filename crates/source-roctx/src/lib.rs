@@ -12,7 +12,7 @@ mod process_range;
 mod thread_range;
 
 pub use call::{Word, report, report_with_callbacks};
-pub use chosen::{confine, unmatched_names};
+pub use chosen::{filter_by_range, unmatched_names};
 pub use constants::find_constants;
 pub use mark::mark;
 pub use message::Message;

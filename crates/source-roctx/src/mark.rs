@@ -2,7 +2,8 @@
 
 use crate::Message;
 use rocprof_core::{
-    CallbackEvent, FastPath, Phase, SharedPayload, TagRoom, Thread, has_callbacks, interest,
+    CallbackEvent, ClientDataStorage, FastPath, Phase, SharedPayload, Thread, has_callbacks,
+    interest,
 };
 use rocprof_record::{ContextSet, Op};
 
@@ -28,12 +29,13 @@ pub fn mark(message: Message) {
     #[inline(never)]
     extern "C-unwind" fn record_with_callbacks(message: Message, contexts: u32) {
         // The ABI has a mark as a range of no length.
-        let (room, mut payload, mut event) = (&mut TagRoom::new(), message.payload(), None);
+        let (room, mut payload, mut event) =
+            (&mut ClientDataStorage::new(), message.payload(), None);
         let identify = |thread: &mut Thread, keeping| {
             event = message.event(Op::MARK, thread, keeping);
             Some(thread.correlation())
         };
-        if let Some((callbacks, _gate)) =
+        if let Some((callbacks, _guard)) =
             CallbackEvent::begin(Op::MARK, ContextSet(contexts), room, identify)
         {
             // SAFETY: it is the payload of a mark, and outlives the callbacks.

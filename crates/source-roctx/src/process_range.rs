@@ -5,7 +5,7 @@
 
 use crate::{Message, chosen, note_unmatched};
 use rocprof_core::{
-    CallbackEvent, Correlation, Event, Pending, Phase, SharedPayload, TagRoom, Thread,
+    CallbackEvent, ClientDataStorage, Correlation, Event, Pending, Phase, SharedPayload, Thread,
 };
 use rocprof_core::{clock, has_callbacks, interest, lose};
 use rocprof_os::PerProcess;
@@ -143,14 +143,14 @@ fn start_traced(message: Message, contexts: ContextSet) -> Option<u64> {
 
 #[inline(never)]
 fn start_with_callbacks(message: Message, contexts: ContextSet) -> Option<u64> {
-    let (room, mut payload, mut opened) = (&mut TagRoom::new(), message.payload(), None);
+    let (room, mut payload, mut opened) = (&mut ClientDataStorage::new(), message.payload(), None);
     let is_chosen = chosen::starting(message);
     let heard = CallbackEvent::begin(Op::PROCESS_RANGE, contexts, room, |thread, keeping| {
         let event = message.heard_event(Op::PROCESS_RANGE, thread, keeping);
         opened = open(thread, event);
         opened.as_ref().map(|opened| opened.correlation)
     });
-    let Some(((callbacks, _gate), opened)) = heard.zip(opened) else {
+    let Some(((callbacks, _guard), opened)) = heard.zip(opened) else {
         chosen::stopped(is_chosen);
         return None;
     };
@@ -231,8 +231,8 @@ fn stop_with_callbacks(table: &'static Table, range_id: u64) -> Option<Option<()
         })
     })?;
     Some(claimed.map(|((callbacks, text), pending)| {
-        let (end, _gate, mut payload) =
-            (callbacks.now(), callbacks.gate(), Message(text).payload());
+        let (end, _guard, mut payload) =
+            (callbacks.now(), callbacks.guard(), Message(text).payload());
         // SAFETY: it is the payload of a range, and outlives the callbacks.
         let shared = unsafe { SharedPayload::new(&raw mut payload) };
         callbacks.invoke(Phase::Exit, shared);

@@ -38,7 +38,7 @@ extern "C-unwind" fn push_traced(message: Message, contexts: u32) -> c_int {
         let (range, nesting) = (thread.begin(StackKind::Ranges, event)?, range_nesting());
         let outer = nesting.depth.get();
         let depth = outer.wrapping_add(1);
-        range.set_note(depth.into());
+        range.set_source_data(depth.into());
         nesting.depth.set(depth);
         nesting.traced_depth.set(depth);
         Some(outer as c_int)
@@ -53,7 +53,7 @@ extern "C-unwind" fn push_the_long_way(message: Message, contexts: u32) -> c_int
     nesting.depth.set(depth);
     Thread::with(ContextSet(contexts), |thread, contexts| {
         let event = message.event(Op::RANGE, thread, contexts)?;
-        thread.begin(StackKind::Ranges, event)?.set_note(depth.into());
+        thread.begin(StackKind::Ranges, event)?.set_source_data(depth.into());
         nesting.traced_depth.set(depth);
         Some(())
     });
@@ -102,7 +102,7 @@ pub fn pop() -> c_int {
 extern "C-unwind" fn pop_traced() -> c_int {
     let fast_path = |thread: &mut FastPath| {
         let (now, nesting) = (thread.now(), range_nesting());
-        let outer = thread.stack(StackKind::Ranges).under_top()?.note() as u32;
+        let outer = thread.stack(StackKind::Ranges).under_top()?.source_data() as u32;
         let left = (outer < nesting.depth.get()).then(|| nesting.depth.get() - 1)?;
         thread.end::<1>(StackKind::Ranges, now)?;
         nesting.traced_depth.set(outer);
@@ -144,7 +144,7 @@ extern "C-unwind" fn pop_with_callbacks(left: u32) -> c_int {
 
 #[inline(always)]
 fn follow_pop(thread: &mut Thread, left: u32) {
-    let mut traced_depth = thread.stack(StackKind::Ranges).top().note() as u32;
+    let mut traced_depth = thread.stack(StackKind::Ranges).top().source_data() as u32;
     if traced_depth > left {
         traced_depth = end_popped_ranges(thread, left);
     }
@@ -158,8 +158,8 @@ fn follow_pop(thread: &mut Thread, left: u32) {
 fn end_popped_ranges(thread: &mut Thread, left: u32) -> u32 {
     loop {
         let top = thread.stack(StackKind::Ranges).top();
-        if top.note() as u32 <= left || top.is_free() {
-            return top.note() as u32;
+        if top.source_data() as u32 <= left || top.is_free() {
+            return top.source_data() as u32;
         }
         thread.end_any(StackKind::Ranges, clock::now());
     }

@@ -92,7 +92,7 @@ impl Client {
             return;
         }
         self.finalizing_thread.store(current_tid().0, SeqCst);
-        self.core.wind_down();
+        self.core.stop_and_flush();
         code_objects::unload_for(self.core.contexts());
         self.core.close();
         self.is_silent.store(true, SeqCst);

@@ -181,7 +181,7 @@ extern "C" fn rocprofiler_configure_device_counting_service(
         let (data, state) = (data.expose_provenance(), Mutex::default());
         let service = Service { context: context.core, agent, buffer, on_start, data, state };
         add_counter(counting.devices.list.push(service));
-        context.core.follow([Op::KERNEL]);
+        context.core.select_without_records([Op::KERNEL]);
         Ok(())
     })
 }

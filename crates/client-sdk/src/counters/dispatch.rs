@@ -104,7 +104,7 @@ impl CounterClient for Service {
         // SAFETY: the client's own function, with its own data.
         let ask =
             || unsafe { (self.on_dispatch)(dispatch, &mut id, (&raw mut user_data).cast(), data) };
-        CallbackGuard::pass(contexts, ask).filter(|()| id.handle != 0)?;
+        CallbackGuard::run(contexts, ask).filter(|()| id.handle != 0)?;
 
         let config = Config::find(id).ok().filter(|config| config.agent.node == gpu.node);
         if config.is_none() && !self.has_complained.swap(true, Relaxed) {
@@ -172,7 +172,7 @@ impl Service {
                 "a client asked for counters after queues were made, whose kernels are not counted",
             );
         }
-        context.core.use_tags();
+        context.core.use_client_data();
         context.core.select([Op::KERNEL]);
         Ok(())
     }

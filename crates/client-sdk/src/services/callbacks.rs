@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 fn ompt_cell(client: &Client) -> Result<usize> {
     static NEXT: AtomicUsize = AtomicUsize::new(rocprof_source_ompt::FIRST_CLIENT);
     let take =
-        || Some(NEXT.fetch_add(1, SeqCst)).filter(|&cell| cell < rocprof_source_ompt::PARTIES);
+        || Some(NEXT.fetch_add(1, SeqCst)).filter(|&cell| cell < rocprof_source_ompt::MAX_TOOLS);
     client.ompt_cell.get_or_init(take).ok_or(ROCPROFILER_STATUS_ERROR_OUT_OF_RESOURCES)
 }
 
@@ -44,7 +44,7 @@ unsafe extern "C" fn rocprofiler_configure_callback_tracing_service(
             operation,
             callback,
             data,
-            cell,
+            client_index: cell,
         };
         match kind.source {
             Source::CodeObjects => {
@@ -61,7 +61,7 @@ unsafe extern "C" fn rocprofiler_configure_callback_tracing_service(
                         operation == ROCPROFILER_KERNEL_DISPATCH_COMPLETE as Operation;
                     if !is_kernel || !is_completion {
                         listener(operation).add(op);
-                        context.core.use_tags();
+                        context.core.use_client_data();
                     }
                     if !is_kernel || is_completion {
                         context.completions.subscribe(context, listener(operation), op);
@@ -71,7 +71,7 @@ unsafe extern "C" fn rocprofiler_configure_callback_tracing_service(
             }
             _ => {
                 ops.iter().for_each(|&(operation, op)| listener(operation).add(op));
-                context.core.follow(ops.iter().map(|op| op.1));
+                context.core.select_without_records(ops.iter().map(|op| op.1));
             }
         }
         Ok(())

@@ -118,7 +118,7 @@ pub(super) fn subscribe(
         of_host_kernels: find(ROCPROFILER_CODE_OBJECT_HOST_KERNEL_SYMBOL_REGISTER),
     });
     rocprof_source_hsa::observe_executables(Observer { loaded, unloading });
-    context.core.follow([Op::CODE_OBJECT]);
+    context.core.select_without_records([Op::CODE_OBJECT]);
 }
 
 pub(crate) fn catch_up(context: &Context) {

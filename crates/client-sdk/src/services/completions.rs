@@ -3,7 +3,9 @@
 
 use crate::buffers::TIMEOUT;
 use crate::contexts::Context;
-use rocprof_core::{Buffer, BufferSettings, Delivery, Listener, Phase, Route, Routed, WhenFull};
+use rocprof_core::{
+    Buffer, BufferSettings, CorrelationIds, Delivery, Listener, Phase, Route, Routed, WhenFull,
+};
 use rocprof_record::{Op, Tag, Tid};
 use rocprof_sdk_sys::*;
 use rocprof_source_hsa::payloads;
@@ -81,7 +83,7 @@ fn deliver(delivery: Delivery) {
         unsafe {
             listener.call(
                 *thread,
-                [ids[0], tag.external, ids[1]],
+                CorrelationIds { internal: ids[0], external: tag.external, ancestor: ids[1] },
                 phase,
                 payload,
                 &mut tag.user_data,

@@ -3,7 +3,7 @@
 use crate::contexts::{Context, Service};
 use crate::kinds::{Kind, Source};
 use crate::status::{INVALID_ARGUMENT, Result, Status, answer, give, list, require};
-use rocprof_core::{ExternalIdRequest, Request};
+use rocprof_core::{ExternalIdRequest, RequestCallback};
 use rocprof_record::Tid;
 use rocprof_sdk_sys::*;
 use std::ffi::c_void;
@@ -44,7 +44,7 @@ unsafe extern "C" fn rocprofiler_configure_external_correlation_id_request_servi
     context: rocprofiler_context_id_t,
     kinds: *const rocprofiler_external_correlation_id_request_kind_t,
     count: usize,
-    callback: Option<Request>,
+    callback: Option<RequestCallback>,
     data: *mut c_void,
 ) -> Status {
     answer(|| {

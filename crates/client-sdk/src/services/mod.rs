@@ -7,7 +7,7 @@ pub(crate) mod completions;
 mod external_ids;
 pub(crate) mod runtimes;
 
-use rocprof_core::{CallbackGuard, Listener, Phase, current_tid};
+use rocprof_core::{CallbackGuard, CorrelationIds, Listener, Phase, current_tid};
 use rocprof_sdk_sys::*;
 
 fn correlation(internal: u64, external: u64, ancestor: u64) -> rocprofiler_correlation_id_t {
@@ -22,7 +22,13 @@ fn correlation(internal: u64, external: u64, ancestor: u64) -> rocprofiler_corre
 fn invoke<T>(listener: &Listener, phase: Phase, payload: &mut T, user_data: &mut u64) {
     // SAFETY: the payload is that of the listener's kind.
     let call = || unsafe {
-        listener.call(current_tid(), [0; 3], phase, std::ptr::from_mut(payload).cast(), user_data)
+        listener.call(
+            current_tid(),
+            CorrelationIds::default(),
+            phase,
+            std::ptr::from_mut(payload).cast(),
+            user_data,
+        )
     };
-    CallbackGuard::pass(listener.context.as_set(), call);
+    CallbackGuard::run(listener.context.as_set(), call);
 }

@@ -131,7 +131,7 @@ impl Buffer {
     /// Returns when all that came before has been delivered; false if the client stalled first.
     /// On a thread of ours it cannot wait, and only asks for the delivery.
     pub fn flush(&'static self) -> bool {
-        if rocprof_os::is_ours() {
+        if rocprof_os::is_internal_thread() {
             self.request_flush();
             return true;
         }
@@ -146,7 +146,7 @@ impl Buffer {
 
     pub(crate) fn request_flush(&self) {
         self.is_flush_requested.store(true, SeqCst);
-        drain::hurry();
+        drain::wake_drain();
     }
 
     /// No callback begins afterwards. One that is running on another thread is waited for.
@@ -154,7 +154,7 @@ impl Buffer {
         self.is_closed.store(true, SeqCst);
         let mut halves = self.halves();
         halves.dropped += std::mem::take(&mut halves.filling).records as u64;
-        while matches!(halves.other, Other::WithClient) && !rocprof_os::is_ours() {
+        while matches!(halves.other, Other::WithClient) && !rocprof_os::is_internal_thread() {
             halves = self.await_return(halves);
         }
         if let Other::Spare(spare) = &mut halves.other {
@@ -182,7 +182,7 @@ impl Buffer {
         let write = |place: &mut [MaybeUninit<u64>]| unsafe {
             place.as_mut_ptr().cast::<T>().write(record)
         };
-        let may_wait = !rocprof_os::is_ours();
+        let may_wait = !rocprof_os::is_internal_thread();
         self.lock().push(size_of::<T>() / 8, may_wait, write);
     }
 

@@ -5,7 +5,7 @@ use super::buffer::{FlushPoint, Half};
 use super::sync::{Condvar, Mutex, MutexGuard, lock, spawn};
 use crate::current_tid;
 use crate::process::Process;
-use rocprof_os::announced;
+use rocprof_os::with_thread_hooks;
 use rocprof_os::{List, PerProcess};
 use rocprof_record::Tid;
 use std::collections::VecDeque;
@@ -48,7 +48,7 @@ impl CallbackThread {
     pub(super) fn start(&self) {
         let mailbox = self.0.get();
         if !lock(&mailbox.queue).is_served {
-            announced(|| mailbox.ensure_served(&mut lock(&mailbox.queue)));
+            with_thread_hooks(|| mailbox.ensure_served(&mut lock(&mailbox.queue)));
         }
     }
 
@@ -139,7 +139,7 @@ pub(super) fn leave_delivery() {
             mailbox.ensure_served(&mut queue);
             drop(queue);
             buffer.give_up();
-            rocprof_os::set_ours(false);
+            rocprof_os::set_internal_thread(false);
         }
     }
 }

@@ -18,7 +18,7 @@ pub type Callback = unsafe extern "C-unwind" fn(
     *mut c_void,
 );
 
-pub type Request = unsafe extern "C-unwind" fn(
+pub type RequestCallback = unsafe extern "C-unwind" fn(
     rocprofiler_thread_id_t,
     rocprofiler_context_id_t,
     rocprofiler_external_correlation_id_request_kind_t,
@@ -27,6 +27,17 @@ pub type Request = unsafe extern "C-unwind" fn(
     *mut rocprofiler_user_data_t,
     *mut c_void,
 ) -> c_int;
+
+/// Holds the IDs that a callback is given, as in `rocprofiler_correlation_id_t`. Zero means none.
+#[derive(Clone, Copy, Default)]
+pub struct CorrelationIds {
+    /// The event's own ID.
+    pub internal: u64,
+    /// The ID that the client chose for the event.
+    pub external: u64,
+    /// The ID of the event inside which this one began.
+    pub ancestor: u64,
+}
 
 /// Is told of each phase of one operation, under the ABI's names for it.
 #[derive(Clone, Copy)]
@@ -39,7 +50,7 @@ pub struct Listener {
     pub callback: Callback,
     pub data: *mut c_void,
     /// Where a source keeps a word for each client: which is this one's.
-    pub cell: usize,
+    pub client_index: usize,
 }
 
 pub(crate) struct Enlisted {
@@ -71,7 +82,7 @@ pub struct ExternalIdRequest {
     pub handle: rocprofiler_context_id_t,
     pub kind: rocprofiler_external_correlation_id_request_kind_t,
     pub operation: rocprofiler_tracing_operation_t,
-    pub callback: Request,
+    pub callback: RequestCallback,
     pub data: *mut c_void,
 }
 
@@ -100,12 +111,12 @@ impl Listener {
     pub unsafe fn call(
         &self,
         thread: Tid,
-        ids: [u64; 3],
+        ids: CorrelationIds,
         phase: Phase,
         payload: *mut c_void,
         user_data: *mut u64,
     ) {
-        let ([internal, external, ancestor], unused) = (ids, Unused::uninit());
+        let (CorrelationIds { internal, external, ancestor }, unused) = (ids, Unused::uninit());
         let operation = u64::from(self.kind) | u64::from(self.operation as u32) << 32;
         let (context, thread, phase) = (self.handle.handle, thread.0.into(), phase as u64);
         // SAFETY: the client's own function, with its own data, and the caller's promise.
@@ -162,7 +173,7 @@ const _: () = assert!(size_of::<rocprofiler_callback_tracing_record_t>() == 8 * 
 impl ExternalIdRequest {
     /// It is asked only if its context selects `op`.
     pub fn add(self, op: Op) {
-        self.context.use_tags();
+        self.context.use_client_data();
         ASKERS[op.0 as usize].push(self).context.attend(op);
     }
 

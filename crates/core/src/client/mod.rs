@@ -15,14 +15,14 @@ pub(crate) use buffer::{Filling, start_callback_threads, take_requested_flushes}
 pub use callback_thread::CallbackThread;
 pub(crate) use callback_thread::wake_callback_threads;
 pub(crate) use listener::Enlisted;
-pub use listener::{Callback, ExternalIdRequest, Listener, Request};
+pub use listener::{Callback, CorrelationIds, ExternalIdRequest, Listener, RequestCallback};
 pub use notification::Notification;
 pub use route::{Route, Routed, Series};
 
 use crate::process::Process;
 use crate::{Context, Thread, drain, thread};
 use rocprof_os::List;
-use rocprof_os::{are_threads_announced, wait_until, warn};
+use rocprof_os::{has_thread_hooks, wait_until, warn};
 use rocprof_record::ContextSet;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::time::Duration;
@@ -43,7 +43,7 @@ impl Client {
     /// To be called when clients have been initialized. If one has thread hooks, our threads start
     /// now. At a later event, the program might hold a lock that a hook takes.
     pub fn start_threads() {
-        if are_threads_announced() && Thread::with_own(|_| ()).is_some() {
+        if has_thread_hooks() && Thread::with_own(|_| ()).is_some() {
             start_callback_threads();
         }
     }
@@ -78,7 +78,7 @@ impl Client {
 
     /// The first step of its end: stops its contexts, waits a bounded time for their GPU work,
     /// and delivers what there is.
-    pub fn wind_down(&self) {
+    pub fn stop_and_flush(&self) {
         callback_thread::leave_delivery();
         self.contexts().indices().for_each(|index| Context(index).stop());
         wait_until(GPU_TIMEOUT, || {

@@ -1,6 +1,6 @@
 //! Tells listeners of something that has no correlation ID and makes no record.
 
-use super::Enlisted;
+use super::{CorrelationIds, Enlisted};
 use crate::{CallbackGuard, Phase, Thread, interest};
 use rocprof_record::{ContextSet, MAX_CONTEXTS, Op};
 
@@ -29,8 +29,14 @@ impl Notification {
             // A copy, which the client may spoil.
             let mut payload = payload;
             // SAFETY: the caller's promise.
-            CallbackGuard::pass(listener.context.as_set(), || unsafe {
-                listener.call(thread, [0; 3], phase, (&raw mut payload).cast(), user_data)
+            CallbackGuard::run(listener.context.as_set(), || unsafe {
+                listener.call(
+                    thread,
+                    CorrelationIds::default(),
+                    phase,
+                    (&raw mut payload).cast(),
+                    user_data,
+                )
             });
         }
     }

@@ -221,7 +221,7 @@ pub fn wake_if_parked() {
     #[inline(never)]
     fn unpark() {
         PARKED.0.store(false, SeqCst);
-        hurry();
+        wake_drain();
     }
 
     compiler_fence(SeqCst);
@@ -232,7 +232,7 @@ pub fn wake_if_parked() {
 
 /// Cuts the drain's nap short.
 #[cold]
-pub fn hurry() {
+pub fn wake_drain() {
     if let Some(process) = Process::current() {
         transparently(|| process.drain.wakeup.ring());
     }
@@ -243,8 +243,8 @@ pub fn hurry() {
 /// ours, which the drain may be waiting for, it only asks for a sweep.
 pub fn flush() {
     let Some(process) = Process::current() else { return };
-    if rocprof_os::is_ours() {
-        return hurry();
+    if rocprof_os::is_internal_thread() {
+        return wake_drain();
     }
     transparently(|| {
         let start = clock::boottime();
@@ -255,7 +255,7 @@ pub fn flush() {
 
 /// Sends the contexts their last records. On a thread of ours it cannot, as in [`flush`].
 pub(crate) fn cut_off(contexts: ContextSet) {
-    if let Some(process) = Process::current().filter(|_| !rocprof_os::is_ours()) {
+    if let Some(process) = Process::current().filter(|_| !rocprof_os::is_internal_thread()) {
         process.drain.with_sweeper(|sweeper| sweeper.cut_off(process, contexts));
     }
 }
@@ -266,7 +266,7 @@ pub(crate) fn cut_off(contexts: ContextSet) {
 /// It is safe in a signal handler: the caller takes no lock, and waits for at most a second.
 pub fn save_for_immediate_exit() {
     let Some(drain) = Process::current().map(|process| &process.drain) else { return };
-    if rocprof_os::is_ours() || drain.is_closing.load(SeqCst) {
+    if rocprof_os::is_internal_thread() || drain.is_closing.load(SeqCst) {
         return;
     }
     let is_counted = thread::is_counted();

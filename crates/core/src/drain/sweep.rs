@@ -22,8 +22,8 @@ impl Sweeper {
 
     pub(super) fn sweep(&mut self, process: &Process) -> Polled {
         let requested = client::take_requested_flushes();
-        let wants_to_tidy = self.sink.as_mut().is_some_and(|sink| sink.wants_to_tidy());
-        let open = wants_to_tidy.then(|| process.storage.open_records());
+        let wants_open_records = self.sink.as_mut().is_some_and(|sink| sink.wants_open_records());
+        let open = wants_open_records.then(|| process.storage.open_records());
         let sources = process.setup.sources.iter();
         let mut found = sources.fold(Polled::default(), |found, source| found.merge(source.poll()));
         // A quarter of a full-sized ring: the producer then has the rest to go on with.
@@ -33,7 +33,7 @@ impl Sweeper {
         }
         self.sink.iter_mut().for_each(|sink| sink.end_sweep());
         if let (Some(sink), Some(open)) = (&mut self.sink, open) {
-            sink.tidy(&open);
+            sink.accept_open_records(&open);
         }
         self.router.settle_dropped();
         for buffer in requested {

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::client::Enlisted;
 use crate::context::{attentive, closed, keeping};
-use crate::{ExternalIdRequest, Listener, Slot, clock, lose};
+use crate::{CorrelationIds, ExternalIdRequest, Listener, Slot, clock, lose};
 use rocprof_record::layout::{ANCESTOR, START};
 use rocprof_record::{ContextSet, CorrelationId, Loss, MAX_CONTEXTS, Op, Tag, Ticks, Tid};
 use rocprof_sdk_sys::*;
@@ -58,9 +58,9 @@ unsafe impl Payload for SharedPayload {
 }
 
 /// Holds the tags of an event that is over before its function returns.
-pub struct TagRoom(MaybeUninit<TagCells>);
+pub struct ClientDataStorage(MaybeUninit<TagCells>);
 
-impl TagRoom {
+impl ClientDataStorage {
     #[inline(always)]
     #[allow(clippy::new_without_default)]
     pub fn new() -> Self {
@@ -82,7 +82,7 @@ pub struct CallbackEvent<'room> {
     seat: &'static ThreadShared,
     /// By context; set for each of `contexts`. An external ID is zero until its context uses tags.
     tags: *mut Tag,
-    room: PhantomData<&'room TagRoom>,
+    room: PhantomData<&'room ClientDataStorage>,
 }
 
 impl<'room> CallbackEvent<'room> {
@@ -105,7 +105,7 @@ impl<'room> CallbackEvent<'room> {
     pub fn begin(
         op: Op,
         contexts: ContextSet,
-        room: &'room mut TagRoom,
+        room: &'room mut ClientDataStorage,
         identify: impl FnOnce(&mut Thread, ContextSet) -> Option<Correlation>,
     ) -> Option<(Self, CallbackGuard)> {
         let tags = room.0.as_mut_ptr();
@@ -144,7 +144,7 @@ impl<'room> CallbackEvent<'room> {
 
     #[inline(always)]
     fn prepare(&mut self) -> CallbackGuard {
-        let gate = self.gate();
+        let gate = self.guard();
         if have_tags(self.contexts) {
             self.answered = ask(self.op, self.contexts, self.correlation.id, self.seat, self.tags);
         }
@@ -152,7 +152,7 @@ impl<'room> CallbackEvent<'room> {
     }
 
     #[inline(always)]
-    pub fn gate(&self) -> CallbackGuard {
+    pub fn guard(&self) -> CallbackGuard {
         CallbackGuard::enter(self.seat, self.contexts)
     }
 
@@ -167,7 +167,11 @@ impl<'room> CallbackEvent<'room> {
                     if !matches!(phase, Phase::Exit) {
                         (*tag).user_data = 0;
                     }
-                    let ids = [self.correlation.id.0, (*tag).external, self.correlation.ancestor.0];
+                    let ids = CorrelationIds {
+                        internal: self.correlation.id.0,
+                        external: (*tag).external,
+                        ancestor: self.correlation.ancestor.0,
+                    };
                     listener.call(
                         self.tid,
                         ids,
@@ -248,8 +252,8 @@ impl CallbackEvent<'static> {
     /// All the steps of a moment. It belongs with the records of that stack.
     #[inline(always)]
     pub fn instant(op: Op, kind: StackKind, contexts: ContextSet, payload: impl Payload) {
-        let room = &mut TagRoom::new();
-        if let Some((callbacks, _gate)) =
+        let room = &mut ClientDataStorage::new();
+        if let Some((callbacks, _guard)) =
             CallbackEvent::begin(op, contexts, room, |thread, _| Some(thread.correlation_on(kind)))
         {
             callbacks.invoke(Phase::Only, payload);
@@ -275,14 +279,14 @@ impl CallbackEvent<'static> {
             let correlation = thread.correlation_on(kind);
             let start = if keeping.is_empty() { Ticks(0) } else { clock::now() };
             let slot = thread.place(kind, event, correlation, start)?;
-            slot.set_note(note);
+            slot.set_source_data(note);
             let stack = &mut thread.stacks[kind as usize];
             let tags = stack.tags_at(stack.depth());
             tags.keep(text);
             let cells = tags.claim(contexts, correlation.id);
             Some((Self::new(op, thread, [contexts, keeping], correlation, cells), slot))
         })??;
-        let _gate = callbacks.prepare();
+        let _guard = callbacks.prepare();
         callbacks.invoke(Phase::Enter, payload);
         // If a callback made the stack grow, the record has moved, and keeps the earlier start.
         if !callbacks.keeping.is_empty() {
@@ -325,7 +329,7 @@ impl CallbackEvent<'static> {
         after: impl FnOnce(&mut Thread),
     ) {
         let end = self.now();
-        let _gate = self.gate();
+        let _guard = self.guard();
         self.invoke(Phase::Exit, payload);
         Thread::with_own(move |thread| {
             let stack = &mut thread.stacks[kind as usize];
@@ -347,7 +351,7 @@ impl CallbackEvent<'static> {
         args: impl FnOnce() -> &'a [u64],
     ) {
         let end = self.now();
-        let _gate = self.gate();
+        let _guard = self.guard();
         self.invoke(Phase::Exit, payload);
         Thread::with_own(move |thread| thread.end_with(kind, end, args()));
     }

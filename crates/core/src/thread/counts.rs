@@ -11,8 +11,8 @@ impl Thread {
         words + LONGEST_EVENT <= self.output.largest_half_words()
     }
 
-    /// [`Thread::has_room`] for an event that follows so many words of counts.
-    pub fn has_room_after(&mut self, words: usize) -> bool {
+    /// [`Thread::has_space`] for an event that follows so many words of counts.
+    pub fn has_space_after(&mut self, words: usize) -> bool {
         let words = if self.can_hold(words) { words } else { 0 };
         self.output.make_room(words + LONGEST_EVENT, WhenFull::Drop)
     }

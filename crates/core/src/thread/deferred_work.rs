@@ -3,7 +3,7 @@
 //! The call cannot know how many kernels and copies that will be. So it counts far more than there
 //! can be, and the other thread pays back those that there were not.
 
-use super::{Correlation, Event, StackKind, Thread};
+use super::{Correlation, Event, RangeRef, StackKind, Thread};
 use crate::{clock, context};
 use rocprof_record::layout::{ANCESTOR, ORIGIN, balance_bits};
 use rocprof_record::{CorrelationId, Op};
@@ -14,14 +14,14 @@ const SHARES: i32 = 1 << 16;
 pub struct DeferredWork {
     /// Of the call, if one was traced.
     correlation: Option<Correlation>,
-    range: [u64; 2],
+    range: RangeRef,
 }
 
 impl Thread {
-    pub fn hand_over(&mut self) -> DeferredWork {
+    pub fn defer_work(&mut self) -> DeferredWork {
         let call = self.causing_call();
-        let has_room = ((call.get(ORIGIN) >> 32) as i32).checked_add(2 * SHARES).is_some();
-        let correlation = (!call.is_free() && has_room).then(|| {
+        let has_space = ((call.get(ORIGIN) >> 32) as i32).checked_add(2 * SHARES).is_some();
+        let correlation = (!call.is_free() && has_space).then(|| {
             call.set(ORIGIN, call.get(ORIGIN).wrapping_add(balance_bits(SHARES)));
             Correlation {
                 id: call.id(),
@@ -32,8 +32,8 @@ impl Thread {
         DeferredWork { correlation, range: self.range() }
     }
 
-    /// Until [`Thread::end_takeover`], this thread's work is that call's.
-    pub fn take_over(&mut self, deferred_work: DeferredWork) {
+    /// Until [`Thread::end_deferred_work`], this thread's work is that call's.
+    pub fn begin_deferred_work(&mut self, deferred_work: DeferredWork) {
         self.inherit_range(deferred_work.range);
         if let Some(correlation) = deferred_work.correlation {
             let event = Event::new(Op::VOID, context::selecting(Op::RETIREMENT), []);
@@ -41,15 +41,15 @@ impl Thread {
         }
     }
 
-    pub fn end_takeover(&mut self) {
+    pub fn end_deferred_work(&mut self) {
         if self.stack(StackKind::Calls).top().header().op() == Op::VOID {
             self.end_any(StackKind::Calls, clock::now());
         }
-        self.inherit_range([0; 2]);
+        self.inherit_range(RangeRef::NONE);
     }
 
     /// For work that nobody will submit.
-    pub fn waive(&mut self, deferred_work: DeferredWork) {
+    pub fn cancel_deferred_work(&mut self, deferred_work: DeferredWork) {
         let contexts = context::selecting(Op::RETIREMENT);
         if let Some(correlation) = deferred_work.correlation.filter(|_| !contexts.is_empty()) {
             self.span(Event::new(Op::VOID, contexts, []), correlation, clock::now(), clock::now());

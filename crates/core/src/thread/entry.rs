@@ -1,10 +1,10 @@
 //! How a thread finds its [`Thread`]: attached at its first event, detached when it exits.
 
-use super::{StackKind, Thread, ThreadShared};
+use super::{RangeRef, StackKind, Thread, ThreadShared};
 use crate::process::Process;
 use crate::{clock, lose, setup};
 use rocprof_os::fast_local;
-use rocprof_os::{catch_panic, is_ours, transparently, without_signals};
+use rocprof_os::{catch_panic, is_internal_thread, transparently, without_signals};
 use rocprof_record::definition::ThreadName;
 use rocprof_record::{ContextSet, Loss, Tid, Wait};
 use std::cell::Cell;
@@ -51,7 +51,7 @@ impl Thread {
     #[inline(always)]
     pub fn with_range<R>(
         contexts: ContextSet,
-        range: Option<[u64; 2]>,
+        range: Option<RangeRef>,
         work: impl FnOnce(&mut Self, ContextSet) -> R,
     ) -> Option<R> {
         Self::enter(contexts, move |thread| {
@@ -138,7 +138,7 @@ fn take_seat() -> Option<NonNull<Thread>> {
     // SAFETY: the seat is this thread's now, and nothing else has the pointer yet.
     let thread = unsafe { pointer.as_mut() };
     thread_entry().seat.set(Some(thread.seat));
-    if !is_ours() {
+    if !is_internal_thread() {
         thread_entry().is_counted.set(true);
         process.drain.thread_attached(process);
         crate::client::start_callback_threads();

@@ -47,7 +47,7 @@ impl Thread {
                 ancestor: CorrelationId(slot.get(ANCESTOR)),
                 start: slot.start(),
                 text: slot.arg(0),
-                note: slot.note(),
+                note: slot.source_data(),
             };
         }
     }
@@ -57,7 +57,7 @@ impl Thread {
             let event = Event::new(Op::RANGE, range.contexts, [range.text]);
             let correlation = Correlation { id: range.id, ancestor: range.ancestor, balance: 0 };
             if let Some(slot) = self.begin_as(StackKind::Ranges, event, correlation, range.start) {
-                slot.set_note(range.note);
+                slot.set_source_data(range.note);
             }
         }
         (INHERITED_RANGES..forked_ranges.depth)

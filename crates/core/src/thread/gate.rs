@@ -27,9 +27,9 @@ impl CallbackGuard {
     }
 
     /// Runs a context's code outside any event. `None` if the context has closed.
-    pub fn pass<R>(contexts: ContextSet, call: impl FnOnce() -> R) -> Option<R> {
+    pub fn run<R>(contexts: ContextSet, call: impl FnOnce() -> R) -> Option<R> {
         let seat = entry::own_seat().or_else(|| Thread::with_own(|thread| thread.seat));
-        let _gate = seat.map(|seat| Self::enter(seat, contexts));
+        let _guard = seat.map(|seat| Self::enter(seat, contexts));
         (!closed().intersects(contexts)).then(call)
     }
 }

@@ -10,7 +10,6 @@ mod entry;
 mod external_ids;
 mod forked_ranges;
 mod gate;
-mod origin;
 mod output;
 mod pending;
 pub(crate) mod preferences;
@@ -23,14 +22,13 @@ mod tags;
 mod texts;
 
 pub use call::{Call, Callee};
-pub use callbacks::{CallbackEvent, Payload, Phase, SharedPayload, TagRoom};
+pub use callbacks::{CallbackEvent, ClientDataStorage, Payload, Phase, SharedPayload};
 pub use deferred_work::DeferredWork;
 pub use entry::current_tid;
 pub(crate) use entry::is_counted;
 pub(crate) use entry::{after_fork_in_parent, before_fork, create_exit_key, forked, is_attaching};
 pub use gate::CallbackGuard;
 pub(crate) use gate::is_called_elsewhere;
-pub use origin::LaunchSite;
 pub use pending::Pending;
 pub use range_filter::RangeFilter;
 pub use ready::FastPath;
@@ -96,6 +94,32 @@ pub struct Correlation {
     balance: i32,
 }
 
+/// Identifies the range under which some work began.
+#[derive(Clone, Copy, Default)]
+pub struct RangeRef {
+    /// The correlation ID of the range's record.
+    pub id: CorrelationId,
+    /// The range's name. A range that no context records has none.
+    pub text: TextId,
+}
+
+impl RangeRef {
+    /// Stands for work that is under no range.
+    pub const NONE: Self = Self { id: CorrelationId::NONE, text: TextId::NONE };
+
+    /// Returns the ID and the text, as a record's arguments store them.
+    #[inline(always)]
+    pub fn to_words(self) -> [u64; 2] {
+        [self.id.0, self.text.0]
+    }
+
+    /// Reverses [`RangeRef::to_words`].
+    #[inline(always)]
+    pub fn from_words([id, text]: [u64; 2]) -> Self {
+        Self { id: CorrelationId(id), text: TextId(text) }
+    }
+}
+
 /// The recording state of one thread. See [`Thread::with`].
 pub struct Thread {
     output: Output,
@@ -104,7 +128,7 @@ pub struct Thread {
     tid: Tid,
     seat: &'static ThreadShared,
     /// The ID and text of the range around the work that another thread gave this one.
-    inherited_range: [u64; 2],
+    inherited_range: RangeRef,
     /// For the record that is being made.
     tags: Tags,
     forked_ranges: forked_ranges::ForkedRanges,
@@ -159,19 +183,19 @@ impl Thread {
 
     /// The ID and the text of the innermost range, or zeros.
     #[inline(always)]
-    pub fn range(&self) -> [u64; 2] {
+    pub fn range(&self) -> RangeRef {
         let innermost = self.stack(StackKind::Ranges).top();
         if innermost.is_free() {
             self.inherited_range
         } else {
-            [innermost.id().0, innermost.arg(0)]
+            RangeRef { id: innermost.id(), text: TextId(innermost.arg(0)) }
         }
     }
 
     /// Makes another thread's [`Thread::range`] this one's, wherever it has none of its own.
     /// Zeros end that. Returns the one that it replaces.
     #[inline(always)]
-    pub fn inherit_range(&mut self, range: [u64; 2]) -> [u64; 2] {
+    pub fn inherit_range(&mut self, range: RangeRef) -> RangeRef {
         std::mem::replace(&mut self.inherited_range, range)
     }
 
@@ -328,13 +352,13 @@ impl Thread {
     }
 
     /// Whether the next event is sure to be recorded without waiting.
-    pub fn has_room(&mut self) -> bool {
-        self.output.has_room()
+    pub fn has_space(&mut self) -> bool {
+        self.output.has_space()
     }
 
-    /// Waits until [`Thread::has_room`], if this thread may wait.
-    pub fn wait_for_room(&mut self) -> bool {
-        self.output.wait_for_room()
+    /// Waits until [`Thread::has_space`], if this thread may wait.
+    pub fn wait_for_space(&mut self) -> bool {
+        self.output.wait_for_space()
     }
 
     /// Runs `describe` only if the process has had its first event, so as not to start a trace.

@@ -168,11 +168,11 @@ impl Output {
         self.write(count, words, WhenFull::Wait)
     }
 
-    pub(super) fn has_room(&mut self) -> bool {
+    pub(super) fn has_space(&mut self) -> bool {
         self.make_room(LONGEST_EVENT, WhenFull::Drop)
     }
 
-    pub(super) fn wait_for_room(&mut self) -> bool {
+    pub(super) fn wait_for_space(&mut self) -> bool {
         self.make_room(LONGEST_EVENT, self.seat.process.setup.when_full)
     }
 
@@ -200,7 +200,7 @@ impl Output {
         if switched && !self.producer.consumer_is_late() {
             return true;
         }
-        drain::hurry();
+        drain::wake_drain();
         self.grow(words)
             || switched
             || can_hold
@@ -228,13 +228,13 @@ impl Output {
         let process = self.seat.process;
         let mut released = self.producer.released();
         // The drain may be waiting for a thread of ours, or be this very thread.
-        let may_wait = || !rocprof_os::is_ours() && process.drain.can_be_awaited();
+        let may_wait = || !rocprof_os::is_internal_thread() && process.drain.can_be_awaited();
         if !may_wait() || self.gave_up_at == Some(released) {
             return false;
         }
-        let (mut timeout, mut waited, mut has_room) =
+        let (mut timeout, mut waited, mut has_space) =
             (Timeout::new(TIMEOUT), Duration::ZERO, false);
-        while !has_room && may_wait() {
+        while !has_space && may_wait() {
             let Some(sleep) = timeout.next_sleep() else {
                 warn(
                     "the rings are not being emptied; dropping and counting records until they are",
@@ -243,13 +243,13 @@ impl Output {
                 break;
             };
             self.seat.room.wait(Some(sleep));
-            has_room = self.producer.switch_halves().is_ok();
+            has_space = self.producer.switch_halves().is_ok();
             if std::mem::replace(&mut released, self.producer.released()) != released {
                 waited += timeout.elapsed();
                 timeout.restart();
             }
         }
         process.storage.count_wait(Wait::FullRing, waited + timeout.elapsed());
-        has_room
+        has_space
     }
 }

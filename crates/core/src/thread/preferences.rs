@@ -120,7 +120,7 @@ pub(crate) fn mute(context: Context, tid: Tid, muted: bool) {
 }
 
 /// Returns false if the context did already.
-pub(crate) fn use_tags(context: Context) -> bool {
+pub(crate) fn use_client_data(context: Context) -> bool {
     !have_tags(context.as_set())
         && TAG_USERS.fetch_or(context.as_set().0, SeqCst) & context.as_set().0 == 0
 }
@@ -139,7 +139,7 @@ fn with_external_ids<R>(tid: Tid, work: impl FnOnce(&ExternalIds) -> R) -> R {
 }
 
 pub(crate) fn push_external(context: Context, tid: Tid, id: u64) {
-    context.use_tags();
+    context.use_client_data();
     with_external_ids(tid, |ids| ids.push(context.index(), id));
 }
 

@@ -23,7 +23,7 @@ impl RangeFilter {
     pub fn begin(context: Context, ranges: [Op; 2]) -> Option<()> {
         let watcher = Context::create()?;
         ranges.into_iter().for_each(|op| watcher.attend(op));
-        watcher.follow(ranges);
+        watcher.select_without_records(ranges);
         watcher.start();
         CONFINED.fetch_or(context.as_set().0, SeqCst);
         Some(())
@@ -62,7 +62,7 @@ impl Thread {
     fn hidden_from(&self) -> ContextSet {
         // A range has a text only if it was recorded, and so was inside.
         let is_inside = chosen_depth().get() != 0
-            || self.inherited_range[1] != 0
+            || self.inherited_range.text.0 != 0
             || OPEN_FOR_ALL_THREADS.load(Relaxed) != 0;
         let outside = if is_inside { ContextSet::NONE } else { confined() };
         self.seat.preferences.muted() | outside | held()

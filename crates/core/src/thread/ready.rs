@@ -5,7 +5,7 @@
 //! frame. Each step here is done whole or not at all, and at a `None` the source starts again with
 //! [`Thread::with`], which can do everything.
 
-use super::{Event, IDS_PER_BLOCK, StackKind, Thread, entry, innermost_id};
+use super::{Event, IDS_PER_BLOCK, RangeRef, StackKind, Thread, entry, innermost_id};
 use crate::{Slot, clock, drain};
 use rocprof_record::layout::{ANCESTOR, ARGS, END, HEADER, ID, ORIGIN, START};
 use rocprof_record::{CorrelationId, TextId, Ticks};
@@ -130,7 +130,7 @@ impl FastPath<'_> {
     }
 
     #[inline(always)]
-    pub fn inherit_range(&mut self, range: [u64; 2]) {
+    pub fn inherit_range(&mut self, range: RangeRef) {
         self.thread.inherit_range(range);
     }
 

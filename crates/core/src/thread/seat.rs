@@ -3,7 +3,7 @@
 
 use super::preferences::{self, ThreadOverrides};
 use super::rings::Rings;
-use super::{IDS_PER_BLOCK, Output, Stack, StackKind, Thread};
+use super::{IDS_PER_BLOCK, Output, RangeRef, Stack, StackKind, Thread};
 use crate::handshake::InCallback;
 use crate::process::Process;
 use crate::storage;
@@ -79,7 +79,7 @@ impl ThreadShared {
         let seat = process.seats.iter().find(claim).or_else(|| Self::build(process, tid))?;
         // SAFETY: the claim makes this thread the only user.
         let thread = unsafe { &mut *seat.thread.as_ptr() };
-        (thread.tid, thread.inherited_range) = (tid, [0; 2]);
+        (thread.tid, thread.inherited_range) = (tid, RangeRef::NONE);
         // SAFETY: the call only returns an address.
         seat.errno.store(unsafe { libc::__errno_location() }, Release);
         preferences::adopt(seat, tid);
@@ -133,7 +133,7 @@ impl ThreadShared {
                 last_id: IDS_PER_BLOCK - 1,
                 tid: tid,
                 seat: seat,
-                inherited_range: [0; 2],
+                inherited_range: RangeRef::NONE,
                 tags: Default::default(),
                 forked_ranges: Default::default(),
             });

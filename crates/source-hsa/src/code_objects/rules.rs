@@ -67,12 +67,12 @@ impl KernelVerdict {
                 .as_ref()
                 .is_none_or(|wants| wants(launches.fetch_add(1, Relaxed) + 1)),
         };
-        match thread.range() {
+        match thread.range().text {
             _ if !is_wanted => {
                 let others = contexts - rules.context.as_set();
                 (!others.is_empty()).then_some((others, name))
             }
-            [_, text] if text != 0 && rules.takes_range_name => Some((contexts, TextId(text))),
+            text if text != TextId::NONE && rules.takes_range_name => Some((contexts, text)),
             _ => Some((contexts, name)),
         }
     }

@@ -94,13 +94,13 @@ impl<'a> Collector<'a> {
     #[inline(always)]
     pub(super) fn is_ready_for(&mut self, record: &Pending, lane: Option<QueueHandle>) -> bool {
         let has_room = match lane {
-            None => self.thread.has_room(),
+            None => self.thread.has_space(),
             Some(lane) => match lane.words_to_deliver(record.slot().arg(gpu::SERIAL)) {
-                Some(words) => self.thread.has_room_after(words),
+                Some(words) => self.thread.has_space_after(words),
                 None => return false,
             },
         };
-        let is_ready = has_room || !self.is_drain && self.thread.wait_for_room();
+        let is_ready = has_room || !self.is_drain && self.thread.wait_for_space();
         self.is_cut_short |= !is_ready;
         is_ready
     }

@@ -1,13 +1,14 @@
 //! Opens the records of copies before the runtime gets them, and hands them over once it has.
 
 use super::Transfer;
+use crate::LaunchSite;
 use crate::completion::{self, Claim, Collector, Outcome, return_record, take_record};
 use crate::payloads;
 use crate::session::Session;
 use crate::signal::Signal;
 use hsa_sys::hsa_signal_t;
 use rocprof_core::{
-    CallbackEvent, Event, LaunchSite, Pending, Phase, SharedPayload, TagRoom, Thread,
+    CallbackEvent, ClientDataStorage, Event, Pending, Phase, SharedPayload, Thread,
 };
 use rocprof_core::{clock, has_callbacks, interest, lose};
 use rocprof_record::{ContextSet, Loss};
@@ -17,7 +18,7 @@ static LAST_COPY_ID: AtomicU64 = AtomicU64::new(0);
 
 /// Opens a copy's record for those contexts.
 fn open(thread: &mut Thread, record: &mut Pending, contexts: ContextSet, transfer: &Transfer) {
-    let [range_id, range] = thread.range();
+    let [range_id, range] = thread.range().to_words();
     let (from, to, origin) = (transfer.from, transfer.to, LaunchSite::current());
     let args = [
         u64::from(from.0.index.0) | u64::from(to.0.index.0) << 32,
@@ -38,9 +39,9 @@ fn open(thread: &mut Thread, record: &mut Pending, contexts: ContextSet, transfe
 /// engines until one does, and a client that hears of a copy expects its end.
 fn announce(record: &mut Pending) {
     let (header, correlation, room) =
-        (record.slot().header(), record.correlation(), &mut TagRoom::new());
+        (record.slot().header(), record.correlation(), &mut ClientDataStorage::new());
     if has_callbacks(header.op(), header.contexts())
-        && let Some((callbacks, _gate)) =
+        && let Some((callbacks, _guard)) =
             CallbackEvent::begin(header.op(), header.contexts(), room, |_, _| Some(correlation))
     {
         let mut payload = payloads::copy(&record.slot().args(), [0; 2]);

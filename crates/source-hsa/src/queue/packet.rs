@@ -1,7 +1,7 @@
 //! AQL packets, as 64 bytes whatever their type.
 
+use crate::LaunchSite;
 use hsa_sys::*;
-use rocprof_core::LaunchSite;
 
 const TYPE_MASK: u16 = 0xff;
 const KERNEL_OBJECT_WORD: usize = 4;

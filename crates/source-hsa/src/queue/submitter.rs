@@ -4,6 +4,7 @@
 
 use super::Queue;
 use super::packet::Packet;
+use crate::LaunchSite;
 use crate::agents::Agent;
 use crate::code_objects::KernelCache;
 use crate::completion::{self, Claim, Collector, Lender, Outcome, QueueFacts};
@@ -15,7 +16,7 @@ use crate::signal::Signal;
 use crate::sync::lock_keeping_errno;
 use hsa_sys::hsa_signal_t;
 use rocprof_core::{
-    CallbackEvent, Event, LaunchSite, Pending, Phase, SharedPayload, TagRoom, Thread,
+    CallbackEvent, ClientDataStorage, Event, Pending, Phase, SharedPayload, Thread,
 };
 use rocprof_core::{clock, has_callbacks, interest, lose};
 use rocprof_os::transparently;
@@ -145,7 +146,7 @@ impl Submitter {
             // SAFETY: they are the arguments of a launch of that kernel, which has yet to run.
             Some(blit) => unsafe { blit.describe(self.session, packet.arguments(), packet.grid()) },
         };
-        let [range_id, range] = thread.range();
+        let [range_id, range] = thread.range().to_words();
         let [shape_0, shape_1, shape_2, segments] = packet.shape_from(origin);
         let place = u64::from(kernel.id) | self.agent_and_id << 32;
         let args = [
@@ -269,8 +270,8 @@ impl Queue {
         contexts: ContextSet,
         packet: &Packet,
     ) -> Option<Opened> {
-        let (room, mut opened) = (&mut TagRoom::new(), None);
-        let (callbacks, _gate) =
+        let (room, mut opened) = (&mut ClientDataStorage::new(), None);
+        let (callbacks, _guard) =
             CallbackEvent::begin(Op::KERNEL, contexts, room, |thread, keeping| {
                 let Launch { event, bytes } =
                     lock_keeping_errno(&self.state).submitter.describe(thread, keeping, packet)?;

@@ -60,7 +60,9 @@ unsafe impl<A, F: Fn(usize) -> A> Payload for Shown<'_, F> {
         // SAFETY: the room lasts, and `new` has checked that the arguments fit.
         unsafe {
             (*self.payload).size = size_of::<Room>() as u64;
-            (&raw mut (*self.payload).args).cast::<A>().write((self.args_for)(listener.cell));
+            (&raw mut (*self.payload).args)
+                .cast::<A>()
+                .write((self.args_for)(listener.client_index));
         }
         self.payload.cast()
     }
@@ -151,7 +153,9 @@ impl<const N: usize, const IS_ASIDE: bool> Placed<N, IS_ASIDE> {
             #[inline(always)]
             move |thread, contexts| {
                 let event = self.event(thread, contexts);
-                thread.begin(Self::STACK, event).map(|slot| slot.set_note(self.pair.task as u64))
+                thread
+                    .begin(Self::STACK, event)
+                    .map(|slot| slot.set_source_data(self.pair.task as u64))
             },
         );
         begin.flatten().is_some()
@@ -220,7 +224,7 @@ impl<const N: usize, const IS_ASIDE: bool> Placed<N, IS_ASIDE> {
 
 #[inline(always)]
 fn is_beginning(slot: &Slot, op: Op, task: usize) -> bool {
-    slot.header().op() == op && (task == 0 || slot.note() == task as u64)
+    slot.header().op() == op && (task == 0 || slot.source_data() == task as u64)
 }
 
 #[cold]

@@ -1,7 +1,7 @@
 //! The runtime's entry points, as one party sees them: those that give an `ompt_data_t` give its own.
 
 use super::pool::Local;
-use super::words::{self, FIRST_CLIENT, PARTIES};
+use super::words::{self, FIRST_CLIENT, MAX_TOOLS};
 use crate::abi::Data;
 use crate::callbacks::look_up;
 use std::ffi::{CStr, c_int, c_void};
@@ -57,7 +57,7 @@ pub(super) fn functions_of(party: usize) -> Functions {
         };
     }
 
-    let stand_ins: [[*mut c_void; 3]; PARTIES - FIRST_CLIENT] =
+    let stand_ins: [[*mut c_void; 3]; MAX_TOOLS - FIRST_CLIENT] =
         stand_ins!(2 3 4 5 6 7 8 9 10 11 12 13);
     let mut functions = REAL.each_ref().map(|real| real.load(Relaxed));
     if let Some(&own) = stand_ins.get(party.wrapping_sub(FIRST_CLIENT)) {

@@ -1,6 +1,6 @@
 //! Where cells come from. They are never freed, so a late look at them is harmless.
 
-use super::words::PARTIES;
+use super::words::MAX_TOOLS;
 use crate::abi::Data;
 use rocprof_os::{List, PerProcess, fast_local};
 use rocprof_os::{lock, transparently};
@@ -30,7 +30,7 @@ pub(crate) struct Cells {
     uses: AtomicU16,
     is_live: AtomicBool,
     next: Cell<Option<&'static Cells>>,
-    pub(super) data: [Data; PARTIES],
+    pub(super) data: [Data; MAX_TOOLS],
 }
 
 // SAFETY: `next` is used by one thread at a time, and the data as the runtime's own word would be.

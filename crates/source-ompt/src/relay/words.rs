@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 pub(crate) const TRACER: usize = 0;
 pub(crate) const GUEST: usize = 1;
 pub const FIRST_CLIENT: usize = 2;
-pub const PARTIES: usize = 14;
+pub const MAX_TOOLS: usize = 14;
 
 static IS_SHARING: AtomicBool = AtomicBool::new(false);
 
@@ -53,7 +53,7 @@ impl View {
         }
     }
 
-    /// Null if the runtime gave null. The party is below [`PARTIES`].
+    /// Null if the runtime gave null. The party is below [`MAX_TOOLS`].
     #[inline(always)]
     pub(crate) fn of(self, party: usize) -> *const Data {
         match self.cells {

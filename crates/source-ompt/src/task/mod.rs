@@ -14,7 +14,7 @@ use crate::abi::{Code, Data, Dependence, TASK_TARGET, TASK_TASKWAIT, dependence,
 use crate::callbacks::is_watched;
 use crate::ledger::Ledger;
 use crate::scope;
-use rocprof_core::{Event, FastPath, Slot, StackKind::Ranges, Thread, clock, interest};
+use rocprof_core::{Event, FastPath, RangeRef, Slot, StackKind::Ranges, Thread, clock, interest};
 use rocprof_record::{ContextSet, Op, Ticks};
 use std::ffi::{c_int, c_void};
 use waits::waits;
@@ -106,7 +106,7 @@ pub(crate) extern "C" fn create(
 
     #[inline(always)]
     fn is_plain(thread: &Thread, flags: c_int) -> bool {
-        flags & (TASK_TASKWAIT | TASK_TARGET) == 0 && thread.range()[0] == 0
+        flags & (TASK_TASKWAIT | TASK_TARGET) == 0 && thread.range().id.0 == 0
     }
 
     if is_watched(NEED_IDENTITY) {
@@ -121,49 +121,49 @@ fn with_traits(thread: &Thread, word: u64, flags: c_int) -> u64 {
     let is_in_another_range = || {
         scope::innermost(thread, scope::is_task).is_some_and(|(_, parent)| {
             thread.stack(Ranges).top().id() > parent.id()
-                || parent.header().op() == Op::OMP_TASK && parent.note() & HAS_RANGE != 0
+                || parent.header().op() == Op::OMP_TASK && parent.source_data() & HAS_RANGE != 0
         })
     };
     let word = if is_target { word | IS_TARGET } else { word };
     let range = thread.range();
-    if range[0] == 0 || !(is_target || is_in_another_range()) {
+    if range.id.0 == 0 || !(is_target || is_in_another_range()) {
         return word;
     }
-    RANGES.insert(word >> ID_SHIFT, range);
+    RANGES.insert(word >> ID_SHIFT, range.to_words());
     word | HAS_RANGE
 }
 
 #[cold]
 #[inline(never)]
 fn take_on_traits(thread: &mut Thread, stretch: &Slot, word: u64) {
-    stretch.set_note(stretch.note() | word & TRAITS);
+    stretch.set_source_data(stretch.source_data() | word & TRAITS);
     if word & HAS_RANGE != 0 {
-        let former = thread.inherit_range(RANGES.get(word >> ID_SHIFT).unwrap_or_default());
-        FORMER_RANGE_ARGS
-            .into_iter()
-            .zip(former)
-            .for_each(|(arg, word)| stretch.set_arg(arg, word));
+        let range = RangeRef::from_words(RANGES.get(word >> ID_SHIFT).unwrap_or_default());
+        let former = thread.inherit_range(range);
+        for (arg, word) in FORMER_RANGE_ARGS.into_iter().zip(former.to_words()) {
+            stretch.set_arg(arg, word);
+        }
     }
 }
 
 /// For a stretch that ends.
 pub(crate) fn restore_range(thread: &mut Thread, stretch: &Slot) {
-    if stretch.note() & HAS_RANGE != 0 {
-        thread.inherit_range(FORMER_RANGE_ARGS.map(|arg| stretch.arg(arg)));
+    if stretch.source_data() & HAS_RANGE != 0 {
+        thread.inherit_range(RangeRef::from_words(FORMER_RANGE_ARGS.map(|arg| stretch.arg(arg))));
     }
 }
 
 /// The address of the task that a stretch interrupted.
 #[inline(always)]
 fn interrupted(stretch: &Slot) -> u64 {
-    stretch.note() & !TRAITS
+    stretch.source_data() & !TRAITS
 }
 
 /// The stretch that this thread is running, if it is of a `nowait` region's task.
 pub(crate) fn running_target_task(thread: &Thread) -> Option<&'static Slot> {
     running_task(thread)
         .map(|(_, stretch)| stretch)
-        .filter(|stretch| stretch.note() & IS_TARGET != 0)
+        .filter(|stretch| stretch.source_data() & IS_TARGET != 0)
 }
 
 pub(crate) extern "C" fn schedule(prior: Option<&Data>, status: c_int, next: Option<&Data>) {
@@ -186,7 +186,8 @@ extern "C" fn switch(prior: Option<&Data>, status: u8, next: &Data) {
         });
         (!needs_settling).then_some(())?;
         let event = Event::new(Op::OMP_TASK, interest(Op::OMP_TASK), identity_in(word));
-        scope::try_open(thread, event.variant(status::SWITCH)).map(|it| it.set_note(address(prior)))
+        scope::try_open(thread, event.variant(status::SWITCH))
+            .map(|it| it.set_source_data(address(prior)))
     };
     if Thread::if_fast_path(fast_path).is_none() {
         switch_the_long_way(prior, status, next);
@@ -204,7 +205,7 @@ extern "C" fn switch_the_long_way(prior: Option<&Data>, status: u8, next: &Data)
         let event =
             Event::new(Op::OMP_TASK, contexts, identify(Some(next))).variant(status::SWITCH);
         let Some(stretch) = scope::open(thread, event) else { return };
-        stretch.set_note(address(prior));
+        stretch.set_source_data(address(prior));
         if next.get() & TRAITS != 0 {
             take_on_traits(thread, stretch, next.get());
         }
@@ -237,7 +238,7 @@ extern "C" fn finish(prior: Option<&Data>, status: u8, next: Option<&Data>) {
 #[inline(always)]
 fn stretch_before(thread: &Thread, next: Option<&Data>) -> Option<&'static Slot> {
     let top = scope::top(thread);
-    (scope::top_is(thread, Op::OMP_TASK) && top.note() == address(next)).then_some(top)
+    (scope::top_is(thread, Op::OMP_TASK) && top.source_data() == address(next)).then_some(top)
 }
 
 #[inline(never)]

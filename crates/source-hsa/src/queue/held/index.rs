@@ -2,11 +2,11 @@
 
 use super::reservation::own_reservation;
 use super::{ANY_PRODUCERS, HIP_PRODUCERS};
+use crate::LaunchSite;
 use crate::calls::real;
 use crate::queue::Queue;
 use crate::sync::lock_keeping_errno;
 use hsa_sys::hsa_queue_t;
-use rocprof_core::LaunchSite;
 use rocprof_os::transparently;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
