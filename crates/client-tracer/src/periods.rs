@@ -1,45 +1,41 @@
-//! Collection periods: a thread of ours holds the tracer's context back between them.
+//! Collection periods: an internal thread suspends the tracer's context between them.
 //!
-//! Until a process's first event nothing is held, so that a shell gets no thread. That event finds
-//! out where in the schedule it falls, and is itself left out if that is between periods.
+//! Until a process's first event nothing is suspended, so that a shell gets no thread. That event
+//! finds out where in the schedule it falls, and is itself left out if that is between periods.
 
-use rocprof_core::{Context, Source, clock};
+use rocprof_core::{Context, clock, on_first_event};
 use rocprof_os::{spawn, warn};
 use rocprof_settings::Schedule;
 use std::sync::OnceLock;
 use std::time::Duration;
 
-/// How often the thread looks whether it is the last one of the process.
+/// How often the thread checks whether it is the last one of the process.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 
 struct Timetable {
     schedule: Schedule,
     context: Context,
-    /// A forked child keeps its parent's.
+    /// The time at which the schedule began, in nanoseconds. A forked child keeps its parent's.
     origin: u64,
 }
 
 static TIMETABLE: OnceLock<Timetable> = OnceLock::new();
 
-pub struct Periods;
-
-impl Source for Periods {
-    fn forked(&self) {
-        TIMETABLE.get().inspect(|timetable| timetable.context.hold(false));
+/// Makes `context` collect only in the periods of `schedule`, which begins now.
+pub fn set(schedule: Schedule, context: Context) {
+    if TIMETABLE.set(Timetable { schedule, context, origin: clock::boottime().0 }).is_ok() {
+        on_first_event(begin);
     }
 }
 
-pub fn set(schedule: Schedule, context: Context) {
-    let _ = TIMETABLE.set(Timetable { schedule, context, origin: clock::boottime().0 });
-}
-
-/// At the process's first event.
-pub fn begin() {
+/// Applies the schedule, and starts the thread that follows it. It runs at the process's first
+/// event.
+fn begin() {
     let Some(timetable) = TIMETABLE.get().filter(|timetable| timetable.apply().is_some()) else {
         return;
     };
     if let Err(error) = spawn(c"rocprof-periods", || timetable.follow()) {
-        timetable.context.hold(false);
+        timetable.context.set_suspended(false);
         warn(format_args!("cannot start a thread: {error}; the collection periods are ignored"));
     }
 }
@@ -49,10 +45,10 @@ impl Timetable {
         clock::boottime().0.saturating_sub(self.origin)
     }
 
-    /// Returns the time of the next change, if there is one.
+    /// Suspends or resumes the context. Returns the time of the next change, if there is one.
     fn apply(&self) -> Option<u64> {
         let phase = self.schedule.at(self.now());
-        self.context.hold(!phase.collects);
+        self.context.set_suspended(!phase.collects);
         phase.until
     }
 
@@ -71,8 +67,10 @@ impl Timetable {
     }
 }
 
-/// A process whose main thread has called `pthread_exit` lives until all the others have left.
-/// That thread stays as a zombie, and is counted.
+/// Returns whether the calling thread alone keeps the process alive.
+///
+/// A process whose main thread has called `pthread_exit` lives until all the others have exited.
+/// The main thread stays as a zombie, and is counted.
 fn is_last_thread() -> bool {
     let status = std::fs::read("/proc/self/status").unwrap_or_default();
     let status = String::from_utf8_lossy(&status);

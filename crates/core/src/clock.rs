@@ -1,4 +1,6 @@
-//! The fast clock: the TSC where the kernel itself trusts it, else `CLOCK_BOOTTIME`.
+//! The fast clock: the TSC where the kernel itself trusts it, and otherwise `CLOCK_BOOTTIME`.
+//!
+//! Records hold raw ticks. The drain and the readers convert them with anchors.
 
 use rocprof_record::{Anchor, Nanos, Ticks};
 use std::arch::x86_64::{_mm_lfence, _rdtsc};
@@ -8,6 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 static USE_TSC: AtomicBool = AtomicBool::new(false);
 
+/// Chooses the TSC if it is the kernel's clock source.
 pub(crate) fn choose() {
     let mut name = [0; 4];
     let source = File::open("/sys/devices/system/clocksource/clocksource0/current_clocksource");
@@ -15,6 +18,7 @@ pub(crate) fn choose() {
     USE_TSC.store(is_read && name == *b"tsc\n", Relaxed);
 }
 
+/// Returns the name of the clock in use, as a trace stores it.
 pub fn name() -> &'static str {
     if is_tsc() { "tsc" } else { "boottime" }
 }
@@ -30,17 +34,20 @@ pub(crate) fn tsc() -> Ticks {
     Ticks(unsafe { _rdtsc() })
 }
 
+/// Reads the fast clock.
 #[inline(always)]
 pub fn now() -> Ticks {
     if is_tsc() { tsc() } else { Ticks(boottime().0) }
 }
 
+/// Reads `CLOCK_BOOTTIME`, the clock of the times that clients and users see.
 #[cold]
 #[inline(never)]
 pub fn boottime() -> Nanos {
     Nanos(read(libc::CLOCK_BOOTTIME))
 }
 
+/// Returns the nanoseconds since the Unix epoch.
 pub fn realtime() -> u64 {
     read(libc::CLOCK_REALTIME)
 }
@@ -52,7 +59,9 @@ fn read(clock: libc::clockid_t) -> u64 {
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
-/// Reads both clocks. The tightest of several tries is one that no interrupt disturbed.
+/// Reads the fast clock and `CLOCK_BOOTTIME` at the same moment.
+///
+/// It keeps the tightest of several tries, which is one that no interrupt disturbed.
 pub fn anchor() -> Anchor {
     if !is_tsc() {
         let nanos = boottime();

@@ -1,20 +1,22 @@
-//! The two words behind a [`crate::CallbackGuard`].
+//! The two atomic sets that let a client end while other threads may be calling it.
 //!
-//! A thread says whose code it is about to run, and then looks whether their door is open. A client
-//! shuts its door, and then looks who may be running its code. One of the two sees the other.
+//! A thread first publishes the contexts whose code it is about to run, and then checks whether
+//! they are open. A client first closes its contexts, and then checks which threads may be running
+//! their code. At least one of the two sees the other's store, so no callback follows a finalizer,
+//! and a callback takes no lock.
 
 use rocprof_record::ContextSet;
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU32, Ordering};
 
-/// An atomic word. The model has one of loom's.
-pub(crate) trait Word {
+/// Abstracts an `AtomicU32`, so that the tests can use loom's.
+pub(crate) trait AtomicBits {
     fn load(&self, order: Ordering) -> u32;
     fn store(&self, value: u32, order: Ordering);
     fn and(&self, mask: u32, order: Ordering);
 }
 
-impl Word for AtomicU32 {
+impl AtomicBits for AtomicU32 {
     #[inline(always)]
     fn load(&self, order: Ordering) -> u32 {
         AtomicU32::load(self, order)
@@ -30,15 +32,15 @@ impl Word for AtomicU32 {
     }
 }
 
-/// The contexts whose code one thread may be running.
+/// Holds the contexts whose code one thread may be running.
 #[derive(Default)]
 pub(crate) struct InCallback<W = AtomicU32>(W);
 
-/// The contexts that may still be called.
+/// Holds the contexts that may still be called.
 pub(crate) struct OpenContexts<W = AtomicU32>(W);
 
-impl<W: Word> InCallback<W> {
-    /// Returns what to give to [`InCallback::leave`].
+impl<W: AtomicBits> InCallback<W> {
+    /// Adds `contexts`, and returns the former set for [`InCallback::leave`].
     #[inline(always)]
     pub(crate) fn enter(&self, contexts: ContextSet) -> ContextSet {
         let outer = ContextSet(self.0.load(Relaxed));
@@ -51,25 +53,25 @@ impl<W: Word> InCallback<W> {
         self.0.store(outer.0, Release);
     }
 
-    /// From another thread.
+    /// Returns whether the thread may be running any of `contexts`. Other threads call it.
     pub(crate) fn is_in(&self, contexts: ContextSet) -> bool {
         contexts.intersects(ContextSet(self.0.load(SeqCst)))
     }
 }
 
 impl OpenContexts {
-    pub(crate) const fn new(open_to: ContextSet) -> Self {
-        Self(AtomicU32::new(open_to.0))
+    pub(crate) const fn new(get: ContextSet) -> Self {
+        Self(AtomicU32::new(get.0))
     }
 }
 
-impl<W: Word> OpenContexts<W> {
+impl<W: AtomicBits> OpenContexts<W> {
     #[inline(always)]
-    pub(crate) fn open_to(&self) -> ContextSet {
+    pub(crate) fn get(&self) -> ContextSet {
         ContextSet(self.0.load(SeqCst))
     }
 
-    pub(crate) fn shut(&self, contexts: ContextSet) {
+    pub(crate) fn close(&self, contexts: ContextSet) {
         self.0.and(!contexts.0, SeqCst);
     }
 }
@@ -81,14 +83,15 @@ mod model {
     use loom::sync::Arc;
     use loom::sync::atomic::{AtomicU32, fence};
 
-    /// loom takes a `SeqCst` access for a weaker one, and a `SeqCst` fence for what it is.
+    /// Adds a fence after a `SeqCst` access. loom models such an access as a weaker one, but a
+    /// `SeqCst` fence faithfully.
     fn order_after(order: Ordering) {
         if order == SeqCst {
             fence(SeqCst);
         }
     }
 
-    impl Word for AtomicU32 {
+    impl AtomicBits for AtomicU32 {
         fn load(&self, order: Ordering) -> u32 {
             AtomicU32::load(self, order)
         }
@@ -107,20 +110,20 @@ mod model {
     const ENDING: ContextSet = ContextSet::only(0);
     const OTHER: ContextSet = ContextSet::only(1);
 
-    struct World {
-        door: OpenContexts<AtomicU32>,
+    struct Model {
+        open_contexts: OpenContexts<AtomicU32>,
         thread: InCallback<AtomicU32>,
-        /// The client's own. loom fails a use that is not ordered with the finalizer's.
+        /// Stands for the client's data. loom fails a use that is not ordered with the finalizer's.
         is_finalized: UnsafeCell<bool>,
     }
 
-    impl World {
-        /// The callback makes a traced call, which the other client hears.
+    impl Model {
+        /// Runs a callback that makes a traced call, for which the other client has a callback.
         fn call(&self) {
             let outer = self.thread.enter(ENDING);
-            if self.door.open_to().intersects(ENDING) {
+            if self.open_contexts.get().intersects(ENDING) {
                 let inner = self.thread.enter(OTHER);
-                assert!(self.door.open_to().intersects(OTHER));
+                assert!(self.open_contexts.get().intersects(OTHER));
                 self.thread.leave(inner);
                 // SAFETY: loom checks the access.
                 assert!(!self.is_finalized.with(|flag| unsafe { *flag }));
@@ -132,21 +135,22 @@ mod model {
     #[test]
     fn no_callback_runs_during_or_after_its_finalizer() {
         loom::model(|| {
-            let world = Arc::new(World {
-                door: OpenContexts(AtomicU32::new((ENDING | OTHER).0)),
+            let model = Arc::new(Model {
+                open_contexts: OpenContexts(AtomicU32::new((ENDING | OTHER).0)),
                 thread: InCallback::default(),
                 is_finalized: UnsafeCell::new(false),
             });
-            let theirs = Arc::clone(&world);
+            let theirs = Arc::clone(&model);
             let caller = loom::thread::spawn(move || (0..2).for_each(|_| theirs.call()));
-            world.door.shut(ENDING);
-            // The real one asks until the answer is no, which is this at some later moment.
-            if !world.thread.is_in(ENDING) {
+            model.open_contexts.close(ENDING);
+            // The real client polls until the answer is no, which equals this check at some later
+            // moment.
+            if !model.thread.is_in(ENDING) {
                 // SAFETY: loom checks the access.
-                world.is_finalized.with_mut(|flag| unsafe { *flag = true });
+                model.is_finalized.with_mut(|flag| unsafe { *flag = true });
             }
             caller.join().unwrap();
-            assert!(!world.thread.is_in(ENDING));
+            assert!(!model.thread.is_in(ENDING));
         });
     }
 }

@@ -1,6 +1,8 @@
 //! Hands out rings and slots: from shared memory while it lasts, else from anonymous pages.
 
-use crate::{RingId, SharedMemory, Slot, Store, clock};
+use crate::clock;
+use crate::sink::{RingId, SharedMemory, Store};
+use crate::slot::Slot;
 use rocprof_os::{lock, warn_of_no_memory};
 use rocprof_record::layout::{HEADER, SLOT_WORDS};
 use rocprof_record::{ContextSet, Header, Nanos, Wait, WaitCounters};
@@ -21,19 +23,22 @@ impl Storage {
             shared: store.and_then(|store| store.memory),
             waits: store.and_then(|store| store.waits),
             next_ring: AtomicU32::new(0),
-            // Room up front spares a thread's first event, which may be in a signal handler, a malloc.
+            // This capacity spares a thread's first event an allocation. That event may be in a
+            // signal handler.
             slots: Mutex::new(Vec::with_capacity(1024)),
         }
     }
 
     /// Counts a wait of the calling thread, if it is one of the program's.
     pub(crate) fn count_wait(&self, wait: Wait, time: Duration) {
-        self.waits
-            .filter(|_| !rocprof_os::is_internal_thread())
-            .inspect(|waits| waits.add(wait, time));
+        if let Some(waits) = self.waits
+            && !rocprof_os::is_internal_thread()
+        {
+            waits.add(wait, time);
+        }
     }
 
-    /// The same, for a wait that ends now.
+    /// Counts a wait that began at `start` and ends now.
     pub(crate) fn count_wait_since(&self, wait: Wait, start: Nanos) {
         self.count_wait(wait, Duration::from_nanos(clock::boottime().0.saturating_sub(start.0)));
     }
@@ -71,12 +76,13 @@ impl Storage {
         memory
     }
 
+    /// Returns whether any of `contexts` has a kernel or a copy in flight.
     pub(crate) fn has_gpu_work(&self, contexts: ContextSet) -> bool {
         let mut headers = lock(&self.slots).clone().into_iter().flatten().map(Slot::header);
         headers.any(|header| header.op().runs_on_gpu() && header.contexts().intersects(contexts))
     }
 
-    /// The records that are in slots now, one after another.
+    /// Returns the records that are in slots now, one after another.
     pub(crate) fn open_records(&self) -> Vec<u64> {
         let mut open = Vec::new();
         for words in lock(&self.slots).iter().copied().flatten().filter_map(Slot::snapshot) {
@@ -86,7 +92,7 @@ impl Storage {
     }
 }
 
-/// Zeroed, page-aligned and never freed.
+/// Maps zeroed pages that are never freed.
 pub(crate) fn anonymous(words: usize) -> Option<&'static [AtomicU64]> {
     let access = libc::PROT_READ | libc::PROT_WRITE;
     let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;

@@ -1,6 +1,7 @@
 //! Contexts, correlation and client buffers, through the core's own interface.
 //!
-//! The core's state is global, so the tests take turns, each with contexts of its own.
+//! The core's state is global, so tests that share a process run one at a time, each with contexts
+//! of its own.
 
 use rocprof_core::*;
 use rocprof_record::{CorrelationId, Op, Tid};
@@ -10,17 +11,17 @@ use std::time::Duration;
 
 const CALL: Op = rocprof_record::HsaFunction::hsa_init.op();
 
-fn take_turn() -> MutexGuard<'static, ()> {
-    static TURN: Mutex<()> = Mutex::new(());
-    // First, or a second test would start while the first is still choosing the clock.
-    let turn = rocprof_os::lock(&TURN);
+fn lock_core() -> MutexGuard<'static, ()> {
+    static CORE: Mutex<()> = Mutex::new(());
+    // The lock comes first, or a second test could start while the clock is being chosen.
+    let guard = rocprof_os::lock(&CORE);
     install(Setup {
         ring_bytes: 64 << 10,
         when_full: WhenFull::Wait,
         sources: &[],
         open_store: || None,
     });
-    turn
+    guard
 }
 
 fn settings(bytes: usize, when_full: WhenFull) -> BufferSettings {
@@ -88,7 +89,9 @@ impl Client {
             });
             (received.dropped, received.deliveries) = (delivery.dropped, received.deliveries + 1);
         });
-        ops.iter().for_each(|&op| Route::new(context, buffer, seen).add(op));
+        for &op in ops {
+            Route::new(context, buffer, seen).add(op);
+        }
         context.select(ops.iter().copied());
         context.start();
         Self { owner, context, buffer, received }
@@ -141,7 +144,7 @@ fn new_pending(count: usize) -> Vec<Pending> {
 
 #[test]
 fn each_context_sees_its_own_selection_as_it_was_at_the_beginning() {
-    let _turn = take_turn();
+    let _core = lock_core();
     let (ranges, both) = (Client::new(&[Op::RANGE]), Client::new(&[Op::RANGE, Op::MARK]));
     both.context.stop();
     let outer = begin(StackKind::Ranges, Op::RANGE);
@@ -164,10 +167,14 @@ fn each_context_sees_its_own_selection_as_it_was_at_the_beginning() {
 
 #[test]
 fn a_threads_records_arrive_in_order_and_on_the_boot_clock() {
-    let _turn = take_turn();
+    let _core = lock_core();
     let client = Client::new(&[Op::MARK]);
     let before = clock::boottime().0;
-    std::thread::scope(|scope| (0..4).for_each(|_| _ = scope.spawn(|| (0..50_000).for_each(mark))));
+    std::thread::scope(|scope| {
+        for _ in 0..4 {
+            scope.spawn(|| (0..50_000).for_each(mark));
+        }
+    });
     let after = clock::boottime().0;
 
     let mut threads: HashMap<Tid, Vec<(u64, u64)>> = HashMap::new();
@@ -186,7 +193,7 @@ fn a_threads_records_arrive_in_order_and_on_the_boot_clock() {
 #[test]
 fn every_id_retires_once_and_no_record_follows_its_retirement() {
     const CALLS: usize = 20_000;
-    let _turn = take_turn();
+    let _core = lock_core();
     let client = Client::new(&[CALL, Op::KERNEL, Op::RETIREMENT]);
     let (to_gpu, launched) = mpsc::channel::<Pending>();
     let (to_host, idle) = mpsc::channel::<Pending>();
@@ -225,7 +232,7 @@ fn external_ids_belong_to_a_context_and_a_thread_and_are_taken_at_the_beginning(
     const NO_PAYLOAD: SharedPayload = unsafe { SharedPayload::new::<()>(std::ptr::null_mut()) };
     let mark =
         |_| CallbackEvent::instant(Op::MARK, StackKind::Ranges, interest(Op::MARK), NO_PAYLOAD);
-    let _turn = take_turn();
+    let _core = lock_core();
     let [one, other] = [(); 2].map(|()| Client::new(&[Op::MARK, CALL, Op::KERNEL]));
     let (here, main_thread) = (current_tid(), Tid(std::process::id()));
     let kernel = &mut new_pending(1)[0];
@@ -234,15 +241,15 @@ fn external_ids_belong_to_a_context_and_a_thread_and_are_taken_at_the_beginning(
     one.context.push_external(here, 12);
     other.context.push_external(main_thread, 99);
     assert!(has_callbacks(CALL, one.context.as_set()));
-    let describe = |_: &mut Thread, keeping| (Event::new(CALL, keeping, []), 0);
+    let describe = |_: &mut Thread, recording| (Event::new(CALL, recording, []), 0);
     let call =
         CallbackEvent::open(CALL, StackKind::Calls, interest(CALL), (NO_PAYLOAD, None), describe)
             .unwrap();
-    let room = &mut ClientDataStorage::new();
+    let storage = &mut ClientDataStorage::new();
     let launched =
-        CallbackEvent::begin(Op::KERNEL, interest(Op::KERNEL), room, |thread, keeping| {
+        CallbackEvent::begin(Op::KERNEL, interest(Op::KERNEL), storage, |thread, recording| {
             let correlation = thread.correlation_of_call();
-            thread.open(kernel, Event::new(Op::KERNEL, keeping, [0]), correlation, 0);
+            thread.open(kernel, Event::new(Op::KERNEL, recording, [0]), correlation, 0);
             Some(correlation)
         });
     launched.unwrap().0.suspend_in(kernel, None);
@@ -264,10 +271,13 @@ fn external_ids_belong_to_a_context_and_a_thread_and_are_taken_at_the_beginning(
 
 #[test]
 fn a_buffer_that_may_drop_counts_what_its_slow_client_misses() {
-    let _turn = take_turn();
-    let slow = || std::thread::sleep(Duration::from_millis(5));
+    static BLOCKER: Mutex<()> = Mutex::new(());
+    let _core = lock_core();
+    let (blocked, slow) = (BLOCKER.lock(), || drop(BLOCKER.lock()));
     let client = Client::with(&[Op::MARK], settings(4096, WhenFull::Drop), slow);
     (0..100_000).for_each(mark);
+    flush();
+    drop(blocked);
     client.buffer.flush();
     mark(100_000);
     let numbers = client.flushed(|record| record.number);
@@ -278,20 +288,21 @@ fn a_buffer_that_may_drop_counts_what_its_slow_client_misses() {
 
 #[test]
 fn a_client_that_blocks_holds_up_neither_the_program_nor_another_client() {
-    static GATE: Mutex<()> = Mutex::new(());
-    let _turn = take_turn();
-    let closed = GATE.lock();
-    let impatient =
+    static BLOCKER: Mutex<()> = Mutex::new(());
+    let _core = lock_core();
+    let closed = BLOCKER.lock();
+    let short_timeout =
         BufferSettings { timeout: Duration::from_millis(50), ..settings(4096, WhenFull::Wait) };
-    let (blocked, healthy) =
-        (Client::with(&[Op::MARK], impatient, || drop(GATE.lock())), Client::new(&[Op::MARK]));
+    let (blocked, healthy) = (
+        Client::with(&[Op::MARK], short_timeout, || drop(BLOCKER.lock())),
+        Client::new(&[Op::MARK]),
+    );
     (0..100_000).for_each(mark);
     assert_eq!(healthy.flushed(|_| ()).len(), 100_000);
 
     drop(closed);
-    while blocked.received.lock().unwrap().deliveries < 2 {
-        std::thread::yield_now();
-    }
+    let has_both_halves = || blocked.received.lock().unwrap().deliveries >= 2;
+    assert!(rocprof_os::wait_until(Duration::from_secs(60), has_both_halves));
     assert_eq!(
         blocked.flushed(|_| ()).len() as u64 + blocked.received.lock().unwrap().dropped,
         100_000
@@ -301,7 +312,7 @@ fn a_client_that_blocks_holds_up_neither_the_program_nor_another_client() {
 #[test]
 fn a_callback_may_flush_and_record_and_none_runs_after_the_close() {
     static OWN_BUFFER: std::sync::OnceLock<&'static Buffer> = std::sync::OnceLock::new();
-    let _turn = take_turn();
+    let _core = lock_core();
     let ranges = Client::new(&[Op::RANGE]);
     let client = Client::with(&[Op::MARK], settings(4096, WhenFull::Wait), || {
         begin(StackKind::Ranges, Op::RANGE);
@@ -320,7 +331,7 @@ fn a_callback_may_flush_and_record_and_none_runs_after_the_close() {
 
 #[test]
 fn a_client_that_ends_gets_what_came_before_and_its_open_ids_retired_and_no_more() {
-    let _turn = take_turn();
+    let _core = lock_core();
     let [ending, staying] = [(); 2].map(|()| Client::new(&[Op::MARK, Op::RANGE, Op::RETIREMENT]));
     let open = begin(StackKind::Ranges, Op::RANGE);
     mark(1);
@@ -344,7 +355,7 @@ fn a_client_that_ends_gets_what_came_before_and_its_open_ids_retired_and_no_more
 
 #[test]
 fn work_that_ends_after_the_stop_still_retires() {
-    let _turn = take_turn();
+    let _core = lock_core();
     let client = Client::new(&[Op::KERNEL, Op::RETIREMENT]);
     let kernel = &mut new_pending(1)[0];
     launch(kernel);

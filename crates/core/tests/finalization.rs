@@ -1,4 +1,4 @@
-//! The end of tracing. It is for good, so it has a process to itself.
+//! The end of tracing. It is permanent, so this test has a process to itself.
 
 use rocprof_core::*;
 use rocprof_record::{Op, Records};

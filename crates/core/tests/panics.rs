@@ -1,4 +1,4 @@
-//! A panic ends tracing for good, so it has a process to itself.
+//! A panic ends tracing permanently, so it has a process to itself.
 
 use rocprof_core::*;
 use rocprof_record::{Loss, Op};
@@ -23,7 +23,9 @@ fn a_panic_on_the_drain_or_in_a_record_stops_tracing_and_holds_no_thread_up() {
 
     // Like a thread that asked just before the panic, it finds its ring full and no drain.
     let mark = |thread: &mut Thread, contexts| thread.instant(Event::new(Op::MARK, contexts, [0]));
-    (0..2000).for_each(|_| _ = Thread::with(context.as_set(), mark));
+    for _ in 0..2000 {
+        Thread::with(context.as_set(), mark);
+    }
     assert!(rocprof_os::has_panicked() && interest(Op::MARK).is_empty());
     assert!(context.losses().of(Loss::RingFull) > 0);
     context.start();

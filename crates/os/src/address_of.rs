@@ -1,7 +1,9 @@
 //! Addresses of functions that need no relocation when the library is loaded.
 
-/// The address of a function, by an instruction of its own. Of a `match` of plain addresses the
-/// compiler makes a table, which the loader would have to relocate.
+/// Returns the address of a function, computed by an instruction of its own.
+///
+/// The compiler turns a `match` of plain addresses into a table, which the loader would have to
+/// relocate.
 #[macro_export]
 macro_rules! address_of {
     ($function:path) => {{

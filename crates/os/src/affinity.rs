@@ -3,7 +3,7 @@
 //! A new thread inherits the CPUs of the one that starts it, which an OpenMP runtime may have pinned
 //! to one core. libgomp pins the primary thread in its constructor, and that runs before ours.
 
-use super::thread_ids;
+use crate::directory::thread_ids;
 use std::cell::UnsafeCell;
 
 const WORDS: usize = size_of::<libc::cpu_set_t>() / 8;
@@ -46,7 +46,9 @@ pub(super) fn cpus_of_the_job() -> libc::cpu_set_t {
         for thread in thread_ids() {
             let mut cpus = [0u64; WORDS];
             libc::sched_getaffinity(thread, size_of_val(&cpus), cpus.as_mut_ptr().cast());
-            all.iter_mut().zip(cpus).for_each(|(all, cpus)| *all |= cpus);
+            for (all, cpus) in all.iter_mut().zip(cpus) {
+                *all |= cpus;
+            }
         }
         std::mem::transmute::<[u64; WORDS], libc::cpu_set_t>(all)
     }

@@ -8,13 +8,16 @@ use std::sync::atomic::{AtomicU64, fence};
 const ALIGNMENT_BITS: u32 = 4;
 const COUNT_BITS: u32 = 21;
 
-/// The start of a block. While the block is on a stack, it holds the address of the one below.
+/// Forms the start of a block. While the block is on a stack, it holds the address of the one
+/// below.
 #[derive(Default)]
 #[repr(transparent)]
 pub struct Link(AtomicU64);
 
-/// The word holds the top block and a count of changes. The count keeps a pop from succeeding when
-/// its block has been popped and pushed again meanwhile.
+/// A stack of blocks that begin with a [`Link`].
+///
+/// Its one word holds the top block and a count of changes. The count keeps a pop from succeeding
+/// when its block has been popped and pushed again meanwhile.
 #[derive(Default)]
 pub struct AtomicStack(AtomicU64);
 
@@ -31,10 +34,13 @@ fn successor(word: u64, top: u64) -> u64 {
 }
 
 impl AtomicStack {
+    /// Returns an empty stack.
     pub const fn new() -> Self {
         Self(AtomicU64::new(0))
     }
 
+    /// Puts a block on top.
+    ///
     /// # Safety
     /// The caller owns the block. It is aligned to 16 bytes, and its memory is never unmapped.
     pub unsafe fn push(&self, block: NonNull<Link>) {

@@ -1,33 +1,38 @@
 //! Detours: addresses that run a function of ours and then jump on to another library's function,
 //! with its arguments and its return address as the caller left them.
 //!
-//! Each has a target of its own for good, so a thread that is slow to pass through one still
-//! arrives, whatever has been patched meanwhile.
+//! A detour's target never changes, so a thread that is slow to pass through one still arrives,
+//! whatever has been patched meanwhile.
 
-use super::{ReentrantLock, catch_panic};
+use crate::guard::catch_panic;
+use crate::reentrant_lock::ReentrantLock;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
 const COUNT: usize = 256;
-/// Of one entry point: a `mov` and a `jmp`.
+/// The size of one entry point: a `mov` and a `jmp`.
 const ENTRY_BYTES: usize = 11;
 
 static ALL: [OnceLock<Detour>; COUNT] = [const { OnceLock::new() }; _];
 static USED: AtomicUsize = AtomicUsize::new(0);
 
-/// A call that is passing through a detour.
+/// Describes a call that is passing through a detour.
 #[repr(C)]
 pub struct Call {
     /// The integer arguments that are passed in registers.
     pub arguments: [usize; 6],
+    /// The address in the caller to which the target will return.
     pub return_address: usize,
 }
 
 /// Calls `before` with each call and with `data`, and then continues at `target`.
 #[derive(Clone, Copy)]
 pub struct Detour {
+    /// The function to run first.
     pub before: fn(&Call, usize),
+    /// The second argument of `before`.
     pub data: usize,
+    /// The address of the function that the caller meant.
     pub target: usize,
 }
 
@@ -47,7 +52,7 @@ impl Detour {
     }
 }
 
-extern "C" fn pass(call: &Call, index: usize) -> usize {
+extern "C" fn run_detour(call: &Call, index: usize) -> usize {
     let detour = ALL[index].get().expect("a detour is set before its address is given out");
     catch_panic(|| (detour.before)(call, detour.data));
     detour.target
@@ -77,7 +82,7 @@ extern "C" fn entry_points() {
         ".endr",
         "lea 136(%rsp), %rdi",
         "mov %r11, %rsi",
-        "call {pass}",
+        "call {run_detour}",
         "mov %rax, %r11",
         ".irp n, 0, 1, 2, 3, 4, 5, 6, 7",
         "movups 16 * \\n(%rsp), %xmm\\n",
@@ -91,13 +96,14 @@ extern "C" fn entry_points() {
         "jmp *%r11",
         ".cfi_endproc",
         count = const COUNT,
-        pass = sym pass,
+        run_detour = sym run_detour,
         options(att_syntax),
     );
 }
 
-/// Held while a running runtime's tables are probed and taken over. The loader's lock must not be
-/// taken under it: a constructor may be waiting here with that one.
+/// The lock that is held while a running runtime's tables are probed and patched.
+///
+/// The loader's lock must not be taken under it: a constructor may be waiting here with that one.
 pub static ATTACHING: ReentrantLock = ReentrantLock::new();
 
 /// Returns whether `call` goes through a slot of a dispatch table. Other threads may be calling
@@ -109,16 +115,16 @@ pub unsafe fn is_called_through(slot: &AtomicUsize, call: impl FnOnce()) -> bool
     static PROBED: AtomicUsize = AtomicUsize::new(0);
     static WAS_CALLED: AtomicBool = AtomicBool::new(false);
 
-    fn witness(_: &Call, slot: usize) {
+    fn note_call(_: &Call, slot: usize) {
         WAS_CALLED.fetch_or(slot == PROBED.load(SeqCst), SeqCst);
     }
 
-    let Some(_turn) = ATTACHING.take() else { return false };
+    let Some(_attaching) = ATTACHING.take() else { return false };
     let (data, target) = (slot.as_ptr().addr(), slot.load(SeqCst));
     PROBED.store(data, SeqCst);
     WAS_CALLED.store(false, SeqCst);
     if target != 0
-        && let Some(detour) = (Detour { before: witness, data, target }).address()
+        && let Some(detour) = (Detour { before: note_call, data, target }).address()
         && slot.compare_exchange(target, detour, SeqCst, SeqCst).is_ok()
     {
         call();

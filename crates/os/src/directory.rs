@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-/// Where a `linux_dirent64` has its length and its name.
+/// The offsets of the length and of the name in a `linux_dirent64`.
 const LENGTH_OFFSET: usize = 16;
 const NAME_OFFSET: usize = 19;
 
@@ -17,7 +17,7 @@ pub fn entries_of(directory: &Path) -> io::Result<Vec<OsString>> {
     let file = File::options().read(true).custom_flags(libc::O_DIRECTORY).open(directory)?;
     let (mut names, mut buffer) = (Vec::new(), vec![0u8; 16 << 10]);
     loop {
-        // SAFETY: the buffer has that much room.
+        // SAFETY: the buffer has that much space.
         let filled = unsafe {
             libc::syscall(libc::SYS_getdents64, file.as_raw_fd(), buffer.as_mut_ptr(), buffer.len())
         };

@@ -5,9 +5,9 @@ compile_error!("rocprof-rs runs where ROCm does: Linux on x86-64");
 
 /// Defines `fn $name() -> &'static $type`, this thread's own value, which starts as all zeros.
 ///
-/// `$type` must be valid when zeroed, and must not be `Sync`, so that the reference stays on
-/// its thread. It is in the initial-exec segment, for which glibc spares a `dlopen`ed library
-/// little room: keep it small. `$name` is also the symbol, so it must be unique in the library.
+/// `$type` must be valid when zeroed, and must not be `Sync`, so that the reference stays on its
+/// thread. It is in the initial-exec segment, for which glibc spares a `dlopen`ed library little
+/// space: keep it small. `$name` is also the symbol, so it must be unique in the library.
 #[macro_export]
 macro_rules! fast_local {
     ($(#[$doc:meta])* $visibility:vis fn $name:ident() -> &$type:ty) => {

@@ -12,21 +12,22 @@ const PTHREAD_CANCEL_DISABLE: c_int = 1;
 static HAS_PANICKED: AtomicBool = AtomicBool::new(false);
 static ON_PANIC: OnceLock<fn()> = OnceLock::new();
 
-fast_local!(fn is_guarded() -> &Cell<bool>);
+fast_local!(fn is_in_library_call() -> &Cell<bool>);
 
 unsafe extern "C" {
     fn pthread_setcancelstate(state: c_int, previous: *mut c_int) -> c_int;
 }
 
-/// Turns a panic into the end of tracing. It costs nothing while there is none.
+/// Runs `work`, and turns a panic into `None` and the end of tracing. It costs nothing while there
+/// is no panic.
 #[inline(always)]
 pub fn catch_panic<R>(work: impl FnOnce() -> R) -> Option<R> {
-    catch_unwind(AssertUnwindSafe(work)).map_err(give_up).ok()
+    catch_unwind(AssertUnwindSafe(work)).map_err(handle_panic).ok()
 }
 
 #[cold]
 #[inline(never)]
-fn give_up(_panic: Box<dyn std::any::Any + Send>) {
+fn handle_panic(_panic: Box<dyn std::any::Any + Send>) {
     HAS_PANICKED.store(true, Relaxed);
     if let Some(stop_tracing) = ON_PANIC.get() {
         stop_tracing();
@@ -41,7 +42,7 @@ pub fn on_panic(stop_tracing: fn()) {
     }
 }
 
-/// Whether a panic has ended tracing.
+/// Returns whether a panic has ended tracing.
 pub fn has_panicked() -> bool {
     HAS_PANICKED.load(Relaxed)
 }
@@ -55,9 +56,9 @@ pub fn transparently<R>(work: impl FnOnce() -> R) -> Option<R> {
         pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &mut cancel_state);
         *libc::__errno_location()
     };
-    let outer = is_guarded().replace(true);
+    let outer = is_in_library_call().replace(true);
     let result = catch_panic(work);
-    is_guarded().set(outer);
+    is_in_library_call().set(outer);
     // SAFETY: as above.
     unsafe {
         *libc::__errno_location() = errno;
@@ -66,15 +67,17 @@ pub fn transparently<R>(work: impl FnOnce() -> R) -> Option<R> {
     result
 }
 
-/// Whether this is a thread of ours, or one that is inside [`transparently`]. It may then hold our locks.
+/// Returns whether the calling thread is internal, or is inside [`transparently`]. It may then hold
+/// the library's locks.
 pub fn is_inside_library() -> bool {
-    is_guarded().get() || crate::is_internal_thread()
+    is_in_library_call().get() || crate::this_thread::is_internal_thread()
 }
 
-/// Ignores poison: the panic has ended tracing, and the program's own work must go on.
+/// Locks a mutex, and ignores poison: the panic has ended tracing, and the program's own work must
+/// go on.
 ///
-/// The locks are std's because each is one futex word. parking_lot's share a global table,
-/// which a forked child could inherit locked.
+/// The locks are std's because each is one futex word. parking_lot's share a global table, which a
+/// forked child could inherit locked.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -12,9 +12,11 @@ struct Node<T> {
     next: *const Node<T>,
 }
 
+/// Maps handles to values that start as their default and are never removed.
 pub struct HandleMap<T, const BUCKETS: usize>([AtomicPtr<Node<T>>; BUCKETS]);
 
 impl<T: Default + Sync, const BUCKETS: usize> HandleMap<T, BUCKETS> {
+    /// Returns an empty map.
     #[allow(clippy::new_without_default)]
     pub const fn new() -> Self {
         Self([const { AtomicPtr::new(std::ptr::null_mut()) }; BUCKETS])
@@ -38,11 +40,13 @@ impl<T: Default + Sync, const BUCKETS: usize> HandleMap<T, BUCKETS> {
         None
     }
 
+    /// Returns the value of `handle`, if it has been inserted.
     #[inline(always)]
     pub fn get(&self, handle: u64) -> Option<&T> {
         self.search(self.bucket(handle).load(Acquire), handle)
     }
 
+    /// Returns the value of `handle`, after inserting the default if there was none.
     #[cold]
     pub fn insert(&self, handle: u64) -> &T {
         let bucket = self.bucket(handle);

@@ -6,13 +6,13 @@
 //! thread that calls it.
 //!
 //! A small block has a size that is a power of two, and is kept for reuse when it is freed. A large
-//! one is a mapping of its own. Rust aborts when an allocation fails, so a reserve stands in when
+//! one is a mapping of its own. Rust aborts when an allocation fails, so a reserve is used when
 //! nothing can be mapped. The reserve must cover what the end of the trace needs, which grows with
 //! the heap. So a heap that outgrows the small reserve maps a large one, and if it cannot, memory
 //! counts as exhausted while the small one is still enough.
 
-use super::AtomicStack;
-use super::stderr::say_without_allocating;
+use crate::atomic_stack::AtomicStack;
+use crate::stderr::print_without_allocating;
 use std::alloc::{GlobalAlloc, Layout};
 use std::ptr::{NonNull, null_mut, with_exposed_provenance_mut};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering::SeqCst};
@@ -45,7 +45,7 @@ static RESERVES: [Reserve; 2] = [
 
 /// Memory that is set aside. Blocks are taken from its start, and only the last can be given back.
 struct Reserve {
-    /// It is null until the memory has been mapped.
+    /// The start of the memory, or null until it has been mapped.
     base: AtomicPtr<u8>,
     bytes: usize,
     used: AtomicUsize,
@@ -81,16 +81,17 @@ fn in_reserve(block: *mut u8) -> Option<(&'static Reserve, usize)> {
 /// The library's global allocator. It serves alignments up to a page.
 pub struct Heap;
 
-/// Whether whatever gathers memory must stop, to leave the rest of the reserve for the exit.
+/// Returns whether whatever accumulates memory must stop, to leave the rest of the reserve for the
+/// exit.
 pub fn is_memory_exhausted() -> bool {
     IS_EXHAUSTED.load(SeqCst)
 }
 
-/// Prints the warning, once in a process.
+/// Warns that there is no memory, once in a process. It allocates nothing.
 pub fn warn_of_no_memory() {
-    static SAID: AtomicBool = AtomicBool::new(false);
-    if !SAID.swap(true, SeqCst) {
-        say_without_allocating(
+    static HAS_WARNED: AtomicBool = AtomicBool::new(false);
+    if !HAS_WARNED.swap(true, SeqCst) {
+        print_without_allocating(
             "rocprof-rs: cannot get memory; records may be dropped and counted, \
              and a crash may lose the last 100 ms\n",
         );

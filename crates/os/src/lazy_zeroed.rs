@@ -5,10 +5,13 @@ use std::ptr::null_mut;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
-/// A static that starts as all zeros. It takes no lock, and is never freed.
+/// Holds a value that starts as all zeros, and is allocated on first use. It takes no lock, and is
+/// never freed.
 pub struct LazyZeroed<T>(AtomicPtr<T>);
 
 impl<T: Sync> LazyZeroed<T> {
+    /// Returns one that has yet to allocate.
+    ///
     /// # Safety
     /// `T` has a size, and all zeros is a valid one.
     pub const unsafe fn new() -> Self {

@@ -4,6 +4,7 @@ use std::ptr::null_mut;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
+/// A linked list whose items are never removed or freed.
 pub struct List<T>(AtomicPtr<Node<T>>);
 
 struct Node<T> {
@@ -18,6 +19,7 @@ impl<T> Default for List<T> {
 }
 
 impl<T> List<T> {
+    /// Returns an empty list.
     pub const fn new() -> Self {
         Self(AtomicPtr::new(null_mut()))
     }
@@ -30,12 +32,13 @@ impl<T: Sync + 'static> List<T> {
         unsafe { self.0.load(Acquire).as_ref() }
     }
 
-    /// Oldest first.
+    /// Returns the items, oldest first.
     #[inline(always)]
     pub fn iter(&self) -> Items<T> {
         Items(self.first())
     }
 
+    /// Appends an item, and returns it. It walks the whole list.
     pub fn push(&self, value: T) -> &'static T {
         let node: &'static Node<T> = Box::leak(Box::new(Node { value, rest: Self::new() }));
         let pointer = std::ptr::from_ref(node).cast_mut();
@@ -47,6 +50,7 @@ impl<T: Sync + 'static> List<T> {
     }
 }
 
+/// Iterates over a [`List`].
 pub struct Items<T: 'static>(Option<&'static Node<T>>);
 
 impl<T> Clone for Items<T> {

@@ -1,15 +1,15 @@
-//! Questions to the dynamic loader.
+//! Calls of the dynamic loader, with its errors handled.
 
 use std::ffi::{CStr, c_int, c_void};
 use std::ptr::NonNull;
 
-/// The definition that ours hides, or that comes after us.
+/// Returns the next definition of a symbol after this library's, in the loader's order.
 pub fn next_symbol(name: &CStr) -> Option<NonNull<c_void>> {
     // SAFETY: it is a handle that `dlsym` takes.
     unsafe { symbol_in(libc::RTLD_NEXT, name) }
 }
 
-/// A miss leaves no `dlerror` behind.
+/// Returns a symbol's address in a library. A miss leaves no `dlerror` behind.
 ///
 /// # Safety
 /// `dlsym` takes the handle.
@@ -23,7 +23,7 @@ pub unsafe fn symbol_in(library: *mut c_void, name: &CStr) -> Option<NonNull<c_v
     }
 }
 
-/// The path by which the object that holds `address` was loaded.
+/// Returns the path by which the object that holds `address` was loaded.
 pub fn object_containing(address: usize) -> Option<Vec<u8>> {
     // SAFETY: `dladdr` accepts any address, and fills in a C string or null.
     unsafe {
@@ -34,7 +34,8 @@ pub fn object_containing(address: usize) -> Option<Vec<u8>> {
     }
 }
 
-/// Loads a library for good, or with `RTLD_NOLOAD` keeps one loaded. The error is the loader's.
+/// Loads a library permanently, or with `RTLD_NOLOAD` keeps one loaded. The error is the loader's
+/// message.
 pub fn open_library(path: &CStr, flags: c_int) -> Result<NonNull<c_void>, String> {
     // SAFETY: the path is a C string, and so is the error, if there is one.
     unsafe {

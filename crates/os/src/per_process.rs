@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicPtr, AtomicU32};
 /// How many forks lie between the first process and this one.
 static GENERATION: AtomicU32 = AtomicU32::new(0);
 
-/// A static that each process makes afresh on first use.
+/// Holds a value that each process makes afresh on first use.
 pub struct PerProcess<T>(AtomicPtr<(u32, T)>);
 
 impl<T: Default + Sync + 'static> Default for PerProcess<T> {
@@ -19,6 +19,7 @@ impl<T: Default + Sync + 'static> Default for PerProcess<T> {
 }
 
 impl<T: Default + Sync + 'static> PerProcess<T> {
+    /// Returns one whose value has yet to be made.
     pub const fn new() -> Self {
         Self(AtomicPtr::new(std::ptr::null_mut()))
     }
@@ -30,12 +31,13 @@ impl<T: Default + Sync + 'static> PerProcess<T> {
         (*generation == GENERATION.load(Relaxed)).then_some(value)
     }
 
-    /// The value, if this process has used it.
+    /// Returns the value, if this process has used it.
     #[inline]
     pub fn peek(&self) -> Option<&'static T> {
         Self::current(self.0.load(Acquire))
     }
 
+    /// Returns this process's value, and makes it if need be.
     #[inline]
     pub fn get(&self) -> &'static T {
         self.peek().unwrap_or_else(|| self.make())

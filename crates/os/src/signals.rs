@@ -1,4 +1,4 @@
-//! Signal masks.
+//! Blocks signals while the library holds a lock or writes on a thread of the program's.
 
 use std::mem::zeroed;
 
@@ -8,8 +8,8 @@ struct Blocked {
     pending: libc::sigset_t,
 }
 
-/// Runs `work` with the thread's signals held back. A write to a closed pipe or past the file
-/// size limit then fails, and does not kill the process.
+/// Runs `work` with the thread's signals blocked. A write to a closed pipe or past the file size
+/// limit then fails, and does not kill the process.
 pub fn without_signals<R>(work: impl FnOnce() -> R) -> R {
     // SAFETY: the sets are plain data, valid for the calls.
     let _blocked = unsafe {

@@ -1,10 +1,15 @@
-//! Our own threads. They are detached, receive no signal and never wait for the drain.
+//! Starts the library's *internal* threads. They are detached, receive no signal and never wait for
+//! the drain.
 //!
 //! `std::thread` registers TLS destructors, which takes the dynamic loader's lock: a thread started
 //! from a constructor inside `dlopen` would not run until that returned.
 
-use super::affinity::cpus_of_the_job;
-use super::{Object, catch_panic, in_each_object, warn, warn_of_no_memory, without_signals};
+use crate::affinity::cpus_of_the_job;
+use crate::guard::catch_panic;
+use crate::heap::warn_of_no_memory;
+use crate::objects::{Object, in_each_object};
+use crate::signals::without_signals;
+use crate::stderr::warn;
 use crate::this_thread::{gettid, is_internal_thread, set_internal_thread};
 use std::ffi::{CStr, c_void};
 use std::io;
@@ -15,14 +20,14 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 use std::time::Duration;
 
 const ATTEMPTS: u32 = 50;
-/// What our own code may use. The default of 8 MiB would count against the program's limits on
-/// address space and locked memory.
+/// The stack that the library's own code may use. The default of 8 MiB would count against the
+/// program's limits on address space and locked memory.
 const STACK_BYTES: usize = 192 << 10;
 
 static HAS_FAILED: AtomicBool = AtomicBool::new(false);
-/// glibc takes each thread's TLS from its stack.
+/// The size of a thread's TLS, which glibc takes from its stack.
 static TLS_BYTES: AtomicUsize = AtomicUsize::new(0);
-static AROUND_CREATION: OnceLock<fn(&mut dyn FnMut())> = OnceLock::new();
+static THREAD_HOOKS: OnceLock<fn(&mut dyn FnMut())> = OnceLock::new();
 
 #[derive(Clone, Copy, PartialEq)]
 enum Stack {
@@ -37,13 +42,15 @@ struct Start<F> {
     work: F,
 }
 
-/// `announce` is given the making of each thread of ours, to run between the plugins' hooks.
-pub fn set_thread_hooks(announce: fn(&mut dyn FnMut())) {
-    let _ = AROUND_CREATION.set(announce);
+/// Sets the function that runs the plugins' thread hooks. It is given a closure that creates an
+/// internal thread, and calls that between the hooks.
+pub fn set_thread_hooks(hooks: fn(&mut dyn FnMut())) {
+    let _ = THREAD_HOOKS.set(hooks);
 }
 
+/// Returns whether [`set_thread_hooks`] has been called.
 pub fn has_thread_hooks() -> bool {
-    AROUND_CREATION.get().is_some()
+    THREAD_HOOKS.get().is_some()
 }
 
 /// Learns what starting a thread needs from the loader, whose lock a forked child may find held.
@@ -58,7 +65,7 @@ pub fn prepare_for_threads() {
 /// by a fork. But a child reuses the stacks of its parent's threads, unless those were joined. So if
 /// the program has such an allocator, this leaves some threads that have ended and are never joined.
 pub fn keep_stacks_for_forks() {
-    /// For the drain, the writer and the collection periods.
+    /// One each for the drain, the writer and the collection periods.
     const STACKS: usize = 3;
 
     extern "C" fn note_id(id: *mut c_void) -> *mut c_void {
@@ -104,7 +111,7 @@ pub fn spawn(name: &'static CStr, work: impl FnOnce() + Send + 'static) -> io::R
     with_thread_hooks(|| create(name, Stack::Small, work))
 }
 
-/// Like [`spawn`], but it runs no code of a plugin's, so the caller may hold locks.
+/// Does the same as [`spawn()`], but runs no code of a plugin's, so the caller may hold locks.
 pub fn spawn_without_hooks(
     name: &'static CStr,
     work: impl FnOnce() + Send + 'static,
@@ -120,14 +127,14 @@ pub fn spawn_for_client(
     create(name, Stack::Default, work)
 }
 
-/// Runs the plugins' thread hooks around the making of a thread. A thread of ours skips them: a
-/// hook may wait for a thread of the program's, which may be waiting for ours.
+/// Runs the plugins' thread hooks around the creation of a thread. An internal thread skips them: a
+/// hook may wait for a thread of the program's, which may be waiting for the internal one.
 pub fn with_thread_hooks<R>(create: impl FnOnce() -> R) -> R {
-    let Some(announce) = AROUND_CREATION.get().filter(|_| !is_internal_thread()) else {
+    let Some(hooks) = THREAD_HOOKS.get().filter(|_| !is_internal_thread()) else {
         return create();
     };
     let (mut create, mut result) = (Some(create), None);
-    announce(&mut || result = create.take().map(|create| create()));
+    hooks(&mut || result = create.take().map(|create| create()));
     result.expect("the thread is made between the hooks")
 }
 
@@ -153,7 +160,8 @@ fn create<F: FnOnce() + Send + 'static>(
     Err(error)
 }
 
-/// glibc gives the same error for a lack of memory as for a limit on threads.
+/// Returns whether a stack can be mapped. glibc gives the same error for a lack of memory as for a
+/// limit on threads.
 fn is_there_memory_for_a_stack() -> bool {
     let (access, flags) = (libc::PROT_NONE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
     // SAFETY: a new mapping overlaps nothing, and nothing uses this one.
@@ -163,6 +171,8 @@ fn is_there_memory_for_a_stack() -> bool {
     }
 }
 
+/// Creates a joinable thread, and retries while Linux refuses for a passing reason.
+///
 /// # Safety
 /// `main` may be called with `data` on another thread.
 unsafe fn create_thread(
@@ -206,20 +216,20 @@ extern "C" fn main<F: FnOnce()>(start: *mut c_void) -> *mut c_void {
     // If this is the last thread, the program's exit handlers run on it.
     set_internal_thread(false);
     if stack == Stack::Small && has_main_thread_exited() {
-        leave_successor();
+        spawn_successor();
     }
     null_mut()
 }
 
-/// Whether the main thread has called `pthread_exit`, so that the last thread to end calls `exit`.
-/// The process's links in `/proc` are that thread's, and go with it.
+/// Returns whether the main thread has called `pthread_exit`, so that the last thread to end calls
+/// `exit`. The process's links in `/proc` are that thread's, and go with it.
 fn has_main_thread_exited() -> bool {
     std::fs::read_link("/proc/self/exe").is_err()
 }
 
 /// Starts a thread with the usual stack that ends just after this one, so that the program's exit
 /// handlers never run on a small stack.
-fn leave_successor() {
+fn spawn_successor() {
     extern "C" fn outlive(thread: *mut c_void) -> *mut c_void {
         while is_alive(thread.addr() as u32) {
             std::thread::sleep(Duration::from_micros(100));

@@ -1,6 +1,6 @@
-//! What we tell the user.
+//! Prints the library's messages on the program's standard error.
 
-use super::without_signals;
+use crate::signals::without_signals;
 use std::fmt::Display;
 use std::fs::File;
 use std::io::Write;
@@ -19,6 +19,7 @@ fn stderr_identity() -> Option<(u64, u64)> {
     }
 }
 
+/// Notes which file descriptor 2 is now, so that [`warn`] writes to no other.
 pub fn remember_stderr() {
     FIRST_STDERR.get_or_init(stderr_identity);
 }
@@ -29,15 +30,16 @@ pub fn warn(message: impl Display) {
     let mut line = String::new();
     // A name or a path in the message must not reach the terminal as its escape codes.
     for character in format!("rocprof-rs: {message}\n").chars() {
-        match character.is_control() && character != '\n' {
-            true => line.extend(character.escape_default()),
-            false => line.push(character),
+        if character.is_control() && character != '\n' {
+            line.extend(character.escape_default());
+        } else {
+            line.push(character);
         }
     }
-    say_without_allocating(&line);
+    print_without_allocating(&line);
 }
 
-pub(super) fn say_without_allocating(line: &str) {
+pub(super) fn print_without_allocating(line: &str) {
     let identity = stderr_identity();
     if identity.is_some() && FIRST_STDERR.get().is_none_or(|&first| first == identity) {
         // SAFETY: the descriptor is open, and is never closed here.

@@ -1,4 +1,4 @@
-//! What is known of the calling thread.
+//! The calling thread's ID, and whether it is one of the library's internal threads.
 
 use crate::fast_local;
 use std::cell::Cell;
@@ -17,6 +17,7 @@ pub fn is_internal_thread() -> bool {
     is_own_thread().get()
 }
 
+/// Marks the calling thread as internal, or as one of the program's.
 pub fn set_internal_thread(is_internal_thread: bool) {
     is_own_thread().set(is_internal_thread);
 }

@@ -53,6 +53,17 @@ impl Timeout {
     }
 }
 
+/// Polls `is_done`, for waits that are rare and mostly short. Returns false if the timeout expires.
+/// Time for which the process was stopped does not count.
+pub fn wait_until(timeout: Duration, mut is_done: impl FnMut() -> bool) -> bool {
+    let mut timeout = Timeout::new(timeout);
+    while !is_done() {
+        let Some(longest) = timeout.next_sleep() else { return false };
+        std::thread::sleep((timeout.elapsed() / 8).max(Duration::from_micros(50)).min(longest));
+    }
+    true
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

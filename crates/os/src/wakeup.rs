@@ -1,29 +1,36 @@
-//! Lets one thread sleep until another rings. Ringing is safe in a signal handler.
+//! Lets one thread sleep until another notifies it. Notifying is safe in a signal handler.
 
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::time::Duration;
 
-const QUIET: u32 = 0;
-const RUNG: u32 = 1;
+const IDLE: u32 = 0;
+const NOTIFIED: u32 = 1;
 const SLEEPING: u32 = 2;
 
+/// A futex for one sleeper, which remembers a notification until the next wait.
 #[derive(Default)]
 pub struct Wakeup(AtomicU32);
 
 impl Wakeup {
-    /// Makes a system call only if the other thread is asleep.
-    pub fn ring(&self) {
-        if self.0.swap(RUNG, SeqCst) == SLEEPING {
+    /// Returns one that has not been notified.
+    pub const fn new() -> Self {
+        Self(AtomicU32::new(IDLE))
+    }
+
+    /// Wakes the sleeper. It makes a system call only if that thread is asleep.
+    pub fn notify(&self) {
+        if self.0.swap(NOTIFIED, SeqCst) == SLEEPING {
             self.futex(libc::FUTEX_WAKE, 1, None);
         }
     }
 
-    /// Returns at once if the bell was rung since the last wait. May return early.
+    /// Sleeps until a notification or the limit. It returns at once if there has been a
+    /// notification since the last wait, and may return early.
     pub fn wait(&self, limit: Option<Duration>) {
-        if self.0.compare_exchange(QUIET, SLEEPING, SeqCst, SeqCst).is_ok() {
+        if self.0.compare_exchange(IDLE, SLEEPING, SeqCst, SeqCst).is_ok() {
             self.futex(libc::FUTEX_WAIT, SLEEPING, limit);
         }
-        self.0.swap(QUIET, SeqCst);
+        self.0.swap(IDLE, SeqCst);
     }
 
     fn futex(&self, operation: i32, value: u32, limit: Option<Duration>) {

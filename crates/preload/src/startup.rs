@@ -17,7 +17,6 @@ const SOURCES: &[&dyn Source] = &[
     &rocprof_source_hip::Hip,
     &rocprof_source_roctx::Marker,
     &rocprof_source_ompt::Ompt,
-    &periods::Periods,
 ];
 
 const NOT_STARTED: u32 = 0;
@@ -78,7 +77,7 @@ fn start_library() -> Option<()> {
         ring_bytes,
         when_full,
         sources: SOURCES,
-        open_store: || rocprof_client_tracer::open_store().inspect(|_| periods::begin()),
+        open_store: rocprof_client_tracer::open_store,
     });
     if has_clients {
         expect_clients();

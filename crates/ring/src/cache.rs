@@ -16,7 +16,7 @@ pub fn prepare_to_write<T>(place: *const T) {
     prepare_to_write_ahead::<0, T>(place);
 }
 
-/// For each line of a value that begins on one.
+/// Starts fetching each cache line of a value that begins on one.
 #[inline(always)]
 pub fn prepare_to_write_all<T>(value: &T) {
     let start = std::ptr::from_ref(value);
@@ -32,7 +32,8 @@ pub(crate) fn prepare_to_write_ahead<const BYTES: usize, T>(place: *const T) {
     };
 }
 
-/// Asks once, as a virtual machine traps the question, and with no lock for a fork to inherit.
+/// Returns whether the processor has `clflushopt`. It asks once, as a virtual machine traps
+/// `cpuid`, and with no lock for a fork to inherit.
 fn can_evict() -> bool {
     const UNKNOWN: u32 = u32::MAX;
     const CLFLUSHOPT: u32 = 1 << 23;

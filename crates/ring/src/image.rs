@@ -3,6 +3,7 @@
 use crate::Position;
 use crate::memory::{CONTROL_WORDS, Layout, PUBLISHED_WORD, RELEASED_WORD};
 
+/// Reads the entries that a copy of a ring's memory still holds.
 pub struct Image<'a> {
     published: Position,
     released: Position,
@@ -10,7 +11,7 @@ pub struct Image<'a> {
 }
 
 impl<'a> Image<'a> {
-    /// `None` if the words cannot be a ring.
+    /// Returns the image, or `None` if the words cannot be a ring.
     pub fn new(memory: &'a [u64]) -> Option<Self> {
         let (control, halves) = memory.split_at_checked(CONTROL_WORDS)?;
         let (published, released) = (control[PUBLISHED_WORD], control[RELEASED_WORD]);
@@ -30,7 +31,8 @@ impl<'a> Image<'a> {
         }
     }
 
-    /// What was published, and neither released nor before `from`, in runs of whole entries.
+    /// Returns what was published, and is neither released nor before `from`, in runs of whole
+    /// entries.
     pub fn unreleased(&self, from: Position) -> impl Iterator<Item = &'a [u64]> + use<'a> {
         let (halves, end) = (self.halves, self.published);
         let layout = Layout { half_words: halves.len() / 2 };

@@ -11,6 +11,8 @@
 //! All shared state is inside the [`Memory`], which may be a file mapping: [`Image`] reads what a
 //! dead process left there.
 
+#![deny(missing_docs)]
+
 mod cache;
 mod image;
 mod memory;
@@ -62,13 +64,13 @@ unsafe impl Send for Producer {}
 pub struct Full;
 
 impl Producer {
-    /// Whether the active half has room for that many more words.
+    /// Returns whether the active half has space for that many more words.
     #[inline(always)]
     pub fn fits(&self, words: usize) -> bool {
         self.cursor.wrapping_add(words) <= self.half_end
     }
 
-    /// Room for `words` in the active half. `None` calls for [`Producer::switch_halves`].
+    /// Reserves `words` in the active half. `None` calls for [`Producer::switch_halves`].
     #[inline(always)]
     pub fn reserve(&mut self, words: usize) -> Option<Reservation<'_>> {
         self.fits(words).then_some(Reservation { start: self.cursor, producer: self, words })
@@ -103,12 +105,12 @@ impl Producer {
         self.memory.published.load(Relaxed)
     }
 
-    /// How far the consumer has come. It moves as long as the consumer does.
+    /// Returns the position up to which the consumer has released the ring.
     pub fn released(&self) -> Position {
         self.memory.released.load(Relaxed)
     }
 
-    /// Whether a whole half or more awaits the consumer.
+    /// Returns whether a whole half or more awaits the consumer.
     pub fn consumer_is_late(&self) -> bool {
         self.position() - self.released() >= self.memory.half_words() as u64
     }
@@ -122,6 +124,7 @@ pub struct Reservation<'a> {
 }
 
 impl Reservation<'_> {
+    /// Writes one word of the entry. It panics if `index` is outside the reservation.
     #[inline(always)]
     pub fn set(&mut self, index: usize, value: u64) {
         assert!(index < self.words);
@@ -142,23 +145,24 @@ impl Reservation<'_> {
 
 /// The reading end.
 pub struct Consumer {
-    /// All before this has been handed out, though perhaps not yet released.
+    /// The position up to which words have been handed out, though perhaps not yet released.
     read: Position,
     memory: Memory,
 }
 
 impl Consumer {
-    /// The end of what can be read now.
+    /// Returns the end of what can be read now.
     pub fn published(&self) -> Position {
         self.memory.published.load(Acquire)
     }
 
-    /// The end of what has been read.
+    /// Returns the end of what has been read.
     pub fn position(&self) -> Position {
         self.read
     }
 
-    /// The next words before `end`, as far as their half goes. `None` once `end` is reached.
+    /// Returns the next words before `end`, as far as their half goes, or `None` once `end` is
+    /// reached.
     pub fn read(&mut self, end: Position) -> Option<Batch<'_>> {
         let words = self.memory.layout().run(self.read, end.min(self.published()))?;
         self.read += words.len() as u64;
@@ -176,14 +180,16 @@ impl Consumer {
     }
 }
 
-/// Whole entries, perhaps followed by zeros.
+/// Holds whole entries, perhaps followed by zeros.
 pub struct Batch<'a> {
     words: &'a [Word],
+    /// The position just after the batch.
     pub end: Position,
 }
 
 #[cfg(not(test))]
 impl<'a> Batch<'a> {
+    /// Returns the words of the batch.
     pub fn words(&self) -> &'a [u64] {
         // SAFETY: a `Word` is a `u64`, and the producer leaves these alone until `release`,
         // which needs the consumer that this batch borrows.

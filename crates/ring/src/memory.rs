@@ -10,7 +10,7 @@ use loom::sync::atomic::AtomicU64;
 #[cfg(not(test))]
 use std::sync::atomic::AtomicU64;
 
-/// Words before the halves. Each position has a pair of cache lines to itself.
+/// The number of words before the halves. Each position has a pair of cache lines to itself.
 pub const CONTROL_WORDS: usize = 32;
 pub(crate) const PUBLISHED_WORD: usize = 0;
 pub(crate) const RELEASED_WORD: usize = 16;
@@ -43,7 +43,7 @@ pub struct Memory {
 }
 
 impl Memory {
-    /// Takes [`CONTROL_WORDS`] and two equal halves.
+    /// Lays a ring out in `memory`: [`CONTROL_WORDS`] words, and then two equal halves.
     ///
     /// # Safety
     /// The words must be zero, and serve one [`crate::split`] and nothing else.
@@ -83,7 +83,7 @@ impl Layout {
         (position % (2 * self.half_words as u64)) as usize
     }
 
-    /// The indices from `start` to `end` or the end of its half, whichever comes first.
+    /// Returns the indices from `start` to `end` or to the end of its half, whichever comes first.
     pub(crate) fn run(self, start: Position, end: Position) -> Option<Range<usize>> {
         let first = self.index(start);
         let left_in_half = self.half_words - first % self.half_words;

@@ -95,7 +95,7 @@ fn a_half_stays_untouched_until_it_is_released() {
     });
 }
 
-/// What a flush of the rings rests on.
+/// A flush of the rings depends on this.
 #[test]
 fn one_sweep_finds_all_that_was_published_before_it_was_asked_for() {
     loom::model(|| {

@@ -3,7 +3,8 @@
 use rocprof_core::{CallbackEvent, ClientDataStorage, Event, Phase, SharedPayload, Thread, clock};
 use rocprof_record::{ContextSet, Op};
 
-/// A `rocprofiler_callback_tracing_marker_api_data_t`. Every argument takes a word.
+/// Has the layout of `rocprofiler_callback_tracing_marker_api_data_t`, in which every argument
+/// takes 64 bits.
 #[repr(C)]
 pub(crate) struct Payload {
     size: usize,
@@ -18,8 +19,9 @@ impl Payload {
     }
 }
 
-/// An argument or a result, as a client reads it.
+/// Converts an argument or a result to the 64 bits in which a client reads it.
 pub trait Word: Copy {
+    /// Returns the value as a payload holds it.
     fn word(self) -> u64;
 }
 
@@ -59,7 +61,7 @@ pub fn report<R>(op: Op, contexts: ContextSet, call: impl FnOnce() -> R) -> R {
     result
 }
 
-/// [`report`] for a call that clients hear of.
+/// Does the same as [`report`], for a call for which clients have callbacks.
 #[inline(always)]
 pub fn report_with_callbacks<R: Word>(
     op: Op,
@@ -67,9 +69,9 @@ pub fn report_with_callbacks<R: Word>(
     args: [u64; 2],
     call: impl FnOnce() -> R,
 ) -> R {
-    let (room, mut payload) = (&mut ClientDataStorage::new(), Payload::new(args));
+    let (storage, mut payload) = (&mut ClientDataStorage::new(), Payload::new(args));
     let Some((callbacks, _guard)) =
-        CallbackEvent::begin(op, contexts, room, |thread, _| Some(thread.correlation()))
+        CallbackEvent::begin(op, contexts, storage, |thread, _| Some(thread.correlation()))
     else {
         return call();
     };

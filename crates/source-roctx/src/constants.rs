@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 static START: AtomicUsize = AtomicUsize::new(0);
 static LENGTH: AtomicUsize = AtomicUsize::new(0);
 
-/// Until this is called, nothing counts as constant.
+/// Finds the executable's read-only data. Until this is called, nothing counts as constant.
 pub fn find_constants() {
     let of_executable = in_each_object(|object| object.path.is_empty().then(|| object.constants()));
     if let Some(constants) = of_executable.first() {

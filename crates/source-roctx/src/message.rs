@@ -2,11 +2,11 @@
 
 use crate::call::{Payload, Word};
 use crate::constants::is_constant;
-use rocprof_core::{Event, FastPath, Text, Thread, lose};
+use rocprof_core::{CallbackText, Event, FastPath, Thread, lose};
 use rocprof_record::{ContextSet, Loss, Op, TextId, TextRole};
 use std::ffi::c_char;
 
-/// A C string of the program's, or null, which reads as empty.
+/// Wraps a C string of the program's, or null, which reads as empty.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
 pub struct Message(pub(crate) *const c_char);
@@ -24,17 +24,17 @@ impl Message {
         if self.0.is_null() { c"".as_ptr() } else { self.0 }
     }
 
-    /// What listeners see at its range's end.
+    /// Returns the text for the exit callbacks of the message's range.
     #[inline(always)]
-    pub(crate) fn kept_text(&self) -> Text<'_> {
+    pub(crate) fn callback_text(&self) -> CallbackText<'_> {
         if is_constant(self.0.addr()) {
-            return Text::Constant(self.0);
+            return CallbackText::Constant(self.0);
         }
-        Text::Fleeting(self.kept_bytes())
+        CallbackText::Borrowed(self.bytes())
     }
 
     #[inline(always)]
-    pub(crate) fn kept_bytes(&self) -> &[u8] {
+    pub(crate) fn bytes(&self) -> &[u8] {
         // SAFETY: a `Message` comes only from C, as an argument that lasts for the call.
         unsafe {
             let length = libc::strnlen(self.text(), TextRole::Message.max_bytes());
@@ -53,7 +53,8 @@ impl Message {
         unsafe { thread.intern_message(self.text()) }
     }
 
-    /// `None` if nobody wants it, or it is lost: a range without its name would mislead.
+    /// Returns the event for this message, or `None` if no context wants it or its text was
+    /// dropped. A range without its name would mislead.
     #[inline(always)]
     pub(crate) fn event(
         self,
@@ -71,9 +72,9 @@ impl Message {
         Some(Event::new(op, contexts, [text.0]))
     }
 
-    /// [`Message::event`] for the short way.
+    /// Does the same as [`Message::event`], on the fast path.
     #[inline(always)]
-    pub(crate) fn known_event(
+    pub(crate) fn cached_event(
         self,
         op: Op,
         thread: &FastPath,
@@ -84,9 +85,15 @@ impl Message {
         Some(Event::new(op, contexts, [text.0]))
     }
 
-    /// [`Message::event`] for one that listeners hear of, whether or not it makes a record.
+    /// Does the same as [`Message::event`], but returns an event with no contexts in place of
+    /// `None`.
     #[inline(always)]
-    pub(crate) fn heard_event(self, op: Op, thread: &mut Thread, keeping: ContextSet) -> Event<1> {
-        self.event(op, thread, keeping).unwrap_or(Event::new(op, ContextSet::NONE, [0]))
+    pub(crate) fn event_or_placeholder(
+        self,
+        op: Op,
+        thread: &mut Thread,
+        recording: ContextSet,
+    ) -> Event<1> {
+        self.event(op, thread, recording).unwrap_or(Event::new(op, ContextSet::NONE, [0]))
     }
 }

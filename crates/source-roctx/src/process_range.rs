@@ -1,16 +1,16 @@
 //! Start and stop: ranges that any thread may end.
 //!
-//! A traced range waits in a place of a table. Its ID holds the place's number below the range's
+//! A traced range waits in an entry of a table. Its ID holds the entry's number below the range's
 //! correlation ID, so a stop finds it at once, and a stale or invented ID matches nothing.
 
-use crate::{Message, chosen, note_unmatched};
+use crate::filter;
+use crate::message::Message;
+use crate::unmatched::note_unmatched;
 use rocprof_core::{
     CallbackEvent, ClientDataStorage, Correlation, Event, Pending, Phase, SharedPayload, Thread,
 };
 use rocprof_core::{clock, has_callbacks, interest, lose};
-use rocprof_os::PerProcess;
-use rocprof_os::fast_local;
-use rocprof_os::{lock, transparently};
+use rocprof_os::{PerProcess, fast_local, lock, transparently};
 use rocprof_record::{ContextSet, Loss, Op, Ticks};
 use std::cell::{Cell, UnsafeCell};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -18,50 +18,50 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Mutex, OnceLock};
 
 const NUMBER_BITS: u32 = 16;
-const PLACES_PER_BLOCK: usize = 64;
-/// Numbers count from 1; 0 is the mark of an untraced range.
-const BLOCKS: usize = (1 << NUMBER_BITS) / PLACES_PER_BLOCK - 1;
+const ENTRIES_PER_BLOCK: usize = 64;
+/// Entries are numbered from 1, since 0 marks an untraced range.
+const BLOCKS: usize = (1 << NUMBER_BITS) / ENTRIES_PER_BLOCK - 1;
 const FREE: u64 = 0;
 
-static TABLE: PerProcess<Table> = PerProcess::new();
+static OPEN_RANGES: PerProcess<OpenRanges> = PerProcess::new();
 
 #[repr(align(64))]
-struct Place {
+struct Entry {
     range_id: AtomicU64,
-    is_chosen: AtomicBool,
+    passes_filter: AtomicBool,
     pending: UnsafeCell<Pending>,
 }
 
-// SAFETY: `pending` belongs to whoever has the place's number from a free list, or has swapped
+// SAFETY: `pending` belongs to whoever has the entry's number from a free list, or has swapped
 // `range_id` for `FREE`.
-unsafe impl Sync for Place {}
+unsafe impl Sync for Entry {}
 
-struct Table {
-    blocks: Vec<OnceLock<Vec<Place>>>,
+struct OpenRanges {
+    blocks: Vec<OnceLock<Vec<Entry>>>,
     free: Mutex<Vec<u16>>,
 }
 
-impl Default for Table {
+impl Default for OpenRanges {
     fn default() -> Self {
         Self { blocks: (0..BLOCKS).map(|_| OnceLock::new()).collect(), free: Mutex::default() }
     }
 }
 
-impl Table {
+impl OpenRanges {
     #[inline(always)]
-    fn place(&self, number: u16) -> Option<&Place> {
+    fn entry(&self, number: u16) -> Option<&Entry> {
         let index = usize::from(number).checked_sub(1)?;
-        self.blocks.get(index / PLACES_PER_BLOCK)?.get()?.get(index % PLACES_PER_BLOCK)
+        self.blocks.get(index / ENTRIES_PER_BLOCK)?.get()?.get(index % ENTRIES_PER_BLOCK)
     }
 
-    /// `None` unless the range is open. Its place is then the caller's alone.
+    /// Returns the range's record if the range is open. Its entry is then the caller's alone.
     #[inline(always)]
     #[allow(clippy::mut_from_ref)]
     fn claim(&self, range_id: u64) -> Option<&mut Pending> {
-        let place = self.place(range_id as u16)?;
-        place.range_id.compare_exchange(range_id, FREE, Acquire, Relaxed).ok()?;
+        let entry = self.entry(range_id as u16)?;
+        entry.range_id.compare_exchange(range_id, FREE, Acquire, Relaxed).ok()?;
         // SAFETY: this thread swapped the ID out.
-        Some(unsafe { &mut *place.pending.get() })
+        Some(unsafe { &mut *entry.pending.get() })
     }
 
     #[cold]
@@ -69,26 +69,28 @@ impl Table {
         let mut free = lock(&self.free);
         if free.is_empty() {
             let block = self.blocks.iter().position(|block| block.get().is_none())?;
-            let place = |pending| Place {
+            let entry = |pending| Entry {
                 range_id: AtomicU64::new(FREE),
-                is_chosen: AtomicBool::new(false),
+                passes_filter: AtomicBool::new(false),
                 pending: UnsafeCell::new(pending),
             };
-            let places: Vec<Place> = thread.new_pending(PLACES_PER_BLOCK).map(place).collect();
-            free.extend((1..=places.len()).map(|index| (block * PLACES_PER_BLOCK + index) as u16));
-            self.blocks[block].get_or_init(|| places);
+            let entries: Vec<Entry> = thread.new_pending(ENTRIES_PER_BLOCK).map(entry).collect();
+            free.extend(
+                (1..=entries.len()).map(|index| (block * ENTRIES_PER_BLOCK + index) as u16),
+            );
+            self.blocks[block].get_or_init(|| entries);
         }
         free.pop()
     }
 }
 
-/// Free places that this thread keeps, so that it needs no lock.
+/// Holds the free entries that this thread keeps, so that it needs no lock.
 struct Spares {
     count: Cell<usize>,
     numbers: [Cell<u16>; 12],
 }
 
-fast_local!(fn spare_places() -> &Spares);
+fast_local!(fn spare_range_entries() -> &Spares);
 
 impl Spares {
     #[inline(always)]
@@ -98,7 +100,7 @@ impl Spares {
     }
 
     #[inline(always)]
-    fn put(&self, number: u16, table: &Table) {
+    fn put(&self, number: u16, table: &OpenRanges) {
         if let Some(spare) = self.numbers.get(self.count.get()) {
             spare.set(number);
             self.count.set(self.count.get() + 1);
@@ -110,15 +112,15 @@ impl Spares {
     }
 }
 
-/// Gives this thread's free places back.
+/// Gives this thread's free entries back.
 pub(crate) fn thread_exits() {
-    if let Some(table) = TABLE.peek() {
-        lock(&table.free).extend(std::iter::from_fn(|| spare_places().take()));
+    if let Some(table) = OPEN_RANGES.peek() {
+        lock(&table.free).extend(std::iter::from_fn(|| spare_range_entries().take()));
     }
 }
 
 pub(crate) fn forked() {
-    spare_places().count.set(0);
+    spare_range_entries().count.set(0);
 }
 
 /// Opens a range. Returns its ID, which is never zero.
@@ -126,8 +128,36 @@ pub(crate) fn forked() {
 pub fn start(message: Message) -> u64 {
     static UNTRACED: AtomicU64 = AtomicU64::new(1 << NUMBER_BITS);
     let contexts = interest(Op::PROCESS_RANGE);
-    let traced = if contexts.is_empty() { None } else { start_traced(message, contexts) };
+    let traced = if filter::is_set() && filter::matches(message) {
+        start_matching(message, contexts)
+    } else if contexts.is_empty() {
+        None
+    } else {
+        start_traced(message, contexts)
+    };
     traced.unwrap_or_else(|| UNTRACED.fetch_add(1 << NUMBER_BITS, Relaxed))
+}
+
+/// Starts a range that passes the filter. It takes an entry even if it makes no record, because its
+/// stop must be recognized.
+#[cold]
+#[inline(never)]
+fn start_matching(message: Message, contexts: ContextSet) -> Option<u64> {
+    filter::process_range_started();
+    let range_id = if has_callbacks(Op::PROCESS_RANGE, contexts) {
+        start_with_callbacks(message, contexts)
+    } else {
+        Thread::with(contexts, |thread, contexts| {
+            let event = message.event_or_placeholder(Op::PROCESS_RANGE, thread, contexts);
+            open(thread, event).map(Opened::publish)
+        })
+        .flatten()
+    };
+    match range_id.and_then(|range_id| OPEN_RANGES.peek()?.entry(range_id as u16)) {
+        Some(entry) => entry.passes_filter.store(true, Relaxed),
+        None => filter::process_range_stopped(),
+    }
+    range_id
 }
 
 #[inline(never)]
@@ -143,57 +173,57 @@ fn start_traced(message: Message, contexts: ContextSet) -> Option<u64> {
 
 #[inline(never)]
 fn start_with_callbacks(message: Message, contexts: ContextSet) -> Option<u64> {
-    let (room, mut payload, mut opened) = (&mut ClientDataStorage::new(), message.payload(), None);
-    let is_chosen = chosen::starting(message);
-    let heard = CallbackEvent::begin(Op::PROCESS_RANGE, contexts, room, |thread, keeping| {
-        let event = message.heard_event(Op::PROCESS_RANGE, thread, keeping);
+    let (storage, mut payload, mut opened) =
+        (&mut ClientDataStorage::new(), message.payload(), None);
+    let begun = CallbackEvent::begin(Op::PROCESS_RANGE, contexts, storage, |thread, recording| {
+        let event = message.event_or_placeholder(Op::PROCESS_RANGE, thread, recording);
         opened = open(thread, event);
         opened.as_ref().map(|opened| opened.correlation)
     });
-    let Some(((callbacks, _guard), opened)) = heard.zip(opened) else {
-        chosen::stopped(is_chosen);
-        return None;
-    };
-    opened.place.is_chosen.store(is_chosen, Relaxed);
+    let ((callbacks, _guard), opened) = begun.zip(opened)?;
     // SAFETY: it is the payload of a range, and outlives the callbacks.
     let shared = unsafe { SharedPayload::new(&raw mut payload) };
     callbacks.invoke(Phase::Enter, shared);
-    // SAFETY: the place is this thread's until it is published.
-    callbacks.suspend_in(unsafe { &mut *opened.place.pending.get() }, Some(message.kept_text()));
+    // SAFETY: the entry is this thread's until it is published.
+    callbacks
+        .suspend_in(unsafe { &mut *opened.entry.pending.get() }, Some(message.callback_text()));
     Some(opened.publish())
 }
 
-/// A range that no stop can find yet.
+/// Holds a range that no stop can find yet.
 struct Opened {
     number: u16,
-    place: &'static Place,
+    entry: &'static Entry,
     correlation: Correlation,
 }
 
 #[inline(always)]
 fn open(thread: &mut Thread, event: Event<1>) -> Option<Opened> {
-    let number = spare_places().take().or_else(|| transparently(|| TABLE.get().take_free(thread))?);
-    let Some((number, place)) =
-        number.and_then(|number| Some((number, TABLE.peek()?.place(number)?)))
+    let number = spare_range_entries()
+        .take()
+        .or_else(|| transparently(|| OPEN_RANGES.get().take_free(thread))?);
+    let Some((number, entry)) =
+        number.and_then(|number| Some((number, OPEN_RANGES.peek()?.entry(number)?)))
     else {
         lose(event.contexts, Loss::NoRoom);
         return None;
     };
     let correlation = thread.correlation();
-    // SAFETY: the place came from a free list.
-    thread.open(unsafe { &mut *place.pending.get() }, event, correlation, clock::now().0);
-    Some(Opened { number, place, correlation })
+    // SAFETY: the entry came from a free list.
+    thread.open(unsafe { &mut *entry.pending.get() }, event, correlation, clock::now().0);
+    Some(Opened { number, entry, correlation })
 }
 
 impl Opened {
     #[inline(always)]
     fn publish(self) -> u64 {
         let range_id = self.correlation.id.0 << NUMBER_BITS | u64::from(self.number);
-        self.place.range_id.store(range_id, Release);
+        self.entry.range_id.store(range_id, Release);
         range_id
     }
 }
 
+/// Closes the range with this ID, on any thread.
 #[inline(always)]
 pub fn stop(range_id: u64) {
     if range_id as u16 != 0 {
@@ -203,8 +233,8 @@ pub fn stop(range_id: u64) {
 
 #[inline(never)]
 extern "C-unwind" fn stop_traced(range_id: u64) {
-    static SAID: AtomicBool = AtomicBool::new(false);
-    let Some(table) = TABLE.peek() else { return };
+    static IS_NOTED: AtomicBool = AtomicBool::new(false);
+    let Some(table) = OPEN_RANGES.peek() else { return };
     // A range that cannot be closed here stays in the trace as open, so nothing is lost.
     let is_known = if has_callbacks(Op::PROCESS_RANGE, ContextSet::ALL) {
         stop_with_callbacks(table, range_id)
@@ -216,7 +246,7 @@ extern "C-unwind" fn stop_traced(range_id: u64) {
     };
     if is_known == Some(None) {
         note_unmatched(
-            &SAID,
+            &IS_NOTED,
             Op::PROCESS_RANGE,
             "roctxRangeStop was called for a range that was not open",
         );
@@ -224,7 +254,7 @@ extern "C-unwind" fn stop_traced(range_id: u64) {
 }
 
 #[inline(never)]
-fn stop_with_callbacks(table: &'static Table, range_id: u64) -> Option<Option<()>> {
+fn stop_with_callbacks(table: &'static OpenRanges, range_id: u64) -> Option<Option<()>> {
     let claimed = Thread::with_own(|thread| {
         table.claim(range_id).map(|pending| {
             (CallbackEvent::resume_from(Op::PROCESS_RANGE, thread, pending), pending)
@@ -236,14 +266,24 @@ fn stop_with_callbacks(table: &'static Table, range_id: u64) -> Option<Option<()
         // SAFETY: it is the payload of a range, and outlives the callbacks.
         let shared = unsafe { SharedPayload::new(&raw mut payload) };
         callbacks.invoke(Phase::Exit, shared);
-        chosen::stopped(table.place(range_id as u16).is_some_and(|it| it.is_chosen.load(Relaxed)));
         Thread::with_own(|thread| close(thread, table, range_id, pending, end));
     }))
 }
 
 #[inline(always)]
-fn close(thread: &mut Thread, table: &Table, range_id: u64, pending: &mut Pending, end: Ticks) {
+fn close(
+    thread: &mut Thread,
+    table: &OpenRanges,
+    range_id: u64,
+    pending: &mut Pending,
+    end: Ticks,
+) {
     let start = pending.slot().start();
     thread.close::<1>(pending, start.0, end.0);
-    spare_places().put(range_id as u16, table);
+    if filter::is_set()
+        && table.entry(range_id as u16).is_some_and(|it| it.passes_filter.swap(false, Relaxed))
+    {
+        filter::process_range_stopped();
+    }
+    spare_range_entries().put(range_id as u16, table);
 }

@@ -1,9 +1,12 @@
 //! Sends records to the buffers of the contexts that wanted them, with times in nanoseconds.
 
-use super::retire::{self, Balances};
-use super::shortcut::{Plans, Run};
-use crate::client::Filling;
-use crate::{RingId, Route, Routed, Series, clock, context, is_selected};
+use super::retire::Balances;
+use super::route_cache::{RouteCache, Run};
+use crate::buffers::{LockedBuffer, Route, Routed, Series};
+use crate::clock;
+use crate::interest::{self, is_selected};
+use crate::loss::{self, DroppedBalance};
+use crate::sink::RingId;
 use rocprof_record::layout::{ARGS, gpu};
 use rocprof_record::{Anchor, ContextSet, CorrelationId, Header, Line, Op};
 use rocprof_record::{Record, Records, Tag, Ticks, Timeline};
@@ -11,7 +14,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 const MAX_ANCHORS: usize = 4096;
 
-/// Tells a record from all others, also from the other work of the same call.
+/// Distinguishes a record from all others, also from the other work of the same call.
 type Identity = (CorrelationId, Op, u64);
 
 fn identity(record: &Record) -> Identity {
@@ -22,33 +25,34 @@ fn identity(record: &Record) -> Identity {
 pub(super) struct Router {
     timeline: Timeline,
     line: Line,
-    /// No later tick has been converted.
-    horizon: Ticks,
+    /// The latest tick that has been converted to nanoseconds.
+    latest_tick_converted: Ticks,
     balances: Balances,
-    /// No record that has been routed ends later, in nanoseconds.
+    /// The latest end of any routed record, in nanoseconds.
     latest_end: u64,
-    /// The contexts that get no more.
+    /// The contexts that get no more records.
     cut_off: ContextSet,
-    /// A record is published before its slot is freed, so each ring's last may still look open.
+    /// The last record of each ring. A record is published before its slot is freed, so this one
+    /// may still look open.
     last_routed: FxHashMap<u32, Identity>,
-    /// While contexts are being cut off: the records that were open and have not come since.
+    /// The records that were open when a cut-off began, and have not been routed since.
     unfinished: FxHashSet<Identity>,
 }
 
 /// Keeps a buffer locked for as long as records go to the same one.
 #[derive(Default)]
-struct Outlet(Option<Filling>);
+struct CurrentBuffer(Option<LockedBuffer>);
 
-impl Outlet {
+impl CurrentBuffer {
     #[inline(always)]
-    fn take(&mut self, route: &Route) -> Filling {
+    fn take(&mut self, route: &Route) -> LockedBuffer {
         let kept = self.0.take().filter(|filling| std::ptr::eq(filling.buffer, route.buffer));
         kept.unwrap_or_else(|| route.buffer.lock())
     }
 
     #[inline(always)]
     fn push(&mut self, route: &Route, routed: &Routed) {
-        let write = |place: &mut _| (route.encode)(routed, place);
+        let write = |destination: &mut _| (route.encode)(routed, destination);
         self.0 = Some(self.take(route).push(route.words, true, write));
     }
 
@@ -66,12 +70,12 @@ impl Router {
     }
 
     pub(super) fn route(&mut self, ring: RingId, words: &[u64]) {
-        if !(Route::contexts() - self.cut_off).intersects(context::ever_started()) {
+        if !(Route::contexts() - self.cut_off).intersects(interest::ever_started()) {
             return;
         }
         self.follow_clock();
         let tracks_retirement = is_selected(Op::RETIREMENT);
-        let (mut outlet, mut plans) = (Outlet::default(), Plans::new());
+        let (mut current, mut cache) = (CurrentBuffer::default(), RouteCache::new());
         let (mut rest, mut last) = (words, &words[..0]);
         while let Some((record, after)) = Record::split_first(rest) {
             let (this, contexts) =
@@ -80,49 +84,59 @@ impl Router {
                 continue;
             }
             last = this;
-            self.deliver(&mut outlet, record);
+            self.deliver(&mut current, record);
             if tracks_retirement {
-                self.settle(&mut outlet, record.id(), record.balance(), contexts);
-            } else if plans.learn(&record, contexts - self.cut_off)
+                self.settle(&mut current, record.id(), record.balance(), contexts);
+            } else if cache.learn(&record, contexts - self.cut_off)
                 && let run @ Run { words_read: 1.., .. } =
-                    self.take_shortcut(&mut outlet, &plans, rest)
+                    self.route_cached_run(&mut current, &cache, rest)
             {
                 (last, rest) = (&rest[run.last..], &rest[run.words_read..]);
             }
         }
         self.last_routed.extend(Records(last).next().map(|record| (ring.0, identity(&record))));
         if !self.unfinished.is_empty() {
-            Records(words).for_each(|record| _ = self.unfinished.remove(&identity(&record)));
+            for record in Records(words) {
+                self.unfinished.remove(&identity(&record));
+            }
         }
     }
 
-    fn take_shortcut(&mut self, outlet: &mut Outlet, plans: &Plans, words: &[u64]) -> Run {
-        let Some(filling) = &mut outlet.0 else {
-            return plans.follow(words, self.line, (None, &mut [])).0;
+    /// Routes the records at the start of `words` for as long as the cache knows their headers.
+    fn route_cached_run(
+        &mut self,
+        current: &mut CurrentBuffer,
+        cache: &RouteCache,
+        words: &[u64],
+    ) -> Run {
+        let Some(filling) = &mut current.0 else {
+            return cache.follow(words, self.line, (None, &mut [])).0;
         };
         let (buffer, mut run) = (filling.buffer, Run::default());
-        filling.extend(|room| {
+        filling.extend(|space| {
             let written;
-            (run, written) = plans.follow(words, self.line, (Some(buffer), room));
+            (run, written) = cache.follow(words, self.line, (Some(buffer), space));
             written
         });
         if run.latest_tick != 0 {
-            self.horizon = self.horizon.max(Ticks(run.latest_tick));
+            self.latest_tick_converted = self.latest_tick_converted.max(Ticks(run.latest_tick));
             self.latest_end = self.latest_end.max(self.nanos(run.latest_tick));
         }
         run
     }
 
     pub(super) fn settle_dropped(&mut self) {
-        for (id, share, contexts) in retire::take_dropped() {
-            self.settle(&mut Outlet::default(), id, share, contexts);
+        for DroppedBalance { id, balance, contexts } in loss::take_balances() {
+            self.settle(&mut CurrentBuffer::default(), id, balance, contexts);
         }
     }
 
-    /// The first step of cutting contexts off. A sweep must come between the two.
-    pub(super) fn watch(&mut self, open: &[u64]) {
+    /// Notes the open records, for [`Router::cut_off`]. A sweep must come between the two.
+    pub(super) fn begin_cut_off(&mut self, open: &[u64]) {
         self.unfinished = Records(open).map(|record| identity(&record)).collect();
-        self.last_routed.values().for_each(|last| _ = self.unfinished.remove(last));
+        for last in self.last_routed.values() {
+            self.unfinished.remove(last);
+        }
     }
 
     /// Settles what the contexts leave open, and retires their IDs. They get nothing afterwards.
@@ -139,7 +153,7 @@ impl Router {
         let now = self.nanos(clock::now().0).max(self.latest_end);
         self.latest_end = now;
 
-        let mut outlet = Outlet::default();
+        let mut current = CurrentBuffer::default();
         let mut ids: FxHashSet<CorrelationId> = self.balances.unsettled(contexts).collect();
         for record in open {
             ids.insert(record.id());
@@ -148,16 +162,16 @@ impl Router {
                 Route::of(record.op()).filter(|route| left.intersects(route.context.as_set()))
             {
                 if record.op().runs_on_gpu() {
-                    outlet.count_as_dropped(route);
+                    current.count_as_dropped(route);
                 } else if route.ends_with_client {
                     let start = self.nanos(record.start()).min(now);
-                    outlet.push(route, &Routed { record, start, end: now, tag: Tag::default() });
+                    current.push(route, &Routed { record, start, end: now, tag: Tag::default() });
                 }
             }
         }
-        let audience = contexts & context::ever_started();
+        let receivers = contexts & interest::ever_started();
         for id in ids {
-            self.retire(&mut outlet, id, |route| audience.intersects(route.context.as_set()));
+            self.retire(&mut current, id, |route| receivers.intersects(route.context.as_set()));
         }
         self.cut_off = self.cut_off | contexts;
     }
@@ -167,8 +181,10 @@ impl Router {
     fn follow_clock(&mut self) {
         let now = clock::anchor();
         if self.timeline.is_anchor_due(now.nanos) {
-            self.timeline
-                .push(Anchor { ticks: self.horizon, nanos: self.timeline.nanos(self.horizon) });
+            self.timeline.push(Anchor {
+                ticks: self.latest_tick_converted,
+                nanos: self.timeline.nanos(self.latest_tick_converted),
+            });
             self.timeline.push(now);
             self.timeline.thin(MAX_ANCHORS);
             self.line = Line::default();
@@ -190,7 +206,7 @@ impl Router {
     }
 
     #[inline(always)]
-    fn deliver(&mut self, outlet: &mut Outlet, record: Record) {
+    fn deliver(&mut self, current: &mut CurrentBuffer, record: Record) {
         let contexts = record.header().contexts() - self.cut_off;
         for route in Route::of(record.op()) {
             if !contexts.intersects(route.context.as_set()) {
@@ -198,48 +214,61 @@ impl Router {
             }
             let (mut start, mut end) = (record.start(), record.end());
             if !record.op().runs_on_gpu() {
-                self.horizon = self.horizon.max(Ticks(end));
+                self.latest_tick_converted = self.latest_tick_converted.max(Ticks(end));
                 (start, end) = (self.nanos(start), self.nanos(end));
             } else if let Some(encode) = &route.series {
                 let (mut series, tag) =
-                    (Series(Some(outlet.take(route))), record.tag(route.context.index()));
+                    (Series(Some(current.take(route))), record.tag(route.context.index()));
                 encode(&Routed { record, start, end, tag }, &mut series);
-                (outlet.0, self.latest_end) = (series.0, self.latest_end.max(end));
+                (current.0, self.latest_end) = (series.0, self.latest_end.max(end));
                 continue;
             } else if end == 0 {
-                // Its queue went first, and the ABI has no way to say so.
-                outlet.count_as_dropped(route);
+                // Its queue was destroyed before it ended, and the ABI has no way to say so.
+                current.count_as_dropped(route);
                 continue;
             }
             self.latest_end = self.latest_end.max(end);
             let tag = record.tag(route.context.index());
-            outlet.push(route, &Routed { record, start, end, tag });
+            current.push(route, &Routed { record, start, end, tag });
         }
     }
 
+    /// Adds a record's balance, and retires its ID if that was the last record.
+    ///
     /// An ID retires for the contexts that are started. A client that has stopped since the work
     /// began still gets its record, and so its retirement.
     #[inline(never)]
-    fn settle(&mut self, outlet: &mut Outlet, id: CorrelationId, share: i32, seen_by: ContextSet) {
-        let Some(seen_by) = self.balances.add(id, share, seen_by) else { return };
-        let started = context::started();
-        let (stragglers, able) = (seen_by - started, context::ever_started() - self.cut_off);
-        self.retire(outlet, id, |route| {
+    fn settle(
+        &mut self,
+        current: &mut CurrentBuffer,
+        id: CorrelationId,
+        change: i32,
+        seen_by: ContextSet,
+    ) {
+        let Some(seen_by) = self.balances.add(id, change, seen_by) else { return };
+        let started = interest::started();
+        let (stopped_since, able) = (seen_by - started, interest::ever_started() - self.cut_off);
+        self.retire(current, id, |route| {
             let context = route.context.as_set();
             started.intersects(context)
                 || able.intersects(context)
-                    && route.buffer.client().contexts().intersects(stragglers)
+                    && route.buffer.client().contexts().intersects(stopped_since)
         });
     }
 
     #[inline(always)]
-    fn retire(&self, outlet: &mut Outlet, id: CorrelationId, is_for: impl Fn(&Route) -> bool) {
+    fn retire(
+        &self,
+        current: &mut CurrentBuffer,
+        id: CorrelationId,
+        is_for: impl Fn(&Route) -> bool,
+    ) {
         let (start, end) = (self.latest_end, self.latest_end);
         let header = Header::new(Op::RETIREMENT, ContextSet::NONE, 0);
         let fixed: [u64; ARGS] = [header.0, 0, id.0, 0, start, end];
         let record = Record::from_parts(&fixed, &[]);
         for route in Route::of(Op::RETIREMENT).filter(|route| is_for(route)) {
-            outlet.push(route, &Routed { record, start, end, tag: Tag::default() });
+            current.push(route, &Routed { record, start, end, tag: Tag::default() });
         }
     }
 }

@@ -1,9 +1,10 @@
-//! One pass over the sources and the rings.
+//! A sweep is one pass over the sources and the rings.
 
 use super::route::Router;
-use crate::process::Process;
-use crate::thread::ThreadShared;
-use crate::{Polled, Sink, client};
+use crate::buffers;
+use crate::sink::Sink;
+use crate::source::{self, Polled};
+use crate::thread::{Process, ThreadShared};
 use rocprof_os::lock;
 use rocprof_record::ContextSet;
 
@@ -21,17 +22,19 @@ impl Sweeper {
     }
 
     pub(super) fn sweep(&mut self, process: &Process) -> Polled {
-        let requested = client::take_requested_flushes();
+        let requested = buffers::take_requested_flushes();
         let wants_open_records = self.sink.as_mut().is_some_and(|sink| sink.wants_open_records());
         let open = wants_open_records.then(|| process.storage.open_records());
-        let sources = process.setup.sources.iter();
+        let sources = source::all().iter();
         let mut found = sources.fold(Polled::default(), |found, source| found.merge(source.poll()));
         // A quarter of a full-sized ring: the producer then has the rest to go on with.
         let words_per_sweep = (process.setup.ring_bytes / 8 / 4) as f64;
-        for seat in process.seats.iter() {
-            found.load = found.load.max(self.read(seat) as f64 / words_per_sweep);
+        for shared in process.threads.iter() {
+            found.load = found.load.max(self.read(shared) as f64 / words_per_sweep);
         }
-        self.sink.iter_mut().for_each(|sink| sink.end_sweep());
+        if let Some(sink) = &mut self.sink {
+            sink.end_sweep();
+        }
         if let (Some(sink), Some(open)) = (&mut self.sink, open) {
             sink.accept_open_records(&open);
         }
@@ -46,12 +49,16 @@ impl Sweeper {
     }
 
     pub(super) fn sweep_all(&mut self, process: &Process) {
-        let _ = (0..MAX_SWEEPS_PER_FLUSH).find(|_| !self.sweep(process).more);
+        for _ in 0..MAX_SWEEPS_PER_FLUSH {
+            if !self.sweep(process).more {
+                break;
+            }
+        }
     }
 
     pub(super) fn cut_off(&mut self, process: &Process, contexts: ContextSet) {
         let open = process.storage.open_records();
-        self.router.watch(&open);
+        self.router.begin_cut_off(&open);
         self.sweep_all(process);
         self.router.cut_off(contexts, &open);
     }
@@ -71,21 +78,25 @@ impl Sweeper {
     /// Sweeps, and waits until the sink has stored all that it has.
     pub(super) fn save(&mut self, process: &Process) {
         self.sweep_all(process);
-        self.sink.iter_mut().for_each(|sink| sink.flush());
+        if let Some(sink) = &mut self.sink {
+            sink.flush();
+        }
     }
 
-    /// Returns the number of words.
-    fn read(&mut self, seat: &'static ThreadShared) -> u64 {
-        let (ring, mut words) = (seat.rings.id, 0);
-        for consumer in seat.rings.consumers() {
+    /// Empties one thread's rings, and returns the number of words.
+    fn read(&mut self, shared: &'static ThreadShared) -> u64 {
+        let (ring, mut words) = (shared.rings.id, 0);
+        for consumer in shared.rings.consumers() {
             let mut consumer = lock(consumer);
             let end = consumer.published();
             words += end.saturating_sub(consumer.position());
             while let Some(batch) = consumer.read(end) {
                 self.router.route(ring, batch.words());
-                self.sink.iter_mut().for_each(|sink| sink.accept(ring, batch.words(), batch.end));
+                if let Some(sink) = &mut self.sink {
+                    sink.accept(ring, batch.words(), batch.end);
+                }
                 consumer.release();
-                seat.room.ring();
+                shared.space_freed.notify();
             }
         }
         words

@@ -1,46 +1,50 @@
 //! Work that a call leaves for another thread to submit, perhaps after the call has returned.
 //!
-//! The call cannot know how many kernels and copies that will be. So it counts far more than there
-//! can be, and the other thread pays back those that there were not.
+//! The call cannot know how many kernels and copies that will be, so it reserves 65,536 references
+//! to its ID. The submitting thread releases the unused ones when it is done.
 
 use super::{Correlation, Event, RangeRef, StackKind, Thread};
-use crate::{clock, context};
+use crate::{clock, interest};
 use rocprof_record::layout::{ANCESTOR, ORIGIN, balance_bits};
 use rocprof_record::{CorrelationId, Op};
 
-const SHARES: i32 = 1 << 16;
+const RESERVED_REFERENCES: i32 = 1 << 16;
 
-/// Its ID does not retire until it has been taken over, and that has ended.
+/// Carries a call's ID and range to the thread that submits its work. The ID does not retire until
+/// that work has ended or been cancelled.
 pub struct DeferredWork {
-    /// Of the call, if one was traced.
+    /// The call's correlation, if a call was traced.
     correlation: Option<Correlation>,
     range: RangeRef,
 }
 
 impl Thread {
+    /// Returns what another thread needs to submit work in the name of this thread's current call.
     pub fn defer_work(&mut self) -> DeferredWork {
         let call = self.causing_call();
-        let has_space = ((call.get(ORIGIN) >> 32) as i32).checked_add(2 * SHARES).is_some();
+        let has_space =
+            ((call.get(ORIGIN) >> 32) as i32).checked_add(2 * RESERVED_REFERENCES).is_some();
         let correlation = (!call.is_free() && has_space).then(|| {
-            call.set(ORIGIN, call.get(ORIGIN).wrapping_add(balance_bits(SHARES)));
+            call.set(ORIGIN, call.get(ORIGIN).wrapping_add(balance_bits(RESERVED_REFERENCES)));
             Correlation {
                 id: call.id(),
                 ancestor: CorrelationId(call.get(ANCESTOR)),
-                balance: -SHARES,
+                balance: -RESERVED_REFERENCES,
             }
         });
         DeferredWork { correlation, range: self.range() }
     }
 
-    /// Until [`Thread::end_deferred_work`], this thread's work is that call's.
+    /// Attributes this thread's GPU work to that call, until [`Thread::end_deferred_work`].
     pub fn begin_deferred_work(&mut self, deferred_work: DeferredWork) {
         self.inherit_range(deferred_work.range);
         if let Some(correlation) = deferred_work.correlation {
-            let event = Event::new(Op::VOID, context::selecting(Op::RETIREMENT), []);
-            self.place(StackKind::Calls, event, correlation, clock::now());
+            let event = Event::new(Op::VOID, interest::selecting(Op::RETIREMENT), []);
+            self.push_record(StackKind::Calls, event, correlation, clock::now());
         }
     }
 
+    /// Ends the attribution, and releases the unused references.
     pub fn end_deferred_work(&mut self) {
         if self.stack(StackKind::Calls).top().header().op() == Op::VOID {
             self.end_any(StackKind::Calls, clock::now());
@@ -48,9 +52,9 @@ impl Thread {
         self.inherit_range(RangeRef::NONE);
     }
 
-    /// For work that nobody will submit.
+    /// Releases the references of work that no thread will submit.
     pub fn cancel_deferred_work(&mut self, deferred_work: DeferredWork) {
-        let contexts = context::selecting(Op::RETIREMENT);
+        let contexts = interest::selecting(Op::RETIREMENT);
         if let Some(correlation) = deferred_work.correlation.filter(|_| !contexts.is_empty()) {
             self.span(Event::new(Op::VOID, contexts, []), correlation, clock::now(), clock::now());
         }

@@ -10,7 +10,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 static SPARE_ENTRIES: AtomicStack = AtomicStack::new();
 
-/// Never freed, as a thread may still be reading one that has been popped.
+/// Holds one pushed ID. It is never freed, as a thread may still be reading one that has been
+/// popped.
 #[derive(Default)]
 #[repr(C, align(16))]
 struct Entry {
@@ -26,17 +27,17 @@ impl Entry {
 }
 
 #[derive(Default)]
-pub(super) struct ExternalIds([AtomicStack; MAX_CONTEXTS]);
+pub(crate) struct ExternalIds([AtomicStack; MAX_CONTEXTS]);
 
 impl ExternalIds {
-    pub(super) fn push(&self, context: usize, id: u64) {
+    pub(crate) fn push(&self, context: usize, id: u64) {
         let entry = SPARE_ENTRIES.pop().map_or_else(|| &*Box::leak(Box::default()), Entry::at);
         entry.id.store(id, Relaxed);
         // SAFETY: the entry is on no stack, is aligned, and is never freed.
         unsafe { self.0[context].push(NonNull::from(entry).cast()) };
     }
 
-    pub(super) fn pop(&self, context: usize) -> Option<u64> {
+    pub(crate) fn pop(&self, context: usize) -> Option<u64> {
         let link = self.0[context].pop()?;
         let id = Entry::at(link).id.load(Relaxed);
         // SAFETY: as in `push`.
@@ -50,6 +51,8 @@ impl ExternalIds {
     }
 
     pub(super) fn clear(&self) {
-        (0..MAX_CONTEXTS).for_each(|context| while self.pop(context).is_some() {});
+        for context in 0..MAX_CONTEXTS {
+            while self.pop(context).is_some() {}
+        }
     }
 }

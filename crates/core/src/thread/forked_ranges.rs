@@ -1,8 +1,10 @@
-//! The open ranges of a thread that is about to fork. The slots themselves will not do for the
-//! child: they are shared memory, which the parent goes on changing.
+//! A copy of the open ranges of a thread that is about to fork.
+//!
+//! The child cannot use the slots themselves: they are shared memory, which the parent goes on
+//! changing.
 
 use super::{Correlation, Event, StackKind, Thread};
-use crate::lose;
+use crate::loss::lose;
 use rocprof_record::layout::ANCESTOR;
 use rocprof_record::{ContextSet, CorrelationId, Loss, Op, Ticks};
 
@@ -35,7 +37,7 @@ impl Default for ForkedRanges {
 }
 
 impl Thread {
-    pub(super) fn bequeath_ranges(&mut self) {
+    pub(super) fn save_ranges_for_fork(&mut self) {
         let open = self.stack(StackKind::Ranges).open();
         self.forked_ranges.depth = open.len();
         self.forked_ranges.deeper_contexts =
@@ -60,7 +62,8 @@ impl Thread {
                 slot.set_source_data(range.note);
             }
         }
-        (INHERITED_RANGES..forked_ranges.depth)
-            .for_each(|_| lose(forked_ranges.deeper_contexts, Loss::NoRoom));
+        for _ in INHERITED_RANGES..forked_ranges.depth {
+            lose(forked_ranges.deeper_contexts, Loss::NoRoom);
+        }
     }
 }

@@ -1,43 +1,40 @@
 //! The hot path: how a thread of the program records an event.
 //!
-//! In steady state nothing here takes a lock, allocates or makes a system call.
+//! Each thread has a [`Thread`], with a ring for finished records and stacks for open ones. In
+//! steady state nothing here takes a lock, allocates or makes a system call.
 
-mod call;
-mod callbacks;
-mod counts;
+mod attach;
+mod client_data;
+mod counter_values;
 mod deferred_work;
-mod entry;
 mod external_ids;
+mod fast_path;
 mod forked_ranges;
-mod gate;
 mod output;
+pub(crate) mod overrides;
 mod pending;
-pub(crate) mod preferences;
-mod range_filter;
-mod ready;
+mod process;
 mod rings;
-mod seat;
+mod shared;
 mod stack;
-mod tags;
 mod texts;
+pub(crate) mod visibility;
 
-pub use call::{Call, Callee};
-pub use callbacks::{CallbackEvent, ClientDataStorage, Payload, Phase, SharedPayload};
+pub use attach::current_tid;
+pub(crate) use attach::{after_fork_in_parent, before_fork, forked};
+pub(crate) use attach::{current_shared, is_attaching, is_counted};
+pub use client_data::CallbackText;
+pub(crate) use client_data::{ClientDataCells, OpenRecordData};
 pub use deferred_work::DeferredWork;
-pub use entry::current_tid;
-pub(crate) use entry::is_counted;
-pub(crate) use entry::{after_fork_in_parent, before_fork, create_exit_key, forked, is_attaching};
-pub use gate::CallbackGuard;
-pub(crate) use gate::is_called_elsewhere;
+pub use fast_path::FastPath;
 pub use pending::Pending;
-pub use range_filter::RangeFilter;
-pub use ready::FastPath;
-pub(crate) use seat::{Seats, ThreadShared};
+pub use process::is_tracing;
+pub(crate) use process::{Process, ThreadSetup, install};
+pub(crate) use shared::{ThreadList, ThreadShared};
 pub use stack::{Stack, StackKind};
-pub use tags::Text;
 
-use crate::process::Process;
-use crate::{Slot, clock, drain};
+use crate::slot::Slot;
+use crate::{clock, wakeup};
 use output::Output;
 use rocprof_record::definition::{self, Note};
 use rocprof_record::layout::{ANCESTOR, ARGS, HEADER, ORIGIN, SLOT_WORDS, balance_bits};
@@ -45,29 +42,36 @@ use rocprof_record::{ContextSet, CorrelationId, Definition, Header, Op};
 use rocprof_record::{TextId, TextRole, Ticks, Tid};
 use std::ffi::c_char;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use tags::Tags;
 use texts::Texts;
 
+/// Threads take correlation IDs in blocks, so that they rarely touch the shared counter.
 const IDS_PER_BLOCK: u64 = 4096;
 
-/// A forked child goes on from its parent's, so the ranges that it inherits keep their IDs.
+/// The start of the next block. A forked child goes on from its parent's, so the ranges that it
+/// inherits keep their IDs.
 static NEXT_ID_BLOCK: AtomicU64 = AtomicU64::new(0);
 
-/// What happened, and who wants to know.
+/// Describes what happened, and which contexts want a record of it.
 #[derive(Clone, Copy)]
 pub struct Event<const N: usize> {
+    /// The operation.
     pub op: Op,
+    /// A small number that refines the operation, such as the kind of a barrier.
     pub variant: u8,
+    /// The contexts that get the record.
     pub contexts: ContextSet,
+    /// The arguments, in the layout of the operation.
     pub args: [u64; N],
 }
 
 impl<const N: usize> Event<N> {
+    /// Returns an event whose variant is zero.
     #[inline(always)]
     pub fn new(op: Op, contexts: ContextSet, args: [u64; N]) -> Self {
         Self { op, variant: 0, contexts, args }
     }
 
+    /// Returns the event with another variant.
     #[inline(always)]
     pub fn variant(self, variant: u8) -> Self {
         Self { variant, ..self }
@@ -80,18 +84,28 @@ impl<const N: usize> Event<N> {
     }
 
     #[inline(always)]
-    fn fixed_words(&self, tid: Tid, correlation: Correlation, start: u64, end: u64) -> [u64; ARGS] {
+    pub(crate) fn fixed_words(
+        &self,
+        tid: Tid,
+        correlation: Correlation,
+        start: u64,
+        end: u64,
+    ) -> [u64; ARGS] {
         let origin = u64::from(tid.0) | balance_bits(correlation.balance);
         [self.header().0, origin, correlation.id.0, correlation.ancestor.0, start, end]
     }
 }
 
-/// A record's place among the others.
+/// Relates a record to other records.
 #[derive(Clone, Copy, Default)]
 pub struct Correlation {
+    /// The record's correlation ID. GPU work has that of the call that launched it.
     pub id: CorrelationId,
+    /// The ID of the record inside which this one began.
     pub ancestor: CorrelationId,
-    balance: i32,
+    /// The references to `id` that the record takes, or releases if negative. The ID retires when
+    /// the sum over its records is zero.
+    pub(crate) balance: i32,
 }
 
 /// Identifies the range under which some work began.
@@ -120,17 +134,17 @@ impl RangeRef {
     }
 }
 
-/// The recording state of one thread. See [`Thread::with`].
+/// Holds the recording state of one thread. [`Thread::with`] gives access to it.
 pub struct Thread {
-    output: Output,
-    stacks: [Stack; StackKind::ALL.len()],
+    pub(crate) output: Output,
+    pub(crate) stacks: [Stack; StackKind::ALL.len()],
     last_id: u64,
-    tid: Tid,
-    seat: &'static ThreadShared,
-    /// The ID and text of the range around the work that another thread gave this one.
+    pub(crate) tid: Tid,
+    pub(crate) shared: &'static ThreadShared,
+    /// The range around the work that another thread gave this one.
     inherited_range: RangeRef,
-    /// For the record that is being made.
-    tags: Tags,
+    /// Scratch space for the client data of an event that is on no stack.
+    pub(crate) client_data: OpenRecordData,
     forked_ranges: forked_ranges::ForkedRanges,
     texts: Texts,
 }
@@ -145,20 +159,21 @@ impl Thread {
         CorrelationId(self.last_id)
     }
 
-    /// A new ID, under the innermost thing that is open on this thread.
+    /// Returns a new ID, whose ancestor is the innermost open record of this thread.
     #[inline(always)]
     pub fn correlation(&mut self) -> Correlation {
         self.correlation_on(StackKind::Scopes)
     }
 
-    /// [`Thread::correlation`] for a record that belongs with those of a stack.
+    /// Does the same as [`Thread::correlation`], for a record that belongs with those of a stack.
     #[inline(always)]
     pub fn correlation_on(&mut self, kind: StackKind) -> Correlation {
         Correlation { ancestor: innermost_id(&self.stacks, kind), id: self.new_id(), balance: 0 }
     }
 
-    /// The call that work which starts now belongs to: the outermost above HSA, or else the
-    /// innermost. Free if there is none.
+    /// Returns the call to which GPU work that starts now belongs, or a free slot if there is none.
+    ///
+    /// That is the outermost call that owns the work of the calls inside it, or else the innermost.
     #[inline(always)]
     fn causing_call(&self) -> &'static Slot {
         let calls = self.stack(StackKind::Calls);
@@ -168,8 +183,11 @@ impl Thread {
         calls.open().iter().find(|call| call.header().op().is_above_hsa()).unwrap_or(calls.top())
     }
 
-    /// For work that an open call starts: it shares that call's ID, which will not
-    /// retire before the work's record. Without such a call, a new ID.
+    /// Returns the correlation for work that an open call starts, or a new ID if there is no such
+    /// call.
+    ///
+    /// The work shares the call's ID, and holds a reference to it until its own record is
+    /// published.
     #[inline(always)]
     pub fn correlation_of_call(&mut self) -> Correlation {
         let call = self.causing_call();
@@ -181,7 +199,7 @@ impl Thread {
         Correlation { id: call.id(), ancestor, balance: -1 }
     }
 
-    /// The ID and the text of the innermost range, or zeros.
+    /// Returns the innermost range, this thread's own or else the inherited one.
     #[inline(always)]
     pub fn range(&self) -> RangeRef {
         let innermost = self.stack(StackKind::Ranges).top();
@@ -192,19 +210,20 @@ impl Thread {
         }
     }
 
-    /// Makes another thread's [`Thread::range`] this one's, wherever it has none of its own.
-    /// Zeros end that. Returns the one that it replaces.
+    /// Makes another thread's [`Thread::range`] apply here, wherever this thread has none of its
+    /// own. Returns the range that it replaces. [`RangeRef::NONE`] ends the inheritance.
     #[inline(always)]
     pub fn inherit_range(&mut self, range: RangeRef) -> RangeRef {
         std::mem::replace(&mut self.inherited_range, range)
     }
 
+    /// Returns one of the stacks of open records.
     #[inline(always)]
     pub fn stack(&self, kind: StackKind) -> &Stack {
         &self.stacks[kind as usize]
     }
 
-    /// Records a moment. Returns its ID, or none if nobody wanted it.
+    /// Records an event of no duration. Returns its ID, which is none if no context wanted it.
     #[inline(always)]
     pub fn instant<const N: usize>(&mut self, event: Event<N>) -> CorrelationId {
         if event.contexts.is_empty() {
@@ -229,8 +248,10 @@ impl Thread {
         self.output.emit(fixed, event.args);
     }
 
-    /// Opens a record on a stack. With no contexts it only keeps the nesting right.
-    /// `None` if there is no room, and then the record is counted as dropped.
+    /// Opens a record on a stack. With no contexts, it is a placeholder that keeps the nesting
+    /// right.
+    ///
+    /// Returns `None` if the stack cannot grow, and then counts the record as dropped.
     #[inline(always)]
     pub fn begin<const N: usize>(
         &mut self,
@@ -241,6 +262,7 @@ impl Thread {
         self.begin_as(kind, event, correlation, clock::now())
     }
 
+    /// Does the same as [`Thread::begin`], with a correlation and a start of the caller's.
     #[inline(always)]
     pub fn begin_as<const N: usize>(
         &mut self,
@@ -252,11 +274,11 @@ impl Thread {
         if event.contexts.is_empty() {
             correlation.id = correlation.ancestor;
         }
-        self.place(kind, event, correlation, start)
+        self.push_record(kind, event, correlation, start)
     }
 
     #[inline(always)]
-    fn place<const N: usize>(
+    pub(crate) fn push_record<const N: usize>(
         &mut self,
         kind: StackKind,
         event: Event<N>,
@@ -264,7 +286,7 @@ impl Thread {
         start: Ticks,
     ) -> Option<&'static Slot> {
         let stack = &mut self.stacks[kind as usize];
-        if stack.is_full() && !stack.grow(self.seat, event.contexts) {
+        if stack.is_full() && !stack.grow(self.shared, event.contexts) {
             return None;
         }
         // SAFETY: it is not full.
@@ -273,22 +295,30 @@ impl Thread {
         Some(slot)
     }
 
-    /// Closes the innermost record of a stack, if there is one. It has exactly `N` arguments,
-    /// and no tags.
+    /// Closes the innermost record of a stack, if there is one. The record must have exactly `N`
+    /// arguments, and no client data.
     #[inline(always)]
     pub fn end<const N: usize>(&mut self, kind: StackKind, end: Ticks) {
-        if self.try_end::<N>(kind, end) { drain::wake_if_parked() } else { self.end_any(kind, end) }
+        if self.try_end::<N>(kind, end) {
+            wakeup::wake_if_parked()
+        } else {
+            self.end_any(kind, end)
+        }
     }
 
     #[inline(always)]
     fn try_end<const N: usize>(&mut self, kind: StackKind, end: Ticks) -> bool {
         let stack = &mut self.stacks[kind as usize];
         let is_emitted = self.output.try_emit_slot::<N>(stack.top(), None, end.0);
-        // SAFETY: a free slot has no contexts, so it was not emitted.
-        is_emitted.then(|| unsafe { stack.pop() }).is_some()
+        if is_emitted {
+            // SAFETY: a free slot has no contexts, so it was not emitted.
+            unsafe { stack.pop() };
+        }
+        is_emitted
     }
 
-    /// [`Thread::end`] for a record that began with no arguments, and has these now.
+    /// Does the same as [`Thread::end`], for a record that began with no arguments and gets these
+    /// now.
     #[inline(always)]
     pub fn end_with(&mut self, kind: StackKind, end: Ticks, args: &[u64]) {
         let stack = &mut self.stacks[kind as usize];
@@ -299,31 +329,33 @@ impl Thread {
         let header = Header(header).with_args(args.len());
         let fixed = [header.0, origin, id, ancestor, start, end.0];
         if !header.contexts().is_empty() {
-            self.output.emit_any(fixed, args, || stack.top_tags());
+            self.output.emit_any(fixed, args, || stack.top_data());
         }
         // SAFETY: the slot is not free.
         unsafe { stack.pop() };
     }
 
-    /// [`Thread::end`] for any record.
+    /// Does the same as [`Thread::end`], for any record.
     #[cold]
     #[inline(never)]
     pub fn end_any(&mut self, kind: StackKind, end: Ticks) {
         let stack = &mut self.stacks[kind as usize];
         let slot = stack.top();
         if !slot.is_free() {
-            self.output.emit_slot(slot, slot.start().0, end.0, stack.top_tags());
+            self.output.emit_slot(slot, slot.start().0, end.0, stack.top_data());
             // SAFETY: the slot is not free.
             unsafe { stack.pop() };
         }
     }
 
-    /// Makes sure that the trace has this text. `None` if the ring had no room for it.
+    /// Makes sure that the trace has a text, and returns its ID. Returns `None` if the ring is
+    /// full.
     pub fn intern(&mut self, bytes: &[u8], role: TextRole) -> Option<TextId> {
         self.texts.intern(bytes, role, &mut self.output)
     }
 
-    /// [`Thread::intern`] for a message that the program passes again and again.
+    /// Does the same as [`Thread::intern`], and is faster for a message that the program passes
+    /// again and again.
     ///
     /// # Safety
     /// `message` is a C string.
@@ -333,10 +365,12 @@ impl Thread {
         unsafe { self.texts.intern_message(message, &mut self.output) }
     }
 
+    /// Interns a name, such as a kernel's. Returns [`TextId::NONE`] if that fails.
     pub fn symbol(&mut self, name: &[u8]) -> TextId {
         self.intern(name, TextRole::Symbol).unwrap_or(TextId::NONE)
     }
 
+    /// Records a definition. It waits for space even if events may be dropped.
     pub fn define(&mut self, definition: impl Into<Definition>) {
         definition.into().encode(|op, args| {
             let words =
@@ -345,50 +379,53 @@ impl Thread {
         });
     }
 
-    /// Tells the reader of the trace that a source attached, or what it cannot see.
+    /// Leaves a note for the reader of the trace: that a source has attached, or what it cannot
+    /// see.
     pub fn note(&mut self, source: &str, attached: bool, message: &str) {
         let (source, message) = (self.symbol(source.as_bytes()), self.symbol(message.as_bytes()));
         self.define(Note { source, attached, message });
     }
 
-    /// Whether the next event is sure to be recorded without waiting.
+    /// Returns whether the next event is sure to be recorded without waiting.
     pub fn has_space(&mut self) -> bool {
         self.output.has_space()
     }
 
-    /// Waits until [`Thread::has_space`], if this thread may wait.
+    /// Waits until [`Thread::has_space`], if this thread may wait. Returns whether there is space.
     pub fn wait_for_space(&mut self) -> bool {
         self.output.wait_for_space()
     }
 
     /// Runs `describe` only if the process has had its first event, so as not to start a trace.
-    /// Otherwise [`crate::Source::describe`] must say the same when that comes.
+    /// Otherwise the source's `describe` hook must record the same when that event comes.
     pub fn describe_now(describe: impl FnOnce(&mut Self)) {
-        if crate::is_tracing() {
+        if is_tracing() {
             Self::with_own(describe);
         }
     }
 
+    /// Returns the kernel's ID of the thread.
     pub fn tid(&self) -> Tid {
         self.tid
     }
 
     fn process(&self) -> &'static Process {
-        self.seat.process
+        self.shared.process
     }
 }
 
-/// The ancestor of a record that begins now, and belongs with those of that stack.
+/// Returns the ancestor of a record that begins now, and belongs with those of the stack `kind`.
 #[inline(always)]
 fn innermost_id(stacks: &[Stack; StackKind::ALL.len()], kind: StackKind) -> CorrelationId {
     let top = |kind: StackKind| stacks[kind as usize].top().id();
-    // Asides stand in for the scopes.
+    // A detached scope descends from detached scopes, and every other record from the ordinary
+    // ones.
     let scopes = if let StackKind::DetachedScopes = kind { kind } else { StackKind::Scopes };
     // A thread's IDs rise, so the latest to begin has the highest.
     top(StackKind::Calls).max(top(StackKind::Ranges)).max(top(scopes))
 }
 
 #[cold]
-fn first_of_new_id_block() -> u64 {
+pub(crate) fn first_of_new_id_block() -> u64 {
     NEXT_ID_BLOCK.fetch_add(IDS_PER_BLOCK, Relaxed) + 1
 }

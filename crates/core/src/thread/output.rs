@@ -1,9 +1,11 @@
 //! A thread's end of its ring, and what it does when the ring is full.
 
-use super::ThreadShared;
-use super::preferences::have_tags;
-use super::tags::Tags;
-use crate::{Slot, WhenFull, drain, lose};
+use super::{OpenRecordData, ThreadShared};
+use crate::interest::uses_client_data;
+use crate::loss::{self, lose};
+use crate::sink::WhenFull;
+use crate::slot::Slot;
+use crate::wakeup;
 use rocprof_os::{Timeout, transparently, warn, without_signals};
 use rocprof_record::definition::Text;
 use rocprof_record::layout::{ARGS, HEADER, ID, MAX_STORED_ARGS};
@@ -11,16 +13,18 @@ use rocprof_record::{CorrelationId, Header, Loss, MAX_CONTEXTS, Record, Tag, Tex
 use rocprof_ring::{Position, Producer, Reservation};
 use std::time::Duration;
 
-/// Longer than the drain waits for a stalled client, so that the client is given up on first.
-const TIMEOUT: Duration = Duration::from_secs(15);
+/// How long a thread waits for a drain that makes no progress. It is longer than the drain waits
+/// for a stalled client, so that the client is given up on first.
+const FULL_RING_TIMEOUT: Duration = Duration::from_secs(15);
+/// The words of the longest event, with client data for every context.
 pub(super) const LONGEST_EVENT: usize = ARGS + MAX_STORED_ARGS + Tag::WORDS * MAX_CONTEXTS;
 
-pub(super) struct Output {
+pub(crate) struct Output {
     producer: Producer,
-    seat: &'static ThreadShared,
-    /// Where the drain stood when this thread gave up waiting for it.
+    shared: &'static ThreadShared,
+    /// The drain's position when this thread gave up waiting for it.
     gave_up_at: Option<Position>,
-    /// False once the ring has its full size, or there was no memory for a larger one.
+    /// Whether a larger ring may be had. It is false at the full size, or after a lack of memory.
     can_grow: bool,
 }
 
@@ -30,8 +34,8 @@ fn copied<const N: usize>(words: &[u64; N]) -> [u64; N] {
 }
 
 impl Output {
-    pub(super) fn new(producer: Producer, seat: &'static ThreadShared) -> Self {
-        Self { producer, seat, gave_up_at: None, can_grow: true }
+    pub(super) fn new(producer: Producer, shared: &'static ThreadShared) -> Self {
+        Self { producer, shared, gave_up_at: None, can_grow: true }
     }
 
     #[inline(always)]
@@ -39,7 +43,7 @@ impl Output {
         self.producer.reserve(words)
     }
 
-    /// The common case: there is room. The caller wakes the drain.
+    /// Publishes an event if the active half has space. The caller wakes the drain.
     #[inline(always)]
     fn try_emit<const N: usize>(&mut self, fixed: &[u64; ARGS], args: &[u64; N]) -> bool {
         debug_assert_eq!(Header(fixed[HEADER]).words(), ARGS + N);
@@ -52,35 +56,37 @@ impl Output {
 
     /// Publishes an event, or counts it as dropped.
     #[inline(always)]
-    pub(super) fn emit<const N: usize>(&mut self, fixed: [u64; ARGS], args: [u64; N]) {
+    pub(crate) fn emit<const N: usize>(&mut self, fixed: [u64; ARGS], args: [u64; N]) {
         if self.try_emit(&fixed, &args) {
-            drain::wake_if_parked();
+            wakeup::wake_if_parked();
         } else {
             // Only these copies need an address, so the fast path's words stay in registers.
             self.emit_slowly(copied(&fixed), &copied(&args), None);
         }
     }
 
-    /// [`Self::emit`] for any number of arguments, and for contexts that may have tags.
+    /// Does the same as [`Self::emit`], for any number of arguments, and for contexts that may have
+    /// client data.
     #[inline(always)]
     pub(super) fn emit_any<'a>(
         &mut self,
         fixed: [u64; ARGS],
         args: &[u64],
-        tags: impl FnOnce() -> Option<&'a Tags>,
+        client_data: impl FnOnce() -> Option<&'a OpenRecordData>,
     ) {
-        if !have_tags(Header(fixed[HEADER]).contexts())
+        if !uses_client_data(Header(fixed[HEADER]).contexts())
             && let Some(mut record) = self.producer.reserve(ARGS + args.len())
         {
             (0..ARGS).for_each(|word| record.set(word, fixed[word]));
             args.iter().enumerate().for_each(|(index, &arg)| record.set(ARGS + index, arg));
             record.commit(ARGS + args.len());
-            return drain::wake_if_parked();
+            return wakeup::wake_if_parked();
         }
-        self.emit_slowly(copied(&fixed), args, tags());
+        self.emit_slowly(copied(&fixed), args, client_data());
     }
 
-    /// The common case of [`Self::emit_slot`], for a record of `N` arguments.
+    /// Publishes a slot's record of `N` arguments if some context wants it and the active half has
+    /// space.
     #[inline(always)]
     pub(super) fn try_emit_slot<const N: usize>(
         &mut self,
@@ -93,7 +99,7 @@ impl Output {
         !Header(header).contexts().is_empty() && self.try_emit::<N>(&fixed, &slot.read(ARGS))
     }
 
-    /// The same, for a record that began with no arguments.
+    /// Does the same as [`Self::try_emit_slot`], for a record that began with no arguments.
     #[inline(always)]
     pub(super) fn try_emit_slot_with<const N: usize>(
         &mut self,
@@ -103,49 +109,55 @@ impl Output {
     ) -> bool {
         let [header, origin, id, ancestor, start] = slot.read(HEADER);
         let (header, contexts) = (Header(header).with_args(N), Header(header).contexts());
-        // Word by word, as the caller has just stored them: a wider load would wait for the stores.
-        // SAFETY: it is a reference.
+        // The arguments are read word by word, as the caller has just stored them: a wider load
+        // would wait for the stores. SAFETY: it is a reference.
         let args = || args.each_ref().map(|arg| unsafe { std::ptr::read_volatile(arg) });
         !contexts.is_empty()
-            && !have_tags(contexts)
+            && !uses_client_data(contexts)
             && self.try_emit(&[header.0, origin, id, ancestor, start, end], &args())
     }
 
     #[cold]
-    pub(super) fn emit_slot(&mut self, slot: &Slot, start: u64, end: u64, tags: Option<&Tags>) {
+    pub(super) fn emit_slot(
+        &mut self,
+        slot: &Slot,
+        start: u64,
+        end: u64,
+        client_data: Option<&OpenRecordData>,
+    ) {
         let [header, origin, id, ancestor] = slot.read(HEADER);
         if !Header(header).contexts().is_empty() {
             let args = &slot.words()[ARGS..Header(header).words()];
-            self.emit_slowly([header, origin, id, ancestor, start, end], args, tags);
+            self.emit_slowly([header, origin, id, ancestor, start, end], args, client_data);
         }
     }
 
     #[cold]
     #[inline(never)]
-    pub(super) fn emit_slowly(
+    pub(crate) fn emit_slowly(
         &mut self,
         mut fixed: [u64; ARGS],
         args: &[u64],
-        tags: Option<&Tags>,
+        client_data: Option<&OpenRecordData>,
     ) {
         let contexts = Header(fixed[HEADER]).contexts();
-        let cells = tags
-            .and_then(|tags| tags.of(CorrelationId(fixed[ID])))
-            .filter(|&(tagged, _)| have_tags(contexts) && (contexts - tagged).is_empty());
+        let cells = client_data
+            .and_then(|client_data| client_data.of(CorrelationId(fixed[ID])))
+            .filter(|&(present, _)| uses_client_data(contexts) && (contexts - present).is_empty());
         if cells.is_some() {
             fixed[HEADER] = Header(fixed[HEADER]).with_tags().0;
         }
-        let tags = cells
+        let client_data = cells
             .into_iter()
             .flat_map(|(_, cells)| contexts.indices().map(|context| cells[context].get()));
         let words = fixed
             .iter()
             .chain(args)
             .copied()
-            .chain(tags.flat_map(|tag| [tag.external, tag.user_data]));
-        if !self.write(Header(fixed[HEADER]).words(), words, self.seat.process.setup.when_full) {
+            .chain(client_data.flat_map(|data| [data.external, data.user_data]));
+        if !self.write(Header(fixed[HEADER]).words(), words, self.shared.process.setup.when_full) {
             lose(contexts, Loss::RingFull);
-            transparently(|| drain::settle_dropped(Record::from_parts(&fixed, args)));
+            transparently(|| loss::keep_balance(Record::from_parts(&fixed, args)));
         }
     }
 
@@ -153,13 +165,14 @@ impl Output {
     pub(super) fn emit_text(&mut self, text: Text) -> bool {
         match text.role {
             TextRole::Message => {
-                self.write(text.word_count(), text.words(), self.seat.process.setup.when_full)
+                self.write(text.word_count(), text.words(), self.shared.process.setup.when_full)
             }
             TextRole::Symbol => self.emit_definition(text.word_count(), text.words()),
         }
     }
 
-    /// Waits whatever the setting: there are few definitions, and many events depend on each.
+    /// Publishes a definition. It waits for space whatever the setting, since there are few
+    /// definitions and many events depend on each.
     pub(super) fn emit_definition(
         &mut self,
         count: usize,
@@ -169,11 +182,11 @@ impl Output {
     }
 
     pub(super) fn has_space(&mut self) -> bool {
-        self.make_room(LONGEST_EVENT, WhenFull::Drop)
+        self.make_space(LONGEST_EVENT, WhenFull::Drop)
     }
 
     pub(super) fn wait_for_space(&mut self) -> bool {
-        self.make_room(LONGEST_EVENT, self.seat.process.setup.when_full)
+        self.make_space(LONGEST_EVENT, self.shared.process.setup.when_full)
     }
 
     fn write(
@@ -182,15 +195,17 @@ impl Output {
         words: impl Iterator<Item = u64>,
         when_full: WhenFull,
     ) -> bool {
-        self.make_room(count, when_full);
+        self.make_space(count, when_full);
         let Some(mut record) = self.producer.reserve(count) else { return false };
         words.enumerate().for_each(|(index, word)| record.set(index, word));
         record.commit(count);
-        drain::wake_if_parked();
+        wakeup::wake_if_parked();
         true
     }
 
-    pub(super) fn make_room(&mut self, words: usize, when_full: WhenFull) -> bool {
+    /// Makes the active half fit `words`, by switching halves, growing or waiting. Returns false if
+    /// it cannot.
+    pub(super) fn make_space(&mut self, words: usize, when_full: WhenFull) -> bool {
         if self.producer.fits(words) {
             return true;
         }
@@ -200,7 +215,7 @@ impl Output {
         if switched && !self.producer.consumer_is_late() {
             return true;
         }
-        drain::wake_drain();
+        wakeup::wake_drain();
         self.grow(words)
             || switched
             || can_hold
@@ -210,30 +225,33 @@ impl Output {
 
     /// Returns the size that a half of the ring has, or may yet grow to.
     pub(super) fn largest_half_words(&self) -> usize {
-        let full = self.seat.process.setup.ring_bytes / 8 / 2;
+        let full = self.shared.process.setup.ring_bytes / 8 / 2;
         if self.can_grow { full } else { self.producer.half_words() }
     }
 
-    /// Moves to a larger ring that has room for `words`, if there is one to be had.
+    /// Moves to a larger ring that has space for `words`, if there is one to be had.
     fn grow(&mut self, words: usize) -> bool {
-        let ThreadShared { rings, process, .. } = self.seat;
+        let ThreadShared { rings, process, .. } = self.shared;
         let grow = || without_signals(|| rings.grow(process, &self.producer, words));
         let may_grow = self.producer.half_words() < self.largest_half_words();
-        let larger = may_grow.then(|| transparently(grow)).flatten().flatten();
-        self.can_grow = larger.map(|larger| self.producer = larger).is_some();
+        let larger = if may_grow { transparently(grow).flatten() } else { None };
+        self.can_grow = larger.is_some();
+        if let Some(larger) = larger {
+            self.producer = larger;
+        }
         self.can_grow
     }
 
     fn wait_for_drain(&mut self) -> bool {
-        let process = self.seat.process;
+        let process = self.shared.process;
         let mut released = self.producer.released();
-        // The drain may be waiting for a thread of ours, or be this very thread.
-        let may_wait = || !rocprof_os::is_internal_thread() && process.drain.can_be_awaited();
+        // The drain may be waiting for an internal thread, or be this very thread.
+        let may_wait = || !rocprof_os::is_internal_thread() && wakeup::is_drain_running();
         if !may_wait() || self.gave_up_at == Some(released) {
             return false;
         }
         let (mut timeout, mut waited, mut has_space) =
-            (Timeout::new(TIMEOUT), Duration::ZERO, false);
+            (Timeout::new(FULL_RING_TIMEOUT), Duration::ZERO, false);
         while !has_space && may_wait() {
             let Some(sleep) = timeout.next_sleep() else {
                 warn(
@@ -242,7 +260,7 @@ impl Output {
                 self.gave_up_at = Some(released);
                 break;
             };
-            self.seat.room.wait(Some(sleep));
+            self.shared.space_freed.wait(Some(sleep));
             has_space = self.producer.switch_halves().is_ok();
             if std::mem::replace(&mut released, self.producer.released()) != released {
                 waited += timeout.elapsed();

@@ -3,16 +3,16 @@
 //! Most threads record little, and a team may have hundreds of them. A ring cannot be resized, so
 //! its producer moves on to a larger one, and the drain finishes the smaller one first.
 
-use crate::RingId;
-use crate::process::Process;
+use super::Process;
+use crate::sink::RingId;
 use rocprof_ring::{CONTROL_WORDS, Consumer, Memory, Position, Producer};
 use std::sync::{Mutex, OnceLock};
 
-/// The sizes that come before the full one. Each leaves room in its last page for headers.
+/// The sizes that come before the full one. Each leaves space in its last page for headers.
 const SMALL_BYTES: [usize; 2] = [7 << 10, 63 << 10];
 const SIZES: usize = SMALL_BYTES.len() + 1;
 
-/// The reading ends of one thread's rings, by size.
+/// Holds the reading ends of one thread's rings, by size.
 pub(crate) struct Rings {
     pub(crate) id: RingId,
     consumers: [OnceLock<Mutex<Consumer>>; SIZES],

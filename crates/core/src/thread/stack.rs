@@ -1,8 +1,8 @@
-//! What is open on a thread.
+//! The stacks of records that are open on a thread.
 
-use super::ThreadShared;
-use super::tags::Tags;
-use crate::{Slot, lose};
+use super::{OpenRecordData, ThreadShared};
+use crate::loss::lose;
+use crate::slot::Slot;
 use rocprof_os::{transparently, without_signals};
 use rocprof_record::layout::ARGS;
 use rocprof_record::{ContextSet, Loss};
@@ -10,13 +10,17 @@ use rocprof_record::{ContextSet, Loss};
 /// Bounds the memory of a program that pushes and never pops.
 const MAX_DEPTH: usize = 16384;
 
-/// These do not nest in each other, so each has a stack of its own.
+/// Names a thread's stacks. These kinds of record do not nest in each other, so each has a stack of
+/// its own.
 #[derive(Clone, Copy)]
 pub enum StackKind {
+    /// Calls of a runtime's functions.
     Calls,
+    /// Ranges that the program has pushed.
     Ranges,
+    /// Constructs that a runtime reports by a begin and an end, such as parallel regions.
     Scopes,
-    /// For records that are nobody's ancestor but each other's.
+    /// Scopes that are the ancestors only of each other.
     DetachedScopes,
 }
 
@@ -25,41 +29,43 @@ impl StackKind {
         [Self::Calls, Self::Ranges, Self::Scopes, Self::DetachedScopes];
 }
 
+/// Holds a thread's open records of one kind.
 pub struct Stack {
-    /// The first stays free, as the top of an empty stack.
+    /// The slots. The first stays free, as the top of an empty stack.
     slots: &'static [Slot],
-    /// One of `slots`.
+    /// The innermost record, which is one of `slots`.
     top: *const Slot,
     last: *const Slot,
-    /// By depth; empty until a context needs them.
-    tags: Vec<Tags>,
+    /// The records' client data, by depth. It is empty until a context needs it.
+    client_data: Vec<OpenRecordData>,
 }
 
 impl Stack {
     pub(super) fn new(slots: &'static [Slot]) -> Self {
-        Self { slots, top: slots.as_ptr(), last: &slots[slots.len() - 1], tags: Vec::new() }
+        Self { slots, top: slots.as_ptr(), last: &slots[slots.len() - 1], client_data: Vec::new() }
     }
 
-    /// Of an empty stack, a slot that is all zeros.
+    /// Returns the innermost record, or a slot of all zeros if the stack is empty.
     #[inline(always)]
     pub fn top(&self) -> &'static Slot {
         // SAFETY: it points at one of `slots`.
         unsafe { &*self.top }
     }
 
-    /// What would be on top after a pop. `None` unless some context wants the top.
+    /// Returns what would be on top after a pop, or `None` unless some context wants the top.
     #[inline(always)]
     pub fn under_top(&self) -> Option<&'static Slot> {
         // SAFETY: the first slot has no contexts, so the top is a later one.
         (!self.top().header().contexts().is_empty()).then(|| unsafe { &*self.top.sub(1) })
     }
 
+    /// Returns the number of open records.
     #[inline(always)]
     pub fn depth(&self) -> usize {
         (self.top.addr() - self.slots.as_ptr().addr()) / size_of::<Slot>()
     }
 
-    /// Outermost first.
+    /// Returns the open records, outermost first.
     #[inline(always)]
     pub fn open(&self) -> &'static [Slot] {
         // SAFETY: the top is one of `slots`.
@@ -71,19 +77,21 @@ impl Stack {
         self.top == self.last
     }
 
-    /// The slot that the next record takes, unless the stack is full.
+    /// Returns the slot that the next record takes, unless the stack is full.
     #[inline(always)]
     pub(super) fn above_top(&self) -> Option<&'static Slot> {
         // SAFETY: the top is not the last of `slots`.
         (!self.is_full()).then(|| unsafe { &*self.top.add(1) })
     }
 
-    /// The slot is from [`Stack::above_top`].
+    /// Makes `slot`, which is from [`Stack::above_top`], the top.
     #[inline(always)]
     pub(super) fn rise_to(&mut self, slot: &'static Slot) {
         self.top = self.slots.as_ptr().with_addr(std::ptr::from_ref(slot).addr());
     }
 
+    /// Returns the next slot, which becomes the top.
+    ///
     /// # Safety
     /// The stack is not full.
     #[inline(always)]
@@ -93,24 +101,27 @@ impl Stack {
         self.top()
     }
 
+    /// Frees the top.
+    ///
     /// # Safety
     /// The top is not free.
     #[inline(always)]
-    pub(super) unsafe fn pop(&mut self) {
+    pub(crate) unsafe fn pop(&mut self) {
         let top = self.top;
         self.top().clear();
         // SAFETY: the first slot is free, so this is a later one.
         self.top = unsafe { top.sub(1) };
     }
 
-    /// Returns false, with the record counted as dropped, if the stack stays full.
+    /// Moves the records to more slots. Returns false, with the new record counted as dropped, if
+    /// the stack stays full.
     #[cold]
     #[inline(never)]
-    pub(super) fn grow(&mut self, seat: &ThreadShared, contexts: ContextSet) -> bool {
+    pub(super) fn grow(&mut self, shared: &ThreadShared, contexts: ContextSet) -> bool {
         let count =
             Some((4 * self.slots.len()).min(MAX_DEPTH)).filter(|&count| count > self.slots.len());
         let slots = count.and_then(|count| {
-            transparently(|| without_signals(|| seat.process.storage.slots(count)))?
+            transparently(|| without_signals(|| shared.process.storage.slots(count)))?
         });
         let Some(slots) = slots else {
             lose(contexts, Loss::NoRoom);
@@ -126,22 +137,22 @@ impl Stack {
     }
 
     #[inline(always)]
-    pub(super) fn tags_at(&mut self, depth: usize) -> &mut Tags {
+    pub(crate) fn data_at(&mut self, depth: usize) -> &mut OpenRecordData {
         #[cold]
         #[inline(never)]
-        fn grow(tags: &mut Vec<Tags>, length: usize) {
-            tags.resize_with(length, Tags::default);
+        fn grow(client_data: &mut Vec<OpenRecordData>, length: usize) {
+            client_data.resize_with(length, OpenRecordData::default);
         }
 
-        if self.tags.len() <= depth {
-            grow(&mut self.tags, depth + 1);
+        if self.client_data.len() <= depth {
+            grow(&mut self.client_data, depth + 1);
         }
         // SAFETY: it is long enough now.
-        unsafe { self.tags.get_unchecked_mut(depth) }
+        unsafe { self.client_data.get_unchecked_mut(depth) }
     }
 
     #[inline(always)]
-    pub(super) fn top_tags(&self) -> Option<&Tags> {
-        self.tags.get(self.depth())
+    pub(crate) fn top_data(&self) -> Option<&OpenRecordData> {
+        self.client_data.get(self.depth())
     }
 }

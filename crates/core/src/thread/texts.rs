@@ -1,7 +1,10 @@
-//! Which texts a thread's ring has carried. Both tables are fixed, and both go by content.
+//! Remembers which texts a thread's ring has carried, so that a record needs only a text's ID.
+//!
+//! Both tables have a fixed size. Both compare content, since a program may reuse an address for
+//! another text.
 
 use super::Output;
-use crate::TEXT_LIFETIME;
+use crate::sink::TEXT_LIFETIME;
 use rocprof_record::definition::Text;
 use rocprof_record::{TextId, TextRole};
 use std::arch::asm;
@@ -13,17 +16,19 @@ const RECENT_BITS: u32 = 7;
 const BLOCKS: usize = 6;
 const BLOCK_BYTES: usize = size_of::<__m128i>();
 
-/// It starts as all zeros.
+/// Holds the two tables. It starts as all zeros.
 pub(super) struct Texts {
-    /// Comparing with a copy is cheaper than measuring and hashing. The text's address only
-    /// suggests which copy.
+    /// Copies of recent messages. Comparing with a copy is cheaper than measuring and hashing. A
+    /// message's address only suggests which copy.
     recent: [Recent; 1 << RECENT_BITS],
+    /// The IDs of texts that the ring has carried, by hash.
     known: [TextId; 1 << KNOWN_BITS],
     /// How many texts the ring has carried since the tables were last emptied.
     carried: usize,
 }
 
-/// A C string, in the aligned blocks that it lay in. Reading such a block never crosses a page.
+/// Holds a C string in the aligned blocks that it lay in. Reading such a block never crosses a
+/// page.
 #[repr(C, align(128))]
 struct Recent {
     blocks: [__m128i; BLOCKS],
@@ -34,6 +39,8 @@ struct Recent {
 }
 
 impl Recent {
+    /// Returns whether `message` is this text, at the same address.
+    ///
     /// # Safety
     /// `message` is a C string.
     #[inline(always)]
@@ -65,7 +72,7 @@ impl Recent {
         true
     }
 
-    /// Unless it is too long.
+    /// Keeps a copy of `text`, unless it is too long.
     fn set(&mut self, text: &[u8], id: TextId) {
         let start = text.as_ptr().addr() % BLOCK_BYTES;
         let mut bytes = [0; BLOCKS * BLOCK_BYTES];
@@ -98,24 +105,32 @@ impl Texts {
             if self.carried == TEXT_LIFETIME {
                 self.forget();
             }
-            output.emit_text(text).then(|| self.known[index] = text.id)?;
+            if !output.emit_text(text) {
+                return None;
+            }
+            self.known[index] = text.id;
             self.carried += 1;
         }
         Some(text.id)
     }
 
-    /// So that a trace of only the last records need not keep every text that there ever was.
+    /// Empties the tables, so that a trace of only the last records need not keep every text that
+    /// there ever was.
     #[cold]
     fn forget(&mut self) {
-        self.recent.iter_mut().for_each(|recent| recent.address = 0);
+        for recent in &mut self.recent {
+            recent.address = 0;
+        }
         self.known.fill(TextId::NONE);
         self.carried = 0;
     }
 
+    /// Returns the ID of a message that is in the table of recent ones.
+    ///
     /// # Safety
     /// `message` is a C string.
     #[inline(always)]
-    pub(super) unsafe fn recall(&self, message: *const c_char) -> Option<TextId> {
+    pub(super) unsafe fn find_recent(&self, message: *const c_char) -> Option<TextId> {
         let recent = &self.recent[index_of(message)];
         // SAFETY: the caller's promise.
         unsafe { recent.is(message) }.then_some(recent.id)
@@ -130,7 +145,7 @@ impl Texts {
         output: &mut Output,
     ) -> Option<TextId> {
         // SAFETY: the caller's promise.
-        unsafe { self.recall(message).or_else(|| self.learn(message, output)) }
+        unsafe { self.find_recent(message).or_else(|| self.learn(message, output)) }
     }
 
     #[inline(never)]
@@ -165,13 +180,13 @@ mod tests {
             recent.set(&buffer[start..][..length], TextId(1));
             let fits = start + length < BLOCKS * BLOCK_BYTES;
             for changed in 0..127 {
-                let mut is_recalled = |flip: u8| {
+                let mut is_found = |flip: u8| {
                     (buffer[changed], buffer[127]) = (buffer[changed] ^ flip, 0);
                     // SAFETY: the buffer ends with a terminator.
                     unsafe { recent.is(buffer[start..].as_ptr().cast()) }
                 };
                 let is_outside = !(start..=start + length).contains(&changed);
-                assert_eq!([is_recalled(1), is_recalled(1)], [fits && is_outside, fits]);
+                assert_eq!([is_found(1), is_found(1)], [fits && is_outside, fits]);
             }
         }
     }

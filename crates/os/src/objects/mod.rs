@@ -11,24 +11,26 @@ use std::ops::Range;
 
 const PAGE_BYTES: usize = 4096;
 
+/// Describes the executable or a shared library, as it is loaded.
 pub struct Object<'a> {
-    /// Empty for the executable.
+    /// The path by which it was loaded, which is empty for the executable.
     pub path: &'a CStr,
     base: usize,
     headers: &'a [Elf64_Phdr],
 }
 
-/// What `look` finds, in the order of loading. It must not call the loader.
-pub fn in_each_object<T>(mut look: impl FnMut(&Object) -> Option<T>) -> Vec<T> {
+/// Returns what `inspect` finds in each object, in the order of loading. `inspect` must not call
+/// the loader.
+pub fn in_each_object<T>(mut inspect: impl FnMut(&Object) -> Option<T>) -> Vec<T> {
     unsafe extern "C" fn visit(
         info: *mut libc::dl_phdr_info,
         _: usize,
-        look: *mut c_void,
+        inspect: *mut c_void,
     ) -> c_int {
-        // SAFETY: the loader passes a valid description, and `look` is the closure below.
+        // SAFETY: the loader passes a valid description, and `inspect` is the closure below.
         unsafe {
             let info = &*info;
-            (*look.cast::<&mut dyn FnMut(&Object)>())(&Object {
+            (*inspect.cast::<&mut dyn FnMut(&Object)>())(&Object {
                 path: CStr::from_ptr(info.dlpi_name),
                 base: info.dlpi_addr as usize,
                 headers: std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()),
@@ -38,7 +40,7 @@ pub fn in_each_object<T>(mut look: impl FnMut(&Object) -> Option<T>) -> Vec<T> {
     }
 
     let mut found = Vec::new();
-    let mut collect: &mut dyn FnMut(&Object) = &mut |object| found.extend(look(object));
+    let mut collect: &mut dyn FnMut(&Object) = &mut |object| found.extend(inspect(object));
     // SAFETY: the data is what `visit` expects.
     unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut collect).cast()) };
     found
@@ -56,7 +58,7 @@ pub fn patch_objects(is_wanted: impl Fn(&Object) -> bool, mut patch: impl FnMut(
     }
     wanted.sort_unstable();
     // `dladdr` takes the lock that `dlopen` holds from start to end.
-    super::object_containing(0);
+    crate::loader::object_containing(0);
     in_each_object(|object| {
         wanted.binary_search(&object.headers.as_ptr()).ok().map(|_| patch(object))
     });
@@ -67,6 +69,7 @@ impl Object<'_> {
         self.segments(|header| header.p_type == libc::PT_TLS).map(|tls| tls.len()).sum()
     }
 
+    /// Returns the last component of the path.
     pub fn file_name(&self) -> &[u8] {
         self.path.to_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default()
     }
@@ -81,11 +84,13 @@ impl Object<'_> {
         })
     }
 
+    /// Returns whether `address` is in one of the object's segments.
     pub fn contains(&self, address: usize) -> bool {
         self.segments(|header| header.p_type == libc::PT_LOAD).any(|load| load.contains(&address))
     }
 
-    /// The read-only segments that it begins with, as far as no gap lies between them.
+    /// Returns the read-only segments that the object begins with, as far as no gap lies between
+    /// them.
     pub fn constants(&self) -> Range<usize> {
         let is_read_only = |header: &Elf64_Phdr| {
             header.p_type == libc::PT_LOAD && header.p_flags & libc::PF_W == 0
@@ -97,18 +102,19 @@ impl Object<'_> {
         self.segments(is_read_only).reduce(join).unwrap_or_default()
     }
 
-    /// From its first byte to its last.
+    /// Returns the addresses from the object's first byte to its last.
     pub fn extent(&self) -> Range<usize> {
         let loads = self.segments(|header| header.p_type == libc::PT_LOAD);
         loads.reduce(|first, last| first.start..last.end).unwrap_or_default()
     }
 
+    /// Returns the executable segments.
     pub fn code_segments(&self) -> Vec<Range<usize>> {
         self.segments(|header| header.p_type == libc::PT_LOAD && header.p_flags & libc::PF_X != 0)
             .collect()
     }
 
-    /// Its data, initialized or not, without what the loader makes read-only.
+    /// Returns the object's data, initialized or not, without what the loader makes read-only.
     pub fn writable_segments(&self) -> Vec<Range<usize>> {
         let locked = self.segments(|header| header.p_type == libc::PT_GNU_RELRO).next();
         let unlocked = |data: Range<usize>| match &locked {
@@ -120,7 +126,7 @@ impl Object<'_> {
             .collect()
     }
 
-    /// As `mprotect` takes it.
+    /// Returns the protection of the page at `address`, as `mprotect` takes it.
     fn protection(&self, address: usize) -> c_int {
         // The loader has made the whole pages of this segment read-only.
         let is_locked =

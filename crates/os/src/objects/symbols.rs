@@ -25,6 +25,8 @@ struct Symbols {
 }
 
 impl Symbols {
+    /// Returns the symbol at `index` if it has this name.
+    ///
     /// # Safety
     /// There is a symbol with that index, and its object stays loaded while the result is used.
     unsafe fn named<'a>(self, index: u32, name: &CStr) -> Option<&'a Elf64_Sym> {
@@ -48,7 +50,8 @@ impl Object<'_> {
         entries.find(|entry| entry[0] == tag).map(|entry| entry[1] as usize)
     }
 
-    /// The loader adds the base to these in most objects, but not in the vDSO.
+    /// Returns the address of one of the dynamic tables. The loader has added the base to it in
+    /// most objects, but not in the vDSO.
     fn table<T>(&self, tag: u64) -> Option<*const T> {
         let address = self.entry(tag)?;
         Some(with_exposed_provenance(if address < self.base {
@@ -62,7 +65,7 @@ impl Object<'_> {
         Some(Symbols { list: self.table(DT_SYMTAB)?, names: self.table(DT_STRTAB)? })
     }
 
-    /// The indices of the symbols among which one of that name would be.
+    /// Returns the indices of the symbols among which one of that name would be.
     fn candidates(&self, name: &CStr) -> Option<Range<u32>> {
         let Some(table) = self.table::<u32>(DT_GNU_HASH) else {
             // SAFETY: the older table's second word is the number of symbols.
@@ -91,7 +94,7 @@ impl Object<'_> {
         named.find(|symbol| symbol.st_shndx != 0)
     }
 
-    /// The address of a symbol that this object itself defines and exports.
+    /// Returns the address of a symbol that this object itself defines and exports.
     pub fn definition(&self, name: &CStr) -> Option<usize> {
         self.defined(name).map(|symbol| self.base.wrapping_add(symbol.st_value as usize))
     }
@@ -106,7 +109,8 @@ impl Object<'_> {
         }
     }
 
-    /// Each word that the loader binds to a symbol's address, with that symbol's index.
+    /// Returns the address of each word that the loader binds to a symbol, with that symbol's
+    /// index.
     fn bindings(&self) -> impl Iterator<Item = (usize, u32)> {
         let lists = [(DT_JMPREL, DT_PLTRELSZ), (DT_RELA, DT_RELASZ)].into_iter();
         let lists =
@@ -122,7 +126,7 @@ impl Object<'_> {
         .map(|&[offset, info, _]| (self.base + offset as usize, (info >> 32) as u32))
     }
 
-    /// The words that the loader binds to any of these names.
+    /// Returns the addresses of the words that the loader binds to any of these names.
     fn bindings_of(&self, names: &[&CStr]) -> impl Iterator<Item = usize> {
         let symbols = self.symbols();
         self.bindings().filter_map(move |(word, index)| {
@@ -131,7 +135,7 @@ impl Object<'_> {
         })
     }
 
-    /// Whether this object refers to any of these symbols.
+    /// Returns whether this object refers to any of these symbols.
     pub fn uses_any(&self, names: &[&CStr]) -> bool {
         self.bindings_of(names).next().is_some()
     }
@@ -141,7 +145,9 @@ impl Object<'_> {
     /// # Safety
     /// `target` is a function with the same signature, and is never unloaded.
     pub unsafe fn redirect(&self, name: &CStr, target: usize) {
-        self.bindings_of(&[name]).for_each(|word| self.store(word, target));
+        for word in self.bindings_of(&[name]) {
+            self.store(word, target);
+        }
     }
 
     /// Changes the addresses that the loader has given this object, where `replace` has another.
@@ -153,14 +159,16 @@ impl Object<'_> {
         for (word, _) in self.bindings() {
             // SAFETY: the loader has written that word.
             let bound = unsafe { with_exposed_provenance::<usize>(word).read_volatile() };
-            replace(bound).inspect(|&target| self.store(word, target));
+            if let Some(target) = replace(bound) {
+                self.store(word, target);
+            }
         }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use crate::in_each_object;
+    use crate::objects::in_each_object;
 
     #[test]
     fn a_definition_is_found_where_the_loader_finds_it_and_a_mere_use_is_not() {

@@ -34,3 +34,11 @@ fn a_name_that_no_range_has_gets_a_warning() {
     assert_contains(&run.stderr, "no range matched ROCPROF_RANGE=Chosen");
     assert!(run.timeline().of_kind("ompt").is_empty());
 }
+
+#[test]
+fn a_range_counts_even_if_it_begins_or_ends_while_tracing_is_paused() {
+    let timeline =
+        Job::new("roctx_chosen_while_paused").env("ROCPROF_RANGE", "chosen").run().timeline();
+    let marks = [("inside a pushed range", 1), ("inside a started range", 1)];
+    assert_eq!((timeline.counts("marker"), timeline.dropped()), (marks.into(), 0));
+}

@@ -1,8 +1,8 @@
 //! Checks the real buffer and callback thread under loom. Its waits never time out, so a wake-up that
 //! is lost fails the model as a deadlock.
 
-use super::{Buffer, BufferSettings, Client, Delivery};
-use crate::WhenFull;
+use super::{Buffer, BufferOwner, BufferSettings, Delivery};
+use crate::sink::WhenFull;
 use std::ffi::CStr;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -12,10 +12,11 @@ pub(super) fn spawn(_: &CStr, work: impl FnOnce() + Send + 'static) -> std::io::
     Ok(())
 }
 
-/// Out of loom's sight, so that looking at it orders nothing.
+/// The delivered records. loom does not see this lock, so taking it orders nothing.
 type Delivered = Arc<Mutex<Vec<u64>>>;
 
-/// Each half holds one record, and is sent only by a flush or for want of room.
+/// Returns a buffer each of whose halves holds one record, and is sent only by a flush or for want
+/// of space.
 fn buffer(when_full: WhenFull) -> (&'static Buffer, Delivered) {
     let delivered = Delivered::default();
     let theirs = Arc::clone(&delivered);
@@ -25,7 +26,7 @@ fn buffer(when_full: WhenFull) -> (&'static Buffer, Delivered) {
     };
     let settings =
         BufferSettings { bytes: 8, watermark_bytes: 16, when_full, timeout: Duration::MAX };
-    let client: &'static Client = Box::leak(Box::default());
+    let client: &'static BufferOwner = Box::leak(Box::default());
     // It stays off the list of all buffers, which outlives a run of the model.
     (Box::leak(Box::new(Buffer::new(client, settings, Box::new(callback)))), delivered)
 }
@@ -42,10 +43,10 @@ fn a_flush_returns_after_all_that_came_before_it_is_delivered_once_and_in_order(
         let (buffer, delivered) = buffer(WhenFull::Wait);
         buffer.push(1u64);
         let drain = loom::thread::spawn(|| buffer.push(2u64));
-        assert!(buffer.flush());
+        assert!(buffer.deliver_all());
         assert_eq!(delivered.lock().unwrap().first(), Some(&1));
         drain.join().unwrap();
-        assert!(buffer.flush());
+        assert!(buffer.deliver_all());
         assert_eq!((&delivered.lock().unwrap()[..], buffer.dropped()), (&[1, 2][..], 0));
     });
 }
@@ -56,7 +57,7 @@ fn two_flushes_at_once_each_wait_for_both_halves() {
         let (buffer, delivered) = buffer(WhenFull::Wait);
         (1..=2u64).for_each(|record| buffer.push(record));
         let flush = move || {
-            assert!(buffer.flush());
+            assert!(buffer.deliver_all());
             assert_eq!(*delivered.lock().unwrap(), [1, 2]);
         };
         let other = loom::thread::spawn(flush.clone());
@@ -73,7 +74,7 @@ fn after_a_close_each_record_has_been_delivered_or_counted() {
         buffer.close();
         let at_close = delivered.lock().unwrap().len() as u64;
         drain.join().unwrap();
-        assert!(buffer.flush());
+        assert!(buffer.deliver_all());
         assert_eq!(delivered.lock().unwrap().len() as u64, at_close, "a callback after the close");
         assert_eq!(at_close + buffer.dropped(), 3);
     });

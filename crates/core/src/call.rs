@@ -1,36 +1,41 @@
-//! A call of a runtime's function, as the wrappers of HSA and HIP record it.
+//! Records a call of a runtime's function, for the wrappers of an API.
 //!
-//! There are hundreds of wrappers, so what they share is not inlined. A record ends even if a
+//! An API has hundreds of wrappers, so what they share is not inlined. A record ends even if a
 //! callback of the program's throws, or the thread is cancelled.
 
-use super::StackKind::Calls;
-use super::{CallbackEvent, Event, SharedPayload, Thread};
+use crate::callbacks::{CallbackEvent, SharedPayload};
 use crate::clock;
+use crate::thread::{Event, StackKind::Calls, Thread};
 use rocprof_record::{ContextSet, Op};
 use std::marker::PhantomData;
 
-/// The open record of a call that no client hears of.
+/// Stands for the open record of a call that has no callbacks. Dropping it ends the record.
 pub struct Call(());
 
 impl Call {
-    /// `None` if the thread is hidden from the contexts, or the record is dropped.
+    /// Opens the record. Returns `None` if the thread is hidden from `contexts`, or the record is
+    /// dropped.
     #[inline(never)]
     pub fn begin(op: Op, contexts: ContextSet) -> Option<Self> {
         #[inline(never)]
-        fn the_long_way(op: Op, contexts: ContextSet) -> Option<Call> {
-            let begin = |thread: &mut Thread, contexts: ContextSet| match contexts.is_empty() {
-                true => None,
-                false => thread.begin(Calls, Event::new(op, contexts, [])),
+        fn slow_path(op: Op, contexts: ContextSet) -> Option<Call> {
+            let begin = |thread: &mut Thread, contexts: ContextSet| {
+                if contexts.is_empty() {
+                    None
+                } else {
+                    thread.begin(Calls, Event::new(op, contexts, []))
+                }
             };
             Thread::with(contexts, begin)?.map(|_| Call(()))
         }
 
         match Thread::if_fast_path(|thread| thread.begin(Calls, Event::new(op, contexts, []))) {
             Some(_) => Some(Self(())),
-            None => the_long_way(op, contexts),
+            None => slow_path(op, contexts),
         }
     }
 
+    /// Ends the record, with no arguments.
     #[inline(never)]
     pub fn end(self) {
         std::mem::forget(self);
@@ -39,6 +44,7 @@ impl Call {
         }
     }
 
+    /// Ends the record, and stores `args` in it.
     #[inline(never)]
     pub fn end_with<const N: usize>(self, args: &[u64; N]) {
         std::mem::forget(self);
@@ -47,16 +53,19 @@ impl Call {
         }
     }
 
+    /// Ends the record on the slow path, with any number of arguments.
     #[inline(never)]
     pub fn end_with_any(self, args: &[u64]) {
         std::mem::forget(self);
         Thread::with_own(|thread| thread.end_with(Calls, clock::now(), args));
     }
 
-    /// Makes a call whose [`CallbackEvent`] is open. If it unwinds, listeners see `payload` at its end.
+    /// Makes a call whose [`CallbackEvent`] is open. If the call unwinds, the event is closed with
+    /// `payload`.
     #[inline(always)]
     pub fn make_with_callbacks(op: Op, payload: SharedPayload, mut callee: Callee) {
-        /// It takes the hearing up again, which keeps that in registers.
+        /// Closes the event on unwinding. It resumes the event from the stack, so that the caller's
+        /// copy can stay in registers.
         struct Unwinding(Op, SharedPayload);
 
         impl Drop for Unwinding {
@@ -67,7 +76,9 @@ impl Call {
                 fn close(op: Op, payload: SharedPayload) {
                     let callbacks =
                         Thread::with_own(|thread| CallbackEvent::resume(op, thread, Calls).0);
-                    callbacks.inspect(|callbacks| callbacks.close::<0>(Calls, payload, |_| ()));
+                    if let Some(callbacks) = callbacks {
+                        callbacks.close::<0>(Calls, payload, |_| ());
+                    }
                 }
 
                 close(self.0, self.1);
@@ -87,7 +98,8 @@ impl Drop for Call {
     }
 }
 
-/// A `&mut dyn FnMut()` without the table, which the loader would have to relocate for each wrapper.
+/// Acts as a `&mut dyn FnMut()`, but has no vtable, which the loader would have to relocate for
+/// each wrapper.
 pub struct Callee<'a> {
     closure: *mut (),
     call: unsafe fn(*mut ()),
@@ -95,6 +107,7 @@ pub struct Callee<'a> {
 }
 
 impl<'a> Callee<'a> {
+    /// Borrows a closure.
     #[inline(always)]
     pub fn new<F: FnMut()>(closure: &'a mut F) -> Self {
         // SAFETY: it is only given this closure.
@@ -102,6 +115,7 @@ impl<'a> Callee<'a> {
         Self { closure: std::ptr::from_mut(closure).cast(), call, borrow: PhantomData }
     }
 
+    /// Calls the closure.
     #[inline(always)]
     pub fn call(&mut self) {
         // SAFETY: the two belong together, and the closure is still borrowed.

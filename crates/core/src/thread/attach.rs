@@ -1,8 +1,9 @@
-//! How a thread finds its [`Thread`]: attached at its first event, detached when it exits.
+//! Gives each thread its [`Thread`]. It is attached at the thread's first event, and detached when
+//! the thread exits.
 
-use super::{RangeRef, StackKind, Thread, ThreadShared};
-use crate::process::Process;
-use crate::{clock, lose, setup};
+use super::{Process, RangeRef, StackKind, Thread, ThreadShared};
+use crate::clock;
+use crate::loss::lose;
 use rocprof_os::fast_local;
 use rocprof_os::{catch_panic, is_internal_thread, transparently, without_signals};
 use rocprof_record::definition::ThreadName;
@@ -13,41 +14,48 @@ use std::ptr::{NonNull, without_provenance};
 use std::sync::OnceLock;
 use std::sync::atomic::{Ordering::SeqCst, compiler_fence};
 
-struct Local {
-    /// Taken out while it is in use, so a signal handler that interrupts a record finds nothing.
+/// Holds a thread's pointers to its state. It starts as all zeros.
+struct AttachState {
+    /// The state, except while it is in use. So a signal handler that interrupts a record finds
+    /// nothing.
     idle: Cell<Option<NonNull<Thread>>>,
+    /// The state, in use or not.
     attached: Cell<Option<NonNull<Thread>>>,
-    /// That of `attached`, which a signal handler may read while the rest is in use.
-    seat: Cell<Option<&'static ThreadShared>>,
+    /// The shared part of `attached`, which a signal handler may read while the rest is in use.
+    shared: Cell<Option<&'static ThreadShared>>,
     /// This thread's state in the process that forked this one.
     before_fork: Cell<Option<NonNull<Thread>>>,
-    /// What was in `idle` when a fork began.
+    /// The value that `idle` had when a fork began.
     set_aside: Cell<Option<NonNull<Thread>>>,
     is_forking: Cell<bool>,
     is_attaching: Cell<bool>,
-    /// There was no memory for it. Trying at every event would use up what is left.
+    /// Whether there was no memory to attach. Trying at every event would use up what is left.
     has_failed: Cell<bool>,
-    /// The drain counts it among the program's threads.
+    /// Whether the drain counts this thread among the program's.
     is_counted: Cell<bool>,
 }
 
-fast_local!(fn thread_entry() -> &Local);
+fast_local!(fn attach_state() -> &AttachState);
 
 impl Thread {
     /// Runs `work` with the calling thread's state, and with those of `contexts` from which the
-    /// thread is not hidden. If it cannot, each of `contexts` loses one record.
+    /// thread is not hidden. This is the slow path.
+    ///
+    /// Returns `None` if the thread is in the middle of another record or cannot attach, and then
+    /// counts a dropped record for each of `contexts`. A panic in `work` gives `None` too.
     #[inline(always)]
     pub fn with<R>(
         contexts: ContextSet,
         work: impl FnOnce(&mut Self, ContextSet) -> R,
     ) -> Option<R> {
         Self::enter(contexts, move |thread| {
-            let contexts = thread.shown_to(contexts);
+            let contexts = thread.visible_to(contexts);
             work(thread, contexts)
         })
     }
 
-    /// [`Thread::with`] for work that may first [inherit](Thread::inherit_range) a range.
+    /// Does the same as [`Thread::with`], after [inheriting](Thread::inherit_range) `range` if
+    /// there is one.
     #[inline(always)]
     pub fn with_range<R>(
         contexts: ContextSet,
@@ -55,41 +63,49 @@ impl Thread {
         work: impl FnOnce(&mut Self, ContextSet) -> R,
     ) -> Option<R> {
         Self::enter(contexts, move |thread| {
-            range.inspect(|&range| _ = thread.inherit_range(range));
-            let contexts = thread.shown_to(contexts);
+            if let Some(range) = range {
+                thread.inherit_range(range);
+            }
+            let contexts = thread.visible_to(contexts);
             work(thread, contexts)
         })
     }
 
-    /// For work that begins no record, and so loses none if it cannot run.
+    /// Runs `work` with the calling thread's state. It is for work that begins no record, and so
+    /// loses none if it cannot run.
     #[inline(always)]
     pub fn with_own<R>(work: impl FnOnce(&mut Self) -> R) -> Option<R> {
         Self::enter(ContextSet::NONE, work)
     }
 
     #[inline(always)]
-    pub(super) fn enter<R>(contexts: ContextSet, work: impl FnOnce(&mut Self) -> R) -> Option<R> {
-        let pointer = match thread_entry().idle.get() {
+    pub(crate) fn enter<R>(contexts: ContextSet, work: impl FnOnce(&mut Self) -> R) -> Option<R> {
+        let pointer = match attach_state().idle.get() {
             Some(pointer) => pointer,
             None => attach(contexts)?,
         };
-        occupy(pointer, work)
+        borrow_thread(pointer, work)
     }
 }
 
-/// Runs `work` unless the thread has yet to attach, is in the middle of a record, or has only the
-/// long way.
+/// Runs `work`, unless the thread has yet to attach, is in the middle of a record, or must take the
+/// slow path.
 #[inline(always)]
-pub(super) fn if_short_way<R>(work: impl FnOnce(&mut Thread) -> Option<R>) -> Option<R> {
-    let pointer = thread_entry().idle.get()?;
-    // SAFETY: it is from `take_seat`.
-    unsafe { ThreadShared::of(pointer) }.preferences.has_short_way().then_some(())?;
-    occupy(pointer, work)?
+pub(super) fn with_fast_path<R>(work: impl FnOnce(&mut Thread) -> Option<R>) -> Option<R> {
+    let pointer = attach_state().idle.get()?;
+    // SAFETY: it is from `set_up_thread`.
+    if !unsafe { ThreadShared::of(pointer) }.overrides.has_fast_path() {
+        return None;
+    }
+    borrow_thread(pointer, work)?
 }
 
 #[inline(always)]
-fn occupy<R>(mut pointer: NonNull<Thread>, work: impl FnOnce(&mut Thread) -> R) -> Option<R> {
-    let local = thread_entry();
+fn borrow_thread<R>(
+    mut pointer: NonNull<Thread>,
+    work: impl FnOnce(&mut Thread) -> R,
+) -> Option<R> {
+    let local = attach_state();
     local.idle.set(None);
     compiler_fence(SeqCst);
     // SAFETY: only this thread has the pointer, and it is out of `idle` until `work` is done.
@@ -102,6 +118,7 @@ fn occupy<R>(mut pointer: NonNull<Thread>, work: impl FnOnce(&mut Thread) -> R) 
     result
 }
 
+/// Returns the kernel's ID of the calling thread. It makes a system call.
 pub fn current_tid() -> Tid {
     Tid(rocprof_os::gettid())
 }
@@ -109,7 +126,7 @@ pub fn current_tid() -> Tid {
 #[cold]
 #[inline(never)]
 fn attach(contexts: ContextSet) -> Option<NonNull<Thread>> {
-    let local = thread_entry();
+    let local = attach_state();
     if local.attached.get().is_some() || local.is_forking.get() || local.is_attaching.replace(true)
     {
         lose(contexts, Loss::Reentered);
@@ -118,7 +135,7 @@ fn attach(contexts: ContextSet) -> Option<NonNull<Thread>> {
     let thread = if local.has_failed.get() {
         None
     } else {
-        transparently(|| without_signals(take_seat)).flatten()
+        transparently(|| without_signals(set_up_thread)).flatten()
     };
     local.has_failed.set(thread.is_none());
     local.attached.set(thread);
@@ -129,28 +146,29 @@ fn attach(contexts: ContextSet) -> Option<NonNull<Thread>> {
     thread
 }
 
-fn take_seat() -> Option<NonNull<Thread>> {
+fn set_up_thread() -> Option<NonNull<Thread>> {
     let start = Process::current().is_none().then(clock::boottime);
     let (process, is_first) = Process::current_or_start()?;
-    start.inspect(|&start| process.storage.count_wait_since(Wait::SetUp, start));
+    if let Some(start) = start {
+        process.storage.count_wait_since(Wait::SetUp, start);
+    }
     let tid = current_tid();
     let mut pointer = ThreadShared::take(process, tid)?;
-    // SAFETY: the seat is this thread's now, and nothing else has the pointer yet.
+    // SAFETY: the state is this thread's now, and nothing else has the pointer yet.
     let thread = unsafe { pointer.as_mut() };
-    thread_entry().seat.set(Some(thread.seat));
+    attach_state().shared.set(Some(thread.shared));
     if !is_internal_thread() {
-        thread_entry().is_counted.set(true);
-        process.drain.thread_attached(process);
-        crate::client::start_callback_threads();
+        attach_state().is_counted.set(true);
+        (process.setup.program_thread_attached)();
         let name = thread.symbol(kernel_thread_name(&mut [0; 16]));
         thread.define(ThreadName { tid, name, given: false });
     }
-    if let Some(parent) = thread_entry().before_fork.take() {
+    if let Some(parent) = attach_state().before_fork.take() {
         // SAFETY: the parent's state is in private memory, which nothing uses in this process.
         thread.inherit_ranges(unsafe { &parent.as_ref().forked_ranges });
     }
     if is_first {
-        setup::sources().iter().for_each(|source| source.describe(thread));
+        (process.setup.describe_process)(thread);
     }
     call_at_thread_exit(FIRST_ROUND);
     Some(pointer)
@@ -167,7 +185,7 @@ const SECOND_ROUND: usize = 2;
 
 static EXIT_KEY: OnceLock<libc::pthread_key_t> = OnceLock::new();
 
-pub(crate) fn create_exit_key() {
+pub(super) fn create_exit_key() {
     let mut key = 0;
     // SAFETY: the library is never unloaded, so the destructor stays.
     if unsafe { libc::pthread_key_create(&mut key, Some(at_thread_exit)) } == 0 {
@@ -182,12 +200,13 @@ fn call_at_thread_exit(round: usize) {
     }
 }
 
-/// Sits out the first round of key destructors, in which the program's may still end ranges.
+/// Detaches the thread in the second round of key destructors. In the first, the program's
+/// destructors may still end ranges.
 extern "C" fn at_thread_exit(round: *mut c_void) {
     if round.addr() == FIRST_ROUND {
         return call_at_thread_exit(SECOND_ROUND);
     }
-    let local = thread_entry();
+    let local = attach_state();
     transparently(|| {
         without_signals(|| {
             let Some(mut pointer) = local.attached.get() else { return };
@@ -206,52 +225,56 @@ fn detach(thread: &mut Thread) {
             thread.end_any(kind, now);
         }
     }
-    setup::sources().iter().for_each(|source| source.thread_exits());
-    let process = thread.process();
-    thread_entry().seat.set(None);
-    thread.seat.leave();
-    if thread_entry().is_counted.take() {
-        process.drain.thread_detached();
+    let setup = thread.process().setup;
+    (setup.thread_exits)();
+    attach_state().shared.set(None);
+    thread.shared.leave();
+    if attach_state().is_counted.take() {
+        (setup.program_thread_detached)();
     }
 }
 
-/// `None` for a thread that is not attached, or is in the middle of a fork.
-pub(super) fn own_seat() -> Option<&'static ThreadShared> {
-    let local = thread_entry();
-    local.seat.get().filter(|_| !local.is_forking.get())
+/// Returns the calling thread's shared part, or `None` if it is not attached or is in the middle of
+/// a fork.
+pub(crate) fn current_shared() -> Option<&'static ThreadShared> {
+    let local = attach_state();
+    local.shared.get().filter(|_| !local.is_forking.get())
 }
 
 /// Returns whether the drain counts the calling thread among the program's.
 pub(crate) fn is_counted() -> bool {
-    thread_entry().is_counted.get()
+    attach_state().is_counted.get()
 }
 
 pub(crate) fn is_attaching() -> bool {
-    thread_entry().is_attaching.get()
+    attach_state().is_attaching.get()
 }
 
-/// Other libraries' fork handlers run between this and ours in the child, where the thread's ring
-/// would still be the parent's. So until then the thread records nothing.
+/// Stops the thread from recording until the fork is over.
+///
+/// Other libraries' fork handlers run before ours in the child, where the thread's ring would still
+/// be the parent's.
 pub(crate) fn before_fork() {
-    let local = thread_entry();
+    let local = attach_state();
     if local.idle.get().is_some() {
-        Thread::with_own(|thread| thread.bequeath_ranges());
+        Thread::with_own(|thread| thread.save_ranges_for_fork());
     }
     local.is_forking.set(true);
     local.set_aside.set(local.idle.take());
 }
 
 pub(crate) fn after_fork_in_parent() {
-    let local = thread_entry();
+    let local = attach_state();
     local.idle.set(local.set_aside.take());
     local.is_forking.set(false);
 }
 
 pub(crate) fn forked() {
-    let local = thread_entry();
+    let local = attach_state();
     local.attached.set(None);
-    local.seat.set(None);
+    local.shared.set(None);
     local.has_failed.set(false);
+    local.is_counted.set(false);
     if let Some(thread) = local.set_aside.take() {
         local.before_fork.set(Some(thread));
     }

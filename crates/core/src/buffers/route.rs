@@ -1,7 +1,7 @@
-//! Where one context's records of one operation go, and in what form.
+//! A route says to which buffer one context's records of one operation go, and in what form.
 
-use super::{Buffer, Filling};
-use crate::Context;
+use super::{Buffer, LockedBuffer};
+use crate::context::Context;
 use rocprof_os::List;
 use rocprof_record::{ContextSet, Op, Record, Tag};
 use std::mem::MaybeUninit;
@@ -10,47 +10,54 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 static ROUTES: [List<Route>; Op::COUNT] = [const { List::new() }; Op::COUNT];
 static CONTEXTS: AtomicU32 = AtomicU32::new(0);
 
-/// A record on its way to a buffer.
+/// Holds a record on its way to a buffer.
 pub struct Routed<'a> {
+    /// The record, as its thread wrote it.
     pub record: Record<'a>,
-    /// Both in nanoseconds.
+    /// The start, in nanoseconds.
     pub start: u64,
+    /// The end, in nanoseconds.
     pub end: u64,
+    /// The client data of the route's context.
     pub tag: Tag,
 }
 
 type Encode = dyn Fn(&Routed, &mut [MaybeUninit<u64>]) + Send + Sync;
 type EncodeSeries = dyn Fn(&Routed, &mut Series) + Send + Sync;
 
-/// Takes the records that one piece of GPU work makes, with no other's between them.
-pub struct Series(pub(crate) Option<Filling>);
+/// Takes the records that one piece of GPU work makes, with no other work's between them.
+pub struct Series(pub(crate) Option<LockedBuffer>);
 
 impl Series {
+    /// Adds a record.
     pub fn push<T: Copy>(&mut self, record: T) {
         const { assert!(size_of::<T>().is_multiple_of(8) && align_of::<T>() <= 8) };
-        // SAFETY: the place has the size and the alignment of a `T`.
-        self.push_words(size_of::<T>() / 8, |place| unsafe {
-            place.as_mut_ptr().cast::<T>().write(record)
+        // SAFETY: the destination has the size and the alignment of a `T`.
+        self.push_words(size_of::<T>() / 8, |destination| unsafe {
+            destination.as_mut_ptr().cast::<T>().write(record)
         });
     }
 
+    /// Adds a record of `words` words, which `write` fills.
     pub fn push_words(&mut self, words: usize, write: impl FnOnce(&mut [MaybeUninit<u64>])) {
         self.0 = self.0.take().map(|filling| filling.push(words, true, write));
     }
 }
 
+/// Sends one context's records of one operation to a buffer.
 pub struct Route {
     pub(crate) context: Context,
     pub(crate) buffer: &'static Buffer,
     pub(crate) words: usize,
     pub(crate) encode: Box<Encode>,
-    /// In place of `encode`.
+    /// The function that replaces `encode`, if a record makes a series.
     pub(crate) series: Option<Box<EncodeSeries>>,
     pub(crate) ends_with_client: bool,
 }
 
 impl Route {
-    /// The buffer gets what `encode` makes of each record. It runs on the drain.
+    /// Returns a route on which the buffer gets what `encode` makes of each record. `encode` runs
+    /// on the drain.
     pub fn new<T: Copy>(
         context: Context,
         buffer: &'static Buffer,
@@ -58,14 +65,16 @@ impl Route {
     ) -> Self {
         const { assert!(size_of::<T>().is_multiple_of(8) && align_of::<T>() <= 8) };
         let words = size_of::<T>() / 8;
-        let encode = Box::new(move |routed: &Routed, place: &mut [MaybeUninit<u64>]| {
-            // SAFETY: the place has the size and the alignment of a `T`.
-            unsafe { place[..size_of::<T>() / 8].as_mut_ptr().cast::<T>().write(encode(routed)) };
+        let encode = Box::new(move |routed: &Routed, destination: &mut [MaybeUninit<u64>]| {
+            // SAFETY: the destination has the size and the alignment of a `T`.
+            unsafe {
+                destination[..size_of::<T>() / 8].as_mut_ptr().cast::<T>().write(encode(routed))
+            };
         });
         Self { context, buffer, words, encode, series: None, ends_with_client: false }
     }
 
-    /// For GPU work that makes any number of records, even if it never ended.
+    /// Returns a route for GPU work that makes any number of records, even if it never ended.
     pub fn of_series(
         context: Context,
         buffer: &'static Buffer,
@@ -74,14 +83,15 @@ impl Route {
         Self { series: Some(Box::new(encode)), ..Self::new(context, buffer, |_| ()) }
     }
 
-    /// A record that is still open when the client ends is delivered as ending then.
+    /// Makes a record that is still open when the client ends be delivered as ending then.
     pub fn ending_with_client(self) -> Self {
         Self { ends_with_client: true, ..self }
     }
 
-    /// Records come once the context selects `op`, which may be [`Op::RETIREMENT`].
+    /// Registers the route for `op`, which may be [`Op::RETIREMENT`]. Records come once the context
+    /// selects `op`.
     pub fn add(self, op: Op) {
-        self.buffer.serve(self.context, op);
+        self.buffer.add_route(self.context, op);
         CONTEXTS.fetch_or(ROUTES[op.0 as usize].push(self).context.as_set().0, Relaxed);
     }
 
@@ -90,7 +100,7 @@ impl Route {
         ROUTES[op.0 as usize].iter()
     }
 
-    /// Those that have a route.
+    /// Returns the contexts that have a route.
     pub(crate) fn contexts() -> ContextSet {
         ContextSet(CONTEXTS.load(Relaxed))
     }

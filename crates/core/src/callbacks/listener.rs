@@ -1,23 +1,37 @@
-//! A client's functions that run on the thread of an event.
+//! The functions that clients register to run on the thread of an event.
 
+use crate::context::Context;
 use crate::handshake::OpenContexts;
-use crate::{Context, Phase};
-use rocprof_os::Items;
-use rocprof_os::List;
+use crate::interest;
+use rocprof_os::{Items, List};
 use rocprof_record::{ContextSet, Op, Tid};
 use rocprof_sdk_sys::*;
 use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
 
-static LISTENERS: [List<Enlisted>; Op::COUNT] = [const { List::new() }; Op::COUNT];
-static ASKERS: [List<ExternalIdRequest>; Op::COUNT] = [const { List::new() }; Op::COUNT];
+static LISTENERS: [List<RegisteredListener>; Op::COUNT] = [const { List::new() }; Op::COUNT];
+static REQUESTS: [List<ExternalIdRequest>; Op::COUNT] = [const { List::new() }; Op::COUNT];
 
+/// Says at which point of an event a callback runs.
+#[derive(Clone, Copy)]
+#[repr(u32)]
+pub enum Phase {
+    /// The event has no duration, and so only one callback.
+    Only = ROCPROFILER_CALLBACK_PHASE_NONE,
+    /// The event is about to begin.
+    Enter = ROCPROFILER_CALLBACK_PHASE_ENTER,
+    /// The event has ended.
+    Exit = ROCPROFILER_CALLBACK_PHASE_EXIT,
+}
+
+/// The ABI's `rocprofiler_callback_tracing_cb_t`.
 pub type Callback = unsafe extern "C-unwind" fn(
     rocprofiler_callback_tracing_record_t,
     *mut rocprofiler_user_data_t,
     *mut c_void,
 );
 
+/// The ABI's `rocprofiler_external_correlation_id_request_cb_t`.
 pub type RequestCallback = unsafe extern "C-unwind" fn(
     rocprofiler_thread_id_t,
     rocprofiler_context_id_t,
@@ -39,27 +53,34 @@ pub struct CorrelationIds {
     pub ancestor: u64,
 }
 
-/// Is told of each phase of one operation, under the ABI's names for it.
+/// Holds a client's callback for each phase of one operation, with the ABI's names for that
+/// operation.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Listener {
+    /// The context whose events the callback gets.
     pub context: Context,
+    /// The client's handle for that context.
     pub handle: rocprofiler_context_id_t,
+    /// The ABI's kind of the operation.
     pub kind: rocprofiler_callback_tracing_kind_t,
+    /// The ABI's number for the operation within its kind.
     pub operation: rocprofiler_tracing_operation_t,
+    /// The client's function.
     pub callback: Callback,
+    /// The client's own argument to that function.
     pub data: *mut c_void,
-    /// Where a source keeps a word for each client: which is this one's.
+    /// The index of this client's value, where a source keeps one for each client.
     pub client_index: usize,
 }
 
-pub(crate) struct Enlisted {
+pub(crate) struct RegisteredListener {
     pub(crate) listener: Listener,
-    /// Its context, or none once that has closed.
-    hears: OpenContexts,
+    /// The listener's context, or the empty set once that has closed.
+    open_contexts: OpenContexts,
 }
 
-impl Enlisted {
+impl RegisteredListener {
     #[inline(always)]
     pub(crate) fn of(op: Op) -> Items<Self> {
         LISTENERS[op.0 as usize].iter()
@@ -67,22 +88,29 @@ impl Enlisted {
 
     #[inline(always)]
     pub(crate) fn is_among(&self, contexts: ContextSet) -> bool {
-        contexts.intersects(self.hears.open_to())
+        contexts.intersects(self.open_contexts.get())
     }
 }
 
-pub(super) fn silence(contexts: ContextSet) {
-    let listeners = LISTENERS.iter().flat_map(List::iter);
-    listeners.for_each(|enlisted| enlisted.hears.shut(contexts));
+pub(crate) fn close_listeners(contexts: ContextSet) {
+    for registered in LISTENERS.iter().flat_map(List::iter) {
+        registered.open_contexts.close(contexts);
+    }
 }
 
-/// Is asked for the external ID of one operation.
+/// Holds a client's function that chooses the external correlation IDs of one operation.
 pub struct ExternalIdRequest {
+    /// The context whose events get the IDs.
     pub context: Context,
+    /// The client's handle for that context.
     pub handle: rocprofiler_context_id_t,
+    /// The ABI's kind of the request.
     pub kind: rocprofiler_external_correlation_id_request_kind_t,
+    /// The ABI's number for the operation within its kind.
     pub operation: rocprofiler_tracing_operation_t,
+    /// The client's function. It returns zero if it has set an ID.
     pub callback: RequestCallback,
+    /// The client's own argument to that function.
     pub data: *mut c_void,
 }
 
@@ -94,19 +122,25 @@ unsafe impl Send for Listener {}
 unsafe impl Sync for ExternalIdRequest {}
 
 impl Listener {
-    /// It is called once its context follows `op`.
+    /// Registers the listener for `op`. It is called once its context selects `op`.
     pub fn add(self, op: Op) {
-        LISTENERS[op.0 as usize]
-            .push(Enlisted { listener: self, hears: OpenContexts::new(self.context.as_set()) });
-        self.context.attend(op);
+        LISTENERS[op.0 as usize].push(RegisteredListener {
+            listener: self,
+            open_contexts: OpenContexts::new(self.context.as_set()),
+        });
+        interest::enable_callbacks(self.context.as_set(), op);
     }
 
+    /// Returns whether any listener has been registered for `op`.
     pub fn exists_for(op: Op) -> bool {
-        Enlisted::of(op).next().is_some()
+        RegisteredListener::of(op).next().is_some()
     }
 
+    /// Calls the client's function.
+    ///
     /// # Safety
-    /// The payload is that of the listener's kind, and `user_data` is a word that it may change.
+    /// The payload is that of the listener's kind, and `user_data` points to a value that it may
+    /// change.
     #[inline(always)]
     pub unsafe fn call(
         &self,
@@ -171,13 +205,14 @@ unsafe extern "C-unwind" fn call_with_record(
 const _: () = assert!(size_of::<rocprofiler_callback_tracing_record_t>() == 8 * 8);
 
 impl ExternalIdRequest {
-    /// It is asked only if its context selects `op`.
+    /// Registers the request for `op`. It is made only if its context selects `op`.
     pub fn add(self, op: Op) {
         self.context.use_client_data();
-        ASKERS[op.0 as usize].push(self).context.attend(op);
+        let request = REQUESTS[op.0 as usize].push(self);
+        interest::enable_callbacks(request.context.as_set(), op);
     }
 
     pub(crate) fn of(op: Op) -> impl Iterator<Item = &'static Self> {
-        ASKERS[op.0 as usize].iter()
+        REQUESTS[op.0 as usize].iter()
     }
 }

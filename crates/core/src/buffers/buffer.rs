@@ -1,10 +1,11 @@
 //! A client's buffer, in two halves: the drain fills one while the client reads the other.
 
+use super::CallbackThread;
 use super::sync::{Condvar, Mutex, MutexGuard, lock, wait_while};
-use super::{CallbackThread, Client};
-use crate::{Context, WhenFull, drain};
-use rocprof_os::warn;
-use rocprof_os::{List, PerProcess};
+use crate::context::Context;
+use crate::sink::WhenFull;
+use crate::{loss, wakeup};
+use rocprof_os::{List, PerProcess, warn};
 use rocprof_record::{ContextSet, Op};
 use std::mem::MaybeUninit;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -13,28 +14,49 @@ use std::time::Duration;
 
 static ALL: List<&'static Buffer> = List::new();
 
+/// Holds a buffer's size and policies.
 #[derive(Clone, Copy)]
 pub struct BufferSettings {
-    /// Of each half. A larger record is dropped.
+    /// The size of each half. A larger record is dropped.
     pub bytes: usize,
     /// A half is delivered once it holds this much.
     pub watermark_bytes: usize,
+    /// What the drain does when both halves are full.
     pub when_full: WhenFull,
     /// How long one callback may hold everyone else up before its buffer drops records.
     pub timeout: Duration,
 }
 
+/// Holds one half of a buffer, as its callback gets it.
 pub struct Delivery<'a> {
+    /// The buffer that is being delivered.
     pub buffer: &'a Buffer,
-    /// What the routes made of the records, one after another.
+    /// The records as the routes encoded them, one after another.
     pub words: &'a mut [MaybeUninit<u64>],
+    /// The number of records in `words`.
     pub records: usize,
-    /// How many records were dropped so far, here or on their way.
+    /// How many records were dropped so far, at this buffer or before the drain.
     pub dropped: u64,
 }
 
+/// Holds the contexts and buffers of one client.
+#[derive(Default)]
+pub(crate) struct BufferOwner {
+    pub(crate) contexts: AtomicU32,
+    pub(crate) buffers: List<Buffer>,
+    /// Each client has a thread of its own, so that another's slow callback does not hold it up.
+    pub(crate) thread: CallbackThread,
+}
+
+impl BufferOwner {
+    pub(crate) fn contexts(&self) -> ContextSet {
+        ContextSet(self.contexts.load(SeqCst))
+    }
+}
+
+/// Collects a client's records, and delivers them to its callback in batches.
 pub struct Buffer {
-    client: &'static Client,
+    client: &'static BufferOwner,
     settings: BufferSettings,
     callback: Box<dyn Fn(Delivery) + Send + Sync>,
     thread: AtomicPtr<CallbackThread>,
@@ -54,42 +76,42 @@ pub(super) struct Half {
 #[derive(Default)]
 struct Halves {
     filling: Half,
-    other: Other,
+    other: OtherHalf,
     /// How many times a half has come back from the client.
     returns: u64,
-    /// The filling half goes out as soon as the other is back.
+    /// Whether the filling half is to go out as soon as the other is back.
     is_due: bool,
     dropped: u64,
 }
 
-enum Other {
+enum OtherHalf {
     Spare(Half),
     WithClient,
-    /// With a client that has used up our patience, or that ends from inside the callback.
+    /// The client has kept the half beyond the timeout, or is ending from inside the callback.
     Stalled,
 }
 
-impl Default for Other {
+impl Default for OtherHalf {
     fn default() -> Self {
         Self::Spare(Half::default())
     }
 }
 
-/// A buffer that is locked for a run of records.
-pub(crate) struct Filling {
+/// Keeps a buffer locked for a run of records.
+pub(crate) struct LockedBuffer {
     pub(crate) buffer: &'static Buffer,
     halves: MutexGuard<'static, Halves>,
 }
 
-/// The moment at which a buffer has delivered all that it held at an earlier one.
+/// Marks the moment at which a buffer has delivered all that it held at an earlier one.
 pub(crate) struct FlushPoint {
     buffer: &'static Buffer,
     returns: u64,
 }
 
 impl Buffer {
-    pub(super) fn new(
-        client: &'static Client,
+    pub(crate) fn new(
+        client: &'static BufferOwner,
         settings: BufferSettings,
         callback: Box<dyn Fn(Delivery) + Send + Sync>,
     ) -> Self {
@@ -106,10 +128,11 @@ impl Buffer {
         }
     }
 
-    pub(super) fn enlist(&'static self) -> &'static Self {
+    pub(crate) fn register(&'static self) -> &'static Self {
         ALL.push(self)
     }
 
+    /// Makes `thread` deliver this buffer from now on.
     pub fn assign(&self, thread: &'static CallbackThread) {
         self.thread.store(std::ptr::from_ref(thread).cast_mut(), SeqCst);
     }
@@ -119,84 +142,82 @@ impl Buffer {
         unsafe { &*self.thread.load(SeqCst) }
     }
 
-    pub(crate) fn client(&self) -> &'static Client {
+    pub(crate) fn client(&self) -> &'static BufferOwner {
         self.client
     }
 
-    pub(super) fn serve(&self, context: Context, op: Op) {
+    pub(super) fn add_route(&self, context: Context, op: Op) {
         self.contexts.fetch_or(context.as_set().0, Relaxed);
         self.has_retirements.fetch_or(op == Op::RETIREMENT, Relaxed);
     }
 
-    /// Returns when all that came before has been delivered; false if the client stalled first.
-    /// On a thread of ours it cannot wait, and only asks for the delivery.
-    pub fn flush(&'static self) -> bool {
-        if rocprof_os::is_internal_thread() {
-            self.request_flush();
-            return true;
-        }
-        drain::flush();
+    /// Waits until all that the buffer holds now is delivered. Returns false if the client stalls.
+    pub(crate) fn deliver_all(&'static self) -> bool {
         let awaited = self.send_all().returns;
         let mut halves = self.halves();
-        while halves.returns < awaited && matches!(halves.other, Other::WithClient) {
+        while halves.returns < awaited && matches!(halves.other, OtherHalf::WithClient) {
             halves = self.await_return(halves);
         }
-        halves.returns >= awaited || !matches!(halves.other, Other::Stalled) || self.is_closed()
+        halves.returns >= awaited || !matches!(halves.other, OtherHalf::Stalled) || self.is_closed()
     }
 
+    /// Asks the drain to send the buffer's records after its next sweep.
     pub(crate) fn request_flush(&self) {
         self.is_flush_requested.store(true, SeqCst);
-        drain::wake_drain();
+        wakeup::wake_drain();
     }
 
-    /// No callback begins afterwards. One that is running on another thread is waited for.
+    /// Closes the buffer. No callback begins afterwards, and one that is running on another thread
+    /// is waited for.
     pub fn close(&'static self) {
         self.is_closed.store(true, SeqCst);
         let mut halves = self.halves();
         halves.dropped += std::mem::take(&mut halves.filling).records as u64;
-        while matches!(halves.other, Other::WithClient) && !rocprof_os::is_internal_thread() {
+        while matches!(halves.other, OtherHalf::WithClient) && !rocprof_os::is_internal_thread() {
             halves = self.await_return(halves);
         }
-        if let Other::Spare(spare) = &mut halves.other {
+        if let OtherHalf::Spare(spare) = &mut halves.other {
             *spare = Half::default();
         }
     }
 
+    /// Returns whether the buffer has been closed.
     pub fn is_closed(&self) -> bool {
         self.is_closed.load(SeqCst)
     }
 
-    pub(super) fn dropped(&self) -> u64 {
+    pub(crate) fn dropped(&self) -> u64 {
         self.halves().dropped
     }
 
-    /// Whether a half is with the client, or on its way there.
+    /// Returns whether a half is with the client, or on its way there.
     pub fn is_busy(&self) -> bool {
-        !matches!(self.halves().other, Other::Spare(_))
+        !matches!(self.halves().other, OtherHalf::Spare(_))
     }
 
     /// Adds a record that belongs to no thread's ring.
     pub fn push<T: Copy>(&'static self, record: T) {
         const { assert!(size_of::<T>().is_multiple_of(8) && align_of::<T>() <= 8) };
-        // SAFETY: the place has the size and the alignment of a `T`.
-        let write = |place: &mut [MaybeUninit<u64>]| unsafe {
-            place.as_mut_ptr().cast::<T>().write(record)
+        // SAFETY: the destination has the size and the alignment of a `T`.
+        let write = |destination: &mut [MaybeUninit<u64>]| unsafe {
+            destination.as_mut_ptr().cast::<T>().write(record)
         };
         let may_wait = !rocprof_os::is_internal_thread();
         self.lock().push(size_of::<T>() / 8, may_wait, write);
     }
 
-    pub(crate) fn lock(&'static self) -> Filling {
-        Filling { buffer: self, halves: self.halves() }
+    pub(crate) fn lock(&'static self) -> LockedBuffer {
+        LockedBuffer { buffer: self, halves: self.halves() }
     }
 
     fn halves(&self) -> MutexGuard<'static, Halves> {
         lock(&self.state.get().0)
     }
 
+    /// Sends what the buffer holds to its thread, without waiting.
     pub(crate) fn send_all(&'static self) -> FlushPoint {
         let mut halves = self.halves();
-        let pending = u64::from(!matches!(halves.other, Other::Spare(_)))
+        let pending = u64::from(!matches!(halves.other, OtherHalf::Spare(_)))
             + u64::from(halves.filling.records > 0);
         let returns = halves.returns + pending;
         self.send_when_possible(&mut halves);
@@ -206,11 +227,11 @@ impl Buffer {
     #[cold]
     fn send_when_possible(&'static self, halves: &mut Halves) {
         halves.is_due = halves.filling.records > 0;
-        if let Other::Spare(spare) = &mut halves.other
+        if let OtherHalf::Spare(spare) = &mut halves.other
             && halves.is_due
         {
             let full = std::mem::replace(&mut halves.filling, std::mem::take(spare));
-            (halves.other, halves.is_due) = (Other::WithClient, false);
+            (halves.other, halves.is_due) = (OtherHalf::WithClient, false);
             if let Err(refused) = self.thread().send(self, full) {
                 halves.dropped += refused.records as u64;
                 halves.take_back(refused);
@@ -220,12 +241,13 @@ impl Buffer {
 
     fn await_return(&self, halves: MutexGuard<'static, Halves>) -> MutexGuard<'static, Halves> {
         let before = halves.returns;
-        let is_out =
-            |halves: &Halves| halves.returns == before && matches!(halves.other, Other::WithClient);
+        let is_out = |halves: &Halves| {
+            halves.returns == before && matches!(halves.other, OtherHalf::WithClient)
+        };
         let (mut halves, is_back) =
             wait_while(&self.state.get().1, halves, self.settings.timeout, is_out);
         if !is_back {
-            halves.other = Other::Stalled;
+            halves.other = OtherHalf::Stalled;
             self.state.get().1.notify_all();
             warn(
                 "a client's callback does not return; its records are dropped and counted until it does",
@@ -234,19 +256,19 @@ impl Buffer {
         halves
     }
 
-    /// A client frees what it knows of an ID when that retires. So retirements wait for what its
-    /// other buffers hold.
+    /// Returns the deliveries that must come before this buffer's next one.
+    ///
+    /// A client frees what it knows of an ID when that retires. So retirements wait for what the
+    /// client's other buffers hold.
     pub(super) fn prerequisites(&self) -> Vec<FlushPoint> {
         let has_retirements = |buffer: &Buffer| buffer.has_retirements.load(Relaxed);
         let others = self.client.buffers.iter().filter(|other| !has_retirements(other));
         if has_retirements(self) { others.map(Self::send_all).collect() } else { Vec::new() }
     }
 
-    /// On the callback thread.
+    /// Runs the client's callback, on the callback thread.
     pub(super) fn deliver(&'static self, mut half: Half) {
-        let contexts = ContextSet(self.contexts.load(Relaxed)).indices();
-        let on_their_way: u64 = contexts.map(|index| Context(index).losses().undelivered()).sum();
-        let dropped = on_their_way + self.dropped();
+        let dropped = loss::undelivered(ContextSet(self.contexts.load(Relaxed))) + self.dropped();
         let is_closed = self.is_closed();
         if !is_closed {
             (self.callback)(Delivery {
@@ -265,9 +287,9 @@ impl Buffer {
         self.state.get().1.notify_all();
     }
 
-    /// From inside its callback, which nobody must wait for any more.
-    pub(super) fn give_up(&self) {
-        self.halves().other = Other::Stalled;
+    /// Releases those who wait for the running callback. It is called from inside that callback.
+    pub(super) fn abandon_delivery(&self) {
+        self.halves().other = OtherHalf::Stalled;
         self.state.get().1.notify_all();
     }
 }
@@ -275,18 +297,19 @@ impl Buffer {
 impl Halves {
     fn take_back(&mut self, mut half: Half) {
         half.words.clear();
-        (self.other, self.returns) = (Other::Spare(Half { records: 0, ..half }), self.returns + 1);
+        (self.other, self.returns) =
+            (OtherHalf::Spare(Half { records: 0, ..half }), self.returns + 1);
     }
 }
 
 impl FlushPoint {
     pub(super) fn is_settled(&self) -> bool {
         let halves = self.buffer.halves();
-        halves.returns >= self.returns || !matches!(halves.other, Other::WithClient)
+        halves.returns >= self.returns || !matches!(halves.other, OtherHalf::WithClient)
     }
 }
 
-impl Filling {
+impl LockedBuffer {
     /// Takes a record of that many words, or counts it as dropped.
     #[inline(always)]
     pub(crate) fn push(
@@ -296,14 +319,14 @@ impl Filling {
         write: impl FnOnce(&mut [MaybeUninit<u64>]),
     ) -> Self {
         if self.halves.filling.words.spare_capacity_mut().len() < words {
-            self = self.make_room(words, may_wait);
+            self = self.make_space(words, may_wait);
         }
         let half = &mut self.halves.filling;
-        let Some(place) = half.words.spare_capacity_mut().get_mut(..words) else {
+        let Some(destination) = half.words.spare_capacity_mut().get_mut(..words) else {
             return self.count_as_dropped();
         };
         // SAFETY: a word that may be uninitialized needs no initializing.
-        write(unsafe { place.assume_init_mut() });
+        write(unsafe { destination.assume_init_mut() });
         // SAFETY: as above, and the words are within the capacity.
         unsafe { half.words.set_len(half.words.len() + words) };
         half.records += 1;
@@ -313,7 +336,7 @@ impl Filling {
         self
     }
 
-    /// Gives `fill` the room that there is short of the watermark. It returns how many words and
+    /// Gives `fill` the space that is left below the watermark. `fill` returns how many words and
     /// how many records it has put there.
     #[inline(always)]
     pub(crate) fn extend(&mut self, fill: impl FnOnce(&mut [MaybeUninit<u64>]) -> (usize, usize)) {
@@ -324,12 +347,12 @@ impl Filling {
             self.buffer.settings.watermark_bytes.saturating_sub(1) / 8
         };
         let half = &mut self.halves.filling;
-        let room = limit.min(half.words.capacity()).saturating_sub(half.words.len());
+        let space = limit.min(half.words.capacity()).saturating_sub(half.words.len());
         // SAFETY: a word that may be uninitialized needs no initializing.
         let (words, records) =
-            fill(unsafe { half.words.spare_capacity_mut()[..room].assume_init_mut() });
+            fill(unsafe { half.words.spare_capacity_mut()[..space].assume_init_mut() });
         // SAFETY: as above, and the words are within the capacity.
-        unsafe { half.words.set_len(half.words.len() + words.min(room)) };
+        unsafe { half.words.set_len(half.words.len() + words.min(space)) };
         half.records += records;
     }
 
@@ -339,13 +362,13 @@ impl Filling {
     }
 
     #[cold]
-    fn make_room(self, words: usize, may_wait: bool) -> Self {
+    fn make_space(self, words: usize, may_wait: bool) -> Self {
         let Self { buffer, mut halves } = self;
         let may_wait = may_wait && buffer.settings.when_full == WhenFull::Wait;
         while halves.filling.records > 0 && halves.filling.words.spare_capacity_mut().len() < words
         {
             buffer.send_when_possible(&mut halves);
-            if !(halves.is_due && may_wait && matches!(halves.other, Other::WithClient)) {
+            if !(halves.is_due && may_wait && matches!(halves.other, OtherHalf::WithClient)) {
                 break;
             }
             halves = buffer.await_return(halves);
@@ -360,10 +383,12 @@ impl Filling {
 
 /// Starts the callback threads that the open buffers lack, on a thread that has just attached.
 pub(crate) fn start_callback_threads() {
-    ALL.iter().filter(|buffer| !buffer.is_closed()).for_each(|buffer| buffer.thread().start());
+    for buffer in ALL.iter().filter(|buffer| !buffer.is_closed()) {
+        buffer.thread().start();
+    }
 }
 
-/// The buffers whose flush a thread of ours has asked for since the last call.
+/// Returns the buffers whose flush an internal thread has asked for since the last call.
 pub(crate) fn take_requested_flushes() -> Vec<&'static Buffer> {
     let is_requested = |buffer: &&Buffer| {
         buffer.is_flush_requested.load(Relaxed) && buffer.is_flush_requested.swap(false, SeqCst)

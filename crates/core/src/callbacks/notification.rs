@@ -1,10 +1,13 @@
-//! Tells listeners of something that has no correlation ID and makes no record.
+//! Calls listeners for something that has no correlation ID and makes no record.
 
-use super::{CorrelationIds, Enlisted};
-use crate::{CallbackGuard, Phase, Thread, interest};
+use super::CallbackGuard;
+use super::listener::{CorrelationIds, Phase, RegisteredListener};
+use crate::interest::interest;
+use crate::thread::{Thread, current_tid};
 use rocprof_record::{ContextSet, MAX_CONTEXTS, Op};
 
-/// Its contexts are chosen once, so an exit follows its entry even after a stop.
+/// Takes one such event through its phases. Its contexts are chosen once, so an exit follows its
+/// entry even after a stop.
 pub struct Notification {
     op: Op,
     contexts: ContextSet,
@@ -12,21 +15,24 @@ pub struct Notification {
 }
 
 impl Notification {
-    /// `None` if nobody listens.
+    /// Returns the notification, or `None` if no context wants `op`.
     #[inline(always)]
     pub fn begin(op: Op) -> Option<Self> {
         let contexts = interest(op);
         (!contexts.is_empty()).then_some(Self { op, contexts, user_data: [0; _] })
     }
 
+    /// Calls the listeners for one phase.
+    ///
     /// # Safety
     /// The payload is that of the operation's kind.
     pub unsafe fn invoke<T: Copy>(&mut self, phase: Phase, payload: T) {
-        let thread = Thread::with_own(|thread| thread.tid()).unwrap_or_else(crate::current_tid);
-        let listeners = Enlisted::of(self.op).filter(|enlisted| enlisted.is_among(self.contexts));
-        for Enlisted { listener, .. } in listeners {
+        let thread = Thread::with_own(|thread| thread.tid()).unwrap_or_else(current_tid);
+        let listeners =
+            RegisteredListener::of(self.op).filter(|registered| registered.is_among(self.contexts));
+        for RegisteredListener { listener, .. } in listeners {
             let user_data = &mut self.user_data[listener.context.index()];
-            // A copy, which the client may spoil.
+            // Each client gets a copy, since it may change the payload.
             let mut payload = payload;
             // SAFETY: the caller's promise.
             CallbackGuard::run(listener.context.as_set(), || unsafe {

@@ -1,26 +1,29 @@
-//! The router's short way, for runs of plain records that go to one buffer. This loop sets the
-//! speed of buffer tracing.
+//! The router's fast path, for runs of host records that have no client data and go to one buffer.
+//!
+//! It looks a record's route up by its header, and writes straight into the buffer. This loop sets
+//! the speed of buffer tracing. It is not used while a client asks for retirement, which must see
+//! each record.
 
-use crate::{Buffer, Route, Routed};
+use crate::buffers::{Buffer, Route, Routed};
 use rocprof_record::layout::{ARGS, END, HEADER, START};
 use rocprof_record::{ContextSet, Header, Line, Record, Tag, Ticks};
 use std::mem::MaybeUninit;
 
-const PLAN_BITS: u32 = 6;
+const INDEX_BITS: u32 = 6;
 
-/// By a hash of a header: that header, and the one route that its records take, if any.
-pub(super) struct Plans([(u64, Option<&'static Route>); 1 << PLAN_BITS]);
+/// Maps a hash of a header to that header, and to the one route that its records take, if any.
+pub(super) struct RouteCache([(u64, Option<&'static Route>); 1 << INDEX_BITS]);
 
-/// What a run has done.
+/// Describes the records that [`RouteCache::follow`] has routed.
 #[derive(Default)]
 pub(super) struct Run {
     pub(super) words_read: usize,
-    /// Where its last record begins.
+    /// The index at which the last record begins.
     pub(super) last: usize,
     pub(super) latest_tick: u64,
 }
 
-impl Plans {
+impl RouteCache {
     pub(super) fn new() -> Self {
         // No record has this header, not even the padding.
         Self([(u64::MAX, None); _])
@@ -28,10 +31,11 @@ impl Plans {
 
     #[inline(always)]
     fn index(header: u64) -> usize {
-        (header.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - PLAN_BITS)) as usize
+        (header.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - INDEX_BITS)) as usize
     }
 
-    /// Learns the way of records like this one. Returns false if it is not plain.
+    /// Caches the route of records with this one's header. Returns false if they need the general
+    /// router.
     #[inline(always)]
     pub(super) fn learn(&mut self, record: &Record, contexts: ContextSet) -> bool {
         let header = record.header();
@@ -45,16 +49,17 @@ impl Plans {
         true
     }
 
-    /// Goes as far as it can. Returns also how many words and records it has put in `room`.
+    /// Routes records until one needs the general router. It also returns how many words and
+    /// records it has put in `space`.
     #[inline(never)]
     pub(super) fn follow(
         &self,
         words: &[u64],
         line: Line,
-        (buffer, room): (Option<&Buffer>, &mut [MaybeUninit<u64>]),
+        (buffer, space): (Option<&Buffer>, &mut [MaybeUninit<u64>]),
     ) -> (Run, (usize, usize)) {
         let buffer = buffer.map_or(std::ptr::null(), std::ptr::from_ref);
-        let (mut rest, mut last, mut left) = (words, words, &mut *room);
+        let (mut rest, mut last, mut left) = (words, words, &mut *space);
         let (mut records, mut latest_tick) = (0, 0);
         while let Some(fixed) = rest.first_chunk::<ARGS>()
             && let (header, route) = self.0[Self::index(fixed[HEADER])]
@@ -68,12 +73,12 @@ impl Plans {
                 if !is_plain || route.words > left.len() {
                     break;
                 }
-                let (place, after) = std::mem::take(&mut left).split_at_mut(route.words);
+                let (destination, after) = std::mem::take(&mut left).split_at_mut(route.words);
                 let record = Record::from_parts(fixed, whole.get(ARGS..).unwrap_or_default());
                 let [start_nanos, end_nanos] = [start, end].map(|ticks| line.live_nanos(ticks).0);
                 (route.encode)(
                     &Routed { record, start: start_nanos, end: end_nanos, tag: Tag::default() },
-                    place,
+                    destination,
                 );
                 (left, records, latest_tick) = (after, records + 1, latest_tick.max(end.0));
             }
@@ -81,6 +86,6 @@ impl Plans {
         }
         let (words_read, last, left) =
             (words.len() - rest.len(), words.len() - last.len(), left.len());
-        (Run { words_read, last, latest_tick }, (room.len() - left, records))
+        (Run { words_read, last, latest_tick }, (space.len() - left, records))
     }
 }

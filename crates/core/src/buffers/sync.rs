@@ -1,4 +1,4 @@
-//! What buffers and their threads wait with. The model puts loom's in their place.
+//! The locks and threads that buffers use. The tests put loom's in their place.
 
 #[cfg(test)]
 pub(super) use {
@@ -19,7 +19,7 @@ pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Also returns false if the patience ran out.
+/// Waits while `holds` is true. Returns the guard, and false if the timeout expired.
 pub(super) fn wait_while<'a, T>(
     change: &Condvar,
     mut guard: MutexGuard<'a, T>,

@@ -1,0 +1,462 @@
+//! An event for which clients have callbacks, which run on the event's own thread.
+//!
+//! The order is the ABI's: the ID, the requests for external IDs, the enter callbacks, the start
+//! time, the work, the end time, the exit callbacks, the record. Clients run outside
+//! [`Thread::with`], so what they call is traced too.
+
+use super::CallbackGuard;
+use super::listener::{CorrelationIds, ExternalIdRequest, Listener, Phase, RegisteredListener};
+use crate::clock;
+use crate::context::Context;
+use crate::interest::{closed, recording, uses_client_data, with_callbacks};
+use crate::loss::lose;
+use crate::slot::Slot;
+use crate::thread::overrides::external_id;
+use crate::thread::{CallbackText, ClientDataCells, Correlation, Event, OpenRecordData, Pending};
+use crate::thread::{StackKind, Thread, ThreadShared, current_shared, first_of_new_id_block};
+use rocprof_record::layout::{ANCESTOR, START};
+use rocprof_record::{ContextSet, CorrelationId, Loss, MAX_CONTEXTS, Op, Tag, Ticks, Tid};
+use std::ffi::{c_char, c_void};
+use std::marker::PhantomData;
+use std::mem::MaybeUninit;
+
+/// Provides the data that an event's callbacks are given.
+///
+/// # Safety
+/// The address is that of the ABI's payload for the event's kind, which a callback may read and write.
+pub unsafe trait Payload {
+    /// Returns the address of the payload as `listener` is to see it.
+    fn address_for(&mut self, listener: &Listener) -> *mut c_void;
+}
+
+/// Points to a payload that is the same for all callbacks.
+#[derive(Clone, Copy)]
+pub struct SharedPayload(*mut c_void);
+
+impl SharedPayload {
+    /// Wraps the address of a payload.
+    ///
+    /// # Safety
+    /// `payload` is the ABI's for each event that it is used with, and stays valid for as long.
+    #[inline(always)]
+    pub const unsafe fn new<T>(payload: *mut T) -> Self {
+        Self(payload.cast())
+    }
+}
+
+// SAFETY: the caller of `new` has promised that.
+unsafe impl Payload for SharedPayload {
+    #[inline(always)]
+    fn address_for(&mut self, _: &Listener) -> *mut c_void {
+        self.0
+    }
+}
+
+/// Holds the client data of an event that is on no stack, in its caller's frame.
+pub struct ClientDataStorage(MaybeUninit<ClientDataCells>);
+
+impl ClientDataStorage {
+    /// Returns uninitialized storage, which costs nothing.
+    #[inline(always)]
+    #[allow(clippy::new_without_default)]
+    pub fn new() -> Self {
+        Self(MaybeUninit::uninit())
+    }
+}
+
+/// Takes one event through its callbacks. It is small, and is passed by value to all that is not
+/// inlined, so that it stays in registers.
+#[derive(Clone, Copy)]
+pub struct CallbackEvent<'storage> {
+    op: Op,
+    contexts: ContextSet,
+    /// Those of `contexts` that also want a record.
+    recording: ContextSet,
+    /// Those of `contexts` whose external ID came from a request.
+    answered: ContextSet,
+    tid: Tid,
+    correlation: Correlation,
+    shared: &'static ThreadShared,
+    /// The client data by context, which is set for each of `contexts`. An external ID is zero
+    /// until its context uses client data.
+    client_data: *mut Tag,
+    storage: PhantomData<&'storage ClientDataStorage>,
+}
+
+impl<'storage> CallbackEvent<'storage> {
+    #[inline(always)]
+    fn new(
+        op: Op,
+        thread: &Thread,
+        sets: [ContextSet; 2],
+        correlation: Correlation,
+        client_data: *const ClientDataCells,
+    ) -> Self {
+        let ([contexts, recording], client_data) = (sets, client_data.cast_mut().cast());
+        let (tid, shared, answered) = (thread.tid, thread.shared, ContextSet::NONE);
+        Self {
+            op,
+            contexts,
+            recording,
+            answered,
+            tid,
+            correlation,
+            shared,
+            client_data,
+            storage: PhantomData,
+        }
+    }
+
+    /// Begins an event that is on no stack. `identify` is given the contexts that want a record.
+    /// Returns `None` if the event is dropped.
+    #[inline(always)]
+    pub fn begin(
+        op: Op,
+        contexts: ContextSet,
+        storage: &'storage mut ClientDataStorage,
+        identify: impl FnOnce(&mut Thread, ContextSet) -> Option<Correlation>,
+    ) -> Option<(Self, CallbackGuard)> {
+        let client_data = storage.0.as_mut_ptr();
+        let callbacks = Thread::with_own(move |thread| {
+            let recording = visible_to(thread, recording(op, contexts));
+            let correlation = identify(thread, recording)?;
+            Some(Self::new(op, thread, [contexts, recording], correlation, client_data))
+        });
+        let mut callbacks = match callbacks {
+            Some(callbacks) => callbacks?,
+            None => {
+                let (shared, id) = begin_inside_record(op, contexts)?;
+                let (none, correlation) =
+                    (ContextSet::NONE, Correlation { id, ..Correlation::default() });
+                let (tid, client_data, storage) = (shared.owner(), client_data.cast(), PhantomData);
+                Self {
+                    op,
+                    contexts,
+                    recording: none,
+                    answered: none,
+                    tid,
+                    correlation,
+                    shared,
+                    client_data,
+                    storage,
+                }
+            }
+        };
+        for context in contexts.indices() {
+            // SAFETY: there is a cell for each context.
+            unsafe { callbacks.client_data.add(context).write(Tag::default()) };
+        }
+        let guard = callbacks.prepare();
+        Some((callbacks, guard))
+    }
+
+    #[inline(always)]
+    fn prepare(&mut self) -> CallbackGuard {
+        let guard = self.guard();
+        if uses_client_data(self.contexts) {
+            self.answered = request_external_ids(
+                self.op,
+                self.contexts,
+                self.correlation.id,
+                self.shared,
+                self.client_data,
+            );
+        }
+        guard
+    }
+
+    /// Returns a guard under which this event's listeners may be invoked.
+    #[inline(always)]
+    pub fn guard(&self) -> CallbackGuard {
+        CallbackGuard::enter(self.shared, self.contexts)
+    }
+
+    /// Calls the listeners. A guard of this event must be alive.
+    #[inline(always)]
+    pub fn invoke(&self, phase: Phase, mut payload: impl Payload) {
+        for registered @ RegisteredListener { listener, .. } in RegisteredListener::of(self.op) {
+            if registered.is_among(self.contexts) {
+                // SAFETY: the context's client data is set, and the payload is the source's for its
+                // kind.
+                unsafe {
+                    let data = self.client_data.add(listener.context.index());
+                    if !matches!(phase, Phase::Exit) {
+                        (*data).user_data = 0;
+                    }
+                    let ids = CorrelationIds {
+                        internal: self.correlation.id.0,
+                        external: (*data).external,
+                        ancestor: self.correlation.ancestor.0,
+                    };
+                    listener.call(
+                        self.tid,
+                        ids,
+                        phase,
+                        payload.address_for(listener),
+                        &raw mut (*data).user_data,
+                    );
+                }
+            }
+        }
+        // An enter callback may push the external ID of its own event.
+        if matches!(phase, Phase::Enter) && uses_client_data(self.contexts) {
+            read_externals(self.contexts - self.answered, self.shared, self.client_data);
+        }
+    }
+
+    /// Reads the clock if a record is wanted, and otherwise returns zero.
+    #[inline(always)]
+    pub fn now(&self) -> Ticks {
+        if self.recording.is_empty() { Ticks(0) } else { clock::now() }
+    }
+
+    #[inline(always)]
+    fn copy_client_data(&self, to: &mut OpenRecordData) {
+        let cells = to.claim(self.contexts, self.correlation.id);
+        for context in self.contexts.indices() {
+            // SAFETY: it is set.
+            cells[context % MAX_CONTEXTS].set(unsafe { *self.client_data.add(context) });
+        }
+    }
+
+    /// Makes the record of an event that [`CallbackEvent::begin`] began, if one is wanted.
+    #[inline(always)]
+    pub fn record<const N: usize>(&self, args: [u64; N], start: Ticks, end: Ticks) {
+        #[inline(never)]
+        fn emit<const N: usize>(
+            callbacks: CallbackEvent,
+            args: [u64; N],
+            start: Ticks,
+            end: Ticks,
+        ) {
+            let event = Event::new(callbacks.op, callbacks.recording, args);
+            Thread::with(event.contexts, |thread, _| {
+                let fixed = event.fixed_words(thread.tid, callbacks.correlation, start.0, end.0);
+                if !uses_client_data(event.contexts) {
+                    return thread.output.emit(fixed, event.args);
+                }
+                callbacks.copy_client_data(&mut thread.client_data);
+                thread.output.emit_slowly(fixed, &event.args, Some(&thread.client_data));
+            });
+        }
+
+        if !self.recording.is_empty() {
+            emit(Self { op: self.op, ..*self }, args, start, end);
+        }
+    }
+
+    /// Replaces the record of work that failed. No context gets a record, but the ID retires.
+    pub fn void(&self) {
+        Self { op: Op::VOID, recording: self.recording & with_callbacks(self.op), ..*self }.record(
+            [],
+            Ticks(0),
+            Ticks(0),
+        );
+    }
+
+    /// Saves the event in `pending`, for work that [`CallbackEvent::begin`] opened there and that
+    /// ends elsewhere.
+    pub fn suspend_in(&self, pending: &mut Pending, text: Option<CallbackText>) {
+        self.copy_client_data(&mut pending.client_data);
+        pending.client_data.keep(text);
+        if !self.op.runs_on_gpu() {
+            pending.slot().set(START, self.now().0);
+        }
+    }
+}
+
+impl CallbackEvent<'static> {
+    /// Takes an event of no duration through all the steps. Its ancestor is found as for the stack
+    /// `kind`.
+    #[inline(always)]
+    pub fn instant(op: Op, kind: StackKind, contexts: ContextSet, payload: impl Payload) {
+        let storage = &mut ClientDataStorage::new();
+        if let Some((callbacks, _guard)) =
+            CallbackEvent::begin(op, contexts, storage, |thread, _| {
+                Some(thread.correlation_on(kind))
+            })
+        {
+            callbacks.invoke(Phase::Only, payload);
+            let now = callbacks.now();
+            callbacks.record([], now, now);
+        }
+    }
+
+    /// Begins an event that stays on a stack until [`CallbackEvent::close`], and keeps `text` for
+    /// the exit callbacks.
+    ///
+    /// `describe` is given the contexts that want a record. It returns that record, and its slot's
+    /// source data. The result is `None` if the event is dropped.
+    #[inline(always)]
+    pub fn open<const N: usize>(
+        op: Op,
+        kind: StackKind,
+        contexts: ContextSet,
+        (payload, text): (impl Payload, Option<CallbackText>),
+        describe: impl FnOnce(&mut Thread, ContextSet) -> (Event<N>, u64),
+    ) -> Option<Self> {
+        let (mut callbacks, slot) = Thread::enter(contexts, move |thread| {
+            let recording = visible_to(thread, recording(op, contexts));
+            let (event, note) = describe(thread, recording);
+            let correlation = thread.correlation_on(kind);
+            let start = if recording.is_empty() { Ticks(0) } else { clock::now() };
+            let slot = thread.push_record(kind, event, correlation, start)?;
+            slot.set_source_data(note);
+            let stack = &mut thread.stacks[kind as usize];
+            let client_data = stack.data_at(stack.depth());
+            client_data.keep(text);
+            let cells = client_data.claim(contexts, correlation.id);
+            Some((Self::new(op, thread, [contexts, recording], correlation, cells), slot))
+        })??;
+        let _guard = callbacks.prepare();
+        callbacks.invoke(Phase::Enter, payload);
+        // If a callback made the stack grow, the record has moved, and keeps the earlier start.
+        if !callbacks.recording.is_empty() {
+            slot.set(START, clock::now().0);
+        }
+        Some(callbacks)
+    }
+
+    /// Returns the event of the innermost record of a stack, and its text, which lasts until the
+    /// event is closed.
+    #[inline(always)]
+    pub fn resume(op: Op, thread: &Thread, kind: StackKind) -> (Self, *const c_char) {
+        Self::resume_slot(op, thread, thread.stack(kind).top(), thread.stack(kind).top_data())
+    }
+
+    /// Returns the event that is suspended in `pending`, and its text, which lasts until `pending`
+    /// is reused.
+    pub fn resume_from(op: Op, thread: &Thread, pending: &Pending) -> (Self, *const c_char) {
+        Self::resume_slot(op, thread, pending.slot(), Some(&pending.client_data))
+    }
+
+    /// Rebuilds the event of an open record. One that had no enter callbacks gets no exit
+    /// callbacks.
+    #[inline(always)]
+    fn resume_slot(
+        op: Op,
+        thread: &Thread,
+        slot: &Slot,
+        client_data: Option<&OpenRecordData>,
+    ) -> (Self, *const c_char) {
+        let (id, recording) = (slot.id(), slot.header().contexts());
+        let correlation =
+            Correlation { id, ancestor: CorrelationId(slot.get(ANCESTOR)), balance: 0 };
+        let (contexts, cells) = match client_data.and_then(|client_data| client_data.of(id)) {
+            Some((contexts, cells)) => (contexts, std::ptr::from_ref(cells)),
+            None => (ContextSet::NONE, std::ptr::null()),
+        };
+        let text = client_data.map_or(std::ptr::null(), |client_data| client_data.text);
+        (Self::new(op, thread, [contexts, recording], correlation, cells), text)
+    }
+
+    /// Ends the innermost event of a stack, whose record has `N` arguments, and then runs `after`.
+    #[inline(always)]
+    pub fn close<const N: usize>(
+        &self,
+        kind: StackKind,
+        payload: impl Payload,
+        after: impl FnOnce(&mut Thread),
+    ) {
+        let end = self.now();
+        let _guard = self.guard();
+        self.invoke(Phase::Exit, payload);
+        Thread::with_own(move |thread| {
+            let stack = &mut thread.stacks[kind as usize];
+            match stack.top().header() {
+                // SAFETY: the top is not free.
+                header if header.contexts().is_empty() && header.0 != 0 => unsafe { stack.pop() },
+                _ => end_with_record::<N>(thread, kind, end),
+            }
+            after(thread);
+        });
+    }
+
+    /// Does the same as [`CallbackEvent::close`], for a record that gets its arguments only after
+    /// the exit callbacks.
+    #[inline(always)]
+    pub fn close_with<'a>(
+        &self,
+        kind: StackKind,
+        payload: impl Payload,
+        args: impl FnOnce() -> &'a [u64],
+    ) {
+        let end = self.now();
+        let _guard = self.guard();
+        self.invoke(Phase::Exit, payload);
+        Thread::with_own(move |thread| thread.end_with(kind, end, args()));
+    }
+}
+
+impl Pending {
+    /// Returns the client data that `context` attached to the open record, or zeros if it has none.
+    pub fn tag(&self, context: Context) -> Tag {
+        match self.client_data.of(self.slot().id()) {
+            Some((contexts, cells)) if contexts.intersects(context.as_set()) => {
+                cells[context.index()].get()
+            }
+            _ => Tag::default(),
+        }
+    }
+}
+
+/// Returns those of `recording` that the thread is not hidden from. Callbacks are never hidden.
+#[inline(always)]
+fn visible_to(thread: &Thread, recording: ContextSet) -> ContextSet {
+    if recording.is_empty() { recording } else { thread.visible_to(recording) }
+}
+
+#[inline(never)]
+fn end_with_record<const N: usize>(thread: &mut Thread, kind: StackKind, end: Ticks) {
+    let has_client_data = uses_client_data(thread.stack(kind).top().header().contexts());
+    if has_client_data { thread.end_any(kind, end) } else { thread.end::<N>(kind, end) }
+}
+
+/// Begins an event in a signal handler that has interrupted a record. The event can make no record,
+/// but it can call clients.
+#[cold]
+#[inline(never)]
+fn begin_inside_record(
+    op: Op,
+    contexts: ContextSet,
+) -> Option<(&'static ThreadShared, CorrelationId)> {
+    let shared = current_shared();
+    lose(if shared.is_some() { recording(op, contexts) } else { contexts }, Loss::Reentered);
+    Some((shared?, CorrelationId(first_of_new_id_block())))
+}
+
+/// Sets the contexts' external IDs. Returns the contexts that answered a request for one.
+#[inline(never)]
+fn request_external_ids(
+    op: Op,
+    contexts: ContextSet,
+    id: CorrelationId,
+    shared: &ThreadShared,
+    client_data: *mut Tag,
+) -> ContextSet {
+    let mut answered = ContextSet::NONE;
+    for request in ExternalIdRequest::of(op) {
+        if !(contexts - answered - closed()).intersects(request.context.as_set()) {
+            continue;
+        }
+        let ExternalIdRequest { handle, kind, operation, callback, data, .. } = *request;
+        // SAFETY: the client's own function, with its own data, and its own cell.
+        let status = unsafe {
+            let external = (&raw mut (*client_data.add(request.context.index())).external).cast();
+            callback(shared.owner().0.into(), handle, kind, operation, id.0, external, data)
+        };
+        if status == 0 {
+            answered = answered | request.context.as_set();
+        }
+    }
+    read_externals(contexts - answered, shared, client_data);
+    answered
+}
+
+#[inline(never)]
+fn read_externals(contexts: ContextSet, shared: &ThreadShared, client_data: *mut Tag) {
+    for context in contexts.indices() {
+        // SAFETY: there is a cell for each context.
+        unsafe { (*client_data.add(context)).external = external_id(shared, context) };
+    }
+}

@@ -1,0 +1,91 @@
+//! The traits through which the core stores records, without knowing the format or the files.
+
+use rocprof_record::WaitCounters;
+use rocprof_ring::Position;
+use std::sync::atomic::AtomicU64;
+
+/// A new record refers only to a text that is among this many last ones in its ring.
+pub const TEXT_LIFETIME: usize = 4096;
+
+/// Says what happens to a record for which a ring or a buffer has no space.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WhenFull {
+    /// The writer waits for space, for a bounded time.
+    Wait,
+    /// The record is dropped and counted.
+    Drop,
+}
+
+/// Holds the sink of one process, and the optional services that come with it.
+pub struct Store {
+    /// Takes the records.
+    pub sink: Box<dyn Sink>,
+    /// Provides the memory of rings and slots. Without it they are in anonymous pages.
+    pub memory: Option<&'static dyn SharedMemory>,
+    /// The thread that writes for the sink, if it has one.
+    pub writer: Option<&'static dyn WriterThread>,
+    /// The counters of the time for which the program's threads wait for the profiler.
+    pub waits: Option<&'static WaitCounters>,
+}
+
+impl Store {
+    /// Returns a store that is only a sink.
+    pub fn of(sink: impl Sink + 'static) -> Self {
+        Self { sink: Box::new(sink), memory: None, writer: None, waits: None }
+    }
+}
+
+/// Identifies a ring to the sink, and to whoever reads the shared memory later. A ring keeps its ID
+/// when it grows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RingId(pub u32);
+
+/// Provides memory that outlives the process. The memory is zeroed, aligned to 128 bytes, and never
+/// taken back.
+pub trait SharedMemory: Sync {
+    /// Returns memory for a ring. `is_first` is false for memory that a ring grows into, which
+    /// matters less when space is short.
+    fn ring(&self, ring: RingId, words: usize, is_first: bool) -> Option<&'static [AtomicU64]>;
+    /// Returns memory for slots.
+    fn slots(&self, words: usize) -> Option<&'static [AtomicU64]>;
+}
+
+/// Controls the thread that writes what the sink has accepted. That thread runs only while the
+/// drain does, so neither keeps a process alive.
+pub trait WriterThread: Sync {
+    /// Runs on a thread of the program, before a drain thread starts.
+    fn drain_starts(&'static self);
+    /// Runs once for each call of [`WriterThread::drain_starts`].
+    fn drain_ends(&self);
+}
+
+/// Takes every record straight from the rings, on the drain.
+///
+/// Only [`Sink::flush`] and [`Sink::finish`] may wait for storage.
+pub trait Sink: Send {
+    /// Takes the words up to `end` of a ring. The ring reuses them afterwards.
+    fn accept(&mut self, ring: RingId, words: &[u64], end: Position);
+
+    /// Runs after each sweep of the rings.
+    fn end_sweep(&mut self) {}
+
+    /// Returns whether [`Sink::accept_open_records`] is to follow the coming sweep.
+    fn wants_open_records(&mut self) -> bool {
+        false
+    }
+
+    /// Takes the records that were in their slots before the sweep.
+    ///
+    /// Every record has then been accepted, is among these, or began after
+    /// [`Sink::wants_open_records`]. So the sink can tell which texts are still needed.
+    fn accept_open_records(&mut self, _open: &[u64]) {}
+
+    /// Waits a bounded time until all that was accepted is stored.
+    fn flush(&mut self) {}
+
+    /// Runs after the last sweep. `open` has the records that were still in their slots.
+    fn close(&mut self, open: &[u64]);
+
+    /// Runs after [`Sink::close`], and waits a bounded time until the trace is complete.
+    fn finish(self: Box<Self>) {}
+}

@@ -1,0 +1,47 @@
+//! Decides which of the interested contexts record what a thread begins now.
+//!
+//! A context may be muted on the thread, suspended, or filtered by range. A thread to which any of
+//! those may apply leaves the fast path, so the others pay nothing for the check.
+
+use super::Thread;
+use crate::interest::suspended;
+use rocprof_record::{ContextSet, TextId};
+use std::sync::OnceLock;
+
+static RANGE_FILTER: OnceLock<RangeFilter> = OnceLock::new();
+
+struct RangeFilter {
+    context: ContextSet,
+    /// Returns whether the calling thread is inside a range that the filter accepts.
+    is_inside: fn() -> bool,
+}
+
+pub(crate) fn set_range_filter(context: ContextSet, is_inside: fn() -> bool) {
+    let _ = RANGE_FILTER.set(RangeFilter { context, is_inside });
+}
+
+/// Returns whether even a thread that no context has muted must check each event.
+pub(super) fn is_every_thread_filtered() -> bool {
+    RANGE_FILTER.get().is_some() || !suspended().is_empty()
+}
+
+impl Thread {
+    /// Returns those of `contexts` that get a record of what this thread begins now.
+    #[inline(always)]
+    pub(crate) fn visible_to(&self, contexts: ContextSet) -> ContextSet {
+        if self.shared.overrides.is_filtered() { contexts - self.hidden_from() } else { contexts }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn hidden_from(&self) -> ContextSet {
+        let hidden = self.shared.overrides.muted() | suspended();
+        // An inherited range has a text only if it was recorded, and so passed the filter.
+        match RANGE_FILTER.get() {
+            Some(filter) if self.inherited_range.text == TextId::NONE && !(filter.is_inside)() => {
+                hidden | filter.context
+            }
+            _ => hidden,
+        }
+    }
+}
