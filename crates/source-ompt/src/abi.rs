@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::ffi::{c_char, c_int, c_uint, c_void};
 
-/// `ompt_data_t`: a word that the runtime keeps for us with a thread, region or task.
+/// An `ompt_data_t`: 64 bits that the runtime keeps for its tool with each thread, region or task.
 pub type Data = Cell<u64>;
 /// A return address in the program; zero if there is none.
 pub type Code = u64;
@@ -15,11 +15,13 @@ pub type GetCallback = unsafe extern "C" fn(event: c_int, callback: &mut *const 
 
 pub type StartTool = unsafe extern "C" fn(c_uint, *const c_char) -> *mut StartToolResult;
 
-/// One more than the highest `ompt_callbacks_t`, with room for later ones.
+/// One more than the highest `ompt_callbacks_t`, with space for later ones.
 pub const EVENTS: usize = 64;
 pub const SET_ERROR: c_int = 0;
 pub const SET_ALWAYS: c_int = 5;
 
+/// An `ompt_start_tool_result_t`: the functions by which the runtime initializes and finalizes a
+/// tool.
 #[repr(C)]
 pub struct StartToolResult {
     pub(crate) initialize: Option<unsafe extern "C" fn(Lookup, c_int, *const Data) -> c_int>,
@@ -42,7 +44,7 @@ pub struct DispatchChunk {
     pub iterations: u64,
 }
 
-/// As bits: `ompt_scope_beginend` has both.
+/// The values of `ompt_scope_endpoint_t`. They are bits, and `ompt_scope_beginend` has both.
 pub mod endpoint {
     pub const BEGIN: i32 = 1;
     pub const END: i32 = 2;

@@ -8,7 +8,8 @@ use rocprof_core::{Event, FastPath, StackKind::Scopes, Thread, clock, interest};
 use rocprof_record::Op;
 use std::ffi::{c_int, c_uint};
 
-/// A test that fails is never heard of again, so a test opens no scope.
+/// Returns whether this is a test of a lock. A test that fails has no further callback, so a test
+/// opens no scope.
 #[inline(always)]
 fn is_test(kind: c_int) -> bool {
     matches!(kind as u8, mutex::TEST_LOCK | mutex::TEST_NEST_LOCK)
@@ -22,7 +23,7 @@ pub(crate) extern "C" fn acquire(
     code: Code,
 ) {
     #[inline(never)]
-    extern "C" fn the_long_way(kind: u8, wait_id: u64, code: Code) {
+    extern "C" fn slow_path(kind: u8, wait_id: u64, code: Code) {
         Thread::with(interest(Op::OMP_MUTEX_ACQUIRE), |thread, contexts| {
             // An older libomp gives a test the kind of a plain lock, so a failed one is left open.
             if scope::top_is(thread, Op::OMP_MUTEX_ACQUIRE) {
@@ -44,7 +45,7 @@ pub(crate) extern "C" fn acquire(
     if is_test(kind) {
         test(Op::OMP_MUTEX_TEST.0, kind as u8, wait_id, code);
     } else if !contexts.is_empty() && Thread::if_fast_path(fast_path).is_none() {
-        the_long_way(kind as u8, wait_id, code);
+        slow_path(kind as u8, wait_id, code);
     }
 }
 
@@ -64,7 +65,7 @@ extern "C" fn test(op: u16, kind: u8, wait_id: u64, code: Code) {
 #[inline(always)]
 fn end_wait() {
     #[inline(never)]
-    extern "C" fn the_long_way() {
+    extern "C" fn slow_path() {
         Thread::with_own(|thread| {
             if scope::top_is(thread, Op::OMP_MUTEX_ACQUIRE) {
                 scope::close::<2>(thread, clock::now());
@@ -75,7 +76,7 @@ fn end_wait() {
     let fast_path =
         |thread: &mut FastPath| scope::try_close::<2>(thread, Op::OMP_MUTEX_ACQUIRE, thread.now());
     if Thread::if_fast_path(fast_path).is_none() {
-        the_long_way();
+        slow_path();
     }
 }
 
@@ -83,7 +84,8 @@ pub(crate) extern "C" fn released(kind: c_int, wait_id: u64, code: Code) {
     scope::instant(Op::OMP_MUTEX_RELEASED, kind as u8, [code, wait_id]);
 }
 
-/// The owner of a nest lock takes or releases it once more. This comes in place of `acquired`.
+/// Records that the owner of a nest lock takes or releases it once more. This comes in place of
+/// `acquired`.
 pub(crate) extern "C" fn nest_lock(endpoint: c_int, wait_id: u64, code: Code) {
     if endpoint == endpoint::BEGIN && scope::is_inside() {
         end_wait();

@@ -5,11 +5,9 @@
 //! and the member ends those scopes there.
 
 use crate::abi::{Code, Data, TASK_INITIAL, THREAD_INITIAL, endpoint};
-use crate::callbacks::{NEED_REGIONS, is_watched};
-use crate::scope;
+use crate::scope::{self, is_any_traced};
 use rocprof_core::{Event, FastPath, RangeRef, Slot, StackKind::Scopes, Thread, clock, interest};
-use rocprof_os::fast_local;
-use rocprof_os::transparently;
+use rocprof_os::{fast_local, transparently};
 use rocprof_record::{ContextSet, CorrelationId, Op, Ticks};
 use std::cell::Cell;
 use std::ffi::{c_int, c_uint, c_void};
@@ -17,10 +15,21 @@ use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU64};
 
-/// Far above any real team; a program may still ask for more.
+/// The operations that need regions to be tracked: the scopes that a region's end bounds, or whose
+/// own end may never come.
+pub(crate) const NEED_REGIONS: &[Op] = &[
+    Op::OMP_PARALLEL,
+    Op::OMP_IMPLICIT_TASK,
+    Op::OMP_SYNC_REGION,
+    Op::OMP_SYNC_REGION_WAIT,
+    Op::OMP_WORK,
+];
+
+/// The most members that a team is given. It is far above any real team, but a program may ask for
+/// more.
 const MAX_TEAM: usize = 1 << 16;
 
-/// What a region's members need to know. The region's `ompt_data_t` points at it.
+/// Holds what a region's members need to know. The region's `ompt_data_t` points at it.
 #[derive(Default)]
 struct Team {
     id: CorrelationId,
@@ -29,25 +38,26 @@ struct Team {
     members: Vec<AtomicPtr<RegionEnd>>,
 }
 
-/// When the last region that a worker was in ended. One for each worker, never freed.
+/// Holds the time at which a worker's last region ended. Each worker has one, which is never freed.
 #[derive(Default)]
 #[repr(align(64))]
 struct RegionEnd(AtomicU64);
 
-/// By the depth of the region's scope. Boxed, as members hold their addresses.
+/// The teams that a thread leads, by the depth of the region's scope. They are boxed, as members
+/// hold their addresses.
 type Teams = Vec<Option<Box<Team>>>;
 
-struct Local {
+struct RegionState {
     teams: Cell<Option<NonNull<Teams>>>,
     region_end: Cell<Option<&'static RegionEnd>>,
-    /// When an implicit task last began here, or a late end was last reported.
+    /// The time at which an implicit task last began here, or a late end was last reported.
     latest: Cell<Ticks>,
-    /// libomp announces the thread that forked again, inside `fork`. Recording that would give
-    /// every child a thread and a trace, even one that only calls `exec`.
+    /// Whether this thread forked the process. libomp reports such a thread again, inside `fork`.
+    /// Recording that would give every child a thread and a trace, even one that only calls `exec`.
     has_forked: Cell<bool>,
 }
 
-fast_local!(fn region_state() -> &Local);
+fast_local!(fn region_state() -> &RegionState);
 
 pub(crate) fn forked() {
     region_state().has_forked.set(true);
@@ -72,10 +82,10 @@ pub(crate) extern "C" fn thread_end(_thread: *const Data) {
     }
 }
 
-/// Whether a region that begins now must be followed.
+/// Returns whether a region that begins now must be tracked.
 #[inline(always)]
-fn is_followed() -> bool {
-    scope::is_inside() || is_watched(NEED_REGIONS)
+fn is_region_tracked() -> bool {
+    scope::is_inside() || is_any_traced(NEED_REGIONS)
 }
 
 pub(crate) extern "C" fn parallel_begin(
@@ -87,11 +97,11 @@ pub(crate) extern "C" fn parallel_begin(
     code: Code,
 ) {
     #[inline(never)]
-    extern "C" fn the_long_way(region: Option<&Data>, details: u64, code: Code) {
+    extern "C" fn slow_path(region: Option<&Data>, details: u64, code: Code) {
         Thread::with(interest(Op::OMP_PARALLEL), |thread, contexts| {
             let (event, depth) = (describe(thread, contexts, details, code), depth_of(thread));
             let scope = scope::open(thread, event)?;
-            team_at(depth, size_in(details))?.take_on(scope, region)
+            team_at(depth, size_in(details))?.assign_region(scope, region)
         });
     }
 
@@ -100,10 +110,10 @@ pub(crate) extern "C" fn parallel_begin(
         let fast_path = |thread: &mut FastPath| {
             let team = known_team_at(depth_of(thread), size_in(details))?;
             let event = describe(thread, interest(Op::OMP_PARALLEL), details, code);
-            Some(team.take_on(scope::try_open(thread, event)?, region))
+            Some(team.assign_region(scope::try_open(thread, event)?, region))
         };
         if Thread::if_fast_path(fast_path).is_none() {
-            the_long_way(region, details, code);
+            slow_path(region, details, code);
         }
     }
 
@@ -123,15 +133,15 @@ pub(crate) extern "C" fn parallel_begin(
         (details as u32 as usize).min(MAX_TEAM)
     }
 
-    if is_followed() {
+    if is_region_tracked() {
         traced(region, u64::from(requested) | u64::from(flags as u32) << 32, code);
     }
 }
 
 impl Team {
-    /// Becomes the team of the region that has that scope.
+    /// Makes this the team of the region that has that scope.
     #[inline(always)]
-    fn take_on(&mut self, scope: &Slot, region: Option<&Data>) -> Option<()> {
+    fn assign_region(&mut self, scope: &Slot, region: Option<&Data>) -> Option<()> {
         (self.id, self.code, self.range) =
             (scope.id(), scope.arg(0), RangeRef::from_words([scope.arg(2), scope.arg(3)]));
         region.map(|region| region.set(std::ptr::from_mut(self).expose_provenance() as u64))
@@ -170,7 +180,7 @@ pub(crate) extern "C" fn parallel_end(
     _code: Code,
 ) {
     #[inline(never)]
-    extern "C" fn the_long_way() {
+    extern "C" fn slow_path() {
         Thread::with_own(|thread| {
             let now = clock::now();
             if scope::top_is(thread, Op::OMP_PARALLEL) {
@@ -184,26 +194,26 @@ pub(crate) extern "C" fn parallel_end(
     let fast_path =
         |thread: &mut FastPath| scope::try_close::<4>(thread, Op::OMP_PARALLEL, thread.now());
     if scope::is_inside() && Thread::if_fast_path(fast_path).is_none() {
-        the_long_way();
+        slow_path();
     }
 }
 
-/// `None` for a region that began while nobody was tracing.
+/// Returns a region's team, or `None` for a region that began while nobody was tracing.
 #[inline(always)]
 fn team_of(region: Option<&Data>) -> Option<&Team> {
-    // SAFETY: the word is zero or was set by `parallel_begin`, and the region is in progress.
+    // SAFETY: the data is zero or was set by `parallel_begin`, and the region is in progress.
     unsafe { std::ptr::with_exposed_provenance::<Team>(region?.get() as usize).as_ref() }
 }
 
-/// Where the region is in the code, if it is followed.
+/// Returns the region's code address, if the region is tracked.
 #[inline(always)]
 pub(crate) fn code_of(region: Option<&Data>) -> Option<Code> {
     team_of(region).map(|team| team.code)
 }
 
-/// The end of a scope that libomp may be reporting late.
+/// Returns the true end of a scope that libomp may be reporting late.
 #[inline(always)]
-pub(crate) fn bounded(now: impl FnOnce() -> Ticks) -> Ticks {
+pub(crate) fn clamp_to_region_end(now: impl FnOnce() -> Ticks) -> Ticks {
     let local = region_state();
     let end = local.region_end.get().map(|end| Ticks(end.0.load(Relaxed)));
     // A worker may also report early, so an end that is behind its last report is of no use.
@@ -244,7 +254,7 @@ extern "C" fn begin_initial_task() {
 #[inline(never)]
 extern "C" fn begin_task(team: &Team, team_size: c_uint, index: c_uint) {
     #[inline(never)]
-    extern "C" fn the_long_way(team: &Team, team_size: c_uint, index: c_uint) {
+    extern "C" fn slow_path(team: &Team, team_size: c_uint, index: c_uint) {
         let (range, own) = ((index != 0).then_some(team.range), &region_state().region_end);
         Thread::with_range(interest(Op::OMP_IMPLICIT_TASK), range, |thread, contexts| {
             if index != 0 && own.get().is_none() {
@@ -254,35 +264,38 @@ extern "C" fn begin_task(team: &Team, team_size: c_uint, index: c_uint) {
             correlation.ancestor = team.id;
             region_state().latest.set(now);
             let event = describe(contexts, team, team_size, index);
-            team.admit(scope::opened(thread.begin_as(Scopes, event, correlation, now))?, index)
+            team.add_member(scope::opened(thread.begin_as(Scopes, event, correlation, now))?, index)
         });
     }
 
     #[inline(always)]
     fn describe(contexts: ContextSet, team: &Team, size: c_uint, index: c_uint) -> Event<2> {
-        let place = u64::from(index) | u64::from(size) << 32;
-        Event::new(Op::OMP_IMPLICIT_TASK, contexts, [team.code, place])
+        let position = u64::from(index) | u64::from(size) << 32;
+        Event::new(Op::OMP_IMPLICIT_TASK, contexts, [team.code, position])
     }
 
     let fast_path = |thread: &mut FastPath| {
-        (index == 0 || region_state().region_end.get().is_some()).then_some(())?;
+        if index != 0 && region_state().region_end.get().is_none() {
+            return None;
+        }
         let event = describe(interest(Op::OMP_IMPLICIT_TASK), team, team_size, index);
         let task = scope::opened(thread.begin_under(Some(team.id), Scopes, event))?;
         region_state().latest.set(task.start());
         if index != 0 {
             thread.inherit_range(team.range);
         }
-        Some(team.admit(task, index))
+        Some(team.add_member(task, index))
     };
     if Thread::if_fast_path(fast_path).is_none() {
-        the_long_way(team, team_size, index);
+        slow_path(team, team_size, index);
     }
 }
 
 impl Team {
-    /// The primary thread's task notes its team, and a worker says where to leave the region's end.
+    /// Enters the calling thread in the team. The primary thread's task keeps the team's address,
+    /// and a worker says where to leave the region's end.
     #[inline(always)]
-    fn admit(&self, task: &Slot, index: c_uint) -> Option<()> {
+    fn add_member(&self, task: &Slot, index: c_uint) -> Option<()> {
         if index == 0 {
             task.set_source_data(std::ptr::from_ref(self).expose_provenance() as u64);
             return Some(());
@@ -291,18 +304,21 @@ impl Team {
         let member = self.members.get(index as usize)?;
         let own = std::ptr::from_ref(region_state().region_end.get()?).cast_mut();
         // A team keeps its members from region to region, so this line stays shared.
-        (member.load(Relaxed) != own).then(|| member.store(own, Release))
+        if member.load(Relaxed) != own {
+            member.store(own, Release);
+        }
+        Some(())
     }
 }
 
 #[inline(never)]
 extern "C" fn end_task(flags: c_int) {
     #[inline(never)]
-    extern "C" fn the_long_way(flags: c_int) {
+    extern "C" fn slow_path(flags: c_int) {
         Thread::with_own(|thread| {
-            let now = bounded(clock::now);
+            let now = clamp_to_region_end(clock::now);
             if scope::top_is(thread, Op::OMP_IMPLICIT_TASK) || unwind_to_task(thread, flags, now) {
-                if !dismiss_team_of(scope::top(thread), now) {
+                if !publish_region_end(scope::top(thread), now) {
                     thread.inherit_range(RangeRef::NONE);
                 }
                 scope::close::<2>(thread, now);
@@ -311,13 +327,16 @@ extern "C" fn end_task(flags: c_int) {
     }
 
     let fast_path = |thread: &mut FastPath| {
-        let (task, now) = (scope::top(thread), bounded(|| thread.now()));
+        let (task, now) = (scope::top(thread), clamp_to_region_end(|| thread.now()));
         scope::try_close::<2>(thread, Op::OMP_IMPLICIT_TASK, now)?;
         // A slot that has just been freed has lost only its header.
-        Some((!dismiss_team_of(task, now)).then(|| thread.inherit_range(RangeRef::NONE)))
+        if !publish_region_end(task, now) {
+            thread.inherit_range(RangeRef::NONE);
+        }
+        Some(())
     };
     if Thread::if_fast_path(fast_path).is_none() {
-        the_long_way(flags);
+        slow_path(flags);
     }
 }
 
@@ -338,12 +357,14 @@ fn unwind_to_task(thread: &mut Thread, flags: c_int, now: Ticks) -> bool {
     is_implicit
 }
 
-/// Comes before the workers can go to another team, which `parallel_end` does not. Returns false
-/// for a worker's task.
+/// Gives each worker the region's end, if `task` is the primary thread's. Returns false for a
+/// worker's task.
+///
+/// It runs before the workers can go to another team, which `parallel_end` does not.
 #[inline(always)]
-fn dismiss_team_of(task: &Slot, now: Ticks) -> bool {
-    let word = Data::new(task.source_data());
-    let Some(team) = team_of(Some(&word)) else { return false };
+fn publish_region_end(task: &Slot, now: Ticks) -> bool {
+    let data = Data::new(task.source_data());
+    let Some(team) = team_of(Some(&data)) else { return false };
     let size = (task.arg(1) >> 32) as usize;
     for member in (1..size).map_while(|index| team.members.get(index)) {
         // SAFETY: the pointer is null, or to a cell that is never freed.

@@ -6,14 +6,14 @@ use rocprof_core::{Event, FastPath, Thread, clock, interest};
 use rocprof_record::{ContextSet, Op, TextRole, Ticks};
 use std::ffi::{c_char, c_int};
 
-/// What a callback says of the scope that it begins, ends, or both.
+/// Describes the scope that a callback begins, ends, or both.
 #[derive(Clone, Copy)]
 struct Scope<const N: usize> {
     event: Event<N>,
-    /// It cannot be inside a worksharing construct.
+    /// Whether the scope cannot be inside a worksharing construct, and so ends one that is open.
     ends_worksharing: bool,
     task: *const Data,
-    /// Its end may be reported late, and has no task.
+    /// Whether this is a region's last barrier, whose end may be reported late and has no task.
     is_last_barrier: bool,
 }
 
@@ -22,14 +22,14 @@ macro_rules! scope_callback {
     ($name:ident($($parameter:ident: $type:ty),*) if $op:expr => $endpoint:ident of $scope:expr) => {
         pub(crate) extern "C" fn $name($($parameter: $type),*) {
             #[inline(never)]
-            extern "C" fn the_long_way($($parameter: $type),*) {
-                $scope.reach($endpoint);
+            extern "C" fn slow_path($($parameter: $type),*) {
+                $scope.record($endpoint);
             }
 
             #[inline(never)]
             extern "C" fn traced($($parameter: $type),*) {
-                if Thread::if_fast_path(|thread| $scope.try_reach(thread, $endpoint)).is_none() {
-                    the_long_way($($parameter),*);
+                if Thread::if_fast_path(|thread| $scope.try_record(thread, $endpoint)).is_none() {
+                    slow_path($($parameter),*);
                 }
             }
 
@@ -107,11 +107,11 @@ impl<const N: usize> Scope<N> {
 
     #[inline(always)]
     fn end_time(&self, now: impl FnOnce() -> Ticks) -> Ticks {
-        if self.is_last_barrier { region::bounded(now) } else { now() }
+        if self.is_last_barrier { region::clamp_to_region_end(now) } else { now() }
     }
 
-    /// A worksharing construct that is still open has ended unreported: a `single` compiled by GCC,
-    /// or a cancelled loop.
+    /// Returns whether a worksharing construct has ended unreported: a `single` compiled by GCC, or
+    /// a cancelled loop.
     #[inline(always)]
     fn finds_worksharing_open(&self, thread: &Thread) -> bool {
         let header = scope::top(thread).header();
@@ -119,7 +119,7 @@ impl<const N: usize> Scope<N> {
     }
 
     #[inline(always)]
-    fn try_reach(self, thread: &mut FastPath, endpoint: c_int) -> Option<()> {
+    fn try_record(self, thread: &mut FastPath, endpoint: c_int) -> Option<()> {
         match endpoint {
             endpoint::BEGIN if !self.finds_worksharing_open(thread) => {
                 scope::try_open(thread, self.event).map(drop)
@@ -132,7 +132,7 @@ impl<const N: usize> Scope<N> {
     }
 
     #[inline(always)]
-    fn reach(self, endpoint: c_int) {
+    fn record(self, endpoint: c_int) {
         let Event { op, variant, contexts, .. } = self.event;
         if endpoint & endpoint::BEGIN != 0 {
             Thread::with(contexts, |thread, contexts| {
@@ -156,7 +156,7 @@ fn is_worksharing(kind: u8) -> bool {
     !matches!(kind, work::WORKSHARE | work::DISTRIBUTE | work::TASKLOOP | work::SCOPE)
 }
 
-/// A null `task` is the implicit task of a region that is over.
+/// Ends a scope that is not on top. A null `task` is the implicit task of a region that is over.
 #[cold]
 fn end_out_of_order(thread: &mut Thread, op: Op, kind: u8, task: *const Data, now: Ticks) {
     task::close_left_behind(thread, task, now);
@@ -210,7 +210,7 @@ pub(crate) extern "C" fn dispatch(
     }
 
     #[inline(never)]
-    extern "C" fn the_long_way(kind: u8, instance: u64) {
+    extern "C" fn slow_path(kind: u8, instance: u64) {
         Thread::with(interest(Op::OMP_DISPATCH), |thread, contexts| {
             thread.instant(describe(thread, contexts, kind, instance))
         });
@@ -220,7 +220,7 @@ pub(crate) extern "C" fn dispatch(
     let fast_path =
         |thread: &mut FastPath| thread.instant(describe(thread, contexts, kind, instance));
     if !contexts.is_empty() && Thread::if_fast_path(fast_path).is_none() {
-        the_long_way(kind, instance);
+        slow_path(kind, instance);
     }
 }
 

@@ -5,10 +5,9 @@
 //! marked as `in` while libomp makes the list. The callback, which comes before libomp acts on them,
 //! takes the marks off again and puts the true types in the list.
 
-use super::{Remedy, lookup_in, registered};
+use super::{Workaround, lookup_in, registered};
 use crate::abi::{Data, Dependence, dependence};
-use rocprof_os::Call;
-use rocprof_os::fast_local;
+use rocprof_os::{Call, fast_local};
 use std::cell::Cell;
 use std::ffi::c_int;
 use std::ptr::{NonNull, with_exposed_provenance_mut};
@@ -16,8 +15,9 @@ use std::sync::atomic::{AtomicPtr, Ordering::SeqCst};
 
 pub(super) const EVENT: c_int = 18;
 
-/// The second is new in LLVM 16. Their third and fourth arguments are a count and the list.
-pub(super) const REMEDIES: [Remedy; 2] =
+/// The functions that wait for dependences. The second is new in LLVM 16. Their third and fourth
+/// arguments are a count and the list.
+pub(super) const WORKAROUNDS: [Workaround; 2] =
     [(c"__kmpc_omp_wait_deps", mark), (c"__kmpc_omp_taskwait_deps_51", mark)];
 
 const IN: u8 = 1;
@@ -54,7 +54,9 @@ fn mark(call: &Call, lookup: usize) {
     if list.iter().any(is_misreported)
         && registered(lookup_in(lookup), EVENT) == Some(repair as *const ())
     {
-        list.iter_mut().filter(|item| is_misreported(item)).for_each(|item| item.flags |= IN);
+        for item in list.iter_mut().filter(|item| is_misreported(item)) {
+            item.flags |= IN;
+        }
         marked_dependences().set(Some(items));
     }
 }

@@ -1,11 +1,10 @@
 //! What LLVM's libomp does wrong once it has a tool, and how we keep that from the program.
 //!
-//! Each remedy is a detour in front of one function. If libomp is linked into the program, its
+//! Each workaround is a detour in front of one function. If libomp is linked into the program, its
 //! functions are called directly, and we do not ask it for the events that would be unsafe.
 
 mod dependences;
 mod flush;
-mod restart;
 
 use crate::abi::{GetCallback, Lookup};
 use rocprof_core::{Thread, is_selected};
@@ -14,19 +13,19 @@ use rocprof_record::{Kind, Op};
 use std::ffi::{CStr, c_int};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-/// A function of libomp's, and what is to run before it.
-type Remedy = (&'static CStr, fn(&Call, usize));
+/// Names a function of libomp's, and the function that is to run before it.
+type Workaround = (&'static CStr, fn(&Call, usize));
 
 /// Whether the detours of each event are in place.
 static CAN_TRACE_DEPENDENCES: AtomicBool = AtomicBool::new(true);
 static CAN_TRACE_FLUSHES: AtomicBool = AtomicBool::new(true);
 
-/// To be called as the runtime initializes us, before any callback is registered.
+/// Installs the detours. Call it as the runtime initializes us, before any callback is registered.
 pub(crate) fn prepare(lookup: Lookup) {
     let data = lookup as usize;
     // Pairs of a function's address and its detour's.
     let mut detours = Vec::new();
-    let mut divert = |runtime: &Object, (name, before): Remedy| {
+    let mut divert = |runtime: &Object, (name, before): Workaround| {
         let Some(target) = runtime.definition(name) else { return Some(false) };
         let detour = Detour { before, data, target }.address()?;
         // SAFETY: a detour passes all arguments on to its target.
@@ -35,14 +34,12 @@ pub(crate) fn prepare(lookup: Lookup) {
         Some(true)
     };
     let (mut has_dependences, mut has_flushes) = (false, false);
-    let is_runtime = |object: &Object| object.contains(data) && !object.path.is_empty();
     in_each_object(|runtime| {
-        is_runtime(runtime).then(|| {
-            has_flushes = divert(runtime, flush::REMEDY) == Some(true);
+        is_shared_library_of(lookup, runtime).then(|| {
+            has_flushes = divert(runtime, flush::WORKAROUND) == Some(true);
             // Its own calls, for programs that GCC compiled, must pass through the detour too.
-            has_dependences = runtime.uses_any(&[dependences::REMEDIES[0].0])
-                && dependences::REMEDIES.into_iter().all(|it| divert(runtime, it).is_some());
-            restart::watch(runtime, lookup);
+            has_dependences = runtime.uses_any(&[dependences::WORKAROUNDS[0].0])
+                && dependences::WORKAROUNDS.into_iter().all(|it| divert(runtime, it).is_some());
         })
     });
     let replace = |bound| detours.iter().find(|pair| pair.0 == bound).map(|pair| pair.1);
@@ -60,24 +57,24 @@ pub(crate) fn prepare(lookup: Lookup) {
 pub(crate) fn safe_callback(
     event: c_int,
     callback: *const (),
-    is_for_guest: bool,
+    is_for_second_tool: bool,
 ) -> Option<*const ()> {
     match event {
         dependences::EVENT if CAN_TRACE_DEPENDENCES.load(SeqCst) => {
             Some(dependences::repairing_for(callback))
         }
-        dependences::EVENT => is_for_guest.then_some(callback),
-        flush::EVENT => flush::deliver_to(callback, is_for_guest),
+        dependences::EVENT => is_for_second_tool.then_some(callback),
+        flush::EVENT => flush::deliver_to(callback, is_for_second_tool),
         _ => Some(callback),
     }
 }
 
-/// To be called as the runtime finalizes us.
+/// Stops the events that we report ourselves. Call it as the runtime finalizes us.
 pub(crate) fn has_shut_down() {
     flush::stop();
 }
 
-/// Tells the trace what is left out.
+/// Notes in the trace which selected events are left out.
 pub(crate) fn describe(thread: &mut Thread) {
     let events =
         [(Op::OMP_DEPENDENCES, &CAN_TRACE_DEPENDENCES), (Op::OMP_FLUSH, &CAN_TRACE_FLUSHES)];
@@ -87,17 +84,21 @@ pub(crate) fn describe(thread: &mut Thread) {
             thread.note(Kind::Ompt.name(), false, &gap);
         }
     }
-    restart::describe(thread);
+}
+
+/// Returns whether `object` is the runtime that `lookup` belongs to, and is not the executable.
+pub(crate) fn is_shared_library_of(lookup: Lookup, object: &Object) -> bool {
+    object.contains(lookup as usize) && !object.path.is_empty()
 }
 
 /// Returns the lookup function that a detour has as its data.
-fn lookup_in(data: usize) -> Lookup {
+pub(crate) fn lookup_in(data: usize) -> Lookup {
     // SAFETY: each detour of this module is made with one.
     unsafe { std::mem::transmute::<usize, Lookup>(data) }
 }
 
 /// Returns the callback that a runtime would call for an event now.
-fn registered(lookup: Lookup, event: c_int) -> Option<*const ()> {
+pub(crate) fn registered(lookup: Lookup, event: c_int) -> Option<*const ()> {
     let mut callback = std::ptr::null();
     // SAFETY: OpenMP gives the function of that name this signature.
     let is_set = unsafe {

@@ -1,11 +1,9 @@
 //! Devices, and the images of code on them.
 
-use super::connection::is_libomptarget;
 use crate::abi::Code;
-use crate::guest::is_runtime;
+use crate::runtime::{is_libomp, is_libomptarget};
 use rocprof_core::{Event, Thread, interest};
-use rocprof_os::PerProcess;
-use rocprof_os::{Object, in_each_object, lock, transparently};
+use rocprof_os::{Object, PerProcess, in_each_object, lock, transparently};
 use rocprof_record::{Kind, Op};
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ops::Range;
@@ -40,17 +38,19 @@ impl Image {
     }
 }
 
-/// A device number, as the low half of an argument.
+/// Returns a device number as the low half of an argument.
 pub(super) fn field(device: c_int) -> u64 {
     (device as u32).into()
 }
 
-/// libomptarget gives the host the number after the last device's, which differs between machines.
+/// Returns `number`, or [`HOST`] if it is no device's. libomptarget gives the host the number after
+/// the last device's, which differs between machines.
 pub(super) fn device_or_host(number: c_int) -> c_int {
     if (0..DEVICE_COUNT.load(Relaxed)).contains(&number) { number } else { HOST }
 }
 
-/// libomptarget may report devices although libomp never starts.
+/// Notes in the trace that offload is traced. libomptarget may report devices although libomp never
+/// starts.
 pub(crate) fn describe(thread: &mut Thread) {
     if DEVICE_COUNT.load(Relaxed) > 0 {
         thread.note(Kind::Ompt.name(), true, "offload, through libomptarget");
@@ -64,7 +64,7 @@ pub(super) fn is_in_program(code: Code) -> bool {
 
 fn runtime_code(object: &Object) -> Option<Range<usize>> {
     let is_library = !object.path.is_empty();
-    (is_library && (is_runtime(object) || is_libomptarget(object))).then(|| object.constants())
+    (is_library && (is_libomp(object) || is_libomptarget(object))).then(|| object.constants())
 }
 
 fn record<const N: usize>(op: Op, args: impl FnOnce(&mut Thread) -> [u64; N]) {
@@ -117,11 +117,13 @@ pub(crate) extern "C" fn unload(device: c_int, module: u64) {
 fn unload_where(is_gone: impl Fn(&Image) -> bool) {
     let take = || lock(LOADED.get()).images.extract_if(.., |image| is_gone(image)).collect();
     let gone: Vec<Image> = transparently(take).unwrap_or_default();
-    gone.into_iter().for_each(|image| image.record(Op::OMP_DEVICE_UNLOAD));
+    for image in gone {
+        image.record(Op::OMP_DEVICE_UNLOAD);
+    }
 }
 
-/// LLVM never reports an unload. It unloads an AMD GPU's images as it finalizes that GPU, and
-/// leaves those of a host device loaded.
+/// Records a device's end, and the unloading of its images, which LLVM never reports. LLVM unloads
+/// an AMD GPU's images as it finalizes that GPU, and leaves those of a host device loaded.
 pub(crate) extern "C" fn finalize(device: c_int) {
     if transparently(|| lock(LOADED.get()).amd_gpus.contains(&device)) == Some(true) {
         unload_where(|image| image.device == device);

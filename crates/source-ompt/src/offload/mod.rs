@@ -1,6 +1,4 @@
-//! Devices and target regions, which libomptarget reports through libomp.
+//! Devices and target regions, which libomptarget reports.
 
-pub(crate) mod connection;
 pub(crate) mod device;
-pub(crate) mod stand_in;
 pub(crate) mod target;

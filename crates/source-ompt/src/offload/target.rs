@@ -4,8 +4,8 @@
 
 use super::device::{HOST, device_or_host, field, is_in_program};
 use crate::abi::{Code, Data, data_op, endpoint, target};
-use crate::callbacks::is_watched;
-use crate::ledger::Ledger;
+use crate::scope::is_any_traced;
+use crate::shared_map::SharedMap;
 use crate::{scope, task};
 use rocprof_core::StackKind::{Calls, Scopes};
 use rocprof_core::{Event, Slot, Thread, clock, interest, is_tracing};
@@ -13,15 +13,16 @@ use rocprof_record::{ContextSet, Op};
 use rocprof_sdk_sys::*;
 use std::ffi::{c_int, c_uint};
 
-/// The other two take their place, and a launch its device, from the region.
+/// The operations that need the target region. A data operation and a launch take their code
+/// address from it, and a launch its device.
 pub(crate) const NEED_REGION: &[Op] =
     &[Op::OMP_TARGET, Op::OMP_TARGET_DATA_OP, Op::OMP_TARGET_SUBMIT];
 
-/// An allocation has no address on the device before its end.
+/// The argument that is set at the end, since an allocation has no address on the device before.
 const DESTINATION_ARG: usize = 4;
 
 /// The bytes of each allocation and association, which the runtime leaves out when it undoes one.
-static SIZES: Ledger<1> = Ledger::new();
+static SIZES: SharedMap<1> = SharedMap::new();
 
 /// Opens a scope. If clients have a record of their own for this callback, the two share an ID,
 /// since GPU work takes the clients' and must be found from both.
@@ -30,8 +31,8 @@ fn open<const N: usize>(
     event: Event<N>,
     callback: rocprofiler_ompt_operation_t,
 ) {
-    let has_twin = thread.stack(Calls).top().header().op() == Op::ompt_callback(callback);
-    let correlation = if has_twin && !event.contexts.is_empty() {
+    let has_client_record = thread.stack(Calls).top().header().op() == Op::ompt_callback(callback);
+    let correlation = if has_client_record && !event.contexts.is_empty() {
         thread.correlation_of_call()
     } else {
         thread.correlation()
@@ -66,8 +67,9 @@ fn enclosing_region(thread: &Thread) -> Option<&'static Slot> {
     scope::innermost(thread, |op| op == Op::OMP_TARGET).map(|(_, region)| region)
 }
 
-/// The runtime names its own code for what a `nowait` region leaves to be done later.
-fn place(thread: &Thread, code: Code) -> Code {
+/// Returns the address in the program for an event. The runtime reports its own code for what a
+/// `nowait` region leaves to be done later.
+fn code_address(thread: &Thread, code: Code) -> Code {
     if is_in_program(code) {
         return code;
     }
@@ -85,7 +87,7 @@ pub(crate) extern "C" fn region(
     code: Code,
 ) {
     // Tracing may be resumed before the region launches its kernel.
-    if endpoint & endpoint::BEGIN != 0 && (is_tracing() || is_watched(NEED_REGION)) {
+    if endpoint & endpoint::BEGIN != 0 && (is_tracing() || is_any_traced(NEED_REGION)) {
         Thread::with(interest(Op::OMP_TARGET), |thread, contexts| {
             // LLVM gives a `nowait` region the kind of a plain one.
             let (kind, task) = match task::running_target_task(thread) {
@@ -93,7 +95,7 @@ pub(crate) extern "C" fn region(
                 None => (kind as u8, 0),
             };
             let [range_id, range] = thread.range().to_words();
-            let args = [place(thread, code), field(device), task, range_id, range];
+            let args = [code_address(thread, code), field(device), task, range_id, range];
             let event = Event::new(Op::OMP_TARGET, contexts, args).variant(kind);
             open(thread, event, ROCPROFILER_OMPT_ID_target_emi);
         });
@@ -123,7 +125,8 @@ pub(crate) extern "C" fn submit(
     }
 }
 
-/// An allocation is known by its address on the device, and an association by that on the host.
+/// Returns the key in [`SIZES`]. An allocation is known by its address on the device, and an
+/// association by that on the host.
 fn size_key(device: c_int, address: u64) -> Option<u64> {
     (address != 0).then(|| address ^ u64::from(device as u8) << 56).filter(|&key| key != 0)
 }
@@ -157,7 +160,8 @@ pub(crate) extern "C" fn data_operation(
         let [bytes] = undone.and_then(|key| SIZES.remove(key)).unwrap_or([bytes]);
         when_needed(Op::OMP_TARGET_DATA_OP, |thread, contexts| {
             let ends = field(from) | field(to) << 32;
-            let args = [place(thread, code), field(device), bytes, source, destination, ends];
+            let args =
+                [code_address(thread, code), field(device), bytes, source, destination, ends];
             let event = Event::new(Op::OMP_TARGET_DATA_OP, contexts, args).variant(kind as u8);
             open(thread, event, ROCPROFILER_OMPT_ID_target_data_op_emi);
         });
@@ -168,7 +172,9 @@ pub(crate) extern "C" fn data_operation(
             data_op::ASSOCIATE => size_key(device, source),
             _ => None,
         };
-        made.inspect(|&key| SIZES.insert(key, [bytes]));
+        if let Some(key) = made {
+            SIZES.insert(key, [bytes]);
+        }
         close::<6>(Op::OMP_TARGET_DATA_OP, |own| own.set_arg(DESTINATION_ARG, destination));
     }
 }

@@ -1,4 +1,5 @@
-//! OpenMP's callbacks as clients get them: each an event of its own, or a begin and an end as one.
+//! Reports OpenMP's callbacks to clients: each as an event of its own, or a begin and an end as one
+//! *pair*.
 
 use crate::abi::{endpoint, sync, work};
 use rocprof_core::{CallbackEvent, Event, Listener, Payload, Slot, StackKind, Thread};
@@ -24,8 +25,8 @@ pub(crate) fn forked() {
     open_pairs().set(0);
 }
 
-/// Before the first event. Pairs then stay off the tracer's stack, and out of its ancestors.
-pub(crate) fn make_way_for_tracer() {
+/// Keeps pairs off the tracer's stack, and out of its ancestors. Call it before the first event.
+pub(crate) fn use_detached_scopes() {
     TRACER_HAS_SCOPES.store(true, Relaxed);
 }
 
@@ -34,32 +35,32 @@ fn host_stack() -> StackKind {
     if TRACER_HAS_SCOPES.load(Relaxed) { StackKind::DetachedScopes } else { StackKind::Scopes }
 }
 
-pub(super) type Room = MaybeUninit<rocprofiler_callback_tracing_ompt_data_t>;
+pub(super) type PayloadStorage = MaybeUninit<rocprofiler_callback_tracing_ompt_data_t>;
 
-/// A callback's arguments, made for each listener with its own cells.
+/// Builds a callback's arguments for each listener, with that client's own `ompt_data_t`s.
 #[derive(Clone, Copy)]
-pub(super) struct Shown<'room, F> {
+pub(super) struct ToolPayload<'storage, F> {
     payload: *mut rocprofiler_callback_tracing_ompt_data_t,
     args_for: F,
-    room: PhantomData<&'room Room>,
+    storage: PhantomData<&'storage PayloadStorage>,
 }
 
-impl<'room, A, F: Fn(usize) -> A> Shown<'room, F> {
-    /// `A` has the callback's parameters in order, as the ABI's union does.
+impl<'storage, A, F: Fn(usize) -> A> ToolPayload<'storage, F> {
+    /// Returns the payload. `A` has the callback's parameters in order, as the ABI's union does.
     #[inline(always)]
-    pub(super) fn new(room: &'room mut Room, args_for: F) -> Self {
+    pub(super) fn new(storage: &'storage mut PayloadStorage, args_for: F) -> Self {
         const { assert!(size_of::<A>() <= size_of::<rocprofiler_ompt_args_t>()) };
-        Self { payload: room.as_mut_ptr(), args_for, room: PhantomData }
+        Self { payload: storage.as_mut_ptr(), args_for, storage: PhantomData }
     }
 }
 
 // SAFETY: the address is that of the ABI's payload for OpenMP, with the arguments filled in.
-unsafe impl<A, F: Fn(usize) -> A> Payload for Shown<'_, F> {
+unsafe impl<A, F: Fn(usize) -> A> Payload for ToolPayload<'_, F> {
     #[inline(always)]
     fn address_for(&mut self, listener: &Listener) -> *mut c_void {
-        // SAFETY: the room lasts, and `new` has checked that the arguments fit.
+        // SAFETY: the storage lasts, and `new` has checked that the arguments fit.
         unsafe {
-            (*self.payload).size = size_of::<Room>() as u64;
+            (*self.payload).size = size_of::<PayloadStorage>() as u64;
             (&raw mut (*self.payload).args)
                 .cast::<A>()
                 .write((self.args_for)(listener.client_index));
@@ -81,20 +82,20 @@ pub(super) fn instant<const MAY_LISTEN: bool>(op: Op, payload: impl Payload) {
     }
 }
 
-/// One end of a pair, with what tells it from others of its operation.
+/// Describes one end of a pair, with what distinguishes it from other pairs of its operation.
 #[derive(Clone, Copy)]
 pub(super) struct Pair<const N: usize> {
     pub(super) endpoint: c_int,
     pub(super) kind: u8,
-    /// The address of its task's word, or zero for any.
+    /// The address of its task's `ompt_data_t`, or zero for any.
     pub(super) task: usize,
     /// The record's arguments. A pair that has some is a call, whose ID its GPU work shares.
     pub(super) args: [u64; N],
 }
 
-/// A pair with its operation. Each stack gets code of its own, with fixed offsets.
+/// Holds a pair with its operation. Each stack gets code of its own, with fixed offsets.
 #[derive(Clone, Copy)]
-struct Placed<const N: usize, const IS_ASIDE: bool> {
+struct StackedPair<const N: usize, const IS_DETACHED: bool> {
     pair: Pair<N>,
     op: Op,
 }
@@ -108,21 +109,22 @@ impl<const N: usize> Pair<N> {
     #[inline(always)]
     pub(super) fn report<const MAY_LISTEN: bool>(self, op: Op, payload: impl Payload + Copy) {
         let contexts = interest(op);
-        // Inside a pair every pair goes on the stack, so that an end finds its own beginning. Not a
-        // call: none nests in its like, and GPU work would share an ID that has no record.
+        // Inside a pair every pair goes on the stack, so that an end finds its own beginning. A
+        // call does not: none nests in another of its kind, and GPU work would share an ID that has
+        // no record.
         if contexts.is_empty() && (open_pairs().get() == 0 || self.begins_call()) {
             return;
         }
         if N == 0 && TRACER_HAS_SCOPES.load(Relaxed) {
-            Placed::<N, true> { pair: self, op }.report::<MAY_LISTEN>(contexts, payload);
+            StackedPair::<N, true> { pair: self, op }.report::<MAY_LISTEN>(contexts, payload);
         } else {
-            Placed::<N, false> { pair: self, op }.report::<MAY_LISTEN>(contexts, payload);
+            StackedPair::<N, false> { pair: self, op }.report::<MAY_LISTEN>(contexts, payload);
         }
     }
 }
 
-impl<const N: usize, const IS_ASIDE: bool> Placed<N, IS_ASIDE> {
-    const STACK: StackKind = match (N, IS_ASIDE) {
+impl<const N: usize, const IS_DETACHED: bool> StackedPair<N, IS_DETACHED> {
+    const STACK: StackKind = match (N, IS_DETACHED) {
         (1.., _) => StackKind::Calls,
         (_, true) => StackKind::DetachedScopes,
         _ => StackKind::Scopes,
@@ -131,8 +133,8 @@ impl<const N: usize, const IS_ASIDE: bool> Placed<N, IS_ASIDE> {
     #[inline(always)]
     fn report<const MAY_LISTEN: bool>(self, contexts: ContextSet, payload: impl Payload + Copy) {
         if self.pair.endpoint & endpoint::BEGIN != 0 {
-            let is_heard = MAY_LISTEN && has_callbacks(self.op, contexts);
-            let is_open = if is_heard {
+            let has_listeners = MAY_LISTEN && has_callbacks(self.op, contexts);
+            let is_open = if has_listeners {
                 self.begin_with_callbacks(contexts, payload)
             } else {
                 self.begin(contexts, payload)
@@ -140,12 +142,13 @@ impl<const N: usize, const IS_ASIDE: bool> Placed<N, IS_ASIDE> {
             open_pairs().update(|count| count + u32::from(is_open));
         }
         if self.pair.endpoint & endpoint::END != 0 && open_pairs().get() != 0 {
-            let is_heard = MAY_LISTEN && has_callbacks(self.op, ContextSet::ALL);
-            if is_heard { self.end_with_callbacks(payload) } else { self.end(payload) }
+            let has_listeners = MAY_LISTEN && has_callbacks(self.op, ContextSet::ALL);
+            if has_listeners { self.end_with_callbacks(payload) } else { self.end(payload) }
         }
     }
 
-    /// The payload's type gives each event a closure of its own, which the compiler then inlines.
+    /// Opens the pair's record. The unused payload's type gives each event a closure of its own,
+    /// which the compiler then inlines.
     #[inline(always)]
     fn begin(self, contexts: ContextSet, _: impl Payload) -> bool {
         let begin = Thread::with(
@@ -163,8 +166,8 @@ impl<const N: usize, const IS_ASIDE: bool> Placed<N, IS_ASIDE> {
 
     #[inline(always)]
     fn begin_with_callbacks(self, contexts: ContextSet, payload: impl Payload) -> bool {
-        let describe = move |thread: &mut Thread, keeping| {
-            (self.event(thread, keeping), self.pair.task as u64)
+        let describe = move |thread: &mut Thread, recording| {
+            (self.event(thread, recording), self.pair.task as u64)
         };
         CallbackEvent::open(self.op, Self::STACK, contexts, (payload, None), describe).is_some()
     }
@@ -186,12 +189,13 @@ impl<const N: usize, const IS_ASIDE: bool> Placed<N, IS_ASIDE> {
         Event::new(self.op, contexts, self.pair.args).variant(self.pair.kind)
     }
 
-    /// Brings its beginning to the top. Returns false if that was on another thread, or unseen.
+    /// Brings the pair's beginning to the top of the stack. Returns false if that was on another
+    /// thread, or was not seen.
     #[inline(always)]
-    fn uncover(self, thread: &mut Thread) -> bool {
+    fn unwind_to_begin(self, thread: &mut Thread) -> bool {
         let (op, task) = (self.op, self.pair.task);
         is_beginning(thread.stack(Self::STACK).top(), op, task)
-            || end_those_inside(thread, Self::STACK, op, task)
+            || end_nested_pairs(thread, Self::STACK, op, task)
     }
 
     #[inline(always)]
@@ -199,7 +203,7 @@ impl<const N: usize, const IS_ASIDE: bool> Placed<N, IS_ASIDE> {
         Thread::with_own(
             #[inline(always)]
             move |thread| {
-                if self.uncover(thread) {
+                if self.unwind_to_begin(thread) {
                     open_pairs().update(|count| count.wrapping_sub(1));
                     thread.end::<N>(Self::STACK, clock::now());
                 }
@@ -212,7 +216,8 @@ impl<const N: usize, const IS_ASIDE: bool> Placed<N, IS_ASIDE> {
         let resumed = Thread::with_own(
             #[inline(always)]
             move |thread| {
-                self.uncover(thread).then(|| CallbackEvent::resume(self.op, thread, Self::STACK).0)
+                self.unwind_to_begin(thread)
+                    .then(|| CallbackEvent::resume(self.op, thread, Self::STACK).0)
             },
         );
         if let Some(callbacks) = resumed.flatten() {
@@ -229,10 +234,14 @@ fn is_beginning(slot: &Slot, op: Op, task: usize) -> bool {
 
 #[cold]
 #[inline(never)]
-fn end_those_inside(thread: &mut Thread, stack: StackKind, op: Op, task: usize) -> bool {
+fn end_nested_pairs(thread: &mut Thread, stack: StackKind, op: Op, task: usize) -> bool {
     let inside =
         thread.stack(stack).open().iter().rev().position(|slot| is_beginning(slot, op, task));
-    inside.inspect(|&count| (0..count).for_each(|_| end_top(thread, stack))).is_some()
+    let Some(count) = inside else { return false };
+    for _ in 0..count {
+        end_top(thread, stack);
+    }
+    true
 }
 
 #[cold]
@@ -241,7 +250,7 @@ fn end_top(thread: &mut Thread, stack: StackKind) {
     thread.end_any(stack, clock::now());
 }
 
-/// The device of the target region that this thread is in, or -1.
+/// Returns the device of the target region that this thread is in, or -1.
 pub(super) fn current_device() -> u64 {
     let target = Op::ompt_callback(ROCPROFILER_OMPT_ID_target_emi);
     let of_region = |thread: &mut Thread| {
@@ -252,9 +261,6 @@ pub(super) fn current_device() -> u64 {
             .rfind(|slot| slot.header().op() == target)?;
         Some(region.arg(0) >> 32)
     };
-    (open_pairs().get() != 0)
-        .then(|| Thread::with_own(of_region))
-        .flatten()
-        .flatten()
-        .unwrap_or(u64::MAX)
+    let device = if open_pairs().get() == 0 { None } else { Thread::with_own(of_region).flatten() };
+    device.unwrap_or(u64::MAX)
 }

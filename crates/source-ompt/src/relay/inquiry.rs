@@ -1,9 +1,10 @@
-//! The runtime's entry points, as one party sees them: those that give an `ompt_data_t` give its own.
+//! The runtime's entry points as one tool sees them. Those that return an `ompt_data_t` return that
+//! tool's own.
 
-use super::pool::Local;
-use super::words::{self, FIRST_CLIENT, MAX_TOOLS};
+use super::pool::ThreadCells;
+use super::tool_data::{self, FIRST_CLIENT, MAX_TOOLS};
 use crate::abi::Data;
-use crate::callbacks::look_up;
+use crate::runtime::look_up;
 use std::ffi::{CStr, c_int, c_void};
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
@@ -43,51 +44,54 @@ const THREAD_DATA: usize = 2;
 const PARALLEL_INFO: usize = 9;
 const TASK_INFO: usize = 10;
 
-/// Looked up once: tools call them from signal handlers.
+/// The runtime's own entry points. They are looked up in advance, since tools call them from signal
+/// handlers.
 static REAL: [AtomicPtr<c_void>; NAMES.len()] = [const { AtomicPtr::new(std::ptr::null_mut()) }; _];
 
 pub(crate) fn connect() {
-    REAL.iter().zip(NAMES).for_each(|(real, name)| real.store(look_up(name), Relaxed));
+    for (real, name) in REAL.iter().zip(NAMES) {
+        real.store(look_up(name), Relaxed);
+    }
 }
 
-pub(super) fn functions_of(party: usize) -> Functions {
-    macro_rules! stand_ins {
-        ($($party:literal)*) => {
-            [$([thread_data::<$party> as _, parallel_info::<$party> as _, task_info::<$party> as _]),*]
+pub(super) fn functions_of(tool: usize) -> Functions {
+    macro_rules! wrappers {
+        ($($tool:literal)*) => {
+            [$([thread_data::<$tool> as _, parallel_info::<$tool> as _, task_info::<$tool> as _]),*]
         };
     }
 
-    let stand_ins: [[*mut c_void; 3]; MAX_TOOLS - FIRST_CLIENT] =
-        stand_ins!(2 3 4 5 6 7 8 9 10 11 12 13);
+    let wrappers: [[*mut c_void; 3]; MAX_TOOLS - FIRST_CLIENT] =
+        wrappers!(2 3 4 5 6 7 8 9 10 11 12 13);
     let mut functions = REAL.each_ref().map(|real| real.load(Relaxed));
-    if let Some(&own) = stand_ins.get(party.wrapping_sub(FIRST_CLIENT)) {
+    if let Some(&own) = wrappers.get(tool.wrapping_sub(FIRST_CLIENT)) {
         [functions[THREAD_DATA], functions[PARALLEL_INFO], functions[TASK_INFO]] = own;
     }
     functions
 }
 
-extern "C" fn thread_data<const PARTY: usize>() -> *const Data {
-    Local::peek().map_or(std::ptr::null(), |local| &local.thread.data[PARTY])
+extern "C" fn thread_data<const TOOL: usize>() -> *const Data {
+    ThreadCells::peek().map_or(std::ptr::null(), |local| &local.thread.data[TOOL])
 }
 
-pub(crate) unsafe extern "C" fn parallel_info<const PARTY: usize>(
+pub(crate) unsafe extern "C" fn parallel_info<const TOOL: usize>(
     level: c_int,
     region: Out,
     team_size: *mut c_int,
 ) -> c_int {
-    let mut word = std::ptr::null();
-    // SAFETY: the tool's own call, passed on; the runtime gives a word or null.
+    let mut data = std::ptr::null();
+    // SAFETY: the tool's own call, passed on; the runtime gives an `ompt_data_t` or null.
     unsafe {
         let real: Option<ParallelInfo> = std::mem::transmute(REAL[PARALLEL_INFO].load(Relaxed));
-        let answer = real.map_or(0, |real| real(level, &mut word, team_size));
+        let answer = real.map_or(0, |real| real(level, &mut data, team_size));
         if let Some(region) = region.filter(|_| answer != 0) {
-            *region = words::known_region(word.as_ref()).of(PARTY);
+            *region = tool_data::known_region(data.as_ref()).of(TOOL);
         }
         answer
     }
 }
 
-pub(crate) unsafe extern "C" fn task_info<const PARTY: usize>(
+pub(crate) unsafe extern "C" fn task_info<const TOOL: usize>(
     level: c_int,
     flags: *mut c_int,
     task: Out,
@@ -95,18 +99,18 @@ pub(crate) unsafe extern "C" fn task_info<const PARTY: usize>(
     region: Out,
     thread_index: *mut c_int,
 ) -> c_int {
-    let (mut task_word, mut region_word) = (std::ptr::null(), std::ptr::null());
-    // SAFETY: the tool's own call, passed on; the runtime gives words or null.
+    let (mut task_data, mut region_data) = (std::ptr::null(), std::ptr::null());
+    // SAFETY: the tool's own call, passed on; the runtime gives `ompt_data_t`s or null.
     unsafe {
         let real: Option<TaskInfo> = std::mem::transmute(REAL[TASK_INFO].load(Relaxed));
         let answer = real.map_or(0, |real| {
-            real(level, flags, &mut task_word, frame, &mut region_word, thread_index)
+            real(level, flags, &mut task_data, frame, &mut region_data, thread_index)
         });
         if let Some(task) = task.filter(|_| answer != 0) {
-            *task = words::task(task_word.as_ref()).of(PARTY);
+            *task = tool_data::task(task_data.as_ref()).of(TOOL);
         }
         if let Some(region) = region.filter(|_| answer != 0) {
-            *region = words::known_region(region_word.as_ref()).of(PARTY);
+            *region = tool_data::known_region(region_data.as_ref()).of(TOOL);
         }
         answer
     }

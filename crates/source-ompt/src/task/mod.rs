@@ -1,27 +1,28 @@
 //! Explicit tasks.
 //!
-//! All that we know of a task fits in its `ompt_data_t`: the ID of its creation, and where that
-//! was. Each stretch that it runs is a record of its own, whose slot's note is the task that it
-//! interrupted.
+//! All that we know of a task fits in its `ompt_data_t`. From the low bits up, that has the task's
+//! attributes, the site of its creation, and the ID of its creation. Each *segment* for which a
+//! task runs is a record of its own, whose slot's source data is the task that it interrupted.
 //!
 //! A thread of a team has the range that was open around the region. A task that is created in
 //! another range takes that along, and so does a target task, which runs outside the team.
 
 mod sites;
-mod waits;
+mod taskwaits;
 
 use crate::abi::{Code, Data, Dependence, TASK_TARGET, TASK_TASKWAIT, dependence, status};
-use crate::callbacks::is_watched;
-use crate::ledger::Ledger;
-use crate::scope;
+use crate::scope::{self, HAS_RANGE, is_any_traced};
+use crate::shared_map::SharedMap;
 use rocprof_core::{Event, FastPath, RangeRef, Slot, StackKind::Ranges, Thread, clock, interest};
 use rocprof_record::{ContextSet, Op, Ticks};
 use std::ffi::{c_int, c_void};
-use waits::waits;
+use taskwaits::taskwaits;
 
-/// While none of these is traced, a task gets no ID, and other records do not name it.
-/// A taskgroup needs one because it moves with its untied task, and a `nowait` region to tell
-/// where it comes from.
+/// The operations that need tasks to have IDs. While none is traced, a task gets no ID, and other
+/// records do not name it.
+///
+/// A taskgroup needs one because it moves with its untied task, and a `nowait` region to tell where
+/// it comes from.
 pub(crate) const NEED_IDENTITY: &[Op] = &[
     Op::OMP_TASK_CREATE,
     Op::OMP_TASK,
@@ -30,31 +31,46 @@ pub(crate) const NEED_IDENTITY: &[Op] = &[
     Op::OMP_TARGET,
 ];
 
-/// From the low bits up, a task's word has its traits, its site and its ID. The note of a stretch
-/// has the same traits, so one that has any never ends by the short way.
-const HAS_RANGE: u64 = 1;
-const IS_TARGET: u64 = 2;
-const TRAITS: u64 = HAS_RANGE | IS_TARGET;
+/// The site lies above the attributes.
 const SITE_SHIFT: u32 = 2;
 const ID_SHIFT: u32 = SITE_SHIFT + sites::BITS;
-/// Past its record's arguments, a stretch's slot keeps the range that its thread had inherited.
-const FORMER_RANGE_ARGS: [usize; 2] = [2, 3];
+/// The attribute of a task that runs a `nowait` target region.
+const IS_TARGET: u64 = 2;
+/// A segment keeps these bits in its source data too, so one that has any never ends on the fast path.
+const ATTRIBUTES: u64 = HAS_RANGE | IS_TARGET;
 
-/// By ID, the ranges of the tasks that have one.
-static RANGES: Ledger<2> = Ledger::new();
+/// The ranges of the tasks that take one along, by the tasks' IDs.
+static RANGES: SharedMap<2> = SharedMap::new();
 
-/// A task's code address and ID; zeros for an implicit task, or one that was created untraced.
+/// Identifies an explicit task.
+#[derive(Clone, Copy)]
+struct TaskRef {
+    /// Where the task was created.
+    code: Code,
+    /// The correlation ID of its creation.
+    id: u64,
+}
+
+impl TaskRef {
+    #[inline(always)]
+    fn to_args(self) -> [u64; 2] {
+        [self.code, self.id]
+    }
+}
+
+/// Returns a task's code address and ID. They are zero for an implicit task, or one that was
+/// created untraced.
 #[inline(always)]
-fn identify(task: Option<&Data>) -> [u64; 2] {
+fn identify(task: Option<&Data>) -> TaskRef {
     identity_in(match task.map_or(0, Data::get) {
-        0 => waits().word_of(task),
-        word => word,
+        0 => taskwaits().value_of(task),
+        value => value,
     })
 }
 
 #[inline(always)]
-fn identity_in(word: u64) -> [u64; 2] {
-    [sites::code_of(word >> SITE_SHIFT), word >> ID_SHIFT]
+fn identity_in(value: u64) -> TaskRef {
+    TaskRef { code: sites::code_of(value >> SITE_SHIFT), id: value >> ID_SHIFT }
 }
 
 #[inline(always)]
@@ -71,21 +87,21 @@ pub(crate) extern "C" fn create(
     code: Code,
 ) {
     #[inline(never)]
-    extern "C" fn the_long_way(task: Option<&Data>, details: u64, code: Code) {
+    extern "C" fn slow_path(task: Option<&Data>, details: u64, code: Code) {
         Thread::with(interest(Op::OMP_TASK_CREATE), |thread, contexts| {
             let id = if contexts.is_empty() {
                 thread.correlation().id
             } else {
                 thread.instant(Event::new(Op::OMP_TASK_CREATE, contexts, [code, details]))
             };
-            let site = sites::at_home(code).unwrap_or_else(|| sites::find(code));
-            let (word, flags) = (id.0 << ID_SHIFT | site << SITE_SHIFT, details as c_int);
+            let site = sites::find_at_once(code).unwrap_or_else(|| sites::find(code));
+            let (value, flags) = (id.0 << ID_SHIFT | site << SITE_SHIFT, details as c_int);
             match task {
-                Some(task) if is_plain(thread, flags) => task.set(word),
+                Some(task) if is_plain(thread, flags) => task.set(value),
                 Some(task) if flags & TASK_TASKWAIT == 0 => {
-                    task.set(with_traits(thread, word, flags))
+                    task.set(with_attributes(thread, value, flags))
                 }
-                _ => waits().begin(task, word),
+                _ => taskwaits().begin(task, value),
             }
         });
     }
@@ -94,13 +110,13 @@ pub(crate) extern "C" fn create(
     fn traced(task: Option<&Data>, details: u64, code: Code) {
         let fast_path = |thread: &mut FastPath| {
             let (task, site) =
-                (task.filter(|_| is_plain(thread, details as _))?, sites::at_home(code)?);
+                (task.filter(|_| is_plain(thread, details as _))?, sites::find_at_once(code)?);
             let event =
                 Event::new(Op::OMP_TASK_CREATE, interest(Op::OMP_TASK_CREATE), [code, details]);
             thread.instant(event).map(|id| task.set(id.0 << ID_SHIFT | site << SITE_SHIFT))
         };
         if Thread::if_fast_path(fast_path).is_none() {
-            the_long_way(task, details, code);
+            slow_path(task, details, code);
         }
     }
 
@@ -109,13 +125,13 @@ pub(crate) extern "C" fn create(
         flags & (TASK_TASKWAIT | TASK_TARGET) == 0 && thread.range().id.0 == 0
     }
 
-    if is_watched(NEED_IDENTITY) {
+    if is_any_traced(NEED_IDENTITY) {
         traced(task, u64::from(flags as u32) | u64::from(has_dependences != 0) << 32, code);
     }
 }
 
 #[inline(never)]
-fn with_traits(thread: &Thread, word: u64, flags: c_int) -> u64 {
+fn with_attributes(thread: &Thread, value: u64, flags: c_int) -> u64 {
     let is_target = flags & TASK_TARGET != 0;
     // A thread's IDs rise, so a range that was pushed inside a task has the higher one.
     let is_in_another_range = || {
@@ -124,50 +140,40 @@ fn with_traits(thread: &Thread, word: u64, flags: c_int) -> u64 {
                 || parent.header().op() == Op::OMP_TASK && parent.source_data() & HAS_RANGE != 0
         })
     };
-    let word = if is_target { word | IS_TARGET } else { word };
+    let value = if is_target { value | IS_TARGET } else { value };
     let range = thread.range();
     if range.id.0 == 0 || !(is_target || is_in_another_range()) {
-        return word;
+        return value;
     }
-    RANGES.insert(word >> ID_SHIFT, range.to_words());
-    word | HAS_RANGE
+    RANGES.insert(value >> ID_SHIFT, range.to_words());
+    value | HAS_RANGE
 }
 
 #[cold]
 #[inline(never)]
-fn take_on_traits(thread: &mut Thread, stretch: &Slot, word: u64) {
-    stretch.set_source_data(stretch.source_data() | word & TRAITS);
-    if word & HAS_RANGE != 0 {
-        let range = RangeRef::from_words(RANGES.get(word >> ID_SHIFT).unwrap_or_default());
-        let former = thread.inherit_range(range);
-        for (arg, word) in FORMER_RANGE_ARGS.into_iter().zip(former.to_words()) {
-            stretch.set_arg(arg, word);
-        }
+fn apply_attributes(thread: &mut Thread, segment: &Slot, value: u64) {
+    segment.set_source_data(segment.source_data() | value & ATTRIBUTES);
+    if value & HAS_RANGE != 0 {
+        let range = RangeRef::from_words(RANGES.get(value >> ID_SHIFT).unwrap_or_default());
+        scope::enter_task_range(thread, segment, range);
     }
 }
 
-/// For a stretch that ends.
-pub(crate) fn restore_range(thread: &mut Thread, stretch: &Slot) {
-    if stretch.source_data() & HAS_RANGE != 0 {
-        thread.inherit_range(RangeRef::from_words(FORMER_RANGE_ARGS.map(|arg| stretch.arg(arg))));
-    }
-}
-
-/// The address of the task that a stretch interrupted.
+/// Returns the address of the task that a segment interrupted.
 #[inline(always)]
-fn interrupted(stretch: &Slot) -> u64 {
-    stretch.source_data() & !TRAITS
+fn interrupted(segment: &Slot) -> u64 {
+    segment.source_data() & !ATTRIBUTES
 }
 
-/// The stretch that this thread is running, if it is of a `nowait` region's task.
+/// Returns the segment that this thread is running, if it is of a `nowait` region's task.
 pub(crate) fn running_target_task(thread: &Thread) -> Option<&'static Slot> {
     running_task(thread)
-        .map(|(_, stretch)| stretch)
-        .filter(|stretch| stretch.source_data() & IS_TARGET != 0)
+        .map(|(_, segment)| segment)
+        .filter(|segment| segment.source_data() & IS_TARGET != 0)
 }
 
 pub(crate) extern "C" fn schedule(prior: Option<&Data>, status: c_int, next: Option<&Data>) {
-    if scope::is_inside() || is_watched(&[Op::OMP_TASK, Op::OMP_TASK_SCHEDULE, Op::OMP_TARGET]) {
+    if scope::is_inside() || is_any_traced(&[Op::OMP_TASK, Op::OMP_TASK_SCHEDULE, Op::OMP_TARGET]) {
         match (status as u8, next) {
             (status::SWITCH | status::YIELD, Some(next)) => switch(prior, status as u8, next),
             _ => finish(prior, status as u8, next),
@@ -175,49 +181,52 @@ pub(crate) extern "C" fn schedule(prior: Option<&Data>, status: c_int, next: Opt
     }
 }
 
-/// Either `next` interrupts `prior`, or an untied `prior` goes back to the task that it interrupted.
+/// Records a switch. Either `next` interrupts `prior`, or an untied `prior` goes back to the task
+/// that it interrupted.
 #[inline(never)]
 extern "C" fn switch(prior: Option<&Data>, status: u8, next: &Data) {
     let fast_path = |thread: &mut FastPath| {
-        let word = Some(next.get()).filter(|&word| word != 0 && word & TRAITS == 0)?;
+        let value = Some(next.get()).filter(|&value| value != 0 && value & ATTRIBUTES == 0)?;
         let needs_settling = running_task(thread).is_some_and(|(_, task)| {
             [address(prior), address(Some(next))].contains(&interrupted(task))
-                || task.arg(1) == word >> ID_SHIFT
+                || task.arg(1) == value >> ID_SHIFT
         });
-        (!needs_settling).then_some(())?;
-        let event = Event::new(Op::OMP_TASK, interest(Op::OMP_TASK), identity_in(word));
+        if needs_settling {
+            return None;
+        }
+        let event = Event::new(Op::OMP_TASK, interest(Op::OMP_TASK), identity_in(value).to_args());
         scope::try_open(thread, event.variant(status::SWITCH))
             .map(|it| it.set_source_data(address(prior)))
     };
     if Thread::if_fast_path(fast_path).is_none() {
-        switch_the_long_way(prior, status, next);
+        switch_slow_path(prior, status, next);
     }
 }
 
 #[inline(never)]
-extern "C" fn switch_the_long_way(prior: Option<&Data>, status: u8, next: &Data) {
+extern "C" fn switch_slow_path(prior: Option<&Data>, status: u8, next: &Data) {
     Thread::with(interest(Op::OMP_TASK), |thread, contexts| {
         if running_task(thread).is_some() && settle_switch(thread, prior, status, next)
             || next.get() == 0
         {
             return;
         }
-        let event =
-            Event::new(Op::OMP_TASK, contexts, identify(Some(next))).variant(status::SWITCH);
-        let Some(stretch) = scope::open(thread, event) else { return };
-        stretch.set_source_data(address(prior));
-        if next.get() & TRAITS != 0 {
-            take_on_traits(thread, stretch, next.get());
+        let event = Event::new(Op::OMP_TASK, contexts, identify(Some(next)).to_args())
+            .variant(status::SWITCH);
+        let Some(segment) = scope::open(thread, event) else { return };
+        segment.set_source_data(address(prior));
+        if next.get() & ATTRIBUTES != 0 {
+            apply_attributes(thread, segment, next.get());
         }
     });
 }
 
-/// Returns true if the switch starts no task.
+/// Ends the running segment if the switch leaves it. Returns true if the switch starts no task.
 #[inline(never)]
 fn settle_switch(thread: &mut Thread, prior: Option<&Data>, status: u8, next: &Data) -> bool {
-    // Back from a task that we do not know, it goes on with its open record.
+    // A task that is resumed after one that we do not know goes on with its open record.
     let is_running = |thread: &Thread| {
-        running_task(thread).is_some_and(|(_, task)| task.arg(1) == identify(Some(next))[1])
+        running_task(thread).is_some_and(|(_, task)| task.arg(1) == identify(Some(next)).id)
     };
     end_running_task(thread, prior, status, Some(next)) || is_running(thread)
 }
@@ -225,27 +234,27 @@ fn settle_switch(thread: &mut Thread, prior: Option<&Data>, status: u8, next: &D
 #[inline(never)]
 extern "C" fn finish(prior: Option<&Data>, status: u8, next: Option<&Data>) {
     let fast_path = |thread: &mut FastPath| {
-        // The long way would give it the same status.
-        stretch_before(thread, next)?.set_variant(status);
+        // The slow path would give it the same status.
+        segment_before(thread, next)?.set_variant(status);
         scope::try_close::<2>(thread, Op::OMP_TASK, thread.now())
     };
     if Thread::if_fast_path(fast_path).is_none() {
-        finish_the_long_way(prior, status, next);
+        finish_slow_path(prior, status, next);
     }
 }
 
-/// The innermost scope, if it is a stretch with no traits that interrupted `next`.
+/// Returns the innermost scope, if it is a segment with no attributes that interrupted `next`.
 #[inline(always)]
-fn stretch_before(thread: &Thread, next: Option<&Data>) -> Option<&'static Slot> {
+fn segment_before(thread: &Thread, next: Option<&Data>) -> Option<&'static Slot> {
     let top = scope::top(thread);
     (scope::top_is(thread, Op::OMP_TASK) && top.source_data() == address(next)).then_some(top)
 }
 
 #[inline(never)]
-extern "C" fn finish_the_long_way(prior: Option<&Data>, status: u8, next: Option<&Data>) {
+extern "C" fn finish_slow_path(prior: Option<&Data>, status: u8, next: Option<&Data>) {
     Thread::with(interest(Op::OMP_TASK) | interest(Op::OMP_TASK_SCHEDULE), |thread, contexts| {
-        if let Some(stretch) = stretch_before(thread, next) {
-            stretch.set_variant(status);
+        if let Some(segment) = segment_before(thread, next) {
+            segment.set_variant(status);
             scope::close::<2>(thread, clock::now());
         } else {
             finish_unusually(thread, contexts, prior, status, next);
@@ -265,20 +274,21 @@ fn finish_unusually(
     if next.is_none() || !end_running_task(thread, prior, status, next) {
         // It ends without running here: fulfilled, discarded, or a `taskwait depend`.
         let contexts = contexts & interest(Op::OMP_TASK_SCHEDULE);
-        thread
-            .instant(Event::new(Op::OMP_TASK_SCHEDULE, contexts, identify(prior)).variant(status));
+        thread.instant(
+            Event::new(Op::OMP_TASK_SCHEDULE, contexts, identify(prior).to_args()).variant(status),
+        );
     }
-    let word = prior.map_or(0, Data::get);
+    let value = prior.map_or(0, Data::get);
     match status {
-        status::TASKWAIT_COMPLETE => waits().end(),
-        status::COMPLETE | status::CANCEL | status::DETACH if word & HAS_RANGE != 0 => {
-            RANGES.remove(word >> ID_SHIFT);
+        status::TASKWAIT_COMPLETE => taskwaits().end(),
+        status::COMPLETE | status::CANCEL | status::DETACH if value & HAS_RANGE != 0 => {
+            RANGES.remove(value >> ID_SHIFT);
         }
         _ => {}
     }
 }
 
-/// The explicit task that this thread is running, and how many scopes are around it.
+/// Returns the explicit task that this thread is running, and how many scopes are around it.
 #[inline(always)]
 fn running_task(thread: &Thread) -> Option<(usize, &'static Slot)> {
     if scope::top_is(thread, Op::OMP_IMPLICIT_TASK) {
@@ -307,8 +317,10 @@ fn end_running_task(
     true
 }
 
+/// Ends the segments that interrupted `current`, or any task if that is null.
+///
 /// When the last part of an untied task outruns the part before it, libomp reports no end for it.
-/// It is over once the task that it interrupted, `current`, is heard from; null stands for any.
+/// It is over once the task that it interrupted has another event.
 pub(crate) fn close_left_behind(thread: &mut Thread, current: *const Data, now: Ticks) {
     while let Some((depth, running)) = running_task(thread)
         && (current.is_null() || interrupted(running) == current.addr() as u64)
@@ -321,7 +333,7 @@ pub(crate) extern "C" fn dependences(task: Option<&Data>, list: *const Dependenc
     if list.is_null() || interest(Op::OMP_DEPENDENCES).is_empty() {
         return;
     }
-    let [code, id] = identify(task);
+    let TaskRef { code, id } = identify(task);
     // SAFETY: the runtime passes that many, for the length of the call.
     for dependence in unsafe { std::slice::from_raw_parts(list, count.max(0) as usize) } {
         // `omp_all_memory` is the variable at address zero.
@@ -335,10 +347,10 @@ pub(crate) extern "C" fn dependences(task: Option<&Data>, list: *const Dependenc
 }
 
 pub(crate) extern "C" fn task_dependence(source: Option<&Data>, sink: Option<&Data>) {
-    let [code, id] = identify(sink);
-    scope::instant(Op::OMP_TASK_DEPENDENCE, 0, [code, id, identify(source)[1]]);
+    let TaskRef { code, id } = identify(sink);
+    scope::instant(Op::OMP_TASK_DEPENDENCE, 0, [code, id, identify(source).id]);
 }
 
 pub(crate) extern "C" fn cancel(task: Option<&Data>, flags: c_int, code: Code) {
-    scope::instant(Op::OMP_CANCEL, 0, [code, identify(task)[1], flags as u64]);
+    scope::instant(Op::OMP_CANCEL, 0, [code, identify(task).id, flags as u64]);
 }

@@ -5,12 +5,13 @@
 //! it looks for a tool only once in a process. So we set that flag as it starts. It then goes on as
 //! it does in a forked child, where it also starts again with the flags that it had.
 
-use super::{lookup_in, registered};
 use crate::abi::{Lookup, SetCallback};
-use crate::offload::connection::is_libomptarget;
-use crate::offload::stand_in;
+use crate::libomp::{is_shared_library_of, lookup_in, registered};
+use crate::libomptarget::proxy;
+use crate::runtime::{self, is_libomptarget};
+use crate::{registration, relay};
 use rocprof_core::Thread;
-use rocprof_os::{Call, Detour, Object, in_each_object, transparently};
+use rocprof_os::{Call, Detour, in_each_object, transparently};
 use rocprof_record::Kind;
 use std::ffi::c_int;
 use std::ptr::with_exposed_provenance_mut;
@@ -22,16 +23,22 @@ const ENABLED: u32 = 1;
 static HAS_FAILED: AtomicBool = AtomicBool::new(false);
 static LACKS_OFFLOAD: AtomicBool = AtomicBool::new(false);
 
-/// libomp makes a key each time that it starts, before it reports its first thread.
-pub(super) fn watch(runtime: &Object, lookup: Lookup) {
+/// Installs a detour that sees libomp start again. libomp makes a pthread key each time that it
+/// starts, before it reports its first thread.
+pub(crate) fn watch(lookup: Lookup) {
     let target = (libc::pthread_key_create as *const ()).expose_provenance();
-    if let Some(detour) = (Detour { before: on_start, data: lookup as usize, target }).address() {
+    in_each_object(|object| {
+        if !is_shared_library_of(lookup, object) {
+            return None;
+        }
+        let detour = Detour { before: on_start, data: lookup as usize, target }.address()?;
         // SAFETY: a detour passes all arguments on to its target.
-        unsafe { runtime.redirect(c"pthread_key_create", detour) };
-    }
+        unsafe { object.redirect(c"pthread_key_create", detour) };
+        Some(())
+    });
 }
 
-pub(super) fn describe(thread: &mut Thread) {
+pub(crate) fn describe(thread: &mut Thread) {
     for (is_missing, what) in [(&HAS_FAILED, "OpenMP"), (&LACKS_OFFLOAD, "offload")] {
         if is_missing.load(SeqCst) {
             thread.note(Kind::Ompt.name(), false, &format!("{what} after a hard pause"));
@@ -40,25 +47,36 @@ pub(super) fn describe(thread: &mut Thread) {
 }
 
 fn on_start(_: &Call, lookup: usize) {
-    if !crate::is_finalized() {
+    if !runtime::is_finalized() {
         return;
     }
     transparently(|| {
-        // libomp would finalize a libomptarget that had connected behind our back a second time.
+        // libomp would finalize a libomptarget that had connected without our proxy a second time.
         let offloaders = in_each_object(|object| is_libomptarget(object).then_some(())).len();
-        let is_safe = offloaders <= usize::from(stand_in::is_connected());
+        let is_safe = offloaders <= usize::from(proxy::is_connected());
         let is_enabled = is_safe && enable(lookup_in(lookup)).is_some();
         if is_enabled {
-            crate::resume(lookup_in(lookup));
+            resume(lookup_in(lookup));
         }
         HAS_FAILED.store(!is_enabled, SeqCst);
-        LACKS_OFFLOAD.store(stand_in::has_finalized(), SeqCst);
+        LACKS_OFFLOAD.store(proxy::has_finalized(), SeqCst);
         Thread::describe_now(describe);
     });
 }
 
-/// The word of flags is not exported. It is the one that follows what `ompt_set_callback` is told,
-/// and that makes `ompt_get_callback` answer. No OpenMP thread runs meanwhile.
+/// Connects to a runtime that starts again. The tracer and the clients carry on where they were.
+fn resume(lookup: Lookup) {
+    runtime::FINALIZED.store(0, SeqCst);
+    runtime::set_lookup(Some(lookup));
+    relay::inquiry::connect();
+    registration::register();
+}
+
+/// Finds libomp's word of flags, and sets the flag for the interface. No OpenMP thread runs
+/// meanwhile.
+///
+/// The word is not exported. It is the one that changes with each `ompt_set_callback`, and that
+/// makes `ompt_get_callback` answer.
 fn enable(lookup: Lookup) -> Option<()> {
     extern "C" fn ignore() {}
 
@@ -94,5 +112,6 @@ fn enable(lookup: Lookup) -> Option<()> {
     };
     let flags = candidates.into_iter().find(is_proved);
     register(0);
-    flags.map(|flags| _ = flags.fetch_or(ENABLED, SeqCst))
+    flags?.fetch_or(ENABLED, SeqCst);
+    Some(())
 }

@@ -1,14 +1,15 @@
-//! Stands in for libomp while libomptarget connects to it.
+//! Takes libomp's part while libomptarget connects to it.
 //!
 //! That happens before `main`, and libomp would start there and then. A program in which the
 //! connection always failed may count on a later start, as by setting `OMP_NUM_THREADS` in `main`.
 //! So libomptarget then gets its callbacks from us, and libomp is left alone until the first region.
 //!
 //! libomp also finalizes libomptarget's side whenever it shuts down. That would end the target
-//! events at a hard pause, and free the same memory twice at the next, so it is held back.
+//! events at a hard pause, and free the same memory twice at the next, so we do not pass it on.
 
 use crate::abi::{Data, Lookup, StartToolResult};
-use crate::{INITIALIZED, callbacks, guest};
+use crate::runtime::{self, INITIALIZED};
+use crate::{registration, second_tool};
 use rocprof_os::transparently;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::OnceLock;
@@ -30,10 +31,10 @@ pub(super) unsafe extern "C" fn connect(libomptarget: *const StartToolResult) {
     // SAFETY: libomptarget passes its own, which lasts.
     let Some(libomptarget) = (unsafe { libomptarget.as_ref() }) else { return };
     let _ = LIBOMPTARGET.set(libomptarget);
-    // A second tool must hear of the devices, and only libomp can start one.
+    // A second tool must get the devices' events, and only libomp can start one.
     let delays_libomp = MAY_DELAY_LIBOMP.load(SeqCst)
-        && !crate::WAS_ASKED.load(SeqCst)
-        && transparently(guest::may_come) == Some(false);
+        && !runtime::HAS_ASKED_FOR_TOOL.load(SeqCst)
+        && transparently(second_tool::may_exist) == Some(false);
     if !delays_libomp {
         start_libomp();
     }
@@ -46,18 +47,18 @@ pub(super) unsafe extern "C" fn connect(libomptarget: *const StartToolResult) {
     }
 }
 
-/// Whether a libomptarget has connected through us.
+/// Returns whether a libomptarget has connected through us.
 pub(crate) fn is_connected() -> bool {
     LIBOMPTARGET.get().is_some()
 }
 
-/// Whether libomptarget has been told to report no more.
+/// Returns whether libomptarget has been told to report no more.
 pub(crate) fn has_finalized() -> bool {
     HAS_FINALIZED.load(SeqCst)
 }
 
-/// Several threads may do this at once. None waits for another here, as that one may be waiting for
-/// the loader's lock.
+/// Connects to the real libomp, which starts it. Several threads may do this at once. None waits
+/// for another here, as that one may be waiting for the loader's lock.
 fn start_libomp() {
     static FOR_LIBOMP: StartToolResult = StartToolResult {
         initialize: Some(keep_lookup),
@@ -65,8 +66,10 @@ fn start_libomp() {
         tool_data: Data::new(0),
     };
 
-    // SAFETY: libomp keeps the pointer, which is to a static.
-    REAL_CONNECT.get().inspect(|connect| unsafe { connect(&FOR_LIBOMP) });
+    if let Some(connect) = REAL_CONNECT.get() {
+        // SAFETY: libomp keeps the pointer, which is to a static.
+        unsafe { connect(&FOR_LIBOMP) };
+    }
     HAS_STARTED_LIBOMP.store(true, SeqCst);
 }
 
@@ -75,9 +78,10 @@ extern "C" fn keep_lookup(lookup: Lookup, _initial_device: c_int, _: *const Data
     1
 }
 
-/// Another tool has been finalized by now, and may have callbacks that do not pass through us.
+/// Passes libomp's finalization on only if there is another tool. That tool has been finalized by
+/// now, and may have callbacks that do not pass through us.
 extern "C" fn finalize(data: *const Data) {
-    let serves_another_tool = INITIALIZED.load(SeqCst) == 0 || guest::has_been_present();
+    let serves_another_tool = INITIALIZED.load(SeqCst) == 0 || second_tool::has_been_present();
     if serves_another_tool
         && !HAS_FINALIZED.swap(true, SeqCst)
         && let Some(finalize) = LIBOMPTARGET.get().and_then(|result| result.finalize)
@@ -100,16 +104,17 @@ unsafe extern "C" fn look_up(name: *const c_char) -> *mut c_void {
 }
 
 extern "C" fn get_callback(event: c_int, callback: &mut *const ()) -> c_int {
-    *callback = callbacks::for_libomptarget(event);
+    *callback = registration::for_libomptarget(event);
     (!callback.is_null()).into()
 }
 
-/// Each region asks for both words as it begins. libomp has them only while it runs.
+/// Returns the `ompt_data_t` of the task or of the target task. Each target region asks for both as
+/// it begins, and libomp has them only while it runs.
 extern "C" fn get_data<const WHICH: usize>() -> *const Data {
     type GetData = Option<unsafe extern "C" fn() -> *const Data>;
     static REAL: OnceLock<[GetData; 2]> = OnceLock::new();
 
-    if !HAS_STARTED_LIBOMP.load(SeqCst) || crate::is_finalized() {
+    if !HAS_STARTED_LIBOMP.load(SeqCst) || runtime::is_finalized() {
         start_libomp();
     }
     let Some(lookup) = REAL_LOOKUP.get() else { return std::ptr::null() };

@@ -1,11 +1,15 @@
 //! Helps libomptarget to find libomp.
 //!
-//! It has LLVM's support library call `dlopen("libomp.so")`, once, and reports nothing if that
-//! fails. Debian has only `libomp.so.5` on the library path. So that one call is given the name of
-//! the libomp that is loaded, and what it then looks up there is our [`stand_in`]. The program's own
-//! search for libraries stays as it is.
+//! libomptarget has LLVM's support library call `dlopen("libomp.so")`, once, and reports nothing if
+//! that fails. Debian has only `libomp.so.5` on the library path. So that one call is given the
+//! name of the libomp that is loaded, and what it then looks up there is our [`proxy`]. The
+//! program's own search for libraries stays as it is.
 
-use super::stand_in::{self, Connect, REAL_CONNECT};
+pub(crate) mod proxy;
+
+use crate::relay;
+use crate::runtime::is_libomptarget;
+use proxy::{Connect, REAL_CONNECT};
 use rocprof_os::{Object, in_each_object, next_symbol, patch_objects, symbol_in, transparently};
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::NonNull;
@@ -18,15 +22,12 @@ const REGISTER: &CStr = c"__tgt_register_lib";
 const OPEN_IN_LLVM: &CStr = c"_ZN4llvm3sys14DynamicLibrary19getPermanentLibraryEPKc\
     PNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE";
 
-/// Until then, a client may yet ask for OpenMP.
+/// Whether the clients have started. Until then, one may yet ask for OpenMP.
 static CLIENTS_HAVE_STARTED: AtomicBool = AtomicBool::new(false);
 
-pub(crate) fn is_libomptarget(object: &Object) -> bool {
-    object.definition(c"__tgt_target_mapper").is_some()
-}
-
-/// Takes effect if libomptarget is loaded and has yet to start.
-pub(crate) fn assist() {
+/// Redirects libomptarget's search for libomp. It takes effect if libomptarget is loaded and has
+/// yet to start.
+pub(crate) fn hook_libomptarget() {
     if !in_each_object(|object| is_libomptarget(object).then_some(())).is_empty() {
         let opens_libomp =
             |object: &Object| is_libomptarget(object) || object.definition(OPEN_IN_LLVM).is_some();
@@ -46,8 +47,8 @@ pub(crate) fn assist() {
 pub unsafe fn register_images(images: *mut c_void) {
     CLIENTS_HAVE_STARTED.store(true, SeqCst);
     let prepare = || {
-        if crate::is_wanted() {
-            assist();
+        if relay::is_wanted() {
+            hook_libomptarget();
         }
     };
     transparently(prepare);
@@ -59,7 +60,7 @@ pub unsafe fn register_images(images: *mut c_void) {
     }
 }
 
-/// The definition that the object with these images would have been bound to without us.
+/// Returns the definition that the object with these images would have been bound to without us.
 fn real_register(images: *mut c_void) -> Option<usize> {
     if let Some(global) = next_symbol(REGISTER) {
         return Some(global.addr().get());
@@ -76,7 +77,8 @@ fn real_register(images: *mut c_void) -> Option<usize> {
     needed.filter(|real| loaded.contains(real)).or(loaded.first().copied())
 }
 
-/// `None`, and no `dlerror`, unless the name leads to a library that is loaded.
+/// Calls `look` with the handle of a library. Returns `None`, and leaves no `dlerror`, unless that
+/// library is loaded.
 fn with_loaded<T>(name: &CStr, look: impl FnOnce(*mut c_void) -> T) -> Option<T> {
     // SAFETY: the name is a C string, and the handle is closed once.
     unsafe {
@@ -123,6 +125,8 @@ unsafe extern "C" fn dlsym(library: *mut c_void, name: *const c_char) -> *mut c_
 #[repr(C)]
 struct Arguments<A, B>(A, B);
 
+/// Returns whether `name` equals `expected`.
+///
 /// # Safety
 /// `name` is a C string or null.
 unsafe fn is(name: *const c_char, expected: &CStr) -> bool {
@@ -139,7 +143,7 @@ unsafe extern "C" fn before_dlopen(
     {
         // A libomp that one library has to itself must not become everybody's.
         (*name, *flags) = (path, *flags & !libc::RTLD_GLOBAL);
-        stand_in::MAY_DELAY_LIBOMP.store(true, SeqCst);
+        proxy::MAY_DELAY_LIBOMP.store(true, SeqCst);
     }
     libc::dlopen as _
 }
@@ -147,8 +151,8 @@ unsafe extern "C" fn before_dlopen(
 unsafe extern "C" fn before_dlsym(
     Arguments(library, name): &Arguments<*mut c_void, *const c_char>,
 ) -> *const () {
-    extern "C" fn give_stand_in() -> Connect {
-        stand_in::connect
+    extern "C" fn give_proxy() -> Connect {
+        proxy::connect
     }
 
     // SAFETY: these are the arguments of a call of `dlsym`, and the function has that signature.
@@ -158,13 +162,13 @@ unsafe extern "C" fn before_dlsym(
                 REAL_CONNECT.set(std::mem::transmute::<NonNull<c_void>, Connect>(connect)).is_ok()
             })
     };
-    if is_ours { give_stand_in as _ } else { libc::dlsym as _ }
+    if is_ours { give_proxy as _ } else { libc::dlsym as _ }
 }
 
-/// The loader's own name for libomp, if its events are wanted and the plain name does not find it.
-/// Only the first libomptarget in a process is helped.
+/// Returns the loader's own name for libomp, if its events are wanted and the plain name does not
+/// find it. Only the first libomptarget in a process is helped.
 fn hidden_libomp() -> Option<*const c_char> {
-    let is_wanted = crate::is_wanted() || !CLIENTS_HAVE_STARTED.load(SeqCst);
+    let is_wanted = relay::is_wanted() || !CLIENTS_HAVE_STARTED.load(SeqCst);
     if !is_wanted || REAL_CONNECT.get().is_some() || with_loaded(LIBOMP, |_| ()).is_some() {
         return None;
     }

@@ -1,37 +1,31 @@
-//! Which function each event is given to. An event that nobody needs is never registered, and one
-//! that only the tracer needs goes straight to it.
+//! Decides which function the runtime calls for each event.
+//!
+//! An event that nobody needs is never registered. One that only the tracer needs goes straight to
+//! it, and the others go through the relay.
 
-use crate::abi::{EVENTS, Lookup, SET_ALWAYS, SET_ERROR, SetCallback};
+use crate::abi::{EVENTS, SET_ALWAYS, SET_ERROR, SetCallback};
 use crate::offload::{device, target};
-use crate::relay::{self, Receivers, words};
-use crate::{libomp, mutex, region, task, work};
-use rocprof_core::{Listener, has_callbacks, interest, is_selected};
-use rocprof_os::PerProcess;
-use rocprof_os::{lock, without_signals};
+use crate::region::{self, NEED_REGIONS};
+use crate::relay::{self, Receivers, tool_data};
+use crate::{libomp, mutex, runtime, task, work};
+use rocprof_core::{Listener, has_callbacks, is_selected};
+use rocprof_os::{PerProcess, lock, without_signals};
 use rocprof_record::{ContextSet, Op};
-use std::ffi::{CStr, c_int, c_void};
+use std::ffi::c_int;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-static LOOKUP: AtomicPtr<()> = AtomicPtr::new(std::ptr::null_mut());
-/// A client that is configured and never started costs nothing.
+/// Whether a client has started a context for OpenMP. One that is configured and never started
+/// costs nothing.
 static CLIENT_HAS_STARTED: AtomicBool = AtomicBool::new(false);
-/// libomp keeps a bit for each event in one word.
+/// Serializes calls of `ompt_set_callback`, since libomp keeps the bits of all events in one word.
 static REGISTERING: PerProcess<Mutex<()>> = PerProcess::new();
 
-/// Scopes that a region's end bounds, or whose own end may never come.
-pub(crate) const NEED_REGIONS: &[Op] = &[
-    Op::OMP_PARALLEL,
-    Op::OMP_IMPLICIT_TASK,
-    Op::OMP_SYNC_REGION,
-    Op::OMP_SYNC_REGION_WAIT,
-    Op::OMP_WORK,
-];
-
-/// They need to know which devices there are.
+/// The operations that need to know which devices there are.
 const NEED_DEVICES: &[Op] = &[Op::OMP_DEVICE_INITIALIZE, Op::OMP_DEVICE_UNLOAD];
 
-/// The `ompt_callbacks_t` value, the callback, and the operations that need it.
+/// The tracer's callbacks: the `ompt_callbacks_t` value, the function, and the operations that need
+/// it.
 #[rustfmt::skip]
 const CALLBACKS: &[(c_int, *const (), &[Op])] = &[
     (1, region::thread_begin as _, &[Op::OMP_THREAD_BEGIN, Op::OMP_THREAD_END]),
@@ -69,31 +63,12 @@ const CALLBACKS: &[(c_int, *const (), &[Op])] = &[
     (37, work::error as _, &[Op::OMP_ERROR]),
 ];
 
-/// Whether a started context wants any of them.
-#[inline(always)]
-pub(crate) fn is_watched(ops: &[Op]) -> bool {
-    ops.iter().any(|&op| !interest(op).is_empty())
-}
-
-/// One of the runtime's entry points, or null.
-pub(crate) fn look_up(name: &CStr) -> *mut c_void {
-    // SAFETY: the pointer is null or the runtime's lookup function, which takes any C string.
-    unsafe {
-        let lookup: Option<Lookup> = std::mem::transmute(LOOKUP.load(SeqCst));
-        lookup.map_or(std::ptr::null_mut(), |lookup| lookup(name.as_ptr()))
-    }
-}
-
-pub(crate) fn connect(lookup: Lookup) {
-    LOOKUP.store(lookup as *mut (), SeqCst);
-}
-
-/// Afterwards no thread is registering a callback with a runtime that has shut down.
+/// Forgets a runtime that has shut down. Afterwards no thread is registering a callback with it.
 pub(crate) fn disconnect() {
-    while_registering(|| LOOKUP.store(std::ptr::null_mut(), SeqCst));
+    while_registering(|| runtime::set_lookup(None));
 }
 
-/// A signal handler may start a context, and must not find the lock held.
+/// Runs `work` under the lock. Signals are blocked, since a handler may start a context.
 fn while_registering<R>(work: impl FnOnce() -> R) -> R {
     without_signals(|| {
         let _registering = lock(REGISTERING.get());
@@ -103,14 +78,15 @@ fn while_registering<R>(work: impl FnOnce() -> R) -> R {
 
 fn set_callback() -> Option<SetCallback> {
     // SAFETY: the pointer is null or that function.
-    unsafe { std::mem::transmute(look_up(c"ompt_set_callback")) }
+    unsafe { std::mem::transmute(runtime::look_up(c"ompt_set_callback")) }
 }
 
 pub(crate) fn is_connected() -> bool {
     set_callback().is_some()
 }
 
-/// The second tool no longer wants an event. A relay sees that for itself.
+/// Turns off an event that the second tool no longer wants. An event with a relay stays on, and the
+/// relay skips that tool.
 pub(crate) fn withdraw(event: c_int) -> c_int {
     while_registering(|| match set_callback().filter(|_| relay::of_event(event).is_none()) {
         // SAFETY: null turns the event off.
@@ -119,7 +95,7 @@ pub(crate) fn withdraw(event: c_int) -> c_int {
     })
 }
 
-pub(crate) fn admit_clients() {
+pub(crate) fn note_client_start() {
     CLIENT_HAS_STARTED.store(true, SeqCst);
 }
 
@@ -127,10 +103,12 @@ fn is_for_clients(op: Op) -> bool {
     CLIENT_HAS_STARTED.load(SeqCst) && is_selected(op)
 }
 
-/// Always the relay, which a client that starts later must find there. Null if nobody wants it.
+/// Returns the callback for an event of libomptarget's, or null if nobody wants it. It is always
+/// the relay, since a client may start later and libomptarget asks only once.
 pub(crate) fn for_libomptarget(event: c_int) -> *const () {
-    let Receivers { tracer, guest } = Receivers::of(event);
-    let has_receiver = [tracer, guest].iter().any(|receiver| !receiver.load(SeqCst).is_null());
+    let Receivers { tracer, second_tool } = Receivers::of(event);
+    let has_receiver =
+        [tracer, second_tool].iter().any(|receiver| !receiver.load(SeqCst).is_null());
     let relay =
         relay::of_event(event).filter(|relay| has_receiver || relay.op.is_some_and(is_selected));
     relay.map_or(std::ptr::null(), |relay| relay.to_all)
@@ -151,19 +129,20 @@ fn register_each() -> [c_int; EVENTS] {
             Receivers::of(event).tracer.store(callback.cast_mut(), SeqCst);
         }
     }
-    let is_heard = |op| is_for_clients(op) && Listener::exists_for(op);
-    let shares_words = crate::guest::is_present() || relay::ops().any(is_heard);
+    let has_listeners = |op| is_for_clients(op) && Listener::exists_for(op);
+    let shares_data = runtime::has_second_tool() || relay::ops().any(has_listeners);
     for (event, answer) in (0..).zip(&mut answers) {
-        let Receivers { tracer, guest } = Receivers::of(event);
-        let (tracer, guest) = (tracer.load(SeqCst).cast_const(), guest.load(SeqCst).cast_const());
+        let Receivers { tracer, second_tool } = Receivers::of(event);
+        let (tracer, second_tool) =
+            (tracer.load(SeqCst).cast_const(), second_tool.load(SeqCst).cast_const());
         let callback = match relay::of_event(event) {
-            None => guest,
+            None => second_tool,
             Some(relay) if relay.is_bound_once => for_libomptarget(event),
             Some(relay) => {
                 let is_for_clients = relay.op.is_some_and(is_for_clients);
-                let receivers = [!tracer.is_null(), !guest.is_null(), is_for_clients];
-                match (receivers, shares_words) {
-                    (_, true) if relay.keeps_words || receivers != [false; 3] => relay.to_all,
+                let receivers = [!tracer.is_null(), !second_tool.is_null(), is_for_clients];
+                match (receivers, shares_data) {
+                    (_, true) if relay.tracks_lifetime || receivers != [false; 3] => relay.to_all,
                     ([true, _, true], _) => relay.to_all,
                     ([_, _, true], _)
                         if relay.op.is_some_and(|op| has_callbacks(op, ContextSet::ALL)) =>
@@ -176,16 +155,17 @@ fn register_each() -> [c_int; EVENTS] {
             }
         };
         if let Some(set_callback) = set_callback.filter(|_| !callback.is_null())
-            && let Some(callback) = libomp::safe_callback(event, callback, !guest.is_null())
+            && let Some(callback) = libomp::safe_callback(event, callback, !second_tool.is_null())
         {
             // SAFETY: each callback has the signature that OpenMP gives its event.
             *answer = unsafe { set_callback(event, callback) };
             tracing::debug!(event, answer = *answer, "ompt_set_callback");
         }
     }
-    // Only now: a callback that goes straight to the tracer must never meet a shared word.
-    if shares_words {
-        words::begin_sharing();
+    // This comes last: a callback that goes straight to the tracer must never find a handle in an
+    // `ompt_data_t`.
+    if shares_data {
+        tool_data::begin_sharing();
     }
     answers
 }
