@@ -6,12 +6,11 @@ use std::path::Path;
 
 fn main() {
     let directory = std::env::var("OUT_DIR").unwrap();
-    // HIP's functions are many, so each is described when it is first called.
-    let files: [(&str, &[Kind]); 2] =
-        [("operations", &[Kind::Hip, Kind::Hsa]), ("operations_with_hsa", &[Kind::Hip])];
-    for (name, left_out) in files {
+    for (name, has_hsa) in [("operations", false), ("operations_with_hsa", true)] {
         let mut schema = Schema::current();
-        schema.operations.retain(|operation| !left_out.contains(&operation.kind));
+        // A function with arguments is described when it is first called.
+        schema.operations.retain(|operation| !operation.kind.has_call_arguments());
+        schema.operations.retain(|operation| has_hsa || operation.kind != Kind::Hsa);
         let json = serde_json::to_vec(&schema).unwrap();
         let compressed = miniz_oxide::deflate::compress_to_vec(&json, 9);
         std::fs::write(Path::new(&directory).join(name), compressed).unwrap();

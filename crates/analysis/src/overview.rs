@@ -3,7 +3,7 @@
 use crate::answers::Answers;
 use crate::scan::plan::{Plans, Role, is_barrier, is_copy};
 use rocprof_counter_values::Counters;
-use rocprof_record::{Kind, Nanos, Shape, TextId};
+use rocprof_record::{Api, Nanos, Shape, TextId};
 use rocprof_summary::OTHER_NAMES;
 use rocprof_trace::{Error, Event, Process, Trace};
 use std::cmp::Reverse;
@@ -43,8 +43,7 @@ pub struct Phase {
 pub enum Sort {
     Kernels,
     Copies,
-    HipCalls,
-    HsaCalls,
+    Calls(Api),
     Regions,
     Barriers,
     Locks,
@@ -130,8 +129,7 @@ impl<'a> Canvas<'a> {
             (Role::Member { .. }, _) => (Sort::Regions, None),
             (Role::Wait { barriers }, _) if is_barrier(barriers, record) => (Sort::Barriers, None),
             (Role::Acquire { .. }, _) => (Sort::Locks, None),
-            (_, Kind::Hip) if operation.shape == Shape::Span => (Sort::HipCalls, None),
-            (_, Kind::Hsa) => (Sort::HsaCalls, None),
+            (_, kind) if operation.shape == Shape::Span => (Sort::Calls(kind.api()?), None),
             _ => return None,
         })
     }

@@ -1,21 +1,20 @@
-//! Every kind that can be traced: its number in each of the ABI's three enumerations, and what
-//! stands behind it.
+//! Connects each of the SDK's tracing kinds to the operations of the core that produce it.
 
 use crate::names;
 use crate::status::{Result, list, require};
 use rocprof_os::warn;
-use rocprof_record::{Op, RoctxFunction};
+use rocprof_record::{Family, Op, RoctxFunction};
+use rocprof_sdk_sys::names::{TRACING_KINDS, TracingKind};
 use rocprof_sdk_sys::*;
 use rocprof_source_hip::HipTable;
-use rocprof_source_hsa::HsaTable;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
 pub(crate) type Operation = rocprofiler_tracing_operation_t;
 
+/// What produces the callbacks and the records of a tracing kind.
 #[derive(Clone, Copy)]
-pub(crate) enum Source {
-    Hsa(HsaTable),
-    Hip(HipTable),
+pub(crate) enum Producer {
+    Calls(&'static Family),
     HipWithArguments(HipTable),
     HipStreams,
     Roctx(&'static [RoctxFunction]),
@@ -28,90 +27,78 @@ pub(crate) enum Source {
     CodeObjects,
     Runtimes,
     Retirement,
-    /// A library, by its place in [`UNTRACED`].
+    /// A library whose calls no source traces, by its index in [`UNTRACED`].
     Untraced(usize),
-    /// The driver's own events.
+    /// The kernel driver's events, which a client cannot configure.
     Missing,
 }
 
-const UNTRACED: [&str; 3] = ["RCCL", "rocDecode", "rocJPEG"];
-const RCCL: Source = Source::Untraced(0);
-const ROCDECODE: Source = Source::Untraced(1);
-const ROCJPEG: Source = Source::Untraced(2);
+/// The enumeration of each such library's functions, and its name.
+const UNTRACED: [(&str, &str); 3] =
+    [("rccl_api_id", "RCCL"), ("rocdecode_api_id", "rocDecode"), ("rocjpeg_api_id", "rocJPEG")];
 
-/// Zero where an enumeration lacks it.
+impl Producer {
+    fn of(kind: &TracingKind) -> Self {
+        if let Some(family) = Family::all().iter().find(|family| family.sdk_kind == kind.name) {
+            return Self::Calls(family);
+        }
+        match kind.name {
+            "HIP_RUNTIME_API_EXT" => Self::HipWithArguments(HipTable::Runtime),
+            "HIP_COMPILER_API_EXT" => Self::HipWithArguments(HipTable::Compiler),
+            "HIP_STREAM" => Self::HipStreams,
+            "MARKER_CORE_API" => Self::Roctx(RoctxFunction::CORE),
+            "MARKER_CONTROL_API" => Self::Roctx(RoctxFunction::CONTROL),
+            "MARKER_NAME_API" => Self::Roctx(RoctxFunction::NAME),
+            "MARKER_CORE_RANGE_API" => Self::Ranges,
+            "OMPT" => Self::Ompt,
+            "KERNEL_DISPATCH" => Self::Kernels,
+            "MEMORY_COPY" => Self::Copies,
+            "MEMORY_ALLOCATION" => Self::Allocations,
+            "SCRATCH_MEMORY" => Self::Scratch,
+            "CODE_OBJECT" => Self::CodeObjects,
+            "RUNTIME_INITIALIZATION" => Self::Runtimes,
+            "CORRELATION_ID_RETIREMENT" => Self::Retirement,
+            _ => {
+                let library = UNTRACED.iter().position(|library| library.0 == kind.operations);
+                library.map_or(Self::Missing, Self::Untraced)
+            }
+        }
+    }
+}
+
+/// One of the SDK's tracing kinds, with its producer.
+#[derive(Clone, Copy)]
 pub(crate) struct Kind {
-    pub(crate) callback: rocprofiler_callback_tracing_kind_t,
-    pub(crate) buffer: rocprofiler_buffer_tracing_kind_t,
-    pub(crate) request: rocprofiler_external_correlation_id_request_kind_t,
-    /// Of its operations' names.
-    pub(crate) family: &'static str,
-    /// How many operations the ABI gives it.
-    count: Operation,
-    pub(crate) source: Source,
+    pub(crate) sdk: &'static TracingKind,
+    pub(crate) producer: Producer,
 }
 
-const fn kind(numbers: [u32; 3], family: &'static str, count: Operation, source: Source) -> Kind {
-    Kind { callback: numbers[0], buffer: numbers[1], request: numbers[2], family, count, source }
-}
-
-#[rustfmt::skip]
-static KINDS: [Kind; 33] = [
-    kind([1, 1, 1], "hsa_core_api_id", 125, Source::Hsa(HsaTable::CoreApi)),
-    kind([2, 2, 2], "hsa_amd_ext_api_id", 74, Source::Hsa(HsaTable::AmdExt)),
-    kind([3, 3, 3], "hsa_image_ext_api_id", 13, Source::Hsa(HsaTable::ImageExt)),
-    kind([4, 4, 4], "hsa_finalize_ext_api_id", 6, Source::Hsa(HsaTable::FinalizerExt)),
-    kind([5, 5, 5], "hip_runtime_api_id", 477, Source::Hip(HipTable::Runtime)),
-    kind([6, 6, 6], "hip_compiler_api_id", 9, Source::Hip(HipTable::Compiler)),
-    kind([7, 7, 7], "marker_core_api_id", 6, Source::Roctx(RoctxFunction::CORE)),
-    kind([8, 8, 8], "marker_control_api_id", 2, Source::Roctx(RoctxFunction::CONTROL)),
-    kind([9, 9, 9], "marker_name_api_id", 4, Source::Roctx(RoctxFunction::NAME)),
-    kind([10, 0, 0], "code_object_operation", 4, Source::CodeObjects),
-    kind([11, 12, 12], "scratch_memory_operation", 4, Source::Scratch),
-    kind([12, 11, 11], "kernel_dispatch_operation", 3, Source::Kernels),
-    kind([13, 10, 10], "memory_copy_operation", 5, Source::Copies),
-    kind([0, 13, 0], "", 0, Source::Retirement),
-    kind([14, 14, 13], "rccl_api_id", 37, RCCL),
-    kind([15, 15, 14], "ompt_operation", Op::OMPT_CALLBACKS, Source::Ompt),
-    kind([16, 16, 15], "memory_allocation_operation", 5, Source::Allocations),
-    kind([17, 17, 0], "runtime_initialization_operation", 7, Source::Runtimes),
-    kind([18, 18, 16], "rocdecode_api_id", 16, ROCDECODE),
-    kind([19, 19, 17], "rocjpeg_api_id", 9, ROCJPEG),
-    kind([20, 20, 0], "hip_stream_operation", 4, Source::HipStreams),
-    kind([0, 21, 0], "hip_runtime_api_id", 477, Source::HipWithArguments(HipTable::Runtime)),
-    kind([0, 22, 0], "hip_compiler_api_id", 9, Source::HipWithArguments(HipTable::Compiler)),
-    kind([0, 23, 0], "rocdecode_api_id", 16, ROCDECODE),
-    kind([0, 24, 0], "kfd_event_page_migrate_operation", 5, Source::Missing),
-    kind([0, 25, 0], "kfd_event_page_fault_operation", 5, Source::Missing),
-    kind([0, 26, 0], "kfd_event_queue_operation", 8, Source::Missing),
-    kind([0, 27, 0], "kfd_event_unmap_from_gpu_operation", 3, Source::Missing),
-    kind([0, 28, 0], "kfd_event_dropped_events_operation", 1, Source::Missing),
-    kind([0, 29, 0], "kfd_page_migrate_operation", 4, Source::Missing),
-    kind([0, 30, 0], "kfd_page_fault_operation", 4, Source::Missing),
-    kind([0, 31, 0], "kfd_queue_operation", 6, Source::Missing),
-    kind([21, 32, 18], "marker_core_range_api_id", 4, Source::Ranges),
-];
+/// Returns a kind's number in one of the ABI's three enumerations of kinds.
+pub(crate) type Numbering = fn(&TracingKind) -> u32;
 
 impl Kind {
-    pub(crate) fn all() -> impl Iterator<Item = &'static Self> {
-        KINDS.iter()
+    fn new(sdk: &'static TracingKind) -> Self {
+        Self { sdk, producer: Producer::of(sdk) }
     }
 
-    /// `numbering` picks one of the three enumerations.
-    pub(crate) fn find(numbering: fn(&Self) -> u32, number: u32) -> Result<&'static Self> {
-        let found = Self::all().find(|&kind| number != 0 && numbering(kind) == number);
-        found.ok_or(ROCPROFILER_STATUS_ERROR_KIND_NOT_FOUND)
+    pub(crate) fn all() -> impl Iterator<Item = Self> {
+        TRACING_KINDS.iter().map(Self::new)
+    }
+
+    pub(crate) fn find(numbering: Numbering, number: u32) -> Result<Self> {
+        let found = TRACING_KINDS.iter().find(|&kind| number != 0 && numbering(kind) == number);
+        found.map(Self::new).ok_or(ROCPROFILER_STATUS_ERROR_KIND_NOT_FOUND)
     }
 
     pub(crate) fn name_of(&self, operation: Operation) -> Option<&'static names::Entry> {
-        names::find(self.family, operation)
+        names::find(self.sdk.operations, operation)
     }
 
     pub(crate) fn operations(&self) -> std::ops::Range<Operation> {
-        0..self.count
+        0..self.sdk.count
     }
 
-    /// Those that a client lists, each once; all, if it lists none.
+    /// Returns the operations that a client lists, in order and once each, or all if it lists none.
     ///
     /// # Safety
     /// `listed` is null or has `count` items.
@@ -125,7 +112,8 @@ impl Kind {
 
         // SAFETY: the caller's promise.
         let listed = unsafe { list(listed, count) }?;
-        let limit = if self.family == "hip_runtime_api_id" { HIP_LIMIT } else { self.count };
+        let limit =
+            if self.sdk.operations == "hip_runtime_api_id" { HIP_LIMIT } else { self.sdk.count };
         let is_known = |operation| (0..limit).contains(operation);
         require(listed.iter().all(is_known), ROCPROFILER_STATUS_ERROR_OPERATION_NOT_FOUND)?;
         Ok(self
@@ -134,53 +122,47 @@ impl Kind {
             .collect())
     }
 
-    /// What the core calls each of these operations, if it has it.
+    /// Pairs each of these operations, which are sorted, with the core's, if the core has it.
     pub(crate) fn ops(&self, operations: &[Operation]) -> Vec<(Operation, Op)> {
         let from_one = |ops: &[Op]| (1..).zip(ops.iter().copied()).collect();
-        let mut all: Vec<(Operation, Op)> = match self.source {
-            Source::Hsa(table) => {
-                (0..).zip(table.functions().map(|function| function.op())).collect()
-            }
-            Source::Hip(table) | Source::HipWithArguments(table) => {
+        let stored = (0..).zip(self.sdk.stored_as).filter(|(_, name)| !name.is_empty());
+        let stored = stored.filter_map(|(operation, &name)| {
+            Some((operation, Op::events().find(|event| event.1 == name)?.0))
+        });
+        let mut all: Vec<(Operation, Op)> = match self.producer {
+            Producer::Calls(family) => (0..).zip(family.ops()).collect(),
+            Producer::HipWithArguments(table) => {
                 (0..).zip(table.functions().iter().map(|function| function.op())).collect()
             }
-            Source::HipStreams => from_one(&Op::HIP_STREAM),
-            Source::Roctx(functions) => {
+            Producer::HipStreams => from_one(&Op::HIP_STREAM),
+            Producer::Roctx(functions) => {
                 (0..).zip(functions.iter().map(|function| function.op())).collect()
             }
-            Source::Ranges => (0..)
-                .zip([Op::MARK, Op::RANGE, Op::PROCESS_RANGE, RoctxFunction::GetThreadId.op()])
-                .collect(),
-            Source::Ompt => self.operations().map(|id| (id, Op::ompt_callback(id))).collect(),
-            Source::Kernels => from_one(&[Op::KERNEL; 2]),
-            Source::Copies => from_one(&[
-                Op::COPY_HOST_TO_HOST,
-                Op::COPY_HOST_TO_DEVICE,
-                Op::COPY_DEVICE_TO_HOST,
-                Op::COPY_DEVICE_TO_DEVICE,
-            ]),
-            Source::Allocations => {
-                from_one(&[Op::ALLOCATE, Op::VMEM_ALLOCATE, Op::FREE, Op::VMEM_FREE])
+            Producer::Ranges => {
+                let operation = ROCPROFILER_MARKER_CORE_RANGE_API_ID_roctxGetThreadId as Operation;
+                stored.chain([(operation, RoctxFunction::GetThreadId.op())]).collect()
             }
-            Source::Scratch => from_one(&Op::SCRATCH),
+            Producer::Ompt => self.operations().map(|id| (id, Op::ompt_callback(id))).collect(),
+            Producer::Kernels | Producer::Copies | Producer::Allocations => stored.collect(),
+            Producer::Scratch => from_one(&Op::SCRATCH),
             _ => Vec::new(),
         };
         all.retain(|(operation, _)| operations.binary_search(operation).is_ok());
         all
     }
 
-    /// Says once what a client has asked for and will not get.
+    /// Warns, once, of what a client has asked for and will not get.
     pub(crate) fn warn_of_gaps(&self) {
         static WARNED: AtomicU32 = AtomicU32::new(0);
         let is_first = |bit: usize| WARNED.fetch_or(1 << bit, SeqCst) & 1 << bit == 0;
-        match self.source {
-            Source::Untraced(library) if is_first(library) => {
+        match self.producer {
+            Producer::Untraced(library) if is_first(library) => {
                 warn(format_args!(
                     "a client asked for {} calls, which this release does not trace",
-                    UNTRACED[library]
+                    UNTRACED[library].1
                 ));
             }
-            Source::Ompt
+            Producer::Ompt
                 if rocprof_source_ompt::has_started_without_us() && is_first(UNTRACED.len()) =>
             {
                 warn(
@@ -196,34 +178,34 @@ impl Kind {
 mod tests {
     use super::*;
 
-    fn name(family: &'static str, number: u32) -> Option<&'static str> {
-        names::find(family, number as i32).map(|entry| entry.name.to_str().unwrap())
+    fn name(enumeration: &'static str, number: u32) -> Option<&'static str> {
+        names::find(enumeration, number as i32).map(|entry| entry.name.to_str().unwrap())
     }
 
     #[test]
     fn each_kind_has_one_name_in_every_enumeration_and_all_its_operations() {
-        let families = [
+        let enumerations = [
             "callback_tracing_kind",
             "buffer_tracing_kind",
             "external_correlation_id_request_kind",
         ];
         let mut counts = [0; 3];
         for kind in Kind::all() {
-            let numbers = [kind.callback, kind.buffer, kind.request];
+            let numbers = [kind.sdk.callback, kind.sdk.buffer, kind.sdk.request];
             let mut named: Vec<_> = (0..3)
                 .filter(|&index| numbers[index] != 0)
                 .map(|index| {
                     counts[index] += 1;
-                    name(families[index], numbers[index]).unwrap()
+                    name(enumerations[index], numbers[index]).unwrap()
                 })
                 .collect();
             named.dedup();
-            assert_eq!(named.len(), 1, "{named:?}");
+            assert_eq!(named, [kind.sdk.name]);
             assert!(
                 kind.operations().all(|operation| kind.name_of(operation).is_some()),
                 "{named:?}"
             );
-            assert!(kind.name_of(kind.count).is_none(), "{named:?}");
+            assert!(kind.name_of(kind.sdk.count).is_none(), "{named:?}");
         }
         let lasts = [
             ROCPROFILER_CALLBACK_TRACING_LAST,
@@ -234,16 +216,32 @@ mod tests {
     }
 
     #[test]
-    fn each_hsa_and_hip_operation_is_the_function_of_that_name() {
-        for kind in
-            Kind::all().filter(|kind| matches!(kind.source, Source::Hsa(_) | Source::Hip(_)))
-        {
+    fn each_operation_of_an_api_is_the_function_of_that_name() {
+        for kind in Kind::all().filter(|kind| matches!(kind.producer, Producer::Calls(_))) {
             let ops = kind.ops(&kind.operations().collect::<Vec<_>>());
             assert_eq!(ops.len(), kind.operations().len());
             for (operation, op) in ops {
                 let ours = Op::events().find(|event| event.0 == op).unwrap().1;
-                assert_eq!(name(kind.family, operation as u32), Some(ours));
+                assert_eq!(name(kind.sdk.operations, operation as u32), Some(ours));
             }
+        }
+    }
+
+    #[test]
+    fn every_kind_but_the_drivers_has_a_producer_with_all_its_stored_events() {
+        for kind in Kind::all() {
+            let TracingKind { name, stored_as, count, .. } = *kind.sdk;
+            assert_eq!(
+                matches!(kind.producer, Producer::Missing),
+                name.starts_with("KFD_"),
+                "{name}"
+            );
+            let ops = kind.ops(&kind.operations().collect::<Vec<_>>());
+            for (operation, stored) in (0..).zip(stored_as) {
+                let op = ops.iter().find(|op| op.0 == operation);
+                assert_eq!(op.map_or("", |op| op.1.name()), *stored, "{name}");
+            }
+            assert!(name != "OMPT" || count == Op::OMPT_CALLBACKS);
         }
     }
 }

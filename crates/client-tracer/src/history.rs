@@ -3,7 +3,7 @@
 use crate::checkpoint::{Checkpoint, Mark};
 use crate::mappings;
 use rocprof_core::RingId;
-use rocprof_record::{Definition, FieldType, Kind, Records, Schema, TextId};
+use rocprof_record::{Definition, FieldType, Records, Schema, TextId};
 use rocprof_summary::Totals;
 use rocprof_trace::{Catalog, Keep, Tally, Texts};
 
@@ -25,9 +25,9 @@ pub(crate) struct History {
 
 impl History {
     pub(crate) fn new(keeps: Keep) -> Self {
-        // HIP's functions are many, so each is described when it is first called.
+        // A function with arguments is described when it is first called.
         let mut schema = Schema::current();
-        schema.operations.retain(|operation| operation.kind != Kind::Hip);
+        schema.operations.retain(|operation| !operation.kind.has_call_arguments());
         Self {
             schema,
             catalog: Catalog::default(),

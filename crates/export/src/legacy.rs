@@ -10,7 +10,7 @@ use crate::walk::stats::Stats;
 use crate::walk::tracks::Tracks;
 use crate::{Create, Error, Export};
 use rocprof_counter_values::{ByZero, Join};
-use rocprof_record::Kind;
+use rocprof_record::{Api, Kind};
 use rocprof_trace::{Process, Texts};
 use rustc_hash::FxHashMap;
 use std::borrow::Cow;
@@ -29,21 +29,35 @@ const TIMES_HEADER: &str = "DispatchNs,BeginNs,EndNs,CompleteNs,DurationNs";
 const STATS_HEADER: &str = "Name,Calls,TotalDurationNs,AverageNs,Percentage";
 
 /// The timeline shows each of these as a process, by its index, and then each GPU.
-const SECTIONS: [&str; 6] =
-    ["Markers and Ranges", "COPY", "CPU HIP API", "CPU HSA API", "OpenMP", "Memory"];
+const SECTIONS: [(Kind, &str); 6] = [
+    (Kind::Marker, "Markers and Ranges"),
+    (Kind::Copy, "COPY"),
+    (Kind::Hip, "CPU HIP API"),
+    (Kind::Hsa, "CPU HSA API"),
+    (Kind::Ompt, "OpenMP"),
+    (Kind::Memory, "Memory"),
+];
+/// The kinds for which legacy rocprof has no section get theirs from here on, past any GPU's.
+const FIRST_NEWER_SECTION: u64 = 900;
 /// Each further process has its sections this much higher.
 const SECTIONS_PER_PROCESS: u64 = 1000;
 
 /// The index of a kind's section. Kernels have one for each GPU, from there on.
 fn section(kind: Kind) -> u64 {
-    match kind {
-        Kind::Marker => 0,
-        Kind::Copy => 1,
-        Kind::Hip => 2,
-        Kind::Hsa => 3,
-        Kind::Ompt => 4,
-        Kind::Memory => 5,
-        Kind::Kernel => SECTIONS.len() as u64,
+    match SECTIONS.iter().position(|section| section.0 == kind) {
+        Some(index) => index as u64,
+        None if kind == Kind::Kernel => SECTIONS.len() as u64,
+        None => FIRST_NEWER_SECTION + kind as u64,
+    }
+}
+
+fn section_name(index: u64) -> String {
+    if let Some(&(_, name)) = SECTIONS.get(index as usize) {
+        return name.to_owned();
+    }
+    match Api::all().find(|api| section(api.kind()) == index) {
+        Some(api) => api.info().heading.to_owned(),
+        None => format!("GPU{}", index - SECTIONS.len() as u64),
     }
 }
 
@@ -218,10 +232,7 @@ impl Part<'_> {
         let mut last_section = None;
         for &(section, track) in &self.used {
             if last_section.replace(section) != Some(section) {
-                let mut name = match SECTIONS.get(section as usize) {
-                    Some(&name) => name.to_owned(),
-                    None => format!("GPU{}", section - SECTIONS.len() as u64),
-                };
+                let mut name = section_name(section);
                 if self.first_section > 0 {
                     name = format!("{name}: {}", self.process.metadata);
                 }

@@ -11,7 +11,6 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
 use parquet::schema::types::Type;
 use rocprof_counter_values::{ByZero, Join};
-use rocprof_record::Kind;
 use rocprof_trace::Metadata;
 use std::io::{self, Write};
 use std::sync::Arc;
@@ -71,7 +70,7 @@ fn other_fields(entry: &Entry, out: &mut Vec<u8>) -> bool {
     if entry.plan.fields.is_empty() {
         return false;
     }
-    let is_call = matches!(entry.kind(), Kind::Hip | Kind::Hsa);
+    let is_call = entry.kind().api().is_some();
     Object::write(out, |object| {
         entry.visit_variant(&mut |key: Key, value: Argument| object.field(key.name, value));
         entry.for_each_field(|key, value| {

@@ -187,8 +187,8 @@ impl<V: Variables> Reader<V> {
             patterns.iter().any(|pattern| pattern.matches(op.name()))
         };
         // HSA calls are mostly noise, and so are those that the compiler adds.
-        let is_usual = |op, kind| {
-            kind != Kind::Hsa
+        let is_usual = |op, kind: Kind| {
+            kind.is_traced_by_default()
                 && (!rocprof_source_hip::HipTable::Compiler.has(op) || matches(&include, op))
         };
         let (mut kinds, mut ops) = (Vec::new(), Vec::with_capacity(Op::COUNT));

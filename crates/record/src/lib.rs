@@ -20,10 +20,10 @@ mod wait;
 
 pub use contexts::{ContextSet, MAX_CONTEXTS};
 pub use definition::Definition;
-pub use kind::Kind;
+pub use kind::{Api, ApiInfo, Kind, KindInfo};
 pub use layout::{CorrelationId, Header, Record, Records, Tag, Tid};
 pub use loss::{Loss, LossCounters, Losses};
-pub use op::{HipFunction, HsaFunction, Op};
+pub use op::*;
 pub use schema::{Field, FieldType, Operation, Schema, Shape};
 pub use text::{TextId, TextRole};
 pub use time::{Anchor, Line, Nanos, Ticks, Timeline};

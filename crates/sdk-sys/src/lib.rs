@@ -6,9 +6,7 @@
 #[rustfmt::skip]
 #[allow(nonstandard_style, unsafe_op_in_unsafe_fn, clippy::all, clippy::undocumented_unsafe_blocks)]
 mod bindings;
+#[doc(hidden)]
+pub mod names;
 
 pub use bindings::*;
-
-/// The names of kinds, operations and arguments, as rows of tabs. Its first lines name the columns.
-#[doc(hidden)]
-pub const OPERATIONS: &str = include_str!("operations.tsv");

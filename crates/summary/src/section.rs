@@ -1,26 +1,20 @@
-//! The lists of a summary.
+//! The sections of a summary, and which of them lists each operation.
 
-use rocprof_record::{Kind, Operation, Shape};
-use serde::{Deserialize, Serialize};
+use rocprof_record::{Api, Kind, Operation, Shape};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-/// In the order of printing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+/// One list of a summary. Sections sort in the order in which they are printed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Section {
     Kernels,
     Copies,
     Ranges,
     ProcessRanges,
     Marks,
-    #[serde(rename = "openmp_targets")]
     Targets,
-    #[serde(rename = "openmp_regions")]
     Regions,
-    #[serde(rename = "openmp_constructs")]
     Constructs,
-    HipCalls,
-    HsaCalls,
-    #[serde(rename = "allocations")]
+    Calls(Api),
     Memory,
 }
 
@@ -44,9 +38,8 @@ impl Section {
                 Self::Targets
             }
             (Kind::Ompt, ..) => Self::Constructs,
-            (Kind::Hip, ..) => Self::HipCalls,
-            (Kind::Hsa, ..) => Self::HsaCalls,
             (Kind::Memory, ..) => Self::Memory,
+            (kind, ..) => Self::Calls(kind.api()?),
         })
     }
 
@@ -58,19 +51,47 @@ impl Section {
             .map_or_else(|| Self::of(operation), |_| Some(Self::Copies))
     }
 
+    /// Returns the title under which the section is printed.
     pub fn heading(self) -> &'static str {
+        self.key_and_heading().1
+    }
+
+    fn key(self) -> &'static str {
+        self.key_and_heading().0
+    }
+
+    fn key_and_heading(self) -> (&'static str, &'static str) {
         match self {
-            Self::Kernels => "kernels",
-            Self::Copies => "copies",
-            Self::Ranges => "ranges",
-            Self::ProcessRanges => "start/stop ranges",
-            Self::Targets => "OpenMP target regions and their operations",
-            Self::Marks => "marks",
-            Self::Regions => "OpenMP regions",
-            Self::Constructs => "OpenMP constructs, summed over threads",
-            Self::HipCalls => "HIP calls",
-            Self::HsaCalls => "HSA calls",
-            Self::Memory => "allocations",
+            Self::Kernels => ("kernels", "kernels"),
+            Self::Copies => ("copies", "copies"),
+            Self::Ranges => ("ranges", "ranges"),
+            Self::ProcessRanges => ("process_ranges", "start/stop ranges"),
+            Self::Marks => ("marks", "marks"),
+            Self::Targets => ("openmp_targets", "OpenMP target regions and their operations"),
+            Self::Regions => ("openmp_regions", "OpenMP regions"),
+            Self::Constructs => ("openmp_constructs", "OpenMP constructs, summed over threads"),
+            Self::Calls(api) => (api.info().section_key, api.info().heading),
+            Self::Memory => ("allocations", "allocations"),
         }
+    }
+
+    fn all() -> impl Iterator<Item = Self> {
+        use Section::*;
+        let fixed = [Kernels, Copies, Ranges, ProcessRanges, Marks, Targets, Regions, Constructs];
+        fixed.into_iter().chain(Api::all().map(Calls)).chain([Memory])
+    }
+}
+
+impl Serialize for Section {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.key())
+    }
+}
+
+impl<'de> Deserialize<'de> for Section {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let key = String::deserialize(deserializer)?;
+        let found = Self::all().find(|section| section.key() == key);
+        found.ok_or_else(|| de::Error::custom(format_args!("unknown section {key:?}")))
     }
 }

@@ -13,16 +13,6 @@ const MAX_WARNINGS: usize = 8;
 /// Every process waits a little for its files to be made. Less than this in all gets no line.
 const LEAST_WAIT_NANOS: u64 = 1_000_000;
 
-/// The source that serves a kind, and what it means if that source never spoke.
-fn source_of(kind: Kind) -> (&'static str, &'static str) {
-    match kind {
-        Kind::Hsa | Kind::Kernel | Kind::Copy | Kind::Memory => ("hsa", "no HSA runtime started"),
-        Kind::Hip => ("hip", "no HIP runtime was called"),
-        Kind::Ompt => ("ompt", "no OpenMP runtime asked us to be its tool"),
-        Kind::Marker => ("marker", "every operation is excluded"),
-    }
-}
-
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 struct Source {
     source: String,
@@ -106,7 +96,8 @@ impl Status {
 
     /// Those that spoke, and then those that were wanted and did not.
     fn sources(&self) -> Vec<Source> {
-        let mut silent: BTreeMap<_, _> = self.kinds.iter().map(|&kind| source_of(kind)).collect();
+        let mut silent: BTreeMap<_, _> =
+            self.kinds.iter().map(|kind| (kind.info().source, kind.info().not_attached)).collect();
         silent.retain(|source, _| self.notes.iter().all(|note| note.source != *source));
         let silent = silent.into_iter().map(|(source, silence)| Source {
             source: source.into(),

@@ -6,7 +6,7 @@ use crate::rows::{RowId, Rows, Sites};
 use crate::scan::nest::Nest;
 use crate::scan::plan::Plans;
 use crate::scan::span::{Clock, Span, innermost_first};
-use rocprof_record::{Nanos, Shape};
+use rocprof_record::{Api, Kind, Nanos, Shape};
 use rocprof_summary::Section;
 use rocprof_trace::Event;
 use rustc_hash::FxHashMap;
@@ -16,18 +16,18 @@ const MAX_ACTIVITIES: usize = 4;
 /// An activity must fill one part in this many of the gap.
 const LEAST_PART: u64 = 10;
 
-/// A range has the time of the calls in it, but not that of the ranges in it, and so on.
+/// A sort of activity that nests. A range's own time includes the calls in it, but not the ranges
+/// in it, so each layer accounts for the gap separately.
 #[derive(Clone, Copy)]
 enum Layer {
     Ranges,
     OpenMp,
-    Hip,
-    Hsa,
-    /// These do not nest.
+    Calls(Api),
+    /// Start/stop ranges overlap freely.
     ProcessRanges,
 }
 
-const NESTED_LAYERS: usize = Layer::ProcessRanges as usize;
+const NESTED_LAYERS: usize = 2 + Kind::ALL.len();
 
 impl Layer {
     fn of(section: Section) -> Option<Self> {
@@ -35,10 +35,19 @@ impl Layer {
             Section::Ranges => Self::Ranges,
             Section::ProcessRanges => Self::ProcessRanges,
             Section::Targets | Section::Regions | Section::Constructs => Self::OpenMp,
-            Section::HipCalls => Self::Hip,
-            Section::HsaCalls => Self::Hsa,
+            Section::Calls(api) => Self::Calls(api),
             _ => return None,
         })
+    }
+
+    /// Returns its index among the layers whose spans nest.
+    fn index(self) -> Option<usize> {
+        match self {
+            Self::Ranges => Some(0),
+            Self::OpenMp => Some(1),
+            Self::Calls(api) => Some(2 + api.kind() as usize),
+            Self::ProcessRanges => None,
+        }
     }
 }
 
@@ -59,9 +68,9 @@ impl Watched {
             return;
         }
         let mut own = within;
-        if (layer as usize) < NESTED_LAYERS {
+        if let Some(layer) = layer.index() {
             let mut covered = self.nest.take_within(span);
-            own = within.saturating_sub(std::mem::replace(&mut covered[layer as usize], within));
+            own = within.saturating_sub(std::mem::replace(&mut covered[layer], within));
             self.nest.leave(span, covered);
         }
         let [count, ticks] = self.activities.entry(row).or_default();
@@ -80,9 +89,13 @@ impl Watched {
         found.retain(|(_, [_, ticks])| *ticks >= (self.end - self.start) / LEAST_PART);
         found.sort_unstable_by_key(|&(row, [_, ticks])| (Reverse(ticks), row));
         let mut found: Vec<_> = found.into_iter().map(describe).collect();
-        // How HIP does its work is not what the program did.
-        if found.iter().any(|activity| activity.section == Section::HipCalls) {
-            found.retain(|activity| activity.section != Section::HsaCalls);
+        // The calls with which a runtime does its work are not what the program did.
+        let is_internal = |activity: &Activity| match activity.section {
+            Section::Calls(api) => Some(api.info().is_internal),
+            _ => None,
+        };
+        if found.iter().any(|activity| is_internal(activity) == Some(false)) {
+            found.retain(|activity| is_internal(activity) != Some(true));
         }
         found.truncate(MAX_ACTIVITIES);
         found

@@ -1,7 +1,7 @@
 //! A call's arguments one by one, each with its name, its type and its value as text.
 
 use super::{Argument, operation};
-use crate::kinds::{Kind, Source};
+use crate::kinds::{Kind, Producer};
 use crate::status::{INVALID_ARGUMENT, Status, answer, require};
 use rocprof_os::copy_if_readable;
 use rocprof_sdk_sys::*;
@@ -109,10 +109,10 @@ unsafe extern "C" fn rocprofiler_iterate_callback_tracing_kind_operation_args(
 ) -> Status {
     answer(|| {
         let entry = operation(|kind| kind.callback, record.kind, record.operation)?;
-        let source = Kind::find(|kind| kind.callback, record.kind)?.source;
+        let producer = Kind::find(|kind| kind.callback, record.kind)?.producer;
         let has_arguments = matches!(
-            source,
-            Source::Hsa(_) | Source::Hip(_) | Source::Roctx(_) | Source::Ranges | Source::Ompt
+            producer,
+            Producer::Calls(_) | Producer::Roctx(_) | Producer::Ranges | Producer::Ompt
         );
         require(has_arguments, ROCPROFILER_STATUS_ERROR_NOT_IMPLEMENTED)?;
         let visit = visit.filter(|_| !record.payload.is_null()).ok_or(INVALID_ARGUMENT)?;
@@ -157,7 +157,7 @@ unsafe extern "C" fn rocprofiler_iterate_buffer_tracing_record_args(
         let is_traced = label.category == ROCPROFILER_BUFFER_CATEGORY_TRACING;
         let kind = Kind::find(|kind| kind.buffer, label.kind).ok().filter(|_| is_traced);
         let has_arguments =
-            kind.is_some_and(|kind| matches!(kind.source, Source::HipWithArguments(_)));
+            kind.is_some_and(|kind| matches!(kind.producer, Producer::HipWithArguments(_)));
         require(has_arguments, ROCPROFILER_STATUS_ERROR_NOT_IMPLEMENTED)?;
         let record = header.payload.cast::<rocprofiler_buffer_tracing_hip_api_ext_record_t>();
         // SAFETY: the payload is the record of its kind, or null.

@@ -5,8 +5,9 @@
 
 mod arguments;
 
-use crate::kinds::{Kind, Operation};
+use crate::kinds::{Kind, Numbering, Operation};
 use crate::status::{INVALID_ARGUMENT, MEANINGS, Result, Status, answer, require};
+use rocprof_sdk_sys::names::{self as sdk_names, Parameter};
 use rocprof_sdk_sys::*;
 use rustc_hash::FxHashMap;
 use std::ffi::{CStr, CString, c_char, c_void};
@@ -25,31 +26,26 @@ struct Argument {
 }
 
 static ENTRIES: LazyLock<FxHashMap<(&str, i32), Entry>> = LazyLock::new(|| {
-    let argument = |column: &'static str| {
-        let mut parts = column.split('|');
-        let [name, c_type] = [parts.next()?, parts.next()?].map(CString::new);
-        Some(Argument {
-            name: name.ok()?,
-            c_type: c_type.ok()?,
-            offset: parts.next()?.parse().ok()?,
-            shape: parts.next()?,
-        })
+    let c_string = |text: &str| CString::new(text).unwrap_or_default();
+    let argument = |Parameter { name, c_type, offset, shape }| Argument {
+        name: c_string(name),
+        c_type: c_string(c_type),
+        offset,
+        shape,
     };
-    let row = |line: &'static str| {
-        let mut columns = line.split('\t');
-        let key = (columns.next()?, columns.next()?.parse().ok()?);
-        let name = CString::new(columns.next()?).ok()?;
-        Some((key, Entry { name, arguments: columns.filter_map(argument).collect() }))
+    let entry = |value: sdk_names::Name| {
+        let arguments = value.parameters().map(argument).collect();
+        ((value.enumeration, value.number), Entry { name: c_string(value.name), arguments })
     };
-    OPERATIONS.lines().filter_map(row).collect()
+    sdk_names::Name::all().map(entry).collect()
 });
 
-pub(crate) fn find(family: &'static str, number: i32) -> Option<&'static Entry> {
-    ENTRIES.get(&(family, number))
+pub(crate) fn find(enumeration: &'static str, number: i32) -> Option<&'static Entry> {
+    ENTRIES.get(&(enumeration, number))
 }
 
-fn pointer_to(family: &'static str, number: u32) -> *const c_char {
-    let entry = rocprof_os::transparently(|| find(family, number as i32)).flatten();
+fn pointer_to(enumeration: &'static str, number: u32) -> *const c_char {
+    let entry = rocprof_os::transparently(|| find(enumeration, number as i32)).flatten();
     entry.map_or(std::ptr::null(), |entry| entry.name.as_ptr())
 }
 
@@ -69,21 +65,18 @@ fn give_name(name: Name, length: Length, find: impl FnOnce() -> Result<&'static 
     })
 }
 
-fn kind_name(family: &'static str, kind: u32) -> Result<&'static CStr> {
-    Ok(&find(family, kind as i32).ok_or(ROCPROFILER_STATUS_ERROR_KIND_NOT_FOUND)?.name)
+fn kind_name(enumeration: &'static str, kind: u32) -> Result<&'static CStr> {
+    Ok(&find(enumeration, kind as i32).ok_or(ROCPROFILER_STATUS_ERROR_KIND_NOT_FOUND)?.name)
 }
 
-fn kind_with_operations(numbering: fn(&Kind) -> u32, kind: u32) -> Result<&'static Kind> {
+fn kind_with_operations(numbering: Numbering, kind: u32) -> Result<Kind> {
     require(kind != 0, INVALID_ARGUMENT)?;
     let kind = Kind::find(numbering, kind)?;
-    require(!kind.family.is_empty(), ROCPROFILER_STATUS_ERROR_NOT_IMPLEMENTED).map(|()| kind)
+    require(!kind.sdk.operations.is_empty(), ROCPROFILER_STATUS_ERROR_NOT_IMPLEMENTED)
+        .map(|()| kind)
 }
 
-fn operation(
-    numbering: fn(&Kind) -> u32,
-    kind: u32,
-    operation: Operation,
-) -> Result<&'static Entry> {
+fn operation(numbering: Numbering, kind: u32, operation: Operation) -> Result<&'static Entry> {
     kind_with_operations(numbering, kind)?
         .name_of(operation)
         .ok_or(ROCPROFILER_STATUS_ERROR_OPERATION_NOT_FOUND)
@@ -91,10 +84,10 @@ fn operation(
 
 /// The same four functions for the kinds of callbacks and of buffers.
 macro_rules! kind_queries {
-    ($numbering:ident, $family:literal, $last:ident, $kind_name:ident, $operation_name:ident, $kinds:ident, $operations:ident) => {
+    ($numbering:ident, $enumeration:literal, $last:ident, $kind_name:ident, $operation_name:ident, $kinds:ident, $operations:ident) => {
         #[unsafe(no_mangle)]
         extern "C" fn $kind_name(kind: u32, name: Name, length: Length) -> Status {
-            give_name(name, length, || kind_name($family, kind))
+            give_name(name, length, || kind_name($enumeration, kind))
         }
 
         #[unsafe(no_mangle)]

@@ -3,7 +3,7 @@
 use super::{correlation, runtimes};
 use crate::buffers::Buffer;
 use crate::contexts::{Context, Service};
-use crate::kinds::{Kind, Operation, Source};
+use crate::kinds::{Kind, Operation, Producer};
 use crate::status::{Status, answer, require};
 use rocprof_core::{Route, Routed};
 use rocprof_record::{HipFunction, Op};
@@ -148,37 +148,40 @@ unsafe extern "C" fn rocprofiler_configure_buffer_tracing_service(
         let buffer = Buffer::of(context, buffer)?;
         // SAFETY: the client passes that many.
         let operations = unsafe { kind.chosen(operations, count) }?;
-        require(!matches!(kind.source, Source::Missing), ROCPROFILER_STATUS_ERROR_NOT_IMPLEMENTED)?;
-        context.claim(Service::Buffering, kind.buffer)?;
+        require(
+            !matches!(kind.producer, Producer::Missing),
+            ROCPROFILER_STATUS_ERROR_NOT_IMPLEMENTED,
+        )?;
+        context.claim(Service::Buffering, kind.sdk.buffer)?;
         kind.warn_of_gaps();
 
         let (context, buffer, mut ops) = (context.core, buffer.core, kind.ops(&operations));
-        match kind.source {
-            Source::Runtimes => runtimes::subscribe_buffer(context, buffer, operations),
-            Source::HipWithArguments(_) => rocprof_source_hip::keep_arguments(context),
+        match kind.producer {
+            Producer::Runtimes => runtimes::subscribe_buffer(context, buffer, operations),
+            Producer::HipWithArguments(_) => rocprof_source_hip::keep_arguments(context),
             // The ABI has the kind, and no record for it.
-            Source::HipStreams => ops.clear(),
-            Source::Retirement => ops.push((0, Op::RETIREMENT)),
-            Source::Kernels => {
+            Producer::HipStreams => ops.clear(),
+            Producer::Retirement => ops.push((0, Op::RETIREMENT)),
+            Producer::Kernels => {
                 ops.retain(|op| op.0 == ROCPROFILER_KERNEL_DISPATCH_COMPLETE as Operation)
             }
-            Source::Ompt => ops.retain(|op| op.0 != ROCPROFILER_OMPT_ID_callback_functions),
+            Producer::Ompt => ops.retain(|op| op.0 != ROCPROFILER_OMPT_ID_callback_functions),
             _ => {}
         }
         for &(operation, op) in &ops {
-            let route = match kind.source {
+            let route = match kind.producer {
                 // libomp reports the last ends of its workers only after every client has gone.
-                Source::Ompt => Route::new(context, buffer, ompt(operation)).ending_with_client(),
-                Source::HipWithArguments(table) => {
+                Producer::Ompt => Route::new(context, buffer, ompt(operation)).ending_with_client(),
+                Producer::HipWithArguments(table) => {
                     let function = table.functions()[operation as usize];
-                    Route::new(context, buffer, hip_call(kind.buffer, operation, function))
+                    Route::new(context, buffer, hip_call(kind.sdk.buffer, operation, function))
                 }
-                Source::Kernels => Route::new(context, buffer, kernel),
-                Source::Copies => Route::new(context, buffer, copy(operation)),
-                Source::Allocations => Route::new(context, buffer, allocation(operation)),
-                Source::Scratch => Route::new(context, buffer, scratch(operation)),
-                Source::Retirement => Route::new(context, buffer, retirement),
-                _ => Route::new(context, buffer, call(kind.buffer, operation)),
+                Producer::Kernels => Route::new(context, buffer, kernel),
+                Producer::Copies => Route::new(context, buffer, copy(operation)),
+                Producer::Allocations => Route::new(context, buffer, allocation(operation)),
+                Producer::Scratch => Route::new(context, buffer, scratch(operation)),
+                Producer::Retirement => Route::new(context, buffer, retirement),
+                _ => Route::new(context, buffer, call(kind.sdk.buffer, operation)),
             };
             route.add(op);
         }

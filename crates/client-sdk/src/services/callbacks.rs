@@ -3,7 +3,7 @@
 use super::{code_objects, runtimes};
 use crate::clients::Client;
 use crate::contexts::{Context, Service};
-use crate::kinds::{Kind, Operation, Source};
+use crate::kinds::{Kind, Operation, Producer};
 use crate::status::{INVALID_ARGUMENT, Result, Status, answer};
 use rocprof_core::{Callback, Listener};
 use rocprof_sdk_sys::*;
@@ -32,31 +32,32 @@ unsafe extern "C" fn rocprofiler_configure_callback_tracing_service(
         // SAFETY: the client passes that many.
         let operations = unsafe { kind.chosen(operations, count) }?;
         let callback = callback.ok_or(INVALID_ARGUMENT)?;
-        let cell = if matches!(kind.source, Source::Ompt) { ompt_cell(context.client)? } else { 0 };
-        context.claim(Service::Callbacks, kind.callback)?;
+        let cell =
+            if matches!(kind.producer, Producer::Ompt) { ompt_cell(context.client)? } else { 0 };
+        context.claim(Service::Callbacks, kind.sdk.callback)?;
         kind.warn_of_gaps();
 
         let (handle, ops) = (context.handle, kind.ops(&operations));
         let listener = |operation| Listener {
             context: context.core,
             handle,
-            kind: kind.callback,
+            kind: kind.sdk.callback,
             operation,
             callback,
             data,
             client_index: cell,
         };
-        match kind.source {
-            Source::CodeObjects => {
+        match kind.producer {
+            Producer::CodeObjects => {
                 code_objects::subscribe(context, operations.into_iter().map(listener))
             }
-            Source::Runtimes => {
+            Producer::Runtimes => {
                 operations.into_iter().map(listener).for_each(runtimes::subscribe_callback)
             }
-            Source::Kernels | Source::Copies => {
+            Producer::Kernels | Producer::Copies => {
                 for &(operation, op) in &ops {
                     // A copy has one operation for both ends, and a kernel one for each.
-                    let is_kernel = matches!(kind.source, Source::Kernels);
+                    let is_kernel = matches!(kind.producer, Producer::Kernels);
                     let is_completion =
                         operation == ROCPROFILER_KERNEL_DISPATCH_COMPLETE as Operation;
                     if !is_kernel || !is_completion {

@@ -1,7 +1,7 @@
 //! External correlation IDs: pushed ahead of the work, or asked for as it begins.
 
 use crate::contexts::{Context, Service};
-use crate::kinds::{Kind, Source};
+use crate::kinds::{Kind, Producer};
 use crate::status::{INVALID_ARGUMENT, Result, Status, answer, give, list, require};
 use rocprof_core::{ExternalIdRequest, RequestCallback};
 use rocprof_record::Tid;
@@ -56,18 +56,18 @@ unsafe extern "C" fn rocprofiler_configure_external_correlation_id_request_servi
         listed.iter().try_for_each(|&number| Kind::find(|kind| kind.request, number).map(drop))?;
         context.claim(Service::Requests, 0)?;
 
-        let is_chosen = |kind: &&Kind| {
-            kind.request != 0 && (listed.is_empty() || listed.contains(&kind.request))
+        let is_chosen = |kind: &Kind| {
+            kind.sdk.request != 0 && (listed.is_empty() || listed.contains(&kind.sdk.request))
         };
         for kind in Kind::all().filter(is_chosen) {
             let mut ops = kind.ops(&kind.operations().collect::<Vec<_>>());
             // A kernel is asked for once, as it is enqueued.
-            ops.truncate(if matches!(kind.source, Source::Kernels) { 1 } else { ops.len() });
+            ops.truncate(if matches!(kind.producer, Producer::Kernels) { 1 } else { ops.len() });
             for (operation, op) in ops {
                 ExternalIdRequest {
                     context: context.core,
                     handle: context.handle,
-                    kind: kind.request,
+                    kind: kind.sdk.request,
                     operation,
                     callback,
                     data,

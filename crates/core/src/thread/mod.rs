@@ -180,7 +180,7 @@ impl Thread {
         if calls.depth() < 2 {
             return calls.top();
         }
-        calls.open().iter().find(|call| call.header().op().is_above_hsa()).unwrap_or(calls.top())
+        calls.open().iter().find(|call| call.header().op().claims_gpu_work()).unwrap_or(calls.top())
     }
 
     /// Returns the correlation for work that an open call starts, or a new ID if there is no such

@@ -2,7 +2,7 @@
 
 use super::Agents;
 use super::agents::NUMBERS;
-use super::names::{row_name, statistics_name};
+use super::names::row_name;
 use crate::syntax::csv::Csv;
 use crate::walk::dispatch::{Dispatch, Setting};
 use crate::walk::entry::Entry;
@@ -33,21 +33,11 @@ pub fn suffixes() -> Vec<String> {
 }
 
 fn suffix(kind: Kind, content: &str) -> String {
-    let name = match kind {
-        Kind::Hsa => "hsa_api",
-        Kind::Hip => "hip_api",
-        Kind::Kernel => "kernel",
-        Kind::Copy => "memory_copy",
-        Kind::Memory => "memory_allocation",
-        Kind::Ompt => "ompt",
-        Kind::Marker => "marker_api",
-    };
-    format!("_{name}_{content}.csv")
+    format!("_{}_{content}.csv", kind.info().csv_stem)
 }
 
 fn header(kind: Kind) -> String {
     match kind {
-        Kind::Hsa | Kind::Hip | Kind::Marker => CALL_HEADER.into(),
         Kind::Ompt => format!("{CALL_HEADER},Arguments"),
         Kind::Kernel => "Kind,Agent_Id,Queue_Id,Stream_Id,Thread_Id,Dispatch_Id,Kernel_Id,\
             Kernel_Name,Correlation_Id,Start_Timestamp,End_Timestamp,LDS_Block_Size,Scratch_Size,\
@@ -60,6 +50,7 @@ fn header(kind: Kind) -> String {
         Kind::Memory => "Kind,Operation,Agent_Id,Allocation_Size,Address,Correlation_Id,\
             Start_Timestamp,End_Timestamp"
             .into(),
+        _ => CALL_HEADER.into(),
     }
 }
 
@@ -185,9 +176,6 @@ fn write_cells(row: &mut Csv, entry: &Entry, pid: u64, setting: &Setting) {
     let get = |fact| entry.get(fact);
     row.text(entry.plan.sdk.domain);
     match entry.kind() {
-        Kind::Hsa | Kind::Hip | Kind::Marker => {
-            row.text(&name).numbers([pid, entry.tid()]).numbers(span)
-        }
         Kind::Ompt => {
             row.text(&name).numbers([pid, entry.tid()]).numbers(span).text(&entry.fields_as_text())
         }
@@ -212,6 +200,7 @@ fn write_cells(row: &mut Csv, entry: &Entry, pid: u64, setting: &Setting) {
             row.text(&name).text(agent(Fact::Agent)).numbers([size]);
             row.text(&format!("{:#018x}", get(Fact::Address))).numbers(span)
         }
+        _ => row.text(&name).numbers([pid, entry.tid()]).numbers(span),
     };
 }
 
@@ -224,7 +213,7 @@ fn write_stats(stats: Stats, texts: &Texts, create: Create) -> io::Result<()> {
             .rows(texts)
             .try_for_each(|(name, row)| write_moments(&mut csv, &name, row, total.sum))?;
         csv.finish()?;
-        domains.push((statistics_name(kind), total));
+        domains.push((kind.info().sdk_domain, total));
     }
     if domains.is_empty() {
         return Ok(());

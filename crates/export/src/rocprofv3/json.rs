@@ -4,7 +4,7 @@
 //! gets a pass. Reading costs little beside writing, and nothing has to be kept.
 
 use super::agents::set_dimensions;
-use super::names::{Numbering, row_name, statistics_name};
+use super::names::{BufferKind, Numbering, SdkNumber, row_name};
 use super::{Agents, code, counters};
 use crate::syntax::json::{self, Array, Object, set_handle};
 use crate::walk::entry::{Argument, Entry};
@@ -15,17 +15,8 @@ use rocprof_counter_values::{ByZero, Join, Reading};
 use rocprof_record::{Kind, Op};
 use rocprof_trace::{Process, Texts};
 use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
 use std::io::{self, Write};
-
-const SECTIONS: [(&str, Kind); 7] = [
-    ("kernel_dispatch", Kind::Kernel),
-    ("hip_api", Kind::Hip),
-    ("hsa_api", Kind::Hsa),
-    ("marker_api", Kind::Marker),
-    ("memory_copy", Kind::Copy),
-    ("memory_allocation", Kind::Memory),
-    ("ompt", Kind::Ompt),
-];
 
 /// What we record nothing of, for the readers that expect it.
 const OTHER_STRINGS: &str = concat!(
@@ -33,10 +24,14 @@ const OTHER_STRINGS: &str = concat!(
     r#""pc_sample_instructions":[],"pc_sample_comments":[],"att_filenames":[],"#,
     r#""code_object_snapshot_filenames":[]"#
 );
-const OTHER_SECTIONS: &str = concat!(
-    r#""rccl_api":[],"scratch_memory":[],"rocdecode_api":[],"rocjpeg_api":[],"#,
-    r#""pc_sample_host_trap":[],"pc_sample_stochastic":["#
-);
+const EXPECTED_SECTIONS: [&str; 6] = [
+    "rccl_api",
+    "scratch_memory",
+    "rocdecode_api",
+    "rocjpeg_api",
+    "pc_sample_host_trap",
+    "pc_sample_stochastic",
+];
 
 /// IDs count from 1, so a wider gap between two is not to be filled.
 const MAX_GAP: u64 = 1 << 20;
@@ -87,7 +82,8 @@ fn write_process(
         object.list("dimension_ids", |list| counters::list_dimensions(list, &counted));
     });
     array.then(&format!(r#"],"strings":{{{OTHER_STRINGS},"counters":{dimensions},"marker_api":["#));
-    let (mut stats, mut numbers) = (Stats::default(), FxHashMap::<Op, (Kind, [u64; 2])>::default());
+    let (mut stats, mut numbers) =
+        (Stats::default(), FxHashMap::<Op, (Kind, SdkNumber)>::default());
     let outcome = export.pass(process, None, |entry| {
         stats.add(entry, || row_name(entry).into_owned());
         let number = || (entry.kind(), numbering.number(&entry.plan.sdk));
@@ -99,8 +95,8 @@ fn write_process(
     })?;
     export.conclude(process, &outcome);
     array.then(r#"],"buffer_records":["#);
-    for (kind, operations) in &numbering.0 {
-        array.push(|object| _ = object.set("kind", &**kind).set("operations", &operations[..]))?;
+    for BufferKind { kind, operations } in &numbering.0 {
+        array.push(|object| _ = object.set("kind", *kind).set("operations", &operations[..]))?;
     }
 
     array.then(r#"]},"code_objects":["#);
@@ -127,13 +123,15 @@ fn write_process(
         export.counting = None;
     }
     array.then(r#"]},"buffer_records":{"#);
-    array.then(OTHER_SECTIONS);
-    for (section, kind) in SECTIONS {
-        array.then(&format!(r#"],"{section}":["#));
-        if numbers.values().any(|number| number.0 == kind) {
+    let mut sections = BTreeMap::from(EXPECTED_SECTIONS.map(|key| (key.to_owned(), None)));
+    sections.extend(Kind::ALL.map(|kind| (kind.info().sdk_domain.to_lowercase(), Some(kind))));
+    for (index, (section, kind)) in sections.into_iter().enumerate() {
+        array.then(&format!(r#"{}"{section}":["#, if index == 0 { "" } else { "]," }));
+        if let Some(kind) = kind.filter(|&kind| numbers.values().any(|number| number.0 == kind)) {
             export.pass(process, Some(kind), |entry| {
-                let number =
-                    numbers.get(&entry.event.operation.op).map_or([0; 2], |number| number.1);
+                let number = numbers
+                    .get(&entry.event.operation.op)
+                    .map_or_else(SdkNumber::default, |number| number.1);
                 Ok(array.push(|object| describe_record(object, entry, number, &agents))?)
             })?;
         }
@@ -180,7 +178,7 @@ fn describe_moments(object: &mut Object, moments: Moments) {
 fn write_summary(array: &mut Array<impl Write>, stats: Stats, texts: &Texts) -> io::Result<()> {
     for (index, (kind, table)) in stats.tables().enumerate() {
         let total = json::object(|object| describe_moments(object, table.total));
-        let (separator, domain) = (if index == 0 { "" } else { "," }, statistics_name(kind));
+        let (separator, domain) = (if index == 0 { "" } else { "," }, kind.info().sdk_domain);
         let unclosed = total.trim_end_matches('}');
         array.then(&format!(
             r#"{separator}{{"domain":"{domain}","stats":{unclosed},"operations":["#
@@ -228,7 +226,7 @@ fn describe_counted(object: &mut Object, entry: &Entry, reading: &Reading, agent
 fn describe_record(
     object: &mut Object,
     entry: &Entry,
-    [kind, operation]: [u64; 2],
+    SdkNumber { kind, operation }: SdkNumber,
     agents: &Agents,
 ) {
     let get = |fact| entry.get(fact);
@@ -241,8 +239,6 @@ fn describe_record(
     object.set("kind", kind).set("operation", operation).set("thread_id", entry.tid());
     describe_timing(object, entry);
     match entry.kind() {
-        Kind::Hsa | Kind::Marker => return,
-        Kind::Hip => return describe_arguments(object, entry),
         Kind::Ompt => return describe_arguments(object.set("name", entry.title()), entry),
         Kind::Kernel => object.nest("dispatch_info", |info| describe_dispatch(info, entry, agents)),
         Kind::Copy => {
@@ -255,6 +251,8 @@ fn describe_record(
             object.set("address", &*format!("{:#018x}", get(Fact::Address)));
             object.set("allocation_size", entry.find_unless_free(Fact::Bytes).unwrap_or(0))
         }
+        kind if kind.has_call_arguments() => return describe_arguments(object, entry),
+        _ => return,
     };
     set_handle(object, "stream_id", get(Fact::Stream));
 }

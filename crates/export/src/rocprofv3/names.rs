@@ -1,58 +1,56 @@
-//! What rocprofiler-sdk calls our kinds and operations.
+//! The names and numbers that rocprofiler-sdk has for our operations, from its own tables.
 
 use crate::walk::entry::Entry;
-use rocprof_record::{Kind, Operation, Shape};
+use rocprof_record::{Family, Kind, Operation};
+use rocprof_sdk_sys::names::{Name, TRACING_KINDS, TracingKind};
 use std::borrow::Cow;
+use std::sync::LazyLock;
 
-/// For each kind of buffer that we have records of, the family of its operations.
-const FAMILIES: [(&str, &str); 11] = [
-    ("HSA_CORE_API", "hsa_core_api_id"),
-    ("HSA_AMD_EXT_API", "hsa_amd_ext_api_id"),
-    ("HSA_IMAGE_EXT_API", "hsa_image_ext_api_id"),
-    ("HSA_FINALIZE_EXT_API", "hsa_finalize_ext_api_id"),
-    ("HIP_RUNTIME_API_EXT", "hip_runtime_api_id"),
-    ("HIP_COMPILER_API_EXT", "hip_compiler_api_id"),
-    ("MARKER_CORE_RANGE_API", "marker_core_range_api_id"),
-    ("KERNEL_DISPATCH", "kernel_dispatch_operation"),
-    ("MEMORY_COPY", "memory_copy_operation"),
-    ("MEMORY_ALLOCATION", "memory_allocation_operation"),
-    ("OMPT", "ompt_operation"),
-];
+static SDK_NUMBERING: LazyLock<Numbering> = LazyLock::new(Numbering::read);
 
+/// Holds what rocprofv3 calls one of our operations.
 pub(crate) struct SdkName {
-    /// The kind of buffer.
+    /// The name of its buffer tracing kind.
     pub(super) domain: &'static str,
     pub(super) operation: String,
 }
 
 impl SdkName {
+    /// Looks the operation up by name, since a stored trace has its own numbers.
     pub(crate) fn of(operation: &Operation) -> Self {
         let name = &*operation.name;
-        let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
-        let domain = match operation.kind {
-            Kind::Hsa if starts(&["hsa_amd_"]) => "HSA_AMD_EXT_API",
-            Kind::Hsa if starts(&["hsa_ext_image", "hsa_ext_sampler"]) => "HSA_IMAGE_EXT_API",
-            Kind::Hsa if starts(&["hsa_ext_program"]) => "HSA_FINALIZE_EXT_API",
-            Kind::Hsa => "HSA_CORE_API",
-            Kind::Hip if starts(&["__hip"]) => "HIP_COMPILER_API_EXT",
-            Kind::Hip => "HIP_RUNTIME_API_EXT",
-            Kind::Marker => "MARKER_CORE_RANGE_API",
-            kind => statistics_name(kind),
-        };
-        let operation = match (operation.kind, operation.shape) {
-            (Kind::Marker, Shape::Instant) => "roctxMarkA".to_owned(),
-            (Kind::Marker, Shape::Span) => "roctxThreadRangeA".to_owned(),
-            (Kind::Marker, _) => "roctxProcessRangeA".to_owned(),
-            (Kind::Kernel, _) => "KERNEL_DISPATCH_COMPLETE".to_owned(),
-            (Kind::Copy, _) => format!("MEMORY_{}", name.to_uppercase()),
-            (Kind::Memory, _) => name.to_uppercase().replacen("MEMORY", domain, 1),
-            (Kind::Hsa | Kind::Hip | Kind::Ompt, _) => name.to_owned(),
-        };
-        Self { domain, operation }
+        if let Some(family) = family_of(operation) {
+            return Self { domain: domain_of(family), operation: name.to_owned() };
+        }
+        for kind in &TRACING_KINDS {
+            // Of a kernel's two operations, a buffer has the last.
+            if let Some(number) = kind.stored_as.iter().rposition(|&stored| stored == name) {
+                let operations = &SDK_NUMBERING.0[kind.buffer as usize].operations;
+                return Self { domain: kind.name, operation: operations[number].clone() };
+            }
+        }
+        Self { domain: operation.kind.info().sdk_domain, operation: name.to_owned() }
     }
 }
 
-/// What a row of a trace or of statistics is called.
+/// Returns the family of a call. A function that only a newer release knows gets its API's first.
+fn family_of(operation: &Operation) -> Option<&'static Family> {
+    let families = || Family::all().iter().filter(|family| family.kind == operation.kind);
+    let own = families().find(|family| family.names().any(|name| name == operation.name));
+    own.or_else(|| families().next())
+}
+
+/// Returns the buffer tracing kind under which rocprofv3 lists a family's calls. That is the form
+/// whose records have arguments, if the SDK has one.
+fn domain_of(family: &Family) -> &'static str {
+    let plain = TRACING_KINDS.iter().find(|kind| kind.name == family.sdk_kind);
+    let last_form = |plain: &TracingKind| {
+        TRACING_KINDS.iter().rfind(|kind| kind.operations == plain.operations)
+    };
+    plain.and_then(last_form).map_or(family.sdk_kind, |kind| kind.name)
+}
+
+/// Returns the name of an entry's row in a trace file and in the statistics.
 pub(super) fn row_name<'a>(entry: &Entry<'a>) -> Cow<'a, str> {
     match entry.kind() {
         Kind::Copy | Kind::Memory => entry.plan.sdk.operation.as_str().into(),
@@ -60,54 +58,69 @@ pub(super) fn row_name<'a>(entry: &Entry<'a>) -> Cow<'a, str> {
     }
 }
 
-pub(super) fn statistics_name(kind: Kind) -> &'static str {
-    match kind {
-        Kind::Hsa => "HSA_API",
-        Kind::Hip => "HIP_API",
-        Kind::Kernel => "KERNEL_DISPATCH",
-        Kind::Copy => "MEMORY_COPY",
-        Kind::Memory => "MEMORY_ALLOCATION",
-        Kind::Ompt => "OMPT",
-        Kind::Marker => "MARKER_API",
-    }
+/// The numbers of a buffer tracing kind and of one of its operations.
+#[derive(Clone, Copy, Default)]
+pub(super) struct SdkNumber {
+    pub(super) kind: u64,
+    pub(super) operation: u64,
 }
 
-/// The kinds of buffer and their operations, each at the index that is its number.
+/// A buffer tracing kind, with each of its operations at the index that is its number.
 #[derive(Clone)]
-pub(super) struct Numbering(pub(super) Vec<(String, Vec<String>)>);
-
-fn family(wanted: &str) -> Vec<String> {
-    let mut names = Vec::new();
-    for mut row in rocprof_sdk_sys::OPERATIONS.lines().map(|line| line.split('\t')) {
-        if row.next() == Some(wanted)
-            && let Some((Ok(number), name)) = row.next().map(str::parse::<usize>).zip(row.next())
-        {
-            names.resize(names.len().max(number + 1), String::new());
-            names[number] = name.to_owned();
-        }
-    }
-    names
+pub(super) struct BufferKind {
+    pub(super) kind: &'static str,
+    pub(super) operations: Vec<String>,
 }
+
+/// Holds each buffer tracing kind at the index that is its number.
+#[derive(Clone)]
+pub(super) struct Numbering(pub(super) Vec<BufferKind>);
 
 impl Numbering {
     pub(super) fn of_sdk() -> Self {
-        let with_operations = |kind: String| {
-            let known = FAMILIES.iter().find(|(name, _)| *name == kind);
-            (kind, known.map(|(_, name)| family(name)).unwrap_or_default())
-        };
-        Self(family("buffer_tracing_kind").into_iter().map(with_operations).collect())
+        SDK_NUMBERING.clone()
     }
 
-    /// The kind's number and the operation's. One that the SDK lacks is added.
-    pub(super) fn number(&mut self, name: &SdkName) -> [u64; 2] {
-        let kind = self.0.iter().position(|(kind, _)| kind == name.domain).unwrap_or(0);
-        let operations = &mut self.0[kind].1;
+    /// Reads the SDK's tables. It lists the operations of the kinds that a trace can have.
+    fn read() -> Self {
+        let names: Vec<Name> = Name::all().collect();
+        let values = |enumeration: &str| {
+            let mut values = Vec::new();
+            for name in names.iter().filter(|name| name.enumeration == enumeration) {
+                values.resize(values.len().max(name.number as usize + 1), "");
+                values[name.number as usize] = name.name;
+            }
+            values
+        };
+        let is_stored = |kind: &&TracingKind| {
+            !kind.stored_as.is_empty()
+                || Family::all().iter().any(|family| domain_of(family) == kind.name)
+                || Kind::ALL.iter().any(|ours| ours.info().sdk_domain == kind.name)
+        };
+        let with_operations = |name| {
+            let kind = TRACING_KINDS.iter().find(|kind| kind.name == name).filter(is_stored);
+            let operations = kind.map(|kind| values(kind.operations)).unwrap_or_default();
+            BufferKind {
+                kind: name,
+                operations: operations.into_iter().map(String::from).collect(),
+            }
+        };
+        Self(values("buffer_tracing_kind").into_iter().map(with_operations).collect())
+    }
+
+    /// Returns the numbers for a name. A kind or an operation that the SDK lacks gets the next.
+    pub(super) fn number(&mut self, name: &SdkName) -> SdkNumber {
+        let kind = self.0.iter().position(|known| known.kind == name.domain).unwrap_or_else(|| {
+            self.0.push(BufferKind { kind: name.domain, operations: Vec::new() });
+            self.0.len() - 1
+        });
+        let operations = &mut self.0[kind].operations;
         let known = operations.iter().position(|operation| *operation == name.operation);
         let operation = known.unwrap_or_else(|| {
             operations.push(name.operation.clone());
             operations.len() - 1
         });
-        [kind as u64, operation as u64]
+        SdkNumber { kind: kind as u64, operation: operation as u64 }
     }
 }
 
@@ -121,10 +134,14 @@ mod tests {
         let (mut numbering, schema) = (Numbering::of_sdk(), Schema::current());
         let mut number = |name: &str| {
             let operation = schema.operations.iter().find(|operation| operation.name == name);
-            numbering.number(&SdkName::of(operation.unwrap()))
+            let SdkNumber { kind, operation } = numbering.number(&SdkName::of(operation.unwrap()));
+            [kind, operation]
         };
         assert_eq!(number("hsa_memory_free"), [1, 34]);
         assert_eq!(number("hsa_amd_memory_fill"), [2, 24]);
+        assert_eq!(number("hsa_ext_sampler_create")[0], 3);
+        assert_eq!(number("hipApiName"), [21, 0]);
+        assert_eq!(number("__hipPopCallConfiguration"), [22, 0]);
         assert_eq!(number("copy_device_to_host"), [10, 3]);
         assert_eq!(number("kernel_dispatch"), [11, 2]);
         assert_eq!(number("memory_vmem_free"), [16, 4]);

@@ -1,6 +1,6 @@
 //! The tables of `rocprofv3 --summary`.
 
-use super::names::{row_name, statistics_name};
+use super::names::row_name;
 use crate::walk::stats::{Moments, Stats};
 use crate::{Error, Export};
 use std::cmp::Reverse;
@@ -35,7 +35,7 @@ pub fn write(export: &mut Export, tables: &Tables, mut output: impl Write) -> Re
     }
     let (mut rows, mut domains) = (Vec::new(), Vec::new());
     for (kind, table) in stats.tables() {
-        let domain = statistics_name(kind);
+        let domain = kind.info().sdk_domain;
         domains.push(domain);
         let named = table.rows(&trace.texts);
         rows.extend(named.map(|(name, moments)| Row { name: on_one_line(&name), domain, moments }));

@@ -124,7 +124,7 @@ fn plan(operation: &Operation, keys: &mut FxHashMap<String, usize>, first_key: u
         (*keys.entry(field.name.to_string()).or_insert(next), field.clone())
     };
     // A call's `stream` or `agent` is a handle, and not our number for it.
-    let is_call = matches!(operation.kind, Kind::Hip | Kind::Hsa);
+    let is_call = operation.kind.api().is_some();
     let fact = |index: usize| operation.field(Fact::NAMES[index]).filter(|_| !is_call).cloned();
     let facts = std::array::from_fn(fact);
     let fields = operation.fields.iter().filter(|field| field.r#type != FieldType::Name);

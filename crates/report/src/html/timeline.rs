@@ -17,8 +17,7 @@ fn look(sort: Sort) -> (&'static str, Paint) {
     match sort {
         Sort::Kernels => ("kernels", Paint::Kernel),
         Sort::Copies => ("copies", Paint::Copy),
-        Sort::HipCalls => ("HIP calls", Paint::Call),
-        Sort::HsaCalls => ("HSA calls", Paint::Call),
+        Sort::Calls(api) => (api.info().heading, Paint::Call),
         Sort::Regions => ("threads in regions", Paint::Work),
         Sort::Barriers => ("in barriers", Paint::Wait),
         Sort::Locks => ("waiting for locks", Paint::Wait),

@@ -209,7 +209,7 @@ impl Records<'_> {
                     ("stream_id", self.refer(Subject::Stream, 0)?),
                 ],
             ),
-            Kind::Hsa | Kind::Hip | Kind::Ompt | Kind::Marker => {
+            _ => {
                 self.add_arguments(entry, event)?;
                 let name = self.rows.string(match (entry.kind(), entry.shape()) {
                     (Kind::Marker, Shape::Instant) => entry.plan.sdk.domain,
@@ -229,7 +229,7 @@ impl Records<'_> {
         let (mut position, mut outcome) = (0, Ok(0));
         entry.for_each_field(|key, value| {
             // A call's result is no argument of its function, and readers go by the position.
-            let is_result = entry.kind() == Kind::Hip && key.name == "result";
+            let is_result = key.name == "result" && entry.kind().api().is_some();
             self.text.clear();
             value.append_to(&mut self.text);
             let cells = [
