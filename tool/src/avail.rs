@@ -4,8 +4,8 @@ use crate::launch::request::Request;
 use clap::{Args, ValueHint};
 use regex_lite::{Regex, RegexBuilder};
 use rocprof_counters::aqlprofile::{Agent, best_known, gpu_of};
-use rocprof_counters::{Column, Definition, Definitions, Gpu, Group, Meaning, variables};
-use rocprof_settings::Variables;
+use rocprof_counters::{Column, Definition, Definitions, Gpu, Group, Meaning};
+use rocprof_settings::{Variables, vars};
 use rocprof_summary::printable;
 use rocprof_topology::Node;
 use std::io::{self, Write};
@@ -137,7 +137,7 @@ fn row(definition: &Definition, gpu: &Gpu, all: &Definitions, shows_formula: boo
 pub fn run(arguments: Arguments) -> crate::Outcome {
     let mut environment = Request::default();
     if let Some(file) = &arguments.extra_counters {
-        environment.changes.insert(variables::EXTRA, Some(file.into()));
+        environment.set(vars::EXTRA_COUNTERS.name, file);
     }
     let (out, nodes) = (&mut io::stdout().lock(), Node::gpus_of_hsa(|name| environment.raw(name)));
     let mut gpus: Vec<Gpu> = nodes.iter().map(|node| best_known(gpu_of(node))).collect();

@@ -5,6 +5,7 @@ use clap::{Arg, ArgAction, Args, Command, Subcommand};
 use clap_complete::Shell;
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, bold, roman};
+use rocprof_settings::{Reader, vars};
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -28,7 +29,7 @@ const EXAMPLES: [(&str, &str); 5] = [
     ),
     ("Where the time went, in all ranks", "rocprof-rs summary out"),
 ];
-const SECTIONS: [(&str, &str); 3] = [
+const SECTIONS: [(&str, &str); 2] = [
     (
         "FILE NAMES",
         "-d and -o take %hostname%, %pid%, %rank%, %size%, %job%, %tag%, %argv%, %launch_time%, \
@@ -36,16 +37,14 @@ const SECTIONS: [(&str, &str); 3] = [
          gets a numbered backup, and a peer's keeps its name.",
     ),
     (
-        "ENVIRONMENT",
-        "The variable in brackets after a flag does the same as the flag, which outranks it.",
-    ),
-    (
         "EXIT STATUS",
         "The program's own, or its signal. 2 for a bad command line, 126 or 127 if the program \
          cannot be run, and 125 if the trace cannot be set up or --strict finds it incomplete.",
     ),
 ];
+const ENVIRONMENT: &str = "The variable in brackets after a flag does the same as the flag. If both are given, the flag wins.";
 
+/// Returns the whole interface: the launcher's flags and the subcommands.
 pub fn interface() -> Command {
     let examples = EXAMPLES.map(|(what, line)| format!("\n  # {what}\n  {line}"));
     let help = Arg::new("help").short('h').long("help").action(ArgAction::HelpShort);
@@ -132,6 +131,13 @@ fn main_page(manual: Man) -> io::Result<Vec<u8>> {
     let mut rest = Roff::new();
     for (title, text) in SECTIONS {
         rest.control("SH", [title]).text([roman(text)]);
+    }
+    rest.control("SH", ["ENVIRONMENT"]).text([roman(ENVIRONMENT)]);
+    for setting in vars::TABLE.iter().filter(|setting| setting.reader != Reader::Internal) {
+        let default = setting.default.map(|text| format!(" [default: {text}]")).unwrap_or_default();
+        rest.control("TP", [])
+            .text([bold(setting.name)])
+            .text([roman(setting.help), roman(default)]);
     }
     rest.control("SH", ["EXAMPLES"]);
     for (what, line) in EXAMPLES {

@@ -1,7 +1,7 @@
 //! Counts what the environment asks for, and stores the raw values in the trace.
 
 use rocprof_core::{Context, Pending, Thread, lose};
-use rocprof_counters::{Group, Plan, Request, Rotation};
+use rocprof_counters::{Group, PassPlan, Request, Rotation};
 use rocprof_os::{lock, warn};
 use rocprof_record::Loss;
 use rocprof_record::definition::{CounterGroup, Counts};
@@ -99,7 +99,7 @@ impl Tracer {
             return None;
         }
         let facts: Vec<_> = devices.iter().map(|device| device.facts().clone()).collect();
-        let plan = Plan::new(&self.request.lists, &facts, &environment);
+        let plan = PassPlan::new(&self.request.lists, &facts, &environment);
         plan.errors
             .into_iter()
             .for_each(|error| state.remark(true, format!("not counted: {error}")));
@@ -109,7 +109,7 @@ impl Tracer {
             state.remark(is_gap, remark);
         }
         for (pass, number) in plan.passes.into_iter().zip(1..) {
-            if matches!(self.request.turns, Rotation::Pass(only) if only.get() != number) {
+            if matches!(self.request.rotation, Rotation::Pass(only) if only.get() != number) {
                 continue;
             }
             for ((gpu, device), group) in state.gpus.iter().zip(&devices).zip(pass) {
@@ -148,7 +148,7 @@ impl CounterClient for Tracer {
         }
         let mut state = lock(&self.state);
         let GpuGroups { orders, dispatches } = state.rota(gpu)?;
-        let (key, interval) = match self.request.turns {
+        let (key, interval) = match self.request.rotation {
             Rotation::ByKernel(interval) if orders.len() > 1 => (kernel_id as u32, interval),
             Rotation::ByDevice(interval) if orders.len() > 1 => (0, interval),
             _ => return orders.first().copied(),

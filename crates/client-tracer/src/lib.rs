@@ -42,7 +42,7 @@ pub struct Settings {
     /// Whether the settings select every kernel and every stream capture, at all times.
     pub is_unfiltered: bool,
     /// A value of the command's `--kernel-names`.
-    pub kernel_names: &'static str,
+    pub kernel_names: rocprof_settings::KernelNames,
     pub prints_summary: bool,
     /// Where this library is, to find the command beside it.
     pub library: PathBuf,

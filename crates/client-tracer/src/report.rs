@@ -7,7 +7,7 @@ use crate::{Retention, Settings, TRACER};
 use command::Finish;
 use rocprof_os::PerProcess;
 use rocprof_os::{lock, warn};
-use rocprof_settings::{Job, environment, is_exported_unasked, quoted};
+use rocprof_settings::{Job, Keyword, environment, is_exported_unasked, quoted};
 use rocprof_summary::{Summary, printable};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
@@ -65,7 +65,7 @@ pub fn report() {
     let wants_detail = speaks && closed.summary.lacks_detail();
     let summarizes = wants_detail && closed.is_whole && closed.records <= MAX_RECORDS_SUMMARIZED;
 
-    let mut flags = vec!["--kernel-names", settings.kernel_names];
+    let mut flags = vec!["--kernel-names", settings.kernel_names.name()];
     flags.extend(summarizes.then_some("--summary"));
     flags.extend(export_timeout.map(|_| "--export"));
     let program = command::find(&settings.library);

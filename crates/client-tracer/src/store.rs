@@ -95,7 +95,8 @@ impl FileStore {
             Err(error) => {
                 let directory = directory.display();
                 warn(format_args!(
-                    "cannot write a trace in {directory} (ROCPROF_OUTPUT_PATH): {error}"
+                    "cannot write a trace in {directory} ({}): {error}",
+                    rocprof_settings::vars::OUTPUT_PATH
                 ));
                 let (metadata, bytes) = (self.metadata.clone(), self.settings.backlog_bytes);
                 self.output.get_or_init(|| Output::new(metadata, Err(error), bytes));

@@ -1,7 +1,7 @@
 //! One counter as a user names it: `SQ_WAVES`, `TA_TA_BUSY[11]:device=0` or `SQ:4`.
 
 use crate::expression::Reference;
-use crate::{Error, Origin, excerpt};
+use crate::{Error, InputLocation, excerpt};
 use std::fmt::{self, Display};
 
 const MAX_CHOICES: usize = 8192;
@@ -11,11 +11,11 @@ pub struct Choice {
     pub(crate) reference: Reference,
     /// Among the GPUs that HSA shows the program, from 0. `None` is all.
     pub device: Option<usize>,
-    pub origin: Origin,
+    pub origin: InputLocation,
 }
 
 impl Choice {
-    pub fn parse(word: &str, origin: &Origin) -> Result<Self, Error> {
+    pub fn parse(word: &str, origin: &InputLocation) -> Result<Self, Error> {
         const DEVICE: &str = ":device=";
         let bad =
             |cause: &str| origin.error(format_args!("bad counter {:?}: {cause}", excerpt(word)));
@@ -35,14 +35,14 @@ impl Choice {
     }
 
     /// Those of a list with blanks, commas or semicolons, and perhaps quotes.
-    pub fn parse_list(list: &str, origin: &Origin) -> Result<Vec<Self>, Error> {
+    pub fn parse_list(list: &str, origin: &InputLocation) -> Result<Vec<Self>, Error> {
         let list = list.replace(['"', '\''], " ");
         Self::check_count(rocprof_settings::items(&list).take(MAX_CHOICES + 1).count(), origin)?;
         rocprof_settings::items(&list).map(|word| Self::parse(word, origin)).collect()
     }
 
     /// Fails if that is more counters than one request may have.
-    pub fn check_count(count: usize, origin: &Origin) -> Result<(), Error> {
+    pub fn check_count(count: usize, origin: &InputLocation) -> Result<(), Error> {
         match count > MAX_CHOICES {
             true => Err(origin.error(format_args!("more than {MAX_CHOICES} counters"))),
             false => Ok(()),

@@ -5,7 +5,7 @@
 
 use crate::expression::{Operator, Reduction, Selection};
 use crate::formula::{Formula, Instances, Over, Samples};
-use crate::{Counter, Dimension, Error, Shape};
+use crate::{Dimension, Error, HardwareCounter, Shape};
 use std::ops::Range;
 
 const MAX_CELLS: usize = 1 << 22;
@@ -96,7 +96,7 @@ impl Evaluator {
     pub(crate) fn add_column(
         &mut self,
         formula: &Formula,
-        counters: &[Counter],
+        counters: &[HardwareCounter],
     ) -> Result<(), Error> {
         self.compile(formula, counters).map(|values| self.columns.push(values))
     }
@@ -111,7 +111,11 @@ impl Evaluator {
         Ok(values)
     }
 
-    fn compile(&mut self, formula: &Formula, counters: &[Counter]) -> Result<Values, Error> {
+    fn compile(
+        &mut self,
+        formula: &Formula,
+        counters: &[HardwareCounter],
+    ) -> Result<Values, Error> {
         match formula {
             Formula::Number(number) => {
                 self.step(Shape::default(), None).inspect(|at| self.cells[at.first] = *number)
@@ -138,16 +142,17 @@ impl Evaluator {
 
     /// After passes are joined, the instances of one event may be in several counters.
     #[inline(never)]
-    fn load(&mut self, samples: &Samples, counters: &[Counter]) -> Result<Values, Error> {
+    fn load(&mut self, samples: &Samples, counters: &[HardwareCounter]) -> Result<Values, Error> {
         let starts = counters.iter().scan(0, |next, counter| {
             Some((std::mem::replace(next, *next + counter.shape.value_count()), counter))
         });
         let stored: Vec<_> = starts.filter(|(_, counter)| counter.counts(samples)).collect();
         let (_, any) = stored.first().ok_or_else(|| format!("{} was not counted", samples.name))?;
         let shape = any.shape_of(samples)?;
-        let position = |place: crate::Place| {
-            let find =
-                |(first, counter): &(usize, &Counter)| Some(first + counter.shape.position(place)?);
+        let position = |place: crate::Coordinates| {
+            let find = |(first, counter): &(usize, &HardwareCounter)| {
+                Some(first + counter.shape.position(place)?)
+            };
             let instance = place[Dimension::Instance as usize];
             (stored.iter().find_map(find))
                 .ok_or_else(|| format!("{}[{instance}] was not counted", samples.name))

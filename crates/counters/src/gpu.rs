@@ -40,7 +40,7 @@ impl Dimension {
 }
 
 /// An index for each [`Dimension`], zero where a value has none.
-pub type Place = [u8; Dimension::NAMES.len()];
+pub type Coordinates = [u8; Dimension::NAMES.len()];
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Axis {
@@ -67,9 +67,9 @@ impl Shape {
     }
 
     /// In the order of the values.
-    pub fn places(&self) -> impl Iterator<Item = Place> {
+    pub fn places(&self) -> impl Iterator<Item = Coordinates> {
         (0..self.value_count()).map(|mut position| {
-            let mut place = Place::default();
+            let mut place = Coordinates::default();
             for Axis { dimension, indices } in self.0.iter().rev() {
                 place[*dimension as usize] = indices[position % indices.len()];
                 position /= indices.len();
@@ -79,7 +79,7 @@ impl Shape {
     }
 
     /// It ignores the place's other dimensions.
-    pub fn position(&self, place: Place) -> Option<usize> {
+    pub fn position(&self, place: Coordinates) -> Option<usize> {
         self.0.iter().try_fold(0, |position, Axis { dimension, indices }| {
             let index = indices.binary_search(&place[*dimension as usize]).ok()?;
             Some(position * indices.len() + index)

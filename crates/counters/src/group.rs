@@ -2,7 +2,7 @@
 
 use crate::formula::{Instances, Samples, resolve};
 use crate::{Accumulation, Choice, Definition, Definitions, Dimension, Error, Evaluator};
-use crate::{Gpu, Meaning, Origin, Shape};
+use crate::{Gpu, InputLocation, Meaning, Shape};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ const MAX_SAMPLES: usize = 1 << 14;
 
 /// One event, in some or all of its block's instances.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Counter {
+pub struct HardwareCounter {
     pub name: String,
     pub block: String,
     pub event: u32,
@@ -39,7 +39,7 @@ pub struct Group {
     /// As in [`Gpu`].
     pub properties: BTreeMap<String, u64>,
     /// A dispatch's raw values are those of each in turn.
-    pub counters: Vec<Counter>,
+    pub counters: Vec<HardwareCounter>,
     pub columns: Vec<Column>,
     /// All that the columns refer to.
     pub definitions: Vec<Definition>,
@@ -50,7 +50,7 @@ pub struct Group {
 #[serde(rename_all = "snake_case")]
 enum Line {
     Group { architecture: String, pass: u32, properties: BTreeMap<String, u64>, lines: usize },
-    Counter(Counter),
+    Counter(HardwareCounter),
     Column(Column),
     Definition(Definition),
 }
@@ -72,7 +72,7 @@ impl Column {
     }
 }
 
-impl Counter {
+impl HardwareCounter {
     fn of(samples: &Samples, gpu: &Gpu) -> Result<Self, Error> {
         let Samples { name, block, event, accumulation, .. } = samples.clone();
         let found = gpu.blocks.get(&block).ok_or_else(|| {
@@ -135,7 +135,7 @@ impl Group {
                 _ => cause,
             };
             for samples in &resolved.samples {
-                let needed = Counter::of(samples, gpu).map_err(blame)?;
+                let needed = HardwareCounter::of(samples, gpu).map_err(blame)?;
                 match group.counters.iter_mut().find(|counter| counter.counts(samples)) {
                     Some(known) => {
                         let both = known.shape.instances().iter().chain(needed.shape.instances());
@@ -202,10 +202,12 @@ impl Group {
                     return Err(format!("{name} is defined already; choose another name"));
                 }
                 let meaning = Meaning::Derived { expression, takes_totals: true };
-                definitions.add(Definition::new(name, "", meaning, Origin::default())?);
+                definitions.add(Definition::new(name, "", meaning, InputLocation::default())?);
                 Column::named(name)
             }
-            None => Column::of(&Choice::parse(metric.trim(), &Origin::default())?, &definitions),
+            None => {
+                Column::of(&Choice::parse(metric.trim(), &InputLocation::default())?, &definitions)
+            }
         };
         let resolved = resolve(&column.expression, &definitions, &gpu)?;
         (Evaluator::default().add_column(&resolved.formula, &self.counters))
@@ -253,7 +255,8 @@ impl Group {
                 Line::Definition(definition) => group.definitions.push(definition),
             }
         }
-        let is_whole = expected == Some(count) && group.counters.iter().all(Counter::is_sound);
+        let is_whole =
+            expected == Some(count) && group.counters.iter().all(HardwareCounter::is_sound);
         is_whole.then_some(group).ok_or("the description of its counters is incomplete".to_owned())
     }
 }

@@ -30,11 +30,12 @@ pub use choice::Choice;
 pub use definitions::{Definition, Definitions, Meaning};
 pub use evaluator::{ByZero, Evaluator};
 pub use expression::Accumulation;
-pub use gpu::{Axis, Block, Dimension, Gpu, Place, Shape};
-pub use group::{Column, Counter, Group};
-pub use plan::Plan;
-pub use request::{Request, Rotation, Settings, variables};
-pub use text::{MAX_ENTRIES, Origin, excerpt, read_text, with_home};
+pub use gpu::{Axis, Block, Coordinates, Dimension, Gpu, Shape};
+pub use group::{Column, Group, HardwareCounter};
+pub use plan::PassPlan;
+pub use request::{COUNTER_LISTS, CounterSettings, Request, Rotation};
+pub use rocprof_settings::excerpt;
+pub use text::{InputLocation, MAX_ENTRIES, read_text, with_home};
 
 /// One line for the user. It begins with the file and the line, where there are any.
 pub type Error = String;

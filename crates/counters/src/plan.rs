@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 const MAX_PASSES_OF_LIST: usize = 128;
 
 #[derive(Debug, Default)]
-pub struct Plan {
+pub struct PassPlan {
     /// By pass, and then by GPU. `None` where a GPU has nothing to count.
     pub passes: Vec<Vec<Option<Group>>>,
     /// A line for each counter that no GPU will count.
@@ -19,7 +19,7 @@ pub struct Plan {
     pub warnings: Vec<String>,
 }
 
-impl Plan {
+impl PassPlan {
     /// A list is split only if it must be, and lists are never merged.
     pub fn new(lists: &[Vec<Choice>], gpus: &[Gpu], variables: &impl Variables) -> Self {
         let mut loaded = BTreeMap::new();

@@ -2,7 +2,7 @@
 //! comment or an `#include`, and there is no root.
 
 use crate::text::MAX_FILE_BYTES;
-use crate::{Error, Origin, read_text};
+use crate::{Error, InputLocation, read_text};
 use std::path::Path;
 
 const MAX_INCLUDES: usize = 16;
@@ -19,7 +19,7 @@ pub struct Tag {
     /// The name of the outermost element around it, if there is one.
     pub scope: Option<String>,
     attributes: Vec<(String, String)>,
-    pub origin: Origin,
+    pub origin: InputLocation,
 }
 
 impl Tag {
@@ -60,11 +60,11 @@ struct Reader {
 struct Cursor<'a> {
     rest: &'a str,
     line: usize,
-    file: Origin,
+    file: InputLocation,
 }
 
 impl<'a> Cursor<'a> {
-    fn origin(&self) -> Origin {
+    fn origin(&self) -> InputLocation {
         self.file.at(self.line)
     }
 
@@ -114,7 +114,7 @@ impl<'a> Cursor<'a> {
 
 impl Reader {
     fn scan(&mut self, text: &str, path: &Path) -> Result<(), Error> {
-        let mut cursor = Cursor { rest: text, line: 1, file: Origin::new(path.display()) };
+        let mut cursor = Cursor { rest: text, line: 1, file: InputLocation::new(path.display()) };
         self.bytes += text.len();
         if self.includes > 0 && self.bytes > MAX_FILE_BYTES {
             let limit = MAX_FILE_BYTES >> 20;

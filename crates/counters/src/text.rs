@@ -10,17 +10,16 @@ use std::sync::Arc;
 pub(crate) const MAX_FILE_BYTES: usize = 8 << 20;
 /// How many settings, lines, or keys and values of jobs a file may have.
 pub const MAX_ENTRIES: usize = 1 << 14;
-const MAX_EXCERPT_CHARS: usize = 80;
 
 /// Where something was written: a line of a file, or a flag or a variable.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Origin {
+pub struct InputLocation {
     source: Arc<str>,
     /// From 1; zero for none.
     line: usize,
 }
 
-impl Origin {
+impl InputLocation {
     pub fn new(source: impl Display) -> Self {
         Self { source: source.to_string().into(), line: 0 }
     }
@@ -34,7 +33,7 @@ impl Origin {
     }
 }
 
-impl Display for Origin {
+impl Display for InputLocation {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         match self.line {
             0 => write!(formatter, "{}", self.source),
@@ -47,7 +46,7 @@ impl Display for Origin {
 pub fn read_text(path: &Path) -> Result<String, Error> {
     let mut bytes = Vec::new();
     let read = |file: std::fs::File| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes);
-    let origin = Origin::new(path.display());
+    let origin = InputLocation::new(path.display());
     if std::fs::File::open(path).and_then(read).map_err(|error| origin.error(error))?
         > MAX_FILE_BYTES
     {
@@ -67,14 +66,6 @@ pub fn read_text(path: &Path) -> Result<String, Error> {
         return Err(origin.at(line).error("it has a zero byte; save it as UTF-8 text"));
     }
     Ok(text)
-}
-
-/// Returns as much of a user's text as a message should repeat.
-pub fn excerpt(text: &str) -> String {
-    match text.char_indices().nth(MAX_EXCERPT_CHARS) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.to_owned(),
-    }
 }
 
 /// Puts the home directory for the `~` that a path begins with, as a shell would have.

@@ -3,8 +3,9 @@
 //! No scalar is converted, so `007` and `1.10` stay as they are. An alias shares its anchor's
 //! nodes, and counts towards the limits with all that it stands for.
 
-use crate::text::{MAX_FILE_BYTES, excerpt};
-use crate::{Error, Origin};
+use crate::excerpt;
+use crate::text::MAX_FILE_BYTES;
+use crate::{Error, InputLocation};
 use regex_lite::{Captures, Regex};
 use saphyr_parser::{Event, Parser, ScalarStyle};
 use std::collections::{BTreeMap, BTreeSet};
@@ -63,7 +64,7 @@ impl Node {
     /// `spelling` gives equal texts for keys that mean the same.
     pub fn refuse_repeated_keys(
         &self,
-        file: &Origin,
+        file: &InputLocation,
         spelling: fn(&str) -> String,
     ) -> Result<(), Error> {
         let mut lines = BTreeMap::new();
@@ -78,7 +79,7 @@ impl Node {
 
     /// Replaces each `<<` with the entries that it refers to. The mapping's own keys win, and then
     /// those of the earlier source.
-    fn merge(&mut self, file: &Origin) -> Result<(), Error> {
+    fn merge(&mut self, file: &InputLocation) -> Result<(), Error> {
         if self.get(MERGE_KEY).is_none() {
             return Ok(());
         }
@@ -102,7 +103,7 @@ impl Node {
     }
 }
 
-pub fn parse(text: &str, file: &Origin) -> Result<Rc<Node>, Error> {
+pub fn parse(text: &str, file: &InputLocation) -> Result<Rc<Node>, Error> {
     refuse_too_many_separators(text, file)?;
     // The nodes that have begun and not ended, each with its anchor's number.
     let (mut open, mut anchors) = (Vec::<(Node, usize)>::new(), BTreeMap::<usize, Rc<Node>>::new());
@@ -172,7 +173,7 @@ pub fn parse(text: &str, file: &Origin) -> Result<Rc<Node>, Error> {
 }
 
 /// JSON is a subset of YAML, except that it writes a character beyond U+FFFF as two escapes.
-pub fn parse_json(text: &str, file: &Origin) -> Result<Rc<Node>, Error> {
+pub fn parse_json(text: &str, file: &InputLocation) -> Result<Rc<Node>, Error> {
     // YAML would read much that is not JSON, such as a missing comma, as something else.
     if let Err(error) = serde_json::from_str::<serde::de::IgnoredAny>(text) {
         let cause = error.to_string();
@@ -193,7 +194,7 @@ pub fn parse_json(text: &str, file: &Origin) -> Result<Rc<Node>, Error> {
 }
 
 /// The parser holds all of a bracketed list in memory before it gives us the first value to count.
-fn refuse_too_many_separators(text: &str, file: &Origin) -> Result<(), Error> {
+fn refuse_too_many_separators(text: &str, file: &InputLocation) -> Result<(), Error> {
     let mut separators =
         text.bytes().enumerate().filter(|(_, byte)| b",:?[{&*!\"'#".contains(byte));
     match separators.nth(MAX_SEPARATORS) {

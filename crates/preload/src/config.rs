@@ -1,27 +1,24 @@
-//! The `ROCPROF_*` variables. A bad value gets one line, and the default takes its place.
+//! The library's configuration, read from the settings once at its start.
+//!
+//! A bad value gets one warning, and the default takes its place.
 
 mod counters;
 mod rocprofv3;
 
-use rocprof_client_tracer::KernelFilter;
-use rocprof_client_tracer::{Export, Retention};
+use rocprof_client_tracer::{Export, KernelFilter, Retention};
 use rocprof_core::WhenFull;
 use rocprof_record::{Kind, Op};
-use rocprof_settings::{KERNEL_NAMES, Schedule, Variables, items, kernel_names, truth};
-use std::ops::RangeInclusive;
+use rocprof_settings::{KernelNames, LogLevel, RingPolicy, Schedule, Setting, Variables};
+use rocprof_settings::{kernel_names, vars};
+use rocprofv3::Switches;
 use std::path::PathBuf;
-use tracing::Level;
 use wildmatch::WildMatch;
 
-const KIB: u64 = 1 << 10;
-/// A half must hold the longest text.
-const RING_BYTES: RangeInclusive<u64> = 64 * KIB..=1 << 30;
-const MAX_BYTES: RangeInclusive<u64> = 64 * KIB..=u64::MAX;
-const LAST_BYTES: RangeInclusive<u64> = 1 << 20..=u64::MAX;
-const BACKLOG_BYTES: RangeInclusive<u64> = 1 << 20..=u64::MAX;
-
+/// Holds the settings in the form that the core, the sources and the tracer take.
 pub(crate) struct Config {
+    /// The kinds that were chosen, even those whose every operation a pattern leaves out.
     pub(crate) kinds: Vec<Kind>,
+    /// The operations to trace.
     pub(crate) ops: Vec<Op>,
     pub(crate) directory: Option<PathBuf>,
     pub(crate) retention: Retention,
@@ -31,74 +28,60 @@ pub(crate) struct Config {
     pub(crate) schedule: Option<Schedule>,
     pub(crate) kernel_filter: KernelFilter,
     pub(crate) counters: Option<rocprof_counters::Request>,
-    /// The names of the ranges to which tracing is confined.
+    /// The names of the ranges under which work is recorded. If it is empty, all work is.
     pub(crate) ranges: String,
     pub(crate) stores_hip_arguments: bool,
     /// Whether kernels are traced through ROCr's intercept queues even though nothing counts.
     pub(crate) intercepts_queues: bool,
-    /// A value of the command's `--kernel-names`.
-    pub(crate) kernel_names: &'static str,
+    pub(crate) kernel_names: KernelNames,
     pub(crate) ring_bytes: usize,
     pub(crate) when_full: WhenFull,
-    /// `None` is off.
-    pub(crate) log_level: Option<Level>,
+    pub(crate) log_level: LogLevel,
 }
 
-struct Reader<V> {
+/// Reads settings, and collects the warnings about bad values.
+struct ConfigReader<V> {
     variables: V,
-    complaints: Vec<String>,
+    warnings: Vec<String>,
 }
 
 impl Config {
-    /// Also returns a line for each bad value.
+    /// Returns the configuration, and a warning for each bad value.
     pub(crate) fn read(variables: impl Variables) -> (Self, Vec<String>) {
-        let mut reader = Reader { variables, complaints: Vec::new() };
-        let (kinds, ops) = reader.selection();
-        reader.choice("ROCPROF_KERNEL_NAMES", &KERNEL_NAMES.map(|style| (style, ())));
-        reader.check_the_rest();
-        let levels = [
-            ("off", None),
-            ("error", Some(Level::ERROR)),
-            ("warn", Some(Level::WARN)),
-            ("info", Some(Level::INFO)),
-            ("debug", Some(Level::DEBUG)),
-        ];
+        let mut reader = ConfigReader { variables, warnings: Vec::new() };
+        let (named_kinds, switches) = (reader.optional(vars::TRACE), reader.switches());
+        let (kinds, ops) = reader.selection(named_kinds, &switches);
+        // `Job` reads this one, but has nowhere to warn.
+        reader.optional(vars::MPI_RANKS);
+        reader.warn_of_unsupported();
         let mut config = Self {
             counters: None,
             ops,
             kinds,
-            directory: reader.variables.get("ROCPROF_OUTPUT_PATH").map(PathBuf::from),
+            directory: reader.optional(vars::OUTPUT_PATH),
             retention: reader.retention(),
-            backlog_bytes: reader
-                .size("ROCPROF_BACKLOG_SIZE", BACKLOG_BYTES, "1M or more")
-                .unwrap_or(64 << 20),
-            export: reader.export(),
-            starts_paused: ["ROCPROF_START_PAUSED", "ROCPROF_SELECTED_REGIONS"]
-                .map(|name| reader.switch(name))
-                .contains(&Some(true)),
-            schedule: reader.parsed("ROCPROF_COLLECTION_PERIOD"),
+            backlog_bytes: reader.value(vars::BACKLOG_SIZE),
+            export: reader.export(&switches),
+            starts_paused: reader.value(vars::START_PAUSED) | reader.value(vars::SELECTED_REGIONS),
+            schedule: reader.optional(vars::COLLECTION_PERIOD),
             kernel_filter: reader.kernel_filter(),
-            ranges: reader.variables.text("ROCPROF_RANGE").unwrap_or_default(),
-            stores_hip_arguments: reader.switch("ROCPROF_HIP_ARGUMENTS").unwrap_or(true),
-            intercepts_queues: reader.switch("ROCPROF_INTERCEPT_QUEUES").unwrap_or(false),
-            kernel_names: kernel_names(&reader.variables),
-            ring_bytes: reader
-                .size("ROCPROF_RING_SIZE", RING_BYTES, "64K to 1G")
-                .unwrap_or(256 * KIB)
-                .next_multiple_of(KIB) as usize,
-            when_full: reader
-                .choice(
-                    "ROCPROF_RING_POLICY",
-                    &[("lossless", WhenFull::Wait), ("drop", WhenFull::Drop)],
-                )
-                .unwrap_or(WhenFull::Wait),
-            log_level: reader.choice("ROCPROF_LOG", &levels).unwrap_or(Some(Level::WARN)),
+            ranges: reader.optional(vars::RANGE).unwrap_or_default(),
+            stores_hip_arguments: reader.value(vars::HIP_ARGUMENTS),
+            intercepts_queues: reader.value(vars::INTERCEPT_QUEUES),
+            kernel_names: kernel_names(&reader.variables, &mut reader.warnings),
+            ring_bytes: reader.value(vars::RING_SIZE).next_multiple_of(1 << 10) as usize,
+            when_full: match reader.value(vars::RING_POLICY) {
+                RingPolicy::Lossless => WhenFull::Wait,
+                RingPolicy::Drop => WhenFull::Drop,
+            },
+            log_level: reader.value(vars::LOG),
         };
         reader.add_counters(&mut config);
-        (config, reader.complaints)
+        (config, reader.warnings)
     }
 
-    /// Whether a reader may expect a kernel for each launch that no stream capture took.
+    /// Returns whether a reader of the trace may expect a kernel for each launch outside a stream
+    /// capture.
     pub(crate) fn is_unfiltered(&self) -> bool {
         use rocprof_record::HipFunction::*;
         let captures = [
@@ -116,78 +99,36 @@ impl Config {
     }
 }
 
-impl<V: Variables> Reader<V> {
-    /// In lower case. Empty counts as unset.
-    fn text(&self, name: &str) -> Option<String> {
-        Some(self.variables.text(name)?.to_lowercase())
+impl<V: Variables> ConfigReader<V> {
+    #[inline(always)]
+    fn optional<T, D>(&mut self, setting: Setting<T, D>) -> Option<T> {
+        setting.read(&self.variables, &mut self.warnings)
     }
 
-    fn list(&self, name: &str) -> Vec<String> {
-        items(&self.text(name).unwrap_or_default()).map(String::from).collect()
-    }
-
-    fn choice<T: Copy>(&mut self, name: &str, choices: &[(&str, T)]) -> Option<T> {
-        let text = self.text(name)?;
-        let chosen = choices.iter().find(|choice| choice.0 == text).map(|choice| choice.1);
-        if chosen.is_none() {
-            let valid = choices.iter().map(|choice| choice.0).collect::<Vec<_>>().join(", ");
-            self.complaints
-                .push(format!("{name}: unknown value {text:?}; valid values are {valid}"));
-        }
-        chosen
-    }
-
-    fn switch(&mut self, name: &str) -> Option<bool> {
-        truth(&self.text(name)?).or_else(|| self.choice(name, &[("1", true), ("0", false)]))
-    }
-
-    fn size(&mut self, name: &str, valid: RangeInclusive<u64>, in_words: &str) -> Option<u64> {
-        let text = self.text(name)?;
-        let size = parse_size(&text).filter(|size| valid.contains(size));
-        if size.is_none() {
-            let advice = format!("valid values are {in_words}, in bytes or with K, M, G or T");
-            self.complaints.push(format!("{name}: bad size {text:?}; {advice}"));
-        }
-        size
+    #[inline(always)]
+    fn value<T>(&mut self, setting: Setting<T, &'static str>) -> T {
+        setting.read_or_default(&self.variables, &mut self.warnings)
     }
 
     fn retention(&mut self) -> Retention {
-        let cap = self.size("ROCPROF_MAX_SIZE", MAX_BYTES, "64K or more").unwrap_or(4 << 30);
-        let last = self.size("ROCPROF_KEEP_LAST", LAST_BYTES, "1M or more");
-        match (self.switch("ROCPROF_TOTALS_ONLY"), last) {
-            (Some(true), _) => Retention::Totals,
-            (_, Some(bytes)) => Retention::Last { bytes },
-            _ => Retention::Capped { bytes: cap },
+        let (cap, last) = (self.value(vars::MAX_SIZE), self.optional(vars::KEEP_LAST));
+        match (self.value(vars::TOTALS_ONLY), last) {
+            (true, _) => Retention::Totals,
+            (false, Some(bytes)) => Retention::Last { bytes },
+            (false, None) => Retention::Capped { bytes: cap },
         }
     }
 
-    /// `None` if it names none.
-    fn kinds(&mut self) -> Option<Vec<Kind>> {
-        let (known, unknown): (Vec<String>, Vec<String>) =
-            self.list("ROCPROF_TRACE").into_iter().partition(|word| {
-                word == "all" || word == "none" || Kind::ALL.iter().any(|kind| kind.name() == word)
-            });
-        if !unknown.is_empty() {
-            let valid = Kind::ALL.map(Kind::name).join(", ");
-            let unknown = unknown.join(",");
-            self.complaints.push(format!(
-                "ROCPROF_TRACE: unknown kind {unknown:?}; valid kinds are {valid}, all, none"
-            ));
-        }
-        let is_chosen = |kind: &Kind| known.iter().any(|word| word == "all" || word == kind.name());
-        (!known.is_empty()).then(|| Kind::ALL.into_iter().filter(is_chosen).collect())
-    }
-
-    /// An include pattern narrows only the kinds in which it matches something.
-    fn selection(&mut self) -> (Vec<Kind>, Vec<Op>) {
-        let (named, switches) = (self.kinds(), self.switches());
-        let [include, exclude] =
-            ["ROCPROF_INCLUDE", "ROCPROF_EXCLUDE"].map(|name| self.patterns(name));
+    /// Returns the kinds and the operations to trace. An include pattern narrows only the kinds in
+    /// which it matches something.
+    fn selection(&mut self, named: Option<Vec<Kind>>, switches: &Switches) -> (Vec<Kind>, Vec<Op>) {
+        let include = self.optional(vars::INCLUDE).unwrap_or_default();
+        let exclude = self.optional(vars::EXCLUDE).unwrap_or_default();
         let matches = |patterns: &[WildMatch], op: Op| {
             patterns.iter().any(|pattern| pattern.matches(op.name()))
         };
-        // HSA calls are mostly noise, and so are those that the compiler adds.
-        let is_usual = |op, kind: Kind| {
+        // The HIP calls that the compiler adds are mostly noise.
+        let is_on_by_default = |op, kind: Kind| {
             kind.is_traced_by_default()
                 && (!rocprof_source_hip::HipTable::Compiler.has(op) || matches(&include, op))
         };
@@ -195,7 +136,7 @@ impl<V: Variables> Reader<V> {
         for kind in Kind::ALL {
             let is_named = named.as_ref().map(|kinds| kinds.contains(&kind));
             let is_chosen = |&op: &Op| {
-                let by_default = || !switches.replace_default && is_usual(op, kind);
+                let by_default = || !switches.replace_default && is_on_by_default(op, kind);
                 switches.of(op).or(is_named).unwrap_or_else(by_default)
             };
             let is_narrowed =
@@ -204,46 +145,18 @@ impl<V: Variables> Reader<V> {
                 |&op: &Op| (!is_narrowed || matches(&include, op)) && !matches(&exclude, op);
             if Op::of_kind(kind).any(|op| is_chosen(&op)) {
                 kinds.push(kind);
-                Op::of_kind(kind).filter(is_chosen).filter(is_kept).for_each(|op| ops.push(op));
+                ops.extend(Op::of_kind(kind).filter(is_chosen).filter(is_kept));
             }
         }
         (kinds, ops)
     }
-
-    fn patterns(&mut self, name: &str) -> Vec<WildMatch> {
-        let patterns =
-            self.list(name).into_iter().map(|text| WildMatch::new_case_insensitive(&text));
-        let (useful, idle): (Vec<_>, Vec<_>) =
-            patterns.partition(|pattern| Op::events().any(|event| pattern.matches(event.1)));
-        if !idle.is_empty() {
-            let idle = idle.iter().map(WildMatch::pattern).collect::<Vec<_>>().join(",");
-            self.complaints.push(format!(
-                "{name}: {idle:?} matches no operation; valid values are names with * and ?, \
-                 such as hipMemcpy*, hsa_signal_*, omp_mutex_*, roctx_mark, kernel_dispatch, copy_* or memory_*"
-            ));
-        }
-        useful
-    }
-}
-
-/// `64k`, `64kb` and `64kib` are all 65,536.
-fn parse_size(text: &str) -> Option<u64> {
-    let (digits, unit) =
-        text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
-    let unit = unit.trim_start();
-    let unit = unit
-        .strip_suffix("ib")
-        .filter(|unit| !unit.is_empty())
-        .or(unit.strip_suffix('b'))
-        .unwrap_or(unit);
-    let power = ["", "k", "m", "g", "t"].iter().position(|&known| known == unit)?;
-    digits.parse::<u64>().ok()?.checked_mul(KIB.pow(power as u32))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use rocprof_record::HsaFunction;
+    use rocprof_settings::Reader;
 
     fn read(variables: &[(&str, &str)]) -> (Config, Vec<String>) {
         Config::read(|name: &str| {
@@ -262,20 +175,24 @@ mod tests {
     }
 
     #[test]
-    fn sizes_take_units_and_refuse_the_rest() {
-        let good = ["65536", "64k", "64kb", "64 kib"].map(parse_size);
-        assert_eq!(good, [Some(65536); 4]);
-        assert_eq!(["", "k", "-1", "1.5g", "7x", "3ib", "99999999999t"].map(parse_size), [None; 7]);
+    fn it_warns_of_each_bad_value_that_it_reads_and_of_none_that_only_the_command_reads() {
+        // These are checked only when counters are asked for.
+        let is_of_counters = |name: &str| name.contains("COUNTER") || name.contains("_USE_");
+        for row in vars::TABLE.iter().filter(|row| !is_of_counters(row.name)) {
+            let is_refused = (row.check)("(".as_ref()).is_err();
+            let expected = usize::from(is_refused && row.reader == Reader::Library);
+            assert_eq!(read(&[(row.name, "(")]).1.len(), expected, "{}", row.name);
+        }
     }
 
     #[test]
     fn an_include_pattern_narrows_only_its_own_kind() {
-        let (config, complaints) = read(&[
+        let (config, warnings) = read(&[
             ("ROCPROF_TRACE", "hsa,kernel"),
             ("ROCPROF_INCLUDE", "hsa_queue_*e"),
             ("ROCPROF_EXCLUDE", "*_index_*,*inactivate"),
         ]);
         assert_eq!(config.ops, [HsaFunction::hsa_queue_create.op(), Op::KERNEL]);
-        assert!(complaints.is_empty());
+        assert!(warnings.is_empty());
     }
 }

@@ -2,7 +2,8 @@
 
 use crate::names;
 use rocprof_os::{Object, in_each_object, warn};
-use rocprof_settings::{Job, Subject, Variables, environment, expand, keys_in};
+use rocprof_settings::vars::{self, PREFIX};
+use rocprof_settings::{Job, ProcessInfo, Variables, environment, expand, placeholders_in};
 use std::ffi::{CStr, CString, OsStr, OsString, c_char};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
@@ -11,14 +12,11 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-/// A hash of the complaints that a process before us in this run has made.
-const COMPLAINED: &CStr = c"ROCPROF_RS_COMPLAINED";
-/// The start of `ROCPROF_OUTPUT_PATH`, where that is a working directory that only looks as if it
-/// had placeholders.
-const LITERAL_PATH: &CStr = c"ROCPROF_RS_LITERAL_PATH";
+const HSA_TOOLS_LIB: &str = "HSA_TOOLS_LIB";
 
-fn get(name: &CStr) -> Vec<u8> {
-    std::env::var_os(OsStr::from_bytes(name.to_bytes())).unwrap_or_default().into_vec()
+/// Returns a variable's bytes, or none if it is unset.
+fn get(name: &str) -> Vec<u8> {
+    environment(name).unwrap_or_default().into_vec()
 }
 
 unsafe extern "C" {
@@ -37,7 +35,6 @@ fn entries() -> impl Iterator<Item = *mut c_char> {
 /// The environment as it is now. Our own variables come from one pass over it: there are dozens to
 /// look up, few are set, and on a cluster each search would pass hundreds of others.
 pub(crate) fn snapshot() -> impl Variables {
-    const PREFIX: &str = "ROCPROF_";
     // SAFETY: each entry is a C string.
     let ours: Vec<Vec<u8>> = unsafe {
         let candidates =
@@ -55,8 +52,8 @@ pub(crate) fn snapshot() -> impl Variables {
 
 /// Not with `setenv`: a shell's own does not work before its `main`, and libc's may free the list
 /// while another thread reads it. A client may arrive when the program has threads.
-fn set(name: &CStr, value: impl Into<Vec<u8>>) {
-    let start = [name.to_bytes(), b"="].concat();
+fn set(name: &str, value: impl Into<Vec<u8>>) {
+    let start = [name.as_bytes(), b"="].concat();
     let Ok(entry) = CString::new([&start[..], &value.into()].concat()) else { return };
     // SAFETY: each entry is a C string, and the new list is never freed.
     unsafe {
@@ -90,13 +87,13 @@ pub(crate) fn is_privileged() -> bool {
 /// Being linked or opened never starts the tracer; being preloaded does, unless for other tools.
 pub(crate) fn asks_for_tracer(library: &Path) -> bool {
     let is_preloaded = || {
-        let lists = [get(c"LD_PRELOAD"), loader_preload_option()];
+        let lists = [get("LD_PRELOAD"), loader_preload_option()];
         let mut paths = lists.iter().flat_map(|list| list.split(|byte| b" :".contains(byte)));
         let names = names::SDK.map(|name| Some(OsStr::from_bytes(name.to_bytes())));
         let is_ours = |name| name == library.file_name() || names.contains(&name);
         paths.any(|path| is_ours(Path::new(OsStr::from_bytes(path)).file_name()))
     };
-    !get(c"ROCPROF_TRACE").is_empty() || get(c"ROCP_TOOL_LIBRARIES").is_empty() && is_preloaded()
+    vars::TRACE.is_set(&environment) || !vars::TOOL_LIBRARIES.is_set(&environment) && is_preloaded()
 }
 
 /// The list in `ld.so --preload LIST program`.
@@ -121,22 +118,22 @@ pub(crate) fn run_directory(chosen: Option<PathBuf>, job: Job) -> PathBuf {
     let chosen =
         chosen.unwrap_or_else(|| job.shared_directory().unwrap_or_else(Job::own_directory).into());
     let is_relative = chosen.is_relative() && !is_absolute_when_expanded(&chosen);
-    let literal = match is_relative {
-        true => std::env::current_dir().ok(),
-        false => Some(PathBuf::from(OsString::from_vec(get(LITERAL_PATH))))
-            .filter(|start| chosen.starts_with(start)),
+    let literal = if is_relative {
+        std::env::current_dir().ok()
+    } else {
+        vars::LITERAL_PATH.get(&environment).filter(|start| chosen.starts_with(start))
     };
     let literal = literal.unwrap_or_default();
     let whole: PathBuf = literal.join(&chosen).components().collect();
-    set(c"ROCPROF_OUTPUT_PATH", whole.as_os_str().as_bytes());
-    if keys_in(literal.as_os_str()).next().is_some() {
-        set(LITERAL_PATH, literal.as_os_str().as_bytes());
+    set(vars::OUTPUT_PATH.name, whole.as_os_str().as_bytes());
+    if placeholders_in(literal.as_os_str()).next().is_some() {
+        set(vars::LITERAL_PATH.name, literal.as_os_str().as_bytes());
     }
     let template = whole.strip_prefix(&literal).unwrap_or(&whole).as_os_str();
-    if keys_in(template).next().is_none() {
+    if placeholders_in(template).next().is_none() {
         return whole;
     }
-    let subject = Subject::new(std::env::args_os().collect(), job);
+    let subject = ProcessInfo::new(std::env::args_os().collect(), job);
     literal.join(expand(template, &subject, &environment))
 }
 
@@ -145,25 +142,25 @@ fn is_absolute_when_expanded(template: &Path) -> bool {
 }
 
 /// Every shell and launcher of a job loads us too.
-pub(crate) fn complain_once_per_run(complaints: &[String]) {
-    if complaints.is_empty() {
+pub(crate) fn warn_once_per_run(warnings: &[String]) {
+    if warnings.is_empty() {
         return;
     }
-    let mark = format!("{:x}", xxhash_rust::xxh3::xxh3_64(complaints.concat().as_bytes()));
-    if get(COMPLAINED) != mark.as_bytes() {
-        complaints.iter().for_each(warn);
-        set(COMPLAINED, mark);
+    let hash = format!("{:x}", xxhash_rust::xxh3::xxh3_64(warnings.concat().as_bytes()));
+    if get(vars::WARNED.name) != hash.as_bytes() {
+        warnings.iter().for_each(warn);
+        set(vars::WARNED.name, hash);
     }
 }
 
 /// ROCm 5.2 finds a tool only through this variable. Being first puts us next to the runtime,
 /// where we see what other tools add to a queue.
 pub(crate) fn offer_to_hsa(library: &Path) {
-    let (entry, tools) = (hsa_tools_entry(library), get(c"HSA_TOOLS_LIB"));
+    let (entry, tools) = (hsa_tools_entry(library), get(HSA_TOOLS_LIB));
     if tools.is_empty() {
-        set(c"HSA_TOOLS_LIB", entry);
+        set(HSA_TOOLS_LIB, entry);
     } else if !tools.windows(entry.len()).any(|listed| listed == entry) {
-        set(c"HSA_TOOLS_LIB", [entry, tools].join(&b' '));
+        set(HSA_TOOLS_LIB, [entry, tools].join(&b' '));
     }
 }
 

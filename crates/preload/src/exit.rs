@@ -87,7 +87,8 @@ fn finish() {
         }
         if let Some(names) = rocprof_source_roctx::unmatched_names().filter(|_| is_tracing()) {
             warn(format_args!(
-                "warning: no range matched ROCPROF_RANGE={names}, so nothing is traced"
+                "warning: no range matched {}={names}, so nothing is traced",
+                rocprof_settings::vars::RANGE
             ));
         }
         program.as_ref().inspect(|program| program.stop_all_threads());

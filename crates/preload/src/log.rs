@@ -1,23 +1,28 @@
-//! `ROCPROF_LOG`: our own diagnostics, one line each on stderr.
+//! Prints our own diagnostics on stderr, one line each, if `ROCPROF_LOG` asks for them.
 
 use rocprof_os::warn;
+use rocprof_settings::LogLevel;
 use std::fmt::{Debug, Write};
 use tracing::field::Field;
 use tracing::level_filters::LevelFilter;
 use tracing::span::{Attributes, Id, Record};
 use tracing::{Event, Level, Metadata, Subscriber};
 
-/// tracing-subscriber keeps thread-locals with destructors, which a late thread must not touch.
-struct Lines(Level);
+/// A minimal subscriber. `tracing-subscriber` keeps thread-locals with destructors, which a thread
+/// that is ending must not touch.
+struct StderrLog(Level);
 
-/// Warnings are said directly, so below `info` there is nothing to subscribe to.
-pub(crate) fn start(level: Option<Level>) {
-    if let Some(level) = level.filter(|&level| level >= Level::INFO) {
-        let _ = tracing::subscriber::set_global_default(Lines(level));
-    }
+/// Installs the subscriber. Warnings do not go through it, so below `info` there is none.
+pub(crate) fn start(level: LogLevel) {
+    let level = match level {
+        LogLevel::Off | LogLevel::Error | LogLevel::Warn => return,
+        LogLevel::Info => Level::INFO,
+        LogLevel::Debug => Level::DEBUG,
+    };
+    let _ = tracing::subscriber::set_global_default(StderrLog(level));
 }
 
-impl Subscriber for Lines {
+impl Subscriber for StderrLog {
     fn enabled(&self, metadata: &Metadata) -> bool {
         *metadata.level() <= self.0
     }

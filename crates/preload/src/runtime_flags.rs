@@ -4,7 +4,7 @@ use crate::exit::on_exit;
 use rocprof_core::is_kind_selected;
 use rocprof_os::{in_each_object, transparently};
 use rocprof_record::Kind;
-use rocprof_settings::{RuntimeFlags, Sighting};
+use rocprof_settings::{RuntimeFlag, RuntimeFlags};
 use std::ffi::{c_int, c_void};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -32,7 +32,7 @@ extern "C" fn at_exit(_: c_int, addressee: *mut c_void) {
     // SAFETY: it is the box from above.
     let addressee = unsafe { &*addressee.cast::<Addressee>() };
     if addressee.pid == std::process::id() {
-        transparently(|| look().leave_in(&addressee.directory));
+        transparently(|| look().save_in(&addressee.directory));
     }
 }
 
@@ -42,16 +42,16 @@ fn look() -> RuntimeFlags {
     };
     let has_met_rocr = HAS_MET_ROCR.load(Relaxed);
     RuntimeFlags::default()
-        .with(Sighting::Exit, true)
-        .with(Sighting::WantsAny, Kind::ALL.into_iter().any(is_kind_selected))
-        .with(Sighting::WantsGpu, rocprof_source_hsa::is_wanted() || is_kind_selected(Kind::Hip))
-        .with(Sighting::RocrLoaded, has_met_rocr || is_loaded(b"libhsa-runtime64"))
-        .with(Sighting::RocrAttached, has_met_rocr)
-        .with(Sighting::WantsOpenMp, is_kind_selected(Kind::Ompt))
-        .with(Sighting::LibgompLoaded, is_loaded(b"libgomp"))
-        .with(Sighting::LibompLoaded, is_loaded(b"libomp.") || is_loaded(b"libiomp5"))
-        .with(Sighting::OpenMpAttached, rocprof_source_ompt::progress()[0] != 0)
-        .with(Sighting::WantsMarkers, is_kind_selected(Kind::Marker))
-        .with(Sighting::ClientStarted, rocprof_client_sdk::has_clients())
-        .with(Sighting::ClientOfOtherSdk, crate::clients::has_client_of_other_sdk())
+        .with(RuntimeFlag::Exit, true)
+        .with(RuntimeFlag::WantsAny, Kind::ALL.into_iter().any(is_kind_selected))
+        .with(RuntimeFlag::WantsGpu, rocprof_source_hsa::is_wanted() || is_kind_selected(Kind::Hip))
+        .with(RuntimeFlag::RocrLoaded, has_met_rocr || is_loaded(b"libhsa-runtime64"))
+        .with(RuntimeFlag::RocrAttached, has_met_rocr)
+        .with(RuntimeFlag::WantsOpenMp, is_kind_selected(Kind::Ompt))
+        .with(RuntimeFlag::LibgompLoaded, is_loaded(b"libgomp"))
+        .with(RuntimeFlag::LibompLoaded, is_loaded(b"libomp.") || is_loaded(b"libiomp5"))
+        .with(RuntimeFlag::OpenMpAttached, rocprof_source_ompt::progress()[0] != 0)
+        .with(RuntimeFlag::WantsMarkers, is_kind_selected(Kind::Marker))
+        .with(RuntimeFlag::ClientStarted, rocprof_client_sdk::has_clients())
+        .with(RuntimeFlag::ClientOfOtherSdk, crate::clients::has_client_of_other_sdk())
 }

@@ -7,7 +7,7 @@ use rocprof_client_tracer::{Export, periods};
 use rocprof_core::{Setup, Source, current_tid, is_kind_selected};
 use rocprof_os::transparently;
 use rocprof_record::{Kind, Op};
-use rocprof_settings::{Job, LAUNCH_DIRECTORY, Variables};
+use rocprof_settings::{Job, LogLevel, Variables, vars};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Release};
@@ -60,12 +60,12 @@ fn start_library() -> Option<()> {
     rocprof_os::remember_stderr();
     names::claim();
     let variables = environment::snapshot();
-    let (config, complaints) = Config::read(|name: &str| variables.raw(name));
-    let launch = variables.get(LAUNCH_DIRECTORY).map(PathBuf::from);
+    let (config, warnings) = Config::read(|name: &str| variables.raw(name));
+    let launch = vars::LAUNCH_DIRECTORY.get(&variables);
     let has_tracer = launch.is_some() || environment::asks_for_tracer(library);
     let has_clients = rocprof_client_sdk::are_clients_expected();
     if has_tracer || has_clients {
-        environment::complain_once_per_run(&complaints);
+        environment::warn_once_per_run(&warnings);
     }
     log::start(config.log_level);
     if config.intercepts_queues {
@@ -115,7 +115,7 @@ fn start_tracer(config: Config, job: Job, library: &Path, launch: Option<PathBuf
         export: if is_launched { Export::Never } else { config.export },
         starts_paused: config.starts_paused,
         kernel_names: config.kernel_names,
-        prints_summary: config.log_level.is_some() && !is_launched,
+        prints_summary: config.log_level != LogLevel::Off && !is_launched,
         library: library.into(),
     };
     let has_gpu_work = config.ops.iter().any(|op| op.runs_on_gpu());

@@ -35,27 +35,6 @@ impl Loss {
         Self::Untimed,
         Self::Unseen,
     ];
-
-    pub const fn cause(self) -> &'static str {
-        match self {
-            Self::RingFull => "a thread's ring was full",
-            Self::Reentered => "made in the middle of another record, or of a fork",
-            Self::NoRoom => "too many were open at once, or memory ran out",
-            Self::SizeCap => "the trace reached ROCPROF_MAX_SIZE",
-            Self::WriteFailed => "the trace could not be written",
-            Self::Damaged => "the file is damaged",
-            Self::NotCounted => "counters of kernels that did not run alone, or were cut short",
-            Self::BacklogFull => {
-                "storage was too slow, and the backlog reached ROCPROF_BACKLOG_SIZE"
-            }
-            Self::Unwritten => "the process ended while they were waiting for storage",
-            Self::Untimed => "times of kernels or copies for which the GPU wrote none",
-            Self::Unseen => "kernels that had to go to the GPU before their thread rang for them",
-            Self::OnlyInTotals => {
-                "the trace reached ROCPROF_MAX_SIZE, so the oldest are only in the totals"
-            }
-        }
-    }
 }
 
 const COUNTERS: usize = 16;

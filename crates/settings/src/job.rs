@@ -1,10 +1,10 @@
 //! This process's place in a parallel job, as MPI's and the schedulers' variables tell it.
 
-use crate::{Numbers, Variables};
+use crate::{Numbers, Setting, Variables, vars};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 /// What one launcher of ranks tells them.
-struct Starter {
+struct RankLauncher {
     rank: &'static str,
     sizes: &'static [&'static str],
     /// Together, these are equal in the ranks of one job, and differ between jobs.
@@ -19,20 +19,20 @@ const FIRST_SPECIAL_STEP: u32 = 0xffff_fff0;
 const STEP: &[&str] = &["SLURM_JOB_ID", "SLURM_STEP_ID"];
 
 /// MPI's come first: ranks that `mpirun` starts inherit the scheduler's from their daemon.
-const STARTERS: [Starter; 9] = [
-    Starter {
+const LAUNCHERS: [RankLauncher; 9] = [
+    RankLauncher {
         rank: "OMPI_COMM_WORLD_RANK",
         sizes: &["OMPI_COMM_WORLD_SIZE"],
         identity: &["PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports"],
     },
-    Starter { rank: "MV2_COMM_WORLD_RANK", sizes: &["MV2_COMM_WORLD_SIZE"], identity: &[] },
-    Starter { rank: "PALS_RANKID", sizes: &["PMI_SIZE"], identity: &["PALS_APID"] },
-    Starter { rank: "PMIX_RANK", sizes: &SLURM_SIZES, identity: &["PMIX_NAMESPACE"] },
-    Starter { rank: "PMI_RANK", sizes: &["PMI_SIZE"], identity: &["PMI_JOBID"] },
-    Starter { rank: "FLUX_TASK_RANK", sizes: &["FLUX_JOB_SIZE"], identity: &["FLUX_JOB_ID"] },
-    Starter { rank: "MPI_RANKID", sizes: &["MPI_NRANKS"], identity: &[] },
-    Starter { rank: "MPI_RANK", sizes: &["MPI_SIZE"], identity: &[] },
-    Starter { rank: SLURM_RANK, sizes: &SLURM_SIZES, identity: STEP },
+    RankLauncher { rank: "MV2_COMM_WORLD_RANK", sizes: &["MV2_COMM_WORLD_SIZE"], identity: &[] },
+    RankLauncher { rank: "PALS_RANKID", sizes: &["PMI_SIZE"], identity: &["PALS_APID"] },
+    RankLauncher { rank: "PMIX_RANK", sizes: &SLURM_SIZES, identity: &["PMIX_NAMESPACE"] },
+    RankLauncher { rank: "PMI_RANK", sizes: &["PMI_SIZE"], identity: &["PMI_JOBID"] },
+    RankLauncher { rank: "FLUX_TASK_RANK", sizes: &["FLUX_JOB_SIZE"], identity: &["FLUX_JOB_ID"] },
+    RankLauncher { rank: "MPI_RANKID", sizes: &["MPI_NRANKS"], identity: &[] },
+    RankLauncher { rank: "MPI_RANK", sizes: &["MPI_SIZE"], identity: &[] },
+    RankLauncher { rank: SLURM_RANK, sizes: &SLURM_SIZES, identity: STEP },
 ];
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -48,23 +48,23 @@ impl Job {
     pub fn find(variables: &impl Variables) -> Self {
         let number = |name: &str| variables.text(name)?.parse::<u32>().ok();
         let is_in_step = number("SLURM_STEP_ID").is_some_and(|step| step < FIRST_SPECIAL_STEP);
-        let of_starter = |starter: &Starter| {
+        let from_launcher = |launcher: &RankLauncher| {
             // A batch script has this variable too.
-            let is_rank = |&rank: &u32| starter.rank != SLURM_RANK || rank > 0 || is_in_step;
+            let is_rank = |&rank: &u32| launcher.rank != SLURM_RANK || rank > 0 || is_in_step;
             Some(Self {
-                rank: Some(number(starter.rank).filter(is_rank)?),
-                size: starter.sizes.iter().find_map(|name| number(name)),
-                name: starter.job_name(variables),
+                rank: Some(number(launcher.rank).filter(is_rank)?),
+                size: launcher.sizes.iter().find_map(|name| number(name)),
+                name: launcher.job_name(variables),
                 selected: None,
             })
         };
-        let job = STARTERS.iter().find_map(of_starter).unwrap_or_default();
-        let named_by = |setting| number(&variables.text(setting)?);
+        let job = LAUNCHERS.iter().find_map(from_launcher).unwrap_or_default();
+        let named_by = |setting: Setting<String>| number(&setting.get(variables)?);
         Self {
-            rank: named_by("ROCPROF_MPI_RANK_VAR").or(job.rank),
-            size: named_by("ROCPROF_MPI_SIZE_VAR").or(job.size),
+            rank: named_by(vars::MPI_RANK_VAR).or(job.rank),
+            size: named_by(vars::MPI_SIZE_VAR).or(job.size),
             name: job.name,
-            selected: variables.text("ROCPROF_MPI_RANKS").and_then(|ranks| ranks.parse().ok()),
+            selected: vars::MPI_RANKS.get(variables),
         }
     }
 
@@ -104,7 +104,7 @@ impl Job {
     }
 }
 
-impl Starter {
+impl RankLauncher {
     fn job_name(&self, variables: &impl Variables) -> Option<String> {
         let values: Vec<_> = self.identity.iter().filter_map(|name| variables.text(name)).collect();
         if self.identity == STEP {

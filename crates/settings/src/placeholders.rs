@@ -1,6 +1,6 @@
 //! rocprofv3's placeholders in file names: `%rank%`, `{pid}`, `%h`, `%env{USER}%` and the rest.
 
-use crate::{Job, Variables};
+use crate::{Job, Variables, vars};
 use std::ffi::{CStr, CString, OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
@@ -10,7 +10,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 const MAX_COMMAND_BYTES: usize = 160;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Key<'a> {
+pub enum Placeholder<'a> {
     Pid,
     ParentPid,
     Group,
@@ -32,33 +32,38 @@ pub enum Key<'a> {
     Variable(&'a str),
 }
 
-const NAMES: [(&str, Key); 17] = [
-    ("pid", Key::Pid),
-    ("ppid", Key::ParentPid),
-    ("pgid", Key::Group),
-    ("psid", Key::Session),
-    ("psize", Key::Siblings),
-    ("hostname", Key::Host),
-    ("cwd", Key::Directory),
-    ("rank", Key::Rank),
-    ("size", Key::Size),
-    ("nid", Key::RankOrPid),
-    ("job", Key::Job),
-    ("tag", Key::Tag),
-    ("argv", Key::Command),
-    ("args", Key::Arguments),
-    ("argt", Key::TagAndArguments),
-    ("launch_time", Key::Time),
-    ("launch_date", Key::Date),
+const NAMES: [(&str, Placeholder); 17] = [
+    ("pid", Placeholder::Pid),
+    ("ppid", Placeholder::ParentPid),
+    ("pgid", Placeholder::Group),
+    ("psid", Placeholder::Session),
+    ("psize", Placeholder::Siblings),
+    ("hostname", Placeholder::Host),
+    ("cwd", Placeholder::Directory),
+    ("rank", Placeholder::Rank),
+    ("size", Placeholder::Size),
+    ("nid", Placeholder::RankOrPid),
+    ("job", Placeholder::Job),
+    ("tag", Placeholder::Tag),
+    ("argv", Placeholder::Command),
+    ("args", Placeholder::Arguments),
+    ("argt", Placeholder::TagAndArguments),
+    ("launch_time", Placeholder::Time),
+    ("launch_date", Placeholder::Date),
 ];
-const LETTERS: [(u8, Key); 5] =
-    [(b'p', Key::Pid), (b'h', Key::Host), (b'r', Key::Rank), (b's', Key::Size), (b'j', Key::Job)];
+const LETTERS: [(u8, Placeholder); 5] = [
+    (b'p', Placeholder::Pid),
+    (b'h', Placeholder::Host),
+    (b'r', Placeholder::Rank),
+    (b's', Placeholder::Size),
+    (b'j', Placeholder::Job),
+];
 const AROUND_VARIABLES: [(&str, &str); 5] =
     [("%env{", "}%"), ("%ENV{", "}%"), ("$env{", "}"), ("$ENV{", "}"), ("%q{", "}")];
 
 /// The process that a name is for.
 #[derive(Clone)]
-pub struct Subject {
+pub struct ProcessInfo {
     pub pid: u32,
     pub parent: u32,
     pub host: String,
@@ -69,7 +74,7 @@ pub struct Subject {
     pub started: SystemTime,
 }
 
-impl Subject {
+impl ProcessInfo {
     /// This process, running `command`.
     pub fn new(command: Vec<OsString>, job: Job) -> Self {
         let tag = command.first().and_then(|program| Path::new(program).file_name());
@@ -84,38 +89,35 @@ impl Subject {
         }
     }
 
-    fn value(&self, key: Key, variables: &impl Variables) -> Vec<u8> {
+    fn value(&self, key: Placeholder, variables: &impl Variables) -> Vec<u8> {
         let number = |number: u32| number.to_string().into_bytes();
         let arguments = self.command.iter().skip(1);
-        let time = |setting, default: &str| {
-            local_time(self.started, variables.get(setting).unwrap_or(default.into()))
-        };
         match key {
-            Key::Pid => number(self.pid),
-            Key::ParentPid => number(self.parent),
+            Placeholder::Pid => number(self.pid),
+            Placeholder::ParentPid => number(self.parent),
             // SAFETY: the call cannot fail.
-            Key::Group => number(unsafe { libc::getpgrp() } as u32),
+            Placeholder::Group => number(unsafe { libc::getpgrp() } as u32),
             // SAFETY: the call cannot fail for this process.
-            Key::Session => number(unsafe { libc::getsid(0) } as u32),
-            Key::Siblings => number(children_of(self.parent)),
-            Key::Host => one_component(self.host.as_bytes()),
-            Key::Directory => {
+            Placeholder::Session => number(unsafe { libc::getsid(0) } as u32),
+            Placeholder::Siblings => number(children_of(self.parent)),
+            Placeholder::Host => one_component(self.host.as_bytes()),
+            Placeholder::Directory => {
                 std::env::current_dir().unwrap_or(".".into()).into_os_string().into_vec()
             }
-            Key::Rank => number(self.job.rank.unwrap_or(0)),
-            Key::Size => number(self.job.size.unwrap_or(1)),
-            Key::RankOrPid => number(self.job.rank.unwrap_or(self.pid)),
-            Key::Job => {
+            Placeholder::Rank => number(self.job.rank.unwrap_or(0)),
+            Placeholder::Size => number(self.job.size.unwrap_or(1)),
+            Placeholder::RankOrPid => number(self.job.rank.unwrap_or(self.pid)),
+            Placeholder::Job => {
                 one_component(variables.get("SLURM_JOB_ID").unwrap_or("0".into()).as_bytes())
             }
-            Key::Tag => joined([&self.tag]),
-            Key::Command => joined(&self.command),
-            Key::Arguments => joined(arguments),
-            Key::TagAndArguments => joined([&self.tag].into_iter().chain(arguments)),
-            Key::Argument(index) => joined(self.command.get(index)),
-            Key::Time => time("ROCPROF_TIME_FORMAT", "%F_%H.%M"),
-            Key::Date => time("ROCPROF_DATE_FORMAT", "%F"),
-            Key::Variable(name) => {
+            Placeholder::Tag => joined([&self.tag]),
+            Placeholder::Command => joined(&self.command),
+            Placeholder::Arguments => joined(arguments),
+            Placeholder::TagAndArguments => joined([&self.tag].into_iter().chain(arguments)),
+            Placeholder::Argument(index) => joined(self.command.get(index)),
+            Placeholder::Time => local_time(self.started, vars::TIME_FORMAT.value(variables)),
+            Placeholder::Date => local_time(self.started, vars::DATE_FORMAT.value(variables)),
+            Placeholder::Variable(name) => {
                 one_component(variables.get(name).unwrap_or_default().as_bytes())
             }
         }
@@ -123,11 +125,11 @@ impl Subject {
 }
 
 /// What is no placeholder stays as it is, and a value is not looked at again.
-pub fn expand(template: &OsStr, subject: &Subject, variables: &impl Variables) -> PathBuf {
+pub fn expand(template: &OsStr, process: &ProcessInfo, variables: &impl Variables) -> PathBuf {
     let (mut path, mut rest) = (Vec::new(), template.as_bytes());
     while let Some((&byte, after_byte)) = rest.split_first() {
-        if let Some((key, length)) = key_at(rest) {
-            path.extend(subject.value(key, variables));
+        if let Some((key, length)) = placeholder_at(rest) {
+            path.extend(process.value(key, variables));
             rest = &rest[length..];
             // An empty value must not make the path absolute.
             if path.is_empty() && rest.starts_with(b"/") {
@@ -141,10 +143,10 @@ pub fn expand(template: &OsStr, subject: &Subject, variables: &impl Variables) -
     OsString::from_vec(path).into()
 }
 
-pub fn keys_in(template: &OsStr) -> impl Iterator<Item = Key<'_>> {
+pub fn placeholders_in(template: &OsStr) -> impl Iterator<Item = Placeholder<'_>> {
     let mut rest = template.as_bytes();
     std::iter::from_fn(move || {
-        let found = |start| Some((start, key_at(&rest[start..])?));
+        let found = |start| Some((start, placeholder_at(&rest[start..])?));
         let (start, (key, length)) = (0..rest.len()).find_map(found)?;
         rest = &rest[start + length..];
         Some(key)
@@ -152,7 +154,7 @@ pub fn keys_in(template: &OsStr) -> impl Iterator<Item = Key<'_>> {
 }
 
 /// The placeholder that the text begins with, and its length.
-fn key_at(text: &[u8]) -> Option<(Key<'_>, usize)> {
+fn placeholder_at(text: &[u8]) -> Option<(Placeholder<'_>, usize)> {
     let between = |open: &str, close: &str| {
         let inside = text.strip_prefix(open.as_bytes())?;
         let length =
@@ -162,10 +164,10 @@ fn key_at(text: &[u8]) -> Option<(Key<'_>, usize)> {
         is_closed.then_some((word, open.len() + length + close.len()))
     };
     let variable = |&(open, close): &(&str, &str)| {
-        between(open, close).map(|(name, length)| (Key::Variable(name), length))
+        between(open, close).map(|(name, length)| (Placeholder::Variable(name), length))
     };
     let named = |(word, length): (&str, usize)| {
-        let argument = || Some(Key::Argument(word.strip_prefix("arg")?.parse().ok()?));
+        let argument = || Some(Placeholder::Argument(word.strip_prefix("arg")?.parse().ok()?));
         let key = NAMES.iter().find(|name| name.0 == word).map(|name| name.1).or_else(argument)?;
         Some((key, length))
     };
@@ -231,13 +233,13 @@ mod tests {
             "PMI_RANK=3,PMI_SIZE=8,SLURM_JOB_ID=77,WHO=/a b/%pid%,ROCPROF_DATE_FORMAT=%Y",
         );
         let command = ["./bin/app", "-n", "../in put"].map(OsString::from).into();
-        let subject = Subject {
+        let process = ProcessInfo {
             pid: 42,
             host: "node1".into(),
             started: UNIX_EPOCH + std::time::Duration::from_secs(1_000_000_000),
-            ..Subject::new(command, Job::find(&variables))
+            ..ProcessInfo::new(command, Job::find(&variables))
         };
-        expand(template.as_ref(), &subject, &variables).display().to_string()
+        expand(template.as_ref(), &process, &variables).display().to_string()
     }
 
     #[test]
@@ -261,7 +263,7 @@ mod tests {
     fn other_text_stays_and_a_relative_path_stays_relative() {
         assert_eq!(expanded("100%/{x}/%nope%/$HOME/%env{/%"), "100%/{x}/%nope%/$HOME/%env{/%");
         assert_eq!(expanded("%env{UNSET}%/out"), "./out");
-        let keys: Vec<_> = keys_in("a%rank%b%x{pid}".as_ref()).collect();
-        assert_eq!(keys, [Key::Rank, Key::Pid]);
+        let keys: Vec<_> = placeholders_in("a%rank%b%x{pid}".as_ref()).collect();
+        assert_eq!(keys, [Placeholder::Rank, Placeholder::Pid]);
     }
 }

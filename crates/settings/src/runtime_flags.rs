@@ -9,7 +9,7 @@ use std::path::Path;
 const PREFIX: &str = ".seen-";
 
 #[derive(Clone, Copy, Debug)]
-pub enum Sighting {
+pub enum RuntimeFlag {
     /// The library was loaded, and the process exited in order.
     Exit,
     WantsAny,
@@ -30,15 +30,15 @@ pub enum Sighting {
 pub struct RuntimeFlags(u32);
 
 impl RuntimeFlags {
-    pub fn with(self, sighting: Sighting, is_true: bool) -> Self {
-        Self(self.0 | u32::from(is_true) << sighting as u32)
+    pub fn with(self, flag: RuntimeFlag, is_true: bool) -> Self {
+        Self(self.0 | u32::from(is_true) << flag as u32)
     }
 
-    pub fn has(self, sighting: Sighting) -> bool {
-        self.0 & 1 << sighting as u32 != 0
+    pub fn has(self, flag: RuntimeFlag) -> bool {
+        self.0 & 1 << flag as u32 != 0
     }
 
-    pub fn leave_in(self, directory: &Path) {
+    pub fn save_in(self, directory: &Path) {
         let _ = File::create_new(directory.join(format!("{PREFIX}{:x}", self.0)));
     }
 

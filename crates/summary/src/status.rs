@@ -23,7 +23,7 @@ struct Source {
 #[derive(serde::Serialize)]
 struct Dropped {
     records: u64,
-    cause: &'static str,
+    cause: String,
 }
 
 #[derive(serde::Serialize)]
@@ -108,8 +108,10 @@ impl Status {
     }
 
     fn drops(&self) -> Vec<Dropped> {
-        let all =
-            Loss::ALL.map(|loss| Dropped { records: self.losses.of(loss), cause: loss.cause() });
+        let all = Loss::ALL.map(|loss| Dropped {
+            records: self.losses.of(loss),
+            cause: rocprof_trace::loss_cause(loss),
+        });
         all.into_iter().filter(|dropped| dropped.records > 0).collect()
     }
 

@@ -1,7 +1,6 @@
 //! One program or library, with its debug info wherever that is.
 
 use crate::directive::Image;
-use crate::{demangle, openmp};
 use addr2line::Loader;
 use memmap2::Mmap;
 use object::{Object, ObjectSegment};
@@ -22,7 +21,7 @@ const MAX_FUNCTION_BYTES: u64 = 1 << 20;
 
 /// A place in the program's source, as far as it is known.
 #[derive(Clone, Debug, Default, Hash)]
-pub struct Source {
+pub struct SourceLocation {
     pub function: Option<String>,
     /// The file's path, and the line in it.
     pub line: Option<(String, u32)>,
@@ -33,7 +32,7 @@ pub(crate) struct Binary {
     segments: Vec<(Range<u64>, u64)>,
     debug_info: Loader,
     image: Image,
-    sources: FxHashMap<u64, Source>,
+    sources: FxHashMap<u64, SourceLocation>,
 }
 
 fn map(path: &Path) -> io::Result<Mmap> {
@@ -107,7 +106,7 @@ impl Binary {
     }
 
     /// Of the instruction at that offset in the file.
-    pub(crate) fn source_at(&mut self, offset: u64) -> Option<Source> {
+    pub(crate) fn source_at(&mut self, offset: u64) -> Option<SourceLocation> {
         if let Some(known) = self.sources.get(&offset) {
             return Some(known.clone());
         }
@@ -115,23 +114,24 @@ impl Binary {
         let address = first.wrapping_add(offset - part.start);
         let listed = self.line_at(address);
         let told = self.directive_at(address).filter(|told| told.line != listed);
-        let Source { function, line } = told.unwrap_or(Source { function: None, line: listed });
+        let SourceLocation { function, line } =
+            told.unwrap_or(SourceLocation { function: None, line: listed });
         let function = function.or_else(|| self.function_at(address)).or_else(|| {
             let (file, line) = line.as_ref()?;
             self.function_around(address, file, *line)
         });
-        Some(self.sources.entry(offset).or_insert(Source { function, line }).clone())
+        Some(self.sources.entry(offset).or_insert(SourceLocation { function, line }).clone())
     }
 
     /// What the call tells the OpenMP runtime, which is right where the line table is not.
-    fn directive_at(&self, address: u64) -> Option<Source> {
+    fn directive_at(&self, address: u64) -> Option<SourceLocation> {
         let function = self.extent_of_function(address)?;
         let directive = self.image.directive(function.clone(), address)?;
         let given = directive.file.trim_start_matches("./");
         let rows = self.debug_info.find_location_range(function.start, function.end);
         let mut files = rows.into_iter().flatten().filter_map(|(.., location)| location.file);
         let file = files.find(|file| Path::new(file).ends_with(given)).unwrap_or(directive.file);
-        Some(Source {
+        Some(SourceLocation {
             function: Some(directive.function.to_owned()).filter(|name| !name.is_empty()),
             line: Some((file.to_owned(), directive.line)),
         })
@@ -156,7 +156,7 @@ impl Binary {
             Some(frame.function?.raw_name().ok()?.into_owned())
         };
         let symbol = inlined().or_else(|| Some(self.debug_info.find_symbol(address)?.into()))?;
-        openmp::users_function(&symbol).map(demangle::function_name)
+        rocprof_demangle::function_name(&symbol)
     }
 
     /// For outlined code whose name does not tell: the function that has the closest line above.

@@ -2,12 +2,10 @@
 
 mod argument;
 mod binary;
-mod demangle;
 mod directive;
-mod openmp;
 
-pub use binary::Source;
-pub use demangle::KernelNames;
+pub use binary::SourceLocation;
+pub use rocprof_demangle::{KernelNames, kernel_name};
 
 use binary::Binary;
 use rocprof_record::TextId;
@@ -40,15 +38,15 @@ impl<'a> Symbols<'a> {
     /// `None` if the trace lacks the symbol.
     pub fn kernel(&mut self, symbol: TextId) -> Option<&str> {
         let mangled = self.texts.get(symbol)?;
-        Some(self.kernels.entry(symbol).or_insert_with(|| self.kernel_names.of(mangled)))
+        Some(self.kernels.entry(symbol).or_insert_with(|| kernel_name(mangled, self.kernel_names)))
     }
 
     /// The call that returns to `address`, as far as the file that ran can still tell.
-    pub fn source(&mut self, catalog: &Catalog, address: u64) -> Source {
+    pub fn source(&mut self, catalog: &Catalog, address: u64) -> SourceLocation {
         self.find_source(catalog, address).unwrap_or_default()
     }
 
-    fn find_source(&mut self, catalog: &Catalog, address: u64) -> Option<Source> {
+    fn find_source(&mut self, catalog: &Catalog, address: u64) -> Option<SourceLocation> {
         let mapping = catalog.mapping(address)?;
         let (path, file) = (self.texts.get(mapping.path)?, catalog.file_of(mapping)?);
         let open = || {

@@ -12,6 +12,7 @@ mod ending;
 mod fold;
 mod format;
 mod instance;
+mod loss_cause;
 mod read;
 mod tally;
 mod texts;
@@ -23,9 +24,10 @@ pub use ending::Ending;
 pub use fold::{Folding, fold_dead, make_room_in_shared_memory};
 pub use format::{Keep, Metadata, StreamPosition, TRACE_EXTENSION, VERSION};
 pub use instance::Instance;
+pub use loss_cause::loss_cause;
 pub use read::{
     Error, Event, Fate, Filter, Kernel, NameTest, Outcome, Process, RawCounts, Registers, Trace,
 };
 pub use tally::{Durations, Tally};
-pub use texts::Texts;
+pub use texts::{Texts, readable};
 pub use write::{Backlog, Chunk, ChunkEncoder, LiveFile, Stem, TraceFiles};

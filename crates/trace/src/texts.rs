@@ -28,7 +28,7 @@ impl Default for Texts {
 }
 
 /// Bytes that are not UTF-8 read as U+FFFD, and a text that was cut ends in an ellipsis.
-pub(crate) fn readable(text: Text) -> String {
+pub fn readable(text: Text) -> String {
     // The strict check is several times as quick.
     let strict = str::from_utf8(text.bytes).map(Cow::Borrowed);
     let readable = strict.unwrap_or_else(|_| String::from_utf8_lossy(text.bytes)).into_owned();

@@ -84,6 +84,35 @@ fn a_pattern_sees_the_name_that_the_results_will_show() {
     }
 }
 
+/// Returns how often each kernel ran, by the name that the results give it.
+fn kernels_by_name(job: Job) -> Vec<(String, usize)> {
+    let run = job.env("ROCPROF_OUTPUT_FORMAT", "chrome").run();
+    let timeline = Timeline::read(&run.files("trace")[0]);
+    timeline.counts("kernel").into_iter().map(|(name, count)| (name.to_owned(), count)).collect()
+}
+
+#[test]
+fn each_name_in_the_results_selects_exactly_its_kernels() {
+    for (program, style, part_of_a_name) in [
+        ("hip_ranges_6", "full", "narrow(_Float16*)"),
+        ("hip_ranges_6", "truncated", "launch"),
+        ("hip_ranges_6", "mangled", "_Z6narrow"),
+        ("omp_offload", "full", " [omp target, line "),
+    ] {
+        let job = || {
+            let job = Job::new(program).rocm(6).env("SIMGPU_DEVICES", 2);
+            job.env("ROCPROF_KERNEL_NAMES", style).env("ROCPROF_TRACE", "kernel")
+        };
+        let all = kernels_by_name(job());
+        assert!(all.iter().any(|(name, _)| name.contains(part_of_a_name)), "{all:?}");
+        for kernel in all.into_iter().take(3) {
+            let pattern = format!("^{}$", regex_lite::escape(&kernel.0));
+            let filtered = job().env("ROCPROF_KERNEL_FILTER_INCLUDE_REGEX", pattern);
+            assert_eq!(kernels_by_name(filtered), [kernel]);
+        }
+    }
+}
+
 #[test]
 fn a_renamed_kernel_has_its_innermost_ranges_name() {
     let run =

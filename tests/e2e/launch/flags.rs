@@ -82,7 +82,7 @@ fn each_tracing_flag_selects_its_kinds_and_a_narrower_one_subtracts() {
 }
 
 #[test]
-fn the_wide_flags_skip_what_is_not_served_with_a_note() {
+fn the_wide_flags_skip_what_is_not_supported_with_a_note() {
     let run = on_gpu("-r").run();
     assert_eq!(kinds(&run), "hip kernel copy memory marker");
     assert_contains(run.messages()[0], "--runtime-trace skips scratch memory, RCCL");
@@ -103,7 +103,7 @@ fn variables_do_what_their_flags_do_and_a_flag_outranks_them() {
         .env("ROCPROF_RCCL_API_TRACE", "1")
         .run();
     assert_eq!(kinds(&bare), "marker");
-    assert_eq!(bare.messages()[0], "ROCPROF_RCCL_API_TRACE is not served, and is ignored");
+    assert_eq!(bare.messages()[0], "ROCPROF_RCCL_API_TRACE is not supported, and is ignored");
 
     let run = (launch("--marker-trace -o flag -- @omp_everything").env("ROCPROF_TRACE", "all"))
         .env("ROCPROF_OUTPUT_FILE_NAME", "variable")
@@ -117,12 +117,22 @@ fn variables_do_what_their_flags_do_and_a_flag_outranks_them() {
 }
 
 #[test]
-fn what_is_not_served_is_refused_by_name_before_the_program_runs() {
+fn a_bad_value_that_only_the_command_reads_gets_one_line_with_or_without_the_launcher() {
+    let bare = Job::new("roctx_lifetime").env("ROCPROF_OUTPUT_FORMAT", "csv");
+    for job in [launch("-f csv -- @roctx_lifetime"), bare] {
+        let run = job.env("ROCPROF_AGENT_INDEX", "first").run();
+        let warning = "ROCPROF_AGENT_INDEX: unknown value \"first\"; valid values are absolute";
+        assert_eq!(run.stderr.matches(warning).count(), 1, "{}", run.stderr);
+    }
+}
+
+#[test]
+fn what_is_not_supported_is_refused_by_name_before_the_program_runs() {
     for flag in ["--rccl-trace", "--scratch-memory-trace=1", "--att", "--pc-sampling-unit time"] {
         let name = flag.split([' ', '=']).next().unwrap();
         assert_contains(
             &refusal(&format!("{flag} -- echo ran")),
-            &format!("{name} is not served: "),
+            &format!("{name} is not supported: "),
         );
     }
 }
@@ -137,6 +147,9 @@ fn a_bad_command_line_is_named_before_the_program_runs() {
         ("--kernel-iteration-range [3-1] -- echo ran", "--kernel-iteration-range"),
         ("--profile-mpi-ranks all -- echo ran", "such as 1-3,8"),
         ("--trace kernal -- echo ran", "valid kinds are"),
+        ("--keep-last 12 -- echo ran", "--keep-last: bad size \"12\"; valid values are 1M or more"),
+        ("--keep-last lots echo ran", "--keep-last: bad size"),
+        ("--pmc-group-interval 0 -- echo ran", "--pmc-group-interval: bad value"),
         ("--kernel-trace echo ran", "the program goes after --"),
         ("--kernel-trace --", "the program goes after --"),
         ("-o run echo ran", "must end in .csv"),

@@ -88,7 +88,7 @@ fn a_pasted_signature_selects_that_kernel_alone() {
 }
 
 #[test]
-fn a_setting_is_served_or_gets_a_line() {
+fn a_setting_is_supported_or_gets_a_line() {
     let content = "export OMNITRACE_ROCM_EVENTS=\"SQ_WAVES\"\nOMNITRACE_ROCM_EVENTS = \"${OMNITRACE_ROCM_EVENTS} pmc: GRBM_COUNT\"\n\
                    OMNITRACE_USE_SAMPLING = true\nOMNITRACE_USE_MPIP = false\nOMNITRACE_OUTPUT_PATH = out\n\
                    ROCPROF_COUNTER_MODE = rotate\n";
@@ -99,14 +99,14 @@ fn a_setting_is_served_or_gets_a_line() {
     assert_eq!(
         ignored,
         [
-            "FILE:5: OMNITRACE_OUTPUT_PATH is not served, and is ignored; use -d or ROCPROF_OUTPUT_PATH",
-            "FILE:3: OMNITRACE_USE_SAMPLING is not served, and is ignored"
+            "FILE:5: OMNITRACE_OUTPUT_PATH is not supported, and is ignored; use -d or ROCPROF_OUTPUT_PATH",
+            "FILE:3: OMNITRACE_USE_SAMPLING is not supported, and is ignored"
         ]
     );
     let run = with_file("in.cfg", &content.replace("rotate", "rerun"), "-i FILE -- echo ran");
     assert_eq!(run.stdout, "ran\nran\n");
     let run = with_file("in.xml", "<metric name=SQ_WAVES/>\n<trace name=HSA/>", "-i FILE -- true");
-    assert_contains(&run.stderr, "FILE:2: <trace> is not served");
+    assert_contains(&run.stderr, "FILE:2: <trace> is not supported");
 }
 
 #[test]
@@ -119,7 +119,7 @@ fn a_mistake_gets_its_file_and_line() {
         ("d.yaml", "jobs:\n- stats: on\n  output_file: [a, b]", "3: output_file takes one value"),
         ("e.yaml", "jobs:\n- stats: on\n  output_directory: ~", "3: ~ alone"),
         ("f.yaml", "jobs:\n- stats: on\n  kernel_trace: maybe", "3: invalid value 'maybe'"),
-        ("g.yaml", "jobs:\n- stats: on\n  rccl_trace: on", "3: rccl_trace is not served"),
+        ("g.yaml", "jobs:\n- stats: on\n  rccl_trace: on", "3: rccl_trace is not supported"),
         ("h.yaml", "jobs:\n- stats: on\n---\njobs:\n- stats: off", "4: a second document"),
         ("i.yaml", "jobs:\n- stats: on\n  kernel_iteration_range: 3-1", "3: --kernel-iteration-range"),
         ("a.json", "{\"jobs\": [{\"pmc\": [\"SQ_WAVES\"],\n\"pmc\": []}]}", "2: pmc is given twice"),

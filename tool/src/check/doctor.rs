@@ -5,6 +5,7 @@ use super::program::{self, Needs};
 use super::trial::Patience;
 use super::{Finding, Level, machine, runtimes};
 use clap::{Args, ValueHint};
+use rocprof_settings::vars::OUTPUT_PATH;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
@@ -13,7 +14,7 @@ pub struct Arguments {
     /// Check this program too, and the runtimes that it would load
     #[arg(value_hint = ValueHint::CommandName)]
     program: Option<OsString>,
-    /// Where the traces are to go [default: $ROCPROF_OUTPUT_PATH, or .]
+    #[arg(help = format!("Check this directory for the traces [default: ${OUTPUT_PATH}, or .]"))]
     #[arg(short = 'd', long, value_name = "DIR")]
     output_directory: Option<PathBuf>,
     #[command(flatten)]

@@ -4,7 +4,7 @@ use super::Finding;
 use super::trial::Patience;
 use crate::launch::request::Request;
 use crate::launch::results::Results;
-use rocprof_settings::{Job, Subject};
+use rocprof_settings::{Job, ProcessInfo, vars};
 use rocprof_topology::Node;
 use std::ffi::{CStr, CString};
 use std::fs::File;
@@ -95,9 +95,11 @@ pub(super) fn clock() -> Finding {
 
 pub(super) fn output(chosen: Option<PathBuf>) -> Vec<Finding> {
     let mut request = Request::default();
-    request.changes.extend(chosen.map(|directory| ("ROCPROF_OUTPUT_PATH", Some(directory.into()))));
-    let wanted =
-        Results::new(&request, Subject::new(Vec::new(), Job::find(&request))).shared_directory();
+    if let Some(directory) = chosen {
+        request.set(vars::OUTPUT_PATH.name, directory);
+    }
+    let wanted = Results::new(&request, ProcessInfo::new(Vec::new(), Job::find(&request)))
+        .shared_directory();
     let wanted = std::path::absolute(&wanted).unwrap_or(wanted);
     let directory = wanted.ancestors().find(|place| place.exists()).unwrap_or(&wanted);
     let advice = "choose another directory with -d";
@@ -116,7 +118,7 @@ pub(super) fn output(chosen: Option<PathBuf>) -> Vec<Finding> {
         _ => Finding::note(
             "output",
             fact,
-            format!("for a long run, {advice}, or set ROCPROF_MAX_SIZE"),
+            format!("for a long run, {advice}, or set {}", vars::MAX_SIZE),
         ),
     }];
     if tempfile::tempfile_in("/dev/shm").is_err() {

@@ -3,7 +3,7 @@
 use super::loaded::Loaded;
 use super::trial::{Patience, Tracing, Trial};
 use clap::{Args, ValueEnum};
-use rocprof_settings::{RuntimeFlags, Sighting};
+use rocprof_settings::{RuntimeFlag, RuntimeFlags};
 use rocprof_trace::Trace;
 use std::error::Error;
 use std::ffi::c_int;
@@ -57,7 +57,7 @@ pub(super) fn run(
         library: said("library ").map(PathBuf::from),
         status: said("status ").and_then(|status| status.parse().ok()),
         ending,
-        had_our_library: RuntimeFlags::take_from(directory.path()).has(Sighting::Exit),
+        had_our_library: RuntimeFlags::take_from(directory.path()).has(RuntimeFlag::Exit),
         stderr,
         ..Probed::default()
     };

@@ -5,7 +5,8 @@ use super::probe::{self, Probed, Runtime};
 use super::program::Needs;
 use super::trial::Patience;
 use crate::launch::program::find_library;
-use rocprof_settings::{Variables, environment};
+use rocprof_settings::vars::{PREFIX, TOOL_LIBRARIES, TRACE};
+use rocprof_settings::{Variables, check_command_settings, environment};
 use std::error::Error;
 use std::path::{Path, PathBuf};
 
@@ -30,20 +31,22 @@ pub(super) fn library(timeout: Patience) -> Vec<Finding> {
             advice,
         ),
     }];
-    let complaints = probed.stderr.lines().filter_map(|line| line.strip_prefix("rocprof-rs: "));
-    let complaints = complaints.filter(|line| line.starts_with("ROCPROF_"));
-    findings.extend(
-        complaints.map(|line| Finding::problem("settings", line, "correct it, or unset it")),
-    );
+    let warnings = probed.stderr.lines().filter_map(|line| line.strip_prefix("rocprof-rs: "));
+    let warnings = warnings.filter(|line| line.starts_with(PREFIX)).map(String::from);
+    let warnings = warnings.chain(check_command_settings(&environment));
+    findings
+        .extend(warnings.map(|line| Finding::problem("settings", line, "correct it, or unset it")));
     let ours = |tools: &String| tools.split_whitespace().all(|tool| tool.contains("librocprof_rs"));
     findings.extend(environment.text("HSA_TOOLS_LIB").filter(|tools| !ours(tools)).map(|tools| {
         let advice =
             "unset it unless that tool is wanted: what it submits is traced as the program's";
         Finding::note("settings", format!("HSA_TOOLS_LIB={tools}"), advice)
     }));
-    findings.extend(environment.text("ROCP_TOOL_LIBRARIES").map(|tools| {
-        let advice = "those plugins run too; under a bare LD_PRELOAD, set ROCPROF_TRACE to get a trace as well";
-        Finding::note("settings", format!("ROCP_TOOL_LIBRARIES={tools}"), advice)
+    findings.extend(environment.text(TOOL_LIBRARIES.name).map(|tools| {
+        let advice = format!(
+            "those plugins run too; under a bare LD_PRELOAD, set {TRACE} to get a trace as well"
+        );
+        Finding::note("settings", format!("{TOOL_LIBRARIES}={tools}"), advice)
     }));
     findings
 }

@@ -3,7 +3,7 @@
 use crate::launch::program::Program;
 use crate::launch::request::Request;
 use clap::Args;
-use rocprof_settings::LAUNCH_DIRECTORY;
+use rocprof_settings::vars::{self, INTERCEPT_QUEUES};
 use std::error::Error;
 use std::ffi::OsString;
 use std::fs::File;
@@ -25,9 +25,6 @@ impl Patience {
         Duration::from_secs(self.seconds.into())
     }
 }
-
-/// The one setting that a check of chosen kinds leaves in place, so that it can be checked too.
-pub(super) const INTERCEPT_QUEUES: &str = "ROCPROF_INTERCEPT_QUEUES";
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Tracing<'a> {
@@ -73,19 +70,19 @@ impl Running {
         let mut request = Request::of([command].into_iter().chain(words).collect());
         if let Tracing::Of(kinds) = tracing {
             let names = std::env::vars_os().map(|(name, _)| name.to_string_lossy().into_owned());
-            let settings =
-                names.filter(|name| name.starts_with("ROCPROF_") && name != INTERCEPT_QUEUES);
+            let settings = names
+                .filter(|name| name.starts_with(vars::PREFIX) && name != INTERCEPT_QUEUES.name);
             request.changes.extend(settings.map(|name| (&*name.leak(), None)));
-            request.changes.insert("ROCPROF_TRACE", Some(kinds.into()));
+            request.set(vars::TRACE.name, kinds);
         }
-        request.changes.insert("ROCPROF_RS_COMPLAINED", None);
+        request.changes.insert(vars::WARNED.name, None);
 
         let directory = tempfile::Builder::new().prefix("rocprof-check-").tempdir()?;
         let [stdout, stderr] = ["stdout", "stderr"].map(|name| directory.path().join(name));
         let mut program = Program::new(&request);
         if tracing != Tracing::Off {
             program.preload_library()?;
-            program.set(LAUNCH_DIRECTORY, directory.path());
+            program.set(vars::LAUNCH_DIRECTORY.name, directory.path());
         }
         let mut command = program.into_command();
         command.stdin(Stdio::piped()).stdout(File::create(&stdout)?).stderr(File::create(&stderr)?);

@@ -12,7 +12,7 @@ use crate::warn;
 use program::{Ending, Program};
 use request::{Launch, Part, Request};
 use results::Results;
-use rocprof_settings::{Job, LAUNCH_DIRECTORY, Subject, Variables};
+use rocprof_settings::{Job, ProcessInfo, Variables, vars};
 use std::ffi::OsString;
 use std::panic::AssertUnwindSafe;
 use std::process::ExitCode;
@@ -47,14 +47,14 @@ pub fn run(interface: clap::Command, words: Vec<OsString>) -> ExitCode {
         }
         let is_whole;
         (ending, is_whole) = run_pass(request, runs.len() == 1, store.as_ref());
-        is_complete &= is_whole || !request.is_on("ROCPROF_STRICT");
+        is_complete &= is_whole || !vars::STRICT.is_on(request);
         if !ending.is_success() {
             tell_skipped(number, &runs);
             break;
         }
     }
     if let Some((results, store)) = whole.zip(store) {
-        is_complete &= survive(|| results.join_passes(&store)) || !runs[0].is_on("ROCPROF_STRICT");
+        is_complete &= survive(|| results.join_passes(&store)) || !vars::STRICT.is_on(&runs[0]);
         store.remove_if_empty();
     }
     if ending.is_success() && !is_complete {
@@ -81,8 +81,8 @@ fn survive(present: impl FnOnce() -> bool) -> bool {
     std::panic::catch_unwind(AssertUnwindSafe(present)).unwrap_or(false)
 }
 
-fn subject_of(request: &Request) -> Subject {
-    Subject::new(request.command.clone(), Job::find(request))
+fn subject_of(request: &Request) -> ProcessInfo {
+    ProcessInfo::new(request.command.clone(), Job::find(request))
 }
 
 /// Where a file that is the standard input stood, so that each pass reads the same.
@@ -106,7 +106,7 @@ fn run_pass(request: &Request, is_only_pass: bool, shared: Option<&Store>) -> (E
     let subject = subject_of(request);
     let mut program = Program::new(request);
     if subject.job.has_no_traced_rank() && subject.job.rank == Some(0) {
-        let ranks = request.text("ROCPROF_MPI_RANKS").unwrap_or_default();
+        let ranks = request.text(vars::MPI_RANKS.name).unwrap_or_default();
         let size = subject.job.size.unwrap_or_default();
         warn(format_args!(
             "nothing is recorded: only ranks {ranks} are traced, and the job has {size}"
@@ -130,7 +130,7 @@ fn run_pass(request: &Request, is_only_pass: bool, shared: Option<&Store>) -> (E
             return (Ending::Status(OUR_FAILURE), false);
         }
     };
-    program.set(LAUNCH_DIRECTORY, &store.directory);
+    program.set(vars::LAUNCH_DIRECTORY.name, &store.directory);
     if request.shows_variables && speaks {
         program.show_variables();
     }

@@ -1,66 +1,19 @@
-//! The formats of exports, and the files that each has.
+//! Writes an export in any format, to the file or files that the format has.
 
-use super::file_set::{Existing, FileSet, joined};
+use super::file_set::{Existing, FileSet};
 use super::progress::Progress;
 use super::target::{Target, explain};
 use crate::warn;
-use clap::ValueEnum;
 use rocprof_counter_values::Counters;
 use rocprof_export::rocprofv3::{csv, json, rocpd};
 use rocprof_export::{Create, Error, Export, Preferences};
 use rocprof_export::{chrome, counter_table, legacy, omnitrace, parquet, perfetto};
+use rocprof_settings::Format;
 use rocprof_symbols::Symbols;
 use rocprof_trace::Trace;
 use std::ffi::OsStr;
 use std::io;
 use std::path::{Path, PathBuf};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum Format {
-    /// Perfetto's own, for ui.perfetto.dev
-    Pftrace,
-    /// Chrome trace JSON, for chrome://tracing
-    Chrome,
-    /// rocprofv3's JSON
-    Json,
-    /// rocprofv3's CSV files, with statistics
-    Csv,
-    /// rocprofv3's SQLite database
-    Rocpd,
-    /// One table of all events, for DuckDB, pandas and Polars
-    Parquet,
-    /// Legacy rocprof's results.csv, results.json and statistics
-    Rocprof,
-    /// One CSV table with a row for each counted dispatch and a column for each hardware counter
-    Counters,
-    /// omnitrace's text files, one for each GPU and hardware counter
-    Omnitrace,
-}
-
-impl Format {
-    fn suffix(self) -> &'static str {
-        match self {
-            Self::Pftrace => "_results.pftrace",
-            Self::Chrome => "_results.chrome.json",
-            Self::Json => "_results.json",
-            Self::Csv => "",
-            Self::Rocpd => "_results.db",
-            Self::Parquet => "_results.parquet",
-            Self::Rocprof => ".csv",
-            Self::Counters => "_counters.csv",
-            Self::Omnitrace => "_rocprof",
-        }
-    }
-
-    pub fn needs_counters(self) -> bool {
-        matches!(self, Self::Counters | Self::Omnitrace)
-    }
-
-    /// The path to give [`export`] for the prefix `DIR/NAME` of rocprofv3's `-d DIR -o NAME`.
-    pub fn path_for(self, prefix: &Path) -> PathBuf {
-        joined(prefix, self.suffix())
-    }
-}
 
 /// Prints the warnings, and returns the files that it wrote. `path` is the file; for `Csv` and
 /// `Omnitrace` what the names begin with, and for `Rocprof` the base file, `NAME.csv`.

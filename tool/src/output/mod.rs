@@ -7,6 +7,7 @@ mod target;
 mod unfinished;
 
 pub use file_set::{Existing, without_suffix};
-pub use format::{Format, export};
+pub use format::export;
 pub use progress::Progress;
+pub use rocprof_settings::Format;
 pub use target::write;

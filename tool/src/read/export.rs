@@ -1,6 +1,6 @@
 //! `rocprof-rs export`
 
-use super::flags::Source;
+use super::flags::{Source, keyword_parser};
 use crate::output::{self, Existing, Format};
 use crate::warn;
 use clap::Args;
@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 #[derive(Args)]
 pub struct Arguments {
-    #[arg(short, long, value_enum, default_value = "pftrace")]
+    #[arg(short, long, value_parser = keyword_parser::<Format>(), default_value = "pftrace")]
     format: Format,
     /// The file or directory to write, or - for standard output; for csv and omnitrace, what the files' names begin with
     #[arg(short, long, value_name = "PATH")]

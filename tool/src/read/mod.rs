@@ -7,8 +7,6 @@ pub mod report;
 pub mod status;
 pub mod summary;
 
-pub use flags::kernel_names_of;
-
 use crate::warn;
 use rocprof_trace::Trace;
 use std::path::Path;

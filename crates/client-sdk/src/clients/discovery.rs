@@ -3,6 +3,8 @@
 use rocprof_os::{List, fast_local};
 use rocprof_os::{Object, in_each_object, open_library, symbol_in, warn};
 use rocprof_sdk_sys::{rocprofiler_client_id_t, rocprofiler_tool_configure_result_t};
+use rocprof_settings::environment;
+use rocprof_settings::vars::TOOL_LIBRARIES;
 use std::cell::Cell;
 use std::ffi::{CStr, CString, c_char};
 use std::os::unix::ffi::OsStringExt;
@@ -16,7 +18,6 @@ pub(super) type Configure = unsafe extern "C" fn(
 ) -> *mut rocprofiler_tool_configure_result_t;
 
 const CONFIGURE: &CStr = c"rocprofiler_configure";
-const VARIABLE: &str = "ROCP_TOOL_LIBRARIES";
 
 // A library that we open may call in from its constructor, before it is ready to be configured.
 fast_local!(fn is_finding_clients() -> &Cell<bool>);
@@ -49,7 +50,7 @@ pub(super) fn find(forced: Option<Configure>) -> Vec<Configure> {
 
 /// Whether there is one to be found, without opening anything.
 pub fn are_clients_expected() -> bool {
-    std::env::var_os(VARIABLE).is_some_and(|list| !list.is_empty()) || !loaded().is_empty()
+    TOOL_LIBRARIES.is_set(&environment) || !loaded().is_empty()
 }
 
 fn loaded() -> Vec<usize> {
@@ -71,7 +72,7 @@ fn listed() -> Vec<usize> {
     static IS_DONE: AtomicBool = AtomicBool::new(false);
     static FOUND: List<usize> = List::new();
     if !IS_DONE.load(SeqCst) {
-        let list = std::env::var_os(VARIABLE).unwrap_or_default().into_vec();
+        let list = TOOL_LIBRARIES.get(&environment).unwrap_or_default().into_vec();
         let paths = list.split(|&byte| byte == b':').filter(|path| !path.is_empty());
         let results: Vec<_> =
             paths.filter_map(|path| CString::new(path).ok()).map(|path| open(&path)).collect();
@@ -96,12 +97,12 @@ fn open(path: &CStr) -> Result<Option<usize>, String> {
     let has_done_nothing = super::CLIENTS.iter().count() == clients_before;
     let name = path.to_string_lossy();
     let library = library.map_err(|reason| {
-        format!("{VARIABLE}: cannot load {name:?}: {}", reason.replace('\n', " "))
+        format!("{TOOL_LIBRARIES}: cannot load {name:?}: {}", reason.replace('\n', " "))
     })?;
     // SAFETY: it is a handle.
     match unsafe { symbol_in(library.as_ptr(), CONFIGURE) } {
         None if has_done_nothing => {
-            Err(format!("{VARIABLE}: {name:?} has no rocprofiler_configure"))
+            Err(format!("{TOOL_LIBRARIES}: {name:?} has no rocprofiler_configure"))
         }
         // Its constructor has forced a client on us.
         found => Ok(found.map(|configure| configure.addr().get())),

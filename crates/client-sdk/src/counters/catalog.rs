@@ -3,7 +3,7 @@
 use super::Agent;
 use crate::status::{INVALID_ARGUMENT, Result, Status, answer, list, require};
 use rocprof_counters::{
-    Column, Definition, Definitions, Error, Gpu, Group, Meaning, Origin, Shape,
+    Column, Definition, Definitions, Error, Gpu, Group, InputLocation, Meaning, Shape,
 };
 use rocprof_os::{lock, warn};
 use rocprof_sdk_sys::*;
@@ -175,7 +175,7 @@ unsafe extern "C" fn rocprofiler_create_counter(
         };
         let (id, gpu) = (id.ok_or(INVALID_ARGUMENT)?, Agent::find(agent)?.device.facts());
         let meaning = Meaning::Derived { expression, takes_totals: false };
-        let new = Definition::new(&name, &about, meaning, Origin::default());
+        let new = Definition::new(&name, &about, meaning, InputLocation::default());
         let (new, mut catalog) = (new.map_err(refuse(INVALID_ARGUMENT))?, lock(&CATALOG));
         let known = catalog.definitions(gpu)?;
         let is_taken = known.get(&name).is_some_and(|found| found.name == name);

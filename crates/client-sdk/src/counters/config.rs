@@ -4,7 +4,7 @@ use super::Agent;
 use super::catalog::{Entry, group_of, refuse};
 use super::info::value_id;
 use crate::status::{INVALID_ARGUMENT, Result, Status, answer, list, require};
-use rocprof_counters::{ByZero, Counter, Evaluator};
+use rocprof_counters::{ByZero, Evaluator, HardwareCounter};
 use rocprof_os::lock;
 use rocprof_sdk_sys::*;
 use rocprof_source_hsa::counting::{Gpu, Program};
@@ -18,7 +18,7 @@ static NEXT_HANDLE: AtomicU64 = AtomicU64::new(1);
 pub(super) struct Config {
     pub(super) agent: Agent,
     entries: Vec<&'static Entry>,
-    counters: Vec<Counter>,
+    counters: Vec<HardwareCounter>,
     /// Of all the values of all the entries.
     value_ids: Vec<u64>,
     evaluator: Mutex<Evaluator>,

@@ -3,7 +3,7 @@
 use super::Agent;
 use super::catalog::{Entry, group_of};
 use crate::status::{INVALID_ARGUMENT, Status, answer, give, require};
-use rocprof_counters::{Dimension, Place, Shape};
+use rocprof_counters::{Coordinates, Dimension, Shape};
 use rocprof_sdk_sys::*;
 use std::ffi::{CString, c_char, c_void};
 
@@ -11,7 +11,7 @@ use std::ffi::{CString, c_char, c_void};
 const PLACE_BITS: u32 = 48;
 const DIMENSION_BITS: u32 = 6;
 
-pub(super) fn value_id(counter: rocprofiler_counter_id_t, place: Place) -> u64 {
+pub(super) fn value_id(counter: rocprofiler_counter_id_t, place: Coordinates) -> u64 {
     let index =
         |id: u64, &index: &u8| (id << DIMENSION_BITS) + u64::from(index) % (1 << DIMENSION_BITS);
     counter.handle << PLACE_BITS | place.iter().rev().fold(0, index)
@@ -72,7 +72,7 @@ impl Dimensions {
                     id: axis.dimension as u64 + 1,
                 };
             let list: Vec<_> = shape.0.iter().map(describe).collect();
-            let instance = |place: Place| {
+            let instance = |place: Coordinates| {
                 let index = |dimension: &rocprofiler_counter_record_dimension_info_t| {
                     rocprofiler_counter_dimension_info_t {
                         size: size_of::<rocprofiler_counter_dimension_info_t>() as u64,
@@ -178,7 +178,7 @@ extern "C" fn rocprofiler_query_record_dimension_position(
     let place = value as usize % (1 << PLACE_BITS);
     match dimension {
         0 => give(position, place),
-        _ if dimension > size_of::<Place>() as u64 => ROCPROFILER_STATUS_ERROR_DIM_NOT_FOUND,
+        _ if dimension > size_of::<Coordinates>() as u64 => ROCPROFILER_STATUS_ERROR_DIM_NOT_FOUND,
         _ => give(
             position,
             (place >> ((dimension as u32 - 1) * DIMENSION_BITS)) % (1 << DIMENSION_BITS),

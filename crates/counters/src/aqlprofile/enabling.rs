@@ -5,7 +5,7 @@
 //! packet has the same command, so we cut it out of one.
 
 use crate::aqlprofile::{Agent, Memory, Packet};
-use crate::{Accumulation, Counter};
+use crate::{Accumulation, HardwareCounter};
 use std::cell::RefCell;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -28,7 +28,7 @@ fn find_command(mut rest: &[u32]) -> Option<&[u32]> {
 impl Agent {
     pub fn enabling_packet(&self, memory: Memory) -> Option<Packet> {
         let shape = self.gpu.blocks.get("GRBM")?.shape.clone();
-        let any = Counter {
+        let any = HardwareCounter {
             name: String::new(),
             block: "GRBM".to_owned(),
             event: 0,

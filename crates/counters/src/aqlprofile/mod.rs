@@ -10,7 +10,7 @@ mod packets;
 
 pub use packets::{Memory, Packet, Packets};
 
-use crate::{Block, Dimension, Error, Gpu, Place, Shape};
+use crate::{Block, Coordinates, Dimension, Error, Gpu, Shape};
 use library::{AgentInfo, Event, Library, Profile, SUCCESS};
 use rocprof_topology::Node;
 use std::collections::BTreeMap;
@@ -131,8 +131,8 @@ impl Agent {
         found.into_iter().collect::<Option<_>>().filter(|_| status == SUCCESS)
     }
 
-    fn place(&self, library: &Library, event: Event, sample: u64) -> Option<Place> {
-        let mut place = Place::default();
+    fn place(&self, library: &Library, event: Event, sample: u64) -> Option<Coordinates> {
+        let mut place = Coordinates::default();
         for (dimension, _, index) in self.coordinates(library, event, sample)? {
             place[dimension as usize] = index;
         }

@@ -2,7 +2,7 @@
 
 use crate::aqlprofile::Agent;
 use crate::aqlprofile::library::{Event, Library, SUCCESS};
-use crate::{Counter, Error};
+use crate::{Error, HardwareCounter};
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -66,7 +66,7 @@ unsafe extern "C" fn add_sample(event: Event, id: u64, value: u64, list: *mut c_
 
 impl Agent {
     /// That of its first instance.
-    fn event_of(&self, counter: &Counter) -> Event {
+    fn event_of(&self, counter: &HardwareCounter) -> Event {
         Event {
             instance: 0,
             number: counter.event,
@@ -75,7 +75,7 @@ impl Agent {
         }
     }
 
-    pub fn packets(&self, counters: &[Counter], memory: Memory) -> Result<Packets, Error> {
+    pub fn packets(&self, counters: &[HardwareCounter], memory: Memory) -> Result<Packets, Error> {
         if counters.is_empty() {
             return Ok(Packets::default());
         }
@@ -116,7 +116,7 @@ impl Agent {
         library: &Library,
         handle: u64,
         results: &'static [AtomicU64],
-        counters: &[Counter],
+        counters: &[HardwareCounter],
     ) -> Option<Vec<&'static AtomicU64>> {
         results.iter().zip(0..).for_each(|(word, index)| word.store(index, Relaxed));
         let mut found: Vec<(Event, u64, u64)> = Vec::new();

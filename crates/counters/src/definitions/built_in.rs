@@ -1,7 +1,7 @@
 //! The definitions for a machine whose ROCm has none. `built_in.txt` explains its own form.
 
 use super::{Definition, Meaning};
-use crate::{Error, Origin};
+use crate::{Error, InputLocation};
 
 pub(super) const SOURCE: &str = "the built-in table";
 
@@ -14,7 +14,7 @@ pub(super) fn read(architecture: &str) -> Result<Vec<Definition>, Error> {
     };
     let (mut found, mut block) = (Vec::new(), "");
     let mut add = |name: &str, about: &str, meaning| {
-        Definition::new(name, about, meaning, Origin::new(SOURCE)).map(|new| found.push(new))
+        Definition::new(name, about, meaning, InputLocation::new(SOURCE)).map(|new| found.push(new))
     };
     let derived = |text: &str| Meaning::Derived { expression: text.into(), takes_totals: true };
     for line in include_str!("built_in.txt").lines().filter(|line| !line.starts_with('#')) {

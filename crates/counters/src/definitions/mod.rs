@@ -4,9 +4,8 @@ mod built_in;
 mod xml;
 mod yaml;
 
-use crate::request::variables;
-use crate::{Error, Origin, Settings, excerpt, read_text};
-use rocprof_settings::Variables;
+use crate::{CounterSettings, Error, InputLocation, excerpt, read_text};
+use rocprof_settings::{Variables, vars};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -33,7 +32,7 @@ pub struct Definition {
     #[serde(flatten)]
     pub meaning: Meaning,
     #[serde(skip)]
-    pub origin: Origin,
+    pub origin: InputLocation,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -52,7 +51,12 @@ pub enum Meaning {
 }
 
 impl Definition {
-    pub fn new(name: &str, about: &str, meaning: Meaning, origin: Origin) -> Result<Self, Error> {
+    pub fn new(
+        name: &str,
+        about: &str,
+        meaning: Meaning,
+        origin: InputLocation,
+    ) -> Result<Self, Error> {
         // rocprofiler-compute defines a metric for each instance, such as `TCC_HIT[1]`.
         let is_index =
             |index: &str| index.parse::<u32>().is_ok_and(|number| number.to_string() == index);
@@ -84,7 +88,7 @@ impl Definition {
         [name, about]: [&str; 2],
         [block, event, expression]: [Option<&str>; 3],
         takes_totals: bool,
-        origin: Origin,
+        origin: InputLocation,
     ) -> Result<Self, Error> {
         let meaning = match (block, event.map(str::parse), expression) {
             (_, _, Some(text)) => Meaning::Derived { expression: text.to_owned(), takes_totals },
@@ -118,13 +122,12 @@ impl Definitions {
 
     /// ROCm's or else the built-in ones, and over those the user's own.
     pub fn load(architecture: &str, variables: &impl Variables) -> Result<Self, Error> {
-        let variables = Settings::read(variables)?;
-        let path = |name| variables.get(name).map(PathBuf::from);
+        let variables = CounterSettings::read(variables)?;
         let mut all = Self::none(architecture);
-        if let Some(directory) = path(variables::METRICS_DIRECTORY) {
+        if let Some(directory) = vars::METRICS_DIRECTORY.get(&variables) {
             all.add_any_file(&directory.join("counter_defs.yaml"), RepeatedKeys::Allow)?;
         }
-        let rocm = path("ROCM_PATH").unwrap_or("/opt/rocm".into());
+        let rocm = PathBuf::from(variables.get("ROCM_PATH").unwrap_or("/opt/rocm".into()));
         for file in ROCMS_FILES.map(|file| rocm.join(file)) {
             if all.is_empty() && file.is_file() {
                 all.add_any_file(&file, RepeatedKeys::Allow)?;
@@ -133,11 +136,12 @@ impl Definitions {
         if all.is_empty() {
             all.add_all(built_in::read(architecture)?, built_in::SOURCE);
         }
-        for file in [variables::METRICS, variables::EXTRA].into_iter().filter_map(path) {
+        for file in [vars::METRICS, vars::EXTRA_COUNTERS].iter().filter_map(|it| it.get(&variables))
+        {
             all.add_file(&file)?;
         }
-        if let Some(text) = variables.get(variables::EXTRA_CONTENTS) {
-            all.add_yaml(&text.to_string_lossy(), variables::EXTRA_CONTENTS)?;
+        if let Some(text) = vars::EXTRA_COUNTERS_CONTENTS.get(&variables) {
+            all.add_yaml(&text.to_string_lossy(), vars::EXTRA_COUNTERS_CONTENTS.name)?;
         }
         Ok(all)
     }
@@ -151,17 +155,24 @@ impl Definitions {
         let (source, architecture) = (path.display().to_string(), &self.architecture);
         let found = match path.extension().is_some_and(|end| end.eq_ignore_ascii_case("xml")) {
             true => xml::read(path, architecture)?,
-            false => {
-                yaml::read(&read_text(path)?, &Origin::new(&source), architecture, repeated_keys)?
-            }
+            false => yaml::read(
+                &read_text(path)?,
+                &InputLocation::new(&source),
+                architecture,
+                repeated_keys,
+            )?,
         };
         self.add_all(found, &source);
         Ok(())
     }
 
     pub fn add_yaml(&mut self, text: &str, source: &str) -> Result<(), Error> {
-        let found =
-            yaml::read(text, &Origin::new(source), &self.architecture, RepeatedKeys::Refuse)?;
+        let found = yaml::read(
+            text,
+            &InputLocation::new(source),
+            &self.architecture,
+            RepeatedKeys::Refuse,
+        )?;
         self.add_all(found, source);
         Ok(())
     }

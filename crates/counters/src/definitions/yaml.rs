@@ -2,7 +2,7 @@
 
 use super::Definition;
 use crate::yaml::{Form, Node, parse};
-use crate::{Error, Origin};
+use crate::{Error, InputLocation};
 
 /// What to do with a mapping that has a key twice.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -25,7 +25,7 @@ fn names(node: &Node, architecture: &str) -> bool {
 
 pub(super) fn read(
     text: &str,
-    file: &Origin,
+    file: &InputLocation,
     architecture: &str,
     repeated_keys: RepeatedKeys,
 ) -> Result<Vec<Definition>, Error> {

@@ -2,38 +2,25 @@
 
 mod settings;
 
-pub use settings::Settings;
+pub use settings::CounterSettings;
 
-use crate::{Choice, Error, Origin};
-use rocprof_settings::{Numbers, Variables, truth};
+use crate::{Choice, Error, InputLocation};
+use rocprof_settings::{Numbers, Setting, Variables, vars};
+use std::ffi::OsString;
 use std::num::NonZero;
 use std::time::Duration;
 
-pub mod variables {
-    pub const COUNTERS: &str = "ROCPROF_COUNTERS";
-    pub const GROUPS: &str = "ROCPROF_COUNTER_GROUPS";
-    pub const INTERVAL: &str = "ROCPROF_COUNTER_GROUPS_INTERVAL";
-    pub const COLLECTION: &str = "ROCPROF_COUNTER_COLLECTION";
-    pub const PASS: &str = "ROCPROF_COUNTER_PASS";
-    pub const DISPATCHES: &str = "ROCPROF_COUNTER_DISPATCHES";
-    pub const TIMEOUT: &str = "ROCPROF_COUNTER_PATIENCE";
-    /// The launcher's: which of its runs this is, where each of its jobs has passes of its own.
-    pub const RUN: &str = "ROCPROF_RS_COUNTER_RUN";
-    /// The launcher's too: how many passes it will run.
-    pub const PASSES: &str = "ROCPROF_RS_COUNTER_PASSES";
-    pub const MODE: &str = "ROCPROF_COUNTER_MODE";
-    pub const METRICS_DIRECTORY: &str = "ROCPROFILER_METRICS_PATH";
-    pub const METRICS: &str = "ROCP_METRICS";
-    pub const EXTRA: &str = "ROCPROF_EXTRA_COUNTERS";
-    pub const EXTRA_CONTENTS: &str = "ROCPROF_EXTRA_COUNTERS_CONTENTS";
-    /// The first that is set counts, in the environment and then in the files.
-    pub const LISTS: [&str; 4] =
-        [COUNTERS, GROUPS, "OMNITRACE_ROCM_EVENTS", "ROCPROFSYS_ROCM_EVENTS"];
-    pub const CONFIG_FILE: &str = "ROCPROF_COUNTER_CONFIG_FILE";
-    /// Each is a list of files with colons.
-    pub const CONFIG_FILES: [&str; 3] =
-        ["OMNITRACE_CONFIG_FILE", "ROCPROFSYS_CONFIG_FILE", CONFIG_FILE];
-}
+/// Lists the settings that name counters, each with the switch that can turn it off. Only the first
+/// that is set is used, in the environment and then in the configuration files.
+pub const COUNTER_LISTS: [(Setting<String>, Setting<bool, &str>); 4] = [
+    (vars::COUNTERS, vars::COUNTER_COLLECTION),
+    (vars::COUNTER_GROUPS, vars::COUNTER_COLLECTION),
+    (vars::OMNITRACE_EVENTS, vars::OMNITRACE_COLLECTION),
+    (vars::ROCPROFSYS_EVENTS, vars::ROCPROFSYS_COLLECTION),
+];
+/// Lists the settings that name configuration files, with colons between them. The last file wins.
+const CONFIG_FILES: [Setting<OsString>; 3] =
+    [vars::OMNITRACE_CONFIG_FILE, vars::ROCPROFSYS_CONFIG_FILE, vars::COUNTER_CONFIG_FILE];
 
 /// Which of several groups a dispatch gets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,7 +37,7 @@ pub enum Rotation {
 pub struct Request {
     /// One for each `pmc:`.
     pub lists: Vec<Vec<Choice>>,
-    pub turns: Rotation,
+    pub rotation: Rotation,
     /// A [`crate::Group::pass`].
     pub run: u32,
     /// How many passes the launcher will run.
@@ -61,68 +48,51 @@ pub struct Request {
 }
 
 impl Request {
-    pub const TIMEOUT: Duration = Duration::from_secs(10);
-
-    /// Whether [`Request::read`] may find anything. It opens no file.
+    /// Returns whether [`Request::read`] may find counters, without opening a file.
     pub fn is_possible(variables: &impl Variables) -> bool {
-        variables::LISTS
-            .iter()
-            .chain(&variables::CONFIG_FILES)
-            .any(|name| variables.get(name).is_some())
+        COUNTER_LISTS.iter().any(|(list, _)| list.is_set(variables))
+            || CONFIG_FILES.iter().any(|files| files.is_set(variables))
     }
 
-    /// `None` if no counter is asked for.
+    /// Reads the request from the environment and its files. Returns `None` if it names no counter.
     pub fn read(environment: &impl Variables) -> Result<Option<Self>, Error> {
-        let settings = Settings::read(environment)?;
+        let settings = CounterSettings::read(environment)?;
         let in_environment =
-            variables::LISTS.into_iter().find(|name| environment.text(name).is_some());
-        let in_files = || variables::LISTS.into_iter().find(|name| settings.find(name).is_some());
-        let Some((name, (text, origin))) =
-            in_environment.or_else(in_files).and_then(|name| Some((name, settings.find(name)?)))
-        else {
-            return Ok(None);
-        };
-        let omnitrace = name.strip_suffix("ROCM_EVENTS");
-        let switch =
-            omnitrace.map_or(variables::COLLECTION.into(), |own| format!("{own}USE_ROCPROFILER"));
+            COUNTER_LISTS.iter().find(|(list, _)| environment.text(list.name).is_some());
+        let in_files = || COUNTER_LISTS.iter().find(|(list, _)| settings.find(list.name).is_some());
+        let Some(&(list, switch)) = in_environment.or_else(in_files) else { return Ok(None) };
+        let (text, origin) = settings.find(list.name).unwrap_or_default();
         let lists = Self::lists(&text, &origin)?;
-        if lists.is_empty() || settings.find(&switch).is_some_and(|on| truth(&on.0) == Some(false))
-        {
+        if lists.is_empty() || !switch.value(&settings) {
             return Ok(None);
         }
-        const FROM_ONE: &str = "a number from 1";
-        let interval =
-            settings.parsed(variables::INTERVAL, FROM_ONE)?.unwrap_or(NonZero::<u64>::MIN);
-        let pass: Option<NonZero<u32>> = settings.parsed(variables::PASS, FROM_ONE)?;
+        let interval = settings.checked(vars::COUNTER_INTERVAL)?;
+        let interval = interval.unwrap_or(vars::COUNTER_INTERVAL.default());
+        let pass = settings.checked(vars::COUNTER_PASS)?;
         Ok(Some(Self {
             lists,
-            turns: match pass {
+            rotation: match pass {
                 Some(pass) => Rotation::Pass(pass),
-                None if name == variables::GROUPS => Rotation::ByDevice(interval),
+                None if list.name == vars::COUNTER_GROUPS.name => Rotation::ByDevice(interval),
                 None => Rotation::ByKernel(interval),
             },
-            run: settings.parsed(variables::RUN, FROM_ONE)?.or(pass).map_or(0, NonZero::get),
-            dispatches: settings
-                .parsed(variables::DISPATCHES, "numbers and ranges, such as 1-3,8")?,
-            launched_passes: settings.parsed(variables::PASSES, FROM_ONE)?,
-            is_omnitraces: omnitrace.is_some(),
+            run: settings.checked(vars::COUNTER_RUN)?.or(pass).map_or(0, NonZero::get),
+            dispatches: settings.checked(vars::COUNTER_DISPATCHES)?,
+            launched_passes: settings.checked(vars::COUNTER_PASSES)?.map(NonZero::get),
+            is_omnitraces: switch.name != vars::COUNTER_COLLECTION.name,
         }))
     }
 
-    /// How long a kernel may keep others waiting, for the tracer and for plugins alike.
+    /// Returns how long a kernel may keep others waiting, for the tracer and for plugins alike.
     pub fn timeout(environment: &impl Variables) -> Result<Duration, Error> {
-        let Some((text, origin)) = Settings::read(environment)?.find(variables::TIMEOUT) else {
-            return Ok(Self::TIMEOUT);
-        };
-        let timeout =
-            text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-        timeout.ok_or_else(|| origin.error(format_args!("bad value {text:?}; expected seconds")))
+        let timeout = CounterSettings::read(environment)?.checked(vars::COUNTER_TIMEOUT)?;
+        Ok(timeout.unwrap_or(vars::COUNTER_TIMEOUT.default()))
     }
 
     /// What the user should know of a plan with that many passes, and whether it is a gap.
     pub fn remark_on_passes(&self, count: usize) -> Option<(bool, String)> {
-        let pass = variables::PASS;
-        match self.turns {
+        let pass = vars::COUNTER_PASS;
+        match self.rotation {
             Rotation::Pass(chosen) if chosen.get() as usize > count && count > 0 => Some((
                 true,
                 format!("pass {chosen} counts nothing: the counters take only {count}"),
@@ -150,7 +120,7 @@ impl Request {
     }
 
     /// Counters, in which each `pmc:` begins another list.
-    pub fn lists(text: &str, origin: &Origin) -> Result<Vec<Vec<Choice>>, Error> {
+    pub fn lists(text: &str, origin: &InputLocation) -> Result<Vec<Vec<Choice>>, Error> {
         let (mut lists, mut count, mut start) = (Vec::new(), 0, 0);
         let keys = text.match_indices(':').filter_map(|(colon, _)| {
             let before = text[..colon].trim_end();

@@ -1,69 +1,67 @@
 //! The environment, and under it the `KEY = value` files that it names.
 
-use super::variables;
-use crate::text::{MAX_ENTRIES, excerpt, with_home};
-use crate::{Error, Origin, read_text};
-use rocprof_settings::{Variables, truth};
+use super::{CONFIG_FILES, COUNTER_LISTS};
+use crate::text::{MAX_ENTRIES, with_home};
+use crate::{Error, InputLocation, read_text};
+use rocprof_settings::{Setting, Variables, excerpt, parse_switch, vars};
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::Path;
-use std::str::FromStr;
 
 /// What `$NAME` may add to all of a file's values together.
 const MAX_EXPANDED_BYTES: usize = 1 << 20;
 /// Further settings that are ignored share one line.
 const MAX_IGNORED_LINES: usize = 8;
 
-/// The keys that have an effect in a file, apart from the lists.
-const SERVED: [&str; 12] = [
-    variables::INTERVAL,
-    variables::COLLECTION,
-    variables::PASS,
-    variables::DISPATCHES,
-    variables::TIMEOUT,
-    variables::MODE,
-    variables::METRICS,
-    variables::EXTRA,
-    variables::EXTRA_CONTENTS,
-    variables::METRICS_DIRECTORY,
-    "OMNITRACE_USE_ROCPROFILER",
-    "ROCPROFSYS_USE_ROCPROFILER",
+/// The settings that a file may hold, apart from the lists of counters and their switches.
+const FILE_SETTINGS: [&str; 9] = [
+    vars::COUNTER_INTERVAL.name,
+    vars::COUNTER_PASS.name,
+    vars::COUNTER_DISPATCHES.name,
+    vars::COUNTER_TIMEOUT.name,
+    vars::COUNTER_MODE.name,
+    vars::METRICS.name,
+    vars::EXTRA_COUNTERS.name,
+    vars::EXTRA_COUNTERS_CONTENTS.name,
+    vars::METRICS_DIRECTORY.name,
 ];
 
-fn is_served(key: &str) -> bool {
-    variables::LISTS.contains(&key) || SERVED.contains(&key)
+fn is_supported(key: &str) -> bool {
+    FILE_SETTINGS.contains(&key)
+        || COUNTER_LISTS.iter().any(|(list, switch)| key == list.name || key == switch.name)
 }
 
-struct Setting {
+/// One `KEY = value` line of a file.
+struct FileEntry {
     value: String,
-    origin: Origin,
+    origin: InputLocation,
     /// Whether a later value refers to it.
     is_used: bool,
 }
 
-pub struct Settings<'a, V> {
+pub struct CounterSettings<'a, V> {
     environment: &'a V,
     /// By the key in capitals. A file's own variables begin with `$`.
-    of_files: BTreeMap<String, Setting>,
+    entries: BTreeMap<String, FileEntry>,
     /// A line for each file that is not read, and for each variable that has no value.
     remarks: Vec<String>,
 }
 
-impl<V: Variables> Variables for Settings<'_, V> {
+impl<V: Variables> Variables for CounterSettings<'_, V> {
     fn raw(&self, name: &str) -> Option<OsString> {
         let in_file = || Some(self.in_file(name)?.value.clone().into());
         self.environment.get(name).or_else(in_file)
     }
 }
 
-impl<'a, V: Variables> Settings<'a, V> {
+impl<'a, V: Variables> CounterSettings<'a, V> {
     pub fn read(environment: &'a V) -> Result<Self, Error> {
-        let mut settings = Self { environment, of_files: BTreeMap::new(), remarks: Vec::new() };
-        for list in variables::CONFIG_FILES.into_iter().filter_map(|name| environment.get(name)) {
+        let mut settings = Self { environment, entries: BTreeMap::new(), remarks: Vec::new() };
+        for list in CONFIG_FILES.iter().filter_map(|files| files.get(environment)) {
             for file in std::env::split_paths(&list).filter(|file| !file.as_os_str().is_empty()) {
                 if file.extension().is_some_and(|end| end.eq_ignore_ascii_case("json")) {
                     let cause = "ignored; settings are read from KEY = value lines, and not JSON";
-                    settings.remarks.push(Origin::new(file.display()).error(cause));
+                    settings.remarks.push(InputLocation::new(file.display()).error(cause));
                 } else {
                     settings.add(&file)?;
                 }
@@ -73,7 +71,7 @@ impl<'a, V: Variables> Settings<'a, V> {
     }
 
     fn add(&mut self, file: &Path) -> Result<(), Error> {
-        let (text, file) = (read_text(file)?, Origin::new(file.display()));
+        let (text, file) = (read_text(file)?, InputLocation::new(file.display()));
         let (mut room, mut first_lines) = (MAX_EXPANDED_BYTES, BTreeMap::new());
         let lines = text.lines().map(|line| without_comment(line).trim()).zip(1..);
         for (count, (line, number)) in lines.filter(|line| !line.0.is_empty()).enumerate() {
@@ -85,16 +83,16 @@ impl<'a, V: Variables> Settings<'a, V> {
             let value = self.expand(&key, value, &origin, &mut room)?;
             let value = with_home(value.trim(), self.environment).map_err(|e| origin.error(e))?;
             // A later file may override an earlier one, and a value may extend itself.
-            let is_lost = |earlier: &Setting| !earlier.is_used && earlier.value != value;
+            let is_lost = |earlier: &FileEntry| !earlier.is_used && earlier.value != value;
             if let Some(first) = first_lines.insert(key.clone(), number)
-                && is_served(&key)
-                && self.of_files.get(&key).is_some_and(is_lost)
+                && is_supported(&key)
+                && self.entries.get(&key).is_some_and(is_lost)
             {
                 return Err(
                     origin.error(format_args!("{key} is given twice, first on line {first}"))
                 );
             }
-            self.of_files.insert(key, Setting { value, origin, is_used: false });
+            self.entries.insert(key, FileEntry { value, origin, is_used: false });
         }
         Ok(())
     }
@@ -104,7 +102,7 @@ impl<'a, V: Variables> Settings<'a, V> {
         &mut self,
         key: &str,
         value: &str,
-        origin: &Origin,
+        origin: &InputLocation,
         room: &mut usize,
     ) -> Result<String, Error> {
         let mut pieces = value.split('$');
@@ -114,7 +112,7 @@ impl<'a, V: Variables> Settings<'a, V> {
                 None => ("$".to_owned(), piece),
                 Some((name, rest)) => {
                     let text = self.look_up(name);
-                    let matters = is_served(key) && !name.eq_ignore_ascii_case(key);
+                    let matters = is_supported(key) && !name.eq_ignore_ascii_case(key);
                     if text.is_none() && matters && self.remarks.len() < MAX_IGNORED_LINES {
                         let cause = format!("${} is not set, and counts as empty", excerpt(name));
                         self.remarks.push(origin.error(cause));
@@ -131,57 +129,55 @@ impl<'a, V: Variables> Settings<'a, V> {
     }
 
     fn look_up(&mut self, name: &str) -> Option<String> {
-        let mut of_files = |key: String| {
-            let setting = self.of_files.get_mut(&key)?;
+        let mut entries = |key: String| {
+            let setting = self.entries.get_mut(&key)?;
             setting.is_used = true;
             Some(setting.value.clone())
         };
         match name.strip_prefix("env:") {
             Some(name) => self.environment.text(name),
-            None => of_files(format!("${}", name.to_uppercase()))
+            None => entries(format!("${}", name.to_uppercase()))
                 .or_else(|| self.environment.text(name))
-                .or_else(|| of_files(name.to_uppercase())),
+                .or_else(|| entries(name.to_uppercase())),
         }
     }
 
-    fn in_file(&self, name: &str) -> Option<&Setting> {
-        self.of_files.get(name).filter(|setting| is_served(name) && !setting.value.is_empty())
+    fn in_file(&self, name: &str) -> Option<&FileEntry> {
+        self.entries.get(name).filter(|setting| is_supported(name) && !setting.value.is_empty())
     }
 
     /// Returns a value with the place that it comes from.
-    pub(super) fn find(&self, name: &str) -> Option<(String, Origin)> {
+    pub(super) fn find(&self, name: &str) -> Option<(String, InputLocation)> {
         let in_file =
             || self.in_file(name).map(|found| (found.value.clone(), found.origin.clone()));
-        self.environment.text(name).map(|text| (text, Origin::new(name))).or_else(in_file)
+        self.environment.text(name).map(|text| (text, InputLocation::new(name))).or_else(in_file)
     }
 
-    pub(super) fn parsed<T: FromStr>(&self, name: &str, valid: &str) -> Result<Option<T>, Error> {
-        let parse = |(text, origin): (String, Origin)| {
-            let cause = || format!("bad value {:?}; expected {valid}", excerpt(&text));
-            text.parse().map_err(|_| origin.error(cause()))
-        };
-        self.find(name).map(parse).transpose()
+    /// Returns a setting's value. A bad one is an error that names its variable, or its file and line.
+    pub fn checked<T, D>(&self, setting: Setting<T, D>) -> Result<Option<T>, Error> {
+        let Some((text, origin)) = self.find(setting.name) else { return Ok(None) };
+        setting.parse(text).map(Some).map_err(|bad| origin.error(bad))
     }
 
     /// Returns a line for everything in the files that has no effect.
     pub fn ignored(&self) -> Vec<String> {
-        let has_no_effect = |(key, setting): &(&String, &Setting)| {
+        let has_no_effect = |(key, setting): &(&String, &FileEntry)| {
             // What we lack is off already.
-            let is_moot = key.contains("_USE_") && truth(&setting.value) == Some(false);
-            let is_needed = key.starts_with('$') || setting.is_used || is_served(key);
+            let is_moot = key.contains("_USE_") && parse_switch(&setting.value) == Some(false);
+            let is_needed = key.starts_with('$') || setting.is_used || is_supported(key);
             !is_needed && !is_moot && !setting.value.is_empty()
         };
-        let mut ignored = self.of_files.iter().filter(has_no_effect);
-        let line = |(key, setting): (&String, &Setting)| {
+        let mut ignored = self.entries.iter().filter(has_no_effect);
+        let line = |(key, setting): (&String, &FileEntry)| {
             let advice = match key.split_once('_').map_or("", |parts| parts.1) {
-                _ if key.starts_with("ROCPROF_") => "; set it in the environment",
-                "OUTPUT_PATH" => "; use -d or ROCPROF_OUTPUT_PATH",
-                "OUTPUT_PREFIX" => "; use -o or ROCPROF_OUTPUT_FILE_NAME",
-                _ => "",
+                _ if key.starts_with(vars::PREFIX) => "; set it in the environment".into(),
+                "OUTPUT_PATH" => format!("; use -d or {}", vars::OUTPUT_PATH),
+                "OUTPUT_PREFIX" => format!("; use -o or {}", vars::OUTPUT_FILE_NAME),
+                _ => String::new(),
             };
             setting
                 .origin
-                .error(format_args!("{} is not served, and is ignored{advice}", excerpt(key)))
+                .error(format_args!("{} is not supported, and is ignored{advice}", excerpt(key)))
         };
         let mut lines = self.remarks.clone();
         lines.extend(ignored.by_ref().take(MAX_IGNORED_LINES).map(line));

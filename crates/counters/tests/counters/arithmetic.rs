@@ -3,7 +3,7 @@ use proptest::prelude::*;
 use rocprof_counters::{Definitions, Dimension, Gpu};
 
 /// An MI210 has 8 engines, with 14 instances of TA in each.
-fn sample(counter: &Counter, place: Place) -> u64 {
+fn sample(counter: &HardwareCounter, place: Coordinates) -> u64 {
     let [engine, instance] =
         [Dimension::ShaderEngine, Dimension::Instance].map(|d| place[d as usize]);
     u64::from(counter.event) * 1000 + u64::from(engine) * 20 + u64::from(instance)

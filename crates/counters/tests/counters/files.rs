@@ -23,7 +23,7 @@ pub const METRICS: &str = r#"#include "hardware.xml"
 </global>
 "#;
 
-fn xml_plan(counters: &str, text: impl AsRef<[u8]>) -> Plan {
+fn xml_plan(counters: &str, text: impl AsRef<[u8]>) -> PassPlan {
     let directory = tempfile::tempdir().unwrap();
     fs::write(directory.path().join("hardware.xml"), HARDWARE).unwrap();
     let file = directory.path().join("metrics.xml");
@@ -42,7 +42,7 @@ fn metrics_xml_inherits_includes_and_takes_totals_however_it_is_saved() {
     for text in [METRICS.as_bytes(), windows.as_bytes(), &wide] {
         let group = only_group(xml_plan("Hits own PerWave Level", text));
         let sample =
-            |counter: &Counter, _| counter.event as u64 + 100 * counter.accumulation as u64;
+            |counter: &HardwareCounter, _| counter.event as u64 + 100 * counter.accumulation as u64;
         let expected = [16.0 * 17.0, 2.0, 32.0 * 17.0 / 32.0 / 104.0, 8.0 * 205.0];
         assert_eq!(totals(&group, &raw(&group, sample), ByZero::Empty), expected.map(Some));
         assert_eq!(group.definition_of(&group.columns[0]).unwrap().description, "a > b # c");

@@ -26,7 +26,7 @@ fn mutations_of(text: String) -> impl Strategy<Value = String> {
 }
 
 /// Each outcome is a message, or groups that can be stored and computed.
-fn check(plan: Plan) {
+fn check(plan: PassPlan) {
     assert!(plan.errors.iter().all(|error| !error.is_empty()));
     assert!(plan.errors.len() + plan.passes.len() > 0, "a counter vanished");
     for group in plan.passes.iter().flatten().flatten() {

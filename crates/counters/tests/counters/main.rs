@@ -6,7 +6,9 @@ mod hostile_input;
 mod passes;
 mod requests;
 
-use rocprof_counters::{ByZero, Counter, Group, Origin, Place, Plan, Request};
+use rocprof_counters::{
+    ByZero, Coordinates, Group, HardwareCounter, InputLocation, PassPlan, Request,
+};
 use rocprof_settings::Variables;
 use std::ffi::OsString;
 
@@ -17,20 +19,24 @@ fn variables(pairs: &[(&str, &str)]) -> impl Variables + use<> {
     move |name: &str| all.iter().find(|pair| pair.0 == name).map(|pair| pair.1.clone())
 }
 
-fn plan(counters: &str, architectures: &[&str], pairs: &[(&str, &str)]) -> Plan {
+fn plan(counters: &str, architectures: &[&str], pairs: &[(&str, &str)]) -> PassPlan {
     let gpus: Vec<_> =
         architectures.iter().map(|name| rocprof_counters::Gpu::typical(name)).collect();
-    Plan::new(&Request::lists(counters, &Origin::new("--pmc")).unwrap(), &gpus, &variables(pairs))
+    PassPlan::new(
+        &Request::lists(counters, &InputLocation::new("--pmc")).unwrap(),
+        &gpus,
+        &variables(pairs),
+    )
 }
 
-fn only_group(mut plan: Plan) -> Group {
+fn only_group(mut plan: PassPlan) -> Group {
     assert_eq!((&plan.errors[..], plan.passes.len()), (&[][..], 1));
     plan.passes.remove(0).remove(0).unwrap()
 }
 
-fn raw(group: &Group, sample: impl Fn(&Counter, Place) -> u64) -> Vec<u64> {
+fn raw(group: &Group, sample: impl Fn(&HardwareCounter, Coordinates) -> u64) -> Vec<u64> {
     let samples = |counter| {
-        Counter::clone(counter)
+        HardwareCounter::clone(counter)
             .shape
             .places()
             .map(|place| sample(counter, place))
@@ -57,6 +63,6 @@ fn yaml(metrics: &[(&str, &str)]) -> String {
         + &metrics.iter().map(entry).collect::<String>()
 }
 
-fn plan_with(counters: &str, metrics: &[(&str, &str)]) -> Plan {
+fn plan_with(counters: &str, metrics: &[(&str, &str)]) -> PassPlan {
     plan(counters, &["gfx90a"], &[("ROCPROF_EXTRA_COUNTERS_CONTENTS", &yaml(metrics))])
 }

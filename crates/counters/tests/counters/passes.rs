@@ -3,7 +3,7 @@ use proptest::prelude::*;
 use std::collections::BTreeSet;
 
 /// The names of each pass's columns on that GPU.
-fn columns(plan: &Plan, device: usize) -> Vec<String> {
+fn columns(plan: &PassPlan, device: usize) -> Vec<String> {
     let names = |pass: &Vec<Option<Group>>| {
         let columns = pass[device].iter().flat_map(|group| &group.columns);
         columns.map(|column| &*column.name).collect::<Vec<_>>().join(" ")

@@ -62,13 +62,13 @@ fn bad_text_gets_its_place_and_cause() {
 
 #[test]
 fn rocprofv3s_groups_rotate_by_device_and_ours_by_kernel() {
-    let turns = |name| {
+    let rotation = |name| {
         let pairs = [(name, "pmc: A\npmc: B"), ("ROCPROF_COUNTER_GROUPS_INTERVAL", "3")];
-        Request::read(&variables(&pairs)).unwrap().unwrap().turns
+        Request::read(&variables(&pairs)).unwrap().unwrap().rotation
     };
     let three = 3.try_into().unwrap();
     assert_eq!(
-        ["ROCPROF_COUNTER_GROUPS", "ROCPROF_COUNTERS"].map(turns),
+        ["ROCPROF_COUNTER_GROUPS", "ROCPROF_COUNTERS"].map(rotation),
         [Rotation::ByDevice(three), Rotation::ByKernel(three)]
     );
 }

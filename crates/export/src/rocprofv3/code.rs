@@ -3,7 +3,7 @@
 use super::Agents;
 use crate::syntax::json::{Object, set_handle};
 use rocprof_record::definition::CodeObject;
-use rocprof_symbols::{KernelNames, Symbols};
+use rocprof_symbols::{KernelNames, Symbols, kernel_name};
 use rocprof_trace::{Kernel, Texts};
 
 pub(super) fn is_in_memory(uri: &str) -> bool {
@@ -40,8 +40,8 @@ pub(super) fn describe_kernel(
     object.set("sgpr_count", registers.scalar).set("arch_vgpr_count", registers.vector);
     object.set("accum_vgpr_count", registers.accumulation);
     object.set("formatted_kernel_name", symbols.kernel(symbol.name).unwrap_or_default());
-    object.set("demangled_kernel_name", &*KernelNames::Full.of(mangled));
-    object.set("truncated_kernel_name", &*KernelNames::Truncated.of(mangled));
+    object.set("demangled_kernel_name", &*kernel_name(mangled, KernelNames::Full));
+    object.set("truncated_kernel_name", &*kernel_name(mangled, KernelNames::Truncated));
 }
 
 /// The symbol as the code object has it.

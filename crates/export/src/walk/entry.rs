@@ -3,7 +3,7 @@
 use crate::walk::plan::{Fact, Key, Plan};
 use rocprof_counter_values::Reading;
 use rocprof_record::{Field, FieldType, Kind, Nanos, Shape, TextId, Ticks};
-use rocprof_symbols::Source;
+use rocprof_symbols::SourceLocation;
 use rocprof_trace::Event;
 use rustc_hash::FxHashMap;
 use std::borrow::Cow;
@@ -19,7 +19,7 @@ pub(crate) struct Place {
 }
 
 impl Place {
-    pub(crate) fn new(offset: String, source: Source) -> Self {
+    pub(crate) fn new(offset: String, source: SourceLocation) -> Self {
         let with_id = |text: String| (TextId::of(text.as_bytes()), text);
         Self {
             offset: with_id(offset),

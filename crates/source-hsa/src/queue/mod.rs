@@ -229,7 +229,13 @@ impl Queue {
             unsafe { real::hsa_amd_profiling_set_profiler_enabled(handle, 1) };
         }
         if runs_kernels && !may_hold {
-            session.report_gap("kernels on a cooperative, counted or older queue are not traced with ROCPROF_INTERCEPT_QUEUES");
+            static GAP: std::sync::LazyLock<String> = std::sync::LazyLock::new(|| {
+                let setting = rocprof_settings::vars::INTERCEPT_QUEUES;
+                format!(
+                    "kernels on a cooperative, counted or older queue are not traced with {setting}"
+                )
+            });
+            session.report_gap(&GAP);
         } else if runs_kernels && counting::has_counters() {
             session.report_gap(
                 "kernels on a cooperative, counted or older queue are traced, but not counted",

@@ -4,6 +4,7 @@ use super::open_records::identity;
 use super::{Event, Process};
 use crate::{Ending, Keep};
 use rocprof_record::{Record, Records};
+use rocprof_settings::vars::{KEEP_LAST, TOTALS_ONLY};
 use rustc_hash::FxHashSet;
 use std::path::Path;
 
@@ -85,9 +86,9 @@ impl Process {
             (None, _) => Some(self.state()),
         };
         let unkept = match (name.keeps, name.earlier_events) {
-            (Keep::Totals, _) => Some(format!("{name} kept only its totals (ROCPROF_TOTALS_ONLY)")),
+            (Keep::Totals, _) => Some(format!("{name} kept only its totals ({TOTALS_ONLY})")),
             (Keep::Last, earlier @ 1..) => Some(format!(
-                "{name} kept only its last records (ROCPROF_KEEP_LAST); {earlier} earlier ones are gone"
+                "{name} kept only its last records ({KEEP_LAST}); {earlier} earlier ones are gone"
             )),
             (Keep::All, 1..) => Some(format!(
                 "{name} reached the size cap: a summary's lists by name cover its whole run, and \

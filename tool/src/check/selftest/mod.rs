@@ -17,14 +17,15 @@ mod system;
 use super::finding::Report;
 use super::loaded::Loaded;
 use super::program::Needs;
-use super::trial::{INTERCEPT_QUEUES, Patience, Running, Tracing, Trial};
+use super::trial::{Patience, Running, Tracing, Trial};
 use super::{Finding, Level, machine, runtimes};
-use crate::launch::request::Request;
 use clap::{Args, ValueEnum};
 use compare::{ClockError, Verdict};
 use log::{Entry, Gpu};
 use recorded::Recorded;
 use rocprof_record::Kind;
+use rocprof_settings::environment;
+use rocprof_settings::vars::INTERCEPT_QUEUES;
 use std::error::Error;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -229,12 +230,10 @@ fn words_for(workload: &str, library: &Path) -> [OsString; 3] {
 
 /// For a failure that may come of tracing the program's own queues.
 fn queue_advice() -> String {
-    match Request::default().switch(INTERCEPT_QUEUES) {
-        Some(true) => REPORT_IT.to_owned(),
-        _ => format!(
-            "trace with {INTERCEPT_QUEUES}=1 if the selftest passes with that set, and {REPORT_IT}"
-        ),
+    if INTERCEPT_QUEUES.is_on(&environment) {
+        return REPORT_IT.to_owned();
     }
+    format!("trace with {INTERCEPT_QUEUES}=1 if the selftest passes with that set, and {REPORT_IT}")
 }
 
 fn judge_gpu(

@@ -7,7 +7,7 @@ pub mod witness;
 
 use super::request::Request;
 use crate::warn;
-use rocprof_settings::Variables;
+use rocprof_settings::{Variables, vars};
 use std::ffi::{OsStr, OsString, c_int};
 use std::fs::File;
 use std::io::{self, ErrorKind};
@@ -89,7 +89,7 @@ impl<'a> Program<'a> {
             };
         }
         let mut program = Self { request, command, gives_up_streams: false };
-        if request.get("ROCPROF_PRELOAD").is_some() {
+        if vars::PRELOAD.is_set(request) {
             program.set("LD_PRELOAD", program.others_preloaded());
         }
         program
@@ -100,7 +100,7 @@ impl<'a> Program<'a> {
     }
 
     fn others_preloaded(&self) -> OsString {
-        list(["ROCPROF_PRELOAD", "LD_PRELOAD"].map(|name| self.request.get(name)))
+        list([vars::PRELOAD.name, "LD_PRELOAD"].map(|name| self.request.get(name)))
     }
 
     /// After the others: a sanitizer's runtime insists on being first.

@@ -1,53 +1,48 @@
 //! Checks a request's counters before the program runs, and makes a run for each pass.
 
 use super::flag::Flag;
-use super::{MAX_RUNS, MAX_VALUE_BYTES, Request, v3};
+use super::{MAX_RUNS, MAX_VALUE_BYTES, Request};
 use clap::{ArgMatches, ValueHint};
 use rocprof_counters::aqlprofile::{best_known, gpu_of};
-use rocprof_counters::variables::{self, MODE};
-use rocprof_counters::{Choice, Gpu, Origin, Plan, Rotation, Settings};
-use rocprof_settings::{Job, Variables};
+use rocprof_counters::{Choice, CounterSettings, Gpu, InputLocation, PassPlan, Rotation};
+use rocprof_settings::{CounterMode, Job, Variables, vars};
 use rocprof_topology::Node;
 use std::collections::BTreeSet;
 
-const MODES: [&str; 2] = ["rerun", "rotate"];
 const MAX_ERRORS_SHOWN: usize = 20;
 
-/// Those of the command line or of its input file, which outrank the environment's.
+/// Holds the counters of the command line or of its input file, which replace the environment's.
 #[derive(Clone, Default)]
 pub struct Counters {
     pub lists: Vec<Vec<Choice>>,
-    /// They are rocprofv3's `pmc_groups`.
+    /// Whether the lists are rocprofv3's `pmc_groups`, which rotate over all of a GPU's dispatches.
     pub rotate_by_device: bool,
-    /// Legacy rocprof's `gpu:`, with its line. `None` is all.
-    pub gpus: Option<(BTreeSet<usize>, Origin)>,
+    /// The GPUs on legacy rocprof's `gpu:` line, and where that line is. `None` means all GPUs.
+    pub gpus: Option<(BTreeSet<usize>, InputLocation)>,
 }
 
 pub fn flags() -> Vec<Flag> {
     vec![
-        Flag::value("pmc", "COUNTER", "Count these in each kernel; `rocprof-rs avail` lists them")
-            .several(" ")
-            .common(),
-        Flag::value("pmc-mode", "MODE", "If they take several passes: rerun the program, or rotate over each kernel's dispatches")
-            .checked(MODES)
-            .sets(MODE),
-        Flag::value("pmc-group-interval", "N", "Rotate after this many dispatches [default: 1]")
-            .checked(clap::value_parser!(u64).range(1..))
-            .sets(variables::INTERVAL),
-        Flag::value("pmc-dispatches", "RANGE", "Count only the dispatches with these IDs, such as 10-20,30")
-            .checked(super::flag::numbers)
-            .sets(variables::DISPATCHES),
-        Flag::value("extra-counters", "FILE", "Add the definitions of a counter_defs.yaml or a metrics.xml")
+        Flag::value(
+            "pmc",
+            "COUNTER",
+            "Collect these counters for each kernel; `rocprof-rs avail` lists them",
+        )
+        .several(" ")
+        .common(),
+        Flag::keyword_for("pmc-mode", "MODE", vars::COUNTER_MODE),
+        Flag::value_for("pmc-group-interval", "N", vars::COUNTER_INTERVAL),
+        Flag::value_for("pmc-dispatches", "RANGE", vars::COUNTER_DISPATCHES),
+        Flag::value_for("extra-counters", "FILE", vars::EXTRA_COUNTERS)
             .short('E')
-            .hint(ValueHint::FilePath)
-            .sets(variables::EXTRA),
+            .hint(ValueHint::FilePath),
     ]
 }
 
 impl Counters {
-    /// Each `--pmc` is a list.
+    /// Reads the `--pmc` flags. Each of them begins a list.
     pub fn of_flags(matches: &ArgMatches) -> Result<Self, String> {
-        let (origin, mut lists) = (Origin::new("--pmc"), Vec::new());
+        let (origin, mut lists) = (InputLocation::new("--pmc"), Vec::new());
         for words in matches.get_raw_occurrences("pmc").into_iter().flatten() {
             let text = words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ");
             let found = rocprof_counters::Request::lists(&text, &origin)?;
@@ -58,9 +53,9 @@ impl Counters {
         Ok(Self { lists, ..Self::default() })
     }
 
-    /// Files that go round often name more GPUs than there are, so only one of them must be here.
-    /// Returns a note on the others.
-    fn confine_to_gpus(&mut self, visible: usize) -> Result<Option<String>, String> {
+    /// Restricts the lists to the GPUs of the `gpu:` line, and returns a note on those that are absent.
+    /// Shared input files often name more GPUs than a machine has, so only one must be present.
+    fn restrict_to_gpus(&mut self, visible: usize) -> Result<Option<String>, String> {
         let Some((mut gpus, origin)) = self.gpus.take() else { return Ok(None) };
         let mut note = None;
         if gpus.first().is_some_and(|&gpu| gpu < visible)
@@ -80,9 +75,10 @@ impl Counters {
         Ok(note)
     }
 
+    /// Writes the lists into the variables of `request`.
     fn put_in(&self, request: &mut Request) -> Result<(), String> {
-        variables::LISTS.into_iter().for_each(|name| _ = request.changes.insert(name, None));
-        let name = if self.rotate_by_device { variables::GROUPS } else { variables::COUNTERS };
+        request.unset_counter_lists();
+        let setting = if self.rotate_by_device { vars::COUNTER_GROUPS } else { vars::COUNTERS };
         let text = rocprof_counters::Request::spell(&self.lists);
         if let Some(last) = self.lists.iter().flatten().last() {
             Choice::check_count(self.lists.iter().map(Vec::len).sum(), &last.origin)?;
@@ -91,31 +87,31 @@ impl Counters {
                 return Err(last.origin.error(cause));
             }
         }
-        request.set(name, text);
-        request.turn(variables::COLLECTION, true);
-        request.imply(v3::KERNELS);
+        request.set(setting.name, text);
+        request.set_switch(vars::COUNTER_COLLECTION.name, true);
+        request.imply(vars::KERNEL_TRACE);
         Ok(())
     }
 }
 
-/// The runs that its counters take, which without any is itself. There may be `room` of them.
+/// Returns one request for each run of the program that the counters need, at most `room` of them.
+/// A request without counters is returned as it is.
 pub fn passes(mut request: Request, room: usize) -> Result<Vec<Request>, String> {
     let mut own = std::mem::take(&mut request.counters);
     if !own.lists.is_empty() {
-        let note = own.confine_to_gpus(Node::gpus_of_hsa(|name| request.raw(name)).len())?;
+        let note = own.restrict_to_gpus(Node::gpus_of_hsa(|name| request.raw(name)).len())?;
         request.notes.extend(note);
         own.put_in(&mut request)?;
     }
     let Some(asked) = rocprof_counters::Request::read(&request)? else { return Ok(vec![request]) };
     rocprof_counters::Request::timeout(&request)?;
-    if request.is_on("ROCPROF_TOTALS_ONLY") {
+    if vars::TOTALS_ONLY.is_on(&request) {
         return Err("--totals-only keeps no counters; --keep-last does".to_owned());
     }
-    // The program may change its directory.
-    let settings = Settings::read(&request)?;
-    let mode = settings.text(MODE).map(|mode| mode.to_lowercase());
-    for (name, path) in
-        [variables::METRICS, variables::EXTRA].map(|name| (name, settings.get(name)))
+    let settings = CounterSettings::read(&request)?;
+    let mode = settings.checked(vars::COUNTER_MODE)?;
+    // The program may change its directory, so these paths are made absolute.
+    for (name, path) in [vars::METRICS, vars::EXTRA_COUNTERS].map(|it| (it.name, it.get(&settings)))
     {
         if let Some(Ok(path)) = path.map(std::path::absolute) {
             request.set(name, path);
@@ -124,17 +120,13 @@ pub fn passes(mut request: Request, room: usize) -> Result<Vec<Request>, String>
     let lists = if own.lists.is_empty() { asked.lists } else { own.lists };
     let origin = lists.iter().flatten().last().map(|last| last.origin.clone()).unwrap_or_default();
     let count = count_passes(lists, &mut request)?;
-    let reruns = match mode.as_deref() {
-        Some("rerun") => true,
-        Some("rotate") => false,
+    let reruns = match mode {
+        Some(mode) => mode == CounterMode::Rerun,
         // Most MPIs let a rank start only once.
         None => Job::find(&request).rank_among_others().is_none(),
-        Some(other) => {
-            return Err(format!("{MODE}: unknown value {other:?}; valid values are rerun, rotate"));
-        }
     };
     request.counts = true;
-    if count <= 1 || !reruns || !matches!(asked.turns, Rotation::ByKernel(_)) {
+    if count <= 1 || !reruns || !matches!(asked.rotation, Rotation::ByKernel(_)) {
         return Ok(vec![request]);
     }
     if count > room {
@@ -145,8 +137,8 @@ pub fn passes(mut request: Request, room: usize) -> Result<Vec<Request>, String>
     );
     let pass = |number: usize| {
         let mut pass = request.clone();
-        pass.set(variables::PASS, number.to_string());
-        pass.set(variables::PASSES, count.to_string());
+        pass.set(vars::COUNTER_PASS.name, number.to_string());
+        pass.set(vars::COUNTER_PASSES.name, count.to_string());
         pass.notes.retain(|_| number == 1);
         pass.notes.extend((number == 1).then(|| note.clone()));
         pass
@@ -154,7 +146,8 @@ pub fn passes(mut request: Request, room: usize) -> Result<Vec<Request>, String>
     Ok((1..=count).map(pass).collect())
 }
 
-/// The library plans again, and says so if it comes to more.
+/// Checks the counters, and returns how many passes they need. The library plans them again, and
+/// warns if it needs more.
 fn count_passes(mut lists: Vec<Vec<Choice>>, request: &mut Request) -> Result<usize, String> {
     let nodes = Node::gpus_of_hsa(|name| request.raw(name));
     let mut gpus: Vec<Gpu> = nodes.iter().map(|node| best_known(gpu_of(node))).collect();
@@ -168,7 +161,7 @@ fn count_passes(mut lists: Vec<Vec<Choice>>, request: &mut Request) -> Result<us
             .push("without aqlprofile, the counters are not checked before the run".to_owned());
         return Ok(lists.len());
     }
-    let Plan { passes, mut errors, .. } = Plan::new(&lists, &gpus, request);
+    let PassPlan { passes, mut errors, .. } = PassPlan::new(&lists, &gpus, request);
     if let Some(more @ 1..) = errors.len().checked_sub(MAX_ERRORS_SHOWN) {
         errors.truncate(MAX_ERRORS_SHOWN);
         errors.push(format!("and {more} more"));

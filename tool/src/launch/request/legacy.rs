@@ -1,19 +1,20 @@
 //! Legacy rocprof's flags. Some have rocprofv3's names and mean more: there, tracing an API also
-//! traces the GPU's work. What tells the two apart is the `--` that only rocprofv3 has.
+//! traces the GPU's work. Only rocprofv3 has `--` before the program, which tells the two apart.
 
 use super::flag::{self, Flag, text};
 use super::input::Input;
-use super::v3::{COPIES, HIP_RUNTIME_CALLS, HSA_CALLS, KERNELS, MARKERS};
-use super::{Request, unserved};
+use super::v3::switches_of;
+use super::{Request, unsupported};
 use clap::builder::ValueParser;
 use clap::{Arg, ArgAction, ArgMatches, Command};
-use rocprof_settings::truth;
+use rocprof_record::Kind;
+use rocprof_settings::{Format, KernelNames, Keyword, parse_switch, vars};
 use std::ffi::OsString;
 use std::path::PathBuf;
 
 const ON_OR_OFF: [&str; 2] = ["on", "off"];
 
-fn bare(long: &'static str, help: &'static str) -> Arg {
+fn switch(long: &'static str, help: &'static str) -> Arg {
     Arg::new(long).long(long).action(ArgAction::SetTrue).help(help)
 }
 
@@ -30,43 +31,43 @@ fn path(letter: char, id: &'static str) -> Arg {
     Arg::new(id).short(letter).value_name("PATH").value_parser(ValueParser::path_buf())
 }
 
-/// Those that rocprofv3 lacks.
+/// Returns the flags that only legacy rocprof has.
 pub fn own_arguments() -> Vec<Arg> {
     let value = |long| Arg::new(long).long(long).value_name("VALUE");
-    let needless = [
+    let ignored = [
         on_or_off("obj-tracking", ""),
         on_or_off("ctx-wait", ""),
         on_or_off("cmd-qts", ""),
         value("ctx-limit"),
         value("heartbeat"),
         value("flush-rate"),
-        bare("parallel-kernels", ""),
-        bare("verbose", ""),
+        switch("parallel-kernels", ""),
+        switch("verbose", ""),
     ];
-    let served = [
-        bare("roctx-trace", "ROCTx ranges and marks"),
-        bare("roctx-rename", "As --kernel-rename"),
-        on_or_off("timestamp", "Kernels always have their times"),
-        on_or_off("basenames", "As --truncate-kernels"),
+    let supported = [
+        switch("roctx-trace", "Trace ROCTx ranges and marks"),
+        switch("roctx-rename", "The same as --kernel-rename"),
+        on_or_off("timestamp", "Has no effect: kernels always have their times"),
+        on_or_off("basenames", "The same as --truncate-kernels"),
         on_or_off("trace-start", "With off, record nothing until roctracer_start()"),
         (value("trace-period").value_name("D:L:R").value_parser(period))
             .help("Wait D, then record for L in every R; the units are m, s, ms and us"),
-        path('m', "metrics").help("A metrics.xml with definitions of counters"),
-        path('t', "temporary").help("Where the stored trace goes, unless -d says"),
+        path('m', "metrics").help("Add the definitions of counters in a metrics.xml"),
+        path('t', "temporary").help("Store the trace in this directory, unless -d names one"),
     ];
-    served.into_iter().chain(needless.map(|argument| argument.hide(true))).collect()
+    supported.into_iter().chain(ignored.map(|argument| argument.hide(true))).collect()
 }
 
-/// Those that rocprofv3 has too.
-fn namesakes() -> Vec<Arg> {
-    let switches = ["stats", "hsa-trace", "hip-trace", "sys-trace"].map(|long| bare(long, ""));
+/// Returns the flags whose names rocprofv3 has too.
+fn shared_with_v3() -> Vec<Arg> {
+    let switches = ["stats", "hsa-trace", "hip-trace", "sys-trace"].map(|long| switch(long, ""));
     let paths = [path('i', "input"), path('o', "output"), path('d', "data")];
     switches.into_iter().chain(paths).collect()
 }
 
-/// The flags and the command, if the words are meant for legacy rocprof.
+/// Splits a command line into its flags and its program, if it is one of legacy rocprof's.
 pub fn split(words: &[OsString]) -> Option<(&[OsString], &[OsString])> {
-    let (own, namesakes) = (own_arguments(), namesakes());
+    let (own, shared_with_v3) = (own_arguments(), shared_with_v3());
     let shared: Vec<Arg> = flag::shared().into_iter().map(|flag| flag.argument).collect();
     let (mut index, mut has_own) = (0, false);
     loop {
@@ -76,7 +77,8 @@ pub fn split(words: &[OsString]) -> Option<(&[OsString], &[OsString])> {
             return has_own.then_some((flags, &rest[1..]));
         }
         if !word.starts_with('-') {
-            let is_value_of_switch = truth(&word).is_some() && rest.iter().any(|word| word == "--");
+            let is_value_of_switch =
+                parse_switch(&word).is_some() && rest.iter().any(|word| word == "--");
             return (has_own || index > 0 && !is_value_of_switch).then_some((flags, rest));
         }
         let name = word.split('=').next()?;
@@ -85,8 +87,8 @@ pub fn split(words: &[OsString]) -> Option<(&[OsString], &[OsString])> {
                 || argument.get_short().is_some_and(|letter| name == format!("-{letter}"))
         };
         has_own |= own.iter().any(|argument| is_named(&argument));
-        let Some(argument) = own.iter().chain(&namesakes).chain(&shared).find(is_named) else {
-            // The parser is to name this flag, rather than one that only it knows.
+        let Some(argument) = own.iter().chain(&shared_with_v3).chain(&shared).find(is_named) else {
+            // Let the legacy parser report this flag. rocprofv3's would blame an earlier, legacy one.
             return has_own.then_some((&words[..=index], &[]));
         };
         let takes_next = argument.get_action().takes_values() && !argument.is_require_equals_set();
@@ -94,26 +96,29 @@ pub fn split(words: &[OsString]) -> Option<(&[OsString], &[OsString])> {
     }
 }
 
+/// Returns the request for a command line that [`split`] has recognized.
 pub fn parse(flags: &[OsString], command: &[OsString]) -> Result<Request, String> {
     let interface = Command::new("rocprof-rs")
         .override_usage("rocprof-rs [LEGACY FLAGS] PROGRAM [ARGUMENT...]")
         .no_binary_name(true)
         .args_override_self(true)
         .args(own_arguments())
-        .args(namesakes())
+        .args(shared_with_v3())
         .args(flag::shared().into_iter().map(Flag::described));
-    let matches = interface.try_get_matches_from(unserved::remove_from(flags)?);
+    let matches = interface.try_get_matches_from(unsupported::remove_from(flags)?);
     let matches = matches.unwrap_or_else(|error| crate::terminal::exit_with(error));
     if command.is_empty() {
         return Err("no program follows the flags".to_owned());
     }
     let mut request = Request::of(command.to_vec());
-    flag::shared().iter().for_each(|flag| flag.apply(&matches, &mut request));
+    for flag in flag::shared() {
+        flag.apply(&matches, &mut request)?;
+    }
     let is_given = |argument: &Arg| {
         matches.value_source(argument.get_id().as_str())
             == Some(clap::parser::ValueSource::CommandLine)
     };
-    if own_arguments().iter().chain(&namesakes()).any(is_given) {
+    if own_arguments().iter().chain(&shared_with_v3()).any(is_given) {
         choose_tracing(&matches, &mut request);
         choose_files(&matches, &mut request)?;
     }
@@ -123,28 +128,30 @@ pub fn parse(flags: &[OsString], command: &[OsString]) -> Result<Request, String
 fn choose_tracing(matches: &ArgMatches, request: &mut Request) {
     let has = |id| matches.get_flag(id);
     let [hsa, hip] = ["hsa-trace", "hip-trace"].map(|id| has(id) || has("sys-trace"));
-    let implied = [
-        (true, &[KERNELS][..]),
-        (hsa || hip, &[COPIES]),
-        (hsa, HSA_CALLS),
-        (hip, HIP_RUNTIME_CALLS),
+    // These need not be in the results: legacy rocprof traces them without being asked by name.
+    let mut implied = vec![vars::KERNEL_TRACE];
+    implied.extend((hsa || hip).then_some(vars::MEMORY_COPY_TRACE));
+    implied.extend(switches_of(Kind::Hsa).filter(|_| hsa));
+    implied.extend(hip.then_some(vars::HIP_RUNTIME_API_TRACE));
+    implied.into_iter().for_each(|setting| request.imply(setting));
+
+    let hsa_calls = switches_of(Kind::Hsa).map(|setting| (has("hsa-trace"), setting.name));
+    let others = [
+        (has("hip-trace"), vars::HIP_RUNTIME_API_TRACE.name),
+        (has("roctx-trace"), vars::MARKER_API_TRACE.name),
+        (has("roctx-rename"), vars::KERNEL_RENAME.name),
+        (text(matches, "trace-start") == Some("off"), vars::START_PAUSED.name),
     ];
-    let implied = implied.into_iter().filter(|kind| kind.0).flat_map(|kind| kind.1);
-    implied.for_each(|variable| request.imply(variable));
-    let named = [
-        (has("hsa-trace"), HSA_CALLS),
-        (has("hip-trace"), HIP_RUNTIME_CALLS),
-        (has("roctx-trace"), &[MARKERS]),
-        (has("roctx-rename"), &["ROCPROF_KERNEL_RENAME"]),
-        (text(matches, "trace-start") == Some("off"), &["ROCPROF_START_PAUSED"]),
-    ];
-    let named = named.into_iter().filter(|kind| kind.0).flat_map(|kind| kind.1);
-    named.for_each(|variable| request.turn(variable, true));
+    for (is_given, name) in hsa_calls.chain(others) {
+        if is_given {
+            request.set_switch(name, true);
+        }
+    }
     if text(matches, "basenames") == Some("on") {
-        request.set("ROCPROF_KERNEL_NAMES", "truncated");
+        request.set(vars::KERNEL_NAMES.name, KernelNames::Truncated.name());
     }
     if let Some(periods) = matches.get_one::<String>("trace-period") {
-        request.set("ROCPROF_COLLECTION_PERIOD", periods);
+        request.set(vars::COLLECTION_PERIOD.name, periods);
     }
 }
 
@@ -163,15 +170,17 @@ fn choose_files(matches: &ArgMatches, request: &mut Request) -> Result<(), Strin
         }
     };
     request.legacy_stem = Some(stem);
-    request.set("ROCPROF_OUTPUT_FORMAT", "rocprof");
+    request.set(vars::OUTPUT_FORMAT.name, Format::Rocprof.name());
     if let Some(directory) = path("data").or(path("temporary")) {
-        request.set("ROCPROF_OUTPUT_PATH", directory);
+        request.set(vars::OUTPUT_PATH.name, directory);
     }
-    path("metrics").inspect(|file| request.set(rocprof_counters::variables::METRICS, file));
+    if let Some(file) = path("metrics") {
+        request.set(vars::METRICS.name, file);
+    }
     path("input").map_or(Ok(()), |file| Input::read(file)?.apply(file, request))
 }
 
-/// As a value of `ROCPROF_COLLECTION_PERIOD`.
+/// Converts a value of `--trace-period` to one of [`vars::COLLECTION_PERIOD`].
 fn period(text: &str) -> Result<String, &'static str> {
     let nanos = |time: &str| {
         let units = [("us", 1_000), ("ms", 1_000_000), ("s", 1_000_000_000), ("m", 60_000_000_000)];
@@ -191,7 +200,7 @@ fn period(text: &str) -> Result<String, &'static str> {
 mod tests {
     use super::*;
 
-    /// How many words are flags.
+    /// Returns how many words are flags, if the line is legacy rocprof's.
     fn legacy_flags(line: &str) -> Option<usize> {
         let words: Vec<OsString> = line.split(' ').map(OsString::from).collect();
         split(&words).map(|(flags, _)| flags.len())

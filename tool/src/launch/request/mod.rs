@@ -1,66 +1,74 @@
-//! Reads a command line, in rocprofv3's words or in legacy rocprof's.
+//! Turns a command line of rocprofv3's or of legacy rocprof's into the runs that it asks for.
+//!
+//! Each flag becomes a variable, since the library reads nothing else.
 
 mod counters;
 mod flag;
 mod input;
 mod legacy;
-mod unserved;
+mod unsupported;
 mod v3;
 
 pub use legacy::own_arguments as legacy_arguments;
-pub use v3::{SUMMARY_UNITS, with_flags};
+pub use v3::with_flags;
 
 use rocprof_record::Kind;
-use rocprof_settings::{Variables, items, truth};
+use rocprof_settings::{Setting, Variables, check_command_settings, items, vars};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
+use v3::TRACING_SWITCHES;
 
 /// How often one launch may run the program, for all its jobs and passes.
 const MAX_RUNS: usize = 1024;
 /// Each setting reaches the program in a variable, for which Linux allows 128 KiB with its name.
 const MAX_VALUE_BYTES: usize = 127 << 10;
 
-/// One run of the program.
+/// Describes one run of the program: its command and its variables.
 #[derive(Clone, Default)]
 pub struct Request {
-    /// What the flags change in our environment. `None` unsets.
+    /// The variables that differ from our own environment. `None` unsets one.
     pub changes: BTreeMap<&'static str, Option<OsString>>,
-    /// The tracing switches among those that no flag names, and that a wider flag has turned on.
+    /// The tracing switches in `changes` that only a wider flag, such as `--sys-trace`, turned on.
     implied: BTreeSet<&'static str>,
     pub command: Vec<OsString>,
     /// Legacy rocprof's `-o`, without `.csv`. It is not under the output directory.
     pub legacy_stem: Option<PathBuf>,
+    /// Lines to print before the run.
     pub notes: Vec<String>,
+    /// Whether to print the program's variables before the run.
     pub shows_variables: bool,
-    /// Until they are checked, and in the variables.
+    /// The counters of the flags and the input file, until they are checked and moved to `changes`.
     counters: counters::Counters,
+    /// Whether the run collects counters.
     counts: bool,
     pub part: Part,
 }
 
-/// What a request is to the others that count in the same launch.
+/// How a request relates to the others that collect counters in the same launch.
 #[derive(Clone, Default)]
 pub enum Part {
+    /// Its results are not joined with others.
     #[default]
     Alone,
-    /// With the name of its directory in the launch's store.
+    /// One of several passes, with the name of its directory in the launch's store.
     Pass(String),
-    /// It is not run: its results join theirs.
+    /// Stands for the joined results of all the passes. It is not run.
     AllPasses,
 }
 
 /// All that a command line asks for.
 pub struct Launch {
     pub runs: Vec<Request>,
-    /// For the results that join the runs' counters, if there are several that count.
+    /// The request for the joined results, if several runs collect counters.
     pub whole: Option<Request>,
 }
 
-/// What the runs' directories are called. rocprofv3 gives one to a lone run of a file's counters too.
+/// Says how to name the runs' output directories, such as `pass_1` or `pmc_1`.
 #[derive(Clone, Copy)]
 struct Directories {
     prefix: &'static str,
+    /// Whether the counters come from an input file. As in rocprofv3, even one run then gets a directory.
     is_of_file: bool,
 }
 
@@ -71,64 +79,65 @@ impl Variables for Request {
 }
 
 impl Request {
+    /// Makes a request to run `command` with our own environment.
     pub fn of(command: Vec<OsString>) -> Self {
         Self { command, ..Self::default() }
     }
 
+    /// Sets a variable for the program.
     pub fn set(&mut self, name: &'static str, value: impl AsRef<OsStr>) {
         self.implied.remove(name);
         self.changes.insert(name, Some(value.as_ref().to_owned()));
     }
 
-    /// Turns on a kind that the user has not named, and so does not count on.
-    fn imply(&mut self, name: &'static str) {
-        if !self.changes.contains_key(name) || !self.is_on(name) {
-            self.turn(name, true);
-            self.implied.insert(name);
+    fn set_switch(&mut self, name: &'static str, is_on: bool) {
+        self.set(name, if is_on { "1" } else { "0" });
+    }
+
+    /// Turns on a tracing switch that the user has not named. Its kind may be absent from the results.
+    fn imply(&mut self, switch: Setting<bool>) {
+        if !self.changes.contains_key(switch.name) || !switch.is_on(self) {
+            self.set_switch(switch.name, true);
+            self.implied.insert(switch.name);
         }
+    }
+
+    /// Keeps the environment's counters from the program, in favour of a flag's or a file's.
+    fn unset_counter_lists(&mut self) {
+        self.changes.extend(rocprof_counters::COUNTER_LISTS.map(|(list, _)| (list.name, None)));
     }
 
     /// Returns the kinds that were asked for by name, and not as part of `all` or `--sys-trace`.
     pub fn named_kinds(&self) -> BTreeSet<Kind> {
-        let switches = |state| {
-            let is_named =
-                move |name: &&str| self.switch(name) == Some(state) && !self.implied.contains(name);
-            v3::tracing_variables().filter(is_named).map(v3::kind_of)
+        let switched = |state| {
+            let is_named = move |switch: Setting<bool>| {
+                switch.get(self) == Some(state) && !self.implied.contains(switch.name)
+            };
+            TRACING_SWITCHES.into_iter().filter(move |row| is_named(row.0)).map(|row| row.1)
         };
-        let list = self.text("ROCPROF_TRACE").unwrap_or_default();
+        let list = self.text(vars::TRACE.name).unwrap_or_default();
         let is_listed = |kind: &Kind| {
             items(&list).any(|word| word.eq_ignore_ascii_case(kind.name()))
-                && switches(false).all(|off| off != *kind)
+                && switched(false).all(|off| off != *kind)
         };
-        Kind::ALL.into_iter().filter(is_listed).chain(switches(true)).collect()
+        Kind::ALL.into_iter().filter(is_listed).chain(switched(true)).collect()
     }
 
-    fn turn(&mut self, name: &'static str, is_on: bool) {
-        self.set(name, if is_on { "1" } else { "0" });
-    }
-
-    pub fn switch(&self, name: &str) -> Option<bool> {
-        truth(&self.text(name)?)
-    }
-
-    pub fn is_on(&self, name: &str) -> bool {
-        self.switch(name) == Some(true)
-    }
-
-    /// Whether it names what to trace as rocprofv3 does.
+    /// Returns whether one of rocprofv3's tracing switches is on.
     pub fn has_tracing_switch(&self) -> bool {
-        v3::tracing_variables().any(|name| self.is_on(name))
+        TRACING_SWITCHES.iter().any(|(switch, _)| switch.is_on(self))
     }
 
-    /// Flags that choose kinds outrank a `ROCPROF_TRACE` that the shell has.
+    /// Unsets the shell's list of kinds, if flags choose the kinds.
     fn prefer_flags(&mut self) {
-        if v3::tracing_variables().any(|name| self.changes.contains_key(name) && self.is_on(name)) {
-            self.changes.entry("ROCPROF_TRACE").or_insert(None);
+        let is_flag_on = |it: Setting<bool>| self.changes.contains_key(it.name) && it.is_on(self);
+        if TRACING_SWITCHES.iter().any(|&(switch, _)| is_flag_on(switch)) {
+            self.changes.entry(vars::TRACE.name).or_insert(None);
         }
     }
 }
 
-/// For help, and for what the parser rejects, it prints and exits.
+/// Parses the launcher's command line. For `--help`, and for what clap rejects, it prints and exits.
 pub fn parse(interface: clap::Command, words: Vec<OsString>) -> Result<Launch, String> {
     let (jobs, Directories { prefix, is_of_file }) = match legacy::split(&words) {
         Some((flags, command)) => {
@@ -141,15 +150,18 @@ pub fn parse(interface: clap::Command, words: Vec<OsString>) -> Result<Launch, S
         runs.extend(counters::passes(job, MAX_RUNS - runs.len().min(MAX_RUNS))?);
     }
     runs.iter_mut().for_each(Request::prefer_flags);
+    if let Some(first) = runs.first_mut() {
+        first.notes.extend(check_command_settings(first));
+    }
     let mut counting = runs.iter().filter(|run| run.counts);
     let (first, is_joined) = (counting.next().cloned(), counting.next().is_some());
     if runs.len() > 1 || is_of_file && first.is_some() {
         for (run, number) in runs.iter_mut().zip(1..) {
             let name = format!("{prefix}_{number}");
-            let directory = PathBuf::from(run.get("ROCPROF_OUTPUT_PATH").unwrap_or_default());
-            run.set("ROCPROF_OUTPUT_PATH", directory.join(&name));
+            let directory = vars::OUTPUT_PATH.get(run).unwrap_or_default();
+            run.set(vars::OUTPUT_PATH.name, directory.join(&name));
             if is_joined && run.counts {
-                run.set(rocprof_counters::variables::RUN, number.to_string());
+                run.set(vars::COUNTER_RUN.name, number.to_string());
                 run.part = Part::Pass(name);
             }
         }

@@ -3,27 +3,28 @@
 use crate::launch::program::{Ending, inspect};
 use crate::launch::request::Request;
 use rocprof_record::Kind;
-use rocprof_settings::{RuntimeFlags, Sighting, Variables};
+use rocprof_settings::{RuntimeFlag, RuntimeFlags, Variables, vars};
 
 /// The settings that keep records out.
 const FILTERS: [&str; 7] = [
-    "ROCPROF_COLLECTION_PERIOD",
-    "ROCPROF_KERNEL_FILTER_INCLUDE_REGEX",
-    "ROCPROF_KERNEL_FILTER_EXCLUDE_REGEX",
-    "ROCPROF_KERNEL_FILTER_RANGE",
-    "ROCPROF_INCLUDE",
-    "ROCPROF_EXCLUDE",
-    "ROCPROF_RANGE",
+    vars::COLLECTION_PERIOD.name,
+    vars::KERNEL_INCLUDE_REGEX.name,
+    vars::KERNEL_EXCLUDE_REGEX.name,
+    vars::KERNEL_ITERATIONS.name,
+    vars::INCLUDE.name,
+    vars::EXCLUDE.name,
+    vars::RANGE.name,
 ];
 
 /// One line for each cause.
 pub fn causes(request: &Request, seen: RuntimeFlags, ending: Ending) -> Vec<String> {
-    let mut causes = match seen.has(Sighting::Exit) {
+    let mut causes = match seen.has(RuntimeFlag::Exit) {
         true => of_runtimes(request, seen),
         false => vec![of_silence(request, ending)],
     };
     causes.extend(of_filters(request, |_| true));
-    if let Some(ranks) = request.text("ROCPROF_MPI_RANKS").filter(|_| !seen.has(Sighting::WantsAny))
+    if let Some(ranks) =
+        request.text(vars::MPI_RANKS.name).filter(|_| !seen.has(RuntimeFlag::WantsAny))
     {
         causes.push(format!("only ranks {ranks} are traced"));
     }
@@ -32,11 +33,11 @@ pub fn causes(request: &Request, seen: RuntimeFlags, ending: Ending) -> Vec<Stri
 
 /// Returns one line for each thing that may have kept all the records of one kind out.
 pub fn causes_for(kind: Kind, request: &Request, seen: Option<RuntimeFlags>) -> Vec<String> {
-    let seen = seen.filter(|seen| seen.has(Sighting::Exit));
+    let seen = seen.filter(|seen| seen.has(RuntimeFlag::Exit));
     let runtime = seen.and_then(|seen| match kind {
         Kind::Marker => None,
-        Kind::Ompt => (!seen.has(Sighting::OpenMpAttached)).then(|| of_openmp(request, seen)),
-        _ => (!seen.has(Sighting::RocrAttached)).then(|| of_gpu(seen)),
+        Kind::Ompt => (!seen.has(RuntimeFlag::OpenMpAttached)).then(|| of_openmp(request, seen)),
+        _ => (!seen.has(RuntimeFlag::RocrAttached)).then(|| of_gpu(seen)),
     });
     if let Some(cause) = runtime {
         return vec![cause.to_owned()];
@@ -47,7 +48,7 @@ pub fn causes_for(kind: Kind, request: &Request, seen: Option<RuntimeFlags>) -> 
 
 fn of_filters(request: &Request, applies: impl Fn(&&str) -> bool) -> Vec<String> {
     let mut causes = Vec::new();
-    if request.is_on("ROCPROF_START_PAUSED") || request.is_on("ROCPROF_SELECTED_REGIONS") {
+    if vars::START_PAUSED.is_on(request) || vars::SELECTED_REGIONS.is_on(request) {
         let resume = "roctxProfilerResume(0) or roctracer_start()";
         causes.push(format!("tracing began paused, and waits for {resume}"));
     }
@@ -73,7 +74,7 @@ fn of_silence(request: &Request, ending: Ending) -> String {
 }
 
 fn of_gpu(seen: RuntimeFlags) -> &'static str {
-    use Sighting::*;
+    use RuntimeFlag::*;
     if seen.has(RocrAttached) {
         "GPU: the runtime was attached, and did nothing that was selected"
     } else if seen.has(RocrLoaded) && !crate::check::can_open_driver() {
@@ -86,7 +87,7 @@ fn of_gpu(seen: RuntimeFlags) -> &'static str {
 }
 
 fn of_openmp(request: &Request, seen: RuntimeFlags) -> &'static str {
-    use Sighting::*;
+    use RuntimeFlag::*;
     let is_disabled =
         request.text("OMP_TOOL").is_some_and(|value| !value.eq_ignore_ascii_case("enabled"));
     if seen.has(OpenMpAttached) {
@@ -103,7 +104,7 @@ fn of_openmp(request: &Request, seen: RuntimeFlags) -> &'static str {
 }
 
 fn of_runtimes(request: &Request, seen: RuntimeFlags) -> Vec<String> {
-    use Sighting::*;
+    use RuntimeFlag::*;
     let (gpu, openmp) = (of_gpu(seen), of_openmp(request, seen));
     let has_openmp = seen.has(LibompLoaded) || seen.has(LibgompLoaded);
     let causes = [

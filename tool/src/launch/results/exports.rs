@@ -5,10 +5,9 @@ use crate::launch::request::{Part, Request};
 use crate::launch::store::Store;
 use crate::output::{Existing, Format, export};
 use crate::warn;
-use clap::ValueEnum;
 use rocprof_counter_values::Counters;
 use rocprof_export::Preferences;
-use rocprof_settings::{FORMATS, Job, Variables, items, quoted};
+use rocprof_settings::{AgentIndex, Job, quoted, vars};
 use rocprof_trace::{Process, Trace};
 use std::collections::BTreeMap;
 use std::error::Error;
@@ -22,14 +21,7 @@ const JOINING: [Format; 3] = [Format::Rocprof, Format::Counters, Format::Omnitra
 
 /// `None` if nothing says which.
 pub(super) fn formats(request: &Request) -> Option<Vec<Format>> {
-    let list = request.text("ROCPROF_OUTPUT_FORMAT").unwrap_or_default().to_lowercase();
-    // The library has a line for a word that is none of these.
-    let named: Vec<&str> =
-        FORMATS.into_iter().filter(|&name| items(&list).any(|word| word == name)).collect();
-    let mut formats = match named.is_empty() {
-        true => default_formats(request)?,
-        false => named.into_iter().filter_map(|name| Format::from_str(name, false).ok()).collect(),
-    };
+    let mut formats = vars::OUTPUT_FORMAT.get(request).or_else(|| default_formats(request))?;
     match request.part {
         Part::Alone => {}
         Part::Pass(_) => formats.retain(|format| !JOINING.contains(format)),
@@ -40,14 +32,14 @@ pub(super) fn formats(request: &Request) -> Option<Vec<Format>> {
 
 /// A line in rocprofv3's words gets rocprofv3's default, and counters get tables.
 fn default_formats(request: &Request) -> Option<Vec<Format>> {
-    if request.is_on("ROCPROF_TOTALS_ONLY") {
+    if vars::TOTALS_ONLY.is_on(request) {
         return Some(Vec::new());
     }
     let counters = rocprof_counters::Request::read(request).ok().flatten();
-    let has_statistics = request.is_on("ROCPROF_STATS");
+    let has_statistics = vars::STATS.is_on(request);
     let mut formats = if has_statistics || request.has_tracing_switch() {
         vec![Format::Rocpd]
-    } else if counters.is_some() || request.get("ROCPROF_OUTPUT_FILE_NAME").is_some() {
+    } else if counters.is_some() || vars::OUTPUT_FILE_NAME.is_set(request) {
         vec![Format::Pftrace]
     } else {
         return None;
@@ -107,8 +99,7 @@ impl Results<'_> {
         formats: &[Format],
         since: SystemTime,
     ) -> Vec<Written> {
-        let least = self.request.text("ROCPROF_MINIMUM_OUTPUT_BYTES");
-        let least = least.and_then(|bytes| bytes.parse().ok()).unwrap_or(1);
+        let least = vars::MINIMUM_OUTPUT_BYTES.value(self.request);
         let mut groups: BTreeMap<PathBuf, Vec<PathBuf>> = BTreeMap::new();
         for process in trace.processes.iter().filter(|process| has_bytes(process, least)) {
             let is_joined = matches!(self.request.part, Part::AllPasses);
@@ -136,10 +127,10 @@ impl Results<'_> {
     }
 
     pub(super) fn export(&self, trace: &Trace, format: Format, path: &Path) -> Written {
-        let agent_index = self.request.text("ROCPROF_AGENT_INDEX").unwrap_or_default();
+        let agent_index = vars::AGENT_INDEX.value(self.request);
         let preferences = Preferences {
-            groups_by_queue: self.request.is_on("ROCPROF_GROUP_BY_QUEUE"),
-            numbers_agents_by_type: agent_index.eq_ignore_ascii_case("type-relative"),
+            groups_by_queue: vars::GROUP_BY_QUEUE.is_on(self.request),
+            numbers_agents_by_type: agent_index == AgentIndex::TypeRelative,
         };
         let counted = (trace, Counters::of(trace));
         Ok(export(counted, &mut self.symbols(trace), format, path, Existing::Keep, preferences)?)

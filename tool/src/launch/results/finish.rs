@@ -9,7 +9,7 @@ use crate::launch::program::inherited;
 use crate::launch::request::Request;
 use crate::output::Format;
 use crate::warn;
-use rocprof_settings::{Job, Subject, Variables};
+use rocprof_settings::{Job, ProcessInfo, check_command_settings, vars};
 use rocprof_trace::Trace;
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -35,15 +35,18 @@ pub fn run(arguments: Arguments) -> crate::Outcome {
     inherited::close_descriptors();
     inherited::accept_interruptions();
     let mut request = Request::of(arguments.command);
-    request.set("ROCPROF_KERNEL_NAMES", arguments.kernel_names);
+    request.set(vars::KERNEL_NAMES.name, arguments.kernel_names);
     let mut results =
-        Results::new(&request, Subject::new(request.command.clone(), Job::find(&request)));
+        Results::new(&request, ProcessInfo::new(request.command.clone(), Job::find(&request)));
     results.names.directory = arguments.trace.parent().map(Path::to_owned);
 
     let trace = Trace::open(&arguments.trace);
     // Without this summary the library prints its own.
     let summary = trace.as_ref().ok().filter(|_| arguments.summary);
     end_text(&summary.and_then(|trace| results.summary_of(trace).ok()).unwrap_or_default())?;
+    if results.speaks {
+        check_command_settings(&request).iter().for_each(warn);
+    }
     match trace {
         Ok(trace) => {
             if arguments.export {
@@ -65,7 +68,7 @@ fn end_text(text: &str) -> io::Result<()> {
 impl Results<'_> {
     /// The file that nobody named goes beside the trace file, and so does `chrome` alone.
     fn export_process(&self, trace: &Trace, file: &Path) {
-        let is_named = self.request.get("ROCPROF_OUTPUT_FILE_NAME").is_some();
+        let is_named = vars::OUTPUT_FILE_NAME.is_set(self.request);
         let beside =
             |format, extension| vec![self.export(trace, format, &file.with_extension(extension))];
         let written = match self.formats.as_deref() {

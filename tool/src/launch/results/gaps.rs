@@ -6,19 +6,19 @@
 use super::emptiness;
 use crate::launch::request::Request;
 use rocprof_counter_values::{ByZero, Counters, Join};
-use rocprof_counters::{Choice, variables};
+use rocprof_counters::Choice;
 use rocprof_record::{Kind, Operation};
-use rocprof_settings::{RuntimeFlags, Sighting, Variables, items};
+use rocprof_settings::{RuntimeFlag, RuntimeFlags, Variables, items, vars};
 use rocprof_trace::{Process, Trace};
 use std::collections::BTreeSet;
 use wildmatch::WildMatch;
 
 const KERNEL_FILTERS: [&str; 3] = [
-    "ROCPROF_KERNEL_FILTER_INCLUDE_REGEX",
-    "ROCPROF_KERNEL_FILTER_EXCLUDE_REGEX",
-    "ROCPROF_KERNEL_FILTER_RANGE",
+    vars::KERNEL_INCLUDE_REGEX.name,
+    vars::KERNEL_EXCLUDE_REGEX.name,
+    vars::KERNEL_ITERATIONS.name,
 ];
-const INCLUDE: &str = "ROCPROF_INCLUDE";
+const INCLUDE: &str = vars::INCLUDE.name;
 /// The name under which the library notes what it could not count.
 const COUNTER_SOURCE: &str = "counters";
 
@@ -87,14 +87,14 @@ pub fn find(request: &Request, trace: &Trace, seen: Option<RuntimeFlags>) -> Vec
 
 /// Returns a message if a plugin got nothing. The library has printed the details.
 pub fn of_plugins(request: &Request, seen: RuntimeFlags) -> Option<String> {
-    if seen.has(Sighting::ClientOfOtherSdk) {
+    if seen.has(RuntimeFlag::ClientOfOtherSdk) {
         return Some(
             "a plugin got no records from us, and another rocprofiler-sdk is loaded".to_owned(),
         );
     }
-    let plugins = request.text("ROCP_TOOL_LIBRARIES")?;
-    (seen.has(Sighting::Exit) && !seen.has(Sighting::ClientStarted))
-        .then(|| format!("no plugin of ROCP_TOOL_LIBRARIES={plugins} was started"))
+    let plugins = request.text(vars::TOOL_LIBRARIES.name)?;
+    (seen.has(RuntimeFlag::Exit) && !seen.has(RuntimeFlag::ClientStarted))
+        .then(|| format!("no plugin of {}={plugins} was started", vars::TOOL_LIBRARIES))
 }
 
 /// Returns what the library has noted that it could not count. It has printed these already.
@@ -133,7 +133,7 @@ fn without_values(missing: &BTreeSet<Wanted>, counters: &Counters, request: &Req
         None => counters.names[column].clone(),
     };
     let mut causes = Vec::new();
-    if let Some(ids) = request.text(variables::DISPATCHES) {
+    if let Some(ids) = request.text(vars::COUNTER_DISPATCHES.name) {
         causes.push(format!("only the dispatches with the IDs {ids} are counted"));
     }
     if missing.iter().any(|wanted| wanted.1.is_some()) {

@@ -11,12 +11,11 @@ use super::program::Ending;
 use super::request::{Part, Request};
 use super::store::Store;
 use crate::output::Format;
-use crate::read::kernel_names_of;
 use crate::warn;
 use names::Names;
 use rocprof_record::Loss;
 use rocprof_record::layout::ARGS;
-use rocprof_settings::{RuntimeFlags, Subject, Variables, kernel_names, quoted};
+use rocprof_settings::{LogLevel, ProcessInfo, RuntimeFlags, kernel_names, quoted, vars};
 use rocprof_symbols::Symbols;
 use rocprof_trace::{Event, Fate, Process, Trace};
 use std::path::{Path, PathBuf};
@@ -36,7 +35,7 @@ pub struct Results<'a> {
 }
 
 impl<'a> Results<'a> {
-    pub fn new(request: &'a Request, subject: Subject) -> Self {
+    pub fn new(request: &'a Request, subject: ProcessInfo) -> Self {
         let speaks = subject.job.is_first();
         Self {
             request,
@@ -52,11 +51,7 @@ impl<'a> Results<'a> {
     }
 
     fn is_talkative(&self) -> bool {
-        self.speaks
-            && !self
-                .request
-                .text("ROCPROF_LOG")
-                .is_some_and(|level| level.eq_ignore_ascii_case("off"))
+        self.speaks && vars::LOG.value(self.request) != LogLevel::Off
     }
 
     /// Returns false if something that was asked for is missing, was dropped or could not be written.
@@ -74,7 +69,7 @@ impl<'a> Results<'a> {
         let Some(trace) = trace.ok().filter(|trace| trace.processes.iter().any(has_records)) else {
             let formats = self.formats.as_deref().unwrap_or_default();
             names::set_aside_earlier(&self.names.prefix(None), formats, store.began);
-            if is_whole && (self.speaks || self.request.is_on("ROCPROF_STRICT")) {
+            if is_whole && (self.speaks || vars::STRICT.is_on(self.request)) {
                 let causes = emptiness::causes(self.request, seen, ending).join("\n");
                 let doctor =
                     format!("rocprof-rs doctor {}", quoted(self.request.command[0].as_ref()));
@@ -91,7 +86,7 @@ impl<'a> Results<'a> {
 
     /// Returns true if everything that was asked for is there.
     fn tell_gaps(&self, trace: &Trace, seen: Option<RuntimeFlags>) -> bool {
-        let is_strict = self.request.is_on("ROCPROF_STRICT");
+        let is_strict = vars::STRICT.is_on(self.request);
         if !self.speaks && !is_strict {
             return true;
         }
@@ -130,8 +125,9 @@ impl<'a> Results<'a> {
             trace.processes.iter().map(|process| process.catalog.losses.of(loss)).sum::<u64>()
         };
         let dropped = Loss::ALL.into_iter().filter(|&loss| count(loss) > 0);
-        let dropped =
-            dropped.map(|loss| format!("{} records were dropped: {}", count(loss), loss.cause()));
+        let dropped = dropped.map(|loss| {
+            format!("{} records were dropped: {}", count(loss), rocprof_trace::loss_cause(loss))
+        });
         let unread = trace.skipped.iter().map(ToString::to_string);
         let is_cut_short = |process: &&Process| {
             process.fate == Fate::Running
@@ -145,7 +141,7 @@ impl<'a> Results<'a> {
     }
 
     fn symbols<'t>(&self, trace: &'t Trace) -> Symbols<'t> {
-        Symbols::new(&trace.texts, kernel_names_of(kernel_names(self.request)), &[])
+        Symbols::new(&trace.texts, kernel_names(self.request, &mut Vec::new()), &[])
     }
 }
 

@@ -5,7 +5,7 @@ use crate::output::Format;
 use crate::warn;
 use rocprof_export::rocprofv3::csv;
 use rocprof_export::{legacy, omnitrace};
-use rocprof_settings::{Job, Key, Subject, Variables, expand, keys_in};
+use rocprof_settings::{Job, Placeholder, ProcessInfo, Variables, expand, placeholders_in, vars};
 use rocprof_trace::Metadata;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -13,11 +13,9 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-const DEFAULT_NAME: &str = "%hostname%/%pid%";
-
 pub struct Names<'a> {
     request: &'a Request,
-    subject: Subject,
+    subject: ProcessInfo,
     /// Where the files go, if that is settled already.
     pub directory: Option<PathBuf>,
 }
@@ -27,7 +25,7 @@ fn appended(path: &Path, ending: impl AsRef<OsStr>) -> PathBuf {
 }
 
 impl<'a> Names<'a> {
-    pub fn new(request: &'a Request, subject: Subject) -> Self {
+    pub fn new(request: &'a Request, subject: ProcessInfo) -> Self {
         Self { request, subject, directory: None }
     }
 
@@ -41,9 +39,11 @@ impl<'a> Names<'a> {
 
     /// The output directory, as far as it is the same for every rank and process.
     pub fn shared_directory(&self) -> PathBuf {
-        let template = self.template("ROCPROF_OUTPUT_PATH", ".");
-        let is_own = |key| matches!(key, Key::Pid | Key::Rank | Key::RankOrPid);
-        let parts = Path::new(&template).iter().take_while(|part| !keys_in(part).any(is_own));
+        let template = self.template(vars::OUTPUT_PATH.name, ".");
+        let is_own =
+            |key| matches!(key, Placeholder::Pid | Placeholder::Rank | Placeholder::RankOrPid);
+        let parts =
+            Path::new(&template).iter().take_while(|part| !placeholders_in(part).any(is_own));
         Path::new(".").join(expand(
             parts.collect::<PathBuf>().as_os_str(),
             &self.subject,
@@ -58,15 +58,16 @@ impl<'a> Names<'a> {
             (subject.pid, subject.job.rank) = (process.pid, process.rank);
             (subject.host, subject.tag) = (process.host.clone(), process.program.clone().into());
         }
-        let directory = self.template("ROCPROF_OUTPUT_PATH", "");
+        let directory = self.template(vars::OUTPUT_PATH.name, "");
         let name = match &self.request.legacy_stem {
             Some(stem) => stem.into(),
-            None => self.template("ROCPROF_OUTPUT_FILE_NAME", DEFAULT_NAME),
+            None => vars::OUTPUT_FILE_NAME.value(self.request),
         };
         let directory =
             if self.request.legacy_stem.is_some() { OsString::new() } else { directory };
-        let has_pid =
-            [&directory, &name].iter().any(|part| keys_in(part).any(|key| key == Key::Pid));
+        let has_pid = [&directory, &name]
+            .iter()
+            .any(|part| placeholders_in(part).any(|key| key == Placeholder::Pid));
         let [directory, name] = [directory, name].map(|part| expand(&part, &subject, self.request));
         let typed = directory.join(&name);
         let prefix =

@@ -1,16 +1,15 @@
 //! The summary of a launch: ours, or rocprofv3's tables where its flags ask for them.
 
 use super::{Results, names};
-use crate::launch::request::{Request, SUMMARY_UNITS};
+use crate::launch::request::Request;
 use crate::launch::store::Store;
 use crate::output::Progress;
 use crate::terminal::escaped;
-use regex_lite::Regex;
 use rocprof_counter_values::Counters;
 use rocprof_export::Export;
 use rocprof_export::rocprofv3::table::{self, Tables};
 use rocprof_report::SummaryText;
-use rocprof_settings::Variables;
+use rocprof_settings::{Keyword, vars};
 use rocprof_summary::Layout;
 use rocprof_trace::Trace;
 use std::error::Error;
@@ -23,7 +22,7 @@ const ROWS: usize = 5;
 
 /// `stdout`, `stderr`, or a name for a file.
 fn target(request: &Request) -> OsString {
-    let target = request.get("ROCPROF_STATS_SUMMARY_OUTPUT").unwrap_or("stderr".into());
+    let target = vars::SUMMARY_OUTPUT.value(request);
     let stream =
         ["stdout", "stderr"].into_iter().find(|stream| target.eq_ignore_ascii_case(stream));
     stream.map_or(target, OsString::from)
@@ -36,23 +35,19 @@ impl Results<'_> {
 
     pub(super) fn summarize(&self, trace: &Trace, store: &Store) -> Result<(), Box<dyn Error>> {
         let request = self.request;
-        let groups = request.text("ROCPROF_STATS_SUMMARY_GROUPS");
-        let [of_all, per_domain] = ["ROCPROF_STATS_SUMMARY", "ROCPROF_STATS_SUMMARY_PER_DOMAIN"]
-            .map(|name| request.switch(name));
+        let groups = vars::SUMMARY_GROUPS.get(request);
+        let (of_all, per_domain) =
+            (vars::SUMMARY.get(request), vars::SUMMARY_PER_DOMAIN.get(request));
         if of_all == Some(true) || per_domain == Some(true) || groups.is_some() {
-            let patterns = groups.iter().flat_map(|list| list.split("##@@##")).map(Regex::new);
-            let patterns: Vec<Regex> = patterns.collect::<Result<_, _>>()?;
+            let patterns = groups.unwrap_or_default();
             let tests: Vec<_> =
                 patterns.iter().map(|pattern| |domain: &str| pattern.is_match(domain)).collect();
-            let unit = request.text("ROCPROF_STATS_SUMMARY_UNITS").unwrap_or_default();
+            let unit = vars::SUMMARY_UNITS.value(request);
             let tables = Tables {
                 one_per_domain: per_domain == Some(true),
                 groups: &tests.iter().map(|test| test as _).collect::<Vec<_>>(),
                 one_of_all: of_all == Some(true),
-                unit: SUMMARY_UNITS
-                    .into_iter()
-                    .find(|known| unit.eq_ignore_ascii_case(known.0))
-                    .unwrap_or(SUMMARY_UNITS[0]),
+                unit: (unit.name(), unit.nanos()),
             };
             let (symbols, quietly) = (&mut self.symbols(trace), &mut |_| ());
             let output = BufWriter::new(self.open_target(store)?);

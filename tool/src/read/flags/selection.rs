@@ -4,7 +4,7 @@ use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use regex_lite::Regex;
 use rocprof_record::Kind;
-use rocprof_symbols::KernelNames;
+use rocprof_symbols::{KernelNames, kernel_name};
 use rocprof_trace::{Filter, NameTest, Trace};
 use std::error::Error;
 use std::ops::RangeInclusive;
@@ -54,7 +54,8 @@ fn name_test(wanted: Vec<Regex>, excluded: Vec<Regex>) -> Option<NameTest> {
     }
     Some(Box::new(move |kind, stored| {
         let styles = [KernelNames::Full, KernelNames::Truncated];
-        let readable = (kind == Kind::Kernel).then(|| styles.map(|style| style.of(stored)));
+        let readable =
+            (kind == Kind::Kernel).then(|| styles.map(|style| kernel_name(stored, style)));
         let matches = |pattern: &Regex| {
             pattern.is_match(stored) || readable.iter().flatten().any(|name| pattern.is_match(name))
         };

@@ -2,7 +2,7 @@
 
 use crate::counting::{self, Program, VendorPacket};
 use rocprof_counters::aqlprofile::{Agent, Packets, gpu_of};
-use rocprof_counters::{Counter, Error, Gpu, Request};
+use rocprof_counters::{Error, Gpu, HardwareCounter, Request};
 use rocprof_os::{lock, warn};
 use rocprof_topology::Node;
 use std::sync::{LazyLock, Mutex, OnceLock};
@@ -10,7 +10,11 @@ use std::sync::{LazyLock, Mutex, OnceLock};
 /// By the number among the nodes that the runtime takes.
 static DEVICES: LazyLock<Vec<Option<Device>>> = LazyLock::new(|| {
     let timeout = Request::timeout(&rocprof_settings::environment);
-    counting::set_timeout(timeout.inspect_err(|error| warn(error)).unwrap_or(Request::TIMEOUT));
+    counting::set_timeout(
+        timeout
+            .inspect_err(|error| warn(error))
+            .unwrap_or(rocprof_settings::vars::COUNTER_TIMEOUT.default()),
+    );
     let device = |node: Node| Device {
         built_in: gpu_of(&node),
         power_warning: super::power::warning(&node),
@@ -27,7 +31,7 @@ pub struct Device {
     pub power_warning: Option<String>,
     agent: OnceLock<Result<Agent, Error>>,
     /// Tools make the same set again and again, and its memory is never freed.
-    programs: Mutex<Vec<(&'static counting::Gpu, Vec<Counter>, &'static Program)>>,
+    programs: Mutex<Vec<(&'static counting::Gpu, Vec<HardwareCounter>, &'static Program)>>,
     /// For the latest runtime.
     enabler: Mutex<Option<(&'static counting::Gpu, Option<VendorPacket>)>>,
 }
@@ -52,7 +56,7 @@ impl Device {
     pub fn program(
         &self,
         gpu: &'static counting::Gpu,
-        counters: &[Counter],
+        counters: &[HardwareCounter],
     ) -> Result<&'static Program, Error> {
         let mut programs = lock(&self.programs);
         // The tracer also puts it in the trace.

@@ -193,10 +193,11 @@ impl State {
                 .filter(|line| in_the_way(line).is_some())
                 .for_each(|line| line.head = Head::Overdue);
             if !std::mem::replace(&mut self.has_warned, true) {
-                warn(
-                    "a kernel has kept another waiting for ROCPROF_COUNTER_PATIENCE seconds, and may \
+                warn(format_args!(
+                    "a kernel has kept another waiting for {} seconds, and may \
                      be waiting for it; such kernels run together, and their counters are dropped",
-                );
+                    rocprof_settings::vars::COUNTER_TIMEOUT
+                ));
             }
         }
         let is_alone = self.lines().all(|line| line.head != Head::Overdue);

@@ -3,7 +3,7 @@
 use super::super::MAX_RUNS;
 use super::super::counters::Counters;
 use rocprof_counters::yaml::{self, Form, Node};
-use rocprof_counters::{Choice, MAX_ENTRIES, Origin, excerpt, read_text, with_home};
+use rocprof_counters::{Choice, InputLocation, MAX_ENTRIES, excerpt, read_text, with_home};
 use rocprof_settings::environment;
 use std::path::Path;
 
@@ -12,26 +12,26 @@ const PATHS: [&str; 5] =
     ["output-directory", "output-file", "summary-output-file", "extra-counters", "preload"];
 
 pub struct Job {
-    pub origin: Origin,
+    pub origin: InputLocation,
     pub keys: Vec<Key>,
     pub counters: Counters,
 }
 
 /// One key of a job, other than those for counters.
 pub struct Key {
-    pub origin: Origin,
+    pub origin: InputLocation,
     /// The long flag that it stands for, without the dashes.
     pub flag: String,
     pub values: Vec<String>,
 }
 
 pub(super) fn of_json(file: &Path) -> Result<Vec<Job>, String> {
-    let origin = Origin::new(file.display());
+    let origin = InputLocation::new(file.display());
     jobs(&*yaml::parse_json(&read_text(file)?, &origin)?, origin)
 }
 
 pub(super) fn of_yaml(file: &Path) -> Result<Vec<Job>, String> {
-    let origin = Origin::new(file.display());
+    let origin = InputLocation::new(file.display());
     jobs(&*yaml::parse(&read_text(file)?, &origin)?, origin)
 }
 
@@ -39,7 +39,7 @@ fn flag_of(key: &str) -> String {
     key.trim().to_lowercase().replace('_', "-")
 }
 
-fn jobs(root: &Node, file: Origin) -> Result<Vec<Job>, String> {
+fn jobs(root: &Node, file: InputLocation) -> Result<Vec<Job>, String> {
     root.refuse_repeated_keys(&file, flag_of)?;
     let list = root.get("jobs").filter(|list| list.items().next().is_some()).ok_or_else(|| {
         let line = root.get("jobs").unwrap_or(root).line;
@@ -62,7 +62,7 @@ fn jobs(root: &Node, file: Origin) -> Result<Vec<Job>, String> {
 
 /// It counts what the jobs hold together, which has limits.
 struct Reader {
-    file: Origin,
+    file: InputLocation,
     entries: usize,
     choices: usize,
 }
@@ -97,7 +97,7 @@ impl Reader {
         Ok(job)
     }
 
-    fn count(&mut self, origin: &Origin) -> Result<(), String> {
+    fn count(&mut self, origin: &InputLocation) -> Result<(), String> {
         self.entries += 1;
         match self.entries > MAX_ENTRIES {
             true => Err(origin.error(format_args!("more than {MAX_ENTRIES} keys and values"))),

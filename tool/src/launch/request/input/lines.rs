@@ -2,8 +2,8 @@
 
 use super::super::{MAX_VALUE_BYTES, Request};
 use super::kernel_names;
-use rocprof_counters::{Choice, MAX_ENTRIES, Origin, read_text, tags, variables};
-use rocprof_settings::items;
+use rocprof_counters::{Choice, InputLocation, MAX_ENTRIES, read_text, tags};
+use rocprof_settings::{items, vars};
 use std::collections::BTreeSet;
 use std::path::Path;
 
@@ -15,7 +15,7 @@ pub struct Line {
     /// In lower case, and empty if the line has none.
     key: String,
     values: String,
-    origin: Origin,
+    origin: InputLocation,
 }
 
 fn within_limit(lines: impl Iterator<Item = Line>) -> Result<Vec<Line>, String> {
@@ -35,7 +35,7 @@ fn without_comment(line: &str) -> &str {
 }
 
 pub(super) fn of_text(file: &Path) -> Result<Vec<Line>, String> {
-    let origin = Origin::new(file.display());
+    let origin = InputLocation::new(file.display());
     let line = |(line, number): (&str, usize)| {
         let line = without_comment(line);
         let (key, values) = line.split_once(':').unwrap_or(("", line));
@@ -73,7 +73,7 @@ pub(super) fn of_xml(file: &Path) -> Result<Vec<Line>, String> {
     within_limit(lines.into_iter())
 }
 
-/// The key for an element that is not served. No line of a text file can have it.
+/// The key for an element that is not supported. No line of a text file can have it.
 const OTHER_ELEMENT: &str = ":element";
 
 pub(super) fn apply(lines: Vec<Line>, request: &mut Request) -> Result<(), String> {
@@ -95,9 +95,9 @@ pub(super) fn apply(lines: Vec<Line>, request: &mut Request) -> Result<(), Strin
                 request.counters.lists.extend(Some(list).filter(|list| !list.is_empty()));
             }
             OTHER_ELEMENT => {
-                request
-                    .notes
-                    .push(origin.error(format_args!("<{values}> is not served, and is ignored")));
+                request.notes.push(
+                    origin.error(format_args!("<{values}> is not supported, and is ignored")),
+                );
             }
             // As in rocprofv3, which reads nothing but counters from such a file.
             _ if !has_counters && (request.legacy_stem.is_none() || key.is_empty()) => {
@@ -120,7 +120,7 @@ pub(super) fn apply(lines: Vec<Line>, request: &mut Request) -> Result<(), Strin
             "range" => {
                 let ids = dispatch_ids(values)
                     .ok_or_else(|| origin.error("expected a range such as 3:9, 3: or 3"))?;
-                set_once(request, variables::DISPATCHES, &ids, origin)?;
+                set_once(request, vars::COUNTER_DISPATCHES.name, &ids, origin)?;
             }
             "gpu" => {
                 let numbers: Result<BTreeSet<usize>, _> = items(values).map(str::parse).collect();
@@ -136,15 +136,15 @@ pub(super) fn apply(lines: Vec<Line>, request: &mut Request) -> Result<(), Strin
             }
         }
     }
-    calls.put_in(request, "ROCPROF_INCLUDE")?;
-    kernels.put_in(request, "ROCPROF_KERNEL_FILTER_INCLUDE_REGEX")
+    calls.put_in(request, vars::INCLUDE.name)?;
+    kernels.put_in(request, vars::KERNEL_INCLUDE_REGEX.name)
 }
 
 /// The values of all the lines with one key, joined for a variable.
 struct List {
     separator: char,
     text: String,
-    first: Option<Origin>,
+    first: Option<InputLocation>,
 }
 
 impl List {
@@ -155,7 +155,7 @@ impl List {
     fn extend(
         &mut self,
         values: impl Iterator<Item = String>,
-        origin: &Origin,
+        origin: &InputLocation,
     ) -> Result<(), String> {
         for value in values {
             self.text.extend(self.first.is_some().then_some(self.separator));
@@ -173,7 +173,7 @@ impl List {
     }
 }
 
-fn too_long(origin: &Origin) -> String {
+fn too_long(origin: &InputLocation) -> String {
     origin.error(format_args!("the names come to over {MAX_VALUE_BYTES} bytes"))
 }
 
@@ -182,7 +182,7 @@ fn set_once(
     request: &mut Request,
     name: &'static str,
     value: &str,
-    origin: &Origin,
+    origin: &InputLocation,
 ) -> Result<(), String> {
     if request.changes.get(name).is_some_and(|known| known.as_deref() != Some(value.as_ref())) {
         return Err(origin.error("a flag on the command line sets this too; give only one of them"));

@@ -1,4 +1,4 @@
-//! The files of `-i`.
+//! Reads the input file of `-i`, whose extension says which tool's format it has.
 
 mod jobs;
 mod kernel_names;
@@ -7,16 +7,17 @@ mod lines;
 pub use jobs::{Job, Key};
 
 use super::Request;
-use rocprof_counters::variables;
+use rocprof_settings::vars;
 use std::path::Path;
 
+/// The content of an input file.
 pub enum Input {
     /// rocprofv3's JSON or YAML.
     Jobs(Vec<Job>),
     /// Legacy rocprof's text or XML.
     Lines(Vec<lines::Line>),
     /// omnitrace's `KEY = value`, which the library reads itself.
-    Settings,
+    ConfigFile,
 }
 
 impl Input {
@@ -26,7 +27,7 @@ impl Input {
             "yaml" | "yml" => jobs::of_yaml(file).map(Self::Jobs),
             "txt" => lines::of_text(file).map(Self::Lines),
             "xml" => lines::of_xml(file).map(Self::Lines),
-            "cfg" => Ok(Self::Settings),
+            "cfg" => Ok(Self::ConfigFile),
             _ => Err(format!(
                 "{}: the name must end in .txt, .xml, .json, .yaml, .yml or .cfg",
                 file.display()
@@ -34,7 +35,8 @@ impl Input {
         }
     }
 
-    /// For legacy rocprof's command line, or for a file that has no jobs.
+    /// Adds the file's settings to `request`. A file of jobs is an error here, since it needs
+    /// rocprofv3's command line.
     pub fn apply(self, file: &Path, request: &mut Request) -> Result<(), String> {
         let asks_for_nothing = || format!("{} asks for no counter", file.display());
         match self {
@@ -45,12 +47,12 @@ impl Input {
                 request.notes.extend(lines.is_empty().then(asks_for_nothing));
                 lines::apply(lines, request)
             }
-            Self::Settings => {
-                variables::LISTS
-                    .into_iter()
-                    .for_each(|name| _ = request.changes.insert(name, None));
-                request
-                    .set(variables::CONFIG_FILE, std::path::absolute(file).unwrap_or(file.into()));
+            Self::ConfigFile => {
+                request.unset_counter_lists();
+                request.set(
+                    vars::COUNTER_CONFIG_FILE.name,
+                    std::path::absolute(file).unwrap_or(file.into()),
+                );
                 let asked = rocprof_counters::Request::read(request)?;
                 request.notes.extend(asked.is_none().then(asks_for_nothing));
                 Ok(())

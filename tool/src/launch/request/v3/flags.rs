@@ -1,90 +1,79 @@
-//! The table of rocprofv3's flags, and the variables that they set.
+//! The table of rocprofv3's flags.
 
 use crate::launch::request::counters;
 use crate::launch::request::flag::{self, Flag};
 use clap::builder::ValueParser;
 use clap::{Arg, ArgAction, Command, ValueHint};
 use rocprof_record::Kind;
-use rocprof_settings::{FORMATS, OPENMP_GROUPS, items, truth};
+use rocprof_settings::{Format, Keyword, LogLevel, PATTERN_SEPARATOR, Setting};
+use rocprof_settings::{items, parse_switch, vars};
 
-pub(super) const HIP: [&str; 2] =
-    ["ROCPROF_HIP_RUNTIME_API_TRACE", "ROCPROF_HIP_COMPILER_API_TRACE"];
-pub(super) const HSA: [&str; 4] = [
-    "ROCPROF_HSA_CORE_API_TRACE",
-    "ROCPROF_HSA_AMD_EXT_API_TRACE",
-    "ROCPROF_HSA_IMAGE_EXT_API_TRACE",
-    "ROCPROF_HSA_FINALIZER_EXT_API_TRACE",
+/// Lists the tracing switches, each with the kind that it turns on.
+pub const TRACING_SWITCHES: [(Setting<bool>, Kind); 11] = [
+    (vars::KERNEL_TRACE, Kind::Kernel),
+    (vars::MEMORY_COPY_TRACE, Kind::Copy),
+    (vars::MARKER_API_TRACE, Kind::Marker),
+    (vars::MEMORY_ALLOCATION_TRACE, Kind::Memory),
+    (vars::OMPT_TRACE, Kind::Ompt),
+    (vars::HIP_RUNTIME_API_TRACE, Kind::Hip),
+    (vars::HIP_COMPILER_API_TRACE, Kind::Hip),
+    (vars::HSA_CORE_API_TRACE, Kind::Hsa),
+    (vars::HSA_AMD_EXT_API_TRACE, Kind::Hsa),
+    (vars::HSA_IMAGE_EXT_API_TRACE, Kind::Hsa),
+    (vars::HSA_FINALIZER_EXT_API_TRACE, Kind::Hsa),
 ];
-pub const KERNELS: &str = "ROCPROF_KERNEL_TRACE";
-pub const COPIES: &str = "ROCPROF_MEMORY_COPY_TRACE";
-pub const MARKERS: &str = "ROCPROF_MARKER_API_TRACE";
-const ALLOCATIONS: &str = "ROCPROF_MEMORY_ALLOCATION_TRACE";
-pub(super) const OPENMP: &str = "ROCPROF_OMPT_TRACE";
-pub const HIP_RUNTIME_CALLS: &[&str] = &[HIP[0]];
-pub const HSA_CALLS: &[&str] = &HSA;
-pub(super) const RUNTIME: [&str; 6] = [KERNELS, COPIES, MARKERS, ALLOCATIONS, OPENMP, HIP[0]];
 
-pub(super) const UNITS: [(&str, f64); 6] =
+/// Lists the units of `--collection-period-unit`, each with its length in nanoseconds.
+pub(super) const PERIOD_UNITS: [(&str, f64); 6] =
     [("hour", 3.6e12), ("min", 6e10), ("sec", 1e9), ("msec", 1e6), ("usec", 1e3), ("nsec", 1.0)];
-pub const SUMMARY_UNITS: [(&str, f64); 4] = [UNITS[5], UNITS[4], UNITS[3], UNITS[2]];
-/// With ours for each.
-pub(super) const LOG_LEVELS: [(&str, &str); 9] = [
-    ("off", "off"),
-    ("fatal", "error"),
-    ("error", "error"),
-    ("warning", "warn"),
-    ("info", "info"),
-    ("debug", "debug"),
-    ("trace", "debug"),
-    ("env", "warn"),
-    ("config", "warn"),
+/// Lists the words of `--log-level`, each with the level of ours that it stands for.
+pub(super) const LOG_LEVELS: [(&str, LogLevel); 9] = [
+    ("off", LogLevel::Off),
+    ("fatal", LogLevel::Error),
+    ("error", LogLevel::Error),
+    ("warning", LogLevel::Warn),
+    ("info", LogLevel::Info),
+    ("debug", LogLevel::Debug),
+    ("trace", LogLevel::Debug),
+    ("env", LogLevel::Warn),
+    ("config", LogLevel::Warn),
 ];
 
-pub fn tracing_variables() -> impl Iterator<Item = &'static str> {
-    RUNTIME.into_iter().chain([HIP[1]]).chain(HSA)
-}
-
-/// Returns the kind that one of the [`tracing_variables`] turns on.
-pub fn kind_of(variable: &str) -> Kind {
-    match variable {
-        KERNELS => Kind::Kernel,
-        COPIES => Kind::Copy,
-        MARKERS => Kind::Marker,
-        ALLOCATIONS => Kind::Memory,
-        OPENMP => Kind::Ompt,
-        _ if HIP.contains(&variable) => Kind::Hip,
-        _ => Kind::Hsa,
-    }
+/// Returns the tracing switches of one kind.
+pub fn switches_of(kind: Kind) -> impl Iterator<Item = Setting<bool>> {
+    TRACING_SWITCHES.into_iter().filter(move |switch| switch.1 == kind).map(|switch| switch.0)
 }
 
 fn tracing() -> Vec<Flag> {
     vec![
         Flag::switch(
             "runtime-trace",
-            "HIP calls, kernels, copies, allocations, markers and OpenMP",
+            "Trace HIP calls, kernels, copies, allocations, markers and OpenMP",
         )
         .short('r')
         .common(),
-        Flag::switch("sys-trace", "The same, with HSA calls and those that the compiler adds")
-            .short('s')
-            .common(),
-        Flag::switch("kernel-trace", "Kernels").sets(KERNELS).common(),
-        Flag::switch("memory-copy-trace", "Copies").sets(COPIES),
-        Flag::switch("memory-allocation-trace", "Allocations and frees").sets(ALLOCATIONS),
-        Flag::switch("marker-trace", "ROCTx ranges and marks").sets(MARKERS).common(),
-        Flag::switch("hip-trace", "HIP calls").common(),
-        Flag::switch("hip-runtime-trace", "Of those, the program's own").sets(HIP[0]),
-        Flag::switch("hip-compiler-trace", "Of those, the ones that the compiler adds")
-            .sets(HIP[1]),
-        Flag::switch("hsa-trace", "HSA calls"),
-        Flag::switch("hsa-core-trace", "Of those, the core's").sets(HSA[0]),
-        Flag::switch("hsa-amd-trace", "Of those, AMD's extension's").sets(HSA[1]),
-        Flag::switch("hsa-image-trace", "Of those, the image extension's").sets(HSA[2]),
-        Flag::switch("hsa-finalizer-trace", "Of those, the finalizer extension's").sets(HSA[3]),
+        Flag::switch(
+            "sys-trace",
+            "Trace all that, HSA calls, and the HIP calls that the compiler adds",
+        )
+        .short('s')
+        .common(),
+        Flag::switch_for("kernel-trace", vars::KERNEL_TRACE).common(),
+        Flag::switch_for("memory-copy-trace", vars::MEMORY_COPY_TRACE),
+        Flag::switch_for("memory-allocation-trace", vars::MEMORY_ALLOCATION_TRACE),
+        Flag::switch_for("marker-trace", vars::MARKER_API_TRACE).common(),
+        Flag::switch("hip-trace", "Trace all HIP calls").common(),
+        Flag::switch_for("hip-runtime-trace", vars::HIP_RUNTIME_API_TRACE),
+        Flag::switch_for("hip-compiler-trace", vars::HIP_COMPILER_API_TRACE),
+        Flag::switch("hsa-trace", "Trace all HSA calls"),
+        Flag::switch_for("hsa-core-trace", vars::HSA_CORE_API_TRACE),
+        Flag::switch_for("hsa-amd-trace", vars::HSA_AMD_EXT_API_TRACE),
+        Flag::switch_for("hsa-image-trace", vars::HSA_IMAGE_EXT_API_TRACE),
+        Flag::switch_for("hsa-finalizer-trace", vars::HSA_FINALIZER_EXT_API_TRACE),
         Flag::value(
             "ompt-trace",
             "GROUP",
-            "OpenMP: all, or thread, parallel, task, sync, mutex, target, device or error",
+            "Trace OpenMP: all, or thread, parallel, task, sync, mutex, target, device or error",
         )
         .several(",")
         .checked(openmp_groups)
@@ -94,24 +83,9 @@ fn tracing() -> Vec<Flag> {
 
 fn filters() -> Vec<Flag> {
     vec![
-        Flag::value(
-            "kernel-include-regex",
-            "REGEX",
-            "Trace only kernels with a match in their name",
-        )
-        .checked(regex_lite::Regex::new)
-        .sets("ROCPROF_KERNEL_FILTER_INCLUDE_REGEX")
-        .common(),
-        Flag::value("kernel-exclude-regex", "REGEX", "Of those, leave these out")
-            .checked(regex_lite::Regex::new)
-            .sets("ROCPROF_KERNEL_FILTER_EXCLUDE_REGEX"),
-        Flag::value(
-            "kernel-iteration-range",
-            "RANGE",
-            "Trace only these launches of each kernel, from 1",
-        )
-        .several(",")
-        .sets("ROCPROF_KERNEL_FILTER_RANGE"),
+        Flag::value_for("kernel-include-regex", "REGEX", vars::KERNEL_INCLUDE_REGEX).common(),
+        Flag::value_for("kernel-exclude-regex", "REGEX", vars::KERNEL_EXCLUDE_REGEX),
+        Flag::value_for("kernel-iteration-range", "RANGE", vars::KERNEL_ITERATIONS).several(","),
         Flag::value(
             "collection-period",
             "D:L:N",
@@ -122,72 +96,37 @@ fn filters() -> Vec<Flag> {
         .checked(period)
         .common(),
         Flag::value("collection-period-unit", "UNIT", "The unit of D and L [default: sec]")
-            .checked(UNITS.map(|unit| unit.0)),
-        Flag::switch("selected-regions", "Record nothing until roctxProfilerResume(0)")
-            .sets("ROCPROF_SELECTED_REGIONS"),
+            .checked(PERIOD_UNITS.map(|unit| unit.0)),
+        Flag::switch_for("selected-regions", vars::SELECTED_REGIONS),
     ]
 }
 
 fn output() -> Vec<Flag> {
+    let formats: Vec<_> = Format::ALL.iter().map(|format| format.name()).chain(["none"]).collect();
     vec![
-        Flag::value("output-directory", "DIR", "Where all files go [default: .]")
+        Flag::value_for("output-directory", "DIR", vars::OUTPUT_PATH)
+            .with_default(".")
             .short('d')
             .hint(ValueHint::DirPath)
-            .sets("ROCPROF_OUTPUT_PATH")
             .common(),
-        Flag::value("output-file", "NAME", "What their names begin with, such as run_%rank%")
-            .short('o')
-            .sets("ROCPROF_OUTPUT_FILE_NAME")
+        Flag::value_for("output-file", "NAME", vars::OUTPUT_FILE_NAME).short('o').common(),
+        Flag::value_for("output-format", "FORMAT", vars::OUTPUT_FORMAT)
+            .short('f')
+            .several(",")
+            .checked(formats)
+            .with(|it| it.value_delimiter(',').ignore_case(true).hide_possible_values(true))
             .common(),
-        Flag::value(
-            "output-format",
-            "FORMAT",
-            "pftrace, csv, json, rocpd, parquet, chrome or none",
-        )
-        .short('f')
-        .several(",")
-        .checked(FORMATS)
-        .with(|argument| argument.value_delimiter(',').ignore_case(true).hide_possible_values(true))
-        .sets("ROCPROF_OUTPUT_FORMAT")
-        .common(),
-        Flag::switch("stats", "Write the CSV files, with statistics, if no format is named")
-            .sets("ROCPROF_STATS"),
-        Flag::switch(
-            "summary",
-            "Print rocprofv3's table in place of our summary; =no prints neither",
-        )
-        .short('S')
-        .sets("ROCPROF_STATS_SUMMARY"),
-        Flag::switch("summary-per-domain", "Print such a table for each domain")
-            .short('D')
-            .sets("ROCPROF_STATS_SUMMARY_PER_DOMAIN"),
-        Flag::value(
-            "summary-groups",
-            "REGEX",
-            "Print one for the domains that each pattern matches",
-        )
-        .several("##@@##")
-        .checked(regex_lite::Regex::new)
-        .sets("ROCPROF_STATS_SUMMARY_GROUPS"),
-        Flag::value("summary-units", "UNIT", "The unit of those tables [default: nsec]")
-            .short('u')
-            .checked(SUMMARY_UNITS.map(|unit| unit.0))
-            .sets("ROCPROF_STATS_SUMMARY_UNITS"),
-        Flag::value("summary-output-file", "NAME", "stderr, stdout, or a name for a file")
-            .sets("ROCPROF_STATS_SUMMARY_OUTPUT"),
+        Flag::switch_for("stats", vars::STATS),
+        Flag::switch_for("summary", vars::SUMMARY).short('S'),
+        Flag::switch_for("summary-per-domain", vars::SUMMARY_PER_DOMAIN).short('D'),
+        Flag::value_for("summary-groups", "REGEX", vars::SUMMARY_GROUPS).several(PATTERN_SEPARATOR),
+        Flag::keyword_for("summary-units", "UNIT", vars::SUMMARY_UNITS).short('u'),
+        Flag::value_for("summary-output-file", "NAME", vars::SUMMARY_OUTPUT),
         Flag::switch("mangled-kernels", "Name kernels by their symbols").short('M'),
         Flag::switch("truncate-kernels", "Name kernels by their bare function names").short('T'),
-        Flag::switch("kernel-rename", "Name a kernel after the range that it was launched in")
-            .sets("ROCPROF_KERNEL_RENAME"),
-        Flag::value("agent-index", "STYLE", "With type-relative, CSV has GPU 0 for Agent 4")
-            .short('A')
-            .checked(["absolute", "relative", "type-relative"])
-            .sets("ROCPROF_AGENT_INDEX"),
-        Flag::switch(
-            "group-by-queue",
-            "Give the timeline a track for each queue, and not each stream",
-        )
-        .sets("ROCPROF_GROUP_BY_QUEUE"),
+        Flag::switch_for("kernel-rename", vars::KERNEL_RENAME),
+        Flag::keyword_for("agent-index", "STYLE", vars::AGENT_INDEX).short('A'),
+        Flag::switch_for("group-by-queue", vars::GROUP_BY_QUEUE),
         Flag::value("minimum-output-data", "KB", "Export no process that has fewer KiB of records")
             .checked(clap::value_parser!(u32)),
     ]
@@ -198,22 +137,24 @@ fn others() -> Vec<Flag> {
         Flag::value(
             "input",
             "FILE",
-            "Jobs in JSON or YAML, pmc: lines in a .txt, or omnitrace's .cfg",
+            "Read jobs from JSON or YAML, pmc: lines from a .txt, or omnitrace's .cfg",
         )
         .short('i')
         .hint(ValueHint::FilePath),
-        Flag::value("preload", "LIBRARY", "Preload these libraries first")
-            .several(":")
-            .hint(ValueHint::FilePath)
-            .sets("ROCPROF_PRELOAD"),
-        Flag::value("log-level", "LEVEL", "How much to say; env and config show the variables")
-            .checked(LOG_LEVELS.map(|level| level.0)),
+        Flag::value_for("preload", "LIBRARY", vars::PRELOAD).several(":").hint(ValueHint::FilePath),
+        Flag::value(
+            "log-level",
+            "LEVEL",
+            "Choose how much is printed; env and config print the variables",
+        )
+        .checked(LOG_LEVELS.map(|level| level.0)),
     ];
     flag::shared().into_iter().chain(flags).collect()
 }
 
-/// What these ask for holds anyway, or the limit that they set does not exist.
-fn needless() -> Vec<Flag> {
+/// Returns the flags that are accepted and have no effect. What they ask for holds anyway, or the
+/// limit that they set does not exist.
+fn ignored() -> Vec<Flag> {
     let switches = ["disable-signal-handlers", "process-sync", "suppress-marker-preload"];
     let values = [
         "perfetto-buffer-size",
@@ -229,17 +170,19 @@ fn needless() -> Vec<Flag> {
     flags.map(|flag| flag.with(|argument| argument.hide(true))).collect()
 }
 
+/// Returns all the flags, under their headings in the help.
 pub(super) fn sections() -> [(&'static str, Vec<Flag>); 6] {
     [
-        ("What to trace (with none, all but HSA calls)", tracing()),
+        ("What to trace (by default, everything but HSA calls)", tracing()),
         ("Hardware counters", counters::flags()),
         ("Filters", filters()),
         ("Output", output()),
         ("Options", others()),
-        ("Options", needless()),
+        ("Options", ignored()),
     ]
 }
 
+/// Adds rocprofv3's flags and the program to the command's interface.
 pub fn with_flags(interface: Command) -> Command {
     let arguments = sections().into_iter().flat_map(|(heading, flags)| {
         let heading = Some(heading).filter(|&heading| heading != "Options");
@@ -259,12 +202,15 @@ pub fn with_flags(interface: Command) -> Command {
         .arg(version.action(ArgAction::Version).help("Print the version"))
 }
 
+/// Checks a value of `--ompt-trace`, which takes a switch's words as well as groups.
 fn openmp_groups(list: &str) -> Result<String, String> {
-    let is_valid = |word| OPENMP_GROUPS.contains(&word) || truth(word).is_some();
-    (items(list).all(is_valid).then(|| list.to_owned()))
-        .ok_or_else(|| format!("valid groups are {}", OPENMP_GROUPS.join(", ")))
+    for group in items(list).filter(|word| parse_switch(word).is_none()) {
+        vars::OMPT_TRACE_OPERATIONS.parse(group).map_err(|bad| bad.advice)?;
+    }
+    Ok(list.to_owned())
 }
 
+/// Parses `DELAY:LENGTH:REPEATS`, whose times are in a unit that another flag gives.
 fn period(text: &str) -> Result<(f64, f64, u64), &'static str> {
     let time = |text: &str| text.parse().ok().filter(|time: &f64| time.is_finite() && *time >= 0.0);
     let parse = || {

@@ -1,22 +1,27 @@
 //! Joins one job of an input file with the command line.
 
-use super::meaning::request;
+use super::translate::request;
+use crate::launch::request::flag::Flag;
 use crate::launch::request::input::{Job, Key};
-use crate::launch::request::{MAX_VALUE_BYTES, Request, unserved};
+use crate::launch::request::{MAX_VALUE_BYTES, Request, unsupported};
 use clap::{ArgAction, ArgMatches, Command};
 use rocprof_counters::excerpt;
-use rocprof_settings::truth;
+use rocprof_settings::parse_switch;
 use std::ffi::{OsStr, OsString};
 
+/// Holds the parsed command line, to which each job adds its own keys.
 pub(super) struct CommandLine<'a> {
     pub(super) interface: Command,
+    /// The definitions of the flags in `interface`.
+    pub(super) table: Vec<Flag>,
     pub(super) flags: &'a [OsString],
-    /// What the flags alone say.
+    /// The command line without any job.
     pub(super) matches: &'a ArgMatches,
     pub(super) command: &'a [OsString],
 }
 
 impl CommandLine<'_> {
+    /// Returns the request for one job. A key that contradicts a flag is an error.
     pub(super) fn with_job(
         &mut self,
         Job { origin, keys, counters }: Job,
@@ -25,7 +30,7 @@ impl CommandLine<'_> {
         for key in &keys {
             words.extend(self.words_of(key).map_err(|error| key.origin.error(error))?);
         }
-        words.extend(unserved::remove_from(self.flags)?);
+        words.extend(unsupported::remove_from(self.flags)?);
         let joined = self.parse(words).and_then(|matches| request(&matches, self.command));
         let mut request = joined.map_err(|error| origin.error(error))?;
         match (counters.lists.is_empty(), request.counters.lists.is_empty()) {
@@ -36,7 +41,7 @@ impl CommandLine<'_> {
         Ok(request)
     }
 
-    /// Checks one key by itself, so that an error has its line.
+    /// Returns the flags that one key stands for. It checks them alone, so that an error has its line.
     fn words_of(&mut self, Key { flag, values, .. }: &Key) -> Result<Vec<OsString>, String> {
         let name = excerpt(&flag.replace('-', "_"));
         if values.iter().map(|value| value.len() + 1).sum::<usize>() > MAX_VALUE_BYTES {
@@ -45,9 +50,11 @@ impl CommandLine<'_> {
         let mut arguments = self.interface.get_arguments();
         let Some(argument) = arguments.find(|argument| argument.get_long() == Some(flag)) else {
             drop(arguments);
-            return match unserved::reason_against(&format!("--{flag}")) {
-                Some(_) if values.iter().all(|value| truth(value) == Some(false)) => Ok(Vec::new()),
-                Some(reason) => Err(unserved::refusal(&name, reason)),
+            return match unsupported::reason_against(&format!("--{flag}")) {
+                Some(_) if values.iter().all(|value| parse_switch(value) == Some(false)) => {
+                    Ok(Vec::new())
+                }
+                Some(reason) => Err(unsupported::refusal(&name, reason)),
                 None => Err(format!("unknown key {name}; the nearest is {}", self.nearest(&name))),
             };
         };
@@ -60,11 +67,11 @@ impl CommandLine<'_> {
         let words: Vec<OsString> =
             values.iter().map(|value| format!("--{flag}={value}").into()).collect();
         let own = self.parse(words.clone())?;
-        if flag == "kernel-iteration-range" {
-            request(&own, self.command)?;
+        if let Some(definition) = self.table.iter().find(|it| it.argument.get_id() == flag) {
+            definition.apply(&own, &mut Request::default())?;
         }
         match (given(self.matches, flag), given(&own, flag)) {
-            (Some(theirs), Some(own)) if theirs != own => {
+            (Some(on_line), Some(in_job)) if on_line != in_job => {
                 Err(format!("--{flag} is not the same as on the command line"))
             }
             _ => Ok(words),
@@ -90,7 +97,7 @@ impl CommandLine<'_> {
 /// Returns a flag's values, with one spelling for each truth value.
 fn given(matches: &ArgMatches, flag: &str) -> Option<Vec<OsString>> {
     let plain = |value: &OsStr| {
-        value.to_str().and_then(truth).map_or(value.to_owned(), |on| on.to_string().into())
+        value.to_str().and_then(parse_switch).map_or(value.to_owned(), |on| on.to_string().into())
     };
     Some(matches.try_get_raw(flag).ok()??.map(plain).collect())
 }

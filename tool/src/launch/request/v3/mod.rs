@@ -1,21 +1,20 @@
-//! A command line in rocprofv3's words, with the jobs of its input file.
+//! Parses a command line of rocprofv3's, with the jobs of its input file.
 
 mod flags;
 mod job;
-mod meaning;
+mod translate;
 
-pub use flags::{COPIES, HIP_RUNTIME_CALLS, HSA_CALLS, KERNELS, MARKERS};
-pub use flags::{SUMMARY_UNITS, kind_of, tracing_variables, with_flags};
+pub use flags::{TRACING_SWITCHES, switches_of, with_flags};
 
 use super::input::Input;
-use super::{Directories, Request, unserved};
+use super::{Directories, Request, unsupported};
 use crate::terminal;
 use clap::Command;
-use meaning::request;
 use std::ffi::OsString;
 use std::path::Path;
+use translate::request;
 
-/// `words` are all but the name of this command.
+/// Returns a request for each job. `words` is the command line without this command's name.
 pub(super) fn parse(
     interface: Command,
     words: &[OsString],
@@ -32,7 +31,7 @@ pub(super) fn parse(
         .arg_required_else_help(false)
         .infer_long_args(true)
         .args_override_self(true);
-    let matches = interface.clone().try_get_matches_from(unserved::remove_from(flags)?);
+    let matches = interface.clone().try_get_matches_from(unsupported::remove_from(flags)?);
     let matches = matches.unwrap_or_else(|error| {
         if error.use_stderr() && command.is_empty() {
             terminal::print_usage_error(&error);
@@ -59,7 +58,8 @@ pub(super) fn parse(
             return Ok((vec![request], Directories { prefix: "pmc", is_of_file }));
         }
     };
-    let mut line = job::CommandLine { interface, flags, matches: &matches, command };
+    let table = flags::sections().into_iter().flat_map(|section| section.1).collect();
+    let mut line = job::CommandLine { interface, table, flags, matches: &matches, command };
     let passes = jobs.into_iter().map(|job| line.with_job(job)).collect::<Result<_, _>>()?;
     Ok((passes, Directories { prefix: "pass", is_of_file: true }))
 }

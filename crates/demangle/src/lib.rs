@@ -1,47 +1,55 @@
-//! Symbols as their authors wrote them.
+//! Turns the symbols of kernels and functions into the names that their authors wrote.
+//!
+//! The library's kernel filters and the command's results both use [`kernel_name`], so a pattern
+//! matches the name that the user sees. The library calls it on the program's threads, for names of
+//! any size. So it takes no lock, starts no thread and needs almost none of the caller's stack, and
+//! a symbol that passes a limit on depth or length stays as it is.
 
-use crate::openmp::TargetRegion;
+mod openmp;
+mod stack;
+
+pub use rocprof_settings::KernelNames;
+
 use cpp_demangle::{DemangleNodeType, DemangleOptions, DemangleWrite, ParseOptions, Symbol};
+use openmp::TargetRegion;
+use stack::{SpareStack, Stack};
 use std::fmt;
 
-/// Back references let a short symbol stand for a name of any length.
+/// Limits a name's length. Back references let a short symbol stand for a name of any length.
 const MAX_BYTES: usize = 1 << 20;
-/// In the demangler's levels, of which a nested template takes several. Any stack has room for this.
+/// Almost all names fit in this many of the demangler's levels. A nested template takes several.
 const USUAL_DEPTH: u32 = 128;
 const MAX_DEPTH: u32 = 4096;
-const STACK_BYTES_FOR_MAX_DEPTH: usize = 128 << 20;
+/// Enough for one level in a build without optimization.
+const STACK_BYTES_PER_LEVEL: usize = 32 << 10;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum KernelNames {
-    Full,
-    /// Without its scope, template arguments and parameters.
-    Truncated,
-    Mangled,
+static USUAL_STACK: SpareStack<{ USUAL_DEPTH as usize * STACK_BYTES_PER_LEVEL }> =
+    SpareStack::new();
+type DeepStack = Stack<{ MAX_DEPTH as usize * STACK_BYTES_PER_LEVEL }>;
+
+/// Returns the name of a kernel in the given style. A symbol that cannot be demangled stays as it is.
+pub fn kernel_name(symbol: &str, style: KernelNames) -> String {
+    let detail = match style {
+        KernelNames::Full => Detail::Signature,
+        KernelNames::Truncated => Detail::BareName,
+        KernelNames::Mangled => return symbol.to_owned(),
+    };
+    let readable = |symbol| demangle(symbol, detail).unwrap_or_else(|| symbol.to_owned());
+    let Some(TargetRegion { function, line, earlier }) = TargetRegion::of(symbol) else {
+        return readable(symbol);
+    };
+    let number = if earlier == 0 { String::new() } else { format!(" #{}", u64::from(earlier) + 1) };
+    format!("{} [omp target, line {line}{number}]", readable(function))
 }
 
-impl KernelNames {
-    /// A symbol that cannot be demangled stays as it is.
-    pub fn of(self, symbol: &str) -> String {
-        let detail = match self {
-            Self::Full => Detail::Signature,
-            Self::Truncated => Detail::BareName,
-            Self::Mangled => return symbol.to_owned(),
-        };
-        let readable = |symbol| demangle(symbol, detail).unwrap_or_else(|| symbol.to_owned());
-        let Some(TargetRegion { function, line, earlier }) = TargetRegion::of(symbol) else {
-            return readable(symbol);
-        };
-        let number =
-            if earlier == 0 { String::new() } else { format!(" #{}", u64::from(earlier) + 1) };
-        format!("{} [omp target, line {line}{number}]", readable(function))
-    }
+/// Returns the name of the function in which the user wrote a symbol's code, with its scope and
+/// template arguments but no parameters. Returns `None` for outlined code that does not name it.
+pub fn function_name(symbol: &str) -> Option<String> {
+    let symbol = openmp::enclosing_function(symbol)?;
+    Some(demangle(symbol, Detail::QualifiedName).unwrap_or_else(|| symbol.to_owned()))
 }
 
-/// With its scope and template arguments, but no parameters.
-pub(crate) fn function_name(symbol: &str) -> String {
-    demangle(symbol, Detail::QualifiedName).unwrap_or_else(|| symbol.to_owned())
-}
-
+/// How much of a function's signature to keep.
 #[derive(Clone, Copy, PartialEq)]
 enum Detail {
     Signature,
@@ -50,20 +58,17 @@ enum Detail {
 }
 
 fn demangle(symbol: &str, detail: Detail) -> Option<String> {
-    // The demangler also takes types, and would make `float` of a kernel called `f`.
+    // The demangler also takes types, and would make `float` of a kernel called `f`. An ellipsis
+    // marks a symbol that the trace has cut short.
     if !symbol.starts_with("_Z") || symbol.ends_with('…') {
         return None;
     }
     // With relocatable device code, clang appends its file's hash to a static kernel.
     let end = symbol.find('.').or_else(|| symbol.rfind("__intern__")).unwrap_or(symbol.len());
     let (mangled, suffix) = symbol.split_at(end);
-    let name = demangle_within(USUAL_DEPTH, mangled, detail).or_else(|| {
-        std::thread::scope(|scope| {
-            let thread = std::thread::Builder::new().stack_size(STACK_BYTES_FOR_MAX_DEPTH);
-            let deeper = || demangle_within(MAX_DEPTH, mangled, detail);
-            thread.spawn_scoped(scope, deeper).ok()?.join().ok()?
-        })
-    })?;
+    let name = USUAL_STACK.run(|| demangle_within(USUAL_DEPTH, mangled, detail))?;
+    let name =
+        name.or_else(|| DeepStack::map()?.run(|| demangle_within(MAX_DEPTH, mangled, detail)))?;
     Some(match detail {
         Detail::Signature if !suffix.is_empty() => format!("{name} [clone {suffix}]"),
         Detail::Signature | Detail::QualifiedName => name,
@@ -82,11 +87,12 @@ fn demangle_within(depth: u32, mangled: &str, detail: Detail) -> Option<String> 
     Some(name.text)
 }
 
+/// Collects the demangler's output. For a bare name, it leaves template arguments out.
 #[derive(Default)]
 struct Name {
     text: String,
     is_bare: bool,
-    /// Those of hidden nodes too.
+    /// The length of all the output, with what was left out.
     bytes: usize,
     /// How many nodes are open, from the outermost list of template arguments on.
     hidden_nodes: usize,
@@ -115,6 +121,7 @@ impl DemangleWrite for Name {
 #[cfg(test)]
 mod tests {
     use super::KernelNames::*;
+    use super::kernel_name;
 
     #[test]
     fn kernels_are_named_in_full_or_truncated() {
@@ -138,7 +145,7 @@ mod tests {
                 "main [omp target, line 7 #2]",
             ),
         ] {
-            let names = [Full, Truncated, Mangled].map(|style| style.of(symbol));
+            let names = [Full, Truncated, Mangled].map(|style| kernel_name(symbol, style));
             assert_eq!(names, [full, truncated, symbol]);
         }
     }
@@ -148,22 +155,27 @@ mod tests {
         for symbol in
             ["", "f", "_Z", "_Z9short", "_Z1é", "_ZN1a1kI…", "__omp_offloading_x", "a::b<c>"]
         {
-            assert_eq!([Full, Truncated].map(|style| style.of(symbol)), [symbol; 2]);
+            assert_eq!([Full, Truncated].map(|style| kernel_name(symbol, style)), [symbol; 2]);
         }
     }
 
     #[test]
-    fn no_depth_or_length_is_too_much() {
+    fn no_depth_or_length_is_too_much_even_on_a_small_stack() {
+        let thread = std::thread::Builder::new().stack_size(libc::PTHREAD_STACK_MIN);
+        thread.spawn(demangle_deep_and_long_names).unwrap().join().unwrap();
+    }
+
+    fn demangle_deep_and_long_names() {
         let nested = |depth| format!("_Z1kI{}i{}Evv", "1aI".repeat(depth), "E".repeat(depth));
-        assert_eq!(Full.of(&nested(300)).matches("a<").count(), 300);
-        assert_eq!(Truncated.of(&nested(300)), "k");
+        assert_eq!(kernel_name(&nested(300), Full).matches("a<").count(), 300);
+        assert_eq!(kernel_name(&nested(300), Truncated), "k");
 
         // Each pair holds the one before it twice.
         let pairs = ('1'..='9').chain('A'..='Z').map(|last| format!("S0_IS{last}_S{last}_E"));
         let doubling = format!("_Z1kI1pIiiE{}Evv", pairs.collect::<String>());
         let unclosed = nested(300)[..1000].to_owned();
         for symbol in [nested(7000), format!("_Z1k{}i", "P".repeat(29_000)), doubling, unclosed] {
-            assert!(Full.of(&symbol) == symbol);
+            assert!(kernel_name(&symbol, Full) == symbol);
         }
     }
 }

@@ -1,10 +1,10 @@
-//! The flags of rocprofv3 and rocprof that we do not serve. Each is refused by name.
+//! The flags of rocprofv3 and rocprof that we do not support. Each is refused by name.
 
-use rocprof_settings::truth;
+use rocprof_settings::parse_switch;
 use std::ffi::OsString;
 
-/// A name that ends in `*` stands for all that begin so.
-const UNSERVED: [(&[&str], &str); 15] = [
+/// Lists the flags with the reason for each. A name that ends in `*` is a prefix.
+const UNSUPPORTED: [(&[&str], &str); 15] = [
     (&["--replay-mode", "--kernel-replay*"], "kernels are not replayed; see --pmc-mode"),
     (&["-L", "--list-*"], "give it alone, or run `rocprof-rs avail`"),
     (&["--spm*"], "counters are read for each kernel, and not streamed"),
@@ -37,33 +37,36 @@ const UNSERVED: [(&[&str], &str); 15] = [
     (&["--selected-regions-ref-count"], "pauses do not nest"),
     (&["--output-config"], "--log-level config prints the settings"),
     (&["--merge-traces"], "`rocprof-rs export DIR` merges all the traces under DIR"),
-    (&["--tool-version", "--plugin*"], "rocprofv2's flags are not served"),
+    (&["--tool-version", "--plugin*"], "rocprofv2's flags are not supported"),
 ];
 
+/// Returns the error for an unsupported flag or key.
 pub fn refusal(what: &str, reason: &str) -> String {
-    format!("{what} is not served: {reason}")
+    format!("{what} is not supported: {reason}")
 }
 
+/// Returns why a flag is not supported, or `None` if it is not in the list.
 pub fn reason_against(flag: &str) -> Option<&'static str> {
     let is_named =
         |name: &&str| name.strip_suffix('*').map_or(flag == *name, |start| flag.starts_with(start));
-    UNSERVED.iter().find(|row| row.0.iter().any(is_named)).map(|row| row.1)
+    UNSUPPORTED.iter().find(|row| row.0.iter().any(is_named)).map(|row| row.1)
 }
 
-/// Fails on the first flag that is not served. One that is turned off is only left out.
+/// Returns the flags without the unsupported ones that are turned off. Any other unsupported flag
+/// is an error.
 pub fn remove_from(flags: &[OsString]) -> Result<Vec<OsString>, String> {
-    let (mut served, mut words) = (Vec::new(), flags.iter());
+    let (mut supported, mut words) = (Vec::new(), flags.iter());
     while let Some(word) = words.next() {
         let text = word.to_string_lossy();
         let (flag, value) =
             text.split_once('=').map_or((&*text, None), |(flag, value)| (flag, Some(value)));
         let Some(reason) = reason_against(flag) else {
-            served.push(word.clone());
+            supported.push(word.clone());
             continue;
         };
-        if value.or_else(|| words.next()?.to_str()).and_then(truth) != Some(false) {
+        if value.or_else(|| words.next()?.to_str()).and_then(parse_switch) != Some(false) {
             return Err(refusal(flag, reason));
         }
     }
-    Ok(served)
+    Ok(supported)
 }

@@ -1,6 +1,6 @@
 //! The names that compilers give to the code that they move out of a function for OpenMP.
 
-/// Each begins what clang, GCC or flang appends to the function's symbol.
+/// The starts of the suffixes that clang, GCC and flang append to the enclosing function's symbol.
 const OUTLINED: [&str; 5] = ["..omp_par", ".omp_", "._omp_", "_omp_outlined", "_debug__"];
 
 /// The kernel of a target region: `__omp_offloading_DEVICE_FILE_FUNCTION_lLINE`.
@@ -15,17 +15,17 @@ pub(crate) struct TargetRegion<'a> {
 impl<'a> TargetRegion<'a> {
     pub(crate) fn of(symbol: &'a str) -> Option<Self> {
         let mut parts = symbol.strip_prefix("__omp_offloading_")?.splitn(3, '_');
-        let (function, place) = parts.nth(2)?.rsplit_once("_l")?;
-        let (line, earlier) = place.split_once('_').unwrap_or((place, "0"));
+        let (function, position) = parts.nth(2)?.rsplit_once("_l")?;
+        let (line, earlier) = position.split_once('_').unwrap_or((position, "0"));
         Some(Self { function, line: line.parse().ok()?, earlier: earlier.parse().ok()? })
     }
 }
 
-/// The symbol of the function that the user wrote this code in. `None` if the name does not tell,
-/// as `.omp_task_entry.` does not.
-pub(crate) fn users_function(symbol: &str) -> Option<&str> {
+/// Returns the symbol of the function in which the user wrote this code, or `None` if the symbol
+/// does not contain it, as with `.omp_task_entry.`.
+pub(crate) fn enclosing_function(symbol: &str) -> Option<&str> {
     let is_target = symbol.starts_with("__omp_offloading_");
-    // Only a dot cannot be part of a name of the user's.
+    // A suffix without a dot could be part of a name that the user chose.
     let marks = OUTLINED.into_iter().filter(|mark| is_target || mark.starts_with('.'));
     let name = &symbol[..marks.filter_map(|mark| symbol.find(mark)).min().unwrap_or(symbol.len())];
     let name = TargetRegion::of(name).map_or(name, |region| region.function);
@@ -47,7 +47,7 @@ mod tests {
             (".omp_task_entry..7", None),
             (".omp_outlined.", None),
         ] {
-            assert_eq!(users_function(symbol), function);
+            assert_eq!(enclosing_function(symbol), function);
         }
     }
 }

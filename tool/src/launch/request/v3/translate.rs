@@ -1,0 +1,77 @@
+//! Translates rocprofv3's flags into a request, including those that are not simply one setting.
+
+use super::flags::{LOG_LEVELS, PERIOD_UNITS, TRACING_SWITCHES, sections, switches_of};
+use crate::launch::request::Request;
+use crate::launch::request::counters::Counters;
+use crate::launch::request::flag::{switch, text};
+use clap::ArgMatches;
+use rocprof_record::Kind;
+use rocprof_settings::{KernelNames, Keyword, items, parse_switch, vars};
+use std::ffi::OsString;
+
+pub(super) fn request(matches: &ArgMatches, command: &[OsString]) -> Result<Request, String> {
+    let mut request = Request::of(command.to_vec());
+    request.counters = Counters::of_flags(matches)?;
+    choose_groups(matches, &mut request);
+    for flag in sections().into_iter().flat_map(|section| section.1) {
+        flag.apply(matches, &mut request)?;
+    }
+
+    if let Some(words) = matches.get_many::<String>("ompt-trace") {
+        let words: Vec<&str> = words.flat_map(|word| items(word)).collect();
+        let is_on = words.iter().all(|word| parse_switch(word) != Some(false));
+        request.set_switch(vars::OMPT_TRACE.name, is_on);
+        let groups: Vec<_> =
+            words.into_iter().filter(|word| parse_switch(word).is_none()).collect();
+        if !groups.is_empty() {
+            request.set(vars::OMPT_TRACE_OPERATIONS.name, groups.join(","));
+        }
+    }
+    if let Some(periods) = matches.get_many::<(f64, f64, u64)>("collection-period") {
+        let unit = text(matches, "collection-period-unit").unwrap_or("sec");
+        let nanos = PERIOD_UNITS.iter().find(|known| known.0 == unit).map_or(1.0, |known| known.1);
+        let in_nanos = |&(delay, length, repeats): &(f64, f64, u64)| {
+            let [delay, length] = [delay, length].map(|time| (time * nanos).round() as u64);
+            format!("{delay}:{}:{repeats}", length.max(1))
+        };
+        request
+            .set(vars::COLLECTION_PERIOD.name, periods.map(in_nanos).collect::<Vec<_>>().join(";"));
+    }
+    match ["mangled-kernels", "truncate-kernels"].map(|id| switch(matches, id)) {
+        [Some(true), _] => request.set(vars::KERNEL_NAMES.name, KernelNames::Mangled.name()),
+        [_, Some(true)] => request.set(vars::KERNEL_NAMES.name, KernelNames::Truncated.name()),
+        _ => {}
+    }
+    if let Some(kilobytes) = matches.get_one::<u32>("minimum-output-data") {
+        request.set(vars::MINIMUM_OUTPUT_BYTES.name, (u64::from(*kilobytes) << 10).to_string());
+    }
+    if let Some(&(word, level)) =
+        LOG_LEVELS.iter().find(|level| Some(level.0) == text(matches, "log-level"))
+    {
+        request.set(vars::LOG.name, level.name());
+        request.shows_variables = matches!(word, "env" | "config");
+    }
+    Ok(request)
+}
+
+/// Applies the flags that stand for several tracing switches. The widest comes first, so that a
+/// narrower flag can subtract from it.
+fn choose_groups(matches: &ArgMatches, request: &mut Request) {
+    let is_on = |flag: &&str| switch(matches, flag) == Some(true);
+    if let Some(flag) = ["sys-trace", "runtime-trace"].into_iter().find(is_on) {
+        for (setting, kind) in TRACING_SWITCHES {
+            let is_system = kind == Kind::Hsa || setting.name == vars::HIP_COMPILER_API_TRACE.name;
+            if flag == "sys-trace" || !is_system {
+                request.imply(setting);
+            }
+        }
+        request.notes.push(format!(
+            "--{flag} skips scratch memory, RCCL, rocDecode and rocJPEG, which are not traced"
+        ));
+    }
+    for (flag, kind) in [("hip-trace", Kind::Hip), ("hsa-trace", Kind::Hsa)] {
+        if let Some(is_on) = switch(matches, flag) {
+            switches_of(kind).for_each(|setting| request.set_switch(setting.name, is_on));
+        }
+    }
+}
