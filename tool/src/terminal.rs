@@ -1,7 +1,7 @@
 //! The command's messages. Names, paths and arguments in them are users' text, so every message
 //! passes through here, where control characters are escaped.
 
-use rocprof_summary::printable;
+use rocprof_trace::text::printable;
 use std::fmt::Display;
 use std::io::{self, Write};
 

@@ -1,10 +1,11 @@
 //! What a process that has not exited was in the middle of: each thread's open calls and ranges,
 //! and the GPU work in flight.
 
+use crate::Layout;
 use rocprof_record::layout::gpu;
 use rocprof_record::{FieldType, Kind, Nanos, Shape, TextId, Tid};
-use rocprof_summary::{Layout, counted, duration, grouped, printable};
 use rocprof_symbols::Symbols;
+use rocprof_trace::text::{counted, duration, grouped, printable};
 use rocprof_trace::{Event, Fate, Process, Texts};
 use std::collections::BTreeMap;
 

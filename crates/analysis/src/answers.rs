@@ -3,7 +3,8 @@
 //! Times are nanoseconds. A moment counts from the start of the run, on the clock that all its
 //! processes share.
 
-use rocprof_summary::{Section, Status};
+use crate::Section;
+use rocprof_trace::Status;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 

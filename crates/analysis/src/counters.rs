@@ -1,9 +1,9 @@
 //! What each kernel's hardware counters come to, over all its dispatches, processes and passes.
 
 use crate::answers::{self, CountedKernel, CounterColumn, CounterFigure, Top};
+use crate::row_names::OTHER_NAMES;
 use rocprof_counter_values::{ByZero, Counters, Figure, Join, Reading, Source};
 use rocprof_record::TextId;
-use rocprof_summary::OTHER_NAMES;
 use rocprof_symbols::Symbols;
 use rocprof_trace::{Error, Event, Process};
 use rustc_hash::FxHashMap;

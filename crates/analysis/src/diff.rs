@@ -1,7 +1,7 @@
 //! What got slower from one run to another.
 
+use crate::Section;
 use crate::answers::{Answers, Listing, Row, Times};
-use rocprof_summary::Section;
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};

@@ -1,8 +1,8 @@
 //! The few sentences that lead the answers: what took a large share of the time.
 
+use crate::Section;
 use crate::answers::{Answers, Finding, Gpu, share, sum};
-use rocprof_summary::Section;
-use rocprof_summary::text::{percent, printable, time};
+use rocprof_trace::text::{percent, printable, time};
 
 const NAME_CHARS: usize = 60;
 /// A smaller share is not worth a sentence.

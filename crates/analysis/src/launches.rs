@@ -142,7 +142,7 @@ pub(crate) fn describe_missing_kernels(launches: u64) -> Option<String> {
     let launches = match launches {
         0 => return None,
         1 => "1 HIP launch has".to_owned(),
-        _ => format!("{} HIP launches have", rocprof_summary::grouped(launches)),
+        _ => format!("{} HIP launches have", rocprof_trace::text::grouped(launches)),
     };
     Some(format!(
         "kernels are missing: {launches} no kernel in the trace, so the GPUs' idle time is not \

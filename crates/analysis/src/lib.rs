@@ -14,24 +14,43 @@ mod overhead;
 pub mod overview;
 mod ranges;
 mod ranks;
+mod row_names;
 mod rows;
 mod scan;
+mod section;
 mod shifts;
 
 pub use account::account;
 pub use launches::missing_kernels;
+pub use section::Section;
 
 use answers::{Answers, Gap, Gpu, LaunchLatency, Overhead, ProcessFacts};
 use distribution::Distribution;
 use rocprof_counter_values::Counters;
-use rocprof_summary::{Layout, Status};
 use rocprof_symbols::Symbols;
-use rocprof_trace::{Error, Texts, Trace};
+use rocprof_trace::{Error, Status, Texts, Trace};
 
 /// Each gap slows the search for what the host did in it.
 const MAX_GAPS: usize = 50;
 /// `rocprof-rs status` has those of all processes.
 const MAX_ACCOUNTS: usize = 8;
+
+/// Says how much of a summary to show.
+#[derive(Clone, Copy)]
+pub struct Layout {
+    /// The number of rows in each section.
+    pub top: usize,
+    /// The length at which a name is cut.
+    pub name_chars: usize,
+}
+
+impl Layout {
+    pub const NAME_CHARS: usize = 160;
+
+    pub fn top(top: usize) -> Self {
+        Self { top, name_chars: Self::NAME_CHARS }
+    }
+}
 
 /// What the processes so far add up to.
 #[derive(Default)]

@@ -1,11 +1,12 @@
 //! The durations of each kernel, call, range and construct, over all processes.
 
+use crate::Section;
 use crate::answers::{self, Imbalance, Listing, Top, Transfer, sum};
 use crate::distribution::{Distribution, Resolution};
 use crate::ranks::OverRanks;
+use crate::row_names::{Names, Row};
 use rocprof_record::{Kind, Op, Operation};
-use rocprof_summary::{Names, Origin, Row, Section};
-use rocprof_trace::Durations;
+use rocprof_trace::{Durations, ProcessView};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -208,13 +209,17 @@ pub(crate) struct Site<'a> {
 /// The rows of one process's sites.
 pub(crate) struct Sites<'a> {
     pub(crate) rows: &'a mut Rows,
-    origin: Origin<'a>,
+    origin: ProcessView<'a>,
     names: &'a mut dyn Names,
     ids: FxHashMap<(Op, u8, u64), RowId>,
 }
 
 impl<'a> Sites<'a> {
-    pub(crate) fn new(rows: &'a mut Rows, origin: Origin<'a>, names: &'a mut dyn Names) -> Self {
+    pub(crate) fn new(
+        rows: &'a mut Rows,
+        origin: ProcessView<'a>,
+        names: &'a mut dyn Names,
+    ) -> Self {
         Self { rows, origin, names, ids: FxHashMap::default() }
     }
 

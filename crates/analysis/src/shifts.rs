@@ -1,7 +1,7 @@
 //! GPU work whose times had to be moved, because the runtime's estimate of the GPU's clock put it
 //! before its launch or in the future.
 
-use rocprof_summary::text::{grouped, time};
+use rocprof_trace::text::{grouped, time};
 
 /// A smaller shift is within the runtime's own aim for that estimate.
 const LEAST_NANOS: u64 = 1000;

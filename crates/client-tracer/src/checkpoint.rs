@@ -1,5 +1,6 @@
-//! The definitions that later records may need, for a trace that leaves earlier chunks out: when a
-//! new file replaces the trace file, or when a full backlog has refused chunks.
+//! Keeps the definitions that later records may need, for a trace that leaves earlier chunks out.
+//! That happens when a new file replaces the trace file, and when a full backlog has refused
+//! chunks.
 //!
 //! A week's run makes texts, threads and clock readings without end, so only those that a later
 //! record can need are kept. Every run pays for this, so a text costs little more than its copy.
@@ -13,7 +14,7 @@ use std::hash::BuildHasher;
 
 const MAX_CLOCKS: usize = 64;
 
-/// A definition replaces an earlier one with the same subject.
+/// Says what a definition is about. A definition replaces an earlier one with the same subject.
 #[derive(PartialEq, Eq, Hash)]
 enum Subject {
     /// A ring has one thread at a time.
@@ -40,36 +41,36 @@ enum Subject {
     Losses,
 }
 
-/// The last messages of one ring, as records, oldest first.
+/// Holds the last messages of one ring, as records, oldest first.
 #[derive(Default)]
 struct Messages {
     words: Vec<u64>,
     count: usize,
-    /// How many of the first no new record can name.
+    /// How many of the oldest messages no new record can refer to.
     aged: usize,
 }
 
-/// A moment in the checkpoint's history. The default is its beginning.
+/// Marks a moment in the checkpoint's history. The default is its beginning.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Mark {
+pub(crate) struct Position {
     symbols: usize,
-    lasting_words: usize,
+    permanent_words: usize,
     arrivals: u64,
 }
 
 #[derive(Default)]
 pub(crate) struct Checkpoint {
-    /// Their texts are in the recorder's [`Texts`], which keeps every symbol.
+    /// The IDs of all symbols. Their texts are in the recorder's [`Texts`].
     symbols: Vec<TextId>,
-    /// The definitions that hold for good, in the order of arrival.
-    lasting: Vec<u64>,
+    /// The definitions that are never replaced, in the order of arrival.
+    permanent: Vec<u64>,
     /// The IDs of those symbols, and hashes of those definitions.
     known: FxHashSet<u64>,
-    /// Each with its place in the order of arrival.
+    /// The latest definition of each subject, with its number in the order of arrival.
     replaceable: FxHashMap<Subject, (u64, Vec<u64>)>,
     arrivals: u64,
     clocks: Vec<Vec<u64>>,
-    /// By ring.
+    /// The recent messages of each ring.
     messages: FxHashMap<u32, Messages>,
     has_many_messages: bool,
     /// Aged messages that an open record, a definition or a total still names.
@@ -101,7 +102,9 @@ impl Checkpoint {
         if let Some(text) = Text::decode(record) {
             match text.role {
                 TextRole::Symbol => {
-                    self.symbols.extend(self.known.insert(text.id.0).then_some(text.id))
+                    if self.known.insert(text.id.0) {
+                        self.symbols.push(text.id);
+                    }
                 }
                 TextRole::Message => {
                     let messages = self.messages.entry(ring).or_default();
@@ -118,15 +121,16 @@ impl Checkpoint {
         } else if let Some(subject) = definition.and_then(|it| subject_of(it, ring)) {
             self.arrivals += 1;
             self.replaceable.insert(subject, (self.arrivals, words_of(record)));
-        // Counts go with their kernel, and not with what comes after it.
+        // Counter values belong to their own kernel, so no later record needs them.
         } else if Counts::decode(record).is_none()
             && self.known.insert(FxBuildHasher.hash_one((record.op().0, record.args())))
         {
-            record.append_to(&mut self.lasting);
+            record.append_to(&mut self.permanent);
         }
     }
 
-    /// Old readings thin out. They serve only the starts of what is still open.
+    /// Adds a clock reading, and thins out the old ones, which serve only the starts of records
+    /// that are still open.
     fn add_clocks(&mut self, words: Vec<u64>) {
         self.clocks.push(words);
         if self.clocks.len() > MAX_CLOCKS {
@@ -135,7 +139,7 @@ impl Checkpoint {
         }
     }
 
-    /// Keeps a message for good, since a total has it as its name.
+    /// Keeps a message permanently, since a total has it as its name.
     pub(crate) fn keep_for_totals(&mut self, id: TextId) {
         self.named_by_totals.insert(id);
     }
@@ -148,7 +152,9 @@ impl Checkpoint {
     /// Marks all but the last `kept` messages of each ring as aged. Call it just before the open
     /// records are read: one that begins later names a message that is left, or is still to come.
     pub(crate) fn age_messages(&mut self, kept: usize) {
-        self.messages.values_mut().for_each(|ring| ring.aged = ring.count.saturating_sub(kept));
+        for ring in self.messages.values_mut() {
+            ring.aged = ring.count.saturating_sub(kept);
+        }
     }
 
     /// Forgets the aged messages, unless a definition, a total or an `open` record names them.
@@ -171,26 +177,26 @@ impl Checkpoint {
         self.has_many_messages = false;
     }
 
-    pub(crate) fn mark(&self) -> Mark {
-        let (symbols, lasting_words) = (self.symbols.len(), self.lasting.len());
-        Mark { symbols, lasting_words, arrivals: self.arrivals }
+    pub(crate) fn position(&self) -> Position {
+        let (symbols, permanent_words) = (self.symbols.len(), self.permanent.len());
+        Position { symbols, permanent_words, arrivals: self.arrivals }
     }
 
-    /// Returns the definitions that came after `mark`, with all the clock readings and messages.
-    pub(crate) fn definitions_since(&self, mark: Mark, texts: &Texts) -> Vec<u64> {
+    /// Returns the definitions that came after `position`, with all the clock readings and messages.
+    pub(crate) fn definitions_since(&self, position: Position, texts: &Texts) -> Vec<u64> {
         let mut words = self.clocks.concat();
-        for &id in &self.symbols[mark.symbols..] {
+        for &id in &self.symbols[position.symbols..] {
             let bytes = texts.get(id).unwrap_or_default().as_bytes();
             words.extend(Text { id, ..Text::new(bytes, TextRole::Symbol) }.words());
         }
         let (mut seen, recent) = (FxHashSet::default(), self.messages.values().map(|it| &it.words));
         let messages = self.held.values().chain(recent).flat_map(|words| Records(words));
-        messages
-            .filter(|text| seen.insert(text.arg(0)))
-            .for_each(|text| text.append_to(&mut words));
-        words.extend(&self.lasting[mark.lasting_words..]);
+        for text in messages.filter(|text| seen.insert(text.arg(0))) {
+            text.append_to(&mut words);
+        }
+        words.extend(&self.permanent[position.permanent_words..]);
         let mut replaceable: Vec<_> =
-            self.replaceable.values().filter(|(arrival, _)| *arrival > mark.arrivals).collect();
+            self.replaceable.values().filter(|(arrival, _)| *arrival > position.arrivals).collect();
         replaceable.sort_unstable_by_key(|(arrival, _)| arrival);
         words.extend(replaceable.into_iter().flat_map(|(_, words)| words));
         words
@@ -223,8 +229,8 @@ mod tests {
         }
 
         /// Returns the texts, and the number of other definitions.
-        fn since(&self, mark: Mark) -> (Vec<String>, usize) {
-            let words = self.checkpoint.definitions_since(mark, &self.texts);
+        fn since(&self, position: Position) -> (Vec<String>, usize) {
+            let words = self.checkpoint.definitions_since(position, &self.texts);
             let texts = Records(&words).filter_map(|record| Some(Text::decode(&record)?.bytes));
             let texts: Vec<String> =
                 texts.map(|text| String::from_utf8_lossy(text).into()).collect();
@@ -253,7 +259,7 @@ mod tests {
         let open = [&fixed_words(Op::RANGE, 1)[..], &[TextId::of(b"still open").0]].concat();
         recorder.checkpoint.forget_aged_messages(&open);
 
-        let (texts, others) = recorder.since(Mark::default());
+        let (texts, others) = recorder.since(Position::default());
         for kept in
             ["rare", "kernel", "still open", "has a total", &(2 * TEXT_LIFETIME).to_string()]
         {
@@ -266,11 +272,11 @@ mod tests {
     fn a_symbol_is_given_once_and_not_again_after_a_mark() {
         let mut recorder = Recorder::default();
         recorder.add_text(1, "first", TextRole::Symbol);
-        let mark = recorder.checkpoint.mark();
+        let position = recorder.checkpoint.position();
         for name in ["first", "second", "second"] {
             recorder.add_text(2, name, TextRole::Symbol);
         }
-        assert_eq!(recorder.since(mark).0, ["second"]);
-        assert_eq!(recorder.since(Mark::default()).0, ["first", "second"]);
+        assert_eq!(recorder.since(position).0, ["second"]);
+        assert_eq!(recorder.since(Position::default()).0, ["first", "second"]);
     }
 }

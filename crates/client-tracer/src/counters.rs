@@ -1,11 +1,11 @@
-//! Counts what the environment asks for, and stores the raw values in the trace.
+//! Collects the GPU counters that the environment asks for, and stores their raw values in the
+//! trace.
 
 use rocprof_core::{Context, Pending, Thread, lose};
 use rocprof_counters::{Group, PassPlan, Request, Rotation};
-use rocprof_os::{lock, warn};
-use rocprof_record::Loss;
+use rocprof_os::{PerProcess, lock, warn};
 use rocprof_record::definition::{CounterGroup, Counts};
-use rocprof_record::layout::gpu::{KERNEL_ID, SERIAL};
+use rocprof_record::{KernelArgs, Loss};
 use rocprof_settings::{Job, environment};
 use rocprof_source_hsa::counting::{
     CountRequest, CounterClient, Device, Gpu, VendorPacket, add_counter, reserve_for_tracer,
@@ -13,50 +13,53 @@ use rocprof_source_hsa::counting::{
 use rustc_hash::FxHashMap;
 use std::sync::{Mutex, OnceLock};
 
-/// The name under which the summary tells what was not counted.
+/// The source under which the summary reports what was not counted.
 const SOURCE: &str = "counters";
 
-static TRACER: OnceLock<Tracer> = OnceLock::new();
+static CLIENT: OnceLock<TracerCounters> = OnceLock::new();
+/// A forked child gets a state of its own, since another thread may hold the lock at the fork.
+static STATE: PerProcess<Mutex<State>> = PerProcess::new();
 
-struct Tracer {
+struct TracerCounters {
     context: Context,
     request: Request,
-    state: Mutex<State>,
 }
 
 #[derive(Default)]
 struct State {
-    /// Those of the runtime that `rotas` is for.
+    /// The GPUs of the runtime that `groups` was planned for.
     gpus: &'static [Gpu],
-    rotas: Vec<GpuGroups>,
+    groups: Vec<GpuGroups>,
     last_group_id: u64,
-    /// All that was said, so that a runtime that is started again does not repeat it.
-    remarks: Vec<String>,
+    /// All warnings so far, so that a runtime that is started again does not repeat them.
+    notes: Vec<String>,
 }
 
-/// One GPU's groups.
+/// Holds the groups of counters that rotate on one GPU.
 #[derive(Default)]
 struct GpuGroups {
-    orders: Vec<CountRequest>,
-    /// By kernel, or under 0 for all.
+    requests: Vec<CountRequest>,
+    /// The number of dispatches so far, by kernel ID, or under 0 for all kernels.
     dispatches: FxHashMap<u32, u64>,
 }
 
-/// Before any queue is made. The context must select kernels.
+/// Makes the tracer collect counters. Call it before any queue is made, for a context that selects
+/// kernels.
 pub fn count_for_tracer(context: Context, request: Request) {
     reserve_for_tracer();
-    add_counter(TRACER.get_or_init(|| Tracer { context, request, state: Mutex::default() }));
+    add_counter(CLIENT.get_or_init(|| TracerCounters { context, request }));
 }
 
 impl State {
-    /// On standard error too, since the user can still stop the run and mend its cause.
-    fn remark(&mut self, is_gap: bool, remark: String) {
-        if !self.remarks.contains(&remark) {
+    /// Stores a note in the trace. It is printed too, since the user can still stop the run and fix
+    /// its cause.
+    fn note(&mut self, is_gap: bool, note: String) {
+        if !self.notes.contains(&note) {
             if is_gap || Job::find(&environment).is_first() {
-                warn(&remark);
+                warn(&note);
             }
-            Thread::with_own(|thread| thread.note(SOURCE, !is_gap, &remark));
-            self.remarks.push(remark);
+            Thread::with_own(|thread| thread.note(SOURCE, !is_gap, &note));
+            self.notes.push(note);
         }
     }
 
@@ -66,10 +69,12 @@ impl State {
             Err(cause) => {
                 let names: Vec<&str> = group.columns.iter().map(|column| &*column.name).collect();
                 let (number, names) = (gpu.number, names.join(" "));
-                return self.remark(true, format!("GPU {number} goes without {names}: {cause}"));
+                return self.note(true, format!("GPU {number} goes without {names}: {cause}"));
             }
         };
-        device.power_warning.iter().for_each(|warning| self.remark(true, warning.clone()));
+        if let Some(warning) = &device.power_warning {
+            self.note(true, warning.clone());
+        }
         self.last_group_id += 1;
         let (id, agent) = (self.last_group_id, gpu.agent_index.into());
         Thread::with_own(|thread| {
@@ -78,35 +83,37 @@ impl State {
                 thread.define(CounterGroup { id, agent, index, line });
             }
         });
-        self.rotas[gpu.number].orders.push(CountRequest { program, group: id });
+        self.groups[gpu.number].requests.push(CountRequest { program, group: id });
     }
 
-    fn rota(&mut self, gpu: &'static Gpu) -> Option<&mut GpuGroups> {
-        self.rotas.get_mut(gpu.number).filter(|_| self.gpus.as_ptr_range().contains(&(gpu as _)))
+    fn groups_of(&mut self, gpu: &'static Gpu) -> Option<&mut GpuGroups> {
+        self.groups.get_mut(gpu.number).filter(|_| self.gpus.as_ptr_range().contains(&(gpu as _)))
     }
 }
 
-impl Tracer {
+impl TracerCounters {
     fn plan(&self, state: &mut State) -> Option<()> {
         let devices = state.gpus.iter().map(|gpu| Device::of_node(gpu.node));
         let Some(devices) = devices.collect::<Option<Vec<_>>>() else {
-            state.remark(true, "nothing is counted: the driver does not describe the GPUs".into());
+            state.note(true, "nothing is counted: the driver does not describe the GPUs".into());
             return None;
         };
         if devices.iter().all(|device| device.agent().is_err()) {
             let cause = devices.first()?.agent().err()?;
-            state.remark(true, format!("nothing is counted, and the rest is traced: {cause}"));
+            state.note(true, format!("nothing is counted, and the rest is traced: {cause}"));
             return None;
         }
         let facts: Vec<_> = devices.iter().map(|device| device.facts().clone()).collect();
         let plan = PassPlan::new(&self.request.lists, &facts, &environment);
-        plan.errors
-            .into_iter()
-            .for_each(|error| state.remark(true, format!("not counted: {error}")));
-        plan.warnings.into_iter().for_each(|warning| state.remark(true, warning));
+        for error in plan.errors {
+            state.note(true, format!("not counted: {error}"));
+        }
+        for warning in plan.warnings {
+            state.note(true, warning);
+        }
         let count = plan.passes.len();
-        if let Some((is_gap, remark)) = self.request.remark_on_passes(count) {
-            state.remark(is_gap, remark);
+        if let Some((is_gap, note)) = self.request.remark_on_passes(count) {
+            state.note(is_gap, note);
         }
         for (pass, number) in plan.passes.into_iter().zip(1..) {
             if matches!(self.request.rotation, Rotation::Pass(only) if only.get() != number) {
@@ -122,40 +129,40 @@ impl Tracer {
     }
 }
 
-impl CounterClient for Tracer {
+impl CounterClient for TracerCounters {
     fn context(&self) -> Context {
         self.context
     }
 
     fn prepare(&self, gpu: &'static Gpu) -> Option<VendorPacket> {
-        let mut state = lock(&self.state);
-        if state.rota(gpu).is_none() {
+        let mut state = lock(STATE.get());
+        if state.groups_of(gpu).is_none() {
             state.gpus = Gpu::all()?;
-            state.rotas = state.gpus.iter().map(|_| GpuGroups::default()).collect();
+            state.groups = state.gpus.iter().map(|_| GpuGroups::default()).collect();
             self.plan(&mut state);
         }
         None
     }
 
     fn covers(&self, gpu: &'static Gpu) -> bool {
-        lock(&self.state).rota(gpu).is_some_and(|rota| !rota.orders.is_empty())
+        lock(STATE.get()).groups_of(gpu).is_some_and(|groups| !groups.requests.is_empty())
     }
 
     fn choose(&self, gpu: &'static Gpu, kernel: &Pending) -> Option<CountRequest> {
-        let [dispatch_id, kernel_id] = [SERIAL, KERNEL_ID].map(|arg| kernel.slot().arg(arg));
+        let KernelArgs { dispatch_id, kernel_id, .. } = KernelArgs::unpack(&kernel.slot().args());
         if self.request.dispatches.as_ref().is_some_and(|wanted| !wanted.contains(dispatch_id)) {
             return None;
         }
-        let mut state = lock(&self.state);
-        let GpuGroups { orders, dispatches } = state.rota(gpu)?;
+        let mut state = lock(STATE.get());
+        let GpuGroups { requests, dispatches } = state.groups_of(gpu)?;
         let (key, interval) = match self.request.rotation {
-            Rotation::ByKernel(interval) if orders.len() > 1 => (kernel_id as u32, interval),
-            Rotation::ByDevice(interval) if orders.len() > 1 => (0, interval),
-            _ => return orders.first().copied(),
+            Rotation::ByKernel(interval) if requests.len() > 1 => (kernel_id, interval),
+            Rotation::ByDevice(interval) if requests.len() > 1 => (0, interval),
+            _ => return requests.first().copied(),
         };
         let earlier = dispatches.entry(key).or_default();
-        let turn = std::mem::replace(earlier, *earlier + 1) / interval;
-        Some(orders[turn as usize % orders.len()])
+        let round = std::mem::replace(earlier, *earlier + 1) / interval;
+        Some(requests[round as usize % requests.len()])
     }
 
     fn words_for(&self, values: usize) -> usize {

@@ -1,4 +1,4 @@
-//! What the tracer does when a process ends, besides closing its trace.
+//! Records how a process ends, and folds the live files that other processes have left.
 
 use crate::{TRACER, recorder};
 use rocprof_os::PerProcess;
@@ -24,7 +24,7 @@ pub(crate) fn current() -> Option<Ending> {
     ENDING.peek()?.get().copied()
 }
 
-/// Returns whether this is the first ending of a process that has had an event.
+/// Records an ending. Returns whether it is the first of a process that has had an event.
 fn note(ending: Ending) -> bool {
     let output = recorder::writer().and_then(|writer| writer.store.output_if_made());
     // A child of `vfork` shares its parent's memory.
@@ -32,16 +32,20 @@ fn note(ending: Ending) -> bool {
         return false;
     };
     let is_first = ENDING.peek().is_some_and(|first| first.set(ending).is_ok());
-    output.live().filter(|_| is_first).inspect(|live| live.note_ending(ending));
+    if is_first && let Some(live) = output.live() {
+        live.note_ending(ending);
+    }
     is_first
 }
 
-/// Call it before [`rocprof_core::finish`], which a fault may keep from closing the trace.
+/// Records that the program has called `exit`. Call it before [`rocprof_core::finish`], which a
+/// fault may keep from closing the trace.
 pub fn note_exit() {
     note(Ending::Exit);
 }
 
-/// Call it from `_exit`, with signals blocked. It is safe in a signal handler and after `vfork`.
+/// Records that the program has called `_exit`, and saves its records. Call it with signals
+/// blocked. It is safe in a signal handler and after `vfork`.
 pub fn note_immediate_exit(status: u8) {
     if note(Ending::ImmediateExit(status)) {
         transparently(rocprof_core::save_for_immediate_exit);
@@ -57,7 +61,7 @@ pub fn fold_dead_processes() {
     let is_parent = has_had_children();
     let folding = Folding { directory, child: None, lists_directory: is_parent };
     match recorder::writer() {
-        // Its own writes have found storage unresponsive.
+        // This process's own writes are stuck, so a fold would be too.
         Some(writer) if writer.store.waiting_bytes().is_some() => {}
         Some(writer) => writer.run_task(FOLDING_TIMEOUT, || folding.run(|| writer.note_progress())),
         None if is_parent => fold_on_a_new_thread(folding),

@@ -1,13 +1,14 @@
-//! What the recorder remembers of the records that have passed through it, in bounded memory.
+//! Keeps what the recorder must remember of the records that have passed through it, in bounded
+//! memory.
 
-use crate::checkpoint::{Checkpoint, Mark};
+use crate::checkpoint::{Checkpoint, Position};
 use crate::mappings;
 use rocprof_core::RingId;
-use rocprof_record::{Definition, FieldType, Records, Schema, TextId};
-use rocprof_summary::Totals;
-use rocprof_trace::{Catalog, Keep, Tally, Texts};
+use rocprof_record::definition::Text;
+use rocprof_record::{Definition, FieldType, Records, Schema, TextId, TextRole};
+use rocprof_trace::{Catalog, Keep, Tally, Texts, Totals};
 
-// These bound the summary's memory. The trace itself has every name.
+// These bound the memory for the totals and the status. The trace itself has every name.
 const MAX_SITES: usize = 8192;
 const MAX_MESSAGE_BYTES: usize = 1 << 20;
 const MAX_ANCHORS: usize = 64;
@@ -75,11 +76,28 @@ impl History {
         mappings::describe(|mapping| self.catalog.mapping(mapping.start) != Some(mapping))
     }
 
+    /// Returns the totals of the whole run as definitions.
+    pub(crate) fn run_totals(&self) -> Vec<u64> {
+        let mut words = Vec::new();
+        for tally in self.totals.iter() {
+            // A file that does not begin with totals may have lost the texts that name them.
+            let id = TextId(tally.site);
+            if let Some(name) = self.texts.get(id).filter(|_| !self.stores_totals) {
+                words.extend(Text { id, ..Text::new(name.as_bytes(), TextRole::Symbol) }.words());
+            }
+            Definition::RunTotal(tally.into()).append_to(&mut words);
+        }
+        words
+    }
+
     /// Returns the definitions with which a file begins if it leaves out all chunks so far.
     pub(crate) fn head_of_file(&self) -> Vec<u64> {
-        let mut words = self.checkpoint.definitions_since(Mark::default(), &self.texts);
-        let totals = self.totals.iter().filter(|_| self.stores_totals);
-        totals.for_each(|tally| Definition::Total(tally.into()).append_to(&mut words));
+        let mut words = self.checkpoint.definitions_since(Position::default(), &self.texts);
+        if self.stores_totals {
+            for tally in self.totals.iter() {
+                Definition::Total(tally.into()).append_to(&mut words);
+            }
+        }
         words
     }
 }

@@ -1,4 +1,4 @@
-//! Who this process is.
+//! Collects the facts about this process that its trace file begins with.
 
 use crate::Tracer;
 use rocprof_core::clock;
@@ -19,7 +19,7 @@ fn program() -> String {
     unsafe { CStr::from_ptr(program_invocation_short_name) }.to_string_lossy().into_owned()
 }
 
-/// All but the names of files.
+/// Returns the process's metadata, without the names of other files.
 pub(crate) fn metadata(tracer: &Tracer) -> Metadata {
     let pid = std::process::id();
     Metadata {
@@ -44,7 +44,8 @@ pub(crate) fn metadata(tracer: &Tracer) -> Metadata {
     }
 }
 
-/// Go's runtime exits by a system call of its own. Its linker leaves a note in the executable.
+/// Returns whether the executable has the note of Go's linker. Go's runtime exits by a system call
+/// of its own, which we do not see.
 fn is_go_program() -> bool {
     // SAFETY: the kernel's values describe the executable's program headers. Notes are loaded, and
     // lie at their address plus the offset by which the headers were moved.

@@ -1,5 +1,6 @@
-//! The built-in client. It has a context like any other, but stores its records straight from the
-//! rings, which it keeps in a live file so that they outlast the process.
+//! The tracer is the built-in client, which stores the trace. It has a context like any other
+//! client, but packs its records straight from the rings, which it keeps in a live file so that
+//! they outlast the process.
 
 mod checkpoint;
 mod counters;
@@ -28,12 +29,13 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
+/// Holds all that the tracer needs to know of the configuration.
 pub struct Settings {
     pub kinds: Vec<Kind>,
-    /// Absolute: the program may change directory.
+    /// The trace's directory. The path is absolute, since the program may change directory.
     pub directory: PathBuf,
     pub retention: Retention,
-    /// The most that may wait in memory for storage.
+    /// The most bytes that may wait in memory for storage.
     pub backlog_bytes: u64,
     /// Whether the program's calls of `_exit` lead to [`note_immediate_exit`].
     pub sees_immediate_exit: bool,
@@ -56,7 +58,8 @@ struct Tracer {
 
 static TRACER: OnceLock<Tracer> = OnceLock::new();
 
-/// Makes no thread and no file: those wait for the first event.
+/// Starts the tracer for those operations, and returns its context. It makes no thread and no file
+/// until the first event.
 pub fn start(settings: Settings, ops: impl IntoIterator<Item = Op>) -> Option<Context> {
     let (context, starts_paused) = (Context::create()?, settings.starts_paused);
     TRACER.set(Tracer { context, settings, was_paused: AtomicBool::new(false) }).ok()?;
@@ -69,12 +72,12 @@ pub fn is_started() -> bool {
     TRACER.get().is_some()
 }
 
-/// For [`rocprof_core::Setup`].
+/// Opens the process's trace at its first event. [`rocprof_core::Setup`] calls it.
 pub fn open_store() -> Option<Store> {
     TRACER.get().map(recorder::open)
 }
 
-/// Of one thread, or of all.
+/// Pauses or resumes tracing for one thread, or with `None` for all.
 pub fn set_paused(thread: Option<Tid>, paused: bool) {
     let Some(tracer) = TRACER.get() else { return };
     tracer.was_paused.fetch_or(paused, SeqCst);

@@ -1,4 +1,5 @@
-//! Where the process's code is. Asking the kernel takes none of the dynamic loader's locks.
+//! Finds out where the process's code is mapped. Asking the kernel takes none of the dynamic
+//! loader's locks.
 
 mod build_id;
 
@@ -8,19 +9,21 @@ use std::ffi::OsStr;
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 
-/// One mapping of a file.
-struct Line<'a> {
+/// Holds a line of `/proc/self/maps` that maps a file.
+struct MapsEntry<'a> {
     mapping: Mapping,
     path: Text<'a>,
     is_code: bool,
 }
 
-/// The definitions of the executable file mappings that `is_new` accepts, and of their files.
+/// Returns the definitions of the executable file mappings that `is_new` accepts, and of their
+/// files.
 pub(crate) fn describe(is_new: impl Fn(&Mapping) -> bool) -> Vec<u64> {
     let maps = std::fs::read("/proc/self/maps").unwrap_or_default();
     let memory = File::open("/proc/self/mem").ok();
     let (mut words, mut file_start) = (Vec::new(), None);
-    for Line { mapping, path, is_code } in maps.split(|&byte| byte == b'\n').filter_map(parse) {
+    for MapsEntry { mapping, path, is_code } in maps.split(|&byte| byte == b'\n').filter_map(parse)
+    {
         // With lld, the first page of a small file is mapped again for each segment.
         let follows = |start: Mapping| start.path == mapping.path;
         if mapping.file_offset == 0 && !(is_code && file_start.is_some_and(follows)) {
@@ -48,8 +51,8 @@ pub(crate) fn describe(is_new: impl Fn(&Mapping) -> bool) -> Vec<u64> {
     words
 }
 
-/// A line is `start-end permissions offset device inode path`.
-fn parse(line: &[u8]) -> Option<Line<'_>> {
+/// Parses a line of the form `start-end permissions offset device inode path`.
+fn parse(line: &[u8]) -> Option<MapsEntry<'_>> {
     let (fields, path) = line.split_at(line.iter().position(|&byte| byte == b'/')?);
     let mut fields = std::str::from_utf8(fields).ok()?.split(' ');
     let hex = |digits| u64::from_str_radix(digits, 16).ok();
@@ -57,7 +60,7 @@ fn parse(line: &[u8]) -> Option<Line<'_>> {
     let is_code = fields.next()?.contains('x');
     let (start, end, file_offset) = (hex(start)?, hex(end)?, hex(fields.next()?)?);
     let path = Text::new(path, TextRole::Symbol);
-    Some(Line { mapping: Mapping { start, end, file_offset, path: path.id }, path, is_code })
+    Some(MapsEntry { mapping: Mapping { start, end, file_offset, path: path.id }, path, is_code })
 }
 
 #[cfg(test)]
@@ -66,7 +69,7 @@ mod tests {
 
     #[test]
     fn only_the_code_of_files_is_mapped() {
-        let Line { mapping, path, is_code } =
+        let MapsEntry { mapping, path, is_code } =
             parse(b"7f00-8f00 r-xp 00026000 fe:00 15   /opt/my lib/a.so").unwrap();
         assert_eq!((mapping.start, mapping.end, mapping.file_offset), (0x7f00, 0x8f00, 0x26000));
         assert_eq!((path.bytes, is_code), (&b"/opt/my lib/a.so"[..], true));

@@ -1,4 +1,5 @@
-//! What a process records into: its live file, its backlog and its counters.
+//! Holds the memory that a process records into: its live file, its backlog and its counts of
+//! losses and waits.
 
 use rocprof_core::{RingId, SharedMemory};
 use rocprof_os::{warn, warn_of_no_memory};
@@ -7,7 +8,8 @@ use rocprof_trace::{Backlog, LiveFile, Metadata};
 use std::io::{self, ErrorKind};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
-/// Making it touches no storage, so the program can record while storage does not answer.
+/// Holds that memory. Making it touches no storage, so the program can record while storage does
+/// not answer.
 pub(crate) struct Output {
     pub(crate) metadata: Metadata,
     live: io::Result<&'static LiveFile>,
@@ -17,7 +19,7 @@ pub(crate) struct Output {
 }
 
 impl Output {
-    /// Without a live file, everything is in private memory.
+    /// Returns the output for a live file. Without one, everything is in private memory.
     pub(crate) fn new(metadata: Metadata, live: io::Result<LiveFile>, backlog_bytes: u64) -> Self {
         let live = live.map(|live| &*Box::leak(Box::new(live)));
         let file = live.as_ref().ok().copied();
@@ -31,25 +33,28 @@ impl Output {
     }
 
     pub(crate) fn warn_if_not_live(&self) {
-        self.live.as_ref().err().inspect(|error| warn_of(error, false));
+        if let Err(error) = &self.live {
+            warn_of(error, false);
+        }
     }
 
-    /// After a failure, the core goes on with private memory.
+    /// Adds a segment to the live file. After a failure, the core goes on with private memory.
     fn add<T>(&self, add: impl FnOnce(&LiveFile) -> io::Result<T>) -> Option<T> {
         let live = self.live()?;
         add(live).inspect_err(|error| warn_of(error, live.is_beside_trace())).ok()
     }
 }
 
-/// One fault gets one warning, so those that the trace file shares are left to that. Reaching the
-/// share of shared memory is no fault, and the reader tells of it if it has cost records.
+/// Warns of a failure of the live file. A fault that also hits the trace file is reported only for
+/// that file. Reaching the share of shared memory is no fault, and the reader reports it if it has
+/// cost records.
 fn warn_of(error: &io::Error, is_beside_trace: bool) {
-    static SAID: AtomicBool = AtomicBool::new(false);
+    static HAS_WARNED: AtomicBool = AtomicBool::new(false);
     match error.kind() {
         ErrorKind::OutOfMemory => warn_of_no_memory(),
         ErrorKind::FileTooLarge | ErrorKind::NotFound | ErrorKind::QuotaExceeded => {}
         ErrorKind::StorageFull if is_beside_trace => {}
-        _ if SAID.swap(true, Relaxed) => {}
+        _ if HAS_WARNED.swap(true, Relaxed) => {}
         _ => warn(format_args!(
             "no room for the live file: {error}; a crash would lose the last 100 ms"
         )),

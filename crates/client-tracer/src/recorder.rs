@@ -1,6 +1,7 @@
-//! The sink: packs what the rings hold, hands it to the writer, and keeps the totals for the summary.
+//! Implements the core's sink. It packs what the rings hold into chunks, queues them for the
+//! writer, and keeps the totals.
 
-use crate::checkpoint::Mark;
+use crate::checkpoint::Position;
 use crate::history::History;
 use crate::output::Output;
 use crate::report::{self, Closed};
@@ -13,8 +14,7 @@ use rocprof_os::PerProcess;
 use rocprof_os::{has_panicked, is_memory_exhausted, warn};
 use rocprof_record::definition::{Clocks, Coverage, End, Ended, Note, Text};
 use rocprof_record::{Definition, Loss, Losses, Records, TextRole, Wait, Waits};
-use rocprof_summary::{AsStored, Layout, Part, Summary, grouped};
-use rocprof_trace::{Chunk, ChunkEncoder, Ending, Keep, Metadata, Tally};
+use rocprof_trace::{Chunk, ChunkEncoder, Ending, Keep, ProcessView, Status, Tally};
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
@@ -24,6 +24,8 @@ use std::time::Duration;
 const OPENING_TIMEOUT: Duration = Duration::from_millis(200);
 /// How long the end of a process waits for a write. The rest then stays in the live file.
 const CLOSING_TIMEOUT: Duration = Duration::from_secs(10);
+/// The command reads this many records in about a tenth of a second.
+const MAX_RECORDS_SUMMARIZED: u64 = 1_000_000;
 
 /// Stands for the ring of the definitions that the recorder makes itself.
 const OWN: RingId = RingId(u32::MAX);
@@ -37,12 +39,13 @@ struct Recorder {
     encoder: ChunkEncoder,
     window: Window,
     history: History,
-    /// Set while the backlog refuses chunks. The trace lacks the definitions that came after it.
-    stored_until: Option<Mark>,
+    /// While the backlog refuses chunks, the position after which the trace lacks definitions.
+    stored_until: Option<Position>,
     stored_counters: (Losses, Waits),
-    has_news: bool,
+    has_new_records: bool,
     /// How many records were stored as unfinished when the trace was closed.
     open_records: u64,
+    has_run_totals: bool,
 }
 
 fn read_clocks() -> Clocks {
@@ -52,7 +55,9 @@ fn read_clocks() -> Clocks {
 
 fn words_of(definitions: impl IntoIterator<Item = Definition>) -> Vec<u64> {
     let mut words = Vec::new();
-    definitions.into_iter().for_each(|definition| definition.append_to(&mut words));
+    for definition in definitions {
+        definition.append_to(&mut words);
+    }
     words
 }
 
@@ -63,7 +68,7 @@ fn note_of_panic() -> Vec<u64> {
     source.words().chain(message.words()).chain(words_of([note.into()])).collect()
 }
 
-/// Returns `None` until the process has had its first event.
+/// Returns the process's writer, or `None` until it has had its first event.
 pub(crate) fn writer() -> Option<&'static Writer> {
     WRITER.peek()?.get()
 }
@@ -87,8 +92,9 @@ pub(crate) fn open(tracer: &'static Tracer) -> Store {
         history: History::new(output.metadata.keeps),
         stored_until: None,
         stored_counters: Default::default(),
-        has_news: false,
+        has_new_records: false,
         open_records: 0,
+        has_run_totals: false,
     });
     recorder.define(&words_of([first_clocks.into(), read_clocks().into()]));
     recorder.define_coverage();
@@ -101,7 +107,7 @@ fn push(
     output: &Output,
     window: &mut Window,
     history: &History,
-    stored_until: &mut Option<Mark>,
+    stored_until: &mut Option<Position>,
 ) -> bool {
     let Output { backlog, metadata, .. } = output;
     if backlog.refusal().is_none() {
@@ -109,7 +115,7 @@ fn push(
     }
     let is_accepted = backlog.push(chunk);
     if !is_accepted {
-        stored_until.get_or_insert(history.checkpoint.mark());
+        stored_until.get_or_insert(history.checkpoint.position());
     }
     is_accepted
 }
@@ -138,8 +144,8 @@ impl Recorder {
 
     fn store_missed_definitions(&mut self) {
         let History { checkpoint, texts, .. } = &self.history;
-        if let Some(mark) = self.stored_until.take() {
-            self.output.backlog.push_regardless(&checkpoint.definitions_since(mark, texts));
+        if let Some(position) = self.stored_until.take() {
+            self.output.backlog.push_regardless(&checkpoint.definitions_since(position, texts));
         }
     }
 
@@ -157,8 +163,11 @@ impl Recorder {
         let mut words = Vec::new();
         let contexts = self.output.metadata.contexts();
         let ours = Records(open).filter(|record| record.header().contexts().intersects(contexts));
-        let tallies: Vec<Tally> =
-            ours.inspect(|record| record.append_to(&mut words)).map(|it| Tally::of(&it)).collect();
+        let mut tallies = Vec::new();
+        for record in ours {
+            record.append_to(&mut words);
+            tallies.push(Tally::of(&record));
+        }
         if tallies.iter().any(|&tally| self.history.is_unmapped_code(tally)) {
             self.define(&self.history.new_mappings());
         }
@@ -183,7 +192,7 @@ impl Recorder {
             }
             _ => End { ticks: clocks.ticks }.into(),
         };
-        // Earlier ones may have been in a write that failed.
+        // The counts are stored again, since earlier ones may have been in a write that failed.
         self.stored_counters = Default::default();
         let closing =
             words_of([clocks.into()].into_iter().chain(self.changed_counters()).chain([last]));
@@ -196,44 +205,60 @@ impl Recorder {
             && backlog.written() == end
     }
 
-    fn keep_summary(mut self, is_stored: bool) {
-        let (file, keeps) = (self.writer.store.state(), self.output.metadata.keeps);
-        let History { schema, catalog, texts, totals, .. } = &mut self.history;
-        catalog.complete(schema, texts);
-        let metadata = &Metadata { operations: schema.clone(), ..self.output.metadata.clone() };
+    /// Stores the totals of the whole run if the summary at exit cannot be made from the records:
+    /// they are too many to read while the program waits, or the file has only the last of them.
+    fn store_run_totals(&mut self) {
+        let (backlog, earlier) = (&self.output.backlog, self.window.earlier_events());
+        let is_needed = backlog.accepted().events.saturating_sub(earlier) > MAX_RECORDS_SUMMARIZED
+            || self.output.metadata.keeps == Keep::Last && earlier > 0;
+        let is_writable = backlog.refusal().is_none_or(|loss| loss == Loss::BacklogFull);
+        if is_needed && is_writable && self.tracer.settings.prints_summary {
+            self.has_run_totals = backlog.push_regardless(&self.history.run_totals());
+        }
+    }
+
+    /// Leaves what [`report::report`] needs to know of the closed trace.
+    fn prepare_report(self, is_stored: bool) {
+        let (file, metadata) = (self.writer.store.state(), &self.output.metadata);
+        let History { catalog, texts, totals, .. } = &self.history;
         let records = self.open_records + self.output.backlog.accepted().events;
+        let unfinished = totals.iter().map(|tally| tally.durations.unfinished).sum();
         let (gone, mut losses) = (file.earlier_events, self.output.losses.load());
-        if keeps == Keep::All {
+        if metadata.keeps == Keep::All {
             losses.add(Loss::OnlyInTotals, gone);
         }
-        let mut summary = Summary::new(Layout::top(report::SUMMARY_ROWS));
-        summary.add(Part { metadata, catalog, texts, totals, records, losses }, &mut AsStored);
+        let mut status = Status::default();
+        status.add(ProcessView { metadata, catalog, texts }, records, unfinished, losses);
         let records = records.saturating_sub(gone);
-        if keeps == Keep::Last && gone > 0 {
-            let kept = format!("the trace keeps the last {} of these records", grouped(records));
-            summary.status.warnings.push(kept);
+        if metadata.keeps == Keep::Last && gone > 0 {
+            status.warnings.push(Status::warning_of_kept(records));
         }
         let is_readable = is_stored && !file.has_failed;
-        let is_whole = is_readable && (keeps != Keep::Last || gone == 0);
-        let is_exportable = is_readable && keeps != Keep::Totals;
-        let (rank, path) = (metadata.rank, file.path);
-        report::keep(Closed { summary, records, rank, path, is_whole, is_exportable });
+        report::keep(Closed {
+            status,
+            records,
+            rank: metadata.rank,
+            path: file.path,
+            is_readable,
+            is_exportable: is_readable && metadata.keeps != Keep::Totals,
+            has_run_totals: self.has_run_totals,
+        });
     }
 }
 
 impl Sink for Recorder {
     fn accept(&mut self, ring: RingId, words: &[u64], end: u64) {
-        self.has_news = true;
+        self.has_new_records = true;
         if is_memory_exhausted() {
             self.output.backlog.refuse(Loss::NoRoom);
             return self.output.losses.add(Loss::NoRoom, self.encoder.count_events(words));
         }
         self.resume();
         let Self { output, encoder, window, history, stored_until, .. } = self;
-        let (chunk, gleanings) = encoder.encode(ring.0, words, end);
+        let (chunk, totals) = encoder.encode(ring.0, words, end);
         let is_accepted = push(&chunk, output, window, history, stored_until);
-        history.add_definitions(ring, &gleanings.definitions);
-        if is_accepted && history.add_tallies(&gleanings.tallies) {
+        history.add_definitions(ring, &totals.definitions);
+        if is_accepted && history.add_tallies(&totals.tallies) {
             self.define(&self.history.new_mappings());
         }
         self.writer.notify();
@@ -241,7 +266,7 @@ impl Sink for Recorder {
 
     fn end_sweep(&mut self) {
         self.resume();
-        if std::mem::take(&mut self.has_news)
+        if std::mem::take(&mut self.has_new_records)
             && self.history.catalog.timeline.is_anchor_due(clock::boottime())
         {
             let words = words_of([read_clocks().into()].into_iter().chain(self.changed_counters()));
@@ -278,6 +303,7 @@ impl Sink for Recorder {
         if has_panicked() {
             self.define(&note_of_panic());
         }
+        self.store_run_totals();
         self.store_open(open);
     }
 
@@ -287,7 +313,7 @@ impl Sink for Recorder {
         let is_answering = self.writer.flush(CLOSING_TIMEOUT);
         self.output.waits.add(Wait::Exit, Duration::from_nanos(clock::boottime().0 - start.0));
         if !had_failed && self.output.backlog.refusal() == Some(Loss::WriteFailed) {
-            // They were in the write that failed, or after it.
+            // The open records were in the write that failed, or after it.
             self.output.losses.add(Loss::WriteFailed, std::mem::take(&mut self.open_records));
         }
         let is_stored = self.store_closing(is_answering);
@@ -295,12 +321,14 @@ impl Sink for Recorder {
             warn(
                 "storage does not answer; the rest of the trace is in its live file, on this host",
             );
-        } else if is_stored || self.writer.store.state().path.is_none() {
+        } else if (is_stored || self.writer.store.state().path.is_none())
+            && let Some(live) = self.output.live()
+        {
             // Otherwise only the live file knows what was lost.
-            self.output.live().inspect(|live| live.remove());
+            live.remove();
         }
         if !matches!(ending::current(), Some(Ending::ImmediateExit(_))) {
-            self.keep_summary(is_stored);
+            self.prepare_report(is_stored);
         }
     }
 }

@@ -1,4 +1,5 @@
-//! What the user sees at exit: the summary, and a file to open or the line that makes one.
+//! Prints the summary at exit, and exports the trace or prints the line that would. The command
+//! does both jobs, since the library has no code to analyze or export a trace.
 
 mod child;
 mod command;
@@ -8,25 +9,25 @@ use command::Finish;
 use rocprof_os::PerProcess;
 use rocprof_os::{lock, warn};
 use rocprof_settings::{Job, Keyword, environment, is_exported_unasked, quoted};
-use rocprof_summary::{Summary, printable};
+use rocprof_trace::Status;
+use rocprof_trace::text::printable;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::Duration;
 
-pub(crate) const SUMMARY_ROWS: usize = 5;
-/// The command reads as many in about a tenth of a second.
-const MAX_RECORDS_SUMMARIZED: u64 = 1_000_000;
 /// Debug info can be gigabytes, or on a file system that has stopped.
 const SUMMARY_TIMEOUT: Duration = Duration::from_secs(2);
 const EXPORT_TIMEOUT: Duration = Duration::from_secs(10);
-/// An export that was asked for gets this too. All the formats together take about 10 µs.
+/// An export that was asked for gets this much for each record. All the formats together take about
+/// 10 µs.
 const EXPORT_TIMEOUT_PER_RECORD: Duration = Duration::from_micros(50);
-/// It also gets this, for debug info.
+/// An export that was asked for also gets this much, to read debug info.
 const ASKED_EXPORT_TIMEOUT: Duration = Duration::from_secs(30);
 
 static CLOSED: PerProcess<Mutex<Option<Closed>>> = PerProcess::new();
 
-/// Whether to export at exit. The command chooses the formats and the names, from the variables.
+/// Says whether to export at exit. The command chooses the formats and the names, from the
+/// variables.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Export {
     Never,
@@ -35,22 +36,28 @@ pub enum Export {
     AsVariablesSay,
 }
 
+/// Describes the trace that this process has closed.
 pub(crate) struct Closed {
-    pub(crate) summary: Summary,
+    /// The lines that are printed if the command gives no summary.
+    pub(crate) status: Status,
+    /// The number of records that the file keeps.
     pub(crate) records: u64,
     pub(crate) rank: Option<u32>,
     pub(crate) path: Option<PathBuf>,
-    /// The file has all that the summary knows.
-    pub(crate) is_whole: bool,
-    /// It has records, and no write has failed, as the export's then would.
+    /// Whether all writes succeeded, so that the file has all that the status counts.
+    pub(crate) is_readable: bool,
+    /// Whether the file is readable and has records, not only totals.
     pub(crate) is_exportable: bool,
+    /// Whether the command will make the summary from stored totals, which give less detail.
+    pub(crate) has_run_totals: bool,
 }
 
 pub(crate) fn keep(closed: Closed) {
     *lock(CLOSED.get()) = Some(closed);
 }
 
-/// After [`rocprof_core::finish`]. It does nothing if the process had no event.
+/// Prints the summary and exports the trace. Call it after [`rocprof_core::finish`]. It does
+/// nothing if the process had no event.
 pub fn report() {
     let (Some(tracer), Some(closed)) =
         (TRACER.get(), CLOSED.peek().and_then(|closed| lock(closed).take()))
@@ -60,10 +67,9 @@ pub fn report() {
     let (settings, mut job) = (&tracer.settings, Job::find(&environment));
     // The program may have changed its environment since the trace began.
     job.rank = closed.rank;
-    let speaks = settings.prints_summary && job.is_first();
+    let prints = settings.prints_summary && job.is_first();
     let export_timeout = export_timeout(settings, &closed, &job);
-    let wants_detail = speaks && closed.summary.lacks_detail();
-    let summarizes = wants_detail && closed.is_whole && closed.records <= MAX_RECORDS_SUMMARIZED;
+    let summarizes = prints && closed.is_readable;
 
     let mut flags = vec!["--kernel-names", settings.kernel_names.name()];
     flags.extend(summarizes.then_some("--summary"));
@@ -77,16 +83,20 @@ pub fn report() {
     let directory = quoted(&settings.directory);
     let advice = format!("for Perfetto, run: {program} export {directory}");
     let running = finish.as_mut().and_then(|finish| finish.as_mut().ok()).filter(|_| summarizes);
-    let detailed = running.and_then(|finish| finish.summary(SUMMARY_TIMEOUT));
-    let is_detailed = detailed.is_some();
-    if speaks {
-        let mut text = detailed.unwrap_or_else(|| closed.summary.to_string());
+    let summary = running.and_then(|finish| finish.summary(SUMMARY_TIMEOUT));
+    let has_summary = summary.is_some();
+    if prints {
+        let mut text = summary.unwrap_or_else(|| closed.status.to_string());
         if closed.path.is_some() {
             let path = printable(&settings.directory.to_string_lossy(), usize::MAX);
             text += &format!("\n  trace: {path}\n");
-            if wants_detail && !is_detailed {
-                let rest = "demangled kernels, source lines and the tree of ranges";
-                text += &format!("  for {rest}, run: {program} summary {directory}\n");
+            let missing = match (has_summary, closed.has_run_totals) {
+                (false, _) => Some("the summary"),
+                (true, true) => Some("GPU and OpenMP figures and the tree of ranges"),
+                (true, false) => None,
+            };
+            if let Some(missing) = missing {
+                text += &format!("  for {missing}, run: {program} summary {directory}\n");
             }
             if export_timeout.is_none() && settings.retention != Retention::Totals {
                 text += &format!("  {advice}");
@@ -95,12 +105,12 @@ pub fn report() {
         warn(text.trim_end());
     }
 
-    let timeout = export_timeout.or(is_detailed.then_some(SUMMARY_TIMEOUT));
+    let timeout = export_timeout.or(has_summary.then_some(SUMMARY_TIMEOUT));
     let messages = finish.zip(timeout).map(|(finish, timeout)| finish?.messages(timeout));
     match (messages, export_timeout) {
         (Some(Ok(messages)), _) => relay(&messages),
         (Some(Err(error)), Some(_)) => warn(format_args!("no export: {error}; {advice}")),
-        (None, Some(_)) if speaks || settings.export == Export::AsVariablesSay => {
+        (None, Some(_)) if prints || settings.export == Export::AsVariablesSay => {
             warn(format_args!("no export: the command is not beside the library; {advice}"));
         }
         _ => {}

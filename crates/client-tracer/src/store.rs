@@ -1,9 +1,9 @@
-//! A process's files, from their creation on. The writer's thread does all that touches storage.
+//! Creates and writes a process's files. Only the writer's thread calls what touches storage.
 
 use crate::Settings;
 use crate::output::Output;
 use rocprof_os::{lock, warn};
-use rocprof_trace::{LiveFile, Metadata, Stem, TraceFiles, make_room_in_shared_memory};
+use rocprof_trace::{LiveFile, Metadata, NewTraceFile, TraceFiles, make_room_in_shared_memory};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicPtr;
@@ -13,24 +13,24 @@ use std::sync::{Mutex, OnceLock};
 /// The name of the last trace file that was opened. A forked child finds its parent's.
 static LAST_FILE: AtomicPtr<String> = AtomicPtr::new(std::ptr::null_mut());
 
-/// What has become of the trace file.
+/// Says what has become of the trace file.
 #[derive(Clone, Default)]
 pub(crate) struct FileState {
-    /// Whether the attempt to make it is over.
+    /// Whether the attempt to make the file is over.
     pub(crate) is_settled: bool,
-    /// `None` if it could not be made, or has been deleted.
+    /// The file's path, or `None` if it could not be made or has been deleted.
     pub(crate) path: Option<PathBuf>,
-    /// The user has been told that it cannot be written.
+    /// Whether the user has been warned that the file cannot be written.
     pub(crate) has_failed: bool,
     pub(crate) earlier_events: u64,
 }
 
 pub(crate) struct FileStore {
     settings: &'static Settings,
-    /// All but the name of the live file.
+    /// The process's metadata, without the name of the live file.
     metadata: Metadata,
     output: OnceLock<Output>,
-    /// It is locked for as long as a write takes. `None` until the first.
+    /// The files, or `None` until they are made. The lock is held for as long as a write takes.
     files: Mutex<Option<TraceFiles>>,
     state: Mutex<FileState>,
 }
@@ -55,7 +55,8 @@ impl FileStore {
         self.output.get()
     }
 
-    /// If storage has not answered yet, this puts the live file in shared memory.
+    /// Returns the process's output. If storage has not answered yet, this puts the live file in
+    /// shared memory.
     pub(crate) fn output(&self) -> &Output {
         self.output.get_or_init(|| {
             let mut metadata = self.metadata.clone();
@@ -85,13 +86,15 @@ impl FileStore {
         state.path.take_if(|_| !files.has_file());
         state.earlier_events = files.earlier_events();
         drop(state);
-        path.zip(result.err()).inspect(|(path, error)| warn_of_failed_write(path, error));
+        if let (Some(path), Err(error)) = (path, result) {
+            warn_of_failed_write(&path, &error);
+        }
     }
 
     fn create_files(&self) -> TraceFiles {
         let directory = &self.settings.directory;
-        let stem = match Stem::claim(directory, &self.metadata) {
-            Ok(stem) => stem,
+        let new_file = match NewTraceFile::claim(directory, &self.metadata) {
+            Ok(new_file) => new_file,
             Err(error) => {
                 let directory = directory.display();
                 warn(format_args!(
@@ -103,12 +106,14 @@ impl FileStore {
                 return TraceFiles::default();
             }
         };
-        let (path, output) = (stem.path(), self.output_for(&stem));
-        output.live().inspect(|live| live.note_trace_file(&stem));
+        let (path, output) = (new_file.path(), self.output_for(&new_file));
+        if let Some(live) = output.live() {
+            live.note_trace_file(&new_file);
+        }
         tracing::info!("writing {}", path.display());
         let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         LAST_FILE.store(Box::into_raw(Box::new(name)), Release);
-        match TraceFiles::create(stem, &output.metadata) {
+        match TraceFiles::create(new_file, &output.metadata) {
             Ok(files) => {
                 output.warn_if_not_live();
                 lock(&self.state).path = Some(path);
@@ -122,15 +127,17 @@ impl FileStore {
     }
 
     /// Makes the live file, unless the program has gone ahead with one in shared memory.
-    fn output_for(&self, stem: &Stem) -> &Output {
+    fn output_for(&self, new_file: &NewTraceFile) -> &Output {
         if let Some(output) = self.output.get() {
             return output;
         }
         let mut metadata = self.metadata.clone();
-        if let Some(live) = LiveFile::beside(stem, &mut metadata) {
+        if let Some(live) = LiveFile::beside(new_file, &mut metadata) {
             let output = Output::new(metadata, Ok(live), self.settings.backlog_bytes);
-            if let Err(unused) = self.output.set(output) {
-                unused.live().inspect(|live| live.remove());
+            if let Err(unused) = self.output.set(output)
+                && let Some(live) = unused.live()
+            {
+                live.remove();
             }
             return self.output();
         }

@@ -4,23 +4,22 @@
 //! records need of the earlier ones, and has by then been given a copy of each recent chunk. So
 //! there is always one whole, ordinary trace file, and never a pause to copy it.
 
-use rocprof_trace::{Backlog, Keep, Metadata};
+use rocprof_trace::{Backlog, Keep, Metadata, StreamPosition};
 
 /// With only totals kept, records wait in the file until there are this many bytes of them.
 const UNFOLDED_BYTES: u64 = 4 << 20;
 /// Room for the first file's header, and for the definitions that close a trace.
 const HEADER_AND_CLOSING_BYTES: u64 = 8 << 10;
 
-/// How much of a run the trace keeps.
+/// Says how much of a run the trace keeps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Retention {
-    /// Every record. Past that size, the last records and the totals of the earlier ones.
-    Capped {
-        bytes: u64,
-    },
-    Last {
-        bytes: u64,
-    },
+    /// Keeps every record. Past that size, it keeps the last records and the totals of the earlier
+    /// ones.
+    Capped { bytes: u64 },
+    /// Keeps the last records, up to that size, as a flight recorder does.
+    Last { bytes: u64 },
+    /// Keeps only the totals.
     Totals,
 }
 
@@ -34,15 +33,16 @@ impl Retention {
     }
 }
 
-/// A file's size, as it will be when the backlog has been written.
+/// Gives a file's size, as it will be when the backlog has been written.
 #[derive(Clone, Copy, Default)]
 struct Extent {
-    /// The bytes that stand for the earlier chunks.
+    /// The size of the header and the definitions that stand for the earlier chunks.
     head: u64,
-    /// Where its own chunks begin in the stream of all chunks.
-    start: u64,
+    /// Where the file's own chunks begin in the stream of all chunks.
+    start: StreamPosition,
 }
 
+/// Decides when a new file replaces the trace file.
 pub(crate) struct Window {
     /// The size at which a file's successor is begun, and that at which it takes over.
     begin_bytes: u64,
@@ -79,7 +79,7 @@ impl Window {
         head: impl FnOnce() -> Vec<u64>,
     ) {
         let end = backlog.accepted().bytes;
-        let body = |file: Extent| end.saturating_sub(file.start);
+        let body = |file: Extent| end.saturating_sub(file.start.bytes);
         let exceeds = |file: Extent, limit| file.head + body(file) + bytes > limit;
         if exceeds(self.current, self.max_bytes)
             && let Some(successor) = self.successor.take_if(|next| body(*next) >= next.head)
@@ -95,7 +95,13 @@ impl Window {
         }
     }
 
-    /// Leaves one file. If it keeps only totals, those of its last records replace them.
+    /// Returns how many events come before those of the current file.
+    pub(crate) fn earlier_events(&self) -> u64 {
+        self.current.start.events
+    }
+
+    /// Discards the unfinished successor. If the trace keeps only totals, it also replaces the last
+    /// records with theirs.
     pub(crate) fn close(
         &mut self,
         backlog: &Backlog,
@@ -111,7 +117,7 @@ impl Window {
     }
 
     fn begin_successor(&mut self, backlog: &Backlog, metadata: &Metadata, head: &[u64]) {
-        let start = backlog.accepted().bytes;
+        let start = backlog.accepted();
         let successor = Extent { start, head: backlog.begin_successor(metadata, head) };
         if self.keeps_records {
             self.successor = Some(successor);

@@ -1,7 +1,8 @@
-//! The thread that does a process's writing, so that no other thread waits for storage.
+//! Runs the thread that does a process's writing, so that no other thread waits for storage.
 //!
-//! It gathers chunks for a short time and then writes all that there are, so the slower storage is,
-//! the larger each write becomes. If it cannot be started, the callers do its work themselves.
+//! The thread gathers chunks for a short time and then writes all that there are, so the slower
+//! storage is, the larger each write becomes. If the thread cannot be started, the callers do its
+//! work themselves.
 
 use crate::store::FileStore;
 use rocprof_core::WriterThread;
@@ -21,7 +22,7 @@ pub(crate) struct Writer {
     control: Mutex<Control>,
     /// Wakes the thread.
     has_work: Condvar,
-    /// Wakes those who wait for it.
+    /// Wakes the threads that wait for the writer.
     has_progressed: Condvar,
 }
 
@@ -29,9 +30,10 @@ pub(crate) struct Writer {
 struct Control {
     phase: Phase,
     drains: usize,
-    /// How many threads are waiting for it. While there are any, it does not gather.
+    /// How many threads are waiting for the writer. While there are any, it writes without
+    /// gathering.
     waiters: usize,
-    /// How many pieces of work it has finished.
+    /// How many pieces of work the writer has finished.
     rounds: u64,
     /// Other work that may wait for storage. It is done when the backlog is empty.
     task: Option<Box<dyn FnOnce() + Send>>,
@@ -65,7 +67,8 @@ impl Writer {
         Self { store, control, has_work, has_progressed }
     }
 
-    /// Tells it that the backlog has grown. It makes a system call only to start a write.
+    /// Notifies the writer that the backlog has grown. It makes a system call only to start a
+    /// write.
     pub(crate) fn notify(&self) {
         let Some(bytes) = self.store.waiting_bytes() else { return };
         let phase = lock(&self.control).phase;
@@ -110,7 +113,7 @@ impl Writer {
         self.flush(timeout);
     }
 
-    /// Tells those who wait for a long task that it is getting on.
+    /// Restarts the timeout of the threads that wait for a long task.
     pub(crate) fn note_progress(&self) {
         lock(&self.control).rounds += 1;
     }
@@ -163,7 +166,10 @@ impl Writer {
             control.phase = Phase::Working;
             let task = control.task.take_if(|_| waiting.is_none());
             drop(control);
-            task.map_or_else(|| self.write_next(), |task| task());
+            match task {
+                Some(task) => task(),
+                None => self.write_next(),
+            }
             control = lock(&self.control);
             control.rounds += 1;
         }
@@ -171,7 +177,7 @@ impl Writer {
 
     fn write_next(&self) {
         self.store.write_next();
-        // The drain may be parked, and it has names to store that there was no room for.
+        // The drain may be parked, and must now store the definitions that there was no room for.
         if self.store.output().backlog.refusal() == Some(Loss::BacklogFull) {
             rocprof_core::wake_drain();
         }

@@ -5,7 +5,7 @@ use crate::walk::plan::Fact;
 use crate::{Create, Error, Export};
 use rocprof_counter_values::{About, ByZero, Counters, Figure, Join};
 use rocprof_record::{Kind, TextId};
-use rocprof_summary::printable;
+use rocprof_trace::text::printable;
 use rocprof_trace::{Process, Texts};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::io::{self, BufWriter, Write};

@@ -1,40 +1,50 @@
-//! Sets of contexts, as records carry them.
+//! A record carries the set of contexts that are to receive it, so it is written only once.
 
 use std::ops::{BitAnd, BitOr, Sub};
 
+/// The number of contexts that a [`ContextSet`] can hold.
 pub const MAX_CONTEXTS: usize = 32;
 
-/// One bit for each context.
+/// Holds a set of contexts, with one bit for each.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct ContextSet(pub u32);
 
 impl ContextSet {
+    /// The empty set.
     pub const NONE: Self = Self(0);
+    /// The set of all contexts.
     pub const ALL: Self = Self(u32::MAX);
 
+    /// Returns the set that has only the context with that index.
     pub const fn only(index: usize) -> Self {
         Self(1 << index)
     }
 
+    /// Returns whether the set has no context.
     #[inline(always)]
     pub const fn is_empty(self) -> bool {
         self.0 == 0
     }
 
+    /// Returns whether the two sets share a context.
     #[inline(always)]
     pub const fn intersects(self, other: Self) -> bool {
         self.0 & other.0 != 0
     }
 
+    /// Returns the number of contexts in the set.
     pub const fn len(self) -> usize {
         self.0.count_ones() as usize
     }
 
-    /// The members' indices, lowest first.
+    /// Returns the indices of the contexts, lowest first.
     pub fn indices(self) -> impl Iterator<Item = usize> {
         let mut left = self.0;
         std::iter::from_fn(move || {
-            let index = (left != 0).then(|| left.trailing_zeros() as usize)?;
+            if left == 0 {
+                return None;
+            }
+            let index = left.trailing_zeros() as usize;
             left &= left - 1;
             Some(index)
         })

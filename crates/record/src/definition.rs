@@ -1,48 +1,19 @@
-//! Records that describe the process rather than tell of an event. They are never filtered, and
-//! their numbers and arguments are fixed by the stored format.
+//! Definitions are records that describe the process and not an event: names, agents, clocks. They
+//! are never filtered, and the stored format fixes their numbers and the order of their arguments.
 
+use crate::column::Word;
 use crate::layout::ARGS;
 use crate::{Anchor, ContextSet, Header, Losses, Nanos, Op, Record, TextId, TextRole, Ticks, Tid};
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 
-/// A field that takes one argument.
-trait Word {
-    fn to_word(self) -> u64;
-    fn from_word(word: u64) -> Self;
-}
-
-macro_rules! words {
-    ($($type:ty: |$value:ident| $to:expr, |$word:ident| $from:expr;)*) => {$(
-        impl Word for $type {
-            fn to_word(self) -> u64 {
-                let $value = self;
-                $to
-            }
-
-            fn from_word($word: u64) -> Self {
-                $from
-            }
-        }
-    )*};
-}
-
-words! {
-    u64: |value| value, |word| word;
-    bool: |value| value.into(), |word| word != 0;
-    TextId: |value| value.0, |word| TextId(word);
-    Tid: |value| value.0.into(), |word| Tid(word as u32);
-    Ticks: |value| value.0, |word| Ticks(word);
-    Nanos: |value| value.0, |word| Nanos(word);
-}
-
 macro_rules! definitions {
-    ($($(#[$doc:meta])* $op:literal $name:ident { $($field:ident: $type:ty),* $(,)? })*) => {
+    ($($(#[$doc:meta])* $op:literal $name:ident { $($field:ident: $type:ty = $about:literal,)* })*) => {
         $(
             $(#[$doc])*
             #[derive(Clone, Copy, Debug, PartialEq, Eq)]
             pub struct $name {
-                $(pub $field: $type,)*
+                $(#[doc = $about] pub $field: $type,)*
             }
 
             impl From<$name> for Definition {
@@ -52,10 +23,11 @@ macro_rules! definitions {
             }
         )*
 
+        /// Holds any definition whose length is fixed. [`Text`] and [`Counts`] are the others.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum Definition {
-            $($name($name),)*
-            /// The counts so far; a later one replaces it.
+            $(#[doc = concat!("Holds a [`", stringify!($name), "`].")] $name($name),)*
+            /// Gives the dropped records so far. A later one replaces it.
             Losses(Losses),
         }
 
@@ -70,11 +42,12 @@ macro_rules! definitions {
                 }
             }
 
-            /// `None` for a text, an event, or a definition that this release does not know.
+            /// Reads a definition. It ignores further arguments, and takes missing ones as zero.
+            /// Returns `None` for a text, an event, or a definition that this release does not know.
             pub fn decode(record: &Record) -> Option<Self> {
                 let mut args = record.args().iter().copied();
                 Some(match record.op() {
-                    $(Op($op) => Self::$name($name { $($field: Word::from_word(args.next()?)),* }),)*
+                    $(Op($op) => Self::$name($name { $($field: Word::from_word(args.next().unwrap_or(0))),* }),)*
                     LOSSES => Self::Losses(Losses::from_words(record.args())),
                     _ => return None,
                 })
@@ -88,64 +61,157 @@ const LOSSES: Op = Op(1);
 const COUNTS: Op = Op(18);
 
 definitions! {
-    /// An [`Anchor`], with `CLOCK_REALTIME` to line up hosts.
-    2 Clocks { ticks: Ticks, boottime: Nanos, realtime: u64 }
-    /// The trace was closed in order.
-    3 End { ticks: Ticks }
-    /// Whether a source of events attached, and by which route or why not.
-    4 Note { source: TextId, attached: bool, message: TextId }
-    /// A later name replaces an earlier one, but one that the program gave outranks the kernel's.
-    5 ThreadName { tid: Tid, name: TextId, given: bool }
-    /// Executable memory, to name code addresses by.
-    6 Mapping { start: u64, end: u64, file_offset: u64, path: TextId }
-    7 Agent { index: u64, handle: u64, is_gpu: bool, node: u64, name: TextId, product: TextId, compute_units: u64 }
-    /// A name that the program gave. See [`Label::HSA_AGENT`] and its siblings.
-    8 Label { subject: u64, handle: u64, name: TextId }
-    9 CodeObject { id: u64, agent: u64, uri: TextId, load_base: u64, load_size: u64, loaded: Ticks }
-    10 CodeObjectUnload { id: u64, unloaded: Ticks }
-    11 KernelSymbol {
-        id: u64,
-        code_object: u64,
-        name: TextId,
-        kernel_object: u64,
-        kernarg_bytes: u64,
-        lds_bytes: u64,
-        scratch_bytes: u64,
+    /// Gives readings of three clocks at one moment.
+    2 Clocks {
+        ticks: Ticks = "The process's fast clock.",
+        boottime: Nanos = "`CLOCK_BOOTTIME`.",
+        realtime: u64 = "`CLOCK_REALTIME`, in nanoseconds, which lines up different hosts.",
     }
-    /// An [`crate::Operation`] that the metadata lacks.
-    12 Described { json: TextId }
-    /// The number that GPU work has for a HIP stream. A handle may be used again.
-    13 Stream { number: u64, handle: u64 }
-    /// Which version of its file a [`Mapping`] has: the build ID in hexadecimal, or if that is
-    /// none, the [`MappedFile::stamp`].
-    14 MappedFile { mapping_end: u64, build_id: TextId, size: u64, modified: u64 }
-    /// What the kernel driver says of an [`Agent`]: lines of a name, a blank and a value.
-    15 AgentProperties { index: u64, lines: TextId }
-    /// Follows its [`KernelSymbol`].
-    16 KernelRegisters { id: u64, scalar: u64, vector: u64, accumulation: u64 }
-    /// One line of what a pass counts on an agent: see `rocprof_counters::Group`. IDs count from 1.
-    17 CounterGroup { id: u64, agent: u64, index: u64, line: TextId }
-    /// Whether every kernel and every stream capture has been selected, with no pause, since the
-    /// trace began. A later one replaces it.
-    19 Coverage { is_unfiltered: bool }
-    /// Stands for finished records that the trace has not kept. The durations are in their unit.
-    20 Total { op: u64, variant: u64, site: u64, count: u64, sum: u64, max: u64, unfinished: u64 }
-    /// The waits of one [`crate::Wait`] so far. A later one replaces it.
-    21 Waited { cause: u64, count: u64, nanos: u64, longest_nanos: u64 }
-    /// Ends the trace of a process that did not close it from `exit`: see `rocprof_trace::Ending`.
-    /// `is_partial` says that some rings were in memory that was lost with the process.
-    22 Ended { how: u64, is_partial: bool }
+    /// Says that the process closed its trace from `exit`.
+    3 End {
+        ticks: Ticks = "When the trace was closed.",
+    }
+    /// Says whether a source of events attached to its runtime.
+    4 Note {
+        source: TextId = "The source's name.",
+        attached: bool = "Whether it attached.",
+        message: TextId = "By which route it attached, or why it did not.",
+    }
+    /// Names a thread. A later name replaces an earlier one, but not one of higher rank.
+    5 ThreadName {
+        tid: Tid = "The thread.",
+        name: TextId = "Its name.",
+        given: bool = "Whether the program gave the name, which outranks the operating system's.",
+    }
+    /// Describes executable memory that is mapped from a file, by which code addresses are named.
+    6 Mapping {
+        start: u64 = "The first address.",
+        end: u64 = "The address after the last.",
+        file_offset: u64 = "The offset in the file of the first address.",
+        path: TextId = "The file's path.",
+    }
+    /// Describes an HSA agent: a CPU or a GPU.
+    7 Agent {
+        index: u64 = "The number by which records refer to the agent.",
+        handle: u64 = "Its `hsa_agent_t`.",
+        is_gpu: bool = "Whether it is a GPU.",
+        node: u64 = "The number of its node in the kernel driver's topology.",
+        name: TextId = "Its name, which for a GPU is the architecture.",
+        product: TextId = "The name that it is sold under.",
+        compute_units: u64 = "The number of its compute units.",
+    }
+    /// Gives the name that the program chose for an agent, a device or a stream.
+    8 Label {
+        subject: u64 = "What is named: [`Label::HSA_AGENT`] or one of its siblings.",
+        handle: u64 = "The runtime's handle for it.",
+        name: TextId = "The name.",
+    }
+    /// Says that a code object was loaded on an agent.
+    9 CodeObject {
+        id: u64 = "The number by which kernel symbols refer to the code object.",
+        agent: u64 = "The index of the [`Agent`].",
+        uri: TextId = "The file or the memory that it came from.",
+        load_base: u64 = "The address at which it was loaded.",
+        load_size: u64 = "Its size there.",
+        loaded: Ticks = "When it was loaded.",
+    }
+    /// Says that a code object was unloaded.
+    10 CodeObjectUnload {
+        id: u64 = "The ID of the [`CodeObject`].",
+        unloaded: Ticks = "When it was unloaded.",
+    }
+    /// Describes a kernel of a code object.
+    11 KernelSymbol {
+        id: u64 = "The number by which dispatches refer to the kernel.",
+        code_object: u64 = "The ID of its [`CodeObject`].",
+        name: TextId = "Its symbol, not demangled.",
+        kernel_object: u64 = "The address that a dispatch packet has for it.",
+        kernarg_bytes: u64 = "The size of its arguments.",
+        lds_bytes: u64 = "Its static group segment.",
+        scratch_bytes: u64 = "Its static private segment.",
+    }
+    /// Describes an operation that the trace's metadata lacks.
+    12 Described {
+        json: TextId = "The [`Operation`](crate::Operation), as JSON.",
+    }
+    /// Gives a HIP stream its number.
+    13 Stream {
+        number: u64 = "The number by which GPU work refers to the stream.",
+        handle: u64 = "Its `hipStream_t`, which a later stream may have again.",
+    }
+    /// Identifies the version of the file that a [`Mapping`] has.
+    14 MappedFile {
+        mapping_end: u64 = "The end of the mapping.",
+        build_id: TextId = "The file's build ID in hexadecimal, if it has one.",
+        size: u64 = "Without a build ID, the size from [`MappedFile::stamp`].",
+        modified: u64 = "Without a build ID, the time from [`MappedFile::stamp`].",
+    }
+    /// Gives the kernel driver's properties of an agent.
+    15 AgentProperties {
+        index: u64 = "The index of the [`Agent`].",
+        lines: TextId = "One line for each property, with a name, a blank and a value.",
+    }
+    /// Gives the registers that a kernel uses. It follows the [`KernelSymbol`].
+    16 KernelRegisters {
+        id: u64 = "The kernel's ID.",
+        scalar: u64 = "The number of scalar registers.",
+        vector: u64 = "The number of vector registers.",
+        accumulation: u64 = "The number of accumulation registers.",
+    }
+    /// Gives one line of the description of the counters that one pass collects on one GPU.
+    17 CounterGroup {
+        id: u64 = "The number by which [`Counts`] refer to the group, from 1.",
+        agent: u64 = "The index of the [`Agent`].",
+        index: u64 = "The line's number, from 0.",
+        line: TextId = "The line, as `rocprof_counters::Group` writes it.",
+    }
+    /// Says whether the trace should have every kernel. A later one replaces it.
+    19 Coverage {
+        is_unfiltered: bool = "Whether no filter or pause has left out a kernel or a capture.",
+    }
+    /// Stands for the finished records of one site that the trace has not kept.
+    20 Total {
+        op: u64 = "The records' operation.",
+        variant: u64 = "Their variant.",
+        site: u64 = "Their first argument, or zero if sites are not kept apart.",
+        count: u64 = "The number of finished records.",
+        sum: u64 = "The sum of their durations, in the records' own unit.",
+        max: u64 = "The longest of their durations.",
+        unfinished: u64 = "The number of records that have no end.",
+    }
+    /// Gives the waits of one cause so far. A later one replaces it.
+    21 Waited {
+        cause: u64 = "The number of the [`Wait`](crate::Wait).",
+        count: u64 = "The number of waits.",
+        nanos: u64 = "The sum of their durations.",
+        longest_nanos: u64 = "The duration of the longest.",
+    }
+    /// Ends the trace of a process that did not close it from `exit`.
+    22 Ended {
+        how: u64 = "How the process ended, as `rocprof_trace::Ending` encodes it.",
+        is_partial: bool = "Whether some rings were in memory that was lost with the process.",
+    }
+    /// Sums the finished records of one site over the whole run, whether the trace keeps them or not.
+    23 RunTotal {
+        op: u64 = "The records' operation.",
+        variant: u64 = "Their variant.",
+        site: u64 = "Their first argument, or zero if sites are not kept apart.",
+        count: u64 = "The number of finished records.",
+        sum: u64 = "The sum of their durations, in the records' own unit.",
+        max: u64 = "The longest of their durations.",
+        unfinished: u64 = "The number of records that have no end.",
+    }
 }
 
 impl Mapping {
-    /// Where in the file an address of this mapping is.
+    /// Returns the offset in the file of an address within this mapping.
     pub fn offset_of(&self, address: u64) -> u64 {
         address.wrapping_sub(self.start).wrapping_add(self.file_offset)
     }
 }
 
 impl MappedFile {
-    /// A file's size, and the nanoseconds of `CLOCK_REALTIME` at its last change.
+    /// Returns a file's size, and the nanoseconds of `CLOCK_REALTIME` at its last change.
     pub fn stamp(file: &Metadata) -> [u64; 2] {
         let modified = file.mtime().wrapping_mul(1_000_000_000).wrapping_add(file.mtime_nsec());
         [file.size(), modified as u64]
@@ -153,35 +219,44 @@ impl MappedFile {
 }
 
 impl Label {
+    /// The subject of a label whose handle is an `hsa_agent_t`.
     pub const HSA_AGENT: u64 = 0;
+    /// The subject of a label whose handle is a HIP device's number.
     pub const HIP_DEVICE: u64 = 1;
+    /// The subject of a label whose handle is a `hipStream_t`.
     pub const HIP_STREAM: u64 = 2;
 }
 
 impl Clocks {
+    /// Returns the readings that convert ticks to `CLOCK_BOOTTIME`.
     pub fn anchor(&self) -> Anchor {
         Anchor { ticks: self.ticks, nanos: self.boottime }
     }
 }
 
-/// The fixed words of a definition.
+/// Returns the words that come before the arguments of a definition.
 pub fn fixed_words(op: Op, args: usize) -> [u64; ARGS] {
     [Header::new(op, ContextSet::ALL, args).0, 0, 0, 0, 0, 0]
 }
 
 impl Definition {
+    /// Appends the definition to `words`, as a record.
     pub fn append_to(self, words: &mut Vec<u64>) {
         self.encode(|op, args| words.extend(fixed_words(op, args.len()).iter().chain(args)));
     }
 }
 
-/// The content behind a [`TextId`]. Its arguments are the ID, the facts below, and the bytes.
+/// Defines the content behind a [`TextId`]. Its arguments are the ID, a word with the length and
+/// the flags, and the bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Text<'a> {
+    /// The ID by which other records refer to the text.
     pub id: TextId,
+    /// Where the text comes from.
     pub role: TextRole,
-    /// The text went on after `bytes`.
+    /// Whether the original was longer than `bytes`.
     pub is_cut: bool,
+    /// The content, which need not be UTF-8.
     pub bytes: &'a [u8],
 }
 
@@ -189,7 +264,8 @@ impl<'a> Text<'a> {
     const CUT: u64 = 1 << 32;
     const SYMBOL: u64 = 1 << 33;
 
-    /// Cuts `text` to its role's length. One byte more than that is enough to tell.
+    /// Cuts `text` to the length that its role allows. The ID covers one byte more, so that a text
+    /// that was cut differs from one that ends there.
     #[inline(always)]
     pub fn new(text: &'a [u8], role: TextRole) -> Self {
         let limit = role.max_bytes();
@@ -201,11 +277,12 @@ impl<'a> Text<'a> {
         }
     }
 
+    /// Returns the length of the record.
     pub fn word_count(&self) -> usize {
         ARGS + 2 + self.bytes.len().div_ceil(8)
     }
 
-    /// The whole record.
+    /// Returns the words of the record.
     pub fn words(&self) -> impl Iterator<Item = u64> + use<'a> {
         let facts = self.bytes.len() as u64
             | if self.is_cut { Self::CUT } else { 0 }
@@ -221,6 +298,7 @@ impl<'a> Text<'a> {
             .chain(content)
     }
 
+    /// Returns the text that the record defines, if it defines one.
     #[inline]
     pub fn decode(record: &Record<'a>) -> Option<Self> {
         let (&[id, facts], content) =
@@ -236,22 +314,25 @@ impl<'a> Text<'a> {
     }
 }
 
-/// Some of a dispatch's raw counter values. Its parts come in order, just before its kernel's record.
+/// Holds a part of a dispatch's raw counter values. The parts come in order, just before the
+/// kernel's record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Counts<'a> {
+    /// The number of the dispatch that was counted.
     pub dispatch_id: u64,
     /// The ID of a [`CounterGroup`].
     pub group: u64,
     /// The index of the first of `values` among the group's.
     pub first: u64,
+    /// The raw values.
     pub values: &'a [u64],
 }
 
 impl<'a> Counts<'a> {
-    /// Of one part, so that it fits in half of the smallest ring.
+    /// The most values in one part, which must fit in half of the smallest ring.
     pub const MAX_VALUES: usize = 1024;
 
-    /// There is at least one, even with no values.
+    /// Splits the values into parts. There is at least one part, even with no values.
     pub fn parts(dispatch_id: u64, group: u64, all: &'a [u64]) -> impl Iterator<Item = Self> {
         (0..all.len().max(1)).step_by(Self::MAX_VALUES).map(move |first| {
             let values = &all[first..all.len().min(first + Self::MAX_VALUES)];
@@ -259,16 +340,17 @@ impl<'a> Counts<'a> {
         })
     }
 
-    /// Of all the parts of that many values.
+    /// Returns the length of all the records that hold that many values.
     pub fn words_for(values: usize) -> usize {
         values + values.div_ceil(Self::MAX_VALUES).max(1) * (ARGS + 3)
     }
 
+    /// Returns the length of the record.
     pub fn word_count(&self) -> usize {
         Self::words_for(self.values.len())
     }
 
-    /// The whole record.
+    /// Returns the words of the record.
     pub fn words(&self) -> impl Iterator<Item = u64> + use<'a> {
         fixed_words(COUNTS, self.word_count() - ARGS)
             .into_iter()
@@ -276,6 +358,7 @@ impl<'a> Counts<'a> {
             .chain(self.values.iter().copied())
     }
 
+    /// Returns the values that the record holds, if it holds any.
     #[inline]
     pub fn decode(record: &Record<'a>) -> Option<Self> {
         let (&[dispatch_id, group, first], values) =

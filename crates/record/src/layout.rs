@@ -1,67 +1,89 @@
-//! The words of a record.
+//! Gives the meaning of each word of a record, and views that read records in place.
 
 use crate::{ContextSet, Op};
 
-/// A [`Header`]. Never zero, so zero can mean padding in a ring and "free" in a slot.
+/// The index of the [`Header`]. A header is never zero, so zero marks padding in a ring and a free
+/// slot.
 pub const HEADER: usize = 0;
-/// The thread in the low half; in the high half, the record's share of its ID's balance.
+/// The index of the word with the thread's ID in its low half, and [`Record::balance`] in its high
+/// half.
 pub const ORIGIN: usize = 1;
+/// The index of the correlation ID.
 pub const ID: usize = 2;
+/// The index of the correlation ID of the call or scope around the event.
 pub const ANCESTOR: usize = 3;
+/// The index of the start time.
 pub const START: usize = 4;
-/// Equal to the start for an instant; zero if the work never ended.
+/// The index of the end time. It equals the start for an instant, and is zero if the work never
+/// ended.
 pub const END: usize = 5;
-/// The first argument says where the record comes from (a name, a code address), so it repeats.
+/// The index of the first argument. That argument identifies the event's *site*, such as its name
+/// or its code address, so it repeats from event to event.
 pub const ARGS: usize = 6;
 
-/// An open record waits in a slot of this many words, which bounds the arguments that it begins with.
+/// The size of the slot that holds a record from its beginning to its end. The live file stores
+/// this size, so it can grow with no new format version.
 pub const SLOT_WORDS: usize = 16;
+/// The most arguments with which a record can be opened in a slot.
 pub const MAX_ARGS: usize = SLOT_WORDS - ARGS;
-/// The most that an event ends with.
+/// The most arguments that an event of this release ends with. The stored format allows more.
 pub const MAX_STORED_ARGS: usize = 15;
 
-/// The arguments that all GPU work has, after the first.
+/// The arguments that all GPU work has. The stored format fixes their indices.
 pub mod gpu {
-    /// Counts from 1 in a process. The ID does not tell apart the work of one call.
+    use crate::{CopyArgs, KernelArgs};
+
+    /// The work's number in its process, from 1. One call's work all has the same correlation ID.
     pub const SERIAL: usize = 1;
     /// The ticks at the launch.
     pub const LAUNCHED: usize = 2;
-    /// Only a kernel has it, in the low half.
-    pub const KERNEL_ID: usize = 5;
+
+    const _: () = {
+        assert!(KernelArgs::arg_of("dispatch_id") == SERIAL);
+        assert!(CopyArgs::arg_of("copy_id") == SERIAL);
+        assert!(KernelArgs::arg_of("launched") == LAUNCHED);
+        assert!(CopyArgs::arg_of("launched") == LAUNCHED);
+    };
 }
 
+/// Ties a call or a scope to the work that it caused. It is unique within a process.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct CorrelationId(pub u64);
 
 impl CorrelationId {
+    /// Stands for no ID.
     pub const NONE: Self = Self(0);
 }
 
-/// A thread, as `gettid` names it.
+/// Identifies a thread, by the result of `gettid`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Tid(pub u32);
 
-/// What one context attaches to a record.
+/// Holds the values that one context attaches to a record.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(C)]
 pub struct Tag {
+    /// The external correlation ID.
     pub external: u64,
-    /// Its callbacks' own word, which lasts from the beginning of the work to its end.
+    /// The user data of the context's callbacks, which lasts from the beginning of the work to its
+    /// end.
     pub user_data: u64,
 }
 
 impl Tag {
+    /// The size of a tag in a record.
     pub const WORDS: usize = 2;
 }
 
-/// What to add to the [`ORIGIN`] word to change its balance.
+/// Returns what to add to the [`ORIGIN`] word to change the record's balance by that much.
 #[inline(always)]
 pub const fn balance_bits(balance: i32) -> u64 {
     (balance as u64) << 32
 }
 
-/// From the low bits up: contexts (32), operation (11), has tags (1), variant (8) and
-/// the record's length in words (12).
+/// Holds the first word of a record. From the low bits up, it has the contexts (32 bits), the
+/// operation (11), whether there are tags (1), the variant (8), and the record's length in words
+/// (12).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Header(pub u64);
 
@@ -70,15 +92,19 @@ impl Header {
     const TAGS: u64 = 1 << 43;
     const VARIANT_SHIFT: u32 = 44;
     const WORDS_SHIFT: u32 = 52;
+    /// The number of operations that a header can tell apart.
     pub const MAX_OPS: usize = 1 << 11;
+    /// The length of the longest record.
     pub const MAX_WORDS: usize = (1 << 12) - 1;
 
+    /// Returns the header of a record with that many arguments, no tags, and variant zero.
     #[inline(always)]
     pub const fn new(op: Op, contexts: ContextSet, args: usize) -> Self {
         let words = (ARGS + args) as u64;
         Self(contexts.0 as u64 | (op.0 as u64) << Self::OP_SHIFT | words << Self::WORDS_SHIFT)
     }
 
+    /// Replaces the variant.
     #[inline(always)]
     pub const fn with_variant(self, variant: u8) -> Self {
         Self(self.0 & !(0xff << Self::VARIANT_SHIFT) | (variant as u64) << Self::VARIANT_SHIFT)
@@ -90,27 +116,31 @@ impl Header {
         Self(self.0 + ((count as u64) << Self::WORDS_SHIFT))
     }
 
-    /// For a record that ends with a [`Tag`] for each of its contexts, lowest first.
+    /// Marks the record as ending with a [`Tag`] for each of its contexts, lowest first.
     pub const fn with_tags(self) -> Self {
         let tagged = Self(self.0 | Self::TAGS);
         Self(tagged.0 + ((tagged.tag_words() as u64) << Self::WORDS_SHIFT))
     }
 
+    /// Returns the contexts that are to receive the record.
     #[inline(always)]
     pub const fn contexts(self) -> ContextSet {
         ContextSet(self.0 as u32)
     }
 
+    /// Returns the operation.
     #[inline(always)]
     pub const fn op(self) -> Op {
         Op((self.0 >> Self::OP_SHIFT) as u16 % Self::MAX_OPS as u16)
     }
 
+    /// Returns the operation's subtype, such as the kind of an OpenMP barrier.
     #[inline(always)]
     pub const fn variant(self) -> u8 {
         (self.0 >> Self::VARIANT_SHIFT) as u8
     }
 
+    /// Returns the length of the whole record.
     #[inline(always)]
     pub const fn words(self) -> usize {
         (self.0 >> Self::WORDS_SHIFT) as usize
@@ -122,7 +152,7 @@ impl Header {
     }
 }
 
-/// A view of one record.
+/// Reads one record in place.
 #[derive(Clone, Copy, Debug)]
 pub struct Record<'a> {
     fixed: &'a [u64; ARGS],
@@ -131,7 +161,8 @@ pub struct Record<'a> {
 }
 
 impl<'a> Record<'a> {
-    /// The record that `words` begin with, and the words after it. `None` if there is none.
+    /// Returns the record that `words` begin with and the words after it, or `None` if they begin
+    /// with no whole record.
     #[inline(always)]
     pub fn split_first(words: &'a [u64]) -> Option<(Self, &'a [u64])> {
         let header = Header(*words.first()?);
@@ -141,67 +172,75 @@ impl<'a> Record<'a> {
         Some((Self { fixed, args, tags }, rest))
     }
 
+    /// Returns a view of a record whose arguments are apart from its first words.
     #[inline(always)]
     pub fn from_parts(fixed: &'a [u64; ARGS], args: &'a [u64]) -> Self {
         Self { fixed, args, tags: &[] }
     }
 
+    /// Returns the header.
     #[inline(always)]
     pub fn header(&self) -> Header {
         Header(self.fixed[HEADER])
     }
 
+    /// Returns the operation.
     #[inline(always)]
     pub fn op(&self) -> Op {
         self.header().op()
     }
 
+    /// Returns the thread that made the call or launched the work.
     #[inline(always)]
     pub fn tid(&self) -> Tid {
         Tid(self.fixed[ORIGIN] as u32)
     }
 
-    /// Plus one for each piece of asynchronous work that a call started, and minus one on the
-    /// record of that work. The records of an ID add up to zero.
+    /// Returns the record's change to the reference count of its correlation ID. A call adds one
+    /// for each kernel or copy that it launched, and the record of that work subtracts one. The ID
+    /// retires when the sum is zero.
     #[inline(always)]
     pub fn balance(&self) -> i32 {
         (self.fixed[ORIGIN] >> 32) as i32
     }
 
+    /// Returns the correlation ID.
     #[inline(always)]
     pub fn id(&self) -> CorrelationId {
         CorrelationId(self.fixed[ID])
     }
 
+    /// Returns the correlation ID of the call or scope around the event.
     #[inline(always)]
     pub fn ancestor(&self) -> CorrelationId {
         CorrelationId(self.fixed[ANCESTOR])
     }
 
-    /// Nanoseconds for GPU work, ticks for all else.
+    /// Returns the start time: nanoseconds for GPU work, and ticks for all else.
     #[inline(always)]
     pub fn start(&self) -> u64 {
         self.fixed[START]
     }
 
-    /// In the unit of [`Record::start`]; zero if the work never ended.
+    /// Returns the end time, in the unit of [`Record::start`], or zero if the work never ended.
     #[inline(always)]
     pub fn end(&self) -> u64 {
         self.fixed[END]
     }
 
+    /// Returns the arguments, without the tags.
     #[inline(always)]
     pub fn args(&self) -> &'a [u64] {
         self.args
     }
 
-    /// Zero if the record has no such argument.
+    /// Returns one argument, or zero if the record has no such argument.
     #[inline(always)]
     pub fn arg(&self, index: usize) -> u64 {
         self.args.get(index).copied().unwrap_or(0)
     }
 
-    /// Zeros if the record has no tags.
+    /// Returns what that context has attached, or zeros if the record has no tags.
     #[inline(always)]
     pub fn tag(&self, context: usize) -> Tag {
         if self.tags.is_empty() {
@@ -222,7 +261,7 @@ impl<'a> Record<'a> {
     }
 }
 
-/// The records in a run of words, up to the padding or the first that is malformed.
+/// Iterates over the records in a run of words, up to the padding or the first malformed record.
 #[derive(Clone)]
 pub struct Records<'a>(pub &'a [u64]);
 

@@ -1,10 +1,13 @@
-//! What a record is. The rings, the stored trace and the exporters all share these layouts.
+//! Defines the records that describe events. The rings, the stored trace and the exporters all
+//! share these layouts.
 //!
 //! A record is a run of 64-bit words: six that every record has (see [`layout`]), then the
 //! arguments of its operation, which the [`Schema`] describes.
 
+mod column;
 mod contexts;
 pub mod definition;
+mod gpu_args;
 mod hip_functions;
 mod hsa_functions;
 mod kind;
@@ -20,12 +23,13 @@ mod wait;
 
 pub use contexts::{ContextSet, MAX_CONTEXTS};
 pub use definition::Definition;
+pub use gpu_args::{CopyArgs, KernelArgs};
 pub use kind::{Api, ApiInfo, Kind, KindInfo};
 pub use layout::{CorrelationId, Header, Record, Records, Tag, Tid};
 pub use loss::{Loss, LossCounters, Losses};
 pub use op::*;
 pub use schema::{Field, FieldType, Operation, Schema, Shape};
 pub use text::{TextId, TextRole};
-pub use time::{Anchor, Line, Nanos, Ticks, Timeline};
+pub use time::{Anchor, ClockLine, Nanos, Ticks, Timeline};
 pub use unstored::RoctxFunction;
 pub use wait::{Wait, WaitCounters, WaitTotal, Waits};

@@ -1,9 +1,10 @@
-//! Every event but the HSA calls, each described once.
+//! Describes every event that is not a call of a runtime's function, each in one row.
 
-use crate::FieldType::{self, Code, Hex, Id, Name, Number, Serial, Signed, Text, Ticks};
-use crate::{Field, Kind, Op, Operation, Schema, Shape};
+use crate::FieldType::{self, Code, Hex, Id, Name, Number, Signed, Text};
+use crate::column::{self, Column};
+use crate::{CopyArgs, KernelArgs, Kind, Op, Operation, Schema, Shape};
 
-pub(crate) struct Row {
+pub(crate) struct EventRow {
     pub(crate) op: Op,
     pub(crate) name: &'static str,
     pub(crate) kind: Kind,
@@ -11,9 +12,6 @@ pub(crate) struct Row {
     variants: &'static [&'static str],
     fields: &'static [Column],
 }
-
-/// Fields follow each other through the arguments, from the low bits up. An empty name skips bits.
-type Column = (&'static str, FieldType, u8);
 
 const fn word(name: &'static str, r#type: FieldType) -> Column {
     (name, r#type, 64)
@@ -23,68 +21,24 @@ const fn bits(name: &'static str, bits: u8) -> Column {
     (name, Number, bits)
 }
 
-const PLACE: Column = word("code", Code);
+const CODE: Column = word("code", Code);
 const RANGE_ID: Column = word("range_id", Id);
 const RANGE: Column = word("range", Text);
 const TASK: Column = word("task", Id);
 const DEVICE: Column = ("device", Signed, 32);
-/// The rest of an argument that has a number of 32 bits.
-const HALF: Column = bits("", 32);
-const IMAGE: &[Column] = &[DEVICE, HALF, word("bytes", Number), word("address", Hex)];
+const IMAGE: &[Column] = &[DEVICE, word("bytes", Number), word("address", Hex)];
 const MESSAGE: &[Column] = &[word("message", Name)];
-const MUTEX: &[Column] = &[PLACE, word("wait_id", Hex)];
+const MUTEX: &[Column] = &[CODE, word("wait_id", Hex)];
 const MEMORY: &[Column] = &[word("agent", Number), word("bytes", Number), word("address", Hex)];
-/// How far the times of GPU work were moved back, because the runtime's estimate of the GPU's clock
-/// put them in the future. Only a record that was moved has this argument.
-const SHIFTED: Column = word("shifted_ns", Serial);
 
-const KERNEL: &[Column] = &[
-    word("kernel", Name),
-    word("dispatch_id", Number),
-    word("launched", Ticks),
-    RANGE_ID,
-    RANGE,
-    bits("kernel_id", 32),
-    bits("agent", 8),
-    bits("queue", 24),
-    bits("stream", 32),
-    bits("workgroup_x", 16),
-    bits("workgroup_y", 16),
-    // No GPU takes a packet with more than these have room for.
-    bits("workgroup_z", 11),
-    ("graph_node", Serial, 21),
-    bits("grid_x", 32),
-    bits("grid_y", 32),
-    bits("grid_z", 32),
-    bits("scratch_bytes", 22),
-    bits("lds_bytes", 20),
-    ("graph", Serial, 22),
-    // Only a kernel with one of `KERNEL_VARIANTS` copies or fills any.
-    word("bytes", Serial),
-    SHIFTED,
-];
+const KERNEL: &[Column] = KernelArgs::COLUMNS;
+const COPY: &[Column] = CopyArgs::COLUMNS;
 
-/// What a kernel of HIP's own does. An ordinary kernel has the first.
+/// The variants of a kernel say what a kernel of HIP's own does. An ordinary kernel has the first.
 #[rustfmt::skip]
 const KERNEL_VARIANTS: &[&str] = &[
     "", "copy_host_to_host", "copy_host_to_device", "copy_device_to_host", "copy_device_to_device",
     "fill",
-];
-
-const COPY: &[Column] = &[
-    bits("src_agent", 32),
-    bits("dst_agent", 32),
-    word("copy_id", Number),
-    word("launched", Ticks),
-    RANGE_ID,
-    RANGE,
-    word("bytes", Number),
-    word("src", Hex),
-    word("dst", Hex),
-    bits("stream", 32),
-    ("graph", Serial, 22),
-    bits("", 10),
-    SHIFTED,
 ];
 
 // The OpenMP specification's enumerations, by value.
@@ -133,10 +87,13 @@ macro_rules! events {
         }
 
         impl Op {
-            $(pub const $op: Self = Self(Self::FIRST_EVENT.0 + Index::$op as u16);)*
+            $(
+                #[doc = concat!("The event `", $name, "`.")]
+                pub const $op: Self = Self(Self::FIRST_EVENT.0 + Index::$op as u16);
+            )*
         }
 
-        pub(crate) const EVENTS: &[Row] = &[$(Row {
+        pub(crate) const EVENTS: &[EventRow] = &[$(EventRow {
             op: Op::$op,
             name: $name,
             kind: Kind::$kind,
@@ -165,72 +122,54 @@ events! {
     OMP_THREAD_BEGIN      "omp_thread_begin"      Ompt   Instant  THREAD_TYPES, &[];
     OMP_THREAD_END        "omp_thread_end"        Ompt   Instant  &[], &[];
     OMP_PARALLEL          "omp_parallel"          Ompt   Span     &[],
-        &[PLACE, bits("requested_threads", 32), ("flags", Hex, 32), RANGE_ID, RANGE];
+        &[CODE, bits("requested_threads", 32), ("flags", Hex, 32), RANGE_ID, RANGE];
     OMP_INITIAL_TASK      "omp_initial_task"      Ompt   FreeSpan &[], &[];
     OMP_IMPLICIT_TASK     "omp_implicit_task"     Ompt   Span     &[],
-        &[PLACE, bits("thread_index", 32), bits("team_size", 32)];
+        &[CODE, bits("thread_index", 32), bits("team_size", 32)];
     OMP_TASK_CREATE       "omp_task_create"       Ompt   Instant  &[],
-        &[PLACE, ("flags", Hex, 32), bits("has_dependences", 32)];
-    OMP_TASK              "omp_task"              Ompt   Span     TASK_STATUSES, &[PLACE, TASK];
-    OMP_TASK_SCHEDULE     "omp_task_schedule"     Ompt   Instant  TASK_STATUSES, &[PLACE, TASK];
+        &[CODE, ("flags", Hex, 32), bits("has_dependences", 32)];
+    OMP_TASK              "omp_task"              Ompt   Span     TASK_STATUSES, &[CODE, TASK];
+    OMP_TASK_SCHEDULE     "omp_task_schedule"     Ompt   Instant  TASK_STATUSES, &[CODE, TASK];
     OMP_DEPENDENCES       "omp_dependences"       Ompt   Instant  DEPENDENCE_TYPES,
-        &[PLACE, TASK, word("variable", Hex)];
+        &[CODE, TASK, word("variable", Hex)];
     OMP_TASK_DEPENDENCE   "omp_task_dependence"   Ompt   Instant  &[],
-        &[PLACE, TASK, word("source_task", Id)];
+        &[CODE, TASK, word("source_task", Id)];
     OMP_WORK              "omp_work"              Ompt   Span     WORK_KINDS,
-        &[PLACE, word("count", Number)];
+        &[CODE, word("count", Number)];
     OMP_DISPATCH          "omp_dispatch"          Ompt   Instant  DISPATCH_KINDS,
-        &[PLACE, word("first", Number), word("iterations", Number)];
-    OMP_MASKED            "omp_masked"            Ompt   Span     &[], &[PLACE];
-    OMP_SYNC_REGION       "omp_sync_region"       Ompt   Span     SYNC_KINDS, &[PLACE];
-    OMP_SYNC_REGION_WAIT  "omp_sync_region_wait"  Ompt   Span     SYNC_KINDS, &[PLACE];
-    OMP_REDUCTION         "omp_reduction"         Ompt   Span     &[], &[PLACE];
+        &[CODE, word("first", Number), word("iterations", Number)];
+    OMP_MASKED            "omp_masked"            Ompt   Span     &[], &[CODE];
+    OMP_SYNC_REGION       "omp_sync_region"       Ompt   Span     SYNC_KINDS, &[CODE];
+    OMP_SYNC_REGION_WAIT  "omp_sync_region_wait"  Ompt   Span     SYNC_KINDS, &[CODE];
+    OMP_REDUCTION         "omp_reduction"         Ompt   Span     &[], &[CODE];
     OMP_MUTEX_ACQUIRE     "omp_mutex_acquire"     Ompt   Span     MUTEX_KINDS, MUTEX;
     OMP_MUTEX_TEST        "omp_mutex_test"        Ompt   Instant  MUTEX_KINDS, MUTEX;
     OMP_MUTEX_RELEASED    "omp_mutex_released"    Ompt   Instant  MUTEX_KINDS, MUTEX;
     OMP_LOCK_INIT         "omp_lock_init"         Ompt   Instant  MUTEX_KINDS, MUTEX;
     OMP_LOCK_DESTROY      "omp_lock_destroy"      Ompt   Instant  MUTEX_KINDS, MUTEX;
     OMP_NEST_LOCK         "omp_nest_lock"         Ompt   Instant  ENDPOINTS, MUTEX;
-    OMP_FLUSH             "omp_flush"             Ompt   Instant  &[], &[PLACE];
+    OMP_FLUSH             "omp_flush"             Ompt   Instant  &[], &[CODE];
     OMP_CANCEL            "omp_cancel"            Ompt   Instant  &[],
-        &[PLACE, TASK, word("flags", Hex)];
+        &[CODE, TASK, word("flags", Hex)];
     OMP_ERROR             "omp_error"             Ompt   Instant  SEVERITIES,
-        &[PLACE, word("message", Text)];
+        &[CODE, word("message", Text)];
 
     OMP_DEVICE_INITIALIZE "omp_device_initialize" Ompt   Instant  &[],
-        &[DEVICE, HALF, word("type", Text)];
+        &[DEVICE, word("type", Text)];
     OMP_DEVICE_LOAD       "omp_device_load"       Ompt   Instant  &[], IMAGE;
     OMP_DEVICE_UNLOAD     "omp_device_unload"     Ompt   Instant  &[], IMAGE;
     OMP_DEVICE_FINALIZE   "omp_device_finalize"   Ompt   Instant  &[], &[DEVICE];
     OMP_TARGET            "omp_target"            Ompt   Span     TARGET_KINDS,
-        &[PLACE, DEVICE, HALF, TASK, RANGE_ID, RANGE];
+        &[CODE, DEVICE, TASK, RANGE_ID, RANGE];
     OMP_TARGET_DATA_OP    "omp_target_data_op"    Ompt   Span     DATA_OP_KINDS,
-        &[PLACE, DEVICE, HALF, word("bytes", Number), word("src", Hex), word("dst", Hex),
+        &[CODE, DEVICE, word("bytes", Number), word("src", Hex), word("dst", Hex),
             ("src_device", Signed, 32), ("dst_device", Signed, 32)];
     OMP_TARGET_SUBMIT     "omp_target_submit"     Ompt   Span     &[],
-        &[PLACE, DEVICE, bits("requested_teams", 32)];
-}
-
-impl Row {
-    fn fields(&self) -> Vec<Field> {
-        let mut next_bit = 0;
-        let place = |&(name, r#type, bits): &Column| {
-            let first = next_bit;
-            next_bit += usize::from(bits);
-            Field {
-                name: name.into(),
-                r#type,
-                arg: (first / 64) as u8,
-                shift: (first % 64) as u8,
-                bits,
-            }
-        };
-        self.fields.iter().map(place).filter(|field| !field.name.is_empty()).collect()
-    }
+        &[CODE, DEVICE, bits("requested_teams", 32)];
 }
 
 impl Schema {
-    /// The operations of this release.
+    /// Returns the operations of this release.
     pub fn current() -> Self {
         let mut rows = EVENTS.iter();
         let describe = |(op, name, kind): (Op, &'static str, Kind)| {
@@ -245,10 +184,10 @@ impl Schema {
                     .flat_map(|row| row.variants)
                     .map(|&name| name.into())
                     .collect(),
-                fields: row.map(Row::fields).unwrap_or_default(),
+                fields: row.map(|row| column::fields(row.fields)).unwrap_or_default(),
             }
         };
-        Self { operations: Op::events().map(describe).collect() }
+        Self { operations: Op::events().map(describe).collect(), ..Self::default() }
     }
 }
 

@@ -1,17 +1,19 @@
-//! Ticks, and their conversion to `CLOCK_BOOTTIME`.
+//! Events are timed in ticks of a fast clock. This module converts them to `CLOCK_BOOTTIME`.
 
-/// A reading of the process's fast clock, whose rate only [`Anchor`]s tell.
+/// Holds a reading of the process's fast clock, whose rate is known only from [`Anchor`]s.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Ticks(pub u64);
 
-/// `CLOCK_BOOTTIME` nanoseconds.
+/// Holds a reading of `CLOCK_BOOTTIME`, in nanoseconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Nanos(pub u64);
 
-/// Both clocks, read at the same moment.
+/// Holds readings of both clocks at the same moment.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Anchor {
+    /// The fast clock's reading.
     pub ticks: Ticks,
+    /// The reading of `CLOCK_BOOTTIME`.
     pub nanos: Nanos,
 }
 
@@ -21,18 +23,20 @@ impl Anchor {
     }
 }
 
-/// Converts along straight lines between anchors, and at the mean rate outside them.
-/// More ticks never give fewer nanoseconds.
+/// Converts ticks to nanoseconds, along straight lines between anchors and at the mean rate outside
+/// them. More ticks never give fewer nanoseconds.
 #[derive(Clone, Debug, Default)]
 pub struct Timeline {
-    /// Strictly increasing in both clocks.
+    /// The anchors, which increase strictly in both clocks.
     anchors: Vec<Anchor>,
 }
 
 impl Timeline {
-    /// Anchors come at doubling intervals, so a tick is never far outside them.
+    /// Returns whether it is time for another anchor. The intervals double up to a limit, so a tick
+    /// is never far outside the anchors.
     pub fn is_anchor_due(&self, now: Nanos) -> bool {
-        /// Short enough that the kernel's steering of its clock does not show between two anchors.
+        /// The kernel's adjustments of its clock do not show between two anchors that are this
+        /// close.
         const LONGEST_GAP_NANOS: u64 = 100_000_000;
 
         let (Some(first), Some(last)) = (self.first(), self.last()) else { return true };
@@ -40,25 +44,29 @@ impl Timeline {
         now.0.saturating_sub(last.nanos.0) > trusted
     }
 
-    /// Ignores an anchor that is not after the last in both clocks.
+    /// Adds an anchor, unless it is not after the last one in both clocks.
     pub fn push(&mut self, anchor: Anchor) {
         if self.last().is_none_or(|last| last.ticks < anchor.ticks && last.nanos < anchor.nanos) {
             self.anchors.push(anchor);
         }
     }
 
+    /// Returns the earliest anchor.
     pub fn first(&self) -> Option<Anchor> {
         self.anchors.first().copied()
     }
 
+    /// Returns the latest anchor.
     pub fn last(&self) -> Option<Anchor> {
         self.anchors.last().copied()
     }
 
-    /// Makes it convert to a clock that is ahead by that much.
+    /// Makes the timeline convert to a clock that is ahead by that much.
     pub fn advance(&mut self, nanos: u64) {
         let room = self.last().map_or(0, |last| u64::MAX - last.nanos.0);
-        self.anchors.iter_mut().for_each(|anchor| anchor.nanos.0 += nanos.min(room));
+        for anchor in &mut self.anchors {
+            anchor.nanos.0 += nanos.min(room);
+        }
     }
 
     /// Keeps about `limit` anchors, evenly spread, and both ends.
@@ -77,6 +85,7 @@ impl Timeline {
         }
     }
 
+    /// Returns the mean rate from the first anchor to the last.
     pub fn nanos_per_tick(&self) -> f64 {
         match self.anchors[..] {
             [first, .., last] => first.nanos_per_tick_to(last),
@@ -84,12 +93,13 @@ impl Timeline {
         }
     }
 
+    /// Converts one reading.
     pub fn nanos(&self, ticks: Ticks) -> Nanos {
         self.line_at(ticks).nanos(ticks)
     }
 
-    /// It holds until the next anchor is pushed.
-    pub fn line_at(&self, ticks: Ticks) -> Line {
+    /// Returns the straight piece that covers `ticks`. It is valid until the next anchor is pushed.
+    pub fn line_at(&self, ticks: Ticks) -> ClockLine {
         let next = self.anchors.partition_point(|anchor| anchor.ticks <= ticks);
         let before = next.checked_sub(1).map(|index| self.anchors[index]);
         let after = self.anchors.get(next).copied();
@@ -99,20 +109,22 @@ impl Timeline {
         };
         let first = before.map_or(0, |before| before.ticks.0);
         let length = after.map_or(u64::MAX, |after| after.ticks.0) - first;
-        Line { first, length, from: before.or(after).unwrap_or_default(), rate }
+        ClockLine { first, length, from: before.or(after).unwrap_or_default(), rate }
     }
 }
 
-/// One straight piece of a [`Timeline`]. The default covers nothing.
+/// Holds one straight piece of a [`Timeline`], which converts with no search. The default covers
+/// nothing.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Line {
+pub struct ClockLine {
     first: u64,
     length: u64,
     from: Anchor,
     rate: f64,
 }
 
-impl Line {
+impl ClockLine {
+    /// Returns whether the piece is the right one for `ticks`.
     #[inline(always)]
     pub fn covers(&self, ticks: Ticks) -> bool {
         ticks.0.wrapping_sub(self.first) < self.length
@@ -123,12 +135,13 @@ impl Line {
         ticks.0.wrapping_sub(self.from.ticks.0) as i64 as f64 * self.rate
     }
 
+    /// Converts a reading that the piece covers.
     #[inline]
     pub fn nanos(&self, ticks: Ticks) -> Nanos {
         Nanos(self.from.nanos.0.saturating_add_signed(self.elapsed(ticks) as i64))
     }
 
-    /// The same for ticks that this process has read, which need no care for overflow.
+    /// Converts a reading that this process has made, which cannot overflow as a stored one might.
     #[inline(always)]
     pub fn live_nanos(&self, ticks: Ticks) -> Nanos {
         use std::arch::x86_64::{_mm_cvttsd_si64, _mm_set_sd};

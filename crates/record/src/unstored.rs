@@ -1,26 +1,39 @@
-//! The operations that only clients see. A trace stores a range or an OpenMP region as one record;
-//! the plugin ABI also reports each call and callback that it was made from.
+//! Numbers the operations that only plugins see. A trace stores a range or an OpenMP region as one
+//! record, and the plugin ABI also reports each call and callback that it was made from.
 
 use crate::Op;
 
-/// In the order of ROCTx's three tables.
+/// Lists the ROCTx functions, in the order of its three tables.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RoctxFunction {
+    /// `roctxMarkA`
     Mark,
+    /// `roctxRangePushA`
     RangePush,
+    /// `roctxRangePop`
     RangePop,
+    /// `roctxRangeStartA`
     RangeStart,
+    /// `roctxRangeStop`
     RangeStop,
+    /// `roctxGetThreadId`
     GetThreadId,
+    /// `roctxProfilerPause`
     Pause,
+    /// `roctxProfilerResume`
     Resume,
+    /// `roctxNameOsThread`
     NameOsThread,
+    /// `roctxNameHsaAgent`
     NameHsaAgent,
+    /// `roctxNameHipDevice`
     NameHipDevice,
+    /// `roctxNameHipStream`
     NameHipStream,
 }
 
 impl RoctxFunction {
+    /// The functions of the core table.
     pub const CORE: &[Self] = &[
         Self::Mark,
         Self::RangePush,
@@ -29,10 +42,13 @@ impl RoctxFunction {
         Self::RangeStop,
         Self::GetThreadId,
     ];
+    /// The functions of the control table.
     pub const CONTROL: &[Self] = &[Self::Pause, Self::Resume];
+    /// The functions of the table for naming.
     pub const NAME: &[Self] =
         &[Self::NameOsThread, Self::NameHsaAgent, Self::NameHipDevice, Self::NameHipStream];
 
+    /// Returns the operation that stands for calls of this function.
     #[inline(always)]
     pub const fn op(self) -> Op {
         Op(Op::FIRST_UNSTORED + self as u16)
@@ -41,29 +57,35 @@ impl RoctxFunction {
 
 impl Op {
     const FIRST_OMPT_CALLBACK: u16 = RoctxFunction::NameHipStream.op().0 + 1;
+    /// The number of values of `rocprofiler_ompt_operation_t` that have an operation.
     pub const OMPT_CALLBACKS: i32 = 31;
 
-    /// The arguments of these three are the agent, the queue, the flags and the bytes.
+    /// The allocation of scratch memory. Its arguments are the agent, the queue, the flags and the
+    /// bytes.
     pub const SCRATCH_ALLOCATE: Self = Self::ompt_callback(Self::OMPT_CALLBACKS);
+    /// The release of scratch memory, with the same arguments.
     pub const SCRATCH_FREE: Self = Self(Self::SCRATCH_ALLOCATE.0 + 1);
+    /// The runtime's asynchronous reclaiming of scratch memory, with the same arguments.
     pub const SCRATCH_RECLAIM: Self = Self(Self::SCRATCH_FREE.0 + 1);
+    /// All the operations on scratch memory.
     pub const SCRATCH: [Self; 3] =
         [Self::SCRATCH_ALLOCATE, Self::SCRATCH_FREE, Self::SCRATCH_RECLAIM];
-    /// It makes no record. Selecting it has code objects followed.
+    /// Selects the loading and unloading of code objects. It makes no record.
     pub const CODE_OBJECT: Self = Self(Self::SCRATCH_RECLAIM.0 + 1);
-    /// These make none either. In the ABI's order: creation, destruction and use.
+    /// Select the creation, the destruction and the use of HIP streams, in the ABI's order. They
+    /// make no record.
     pub const HIP_STREAM: [Self; 3] = {
         let first = Self::CODE_OBJECT.0 + 1;
         [Self(first), Self(first + 1), Self(first + 2)]
     };
-    /// Selecting it gives GPU work its stream and its graph.
+    /// Selects that GPU work is given its HIP stream and graph. It makes no record.
     pub const HIP_ORIGIN: Self = Self(Self::HIP_STREAM[2].0 + 1);
 
-    /// A record that nobody gets, so that an ID retires: for work that clients heard begin and
-    /// that then failed, or that another thread has finished submitting.
+    /// Marks a record that no client receives, and that only lets an ID retire. It stands for work
+    /// that failed after its first callback, or that another thread has finished submitting.
     pub const VOID: Self = Self(Self::HIP_ORIGIN.0 + 1);
 
-    /// `id` is a `rocprofiler_ompt_operation_t`.
+    /// Returns the operation for a `rocprofiler_ompt_operation_t`.
     #[inline(always)]
     pub const fn ompt_callback(id: i32) -> Self {
         Self(Self::FIRST_OMPT_CALLBACK + id as u16)

@@ -1,19 +1,25 @@
-//! The time for which the program's threads waited for the profiler.
+//! Counts the time for which the program's threads waited for the profiler, so that a summary can
+//! report it.
 
 use crate::definition::Waited;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-/// What a thread waited for. The numbers are part of the stored format.
+/// Says what a thread waited for. The numbers are part of the stored format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Wait {
+    /// The thread waited for the drain to make room in its ring.
     FullRing = 0,
+    /// The thread waited for files or rings to be made.
     SetUp = 1,
+    /// The thread waited for a flush that it had asked for.
     Flush = 2,
+    /// The thread waited for storage while the process exited.
     Exit = 3,
 }
 
 impl Wait {
+    /// Every cause, in the order of their numbers.
     pub const ALL: [Self; 4] = [Self::FullRing, Self::SetUp, Self::Flush, Self::Exit];
 
     /// Returns the words that follow a duration in the summary.
@@ -27,15 +33,18 @@ impl Wait {
     }
 }
 
-/// The waits of one cause, summed over threads.
+/// Holds the waits of one cause, summed over threads.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct WaitTotal {
+    /// The number of waits.
     pub count: u64,
+    /// The sum of their durations.
     pub nanos: u64,
+    /// The duration of the longest.
     pub longest_nanos: u64,
 }
 
-/// Totals indexed by [`Wait`].
+/// Holds a total for each [`Wait`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Waits([WaitTotal; Wait::ALL.len()]);
 
@@ -49,6 +58,7 @@ impl Waits {
         waits
     }
 
+    /// Returns the total of one cause.
     pub fn of(&self, wait: Wait) -> WaitTotal {
         self.0[wait as usize]
     }
@@ -81,12 +91,13 @@ impl Waits {
     }
 }
 
-/// [`Waits`] that any thread, and any signal handler, may add to.
+/// Holds [`Waits`] that any thread, and any signal handler, may add to.
 #[derive(Default)]
 #[repr(transparent)]
 pub struct WaitCounters([[AtomicU64; 3]; Wait::ALL.len()]);
 
 impl WaitCounters {
+    /// Counts one wait.
     pub fn add(&self, wait: Wait, time: Duration) {
         let [count, nanos, longest_nanos] = &self.0[wait as usize];
         nanos.fetch_add(time.as_nanos() as u64, Relaxed);
@@ -94,6 +105,7 @@ impl WaitCounters {
         count.fetch_add(1, Relaxed);
     }
 
+    /// Returns the present totals.
     pub fn load(&self) -> Waits {
         let words = self.0.each_ref().map(|total| total.each_ref().map(|word| word.load(Relaxed)));
         Waits::from_words(words.as_flattened())

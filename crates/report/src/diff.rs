@@ -2,9 +2,9 @@
 
 use crate::table::{Cell, Line, Table, namer};
 use crate::tables::qualified;
+use rocprof_analysis::Layout;
 use rocprof_analysis::diff::{Change, Diff};
-use rocprof_summary::Layout;
-use rocprof_summary::text::{counted, time};
+use rocprof_trace::text::{counted, time};
 use std::fmt::{self, Display, Formatter};
 
 pub struct DiffText<'a> {

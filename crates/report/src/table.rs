@@ -1,6 +1,6 @@
 //! A table, whichever way it is shown.
 
-use rocprof_summary::text::{Distinct, duration, grouped, heading, percent, printable};
+use rocprof_trace::text::{Distinct, duration, grouped, heading, percent, printable};
 use std::fmt::{self, Display, Formatter};
 
 #[derive(Clone, Copy)]

@@ -6,8 +6,8 @@ use rocprof_analysis::answers::{
     Activity, Answers, CounterFigure, Gap, Gpu, Listing, Lock, RangeRow, Ranks, Region, Row,
     Spread, Times,
 };
-use rocprof_summary::text::{grouped, heading, percent, printable};
-use rocprof_summary::{Layout, Section};
+use rocprof_analysis::{Layout, Section};
+use rocprof_trace::text::{grouped, heading, percent, printable};
 use std::cmp::Reverse;
 
 const TIMES: [&str; 6] = ["count", "total", "mean", "median", "p99", "max"];

@@ -2,9 +2,9 @@
 
 use crate::table::{Cell, Table};
 use crate::tables::Tables;
+use rocprof_analysis::Layout;
 use rocprof_analysis::answers::Answers;
-use rocprof_summary::Layout;
-use rocprof_summary::text::{time, write_row};
+use rocprof_trace::text::{time, write_row};
 use std::fmt::{self, Display, Formatter};
 
 /// A range below this many others has its depth as a number.

@@ -1,7 +1,6 @@
 //! The arguments of this source's records, in the structures of the plugin ABI.
 
-use rocprof_record::Op;
-use rocprof_record::layout::gpu;
+use rocprof_record::{CopyArgs, KernelArgs, Op};
 use rocprof_sdk_sys::*;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
@@ -33,24 +32,18 @@ pub fn dispatch(
     args: &[u64],
     [start, end]: [u64; 2],
 ) -> rocprofiler_callback_tracing_kernel_dispatch_data_t {
-    let [place, shape_0, shape_1, shape_2, segments] =
-        [5, 6, 7, 8, 9].map(|index| arg(args, index));
-    let [x, y, z] =
-        [shape_0 >> 32, shape_0 >> 48, shape_1 & 0x7ff].map(|size| (size as u16).into());
+    let kernel = KernelArgs::unpack(args);
+    let [x, y, z] = [kernel.workgroup_x, kernel.workgroup_y, kernel.workgroup_z].map(u32::from);
     let dispatch_info = rocprofiler_kernel_dispatch_info_t {
         size: std::mem::offset_of!(rocprofiler_kernel_dispatch_info_t, reserved_padding) as u64,
-        agent_id: agent_id(place >> 32),
-        queue_id: rocprofiler_queue_id_t { handle: place >> 40 },
-        kernel_id: (place as u32).into(),
-        dispatch_id: arg(args, gpu::SERIAL),
-        private_segment_size: segments as u32 % (1 << 22),
-        group_segment_size: (segments >> 22) as u32 % (1 << 20),
+        agent_id: agent_id(kernel.agent.into()),
+        queue_id: rocprofiler_queue_id_t { handle: kernel.queue.into() },
+        kernel_id: kernel.kernel_id.into(),
+        dispatch_id: kernel.dispatch_id,
+        private_segment_size: kernel.scratch_bytes,
+        group_segment_size: kernel.lds_bytes,
         workgroup_size: rocprofiler_dim3_t { x, y, z },
-        grid_size: rocprofiler_dim3_t {
-            x: (shape_1 >> 32) as u32,
-            y: shape_2 as u32,
-            z: (shape_2 >> 32) as u32,
-        },
+        grid_size: rocprofiler_dim3_t { x: kernel.grid_x, y: kernel.grid_y, z: kernel.grid_z },
         reserved_padding: [0; _],
     };
     rocprofiler_callback_tracing_kernel_dispatch_data_t {
@@ -65,15 +58,16 @@ pub fn copy(
     args: &[u64],
     [start, end]: [u64; 2],
 ) -> rocprofiler_callback_tracing_memory_copy_data_t {
+    let copy = CopyArgs::unpack(args);
     rocprofiler_callback_tracing_memory_copy_data_t {
         size: size_of::<rocprofiler_callback_tracing_memory_copy_data_t>() as u64,
         start_timestamp: start,
         end_timestamp: end,
-        dst_agent_id: agent_id(arg(args, 0) >> 32),
-        src_agent_id: agent_id(arg(args, 0)),
-        bytes: arg(args, 5),
-        dst_address: address(arg(args, 7)),
-        src_address: address(arg(args, 6)),
+        dst_agent_id: agent_id(copy.dst_agent.into()),
+        src_agent_id: agent_id(copy.src_agent.into()),
+        bytes: copy.bytes,
+        dst_address: address(copy.dst),
+        src_address: address(copy.src),
     }
 }
 

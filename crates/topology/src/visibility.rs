@@ -1,14 +1,14 @@
-//! Which GPUs the environment shows to each runtime.
+//! Works out which GPUs the environment's variables show to HSA and to HIP.
 //!
 //! Both runtimes take a list of indices and UUIDs, and ignore all of it from the first item that
 //! names no GPU. A variable that is set and empty hides every GPU.
 
 use std::ffi::OsStr;
 
-/// The first of these that is set counts.
+/// HIP's variables, of which the first that is set counts.
 const OF_HIP: [&str; 3] = ["HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"];
 
-/// A GPU's number in each runtime, if that shows it.
+/// Holds a GPU's number in each runtime that shows it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Visibility {
     pub in_hsa: Option<usize>,
@@ -16,7 +16,7 @@ pub struct Visibility {
 }
 
 impl Visibility {
-    /// For each of the driver's GPUs, given their unique IDs in its order.
+    /// Returns the visibility of each GPU, given their unique IDs in the driver's order.
     pub fn of_each<V: AsRef<OsStr>>(
         ids: &[u64],
         variable: impl Fn(&str) -> Option<V>,
@@ -41,13 +41,14 @@ impl Visibility {
     }
 }
 
-/// The GPUs whose UUID begins so. A GPU whose ID is zero has no UUID.
+/// Returns the GPUs whose UUID has that prefix. A GPU whose ID is zero has no UUID.
 fn with_prefix<'a>(prefix: &'a str, ids: &'a [u64]) -> impl Iterator<Item = usize> + 'a {
     (0..ids.len())
         .filter(move |&gpu| ids[gpu] != 0 && format!("{:016x}", ids[gpu]).starts_with(prefix))
 }
 
-/// ROCr ignores case and blanks. It stops at a prefix that is ambiguous, and at a GPU named twice.
+/// Returns the GPUs that ROCr takes from a list. It ignores case and blanks, and stops at an
+/// ambiguous prefix or at a GPU that is named twice.
 fn chosen_for_hsa(list: &str, ids: &[u64]) -> Vec<usize> {
     let mut chosen = Vec::new();
     for item in list.to_lowercase().split(',').map(str::trim) {
@@ -63,7 +64,8 @@ fn chosen_for_hsa(list: &str, ids: &[u64]) -> Vec<usize> {
     chosen
 }
 
-/// HIP takes an item as it is written, the first GPU that has a prefix, and passes over a repeat.
+/// Returns the GPUs that HIP takes from a list. It reads an item exactly as it is written, takes
+/// the first GPU that has a prefix, and skips a repeat.
 fn chosen_for_hip(list: &str, ids: &[u64]) -> Vec<usize> {
     let named = |item: &str| match item.strip_prefix("GPU-") {
         Some(prefix) => with_prefix(prefix, ids).next(),

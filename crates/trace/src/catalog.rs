@@ -1,4 +1,4 @@
-//! All that one process's definitions say.
+//! Collects the definitions of one process, so that its events can be named and timed.
 
 use crate::{Ending, Tally, Texts};
 use rocprof_record::definition::{
@@ -7,58 +7,64 @@ use rocprof_record::definition::{
 use rocprof_record::{Definition, Losses, Record, Schema, TextId, Ticks, Tid, Timeline, Waits};
 use std::collections::BTreeMap;
 
-/// What is counted on one GPU in one pass or turn, as `rocprof_counters::Group` reads it.
+/// Describes the counters that are collected together on one GPU, as `rocprof_counters::Group`
+/// reads them.
 pub struct StoredGroup {
     pub agent: u64,
-    /// By their index.
+    /// The lines of the description, by their index.
     pub lines: BTreeMap<u64, TextId>,
 }
 
+/// Holds all that one process's definitions say.
 #[derive(Default)]
 pub struct Catalog {
-    /// In an opened trace, it converts to the clock that all the processes share.
+    /// The process's clock readings. In an opened trace, they convert to the clock that all
+    /// processes share.
     pub timeline: Timeline,
     /// `CLOCK_REALTIME` when the process's `CLOCK_BOOTTIME` was zero.
     pub(crate) booted: Option<i64>,
     /// How far the shared clock is ahead of the process's own.
-    pub(crate) clock_lead: u64,
-    /// Set if the trace was closed in order.
+    pub(crate) clock_offset: u64,
+    /// When the trace was closed, if the process closed it from `exit`.
     pub end: Option<Ticks>,
-    /// Set if the process is known to have ended without closing it in that way.
+    /// How the process ended, if it is known to have ended in another way.
     pub ending: Option<Ending>,
-    /// Some of its rings were in memory that was lost when it ended.
+    /// Whether some rings were in memory that was lost when the process ended.
     pub(crate) is_partial: bool,
     pub losses: Losses,
     pub waits: Waits,
     pub notes: Vec<Note>,
-    /// No filter or pause has kept a kernel out. Traces from before format 3 do not say.
+    /// Whether no filter or pause has kept a kernel out. It is false before format version 3.
     pub is_unfiltered: bool,
     pub threads: BTreeMap<Tid, ThreadName>,
-    /// By index.
+    /// The agents, by their index.
     pub agents: BTreeMap<u64, Agent>,
-    /// The kernel driver's, by the agent's index.
+    /// The kernel driver's properties of each agent, by its index.
     pub agent_properties: BTreeMap<u64, TextId>,
     pub code_objects: Vec<CodeObject>,
     /// When code objects were unloaded, by their ID.
     pub unloads: BTreeMap<u64, Ticks>,
-    /// Of the finished records that the trace no longer has. A site may come more than once.
+    /// The totals of the finished records that the trace no longer has. A site may come more than
+    /// once.
     pub totals: Vec<Tally>,
-    /// By their ID.
+    /// The totals of the whole run, if the process stored them when it closed its trace.
+    pub(crate) run_totals: Vec<Tally>,
+    /// The groups of counters, by their ID.
     pub counter_groups: BTreeMap<u64, StoredGroup>,
     /// Each HIP stream's name, by its number, if the program gave one.
     stream_names: BTreeMap<u64, TextId>,
     /// The latest stream to have each handle.
     streams: BTreeMap<u64, u64>,
-    /// Those that [`Catalog::complete`] has yet to read.
+    /// The descriptions of operations that [`Catalog::complete`] has yet to read.
     described: Vec<TextId>,
     labels: BTreeMap<(u64, u64), TextId>,
-    /// By their end.
+    /// The mappings of code, by their end address.
     mappings: BTreeMap<u64, Mapping>,
     files: BTreeMap<u64, MappedFile>,
 }
 
 impl Catalog {
-    /// Passes over a record that is no definition that we know.
+    /// Adds a definition. Any other record, and a definition of a later release, is ignored.
     pub fn add(&mut self, record: &Record, texts: &mut Texts) {
         if let Some(text) = Text::decode(record) {
             texts.add(text);
@@ -112,6 +118,7 @@ impl Catalog {
             }
             Some(Definition::KernelSymbol(_) | Definition::KernelRegisters(_)) => {}
             Some(Definition::Total(total)) => self.totals.push(total.into()),
+            Some(Definition::RunTotal(total)) => self.run_totals.push(total.into()),
             Some(Definition::CounterGroup(part)) => {
                 let empty = StoredGroup { agent: part.agent, lines: BTreeMap::new() };
                 let group = self.counter_groups.entry(part.id).or_insert(empty);
@@ -123,27 +130,30 @@ impl Catalog {
 
     /// Adds the operations that definitions have described.
     pub fn complete(&mut self, schema: &mut Schema, texts: &Texts) {
-        let described = self.described.drain(..).filter_map(|json| texts.get(json));
-        described.filter_map(|json| serde_json::from_str(json).ok()).for_each(|op| schema.add(op));
+        for json in self.described.drain(..).filter_map(|json| texts.get(json)) {
+            schema.add_json(json);
+        }
     }
 
-    /// What the program called a HIP stream, or else its number.
+    /// Returns the name that the program gave a HIP stream, or else its number.
     pub fn stream_name(&self, number: u64, texts: &Texts) -> String {
         let label = self.stream_names.get(&number).and_then(|&id| texts.get(id));
         label.map_or_else(|| format!("stream {number}"), str::to_owned)
     }
 
+    /// Returns the mapping that holds a code address.
     pub fn mapping(&self, address: u64) -> Option<&Mapping> {
         let (_, mapping) = self.mappings.range(address.saturating_add(1)..).next()?;
         (mapping.start <= address).then_some(mapping)
     }
 
-    /// `None` in a trace of format version 1.
+    /// Returns the version of a mapping's file, which a trace of format version 1 lacks.
     pub fn file_of(&self, mapping: &Mapping) -> Option<&MappedFile> {
         self.files.get(&mapping.end)
     }
 
-    /// A code address as its file's name and the offset in it, which is the same on every run.
+    /// Formats a code address as its file's name and the offset in it, which are the same on every
+    /// run.
     pub fn place(&self, address: u64, texts: &Texts) -> String {
         let in_file = |mapping: &Mapping| {
             let name = texts.get(mapping.path)?.rsplit('/').next()?;
@@ -152,7 +162,8 @@ impl Catalog {
         self.mapping(address).and_then(in_file).unwrap_or_else(|| format!("{address:#x}"))
     }
 
-    /// What the program called the agent, or else its type and its number among that type.
+    /// Returns the name that the program gave an agent, or else its type and its number among that
+    /// type.
     pub fn agent_name(&self, index: u64, texts: &Texts) -> String {
         let Some(agent) = self.agents.get(&index) else { return format!("agent {index}") };
         if let Some(label) =

@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-/// Offsets in the kernel's `linux_dirent64`.
+/// The offsets of an entry's length and its name, in the kernel's `linux_dirent64`.
 const ENTRY_LENGTH: usize = 16;
 const ENTRY_NAME: usize = 19;
 

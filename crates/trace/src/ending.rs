@@ -1,18 +1,18 @@
-//! How a process ended, if it did not close its trace from `exit`.
+//! Encodes how a process ended, if it did not close its trace from `exit`.
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
-/// What is known of the end of such a process. Its word is part of the stored format.
+/// Says what is known of the end of such a process. Its encoding is part of the stored format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
-    /// It is gone, and nothing saw how.
+    /// The process is gone, and nothing saw how it ended.
     Unobserved,
-    /// It called `exit`, and then a fault kept the trace from being closed.
+    /// The process called `exit`, and then a fault kept the trace from being closed.
     Exit,
-    /// It exited with this status and ran no exit handlers, as `_exit` and Go programs do.
+    /// The process exited with this status and ran no exit handlers, as `_exit` and Go programs do.
     ImmediateExit(u8),
-    /// This signal ended it.
+    /// This signal ended the process.
     Signal(u8),
 }
 

@@ -6,9 +6,9 @@
 
 use crate::directory::{as_path, for_each_name};
 use crate::format::{LIVE_EXTENSION, SUCCESSOR_EXTENSION, TRACE_EXTENSION, live};
-use crate::read::{Chunks, ProcessSegment, Remains, TraceBytes};
+use crate::read::{Chunks, LiveContents, ProcessSegment, TraceBytes};
 use crate::write::{can_hold_live_files, shared_memory};
-use crate::{Chunk, ChunkEncoder, Ending, Metadata, Stem};
+use crate::{Chunk, ChunkEncoder, Ending, Metadata, NewTraceFile};
 use rocprof_record::definition::Ended;
 use rocprof_record::{Definition, Loss, Record, Records};
 use std::fs::{File, OpenOptions};
@@ -20,8 +20,8 @@ use std::time::Duration;
 
 /// A live file of another run is left to that run's own processes until it is this old.
 const OTHER_RUNS_AGE: Duration = Duration::from_secs(10 * 60);
-/// One whose trace file is gone is removed at this age. Until then, a trace that was only moved can
-/// still be read with it.
+/// A live file whose trace file is gone is removed at this age. Until then, a trace that was only
+/// moved can still be read with it.
 const ORPHANS_AGE: Duration = Duration::from_secs(24 * 60 * 60);
 /// A process that is starting waits while room is made for it, so it folds no more than this many.
 const FOLDED_FOR_ROOM: usize = 8;
@@ -35,7 +35,7 @@ pub fn fold_dead(directory: &Path, child: Option<(u32, ExitStatus)>) {
     Folding { directory, child, lists_directory: true }.run(|| {});
 }
 
-/// [`fold_dead`], for a caller that needs more control.
+/// Holds the arguments of [`fold_dead`], for a caller that needs more control.
 pub struct Folding<'a> {
     pub directory: &'a Path,
     pub child: Option<(u32, ExitStatus)>,
@@ -44,7 +44,7 @@ pub struct Folding<'a> {
 }
 
 impl Folding<'_> {
-    /// Calls `progress` after each file.
+    /// Folds the live files, and calls `progress` after each.
     pub fn run(self, progress: impl Fn()) {
         if self.lists_directory && can_hold_live_files(self.directory) {
             for_each_dead(self.directory, |dead| {
@@ -80,7 +80,9 @@ pub fn make_room_in_shared_memory() {
 
 fn for_each_dead(directory: &Path, mut visit: impl FnMut(DeadProcess)) {
     let _ = for_each_name(directory, LIVE_EXTENSION, |_, name| {
-        DeadProcess::open(directory.join(as_path(name))).map(&mut visit);
+        if let Some(dead) = DeadProcess::open(directory.join(as_path(name))) {
+            visit(dead);
+        }
     });
 }
 
@@ -94,7 +96,7 @@ fn open_own(path: &Path) -> io::Result<File> {
     if is_own { Ok(file) } else { Err(ErrorKind::PermissionDenied.into()) }
 }
 
-/// The live file of a process that has ended, locked against others that would fold it.
+/// Holds the live file of a process that has ended, locked against others that would fold it.
 struct DeadProcess {
     path: PathBuf,
     file: File,
@@ -114,7 +116,7 @@ impl DeadProcess {
         file.try_lock().ok()?;
         let status = file.metadata().ok().filter(|status| status.nlink() > 0)?;
         let age = status.modified().ok()?.elapsed().unwrap_or_default();
-        // Only now is it sure not to change.
+        // The first segment is read again, since only the lock keeps it from changing.
         let process = ProcessSegment::read(&file)?;
         let ((directory, header), name_number) = (process.texts()?, process.name_number());
         Some(Self { path, file, age, directory, name_number, header: header.to_vec(), metadata })
@@ -127,7 +129,8 @@ impl DeadProcess {
     /// Returns its trace file if that is in `directory`, which may have been moved or be named in
     /// another way. A copy does not count: the original would be left without the last records.
     fn own_trace_in(&self, directory: &Path) -> Option<PathBuf> {
-        let path_in = |directory| Some(Stem::path_of(directory, &self.metadata, self.name_number?));
+        let path_in =
+            |directory| Some(NewTraceFile::path_of(directory, &self.metadata, self.name_number?));
         let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
         let here = path_in(directory)?;
         let found = identity(&here)?;
@@ -136,12 +139,12 @@ impl DeadProcess {
 
     fn fold_from_shared_memory(&self, child: Option<(u32, ExitStatus)>) -> io::Result<()> {
         let trace = match self.name_number {
-            Some(number) => Stem::path_of(&self.directory, &self.metadata, number),
+            Some(number) => NewTraceFile::path_of(&self.directory, &self.metadata, number),
             // The process ended before storage had answered.
             None => {
-                let stem = Stem::claim(&self.directory, &self.metadata)?;
-                self.set_word(live::NAME_NUMBER, stem.number)?;
-                stem.path()
+                let new_file = NewTraceFile::claim(&self.directory, &self.metadata)?;
+                self.set_word(live::NAME_NUMBER, new_file.number)?;
+                new_file.path()
             }
         };
         match self.fold_into(&trace, child) {
@@ -156,17 +159,23 @@ impl DeadProcess {
         let trace = open_own(path)?;
         self.complete_header(&trace)?;
         let (metadata, first_chunk) = self.own_metadata(&trace).ok_or(ErrorKind::InvalidData)?;
-        let mut remains =
-            Remains::read(&self.file, metadata.nonce).ok_or(ErrorKind::InvalidData)?;
+        let mut contents =
+            LiveContents::read(&self.file, metadata.nonce).ok_or(ErrorKind::InvalidData)?;
         if let Some((_, status)) = child.filter(|&(pid, _)| pid == metadata.pid) {
-            remains.ending = Some(remains.ending.unwrap_or(Ending::Unobserved).with_status(status));
-            // It is kept for the reader even if the trace file takes no more.
-            self.set_word(live::ENDING, remains.ending.map_or(0, Ending::to_word))?;
+            contents.ending =
+                Some(contents.ending.unwrap_or(Ending::Unobserved).with_status(status));
+            // The live file keeps the ending for a reader, even if the trace file cannot be
+            // written.
+            self.set_word(live::ENDING, contents.ending.map_or(0, Ending::to_word))?;
+        }
+        // Removing the live file would lose what is in them. The release that wrote it can fold it.
+        if contents.has_unknown_segments {
+            return Err(ErrorKind::Unsupported.into());
         }
 
-        let (end, events) = write_backlog(&trace, &metadata, first_chunk, &remains)?;
+        let (end, events) = write_backlog(&trace, &metadata, first_chunk, &contents)?;
         self.set_word(live::FOLD_START, end)?;
-        let last_chunks = last_chunks(&metadata, &remains, events);
+        let last_chunks = last_chunks(&metadata, &contents, events);
         trace.write_all_at(&last_chunks, end).inspect_err(|_| drop(trace.set_len(end)))?;
         // A chunk that the process left incomplete may reach further.
         let end = end + last_chunks.len() as u64;
@@ -181,7 +190,7 @@ impl DeadProcess {
         std::fs::remove_file(&self.path)
     }
 
-    /// The process may have ended before it had written the whole header.
+    /// Completes the trace file's header, if the process ended before it had written all of it.
     fn complete_header(&self, trace: &File) -> io::Result<()> {
         let length = trace.metadata()?.len() as usize;
         if length >= self.header.len() {
@@ -206,14 +215,14 @@ fn write_backlog(
     trace: &File,
     metadata: &Metadata,
     first_chunk: u64,
-    remains: &Remains,
+    contents: &LiveContents,
 ) -> io::Result<(u64, u64)> {
-    let length = remains.own_length(trace.metadata()?.len()).max(first_chunk);
-    let backlog = remains.backlog_from(metadata.offset_in_stream(length - first_chunk));
+    let length = contents.own_length(trace.metadata()?.len()).max(first_chunk);
+    let backlog = contents.backlog_from(metadata.offset_in_stream(length - first_chunk));
     trace.write_all_at(&backlog, length)?;
     let length = length + backlog.len() as u64;
-    if metadata.offset_in_stream(length - first_chunk) == remains.progress.end.bytes {
-        return Ok((length, remains.progress.end.events));
+    if metadata.offset_in_stream(length - first_chunk) == contents.progress.end.bytes {
+        return Ok((length, contents.progress.end.events));
     }
     // A part of the backlog was in private memory, so the file may end inside a chunk.
     let mut chunks = Chunks::new(trace.try_clone()?, TraceBytes::in_file(first_chunk..length));
@@ -224,13 +233,13 @@ fn write_backlog(
     Ok(whole)
 }
 
-/// Returns the chunks that hold the rest of the live file, for a place after `events` events.
-fn last_chunks(metadata: &Metadata, remains: &Remains, mut events: u64) -> Vec<u8> {
-    let mut losses = remains.losses;
-    losses.add(Loss::Unwritten, remains.progress.end.events.saturating_sub(events));
+/// Returns the chunks that hold the rest of the live file, to follow that many events.
+fn last_chunks(metadata: &Metadata, contents: &LiveContents, mut events: u64) -> Vec<u8> {
+    let mut losses = contents.losses;
+    losses.add(Loss::Unwritten, contents.progress.end.events.saturating_sub(events));
 
     let (mut bytes, mut encoder) = (Vec::new(), ChunkEncoder::new(metadata.contexts()));
-    for (ring, run) in remains.unwritten(|_| 0) {
+    for (ring, run) in contents.unwritten(|_| 0) {
         // The position serves only to join a chunk with a live file.
         let (chunk, _) = encoder.encode(ring, run, 0);
         chunk.append_to(&mut bytes, events);
@@ -239,11 +248,14 @@ fn last_chunks(metadata: &Metadata, remains: &Remains, mut events: u64) -> Vec<u
 
     let mut words = Vec::new();
     let is_ours = |record: &Record| record.header().contexts().intersects(metadata.contexts());
-    Records(&remains.open).filter(is_ours).for_each(|record| record.append_to(&mut words));
-    let how = remains.ending.map_or(0, Ending::to_word);
-    let last = [Definition::Losses(losses), Ended { how, is_partial: remains.is_partial }.into()];
-    let definitions = remains.waits.definitions().map(Definition::from).chain(last);
-    definitions.for_each(|definition| definition.append_to(&mut words));
+    for record in Records(&contents.open).filter(is_ours) {
+        record.append_to(&mut words);
+    }
+    let how = contents.ending.map_or(0, Ending::to_word);
+    let last = [Definition::Losses(losses), Ended { how, is_partial: contents.is_partial }.into()];
+    for definition in contents.waits.definitions().map(Definition::from).chain(last) {
+        definition.append_to(&mut words);
+    }
     Chunk::verbatim(&words).append_to(&mut bytes, events);
     bytes
 }

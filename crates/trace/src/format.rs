@@ -1,21 +1,23 @@
-//! The headers of both files. All numbers are little-endian.
+//! Encodes and decodes the headers of the trace file, its chunks and the live file. All numbers are
+//! little-endian.
 
 use crate::Instance;
 use rocprof_record::{ContextSet, Kind, Schema};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use std::fmt;
 use std::fs::File;
 use std::io::{self, Read};
 use xxhash_rust::xxh3::xxh3_64;
 
+/// The format version that this release writes. It reads all earlier ones.
 pub const VERSION: u32 = 3;
 pub const TRACE_EXTENSION: &str = "rptrace";
 pub(crate) const LIVE_EXTENSION: &str = "rplive";
-/// Of the file that will replace a trace file that keeps only a part of the run.
+/// The extension of the file that will replace a trace file which keeps only a part of the run.
 pub(crate) const SUCCESSOR_EXTENSION: &str = "rpnext";
 
 const TRACE_MAGIC: [u8; 8] = *b"RPRSTRC\n";
-/// The magic, the version, and the length and checksum of the metadata.
+/// The size of the magic, the version, and the metadata's length and checksum.
 const PREAMBLE_BYTES: usize = 24;
 
 /// The descriptions of this release's operations, which `build.rs` has compressed.
@@ -24,9 +26,10 @@ const OPERATIONS_WITH_HSA: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/ope
 /// A limit on their size when they are expanded, far above what any release writes.
 const MAX_OPERATIONS_BYTES: usize = 16 << 20;
 
-/// What a process says of itself, as JSON at the start of its trace file.
+/// Describes a process. It is stored as JSON at the start of the trace file.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Metadata {
+    /// The name and the version of the release that wrote the trace.
     pub producer: String,
     pub program: String,
     pub host: String,
@@ -35,13 +38,16 @@ pub struct Metadata {
     /// The trace file, in the same directory, of the process that forked this one. It has the
     /// names of the ranges that were open then.
     pub forked_from: Option<String>,
+    /// The name of the clock whose ticks the records have.
     pub clock: String,
+    /// The kinds that were selected, without those that this release does not know.
+    #[serde(deserialize_with = "known_kinds")]
     pub kinds: Vec<Kind>,
     /// The bit that marks this trace's records among those in the live file.
     pub context: u8,
-    /// Absolute, or relative to the trace file's directory.
+    /// The live file's path, which is absolute or relative to the trace file's directory.
     pub live_file: Option<String>,
-    /// Ties the live file to this trace.
+    /// A number that the live file has too, which ties it to this trace.
     pub nonce: u64,
     #[serde(default)]
     pub instance: Option<Instance>,
@@ -53,39 +59,47 @@ pub struct Metadata {
     /// The offset that this file's first chunk would have in the stream of all the process's chunks.
     #[serde(default)]
     pub stream_offset: i64,
-    /// Whether the process would have told us of a normal end. It would not if it is a Go program,
-    /// or if its `_exit` is not ours.
+    /// Whether a normal end is sure to be recorded. It is not in a Go program, or if the program's
+    /// `_exit` is not ours.
     #[serde(default = "yes")]
     pub reports_exit: bool,
-    /// If it is empty, a file is written with the operations of this release.
+    /// The descriptions of the operations. If there are none, a file is written with those of this
+    /// release.
     #[serde(default)]
     pub operations: Schema,
-    /// The format version of the file that it was read from.
+    /// The format version of the file that the metadata was read from.
     #[serde(skip)]
     pub version: u32,
+}
+
+fn known_kinds<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Kind>, D::Error> {
+    let names = Vec::<serde_json::Value>::deserialize(input)?;
+    Ok(names.iter().filter_map(|name| Kind::deserialize(name).ok()).collect())
 }
 
 fn yes() -> bool {
     true
 }
 
-/// Why the first bytes of a file give no [`Metadata`].
+/// Says why the first bytes of a file give no [`Metadata`].
 pub(crate) enum BadHeader {
     NotATrace,
     TooNew { version: u32 },
     Damaged,
 }
 
-/// Which of a run's records a trace has.
+/// Says which of a run's records a trace has.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Keep {
-    /// All, unless the size cap was reached. Totals then stand for the earlier events.
+    /// All records, unless the size cap was reached. Totals then stand for the earlier ones.
     #[default]
     All,
-    Last,
-    /// Only the unfinished ones. [`crate::Catalog::totals`] stands for the others.
+    /// Only the unfinished records. [`crate::Catalog::totals`] stands for the others.
     Totals,
+    /// Only the last records. A value that this release does not know reads as this one.
+    #[serde(other)]
+    Last,
 }
 
 impl Metadata {
@@ -110,7 +124,7 @@ impl Metadata {
         Ok(header)
     }
 
-    /// Decodes a header, but for the operations if they are compressed.
+    /// Decodes a header, but leaves out the operations if they are compressed.
     pub(crate) fn decode(header: &[u8]) -> Result<Self, BadHeader> {
         if !TRACE_MAGIC.starts_with(&header[..header.len().min(TRACE_MAGIC.len())]) {
             return Err(BadHeader::NotATrace);
@@ -144,7 +158,8 @@ impl Metadata {
         ContextSet(1u32.unbounded_shl(self.context.into()))
     }
 
-    /// Returns the offset in the stream of chunks at which that many bytes of this file's end.
+    /// Converts an offset among this file's chunks to one in the stream of all the process's
+    /// chunks.
     pub(crate) fn offset_in_stream(&self, chunk_bytes: u64) -> u64 {
         chunk_bytes.wrapping_add_signed(self.stream_offset)
     }
@@ -169,7 +184,7 @@ pub(crate) fn as_bytes(words: &[u64]) -> &[u8] {
 }
 
 pub(crate) fn as_bytes_mut(words: &mut [u64]) -> &mut [u8] {
-    // SAFETY: as above, and any bytes make a word.
+    // SAFETY: words are initialized bytes, bytes need no alignment, and any bytes make a word.
     unsafe { words.align_to_mut().1 }
 }
 
@@ -177,11 +192,13 @@ pub(crate) fn to_words(bytes: &[u8]) -> impl Iterator<Item = u64> {
     bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes)
 }
 
-/// Comes before a chunk's events, which come before its definitions.
+/// Describes a chunk. The packed events follow it, and then the definitions.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct ChunkHeader {
+    /// [`ChunkHeader::RECORDS`], or a type of a later release.
+    pub(crate) r#type: u8,
     pub(crate) ring: u32,
-    /// The ring's records up to here are in this chunk or an earlier one.
+    /// The position in the ring up to which its records are in this chunk or an earlier one.
     pub(crate) position: u64,
     /// How many events the earlier chunks hold, which tells what damage has cost.
     pub(crate) events_before: u64,
@@ -193,15 +210,18 @@ pub(crate) struct ChunkHeader {
 }
 
 impl ChunkHeader {
-    pub(crate) const MAGIC: [u8; 4] = *b"\xc3RPC";
+    pub(crate) const MAGIC: [u8; 3] = *b"\xc3RP";
+    /// The type of a chunk that has packed events and then plain records.
+    pub(crate) const RECORDS: u8 = b'C';
     pub(crate) const BYTES: usize = 56;
-    /// The ring of a chunk that the writer made up itself.
+    /// The ring number of a chunk whose records came through no ring.
     pub(crate) const NO_RING: u32 = u32::MAX;
 
     pub(crate) fn encode(&self) -> [u8; Self::BYTES] {
         let pair = |low: u32, high: u32| u64::from(low) | u64::from(high) << 32;
+        let [first, second, third] = Self::MAGIC;
         let words = [
-            pair(u32::from_le_bytes(Self::MAGIC), self.ring),
+            pair(u32::from_le_bytes([first, second, third, self.r#type]), self.ring),
             self.position,
             self.events_before,
             self.event_checksum,
@@ -220,6 +240,7 @@ impl ChunkHeader {
         let words: [u64; 7] =
             std::array::from_fn(|index| u64::from_le_bytes(bytes.as_chunks().0[index]));
         let header = Self {
+            r#type: bytes[Self::MAGIC.len()],
             ring: (words[0] >> 32) as u32,
             position: words[1],
             events_before: words[2],
@@ -232,25 +253,30 @@ impl ChunkHeader {
         (header.encode() == *bytes).then_some(header)
     }
 
+    /// Returns whether this release can read what the chunk holds.
+    pub(crate) fn is_known(&self) -> bool {
+        self.r#type == Self::RECORDS
+    }
+
     /// Returns how many events this chunk and the earlier ones hold.
     pub(crate) fn events_after(&self) -> u64 {
         self.events_before.saturating_add(self.events.into())
     }
 
-    /// Of the whole chunk.
+    /// Returns the length of the whole chunk.
     pub(crate) fn length(&self) -> u64 {
         Self::BYTES as u64 + u64::from(self.event_bytes) + u64::from(self.definition_bytes)
     }
 }
 
-/// A place between two chunks, in the stream of all that a process has made.
+/// Marks a boundary between two chunks, in the stream of all that a process has made.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct StreamPosition {
     pub bytes: u64,
     pub events: u64,
 }
 
-/// How far a process has come in turning its rings into chunks.
+/// Says how far a process has come in packing its rings into chunks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Progress {
     pub(crate) end: StreamPosition,
@@ -278,7 +304,7 @@ pub(crate) mod live {
 
     // The words of a segment's header.
     pub(crate) const TYPE: usize = 0;
-    /// The words in its body.
+    /// The number of words in the body.
     pub(crate) const LENGTH: usize = 1;
     /// A ring's number, or a block's offset in the stream of chunks.
     pub(crate) const KEY: usize = 2;
@@ -289,12 +315,13 @@ pub(crate) mod live {
     pub(crate) const SLOTS: u64 = 2;
     /// A part of the backlog.
     pub(crate) const BLOCK: u64 = 3;
+    pub(crate) const KNOWN_TYPES: [u64; 4] = [PROCESS, RING, SLOTS, BLOCK];
     /// The key of a block that is not in use.
     pub(crate) const FREE_BLOCK: u64 = u64::MAX;
 
     // The words in the body of the first segment, whose type is `PROCESS`.
     pub(crate) const NONCE: usize = 0;
-    /// The word of a [`crate::Ending`].
+    /// The encoded [`crate::Ending`].
     pub(crate) const ENDING: usize = 1;
     /// Not zero if a ring or slots could not be added.
     pub(crate) const IS_PARTIAL: usize = 2;
@@ -304,19 +331,21 @@ pub(crate) mod live {
     pub(crate) const NAME_NUMBER: usize = 4;
     /// The length of the trace file when folding began to add the rings to it, or zero.
     pub(crate) const FOLD_START: usize = 5;
-    /// The word at which the trace's directory begins. The trace file's header follows it.
-    pub(crate) const TEXTS_PLACE: usize = 6;
+    /// The index of the word at which the trace's directory begins. The trace file's header follows
+    /// it.
+    pub(crate) const TEXTS_START: usize = 6;
     pub(crate) const DIRECTORY_BYTES: usize = 7;
     pub(crate) const HEADER_BYTES: usize = 8;
     pub(crate) const LOSSES: usize = 16;
     pub(crate) const WAITS: usize = 32;
-    /// How often the progress has changed. Two copies of it follow, which take turns.
+    /// The number of changes to the progress. Two copies of the progress follow, which are written
+    /// alternately.
     pub(crate) const PROGRESS_COUNT: usize = 64;
-    /// The words that this release puts before the texts.
+    /// The number of words that this release puts before the texts.
     pub(crate) const FIXED_WORDS: usize = 80;
 
-    /// Returns where the progress is, after that many changes.
-    pub(crate) fn progress_place(count: u64) -> usize {
+    /// Returns the index of the valid copy of the progress, after that many changes.
+    pub(crate) fn progress_index(count: u64) -> usize {
         PROGRESS_COUNT + 1 + (count % 2) as usize * super::Progress::WORDS
     }
 

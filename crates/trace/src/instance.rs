@@ -1,19 +1,21 @@
-//! Tells a process from every other that has had its pid, here or elsewhere.
+//! Distinguishes a process from every other that has had its pid, so that a reader can tell whether
+//! it still runs.
 
 use serde::{Deserialize, Serialize};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 
+/// Identifies one process, together with its pid.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Instance {
     boot: String,
     pid_namespace: u64,
-    /// In the kernel's clock ticks since the boot.
+    /// When the process started, in the kernel's clock ticks since the boot.
     started: u64,
 }
 
-/// From `/proc/PID/stat`.
+/// Holds two facts from `/proc/PID/stat`.
 struct Stat {
     has_ended: bool,
     started: u64,
@@ -35,7 +37,7 @@ impl Stat {
 }
 
 impl Instance {
-    /// `None` without `/proc`.
+    /// Returns the instance of this process, or `None` without `/proc`.
     pub fn current() -> Option<Self> {
         let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
         Some(Self {
@@ -45,7 +47,8 @@ impl Instance {
         })
     }
 
-    fn is_in_sight(&self) -> bool {
+    /// Returns whether the process is of this boot of this host, and of our pid namespace.
+    fn is_local(&self) -> bool {
         let is_here =
             |here: Self| (&here.boot, here.pid_namespace) == (&self.boot, self.pid_namespace);
         Self::current().is_some_and(is_here)
@@ -59,13 +62,14 @@ impl Instance {
         let is_free = unsafe { libc::getpgid(pid as libc::pid_t) } < 0
             && std::io::Error::last_os_error().raw_os_error() == Some(libc::ESRCH);
         let is_its_zombie = |stat: Stat| stat.has_ended && stat.started == self.started;
-        (is_free || Stat::read(&pid.to_string()).is_some_and(is_its_zombie)) && self.is_in_sight()
+        (is_free || Stat::read(&pid.to_string()).is_some_and(is_its_zombie)) && self.is_local()
     }
 
-    /// `None` if it is out of sight: on another host, in another container, or of an earlier boot.
-    /// A process that no longer maps its `live_file` has called `exec`.
+    /// Returns whether the process still runs, or `None` if it is on another host, in another
+    /// container, or of an earlier boot. A process that no longer maps its `live_file` has called
+    /// `exec`.
     pub(crate) fn is_running(&self, pid: u32, live_file: Option<&OsStr>) -> Option<bool> {
-        if !self.is_in_sight() {
+        if !self.is_local() {
             return None;
         }
         let Some(stat) = Stat::read(&pid.to_string()) else {
@@ -77,7 +81,7 @@ impl Instance {
     }
 }
 
-/// `None` if we may not look.
+/// Returns whether a process maps a file of that name, or `None` if we may not look.
 fn maps(pid: u32, file_name: &OsStr) -> Option<bool> {
     let threads = std::fs::read_dir(format!("/proc/{pid}/task")).ok()?.flatten();
     let mut lists = threads.filter_map(|thread| std::fs::read(thread.path().join("maps")).ok());

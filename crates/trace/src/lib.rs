@@ -1,4 +1,5 @@
-//! The stored trace. `docs/trace-format.md` describes every byte.
+//! Writes and reads the stored trace, and gives its totals and its status lines.
+//! `docs/trace-format.md` describes every byte.
 //!
 //! Each process has a trace file of checksummed chunks and, until it exits in order, a live file
 //! that holds its rings and the chunks that wait for storage. A chunk names the ring position that
@@ -14,8 +15,11 @@ mod format;
 mod instance;
 mod loss_cause;
 mod read;
+mod status;
 mod tally;
+pub mod text;
 mod texts;
+mod totals;
 mod write;
 
 pub use catalog::{Catalog, StoredGroup};
@@ -28,6 +32,8 @@ pub use loss_cause::loss_cause;
 pub use read::{
     Error, Event, Fate, Filter, Kernel, NameTest, Outcome, Process, RawCounts, Registers, Trace,
 };
+pub use status::{ProcessView, Remark, Status};
 pub use tally::{Durations, Tally};
 pub use texts::{Texts, readable};
-pub use write::{Backlog, Chunk, ChunkEncoder, LiveFile, Stem, TraceFiles};
+pub use totals::Totals;
+pub use write::{Backlog, Chunk, ChunkEncoder, LiveFile, NewTraceFile, TraceFiles};

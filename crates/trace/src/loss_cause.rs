@@ -19,7 +19,7 @@ pub fn loss_cause(loss: Loss) -> String {
         Loss::Unwritten => "the process ended while they were waiting for storage".into(),
         Loss::Untimed => "times of kernels or copies for which the GPU wrote none".into(),
         Loss::Unseen => {
-            "kernels that had to go to the GPU before their thread rang for them".into()
+            "kernels that had to go to the GPU before their thread rang the doorbell".into()
         }
         Loss::OnlyInTotals => {
             format!("the trace reached {MAX_SIZE}, so the oldest are only in the totals")

@@ -1,9 +1,9 @@
-//! How often something happened, and for how long.
+//! Counts how often something happened, and for how long.
 
-use rocprof_record::definition::Total;
+use rocprof_record::definition::{RunTotal, Total};
 use rocprof_record::{Header, Op, Record};
 
-/// In the records' own unit.
+/// Accumulates durations, in the records' own unit.
 #[derive(Clone, Copy, Default)]
 // Side by side, the count and the sum would be added as a vector, which is slower.
 #[repr(C)]
@@ -11,7 +11,7 @@ pub struct Durations {
     pub count: u64,
     pub max: u64,
     pub sum: u64,
-    /// These are in none of the other figures.
+    /// The number of records with no end, which are in none of the other figures.
     pub unfinished: u64,
 }
 
@@ -43,7 +43,7 @@ impl Durations {
     }
 }
 
-/// Records that have the same operation, variant and first argument.
+/// Sums the records that have the same operation, variant and first argument.
 #[derive(Clone, Copy)]
 pub struct Tally {
     pub op: Op,
@@ -61,16 +61,24 @@ impl Tally {
     }
 }
 
-impl From<Tally> for Total {
-    fn from(Tally { op, variant, site, durations }: Tally) -> Self {
-        let Durations { count, max, sum, unfinished } = durations;
-        Self { op: op.0.into(), variant: variant.into(), site, count, sum, max, unfinished }
-    }
+/// Converts between a tally and the definitions that store one.
+macro_rules! stored_as {
+    ($($definition:ident),*) => {$(
+        impl From<Tally> for $definition {
+            fn from(Tally { op, variant, site, durations }: Tally) -> Self {
+                let Durations { count, max, sum, unfinished } = durations;
+                Self { op: op.0.into(), variant: variant.into(), site, count, sum, max, unfinished }
+            }
+        }
+
+        impl From<$definition> for Tally {
+            fn from(stored: $definition) -> Self {
+                let $definition { op, variant, site, count, sum, max, unfinished } = stored;
+                let (op, variant) = (Op((op % Header::MAX_OPS as u64) as u16), variant as u8);
+                Self { op, variant, site, durations: Durations { count, max, sum, unfinished } }
+            }
+        }
+    )*};
 }
 
-impl From<Total> for Tally {
-    fn from(Total { op, variant, site, count, sum, max, unfinished }: Total) -> Self {
-        let (op, variant) = (Op((op % Header::MAX_OPS as u64) as u16), variant as u8);
-        Self { op, variant, site, durations: Durations { count, max, sum, unfinished } }
-    }
-}
+stored_as!(Total, RunTotal);

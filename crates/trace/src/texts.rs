@@ -1,4 +1,4 @@
-//! The texts behind text IDs. An ID is a hash of the content, so processes can share one table.
+//! Looks up texts by their ID. An ID is a hash of the content, so processes can share one table.
 
 use rocprof_record::definition::Text;
 use rocprof_record::{TextId, TextRole};
@@ -7,18 +7,19 @@ use std::borrow::Cow;
 use std::collections::hash_map::Entry;
 use std::sync::Mutex;
 
-/// About what the table spends on an entry, besides the text.
+/// The approximate size of an entry, besides its text.
 const ENTRY_BYTES: usize = 64;
 
-/// Gets a message that there was no room for.
+/// Reads a message from its file, if there was no room for it in memory.
 pub(crate) type Fetch = Box<dyn Fn(TextId) -> Option<String> + Send + Sync>;
 
+/// Holds the texts of one or more processes.
 pub struct Texts {
     texts: FxHashMap<TextId, Box<str>>,
     message_bytes_left: usize,
     pub(crate) fetch: Option<Fetch>,
-    /// Those that [`Texts::get`] has had to fetch.
-    lent: Mutex<FxHashMap<TextId, Option<&'static str>>>,
+    /// The messages that [`Texts::get`] has had to fetch.
+    fetched: Mutex<FxHashMap<TextId, Option<&'static str>>>,
 }
 
 impl Default for Texts {
@@ -27,7 +28,8 @@ impl Default for Texts {
     }
 }
 
-/// Bytes that are not UTF-8 read as U+FFFD, and a text that was cut ends in an ellipsis.
+/// Returns a text as a string. Bytes that are not UTF-8 become U+FFFD, and a text that was cut ends
+/// in an ellipsis.
 pub fn readable(text: Text) -> String {
     // The strict check is several times as quick.
     let strict = str::from_utf8(text.bytes).map(Cow::Borrowed);
@@ -36,13 +38,13 @@ pub fn readable(text: Text) -> String {
 }
 
 impl Texts {
-    /// Has no room for the program's messages beyond that many bytes, but always for a symbol.
+    /// Returns a table that keeps all symbols, and messages up to that many bytes.
     pub fn with_message_limit(bytes: usize) -> Self {
-        let (texts, fetch, lent) = Default::default();
-        Self { texts, message_bytes_left: bytes, fetch, lent }
+        let (texts, fetch, fetched) = Default::default();
+        Self { texts, message_bytes_left: bytes, fetch, fetched }
     }
 
-    /// False if there is no room for it, even if it is here already.
+    /// Adds a text. Returns false if there is no room for it, even if the table has it already.
     #[inline]
     pub(crate) fn add(&mut self, text: Text) -> bool {
         let bytes = if text.role == TextRole::Message { text.bytes.len() + ENTRY_BYTES } else { 0 };
@@ -59,15 +61,16 @@ impl Texts {
         self.texts.get(&id).map(|text| &**text)
     }
 
-    /// A message that has to be fetched from its file stays in memory from then on. To go through
-    /// any number of them, use [`Texts::find`] or [`crate::Event::text`].
+    /// Returns a text. A message that has to be fetched from its file stays in memory from then on,
+    /// so use [`Texts::find`] or [`crate::Event::text`] to go through any number of them.
     pub fn get(&self, id: TextId) -> Option<&str> {
         self.in_memory(id).or_else(|| {
-            let (fetch, mut lent) = (self.fetch.as_ref()?, self.lent.lock().ok()?);
-            *lent.entry(id).or_insert_with(|| Some(fetch(id)?.leak()))
+            let (fetch, mut fetched) = (self.fetch.as_ref()?, self.fetched.lock().ok()?);
+            *fetched.entry(id).or_insert_with(|| Some(fetch(id)?.leak()))
         })
     }
 
+    /// Returns a text, and keeps nothing that it has had to fetch.
     #[inline]
     pub fn find(&self, id: TextId) -> Option<Cow<'_, str>> {
         self.in_memory(id).map(Cow::Borrowed).or_else(|| self.fetch.as_ref()?(id).map(Cow::Owned))

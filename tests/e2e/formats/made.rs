@@ -5,7 +5,7 @@ use rocprof_record::definition::{Clocks, End, KernelSymbol, Text};
 use rocprof_record::{
     ContextSet, Definition, Header, LossCounters, Nanos, Op, Schema, TextId, TextRole, Ticks,
 };
-use rocprof_trace::{Backlog, ChunkEncoder, Metadata, Stem, TraceFiles};
+use rocprof_trace::{Backlog, ChunkEncoder, Metadata, NewTraceFile, TraceFiles};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
@@ -140,9 +140,9 @@ impl Made {
             "operations": Schema::current(),
         }))
         .unwrap();
-        let stem = Stem::claim(directory, &metadata).unwrap();
-        let path = stem.path();
-        let mut files = TraceFiles::create(stem, &metadata).unwrap();
+        let new_file = NewTraceFile::claim(directory, &metadata).unwrap();
+        let path = new_file.path();
+        let mut files = TraceFiles::create(new_file, &metadata).unwrap();
         let backlog = Backlog::new(None, u64::MAX, &LOSSES);
         let mut encoder = ChunkEncoder::new(metadata.contexts());
         let mut clocks = Vec::new();

@@ -7,7 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 const ADVICE: &str = "the tree of ranges, run: ";
 
 #[test]
-fn a_large_trace_gets_the_librarys_totals_and_the_line_that_gives_the_rest() {
+fn a_large_trace_gets_a_summary_of_its_stored_totals_and_the_line_that_gives_the_rest() {
     let run = Job::new("roctx_tree many 600000").run();
     assert_eq!(counts(&run.stderr, "ranges"), [("main", 1), ("step", 1_200_000)]);
     let line = run.stderr.split_once(ADVICE).unwrap().1.lines().next().unwrap();
@@ -95,12 +95,14 @@ fn an_interrupted_export_leaves_no_hidden_file() {
 }
 
 #[test]
-fn a_command_that_is_missing_fails_or_hangs_costs_only_the_detail() {
+fn a_command_that_is_missing_fails_or_hangs_costs_only_the_tables() {
     for script in [None, Some("echo half a summary; exit 1"), Some("exec /bin/sleep 1000")] {
         let (_directory, copy) = library_with_command(script);
         let run = Job::new("omp_places").env("LD_PRELOAD", copy).run();
-        assert_contains(&run.stderr, "omp_parallel at omp_places+0x");
-        assert_contains(&run.stderr, ADVICE);
+        let summary = run.summary();
+        assert_eq!(run.messages()[0], summary.lines().next().unwrap());
+        assert_contains(&run.stderr, "attached: ompt");
+        assert_contains(&run.stderr, "for the summary, run: ");
         assert!(!run.stderr.contains("half a summary") && run.stdout.is_empty());
     }
 }

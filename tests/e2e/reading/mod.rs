@@ -1,6 +1,7 @@
 //! What the command makes of a trace: names, places and the tree of ranges.
 
 mod at_exit;
+mod later_release;
 mod names;
 mod places;
 mod ranges;

@@ -46,6 +46,24 @@ fn traces_of_format_version_2_open_whole() {
 }
 
 #[test]
+fn the_live_file_of_each_version_adds_the_records_of_its_rings_and_slots() {
+    for (version, name, expected) in [
+        ("v1", "roctx_numbered-vm-2260", [0, 2]),
+        ("v2", "roctx_numbered-vm-29157", [0, 2]),
+        ("v3", "roctx_past_the_cap-vm-12", [0, 2]),
+    ] {
+        let sample = repository().join("tests/samples").join(version).join(name);
+        let (sample, alone) = (sample.with_extension("rptrace"), tempfile::tempdir().unwrap());
+        std::fs::copy(&sample, alone.path().join("copy.rptrace")).unwrap();
+        let [with, without] = [&sample, alone.path()].map(|path| {
+            let process = &rocprof_trace::Trace::open(path).unwrap().processes[0];
+            [process.finished_events(), process.open_events().count() as u64]
+        });
+        assert_eq!([with[0] - without[0], with[1] - without[1]], expected, "{version}");
+    }
+}
+
+#[test]
 fn a_trace_of_format_version_2_with_two_passes_of_counters_opens_whole() {
     let samples = repository().join("tests/samples/v2-counters");
     let metric = "Ratio=TA_FLAT_READ_WAVEFRONTS/SQ_WAVES";

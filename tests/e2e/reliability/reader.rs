@@ -8,7 +8,7 @@ use proptest::test_runner::RngSeed;
 use rocprof_record::layout::{ARGS, MAX_ARGS};
 use rocprof_record::{ContextSet, Header, Kind, Loss, LossCounters, Op, Schema};
 use rocprof_ring::{CONTROL_WORDS, Consumer, Memory, Producer};
-use rocprof_trace::{Backlog, ChunkEncoder, Error, Keep, LiveFile, Metadata, Stem, Trace};
+use rocprof_trace::{Backlog, ChunkEncoder, Error, Keep, LiveFile, Metadata, NewTraceFile, Trace};
 use rocprof_trace::{TraceFiles, fold_dead};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -53,12 +53,12 @@ impl Writer {
     fn new(keeps: Keep) -> Self {
         let directory = TempDir::new().unwrap();
         let mut metadata = Metadata { keeps, ..real_metadata() };
-        let stem = Stem::claim(directory.path(), &metadata).unwrap();
-        let live = LiveFile::beside(&stem, &mut metadata).unwrap_or_else(|| {
+        let new_file = NewTraceFile::claim(directory.path(), &metadata).unwrap();
+        let live = LiveFile::beside(&new_file, &mut metadata).unwrap_or_else(|| {
             LiveFile::in_shared_memory(directory.path(), &mut metadata).unwrap()
         });
         let live = &*Box::leak(Box::new(live));
-        live.note_trace_file(&stem);
+        live.note_trace_file(&new_file);
         let ring = |number| {
             let words = live.add_ring(number, CONTROL_WORDS + RING_WORDS, true).unwrap();
             // SAFETY: the words are new and zero.
@@ -66,13 +66,13 @@ impl Writer {
             (number, producer, consumer)
         };
         Self {
-            path: stem.path(),
+            path: new_file.path(),
             live_file: directory.path().join(metadata.live_file.as_ref().unwrap()),
             directory,
             rings: (0..2).map(ring).collect(),
             encoder: ChunkEncoder::new(metadata.contexts()),
             backlog: Backlog::new(Some(live), u64::MAX, &LOSSES),
-            files: TraceFiles::create(stem, &metadata).unwrap(),
+            files: TraceFiles::create(new_file, &metadata).unwrap(),
         }
     }
 

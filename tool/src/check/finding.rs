@@ -1,6 +1,6 @@
 //! One line of a check's report, and the report.
 
-use rocprof_summary::printable;
+use rocprof_trace::text::printable;
 use std::fmt::{self, Display};
 use std::io::{self, Write};
 use std::process::ExitCode;

@@ -4,8 +4,8 @@ use super::flags::Source;
 use super::summary;
 use crate::{output, warn};
 use clap::Args;
+use rocprof_analysis::Layout;
 use rocprof_analysis::overview::Overview;
-use rocprof_summary::Layout;
 use std::path::{Path, PathBuf};
 
 /// The page shows two lines of a name, and the rest on a click.

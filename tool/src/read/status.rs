@@ -2,7 +2,8 @@
 
 use super::flags::Naming;
 use clap::Args;
-use rocprof_summary::{Layout, grouped, printable};
+use rocprof_analysis::Layout;
+use rocprof_trace::text::{grouped, printable};
 use rocprof_trace::{Ending, Fate, Process};
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;

@@ -3,10 +3,10 @@
 use super::flags::{Naming, Printing, Source};
 use crate::output::Progress;
 use clap::Args;
+use rocprof_analysis::Layout;
 use rocprof_analysis::answers::Answers;
 use rocprof_counter_values::Counters;
 use rocprof_report::SummaryText;
-use rocprof_summary::Layout;
 use rocprof_trace::{Error, Trace};
 
 #[derive(Args)]

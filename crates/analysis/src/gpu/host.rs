@@ -1,13 +1,13 @@
 //! What the host did in a GPU's gaps: the thread, that is, whose launch ended each.
 
 use super::Idle;
+use crate::Section;
 use crate::answers::Activity;
 use crate::rows::{RowId, Rows, Sites};
 use crate::scan::nest::Nest;
 use crate::scan::plan::Plans;
 use crate::scan::span::{Clock, Span, innermost_first};
 use rocprof_record::{Api, Kind, Nanos, Shape};
-use rocprof_summary::Section;
 use rocprof_trace::Event;
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;

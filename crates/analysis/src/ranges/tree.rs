@@ -2,8 +2,8 @@
 
 use super::totals::RangeTotals;
 use crate::answers::{RangeRow, Top};
+use crate::row_names::OTHER_NAMES;
 use rocprof_record::TextId;
-use rocprof_summary::OTHER_NAMES;
 use rocprof_trace::Texts;
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;

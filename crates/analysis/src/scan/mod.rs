@@ -10,13 +10,13 @@ pub(crate) mod plan;
 pub(crate) mod span;
 pub(crate) mod threads;
 
-use crate::Gathered;
 use crate::answers::{Gap, Gpu, ProcessFacts, sum};
 use crate::distribution::Distribution;
 use crate::gpu::{HostInGaps, Sweep, Usage, Work};
 use crate::launches::Launches;
 use crate::openmp::{OpenMp, Scope};
 use crate::ranges::Walk;
+use crate::row_names::Names;
 use crate::rows::{Rows, Site, Sites};
 use crate::scan::extent::{Blocks, Extent};
 use crate::scan::meter::Meter;
@@ -24,9 +24,9 @@ use crate::scan::plan::{Plan, Plans, Role, is_barrier, is_copy};
 use crate::scan::span::{Clock, Span, innermost_first};
 use crate::scan::threads::Threads;
 use crate::shifts::Shifts;
+use crate::{Gathered, Section};
 use rocprof_record::{Nanos, Shape};
-use rocprof_summary::{Names, Origin, Section};
-use rocprof_trace::{Error, Event, Fate, Keep, Process, Tally, Trace};
+use rocprof_trace::{Error, Event, Fate, Keep, Process, ProcessView, Tally, Trace};
 use std::cmp::Reverse;
 
 /// If one piece of GPU work in this many has no times, the rest do not tell when a GPU was idle.
@@ -186,7 +186,7 @@ impl Gathered {
         meter: &mut Meter,
     ) -> Result<(), Error> {
         let (metadata, catalog) = (&process.metadata, &process.catalog);
-        let origin = Origin { metadata, catalog, texts: &trace.texts };
+        let origin = ProcessView { metadata, catalog, texts: &trace.texts };
         let (plans, clock) = (Plans::new(&metadata.operations), Clock::of(process));
         let least_gap = self.gaps.get(self.max_gaps - 1).map_or(0, |gap| gap.length_ns);
         let usage = Usage::new(self.latency_when_idle.clone(), self.max_gaps, least_gap);
@@ -290,7 +290,7 @@ impl Gathered {
 /// A process's place in the run.
 struct Place<'a> {
     index: usize,
-    origin: Origin<'a>,
+    origin: ProcessView<'a>,
     run_start: u64,
 }
 

@@ -1,10 +1,9 @@
 //! What each operation of a process means for the answers, worked out once from its schema.
 
 use crate::launches::Step;
-use crate::overhead;
 use crate::rows::Site;
+use crate::{Section, overhead};
 use rocprof_record::{Field, Header, Kind, Operation, Record, Schema, Shape};
-use rocprof_summary::Section;
 use rocprof_trace::Event;
 
 #[derive(Clone, Copy, Default)]

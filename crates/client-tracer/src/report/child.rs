@@ -1,8 +1,10 @@
-//! A child process that the program does not notice, and that has nothing of the program's.
+//! Starts a child process that the program does not notice, and that inherits nothing of the
+//! program's.
 //!
-//! It gets none of the program's descriptors, so it holds none of its locks and pipes, and it dies
-//! with the program. `std::process::Command` can promise neither without a real `fork`, which runs
-//! the program's handlers. It also allocates from the program's allocator, which may be gone.
+//! The child gets none of the program's descriptors, so it holds none of its locks and pipes, and
+//! it dies with the program. `std::process::Command` can promise neither without a real `fork`,
+//! which runs the program's handlers. It also allocates from the program's allocator, which may be
+//! gone.
 
 use rocprof_os::{Timeout, without_signals};
 use std::ffi::{CString, c_char, c_int, c_void};
@@ -18,12 +20,12 @@ const STACK_BYTES: usize = 32 << 10;
 
 pub(super) struct Child {
     pid: libc::pid_t,
-    /// The other end is its standard output and its standard error.
+    /// The pipe from the child's standard output and standard error.
     output: PipeReader,
-    _silence: ChildSignalSilence,
+    _sigchld: SigchldGuard,
 }
 
-/// What the new process needs until its `exec`.
+/// Holds what the new process needs until its `exec`.
 struct Start {
     words: Vec<*const c_char>,
     variables: Vec<*const c_char>,
@@ -32,7 +34,7 @@ struct Start {
 }
 
 impl Child {
-    /// The first word is the program's path. It starts with every signal blocked.
+    /// Starts the child with every signal blocked. The first word is the path of its executable.
     pub(super) fn start(words: &[CString], variables: &[CString]) -> io::Result<Self> {
         let list =
             |texts: &[CString]| texts.iter().map(|text| text.as_ptr()).chain([null()]).collect();
@@ -44,7 +46,7 @@ impl Child {
             parent: std::process::id() as libc::pid_t,
         };
         let mut stack = vec![0u8; STACK_BYTES];
-        let silence = ChildSignalSilence::begin();
+        let sigchld = SigchldGuard::begin();
         let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
         // SAFETY: this thread waits until the child has called `exec` or `_exit`, so the stack and
         // `start` outlive their use. No handler can run in the child, whose signals are blocked.
@@ -59,7 +61,7 @@ impl Child {
                 pid => Ok(pid),
             }
         })?;
-        Ok(Self { pid, output, _silence: silence })
+        Ok(Self { pid, output, _sigchld: sigchld })
     }
 
     /// Waits a little for output, and appends it.
@@ -101,7 +103,7 @@ impl Drop for Child {
     }
 }
 
-/// The new process. It shares the program's memory, so it makes nothing but system calls.
+/// Runs in the new process. It shares the program's memory, so it makes nothing but system calls.
 extern "C" fn run(start: *mut c_void) -> c_int {
     // SAFETY: the pointer is to the parent's `Start`, whose lists end with a null.
     unsafe {
@@ -124,9 +126,9 @@ extern "C" fn run(start: *mut c_void) -> c_int {
 
 /// Keeps the program's `SIGCHLD` handler from running for a child of ours, after the program's
 /// statics are gone. It holds the program's action.
-struct ChildSignalSilence(libc::sigaction);
+struct SigchldGuard(libc::sigaction);
 
-impl ChildSignalSilence {
+impl SigchldGuard {
     fn begin() -> Self {
         // SAFETY: the structures are plain data, and all zeros is the default action.
         unsafe {
@@ -137,7 +139,7 @@ impl ChildSignalSilence {
     }
 }
 
-impl Drop for ChildSignalSilence {
+impl Drop for SigchldGuard {
     fn drop(&mut self) {
         // Setting the default again discards the signal, if the program has it blocked.
         // SAFETY: all zeros is the default action, and the other came from the same call.

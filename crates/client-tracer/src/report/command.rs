@@ -1,4 +1,4 @@
-//! Runs `rocprof-rs finish`, which writes the detailed summary and the exports.
+//! Runs `rocprof-rs finish`, which writes the summary and the exports.
 //!
 //! The command answers on one pipe, with two texts that each end in a zero byte: the summary, and
 //! then its messages. Its exit status would tell nothing, since a thread of the program may take it.
@@ -29,7 +29,7 @@ pub(super) fn find(library: &Path) -> Option<PathBuf> {
         .find(|path| path.is_file())
 }
 
-/// The running command. Dropping it ends it.
+/// Holds the running command. Dropping it ends the command.
 pub(super) struct Finish {
     child: Child,
     received: Vec<u8>,
@@ -51,12 +51,12 @@ impl Finish {
         Ok(Self { child: Child::start(&words, &variables)?, received: Vec::new() })
     }
 
-    /// Waits for the summary. It is `None` unless it came whole and in time.
+    /// Waits for the summary. Returns `None` unless it came whole and in time.
     pub(super) fn summary(&mut self, limit: Duration) -> Option<String> {
         self.text(0, limit).ok().filter(|summary| !summary.is_empty())
     }
 
-    /// Waits for the end of the work, and returns what the command has to say of it.
+    /// Waits for the end of the work, and returns the command's messages.
     pub(super) fn messages(&mut self, limit: Duration) -> io::Result<String> {
         self.text(1, limit)
     }

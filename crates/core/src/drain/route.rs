@@ -8,7 +8,7 @@ use crate::interest::{self, is_selected};
 use crate::loss::{self, DroppedBalance};
 use crate::sink::RingId;
 use rocprof_record::layout::{ARGS, gpu};
-use rocprof_record::{Anchor, ContextSet, CorrelationId, Header, Line, Op};
+use rocprof_record::{Anchor, ClockLine, ContextSet, CorrelationId, Header, Op};
 use rocprof_record::{Record, Records, Tag, Ticks, Timeline};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -24,7 +24,7 @@ fn identity(record: &Record) -> Identity {
 #[derive(Default)]
 pub(super) struct Router {
     timeline: Timeline,
-    line: Line,
+    line: ClockLine,
     /// The latest tick that has been converted to nanoseconds.
     latest_tick_converted: Ticks,
     balances: Balances,
@@ -187,7 +187,7 @@ impl Router {
             });
             self.timeline.push(now);
             self.timeline.thin(MAX_ANCHORS);
-            self.line = Line::default();
+            self.line = ClockLine::default();
         }
     }
 

@@ -6,7 +6,7 @@
 
 use crate::buffers::{Buffer, Route, Routed};
 use rocprof_record::layout::{ARGS, END, HEADER, START};
-use rocprof_record::{ContextSet, Header, Line, Record, Tag, Ticks};
+use rocprof_record::{ClockLine, ContextSet, Header, Record, Tag, Ticks};
 use std::mem::MaybeUninit;
 
 const INDEX_BITS: u32 = 6;
@@ -55,7 +55,7 @@ impl RouteCache {
     pub(super) fn follow(
         &self,
         words: &[u64],
-        line: Line,
+        line: ClockLine,
         (buffer, space): (Option<&Buffer>, &mut [MaybeUninit<u64>]),
     ) -> (Run, (usize, usize)) {
         let buffer = buffer.map_or(std::ptr::null(), std::ptr::from_ref);

@@ -11,10 +11,10 @@ use crate::table::{Cell, Paint};
 use crate::tables::Tables;
 use crate::text::{overhead, passes};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
+use rocprof_analysis::Layout;
 use rocprof_analysis::answers::{Answers, sum};
 use rocprof_analysis::overview::Overview;
-use rocprof_summary::Layout;
-use rocprof_summary::text::{counted, grouped, printable, time};
+use rocprof_trace::text::{counted, grouped, printable, time};
 use std::collections::BTreeSet;
 
 const STYLE: &str = include_str!("page.css");

@@ -4,7 +4,7 @@ use super::portion;
 use maud::{Markup, html};
 use rocprof_analysis::answers::Answers;
 use rocprof_analysis::overview::Overview;
-use rocprof_summary::text::{printable, time};
+use rocprof_trace::text::{printable, time};
 
 const ROW_PIXELS: usize = 12;
 const MAX_PIXELS: usize = 240;

@@ -5,7 +5,7 @@ use crate::table::Paint;
 use maud::{Markup, html};
 use rocprof_analysis::answers::Answers;
 use rocprof_analysis::overview::{BINS, Lane, Overview, Phase, Sort, Strip};
-use rocprof_summary::text::{printable, time};
+use rocprof_trace::text::{printable, time};
 use std::fmt::Write;
 
 const NAME_CHARS: usize = 200;

@@ -9,8 +9,8 @@ use crate::sync::try_lock;
 use hsa_sys::*;
 use rocprof_core::{Pending, Thread, clock, lose};
 use rocprof_os::{lock, wait_until};
-use rocprof_record::layout::{MAX_ARGS, gpu};
-use rocprof_record::{Loss, Op};
+use rocprof_record::layout::gpu;
+use rocprof_record::{KernelArgs, Loss, Op};
 use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -153,7 +153,7 @@ impl<'a> Collector<'a> {
         let is_kernel = record.slot().header().op() == Op::KERNEL;
         match outcome {
             Outcome::Timed([start, end]) if is_kernel && bytes == 0 && end <= self.now => {
-                self.thread.close::<MAX_ARGS>(record, start, end);
+                self.thread.close::<{ KernelArgs::WORDS }>(record, start, end);
             }
             _ => self.record_any(record, is_kernel, bytes, outcome),
         }

@@ -11,28 +11,30 @@ use rocprof_core::{
     CallbackEvent, ClientDataStorage, Event, Pending, Phase, SharedPayload, Thread,
 };
 use rocprof_core::{clock, has_callbacks, interest, lose};
-use rocprof_record::{ContextSet, Loss};
+use rocprof_record::{ContextSet, CopyArgs, Loss};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 static LAST_COPY_ID: AtomicU64 = AtomicU64::new(0);
 
 /// Opens a copy's record for those contexts.
 fn open(thread: &mut Thread, record: &mut Pending, contexts: ContextSet, transfer: &Transfer) {
-    let [range_id, range] = thread.range().to_words();
+    let range = thread.range();
     let (from, to, origin) = (transfer.from, transfer.to, LaunchSite::current());
-    let args = [
-        u64::from(from.0.index.0) | u64::from(to.0.index.0) << 32,
-        LAST_COPY_ID.fetch_add(1, Relaxed) + 1,
-        clock::now().0,
-        range_id,
-        range,
-        transfer.bytes,
-        from.1 as u64,
-        to.1 as u64,
-        u64::from(origin.stream) | u64::from(origin.graph) << 32,
-    ];
+    let args = CopyArgs {
+        src_agent: from.0.index.0,
+        dst_agent: to.0.index.0,
+        copy_id: LAST_COPY_ID.fetch_add(1, Relaxed) + 1,
+        launched: clock::now(),
+        range_id: range.id,
+        range: range.text,
+        bytes: transfer.bytes,
+        src: from.1 as u64,
+        dst: to.1 as u64,
+        stream: origin.stream,
+        graph: origin.graph,
+    };
     let correlation = thread.correlation_of_call();
-    thread.open(record, Event::new(transfer.op(), contexts, args), correlation, 0);
+    thread.open(record, Event::new(transfer.op(), contexts, args.pack()), correlation, 0);
 }
 
 /// Tells clients that a copy has begun. That waits until the runtime has accepted it: HIP tries

@@ -1,7 +1,7 @@
 //! AQL packets, as 64 bytes whatever their type.
 
-use crate::LaunchSite;
 use hsa_sys::*;
+use rocprof_record::KernelArgs;
 
 const TYPE_MASK: u16 = 0xff;
 const KERNEL_OBJECT_WORD: usize = 4;
@@ -92,18 +92,22 @@ impl Packet {
         self.0[ARGUMENTS_WORD] as usize
     }
 
-    /// Returns the last four arguments of a kernel's record.
+    /// Returns those arguments of a kernel's record that its packet has. The others are zero.
     #[inline(always)]
-    pub(super) fn shape_from(&self, origin: LaunchSite) -> [u64; 4] {
+    pub(super) fn kernel_args(&self) -> KernelArgs {
         let ([workgroup, _, _, segments, ..], [workgroup_and_grid, grid]) =
             (self.0, self.grid_words());
-        let low = |value: u64, bits: u32| value & ((1 << bits) - 1);
-        [
-            workgroup >> 32 << 32 | u64::from(origin.stream),
-            workgroup_and_grid & !0xffff_f800 | low(origin.graph_node.into(), 21) << 11,
-            grid,
-            low(segments, 22) | low(segments >> 32, 20) << 22 | u64::from(origin.graph) << 42,
-        ]
+        KernelArgs {
+            workgroup_x: (workgroup >> 32) as u16,
+            workgroup_y: (workgroup >> 48) as u16,
+            workgroup_z: workgroup_and_grid as u16,
+            grid_x: (workgroup_and_grid >> 32) as u32,
+            grid_y: grid as u32,
+            grid_z: (grid >> 32) as u32,
+            scratch_bytes: segments as u32,
+            lds_bytes: (segments >> 32) as u32,
+            ..KernelArgs::default()
+        }
     }
 
     #[inline(always)]

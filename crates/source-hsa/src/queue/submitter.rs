@@ -20,17 +20,24 @@ use rocprof_core::{
 };
 use rocprof_core::{clock, has_callbacks, interest, lose};
 use rocprof_os::transparently;
-use rocprof_record::layout::MAX_ARGS;
-use rocprof_record::{ContextSet, Loss, Op};
+use rocprof_record::{ContextSet, KernelArgs, Loss, Op};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 static LAST_DISPATCH_ID: AtomicU64 = AtomicU64::new(0);
 
+/// The argument of a kernel's record that holds both its agent and its queue.
+const QUEUE_ARG: usize = KernelArgs::arg_of("queue");
+const _: () = assert!(KernelArgs::arg_of("agent") == QUEUE_ARG);
+
+fn pack_agent_and_queue(agent: &Agent, id: u64) -> u64 {
+    KernelArgs { agent: agent.index.0, queue: id as u32, ..KernelArgs::default() }.pack()[QUEUE_ARG]
+}
+
 pub(super) struct Submitter {
     session: &'static Session,
     facts: QueueFacts,
-    /// The agent's index and the queue's ID, as a kernel's record has them.
-    agent_and_id: u64,
+    /// The argument [`QUEUE_ARG`] with the agent and the queue, packed once for all launches.
+    agent_and_queue: u64,
     /// An old runtime does not say whose a queue is. Its first kernel then tells.
     is_agent_guessed: bool,
     kernels: KernelCache,
@@ -39,7 +46,7 @@ pub(super) struct Submitter {
 
 /// A kernel's record before it has a slot, and what it copies or fills if it is one of HIP's own.
 struct Launch {
-    event: Event<MAX_ARGS>,
+    event: Event<{ KernelArgs::WORDS }>,
     bytes: u64,
 }
 
@@ -59,7 +66,7 @@ impl Submitter {
         Self {
             session,
             facts: QueueFacts { id, clock: session.clock_of(agent), lane },
-            agent_and_id: u64::from(agent.index.0 as u8) | id << 8,
+            agent_and_queue: pack_agent_and_queue(agent, id),
             is_agent_guessed,
             kernels: KernelCache::new(),
             lender: Lender::new(ring_size),
@@ -146,21 +153,21 @@ impl Submitter {
             // SAFETY: they are the arguments of a launch of that kernel, which has yet to run.
             Some(blit) => unsafe { blit.describe(self.session, packet.arguments(), packet.grid()) },
         };
-        let [range_id, range] = thread.range().to_words();
-        let [shape_0, shape_1, shape_2, segments] = packet.shape_from(origin);
-        let place = u64::from(kernel.id) | self.agent_and_id << 32;
-        let args = [
-            name.0,
+        let range = thread.range();
+        let args = KernelArgs {
+            kernel: name,
             dispatch_id,
-            launched.0,
-            range_id,
-            range,
-            place,
-            shape_0,
-            shape_1,
-            shape_2,
-            segments,
-        ];
+            launched,
+            range_id: range.id,
+            range: range.text,
+            kernel_id: kernel.id,
+            stream: origin.stream,
+            graph: origin.graph,
+            graph_node: origin.graph_node,
+            ..packet.kernel_args()
+        };
+        let mut args = args.pack();
+        args[QUEUE_ARG] |= self.agent_and_queue;
         Some(Launch { event: Event::new(Op::KERNEL, contexts, args).variant(variant), bytes })
     }
 
@@ -171,7 +178,7 @@ impl Submitter {
             transparently(|| self.session.owners.find(self.session, kernel_object as usize));
         if let Some(agent) = owner.flatten().filter(|agent| agent.is_gpu) {
             self.facts.clock = self.session.clock_of(agent);
-            self.agent_and_id = self.agent_and_id & !0xff | u64::from(agent.index.0 as u8);
+            self.agent_and_queue = pack_agent_and_queue(agent, self.facts.id);
         }
     }
 

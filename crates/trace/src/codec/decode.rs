@@ -1,42 +1,49 @@
 //! Unpacks a chunk's events, a batch at a time.
 
-use super::{IN_LINE, NEW_SITE, Previous, SITES};
-use rocprof_record::layout::{ARGS, MAX_STORED_ARGS};
-use rocprof_record::{ContextSet, Header, Op};
+use super::{IN_LINE, NEW_SITE, Previous, SITES, header_of_tag};
+use rocprof_record::Header;
+use rocprof_record::layout::ARGS;
 
-/// A batch stays in the first cache until it has been read.
+/// A batch of this size stays in the first-level cache until it has been read.
 const BATCH_WORDS: usize = 1 << 10;
-const MAX_RECORD_WORDS: usize = ARGS + MAX_STORED_ARGS;
-/// No event is longer than a byte can count, and a number is read as eight bytes and two.
+/// The fast path reads this many arguments. With them, an event has at most 212 bytes.
+const FAST_ARGS: usize = 15;
+const FAST_WORDS: usize = ARGS + FAST_ARGS;
+/// The fast path counts an event's bytes in a `u8`, and reads a number as eight bytes and two.
 const WINDOW_BYTES: usize = (1 << u8::BITS) + 10;
 
-#[derive(Clone, Copy, Default)]
+/// Holds what the last event of one site had.
+#[derive(Clone, Default)]
 struct Site {
     header: u64,
     ancestor: u64,
-    args: [u64; MAX_STORED_ARGS],
+    args: [u64; FAST_ARGS],
+    /// The arguments after those, of a record that a later release has made wider.
+    further_args: Vec<u64>,
 }
 
 pub(crate) struct Decoder {
     sites: Box<[Site; SITES]>,
-    /// The events, and a window's length of zeros.
+    /// The packed events, followed by [`WINDOW_BYTES`] of zeros.
     bytes: Vec<u8>,
     position: usize,
     previous: Previous,
-    batch: Box<[u64; BATCH_WORDS + MAX_RECORD_WORDS]>,
-    /// Of all the chunks so far.
+    batch: Box<[u64; BATCH_WORDS + Header::MAX_WORDS]>,
+    /// The number of events that have been read, in all chunks so far.
     pub(crate) events: u64,
 }
 
 impl Default for Decoder {
     fn default() -> Self {
         let (bytes, position, previous, events) = Default::default();
-        let (sites, batch) = (Box::new([Site::default(); _]), Box::new([0; _]));
+        let sites = vec![Site::default(); SITES].try_into().unwrap_or_else(|_| unreachable!());
+        let batch = Box::new([0; _]);
         Self { sites, bytes, position, previous, batch, events }
     }
 }
 
-/// One event's bytes. Its types leave no bounds to check.
+/// Reads the bytes of one event. A `u8` cannot index beyond the window, so there are no bounds
+/// checks.
 struct Input<'a> {
     window: &'a [u8; WINDOW_BYTES],
     position: u8,
@@ -77,7 +84,7 @@ impl Input<'_> {
         }
     }
 
-    /// Applies it to `known`, and returns the result.
+    /// Reads a difference, adds it to `known`, and returns the result.
     #[inline(always)]
     fn change(&mut self, known: &mut u64) -> u64 {
         let folded = self.number();
@@ -85,22 +92,21 @@ impl Input<'_> {
         *known
     }
 
-    /// Returns the record's length in words, which is zero if its site has never been set.
+    /// Reads an event up to its [`FAST_ARGS`]. Returns the whole record's length in words, which is
+    /// zero if its site has never been set.
     #[inline(always)]
     fn event(
         &mut self,
         sites: &mut [Site; SITES],
         previous: &mut Previous,
-        record: &mut [u64; MAX_RECORD_WORDS],
+        record: &mut [u64; FAST_WORDS],
     ) -> usize {
         let lead = self.take(2, u16::from_le_bytes(self.peek()));
-        let site = &mut sites[usize::from(lead) % SITES];
+        let site = &mut sites[site_index(lead)];
         if lead & NEW_SITE != 0 {
-            let tag = self.number();
-            let op = Op(((tag >> 12) % Header::MAX_OPS as u64) as u16);
-            let header =
-                Header::new(op, ContextSet::ALL, tag as usize % 16).with_variant((tag >> 4) as u8);
-            *site = Site { header: header.0, ..Site::default() };
+            (site.header, site.ancestor) = (header_of_tag(self.number()).0, 0);
+            site.args = [0; _];
+            site.further_args.clear();
             site.args[0] = self.number();
         }
         if lead & IN_LINE != 0 {
@@ -115,14 +121,32 @@ impl Input<'_> {
         let head =
             [site.header, previous.tid, previous.id, site.ancestor, start, end, site.args[0]];
         record[..=ARGS].copy_from_slice(&head);
-        let words = Header(site.header).words().min(MAX_RECORD_WORDS);
+        let words = Header(site.header).words();
         // An iterator chain here takes more instructions.
         #[allow(clippy::needless_range_loop)]
-        for index in ARGS + 1..words {
+        for index in ARGS + 1..words.min(FAST_WORDS) {
             record[index] = self.change(&mut site.args[index - ARGS]);
         }
         words
     }
+}
+
+#[inline(always)]
+fn site_index(lead: u16) -> usize {
+    usize::from(lead) % SITES
+}
+
+/// Reads the arguments of a wide record that the fast path has left. Returns the bytes after them.
+#[cold]
+fn read_further_args<'a>(mut bytes: &'a [u8], site: &mut Site, args: &mut [u64]) -> &'a [u8] {
+    site.further_args.resize(args.len(), 0);
+    for (arg, known) in args.iter_mut().zip(&mut site.further_args) {
+        let Some(window) = bytes.first_chunk() else { break };
+        let mut input = Input { window, position: 0 };
+        *arg = input.change(known);
+        bytes = &bytes[input.position.into()..];
+    }
+    bytes
 }
 
 impl Decoder {
@@ -133,12 +157,12 @@ impl Decoder {
         (self.position, self.previous) = Default::default();
     }
 
-    /// False once the bytes have ended or stopped making sense.
+    /// Returns false once the chunk's bytes have ended, or have stopped making sense.
     pub(crate) fn has_more(&self) -> bool {
         self.position + WINDOW_BYTES < self.bytes.len()
     }
 
-    /// The chunk's next events, as plain records.
+    /// Returns the chunk's next events, as plain records.
     pub(crate) fn next_batch(&mut self) -> &[u64] {
         let mut rest = self.bytes.get(self.position..).unwrap_or_default();
         let (mut previous, mut filled, mut events) = (self.previous, 0, 0);
@@ -150,6 +174,10 @@ impl Decoder {
             let mut input = Input { window, position: 0 };
             let words = input.event(&mut self.sites, &mut previous, record);
             rest = &rest[input.position.into()..];
+            if words > FAST_WORDS {
+                let site = &mut self.sites[site_index(u16::from_le_bytes([window[0], window[1]]))];
+                rest = read_further_args(rest, site, &mut self.batch[filled..][FAST_WORDS..words]);
+            }
             if words == 0 || rest.len() < WINDOW_BYTES {
                 rest = &[];
                 break;

@@ -1,29 +1,30 @@
 //! Packs a ring's events. This loop sets the drain's speed.
 
-use super::{IN_LINE, NEW_SITE, Previous, SITES};
+use super::{IN_LINE, NEW_SITE, Previous, SITES, site_tag};
 use crate::{Durations, Tally};
 use rocprof_record::layout::{ANCESTOR, ARGS, END, ID, MAX_STORED_ARGS, ORIGIN, START};
 use rocprof_record::{ContextSet, Header, Record};
 use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
 use std::ops::Range;
 
-/// No word of a record takes more.
+/// No word of a record takes more than this when it is packed.
 const MAX_BYTES_PER_WORD: usize = 11;
 const PREFETCH_WORDS: usize = 256;
 
-/// What the encoder learns on its way, so that nobody needs a second pass.
+/// Holds what the encoder has collected from one chunk, so that its caller needs no second pass.
 #[derive(Default)]
 pub struct ChunkTotals {
     /// The records that are not events.
     pub definitions: Vec<u64>,
-    /// A site may come more than once.
+    /// The totals of the events. A site may come more than once.
     pub tallies: Vec<Tally>,
 }
 
 #[derive(Clone, Copy, Default)]
 #[repr(C, align(64))]
 struct Site {
-    /// Zero while unused. A record with this header needs no further checks.
+    /// The header of the site's records, or zero if the site is unused. A record with this header
+    /// needs no further checks.
     header: u64,
     ancestor: u64,
     arg_count: usize,
@@ -47,11 +48,11 @@ pub(crate) struct Encoder {
     context: ContextSet,
     sites: Box<[Site; SITES]>,
     used: Vec<usize>,
-    /// Of the last call.
-    pub(crate) gleanings: ChunkTotals,
+    /// What the last call of [`Encoder::encode`] has collected.
+    pub(crate) totals: ChunkTotals,
 }
 
-/// Writes where the caller has made room.
+/// Writes bytes to memory that the caller has reserved.
 #[derive(Clone, Copy)]
 struct Cursor(*mut u8);
 
@@ -77,7 +78,8 @@ impl Cursor {
         }
     }
 
-    /// Two bytes even where one would do: times hover around that boundary, unpredictably.
+    /// Writes a time difference. It takes two bytes even where one would do, since times vary
+    /// unpredictably around that boundary.
     #[inline(always)]
     unsafe fn time(&mut self, value: u64) {
         // SAFETY: the caller has made room.
@@ -93,7 +95,7 @@ impl Cursor {
     }
 }
 
-/// How `value` differs from `known`, small whichever way. Updates `known`.
+/// Returns the zigzag-encoded difference of `value` from `known`, and updates `known`.
 #[inline(always)]
 fn change(known: &mut u64, value: u64) -> u64 {
     let difference = value.wrapping_sub(std::mem::replace(known, value)) as i64;
@@ -105,7 +107,7 @@ fn site_index(header: u64, first_arg: u64) -> usize {
     ((header ^ first_arg).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SITES.ilog2())) as usize
 }
 
-/// All that changes from event to event, few enough to stay in registers.
+/// Holds all that changes from event to event, which is little enough to stay in registers.
 #[derive(Clone, Copy)]
 struct Packer {
     cursor: Cursor,
@@ -113,7 +115,8 @@ struct Packer {
 }
 
 impl Packer {
-    /// Returns the words from the first record whose site is not known. It calls nothing.
+    /// Packs events up to the first whose site is not known, and returns the words from there on.
+    /// It calls no other function.
     #[inline(never)]
     unsafe fn pack_known<'a>(&mut self, sites: &mut [Site; SITES], words: &'a [u64]) -> &'a [u64] {
         let (mut packer, Range { start: mut record, end }) = (*self, words.as_ptr_range());
@@ -156,10 +159,7 @@ impl Packer {
             } else {
                 cursor.bytes((index as u16 | if is_new { NEW_SITE } else { 0 }).to_le_bytes());
                 if is_new {
-                    let (op, variant) = (Header(site.header).op().0, Header(site.header).variant());
-                    cursor.number(
-                        u64::from(op) << 12 | u64::from(variant) << 4 | site.arg_count as u64,
-                    );
+                    cursor.number(site_tag(Header(site.header), site.arg_count));
                     cursor.number(site.args[0]);
                 }
                 cursor.number(change(&mut previous.tid, tid));
@@ -170,9 +170,11 @@ impl Packer {
             cursor.time(change(&mut previous.end, end));
             cursor.time(end.wrapping_sub(start));
             site.durations.add(start, end);
-            for index in 1..site.arg_count {
+            // Only a new site can have more arguments than it has room for.
+            let kept = if is_new { site.arg_count.min(MAX_STORED_ARGS) } else { site.arg_count };
+            for index in 1..kept {
                 match (site.args.get_unchecked_mut(index), *record.add(ARGS + index)) {
-                    // Most repeat.
+                    // Most arguments repeat.
                     (known, arg) if *known == arg => cursor.bytes([0]),
                     (known, arg) => cursor.number(change(known, arg)),
                 }
@@ -182,23 +184,23 @@ impl Packer {
 }
 
 impl Encoder {
-    /// It stores the events of `context`.
+    /// Returns an encoder that keeps the events of `context`.
     pub(crate) fn new(context: ContextSet) -> Self {
         let sites = vec![Site::default(); SITES].try_into().unwrap_or_else(|_| unreachable!());
-        Self { context, sites, used: Vec::with_capacity(SITES), gleanings: ChunkTotals::default() }
+        Self { context, sites, used: Vec::with_capacity(SITES), totals: ChunkTotals::default() }
     }
 
-    /// Appends the events among `words`. Returns how many.
+    /// Appends the packed events among `words`, and returns their number.
     pub(crate) fn encode(&mut self, words: &[u64], output: &mut Vec<u8>) -> u32 {
-        self.gleanings.definitions.clear();
-        self.gleanings.tallies.clear();
+        self.totals.definitions.clear();
+        self.totals.tallies.clear();
         output.reserve(words.len() * MAX_BYTES_PER_WORD);
         // SAFETY: there is room for the worst case of every word, and those up to the cursor get written.
         unsafe {
             let end = self.pack(words, Cursor(output.spare_capacity_mut().as_mut_ptr().cast()));
             output.set_len(end.0.addr() - output.as_ptr().addr());
         }
-        let tallies = &mut self.gleanings.tallies;
+        let tallies = &mut self.totals.tallies;
         tallies.extend(self.used.drain(..).map(|index| self.sites[index].take_tally()));
         tallies.iter().map(|tally| tally.durations.count + tally.durations.unfinished).sum::<u64>()
             as u32
@@ -214,27 +216,45 @@ impl Encoder {
             if self.admit(record, index) {
                 // SAFETY: as above, and the site is the record's now.
                 unsafe { packer.pack(words.as_ptr(), &mut self.sites[index], index, true) };
+                if record.args().len() > MAX_STORED_ARGS {
+                    // SAFETY: as above.
+                    unsafe { self.finish_wide(&mut packer.cursor, &record, index) };
+                }
             }
             words = rest;
         }
     }
 
-    /// Gives the record that site, if it is an event of ours.
+    /// Writes the arguments that a site has no room for, and frees the site, which cannot serve
+    /// another record. Only the live file of a later release has such records.
+    ///
+    /// # Safety
+    /// The cursor has room.
+    #[cold]
+    unsafe fn finish_wide(&mut self, cursor: &mut Cursor, record: &Record, index: usize) {
+        for &arg in &record.args()[MAX_STORED_ARGS..] {
+            // SAFETY: the caller's promise.
+            unsafe { cursor.number(change(&mut 0, arg)) };
+        }
+        self.totals.tallies.push(self.sites[index].take_tally());
+        self.used.retain(|&used| used != index);
+    }
+
+    /// Assigns the site at `index` to the record. Returns false if the record is not an event of
+    /// our context.
     fn admit(&mut self, record: Record, index: usize) -> bool {
         if !record.op().is_event() {
-            record.append_to(&mut self.gleanings.definitions);
+            record.append_to(&mut self.totals.definitions);
             return false;
         }
-        if !record.header().contexts().intersects(self.context)
-            || record.args().len() > MAX_STORED_ARGS
-        {
+        if !record.header().contexts().intersects(self.context) {
             return false;
         }
         let site = &mut self.sites[index];
         if site.header == 0 {
             self.used.push(index);
         } else {
-            self.gleanings.tallies.push(site.take_tally());
+            self.totals.tallies.push(site.take_tally());
         }
         *site =
             Site { header: record.header().0, arg_count: record.args().len(), ..Site::default() };

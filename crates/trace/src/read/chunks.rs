@@ -11,7 +11,8 @@ use std::sync::Arc;
 
 const SEARCH_BYTES: u64 = 1 << 16;
 
-/// Where a process's chunks are. The file may still be growing, so every pass stops at one place.
+/// Says where a process's chunks are. The file may still be growing, so this fixes the end for all
+/// passes.
 #[derive(Clone)]
 pub(crate) struct TraceBytes {
     pub(super) in_file: Range<u64>,
@@ -24,7 +25,7 @@ impl TraceBytes {
         Self { in_file, backlog: Arc::default() }
     }
 
-    /// Makes later passes find no chunk. One whose place is known can still be read.
+    /// Makes later passes find no chunk. A chunk whose offset is known can still be read.
     pub(super) fn skip_all(&mut self) {
         self.in_file.start = self.end();
     }
@@ -42,14 +43,15 @@ impl TraceBytes {
     }
 }
 
+/// Iterates over the chunks of one process, and reads their sections on request.
 pub(crate) struct Chunks {
     file: File,
     bytes: TraceBytes,
     offset: u64,
     end: u64,
-    /// Words, so that definitions are read where they land.
+    /// The last section that was read. It is aligned for words, so that definitions need no copy.
     buffer: Vec<u64>,
-    /// Some bytes belonged to no chunk, or failed their checksum.
+    /// Whether some bytes belonged to no chunk, or failed their checksum.
     pub(super) saw_damage: bool,
 }
 
@@ -57,7 +59,7 @@ pub(crate) struct Chunks {
 pub(crate) struct Chunk {
     pub(crate) header: ChunkHeader,
     pub(crate) offset: u64,
-    /// False if the file ends inside it.
+    /// Whether the file has all of the chunk.
     pub(crate) is_whole: bool,
 }
 
@@ -120,7 +122,7 @@ impl Chunks {
         Ok(bytes)
     }
 
-    /// Returns how many bytes it has put in the buffer: none if the section is damaged or missing.
+    /// Reads a section into the buffer. Returns its length, or zero if it is damaged or missing.
     fn section(&mut self, chunk: &Chunk, offset: u64, length: u32, sum: u64) -> io::Result<usize> {
         if !chunk.is_whole {
             return Ok(0);

@@ -1,4 +1,4 @@
-//! The raw counter values of the dispatches that are near at hand.
+//! Keeps the raw counter values of the dispatches in the chunk that is being read.
 //!
 //! A dispatch's parts come just before its record in a ring. So only the last dispatch of a chunk
 //! can reach into that ring's next, and no other outlasts its chunk.
@@ -7,26 +7,26 @@ use rocprof_record::Records;
 use rocprof_record::definition::Counts;
 use rustc_hash::FxHashMap;
 
-/// Far more than any GPU gives.
+/// A limit against damaged files. No GPU gives nearly as many values for a dispatch.
 const MAX_VALUES: usize = 1 << 20;
 
-/// What a trace has of one dispatch's counts.
+/// Holds the raw counter values of one dispatch.
 pub struct RawCounts {
     /// A key of [`crate::Catalog::counter_groups`].
     pub group: u64,
-    /// Up to the first that is missing.
+    /// The values, up to the first that is missing.
     pub values: Vec<u64>,
     ring: u32,
 }
 
 #[derive(Default)]
-pub(super) struct NearCounts {
+pub(super) struct RecentCounts {
     by_dispatch: FxHashMap<u64, RawCounts>,
-    /// By ring.
+    /// The ID of the last dispatch of each ring.
     last_dispatches: FxHashMap<u32, u64>,
 }
 
-impl NearCounts {
+impl RecentCounts {
     pub(super) fn begin_chunk(&mut self, ring: u32, definitions: &[u64]) {
         let last = &self.last_dispatches;
         self.by_dispatch.retain(|dispatch, counts| last.get(&counts.ring) == Some(dispatch));

@@ -1,32 +1,34 @@
-//! What became of a process, and what it was in the middle of.
+//! Finds out what became of a process, and what it was in the middle of.
 
 use super::open_records::identity;
 use super::{Event, Process};
-use crate::{Ending, Keep};
+use crate::{Ending, Keep, Status};
 use rocprof_record::{Record, Records};
 use rocprof_settings::vars::{KEEP_LAST, TOTALS_ONLY};
 use rustc_hash::FxHashSet;
 use std::path::Path;
 
+/// Says whether a process still runs, and if not, how it ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fate {
-    /// It called `exit`, or ended with status 0 in another way, and its trace is whole.
+    /// The process called `exit`, or ended with status 0 in another way, and its trace is whole.
     Exited,
-    /// It called `exit`, and a fault kept the trace from being closed.
+    /// The process called `exit`, and a fault kept the trace from being closed.
     ExitedUnclosed,
-    /// It ended without calling `exit`, and nothing says that it died: it called `_exit`, or it is
-    /// a program whose end we cannot see.
+    /// The process ended without calling `exit`, and nothing says that it died. It called `_exit`,
+    /// or it is a program whose end we cannot see.
     Ended,
+    /// The process still runs on this host.
     Running,
-    /// A signal ended it. Unless the launcher saw that, it may have called `exec` instead.
+    /// A signal ended the process. Unless the launcher saw that, it may have called `exec` instead.
     Died,
-    /// Running or dead, on another host or in another container.
-    OutOfSight,
+    /// The process is on another host or in another container, so it may be running or dead.
+    Remote,
 }
 
 impl Process {
     /// Decides the fate of a process whose trace has no `End`. `noted` is from its live file.
-    pub(super) fn settle_fate(&mut self, noted: Option<Ending>) {
+    pub(super) fn decide_fate(&mut self, noted: Option<Ending>) {
         let metadata = &self.metadata;
         let live_file = metadata.live_file.as_ref().and_then(|path| Path::new(path).file_name());
         let is_running = match self.catalog.ending {
@@ -38,18 +40,18 @@ impl Process {
         let ending = self.catalog.ending.or(noted).unwrap_or(Ending::Unobserved);
         self.fate = match (is_running, ending) {
             (Some(true), _) => Fate::Running,
-            (None, Ending::Unobserved) => Fate::OutOfSight,
+            (None, Ending::Unobserved) => Fate::Remote,
             (_, Ending::Exit) => Fate::ExitedUnclosed,
             (_, Ending::ImmediateExit(0)) if self.missing_tail.is_none() => Fate::Exited,
             (_, Ending::ImmediateExit(_)) => Fate::Ended,
             (_, Ending::Unobserved) if !metadata.reports_exit => Fate::Ended,
             (_, Ending::Unobserved | Ending::Signal(_)) => Fate::Died,
         };
-        let has_ended = !matches!(self.fate, Fate::Running | Fate::OutOfSight);
+        let has_ended = !matches!(self.fate, Fate::Running | Fate::Remote);
         self.catalog.ending = has_ended.then_some(ending);
     }
 
-    /// Its name and its fate, as a sentence.
+    /// Returns the process's name and its fate, as a sentence.
     pub fn state(&self) -> String {
         let name = &self.metadata;
         // Earlier releases could not tell `_exit` from a death.
@@ -66,16 +68,16 @@ impl Process {
             (Fate::Running, _) => format!("{name} is still running"),
             (Fate::Died, Some(Ending::Signal(signal))) => format!("{name} died of signal {signal}"),
             (Fate::Died, _) => format!("{name} died, or called {calls}"),
-            (Fate::OutOfSight, _) if name.reports_exit => {
+            (Fate::Remote, _) if name.reports_exit => {
                 format!("{name} died, called {calls}, or is still running on {}", name.host)
             }
-            (Fate::OutOfSight, _) => {
+            (Fate::Remote, _) => {
                 format!("{name} has ended, or is still running on {}", name.host)
             }
         }
     }
 
-    /// What the events lack for the way that the process ended, or that it was traced.
+    /// Returns what the events lack because of how the process ended, or how it was traced.
     pub fn caveats(&self) -> Vec<String> {
         let name = &self.metadata;
         let unclosed = match (self.missing_tail, self.fate) {
@@ -87,6 +89,9 @@ impl Process {
         };
         let unkept = match (name.keeps, name.earlier_events) {
             (Keep::Totals, _) => Some(format!("{name} kept only its totals ({TOTALS_ONLY})")),
+            (Keep::Last, 1..) if self.replaced_events.is_some() => {
+                self.replaced_events.map(Status::warning_of_kept)
+            }
             (Keep::Last, earlier @ 1..) => Some(format!(
                 "{name} kept only its last records ({KEEP_LAST}); {earlier} earlier ones are gone"
             )),
@@ -99,7 +104,7 @@ impl Process {
         unclosed.into_iter().chain(unkept).collect()
     }
 
-    /// The records that were open when the process was last seen, in no order. Unlike
+    /// Returns the records that were open when the process was last seen, in no order. Unlike
     /// [`Process::for_each_event`], it takes no longer for a long trace.
     pub fn open_events(&self) -> impl Iterator<Item = Event<'_>> {
         let identify = |record: &Record| identity(record, &self.metadata.operations);
@@ -109,7 +114,7 @@ impl Process {
         open.filter_map(|record| self.event(record))
     }
 
-    /// The last finished record of each ring, if the trace is not closed.
+    /// Returns the last finished record of each ring, if the trace is not closed.
     pub fn latest_events(&self) -> impl Iterator<Item = Event<'_>> {
         Records(&self.latest).filter_map(|record| self.event(record))
     }

@@ -7,21 +7,22 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
-/// A program may never repeat a name.
-const MAX_VERDICTS: usize = 1 << 16;
+/// The most names whose results are cached. A program may never repeat a name.
+const MAX_CACHED_NAMES: usize = 1 << 16;
 
-/// Gets a marker's text, a kernel's symbol, or else the operation's title.
+/// Decides by a marker's text, a kernel's symbol, or else the operation's title.
 pub type NameTest = Box<dyn Fn(Kind, &str) -> bool + Send + Sync>;
 
-/// An event must pass all the parts. The default passes everything.
+/// Selects events. An event must pass all the parts, and the default passes everything.
 #[derive(Default)]
 pub struct Filter {
-    /// Since [`Trace::start`]. An event that reaches into the window is kept whole.
+    /// The start of the window, since [`Trace::start`]. An event that reaches into the window is
+    /// kept whole.
     pub from: Option<Duration>,
     pub to: Option<Duration>,
-    /// Empty for all processes, also those that have no rank.
+    /// The ranks to keep. If it is empty, all processes are kept, also those that have no rank.
     pub ranks: Vec<RangeInclusive<u32>>,
-    /// Empty for all.
+    /// The kinds to keep. If it is empty, all are kept.
     pub kinds: Vec<Kind>,
     pub name: Option<NameTest>,
 }
@@ -60,12 +61,12 @@ impl Trace {
 }
 
 impl Process {
-    /// Whether [`Trace::select`] has narrowed its events.
+    /// Returns whether [`Trace::select`] has narrowed the process's events.
     pub fn has_selection(&self) -> bool {
         self.selection.is_some()
     }
 
-    /// The moments between which events are selected, if any are left out by time.
+    /// Returns the moments between which events are selected, if any are left out by time.
     pub fn window(&self) -> Option<[Nanos; 2]> {
         self.selection.as_ref()?.window
     }
@@ -92,19 +93,19 @@ impl Process {
 }
 
 /// Applies a selection to one process.
-pub(super) struct Sieve<'a> {
+pub(super) struct EventFilter<'a> {
     selection: &'a Selection,
     window: Option<[Nanos; 2]>,
-    verdicts: FxHashMap<(Op, u8, Option<TextId>), bool>,
+    results: FxHashMap<(Op, u8, Option<TextId>), bool>,
 }
 
-impl<'a> Sieve<'a> {
+impl<'a> EventFilter<'a> {
     pub(super) fn new(selection: &'a Selection) -> Self {
         Self { window: selection.window, ..Self::timeless(selection) }
     }
 
     pub(super) fn timeless(selection: &'a Selection) -> Self {
-        Self { selection, window: None, verdicts: FxHashMap::default() }
+        Self { selection, window: None, results: FxHashMap::default() }
     }
 
     #[inline(never)]
@@ -124,10 +125,10 @@ impl<'a> Sieve<'a> {
         let site = operation.site().filter(|site| site.r#type == FieldType::Name);
         let (name, variant) =
             (site.map(|site| TextId(site.value(record))), record.header().variant());
-        if self.verdicts.len() >= MAX_VERDICTS {
-            self.verdicts.clear();
+        if self.results.len() >= MAX_CACHED_NAMES {
+            self.results.clear();
         }
-        *self.verdicts.entry((record.op(), variant, name)).or_insert_with(|| {
+        *self.results.entry((record.op(), variant, name)).or_insert_with(|| {
             match name.and_then(|name| event.text(name)) {
                 Some(name) => test(operation.kind, &name),
                 None => test(operation.kind, &operation.title(variant)),

@@ -1,5 +1,5 @@
-//! A process's kernel symbols. Libraries bring tens of thousands to each of a run's ranks, so they
-//! are read only for the process that is at hand.
+//! Reads a process's kernel symbols on request. Libraries bring tens of thousands to each rank of a
+//! run, which is too many to keep for all.
 
 use super::chunks::Chunk;
 use super::{Error, Process};
@@ -16,15 +16,15 @@ pub struct Registers {
 
 pub struct Kernel {
     pub symbol: KernelSymbol,
-    /// Zeros in a trace of format version 1.
+    /// The registers that the kernel uses, or zeros in a trace of format version 1.
     pub registers: Registers,
 }
 
-/// Where they are.
+/// Says where the definitions of a process's kernels are.
 #[derive(Default)]
-pub(super) struct KernelPlaces {
+pub(super) struct KernelDefinitions {
     pub(super) chunks: Vec<Chunk>,
-    /// Those that had not reached the file.
+    /// The definitions that had not reached the file.
     pub(super) unwritten: Vec<u64>,
 }
 
@@ -36,7 +36,7 @@ pub(super) fn describes_kernel(record: &Record) -> bool {
 }
 
 impl Process {
-    /// By their ID.
+    /// Returns the process's kernels, by their ID.
     pub fn kernels(&self) -> Result<BTreeMap<u64, Kernel>, Error> {
         let mut kernels = BTreeMap::new();
         let mut add = |words: &[u64]| {
@@ -61,10 +61,10 @@ impl Process {
         };
         let failed = Error::io(&self.path);
         let mut chunks = self.chunks().map_err(&failed)?;
-        for chunk in &self.kernel_places.chunks {
+        for chunk in &self.kernel_definitions.chunks {
             add(chunks.definitions(chunk).map_err(&failed)?);
         }
-        add(&self.kernel_places.unwritten);
+        add(&self.kernel_definitions.unwritten);
         Ok(kernels)
     }
 }

@@ -1,4 +1,4 @@
-//! What a process has in its live file. It may still be writing there.
+//! Reads a live file, to which the process may still be writing.
 //!
 //! A record moves from its slot to a ring, then to the backlog, and then to the trace file. They
 //! are read in that order, so a record that moves meanwhile is found at least once.
@@ -20,7 +20,7 @@ const OLD_SLOT_WORDS: usize = 16;
 /// How often to read the progress of a process that keeps changing it.
 const MAX_ATTEMPTS: usize = 100;
 
-/// The first segment, which is about the process as a whole.
+/// Holds the body of the first segment, which is about the process as a whole.
 pub(crate) struct ProcessSegment(Vec<u64>);
 
 impl ProcessSegment {
@@ -31,7 +31,7 @@ impl ProcessSegment {
         reader.body(&first, u64::MAX).map(Self)
     }
 
-    /// Words that a file is too old to have are zero.
+    /// Returns one word, or zero if the file's format version lacks it.
     fn word(&self, index: usize) -> u64 {
         self.0.get(index).copied().unwrap_or(0)
     }
@@ -55,27 +55,30 @@ impl ProcessSegment {
 
     /// Returns the trace's directory and the trace file's header. `None` before version 3.
     pub(crate) fn texts(&self) -> Option<(PathBuf, &[u8])> {
-        let [place, directory_bytes, header_bytes] =
-            [live::TEXTS_PLACE, live::DIRECTORY_BYTES, live::HEADER_BYTES]
+        let [start, directory_bytes, header_bytes] =
+            [live::TEXTS_START, live::DIRECTORY_BYTES, live::HEADER_BYTES]
                 .map(|index| self.word(index) as usize);
-        let texts = as_bytes(self.0.get(place..).filter(|_| place > 0)?);
+        let texts = as_bytes(self.0.get(start..).filter(|_| start > 0)?);
         let (directory, rest) = texts.split_at_checked(directory_bytes)?;
         Some((OsStr::from_bytes(directory).into(), rest.get(..header_bytes)?))
     }
 
     fn progress(&self) -> Progress {
-        let place = live::progress_place(self.word(live::PROGRESS_COUNT));
-        Progress::from_words(std::array::from_fn(|index| self.word(place + index)))
+        let start = live::progress_index(self.word(live::PROGRESS_COUNT));
+        Progress::from_words(std::array::from_fn(|index| self.word(start + index)))
     }
 }
 
+/// Holds a copy of all that a live file has and its trace file may lack.
 #[derive(Default)]
-pub(crate) struct Remains {
+pub(crate) struct LiveContents {
     pub(crate) losses: Losses,
     pub(crate) waits: Waits,
     pub(crate) ending: Option<Ending>,
-    /// Some rings or slots are in memory that died with the process.
+    /// Whether some rings or slots were in private memory, which is lost with the process.
     pub(crate) is_partial: bool,
+    /// Whether a later release has added segments that this one cannot read.
+    pub(crate) has_unknown_segments: bool,
     pub(crate) progress: Progress,
     /// Where the process's own chunks end in the trace file, if folding has begun to add others.
     fold_start: Option<u64>,
@@ -100,7 +103,7 @@ struct Segment {
 }
 
 impl<'a> Reader<'a> {
-    /// It sees the segments that the file has now.
+    /// Returns a reader of the segments that the file has now.
     fn new(file: &'a File) -> Option<Self> {
         Some(Self { file, length: file.metadata().ok()?.len() })
     }
@@ -118,19 +121,24 @@ impl<'a> Reader<'a> {
         (r#type != 0).then_some(Segment { r#type, offset, words, key })
     }
 
-    fn segments(&self, r#type: u64) -> impl Iterator<Item = Segment> {
+    fn all_segments(&self) -> impl Iterator<Item = Segment> {
         let next = |last: &Segment| {
             self.segment_at(last.offset.checked_add(live::segment_bytes(last.words)?)?)
         };
-        std::iter::successors(self.segment_at(0), next).filter(move |it| it.r#type == r#type)
+        std::iter::successors(self.segment_at(0), next)
     }
 
-    /// At most its first `words`.
+    fn segments(&self, r#type: u64) -> impl Iterator<Item = Segment> {
+        self.all_segments().filter(move |segment| segment.r#type == r#type)
+    }
+
+    /// Returns a segment's body, or its first `words` if it is longer.
     fn body(&self, segment: &Segment, words: u64) -> Option<Vec<u64>> {
         self.words(segment.offset + 8 * live::HEADER_WORDS as u64, segment.words.min(words))
     }
 
-    /// The positions are read first, so that all that they cover is there by the second reading.
+    /// Returns a ring's memory if it has unreleased records. The positions are read first, so that
+    /// all that they cover is there when the rest is read.
     fn ring(&self, segment: &Segment) -> Option<Vec<u64>> {
         let control =
             || <[u64; CONTROL_WORDS]>::try_from(self.body(segment, CONTROL_WORDS as u64)?).ok();
@@ -141,7 +149,8 @@ impl<'a> Reader<'a> {
         has_records.then_some(memory)
     }
 
-    /// A slot that changes between two readings may be torn, and its record has ended anyway.
+    /// Appends the records in a segment of slots. A slot that changes between two readings is left
+    /// out: it may be torn, and its record has ended anyway.
     fn append_open(&self, segment: &Segment, slot_words: usize, open: &mut Vec<u64>) {
         let [first, second] = [(); 2].map(|()| self.body(segment, u64::MAX).unwrap_or_default());
         for (before, slot) in first.chunks_exact(slot_words).zip(second.chunks_exact(slot_words)) {
@@ -153,15 +162,19 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// A block that is reused while it is read has been written, and is left out.
+    /// Returns a block of the backlog with its offset. A block that is reused while it is read has
+    /// reached the trace file, and is left out.
     fn block(&self, segment: &Segment) -> Option<(u64, Vec<u64>)> {
-        let body = (segment.key != live::FREE_BLOCK).then(|| self.body(segment, u64::MAX))??;
+        if segment.key == live::FREE_BLOCK {
+            return None;
+        }
+        let body = self.body(segment, u64::MAX)?;
         (self.segment_at(segment.offset)?.key == segment.key).then_some((segment.key, body))
     }
 }
 
 /// Reads the first segment until its progress is the same twice.
-fn read_steadily(file: &File) -> Option<ProcessSegment> {
+fn read_until_stable(file: &File) -> Option<ProcessSegment> {
     let mut last = ProcessSegment::read(file)?;
     for _ in 0..MAX_ATTEMPTS {
         let earlier = std::mem::replace(&mut last, ProcessSegment::read(file)?);
@@ -172,7 +185,7 @@ fn read_steadily(file: &File) -> Option<ProcessSegment> {
     Some(last)
 }
 
-impl Remains {
+impl LiveContents {
     /// Returns `None` if the file is gone, or is not this trace's.
     pub(super) fn open(path: &Path, nonce: u64) -> Option<Self> {
         path.metadata().ok().filter(|metadata| metadata.is_file())?;
@@ -194,13 +207,15 @@ impl Remains {
             |ring: &Segment| if is_old { ring.offset / live::PAGE_BYTES } else { ring.key };
         let ring = |ring| Some((number(&ring) as u32, reader.ring(&ring)?));
         let rings = reader.segments(live::RING).filter_map(ring).collect();
-        let (process, reader) = (read_steadily(file)?, Reader::new(file)?);
+        let (process, reader) = (read_until_stable(file)?, Reader::new(file)?);
         Some(Self {
             losses: Losses::from_words(process.words(live::LOSSES, live::WAITS)),
             waits: Waits::from_words(process.words(live::WAITS, live::PROGRESS_COUNT)),
             ending: Some(Ending::from_word(process.word(live::ENDING)))
                 .filter(|&ending| ending != Ending::Unobserved),
             is_partial: process.word(live::IS_PARTIAL) != 0,
+            has_unknown_segments: (reader.all_segments())
+                .any(|segment| !live::KNOWN_TYPES.contains(&segment.r#type)),
             progress: process.progress(),
             fold_start: Some(process.word(live::FOLD_START)).filter(|&start| start > 0),
             blocks: reader.segments(live::BLOCK).filter_map(|it| reader.block(&it)).collect(),

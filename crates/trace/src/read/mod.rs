@@ -1,8 +1,7 @@
-//! Reading, after the run or during it.
+//! Reads a trace, after the run or during it.
 //!
 //! Opening a trace reads its definitions. The events are then streamed, a chunk at a time.
 
-mod archive;
 mod chunks;
 mod clock;
 mod counts;
@@ -15,6 +14,7 @@ mod open_records;
 mod pass;
 mod process;
 mod recent;
+mod text_index;
 
 pub(crate) use chunks::{Chunks, TraceBytes};
 pub use counts::RawCounts;
@@ -22,20 +22,22 @@ pub use event::Event;
 pub use fate::Fate;
 pub use filter::{Filter, NameTest};
 pub use kernels::{Kernel, Registers};
-pub(crate) use live::{ProcessSegment, Remains};
+pub(crate) use live::{LiveContents, ProcessSegment};
 pub use pass::Outcome;
 pub use process::Process;
 
 use crate::{TRACE_EXTENSION, Texts, VERSION};
-use archive::Gathering;
 use rocprof_record::Nanos;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use text_index::TextCollector;
 
-/// Of all processes together. Each adds up to ten a second.
+/// The most clock readings that are kept, for all processes together. Each makes up to ten a
+/// second.
 const MAX_ANCHORS: usize = 1 << 21;
 
+/// Says why a trace cannot be read.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("{}: {source}", path.display())]
@@ -62,15 +64,15 @@ impl Error {
     }
 }
 
-/// The processes of a run.
+/// Holds the processes of a run.
 pub struct Trace {
-    /// By rank, then by path.
+    /// The processes, sorted by rank and then by path.
     pub processes: Vec<Process>,
     pub texts: Arc<Texts>,
     /// When the first process began, on the clock that all share: the `CLOCK_BOOTTIME` of the host
     /// that has been up longest.
     pub start: Nanos,
-    /// Files that could not be read. The others are still good.
+    /// The errors of the files that could not be read. The other files are still good.
     pub skipped: Vec<Error>,
 }
 
@@ -88,12 +90,12 @@ impl Trace {
         Self::open_files(files).map_err(|error| error.unwrap_or(Error::NoTrace(path.to_owned())))
     }
 
-    /// Fails, with the first file's error, only if none can be read.
+    /// Opens those trace files. It fails, with the first file's error, only if none can be read.
     pub fn open_files(files: Vec<PathBuf>) -> Result<Self, Option<Error>> {
-        let (mut processes, mut skipped, mut gathering) =
-            (Vec::new(), Vec::new(), Gathering::new());
+        let (mut processes, mut skipped, mut collector) =
+            (Vec::new(), Vec::new(), TextCollector::new());
         for file in &files {
-            match Process::open(file, &mut gathering) {
+            match Process::open(file, &mut collector) {
                 Ok(mut process) => {
                     process.catalog.timeline.sample(MAX_ANCHORS / files.len());
                     processes.push(process);
@@ -104,21 +106,28 @@ impl Trace {
         if processes.is_empty() {
             return Err(skipped.into_iter().next());
         }
-        add_inherited_texts(&processes, files, &mut gathering);
-        let texts = Arc::new(gathering.finish()?);
-        processes.iter_mut().for_each(|process| process.texts = texts.clone());
+        add_inherited_texts(&processes, files, &mut collector);
+        let texts = Arc::new(collector.finish()?);
+        for process in &mut processes {
+            process.texts = texts.clone();
+        }
         processes.sort_by_key(|process| process.metadata.rank);
-        let start = clock::share(&mut processes);
+        let start = clock::share_clock(&mut processes);
         Ok(Self { processes, texts, start, skipped })
     }
 }
 
-/// A forked child's open ranges are named in its parent's file, which may not be among ours.
-fn add_inherited_texts(processes: &[Process], mut known: Vec<PathBuf>, gathering: &mut Gathering) {
+/// Adds the texts of the processes' parents. A forked child's open ranges are named in its parent's
+/// file, which may not be among those that were opened.
+fn add_inherited_texts(
+    processes: &[Process],
+    mut known: Vec<PathBuf>,
+    collector: &mut TextCollector,
+) {
     let mut parents: Vec<PathBuf> = processes.iter().filter_map(Process::parent_file).collect();
     while let Some(parent) = parents.pop() {
         if !known.contains(&parent) {
-            let process = Process::open(&parent, gathering).ok();
+            let process = Process::open(&parent, collector).ok();
             parents.extend(process.and_then(|process| process.parent_file()));
             known.push(parent);
         }
@@ -129,7 +138,7 @@ fn find_files(directory: &Path, files: &mut Vec<PathBuf>) -> Result<(), Error> {
     for entry in directory.read_dir().map_err(Error::io(directory))? {
         let entry = entry.map_err(Error::io(directory))?;
         let path = entry.path();
-        // Not through a link, which could lead in a circle.
+        // A symbolic link is not followed, since it could lead in a circle.
         if entry.file_type().is_ok_and(|file_type| file_type.is_dir()) {
             find_files(&path, files)?;
         } else if path.extension().is_some_and(|extension| extension == TRACE_EXTENSION) {

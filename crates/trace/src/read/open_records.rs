@@ -1,10 +1,10 @@
-//! Records that had begun and not ended when the process did.
+//! Decides what to show of the records that had begun and not ended when the process did.
 
 use rocprof_record::layout::gpu;
 use rocprof_record::{CorrelationId, Kind, Op, Record, Records, Schema, Shape, Ticks};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-/// Tells a record from all others, also from the other work of the same call.
+/// Distinguishes a record from all others, also from the other work of the same call.
 pub(super) type Identity = (CorrelationId, Op, u64);
 
 pub(super) fn identity(record: &Record, schema: &Schema) -> Identity {
@@ -16,7 +16,8 @@ pub(super) fn identity(record: &Record, schema: &Schema) -> Identity {
 pub(super) struct OpenRecords<'a> {
     words: &'a [u64],
     schema: &'a Schema,
-    /// A process may die between publishing a record and freeing its slot.
+    /// The open records that have not been seen finished. A process may die between publishing a
+    /// record and freeing its slot.
     unfinished: FxHashSet<Identity>,
     /// The IDs of open records and of their ancestors, with the end of any that has one.
     ends: FxHashMap<CorrelationId, Option<Ticks>>,
@@ -64,12 +65,13 @@ impl<'a> OpenRecords<'a> {
         }
     }
 
-    /// Each open record once, with the last moment that it is known to have been open. An OpenMP
-    /// scope ends with the one around it: an idle worker is still inside its last barrier.
+    /// Returns each open record once, with the last moment at which it is known to have been open.
+    /// An OpenMP scope ends with the one around it, since an idle worker is still inside its last
+    /// barrier.
     pub(super) fn finish(mut self) -> Vec<(Record<'a>, Ticks)> {
         let mut open: Vec<Record> = Records(self.words).collect();
         open.retain(|record| self.unfinished.remove(&self.identity(record)));
-        // Ancestors first.
+        // This puts an ancestor before the scopes in it.
         open.sort_by_key(|record| (record.start(), record.id()));
         let latest = open.last().map_or(self.latest, |last| self.latest.max(Ticks(last.start())));
         let with_end = |record: Record<'a>| {

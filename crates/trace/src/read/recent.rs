@@ -1,6 +1,8 @@
-//! The texts of the chunks that were just read, for a trace whose messages do not fit in memory.
+//! Caches the texts of the chunks that were just read, for a trace whose messages do not fit in
+//! memory.
 //!
-//! A text is stored shortly before its use, so nearly all are found here and not in the archive.
+//! A text is stored shortly before its use, so nearly all are found here and not through
+//! [`super::text_index`].
 
 use super::chunks::{Chunk, Chunks};
 use crate::Texts;
@@ -18,7 +20,7 @@ const MAX_FETCHED: usize = 1 << 10;
 #[derive(Default)]
 struct Generation {
     words: Vec<u64>,
-    /// After the text that was last found.
+    /// The index of the word after the text that was last found.
     next: usize,
     /// Where each text's record begins, for the words up to `indexed`.
     starts: FxHashMap<TextId, usize>,
@@ -39,7 +41,8 @@ impl Generation {
         Some(readable(text))
     }
 
-    /// Texts are mostly used in the order in which they were stored, and then need no index.
+    /// Returns the text if it follows the last one found. Texts are mostly used in the order in
+    /// which they were stored, and then need no index.
     fn get_next(&mut self, id: TextId) -> Option<String> {
         self.text_at(self.next, id)
     }
@@ -56,23 +59,24 @@ impl Generation {
     }
 }
 
-pub(super) struct Recent {
+pub(super) struct RecentTexts {
     chunks: Chunks,
-    /// They are read only if a text is asked for, which a summary does not do.
+    /// The latest chunks. Their definitions are read only if a text is asked for, which a summary
+    /// does not do.
     unread: VecDeque<Chunk>,
-    /// The newer first.
+    /// The definitions of recent chunks, with the newer generation first.
     generations: [Generation; 2],
-    /// A long range's text is asked for by all the work in it.
+    /// The texts that came from the index. All the work in a long range asks for that range's text.
     fetched: FxHashMap<TextId, Option<String>>,
 }
 
-impl Recent {
+impl RecentTexts {
     pub(super) fn new(chunks: Chunks) -> Self {
         let (unread, generations, fetched) = Default::default();
         Self { chunks, unread, generations, fetched }
     }
 
-    /// Before its events.
+    /// Notes a chunk, before its events are visited.
     pub(super) fn note(&mut self, chunk: &Chunk) {
         if chunk.header.definition_bytes > 0 {
             self.unread.push_back(*chunk);

@@ -1,6 +1,6 @@
-//! The bounded queue of chunks between the thread that empties the rings and the one that writes.
+//! Queues chunks, up to a bound, between the drain and the thread that writes them.
 //!
-//! The first never waits for storage: the lock here is not held during a write, and a chunk that
+//! The drain never waits for storage: the lock here is not held during a write, and a chunk that
 //! does not fit is refused. The queue is in the live file where there is room, so a ring can reuse
 //! its words at once and its records still survive the process.
 
@@ -15,9 +15,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 /// A write takes all that is waiting, up to about this much, so that memory is freed as it goes.
 const LONGEST_WRITE_BYTES: u64 = 2 << 20;
 
-/// What the writer does when it has written the stream up to some place.
+/// Says what the writer does when it has written the stream up to some position.
 pub(super) enum Step {
-    /// Nothing: the place only ends a write.
+    /// Does nothing. The position only ends a write.
     Continue,
     /// Starts the file that will replace the trace file, with these bytes.
     BeginSuccessor(Vec<u8>),
@@ -25,7 +25,7 @@ pub(super) enum Step {
     DiscardSuccessor,
 }
 
-/// The writer's next piece of work. Its memory stays valid until [`Backlog::release`] or
+/// Holds the writer's next piece of work. Its memory stays valid until [`Backlog::release`] or
 /// [`Backlog::discard_after`], which only the writer calls.
 pub(super) struct Batch {
     pub(super) pieces: Vec<*mut [u8]>,
@@ -33,6 +33,7 @@ pub(super) struct Batch {
     pub(super) step: Step,
 }
 
+/// Holds the chunks that wait for storage.
 pub struct Backlog {
     state: Mutex<State>,
     live: Option<&'static LiveFile>,
@@ -45,9 +46,9 @@ struct State {
     steps: VecDeque<(StreamPosition, Step)>,
     written: StreamPosition,
     accepted: Progress,
-    /// The offset of the last place at which a write is sure to end.
+    /// The last offset at which a write is sure to end.
     last_stop: u64,
-    /// Why chunks are refused. All causes but [`Loss::BacklogFull`] are for good.
+    /// Why chunks are refused. All causes but [`Loss::BacklogFull`] are permanent.
     refusal: Option<Loss>,
 }
 
@@ -88,7 +89,10 @@ impl Backlog {
         if state.refusal.is_none() && !self.append(&mut state, chunk) {
             state.refusal = Some(Loss::NoRoom);
         }
-        state.refusal.inspect(|&loss| self.losses.add(loss, chunk.event_count())).is_none()
+        if let Some(loss) = state.refusal {
+            self.losses.add(loss, chunk.event_count());
+        }
+        state.refusal.is_none()
     }
 
     /// Adds records that go in even past the bound, or after a failed write. Returns false only if
@@ -115,7 +119,9 @@ impl Backlog {
             state.accepted.ring_position = chunk.header.position;
         }
         // From this store on, a reader takes the records from here and not from their ring.
-        self.live.inspect(|live| live.note_progress(state.accepted));
+        if let Some(live) = self.live {
+            live.note_progress(state.accepted);
+        }
         if bytes.saturating_sub(state.last_stop.max(state.written.bytes)) >= LONGEST_WRITE_BYTES {
             state.add_step(Step::Continue);
         }
@@ -127,14 +133,14 @@ impl Backlog {
         self.state().refusal
     }
 
-    /// Refuses chunks from now on, unless an earlier cause already does so for good.
+    /// Refuses chunks from now on. An earlier, permanent cause is kept.
     pub fn refuse(&self, cause: Loss) {
         let mut state = self.state();
         state.refusal = state.refusal.filter(|&loss| loss != Loss::BacklogFull).or(Some(cause));
     }
 
-    /// Takes chunks again if it was full, and half of it has been written since. Returns whether it
-    /// takes them now.
+    /// Accepts chunks again if the backlog was full and half of it has been written since. Returns
+    /// whether it accepts them now.
     pub fn try_resume(&self) -> bool {
         let mut state = self.state();
         let has_room = state.waiting_bytes() <= self.max_bytes / 2;
@@ -206,7 +212,9 @@ impl Backlog {
         let mut state = self.state();
         self.losses.add(Loss::WriteFailed, state.accepted.end.events - kept.events);
         (state.written, state.accepted.end, state.last_stop) = (kept, kept, kept.bytes);
-        self.live.inspect(|live| live.note_progress(state.accepted));
+        if let Some(live) = self.live {
+            live.note_progress(state.accepted);
+        }
         state.refusal = Some(Loss::WriteFailed);
         state.steps.clear();
         state.blocks.release_before(u64::MAX);

@@ -1,4 +1,5 @@
-//! The memory of the backlog: a queue of bytes, in blocks that are taken as they are needed.
+//! Provides the backlog's memory: a queue of bytes, in blocks that are allocated as they are
+//! needed.
 
 use super::LiveFile;
 use super::shared_memory::Priority;
@@ -16,7 +17,8 @@ const USUAL_BYTES: usize = 1 << 20;
 enum Block {
     /// A segment of the live file, whose header says which bytes it holds.
     Live(&'static [AtomicU64]),
-    /// Only its capacity is used. It is lost if the process dies, and its events are then counted.
+    /// Private memory, of which only the capacity is used. It is lost if the process dies, and its
+    /// events are then counted.
     Private(Vec<u8>),
 }
 
@@ -94,8 +96,10 @@ impl Blocks {
         let first = self.used.partition_point(|(covered, _)| covered.end <= offsets.start);
         self.used.range_mut(first..).map_while(move |(covered, block)| {
             let (start, end) = (covered.start.max(offsets.start), covered.end.min(offsets.end));
-            let place = block.memory().cast::<u8>().wrapping_add((start - covered.start) as usize);
-            (start < end).then(|| std::ptr::slice_from_raw_parts_mut(place, (end - start) as usize))
+            let address =
+                block.memory().cast::<u8>().wrapping_add((start - covered.start) as usize);
+            (start < end)
+                .then(|| std::ptr::slice_from_raw_parts_mut(address, (end - start) as usize))
         })
     }
 
@@ -113,7 +117,9 @@ impl Blocks {
     pub(super) fn release_before(&mut self, offset: u64) {
         while let Some((_, block)) = self.used.pop_front_if(|(covered, _)| covered.end <= offset) {
             block.set_key(live::FREE_BLOCK);
-            self.free.extend(matches!(block, Block::Live(_)).then_some(block));
+            if let Block::Live(_) = block {
+                self.free.push(block);
+            }
         }
     }
 }

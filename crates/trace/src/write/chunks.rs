@@ -4,7 +4,7 @@ use crate::codec::{ChunkTotals, Encoder};
 use crate::format::{ChunkHeader, as_bytes, checksum};
 use rocprof_record::{ContextSet, Record, Records};
 
-/// A chunk that has yet to be given its place in the trace.
+/// Holds a chunk that has not been given its position in the trace yet.
 pub struct Chunk<'a> {
     pub(crate) header: ChunkHeader,
     events: &'a [u8],
@@ -12,7 +12,8 @@ pub struct Chunk<'a> {
 }
 
 impl<'a> Chunk<'a> {
-    /// Holds records that came through no ring, as they are: definitions, or events still open.
+    /// Returns a chunk of unpacked records that came through no ring: definitions, or events that
+    /// are still open.
     pub fn verbatim(words: &'a [u64]) -> Self {
         Self::new(ChunkHeader { ring: ChunkHeader::NO_RING, ..ChunkHeader::default() }, &[], words)
     }
@@ -20,6 +21,7 @@ impl<'a> Chunk<'a> {
     fn new(header: ChunkHeader, events: &'a [u8], definitions: &'a [u64]) -> Self {
         let definitions = as_bytes(definitions);
         let header = ChunkHeader {
+            r#type: ChunkHeader::RECORDS,
             event_bytes: events.len() as u32,
             definition_bytes: definitions.len() as u32,
             event_checksum: checksum(events),
@@ -29,7 +31,7 @@ impl<'a> Chunk<'a> {
         Self { header, events, definitions }
     }
 
-    /// Returns its length in the file.
+    /// Returns the chunk's length in the file.
     pub fn bytes(&self) -> u64 {
         self.header.length()
     }
@@ -42,7 +44,7 @@ impl<'a> Chunk<'a> {
         self.events.is_empty() && self.definitions.is_empty()
     }
 
-    /// Calls `write` with each of its parts, for a place that follows `events_before` events.
+    /// Calls `write` with each part of the chunk, as it is stored after `events_before` events.
     pub(crate) fn write_with(&self, events_before: u64, write: impl FnMut(&[u8])) {
         let header = ChunkHeader { events_before, ..self.header }.encode();
         [&header, self.events, self.definitions].into_iter().for_each(write);
@@ -70,8 +72,8 @@ impl ChunkEncoder {
         self.events.clear();
         let events = self.encoder.encode(words, &mut self.events);
         let header = ChunkHeader { ring, position, events, ..ChunkHeader::default() };
-        let gleanings = &self.encoder.gleanings;
-        (Chunk::new(header, &self.events, &gleanings.definitions), gleanings)
+        let totals = &self.encoder.totals;
+        (Chunk::new(header, &self.events, &totals.definitions), totals)
     }
 
     /// Returns how many events [`ChunkEncoder::encode`] would pack. It allocates nothing.

@@ -2,17 +2,17 @@
 
 use super::backlog::{Batch, Step};
 use super::own_file::OwnFile;
-use super::{Backlog, Stem};
+use super::{Backlog, NewTraceFile};
 use crate::Metadata;
 use crate::format::{SUCCESSOR_EXTENSION, StreamPosition};
 use std::fs::File;
 use std::io::{self, IoSlice};
 use std::os::fd::AsRawFd;
 
-/// The trace file, and the one that will replace it if only a part of the run is kept.
+/// Holds the trace file, and the file that will replace it if only a part of the run is kept.
 #[derive(Default)]
 pub struct TraceFiles {
-    /// `None` if it could not be made, or has been deleted.
+    /// The trace file, or `None` if it could not be made or has been deleted.
     output: Option<Output>,
     successor: Option<Output>,
 }
@@ -44,14 +44,14 @@ fn write_all_at(file: &File, mut pieces: &mut [IoSlice], mut offset: u64) -> io:
 }
 
 impl Output {
-    /// Removes the file if its first bytes cannot be written: nobody could read it.
+    /// Writes the file's first bytes. If that fails, it removes the file, which nobody could read.
     fn begin(file: OwnFile, head: &[u8], earlier_events: u64) -> io::Result<Self> {
         let mut output = Self { file, bytes: 0, earlier_events };
         output.append(&[IoSlice::new(head)]).inspect_err(|_| output.file.remove())?;
         Ok(output)
     }
 
-    /// Writes all or nothing.
+    /// Appends all of the pieces, or none.
     fn append(&mut self, pieces: &[IoSlice]) -> io::Result<()> {
         let end = self.bytes;
         self.file.with(|file| {
@@ -64,8 +64,11 @@ impl Output {
 
 impl TraceFiles {
     /// Writes the header of a new trace file. The default value has no file, and only counts.
-    pub fn create(stem: Stem, metadata: &Metadata) -> io::Result<Self> {
-        Ok(Self { output: Some(Output::begin(stem.file, &metadata.encode(), 0)?), successor: None })
+    pub fn create(new_file: NewTraceFile, metadata: &Metadata) -> io::Result<Self> {
+        Ok(Self {
+            output: Some(Output::begin(new_file.file, &metadata.encode(), 0)?),
+            successor: None,
+        })
     }
 
     pub fn has_file(&self) -> bool {
@@ -84,8 +87,10 @@ impl TraceFiles {
     pub fn write_next(&mut self, backlog: &Backlog) -> io::Result<()> {
         let result = self.write(backlog);
         if let Err(error) = &result {
-            if error.kind() == io::ErrorKind::NotFound {
-                self.output.take().inspect(|output| output.file.remove());
+            if error.kind() == io::ErrorKind::NotFound
+                && let Some(output) = self.output.take()
+            {
+                output.file.remove();
             }
             self.discard_successor();
             let kept = if self.has_file() { backlog.written() } else { StreamPosition::default() };
@@ -107,13 +112,13 @@ impl TraceFiles {
         copied.and_then(|()| self.take_step(step, end)).map_err(io::Error::other)
     }
 
-    fn take_step(&mut self, step: Step, place: StreamPosition) -> io::Result<()> {
+    fn take_step(&mut self, step: Step, position: StreamPosition) -> io::Result<()> {
         let Some(output) = &self.output else { return Ok(()) };
         match (step, &mut self.successor) {
             (Step::BeginSuccessor(head), _) => {
                 let path = output.file.path().with_extension(SUCCESSOR_EXTENSION);
                 let file = OwnFile::create(path, OwnFile::SHARED)?;
-                self.successor = Some(Output::begin(file, &head, place.events)?);
+                self.successor = Some(Output::begin(file, &head, position.events)?);
             }
             (Step::PromoteSuccessor, Some(successor)) => {
                 successor.file.replace(output.file.path())?;
@@ -126,6 +131,8 @@ impl TraceFiles {
     }
 
     fn discard_successor(&mut self) {
-        self.successor.take().inspect(|successor| successor.file.remove());
+        if let Some(successor) = self.successor.take() {
+            successor.file.remove();
+        }
     }
 }

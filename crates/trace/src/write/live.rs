@@ -1,6 +1,7 @@
-//! The live file: the rings, open records and backlog of a process, in memory that survives it.
+//! Makes the live file, which keeps a process's rings, open records and backlog in memory that
+//! survives it.
 
-use super::Stem;
+use super::NewTraceFile;
 use super::own_file::OwnFile;
 use super::shared_memory::{self, Priority};
 use crate::format::{LIVE_EXTENSION, Progress, as_bytes_mut, live};
@@ -17,6 +18,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::{Mutex, PoisonError};
 
+/// Holds the live file of this process. Its mappings are never undone.
 pub struct LiveFile {
     path: PathBuf,
     segments: Mutex<Segments>,
@@ -96,17 +98,18 @@ impl Segments {
 }
 
 impl LiveFile {
-    /// Creates it beside the trace file, and names it in `metadata`. Returns `None` if the file
-    /// system is not one that can hold it, or if that fails.
-    pub fn beside(stem: &Stem, metadata: &mut Metadata) -> Option<Self> {
-        let path = stem.path().with_extension(LIVE_EXTENSION);
+    /// Creates the live file beside the trace file, and names it in `metadata`. Returns `None` if
+    /// the file system is not one that can hold it, or if that fails.
+    pub fn beside(new_file: &NewTraceFile, metadata: &mut Metadata) -> Option<Self> {
+        let path = new_file.path().with_extension(LIVE_EXTENSION);
         let directory = path.parent().filter(|directory| can_hold_live_files(directory))?;
         let name = path.file_name()?.to_string_lossy().into_owned();
         Self::create(&path, name, directory, metadata).ok()
     }
 
-    /// Creates it in shared memory for a trace in `directory`, which it does not touch, and names
-    /// it in `metadata`. [`io::ErrorKind::QuotaExceeded`] says that the share is used up.
+    /// Creates the live file in shared memory, and names it in `metadata`. It does not touch the
+    /// trace's `directory`. [`io::ErrorKind::QuotaExceeded`] says that the share of shared memory
+    /// is used up.
     pub fn in_shared_memory(directory: &Path, metadata: &mut Metadata) -> io::Result<Self> {
         let path = shared_memory::path_for(metadata.nonce);
         Self::create(&path, path.to_string_lossy().into_owned(), directory, metadata)
@@ -132,8 +135,11 @@ impl LiveFile {
             metadata.live_file = None;
         })?;
         let process = &segment[live::HEADER_WORDS..];
-        // Backwards, so that a reader that finds the nonce finds the rest too.
-        process.iter().zip(body).rev().for_each(|(word, value)| word.store(value, Release));
+        // The words are stored from last to first, so that a reader that finds the nonce finds the
+        // rest too.
+        for (word, value) in process.iter().zip(body).rev() {
+            word.store(value, Release);
+        }
         Ok(Self { path: path.to_owned(), segments: segments.into(), is_beside_trace, process })
     }
 
@@ -152,12 +158,12 @@ impl LiveFile {
     }
 
     /// Notes which of its possible names the trace file has got.
-    pub fn note_trace_file(&self, stem: &Stem) {
-        self.process[live::NAME_NUMBER].store(stem.number, Release);
+    pub fn note_trace_file(&self, new_file: &NewTraceFile) {
+        self.process[live::NAME_NUMBER].store(new_file.number, Release);
     }
 
-    /// Should the trace not get closed, a reader then knows that the process did not die.
-    /// It is safe in a signal handler.
+    /// Notes how the process is ending, so that a reader knows that it did not die if the trace is
+    /// never closed. It is safe in a signal handler.
     pub fn note_ending(&self, ending: Ending) {
         self.process[live::ENDING].store(ending.to_word(), Release);
     }
@@ -165,8 +171,10 @@ impl LiveFile {
     /// Replaces the progress in one step, by writing to the copy that is not in use.
     pub(super) fn note_progress(&self, progress: Progress) {
         let count = self.process[live::PROGRESS_COUNT].load(Relaxed) + 1;
-        let words = self.process[live::progress_place(count)..].iter();
-        words.zip(progress.to_words()).for_each(|(word, value)| word.store(value, Release));
+        let words = self.process[live::progress_index(count)..].iter();
+        for (word, value) in words.zip(progress.to_words()) {
+            word.store(value, Release);
+        }
         self.process[live::PROGRESS_COUNT].store(count, Release);
     }
 
@@ -194,7 +202,8 @@ impl LiveFile {
         self.add([live::BLOCK, live::FREE_BLOCK], words, priority)
     }
 
-    /// After a failure, the thread uses memory that will not survive the process.
+    /// Adds a segment for a thread. A failure is noted, since the thread then uses memory that will
+    /// not survive the process.
     fn add_for_thread(
         &self,
         header: [u64; 2],
@@ -215,7 +224,7 @@ impl LiveFile {
         self.segments.lock().unwrap_or_else(PoisonError::into_inner).append(header, words, priority)
     }
 
-    /// The memory stays, for threads that are still using it.
+    /// Removes the file. Its memory stays mapped, for threads that are still using it.
     pub fn remove(&self) {
         let _ = std::fs::remove_file(&self.path);
     }
@@ -229,7 +238,7 @@ fn first_segment(metadata: &Metadata, directory: &Path) -> Vec<u64> {
     let mut body = vec![0; live::FIXED_WORDS + texts.len().div_ceil(8)];
     body[live::NONCE] = metadata.nonce;
     body[live::SLOT_SIZE] = SLOT_WORDS as u64;
-    body[live::TEXTS_PLACE] = live::FIXED_WORDS as u64;
+    body[live::TEXTS_START] = live::FIXED_WORDS as u64;
     body[live::DIRECTORY_BYTES] = directory.len() as u64;
     body[live::HEADER_BYTES] = header.len() as u64;
     as_bytes_mut(&mut body[live::FIXED_WORDS..])[..texts.len()].copy_from_slice(&texts);

@@ -1,4 +1,4 @@
-//! Writing, inside the watched process.
+//! Writes a trace, inside the watched process.
 //!
 //! A [`ChunkEncoder`] packs what the rings hold, the chunks wait in the [`Backlog`], and another
 //! thread writes them to the [`TraceFiles`].
@@ -8,13 +8,13 @@ mod blocks;
 mod chunks;
 mod files;
 mod live;
+mod new_file;
 mod own_file;
 pub(crate) mod shared_memory;
-mod stem;
 
 pub use backlog::Backlog;
 pub use chunks::{Chunk, ChunkEncoder};
 pub use files::TraceFiles;
 pub use live::LiveFile;
 pub(crate) use live::can_hold_live_files;
-pub use stem::Stem;
+pub use new_file::NewTraceFile;

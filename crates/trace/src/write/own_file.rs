@@ -1,4 +1,4 @@
-//! A file of ours in a process that may close any descriptor, and reuse its number.
+//! Keeps a file of ours usable in a program that may close any descriptor and reuse its number.
 
 use std::ffi::CString;
 use std::fs::{File, Metadata, OpenOptions};
@@ -28,7 +28,8 @@ fn open(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
     options.read(true).write(true).custom_flags(libc::O_NOFOLLOW).open(path)
 }
 
-/// `None` if the program has closed the descriptor, and perhaps used its number again.
+/// Returns the file with its status, or `None` if the program has closed the descriptor and perhaps
+/// used its number again.
 fn checked(file: File, expected: (u64, u64)) -> Option<(File, Metadata)> {
     if let Some(metadata) = file.metadata().ok().filter(|found| identity(found) == expected) {
         return Some((file, metadata));
@@ -38,8 +39,8 @@ fn checked(file: File, expected: (u64, u64)) -> Option<(File, Metadata)> {
     None
 }
 
-/// Each time to another number: a thread of ours may be about to use the last, unaware that it
-/// was closed.
+/// Moves a file to a high descriptor. Each call takes another number, since a thread of ours may be
+/// about to use the last one, unaware that it was closed.
 fn moved_up(file: File, expected: (u64, u64)) -> File {
     static MOVES: AtomicU8 = AtomicU8::new(0);
     let first = FIRST_DESCRIPTOR + i32::from(MOVES.fetch_add(1, Relaxed));
@@ -58,11 +59,11 @@ fn deleted() -> io::Error {
 }
 
 impl OwnFile {
-    /// Modes, of which the umask takes its part.
+    /// The mode of a file that others may read, as far as the umask allows.
     pub(super) const SHARED: u32 = 0o666;
     pub(super) const PRIVATE: u32 = 0o600;
 
-    /// Fails if anything, even a symbolic link, has the name.
+    /// Creates the file. It fails if anything, even a symbolic link, has the name.
     pub(super) fn create(path: PathBuf, mode: u32) -> io::Result<Self> {
         let file = open(&path, OpenOptions::new().create_new(true).mode(mode))?;
         let identity = identity(&file.metadata()?);
@@ -73,7 +74,8 @@ impl OwnFile {
         &self.path
     }
 
-    /// Opens it again if the descriptor is no longer ours. `NotFound` says that it was deleted.
+    /// Runs `work` on the file, which is opened again if the descriptor is no longer ours.
+    /// `NotFound` says that the file was deleted.
     pub(super) fn with<T>(&mut self, work: impl Fn(&File) -> io::Result<T>) -> io::Result<T> {
         let is_closed = |error: &io::Error| error.raw_os_error() == Some(libc::EBADF);
         let mut attempt = || self.get().and_then(&work);

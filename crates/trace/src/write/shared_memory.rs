@@ -21,7 +21,7 @@ const UNLIMITED_BYTES: u64 = 8 << 30;
 /// A file claims this fraction of the share beyond its need, so that it seldom has to ask.
 const CLAIM_AHEAD: u64 = 16384;
 
-/// How much of the share may be in use for a request to be granted, in quarters.
+/// Says how much of the share may be in use for a request to be granted, in quarters.
 #[derive(Clone, Copy)]
 pub(super) enum Priority {
     /// A backlog beyond its usual size.

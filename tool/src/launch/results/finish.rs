@@ -10,7 +10,7 @@ use crate::launch::request::Request;
 use crate::output::Format;
 use crate::warn;
 use rocprof_settings::{Job, ProcessInfo, check_command_settings, vars};
-use rocprof_trace::Trace;
+use rocprof_trace::{Process, Trace};
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -40,21 +40,29 @@ pub fn run(arguments: Arguments) -> crate::Outcome {
         Results::new(&request, ProcessInfo::new(request.command.clone(), Job::find(&request)));
     results.names.directory = arguments.trace.parent().map(Path::to_owned);
 
-    let trace = Trace::open(&arguments.trace);
-    // Without this summary the library prints its own.
-    let summary = trace.as_ref().ok().filter(|_| arguments.summary);
-    end_text(&summary.and_then(|trace| results.summary_of(trace).ok()).unwrap_or_default())?;
+    let mut trace = Trace::open(&arguments.trace);
+    let (mut summary, mut has_only_totals) = (None, false);
+    if let Some(trace) = trace.as_mut().ok().filter(|_| arguments.summary) {
+        has_only_totals = trace.processes.iter_mut().all(Process::use_run_totals);
+        summary = results.summary_of(trace).ok();
+    }
+    // For an empty text, the library prints its own status lines.
+    end_text(&summary.unwrap_or_default())?;
     if results.speaks {
         check_command_settings(&request).iter().for_each(warn);
     }
-    match trace {
-        Ok(trace) => {
-            if arguments.export {
-                results.export_process(&trace, &arguments.trace);
+
+    // Totals do not tell what is missing from the records, which only an export is worth reading.
+    if arguments.export || !has_only_totals {
+        match if has_only_totals { Trace::open(&arguments.trace) } else { trace } {
+            Ok(trace) => {
+                if arguments.export {
+                    results.export_process(&trace, &arguments.trace);
+                }
+                results.tell_gaps(&trace, None);
             }
-            results.tell_gaps(&trace, None);
+            Err(error) => warn(error),
         }
-        Err(error) => warn(error),
     }
     end_text("")?;
     Ok(ExitCode::SUCCESS)

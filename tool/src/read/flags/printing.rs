@@ -1,7 +1,7 @@
 //! The flags that say how tables are printed.
 
 use clap::Args;
-use rocprof_summary::Layout;
+use rocprof_analysis::Layout;
 use std::io::{self, BufWriter, Write};
 
 #[derive(Args)]

@@ -1,9 +1,9 @@
-//! Numbers, names and rows as text for a terminal.
+//! Formats numbers, names and rows for a terminal.
 
 use std::collections::BTreeMap;
 use std::fmt;
 
-/// `1234567` as `1,234,567`.
+/// Formats `1234567` as `1,234,567`.
 pub fn grouped(number: u64) -> String {
     match number {
         0..1000 => number.to_string(),
@@ -11,11 +11,12 @@ pub fn grouped(number: u64) -> String {
     }
 }
 
-/// A number with its noun, which takes an `s` unless the number is one.
+/// Formats a number with its noun, which takes an `s` unless the number is one.
 pub fn counted(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" })
 }
 
+/// Formats a duration for a table, with a unit of two characters.
 pub fn duration(nanos: u64) -> String {
     match nanos {
         0..1_000 => format!("{nanos} ns"),
@@ -25,18 +26,20 @@ pub fn duration(nanos: u64) -> String {
     }
 }
 
-/// [`duration`] for the middle of a sentence.
+/// Formats a duration for the middle of a sentence.
 pub fn time(nanos: u64) -> String {
     duration(nanos).trim_end().to_owned()
 }
 
-/// The program's text must not move the cursor, or forge a line.
+/// Escapes control characters and cuts the text, so that it can neither move the cursor nor forge a
+/// line.
 pub fn printable(text: &str, max_chars: usize) -> String {
     let mut line = String::new();
     for character in text.chars().take(max_chars) {
-        match character.is_control() {
-            true => line.extend(character.escape_default()),
-            false => line.push(character),
+        if character.is_control() {
+            line.extend(character.escape_default());
+        } else {
+            line.push(character);
         }
     }
     line + if text.chars().nth(max_chars).is_some() { "…" } else { "" }
@@ -50,7 +53,7 @@ pub fn percent(share: f64) -> String {
     format!("{:.1}%", share * 100.0)
 }
 
-/// The name comes last, as it can have any length.
+/// Writes one row of a table. The name comes last, since it can have any length.
 pub fn write_row(out: &mut dyn fmt::Write, cells: &[impl AsRef<str>], name: &str) -> fmt::Result {
     for (index, cell) in cells.iter().enumerate() {
         write!(out, " {:>1$}", cell.as_ref(), if index == 0 { 12 } else { 10 })?;

@@ -1,7 +1,9 @@
 //! Finds any message of a trace that has more of them than memory should hold.
 //!
-//! The texts stay where they are. Their places go to a temporary file, in buckets by ID, and a
-//! bucket is sorted only when something is looked for in it. Few ever are: see [`super::recent`].
+//! The texts stay in their trace files. Their locations go to a temporary file, in buckets by ID,
+//! so memory stays flat however many texts there are: a map in memory would take gigabytes for 100
+//! million. A bucket is sorted only when something is looked up in it, which is rare, since
+//! [`super::recent`] finds most texts.
 
 use super::Error;
 use crate::Texts;
@@ -19,71 +21,72 @@ const MESSAGE_BYTES_IN_MEMORY: usize = 16 << 20;
 const BUCKETS: usize = 256;
 const PAGE_ENTRIES: usize = 512;
 const PAGE_BYTES: usize = PAGE_ENTRIES * size_of::<Entry>();
-/// A thread stores a text again when it has forgotten it. This many are remembered here.
-const LATELY_NOTED: usize = 1 << 14;
-/// Of a place, for the offset. The file's number is above them.
+/// A thread stores a text again when it has forgotten it. This many IDs are remembered, to leave
+/// out most such repeats.
+const RECENT_IDS: usize = 1 << 14;
+/// The bits of a location that hold the offset. The file's number is above them.
 const OFFSET_BITS: u32 = 44;
 
-/// An ID and a place. Zeros fill a page.
+/// Holds a text's ID and its location. Zeros fill the rest of a page.
 type Entry = [u64; 2];
 
 #[derive(Default)]
 struct Bucket {
     unwritten: Vec<Entry>,
-    /// Where each is in the index, and once they are sorted, its first ID.
+    /// Each page's offset in the index, and once the bucket is sorted, its first ID.
     pages: Vec<(u64, u64)>,
     is_sorted: bool,
 }
 
-struct Archive {
+struct TextIndex {
     files: Vec<PathBuf>,
-    /// The one that was read last, by number.
+    /// The trace file that was read last, with its number.
     open: Option<(usize, File)>,
     index: File,
     pages: u64,
     buckets: Vec<Bucket>,
-    lately_noted: Vec<u64>,
+    recent_ids: Vec<u64>,
 }
 
 /// Collects the texts of the processes that are being opened.
-pub(super) struct Gathering {
+pub(super) struct TextCollector {
     pub(super) texts: Texts,
-    /// The last is the one being read.
+    /// The trace files so far. The last is the one that is being read.
     files: Vec<PathBuf>,
-    archive: Option<io::Result<Archive>>,
+    index: Option<io::Result<TextIndex>>,
 }
 
-impl Gathering {
+impl TextCollector {
     pub(super) fn new() -> Self {
         let texts = Texts::with_message_limit(MESSAGE_BYTES_IN_MEMORY);
-        Self { texts, files: Vec::new(), archive: None }
+        Self { texts, files: Vec::new(), index: None }
     }
 
     pub(super) fn begin_file(&mut self, file: &Path) {
         self.files.push(file.to_owned());
     }
 
-    /// For a text whose record is at `offset` in the present file.
+    /// Adds a text whose record is at `offset` in the present file.
     #[inline]
     pub(super) fn add(&mut self, text: Text, offset: u64) {
-        let place = (self.files.len() as u64 - 1) << OFFSET_BITS | offset;
+        let location = (self.files.len() as u64 - 1) << OFFSET_BITS | offset;
         if !self.texts.add(text)
-            && let Ok(archive) = self.archive.get_or_insert_with(Archive::new)
-            && let Err(error) = archive.note(text.id, place)
+            && let Ok(index) = self.index.get_or_insert_with(TextIndex::new)
+            && let Err(error) = index.note(text.id, location)
         {
-            self.archive = Some(Err(error));
+            self.index = Some(Err(error));
         }
     }
 
-    /// For one that had not reached its file.
+    /// Adds a text that had not reached its file, and so must stay in memory.
     pub(super) fn keep(&mut self, text: Text) {
         self.texts.add(Text { role: TextRole::Symbol, ..text });
     }
 
     pub(super) fn finish(mut self) -> Result<Texts, Error> {
-        if let Some(archive) = self.archive.transpose().map_err(Error::NoScratchSpace)? {
-            let archive = Mutex::new(Archive { files: self.files, ..archive });
-            self.texts.fetch = Some(Box::new(move |id| archive.lock().ok()?.fetch(id)));
+        if let Some(index) = self.index.transpose().map_err(Error::NoScratchSpace)? {
+            let index = Mutex::new(TextIndex { files: self.files, ..index });
+            self.texts.fetch = Some(Box::new(move |id| index.lock().ok()?.fetch(id)));
         }
         Ok(self.texts)
     }
@@ -106,7 +109,7 @@ fn read_page(index: &File, offset: u64) -> io::Result<Vec<Entry>> {
     Ok(words.as_chunks().0.iter().copied().take_while(|entry: &Entry| entry[0] != 0).collect())
 }
 
-impl Archive {
+impl TextIndex {
     fn new() -> io::Result<Self> {
         Ok(Self {
             files: Vec::new(),
@@ -114,18 +117,18 @@ impl Archive {
             index: tempfile::tempfile()?,
             pages: 0,
             buckets: (0..BUCKETS).map(|_| Bucket::default()).collect(),
-            lately_noted: vec![0; LATELY_NOTED],
+            recent_ids: vec![0; RECENT_IDS],
         })
     }
 
     #[inline]
-    fn note(&mut self, id: TextId, place: u64) -> io::Result<()> {
-        let lately = &mut self.lately_noted[(id.0 >> 1) as usize % LATELY_NOTED];
-        if std::mem::replace(lately, id.0) == id.0 {
+    fn note(&mut self, id: TextId, location: u64) -> io::Result<()> {
+        let recent = &mut self.recent_ids[(id.0 >> 1) as usize % RECENT_IDS];
+        if std::mem::replace(recent, id.0) == id.0 {
             return Ok(());
         }
         let bucket = &mut self.buckets[bucket_of(id)];
-        bucket.unwritten.push([id.0, place]);
+        bucket.unwritten.push([id.0, location]);
         if bucket.unwritten.len() == PAGE_ENTRIES {
             let offset = self.pages * PAGE_BYTES as u64;
             write_page(&self.index, offset, &bucket.unwritten)?;
@@ -137,8 +140,8 @@ impl Archive {
     }
 
     fn fetch(&mut self, id: TextId) -> Option<String> {
-        let place = self.buckets[bucket_of(id)].find(&self.index, id).ok()??;
-        let (number, offset) = ((place >> OFFSET_BITS) as usize, place % (1 << OFFSET_BITS));
+        let location = self.buckets[bucket_of(id)].find(&self.index, id).ok()??;
+        let (number, offset) = ((location >> OFFSET_BITS) as usize, location % (1 << OFFSET_BITS));
         if self.open.as_ref().is_none_or(|open| open.0 != number) {
             self.open = Some((number, File::open(self.files.get(number)?).ok()?));
         }
@@ -164,12 +167,12 @@ impl Bucket {
         Ok(page.iter().chain(&self.unwritten).find(|entry| entry[0] == id.0).map(|entry| entry[1]))
     }
 
-    /// In the pages that it has.
+    /// Sorts the bucket's entries, and writes them back to its own pages.
     fn sort(&mut self, index: &File) -> io::Result<()> {
         let (mut entries, mut distinct) = (Vec::new(), PAGE_ENTRIES);
         for (number, &(offset, _)) in (1..).zip(&self.pages) {
             entries.extend(read_page(index, offset)?);
-            // Now and then, since a text may be here any number of times.
+            // Repeats are removed along the way, since a text may be here any number of times.
             if number == self.pages.len() || entries.len() > 8 * distinct {
                 entries.sort_unstable_by_key(|entry| entry[0]);
                 entries.dedup_by_key(|entry| entry[0]);
@@ -194,19 +197,20 @@ mod tests {
     #[test]
     fn every_message_is_found_though_none_is_in_memory() {
         let files = [(); 2].map(|()| tempfile::NamedTempFile::new().unwrap());
-        let mut gathering = Gathering { texts: Texts::with_message_limit(0), ..Gathering::new() };
+        let mut collector =
+            TextCollector { texts: Texts::with_message_limit(0), ..TextCollector::new() };
         // Each file has some of the other's, and each bucket gets several pages.
         for (file, numbers) in files.iter().zip([0..300_000, 200_000..500_000]) {
             let mut words = Vec::new();
-            gathering.begin_file(file.path());
+            collector.begin_file(file.path());
             for content in numbers.map(|number| format!("step {number}")) {
                 let text = Text::new(content.as_bytes(), TextRole::Message);
-                gathering.add(text, 8 * words.len() as u64);
+                collector.add(text, 8 * words.len() as u64);
                 words.extend(text.words());
             }
             file.as_file().write_all(as_bytes(&words)).unwrap();
         }
-        let texts = gathering.finish().unwrap();
+        let texts = collector.finish().unwrap();
         for content in (0..500_000).step_by(97).map(|number| format!("step {number}")) {
             assert_eq!(texts.in_memory(TextId::of(content.as_bytes())), None);
             assert_eq!(texts.get(TextId::of(content.as_bytes())), Some(&*content));

@@ -6,15 +6,16 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-/// A new, empty trace file. The process's other files differ from it only in their extension.
-pub struct Stem {
+/// Holds a new, empty trace file. The process's other files differ from it only in their extension.
+pub struct NewTraceFile {
     pub(super) file: OwnFile,
     /// Which of the possible names it has, from 1.
     pub(crate) number: u64,
 }
 
-/// Linux's own rule, which `fs.protected_symlinks` may have turned off.
-fn is_planted_link(directory: &Path) -> bool {
+/// Returns whether the directory is another user's link in a directory that is open to all. Linux
+/// has the same rule, but `fs.protected_symlinks` may have turned it off.
+fn is_untrusted_link(directory: &Path) -> bool {
     const OPEN_TO_ALL: u32 = libc::S_ISVTX | libc::S_IWOTH;
     let Some(parent) = directory.parent().and_then(|parent| parent.metadata().ok()) else {
         return false;
@@ -27,16 +28,18 @@ fn is_planted_link(directory: &Path) -> bool {
         && link.is_ok_and(|link| link.is_symlink() && !trusted.contains(&link.uid()))
 }
 
-impl Stem {
-    /// Makes the directory too. `exec` keeps the pid, so a name may need a number after it.
+impl NewTraceFile {
+    /// Creates the directory and a trace file in it. `exec` keeps the pid, so the name may need a
+    /// number after it.
     pub fn claim(directory: &Path, metadata: &Metadata) -> io::Result<Self> {
-        // The end of the process interrupts every thread once, and a file server's calls give way.
+        // The end of the process interrupts every thread once, and a call to a file server then
+        // fails with `EINTR`.
         while let Err(error) = std::fs::create_dir_all(directory) {
             if error.kind() != ErrorKind::Interrupted {
                 return Err(error);
             }
         }
-        if is_planted_link(directory) {
+        if is_untrusted_link(directory) {
             return Err(io::Error::other("it is another user's link, in a directory open to all"));
         }
         let mut number = 1;

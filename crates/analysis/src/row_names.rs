@@ -1,18 +1,10 @@
 //! What the rows of a summary are called.
 
 use rocprof_record::{FieldType, Kind, Operation, TextId};
-use rocprof_trace::{Catalog, Metadata, Texts};
+use rocprof_trace::ProcessView;
 
 /// For the names that there was no room to keep apart.
 pub const OTHER_NAMES: &str = "(other names)";
-
-/// The process that a record comes from.
-#[derive(Clone, Copy)]
-pub struct Origin<'a> {
-    pub metadata: &'a Metadata,
-    pub catalog: &'a Catalog,
-    pub texts: &'a Texts,
-}
 
 #[derive(PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Row {
@@ -24,7 +16,7 @@ pub struct Row {
 impl Row {
     /// `site` is the record's name or place, or zero.
     pub fn of(
-        origin: Origin,
+        origin: ProcessView,
         names: &mut dyn Names,
         operation: &Operation,
         variant: u8,
@@ -61,20 +53,7 @@ pub struct Place {
 
 pub trait Names {
     /// `None` if the trace lacks the symbol.
-    fn kernel(&mut self, origin: Origin, symbol: TextId) -> Option<String>;
+    fn kernel(&mut self, origin: ProcessView, symbol: TextId) -> Option<String>;
 
-    fn place(&mut self, origin: Origin, address: u64) -> Place;
-}
-
-/// Symbols and offsets, as the trace has them.
-pub struct AsStored;
-
-impl Names for AsStored {
-    fn kernel(&mut self, origin: Origin, symbol: TextId) -> Option<String> {
-        origin.texts.get(symbol).map(str::to_owned)
-    }
-
-    fn place(&mut self, origin: Origin, address: u64) -> Place {
-        Place { text: format!("at {}", origin.catalog.place(address, origin.texts)), identity: 0 }
-    }
+    fn place(&mut self, origin: ProcessView, address: u64) -> Place;
 }

@@ -1,9 +1,9 @@
-//! What a trace has and lacks: the first lines of every summary.
+//! Builds the first lines of every summary, which say what a trace has and what it lacks. The
+//! library prints these lines alone if the command gives no summary.
 
-use crate::Origin;
 use crate::text::{counted, grouped, printable, time};
+use crate::{Catalog, Ending, Metadata, Texts, loss_cause};
 use rocprof_record::{Kind, Loss, Losses, Wait, WaitTotal, Waits};
-use rocprof_trace::Ending;
 use serde::ser::{Serialize, SerializeStruct, Serializer};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Display, Formatter};
@@ -13,8 +13,16 @@ const MAX_WARNINGS: usize = 8;
 /// Every process waits a little for its files to be made. Less than this in all gets no line.
 const LEAST_WAIT_NANOS: u64 = 1_000_000;
 
+/// Gives access to all that describes one process, whether it is being written or read.
+#[derive(Clone, Copy)]
+pub struct ProcessView<'a> {
+    pub metadata: &'a Metadata,
+    pub catalog: &'a Catalog,
+    pub texts: &'a Texts,
+}
+
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
-struct Source {
+struct SourceState {
     source: String,
     attached: bool,
     message: String,
@@ -34,57 +42,63 @@ struct Waited {
     longest_ns: u64,
 }
 
-/// A line of the status, fit to print.
+/// Holds one line of the status, with control characters escaped.
 pub struct Remark {
-    /// Whether it makes the figures less than the whole truth.
+    /// Whether the line says that the figures are incomplete.
     pub is_warning: bool,
     pub text: String,
 }
 
+/// Sums up the records, drops, waits and sources of one or more processes.
 #[derive(Default)]
 pub struct Status {
     processes: Vec<String>,
     pub records: u64,
-    /// Those that are in no total.
+    /// The number of unfinished records that are in no total.
     unfinished: u64,
-    /// These count until the end of their process.
+    /// The number of unfinished ranges, which are timed to the end of their process.
     pub unfinished_ranges: u64,
     pub losses: Losses,
     waits: Waits,
     /// The processes that ended without calling `exit` and are not known to have died.
     ended_without_exit: u64,
-    /// How many of those are known to have had a status other than 0.
+    /// How many of those processes are known to have had a status other than 0.
     failed_without_exit: u64,
     kinds: BTreeSet<Kind>,
-    notes: BTreeSet<Source>,
+    notes: BTreeSet<SourceState>,
     pub warnings: Vec<String>,
 }
 
 impl Status {
-    pub fn add(&mut self, origin: Origin, records: u64, unfinished: u64, losses: Losses) {
-        self.processes.push(origin.metadata.to_string());
+    pub fn add(&mut self, process: ProcessView, records: u64, unfinished: u64, losses: Losses) {
+        self.processes.push(process.metadata.to_string());
         // The totals have these too, and a record is either stored or dropped.
         let stored = records.saturating_sub(losses.of(Loss::OnlyInTotals));
         self.records = self.records.saturating_add(stored);
-        self.waits.add(&origin.catalog.waits);
-        match origin.catalog.ending {
+        self.waits.add(&process.catalog.waits);
+        match process.catalog.ending {
             Some(Ending::ImmediateExit(status)) => {
                 self.ended_without_exit += 1;
                 self.failed_without_exit += u64::from(status != 0);
             }
-            Some(Ending::Unobserved) if !origin.metadata.reports_exit => {
+            Some(Ending::Unobserved) if !process.metadata.reports_exit => {
                 self.ended_without_exit += 1
             }
             _ => {}
         }
         self.unfinished = self.unfinished.saturating_add(unfinished);
         self.losses = self.losses.combine(losses, u64::saturating_add);
-        self.kinds.extend(&origin.metadata.kinds);
-        for note in &origin.catalog.notes {
+        self.kinds.extend(&process.metadata.kinds);
+        for note in &process.catalog.notes {
             let [source, message] = [note.source, note.message]
-                .map(|id| origin.texts.get(id).unwrap_or("?").to_owned());
-            self.notes.insert(Source { source, attached: note.attached, message });
+                .map(|id| process.texts.get(id).unwrap_or("?").to_owned());
+            self.notes.insert(SourceState { source, attached: note.attached, message });
         }
+    }
+
+    /// Returns the warning for a status that counts a flight recorder's whole run.
+    pub fn warning_of_kept(records: u64) -> String {
+        format!("the trace keeps the last {} of these records", grouped(records))
     }
 
     pub fn subject(&self) -> String {
@@ -94,12 +108,12 @@ impl Status {
         }
     }
 
-    /// Those that spoke, and then those that were wanted and did not.
-    fn sources(&self) -> Vec<Source> {
+    /// Returns the sources that left a note, and then those that were selected and left none.
+    fn sources(&self) -> Vec<SourceState> {
         let mut silent: BTreeMap<_, _> =
             self.kinds.iter().map(|kind| (kind.info().source, kind.info().not_attached)).collect();
         silent.retain(|source, _| self.notes.iter().all(|note| note.source != *source));
-        let silent = silent.into_iter().map(|(source, silence)| Source {
+        let silent = silent.into_iter().map(|(source, silence)| SourceState {
             source: source.into(),
             attached: false,
             message: silence.into(),
@@ -108,11 +122,11 @@ impl Status {
     }
 
     fn drops(&self) -> Vec<Dropped> {
-        let all = Loss::ALL.map(|loss| Dropped {
-            records: self.losses.of(loss),
-            cause: rocprof_trace::loss_cause(loss),
-        });
-        all.into_iter().filter(|dropped| dropped.records > 0).collect()
+        let all = Loss::ALL
+            .map(|loss| Dropped { records: self.losses.of(loss), cause: loss_cause(loss) });
+        let cause = "a cause that this release does not know".to_owned();
+        let unknown = Dropped { records: self.losses.of_unknown_causes(), cause };
+        all.into_iter().chain([unknown]).filter(|dropped| dropped.records > 0).collect()
     }
 
     fn waits(&self) -> Vec<Waited> {
@@ -151,7 +165,7 @@ impl Status {
 
     pub fn remarks(&self) -> Vec<Remark> {
         let mut remarks = Vec::new();
-        for Source { source, attached, message } in self.sources() {
+        for SourceState { source, attached, message } in self.sources() {
             let state = if attached { "attached" } else { "not seen" };
             let (source, message) = (printable(&source, NAME_CHARS), printable(&message, 400));
             remarks

@@ -1,12 +1,14 @@
-//! Counts and durations by operation and site, in bounded memory.
+//! Sums counts and durations by operation and site, in bounded memory.
 
+use crate::{Durations, Tally};
 use rocprof_record::{Kind, Op, Operation, Schema};
-use rocprof_trace::{Durations, Tally};
 use rustc_hash::FxHashMap;
 
-/// Durations stay in the records' own units until the end, when the clock's rate is best known.
+/// Holds the totals of one process. Durations stay in the records' own units until the end, when
+/// the clock's rate is best known.
 pub struct Totals {
-    /// The site is zero if the operation has none, or there are too many.
+    /// The durations by operation, variant and site. The site is zero if the operation has none, or
+    /// if there are too many.
     totals: FxHashMap<(Op, u8, u64), Durations>,
     max_sites: usize,
 }
@@ -16,7 +18,7 @@ impl Totals {
         Self { totals: FxHashMap::default(), max_sites }
     }
 
-    /// Returns true the first time that it sees the site.
+    /// Adds a tally. Returns true if its site is new, and is kept apart from the others.
     #[inline(always)]
     pub fn add(&mut self, tally: Tally, schema: &Schema) -> bool {
         let Some(total) = self.totals.get_mut(&(tally.op, tally.variant, tally.site)) else {
@@ -28,7 +30,7 @@ impl Totals {
 
     #[cold]
     fn add_new(&mut self, tally: Tally, schema: &Schema) -> bool {
-        // The program's own words must not crowd out its kernels and its code.
+        // Marker texts must not crowd out the program's kernels and its code.
         let room = |operation: &Operation| match operation.kind {
             Kind::Marker => self.max_sites,
             _ => 2 * self.max_sites,
