@@ -1,35 +1,15 @@
-//! The types of HIP's parameters, and their place in a call's record.
+//! Describes the fields of a HIP call's record, and turns a record back into a call's parameters.
 //!
 //! A record has the result, then the parameters as the ABI's union lays them out, then the text ID
 //! of a string parameter or the rest of a wide result. Without arguments it has only the first.
 
-use crate::functions::{self, Facts};
+use crate::payload::{PARAMETER_WORDS, RESULT_WORDS};
+use crate::signature::{self, Signature};
 use rocprof_record::FieldType::{self, Float, Hex, Number, Signed};
 use rocprof_record::{Field, HipFunction, Kind, Operation, Shape};
 use rocprof_sdk_sys::{rocprofiler_hip_api_args_t, rocprofiler_hip_api_retval_t};
 
-pub(crate) const PARAMETER_WORDS: usize = size_of::<rocprofiler_hip_api_args_t>() / 8;
-pub(crate) const RESULT_WORDS: usize = size_of::<rocprofiler_hip_api_retval_t>() / 8;
-
-/// The types by which `hip_functions!` knows them. The calling convention treats each as HIP's own.
-pub(crate) mod types {
-    pub(crate) type Pointer = u64;
-    pub(crate) type Location = u64;
-    pub(crate) type Void = ();
-    pub(crate) type Dim3 = Structure<u32, 3>;
-    pub(crate) type ChannelFormat = Structure<u32, 5>;
-    pub(crate) type Extent = Structure<u64, 3>;
-    pub(crate) type PitchedPointer = Structure<u64, 4>;
-    pub(crate) type IpcHandle = Structure<u64, 8>;
-    pub(crate) type Stream = u64;
-    pub(crate) type Text = u64;
-
-    #[derive(Clone, Copy)]
-    #[repr(C)]
-    pub(crate) struct Structure<T, const N: usize>([T; N]);
-}
-
-/// The type, bits and names of a parameter's parts.
+/// Returns the field type, the bits and the name suffixes of the parts of a parameter's type.
 fn parts(type_name: &str) -> (FieldType, u8, &'static [&'static str]) {
     match type_name {
         "u8" => (Number, 8, &[""]),
@@ -48,8 +28,9 @@ fn parts(type_name: &str) -> (FieldType, u8, &'static [&'static str]) {
     }
 }
 
+/// Returns the description of a function's records, which the trace stores.
 pub(crate) fn describe(function: HipFunction) -> Operation {
-    let facts = Facts::of(function);
+    let signature = Signature::of(function);
     let mut fields = Vec::new();
     let mut add = |name: &str, type_name, byte: usize| {
         let (r#type, bits, suffixes) = parts(type_name);
@@ -58,31 +39,32 @@ pub(crate) fn describe(function: HipFunction) -> Operation {
             let name = format!("{}{suffix}", name.trim_start_matches("r#")).into();
             fields.push(match type_name {
                 "Text" => {
-                    Field { name, r#type: FieldType::Text, arg: 1 + facts.words, shift, bits }
+                    Field { name, r#type: FieldType::Text, arg: 1 + signature.words, shift, bits }
                 }
                 _ => Field { name, r#type, arg, shift, bits },
             });
         }
     };
-    let (result, parameters) = functions::signature(function);
+    let (result, parameters) = signature::declaration(function);
     add("result", result, 0);
     parameters.for_each(|(name, type_name, offset)| add(name, type_name, 8 + offset));
     let (op, name) = (function.op(), function.name().into());
     Operation { op, name, kind: Kind::Hip, shape: Shape::Span, variants: Vec::new(), fields }
 }
 
-/// The parameters and the result in a record of `function`, as the ABI's unions.
+/// Returns the parameters and the result in a record of `function`, as the plugin ABI's unions.
 pub fn recorded_call(
     function: HipFunction,
     args: &[u64],
 ) -> (rocprofiler_hip_api_args_t, rocprofiler_hip_api_retval_t) {
-    let facts = Facts::of(function);
-    let (words, arg) = (usize::from(facts.words), |index| args.get(index).copied().unwrap_or(0));
+    let signature = Signature::of(function);
+    let (words, arg) =
+        (usize::from(signature.words), |index| args.get(index).copied().unwrap_or(0));
     let parameters: [u64; PARAMETER_WORDS] =
         std::array::from_fn(|index| if index < words { arg(1 + index) } else { 0 });
     let result: [u64; RESULT_WORDS] = std::array::from_fn(|index| match index {
         0 => arg(0),
-        _ if facts.has_wide_result => arg(words + index),
+        _ if signature.has_wide_result => arg(words + index),
         _ => 0,
     });
     // SAFETY: both are unions of plain data.

@@ -1,11 +1,14 @@
-//! With `AMD_DIRECT_DISPATCH=0`, a call only queues commands, and a thread of each stream submits
-//! them later. No interface of HIP's ties the two together on every version, but its queue does.
+//! Ties GPU work to its HIP call when another thread submits it.
 //!
-//! It is a linked list. The calling thread allocates a node for each command, and the stream's
-//! thread frees the node before a command just as it takes that command up. We watch both. A list
-//! that worked otherwise would only leave the work with IDs of its own.
+//! With `AMD_DIRECT_DISPATCH=0`, a call only queues commands, and each stream has a thread that
+//! submits them later. No interface links the two in every version of HIP, so we follow the queue.
+//!
+//! The queue is a linked list. The calling thread allocates a node for each command. The stream's
+//! thread frees the previous node just as it begins a command. We hook that allocation and that
+//! free. If a later HIP changes the list, its work merely gets correlation IDs of its own.
 
-use crate::attach::{GPU_WORK, Library};
+use crate::library::Library;
+use crate::role::GPU_WORK;
 use rocprof_core::{DeferredWork, Thread, interest};
 use rocprof_os::{PerProcess, fast_local};
 use rocprof_os::{copy_if_readable, lock, transparently};
@@ -18,7 +21,7 @@ use std::ptr::with_exposed_provenance;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-/// A node is a command and the next node, whose pointer has a tag in the bits that this leaves.
+/// A node holds a command and a pointer to the next node, which has a tag in its low bits.
 const NODE_ALIGNMENT: usize = 32;
 const NODE_BYTES: usize = 16;
 
@@ -26,7 +29,7 @@ static QUEUED: PerProcess<Mutex<Queued>> = PerProcess::new();
 
 #[derive(Default)]
 struct Queued {
-    /// By node. `None` once it has been taken up, or if nobody was tracing.
+    /// The command of each node. It is `None` once it has begun, or if nobody was tracing.
     commands: FxHashMap<usize, Option<Command>>,
     /// The graph launch that each thread is making, or made last.
     launches: FxHashMap<Tid, Launch>,
@@ -34,12 +37,15 @@ struct Queued {
 
 struct Command {
     deferred_work: DeferredWork,
-    origin: LaunchSite,
+    site: LaunchSite,
     thread: Tid,
 }
 
-/// A graph's branches go to several threads, so its kernels are counted in the order of queueing.
-/// A command can be told from a marker only once its node is filled, and until it has run.
+/// Numbers the kernels of one graph launch.
+///
+/// A graph's branches go to several threads, so its kernels are numbered in the order of queueing.
+/// Markers get no number. A command's class can be read only between the filling of its node and
+/// its run, so each command is counted when the next is queued, or when it begins.
 #[derive(Default)]
 struct Launch {
     counted: u32,
@@ -54,13 +60,14 @@ pub(crate) fn graph_launch_begins() {
     is_new_launch().set(true);
 }
 
-/// As HIP reads the variable.
+/// Returns whether HIP defers commands. The variable is read in the same way as HIP reads it.
 fn is_deferring() -> bool {
     std::env::var_os("AMD_DIRECT_DISPATCH").is_some_and(|value| {
         value != "true" && value.to_string_lossy().trim().parse::<i64>().unwrap_or(0) == 0
     })
 }
 
+/// Redirects HIP's own calls of `posix_memalign` and `free` to us, if HIP defers commands.
 pub(crate) fn hook(library: &Library) {
     static IS_HOOKED: AtomicBool = AtomicBool::new(false);
     if is_deferring() && !IS_HOOKED.swap(true, SeqCst) {
@@ -84,7 +91,7 @@ unsafe extern "C" fn allocate(place: *mut *mut c_void, alignment: usize, bytes: 
 
 unsafe extern "C" fn free(memory: *mut c_void) {
     if !memory.is_null() && memory.addr().is_multiple_of(NODE_ALIGNMENT) {
-        transparently(|| take_up_next(memory.expose_provenance()));
+        transparently(|| begin_next_command(memory.expose_provenance()));
     }
     // SAFETY: HIP's own call, passed on.
     unsafe { libc::free(memory) };
@@ -94,12 +101,12 @@ fn queue(node: usize) {
     let is_traced = GPU_WORK.into_iter().any(|op| !interest(op).is_empty());
     let describe = |thread: &mut Thread| Command {
         deferred_work: thread.defer_work(),
-        origin: LaunchSite::current(),
+        site: LaunchSite::current(),
         thread: thread.tid(),
     };
     let command = is_traced.then(|| Thread::with_own(describe)).flatten();
     let mut queued = lock(QUEUED.get());
-    if let Some(&Command { thread, .. }) = command.as_ref().filter(|it| it.origin.graph != 0) {
+    if let Some(&Command { thread, .. }) = command.as_ref().filter(|it| it.site.graph != 0) {
         queued.count_last_of(thread);
         let launch = queued.launches.entry(thread).or_default();
         *launch = Launch {
@@ -110,7 +117,7 @@ fn queue(node: usize) {
     queued.commands.insert(node, command);
 }
 
-fn take_up_next(node: usize) {
+fn begin_next_command(node: usize) {
     let Some(mut queued) = QUEUED.peek().map(lock) else { return };
     let Some(never_run) = queued.commands.remove(&node) else { return };
     // SAFETY: it is a node, which has yet to be freed.
@@ -133,8 +140,8 @@ fn take_up_next(node: usize) {
     if let Some(never_run) = never_run {
         Thread::with_own(|thread| thread.cancel_deferred_work(never_run.deferred_work));
     }
-    if let Some(Command { deferred_work, origin, .. }) = command {
-        origin.make_current();
+    if let Some(Command { deferred_work, site, .. }) = command {
+        site.make_current();
         Thread::with_own(|thread| thread.begin_deferred_work(deferred_work));
     }
 }
@@ -143,13 +150,14 @@ impl Queued {
     fn count_last_of(&mut self, thread: Tid) -> Option<()> {
         let launch = self.launches.get_mut(&thread)?;
         let node = launch.uncounted_node.take()?;
-        self.commands.get_mut(&node)?.as_mut()?.origin.graph_node = launch.counted;
+        self.commands.get_mut(&node)?.as_mut()?.site.graph_node = launch.counted;
         launch.counted += u32::from(is_marker(node) != Some(true));
         Some(())
     }
 }
 
-/// By the name of the command's C++ class. HIP adds markers or not as other streams are busy.
+/// Returns whether a node's command is a marker, by the name of its C++ class. How many markers
+/// HIP adds depends on how busy other streams are, so they must not count as nodes of the graph.
 fn is_marker(node: usize) -> Option<bool> {
     let pointer_at = |address: usize| read_safely(address).map(usize::from_ne_bytes);
     let virtual_table = pointer_at(pointer_at(node)?)?;

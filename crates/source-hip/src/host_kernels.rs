@@ -1,6 +1,6 @@
-//! The host functions that stand for kernels, which clients are told of when those load.
+//! Keeps the host function that stands for each kernel. Plugins get it when the kernel is loaded.
 
-use crate::calls::{Payload, lasting_copy};
+use crate::payload::{Payload, lasting_copy};
 use rocprof_core::is_selected;
 use rocprof_os::PerProcess;
 use rocprof_os::lock;
@@ -21,6 +21,8 @@ struct Registered {
     thread_limit: u32,
 }
 
+/// Remembers a host function that the program registers.
+///
 /// # Safety
 /// The payload has the parameters of `__hipRegisterFunction`.
 pub(crate) unsafe fn register(payload: *const Payload) {
@@ -38,7 +40,8 @@ pub(crate) unsafe fn register(payload: *const Payload) {
     }
 }
 
-/// All but its IDs, by the kernel's symbol. The compiler gives no dimensions.
+/// Returns the host function of a kernel's symbol. The IDs are left for the caller to fill in, and
+/// the dimensions are zero, since the compiler passes none.
 pub fn host_kernel(symbol: &CStr) -> Option<Data> {
     let (all, symbol) = (lock(REGISTERED.peek()?), symbol.to_bytes());
     let registered = all.get(symbol.strip_suffix(b".kd").unwrap_or(symbol))?;

@@ -3,30 +3,56 @@
 //! One set of wrappers serves every HIP. From 6.1 they go in the runtime's dispatch tables, and
 //! before that in place of its symbols. We export none of HIP's names: a program that links us
 //! would bind to them, and one that probes for HIP would be fooled.
+//!
+//! # Modules
+//!
+//! Each module uses only those before it.
+//!
+//! 1. `version`: reads HIP's version from its files.
+//! 1. `library`: finds the loaded runtime.
+//! 1. `role`: says what each function means for streams, graphs and kernels.
+//! 1. `signature`: has each function's parameters, result and table.
+//! 1. `payload`: holds one call's parameters and result.
+//! 1. `arguments`: describes the fields of a call's record, and reads them back.
+//! 1. `record`: records a call.
+//! 1. `host_kernels`: keeps the host functions that stand for kernels.
+//! 1. `deferred`: follows commands that a stream's own thread submits.
+//! 1. `streams`: numbers streams and graphs.
+//! 1. `dispatch`: sends a call down the general path.
+//! 1. `fast_path`: records the common call.
+//! 1. `wrappers`: has a wrapper for each function.
+//! 1. `patch`: puts the wrappers in place.
+//! 1. `attach`: keeps the runtime wrapped as the contexts need.
+//! 1. `timer`: times streams for the program.
 
 mod arguments;
 mod attach;
-mod calls;
 mod deferred;
-mod functions;
+mod dispatch;
+mod fast_path;
 mod host_kernels;
-mod origins;
-mod quiet;
-mod symbols;
-mod tables;
+mod library;
+mod patch;
+mod payload;
+mod record;
+mod role;
+mod signature;
+mod streams;
 pub mod timer;
 mod version;
+mod wrappers;
 
 pub use arguments::recorded_call;
-pub use attach::{Attached, attach, attached, is_probing, offer_tables, take_table};
-pub use attach::{is_runtime, is_runtime_at};
-pub use calls::{at_first_call, keep_arguments, store_arguments};
-pub use functions::HipTable;
+pub use attach::{Attached, attach, attached, offer_tables, take_table};
+pub use dispatch::at_first_call;
 pub use host_kernels::host_kernel;
-pub use origins::{LEGACY_STREAM, NULL_STREAM, PER_THREAD_STREAM};
+pub use library::{is_probing, is_runtime_at};
+pub use payload::{keep_arguments, store_arguments};
+pub use signature::HipTable;
 
 use rocprof_core::{Source, Thread};
 
+/// The source of HIP's records.
 pub struct Hip;
 
 impl Source for Hip {
@@ -39,6 +65,6 @@ impl Source for Hip {
     }
 
     fn forked(&self) {
-        calls::forked();
+        record::forked();
     }
 }

@@ -1,8 +1,8 @@
-//! HIP's version, from its files. Asking HIP would start it.
+//! Reads HIP's version from its files, since asking HIP would initialize it.
 
 use std::path::Path;
 
-/// As `major * 10000 + minor * 100`.
+/// Returns the version of the library at that path, as `major * 10000 + minor * 100`.
 pub(crate) fn of_library(path: &Path) -> Option<u64> {
     let path = std::fs::canonicalize(path).ok()?;
     let (_, numbers) = path.file_name()?.to_str()?.split_once(".so.")?;
@@ -12,8 +12,8 @@ pub(crate) fn of_library(path: &Path) -> Option<u64> {
     Some(major * 10_000 + minor.unwrap_or(0) * 100)
 }
 
-/// A wheel keeps the library only under its SONAME, which has no minor version. But it has the file
-/// from which compilers learn HIP's version.
+/// Returns the minor version from the file in which compilers look it up. A Python wheel has that
+/// file, but keeps the library only under its SONAME, which has no minor version.
 fn installed_minor(library: &Path, major: u64) -> Option<u64> {
     let text =
         std::fs::read_to_string(library.parent()?.with_file_name("share/hip/version")).ok()?;

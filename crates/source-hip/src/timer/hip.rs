@@ -1,8 +1,8 @@
-//! The calls that we make, found at run time. They are the same from HIP 5 on.
+//! The HIP functions that timers call, found at run time. They are the same from HIP 5 on.
 
+use crate::streams::{LEGACY_STREAM, NULL_STREAM, PER_THREAD_STREAM};
 use crate::timer::Status;
 use crate::timer::last_error::LastError;
-use crate::{LEGACY_STREAM, NULL_STREAM, PER_THREAD_STREAM};
 use rocprof_os::{in_each_object, open_library, symbol_in};
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::{NonNull, null_mut};
@@ -77,9 +77,10 @@ pub(crate) struct Hip {
     last_error: LastError,
 }
 
-/// The only way to call HIP. A runtime that is not there yet is looked for again the next time.
+/// Runs `work` with the loaded HIP, and preserves HIP's last error. If no HIP is loaded, the next
+/// call looks again.
 pub(crate) fn with<R>(work: impl FnOnce(&Hip) -> Result<R, Status>) -> Result<R, Status> {
-    // Not a `OnceLock`: finding HIP calls it, and a client that hears of that may come back here.
+    // A `OnceLock` would deadlock: finding HIP calls it, and a plugin's callback may come back here.
     static HIP: AtomicPtr<Hip> = AtomicPtr::new(null_mut());
     if HIP.load(Acquire).is_null() {
         HIP.store(Box::into_raw(Box::new(Hip::find().ok_or(Status::NO_HIP)?)), Release);
@@ -91,8 +92,9 @@ pub(crate) fn with<R>(work: impl FnOnce(&Hip) -> Result<R, Status>) -> Result<R,
 
 impl Hip {
     fn find() -> Option<Self> {
-        let paths =
-            in_each_object(|object| crate::is_runtime(object).then(|| object.path.to_owned()));
+        let paths = in_each_object(|object| {
+            crate::library::is_runtime(object).then(|| object.path.to_owned())
+        });
         let library = open_library(paths.first()?, libc::RTLD_NOLOAD | libc::RTLD_LAZY).ok()?;
         let (call, none) = (Functions::of(library)?, Event(0));
         let last_error = LastError::find(
@@ -141,7 +143,7 @@ impl Hip {
         Ok((self.call.hipGetStreamDeviceId)(stream))
     }
 
-    /// An event serves only the device that was current when it was made.
+    /// Creates two events for a device. An event serves only the device that was current at its creation.
     pub(crate) fn create_events(&self, device: Device) -> Result<[Event; 2], Status> {
         let (current, mut events) = (self.current_device()?, [Event(0); 2]);
         if current != device {
@@ -159,8 +161,9 @@ impl Hip {
         (self.call.hipEventRecord)(event, stream).into_result()
     }
 
-    /// `None` until the GPU has passed both. `hipEventQuery` and `hipEventSynchronize` would
-    /// invalidate a capture that has begun on the stream since, and this call does not.
+    /// Returns the time between two events, or `None` until the GPU has passed both. Unlike
+    /// `hipEventQuery` and `hipEventSynchronize`, this does not invalidate a capture that has begun on
+    /// the stream since.
     pub(crate) fn nanos_between(&self, [begin, end]: [Event; 2]) -> Option<Result<u64, Status>> {
         let mut millis = 0.0;
         let status = (self.call.hipEventElapsedTime)(Some(&mut millis), begin, end);

@@ -1,13 +1,13 @@
-//! Keeps what `hipGetLastError` will return.
+//! Preserves what `hipGetLastError` will return, across the calls that we make.
 //!
-//! Before HIP 7 every call overwrites it, even with success, and no call sets it. So we find its
-//! words in HIP's thread-local storage, by provoking errors, and put them back after our calls.
+//! Before HIP 7 every call overwrites the last error, even with success, and no function can set
+//! it. So we provoke errors to find its words in HIP's thread-local storage, and restore those.
 
 use crate::timer::Status;
 use std::ffi::c_void;
 use std::ptr::NonNull;
 
-/// HIP 7 has two: the last error, and the last result.
+/// The most words that we restore. HIP 7 has two: the last error and the last result.
 const MAX_WORDS: usize = 4;
 
 unsafe extern "C" {
@@ -22,8 +22,8 @@ pub(crate) struct LastError {
 }
 
 impl LastError {
-    /// Each of `failures` makes a HIP call fail, in a way of its own. A word that takes each of
-    /// their results in turn is one that we look for.
+    /// Finds the words. Each of `failures` makes a HIP call fail with a different error, and the words
+    /// that we want are those that take each of these values in turn.
     pub(crate) fn find(library: NonNull<c_void>, failures: [&dyn Fn() -> Status; 2]) -> Self {
         let Some((module, bytes)) = storage_of(library) else { return Self::default() };
         let mut found = Self { module, words: (0..bytes / 4).collect() };
@@ -48,6 +48,7 @@ impl LastError {
         unsafe { __tls_get_addr(&[self.module, 0]) }
     }
 
+    /// Runs `work`, and then restores the last error.
     pub(crate) fn keep<R>(&self, work: impl FnOnce() -> R) -> R {
         if self.words.is_empty() {
             return work();
@@ -63,7 +64,7 @@ impl LastError {
     }
 }
 
-/// The ID of a library's thread-local storage, and its size.
+/// Returns the module ID and the size of a library's thread-local storage.
 fn storage_of(library: NonNull<c_void>) -> Option<(usize, usize)> {
     unsafe extern "C" fn visit(info: *mut libc::dl_phdr_info, _: usize, found: *mut c_void) -> i32 {
         // SAFETY: the loader passes a valid description, and `found` is the pair below.

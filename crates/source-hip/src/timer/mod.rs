@@ -13,6 +13,7 @@ pub use hip::Stream;
 pub use status::Status;
 pub use stream_timer::{Reading, Timer};
 
+/// Waits for a stream's work, unless the stream is being captured.
 pub fn wait_for_stream(stream: Stream) -> Result<(), Status> {
     hip::with(|hip| {
         hip.refuse_capture(stream)?;
@@ -20,8 +21,10 @@ pub fn wait_for_stream(stream: Stream) -> Result<(), Status> {
     })
 }
 
-/// HIP has no call that asks whether any stream is being captured. The null stream answers for
-/// the blocking ones, and the caller may name one more.
+/// Waits for the current device's work, unless a stream is being captured.
+///
+/// HIP cannot be asked whether any stream is being captured. The null stream answers for all the
+/// blocking streams, and the caller may name one more.
 pub fn wait_for_device(stream: Stream) -> Result<(), Status> {
     hip::with(|hip| {
         [stream, Stream::NULL].into_iter().try_for_each(|stream| hip.refuse_capture(stream))?;

@@ -1,3 +1,5 @@
+//! The status that the timer's C functions return.
+
 use crate::timer::hip;
 use std::ffi::CStr;
 

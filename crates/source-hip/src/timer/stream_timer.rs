@@ -1,4 +1,5 @@
-//! A timer keeps totals, so its memory follows the work in flight and not the length of the run.
+//! A timer of intervals on HIP streams. It keeps totals and not intervals, so its memory follows the
+//! work in flight and not the length of the run.
 
 use crate::timer::Status;
 use crate::timer::events::EventPair;
@@ -8,10 +9,10 @@ use std::collections::VecDeque;
 use std::sync::Mutex;
 use std::time::Duration;
 
-/// HIP 5 spins for 10 µs before it says that an event is not ready.
+/// Finished intervals are collected only so often, since HIP 5 spins for 10 µs on an unready event.
 const BEGINS_PER_COLLECTION: u64 = 16;
-const FIRST_NAP: Duration = Duration::from_micros(10);
-const LONGEST_NAP: Duration = Duration::from_millis(1);
+const FIRST_SLEEP: Duration = Duration::from_micros(10);
+const LONGEST_SLEEP: Duration = Duration::from_millis(1);
 
 /// A `rocprof_rs_reading_t`.
 #[derive(Clone, Copy, Default)]
@@ -28,6 +29,7 @@ pub struct Reading {
     reserved: [u32; 9],
 }
 
+/// A `rocprof_rs_timer_t`, which any thread may use.
 #[derive(Default)]
 pub struct Timer(Mutex<State>);
 
@@ -38,8 +40,8 @@ struct Open {
 }
 
 struct Ended {
-    /// Counts the ends, from 1.
-    turn: u64,
+    /// The interval's position among those that were ended, from 1.
+    sequence: u64,
     stream: Stream,
     pair: EventPair,
 }
@@ -51,8 +53,8 @@ struct State {
     open: Vec<Open>,
     ended: VecDeque<Ended>,
     totals: Reading,
-    /// The turn of `totals.last_ns`.
-    last_turn: u64,
+    /// The position of the interval whose time is `totals.last_ns`.
+    last_sequence: u64,
 }
 
 impl State {
@@ -61,7 +63,7 @@ impl State {
         self.totals.failure = failure;
     }
 
-    /// Gives the interval back if the GPU has not finished it.
+    /// Adds an interval to the totals, or returns it if the GPU has not finished it.
     fn measure(&mut self, hip: &Hip, interval: Ended) -> Option<Ended> {
         match hip.nanos_between(interval.pair.events) {
             None => return Some(interval),
@@ -72,15 +74,15 @@ impl State {
                 totals.max_ns = totals.max_ns.max(nanos);
                 totals.total_ns += nanos;
                 totals.count += 1;
-                if interval.turn > self.last_turn {
-                    (self.last_turn, totals.last_ns) = (interval.turn, nanos);
+                if interval.sequence > self.last_sequence {
+                    (self.last_sequence, totals.last_ns) = (interval.sequence, nanos);
                 }
             }
         }
         None
     }
 
-    /// Up to the first that has not finished.
+    /// Measures the oldest intervals, up to the first that has not finished.
     fn measure_oldest(&mut self, hip: &Hip) {
         while let Some(oldest) = self.ended.pop_front() {
             if let Some(unfinished) = self.measure(hip, oldest) {
@@ -89,7 +91,8 @@ impl State {
         }
     }
 
-    /// A stream runs in order, so HIP is asked about only one unfinished interval of each.
+    /// Measures every finished interval. A stream runs in order, so HIP is asked about only one
+    /// unfinished interval of each stream.
     fn measure_all(&mut self, hip: &Hip) {
         let mut busy = Vec::new();
         for _ in 0..self.ended.len() {
@@ -106,7 +109,7 @@ impl State {
 
     fn collect(&mut self, measure: fn(&mut Self, &Hip)) {
         if !self.ended.is_empty() {
-            // It cannot fail: HIP has recorded those intervals.
+            // This cannot fail, since HIP was found when those intervals were recorded.
             _ = hip::with(|hip| {
                 measure(self, hip);
                 Ok(())
@@ -116,7 +119,7 @@ impl State {
 }
 
 impl Timer {
-    /// Returns the interval's ID, which is never zero.
+    /// Begins an interval on a stream, and returns its ID, which is never zero.
     pub fn begin(&self, stream: Stream) -> Result<u64, Status> {
         let mut state = lock(&self.0);
         // This frees events, and comes before the interval so that it is not timed.
@@ -135,6 +138,7 @@ impl Timer {
         Ok(id)
     }
 
+    /// Ends an interval, on the stream on which it began.
     pub fn end(&self, id: u64) -> Result<(), Status> {
         let mut state = lock(&self.0);
         let index = state.open.iter().rposition(|open| open.id == id);
@@ -145,29 +149,31 @@ impl Timer {
         });
         recorded.inspect_err(|&failure| state.fail(failure))?;
         state.ends += 1;
-        let turn = state.ends;
-        state.ended.push_back(Ended { turn, stream, pair });
+        let sequence = state.ends;
+        state.ended.push_back(Ended { sequence, stream, pair });
         Ok(())
     }
 
+    /// Returns the totals of the intervals that the GPU has finished, without waiting.
     pub fn poll(&self) -> Reading {
         let mut state = lock(&self.0);
         state.collect(State::measure_all);
         Reading { pending: state.ended.len() as u64, ..state.totals }
     }
 
-    /// It naps without the lock, so other threads go on using the timer.
+    /// Waits for the intervals that have been ended, and returns the totals. It sleeps without the
+    /// lock, so other threads can go on using the timer.
     pub fn wait(&self) -> Reading {
-        let last_turn = lock(&self.0).ends;
+        let last_sequence = lock(&self.0).ends;
         let is_done = || {
             let mut state = lock(&self.0);
             state.collect(State::measure_oldest);
-            state.ended.front().is_none_or(|oldest| oldest.turn > last_turn)
+            state.ended.front().is_none_or(|oldest| oldest.sequence > last_sequence)
         };
-        let mut nap = FIRST_NAP;
+        let mut sleep = FIRST_SLEEP;
         while !is_done() {
-            std::thread::sleep(nap);
-            nap = LONGEST_NAP.min(nap * 2);
+            std::thread::sleep(sleep);
+            sleep = LONGEST_SLEEP.min(sleep * 2);
         }
         self.poll()
     }

@@ -1,7 +1,9 @@
-//! Streams and graphs: their numbers, which GPU work carries, and their life as clients hear of it.
+//! Gives streams and graphs the numbers that GPU work carries, and reports streams to plugins.
 
-use crate::calls::{Payload, record};
-use crate::functions::Facts;
+use crate::payload::Payload;
+use crate::record::record;
+use crate::role::{CREATION, DESTRUCTION, Role, USE};
+use crate::signature::Signature;
 use crate::{deferred, host_kernels};
 use rocprof_core::{Callee, Notification, Phase, Thread};
 use rocprof_core::{interest, is_selected};
@@ -18,98 +20,28 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 pub const NULL_STREAM: u64 = 0;
 pub const LEGACY_STREAM: u64 = 1;
 pub const PER_THREAD_STREAM: u64 = 2;
-/// In both kinds of launch configuration.
+/// The offset of the stream in both `hipLaunchConfig_t` and `HIP_LAUNCH_CONFIG`.
 const STREAM_IN_CONFIGURATION: usize = 32;
 
-const CREATION: Op = Op::HIP_STREAM[0];
-const DESTRUCTION: Op = Op::HIP_STREAM[1];
-const USE: Op = Op::HIP_STREAM[2];
-
-static STREAMS: Numbers = Numbers::new();
-static GRAPHS: Numbers = Numbers::new();
+static STREAMS: HandleNumbers = HandleNumbers::new();
+static GRAPHS: HandleNumbers = HandleNumbers::new();
 
 struct OwnStreams {
-    /// The number of the one that `hipStreamPerThread` stands for here.
+    /// The number of the stream that `hipStreamPerThread` stands for on this thread.
     per_thread: Cell<u32>,
-    /// Of the last `hipConfigureCall`.
+    /// The number of the stream that this thread last passed to `hipConfigureCall`.
     configured: Cell<u32>,
 }
 
 fast_local!(fn own_streams() -> &OwnStreams);
 
-/// What a function does, beyond being called.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Role {
-    Plain,
-    UsesStream,
-    /// With `_spt`, a null stream or none means the thread's own.
-    UsesOwnStream,
-    LaunchesConfiguration,
-    ConfiguresCall,
-    LaunchesConfiguredCall,
-    LaunchesGraph,
-    LaunchesGraphOnOwnStream,
-    CreatesStream,
-    DestroysStream,
-    DestroysGraph,
-    RegistersKernel,
-}
-
-impl Role {
-    pub(crate) const fn of(function: HipFunction, has_stream: bool) -> Self {
-        use HipFunction::*;
-        match (function, function.name().as_bytes()) {
-            (hipLaunchKernelExC | hipDrvLaunchKernelEx, _) => Self::LaunchesConfiguration,
-            (hipConfigureCall, _) => Self::ConfiguresCall,
-            (hipLaunchByPtr, _) => Self::LaunchesConfiguredCall,
-            (hipGraphLaunch, _) => Self::LaunchesGraph,
-            (hipGraphLaunch_spt, _) => Self::LaunchesGraphOnOwnStream,
-            (hipStreamCreate | hipStreamCreateWithFlags, _) => Self::CreatesStream,
-            (hipStreamCreateWithPriority | hipExtStreamCreateWithCUMask, _) => Self::CreatesStream,
-            (hipExecutionCtxStreamCreate, _) => Self::CreatesStream,
-            (hipStreamDestroy, _) => Self::DestroysStream,
-            (hipGraphExecDestroy, _) => Self::DestroysGraph,
-            (__hipRegisterFunction, _) => Self::RegistersKernel,
-            (__hipPushCallConfiguration | hipGetDriverEntryPoint_spt, _) => Self::Plain,
-            (hipGetProcAddress_spt, _) => Self::Plain,
-            (_, [.., b'_', b's', b'p', b't']) => Self::UsesOwnStream,
-            _ if has_stream => Self::UsesStream,
-            _ => Self::Plain,
-        }
-    }
-
-    /// Whether its function needs a wrapper even if its calls are not traced.
-    pub(crate) fn is_selected(self) -> bool {
-        match self {
-            Self::Plain => false,
-            Self::RegistersKernel => is_selected(Op::CODE_OBJECT),
-            _ => [Op::KERNEL, Op::HIP_ORIGIN, CREATION, DESTRUCTION, USE]
-                .into_iter()
-                .any(is_selected),
-        }
-    }
-
-    /// Whether that wrapper has work to do now.
-    #[inline(always)]
-    pub(crate) fn is_wanted(self) -> bool {
-        match self {
-            Self::Plain => false,
-            Self::CreatesStream | Self::DestroysStream | Self::DestroysGraph => true,
-            Self::RegistersKernel => true,
-            // Tracing may resume in the middle of one, and its packets need care even then.
-            Self::LaunchesGraph | Self::LaunchesGraphOnOwnStream => true,
-            _ => !(interest(Op::KERNEL) | interest(Op::HIP_ORIGIN) | interest(USE)).is_empty(),
-        }
-    }
-}
-
-/// Counts handles from 1, in the order in which they are first seen.
-struct Numbers {
+/// Numbers handles from 1, in the order in which they are first seen.
+struct HandleNumbers {
     by_handle: HandleMap<AtomicU32, 1024>,
     last: AtomicU32,
 }
 
-impl Numbers {
+impl HandleNumbers {
     const fn new() -> Self {
         Self { by_handle: HandleMap::new(), last: AtomicU32::new(0) }
     }
@@ -132,9 +64,11 @@ impl Numbers {
         transparently(add).unwrap_or(0)
     }
 
-    /// The runtime will use its address again.
+    /// Forgets a handle, since the runtime will use its address again.
     fn remove(&self, handle: u64) {
-        self.by_handle.get(handle).inspect(|place| place.store(0, Relaxed));
+        if let Some(number) = self.by_handle.get(handle) {
+            number.store(0, Relaxed);
+        }
     }
 }
 
@@ -173,39 +107,43 @@ fn stream_data(number: u32, handle: u64) -> rocprofiler_callback_tracing_hip_str
     }
 }
 
-/// Puts the outer call's origin back, however this one ends.
-pub(crate) struct Outer(LaunchSite);
+/// Restores the launch site of the enclosing call when it is dropped, however this call ends.
+pub(crate) struct LaunchSiteGuard(LaunchSite);
 
+/// Returns whether a plugin wants to know which stream each call uses.
 #[inline(always)]
-pub(crate) fn is_use_heard() -> bool {
+pub(crate) fn is_use_reported() -> bool {
     !interest(USE).is_empty()
 }
 
+/// Makes a stream the launch site of the GPU work that this thread submits next.
 #[inline(never)]
-pub(crate) fn enter_stream(handle: u64) -> Outer {
-    Outer(
+pub(crate) fn enter_stream(handle: u64) -> LaunchSiteGuard {
+    LaunchSiteGuard(
         LaunchSite { stream: stream_number(handle), is_hip: true, ..LaunchSite::default() }
             .make_current(),
     )
 }
 
-impl Drop for Outer {
+impl Drop for LaunchSiteGuard {
     #[inline(always)]
     fn drop(&mut self) {
         self.0.make_current();
     }
 }
 
+/// Makes and records a call that involves a stream, a graph or the registration of a kernel.
+///
 /// # Safety
-/// As for [`crate::calls::trace`].
+/// The payload has the call's parameters, and the callee puts its result there.
 #[inline(never)]
 pub(crate) unsafe fn follow(function: HipFunction, payload: *mut Payload, mut callee: Callee) {
-    let facts = Facts::of(function);
+    let signature = Signature::of(function);
     // SAFETY: each word that is read is a parameter of the function, or what a valid one points at.
     unsafe {
-        let mut handle = facts.stream.map_or(NULL_STREAM, |word| Payload::word(payload, word));
+        let mut handle = signature.stream.map_or(NULL_STREAM, |word| Payload::word(payload, word));
         let mut graph = 0;
-        match facts.role {
+        match signature.role {
             Role::UsesStream | Role::LaunchesConfiguredCall => {}
             Role::ConfiguresCall => own_streams().configured.set(stream_number(handle)),
             Role::LaunchesConfiguration => {
@@ -216,32 +154,34 @@ pub(crate) unsafe fn follow(function: HipFunction, payload: *mut Payload, mut ca
                 }
             }
             Role::UsesOwnStream | Role::LaunchesGraph | Role::LaunchesGraphOnOwnStream => {
-                if facts.role != Role::LaunchesGraph && handle <= LEGACY_STREAM {
+                if signature.role != Role::LaunchesGraph && handle <= LEGACY_STREAM {
                     handle = PER_THREAD_STREAM;
                 }
-                if facts.role != Role::UsesOwnStream {
+                if signature.role != Role::UsesOwnStream {
                     let executable = Payload::word(payload, 0);
                     graph = GRAPHS.find(executable).unwrap_or_else(|| GRAPHS.add(executable));
                     deferred::graph_launch_begins();
                 }
             }
-            _ => return follow_life(function, payload, callee),
+            _ => return follow_lifetime(function, payload, callee),
         }
-        let stream = match facts.role {
+        let stream = match signature.role {
             Role::LaunchesConfiguredCall => own_streams().configured.get(),
             _ => stream_number(handle),
         };
-        let _outer =
-            Outer(LaunchSite { stream, graph, graph_node: 0, is_hip: true }.make_current());
-        // It ends before the call's record does, so that the graph's last kernel gets that ID too.
+        let _site = LaunchSiteGuard(
+            LaunchSite { stream, graph, graph_node: 0, is_hip: true }.make_current(),
+        );
+        // The graph launch ends before the call's record does, so its last kernel gets the call's ID.
         let mut make = || {
             let _launch = (graph != 0).then(GraphLaunch::begin);
             callee.call();
         };
         let callee = Callee::new(&mut make);
-        match is_use_heard() {
-            false => record(function, payload, callee),
-            true => record_on_stream(function, payload, callee, stream_data(stream, handle)),
+        if is_use_reported() {
+            record_on_stream(function, payload, callee, stream_data(stream, handle));
+        } else {
+            record(function, payload, callee);
         }
     }
 }
@@ -253,24 +193,27 @@ unsafe fn record_on_stream(
     callee: Callee,
     stream: rocprofiler_callback_tracing_hip_stream_data_t,
 ) {
-    let mut notification = Notification::begin(USE);
+    let Some(mut notification) = Notification::begin(USE) else {
+        // SAFETY: the caller's promise.
+        return unsafe { record(function, payload, callee) };
+    };
     // SAFETY: the payloads are those of their kinds.
     unsafe {
-        notification.iter_mut().for_each(|to| to.invoke(Phase::Enter, stream));
+        notification.invoke(Phase::Enter, stream);
         record(function, payload, callee);
-        notification.iter_mut().for_each(|to| to.invoke(Phase::Exit, stream));
+        notification.invoke(Phase::Exit, stream);
     }
 }
 
-/// For the functions that begin or end something.
+/// Makes and records a call that creates or destroys a stream or a graph, or registers a kernel.
 #[cold]
 #[inline(never)]
-unsafe fn follow_life(function: HipFunction, payload: *mut Payload, mut callee: Callee) {
-    let role = Facts::of(function).role;
+unsafe fn follow_lifetime(function: HipFunction, payload: *mut Payload, mut callee: Callee) {
+    let role = Signature::of(function).role;
     // SAFETY: the first parameter is the handle, or on success the place of a new one.
     unsafe {
         let first = Payload::word(payload, 0);
-        // Before the call: once the address is free, another thread may be given it.
+        // This comes before the call, since another thread may be given the address once it is free.
         let gone = (role == Role::DestroysStream).then(|| STREAMS.find(first)).flatten();
         match role {
             Role::DestroysStream => STREAMS.remove(first),
@@ -287,7 +230,7 @@ unsafe fn follow_life(function: HipFunction, payload: *mut Payload, mut callee: 
         let (op, stream) = match role {
             Role::CreatesStream if has_succeeded => {
                 let handle = with_exposed_provenance::<u64>(first as usize).read();
-                // `hipDeviceReset` frees streams unseen.
+                // The address may still have a number, since `hipDeviceReset` frees streams unseen.
                 STREAMS.remove(handle);
                 (CREATION, stream_data(stream_number(handle), handle))
             }
@@ -296,6 +239,8 @@ unsafe fn follow_life(function: HipFunction, payload: *mut Payload, mut callee: 
             }
             _ => return,
         };
-        Notification::begin(op).iter_mut().for_each(|to| to.invoke(Phase::Only, stream));
+        if let Some(mut notification) = Notification::begin(op) {
+            notification.invoke(Phase::Only, stream);
+        }
     }
 }

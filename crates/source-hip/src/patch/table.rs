@@ -1,10 +1,11 @@
-//! The dispatch tables of HIP 6.1 and later.
+//! Finds and patches the dispatch tables of HIP 6.1 and later.
 //!
-//! Only a build with rocprofiler-register hands them over. But each is a static that every export
-//! jumps through, so it can be looked for and then proved.
+//! Only a HIP that was built with rocprofiler-register hands them over. But each table is a static
+//! that every export jumps through. So we can search HIP's data for one, and confirm it by a call.
 
-use crate::attach::Library;
-use crate::functions::{HipTable, WRAPPED, wrapper_of};
+use crate::library::Library;
+use crate::signature::HipTable;
+use crate::wrappers::{WRAPPED, wrapper_of};
 use rocprof_os::{ATTACHING, is_called_through};
 use rocprof_record::HipFunction;
 use std::ops::{Range, RangeInclusive};
@@ -12,10 +13,11 @@ use std::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-/// A branch of 6.3 has these in another order, in a table of the same size as the release's.
+/// One branch of HIP 6.3 has these slots in another order, in a table of the same size.
 const DISPUTED: Range<usize> = 445..455;
 const SLOTS_OF_6_3: usize = 461;
 
+/// The function pointers of one dispatch table.
 #[derive(Clone, Copy)]
 pub(crate) struct Slots {
     table: HipTable,
@@ -36,13 +38,14 @@ impl Slots {
         Self { table, address, slots }
     }
 
+    /// Searches the runtime's data for a table that its exports really go through.
     pub(crate) fn search(table: HipTable, library: &Library) -> Option<Self> {
         let counts: RangeInclusive<usize> =
             if table == HipTable::Runtime { 437..=4096 } else { 9..=64 };
-        let call = || call_harmlessly(table, library);
+        let call = || call_probe(table, library);
         // The first call may open libraries, so it comes before the lock.
         call()?;
-        let _turn = ATTACHING.take()?;
+        let _attaching = ATTACHING.take()?;
         let mut candidates = library.data.iter().flat_map(|data| {
             let counts = counts.clone();
             (data.start.next_multiple_of(8)..data.end.saturating_sub(7)).step_by(8).filter(
@@ -68,9 +71,9 @@ impl Slots {
         })
     }
 
-    /// Whether the call goes through the slot of its function.
+    /// Returns whether `call` goes through this table's slot for the probe function.
     fn is_passed_by(&self, call: impl Fn() -> Option<()>) -> bool {
-        let slot = &self.slots[self.index_of(harmless_function(self.table))];
+        let slot = &self.slots[self.index_of(probe_function(self.table))];
         // SAFETY: most of the words here point to HIP's code, so this is a table of functions.
         unsafe { is_called_through(slot, || _ = call()) }
     }
@@ -79,7 +82,7 @@ impl Slots {
         function as usize - self.table.functions()[0] as usize
     }
 
-    /// Those that this runtime has, in a slot that we are sure of.
+    /// Returns the functions that this runtime has, in slots whose meaning is certain.
     pub(crate) fn functions(self, library: &Library) -> Vec<HipFunction> {
         let is_in_doubt = self.slots.len() == SLOTS_OF_6_3
             && !uses_slot(library, HipTable::Runtime.functions()[DISPUTED.start]);
@@ -92,7 +95,7 @@ impl Slots {
             .collect()
     }
 
-    /// How many come after the last that we know.
+    /// Returns how many slots follow the last one that we know.
     pub(crate) fn unknown(&self) -> usize {
         self.slots.len().saturating_sub(self.table.functions().len())
     }
@@ -104,18 +107,18 @@ impl Slots {
     }
 }
 
-fn harmless_function(table: HipTable) -> HipFunction {
+fn probe_function(table: HipTable) -> HipFunction {
     match table {
         HipTable::Runtime => HipFunction::hipApiName,
         HipTable::Compiler => HipFunction::__hipRegisterFatBinary,
     }
 }
 
-/// Makes a call that fills the table and starts nothing: the name of no function, or the
-/// registration of what is no binary.
-fn call_harmlessly(table: HipTable, library: &Library) -> Option<()> {
+/// Makes a call that has HIP fill the table, but does not initialize the runtime. It asks for the
+/// name of a function that does not exist, or registers a binary that HIP refuses.
+fn call_probe(table: HipTable, library: &Library) -> Option<()> {
     static NO_BINARY: [u64; 3] = [0; 3];
-    let export = library.export(harmless_function(table).name())?;
+    let export = library.export(probe_function(table).name())?;
     let argument =
         if table == HipTable::Runtime { 0 } else { NO_BINARY.as_ptr().expose_provenance() };
     // SAFETY: both take one word, and refuse these.
@@ -123,7 +126,7 @@ fn call_harmlessly(table: HipTable, library: &Library) -> Option<()> {
     Some(())
 }
 
-/// Whether the code of an export has the offset of its slot in the newest layout.
+/// Returns whether an export's machine code has the offset that its slot has in the newest layout.
 fn uses_slot(library: &Library, function: HipFunction) -> bool {
     const LONGEST_EXPORT: usize = 96;
     let offset = (8 + 8 * function as u32).to_le_bytes();

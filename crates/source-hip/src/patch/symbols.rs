@@ -3,15 +3,15 @@
 //! Libraries that have been bound to a function get its wrapper in its place. Those that bind
 //! later, and `dlsym`, find the wrapper in HIP's own symbol table.
 
-use crate::attach::Library;
-use crate::functions::{WRAPPED, wrapper_of};
+use crate::library::Library;
+use crate::wrappers::{WRAPPED, wrapper_of};
 use rocprof_os::{Object, patch_objects};
 use rocprof_record::HipFunction::{self, *};
 use rustc_hash::FxHashMap;
 use std::ffi::CString;
 use std::sync::atomic::Ordering::Release;
 
-/// The names that a function may be exported by.
+/// Returns the names by which a function may be exported.
 fn names(function: HipFunction) -> impl Iterator<Item = CString> {
     let other = match function {
         hipChooseDevice => "hipChooseDeviceR0600",
@@ -27,12 +27,12 @@ fn names(function: HipFunction) -> impl Iterator<Item = CString> {
         }
         _ => "",
     };
-    // That export takes the older structure.
+    // The export named `hipChooseDevice` takes the older structure, so it is `hipChooseDeviceR0000`.
     let own = if function == hipChooseDevice { "" } else { function.name() };
     [own, other].into_iter().filter(|name| !name.is_empty()).flat_map(CString::new)
 }
 
-/// Those that this runtime has.
+/// Returns the functions that this runtime exports.
 pub(crate) fn functions(library: &Library) -> Vec<HipFunction> {
     let find = |hip: &Object| {
         let is_there = |&function: &_| names(function).any(|name| hip.definition(&name).is_some());

@@ -1,0 +1,84 @@
+//! What each HIP function means for streams, graphs and kernels, beyond being a call to record.
+
+use rocprof_core::{interest, is_selected};
+use rocprof_record::{HipFunction, Op};
+
+/// The operations that a HIP call can start on the GPU.
+pub(crate) const GPU_WORK: [Op; 5] = [
+    Op::KERNEL,
+    Op::COPY_HOST_TO_HOST,
+    Op::COPY_HOST_TO_DEVICE,
+    Op::COPY_DEVICE_TO_HOST,
+    Op::COPY_DEVICE_TO_DEVICE,
+];
+
+pub(crate) const CREATION: Op = Op::HIP_STREAM[0];
+pub(crate) const DESTRUCTION: Op = Op::HIP_STREAM[1];
+pub(crate) const USE: Op = Op::HIP_STREAM[2];
+
+/// What a function does that matters to the records of GPU work.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    Plain,
+    UsesStream,
+    /// It is an `_spt` function, for which a null stream, or none, means the thread's own stream.
+    UsesOwnStream,
+    LaunchesConfiguration,
+    ConfiguresCall,
+    LaunchesConfiguredCall,
+    LaunchesGraph,
+    LaunchesGraphOnOwnStream,
+    CreatesStream,
+    DestroysStream,
+    DestroysGraph,
+    RegistersKernel,
+}
+
+impl Role {
+    pub(crate) const fn of(function: HipFunction, has_stream: bool) -> Self {
+        use HipFunction::*;
+        match (function, function.name().as_bytes()) {
+            (hipLaunchKernelExC | hipDrvLaunchKernelEx, _) => Self::LaunchesConfiguration,
+            (hipConfigureCall, _) => Self::ConfiguresCall,
+            (hipLaunchByPtr, _) => Self::LaunchesConfiguredCall,
+            (hipGraphLaunch, _) => Self::LaunchesGraph,
+            (hipGraphLaunch_spt, _) => Self::LaunchesGraphOnOwnStream,
+            (hipStreamCreate | hipStreamCreateWithFlags, _) => Self::CreatesStream,
+            (hipStreamCreateWithPriority | hipExtStreamCreateWithCUMask, _) => Self::CreatesStream,
+            (hipExecutionCtxStreamCreate, _) => Self::CreatesStream,
+            (hipStreamDestroy, _) => Self::DestroysStream,
+            (hipGraphExecDestroy, _) => Self::DestroysGraph,
+            (__hipRegisterFunction, _) => Self::RegistersKernel,
+            (__hipPushCallConfiguration | hipGetDriverEntryPoint_spt, _) => Self::Plain,
+            (hipGetProcAddress_spt, _) => Self::Plain,
+            (_, [.., b'_', b's', b'p', b't']) => Self::UsesOwnStream,
+            _ if has_stream => Self::UsesStream,
+            _ => Self::Plain,
+        }
+    }
+
+    /// Returns whether a function with this role needs a wrapper even if its calls are not traced.
+    pub(crate) fn is_selected(self) -> bool {
+        match self {
+            Self::Plain => false,
+            Self::RegistersKernel => is_selected(Op::CODE_OBJECT),
+            _ => [Op::KERNEL, Op::HIP_ORIGIN, CREATION, DESTRUCTION, USE]
+                .into_iter()
+                .any(is_selected),
+        }
+    }
+
+    /// Returns whether that wrapper has work to do at this moment.
+    #[inline(always)]
+    pub(crate) fn is_wanted(self) -> bool {
+        match self {
+            Self::Plain => false,
+            Self::CreatesStream | Self::DestroysStream | Self::DestroysGraph => true,
+            Self::RegistersKernel => true,
+            // Tracing may resume in the middle of a graph launch, and its last packet then needs the
+            // care that `GraphLaunch` takes.
+            Self::LaunchesGraph | Self::LaunchesGraphOnOwnStream => true,
+            _ => !(interest(Op::KERNEL) | interest(Op::HIP_ORIGIN) | interest(USE)).is_empty(),
+        }
+    }
+}
