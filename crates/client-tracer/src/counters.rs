@@ -8,7 +8,7 @@ use rocprof_record::definition::{CounterGroup, Counts};
 use rocprof_record::{KernelArgs, Loss};
 use rocprof_settings::{Job, environment};
 use rocprof_source_hsa::counting::{
-    CountRequest, CounterClient, Device, Gpu, VendorPacket, add_counter, reserve_for_tracer,
+    CountRequest, CounterClient, Device, Gpu, VendorPacket, reserve_for_tracer,
 };
 use rustc_hash::FxHashMap;
 use std::sync::{Mutex, OnceLock};
@@ -47,7 +47,9 @@ struct GpuGroups {
 /// kernels.
 pub fn count_for_tracer(context: Context, request: Request) {
     reserve_for_tracer();
-    add_counter(CLIENT.get_or_init(|| TracerCounters { context, request }));
+    rocprof_source_hsa::add_counter_client(
+        CLIENT.get_or_init(|| TracerCounters { context, request }),
+    );
 }
 
 impl State {

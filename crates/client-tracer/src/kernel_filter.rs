@@ -35,7 +35,7 @@ impl KernelFilter {
             include.as_ref().is_none_or(|pattern| pattern.is_match(&name))
                 && !exclude.as_ref().is_some_and(|pattern| pattern.is_match(&name))
         };
-        rocprof_source_hsa::rule_kernels(KernelRules {
+        rocprof_source_hsa::set_kernel_rules(KernelRules {
             context,
             wants_symbol: Box::new(move |symbol| {
                 !has_pattern || is_match(name_in_results(symbol, style))

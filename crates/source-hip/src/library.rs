@@ -55,11 +55,11 @@ impl Library {
 
     /// Looks for the runtime among the loaded libraries. This may take the loader's lock.
     pub(crate) fn find() -> Option<&'static Self> {
-        let describe = |object: &Object| {
+        let inspect = |object: &Object| {
             let segments = || [object.code_segments(), object.writable_segments()];
             is_runtime(object).then(|| (object.path.to_owned(), object.extent(), segments()))
         };
-        let found = in_each_object(describe);
+        let found = in_each_object(inspect);
         let has_second = found.len() > 1;
         if LIBRARY.get().is_none() {
             let (path, extent, [code, data]) = found.into_iter().next()?;

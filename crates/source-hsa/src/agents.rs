@@ -10,6 +10,7 @@ use rocprof_topology::Node;
 use rustc_hash::FxHashMap;
 use std::ffi::CStr;
 
+/// An agent's position in the runtime's list, by which records name it.
 #[derive(Clone, Copy)]
 pub(crate) struct AgentIndex(pub(crate) u32);
 
@@ -25,9 +26,9 @@ pub(crate) struct Agent {
 
 pub(crate) struct Agents {
     agents: Vec<Agent>,
-    /// By the handle of a memory pool or region.
+    /// The agent that owns each memory pool or region, by its handle.
     owners: FxHashMap<u64, AgentIndex>,
-    /// By node. The runtime numbers only those that it can use.
+    /// The driver's description of each node. The runtime numbers only the nodes that it can use.
     properties: Vec<String>,
 }
 
@@ -111,6 +112,7 @@ impl Agents {
         self.owners.get(&pool_or_region).copied()
     }
 
+    /// Writes a definition of each agent to the trace.
     pub(crate) fn describe(&self, thread: &mut Thread) {
         for agent in &self.agents {
             let [name, product] = [&agent.name, &agent.product].map(|text| {

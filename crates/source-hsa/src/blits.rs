@@ -4,7 +4,7 @@
 //! So we read the kernel's arguments. Their layout has changed under the same names, and we take a
 //! layout only if the arguments agree with each other in it. Otherwise it stays an ordinary kernel.
 
-use crate::session::Session;
+use crate::runtime::Runtime;
 use rocprof_os::transparently;
 
 /// The variant of a kernel's record for a copy within the host. The other directions follow it.
@@ -52,7 +52,7 @@ impl Blit {
     #[inline(never)]
     pub(crate) unsafe fn describe(
         self,
-        session: &'static Session,
+        runtime: &'static Runtime,
         arguments: usize,
         grid: [u64; 3],
     ) -> (u8, u64) {
@@ -66,7 +66,7 @@ impl Blit {
             return (0, 0);
         };
         let is_on_gpu = |address: u64| {
-            let owner = transparently(|| session.owners.find(session, address as usize)).flatten();
+            let owner = transparently(|| runtime.owner_of(address as usize)).flatten();
             u8::from(owner.is_some_and(|agent| agent.is_gpu))
         };
         (

@@ -1,6 +1,5 @@
-//! For each HSA function: a wrapper that traces the call, and a typed way to the real one.
+//! Has, for each HSA function, a wrapper that traces the call and a typed way to the real function.
 
-use crate::table::{HsaTable, Place};
 use hsa_sys::*;
 use rocprof_core::{Call, CallbackEvent, Callee, Event, SharedPayload, StackKind::Calls, Thread};
 use rocprof_core::{has_callbacks, interest};
@@ -11,6 +10,32 @@ use std::ffi::{c_char, c_int, c_void};
 use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicPtr, Ordering::Acquire};
 
+/// One of the runtime's tables of functions. They are in the order of the root table's pointers.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum HsaTable {
+    CoreApi,
+    AmdExt,
+    FinalizerExt,
+    ImageExt,
+}
+
+/// Where a function is in the newest layout of the tables.
+#[derive(Clone, Copy)]
+pub(crate) struct SlotPosition {
+    pub(crate) table: HsaTable,
+    pub(crate) slot: usize,
+}
+
+impl HsaTable {
+    /// Returns the table's functions, in the order of their slots in the newest layout.
+    pub fn functions(self) -> impl Iterator<Item = HsaFunction> {
+        HsaFunction::ALL
+            .iter()
+            .copied()
+            .filter(move |&function| SLOT_POSITIONS[function as usize].table == self)
+    }
+}
+
 type Functions = [AtomicPtr<()>; HsaFunction::ALL.len()];
 
 /// What each wrapper calls: our hook, another tool's function or the runtime's.
@@ -18,7 +43,7 @@ pub(crate) static WRAPPED: Functions = [const { AtomicPtr::new(std::ptr::null_mu
 /// What was in each slot before we touched it.
 pub(crate) static REAL: Functions = [const { AtomicPtr::new(std::ptr::null_mut()) }; _];
 
-/// Makes a call that clients hear of. `A` has its parameters in order, as the ABI's union does.
+/// Makes a call for which plugins have callbacks. `A` has its parameters, as the ABI's union does.
 #[inline(always)]
 fn call_with_callbacks<A, R>(op: Op, args: A, mut call: impl FnMut() -> R) -> R {
     const { assert!(size_of::<A>() + 16 <= size_of::<Payload>() && size_of::<R>() <= 8) };
@@ -32,17 +57,17 @@ fn call_with_callbacks<A, R>(op: Op, args: A, mut call: impl FnMut() -> R) -> R 
         let mut make = move || {
             (&raw mut (*payload).retval).cast::<R>().copy_from(place.write(call()), 1);
         };
-        hear(op, payload, Callee::new(&mut make));
+        make_with_callbacks(op, payload, Callee::new(&mut make));
         result.assume_init()
     }
 }
 
-/// Shared by all functions, to keep the library small.
+/// Makes a call between its callbacks. All wrappers share this copy, which keeps the library small.
 ///
 /// # Safety
 /// The payload has the call's arguments, and the callee puts its result there.
 #[inline(never)]
-unsafe fn hear(op: Op, payload: *mut Payload, mut callee: Callee) {
+unsafe fn make_with_callbacks(op: Op, payload: *mut Payload, mut callee: Callee) {
     // SAFETY: these are the payload's own fields.
     unsafe {
         ((*payload).size, (*payload).retval.uint64_t_retval) = (size_of::<Payload>() as u64, 0)
@@ -67,6 +92,8 @@ macro_rules! functions {
             $(pub(crate) type $name = unsafe extern "C-unwind" fn($($type),*) $(-> $result)?;)*
         }
 
+        /// Calls to the runtime that go through none of our wrappers and hooks.
+        ///
         /// # Safety
         /// The attached runtime must have the function, and the arguments must suit it.
         #[allow(dead_code, clippy::too_many_arguments)]
@@ -95,7 +122,7 @@ macro_rules! functions {
                     const OP: Op = HsaFunction::$name.op();
 
                     #[inline(never)]
-                    unsafe extern "C-unwind" fn heard($($parameter: $type),*) $(-> $result)? {
+                    unsafe extern "C-unwind" fn with_callbacks($($parameter: $type),*) $(-> $result)? {
                         #[repr(C)]
                         struct Args {
                             $($parameter: $type),*
@@ -117,7 +144,7 @@ macro_rules! functions {
 
                     let next = match interest(OP) {
                         ContextSet::NONE => wrapped(),
-                        contexts if has_callbacks(OP, contexts) => heard,
+                        contexts if has_callbacks(OP, contexts) => with_callbacks,
                         _ => traced,
                     };
                     // SAFETY: the program's own call, passed on.
@@ -132,8 +159,8 @@ macro_rules! functions {
             }
         }
 
-        /// By [`HsaFunction`], in the newest layout.
-        pub(crate) const PLACES: &[Place] = &[$(Place { table: HsaTable::$table, slot: $slot },)*];
+        /// The position of each [`HsaFunction`].
+        pub(crate) const SLOT_POSITIONS: &[SlotPosition] = &[$(SlotPosition { table: HsaTable::$table, slot: $slot },)*];
     };
 }
 

@@ -1,16 +1,15 @@
-//! Which functions each kind of record needs hooked.
+//! Says which functions must be hooked for each kind of record.
 
 use crate::calls::signature;
 use crate::code_objects::{self, CodeObjects};
-use crate::completion::waits;
 use crate::queue::creation;
 use crate::queue::held::{doorbell, index};
-use crate::session::{self, Session};
+use crate::waits;
 use crate::{copies, memory, scratch};
 use rocprof_core::is_kind_selected;
 use rocprof_record::{HsaFunction, Kind};
 
-/// The cast checks each hook against its function's signature.
+/// Pairs functions with their hooks. The cast checks each hook against its function's signature.
 macro_rules! hooks {
     ($module:ident::{$($function:ident),* $(,)?}) => {
         hooks![$($function => $module::$function),*]
@@ -20,14 +19,15 @@ macro_rules! hooks {
     };
 }
 
-/// Whether kernels or copies are selected. Either needs the queues followed, since any packet can
-/// complete a signal that a copy has had.
+/// Returns whether kernels or copies are selected. Either needs us to follow the queues, since any
+/// packet can complete a signal that a copy has had.
 pub(crate) fn is_gpu_work_selected() -> bool {
     is_kind_selected(Kind::Kernel) || copies::are_selected()
 }
 
-pub(crate) fn needed(session: &Session) -> Vec<(HsaFunction, *mut ())> {
-    let mut needed = hooks![hsa_shut_down => session::shut_down].to_vec();
+/// Returns the functions that the contexts now need hooked, with their hooks.
+pub(crate) fn needed(is_told_of_internal_queues: bool) -> Vec<(HsaFunction, *mut ())> {
+    let mut needed = Vec::new();
     if CodeObjects::are_wanted() {
         needed.extend(hooks![
             hsa_executable_freeze => code_objects::freeze,
@@ -85,7 +85,7 @@ pub(crate) fn needed(session: &Session) -> Vec<(HsaFunction, *mut ())> {
     if copies::are_selected() {
         needed.extend(hooks!(copies::{hsa_memory_copy, hsa_amd_profiling_async_copy_enable}));
     }
-    if session.is_told_of_internal_queues() {
+    if is_told_of_internal_queues {
         needed.extend(hooks!(creation::{hsa_amd_runtime_queue_create_register}));
     }
     if is_gpu_work_selected() || is_kind_selected(Kind::Memory) {

@@ -10,7 +10,7 @@ pub(crate) unsafe extern "C" fn collect<T>(item: T, list: *mut c_void) -> hsa_st
     HSA_STATUS_SUCCESS
 }
 
-/// All that `iterate` passes to [`collect`].
+/// Returns all the items that `iterate` passes to [`collect`].
 pub(crate) fn collected<T>(iterate: impl FnOnce(*mut c_void) -> hsa_status_t) -> Vec<T> {
     let mut list = Vec::new();
     iterate((&raw mut list).cast());

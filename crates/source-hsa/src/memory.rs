@@ -1,9 +1,10 @@
-//! Allocations and frees.
+//! Hooks that trace allocations and frees of the runtime's memory.
 
 use crate::calls::real;
+use crate::interval::Interval;
 use crate::owners::pointer_info;
 use crate::payloads;
-use crate::session::Session;
+use crate::runtime::Runtime;
 use hsa_sys::*;
 use rocprof_core::{
     CallbackEvent, ClientDataStorage, Event, Phase, SharedPayload, Thread, clock, has_callbacks,
@@ -13,14 +14,27 @@ use rocprof_os::{lock, transparently};
 use rocprof_record::{ContextSet, Op};
 use rustc_hash::FxHashMap;
 use std::ffi::c_void;
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard};
 
-/// The agent and the bytes of each allocation that has not been freed, by its address or handle.
-/// It is kept while tracing is paused too, since the free may come later.
+/// An allocation that has not been freed.
+#[derive(Clone, Copy, Default)]
+struct Allocation {
+    agent: u64,
+    bytes: u64,
+}
+
+/// The allocations, by address or handle. They are kept while tracing is paused too, since the free
+/// may come after it resumes.
 #[derive(Default)]
-pub(crate) struct Allocations(Mutex<FxHashMap<u64, [u64; 2]>>);
+struct Allocations(Mutex<FxHashMap<u64, Allocation>>);
 
-/// Records `call` if it succeeds. `args` is told whether it has.
+impl Allocations {
+    fn lock(runtime: &Runtime) -> MutexGuard<'static, FxHashMap<u64, Allocation>> {
+        lock(&runtime.state(Self::default).0)
+    }
+}
+
+/// Makes a call, and records it if it succeeds. `args` gets whether the call has succeeded yet.
 #[inline(always)]
 fn trace<const N: usize>(
     op: Op,
@@ -54,8 +68,10 @@ fn trace_with_callbacks<const N: usize>(
     call: impl FnOnce() -> hsa_status_t,
     args: impl Fn(bool) -> [u64; N],
 ) -> hsa_status_t {
-    let (room, mut payload) =
-        (&mut ClientDataStorage::new(), payloads::allocation(op, &args(false), [0; 2]));
+    let (room, mut payload) = (
+        &mut ClientDataStorage::new(),
+        payloads::allocation(op, &args(false), Interval::default()),
+    );
     let identify = |thread: &mut Thread, _| Some(thread.correlation_of_call());
     let Some((callbacks, _guard)) = CallbackEvent::begin(op, contexts, room, identify) else {
         return call();
@@ -67,7 +83,7 @@ fn trace_with_callbacks<const N: usize>(
     let status = call();
     let (ended, end) = (clock::boottime().0, callbacks.now());
     let has_succeeded = status == HSA_STATUS_SUCCESS;
-    payload = payloads::allocation(op, &args(has_succeeded), [began, ended]);
+    payload = payloads::allocation(op, &args(has_succeeded), Interval { start: began, end: ended });
     // SAFETY: the same holds after the call.
     let shared = unsafe { SharedPayload::new(&raw mut payload) };
     callbacks.invoke(Phase::Exit, shared);
@@ -88,31 +104,35 @@ unsafe fn trace_allocation(
     result: *const u64,
     call: impl FnOnce() -> hsa_status_t,
 ) -> hsa_status_t {
-    let Some(session) = Session::current() else { return call() };
-    let agent = session.agents.owner(pool).map_or(0, |agent| agent.0.into());
+    let Some(runtime) = Runtime::current() else { return call() };
+    let agent = runtime.agents.owner(pool).map_or(0, |agent| agent.0.into());
     // SAFETY: the caller's promise.
     let address = |has_succeeded| if has_succeeded { unsafe { *result } } else { 0 };
     let status = trace(op, call, |has_succeeded| [agent, bytes as u64, address(has_succeeded)]);
     if status == HSA_STATUS_SUCCESS {
-        transparently(|| lock(&session.allocations.0).insert(address(true), [agent, bytes as u64]));
+        transparently(|| {
+            Allocations::lock(runtime)
+                .insert(address(true), Allocation { agent, bytes: bytes as u64 })
+        });
     }
     status
 }
 
 /// Records a free, with the agent and the bytes of its allocation. `address` may be a handle.
 fn trace_free(op: Op, address: u64, call: impl FnOnce() -> hsa_status_t) -> hsa_status_t {
-    let forget = |session: &'static Session| {
-        session.owners.forget(address as usize);
-        let known = lock(&session.allocations.0).remove(&address);
+    let forget = |runtime: &'static Runtime| {
+        runtime.owners.forget(address as usize);
+        let known = Allocations::lock(runtime).remove(&address);
         // The runtime knows the allocations that are older than our hooks.
         known.or_else(|| {
             let info = (op == Op::FREE && !interest(op).is_empty())
                 .then(|| pointer_info(address as usize))??;
-            Some([session.agents.find(info.agentOwner)?.index.0.into(), info.sizeInBytes as u64])
+            let agent = runtime.agents.find(info.agentOwner)?.index.0.into();
+            Some(Allocation { agent, bytes: info.sizeInBytes as u64 })
         })
     };
-    let facts = Session::current().and_then(|session| transparently(|| forget(session))?);
-    let [agent, bytes] = facts.unwrap_or_default();
+    let facts = Runtime::current().and_then(|runtime| transparently(|| forget(runtime))?);
+    let Allocation { agent, bytes } = facts.unwrap_or_default();
     trace(op, call, |_| [agent, bytes, address])
 }
 

@@ -1,8 +1,7 @@
 //! Finds the agent whose memory an address is in.
 
-use crate::agents::Agent;
+use crate::agents::{Agent, Agents};
 use crate::calls::real;
-use crate::session::Session;
 use crate::sync::lock_keeping_errno;
 use hsa_sys::*;
 use std::ops::Range;
@@ -35,20 +34,20 @@ pub(crate) fn pointer_info(address: usize) -> Option<hsa_amd_pointer_info_t> {
 
 impl Owners {
     /// Returns `None` if the runtime does not know the address, as for the host's pageable memory.
-    pub(crate) fn find(&self, session: &'static Session, address: usize) -> Option<&'static Agent> {
+    pub(crate) fn find(&self, agents: &'static Agents, address: usize) -> Option<&'static Agent> {
         let cached = lock_keeping_errno(&self.0)
             .entries
             .iter()
             .find(|it| it.0.contains(&address))
             .map(|it| it.1);
-        cached.unwrap_or_else(|| self.ask(session, address))
+        cached.unwrap_or_else(|| self.ask(agents, address))
     }
 
-    fn ask(&self, session: &'static Session, address: usize) -> Option<&'static Agent> {
+    fn ask(&self, agents: &'static Agents, address: usize) -> Option<&'static Agent> {
         let info = pointer_info(address)?;
-        let named = session.agents.find(info.agentOwner);
+        let named = agents.find(info.agentOwner);
         match info.type_ {
-            HSA_EXT_POINTER_TYPE_LOCKED => session.agents.host(),
+            HSA_EXT_POINTER_TYPE_LOCKED => agents.host(),
             // Only these are sure to go through a function that calls `forget`.
             HSA_EXT_POINTER_TYPE_HSA => {
                 let (cache, start) =
@@ -58,7 +57,7 @@ impl Owners {
                 named
             }
             // Memory that is imported or mapped may be that of a GPU that this process cannot see.
-            _ => named.or_else(|| session.agents.gpus().next()),
+            _ => named.or_else(|| agents.gpus().next()),
         }
     }
 

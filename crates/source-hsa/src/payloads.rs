@@ -1,5 +1,6 @@
 //! The arguments of this source's records, in the structures of the plugin ABI.
 
+use crate::interval::Interval;
 use rocprof_record::{CopyArgs, KernelArgs, Op};
 use rocprof_sdk_sys::*;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -11,7 +12,7 @@ pub(crate) fn remember_node(agent: u32, node: u32) {
     NODES[agent as usize % NODES.len()].store(node, Relaxed);
 }
 
-/// Zero is no agent.
+/// Returns the plugin ABI's ID for the agent of a node. The ID zero stands for no agent.
 pub fn agent_id_of_node(node: u32) -> rocprofiler_agent_id_t {
     rocprofiler_agent_id_t { handle: u64::from(node) + 1 }
 }
@@ -28,9 +29,10 @@ fn address(handle: u64) -> rocprofiler_address_t {
     rocprofiler_address_t { handle }
 }
 
+/// Returns the payload of a kernel, with its times in nanoseconds.
 pub fn dispatch(
     args: &[u64],
-    [start, end]: [u64; 2],
+    Interval { start, end }: Interval,
 ) -> rocprofiler_callback_tracing_kernel_dispatch_data_t {
     let kernel = KernelArgs::unpack(args);
     let [x, y, z] = [kernel.workgroup_x, kernel.workgroup_y, kernel.workgroup_z].map(u32::from);
@@ -54,9 +56,10 @@ pub fn dispatch(
     }
 }
 
+/// Returns the payload of a copy, with its times in nanoseconds.
 pub fn copy(
     args: &[u64],
-    [start, end]: [u64; 2],
+    Interval { start, end }: Interval,
 ) -> rocprofiler_callback_tracing_memory_copy_data_t {
     let copy = CopyArgs::unpack(args);
     rocprofiler_callback_tracing_memory_copy_data_t {
@@ -71,11 +74,11 @@ pub fn copy(
     }
 }
 
-/// For a free, rocprofiler-sdk gives only the address.
+/// Returns the payload of an allocation or a free. For a free, rocprofiler-sdk gives only the address.
 pub fn allocation(
     op: Op,
     args: &[u64],
-    [start, end]: [u64; 2],
+    Interval { start, end }: Interval,
 ) -> rocprofiler_callback_tracing_memory_allocation_data_t {
     let is_free = matches!(op, Op::FREE | Op::VMEM_FREE);
     rocprofiler_callback_tracing_memory_allocation_data_t {

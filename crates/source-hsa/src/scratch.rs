@@ -1,8 +1,8 @@
-//! The scratch memory that the runtime gives to queues. From ROCm 6.1 it reports each step through
-//! a table of its own.
+//! Traces the scratch memory that the runtime gives to queues. From ROCm 6.1 the runtime reports each
+//! step through a table of callbacks.
 
 use crate::payloads;
-use crate::session::Session;
+use crate::runtime::Runtime;
 use hsa_sys::*;
 use rocprof_core::{
     CallbackEvent, Event, SharedPayload, StackKind::Calls, Thread, interest, is_selected,
@@ -20,7 +20,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 
 type Report = unsafe extern "C-unwind" fn(hsa_amd_tool_event_t) -> hsa_status_t;
 
-/// A start and an end for each of [`Op::SCRATCH`].
+/// The callbacks for the start and the end of each of [`Op::SCRATCH`].
 const HOOKS: [Report; 6] = [hook::<0>, hook::<1>, hook::<2>, hook::<3>, hook::<4>, hook::<5>];
 const BYTES_ARG: usize = 3;
 
@@ -35,7 +35,7 @@ pub(crate) fn is_wanted() -> bool {
     Op::SCRATCH.into_iter().any(is_selected)
 }
 
-/// Returns false if the runtime has no such table.
+/// Puts our callbacks in the runtime's table. Returns false if the runtime has no such table.
 pub(crate) fn hook_into(slots: &[AtomicPtr<()>]) -> bool {
     for ((slot, hook), displaced) in slots.iter().zip(HOOKS).zip(&DISPLACED) {
         displaced.store(slot.swap(hook as *mut (), AcqRel), Release);
@@ -47,7 +47,7 @@ pub(crate) fn hook_into(slots: &[AtomicPtr<()>]) -> bool {
 /// `queue` is one that has just been created.
 pub(crate) unsafe fn remember_owner(queue: *const hsa_queue_t, agent: hsa_agent_t) {
     if let Some(agent) =
-        Session::current().filter(|_| is_wanted()).and_then(|session| session.agents.find(agent))
+        Runtime::current().filter(|_| is_wanted()).and_then(|runtime| runtime.agents.find(agent))
     {
         // SAFETY: the caller's promise.
         let id = unsafe { (*queue).id };

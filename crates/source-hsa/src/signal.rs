@@ -1,6 +1,7 @@
 //! A view of an HSA signal's memory: its value, and the times that the GPU writes there.
 
 use crate::calls::real;
+use crate::interval::Interval;
 use hsa_sys::*;
 use std::mem::offset_of;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -14,7 +15,7 @@ const QUEUE: usize = offset_of!(amd_signal_t, __bindgen_anon_2);
 /// An SDMA engine writes its end time after the public part. The place is the same in every ROCr.
 const SDMA_END: usize = 96;
 
-/// Whom a signal of ours wakes when the GPU completes it.
+/// Says whom a signal of ours wakes when the GPU completes it.
 #[derive(Clone, Copy)]
 pub(crate) enum Wakes {
     /// It takes none of the driver's 4096 events, and raises no interrupt.
@@ -67,14 +68,14 @@ impl Signal {
         unsafe { AtomicI64::from_ptr(self.word(VALUE).as_ptr().cast()) }
     }
 
-    /// Whether it is an ordinary signal, and not a doorbell.
+    /// Returns whether it is an ordinary signal, and not a doorbell.
     #[inline(always)]
     pub(crate) fn is_ordinary(self) -> bool {
         const USER: u64 = 1;
         self.word(KIND).load(Relaxed) == USER
     }
 
-    /// Whether it is the doorbell of a queue that the hardware reads. An intercept queue's is not.
+    /// Returns whether it is the doorbell of a queue that the hardware reads. An intercept queue's is not.
     #[inline(always)]
     pub(crate) fn is_hardware_doorbell(self) -> bool {
         (self.word(KIND).load(Relaxed) as i64) < 0
@@ -95,7 +96,7 @@ impl Signal {
         self.value().store(value, Release);
     }
 
-    /// Whether the work that got it with the value 1 has lowered it.
+    /// Returns whether the work that got it with the value 1 has lowered it.
     #[inline(always)]
     pub(crate) fn is_complete(self) -> bool {
         self.get() < 1
@@ -103,10 +104,10 @@ impl Signal {
 
     /// Returns a packet's start and end in GPU ticks, or `None` if the GPU wrote none.
     #[inline(always)]
-    pub(crate) fn ticks(self) -> Option<[u64; 2]> {
+    pub(crate) fn ticks(self) -> Option<Interval> {
         let end = self.word(END).load(Acquire);
         let start = self.word(START).load(Relaxed);
-        (start != 0 && end != 0).then_some([start, end])
+        (start != 0 && end != 0).then_some(Interval { start, end })
     }
 
     /// Returns a word that is zero until a packet or a copy has ended, and changes with each.

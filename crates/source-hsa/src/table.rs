@@ -2,7 +2,7 @@
 //!
 //! AMD has inserted slots without changing a table's version, so its size tells the layout.
 
-use crate::calls::{PLACES, REAL, WRAPPED, wrapper_of};
+use crate::calls::{HsaTable, REAL, SLOT_POSITIONS, SlotPosition, WRAPPED, wrapper_of};
 use hsa_sys::ApiTableVersion;
 use rocprof_record::HsaFunction;
 use std::ops::RangeInclusive;
@@ -11,22 +11,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 type Slot = AtomicPtr<()>;
 
-/// In the order of the root table's pointers.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum HsaTable {
-    CoreApi,
-    AmdExt,
-    FinalizerExt,
-    ImageExt,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct Place {
-    pub(crate) table: HsaTable,
-    pub(crate) slot: usize,
-}
-
-/// Slots of the AMD extension table that were inserted, and its slot count from then on.
+/// The slots that AMD inserted into the extension table, each with the table's slot count from then on.
 const INSERTED: [(RangeInclusive<usize>, usize); 2] = [(49..=51, 51), (16..=17, 55)];
 
 /// An extension that is not installed has size zero, and yet a slot for each of its first
@@ -34,18 +19,8 @@ const INSERTED: [(RangeInclusive<usize>, usize); 2] = [(49..=51, 51), (16..=17, 
 const SLOTS_WHEN_ABSENT: [(HsaTable, usize); 2] =
     [(HsaTable::FinalizerExt, 6), (HsaTable::ImageExt, 13)];
 
-impl HsaTable {
-    /// Its functions, by slot in the newest layout.
-    pub fn functions(self) -> impl Iterator<Item = HsaFunction> {
-        HsaFunction::ALL
-            .iter()
-            .copied()
-            .filter(move |&function| PLACES[function as usize].table == self)
-    }
-}
-
-impl Place {
-    /// The function's index in a table of that many slots, if it is there.
+impl SlotPosition {
+    /// Returns the function's index in a table of that many slots, if it is there.
     fn index_among(self, slots: usize) -> Option<usize> {
         let mut index = self.slot;
         for (inserted, _) in
@@ -60,7 +35,7 @@ impl Place {
     }
 }
 
-/// The slots that follow a table's version.
+/// Returns the slots that follow a table's version.
 ///
 /// # Safety
 /// `table` is null, or a table that stays in place.
@@ -80,7 +55,7 @@ unsafe fn slots_of(table: *const ApiTableVersion, when_absent: usize) -> &'stati
 #[derive(Clone, Copy)]
 pub(crate) struct Tables {
     functions: [&'static [Slot]; 4],
-    /// Where the runtime calls a tool. Empty before ROCm 6.1.
+    /// The callbacks through which the runtime reports events to a tool. It is empty before ROCm 6.1.
     pub(crate) tool_events: &'static [Slot],
 }
 
@@ -105,9 +80,9 @@ impl Tables {
         Self { functions, tool_events: table_at(functions.len(), 0) }
     }
 
-    /// `None` if this runtime lacks the function.
+    /// Returns a function's slot, or `None` if this runtime lacks the function.
     pub(crate) fn slot(&self, function: HsaFunction) -> Option<&'static Slot> {
-        let place = PLACES[function as usize];
+        let place = SLOT_POSITIONS[function as usize];
         let slots = self.functions[place.table as usize];
         Some(&slots[place.index_among(slots.len())?]).filter(|slot| !slot.load(Acquire).is_null())
     }
@@ -116,10 +91,11 @@ impl Tables {
         HsaFunction::ALL.iter().filter_map(|&function| self.slot(function)).count()
     }
 
-    /// How many slots come after the last that we know.
+    /// Returns how many slots follow the last ones that we know.
     pub(crate) fn unknown_slots(&self) -> usize {
-        let known =
-            |table: usize| PLACES.iter().filter(|place| place.table as usize == table).count();
+        let known = |table: usize| {
+            SLOT_POSITIONS.iter().filter(|place| place.table as usize == table).count()
+        };
         self.functions
             .iter()
             .enumerate()
@@ -129,6 +105,7 @@ impl Tables {
 }
 
 /// What we have done to one function's slot.
+#[derive(Clone)]
 pub(crate) struct Patch {
     function: HsaFunction,
     slot: &'static Slot,
@@ -142,7 +119,7 @@ impl Patch {
         Self { function, slot, is_hooked: false, is_wrapped: false }
     }
 
-    /// A hook goes inside the wrapper, whichever comes first.
+    /// Puts a hook in place. It goes inside the wrapper, whichever of the two is added first.
     pub(crate) fn hook(&mut self, hook: *mut ()) {
         if !std::mem::replace(&mut self.is_hooked, true) {
             let link = if self.is_wrapped { &WRAPPED[self.function as usize] } else { self.slot };
@@ -170,7 +147,7 @@ mod tests {
     #[test]
     fn each_layout_of_the_extension_table_is_told_by_its_size() {
         let indices = |function: HsaFunction| {
-            [48, 51, 55, 76].map(|slots| PLACES[function as usize].index_among(slots))
+            [48, 51, 55, 76].map(|slots| SLOT_POSITIONS[function as usize].index_among(slots))
         };
         assert_eq!(indices(hsa_amd_memory_async_copy), [Some(15); 4]);
         assert_eq!(indices(hsa_amd_memory_async_copy_on_engine), [None, None, Some(16), Some(16)]);

@@ -11,9 +11,7 @@ use rocprof_os::List;
 use rocprof_os::lock;
 use rocprof_record::Op;
 use rocprof_sdk_sys::*;
-use rocprof_source_hsa::counting::{
-    CountRequest, CounterClient, Gpu, Program, VendorPacket, add_counter,
-};
+use rocprof_source_hsa::counting::{CountRequest, CounterClient, Gpu, Program, VendorPacket};
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
@@ -180,7 +178,7 @@ extern "C" fn rocprofiler_configure_device_counting_service(
         require(counting.devices.of_node(agent.node).is_none(), INVALID_ARGUMENT)?;
         let (data, state) = (data.expose_provenance(), Mutex::default());
         let service = Service { context: context.core, agent, buffer, on_start, data, state };
-        add_counter(counting.devices.list.push(service));
+        rocprof_source_hsa::add_counter_client(counting.devices.list.push(service));
         context.core.select_without_records([Op::KERNEL]);
         Ok(())
     })

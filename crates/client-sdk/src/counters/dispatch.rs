@@ -14,8 +14,8 @@ use rocprof_os::{lock, warn};
 use rocprof_record::layout::gpu;
 use rocprof_record::{Loss, Op};
 use rocprof_sdk_sys::*;
-use rocprof_source_hsa::counting::{CountRequest, CounterClient, Gpu, VendorPacket, add_counter};
-use rocprof_source_hsa::payloads;
+use rocprof_source_hsa::counting::{CountRequest, CounterClient, Gpu, VendorPacket};
+use rocprof_source_hsa::{Interval, payloads};
 use rustc_hash::FxHashMap;
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -78,7 +78,7 @@ fn describe(args: &[u64], [internal, external]: [u64; 2], [start, end]: [u64; 2]
         correlation_id: rocprofiler_async_correlation_id_t { internal, external },
         start_timestamp: start,
         end_timestamp: end,
-        dispatch_info: payloads::dispatch(args, [0; 2]).dispatch_info,
+        dispatch_info: payloads::dispatch(args, Interval::default()).dispatch_info,
     }
 }
 
@@ -167,7 +167,7 @@ impl Service {
             }
         };
         Route::of_series(context.core, buffer(service), route).add(Op::KERNEL);
-        if !add_counter(service) {
+        if !rocprof_source_hsa::add_counter_client(service) {
             warn(
                 "a client asked for counters after queues were made, whose kernels are not counted",
             );

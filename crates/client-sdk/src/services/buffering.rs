@@ -8,7 +8,7 @@ use crate::status::{Status, answer, require};
 use rocprof_core::{Route, Routed};
 use rocprof_record::{HipFunction, Op};
 use rocprof_sdk_sys::*;
-use rocprof_source_hsa::payloads;
+use rocprof_source_hsa::{Interval, payloads};
 
 /// Makes one of the ABI's records, from its fields after the first three.
 macro_rules! record {
@@ -83,7 +83,7 @@ fn kernel(routed: &Routed) -> rocprofiler_buffer_tracing_kernel_dispatch_record_
         (ROCPROFILER_BUFFER_TRACING_KERNEL_DISPATCH, ROCPROFILER_KERNEL_DISPATCH_COMPLETE);
     record!(rocprofiler_buffer_tracing_kernel_dispatch_record_t, kind, operation, {
         correlation_id: ids_of_gpu_work(routed), thread_id: thread(routed), start_timestamp: routed.start, end_timestamp: routed.end,
-        dispatch_info: payloads::dispatch(routed.record.args(), [0; 2]).dispatch_info,
+        dispatch_info: payloads::dispatch(routed.record.args(), Interval::default()).dispatch_info,
     })
 }
 
@@ -91,7 +91,7 @@ fn copy(
     operation: Operation,
 ) -> impl Fn(&Routed) -> rocprofiler_buffer_tracing_memory_copy_record_t {
     move |routed| {
-        let copy = payloads::copy(routed.record.args(), [0; 2]);
+        let copy = payloads::copy(routed.record.args(), Interval::default());
         record!(rocprofiler_buffer_tracing_memory_copy_record_t, ROCPROFILER_BUFFER_TRACING_MEMORY_COPY, operation, {
             correlation_id: ids_of_gpu_work(routed), thread_id: thread(routed), start_timestamp: routed.start, end_timestamp: routed.end,
             dst_agent_id: copy.dst_agent_id, src_agent_id: copy.src_agent_id, bytes: copy.bytes,
@@ -104,7 +104,8 @@ fn allocation(
     operation: Operation,
 ) -> impl Fn(&Routed) -> rocprofiler_buffer_tracing_memory_allocation_record_t {
     move |routed| {
-        let memory = payloads::allocation(routed.record.op(), routed.record.args(), [0; 2]);
+        let memory =
+            payloads::allocation(routed.record.op(), routed.record.args(), Interval::default());
         record!(rocprofiler_buffer_tracing_memory_allocation_record_t, ROCPROFILER_BUFFER_TRACING_MEMORY_ALLOCATION, operation, {
             correlation_id: ids(routed), thread_id: thread(routed), start_timestamp: routed.start, end_timestamp: routed.end,
             agent_id: memory.agent_id, address: memory.address, allocation_size: memory.allocation_size,

@@ -8,7 +8,7 @@ use rocprof_core::{
 };
 use rocprof_record::{Op, Tag, Tid};
 use rocprof_sdk_sys::*;
-use rocprof_source_hsa::payloads;
+use rocprof_source_hsa::{Interval, payloads};
 use std::sync::OnceLock;
 
 const BYTES: usize = 128 << 10;
@@ -48,8 +48,10 @@ impl Completions {
             ids: [record.id().0, record.ancestor().0],
             tag,
             work: match op {
-                Op::KERNEL => Work::Kernel(payloads::dispatch(record.args(), [start, end])),
-                _ => Work::Copy(payloads::copy(record.args(), [start, end])),
+                Op::KERNEL => {
+                    Work::Kernel(payloads::dispatch(record.args(), Interval { start, end }))
+                }
+                _ => Work::Copy(payloads::copy(record.args(), Interval { start, end })),
             },
         };
         Route::new(context.core, buffer, encode).add(op);

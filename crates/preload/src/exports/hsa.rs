@@ -18,7 +18,7 @@ unsafe fn attach(table: *mut c_void, route: &'static str) {
     }
     // SAFETY: the caller's promise. Every route ends with `OnUnload`.
     transparently(|| unsafe {
-        let _handing_over = rocprof_source_hsa::HandingOver::begin();
+        let _in_tool_load = rocprof_source_hsa::InToolLoad::begin();
         runtime_flags::rocr_has_started();
         clients::discover();
         // In case we were not told when it was loaded.
@@ -27,7 +27,7 @@ unsafe fn attach(table: *mut c_void, route: &'static str) {
             rocprof_source_hsa::attach(table, route);
             rocprof_client_sdk::tell_of_runtimes();
         } else {
-            rocprof_source_hsa::set_aside(table);
+            rocprof_source_hsa::keep_offered_table(table);
         }
     });
 }

@@ -6,13 +6,14 @@ use rustc_hash::FxHashMap;
 use std::sync::atomic::Ordering::Acquire;
 
 const RECENT: usize = 64;
-/// A code object's descriptors lie one after another, so neighbours never share a place.
+/// A code object's kernel descriptors lie one after another, so neighbours never share an entry.
 const DESCRIPTOR_BYTES: u64 = 64;
 
 pub(crate) struct KernelCache {
-    /// In front of `kernels`, as one comparison is a quarter of a search there.
+    /// A direct-mapped cache in front of `kernels`. It costs a quarter of a search there.
     recent: [(u64, Kernel); RECENT],
     kernels: FxHashMap<u64, Kernel>,
+    /// The value of [`CodeObjects::unloads`] for which the cache is valid.
     unloads: u64,
 }
 
@@ -31,14 +32,14 @@ impl KernelCache {
     pub(crate) fn find(&mut self, kernel_object: u64, all: &CodeObjects) -> Kernel {
         let place = place_of(kernel_object);
         if self.recent[place].0 != kernel_object || self.unloads != all.unloads.load(Acquire) {
-            self.bring_forward(kernel_object, all);
+            self.refill_recent(kernel_object, all);
         }
         self.recent[place].1
     }
 
-    /// A kernel that is not known is asked for again next time.
+    /// Puts a kernel in `recent`. One that is not known is looked up again at its next launch.
     #[inline(never)]
-    fn bring_forward(&mut self, kernel_object: u64, all: &CodeObjects) {
+    fn refill_recent(&mut self, kernel_object: u64, all: &CodeObjects) {
         let kernel = match self.kernels.get(&kernel_object) {
             Some(&kernel) if self.unloads == all.unloads.load(Acquire) => Some(kernel),
             _ => transparently(|| self.learn(kernel_object, all)).flatten(),

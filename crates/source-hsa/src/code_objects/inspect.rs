@@ -1,16 +1,16 @@
-//! What the runtime's loader knows of an executable, in the structures of the plugin ABI.
+//! Asks the runtime's loader about an executable, and fills in the structures of the plugin ABI.
 
 use crate::agents::{Agent, AgentIndex};
 use crate::calls::real;
 use crate::lists::{collect, collected};
 use crate::payloads;
-use crate::session::Session;
+use crate::runtime::Runtime;
 use hsa_sys::*;
 use rocprof_sdk_sys::rocprofiler_callback_tracing_code_object_kernel_symbol_register_data_t as KernelFacts;
 use rocprof_sdk_sys::rocprofiler_callback_tracing_code_object_load_data_t as CodeObjectFacts;
 use std::ffi::{CString, c_void};
 
-/// The facts lack their IDs and their text.
+/// A loaded code object. The IDs and the pointers to text in `facts` are left for the caller to fill.
 pub struct CodeObject {
     pub facts: CodeObjectFacts,
     pub uri: CString,
@@ -20,7 +20,7 @@ pub struct CodeObject {
 
 pub struct KernelSymbol {
     pub facts: KernelFacts,
-    /// As in the code object, ending in `.kd`.
+    /// The symbol as the code object has it, ending in `.kd`.
     pub name: CString,
 }
 
@@ -34,14 +34,14 @@ fn loader() -> Loader {
     loader
 }
 
-/// An attribute that is a little-endian number of at most eight bytes.
+/// Reads an attribute that is a little-endian number of at most eight bytes.
 fn number(read: impl FnOnce(*mut c_void) -> hsa_status_t) -> u64 {
     let mut value = 0u64;
     read((&raw mut value).cast());
     value
 }
 
-/// The runtime's texts come with a length, and may or may not have a terminator.
+/// Reads an attribute that is a text of that length, with or without a terminator.
 fn text(length: u64, read: impl FnOnce(*mut c_void) -> hsa_status_t) -> CString {
     let mut text = vec![0u8; length as usize + 1];
     read(text.as_mut_ptr().cast());
@@ -63,7 +63,7 @@ pub(super) fn frozen_executables() -> Vec<hsa_executable_t> {
     all
 }
 
-pub(super) fn code_objects(session: &Session, executable: hsa_executable_t) -> Vec<CodeObject> {
+pub(super) fn code_objects(runtime: &Runtime, executable: hsa_executable_t) -> Vec<CodeObject> {
     unsafe extern "C" fn add(
         _: hsa_executable_t,
         object: hsa_loaded_code_object_t,
@@ -82,12 +82,12 @@ pub(super) fn code_objects(session: &Session, executable: hsa_executable_t) -> V
         collected(|list| unsafe { iterate(executable, Some(add), list) });
     objects
         .into_iter()
-        .filter_map(|object| code_object(session, &loader, executable, object))
+        .filter_map(|object| code_object(runtime, &loader, executable, object))
         .collect()
 }
 
 fn code_object(
-    session: &Session,
+    runtime: &Runtime,
     loader: &Loader,
     executable: hsa_executable_t,
     object: hsa_loaded_code_object_t,
@@ -98,7 +98,7 @@ fn code_object(
     let get = |attribute| number(read(attribute));
 
     let handle = get(HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_AGENT);
-    let agent = session.agents.find(hsa_agent_t { handle })?;
+    let agent = runtime.agents.find(hsa_agent_t { handle })?;
     // SAFETY: it is plain data.
     let mut facts: CodeObjectFacts = unsafe { std::mem::zeroed() };
     facts.size = size_of_val(&facts) as u64;
@@ -144,7 +144,7 @@ fn symbols_of(executable: hsa_executable_t, agent: hsa_agent_t) -> Vec<hsa_execu
     })
 }
 
-/// `None` unless the symbol is a kernel of that code object.
+/// Describes a symbol, or returns `None` unless it is a kernel of that code object.
 fn kernel(
     loader: &Loader,
     agent: &Agent,
@@ -216,7 +216,7 @@ impl Descriptor {
         }
     }
 
-    /// The scalar, vector and accumulation registers that a wave is given, on that target.
+    /// Returns the scalar, vector and accumulation registers that a wave is given on that target.
     fn registers(&self, target: &[u8]) -> [u32; 3] {
         let is =
             |prefixes: &[&str]| prefixes.iter().any(|prefix| target.starts_with(prefix.as_bytes()));
@@ -224,7 +224,7 @@ impl Descriptor {
             ((self.resources_1 & 0x3f) + 1, self.resources_1 >> 6 & 0xf);
         let scalar = if is(&["gfx1"]) { 128 } else { (scalar_field / 2 + 1) * 16 };
         if is(&["gfx90a", "gfx94", "gfx95"]) {
-            // One file holds both, and the accumulators begin at an offset.
+            // One register file holds both kinds, and the accumulation registers begin at an offset.
             let vector = ((self.resources_3 & 0x3f) + 1) * 4;
             return [scalar, vector, (vector_blocks * 8).saturating_sub(vector)];
         }

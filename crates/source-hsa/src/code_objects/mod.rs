@@ -1,4 +1,4 @@
-//! Loaded code objects and their kernels: what a packet's `kernel_object` is called.
+//! Keeps track of the loaded code objects, so that a packet's `kernel_object` has a name and an ID.
 
 mod cache;
 mod inspect;
@@ -6,11 +6,11 @@ mod rules;
 
 pub(crate) use cache::KernelCache;
 pub use inspect::{CodeObject, KernelSymbol};
-pub use rules::{KernelRules, rule_kernels};
+pub use rules::{KernelRules, set_kernel_rules};
 
 use crate::blits::Blit;
 use crate::calls::real;
-use crate::session::Session;
+use crate::runtime::Runtime;
 use hsa_sys::*;
 use rocprof_core::{Thread, clock, is_selected};
 use rocprof_os::{lock, transparently};
@@ -25,30 +25,31 @@ use std::sync::{Mutex, OnceLock};
 
 static OBSERVER: OnceLock<Observer> = OnceLock::new();
 
-// Both count from 1 across the process; 0 is "unknown".
+// Both IDs count from 1 across the process, and zero means that the kernel is not known.
 static LAST_CODE_OBJECT_ID: AtomicU64 = AtomicU64::new(0);
 static LAST_KERNEL_ID: AtomicU64 = AtomicU64::new(0);
 
+/// What a launch needs to know about its kernel.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Kernel {
     pub(crate) id: u32,
     pub(crate) name: TextId,
-    /// HIP slips it into the first launch that needs it, so it is no part of a graph.
+    /// Whether HIP adds it before the first launch that needs it, so that it is no node of a graph.
     pub(crate) is_one_off: bool,
     /// It is set for the kernels with which HIP copies and fills memory.
     pub(crate) blit: Option<Blit>,
     pub(crate) verdict: Option<&'static KernelVerdict>,
 }
 
-/// Runs on the program's thread, outside every lock of ours.
+/// Callbacks for changes to the executables. They run on the program's thread, with no lock of ours.
 pub struct Observer {
-    /// There is a new one among the [`executables`].
+    /// Is called when there is a new one among the [`executables`].
     pub loaded: fn(),
-    /// An executable is about to be destroyed.
+    /// Is called just before an executable is destroyed.
     pub unloading: fn(ExecutableId),
 }
 
-/// The ID of its first code object. Unlike a handle, it is never used again.
+/// Names an executable by the ID of its first code object. Unlike a handle, it is never used again.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ExecutableId(u64);
 
@@ -71,26 +72,28 @@ pub(crate) struct CodeObjects {
     unloads: AtomicU64,
 }
 
+/// Sets the process's one observer of executables.
 pub fn observe_executables(observer: Observer) {
     let _ = OBSERVER.set(observer);
 }
 
-/// Those that are loaded, oldest first.
+/// Returns the executables that are loaded, oldest first.
 pub fn executables() -> Vec<ExecutableId> {
-    let Some(session) = Session::current() else { return Vec::new() };
+    let Some(runtime) = Runtime::current() else { return Vec::new() };
     let mut ids: Vec<_> =
-        lock(&session.code_objects.loaded).executables.values().map(Executable::id).collect();
+        lock(&CodeObjects::of(runtime).loaded).executables.values().map(Executable::id).collect();
     ids.sort_unstable();
     ids
 }
 
-/// Empty if it is gone. The runtime is asked again, so that nobody else pays to keep all this.
+/// Returns an executable's code objects, or none if it has been destroyed. It asks the runtime
+/// again, so that a process with no plugin does not pay to keep all these details.
 pub fn code_objects_of(id: ExecutableId) -> Vec<CodeObject> {
-    let Some(session) = Session::current() else { return Vec::new() };
-    let loaded = lock(&session.code_objects.loaded);
+    let Some(runtime) = Runtime::current() else { return Vec::new() };
+    let loaded = lock(&CodeObjects::of(runtime).loaded);
     let found = loaded.executables.iter().find(|(_, executable)| executable.id() == id);
     found.map_or(Vec::new(), |(&handle, executable)| {
-        let mut objects = inspect::code_objects(session, hsa_executable_t { handle });
+        let mut objects = inspect::code_objects(runtime, hsa_executable_t { handle });
         executable.number(&mut objects);
         objects
     })
@@ -112,7 +115,7 @@ impl Executable {
         ExecutableId(self.code_object_ids.start)
     }
 
-    /// A frozen executable lists its contents in the same order every time.
+    /// Fills in the IDs. A frozen executable lists its contents in the same order every time.
     fn number(&self, objects: &mut [CodeObject]) {
         let mut kernel_ids = self.first_kernel_id..;
         for (object, id) in objects.iter_mut().zip(self.code_object_ids.clone()) {
@@ -125,27 +128,33 @@ impl Executable {
 }
 
 impl CodeObjects {
+    pub(crate) fn of(runtime: &Runtime) -> &'static Self {
+        runtime.state(Self::default)
+    }
+
     pub(crate) fn are_wanted() -> bool {
         is_selected(Op::KERNEL) || is_selected(Op::CODE_OBJECT)
     }
 
-    /// Finds those that were loaded before anybody asked.
-    pub(crate) fn catch_up(&self, session: &Session) {
-        inspect::frozen_executables()
-            .into_iter()
-            .for_each(|executable| self.register(session, executable));
+    /// Registers the executables that were loaded before any context wanted them.
+    pub(crate) fn catch_up(&self, runtime: &Runtime) {
+        for executable in inspect::frozen_executables() {
+            self.register(runtime, executable);
+        }
     }
 
-    /// The runtime is shutting down.
+    /// Reports every executable as unloaded, since the runtime is shutting down.
     pub(crate) fn close(&self) {
         let loaded = std::mem::take(&mut *lock(&self.loaded));
         let mut ids: Vec<_> = loaded.executables.values().map(Executable::id).collect();
         ids.sort_unstable();
-        OBSERVER.get().inspect(|observer| ids.into_iter().rev().for_each(observer.unloading));
+        if let Some(observer) = OBSERVER.get() {
+            ids.into_iter().rev().for_each(observer.unloading);
+        }
     }
 
-    fn register(&self, session: &Session, handle: hsa_executable_t) {
-        let mut objects = inspect::code_objects(session, handle);
+    fn register(&self, runtime: &Runtime, handle: hsa_executable_t) {
+        let mut objects = inspect::code_objects(runtime, handle);
         if objects.is_empty() || lock(&self.loaded).executables.contains_key(&handle.handle) {
             return;
         }
@@ -176,7 +185,7 @@ impl CodeObjects {
     }
 }
 
-/// Tells the trace of a code object. Returns its kernels, by address.
+/// Writes the definitions of a code object to the trace, and returns its kernels by address.
 fn define(thread: &mut Thread, object: &CodeObject) -> Vec<(u64, Kernel)> {
     let uri = thread.symbol(object.uri.to_bytes());
     thread.define(definition::CodeObject {
@@ -218,19 +227,21 @@ pub(crate) unsafe extern "C-unwind" fn freeze(
 ) -> hsa_status_t {
     // SAFETY: the program's own call, passed on.
     let status = unsafe { real::hsa_executable_freeze(executable, options) };
-    if let Some(session) = Session::current().filter(|_| status == HSA_STATUS_SUCCESS) {
+    if let Some(runtime) = Runtime::current().filter(|_| status == HSA_STATUS_SUCCESS) {
         transparently(|| {
-            session.code_objects.register(session, executable);
-            OBSERVER.get().inspect(|observer| (observer.loaded)());
+            CodeObjects::of(runtime).register(runtime, executable);
+            if let Some(observer) = OBSERVER.get() {
+                (observer.loaded)();
+            }
         });
     }
     status
 }
 
 pub(crate) unsafe extern "C-unwind" fn destroy(executable: hsa_executable_t) -> hsa_status_t {
-    if let Some(session) = Session::current() {
+    if let Some(runtime) = Runtime::current() {
         transparently(|| {
-            session.code_objects.unregister(executable).map(OBSERVER.get()?.unloading)
+            CodeObjects::of(runtime).unregister(executable).map(OBSERVER.get()?.unloading)
         });
     }
     // SAFETY: the program's own call, passed on.

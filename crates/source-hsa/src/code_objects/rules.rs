@@ -1,6 +1,7 @@
-//! One context's wishes about kernels: which of them, which of their launches, and by what name.
+//! Kernel filters: by name, by launch number, and renaming after the enclosing range.
 //!
-//! A symbol is judged once, when it is loaded. One that needs nothing special has no [`KernelVerdict`].
+//! A name is tested once, when its kernel is loaded. A kernel that the filters leave alone has no
+//! [`KernelVerdict`], and its launches cost nothing more.
 
 use rocprof_core::{Context, Thread};
 use rocprof_record::{ContextSet, TextId};
@@ -12,23 +13,26 @@ static RULES: OnceLock<KernelRules> = OnceLock::new();
 type LaunchTest = Box<dyn Fn(u64) -> bool + Send + Sync>;
 type SymbolTest = Box<dyn Fn(&[u8]) -> bool + Send + Sync>;
 
+/// The kernel filters of one context.
 pub struct KernelRules {
     pub context: Context,
     pub wants_symbol: SymbolTest,
-    /// Gets the number of a kernel's launch, from 1.
+    /// Tests the number of a kernel's launch, which counts from 1.
     pub wants_launch: Option<LaunchTest>,
-    /// Within a range, a record has that range's name for the kernel's.
+    /// Whether a kernel that is launched inside a range takes that range's name.
     pub takes_range_name: bool,
 }
 
-/// Before any kernel is loaded.
-pub fn rule_kernels(rules: KernelRules) {
+/// Sets the process's kernel filters. Call it before any kernel is loaded.
+pub fn set_kernel_rules(rules: KernelRules) {
     let _ = RULES.set(rules);
 }
 
+/// What the filters do with the launches of one kernel.
 pub(crate) enum KernelVerdict {
     LeftOut,
     Kept,
+    /// The launch's number decides. This counts the launches so far.
     Counted(AtomicU64),
 }
 
@@ -46,7 +50,7 @@ impl KernelVerdict {
         }
     }
 
-    /// The contexts that still want this launch, if any do, and its name.
+    /// Returns the contexts that still want this launch, if any do, and the name for its record.
     #[cold]
     #[inline(never)]
     pub(crate) fn apply(

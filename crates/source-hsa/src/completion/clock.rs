@@ -4,8 +4,10 @@
 //! We copy that line by converting two ticks, and the drain copies it again before it gets old. So
 //! a thread of the program that records kernels makes no system call.
 
+use crate::agents::Agent;
 use crate::calls::real;
-use crate::session::Session;
+use crate::interval::Interval;
+use crate::runtime::Runtime;
 use hsa_sys::*;
 use rocprof_core::clock;
 use rocprof_os::lock;
@@ -19,14 +21,14 @@ const HORIZON_SHARE: u64 = 8;
 
 pub(crate) struct GpuClock {
     pub(super) agent: hsa_agent_t,
-    line: Mutex<Line>,
+    line: Mutex<ClockLine>,
     /// Whether the line was asked for since the drain last fitted it.
     is_used: AtomicBool,
 }
 
-/// The conversion for the ticks from `first` to `last`. The default covers none.
+/// The conversion of the ticks from `first` to `last` to nanoseconds. The default covers no tick.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Line {
+pub(super) struct ClockLine {
     first: u64,
     last: u64,
     anchor_tick: u64,
@@ -34,10 +36,10 @@ pub(super) struct Line {
     nanos_per_tick: f64,
 }
 
-impl Line {
+impl ClockLine {
     #[inline(always)]
-    pub(super) fn covers(&self, [low, high]: [u64; 2]) -> bool {
-        self.first <= low && high <= self.last
+    pub(super) fn covers(&self, ticks: Interval) -> bool {
+        self.first <= ticks.start && ticks.end <= self.last
     }
 
     #[inline(always)]
@@ -60,13 +62,18 @@ impl Line {
 }
 
 impl GpuClock {
-    pub(crate) fn new(agent: hsa_agent_t) -> Self {
-        Self { agent, line: Mutex::default(), is_used: AtomicBool::new(false) }
+    /// Returns a GPU's clock. Another kind of agent runs no kernel that we time, and gets the clock
+    /// of the first GPU.
+    pub(crate) fn of(runtime: &Runtime, agent: &Agent) -> &'static Self {
+        let new =
+            |gpu: &Agent| Self { agent: gpu.handle, line: Mutex::default(), is_used: false.into() };
+        let clocks: &Vec<Self> = runtime.state(|| runtime.agents.gpus().map(new).collect());
+        clocks.iter().find(|clock| clock.agent.handle == agent.handle.handle).unwrap_or(&clocks[0])
     }
 
     /// Returns a line that covers those ticks, or `None` if the runtime has shut down.
     #[inline(never)]
-    pub(super) fn line_for(&self, session: &Session, ticks: [u64; 2]) -> Option<Line> {
+    pub(super) fn line_for(&self, runtime: &Runtime, ticks: Interval) -> Option<ClockLine> {
         if !self.is_used.load(Relaxed) {
             self.is_used.store(true, Relaxed);
         }
@@ -74,12 +81,12 @@ impl GpuClock {
         if line.covers(ticks) {
             return Some(line);
         }
-        let first = if line.first == 0 { ticks[0] } else { line.first.min(ticks[0]) };
-        self.fit(session, first, ticks[1].max(line.anchor_tick))
+        let first = if line.first == 0 { ticks.start } else { line.first.min(ticks.start) };
+        self.fit(runtime, first, ticks.end.max(line.anchor_tick))
     }
 
     /// Fits the line a little ahead of the present, if it is in use and getting old.
-    pub(crate) fn refresh(&self, session: &Session) {
+    pub(crate) fn refresh(&self, runtime: &Runtime) {
         let (line, now) = (*lock(&self.line), clock::boottime().0);
         let age = now.wrapping_sub(line.anchor_nanos) as i64 as f64;
         if line.nanos_per_tick > 0.0
@@ -89,12 +96,12 @@ impl GpuClock {
             let present =
                 line.anchor_tick.saturating_add_signed((age / line.nanos_per_tick) as i64);
             let ahead = present.saturating_add(line.horizon_ticks());
-            self.fit(session, line.first, ahead.max(line.anchor_tick));
+            self.fit(runtime, line.first, ahead.max(line.anchor_tick));
         }
     }
 
     #[cold]
-    fn fit(&self, session: &Session, first: u64, anchor: u64) -> Option<Line> {
+    fn fit(&self, runtime: &Runtime, first: u64, anchor: u64) -> Option<ClockLine> {
         let point = |tick| {
             let mut timestamp = 0;
             // SAFETY: the runtime checks the agent, and `timestamp` is valid for writing.
@@ -105,11 +112,11 @@ impl GpuClock {
                     &mut timestamp,
                 )
             };
-            (status == HSA_STATUS_SUCCESS).then(|| [tick, session.to_nanos(timestamp)])
+            (status == HSA_STATUS_SUCCESS).then(|| [tick, runtime.to_nanos(timestamp)])
         };
         // The later tick goes first, since it is the one that can make ROCr fit its line anew.
         let anchor = point(anchor)?;
-        let line = Line::through(point(first)?, anchor);
+        let line = ClockLine::through(point(first)?, anchor);
         // Faulty firmware has written ticks far in the future. Their line would never be renewed.
         if line.anchor_nanos < clock::boottime().0 + 2 * HORIZON_NANOS as u64 {
             *lock(&self.line) = line;
@@ -124,16 +131,22 @@ mod tests {
 
     #[test]
     fn a_line_reaches_an_eighth_of_its_length_ahead_and_at_most_the_horizon() {
-        let young = Line::through([1000, 5000], [1800, 37_000]);
+        let young = ClockLine::through([1000, 5000], [1800, 37_000]);
         assert_eq!([1000, 1400, 1900].map(|tick| young.nanos(tick)), [5000, 21_000, 41_000]);
         assert!(
-            young.covers([1000, 1900]) && !young.covers([1000, 1901]) && !young.covers([999, 1000])
+            young.covers(Interval { start: 1000, end: 1900 })
+                && !young.covers(Interval { start: 1000, end: 1901 })
+                && !young.covers(Interval { start: 999, end: 1000 })
         );
 
-        let old = Line::through([1, 40], [1_000_000_001, 40_000_000_040]);
+        let old = ClockLine::through([1, 40], [1_000_000_001, 40_000_000_040]);
         assert_eq!(old.nanos(old.last) - old.anchor_nanos, HORIZON_NANOS as u64);
 
-        let point = Line::through([7, 70], [7, 70]);
-        assert!(point.covers([7, 7]) && !point.covers([7, 8]) && point.nanos(7) == 70);
+        let point = ClockLine::through([7, 70], [7, 70]);
+        assert!(
+            point.covers(Interval { start: 7, end: 7 })
+                && !point.covers(Interval { start: 7, end: 8 })
+                && point.nanos(7) == 70
+        );
     }
 }

@@ -1,9 +1,10 @@
 //! One thread's pass over finished work: the conversion of its times, and its records.
 
-use super::clock::{GpuClock, Line};
+use super::clock::{ClockLine, GpuClock};
 use crate::calls::real;
-use crate::queue::counting::QueueHandle;
-use crate::session::Session;
+use crate::counting::QueueHandle;
+use crate::interval::Interval;
+use crate::runtime::Runtime;
 use crate::signal::Signal;
 use crate::sync::try_lock;
 use hsa_sys::*;
@@ -25,27 +26,28 @@ pub(crate) struct QueueFacts {
     pub(crate) id: u64,
     pub(crate) clock: &'static GpuClock,
     /// It is set if the queue's kernels may be counted.
-    pub(crate) lane: Option<QueueHandle>,
+    pub(crate) serialized: Option<QueueHandle>,
 }
 
 /// How a piece of work ended.
 #[derive(Clone, Copy)]
 pub(crate) enum Outcome {
-    /// It ran from the first to the second, in nanoseconds.
-    Timed([u64; 2]),
+    /// It ran during this interval, in nanoseconds.
+    Timed(Interval),
     /// It ran, but the GPU wrote no times, as when its queue's profiling was off.
     Untimed,
     /// It had not ended when its queue, its signal or the runtime did.
     Unfinished,
 }
 
+/// Records finished work into the calling thread's ring.
 pub(crate) struct Collector<'a> {
-    pub(super) session: &'static Session,
+    pub(super) runtime: &'static Runtime,
     pub(super) thread: &'a mut Thread,
-    /// The drain waits for nothing, since the program's threads may be waiting for it.
+    /// Whether this is the drain, which must not wait, since the program's threads may wait for it.
     is_drain: bool,
     /// The line that was used last, and its clock.
-    line: (*const GpuClock, Line),
+    line: (*const GpuClock, ClockLine),
     /// A moment after all the work that was recorded so far had ended.
     now: u64,
     count: usize,
@@ -54,13 +56,13 @@ pub(crate) struct Collector<'a> {
 
 impl<'a> Collector<'a> {
     #[inline]
-    pub(crate) fn for_program(session: &'static Session, thread: &'a mut Thread) -> Self {
-        let line = (std::ptr::null(), Line::default());
-        Self { session, thread, is_drain: false, line, now: 0, count: 0, is_cut_short: false }
+    pub(crate) fn for_program(runtime: &'static Runtime, thread: &'a mut Thread) -> Self {
+        let line = (std::ptr::null(), ClockLine::default());
+        Self { runtime, thread, is_drain: false, line, now: 0, count: 0, is_cut_short: false }
     }
 
-    pub(super) fn for_drain(session: &'static Session, thread: &'a mut Thread) -> Self {
-        Self { is_drain: true, ..Self::for_program(session, thread) }
+    pub(super) fn for_drain(runtime: &'static Runtime, thread: &'a mut Thread) -> Self {
+        Self { is_drain: true, ..Self::for_program(runtime, thread) }
     }
 
     pub(super) fn is_drain(&self) -> bool {
@@ -71,7 +73,7 @@ impl<'a> Collector<'a> {
         self.count
     }
 
-    /// Whether finished work may have been left for a later pass.
+    /// Returns whether finished work may have been left for a later pass.
     pub(super) fn is_cut_short(&self) -> bool {
         self.is_cut_short
     }
@@ -90,12 +92,16 @@ impl<'a> Collector<'a> {
         guard
     }
 
-    /// Whether finished work can be recorded now: its counters are read, and the ring has room.
+    /// Returns whether finished work can be recorded now: its counters are read, and the ring has room.
     #[inline(always)]
-    pub(super) fn is_ready_for(&mut self, record: &Pending, lane: Option<QueueHandle>) -> bool {
-        let has_room = match lane {
+    pub(super) fn is_ready_for(
+        &mut self,
+        record: &Pending,
+        serialized: Option<QueueHandle>,
+    ) -> bool {
+        let has_room = match serialized {
             None => self.thread.has_space(),
-            Some(lane) => match lane.words_to_deliver(record.slot().arg(gpu::SERIAL)) {
+            Some(serialized) => match serialized.words_to_deliver(record.slot().arg(gpu::SERIAL)) {
                 Some(words) => self.thread.has_space_after(words),
                 None => return false,
             },
@@ -108,31 +114,30 @@ impl<'a> Collector<'a> {
     /// Waits for the counters of a kernel that has finished. The kernel's own signal comes before
     /// the packets that read them, so the program can be ahead of those.
     #[cold]
-    pub(super) fn wait_for_counters(&mut self, record: &Pending, lane: QueueHandle) {
+    pub(super) fn wait_for_counters(&mut self, record: &Pending, serialized: QueueHandle) {
         let id = record.slot().arg(gpu::SERIAL);
         if !self.is_drain
-            && !wait_until(COUNTER_READ_TIMEOUT, || lane.words_to_deliver(id).is_some())
+            && !wait_until(COUNTER_READ_TIMEOUT, || serialized.words_to_deliver(id).is_some())
         {
-            lane.abandon(self.thread, id);
+            serialized.abandon(self.thread, id);
         }
     }
 
     /// Returns the outcome of a kernel that has finished.
     #[inline(always)]
     pub(super) fn time_kernel(&mut self, signal: Signal, clock: &GpuClock) -> Outcome {
-        let Some([start, end]) = signal.ticks() else { return Outcome::Untimed };
-        let ticks = [start.min(end), start.max(end)];
+        let Some(ticks) = signal.ticks().map(Interval::ordered) else { return Outcome::Untimed };
         if !std::ptr::eq(self.line.0, clock) || !self.line.1.covers(ticks) {
-            let Some(line) = clock.line_for(self.session, ticks) else { return Outcome::Untimed };
+            let Some(line) = clock.line_for(self.runtime, ticks) else { return Outcome::Untimed };
             self.line = (clock, line);
         }
         Outcome::Timed(ticks.map(|tick| self.line.1.nanos(tick)))
     }
 
     /// Converts the runtime's own timestamps.
-    pub(super) fn time_from(&self, timestamps: Option<[u64; 2]>) -> Outcome {
-        timestamps.map_or(Outcome::Untimed, |[start, end]| {
-            Outcome::Timed([start.min(end), start.max(end)].map(|it| self.session.to_nanos(it)))
+    pub(super) fn time_from(&self, timestamps: Option<Interval>) -> Outcome {
+        timestamps.map_or(Outcome::Untimed, |timestamps| {
+            Outcome::Timed(timestamps.ordered().map(|it| self.runtime.to_nanos(it)))
         })
     }
 
@@ -142,17 +147,19 @@ impl<'a> Collector<'a> {
     pub(crate) fn record(
         &mut self,
         record: &mut Pending,
-        lane: Option<QueueHandle>,
+        serialized: Option<QueueHandle>,
         bytes: u64,
         outcome: Outcome,
     ) {
         self.count += 1;
-        if let Some(lane) = lane {
-            lane.deliver(self.thread, record.slot().arg(gpu::SERIAL));
+        if let Some(serialized) = serialized {
+            serialized.deliver(self.thread, record.slot().arg(gpu::SERIAL));
         }
         let is_kernel = record.slot().header().op() == Op::KERNEL;
         match outcome {
-            Outcome::Timed([start, end]) if is_kernel && bytes == 0 && end <= self.now => {
+            Outcome::Timed(Interval { start, end })
+                if is_kernel && bytes == 0 && end <= self.now =>
+            {
                 self.thread.close::<{ KernelArgs::WORDS }>(record, start, end);
             }
             _ => self.record_any(record, is_kernel, bytes, outcome),
@@ -161,13 +168,13 @@ impl<'a> Collector<'a> {
 
     #[inline(never)]
     fn record_any(&mut self, record: &mut Pending, is_kernel: bool, bytes: u64, outcome: Outcome) {
-        let [start, end] = match outcome {
+        let Interval { start, end } = match outcome {
             Outcome::Timed(times) => times,
             Outcome::Untimed => {
                 lose(record.slot().header().contexts(), Loss::Untimed);
-                [0; 2]
+                Interval::default()
             }
-            Outcome::Unfinished => [0; 2],
+            Outcome::Unfinished => Interval::default(),
         };
         if end > self.now {
             self.now = clock::boottime().0;
@@ -185,22 +192,22 @@ impl<'a> Collector<'a> {
 }
 
 /// Asks the runtime for the times of a copy, since only it knows by whose clock they are.
-pub(super) fn copy_timestamps(signal: Signal) -> Option<[u64; 2]> {
+pub(super) fn copy_timestamps(signal: Signal) -> Option<Interval> {
     let mut time = hsa_amd_profiling_async_copy_time_t::default();
     // The runtime would convert a zero as if it were a time.
     let is_timed = signal.end_stamp() != 0
         // SAFETY: the runtime checks the handle.
         && unsafe { real::hsa_amd_profiling_get_async_copy_time(signal.handle(), &mut time) } == HSA_STATUS_SUCCESS;
-    is_timed.then_some([time.start, time.end])
+    is_timed.then_some(Interval { start: time.start, end: time.end })
 }
 
 /// Asks the runtime for the times of a packet, in the unit that the program would get.
-pub(super) fn packet_timestamps(signal: Signal, clock: &GpuClock) -> Option<[u64; 2]> {
+pub(super) fn packet_timestamps(signal: Signal, clock: &GpuClock) -> Option<Interval> {
     signal.ticks()?;
     let mut time = hsa_amd_profiling_dispatch_time_t::default();
     // SAFETY: the runtime checks both handles.
     let status = unsafe {
         real::hsa_amd_profiling_get_dispatch_time(clock.agent, signal.handle(), &mut time)
     };
-    (status == HSA_STATUS_SUCCESS).then_some([time.start, time.end])
+    (status == HSA_STATUS_SUCCESS).then_some(Interval { start: time.start, end: time.end })
 }

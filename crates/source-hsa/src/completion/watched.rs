@@ -6,10 +6,10 @@
 //! lowered, it comes with more work, or it is destroyed.
 
 use super::collector::{Collector, Outcome, QueueFacts, copy_timestamps};
-use super::stand_ins::SavedTimes;
+use super::proxies::SavedTimes;
 use super::work::Work;
 use super::{IN_FLIGHT, note_work};
-use crate::session::Session;
+use crate::runtime::Runtime;
 use crate::signal::Signal;
 use crate::sync::lock_keeping_errno;
 use hsa_sys::hsa_signal_t;
@@ -35,7 +35,7 @@ const STAMPED: u8 = 3;
 
 /// What we know of one signal of the program's. It serves each signal that gets that address.
 #[derive(Default)]
-pub(super) struct Watch {
+pub(crate) struct Watch {
     handle: AtomicU64,
     /// It changes under the lock of `work`, except from [`RUNNING`] to [`STAMPED`].
     state: AtomicU8,
@@ -44,7 +44,7 @@ pub(super) struct Watch {
     submitted: AtomicU32,
     /// That count when the program last saw the signal complete, and we collected.
     observed: AtomicU32,
-    pub(super) saved_times: SavedTimes,
+    pub(crate) saved_times: SavedTimes,
     /// Whether it is in [`Watches::added`] or [`Watches::listed`].
     is_listed: AtomicBool,
     next_added: AtomicPtr<Watch>,
@@ -52,9 +52,9 @@ pub(super) struct Watch {
 
 pub(super) struct Watches {
     by_handle: HandleMap<Watch, 4096>,
-    /// A stack of those that have begun to run. Submitters push to it without waiting.
+    /// A stack of the watches that have begun to run. Submitters push to it without waiting.
     added: AtomicPtr<Watch>,
-    /// Those that may be running, oldest first. Their signals are read only under this lock.
+    /// The watches that may be running, oldest first. Their signals are read only under this lock.
     listed: Mutex<Vec<&'static Watch>>,
     has_listed: AtomicBool,
 }
@@ -79,7 +79,7 @@ pub(crate) struct Claim {
     programs: Signal,
     watch: &'static Watch,
     /// It is set if the program's signal is shared.
-    stand_in: Option<Signal>,
+    proxy: Option<Signal>,
     pub(crate) work: Work,
 }
 
@@ -88,7 +88,7 @@ impl Claim {
     /// to go on as it is: it is not traced and disturbs nothing, or we can have no signal for it.
     #[inline]
     pub(crate) fn new(
-        session: &'static Session,
+        runtime: &'static Runtime,
         thread: &mut Thread,
         programs: Signal,
         queue: Option<QueueFacts>,
@@ -99,39 +99,39 @@ impl Claim {
         let mut earlier = lock_keeping_errno(&watch.work);
         if watch.is_running() && programs.end_stamp() != 0 {
             transparently(|| {
-                watch.close(&mut earlier, &mut Collector::for_program(session, thread))
+                watch.close(&mut earlier, &mut Collector::for_program(runtime, thread))
             });
         }
         let is_idle = watch.state.load(Relaxed) == IDLE;
         if is_idle && !is_traced {
             return None;
         }
-        let (stand_in, mut work) = if is_idle && programs.get() == 1 {
+        let (proxy, mut work) = if is_idle && programs.get() == 1 {
             programs.clear_times();
             watch.saved_times.clear();
             watch.state.store(CLAIMED, Relaxed);
             (None, std::mem::take(&mut *earlier))
         } else {
             drop(earlier);
-            let (signal, work) = transparently(|| all.stand_ins.take())??;
+            let (signal, work) = transparently(|| all.proxies.take())??;
             (Some(signal), work)
         };
         (work.queue, work.bytes) = (queue, 0);
-        Some(Self { programs, watch, stand_in, work })
+        Some(Self { programs, watch, proxy, work })
     }
 
     /// Returns the signal that the work is to complete.
     #[inline]
     pub(crate) fn signal(&self) -> hsa_signal_t {
-        self.stand_in.unwrap_or(self.programs).handle()
+        self.proxy.unwrap_or(self.programs).handle()
     }
 
     /// Hands the work to the collectors. The runtime has accepted it, or is about to get it.
     #[inline]
     pub(crate) fn submit(self) {
         let all = IN_FLIGHT.get();
-        if let Some(stand_in) = self.stand_in {
-            transparently(|| all.stand_ins.submit(stand_in, self.programs, self.watch, self.work));
+        if let Some(proxy) = self.proxy {
+            transparently(|| all.proxies.submit(proxy, self.programs, self.watch, self.work));
         } else {
             self.watch.put_back(self.work, RUNNING);
             all.watches.add(self.watch);
@@ -143,14 +143,14 @@ impl Claim {
 
     /// Ends a claim whose work the runtime has refused. Its records have been cancelled.
     pub(crate) fn withdraw(self) {
-        match self.stand_in {
-            Some(stand_in) => IN_FLIGHT.get().stand_ins.put_back(stand_in, self.work),
+        match self.proxy {
+            Some(proxy) => IN_FLIGHT.get().proxies.put_back(proxy, self.work),
             None => self.watch.put_back(self.work, IDLE),
         }
     }
 
-    pub(crate) fn has_stand_in(&self) -> bool {
-        self.stand_in.is_some()
+    pub(crate) fn has_proxy(&self) -> bool {
+        self.proxy.is_some()
     }
 }
 
@@ -160,7 +160,7 @@ impl Watch {
         self.state.load(SeqCst) >= RUNNING
     }
 
-    /// Only for a watch that is running, under its own lock or that of the list.
+    /// Returns the signal of a watch that is running. The caller has the watch's lock or the list's.
     fn signal(&self) -> Option<Signal> {
         // SAFETY: destroying the signal first stops its watch, under both of those locks.
         unsafe { Signal::of(hsa_signal_t { handle: self.handle.load(Relaxed) }) }
@@ -175,11 +175,11 @@ impl Watch {
 
     /// Returns the count of submissions if the program has yet to see the last one complete.
     #[inline(always)]
-    pub(super) fn unobserved(&self) -> Option<u32> {
+    pub(crate) fn unobserved(&self) -> Option<u32> {
         Some(self.submitted.load(Acquire)).filter(|&count| count != self.observed.load(Acquire))
     }
 
-    pub(super) fn mark_observed(&self, submissions: u32) {
+    pub(crate) fn mark_observed(&self, submissions: u32) {
         self.observed.store(submissions, Release);
     }
 
@@ -218,8 +218,8 @@ impl Watch {
         }
     }
 
-    /// Whether its work looks finished. The GPU lowers the value last, so an end time alone counts
-    /// only at the second look.
+    /// Returns whether its work looks finished. The GPU lowers the value last, so an end time alone
+    /// counts only at the second look.
     fn looks_finished(&self) -> bool {
         self.is_running()
             && self.signal().is_some_and(|signal| {
@@ -302,11 +302,11 @@ impl Watches {
         }
     }
 
-    /// Records the work that `is_meant` picks, finished or not.
-    pub(super) fn close(&self, collector: &mut Collector, is_meant: impl Fn(&Work) -> bool) {
+    /// Records the work that `is_chosen` picks, finished or not.
+    pub(super) fn close(&self, collector: &mut Collector, is_chosen: impl Fn(&Work) -> bool) {
         self.for_each(&mut lock(&self.listed), |watch| {
             let mut work = lock(&watch.work);
-            if watch.is_running() && is_meant(&work) {
+            if watch.is_running() && is_chosen(&work) {
                 watch.close(&mut work, collector);
             }
         });
@@ -322,7 +322,7 @@ impl Watches {
     }
 
     /// Records the work of a signal that is about to be destroyed, and stops reading it.
-    pub(super) fn forget(&self, session: &'static Session, watch: &Watch) {
+    pub(super) fn forget(&self, runtime: &'static Runtime, watch: &Watch) {
         watch.saved_times.clear();
         // Another thread can see a copy complete before the call that submitted it has returned.
         let is_submitted = || watch.state.load(SeqCst) != CLAIMED;
@@ -333,7 +333,7 @@ impl Watches {
             Thread::with_own(|thread| {
                 let mut work = lock(&watch.work);
                 if watch.is_running() {
-                    watch.close(&mut work, &mut Collector::for_program(session, thread));
+                    watch.close(&mut work, &mut Collector::for_program(runtime, thread));
                 }
             });
         }

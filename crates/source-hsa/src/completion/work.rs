@@ -80,15 +80,15 @@ impl Work {
 
     /// Records finished work, as far as it can without loss. Returns whether that was all of it.
     pub(super) fn try_record(&mut self, collector: &mut Collector, outcome: Outcome) -> bool {
-        let lane = self.queue.and_then(|queue| queue.lane);
+        let serialized = self.queue.and_then(|queue| queue.serialized);
         for record in self.records[..self.open].iter_mut().filter(|it| !it.slot().is_free()) {
-            if let Some(lane) = lane {
-                collector.wait_for_counters(record, lane);
+            if let Some(serialized) = serialized {
+                collector.wait_for_counters(record, serialized);
             }
-            if !collector.is_ready_for(record, lane) {
+            if !collector.is_ready_for(record, serialized) {
                 return false;
             }
-            collector.record(record, lane, self.bytes, outcome);
+            collector.record(record, serialized, self.bytes, outcome);
         }
         self.reset();
         true
@@ -96,16 +96,16 @@ impl Work {
 
     /// Records the work now. What the ring has no room for is counted as dropped.
     pub(super) fn record(&mut self, collector: &mut Collector, outcome: Outcome) {
-        let lane = self.queue.and_then(|queue| queue.lane);
+        let serialized = self.queue.and_then(|queue| queue.serialized);
         for record in self.records[..self.open].iter_mut().filter(|it| !it.slot().is_free()) {
-            match (lane, outcome) {
-                (Some(lane), Outcome::Unfinished) => {
-                    lane.abandon(collector.thread, record.slot().arg(gpu::SERIAL));
+            match (serialized, outcome) {
+                (Some(serialized), Outcome::Unfinished) => {
+                    serialized.abandon(collector.thread, record.slot().arg(gpu::SERIAL));
                 }
-                (Some(lane), _) => collector.wait_for_counters(record, lane),
+                (Some(serialized), _) => collector.wait_for_counters(record, serialized),
                 (None, _) => {}
             }
-            collector.record(record, lane, self.bytes, outcome);
+            collector.record(record, serialized, self.bytes, outcome);
         }
         self.reset();
     }

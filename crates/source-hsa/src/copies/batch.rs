@@ -6,7 +6,7 @@
 use super::submission::Submission;
 use super::{Transfer, are_wanted};
 use crate::calls::real;
-use crate::session::Session;
+use crate::runtime::Runtime;
 use hsa_sys::*;
 use rocprof_os::transparently;
 
@@ -14,7 +14,7 @@ type Operation = hsa_amd_memory_copy_op_t;
 
 /// # Safety
 /// The operation is one of the program's, whose lists have as many entries as it says.
-unsafe fn transfers(session: &'static Session, it: &Operation) -> impl Iterator<Item = Transfer> {
+unsafe fn transfers(runtime: &'static Runtime, it: &Operation) -> impl Iterator<Item = Transfer> {
     let (kind, entries) = (u32::from(it.type_), usize::from(it.num_entries));
     let (source, agents, target, size) =
         (it.__bindgen_anon_1, it.__bindgen_anon_2, it.__bindgen_anon_3, it.__bindgen_anon_4);
@@ -42,8 +42,8 @@ unsafe fn transfers(session: &'static Session, it: &Operation) -> impl Iterator<
         let (from, to) = ((it.src_agent, from.addr()), (to_agent, to.addr()));
         let back_bytes = if entries == 0 { it.dst_size } else { bytes };
         let back = (kind == HSA_AMD_MEMORY_COPY_OP_LINEAR_SWAP)
-            .then(|| Transfer::new(session, to, from, back_bytes));
-        Some([Transfer::new(session, from, to, bytes), back.flatten()])
+            .then(|| Transfer::new(runtime, to, from, back_bytes));
+        Some([Transfer::new(runtime, from, to, bytes), back.flatten()])
     };
     (0..entries.max(1)).filter_map(copies).flatten().flatten().filter(|transfer| transfer.bytes > 0)
 }
@@ -54,13 +54,13 @@ pub(crate) unsafe extern "C-unwind" fn hsa_amd_memory_async_batch_copy(
     wait_count: u32,
     waits: *const hsa_signal_t,
 ) -> hsa_status_t {
-    let prepare = |session: &'static Session| {
+    let prepare = |runtime: &'static Runtime| {
         let is_known = |index| {
             // SAFETY: the program passes that many. The version comes first in any layout.
             u32::from(unsafe { (*operations.add(index)).version }) == HSA_AMD_MEMORY_COPY_OP_VERSION
         };
         if !(0..count as usize).all(is_known) {
-            session.report_gap(
+            runtime.report_gap(
                 "batched copies of a version that is newer than this release are not traced",
             );
             return None;
@@ -71,11 +71,11 @@ pub(crate) unsafe extern "C-unwind" fn hsa_amd_memory_async_batch_copy(
         for operation in &mut own {
             // SAFETY: it is a copy of the program's.
             let copies = are_wanted()
-                .then(|| unsafe { transfers(session, operation) })
+                .then(|| unsafe { transfers(runtime, operation) })
                 .into_iter()
                 .flatten();
             if let Some(submission) =
-                Submission::prepare(session, operation.completion_signal, copies)
+                Submission::prepare(runtime, operation.completion_signal, copies)
             {
                 operation.completion_signal = submission.signal();
                 submissions.push(submission);
@@ -83,8 +83,8 @@ pub(crate) unsafe extern "C-unwind" fn hsa_amd_memory_async_batch_copy(
         }
         Some((own, submissions))
     };
-    let session = Session::current().filter(|_| !operations.is_null() && count > 0);
-    let prepared = session.and_then(|session| transparently(|| prepare(session))?);
+    let runtime = Runtime::current().filter(|_| !operations.is_null() && count > 0);
+    let prepared = runtime.and_then(|runtime| transparently(|| prepare(runtime))?);
     let passed = prepared.as_ref().map_or(operations, |(own, _)| own.as_ptr());
     // SAFETY: the program's own call, passed on, perhaps with other signals.
     let status = unsafe { real::hsa_amd_memory_async_batch_copy(passed, count, wait_count, waits) };

@@ -1,4 +1,4 @@
-//! Copies that go through the runtime: the hooks, which say what is copied.
+//! Hooks for the functions that copy memory. Each describes its copy, and has it recorded.
 
 mod batch;
 mod submission;
@@ -7,7 +7,7 @@ pub(crate) use batch::hsa_amd_memory_async_batch_copy;
 
 use crate::agents::Agent;
 use crate::calls::real;
-use crate::session::Session;
+use crate::runtime::Runtime;
 use hsa_sys::*;
 use rocprof_core::{interest, is_kind_selected};
 use rocprof_os::transparently;
@@ -44,18 +44,18 @@ impl Transfer {
         OPS[2 * usize::from(self.from.0.is_gpu) + usize::from(self.to.0.is_gpu)]
     }
 
-    fn new(session: &'static Session, from: End, to: End, bytes: usize) -> Option<Self> {
+    fn new(runtime: &'static Runtime, from: End, to: End, bytes: usize) -> Option<Self> {
         let is_one_agent = from.0.handle == to.0.handle;
         let end = |(agent, address): End| {
-            let owner = || session.owners.find(session, address);
-            let agent = match session.agents.find(agent) {
+            let owner = || runtime.owner_of(address);
+            let agent = match runtime.agents.find(agent) {
                 // libomptarget names the GPU for both ends, also where one is the host's memory.
                 Some(gpu) if gpu.is_gpu && is_one_agent => {
                     owner().filter(|it| !it.is_gpu).unwrap_or(gpu)
                 }
                 Some(named) => named,
                 // A call may leave it to the runtime to find the agent.
-                None => owner().or_else(|| session.agents.host())?,
+                None => owner().or_else(|| runtime.agents.host())?,
             };
             Some((agent, address))
         };
@@ -63,19 +63,19 @@ impl Transfer {
     }
 }
 
-/// `submit` makes the program's call, with the completion signal that it is given.
+/// Traces an asynchronous copy. `submit` makes the program's call with the signal that it is given.
 fn trace(
     signal: hsa_signal_t,
     bytes: u64,
-    describe: impl FnOnce(&'static Session) -> Option<Transfer>,
+    describe: impl FnOnce(&'static Runtime) -> Option<Transfer>,
     submit: impl FnOnce(hsa_signal_t) -> hsa_status_t,
 ) -> hsa_status_t {
     // A copy of nothing never touches its signal.
-    let prepare = |session| {
-        Submission::prepare(session, signal, are_wanted().then(|| describe(session)).flatten())
+    let prepare = |runtime| {
+        Submission::prepare(runtime, signal, are_wanted().then(|| describe(runtime)).flatten())
     };
-    let session = Session::current().filter(|_| bytes > 0);
-    let Some(submission) = session.and_then(|session| transparently(|| prepare(session))?) else {
+    let runtime = Runtime::current().filter(|_| bytes > 0);
+    let Some(submission) = runtime.and_then(|runtime| transparently(|| prepare(runtime))?) else {
         return submit(signal);
     };
     let status = submit(submission.signal());
@@ -96,7 +96,7 @@ pub(crate) unsafe extern "C-unwind" fn hsa_amd_memory_async_copy(
     signal: hsa_signal_t,
 ) -> hsa_status_t {
     let describe =
-        |session| Transfer::new(session, (src_agent, src.addr()), (dst_agent, dst.addr()), bytes);
+        |runtime| Transfer::new(runtime, (src_agent, src.addr()), (dst_agent, dst.addr()), bytes);
     // SAFETY: the program's own call, passed on.
     trace(signal, bytes as u64, describe, |signal| unsafe {
         real::hsa_amd_memory_async_copy(
@@ -118,7 +118,7 @@ pub(crate) unsafe extern "C-unwind" fn hsa_amd_memory_async_copy_on_engine(
     force_sdma: bool,
 ) -> hsa_status_t {
     let describe =
-        |session| Transfer::new(session, (src_agent, src.addr()), (dst_agent, dst.addr()), bytes);
+        |runtime| Transfer::new(runtime, (src_agent, src.addr()), (dst_agent, dst.addr()), bytes);
     // SAFETY: the program's own call, passed on.
     trace(signal, bytes as u64, describe, |signal| unsafe {
         real::hsa_amd_memory_async_copy_on_engine(
@@ -143,8 +143,8 @@ pub(crate) unsafe extern "C-unwind" fn hsa_amd_memory_async_copy_rect(
     let (to, from, size) = unsafe { (dst.as_ref(), src.as_ref(), range.as_ref()) };
     let bytes = size
         .map_or(0, |it| [it.x, it.y, it.z].into_iter().map(u64::from).fold(1, u64::saturating_mul));
-    let describe = |session: &'static Session| {
-        let (gpu, host) = (session.agents.find(agent)?, session.agents.host()?);
+    let describe = |runtime: &'static Runtime| {
+        let (gpu, host) = (runtime.agents.find(agent)?, runtime.agents.host()?);
         let side = |is_host| if is_host { host } else { gpu };
         Some(Transfer {
             from: (
@@ -163,19 +163,19 @@ pub(crate) unsafe extern "C-unwind" fn hsa_amd_memory_async_copy_rect(
     })
 }
 
-/// This copy returns when it is over, and has no signal, so its times are those of the call.
+/// Traces a copy that returns when it is over. It has no signal, so its times are those of the call.
 pub(crate) unsafe extern "C-unwind" fn hsa_memory_copy(
     dst: *mut c_void,
     src: *const c_void,
     bytes: usize,
 ) -> hsa_status_t {
     let unnamed = hsa_agent_t::default();
-    let open = |session| {
-        let transfer = Transfer::new(session, (unnamed, src.addr()), (unnamed, dst.addr()), bytes)?;
-        submission::Synchronous::begin(session, &transfer)
+    let open = |runtime| {
+        let transfer = Transfer::new(runtime, (unnamed, src.addr()), (unnamed, dst.addr()), bytes)?;
+        submission::Synchronous::begin(runtime, &transfer)
     };
-    let session = Session::current().filter(|_| bytes > 0 && are_wanted());
-    let copy = session.and_then(|session| transparently(|| open(session))?);
+    let runtime = Runtime::current().filter(|_| bytes > 0 && are_wanted());
+    let copy = runtime.and_then(|runtime| transparently(|| open(runtime))?);
     // SAFETY: the program's own call, passed on.
     let status = unsafe { real::hsa_memory_copy(dst, src, bytes) };
     if let Some(copy) = copy {
@@ -190,7 +190,7 @@ pub(crate) fn enable_timing() {
     unsafe { real::hsa_amd_profiling_async_copy_enable(true) };
 }
 
-/// The program may not switch off the timing that we need.
+/// Keeps the program from switching off the timing that we need.
 pub(crate) unsafe extern "C-unwind" fn hsa_amd_profiling_async_copy_enable(
     _: bool,
 ) -> hsa_status_t {

@@ -1,10 +1,11 @@
 //! Opens the records of copies before the runtime gets them, and hands them over once it has.
 
 use super::Transfer;
-use crate::LaunchSite;
 use crate::completion::{self, Claim, Collector, Outcome, return_record, take_record};
+use crate::interval::Interval;
+use crate::launch_site::LaunchSite;
 use crate::payloads;
-use crate::session::Session;
+use crate::runtime::Runtime;
 use crate::signal::Signal;
 use hsa_sys::hsa_signal_t;
 use rocprof_core::{
@@ -19,7 +20,7 @@ static LAST_COPY_ID: AtomicU64 = AtomicU64::new(0);
 /// Opens a copy's record for those contexts.
 fn open(thread: &mut Thread, record: &mut Pending, contexts: ContextSet, transfer: &Transfer) {
     let range = thread.range();
-    let (from, to, origin) = (transfer.from, transfer.to, LaunchSite::current());
+    let (from, to, site) = (transfer.from, transfer.to, LaunchSite::current());
     let args = CopyArgs {
         src_agent: from.0.index.0,
         dst_agent: to.0.index.0,
@@ -30,23 +31,23 @@ fn open(thread: &mut Thread, record: &mut Pending, contexts: ContextSet, transfe
         bytes: transfer.bytes,
         src: from.1 as u64,
         dst: to.1 as u64,
-        stream: origin.stream,
-        graph: origin.graph,
+        stream: site.stream,
+        graph: site.graph,
     };
     let correlation = thread.correlation_of_call();
     thread.open(record, Event::new(transfer.op(), contexts, args.pack()), correlation, 0);
 }
 
-/// Tells clients that a copy has begun. That waits until the runtime has accepted it: HIP tries
-/// engines until one does, and a client that hears of a copy expects its end.
-fn announce(record: &mut Pending) {
+/// Invokes plugins' callbacks for the beginning of a copy, once the runtime has accepted it. HIP tries
+/// engines until one accepts, and a plugin that sees a copy begin expects its end.
+fn invoke_enter_callbacks(record: &mut Pending) {
     let (header, correlation, room) =
         (record.slot().header(), record.correlation(), &mut ClientDataStorage::new());
     if has_callbacks(header.op(), header.contexts())
         && let Some((callbacks, _guard)) =
             CallbackEvent::begin(header.op(), header.contexts(), room, |_, _| Some(correlation))
     {
-        let mut payload = payloads::copy(&record.slot().args(), [0; 2]);
+        let mut payload = payloads::copy(&record.slot().args(), Interval::default());
         // SAFETY: it is the payload of a copy, and outlives the callbacks.
         let shared = unsafe { SharedPayload::new(&raw mut payload) };
         callbacks.invoke(Phase::Enter, shared);
@@ -60,7 +61,7 @@ pub(super) struct Submission(Claim);
 impl Submission {
     /// Returns `None` if the call is to go on as it is.
     pub(super) fn prepare(
-        session: &'static Session,
+        runtime: &'static Runtime,
         signal: hsa_signal_t,
         transfers: impl IntoIterator<Item = Transfer>,
     ) -> Option<Self> {
@@ -72,7 +73,7 @@ impl Submission {
             let contexts = interest(transfer.op());
             let mut add = |thread: &mut Thread, contexts: ContextSet| {
                 if claim.is_none() {
-                    claim = Claim::new(session, thread, programs, None, true);
+                    claim = Claim::new(runtime, thread, programs, None, true);
                 }
                 match claim.as_mut().and_then(|claim| claim.work.add_record(thread)) {
                     Some(record) => open(thread, record, contexts, &transfer),
@@ -86,7 +87,7 @@ impl Submission {
             }
         }
         if claim.is_none() && completion::may_have_work() && completion::is_watched(programs) {
-            claim = Thread::with_own(|thread| Claim::new(session, thread, programs, None, false))?;
+            claim = Thread::with_own(|thread| Claim::new(runtime, thread, programs, None, false))?;
         }
         claim.map(Self)
     }
@@ -97,7 +98,7 @@ impl Submission {
     }
 
     pub(super) fn accepted(mut self) {
-        self.0.work.open_records().iter_mut().for_each(announce);
+        self.0.work.open_records().iter_mut().for_each(invoke_enter_callbacks);
         self.0.submit();
     }
 
@@ -107,22 +108,22 @@ impl Submission {
     }
 
     /// Ends an operation of a batch that failed. The runtime may have begun it all the same, so a
-    /// stand-in must still pass its completion on.
+    /// proxy signal must still pass its completion on.
     pub(super) fn perhaps_refused(mut self) {
         Thread::with_own(|thread| self.0.work.cancel(thread));
-        if self.0.has_stand_in() { self.0.submit() } else { self.0.withdraw() }
+        if self.0.has_proxy() { self.0.submit() } else { self.0.withdraw() }
     }
 }
 
 /// A copy that is over when its call returns.
 pub(super) struct Synchronous {
-    session: &'static Session,
+    runtime: &'static Runtime,
     record: Pending,
     start: u64,
 }
 
 impl Synchronous {
-    pub(super) fn begin(session: &'static Session, transfer: &Transfer) -> Option<Self> {
+    pub(super) fn begin(runtime: &'static Runtime, transfer: &Transfer) -> Option<Self> {
         let contexts = Some(interest(transfer.op())).filter(|contexts| !contexts.is_empty())?;
         Thread::with(contexts, |thread, contexts| {
             if contexts.is_empty() {
@@ -133,18 +134,18 @@ impl Synchronous {
                 return None;
             };
             open(thread, &mut record, contexts, transfer);
-            Some(Self { session, record, start: clock::boottime().0 })
+            Some(Self { runtime, record, start: clock::boottime().0 })
         })?
     }
 
     pub(super) fn end(mut self, has_succeeded: bool) {
-        let outcome = Outcome::Timed([self.start, clock::boottime().0]);
+        let outcome = Outcome::Timed(Interval { start: self.start, end: clock::boottime().0 });
         if has_succeeded {
-            announce(&mut self.record);
+            invoke_enter_callbacks(&mut self.record);
         }
         Thread::with_own(|thread| {
             if has_succeeded {
-                Collector::for_program(self.session, thread).record(
+                Collector::for_program(self.runtime, thread).record(
                     &mut self.record,
                     None,
                     0,

@@ -1,11 +1,12 @@
 //! Hooks for the functions that make, destroy, describe or configure a queue.
 
-use super::{Queue, counting};
+use super::{Queue, Queues};
 use crate::agents::Agent;
 use crate::calls::real;
-use crate::completion::waits;
+use crate::completion;
+use crate::counting;
+use crate::runtime::Runtime;
 use crate::scratch;
-use crate::session::Session;
 use hsa_sys::*;
 use rocprof_os::{lock, transparently};
 use rocprof_record::HsaFunction;
@@ -15,7 +16,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 const PACKET_BYTES: u32 = 64;
-/// The mask was set, within the limit that `HSA_CU_MASK` gives.
+/// ROCr's status for a CU mask that was set, but reduced to the limit that `HSA_CU_MASK` gives.
 const STATUS_CU_MASK_REDUCED: hsa_status_t = 44;
 
 static ARE_INTERCEPT_QUEUES_FORCED: AtomicBool = AtomicBool::new(false);
@@ -31,16 +32,19 @@ pub(super) fn are_intercept_queues_forced() -> bool {
     ARE_INTERCEPT_QUEUES_FORCED.load(Relaxed)
 }
 
-fn following() -> Option<&'static Session> {
-    Session::current().filter(|session| session.queues.are_followed.load(Acquire))
+/// Returns the open runtime, if we follow its queues.
+pub(super) fn following() -> Option<&'static Runtime> {
+    Runtime::current().filter(|runtime| {
+        runtime.find_state::<Queues>().is_some_and(|queues| queues.are_followed.load(Acquire))
+    })
 }
 
-/// Whether a new queue of that type must be an intercept queue. A GPU has one cooperative queue for
-/// all callers, which an intercept queue would free.
+/// Returns whether a new queue of that type must be an intercept queue. A cooperative queue cannot
+/// be: a GPU has one for all callers, and destroying the intercept queue would free it.
 fn must_intercept(agent: hsa_agent_t, kind: hsa_queue_type32_t) -> bool {
-    (are_intercept_queues_forced() || counting::has_counters())
+    (are_intercept_queues_forced() || counting::has_clients())
         && kind != HSA_QUEUE_TYPE_COOPERATIVE
-        && following().and_then(|session| session.agents.find(agent)).is_some_and(|it| it.is_gpu)
+        && following().and_then(|runtime| runtime.agents.find(agent)).is_some_and(|it| it.is_gpu)
 }
 
 /// # Safety
@@ -59,17 +63,17 @@ unsafe fn note_new(queue: *mut hsa_queue_t, agent: hsa_agent_t) {
 /// # Safety
 /// `queue` is a queue.
 pub(super) unsafe fn describe(
-    session: &'static Session,
+    runtime: &'static Runtime,
     queue: *mut hsa_queue_t,
     maker: Option<hsa_agent_t>,
 ) -> (Option<&'static Agent>, bool) {
     let (mut agent, mut engine) = (maker.unwrap_or_default(), HSA_AMD_QUEUE_ENGINE_COMPUTE);
     // SAFETY: each place has its attribute's type, and stays as it is if the runtime lacks that.
     unsafe {
-        if maker.is_none() && session.has(HsaFunction::hsa_amd_queue_get_info) {
+        if maker.is_none() && runtime.has(HsaFunction::hsa_amd_queue_get_info) {
             real::hsa_amd_queue_get_info(queue, HSA_AMD_QUEUE_INFO_AGENT, (&raw mut agent).cast());
         }
-        if session.has(HsaFunction::hsa_amd_queue_create) {
+        if runtime.has(HsaFunction::hsa_amd_queue_create) {
             real::hsa_amd_queue_get_info(
                 queue,
                 HSA_AMD_QUEUE_INFO_ENGINE_TYPE,
@@ -77,7 +81,7 @@ pub(super) unsafe fn describe(
             );
         }
     }
-    (session.agents.find(agent), engine == HSA_AMD_QUEUE_ENGINE_COMPUTE)
+    (runtime.agents.find(agent), engine == HSA_AMD_QUEUE_ENGINE_COMPUTE)
 }
 
 pub(crate) unsafe extern "C-unwind" fn hsa_queue_create(
@@ -259,11 +263,11 @@ pub(crate) unsafe extern "C-unwind" fn hsa_queue_destroy(handle: *mut hsa_queue_
         if queue.ring.facts().type_ == HSA_QUEUE_TYPE_COOPERATIVE {
             // It lives on if it has other users, so it stays known.
             queue.stop_watching_for_stall();
-            waits::collect_finished(None);
+            completion::collect_finished(None);
             return None;
         }
         queue.withdraw();
-        queue.session.queues.remove(queue)
+        Queues::of(queue.runtime).remove(queue)
     };
     // SAFETY: the program's own call, passed on.
     unsafe {
@@ -328,7 +332,9 @@ pub(crate) fn time_internal_queues() -> bool {
         // SAFETY: it is a new queue, and the other tool's callback gets its own data.
         unsafe {
             real::hsa_amd_profiling_set_profiler_enabled(queue.cast_mut(), 1);
-            other.inspect(|other| other(queue, agent, std::ptr::with_exposed_provenance_mut(data)));
+            if let Some(other) = other {
+                other(queue, agent, std::ptr::with_exposed_provenance_mut(data));
+            }
         }
     }
 

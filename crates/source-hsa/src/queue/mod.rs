@@ -3,12 +3,10 @@
 //! A queue is normally [`held`]: it stays the real one, and the GPU learns of a packet only when we
 //! have looked at it. Only counters need an [`intercept`] queue. A queue is never both.
 
-pub mod counting;
+mod counting_handler;
 pub(crate) mod creation;
 pub(crate) mod held;
 mod intercept;
-mod packet;
-mod ring;
 mod submitter;
 
 pub use creation::force_intercept_queues;
@@ -17,26 +15,27 @@ pub(crate) use held::submit_deferred_packet;
 
 use crate::agents::Agent;
 use crate::calls::real;
-use crate::completion;
-use crate::session::Session;
+use crate::completion::{self, GpuClock};
+use crate::counting::{self, CounterClient, Gpu, QueueHandle};
+use crate::ring::Ring;
+use crate::runtime::Runtime;
 use crate::signal::Signal;
 use crate::sync::lock_keeping_errno;
-use counting::{Gpu, QueueHandle};
 use held::{Hold, Publisher};
 use hsa_sys::*;
 use intercept::Interception;
-use ring::Ring;
 use rocprof_core::{Polled, Thread};
 use rocprof_os::lock;
 use rocprof_os::{HandleMap, PerProcess};
+use rocprof_settings::vars;
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard};
 use submitter::Submitter;
 
-/// The doorbell is the key because several handles can share a ring, as those of a counted queue
-/// do. A forked child cannot use its parent's queues, and finds none.
+/// The queues, by their doorbells. Several handles can share a ring and its doorbell, as those of a
+/// counted queue do. A forked child cannot use its parent's queues, and finds none.
 static BY_DOORBELL: PerProcess<Doorbells> = PerProcess::new();
 
 struct Doorbells(HandleMap<AtomicPtr<Queue>, 1024>);
@@ -47,15 +46,16 @@ impl Default for Doorbells {
     }
 }
 
+/// A queue of the program's that we follow.
 struct Queue {
-    session: &'static Session,
+    runtime: &'static Runtime,
     /// The ring that the program writes to.
     ring: Ring,
     id: u64,
     doorbell: hsa_signal_t,
     agent: &'static Agent,
     /// It is set if the queue's kernels may be counted.
-    lane: Option<QueueHandle>,
+    serialized: Option<QueueHandle>,
     interception: Option<Interception>,
     hold: Hold,
     /// The drain never waits for this lock, and takes it only to release a queue that has stalled.
@@ -68,22 +68,35 @@ struct State {
 }
 
 /// The queues of one runtime.
-#[derive(Default)]
 pub(crate) struct Queues {
+    runtime: &'static Runtime,
     open: Mutex<Vec<Arc<Queue>>>,
     /// It is set once all the hooks that holding needs are in place.
     are_followed: AtomicBool,
     /// It is set once no thread can still be inside a function that those hooks have replaced.
     may_hold_older: AtomicBool,
-    gpus: OnceLock<Vec<Gpu>>,
+}
+
+/// Adds a client of the counters, which serves the queues that are made from now on. Returns false
+/// if there are older queues, on which it cannot count.
+pub fn add_counter_client(client: &'static dyn CounterClient) -> bool {
+    counting::add_client(client);
+    Runtime::current().is_none_or(|runtime| Queues::of(runtime).all_can_count())
 }
 
 impl Queues {
+    pub(crate) fn of(runtime: &'static Runtime) -> &'static Self {
+        runtime.state(|| {
+            let (open, are_followed, may_hold_older) = Default::default();
+            Self { runtime, open, are_followed, may_hold_older }
+        })
+    }
+
     /// Looks after the queues for the drain: their clocks, and any that has stalled.
     pub(crate) fn poll(&self) -> Polled {
         let mut polled = Polled::default();
         for queue in lock(&self.open).iter() {
-            queue.session.clock_of(queue.agent).refresh(queue.session);
+            GpuClock::of(queue.runtime, queue.agent).refresh(queue.runtime);
             polled.in_flight |= queue.watch_for_stall();
         }
         polled
@@ -91,12 +104,12 @@ impl Queues {
 
     /// Begins to follow queues, now that the hooks are in place. If that `is_late`, other threads
     /// may be using queues already.
-    pub(crate) fn follow(&self, session: &Session, is_late: bool) {
+    pub(crate) fn follow(&self, is_late: bool) {
         self.are_followed.store(true, Release);
         if !is_late || held::wait_for_other_threads() {
             self.may_hold_older.store(true, Release);
         } else {
-            session.report_gap(
+            self.runtime.report_gap(
                 "kernels on the queues that were made before tracing began are not traced",
             );
         }
@@ -112,11 +125,11 @@ impl Queues {
             // The runtime keeps an intercept queue's handler, and other threads may be in a hook.
             std::mem::forget(queue);
         }
-        self.gpus.get().into_iter().flatten().for_each(Gpu::close);
+        Gpu::close_all(self.runtime);
     }
 
     fn all_can_count(&self) -> bool {
-        lock(&self.open).iter().all(|queue| queue.lane.is_some())
+        lock(&self.open).iter().all(|queue| queue.serialized.is_some())
     }
 
     /// Makes a queue known, unless it is already.
@@ -182,8 +195,7 @@ impl Queue {
     /// `handle` is a queue.
     #[cold]
     unsafe fn adopt(handle: *mut hsa_queue_t, agent: Option<hsa_agent_t>) -> Option<&'static Self> {
-        let session =
-            Session::current().filter(|session| session.queues.are_followed.load(Acquire))?;
+        let runtime = creation::following()?;
         // SAFETY: the caller's promise, and a queue keeps its doorbell.
         unsafe {
             if let Some(known) = Self::of(handle) {
@@ -192,13 +204,13 @@ impl Queue {
             let doorbell = Signal::of((*handle).doorbell_signal)?;
             match (doorbell.is_hardware_doorbell(), agent) {
                 (true, _) => {
-                    Self::adopt_hardware(session, handle, Ring::new(doorbell.queue())?, agent)
+                    Self::adopt_hardware(runtime, handle, Ring::new(doorbell.queue())?, agent)
                 }
-                (false, Some(agent)) => Self::intercept(session, Ring::new(handle)?, agent),
+                (false, Some(agent)) => Self::intercept(runtime, Ring::new(handle)?, agent),
                 // It is a queue that the host serves, or an intercept queue that we did not see made.
                 (false, None) => {
                     if (*handle).features & HSA_QUEUE_FEATURE_KERNEL_DISPATCH != 0 {
-                        session.report_gap("kernels on another tool's queue, made before tracing began, are not traced");
+                        runtime.report_gap("kernels on another tool's queue, made before tracing began, are not traced");
                     }
                     None
                 }
@@ -209,16 +221,16 @@ impl Queue {
     /// # Safety
     /// `handle` is a queue, and `ring` is its ring.
     unsafe fn adopt_hardware(
-        session: &'static Session,
+        runtime: &'static Runtime,
         handle: *mut hsa_queue_t,
         ring: Ring,
         maker: Option<hsa_agent_t>,
     ) -> Option<&'static Self> {
         // SAFETY: the caller's promise.
-        let (owner, takes_packets) = unsafe { creation::describe(session, handle, maker) };
-        let first_gpu = session.agents.gpus().next()?;
+        let (owner, takes_packets) = unsafe { creation::describe(runtime, handle, maker) };
+        let first_gpu = runtime.agents.gpus().next()?;
         let agent = owner.unwrap_or(first_gpu);
-        let is_guessed = owner.is_none() && session.agents.gpus().count() > 1;
+        let is_guessed = owner.is_none() && runtime.agents.gpus().count() > 1;
         // The runtime hands one cooperative queue to every caller, so it may be in use already.
         let is_new = maker.is_some() && ring.facts().type_ != HSA_QUEUE_TYPE_COOPERATIVE;
         let runs_kernels = agent.is_gpu && takes_packets;
@@ -229,43 +241,41 @@ impl Queue {
             unsafe { real::hsa_amd_profiling_set_profiler_enabled(handle, 1) };
         }
         if runs_kernels && !may_hold {
-            static GAP: std::sync::LazyLock<String> = std::sync::LazyLock::new(|| {
-                let setting = rocprof_settings::vars::INTERCEPT_QUEUES;
-                format!(
-                    "kernels on a cooperative, counted or older queue are not traced with {setting}"
-                )
-            });
-            session.report_gap(&GAP);
-        } else if runs_kernels && counting::has_counters() {
-            session.report_gap(
+            runtime.report_gap(&format!(
+                "kernels on a cooperative, counted or older queue are not traced with {}",
+                vars::INTERCEPT_QUEUES
+            ));
+        } else if runs_kernels && counting::has_clients() {
+            runtime.report_gap(
                 "kernels on a cooperative, counted or older queue are traced, but not counted",
             );
         }
         let publisher = if may_hold { Publisher::new(is_new) } else { Publisher::given_back() };
-        let queue = Self::new(session, ring, (agent, is_guessed), publisher, None, None);
-        Some(session.queues.add(Arc::new(queue), is_new))
+        let queue = Self::new(runtime, ring, (agent, is_guessed), publisher, None, None);
+        Some(Queues::of(runtime).add(Arc::new(queue), is_new))
     }
 
     /// Registers our handler with a new intercept queue.
     fn intercept(
-        session: &'static Session,
+        runtime: &'static Runtime,
         proxy: Ring,
         agent: hsa_agent_t,
     ) -> Option<&'static Self> {
-        let agent = session.agents.find(agent).filter(|agent| agent.is_gpu)?;
-        let lane = QueueHandle::open(|| {
-            Gpu::all_of(session).iter().find(|gpu| gpu.handle == agent.handle.handle)
+        let agent = runtime.agents.find(agent).filter(|agent| agent.is_gpu)?;
+        let serialized = QueueHandle::open(|| {
+            Gpu::all_of(runtime).iter().find(|gpu| gpu.handle == agent.handle.handle)
         });
-        let interception = Some(Interception::new(session, proxy));
+        let interception = Some(Interception::new(runtime, proxy));
         let queue = Arc::new(Self::new(
-            session,
+            runtime,
             proxy,
             (agent, false),
             Publisher::given_back(),
-            lane,
+            serialized,
             interception,
         ));
-        let handler = if lane.is_some() { counting::on_packets } else { intercept::on_packets };
+        let handler =
+            if serialized.is_some() { counting_handler::on_packets } else { intercept::on_packets };
         let data = Arc::as_ptr(&queue).cast_mut().cast();
         // SAFETY: nobody else has the queue yet, and `queue` is kept until it is destroyed.
         let status = unsafe {
@@ -274,29 +284,29 @@ impl Queue {
         };
         if status != HSA_STATUS_SUCCESS {
             queue.finish(true);
-            session.report_gap("a queue could not be intercepted, so its kernels are not traced");
+            runtime.report_gap("a queue could not be intercepted, so its kernels are not traced");
             return None;
         }
-        Some(session.queues.add(queue, true))
+        Some(Queues::of(runtime).add(queue, true))
     }
 
     fn new(
-        session: &'static Session,
+        runtime: &'static Runtime,
         ring: Ring,
         (agent, is_guessed): (&'static Agent, bool),
         publisher: Publisher,
-        lane: Option<QueueHandle>,
+        serialized: Option<QueueHandle>,
         interception: Option<Interception>,
     ) -> Self {
         let (id, doorbell) = (ring.facts().id, ring.facts().doorbell_signal);
-        let submitter = Submitter::new(session, (agent, is_guessed), (id, ring.size()), lane);
+        let submitter = Submitter::new(runtime, (agent, is_guessed), (id, ring.size()), serialized);
         let (hold, state) = (Hold::default(), Mutex::new(State { submitter, publisher }));
-        Self { session, ring, id, doorbell, agent, lane, interception, hold, state }
+        Self { runtime, ring, id, doorbell, agent, serialized, interception, hold, state }
     }
 
-    /// Whether it is a queue of the runtime that is open, and not a parent process's.
+    /// Returns whether it is a queue of the runtime that is open, and not a parent process's.
     fn is_current(&self) -> bool {
-        Session::current().is_some_and(|session| std::ptr::eq(session, self.session))
+        Runtime::current().is_some_and(|runtime| std::ptr::eq(runtime, self.runtime))
     }
 
     /// Locks the state, for work that may record. A thread's first record can start threads and so
@@ -326,9 +336,13 @@ impl Queue {
 
     /// Records what is left on a queue that runs no more.
     fn finish(&self, is_destroyed: bool) {
-        self.lane.inspect(|lane| lane.give_up());
+        if let Some(serialized) = self.serialized {
+            serialized.give_up();
+        }
         lock(&self.state).submitter.close(is_destroyed);
-        completion::close(self.session, Some(self.id));
-        self.lane.inspect(|lane| lane.close(is_destroyed));
+        completion::close(self.runtime, Some(self.id));
+        if let Some(serialized) = self.serialized {
+            serialized.close(is_destroyed);
+        }
     }
 }

@@ -3,15 +3,16 @@
 //! Held queues and intercept queues both come here, with the queue's state locked.
 
 use super::Queue;
-use super::packet::Packet;
-use crate::LaunchSite;
 use crate::agents::Agent;
-use crate::code_objects::KernelCache;
-use crate::completion::{self, Claim, Collector, Lender, Outcome, QueueFacts};
+use crate::code_objects::{CodeObjects, KernelCache};
+use crate::completion::{self, Claim, Collector, GpuClock, Outcome, PoolProducer, QueueFacts};
 use crate::completion::{return_record, take_record};
+use crate::counting::QueueHandle;
+use crate::interval::Interval;
+use crate::launch_site::LaunchSite;
+use crate::packet::Packet;
 use crate::payloads;
-use crate::queue::counting::QueueHandle;
-use crate::session::Session;
+use crate::runtime::Runtime;
 use crate::signal::Signal;
 use crate::sync::lock_keeping_errno;
 use hsa_sys::hsa_signal_t;
@@ -34,14 +35,16 @@ fn pack_agent_and_queue(agent: &Agent, id: u64) -> u64 {
 }
 
 pub(super) struct Submitter {
-    session: &'static Session,
+    runtime: &'static Runtime,
     facts: QueueFacts,
     /// The argument [`QUEUE_ARG`] with the agent and the queue, packed once for all launches.
     agent_and_queue: u64,
-    /// An old runtime does not say whose a queue is. Its first kernel then tells.
+    /// Whether the agent is a guess. An old runtime does not say whose a queue is, and we then learn
+    /// that from the address of its first kernel.
     is_agent_guessed: bool,
+    code_objects: &'static CodeObjects,
     kernels: KernelCache,
-    lender: Lender,
+    pool: PoolProducer,
 }
 
 /// A kernel's record before it has a slot, and what it copies or fills if it is one of HIP's own.
@@ -58,18 +61,19 @@ pub(super) struct Opened {
 
 impl Submitter {
     pub(super) fn new(
-        session: &'static Session,
+        runtime: &'static Runtime,
         (agent, is_agent_guessed): (&Agent, bool),
         (id, ring_size): (u64, u64),
-        lane: Option<QueueHandle>,
+        serialized: Option<QueueHandle>,
     ) -> Self {
         Self {
-            session,
-            facts: QueueFacts { id, clock: session.clock_of(agent), lane },
+            runtime,
+            facts: QueueFacts { id, clock: GpuClock::of(runtime, agent), serialized },
             agent_and_queue: pack_agent_and_queue(agent, id),
             is_agent_guessed,
+            code_objects: CodeObjects::of(runtime),
             kernels: KernelCache::new(),
-            lender: Lender::new(ring_size),
+            pool: PoolProducer::new(ring_size),
         }
     }
 
@@ -100,11 +104,11 @@ impl Submitter {
         traced.or_else(|| self.pass(*packet))
     }
 
-    /// Handles a packet that gets no record. It needs a stand-in if traced work has its signal.
+    /// Handles a packet that gets no record. It needs a proxy signal if traced work has its signal.
     #[inline(never)]
     fn pass(&mut self, packet: Packet) -> Option<hsa_signal_t> {
         if packet.is_unknown() {
-            self.session
+            self.runtime
                 .report_gap("packets of a format that is newer than this release may be kernels");
         }
         let has_signal = !packet.is_unknown() && !packet.is_marker();
@@ -114,7 +118,7 @@ impl Submitter {
             return None;
         }
         Thread::with_own(|thread| {
-            let claim = Claim::new(self.session, thread, programs, Some(self.facts), false)?;
+            let claim = Claim::new(self.runtime, thread, programs, Some(self.facts), false)?;
             let signal = claim.signal();
             claim.submit();
             Some(signal)
@@ -136,8 +140,8 @@ impl Submitter {
         if self.is_agent_guessed {
             self.learn_agent(packet.kernel_object());
         }
-        let kernel = self.kernels.find(packet.kernel_object(), &self.session.code_objects);
-        let origin = if kernel.is_one_off {
+        let kernel = self.kernels.find(packet.kernel_object(), self.code_objects);
+        let site = if kernel.is_one_off {
             LaunchSite { stream: LaunchSite::current().stream, ..LaunchSite::default() }
         } else {
             LaunchSite::of_next_kernel()
@@ -151,7 +155,7 @@ impl Submitter {
         let (variant, bytes) = match kernel.blit {
             None => (0, 0),
             // SAFETY: they are the arguments of a launch of that kernel, which has yet to run.
-            Some(blit) => unsafe { blit.describe(self.session, packet.arguments(), packet.grid()) },
+            Some(blit) => unsafe { blit.describe(self.runtime, packet.arguments(), packet.grid()) },
         };
         let range = thread.range();
         let args = KernelArgs {
@@ -161,9 +165,9 @@ impl Submitter {
             range_id: range.id,
             range: range.text,
             kernel_id: kernel.id,
-            stream: origin.stream,
-            graph: origin.graph,
-            graph_node: origin.graph_node,
+            stream: site.stream,
+            graph: site.graph,
+            graph_node: site.graph_node,
             ..packet.kernel_args()
         };
         let mut args = args.pack();
@@ -174,10 +178,9 @@ impl Submitter {
     #[cold]
     fn learn_agent(&mut self, kernel_object: u64) {
         self.is_agent_guessed = false;
-        let owner =
-            transparently(|| self.session.owners.find(self.session, kernel_object as usize));
+        let owner = transparently(|| self.runtime.owner_of(kernel_object as usize));
         if let Some(agent) = owner.flatten().filter(|agent| agent.is_gpu) {
-            self.facts.clock = self.session.clock_of(agent);
+            self.facts.clock = GpuClock::of(self.runtime, agent);
             self.agent_and_queue = pack_agent_and_queue(agent, self.facts.id);
         }
     }
@@ -194,17 +197,17 @@ impl Submitter {
     ) -> Option<hsa_signal_t> {
         // SAFETY: the program keeps a packet's signal until the packet is complete.
         let Some(programs) = (unsafe { Signal::of(packet.completion_signal()) }) else {
-            let loan = self.lender.next(self.session, thread, &self.facts)?;
-            open(thread, &mut loan.record);
+            let entry = self.pool.next(self.runtime, thread, &self.facts)?;
+            open(thread, &mut entry.record);
             // Writing the same value would take the line from the collector's core.
-            if loan.bytes != bytes {
-                loan.bytes = bytes;
+            if entry.bytes != bytes {
+                entry.bytes = bytes;
             }
-            let signal = loan.signal.handle();
-            self.lender.commit();
+            let signal = entry.signal.handle();
+            self.pool.commit();
             return Some(signal);
         };
-        let mut claim = Claim::new(self.session, thread, programs, Some(self.facts), true)?;
+        let mut claim = Claim::new(self.runtime, thread, programs, Some(self.facts), true)?;
         let Some(record) = claim.work.add_record(thread) else {
             claim.withdraw();
             return None;
@@ -228,22 +231,22 @@ impl Submitter {
                 std::mem::swap(free, &mut opened.record)
             })
         });
-        opened.close_if_open(self.session);
+        opened.close_if_open(self.runtime);
         signal?
     }
 
     /// Records the kernels that are left on a queue that runs no more.
     pub(super) fn close(&mut self, is_destroyed: bool) {
-        self.lender.close(self.session, is_destroyed);
+        self.pool.close(self.runtime, is_destroyed);
     }
 }
 
 impl Opened {
-    /// Clients have been told that the kernel began. If it got no signal, it ends with no times.
-    pub(super) fn close_if_open(mut self, session: &'static Session) {
+    /// Ends the record with no times if the kernel got no signal, since plugins have seen it begin.
+    pub(super) fn close_if_open(mut self, runtime: &'static Runtime) {
         if !self.record.slot().is_free() {
             Thread::with_own(|thread| {
-                Collector::for_program(session, thread).record(
+                Collector::for_program(runtime, thread).record(
                     &mut self.record,
                     None,
                     self.bytes,
@@ -292,7 +295,7 @@ impl Queue {
                 Some(correlation)
             })?;
         let mut opened = opened?;
-        let mut payload = payloads::dispatch(&opened.record.slot().args(), [0; 2]);
+        let mut payload = payloads::dispatch(&opened.record.slot().args(), Interval::default());
         // SAFETY: it is the payload of a kernel, and outlives the callbacks.
         let shared = unsafe { SharedPayload::new(&raw mut payload) };
         callbacks.invoke(Phase::Enter, shared);

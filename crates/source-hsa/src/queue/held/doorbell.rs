@@ -9,7 +9,7 @@ use super::publisher::Mark;
 use super::reservation::own_reservation;
 use crate::calls::{real, signature};
 use crate::completion;
-use crate::queue::packet::Packet;
+use crate::packet::Packet;
 use crate::queue::{Queue, State};
 use crate::signal::Signal;
 use crate::sync::lock_keeping_errno;
@@ -24,7 +24,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 type Locked<'a> = MutexGuard<'a, State>;
 
 impl Queue {
-    /// Handles a ring for the slots before `end`. Returns false if the queue is not held.
+    /// Handles the doorbell for the slots before `end`. Returns false if the queue is not held.
     #[inline(always)]
     fn ring_held(&self, end: u64) -> bool {
         let contexts = interest(Op::KERNEL);
@@ -46,7 +46,7 @@ impl Queue {
             && !own_reservation().is_read_back(index)
             && let Some(packet) = self.packet(publisher, index)
         {
-            // This is nearly every ring: one packet, the thread's own, with none before it.
+            // This is the usual case: one packet, the thread's own, with none waiting before it.
             if let Some(signal) = submitter.trace(contexts, &packet) {
                 // SAFETY: the GPU has not been told of the slot.
                 unsafe { self.ring.set_completion_signal(index, signal) };
@@ -118,7 +118,8 @@ impl Queue {
         state
     }
 
-    /// Clients run without the queue's lock, since they may launch kernels or wait for threads that do.
+    /// Traces a kernel for which plugins have callbacks. They run without the queue's lock, since they
+    /// may launch kernels, or wait for threads that do.
     #[inline(never)]
     fn handle_slot_with_callbacks<'a>(
         &'a self,
@@ -130,7 +131,7 @@ impl Queue {
         state.publisher.set_mark(index, Mark::Busy);
         drop(state);
         let opened =
-            own_reservation().set_aside_during(|| self.open_with_callbacks(contexts, packet));
+            own_reservation().suspend_during(|| self.open_with_callbacks(contexts, packet));
         let mut state = lock_keeping_errno(&self.state);
         if state.publisher.still_holds(index) {
             if let Some(signal) = state.submitter.launch_opened(opened, packet) {
@@ -139,7 +140,7 @@ impl Queue {
             }
             state.publisher.set_mark(index, Mark::Ready);
         } else if let Some(opened) = opened {
-            opened.close_if_open(self.session);
+            opened.close_if_open(self.runtime);
         }
         state
     }
@@ -157,7 +158,7 @@ impl Queue {
         });
     }
 
-    /// A panic ends tracing, and the program's packets must still reach the GPU.
+    /// Runs `work`. A panic ends tracing, and gives the queue back so that packets still reach the GPU.
     #[inline(always)]
     fn give_back_after_panic<R>(&self, work: impl FnOnce() -> R) -> Option<R> {
         let result = catch_panic(work);
@@ -168,7 +169,7 @@ impl Queue {
     }
 }
 
-/// Whether HIP would take the signal that we lend to this packet for its own.
+/// Returns whether HIP would mistake a pooled signal in this packet for a signal of its own.
 fn must_defer(index: u64, packet: &Packet) -> bool {
     own_reservation().is_read_back(index)
         && packet.is_kernel()

@@ -2,8 +2,8 @@
 
 use super::reservation::own_reservation;
 use super::{ANY_PRODUCERS, HIP_PRODUCERS};
-use crate::LaunchSite;
 use crate::calls::real;
+use crate::launch_site::LaunchSite;
 use crate::queue::Queue;
 use crate::sync::lock_keeping_errno;
 use hsa_sys::hsa_queue_t;

@@ -31,8 +31,8 @@ const ANY_PRODUCERS: u8 = 0;
 /// HIP fills it. Its threads ring for all that they reserve, so each handles only its own packets,
 /// and a kernel is tied to the call that launched it.
 const HIP_PRODUCERS: u8 = 1;
-/// A thread has left a reservation without ringing, so HIP's habit cannot be relied on here.
-const UNRULY_PRODUCERS: u8 = 2;
+/// A thread has reserved slots and not rung for them, so the producers cannot be treated as HIP's.
+const IRREGULAR_PRODUCERS: u8 = 2;
 
 /// The part of a queue's holding that is used without its lock.
 pub(in crate::queue) struct Hold {

@@ -2,8 +2,8 @@
 
 use super::NOT_HELD;
 use crate::calls::real;
-use crate::queue::Queue;
-use crate::queue::packet::Packet;
+use crate::packet::Packet;
+use crate::queue::{Queue, Queues};
 use crate::sync::try_lock;
 use rocprof_core::{interest, is_selected, lose, wake_if_parked};
 use rocprof_os::Timeout;
@@ -86,7 +86,7 @@ impl Publisher {
         self.marked != 0
     }
 
-    /// The slot must be less than a lap ahead of `ready_until`.
+    /// Returns a slot's mark. The slot must be less than a lap ahead of `ready_until`.
     #[inline(always)]
     pub(super) fn mark(&self, index: u64) -> Mark {
         if self.has_marks() {
@@ -102,7 +102,7 @@ impl Publisher {
             self.marked + usize::from(mark != Mark::Unseen) - usize::from(old != Mark::Unseen);
     }
 
-    /// Whether the GPU has yet to be told of that slot.
+    /// Returns whether the GPU has yet to be told of that slot.
     pub(super) fn still_holds(&self, index: u64) -> bool {
         self.is_held() && index >= self.ready_until
     }
@@ -111,7 +111,7 @@ impl Publisher {
 impl Queue {
     /// Begins to hold the queue if it may be held now. Returns whether it is held.
     pub(super) fn begin_to_hold(&self, publisher: &mut Publisher) -> bool {
-        let may_hold_older = self.session.queues.may_hold_older.load(Acquire);
+        let may_hold_older = Queues::of(self.runtime).may_hold_older.load(Acquire);
         if publisher.phase == Phase::New || publisher.phase == Phase::Older && may_hold_older {
             let index = self.ring.write_index();
             publisher.marks = vec![Mark::Unseen; self.ring.size() as usize].into();
@@ -123,8 +123,8 @@ impl Queue {
         publisher.is_held()
     }
 
-    /// Whether the program's ring is ours to handle. If a producer has gone round the runtime's
-    /// functions to reserve its slots, the queue is given back.
+    /// Returns the program's write index if the queue is still held. If a producer has gone round the
+    /// runtime's functions to reserve its slots, the queue is given back.
     #[inline(always)]
     pub(super) fn check_hold(&self, publisher: &mut Publisher, rung_until: u64) -> Option<u64> {
         let reserved = self.hold.reserved.load(Acquire);
@@ -193,7 +193,7 @@ impl Queue {
                 match self.packet(publisher, index) {
                     Some(packet) if packet.is_kernel() => lose(contexts, Loss::Unseen),
                     Some(_) => {}
-                    None => self.session.report_gap(
+                    None => self.runtime.report_gap(
                         "packets that were written after their doorbell was rung are not traced",
                     ),
                 }
@@ -218,7 +218,7 @@ impl Queue {
             }
         }
         if was != Phase::GivenBack && is_selected(Op::KERNEL) {
-            self.session.report_gap("kernels on a queue whose producer goes round the runtime's functions are not traced");
+            self.runtime.report_gap("kernels on a queue whose producer goes round the runtime's functions are not traced");
         }
     }
 

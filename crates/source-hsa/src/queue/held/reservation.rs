@@ -1,8 +1,8 @@
 //! The slots that the calling thread has reserved, and has yet to ring for.
 
-use super::UNRULY_PRODUCERS;
+use super::IRREGULAR_PRODUCERS;
 use crate::queue::Queue;
-use crate::session::Session;
+use crate::runtime::Runtime;
 use hsa_sys::hsa_signal_t;
 use rocprof_os::fast_local;
 use std::cell::Cell;
@@ -45,7 +45,7 @@ impl Reservation {
         let first = self.next.replace(self.end.get());
         match (queue, self.is_deferred.take()) {
             (Some(queue), true) => queue.submit_deferred(first),
-            (Some(queue), false) => queue.hold.producers.store(UNRULY_PRODUCERS, Relaxed),
+            (Some(queue), false) => queue.hold.producers.store(IRREGULAR_PRODUCERS, Relaxed),
             (None, _) => {}
         }
     }
@@ -61,7 +61,7 @@ impl Reservation {
         first..end
     }
 
-    /// Whether the program may read that slot's packet back after it has rung.
+    /// Returns whether the program may read that slot's packet back after it has rung.
     #[inline(always)]
     pub(super) fn is_read_back(&self, index: u64) -> bool {
         self.is_read_back.get() && index + 1 == self.end.get()
@@ -74,7 +74,7 @@ impl Reservation {
     }
 
     /// Runs a client's callbacks, which may make reservations of their own.
-    pub(super) fn set_aside_during<R>(&self, work: impl FnOnce() -> R) -> R {
+    pub(super) fn suspend_during<R>(&self, work: impl FnOnce() -> R) -> R {
         let outer = Self::default();
         self.swap(&outer);
         let result = work();
@@ -112,7 +112,7 @@ pub struct GraphLaunch {
 impl GraphLaunch {
     #[inline]
     pub fn begin() -> Self {
-        let is_read_back = Session::current().is_some_and(|session| session.is_newer_than_7_2);
+        let is_read_back = Runtime::current().is_some_and(|runtime| runtime.is_newer_than_7_2);
         Self { was_read_back: own_reservation().is_read_back.replace(is_read_back) }
     }
 }

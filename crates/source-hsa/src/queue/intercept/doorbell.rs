@@ -1,15 +1,15 @@
-//! Rings an intercept queue's doorbell, around two of its habits.
+//! Rings an intercept queue's doorbell, and works around two ways in which ROCr handles it.
 //!
-//! A ring submits every packet that is ready, whoever wrote it. HIP's streams share a few queues,
+//! Ringing submits every packet that is ready, whoever wrote it. HIP's streams share a few queues,
 //! so one thread's call would get another's kernels. On HIP's queues, a thread therefore writes its
 //! packets only once the doorbell has been rung for those before them.
 //!
 //! ROCm 7.2 copies packets that wrap around the ring into a buffer of 256, however many they are.
 //! So a longer run is rung in two parts.
 
-use crate::queue::packet::Packet;
-use crate::queue::ring::Ring;
-use crate::session::Session;
+use crate::packet::Packet;
+use crate::ring::Ring;
+use crate::runtime::Runtime;
 use crate::sync::{lock_keeping_errno, try_lock};
 use rocprof_os::fast_local;
 use rocprof_os::{lock, transparently, wait_until};
@@ -39,8 +39,8 @@ pub(in crate::queue) struct Doorbell {
 }
 
 impl Doorbell {
-    pub(super) fn new(session: &Session, proxy: Ring) -> Self {
-        let splits_long_runs = session.batches_packets() && proxy.size() > STAGING_PACKETS;
+    pub(super) fn new(runtime: &Runtime, proxy: Ring) -> Self {
+        let splits_long_runs = runtime.batches_packets() && proxy.size() > STAGING_PACKETS;
         let (ringing, timeouts) = Default::default();
         Self { proxy, splits_long_runs, ringing, rung_until: proxy.write_index().into(), timeouts }
     }

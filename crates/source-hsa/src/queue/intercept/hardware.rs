@@ -1,11 +1,12 @@
 //! Finds the ring that the GPU reads, behind an intercept queue.
 
-use crate::queue::packet::Packet;
-use crate::queue::ring::Ring;
+use crate::packet::Packet;
+use crate::ring::Ring;
 use hsa_sys::*;
 
 impl Ring {
-    /// The GPU's ring behind an intercept queue, from ROCm 6.0 on. `write` is the handler's.
+    /// Returns the GPU's ring behind an intercept queue, from ROCm 6.0 on. `write` is the runtime's
+    /// packet writer, which it passes to the queue's handler.
     pub(super) fn ask_for_hardware(write: impl FnOnce(&[Packet])) -> Option<Self> {
         unsafe extern "C" fn reveal(
             marker: *const amd_aql_intercept_marker_t,
@@ -24,8 +25,8 @@ impl Ring {
         unsafe { Self::new(found) }
     }
 
-    /// The same for ROCm 5, which has no way to ask. Its queue objects have one layout in every
-    /// release, and a check word by which to know them.
+    /// Returns the GPU's ring behind an intercept queue of ROCm 5, which cannot be asked. Its queue
+    /// objects have one layout in every release, and a check word by which we recognize them.
     pub(super) fn find_hardware_of_rocm5(self) -> Option<Self> {
         const CHECK_CODE: usize = 0xFA39_06A6_79F9_DB49;
 

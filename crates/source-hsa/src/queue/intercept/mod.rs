@@ -7,10 +7,10 @@ mod backlog;
 mod doorbell;
 mod hardware;
 
-use super::packet::Packet;
-use super::ring::Ring;
-use super::{Queue, counting};
-use crate::session::Session;
+use super::{Queue, counting_handler};
+use crate::packet::Packet;
+use crate::ring::Ring;
+use crate::runtime::Runtime;
 use backlog::Backlog;
 pub(super) use doorbell::Doorbell;
 use hsa_sys::hsa_amd_queue_intercept_packet_writer;
@@ -52,8 +52,8 @@ pub(super) struct Output<'a> {
 }
 
 impl Interception {
-    pub(super) fn new(session: &Session, proxy: Ring) -> Self {
-        let hardware = if session.has_marker_packets() {
+    pub(super) fn new(runtime: &Runtime, proxy: Ring) -> Self {
+        let hardware = if runtime.has_marker_packets() {
             Hardware::NotAskedFor
         } else {
             proxy.find_hardware_of_rocm5().map_or(Hardware::Hidden, Hardware::Found)
@@ -62,7 +62,7 @@ impl Interception {
         Self {
             state: UnsafeCell::new(state),
             backlog: Arc::default(),
-            doorbell: Doorbell::new(session, proxy),
+            doorbell: Doorbell::new(runtime, proxy),
         }
     }
 
@@ -112,7 +112,8 @@ pub(super) unsafe extern "C" fn on_packets(
 }
 
 impl Output<'_> {
-    /// Looks at the GPU's read index, which is seldom in our cache, only when it must.
+    /// Returns the GPU's ring if those packets can go straight to it. The GPU's read index is seldom in
+    /// our cache, so it is read only when the known room has run out.
     #[inline(always)]
     fn ring_with_room_for(&mut self, packets: u64) -> Option<Ring> {
         let Hardware::Found(hardware) = self.state.hardware else { return None };
@@ -148,13 +149,13 @@ impl Output<'_> {
             rewrite(&mut state.rewritten);
             if let Hardware::Found(hardware) = state.hardware {
                 let spread = if first_index < state.added_until {
-                    counting::MOST_PACKETS_FOR_ONE
+                    counting_handler::MOST_PACKETS_FOR_ONE
                 } else {
                     1
                 };
                 self.backlog.add(hardware, &state.rewritten, hardware.size() * spread);
             } else {
-                // Only once: before ROCm 6.0 a second call crashes.
+                // The writer is called only once for each batch, since a second call crashes ROCm 5.
                 write(&state.rewritten);
             }
             state.known_room = 0;

@@ -3,49 +3,24 @@
 //! Each records the finished work before it returns. A process that is killed after a wait, or that
 //! ends with `_exit`, thus has all that it waited for in its live file.
 
-use super::IN_FLIGHT;
-use super::collector::Collector;
-use super::watched::Watch;
 use crate::calls::real;
+use crate::completion::{self, collect_finished, watch_of};
+use crate::interval::Interval;
 use crate::queue;
-use crate::session::Session;
+use crate::runtime::Runtime;
 use crate::signal::Signal;
 use hsa_sys::*;
-use rocprof_core::Thread;
 use rocprof_os::PerProcess;
 use rocprof_os::{lock, transparently};
 use std::ffi::c_void;
 use std::sync::Mutex;
 
-#[inline(always)]
-fn watch_of(signal: hsa_signal_t) -> Option<&'static Watch> {
-    IN_FLIGHT.peek()?.watches.find(signal)
-}
-
-/// Records all finished work, since `seen` may have depended on any of it.
-#[inline(never)]
-pub(crate) fn collect_finished(seen: Option<hsa_signal_t>) {
-    if let (Some(all), Some(session)) = (IN_FLIGHT.peek(), Session::current())
-        && all.has_work()
-    {
-        let collect = |thread: &mut Thread| {
-            let collector = &mut Collector::for_program(session, thread);
-            all.collect(collector);
-            // The program may have raised its value again, so this one's end time is enough.
-            if let Some(watch) = seen.and_then(watch_of) {
-                watch.collect(collector);
-            }
-        };
-        transparently(|| Thread::with_own(collect));
-    }
-}
-
 /// HIP reads old signals all the time, so only the first look at a completed one collects.
 #[inline(always)]
 fn load(signal: hsa_signal_t, call: impl FnOnce() -> i64) -> i64 {
-    let news = watch_of(signal).and_then(|watch| Some((watch, watch.unobserved()?)));
+    let unobserved = watch_of(signal).and_then(|watch| Some((watch, watch.unobserved()?)));
     let value = call();
-    if let Some((watch, submissions)) = news.filter(|_| value < 1) {
+    if let Some((watch, submissions)) = unobserved.filter(|_| value < 1) {
         collect_finished(Some(signal));
         watch.mark_observed(submissions);
     }
@@ -54,15 +29,15 @@ fn load(signal: hsa_signal_t, call: impl FnOnce() -> i64) -> i64 {
 
 #[inline(always)]
 fn wait(signal: hsa_signal_t, call: impl FnOnce() -> i64) -> i64 {
-    let news = watch_of(signal).and_then(|watch| Some((watch, watch.unobserved()?)));
+    let unobserved = watch_of(signal).and_then(|watch| Some((watch, watch.unobserved()?)));
     queue::submit_deferred_packet();
     // What is collected now, while the GPU works, does not delay the program afterwards.
-    if news.is_some() {
+    if unobserved.is_some() {
         collect_finished(None);
     }
     let value = call();
     collect_finished(Some(signal));
-    if let Some((watch, submissions)) = news.filter(|_| value < 1) {
+    if let Some((watch, submissions)) = unobserved.filter(|_| value < 1) {
         watch.mark_observed(submissions);
     }
     value
@@ -180,21 +155,18 @@ pub(crate) unsafe extern "C-unwind" fn hsa_amd_signal_async_handler(
 }
 
 pub(crate) unsafe extern "C-unwind" fn hsa_signal_destroy(signal: hsa_signal_t) -> hsa_status_t {
-    if let (Some(watch), Some(session)) = (watch_of(signal), Session::current()) {
-        transparently(|| {
-            IN_FLIGHT.get().stand_ins.wait_until_lowered(signal);
-            IN_FLIGHT.get().watches.forget(session, watch);
-        });
+    if let (Some(watch), Some(runtime)) = (watch_of(signal), Runtime::current()) {
+        transparently(|| completion::forget_signal(runtime, signal, watch));
     }
     // SAFETY: the program's own call, passed on.
     unsafe { real::hsa_signal_destroy(signal) }
 }
 
-/// Returns the times of the last work that completed a shared signal, if a stand-in has them.
+/// Returns the times of the last work that completed a shared signal, if a proxy signal has them.
 ///
 /// # Safety
 /// The signal is null or has not been destroyed.
-unsafe fn saved_times(signal: hsa_signal_t) -> Option<[u64; 2]> {
+unsafe fn saved_times(signal: hsa_signal_t) -> Option<Interval> {
     // SAFETY: the caller's promise.
     watch_of(signal)?.saved_times.get(unsafe { Signal::of(signal) }?)
 }
@@ -208,7 +180,7 @@ pub(crate) unsafe extern "C-unwind" fn hsa_amd_profiling_get_dispatch_time(
     unsafe {
         let status = real::hsa_amd_profiling_get_dispatch_time(agent, signal, time);
         if status == HSA_STATUS_SUCCESS
-            && let Some([start, end]) = saved_times(signal)
+            && let Some(Interval { start, end }) = saved_times(signal)
         {
             *time = hsa_amd_profiling_dispatch_time_t { start, end };
         }
@@ -222,7 +194,7 @@ pub(crate) unsafe extern "C-unwind" fn hsa_amd_profiling_get_async_copy_time(
 ) -> hsa_status_t {
     // SAFETY: the program's own call, answered or passed on.
     unsafe {
-        let (Some([start, end]), false) = (saved_times(signal), time.is_null()) else {
+        let (Some(Interval { start, end }), false) = (saved_times(signal), time.is_null()) else {
             return real::hsa_amd_profiling_get_async_copy_time(signal, time);
         };
         *time = hsa_amd_profiling_async_copy_time_t { start, end };

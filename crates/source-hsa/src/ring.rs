@@ -1,16 +1,16 @@
 //! A view of an HSA queue's ring, and a way to write packets of our own to it.
 
-use super::packet::{COMPLETION_SIGNAL_WORD, Packet};
 use crate::calls::real;
+use crate::packet::{COMPLETION_SIGNAL_WORD, Packet};
 use hsa_sys::*;
 use rocprof_core::prepare_to_write;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicU16, AtomicU64};
 
-/// Valid until its queue is destroyed.
+/// A queue's ring of packets. It is valid until the queue is destroyed.
 #[derive(Clone, Copy)]
-pub(super) struct Ring(NonNull<amd_queue_t>);
+pub(crate) struct Ring(NonNull<amd_queue_t>);
 
 // SAFETY: a queue is made to be shared between threads.
 unsafe impl Send for Ring {}
@@ -20,51 +20,51 @@ unsafe impl Sync for Ring {}
 impl Ring {
     /// # Safety
     /// `queue` is null or a queue of the runtime's, which outlives the use of the result.
-    pub(super) unsafe fn new(queue: *mut hsa_queue_t) -> Option<Self> {
+    pub(crate) unsafe fn new(queue: *mut hsa_queue_t) -> Option<Self> {
         NonNull::new(queue.cast()).map(Self)
     }
 
-    pub(super) fn handle(self) -> *mut hsa_queue_t {
+    pub(crate) fn handle(self) -> *mut hsa_queue_t {
         self.0.as_ptr().cast()
     }
 
     #[inline(always)]
-    pub(super) fn facts(&self) -> &hsa_queue_t {
+    pub(crate) fn facts(&self) -> &hsa_queue_t {
         // SAFETY: this part of a queue never changes.
         unsafe { &(*self.0.as_ptr()).hsa_queue }
     }
 
     #[inline(always)]
-    pub(super) fn size(self) -> u64 {
+    pub(crate) fn size(self) -> u64 {
         self.facts().size.into()
     }
 
     #[inline(always)]
-    pub(super) fn read_index(self) -> u64 {
+    pub(crate) fn read_index(self) -> u64 {
         // SAFETY: the index is an aligned word that others change atomically.
         unsafe { AtomicU64::from_ptr(&raw mut (*self.0.as_ptr()).read_dispatch_id) }.load(Acquire)
     }
 
     #[inline(always)]
-    pub(super) fn write_index_word(&self) -> &AtomicU64 {
+    pub(crate) fn write_index_word(&self) -> &AtomicU64 {
         // SAFETY: as in `read_index`.
         unsafe { AtomicU64::from_ptr(&raw mut (*self.0.as_ptr()).write_dispatch_id) }
     }
 
     #[inline(always)]
-    pub(super) fn write_index(self) -> u64 {
+    pub(crate) fn write_index(self) -> u64 {
         self.write_index_word().load(Acquire)
     }
 
     #[inline(always)]
-    pub(super) fn occupancy(self) -> u64 {
+    pub(crate) fn occupancy(self) -> u64 {
         let read = self.read_index();
         self.write_index().saturating_sub(read)
     }
 
-    /// The runtime needs one slot left free.
+    /// Returns how many packets can be added. The runtime needs one slot to be left free.
     #[inline(always)]
-    pub(super) fn room(self) -> u64 {
+    pub(crate) fn room(self) -> u64 {
         (self.size() - 1).saturating_sub(self.occupancy())
     }
 
@@ -78,7 +78,7 @@ impl Ring {
     }
 
     #[inline(always)]
-    pub(super) fn header(&self, index: u64) -> &AtomicU16 {
+    pub(crate) fn header(&self, index: u64) -> &AtomicU16 {
         // SAFETY: the slot is in the ring, and headers are read and written atomically.
         unsafe { AtomicU16::from_ptr(self.slot(index).cast()) }
     }
@@ -86,7 +86,7 @@ impl Ring {
     /// Returns the packet in a slot, or `None` if its header is not valid. The slot must be less
     /// than a lap ahead of the read index, or the packet may be that of the lap before.
     #[inline(always)]
-    pub(super) fn packet(self, index: u64) -> Option<Packet> {
+    pub(crate) fn packet(self, index: u64) -> Option<Packet> {
         // SAFETY: the slot is in the ring, and its producer wrote the header last.
         Packet::is_valid_header(self.header(index).load(Acquire))
             .then(|| unsafe { self.slot(index).read() })
@@ -95,7 +95,7 @@ impl Ring {
     /// # Safety
     /// The slot has a valid packet, which the GPU cannot fetch yet.
     #[inline(always)]
-    pub(super) unsafe fn set_completion_signal(self, index: u64, signal: hsa_signal_t) {
+    pub(crate) unsafe fn set_completion_signal(self, index: u64, signal: hsa_signal_t) {
         // SAFETY: the caller's promise.
         unsafe {
             self.slot(index).cast::<u64>().add(COMPLETION_SIGNAL_WORD).write_volatile(signal.handle)
@@ -105,7 +105,7 @@ impl Ring {
     /// # Safety
     /// Nobody else writes to the ring meanwhile, and it has [`Ring::room`] for all that is pushed.
     #[inline(always)]
-    pub(super) unsafe fn batch(self) -> Batch {
+    pub(crate) unsafe fn batch(self) -> Batch {
         // The write index shares a cache line with the ring's address, and the GPU reads it. Nothing
         // needs either until the first packet is ready.
         prepare_to_write(self.0.as_ptr());
@@ -114,7 +114,7 @@ impl Ring {
 }
 
 /// Packets on their way into a ring, from its only producer.
-pub(super) struct Batch {
+pub(crate) struct Batch {
     ring: Ring,
     count: u64,
     /// The GPU stops at the first packet until this is in place, so the others need no care.
@@ -123,7 +123,7 @@ pub(super) struct Batch {
 
 impl Batch {
     #[inline(always)]
-    pub(super) fn push(&mut self, mut packet: Packet) {
+    pub(crate) fn push(&mut self, mut packet: Packet) {
         let index = self.ring.write_index() + self.count;
         if packet.is_marker() {
             return packet.call_marker(self.ring.handle(), index);
@@ -138,9 +138,9 @@ impl Batch {
         prepare_to_write(soon);
     }
 
-    /// Returns the number of packets.
+    /// Hands the packets to the GPU, and returns their number.
     #[inline(always)]
-    pub(super) fn submit(self) -> u64 {
+    pub(crate) fn submit(self) -> u64 {
         let Self { ring, count, first_header } = self;
         if count != 0 {
             let (first, doorbell) = (ring.write_index(), ring.facts().doorbell_signal);

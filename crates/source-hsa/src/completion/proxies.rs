@@ -1,4 +1,4 @@
-//! Signals of ours that stand in for one that the program shares between several pieces of work.
+//! Proxy signals, which replace one that the program shares between several pieces of work.
 //!
 //! A shared signal holds only the times of the last work to end. So each piece gets a signal of its
 //! own, and the host lowers the program's when that is complete: ROCr's handler thread, a thread
@@ -10,7 +10,8 @@ use super::collector::{Collector, Outcome, copy_timestamps, packet_timestamps};
 use super::watched::Watch;
 use super::work::Work;
 use crate::calls::real;
-use crate::session::Session;
+use crate::interval::Interval;
+use crate::runtime::Runtime;
 use crate::signal::{Signal, Wakes};
 use hsa_sys::*;
 use rocprof_os::{lock, transparently};
@@ -20,12 +21,13 @@ use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
-/// Each takes one of the driver's 4096 events, which the program's signals need too.
+/// The most idle signals that we keep. Each takes one of the driver's 4096 events, which the
+/// program's signals need too.
 const MOST_IDLE: usize = 256;
 
 /// The times that the program's signal would have had, for the program's own timing queries.
 #[derive(Default)]
-pub(super) struct SavedTimes {
+pub(crate) struct SavedTimes {
     /// The runtime's timestamps. The end is zero if there are none.
     timestamps: [AtomicU64; 2],
     /// The signal's own end stamp when they were saved. Once that changes, its own times are newer.
@@ -33,7 +35,7 @@ pub(super) struct SavedTimes {
 }
 
 impl SavedTimes {
-    fn save(&self, programs: Signal, [start, end]: [u64; 2]) {
+    fn save(&self, programs: Signal, Interval { start, end }: Interval) {
         self.end_stamp.store(programs.end_stamp(), Relaxed);
         self.timestamps[0].store(start, Relaxed);
         self.timestamps[1].store(end, Release);
@@ -45,32 +47,33 @@ impl SavedTimes {
     }
 
     /// Returns `None` if the signal's own times are the right ones.
-    pub(super) fn get(&self, programs: Signal) -> Option<[u64; 2]> {
+    pub(crate) fn get(&self, programs: Signal) -> Option<Interval> {
         let end = self.timestamps[1].load(Acquire);
         let is_current = end != 0 && self.end_stamp.load(Relaxed) == programs.end_stamp();
-        is_current.then(|| [self.timestamps[0].load(Relaxed), end])
+        is_current.then(|| Interval { start: self.timestamps[0].load(Relaxed), end })
     }
 }
 
-struct StandIn {
+/// One piece of work that completes a proxy signal in place of the program's.
+struct Proxy {
     ours: Signal,
     programs: Signal,
     watch: &'static Watch,
     work: Work,
-    timestamps: Option<[u64; 2]>,
+    timestamps: Option<Interval>,
 }
 
 #[derive(Default)]
 struct Lists {
     idle: Vec<(Signal, Work)>,
     /// In the order of submission.
-    running: Vec<StandIn>,
+    running: Vec<Proxy>,
     /// These are complete for the program, and not yet recorded.
-    finished: VecDeque<StandIn>,
+    finished: VecDeque<Proxy>,
 }
 
 #[derive(Default)]
-pub(super) struct StandIns {
+pub(super) struct Proxies {
     /// Nothing waits while this is locked, since completing the program's signals needs it.
     lists: Mutex<Lists>,
     /// It is held while finished work is recorded, which may wait for the drain.
@@ -81,7 +84,7 @@ pub(super) struct StandIns {
     lowering: AtomicU64,
 }
 
-impl StandIns {
+impl Proxies {
     #[inline]
     pub(super) fn has_work(&self) -> bool {
         self.in_use.load(Acquire) != 0
@@ -111,8 +114,8 @@ impl StandIns {
     #[cold]
     pub(super) fn submit(&self, ours: Signal, programs: Signal, watch: &'static Watch, work: Work) {
         unsafe extern "C" fn on_completion(_: hsa_signal_value_t, _: *mut c_void) -> bool {
-            if let Some(all) = Session::current().and(IN_FLIGHT.peek()) {
-                transparently(|| all.stand_ins.complete());
+            if let Some(all) = Runtime::current().and(IN_FLIGHT.peek()) {
+                transparently(|| all.proxies.complete());
             }
             false
         }
@@ -132,7 +135,7 @@ impl StandIns {
             )
         };
         let mut lists = lock(&self.lists);
-        lists.running.push(StandIn { ours, programs, watch, work, timestamps: None });
+        lists.running.push(Proxy { ours, programs, watch, work, timestamps: None });
         if ours.is_complete() {
             self.complete_in(&mut lists);
         }
@@ -145,7 +148,7 @@ impl StandIns {
     /// Lowers the program's signals, in the order of submission. The runtime calls handlers in any
     /// order, but a program may take the end of one piece of work for the end of those before it.
     fn complete_in(&self, lists: &mut Lists) {
-        // Looking from the last to the first, work that ends meanwhile cannot overtake.
+        // The search goes from the last to the first, so work that ends meanwhile cannot overtake.
         let Some(last) = lists.running.iter().rposition(|it| it.ours.is_complete()) else { return };
         for mut done in lists.running.extract_if(..=last, |it| it.ours.is_complete()) {
             done.timestamps = match done.work.queue {
@@ -188,13 +191,13 @@ impl StandIns {
         }
     }
 
-    /// Records the work that `is_meant` picks, finished or not.
-    pub(super) fn close(&self, collector: &mut Collector, is_meant: impl Fn(&Work) -> bool) {
+    /// Records the work that `is_chosen` picks, finished or not.
+    pub(super) fn close(&self, collector: &mut Collector, is_chosen: impl Fn(&Work) -> bool) {
         let _recording = lock(&self.recording);
         let mut lists = lock(&self.lists);
         self.complete_in(&mut lists);
         let finished = std::mem::take(&mut lists.finished);
-        let unfinished: Vec<_> = lists.running.extract_if(.., |it| is_meant(&it.work)).collect();
+        let unfinished: Vec<_> = lists.running.extract_if(.., |it| is_chosen(&it.work)).collect();
         drop(lists);
         self.in_use.fetch_sub(finished.len() + unfinished.len(), SeqCst);
         for mut done in finished {

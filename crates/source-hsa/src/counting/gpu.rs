@@ -1,12 +1,12 @@
-//! A GPU as counters need it: memory for their packets, and a queue of our own.
+//! Gives counters what they need from a GPU of the open runtime: memory, and a queue of our own.
 
-use super::super::packet::Packet;
-use super::super::ring::Ring;
-use super::turns::Serializer;
+use super::serializer::Serializer;
 use super::{Program, VendorPacket};
 use crate::calls::real;
 use crate::lists::{collect, collected};
-use crate::session::Session;
+use crate::packet::Packet;
+use crate::ring::Ring;
+use crate::runtime::Runtime;
 use crate::signal::{Signal, Wakes};
 use hsa_sys::*;
 use rocprof_os::{Timeout, lock};
@@ -18,16 +18,16 @@ use std::time::Duration;
 const OWN_QUEUE_PACKETS: u32 = 64;
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// It is never freed, and is of no use once its runtime has shut down.
+/// A GPU of one runtime. It is never freed, but is of no use once that runtime has shut down.
 pub struct Gpu {
-    /// Among those that the runtime shows, from 0.
+    /// Its number among the GPUs that the runtime shows, from 0.
     pub number: usize,
-    /// As records have it.
+    /// The index by which records name its agent.
     pub agent_index: u32,
-    /// Among the driver's nodes that the process may read.
+    /// Its number among the driver's nodes that the process may read.
     pub node: u32,
     pub handle: u64,
-    pub(super) turns: Serializer,
+    pub(super) serializer: Serializer,
     own_queue: Mutex<OwnQueue>,
 }
 
@@ -39,34 +39,33 @@ enum OwnQueue {
 }
 
 impl Gpu {
-    /// Those of the runtime that is open.
+    /// Returns the GPUs of the runtime that is open.
     pub fn all() -> Option<&'static [Self]> {
-        Session::current().map(Self::all_of)
+        Runtime::current().map(Self::all_of)
     }
 
-    pub(crate) fn all_of(session: &'static Session) -> &'static [Self] {
+    pub(crate) fn all_of(runtime: &'static Runtime) -> &'static [Self] {
         let describe = |(number, agent): (usize, &crate::agents::Agent)| Self {
             number,
             agent_index: agent.index.0,
             node: agent.node,
             handle: agent.handle.handle,
-            turns: Serializer::default(),
+            serializer: Serializer::default(),
             own_queue: Mutex::new(OwnQueue::NotMade),
         };
-        session
-            .queues
-            .gpus
-            .get_or_init(|| session.agents.gpus().enumerate().map(describe).collect())
+        runtime.state::<Vec<Self>>(|| runtime.agents.gpus().enumerate().map(describe).collect())
     }
 
-    /// The runtime is shutting down.
-    pub(crate) fn close(&self) {
-        *lock(&self.own_queue) = OwnQueue::Gone;
+    /// Gives up our own queue on each GPU, since the runtime is shutting down.
+    pub(crate) fn close_all(runtime: &Runtime) {
+        for gpu in runtime.find_state::<Vec<Self>>().into_iter().flatten() {
+            *lock(&gpu.own_queue) = OwnQueue::Gone;
+        }
     }
 
-    /// Zeroed host memory that the GPU may read, write and run, until the runtime shuts down.
+    /// Allocates zeroed host memory that the GPU may read, write and run, until the runtime shuts down.
     pub fn allocate(&self, words: usize, is_uncached: bool) -> Option<&'static [AtomicU64]> {
-        let host = Session::current()?.agents.host()?.handle;
+        let host = Runtime::current()?.agents.host()?.handle;
         let flags_of = |pool: hsa_amd_memory_pool_t| {
             let (mut flags, attribute) = (0u32, HSA_AMD_MEMORY_POOL_INFO_GLOBAL_FLAGS);
             // SAFETY: the attribute is a `u32`.
@@ -77,9 +76,10 @@ impl Gpu {
         let pools = collected(|list| unsafe {
             real::hsa_amd_agent_iterate_memory_pools(host, Some(collect), list)
         });
-        let wanted = match is_uncached {
-            true => HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_KERNARG_INIT,
-            false => HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_FINE_GRAINED,
+        let wanted = if is_uncached {
+            HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_KERNARG_INIT
+        } else {
+            HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_FINE_GRAINED
         };
         let pool = pools.into_iter().find(|&pool| flags_of(pool) & wanted != 0)?;
         let (mut memory, flags) = (null_mut(), HSA_AMD_MEMORY_POOL_EXECUTABLE_FLAG);
@@ -122,7 +122,7 @@ impl Gpu {
                 *own = OwnQueue::Gone;
                 return false;
             }
-            super::turns::pause(timeout.elapsed());
+            super::serializer::pause(timeout.elapsed());
         }
         values.clear();
         values.extend(program.read_samples());

@@ -6,7 +6,7 @@ use rocprof_topology::Node;
 
 const FIRST_TARGET: u32 = 110_000;
 
-/// What to tell the user, if that GPU needs such a state and is not in one.
+/// Returns a warning for the user, if that GPU needs a stable power state and is not in one.
 pub(crate) fn warning(node: &Node) -> Option<String> {
     if node.properties.get("gfx_target_version") < FIRST_TARGET {
         return None;

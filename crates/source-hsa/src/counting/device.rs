@@ -1,4 +1,6 @@
-//! One GPU's counters, which outlast any HSA runtime, and its programs, which do not.
+//! Describes each GPU's counters, and makes the packets that count them.
+//!
+//! The description outlasts any HSA runtime. The packets live in a runtime's memory, and end with it.
 
 use crate::counting::{self, Program, VendorPacket};
 use rocprof_counters::aqlprofile::{Agent, Packets, gpu_of};
@@ -7,7 +9,7 @@ use rocprof_os::{lock, warn};
 use rocprof_topology::Node;
 use std::sync::{LazyLock, Mutex, OnceLock};
 
-/// By the number among the nodes that the runtime takes.
+/// The devices, by their number among the nodes that the runtime uses. A CPU's entry is `None`.
 static DEVICES: LazyLock<Vec<Option<Device>>> = LazyLock::new(|| {
     let timeout = Request::timeout(&rocprof_settings::environment);
     counting::set_timeout(
@@ -25,43 +27,48 @@ static DEVICES: LazyLock<Vec<Option<Device>>> = LazyLock::new(|| {
     Node::all().map(|node| node.is_gpu().then(|| device(node))).collect()
 });
 
+/// One GPU, as far as its counters are concerned.
 pub struct Device {
     built_in: Gpu,
-    /// Why its counters are likely to read zero.
+    /// The reason why its counters are likely to read zero, if there is one.
     pub power_warning: Option<String>,
     agent: OnceLock<Result<Agent, Error>>,
-    /// Tools make the same set again and again, and its memory is never freed.
+    /// The programs made so far. Tools ask for the same counters again and again, and a program's
+    /// memory is never freed.
     programs: Mutex<Vec<(&'static counting::Gpu, Vec<HardwareCounter>, &'static Program)>>,
-    /// For the latest runtime.
+    /// The result of [`Device::enabling_packet`] for the latest runtime.
     enabler: Mutex<Option<(&'static counting::Gpu, Option<VendorPacket>)>>,
 }
 
 impl Device {
-    /// `None` unless that node is a GPU.
+    /// Returns the device of a node, or `None` unless the node is a GPU.
     pub fn of_node(node: u32) -> Option<&'static Self> {
         DEVICES.get(node as usize)?.as_ref()
     }
 
-    /// The error says why nothing can be counted on it.
+    /// Returns aqlprofile's agent for the GPU, or an error that says why nothing can be counted on it.
     pub fn agent(&self) -> Result<&Agent, Error> {
         self.agent.get_or_init(|| Agent::register(&self.built_in)).as_ref().map_err(Error::clone)
     }
 
-    /// By aqlprofile, or else by what we know.
+    /// Returns the GPU's description from aqlprofile, or else our built-in one.
     pub fn facts(&self) -> &Gpu {
         self.agent().map_or(&self.built_in, |agent| &agent.gpu)
     }
 
-    /// `gpu` is this one, in the runtime that is open.
+    /// Returns the program that counts these counters. `gpu` is this device in the open runtime.
     pub fn program(
         &self,
         gpu: &'static counting::Gpu,
         counters: &[HardwareCounter],
     ) -> Result<&'static Program, Error> {
         let mut programs = lock(&self.programs);
-        // The tracer also puts it in the trace.
-        if programs.is_empty() && !super::is_tracer_counting() {
-            self.power_warning.iter().for_each(warn);
+        // The tracer prints this warning itself, since it also stores it in the trace.
+        if programs.is_empty()
+            && !super::is_tracer_counting()
+            && let Some(warning) = &self.power_warning
+        {
+            warn(warning);
         }
         programs.retain(|known| std::ptr::eq(known.0, gpu));
         if let Some(known) = programs.iter().find(|known| known.1 == counters) {
@@ -75,7 +82,7 @@ impl Device {
         Ok(program)
     }
 
-    /// For a queue whose kernels are to show in the whole device's counters.
+    /// Returns the packet that a queue must run before its kernels show in the whole device's counters.
     pub fn enabling_packet(&self, gpu: &'static counting::Gpu) -> Option<VendorPacket> {
         let mut known = lock(&self.enabler);
         known.take_if(|known| !std::ptr::eq(known.0, gpu));

@@ -1,10 +1,11 @@
 //! Attaches to a runtime that started before anybody wanted it, even before we were loaded.
 //!
-//! ROCr hands its table over only inside the first `hsa_init`. But the table is a static, and every
-//! export jumps through it, so it can be looked for and then proved.
+//! ROCr hands its table over only inside the first `hsa_init`. But the table is a static that every
+//! export jumps through. So we can search ROCr's data for it, and confirm it by a call.
 
-use crate::calls::PLACES;
-use crate::session::{self, Session};
+use crate::calls::SLOT_POSITIONS;
+use crate::runtime::Runtime;
+use crate::session;
 use hsa_sys::*;
 use rocprof_os::fast_local;
 use rocprof_os::{ATTACHING, Object, in_each_object, is_called_through, open_library};
@@ -13,8 +14,8 @@ use std::cell::Cell;
 use std::ffi::{CString, c_char, c_void};
 use std::ops::Range;
 use std::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
 const VERSION_BYTES: usize = size_of::<ApiTableVersion>();
 /// The root points at four tables in ROCm 5, and at six in 7.
@@ -23,28 +24,26 @@ const CORE_BYTES: Range<usize> = VERSION_BYTES + 125 * 8..VERSION_BYTES + 512 * 
 
 type StatusString = unsafe extern "C" fn(hsa_status_t, *mut *const c_char) -> hsa_status_t;
 
-/// The table of a runtime that has us among its tools, while nobody wants it.
-static OFFERED: AtomicPtr<c_void> = AtomicPtr::new(std::ptr::null_mut());
-
 // A thread that is inside `hsa_init` must not call it again.
-fast_local!(fn is_handing_over() -> &Cell<bool>);
+fast_local!(fn is_in_tool_load() -> &Cell<bool>);
 
-/// While it lasts, this thread is being handed a table, and so looks for none.
-pub struct HandingOver(bool);
+/// Marks this thread as being inside the runtime's call that loads its tools. While the guard
+/// lasts, the thread does not search for a runtime.
+pub struct InToolLoad(bool);
 
-impl HandingOver {
+impl InToolLoad {
     pub fn begin() -> Self {
-        Self(is_handing_over().replace(true))
+        Self(is_in_tool_load().replace(true))
     }
 }
 
-impl Drop for HandingOver {
+impl Drop for InToolLoad {
     fn drop(&mut self) {
-        is_handing_over().set(self.0);
+        is_in_tool_load().set(self.0);
     }
 }
 
-struct Runtime {
+struct LoadedLibrary {
     path: CString,
     data: Vec<Range<usize>>,
     init: usize,
@@ -53,10 +52,10 @@ struct Runtime {
     has_copy_engines: bool,
 }
 
-fn loaded_runtime() -> Option<Runtime> {
+fn loaded_library() -> Option<LoadedLibrary> {
     let describe = |object: &Object| {
         object.definition(c"_amdgpu_r_debug")?;
-        Some(Runtime {
+        Some(LoadedLibrary {
             path: object.path.to_owned(),
             data: object.writable_segments(),
             init: object.definition(c"hsa_init")?,
@@ -68,30 +67,24 @@ fn loaded_runtime() -> Option<Runtime> {
     in_each_object(describe).into_iter().next()
 }
 
-/// From ROCm 5.3 the runtime looks for tools among the loaded libraries. The first export that
-/// tells such a one came with 5.6.
-pub fn is_sure_to_find_us() -> bool {
-    loaded_runtime().is_some_and(|runtime| runtime.has_copy_engines)
-}
-
-/// Keeps a runtime's table for [`attach_to_running`]; null takes it back.
+/// Returns whether the loaded runtime will find us with no help from `HSA_TOOLS_LIB`.
 ///
-/// # Safety
-/// The runtime will call [`crate::detach`] when it shuts down.
-pub unsafe fn set_aside(root: *mut c_void) {
-    OFFERED.store(root, SeqCst);
+/// From ROCm 5.3 it looks for tools among the loaded libraries. The first export by which we can
+/// recognize such a runtime came with 5.6.
+pub fn is_sure_to_find_us() -> bool {
+    loaded_library().is_some_and(|library| library.has_copy_engines)
 }
 
 /// Attaches to a runtime that is running without us, if there is one.
 pub fn attach_to_running() {
-    if is_handing_over().get() {
+    if is_in_tool_load().get() {
         return;
     }
-    let Some(turn) = ATTACHING.take() else { return };
-    let offered = OFFERED.swap(std::ptr::null_mut(), SeqCst);
+    let Some(attaching) = ATTACHING.take() else { return };
+    let offered = session::OFFERED.swap(std::ptr::null_mut(), SeqCst);
     if offered.is_null() {
         // The search begins with calls to the loader.
-        drop(turn);
+        drop(attaching);
         search();
     } else {
         // SAFETY: its runtime has not shut down.
@@ -99,23 +92,24 @@ pub fn attach_to_running() {
     }
 }
 
-/// A runtime that does not know us would not tell us of its shutdown, so we keep it open for good.
+/// Searches for the table of an open runtime. That runtime does not know us, and would not tell us
+/// of its shutdown, so we keep it open for good.
 fn search() {
-    let Some(runtime) = loaded_runtime().filter(|_| Session::current().is_none()) else { return };
+    let Some(library) = loaded_library().filter(|_| Runtime::current().is_none()) else { return };
     // SAFETY: the addresses are those of these functions, in a library that then stays loaded.
     unsafe {
-        if open_library(&runtime.path, libc::RTLD_NOLOAD | libc::RTLD_LAZY).is_err()
-            || !runtime.is_open()
+        if open_library(&library.path, libc::RTLD_NOLOAD | libc::RTLD_LAZY).is_err()
+            || !library.is_open()
         {
             return;
         }
-        // It waits for another thread's `hsa_init`, which may yet attach us.
-        std::mem::transmute::<usize, unsafe extern "C" fn() -> hsa_status_t>(runtime.init)();
-        // So may another thread's search.
-        if let Some(_turn) = ATTACHING.take()
-            && Session::current().is_none()
+        // This call waits for another thread's `hsa_init`, which may yet attach us.
+        std::mem::transmute::<usize, unsafe extern "C" fn() -> hsa_status_t>(library.init)();
+        // Another thread's search may have attached us too.
+        if let Some(_attaching) = ATTACHING.take()
+            && Runtime::current().is_none()
         {
-            match runtime.roots().find(|&(_, core)| runtime.is_in_use(core)) {
+            match library.roots().find(|&(_, core)| library.is_in_use(core)) {
                 Some((root, _)) => {
                     session::attach_late(with_exposed_provenance_mut(root), "a search")
                 }
@@ -127,7 +121,7 @@ fn search() {
     }
 }
 
-impl Runtime {
+impl LoadedLibrary {
     unsafe fn is_open(&self) -> bool {
         type GetInfo = unsafe extern "C" fn(hsa_system_info_t, *mut c_void) -> hsa_status_t;
         let mut version = 0u16;
@@ -138,7 +132,7 @@ impl Runtime {
         }
     }
 
-    /// Whether the address is that of a table with such a size, all in the runtime's data.
+    /// Returns whether the address is that of a table with such a size, all in the runtime's data.
     fn has_table_at(&self, address: usize, sizes: Range<usize>) -> bool {
         let holds = |bytes: usize| {
             let end = address.saturating_add(bytes);
@@ -152,7 +146,8 @@ impl Runtime {
             && holds(size())
     }
 
-    /// What looks like a root, with its core table. The runtime has a private one too.
+    /// Returns everything that looks like a root table, with its core table. There can be several,
+    /// since the runtime also has a private copy.
     fn roots(&self) -> impl Iterator<Item = (usize, usize)> {
         let words =
             self.data.iter().flat_map(|data| (data.start.next_multiple_of(8)..data.end).step_by(8));
@@ -166,10 +161,10 @@ impl Runtime {
             .filter(|&(_, core)| self.has_table_at(core, CORE_BYTES))
     }
 
-    /// Whether an export goes through that core table.
+    /// Returns whether an export goes through that core table.
     unsafe fn is_in_use(&self, core: usize) -> bool {
         let address =
-            core + VERSION_BYTES + 8 * PLACES[HsaFunction::hsa_status_string as usize].slot;
+            core + VERSION_BYTES + 8 * SLOT_POSITIONS[HsaFunction::hsa_status_string as usize].slot;
         // SAFETY: the table is in the runtime's data, and the export has that signature.
         unsafe {
             let export = std::mem::transmute::<usize, StatusString>(self.status_string);

@@ -6,27 +6,27 @@ use rocprof_record::KernelArgs;
 const TYPE_MASK: u16 = 0xff;
 const KERNEL_OBJECT_WORD: usize = 4;
 const ARGUMENTS_WORD: usize = 5;
-pub(super) const COMPLETION_SIGNAL_WORD: usize = 7;
+pub(crate) const COMPLETION_SIGNAL_WORD: usize = 7;
 
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub(super) struct Packet(pub(super) [u64; 8]);
+pub(crate) struct Packet(pub(crate) [u64; 8]);
 
 impl Packet {
-    pub(super) const INVALID_HEADER: u16 = HSA_PACKET_TYPE_INVALID as u16;
+    pub(crate) const INVALID_HEADER: u16 = HSA_PACKET_TYPE_INVALID as u16;
     const IN_ORDER_WITH_FENCES: u64 = (1 << HSA_PACKET_HEADER_BARRIER
         | HSA_FENCE_SCOPE_SYSTEM << HSA_PACKET_HEADER_SCACQUIRE_FENCE_SCOPE
         | HSA_FENCE_SCOPE_SYSTEM << HSA_PACKET_HEADER_SCRELEASE_FENCE_SCOPE)
         as u64;
 
     #[inline(always)]
-    pub(super) fn is_valid_header(header: u16) -> bool {
+    pub(crate) fn is_valid_header(header: u16) -> bool {
         header & TYPE_MASK != Self::INVALID_HEADER
     }
 
-    /// Returns the old one.
+    /// Replaces the header, and returns the old one.
     #[inline(always)]
-    pub(super) fn replace_header(&mut self, header: u16) -> u16 {
+    pub(crate) fn replace_header(&mut self, header: u16) -> u16 {
         let old = self.0[0] as u16;
         self.0[0] ^= u64::from(old ^ header);
         old
@@ -43,13 +43,13 @@ impl Packet {
     }
 
     #[inline(always)]
-    pub(super) fn is_kernel(&self) -> bool {
+    pub(crate) fn is_kernel(&self) -> bool {
         self.has_type(HSA_PACKET_TYPE_KERNEL_DISPATCH)
             || self.vendor_format() == Some(HSA_AMD_PACKET_TYPE_EXT_KERNEL_DISPATCH)
     }
 
-    /// Whether it is a vendor's packet that is newer than this release, and so may be a kernel.
-    pub(super) fn is_unknown(&self) -> bool {
+    /// Returns whether it is a vendor's packet that is newer than this release, and so may be a kernel.
+    pub(crate) fn is_unknown(&self) -> bool {
         !self.is_marker()
             && self.vendor_format().is_some_and(|it| it > HSA_AMD_PACKET_TYPE_EXT_KERNEL_DISPATCH)
     }
@@ -82,19 +82,19 @@ impl Packet {
     }
 
     /// Returns a kernel's grid, in work-items.
-    pub(super) fn grid(&self) -> [u64; 3] {
+    pub(crate) fn grid(&self) -> [u64; 3] {
         let [x, y_and_z] = self.grid_words();
         [x >> 32, y_and_z & 0xffff_ffff, y_and_z >> 32]
     }
 
     /// Returns the address of a kernel's arguments.
-    pub(super) fn arguments(&self) -> usize {
+    pub(crate) fn arguments(&self) -> usize {
         self.0[ARGUMENTS_WORD] as usize
     }
 
     /// Returns those arguments of a kernel's record that its packet has. The others are zero.
     #[inline(always)]
-    pub(super) fn kernel_args(&self) -> KernelArgs {
+    pub(crate) fn kernel_args(&self) -> KernelArgs {
         let ([workgroup, _, _, segments, ..], [workgroup_and_grid, grid]) =
             (self.0, self.grid_words());
         KernelArgs {
@@ -111,41 +111,42 @@ impl Packet {
     }
 
     #[inline(always)]
-    pub(super) fn kernel_object(&self) -> u64 {
+    pub(crate) fn kernel_object(&self) -> u64 {
         self.0[KERNEL_OBJECT_WORD]
     }
 
     #[inline(always)]
-    pub(super) fn completion_signal(&self) -> hsa_signal_t {
+    pub(crate) fn completion_signal(&self) -> hsa_signal_t {
         hsa_signal_t { handle: self.0[COMPLETION_SIGNAL_WORD] }
     }
 
     #[inline(always)]
-    pub(super) fn with_completion_signal(mut self, signal: hsa_signal_t) -> Self {
+    pub(crate) fn with_completion_signal(mut self, signal: hsa_signal_t) -> Self {
         self.0[COMPLETION_SIGNAL_WORD] = signal.handle;
         self
     }
 
-    /// Waits for the packets before it and for a signal to be zero, and then takes one from another.
-    pub(super) fn barrier(awaited: Option<hsa_signal_t>, completed: Option<hsa_signal_t>) -> Self {
+    /// Returns a packet that waits for those before it and for `awaited`, and then lowers `completed`.
+    pub(crate) fn barrier(awaited: Option<hsa_signal_t>, completed: Option<hsa_signal_t>) -> Self {
         let header = u64::from(HSA_PACKET_TYPE_BARRIER_AND) | Self::IN_ORDER_WITH_FENCES;
         let [awaited, completed] =
             [awaited, completed].map(|it| it.map_or(0, |signal| signal.handle));
         Self([header, awaited, 0, 0, 0, 0, 0, completed])
     }
 
-    pub(super) fn vendors(mut words: [u64; 8]) -> Self {
+    /// Returns one of aqlprofile's packets, with a header that makes it wait for the packets before it.
+    pub(crate) fn vendors(mut words: [u64; 8]) -> Self {
         words[0] = words[0] & !0xffff | u64::from(HSA_PACKET_TYPE_VENDOR_SPECIFIC);
         Self(words).after_earlier_packets().with_completion_signal(hsa_signal_t { handle: 0 })
     }
 
-    pub(super) fn after_earlier_packets(mut self) -> Self {
+    pub(crate) fn after_earlier_packets(mut self) -> Self {
         self.0[0] |= 1 << HSA_PACKET_HEADER_BARRIER;
         self
     }
 
-    /// A packet for the intercept queue itself, which calls back instead of passing it on.
-    pub(super) fn marker(callback: amd_intercept_marker_handler, data: u64) -> Self {
+    /// Returns a marker packet, for which an intercept queue calls back instead of passing it on.
+    pub(crate) fn marker(callback: amd_intercept_marker_handler, data: u64) -> Self {
         let marker = amd_aql_intercept_marker_t {
             header: HSA_PACKET_TYPE_VENDOR_SPECIFIC as u16,
             format: AMD_AQL_FORMAT_INTERCEPT_MARKER as u8,
@@ -158,17 +159,19 @@ impl Packet {
     }
 
     #[inline(always)]
-    pub(super) fn is_marker(&self) -> bool {
+    pub(crate) fn is_marker(&self) -> bool {
         self.vendor_format() == Some(AMD_AQL_FORMAT_INTERCEPT_MARKER)
     }
 
     /// Does for another tool's marker what the intercept queue would have done.
     #[inline(always)]
-    pub(super) fn call_marker(self, queue: *mut hsa_queue_t, next_index: u64) {
+    pub(crate) fn call_marker(self, queue: *mut hsa_queue_t, next_index: u64) {
         // SAFETY: it is a marker, and its callback is its maker's own.
         unsafe {
             let marker: amd_aql_intercept_marker_t = std::mem::transmute(self);
-            marker.callback.inspect(|callback| callback(&marker, queue, next_index));
+            if let Some(callback) = marker.callback {
+                callback(&marker, queue, next_index);
+            }
         }
     }
 }
