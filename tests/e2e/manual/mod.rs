@@ -2,18 +2,20 @@
 
 mod help;
 mod page;
+mod tutorials;
 
 use crate::harness::*;
-use page::Page;
+use page::{Example, Page};
 use std::process::Command;
 use tempfile::TempDir;
 
-/// Text in a command that would take too long or is not here, and what stands in for it.
+/// Parts of commands that would take too long or do not exist here, each with its replacement.
 const STAND_INS: &[(&str, &str)] = &[
     ("mpirun -n 64", "mpirun -n 2"),
     ("scripts/torture 50 7 death_by", "scripts/torture 1 7 death_by"),
     ("--runs 13", "--runs 2"),
     ("docs/trace.png", "trace.png"),
+    ("renew_walkthrough.py docs", "renew_walkthrough.py ."),
     ("/opt/rocm/include", "$ROCM7/usr/include"),
     ("./lulesh", "$PWD/lulesh"),
 ];
@@ -52,43 +54,71 @@ fn runnable(command: &str) -> String {
     }
 }
 
-/// What is wrong with it, if anything.
-fn fault_of(command: &str, stage: &TempDir) -> Option<String> {
+/// Returns a directory that has the checkout and all the files that the manual's commands name.
+fn prepare_stage() -> TempDir {
+    let stage = TempDir::new().unwrap();
+    let mut prepare = Command::new(repository().join("tests/manual/prepare"));
+    output_of(prepare.arg(built("")).current_dir(&stage));
+    stage
+}
+
+/// Returns the words of each line that is the same in every run, such as a table's heading. Such a
+/// line has no number and no path in it.
+fn fixed_lines(output: &str) -> Vec<Vec<&str>> {
+    let varies = |word: &&str| {
+        word.contains('/') || word.trim_start_matches(['+', '-']).starts_with(char::is_numeric)
+    };
+    let lines = output.lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
+    lines.filter(|words| !words.is_empty() && !words.iter().any(varies)).collect()
+}
+
+/// Runs a command, and returns a description of its failure if it fails.
+fn fault_of(Example { command, shown_output }: &Example, stage: &TempDir) -> Option<String> {
     let script = format!(". \"$0/tests/manual/shell\"\n{}", runnable(command));
     let mut shell = Command::new("bash");
     let (status, stdout, stderr) =
         execute(shell.args(["-ec", &script]).arg(repository()).current_dir(stage));
-    let is_profiled = ["./app", "./stream"].iter().any(|program| command.contains(program))
-        && !command.contains("doctor");
+    let programs = ["./app", "./smooth", "./stream", "sbatch"];
+    let is_profiled =
+        programs.iter().any(|program| command.contains(program)) && !command.contains("doctor");
     let has_results = [" 0 dropped", " launches, "].iter().any(|sign| stderr.contains(sign));
-    let is_good = status.success() && (has_results || !is_profiled);
-    (!is_good).then(|| format!("{command}\n{status}\n{stdout:.2000}\n{stderr:.2000}"))
+    let printed = [fixed_lines(&stdout), fixed_lines(&stderr)].concat();
+    let mut unprinted = fixed_lines(shown_output.as_deref().unwrap_or_default());
+    unprinted.retain(|line| !printed.contains(line));
+    let is_good = status.success() && (has_results || !is_profiled) && unprinted.is_empty();
+    let outcome = format!("{status}; shown but not printed: {unprinted:?}");
+    (!is_good).then(|| format!("{command}\n{outcome}\n{stdout:.2000}\n{stderr:.2000}"))
+}
+
+/// Runs a page's commands in order, and returns a description of each failure.
+fn faults_of(page: &Page, stage: &TempDir) -> Vec<String> {
+    let examples = page.examples();
+    let faults = examples.iter().filter_map(|example| fault_of(example, stage));
+    faults.map(|fault| format!("{}: {fault}", page.name)).collect()
 }
 
 #[test]
 fn every_command_runs() {
-    let (mut count, mut faults) = (0, Vec::new());
-    let template = TempDir::new().unwrap();
-    let mut prepare = Command::new(repository().join("tests/manual/prepare"));
-    output_of(prepare.arg(built("")).current_dir(&template));
-    for page in Page::all() {
+    let (template, mut pages) = (prepare_stage(), Page::all());
+    pages.retain(|page| !tutorials::PAGES.contains(&page.name.as_str()));
+    let mut faults = Vec::new();
+    for page in &pages {
         let stage = TempDir::new().unwrap();
         output_of(Command::new("cp").arg("-aT").args([template.path(), stage.path()]));
-        for command in page.commands() {
-            count += 1;
-            faults.extend(fault_of(&command, &stage).map(|it| format!("{}: {it}", page.name)));
-        }
-        // A generator must have written what is there already. But ROCm 7's headers move on.
+        faults.extend(faults_of(page, &stage));
+        // The generators must reproduce the committed files. The exception is made from ROCm 7's
+        // headers, which Debian keeps updating.
         let crates = [stage.path(), repository()].map(|root| root.join("crates"));
         output_of(Command::new("diff").args(["-rq", "-x", "hsa_functions.rs"]).args(crates));
     }
     assert!(faults.is_empty(), "{}", faults.join("\n\n"));
+    let count: usize = pages.iter().map(|page| page.examples().len()).sum();
     assert!(count > 60, "{count}");
 }
 
 #[test]
 fn every_link_leads_somewhere_and_the_readme_has_every_page() {
-    let pages = Page::all();
+    let (pages, readme) = (Page::all(), Page::read("README.md"));
     for page in &pages {
         for (file, heading) in page.links() {
             let file = file.canonicalize().unwrap_or_else(|_| panic!("{}: {file:?}", page.name));
@@ -96,7 +126,7 @@ fn every_link_leads_somewhere_and_the_readme_has_every_page() {
             let is_there = |heading| target.is_some_and(|page| page.anchors().contains(heading));
             assert!(heading.as_ref().is_none_or(is_there), "{}: {file:?} {heading:?}", page.name);
         }
-        let is_listed = pages[0].text.contains(&format!("]({})", page.name));
-        assert!(is_listed || !page.name.starts_with("docs/"), "{}", page.name);
+        let is_listed = readme.text.contains(&format!("]({})", page.name));
+        assert!(is_listed || page.name.ends_with("README.md"), "{}", page.name);
     }
 }

@@ -3,10 +3,12 @@
 use crate::harness::repository;
 use std::path::PathBuf;
 
+/// Code in a sentence counts as a command if it begins with one of these.
 const PROGRAMS: [&str; 9] =
     ["rocprof-rs", "cargo", "cc", "jq", "man", "mpirun", "pip", "python3", "sqlite3"];
-/// The languages of blocks that have no commands. With none, a block is output or a drawing.
-const OTHER_LANGUAGES: [&str; 7] = ["", "c", "cmake", "json", "python", "rust", "text"];
+/// The languages of the blocks that are not run. A `bash` block quotes a script that a command runs.
+const OTHER_LANGUAGES: [&str; 9] =
+    ["", "bash", "c", "cmake", "diff", "json", "python", "rust", "text"];
 
 pub struct Page {
     pub name: String,
@@ -14,24 +16,34 @@ pub struct Page {
     pub text: String,
 }
 
+/// A command that a page tells the reader to run.
+pub struct Example {
+    pub command: String,
+    /// The `text` block that directly follows the command, if there is one.
+    pub shown_output: Option<String>,
+}
+
+#[derive(Clone, Copy)]
 enum Part<'a> {
     Prose(&'a str),
     Block { language: &'a str, body: &'a str },
 }
 
 impl Page {
-    /// The README is the first.
+    /// Reads the page at a path within the repository.
+    pub fn read(name: &str) -> Self {
+        let path = repository().join(name).canonicalize().unwrap();
+        Self { text: std::fs::read_to_string(&path).unwrap(), name: name.to_owned(), path }
+    }
+
+    /// Reads every page of the manual.
     pub fn all() -> Vec<Self> {
         let files = repository().join("docs").read_dir().unwrap();
         let names = files.map(|file| format!("docs/{}", file.unwrap().file_name().display()));
         let mut names: Vec<String> = names.filter(|name| name.ends_with(".md")).collect();
-        names.extend(["README.md", "tests/simgpu/README.md"].map(String::from));
+        names.extend(["README.md", "CHANGELOG.md", "tests/simgpu/README.md"].map(String::from));
         names.sort();
-        let read = |name: String| {
-            let path = repository().join(&name).canonicalize().unwrap();
-            Self { text: std::fs::read_to_string(&path).unwrap(), name, path }
-        };
-        names.into_iter().map(read).collect()
+        names.iter().map(|name| Self::read(name)).collect()
     }
 
     fn parts(&self) -> impl Iterator<Item = Part<'_>> {
@@ -45,20 +57,44 @@ impl Page {
         self.parts().filter_map(|part| if let Part::Prose(text) = part { Some(text) } else { None })
     }
 
-    pub fn commands(&self) -> Vec<String> {
-        let of_part = |part| match part {
-            Part::Prose(text) => text.split('`').skip(1).step_by(2).filter_map(quoted).collect(),
-            Part::Block { language: "sh", body } => lines_of(body),
-            Part::Block { language: "sql", body } => vec![format!("query <<'END'\n{body}END")],
-            Part::Block { language, .. } => {
-                assert!(OTHER_LANGUAGES.contains(&language), "{}: {language}", self.name);
-                Vec::new()
-            }
+    /// Returns the bodies of the blocks in one language.
+    pub fn blocks(&self, wanted: &str) -> Vec<&str> {
+        let body_of = |part| match part {
+            Part::Block { language, body } if language == wanted => Some(body),
+            _ => None,
         };
-        self.parts().flat_map(of_part).collect()
+        self.parts().filter_map(body_of).collect()
     }
 
-    /// Those within the repository: each file, and the heading in it.
+    /// Returns the commands in the page's blocks and sentences, in order.
+    pub fn examples(&self) -> Vec<Example> {
+        let mut examples: Vec<Example> = Vec::new();
+        let mut follows_commands = false;
+        for part in self.parts() {
+            let commands = match part {
+                Part::Prose(text) if text.trim().is_empty() => continue,
+                Part::Prose(text) => {
+                    text.split('`').skip(1).step_by(2).filter_map(command_in_sentence).collect()
+                }
+                Part::Block { language: "sh", body } => lines_of(body),
+                Part::Block { language: "sql", body } => vec![format!("query <<'END'\n{body}END")],
+                Part::Block { language: "text", body } if follows_commands => {
+                    examples.last_mut().unwrap().shown_output = Some(body.to_owned());
+                    Vec::new()
+                }
+                Part::Block { language, .. } => {
+                    assert!(OTHER_LANGUAGES.contains(&language), "{}: {language}", self.name);
+                    Vec::new()
+                }
+            };
+            follows_commands = matches!(part, Part::Block { language: "sh", .. });
+            let example = |command| Example { command, shown_output: None };
+            examples.extend(commands.into_iter().map(example));
+        }
+        examples
+    }
+
+    /// Returns the links within the repository, each as a file and perhaps an anchor in it.
     pub fn links(&self) -> Vec<(PathBuf, Option<String>)> {
         let targets = self.prose().flat_map(|text| text.split("](").skip(1));
         let targets = targets.map(|rest| rest.split(')').next().unwrap());
@@ -88,8 +124,9 @@ fn lines_of(block: &str) -> Vec<String> {
     lines.filter(|line| !line.is_empty()).collect()
 }
 
-/// The command for a piece of code in a sentence. What is only named must exist.
-fn quoted(code: &str) -> Option<String> {
+/// Returns the command that checks a piece of code in a sentence. A script or a subcommand that is
+/// only named is checked for existence.
+fn command_in_sentence(code: &str) -> Option<String> {
     // A synopsis runs without its optional parts.
     let required: String = code.split(['[', ']']).step_by(2).collect();
     let words: Vec<&str> = required.split_whitespace().collect();
