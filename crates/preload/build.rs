@@ -5,9 +5,9 @@ use std::fmt::Write;
 
 const HEADERS: [&str; 2] =
     ["../../include/rocprofiler-sdk/rocprofiler.h", "../../include/rocprofiler-sdk-roctx/roctx.h"];
-/// Declared there, and not ours to define.
+/// The headers declare these functions, but the library does not define them.
 const NOT_OURS: [&str; 2] = ["rocprofiler_configure", "rocprofiler_record_header_compute_hash"];
-/// Runtimes look these up.
+/// The headers do not declare these functions, but runtimes look them up.
 const UNDECLARED: [&str; 2] = ["ompt_start_tool", "rocprofiler_set_api_table"];
 
 fn main() {
@@ -18,7 +18,7 @@ fn main() {
     println!("cargo::rustc-cdylib-link-arg=-Wl,-Bsymbolic");
     // A program that links us under another name then shares the preloaded instance.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,librocprof_rs.so");
-    // Where `names::claim` finds our other names, ahead of `LD_LIBRARY_PATH`.
+    // Where `library_names::claim` finds our other names, ahead of `LD_LIBRARY_PATH`.
     println!("cargo::rustc-cdylib-link-arg=-Wl,--disable-new-dtags,-rpath,$ORIGIN/rocprof-rs");
 
     let mut functions: Vec<String> = UNDECLARED.map(String::from).into();
@@ -26,9 +26,11 @@ fn main() {
         println!("cargo::rerun-if-changed={header}");
         functions.extend(declared_in(&std::fs::read_to_string(header).unwrap()));
     }
-    let mut twins = String::new();
-    functions.iter().for_each(|name| writeln!(twins, "twin!({name});").unwrap());
-    std::fs::write(std::env::var("OUT_DIR").unwrap() + "/twins.rs", twins).unwrap();
+    let mut aliases = String::new();
+    for name in functions {
+        writeln!(aliases, "alias!({name});").unwrap();
+    }
+    std::fs::write(std::env::var("OUT_DIR").unwrap() + "/aliases.rs", aliases).unwrap();
 }
 
 fn declared_in(header: &str) -> Vec<String> {

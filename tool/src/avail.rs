@@ -39,7 +39,8 @@ fn pattern(text: &str) -> Result<Regex, regex_lite::Error> {
 }
 
 impl Arguments {
-    /// What a flag of rocprofv3's or legacy rocprof's lists, if it is one that does.
+    /// Returns the arguments that one of rocprofv3's or legacy rocprof's listing flags stands for,
+    /// or `None` for any other word.
     pub fn of_flag(flag: &str) -> Option<Self> {
         let category = match flag {
             "-L" | "--list-avail" => None,
@@ -85,7 +86,7 @@ fn category(definition: &Definition) -> &str {
     }
 }
 
-/// The last column is not padded.
+/// Prints rows in aligned columns. The last column is not padded.
 fn print_table<const N: usize>(out: &mut impl Write, rows: &[[String; N]]) -> io::Result<()> {
     let rows: Vec<_> =
         rows.iter().map(|row| row.each_ref().map(|cell| printable(cell, 4096))).collect();

@@ -11,7 +11,7 @@ mod terminal;
 
 use check::{doctor, probe, selftest};
 use clap::{FromArgMatches, Subcommand};
-use launch::program::witness;
+use launch::program::sentinel;
 use launch::results::finish;
 use read::{diff, export, report, status, summary};
 use std::error::Error;
@@ -75,8 +75,8 @@ fn run(command: Command) -> Outcome {
 
 fn main() -> ExitCode {
     let mut words = std::env::args_os();
-    if words.next().is_some_and(|name| name == witness::NAME) {
-        return witness::serve();
+    if words.next().is_some_and(|name| name == sentinel::NAME) {
+        return sentinel::serve();
     }
     let (interface, words) = (manual::interface(), words.collect::<Vec<_>>());
     let is_subcommand = |word| word == "help" || interface.find_subcommand(word).is_some();
@@ -90,7 +90,7 @@ fn main() -> ExitCode {
     };
     match run(command.unwrap_or_else(|error| terminal::exit_with(error))) {
         Ok(status) => status,
-        // The reader, such as `head`, has seen enough.
+        // The reader of our output, such as `head`, has closed it early.
         Err(error)
             if error
                 .downcast_ref()

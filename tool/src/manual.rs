@@ -34,11 +34,11 @@ const SECTIONS: [(&str, &str); 2] = [
         "FILE NAMES",
         "-d and -o take %hostname%, %pid%, %rank%, %size%, %job%, %tag%, %argv%, %launch_time%, \
          %env{NAME}% and rocprofv3's other placeholders. No file is overwritten: an earlier run's \
-         gets a numbered backup, and a peer's keeps its name.",
+         gets a numbered backup, and another process's of the same run keeps its name.",
     ),
     (
         "EXIT STATUS",
-        "The program's own, or its signal. 2 for a bad command line, 126 or 127 if the program \
+        "The status is the program's own, and a signal that ends it ends the launcher too. It is 2 for a bad command line, 126 or 127 if the program \
          cannot be run, and 125 if the trace cannot be set up or --strict finds it incomplete.",
     ),
 ];
@@ -50,7 +50,7 @@ pub fn interface() -> Command {
     let help = Arg::new("help").short('h').long("help").action(ArgAction::HelpShort);
     let help_all = Arg::new("help-all").long("help-all").action(ArgAction::HelpLong);
     let interface = request::with_flags(crate::Command::augment_subcommands(Command::new(NAME)));
-    // The setting below reaches the subcommands too.
+    // `disable_help_flag` below applies to the subcommands too, so each gets this flag back.
     let own_help = Arg::new("help").short('h').long("help").action(ArgAction::Help);
     let legacy = request::legacy_arguments()
         .into_iter()
@@ -61,14 +61,15 @@ pub fn interface() -> Command {
         .override_usage(USAGES.join("\n       "))
         .after_help(format!("Examples:{}", examples.concat()))
         .args(legacy)
-        .args([help.help("Print this"), help_all.help("Print every flag")])
+        .args([help.help("Print this help"), help_all.help("Print every flag")])
         .disable_help_flag(true)
         .mut_subcommands(|command| command.arg(own_help.clone().help("Print help")))
         .arg_required_else_help(true)
         .args_conflicts_with_subcommands(true)
 }
 
-/// The generators do not all leave out what is hidden.
+/// Returns the interface without its hidden parts, which not all of the generators leave out
+/// themselves.
 fn public_interface() -> Command {
     let all = interface();
     let subcommands = all.get_subcommands().filter(|command| !command.is_hide_set());
@@ -123,7 +124,9 @@ fn main_page(manual: Man) -> io::Result<Vec<u8>> {
     manual.render_name_section(&mut page)?;
     let mut synopsis = Roff::new();
     synopsis.control("SH", ["SYNOPSIS"]);
-    USAGES.iter().for_each(|&usage| _ = synopsis.text([roman(usage)]).control("br", []));
+    for usage in USAGES {
+        synopsis.text([roman(usage)]).control("br", []);
+    }
     synopsis.to_writer(&mut page)?;
     manual.render_options_section(&mut page)?;
     manual.render_subcommands_section(&mut page)?;

@@ -15,9 +15,10 @@ pub struct Arguments {
 
 pub fn run(Arguments { prefix }: Arguments) -> crate::Outcome {
     let library = find_library()?;
-    let path = match prefix {
-        true => library.parent().filter(|lib| lib.ends_with("lib")).and_then(|lib| lib.parent()),
-        false => Some(&*library),
+    let path = if prefix {
+        library.parent().filter(|lib| lib.ends_with("lib")).and_then(|lib| lib.parent())
+    } else {
+        Some(&*library)
     };
     let path = path.ok_or("this is a build tree; scripts/install makes a prefix")?;
     io::stdout().write_all(&[path.as_os_str().as_bytes(), b"\n"].concat())?;

@@ -21,7 +21,7 @@ fn escaped_lines(text: &str) -> Vec<String> {
     text.trim_end_matches('\n').split('\n').map(escaped).collect()
 }
 
-/// Prints what the parser of the command line has to say, which repeats the word that it rejects.
+/// Prints clap's error or help. An error repeats the word that it rejects, so it is escaped.
 pub fn print_usage_error(error: &clap::Error) {
     if error.use_stderr() {
         let _ = writeln!(io::stderr(), "{}", escaped_lines(&error.to_string()).join("\n"));

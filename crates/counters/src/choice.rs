@@ -1,4 +1,4 @@
-//! One counter as a user names it: `SQ_WAVES`, `TA_TA_BUSY[11]:device=0` or `SQ:4`.
+//! Parses a counter as a user names it: `SQ_WAVES`, `TA_TA_BUSY[11]:device=0` or `SQ:4`.
 
 use crate::expression::Reference;
 use crate::{Error, InputLocation, excerpt};
@@ -6,15 +6,19 @@ use std::fmt::{self, Display};
 
 const MAX_CHOICES: usize = 8192;
 
+/// One counter or metric that the user asked for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Choice {
     pub(crate) reference: Reference,
-    /// Among the GPUs that HSA shows the program, from 0. `None` is all.
+    /// The GPU to count it on, numbered from 0 among those that HSA shows the program. `None` means
+    /// all.
     pub device: Option<usize>,
+    /// Where the user wrote it.
     pub origin: InputLocation,
 }
 
 impl Choice {
+    /// Parses one name.
     pub fn parse(word: &str, origin: &InputLocation) -> Result<Self, Error> {
         const DEVICE: &str = ":device=";
         let bad =
@@ -30,11 +34,13 @@ impl Choice {
         })
     }
 
+    /// Returns the same counter, for one GPU only.
     pub fn on_device(&self, device: usize) -> Self {
         Self { device: Some(device), ..self.clone() }
     }
 
-    /// Those of a list with blanks, commas or semicolons, and perhaps quotes.
+    /// Parses a list with blanks, commas or semicolons between its names, and perhaps quotes around
+    /// them.
     pub fn parse_list(list: &str, origin: &InputLocation) -> Result<Vec<Self>, Error> {
         let list = list.replace(['"', '\''], " ");
         Self::check_count(rocprof_settings::items(&list).take(MAX_CHOICES + 1).count(), origin)?;
@@ -43,9 +49,10 @@ impl Choice {
 
     /// Fails if that is more counters than one request may have.
     pub fn check_count(count: usize, origin: &InputLocation) -> Result<(), Error> {
-        match count > MAX_CHOICES {
-            true => Err(origin.error(format_args!("more than {MAX_CHOICES} counters"))),
-            false => Ok(()),
+        if count > MAX_CHOICES {
+            Err(origin.error(format_args!("more than {MAX_CHOICES} counters")))
+        } else {
+            Ok(())
         }
     }
 
@@ -55,18 +62,26 @@ impl Choice {
     }
 }
 
-/// As [`Choice::parse`] reads it.
+/// Writes the text that [`Choice::parse`] reads.
 impl Display for Choice {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         write!(formatter, "{}", self.reference)?;
-        self.device.iter().try_for_each(|device| write!(formatter, ":device={device}"))
+        if let Some(device) = self.device {
+            write!(formatter, ":device={device}")?;
+        }
+        Ok(())
     }
 }
 
 impl Display for Reference {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         write!(formatter, "{}", self.name)?;
-        self.instance.iter().try_for_each(|instance| write!(formatter, "[{instance}]"))?;
-        self.event.iter().try_for_each(|event| write!(formatter, ":{event}"))
+        if let Some(instance) = self.instance {
+            write!(formatter, "[{instance}]")?;
+        }
+        if let Some(event) = self.event {
+            write!(formatter, ":{event}")?;
+        }
+        Ok(())
     }
 }

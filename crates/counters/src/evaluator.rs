@@ -10,16 +10,16 @@ use std::ops::Range;
 
 const MAX_CELLS: usize = 1 << 22;
 
-/// What a quotient is whose divisor is zero.
+/// Chooses the result of a division by zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ByZero {
-    /// No value, nor has what depends on it.
+    /// The quotient has no value, and neither has anything that depends on it.
     Empty,
-    /// Zero, as AMD's tools have it.
+    /// The quotient is zero, as in AMD's tools.
     Zero,
 }
 
-/// Some cells of the array.
+/// Locates one term's values in the array of cells.
 #[derive(Clone, Debug)]
 struct Values {
     first: usize,
@@ -28,19 +28,22 @@ struct Values {
 
 #[derive(Clone, Debug)]
 enum Action {
-    /// Positions among the raw values.
+    /// Loads the raw values at these positions.
     Load(Vec<usize>),
     Copy(Vec<usize>),
-    /// A side that is one cell goes with each of the other's.
+    /// Applies an operator to two runs of cells. A side that is one cell is combined with each cell
+    /// of the other.
     Combine(Operator, [Range<usize>; 2]),
-    /// The first cell to read, and for it and each one after it, which result it belongs to.
+    /// Reduces a run of cells. It holds the first cell, and for each cell of the run the result
+    /// that it belongs to.
     Reduce(Reduction, usize, Vec<usize>),
 }
 
+/// Holds a group's compiled formulas, and the values from their last evaluation.
 #[derive(Clone, Debug, Default)]
 pub struct Evaluator {
     cells: Vec<f64>,
-    /// Each writes cells that come after those that it reads.
+    /// The steps, each with the cells that it writes. Those come after the cells that it reads.
     steps: Vec<(Action, Range<usize>)>,
     columns: Vec<Values>,
 }
@@ -52,7 +55,8 @@ impl Values {
 }
 
 impl Evaluator {
-    /// `raw` is as the group's counters have it. What it lacks has no value.
+    /// Computes all the columns. `raw` is in the order of the group's counters, and any value that
+    /// it lacks counts as none.
     pub fn evaluate(&mut self, raw: &[u64], by_zero: ByZero) {
         for (action, target) in &self.steps {
             let (known, results) = self.cells[..target.end].split_at_mut(target.start);
@@ -77,22 +81,24 @@ impl Evaluator {
         }
     }
 
-    /// A column's values, in the order of its [`Evaluator::shape`]. NaN stands for none.
+    /// Returns a column's values, in the order of its [`Evaluator::shape`]. NaN stands for no
+    /// value.
     pub fn values(&self, column: usize) -> &[f64] {
         &self.cells[self.columns[column].cells()]
     }
 
+    /// Returns the shape of a column's values.
     pub fn shape(&self, column: usize) -> &Shape {
         &self.columns[column].shape
     }
 
-    /// For each column, the sum of its values.
+    /// Returns the sum of each column's values.
     pub fn totals(&self) -> impl Iterator<Item = Option<f64>> {
         let total = |column| self.values(column).iter().sum::<f64>();
         (0..self.columns.len()).map(total).map(|total| total.is_finite().then_some(total))
     }
 
-    /// `counters` are those of the raw values.
+    /// Compiles one more column. `counters` describes the raw values.
     pub(crate) fn add_column(
         &mut self,
         formula: &Formula,
@@ -118,7 +124,9 @@ impl Evaluator {
     ) -> Result<Values, Error> {
         match formula {
             Formula::Number(number) => {
-                self.step(Shape::default(), None).inspect(|at| self.cells[at.first] = *number)
+                let constant = self.step(Shape::default(), None)?;
+                self.cells[constant.first] = *number;
+                Ok(constant)
             }
             Formula::Samples(samples) => self.load(samples, counters),
             Formula::Chain(first, others) => {
@@ -140,7 +148,8 @@ impl Evaluator {
         }
     }
 
-    /// After passes are joined, the instances of one event may be in several counters.
+    /// Adds the step that loads a counter's samples. After passes are joined, the instances of one
+    /// event may be in several counters.
     #[inline(never)]
     fn load(&mut self, samples: &Samples, counters: &[HardwareCounter]) -> Result<Values, Error> {
         let starts = counters.iter().scan(0, |next, counter| {

@@ -1,4 +1,4 @@
-//! The text of a formula, in either of AMD's grammars: one parser reads both.
+//! Parses the text of a formula. One parser reads both of AMD's grammars.
 //!
 //! ```text
 //! sum     = product {("+" | "-") product}
@@ -18,28 +18,30 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 pub(crate) const MAX_BYTES: usize = 4096;
-/// It is parsed on a thread of the program's, which may have a small stack.
+/// Limits the parser's recursion. It runs on a thread of the program's, which may have a small
+/// stack.
 pub(crate) const MAX_NESTING: usize = 32;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Expression {
     Number(f64),
     Reference(Reference),
-    /// Applied from the left.
+    /// Operators of equal precedence, which are applied from the left.
     Chain(Box<Self>, Vec<(Operator, Self)>),
-    /// Over those dimensions, or with none over all.
+    /// A reduction over these dimensions, or over all of them if the list is empty.
     Reduce(Box<Self>, Reduction, Vec<Dimension>),
-    /// `metrics.xml`'s: over the totals of a counter's first so many instances.
+    /// `metrics.xml`'s reduction, over the totals of a counter's first so many instances.
     ReduceInstances(Reference, Reduction, u32),
     Select(Box<Self>, Vec<Selection>),
     Accumulate(Reference, Accumulation),
 }
 
+/// A name in a formula: a counter, a metric, a constant or a block.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Reference {
     pub(crate) name: String,
     pub(crate) instance: Option<u32>,
-    /// With one, the name is a block's.
+    /// An event's number. If there is one, the name is a block's.
     pub(crate) event: Option<u32>,
 }
 
@@ -102,7 +104,7 @@ impl FromStr for Reference {
 
 struct Parser<'a> {
     text: &'a str,
-    /// It begins with no blank.
+    /// The text that is still to be read. It never begins with a blank.
     rest: &'a str,
     depth: usize,
 }
@@ -134,7 +136,11 @@ impl<'a> Parser<'a> {
     }
 
     fn take(&mut self, sign: char) -> bool {
-        self.rest.starts_with(sign).then(|| self.skip(1)).is_some()
+        let is_next = self.rest.starts_with(sign);
+        if is_next {
+            self.skip(1);
+        }
+        is_next
     }
 
     fn require(&mut self, sign: char) -> Result<(), Error> {
@@ -145,7 +151,9 @@ impl<'a> Parser<'a> {
     fn word<T>(&mut self, what: &str, meaning: impl Fn(&'a str) -> Option<T>) -> Result<T, Error> {
         let is_after = |c: char| !c.is_ascii_alphanumeric() && c != '_';
         let word = self.rest.split(is_after).next().unwrap_or_default();
-        meaning(word).inspect(|_| self.skip(word.len())).ok_or_else(|| self.expected(what))
+        let value = meaning(word).ok_or_else(|| self.expected(what))?;
+        self.skip(word.len());
+        Ok(value)
     }
 
     fn integer(&mut self) -> Result<u32, Error> {
@@ -217,7 +225,9 @@ impl<'a> Parser<'a> {
         let is_name = |word: &&str| word.starts_with(|c: char| !c.is_ascii_digit());
         let name = self.word("a name", |word| Some(word).filter(is_name))?.to_owned();
         let instance = self.take('[').then(|| self.integer()).transpose()?;
-        instance.map(|_| self.require(']')).transpose()?;
+        if instance.is_some() {
+            self.require(']')?;
+        }
         let event = self.take(':').then(|| self.integer()).transpose()?;
         Ok(Reference { name, instance, event })
     }

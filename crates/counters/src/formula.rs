@@ -1,12 +1,13 @@
-//! An expression with its names looked up, down to hardware counters and numbers.
+//! Resolves the names in an expression, until only hardware counters and numbers are left.
 
 use crate::expression::{ACCUMULATIONS, Expression, Operator, Reduction, Reference, Selection};
 use crate::{Accumulation, Definition, Definitions, Dimension, Error, Gpu, Meaning};
 
-/// Of a metric with all that it refers to.
+/// Limits the depth of a metric, together with all that it refers to.
 const MAX_NESTING: usize = 48;
 const MAX_TERMS: usize = 2048;
 
+/// An expression in which every name has been resolved.
 #[derive(Debug)]
 pub(crate) enum Formula {
     Number(f64),
@@ -16,6 +17,7 @@ pub(crate) enum Formula {
     Select(Box<Self>, Vec<Selection>),
 }
 
+/// The dimensions that a reduction removes.
 #[derive(Debug)]
 pub(crate) enum Over {
     All,
@@ -23,7 +25,7 @@ pub(crate) enum Over {
     AllButInstances,
 }
 
-/// Some samples of a hardware counter.
+/// Names a hardware counter, and the instances of it that a formula needs.
 #[derive(Clone, Debug)]
 pub(crate) struct Samples {
     pub(crate) name: String,
@@ -36,7 +38,7 @@ pub(crate) struct Samples {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Instances {
     All,
-    /// As many of these as there are.
+    /// The first so many instances, or all if there are fewer.
     First(u32),
     Only(u32),
 }
@@ -51,7 +53,8 @@ impl Instances {
     }
 }
 
-/// The two counters that add up whichever is in the register before theirs.
+/// Returns the accumulation, if the name is one of the two counters that add up the counter in the
+/// register before theirs.
 pub(crate) fn accumulates_previous(name: &str) -> Option<Accumulation> {
     match name {
         "SQ_ACCUM_PREV" => Some(Accumulation::EveryFourthCycle),
@@ -64,13 +67,14 @@ pub(crate) fn accumulated(name: &str, accumulation: Accumulation) -> String {
     format!("accumulate({name},{})", ACCUMULATIONS[accumulation as usize].0)
 }
 
-/// A formula, and what it is made of.
+/// Holds a formula, with the counters and the definitions that it needs.
 pub(crate) struct Resolved<'a> {
     pub(crate) formula: Formula,
     pub(crate) samples: Vec<Samples>,
     pub(crate) definitions: Vec<&'a Definition>,
 }
 
+/// Parses an expression, and resolves its names for one GPU.
 pub(crate) fn resolve<'a>(
     expression: &str,
     definitions: &'a Definitions,
@@ -98,7 +102,8 @@ pub(crate) fn resolve<'a>(
 struct Resolver<'a, 'gpu> {
     definitions: &'a Definitions,
     gpu: &'gpu Gpu,
-    /// The metrics that are being expanded. An error leaves them here.
+    /// The metrics that are being expanded, the outermost first. After an error, the last is the
+    /// one at fault.
     inside: Vec<&'a Definition>,
     used: Vec<&'a Definition>,
     samples: Vec<Samples>,
@@ -106,7 +111,7 @@ struct Resolver<'a, 'gpu> {
 }
 
 impl<'a> Resolver<'a, '_> {
-    /// `takes_totals` is as in [`Meaning::Derived`].
+    /// Resolves one expression. `takes_totals` is as in [`Meaning::Derived`].
     fn expression(
         &mut self,
         expression: &Expression,
@@ -149,7 +154,8 @@ impl<'a> Resolver<'a, '_> {
         })
     }
 
-    /// Enters the metric that the reference names, if it names one.
+    /// Begins to expand the metric that the reference names, if it names one, and returns its
+    /// expression.
     #[inline(never)]
     fn derived(&mut self, reference: &Reference) -> Result<Option<(Expression, bool)>, Error> {
         // Inside a metric that is named for an instance, that name means the counter's instance.
@@ -177,7 +183,8 @@ impl<'a> Resolver<'a, '_> {
         Ok(Some((expression.parse()?, *takes_totals)))
     }
 
-    /// A hardware counter with what `expression` does to it, or a constant.
+    /// Resolves a constant, or a hardware counter together with the function that `expression`
+    /// applies to it.
     #[inline(never)]
     fn leaf(&mut self, expression: &Expression, counter: &Reference) -> Result<Formula, Error> {
         let is_bare = counter.instance.or(counter.event).is_none();

@@ -4,14 +4,16 @@ use crate::text::named;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
-/// In the order in which values are laid out, the slowest first.
+/// A dimension over which a counter has several values. Values are laid out in this order, and the
+/// first dimension varies slowest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Dimension {
     Xcc,
     Aid,
     ShaderEngine,
-    /// A formula may name it, but a group is of one GPU.
+    /// A formula may name this dimension, but it never has several values, since a group is of one
+    /// GPU.
     Agent,
     ShaderArray,
     Wgp,
@@ -29,7 +31,7 @@ impl Dimension {
         ("DIMENSION_INSTANCE", Self::Instance),
     ];
 
-    /// As AMD's formulas and its ABI have it.
+    /// Returns the name that AMD's formulas and its ABI use.
     pub fn name(self) -> &'static str {
         Self::NAMES[self as usize].0
     }
@@ -39,23 +41,25 @@ impl Dimension {
     }
 }
 
-/// An index for each [`Dimension`], zero where a value has none.
+/// Locates one value: an index for each [`Dimension`], which is zero where the value lacks that
+/// dimension.
 pub type Coordinates = [u8; Dimension::NAMES.len()];
 
+/// One dimension of a [`Shape`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Axis {
     pub dimension: Dimension,
-    /// Rising.
+    /// The indices that have values, in rising order.
     pub indices: Vec<u8>,
 }
 
-/// The places of a run of values. With no axes it is one value.
+/// Gives the coordinates of a run of values. With no axes, there is one value.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Shape(pub Vec<Axis>);
 
 impl Shape {
-    /// An extent is at most 256.
+    /// Makes a shape with all the indices below each extent, which is at most 256.
     pub fn of_extents(extents: impl IntoIterator<Item = (Dimension, usize)>) -> Self {
         let axis =
             |(dimension, extent)| Axis { dimension, indices: (0..=255).take(extent).collect() };
@@ -66,7 +70,7 @@ impl Shape {
         self.0.iter().fold(1, |count, axis| count.saturating_mul(axis.indices.len()))
     }
 
-    /// In the order of the values.
+    /// Returns the coordinates of each value, in the order of the values.
     pub fn places(&self) -> impl Iterator<Item = Coordinates> {
         (0..self.value_count()).map(|mut position| {
             let mut place = Coordinates::default();
@@ -78,7 +82,8 @@ impl Shape {
         })
     }
 
-    /// It ignores the place's other dimensions.
+    /// Returns the position of the value at those coordinates. Dimensions that the shape lacks are
+    /// ignored.
     pub fn position(&self, place: Coordinates) -> Option<usize> {
         self.0.iter().try_fold(0, |position, Axis { dimension, indices }| {
             let index = indices.binary_search(&place[*dimension as usize]).ok()?;
@@ -86,13 +91,13 @@ impl Shape {
         })
     }
 
-    /// A block with no such dimension has one.
+    /// Returns the indices of the instances. A block without that dimension has one instance.
     pub fn instances(&self) -> &[u8] {
         let axis = self.0.iter().find(|axis| axis.dimension == Dimension::Instance);
         axis.map_or(&[0], |axis| &axis.indices)
     }
 
-    /// With only the indices of that dimension that are `wanted`.
+    /// Returns the shape with only the `wanted` indices of that dimension.
     pub(crate) fn narrowed(mut self, dimension: Dimension, wanted: impl Fn(u8) -> bool) -> Self {
         for axis in self.0.iter_mut().filter(|axis| axis.dimension == dimension) {
             axis.indices.retain(|&index| wanted(index));
@@ -101,30 +106,32 @@ impl Shape {
     }
 }
 
+/// A hardware block with counter registers, such as SQ or TCC.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Block {
     /// How many events each instance can count at once.
     pub registers: usize,
-    /// Of one event's samples.
+    /// The shape of one event's samples.
     pub shape: Shape,
 }
 
+/// Describes one GPU, as far as counting needs.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Gpu {
-    /// Such as `gfx90a`.
+    /// The architecture, such as `gfx90a`.
     pub architecture: String,
-    /// The kernel driver's, which formulas may name.
+    /// The kernel driver's properties, which formulas may name.
     pub properties: BTreeMap<String, u64>,
-    /// By name. Empty if nothing here knows the architecture.
+    /// The blocks by name. There are none if the architecture is unknown.
     pub blocks: BTreeMap<String, Block>,
 }
 
-/// A product's compute units, engines and XCCs: MI100, MI210 and MI300X.
+/// Lists the compute units, shader engines and XCCs of MI100, MI210 and MI300X.
 const TYPICAL: [(&str, [u64; 3]); 3] =
     [("gfx908", [120, 8, 1]), ("gfx90a", [104, 8, 1]), ("gfx942", [304, 32, 8])];
 
 impl Gpu {
-    /// With the blocks that we know without aqlprofile: those of CDNA 1 to 3.
+    /// Makes a GPU with the blocks that we know without aqlprofile, which are those of CDNA 1 to 3.
     pub fn new(architecture: &str, properties: BTreeMap<String, u64>) -> Self {
         let architecture = architecture.split(':').next().unwrap_or_default().to_lowercase();
         let mut gpu = Self { architecture, properties, blocks: BTreeMap::new() };
@@ -156,7 +163,8 @@ impl Gpu {
         gpu
     }
 
-    /// Stands for a GPU that is not here. One of another architecture has no blocks.
+    /// Makes a typical GPU of an architecture, for a machine that has none. It has no blocks if the
+    /// architecture is unknown.
     pub fn typical(architecture: &str) -> Self {
         let [units, engines, xccs] = named(&TYPICAL, architecture).unwrap_or_default();
         let properties = [
@@ -171,7 +179,7 @@ impl Gpu {
         if units == 0 { Self { blocks: BTreeMap::new(), ..gpu } } else { gpu }
     }
 
-    /// Those that [`Gpu::typical`] knows.
+    /// Returns the architectures that [`Gpu::typical`] knows.
     pub fn typical_architectures() -> [&'static str; 3] {
         TYPICAL.map(|typical| typical.0)
     }
@@ -184,7 +192,7 @@ impl Gpu {
         self.property("num_xcc").max(1)
     }
 
-    /// Of all its XCCs.
+    /// Returns the number of shader engines in all the XCCs together.
     pub fn shader_engines(&self) -> u64 {
         self.property("array_count") / self.property("simd_arrays_per_engine").max(1)
     }
@@ -193,7 +201,8 @@ impl Gpu {
         self.property("simd_count") / self.property("simd_per_cu").max(1)
     }
 
-    /// One of its properties, or one of the constants that `metrics.xml` takes for given.
+    /// Returns one of the GPU's properties, or one of the constants that `metrics.xml` takes as
+    /// given.
     pub(crate) fn constant(&self, name: &str) -> Option<u64> {
         let given = [
             ("CU_NUM", self.compute_units()),

@@ -1,4 +1,4 @@
-//! What one pass counts on one GPU, and the columns that are made of it.
+//! Describes what one pass counts on one GPU, and the columns that are computed from it.
 
 use crate::formula::{Instances, Samples, resolve};
 use crate::{Accumulation, Choice, Definition, Definitions, Dimension, Error, Evaluator};
@@ -6,7 +6,7 @@ use crate::{Gpu, InputLocation, Meaning, Shape};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
-/// Of one event in all its instances. An MI300X has 352 at most.
+/// Limits the samples of one event in all its instances. An MI300X has 352 at most.
 const MAX_SAMPLES: usize = 1 << 14;
 
 /// One event, in some or all of its block's instances.
@@ -18,37 +18,39 @@ pub struct HardwareCounter {
     pub accumulation: Accumulation,
     /// How many instances the block has.
     pub block_instances: usize,
-    /// Of its raw values.
+    /// The shape of its raw values.
     pub shape: Shape,
 }
 
-/// What the user asked for.
+/// One value that the user asked for: a counter or a derived metric.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Column {
-    /// Such as `GPUBusy` or `TA_TA_BUSY[11]`.
+    /// The heading, such as `GPUBusy` or `TA_TA_BUSY[11]`.
     pub name: String,
-    /// What is computed. Nearly always it is the name.
+    /// The expression to compute, which is nearly always just the name.
     pub expression: String,
 }
 
+/// Holds what one pass counts on one GPU, with all that a reader needs to compute its columns.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Group {
     pub architecture: String,
-    /// Which run of the program this was, from 1. Zero if it was not to be run again.
+    /// The number of this run of the program, from 1, or zero if there was to be only one run.
     pub pass: u32,
-    /// As in [`Gpu`].
+    /// The GPU's [`Gpu::properties`].
     pub properties: BTreeMap<String, u64>,
-    /// A dispatch's raw values are those of each in turn.
+    /// The hardware counters. A dispatch's raw values are those of each counter, in this order.
     pub counters: Vec<HardwareCounter>,
     pub columns: Vec<Column>,
-    /// All that the columns refer to.
+    /// The definitions of every name that the columns refer to.
     pub definitions: Vec<Definition>,
 }
 
-/// The stored form: a line of JSON for each part, so that none is too long for a text.
+/// One line of a group's stored form. Each part has a line of JSON, so that none is too long for a
+/// text of the trace.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Line {
+enum StoredLine {
     Group { architecture: String, pass: u32, properties: BTreeMap<String, u64>, lines: usize },
     Counter(HardwareCounter),
     Column(Column),
@@ -60,7 +62,7 @@ impl Column {
         Self { name: name.to_owned(), expression: name.to_owned() }
     }
 
-    /// With the definition's own letter case.
+    /// Makes the column for a choice, with its name in the definition's letter case.
     pub(crate) fn of(choice: &Choice, definitions: &Definitions) -> Self {
         let mut reference = choice.reference.clone();
         reference.name = match definitions.get(&reference.name) {
@@ -88,7 +90,7 @@ impl HardwareCounter {
             == (&samples.block, samples.event, samples.accumulation)
     }
 
-    /// The places of those samples, whether or not this has them all.
+    /// Returns the shape of those samples, whether or not this counter has them all.
     pub(crate) fn shape_of(&self, samples: &Samples) -> Result<Shape, Error> {
         if let Instances::Only(instance) = samples.instances
             && instance as usize >= self.block_instances
@@ -110,7 +112,7 @@ impl HardwareCounter {
         shape
     }
 
-    /// Whether it is safe to compute with, though it came from a damaged file.
+    /// Returns whether it is safe to compute with, even if it came from a damaged file.
     fn is_sound(&self) -> bool {
         let rises = |axis: &crate::Axis| axis.indices.is_sorted_by(|a, b| a < b);
         self.block_instances > 0
@@ -122,7 +124,8 @@ impl HardwareCounter {
 }
 
 impl Group {
-    /// It may need more registers than there are: see [`Group::overfull_block`].
+    /// Makes the group for those columns. It may need more registers than there are: see
+    /// [`Group::overfull_block`].
     pub fn new(gpu: &Gpu, definitions: &Definitions, columns: Vec<Column>) -> Result<Self, Error> {
         let (architecture, properties) = (gpu.architecture.clone(), gpu.properties.clone());
         let mut group = Self { architecture, properties, ..Self::default() };
@@ -161,27 +164,29 @@ impl Group {
         }
     }
 
-    /// How many raw values a dispatch has.
+    /// Returns how many raw values a dispatch has.
     pub fn value_count(&self) -> usize {
         self.counters.iter().map(|counter| counter.shape.value_count()).sum()
     }
 
-    /// What a column's name stands for, with or else without its `[instance]`. A constant or `SQ:4` has none.
+    /// Returns the definition of a column's name, with or else without its `[instance]`. A constant
+    /// or `SQ:4` has none.
     pub fn definition_of(&self, column: &Column) -> Option<&Definition> {
         let named = |name: &str| self.definitions.iter().find(|definition| definition.name == name);
         named(&column.name).or_else(|| named(column.name.split(['[', '(']).next()?))
     }
 
-    /// The GPU without its blocks, and these definitions over `others`.
-    fn setting(&self, mut others: Definitions) -> (Gpu, Definitions) {
+    /// Returns what the group's formulas are resolved against: its GPU without the blocks, and
+    /// `others` with the group's own definitions added.
+    fn context(&self, mut others: Definitions) -> (Gpu, Definitions) {
         let (architecture, properties) = (self.architecture.clone(), self.properties.clone());
         self.definitions.iter().cloned().for_each(|definition| others.add(definition));
         (Gpu { architecture, properties, ..Gpu::default() }, others)
     }
 
-    /// Its columns are this group's.
+    /// Compiles the group's columns.
     pub fn evaluator(&self) -> Result<Evaluator, Error> {
-        let (gpu, definitions) = self.setting(Definitions::none(&self.architecture));
+        let (gpu, definitions) = self.context(Definitions::none(&self.architecture));
         let mut evaluator = Evaluator::default();
         for column in &self.columns {
             let formula = resolve(&column.expression, &definitions, &gpu)?.formula;
@@ -194,7 +199,7 @@ impl Group {
     /// did in the run, and otherwise what `definitions` say. A counter in the expression stands for
     /// its total, unless it is reduced or selected from.
     pub fn add_metric(&mut self, metric: &str, definitions: &Definitions) -> Result<(), Error> {
-        let (gpu, mut definitions) = self.setting(definitions.clone());
+        let (gpu, mut definitions) = self.context(definitions.clone());
         let column = match metric.split_once('=') {
             Some((name, expression)) => {
                 let (name, expression) = (name.trim(), expression.trim().to_owned());
@@ -216,8 +221,9 @@ impl Group {
         Ok(())
     }
 
-    /// The passes of one GPU as one group, whose raw values are those of each in turn. A counter
-    /// that several have is taken from the first, so evaluate a pass's own columns by that pass.
+    /// Joins the passes of one GPU into one group, whose raw values are those of each pass in
+    /// order. A counter that several passes have is taken from the first, so evaluate a pass's own
+    /// columns with that pass's group.
     pub fn join<'a>(passes: impl IntoIterator<Item = &'a Self>) -> Self {
         let mut passes = passes.into_iter();
         let mut joined = Self { pass: 0, ..passes.next().cloned().unwrap_or_default() };
@@ -228,31 +234,32 @@ impl Group {
         joined
     }
 
+    /// Returns the stored form.
     pub fn to_lines(&self) -> Vec<String> {
         let Self { architecture, pass, properties, counters, columns, definitions } = self.clone();
         let lines = 1 + counters.len() + columns.len() + definitions.len();
-        [Line::Group { architecture, pass, properties, lines }]
+        [StoredLine::Group { architecture, pass, properties, lines }]
             .into_iter()
-            .chain(counters.into_iter().map(Line::Counter))
-            .chain(columns.into_iter().map(Line::Column))
-            .chain(definitions.into_iter().map(Line::Definition))
+            .chain(counters.into_iter().map(StoredLine::Counter))
+            .chain(columns.into_iter().map(StoredLine::Column))
+            .chain(definitions.into_iter().map(StoredLine::Definition))
             .map(|line| serde_json::to_string(&line).expect("it has only strings and numbers"))
             .collect()
     }
 
-    /// Fails unless they are all there.
+    /// Reads the stored form. Fails unless all of its lines are there.
     pub fn from_lines<'a>(lines: impl IntoIterator<Item = &'a str>) -> Result<Self, Error> {
         let (mut group, mut count, mut expected) = (Self::default(), 0, None);
         for line in lines {
             count += 1;
             match serde_json::from_str(line).map_err(|error| error.to_string())? {
-                Line::Group { architecture, pass, properties, lines } => {
+                StoredLine::Group { architecture, pass, properties, lines } => {
                     group = Self { architecture, pass, properties, ..group };
                     expected = Some(lines);
                 }
-                Line::Counter(counter) => group.counters.push(counter),
-                Line::Column(column) => group.columns.push(column),
-                Line::Definition(definition) => group.definitions.push(definition),
+                StoredLine::Counter(counter) => group.counters.push(counter),
+                StoredLine::Column(column) => group.columns.push(column),
+                StoredLine::Definition(definition) => group.definitions.push(definition),
             }
         }
         let is_whole =

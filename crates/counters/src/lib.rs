@@ -1,5 +1,6 @@
-//! Hardware counters and derived metrics, with no hardware: their names, what fits in one pass,
-//! and the arithmetic. The library and the command share it.
+//! Hardware counters and derived metrics: their names, which of them fit in one pass, the packets
+//! that read them, and the arithmetic. Nothing here needs a GPU. The library and the command share
+//! it.
 //!
 //! ```text
 //! Request ─▶ Choice ─┐               ┌─▶ aqlprofile's packets ─▶ raw values ─┐
@@ -37,5 +38,5 @@ pub use request::{COUNTER_LISTS, CounterSettings, Request, Rotation};
 pub use rocprof_settings::excerpt;
 pub use text::{InputLocation, MAX_ENTRIES, read_text, with_home};
 
-/// One line for the user. It begins with the file and the line, where there are any.
+/// An error, as one line for the user. It begins with the file and the line, where there are any.
 pub type Error = String;

@@ -1,4 +1,4 @@
-//! The fewest passes in which each column has all its registers at once.
+//! Finds the fewest passes in which each column has all its registers at once.
 //!
 //! This is bin packing in which items share their parts. A greedy answer comes first, and then a
 //! bounded search for one with fewer passes.
@@ -7,21 +7,22 @@ use crate::{Accumulation, Gpu, Group};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-/// Registers looked at, in all searches. It takes under a second.
+/// Limits the registers that all the searches together look at, so that they take under a second.
 const SEARCH_BUDGET: usize = 50_000_000;
 
 /// One event in one instance of a block.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Use {
-    /// The registers that it takes one of.
+    /// The set of registers from which it takes one.
     pool: usize,
     id: usize,
 }
 
+/// States the problem in numbers: pools of registers, and items that need some of them.
 struct Problem<'a> {
-    /// What each pool is, and its size.
+    /// The name of each pool's block, and its number of registers.
     pools: Vec<(&'a str, usize)>,
-    /// By column.
+    /// What each column needs.
     items: Vec<Vec<Use>>,
     use_count: usize,
 }
@@ -60,7 +61,7 @@ impl<'a> Problem<'a> {
         Self { pools, items, use_count: use_ids.len() }
     }
 
-    /// For each pool, how many different events it must count.
+    /// Returns how many different events each pool must count.
     fn demand(&self) -> Vec<usize> {
         let mut uses = self.items.concat();
         uses.sort_unstable();
@@ -71,14 +72,15 @@ impl<'a> Problem<'a> {
     }
 }
 
-/// Some columns in their passes.
+/// A partial solution, in which some columns have been given their passes.
 struct Packing<'a> {
     problem: &'a Problem<'a>,
-    /// By pass: how many columns need each use, and each pool's registers that are taken.
+    /// For each pass, how many columns need each use, and how many of each pool's registers are
+    /// taken.
     passes: Vec<(Vec<u32>, Vec<usize>)>,
     /// How many passes have each use.
     copies: Vec<u32>,
-    /// By pool: registers that are taken in any pass, and those that are still to be.
+    /// For each pool, the registers that are taken in any pass, plus those that are still needed.
     demand: Vec<usize>,
 }
 
@@ -98,7 +100,8 @@ impl<'a> Packing<'a> {
         self.passes.push((vec![0; self.problem.use_count], vec![0; self.problem.pools.len()]));
     }
 
-    /// How many more registers the item would take in that pass, if it fits.
+    /// Returns how many more registers the item would take in that pass, or `None` if it does not
+    /// fit.
     fn cost(&self, item: usize, pass: usize) -> Option<usize> {
         let (users, taken) = &self.passes[pass];
         self.problem.items[item].chunk_by(|a, b| a.pool == b.pool).try_fold(0, |cost, uses| {
@@ -131,12 +134,12 @@ impl<'a> Packing<'a> {
         }
     }
 
-    fn has_hope(&self) -> bool {
+    fn may_still_fit(&self) -> bool {
         let room = self.problem.pools.iter().map(|pool| pool.1 * self.passes.len());
         self.demand.iter().zip(room).all(|(&demand, room)| demand <= room)
     }
 
-    /// The passes among the first so many that it fits in, the cheapest last.
+    /// Returns those of the first `passes` that the item fits in, with the cheapest last.
     fn options(&self, item: usize, passes: usize) -> Vec<usize> {
         let priced = (0..passes).filter_map(|pass| Some((self.cost(item, pass)?, pass)));
         let mut priced: Vec<_> = priced.collect();
@@ -145,20 +148,23 @@ impl<'a> Packing<'a> {
     }
 }
 
-/// The pass of each item in `order`.
+/// Returns a pass for each item in `order`, choosing the cheapest each time.
 fn greedily(problem: &Problem, order: &[usize]) -> Vec<usize> {
     let mut packing = Packing::new(problem, 0);
     let place = |&item: &usize| {
         let count = packing.passes.len();
         let pass = packing.options(item, count).pop().unwrap_or(count);
-        (pass == count).then(|| packing.add_pass());
+        if pass == count {
+            packing.add_pass();
+        }
         packing.put(item, pass);
         pass
     };
     order.iter().map(place).collect()
 }
 
-/// The same in only that many passes, if the budget finds a way.
+/// Returns a pass for each item with only that many passes, if the search finds a way within the
+/// budget.
 fn search(
     problem: &Problem,
     order: &[usize],
@@ -168,11 +174,11 @@ fn search(
     let mut packing = Packing::new(problem, passes);
     // For each item so far, its pass and the others that are left to try.
     let mut path: Vec<(usize, Vec<usize>)> = Vec::new();
-    while path.len() < order.len() || !packing.has_hope() {
+    while path.len() < order.len() || !packing.may_still_fit() {
         // Empty passes are all alike, so only the first is tried.
         let in_use = path.iter().map(|step| step.0 + 1).max().unwrap_or(0);
         let mut options = Vec::new();
-        if let Some(&item) = order.get(path.len()).filter(|_| packing.has_hope()) {
+        if let Some(&item) = order.get(path.len()).filter(|_| packing.may_still_fit()) {
             options = packing.options(item, passes.min(in_use + 1));
             *budget = budget.checked_sub(problem.items[item].len() * passes)?;
         }
@@ -191,8 +197,8 @@ fn search(
     Some(path.into_iter().map(|step| step.0).collect())
 }
 
-/// The indices of the columns of each pass, rising, and the passes in the order of their first
-/// columns. Each column is a group that fits by itself.
+/// Returns the indices of each pass's columns in rising order, with the passes in the order of
+/// their first columns. Each column is a group that fits in a pass by itself.
 pub(crate) fn pack(gpu: &Gpu, columns: &[&Group]) -> Vec<Vec<usize>> {
     let problem = Problem::new(gpu, columns);
     let mut order: Vec<usize> = (0..columns.len()).collect();
@@ -219,7 +225,7 @@ pub(crate) fn least_passes(gpu: &Gpu, columns: &[&Group]) -> usize {
 }
 
 impl Group {
-    /// Why the GPU cannot count all this at once, if it cannot.
+    /// Returns why the GPU cannot count the whole group at once, or `None` if it can.
     pub fn overfull_block(&self, gpu: &Gpu) -> Option<String> {
         let problem = Problem::new(gpu, &[self]);
         let mut pools = problem.pools.iter().zip(problem.demand());

@@ -1,4 +1,4 @@
-//! From lists of counters to the groups of each GPU, pass by pass.
+//! Turns lists of counters into a group for each pass and GPU.
 
 use crate::formula::{accumulated, accumulates_previous};
 use crate::packing::{least_passes, pack};
@@ -6,21 +6,23 @@ use crate::{Choice, Column, Definitions, Error, Gpu, Group, Meaning};
 use rocprof_settings::Variables;
 use std::collections::{BTreeMap, BTreeSet};
 
-/// Packing a list takes memory that grows with the square of its passes.
+/// Limits the passes of one list, since packing takes memory that grows with their square.
 const MAX_PASSES_OF_LIST: usize = 128;
 
+/// Says what each pass counts on each GPU.
 #[derive(Debug, Default)]
 pub struct PassPlan {
-    /// By pass, and then by GPU. `None` where a GPU has nothing to count.
+    /// The groups, by pass and then by GPU. `None` means that the GPU has nothing to count in that
+    /// pass.
     pub passes: Vec<Vec<Option<Group>>>,
     /// A line for each counter that no GPU will count.
     pub errors: Vec<Error>,
-    /// A line for each that only some will, though it was asked of all.
+    /// A line for each counter that only some GPUs will count, although it was asked of all.
     pub warnings: Vec<String>,
 }
 
 impl PassPlan {
-    /// A list is split only if it must be, and lists are never merged.
+    /// Plans the passes. A list is split only if it must be, and lists are never merged.
     pub fn new(lists: &[Vec<Choice>], gpus: &[Gpu], variables: &impl Variables) -> Self {
         let mut loaded = BTreeMap::new();
         for architecture in gpus.iter().map(|gpu| &gpu.architecture) {
@@ -58,7 +60,7 @@ impl PassPlan {
                 self.warnings.extend(causes.into_iter().map(left_out));
                 continue;
             }
-            // Where the name is defined, the cause says more.
+            // Prefer the error of a GPU that knows the name, since that one says more.
             let lacks_name = |&(device, _): &(usize, Error)| {
                 planners[device].definitions.get(&choice.reference.name).is_none()
             };
@@ -90,15 +92,15 @@ impl PassPlan {
     }
 }
 
-/// Of one GPU.
+/// Collects one GPU's columns, a list at a time.
 struct Planner<'a> {
     gpu: &'a Gpu,
     definitions: &'a Definitions,
-    /// Those of the list at hand, each as a group by itself.
+    /// The columns of the current list, each as a group by itself.
     columns: Vec<Group>,
-    /// Their names. A counter that a list has twice is counted once.
+    /// The names of those columns. A counter that a list has twice is counted once.
     names: BTreeSet<String>,
-    /// The last SQ counter of that list.
+    /// The list's last SQ counter, which a following `SQ_ACCUM_PREV` adds up.
     level: Option<String>,
     /// The expression that each name has had in any list.
     meanings: BTreeMap<String, String>,

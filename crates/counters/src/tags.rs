@@ -1,12 +1,12 @@
-//! Legacy rocprof's files that look like XML and are not: values may lack quotes, `#` begins a
-//! comment or an `#include`, and there is no root.
+//! Reads legacy rocprof's files, which look like XML and are not: values may lack quotes, `#`
+//! begins a comment or an `#include`, and there is no root.
 
 use crate::text::MAX_FILE_BYTES;
 use crate::{Error, InputLocation, read_text};
 use std::path::Path;
 
 const MAX_INCLUDES: usize = 16;
-/// Of a file with all that it includes.
+/// Limits the size of a file, together with all that it includes.
 const MAX_TAGS_AND_ATTRIBUTES: usize = 1 << 17;
 const MAX_ATTRIBUTES_OF_TAG: usize = 64;
 const MAX_NAME_BYTES: usize = 128;
@@ -14,7 +14,7 @@ const MAX_NAME_BYTES: usize = 128;
 /// An opening tag.
 #[derive(Debug)]
 pub struct Tag {
-    /// In lower case, as are the attributes' names.
+    /// The name in lower case. The names of the attributes are in lower case too.
     pub name: String,
     /// The name of the outermost element around it, if there is one.
     pub scope: Option<String>,
@@ -27,14 +27,14 @@ impl Tag {
         self.attributes.iter().map(|attribute| &*attribute.0)
     }
 
-    /// An empty one counts as absent.
+    /// Returns an attribute's value. An empty one counts as absent.
     pub fn get(&self, name: &str) -> Option<&str> {
         let found = self.attributes.iter().find(|attribute| attribute.0 == name);
         found.map(|attribute| attribute.1.trim()).filter(|value| !value.is_empty())
     }
 }
 
-/// The tags of a file and of those that it includes, in order.
+/// Returns the tags of a file and of the files that it includes, in order.
 pub fn read(path: &Path) -> Result<Vec<Tag>, Error> {
     let mut reader = Reader::default();
     reader.scan(&read_text(path)?, path)?;
@@ -50,7 +50,7 @@ pub fn read(path: &Path) -> Result<Vec<Tag>, Error> {
 #[derive(Default)]
 struct Reader {
     tags: Vec<Tag>,
-    /// Indices of tags, the outermost first.
+    /// The indices of the tags that are not closed yet, the outermost first.
     open: Vec<usize>,
     includes: usize,
     bytes: usize,
@@ -79,10 +79,14 @@ impl<'a> Cursor<'a> {
         self.advance(self.rest.find(is_after).unwrap_or(self.rest.len()))
     }
 
-    /// Whether that comes next, after any blanks.
+    /// Skips blanks, and then `text` if that comes next. Returns whether it did.
     fn take(&mut self, text: &str) -> bool {
         self.until(|c| !c.is_whitespace());
-        self.rest.starts_with(text).then(|| self.advance(text.len())).is_some()
+        let is_next = self.rest.starts_with(text);
+        if is_next {
+            self.advance(text.len());
+        }
+        is_next
     }
 
     fn through(&mut self, end: &str) -> Result<&'a str, Error> {

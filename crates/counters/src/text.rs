@@ -1,4 +1,4 @@
-//! Users' files, and places in them.
+//! Reads users' text files, and names the place in them that an error is about.
 
 use crate::Error;
 use rocprof_settings::Variables;
@@ -15,19 +15,22 @@ pub const MAX_ENTRIES: usize = 1 << 14;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct InputLocation {
     source: Arc<str>,
-    /// From 1; zero for none.
+    /// The line, counted from 1, or zero if there is none.
     line: usize,
 }
 
 impl InputLocation {
+    /// Names a whole file, a flag or a variable.
     pub fn new(source: impl Display) -> Self {
         Self { source: source.to_string().into(), line: 0 }
     }
 
+    /// Names one line of the same file.
     pub fn at(&self, line: usize) -> Self {
         Self { line, ..self.clone() }
     }
 
+    /// Returns a message that begins with this location.
     pub fn error(&self, cause: impl Display) -> Error {
         if self.source.is_empty() { cause.to_string() } else { format!("{self}: {cause}") }
     }
@@ -42,7 +45,7 @@ impl Display for InputLocation {
     }
 }
 
-/// A file's text, with no byte order mark and with `\n` at the ends of its lines.
+/// Returns a file's text, with no byte order mark and with `\n` at the ends of its lines.
 pub fn read_text(path: &Path) -> Result<String, Error> {
     let mut bytes = Vec::new();
     let read = |file: std::fs::File| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes);
@@ -68,7 +71,7 @@ pub fn read_text(path: &Path) -> Result<String, Error> {
     Ok(text)
 }
 
-/// Puts the home directory for the `~` that a path begins with, as a shell would have.
+/// Replaces a leading `~` with the home directory, as a shell would have.
 pub fn with_home(path: &str, variables: &impl Variables) -> Result<String, Error> {
     match path.strip_prefix('~') {
         None => Ok(path.to_owned()),
@@ -79,7 +82,7 @@ pub fn with_home(path: &str, variables: &impl Variables) -> Result<String, Error
     }
 }
 
-/// The entry of that name in any letter case.
+/// Looks an entry up by its name, in any letter case.
 pub(crate) fn named<T: Copy>(entries: &[(&str, T)], name: &str) -> Option<T> {
     entries.iter().find(|entry| entry.0.eq_ignore_ascii_case(name)).map(|entry| entry.1)
 }

@@ -1,4 +1,5 @@
-//! A YAML or JSON document as a tree, in which every value has its line and the text that was typed.
+//! Reads a YAML or JSON document into a tree, in which every value has its line and the text that
+//! was typed.
 //!
 //! No scalar is converted, so `007` and `1.10` stay as they are. An alias shares its anchor's
 //! nodes, and counts towards the limits with all that it stands for.
@@ -13,10 +14,11 @@ use std::rc::Rc;
 
 const MAX_NESTING: usize = 32;
 const MAX_VALUES: usize = 1 << 18;
-/// Each makes up to four of the parser's tokens, of about 100 bytes.
+/// Limits the punctuation marks. Each makes up to four of the parser's tokens, of about 100 bytes.
 const MAX_SEPARATORS: usize = 1 << 18;
 const MERGE_KEY: &str = "<<";
 
+/// The type of a node.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Form {
     /// Nothing, `~` or `null`.
@@ -27,17 +29,18 @@ pub enum Form {
     Mapping,
 }
 
+/// One value of a document, with everything below it.
 #[derive(Default)]
 pub struct Node {
     pub form: Form,
     pub line: usize,
-    /// It is empty for a list or a mapping.
+    /// A scalar's text. It is empty for a list or a mapping.
     pub text: String,
     /// Whether an alias can refer to it.
     pub has_anchor: bool,
-    /// A mapping's keys and values alternate.
+    /// A list's items, or a mapping's keys and values in alternation.
     children: Vec<Rc<Node>>,
-    /// These three include everything below it.
+    /// The number of values. Like `bytes` and `height`, it includes everything below the node.
     values: usize,
     bytes: usize,
     height: usize,
@@ -103,6 +106,7 @@ impl Node {
     }
 }
 
+/// Parses a YAML document.
 pub fn parse(text: &str, file: &InputLocation) -> Result<Rc<Node>, Error> {
     refuse_too_many_separators(text, file)?;
     // The nodes that have begun and not ended, each with its anchor's number.
@@ -172,7 +176,8 @@ pub fn parse(text: &str, file: &InputLocation) -> Result<Rc<Node>, Error> {
     Ok(root.unwrap_or_else(|| Node { line: 1, ..Node::default() }.into()))
 }
 
-/// JSON is a subset of YAML, except that it writes a character beyond U+FFFF as two escapes.
+/// Parses a JSON document. JSON is a subset of YAML, except that it writes a character beyond
+/// U+FFFF as two escapes.
 pub fn parse_json(text: &str, file: &InputLocation) -> Result<Rc<Node>, Error> {
     // YAML would read much that is not JSON, such as a missing comma, as something else.
     if let Err(error) = serde_json::from_str::<serde::de::IgnoredAny>(text) {
@@ -193,7 +198,8 @@ pub fn parse_json(text: &str, file: &InputLocation) -> Result<Rc<Node>, Error> {
     parse(&text, file)
 }
 
-/// The parser holds all of a bracketed list in memory before it gives us the first value to count.
+/// Fails if the text has too much punctuation. The parser holds all of a bracketed list in memory
+/// before it gives us the first value to count.
 fn refuse_too_many_separators(text: &str, file: &InputLocation) -> Result<(), Error> {
     let mut separators =
         text.bytes().enumerate().filter(|(_, byte)| b",:?[{&*!\"'#".contains(byte));

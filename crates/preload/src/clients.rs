@@ -1,7 +1,8 @@
-//! When clients start, and what the runtimes need to be told for their sake.
+//! Starts the plugins, and makes the runtimes report to them.
 //!
-//! They start at the first sign of a runtime, never from our constructor: a program may still force
-//! one from `main`, and their own constructors may not have run.
+//! Plugins start at the first sign of a runtime, and never from our constructor: the program may
+//! still call `rocprofiler_force_configure` from `main`, and their own constructors may not have
+//! run.
 
 use crate::{ensure_started, environment, exports, startup};
 use rocprof_os::{Object, in_each_object, transparently, warn};
@@ -11,7 +12,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 static HAS_CLIENT_OF_OTHER_SDK: AtomicBool = AtomicBool::new(false);
 static IS_TRACER_LATE: AtomicBool = AtomicBool::new(false);
 
-/// Starts those that can be found and have not been.
+/// Starts the plugins that can be found and have not been started yet.
 pub(crate) fn discover() {
     start(None);
     if IS_TRACER_LATE.swap(false, Relaxed) {
@@ -28,6 +29,7 @@ pub(crate) fn attach_tracer_at_next_call() {
     rocprof_source_hip::attach();
 }
 
+/// Starts the plugins, beginning with `forced` if the program has passed one.
 pub(crate) fn start(forced: Option<rocprofiler_configure_func_t>) -> rocprofiler_status_t {
     ensure_started();
     if environment::is_privileged() {
@@ -43,13 +45,13 @@ pub(crate) fn start(forced: Option<rocprofiler_configure_func_t>) -> rocprofiler
     status
 }
 
-/// Whether a client seems to have called another copy of rocprofiler-sdk.
+/// Returns whether a client seems to have called another copy of rocprofiler-sdk.
 pub(crate) fn has_client_of_other_sdk() -> bool {
     HAS_CLIENT_OF_OTHER_SDK.load(Relaxed)
 }
 
-/// A client that opens AMD's library itself configures that one, and gets no records from us. We
-/// cannot see those calls, but we see that it has made none to us.
+/// Warns if a client has configured nothing here while another rocprofiler-sdk is loaded. A client
+/// that opens AMD's library itself configures that one, and gets no records from us.
 fn warn_of_other_sdk() {
     let clients = rocprof_client_sdk::idle_clients();
     if clients.is_empty() {

@@ -1,6 +1,7 @@
-//! How we came to be loaded, and what we leave in the environment for runtimes and children.
+//! Finds out how the library was loaded, and sets the variables that runtimes and child processes
+//! need.
 
-use crate::names;
+use crate::library_names;
 use rocprof_os::{Object, in_each_object, warn};
 use rocprof_settings::vars::{self, PREFIX};
 use rocprof_settings::{Job, ProcessInfo, Variables, environment, expand, placeholders_in};
@@ -23,7 +24,7 @@ unsafe extern "C" {
     static mut environ: *mut *mut c_char;
 }
 
-/// Each `NAME=VALUE`.
+/// Returns the environment's `NAME=VALUE` strings.
 fn entries() -> impl Iterator<Item = *mut c_char> {
     // SAFETY: the list is null, or ends with a null.
     unsafe {
@@ -32,8 +33,8 @@ fn entries() -> impl Iterator<Item = *mut c_char> {
     }
 }
 
-/// The environment as it is now. Our own variables come from one pass over it: there are dozens to
-/// look up, few are set, and on a cluster each search would pass hundreds of others.
+/// Returns the environment, with our own variables copied out in one pass. There are dozens to look
+/// up, few are set, and on a cluster each search would pass hundreds of others.
 pub(crate) fn snapshot() -> impl Variables {
     // SAFETY: each entry is a C string.
     let ours: Vec<Vec<u8>> = unsafe {
@@ -50,8 +51,9 @@ pub(crate) fn snapshot() -> impl Variables {
     }
 }
 
-/// Not with `setenv`: a shell's own does not work before its `main`, and libc's may free the list
-/// while another thread reads it. A client may arrive when the program has threads.
+/// Sets a variable by replacing the whole list. `setenv` will not do: a shell's own does not work
+/// before its `main`, and libc's may free the list while another thread reads it. A client may
+/// arrive when the program already has threads.
 fn set(name: &str, value: impl Into<Vec<u8>>) {
     let start = [name.as_bytes(), b"="].concat();
     let Ok(entry) = CString::new([&start[..], &value.into()].concat()) else { return };
@@ -65,7 +67,8 @@ fn set(name: &str, value: impl Into<Vec<u8>>) {
     }
 }
 
-/// Absolute. The start asks first, before the program can change directory.
+/// Returns the absolute path of this library. The first call is at start-up, before the program can
+/// change its directory.
 pub(crate) fn library_path() -> Option<&'static Path> {
     static PATH: OnceLock<Option<PathBuf>> = OnceLock::new();
     let find = || {
@@ -78,25 +81,28 @@ pub(crate) fn library_path() -> Option<&'static Path> {
     PATH.get_or_init(find).as_deref()
 }
 
-/// Setuid or the like: the environment is then a stranger's.
+/// Returns whether the process is setuid or has gained privileges in another way. Its environment
+/// then comes from a less trusted user.
 pub(crate) fn is_privileged() -> bool {
     // SAFETY: the call only reads the auxiliary vector.
     unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
 }
 
-/// Being linked or opened never starts the tracer; being preloaded does, unless for other tools.
+/// Returns whether the built-in tracer is to run. Preloading the library starts it, unless plugins
+/// are listed. Linking or opening the library does not, unless kinds are named.
 pub(crate) fn asks_for_tracer(library: &Path) -> bool {
     let is_preloaded = || {
         let lists = [get("LD_PRELOAD"), loader_preload_option()];
         let mut paths = lists.iter().flat_map(|list| list.split(|byte| b" :".contains(byte)));
-        let names = names::SDK.map(|name| Some(OsStr::from_bytes(name.to_bytes())));
+        let names = library_names::SDK.map(|name| Some(OsStr::from_bytes(name.to_bytes())));
         let is_ours = |name| name == library.file_name() || names.contains(&name);
         paths.any(|path| is_ours(Path::new(OsStr::from_bytes(path)).file_name()))
     };
     vars::TRACE.is_set(&environment) || !vars::TOOL_LIBRARIES.is_set(&environment) && is_preloaded()
 }
 
-/// The list in `ld.so --preload LIST program`.
+/// Returns the list in `ld.so --preload LIST program`, or nothing if the process was not started
+/// so.
 fn loader_preload_option() -> Vec<u8> {
     // SAFETY: the call only reads the auxiliary vector.
     let is_started_by_loader = unsafe { libc::getauxval(libc::AT_BASE) } == 0;
@@ -112,8 +118,9 @@ fn loader_preload_option() -> Vec<u8> {
         .to_vec()
 }
 
-/// Children inherit the directory, so that one run is one directory wherever they work. They
-/// inherit its placeholders too, and fill them in for themselves.
+/// Returns the trace's directory, and sets it for child processes, so that one run has one
+/// directory wherever they work. They inherit its placeholders too, and fill them in for
+/// themselves.
 pub(crate) fn run_directory(chosen: Option<PathBuf>, job: Job) -> PathBuf {
     let chosen =
         chosen.unwrap_or_else(|| job.shared_directory().unwrap_or_else(Job::own_directory).into());
@@ -141,7 +148,8 @@ fn is_absolute_when_expanded(template: &Path) -> bool {
     [&b"%cwd%"[..], b"{cwd}"].iter().any(|key| template.as_os_str().as_bytes().starts_with(key))
 }
 
-/// Every shell and launcher of a job loads us too.
+/// Prints the warnings, unless an ancestor has printed the same ones. Every shell and launcher of a
+/// job loads the library too.
 pub(crate) fn warn_once_per_run(warnings: &[String]) {
     if warnings.is_empty() {
         return;
@@ -153,8 +161,8 @@ pub(crate) fn warn_once_per_run(warnings: &[String]) {
     }
 }
 
-/// ROCm 5.2 finds a tool only through this variable. Being first puts us next to the runtime,
-/// where we see what other tools add to a queue.
+/// Adds the library to `HSA_TOOLS_LIB`, without which ROCm 5.2 finds no tool. It goes first, which
+/// puts it next to the runtime, where it sees what other tools add to a queue.
 pub(crate) fn offer_to_hsa(library: &Path) {
     let (entry, tools) = (hsa_tools_entry(library), get(HSA_TOOLS_LIB));
     if tools.is_empty() {
@@ -164,7 +172,8 @@ pub(crate) fn offer_to_hsa(library: &Path) {
     }
 }
 
-/// The runtime splits the list on spaces outside quotes, and takes a backslash for an escape.
+/// Quotes a path for `HSA_TOOLS_LIB`. The runtime splits that list on spaces outside quotes, and
+/// takes a backslash for an escape.
 fn hsa_tools_entry(library: &Path) -> Vec<u8> {
     let path = library.as_os_str().as_bytes();
     if !path.iter().any(|byte| b" \"\\".contains(byte)) {

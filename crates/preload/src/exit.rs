@@ -1,4 +1,4 @@
-//! The end of the process.
+//! Finishes the trace when the process exits.
 //!
 //! Our work comes when the program's `exit` has nothing left to do but the system call: after every
 //! exit handler and destructor, and after the streams are flushed. Up to there the program is left
@@ -20,7 +20,8 @@ unsafe extern "C" {
     fn fcloseall() -> c_int;
 }
 
-/// The process that our memory belongs to, or zero if there is no tracer.
+/// The ID of the process that our memory belongs to, or zero if there is no tracer. In the child of
+/// a `vfork`, it is the parent's.
 static OWNER: AtomicU32 = AtomicU32::new(0);
 static IS_FORKED: AtomicBool = AtomicBool::new(false);
 static HAS_DESTRUCTOR_RUN: AtomicBool = AtomicBool::new(false);
@@ -30,6 +31,7 @@ static STATUS: AtomicI32 = AtomicI32::new(0);
 #[unsafe(link_section = ".fini_array")]
 static DESTRUCTOR: extern "C" fn() = destructor;
 
+/// Registers the handlers that finish the trace at exit.
 pub(crate) fn register() {
     extern "C" fn forked() {
         OWNER.store(std::process::id(), SeqCst);
@@ -43,14 +45,15 @@ pub(crate) fn register() {
     unsafe { libc::pthread_atfork(None, None, Some(forked)) };
 }
 
-/// Returns false if `exit` has run all its handlers, and takes no more.
+/// Registers [`at_exit`]. Returns false if `exit` has run all its handlers, and takes no more.
 fn register_handler() -> bool {
     // SAFETY: the library is never unloaded, so the handler stays.
     unsafe { on_exit(at_exit, std::ptr::null_mut()) == 0 }
 }
 
-/// If the library was opened late, its handler has run before the program's, and one of those may
-/// have called `exit` with another status. A handler from here runs after all the destructors.
+/// Registers the handler again, so that it runs after all the destructors. If the library was
+/// opened late, its first handler has run before the program's, and one of those may have called
+/// `exit` with another status.
 extern "C" fn destructor() {
     if OWNER.load(SeqCst) != 0 {
         HAS_DESTRUCTOR_RUN.store(true, SeqCst);
@@ -68,7 +71,7 @@ extern "C" fn at_exit(status: c_int, _: *mut c_void) {
         register_handler();
         // SAFETY: this is the rest of `exit`.
         unsafe { fcloseall() };
-        leave(status);
+        exit_group(status);
     }
 }
 
@@ -78,10 +81,10 @@ fn finish() {
             rocprof_client_tracer::note_exit();
             EndedProgram::take_over()
         });
-        rocprof_core::finish(leave_now);
+        rocprof_core::finish(exit_now);
         rocprof_client_tracer::fold_dead_processes();
-        // It may have been opened after the start, as by a Python extension. A forked child does
-        // not ask, since it may have inherited the dynamic loader's lock.
+        // libgomp may have been opened after the start, as by a Python extension. A forked child
+        // does not look for it, since it may have inherited the dynamic loader's lock.
         if !IS_FORKED.load(SeqCst) {
             rocprof_source_ompt::warn_about_libgomp();
         }
@@ -91,18 +94,20 @@ fn finish() {
                 rocprof_settings::vars::RANGE
             ));
         }
-        program.as_ref().inspect(|program| program.stop_all_threads());
+        if let Some(program) = &program {
+            program.stop_all_threads();
+        }
         rocprof_client_tracer::report();
     });
 }
 
 /// Ends the process with the program's status. The live file keeps what the trace file lacks.
-fn leave_now() {
+fn exit_now() {
     program::die_if_a_flush_failed();
-    leave(STATUS.load(SeqCst));
+    exit_group(STATUS.load(SeqCst));
 }
 
-fn leave(status: c_int) {
+fn exit_group(status: c_int) {
     // SAFETY: the call takes a plain number.
     unsafe { libc::syscall(libc::SYS_exit_group, status) };
 }

@@ -1,13 +1,13 @@
-//! How we learn of HIP before the program's first call, however and whenever it is loaded.
+//! Detects HIP's library before the program's first call, however and whenever it is loaded.
 
 use crate::{clients, ensure_started, environment};
 use rocprof_os::transparently;
 use rocprof_source_hip::HipTable;
 use std::ffi::c_void;
 
-/// The `_init` of every library calls a function of this name, if there is one, just before that
-/// library's constructors. It is gprof's, whose own definition in an executable wins. Standing in
-/// for `dlopen` instead would change whose search path it uses.
+/// Runs just before the constructors of each library that is loaded. Every library's `_init` calls
+/// a function of this name if there is one. The name is gprof's, whose own definition in an
+/// executable wins. Interposing `dlopen` instead would change whose search path it uses.
 #[unsafe(naked)]
 #[unsafe(no_mangle)]
 extern "C" fn __gmon_start__() {
@@ -26,6 +26,8 @@ extern "C" fn library_starts(caller: usize) {
     });
 }
 
+/// Takes a dispatch table that HIP offers through rocprofiler-register.
+///
 /// # Safety
 /// `address` is that table of a runtime.
 pub(crate) unsafe fn take_table(table: HipTable, address: *mut c_void) {

@@ -1,4 +1,5 @@
-//! `librocprof_rs.so`: the exported entry points, and the wiring behind them.
+//! `librocprof_rs.so`, the library that is loaded into the program. This crate has its exported
+//! entry points, and connects the sources and the clients to the core at start-up and at exit.
 //!
 //! Other libraries' constructors may call in before ours has run, so every entry point starts
 //! with [`ensure_started`].
@@ -9,8 +10,8 @@ mod environment;
 mod exit;
 mod exports;
 mod hip;
+mod library_names;
 mod log;
-mod names;
 mod runtime_flags;
 mod startup;
 

@@ -1,4 +1,4 @@
-//! Leaves the launcher word of the runtimes that this process had, in case its trace is empty.
+//! Saves at exit which runtimes this process had, so that the launcher can explain an empty trace.
 
 use crate::exit::on_exit;
 use rocprof_core::is_kind_selected;
@@ -9,44 +9,47 @@ use std::ffi::{c_int, c_void};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-static HAS_MET_ROCR: AtomicBool = AtomicBool::new(false);
+static HAS_ROCR_STARTED: AtomicBool = AtomicBool::new(false);
 
-struct Addressee {
+/// Holds the argument of the exit handler.
+struct Destination {
     directory: PathBuf,
-    /// A forked child may have inherited the dynamic loader's lock.
+    /// The process that is to save the flags. A forked child must not look for libraries, since it
+    /// may have inherited the dynamic loader's lock.
     pid: u32,
 }
 
-pub(crate) fn leave_at_exit(directory: PathBuf) {
-    let addressee = Box::new(Addressee { directory, pid: std::process::id() });
+/// Registers the exit handler that saves the flags in the launcher's directory.
+pub(crate) fn save_at_exit(directory: PathBuf) {
+    let destination = Box::new(Destination { directory, pid: std::process::id() });
     // SAFETY: the library is never unloaded, and the box is never freed.
-    unsafe { on_exit(at_exit, Box::into_raw(addressee).cast()) };
+    unsafe { on_exit(at_exit, Box::into_raw(destination).cast()) };
 }
 
-/// By the exit it may have been shut down and unloaded.
+/// Notes that ROCr has started. By the exit it may have been shut down and unloaded.
 pub(crate) fn rocr_has_started() {
-    HAS_MET_ROCR.store(true, Relaxed);
+    HAS_ROCR_STARTED.store(true, Relaxed);
 }
 
-extern "C" fn at_exit(_: c_int, addressee: *mut c_void) {
+extern "C" fn at_exit(_: c_int, destination: *mut c_void) {
     // SAFETY: it is the box from above.
-    let addressee = unsafe { &*addressee.cast::<Addressee>() };
-    if addressee.pid == std::process::id() {
-        transparently(|| look().save_in(&addressee.directory));
+    let destination = unsafe { &*destination.cast::<Destination>() };
+    if destination.pid == std::process::id() {
+        transparently(|| current_flags().save_in(&destination.directory));
     }
 }
 
-fn look() -> RuntimeFlags {
+fn current_flags() -> RuntimeFlags {
     let is_loaded = |name: &[u8]| {
         !in_each_object(|object| object.file_name().starts_with(name).then_some(())).is_empty()
     };
-    let has_met_rocr = HAS_MET_ROCR.load(Relaxed);
+    let has_rocr_started = HAS_ROCR_STARTED.load(Relaxed);
     RuntimeFlags::default()
         .with(RuntimeFlag::Exit, true)
         .with(RuntimeFlag::WantsAny, Kind::ALL.into_iter().any(is_kind_selected))
         .with(RuntimeFlag::WantsGpu, rocprof_source_hsa::is_wanted() || is_kind_selected(Kind::Hip))
-        .with(RuntimeFlag::RocrLoaded, has_met_rocr || is_loaded(b"libhsa-runtime64"))
-        .with(RuntimeFlag::RocrAttached, has_met_rocr)
+        .with(RuntimeFlag::RocrLoaded, has_rocr_started || is_loaded(b"libhsa-runtime64"))
+        .with(RuntimeFlag::RocrAttached, has_rocr_started)
         .with(RuntimeFlag::WantsOpenMp, is_kind_selected(Kind::Ompt))
         .with(RuntimeFlag::LibgompLoaded, is_loaded(b"libgomp"))
         .with(RuntimeFlag::LibompLoaded, is_loaded(b"libomp.") || is_loaded(b"libiomp5"))

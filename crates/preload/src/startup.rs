@@ -1,8 +1,9 @@
-//! Reads the configuration and starts the core and the tracer, once. Until the first event that is all:
-//! no thread, no file and no output.
+//! Reads the configuration, and starts the core and the tracer, once.
+//!
+//! Nothing else happens until the first event: there is no thread, no file and no output.
 
 use crate::config::Config;
-use crate::{clients, environment, exit, exports, log, names, runtime_flags};
+use crate::{clients, environment, exit, exports, library_names, log, runtime_flags};
 use rocprof_client_tracer::{Export, periods};
 use rocprof_core::{Setup, Source, current_tid, is_kind_selected};
 use rocprof_os::transparently;
@@ -21,13 +22,14 @@ const SOURCES: &[&dyn Source] = &[
 
 const NOT_STARTED: u32 = 0;
 const STARTED: u32 = u32::MAX;
-/// One of those, or the ID of the thread that is starting us.
+/// Holds [`NOT_STARTED`], [`STARTED`], or the ID of the thread that is starting the library.
 static STATE: AtomicU32 = AtomicU32::new(NOT_STARTED);
 
 #[used]
 #[unsafe(link_section = ".init_array")]
 static CONSTRUCTOR: extern "C" fn() = start;
 
+/// Starts the library, unless its constructor or an earlier call has.
 #[inline(always)]
 pub(crate) fn ensure_started() {
     if STATE.load(Acquire) != STARTED {
@@ -58,7 +60,7 @@ fn start_library() -> Option<()> {
     let library = environment::library_path().filter(|_| !environment::is_privileged())?;
     exports::exit::find_next();
     rocprof_os::remember_stderr();
-    names::claim();
+    library_names::claim();
     let variables = environment::snapshot();
     let (config, warnings) = Config::read(|name: &str| variables.raw(name));
     let launch = vars::LAUNCH_DIRECTORY.get(&variables);
@@ -83,7 +85,7 @@ fn start_library() -> Option<()> {
         expect_clients();
     }
     if let Some(directory) = &launch {
-        runtime_flags::leave_at_exit(directory.clone());
+        runtime_flags::save_at_exit(directory.clone());
     }
     let job = (has_tracer && !config.ops.is_empty()).then(|| Job::find(&variables));
     if let Some(job) = job.filter(Job::is_traced) {
@@ -92,7 +94,7 @@ fn start_library() -> Option<()> {
     Some(())
 }
 
-/// Makes sure that HSA and OpenMP will ask for us, if they have yet to start.
+/// Makes sure that HSA and OpenMP will find this library as their tool, if they have yet to start.
 pub(crate) fn expect_clients() {
     rocprof_source_ompt::come_first(exports::ompt::ompt_start_tool);
     if let Some(library) =
@@ -102,7 +104,8 @@ pub(crate) fn expect_clients() {
     }
 }
 
-/// `launch` is the launcher's directory. With one, the summary and the exports are left to that.
+/// Starts the built-in tracer. `launch` is the launcher's directory, if there is a launcher, which
+/// then makes the summary and the exports.
 fn start_tracer(config: Config, job: Job, library: &Path, launch: Option<PathBuf>) {
     let (is_launched, is_preloaded) = (launch.is_some(), exports::exit::is_interposed());
     let settings = rocprof_client_tracer::Settings {

@@ -1,24 +1,27 @@
-//! This process's place in a parallel job, as MPI's and the schedulers' variables tell it.
+//! Finds this process's rank and job, from the variables that MPI and the schedulers set.
 
 use crate::{Numbers, Setting, Variables, vars};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-/// What one launcher of ranks tells them.
+/// Names the variables that one launcher of ranks, such as `mpirun` or `srun`, sets.
 struct RankLauncher {
     rank: &'static str,
     sizes: &'static [&'static str],
-    /// Together, these are equal in the ranks of one job, and differ between jobs.
+    /// The variables whose values together are equal in the ranks of one job, and differ between
+    /// jobs.
     identity: &'static [&'static str],
 }
 
 const SLURM_RANK: &str = "SLURM_PROCID";
 const SLURM_SIZES: [&str; 2] = ["SLURM_STEP_NUM_TASKS", "SLURM_NTASKS"];
-/// The numbers from here on are those of a batch script and of `salloc`'s shell.
+/// Step numbers from this one up belong to a batch script or to `salloc`'s shell, which are not
+/// ranks.
 const FIRST_SPECIAL_STEP: u32 = 0xffff_fff0;
-/// `srun` is the starter behind many an MPI's variables.
+/// The variables that identify a Slurm job step.
 const STEP: &[&str] = &["SLURM_JOB_ID", "SLURM_STEP_ID"];
 
-/// MPI's come first: ranks that `mpirun` starts inherit the scheduler's from their daemon.
+/// Lists the launchers. MPI's come first, since ranks that `mpirun` starts inherit the scheduler's
+/// variables from their daemon.
 const LAUNCHERS: [RankLauncher; 9] = [
     RankLauncher {
         rank: "OMPI_COMM_WORLD_RANK",
@@ -35,9 +38,12 @@ const LAUNCHERS: [RankLauncher; 9] = [
     RankLauncher { rank: SLURM_RANK, sizes: &SLURM_SIZES, identity: STEP },
 ];
 
+/// Describes this process's part in a parallel job.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Job {
+    /// The process's rank, if it is one.
     pub rank: Option<u32>,
+    /// The number of ranks, if it is known.
     pub size: Option<u32>,
     name: Option<String>,
     /// The ranks to trace, if not all.
@@ -45,6 +51,7 @@ pub struct Job {
 }
 
 impl Job {
+    /// Reads the job from the environment. Our own settings win over the launchers' variables.
     pub fn find(variables: &impl Variables) -> Self {
         let number = |name: &str| variables.text(name)?.parse::<u32>().ok();
         let is_in_step = number("SLURM_STEP_ID").is_some_and(|step| step < FIRST_SPECIAL_STEP);
@@ -68,36 +75,39 @@ impl Job {
         }
     }
 
-    /// A process that is no rank is traced, since it may be the one that starts them.
+    /// Returns whether this process is to be traced. One that is not a rank always is, since it may
+    /// be the one that starts the ranks.
     pub fn is_traced(&self) -> bool {
         self.rank
             .zip(self.selected.as_ref())
             .is_none_or(|(rank, ranks)| ranks.contains(rank.into()))
     }
 
-    /// Whether the job is known to have none of the ranks that are to be traced.
+    /// Returns whether the job is known to have none of the ranks that are to be traced.
     pub fn has_no_traced_rank(&self) -> bool {
         let lowest = self.selected.as_ref().map(Numbers::lowest);
         self.rank.and(self.size).zip(lowest).is_some_and(|(size, lowest)| lowest >= size.into())
     }
 
-    /// Whether no lower rank is traced. That one speaks for the job.
+    /// Returns whether no lower rank is traced. The first rank prints the messages for the whole
+    /// job.
     pub fn is_first(&self) -> bool {
         let lowest = self.selected.as_ref().map_or(0, Numbers::lowest);
         self.rank.is_none_or(|rank| u64::from(rank) == lowest)
     }
 
-    /// The rank, unless it is known to be the only one.
+    /// Returns the rank, unless it is known to be the only one.
     pub fn rank_among_others(&self) -> Option<u32> {
         self.rank.filter(|&rank| rank > 0 || self.size != Some(1))
     }
 
-    /// The name of a directory that the job's ranks agree on without a word, and no other job does.
+    /// Returns a directory name that all of the job's ranks arrive at without communicating, and
+    /// that no other job has.
     pub fn shared_directory(&self) -> Option<String> {
         self.rank_among_others().and(self.name.as_ref()).map(|name| format!("rocprof-{name}"))
     }
 
-    /// The name of a directory for a run that this process begins.
+    /// Returns a directory name for a run that this process begins.
     pub fn own_directory() -> String {
         let seconds = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
         format!("rocprof-{seconds}-{}", std::process::id())

@@ -1,16 +1,19 @@
-//! A set of numbers as people write it: `0-3,8`, or rocprofv3's `[1, [3-4]]`.
+//! Parses a set of numbers as people write it: `0-3,8`, or rocprofv3's `[1, [3-4]]`.
 
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
+/// A set of numbers, held as ranges. It is never empty.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Numbers(Vec<RangeInclusive<u64>>);
 
 impl Numbers {
+    /// Returns whether the number is in the set.
     pub fn contains(&self, number: u64) -> bool {
         self.0.iter().any(|range| range.contains(&number))
     }
 
+    /// Returns the smallest number in the set.
     pub fn lowest(&self) -> u64 {
         self.0.iter().map(|range| *range.start()).min().unwrap_or(0)
     }

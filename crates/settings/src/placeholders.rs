@@ -1,4 +1,5 @@
-//! rocprofv3's placeholders in file names: `%rank%`, `{pid}`, `%h`, `%env{USER}%` and the rest.
+//! Fills in rocprofv3's placeholders in file names: `%rank%`, `{pid}`, `%h`, `%env{USER}%` and the
+//! rest.
 
 use crate::{Job, Variables, vars};
 use std::ffi::{CStr, CString, OsStr, OsString};
@@ -6,9 +7,10 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-/// A name has room for 255 bytes, and a command line may be longer.
+/// Limits the command line in a file name, which has room for only 255 bytes.
 const MAX_COMMAND_BYTES: usize = 160;
 
+/// A placeholder, whichever way it was spelled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Placeholder<'a> {
     Pid,
@@ -58,10 +60,11 @@ const LETTERS: [(u8, Placeholder); 5] = [
     (b's', Placeholder::Size),
     (b'j', Placeholder::Job),
 ];
+/// The openings and closings between which a variable's name may stand.
 const AROUND_VARIABLES: [(&str, &str); 5] =
     [("%env{", "}%"), ("%ENV{", "}%"), ("$env{", "}"), ("$ENV{", "}"), ("%q{", "}")];
 
-/// The process that a name is for.
+/// Describes the process whose facts fill in the placeholders.
 #[derive(Clone)]
 pub struct ProcessInfo {
     pub pid: u32,
@@ -75,7 +78,7 @@ pub struct ProcessInfo {
 }
 
 impl ProcessInfo {
-    /// This process, running `command`.
+    /// Describes this process, as if it ran `command`.
     pub fn new(command: Vec<OsString>, job: Job) -> Self {
         let tag = command.first().and_then(|program| Path::new(program).file_name());
         Self {
@@ -124,7 +127,8 @@ impl ProcessInfo {
     }
 }
 
-/// What is no placeholder stays as it is, and a value is not looked at again.
+/// Replaces the placeholders in a path. Other text stays as it is, and a value that itself looks
+/// like a placeholder is not expanded again.
 pub fn expand(template: &OsStr, process: &ProcessInfo, variables: &impl Variables) -> PathBuf {
     let (mut path, mut rest) = (Vec::new(), template.as_bytes());
     while let Some((&byte, after_byte)) = rest.split_first() {
@@ -143,6 +147,7 @@ pub fn expand(template: &OsStr, process: &ProcessInfo, variables: &impl Variable
     OsString::from_vec(path).into()
 }
 
+/// Returns the placeholders that a path has, in order.
 pub fn placeholders_in(template: &OsStr) -> impl Iterator<Item = Placeholder<'_>> {
     let mut rest = template.as_bytes();
     std::iter::from_fn(move || {
@@ -153,7 +158,7 @@ pub fn placeholders_in(template: &OsStr) -> impl Iterator<Item = Placeholder<'_>
     })
 }
 
-/// The placeholder that the text begins with, and its length.
+/// Returns the placeholder that the text begins with, and its length in bytes.
 fn placeholder_at(text: &[u8]) -> Option<(Placeholder<'_>, usize)> {
     let between = |open: &str, close: &str| {
         let inside = text.strip_prefix(open.as_bytes())?;
@@ -180,13 +185,15 @@ fn placeholder_at(text: &[u8]) -> Option<(Placeholder<'_>, usize)> {
         .or_else(letter)
 }
 
-/// Blanks and slashes become `_`, or go if they lead.
+/// Makes a value fit in one component of a path. Leading blanks and slashes are removed, and others
+/// become `_`.
 fn one_component(value: &[u8]) -> Vec<u8> {
     let is_separator = |byte: &u8| *byte == b'/' || byte.is_ascii_whitespace();
     let bytes = value.iter().skip_while(|byte| is_separator(byte));
     bytes.map(|byte| if is_separator(byte) { b'_' } else { *byte }).collect()
 }
 
+/// Joins the words of a command line with `_`, and cuts the result at a character boundary.
 fn joined<'a>(words: impl IntoIterator<Item = &'a OsString>) -> Vec<u8> {
     let plain = |word: &OsString| -> Vec<u8> {
         one_component(word.as_bytes()).into_iter().skip_while(|byte| b"._".contains(byte)).collect()
@@ -216,6 +223,7 @@ fn local_time(time: SystemTime, format: OsString) -> Vec<u8> {
     text
 }
 
+/// Returns the name of this host.
 pub fn host_name() -> String {
     let mut name = [0u8; 256];
     // SAFETY: the buffer has room for the length given, and a terminator after it.

@@ -10,18 +10,21 @@ struct Period {
     repeats: u64,
 }
 
-/// Periods that follow each other.
+/// A list of collection periods, each of which begins when the one before it ends.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Schedule(Vec<Period>);
 
+/// A stretch of time in which collection is either on or off.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Phase {
+    /// Whether records are collected.
     pub collects: bool,
-    /// `None` is for ever.
+    /// The time at which the phase ends, or `None` if it never does.
     pub until: Option<u64>,
 }
 
 impl Schedule {
+    /// Returns the phase at that time.
     pub fn at(&self, time: u64) -> Phase {
         let mut start = 0u64;
         for &Period { delay, length, repeats } in &self.0 {

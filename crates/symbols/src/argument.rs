@@ -1,4 +1,4 @@
-//! The constant that an x86-64 function passes as the first argument of a call.
+//! Finds the constant that an x86-64 function passes as the first argument of a call.
 
 use iced_x86::{
     Code, FlowControl, Instruction, InstructionInfoFactory, OpAccess, OpKind, Register,
@@ -49,7 +49,8 @@ fn effect(
     }
 }
 
-/// Of the call that has a byte at `address`. `None` unless every path to it gives the same.
+/// Returns the first argument of the call that has a byte at `address`, or `None` unless every path
+/// to the call gives the same constant.
 pub(crate) fn first_argument(function: &[Instruction], address: u64) -> Option<u64> {
     let call = function.partition_point(|instruction| instruction.next_ip() <= address);
     function.get(call).filter(|call| is_call(call))?;
@@ -60,7 +61,7 @@ pub(crate) fn first_argument(function: &[Instruction], address: u64) -> Option<u
         }
     }
 
-    // Each asks what a register holds before an instruction.
+    // Each entry asks what a register holds before an instruction.
     let mut questions = vec![(call, Register::RDI)];
     let (mut asked, mut factory) = (FxHashSet::default(), InstructionInfoFactory::new());
     let mut answer = None;
@@ -68,7 +69,7 @@ pub(crate) fn first_argument(function: &[Instruction], address: u64) -> Option<u
         if !asked.insert((index, register)) {
             continue;
         }
-        // Before the first instruction, it holds whatever the caller left there.
+        // Before the first instruction, the register holds whatever the caller left there.
         let above = Some(index.checked_sub(1)?).filter(|&above| falls_through(&function[above]));
         let jumps = jumps_to.get(&function[index].ip()).into_iter().flatten().copied();
         for earlier in jumps.chain(above) {

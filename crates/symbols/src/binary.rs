@@ -1,4 +1,4 @@
-//! One program or library, with its debug info wherever that is.
+//! Looks addresses up in one program or library, with its debug info wherever that is.
 
 use crate::directive::Image;
 use addr2line::Loader;
@@ -15,7 +15,8 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-/// Compilers put outlined code near the function that it came from.
+/// How far to search for the function that outlined code came from. Compilers put the two close
+/// together.
 const NEARBY_BYTES: u64 = 1 << 18;
 const MAX_FUNCTION_BYTES: u64 = 1 << 20;
 
@@ -48,7 +49,8 @@ fn build_id_of(object: &object::File) -> Option<String> {
     Some(object.build_id().ok()??.iter().map(|byte| format!("{byte:02x}")).collect())
 }
 
-/// By its build ID, or else by its debug link, in the places where GDB looks.
+/// Finds a separate debug file by its build ID, or else by its debug link, in the places where GDB
+/// looks.
 fn separate_debug_file(
     path: &Path,
     object: &object::File,
@@ -73,7 +75,7 @@ fn separate_debug_file(
 }
 
 impl Binary {
-    /// Fails unless the file is still the one that ran.
+    /// Opens a file. Fails unless it is still the one that ran.
     pub(crate) fn open(
         path: &Path,
         ran: &MappedFile,
@@ -93,9 +95,10 @@ impl Binary {
             let (offset, size) = segment.file_range();
             (offset..offset.saturating_add(size), segment.address())
         });
-        let separate = match object.has_debug_symbols() {
-            true => None,
-            false => separate_debug_file(path, &object, debug_directories),
+        let separate = if object.has_debug_symbols() {
+            None
+        } else {
+            separate_debug_file(path, &object, debug_directories)
         };
         Ok(Self {
             segments: segments.collect(),
@@ -105,7 +108,7 @@ impl Binary {
         })
     }
 
-    /// Of the instruction at that offset in the file.
+    /// Returns the location of the instruction at that offset in the file.
     pub(crate) fn source_at(&mut self, offset: u64) -> Option<SourceLocation> {
         if let Some(known) = self.sources.get(&offset) {
             return Some(known.clone());
@@ -113,9 +116,9 @@ impl Binary {
         let (part, first) = self.segments.iter().find(|segment| segment.0.contains(&offset))?;
         let address = first.wrapping_add(offset - part.start);
         let listed = self.line_at(address);
-        let told = self.directive_at(address).filter(|told| told.line != listed);
+        let directive = self.directive_at(address).filter(|directive| directive.line != listed);
         let SourceLocation { function, line } =
-            told.unwrap_or(SourceLocation { function: None, line: listed });
+            directive.unwrap_or(SourceLocation { function: None, line: listed });
         let function = function.or_else(|| self.function_at(address)).or_else(|| {
             let (file, line) = line.as_ref()?;
             self.function_around(address, file, *line)
@@ -123,7 +126,8 @@ impl Binary {
         Some(self.sources.entry(offset).or_insert(SourceLocation { function, line }).clone())
     }
 
-    /// What the call tells the OpenMP runtime, which is right where the line table is not.
+    /// Returns the location that a call passes to the OpenMP runtime, which is right even where the
+    /// line table is not.
     fn directive_at(&self, address: u64) -> Option<SourceLocation> {
         let function = self.extent_of_function(address)?;
         let directive = self.image.directive(function.clone(), address)?;
@@ -149,7 +153,7 @@ impl Binary {
         Some((location.file?.to_owned(), location.line?))
     }
 
-    /// The innermost one, if code was inlined.
+    /// Returns the function at an address. If code was inlined, it is the innermost one.
     fn function_at(&self, address: u64) -> Option<String> {
         let inlined = || {
             let frame = self.debug_info.find_frames(address).ok()?.next().ok()??;
@@ -159,8 +163,8 @@ impl Binary {
         rocprof_demangle::function_name(&symbol)
     }
 
-    /// For outlined code whose name does not tell: the function that has the closest line above.
-    /// That is the line of the directive, where the function calls the runtime.
+    /// Returns the function that has the closest line above, for outlined code whose symbol does
+    /// not name it. That line is the directive's, where the function calls the runtime.
     fn function_around(&self, address: u64, file: &str, line: u32) -> Option<String> {
         let (low, high) =
             (address.saturating_sub(NEARBY_BYTES), address.saturating_add(NEARBY_BYTES));

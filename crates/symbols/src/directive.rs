@@ -1,4 +1,4 @@
-//! The place of an OpenMP directive, as the compiler tells it to the runtime.
+//! Finds the source location of an OpenMP directive, as the compiled code passes it to the runtime.
 //!
 //! In optimized code, clang's line table has no line, or another directive's, for the calls that
 //! launch a kernel or create a `nowait` region's task. But the first argument of each is an
@@ -12,14 +12,14 @@ use std::cell::OnceCell;
 use std::ffi::CStr;
 use std::ops::Range;
 
-/// Of the pointer to the text, in an `ident_t`.
+/// The offset in an `ident_t` of the pointer to the text.
 const TEXT_OFFSET: u64 = 16;
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct Directive<'a> {
-    /// As the compiler was given it, so it may be relative.
+    /// The path as the compiler was given it, so it may be relative.
     pub(crate) file: &'a str,
-    /// Already demangled. It may be empty.
+    /// The function's name, already demangled. It may be empty.
     pub(crate) function: &'a str,
     pub(crate) line: u32,
 }
@@ -39,7 +39,7 @@ pub(crate) struct Image {
     relocated: OnceCell<FxHashMap<u64, u64>>,
 }
 
-/// From that address to the end of its segment.
+/// Returns the bytes from that address to the end of its segment.
 fn bytes_at<'a>(object: &object::File<'a>, address: u64) -> Option<&'a [u8]> {
     object.segments().find_map(|segment| {
         let offset = usize::try_from(address.checked_sub(segment.address())?).ok()?;
@@ -52,7 +52,8 @@ impl Image {
         Self { file, relocated: OnceCell::new() }
     }
 
-    /// The one that the call at `address` names, in the function that has those addresses.
+    /// Returns the directive that the call at `address` names. `function` is the extent of the
+    /// calling function.
     pub(crate) fn directive(&self, function: Range<u64>, address: u64) -> Option<Directive<'_>> {
         let object = object::File::parse(&*self.file).ok()?;
         let code = bytes_at(&object, function.start)?;

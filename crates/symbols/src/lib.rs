@@ -1,4 +1,5 @@
-//! Readable names for what a trace stores as symbols and addresses. Only the command links this.
+//! Turns the symbols and addresses in a trace into names and source lines, from the program's debug
+//! info. Only the command links this crate.
 
 mod argument;
 mod binary;
@@ -16,32 +17,34 @@ use std::path::{Path, PathBuf};
 
 const SYSTEM_DEBUG_DIRECTORY: &str = "/usr/lib/debug";
 
-/// Works each name out once, for all the processes of a trace.
+/// Resolves names for all the processes of a trace, and caches them.
 pub struct Symbols<'a> {
     texts: &'a Texts,
     kernel_names: KernelNames,
     debug_directories: Vec<PathBuf>,
     kernels: FxHashMap<TextId, String>,
-    /// By path, build ID, size and time. `None` for one that cannot be used.
+    /// The opened files, by path, build ID, size and time. `None` marks one that cannot be used.
     binaries: FxHashMap<(TextId, TextId, u64, u64), Option<Binary>>,
     warnings: BTreeSet<String>,
 }
 
 impl<'a> Symbols<'a> {
-    /// Separate debug files are looked for in `debug_directories`, and then in the system's.
+    /// Makes a resolver. It looks for separate debug files in `debug_directories`, and then in the
+    /// system's.
     pub fn new(texts: &'a Texts, kernel_names: KernelNames, debug_directories: &[PathBuf]) -> Self {
         let debug_directories = [debug_directories, &[SYSTEM_DEBUG_DIRECTORY.into()]].concat();
         let (kernels, binaries, warnings) = Default::default();
         Self { texts, kernel_names, debug_directories, kernels, binaries, warnings }
     }
 
-    /// `None` if the trace lacks the symbol.
+    /// Returns a kernel's name, or `None` if the trace lacks the symbol.
     pub fn kernel(&mut self, symbol: TextId) -> Option<&str> {
         let mangled = self.texts.get(symbol)?;
         Some(self.kernels.entry(symbol).or_insert_with(|| kernel_name(mangled, self.kernel_names)))
     }
 
-    /// The call that returns to `address`, as far as the file that ran can still tell.
+    /// Returns the location of the call that returns to `address`, as far as the file that ran is
+    /// still there to give it.
     pub fn source(&mut self, catalog: &Catalog, address: u64) -> SourceLocation {
         self.find_source(catalog, address).unwrap_or_default()
     }
@@ -61,7 +64,7 @@ impl<'a> Symbols<'a> {
         binary.source_at(mapping.offset_of(address).checked_sub(1)?)
     }
 
-    /// Why addresses that were asked for have no source.
+    /// Returns a line for each file whose addresses could not be resolved.
     pub fn warnings(&self) -> impl Iterator<Item = String> {
         self.warnings.iter().cloned()
     }

@@ -2,7 +2,7 @@
 
 use super::finding::Report;
 use super::program::{self, Needs};
-use super::trial::Patience;
+use super::trial::TimeLimit;
 use super::{Finding, Level, machine, runtimes};
 use clap::{Args, ValueHint};
 use rocprof_settings::vars::OUTPUT_PATH;
@@ -18,7 +18,7 @@ pub struct Arguments {
     #[arg(short = 'd', long, value_name = "DIR")]
     output_directory: Option<PathBuf>,
     #[command(flatten)]
-    timeout: Patience,
+    timeout: TimeLimit,
 }
 
 pub fn run(Arguments { program, output_directory, timeout }: Arguments) -> crate::Outcome {

@@ -1,4 +1,4 @@
-//! One line of a check's report, and the report.
+//! The findings of a check, and the report that prints them.
 
 use rocprof_trace::text::printable;
 use std::fmt::{self, Display};
@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Level {
-    /// Not judged: it is there for whoever reads a bug ticket.
+    /// A plain fact, for whoever reads a bug report.
     Info,
     Fine,
     /// Tracing works, with a limit.
@@ -44,7 +44,7 @@ impl Finding {
         Self::problem(subject, fact, advice).if_needed(false)
     }
 
-    /// A problem with what the program does not use is only a note.
+    /// Turns a problem into a note, if the program does not need what it is about.
     pub(super) fn if_needed(self, is_needed: bool) -> Self {
         let is_moot = self.level == Level::Problem && !is_needed;
         Self { level: if is_moot { Level::Note } else { self.level }, ..self }
@@ -67,7 +67,7 @@ impl Display for Finding {
     }
 }
 
-/// Prints findings as they are made, so that a report that is cut short still tells something.
+/// Prints findings as they are made, so that a report that is cut short is still of use.
 #[derive(Default)]
 pub(super) struct Report {
     problems: usize,

@@ -1,4 +1,4 @@
-//! A runtime's library, which a child opens and never closes.
+//! Opens a runtime's library in a child process, which never closes it.
 
 use std::ffi::{CStr, CString, OsStr, c_void};
 use std::os::unix::ffi::OsStrExt;
@@ -22,6 +22,8 @@ impl Loaded {
         if address.is_null() { Err(format!("the library has no {name}")) } else { Ok(address) }
     }
 
+    /// Looks a function up.
+    ///
     /// # Safety
     /// `F` must be the type of a pointer to that function.
     pub(super) unsafe fn function<F>(self, name: &str) -> Result<F, String> {
@@ -29,7 +31,7 @@ impl Loaded {
         self.address(name).map(|address| unsafe { std::mem::transmute_copy(&address) })
     }
 
-    /// The real file that defines it.
+    /// Returns the real path of the file that defines a symbol.
     pub(super) fn file_of(self, name: &str) -> Option<PathBuf> {
         let address = self.address(name).ok()?;
         // SAFETY: the structure is plain data, and on success it has a C string for a name.

@@ -1,7 +1,7 @@
-//! The driver's files, the clock and the output directory.
+//! Checks the driver's files, the clock and the output directory.
 
 use super::Finding;
-use super::trial::Patience;
+use super::trial::TimeLimit;
 use crate::launch::request::Request;
 use crate::launch::results::Results;
 use rocprof_settings::{Job, ProcessInfo, vars};
@@ -26,8 +26,9 @@ pub fn can_open_driver() -> bool {
     open(DRIVER.as_ref()).is_ok()
 }
 
-/// The driver may never answer, as during a GPU's reset. Then the thread that asks is left behind.
-pub(super) fn permissions(timeout: Patience) -> Vec<Finding> {
+/// Checks that the GPUs' device files open. The driver may never answer, as during a GPU's reset,
+/// so a thread asks and may be left behind.
+pub(super) fn permissions(timeout: TimeLimit) -> Vec<Finding> {
     let (sender, receiver) = std::sync::mpsc::channel();
     std::thread::spawn(move || sender.send(open_devices()));
     receiver.recv_timeout(timeout.duration()).unwrap_or_else(|_| {
@@ -51,7 +52,7 @@ fn open_devices() -> Vec<Finding> {
             vec![Finding::problem("permissions", "the driver lists no GPU", SEE_KERNEL_LOG)]
         }
         0 => errors,
-        // A scheduler closes those of other jobs.
+        // It is fine if some do not open, since a scheduler denies access to other jobs' GPUs.
         _ => vec![Finding::fine("permissions", fact)],
     }
 }

@@ -1,4 +1,5 @@
-//! The commands that try this machine: `doctor` starts each runtime, and `selftest` uses the GPUs.
+//! The subcommands that check this machine: `doctor` starts each runtime, and `selftest` uses the
+//! GPUs.
 //!
 //! A runtime is only ever started in a child, so one that crashes or hangs is just a finding.
 

@@ -1,7 +1,7 @@
 //! Starts a runtime in a child that has the library preloaded, and reads that child's trace.
 
 use super::loaded::Loaded;
-use super::trial::{Patience, Tracing, Trial};
+use super::trial::{TimeLimit, Tracing, Trial};
 use clap::{Args, ValueEnum};
 use rocprof_settings::{RuntimeFlag, RuntimeFlags};
 use rocprof_trace::Trace;
@@ -21,21 +21,22 @@ pub enum Runtime {
 #[derive(Args)]
 pub struct Arguments {
     runtime: Runtime,
-    /// The first that loads is taken.
+    /// The libraries to try; the first that loads is used
     libraries: Vec<PathBuf>,
 }
 
+/// Holds what a child found when it started a runtime.
 #[derive(Default)]
 pub(super) struct Probed {
     /// The runtime's real file, if one loaded.
     pub(super) library: Option<PathBuf>,
-    /// What its first call returned, if it did.
+    /// What the runtime's first call returned, if it did return.
     pub(super) status: Option<c_int>,
-    /// `None` if it hung.
+    /// The child's status, or `None` if it hung.
     pub(super) ending: Option<ExitStatus>,
     pub(super) had_our_library: bool,
     pub(super) stderr: String,
-    /// Whether the source attached, and its word on that.
+    /// The source's notes in the trace, each with whether it says that the source attached.
     pub(super) notes: Vec<(bool, String)>,
     pub(super) gpus: Vec<String>,
 }
@@ -43,19 +44,19 @@ pub(super) struct Probed {
 pub(super) fn run(
     runtime: Runtime,
     libraries: &[PathBuf],
-    timeout: Patience,
+    timeout: TimeLimit,
 ) -> Result<Probed, Box<dyn Error>> {
     let source = runtime.to_possible_value().unwrap_or_default().get_name().to_owned();
     let words = ["probe", &source, "--"].map(Into::into);
     let words = words.into_iter().chain(libraries.iter().map(Into::into));
-    // With no runtime, it is the user's settings that are on trial.
+    // With no runtime, the probe checks the user's settings.
     let tracing = if runtime == Runtime::None { Tracing::AsSet } else { Tracing::Of(&source) };
     let Trial { directory, ending, stdout, stderr } = Trial::run(words, tracing, timeout)?;
 
-    let said = |key| stdout.lines().find_map(|line| line.strip_prefix(key));
+    let printed = |key| stdout.lines().find_map(|line| line.strip_prefix(key));
     let mut probed = Probed {
-        library: said("library ").map(PathBuf::from),
-        status: said("status ").and_then(|status| status.parse().ok()),
+        library: printed("library ").map(PathBuf::from),
+        status: printed("status ").and_then(|status| status.parse().ok()),
         ending,
         had_our_library: RuntimeFlags::take_from(directory.path()).has(RuntimeFlag::Exit),
         stderr,
@@ -72,7 +73,7 @@ pub(super) fn run(
     Ok(probed)
 }
 
-/// The child's part.
+/// Runs as the child.
 pub fn serve(Arguments { runtime, libraries }: Arguments) -> crate::Outcome {
     let first_call = match runtime {
         Runtime::None => return Ok(ExitCode::SUCCESS),

@@ -1,4 +1,4 @@
-//! What a program's file tells: whether it can be traced, and which runtimes it brings.
+//! Checks from a program's file whether it can be traced, and which runtimes it loads.
 
 use super::Finding;
 use crate::launch::program::inspect::{self, Linkage};
@@ -6,7 +6,8 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-/// The libraries that the program is linked with. `None` if it may load anything, as a script does.
+/// The libraries that the program is linked with, or `None` if it may load anything, as a script
+/// may.
 #[derive(Default)]
 pub(super) struct Needs(Option<Vec<(String, Option<PathBuf>)>>);
 
@@ -15,7 +16,8 @@ impl Needs {
         self.0.iter().flatten().find(|library| library.0.starts_with(name))?.1.as_deref()
     }
 
-    /// Offloading and Python load ROCr later, by name.
+    /// Returns whether the program may use a GPU. Offloading and Python load ROCr later, so only a
+    /// program with host OpenMP alone is known not to.
     pub(super) fn may_use_gpu(&self) -> bool {
         let signs = ["libhsa-runtime64", "libamdhip64", "libomptarget"];
         signs.iter().any(|name| self.library(name).is_some()) || !self.has_openmp()

@@ -1,9 +1,9 @@
-//! Our library, ROCm and OpenMP, each tried for real.
+//! Checks our library, ROCm and OpenMP, by starting each in a child.
 
 use super::Finding;
 use super::probe::{self, Probed, Runtime};
 use super::program::Needs;
-use super::trial::Patience;
+use super::trial::TimeLimit;
 use crate::launch::program::find_library;
 use rocprof_settings::vars::{PREFIX, TOOL_LIBRARIES, TRACE};
 use rocprof_settings::{Variables, check_command_settings, environment};
@@ -13,8 +13,8 @@ use std::path::{Path, PathBuf};
 const ROCR: &str = "libhsa-runtime64.so.1";
 const HIP: &str = "libamdhip64.so";
 
-/// The first finding is the library's own.
-pub(super) fn library(timeout: Patience) -> Vec<Finding> {
+/// Checks our library and the settings. The first finding says whether the library loads.
+pub(super) fn library(timeout: TimeLimit) -> Vec<Finding> {
     let advice = "install the command and the library together, with scripts/install";
     let tried = find_library()
         .map_err(Box::<dyn Error>::from)
@@ -23,13 +23,14 @@ pub(super) fn library(timeout: Patience) -> Vec<Finding> {
         Ok(tried) => tried,
         Err(error) => return vec![Finding::problem("library", error, advice)],
     };
-    let mut findings = vec![match probed.had_our_library {
-        true => Finding::fine("library", format!("{} loads", path.display())),
-        false => Finding::problem(
+    let mut findings = vec![if probed.had_our_library {
+        Finding::fine("library", format!("{} loads", path.display()))
+    } else {
+        Finding::problem(
             "library",
             format!("{} does not load: {}", path.display(), probed.stderr.trim()),
             advice,
-        ),
+        )
     }];
     let warnings = probed.stderr.lines().filter_map(|line| line.strip_prefix("rocprof-rs: "));
     let warnings = warnings.filter(|line| line.starts_with(PREFIX)).map(String::from);
@@ -55,17 +56,17 @@ fn rocm_roots() -> impl Iterator<Item = PathBuf> {
     environment.get("ROCM_PATH").map(PathBuf::from).into_iter().chain(["/opt/rocm".into()])
 }
 
-/// The program's own, or else each that a program is likely to find.
+/// Returns the libraries to try: the program's own, or else each that a program is likely to find.
 fn candidates(own: Option<&Path>, names: &[&str], in_rocm: &str) -> Vec<PathBuf> {
     let others = names.iter().map(PathBuf::from).chain(rocm_roots().map(|root| root.join(in_rocm)));
     own.map_or_else(|| others.collect(), |own| vec![own.to_owned()])
 }
 
-/// `None` if no library of that runtime was found.
+/// Starts a runtime in a child. Returns `None` if none of the libraries loads.
 fn try_runtime(
     runtime: Runtime,
     libraries: &[PathBuf],
-    timeout: Patience,
+    timeout: TimeLimit,
 ) -> Option<(PathBuf, Probed)> {
     let probed = probe::run(runtime, libraries, timeout).ok()?;
     Some((probed.library.clone()?, probed))
@@ -76,8 +77,8 @@ pub(super) struct Rocm {
     pub(super) hip: Option<PathBuf>,
 }
 
-/// Also its libraries, unless it is plain that no work can run on them.
-pub(super) fn rocm(needs: &Needs, timeout: Patience) -> (Vec<Finding>, Option<Rocm>) {
+/// Checks ROCm. Also returns its libraries, unless it is clear that no work can run on them.
+pub(super) fn rocm(needs: &Needs, timeout: TimeLimit) -> (Vec<Finding>, Option<Rocm>) {
     let libraries = candidates(needs.library("libhsa-runtime64"), &[ROCR], &format!("lib/{ROCR}"));
     let Some((rocr, probed)) = try_runtime(Runtime::Hsa, &libraries, timeout) else {
         let advice = "load the ROCm module, or set ROCM_PATH; a Python wheel may bring its own";
@@ -103,7 +104,8 @@ pub(super) fn rocm(needs: &Needs, timeout: Patience) -> (Vec<Finding>, Option<Ro
         findings.push(Finding::problem("GPUs", "ROCr shows none", advice));
         return (findings, None);
     }
-    // Not the probe's file: that is ours where we stand in HIP's symbol table.
+    // Keep our own path to HIP. The probe's is our library's wherever we have patched HIP's symbol
+    // table.
     let hip = hip.and_then(|hip| {
         let (_, probed) = try_runtime(Runtime::Hip, std::slice::from_ref(&hip), timeout)?;
         Some((hip, probed))
@@ -123,7 +125,8 @@ fn hip_beside(rocr: &Path) -> Option<PathBuf> {
         .min()
 }
 
-/// AMD's packages have a file for it. Elsewhere HIP's name has its first two numbers.
+/// Returns ROCm's version. AMD's packages have a file for it, and elsewhere HIP's file name has its
+/// first two numbers.
 fn version(rocr: &Path, hip: Option<&Path>) -> Option<String> {
     let stated = std::fs::read_to_string(rocr.parent()?.with_file_name(".info/version"));
     stated.ok().map(|version| version.trim().to_owned()).or_else(|| {
@@ -133,7 +136,7 @@ fn version(rocr: &Path, hip: Option<&Path>) -> Option<String> {
     })
 }
 
-/// By which route the library attached, or that it did not.
+/// Reports the route by which the library attached to a runtime, or that it did not.
 fn attachment(subject: &'static str, probed: &Probed, advice: &str) -> Vec<Finding> {
     let failure = match probed.ending {
         None => Some("the runtime hangs".to_owned()),
@@ -157,14 +160,17 @@ fn attachment(subject: &'static str, probed: &Probed, advice: &str) -> Vec<Findi
             advice,
         )];
     }
-    let finding = |(is_attached, message): &(bool, String)| match is_attached {
-        true => Finding::fine(subject, format!("attached: {message}")),
-        false => Finding::note(subject, message, "that part is not traced"),
+    let finding = |(is_attached, message): &(bool, String)| {
+        if *is_attached {
+            Finding::fine(subject, format!("attached: {message}"))
+        } else {
+            Finding::note(subject, message, "that part is not traced")
+        }
     };
     probed.notes.iter().map(finding).collect()
 }
 
-pub(super) fn openmp(needs: &Needs, timeout: Patience) -> Vec<Finding> {
+pub(super) fn openmp(needs: &Needs, timeout: TimeLimit) -> Vec<Finding> {
     let own = needs.library("libomp.").or(needs.library("libiomp5")).or(needs.library("libgomp"));
     let libraries = candidates(own, &["libomp.so", "libomp.so.5"], "llvm/lib/libomp.so");
     let for_gcc = "link with LLVM's libomp, or add libomp.so.5 to LD_PRELOAD";

@@ -1,4 +1,4 @@
-//! Runs one of this command's hidden parts as a child, for a limited time.
+//! Runs one of this command's hidden subcommands as a child, for a limited time.
 
 use crate::launch::program::Program;
 use crate::launch::request::Request;
@@ -13,33 +13,36 @@ use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
 #[derive(Args, Clone, Copy)]
-pub(super) struct Patience {
+pub(super) struct TimeLimit {
     /// How long a runtime may take before it is said to hang
     #[arg(long = "timeout", value_name = "SECONDS", default_value_t = 60)]
     #[arg(value_parser = clap::value_parser!(u32).range(1..))]
     pub(super) seconds: u32,
 }
 
-impl Patience {
+impl TimeLimit {
     pub(super) fn duration(self) -> Duration {
         Duration::from_secs(self.seconds.into())
     }
 }
 
+/// Says how the child is traced.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Tracing<'a> {
-    /// With no library.
+    /// The library is not loaded.
     Off,
-    /// As the user's settings say.
+    /// The user's settings apply.
     AsSet,
-    /// These kinds, whatever the settings but [`INTERCEPT_QUEUES`].
+    /// These kinds are traced. The user's settings are removed, except for [`INTERCEPT_QUEUES`], so
+    /// that it can be checked too.
     Of(&'a str),
 }
 
+/// Holds the outcome of a child's run.
 pub(super) struct Trial {
-    /// It has the child's trace.
+    /// The directory with the child's trace.
     pub(super) directory: TempDir,
-    /// `None` if it hung.
+    /// The child's status, or `None` if it hung.
     pub(super) ending: Option<ExitStatus>,
     pub(super) stdout: String,
     pub(super) stderr: String,
@@ -49,7 +52,7 @@ impl Trial {
     pub(super) fn run(
         words: impl IntoIterator<Item = OsString>,
         tracing: Tracing,
-        timeout: Patience,
+        timeout: TimeLimit,
     ) -> Result<Self, Box<dyn Error>> {
         Ok(Running::start(words, tracing)?.finish(timeout)?)
     }
@@ -94,26 +97,28 @@ impl Running {
         String::from_utf8_lossy(&bytes).into()
     }
 
-    /// Returns when it has printed that or has ended, or when the time is up.
-    pub(super) fn wait_for_output(&mut self, text: &str, timeout: Patience) -> io::Result<()> {
+    /// Waits until the child has printed `text` or has ended, or until the time is up.
+    pub(super) fn wait_for_output(&mut self, text: &str, timeout: TimeLimit) -> io::Result<()> {
         self.wait_until(timeout, |running| running.output("stdout").contains(text)).map(drop)
     }
 
-    pub(super) fn finish(mut self, timeout: Patience) -> io::Result<Trial> {
+    pub(super) fn finish(mut self, timeout: TimeLimit) -> io::Result<Trial> {
         self.child.stdin = None;
         let ending = self.wait_until(timeout, |_| false)?;
         if ending.is_none() {
-            // It may be stuck in the driver, where even this does not reach it.
+            // Do not wait for it: it may be stuck in the driver, where even this signal has no
+            // effect.
             self.child.kill()?;
         }
         let (stdout, stderr) = (self.output("stdout"), self.output("stderr"));
         Ok(Trial { directory: self.directory, ending, stdout, stderr })
     }
 
-    /// Returns its status, if it has ended.
+    /// Waits until the child ends, `is_done` or the time is up. Returns its status, if it has
+    /// ended.
     fn wait_until(
         &mut self,
-        timeout: Patience,
+        timeout: TimeLimit,
         is_done: impl Fn(&Self) -> bool,
     ) -> io::Result<Option<ExitStatus>> {
         let start = Instant::now();

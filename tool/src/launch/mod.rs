@@ -1,7 +1,8 @@
 //! `rocprof-rs [FLAGS] -- PROGRAM`: runs a program with the library, and writes its results.
 //!
-//! Either tool's flags become a [`Request`], which is variables and a command. The program runs as
-//! a child that stores traces in a directory of this launch's own. All else comes after its end.
+//! The flags of rocprofv3 or of legacy rocprof become a [`Request`], which is a set of variables
+//! and a command. The program runs as a child, and stores its traces in a directory of this
+//! launch's own. The summary and the exports follow when it has ended.
 
 pub mod program;
 pub mod request;
@@ -18,10 +19,11 @@ use std::panic::AssertUnwindSafe;
 use std::process::ExitCode;
 use store::Store;
 
-/// As with `env` and `timeout`: the failure is ours, and not the program's.
+/// The exit status for a failure of ours and not of the program's, as with `env` and `timeout`.
 const OUR_FAILURE: u8 = 125;
 const BAD_USAGE: u8 = 2;
 
+/// Runs the launcher with that command line, and returns the status to exit with.
 pub fn run(interface: clap::Command, words: Vec<OsString>) -> ExitCode {
     let Launch { runs, whole } = match request::parse(interface, words) {
         Ok(launch) => launch,
@@ -30,7 +32,7 @@ pub fn run(interface: clap::Command, words: Vec<OsString>) -> ExitCode {
             return ExitCode::from(BAD_USAGE);
         }
     };
-    let whole = whole.as_ref().map(|request| Results::new(request, subject_of(request)));
+    let whole = whole.as_ref().map(|request| Results::new(request, process_info_of(request)));
     let whole = whole.filter(|results| results.names.job().is_traced());
     let store = match whole.as_ref().map(Store::create).transpose() {
         Ok(store) => store,
@@ -49,12 +51,12 @@ pub fn run(interface: clap::Command, words: Vec<OsString>) -> ExitCode {
         (ending, is_whole) = run_pass(request, runs.len() == 1, store.as_ref());
         is_complete &= is_whole || !vars::STRICT.is_on(request);
         if !ending.is_success() {
-            tell_skipped(number, &runs);
+            warn_of_skipped_passes(number, &runs);
             break;
         }
     }
     if let Some((results, store)) = whole.zip(store) {
-        is_complete &= survive(|| results.join_passes(&store)) || !vars::STRICT.is_on(&runs[0]);
+        is_complete &= catch_panic(|| results.join_passes(&store)) || !vars::STRICT.is_on(&runs[0]);
         store.remove_if_empty();
     }
     if ending.is_success() && !is_complete {
@@ -64,7 +66,7 @@ pub fn run(interface: clap::Command, words: Vec<OsString>) -> ExitCode {
     ending.imitate()
 }
 
-fn tell_skipped(failed: usize, runs: &[Request]) {
+fn warn_of_skipped_passes(failed: usize, runs: &[Request]) {
     let (next, count) = (failed + 1, runs.len());
     let skipped = match count - failed {
         0 => return,
@@ -76,16 +78,18 @@ fn tell_skipped(failed: usize, runs: &[Request]) {
     warn(format_args!("pass {failed} of {count} failed, so {skipped} not run{effect}"));
 }
 
-/// A panic in the summary or in an export must not replace the program's status.
-fn survive(present: impl FnOnce() -> bool) -> bool {
+/// Runs `present`, and returns false if it panics. A panic in the summary or in an export must not
+/// replace the program's status.
+fn catch_panic(present: impl FnOnce() -> bool) -> bool {
     std::panic::catch_unwind(AssertUnwindSafe(present)).unwrap_or(false)
 }
 
-fn subject_of(request: &Request) -> ProcessInfo {
+fn process_info_of(request: &Request) -> ProcessInfo {
     ProcessInfo::new(request.command.clone(), Job::find(request))
 }
 
-/// Where a file that is the standard input stood, so that each pass reads the same.
+/// Remembers the position of standard input, if that is a file, so that each pass reads the same
+/// data.
 struct StandardInput(libc::off_t);
 
 impl StandardInput {
@@ -100,25 +104,25 @@ impl StandardInput {
     }
 }
 
-/// Returns how the program ended, and whether the results are complete. `shared` is the store of
-/// all the passes that count.
+/// Runs the program once. Returns how it ended, and whether the results are complete. `shared` is
+/// the store of all the passes that collect counters.
 fn run_pass(request: &Request, is_only_pass: bool, shared: Option<&Store>) -> (Ending, bool) {
-    let subject = subject_of(request);
+    let process = process_info_of(request);
     let mut program = Program::new(request);
-    if subject.job.has_no_traced_rank() && subject.job.rank == Some(0) {
+    if process.job.has_no_traced_rank() && process.job.rank == Some(0) {
         let ranks = request.text(vars::MPI_RANKS.name).unwrap_or_default();
-        let size = subject.job.size.unwrap_or_default();
+        let size = process.job.size.unwrap_or_default();
         warn(format_args!(
             "nothing is recorded: only ranks {ranks} are traced, and the job has {size}"
         ));
         return (program.run().0, false);
-    } else if !subject.job.is_traced() {
+    } else if !process.job.is_traced() {
         return (if is_only_pass { program.replace_us() } else { program.run().0 }, true);
     }
 
-    let speaks = subject.job.is_first();
-    request.notes.iter().filter(|_| speaks).for_each(warn);
-    let results = Results::new(request, subject);
+    let is_first_rank = process.job.is_first();
+    request.notes.iter().filter(|_| is_first_rank).for_each(warn);
+    let results = Results::new(request, process);
     let prepared = program.preload_library().and_then(|()| match (shared, &request.part) {
         (Some(shared), Part::Pass(name)) => shared.create_part(name),
         _ => Store::create(&results),
@@ -131,7 +135,7 @@ fn run_pass(request: &Request, is_only_pass: bool, shared: Option<&Store>) -> (E
         }
     };
     program.set(vars::LAUNCH_DIRECTORY.name, &store.directory);
-    if request.shows_variables && speaks {
+    if request.shows_variables && is_first_rank {
         program.show_variables();
     }
     if !results.needs_stdout() && is_only_pass {
@@ -139,7 +143,7 @@ fn run_pass(request: &Request, is_only_pass: bool, shared: Option<&Store>) -> (E
     }
 
     let (ending, pid) = program.run();
-    let is_complete = pid.is_some_and(|pid| survive(|| results.finish(&store, pid, ending)));
+    let is_complete = pid.is_some_and(|pid| catch_panic(|| results.finish(&store, pid, ending)));
     store.remove_if_empty();
     (ending, is_complete)
 }

@@ -1,4 +1,4 @@
-//! The directory for the traces of one launch.
+//! Makes the directory for the traces of one launch.
 
 use super::results::Results;
 use rocprof_settings::Job;
@@ -6,16 +6,18 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+/// Locates the traces of one launch.
 pub struct Store {
-    /// Absolute, and made by this launch alone.
+    /// The absolute path of the directory, which no other launch uses.
     pub directory: PathBuf,
-    /// The directory that has the other ranks' too.
+    /// The directory above it, which has the other ranks' traces too.
     pub of_job: Option<PathBuf>,
     /// When the job's first rank began, by the file system's clock, which may not be this host's.
     pub began: SystemTime,
 }
 
 impl Store {
+    /// Makes a new directory under the output directory.
     pub fn create(results: &Results) -> Result<Self, String> {
         let parent = results.shared_directory();
         Self::create_in(&parent, results.names.job()).map_err(|error| {
@@ -26,8 +28,9 @@ impl Store {
         })
     }
 
-    /// Each rank takes the first of the job's directories that it is not in yet. So ranks that
-    /// launch several programs in turn meet again in one directory for each.
+    /// Makes a new directory under `parent`. Each rank takes the first of the job's directories
+    /// that it is not in yet, so ranks that launch several programs one after another share one
+    /// directory for each.
     fn create_in(parent: &Path, job: &Job) -> io::Result<Self> {
         let parent = std::path::absolute(parent)?;
         let rank = job.rank_among_others();
@@ -46,7 +49,7 @@ impl Store {
                 result => {
                     result?;
                     let began =
-                        if rank.is_some() { first_sign_in(&run) } else { directory.clone() };
+                        if rank.is_some() { start_marker_in(&run) } else { directory.clone() };
                     let began = began.metadata()?.modified()?;
                     return Ok(Self { directory, of_job: rank.map(|_| run), began });
                 }
@@ -54,7 +57,7 @@ impl Store {
         }
     }
 
-    /// For one of several passes.
+    /// Makes a subdirectory for one of several passes.
     pub fn create_part(&self, name: &str) -> Result<Self, String> {
         let directory = self.directory.join(name);
         std::fs::create_dir(&directory)
@@ -62,7 +65,8 @@ impl Store {
         Ok(Self { directory, of_job: self.of_job.clone(), began: self.began })
     }
 
-    /// A rank's directory stays, to keep its place.
+    /// Removes the directory if nothing was stored. A rank's directory stays, since it marks the
+    /// job's directory as used by that rank.
     pub fn remove_if_empty(&self) {
         if self.of_job.is_none() {
             let _ = std::fs::remove_dir(&self.directory);
@@ -70,9 +74,10 @@ impl Store {
     }
 }
 
-/// A file that the first rank to come makes. The directory's own time changes with each rank.
-fn first_sign_in(run: &Path) -> PathBuf {
-    let sign = run.join(".began");
-    let _ = std::fs::File::create_new(&sign);
-    sign
+/// Returns a file whose time is that of the first rank's start. The directory's own time changes
+/// with each rank.
+fn start_marker_in(run: &Path) -> PathBuf {
+    let marker = run.join(".began");
+    let _ = std::fs::File::create_new(&marker);
+    marker
 }

@@ -12,14 +12,14 @@ use tempfile::TempPath;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Existing {
     Replace,
-    /// Leave it, and put `-2`, `-3`... in the new files' names. This holds between processes too.
+    /// Keep it, and put `-2`, `-3`... in the new files' names. This is safe between processes too.
     Keep,
 }
 
-/// Files whose names differ only in their suffix. They get them when all are complete.
+/// A set of files whose names differ only in their suffix. They are hidden until all are complete.
 pub struct FileSet {
     stem: PathBuf,
-    /// All that it may have. The first is always written, and claims the stem.
+    /// Every suffix that the set may have. The first is always written, and claims the stem.
     suffixes: Vec<String>,
     files: Vec<(String, TempPath)>,
 }
@@ -40,7 +40,8 @@ impl FileSet {
         Self { stem: stem.to_owned(), suffixes, files: Vec::new() }
     }
 
-    /// Of one file. A number goes before `usual_suffix`, or else before the extension.
+    /// Makes a set of one file. If it needs a number, that goes before `usual_suffix`, or else
+    /// before the extension.
     pub(super) fn single(path: &Path, usual_suffix: &str) -> Self {
         let extension = path.extension().and_then(OsStr::to_str).map(|text| format!(".{text}"));
         let split =
@@ -49,7 +50,7 @@ impl FileSet {
         set.unwrap_or_else(|| Self::new(path, vec![String::new()]))
     }
 
-    /// An empty file, with the hidden name that it has for now.
+    /// Creates an empty file, and returns it with its hidden, temporary name.
     pub fn create(&mut self, suffix: &str) -> io::Result<(File, PathBuf)> {
         let path = joined(&self.stem, suffix);
         let directory = path.parent().filter(|parent| !parent.as_os_str().is_empty());
@@ -68,7 +69,7 @@ impl FileSet {
         self.create(&self.suffixes[0].clone())
     }
 
-    /// Returns the files' names.
+    /// Gives the files their real names, and returns those.
     pub fn publish(mut self, existing: Existing) -> io::Result<Vec<PathBuf>> {
         let mut paths = Vec::new();
         match existing {
@@ -87,7 +88,8 @@ impl FileSet {
         Ok(paths)
     }
 
-    /// An earlier export's files that this one has no match for would pass for a part of it.
+    /// Removes an earlier export's files that this one does not replace, since they would pass for
+    /// a part of it.
     fn remove_leftovers(&self) -> io::Result<()> {
         let is_unused = |suffix: &&String| self.files.iter().all(|file| file.0 != **suffix);
         let paths = self.suffixes.iter().filter(is_unused).map(|suffix| joined(&self.stem, suffix));

@@ -1,4 +1,4 @@
-//! What the command writes: exports, for the launcher and for `export` alike, and its progress.
+//! Writes the command's files and shows its progress, for the launcher and for `export` alike.
 
 mod file_set;
 mod format;

@@ -8,11 +8,11 @@ const INTERVAL: Duration = Duration::from_millis(100);
 const CELLS: usize = 30;
 const CLEAR_LINE: &str = "\r\x1b[K";
 
-/// It leaves no trace when it is dropped.
+/// A progress bar, which is erased when it is dropped.
 pub struct Progress {
     label: &'static str,
     start: Instant,
-    /// `None` if there is no terminal.
+    /// When to draw it next, or `None` if there is no terminal.
     next_drawing: Option<Instant>,
     is_drawn: bool,
 }
@@ -25,7 +25,7 @@ impl Progress {
         Self { label, start, next_drawing: has_terminal.then_some(start + QUIET), is_drawn: false }
     }
 
-    /// `done` is from 0 to 1.
+    /// Updates the bar. `done` is the share of the work, from 0 to 1.
     pub fn report(&mut self, done: f64) {
         let now = Instant::now();
         if self.next_drawing.is_none_or(|next| now < next) || done <= 0.0 {

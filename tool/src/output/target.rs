@@ -1,4 +1,4 @@
-//! Where one file's content goes: to a file that appears when it is whole, or to a stream.
+//! Writes one file's content, either to a file that appears when it is whole, or to a stream.
 
 use super::file_set::{Existing, FileSet};
 use rocprof_export::Error;
@@ -31,7 +31,7 @@ impl Target {
         Ok(Self::File(FileSet::single(path, usual_suffix)))
     }
 
-    /// Returns the file's name, if it is one.
+    /// Has `fill` write the content. Returns the file's name, or nothing for a stream.
     pub fn write(
         self,
         existing: Existing,
@@ -47,7 +47,7 @@ impl Target {
         }
     }
 
-    /// For a writer that must have a real file.
+    /// Does the same as [`Target::write`], for a writer that needs a real file, as SQLite does.
     pub fn write_by_name(
         self,
         existing: Existing,
@@ -70,7 +70,7 @@ impl Target {
     }
 }
 
-/// Says which output failed.
+/// Adds the name of the output to a write error.
 pub fn explain(path: &Path, error: Error) -> io::Error {
     match error {
         Error::Write(error) => {

@@ -5,7 +5,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::{Mutex, Once};
 
-/// A file stays listed after it has got its real name. Nobody takes its random one again.
+/// The hidden names. One stays listed after its file is renamed, which is harmless, since the names
+/// are random.
 static HIDDEN_FILES: Mutex<Vec<CString>> = Mutex::new(Vec::new());
 
 pub(super) fn remove_if_interrupted(path: &Path) {
@@ -23,7 +24,7 @@ fn handle(signal: c_int) {
     unsafe {
         let mut action: libc::sigaction = std::mem::zeroed();
         libc::sigaction(signal, std::ptr::null(), &mut action);
-        // One that is ignored, as under `nohup`, stays so.
+        // A signal that is ignored, as under `nohup`, stays ignored.
         if action.sa_sigaction == libc::SIG_DFL {
             action.sa_sigaction = remove_and_end as *const () as usize;
             action.sa_flags = libc::SA_RESETHAND;

@@ -1,4 +1,4 @@
-//! `rocprof-rs diff`
+//! `rocprof-rs diff`: shows what got slower from one run to another.
 
 use super::flags::{self, Naming, Printing, Selection};
 use super::summary;
@@ -20,7 +20,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
-/// An error is 1, and a bad flag 2.
+/// The exit status when something is too slow. An error is 1, and a bad flag is 2.
 const OVER_THRESHOLD: u8 = 3;
 
 #[derive(Args)]
@@ -68,12 +68,12 @@ fn parse<T: DeserializeOwned>(path: &Path) -> Result<T, Box<dyn Error>> {
 }
 
 #[derive(Deserialize)]
-struct Format {
+struct SavedVersion {
     format: u32,
 }
 
 fn read_saved(path: &Path) -> Result<Run, Box<dyn Error>> {
-    let Format { format } = parse(path)?;
+    let SavedVersion { format } = parse(path)?;
     if format > Answers::FORMAT {
         return Err(format!("format {format} is newer than this release").into());
     }
@@ -121,7 +121,7 @@ pub fn run(arguments: Arguments) -> crate::Outcome {
     }
     let text = DiffText { diff: &diff, layout };
     match printing.print(&diff, text) {
-        // A reader that has seen enough must not turn a failure into a pass.
+        // A closed pipe must not turn a failed check into a passed one.
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
         _ if diff.over_threshold > 0 => Ok(OVER_THRESHOLD.into()),
         _ => Ok(ExitCode::SUCCESS),

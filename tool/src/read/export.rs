@@ -1,6 +1,6 @@
-//! `rocprof-rs export`
+//! `rocprof-rs export`: writes a trace in another tool's format.
 
-use super::flags::{Source, keyword_parser};
+use super::flags::{TraceInput, keyword_parser};
 use crate::output::{self, Existing, Format};
 use crate::warn;
 use clap::Args;
@@ -15,11 +15,11 @@ pub struct Arguments {
     #[arg(short, long, value_name = "PATH")]
     output: Option<PathBuf>,
     #[command(flatten)]
-    source: Source,
+    source: TraceInput,
 }
 
 pub fn run(arguments: Arguments) -> crate::Outcome {
-    let Arguments { format, output, source: Source { trace, naming, selection, metrics } } =
+    let Arguments { format, output, source: TraceInput { trace, naming, selection, metrics } } =
         arguments;
     let (trace, output) = (selection.open(&trace)?, output.unwrap_or_default());
     let is_directory = output.as_os_str().is_empty()

@@ -1,4 +1,4 @@
-//! The commands that read a stored trace, a file for each.
+//! The subcommands that read a stored trace, each in a file of its own.
 
 pub mod diff;
 pub mod export;

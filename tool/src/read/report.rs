@@ -1,6 +1,6 @@
-//! `rocprof-rs report`
+//! `rocprof-rs report`: writes the summary as one HTML page.
 
-use super::flags::Source;
+use super::flags::TraceInput;
 use super::summary;
 use crate::{output, warn};
 use clap::Args;
@@ -8,7 +8,7 @@ use rocprof_analysis::Layout;
 use rocprof_analysis::overview::Overview;
 use std::path::{Path, PathBuf};
 
-/// The page shows two lines of a name, and the rest on a click.
+/// Limits the length of names. The page shows two lines of one, and the rest on a click.
 const NAME_CHARS: usize = 2000;
 
 #[derive(Args)]
@@ -20,11 +20,12 @@ pub struct Arguments {
     #[arg(long, value_name = "N", default_value_t = 15)]
     top: usize,
     #[command(flatten)]
-    source: Source,
+    source: TraceInput,
 }
 
 pub fn run(arguments: Arguments) -> crate::Outcome {
-    let Arguments { output, top, source: Source { trace, naming, selection, metrics } } = arguments;
+    let Arguments { output, top, source: TraceInput { trace, naming, selection, metrics } } =
+        arguments;
     let layout = Layout { top, name_chars: NAME_CHARS };
     let trace = selection.open(&trace)?;
     let counters = metrics.counters(&trace)?;

@@ -1,4 +1,4 @@
-//! `rocprof-rs status`
+//! `rocprof-rs status`: shows what each process was doing, without changing its files.
 
 use super::flags::Naming;
 use clap::Args;
@@ -8,7 +8,7 @@ use rocprof_trace::{Ending, Fate, Process};
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
-/// Of more processes that have exited, only the number is given.
+/// If more processes than this have exited, only their number is printed.
 const LISTED_EXITS: usize = 8;
 const STATE_CHARS: usize = 400;
 
@@ -24,7 +24,7 @@ pub struct Arguments {
     naming: Naming,
 }
 
-/// Returns whether there is nothing to tell of a process but that it is over.
+/// Returns whether a process has ended, with nothing further to report.
 fn has_exited(process: &Process) -> bool {
     let has_ended_quietly = process.fate == Fate::Ended
         && process.catalog.ending == Some(Ending::Unobserved)

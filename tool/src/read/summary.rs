@@ -1,6 +1,6 @@
-//! `rocprof-rs summary`
+//! `rocprof-rs summary`: prints where the time went.
 
-use super::flags::{Naming, Printing, Source};
+use super::flags::{Naming, Printing, TraceInput};
 use crate::output::Progress;
 use clap::Args;
 use rocprof_analysis::Layout;
@@ -14,7 +14,7 @@ pub struct Arguments {
     #[command(flatten)]
     printing: Printing,
     #[command(flatten)]
-    source: Source,
+    source: TraceInput,
 }
 
 pub fn analyze(
@@ -28,7 +28,7 @@ pub fn analyze(
 }
 
 pub fn run(arguments: Arguments) -> crate::Outcome {
-    let Arguments { printing, source: Source { trace: path, naming, selection, metrics } } =
+    let Arguments { printing, source: TraceInput { trace: path, naming, selection, metrics } } =
         arguments;
     let (trace, layout) = (selection.open(&path)?, printing.layout());
     let answers = &analyze(&trace, &metrics.counters(&trace)?, &naming, layout)?;

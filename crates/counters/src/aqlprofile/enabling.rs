@@ -1,6 +1,6 @@
-//! The packet that lets a queue's kernels be counted by packets on other queues.
+//! Makes the packet that lets a queue's kernels be counted by packets on other queues.
 //!
-//! The library's first interface makes one, but it aborts the process where the library's
+//! aqlprofile's first interface makes such a packet, but it aborts the process where the library's
 //! unversioned name is not on the path, and crashes after HSA has been started again. Every start
 //! packet has the same command, so we cut it out of one.
 
@@ -14,7 +14,7 @@ const COMPUTE_PERFCOUNT_ENABLE: u32 = 0x20b;
 /// In a vendor's packet, word 1 has the commands' address, and word 2 their length in its low bits.
 const LENGTH_MASK: u64 = 0xf_ffff;
 
-/// The PM4 command that sets that register.
+/// Finds the PM4 command that sets `COMPUTE_PERFCOUNT_ENABLE`.
 fn find_command(mut rest: &[u32]) -> Option<&[u32]> {
     loop {
         let command;
@@ -26,6 +26,7 @@ fn find_command(mut rest: &[u32]) -> Option<&[u32]> {
 }
 
 impl Agent {
+    /// Returns the packet, or `None` if aqlprofile's start packet lacks the command.
     pub fn enabling_packet(&self, memory: Memory) -> Option<Packet> {
         let shape = self.gpu.blocks.get("GRBM")?.shape.clone();
         let any = HardwareCounter {
@@ -38,7 +39,9 @@ impl Agent {
         };
         let blocks = RefCell::new(Vec::<&[AtomicU64]>::new());
         let noting = |words, is_uncached| {
-            memory(words, is_uncached).inspect(|&block| blocks.borrow_mut().push(block))
+            let block = memory(words, is_uncached)?;
+            blocks.borrow_mut().push(block);
+            Some(block)
         };
         let mut packet = self.packets(&[any], &noting).ok()?.start;
         let start = blocks.take().into_iter().find_map(|block| {

@@ -1,4 +1,4 @@
-//! Finds the library, and declares the part of its second interface that we call.
+//! Finds aqlprofile, and declares the part of its second interface that we call.
 
 use crate::Error;
 use crate::aqlprofile::Packet;
@@ -110,13 +110,13 @@ static LIBRARY: LazyLock<Result<Mutex<Library>, Error>> = LazyLock::new(|| {
 });
 
 impl Library {
-    /// It has no locks of its own.
+    /// Returns the library under a lock, since it has none of its own.
     pub(crate) fn lock() -> Result<MutexGuard<'static, Self>, Error> {
         Ok(LIBRARY.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
-    /// Returns its handle. The library keeps the registers' addresses by the GPU's own, so without
-    /// that, GPUs of two families would all get those of the first.
+    /// Registers a GPU, and returns its handle. aqlprofile caches the registers' addresses by PCI
+    /// address, so without one, GPUs of two families would all get those of the first.
     pub(crate) fn register(&self, info: &AgentInfo) -> Option<u64> {
         const WITH_ADDRESS: u32 = 2;
         let mut handle = 0;
@@ -131,7 +131,8 @@ impl Library {
     }
 }
 
-/// That of the HSA runtime, if one is loaded. A Python wheel brings both.
+/// Returns the directory of the HSA runtime, if one is loaded. A Python wheel has aqlprofile there
+/// too.
 fn runtimes_directory() -> Option<PathBuf> {
     // SAFETY: nothing is loaded, `dladdr` fills in a C string, and the handle is given back.
     unsafe {

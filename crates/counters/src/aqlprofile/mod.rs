@@ -1,8 +1,8 @@
-//! AMD's aqlprofile, which knows each GPU's counter registers and builds the packets that start,
-//! read and stop them. It is opened at run time, and needs neither a GPU nor `hsa_init`.
+//! Calls AMD's aqlprofile, which knows each GPU's counter registers and builds the packets that
+//! start, read and stop them. It is opened at run time, and needs neither a GPU nor `hsa_init`.
 //!
-//! We call it only to prepare. It tells once where each sample will land, so reading a dispatch's
-//! values is a copy, which is still safe after the library's destructors have run.
+//! We call it only to prepare. It reports once where each sample will be written, so reading a
+//! dispatch's values is a plain copy, which is still safe after its destructors have run.
 
 mod enabling;
 mod library;
@@ -30,32 +30,33 @@ const DIMENSIONS: [(&CStr, Dimension); 6] = [
     (c"INSTANCE", Dimension::Instance),
 ];
 
-/// A GPU that the library has been told of.
+/// A GPU that has been registered with aqlprofile.
 pub struct Agent {
-    /// With the library's blocks.
+    /// The GPU, with the blocks that aqlprofile reports.
     pub gpu: Gpu,
     handle: u64,
     block_ids: BTreeMap<String, u32>,
 }
 
-/// A node with the blocks that we know without the library.
+/// Returns a node's GPU, with the blocks that we know without aqlprofile.
 pub fn gpu_of(node: &Node) -> Gpu {
     Gpu::new(&node.architecture(), node.properties.0.clone())
 }
 
-/// With the library's blocks, where it is there and knows the GPU.
+/// Returns the GPU with aqlprofile's blocks, if that library is there and knows the GPU.
 pub fn best_known(gpu: Gpu) -> Gpu {
     Agent::register(&gpu).map_or(gpu, |agent| agent.gpu)
 }
 
 impl Agent {
+    /// Registers a GPU with aqlprofile, and asks for its blocks.
     pub fn register(gpu: &Gpu) -> Result<Self, Error> {
         let library = Library::lock()?;
         let unknown = || format!("aqlprofile cannot count on {}", gpu.architecture);
         let name = CString::new(&*gpu.architecture).map_err(|_| unknown())?;
         let arrays = gpu.property("simd_arrays_per_engine");
         let counts = [gpu.xccs(), gpu.shader_engines(), gpu.compute_units(), arrays];
-        // It divides by these.
+        // aqlprofile divides by these numbers.
         if counts.contains(&0) {
             return Err(unknown());
         }
@@ -67,10 +68,13 @@ impl Agent {
         let handle = library.register(&info).ok_or_else(unknown)?;
         let gpu = Gpu { blocks: BTreeMap::new(), ..gpu.clone() };
         let mut agent = Self { gpu, handle, block_ids: BTreeMap::new() };
-        BLOCKS.into_iter().for_each(|name| _ = agent.add_block(&library, name));
+        for name in BLOCKS {
+            agent.add_block(&library, name);
+        }
         if agent.block_ids.is_empty() { Err(unknown()) } else { Ok(agent) }
     }
 
+    /// Adds a block. Returns `None` if this GPU lacks it.
     fn add_block(&mut self, library: &Library, name: &CStr) -> Option<()> {
         const REGISTERS: u32 = 4;
         const ID: u32 = 5;
@@ -82,11 +86,15 @@ impl Agent {
         let ask = |events: &[Event], attribute, answer: *mut c_void| {
             // SAFETY: each caller passes the attribute's type, and the events that it needs.
             let status = unsafe { (library.get_info)(&self.profile(events), attribute, answer) };
-            (status == SUCCESS).then_some(())
+            status == SUCCESS
         };
-        ask(&[], ID, (&raw mut query).cast())?;
+        if !ask(&[], ID, (&raw mut query).cast()) {
+            return None;
+        }
         let event = Event { block: query.1, ..Event::default() };
-        ask(&[event], REGISTERS, (&raw mut registers).cast())?;
+        if !ask(&[event], REGISTERS, (&raw mut registers).cast()) {
+            return None;
+        }
         let extents = self.coordinates(library, event, 0)?.into_iter();
         let shape = Shape::of_extents(extents.map(|(dimension, extent, _)| (dimension, extent)));
         let name = name.to_str().ok().filter(|_| shape.value_count() > 0)?;
@@ -99,7 +107,8 @@ impl Agent {
         Profile { agent: self.handle, events: events.as_ptr(), count: events.len() as u32 }
     }
 
-    /// For each dimension of a sample, its extent and the sample's index. `None` if one is new to us.
+    /// Returns each dimension of a sample, with its extent and the sample's index. Returns `None`
+    /// if a dimension is unknown to us.
     fn coordinates(
         &self,
         library: &Library,

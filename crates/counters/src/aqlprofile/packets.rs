@@ -1,4 +1,4 @@
-//! The packets for one set of counters, and where their samples land.
+//! Makes the packets for one set of counters, and finds where their samples are written.
 
 use crate::aqlprofile::Agent;
 use crate::aqlprofile::library::{Event, Library, SUCCESS};
@@ -11,16 +11,17 @@ const FAILURE: u32 = 0x1000;
 /// A vendor's AQL packet, whose header and signal are the caller's to set.
 pub type Packet = [u64; 8];
 
-/// Gives zeroed memory that the host and the GPU share, for as long as the packets are used.
-/// The flag says that the GPU writes it, so that it must not be cached.
+/// Allocates that many zeroed words, which the host and the GPU share for as long as the packets
+/// are used. If the flag is set, the GPU writes them, so they must not be cached.
 pub type Memory<'a> = &'a dyn Fn(usize, bool) -> Option<&'static [AtomicU64]>;
 
+/// Holds the packets that start, read and stop one set of counters.
 #[derive(Default)]
 pub struct Packets {
     pub start: Packet,
     pub read: Packet,
     pub stop: Packet,
-    /// What `read` writes, in the order of the counters' raw values.
+    /// The words that `read` writes, in the order of the counters' raw values.
     pub samples: Vec<&'static AtomicU64>,
 }
 
@@ -49,7 +50,7 @@ unsafe extern "C" fn allocate(
     SUCCESS
 }
 
-/// The memory outlives the library's handle.
+/// Frees nothing, since the memory must outlive aqlprofile's handle.
 extern "C" fn keep(_: *mut u8, _: *mut c_void) {}
 
 unsafe extern "C" fn copy(to: *mut u8, from: *const u8, bytes: usize, _: *mut c_void) -> u32 {
@@ -65,7 +66,7 @@ unsafe extern "C" fn add_sample(event: Event, id: u64, value: u64, list: *mut c_
 }
 
 impl Agent {
-    /// That of its first instance.
+    /// Returns the event of a counter's first instance.
     fn event_of(&self, counter: &HardwareCounter) -> Event {
         Event {
             instance: 0,
@@ -75,6 +76,7 @@ impl Agent {
         }
     }
 
+    /// Makes the packets for those counters, in memory from `memory`.
     pub fn packets(&self, counters: &[HardwareCounter], memory: Memory) -> Result<Packets, Error> {
         if counters.is_empty() {
             return Ok(Packets::default());
@@ -110,7 +112,8 @@ impl Agent {
         Ok(Packets { start, read, stop, samples })
     }
 
-    /// Has the library read results in which each word is its own index.
+    /// Finds the word of each sample, by having aqlprofile read results in which each word holds
+    /// its own index.
     fn find_samples(
         &self,
         library: &Library,

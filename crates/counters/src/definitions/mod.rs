@@ -1,4 +1,4 @@
-//! What each name stands for on one architecture, and where that is looked up.
+//! Finds what each counter's name stands for on one architecture.
 
 mod built_in;
 mod xml;
@@ -13,18 +13,19 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use yaml::RepeatedKeys;
 
-/// Under a ROCm, the newest first.
-const ROCMS_FILES: [&str; 3] = [
+/// Lists the files of definitions under a ROCm's root, the newest form first.
+const ROCM_FILES: [&str; 3] = [
     "share/rocprofiler-sdk/counter_defs.yaml",
     "lib/rocprofiler/metrics.xml",
     "rocprofiler/lib/metrics.xml",
 ];
-/// With these a definition fits in one text of a trace.
+/// With this limit and the next, a definition fits in one text of a trace.
 const MAX_NAME_BYTES: usize = 128;
 const MAX_DESCRIPTION_CHARACTERS: usize = 800;
 /// How many pairs of letters may be compared in all, to suggest names for unknown ones.
 const MAX_SUGGESTION_STEPS: usize = 10_000_000;
 
+/// Defines one counter or metric.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Definition {
     pub name: String,
@@ -35,6 +36,7 @@ pub struct Definition {
     pub origin: InputLocation,
 }
 
+/// What a name stands for: a hardware event, or an expression.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Meaning {
@@ -44,13 +46,14 @@ pub enum Meaning {
     },
     Derived {
         expression: String,
-        /// A counter that nothing reduces stands for its total, as in `metrics.xml`. Otherwise it
-        /// stands for each of its samples, as in `counter_defs.yaml`.
+        /// Whether a counter that nothing reduces stands for its total, as in `metrics.xml`.
+        /// Otherwise it stands for each of its samples, as in `counter_defs.yaml`.
         takes_totals: bool,
     },
 }
 
 impl Definition {
+    /// Makes a definition. Fails on a bad name, and shortens a long description.
     pub fn new(
         name: &str,
         about: &str,
@@ -83,7 +86,7 @@ impl Definition {
         Ok(Self { name: name.to_owned(), description, meaning, origin })
     }
 
-    /// From what either kind of file says of it.
+    /// Makes a definition from the fields that the XML and YAML files both have.
     fn from_parts(
         [name, about]: [&str; 2],
         [block, event, expression]: [Option<&str>; 3],
@@ -104,6 +107,7 @@ impl Definition {
     }
 }
 
+/// Holds the definitions for one architecture.
 #[derive(Clone, Debug, Default)]
 pub struct Definitions {
     architecture: String,
@@ -111,7 +115,7 @@ pub struct Definitions {
     /// The names, by their spelling in capitals.
     spellings: BTreeMap<String, String>,
     suggestion_steps: Arc<AtomicUsize>,
-    /// The files that had any, the weakest first.
+    /// The files that had definitions. Later ones override earlier ones.
     pub sources: Vec<String>,
 }
 
@@ -120,7 +124,7 @@ impl Definitions {
         Self { architecture: architecture.to_owned(), ..Self::default() }
     }
 
-    /// ROCm's or else the built-in ones, and over those the user's own.
+    /// Loads ROCm's definitions, or else the built-in ones, and then the user's own over them.
     pub fn load(architecture: &str, variables: &impl Variables) -> Result<Self, Error> {
         let variables = CounterSettings::read(variables)?;
         let mut all = Self::none(architecture);
@@ -128,7 +132,7 @@ impl Definitions {
             all.add_any_file(&directory.join("counter_defs.yaml"), RepeatedKeys::Allow)?;
         }
         let rocm = PathBuf::from(variables.get("ROCM_PATH").unwrap_or("/opt/rocm".into()));
-        for file in ROCMS_FILES.map(|file| rocm.join(file)) {
+        for file in ROCM_FILES.map(|file| rocm.join(file)) {
             if all.is_empty() && file.is_file() {
                 all.add_any_file(&file, RepeatedKeys::Allow)?;
             }
@@ -146,21 +150,23 @@ impl Definitions {
         Ok(all)
     }
 
-    /// A `metrics.xml` or a `counter_defs.yaml`, by its extension. Its definitions replace others.
+    /// Adds the definitions of a `metrics.xml` or a `counter_defs.yaml`, told apart by the
+    /// extension. They replace others of the same name.
     pub fn add_file(&mut self, path: &Path) -> Result<(), Error> {
         self.add_any_file(path, RepeatedKeys::Refuse)
     }
 
     fn add_any_file(&mut self, path: &Path, repeated_keys: RepeatedKeys) -> Result<(), Error> {
         let (source, architecture) = (path.display().to_string(), &self.architecture);
-        let found = match path.extension().is_some_and(|end| end.eq_ignore_ascii_case("xml")) {
-            true => xml::read(path, architecture)?,
-            false => yaml::read(
+        let found = if path.extension().is_some_and(|end| end.eq_ignore_ascii_case("xml")) {
+            xml::read(path, architecture)?
+        } else {
+            yaml::read(
                 &read_text(path)?,
                 &InputLocation::new(&source),
                 architecture,
                 repeated_keys,
-            )?,
+            )?
         };
         self.add_all(found, &source);
         Ok(())
@@ -195,17 +201,18 @@ impl Definitions {
         self.by_name.is_empty()
     }
 
-    /// By name.
+    /// Returns the definitions, sorted by name.
     pub fn iter(&self) -> impl Iterator<Item = &Definition> {
         self.by_name.values()
     }
 
-    /// In another letter case, if none has this one.
+    /// Returns the definition of a name. If none has exactly that spelling, letter case is ignored.
     pub fn get(&self, name: &str) -> Option<&Definition> {
         let alike = || self.by_name.get(self.spellings.get(&name.to_ascii_uppercase())?);
         self.by_name.get(name).or_else(alike)
     }
 
+    /// Returns the error for an unknown name, with the nearest known ones.
     pub(crate) fn unknown(&self, name: &str) -> Error {
         let name = excerpt(name);
         let (architecture, wanted) = (&self.architecture, name.to_uppercase());

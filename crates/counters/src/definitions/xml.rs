@@ -1,4 +1,4 @@
-//! Legacy rocprof's `metrics.xml`.
+//! Reads the definitions in legacy rocprof's `metrics.xml`.
 
 use super::Definition;
 use crate::{Error, tags};
@@ -7,7 +7,8 @@ use std::path::Path;
 /// How many elements an architecture may inherit from, with itself.
 const MAX_SCOPES: usize = 32;
 
-/// The weakest first: the global ones, the bases', and the architecture's own.
+/// Returns the global definitions, then the bases', and then the architecture's own. Later ones
+/// override earlier ones.
 pub(super) fn read(path: &Path, architecture: &str) -> Result<Vec<Definition>, Error> {
     let tags = tags::read(path)?;
     let (mut scopes, mut next) = (vec![architecture.to_owned()], 0);

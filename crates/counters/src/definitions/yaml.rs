@@ -1,4 +1,5 @@
-//! rocprofiler-sdk's `counter_defs.yaml`, in the form of ROCm 7 and in that of ROCm 6.
+//! Reads the definitions in rocprofiler-sdk's `counter_defs.yaml`, in the form of ROCm 7 or of ROCm
+//! 6.
 
 use super::Definition;
 use crate::yaml::{Form, Node, parse};
@@ -8,7 +9,7 @@ use crate::{Error, InputLocation};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum RepeatedKeys {
     Refuse,
-    /// For a file of ROCm's, which the user cannot mend.
+    /// Accept it. This is for ROCm's own files, which the user cannot correct.
     Allow,
 }
 
@@ -17,7 +18,7 @@ fn text_of<'a>(node: &'a Node, key: &str) -> Option<&'a str> {
     scalar.map(|node| node.text.trim()).filter(|text| !text.is_empty())
 }
 
-/// Whether it is a list of architectures, or a text with `/` between them, that has this one.
+/// Returns whether a list of architectures, or a text with `/` between them, has this one.
 fn names(node: &Node, architecture: &str) -> bool {
     let mut names = node.items().chain([node]).flat_map(|node| node.text.split(['/', ',']));
     names.any(|name| name.trim().eq_ignore_ascii_case(architecture))

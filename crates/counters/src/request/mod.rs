@@ -1,4 +1,4 @@
-//! What the environment asks to have counted, in our words, rocprofv3's or omnitrace's.
+//! Reads which counters the environment asks for, in our variables, rocprofv3's or omnitrace's.
 
 mod settings;
 
@@ -22,28 +22,31 @@ pub const COUNTER_LISTS: [(Setting<String>, Setting<bool, &str>); 4] = [
 const CONFIG_FILES: [Setting<OsString>; 3] =
     [vars::OMNITRACE_CONFIG_FILE, vars::ROCPROFSYS_CONFIG_FILE, vars::COUNTER_CONFIG_FILE];
 
-/// Which of several groups a dispatch gets.
+/// Says which of several groups a dispatch counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rotation {
-    /// Always this one, from 1: the others are for other runs.
+    /// Every dispatch counts this pass, numbered from 1. The other passes are for other runs.
     Pass(NonZero<u32>),
-    /// Each kernel takes them in turn, for so many of its dispatches each.
+    /// Each kernel goes through the groups in order, and stays with each for this many of its
+    /// dispatches.
     ByKernel(NonZero<u64>),
-    /// Each GPU does, whatever the kernels.
+    /// Each GPU goes through the groups in the same way, whichever kernels it runs.
     ByDevice(NonZero<u64>),
 }
 
+/// Holds the counters that the user asked for, and how to spread them over dispatches.
 #[derive(Clone, Debug)]
 pub struct Request {
-    /// One for each `pmc:`.
+    /// The lists of counters, one for each `pmc:`.
     pub lists: Vec<Vec<Choice>>,
     pub rotation: Rotation,
-    /// A [`crate::Group::pass`].
+    /// The number of this run, for [`crate::Group::pass`].
     pub run: u32,
     /// How many passes the launcher will run.
     launched_passes: Option<usize>,
-    /// The IDs of those to count.
+    /// The IDs of the dispatches to count, if not all.
     pub dispatches: Option<Numbers>,
+    /// Whether the counters come from omnitrace's variables.
     pub is_omnitraces: bool,
 }
 
@@ -89,7 +92,8 @@ impl Request {
         Ok(timeout.unwrap_or(vars::COUNTER_TIMEOUT.default()))
     }
 
-    /// What the user should know of a plan with that many passes, and whether it is a gap.
+    /// Returns what the user should know of a plan with that many passes, and whether it means that
+    /// requested counters will be missing.
     pub fn remark_on_passes(&self, count: usize) -> Option<(bool, String)> {
         let pass = vars::COUNTER_PASS;
         match self.rotation {
@@ -119,7 +123,7 @@ impl Request {
         }
     }
 
-    /// Counters, in which each `pmc:` begins another list.
+    /// Parses a text of counters, in which each `pmc:` begins another list.
     pub fn lists(text: &str, origin: &InputLocation) -> Result<Vec<Vec<Choice>>, Error> {
         let (mut lists, mut count, mut start) = (Vec::new(), 0, 0);
         let keys = text.match_indices(':').filter_map(|(colon, _)| {
@@ -137,7 +141,7 @@ impl Request {
         Ok(lists)
     }
 
-    /// As a variable has them.
+    /// Returns the text that [`Request::lists`] parses into these lists.
     pub fn spell(lists: &[Vec<Choice>]) -> String {
         let line = |list: &Vec<Choice>| {
             list.iter().fold("pmc:".to_owned(), |line, choice| line + " " + &choice.to_string())

@@ -1,4 +1,5 @@
-//! The environment, and under it the `KEY = value` files that it names.
+//! Reads the counters' settings from the environment, and from the `KEY = value` files that it
+//! names.
 
 use super::{CONFIG_FILES, COUNTER_LISTS};
 use crate::text::{MAX_ENTRIES, with_home};
@@ -8,9 +9,9 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::Path;
 
-/// What `$NAME` may add to all of a file's values together.
+/// Limits what `$NAME` may add to all of a file's values together.
 const MAX_EXPANDED_BYTES: usize = 1 << 20;
-/// Further settings that are ignored share one line.
+/// Limits the warnings about ignored settings. Any further ones share one line.
 const MAX_IGNORED_LINES: usize = 8;
 
 /// The settings that a file may hold, apart from the lists of counters and their switches.
@@ -39,9 +40,10 @@ struct FileEntry {
     is_used: bool,
 }
 
+/// The environment, with the entries of its configuration files as a fallback.
 pub struct CounterSettings<'a, V> {
     environment: &'a V,
-    /// By the key in capitals. A file's own variables begin with `$`.
+    /// The files' entries, by their keys in capitals. A file's own variables begin with `$`.
     entries: BTreeMap<String, FileEntry>,
     /// A line for each file that is not read, and for each variable that has no value.
     remarks: Vec<String>,
@@ -55,6 +57,7 @@ impl<V: Variables> Variables for CounterSettings<'_, V> {
 }
 
 impl<'a, V: Variables> CounterSettings<'a, V> {
+    /// Reads the files that the environment names.
     pub fn read(environment: &'a V) -> Result<Self, Error> {
         let mut settings = Self { environment, entries: BTreeMap::new(), remarks: Vec::new() };
         for list in CONFIG_FILES.iter().filter_map(|files| files.get(environment)) {

@@ -8,7 +8,7 @@ use std::ptr::null_mut;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering::SeqCst};
 
-/// glibc writes straight through a buffer that is shorter.
+/// The size of the stream's buffer. With a shorter one, glibc does not buffer at all.
 const BUFFER_BYTES: usize = 128;
 
 static STEP: OnceLock<fn()> = OnceLock::new();
@@ -32,7 +32,8 @@ unsafe extern "C" {
     ) -> *mut libc::FILE;
 }
 
-/// Makes the stream now, as that takes the program's allocator, which may be gone at exit.
+/// Makes the stream that will run `step`. That needs the program's allocator, which may be gone at
+/// exit.
 pub(super) fn prepare(step: fn()) {
     let none = std::ptr::null();
     let functions = StreamFunctions { read: none, write, seek: none, close: none };
@@ -41,7 +42,7 @@ pub(super) fn prepare(step: fn()) {
     STREAM.store(unsafe { fopencookie(null_mut(), c"w".as_ptr(), functions) }, SeqCst);
 }
 
-/// To be called from an exit handler.
+/// Leaves the byte that makes `exit` run the step. Call it from an exit handler.
 pub(super) fn request() {
     let stream = STREAM.load(SeqCst);
     if stream.is_null() {
@@ -67,5 +68,7 @@ extern "C" fn write(_: *mut c_void, _: *const c_char, bytes: usize) -> isize {
 }
 
 fn run_step() {
-    STEP.get().inspect(|step| step());
+    if let Some(step) = STEP.get() {
+        step();
+    }
 }

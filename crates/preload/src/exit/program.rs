@@ -5,7 +5,7 @@
 //! So no signal reaches the program any more, and its threads are stopped for good: those that
 //! sleep at once, and those that run, which may hold a lock that we need, when the trace is closed.
 
-use super::{fcloseall, leave_now};
+use super::{exit_now, fcloseall};
 use rocprof_core::current_tid;
 use rocprof_os::{is_inside_library, thread_ids};
 use std::ffi::c_int;
@@ -23,7 +23,7 @@ const CRASHES: [c_int; 7] = [
     libc::SIGTRAP,
     libc::SIGSYS,
 ];
-/// A user or a scheduler sends these to be rid of the process.
+/// The signals with which a user or a scheduler ends a process.
 const INTERRUPTS: [c_int; 4] = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT];
 const JOB_CONTROL: [c_int; 4] = [libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU, libc::SIGCONT];
 const FAILED_WRITES: [c_int; 2] = [libc::SIGPIPE, libc::SIGXFSZ];
@@ -35,11 +35,12 @@ static IS_TRACE_CLOSED: AtomicBool = AtomicBool::new(false);
 /// The signal with which the flush of the program's streams would have killed it, or zero.
 static FATAL_SIGNAL: AtomicI32 = AtomicI32::new(0);
 
-/// When it is dropped, the process ends: the rest of `exit` might wait for a stopped thread.
+/// Marks a program whose threads are being stopped. Dropping it ends the process, since the rest of
+/// `exit` might wait for a stopped thread.
 pub(super) struct EndedProgram(());
 
 impl EndedProgram {
-    /// Flushes the program's streams, which is the last that it does, and stops its sleeping threads.
+    /// Flushes the program's streams, which is its last effect, and stops its sleeping threads.
     pub(super) fn take_over() -> Self {
         flush_streams();
         EXITING_THREAD.store(current_tid().0, SeqCst);
@@ -48,7 +49,8 @@ impl EndedProgram {
         Self(())
     }
 
-    /// To be called when the trace is closed. What follows must take no lock of another library's.
+    /// Stops the remaining threads, once the trace is closed. What follows must take no lock of
+    /// another library's.
     pub(super) fn stop_all_threads(&self) {
         IS_TRACE_CLOSED.store(true, SeqCst);
         let mut signalled = vec![current_tid().0 as libc::pid_t];
@@ -64,11 +66,12 @@ impl EndedProgram {
 
 impl Drop for EndedProgram {
     fn drop(&mut self) {
-        leave_now();
+        exit_now();
     }
 }
 
-/// A signal that a failed write would kill the program with is put off until our work is done.
+/// Flushes the program's streams. If a failed write raises a fatal signal, that is put off until
+/// our work is done.
 fn flush_streams() {
     let fatal = || FAILED_WRITES.into_iter().filter(|&signal| handler_of(signal) == libc::SIG_DFL);
     // SAFETY: the sets are plain data, valid for the calls.
@@ -83,6 +86,7 @@ fn flush_streams() {
     }
 }
 
+/// Raises the signal that [`flush_streams`] put off, if there was one.
 pub(super) fn die_if_a_flush_failed() {
     let signal = FATAL_SIGNAL.load(SeqCst);
     if signal != 0 {
@@ -117,7 +121,8 @@ fn catch_all_signals() {
     }
 }
 
-/// Returns the threads that it has signalled. Each runs the handler before any more of its own code.
+/// Signals all threads but `others`, and returns them. Each runs the handler before any more of its
+/// own code.
 fn signal_threads_except(others: &[libc::pid_t]) -> Vec<libc::pid_t> {
     let mut threads = thread_ids();
     threads.retain(|thread| others.binary_search(thread).is_err());
@@ -133,7 +138,7 @@ extern "C" fn on_signal(signal: c_int, info: &libc::siginfo_t, context: &libc::u
     let is_exiting_thread = current_tid().0 == EXITING_THREAD.load(SeqCst);
     let is_interrupt = INTERRUPTS.contains(&signal) && info.si_code != libc::SI_TIMER;
     if is_crash && is_exiting_thread || is_interrupt && is_closed {
-        leave_now();
+        exit_now();
     }
     let may_stop = is_crash || is_closed || was_sleeping(context) && !is_inside_library();
     if may_stop && !is_exiting_thread {
@@ -144,7 +149,7 @@ extern "C" fn on_signal(signal: c_int, info: &libc::siginfo_t, context: &libc::u
     }
 }
 
-/// Whether the signal interrupted a system call, which leaves its return address in `rcx`.
+/// Returns whether the signal interrupted a system call, which leaves its return address in `rcx`.
 fn was_sleeping(context: &libc::ucontext_t) -> bool {
     let register = |index: c_int| context.uc_mcontext.gregs[index as usize];
     register(libc::REG_RAX) == -i64::from(libc::EINTR)
@@ -155,7 +160,9 @@ fn set_of(signals: impl IntoIterator<Item = c_int>) -> libc::sigset_t {
     // SAFETY: the set is plain data, and all zeros is the empty one.
     unsafe {
         let mut set = zeroed();
-        signals.into_iter().for_each(|signal| _ = libc::sigaddset(&mut set, signal));
+        for signal in signals {
+            libc::sigaddset(&mut set, signal);
+        }
         set
     }
 }

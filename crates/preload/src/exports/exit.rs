@@ -1,5 +1,5 @@
-//! `_exit`, with which forked workers end. It runs no exit handler, so without these definitions
-//! such a process would leave its live file behind and look as if it had died.
+//! Interposes `_exit`, with which forked workers end. It runs no exit handler, so without these
+//! definitions such a process would leave its live file behind and look as if it had died.
 
 use rocprof_os::{next_symbol, symbol_in, without_signals};
 use std::ffi::{c_int, c_void};
@@ -7,11 +7,15 @@ use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
 type Exit = unsafe extern "C" fn(c_int) -> !;
 
-/// The definition that ours hides, or null. A signal handler could not ask the loader for it.
+/// The `_exit` that ours hides, or null. It is looked up in advance, since a signal handler cannot
+/// ask the loader.
 static NEXT: AtomicPtr<c_void> = AtomicPtr::new(std::ptr::null_mut());
 
+/// Looks up the `_exit` that ours hides.
 pub(crate) fn find_next() {
-    next_symbol(c"_exit").inspect(|next| NEXT.store(next.as_ptr(), Relaxed));
+    if let Some(next) = next_symbol(c"_exit") {
+        NEXT.store(next.as_ptr(), Relaxed);
+    }
 }
 
 /// Returns whether the program's calls reach our `_exit`. They do not if the library was opened

@@ -1,4 +1,7 @@
-//! The three ways in which ROCr hands its table to a tool. Other libraries have the last of them.
+//! The entry points through which ROCr hands its API table to a tool.
+//!
+//! ROCr calls `OnLoad` in the libraries of `HSA_TOOLS_LIB` and in those that export a priority, or
+//! goes through rocprofiler-register. HIP and other libraries use rocprofiler-register too.
 
 use crate::{clients, hip, runtime_flags};
 use rocprof_os::transparently;
@@ -10,6 +13,8 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 #[unsafe(no_mangle)]
 static HSA_AMD_TOOL_PRIORITY: u32 = 10;
 
+/// Attaches to ROCr if any client wants it. `route` names the entry point, for the trace's notes.
+///
 /// # Safety
 /// `table` is null or the runtime's.
 unsafe fn attach(table: *mut c_void, route: &'static str) {
@@ -21,7 +26,7 @@ unsafe fn attach(table: *mut c_void, route: &'static str) {
         let _in_tool_load = rocprof_source_hsa::InToolLoad::begin();
         runtime_flags::rocr_has_started();
         clients::discover();
-        // In case we were not told when it was loaded.
+        // HIP may have been loaded without calling our `__gmon_start__`.
         rocprof_source_hip::attach();
         if rocprof_source_hsa::is_wanted() || rocprof_client_sdk::has_clients() {
             rocprof_source_hsa::attach(table, route);
@@ -54,8 +59,8 @@ extern "C" fn OnUnload() {
     });
 }
 
-/// rocprofiler-register calls this. A rocprofiler-sdk that we hide gets nothing: its clients' calls
-/// come to us, so it must not start them too.
+/// Takes a runtime's tables from rocprofiler-register. They are not passed on to a rocprofiler-sdk
+/// that we hide: its clients' calls come to us, so it must not start them too.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn rocprofiler_set_api_table(
     name: *const c_char,

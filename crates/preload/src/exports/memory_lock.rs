@@ -1,4 +1,5 @@
-//! `mlockall`, which must not count this library against the program's limit on locked memory.
+//! Interposes `mlockall`, so that this library does not count against the program's limit on locked
+//! memory.
 //!
 //! Linux refuses the call if the whole address space is larger than that limit. The default is
 //! 8 MiB, and the library's code alone is half of that.
@@ -27,17 +28,17 @@ extern "C" fn mlockall(flags: c_int) -> c_int {
     if flags & libc::MCL_CURRENT == 0 || result != 0 && !is_too_large {
         return result;
     }
-    let leave_us_out = || {
-        let library = library_pages()?;
+    let lock_without_library = || {
+        let Some(library) = library_pages() else { return false };
         if result == 0 {
             // SAFETY: unlocking changes no content.
             unsafe { libc::munlock(without_provenance(library.start), library.len()) };
-            return Some(());
+            return true;
         }
-        lock_all_but(library, flags)?;
-        (flags & libc::MCL_FUTURE == 0 || lock_all(flags & !libc::MCL_CURRENT) == 0).then_some(())
+        lock_all_but(library, flags)
+            && (flags & libc::MCL_FUTURE == 0 || lock_all(flags & !libc::MCL_CURRENT) == 0)
     };
-    if transparently(leave_us_out).flatten().is_some() { 0 } else { result }
+    if transparently(lock_without_library) == Some(true) { 0 } else { result }
 }
 
 fn library_pages() -> Option<Range<usize>> {
@@ -46,9 +47,9 @@ fn library_pages() -> Option<Range<usize>> {
     Some(extent.start / PAGE_BYTES * PAGE_BYTES..extent.end.next_multiple_of(PAGE_BYTES))
 }
 
-/// Locks each mapping by itself, unless they are over the limit even without the library.
-fn lock_all_but(library: Range<usize>, flags: c_int) -> Option<()> {
-    let maps = std::fs::read("/proc/self/maps").ok()?;
+/// Locks each mapping but the library's. Returns false if they are over the limit even so.
+fn lock_all_but(library: Range<usize>, flags: c_int) -> bool {
+    let Ok(maps) = std::fs::read("/proc/self/maps") else { return false };
     let range_in = |line: &str| {
         let (start, end) = line.split_once(' ')?.0.split_once('-')?;
         Some(usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?)
@@ -64,11 +65,13 @@ fn lock_all_but(library: Range<usize>, flags: c_int) -> Option<()> {
     let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
     // SAFETY: the structure is valid for the call.
     unsafe { libc::getrlimit(libc::RLIMIT_MEMLOCK, &mut limit) };
-    (ranges.iter().map(Range::len).sum::<usize>() as u64 <= limit.rlim_cur).then_some(())?;
+    if ranges.iter().map(Range::len).sum::<usize>() as u64 > limit.rlim_cur {
+        return false;
+    }
     let when = if flags & libc::MCL_ONFAULT == 0 { 0 } else { libc::MLOCK_ONFAULT };
     for range in ranges {
         // SAFETY: locking changes no content. `mlockall` too ignores pages that cannot be read in.
         unsafe { libc::mlock2(without_provenance(range.start), range.len(), when) };
     }
-    Some(())
+    true
 }

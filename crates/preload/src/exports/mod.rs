@@ -1,4 +1,5 @@
-//! The entry points that start something. The rest of rocprofiler-sdk's are in `rocprof_client_sdk`.
+//! The exported functions that may start the library or its plugins. The rest of rocprofiler-sdk's
+//! are in `rocprof_client_sdk`.
 
 pub(crate) mod exit;
 mod hsa;

@@ -1,4 +1,4 @@
-//! How an OpenMP runtime finds its tool.
+//! The entry points through which an OpenMP runtime finds its tool.
 
 use crate::clients;
 use rocprof_source_ompt::StartToolResult;
@@ -14,7 +14,7 @@ pub(crate) unsafe extern "C" fn ompt_start_tool(
     unsafe { rocprof_source_ompt::start_tool(omp_version, runtime_version) }
 }
 
-/// libomptarget starts in the first of these calls, and looks for a tool only then.
+/// Interposes libomptarget's first call. The runtime starts in it, and looks for a tool only then.
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn __tgt_register_lib(images: *mut c_void) {
     clients::discover();
@@ -22,7 +22,7 @@ unsafe extern "C-unwind" fn __tgt_register_lib(images: *mut c_void) {
     unsafe { rocprof_source_ompt::register_images(images) }
 }
 
-/// For a client that defines `ompt_start_tool` itself.
+/// Lets a client that defines `ompt_start_tool` itself pass the call on to us.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn rocprofiler_ompt_start_tool(
     omp_version: c_uint,

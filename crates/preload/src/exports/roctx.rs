@@ -1,10 +1,11 @@
-//! ROCTx. `include/rocprofiler-sdk-roctx/roctx.h` documents each function.
+//! The ROCTx functions. `include/rocprofiler-sdk-roctx/roctx.h` documents each of them.
 //!
-//! Each export jumps through the table that clients may intercept. A slot starts at a function
-//! that starts everything, then holds the plain one, and once there is a client the one that
-//! reports each call. That one also serves roctracer, by way of [`echo`].
+//! Each export jumps through a slot of a table that clients may intercept. The slot first holds
+//! `first`, which starts the library and its clients. Then it holds `plain`, which only makes the
+//! marker's record. Once there is a client it holds `reported`, which also reports the call itself,
+//! and passes it to [`roctracer_bridge`].
 
-use super::legacy::echo;
+use super::legacy::roctracer_bridge;
 use crate::clients;
 use rocprof_core::{current_tid, has_callbacks, interest};
 use rocprof_os::transparently;
@@ -16,29 +17,29 @@ use std::ffi::c_int;
 use std::sync::atomic::Ordering::{Acquire, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr};
 
-/// As `major * 10000 + minor * 100`.
+/// The version of the tables, as `major * 10000 + minor * 100`.
 const VERSION: u64 = 10_000;
 
-/// One of the ABI's tables.
+/// One of the ABI's three dispatch tables for ROCTx.
 #[repr(C)]
-struct Table<const N: usize> {
+struct ApiTable<const N: usize> {
     size: usize,
     slots: [AtomicPtr<()>; N],
 }
 
-macro_rules! echoed {
+macro_rules! bridged {
     ($function:ident($($argument:ident),*)) => { $function($($argument),*) };
-    ($function:ident($($argument:ident),*), $echo:path) => {
-        if echo::is_on() { $echo($($argument,)* $function) } else { $function($($argument),*) }
+    ($function:ident($($argument:ident),*), $bridge:path) => {
+        if roctracer_bridge::is_on() { $bridge($($argument,)* $function) } else { $function($($argument),*) }
     };
 }
 
 macro_rules! roctx {
     ($($table:ident $kind:ident {
-        $($slot:literal $function:ident $name:ident($($parameter:ident: $type:ty),*) -> $result:ty = $body:expr $(, $echo:path)?;)*
+        $($slot:literal $function:ident $name:ident($($parameter:ident: $type:ty),*) -> $result:ty = $body:expr $(, $bridge:path)?;)*
     })*) => {
         $(
-            static $table: Table<{ [$($slot),*].len() }> = Table {
+            static $table: ApiTable<{ [$($slot),*].len() }> = ApiTable {
                 size: 8 + 8 * [$($slot),*].len(),
                 slots: [$(AtomicPtr::new($name::first as *mut ())),*],
             };
@@ -66,7 +67,7 @@ macro_rules! roctx {
                     }
 
                     pub(super) extern "C-unwind" fn reported($($parameter: $type),*) -> $result {
-                        echoed!(report($($parameter),*) $(, $echo)?)
+                        bridged!(report($($parameter),*) $(, $bridge)?)
                     }
 
                     #[inline(always)]
@@ -79,14 +80,14 @@ macro_rules! roctx {
                         }
 
                         #[inline(never)]
-                        extern "C-unwind" fn heard($($parameter: $type,)* contexts: u32) -> $result {
+                        extern "C-unwind" fn with_callbacks($($parameter: $type,)* contexts: u32) -> $result {
                             let args = pad([$($parameter.word()),*]);
                             marker::report_with_callbacks(OP, ContextSet(contexts), args, || plain($($parameter),*))
                         }
 
                         match interest(OP) {
                             ContextSet::NONE => plain($($parameter),*),
-                            contexts if has_callbacks(OP, contexts) => heard($($parameter,)* contexts.0),
+                            contexts if has_callbacks(OP, contexts) => with_callbacks($($parameter,)* contexts.0),
                             contexts => traced($($parameter,)* contexts.0),
                         }
                     }
@@ -94,7 +95,7 @@ macro_rules! roctx {
             )*
         )*
 
-        /// Each slot, with its three functions.
+        /// Returns each slot, with its `first`, `plain` and `reported` functions.
         fn slots() -> impl Iterator<Item = (&'static AtomicPtr<()>, [*mut (); 3])> {
             [$($((&$table.slots[$slot], [$name::first as _, $name::plain as _, $name::reported as _]),)*)*].into_iter()
         }
@@ -107,11 +108,11 @@ macro_rules! roctx {
 
 roctx! {
     CORE ROCPROFILER_MARKER_CORE_TABLE {
-        0 Mark roctxMarkA(message: Message) -> () = marker::mark(message), echo::mark;
-        1 RangePush roctxRangePushA(message: Message) -> c_int = marker::push(message), echo::push;
-        2 RangePop roctxRangePop() -> c_int = marker::pop(), echo::pop;
-        3 RangeStart roctxRangeStartA(message: Message) -> u64 = marker::start(message), echo::start;
-        4 RangeStop roctxRangeStop(range_id: u64) -> () = marker::stop(range_id), echo::stop;
+        0 Mark roctxMarkA(message: Message) -> () = marker::mark(message), roctracer_bridge::mark;
+        1 RangePush roctxRangePushA(message: Message) -> c_int = marker::push(message), roctracer_bridge::push;
+        2 RangePop roctxRangePop() -> c_int = marker::pop(), roctracer_bridge::pop;
+        3 RangeStart roctxRangeStartA(message: Message) -> u64 = marker::start(message), roctracer_bridge::start;
+        4 RangeStop roctxRangeStop(range_id: u64) -> () = marker::stop(range_id), roctracer_bridge::stop;
         5 GetThreadId roctxGetThreadId(thread: *mut u64) -> c_int = get_thread_id(thread);
     }
     CONTROL ROCPROFILER_MARKER_CONTROL_TABLE {
@@ -139,27 +140,30 @@ const REPORTED: usize = 2;
 
 static HAS_CLIENTS: AtomicBool = AtomicBool::new(false);
 
-/// A slot that a client has changed is left alone.
+/// Moves every slot from one of its three functions to another. A slot that a client has changed is
+/// left alone.
 fn advance(from: usize, to: usize) {
-    slots().for_each(|(slot, functions)| {
-        _ = slot.compare_exchange(functions[from], functions[to], SeqCst, SeqCst)
-    });
+    for (slot, functions) in slots() {
+        let _ = slot.compare_exchange(functions[from], functions[to], SeqCst, SeqCst);
+    }
 }
 
 static IS_ANNOUNCED: AtomicBool = AtomicBool::new(false);
 
-/// Whether a call of `function`, which makes an `op`, would now reach anybody.
+/// Returns whether a call of `function`, which records an `op`, would now reach any client.
 pub(super) fn is_wanted(function: RoctxFunction, op: Op) -> bool {
     if !IS_ANNOUNCED.load(Acquire) {
         start();
     }
-    !interest(op).is_empty() || !interest(function.op()).is_empty() || echo::has_listener()
+    !interest(op).is_empty()
+        || !interest(function.op()).is_empty()
+        || roctracer_bridge::has_callback()
 }
 
 #[cold]
 fn start() {
     clients::discover();
-    transparently(echo::find_library_at_start);
+    transparently(roctracer_bridge::find_library_at_start);
     advance(FIRST, if HAS_CLIENTS.load(SeqCst) { REPORTED } else { PLAIN });
     // Another thread may have brought a client meanwhile.
     if HAS_CLIENTS.load(SeqCst) {
@@ -173,7 +177,8 @@ fn start() {
     }
 }
 
-/// Before a client is configured, or roctracer listens.
+/// Makes the functions report their calls. Call it before a client is configured, or roctracer gets
+/// a callback.
 pub(crate) fn report_calls() {
     if !HAS_CLIENTS.swap(true, SeqCst) {
         marker::find_constants();
@@ -182,11 +187,14 @@ pub(crate) fn report_calls() {
 }
 
 fn get_thread_id(thread: *mut u64) -> c_int {
-    // SAFETY: the program passes a place, or null.
-    unsafe { thread.as_mut() }.map(|thread| *thread = current_tid().0.into()).map_or(-1, |()| 0)
+    // SAFETY: the program passes a valid pointer, or null.
+    let Some(thread) = (unsafe { thread.as_mut() }) else { return -1 };
+    *thread = current_tid().0.into();
+    0
 }
 
-/// Only for the tracer. A client hears of the call, and stops its own context.
+/// Pauses or resumes the built-in tracer alone. A plugin gets a callback for the call, and stops
+/// its own context.
 fn set_paused(thread: u64, paused: bool) -> c_int {
     let Ok(tid) = u32::try_from(thread) else { return -1 };
     transparently(|| rocprof_client_tracer::set_paused((tid != 0).then_some(Tid(tid)), paused));

@@ -61,7 +61,10 @@ extern "C" fn rocprof_rs_timer_poll(
     timer: Option<&Timer>,
     reading: Option<&mut MaybeUninit<Reading>>,
 ) -> Status {
-    status_of(|| Ok(_ = given(reading)?.write(given(timer)?.poll())))
+    status_of(|| {
+        given(reading)?.write(given(timer)?.poll());
+        Ok(())
+    })
 }
 
 #[unsafe(no_mangle)]
@@ -69,10 +72,14 @@ extern "C" fn rocprof_rs_timer_wait(
     timer: Option<&Timer>,
     reading: Option<&mut MaybeUninit<Reading>>,
 ) -> Status {
-    status_of(|| Ok(_ = given(reading)?.write(given(timer)?.wait())))
+    status_of(|| {
+        given(reading)?.write(given(timer)?.wait());
+        Ok(())
+    })
 }
 
-/// A wait that no record would show only slows the program.
+/// Waits for the stream or the device, unless no record would show it: such a wait would only slow
+/// the program.
 fn wait(sync: i32, stream: Stream, function: RoctxFunction, op: Op) -> Status {
     let wait_for = match sync {
         SYNC_NONE => return Status::OK,

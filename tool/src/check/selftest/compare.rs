@@ -1,18 +1,20 @@
-//! Holds a workload's trace against its log.
+//! Compares a workload's trace with its log.
 
 use super::log::{Entry, Times, Work};
 use super::recorded::{Recorded, RecordedWork};
 use rocprof_record::Kind;
 use std::collections::BTreeMap;
 
-/// ROCr moves a time when it corrects its estimate of the GPU's clock, and aims at 1 µs for that.
+/// The error that is normal for ROCr's times. It moves a time when it corrects its estimate of the
+/// GPU's clock, and aims at 1 µs for that.
 const USUAL_CLOCK_ERROR_NANOS: u64 = 50_000;
-/// On gfx1151 that estimate is known to be off by up to 200 µs, and not by the same in each run.
+/// How far a start may be off. On gfx1151, ROCr's estimate is known to be off by up to 200 µs, and
+/// not by the same amount in each run.
 const START_NANOS: u64 = USUAL_CLOCK_ERROR_NANOS + 200_000;
 const DURATION_NANOS: u64 = 2_000;
 const DURATION_SHARE: u64 = 200;
 
-/// What holds, or else the first thing that does not.
+/// A sentence on what agrees, or else on the first thing that does not.
 pub(super) type Verdict = Result<String, String>;
 
 pub(super) fn micros(nanos: u64) -> String {
@@ -23,7 +25,7 @@ fn work_in(log: &[Entry]) -> impl Iterator<Item = &Work> {
     log.iter().filter_map(|entry| if let Entry::Work(work) = entry { Some(work) } else { None })
 }
 
-/// How far an interval sticks out of another.
+/// Returns how far the first interval sticks out of the second.
 fn overhang([start, end]: Times, [first, last]: Times) -> u64 {
     first.saturating_sub(start).max(end.saturating_sub(last))
 }
@@ -36,7 +38,7 @@ pub(super) struct ClockError {
 }
 
 impl ClockError {
-    /// Each piece of work ran within the host's times, which bounds the error from both sides.
+    /// Bounds the error from both sides, since each piece of work ran within the host's times.
     pub(super) fn of(log: &[Entry]) -> Self {
         let mut bounds = BTreeMap::new();
         for work in work_in(log) {
@@ -56,8 +58,8 @@ impl ClockError {
     }
 }
 
-/// Times may differ by `clock_error` more: a trace moves work that the runtime puts before its
-/// launch or in the future.
+/// Compares the kernels or the copies of one GPU. Times may differ by `clock_error` more than
+/// usual, since a trace moves work that the runtime puts before its launch or in the future.
 pub(super) fn work(
     log: &[Entry],
     trace: &Recorded,
@@ -84,7 +86,8 @@ pub(super) fn work(
     Ok(format!("all {count} are traced; starts agree within {start}, durations within {duration}"))
 }
 
-/// By how much its start and its duration differ from the runtime's, if that is little enough.
+/// Returns by how much the recorded start and duration differ from the runtime's. Fails if that is
+/// too much.
 fn errors(logged: &Work, recorded: &RecordedWork, slack: u64) -> Result<[u64; 2], String> {
     if recorded.identity != logged.identity {
         return Err(format!(
@@ -107,7 +110,7 @@ fn errors(logged: &Work, recorded: &RecordedWork, slack: u64) -> Result<[u64; 2]
             return differs("the runtime's duration", own, errors[1]);
         }
     }
-    // The tracer reads the same signal as the workload, so only these are out of its reach.
+    // The tracer reads the same signal as the workload, so only these bounds are independent of it.
     for (what, bounds) in
         [("its barriers", logged.barriers), ("the host's clock", Some(logged.host))]
     {

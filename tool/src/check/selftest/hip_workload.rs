@@ -1,10 +1,11 @@
-//! Has HIP run a kernel of its own on each GPU, which it builds for whatever GPU it serves.
+//! Makes HIP run one of its built-in kernels on each GPU. HIP builds those for any GPU that it
+//! supports.
 
 use super::log::{Entry, step, timed};
 use crate::check::loaded::Loaded;
 use std::ffi::{c_int, c_void};
 
-/// HIP fills small buffers from the host where it can.
+/// The size of the buffer. HIP would fill a small one from the host, with no kernel.
 const BYTES: usize = 4 << 20;
 const FILLING: u8 = 0x5a;
 const DEVICE_TO_HOST: c_int = 2;

@@ -1,4 +1,5 @@
-//! Gives each GPU kernels and copies, and logs what the runtime and the host's clock say of them.
+//! Runs kernels and copies on each GPU, and logs their times by the runtime and by the host's
+//! clock.
 
 use super::code_object::{self, KERNEL};
 use super::log::{Entry, Gpu, Identity, Times, Work, step, timed};
@@ -57,13 +58,15 @@ pub(super) struct Launcher<'a> {
     arguments: u64,
 }
 
-/// A kernel's number decides its grid, by which its record is told from the next.
+/// Returns the grid for a kernel's number. It differs from the next one's, which tells their
+/// records apart.
 pub(super) fn grid_of(number: u64) -> u64 {
     WORKGROUP * (1 + number % 61)
 }
 
 impl<'a> Launcher<'a> {
-    /// `None` if this release has no kernel for that GPU.
+    /// Loads the kernel and makes a queue. Returns `None` if this release has no kernel for that
+    /// GPU.
     pub(super) fn new(rocr: Rocr, agents: &[Agent], gpu: &'a Agent) -> Result<Option<Self>> {
         let Some(code) = code_object::for_processor(&gpu.name) else { return Ok(None) };
         let hosts = agents.iter().filter(|agent| !agent.is_gpu);
@@ -83,22 +86,23 @@ impl<'a> Launcher<'a> {
         Work { identity, own, barriers, host }
     }
 
-    /// Between two barriers.
+    /// Runs kernels between two barriers, and logs them.
     fn run(&self, numbers: Range<u64>, has_signal: bool) -> Result<()> {
         let Self { rocr, gpu, ref queue, .. } = *self;
         let grids = numbers.map(grid_of);
-        let (gate, before, after) = (rocr.signal()?, rocr.signal()?, rocr.signal()?);
+        let (dependency, before, after) = (rocr.signal()?, rocr.signal()?, rocr.signal()?);
         let done = has_signal.then(|| rocr.signal()).transpose()?;
         let dispatches = grids.clone().map(|grid| self.dispatch(grid, done.unwrap_or_default()));
-        let mut packets = [barrier(gate, before)].into_iter().chain(dispatches);
-        // More than these would fill the ring while the gate is shut.
+        let mut packets = [barrier(dependency, before)].into_iter().chain(dispatches);
+        // Only two packets go in now, since a burst would fill the ring while the first barrier
+        // blocks it.
         packets.by_ref().take(2).try_for_each(|packet| rocr.submit(queue, packet))?;
         let mut rest = packets.chain([barrier(hsa_signal_t::default(), after)]);
-        let host = release(rocr, gate, || {
+        let host = release(rocr, dependency, || {
             rest.try_for_each(|packet| rocr.submit(queue, packet))?;
             [Some(before), done, Some(after)].into_iter().flatten().try_for_each(|it| rocr.wait(it))
         })?;
-        // The latest first: ROCr may correct its clock for that one.
+        // Read the latest time first, since ROCr may correct its clock for that one.
         let end = rocr.packet_times(gpu, after)?[1];
         let own = done.map(|done| rocr.packet_times(gpu, done)).transpose()?;
         let barriers = Some([rocr.packet_times(gpu, before)?[1], end]);
@@ -106,21 +110,25 @@ impl<'a> Launcher<'a> {
         Ok(())
     }
 
-    /// The words of `hsa_kernel_dispatch_packet_t`, in one dimension.
+    /// Returns a one-dimensional `hsa_kernel_dispatch_packet_t`, as 64-bit words.
     pub(super) fn dispatch(&self, grid: u64, done: hsa_signal_t) -> [u64; 8] {
         let first = header(HSA_PACKET_TYPE_KERNEL_DISPATCH) | 1 << 16 | WORKGROUP << 32 | 1 << 48;
         [first, 1 | grid << 32, 1 | 1 << 32, 0, self.kernel, self.arguments, 0, done.handle]
     }
 }
 
-pub(super) fn barrier(gate: hsa_signal_t, done: hsa_signal_t) -> [u64; 8] {
-    [header(HSA_PACKET_TYPE_BARRIER_AND), gate.handle, 0, 0, 0, 0, 0, done.handle]
+pub(super) fn barrier(dependency: hsa_signal_t, done: hsa_signal_t) -> [u64; 8] {
+    [header(HSA_PACKET_TYPE_BARRIER_AND), dependency.handle, 0, 0, 0, 0, 0, done.handle]
 }
 
-/// Opens the gate after a while. Returns the host's times from then to the end of `finish`.
-fn release(rocr: Rocr, gate: hsa_signal_t, finish: impl FnOnce() -> Result<()>) -> Result<Times> {
+/// Completes `dependency` after a while. Returns the host's times from then to the end of `finish`.
+fn release(
+    rocr: Rocr,
+    dependency: hsa_signal_t,
+    finish: impl FnOnce() -> Result<()>,
+) -> Result<Times> {
     std::thread::sleep(HOLD);
-    let (result, times) = timed(|| rocr.open(gate).and_then(|()| finish()));
+    let (result, times) = timed(|| rocr.complete(dependency).and_then(|()| finish()));
     result.map(|()| times)
 }
 
@@ -134,9 +142,9 @@ fn header(kind: hsa_packet_type_t) -> u64 {
 
 fn round_trip(rocr: Rocr, node: u64, host: &Buffer, device: &Buffer, bytes: usize) -> Result<()> {
     let copy = |to, from, is_upload| -> Result<()> {
-        let (gate, done) = (rocr.signal()?, rocr.signal()?);
-        rocr.copy(to, from, bytes, [gate, done])?;
-        let host = release(rocr, gate, || rocr.wait(done))?;
+        let (dependency, done) = (rocr.signal()?, rocr.signal()?);
+        rocr.copy(to, from, bytes, [dependency, done])?;
+        let host = release(rocr, dependency, || rocr.wait(done))?;
         let identity = Identity::Copy { node, is_upload, bytes: bytes as u64 };
         Entry::Work(Work { identity, own: Some(rocr.copy_times(done)?), barriers: None, host })
             .print();

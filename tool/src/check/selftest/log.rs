@@ -1,4 +1,4 @@
-//! What a workload tells the selftest, as a line of JSON for each entry.
+//! The log in which a workload reports to the selftest, with a line of JSON for each entry.
 
 use rocprof_record::Kind;
 use serde::{Deserialize, Serialize};
@@ -8,7 +8,7 @@ pub(super) type Times = [u64; 2];
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Entry {
-    /// What it does next, for the case that it never gets further.
+    /// What the workload does next, in case it never gets further.
     Step(String),
     Gpu(Gpu),
     Work(Work),
@@ -27,11 +27,11 @@ pub(super) struct Gpu {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Work {
     pub(super) identity: Identity,
-    /// What the runtime says of its completion signal, if it had one.
+    /// The runtime's times for its completion signal, if it had one.
     pub(super) own: Option<Times>,
-    /// What the runtime says of barriers before and after it. The tracer touches neither.
+    /// The runtime's times for barriers before and after it. The tracer touches neither.
     pub(super) barriers: Option<Times>,
-    /// From before it could start to after its end.
+    /// The host's times, from before it could start to after its end.
     pub(super) host: Times,
 }
 
@@ -42,7 +42,7 @@ pub(super) enum Identity {
 }
 
 impl Identity {
-    /// Its kind, and its GPU's node.
+    /// Returns its kind, and its GPU's node.
     pub(super) fn class(&self) -> (Kind, u64) {
         match *self {
             Self::Kernel { node, .. } => (Kind::Kernel, node),
@@ -56,7 +56,8 @@ impl Entry {
         println!("{}", serde_json::to_string(&self).unwrap_or_default());
     }
 
-    /// A runtime may print lines of its own.
+    /// Returns the entries in a workload's output. Other lines are skipped, since a runtime may
+    /// print its own.
     pub(super) fn all_in(output: &str) -> Vec<Self> {
         output.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
     }
@@ -66,7 +67,7 @@ pub(super) fn step(what: impl Into<String>) {
     Entry::Step(what.into()).print();
 }
 
-/// Also returns the host's times around it.
+/// Runs `work`, and returns its result with the host's times around it.
 pub(super) fn timed<T>(work: impl FnOnce() -> T) -> (T, Times) {
     let now = || {
         let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };

@@ -1,7 +1,7 @@
 //! `rocprof-rs selftest`: traces work on each GPU, and checks the trace against the runtime.
 //!
-//! Each workload runs twice, first without the library. So the report tells a machine that fails
-//! from a tracer that does.
+//! Each workload runs twice, first without the library. So the report can show whether the machine
+//! is at fault, or the tracer.
 
 mod code_object;
 mod compare;
@@ -17,7 +17,7 @@ mod system;
 use super::finding::Report;
 use super::loaded::Loaded;
 use super::program::Needs;
-use super::trial::{Patience, Running, Tracing, Trial};
+use super::trial::{Running, TimeLimit, Tracing, Trial};
 use super::{Finding, Level, machine, runtimes};
 use clap::{Args, ValueEnum};
 use compare::{ClockError, Verdict};
@@ -37,7 +37,7 @@ const LINES_OF_STDERR: usize = 8;
 #[derive(Args)]
 pub struct Arguments {
     #[command(flatten)]
-    timeout: Patience,
+    timeout: TimeLimit,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -54,7 +54,7 @@ pub struct Workload {
     library: PathBuf,
 }
 
-/// The child's part.
+/// Runs as the child.
 pub fn serve(Workload { runtime, library }: Workload) -> crate::Outcome {
     let library = Loaded::open(&library).ok_or("the runtime's library does not load")?;
     match runtime {
@@ -91,8 +91,8 @@ pub fn run(Arguments { timeout }: Arguments) -> crate::Outcome {
 
 struct Selftest {
     report: Report,
-    timeout: Patience,
-    /// The most that the runtime's clock is off by, with no tracer.
+    timeout: TimeLimit,
+    /// The largest error of the runtime's clock, as measured with no tracer.
     clock_error: u64,
 }
 
@@ -124,7 +124,7 @@ impl Selftest {
         if with_kernel.is_empty() { Ok(()) } else { self.queues(rocr, &with_kernel) }
     }
 
-    /// While a second process makes and destroys queues.
+    /// Checks the tracing of queues, while a second process makes and destroys queues.
     fn queues(&mut self, rocr: &Path, gpus: &[(usize, &Gpu)]) -> Result<(), Box<dyn Error>> {
         let mut churn = Running::start(words_for("churn", rocr), Tracing::Off)?;
         churn.wait_for_output(queue_workload::IS_CHURNING, self.timeout)?;
@@ -218,9 +218,9 @@ impl Selftest {
             Entry::Step(step) => Some(&step[..]),
             _ => None,
         });
-        let said: Vec<&str> = trial.stderr.lines().collect();
-        let said = said[said.len().saturating_sub(LINES_OF_STDERR)..].join("\n");
-        Some(format!("the workload {how} while {}\n{said}", step.unwrap_or("loading")))
+        let printed: Vec<&str> = trial.stderr.lines().collect();
+        let printed = printed[printed.len().saturating_sub(LINES_OF_STDERR)..].join("\n");
+        Some(format!("the workload {how} while {}\n{printed}", step.unwrap_or("loading")))
     }
 }
 
@@ -228,7 +228,7 @@ fn words_for(workload: &str, library: &Path) -> [OsString; 3] {
     ["selftest-workload".into(), workload.into(), library.into()]
 }
 
-/// For a failure that may come of tracing the program's own queues.
+/// Returns the advice for a failure that may come from tracing the program's own queues.
 fn queue_advice() -> String {
     if INTERCEPT_QUEUES.is_on(&environment) {
         return REPORT_IT.to_owned();
@@ -245,13 +245,14 @@ fn judge_gpu(
 ) -> [Finding; 2] {
     let place = format!("GPU {index}: ");
     let judge = |kind| compare::work(log, trace, (kind, gpu.node), clock_error);
-    let kernels = match gpu.has_kernel {
-        true => finding("kernels", &place, judge(Kind::Kernel), &queue_advice()),
-        false => Finding::note(
+    let kernels = if gpu.has_kernel {
+        finding("kernels", &place, judge(Kind::Kernel), &queue_advice())
+    } else {
+        Finding::note(
             "kernels",
             format!("{place}not checked, since this release has no kernel for it"),
             "the check of HIP, if there is one below, runs a kernel of HIP's",
-        ),
+        )
     };
     [kernels, finding("copies", &place, judge(Kind::Copy), REPORT_IT)]
 }

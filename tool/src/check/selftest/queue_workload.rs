@@ -1,4 +1,4 @@
-//! The cases on which tracing a program's own queues rests.
+//! Checks the assumptions about the GPU on which tracing a program's own queues rests.
 //!
 //! The tracer writes its signal into a packet whose header is already valid. That is safe only if
 //! the GPU fetches no packet beyond the write index and the last doorbell, both of which the tracer
@@ -19,7 +19,7 @@ const REUSES: u64 = 200;
 const PAUSE: Duration = Duration::from_millis(2);
 const NO_SIGNAL: hsa_signal_t = hsa_signal_t { handle: 0 };
 
-/// What [`churn`] prints once it has been round all GPUs.
+/// What [`churn`] prints once it has made a queue on every GPU.
 pub(super) const IS_CHURNING: &str = "making and destroying queues";
 
 pub(super) fn run(library: Loaded) -> Result<()> {
@@ -42,7 +42,8 @@ pub(super) fn run(library: Loaded) -> Result<()> {
     rocr.shut_down()
 }
 
-/// The packet ahead is rung meanwhile, so the GPU has reason to read the ring.
+/// Pauses between writing a packet and ringing its doorbell. The packet ahead is rung meanwhile, so
+/// the GPU has reason to read the ring.
 fn pause_before_doorbell(launcher: &Launcher, number: u64) -> Result<()> {
     let Launcher { rocr, ref queue, .. } = *launcher;
     let host = until_idle(launcher, || {
@@ -57,7 +58,7 @@ fn pause_before_doorbell(launcher: &Launcher, number: u64) -> Result<()> {
     Ok(())
 }
 
-/// As when two threads share a queue, and the first is slow.
+/// Rings for the later of two slots first, as when two threads share a queue and the first is slow.
 fn reverse_slots(launcher: &Launcher, number: u64) -> Result<()> {
     let Launcher { rocr, ref queue, .. } = *launcher;
     let grids = [number, number + 1].map(grid_of);
@@ -73,8 +74,8 @@ fn reverse_slots(launcher: &Launcher, number: u64) -> Result<()> {
     Ok(())
 }
 
-/// The tracer reads a kernel's times from the program's signal when that is used again. So they
-/// must be there by the time that its value falls.
+/// Uses one signal again at once. The tracer reads a kernel's times from the program's signal at
+/// that moment, so they must be there by the time that its value falls.
 fn reuse_signal(launcher: &Launcher) -> Result<()> {
     let Launcher { rocr, gpu, ref queue, .. } = *launcher;
     let (done, mut work) = (rocr.signal()?, Vec::new());

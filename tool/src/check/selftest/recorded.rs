@@ -1,4 +1,4 @@
-//! What a workload's trace has, read as every other command reads it.
+//! Reads a workload's trace, in the same way as every other subcommand reads one.
 
 use super::log::{Identity, Times};
 use rocprof_record::layout::gpu;
@@ -8,7 +8,7 @@ use std::path::Path;
 
 pub(super) struct RecordedWork {
     pub(super) identity: Identity,
-    /// `None` if it never ended.
+    /// The times, or `None` if the work never ended.
     pub(super) times: Option<Times>,
     pub(super) id: CorrelationId,
     serial: u64,

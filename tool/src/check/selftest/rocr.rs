@@ -1,4 +1,5 @@
-//! As much of ROCr as the workload needs. Nothing is freed: the process is about to end.
+//! Wraps as much of ROCr as the workloads need. Nothing is freed, since the process is about to
+//! end.
 
 use super::code_object;
 use super::log::Times;
@@ -27,17 +28,18 @@ macro_rules! methods {
 }
 rocprof_record::hsa_functions!(methods);
 
-/// Calls a function that returns a status. One that is not success ends the caller.
+/// Calls a function that returns a status, and returns from the caller with an error unless it is
+/// success.
 macro_rules! call {
     ($rocr:ident.$name:ident($($argument:expr),*)) => {
         // SAFETY: this file passes only handles that the runtime gave it, and places that have
         // room for the answers.
-        $rocr.judge(stringify!($name), unsafe { $rocr.$name($($argument),*) }?)?
+        $rocr.check(stringify!($name), unsafe { $rocr.$name($($argument),*) }?)?
     };
 }
 
-/// The same, for a function whose last parameter is the place for its answer.
-macro_rules! ask {
+/// Does the same as `call!`, for a function that writes its answer through its last parameter.
+macro_rules! query {
     ($rocr:ident.$name:ident($($argument:expr),*) -> $type:ty) => {{
         let mut answer = <$type>::default();
         call!($rocr.$name($($argument,)* (&raw mut answer).cast()));
@@ -61,7 +63,8 @@ pub(super) struct Agent {
     pub(super) is_gpu: bool,
     pub(super) node: u64,
     pub(super) name: String,
-    /// For a CPU, memory that can hold a kernel's arguments. For a GPU, its own.
+    /// The memory pool to use: for a CPU one that can hold a kernel's arguments, and for a GPU its
+    /// own.
     pool: Option<hsa_amd_memory_pool_t>,
 }
 
@@ -85,7 +88,7 @@ impl Rocr {
         Ok(())
     }
 
-    fn judge(self, function: &str, status: hsa_status_t) -> Result<()> {
+    fn check(self, function: &str, status: hsa_status_t) -> Result<()> {
         if status == HSA_STATUS_SUCCESS {
             return Ok(());
         }
@@ -103,29 +106,30 @@ impl Rocr {
         call!(self.hsa_iterate_agents(Some(collect), (&raw mut handles).cast()));
         let mut agents = Vec::new();
         for handle in handles {
-            let kind = ask!(self.hsa_agent_get_info(handle, HSA_AGENT_INFO_DEVICE) -> u32);
+            let kind = query!(self.hsa_agent_get_info(handle, HSA_AGENT_INFO_DEVICE) -> u32);
             let (is_gpu, wanted) = match kind {
                 HSA_DEVICE_TYPE_GPU => (true, HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_COARSE_GRAINED),
                 HSA_DEVICE_TYPE_CPU => (false, HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_KERNARG_INIT),
                 _ => continue,
             };
             let node = self.number(handle, HSA_AMD_AGENT_INFO_DRIVER_NODE_ID)?.into();
-            let name = text(ask!(self.hsa_agent_get_info(handle, HSA_AGENT_INFO_NAME) -> [u64; 8]));
+            let name =
+                text(query!(self.hsa_agent_get_info(handle, HSA_AGENT_INFO_NAME) -> [u64; 8]));
             agents.push(Agent { handle, is_gpu, node, name, pool: self.pool(handle, wanted)? });
         }
         Ok(agents)
     }
 
     fn number(self, agent: hsa_agent_t, attribute: hsa_agent_info_t) -> Result<u32> {
-        Ok(ask!(self.hsa_agent_get_info(agent, attribute) -> u32))
+        Ok(query!(self.hsa_agent_get_info(agent, attribute) -> u32))
     }
 
     pub(super) fn describe(self, &Agent { handle, ref name, .. }: &Agent) -> Result<String> {
         let product = HSA_AMD_AGENT_INFO_PRODUCT_NAME;
-        let product = text(ask!(self.hsa_agent_get_info(handle, product) -> [u64; 8]));
+        let product = text(query!(self.hsa_agent_get_info(handle, product) -> [u64; 8]));
         let units = self.number(handle, HSA_AMD_AGENT_INFO_COMPUTE_UNIT_COUNT)?;
         let chip = self.number(handle, HSA_AMD_AGENT_INFO_CHIP_ID)?;
-        // ROCm 5.2 does not tell.
+        // ROCm 5.2 lacks this attribute.
         let firmware = self.number(handle, HSA_AMD_AGENT_INFO_UCODE_VERSION);
         let firmware = firmware.map(|version| format!(", firmware {version}")).unwrap_or_default();
         Ok(format!("{name}, {product}, chip {chip:#x}, {units} compute units{firmware}"))
@@ -137,7 +141,7 @@ impl Rocr {
         call!(self.hsa_amd_agent_iterate_memory_pools(agent, Some(collect), list));
         for pool in pools {
             let info = |attribute| -> Result<u32> {
-                Ok(ask!(self.hsa_amd_memory_pool_get_info(pool, attribute) -> u32))
+                Ok(query!(self.hsa_amd_memory_pool_get_info(pool, attribute) -> u32))
             };
             if info(HSA_AMD_MEMORY_POOL_INFO_SEGMENT)? == HSA_AMD_SEGMENT_GLOBAL
                 && info(HSA_AMD_MEMORY_POOL_INFO_GLOBAL_FLAGS)? & wanted != 0
@@ -149,7 +153,7 @@ impl Rocr {
         Ok(None)
     }
 
-    /// From the first of `owners` that has memory, for `user` too.
+    /// Allocates from the first of `owners` that has memory, and lets `user` access it too.
     pub(super) fn allocate<'a>(
         self,
         mut owners: impl Iterator<Item = &'a Agent>,
@@ -159,33 +163,34 @@ impl Rocr {
         let (owner, pool) = owners
             .find_map(|owner| Some((owner, owner.pool?)))
             .ok_or("ROCr shows no memory to allocate")?;
-        let address = ask!(self.hsa_amd_memory_pool_allocate(pool, bytes, 0) -> *mut u8);
+        let address = query!(self.hsa_amd_memory_pool_allocate(pool, bytes, 0) -> *mut u8);
         call!(self.hsa_amd_agents_allow_access(1, &user.handle, null(), address.cast()));
         Ok(Buffer { owner, address })
     }
 
-    /// Returns the kernel's handle. The runtime keeps pointers into the code object.
+    /// Loads the code object, and returns the kernel's handle. The runtime keeps pointers into
+    /// `code`.
     pub(super) fn load(self, gpu: &Agent, code: &'static [u8]) -> Result<u64> {
         let (gpu, rounding) = (gpu.handle, HSA_DEFAULT_FLOAT_ROUNDING_MODE_DEFAULT);
         let (start, size, name) = (code.as_ptr().cast(), code.len(), code_object::SYMBOL.as_ptr());
-        let reader = ask!(
+        let reader = query!(
             self.hsa_code_object_reader_create_from_memory(start, size) -> hsa_code_object_reader_t
         );
         let profile = self.number(gpu, HSA_AGENT_INFO_PROFILE)?;
         let program =
-            ask!(self.hsa_executable_create_alt(profile, rounding, null()) -> hsa_executable_t);
+            query!(self.hsa_executable_create_alt(profile, rounding, null()) -> hsa_executable_t);
         call!(self.hsa_executable_load_agent_code_object(program, gpu, reader, null(), null_mut()));
         call!(self.hsa_executable_freeze(program, null()));
-        let symbol = ask!(
+        let symbol = query!(
             self.hsa_executable_get_symbol_by_name(program, name, &gpu) -> hsa_executable_symbol_t
         );
         let attribute = HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT;
-        Ok(ask!(self.hsa_executable_symbol_get_info(symbol, attribute) -> u64))
+        Ok(query!(self.hsa_executable_symbol_get_info(symbol, attribute) -> u64))
     }
 
     pub(super) fn queue(self, gpu: &Agent, packets: u32) -> Result<Queue> {
         let (gpu, kind, any) = (gpu.handle, HSA_QUEUE_TYPE_MULTI, u32::MAX);
-        let queue = ask!(
+        let queue = query!(
             self.hsa_queue_create(gpu, packets, kind, None, null_mut(), any, any) -> *mut hsa_queue_t
         );
         call!(self.hsa_amd_profiling_set_profiler_enabled(queue, 1));
@@ -203,13 +208,13 @@ impl Rocr {
         self.ring(queue, index)
     }
 
-    /// Returns the index of the first of those slots.
+    /// Reserves slots in a queue, and returns the index of the first.
     pub(super) fn reserve(self, &Queue(queue): &Queue, slots: u64) -> Result<u64> {
         // SAFETY: the queue is open.
         unsafe { self.hsa_queue_add_write_index_scacq_screl(queue, slots) }
     }
 
-    /// The slot must be reserved, and not yet written.
+    /// Writes a packet. Its slot must be reserved, and not yet written.
     pub(super) fn write(self, &Queue(queue): &Queue, index: u64, packet: [u64; 8]) -> Result<()> {
         // SAFETY: the queue is open, and the slot is ours from when the GPU has read it until its
         // first word is stored.
@@ -232,27 +237,37 @@ impl Rocr {
         unsafe { self.hsa_signal_store_screlease((*queue).doorbell_signal, index as i64) }
     }
 
-    /// Both buffers must have that many bytes.
+    /// Starts a copy that waits for `dependency` and then lowers `done`. Both buffers must have
+    /// that many bytes.
     pub(super) fn copy(
         self,
         to: &Buffer,
         from: &Buffer,
         bytes: usize,
-        [gate, done]: [hsa_signal_t; 2],
+        [dependency, done]: [hsa_signal_t; 2],
     ) -> Result<()> {
         let (target, source) = (to.address.cast(), from.address.cast());
         let (to, from) = (to.owner.handle, from.owner.handle);
-        call!(self.hsa_amd_memory_async_copy(target, to, source, from, bytes, 1, &gate, done));
+        call!(self.hsa_amd_memory_async_copy(
+            target,
+            to,
+            source,
+            from,
+            bytes,
+            1,
+            &dependency,
+            done
+        ));
         Ok(())
     }
 
     pub(super) fn signal(self) -> Result<hsa_signal_t> {
-        Ok(ask!(self.hsa_signal_create(1, 0, null()) -> hsa_signal_t))
+        Ok(query!(self.hsa_signal_create(1, 0, null()) -> hsa_signal_t))
     }
 
-    pub(super) fn open(self, gate: hsa_signal_t) -> Result<()> {
+    pub(super) fn complete(self, dependency: hsa_signal_t) -> Result<()> {
         // SAFETY: the signal is the runtime's.
-        unsafe { self.hsa_signal_store_screlease(gate, 0) }
+        unsafe { self.hsa_signal_store_screlease(dependency, 0) }
     }
 
     pub(super) fn reset(self, signal: hsa_signal_t) -> Result<()> {
@@ -264,12 +279,12 @@ impl Rocr {
         self.wait_in(HSA_WAIT_STATE_BLOCKED, signal)
     }
 
-    /// Returns as soon after the signal's fall as the host can.
+    /// Waits actively, and so returns as soon after the signal's completion as the host can.
     pub(super) fn spin(self, signal: hsa_signal_t) -> Result<()> {
         self.wait_in(HSA_WAIT_STATE_ACTIVE, signal)
     }
 
-    /// With no limit: the selftest ends a workload that hangs.
+    /// Waits with no time limit, since the selftest ends a workload that hangs.
     fn wait_in(self, how: hsa_wait_state_t, signal: hsa_signal_t) -> Result<()> {
         let below = HSA_SIGNAL_CONDITION_LT;
         // SAFETY: the signal is the runtime's.
@@ -278,15 +293,16 @@ impl Rocr {
     }
 
     pub(super) fn packet_times(self, gpu: &Agent, signal: hsa_signal_t) -> Result<Times> {
-        self.nanos(ask!(self.hsa_amd_profiling_get_dispatch_time(gpu.handle, signal) -> [u64; 2]))
+        self.nanos(query!(self.hsa_amd_profiling_get_dispatch_time(gpu.handle, signal) -> [u64; 2]))
     }
 
     pub(super) fn copy_times(self, signal: hsa_signal_t) -> Result<Times> {
-        self.nanos(ask!(self.hsa_amd_profiling_get_async_copy_time(signal) -> [u64; 2]))
+        self.nanos(query!(self.hsa_amd_profiling_get_async_copy_time(signal) -> [u64; 2]))
     }
 
     fn nanos(self, timestamps: [u64; 2]) -> Result<Times> {
-        let frequency = ask!(self.hsa_system_get_info(HSA_SYSTEM_INFO_TIMESTAMP_FREQUENCY) -> u64);
+        let frequency =
+            query!(self.hsa_system_get_info(HSA_SYSTEM_INFO_TIMESTAMP_FREQUENCY) -> u64);
         let frequency = u128::from(frequency.max(1));
         Ok(timestamps.map(|timestamp| (u128::from(timestamp) * 1_000_000_000 / frequency) as u64))
     }

@@ -1,9 +1,10 @@
-//! What the reader of a bug ticket wants to know of the machine.
+//! Describes the machine, for whoever reads a bug report.
 
 use crate::check::Finding;
 use std::ffi::CStr;
 
-/// How the names begin that bear on ROCm or on us. Others may hold secrets.
+/// The prefixes of the variables that matter to ROCm or to us. Others are left out, since they may
+/// hold secrets.
 const VARIABLES: [&str; 10] = [
     "AMD_DIRECT_DISPATCH",
     "AMD_SERIALIZE_",

@@ -1,7 +1,8 @@
-//! What our parent left us, which the program is to get unchanged.
+//! Saves the signal state and the streams that we inherited, so that the program gets them
+//! unchanged.
 //!
-//! Before `main`, Rust ignores `SIGPIPE` and opens the standard streams that are closed. So this
-//! is read earlier still.
+//! Before `main`, Rust ignores `SIGPIPE` and opens any standard stream that is closed. So the state
+//! is saved earlier still, in a constructor.
 
 use std::ffi::c_int;
 use std::fs::Metadata;
@@ -11,7 +12,7 @@ use std::path::Path;
 use std::ptr::{null, null_mut};
 use std::sync::OnceLock;
 
-/// Those whose action we change.
+/// The signals whose action the launcher changes.
 const SIGNALS: [c_int; 2] = [libc::SIGPIPE, libc::SIGCHLD];
 
 struct Inherited {
@@ -39,7 +40,7 @@ extern "C" fn remember() {
     });
 }
 
-/// Just before `exec`.
+/// Restores the inherited state. Call it just before `exec`.
 pub(super) fn restore() -> io::Result<()> {
     let Some(inherited) = INHERITED.get() else { return Ok(()) };
     // SAFETY: the structures are those that the same calls gave.

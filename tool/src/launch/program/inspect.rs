@@ -1,4 +1,4 @@
-//! What a program's file says about whether the library can get into it.
+//! Examines a program's file, to see whether the library can be preloaded into it.
 
 use object::Endianness;
 use object::elf::{FileHeader64, PT_INTERP};
@@ -17,7 +17,7 @@ pub enum Linkage {
     Unknown,
 }
 
-/// As a shell finds it.
+/// Finds a program's file in the way that a shell does.
 pub fn locate(program: &OsStr) -> Option<PathBuf> {
     if program.as_encoded_bytes().contains(&b'/') {
         return Path::new(program).is_file().then(|| program.into());
@@ -30,6 +30,7 @@ pub fn locate(program: &OsStr) -> Option<PathBuf> {
         .find(is_executable)
 }
 
+/// Returns how a program is linked.
 pub fn linkage(program: &Path) -> Linkage {
     let has_loader = || {
         let file = &ReadCache::new(File::open(program).ok()?);
@@ -47,7 +48,7 @@ pub fn linkage(program: &Path) -> Linkage {
         .map_or(Linkage::Unknown, |has| if has { Linkage::Dynamic } else { Linkage::Static })
 }
 
-/// What keeps the library out of the program, and the way around it.
+/// Returns what keeps the library out of the program, if anything does, and the way around it.
 pub fn obstacle(program: &Path) -> Option<(&'static str, &'static str)> {
     let file = program.metadata().ok()?;
     // SAFETY: the calls cannot fail.

@@ -1,9 +1,10 @@
-//! Runs the program so that neither it nor our own parent can tell that we stand between them.
+//! Runs the program as a child, in such a way that neither it nor our own parent notices the
+//! launcher between them.
 
 pub mod inherited;
 pub mod inspect;
 mod relay;
-pub mod witness;
+pub mod sentinel;
 
 use super::request::Request;
 use crate::warn;
@@ -19,6 +20,7 @@ use std::process::{Command, ExitCode, ExitStatus};
 
 const LIBRARY: &str = "librocprof_rs.so";
 
+/// How the program ended.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Ending {
     Status(u8),
@@ -56,13 +58,14 @@ impl Ending {
     }
 }
 
+/// Holds the program's command and environment until it is started.
 pub struct Program<'a> {
     request: &'a Request,
     command: Command,
     gives_up_streams: bool,
 }
 
-/// Beside this command, as in a build tree, or in its prefix's `lib`.
+/// Finds the library beside this command, as in a build tree, or in its prefix's `lib`.
 pub fn find_library() -> Result<PathBuf, String> {
     let command =
         std::env::current_exe().map_err(|error| format!("cannot find {LIBRARY}: {error}"))?;
@@ -103,7 +106,8 @@ impl<'a> Program<'a> {
         list([vars::PRELOAD.name, "LD_PRELOAD"].map(|name| self.request.get(name)))
     }
 
-    /// After the others: a sanitizer's runtime insists on being first.
+    /// Adds our library to `LD_PRELOAD`. It goes last, since a sanitizer's runtime insists on being
+    /// first.
     pub fn preload_library(&mut self) -> Result<(), String> {
         let is_separator = |byte: &u8| b" :".contains(byte);
         let others = self.others_preloaded();
@@ -134,7 +138,8 @@ impl<'a> Program<'a> {
         }
     }
 
-    /// Lets the other end of a pipe notice when the program closes its own.
+    /// Makes the launcher close its copies of stdin, stdout and other pipes once the program runs,
+    /// so that the other end notices when the program closes its own.
     pub fn give_up_streams(&mut self) {
         self.gives_up_streams = true;
     }
@@ -143,14 +148,14 @@ impl<'a> Program<'a> {
         self.command
     }
 
-    /// Returns only if it cannot.
+    /// Executes the program in place of this process. Returns only if that fails.
     pub fn replace_us(mut self) -> Ending {
         // SAFETY: the function makes only system calls.
         let error = unsafe { self.command.pre_exec(inherited::restore) }.exec();
         self.cannot_run(&error)
     }
 
-    /// Also returns its pid, if it started.
+    /// Runs the program to its end. Returns how it ended, and its pid if it started.
     pub fn run(mut self) -> (Ending, Option<u32>) {
         let launcher = std::process::id();
         let prepare = move || {
@@ -178,13 +183,14 @@ impl<'a> Program<'a> {
         }
     }
 
-    /// With a shell's statuses.
+    /// Prints why the program could not be run, and returns the status that a shell would.
     fn cannot_run(&self, error: &io::Error) -> Ending {
         let (program, is_missing) =
             (self.command.get_program(), error.kind() == ErrorKind::NotFound);
-        let advice = match is_missing && !program.as_bytes().contains(&b'/') {
-            true => "; it is neither on the PATH nor one of the commands in `rocprof-rs --help`",
-            false => "",
+        let advice = if is_missing && !program.as_bytes().contains(&b'/') {
+            "; it is neither on the PATH nor one of the commands in `rocprof-rs --help`"
+        } else {
+            ""
         };
         warn(format_args!("cannot run {}: {error}{advice}", program.display()));
         Ending::Status(if is_missing { 127 } else { 126 })

@@ -1,14 +1,16 @@
-//! Passes our signals on to the program, so that it gets each exactly once, and stops when it does.
+//! Passes the launcher's signals on to the program, so that it gets each exactly once. The launcher
+//! stops when the program stops.
 
 use super::Ending;
-use super::witness::{TIME_TO_REACH_ALL, Witness};
+use super::sentinel::{DELIVERY_TIMEOUT, Sentinel};
 use libc::{SIGCHLD, SIGCONT, SIGTSTP, SIGTTIN, SIGTTOU, pid_t, sigset_t};
 use std::ffi::c_int;
 use std::process::Child;
 use std::ptr::null_mut;
 use std::time::Duration;
 
-/// After the program's end, these can cut our own work short. The stored trace is whole by then.
+/// The signals that may end the launcher once the program has ended. The stored trace is whole by
+/// then.
 const INTERRUPTIONS: [c_int; 5] =
     [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT, SIGTSTP];
 
@@ -16,7 +18,9 @@ pub(super) fn set_of(signals: &[c_int]) -> sigset_t {
     // SAFETY: the set is plain data, and all zeros is the empty one.
     unsafe {
         let mut set = std::mem::zeroed();
-        signals.iter().for_each(|&signal| _ = libc::sigaddset(&mut set, signal));
+        for &signal in signals {
+            libc::sigaddset(&mut set, signal);
+        }
         set
     }
 }
@@ -33,7 +37,7 @@ fn mask(how: c_int, set: &sigset_t) {
     unsafe { libc::sigprocmask(how, set, null_mut()) };
 }
 
-/// One of the set that is pending, or comes in time.
+/// Takes a signal of the set that is pending or arrives within the timeout.
 pub(super) fn take(set: &sigset_t, timeout: Duration) -> Option<libc::siginfo_t> {
     let limit =
         libc::timespec { tv_sec: timeout.as_secs() as _, tv_nsec: timeout.subsec_nanos().into() };
@@ -50,7 +54,7 @@ pub(super) fn take(set: &sigset_t, timeout: Duration) -> Option<libc::siginfo_t>
     }
 }
 
-/// From now on they wait to be taken.
+/// Blocks all signals, so that each waits for [`take`].
 pub(super) fn hold_signals() {
     mask(libc::SIG_BLOCK, &every_signal());
     // SAFETY: the call takes plain numbers. With the signal ignored, no child leaves a status.
@@ -67,24 +71,27 @@ pub(super) fn take_effect(signal: c_int) {
 
 struct Relay {
     program: pid_t,
-    witness: Witness,
+    sentinel: Sentinel,
     is_stopped: bool,
-    /// We were told to stop too. Otherwise whoever resumes the program may not resume us.
+    /// The stop signal that the launcher got too. It stops only then, since whoever stopped the
+    /// program alone would not resume the launcher.
     stop_request: Option<c_int>,
     has_passed_on_stop: bool,
 }
 
+/// Relays signals until the program ends, and returns how it ended.
 pub(super) fn until_end_of(child: Child) -> Ending {
     let mut relay = Relay {
         program: child.id() as pid_t,
-        // Only now: a signal that came before the program existed must not count as delivered.
-        witness: Witness::start(),
+        // It starts after the program, so that a signal from before that does not count as
+        // delivered.
+        sentinel: Sentinel::start(),
         is_stopped: false,
         stop_request: None,
         has_passed_on_stop: false,
     };
     let ending = loop {
-        if let Some(ending) = relay.look_at_program() {
+        if let Some(ending) = relay.poll_program() {
             break ending;
         }
         let is_due_to_stop = relay.is_stopped && relay.stop_request.is_some();
@@ -94,7 +101,11 @@ pub(super) fn until_end_of(child: Child) -> Ending {
         ) {
             Some(info) if info.si_signo == SIGCHLD => {}
             Some(info) => relay.receive(&info),
-            None => relay.stop_request.take_if(|_| is_due_to_stop).map_or((), take_effect),
+            None => {
+                if let Some(signal) = relay.stop_request.take_if(|_| is_due_to_stop) {
+                    take_effect(signal);
+                }
+            }
         }
     };
     drop(relay);
@@ -104,7 +115,7 @@ pub(super) fn until_end_of(child: Child) -> Ending {
 }
 
 impl Relay {
-    fn look_at_program(&mut self) -> Option<Ending> {
+    fn poll_program(&mut self) -> Option<Ending> {
         let (mut status, changes) = (0, libc::WNOHANG | libc::WUNTRACED | libc::WCONTINUED);
         // SAFETY: the status is valid for writing.
         while unsafe { libc::waitpid(self.program, &mut status, changes) } > 0 {
@@ -119,28 +130,28 @@ impl Relay {
         None
     }
 
-    /// `timeout` and others send a signal twice: to their child, which is us, and then to its group.
-    /// A program that was that child would have both pending at once, and the kernel would merge
-    /// them, unless they are real-time signals. So we merge them too.
+    /// Handles one signal. `timeout` and others send a signal twice: to their child, which is us,
+    /// and then to its group. A program that was that child would have both pending at once, and
+    /// the kernel would merge them, unless they are real-time signals. So we merge them too.
     fn receive(&mut self, info: &libc::siginfo_t) {
         let (signal, was_for_all) = (info.si_signo, self.was_for_all(info));
         self.pass_on(info, was_for_all);
         if was_for_all
             && signal < libc::SIGRTMIN()
-            && let Some(twin) = take(&set_of(&[signal]), TIME_TO_REACH_ALL)
+            && let Some(duplicate) = take(&set_of(&[signal]), DELIVERY_TIMEOUT)
         {
-            // The witness is asked in any case, so that it keeps no copy for a later question.
-            let was_for_all = self.was_for_all(&twin);
+            // The sentinel is asked in any case, so that it keeps no copy for a later question.
+            let was_for_all = self.was_for_all(&duplicate);
             // SAFETY: the field is a plain number, whoever sent the signal.
-            if unsafe { twin.si_pid() != info.si_pid() } {
-                self.pass_on(&twin, was_for_all);
+            if unsafe { duplicate.si_pid() != info.si_pid() } {
+                self.pass_on(&duplicate, was_for_all);
             }
         }
     }
 
     fn was_for_all(&mut self, info: &libc::siginfo_t) -> bool {
         let is_from_keyboard = info.si_code == libc::SI_KERNEL && info.si_signo != libc::SIGHUP;
-        self.witness.has_seen(info.si_signo).unwrap_or(is_from_keyboard)
+        self.sentinel.has_seen(info.si_signo).unwrap_or(is_from_keyboard)
     }
 
     fn pass_on(&mut self, info: &libc::siginfo_t, was_for_all: bool) {

@@ -18,7 +18,7 @@ pub struct Metrics {
 }
 
 impl Metrics {
-    /// The trace's, with these.
+    /// Returns the trace's counters, with the metrics of these flags added.
     pub fn counters<'a>(&self, trace: &'a Trace) -> Result<Counters<'a>, String> {
         let load = |architecture: &str| {
             let mut definitions = Definitions::load(architecture, &environment)?;

@@ -17,7 +17,7 @@ use std::path::PathBuf;
 
 /// A trace, and how to read it. It comes last among a command's flags, since it has headings.
 #[derive(Args)]
-pub struct Source {
+pub struct TraceInput {
     /// A trace directory, or one process's file in it
     #[arg(value_name = "DIR")]
     pub trace: PathBuf,

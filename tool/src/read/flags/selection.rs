@@ -35,7 +35,7 @@ pub struct Selection {
 }
 
 impl Selection {
-    /// The trace, with only the selected processes and events.
+    /// Opens a trace with only the selected processes and events.
     pub fn open(self, path: &Path) -> Result<Trace, Box<dyn Error>> {
         let Self { from, to, ranks, kinds, names, excluded_names } = self;
         if from.zip(to).is_some_and(|(from, to)| from > to) {
@@ -47,7 +47,8 @@ impl Selection {
     }
 }
 
-/// A kernel goes by each style of its name, so that a pattern holds whichever is shown.
+/// Returns the test for names. A kernel is matched in every style of its name, so that a pattern
+/// works whichever is shown.
 fn name_test(wanted: Vec<Regex>, excluded: Vec<Regex>) -> Option<NameTest> {
     if wanted.is_empty() && excluded.is_empty() {
         return None;

@@ -1,23 +1,23 @@
-//! What stands behind our `libroctx64.so.4` and `libroctracer64.so.4`, and what keeps AMD's
-//! roctracer working although its program's calls come to us.
+//! The functions behind our `libroctx64.so.4` and `libroctracer64.so.4`, and the bridge that keeps
+//! AMD's roctracer working although the program's ROCTx calls come to us.
 //!
-//! Those two libraries find a function here as `rocprof_rs_legacy_NAME`.
+//! Our two libraries find each function here as `rocprof_rs_legacy_NAME`.
 
-pub(super) mod echo;
 mod roctracer;
+pub(super) mod roctracer_bridge;
 mod search;
 
 use rocprof_os::Object;
 use std::ffi::CStr;
 
-/// Tells those two from AMD's, whichever prefix they come from.
+/// A symbol that our two libraries define and AMD's do not, whichever prefix they come from.
 const DROP_IN: &CStr = c"rocprof_rs_drop_in";
 
 fn is_drop_in(object: &Object) -> bool {
     object.definition(DROP_IN).is_some()
 }
 
-/// Both interfaces are at 4.1.
+/// Returns the major version of ROCTx and of roctracer, which are both at 4.1.
 #[unsafe(export_name = "rocprof_rs_legacy_roctx_version_major")]
 extern "C" fn version_major() -> u32 {
     4

@@ -1,7 +1,7 @@
-//! `roctracer_start` and `roctracer_stop` are ours. The rest of roctracer is AMD's, if the machine
-//! has it.
+//! Implements `roctracer_start` and `roctracer_stop`, and forwards the rest of roctracer to AMD's
+//! library if the machine has it.
 
-use super::{echo, is_drop_in, search, version_major, version_minor};
+use super::{is_drop_in, roctracer_bridge, search, version_major, version_minor};
 use crate::exports::roctx::{roctxProfilerPause, roctxProfilerResume};
 use rocprof_os::{in_each_object, symbol_in, transparently, warn};
 use std::ffi::{CStr, c_char, c_int};
@@ -34,15 +34,18 @@ extern "C-unwind" fn stop() {
     pass_on(c"roctracer_stop");
 }
 
-/// To AMD's function, which ours may hide. Its library may come and go, in any scope.
+/// Calls AMD's function of that name, which ours may hide. It is looked up each time, since its
+/// library may be opened or closed at any moment, in any scope.
 fn pass_on(name: &CStr) {
     let find = || {
         let found = in_each_object(|object| {
-            object.definition(search::ROCTRACER_MARK).filter(|_| !is_drop_in(object))?;
+            object.definition(search::ROCTRACER_SYMBOL).filter(|_| !is_drop_in(object))?;
             object.definition(name)
         });
-        // Its `libroctx64` may have come with it.
-        found.first().copied().inspect(|_| echo::find_late_library())
+        let address = *found.first()?;
+        // AMD's `libroctx64` may have been loaded with it.
+        roctracer_bridge::find_late_library();
+        Some(address)
     };
     if let Some(address) = transparently(find).flatten() {
         // SAFETY: both functions have this type.
@@ -50,14 +53,15 @@ fn pass_on(name: &CStr) {
     }
 }
 
-/// A function of our `libroctracer64` jumps through one of these.
+/// Holds the address through which one function of our `libroctracer64` jumps.
 #[repr(C)]
 struct Slot {
     target: AtomicPtr<()>,
     name: *const c_char,
 }
 
-/// That library's constructor. AMD's is loaded now, since it must be there when HSA starts.
+/// Fills in the slots, from our `libroctracer64`'s constructor. AMD's library is loaded now, since
+/// it must be there when HSA starts.
 ///
 /// # Safety
 /// The slots end with one that has no name.
@@ -70,14 +74,16 @@ unsafe extern "C" fn bind(slots: *const Slot) {
             for slot in (0..).map(|index| &*slots.add(index)).take_while(|s| !s.name.is_null()) {
                 let name = CStr::from_ptr(slot.name);
                 let theirs = library.and_then(|library| symbol_in(library.as_ptr(), name));
-                let target = theirs.map_or_else(|| stand_in(name), |theirs| theirs.as_ptr().cast());
+                let target =
+                    theirs.map_or_else(|| fallback_for(name), |theirs| theirs.as_ptr().cast());
                 slot.target.store(target, Release);
             }
         }
     });
 }
 
-fn stand_in(name: &CStr) -> *mut () {
+/// Returns what a function does when AMD's library is absent.
+fn fallback_for(name: &CStr) -> *mut () {
     extern "C" fn error_string() -> *const c_char {
         ABSENT.as_ptr()
     }
@@ -100,8 +106,8 @@ fn stand_in(name: &CStr) -> *mut () {
 
 #[unsafe(export_name = "rocprof_rs_legacy_refuse")]
 extern "C" fn refuse() -> c_int {
-    static SAID: AtomicBool = AtomicBool::new(false);
-    if !SAID.swap(true, Relaxed) {
+    static HAS_WARNED: AtomicBool = AtomicBool::new(false);
+    if !HAS_WARNED.swap(true, Relaxed) {
         transparently(|| warn(ABSENT.to_string_lossy()));
     }
     STATUS_NOT_IMPLEMENTED

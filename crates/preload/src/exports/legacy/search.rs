@@ -8,9 +8,9 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::ptr::NonNull;
 
-/// Every version of roctracer defines this.
-pub(super) const ROCTRACER_MARK: &CStr = c"roctracer_open_pool_expl";
-/// Wheels have it under the second name.
+/// A symbol that every version of roctracer defines.
+pub(super) const ROCTRACER_SYMBOL: &CStr = c"roctracer_open_pool_expl";
+/// The names of AMD's library. Python wheels use the second.
 const FILE_NAMES: [&str; 2] = ["libroctracer64.so.4", "libroctracer64.so"];
 
 pub(super) fn open_roctracer() -> Option<NonNull<c_void>> {
@@ -39,8 +39,8 @@ fn path_of(name: &CStr) -> &Path {
     Path::new(OsStr::from_bytes(name.to_bytes()))
 }
 
-/// roctracer has to match these, and they may have come from the loader's cache, which no search
-/// path shows.
+/// Returns the directories of HIP and ROCr. roctracer has to match those, and they may have come
+/// from the loader's cache, which no search path shows.
 fn beside_runtimes() -> Vec<PathBuf> {
     in_each_object(|object| {
         let is_runtime = |name: &&str| object.file_name().starts_with(name.as_bytes());
@@ -63,9 +63,10 @@ struct SearchEntry {
     flags: c_uint,
 }
 
-/// Each loaded object's run path, `LD_LIBRARY_PATH` and the system's directories.
+/// Returns each loaded object's run path, `LD_LIBRARY_PATH` and the system's directories.
 fn search_paths() -> Vec<PathBuf> {
-    // An address in each, since opening an object would run its constructors out of turn.
+    // Each object is found by an address in it, since opening one would run its constructors too
+    // early.
     let addresses = in_each_object(|object| Some(object.writable_segments().first()?.start));
     addresses.into_iter().filter_map(search_path_at).flatten().collect()
 }
@@ -77,12 +78,18 @@ fn search_path_at(address: usize) -> Option<Vec<PathBuf>> {
     unsafe {
         let (mut info, mut map) = (std::mem::zeroed(), std::ptr::null_mut());
         let address = std::ptr::without_provenance(address);
-        (libc::dladdr1(address, &mut info, &mut map, RTLD_DL_LINKMAP) != 0).then_some(())?;
+        if libc::dladdr1(address, &mut info, &mut map, RTLD_DL_LINKMAP) == 0 {
+            return None;
+        }
         let mut head = SearchPath::default();
-        (libc::dlinfo(map, libc::RTLD_DI_SERINFOSIZE, (&raw mut head).cast()) == 0).then_some(())?;
+        if libc::dlinfo(map, libc::RTLD_DI_SERINFOSIZE, (&raw mut head).cast()) != 0 {
+            return None;
+        }
         let mut buffer = vec![head; head.bytes / size_of::<SearchPath>() + 1];
         let list = buffer.as_mut_ptr();
-        (libc::dlinfo(map, libc::RTLD_DI_SERINFO, list.cast()) == 0).then_some(())?;
+        if libc::dlinfo(map, libc::RTLD_DI_SERINFO, list.cast()) != 0 {
+            return None;
+        }
         let entries: &[SearchEntry] =
             std::slice::from_raw_parts(list.add(1).cast(), head.count as usize);
         Some(entries.iter().map(|entry| path_of(CStr::from_ptr(entry.directory)).into()).collect())

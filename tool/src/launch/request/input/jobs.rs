@@ -1,4 +1,5 @@
-//! rocprofv3's JSON and YAML: a list of jobs, each a run with flags of its own.
+//! Reads rocprofv3's JSON and YAML input: a list of jobs, each of which is a run with flags of its
+//! own.
 
 use super::super::MAX_RUNS;
 use super::super::counters::Counters;
@@ -7,10 +8,11 @@ use rocprof_counters::{Choice, InputLocation, MAX_ENTRIES, excerpt, read_text, w
 use rocprof_settings::environment;
 use std::path::Path;
 
-/// The flags whose values a shell would begin with the home directory.
+/// The flags whose values are paths, in which a leading `~` means the home directory.
 const PATHS: [&str; 5] =
     ["output-directory", "output-file", "summary-output-file", "extra-counters", "preload"];
 
+/// One job of an input file.
 pub struct Job {
     pub origin: InputLocation,
     pub keys: Vec<Key>,
@@ -60,7 +62,7 @@ fn jobs(root: &Node, file: InputLocation) -> Result<Vec<Job>, String> {
     list.items().map(|job| reader.job(job)).collect()
 }
 
-/// It counts what the jobs hold together, which has limits.
+/// Reads jobs, and counts their entries and counters against the limits for a whole file.
 struct Reader {
     file: InputLocation,
     entries: usize,
@@ -83,9 +85,10 @@ impl Reader {
                 continue;
             }
             let has_lists = value.items().any(|item| item.form == Form::List);
-            let lists = match value.form == Form::List && (has_lists || flag != "pmc") {
-                true => value.items().map(|list| self.choices(list)).collect::<Result<_, _>>()?,
-                false => vec![self.choices(value)?],
+            let lists = if value.form == Form::List && (has_lists || flag != "pmc") {
+                value.items().map(|list| self.choices(list)).collect::<Result<_, _>>()?
+            } else {
+                vec![self.choices(value)?]
             };
             let lists: Vec<_> = lists.into_iter().filter(|list| !list.is_empty()).collect();
             if !lists.is_empty() && !job.counters.lists.is_empty() {
@@ -99,9 +102,10 @@ impl Reader {
 
     fn count(&mut self, origin: &InputLocation) -> Result<(), String> {
         self.entries += 1;
-        match self.entries > MAX_ENTRIES {
-            true => Err(origin.error(format_args!("more than {MAX_ENTRIES} keys and values"))),
-            false => Ok(()),
+        if self.entries > MAX_ENTRIES {
+            Err(origin.error(format_args!("more than {MAX_ENTRIES} keys and values")))
+        } else {
+            Ok(())
         }
     }
 
@@ -111,9 +115,10 @@ impl Reader {
         for scalar in self.scalars(node)? {
             let origin = self.file.at(scalar.line);
             self.count(&origin)?;
-            values.push(match is_path {
-                true => with_home(&scalar.text, &environment).map_err(|e| origin.error(e))?,
-                false => scalar.text.clone(),
+            values.push(if is_path {
+                with_home(&scalar.text, &environment).map_err(|e| origin.error(e))?
+            } else {
+                scalar.text.clone()
             });
         }
         if is_path && node.form == Form::Null && node.text == "~" {

@@ -1,5 +1,6 @@
-//! The names on a `kernel:` line: parts of names with blanks between them, as legacy rocprof has
-//! them, or whole signatures that were pasted from a summary or a CSV file.
+//! Turns the names on a `kernel:` line into patterns. They may be parts of names with blanks
+//! between them, as in legacy rocprof, or whole signatures that were pasted from a summary or a CSV
+//! file.
 
 use regex_lite::escape;
 
@@ -8,7 +9,7 @@ pub(super) fn patterns(line: &str) -> impl Iterator<Item = String> {
     let mut words = Words(line).peekable();
     std::iter::from_fn(move || {
         let mut name = words.next()?.to_owned();
-        // What a kernel returns is no part of a name to look for. Every template has it.
+        // Skip the result type, with which the name of every template begins.
         while is_result_type(&name) && words.peek().is_some() {
             name = words.next()?.to_owned();
         }
@@ -25,7 +26,8 @@ fn is_result_type(word: &str) -> bool {
     matches!(word, "void" | "__global__") || word.ends_with(">::type")
 }
 
-/// Demanglers and people differ in the blanks around punctuation, so any are allowed there.
+/// Returns the pattern for one name. Demanglers and people differ in the blanks around punctuation,
+/// so those are optional.
 fn pattern(name: &str) -> String {
     if !name.contains(['<', '(']) {
         return escape(name);

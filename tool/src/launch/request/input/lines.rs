@@ -1,4 +1,4 @@
-//! Legacy rocprof's `key: values` lines, and its XML that says the same.
+//! Reads legacy rocprof's input: `key: values` lines, or XML that says the same.
 
 use super::super::{MAX_VALUE_BYTES, Request};
 use super::kernel_names;
@@ -11,22 +11,23 @@ use std::path::Path;
 const ATTRIBUTES: [(&str, &str); 4] =
     [("name", "pmc"), ("range", "range"), ("gpu_index", "gpu"), ("kernel", "kernel")];
 
-pub struct Line {
-    /// In lower case, and empty if the line has none.
+/// One `key: values` line, or the XML attribute that stands for one.
+pub struct InputLine {
+    /// The key in lower case. It is empty if the line has none.
     key: String,
     values: String,
     origin: InputLocation,
 }
 
-fn within_limit(lines: impl Iterator<Item = Line>) -> Result<Vec<Line>, String> {
-    let lines: Vec<Line> = lines.take(MAX_ENTRIES + 1).collect();
+fn within_limit(lines: impl Iterator<Item = InputLine>) -> Result<Vec<InputLine>, String> {
+    let lines: Vec<InputLine> = lines.take(MAX_ENTRIES + 1).collect();
     match lines.get(MAX_ENTRIES) {
         Some(line) => Err(line.origin.error(format_args!("more than {MAX_ENTRIES} settings"))),
         None => Ok(lines),
     }
 }
 
-/// A `#` begins a comment, except in a kernel's name such as `{lambda(int)#1}`.
+/// Removes a comment. A `#` begins one, except in a kernel's name such as `{lambda(int)#1}`.
 fn without_comment(line: &str) -> &str {
     let is_comment = |&(at, _): &(usize, &str)| {
         !line[at + 1..].trim_start_matches(|c: char| c.is_ascii_digit()).starts_with('}')
@@ -34,22 +35,22 @@ fn without_comment(line: &str) -> &str {
     line.match_indices('#').find(is_comment).map_or(line, |(at, _)| &line[..at])
 }
 
-pub(super) fn of_text(file: &Path) -> Result<Vec<Line>, String> {
+pub(super) fn of_text(file: &Path) -> Result<Vec<InputLine>, String> {
     let origin = InputLocation::new(file.display());
     let line = |(line, number): (&str, usize)| {
         let line = without_comment(line);
         let (key, values) = line.split_once(':').unwrap_or(("", line));
         items(values).next()?;
         let (key, origin) = (key.trim().to_lowercase(), origin.at(number));
-        Some(Line { key, values: values.trim().to_owned(), origin })
+        Some(InputLine { key, values: values.trim().to_owned(), origin })
     };
     within_limit(read_text(file)?.lines().zip(1..).filter_map(line))
 }
 
-pub(super) fn of_xml(file: &Path) -> Result<Vec<Line>, String> {
-    let mut lines: Vec<Line> = Vec::new();
+pub(super) fn of_xml(file: &Path) -> Result<Vec<InputLine>, String> {
+    let mut lines: Vec<InputLine> = Vec::new();
     for tag in tags::read(file)? {
-        let line = |key: &str, values: &str| Line {
+        let line = |key: &str, values: &str| InputLine {
             key: key.into(),
             values: values.into(),
             origin: tag.origin.clone(),
@@ -73,10 +74,11 @@ pub(super) fn of_xml(file: &Path) -> Result<Vec<Line>, String> {
     within_limit(lines.into_iter())
 }
 
-/// The key for an element that is not supported. No line of a text file can have it.
+/// The key for an XML element that is not supported. No line of a text file can have it.
 const OTHER_ELEMENT: &str = ":element";
 
-pub(super) fn apply(lines: Vec<Line>, request: &mut Request) -> Result<(), String> {
+/// Adds what the lines ask for to `request`.
+pub(super) fn apply(lines: Vec<InputLine>, request: &mut Request) -> Result<(), String> {
     let first = |key: &str| lines.iter().find(|line| line.key == key);
     if let Some(line) = first("pmc").filter(|_| !request.counters.lists.is_empty()) {
         return Err(line.origin.error("--pmc and the input file both name counters"));
@@ -85,7 +87,7 @@ pub(super) fn apply(lines: Vec<Line>, request: &mut Request) -> Result<(), Strin
     let (first_range, first_gpus) = (first("range"), first("gpu"));
     let (mut calls, mut kernels) = (List::new(','), List::new('|'));
     let mut choices = 0;
-    for Line { key, values, origin } in &lines {
+    for InputLine { key, values, origin } in &lines {
         let first = if key == "range" { first_range } else { first_gpus };
         match &**key {
             "pmc" => {
@@ -140,7 +142,7 @@ pub(super) fn apply(lines: Vec<Line>, request: &mut Request) -> Result<(), Strin
     kernels.put_in(request, vars::KERNEL_INCLUDE_REGEX.name)
 }
 
-/// The values of all the lines with one key, joined for a variable.
+/// Joins the values of all the lines with one key, for a variable.
 struct List {
     separator: char,
     text: String,
@@ -177,7 +179,7 @@ fn too_long(origin: &InputLocation) -> String {
     origin.error(format_args!("the names come to over {MAX_VALUE_BYTES} bytes"))
 }
 
-/// Fails if a flag has set the variable to something else.
+/// Sets a variable. Fails if a flag has set it to something else.
 fn set_once(
     request: &mut Request,
     name: &'static str,
@@ -191,7 +193,7 @@ fn set_once(
     Ok(())
 }
 
-/// Legacy rocprof counts from 0, and leaves the end out.
+/// Converts a `range:` to dispatch IDs. Legacy rocprof counts from 0, and leaves the end out.
 fn dispatch_ids(range: &str) -> Option<String> {
     let (first, end) =
         range.split_once(':').map_or((range, None), |(first, end)| (first, Some(end.trim())));

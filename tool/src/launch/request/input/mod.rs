@@ -15,7 +15,7 @@ pub enum Input {
     /// rocprofv3's JSON or YAML.
     Jobs(Vec<Job>),
     /// Legacy rocprof's text or XML.
-    Lines(Vec<lines::Line>),
+    Lines(Vec<lines::InputLine>),
     /// omnitrace's `KEY = value`, which the library reads itself.
     ConfigFile,
 }

@@ -1,4 +1,4 @@
-//! Repeats ROCTx calls for roctracer.
+//! Passes ROCTx calls on to AMD's roctracer, which would otherwise miss them.
 //!
 //! roctracer gives its callback to the first `libroctx64` that is loaded. If that is ours, we call
 //! it. If it is AMD's, whose functions we hide, we call those.
@@ -29,15 +29,20 @@ enum Call {
 const FUNCTIONS: [&CStr; 5] =
     [c"roctxMarkA", c"roctxRangePushA", c"roctxRangePop", c"roctxRangeStartA", c"roctxRangeStop"];
 
-/// A `roctx_api_data_t`: the message's address, and the range's ID.
-type Data = [u64; 2];
+/// A `roctx_api_data_t`.
+#[repr(C)]
+struct CallData {
+    /// The address of the message, or zero.
+    message: u64,
+    range_id: u64,
+}
 
-/// From ROCm 5.3.1, one callback hears every call.
-type Callback = unsafe extern "C-unwind" fn(domain: u32, call: u32, data: *mut Data) -> c_int;
+/// roctracer's callback from ROCm 5.3.1 on, which gets every call.
+type Callback = unsafe extern "C-unwind" fn(domain: u32, call: u32, data: *mut CallData) -> c_int;
 
-/// Before that, each call has its own.
+/// roctracer's callback for one function, as it was before ROCm 5.3.1.
 struct OldCallback {
-    function: unsafe extern "C-unwind" fn(u32, u32, *mut Data, argument: *mut c_void),
+    function: unsafe extern "C-unwind" fn(u32, u32, *mut CallData, argument: *mut c_void),
     argument: *mut c_void,
 }
 
@@ -47,6 +52,7 @@ static OLD_CALLBACKS: [AtomicPtr<OldCallback>; 5] = [const { AtomicPtr::new(null
 /// The addresses of [`FUNCTIONS`] in AMD's library.
 static LIBRARY: AtomicPtr<[usize; 5]> = AtomicPtr::new(null_mut());
 
+/// Returns whether calls are to be passed on.
 #[inline(always)]
 pub(crate) fn is_on() -> bool {
     IS_ON.load(Relaxed)
@@ -57,16 +63,19 @@ fn turn_on() {
     report_calls();
 }
 
-pub(crate) fn has_listener() -> bool {
+/// Returns whether roctracer has registered a callback with us.
+pub(crate) fn has_callback() -> bool {
     !CALLBACK.load(Relaxed).is_null()
         || OLD_CALLBACKS.iter().any(|callback| !callback.load(Relaxed).is_null())
 }
 
+/// Looks for AMD's `libroctx64`, before the first ROCTx call.
 pub(crate) fn find_library_at_start() {
     find_library(&[c"roctxRegisterTracerCallback", c"RegisterApiCallback"]);
 }
 
-/// Ranges may be open by now, and an old library aborts at a pop whose push it has not seen.
+/// Looks again, for a new library only. Ranges may be open by now, and an old library aborts at a
+/// pop whose push it has not seen.
 pub(super) fn find_late_library() {
     find_library(&[c"roctxRegisterTracerCallback"]);
 }
@@ -87,7 +96,8 @@ fn find_library(hooks: &[&CStr]) -> Option<()> {
     Some(())
 }
 
-/// Calls AMD's function. Each takes at most a word, and only a start's result has a meaning.
+/// Calls AMD's function, if its library is loaded. Each takes at most one 64-bit argument, and only
+/// a start's result has a meaning.
 fn pass_on(call: Call, argument: u64) -> Option<u64> {
     type Function = unsafe extern "C-unwind" fn(u64) -> u64;
     // SAFETY: the list is never freed, its library stays loaded, and x86-64 allows such a call.
@@ -97,7 +107,8 @@ fn pass_on(call: Call, argument: u64) -> Option<u64> {
     }
 }
 
-fn invoke(call: Call, mut data: Data) {
+/// Calls the callbacks that roctracer has registered with us.
+fn invoke(call: Call, mut data: CallData) {
     // SAFETY: these were registered as such, and an `OldCallback` is never freed.
     unsafe {
         if let Some(callback) = transmute::<*mut (), Option<Callback>>(CALLBACK.load(Acquire)) {
@@ -109,20 +120,20 @@ fn invoke(call: Call, mut data: Data) {
     }
 }
 
-fn repeat(call: Call, message: u64) {
+fn forward(call: Call, message: u64) {
     pass_on(call, message);
-    invoke(call, [message, 0]);
+    invoke(call, CallData { message, range_id: 0 });
 }
 
 #[inline(never)]
 pub(crate) fn mark(message: Message, ours: impl FnOnce(Message)) {
-    repeat(Call::Mark, message.word());
+    forward(Call::Mark, message.word());
     ours(message);
 }
 
 #[inline(never)]
 pub(crate) fn push(message: Message, ours: impl FnOnce(Message) -> c_int) -> c_int {
-    repeat(Call::Push, message.word());
+    forward(Call::Push, message.word());
     ours(message)
 }
 
@@ -131,7 +142,7 @@ pub(crate) fn pop(ours: impl FnOnce() -> c_int) -> c_int {
     let left = ours();
     // Some of AMD's libraries abort at a pop with no push.
     if left >= 0 {
-        repeat(Call::Pop, 0);
+        forward(Call::Pop, 0);
     }
     left
 }
@@ -140,7 +151,7 @@ pub(crate) fn pop(ours: impl FnOnce() -> c_int) -> c_int {
 // bits, a number that no other open range has, or zero if the range is not traced. An untraced ID
 // means nothing to us, so there AMD's takes its place, shifted and flagged.
 const UNTRACED: u64 = 1 << 63;
-/// Our ID and AMD's, by that number.
+/// Holds our ID and AMD's for each open range, indexed by that number.
 // SAFETY: zeros are valid words.
 static PAIRS: LazyZeroed<[[AtomicU64; 2]; 1 << 16]> = unsafe { LazyZeroed::new() };
 
@@ -158,13 +169,13 @@ pub(crate) fn start(message: Message, ours: impl FnOnce(Message) -> u64) -> u64 
         }
         (None, _) => {}
     }
-    invoke(Call::Start, [message.word(), id]);
+    invoke(Call::Start, CallData { message: message.word(), range_id: id });
     id
 }
 
 #[inline(never)]
 pub(crate) fn stop(id: u64, ours: impl FnOnce(u64)) {
-    // Before our stop frees the number.
+    // This must come before our own stop, which frees the number.
     let their_id = match usize::from(id as u16) {
         0 => (id & UNTRACED != 0).then_some((id & !UNTRACED) >> 16),
         number => PAIRS.peek().and_then(|pairs| {
@@ -173,8 +184,10 @@ pub(crate) fn stop(id: u64, ours: impl FnOnce(u64)) {
         }),
     };
     ours(id);
-    their_id.and_then(|their_id| pass_on(Call::Stop, their_id));
-    invoke(Call::Stop, [0, id]);
+    if let Some(their_id) = their_id {
+        pass_on(Call::Stop, their_id);
+    }
+    invoke(Call::Stop, CallData { message: 0, range_id: id });
 }
 
 #[unsafe(no_mangle)]
@@ -191,7 +204,7 @@ extern "C" fn register(callback: *mut ()) {
 #[unsafe(export_name = "rocprof_rs_legacy_RegisterApiCallback")]
 extern "C" fn register_old(
     call: u32,
-    function: Option<unsafe extern "C-unwind" fn(u32, u32, *mut Data, *mut c_void)>,
+    function: Option<unsafe extern "C-unwind" fn(u32, u32, *mut CallData, *mut c_void)>,
     argument: *mut c_void,
 ) -> bool {
     let Some(place) = OLD_CALLBACKS.get(call as usize) else { return false };

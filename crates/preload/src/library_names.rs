@@ -1,9 +1,9 @@
-//! One instance under the names of AMD's libraries.
+//! Makes this one library answer to the names of AMD's libraries.
 //!
-//! A library has one SONAME, and ours is in programs that have been linked already. So
+//! A library has only one SONAME, and programs have already been linked with ours. So
 //! `librocprofiler-sdk.so.1`, `libroctx64.so.4` and `libroctracer64.so.4` are libraries of their
-//! own, which `packaging/link-forwarder` makes: each of their functions jumps to a twin here, under
-//! a name that nobody else defines.
+//! own, which `packaging/link-forwarder` makes. Each of their functions jumps to an alias here,
+//! whose name nobody else defines.
 
 use crate::environment;
 use rocprof_os::{in_each_object, open_library};
@@ -19,7 +19,7 @@ const ROCTX: [&CStr; 4] = [
     c"libroctx64.so",
 ];
 
-macro_rules! twin {
+macro_rules! alias {
     ($function:ident) => {
         #[unsafe(naked)]
         #[unsafe(export_name = concat!("rocprof_rs_own_", stringify!($function)))]
@@ -30,12 +30,12 @@ macro_rules! twin {
 }
 
 #[allow(non_snake_case)]
-mod twins {
-    include!(concat!(env!("OUT_DIR"), "/twins.rs"));
+mod aliases {
+    include!(concat!(env!("OUT_DIR"), "/aliases.rs"));
 }
 
-/// Makes a later `dlopen` of those names, or a library that needs them, find us whatever its own
-/// search path. The loader remembers each name that has led to a loaded file, and our run path
+/// Makes a later `dlopen` of AMD's names, or a library that needs them, find us whatever its own
+/// search path is. The loader remembers each name that has led to a loaded file, and our run path
 /// has links by these names to our files.
 pub(crate) fn claim() {
     if !may_open_libraries() {
@@ -50,7 +50,8 @@ pub(crate) fn claim() {
     }
 }
 
-/// Most of the small commands of a job script cannot, and the claim is a third of our start.
+/// Returns whether any loaded object can open a library. Most of the small commands of a job script
+/// cannot, and claiming the names takes a third of our start-up time.
 fn may_open_libraries() -> bool {
     let mut may_open = false;
     in_each_object(|object| {
@@ -65,14 +66,16 @@ fn may_open_libraries() -> bool {
     may_open
 }
 
-/// A link to this library would not do: roctracer looks for a loaded file of that name.
+/// Loads our `libroctx64.so.4`. A link to this library would not do, since roctracer looks for a
+/// loaded file of that name.
 fn load_roctx64() -> Option<()> {
     let path = environment::library_path()?.with_file_name("rocprof-rs/libroctx64.so.4");
     let path = CString::new(path.into_os_string().into_vec()).ok()?;
     open_library(&path, libc::RTLD_LAZY).ok().map(drop)
 }
 
-/// A wheel cannot hold links. It has forwarders in their place, which have to be loaded.
+/// Returns whether our run path has a file of that name. A wheel cannot hold links, so it has
+/// forwarding libraries in their place, which have to be loaded.
 fn is_on_run_path(name: &CStr) -> bool {
     let file = |ours: &Path| Some(ours.with_file_name("rocprof-rs").join(name.to_str().ok()?));
     environment::library_path().and_then(file).is_some_and(|file| file.exists())
