@@ -113,7 +113,9 @@ fn map_pages(bytes: usize) -> Option<*mut u8> {
 }
 
 fn map(bytes: usize) -> Option<*mut u8> {
-    map_pages(bytes).inspect(|_| note_growth(bytes))
+    let pages = map_pages(bytes)?;
+    note_growth(bytes);
+    Some(pages)
 }
 
 fn note_growth(bytes: usize) {
@@ -293,7 +295,11 @@ mod tests {
                 }
             }
         };
-        std::thread::scope(|scope| (1..=4).for_each(|mark| _ = scope.spawn(move || churn(mark))));
+        std::thread::scope(|scope| {
+            for mark in 1..=4 {
+                scope.spawn(move || churn(mark));
+            }
+        });
     }
 
     #[test]

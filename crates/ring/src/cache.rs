@@ -12,23 +12,24 @@ const LINE_BYTES: usize = 64;
 /// Starts fetching a line that is soon to be written. A store that misses costs little by itself,
 /// but the next atomic instruction waits for it.
 #[inline(always)]
-pub fn prepare_to_write<T>(place: *const T) {
-    prepare_to_write_ahead::<0, T>(place);
+pub fn prepare_to_write<T>(address: *const T) {
+    prepare_to_write_ahead::<0, T>(address);
 }
 
 /// Starts fetching each cache line of a value that begins on one.
 #[inline(always)]
 pub fn prepare_to_write_all<T>(value: &T) {
     let start = std::ptr::from_ref(value);
-    let lines = 0..size_of::<T>().div_ceil(LINE_BYTES);
-    lines.for_each(|line| prepare_to_write(start.wrapping_byte_add(line * LINE_BYTES)));
+    for line in 0..size_of::<T>().div_ceil(LINE_BYTES) {
+        prepare_to_write(start.wrapping_byte_add(line * LINE_BYTES));
+    }
 }
 
 #[inline(always)]
-pub(crate) fn prepare_to_write_ahead<const BYTES: usize, T>(place: *const T) {
+pub(crate) fn prepare_to_write_ahead<const BYTES: usize, T>(address: *const T) {
     // SAFETY: a prefetch changes nothing, and never faults.
     unsafe {
-        std::arch::asm!("prefetchw [{} + {}]", in(reg) place, const BYTES, options(readonly, nostack, preserves_flags))
+        std::arch::asm!("prefetchw [{} + {}]", in(reg) address, const BYTES, options(readonly, nostack, preserves_flags))
     };
 }
 

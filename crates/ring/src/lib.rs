@@ -85,7 +85,9 @@ impl Producer {
             return Err(Full);
         }
         let mut padding = Reservation { start: self.cursor, producer: self, words: unused };
-        (0..unused).for_each(|index| padding.set(index, 0));
+        for index in 0..unused {
+            padding.set(index, 0);
+        }
         padding.commit(unused);
 
         let half = &self.memory.words[self.memory.index(next_half)..][..half_words];

@@ -70,9 +70,9 @@ impl ClientDataStorage {
 pub struct CallbackEvent<'storage> {
     op: Op,
     contexts: ContextSet,
-    /// Those of `contexts` that also want a record.
+    /// The contexts that also want a record.
     recording: ContextSet,
-    /// Those of `contexts` whose external ID came from a request.
+    /// The contexts whose external ID came from a request.
     answered: ContextSet,
     tid: Tid,
     correlation: Correlation,

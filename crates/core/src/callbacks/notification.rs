@@ -6,8 +6,8 @@ use crate::interest::interest;
 use crate::thread::{Thread, current_tid};
 use rocprof_record::{ContextSet, MAX_CONTEXTS, Op};
 
-/// Takes one such event through its phases. Its contexts are chosen once, so an exit follows its
-/// entry even after a stop.
+/// Takes an event that makes no record through its phases. Its contexts are chosen once, so an
+/// exit follows its entry even after a stop.
 pub struct Notification {
     op: Op,
     contexts: ContextSet,

@@ -49,7 +49,7 @@ impl std::ops::Deref for FastPath<'_> {
     }
 }
 
-/// These methods must not make a call, or the fast path would need a stack frame.
+// None of these methods may make a call, or the fast path would need a stack frame.
 impl FastPath<'_> {
     /// Reads the TSC.
     #[inline(always)]
@@ -75,7 +75,9 @@ impl FastPath<'_> {
         let Thread { output, stacks, last_id, tid, .. } = &mut *self.thread;
         let mut record = output.reserve(ARGS + N)?;
         *last_id = id.0;
-        (0..N).for_each(|index| record.set(ARGS + index, event.args[index]));
+        for index in 0..N {
+            record.set(ARGS + index, event.args[index]);
+        }
         record.set(HEADER, event.header().0);
         record.set(ORIGIN, tid.0.into());
         record.set(ID, id.0);
@@ -109,7 +111,9 @@ impl FastPath<'_> {
         let (slot, id) = (self.stack(kind).above_top()?, self.next_id(&event)?);
         let thread = &mut *self.thread;
         thread.last_id = id.0;
-        (0..N).for_each(|index| slot.set_arg(index, event.args[index]));
+        for index in 0..N {
+            slot.set_arg(index, event.args[index]);
+        }
         slot.set(ORIGIN, thread.tid.0.into());
         slot.set(ID, id.0);
         slot.set(ANCESTOR, ancestor.unwrap_or_else(|| innermost_id(&thread.stacks, kind)).0);

@@ -96,7 +96,9 @@ impl CellStack {
 
     #[inline(always)]
     pub(super) fn pop(&self) -> Option<&'static ToolCells> {
-        self.top().inspect(|top| self.0.set(top.next.get()))
+        let top = self.top()?;
+        self.0.set(top.next.get());
+        Some(top)
     }
 }
 

@@ -209,8 +209,11 @@ pub(crate) fn reach_last_barrier(task: DataView) {
 /// nested one.
 #[cold]
 pub(crate) fn begin_taskwait(data: Option<&Data>) -> DataView {
-    let cells =
-        local().and_then(|local| local.take().inspect(|cells| local.begin_taskwait(data, cells)));
+    let cells = local().and_then(|local| {
+        let cells = local.take()?;
+        local.begin_taskwait(data, cells);
+        Some(cells)
+    });
     DataView::owned_by(TRACER, data, cells.or_else(blank))
 }
 
