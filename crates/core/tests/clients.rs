@@ -46,9 +46,17 @@ struct Seen {
 }
 
 fn seen(routed: &Routed) -> Seen {
-    let Routed { record, end, tag, .. } = *routed;
+    let Routed { record, end, client_data, .. } = *routed;
     let (id, ancestor, number) = (record.id(), record.ancestor(), record.arg(0));
-    Seen { op: record.op(), tid: record.tid(), id, ancestor, end, number, external: tag.external }
+    Seen {
+        op: record.op(),
+        tid: record.tid(),
+        id,
+        ancestor,
+        end,
+        number,
+        external: client_data.external,
+    }
 }
 
 #[derive(Default)]

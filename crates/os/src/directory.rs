@@ -13,7 +13,7 @@ const LENGTH_OFFSET: usize = 16;
 const NAME_OFFSET: usize = 19;
 
 /// Returns the names in a directory, without `.` and `..`.
-pub fn entries_of(directory: &Path) -> io::Result<Vec<OsString>> {
+fn entries_of(directory: &Path) -> io::Result<Vec<OsString>> {
     let file = File::options().read(true).custom_flags(libc::O_DIRECTORY).open(directory)?;
     let (mut names, mut buffer) = (Vec::new(), vec![0u8; 16 << 10]);
     loop {

@@ -60,7 +60,7 @@ mod wakeup;
 pub use atomic_stack::{AtomicStack, Link};
 pub use checked_read::copy_if_readable;
 pub use detour::{ATTACHING, Call, Detour, is_called_through};
-pub use directory::{entries_of, thread_ids};
+pub use directory::thread_ids;
 pub use guard::{catch_panic, has_panicked, is_inside_library, lock, on_panic, transparently};
 pub use handle_map::HandleMap;
 pub use heap::{Heap, is_memory_exhausted, warn_of_no_memory};

@@ -62,7 +62,7 @@ pub struct Tid(pub u32);
 /// Holds the values that one context attaches to a record.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(C)]
-pub struct Tag {
+pub struct ClientData {
     /// The external correlation ID.
     pub external: u64,
     /// The user data of the context's callbacks, which lasts from the beginning of the work to its
@@ -70,8 +70,8 @@ pub struct Tag {
     pub user_data: u64,
 }
 
-impl Tag {
-    /// The size of a tag in a record.
+impl ClientData {
+    /// The size of one context's client data in a record.
     pub const WORDS: usize = 2;
 }
 
@@ -82,14 +82,14 @@ pub const fn balance_bits(balance: i32) -> u64 {
 }
 
 /// Holds the first word of a record. From the low bits up, it has the contexts (32 bits), the
-/// operation (11), whether there are tags (1), the variant (8), and the record's length in words
-/// (12).
+/// operation (11), whether there is client data (1), the variant (8), and the record's length in
+/// words (12).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Header(pub u64);
 
 impl Header {
     const OP_SHIFT: u32 = 32;
-    const TAGS: u64 = 1 << 43;
+    const HAS_CLIENT_DATA: u64 = 1 << 43;
     const VARIANT_SHIFT: u32 = 44;
     const WORDS_SHIFT: u32 = 52;
     /// The number of operations that a header can tell apart.
@@ -97,7 +97,7 @@ impl Header {
     /// The length of the longest record.
     pub const MAX_WORDS: usize = (1 << 12) - 1;
 
-    /// Returns the header of a record with that many arguments, no tags, and variant zero.
+    /// Returns the header of a record with that many arguments, no client data, and variant zero.
     #[inline(always)]
     pub const fn new(op: Op, contexts: ContextSet, args: usize) -> Self {
         let words = (ARGS + args) as u64;
@@ -116,10 +116,10 @@ impl Header {
         Self(self.0 + ((count as u64) << Self::WORDS_SHIFT))
     }
 
-    /// Marks the record as ending with a [`Tag`] for each of its contexts, lowest first.
-    pub const fn with_tags(self) -> Self {
-        let tagged = Self(self.0 | Self::TAGS);
-        Self(tagged.0 + ((tagged.tag_words() as u64) << Self::WORDS_SHIFT))
+    /// Marks the record as ending with [`ClientData`] for each of its contexts, lowest first.
+    pub const fn with_client_data(self) -> Self {
+        let marked = Self(self.0 | Self::HAS_CLIENT_DATA);
+        Self(marked.0 + ((marked.client_data_words() as u64) << Self::WORDS_SHIFT))
     }
 
     /// Returns the contexts that are to receive the record.
@@ -147,8 +147,12 @@ impl Header {
     }
 
     #[inline(always)]
-    const fn tag_words(self) -> usize {
-        if self.0 & Self::TAGS == 0 { 0 } else { Tag::WORDS * self.contexts().len() }
+    const fn client_data_words(self) -> usize {
+        if self.0 & Self::HAS_CLIENT_DATA == 0 {
+            0
+        } else {
+            ClientData::WORDS * self.contexts().len()
+        }
     }
 }
 
@@ -157,7 +161,7 @@ impl Header {
 pub struct Record<'a> {
     fixed: &'a [u64; ARGS],
     args: &'a [u64],
-    tags: &'a [u64],
+    client_data: &'a [u64],
 }
 
 impl<'a> Record<'a> {
@@ -168,14 +172,15 @@ impl<'a> Record<'a> {
         let header = Header(*words.first()?);
         let (record, rest) = words.split_at_checked(header.words())?;
         let (fixed, tail) = record.split_first_chunk()?;
-        let (args, tags) = tail.split_at(tail.len().checked_sub(header.tag_words())?);
-        Some((Self { fixed, args, tags }, rest))
+        let (args, client_data) =
+            tail.split_at(tail.len().checked_sub(header.client_data_words())?);
+        Some((Self { fixed, args, client_data }, rest))
     }
 
     /// Returns a view of a record whose arguments are apart from its first words.
     #[inline(always)]
     pub fn from_parts(fixed: &'a [u64; ARGS], args: &'a [u64]) -> Self {
-        Self { fixed, args, tags: &[] }
+        Self { fixed, args, client_data: &[] }
     }
 
     /// Returns the header.
@@ -228,7 +233,7 @@ impl<'a> Record<'a> {
         self.fixed[END]
     }
 
-    /// Returns the arguments, without the tags.
+    /// Returns the arguments, without the client data.
     #[inline(always)]
     pub fn args(&self) -> &'a [u64] {
         self.args
@@ -240,18 +245,19 @@ impl<'a> Record<'a> {
         self.args.get(index).copied().unwrap_or(0)
     }
 
-    /// Returns what that context has attached, or zeros if the record has no tags.
+    /// Returns what that context has attached, or zeros if the record has no client data.
     #[inline(always)]
-    pub fn tag(&self, context: usize) -> Tag {
-        if self.tags.is_empty() {
-            return Tag::default();
+    pub fn client_data(&self, context: usize) -> ClientData {
+        if self.client_data.is_empty() {
+            return ClientData::default();
         }
-        let mut tags = self.header().contexts().indices().zip(self.tags.as_chunks().0);
-        let [external, user_data] = tags.find(|tag| tag.0 == context).map_or([0; 2], |tag| *tag.1);
-        Tag { external, user_data }
+        let mut by_context = self.header().contexts().indices().zip(self.client_data.as_chunks().0);
+        let [external, user_data] =
+            by_context.find(|pair| pair.0 == context).map_or([0; 2], |pair| *pair.1);
+        ClientData { external, user_data }
     }
 
-    /// Appends the record, less its tags, to `words`.
+    /// Appends the record, less its client data, to `words`.
     pub fn append_to(&self, words: &mut Vec<u64>) {
         let header = self.header();
         let plain = Header::new(header.op(), header.contexts(), self.args.len());
@@ -281,15 +287,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn each_context_finds_its_own_tag() {
-        let header = Header::new(Op::MARK, ContextSet(0b10010), 1).with_variant(7).with_tags();
+    fn each_context_finds_its_own_client_data() {
+        let header =
+            Header::new(Op::MARK, ContextSet(0b10010), 1).with_variant(7).with_client_data();
         let words = [header.0, 5 | balance_bits(-1), 11, 10, 100, 200, 42, 71, 72, 74, 75, 0, 0];
         let records: Vec<_> = Records(&words).collect();
         let [record] = records[..] else { panic!("{records:?}") };
         assert_eq!((record.op(), record.header().variant()), (Op::MARK, 7));
         assert_eq!((record.tid(), record.balance(), record.args()), (Tid(5), -1, &[42][..]));
-        assert_eq!([0, 1, 4].map(|context| record.tag(context).external), [0, 71, 74]);
-        assert_eq!(record.tag(4).user_data, 75);
+        assert_eq!([0, 1, 4].map(|context| record.client_data(context).external), [0, 71, 74]);
+        assert_eq!(record.client_data(4).user_data, 75);
     }
 
     #[test]

@@ -25,7 +25,7 @@ pub use contexts::{ContextSet, MAX_CONTEXTS};
 pub use definition::Definition;
 pub use gpu_args::{CopyArgs, KernelArgs};
 pub use kind::{Api, ApiInfo, Kind, KindInfo};
-pub use layout::{CorrelationId, Header, Record, Records, Tag, Tid};
+pub use layout::{ClientData, CorrelationId, Header, Record, Records, Tid};
 pub use loss::{Loss, LossCounters, Losses};
 pub use op::*;
 pub use schema::{Field, FieldType, Operation, Schema, Shape};

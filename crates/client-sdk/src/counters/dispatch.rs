@@ -97,7 +97,7 @@ impl CounterClient for Service {
 
     fn choose(&self, gpu: &'static Gpu, kernel: &Pending) -> Option<CountRequest> {
         let (slot, contexts) = (kernel.slot(), self.context.core.as_set());
-        let ids = [slot.id().0, kernel.tag(self.context.core).external];
+        let ids = [slot.id().0, kernel.client_data(self.context.core).external];
         let dispatch = describe(&slot.args(), ids, [0; 2]);
         let (mut id, mut user_data) = (rocprofiler_counter_config_id_t { handle: 0 }, 0u64);
         let data = std::ptr::with_exposed_provenance_mut(self.data);
@@ -152,10 +152,12 @@ impl Service {
                 state: Mutex::default(),
             }))
         });
-        let route = move |&Routed { record, start, end, tag }: &Routed, series: &mut Series| {
+        let route = move |&Routed { record, start, end, client_data }: &Routed,
+                          series: &mut Series| {
             let counted = lock(&service.state).counted.remove(&record.arg(gpu::SERIAL));
             if let Some(Counted { config, user_data, values: Some(values) }) = counted {
-                let dispatch = describe(record.args(), [record.id().0, tag.external], [start, end]);
+                let dispatch =
+                    describe(record.args(), [record.id().0, client_data.external], [start, end]);
                 let user_data = rocprofiler_user_data_t { value: user_data };
                 write(
                     Head { dispatch, user_data, count: config.record_count() },

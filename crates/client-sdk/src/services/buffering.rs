@@ -19,7 +19,7 @@ macro_rules! record {
 
 #[inline(always)]
 fn ids(routed: &Routed) -> rocprofiler_correlation_id_t {
-    correlation(routed.record.id().0, routed.tag.external, routed.record.ancestor().0)
+    correlation(routed.record.id().0, routed.client_data.external, routed.record.ancestor().0)
 }
 
 #[inline(always)]

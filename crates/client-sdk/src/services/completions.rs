@@ -6,7 +6,7 @@ use crate::contexts::Context;
 use rocprof_core::{
     Buffer, BufferSettings, CorrelationIds, Delivery, Listener, Phase, Route, Routed, WhenFull,
 };
-use rocprof_record::{Op, Tag, Tid};
+use rocprof_record::{ClientData, Op, Tid};
 use rocprof_sdk_sys::*;
 use rocprof_source_hsa::{Interval, payloads};
 use std::sync::OnceLock;
@@ -22,7 +22,7 @@ struct Completion {
     /// That began the work.
     thread: Tid,
     ids: [u64; 2],
-    tag: Tag,
+    client_data: ClientData,
     work: Work,
 }
 
@@ -42,11 +42,11 @@ impl Completions {
         };
         let buffer = self.0.get_or_init(|| context.client.core.create_buffer(settings, deliver));
         let listener: &'static Listener = Box::leak(Box::new(listener));
-        let encode = move |&Routed { record, start, end, tag }: &Routed| Completion {
+        let encode = move |&Routed { record, start, end, client_data }: &Routed| Completion {
             listener,
             thread: record.tid(),
             ids: [record.id().0, record.ancestor().0],
-            tag,
+            client_data,
             work: match op {
                 Op::KERNEL => {
                     Work::Kernel(payloads::dispatch(record.args(), Interval { start, end }))
@@ -72,7 +72,7 @@ fn deliver(delivery: Delivery) {
     let completions: &mut [Completion] = unsafe {
         std::slice::from_raw_parts_mut(delivery.words.as_mut_ptr().cast(), delivery.records)
     };
-    for Completion { listener, thread, ids, tag, work } in completions {
+    for Completion { listener, thread, ids, client_data, work } in completions {
         // The client may end inside one of these.
         if delivery.buffer.is_closed() {
             return;
@@ -85,10 +85,14 @@ fn deliver(delivery: Delivery) {
         unsafe {
             listener.call(
                 *thread,
-                CorrelationIds { internal: ids[0], external: tag.external, ancestor: ids[1] },
+                CorrelationIds {
+                    internal: ids[0],
+                    external: client_data.external,
+                    ancestor: ids[1],
+                },
                 phase,
                 payload,
-                &mut tag.user_data,
+                &mut client_data.user_data,
             )
         };
     }

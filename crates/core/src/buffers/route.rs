@@ -3,7 +3,7 @@
 use super::{Buffer, LockedBuffer};
 use crate::context::Context;
 use rocprof_os::List;
-use rocprof_record::{ContextSet, Op, Record, Tag};
+use rocprof_record::{ClientData, ContextSet, Op, Record};
 use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
@@ -19,7 +19,7 @@ pub struct Routed<'a> {
     /// The end, in nanoseconds.
     pub end: u64,
     /// The client data of the route's context.
-    pub tag: Tag,
+    pub client_data: ClientData,
 }
 
 type Encode = dyn Fn(&Routed, &mut [MaybeUninit<u64>]) + Send + Sync;

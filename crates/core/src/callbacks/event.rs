@@ -15,7 +15,7 @@ use crate::thread::overrides::external_id;
 use crate::thread::{CallbackText, ClientDataCells, Correlation, Event, OpenRecordData, Pending};
 use crate::thread::{StackKind, Thread, ThreadShared, current_shared, first_of_new_id_block};
 use rocprof_record::layout::{ANCESTOR, START};
-use rocprof_record::{ContextSet, CorrelationId, Loss, MAX_CONTEXTS, Op, Tag, Ticks, Tid};
+use rocprof_record::{ClientData, ContextSet, CorrelationId, Loss, MAX_CONTEXTS, Op, Ticks, Tid};
 use std::ffi::{c_char, c_void};
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
@@ -79,7 +79,7 @@ pub struct CallbackEvent<'storage> {
     shared: &'static ThreadShared,
     /// The client data by context, which is set for each of `contexts`. An external ID is zero
     /// until its context uses client data.
-    client_data: *mut Tag,
+    client_data: *mut ClientData,
     storage: PhantomData<&'storage ClientDataStorage>,
 }
 
@@ -144,7 +144,7 @@ impl<'storage> CallbackEvent<'storage> {
         };
         for context in contexts.indices() {
             // SAFETY: there is a cell for each context.
-            unsafe { callbacks.client_data.add(context).write(Tag::default()) };
+            unsafe { callbacks.client_data.add(context).write(ClientData::default()) };
         }
         let guard = callbacks.prepare();
         Some((callbacks, guard))
@@ -390,12 +390,12 @@ impl CallbackEvent<'static> {
 
 impl Pending {
     /// Returns the client data that `context` attached to the open record, or zeros if it has none.
-    pub fn tag(&self, context: Context) -> Tag {
+    pub fn client_data(&self, context: Context) -> ClientData {
         match self.client_data.of(self.slot().id()) {
             Some((contexts, cells)) if contexts.intersects(context.as_set()) => {
                 cells[context.index()].get()
             }
-            _ => Tag::default(),
+            _ => ClientData::default(),
         }
     }
 }
@@ -432,7 +432,7 @@ fn request_external_ids(
     contexts: ContextSet,
     id: CorrelationId,
     shared: &ThreadShared,
-    client_data: *mut Tag,
+    client_data: *mut ClientData,
 ) -> ContextSet {
     let mut answered = ContextSet::NONE;
     for request in ExternalIdRequest::of(op) {
@@ -454,7 +454,7 @@ fn request_external_ids(
 }
 
 #[inline(never)]
-fn read_externals(contexts: ContextSet, shared: &ThreadShared, client_data: *mut Tag) {
+fn read_externals(contexts: ContextSet, shared: &ThreadShared, client_data: *mut ClientData) {
     for context in contexts.indices() {
         // SAFETY: there is a cell for each context.
         unsafe { (*client_data.add(context)).external = external_id(shared, context) };

@@ -9,7 +9,7 @@ use crate::loss::{self, DroppedBalance};
 use crate::sink::RingId;
 use rocprof_record::layout::{ARGS, gpu};
 use rocprof_record::{Anchor, ClockLine, ContextSet, CorrelationId, Header, Op};
-use rocprof_record::{Record, Records, Tag, Ticks, Timeline};
+use rocprof_record::{ClientData, Record, Records, Ticks, Timeline};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 const MAX_ANCHORS: usize = 4096;
@@ -165,7 +165,10 @@ impl Router {
                     current.count_as_dropped(route);
                 } else if route.ends_with_client {
                     let start = self.nanos(record.start()).min(now);
-                    current.push(route, &Routed { record, start, end: now, tag: Tag::default() });
+                    current.push(
+                        route,
+                        &Routed { record, start, end: now, client_data: ClientData::default() },
+                    );
                 }
             }
         }
@@ -217,9 +220,9 @@ impl Router {
                 self.latest_tick_converted = self.latest_tick_converted.max(Ticks(end));
                 (start, end) = (self.nanos(start), self.nanos(end));
             } else if let Some(encode) = &route.series {
-                let (mut series, tag) =
-                    (Series(Some(current.take(route))), record.tag(route.context.index()));
-                encode(&Routed { record, start, end, tag }, &mut series);
+                let (mut series, client_data) =
+                    (Series(Some(current.take(route))), record.client_data(route.context.index()));
+                encode(&Routed { record, start, end, client_data }, &mut series);
                 (current.0, self.latest_end) = (series.0, self.latest_end.max(end));
                 continue;
             } else if end == 0 {
@@ -228,8 +231,8 @@ impl Router {
                 continue;
             }
             self.latest_end = self.latest_end.max(end);
-            let tag = record.tag(route.context.index());
-            current.push(route, &Routed { record, start, end, tag });
+            let client_data = record.client_data(route.context.index());
+            current.push(route, &Routed { record, start, end, client_data });
         }
     }
 
@@ -268,7 +271,7 @@ impl Router {
         let fixed: [u64; ARGS] = [header.0, 0, id.0, 0, start, end];
         let record = Record::from_parts(&fixed, &[]);
         for route in Route::of(Op::RETIREMENT).filter(|route| is_for(route)) {
-            current.push(route, &Routed { record, start, end, tag: Tag::default() });
+            current.push(route, &Routed { record, start, end, client_data: ClientData::default() });
         }
     }
 }

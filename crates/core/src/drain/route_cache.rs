@@ -6,7 +6,7 @@
 
 use crate::buffers::{Buffer, Route, Routed};
 use rocprof_record::layout::{ARGS, END, HEADER, START};
-use rocprof_record::{ClockLine, ContextSet, Header, Record, Tag, Ticks};
+use rocprof_record::{ClientData, ClockLine, ContextSet, Header, Record, Ticks};
 use std::mem::MaybeUninit;
 
 const INDEX_BITS: u32 = 6;
@@ -77,7 +77,12 @@ impl RouteCache {
                 let record = Record::from_parts(fixed, whole.get(ARGS..).unwrap_or_default());
                 let [start_nanos, end_nanos] = [start, end].map(|ticks| line.live_nanos(ticks).0);
                 (route.encode)(
-                    &Routed { record, start: start_nanos, end: end_nanos, tag: Tag::default() },
+                    &Routed {
+                        record,
+                        start: start_nanos,
+                        end: end_nanos,
+                        client_data: ClientData::default(),
+                    },
                     destination,
                 );
                 (left, records, latest_tick) = (after, records + 1, latest_tick.max(end.0));

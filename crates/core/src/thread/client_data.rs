@@ -1,12 +1,12 @@
 //! What the callback path keeps with an open record: each context's client data, and a text for the
 //! exit callbacks.
 
-use rocprof_record::{ContextSet, CorrelationId, MAX_CONTEXTS, Tag};
+use rocprof_record::{ClientData, ContextSet, CorrelationId, MAX_CONTEXTS};
 use std::cell::Cell;
 use std::ffi::c_char;
 
 /// The client data of one record, by context.
-pub(crate) type ClientDataCells = [Cell<Tag>; MAX_CONTEXTS];
+pub(crate) type ClientDataCells = [Cell<ClientData>; MAX_CONTEXTS];
 
 /// A text that the enter callbacks are given, and that the exit callbacks are to see again.
 pub enum CallbackText<'a> {

@@ -9,7 +9,9 @@ use crate::wakeup;
 use rocprof_os::{Timeout, transparently, warn, without_signals};
 use rocprof_record::definition::Text;
 use rocprof_record::layout::{ARGS, HEADER, ID, MAX_STORED_ARGS};
-use rocprof_record::{CorrelationId, Header, Loss, MAX_CONTEXTS, Record, Tag, TextRole, Wait};
+use rocprof_record::{
+    ClientData, CorrelationId, Header, Loss, MAX_CONTEXTS, Record, TextRole, Wait,
+};
 use rocprof_ring::{Position, Producer, Reservation};
 use std::time::Duration;
 
@@ -17,7 +19,7 @@ use std::time::Duration;
 /// for a stalled client, so that the client is given up on first.
 const FULL_RING_TIMEOUT: Duration = Duration::from_secs(15);
 /// The words of the longest event, with client data for every context.
-pub(super) const LONGEST_EVENT: usize = ARGS + MAX_STORED_ARGS + Tag::WORDS * MAX_CONTEXTS;
+pub(super) const LONGEST_EVENT: usize = ARGS + MAX_STORED_ARGS + ClientData::WORDS * MAX_CONTEXTS;
 
 pub(crate) struct Output {
     producer: Producer,
@@ -153,7 +155,7 @@ impl Output {
             .and_then(|client_data| client_data.of(CorrelationId(fixed[ID])))
             .filter(|&(present, _)| uses_client_data(contexts) && (contexts - present).is_empty());
         if cells.is_some() {
-            fixed[HEADER] = Header(fixed[HEADER]).with_tags().0;
+            fixed[HEADER] = Header(fixed[HEADER]).with_client_data().0;
         }
         let client_data = cells
             .into_iter()

@@ -111,7 +111,7 @@ mod tests {
     #[test]
     fn only_our_events_are_stored_and_without_their_tags() {
         let mark = |contexts| Header::new(Op::MARK, ContextSet(contexts), 1);
-        let (ours, others) = (mark(0b11).with_tags().0, mark(0b10).0);
+        let (ours, others) = (mark(0b11).with_client_data().0, mark(0b10).0);
         let words =
             [[ours, 1, 2, 3, 4, 5, 6, 70, 71, 72, 73].as_slice(), &[others, 1, 3, 3, 4, 5, 6]]
                 .concat()
