@@ -31,12 +31,8 @@ impl Slot {
     #[inline(always)]
     pub(crate) fn fill(&self, fixed: [u64; ARGS], args: &[u64]) {
         // The end is never written, so it stays zero.
-        for word in HEADER + 1..END {
-            self.set(word, fixed[word]);
-        }
-        for (index, &arg) in args.iter().enumerate() {
-            self.set(ARGS + index, arg);
-        }
+        (HEADER + 1..END).for_each(|word| self.set(word, fixed[word]));
+        args.iter().enumerate().for_each(|(index, &arg)| self.set(ARGS + index, arg));
         self.open(Header(fixed[HEADER]));
     }
 

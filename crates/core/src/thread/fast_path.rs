@@ -75,9 +75,7 @@ impl FastPath<'_> {
         let Thread { output, stacks, last_id, tid, .. } = &mut *self.thread;
         let mut record = output.reserve(ARGS + N)?;
         *last_id = id.0;
-        for index in 0..N {
-            record.set(ARGS + index, event.args[index]);
-        }
+        (0..N).for_each(|index| record.set(ARGS + index, event.args[index]));
         record.set(HEADER, event.header().0);
         record.set(ORIGIN, tid.0.into());
         record.set(ID, id.0);
@@ -111,9 +109,7 @@ impl FastPath<'_> {
         let (slot, id) = (self.stack(kind).above_top()?, self.next_id(&event)?);
         let thread = &mut *self.thread;
         thread.last_id = id.0;
-        for index in 0..N {
-            slot.set_arg(index, event.args[index]);
-        }
+        (0..N).for_each(|index| slot.set_arg(index, event.args[index]));
         slot.set(ORIGIN, thread.tid.0.into());
         slot.set(ID, id.0);
         slot.set(ANCESTOR, ancestor.unwrap_or_else(|| innermost_id(&thread.stacks, kind)).0);

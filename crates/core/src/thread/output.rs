@@ -50,12 +50,9 @@ impl Output {
     fn try_emit<const N: usize>(&mut self, fixed: &[u64; ARGS], args: &[u64; N]) -> bool {
         debug_assert_eq!(Header(fixed[HEADER]).words(), ARGS + N);
         let Some(mut record) = self.producer.reserve(ARGS + N) else { return false };
-        for word in 0..ARGS {
-            record.set(word, fixed[word]);
-        }
-        for index in 0..N {
-            record.set(ARGS + index, args[index]);
-        }
+        // With `for` loops, the compiler passes the arguments through the stack.
+        (0..ARGS).for_each(|word| record.set(word, fixed[word]));
+        (0..N).for_each(|index| record.set(ARGS + index, args[index]));
         record.commit(ARGS + N);
         true
     }
@@ -83,12 +80,8 @@ impl Output {
         if !uses_client_data(Header(fixed[HEADER]).contexts())
             && let Some(mut record) = self.producer.reserve(ARGS + args.len())
         {
-            for word in 0..ARGS {
-                record.set(word, fixed[word]);
-            }
-            for (index, &arg) in args.iter().enumerate() {
-                record.set(ARGS + index, arg);
-            }
+            (0..ARGS).for_each(|word| record.set(word, fixed[word]));
+            args.iter().enumerate().for_each(|(index, &arg)| record.set(ARGS + index, arg));
             record.commit(ARGS + args.len());
             return wakeup::wake_if_parked();
         }
