@@ -7,13 +7,14 @@ use std::sync::LazyLock;
 
 on_each_rocm!(a_timer_and_markers_in_python_agree_with_the_gpu);
 
-/// With no network: the tools' environment has the build backend.
+/// The directory in which pip has installed the package. It needs no network, since the tools'
+/// environment has the build backend.
 static INSTALLED: LazyLock<PathBuf> = LazyLock::new(|| {
-    let target = built("python");
-    let script = r#". scripts/environment && exec "$PYTHON_TOOLS/bin/pip" install --quiet \
-        --no-index --no-build-isolation --no-compile --upgrade --target "$0" ."#;
-    output_of(Command::new("sh").args(["-c", script]).arg(&target).current_dir(repository()));
-    target
+    shared_directory("python", |target| {
+        let script = r#". scripts/environment && exec "$PYTHON_TOOLS/bin/pip" install --quiet \
+            --no-index --no-build-isolation --no-compile --target "$0" ."#;
+        output_of(Command::new("sh").args(["-c", script]).arg(target).current_dir(repository()));
+    })
 });
 
 fn python(script: &str, arguments: &[&str]) -> Job {

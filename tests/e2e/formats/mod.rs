@@ -22,7 +22,7 @@ const FORMATS: [&str; 7] = ["pftrace", "chrome", "json", "csv", "rocpd", "parque
 /// Kernels and copies on ten streams, with every kind of record but OpenMP's.
 static STREAMS: LazyLock<Run> = LazyLock::new(|| {
     let kinds = "hip,hsa,kernel,copy,memory,marker";
-    Job::new("hip_habits_6 streams 5").rocm(6).env("ROCPROF_TRACE", kinds).run()
+    Job::new("hip_habits_6 streams 5").rocm(6).env("ROCPROF_TRACE", kinds).run_shared("streams")
 });
 
 #[track_caller]

@@ -7,8 +7,14 @@ use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
-static TRACE: LazyLock<Value> =
-    LazyLock::new(|| Exported::new(&STREAMS.path("trace"), "pftrace", &[]).perfetto());
+/// What Perfetto reads in the export of [`STREAMS`].
+static TRACE: LazyLock<Value> = LazyLock::new(|| {
+    let directory = shared_directory("streams-in-perfetto", |directory| {
+        let trace = Exported::new(&STREAMS.path("trace"), "pftrace", &[]).perfetto();
+        std::fs::write(directory.join("trace.json"), trace.to_string()).unwrap();
+    });
+    serde_json::from_slice(&std::fs::read(directory.join("trace.json")).unwrap()).unwrap()
+});
 
 fn of_kind(kind: &str) -> impl Iterator<Item = &'static Value> {
     list(&TRACE["slices"]).iter().filter(move |slice| slice["kind"] == kind)

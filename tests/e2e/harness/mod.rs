@@ -1,9 +1,11 @@
 //! Builds the product and the programs once, and runs them.
 
 mod chrome;
+mod shared;
 mod simgpu;
 
 pub use chrome::{Event, Timeline};
+pub use shared::shared_directory;
 pub use simgpu::{Truth, assert_same_times, printed_times};
 
 use std::fs::File;
@@ -21,16 +23,27 @@ pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
 
-/// A file that `scripts/build-tests` makes.
+/// Returns the path of a file that `scripts/build-tests` makes. The first test to ask runs that
+/// script, so no test sees a stale build.
 pub fn built(name: &str) -> PathBuf {
-    static BUILD: LazyLock<std::process::Output> =
-        LazyLock::new(|| Command::new(repository().join("scripts/build-tests")).output().unwrap());
-    assert!(
-        BUILD.status.success(),
-        "run scripts/setup test?\n{}",
-        String::from_utf8_lossy(&BUILD.stderr)
-    );
+    // A failure is shared too, so that the other tests do not each try again.
+    static ERRORS: LazyLock<Option<String>> = LazyLock::new(|| {
+        let directory = shared_directory("build", |directory| {
+            let build = Command::new(repository().join("scripts/build-tests")).output().unwrap();
+            if !build.status.success() {
+                std::fs::write(directory.join("errors"), build.stderr).unwrap();
+            }
+        });
+        directory.join("errors").exists().then(|| lossy_text(&directory.join("errors")))
+    });
+    if let Some(errors) = &*ERRORS {
+        panic!("scripts/build-tests failed; has `scripts/setup test` run?\n{errors}");
+    }
     repository().join("target/tests").join(name)
+}
+
+fn lossy_text(file: &Path) -> String {
+    String::from_utf8_lossy(&std::fs::read(file).unwrap()).into_owned()
 }
 
 pub fn executable() -> PathBuf {
@@ -126,7 +139,30 @@ impl Job {
         run
     }
 
+    /// Runs the job once for all tests that give this name, and requires success. The tests must
+    /// not change its files.
+    pub fn run_shared(self, name: &str) -> Run {
+        let shared = shared_directory(name, |shared| {
+            std::fs::create_dir(shared.join("run")).unwrap();
+            let (status, stdout, stderr) = self.execute_in(&shared.join("run"));
+            assert!(status.success(), "{status}\n{stdout:.4000}\n{stderr}");
+            std::fs::write(shared.join("stdout"), stdout).unwrap();
+            std::fs::write(shared.join("stderr"), stderr).unwrap();
+        });
+        let [stdout, stderr] = ["stdout", "stderr"].map(|name| lossy_text(&shared.join(name)));
+        let status = ExitStatus::default();
+        Run { directory: shared.join("run"), _temporary: None, status, stdout, stderr }
+    }
+
+    /// Runs the job, whatever its exit status.
     pub fn run_to_any_end(self) -> Run {
+        let temporary = TempDir::new().unwrap();
+        let directory = temporary.path().to_owned();
+        let (status, stdout, stderr) = self.execute_in(&directory);
+        Run { directory, _temporary: Some(temporary), status, stdout, stderr }
+    }
+
+    fn execute_in(self, directory: &Path) -> (ExitStatus, String, String) {
         let mut command = match self.rocm {
             Some(version) => {
                 let mut command = Command::new(repository().join("tests/simgpu/run"));
@@ -138,10 +174,8 @@ impl Job {
         command
             .args(self.variables.iter().map(|(name, value)| format!("{name}={value}")))
             .args(&self.words);
-        let directory = TempDir::new().unwrap();
-        command.current_dir(&directory).env("TMPDIR", directory.path());
-        let (status, stdout, stderr) = execute_within(self.time_limit, &mut command);
-        Run { directory, status, stdout, stderr }
+        command.current_dir(directory).env("TMPDIR", directory);
+        execute_within(self.time_limit, &mut command)
     }
 }
 
@@ -173,8 +207,7 @@ fn execute_within(limit: Duration, command: &mut Command) -> (ExitStatus, String
         }
         std::thread::sleep(Duration::from_millis(2));
     };
-    let [stdout, stderr] =
-        outputs.map(|output| String::from_utf8_lossy(&std::fs::read(output).unwrap()).into_owned());
+    let [stdout, stderr] = outputs.map(|output| lossy_text(output.path()));
     (status, stdout, stderr)
 }
 
@@ -207,7 +240,9 @@ pub fn summary_of(trace: &Path) -> String {
 }
 
 pub struct Run {
-    directory: TempDir,
+    directory: PathBuf,
+    /// Deletes the directory with the run, unless tests share it.
+    _temporary: Option<TempDir>,
     pub status: ExitStatus,
     pub stdout: String,
     pub stderr: String,
@@ -215,7 +250,7 @@ pub struct Run {
 
 impl Run {
     pub fn path(&self, name: &str) -> PathBuf {
-        self.directory.path().join(name)
+        self.directory.join(name)
     }
 
     /// The files in one of the run's directories, by name.

@@ -7,21 +7,20 @@ mod wheel;
 use crate::harness::*;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::LazyLock;
 use tempfile::TempDir;
 
 const NAME: &str = concat!("rocprof-rs-", env!("CARGO_PKG_VERSION"), "-linux-x86_64");
 const WHEEL: &str =
     concat!("rocprof_rs-", env!("CARGO_PKG_VERSION"), "-py3-none-manylinux_2_28_x86_64.whl");
 
+/// Returns the path of a file that `scripts/package` makes.
 fn packaged(name: &str) -> PathBuf {
-    static DIRECTORY: LazyLock<PathBuf> = LazyLock::new(|| {
-        let directory = built("dist");
-        let _ = std::fs::remove_dir_all(&directory);
-        output_of(Command::new(repository().join("scripts/package")).arg(&directory));
-        directory
+    // That script would otherwise build the product itself, under the time limit of a program.
+    built("");
+    let directory = shared_directory("dist", |directory| {
+        output_of(Command::new(repository().join("scripts/package")).arg(directory));
     });
-    DIRECTORY.join(name)
+    directory.join(name)
 }
 
 /// Runs a script in a new directory outside the checkout, which is `$CHECKOUT`.

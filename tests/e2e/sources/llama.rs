@@ -5,13 +5,11 @@ use crate::formats::readers::{list, number};
 use crate::harness::*;
 use std::collections::BTreeMap;
 use std::process::Command;
-use std::sync::Once;
 
 /// `script` is one of `tests/llama`, and `library` is preloaded by it.
 fn llama(script: &str, library: &str, arguments: &str) -> Run {
-    static FETCH: Once = Once::new();
-    FETCH.call_once(|| {
-        // It may take longer than a test's programs are given.
+    shared_directory("llama", |_| {
+        // The download may take longer than `execute` allows.
         let status = Command::new(repository().join("scripts/setup")).arg("llama").status();
         assert!(status.unwrap().success());
     });
