@@ -1,9 +1,13 @@
-// hip_ranges: launches in nested ranges, with no synchronizing before the end. The number of
-// workgroups tells in which range a kernel was launched.
+// hip_ranges [held]: launches in nested ranges, with no synchronizing before the end. The number of
+// workgroups shows in which range a kernel was launched. With `held`, the steps' kernels cannot
+// start until the last range has ended.
 #include <hip/hip_runtime.h>
 #include <rocprofiler-sdk-roctx/roctx.h>
 
+#include <atomic>
 #include <cstdlib>
+#include <cstring>
+#include <unistd.h>
 
 static void check(hipError_t status)
 {
@@ -40,7 +44,15 @@ static void solve(int workgroups, float *cells)
 	mesh::for_each(workgroups, [=] __device__(int cell) { cells[cell] = 1; });
 }
 
-int main()
+static std::atomic<bool> is_released;
+
+static void hold(hipStream_t, hipError_t, void *)
+{
+	while (!is_released)
+		usleep(200);
+}
+
+int main(int argc, char **argv)
 {
 	constexpr size_t bytes = 8 << 20;
 	float *cells, *pinned;
@@ -55,6 +67,8 @@ int main()
 		check(hipMemcpyAsync(cells, pinned, bytes, hipMemcpyHostToDevice));
 		solve(2, cells);
 	}
+	if (argc > 1 && !strcmp(argv[1], "held"))
+		check(hipStreamAddCallback(nullptr, hold, nullptr, 0));
 	for (int step = 0; step < 5; step++) {
 		Range range("step");
 
@@ -62,5 +76,6 @@ int main()
 		solve(4, cells);
 		solve(4, cells);
 	}
+	is_released = true;
 	check(hipDeviceSynchronize());
 }

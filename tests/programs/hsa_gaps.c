@@ -34,7 +34,7 @@ int main(int, char **argv)
 	first = prepare_launcher(argv[0], &gpus[0], 256);
 	second = first, second.queue = create_queue(gpus[0].handle, 256);
 	host = allocate(&cpu, BYTES), device = allocate(&gpus[0], BYTES);
-	hsa_signal_t gate = create_signal();
+	hsa_signal_t gate = create_signal(), reached = create_signal();
 
 	roctxRangePush("whole run");
 	for (int i = 0; i < BURST; i++)
@@ -43,10 +43,11 @@ int main(int, char **argv)
 
 	sleep_in("load input", 300);
 
-	/* This one is launched at once, and kept from starting. */
-	run(&first, 1);
+	/* The second kernel is launched at once, and kept from starting. */
+	dispatch(first.queue, first.kernel, first.arguments, 1, reached);
 	submit_barrier(first.queue, gate, NO_SIGNAL);
 	run(&first, 2);
+	wait_for_zero(reached);
 	sleep_in("hold the gate", 200);
 	hsa_signal_store_screlease(gate, 0);
 	finish_queue(first.queue);

@@ -9,7 +9,7 @@
 enum { THREADS = 4, TOGGLES = 10000, WHILE_PAUSED = 2, WHILE_RESUMED = 3 };
 
 static struct launcher launchers[2];
-static atomic_int stop;
+static atomic_int stop, batches;
 
 static void *dispatch_until_stopped(void *launcher)
 {
@@ -20,8 +20,20 @@ static void *dispatch_until_stopped(void *launcher)
 		for (int i = 1; i <= 8; i++)
 			launch(launcher, i == 8 ? done : NO_SIGNAL);
 		wait_for_zero(done);
+		batches++;
 	}
 	return NULL;
+}
+
+/* Lets the other threads run. Now and then it waits until one of them has ended two batches, the
+ * second of which was then launched wholly in the present state. */
+static void let_others_launch(int toggle)
+{
+	int enough = batches + THREADS + 1;
+
+	usleep(toggle % 8 ? 0 : 20);
+	while (toggle % 1000 == 0 && batches < enough)
+		usleep(100);
 }
 
 int main(int, char **argv)
@@ -38,10 +50,10 @@ int main(int, char **argv)
 	for (int i = 0; i < TOGGLES; i++) {
 		roctxProfilerPause(0);
 		dispatch(own.queue, own.kernel, own.arguments, WHILE_PAUSED, NO_SIGNAL);
-		usleep(i % 8 ? 0 : 20);
+		let_others_launch(i);
 		roctxProfilerResume(0);
 		dispatch(own.queue, own.kernel, own.arguments, WHILE_RESUMED, NO_SIGNAL);
-		usleep(i % 8 ? 0 : 20);
+		let_others_launch(i);
 	}
 	stop = 1;
 	for (int i = 0; i < THREADS; i++)

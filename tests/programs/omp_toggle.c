@@ -1,7 +1,6 @@
 /* Pauses and resumes the profiler from inside and outside regions, tasks and waits. */
 #include <omp.h>
 #include <rocprofiler-sdk-roctx/roctx.h>
-#include <unistd.h>
 
 static void toggle(unsigned step)
 {
@@ -26,5 +25,5 @@ int main(void)
 		}
 	}
 	roctxProfilerResume(0);
-	usleep(300000);
+	roctxMark("after the regions");
 }

@@ -1,76 +1,157 @@
-/* Threads that wait for known reasons. It prints, in nanoseconds, what it measured itself. */
+/* Threads that wait for known reasons.
+ *
+ * It prints lines of the form "NAME LEAST MOST": bounds in nanoseconds on what a profiler should
+ * measure. They come from the program's own clock readings just inside and just outside each span,
+ * so they hold however the threads are scheduled, and are close together on an idle machine. */
 #include <omp.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <unistd.h>
 
-enum { THREADS = 3 };
+enum { THREADS = 3, MILLISECOND = 1000000 };
 
-static double sleep_ms(int milliseconds)
+static long read_clock(clockid_t clock)
 {
-	double start = omp_get_wtime();
+	struct timespec time;
 
-	usleep(milliseconds * 1000);
-	return omp_get_wtime() - start;
+	clock_gettime(clock, &time);
+	return time.tv_sec * 1000000000 + time.tv_nsec;
 }
 
-static void print(const char *name, double seconds)
+static long now(void)
 {
-	printf("%s %.0f\n", name, seconds * 1e9);
+	return read_clock(CLOCK_BOOTTIME);
+}
+
+/* Returns how long it really slept. */
+static long sleep_ms(int milliseconds)
+{
+	long start = now();
+
+	usleep(milliseconds * 1000);
+	return now() - start;
+}
+
+static void print_bounds(const char *name, long least, long most)
+{
+	printf("%s %ld %ld\n", name, least < 0 ? 0 : least, most);
+}
+
+/* A thread fills this in as its last step before it waits in a barrier or for a lock. */
+struct waiter {
+	clockid_t cpu_clock;
+	atomic_int tid;
+};
+
+static void announce_wait(struct waiter *waiter)
+{
+	pthread_getcpuclockid(pthread_self(), &waiter->cpu_clock);
+	waiter->tid = gettid();
+}
+
+static bool is_asleep(int tid)
+{
+	char path[64], state = 0;
+
+	snprintf(path, sizeof path, "/proc/self/task/%d/stat", tid);
+	FILE *file = fopen(path, "r");
+	bool is_read = fscanf(file, "%*d (%*[^)]) %c", &state) == 1;
+	fclose(file);
+	return is_read && state == 'S';
+}
+
+/* Returns once that thread is inside its wait. It is then asleep, or has spun for far more CPU time
+ * than it needs to get there. */
+static void await_waiting(struct waiter *waiter)
+{
+	while (!waiter->tid)
+		usleep(100);
+	long spent = read_clock(waiter->cpu_clock);
+
+	while (!is_asleep(waiter->tid) && read_clock(waiter->cpu_clock) < spent + MILLISECOND)
+		usleep(100);
 }
 
 /* Each thread is the slow one once, so their sums are equal and only each run is uneven. */
 __attribute__((noinline)) static void take_turns(void)
 {
-	double all = 0, imbalance = 0;
+	long least_work = 0, most_work = 0, least_imbalance = 0, most_imbalance = 0;
 
 	for (int slow = 0; slow < THREADS; slow++) {
-		double sum = 0, longest = 0;
+		struct waiter waiters[THREADS] = {0};
+		long work[THREADS], waited = 0, start = now();
 
-#pragma omp parallel num_threads(THREADS) reduction(+ : sum) reduction(max : longest)
-		sum = longest = sleep_ms(omp_get_thread_num() == slow ? 150 : 30);
-		all += sum, imbalance += longest - sum / THREADS;
+#pragma omp parallel num_threads(THREADS)
+		{
+			int own = omp_get_thread_num();
+			long begun = now();
+
+			sleep_ms(30);
+			if (own == slow) {
+				await_waiting(&waiters[(slow + 1) % THREADS]);
+				await_waiting(&waiters[(slow + 2) % THREADS]);
+				waited = sleep_ms(120);
+			}
+			work[own] = now() - begun;
+			announce_wait(&waiters[own]);
+		}
+		/* No thread works for longer than the region, and the two others wait for `waited`. */
+		long region = now() - start, others = 2 * (region - waited);
+
+		least_work += work[0] + work[1] + work[2];
+		most_work += region + others;
+		/* The imbalance is the longest work less the mean. */
+		least_imbalance += (2 * work[slow] - others) / THREADS;
+		most_imbalance += (2 * region - 2 * 30 * MILLISECOND) / THREADS;
 	}
-	print("take_turns_work", all);
-	print("take_turns_imbalance", imbalance);
+	print_bounds("take_turns_work", least_work, most_work);
+	print_bounds("take_turns_imbalance", least_imbalance, most_imbalance);
 }
 
 /* The tasks run while their threads are in a barrier. */
 __attribute__((noinline)) static void run_tasks(void)
 {
-	double slept[4 * THREADS], all = 0;
+	atomic_long slept = 0;
+	long start = now();
 
 #pragma omp parallel num_threads(THREADS)
 #pragma omp single
 	for (int i = 0; i < 4 * THREADS; i++) {
 #pragma omp task
-		slept[i] = sleep_ms(40);
+		slept += sleep_ms(40);
 	}
-	for (int i = 0; i < 4 * THREADS; i++)
-		all += slept[i];
-	print("run_tasks_work", all);
+	print_bounds("run_tasks_work", slept, THREADS * (now() - start));
 }
 
+/* The first thread holds the lock while the second waits for it. */
 __attribute__((noinline)) static void queue_up(omp_lock_t *lock)
 {
 	static atomic_bool is_taken;
-	double wait = 0, held = 0;
+	struct waiter second = {0};
+	atomic_long most_wait = 0, most_held = 0;
+	long slept = 0;
 
 #pragma omp parallel num_threads(2)
 	{
 		while (omp_get_thread_num() == 1 && !is_taken)
 			usleep(100);
-		double start = omp_get_wtime();
+		if (is_taken)
+			announce_wait(&second);
+		long asked = now();
 
 		omp_set_lock(lock);
-		if (atomic_exchange(&is_taken, true))
-			wait = omp_get_wtime() - start;
-		else
-			held = sleep_ms(250);
+		most_wait += now() - asked;
+		if (!atomic_exchange(&is_taken, true)) {
+			await_waiting(&second);
+			slept = sleep_ms(250);
+		}
 		omp_unset_lock(lock);
+		most_held += now() - asked;
 	}
-	print("queue_up_wait", wait);
-	print("queue_up_held", held);
+	print_bounds("queue_up_wait", slept, most_wait);
+	/* The second thread did not hold it while the first slept. */
+	print_bounds("queue_up_held", slept, most_held - slept);
 }
 
 __attribute__((noinline)) static void lock_alone(omp_lock_t *lock)

@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::on_each_rocm;
+use std::cmp::Reverse;
 
 /// How far our times can be from the simulator's.
 const TOLERANCE: u64 = 1000;
@@ -53,7 +54,7 @@ fn the_gpus_figures_are_those_of_the_simulators_log(rocm: u32) {
     assert_within(tolerance, &gpu["kernels_ns"], length(&kernels));
     assert_within(2 * TOLERANCE, &gpu["copies_ns"], length(&copies));
     assert_within(2 * TOLERANCE, &gpu["overlap_ns"], overlap.sum());
-    gaps.sort_by_key(|&gap| std::cmp::Reverse(gap));
+    gaps.sort_by_key(|&gap| Reverse(gap));
     for (index, &gap) in gaps[..3].iter().enumerate() {
         assert_within(2 * TOLERANCE, &answers["gaps"][index]["length_ns"], gap);
     }
@@ -69,12 +70,25 @@ fn a_gap_has_what_the_host_was_in_and_whether_work_was_waiting() {
     };
     let (loading, gated, range) =
         (gap_in("load input"), gap_in("hold the gate"), timeline.only("load input"));
+    let time_in = |name: &str| {
+        let host = list(&loading["host"]).iter().find(|host| host["name"] == name);
+        host.map_or(0, |host| number(&host["time_ns"]))
+    };
+    let tolerance = range.duration() / 1000;
+    assert_within(tolerance, &time_in("load input").into(), range.duration());
     // The range around it has only what is left.
-    assert_eq!([&loading["host"][0]["name"], &loading["before"]], ["load input", "scale"]);
-    assert_within(range.duration() / 1000, &loading["host"][0]["time_ns"], range.duration());
-    assert_eq!(loading["thread"], range.tid);
+    assert!(time_in("whole run") + range.duration() <= number(&loading["length_ns"]) + tolerance);
+    assert!(list(&loading["host"]).is_sorted_by_key(|host| Reverse(number(&host["time_ns"]))));
+    assert!(loading["before"] == "scale" && loading["thread"] == range.tid, "{loading:#}");
     assert!(number(&loading["starved_ns"]) >= range.duration());
-    assert!(number(&gated["starved_ns"]) < number(&gated["length_ns"]) / 2, "{gated:#}");
+
+    // The GPU is starved only until the gated kernel is launched, which is before the range.
+    let kernels = timeline.of_kind("kernel");
+    let [last, next] =
+        [64, 128].map(|grid| kernels.iter().find(|it| it.number("grid_x") == grid).unwrap());
+    assert_within(TOLERANCE, &gated["starved_ns"], next.launched().saturating_sub(last.end()));
+    let with_work_waiting = number(&gated["length_ns"]) - number(&gated["starved_ns"]);
+    assert!(with_work_waiting >= timeline.only("hold the gate").duration(), "{gated:#}");
     assert!(topics(&answers).contains(&"gpu_idle"));
     assert_contains(&run.stderr, "  range load input (");
 }

@@ -2,8 +2,8 @@
 
 use super::*;
 
-/// The program's clock readings are just inside ours, and a loaded machine can stop it in between.
-const TOLERANCE: u64 = 30_000_000;
+/// The summary counts a wait for a lock as contended from this length.
+const CONTENDED_NANOS: u64 = 1000;
 
 fn run_omp_waits() -> (Run, Value) {
     let run = Job::new("omp_waits").env("OMP_WAIT_POLICY", "passive").run();
@@ -11,8 +11,15 @@ fn run_omp_waits() -> (Run, Value) {
     (run, answers)
 }
 
-fn measured(run: &Run, name: &str) -> u64 {
-    run.stdout.lines().find_map(|line| line.strip_prefix(name)).unwrap().trim().parse().unwrap()
+/// Requires a figure to lie within the bounds that the program printed from its own clock readings.
+#[track_caller]
+fn assert_in_bounds(found: &Value, run: &Run, name: &str) {
+    let line = run.stdout.lines().find_map(|line| line.strip_prefix(name)).unwrap();
+    let (least, most) = line.trim().split_once(' ').unwrap();
+    let [least, most] = [least, most].map(|bound| bound.parse::<u64>().unwrap());
+    // The summary converts ticks at the clock's mean rate.
+    let bounds = least - least / 1000..=most + most / 1000;
+    assert!(bounds.contains(&number(found)), "{name}: {found} is not in {bounds:?}");
 }
 
 fn work(region: &Value) -> Value {
@@ -24,8 +31,8 @@ fn a_region_has_the_wait_and_the_imbalance_of_each_of_its_runs() {
     let (run, answers) = run_omp_waits();
     let region = row(&answers["openmp"]["regions"], "in take_turns");
     assert_eq!([&region["count"], &region["threads"]], [3, 3]);
-    assert_within(3 * TOLERANCE, &work(region), measured(&run, "take_turns_work"));
-    assert_within(2 * TOLERANCE, &region["imbalance_ns"], measured(&run, "take_turns_imbalance"));
+    assert_in_bounds(&work(region), &run, "take_turns_work");
+    assert_in_bounds(&region["imbalance_ns"], &run, "take_turns_imbalance");
     assert!(number(&region["barrier_wait_ns"]) > 500_000_000, "{region:#}");
     assert!(topics(&answers).contains(&"barriers"));
 }
@@ -34,7 +41,7 @@ fn a_region_has_the_wait_and_the_imbalance_of_each_of_its_runs() {
 fn tasks_that_run_in_a_barrier_are_work() {
     let (run, answers) = run_omp_waits();
     let region = row(&answers["openmp"]["regions"], "in run_tasks");
-    assert_within(3 * TOLERANCE, &work(region), measured(&run, "run_tasks_work"));
+    assert_in_bounds(&work(region), &run, "run_tasks_work");
 }
 
 #[test]
@@ -43,8 +50,17 @@ fn a_lock_that_threads_queue_for_stands_out_from_one_that_is_always_free() {
     let locks = &answers["openmp"]["locks"];
     let (busy, free) = (row(locks, "in queue_up"), row(locks, "in lock_alone"));
     assert_eq!([&busy["wait"]["count"], &free["wait"]["count"]], [2, 1000]);
-    assert_within(TOLERANCE, &busy["wait"]["total_ns"], measured(&run, "queue_up_wait"));
-    assert_within(TOLERANCE, &busy["held_ns"], measured(&run, "queue_up_held"));
-    assert!(number(&busy["contended"]) >= 1 && number(&free["contended"]) < 100, "{locks:#}");
+    assert_in_bounds(&busy["wait"]["total_ns"], &run, "queue_up_wait");
+    assert_in_bounds(&busy["held_ns"], &run, "queue_up_held");
+    assert!(number(&busy["contended"]) >= 1, "{locks:#}");
+
+    // A take of the free lock is as long as that only if its thread was interrupted.
+    let timeline = run.timeline();
+    let mut takes = timeline.named("omp_mutex_acquire (lock)");
+    takes.retain(|take| take.args["function"] == "lock_alone");
+    let [least, most] = [CONTENDED_NANOS + 3, CONTENDED_NANOS - 3]
+        .map(|nanos| takes.iter().filter(|take| take.duration() >= nanos).count() as u64);
+    assert_eq!(takes.len(), 1000);
+    assert!((least..=most).contains(&number(&free["contended"])), "{least} to {most}: {locks:#}");
     assert_contains(&run.stderr, "OpenMP lock contention");
 }

@@ -5,10 +5,12 @@ use std::process::Command;
 
 #[test]
 fn the_slow_rank_is_named_with_what_it_was_slow_in() {
+    // The last range outlasts all that came before it together, however long that took.
     let run = sleeping(
-        "OMPI_COMM_WORLD_RANK=0 $0 solve 100 & OMPI_COMM_WORLD_RANK=1 $0 solve 100 & wait
+        "start=$(date +%s%3N)
+         OMPI_COMM_WORLD_RANK=0 $0 solve 100 & OMPI_COMM_WORLD_RANK=1 $0 solve 100 & wait
          OMPI_COMM_WORLD_RANK=2 $0 solve 100 output 50
-         OMPI_COMM_WORLD_RANK=2 $0 solve 600",
+         OMPI_COMM_WORLD_RANK=2 $0 solve $((350 + $(date +%s%3N) - start))",
     );
     let (answers, timeline) = (answers_of(&run), run.timeline());
     let of_rank = |rank: u64, name| -> Vec<&Event> {

@@ -21,7 +21,8 @@ fn kernels_take_turns_only_on_a_gpu_that_counts() {
 
 #[test]
 fn kernels_run_together_again_after_the_last_one_that_is_counted() {
-    let run = (counting("hsa_dispatch 200 4 4", "SQ_WAVES")
+    // Each thread launches on two queues, so their kernels overlap even if the threads do not.
+    let run = (counting("hsa_dispatch 200 8 4", "SQ_WAVES")
         .env("ROCPROF_COUNTER_DISPATCHES", "1-8"))
     .env("SIMGPU_KERNEL_NS", 1_000_000)
     .run();

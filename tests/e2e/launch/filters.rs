@@ -26,8 +26,12 @@ fn only_what_falls_in_a_collection_period_is_recorded() {
             scope.spawn(move || {
                 let (job, start) = (launch(line), boottime());
                 let timeline = stored(&job.run());
-                assert!(timeline.named("tick")[0].start() >= start + 500_000_000, "{line}");
-                assert_eq!((markers(&timeline), timeline.dropped()), (vec!["tick"], 0), "{line}");
+                // The mark "first" belongs in the period too if the program was slow to start.
+                let earliest = timeline.of_kind("marker")[0];
+                assert!(earliest.start() >= start + 500_000_000, "{line}: {earliest:?}");
+                let mut names = markers(&timeline);
+                names.retain(|&name| name != "first");
+                assert_eq!((names, timeline.dropped()), (vec!["tick"], 0), "{line}");
             });
         }
     });

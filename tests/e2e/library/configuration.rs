@@ -121,10 +121,11 @@ fn the_excess_over_the_size_cap_is_counted() {
 
 #[test]
 fn a_full_ring_waits_or_drops_and_counts() {
-    // On one core the drain cannot keep up with a small ring.
+    // On one core, under the batch policy, the drain's wake-up does not preempt the thread that
+    // fills a ring, and that takes a small part of a time slice.
     let program = built("roctx_loop").display().to_string();
     for (policy, drops) in [("lossless", false), ("drop", true)] {
-        let job = Job::of(&["/usr/bin/taskset", "-c", "0", &program, "50000", "8"]);
+        let job = Job::new(&format!("/usr/bin/taskset -c 0 chrt --batch 0 {program} 50000 8"));
         let timeline =
             job.env("ROCPROF_RING_SIZE", "64K").env("ROCPROF_RING_POLICY", policy).run().timeline();
         assert_eq!(timeline.of_kind("marker").len() as u64 + timeline.dropped(), 400_001);

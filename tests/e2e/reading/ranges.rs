@@ -51,7 +51,7 @@ fn time_of<'a>(work: impl IntoIterator<Item = &'a Truth>) -> u64 {
 on_each_rocm!(a_range_has_the_gpu_time_that_it_launched_though_that_ends_later);
 
 fn a_range_has_the_gpu_time_that_it_launched_though_that_ends_later(rocm: u32) {
-    let job = Job::new(&format!("hip_ranges_{rocm}")).rocm(rocm);
+    let job = Job::new(&format!("hip_ranges_{rocm} held")).rocm(rocm);
     let run = job.env("SIMGPU_WORKGROUP_NS", 5_000_000).run();
     let (tree, truth, timeline) = (tree(&run.stderr), run.truth(), run.timeline());
     assert_calls(&tree, &[("setup", 1), ("setup/solve", 1), ("step", 5), ("step/solve", 10)]);

@@ -24,7 +24,7 @@ fn a_hung_job_shows_what_it_waits_for_alive_and_dead() {
     let text = r#"
         "$1" hang 0 >/dev/null &
         until "$0" status trace 2>/dev/null | grep -A1 waiter | grep -q 'ago  hsa_signal_wait'; do sleep 0.02; done
-        sleep 0.2
+        until grep -q ^State.*sleeping /proc/$!/status; do sleep 0.02; done
         "$0" status trace --top 100
         grep -h ^State /proc/$!/task/*/status > states
         kill -KILL $!; wait"#;

@@ -216,6 +216,7 @@ fn starting_and_stopping_is_exact_while_threads_dispatch(rocm: u32) {
         [0, 10_000],
         "launched while paused, and while not"
     );
+    // The program waits for its other threads to launch in each of the two states.
     assert!((1..truth.len() - 20_000).contains(&with_workgroups(1)));
     assert_eq!(timeline.dropped(), 0);
 

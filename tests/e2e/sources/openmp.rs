@@ -171,16 +171,14 @@ fn pausing_inside_regions_and_tasks_leaves_no_scope_open() {
     let timeline = Job::new("omp_toggle").run().timeline();
     timeline.assert_nested();
     assert!((1..3000).contains(&timeline.named("omp_parallel").len()));
-    let last_region_end = timeline.named("omp_parallel").last().unwrap().end();
+    // A scope that was left open would be closed only at the exit.
+    let after_the_regions = timeline.only("after the regions").start();
     for scope in timeline
         .of_kind("ompt")
         .iter()
         .filter(|event| event.ph == "X" && event.name != "omp_initial_task")
     {
-        assert!(
-            !scope.is_unfinished() && scope.end() < last_region_end + 250 * MILLISECOND,
-            "{scope:?}"
-        );
+        assert!(!scope.is_unfinished() && scope.end() <= after_the_regions, "{scope:?}");
     }
 }
 

@@ -42,6 +42,8 @@ fn ranges_marks_names_and_pauses_are_recorded() {
     );
     assert_contains(&run.stderr, "roctxRangePop was called with no range open");
 
+    // The program's readings enclose the mark however it is scheduled. The microsecond is the error
+    // that we allow in converting from the TSC; `library::clock` allows none without the TSC.
     let ([before, after], time) =
         (printed_times(&run.stderr, "timed")[0], timeline.only("timed").start());
     assert!(
