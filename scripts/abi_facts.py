@@ -1,4 +1,4 @@
-"""The facts of rocprofiler-sdk's C ABI, as crates/sdk-sys/facts.json has them."""
+"""Reads crates/sdk-sys/facts.json: the names, numbers and layouts of rocprofiler-sdk's C ABI."""
 
 import json
 import re
@@ -14,9 +14,9 @@ class Field:
     name: str
     offset: int
     c_type: str
-    # i8 to u64, f32, f64, bool, ptr, recN for N bytes by value, or [class;count].
+    # The ABI class: i8 to u64, f32, f64, bool, ptr, recN for N bytes by value, or [class;count].
     abi: str
-    # Of a bit field: its width, and where it starts in the record.
+    # For a bit field, these are its width and where it starts in the record.
     bits: int = 0
     first_bit: int = 0
 
@@ -66,7 +66,7 @@ class Facts:
             self.enums.setdefault(row["enum"], {}).update(values)
             self.enum_classes[row["enum"]] = row["abi"]
 
-        # By union, then by operation.
+        # Holds each operation's arguments, by the name of their union and then of the operation.
         self.arguments: dict[str, dict[str, list[Field]]] = {}
         for row in facts["args"]:
             fields = [Field.read(field) for field in row["fields"]]

@@ -35,7 +35,7 @@ HSA_PREAMBLE = """\
 """
 
 
-def attach(c_type: str, name: str) -> str:
+def declare(c_type: str, name: str) -> str:
     if "(*)" in c_type:
         return c_type.replace("(*)", f"(*{name})", 1)
     return f"{c_type}{'' if c_type.endswith('*') else ' '}{name}"
@@ -50,7 +50,7 @@ def block(opening: str, lines: list[str], closing: str = "") -> list[str]:
 
 
 class Header:
-    """Each type is defined before its first use."""
+    """Builds the text of the header, with each type defined before its first use."""
 
     def __init__(self, facts: Facts) -> None:
         self.facts = facts
@@ -75,7 +75,7 @@ class Header:
         elif record := self.facts.records.get(name):
             lines = self.record(record)
         else:
-            lines = [f"typedef {attach(self.spell(*self.facts.typedefs[name]), name)};"]
+            lines = [f"typedef {declare(self.spell(*self.facts.typedefs[name]), name)};"]
         self.definitions.append("\n".join(lines) + "\n")
 
     def name_of(self, record: Record) -> str:
@@ -99,7 +99,7 @@ class Header:
         return block(f"typedef {record.keyword} {name}", body, name)
 
     def members(self, fields: list[Field]) -> list[str]:
-        """The facts flatten a union with no name: it shows as fields that overlap."""
+        """Declares a structure's members. Fields that overlap were an anonymous union."""
         clusters: list[list[Field]] = []
         for field in fields:
             cluster = [field]
@@ -130,19 +130,19 @@ class Header:
 
     def member(self, field: Field) -> str:
         if array := re.fullmatch(r"(.+)(\[\d+\])", field.c_type):
-            return f"{attach(array[1], field.name)}{array[2]};"
-        declaration = attach(self.spell(field.c_type, field.abi), field.name)
+            return f"{declare(array[1], field.name)}{array[2]};"
+        declaration = declare(self.spell(field.c_type, field.abi), field.name)
         return f"__extension__ {declaration} : {field.bits};" if field.bits else f"{declaration};"
 
     def spell(self, c_type: str, abi: str = "") -> str:
-        """A type with the same layout that this header has, or that needs no definition."""
+        """Returns a type of the same layout that this header defines, or that is built in."""
         if function := re.fullmatch(r"([^(]+?) ?\(\*\)\((.*)\)", c_type):
             if "(" in function[2]:
                 return "void (*)(void)"
             parameters = ", ".join(map(self.spell, function[2].split(", ")))
-            return attach(self.spell(function[1]), f"(*)({parameters})")
+            return declare(self.spell(function[1]), f"(*)({parameters})")
         if pointer := re.fullmatch(r"(.+?) ?\*(const)?", c_type):
-            return attach(self.pointee(pointer[1]), "*")
+            return declare(self.pointee(pointer[1]), "*")
         if c_type.startswith("const "):
             inner = self.spell(c_type.removeprefix("const "), abi)
             is_read_only = inner.startswith("const ") or "*" in inner

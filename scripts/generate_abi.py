@@ -2,8 +2,8 @@
 """Regenerates, from crates/sdk-sys/facts.json:
 
 include/rocprofiler-sdk/types.h      the ABI's types, in C
-crates/sdk-sys/src/bindings.rs           those and rocprofiler.h's functions, in Rust
-crates/sdk-sys/src/operations.tsv        the names of kinds, operations and arguments
+crates/sdk-sys/src/bindings.rs       those and rocprofiler.h's functions, in Rust
+crates/sdk-sys/src/operations.tsv    the names of kinds, operations and arguments
 
 Needs `bindgen` and libclang, which `scripts/setup test` gets.
 """
@@ -34,16 +34,16 @@ TYPES = """\
 {body}
 #endif
 """
-# Rust reads these by offset, if at all.
+# These unions get no Rust type, since the library reads their members by offset.
 OPAQUE = "rocprofiler_(hip|hsa)_api_args_t"
 # Each is one word of bit fields, and Rust takes it as that word.
 WORDS = ["rocprofiler_agent_runtime_visiblity_t", "rocprof_rs_HsaCacheType"] + [
     f"rocprof_rs_HSA_{name}"
     for name in ("LINKPROPERTY", "MEMORYPROPERTY", "ENGINE_VERSION", "ENGINE_ID", "CAPABILITY")
 ]
-# The sdk crate declares these itself, with a byte for the bits.
+# crates/client-sdk declares these itself, with a byte for the bits.
 WITH_BIT_FIELDS = "rocprofiler_counter_info_v[01]_t"
-# Of the services and libraries that we lack.
+# These match the names of the services and libraries that we do not support.
 LACKING = "pc_|trace_|spm|kfd|[nr]ccl|rocdec|rocjpeg"
 UNUSED = f"(rocprofiler|rocprof_rs)_.*({LACKING}).*"
 # The enumerations whose names can be asked for.
@@ -51,7 +51,7 @@ NAMED = re.compile(r"rocprofiler_(.*(_api_id|_operation|_kind|instruction_\w+)|s
 
 
 def shape(facts: Facts, c_type: str, abi: str) -> str:
-    """How to print a value: its class, `text`, or `*` before the shape of what it points at."""
+    """Returns how to print a value: its ABI class, `text`, or `*` and the shape of its target."""
     c_type = c_type.removesuffix("const")
     if c_type == "const char *":
         return "text"
@@ -72,7 +72,7 @@ def shape(facts: Facts, c_type: str, abi: str) -> str:
 
 
 def public_name(enum: str, name: str) -> str:
-    """As rocprofiler-sdk's queries give it."""
+    """Returns an enumerator's name as rocprofiler-sdk's queries give it."""
     if enum == "rocprofiler_ompt_operation_t":
         return name.replace("ROCPROFILER_OMPT_ID_", "omp_")
     if re.search("_status_|_instruction_|_kfd_", enum):

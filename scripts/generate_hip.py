@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Regenerates crates/record/src/hip_functions.rs from crates/sdk-sys/facts.json and the list below."""
+"""Regenerates crates/record/src/hip_functions.rs from the ABI's facts and the list below."""
 
 from abi_facts import ROOT, Facts, Field, size_of
 
@@ -85,7 +85,7 @@ hipDeviceFlushGPUDirectRDMAWrites target:u32 scope:u32
     "libraryOptions libraryOptionValues numLibraryOptions:u32",
 )
 
-# All others return a hipError_t.
+# The functions that do not return a hipError_t.
 RESULTS = {
     "hipApiName": "Pointer",
     "hipGetErrorName": "Pointer",
@@ -119,7 +119,7 @@ def rust_type(field: Field) -> str:
 
 
 def parameters(fields: list[Field]) -> list[str]:
-    """The wrappers lay them out as C would, so the ABI's structure must agree."""
+    """Returns each as name:type. Fails unless the ABI lays them out as C and our wrappers do."""
     end = 0
     for field in fields:
         size = size_of(field.abi)

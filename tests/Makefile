@@ -21,7 +21,7 @@ vpath %.c $(sort $(dir $(SOURCES)))
 NAMES = $(basename $(notdir $(SOURCES)))
 TARGETS = $(filter-out lib%,$(NAMES)) $(addsuffix .so,$(filter lib%,$(NAMES))) libsimgpu.so \
 	kernels.hsaco hip_saxpy_5 hip_saxpy_6 hip_saxpy_7 omp_single_libgomp omp_single_gcc_on_libomp \
-	$(addprefix libnamed_,a.so b.so forced.so) by_name_linked omp_words_with_tool libslow_ranges.so hsa_throw
+	$(addprefix libnamed_,a.so b.so forced.so) by_name_linked omp_tool_data_with_tool libslow_ranges.so hsa_throw
 
 .PHONY: all
 all:
@@ -79,7 +79,7 @@ $(OUT)/roctx_loop: $(OUT)/libbare_roctx.so
 $(OUT)/roctx_loop: private LDLIBS = -lbare_roctx
 
 # Clients link rocprofiler-sdk by its own name.
-$(OUT)/client_% $(OUT)/libwitness.so $(OUT)/libompt_clients.so $(OUT)/libcount_client.so: \
+$(OUT)/client_% $(OUT)/liblogging_client.so $(OUT)/libompt_clients.so $(OUT)/libcount_client.so: \
 	private LDLIBS := -lrocprofiler-sdk $(LDLIBS)
 
 $(OUT)/libnamed_%.so: clients/libnamed.c $(HEADERS)
@@ -100,5 +100,5 @@ $(OUT)/by_name $(OUT)/by_name_linked: clients/by_name.c $(OUT)/decoy/librocprofi
 	$(CC) $(CFLAGS) $(if $(filter %linked,$@),-DLINKED) $< -o $@ -L$(OUT)/decoy -Wl,--as-needed \
 		-lrocprofiler-sdk -Wl,--enable-new-dtags,-rpath,$(OUT)/decoy
 
-$(OUT)/omp_words_with_tool: clients/omp_words.c clients/libompt_tool.c $(HEADERS)
+$(OUT)/omp_tool_data_with_tool: clients/omp_tool_data.c clients/libompt_tool.c $(HEADERS)
 	$(CC) $(CFLAGS) -fopenmp -fopenmp-version=51 $(filter %.c,$^) -o $@

@@ -1,8 +1,8 @@
 /* ROCTx: name the parts of a program, for a profiler to show.
  *
- * Link with -lrocprofiler-sdk-roctx. With no profiler these functions record nothing, and return
- * the same. Any thread may call them, from the first constructor to the last destructor. A text is
- * copied, up to 4096 bytes; NULL reads as empty. */
+ * Link with -lrocprofiler-sdk-roctx. With no profiler these functions record nothing, but return
+ * the same values. Any thread may call them, from the first constructor to the last destructor. A
+ * text is copied, up to 4096 bytes, and NULL counts as an empty text. */
 #ifndef ROCPROF_RS_ROCTX_H
 #define ROCPROF_RS_ROCTX_H
 
@@ -13,7 +13,7 @@ extern "C" {
 #endif
 
 typedef uint64_t roctx_range_id_t;
-/* A thread, as gettid() names it. */
+/* Holds a thread's ID, as gettid() returns it. */
 typedef uint64_t roctx_thread_id_t;
 
 struct hsa_agent_s;
@@ -29,14 +29,14 @@ int roctxRangePop(void);
 
 /* Opens a range that any thread may stop, in any order. The ID is never 0. */
 roctx_range_id_t roctxRangeStartA(const char *message);
-/* Ignores an ID that is not open. */
+/* Closes a range that roctxRangeStartA opened. Ignores an ID that is not open. */
 void roctxRangeStop(roctx_range_id_t id);
 
 #define roctxMark(message) roctxMarkA(message)
 #define roctxRangePush(message) roctxRangePushA(message)
 #define roctxRangeStart(message) roctxRangeStartA(message)
 
-/* The rest return 0, or -1 for an argument that is null or out of range. */
+/* The functions below return 0, or -1 for an argument that is null or out of range. */
 
 /* Stops recording the work that one thread begins, or with 0, that any thread begins. A thread
  * records only while neither it nor the process is paused. What has begun is recorded whole. */
@@ -44,7 +44,7 @@ int roctxProfilerPause(roctx_thread_id_t tid);
 int roctxProfilerResume(roctx_thread_id_t tid);
 int roctxGetThreadId(roctx_thread_id_t *tid);
 
-/* These give a name in the trace only. */
+/* These name a thread, an agent, a device or a stream. The name appears only in the trace. */
 int roctxNameOsThread(const char *name);
 int roctxNameHsaAgent(const char *name, const struct hsa_agent_s *agent);
 int roctxNameHipDevice(const char *name, int device_id);

@@ -2,7 +2,7 @@
  *
  * Link with -lrocprofiler-sdk. docs/plugins.md has the model and the guarantees, and
  * docs/compatibility.md the state of each function. The other headers of this directory, but for
- * types.h, are this one under its usual names. */
+ * types.h, are links to this one under the names that rocprofiler-sdk uses. */
 #ifndef ROCPROF_RS_SDK_ROCPROFILER_H
 #define ROCPROF_RS_SDK_ROCPROFILER_H
 
@@ -28,55 +28,57 @@ ROCPROFILER_PUBLIC_API rocprofiler_tool_configure_result_t *
 rocprofiler_configure(uint32_t version, const char *runtime_version, uint32_t priority,
 		      rocprofiler_client_id_t *client_id);
 
-/* Starts `configure` as a client, at any time, with those that can be found. It may be NULL. */
+/* Starts a client at any time, together with any others that can be found. `configure` may be NULL,
+ * to start only those others. */
 rocprofiler_status_t rocprofiler_force_configure(rocprofiler_configure_func_t configure);
 
-/* 0 before, -1 during and 1 after. */
+/* These set `status` to 0 before that step, to -1 during it and to 1 after it. */
 rocprofiler_status_t rocprofiler_is_initialized(int *status);
 rocprofiler_status_t rocprofiler_is_finalized(int *status);
 
 /* --- Contexts ------------------------------------------------------------------------------ */
 
-/* Contexts, buffers and services are made only inside an initializer. The handle comes in as 0. */
+/* Contexts, buffers and services are made only inside an initializer. `*context` must be 0. */
 rocprofiler_status_t rocprofiler_create_context(rocprofiler_context_id_t *context);
 rocprofiler_status_t rocprofiler_start_context(rocprofiler_context_id_t context);
-/* Work that has begun is still reported when it ends. */
+/* Stops a context. Work that has begun is still reported when it ends. */
 rocprofiler_status_t rocprofiler_stop_context(rocprofiler_context_id_t context);
 rocprofiler_status_t rocprofiler_context_is_active(rocprofiler_context_id_t context, int *status);
 rocprofiler_status_t rocprofiler_context_is_valid(rocprofiler_context_id_t context, int *status);
-/* From a later version of the ABI. None of the context's callbacks begins afterwards. */
+/* Destroys a context, so that no further callback of it begins. It is from a later ABI version. */
 rocprofiler_status_t rocprofiler_destroy_context(rocprofiler_context_id_t context);
 
 /* --- Callback tracing ---------------------------------------------------------------------- */
 
-/* Calls back on the thread of the event. No operations means all of the kind's. */
+/* Calls `callback` on the thread of each event. An empty list selects all of the kind's operations. */
 rocprofiler_status_t rocprofiler_configure_callback_tracing_service(
 	rocprofiler_context_id_t context, rocprofiler_callback_tracing_kind_t kind,
 	const rocprofiler_tracing_operation_t *operations, size_t count,
 	rocprofiler_callback_tracing_cb_t callback, void *data);
 
-/* Inside a callback: each argument with its text, through at most `max_dereferences` pointers. */
+/* Passes each argument of a call to `callback` with its value as text, following at most
+ * `max_dereferences` pointers. Use it only inside a tracing callback. */
 rocprofiler_status_t rocprofiler_iterate_callback_tracing_kind_operation_args(
 	rocprofiler_callback_tracing_record_t record,
 	rocprofiler_callback_tracing_operation_args_cb_t callback, int32_t max_dereferences, void *data);
 
 /* --- Buffer tracing ------------------------------------------------------------------------ */
 
-/* `size` and `watermark` are bytes of records. The callback runs on a callback thread. */
+/* Creates a buffer. `size` and `watermark` are in bytes. The callback runs on a callback thread. */
 rocprofiler_status_t rocprofiler_create_buffer(rocprofiler_context_id_t context, size_t size,
 					       size_t watermark, rocprofiler_buffer_policy_t policy,
 					       rocprofiler_buffer_tracing_cb_t callback, void *data,
 					       rocprofiler_buffer_id_t *buffer);
-/* Returns when all that came before is delivered. In a buffer's callback it does not wait. */
+/* Returns when all earlier records are delivered. In a buffer's callback it does not wait. */
 rocprofiler_status_t rocprofiler_flush_buffer(rocprofiler_buffer_id_t buffer);
-/* Discards what the buffer holds: flush first. */
+/* Destroys a buffer and discards the records in it, so flush it first. */
 rocprofiler_status_t rocprofiler_destroy_buffer(rocprofiler_buffer_id_t buffer);
 
 rocprofiler_status_t rocprofiler_configure_buffer_tracing_service(
 	rocprofiler_context_id_t context, rocprofiler_buffer_tracing_kind_t kind,
 	const rocprofiler_tracing_operation_t *operations, size_t count, rocprofiler_buffer_id_t buffer);
 
-/* For the records of the _EXT kinds. */
+/* Passes each argument in a record of an _EXT kind to `callback`. */
 rocprofiler_status_t
 rocprofiler_iterate_buffer_tracing_record_args(rocprofiler_record_header_t record,
 					       rocprofiler_buffer_tracing_operation_args_cb_t callback,
@@ -86,7 +88,8 @@ rocprofiler_iterate_buffer_tracing_record_args(rocprofiler_record_header_t recor
 rocprofiler_status_t rocprofiler_create_callback_thread(rocprofiler_callback_thread_t *thread);
 rocprofiler_status_t rocprofiler_assign_callback_thread(rocprofiler_buffer_id_t buffer,
 							rocprofiler_callback_thread_t thread);
-/* Both run on the thread that makes one of ours. `libraries` are rocprofiler_runtime_library_t. */
+/* Calls `before` and `after` around the creation of each of the profiler's threads, on the thread
+ * that creates it. `libraries` is a mask of rocprofiler_runtime_library_t. */
 rocprofiler_status_t
 rocprofiler_at_internal_thread_create(rocprofiler_internal_thread_library_cb_t before,
 				      rocprofiler_internal_thread_library_cb_t after, int libraries,
@@ -94,44 +97,46 @@ rocprofiler_at_internal_thread_create(rocprofiler_internal_thread_library_cb_t b
 
 /* --- External correlation ------------------------------------------------------------------ */
 
-/* A stack for each context and thread. A thread whose stack is empty uses the main thread's. */
+/* Each context has a stack of IDs for each thread. An empty stack defers to the main thread's. */
 rocprofiler_status_t rocprofiler_push_external_correlation_id(rocprofiler_context_id_t context,
 							      rocprofiler_thread_id_t thread,
 							      rocprofiler_user_data_t id);
 rocprofiler_status_t rocprofiler_pop_external_correlation_id(rocprofiler_context_id_t context,
 							     rocprofiler_thread_id_t thread,
 							     rocprofiler_user_data_t *id);
-/* Asks at the start of each operation. Unless the callback returns 0, the stack answers. */
+/* Asks `callback` for an ID at the start of each operation. Unless it returns 0, the stack is used. */
 rocprofiler_status_t rocprofiler_configure_external_correlation_id_request_service(
 	rocprofiler_context_id_t context, const rocprofiler_external_correlation_id_request_kind_t *kinds,
 	size_t count, rocprofiler_external_correlation_id_request_cb_t callback, void *data);
 
 /* --- Runtimes and agents ------------------------------------------------------------------- */
 
-/* Hands over each runtime's function table. `tables` are rocprofiler_intercept_table_t; 0 is all. */
+/* Passes each runtime's function table to `callback`. `tables` is a mask of
+ * rocprofiler_intercept_table_t, or 0 for all. */
 rocprofiler_status_t
 rocprofiler_at_intercept_table_registration(rocprofiler_intercept_library_cb_t callback, int tables,
 					    void *data);
 
-/* Needs no runtime. The agents last for good. Returns the callback's status. */
+/* Passes the agents to `callback`, and returns its status. No runtime need have started, and the
+ * agents stay valid until the process ends. */
 rocprofiler_status_t rocprofiler_query_available_agents(rocprofiler_agent_version_t version,
 							rocprofiler_query_available_agents_cb_t callback,
 							size_t agent_size, void *data);
 
-/* For a client that defines ompt_start_tool itself. */
+/* A client that defines ompt_start_tool itself calls this from there. */
 struct ompt_start_tool_result_t *rocprofiler_ompt_start_tool(unsigned int omp_version,
 							     const char *runtime_version);
 rocprofiler_status_t rocprofiler_ompt_is_initialized(int *status);
 rocprofiler_status_t rocprofiler_ompt_is_finalized(int *status);
 
-/* --- Queries. Names last for good, and a name's outputs may be NULL. ----------------------- */
+/* --- Queries. Names are never freed, and `name` or `length` may be NULL. ------------------- */
 
 rocprofiler_status_t rocprofiler_get_version(uint32_t *major, uint32_t *minor, uint32_t *patch);
 rocprofiler_status_t rocprofiler_get_version_triplet(rocprofiler_version_triplet_t *version);
-/* Nanoseconds of CLOCK_BOOTTIME, as in every record. */
+/* Gives the time in nanoseconds of CLOCK_BOOTTIME, which is the clock of every record. */
 rocprofiler_status_t rocprofiler_get_timestamp(rocprofiler_timestamp_t *now);
 rocprofiler_status_t rocprofiler_get_thread_id(rocprofiler_thread_id_t *thread);
-/* NULL for a number that is no status. */
+/* These return NULL for a number that is not a status. */
 const char *rocprofiler_get_status_name(rocprofiler_status_t status);
 const char *rocprofiler_get_status_string(rocprofiler_status_t status);
 
@@ -157,7 +162,7 @@ rocprofiler_get_pc_sampling_instruction_type_name(rocprofiler_pc_sampling_instru
 const char *rocprofiler_get_pc_sampling_instruction_not_issued_reason_name(
 	rocprofiler_pc_sampling_instruction_not_issued_reason_t reason);
 
-/* These stop when the callback returns other than 0. */
+/* These stop when the callback returns anything but 0. */
 rocprofiler_status_t
 rocprofiler_iterate_callback_tracing_kinds(rocprofiler_callback_tracing_kind_cb_t callback, void *data);
 rocprofiler_status_t rocprofiler_iterate_callback_tracing_kind_operations(
@@ -176,20 +181,20 @@ static inline uint64_t rocprofiler_record_header_compute_hash(uint32_t category,
 
 /* --- Counters ----------------------------------------------------------------------------- */
 
-/* The callback gets every counter that the GPU can count. An ID is good for one architecture. */
+/* The callback gets every counter that the GPU can count. An ID is valid for one architecture. */
 rocprofiler_status_t rocprofiler_iterate_agent_supported_counters(rocprofiler_agent_id_t agent,
 								  rocprofiler_available_counters_cb_t callback,
 								  void *data);
-/* `info` is the rocprofiler_counter_info_vN_t of that version. What it points at lasts for good. */
+/* `info` is the rocprofiler_counter_info_vN_t of that version. What it points at is never freed. */
 rocprofiler_status_t rocprofiler_query_counter_info(rocprofiler_counter_id_t counter,
 						    rocprofiler_counter_info_version_id_t version, void *info);
 rocprofiler_status_t rocprofiler_iterate_counter_dimensions(rocprofiler_counter_id_t counter,
 							    rocprofiler_available_dimensions_cb_t callback,
 							    void *data);
-/* How many records one reading of it makes. */
+/* Gives the number of records that one reading of a counter makes. */
 rocprofiler_status_t rocprofiler_query_counter_instance_count(rocprofiler_agent_id_t agent,
 							      rocprofiler_counter_id_t counter, size_t *count);
-/* These take a record's `id` apart. */
+/* These get the counter, and the position in one dimension, from a record's `id`. */
 rocprofiler_status_t rocprofiler_query_record_counter_id(rocprofiler_counter_instance_id_t id,
 							 rocprofiler_counter_id_t *counter);
 rocprofiler_status_t rocprofiler_query_record_dimension_position(rocprofiler_counter_instance_id_t id,
@@ -201,18 +206,19 @@ rocprofiler_status_t rocprofiler_create_counter(const char *name, size_t name_le
 						size_t expression_length, const char *description,
 						size_t description_length, rocprofiler_agent_id_t agent,
 						rocprofiler_counter_id_t *counter);
-/* Only before any counter is listed. It replaces the definitions, or with
- * ROCPROFILER_COUNTER_FLAG_APPEND_DEFINITION adds to them. */
+/* Replaces the definitions of counters, or with ROCPROFILER_COUNTER_FLAG_APPEND_DEFINITION adds to
+ * them. Call it before any counter is listed. */
 rocprofiler_status_t rocprofiler_load_counter_definition(const char *yaml, size_t length,
 							 rocprofiler_counter_flag_t flags);
 
-/* They must fit in one pass. If `config` comes in as one, the new one has its counters too. */
+/* Creates a config of counters that must fit in one pass. If `*config` is already a config, the new
+ * one has its counters too. */
 rocprofiler_status_t rocprofiler_create_counter_config(rocprofiler_agent_id_t agent,
 						       rocprofiler_counter_id_t *counters, size_t count,
 						       rocprofiler_counter_config_id_t *config);
-/* Dispatches that use it still get their values. */
+/* Destroys a config. Dispatches that already use it still get their values. */
 rocprofiler_status_t rocprofiler_destroy_counter_config(rocprofiler_counter_config_id_t config);
-/* Their names before 1.0. */
+/* These are the same two functions, under their names from before version 1.0. */
 rocprofiler_status_t rocprofiler_create_profile_config(rocprofiler_agent_id_t agent,
 						       rocprofiler_counter_id_t *counters, size_t count,
 						       rocprofiler_profile_config_id_t *config);
@@ -222,7 +228,7 @@ rocprofiler_status_t rocprofiler_destroy_profile_config(rocprofiler_profile_conf
 rocprofiler_status_t rocprofiler_configure_buffer_dispatch_counting_service(
 	rocprofiler_context_id_t context, rocprofiler_buffer_id_t buffer,
 	rocprofiler_dispatch_counting_service_cb_t on_dispatch, void *data);
-/* The same, with all of a kernel's values in one call on the client's callback thread. */
+/* As above, but `on_values` gets all of a kernel's values at once, on the client's callback thread. */
 rocprofiler_status_t rocprofiler_configure_callback_dispatch_counting_service(
 	rocprofiler_context_id_t context, rocprofiler_dispatch_counting_service_cb_t on_dispatch,
 	void *dispatch_data, rocprofiler_dispatch_counting_record_cb_t on_values, void *values_data);
@@ -231,7 +237,7 @@ rocprofiler_status_t rocprofiler_configure_device_counting_service(
 	rocprofiler_context_id_t context, rocprofiler_buffer_id_t buffer, rocprofiler_agent_id_t agent,
 	rocprofiler_device_counting_service_cb_t on_start, void *data);
 /* The values since the context started go to the buffer, and to `records` unless that is null.
- * `count` comes in as the room there, and goes out as the number of values. */
+ * `*count` gives the capacity of `records`, and is set to the number of values. */
 rocprofiler_status_t rocprofiler_sample_device_counting_service(rocprofiler_context_id_t context,
 								rocprofiler_user_data_t user_data,
 								rocprofiler_counter_flag_t flags,

@@ -1,9 +1,9 @@
-/* roctracer's version. The rest of its interface is in AMD's header of this name, which is
- * included too if it comes later on the include path. */
+/* Declares roctracer's version. The rest of its interface is in AMD's header of this name, which
+ * is included too if it comes later on the include path. */
 #ifndef ROCPROF_RS_ROCTRACER_H
 #define ROCPROF_RS_ROCTRACER_H
 
-/* -pedantic objects to #include_next elsewhere. */
+/* -pedantic allows #include_next only in a system header. */
 #pragma GCC system_header
 #ifdef __has_include_next
 #if __has_include_next(<roctracer/roctracer.h>)

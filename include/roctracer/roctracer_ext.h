@@ -3,7 +3,7 @@
 #ifndef ROCPROF_RS_ROCTRACER_EXT_H
 #define ROCPROF_RS_ROCTRACER_EXT_H
 
-/* -pedantic objects to #include_next elsewhere. */
+/* -pedantic allows #include_next only in a system header. */
 #pragma GCC system_header
 #ifdef __has_include_next
 #if __has_include_next(<roctracer/roctracer_ext.h>)
@@ -17,8 +17,8 @@
 extern "C" {
 #endif
 
-/* As roctxProfilerResume(0) and roctxProfilerPause(0): they act on the whole process, and do not
- * nest. With ROCPROF_START_PAUSED=1, nothing is recorded before the first start. */
+/* These act as roctxProfilerResume(0) and roctxProfilerPause(0): on the whole process, and without
+ * nesting. With ROCPROF_START_PAUSED=1, nothing is recorded before the first start. */
 void roctracer_start(void);
 void roctracer_stop(void);
 

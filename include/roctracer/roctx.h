@@ -1,5 +1,5 @@
 /* ROCTx, as roctracer has it. Link with -lroctx64, which has the marks and ranges of the header
- * below, and not its pause, resume and names. */
+ * below, but not its functions that pause, resume and name. */
 #ifndef ROCPROF_RS_ROCTRACER_ROCTX_H
 #define ROCPROF_RS_ROCTRACER_ROCTX_H
 

@@ -14,20 +14,20 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 ROOT = Path(__file__).resolve().parents[2]
-# Not the environment's own lib/, where our drop-in names would replace those of a conda ROCm.
+# In the environment's own lib/, our drop-in libraries would replace those of a conda ROCm.
 PREFIX = "opt/rocprof-rs"
-# Where `man` and the shells look, beside an environment's bin/.
+# These also go in the environment's share/, where `man` and the shells look.
 SHARED = ["man", "bash-completion", "zsh", "fish"]
 
 
 def shell(script: str, *words: str | Path) -> str:
-    """With the compilers and the sysroot that scripts/install would take."""
+    """Runs a script with the compilers and the sysroot of scripts/install; returns its output."""
     command = ["sh", "-ec", f". scripts/environment; {script}", "sh", *map(str, words)]
     return subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-def obstacle() -> str | None:
-    """Why the command and the library cannot be built here."""
+def why_unbuildable() -> str | None:
+    """Returns why the command and the library cannot be built here, or None if they can."""
     if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
         return "they are for Linux on x86-64"
     wanted = re.findall(r'rust-version = "1\.(\d+)', (ROOT / "Cargo.toml").read_text())[0]
@@ -38,7 +38,7 @@ def obstacle() -> str | None:
 
 
 def install(prefix: Path) -> str | None:
-    """Why it failed, if it did. Cargo may have no network, for one."""
+    """Builds the prefix, and returns why that failed or None. Cargo may have no network."""
     try:
         shell('scripts/install "$1"', prefix)
     except subprocess.CalledProcessError:
@@ -47,7 +47,10 @@ def install(prefix: Path) -> str | None:
 
 
 def replace_links(prefix: Path, scratch: Path) -> None:
-    """A copy of the library would be a second profiler, so a link to it becomes a forwarder."""
+    """Replaces symbolic links, which a wheel cannot hold, by copies.
+
+    A copy of the library would be a second profiler, so a link to it becomes a forwarder.
+    """
     library = prefix / "lib/librocprof_rs.so"
     sdk, roctx = prefix / "lib/librocprofiler-sdk.so.1", scratch / "librocprofiler-sdk-roctx.so.1"
     shell('packaging/link-forwarder "$@"', library, roctx)
@@ -83,7 +86,7 @@ class PrefixHook(BuildHookInterface):  # type: ignore[type-arg]
             return
         scratch = Path(self.scratch.name).resolve()
         prefix, launcher = scratch / "prefix", scratch / "rocprof-rs"
-        if reason := obstacle() or install(prefix):
+        if reason := why_unbuildable() or install(prefix):
             report = self.app.abort if wanted == "full" else self.app.display_warning
             report(f"rocprof-rs: the wheel cannot have the command and the library: {reason}")
             return

@@ -1,5 +1,5 @@
-/* The wheel's bin/rocprof-rs, where a link to the prefix's command would be. A script would not do:
- * shells and Python change the variables and signal actions that the profiled program inherits. */
+/* The wheel's bin/rocprof-rs, which runs the command in the prefix. A wheel cannot hold a link, and a
+ * script would change the variables and signal actions that the profiled program inherits. */
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
@@ -7,7 +7,7 @@
 
 static const char COMMAND[] = "/../" PREFIX "/bin/rocprof-rs";
 
-int main(int count, char **words)
+int main(int count, char **arguments)
 {
 	char path[PATH_MAX + sizeof COMMAND] = "/proc/self/exe", own[PATH_MAX] = "";
 
@@ -15,7 +15,7 @@ int main(int count, char **words)
 	if (readlink(path, own, sizeof own - 1) > 0) {
 		*strrchr(own, '/') = '\0';
 		snprintf(path, sizeof path, "%s%s", own, COMMAND);
-		execv(path, words);
+		execv(path, arguments);
 	}
 	fprintf(stderr, "rocprof-rs: cannot run %s: %m; install the wheel again\n", path);
 	return 125;

@@ -10,7 +10,7 @@ from ._markers import range as range
 from ._streams import Stream
 from ._timer import Reading, StreamTimer
 
-# Without `range`, so that `import *` leaves the built-in alone.
+# `range` is left out, so that `import *` does not hide the built-in.
 __all__ = [
     "Reading",
     "Span",

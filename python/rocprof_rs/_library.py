@@ -1,4 +1,4 @@
-"""The C functions, from the library if it is in the process."""
+"""Binds the library's C functions, if the library is in the process."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ _SONAME = "librocprof_rs.so"
 
 
 class RawReading(ctypes.Structure):
-    """A ``rocprof_rs_reading_t``."""
+    """Mirrors ``rocprof_rs_reading_t``."""
 
     _fields_ = (
         ("count", c_uint64),
@@ -30,30 +30,31 @@ class RawReading(ctypes.Structure):
 
 class Functions:
     def __init__(self, library: ctypes.CDLL) -> None:
-        def brief(name: str, result: Any, *parameters: Any) -> Any:
-            """Keeps the GIL: another thread's turn would count toward the range."""
+        def quick(name: str, result: Any, *parameters: Any) -> Any:
+            """Binds a call that keeps the GIL, lest another thread's time count in the range."""
             return ctypes.PYFUNCTYPE(result, *parameters)((name, library))
 
-        def slow(name: str, result: Any, *parameters: Any) -> Any:
+        def blocking(name: str, result: Any, *parameters: Any) -> Any:
+            """Binds a call that releases the GIL, since it may wait for the GPU."""
             return ctypes.CFUNCTYPE(result, *parameters)((f"rocprof_rs_{name}", library))
 
-        self.mark = brief("roctxMarkA", None, c_char_p)
-        self.push = brief("roctxRangePushA", c_int, c_char_p)
-        self.pop = brief("roctxRangePop", c_int)
-        self.start = brief("roctxRangeStartA", c_uint64, c_char_p)
-        self.pause = brief("roctxProfilerPause", c_int, c_uint64)
-        self.resume = brief("roctxProfilerResume", c_int, c_uint64)
-        self.name_thread = brief("roctxNameOsThread", c_int, c_char_p)
-        self.mark_after = slow("mark_after", c_int32, c_char_p, c_int32, c_void_p)
-        self.pop_after = slow("range_pop_after", c_int32, c_int32, c_void_p)
-        self.stop_after = slow("range_stop_after", c_int32, c_uint64, c_int32, c_void_p)
-        self.status_text = slow("status_text", c_char_p, c_int32)
-        self.create = slow("timer_create", c_void_p)
-        self.destroy = slow("timer_destroy", None, c_void_p)
-        self.begin = slow("timer_begin", c_int32, c_void_p, c_void_p, POINTER(c_uint64))
-        self.end = slow("timer_end", c_int32, c_void_p, c_uint64)
-        self.poll = slow("timer_poll", c_int32, c_void_p, POINTER(RawReading))
-        self.wait = slow("timer_wait", c_int32, c_void_p, POINTER(RawReading))
+        self.mark = quick("roctxMarkA", None, c_char_p)
+        self.push = quick("roctxRangePushA", c_int, c_char_p)
+        self.pop = quick("roctxRangePop", c_int)
+        self.start = quick("roctxRangeStartA", c_uint64, c_char_p)
+        self.pause = quick("roctxProfilerPause", c_int, c_uint64)
+        self.resume = quick("roctxProfilerResume", c_int, c_uint64)
+        self.name_thread = quick("roctxNameOsThread", c_int, c_char_p)
+        self.mark_after = blocking("mark_after", c_int32, c_char_p, c_int32, c_void_p)
+        self.pop_after = blocking("range_pop_after", c_int32, c_int32, c_void_p)
+        self.stop_after = blocking("range_stop_after", c_int32, c_uint64, c_int32, c_void_p)
+        self.status_text = blocking("status_text", c_char_p, c_int32)
+        self.create = blocking("timer_create", c_void_p)
+        self.destroy = blocking("timer_destroy", None, c_void_p)
+        self.begin = blocking("timer_begin", c_int32, c_void_p, c_void_p, POINTER(c_uint64))
+        self.end = blocking("timer_end", c_int32, c_void_p, c_uint64)
+        self.poll = blocking("timer_poll", c_int32, c_void_p, POINTER(RawReading))
+        self.wait = blocking("timer_wait", c_int32, c_void_p, POINTER(RawReading))
 
 
 functions: Functions | None = None
@@ -65,7 +66,7 @@ if sys.platform == "linux":
 
 
 def is_loaded() -> bool:
-    """Whether this package's calls reach the library."""
+    """Returns whether this package's calls reach the library."""
     return functions is not None
 
 
@@ -82,7 +83,7 @@ def _library_of_wheel() -> str | None:
 def load(path: str | os.PathLike[str] | None = None) -> None:
     """Loads the library, unless it is loaded. That starts no trace, and makes new timers work.
 
-    With no path it is the one that came in this package's wheel, or else the loader's choice.
+    With no path, it loads the copy in this package's wheel, or else searches as ``dlopen`` does.
     Raises ``OSError`` if it cannot be loaded.
     """
     global functions

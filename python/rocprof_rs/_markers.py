@@ -1,6 +1,6 @@
 """Ranges, marks and pauses.
 
-Arguments are checked whether or not the library is loaded, so a profiler brings out no new error.
+Arguments are checked whether or not the library is loaded, so profiling raises no new errors.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from . import _library
 from ._streams import Stream, address_of
 
 Sync = Literal["none", "stream", "device"]
-"""What a marker waits for, while it would be recorded."""
+"""Chooses the GPU work that a marker waits for. A marker that is not recorded never waits."""
 
 _SYNC_CODES = {"none": 0, "stream": 1, "device": 2}
 _WHOLE_PROCESS = 0
@@ -75,11 +75,11 @@ class Span:
 
     def __init__(self, name: str | bytes, *, sync: Sync = "none", stream: Stream = None) -> None:
         text, self._code, self._address = _encode(name), _code_of(sync), address_of(stream)
-        self._stream = stream  # Its owner may destroy the stream with it.
+        self._stream = stream  # The HIP stream may be destroyed with this object, so keep it.
         self._id: int = _library.functions.start(text) if _library.functions else 0
 
     def stop(self) -> None:
-        """Does nothing the second time."""
+        """Ends the range. A second call does nothing."""
         range_id, self._id = self._id, 0
         if range_id and _library.functions:
             _library.functions.stop_after(range_id, self._code, self._address)
@@ -95,7 +95,7 @@ class range:
     """A range of this thread, as a context manager or a decorator. It may be reused and nested.
 
     A decorator with no name takes the function's. Coroutines and generators do not nest with the
-    rest of their thread, so a decorated one gets a :class:`Span`; inside one, use that too.
+    rest of their thread, so a decorated one gets a :class:`Span`. Use a ``Span`` inside them too.
     """
 
     __slots__ = ("_address", "_code", "_stream", "_sync", "_text")
@@ -152,7 +152,7 @@ def pause() -> None:
 
 
 def resume() -> None:
-    """Ends a pause, also the one of ``ROCPROF_START_PAUSED``."""
+    """Ends a pause, including the one that ``ROCPROF_START_PAUSED`` begins."""
     if functions := _library.functions:
         functions.resume(_WHOLE_PROCESS)
 

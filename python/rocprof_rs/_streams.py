@@ -1,4 +1,4 @@
-"""The ways in which Python libraries hold a ``hipStream_t``."""
+"""Gets the ``hipStream_t`` out of the objects in which Python libraries hold one."""
 
 from __future__ import annotations
 

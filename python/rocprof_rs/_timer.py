@@ -1,4 +1,4 @@
-"""The GPU's time between two points of a HIP stream."""
+"""Measures the GPU's time between two points of a HIP stream."""
 
 from __future__ import annotations
 
@@ -15,17 +15,17 @@ from ._streams import Stream, address_of
 
 @dataclass(frozen=True)
 class Reading:
-    """A timer's totals. The times are of the ``count`` intervals that have been measured."""
+    """Holds a timer's totals. The times are of the ``count`` intervals that have been measured."""
 
     count: int = 0
     pending: int = 0
-    """Intervals that have been ended, and that the GPU has not finished."""
+    """The number of intervals that have been ended, and that the GPU has not finished."""
     failed: int = 0
     total_ns: int = 0
     min_ns: int = 0
     max_ns: int = 0
     last_ns: int = 0
-    """The time of the one that was ended last."""
+    """The time of the interval that was ended last."""
     failure: str | None = None
     """Why the latest of the failed intervals was not measured."""
 
@@ -41,7 +41,7 @@ class StreamTimer:
         self._functions = _library.functions
         if self._functions:
             self._handle = self._functions.create()
-            # Not at exit, when a daemon thread may still be using it.
+            # The timer is not destroyed at exit, when a daemon thread may still be using it.
             weakref.finalize(self, self._functions.destroy, self._handle).atexit = False
 
     def __reduce__(self) -> tuple[type[StreamTimer], tuple[()]]:
@@ -61,7 +61,7 @@ class StreamTimer:
 
     @contextlib.contextmanager
     def measure(self, stream: Stream = None) -> Iterator[None]:
-        """An interval, as a context manager or a decorator."""
+        """Measures one interval, as a context manager or a decorator."""
         interval = self.begin(stream)
         try:
             yield
@@ -69,11 +69,11 @@ class StreamTimer:
             self.end(interval)
 
     def poll(self) -> Reading:
-        """Reads what has finished so far, without waiting."""
+        """Returns the totals of the intervals that have finished so far, without waiting."""
         return self._read(self._functions, self._functions.poll) if self._functions else Reading()
 
     def wait(self) -> Reading:
-        """Waits for the intervals that were ended before this call, and reads."""
+        """Waits for the intervals that were ended before this call, and returns the totals."""
         return self._read(self._functions, self._functions.wait) if self._functions else Reading()
 
     def _read(self, functions: _library.Functions, read: Any) -> Reading:

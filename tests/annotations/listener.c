@@ -1,4 +1,4 @@
-/* A program that hears its own markers through roctracer, as older PyTorch does. */
+/* A program that receives its own markers through roctracer, as older PyTorch does. */
 #include <roctracer/roctracer_ext.h>
 #include <roctracer/roctx.h>
 #include <stdio.h>
@@ -12,10 +12,10 @@ struct call {
 };
 
 int roctracer_enable_domain_callback(uint32_t domain,
-				     void (*hear)(uint32_t, uint32_t, const void *, void *), void *argument);
+				     void (*on_marker)(uint32_t, uint32_t, const void *, void *), void *argument);
 const char *roctracer_error_string(void);
 
-static void hear(uint32_t domain, uint32_t function, const void *data, void *argument)
+static void on_marker(uint32_t domain, uint32_t function, const void *data, void *argument)
 {
 	static roctx_range_id_t ids[8];
 	static char names[8][16];
@@ -42,7 +42,7 @@ static void hear(uint32_t domain, uint32_t function, const void *data, void *arg
 int main(void)
 {
 	roctxMark("unheard");
-	int status = roctracer_enable_domain_callback(ROCTX_DOMAIN, hear, NULL);
+	int status = roctracer_enable_domain_callback(ROCTX_DOMAIN, on_marker, NULL);
 	if (status != 0)
 		printf("%d: %s\n", status, roctracer_error_string());
 	roctracer_start();

@@ -30,14 +30,14 @@ static bool selects(const struct client *client, int operation)
 	return false;
 }
 
-static void on_call(call_t call, rocprofiler_user_data_t *word, void *data)
+static void on_call(call_t call, rocprofiler_user_data_t *user_data, void *data)
 {
 	struct client *client = data;
 
 	HOLDS(selects(client, call.operation) && call.context_id.handle == client->context.handle);
-	HOLDS(word->ptr == (call.phase == ENTER ? NULL : client));
+	HOLDS(user_data->ptr == (call.phase == ENTER ? NULL : client));
 	HOLDS(!client->retired[call.correlation_id.internal]);
-	word->ptr = client;
+	user_data->ptr = client;
 	client->calls[own_thread] += call.phase == EXIT;
 }
 

@@ -26,7 +26,7 @@ static void on_call(call_t call, rocprofiler_user_data_t *, void *)
 	const rocprofiler_callback_tracing_hip_api_data_t *hip = call.payload;
 
 	if (call.phase == ENTER && call.operation == ROCPROFILER_HIP_RUNTIME_API_ID_hipMalloc)
-		printf("heard hipMalloc of %zu\n", hip->args.hipMalloc.size);
+		printf("traced hipMalloc of %zu\n", hip->args.hipMalloc.size);
 }
 
 static int initialize(rocprofiler_client_finalize_t, void *)

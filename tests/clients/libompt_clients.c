@@ -1,5 +1,5 @@
-/* Two clients that each keep their own numbers in OpenMP's words. */
-#include "ompt_words.h"
+/* Two clients that each keep their own numbers in OpenMP's ompt_data_t. */
+#include "ompt_tool_data.h"
 
 static struct party parties[] = {{.name = "first", .mark = 0x81}, {.name = "second", .mark = 0x02}};
 

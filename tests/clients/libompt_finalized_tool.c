@@ -1,5 +1,5 @@
 /* An OMPT tool that ends the process if it is called after its finalizer. It also stores values with
- * the top bit set in the words of target tasks, as a tool that keeps hashes there would. */
+ * the top bit set in the ompt_data_t of target tasks, as a tool that keeps hashes there would. */
 #include <omp-tools.h>
 #include <stdio.h>
 #include <unistd.h>

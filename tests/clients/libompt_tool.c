@@ -1,5 +1,5 @@
 /* A plain OMPT tool, which knows nothing of rocprofiler-sdk. */
-#include "ompt_words.h"
+#include "ompt_tool_data.h"
 
 static struct party tool = {.name = "tool", .mark = 0xc1};
 static ompt_get_callback_t get_callback;

@@ -17,7 +17,10 @@ def main() -> None:
     ]
     faults, slices = query(Path(sys.argv[1]).read_bytes(), statements)
     assert not faults, faults
-    json.dump([dict(zip(["name", "start", "end", "depth"], row, strict=True)) for row in slices], sys.stdout)
+    json.dump(
+        [dict(zip(["name", "start", "end", "depth"], row, strict=True)) for row in slices],
+        sys.stdout,
+    )
 
 
 if __name__ == "__main__":

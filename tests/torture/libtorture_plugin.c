@@ -1,4 +1,4 @@
-/* A plugin that counts the calls of HSA's and HIP's that it hears of. */
+/* A plugin that counts the HSA and HIP calls for which it is called back. */
 #include "../clients/client.h"
 
 atomic_long hsa_calls, hip_calls;

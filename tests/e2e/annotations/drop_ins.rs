@@ -4,7 +4,7 @@ use super::*;
 
 pub(super) const GATED_OUTPUT: &str = "0 1 0 roctx 4.1 roctracer 4.1\n";
 
-const HEARD: &str = "roctracer_start\npush range\nstart first\nstart second\nmark mark\n\
+const SEEN_BY_ROCTRACER: &str = "roctracer_start\npush range\nstart first\nstart second\nmark mark\n\
     stop first\npop\nroctracer_stop\nstart third\nstop second\nstop third\n";
 
 #[test]
@@ -43,9 +43,9 @@ fn a_library_that_is_opened_by_name_is_ours() {
 
 #[track_caller]
 fn assert_both_have_the_markers(job: impl Fn() -> Job) {
-    assert_eq!(job().untraced().run().stdout, HEARD);
+    assert_eq!(job().untraced().run().stdout, SEEN_BY_ROCTRACER);
     let run = job().run();
-    assert_eq!(run.stdout, HEARD);
+    assert_eq!(run.stdout, SEEN_BY_ROCTRACER);
     assert_eq!(marker_names(&run), ["unheard", "range", "first", "second", "mark"]);
 }
 

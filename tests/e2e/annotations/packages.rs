@@ -11,7 +11,7 @@ fn moved_prefix() -> TempDir {
     directory
 }
 
-/// With the library that it was linked to, which only its run path leads to.
+/// Traces a program with the library that it was linked to, which only its run path leads to.
 fn traced(program: PathBuf, arguments: &[&str]) -> Run {
     let words = [&[program.to_str().unwrap()], arguments].concat();
     Job::of(&words).untraced().env("ROCPROF_TRACE", "marker").run()

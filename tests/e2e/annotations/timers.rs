@@ -26,7 +26,7 @@ fn launches(run: &Run) -> Vec<Truth> {
     run.truth().into_iter().filter(|entry| entry.kernel == "_Z4workv").collect()
 }
 
-/// An interval holds its kernel, and nothing of the kernels before and after it.
+/// Requires each timed interval to hold its kernel, and nothing of the kernels before and after it.
 pub(super) fn assert_times_agree(run: &Run) {
     let printed: Vec<u64> = run.stdout.split_whitespace().map(|n| n.parse().unwrap()).collect();
     let [3, 0, 0, total, min, max, last] = printed[..] else { panic!("{printed:?}") };

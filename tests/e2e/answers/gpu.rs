@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 /// How far our times can be from the simulator's.
 const TOLERANCE: u64 = 1000;
 
-/// Sorted, and merged where they touch.
+/// Returns the intervals of work that is sorted by start time, merged where they touch.
 fn union<'a>(work: impl IntoIterator<Item = &'a Truth>) -> Vec<[u64; 2]> {
     let mut merged: Vec<[u64; 2]> = Vec::new();
     for [start, end] in work.into_iter().map(Truth::times) {

@@ -38,7 +38,7 @@ fn answers_of(run: &Run) -> Value {
     answers_with(&run.path("trace"), &[])
 }
 
-/// The one row of a list whose name ends so.
+/// Returns the one row of a listing whose name has that ending.
 #[track_caller]
 fn row<'a>(listing: &'a Value, ending: &str) -> &'a Value {
     let has_name = |row: &&Value| row["name"].as_str().unwrap().ends_with(ending);
@@ -53,7 +53,7 @@ fn assert_within(tolerance: u64, found: &Value, truth: u64) {
     assert!(number(found).abs_diff(truth) <= tolerance, "{found} is not {truth}");
 }
 
-/// The figures of a row, against all of its durations.
+/// Checks a row's count, total and quantiles against the durations that it summarizes.
 #[track_caller]
 fn assert_times(row: &Value, mut durations: Vec<u64>, tolerance_of_each: u64) {
     durations.sort_unstable();

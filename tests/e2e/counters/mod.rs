@@ -5,7 +5,7 @@ mod machine;
 mod passes;
 mod plugins;
 mod selection;
-mod turns;
+mod serialization;
 mod values;
 
 use crate::harness::*;
@@ -18,7 +18,7 @@ const OMNITRACES: &str = "GRBM_COUNT GPUBusy SQ_WAVES SQ_INSTS_VALU VALUInsts TC
 /// TA has two counters, so these take two passes.
 const TOO_MANY: &str = "SQ_WAVES TA_TA_BUSY TA_FLAT_READ_WAVEFRONTS TA_FLAT_WRITE_WAVEFRONTS";
 
-/// What tests/simgpu/README.md says of each counter, with the events' numbers on gfx90a.
+/// Returns a counter's true value, by tests/simgpu/README.md and the events' numbers on gfx90a.
 fn expected(name: &str, kernel: &Truth) -> f64 {
     let workgroups: u64 =
         (0..3).map(|axis| kernel.grid[axis].div_ceil(kernel.workgroup[axis])).product();
@@ -72,7 +72,7 @@ fn cells(line: &str) -> Vec<String> {
     line.split(ends_cell).map(|cell| cell.trim_matches('"').to_owned()).collect()
 }
 
-/// By ID.
+/// Parses the wide table, and sorts its rows by dispatch ID.
 fn read_table(text: &str) -> Vec<Dispatch> {
     let header = cells(text.lines().next().unwrap());
     let column = |name: &str| header.iter().position(|own| own == name).unwrap();
@@ -104,7 +104,7 @@ fn kernels_of(run: &Run) -> Vec<Truth> {
     run.truth().into_iter().filter(Truth::is_programs_kernel).collect()
 }
 
-/// Each row has the values of the kernel that began then.
+/// Requires each row to have the true values of the kernel that began at the row's start time.
 #[track_caller]
 fn assert_true(rows: &[Dispatch], run: &Run) {
     let kernels = kernels_of(run);
@@ -120,7 +120,7 @@ fn assert_true(rows: &[Dispatch], run: &Run) {
     }
 }
 
-/// Every kernel was counted, and has the true values.
+/// Requires every kernel to have been counted with its true values, and returns the rows.
 #[track_caller]
 fn all_counted(run: &Run) -> Vec<Dispatch> {
     let rows = table_of(&run.path("."));

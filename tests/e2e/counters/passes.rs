@@ -45,7 +45,7 @@ fn rotating_gives_each_kernel_every_group_in_one_run() {
 }
 
 #[test]
-fn rocprofv3s_groups_take_turns_by_their_interval() {
+fn rocprofv3s_groups_rotate_by_their_interval() {
     let run = (Job::new("hsa_dispatch 5").rocm(7))
         .env("ROCPROF_COUNTER_GROUPS", "pmc: SQ_WAVES\npmc: GRBM_COUNT")
         .env("ROCPROF_COUNTER_GROUPS_INTERVAL", 2)

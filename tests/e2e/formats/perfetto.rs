@@ -1,3 +1,5 @@
+//! The export for Perfetto, as Perfetto's own reader sees it.
+
 use super::STREAMS;
 use super::made::Made;
 use super::readers::{Exported, list, number, text};

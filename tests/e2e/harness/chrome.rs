@@ -1,10 +1,11 @@
-//! Reads the exported Chrome trace.
+//! Reads a trace through its export in Chrome's JSON format, which is how most tests look at one.
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use std::collections::BTreeMap;
 use std::path::Path;
 
+/// Holds one entry of the export. Its methods give times in nanoseconds.
 #[derive(Debug, Deserialize)]
 pub struct Event {
     pub ph: String,
@@ -75,7 +76,7 @@ pub struct Timeline {
 }
 
 impl Timeline {
-    /// With kernels named as in the simulator's log.
+    /// Exports a stored trace and reads it. Kernel names stay mangled, as in the simulator's log.
     pub fn export(trace: &Path) -> Self {
         let directory = tempfile::tempdir().unwrap();
         let file = directory.path().join("trace.json");
@@ -92,7 +93,7 @@ impl Timeline {
         Self::read(&file)
     }
 
-    /// By start time, and outer before inner.
+    /// Reads an export, and sorts its events by start time, with outer ones before inner ones.
     pub fn read(file: &Path) -> Self {
         let mut timeline: Self =
             serde_json::from_str(&std::fs::read_to_string(file).unwrap()).unwrap();
@@ -108,7 +109,7 @@ impl Timeline {
         self.events.iter().filter(|event| event.name == name).collect()
     }
 
-    /// An operation's events, whatever their variant.
+    /// Returns an operation's events, whatever their variant.
     pub fn of_operation(&self, name: &str) -> Vec<&Event> {
         self.events.iter().filter(|event| event.name.split(' ').next() == Some(name)).collect()
     }
@@ -122,7 +123,9 @@ impl Timeline {
 
     pub fn counts(&self, kind: &str) -> BTreeMap<&str, usize> {
         let mut counts = BTreeMap::new();
-        self.of_kind(kind).iter().for_each(|event| *counts.entry(&*event.name).or_default() += 1);
+        for event in self.of_kind(kind) {
+            *counts.entry(&*event.name).or_default() += 1;
+        }
         counts
     }
 
@@ -130,7 +133,7 @@ impl Timeline {
         self.named("process_facts").iter().map(|facts| facts.number("dropped")).sum()
     }
 
-    /// A viewer needs the slices of one track to nest.
+    /// Requires the slices of each track to nest, as a viewer needs them to.
     pub fn assert_nested(&self) {
         let mut open: BTreeMap<(u64, u64), Vec<&Event>> = BTreeMap::new();
         for event in self.events.iter().filter(|event| event.ph == "X") {

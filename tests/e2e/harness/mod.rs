@@ -1,4 +1,4 @@
-//! Builds the product and the programs once, and runs them.
+//! Builds the product and the test programs, runs them, and reads what they leave behind.
 
 mod chrome;
 mod shared;
@@ -16,7 +16,7 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
-/// A run that takes longer has hung.
+/// A program that takes longer than this has hung.
 const TIME_LIMIT: Duration = Duration::from_secs(120);
 
 pub fn repository() -> &'static Path {
@@ -54,7 +54,7 @@ pub fn library() -> PathBuf {
     built("prefix/lib/librocprof_rs.so")
 }
 
-/// Makes a test for each major version of ROCm out of a function that takes it.
+/// Turns each function that takes a major version of ROCm into three tests, one for each version.
 #[macro_export]
 macro_rules! on_each_rocm {
     ($($test:ident),* $(,)?) => {$(
@@ -83,7 +83,8 @@ pub fn with_private_memory(mebibytes: u32, line: &str) -> Job {
     Job::of(&["/bin/bash", "-c", &format!("{limits}; exec {}{line}", built("").display())])
 }
 
-/// A program to run in a directory of its own; traced, unless told otherwise.
+/// Describes a program to run in a directory of its own. By default the library is preloaded, and
+/// stores a trace in `trace` with no export.
 pub struct Job {
     words: Vec<String>,
     variables: Vec<(String, String)>,
@@ -92,7 +93,7 @@ pub struct Job {
 }
 
 impl Job {
-    /// The first word is a built program, or an absolute path.
+    /// Splits a command line at its spaces. It begins with a built program or an absolute path.
     pub fn new(line: &str) -> Self {
         Self::of(&line.split(' ').collect::<Vec<_>>())
     }
@@ -122,7 +123,7 @@ impl Job {
         self.unset("LD_PRELOAD")
     }
 
-    /// On the simulated GPU, with that major version of ROCm.
+    /// Runs the program on the simulated GPU, with that major version of ROCm.
     pub fn rocm(self, version: u32) -> Self {
         Self { rocm: Some(version), ..self }.env("SIMGPU_LOG", "simgpu.log")
     }
@@ -131,7 +132,7 @@ impl Job {
         Self { time_limit, ..self }
     }
 
-    /// Runs it, and requires success.
+    /// Runs the job, and requires success.
     #[track_caller]
     pub fn run(self) -> Run {
         let run = self.run_to_any_end();
@@ -179,6 +180,7 @@ impl Job {
     }
 }
 
+/// Runs a command under the time limit, and returns its status, its stdout and its stderr.
 pub fn execute(command: &mut Command) -> (ExitStatus, String, String) {
     execute_within(TIME_LIMIT, command)
 }
@@ -211,7 +213,7 @@ fn execute_within(limit: Duration, command: &mut Command) -> (ExitStatus, String
     (status, stdout, stderr)
 }
 
-/// Requires success, and returns what it printed.
+/// Runs a command, requires success, and returns its stdout.
 #[track_caller]
 pub fn output_of(command: &mut Command) -> String {
     let (status, stdout, stderr) = execute(command);
@@ -219,7 +221,7 @@ pub fn output_of(command: &mut Command) -> String {
     stdout
 }
 
-/// A script of `tests/readers`, with the Python that has their packages.
+/// Returns a command that runs a script of `tests/readers`, with the Python that has its packages.
 pub fn reader(script: &str) -> Command {
     let line = r#". "$0/scripts/environment" && exec "$PYTHON_TOOLS/bin/python" "$@""#;
     let mut command = Command::new("sh");
@@ -239,6 +241,7 @@ pub fn summary_of(trace: &Path) -> String {
     stdout
 }
 
+/// Holds what a job printed, and the directory in which it ran.
 pub struct Run {
     directory: PathBuf,
     /// Deletes the directory with the run, unless tests share it.
@@ -253,7 +256,7 @@ impl Run {
         self.directory.join(name)
     }
 
-    /// The files in one of the run's directories, by name.
+    /// Returns the files in one of the run's directories, sorted by name.
     pub fn files(&self, directory: &str) -> Vec<PathBuf> {
         let mut files: Vec<_> =
             self.path(directory).read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
@@ -269,14 +272,24 @@ impl Run {
         summary_of(&self.path("trace"))
     }
 
-    /// What the simulated GPU really did, by start time.
+    /// Returns what the simulated GPU really did, sorted by start time.
     pub fn truth(&self) -> Vec<Truth> {
         simgpu::read_log(&self.path("simgpu.log"))
     }
 
-    /// Our own lines on stderr that begin a message.
+    /// Returns the first line of each of the profiler's messages on stderr, without its prefix.
     pub fn messages(&self) -> Vec<&str> {
         self.stderr.lines().filter_map(|line| line.strip_prefix("rocprof-rs: ")).collect()
+    }
+}
+
+/// Polls until a condition holds, and fails if it has not within the time limit.
+#[track_caller]
+pub fn wait_until(mut holds: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !holds() {
+        assert!(start.elapsed() < TIME_LIMIT, "the condition never held");
+        std::thread::sleep(Duration::from_millis(5));
     }
 }
 

@@ -1,10 +1,11 @@
-//! The simulated driver's log: what truly happened.
+//! Reads the simulated driver's log, which is the ground truth that traces are compared with.
 
 use serde::Deserialize;
 use std::path::Path;
 
 const TOLERANCE_NANOS: u64 = 1000;
 
+/// Holds one line of the log: a kernel, a copy or a fill. `tests/simgpu/README.md` has the fields.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Truth {
@@ -24,7 +25,7 @@ pub struct Truth {
 }
 
 impl Truth {
-    /// ROCr's own kernels run on queues that no tool sees.
+    /// Returns whether this is a kernel but not ROCr's own, which run on queues that no tool sees.
     pub fn is_programs_kernel(&self) -> bool {
         self.kind == "dispatch" && !self.kernel.starts_with("<rocr")
     }
@@ -49,7 +50,7 @@ pub fn assert_same_times(found: [u64; 2], truth: [u64; 2]) {
     assert!(is_close, "{found:?} is not {truth:?}");
 }
 
-/// From the lines `WHAT start N end N` that a program printed.
+/// Returns the times in the lines `WHAT start N end N` that a program printed.
 pub fn printed_times(output: &str, what: &str) -> Vec<[u64; 2]> {
     let times = |line: &str| {
         let (start, end) = line.strip_prefix(what)?.strip_prefix(" start ")?.split_once(" end ")?;

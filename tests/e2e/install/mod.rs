@@ -43,7 +43,7 @@ fn from_wheel() -> TempDir {
     install(script, &packaged(WHEEL))
 }
 
-/// With nothing set but the `PATH`, which has the installation first.
+/// Returns a job with nothing set but the `PATH`, which has the installation first.
 fn user_of(installation: &Path, words: &[&str]) -> Job {
     let job = Job::of(&[&["/usr/bin/env"], words].concat()).untraced();
     let job = job.unset("ROCPROF_OUTPUT_PATH").unset("ROCPROF_OUTPUT_FORMAT");
@@ -57,7 +57,7 @@ fn path_from(installation: &Path, words: &[&str]) -> PathBuf {
     path
 }
 
-/// A summary in which the command has named things, a trace, and a file for Perfetto.
+/// Requires a summary with resolved names, a stored trace and a file for Perfetto.
 #[track_caller]
 fn assert_profiled(run: &Run, kind: &str, in_summary: &str) {
     assert_contains(&run.stderr, " 0 dropped");

@@ -15,7 +15,7 @@ const ON_EVERY_SYSTEM: [&str; 8] = [
 /// RHEL 8 has GCC 8, and SLES 15 has GCC 7.
 const NEWEST_VERSIONS: [(&str, &[u32]); 2] = [("GLIBC", &[2, 28]), ("GCC", &[7, 0, 0])];
 
-/// What a file needs that those systems lack.
+/// Returns the libraries and symbol versions that a file needs and those systems lack.
 fn unmet_needs(file: &Path) -> Vec<String> {
     let text = output_of(Command::new("objdump").env("LC_ALL", "C").arg("-p").arg(file));
     let is_old = |version: &str| {

@@ -55,7 +55,7 @@ fn programs_and_plugins_build_against_it() {
     assert_contains(&run.stderr, "sleeping took");
 }
 
-/// The copies of the library in a Python that has loaded it, and then opened those files.
+/// Returns the copies of the library that Python has mapped, once it has loaded it and `files`.
 fn copies_in_python(installation: &Path, preload: &str, files: &[&str]) -> Vec<PathBuf> {
     let script = "import ctypes, sys, rocprof_rs; rocprof_rs.load()
 for file in sys.argv[1:]: ctypes.CDLL(file)

@@ -10,7 +10,7 @@ fn boottime() -> u64 {
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
-/// The program launches as many workgroups as tell its kernels apart.
+/// Returns each kernel's number of workgroups, which the program varies to distinguish them.
 fn workgroups(timeline: &Timeline) -> Vec<u64> {
     timeline.of_kind("kernel").iter().map(|kernel| kernel.number("grid_x") / 64).collect()
 }
@@ -54,7 +54,7 @@ fn a_period_gives_no_thread_to_a_process_without_events() {
 }
 
 #[test]
-fn tracing_can_wait_for_the_programs_word_which_does_not_outrank_a_period() {
+fn tracing_can_wait_for_the_program_to_resume_it_which_does_not_outrank_a_period() {
     for flags in ["-f none --selected-regions --", "--roctx-trace --trace-start off"] {
         assert_eq!(
             markers(&stored(&launch(&format!("{flags} @launch_ticks 0 resume")).run())),

@@ -17,7 +17,8 @@ pub fn launcher() -> String {
     executable().display().to_string()
 }
 
-/// `@name` is a built program, and `@5`, `@6` and `@7` start one on that ROCm's simulated GPU.
+/// Splits a command line. `@name` is a built program, and `@5`, `@6` or `@7` before one starts it
+/// on the simulated GPU with that ROCm.
 pub fn words(line: &str) -> Vec<String> {
     let word = |word: &str| match word.strip_prefix('@') {
         Some(rocm @ ("5" | "6" | "7")) => {
@@ -29,23 +30,24 @@ pub fn words(line: &str) -> Vec<String> {
     line.split(' ').flat_map(word).collect()
 }
 
+/// Returns a job with no preload and none of our variables.
 pub fn plain(words: &[String]) -> Job {
     let job = Job::of(&words.iter().map(String::as_str).collect::<Vec<_>>());
     job.untraced().unset("ROCPROF_OUTPUT_PATH").unset("ROCPROF_OUTPUT_FORMAT")
 }
 
-/// `rocprof-rs` with these words, and nothing set.
+/// Returns a job that runs `rocprof-rs` with these arguments, and none of our variables.
 pub fn launch(line: &str) -> Job {
     plain(&words(&format!("{} {line}", launcher())))
 }
 
-/// A script in which `rocprof-rs` and the built programs are on the path.
+/// Returns a job that runs a Bash script, with `rocprof-rs` and the built programs on the path.
 pub fn script(text: &str) -> Job {
     let path = format!("{}:{}:/usr/bin:/bin", built("prefix/bin").display(), built("").display());
     plain(&["/bin/bash", "-ec", text].map(String::from)).env("PATH", path)
 }
 
-/// Of all the traces that a run has stored.
+/// Returns the timeline of all the traces that a run has stored.
 fn stored(run: &Run) -> Timeline {
     Timeline::export(&run.path("."))
 }
@@ -55,7 +57,7 @@ pub fn names_in(run: &Run, directory: &str) -> Vec<String> {
     run.files(directory).iter().map(name).collect()
 }
 
-/// Without the directories of stored traces.
+/// Returns the names in a directory, but for the directories of stored traces.
 pub fn exports_in(run: &Run, directory: &str) -> Vec<String> {
     names_in(run, directory).into_iter().filter(|name| !name.starts_with("rocprof-")).collect()
 }

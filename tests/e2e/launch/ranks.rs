@@ -32,7 +32,7 @@ fn srun(line: &str) -> String {
 }
 
 #[test]
-fn with_a_fixed_name_each_rank_has_its_own_files_and_one_speaks() {
+fn with_a_fixed_name_each_rank_has_its_own_files_and_one_prints_the_summary() {
     let run = mpirun("mpirun -n 3 rocprof-rs --marker-trace -f chrome -d out -o run -- mpi_ranges");
     let files = ["run", "run_rank1", "run_rank2"]
         .map(|name| run.path(&format!("out/{name}_results.chrome.json")));
@@ -50,7 +50,7 @@ fn with_a_fixed_name_each_rank_has_its_own_files_and_one_speaks() {
 }
 
 #[test]
-fn only_the_selected_ranks_are_traced_and_the_lowest_speaks() {
+fn only_the_selected_ranks_are_traced_and_the_lowest_prints_the_summary() {
     let run = mpirun(
         "mpirun -n 3 rocprof-rs --strict --profile-mpi-ranks 1-2,9 -f chrome -o %rank%of%size% -- mpi_ranges",
     );

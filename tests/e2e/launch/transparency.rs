@@ -13,7 +13,7 @@ use tempfile::TempDir;
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 
-/// A launcher that leads a process group, and the program that has said it is ready.
+/// Holds a launcher that leads a process group, and its program, which is ready for signals.
 struct Running {
     launcher: Child,
     program: i32,
@@ -28,13 +28,6 @@ fn signal(target: i32, signal: i32) {
 
 fn state_of(pid: i32) -> Option<char> {
     std::fs::read_to_string(format!("/proc/{pid}/stat")).ok()?.rsplit_once(") ")?.1.chars().next()
-}
-
-#[track_caller]
-fn eventually(mut holds: impl FnMut() -> bool) {
-    let pause = Duration::from_millis(5);
-    let mut tries = 0..TIME_LIMIT.as_millis() / pause.as_millis();
-    assert!(tries.any(|_| holds() || (std::thread::sleep(pause), false).1));
 }
 
 impl Running {
@@ -60,7 +53,7 @@ impl Running {
         running.program = running.line().strip_prefix("ready ").unwrap().parse().unwrap();
         // Until its second child is there, the launcher cannot tell whom a signal was for.
         let children = format!("/proc/{0}/task/{0}/children", running.pid());
-        eventually(|| text_of(&children).split_whitespace().count() == 2);
+        wait_until(|| text_of(&children).split_whitespace().count() == 2);
         running
     }
 
@@ -68,7 +61,8 @@ impl Running {
         self.launcher.id() as i32
     }
 
-    fn witness(&self) -> i32 {
+    /// Returns the launcher's other child, which detects the signals that go to the whole group.
+    fn sentinel(&self) -> i32 {
         let children = text_of(format!("/proc/{0}/task/{0}/children", self.pid()));
         let mut pids = children.split_whitespace().map(|pid| pid.parse().unwrap());
         pids.find(|&pid| pid != self.program).unwrap()
@@ -89,7 +83,7 @@ impl Running {
     }
 
     fn end(&mut self) -> ExitStatus {
-        eventually(|| self.launcher.try_wait().unwrap().is_some());
+        wait_until(|| self.launcher.try_wait().unwrap().is_some());
         self.launcher.wait().unwrap()
     }
 
@@ -167,19 +161,19 @@ fn a_signal_reaches_the_program_once_whether_it_is_for_the_launcher_or_the_group
 #[test]
 fn a_signal_for_the_launcher_and_then_its_group_reaches_the_program_once() {
     let mut running = Running::start(&words("@launch_signals"));
-    let (launcher, witness) = (running.pid(), running.witness());
+    let (launcher, sentinel) = (running.pid(), running.sentinel());
     let is_pending = |number: i32| {
         let status = text_of(format!("/proc/{launcher}/status"));
         let set = status.lines().find_map(|line| line.strip_prefix("ShdPnd:\t")).unwrap();
         u64::from_str_radix(set, 16).unwrap() >> (number - 1) & 1 != 0
     };
     for number in [SIGINT, SIGUSR1] {
-        signal(witness, libc::SIGSTOP);
-        eventually(|| state_of(witness) == Some('T'));
+        signal(sentinel, libc::SIGSTOP);
+        wait_until(|| state_of(sentinel) == Some('T'));
         signal(launcher, number);
-        eventually(|| !is_pending(number));
+        wait_until(|| !is_pending(number));
         signal(-launcher, number);
-        signal(witness, SIGCONT);
+        signal(sentinel, SIGCONT);
         running.assert_got_once(number);
         // Nothing of that may be taken for the next signal.
         signal(launcher, number);
@@ -193,12 +187,12 @@ fn only_the_program_holds_a_socket_that_it_inherits() {
         // SAFETY: the closure makes only a system call.
         unsafe { command.pre_exec(|| Ok(_ = libc::dup2(libc::STDOUT_FILENO, 9))) };
     });
-    // It has answered a question by then.
+    // The launcher asks the sentinel about each signal, so after one the sentinel is fully set up.
     signal(running.pid(), SIGUSR1);
     running.assert_got_once(SIGUSR1);
     let has_it = |pid: i32| Path::new(&format!("/proc/{pid}/fd/9")).is_symlink();
     assert_eq!(
-        [running.program, running.witness(), running.pid()].map(has_it),
+        [running.program, running.sentinel(), running.pid()].map(has_it),
         [true, false, false]
     );
 }
@@ -242,13 +236,13 @@ fn the_launcher_stops_and_resumes_with_the_program_and_takes_it_along_when_kille
     let both = [running.pid(), running.program];
     for target in [running.pid(), -running.pid()] {
         signal(target, SIGTSTP);
-        eventually(|| both.map(state_of) == [Some('T'); 2]);
+        wait_until(|| both.map(state_of) == [Some('T'); 2]);
         signal(target, SIGCONT);
         signal(running.pid(), SIGRTMIN());
         running.assert_got_once(SIGRTMIN());
     }
     signal(running.pid(), SIGKILL);
-    eventually(|| matches!(state_of(running.program), None | Some('Z')));
+    wait_until(|| matches!(state_of(running.program), None | Some('Z')));
     assert_eq!(Timeline::export(running.directory.path()).named("signal").len(), 4);
 }
 

@@ -1,4 +1,4 @@
-//! Where the kernel does not trust the TSC, every event takes the long way through the core.
+//! Where the kernel does not trust the TSC, every event takes the slow path through the core.
 
 use crate::harness::*;
 use std::collections::BTreeMap;

@@ -142,7 +142,7 @@ fn the_log_level_adds_diagnostics_or_takes_the_summary_away() {
 }
 
 #[test]
-fn under_mpi_only_rank_0_speaks_and_gives_a_line_that_exports() {
+fn under_mpi_only_rank_0_prints_and_gives_the_command_that_exports() {
     let rank = |rank| {
         Job::new("roctx_lifetime").unset("ROCPROF_OUTPUT_FORMAT").env("PMIX_RANK", rank).run()
     };

@@ -1,6 +1,6 @@
-//! What clients are told of HSA, compared with what the simulated GPU really did.
+//! What clients receive from HSA, compared with what the simulated GPU really did.
 
-use super::witness::*;
+use super::client_log::*;
 use super::{lines, with_plugins};
 use crate::harness::*;
 use crate::on_each_rocm;
@@ -12,22 +12,22 @@ on_each_rocm!(
     copies_come_by_buffer_and_by_callback_as_they_ran,
     calls_have_their_arguments_and_results_and_share_their_id_with_their_work,
     an_exception_ends_the_call_that_it_passes_through,
-    a_late_client_is_told_of_the_kernels_already_loaded,
+    a_late_client_gets_the_kernels_already_loaded,
     a_client_replaces_functions_in_each_table_and_they_are_still_traced,
     the_tracer_and_another_hsa_tool_work_beside_a_client,
 );
 
 fn kernels_come_by_buffer_and_by_callback_as_they_ran(rocm: u32) {
     let job = Job::new("hsa_dispatch 300 2").rocm(rocm).env("SIMGPU_DEVICES", 2);
-    let (run, told) = witnessed(job, GPU_KINDS);
+    let (run, log) = run_logged(job, GPU_KINDS);
     let truth: Vec<Truth> = run.truth().into_iter().filter(Truth::is_programs_kernel).collect();
-    let (names, gpus) = (told.kernels(), numbers(&told.agents("gpu"), "agent"));
+    let (names, gpus) = (log.kernels(), numbers(&log.agents("gpu"), "agent"));
     assert_eq!((truth.len(), names.len(), gpus.len(), run.messages()), (302, 8, 2, vec![]));
 
-    for kernels in [told.records("KERNEL_DISPATCH"), told.calls("KERNEL_DISPATCH_COMPLETE", ONLY)] {
+    for kernels in [log.records("KERNEL_DISPATCH"), log.calls("KERNEL_DISPATCH_COMPLETE", ONLY)] {
         assert_eq!(sorted(numbers(&kernels, "dispatch_id")), (1..=302).collect::<Vec<_>>());
         for (device, &agent) in (0..).zip(&gpus) {
-            let mut found: Vec<&&Line> =
+            let mut found: Vec<&&Entry> =
                 kernels.iter().filter(|line| line.number("agent") == agent).collect();
             found.sort_by_key(|line| line.number("start"));
             let ran: Vec<&Truth> = truth.iter().filter(|truth| truth.device == device).collect();
@@ -62,17 +62,17 @@ fn kernels_come_by_buffer_and_by_callback_as_they_ran(rocm: u32) {
         }
     }
     for phase in [ENTER, EXIT] {
-        let enqueued = told.calls("KERNEL_DISPATCH_ENQUEUE", phase);
+        let enqueued = log.calls("KERNEL_DISPATCH_ENQUEUE", phase);
         assert_eq!(
             sorted(numbers(&enqueued, "id")),
-            sorted(numbers(&told.records("KERNEL_DISPATCH"), "id"))
+            sorted(numbers(&log.records("KERNEL_DISPATCH"), "id"))
         );
         assert_eq!(numbers(&enqueued, "on"), numbers(&enqueued, "thread"));
     }
 
-    let objects = told.calls("CODE_OBJECT_LOAD", ENTER);
+    let objects = log.calls("CODE_OBJECT_LOAD", ENTER);
     assert_eq!(numbers(&objects, "agent"), gpus);
-    for symbol in told.calls("CODE_OBJECT_DEVICE_KERNEL_SYMBOL_REGISTER", ENTER) {
+    for symbol in log.calls("CODE_OBJECT_DEVICE_KERNEL_SYMBOL_REGISTER", ENTER) {
         let object = objects
             .iter()
             .find(|object| object.number("code_object_id") == symbol.number("code_object_id"))
@@ -88,15 +88,15 @@ fn kernels_come_by_buffer_and_by_callback_as_they_ran(rocm: u32) {
                 && (4..=16).contains(&symbol.number("arch_vgpr_count"))
         );
     }
-    // Each has kept its word from its loading.
-    assert_eq!(numbers(&told.calls("CODE_OBJECT", EXIT), "word"), [7; 10]);
+    // Each has kept the user data that it got when it was loaded.
+    assert_eq!(numbers(&log.calls("CODE_OBJECT", EXIT), "user_data"), [7; 10]);
 }
 
 fn copies_come_by_buffer_and_by_callback_as_they_ran(rocm: u32) {
-    let (run, told) = witnessed(Job::new("hsa_copies").rocm(rocm), GPU_KINDS);
-    let [cpu, gpu] = ["cpu", "gpu"].map(|of_type| told.agents(of_type)[0].number("agent"));
+    let (run, log) = run_logged(Job::new("hsa_copies").rocm(rocm), GPU_KINDS);
+    let [cpu, gpu] = ["cpu", "gpu"].map(|of_type| log.agents(of_type)[0].number("agent"));
     let truth = run.truth();
-    for copies in [told.records("MEMORY_COPY"), told.calls("MEMORY_COPY", EXIT)] {
+    for copies in [log.records("MEMORY_COPY"), log.calls("MEMORY_COPY", EXIT)] {
         assert_eq!(copies.len(), 207);
         let only = |bytes| copies.iter().find(|copy| copy.number("bytes") == bytes).unwrap();
         let facts = |bytes| {
@@ -111,9 +111,9 @@ fn copies_come_by_buffer_and_by_callback_as_they_ran(rocm: u32) {
         );
     }
     // Not the one that the runtime refuses.
-    assert_eq!(told.calls("MEMORY_COPY", ENTER).len(), 207);
+    assert_eq!(log.calls("MEMORY_COPY", ENTER).len(), 207);
 
-    for allocations in [told.records("MEMORY_ALLOCATION"), told.calls("MEMORY_ALLOCATION", EXIT)] {
+    for allocations in [log.records("MEMORY_ALLOCATION"), log.calls("MEMORY_ALLOCATION", EXIT)] {
         assert_eq!(numbers(&allocations, "agent"), [cpu, gpu]);
         assert_eq!(numbers(&allocations, "allocation_size"), [1 << 16; 2]);
         assert!(
@@ -124,11 +124,11 @@ fn copies_come_by_buffer_and_by_callback_as_they_ran(rocm: u32) {
 
 fn calls_have_their_arguments_and_results_and_share_their_id_with_their_work(rocm: u32) {
     let kinds = format!("{GPU_KINDS} HSA_CORE_API HSA_AMD_EXT_API RUNTIME_INITIALIZATION");
-    let (_, told) = witnessed(Job::new("hsa_dispatch 5").rocm(rocm), &kinds);
+    let (_, log) = run_logged(Job::new("hsa_dispatch 5").rocm(rocm), &kinds);
     for kind in ["HSA_CORE_API", "HSA_AMD_EXT_API"] {
-        let (exits, records) = (told.calls(kind, EXIT), told.records(kind));
-        assert_eq!(sorted(numbers(&told.calls(kind, ENTER), "id")), sorted(numbers(&exits, "id")));
-        let named = |lines: &[&Line]| {
+        let (exits, records) = (log.calls(kind, EXIT), log.records(kind));
+        assert_eq!(sorted(numbers(&log.calls(kind, ENTER), "id")), sorted(numbers(&exits, "id")));
+        let named = |lines: &[&Entry]| {
             sorted(
                 lines
                     .iter()
@@ -138,30 +138,28 @@ fn calls_have_their_arguments_and_results_and_share_their_id_with_their_work(roc
         };
         assert_eq!(named(&exits), named(&records));
     }
-    let lookups = told.calls("hsa_executable_get_symbol_by_name", ENTER);
+    let lookups = log.calls("hsa_executable_get_symbol_by_name", ENTER);
     assert_eq!(
         texts(&lookups, "arg_symbol_name"),
         ["scale.kd", "offset.kd", "reverse.kd", "spill.kd"]
     );
     assert_eq!(
-        numbers(&told.calls("hsa_queue_add_write_index_scacq_screl", EXIT), "result")[..5],
+        numbers(&log.calls("hsa_queue_add_write_index_scacq_screl", EXIT), "result")[..5],
         [0, 1, 2, 3, 4]
     );
 
     // The runtime calls the program back from inside this one.
-    let outer = told.calls("hsa_iterate_agents", ENTER)[0].number("id");
-    assert_eq!(told.calls("hsa_agent_get_info", ENTER)[0].number("ancestor"), outer);
+    let outer = log.calls("hsa_iterate_agents", ENTER)[0].number("id");
+    assert_eq!(log.calls("hsa_agent_get_info", ENTER)[0].number("ancestor"), outer);
     let (allocate, allocation) =
-        (told.calls("hsa_amd_memory_pool_allocate", EXIT)[0], told.records("MEMORY_ALLOCATION")[0]);
+        (log.calls("hsa_amd_memory_pool_allocate", EXIT)[0], log.records("MEMORY_ALLOCATION")[0]);
     assert_eq!(allocate.number("id"), allocation.number("id"));
     assert_eq!(allocate.text("arg_ptr"), format!("{:#x}", allocation.number("address")));
-    let doorbells = numbers(&told.records("hsa_signal_store_screlease"), "id");
-    assert!(
-        numbers(&told.records("KERNEL_DISPATCH"), "id").iter().all(|id| doorbells.contains(id))
-    );
+    let doorbells = numbers(&log.records("hsa_signal_store_screlease"), "id");
+    assert!(numbers(&log.records("KERNEL_DISPATCH"), "id").iter().all(|id| doorbells.contains(id)));
 
     for runtimes in
-        [told.records("RUNTIME_INITIALIZATION"), told.calls("RUNTIME_INITIALIZATION", ONLY)]
+        [log.records("RUNTIME_INITIALIZATION"), log.calls("RUNTIME_INITIALIZATION", ONLY)]
     {
         assert_eq!(texts(&runtimes, "operation"), ["RUNTIME_INITIALIZATION_HSA"]);
         assert!(runtimes[0].number("version") > 10_000);
@@ -169,20 +167,20 @@ fn calls_have_their_arguments_and_results_and_share_their_id_with_their_work(roc
 }
 
 fn an_exception_ends_the_call_that_it_passes_through(rocm: u32) {
-    let (run, told) = witnessed(Job::new("hsa_throw").rocm(rocm), "HSA_CORE_API");
+    let (run, log) = run_logged(Job::new("hsa_throw").rocm(rocm), "HSA_CORE_API");
     assert_eq!(run.stdout, "caught 7\n");
-    let id = numbers(&told.calls("hsa_iterate_agents", ENTER), "id");
+    let id = numbers(&log.calls("hsa_iterate_agents", ENTER), "id");
     assert_eq!(id.len(), 1);
-    assert_eq!(numbers(&told.calls("hsa_iterate_agents", EXIT), "id"), id);
-    assert_eq!(numbers(&told.records("hsa_iterate_agents"), "id"), id);
-    assert_eq!(numbers(&told.calls("hsa_system_get_info", ENTER), "ancestor"), [0]);
+    assert_eq!(numbers(&log.calls("hsa_iterate_agents", EXIT), "id"), id);
+    assert_eq!(numbers(&log.records("hsa_iterate_agents"), "id"), id);
+    assert_eq!(numbers(&log.calls("hsa_system_get_info", ENTER), "ancestor"), [0]);
 }
 
-fn a_late_client_is_told_of_the_kernels_already_loaded(rocm: u32) {
+fn a_late_client_gets_the_kernels_already_loaded(rocm: u32) {
     let job = || {
-        let job =
-            Job::of(&["hsa_late_client", built("libwitness.so").to_str().unwrap()]).rocm(rocm);
-        job.env("WITNESS", "CODE_OBJECT KERNEL_DISPATCH RUNTIME_INITIALIZATION")
+        let job = Job::of(&["hsa_late_client", built("liblogging_client.so").to_str().unwrap()])
+            .rocm(rocm);
+        job.env("LOGGED_KINDS", "CODE_OBJECT KERNEL_DISPATCH RUNTIME_INITIALIZATION")
     };
     let beside_another_client =
         with_plugins(job(), &["libcount_client.so"]).env("COUNT_MODE", "idle");
@@ -191,24 +189,24 @@ fn a_late_client_is_told_of_the_kernels_already_loaded(rocm: u32) {
     for job in [beside_another_client, opened_late, beside_the_tracer] {
         // Before ROCm 6.2, the runtime does not say which GPU an older queue is on.
         let run = job.env("SIMGPU_DEVICES", 2).run();
-        let told = Testimony::of(&run);
-        let names = told.kernels();
+        let log = ClientLog::of(&run);
+        let names = log.kernels();
         assert_eq!(
             sorted(names.values().copied().collect()),
             ["offset.kd", "reverse.kd", "scale.kd", "spill.kd"]
         );
-        let ran: Vec<&str> = numbers(&told.records("KERNEL_DISPATCH"), "kernel_id")
+        let ran: Vec<&str> = numbers(&log.records("KERNEL_DISPATCH"), "kernel_id")
             .iter()
             .map(|id| names[id])
             .collect();
         // One ran on the queue that was made before the client came, and one on a later queue.
         assert_eq!(ran, ["scale.kd"; 2]);
-        let mut starts = numbers(&told.records("KERNEL_DISPATCH"), "start");
+        let mut starts = numbers(&log.records("KERNEL_DISPATCH"), "start");
         starts.sort();
         let truth: Vec<Truth> = run.truth().into_iter().filter(Truth::is_programs_kernel).collect();
         assert_same_times([starts[0], starts[1]], [truth[1].start, truth[2].start]);
         assert_eq!(
-            (told.calls("CODE_OBJECT", EXIT).len(), told.records("RUNTIME_INITIALIZATION").len()),
+            (log.calls("CODE_OBJECT", EXIT).len(), log.records("RUNTIME_INITIALIZATION").len()),
             (5, 1)
         );
     }
@@ -228,13 +226,13 @@ fn a_client_replaces_functions_in_each_table_and_they_are_still_traced(rocm: u32
 
 fn the_tracer_and_another_hsa_tool_work_beside_a_client(rocm: u32) {
     let job = Job::new("hsa_dispatch 100").rocm(rocm).env("ROCPROF_TRACE", "kernel");
-    let (run, told) =
-        witnessed(job.env("HSA_TOOLS_LIB", built("libpass_through.so").display()), GPU_KINDS);
+    let (run, log) =
+        run_logged(job.env("HSA_TOOLS_LIB", built("libpass_through.so").display()), GPU_KINDS);
     let traced: Vec<u64> =
         run.timeline().of_kind("kernel").iter().map(|event| event.correlation_id()).collect();
     assert_eq!(
         (traced.len(), sorted(traced)),
-        (101, sorted(numbers(&told.records("KERNEL_DISPATCH"), "id")))
+        (101, sorted(numbers(&log.records("KERNEL_DISPATCH"), "id")))
     );
     assert_contains(&run.stderr, "passed on 101 packets");
 }
@@ -242,13 +240,12 @@ fn the_tracer_and_another_hsa_tool_work_beside_a_client(rocm: u32) {
 #[test]
 fn scratch_memory_is_reported_where_the_runtime_reports_it() {
     for rocm in [6, 7] {
-        let (_, told) =
-            witnessed(Job::new("hsa_dispatch 8").rocm(rocm), "SCRATCH_MEMORY KERNEL_DISPATCH");
+        let (_, log) =
+            run_logged(Job::new("hsa_dispatch 8").rocm(rocm), "SCRATCH_MEMORY KERNEL_DISPATCH");
         let (kernel, given) =
-            (told.records("KERNEL_DISPATCH")[0], told.records("SCRATCH_MEMORY_ALLOC")[0]);
+            (log.records("KERNEL_DISPATCH")[0], log.records("SCRATCH_MEMORY_ALLOC")[0]);
         assert!(given.number("allocation_size") > 0);
-        let [began, ended] =
-            [ENTER, EXIT].map(|phase| told.calls("SCRATCH_MEMORY_ALLOC", phase)[0]);
+        let [began, ended] = [ENTER, EXIT].map(|phase| log.calls("SCRATCH_MEMORY_ALLOC", phase)[0]);
         for line in [given, began, ended] {
             assert_eq!(
                 ["agent", "queue"].map(|field| line.number(field)),
@@ -256,8 +253,8 @@ fn scratch_memory_is_reported_where_the_runtime_reports_it() {
             );
         }
     }
-    let (run, told) = witnessed(Job::new("hsa_dispatch 8").rocm(5), "SCRATCH_MEMORY");
-    assert!(told.records("SCRATCH_MEMORY").is_empty());
+    let (run, log) = run_logged(Job::new("hsa_dispatch 8").rocm(5), "SCRATCH_MEMORY");
+    assert!(log.records("SCRATCH_MEMORY").is_empty());
     assert_contains(run.messages()[0], "only from ROCm 6.1");
 }
 
@@ -265,8 +262,8 @@ fn scratch_memory_is_reported_where_the_runtime_reports_it() {
 fn agents_are_described_before_any_runtime_starts() {
     let job =
         Job::new("roctx_numbered 1").rocm(6).env("SIMGPU_DEVICES", 2).env("HIP_VISIBLE_DEVICES", 1);
-    let (_, told) = witnessed(job, "");
-    let gpus = told.agents("gpu");
+    let (_, log) = run_logged(job, "");
+    let gpus = log.agents("gpu");
     assert_eq!(
         (texts(&gpus, "name"), numbers(&gpus, "wave_front_size")),
         (vec!["gfx90a"; 2], vec![64; 2])
@@ -274,31 +271,31 @@ fn agents_are_described_before_any_runtime_starts() {
     assert_eq!([numbers(&gpus, "logical_node_type_id"), numbers(&gpus, "in_hip")], [[0, 1]; 2]);
     assert_contains(gpus[0].text("product"), "AMD Instinct");
     assert!(gpus[0].number("cu_count") > 0 && gpus[0].number("memory") > 1 << 30);
-    assert_eq!(told.agents("cpu").len(), 1);
+    assert_eq!(log.agents("cpu").len(), 1);
     // With no driver there are none.
-    assert!(witnessed(Job::new("roctx_numbered 1"), "").1.agents("AGENT").is_empty());
+    assert!(run_logged(Job::new("roctx_numbered 1"), "").1.agents("AGENT").is_empty());
 }
 
 #[test]
 fn openmp_offload_shares_its_ids_with_the_work_on_the_gpu() {
     let job = Job::new("omp_target").rocm(6).env("SIMGPU_DEVICES", 2);
-    let (_, told) = witnessed(job, "OMPT KERNEL_DISPATCH MEMORY_COPY");
-    let submits = told.records("omp_target_submit_emi");
+    let (_, log) = run_logged(job, "OMPT KERNEL_DISPATCH MEMORY_COPY");
+    let submits = log.records("omp_target_submit_emi");
     assert_eq!(sorted(numbers(&submits, "device")), [0, 0, 1, 1]);
     assert_eq!(
         sorted(numbers(&submits, "id")),
-        sorted(numbers(&told.records("KERNEL_DISPATCH"), "id"))
+        sorted(numbers(&log.records("KERNEL_DISPATCH"), "id"))
     );
-    let regions = numbers(&told.records("omp_target_emi"), "id");
+    let regions = numbers(&log.records("omp_target_emi"), "id");
     assert!(submits.iter().all(|submit| regions.contains(&submit.number("ancestor"))));
-    let moves = told.records("omp_target_data_op_emi");
-    let is_moved = |copy: &&Line| {
+    let moves = log.records("omp_target_data_op_emi");
+    let is_moved = |copy: &&Entry| {
         moves.iter().any(|line| {
             ["id", "bytes"].iter().all(|field| line.number(field) == copy.number(field))
         })
     };
-    assert_eq!(told.records("MEMORY_COPY").into_iter().filter(is_moved).count(), 4);
-    assert_eq!(told.calls("omp_device_initialize", ONLY).len(), 2);
+    assert_eq!(log.records("MEMORY_COPY").into_iter().filter(is_moved).count(), 4);
+    assert_eq!(log.calls("omp_device_initialize", ONLY).len(), 2);
 }
 
 #[test]

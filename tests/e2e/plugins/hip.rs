@@ -1,7 +1,7 @@
-//! What clients are told of HIP.
+//! What clients receive from HIP.
 
+use super::client_log::*;
 use super::lines;
-use super::witness::*;
 use crate::harness::*;
 use crate::on_each_rocm;
 use crate::sources::hip::{calls_mode, habit};
@@ -11,22 +11,22 @@ use std::process::Command;
 on_each_rocm!(
     hip_calls_come_by_callback_and_by_buffer_with_their_arguments,
     kernels_have_their_hip_calls_id_and_a_stream_is_announced_around_it,
-    a_client_that_comes_after_hip_has_started_hears_its_calls,
+    a_client_that_comes_after_hip_has_started_gets_its_calls,
 );
 
 fn hip_calls_come_by_callback_and_by_buffer_with_their_arguments(rocm: u32) {
     let kinds = "HIP_RUNTIME_API HIP_RUNTIME_API_EXT HIP_COMPILER_API RUNTIME_INITIALIZATION";
-    let (run, told) = witnessed(habit(rocm, &calls_mode()), kinds);
+    let (run, log) = run_logged(habit(rocm, &calls_mode()), kinds);
     assert_eq!(run.messages(), [""; 0]);
-    let entered = told.calls("HIP_RUNTIME_API", ENTER);
+    let entered = log.calls("HIP_RUNTIME_API", ENTER);
     assert_eq!(entered.len(), 11);
-    let [plain, extended] = ["HIP_RUNTIME_API", "HIP_RUNTIME_API_EXT"].map(|it| told.records(it));
-    for others in [&told.calls("HIP_RUNTIME_API", EXIT), &plain, &extended] {
+    let [plain, extended] = ["HIP_RUNTIME_API", "HIP_RUNTIME_API_EXT"].map(|it| log.records(it));
+    for others in [&log.calls("HIP_RUNTIME_API", EXIT), &plain, &extended] {
         assert_eq!(texts(others, "operation"), texts(&entered, "operation"));
         assert_eq!(numbers(others, "id"), numbers(&entered, "id"));
     }
 
-    for calls in [told.calls("HIP_RUNTIME_API", EXIT), extended] {
+    for calls in [log.calls("HIP_RUNTIME_API", EXIT), extended] {
         let call = |name| calls.iter().find(|call| call.text("operation") == name).unwrap();
         assert_eq!(call("hipMalloc").text("arg_size"), "4096");
         assert_eq!(call("hipSetDevice").text("arg_deviceId"), "-7");
@@ -34,29 +34,26 @@ fn hip_calls_come_by_callback_and_by_buffer_with_their_arguments(rocm: u32) {
         assert_eq!(call("hipModuleGetFunction").text("arg_kname"), "scale");
         assert_eq!(call("hipModuleLaunchKernel").text("arg_gridDimY"), "2");
     }
-    assert_eq!(told.records("__hipRegisterFunction").len(), 1);
-    let started = told.calls("RUNTIME_INITIALIZATION_HIP", ONLY);
+    assert_eq!(log.records("__hipRegisterFunction").len(), 1);
+    let started = log.calls("RUNTIME_INITIALIZATION_HIP", ONLY);
     assert!(started.len() == 1 && started[0].number("version") / 10_000 == u64::from(rocm));
 }
 
 fn kernels_have_their_hip_calls_id_and_a_stream_is_announced_around_it(rocm: u32) {
     for direct in [1, 0] {
         let job = habit(rocm, "streams 20").env("AMD_DIRECT_DISPATCH", direct);
-        let (_, told) = witnessed(job, "HIP_RUNTIME_API HIP_STREAM KERNEL_DISPATCH CODE_OBJECT");
-        let hosts = told.calls("CODE_OBJECT_HOST_KERNEL_SYMBOL_REGISTER", ENTER);
+        let (_, log) = run_logged(job, "HIP_RUNTIME_API HIP_STREAM KERNEL_DISPATCH CODE_OBJECT");
+        let hosts = log.calls("CODE_OBJECT_HOST_KERNEL_SYMBOL_REGISTER", ENTER);
         assert_eq!(texts(&hosts, "name"), ["_Z4stepv"]);
-        let mut kernels = told.records("KERNEL_DISPATCH");
+        let mut kernels = log.records("KERNEL_DISPATCH");
         kernels.retain(|kernel| kernel.number("kernel_id") == hosts[0].number("kernel_id"));
-        let launches = told.calls("hipLaunchKernel", ENTER);
+        let launches = log.calls("hipLaunchKernel", ENTER);
         assert_eq!(sorted(numbers(&kernels, "id")), sorted(numbers(&launches, "id")));
-        assert_eq!(
-            numbers(&told.calls("HIP_STREAM_CREATE", ONLY), "stream"),
-            [1, 2, 3, 4, 5, 6, 9]
-        );
-        assert_eq!(numbers(&told.calls("HIP_STREAM_DESTROY", ONLY), "stream"), [1, 2, 3, 4, 5, 6]);
+        assert_eq!(numbers(&log.calls("HIP_STREAM_CREATE", ONLY), "stream"), [1, 2, 3, 4, 5, 6, 9]);
+        assert_eq!(numbers(&log.calls("HIP_STREAM_DESTROY", ONLY), "stream"), [1, 2, 3, 4, 5, 6]);
 
         let (mut current, mut streams) = (BTreeMap::new(), BTreeMap::new());
-        for line in told.0.iter().filter(|line| line.text("by") == "callback") {
+        for line in log.0.iter().filter(|line| line.text("by") == "callback") {
             match (line.text("operation"), line.number("phase"), line.number("on")) {
                 ("HIP_STREAM_SET", ENTER, on) => _ = current.insert(on, line.number("stream")),
                 ("HIP_STREAM_SET", _, on) => assert!(current.remove(&on).is_some()),
@@ -72,12 +69,12 @@ fn kernels_have_their_hip_calls_id_and_a_stream_is_announced_around_it(rocm: u32
     }
 }
 
-fn a_client_that_comes_after_hip_has_started_hears_its_calls(rocm: u32) {
+fn a_client_that_comes_after_hip_has_started_gets_its_calls(rocm: u32) {
     let run = Job::new(&format!("client_late_to_hip libamdhip64.so.{rocm}")).rocm(rocm);
     let expected = match rocm {
         // It has no table to offer.
-        5 => vec!["heard hipMalloc of 2"],
-        _ => vec!["table", "replaced hipMalloc of 2", "heard hipMalloc of 2"],
+        5 => vec!["traced hipMalloc of 2"],
+        _ => vec!["table", "replaced hipMalloc of 2", "traced hipMalloc of 2"],
     };
     assert_eq!(lines(&run.untraced().run().stdout), expected);
 }

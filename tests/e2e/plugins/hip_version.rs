@@ -1,6 +1,6 @@
-//! The version of HIP that a plugin is told.
+//! The version of HIP that a plugin is given.
 
-use super::witness::witnessed;
+use super::client_log::run_logged;
 use crate::harness::*;
 use std::process::Command;
 
@@ -17,7 +17,7 @@ fn a_wheels_hip_has_the_minor_version_that_its_file_name_lacks() {
         let text = format!("# Auto-generated\nHIP_VERSION_MAJOR={major}\nHIP_VERSION_MINOR=3\n");
         std::fs::write(wheel.path().join("share/hip/version"), text).unwrap();
         let job = Job::new("hip_saxpy_6").rocm(6).env("LD_PRELOAD", preload.join(":"));
-        let (_, told) = witnessed(job, "RUNTIME_INITIALIZATION");
-        assert_eq!(told.records("RUNTIME_INITIALIZATION_HIP")[0].number("version"), expected);
+        let (_, log) = run_logged(job, "RUNTIME_INITIALIZATION");
+        assert_eq!(log.records("RUNTIME_INITIALIZATION_HIP")[0].number("version"), expected);
     }
 }

@@ -1,39 +1,39 @@
-//! What clients are told of ROCTx and OpenMP, and other OMPT tools beside them.
+//! What clients receive from ROCTx and OpenMP, and other OMPT tools beside them.
 
-use super::witness::*;
+use super::client_log::*;
 use super::{lines, with_plugins};
 use crate::harness::*;
 
 #[test]
-fn each_roctx_call_and_each_range_is_told_and_a_client_pauses_itself() {
+fn each_roctx_call_and_each_range_is_reported_and_a_client_pauses_itself() {
     let kinds = "MARKER_CORE_API MARKER_CORE_RANGE_API MARKER_NAME_API";
-    let (run, told) = witnessed(Job::new("roctx_api"), kinds);
+    let (run, log) = run_logged(Job::new("roctx_api"), kinds);
     assert_eq!(run.stdout, Job::new("roctx_api").untraced().run().stdout);
 
-    let pushes = told.calls("roctxRangePushA", EXIT);
+    let pushes = log.calls("roctxRangePushA", EXIT);
     assert_eq!(
         (texts(&pushes, "arg_message"), numbers(&pushes, "result")),
         (vec!["outer", "inner"], vec![0, 1])
     );
     // The one between a pause and its resume is missing.
-    assert_eq!(numbers(&told.calls("roctxRangePop", EXIT), "result"), [1, 1, -1i64 as u64]);
-    assert_eq!(texts(&told.calls("roctxNameOsThread", ENTER), "arg_name"), ["helper \"one\""]);
+    assert_eq!(numbers(&log.calls("roctxRangePop", EXIT), "result"), [1, 1, -1i64 as u64]);
+    assert_eq!(texts(&log.calls("roctxNameOsThread", ENTER), "arg_name"), ["helper \"one\""]);
 
-    // A range that began is told of its end, even while the client is paused.
-    let ranges = told.calls("roctxThreadRangeA", EXIT);
+    // A client that saw a range begin sees it end, even while it is paused.
+    let ranges = log.calls("roctxThreadRangeA", EXIT);
     assert_eq!(texts(&ranges, "arg_message"), ["inner", "outer"]);
     assert_eq!(numbers(&ranges, "ancestor"), [ranges[1].number("id"), 0]);
-    assert_eq!(numbers(&ranges, "id"), numbers(&told.records("roctxThreadRangeA"), "id"));
-    let stopped = told.calls("roctxProcessRangeA", EXIT);
+    assert_eq!(numbers(&ranges, "id"), numbers(&log.records("roctxThreadRangeA"), "id"));
+    let stopped = log.calls("roctxProcessRangeA", EXIT);
     assert_eq!(texts(&stopped, "arg_message"), ["first", "second"]);
     assert_ne!(stopped[0].number("on"), stopped[1].number("on"));
 
-    let timed = told
+    let timed = log
         .calls("roctxMarkA", ENTER)
         .into_iter()
         .find(|mark| mark.text("arg_message") == "timed")
         .unwrap();
-    let record = told
+    let record = log
         .records("roctxMarkA")
         .into_iter()
         .find(|mark| mark.number("id") == timed.number("id"))
@@ -43,10 +43,10 @@ fn each_roctx_call_and_each_range_is_told_and_a_client_pauses_itself() {
 }
 
 #[test]
-fn each_openmp_callback_is_told_with_or_without_the_tracer() {
+fn each_openmp_callback_is_reported_with_or_without_the_tracer() {
     for tracer in ["none", "ompt"] {
-        let (run, told) =
-            witnessed(Job::new("omp_everything").env("ROCPROF_TRACE", tracer), "OMPT");
+        let (run, log) =
+            run_logged(Job::new("omp_everything").env("ROCPROF_TRACE", tracer), "OMPT");
         assert_eq!(run.stdout, Job::new("omp_everything").untraced().run().stdout);
         let moments = [
             ("thread_begin", 2),
@@ -65,7 +65,7 @@ fn each_openmp_callback_is_told_with_or_without_the_tracer() {
         for (name, count) in moments {
             let name = format!("omp_{name}");
             assert_eq!(
-                [told.calls(&name, ONLY).len(), told.records(&name).len()],
+                [log.calls(&name, ONLY).len(), log.records(&name).len()],
                 [count; 2],
                 "{name}"
             );
@@ -74,17 +74,17 @@ fn each_openmp_callback_is_told_with_or_without_the_tracer() {
         for (name, count, open) in [("implicit_task", 5, 2), ("masked", 1, 0), ("work", 6, 0)] {
             let name = format!("omp_{name}");
             let counts = [
-                told.calls(&name, ENTER).len(),
-                told.calls(&name, EXIT).len(),
-                told.records(&name).len(),
+                log.calls(&name, ENTER).len(),
+                log.calls(&name, EXIT).len(),
+                log.records(&name).len(),
             ];
             assert_eq!(counts, [count, count - open, count], "{name}");
         }
-        assert_eq!(told.calls("omp_callback_functions", ONLY).len(), 1);
-        assert_eq!(told.calls("omp_error", ONLY)[0].text("arg_message"), "mind the \"gap\"");
-        let tasks = numbers(&told.records("omp_implicit_task"), "id");
+        assert_eq!(log.calls("omp_callback_functions", ONLY).len(), 1);
+        assert_eq!(log.calls("omp_error", ONLY)[0].text("arg_message"), "mind the \"gap\"");
+        let tasks = numbers(&log.records("omp_implicit_task"), "id");
         assert!(
-            told.records("omp_masked")
+            log.records("omp_masked")
                 .iter()
                 .all(|masked| tasks.contains(&masked.number("ancestor")))
         );
@@ -102,12 +102,13 @@ fn report(party: &str) -> String {
 }
 
 #[test]
-fn two_clients_another_tool_and_the_tracer_each_have_their_own_words() {
+fn two_clients_another_tool_and_the_tracer_each_have_their_own_ompt_data() {
     let tool = built("libompt_tool.so").display().to_string();
-    let listed = || Job::new("omp_words").env("OMP_TOOL_LIBRARIES", format!("/no/such.so:{tool}"));
+    let listed =
+        || Job::new("omp_tool_data").env("OMP_TOOL_LIBRARIES", format!("/no/such.so:{tool}"));
     let preloaded =
-        || Job::new("omp_words").env("LD_PRELOAD", format!("{}:{tool}", library().display()));
-    let linked_in = || Job::new("omp_words_with_tool");
+        || Job::new("omp_tool_data").env("LD_PRELOAD", format!("{}:{tool}", library().display()));
+    let linked_in = || Job::new("omp_tool_data_with_tool");
     for job in [&listed as &dyn Fn() -> Job, &preloaded, &linked_in] {
         for (plugins, tracer) in [
             (&[][..], "ompt"),

@@ -1,17 +1,17 @@
 //! Clients of rocprofiler-sdk's C ABI.
 
 mod abi;
+mod client_log;
 mod discovery;
 mod gpu;
 mod guarantees;
 mod hip;
 mod hip_version;
 mod host;
-mod witness;
 
 use crate::harness::*;
 
-/// A job with those plugins, and so without the tracer.
+/// Adds plugins to a job. The tracer then runs only if `ROCPROF_TRACE` asks for it.
 fn with_plugins(job: Job, plugins: &[&str]) -> Job {
     let paths: Vec<String> = plugins.iter().map(|name| built(name).display().to_string()).collect();
     job.env("ROCP_TOOL_LIBRARIES", paths.join(":"))

@@ -17,7 +17,7 @@ fn summary_with(run: &Run, flags: &[&str]) -> String {
     stdout
 }
 
-/// The rows under a heading, each as its columns and its name.
+/// Returns the rows under a heading, each as its columns and its name.
 #[track_caller]
 fn section<'a>(summary: &'a str, title: &str) -> Vec<(&'a str, &'a str)> {
     let with_title = |block: &'a str| {
@@ -33,7 +33,7 @@ fn section<'a>(summary: &'a str, title: &str) -> Vec<(&'a str, &'a str)> {
         .unwrap_or_else(|| panic!("no {title} in:\n{summary}"))
 }
 
-/// The count and the name of each row, by name.
+/// Returns the name and the count of each row, sorted by name.
 #[track_caller]
 fn counts<'a>(summary: &'a str, title: &str) -> Vec<(&'a str, u64)> {
     let count = |columns: &str| columns[..13].trim().replace(',', "").parse().unwrap();

@@ -4,7 +4,7 @@ use super::*;
 use crate::on_each_rocm;
 use std::collections::BTreeMap;
 
-/// In nanoseconds, to the three digits that are printed.
+/// Holds a row of the tree. Its times are nanoseconds, to the three digits that are printed.
 #[derive(Debug)]
 struct Row {
     calls: u64,
@@ -20,7 +20,7 @@ fn nanos(column: &str) -> f64 {
     number.parse::<f64>().unwrap() * 1000f64.powi(power as i32)
 }
 
-/// By path.
+/// Parses the tree of ranges into its rows, by paths such as `step/solve`.
 fn tree(summary: &str) -> BTreeMap<String, Row> {
     let mut path = Vec::new();
     let rows = section(summary, "ranges").into_iter().map(|(columns, name)| {

@@ -39,7 +39,7 @@ const LINES: &[&str] = &[
     "hsa_dispatch_loop signal 2000",
     "hsa_flood 5000 64",
     "hsa_in_flight destroy|exit|kill",
-    "WITNESS=KERNEL_DISPATCH hsa_late_client @libwitness.so",
+    "LOGGED_KINDS=KERNEL_DISPATCH hsa_late_client @liblogging_client.so",
     "LD_PRELOAD= hsa_opens_tracer @prefix/lib/librocprof_rs.so",
     "hsa_queue_habits pausing|reversed|in_parts|other_functions|threads|cooperative|bypassing_later",
     "hsa_signal_habits reused|destroyed|shared|chained|within_one_gpu",
@@ -75,8 +75,8 @@ const LINES: &[&str] = &[
     "torture_plugins exit_from_a_call|exit_from_a_delivery|slow_plugin 1",
     "torture_storage exiting_workers|killed_workers 1",
     "unbalanced pop|push|stop",
-    "WITNESS=OMPT ROCP_TOOL_LIBRARIES=@libwitness.so omp_everything",
-    "OMP_TOOL_LIBRARIES=@libompt_tool.so ROCP_TOOL_LIBRARIES=@libompt_clients.so omp_words",
+    "LOGGED_KINDS=OMPT ROCP_TOOL_LIBRARIES=@liblogging_client.so omp_everything",
+    "OMP_TOOL_LIBRARIES=@libompt_tool.so ROCP_TOOL_LIBRARIES=@libompt_clients.so omp_tool_data",
     "omp_everything",
 ];
 
@@ -180,7 +180,7 @@ fn openmp_and_plugins_are_clean() {
     check_all([
         "omp_everything",
         "omp_tasks untied",
-        "WITNESS=OMPT ROCP_TOOL_LIBRARIES=@libwitness.so omp_everything",
+        "LOGGED_KINDS=OMPT ROCP_TOOL_LIBRARIES=@liblogging_client.so omp_everything",
         "torture_plugins exit_from_a_delivery 1",
         "client_ending finalize main",
     ]);

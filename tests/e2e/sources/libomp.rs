@@ -10,8 +10,9 @@ fn run_beside_untraced(job: impl Fn() -> Job) -> Run {
     run
 }
 
-fn with_witness(job: Job) -> Job {
-    job.env("ROCP_TOOL_LIBRARIES", built("libwitness.so").display()).env("WITNESS", "OMPT")
+fn with_logging_client(job: Job) -> Job {
+    job.env("ROCP_TOOL_LIBRARIES", built("liblogging_client.so").display())
+        .env("LOGGED_KINDS", "OMPT")
 }
 
 #[test]
@@ -28,10 +29,10 @@ fn each_dependence_of_an_undeferred_task_has_its_true_type() {
 
 #[test]
 fn a_plugin_may_ask_for_those_dependences_too() {
-    let run = with_witness(Job::new("omp_undeferred")).run();
+    let run = with_logging_client(Job::new("omp_undeferred")).run();
     assert_eq!(run.stdout, "x=4\n");
     assert_contains(
-        &std::fs::read_to_string(run.path("witness.jsonl")).unwrap(),
+        &std::fs::read_to_string(run.path("client_log.jsonl")).unwrap(),
         "omp_dependences",
     );
 }
@@ -49,11 +50,11 @@ fn regions_after_a_hard_pause_are_traced() {
 }
 
 #[test]
-fn a_plugin_hears_of_regions_after_a_hard_pause() {
-    let run = with_witness(Job::new("omp_hard_pause")).run();
-    let told = std::fs::read_to_string(run.path("witness.jsonl")).unwrap();
+fn a_plugin_gets_regions_after_a_hard_pause() {
+    let run = with_logging_client(Job::new("omp_hard_pause")).run();
+    let log = std::fs::read_to_string(run.path("client_log.jsonl")).unwrap();
     let is_region = |line: &&str| line.contains("omp_parallel_begin") && line.contains("buffer");
-    assert_eq!(told.lines().filter(is_region).count(), 10);
+    assert_eq!(log.lines().filter(is_region).count(), 10);
 }
 
 #[test]

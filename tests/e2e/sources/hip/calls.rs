@@ -1,3 +1,5 @@
+//! HIP calls are recorded with their arguments, however the runtime is loaded.
+
 use super::{calls_mode, habit};
 use crate::harness::*;
 use crate::on_each_rocm;

@@ -20,7 +20,7 @@ fn directly_and_deferred(job: impl Fn() -> Job) -> [Run; 2] {
     [1, 0].map(|direct| job().env("AMD_DIRECT_DISPATCH", direct).run())
 }
 
-/// The program's kernels, which must be all that ran.
+/// Returns the program's kernels, and requires the trace to have all that ran.
 fn steps<'a>(run: &Run, timeline: &'a Timeline) -> Vec<&'a Event> {
     let kernels = timeline.named("_Z4stepv");
     let ran = run.truth().iter().filter(|truth| truth.kernel == "_Z4stepv").count();

@@ -1,3 +1,5 @@
+//! Kernels and copies lead back to the HIP call, the stream and the graph that launched them.
+
 use super::{directly_and_deferred, grid, habit, steps};
 use crate::harness::*;
 use crate::on_each_rocm;
@@ -15,7 +17,8 @@ fn calls_by_id(timeline: &Timeline) -> BTreeMap<u64, &Event> {
     timeline.of_kind("hip").into_iter().map(|call| (call.correlation_id(), call)).collect()
 }
 
-/// Six that the program made, two threads' own, the default one, and a last that it made.
+/// Checks the numbers of the streams, and returns them by the grid that the program gives each.
+/// It makes six, uses two per-thread streams and the default one, and then makes a last one.
 fn assert_streams(kernels: &[&Event]) -> BTreeMap<u64, u64> {
     let pairs: BTreeSet<(u64, u64)> =
         kernels.iter().map(|kernel| (grid(kernel)[0], kernel.number("stream"))).collect();

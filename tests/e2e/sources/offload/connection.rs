@@ -25,9 +25,9 @@ fn a_library_that_is_opened_is_traced(rocm: u32) {
     assert_eq!(run.stdout, on_two_gpus(&line, rocm).untraced().run().stdout);
 }
 
-/// Or the other tests would prove nothing.
+/// If libomptarget found the tool by itself, the other tests here would prove nothing.
 #[test]
-fn without_us_a_tool_hears_nothing_of_offload() {
+fn without_us_a_tool_gets_no_offload_events() {
     for program in ["omp_offload", "omp_target", "offload_linked"] {
         let job = on_two_gpus(program, 6).untraced();
         let run = job.env("OMP_TOOL_LIBRARIES", built("libompt_older_tool.so").display()).run();
@@ -38,12 +38,13 @@ fn without_us_a_tool_hears_nothing_of_offload() {
 #[test]
 fn libomp_starts_no_sooner_than_without_us() {
     let job = || Job::new("omp_late_settings").rocm(6);
-    let (run, witness) = (job().run(), built("libwitness.so"));
+    let (run, client) = (job().run(), built("liblogging_client.so"));
     run.timeline().only("omp_target_submit");
-    let heard = job().env("ROCP_TOOL_LIBRARIES", witness.display()).env("WITNESS", "OMPT").run();
-    let told = std::fs::read_to_string(heard.path("witness.jsonl")).unwrap();
-    assert_contains(&told, "omp_target_submit_emi");
-    for run in [job().untraced().run(), run, heard] {
+    let with_client =
+        job().env("ROCP_TOOL_LIBRARIES", client.display()).env("LOGGED_KINDS", "OMPT").run();
+    let log = std::fs::read_to_string(with_client.path("client_log.jsonl")).unwrap();
+    assert_contains(&log, "omp_target_submit_emi");
+    for run in [job().untraced().run(), run, with_client] {
         assert_eq!(run.stdout, "37 threads\n");
     }
 }

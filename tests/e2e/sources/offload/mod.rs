@@ -1,7 +1,7 @@
 //! OpenMP target regions, and the GPU work under them.
 
-mod company;
 mod connection;
+mod other_tools;
 mod regions;
 
 use crate::harness::*;
@@ -24,10 +24,10 @@ fn range_of(event: &Event) -> Option<&str> {
     event.args.get("range").and_then(|range| range.as_str())
 }
 
-/// The records of the program's threads, by ID.
-struct Family<'a>(HashMap<u64, &'a Event>);
+/// Holds the records of the program's threads by ID, to find each record's parent.
+struct Ancestry<'a>(HashMap<u64, &'a Event>);
 
-impl<'a> Family<'a> {
+impl<'a> Ancestry<'a> {
     fn of(timeline: &'a Timeline) -> Self {
         let events = ["marker", "ompt", "hsa"].map(|kind| timeline.of_kind(kind)).concat();
         let by_id: HashMap<_, _> =
@@ -36,13 +36,13 @@ impl<'a> Family<'a> {
         Self(by_id)
     }
 
-    /// The record whose ID it shares, or else its ancestor.
+    /// Returns the record whose ID an event shares, or else its ancestor.
     fn parent(&self, event: &Event) -> Option<&'a Event> {
         let sharer = self.0.get(&event.correlation_id()).filter(|other| other.cat != event.cat);
         sharer.or_else(|| self.0.get(&event.args.get("ancestor_id")?.as_u64()?)).copied()
     }
 
-    /// The construct that GPU work is under, and whether an HSA call lies between them.
+    /// Returns the construct that GPU work is under, and whether an HSA call lies between them.
     fn cause(&self, work: &Event) -> (&'a Event, bool) {
         let parent = self.parent(work).unwrap();
         if parent.cat == "hsa" { (self.parent(parent).unwrap(), true) } else { (parent, false) }
@@ -54,9 +54,9 @@ fn assert_connected(run: &Run, has_hsa_calls: bool) {
     let (timeline, truth) = (run.timeline(), run.truth());
     timeline.assert_nested();
     assert_eq!(timeline.dropped(), 0);
-    let family = Family::of(&timeline);
+    let ancestry = Ancestry::of(&timeline);
     let under = |work: &Event, operation: &str| {
-        let (cause, has_call) = family.cause(work);
+        let (cause, has_call) = ancestry.cause(work);
         assert_eq!(has_call, has_hsa_calls, "{work:?}");
         cause.name.starts_with(operation).then_some(cause)
     };
@@ -64,7 +64,7 @@ fn assert_connected(run: &Run, has_hsa_calls: bool) {
     let mut launches = Vec::new();
     for kernel in timeline.of_kind("kernel") {
         let submit = under(kernel, "omp_target_submit").unwrap();
-        let region = family.parent(submit).unwrap();
+        let region = ancestry.parent(submit).unwrap();
         assert!(region.name.starts_with("omp_target (target"), "{region:?}");
         let (teams, range) = match &kernel.name {
             name if name.contains("_blocking_") => (4, Some("blocking")),
@@ -88,7 +88,7 @@ fn assert_connected(run: &Run, has_hsa_calls: bool) {
     for copy in timeline.of_kind("copy") {
         let Some(transfer) = under(copy, "omp_target_data_op (transfer") else { continue };
         assert_eq!(transfer.number("bytes"), copy.number("bytes"));
-        let region = family.parent(transfer).unwrap();
+        let region = ancestry.parent(transfer).unwrap();
         assert_eq!(range_of(copy), range_of(region).or(Some("by hand")));
         let ends = ["src_device", "dst_device"].map(|end| signed(transfer, end));
         // The CPU is agent 0.

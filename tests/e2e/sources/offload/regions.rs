@@ -149,17 +149,17 @@ fn offload_to_the_host_is_traced_and_unloads_nothing() {
 #[test]
 fn a_nowait_region_names_its_task_and_has_the_range_in_which_it_was_met() {
     let timeline = on_two_gpus("omp_offload", 6).run().timeline();
-    let family = Family::of(&timeline);
+    let ancestry = Ancestry::of(&timeline);
     let mut regions = timeline.of_operation("omp_target");
     assert_eq!(regions.len(), REGIONS);
     regions.retain(|region| region.name.contains("nowait"));
     assert_eq!(regions.iter().filter(|region| range_of(region).is_some()).count(), 2 * 3);
     for region in regions {
-        let creation = family.0[&region.number("task")];
+        let creation = ancestry.0[&region.number("task")];
         assert_eq!(creation.name, "omp_task_create");
         assert_ne!(creation.tid, region.tid);
-        assert_eq!(family.parent(region).unwrap().number("task"), creation.correlation_id());
-        let range = family.parent(creation).filter(|parent| parent.cat == "marker");
+        assert_eq!(ancestry.parent(region).unwrap().number("task"), creation.correlation_id());
+        let range = ancestry.parent(creation).filter(|parent| parent.cat == "marker");
         let range_id = region.args.get("range_id").and_then(|id| id.as_u64());
         assert_eq!(range.map(Event::correlation_id), range_id);
     }

@@ -1,5 +1,5 @@
-/* A client that writes all that it is told to witness.jsonl, for a test to judge.
- * WITNESS lists the kinds, by name; it gets each both by callback and by buffer. */
+/* A client that writes every callback and record that it gets to client_log.jsonl, for a test to check.
+ * LOGGED_KINDS lists the kinds, by name; it gets each both by callback and by buffer. */
 #include "client.h"
 
 #include <fcntl.h>
@@ -99,7 +99,7 @@ static void add_code_object(struct line *line, call_t call)
 	}
 }
 
-static void on_call(call_t call, rocprofiler_user_data_t *word, void *)
+static void on_call(call_t call, rocprofiler_user_data_t *user_data, void *)
 {
 	struct line *line = &(struct line){};
 	const char *kind, *operation;
@@ -108,9 +108,9 @@ static void on_call(call_t call, rocprofiler_user_data_t *word, void *)
 	MUST(query_callback_tracing_kind_operation_name(call.kind, call.operation, &operation, NULL));
 	HOLDS(call.context_id.handle == context.handle);
 	begin(line, "callback", kind, operation);
-	IDS(&call), FIELD(&call, phase), NUMBER("ancestor", call.correlation_id.ancestor), NUMBER("word", word->value);
+	IDS(&call), FIELD(&call, phase), NUMBER("ancestor", call.correlation_id.ancestor), NUMBER("user_data", user_data->value);
 	if (call.phase == ENTER)
-		word->value = call.correlation_id.internal + 7;
+		user_data->value = call.correlation_id.internal + 7;
 	rocprofiler_iterate_callback_tracing_kind_operation_args(call, add_argument, 1, line);
 
 	const rocprofiler_callback_tracing_hsa_api_data_t *hsa = call.payload;
@@ -254,11 +254,11 @@ static rocprofiler_status_t write_agents(rocprofiler_agent_version_t, const void
 
 static bool is_listed(const char *name)
 {
-	char list[1000], word[100];
+	char list[1000], entry[100];
 
-	snprintf(list, sizeof list, " %s ", getenv("WITNESS"));
-	snprintf(word, sizeof word, " %s ", name);
-	return strstr(list, word);
+	snprintf(list, sizeof list, " %s ", getenv("LOGGED_KINDS"));
+	snprintf(entry, sizeof entry, " %s ", name);
+	return strstr(list, entry);
 }
 
 static int listen_if_listed(rocprofiler_callback_tracing_kind_t kind, void *)
@@ -295,7 +295,7 @@ static int initialize(rocprofiler_client_finalize_t, void *)
 {
 	rocprofiler_context_id_t control = new_context();
 
-	file = open("witness.jsonl", O_WRONLY | O_CREAT | O_APPEND, 0666);
+	file = open("client_log.jsonl", O_WRONLY | O_CREAT | O_APPEND, 0666);
 	MUST(query_available_agents(ROCPROFILER_AGENT_INFO_VERSION_0, write_agents, sizeof(rocprofiler_agent_t), NULL));
 	MUST(configure_callback_tracing_service(control, CALLBACKS(MARKER_CONTROL_API), NULL, 0, on_pause_or_resume, NULL));
 	context = new_context();

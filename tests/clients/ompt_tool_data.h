@@ -1,5 +1,5 @@
-/* An OMPT tool's bookkeeping: it numbers each thread, region and task in its own word, and checks
- * that every later callback and inquiry gives that number back. */
+/* An OMPT tool's bookkeeping: it numbers each thread, region and task in its own ompt_data_t,
+ * and checks that every later callback and inquiry gives that number back. */
 #pragma once
 #include "client.h"
 
@@ -16,16 +16,16 @@ struct party {
 
 enum object { THREAD = 1, REGION, IMPLICIT_TASK, TASK };
 
-static inline void name_object(struct party *party, ompt_data_t *word, enum object object, long number)
+static inline void name_object(struct party *party, ompt_data_t *data, enum object object, long number)
 {
-	HOLDS(word->value == 0);
-	word->value = party->mark << 56 | (uint64_t)object << 48 | number;
+	HOLDS(data->value == 0);
+	data->value = party->mark << 56 | (uint64_t)object << 48 | number;
 }
 
-static inline enum object kind_of(struct party *party, const ompt_data_t *word)
+static inline enum object kind_of(struct party *party, const ompt_data_t *data)
 {
-	HOLDS(word->value >> 56 == party->mark);
-	return word->value >> 48 & 0xff;
+	HOLDS(data->value >> 56 == party->mark);
+	return data->value >> 48 & 0xff;
 }
 
 static inline void thread_begins(struct party *party, ompt_data_t *thread)

@@ -1,21 +1,22 @@
-//! What `tests/clients/libwitness.c` was told.
+//! Reads the log in which `tests/clients/liblogging_client.c` writes each callback and record.
 
 use super::with_plugins;
 use crate::harness::*;
 use serde_json::{Map, Value};
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+/// These are the phases of a callback. One that is not part of a pair has the phase `ONLY`.
 pub const ONLY: u64 = 0;
 pub const ENTER: u64 = 1;
 pub const EXIT: u64 = 2;
-/// What the client adds to an ID to make its external ID, and its word.
+/// The client adds these to a correlation ID to make its external ID and its user data.
 const EXTERNAL_OFFSET: u64 = 1_000_000_000;
-const WORD_OFFSET: u64 = 7;
+const USER_DATA_OFFSET: u64 = 7;
 
 #[derive(Debug)]
-pub struct Line(Map<String, Value>);
+pub struct Entry(Map<String, Value>);
 
-impl Line {
+impl Entry {
     #[track_caller]
     pub fn number(&self, name: &str) -> u64 {
         self.0.get(name).and_then(Value::as_i64).unwrap_or_else(|| panic!("no {name} in {self:?}"))
@@ -32,21 +33,21 @@ impl Line {
     }
 }
 
-pub struct Testimony(pub Vec<Line>);
+pub struct ClientLog(pub Vec<Entry>);
 
-/// `kinds` are the ABI's names, with spaces between.
-pub fn witnessed(job: Job, kinds: &str) -> (Run, Testimony) {
-    let run = with_plugins(job, &["libwitness.so"]).env("WITNESS", kinds).run();
-    let testimony = Testimony::of(&run);
-    (run, testimony)
+/// Runs a job with the logging client. `kinds` has the ABI's names, with spaces between them.
+pub fn run_logged(job: Job, kinds: &str) -> (Run, ClientLog) {
+    let run = with_plugins(job, &["liblogging_client.so"]).env("LOGGED_KINDS", kinds).run();
+    let log = ClientLog::of(&run);
+    (run, log)
 }
 
-impl Testimony {
-    /// Checks what must hold of any run.
+impl ClientLog {
+    /// Reads a run's log, and checks what must hold of any run.
     pub fn of(run: &Run) -> Self {
-        let text = std::fs::read_to_string(run.path("witness.jsonl")).unwrap();
+        let text = std::fs::read_to_string(run.path("client_log.jsonl")).unwrap();
         let all =
-            Self(text.lines().map(|line| Line(serde_json::from_str(line).unwrap())).collect());
+            Self(text.lines().map(|line| Entry(serde_json::from_str(line).unwrap())).collect());
         let finalizers: Vec<usize> =
             (0..all.0.len()).filter(|&at| all.0[at].text("by") == "finalizer").collect();
         assert_eq!(finalizers, [all.0.len() - 1]);
@@ -72,8 +73,8 @@ impl Testimony {
                 let is_later =
                     line.number("phase") == EXIT || line.text("operation").ends_with("_COMPLETE");
                 assert_eq!(
-                    line.number("word"),
-                    if is_later { id + WORD_OFFSET } else { 0 },
+                    line.number("user_data"),
+                    if is_later { id + USER_DATA_OFFSET } else { 0 },
                     "{line:?}"
                 );
                 assert_eq!(line.number("external"), id + EXTERNAL_OFFSET, "{line:?}");
@@ -83,29 +84,29 @@ impl Testimony {
         all
     }
 
-    /// `what` is a kind or an operation.
-    fn told(&self, by: &str, what: &str) -> Vec<&Line> {
+    /// Returns the entries of a kind or an operation that came by that route.
+    fn entries(&self, by: &str, what: &str) -> Vec<&Entry> {
         let is_about =
-            move |line: &&Line| [line.text("kind"), line.text("operation")].contains(&what);
+            move |line: &&Entry| [line.text("kind"), line.text("operation")].contains(&what);
         self.0.iter().filter(move |line| line.text("by") == by).filter(is_about).collect()
     }
 
-    pub fn records(&self, what: &str) -> Vec<&Line> {
-        self.told("buffer", what)
+    pub fn records(&self, what: &str) -> Vec<&Entry> {
+        self.entries("buffer", what)
     }
 
-    pub fn calls(&self, what: &str, phase: u64) -> Vec<&Line> {
-        self.told("callback", what)
+    pub fn calls(&self, what: &str, phase: u64) -> Vec<&Entry> {
+        self.entries("callback", what)
             .into_iter()
             .filter(|line| line.number("phase") == phase)
             .collect()
     }
 
-    pub fn agents(&self, of_type: &str) -> Vec<&Line> {
-        self.told("query", of_type)
+    pub fn agents(&self, of_type: &str) -> Vec<&Entry> {
+        self.entries("query", of_type)
     }
 
-    /// Each loaded kernel's name, by its ID.
+    /// Returns each loaded kernel's name, by its ID.
     pub fn kernels(&self) -> BTreeMap<u64, &str> {
         let symbols = self.calls("CODE_OBJECT_DEVICE_KERNEL_SYMBOL_REGISTER", ENTER);
         let names: BTreeMap<u64, &str> = symbols
@@ -117,11 +118,11 @@ impl Testimony {
     }
 }
 
-pub fn numbers(lines: &[&Line], name: &str) -> Vec<u64> {
+pub fn numbers(lines: &[&Entry], name: &str) -> Vec<u64> {
     lines.iter().map(|line| line.number(name)).collect()
 }
 
-pub fn texts<'a>(lines: &[&'a Line], name: &str) -> Vec<&'a str> {
+pub fn texts<'a>(lines: &[&'a Entry], name: &str) -> Vec<&'a str> {
     lines.iter().map(|line| line.text(name)).collect()
 }
 

@@ -9,7 +9,7 @@ fn overlaps(run: &Run, device: u64) -> usize {
 }
 
 #[test]
-fn kernels_take_turns_only_on_a_gpu_that_counts() {
+fn kernels_are_serialized_only_on_a_gpu_that_counts() {
     let run = (counting("hsa_dispatch 200 8 4", "SQ_WAVES:device=0").env("SIMGPU_DEVICES", 2))
         .env("SIMGPU_KERNEL_NS", 1_000_000)
         .run();
@@ -46,7 +46,7 @@ fn a_whole_queue_may_be_filled_behind_a_gate() {
 }
 
 #[test]
-fn a_kernel_that_outlasts_the_patience_lets_others_run_and_its_loss_is_counted() {
+fn a_kernel_that_outlasts_the_timeout_lets_others_run_and_its_loss_is_counted() {
     let run = (counting("hsa_crossed 3000", "SQ_WAVES").env("SIMGPU_WORKGROUP_NS", 1_000_000))
         .env("ROCPROF_COUNTER_PATIENCE", "0.5")
         .run();
