@@ -2,6 +2,7 @@
 #include "../../hsa-sys/newer.h"
 #include "hsa_common.h"
 
+#include <dlfcn.h>
 #include <hsa/amd_hsa_queue.h>
 #include <hsa/amd_hsa_signal.h>
 
@@ -57,8 +58,9 @@ static void queues(const struct launcher *launcher)
 	REQUIRE(hsa_amd_queue_create(launcher->agent, wanted, 4) == HSA_STATUS_ERROR_INVALID_ARGUMENT);
 	REQUIRE(wanted[0].queue && !wanted[1].queue && wanted[2].queue && wanted[3].queue);
 
-	uint32_t mask;
-	CHECK(hsa_amd_queue_cu_get_mask(wanted[3].queue, 32, &mask));
+	/* The driver is asked, since ROCr 7.2 reports the default mask even after it has set another. */
+	uint32_t (*last_cu_mask)(void) = dlsym(RTLD_DEFAULT, "simgpu_last_cu_mask");
+	uint32_t mask = last_cu_mask();
 	printf("flags %d\nmask %#x\n", wanted[0].flags, mask);
 	feed_sdma_queue(wanted[2].queue, launcher);
 	CHECK(hsa_queue_destroy(wanted[2].queue));

@@ -2,7 +2,7 @@
 
 use crate::{TRACER, recorder};
 use rocprof_os::PerProcess;
-use rocprof_os::{spawn_without_hooks, transparently, wait_until};
+use rocprof_os::{spawn_during_exit, transparently, wait_until};
 use rocprof_trace::{Ending, Folding};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
@@ -76,7 +76,8 @@ fn fold_on_a_new_thread(folding: Folding<'static>) {
         folding.run(|| _ = FOLDED.fetch_add(1, SeqCst));
         IS_DONE.store(true, SeqCst);
     };
-    let mut is_waiting = spawn_without_hooks(c"rocprof-fold", work).is_ok();
+    // SAFETY: folding needs only system calls, and the program's `exit` has nothing left to run.
+    let mut is_waiting = unsafe { spawn_during_exit(work) }.is_ok();
     while is_waiting {
         let before = FOLDED.load(SeqCst);
         is_waiting =

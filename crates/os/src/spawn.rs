@@ -119,6 +119,36 @@ pub fn spawn_without_hooks(
     create(name, Stack::Small, work)
 }
 
+/// Starts a thread while the process exits, without calling the program's allocator, which may be
+/// gone or locked by then.
+///
+/// `pthread_create` would call it, so libc does not know of this thread.
+///
+/// # Safety
+/// The new thread shares the caller's thread-local storage. So `work` may use nothing of libc but
+/// plain system calls, and no code of the program's may run on the caller's thread afterwards.
+pub unsafe fn spawn_during_exit<F: FnOnce() + Send + 'static>(work: F) -> io::Result<()> {
+    extern "C" fn run<F: FnOnce()>(work: *mut c_void) -> libc::c_int {
+        // SAFETY: the creator gave up this box for us.
+        catch_panic(*unsafe { Box::from_raw(work.cast::<F>()) });
+        0
+    }
+
+    let stack = vec![0u8; STACK_BYTES].leak().as_mut_ptr_range().end;
+    let work = Box::into_raw(Box::new(work));
+    let flags = libc::CLONE_VM
+        | libc::CLONE_FS
+        | libc::CLONE_FILES
+        | libc::CLONE_SIGHAND
+        | libc::CLONE_THREAD
+        | libc::CLONE_SYSVSEM;
+    // SAFETY: the stack is never freed, and `run::<F>` takes the box over.
+    without_signals(|| match unsafe { libc::clone(run::<F>, stack.cast(), flags, work.cast()) } {
+        -1 => Err(io::Error::last_os_error()),
+        _ => Ok(()),
+    })
+}
+
 /// Starts a thread with the usual stack, for a plugin's code. It runs no hook either.
 pub fn spawn_for_client(
     name: &'static CStr,

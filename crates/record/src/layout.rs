@@ -38,6 +38,10 @@ pub mod gpu {
     /// The ticks at the launch.
     pub const LAUNCHED: usize = 2;
 
+    /// The start of work that has finished, but for which the GPU wrote no times. Its end is zero.
+    /// Work that never finished has zero for both.
+    pub const UNTIMED_START: u64 = 1;
+
     const _: () = {
         assert!(KernelArgs::arg_of("dispatch_id") == SERIAL);
         assert!(CopyArgs::arg_of("copy_id") == SERIAL);

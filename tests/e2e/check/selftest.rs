@@ -26,7 +26,9 @@ fn it_passes_on_each_gpu_of_a_sound_machine(rocm: u32) {
         assert_contains(&run.stdout, part);
     }
     assert!(!run.stdout.contains("hidden"));
-    assert_eq!(names_in(&run, "."), ["simgpu.log"]);
+    // The simulated driver has files of its own here.
+    let is_ours = |name: &String| !name.starts_with("simgpu");
+    assert_eq!(names_in(&run, ".").into_iter().find(is_ours), None);
 }
 
 fn sabotaged(what: &str, flags: &str) -> Run {

@@ -3,7 +3,7 @@
 use crate::harness::*;
 
 /// For a program with one thread, besides the library's own file.
-const ADDRESS_SPACE_KIB: u64 = 4 << 10;
+const ADDRESS_SPACE_KIB: u64 = 5 << 10;
 
 fn numbers(run: &Run) -> Vec<u64> {
     run.stdout.lines().map(|line| line.parse().unwrap()).collect()

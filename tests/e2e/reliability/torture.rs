@@ -177,7 +177,12 @@ impl Case {
     }
 
     fn check_warnings(self, run: &Run, ledger: &Ledger) {
-        let is_warning = |line: &&str| totals_in(line).is_none() && !line.starts_with("wrote ");
+        // An export repeats the count of dropped records that the summary has given.
+        let dropped = run.messages().into_iter().find_map(totals_in).map_or(0, |[_, count]| count);
+        let repeat = format!(" lacks {dropped} records;");
+        let is_warning = |line: &&str| {
+            totals_in(line).is_none() && !line.starts_with("wrote ") && !line.contains(&repeat)
+        };
         let warnings: Vec<&str> = run.messages().into_iter().filter(is_warning).collect();
         let for_plugin = if self.on_gpu { ledger.kernels.begun } else { *ledger.produced().end() };
         let lost = for_plugin.saturating_sub(ledger.delivered_to_plugin);
@@ -332,7 +337,8 @@ cases! {
     fault_of_shared_mmap: case("torture_faults failed_shared_mmap", Warning("no room for the live file"));
     fault_of_no_memory: case("torture_faults no_memory", Warning("cannot get memory"));
     fault_of_thread_creation: case("torture_faults failed_thread_creation", Warning("cannot start a thread"));
-    fault_of_thread_creation_at_a_full_queue: case("torture_hsa gated_without_threads", Warning("cannot start a thread")).gpu();
+    fault_of_thread_creation_at_a_full_queue: case("torture_hsa gated_without_threads", Whole).gpu();
+    fault_of_thread_creation_at_a_full_intercept_queue: case("torture_hsa gated_without_threads", Warning("cannot start a thread")).gpu().with("ROCPROF_INTERCEPT_QUEUES", "1");
     fault_of_a_barred_membarrier: case("torture_faults barred_membarrier", Whole);
     fault_of_a_full_ring: case("torture_plugins slow_plugin", Balance).with("ROCPROF_RING_POLICY", "drop");
     fault_of_our_own: case("torture_faults panic", Panic).slow(5);

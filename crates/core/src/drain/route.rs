@@ -225,6 +225,10 @@ impl Router {
                 encode(&Routed { record, start, end, client_data }, &mut series);
                 (current.0, self.latest_end) = (series.0, self.latest_end.max(end));
                 continue;
+            } else if end == 0 && start == gpu::UNTIMED_START {
+                // The ABI has no way to say that times are missing, and clients wait for the record.
+                start = self.nanos(record.arg(gpu::LAUNCHED));
+                end = start;
             } else if end == 0 {
                 // Its queue was destroyed before it ended, and the ABI has no way to say so.
                 current.count_as_dropped(route);

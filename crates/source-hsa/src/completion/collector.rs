@@ -172,7 +172,7 @@ impl<'a> Collector<'a> {
             Outcome::Timed(times) => times,
             Outcome::Untimed => {
                 lose(record.slot().header().contexts(), Loss::Untimed);
-                Interval::default()
+                Interval { start: gpu::UNTIMED_START, end: 0 }
             }
             Outcome::Unfinished => Interval::default(),
         };
