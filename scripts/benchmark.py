@@ -283,8 +283,10 @@ def slowdowns(rows: list[list[str]]) -> None:
 
 def programs(runs: int) -> None:
     def hip(name: str, steps: int, kernel_nanos: int, kinds: Environment) -> list[str]:
+        """The simulated GPU needs a core too, which makes these runs vary, so they get more."""
         words = [str(BUILT / f"hip_steps_{ROCM}"), str(steps), "1"]
-        return slowdown(name, words, {}, runs, kinds | {"SIMGPU_KERNEL_NS": str(kernel_nanos)})
+        settings = kinds | {"SIMGPU_KERNEL_NS": str(kernel_nanos)}
+        return slowdown(name, words, {}, 3 * runs, settings)
 
     stencil = [str(BUILT / "omp_stencil")]
     slowdowns(

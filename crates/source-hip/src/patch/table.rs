@@ -8,7 +8,7 @@ use crate::signature::HipTable;
 use crate::wrappers::{WRAPPED, wrapper_of};
 use rocprof_os::{ATTACHING, is_called_through};
 use rocprof_record::HipFunction;
-use std::ops::{Range, RangeInclusive};
+use std::ops::Range;
 use std::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Release};
@@ -40,35 +40,39 @@ impl Slots {
 
     /// Searches the runtime's data for a table that its exports really go through.
     pub(crate) fn search(table: HipTable, library: &Library) -> Option<Self> {
-        let counts: RangeInclusive<usize> =
-            if table == HipTable::Runtime { 437..=4096 } else { 9..=64 };
+        // A table begins with its size in bytes, and has a word for each function after that.
+        let (least, most) = if table == HipTable::Runtime { (437, 4096) } else { (9, 64) };
+        let sizes = 8 * (1 + least)..8 * (2 + most);
         let call = || call_probe(table, library);
         // The first call may open libraries, so it comes before the lock.
         call()?;
         let _attaching = ATTACHING.take()?;
-        let mut candidates = library.data.iter().flat_map(|data| {
-            let counts = counts.clone();
-            (data.start.next_multiple_of(8)..data.end.saturating_sub(7)).step_by(8).filter(
-                move |&address| {
-                    // SAFETY: the word is in the library's data.
-                    let bytes =
-                        unsafe { with_exposed_provenance::<usize>(address).read_volatile() };
-                    bytes.is_multiple_of(8)
-                        && counts.contains(&(bytes / 8).wrapping_sub(1))
-                        && address + bytes <= data.end
-                },
-            )
-        });
-        candidates.find_map(|address| {
-            // SAFETY: that many words follow, in the library's data.
-            let found = unsafe { Self::at(table, address) };
-            let is_own = |slot: &&AtomicUsize| {
-                library.code.iter().any(|code| code.contains(&slot.load(Acquire)))
-            };
-            // Some slots are null, and another tool may have taken a few.
-            let is_plausible = found.slots.iter().filter(is_own).count() > found.slots.len() / 2;
-            (is_plausible && found.is_passed_by(call)).then_some(found)
-        })
+        // The table is in `.bss`, at the end. Before that come tens of megabytes in some builds.
+        for data in library.data.iter().rev() {
+            for word in (data.start.div_ceil(8)..data.end / 8).rev() {
+                let address = 8 * word;
+                // SAFETY: the word is in the library's data.
+                let bytes = unsafe { with_exposed_provenance::<usize>(address).read_volatile() };
+                if sizes.contains(&bytes) && bytes.is_multiple_of(8) && address + bytes <= data.end
+                {
+                    // SAFETY: that many bytes follow, in the library's data.
+                    let found = unsafe { Self::at(table, address) };
+                    if found.is_plausible(library) && found.is_passed_by(call) {
+                        return Some(found);
+                    }
+                }
+            }
+        }
+        None
+    }
+
+    /// Returns whether most slots point to HIP's code. Some are null, and another tool may have
+    /// taken a few.
+    fn is_plausible(&self, library: &Library) -> bool {
+        let is_own = |slot: &&AtomicUsize| {
+            library.code.iter().any(|code| code.contains(&slot.load(Acquire)))
+        };
+        self.slots.iter().filter(is_own).count() > self.slots.len() / 2
     }
 
     /// Returns whether `call` goes through this table's slot for the probe function.

@@ -94,9 +94,12 @@ impl Claim {
         queue: Option<QueueFacts>,
         is_traced: bool,
     ) -> Option<Self> {
+        // Other cores wrote the signal, the watch and the record last. Their misses can overlap.
+        programs.prefetch();
         let all = IN_FLIGHT.get();
         let watch = all.watches.note_submission(programs).filter(|_| programs.is_ordinary())?;
         let mut earlier = lock_keeping_errno(&watch.work);
+        earlier.prefetch();
         if watch.is_running() && programs.end_stamp() != 0 {
             transparently(|| {
                 watch.close(&mut earlier, &mut Collector::for_program(runtime, thread))

@@ -58,6 +58,14 @@ impl Work {
         self.queue.is_some_and(|queue| queue.id == id)
     }
 
+    /// Fetches the cache lines of the record that will be opened first.
+    #[inline(always)]
+    pub(super) fn prefetch(&self) {
+        if let Some(record) = self.records.first() {
+            record.prefetch();
+        }
+    }
+
     /// Returns one more record for the caller to open, or `None` if memory has run out.
     #[inline]
     pub(crate) fn add_record(&mut self, thread: &mut Thread) -> Option<&mut Pending> {
