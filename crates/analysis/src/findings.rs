@@ -96,12 +96,15 @@ fn slowest_rank(answers: &Answers) -> Option<(f64, String)> {
     Some((part, format!("Rank {rank} spends {excess} more than the mean rank in {name}.")))
 }
 
+/// Only a full ring holds the program up while it works. The other waits are at its start and end.
 fn own_overhead(answers: &Answers) -> Option<(f64, String)> {
-    let part = share(answers.overhead.busiest_thread_ns, answers.elapsed_ns)?.min(1.0);
+    let waited = answers.overhead.full_ring_ns;
+    let part = share(waited, answers.elapsed_ns)?.min(1.0);
+    let (waited, elapsed) = (time(waited), time(answers.elapsed_ns));
     let advice = "Trace fewer operations to see the program as it is.";
     Some((
         part,
-        format!("Tracing itself took about {} of a thread's time. {advice}", percent(part)),
+        format!("Threads waited {waited} for the profiler in a run of {elapsed}. {advice}"),
     ))
 }
 

@@ -131,7 +131,7 @@ impl Gathered {
             counters: None,
             openmp: self.openmp.answers(&self.rows, top),
             ranks,
-            overhead: Overhead { method: overhead::METHOD, ..self.overhead },
+            overhead: self.overhead,
             accounts: self.accounts,
             processes: self.processes,
             status: self.status,

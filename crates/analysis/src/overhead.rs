@@ -1,19 +1,25 @@
-//! An estimate of what tracing cost the program. Timing each record would double that cost.
+//! The part of tracing's cost that is measured: the time for which threads waited for the profiler.
+//!
+//! The cost of each record is left out, since timing a record would double that cost.
 
-use rocprof_record::{Kind, Operation, Shape};
+use crate::answers::{Overhead, sum};
+use rocprof_record::{Wait, Waits};
 
-pub(crate) const METHOD: &str =
-    "the stored records, times the cost of each kind in our benchmark on an AMD EPYC";
+const METHOD: &str = "the measured time for which the program's threads waited for the profiler";
 
-/// The nanoseconds that a record adds to its thread, from `docs/performance.md`.
-pub(crate) fn cost(operation: &Operation) -> u32 {
-    match (operation.kind, operation.shape, &*operation.name) {
-        (_, Shape::Gpu, _) => 150,
-        (.., "omp_parallel" | "omp_implicit_task") => 93,
-        (.., "omp_mutex_acquire" | "omp_mutex_released") => 28,
-        (Kind::Ompt, ..) => 40,
-        (Kind::Hip, ..) => 43,
-        (Kind::Marker, ..) => 31,
-        _ => 28,
+impl Default for Overhead {
+    fn default() -> Self {
+        Self { method: METHOD, total_ns: 0, busiest_thread_ns: 0, full_ring_ns: 0 }
+    }
+}
+
+impl Overhead {
+    /// Adds the waits of one process.
+    pub(crate) fn add(&mut self, waits: &Waits) {
+        for total in Wait::ALL.map(|wait| waits.of(wait)) {
+            self.total_ns = sum([self.total_ns, total.nanos]);
+            self.busiest_thread_ns = self.busiest_thread_ns.max(total.longest_nanos);
+        }
+        self.full_ring_ns = self.full_ring_ns.max(waits.of(Wait::FullRing).nanos);
     }
 }

@@ -17,13 +17,6 @@ pub(crate) fn indentation(depth: usize) -> (usize, String) {
     )
 }
 
-pub(crate) fn overhead(answers: &Answers) -> String {
-    let (overhead, elapsed) = (&answers.overhead, answers.elapsed_ns);
-    let part = Cell::share(overhead.busiest_thread_ns.min(elapsed), elapsed);
-    let cost = time(overhead.busiest_thread_ns);
-    format!("about {cost} on the busiest thread, {part} of the run")
-}
-
 /// What to say of a program that was run again for more counters.
 pub(crate) fn passes(answers: &Answers) -> Option<String> {
     let passes = &answers.counters.as_ref()?.passes;
@@ -59,8 +52,6 @@ impl Display for SummaryText<'_> {
         if answers.status.records > 0 {
             passes(answers).iter().try_for_each(|line| writeln!(out, "  {line}"))?;
             writeln!(out, "  elapsed: {}", time(answers.elapsed_ns))?;
-            writeln!(out, "  overhead: {}", overhead(answers))?;
-            writeln!(out, "    estimated as {}", answers.overhead.method)?;
         }
         answers.accounts.iter().try_for_each(|account| write!(out, "\n{account}"))?;
         if !answers.findings.is_empty() {

@@ -104,9 +104,15 @@ fn names_beyond_the_limit_are_summed_and_none_is_lost() {
 }
 
 #[test]
-fn the_overhead_grows_with_the_records_and_says_that_it_is_an_estimate() {
-    let [few, many] = [999, 99_999].map(|count| Job::new(&format!("roctx_loop {count}")).run());
-    let cost = |run| number(&answers_of(run)["overhead"]["busiest_thread_ns"]);
-    assert!(cost(&few) > 0 && cost(&many) == 100 * cost(&few));
-    assert_contains(&many.summary(), "estimated as the stored records, times the cost");
+fn the_overhead_is_the_measured_time_of_the_waits_for_the_profiler() {
+    let run = Job::new("roctx_loop 99999").env("ROCPROF_RING_SIZE", "64K").run();
+    let answers = answers_of(&run);
+    let waits = answers["waits"].as_array().unwrap();
+    let each = |key: &'static str| waits.iter().map(move |wait| number(&wait[key]));
+    let overhead = &answers["overhead"];
+    assert!(number(&overhead["total_ns"]) > 0, "{answers:#}");
+    assert_eq!(overhead["total_ns"], each("total_ns").sum::<u64>());
+    assert_eq!(overhead["busiest_thread_ns"], each("longest_ns").max().unwrap());
+    assert_contains(overhead["method"].as_str().unwrap(), "measured");
+    assert!(!run.summary().contains("estimated"));
 }

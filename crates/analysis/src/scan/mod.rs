@@ -55,7 +55,6 @@ impl Reading<'_> {
     #[inline(always)]
     fn add(&mut self, event: &Event, plan: &Plan) {
         self.records += 1;
-        self.threads.at(event.record.tid().0).cost += u64::from(plan.cost);
         self.launches.add(event, plan.step);
         match event.operation.shape {
             Shape::Gpu => self.add_gpu_work(event, plan),
@@ -73,7 +72,7 @@ impl Reading<'_> {
             let (row, nanos) = (self.sites.row(site), self.clock.nanos(span.ticks()));
             self.sites.rows.add(row, nanos);
             if let Role::Acquire { lock } = plan.role {
-                let thread = &mut self.threads.at(span.tid).openmp;
+                let thread = self.threads.at(span.tid);
                 self.openmp.acquire(thread, lock.value(record), row, &span, nanos);
             }
         }
@@ -86,7 +85,7 @@ impl Reading<'_> {
             Role::Task => Scope::Task,
             Role::Wait { barriers } if is_barrier(barriers, record) => Scope::Barrier,
             Role::Release { lock } => {
-                let thread = &mut self.threads.at(span.tid).openmp;
+                let thread = self.threads.at(span.tid);
                 return self.openmp.release(thread, lock.value(record), span.end, &self.clock);
             }
             _ => return,
@@ -99,7 +98,7 @@ impl Reading<'_> {
 
     #[inline(always)]
     fn add_scope(&mut self, span: &Span, scope: Scope) {
-        self.openmp.add(&mut self.threads.at(span.tid).openmp, span, scope, &self.clock);
+        self.openmp.add(self.threads.at(span.tid), span, scope, &self.clock);
     }
 
     fn add_gpu_work(&mut self, event: &Event, plan: &Plan) {
@@ -154,8 +153,6 @@ impl Reading<'_> {
         let (plan, totals) = (plans.of(operation), tally.durations);
         self.records = sum([self.records, totals.count, totals.unfinished]);
         self.unfinished = sum([self.unfinished, totals.unfinished]);
-        // Their threads are not known, so the worst is assumed: that they were one.
-        self.threads.at(0).cost += totals.count.saturating_mul(plan.cost.into());
         if let Some(site) = plan.site_of(operation, tally.variant, tally.site) {
             let scale = if operation.shape == Shape::Gpu { 1.0 } else { self.clock.nanos_per_tick };
             let row = self.sites.row(site);
@@ -234,7 +231,7 @@ impl Gathered {
         self.lacks_gpu_times |= missing_kernels > 0 || is_untimed;
         self.lacks_earlier_events |= metadata.earlier_events > 0 && metadata.keeps != Keep::Totals;
         let extent = reading.extent();
-        let Reading { mut sites, threads, sweep, records, unfinished, host_ticks, .. } = reading;
+        let Reading { mut sites, sweep, records, unfinished, host_ticks, .. } = reading;
         let (mut host, walks_again) = (HostInGaps::new(sweep.usage.gaps(), clock), walk.end_pass());
         if walks_again || !host.is_empty() {
             let gaps = host.ticks();
@@ -252,7 +249,7 @@ impl Gathered {
             walk.end_pass();
         }
         walk.merge_into(&mut self.ranges);
-        threads.add_costs_to(&mut self.overhead);
+        self.overhead.add(&catalog.waits);
 
         self.status.add(origin, records, unfinished, outcome.losses);
         self.status.warnings.extend(process.warnings(&outcome));

@@ -86,8 +86,6 @@ pub(crate) struct Plan<'a> {
     pub(crate) shifted: Option<&'a Field>,
     pub(crate) section: Option<Section>,
     has_site: bool,
-    /// The nanoseconds that recording one takes.
-    pub(crate) cost: u32,
 }
 
 impl Plan<'_> {
@@ -126,7 +124,6 @@ impl<'a> Plans<'a> {
                 step: Step::of(operation),
                 section: Section::of(operation),
                 has_site: operation.site().is_some(),
-                cost: overhead::cost(operation),
             };
         }
         Self(plans)

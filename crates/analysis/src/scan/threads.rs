@@ -1,19 +1,10 @@
-//! What is kept for each thread of a process.
+//! Finds the OpenMP state of each thread of a process.
 
-use crate::answers::Overhead;
-use crate::openmp;
+use crate::openmp::Thread;
 use rustc_hash::FxHashMap;
-use std::num::Saturating;
 
 /// A program may start threads without end. Beyond this many, all are forgotten.
 const MAX_THREADS: usize = 1 << 15;
-
-#[derive(Default)]
-pub(crate) struct Thread {
-    /// The nanoseconds that recording is thought to have cost it.
-    pub(crate) cost: Saturating<u64>,
-    pub(crate) openmp: openmp::Thread,
-}
 
 #[derive(Default)]
 pub(crate) struct Threads {
@@ -21,8 +12,6 @@ pub(crate) struct Threads {
     threads: Vec<Thread>,
     /// A chunk's records are nearly all of one thread.
     last: Option<(u32, usize)>,
-    total_cost: Saturating<u64>,
-    greatest_cost: u64,
 }
 
 impl Threads {
@@ -38,7 +27,8 @@ impl Threads {
     #[inline(never)]
     fn switch_to(&mut self, tid: u32) -> usize {
         if self.threads.len() >= MAX_THREADS {
-            self.forget();
+            self.threads.clear();
+            self.indices.clear();
         }
         let index = *self.indices.entry(tid).or_insert_with(|| {
             self.threads.push(Thread::default());
@@ -46,19 +36,5 @@ impl Threads {
         });
         self.last = Some((tid, index));
         index
-    }
-
-    fn forget(&mut self) {
-        for thread in self.threads.drain(..) {
-            self.total_cost += thread.cost;
-            self.greatest_cost = self.greatest_cost.max(thread.cost.0);
-        }
-        self.indices.clear();
-    }
-
-    pub(crate) fn add_costs_to(mut self, overhead: &mut Overhead) {
-        self.forget();
-        overhead.total_ns = overhead.total_ns.saturating_add(self.total_cost.0);
-        overhead.busiest_thread_ns = overhead.busiest_thread_ns.max(self.greatest_cost);
     }
 }

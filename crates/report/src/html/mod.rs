@@ -9,12 +9,12 @@ mod timeline;
 
 use crate::table::{Cell, Paint};
 use crate::tables::Tables;
-use crate::text::{overhead, passes};
+use crate::text::passes;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use rocprof_analysis::Layout;
 use rocprof_analysis::answers::{Answers, sum};
 use rocprof_analysis::overview::Overview;
-use rocprof_trace::text::{counted, grouped, printable, time};
+use rocprof_trace::text::{counted, grouped, printable};
 use std::collections::BTreeSet;
 
 const STYLE: &str = include_str!("page.css");
@@ -62,8 +62,8 @@ fn tiles(answers: &Answers) -> Markup {
         ("records", Cell::Count(answers.status.records)),
         ("dropped", Cell::Count(answers.status.losses.total())),
         (
-            "overhead, estimated",
-            Cell::share(answers.overhead.busiest_thread_ns.min(elapsed), elapsed),
+            "waited for the profiler",
+            Cell::time(Some(answers.overhead.total_ns).filter(|&it| it > 0)),
         ),
     ];
     html! {
@@ -140,10 +140,6 @@ pub fn page(answers: &Answers, overview: &Overview, layout: Layout) -> String {
                         ul {
                             @for remark in remarks(false) { li { (remark.text) } }
                             @if let Some(passes) = passes(answers) { li { (passes) } }
-                            li {
-                                "overhead: " (overhead(answers)) ", and " (time(answers.overhead.total_ns))
-                                " over all threads. It is estimated as " (answers.overhead.method) "."
-                            }
                             li { "Medians and p99s are within " (Cell::Share(answers.quantile_error).to_string()) "." }
                         }
                     }
