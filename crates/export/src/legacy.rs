@@ -1,8 +1,8 @@
 //! The files of legacy rocprof: `results.csv`, `results.json` and the statistics.
 
-use crate::chrome::set_phase;
+use crate::chrome::event::{Event, TrackId};
 use crate::syntax::csv::Csv;
-use crate::syntax::json::{Array, Object};
+use crate::syntax::json::Document;
 use crate::walk::dispatch::Setting;
 use crate::walk::entry::Entry;
 use crate::walk::plan::Fact;
@@ -13,6 +13,8 @@ use rocprof_counter_values::{ByZero, Join};
 use rocprof_record::{Api, Kind};
 use rocprof_trace::{Process, Texts};
 use rustc_hash::FxHashMap;
+use serde::{Serialize, Serializer};
+use serde_json::json;
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -73,9 +75,36 @@ fn name<'a>(entry: &Entry<'a>) -> Cow<'a, str> {
     }
 }
 
+/// The arguments of a slice in the timeline.
+#[derive(Serialize)]
+#[serde(rename_all = "PascalCase")]
+struct Arguments<'a> {
+    begin_ns: Quoted,
+    end_ns: Quoted,
+    duration_ns: Quoted,
+    #[serde(rename = "pid")]
+    pid: Quoted,
+    #[serde(rename = "tid")]
+    tid: Quoted,
+    name: &'a str,
+    #[serde(rename = "args")]
+    fields: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    kernel_name: Option<&'a str>,
+}
+
+/// A number that legacy rocprof writes as a string.
+struct Quoted(u64);
+
+impl Serialize for Quoted {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(itoa::Buffer::new().format(self.0))
+    }
+}
+
 struct Files {
     dispatches: Csv,
-    timeline: Array<File>,
+    timeline: Document<File>,
     counters: usize,
     next_index: u64,
     last_flow: u64,
@@ -98,11 +127,12 @@ pub fn write(export: &mut Export, create: Create) -> Result<(), Error> {
     let header = DISPATCH_HEADER.split(',').chain(names).chain(TIMES_HEADER.split(','));
     let mut files = Files {
         dispatches: Csv::with_columns(create(".csv")?, header)?,
-        timeline: Array::new(create(".json")?, r#"{"otherData":{},"traceEvents":["#),
+        timeline: Document::new(create(".json")?),
         counters: counters.names.len(),
         next_index: 0,
         last_flow: 0,
     };
+    files.timeline.member("otherData", json!({})).begin_array("traceEvents");
     let (trace, mut stats, mut first_section) = (export.trace, Stats::default(), 0);
     export.counting = Some((ByZero::Zero, Join::All));
     for process in counters.first_passes() {
@@ -129,7 +159,7 @@ pub fn write(export: &mut Export, create: Create) -> Result<(), Error> {
         }
     }
     files.dispatches.finish()?;
-    files.timeline.finish("\n]}\n")?;
+    files.timeline.finish()?;
     Ok(write_stats(stats, &trace.texts, create)?)
 }
 
@@ -181,27 +211,19 @@ impl Part<'_> {
         let gpu = if entry.kind() == Kind::Kernel { self.setting.dispatch(entry).gpu } else { 0 };
         let (own_section, track) = (section(entry.kind()) + gpu, self.tracks.place(entry));
         self.used.insert((own_section, track));
-        let (pid, tid, name) =
-            (self.first_section + own_section, self.tracks.tid(track), name(entry));
-        files.timeline.push(|object| {
-            set_phase(object, entry).set("name", &*name).set("pid", pid).set("tid", tid);
-            object.set("ts", entry.start).nest("args", |args| {
-                let numbers = [
-                    ("BeginNs", entry.start.0),
-                    ("EndNs", entry.end.0),
-                    ("DurationNs", entry.duration()),
-                    ("pid", self.process.metadata.pid.into()),
-                    ("tid", entry.tid()),
-                ];
-                for (key, number) in numbers {
-                    args.set(key, itoa::Buffer::new().format(number));
-                }
-                args.set("Name", &*name).set("args", &*entry.fields_as_text());
-                if entry.kind() == Kind::Kernel {
-                    args.set("KernelName", &*name);
-                }
-            });
-        })?;
+        let track = TrackId { pid: self.first_section + own_section, tid: self.tracks.tid(track) };
+        let name = name(entry);
+        let args = Arguments {
+            begin_ns: Quoted(entry.start.0),
+            end_ns: Quoted(entry.end.0),
+            duration_ns: Quoted(entry.duration()),
+            pid: Quoted(self.process.metadata.pid.into()),
+            tid: Quoted(entry.tid()),
+            name: &name,
+            fields: entry.fields_as_text(),
+            kernel_name: (entry.kind() == Kind::Kernel).then_some(&name),
+        };
+        files.timeline.push(Event::of(entry, &name, track, args))?;
 
         // The arrow starts from the call that is open at the launch.
         let is_traced = |kind: &Kind| self.process.metadata.kinds.contains(kind);
@@ -210,24 +232,17 @@ impl Part<'_> {
         let api = [Kind::Hip, Kind::Hsa].into_iter().skip(usize::from(!has_hip)).find(is_traced);
         let Some((launched, api)) = entry.event.launched().zip(api) else { return Ok(()) };
         files.last_flow += 1;
-        let ends = [
-            ("s", launched, self.first_section + section(api), entry.tid()),
-            ("t", entry.start, pid, tid),
-        ];
-        ends.into_iter().try_for_each(|(phase, time, pid, tid)| {
-            files.timeline.push(|object| {
-                object.set("ph", phase).set("cat", "DataFlow").set("name", "dep");
-                object.set("id", files.last_flow).set("ts", time).set("pid", pid).set("tid", tid);
-            })
-        })
+        let caller = TrackId { pid: self.first_section + section(api), tid: entry.tid() };
+        let start = Event::flow_start("dep", caller, files.last_flow).at(launched);
+        let end = Event::flow_step("dep", track, files.last_flow).at(entry.start);
+        files.timeline.push(start.in_category("DataFlow"))?;
+        files.timeline.push(end.in_category("DataFlow"))
     }
 
-    fn write_names(&self, timeline: &mut Array<File>, texts: &Texts) -> io::Result<()> {
+    fn write_names(&self, timeline: &mut Document<File>, texts: &Texts) -> io::Result<()> {
         let mut describe = |what: &str, section: u64, tid: u64, name: &str| {
-            timeline.push(|object: &mut Object| {
-                object.set("ph", "M").set("name", what).set("pid", self.first_section + section);
-                object.set("tid", tid).nest("args", |args| _ = args.set("name", name));
-            })
+            let track = TrackId { pid: self.first_section + section, tid };
+            timeline.push(Event::metadata(what, track, json!({ "name": name })))
         };
         let mut last_section = None;
         for &(section, track) in &self.used {

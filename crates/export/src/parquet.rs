@@ -1,8 +1,8 @@
 //! One Parquet table, with a row for each event.
 
-use crate::syntax::json::Object;
-use crate::walk::entry::{Argument, Entry};
-use crate::walk::plan::{Fact, Key};
+use crate::syntax::json::{self, Members};
+use crate::walk::entry::{Argument, Entry, Visitor};
+use crate::walk::plan::Fact;
 use crate::{Error, Export};
 use parquet::basic::{Compression, Encoding, LogicalType, Repetition, Type as Physical};
 use parquet::data_type::{BoolType, ByteArray, ByteArrayType, DoubleType, Int64Type};
@@ -12,6 +12,7 @@ use parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
 use parquet::schema::types::Type;
 use rocprof_counter_values::{ByZero, Join};
 use rocprof_trace::Metadata;
+use serde::ser::{Serialize, SerializeMap, Serializer};
 use std::io::{self, Write};
 use std::sync::Arc;
 
@@ -65,23 +66,31 @@ const FACTS: [Fact; 14] = [
 /// These rise by little from row to row.
 const RISING: [&str; 5] = ["start_ns", "end_ns", "launched_ns", "correlation_id", "ancestor_id"];
 
-/// As a JSON object.
+/// Appends the fields that have no column of their own as a JSON object, if the operation has fields.
 fn other_fields(entry: &Entry, out: &mut Vec<u8>) -> bool {
     if entry.plan.fields.is_empty() {
         return false;
     }
-    let is_call = entry.kind().api().is_some();
-    Object::write(out, |object| {
-        entry.visit_variant(&mut |key: Key, value: Argument| object.field(key.name, value));
+    json::append(out, OtherFields(entry));
+    true
+}
+
+struct OtherFields<'a>(&'a Entry<'a>);
+
+impl Serialize for OtherFields<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let (entry, mut members) = (self.0, Members::new(serializer.serialize_map(None)?));
+        let is_call = entry.kind().api().is_some();
+        entry.visit_variant(&mut members);
         entry.for_each_field(|key, value| {
             let mut columns = FACTS.iter().chain([&Fact::Range]).map(|fact| fact.name());
             let is_launch = matches!(value, Argument::Time(_));
             if is_call || !is_launch && !columns.any(|column| column == key.name) {
-                object.field(key.name, value);
+                members.visit(key, value);
             }
-        })
-    });
-    true
+        });
+        members.into_map()?.end()
+    }
 }
 
 /// What a row group has so far.

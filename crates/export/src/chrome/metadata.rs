@@ -1,14 +1,29 @@
-//! What is known of a process besides its events: names, agents, code objects and kernels.
+//! Describes a process apart from its events: its names, agents, code objects and kernels.
 
+use super::event::{Event, TrackId};
 use crate::Error;
-use crate::syntax::json::{Array, Hex, Object};
+use crate::syntax::json::{Document, Hex, Micros};
 use crate::walk::tracks::{Group, Tracks};
 use rocprof_symbols::Symbols;
 use rocprof_trace::{Kernel, Outcome, Process, Texts};
+use serde::Serialize;
+use serde_json::{Value, json};
 use std::io::Write;
 
+#[derive(Serialize)]
+struct CodeObject<'a> {
+    code_object_id: u64,
+    agent: u64,
+    uri: &'a str,
+    load_base: Hex,
+    load_size: u64,
+    loaded: Micros,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unloaded: Option<Micros>,
+}
+
 pub(super) fn write(
-    array: &mut Array<impl Write>,
+    events: &mut Document<impl Write>,
     process: &Process,
     texts: &Texts,
     symbols: &mut Symbols,
@@ -18,27 +33,17 @@ pub(super) fn write(
 ) -> Result<(), Error> {
     let (metadata, catalog) = (&process.metadata, &process.catalog);
     let text = |id| texts.get(id).unwrap_or_default();
-    let mut describe = |what: &str, tid: u64, fill: &dyn Fn(&mut Object)| {
-        array.push(|object| {
-            object
-                .set("ph", "M")
-                .set("name", what)
-                .set("pid", pid)
-                .set("tid", tid)
-                .nest("args", fill);
-        })
-    };
+    let describe = |what, tid, args: Value| Event::metadata(what, TrackId { pid, tid }, args);
 
     let name = metadata.rank.map_or_else(
         || metadata.program.clone(),
         |rank| format!("{} rank {rank}", metadata.program),
     );
-    describe("process_name", pid, &|args| _ = args.set("name", name.as_str()))?;
-    describe("process_facts", pid, &|args| {
-        args.set("host", metadata.host.as_str())
-            .set("dropped", outcome.losses.total())
-            .set("exited", catalog.end.is_some());
-    })?;
+    events.push(describe("process_name", pid, json!({ "name": name })))?;
+    let facts = json!({
+        "host": metadata.host, "dropped": outcome.losses.total(), "exited": catalog.end.is_some(),
+    });
+    events.push(describe("process_facts", pid, facts))?;
     let threads =
         catalog.threads.values().map(|thread| (thread.tid.0.into(), text(thread.name).to_owned()));
     let lanes = tracks.all.iter().enumerate().filter_map(|(index, track)| match track.group {
@@ -46,41 +51,44 @@ pub(super) fn write(
         _ => Some((tracks.tid(index), track.name(catalog, texts)?)),
     });
     for (tid, name) in threads.chain(lanes) {
-        describe("thread_name", tid, &|args| _ = args.set("name", name.as_str()))?;
+        events.push(describe("thread_name", tid, json!({ "name": name })))?;
     }
     for agent in catalog.agents.values() {
-        describe("agent", pid, &|args| {
-            args.set("agent", agent.index)
-                .set("type", if agent.is_gpu { "GPU" } else { "CPU" })
-                .set("node", agent.node);
-            args.set("name", text(agent.name))
-                .set("product", text(agent.product))
-                .set("compute_units", agent.compute_units);
-        })?;
+        let args = json!({
+            "agent": agent.index,
+            "type": if agent.is_gpu { "GPU" } else { "CPU" },
+            "node": agent.node,
+            "name": text(agent.name),
+            "product": text(agent.product),
+            "compute_units": agent.compute_units,
+        });
+        events.push(describe("agent", pid, args))?;
     }
     for object in &catalog.code_objects {
-        describe("code_object", pid, &|args| {
-            args.set("code_object_id", object.id)
-                .set("agent", object.agent)
-                .set("uri", text(object.uri));
-            args.set("load_base", Hex(object.load_base)).set("load_size", object.load_size);
-            args.set("loaded", catalog.timeline.nanos(object.loaded));
-            if let Some(&unloaded) = catalog.unloads.get(&object.id) {
-                args.set("unloaded", catalog.timeline.nanos(unloaded));
-            }
-        })?;
+        let time = |ticks| Micros(catalog.timeline.nanos(ticks));
+        let args = CodeObject {
+            code_object_id: object.id,
+            agent: object.agent,
+            uri: text(object.uri),
+            load_base: Hex(object.load_base),
+            load_size: object.load_size,
+            loaded: time(object.loaded),
+            unloaded: catalog.unloads.get(&object.id).copied().map(time),
+        };
+        events.push(Event::metadata("code_object", TrackId { pid, tid: pid }, args))?;
     }
     for Kernel { symbol: kernel, .. } in process.kernels()?.into_values() {
-        let name = symbols.kernel(kernel.name).unwrap_or_default();
-        describe("kernel_symbol", pid, &|args| {
-            args.set("kernel_id", kernel.id)
-                .set("code_object_id", kernel.code_object)
-                .set("name", name)
-                .set("symbol", text(kernel.name));
-            args.set("kernel_object", Hex(kernel.kernel_object))
-                .set("kernarg_bytes", kernel.kernarg_bytes);
-            args.set("lds_bytes", kernel.lds_bytes).set("scratch_bytes", kernel.scratch_bytes);
-        })?;
+        let args = json!({
+            "kernel_id": kernel.id,
+            "code_object_id": kernel.code_object,
+            "name": symbols.kernel(kernel.name).unwrap_or_default(),
+            "symbol": text(kernel.name),
+            "kernel_object": Hex(kernel.kernel_object),
+            "kernarg_bytes": kernel.kernarg_bytes,
+            "lds_bytes": kernel.lds_bytes,
+            "scratch_bytes": kernel.scratch_bytes,
+        });
+        events.push(describe("kernel_symbol", pid, args))?;
     }
     Ok(())
 }

@@ -1,23 +1,26 @@
 //! Chrome trace JSON, which Perfetto and `chrome://tracing` open.
 
+pub(crate) mod event;
 mod metadata;
 
-use crate::syntax::json::{Array, Object};
+use crate::syntax::json::{Document, Members};
 use crate::walk::entry::Entry;
 use crate::walk::ids::Ids;
 use crate::walk::plan::Fact;
 use crate::walk::tracks::{Tracks, counter_name};
 use crate::{Error, Export};
+use event::{Event, TrackId};
 use rocprof_counter_values::{ByZero, Join, Reading};
-use rocprof_record::{Nanos, Shape};
 use rustc_hash::FxHashMap;
+use serde::ser::{Serialize, SerializeMap, Serializer};
 use std::io::{self, Write};
 
 /// The category of a launch and its arrow, which are not records of their own.
 const LAUNCH: &str = "launch";
 
 pub fn write(export: &mut Export, output: &mut dyn Write) -> Result<(), Error> {
-    let mut array = Array::new(output, r#"{"displayTimeUnit":"ns","traceEvents":["#);
+    let mut events = Document::new(output);
+    events.member("displayTimeUnit", "ns").begin_array("traceEvents");
     let (trace, mut last_flow) = (export.trace, 0);
     let (mut ids, mut pids) = (Ids::default(), FxHashMap::default());
     let counters = export.counters.clone();
@@ -31,82 +34,96 @@ pub fn write(export: &mut Export, output: &mut dyn Write) -> Result<(), Error> {
         let outcome = export.walk(process, |entry| {
             let track = tracks.place(entry);
             write_entry(
-                &mut array,
+                &mut events,
                 entry,
-                [pid, tracks.tid(track)],
+                TrackId { pid, tid: tracks.tid(track) },
                 &counters.names,
                 &mut last_flow,
             )?;
             for (column, total) in entry.reading.into_iter().flat_map(Reading::totals) {
                 let (agent, counter) = (entry.get(Fact::Agent), &counters.names[column]);
                 let name = counter_name(&process.catalog, &trace.texts, agent, counter);
-                write_counter(&mut array, entry, pid, &name, total)?;
+                write_counter(&mut events, entry, pid, &name, total)?;
             }
             Ok(())
         })?;
-        metadata::write(&mut array, process, &trace.texts, export.symbols, pid, &tracks, &outcome)?;
+        metadata::write(
+            &mut events,
+            process,
+            &trace.texts,
+            export.symbols,
+            pid,
+            &tracks,
+            &outcome,
+        )?;
     }
-    Ok(array.finish("\n]}\n")?)
+    Ok(events.finish()?)
 }
 
-/// The phase, and the duration if the entry has one.
-pub(crate) fn set_phase<'a, 'b>(object: &'a mut Object<'b>, entry: &Entry) -> &'a mut Object<'b> {
-    match entry.shape() {
-        Shape::Instant => object.set("ph", "i").set("s", "t"),
-        _ => object.set("ph", "X").set("dur", Nanos(entry.duration())),
+/// What a viewer shows beside a slice: an entry's arguments, and its counters by name.
+struct Arguments<'a> {
+    entry: &'a Entry<'a>,
+    counters: &'a [String],
+}
+
+impl Serialize for Arguments<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut members = Members::new(serializer.serialize_map(None)?);
+        self.entry.visit_common(&mut members);
+        self.entry.visit_fields(&self.entry.plan.fields, &mut members);
+        let mut map = members.into_map()?;
+        if let Some(reading) = self.entry.reading {
+            map.serialize_entry("counters", &CounterTotals { reading, names: self.counters })?;
+        }
+        map.end()
+    }
+}
+
+struct CounterTotals<'a> {
+    reading: &'a Reading,
+    names: &'a [String],
+}
+
+impl Serialize for CounterTotals<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.reading.totals().map(|(column, it)| (&self.names[column], it)))
     }
 }
 
 fn write_entry(
-    array: &mut Array<impl Write>,
+    events: &mut Document<impl Write>,
     entry: &Entry,
-    [pid, track]: [u64; 2],
+    track: TrackId,
     counters: &[String],
     last_flow: &mut u64,
 ) -> io::Result<()> {
-    array.push(|object| {
-        set_phase(object, entry).set("cat", entry.kind().name()).set("name", &*entry.name());
-        object.set("ts", entry.start).set("pid", pid).set("tid", track);
-        object.nest("args", |args| {
-            entry.for_each_argument(|key, value| args.field(key.name, value));
-            if let Some(reading) = entry.reading {
-                args.nest("counters", |values| {
-                    reading
-                        .totals()
-                        .for_each(|(column, total)| values.field(&counters[column], total))
-                });
-            }
-        });
-    })?;
+    let (name, args) = (entry.name(), Arguments { entry, counters });
+    events.push(Event::of(entry, &name, track, args).in_category(entry.kind().name()))?;
 
     let Some(launched) = entry.event.launched() else { return Ok(()) };
     *last_flow += 1;
-    let (thread, flow) = (entry.tid(), *last_flow);
-    let at = |object: &mut Object, phase: &str, time: Nanos, track: u64| {
-        object.set("ph", phase).set("cat", LAUNCH).set("name", LAUNCH);
-        object.set("ts", time).set("pid", pid).set("tid", track);
-    };
+    let thread = TrackId { tid: entry.tid(), ..track };
     // An arrow needs a slice to start from, and the launching call may not be traced.
-    array.push(|object| at(object.set("s", "t"), "i", launched, thread))?;
-    array.push(|object| at(object.set("id", flow), "s", launched, thread))?;
-    array.push(|object| at(object.set("id", flow).set("bp", "e"), "f", entry.start, track))
+    events.push(Event::instant(LAUNCH, thread).in_category(LAUNCH).at(launched))?;
+    events.push(Event::flow_start(LAUNCH, thread, *last_flow).in_category(LAUNCH).at(launched))?;
+    events.push(Event::flow_end(LAUNCH, track, *last_flow).in_category(LAUNCH).at(entry.start))
 }
 
-/// Its track has the value for as long as the kernel runs.
+/// Gives a counter's track the value `total` for as long as the kernel runs.
 fn write_counter(
-    array: &mut Array<impl Write>,
+    events: &mut Document<impl Write>,
     kernel: &Entry,
     pid: u64,
     name: &str,
     total: f64,
 ) -> io::Result<()> {
-    [(kernel.start, total), (kernel.end, 0.0)].into_iter().try_for_each(|(time, value)| {
-        array.push(|object| {
-            object.set("ph", "C").set("cat", "counter").set("name", name).set("ts", time);
-            object
-                .set("pid", pid)
-                .set("tid", pid)
-                .nest("args", |args| _ = args.set("value", value));
-        })
-    })
+    #[derive(serde::Serialize)]
+    struct Sample {
+        value: f64,
+    }
+
+    for (time, value) in [(kernel.start, total), (kernel.end, 0.0)] {
+        events.push(Event::counter(name, TrackId { pid, tid: pid }, Sample { value }).at(time))?;
+    }
+    Ok(())
 }

@@ -1,7 +1,9 @@
 //! A process's CPUs and GPUs, as rocprofv3 describes them.
 
-use crate::syntax::json::{Object, set_handle};
+use crate::syntax::json::{Handle, handle};
 use rocprof_trace::{Catalog, Texts};
+use serde::Serialize;
+use serde_json::{Value, json};
 use std::collections::BTreeMap;
 
 /// The columns of `agent_info.csv` that JSON has too, in lower case.
@@ -67,7 +69,12 @@ impl<'a> Agents<'a> {
         self.0.get(&index)
     }
 
-    /// By node.
+    /// Returns what JSON records call the agent with this index, or the handle of no agent.
+    pub(super) fn handle_of(&self, index: Option<u64>) -> Handle {
+        handle(index.and_then(|index| self.get(index)).map_or(0, Agent::handle))
+    }
+
+    /// Returns the agents in the order of their nodes.
     pub(super) fn all(&self) -> Vec<&Agent<'a>> {
         let mut agents: Vec<&Agent> = self.0.values().collect();
         agents.sort_by_key(|agent| agent.logical_node);
@@ -129,23 +136,41 @@ impl Agent<'_> {
         })
     }
 
-    pub(super) fn describe(&self, object: &mut Object) {
-        set_handle(object, "id", self.handle());
-        object.set("type", 1 + u64::from(self.is_gpu));
+    pub(super) fn to_json(&self) -> Value {
+        let [workgroup, grid] = self.limits().map(Dim3::from);
+        let mut object = json!({
+            "id": handle(self.handle()),
+            "type": 1 + u64::from(self.is_gpu),
+            "workgroup_max_dim": workgroup,
+            "grid_max_dim": grid,
+            "name": self.name,
+            "vendor_name": self.vendor(),
+            "product_name": self.product,
+            "model_name": self.model(),
+            "node_id": self.node(),
+            "logical_node_id": self.logical_node,
+            "logical_node_type_id": self.type_index,
+            "gpu_index": if self.is_gpu { self.type_index as i64 } else { -1 },
+        });
         for name in NUMBERS.split(',').map(str::to_lowercase) {
-            self.property(&name).into_iter().for_each(|value| object.field(&name, value));
+            if let Some(value) = self.property(&name) {
+                object[name] = value.into();
+            }
         }
-        let [workgroup, grid] = self.limits();
-        object.nest("workgroup_max_dim", |size| set_dimensions(size, workgroup));
-        object.nest("grid_max_dim", |size| set_dimensions(size, grid));
-        object.set("name", self.name).set("vendor_name", self.vendor());
-        object.set("product_name", self.product).set("model_name", self.model());
-        object.set("node_id", self.node()).set("logical_node_id", self.logical_node);
-        object.set("logical_node_type_id", self.type_index);
-        object.set("gpu_index", if self.is_gpu { self.type_index as i64 } else { -1 });
+        object
     }
 }
 
-pub(super) fn set_dimensions(object: &mut Object, [x, y, z]: [u64; 3]) {
-    object.set("x", x).set("y", y).set("z", z);
+/// The size of a grid or a workgroup.
+#[derive(Serialize)]
+pub(super) struct Dim3 {
+    x: u64,
+    y: u64,
+    z: u64,
+}
+
+impl From<[u64; 3]> for Dim3 {
+    fn from([x, y, z]: [u64; 3]) -> Self {
+        Self { x, y, z }
+    }
 }

@@ -1,71 +1,69 @@
-//! Counters and their values, as JSON.
+//! Describes counters and their values in rocprofv3's JSON.
 
 use super::Agents;
-use crate::syntax::json::{List, Object, set_handle};
+use crate::syntax::json::{Handle, handle};
 use rocprof_counter_values::{About, Dimension, Reading};
+use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
 use std::collections::BTreeMap;
 
-/// Zero is no counter.
-fn handle(column: usize) -> u64 {
+/// Returns the ID of a column's counter. Zero is no counter.
+fn counter_id(column: usize) -> u64 {
     column as u64 + 1
 }
 
-fn describe_dimension(object: &mut Object, dimension: Dimension, size: usize) {
-    object.set("id", dimension as u64 + 1).set("instance_size", size as u64);
-    object.set("name", dimension.name());
+fn describe_dimension((dimension, size): (Dimension, usize)) -> Value {
+    json!({ "id": dimension as u64 + 1, "instance_size": size, "name": dimension.name() })
 }
 
-pub(super) fn describe(object: &mut Object, about: &About, agents: &Agents) {
-    set_handle(object, "agent_id", agents.get(about.agent).map_or(0, |agent| agent.handle()));
-    set_handle(object, "id", handle(about.column));
-    object.set("is_constant", 0u64).set("is_derived", u64::from(about.expression.is_some()));
-    object.set("name", about.name).set("description", about.description);
-    object.set("block", about.event.map_or("", |(block, _)| block));
-    object.set("expression", about.expression.unwrap_or_default());
-    let axes = &about.shape.0;
-    object.list("dimensions", |list| {
-        for axis in axes {
-            list.push(|object| describe_dimension(object, axis.dimension, axis.indices.len()));
-        }
+pub(super) fn describe(about: &About, agents: &Agents) -> Value {
+    let (axes, id) = (&about.shape.0, counter_id(about.column));
+    let sizes = axes.iter().map(|axis| (axis.dimension, axis.indices.len()));
+    let instances = about.shape.places().enumerate().map(|(number, position)| {
+        let indices = axes.iter().map(|axis| {
+            let index = position[axis.dimension as usize];
+            json!({ "dimension_name": axis.dimension.name(), "index": index })
+        });
+        json!({ "instance_id": number, "counter_id": id, "dimensions": Value::from_iter(indices) })
     });
-    object.list("instances", |list| {
-        for (number, place) in (0u64..).zip(about.shape.places()) {
-            let indices = |list: &mut List| {
-                for dimension in axes.iter().map(|axis| axis.dimension) {
-                    let index = u64::from(place[dimension as usize]);
-                    list.push(|it| {
-                        _ = it.set("dimension_name", dimension.name()).set("index", index)
-                    });
-                }
-            };
-            list.push(|instance| {
-                instance.set("instance_id", number).set("counter_id", handle(about.column));
-                instance.list("dimensions", indices);
-            });
-        }
-    });
+    json!({
+        "agent_id": agents.handle_of(Some(about.agent)),
+        "id": handle(id),
+        "is_constant": 0,
+        "is_derived": u64::from(about.expression.is_some()),
+        "name": about.name,
+        "description": about.description,
+        "block": about.event.map_or("", |(block, _)| block),
+        "expression": about.expression.unwrap_or_default(),
+        "dimensions": Value::from_iter(sizes.map(describe_dimension)),
+        "instances": Value::from_iter(instances),
+    })
 }
 
-/// Each that any of the counters has, at its greatest size.
-pub(super) fn list_dimensions(list: &mut List, counters: &[About]) {
+/// Lists every dimension that any of the counters has, at its greatest size.
+pub(super) fn describe_dimensions(counters: &[About]) -> Value {
     let mut sizes = BTreeMap::<Dimension, usize>::new();
     for axis in counters.iter().flat_map(|about| &about.shape.0) {
         let size = sizes.entry(axis.dimension).or_default();
         *size = axis.indices.len().max(*size);
     }
-    for (dimension, size) in sizes {
-        list.push(|object| describe_dimension(object, dimension, size));
-    }
+    sizes.into_iter().map(describe_dimension).collect()
 }
 
-/// One for each sample, in the order of its counter's `instances`.
-pub(super) fn list_records(list: &mut List, reading: &Reading) {
-    for value in &reading.values {
-        for &sample in reading.samples(value) {
-            list.push(|record| {
-                set_handle(record, "counter_id", handle(value.column));
-                record.set("value", sample);
-            });
+/// Serializes as a record for each sample of a dispatch, in the order of its counter's `instances`.
+pub(super) struct Samples<'a>(pub(super) &'a Reading);
+
+impl Serialize for Samples<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        #[derive(Serialize)]
+        struct Sample {
+            counter_id: Handle,
+            value: f64,
         }
+
+        serializer.collect_seq(self.0.values.iter().flat_map(|counter| {
+            let sample = |&value| Sample { counter_id: handle(counter_id(counter.column)), value };
+            self.0.samples(counter).iter().map(sample)
+        }))
     }
 }

@@ -6,6 +6,7 @@ mod counters;
 pub mod csv;
 pub mod json;
 mod names;
+mod records;
 pub mod rocpd;
 pub mod table;
 

@@ -66,7 +66,7 @@ pub(super) struct SdkNumber {
 }
 
 /// A buffer tracing kind, with each of its operations at the index that is its number.
-#[derive(Clone)]
+#[derive(Clone, serde::Serialize)]
 pub(super) struct BufferKind {
     pub(super) kind: &'static str,
     pub(super) operations: Vec<String>,

@@ -1,139 +1,78 @@
-//! Writes JSON arrays of objects, without building any of them.
+//! Streams a JSON document that is too large to build in memory. `serde_json` writes every value.
 
 use crate::FLUSH_BYTES;
-use crate::walk::entry::{Argument, hex};
+use crate::walk::entry::{Argument, Visitor, hex};
+use crate::walk::plan::Key;
 use rocprof_record::Nanos;
+use serde::ser::{Serialize, SerializeMap, Serializer};
+use serde_json::ser::Formatter;
 use std::io::{self, Write};
 
-pub(crate) struct Array<W> {
+/// Writes the outer objects and arrays of a document, while its records are still being read.
+pub(crate) struct Document<W> {
     output: W,
     buffer: Vec<u8>,
+    /// The closing bracket of each open object and array, the innermost last.
+    open: Vec<u8>,
+    /// Whether the innermost of them is still empty.
     is_empty: bool,
 }
 
-/// The keys are plain words, or come from the trace and go through [`Object::field`].
-pub(crate) struct Object<'a> {
-    buffer: &'a mut Vec<u8>,
-    is_empty: bool,
-}
-
-pub(crate) trait Value {
-    fn write(self, buffer: &mut Vec<u8>);
-}
-
-/// Looks at eight bytes at a time.
-#[inline]
-fn needs_escapes(text: &[u8]) -> bool {
-    const ONES: u64 = u64::MAX / 255;
-    let has_below = |word: u64, limit: u64| word.wrapping_sub(ONES * limit) & !word & (ONES << 7);
-    let in_word = |bytes: &[u8; 8]| {
-        let word = u64::from_ne_bytes(*bytes);
-        let [quotes, slashes] = [b'"', b'\\'].map(|byte| word ^ (ONES * u64::from(byte)));
-        has_below(word, 0x20) | has_below(quotes, 1) | has_below(slashes, 1) != 0
-    };
-    match text.last_chunk() {
-        Some(last) => in_word(last) || text.as_chunks().0.iter().any(in_word),
-        None => text.iter().any(|byte| matches!(byte, ..0x20 | b'"' | b'\\')),
-    }
-}
-
-impl Value for &str {
-    #[inline]
-    fn write(self, buffer: &mut Vec<u8>) {
-        if needs_escapes(self.as_bytes()) {
-            return serde_json::to_writer(buffer, self).expect("a vector takes all bytes");
-        }
-        buffer.push(b'"');
-        buffer.extend_from_slice(self.as_bytes());
-        buffer.push(b'"');
-    }
-}
-
-impl Value for u64 {
-    fn write(self, buffer: &mut Vec<u8>) {
-        buffer.extend_from_slice(itoa::Buffer::new().format(self).as_bytes());
-    }
-}
-
-impl Value for i64 {
-    fn write(self, buffer: &mut Vec<u8>) {
-        buffer.extend_from_slice(itoa::Buffer::new().format(self).as_bytes());
-    }
-}
-
-/// `null` if it is not finite.
-impl Value for f64 {
-    fn write(self, buffer: &mut Vec<u8>) {
-        serde_json::to_writer(buffer, &self).expect("a vector takes all bytes");
-    }
-}
-
-impl Value for bool {
-    fn write(self, buffer: &mut Vec<u8>) {
-        buffer.extend(if self { "true" } else { "false" }.bytes());
-    }
-}
-
-/// In microseconds, exactly.
-impl Value for Nanos {
-    fn write(self, buffer: &mut Vec<u8>) {
-        (self.0 / 1000).write(buffer);
-        buffer.push(b'.');
-        buffer.extend([100, 10, 1].map(|unit| b'0' + (self.0 / unit % 10) as u8));
-    }
-}
-
-/// A string, since JavaScript's numbers have too few digits for an address.
-pub(crate) struct Hex(pub(crate) u64);
-
-impl Value for Hex {
-    fn write(self, buffer: &mut Vec<u8>) {
-        buffer.push(b'"');
-        buffer.extend(hex(self.0));
-        buffer.push(b'"');
-    }
-}
-
-impl Value for Argument<'_> {
-    fn write(self, buffer: &mut Vec<u8>) {
-        match self {
-            Self::Unsigned(value) => value.write(buffer),
-            Self::Signed(value) => value.write(buffer),
-            Self::Float(value) => value.write(buffer),
-            Self::Hex(value) => Hex(value).write(buffer),
-            Self::Time(time) => time.write(buffer),
-            Self::True => true.write(buffer),
-            Self::Text(_, text) => text.write(buffer),
-        }
-    }
-}
-
-/// A list of strings.
-impl Value for &[String] {
-    fn write(self, buffer: &mut Vec<u8>) {
-        serde_json::to_writer(buffer, self).expect("a vector takes all bytes");
-    }
-}
-
-/// One object as text.
-pub(crate) fn object(fill: impl FnOnce(&mut Object)) -> String {
-    let mut buffer = Vec::new();
-    Object::write(&mut buffer, fill);
-    String::from_utf8(buffer).expect("all that is written is text")
-}
-
-impl<W: Write> Array<W> {
-    /// `opening` ends with the array's bracket.
-    pub(crate) fn new(output: W, opening: &str) -> Self {
-        Self { output, buffer: opening.into(), is_empty: true }
+impl<W: Write> Document<W> {
+    /// Begins a document that is one object.
+    pub(crate) fn new(output: W) -> Self {
+        let mut document = Self { output, buffer: Vec::new(), open: Vec::new(), is_empty: true };
+        document.begin(*b"{}");
+        document
     }
 
-    pub(crate) fn push(&mut self, fill: impl FnOnce(&mut Object)) -> io::Result<()> {
+    fn begin(&mut self, [opening, closing]: [u8; 2]) -> &mut Self {
+        self.buffer.push(opening);
+        self.open.push(closing);
+        self.is_empty = true;
+        self
+    }
+
+    fn separate(&mut self) {
         if !std::mem::take(&mut self.is_empty) {
             self.buffer.push(b',');
         }
         self.buffer.push(b'\n');
-        Object::write(&mut self.buffer, fill);
+    }
+
+    fn key(&mut self, key: &str) -> &mut Self {
+        self.separate();
+        append(&mut self.buffer, key);
+        self.buffer.push(b':');
+        self
+    }
+
+    /// Adds a whole value to the open object.
+    pub(crate) fn member(&mut self, key: &str, value: impl Serialize) -> &mut Self {
+        append(&mut self.key(key).buffer, value);
+        self
+    }
+
+    /// Opens an object in the open object.
+    pub(crate) fn begin_object(&mut self, key: &str) -> &mut Self {
+        self.key(key).begin(*b"{}")
+    }
+
+    /// Opens an array in the open object.
+    pub(crate) fn begin_array(&mut self, key: &str) -> &mut Self {
+        self.key(key).begin(*b"[]")
+    }
+
+    /// Opens an object in the open array.
+    pub(crate) fn begin_item(&mut self) -> &mut Self {
+        self.separate();
+        self.begin(*b"{}")
+    }
+
+    /// Adds a whole value to the open array, on a line of its own.
+    pub(crate) fn push(&mut self, item: impl Serialize) -> io::Result<()> {
+        self.separate();
+        append(&mut self.buffer, item);
         if self.buffer.len() >= FLUSH_BYTES {
             self.output.write_all(&self.buffer)?;
             self.buffer.clear();
@@ -141,99 +80,140 @@ impl<W: Write> Array<W> {
         Ok(())
     }
 
-    /// Goes on to another array. `between` closes this one and ends with the next one's bracket.
-    pub(crate) fn then(&mut self, between: &str) {
-        self.buffer.extend(between.bytes());
-        self.is_empty = true;
+    /// Closes the innermost object or array.
+    pub(crate) fn end(&mut self) -> &mut Self {
+        self.buffer.extend(self.open.pop());
+        self.is_empty = false;
+        self
     }
 
-    pub(crate) fn finish(mut self, closing: &str) -> io::Result<()> {
-        self.buffer.extend(closing.bytes());
+    /// Closes all that is open, and flushes the output.
+    pub(crate) fn finish(mut self) -> io::Result<()> {
+        self.buffer.push(b'\n');
+        self.buffer.extend(self.open.iter().rev());
+        self.buffer.push(b'\n');
         self.output.write_all(&self.buffer)?;
         self.output.flush()
     }
 }
 
-impl Object<'_> {
-    pub(crate) fn write(buffer: &mut Vec<u8>, fill: impl FnOnce(&mut Object)) {
-        buffer.push(b'{');
-        fill(&mut Object { buffer, is_empty: true });
-        buffer.push(b'}');
-    }
+/// Appends a value as JSON.
+pub(crate) fn append(buffer: &mut Vec<u8>, value: impl Serialize) {
+    let mut serializer = serde_json::Serializer::with_formatter(buffer, WithMicros);
+    value.serialize(&mut serializer).expect("a vector takes all bytes, and every key is a string");
+}
 
-    fn separate(&mut self) {
-        if !std::mem::take(&mut self.is_empty) {
-            self.buffer.push(b',');
+/// A time that [`append`] writes in microseconds, with exactly three decimals.
+///
+/// An `f64` would lose nanoseconds once the machine has been up for some weeks. serde has no
+/// fixed-point numbers, so this travels as a `u128`, which no other value of an export is.
+#[derive(Clone, Copy)]
+pub(crate) struct Micros(pub(crate) Nanos);
+
+impl Serialize for Micros {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_u128(self.0.0.into())
+    }
+}
+
+/// The compact format, with a `u128` taken for a [`Micros`].
+struct WithMicros;
+
+impl Formatter for WithMicros {
+    fn write_u128<W: Write + ?Sized>(&mut self, writer: &mut W, nanos: u128) -> io::Result<()> {
+        let digit = |unit: u64| b'0' + (nanos as u64 / unit % 10) as u8;
+        self.write_u64(writer, nanos as u64 / 1000)?;
+        writer.write_all(&[b'.', digit(100), digit(10), digit(1)])
+    }
+}
+
+/// An address, written as a string, since JavaScript's numbers have too few digits for one.
+pub(crate) struct Hex(pub(crate) u64);
+
+impl Serialize for Hex {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut text = [0; 18];
+        let length = text.iter_mut().zip(hex(self.0)).map(|(byte, digit)| *byte = digit).count();
+        serializer.serialize_str(str::from_utf8(&text[..length]).expect("digits are ASCII"))
+    }
+}
+
+/// An ID in the form that rocprofiler-sdk writes.
+#[derive(serde::Serialize)]
+pub(crate) struct Handle {
+    handle: u64,
+}
+
+pub(crate) fn handle(handle: u64) -> Handle {
+    Handle { handle }
+}
+
+impl Serialize for Argument<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match *self {
+            Self::Unsigned(value) => serializer.serialize_u64(value),
+            Self::Signed(value) => serializer.serialize_i64(value),
+            Self::Float(value) => serializer.serialize_f64(value),
+            Self::Hex(value) => Hex(value).serialize(serializer),
+            Self::Time(time) => Micros(time).serialize(serializer),
+            Self::True => serializer.serialize_bool(true),
+            Self::Text(_, text) => serializer.serialize_str(text),
         }
     }
+}
 
-    #[inline(always)]
-    fn key(&mut self, key: &'static str) {
-        self.separate();
-        self.buffer.push(b'"');
-        self.buffer.extend_from_slice(key.as_bytes());
-        self.buffer.extend_from_slice(b"\":");
+/// Serializes the arguments that it visits as the members of one object.
+pub(crate) struct Members<M: SerializeMap> {
+    map: M,
+    result: Result<(), M::Error>,
+}
+
+impl<M: SerializeMap> Members<M> {
+    pub(crate) fn new(map: M) -> Self {
+        Self { map, result: Ok(()) }
     }
 
-    #[inline(always)]
-    pub(crate) fn set(&mut self, key: &'static str, value: impl Value) -> &mut Self {
-        self.key(key);
-        value.write(self.buffer);
-        self
-    }
-
-    pub(crate) fn field(&mut self, key: &str, value: impl Value) {
-        self.separate();
-        key.write(self.buffer);
-        self.buffer.push(b':');
-        value.write(self.buffer);
-    }
-
-    pub(crate) fn nest(&mut self, key: &'static str, fill: impl FnOnce(&mut Object)) -> &mut Self {
-        self.key(key);
-        Object::write(self.buffer, fill);
-        self
-    }
-
-    /// A short array of objects.
-    pub(crate) fn list(&mut self, key: &'static str, fill: impl FnOnce(&mut List)) -> &mut Self {
-        self.key(key);
-        self.buffer.push(b'[');
-        fill(&mut List(Object { buffer: self.buffer, is_empty: true }));
-        self.buffer.push(b']');
-        self
+    /// Returns the object, for the caller to add to and to end.
+    pub(crate) fn into_map(self) -> Result<M, M::Error> {
+        self.result.map(|()| self.map)
     }
 }
 
-/// As rocprofiler-sdk's IDs are written.
-pub(crate) fn set_handle(object: &mut Object, key: &'static str, handle: u64) {
-    object.nest(key, |id| _ = id.set("handle", handle));
-}
-
-pub(crate) struct List<'a>(Object<'a>);
-
-impl List<'_> {
-    pub(crate) fn push(&mut self, fill: impl FnOnce(&mut Object)) {
-        self.0.separate();
-        Object::write(self.0.buffer, fill);
+impl<M: SerializeMap> Visitor for Members<M> {
+    fn visit(&mut self, key: Key, value: Argument) {
+        if self.result.is_ok() {
+            self.result = self.map.serialize_entry(key.name, &value);
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use serde_json::{Value, json};
 
     #[test]
-    fn any_character_at_any_place_is_written_as_serde_json_does() {
+    fn any_character_at_any_place_reads_back_as_a_key_and_as_a_value() {
         for (length, odd) in (1..20).flat_map(|length| ('\0'..'\u{120}').map(move |c| (length, c)))
         {
             for place in 0..length {
                 let text: String =
                     (0..length).map(|at| if at == place { odd } else { '#' }).collect();
-                let mut buffer = Vec::new();
-                text.as_str().write(&mut buffer);
-                assert_eq!(buffer, serde_json::to_vec(&text).unwrap());
+                let mut bytes = Vec::new();
+                let mut document = Document::new(&mut bytes);
+                document.begin_array(&text).begin_item().begin_object("empty").end();
+                document.member(&text, 1).end().push(&text).unwrap();
+                document.finish().unwrap();
+                let expected = json!({ &text: [{ "empty": {}, &text: 1 }, text] });
+                assert_eq!(serde_json::from_slice::<Value>(&bytes).unwrap(), expected);
             }
         }
+    }
+
+    #[test]
+    fn times_and_addresses_keep_every_digit() {
+        let mut bytes = Vec::new();
+        append(&mut bytes, (Micros(Nanos(7)), Micros(Nanos(u64::MAX)), Hex(0), Hex(u64::MAX)));
+        assert_eq!(bytes, br#"[0.007,18446744073709551.615,"0x0","0xffffffffffffffff"]"#);
     }
 }

@@ -249,12 +249,6 @@ impl<'a> Entry<'a> {
         5 + self.plan.fields.len() + 3 * self.plan.code.len() + counters
     }
 
-    /// What a timeline shows beside a slice.
-    pub(crate) fn for_each_argument(&self, mut visit: impl FnMut(Key, Argument)) {
-        self.visit_common(&mut visit);
-        self.for_each_field(visit);
-    }
-
     pub(crate) fn for_each_field(&self, mut visit: impl FnMut(Key, Argument)) {
         self.visit_fields(&self.plan.fields, &mut visit);
     }

@@ -3,11 +3,11 @@
 use super::rows::Cell::{Number, Text};
 use super::rows::Rows;
 use crate::rocprofv3::{Agents, code};
-use crate::syntax::json;
 use rocprof_counter_values::About;
 use rocprof_symbols::Symbols;
 use rocprof_trace::{Kernel, Process, Texts};
 use rusqlite::Result;
+use serde_json::json;
 
 pub(super) fn process(rows: &mut Rows, process: &Process, node: u64) -> Result<()> {
     let (metadata, timeline) = (&process.metadata, &process.catalog.timeline);
@@ -24,9 +24,7 @@ pub(super) fn process(rows: &mut Rows, process: &Process, node: u64) -> Result<(
     )?;
     let [start, end] = [timeline.first(), timeline.last()]
         .map(|anchor| anchor.map(|anchor| anchor.nanos.0).into());
-    let extdata = json::object(|object| {
-        metadata.rank.into_iter().for_each(|rank| _ = object.set("rank", u64::from(rank)))
-    });
+    let extdata = metadata.rank.map_or(json!({}), |rank| json!({ "rank": rank })).to_string();
     rows.insert(
         "info_process",
         &[
@@ -58,7 +56,7 @@ pub(super) fn agents(rows: &mut Rows, agents: &Agents) -> Result<()> {
                 ("vendor_name", Text(agent.vendor())),
                 ("product_name", Text(agent.product)),
                 ("user_name", Text(agent.product)),
-                ("extdata", Text(&json::object(|object| agent.describe(object)))),
+                ("extdata", Text(&agent.to_json().to_string())),
             ],
         )?;
     }
@@ -73,7 +71,7 @@ pub(super) fn code_objects(
 ) -> Result<()> {
     for object in &process.catalog.code_objects {
         let uri = texts.get(object.uri).unwrap_or_default();
-        let extdata = json::object(|json| code::describe_object(json, object, agents, texts));
+        let extdata = code::describe_object(object, agents, texts).to_string();
         rows.insert(
             "info_code_object",
             &[
@@ -97,7 +95,7 @@ pub(super) fn kernel(
     texts: &Texts,
 ) -> Result<()> {
     let Kernel { symbol, registers } = kernel;
-    let extdata = json::object(|object| code::describe_kernel(object, kernel, symbols, texts));
+    let extdata = code::describe_kernel(kernel, symbols, texts).to_string();
     rows.insert(
         "info_kernel_symbol",
         &[

@@ -6,7 +6,6 @@ mod rows;
 mod schema;
 
 use super::Agents;
-use crate::syntax::json;
 use crate::walk::entry::Entry;
 use crate::walk::plan::Fact;
 use crate::{Error, Export};
@@ -17,6 +16,8 @@ use rows::Cell::{self, Number, Real, Text};
 use rows::Rows;
 use rusqlite::{Connection, OpenFlags, Result};
 use rustc_hash::{FxHashMap, FxHashSet};
+use serde::Serialize;
+use std::borrow::Cow;
 use std::path::Path;
 
 /// The file is not the user's until it is complete, so it needs no journal, and no locks, which a
@@ -77,6 +78,15 @@ enum Subject {
     Stream,
 }
 
+/// The `extdata` of an event.
+#[derive(Serialize)]
+struct EventData<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    message: Option<Cow<'a, str>>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    unfinished: bool,
+}
+
 /// The rows of one process's events.
 struct Records<'a> {
     rows: Rows<'a>,
@@ -126,14 +136,9 @@ impl Records<'_> {
     }
 
     fn add_event(&mut self, entry: &Entry) -> Result<u64> {
-        let extdata = json::object(|object| {
-            if entry.kind() == Kind::Marker {
-                object.set("message", &*entry.name());
-            }
-            if entry.event.is_unfinished() {
-                object.set("unfinished", true);
-            }
-        });
+        let message = (entry.kind() == Kind::Marker).then(|| entry.name());
+        let extdata = EventData { message, unfinished: entry.event.is_unfinished() };
+        let extdata = serde_json::to_string(&extdata).expect("it has a string and a flag");
         let cells = [
             ("category_id", Number(self.rows.string(entry.plan.sdk.domain)?)),
             ("stack_id", Number(entry.id())),
