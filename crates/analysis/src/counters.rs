@@ -2,7 +2,7 @@
 
 use crate::answers::{self, CountedKernel, CounterColumn, CounterFigure, Top};
 use crate::row_names::OTHER_NAMES;
-use rocprof_counter_values::{ByZero, Counters, Figure, Join, Reading, Source};
+use rocprof_counter_values::{ByZero, Counters, Join, Reading, ValueOrigin, ValueStats};
 use rocprof_record::TextId;
 use rocprof_symbols::Symbols;
 use rocprof_trace::{Error, Event, Process};
@@ -31,7 +31,7 @@ struct Kernel {
     /// How many dispatches were counted, and their nanoseconds.
     dispatches: OfFirstPass<[u64; 2]>,
     /// By column.
-    figures: BTreeMap<usize, OfFirstPass<Figure>>,
+    all_stats: BTreeMap<usize, OfFirstPass<ValueStats>>,
 }
 
 #[derive(Default)]
@@ -49,9 +49,9 @@ impl KernelCounters {
             (*count, *nanos) = (*count + 1, nanos.saturating_add(end.0 - start.0));
         }
         for value in &reading.values {
-            if value.source != Source::OtherPass || takes_other_passes {
-                let figure = kernel.figures.entry(value.column).or_default().at(pass);
-                figure.zip(value.total).into_iter().for_each(|(figure, total)| figure.add(total));
+            if value.source != ValueOrigin::OtherPass || takes_other_passes {
+                let stats = kernel.all_stats.entry(value.column).or_default().at(pass);
+                stats.zip(value.total).into_iter().for_each(|(stats, total)| stats.add(total));
             }
         }
     }
@@ -86,8 +86,8 @@ impl KernelCounters {
     /// `GRBM_COUNT` counts the GPU's clock, so no kernel truly has a zero there.
     pub(crate) fn warning_of_zeros(&self, counters: &Counters) -> Option<String> {
         let column = counters.names.iter().position(|name| name == "GRBM_COUNT")?;
-        let figures = self.kernels.values().filter_map(|kernel| kernel.figures.get(&column)?.0);
-        figures.into_iter().any(|(_, figure)| figure.count > 0 && figure.min == 0.0).then(|| {
+        let all_stats = self.kernels.values().filter_map(|kernel| kernel.all_stats.get(&column)?.0);
+        all_stats.into_iter().any(|(_, stats)| stats.count > 0 && stats.min == 0.0).then(|| {
             "GRBM_COUNT is 0 for a kernel, so the GPU was not counting and other zeros may be false \
              too; on gfx11 and later, set its power_dpm_force_performance_level to profile_standard"
                 .to_owned()
@@ -105,17 +105,17 @@ impl KernelCounters {
             name: name.clone(),
             description: counters.description(column).to_owned(),
         };
-        let figures = |(column, figure): (usize, OfFirstPass<Figure>)| {
-            let figure @ Figure { count, total, .. } = figure.into_inner();
-            let (name, mean) = (counters.names[column].clone(), figure.mean());
+        let all_stats = |(column, stats): (usize, OfFirstPass<ValueStats>)| {
+            let stats @ ValueStats { count, total, .. } = stats.into_inner();
+            let (name, mean) = (counters.names[column].clone(), stats.mean());
             let [total, min, max] =
-                [total, figure.min, figure.max].map(|value| mean.and(Some(value)));
+                [total, stats.min, stats.max].map(|value| mean.and(Some(value)));
             CounterFigure { name, count, total, mean, min, max }
         };
         let row = |(symbol, kernel): (TextId, Kernel)| {
             let [dispatches, total_ns] = kernel.dispatches.into_inner();
             let name = symbols.kernel(symbol).unwrap_or(OTHER_NAMES).to_owned();
-            let counters = kernel.figures.into_iter().map(figures).collect();
+            let counters = kernel.all_stats.into_iter().map(all_stats).collect();
             CountedKernel { name, dispatches, total_ns, counters }
         };
         let rows = self.kernels.into_iter().map(row).collect();

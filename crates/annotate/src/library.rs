@@ -1,4 +1,4 @@
-//! The C functions, found at run time. `include/` documents them.
+//! Finds the library's C functions at run time. The headers in `include/` document them.
 
 use crate::Stream;
 use crate::timer::RawReading;
@@ -53,7 +53,7 @@ functions! {
 
 static FUNCTIONS: OnceLock<Functions> = OnceLock::new();
 
-/// The loader's reason.
+/// The dynamic loader's reason for not loading the library.
 #[derive(Debug)]
 pub struct LoadError(String);
 
@@ -85,12 +85,12 @@ pub(crate) fn functions() -> Option<&'static Functions> {
     FUNCTIONS.get()
 }
 
-/// Whether this crate's calls reach the library.
+/// Returns whether this crate's calls reach the library.
 pub fn is_loaded() -> bool {
     functions().is_some()
 }
 
-/// Loads the library, unless it is loaded. That starts no trace, and makes new timers work.
+/// Loads the library, unless it is already loaded. This starts no trace, but makes new timers work.
 ///
 /// # Safety
 /// The file's constructors run, and its functions are trusted to be those of `librocprof_rs.so`.

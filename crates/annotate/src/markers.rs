@@ -7,7 +7,7 @@ use std::marker::PhantomData;
 
 const WHOLE_PROCESS: u64 = 0;
 
-/// A name of ordinary length takes no allocation.
+/// Calls `use_it` with `name` as a C string. A short name needs no allocation.
 fn with_c_string<R>(name: &str, use_it: impl FnOnce(*const c_char) -> R) -> R {
     let mut short = [0u8; 256];
     if name.len() < short.len() {
@@ -41,16 +41,19 @@ pub struct Range {
     stays_on_its_thread: PhantomData<*const ()>,
 }
 
+/// Opens a range on this thread.
 #[inline]
 pub fn range(name: &str) -> Range {
-    let call = functions().inspect(|call| {
+    let call = functions();
+    if let Some(call) = call {
         // SAFETY: the name is a C string.
         with_c_string(name, |name| unsafe { (call.roctxRangePushA)(name) });
-    });
+    }
     Range { call, wait: Wait::Nothing, stays_on_its_thread: PhantomData }
 }
 
 impl Range {
+    /// Makes the range wait for that GPU work before it ends.
     pub fn ending_after(mut self, wait: Wait) -> Self {
         self.wait = wait;
         self
@@ -68,13 +71,14 @@ impl Drop for Range {
     }
 }
 
-/// A range that ends when it is dropped, on any thread and in any order: one for `async` code.
+/// A range that ends when it is dropped, on any thread and in any order, as `async` code needs.
 #[must_use = "the range ends when it is dropped"]
 pub struct Span {
     started: Option<(&'static Functions, u64)>,
     wait: Wait,
 }
 
+/// Opens a range that may end on any thread.
 #[inline]
 pub fn span(name: &str) -> Span {
     let started = functions().map(|call| {
@@ -85,6 +89,7 @@ pub fn span(name: &str) -> Span {
 }
 
 impl Span {
+    /// Makes the range wait for that GPU work before it ends.
     pub fn ending_after(mut self, wait: Wait) -> Self {
         self.wait = wait;
         self
@@ -104,18 +109,24 @@ impl Drop for Span {
 
 /// Stops recording the work that any thread begins. Pauses do not nest.
 pub fn pause() {
-    // SAFETY: it takes any number.
-    functions().map(|call| unsafe { (call.roctxProfilerPause)(WHOLE_PROCESS) });
+    if let Some(call) = functions() {
+        // SAFETY: the function accepts any thread ID.
+        unsafe { (call.roctxProfilerPause)(WHOLE_PROCESS) };
+    }
 }
 
-/// Ends a pause, also the one of `ROCPROF_START_PAUSED`.
+/// Ends a pause, including the one that `ROCPROF_START_PAUSED` begins.
 pub fn resume() {
-    // SAFETY: it takes any number.
-    functions().map(|call| unsafe { (call.roctxProfilerResume)(WHOLE_PROCESS) });
+    if let Some(call) = functions() {
+        // SAFETY: the function accepts any thread ID.
+        unsafe { (call.roctxProfilerResume)(WHOLE_PROCESS) };
+    }
 }
 
 /// Gives this thread a name in the trace.
 pub fn name_thread(name: &str) {
-    // SAFETY: the name is a C string.
-    functions().map(|call| with_c_string(name, |name| unsafe { (call.roctxNameOsThread)(name) }));
+    if let Some(call) = functions() {
+        // SAFETY: the name is a C string.
+        with_c_string(name, |name| unsafe { (call.roctxNameOsThread)(name) });
+    }
 }

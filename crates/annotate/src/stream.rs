@@ -1,3 +1,5 @@
+//! Names HIP streams, and the GPU work that a marker can wait for.
+
 use std::ffi::c_void;
 
 /// A `hipStream_t`.
@@ -9,25 +11,27 @@ impl Stream {
     /// The null stream of the current device.
     pub const NULL: Self = Self(0);
 
+    /// Wraps a `hipStream_t`.
+    ///
     /// # Safety
-    /// It is a stream of the loaded HIP runtime, and is not destroyed while this value, or a range
-    /// or interval that was given it, is in use.
+    /// `stream` must be a stream of the loaded HIP runtime. It must not be destroyed while this
+    /// value, or a range or interval that was given it, is in use.
     pub unsafe fn from_raw(stream: *mut c_void) -> Self {
         Self(stream.expose_provenance())
     }
 }
 
-/// What a marker waits for, while it would be recorded.
+/// The GPU work that a marker waits for. A marker that is not being recorded does not wait.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Wait {
     Nothing,
     Stream(Stream),
-    /// The current device.
+    /// All work on the current device.
     Device,
 }
 
 impl Wait {
-    /// A `rocprof_rs_sync_t`, and its stream.
+    /// Returns the `rocprof_rs_sync_t` and the stream for the C functions.
     pub(crate) fn raw(self) -> (i32, Stream) {
         match self {
             Self::Nothing => (0, Stream::NULL),

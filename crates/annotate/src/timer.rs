@@ -1,4 +1,4 @@
-//! The GPU's time between two points of a HIP stream.
+//! Measures the GPU's time between two points of a HIP stream.
 
 use crate::Stream;
 use crate::library::{Functions, Handle, functions};
@@ -29,7 +29,7 @@ pub struct Reading {
     pub total: Duration,
     pub min: Duration,
     pub max: Duration,
-    /// The time of the one that was ended last.
+    /// The time of the interval that was ended last.
     pub last: Duration,
     /// Why the latest of the failed intervals was not measured.
     pub failure: Option<&'static str>,
@@ -44,7 +44,7 @@ unsafe impl Send for StreamTimer {}
 // SAFETY: as above.
 unsafe impl Sync for StreamTimer {}
 
-/// It ends when it is dropped, without waiting for the GPU.
+/// An interval of a timer. It ends when it is dropped, without waiting for the GPU.
 #[must_use = "the interval ends when it is dropped"]
 pub struct Interval<'a> {
     timer: &'a StreamTimer,
@@ -52,12 +52,13 @@ pub struct Interval<'a> {
 }
 
 impl StreamTimer {
+    /// Makes a timer with no intervals.
     pub fn new() -> Self {
         // SAFETY: it asks nothing of its caller.
         Self(functions().map(|call| (call, unsafe { (call.rocprof_rs_timer_create)() })))
     }
 
-    /// Does not wait for the GPU.
+    /// Begins an interval on a stream, without waiting for the GPU.
     pub fn begin(&self, stream: Stream) -> Interval<'_> {
         let mut id = 0;
         if let Some((call, timer)) = self.0 {

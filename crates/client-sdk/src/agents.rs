@@ -1,18 +1,18 @@
-//! The machine's CPUs and GPUs, as clients see them.
+//! Describes the machine's CPUs and GPUs to clients, from the kernel driver's topology.
 
-use crate::status::{INVALID_ARGUMENT, Status, answer, require};
+use crate::status::{INVALID_ARGUMENT, Status, require, run_exported};
 use rocprof_sdk_sys::*;
 use rocprof_topology::{Node, Properties};
 use std::ffi::{CString, c_char, c_void};
 use std::sync::LazyLock;
 
 const IN_HSA: u32 = 1;
-/// HIP, and RCCL and rocDecode, which go through it.
+/// The visibility bits of HIP, and of RCCL and rocDecode, which use HIP's devices.
 const ABOVE_HSA: u32 = 0b1110;
 
 struct Agents(Vec<rocprofiler_agent_v0_t>);
 
-// SAFETY: they never change, and what they point at lasts for good.
+// SAFETY: the agents never change, and what they point at is never freed.
 unsafe impl Sync for Agents {}
 // SAFETY: as above.
 unsafe impl Send for Agents {}
@@ -31,16 +31,16 @@ static AGENTS: LazyLock<Agents> = LazyLock::new(|| {
     Agents(agents)
 });
 
-/// Its place among the nodes that the runtime takes.
+/// Returns an agent's index among the nodes that the runtime uses.
 pub(crate) fn node_of(id: rocprofiler_agent_id_t) -> Option<u32> {
     Some(AGENTS.0.iter().position(|agent| agent.id.handle == id.handle)? as u32)
 }
 
-fn keep(text: impl Into<Vec<u8>>) -> *const c_char {
+fn leak_string(text: impl Into<Vec<u8>>) -> *const c_char {
     CString::new(text).unwrap_or_default().into_raw()
 }
 
-fn keep_list<T>(items: impl Iterator<Item = T>) -> (*const T, u32) {
+fn leak_list<T>(items: impl Iterator<Item = T>) -> (*const T, u32) {
     let items = items.collect::<Vec<T>>().leak();
     (if items.is_empty() { std::ptr::null() } else { items.as_ptr() }, items.len() as u32)
 }
@@ -52,7 +52,7 @@ macro_rules! copy_properties {
     };
 }
 
-/// Makes a structure of such fields.
+/// Makes a closure that builds a structure from such fields.
 macro_rules! from_properties {
     ($type:ty; $($field:ident)* $(; $typed:ident)?) => {
         |properties: Properties| {
@@ -88,16 +88,16 @@ fn describe(node: &Node, earlier: &[rocprofiler_agent_v0_t]) -> rocprofiler_agen
         earlier.iter().filter(|other| other.type_ == agent.type_).count() as i32;
     agent.gpu_id = node.text("gpu_id").parse().unwrap_or(0);
     agent.num_xcc = agent.num_xcc.max(1);
-    agent.model_name = keep(node.text("name"));
+    agent.model_name = leak_string(node.text("name"));
 
-    (agent.mem_banks, agent.mem_banks_count) = keep_list(node.parts("mem_banks").map(
+    (agent.mem_banks, agent.mem_banks_count) = leak_list(node.parts("mem_banks").map(
         from_properties!(rocprofiler_agent_mem_bank_t; heap_type flags width mem_clk_max size_in_bytes),
     ));
-    (agent.caches, agent.caches_count) = keep_list(node.parts("caches").map(from_properties!(
+    (agent.caches, agent.caches_count) = leak_list(node.parts("caches").map(from_properties!(
         rocprofiler_agent_cache_t;
         processor_id_low size level cache_line_size cache_lines_per_tag association latency; type_
     )));
-    (agent.io_links, agent.io_links_count) = keep_list(node.parts("io_links").map(from_properties!(
+    (agent.io_links, agent.io_links_count) = leak_list(node.parts("io_links").map(from_properties!(
         rocprofiler_agent_io_link_t;
         version_major version_minor node_from node_to weight min_latency max_latency min_bandwidth
         max_bandwidth recommended_transfer_size flags; type_
@@ -106,7 +106,8 @@ fn describe(node: &Node, earlier: &[rocprofiler_agent_v0_t]) -> rocprofiler_agen
         describe_gpu(node, &mut agent);
     } else {
         let (model, family) = node.cpu_model().unwrap_or_default();
-        (agent.name, agent.vendor_name, agent.family_id) = (keep(model), c"CPU".as_ptr(), family);
+        (agent.name, agent.vendor_name, agent.family_id) =
+            (leak_string(model), c"CPU".as_ptr(), family);
         (agent.product_name, agent.cu_count) = (agent.name, agent.cpu_cores_count);
         agent.runtime_visibility = IN_HSA | ABOVE_HSA;
     }
@@ -117,8 +118,8 @@ fn describe_gpu(node: &Node, agent: &mut rocprofiler_agent_v0_t) {
     const FIRMWARE_VERSION: u32 = 0x3ff;
 
     let name = node.architecture();
-    agent.product_name = keep(node.gpu_product().unwrap_or_else(|| name.clone()));
-    (agent.name, agent.vendor_name) = (keep(name), c"AMD".as_ptr());
+    agent.product_name = leak_string(node.gpu_product().unwrap_or_else(|| name.clone()));
+    (agent.name, agent.vendor_name) = (leak_string(name), c"AMD".as_ptr());
     agent.fw_version &= FIRMWARE_VERSION;
     agent.sdma_fw_version &= FIRMWARE_VERSION;
 
@@ -144,7 +145,7 @@ extern "C-unwind" fn rocprofiler_query_available_agents(
     data: *mut c_void,
 ) -> Status {
     let mut agents: Vec<*const c_void> = Vec::new();
-    let status = answer(|| {
+    let status = run_exported(|| {
         require(
             version == ROCPROFILER_AGENT_INFO_VERSION_0 && callback.is_some(),
             INVALID_ARGUMENT,
@@ -156,7 +157,8 @@ extern "C-unwind" fn rocprofiler_query_available_agents(
         agents.extend(AGENTS.0.iter().map(|agent| std::ptr::from_ref(agent).cast()));
         Ok(())
     });
-    // Outside the guard: C++ clients throw from here, and catch around the query.
+    // The callback runs outside the panic guard, because C++ clients throw from it and catch around
+    // the query.
     let callback = callback.filter(|_| status == ROCPROFILER_STATUS_SUCCESS);
     callback.map_or(status, |callback| callback(version, agents.as_mut_ptr(), agents.len(), data))
 }

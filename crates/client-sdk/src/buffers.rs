@@ -1,8 +1,9 @@
-//! Clients' buffers, by handle.
+//! Creates clients' buffers, finds them by handle, and delivers their records with the ABI's
+//! headers.
 
 use crate::clients::Client;
 use crate::contexts::Context;
-use crate::status::{INVALID_ARGUMENT, Result, Status, answer, require};
+use crate::status::{INVALID_ARGUMENT, Result, Status, require, run_exported};
 use rocprof_core::{BufferSettings, Delivery, WhenFull};
 use rocprof_os::lock;
 use rocprof_os::{List, PerProcess};
@@ -46,7 +47,7 @@ impl Buffer {
         Ok(buffer)
     }
 
-    /// One that belongs to the context's client.
+    /// Finds a buffer that belongs to the context's client.
     pub(crate) fn of(context: &Context, id: rocprofiler_buffer_id_t) -> Result<&'static Self> {
         let buffer = Self::find(id)?;
         let is_own = std::ptr::eq(buffer.client, context.client);
@@ -62,7 +63,7 @@ struct Header {
     payload: usize,
 }
 
-/// How every record begins.
+/// The fields with which every record begins.
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct RecordStart {
@@ -70,12 +71,12 @@ struct RecordStart {
     kind: rocprofiler_buffer_tracing_kind_t,
 }
 
-/// The counters' own records begin otherwise, so they get such a start in front of them.
+/// A counter record. The ABI's lack a [`RecordStart`], so the buffer holds one in front of each.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(crate) struct CounterRecord<T>(RecordStart, T);
 
-/// In the kind of a [`CounterRecord`].
+/// The bit that marks the kind of a [`CounterRecord`].
 const OF_COUNTERS: u32 = 1 << 31;
 
 impl<T> CounterRecord<T> {
@@ -100,15 +101,16 @@ impl Header {
     }
 }
 
-/// One half is out at a time, so one set of headers serves both.
+/// The headers of one delivery. Only one half of a buffer is being delivered at a time, so both
+/// share these.
 #[derive(Default)]
 struct Index {
     headers: Vec<Header>,
     addresses: Vec<usize>,
-    drops_told: u64,
+    drops_reported: u64,
 }
 
-struct Reader {
+struct BufferReader {
     context: &'static Context,
     id: rocprofiler_buffer_id_t,
     callback: Callback,
@@ -116,28 +118,30 @@ struct Reader {
     index: PerProcess<Mutex<Index>>,
 }
 
-impl Reader {
+impl BufferReader {
     fn deliver(&self, delivery: Delivery) {
-        let Index { headers, addresses, drops_told } = &mut *lock(self.index.get());
+        let Index { headers, addresses, drops_reported } = &mut *lock(self.index.get());
         headers.clear();
         headers.reserve_exact(delivery.records);
         let mut payload = delivery.words.as_mut_ptr().expose_provenance();
         headers.extend((0..delivery.records).map(|_| {
-            // SAFETY: the words are that many records, each of which begins so.
+            // SAFETY: the delivery holds that many records, each of which begins with a
+            // `RecordStart`.
             let start = unsafe { &*std::ptr::with_exposed_provenance::<RecordStart>(payload) };
             let header = Header::of(start, payload);
             payload += start.size;
             header
         }));
-        // Made afresh, as a client may sort them.
+        // The pointers are rebuilt for each delivery, since a client may have sorted them.
         addresses.clear();
         addresses.reserve_exact(headers.len());
         addresses.extend(
             headers.iter_mut().map(|header| std::ptr::from_mut(header).expose_provenance()),
         );
 
-        let news = delivery.dropped.saturating_sub(std::mem::replace(drops_told, delivery.dropped));
-        self.context.client.drops_told.fetch_add(news, SeqCst);
+        let new_drops =
+            delivery.dropped.saturating_sub(std::mem::replace(drops_reported, delivery.dropped));
+        self.context.client.drops_reported.fetch_add(new_drops, SeqCst);
         let (list, data) =
             (addresses.as_mut_ptr().cast(), std::ptr::with_exposed_provenance_mut(self.data));
         // SAFETY: the client's own function, with its own data.
@@ -164,7 +168,7 @@ extern "C" fn rocprofiler_create_buffer(
     data: *mut c_void,
     id: Option<&mut rocprofiler_buffer_id_t>,
 ) -> Status {
-    answer(|| {
+    run_exported(|| {
         let context = Context::to_configure(context)?;
         let (id, callback) = id.zip(callback).ok_or(INVALID_ARGUMENT)?;
         require(Buffer::find(*id).is_err(), ROCPROFILER_STATUS_ERROR_SERVICE_ALREADY_CONFIGURED)?;
@@ -175,7 +179,8 @@ extern "C" fn rocprofiler_create_buffer(
         };
         require((1..=MAX_BYTES).contains(&bytes), INVALID_ARGUMENT)?;
         let bytes = bytes.next_multiple_of(PAGE_BYTES);
-        // The halves are taken at the first record, too late to refuse.
+        // The buffer is allocated at its first record, too late to report a failure, so try the
+        // allocation now.
         let mut trial = Vec::<u8>::new();
         require(
             trial.try_reserve_exact(2 * bytes).is_ok(),
@@ -184,7 +189,7 @@ extern "C" fn rocprofiler_create_buffer(
         drop(std::hint::black_box(trial));
 
         id.handle = NEXT_HANDLE.fetch_add(1, SeqCst);
-        let reader = Reader {
+        let reader = BufferReader {
             context,
             id: *id,
             callback,
@@ -206,12 +211,12 @@ extern "C" fn rocprofiler_create_buffer(
 
 #[unsafe(no_mangle)]
 extern "C" fn rocprofiler_flush_buffer(id: rocprofiler_buffer_id_t) -> Status {
-    answer(|| require(Buffer::find(id)?.core.flush(), ROCPROFILER_STATUS_ERROR_BUFFER_BUSY))
+    run_exported(|| require(Buffer::find(id)?.core.flush(), ROCPROFILER_STATUS_ERROR_BUFFER_BUSY))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn rocprofiler_destroy_buffer(id: rocprofiler_buffer_id_t) -> Status {
-    answer(|| {
+    run_exported(|| {
         let buffer = Buffer::find(id)?;
         require(
             buffer.core.is_closed() || !buffer.core.is_busy(),

@@ -1,9 +1,9 @@
-//! Clients' contexts, by handle.
+//! Creates, starts and stops clients' contexts, and finds them by handle.
 
 use crate::clients::{self, Client, Stage};
 use crate::counters::Counting;
 use crate::services::{code_objects, completions::Completions, runtimes};
-use crate::status::{INVALID_ARGUMENT, Result, Status, answer, require};
+use crate::status::{INVALID_ARGUMENT, Result, Status, require, run_exported};
 use rocprof_os::warn;
 use rocprof_record::MAX_CONTEXTS;
 use rocprof_sdk_sys::*;
@@ -21,7 +21,7 @@ pub(crate) struct Context {
     pub(crate) handle: rocprofiler_context_id_t,
     pub(crate) completions: Completions,
     pub(crate) counting: Counting,
-    /// A bit for each kind, by [`Service`].
+    /// For each [`Service`], a bit for each tracing kind that has been configured.
     configured: [AtomicU64; 3],
     is_destroyed: AtomicBool,
 }
@@ -47,7 +47,7 @@ impl Context {
         Ok(context)
     }
 
-    /// One that may be configured now: its client is being initialized.
+    /// Finds a context that may be configured now, because its client is being initialized.
     pub(crate) fn to_configure(id: rocprofiler_context_id_t) -> Result<&'static Self> {
         let context = Self::find(id);
         require(
@@ -62,7 +62,7 @@ impl Context {
         Ok(context)
     }
 
-    /// A context has each service once for each kind.
+    /// Marks a service as configured for a kind, and fails if it already was.
     pub(crate) fn claim(&self, service: Service, kind: u32) -> Result {
         let before = self.configured[service as usize].fetch_or(1 << kind, SeqCst);
         require(before & 1 << kind == 0, ROCPROFILER_STATUS_ERROR_SERVICE_ALREADY_CONFIGURED)
@@ -71,7 +71,7 @@ impl Context {
 
 #[unsafe(no_mangle)]
 extern "C" fn rocprofiler_create_context(id: Option<&mut rocprofiler_context_id_t>) -> Status {
-    answer(|| {
+    run_exported(|| {
         let id = id.ok_or(INVALID_ARGUMENT)?;
         require(id.handle == 0, ROCPROFILER_STATUS_ERROR_CONTEXT_ID_NOT_ZERO)?;
         let client = clients::configuring()?;
@@ -97,7 +97,7 @@ extern "C" fn rocprofiler_create_context(id: Option<&mut rocprofiler_context_id_
 
 #[unsafe(no_mangle)]
 extern "C" fn rocprofiler_start_context(id: rocprofiler_context_id_t) -> Status {
-    answer(|| {
+    run_exported(|| {
         let context = Context::find(id)?;
         require(
             !context.client.is(Stage::Finalizing),
@@ -107,11 +107,12 @@ extern "C" fn rocprofiler_start_context(id: rocprofiler_context_id_t) -> Status 
             return Ok(());
         }
         context.counting.require_free_counters()?;
-        // Before its first dispatch, and again for what was loaded meanwhile.
+        // Code objects are reported before the context's first dispatch, and again for those that
+        // were loaded meanwhile.
         code_objects::catch_up(context);
         context.core.start();
         code_objects::catch_up(context);
-        runtimes::tell_contexts();
+        runtimes::notify_contexts();
         rocprof_source_ompt::client_has_started();
         context.counting.begin(context)
     })
@@ -119,7 +120,7 @@ extern "C" fn rocprofiler_start_context(id: rocprofiler_context_id_t) -> Status 
 
 #[unsafe(no_mangle)]
 extern "C" fn rocprofiler_stop_context(id: rocprofiler_context_id_t) -> Status {
-    answer(|| {
+    run_exported(|| {
         let context = Context::find(id)?;
         // A finalizer may stop what we have just stopped for it.
         let was_started = context.core.is_started() || context.client.is(Stage::Finalizing);
@@ -131,7 +132,7 @@ extern "C" fn rocprofiler_stop_context(id: rocprofiler_context_id_t) -> Status {
 
 #[unsafe(no_mangle)]
 extern "C" fn rocprofiler_destroy_context(id: rocprofiler_context_id_t) -> Status {
-    answer(|| {
+    run_exported(|| {
         let context = Context::find(id)?;
         context.is_destroyed.store(true, SeqCst);
         context.client.core.close_contexts(context.core.as_set());
@@ -146,7 +147,7 @@ fn ask(
     status: Option<&mut c_int>,
     holds: fn(&Context) -> bool,
 ) -> Status {
-    answer(|| {
+    run_exported(|| {
         let (status, context) = (status.ok_or(INVALID_ARGUMENT)?, Context::find(id));
         *status = context.is_ok_and(holds).into();
         context.map(drop)

@@ -1,7 +1,8 @@
-//! rocprofiler-sdk's C ABI, on top of the core's contexts and buffers.
+//! Implements rocprofiler-sdk's C ABI for plugins, on top of the core's contexts and buffers.
 //!
-//! Each `rocprofiler_*` function here is exported as it stands; `rocprofiler.h` documents them.
-//! What a client can look up by handle is in lists that only grow, so a forked child keeps it all.
+//! The library exports each `rocprofiler_*` function here, and `rocprofiler.h` documents them.
+//! Whatever a client can look up by handle is in a list that only grows, so a forked child keeps it
+//! all.
 #![allow(non_upper_case_globals)]
 
 mod agents;

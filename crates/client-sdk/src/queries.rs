@@ -1,6 +1,6 @@
-//! The version, the clock and the thread.
+//! Answers a client's queries for the version, the time, its thread and the state of OMPT.
 
-use crate::status::{Status, give};
+use crate::status::{Status, write_output};
 use rocprof_core::{clock, current_tid};
 use rocprof_sdk_sys::*;
 use std::ffi::c_int;
@@ -17,9 +17,9 @@ extern "C" fn rocprofiler_get_version(
     minor: Option<&mut u32>,
     patch: Option<&mut u32>,
 ) -> Status {
-    give(major, VERSION.major);
-    give(minor, VERSION.minor);
-    give(patch, VERSION.patch);
+    write_output(major, VERSION.major);
+    write_output(minor, VERSION.minor);
+    write_output(patch, VERSION.patch);
     ROCPROFILER_STATUS_SUCCESS
 }
 
@@ -27,25 +27,25 @@ extern "C" fn rocprofiler_get_version(
 extern "C" fn rocprofiler_get_version_triplet(
     version: Option<&mut rocprofiler_version_triplet_t>,
 ) -> Status {
-    give(version, VERSION)
+    write_output(version, VERSION)
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn rocprofiler_get_timestamp(now: Option<&mut rocprofiler_timestamp_t>) -> Status {
-    give(now, clock::boottime().0)
+    write_output(now, clock::boottime().0)
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn rocprofiler_get_thread_id(thread: Option<&mut rocprofiler_thread_id_t>) -> Status {
-    give(thread, current_tid().0.into())
+    write_output(thread, current_tid().0.into())
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn rocprofiler_ompt_is_initialized(status: Option<&mut c_int>) -> Status {
-    give(status, rocprof_source_ompt::progress()[0])
+    write_output(status, rocprof_source_ompt::progress()[0])
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn rocprofiler_ompt_is_finalized(status: Option<&mut c_int>) -> Status {
-    give(status, rocprof_source_ompt::progress()[1])
+    write_output(status, rocprof_source_ompt::progress()[1])
 }

@@ -1,4 +1,4 @@
-//! How an exported function ends.
+//! Helpers with which exported functions check their arguments and return a status.
 
 use rocprof_os::transparently;
 use rocprof_sdk_sys::*;
@@ -10,21 +10,26 @@ pub(crate) type Result<T = ()> = std::result::Result<T, Status>;
 pub(crate) const INVALID_ARGUMENT: Status = ROCPROFILER_STATUS_ERROR_INVALID_ARGUMENT;
 
 /// Runs the body of an exported function. It leaves `errno` alone, and a panic stays inside.
-pub(crate) fn answer(body: impl FnOnce() -> Result) -> Status {
+pub(crate) fn run_exported(body: impl FnOnce() -> Result) -> Status {
     transparently(body).map_or(ROCPROFILER_STATUS_ERROR, |result| {
         result.err().unwrap_or(ROCPROFILER_STATUS_SUCCESS)
     })
 }
 
+/// Returns the error `otherwise` unless the condition holds.
 pub(crate) fn require(holds: bool, otherwise: Status) -> Result {
     if holds { Ok(()) } else { Err(otherwise) }
 }
 
-/// For a function whose whole work is one output.
-pub(crate) fn give<T>(place: Option<&mut T>, value: T) -> Status {
-    place.map(|place| *place = value).map_or(INVALID_ARGUMENT, |()| ROCPROFILER_STATUS_SUCCESS)
+/// Writes a value to a client's output parameter, and fails if that is null.
+pub(crate) fn write_output<T>(output: Option<&mut T>, value: T) -> Status {
+    let Some(output) = output else { return INVALID_ARGUMENT };
+    *output = value;
+    ROCPROFILER_STATUS_SUCCESS
 }
 
+/// Returns a client's array as a slice.
+///
 /// # Safety
 /// `items` is null, or has `count` items that last for the call.
 pub(crate) unsafe fn list<'a, T>(items: *const T, count: usize) -> Result<&'a [T]> {
@@ -36,8 +41,8 @@ pub(crate) unsafe fn list<'a, T>(items: *const T, count: usize) -> Result<&'a [T
     }
 }
 
-/// By number.
-pub(crate) const MEANINGS: [&CStr; ROCPROFILER_STATUS_LAST as usize] = [
+/// The description of each status, by its number.
+pub(crate) const DESCRIPTIONS: [&CStr; ROCPROFILER_STATUS_LAST as usize] = [
     c"Success",
     c"An error with no more specific status",
     c"There is no such context",

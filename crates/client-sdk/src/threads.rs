@@ -1,8 +1,9 @@
-//! The threads that we make: those that a client asks for, and word of each.
+//! Creates the callback threads that clients ask for, and notifies clients of every thread that the
+//! library creates.
 
 use crate::buffers::Buffer;
-use crate::clients::{self, Client, notices};
-use crate::status::{INVALID_ARGUMENT, Status, answer};
+use crate::clients::{self, Client, notifications};
+use crate::status::{INVALID_ARGUMENT, Status, run_exported};
 use rocprof_core::CallbackThread;
 use rocprof_os::List;
 use rocprof_os::set_thread_hooks;
@@ -10,33 +11,39 @@ use rocprof_sdk_sys::*;
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
-/// Zero is the client's own default.
+/// The latest handle of a callback thread. Zero stands for the client's default thread.
 static LAST_HANDLE: AtomicU64 = AtomicU64::new(0);
 static THREADS: List<(u64, CallbackThread)> = List::new();
-static WATCHERS: List<Watcher> = List::new();
+static OBSERVERS: List<ThreadObserver> = List::new();
 
-struct Watcher {
+struct ThreadObserver {
     owner: Option<&'static Client>,
     before: rocprofiler_internal_thread_library_cb_t,
     after: rocprofiler_internal_thread_library_cb_t,
     data: usize,
 }
 
-impl Watcher {
+impl ThreadObserver {
     fn invoke(&self, callback: rocprofiler_internal_thread_library_cb_t) {
-        // SAFETY: the client's own function, with its own data.
-        callback.inspect(|callback| unsafe {
-            callback(ROCPROFILER_LIBRARY, std::ptr::with_exposed_provenance_mut(self.data))
-        });
+        if let Some(callback) = callback {
+            let data = std::ptr::with_exposed_provenance_mut(self.data);
+            // SAFETY: the client's own function, with its own data.
+            unsafe { callback(ROCPROFILER_LIBRARY, data) };
+        }
     }
 }
 
 fn announce(create: &mut dyn FnMut()) {
-    notices::give(|may_call| {
-        let watchers: Vec<_> = WATCHERS.iter().filter(|watcher| may_call(watcher.owner)).collect();
-        watchers.iter().for_each(|watcher| watcher.invoke(watcher.before));
+    notifications::notify(|may_call| {
+        let observers: Vec<_> =
+            OBSERVERS.iter().filter(|observer| may_call(observer.owner)).collect();
+        for observer in observers.iter() {
+            observer.invoke(observer.before);
+        }
         create();
-        watchers.iter().for_each(|watcher| watcher.invoke(watcher.after));
+        for observer in observers.iter() {
+            observer.invoke(observer.after);
+        }
     });
 }
 
@@ -47,10 +54,10 @@ extern "C" fn rocprofiler_at_internal_thread_create(
     libraries: c_int,
     data: *mut c_void,
 ) -> Status {
-    answer(|| {
-        // The runtimes tell nobody of their own threads.
+    run_exported(|| {
+        // Only our own threads can be reported, since the runtimes do not announce theirs.
         if libraries == 0 || libraries as u32 & ROCPROFILER_LIBRARY != 0 {
-            WATCHERS.push(Watcher {
+            OBSERVERS.push(ThreadObserver {
                 owner: clients::configuring().ok(),
                 before,
                 after,
@@ -66,7 +73,7 @@ extern "C" fn rocprofiler_at_internal_thread_create(
 extern "C" fn rocprofiler_create_callback_thread(
     id: Option<&mut rocprofiler_callback_thread_t>,
 ) -> Status {
-    answer(|| {
+    run_exported(|| {
         clients::configuring_or_earlier()?;
         let id = id.ok_or(INVALID_ARGUMENT)?;
         id.handle =
@@ -80,7 +87,7 @@ extern "C" fn rocprofiler_assign_callback_thread(
     buffer: rocprofiler_buffer_id_t,
     id: rocprofiler_callback_thread_t,
 ) -> Status {
-    answer(|| {
+    run_exported(|| {
         clients::configuring_or_earlier()?;
         let find = || {
             THREADS

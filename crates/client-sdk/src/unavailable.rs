@@ -1,5 +1,5 @@
-//! The functions of the services that we lack, so that any client links and loads. None reads its
-//! arguments, which on x86-64 are the caller's to clean up.
+//! Defines the functions of the services that this library lacks, so that any client links and
+//! loads. None reads its arguments, which on x86-64 are the caller's to clean up.
 
 use crate::status::Status;
 use rocprof_sdk_sys::*;
@@ -25,14 +25,14 @@ refuse! {
     rocprofiler_trace_decode
 }
 
-// Clients take this one for a GPU that cannot sample, and go on.
+// Clients take this status to mean a GPU that cannot sample, and carry on.
 refuse! {
     ROCPROFILER_STATUS_ERROR_NOT_AVAILABLE:
     rocprofiler_query_pc_sampling_agent_configurations
     rocprofiler_configure_pc_sampling_service
 }
 
-/// There is never a decoder to destroy.
+/// Does nothing, since no decoder can have been created.
 #[unsafe(no_mangle)]
 extern "C" fn rocprofiler_thread_trace_decoder_destroy() {}
 

@@ -1,22 +1,23 @@
-//! Metrics that are asked for after the run, and computed from the raw values that it stored.
+//! Adds metrics after the run, which are computed from the raw values that it stored.
 
 use crate::Counters;
-use crate::counters::{Combined, Compiled, Use};
+use crate::counters::{Combined, CompiledGroup, GroupOnAgent};
 use rocprof_counters::{Definitions, Error, Group};
 use std::collections::{BTreeMap, BTreeSet};
 
-/// How a metric comes out of several groups of one GPU.
+/// The way in which a metric is computed from several groups of one GPU.
 enum Recipe {
-    /// The group that it is the one column of, and the groups that it needs.
+    /// A new group whose only column is the metric, and the groups whose raw values it needs.
     Join(usize, Vec<usize>),
-    /// One of them has it by itself.
+    /// One of the groups can compute it alone.
     Needless,
     Impossible(Error),
 }
 
 impl Counters<'_> {
-    /// Each is `NAME` or `NAME=EXPRESSION`, and may use those before it. `load` gives an
-    /// architecture's definitions. It is an error if no dispatch could have one of them.
+    /// Adds metrics, each given as `NAME` or `NAME=EXPRESSION`, which may use the earlier ones.
+    /// `load` returns an architecture's definitions. It is an error if no dispatch could have one
+    /// of the metrics.
     pub fn add_metrics(
         &mut self,
         metrics: &[String],
@@ -38,7 +39,8 @@ impl Counters<'_> {
         Ok(())
     }
 
-    /// Only the first `stored` groups are the run's.
+    /// Adds the last of `metrics`. The first `stored` groups are the run's, and the rest were made
+    /// for earlier metrics.
     fn add_last(
         &mut self,
         metrics: &[String],
@@ -55,7 +57,7 @@ impl Counters<'_> {
         for (compiled, has_it) in self.groups.iter_mut().zip(&mut has_it) {
             let mut group = compiled.group.clone();
             match group.add_metric(metric, &definitions[&group.architecture]) {
-                Ok(()) => (*compiled, *has_it) = (Compiled::new(group)?, true),
+                Ok(()) => (*compiled, *has_it) = (CompiledGroup::new(group)?, true),
                 Err(error) => _ = cause.get_or_insert(error),
             }
         }
@@ -64,14 +66,16 @@ impl Counters<'_> {
         for index in 0..self.parts.len() {
             for (agent, groups) in self.groups_by_agent(index) {
                 let recipe = recipes.entry(groups).or_insert_with_key(|groups| {
-                    match groups.iter().any(|&group| has_it[group]) {
-                        true => Recipe::Needless,
-                        false => self.recipe(groups, metrics, definitions),
+                    if groups.iter().any(|&group| has_it[group]) {
+                        Recipe::Needless
+                    } else {
+                        self.recipe(groups, metrics, definitions)
                     }
                 });
                 match recipe {
                     Recipe::Join(group, needs) => {
-                        let (result, needs) = (Use { agent, group: *group }, needs.clone());
+                        let (result, needs) =
+                            (GroupOnAgent { agent, group: *group }, needs.clone());
                         self.parts[index].combined.push(Combined { result, needs });
                         is_possible = true;
                     }
@@ -83,7 +87,8 @@ impl Counters<'_> {
         cause.filter(|_| !is_possible).map_or(Ok(()), |cause| Err(cause + &self.what_is_stored()))
     }
 
-    /// Of a process and its repeats. None for a repeat.
+    /// Returns the groups that a process and its repeats used on each agent. A repeat itself has
+    /// none.
     fn groups_by_agent(&self, index: usize) -> BTreeMap<u64, Vec<usize>> {
         let (part, mut groups) = (&self.parts[index], BTreeMap::<_, Vec<_>>::new());
         let passes = [part].into_iter().chain(part.repeats.iter().map(|&other| &self.parts[other]));
@@ -103,8 +108,11 @@ impl Counters<'_> {
         let join = |groups: &[usize]| {
             let mut joined = Group::join(groups.iter().map(|&group| &self.groups[group].group));
             let definitions = &definitions[&joined.architecture];
-            // Each is here already, or is out of reach, which matters only if this one uses it.
-            earlier.iter().for_each(|metric| _ = joined.add_metric(metric, definitions));
+            // An earlier metric that fails is already present or cannot be computed, which matters
+            // only if this one uses it.
+            for metric in earlier {
+                _ = joined.add_metric(metric, definitions);
+            }
             joined.columns.clear();
             joined.add_metric(metric, definitions).map(|()| joined)
         };
@@ -127,14 +135,14 @@ impl Counters<'_> {
                 count them in one group, or rerun for each"
             ));
         }
-        match Compiled::new(joined) {
+        match CompiledGroup::new(joined) {
             Ok(compiled) => self.groups.push(compiled),
             Err(cause) => return Recipe::Impossible(cause),
         }
         Recipe::Join(self.groups.len() - 1, needs)
     }
 
-    /// The end of an error's line.
+    /// Returns the end of an error message, which lists the counters that the trace has.
     fn what_is_stored(&self) -> String {
         const LISTED: usize = 24;
 

@@ -1,22 +1,22 @@
-//! Which processes ran the same thing, each with other counters.
+//! Finds the processes that ran the same program in different passes, each with other counters.
 
-use crate::counters::Part;
+use crate::counters::ProcessCounters;
 use rocprof_trace::Process;
 use std::collections::BTreeMap;
 
 /// The launcher's directories for a pass, which are rocprofv3's.
 const DIRECTORIES: [&str; 2] = ["pass_", "pmc_"];
 
-/// For a process that counted nothing, and so does not say.
+/// Returns the pass of a process that counted nothing, whose trace therefore does not record it.
 fn pass_in_path(process: &Process) -> Option<u32> {
     process.path.parent()?.iter().rev().find_map(|name| {
         DIRECTORIES.iter().find_map(|prefix| name.to_str()?.strip_prefix(prefix)?.parse().ok())
     })
 }
 
-/// Processes match by their rank and program. Where a pass has several such, they match in the
-/// order in which they began.
-pub(crate) fn match_up(processes: &[Process], parts: &mut [Part]) {
+/// Marks the repeats of each process. Processes match by rank and program, and where a pass has
+/// several such, by the order in which they began.
+pub(crate) fn match_up(processes: &[Process], parts: &mut [ProcessCounters]) {
     let mut counted: Vec<usize> = (0..parts.len()).filter(|&index| parts[index].pass > 0).collect();
     let began = |index: usize| processes[index].catalog.timeline.first().map(|first| first.nanos);
     counted.sort_by_key(|&index| (parts[index].pass, began(index)));

@@ -1,7 +1,7 @@
 //! Gives each dispatch of one process its values.
 
 use crate::Counters;
-use crate::counters::{Part, Use};
+use crate::counters::{GroupOnAgent, ProcessCounters};
 use crate::spool::Spool;
 use rocprof_counters::{ByZero, Evaluator};
 use rocprof_record::layout::gpu;
@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use std::io;
 use std::ops::Range;
 
-/// What a dispatch gets of the same dispatch in the passes that repeat its process.
+/// Selects which values a dispatch takes from the same dispatch in the later passes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Join {
     /// Only the metrics that no one pass could give.
@@ -19,55 +19,57 @@ pub enum Join {
     All,
 }
 
-/// Gets a dispatch of a repeat, with the values that it counted itself.
+/// Receives a dispatch of a repeat, with the values that the repeat counted itself.
 type VisitRepeat<'a> = &'a mut dyn FnMut(&Process, &Event, &Reading);
 
+/// The pass that a value comes from.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Source {
+pub enum ValueOrigin {
     Own,
     OtherPass,
     Combined,
 }
 
+/// The value of one column for one dispatch.
 pub struct Value {
     pub column: usize,
     /// The sum of its samples. `None` if it depends on a division by zero.
     pub total: Option<f64>,
-    pub source: Source,
+    pub source: ValueOrigin,
     samples: Range<usize>,
 }
 
-/// One dispatch's values. No column comes twice.
+/// Holds one dispatch's values, with at most one for each column.
 #[derive(Default)]
 pub struct Reading {
     pub values: Vec<Value>,
     samples: Vec<f64>,
-    /// By column, where it is in `values`.
+    /// The index of each column in `values`.
     positions: Vec<Option<usize>>,
 }
 
 impl Reading {
-    /// `None` if it was not counted, or has no value.
+    /// Returns a column's total, or `None` if it was not counted or has no value.
     pub fn get(&self, column: usize) -> Option<f64> {
         self.values[self.positions[column]?].total
     }
 
-    /// The columns that have a value, each with it.
+    /// Returns each column that has a value, with its total.
     pub fn totals(&self) -> impl Iterator<Item = (usize, f64)> {
         self.values.iter().filter_map(|value| Some((value.column, value.total?)))
     }
 
-    /// In the order of the column's shape.
+    /// Returns a value's samples, in the order of its column's shape.
     pub fn samples(&self, value: &Value) -> &[f64] {
         &self.samples[value.samples.clone()]
     }
 }
 
-/// The arithmetic, and its latest result.
+/// Evaluates raw counts, and holds the latest result.
 struct Calculator<'a> {
     counters: &'a Counters<'a>,
     by_zero: ByZero,
-    /// By group.
+    /// The evaluator of each group that has been used.
     evaluators: FxHashMap<usize, Evaluator>,
     reading: Reading,
 }
@@ -75,11 +77,13 @@ struct Calculator<'a> {
 impl Calculator<'_> {
     fn clear(&mut self) {
         let Reading { values, samples, positions } = &mut self.reading;
-        values.drain(..).for_each(|value| positions[value.column] = None);
+        for value in values.drain(..) {
+            positions[value.column] = None;
+        }
         samples.clear();
     }
 
-    fn add(&mut self, group: usize, raw: &[u64], source: Source) {
+    fn add(&mut self, group: usize, raw: &[u64], source: ValueOrigin) {
         let (compiled, reading) = (&self.counters.groups[group], &mut self.reading);
         let evaluator = self.evaluators.entry(group).or_insert_with(|| compiled.evaluator.clone());
         evaluator.evaluate(raw, self.by_zero);
@@ -96,15 +100,15 @@ impl Calculator<'_> {
     }
 }
 
-/// One process's dispatches, as they go by.
+/// Counts how many of one process's dispatches could be read and joined.
 struct Pass<'a> {
     process: &'a Process,
-    part: &'a Part,
+    part: &'a ProcessCounters,
     /// How many dispatches had all their values, and how many only some.
     whole: u64,
     incomplete: u64,
-    /// Of a repeat: how many of the whole ones were found in the first pass, and how many of those
-    /// were of another kernel or GPU there, with the first of them.
+    /// For a repeat, how many of its whole dispatches the first pass has too. `different` counts
+    /// those that were of another kernel or GPU there, with the ID of the first.
     found: u64,
     different: Option<(u64, u64)>,
 }
@@ -118,7 +122,7 @@ impl<'a> Pass<'a> {
     /// Appends the raw values to `raw` and returns their group's ID, if they are all there.
     fn take(&mut self, counters: &Counters, event: &Event, raw: &mut Vec<u64>) -> Option<u64> {
         let counts = event.counts()?;
-        let expected = |used: &Use| counters.groups[used.group].value_count;
+        let expected = |used: &GroupOnAgent| counters.groups[used.group].value_count;
         if self.part.uses.get(&counts.group).map(expected) != Some(counts.values.len()) {
             self.incomplete += 1;
             return None;
@@ -128,7 +132,7 @@ impl<'a> Pass<'a> {
         Some(counts.group)
     }
 
-    fn fault(&self) -> Option<String> {
+    fn warning(&self) -> Option<String> {
         let (name, count) = (&self.process.metadata, self.incomplete);
         let all = self.whole + count;
         (count > 0).then(|| {
@@ -137,22 +141,24 @@ impl<'a> Pass<'a> {
     }
 }
 
+/// Computes the values of one process's dispatches, in the order in which they are read.
 pub struct Reader<'a> {
     calculator: Calculator<'a>,
     join: Join,
     own: Pass<'a>,
     repeats: Vec<Pass<'a>>,
     spool: Option<Spool>,
-    /// Of the dispatch at hand: the values of all its passes, and where each pass's are.
+    /// The current dispatch's raw values from all passes. `present` says where each pass's are.
     raw: Vec<u64>,
-    present: Vec<(Use, Range<usize>)>,
+    present: Vec<(GroupOnAgent, Range<usize>)>,
     joined: Vec<u64>,
     warnings: Vec<String>,
 }
 
 impl Counters<'_> {
-    /// `None` if the process counted nothing. It reads the process's repeats now, if it will need
-    /// them, and shows `visit` each of their counted dispatches.
+    /// Returns a reader for a process, or `None` if it counted nothing. If the reader will need the
+    /// process's repeats, this reads them now, and calls `visit` for each of their counted
+    /// dispatches.
     pub fn reader<'a>(
         &'a self,
         process: &'a Process,
@@ -193,7 +199,7 @@ impl Reader<'_> {
                 let Some(id) = pass.take(counters, &event, &mut self.raw) else { return Ok(()) };
                 if let Some(visit) = &mut visit {
                     self.calculator.clear();
-                    self.calculator.add(pass.part.uses[&id].group, &self.raw, Source::Own);
+                    self.calculator.add(pass.part.uses[&id].group, &self.raw, ValueOrigin::Own);
                     visit(process, &event, &self.calculator.reading);
                 }
                 let (dispatch, kernel) = identify(&event);
@@ -211,7 +217,7 @@ impl Reader<'_> {
         Ok(())
     }
 
-    /// `None` unless the event is a dispatch that was counted whole.
+    /// Returns an event's values, or `None` unless it is a dispatch with all its counts.
     pub fn read(&mut self, event: &Event) -> Result<Option<&Reading>, Error> {
         if event.operation.kind != Kind::Kernel {
             return Ok(None);
@@ -221,7 +227,7 @@ impl Reader<'_> {
         self.raw.clear();
         if let Some(id) = self.own.take(self.calculator.counters, event, &mut self.raw) {
             let used = self.own.part.uses[&id];
-            self.calculator.add(used.group, &self.raw, Source::Own);
+            self.calculator.add(used.group, &self.raw, ValueOrigin::Own);
             self.present.push((used, 0..self.raw.len()));
         }
         self.add_repeats(event).map_err(Error::NoScratchSpace)?;
@@ -249,7 +255,7 @@ impl Reader<'_> {
             )?;
             self.present.push((used, first..self.raw.len()));
             if self.join == Join::All {
-                self.calculator.add(used.group, &self.raw[first..], Source::OtherPass);
+                self.calculator.add(used.group, &self.raw[first..], ValueOrigin::OtherPass);
             }
         }
         Ok(())
@@ -259,21 +265,21 @@ impl Reader<'_> {
         for combined in &self.own.part.combined {
             self.joined.clear();
             let append = |&group: &usize| {
-                let wanted = Use { agent: combined.result.agent, group };
+                let wanted = GroupOnAgent { agent: combined.result.agent, group };
                 let (_, place) = self.present.iter().find(|(used, _)| *used == wanted)?;
                 self.joined.extend_from_slice(&self.raw[place.clone()]);
                 Some(())
             };
             if combined.needs.iter().try_for_each(append).is_some() {
-                self.calculator.add(combined.result.group, &self.joined, Source::Combined);
+                self.calculator.add(combined.result.group, &self.joined, ValueOrigin::Combined);
             }
         }
     }
 
-    /// After the last event: what the user should know about the values.
+    /// Returns the warnings about the values. Call it after the last event.
     pub fn warnings(mut self) -> Vec<String> {
         let (first, sees_all) = (self.own.part.pass, self.own.process.window().is_none());
-        self.warnings.extend(self.own.fault());
+        self.warnings.extend(self.own.warning());
         for pass in &self.repeats {
             let (name, number) = (&pass.process.metadata, pass.part.pass);
             let unjoined = |count: u64, how: &str| {
@@ -283,7 +289,7 @@ impl Reader<'_> {
                     and are not joined with it; the program must launch the same in each run"
                 )
             };
-            self.warnings.extend(pass.fault());
+            self.warnings.extend(pass.warning());
             if let Some((count, dispatch)) = pass.different {
                 let how = format!("(from ID {dispatch}) are of another kernel or GPU in");
                 self.warnings.push(unjoined(count, &how));

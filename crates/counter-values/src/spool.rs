@@ -7,16 +7,17 @@ use std::fs::File;
 use std::io::{self, BufWriter, ErrorKind, Write};
 use std::os::unix::fs::FileExt;
 
-/// The index has a place for every ID up to the highest, most of it holes if few are counted.
+/// The limit on the index file. It has a slot for every ID up to the highest, and is sparse if few
+/// dispatches are counted.
 const MAX_INDEX_BYTES: u64 = 1 << 42;
 const WORD_BYTES: usize = size_of::<u64>();
 const SLOT_BYTES: usize = 3 * WORD_BYTES;
 
-/// One pass's dispatch.
+/// The index's entry for one dispatch in one pass.
 #[derive(Clone, Copy)]
 pub(crate) struct Slot {
     pub(crate) kernel: TextId,
-    /// The ID that its process has for it, which is never zero.
+    /// The ID that the process has for the counter group, which is never zero.
     pub(crate) group: u64,
     offset: u64,
 }
@@ -54,7 +55,7 @@ impl Spool {
         raw.iter().try_for_each(|value| self.values.write_all(&value.to_le_bytes()))
     }
 
-    /// After the last is added.
+    /// Makes the values readable. Call it after the last has been added.
     pub(crate) fn flush(&mut self) -> io::Result<()> {
         self.values.flush()
     }
@@ -70,7 +71,7 @@ impl Spool {
         Ok((group != 0).then_some(Slot { kernel: TextId(kernel), group, offset }))
     }
 
-    /// Appends that many of its values to `raw`.
+    /// Appends `count` of a slot's values to `raw`.
     pub(crate) fn read(&mut self, slot: Slot, count: usize, raw: &mut Vec<u64>) -> io::Result<()> {
         self.bytes.resize(count * WORD_BYTES, 0);
         self.values.get_ref().read_exact_at(&mut self.bytes, slot.offset)?;

@@ -1,11 +1,11 @@
-//! The files of legacy rocprof: `results.csv`, `results.json` and the statistics.
+//! Writes the files of legacy rocprof: `results.csv`, `results.json` and the statistics.
 
 use crate::chrome::event::{Event, TrackId};
 use crate::syntax::csv::Csv;
 use crate::syntax::json::Document;
-use crate::walk::dispatch::Setting;
+use crate::walk::dispatch::DispatchContext;
 use crate::walk::entry::Entry;
-use crate::walk::plan::Fact;
+use crate::walk::plan::KnownField;
 use crate::walk::stats::Stats;
 use crate::walk::tracks::Tracks;
 use crate::{Create, Error, Export};
@@ -20,17 +20,18 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::io;
 
-/// What the names of the files end in. The first is always written.
+/// The suffixes of the files' names. The first file is always written.
 pub const SUFFIXES: [&str; 6] =
     [".csv", ".json", ".stats.csv", ".hip_stats.csv", ".hsa_stats.csv", ".copy_stats.csv"];
 
 const DISPATCH_HEADER: &str = "Index,KernelName,gpu-id,queue-id,queue-index,pid,tid,grd,wgr,lds,\
     scr,arch_vgpr,accum_vgpr,sgpr,wave_size,sig,obj";
-/// The counters come before these.
+/// The last columns of `results.csv`, which follow those of the counters.
 const TIMES_HEADER: &str = "DispatchNs,BeginNs,EndNs,CompleteNs,DurationNs";
 const STATS_HEADER: &str = "Name,Calls,TotalDurationNs,AverageNs,Percentage";
 
-/// The timeline shows each of these as a process, by its index, and then each GPU.
+/// The sections of the timeline. Each appears as a process whose ID is its index, and one for each
+/// GPU follows.
 const SECTIONS: [(Kind, &str); 6] = [
     (Kind::Marker, "Markers and Ranges"),
     (Kind::Copy, "COPY"),
@@ -41,10 +42,10 @@ const SECTIONS: [(Kind, &str); 6] = [
 ];
 /// The kinds for which legacy rocprof has no section get theirs from here on, past any GPU's.
 const FIRST_NEWER_SECTION: u64 = 900;
-/// Each further process has its sections this much higher.
+/// The distance between the section numbers of one traced process and the next.
 const SECTIONS_PER_PROCESS: u64 = 1000;
 
-/// The index of a kind's section. Kernels have one for each GPU, from there on.
+/// Returns the index of a kind's section. For kernels it is that of the first GPU.
 fn section(kind: Kind) -> u64 {
     match SECTIONS.iter().position(|section| section.0 == kind) {
         Some(index) => index as u64,
@@ -63,7 +64,7 @@ fn section_name(index: u64) -> String {
     }
 }
 
-/// A copy is called `CopyHostToDevice`, and so on.
+/// Returns an entry's name. A copy has legacy rocprof's, such as `CopyHostToDevice`.
 fn name<'a>(entry: &Entry<'a>) -> Cow<'a, str> {
     let capitalized = |word: &str| -> String {
         let mut letters = word.chars();
@@ -110,17 +111,18 @@ struct Files {
     last_flow: u64,
 }
 
-/// One process's part.
-struct Part<'a> {
+/// Holds the state for writing one process.
+struct ProcessWriter<'a> {
     process: &'a Process,
     first_section: u64,
-    setting: Setting<'a>,
+    context: DispatchContext<'a>,
     tracks: Tracks<'a>,
-    /// The sections and tracks that have something.
+    /// The pairs of a section and a track that have a slice.
     used: BTreeSet<(u64, usize)>,
     dispatches_by_queue: FxHashMap<u64, u64>,
 }
 
+/// Writes all the files.
 pub fn write(export: &mut Export, create: Create) -> Result<(), Error> {
     let counters = export.counters.clone();
     let names = counters.names.iter().map(String::as_str);
@@ -136,10 +138,10 @@ pub fn write(export: &mut Export, create: Create) -> Result<(), Error> {
     let (trace, mut stats, mut first_section) = (export.trace, Stats::default(), 0);
     export.counting = Some((ByZero::Zero, Join::All));
     for process in counters.first_passes() {
-        let mut part = Part {
+        let mut part = ProcessWriter {
             process,
             first_section,
-            setting: Setting::of(process, &trace.texts)?,
+            context: DispatchContext::of(process, &trace.texts)?,
             tracks: Tracks::new(&process.catalog),
             used: BTreeSet::new(),
             dispatches_by_queue: FxHashMap::default(),
@@ -181,9 +183,9 @@ fn write_stats(stats: Stats, texts: &Texts, create: Create) -> io::Result<()> {
     Ok(())
 }
 
-impl Part<'_> {
+impl ProcessWriter<'_> {
     fn write_dispatch(&mut self, files: &mut Files, entry: &Entry) -> io::Result<()> {
-        let (dispatch, queue) = (self.setting.dispatch(entry), entry.get(Fact::Queue));
+        let (dispatch, queue) = (self.context.dispatch(entry), entry.get(KnownField::Queue));
         let (registers, pid) = (dispatch.registers, self.process.metadata.pid.into());
         let in_queue = self.dispatches_by_queue.entry(queue).or_default();
         let launched = entry.event.launched().unwrap_or(entry.start);
@@ -191,7 +193,10 @@ impl Part<'_> {
         let row = files.dispatches.numbers([files.next_index]).text(&entry.name());
         row.numbers([dispatch.gpu, queue, *in_queue, pid, entry.tid()]);
         row.numbers([dispatch.grid, dispatch.workgroup]);
-        row.numbers([Fact::LdsBytes, Fact::ScratchBytes].map(|fact| entry.get(fact)));
+        row.numbers(
+            [KnownField::LdsBytes, KnownField::ScratchBytes]
+                .map(|known_field| entry.get(known_field)),
+        );
         row.numbers([registers.vector, registers.accumulation, registers.scalar]);
         row.bare(dispatch.agent.and_then(|agent| agent.property("wave_front_size"))).text("0x0");
         row.text(&format!("{:#x}", dispatch.kernel_object));
@@ -208,7 +213,7 @@ impl Part<'_> {
     }
 
     fn write_slice(&mut self, files: &mut Files, entry: &Entry) -> io::Result<()> {
-        let gpu = if entry.kind() == Kind::Kernel { self.setting.dispatch(entry).gpu } else { 0 };
+        let gpu = if entry.kind() == Kind::Kernel { self.context.dispatch(entry).gpu } else { 0 };
         let (own_section, track) = (section(entry.kind()) + gpu, self.tracks.place(entry));
         self.used.insert((own_section, track));
         let track = TrackId { pid: self.first_section + own_section, tid: self.tracks.tid(track) };

@@ -1,7 +1,8 @@
-//! Stored traces in other tools' formats. Events stream through, so memory does not grow with them.
+//! Converts stored traces to other tools' formats. Events stream through, so memory does not grow
+//! with their number.
 //!
-//! Each public module is a format. It takes an [`Export`], which walks the processes and hands out each event as an
-//! entry that knows its name and its arguments.
+//! Each public module is a format. Its `write` takes an [`Export`], which reads the processes and
+//! passes each event on as an entry, with its name and its arguments resolved.
 
 pub mod chrome;
 pub mod counter_table;
@@ -18,6 +19,7 @@ pub use walk::{Export, Preferences};
 use std::fs::File;
 use std::io;
 
+/// The reason why an export failed.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
@@ -28,8 +30,8 @@ pub enum Error {
     NoCounters,
 }
 
-/// Makes one of a format's files, from the end of its name.
+/// Creates one of a format's files, given the suffix of its name.
 pub type Create<'a> = &'a mut dyn FnMut(&str) -> io::Result<File>;
 
-/// Gathering more than this for one write gains nothing.
+/// Output is written in blocks of this size. Larger ones are no faster.
 const FLUSH_BYTES: usize = 1 << 17;

@@ -1,8 +1,8 @@
-//! One Parquet table, with a row for each event.
+//! Writes one Parquet table, with a row for each event.
 
 use crate::syntax::json::{self, Members};
 use crate::walk::entry::{Argument, Entry, Visitor};
-use crate::walk::plan::Fact;
+use crate::walk::plan::KnownField;
 use crate::{Error, Export};
 use parquet::basic::{Compression, Encoding, LogicalType, Repetition, Type as Physical};
 use parquet::data_type::{BoolType, ByteArray, ByteArrayType, DoubleType, Int64Type};
@@ -16,18 +16,19 @@ use serde::ser::{Serialize, SerializeMap, Serializer};
 use std::io::{self, Write};
 use std::sync::Arc;
 
-/// A row group ends at any of these.
+/// A row group ends when it reaches any of these three limits.
 const GROUP_ROWS: usize = 1 << 17;
 const GROUP_CELLS: usize = 1 << 22;
 const GROUP_TEXT_BYTES: usize = 24 << 20;
 
-enum Source {
+/// The way in which a column gets its value from an entry.
+enum CellValue {
     Number(fn(&Metadata, &Entry) -> Option<u64>),
-    Fact(Fact),
+    KnownField(KnownField),
     Flag(fn(&Entry) -> bool),
     /// A column of the hardware counters.
     Counter(usize),
-    /// Appends the text, or returns false.
+    /// A function that appends the text, or returns false if the cell is null.
     Text(fn(&Metadata, &Entry, &mut Vec<u8>) -> bool),
 }
 
@@ -36,34 +37,37 @@ fn append(bytes: &mut Vec<u8>, text: &str) -> bool {
     true
 }
 
-const COLUMNS: [(&str, Source); 16] = [
-    ("host", Source::Text(|process, _, out| append(out, &process.host))),
-    ("rank", Source::Number(|process, _| process.rank.map(u64::from))),
-    ("pid", Source::Number(|process, _| Some(process.pid.into()))),
-    ("tid", Source::Number(|_, entry| Some(entry.tid()))),
-    ("kind", Source::Text(|_, entry, out| append(out, entry.kind().name()))),
-    ("operation", Source::Text(|_, entry, out| append(out, &entry.event.operation.name))),
-    ("name", Source::Text(|_, entry, out| append(out, &entry.name()))),
-    ("start_ns", Source::Number(|_, entry| Some(entry.start.0))),
-    ("end_ns", Source::Number(|_, entry| Some(entry.end.0))),
-    ("duration_ns", Source::Number(|_, entry| Some(entry.duration()))),
-    ("launched_ns", Source::Number(|_, entry| entry.event.launched().map(|time| time.0))),
-    ("correlation_id", Source::Number(|_, entry| Some(entry.id()))),
-    ("ancestor_id", Source::Number(|_, entry| Some(entry.ancestor()).filter(|&id| id != 0))),
-    ("unfinished", Source::Flag(|entry| entry.event.is_unfinished())),
-    ("range", Source::Text(|_, entry, out| entry.range().is_some_and(|text| append(out, &text)))),
-    ("args", Source::Text(|_, entry, out| other_fields(entry, out))),
+const COLUMNS: [(&str, CellValue); 16] = [
+    ("host", CellValue::Text(|process, _, out| append(out, &process.host))),
+    ("rank", CellValue::Number(|process, _| process.rank.map(u64::from))),
+    ("pid", CellValue::Number(|process, _| Some(process.pid.into()))),
+    ("tid", CellValue::Number(|_, entry| Some(entry.tid()))),
+    ("kind", CellValue::Text(|_, entry, out| append(out, entry.kind().name()))),
+    ("operation", CellValue::Text(|_, entry, out| append(out, &entry.event.operation.name))),
+    ("name", CellValue::Text(|_, entry, out| append(out, &entry.name()))),
+    ("start_ns", CellValue::Number(|_, entry| Some(entry.start.0))),
+    ("end_ns", CellValue::Number(|_, entry| Some(entry.end.0))),
+    ("duration_ns", CellValue::Number(|_, entry| Some(entry.duration()))),
+    ("launched_ns", CellValue::Number(|_, entry| entry.event.launched().map(|time| time.0))),
+    ("correlation_id", CellValue::Number(|_, entry| Some(entry.id()))),
+    ("ancestor_id", CellValue::Number(|_, entry| Some(entry.ancestor()).filter(|&id| id != 0))),
+    ("unfinished", CellValue::Flag(|entry| entry.event.is_unfinished())),
+    (
+        "range",
+        CellValue::Text(|_, entry, out| entry.range().is_some_and(|text| append(out, &text))),
+    ),
+    ("args", CellValue::Text(|_, entry, out| other_fields(entry, out))),
 ];
 
-/// Each has a column of its name.
+/// The fields that get a column of their own, named after the field.
 #[rustfmt::skip]
-const FACTS: [Fact; 14] = [
-    Fact::Agent, Fact::Queue, Fact::Stream, Fact::GridX, Fact::GridY, Fact::GridZ,
-    Fact::WorkgroupX, Fact::WorkgroupY, Fact::WorkgroupZ, Fact::LdsBytes, Fact::ScratchBytes,
-    Fact::SrcAgent, Fact::DstAgent, Fact::Bytes,
+const FIELD_COLUMNS: [KnownField; 14] = [
+    KnownField::Agent, KnownField::Queue, KnownField::Stream, KnownField::GridX, KnownField::GridY, KnownField::GridZ,
+    KnownField::WorkgroupX, KnownField::WorkgroupY, KnownField::WorkgroupZ, KnownField::LdsBytes, KnownField::ScratchBytes,
+    KnownField::SrcAgent, KnownField::DstAgent, KnownField::Bytes,
 ];
 
-/// These rise by little from row to row.
+/// The columns whose values rise by little from row to row, and so are stored as differences.
 const RISING: [&str; 5] = ["start_ns", "end_ns", "launched_ns", "correlation_id", "ancestor_id"];
 
 /// Appends the fields that have no column of their own as a JSON object, if the operation has fields.
@@ -83,7 +87,10 @@ impl Serialize for OtherFields<'_> {
         let is_call = entry.kind().api().is_some();
         entry.visit_variant(&mut members);
         entry.for_each_field(|key, value| {
-            let mut columns = FACTS.iter().chain([&Fact::Range]).map(|fact| fact.name());
+            let mut columns = FIELD_COLUMNS
+                .iter()
+                .chain([&KnownField::Range])
+                .map(|known_field| known_field.name());
             let is_launch = matches!(value, Argument::Time(_));
             if is_call || !is_launch && !columns.any(|column| column == key.name) {
                 members.visit(key, value);
@@ -93,28 +100,30 @@ impl Serialize for OtherFields<'_> {
     }
 }
 
-/// What a row group has so far.
+/// Holds one column of the row group that is being built.
 struct Column {
     name: String,
-    source: Source,
-    /// For each row up to the last that has a value, 1 if it has.
+    source: CellValue,
+    /// Parquet's definition levels: 1 for a row with a value and 0 for null. Trailing nulls are
+    /// left out.
     levels: Vec<i16>,
-    /// For a text, where it ends in `bytes`. For a counter, its bits.
+    /// The values. A text has the offset of its end in `bytes`, and a counter the bits of its
+    /// `f64`.
     values: Vec<i64>,
     bytes: Vec<u8>,
 }
 
 impl Column {
-    fn new(name: String, source: Source) -> Self {
+    fn new(name: String, source: CellValue) -> Self {
         Self { name, source, levels: Vec::new(), values: Vec::new(), bytes: Vec::new() }
     }
 
     fn declaration(&self) -> Result<Arc<Type>, ParquetError> {
         let (physical, logical) = match self.source {
-            Source::Number(_) | Source::Fact(_) => (Physical::INT64, None),
-            Source::Counter(_) => (Physical::DOUBLE, None),
-            Source::Flag(_) => (Physical::BOOLEAN, None),
-            Source::Text(_) => (Physical::BYTE_ARRAY, Some(LogicalType::String)),
+            CellValue::Number(_) | CellValue::KnownField(_) => (Physical::INT64, None),
+            CellValue::Counter(_) => (Physical::DOUBLE, None),
+            CellValue::Flag(_) => (Physical::BOOLEAN, None),
+            CellValue::Text(_) => (Physical::BYTE_ARRAY, Some(LogicalType::String)),
         };
         let column = Type::primitive_type_builder(&self.name, physical).with_logical_type(logical);
         column.with_repetition(Repetition::OPTIONAL).build().map(Arc::new)
@@ -123,13 +132,13 @@ impl Column {
     #[inline(always)]
     fn add(&mut self, row: usize, process: &Metadata, entry: &Entry) {
         let value = match self.source {
-            Source::Number(get) => get(process, entry),
-            Source::Fact(fact) => entry.find(fact),
-            Source::Counter(column) => {
+            CellValue::Number(get) => get(process, entry),
+            CellValue::KnownField(known_field) => entry.find(known_field),
+            CellValue::Counter(column) => {
                 entry.reading.and_then(|it| it.get(column)).map(f64::to_bits)
             }
-            Source::Flag(get) => Some(get(entry).into()),
-            Source::Text(put) => {
+            CellValue::Flag(get) => Some(get(entry).into()),
+            CellValue::Text(put) => {
                 put(process, entry, &mut self.bytes).then_some(self.bytes.len() as u64)
             }
         };
@@ -149,19 +158,19 @@ impl Column {
         self.levels.resize(rows, 0);
         let levels = Some(&self.levels[..]);
         match self.source {
-            Source::Number(_) | Source::Fact(_) => {
+            CellValue::Number(_) | CellValue::KnownField(_) => {
                 writer.typed::<Int64Type>().write_batch(&self.values, levels, None)
             }
-            Source::Counter(_) => {
+            CellValue::Counter(_) => {
                 let values =
                     Vec::from_iter(self.values.iter().map(|&it| f64::from_bits(it as u64)));
                 writer.typed::<DoubleType>().write_batch(&values, levels, None)
             }
-            Source::Flag(_) => {
+            CellValue::Flag(_) => {
                 let flags: Vec<bool> = self.values.iter().map(|&value| value != 0).collect();
                 writer.typed::<BoolType>().write_batch(&flags, levels, None)
             }
-            Source::Text(_) => {
+            CellValue::Text(_) => {
                 let (all, mut start) = (ByteArray::from(std::mem::take(&mut self.bytes)), 0);
                 let cut = |&end: &i64| {
                     let start = std::mem::replace(&mut start, end as usize);
@@ -202,23 +211,27 @@ fn write_group(
 }
 
 fn columns(counters: &[String]) -> Vec<Column> {
-    let sources = COLUMNS.into_iter().chain(FACTS.map(|fact| (fact.name(), Source::Fact(fact))));
+    let sources = COLUMNS.into_iter().chain(
+        FIELD_COLUMNS.map(|known_field| (known_field.name(), CellValue::KnownField(known_field))),
+    );
     let mut columns: Vec<_> = sources.map(|(name, from)| Column::new(name.into(), from)).collect();
     for (index, mut name) in counters.iter().cloned().enumerate() {
         // A user may call a metric anything, and SQL knows no letter case.
         while columns.iter().any(|column| column.name.eq_ignore_ascii_case(&name)) {
             name.push('_');
         }
-        columns.push(Column::new(name, Source::Counter(index)));
+        columns.push(Column::new(name, CellValue::Counter(index)));
     }
     columns
 }
 
+/// Writes the whole trace to `output`.
 pub fn write(export: &mut Export, output: &mut (dyn Write + Send)) -> Result<(), Error> {
     let mut columns = columns(&export.counters.names);
     let fields = columns.iter().map(Column::declaration).collect::<Result<_, _>>()?;
     let schema = Type::group_type_builder("event").with_fields(fields).build()?;
-    // The writer keeps what it notes of each page until the end, so it notes only whole groups.
+    // The writer keeps page statistics in memory until the end, so it gets only those of whole
+    // groups.
     let mut properties = WriterProperties::builder()
         .set_compression(Compression::SNAPPY)
         .set_statistics_enabled(EnabledStatistics::Chunk)
@@ -229,7 +242,7 @@ pub fn write(export: &mut Export, output: &mut (dyn Write + Send)) -> Result<(),
             .set_column_encoding(name.into(), Encoding::DELTA_BINARY_PACKED);
     }
     // The least and the greatest text cost much to find, and would let no reader skip a group.
-    for (name, _) in COLUMNS.iter().filter(|column| matches!(column.1, Source::Text(_))) {
+    for (name, _) in COLUMNS.iter().filter(|column| matches!(column.1, CellValue::Text(_))) {
         properties =
             properties.set_column_statistics_enabled((*name).into(), EnabledStatistics::None);
     }
@@ -242,7 +255,7 @@ pub fn write(export: &mut Export, output: &mut (dyn Write + Send)) -> Result<(),
     for process in &export.trace.processes {
         export.walk(process, |entry| {
             // The later columns are of GPU work and memory.
-            let used = if entry.plan.has_facts { columns.len() } else { COLUMNS.len() };
+            let used = if entry.plan.has_known_fields { columns.len() } else { COLUMNS.len() };
             let mut text_bytes = 0;
             for column in &mut columns[..used] {
                 column.add(rows, &process.metadata, entry);

@@ -1,12 +1,13 @@
-//! What a callback is given.
+//! The values that a callback receives.
 
 use crate::abi::*;
 use crate::status::text;
 use std::ffi::{CStr, c_char, c_int, c_void};
 
+/// The point in an operation at which a callback runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
-    /// Of a moment.
+    /// The only callback of an event that has no duration.
     Only,
     Enter,
     Exit,
@@ -15,13 +16,15 @@ pub enum Phase {
 /// One phase of an operation. It lasts for the callback.
 pub struct Call(pub(crate) rocprofiler_callback_tracing_record_t);
 
+/// A kernel that has been loaded.
 pub struct KernelSymbol<'a> {
     pub id: u64,
-    /// Mangled, as in the code object, less its `.kd`.
+    /// The mangled name, as in the code object but without its `.kd`.
     pub name: &'a str,
 }
 
 impl Call {
+    /// Returns which of the operation's callbacks this is.
     pub fn phase(&self) -> Phase {
         match self.0.phase {
             ROCPROFILER_CALLBACK_PHASE_ENTER => Phase::Enter,
@@ -30,9 +33,10 @@ impl Call {
         }
     }
 
+    /// Returns the operation's name.
     pub fn name(&self) -> &'static str {
         let (mut name, no_length) = (std::ptr::null(), std::ptr::null_mut());
-        // SAFETY: it gives a text that lasts for good, or leaves null.
+        // SAFETY: the function writes a string that is never freed, or leaves the pointer null.
         unsafe {
             rocprofiler_query_callback_tracing_kind_operation_name(
                 self.0.kind,
@@ -44,15 +48,17 @@ impl Call {
         }
     }
 
+    /// Returns the ID of the thread that the operation belongs to.
     pub fn thread(&self) -> u64 {
         self.0.thread_id
     }
 
+    /// Returns the ID that the operation shares with the GPU work that it starts.
     pub fn correlation_id(&self) -> u64 {
         self.0.correlation_id.internal
     }
 
-    /// Each argument's name, and its value as text. Only calls and OpenMP events have any.
+    /// Returns each argument's name, with its value as text. Only calls and OpenMP events have any.
     pub fn arguments(&self) -> Vec<(String, String)> {
         unsafe extern "C" fn add(
             _kind: u32,

@@ -1,9 +1,10 @@
-//! What can be traced.
+//! The kinds of event that a plugin can trace, with their numbers in the C interface.
 
 use crate::abi::*;
 
 macro_rules! kinds {
     ($($(#[$doc:meta])* $kind:ident $callback:ident $buffer:ident;)*) => {
+        /// A kind of event that a plugin can trace.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
         pub enum Kind {
@@ -33,9 +34,9 @@ kinds! {
     HsaAmd ROCPROFILER_CALLBACK_TRACING_HSA_AMD_EXT_API ROCPROFILER_BUFFER_TRACING_HSA_AMD_EXT_API;
     /// Each call of ROCTx's marks, pushes and pops.
     MarkerCalls ROCPROFILER_CALLBACK_TRACING_MARKER_CORE_API ROCPROFILER_BUFFER_TRACING_MARKER_CORE_API;
-    /// Its pause and resume.
+    /// ROCTx's pause and resume.
     MarkerControl ROCPROFILER_CALLBACK_TRACING_MARKER_CONTROL_API ROCPROFILER_BUFFER_TRACING_MARKER_CONTROL_API;
-    /// Each of its ranges as a whole.
+    /// Each ROCTx range as a whole.
     Ranges ROCPROFILER_CALLBACK_TRACING_MARKER_CORE_RANGE_API ROCPROFILER_BUFFER_TRACING_MARKER_CORE_RANGE_API;
     OpenMp ROCPROFILER_CALLBACK_TRACING_OMPT ROCPROFILER_BUFFER_TRACING_OMPT;
     Kernels ROCPROFILER_CALLBACK_TRACING_KERNEL_DISPATCH ROCPROFILER_BUFFER_TRACING_KERNEL_DISPATCH;

@@ -25,17 +25,19 @@ use std::ffi::{CStr, c_int, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Mutex, PoisonError};
 
+/// A plugin, whose value lives from the runtime's start to the program's exit.
 pub trait Plugin: Send + Sized + 'static {
+    /// The name that the runtime uses for the plugin in its messages.
     const NAME: &CStr;
 
     /// Makes the plugin's contexts. An error is printed, and the program goes on.
     fn initialize(setup: &Setup) -> Result<Self>;
 
-    /// At exit. Every record has been delivered, and no callback runs any more.
+    /// Runs at exit, when every record has been delivered and no callback runs any more.
     fn finalize(self) {}
 }
 
-/// Makes the library a plugin of that type.
+/// Exports the entry point that makes this library a plugin of the given type.
 #[macro_export]
 macro_rules! export {
     ($plugin:ty) => {
@@ -51,16 +53,16 @@ macro_rules! export {
     };
 }
 
-/// Nanoseconds, on the clock of the records.
+/// Returns the time in nanoseconds, on the clock of the records.
 pub fn now() -> u64 {
     let mut now = 0;
-    // SAFETY: it only writes that word.
+    // SAFETY: the function only writes to `now`.
     unsafe { rocprofiler_get_timestamp(&mut now) };
     now
 }
 
 /// Keeps a panic out of the program. The panic hook has reported it.
-fn contain(call: impl FnOnce()) {
+fn catch_panic(call: impl FnOnce()) {
     let _ = catch_unwind(AssertUnwindSafe(call));
 }
 
@@ -68,28 +70,30 @@ fn contain(call: impl FnOnce()) {
 pub fn configure<P: Plugin>(
     id: &mut rocprofiler_client_id_t,
 ) -> *mut rocprofiler_tool_configure_result_t {
-    type Place<P> = Mutex<Option<P>>;
+    type PluginSlot<P> = Mutex<Option<P>>;
 
     unsafe extern "C" fn initialize<P: Plugin>(
         _: rocprofiler_client_finalize_t,
-        place: *mut c_void,
+        slot: *mut c_void,
     ) -> c_int {
-        // SAFETY: it is the place that `configure` leaked.
-        let place = unsafe { &*place.cast::<Place<P>>() };
-        contain(|| match P::initialize(&Setup::new()) {
-            Ok(plugin) => *place.lock().unwrap_or_else(PoisonError::into_inner) = Some(plugin),
+        // SAFETY: this is the mutex that `configure` leaked.
+        let slot = unsafe { &*slot.cast::<PluginSlot<P>>() };
+        catch_panic(|| match P::initialize(&Setup::new()) {
+            Ok(plugin) => *slot.lock().unwrap_or_else(PoisonError::into_inner) = Some(plugin),
             Err(error) => eprintln!("{}: {error}", P::NAME.to_string_lossy()),
         });
         0
     }
 
-    unsafe extern "C" fn finalize<P: Plugin>(place: *mut c_void) {
+    unsafe extern "C" fn finalize<P: Plugin>(slot: *mut c_void) {
         // SAFETY: as above.
-        let plugin = unsafe { &*place.cast::<Place<P>>() }
+        let plugin = unsafe { &*slot.cast::<PluginSlot<P>>() }
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
             .take();
-        contain(|| plugin.into_iter().for_each(P::finalize));
+        if let Some(plugin) = plugin {
+            catch_panic(|| plugin.finalize());
+        }
     }
 
     id.name = P::NAME.as_ptr();
@@ -97,6 +101,6 @@ pub fn configure<P: Plugin>(
         size: size_of::<rocprofiler_tool_configure_result_t>(),
         initialize: Some(initialize::<P>),
         finalize: Some(finalize::<P>),
-        tool_data: Box::into_raw(Box::new(Place::<P>::new(None))).cast(),
+        tool_data: Box::into_raw(Box::new(PluginSlot::<P>::new(None))).cast(),
     }))
 }

@@ -1,4 +1,4 @@
-//! What a buffer delivers.
+//! The records that a buffer delivers.
 
 use crate::Kind;
 use crate::abi::*;
@@ -7,10 +7,11 @@ use crate::status::text;
 /// The records of one delivery, oldest first.
 pub struct Batch<'a> {
     pub(crate) headers: &'a [*mut rocprofiler_record_header_t],
-    /// How many were dropped so far.
+    /// The number of records that the buffer has dropped so far.
     pub dropped: u64,
 }
 
+/// One finished event.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Record {
@@ -19,12 +20,13 @@ pub struct Record {
     pub thread: u64,
     pub correlation_id: u64,
     pub external_id: u64,
-    /// Nanoseconds, as [`crate::now`] counts them.
+    /// The start in nanoseconds, on the clock of [`crate::now`].
     pub start: u64,
     pub end: u64,
     pub detail: Detail,
 }
 
+/// The fields that only some kinds of record have.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub enum Detail {
@@ -35,6 +37,7 @@ pub enum Detail {
 }
 
 impl Batch<'_> {
+    /// Returns the records, oldest first.
     pub fn records(&self) -> impl Iterator<Item = Record> {
         // SAFETY: the runtime's headers and their payloads last for the delivery.
         self.headers.iter().filter_map(|&header| unsafe { Record::read(&*header) })
@@ -42,10 +45,10 @@ impl Batch<'_> {
 }
 
 impl Record {
-    /// The operation's name.
+    /// Returns the operation's name.
     pub fn name(&self) -> &'static str {
         let (mut name, no_length) = (std::ptr::null(), std::ptr::null_mut());
-        // SAFETY: it gives a text that lasts for good, or leaves null.
+        // SAFETY: the function writes a string that is never freed, or leaves the pointer null.
         unsafe {
             rocprofiler_query_buffer_tracing_kind_operation_name(
                 self.kind.of_buffers(),
@@ -104,7 +107,7 @@ impl Record {
                         bytes: memory.allocation_size,
                     })
                 }
-                // The others all begin as this one.
+                // The records of all other kinds begin with the fields of this one.
                 _ => read!(rocprofiler_buffer_tracing_hsa_api_record_t, call => Detail::None),
             })
         }

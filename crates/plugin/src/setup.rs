@@ -1,11 +1,12 @@
-//! What a plugin can do only while it is initialized.
+//! The calls that a plugin can make only while it is being initialized.
 
 use crate::abi::*;
 use crate::status::{Result, check, text};
-use crate::{Batch, Buffer, Call, Context, KernelSymbol, Kind, contain};
+use crate::{Batch, Buffer, Call, Context, KernelSymbol, Kind, catch_panic};
 use std::ffi::c_void;
 use std::ptr::null;
 
+/// The means to make contexts and buffers, which only [`crate::Plugin::initialize`] has.
 pub struct Setup(());
 
 impl Setup {
@@ -13,14 +14,15 @@ impl Setup {
         Self(())
     }
 
-    /// It does nothing until it is started.
+    /// Makes a context, which does nothing until it is started.
     pub fn context(&self) -> Result<Context> {
         let mut id = rocprofiler_context_id_t { handle: 0 };
         // SAFETY: it only writes the handle.
         check(unsafe { rocprofiler_create_context(&mut id) }).map(|()| Context(id))
     }
 
-    /// Calls `callback` on the thread of each event. Its word lasts from enter to exit.
+    /// Calls `callback` on the thread of each event. Its second argument is user data, which lasts
+    /// from an operation's enter to its exit.
     pub fn on_calls<F>(&self, context: Context, kind: Kind, callback: F) -> Result
     where
         F: Fn(&Call, &mut u64) + Send + Sync + 'static,
@@ -70,13 +72,13 @@ impl Setup {
             // SAFETY: the runtime passes that many headers, and the closure that was leaked for it.
             let (headers, callback) =
                 unsafe { (std::slice::from_raw_parts(headers, count), &*callback.cast::<F>()) };
-            contain(|| callback(Batch { headers, dropped }));
+            catch_panic(|| callback(Batch { headers, dropped }));
         }
 
         let (mut id, policy) =
             (rocprofiler_buffer_id_t { handle: 0 }, ROCPROFILER_BUFFER_POLICY_LOSSLESS);
         let callback = Box::into_raw(Box::new(callback)).cast();
-        // SAFETY: the function is one for that closure, which lasts for good.
+        // SAFETY: the function is instantiated for that closure, which is never freed.
         check(unsafe {
             rocprofiler_create_buffer(
                 context.0,
@@ -108,28 +110,30 @@ fn listen<F>(context: Context, kind: u32, operations: &[i32], callback: F) -> Re
 where
     F: Fn(&Call, &mut u64) + Send + Sync + 'static,
 {
-    unsafe extern "C" fn tell<F: Fn(&Call, &mut u64)>(
+    unsafe extern "C" fn invoke<F: Fn(&Call, &mut u64)>(
         record: rocprofiler_callback_tracing_record_t,
-        word: *mut rocprofiler_user_data_t,
+        user_data: *mut rocprofiler_user_data_t,
         callback: *mut c_void,
     ) {
-        // SAFETY: the runtime passes the call's own word or null, and the closure that was leaked for it.
-        let (word, callback) = unsafe { (word.cast::<u64>().as_mut(), &*callback.cast::<F>()) };
-        contain(|| callback(&Call(record), word.unwrap_or(&mut 0)));
+        // SAFETY: the runtime passes the call's user data or null, and the closure that was leaked
+        // for it.
+        let (user_data, callback) =
+            unsafe { (user_data.cast::<u64>().as_mut(), &*callback.cast::<F>()) };
+        catch_panic(|| callback(&Call(record), user_data.unwrap_or(&mut 0)));
     }
 
     let (list, callback) = (
         if operations.is_empty() { null() } else { operations.as_ptr() },
         Box::into_raw(Box::new(callback)),
     );
-    // SAFETY: the function is one for that closure, which lasts for good.
+    // SAFETY: the function is instantiated for that closure, which is never freed.
     check(unsafe {
         rocprofiler_configure_callback_tracing_service(
             context.0,
             kind,
             list,
             operations.len(),
-            Some(tell::<F>),
+            Some(invoke::<F>),
             callback.cast(),
         )
     })

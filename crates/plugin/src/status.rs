@@ -1,4 +1,4 @@
-//! The ABI's statuses, as errors.
+//! Turns the statuses of the C interface into Rust errors.
 
 use crate::abi::*;
 use std::ffi::{CStr, c_char};
@@ -14,7 +14,7 @@ pub(crate) fn check(status: rocprofiler_status_t) -> Result {
     if status == ROCPROFILER_STATUS_SUCCESS { Ok(()) } else { Err(Error(status)) }
 }
 
-/// Empty for null, or for what is not UTF-8.
+/// Returns a C string as text, which is empty if it is null or not UTF-8.
 ///
 /// # Safety
 /// It is null, or a C string that lasts for `'a`.
@@ -25,7 +25,7 @@ pub(crate) unsafe fn text<'a>(text: *const c_char) -> &'a str {
 
 impl fmt::Display for Error {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        // SAFETY: the function takes any number, and its texts last for good.
+        // SAFETY: the function takes any number, and its strings are never freed.
         let meaning = unsafe { text(rocprofiler_get_status_string(self.0)) };
         write!(formatter, "{meaning} (status {})", self.0)
     }

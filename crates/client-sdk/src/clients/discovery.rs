@@ -1,4 +1,5 @@
-//! Where clients are found.
+//! Finds clients: the libraries in `ROCP_TOOL_LIBRARIES`, and loaded objects that define
+//! `rocprofiler_configure`.
 
 use rocprof_os::{List, fast_local};
 use rocprof_os::{Object, in_each_object, open_library, symbol_in, warn};
@@ -30,7 +31,7 @@ std::arch::global_asm!(
     ".popsection",
 );
 
-/// In the order of their priorities. One may come twice.
+/// Returns the clients' entry points in the order of their priorities. One may appear twice.
 pub(super) fn find(forced: Option<Configure>) -> Vec<Configure> {
     let mut addresses = Vec::new();
     if let Some(forced) = forced {
@@ -48,7 +49,7 @@ pub(super) fn find(forced: Option<Configure>) -> Vec<Configure> {
     forced.into_iter().chain(found).collect()
 }
 
-/// Whether there is one to be found, without opening anything.
+/// Returns whether there is a client to be found, without opening any library.
 pub fn are_clients_expected() -> bool {
     TOOL_LIBRARIES.is_set(&environment) || !loaded().is_empty()
 }
@@ -57,8 +58,8 @@ fn loaded() -> Vec<usize> {
     in_each_object(|object| object.definition(CONFIGURE))
 }
 
-/// A client's code is called until the process ends, so a `dlclose` must not take it away.
-/// This also runs its constructors, if they are still to come.
+/// Pins the library at `address`, since a client's code is called until the process ends, even
+/// after a `dlclose`. This also runs the library's constructors, if they have not run yet.
 fn keep_loaded(address: usize) -> bool {
     let path_of = |object: &Object| object.contains(address).then(|| object.path.to_owned());
     let path = in_each_object(path_of).pop();
@@ -67,7 +68,8 @@ fn keep_loaded(address: usize) -> bool {
     })
 }
 
-/// They are opened once, and so complained of once.
+/// Returns the entry points of the listed libraries. They are opened once, so each failure is
+/// reported once.
 fn listed() -> Vec<usize> {
     static IS_DONE: AtomicBool = AtomicBool::new(false);
     static FOUND: List<usize> = List::new();
@@ -76,7 +78,9 @@ fn listed() -> Vec<usize> {
         let paths = list.split(|&byte| byte == b':').filter(|path| !path.is_empty());
         let results: Vec<_> =
             paths.filter_map(|path| CString::new(path).ok()).map(|path| open(&path)).collect();
-        results.iter().flatten().flatten().for_each(|&address| _ = FOUND.push(address));
+        for &address in results.iter().flatten().flatten() {
+            FOUND.push(address);
+        }
         if !results.is_empty() && !IS_DONE.swap(true, SeqCst) {
             results.iter().filter_map(|result| result.as_ref().err()).for_each(warn);
         }
@@ -99,12 +103,12 @@ fn open(path: &CStr) -> Result<Option<usize>, String> {
     let library = library.map_err(|reason| {
         format!("{TOOL_LIBRARIES}: cannot load {name:?}: {}", reason.replace('\n', " "))
     })?;
-    // SAFETY: it is a handle.
+    // SAFETY: `library` is a handle from `dlopen`.
     match unsafe { symbol_in(library.as_ptr(), CONFIGURE) } {
         None if has_done_nothing => {
             Err(format!("{TOOL_LIBRARIES}: {name:?} has no rocprofiler_configure"))
         }
-        // Its constructor has forced a client on us.
+        // A library without the symbol has configured a client from its constructor.
         found => Ok(found.map(|configure| configure.addr().get())),
     }
 }

@@ -1,6 +1,6 @@
-//! A client ends when it asks to, or at exit, while its own statics still live.
+//! Finalizes a client when it asks for that, or else at exit, before its statics are destroyed.
 
-use super::{CLIENTS, Client, Stage, notices};
+use super::{CLIENTS, Client, Stage, notifications};
 use crate::services::code_objects;
 use rocprof_core::current_tid;
 use rocprof_os::{object_containing, transparently, wait_until, warn};
@@ -26,17 +26,21 @@ pub(super) fn has_exit_begun() -> bool {
     HAS_EXIT_BEGUN.load(SeqCst)
 }
 
-/// 0 while some client runs, -1 while the last ones end, and then 1.
-pub(super) fn progress() -> c_int {
+/// Returns what `rocprofiler_is_finalized` reports: 0 while some client runs, -1 while the last
+/// ones end, and then 1.
+pub(super) fn finalization_status() -> c_int {
     let any = |stage| CLIENTS.iter().any(|client| client.is(stage));
-    match any(Stage::Running) {
-        true => -c_int::from(has_exit_begun()),
-        false if any(Stage::Finalizing) => -1,
-        false => any(Stage::Finalized).into(),
+    if any(Stage::Running) {
+        -c_int::from(has_exit_begun())
+    } else if any(Stage::Finalizing) {
+        -1
+    } else {
+        any(Stage::Finalized).into()
     }
 }
 
-/// After the clients' initializers, so that it runs before the destructors of what they made.
+/// Registers the exit handler. Called after the clients' initializers, it runs before the
+/// destructors of whatever they made.
 pub(super) fn finalize_at_exit() {
     extern "C" fn at_exit() {
         transparently(finalize_all);
@@ -49,8 +53,8 @@ pub(super) fn finalize_at_exit() {
     // SAFETY: the library is never unloaded, so both functions stay.
     unsafe {
         libc::atexit(at_exit);
-        // A handler from that early runs after the libraries' destructors, the client's among them.
-        // The main thread's own destructors run first of all.
+        // A handler that is registered this early runs after the libraries' destructors, including
+        // the client's. The main thread's thread-local destructors run before all of those.
         if is_loading_program() {
             __cxa_thread_atexit_impl(
                 as_exit_begins,
@@ -61,7 +65,7 @@ pub(super) fn finalize_at_exit() {
     }
 }
 
-/// Whether the loader is still running the constructors of the program's libraries.
+/// Returns whether the loader is still running the constructors of the program's libraries.
 fn is_loading_program() -> bool {
     if current_tid().0 != std::process::id() {
         return false;
@@ -95,11 +99,11 @@ impl Client {
         self.core.stop_and_flush();
         code_objects::unload_for(self.core.contexts());
         self.core.close();
-        self.is_silent.store(true, SeqCst);
-        notices::wait();
+        self.is_closed_to_calls.store(true, SeqCst);
+        notifications::wait();
 
         let dropped = self.core.dropped();
-        if dropped > self.drops_told.load(SeqCst) {
+        if dropped > self.drops_reported.load(SeqCst) {
             warn(format_args!("{dropped} records of the client {} were dropped", self.name()));
         }
         if let Some((finalize, data)) =
@@ -111,7 +115,8 @@ impl Client {
         self.advance(Stage::Finalizing, Stage::Finalized);
     }
 
-    /// In a forked child that thread may not exist.
+    /// Returns whether another thread is running the finalizer. In a forked child, that thread may
+    /// not exist.
     fn is_finalizing_elsewhere(&self) -> bool {
         let thread = self.finalizing_thread.load(SeqCst);
         // SAFETY: signal zero only asks whether the thread is there.

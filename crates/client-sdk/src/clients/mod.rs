@@ -1,13 +1,13 @@
-//! A client's life: it is found, configured and initialized once, and finalized once.
+//! Manages a client's life: it is found, configured, initialized and finalized, once each.
 
 mod discovery;
 mod end;
-pub(crate) mod notices;
+pub(crate) mod notifications;
 
 pub use discovery::are_clients_expected;
 
 use crate::services::runtimes::tell_of_runtimes;
-use crate::status::{Result, Status, answer, give, require};
+use crate::status::{Result, Status, require, run_exported, write_output};
 use discovery::Configure;
 use rocprof_os::List;
 use rocprof_os::ReentrantLock;
@@ -23,7 +23,7 @@ const FIRST_HANDLE: u32 = 0x10;
 
 static CLIENTS: List<Client> = List::new();
 static STARTING: ReentrantLock = ReentrantLock::new();
-/// The one whose `configure` or `initialize` is running, or null.
+/// The client whose `configure` or `initialize` is running, or null.
 static CURRENT: AtomicPtr<Client> = AtomicPtr::new(std::ptr::null_mut());
 static HAS_STARTED: AtomicBool = AtomicBool::new(false);
 
@@ -31,7 +31,7 @@ static HAS_STARTED: AtomicBool = AtomicBool::new(false);
 #[repr(u8)]
 pub(crate) enum Stage {
     Configured,
-    /// From the call of its initializer.
+    /// Its initializer has been called.
     Running,
     Finalizing,
     Finalized,
@@ -46,14 +46,14 @@ pub(crate) struct Client {
     tool: OnceLock<rocprofiler_tool_configure_result_t>,
     stage: AtomicU8,
     finalizing_thread: AtomicU32,
-    /// Only its finalizer is still to run.
-    is_silent: AtomicBool,
+    /// Whether it may get no more calls other than that of its finalizer.
+    is_closed_to_calls: AtomicBool,
     /// Whether it has made any call that configures something.
     has_called_us: AtomicBool,
-    /// Its place among the parties to OpenMP's words.
+    /// Its index in the array of user data that each OpenMP object has.
     pub(crate) ompt_cell: OnceLock<Option<usize>>,
     /// The sum of the drop counts that its buffers' callbacks were last given.
-    pub(crate) drops_told: AtomicU64,
+    pub(crate) drops_reported: AtomicU64,
 }
 
 // SAFETY: the pointers are the client's own, and are only given back to it.
@@ -68,7 +68,7 @@ impl Client {
         self.stage.compare_exchange(from as u8, to as u8, SeqCst, SeqCst).is_ok()
     }
 
-    /// Its handles are good up to the end of its finalizer.
+    /// Fails if the client's finalizer has returned, after which its handles are invalid.
     pub(crate) fn require_alive(&self) -> Result {
         require(!self.is(Stage::Finalized), ROCPROFILER_STATUS_ERROR_FINALIZED)
     }
@@ -98,10 +98,10 @@ impl Client {
             tool: OnceLock::new(),
             stage: AtomicU8::new(Stage::Configured as u8),
             finalizing_thread: AtomicU32::new(0),
-            is_silent: AtomicBool::new(false),
+            is_closed_to_calls: AtomicBool::new(false),
             has_called_us: AtomicBool::new(false),
             ompt_cell: OnceLock::new(),
-            drops_told: AtomicU64::new(0),
+            drops_reported: AtomicU64::new(0),
         });
         // SAFETY: the ABI fixes the function's signature, and its result is null or that structure.
         let tool = client.as_current(|| unsafe {
@@ -115,7 +115,9 @@ impl Client {
             "configured the client {}",
             client.name()
         );
-        tool.map(|tool| client.tool.set(tool));
+        if let Some(tool) = tool {
+            _ = client.tool.set(tool);
+        }
         client
     }
 
@@ -135,27 +137,32 @@ impl Client {
     }
 }
 
-/// The client that may configure now.
+/// Returns the client that may configure services now.
 pub(crate) fn configuring() -> Result<&'static Client> {
     // SAFETY: the pointer is null, or to one of the clients.
     let current = unsafe { CURRENT.load(SeqCst).as_ref() };
-    match current.inspect(|client| client.has_called_us.store(true, SeqCst)) {
+    if let Some(client) = current {
+        client.has_called_us.store(true, SeqCst);
+    }
+    match current {
         Some(client) if client.is(Stage::Finalizing) => {
             Err(ROCPROFILER_STATUS_ERROR_CONFIGURATION_LOCKED)
         }
         Some(client) => client.require_alive().map(|()| client),
-        None if end::progress() == 1 => Err(ROCPROFILER_STATUS_ERROR_FINALIZED),
+        None if end::finalization_status() == 1 => Err(ROCPROFILER_STATUS_ERROR_FINALIZED),
         None => Err(ROCPROFILER_STATUS_ERROR_CONFIGURATION_LOCKED),
     }
 }
 
-/// For what may also be asked before any client has started, and then belongs to none.
+/// Returns the client that may configure now, or `None` if no client has started yet. Some calls
+/// are allowed then too.
 pub(crate) fn configuring_or_earlier() -> Result<Option<&'static Client>> {
     configuring()
         .map(Some)
         .or_else(|status| require(!HAS_STARTED.load(SeqCst), status).map(|()| None))
 }
 
+/// Returns whether any client has been initialized.
 pub fn has_clients() -> bool {
     CLIENTS.iter().any(Client::takes_part)
 }
@@ -173,12 +180,13 @@ pub fn idle_clients() -> Vec<String> {
     CLIENTS.iter().filter(|_| is_settled).filter(is_idle).map(Client::name).collect()
 }
 
-/// Starts the clients that have not been: the forced one first, then all that can be found.
-/// `Some(None)` is a forced start with no function. `prepare` runs before any is configured.
+/// Starts the clients that have not started yet: the forced one first, then all that can be found.
+/// `Some(None)` is a forced start with no function. `prepare` runs before any client is configured.
 pub fn start_clients(forced: Option<rocprofiler_configure_func_t>, prepare: fn()) -> Status {
-    answer(|| {
+    run_exported(|| {
         require(!end::has_exit_begun(), ROCPROFILER_STATUS_ERROR_FINALIZED)?;
-        // The loader's lock is taken outside ours: a constructor may be waiting here with it.
+        // Discovery takes the loader's lock, so it comes before our own: a constructor may hold the
+        // loader's while it waits for ours.
         let found = discovery::find(forced.flatten());
         let is_new = |configure: &Configure| {
             !CLIENTS.iter().any(|known| std::ptr::fn_addr_eq(known.configure, *configure))
@@ -186,17 +194,20 @@ pub fn start_clients(forced: Option<rocprofiler_configure_func_t>, prepare: fn()
         if found.iter().any(is_new) {
             prepare();
         }
-        // Taken even with nothing new: another thread's clients are to see this one's event.
-        let turn = STARTING.take().ok_or(ROCPROFILER_STATUS_ERROR_CONFIGURATION_LOCKED)?;
+        // The lock is taken even with no new client, so that clients that another thread is
+        // starting see this thread's event.
+        let guard = STARTING.take().ok_or(ROCPROFILER_STATUS_ERROR_CONFIGURATION_LOCKED)?;
         let clients: Vec<&Client> =
             found.into_iter().filter(is_new).map(Client::configure).collect();
-        clients.iter().for_each(|client| client.initialize());
+        for client in clients.iter() {
+            client.initialize();
+        }
         if clients.iter().any(|client| client.takes_part()) {
             end::finalize_at_exit();
         }
-        if !turn.is_nested {
+        if !guard.is_nested {
             HAS_STARTED.fetch_or(forced.is_some() || !clients.is_empty(), SeqCst);
-            drop(turn);
+            drop(guard);
             if !clients.is_empty() {
                 rocprof_core::Client::start_threads();
             }
@@ -208,10 +219,13 @@ pub fn start_clients(forced: Option<rocprofiler_configure_func_t>, prepare: fn()
 
 #[unsafe(no_mangle)]
 extern "C" fn rocprofiler_is_initialized(status: Option<&mut c_int>) -> Status {
-    give(status, if CURRENT.load(SeqCst).is_null() { HAS_STARTED.load(SeqCst).into() } else { -1 })
+    write_output(
+        status,
+        if CURRENT.load(SeqCst).is_null() { HAS_STARTED.load(SeqCst).into() } else { -1 },
+    )
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn rocprofiler_is_finalized(status: Option<&mut c_int>) -> Status {
-    give(status, end::progress())
+    write_output(status, end::finalization_status())
 }

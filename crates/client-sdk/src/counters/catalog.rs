@@ -1,7 +1,8 @@
-//! Counters by ID. Each architecture has IDs of its own, given out when a client first asks.
+//! Gives counters their IDs. Each architecture has IDs of its own, assigned when a client first
+//! asks.
 
 use super::Agent;
-use crate::status::{INVALID_ARGUMENT, Result, Status, answer, list, require};
+use crate::status::{INVALID_ARGUMENT, Result, Status, list, require, run_exported};
 use rocprof_counters::{
     Column, Definition, Definitions, Error, Gpu, Group, InputLocation, Meaning, Shape,
 };
@@ -31,14 +32,15 @@ pub(super) struct Entry {
 
 struct Catalog {
     architectures: BTreeMap<String, Definitions>,
-    /// An ID is the index plus one.
+    /// The counters. An ID is the index plus one.
     entries: Vec<&'static Entry>,
     /// A client's own YAML, and whether it adds to the usual definitions.
     loaded: Option<(String, bool)>,
 }
 
-/// Tells the user what the status cannot.
-pub(super) fn refuse(status: Status) -> impl Fn(Error) -> Status {
+/// Returns a function that prints an error's cause, which a status cannot carry, and returns
+/// `status`.
+pub(super) fn warn_as(status: Status) -> impl Fn(Error) -> Status {
     move |cause| {
         warn(format_args!("a client's counters: {cause}"));
         status
@@ -60,7 +62,7 @@ impl Catalog {
     fn definitions(&mut self, gpu: &Gpu) -> Result<&mut Definitions> {
         let architecture = &gpu.architecture;
         if !self.architectures.contains_key(architecture) {
-            let definitions = self.read(architecture).map_err(refuse(ROCPROFILER_STATUS_ERROR))?;
+            let definitions = self.read(architecture).map_err(warn_as(ROCPROFILER_STATUS_ERROR))?;
             let is_known = !definitions.is_empty() && !gpu.blocks.is_empty();
             require(is_known, ROCPROFILER_STATUS_ERROR_AGENT_ARCH_NOT_SUPPORTED)?;
             for name in gpu.properties.keys().filter(|name| definitions.get(name).is_none()) {
@@ -114,12 +116,12 @@ impl Catalog {
     }
 }
 
-/// Those counters as one group on that GPU.
+/// Returns these counters as one group on that GPU.
 pub(super) fn group_of(gpu: &Gpu, entries: &[&Entry]) -> Result<Group> {
     const NOT_VALID: Status = ROCPROFILER_STATUS_ERROR_METRIC_NOT_VALID_FOR_AGENT;
     require(entries.iter().all(|entry| entry.architecture == gpu.architecture), NOT_VALID)?;
     let columns = entries.iter().map(|entry| Column::named(&entry.name)).collect();
-    Group::new(gpu, lock(&CATALOG).definitions(gpu)?, columns).map_err(refuse(NOT_VALID))
+    Group::new(gpu, lock(&CATALOG).definitions(gpu)?, columns).map_err(warn_as(NOT_VALID))
 }
 
 #[unsafe(no_mangle)]
@@ -136,14 +138,15 @@ extern "C-unwind" fn rocprofiler_iterate_agent_supported_counters(
     data: *mut c_void,
 ) -> Status {
     let mut ids = Vec::new();
-    let status = answer(|| {
+    let status = run_exported(|| {
         let (gpu, mut catalog) = (Agent::find(agent)?.device.facts(), lock(&CATALOG));
         catalog.definitions(gpu)?;
         let own = catalog.entries.iter().filter(|entry| entry.architecture == gpu.architecture);
         ids.extend(own.map(|entry| entry.id));
         require(callback.is_some(), INVALID_ARGUMENT)
     });
-    // Outside the guard and the lock: a client asks about each from here, and may throw.
+    // The callback runs outside the panic guard and the lock, because a client queries each counter
+    // from it, and may throw.
     let callback = callback.filter(|_| status == ROCPROFILER_STATUS_SUCCESS);
     callback.map_or(status, |callback| callback(agent, ids.as_mut_ptr(), ids.len(), data))
 }
@@ -167,7 +170,7 @@ unsafe extern "C" fn rocprofiler_create_counter(
     agent: rocprofiler_agent_id_t,
     id: Option<&mut rocprofiler_counter_id_t>,
 ) -> Status {
-    answer(|| {
+    run_exported(|| {
         // SAFETY: the client passes that many bytes of each.
         let (name, expression, about) = unsafe {
             let about = text(description, description_bytes).unwrap_or_default();
@@ -176,14 +179,14 @@ unsafe extern "C" fn rocprofiler_create_counter(
         let (id, gpu) = (id.ok_or(INVALID_ARGUMENT)?, Agent::find(agent)?.device.facts());
         let meaning = Meaning::Derived { expression, takes_totals: false };
         let new = Definition::new(&name, &about, meaning, InputLocation::default());
-        let (new, mut catalog) = (new.map_err(refuse(INVALID_ARGUMENT))?, lock(&CATALOG));
+        let (new, mut catalog) = (new.map_err(warn_as(INVALID_ARGUMENT))?, lock(&CATALOG));
         let known = catalog.definitions(gpu)?;
         let is_taken = known.get(&name).is_some_and(|found| found.name == name);
         require(!is_taken && !gpu.properties.contains_key(&name), INVALID_ARGUMENT)?;
         let mut with_new = known.clone();
         with_new.add(new.clone());
         let shape = shape_of(&name, gpu, &with_new);
-        let shape = shape.map_err(refuse(ROCPROFILER_STATUS_ERROR_AST_GENERATION_FAILED))?;
+        let shape = shape.map_err(warn_as(ROCPROFILER_STATUS_ERROR_AST_GENERATION_FAILED))?;
         *known = with_new;
         *id = catalog.add(gpu, &name, Some(&new), shape)?;
         Ok(())
@@ -196,12 +199,12 @@ unsafe extern "C" fn rocprofiler_load_counter_definition(
     bytes: usize,
     flags: rocprofiler_counter_flag_t,
 ) -> Status {
-    answer(|| {
+    run_exported(|| {
         // SAFETY: the client passes that many bytes.
         let (yaml, mut catalog) = (unsafe { text(yaml, bytes) }?, lock(&CATALOG));
         require(catalog.entries.is_empty(), ROCPROFILER_STATUS_ERROR)?;
         if !yaml.is_empty() {
-            Definitions::default().add_yaml(&yaml, LOADED).map_err(refuse(INVALID_ARGUMENT))?;
+            Definitions::default().add_yaml(&yaml, LOADED).map_err(warn_as(INVALID_ARGUMENT))?;
             catalog.loaded = Some((yaml, flags == ROCPROFILER_COUNTER_FLAG_APPEND_DEFINITION));
         }
         Ok(())

@@ -1,9 +1,9 @@
-//! A set of counters that one GPU can count at once, by handle.
+//! Manages counter configs: sets of counters that one GPU can count at once.
 
 use super::Agent;
-use super::catalog::{Entry, group_of, refuse};
+use super::catalog::{Entry, group_of, warn_as};
 use super::info::value_id;
-use crate::status::{INVALID_ARGUMENT, Result, Status, answer, list, require};
+use crate::status::{INVALID_ARGUMENT, Result, Status, list, require, run_exported};
 use rocprof_counters::{ByZero, Evaluator, HardwareCounter};
 use rocprof_os::lock;
 use rocprof_sdk_sys::*;
@@ -19,10 +19,11 @@ pub(super) struct Config {
     pub(super) agent: Agent,
     entries: Vec<&'static Entry>,
     counters: Vec<HardwareCounter>,
-    /// Of all the values of all the entries.
+    /// The ID of every value of every entry, in order.
     value_ids: Vec<u64>,
     evaluator: Mutex<Evaluator>,
-    /// For the latest runtime. A failure is told once.
+    /// The packets for the latest HSA runtime, or `None` inside if making them failed, so that the
+    /// warning comes once.
     program: Mutex<Option<(&'static Gpu, Option<&'static Program>)>>,
 }
 
@@ -35,8 +36,8 @@ impl Config {
         let gpu = agent.device.facts();
         let group = group_of(gpu, &entries)?;
         require(group.overfull_block(gpu).is_none(), ROCPROFILER_STATUS_ERROR_EXCEEDS_HW_LIMIT)?;
-        agent.device.agent().map_err(refuse(ROCPROFILER_STATUS_ERROR_NOT_AVAILABLE))?;
-        let evaluator = group.evaluator().map_err(refuse(ROCPROFILER_STATUS_ERROR))?;
+        agent.device.agent().map_err(warn_as(ROCPROFILER_STATUS_ERROR_NOT_AVAILABLE))?;
+        let evaluator = group.evaluator().map_err(warn_as(ROCPROFILER_STATUS_ERROR))?;
         let ids = |(column, entry): (usize, &&'static Entry)| {
             let id = entry.id;
             evaluator.shape(column).places().map(move |place| value_id(id, place))
@@ -55,14 +56,14 @@ impl Config {
         let mut known = lock(&self.program);
         known.take_if(|known| !std::ptr::eq(known.0, gpu));
         let make = || self.agent.device.program(gpu, &self.counters);
-        known.get_or_insert_with(|| (gpu, make().map_err(refuse(ROCPROFILER_STATUS_ERROR)).ok())).1
+        known.get_or_insert_with(|| (gpu, make().map_err(warn_as(ROCPROFILER_STATUS_ERROR)).ok())).1
     }
 
     pub(super) fn record_count(&self) -> usize {
         self.value_ids.len()
     }
 
-    /// Gives `emit` each record that the raw values make.
+    /// Calls `emit` with each record that the raw values give.
     pub(super) fn evaluate(
         &self,
         raw: &[u64],
@@ -83,7 +84,7 @@ impl Config {
     }
 }
 
-/// If `id` comes in as a config, the new one has that one's counters too.
+/// Creates a config. If `id` already names one, the new config has its counters too.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn rocprofiler_create_counter_config(
     agent: rocprofiler_agent_id_t,
@@ -91,7 +92,7 @@ unsafe extern "C" fn rocprofiler_create_counter_config(
     count: usize,
     id: Option<&mut rocprofiler_counter_config_id_t>,
 ) -> Status {
-    answer(|| {
+    run_exported(|| {
         let (agent, id) = (Agent::find(agent)?, id.ok_or(INVALID_ARGUMENT)?);
         // SAFETY: the client passes that many.
         let named = unsafe { list(counters, count) }?.iter().map(|&counter| Entry::find(counter));
@@ -110,10 +111,10 @@ unsafe extern "C" fn rocprofiler_create_counter_config(
     })
 }
 
-/// Dispatches that use it still get their values.
+/// Destroys a config. Dispatches that already use it still get their values.
 #[unsafe(no_mangle)]
 extern "C" fn rocprofiler_destroy_counter_config(id: rocprofiler_counter_config_id_t) -> Status {
-    answer(|| {
+    run_exported(|| {
         lock(&CONFIGS).remove(&id.handle);
         Ok(())
     })

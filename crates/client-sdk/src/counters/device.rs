@@ -5,7 +5,7 @@ use super::Agent;
 use super::config::Config;
 use crate::buffers::{Buffer, CounterRecord};
 use crate::contexts::Context;
-use crate::status::{INVALID_ARGUMENT, Result, Status, answer, require};
+use crate::status::{INVALID_ARGUMENT, Result, Status, require, run_exported};
 use rocprof_core::{Pending, Thread};
 use rocprof_os::List;
 use rocprof_os::lock;
@@ -22,11 +22,11 @@ type SetConfig = extern "C" fn(rocprofiler_context_id_t, rocprofiler_counter_con
 type OnStart =
     unsafe extern "C" fn(rocprofiler_context_id_t, rocprofiler_agent_id_t, SetConfig, *mut c_void);
 
-/// One context's.
+/// Holds one context's device counting services, one for each GPU.
 #[derive(Default)]
 pub(super) struct Services {
     list: List<Service>,
-    /// The client is being asked for its configs.
+    /// Whether the client is being asked for its configs.
     is_beginning: AtomicBool,
 }
 
@@ -41,14 +41,14 @@ struct Service {
 
 #[derive(Default)]
 struct State {
-    /// Where it has begun, though perhaps with no config.
+    /// The GPU on which the service has started, perhaps with no config.
     gpu: Option<&'static Gpu>,
     config: Option<Arc<Config>>,
     running: Option<&'static Program>,
     values: Vec<u64>,
 }
 
-/// A queue's kernels show in the counters only once it has run a packet that says so.
+/// A queue's kernels show in the counters only after it has run a packet that enables counting.
 impl CounterClient for Service {
     fn context(&self) -> rocprof_core::Context {
         self.context
@@ -70,7 +70,7 @@ impl CounterClient for Service {
 }
 
 impl Service {
-    /// In the runtime that is open, if that shows it.
+    /// Returns the agent's GPU in the running HSA runtime, if there is one and it shows the GPU.
     fn gpu(&self) -> Option<&'static Gpu> {
         Gpu::all()?.iter().find(|gpu| gpu.node == self.agent.node)
     }
@@ -108,7 +108,9 @@ impl Service {
         config.evaluate(values, [0, user_data], |record| records.push(record));
         for record in records {
             let framed = CounterRecord::new(ROCPROFILER_COUNTER_RECORD_VALUE, record);
-            self.buffer.inspect(|buffer| buffer.core.push(framed));
+            if let Some(buffer) = self.buffer {
+                buffer.core.push(framed);
+            }
             emit(record);
         }
         Ok(())
@@ -141,7 +143,9 @@ impl Services {
         // A forked child has no runtime, and must leave its parent's queue alone.
         for service in self.list.iter().filter(|service| service.gpu().is_some()) {
             let State { gpu, running, mut values, .. } = std::mem::take(&mut *lock(&service.state));
-            gpu.zip(running).map(|(gpu, program)| gpu.run(program, program.stop, &mut values));
+            if let Some((gpu, program)) = gpu.zip(running) {
+                gpu.run(program, program.stop, &mut values);
+            }
         }
     }
 }
@@ -150,7 +154,7 @@ extern "C" fn set_config(
     context: rocprofiler_context_id_t,
     id: rocprofiler_counter_config_id_t,
 ) -> Status {
-    answer(|| {
+    run_exported(|| {
         let (services, config) = (&Context::find(context)?.counting.devices, Config::find(id)?);
         require(services.is_beginning.load(SeqCst), ROCPROFILER_STATUS_ERROR_CONFIGURATION_LOCKED)?;
         let service = services.of_node(config.agent.node);
@@ -169,7 +173,7 @@ extern "C" fn rocprofiler_configure_device_counting_service(
     on_start: Option<OnStart>,
     data: *mut c_void,
 ) -> Status {
-    answer(|| {
+    run_exported(|| {
         let (context, agent) = (Context::to_configure(context)?, Agent::find(agent)?);
         let (counting, on_start) = (&context.counting, on_start.ok_or(INVALID_ARGUMENT)?);
         let counts_dispatches = counting.dispatches.get().is_some();
@@ -184,7 +188,8 @@ extern "C" fn rocprofiler_configure_device_counting_service(
     })
 }
 
-/// A sample takes microseconds, so it is over on return even with `ROCPROFILER_COUNTER_FLAG_ASYNC`.
+/// Takes a sample. That takes microseconds, so it is complete on return even with
+/// `ROCPROFILER_COUNTER_FLAG_ASYNC`.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn rocprofiler_sample_device_counting_service(
     context: rocprofiler_context_id_t,
@@ -193,7 +198,7 @@ unsafe extern "C" fn rocprofiler_sample_device_counting_service(
     records: *mut rocprofiler_counter_record_t,
     count: Option<&mut usize>,
 ) -> Status {
-    answer(|| {
+    run_exported(|| {
         let context = Context::find(context)?;
         let services = &context.counting.devices;
         require(context.core.is_started(), ROCPROFILER_STATUS_ERROR_CONTEXT_NOT_STARTED)?;
@@ -206,12 +211,15 @@ unsafe extern "C" fn rocprofiler_sample_device_counting_service(
         let count = count.filter(|_| !records.is_null());
         let (room, mut made) = (count.as_deref().copied().unwrap_or(0), 0);
         let mut emit = |record| {
-            // SAFETY: the client has room for that many.
-            (made < room).then(|| unsafe { records.add(made).write(record) });
+            if made < room {
+                // SAFETY: the client has room for that many.
+                unsafe { records.add(made).write(record) };
+            }
             made += 1;
         };
         services.list.iter().try_for_each(|service| service.sample(user_data, &mut emit))?;
-        let is_short = count.map(|count| *count = made).is_some() && made > room;
-        require(!is_short, ROCPROFILER_STATUS_ERROR_OUT_OF_RESOURCES)
+        let Some(count) = count else { return Ok(()) };
+        *count = made;
+        require(made <= room, ROCPROFILER_STATUS_ERROR_OUT_OF_RESOURCES)
     })
 }

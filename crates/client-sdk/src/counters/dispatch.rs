@@ -5,7 +5,7 @@
 use super::config::Config;
 use crate::buffers::{Buffer, CounterRecord, TIMEOUT};
 use crate::contexts::Context;
-use crate::status::{INVALID_ARGUMENT, Result, Status, answer, require};
+use crate::status::{INVALID_ARGUMENT, Result, Status, require, run_exported};
 use rocprof_core::{
     BufferSettings, CallbackGuard, Delivery, Pending, Route, Routed, Series, Thread,
 };
@@ -21,7 +21,7 @@ use std::ffi::c_void;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
-/// Pages that no record reaches cost nothing.
+/// The size of the callback service's buffer. Pages that no record reaches cost no memory.
 const CALLBACK_BUFFER_BYTES: usize = 4 << 20;
 
 type Dispatch = rocprofiler_dispatch_counting_service_data_t;
@@ -43,15 +43,15 @@ pub(super) struct Service {
     context: &'static Context,
     on_dispatch: OnDispatch,
     data: usize,
-    /// That of the callback service.
+    /// The buffer of the callback service. The buffer service uses the client's.
     own_buffer: OnceLock<&'static rocprof_core::Buffer>,
-    has_complained: AtomicBool,
+    has_warned: AtomicBool,
     state: Mutex<State>,
 }
 
 #[derive(Default)]
 struct State {
-    /// By dispatch ID, from the enqueue to the record.
+    /// The dispatches that are being counted, by ID, from their enqueue until their record.
     counted: FxHashMap<u64, Counted>,
     spare_values: Vec<Vec<u64>>,
 }
@@ -62,7 +62,7 @@ struct Counted {
     values: Option<Vec<u64>>,
 }
 
-/// In the callback service's buffer, that many records follow it.
+/// The start of a dispatch in the callback service's buffer. `count` records follow it.
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Head {
@@ -107,7 +107,7 @@ impl CounterClient for Service {
         CallbackGuard::run(contexts, ask).filter(|()| id.handle != 0)?;
 
         let config = Config::find(id).ok().filter(|config| config.agent.node == gpu.node);
-        if config.is_none() && !self.has_complained.swap(true, Relaxed) {
+        if config.is_none() && !self.has_warned.swap(true, Relaxed) {
             warn("a client chose a counter config that is destroyed, or is another GPU's");
         }
         let Some((program, config)) =
@@ -132,7 +132,7 @@ impl CounterClient for Service {
 }
 
 impl Service {
-    /// `write` puts one dispatch's records in `buffer`.
+    /// Adds the service to a context. `write` puts one dispatch's records in `buffer`.
     fn configure(
         context: &'static Context,
         (on_dispatch, data): (Option<OnDispatch>, *mut c_void),
@@ -148,7 +148,7 @@ impl Service {
                 on_dispatch,
                 data: data.expose_provenance(),
                 own_buffer: OnceLock::new(),
-                has_complained: AtomicBool::new(false),
+                has_warned: AtomicBool::new(false),
                 state: Mutex::default(),
             }))
         });
@@ -180,7 +180,10 @@ impl Service {
     }
 
     pub(super) fn close(&self) {
-        self.own_buffer.get().inspect(|buffer| _ = buffer.flush()).inspect(|buffer| buffer.close());
+        if let Some(buffer) = self.own_buffer.get() {
+            buffer.flush();
+            buffer.close();
+        }
     }
 }
 
@@ -209,7 +212,7 @@ fn write_separately(
 
 fn write_as_one(head: Head, config: &Config, raw: &[u64], series: &mut Series) {
     let bytes = size_of::<Head>() + head.count * size_of::<rocprofiler_counter_record_t>();
-    // SAFETY: the place has room for the head and as many records as the config makes.
+    // SAFETY: the words have room for the head and for as many records as the config makes.
     series.push_words(bytes / 8, |place| unsafe {
         let place = place.as_mut_ptr().cast::<Head>();
         place.write(head);
@@ -223,7 +226,7 @@ fn write_as_one(head: Head, config: &Config, raw: &[u64], series: &mut Series) {
 
 fn call_with_each(delivery: Delivery, on_values: OnValues, data: usize) {
     let mut next = delivery.words.as_mut_ptr().cast::<Head>();
-    // The client may end inside one of these.
+    // The client may finalize itself inside one of these callbacks.
     for _ in (0..delivery.records).take_while(|_| !delivery.buffer.is_closed()) {
         // SAFETY: `write_as_one` made the words, and the function and the data are the client's.
         unsafe {
@@ -247,7 +250,7 @@ extern "C" fn rocprofiler_configure_buffer_dispatch_counting_service(
     on_dispatch: Option<OnDispatch>,
     data: *mut c_void,
 ) -> Status {
-    answer(|| {
+    run_exported(|| {
         let context = Context::to_configure(context)?;
         let buffer = Buffer::of(context, buffer)?;
         Service::configure(context, (on_dispatch, data), |_| buffer.core, write_separately)
@@ -262,7 +265,7 @@ extern "C" fn rocprofiler_configure_callback_dispatch_counting_service(
     on_values: Option<OnValues>,
     values_data: *mut c_void,
 ) -> Status {
-    answer(|| {
+    run_exported(|| {
         let (context, data) = (Context::to_configure(context)?, values_data.expose_provenance());
         let on_values = on_values.ok_or(INVALID_ARGUMENT)?;
         let settings = BufferSettings {

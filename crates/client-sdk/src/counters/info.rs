@@ -1,13 +1,14 @@
-//! What a client can ask about a counter, and about the ID of one of its values.
+//! Answers a client's queries about a counter, and about the ID of one of its values.
 
 use super::Agent;
 use super::catalog::{Entry, group_of};
-use crate::status::{INVALID_ARGUMENT, Status, answer, give, require};
+use crate::status::{INVALID_ARGUMENT, Status, require, run_exported, write_output};
 use rocprof_counters::{Coordinates, Dimension, Shape};
 use rocprof_sdk_sys::*;
 use std::ffi::{CString, c_char, c_void};
 
-/// A value's ID has its counter above these, and its index in each dimension within them.
+/// The low bits of a value's ID, which hold its index in each dimension. The counter's ID is above
+/// them.
 const PLACE_BITS: u32 = 48;
 const DIMENSION_BITS: u32 = 6;
 
@@ -22,7 +23,7 @@ pub(super) fn value_id(counter: rocprofiler_counter_id_t, place: Coordinates) ->
 struct Info {
     id: rocprofiler_counter_id_t,
     texts: [*const c_char; 4],
-    /// Whether it is a constant, and above that whether it is derived.
+    /// Bit 0 says whether the counter is a constant, and bit 1 whether it is derived.
     bits: u8,
 }
 
@@ -31,16 +32,16 @@ struct Info {
 struct InfoWithDimensions {
     size: u64,
     info: Info,
-    dimensions: Kept<rocprofiler_counter_record_dimension_info_t>,
-    instances: Kept<rocprofiler_counter_record_dimension_instance_info_t>,
+    dimensions: LeakedList<rocprofiler_counter_record_dimension_info_t>,
+    instances: LeakedList<rocprofiler_counter_record_dimension_instance_info_t>,
 }
 
-/// A count, and that many pointers to items that last for good.
+/// A count, and that many pointers to items that are never freed.
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Kept<T>(u64, *mut *const T);
+struct LeakedList<T>(u64, *mut *const T);
 
-impl<T> FromIterator<T> for Kept<T> {
+impl<T> FromIterator<T> for LeakedList<T> {
     fn from_iter<I: IntoIterator<Item = T>>(items: I) -> Self {
         let items = Vec::from_iter(items).leak().iter().map(std::ptr::from_ref);
         let pointers = Vec::from_iter(items).leak();
@@ -50,11 +51,11 @@ impl<T> FromIterator<T> for Kept<T> {
 
 pub(super) struct Dimensions {
     list: Vec<rocprofiler_counter_record_dimension_info_t>,
-    kept: Kept<rocprofiler_counter_record_dimension_info_t>,
-    instances: Kept<rocprofiler_counter_record_dimension_instance_info_t>,
+    kept: LeakedList<rocprofiler_counter_record_dimension_info_t>,
+    instances: LeakedList<rocprofiler_counter_record_dimension_instance_info_t>,
 }
 
-// SAFETY: what they point at never changes, and lasts for good.
+// SAFETY: what the pointers point at never changes and is never freed.
 unsafe impl Sync for Dimensions {}
 // SAFETY: as above.
 unsafe impl Send for Dimensions {}
@@ -62,7 +63,7 @@ unsafe impl Send for Dimensions {}
 impl Dimensions {
     fn of(entry: &'static Entry) -> &'static Self {
         entry.dimensions.get_or_init(|| {
-            // The ABI gives one value one instance.
+            // In the ABI, a counter with a single value has one instance.
             let single = Shape::of_extents([(Dimension::Instance, 1)]);
             let shape = if entry.shape.0.is_empty() { &single } else { &entry.shape };
             let describe =
@@ -80,7 +81,7 @@ impl Dimensions {
                         index: place[dimension.id as usize - 1].into(),
                     }
                 };
-                let Kept(dimensions_count, dimensions) = list.iter().map(index).collect();
+                let LeakedList(dimensions_count, dimensions) = list.iter().map(index).collect();
                 rocprofiler_counter_record_dimension_instance_info_t {
                     size: size_of::<rocprofiler_counter_record_dimension_instance_info_t>() as u64,
                     instance_id: value_id(entry.id, place),
@@ -101,7 +102,7 @@ unsafe extern "C" fn rocprofiler_query_counter_info(
     version: rocprofiler_counter_info_version_id_t,
     place: *mut c_void,
 ) -> Status {
-    answer(|| {
+    run_exported(|| {
         require(!place.is_null(), INVALID_ARGUMENT)?;
         let entry = Entry::find(id)?;
         let bits = u8::from(entry.is_constant) | u8::from(!entry.texts[3].is_empty()) << 1;
@@ -136,11 +137,13 @@ extern "C-unwind" fn rocprofiler_iterate_counter_dimensions(
     data: *mut c_void,
 ) -> Status {
     let mut found = None;
-    let status = answer(|| {
+    let status = run_exported(|| {
         found = Some((callback.ok_or(INVALID_ARGUMENT)?, &Dimensions::of(Entry::find(id)?).list));
         Ok(())
     });
-    found.map(|(callback, list)| callback(id, list.as_ptr(), list.len(), data));
+    if let Some((callback, list)) = found {
+        callback(id, list.as_ptr(), list.len(), data);
+    }
     status
 }
 
@@ -150,7 +153,7 @@ extern "C" fn rocprofiler_query_counter_instance_count(
     id: rocprofiler_counter_id_t,
     count: Option<&mut usize>,
 ) -> Status {
-    answer(|| {
+    run_exported(|| {
         let (entry, count) = (Entry::find(id)?, count.ok_or(INVALID_ARGUMENT)?);
         // Two GPUs of one architecture can differ. Some clients pass no agent.
         let group = Agent::find(agent).and_then(|agent| group_of(agent.device.facts(), &[entry]));
@@ -165,10 +168,10 @@ extern "C" fn rocprofiler_query_record_counter_id(
     value: rocprofiler_counter_instance_id_t,
     id: Option<&mut rocprofiler_counter_id_t>,
 ) -> Status {
-    give(id, rocprofiler_counter_id_t { handle: value >> PLACE_BITS })
+    write_output(id, rocprofiler_counter_id_t { handle: value >> PLACE_BITS })
 }
 
-/// Dimension 0 is all of them at once.
+/// Returns a value's index in a dimension. Dimension 0 gives the bits of all its indices.
 #[unsafe(no_mangle)]
 extern "C" fn rocprofiler_query_record_dimension_position(
     value: rocprofiler_counter_instance_id_t,
@@ -177,9 +180,9 @@ extern "C" fn rocprofiler_query_record_dimension_position(
 ) -> Status {
     let place = value as usize % (1 << PLACE_BITS);
     match dimension {
-        0 => give(position, place),
+        0 => write_output(position, place),
         _ if dimension > size_of::<Coordinates>() as u64 => ROCPROFILER_STATUS_ERROR_DIM_NOT_FOUND,
-        _ => give(
+        _ => write_output(
             position,
             (place >> ((dimension as u32 - 1) * DIMENSION_BITS)) % (1 << DIMENSION_BITS),
         ),

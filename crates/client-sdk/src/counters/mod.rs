@@ -1,4 +1,5 @@
-//! Hardware counters for clients: what there is to count, sets of it, and the two services.
+//! Offers hardware counters to clients: the catalog, configs, and the dispatch and device counting
+//! services.
 
 mod catalog;
 mod config;
@@ -12,14 +13,14 @@ use rocprof_sdk_sys::*;
 use rocprof_source_hsa::counting::Device;
 use std::sync::OnceLock;
 
-/// A context counts dispatches or whole devices, and never both.
+/// Holds a context's counting services. It counts dispatches or whole devices, and never both.
 #[derive(Default)]
 pub(crate) struct Counting {
     dispatches: OnceLock<&'static dispatch::Service>,
     devices: device::Services,
 }
 
-/// A GPU, by a client's handle for it.
+/// A GPU, with the handle that clients have for it.
 #[derive(Clone, Copy)]
 struct Agent {
     id: rocprofiler_agent_id_t,
@@ -41,7 +42,8 @@ impl Counting {
         self.dispatches.get().is_some() || !self.devices.is_empty()
     }
 
-    /// A GPU has one set of counters, so whoever would reprogram them under another must wait.
+    /// Fails if starting this context would reprogram counters that the tracer or another context
+    /// is using.
     pub(crate) fn require_free_counters(&self) -> Result {
         let clashes = |other: &Self| match other.dispatches.get().or(self.dispatches.get()) {
             Some(_) => other.is_configured(),
@@ -65,12 +67,16 @@ impl Counting {
 
     pub(crate) fn close(&self) {
         self.end();
-        self.dispatches.get().inspect(|service| service.close());
+        if let Some(service) = self.dispatches.get() {
+            service.close();
+        }
     }
 }
 
-/// For those that were started before the runtime.
+/// Starts the device counters of the contexts that were started before the HSA runtime was.
 pub(crate) fn begin_where_started() {
     let started = Context::all().filter(|context| context.core.is_started());
-    started.for_each(|context| _ = context.counting.begin(context));
+    for context in started {
+        _ = context.counting.begin(context);
+    }
 }

@@ -1,22 +1,22 @@
-//! A call's arguments one by one, each with its name, its type and its value as text.
+//! Lists a call's arguments for a client, each with its name, its type and its value as text.
 
 use super::{Argument, operation};
 use crate::kinds::{Kind, Producer};
-use crate::status::{INVALID_ARGUMENT, Status, answer, require};
+use crate::status::{INVALID_ARGUMENT, Status, require, run_exported};
 use rocprof_os::copy_if_readable;
 use rocprof_sdk_sys::*;
 use std::ffi::{CStr, CString, c_char, c_void};
 
-/// Every payload with arguments has its size first.
+/// The offset of the arguments in a payload, which begins with its size.
 const ARGUMENTS_OFFSET: usize = 8;
 
-/// The program's pointer may be wrong, or point at an empty list.
+/// Reads through one of the program's pointers, which may be invalid or point at an empty list.
 fn read_through(address: u64, bytes: usize) -> Option<[u8; 12]> {
     let mut value = [0; 12];
     copy_if_readable(address as usize, value.get_mut(..bytes)?).then_some(value)
 }
 
-/// Zero if such a value cannot be shown.
+/// Returns the bytes that a value of this shape takes, or zero if it cannot be shown.
 fn size_of_shape(shape: &str) -> usize {
     match shape {
         "" => 0,
@@ -26,7 +26,7 @@ fn size_of_shape(shape: &str) -> usize {
     }
 }
 
-/// Returns the text, and how many pointers were followed.
+/// Formats a value. Returns the text, and how many pointers were followed.
 ///
 /// # Safety
 /// If the shape is `text`, the value is null or a C string.
@@ -107,7 +107,7 @@ unsafe extern "C" fn rocprofiler_iterate_callback_tracing_kind_operation_args(
     dereferences: i32,
     data: *mut c_void,
 ) -> Status {
-    answer(|| {
+    run_exported(|| {
         let entry = operation(|kind| kind.callback, record.kind, record.operation)?;
         let producer = Kind::find(|kind| kind.callback, record.kind)?.producer;
         let has_arguments = matches!(
@@ -118,7 +118,7 @@ unsafe extern "C" fn rocprofiler_iterate_callback_tracing_kind_operation_args(
         let visit = visit.filter(|_| !record.payload.is_null()).ok_or(INVALID_ARGUMENT)?;
         for (index, argument) in (0..).zip(&entry.arguments) {
             // SAFETY: the payload is that of the record's operation, and the function the client's.
-            let verdict = unsafe {
+            let stop = unsafe {
                 let place = record.payload.cast::<u8>().add(ARGUMENTS_OFFSET + argument.offset);
                 let (text, followed) = argument.show(place, dereferences);
                 let [c_type, name, text] =
@@ -136,7 +136,7 @@ unsafe extern "C" fn rocprofiler_iterate_callback_tracing_kind_operation_args(
                     data,
                 )
             };
-            if verdict != 0 {
+            if stop != 0 {
                 break;
             }
         }
@@ -144,14 +144,14 @@ unsafe extern "C" fn rocprofiler_iterate_callback_tracing_kind_operation_args(
     })
 }
 
-/// Only the records of the `_EXT` kinds have arguments.
+/// Lists the arguments of a buffered record. Only those of the `_EXT` kinds have any.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn rocprofiler_iterate_buffer_tracing_record_args(
     header: rocprofiler_record_header_t,
     visit: rocprofiler_buffer_tracing_operation_args_cb_t,
     data: *mut c_void,
 ) -> Status {
-    answer(|| {
+    run_exported(|| {
         // SAFETY: both views of that word are plain numbers.
         let label = unsafe { header.__bindgen_anon_1.__bindgen_anon_1 };
         let is_traced = label.category == ROCPROFILER_BUFFER_CATEGORY_TRACING;
@@ -166,7 +166,7 @@ unsafe extern "C" fn rocprofiler_iterate_buffer_tracing_record_args(
         for (index, argument) in (0..).zip(&entry.arguments) {
             // SAFETY: the record is of that operation, and has a lasting copy of any text. Other
             // pointers are stale by now, and are not followed.
-            let verdict = unsafe {
+            let stop = unsafe {
                 let place = (&raw const record.args).cast::<u8>().add(argument.offset);
                 let (text, _) = argument.show(place, 0);
                 let [c_type, name, text] =
@@ -183,7 +183,7 @@ unsafe extern "C" fn rocprofiler_iterate_buffer_tracing_record_args(
                     data,
                 )
             };
-            if verdict != 0 {
+            if stop != 0 {
                 break;
             }
         }

@@ -1,12 +1,12 @@
-//! The names of the ABI's enumerations and of each operation's arguments.
+//! Answers a client's queries for the names of kinds, operations and statuses.
 //!
-//! They are kept as text and read at the first query, so that a process that asks for none has no
-//! thousands of pointers to relocate.
+//! The SDK's table is turned into C strings at the first query, so a process that makes none pays
+//! nothing.
 
 mod arguments;
 
 use crate::kinds::{Kind, Numbering, Operation};
-use crate::status::{INVALID_ARGUMENT, MEANINGS, Result, Status, answer, require};
+use crate::status::{DESCRIPTIONS, INVALID_ARGUMENT, Result, Status, require, run_exported};
 use rocprof_sdk_sys::names::{self as sdk_names, Parameter};
 use rocprof_sdk_sys::*;
 use rustc_hash::FxHashMap;
@@ -52,8 +52,8 @@ fn pointer_to(enumeration: &'static str, number: u32) -> *const c_char {
 type Name<'a> = Option<&'a mut *const c_char>;
 type Length<'a> = Option<&'a mut u64>;
 
-fn give_name(name: Name, length: Length, find: impl FnOnce() -> Result<&'static CStr>) -> Status {
-    answer(|| {
+fn write_name(name: Name, length: Length, find: impl FnOnce() -> Result<&'static CStr>) -> Status {
+    run_exported(|| {
         let text = find()?;
         if let Some(name) = name {
             *name = text.as_ptr();
@@ -82,12 +82,12 @@ fn operation(numbering: Numbering, kind: u32, operation: Operation) -> Result<&'
         .ok_or(ROCPROFILER_STATUS_ERROR_OPERATION_NOT_FOUND)
 }
 
-/// The same four functions for the kinds of callbacks and of buffers.
+/// Defines the four query functions that callback tracing and buffer tracing each have.
 macro_rules! kind_queries {
     ($numbering:ident, $enumeration:literal, $last:ident, $kind_name:ident, $operation_name:ident, $kinds:ident, $operations:ident) => {
         #[unsafe(no_mangle)]
         extern "C" fn $kind_name(kind: u32, name: Name, length: Length) -> Status {
-            give_name(name, length, || kind_name($enumeration, kind))
+            write_name(name, length, || kind_name($enumeration, kind))
         }
 
         #[unsafe(no_mangle)]
@@ -97,7 +97,7 @@ macro_rules! kind_queries {
             name: Name,
             length: Length,
         ) -> Status {
-            give_name(name, length, || Ok(&operation(|kind| kind.$numbering, kind, id)?.name))
+            write_name(name, length, || Ok(&operation(|kind| kind.$numbering, kind, id)?.name))
         }
 
         #[unsafe(no_mangle)]
@@ -154,7 +154,7 @@ extern "C" fn rocprofiler_query_external_correlation_id_request_kind_name(
     name: Name,
     length: Length,
 ) -> Status {
-    give_name(name, length, || kind_name("external_correlation_id_request_kind", kind))
+    write_name(name, length, || kind_name("external_correlation_id_request_kind", kind))
 }
 
 #[unsafe(no_mangle)]
@@ -163,7 +163,7 @@ extern "C" fn rocprofiler_query_intercept_table_name(
     name: Name,
     length: Length,
 ) -> Status {
-    /// By bit.
+    /// The name of each table, by the position of its bit.
     const TABLES: [&CStr; 9] = [
         c"HSA",
         c"HIP (runtime)",
@@ -176,7 +176,7 @@ extern "C" fn rocprofiler_query_intercept_table_name(
         c"rocJPEG",
     ];
     let found = TABLES.get(table.trailing_zeros() as usize).filter(|_| table.is_power_of_two());
-    give_name(name, length, || found.copied().ok_or(ROCPROFILER_STATUS_ERROR_KIND_NOT_FOUND))
+    write_name(name, length, || found.copied().ok_or(ROCPROFILER_STATUS_ERROR_KIND_NOT_FOUND))
 }
 
 #[unsafe(no_mangle)]
@@ -186,7 +186,7 @@ extern "C" fn rocprofiler_get_status_name(status: Status) -> *const c_char {
 
 #[unsafe(no_mangle)]
 extern "C" fn rocprofiler_get_status_string(status: Status) -> *const c_char {
-    MEANINGS.get(status as usize).map_or(std::ptr::null(), |meaning| meaning.as_ptr())
+    DESCRIPTIONS.get(status as usize).map_or(std::ptr::null(), |meaning| meaning.as_ptr())
 }
 
 #[unsafe(no_mangle)]

@@ -1,10 +1,10 @@
-//! Buffer tracing: each kind's record, as the drain makes it.
+//! Buffer tracing: turns the core's records into the ABI's, on the drain thread.
 
 use super::{correlation, runtimes};
 use crate::buffers::Buffer;
 use crate::contexts::{Context, Service};
 use crate::kinds::{Kind, Operation, Producer};
-use crate::status::{Status, answer, require};
+use crate::status::{Status, require, run_exported};
 use rocprof_core::{Route, Routed};
 use rocprof_record::{HipFunction, Op};
 use rocprof_sdk_sys::*;
@@ -35,7 +35,8 @@ fn thread(routed: &Routed) -> u64 {
     routed.record.tid().0.into()
 }
 
-/// A marker's or a HIP call's record has the same fields.
+/// Returns the encoder for a call without arguments. The ABI's records of all APIs have the layout
+/// of HSA's.
 fn call(
     kind: u32,
     operation: Operation,
@@ -61,7 +62,8 @@ fn hip_call(
     }
 }
 
-/// A target region, a data operation and a submission have their correlation ID as their own.
+/// Returns the encoder for an OpenMP event. A target region, a data operation and a submission use
+/// their correlation ID as their OMPT ID.
 fn ompt(operation: Operation) -> impl Fn(&Routed) -> rocprofiler_buffer_tracing_ompt_record_t {
     move |routed| {
         let (id, arg) = (routed.record.id().0, |index| routed.record.arg(index));
@@ -143,7 +145,7 @@ unsafe extern "C" fn rocprofiler_configure_buffer_tracing_service(
     count: usize,
     buffer: rocprofiler_buffer_id_t,
 ) -> Status {
-    answer(|| {
+    run_exported(|| {
         let context = Context::to_configure(context)?;
         let kind = Kind::find(|kind| kind.buffer, kind)?;
         let buffer = Buffer::of(context, buffer)?;

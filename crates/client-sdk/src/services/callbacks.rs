@@ -1,15 +1,17 @@
-//! Callback tracing.
+//! Callback tracing: registers a client's callback with whatever produces the kind's events.
 
 use super::{code_objects, runtimes};
 use crate::clients::Client;
 use crate::contexts::{Context, Service};
 use crate::kinds::{Kind, Operation, Producer};
-use crate::status::{INVALID_ARGUMENT, Result, Status, answer};
+use crate::status::{INVALID_ARGUMENT, Result, Status, run_exported};
 use rocprof_core::{Callback, Listener};
 use rocprof_sdk_sys::*;
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
+/// Returns the client's index in the user data of OpenMP objects, and assigns one at the first
+/// call.
 fn ompt_cell(client: &Client) -> Result<usize> {
     static NEXT: AtomicUsize = AtomicUsize::new(rocprof_source_ompt::FIRST_CLIENT);
     let take =
@@ -26,7 +28,7 @@ unsafe extern "C" fn rocprofiler_configure_callback_tracing_service(
     callback: Option<Callback>,
     data: *mut c_void,
 ) -> Status {
-    answer(|| {
+    run_exported(|| {
         let context = Context::to_configure(context)?;
         let kind = Kind::find(|kind| kind.callback, kind)?;
         // SAFETY: the client passes that many.
@@ -71,7 +73,9 @@ unsafe extern "C" fn rocprofiler_configure_callback_tracing_service(
                 context.core.select(ops.iter().map(|op| op.1));
             }
             _ => {
-                ops.iter().for_each(|&(operation, op)| listener(operation).add(op));
+                for &(operation, op) in ops.iter() {
+                    listener(operation).add(op);
+                }
                 context.core.select_without_records(ops.iter().map(|op| op.1));
             }
         }

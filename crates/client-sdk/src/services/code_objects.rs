@@ -1,5 +1,5 @@
-//! Code objects and their kernels. A context is told of each once, however late it starts, and of
-//! the unloading of all that it was told of.
+//! Reports code objects and their kernels. A context gets each load once, however late it starts,
+//! and gets the unload of everything whose load it got.
 
 use super::invoke;
 use crate::contexts::Context;
@@ -15,8 +15,8 @@ use std::ffi::{CStr, CString, c_char};
 use std::sync::Mutex;
 
 static SUBSCRIBERS: List<Subscriber> = List::new();
-/// Held while clients are told, so that an unloading never overtakes its loading.
-static TELLING: ReentrantLock = ReentrantLock::new();
+/// Held while clients are called, so that the report of an unload never overtakes that of its load.
+static REPORTING: ReentrantLock = ReentrantLock::new();
 static STATE: PerProcess<Mutex<State>> = PerProcess::new();
 
 struct Subscriber {
@@ -28,20 +28,20 @@ struct Subscriber {
 
 #[derive(Default)]
 struct State {
-    /// By executable and context.
-    told: BTreeMap<(ExecutableId, usize), Vec<Told>>,
-    /// Clients keep these pointers, even after the unloading.
+    /// What has been reported, by executable and index of context.
+    reported: BTreeMap<(ExecutableId, usize), Vec<ReportedObject>>,
+    /// The strings given to clients, which keep the pointers even after the unload.
     texts: FxHashSet<&'static CStr>,
 }
 
-/// Each with the context's own word.
-struct Told {
+/// A reported code object and its kernels, each with the context's user data.
+struct ReportedObject {
     object: (rocprofiler_callback_tracing_code_object_load_data_t, u64),
     kernels: Vec<(rocprofiler_callback_tracing_code_object_kernel_symbol_register_data_t, u64)>,
 }
 
-// SAFETY: its pointers are to texts that last for good.
-unsafe impl Send for Told {}
+// SAFETY: its pointers are to strings that are never freed.
+unsafe impl Send for ReportedObject {}
 
 impl State {
     fn keep(&mut self, text: CString) -> *const c_char {
@@ -53,19 +53,19 @@ impl State {
 }
 
 impl Subscriber {
-    fn invoke(&self, phase: Phase, told: &mut Told) {
-        // Copies, which the client may spoil.
+    fn invoke(&self, phase: Phase, reported: &mut ReportedObject) {
+        // The client gets copies of the payloads, since it may change them.
         if let Some(listener) = &self.of_objects {
-            invoke(listener, phase, &mut { told.object.0 }, &mut told.object.1);
+            invoke(listener, phase, &mut { reported.object.0 }, &mut reported.object.1);
         }
         if let Some(listener) = &self.of_kernels {
-            told.kernels
-                .iter_mut()
-                .for_each(|(facts, word)| invoke(listener, phase, &mut { *facts }, word));
+            for (payload, user_data) in &mut reported.kernels {
+                invoke(listener, phase, &mut { *payload }, user_data);
+            }
         }
-        // The ABI has no word of their unloading.
+        // The ABI does not report the unload of a host kernel.
         if let (Some(listener), Phase::Enter) = (&self.of_host_kernels, phase) {
-            for (kernel, _) in &told.kernels {
+            for (kernel, _) in &reported.kernels {
                 // SAFETY: it is one of the texts that are kept.
                 let name = unsafe { CStr::from_ptr(kernel.kernel_name) };
                 if let Some(mut host) = rocprof_source_hip::host_kernel(name) {
@@ -78,15 +78,16 @@ impl Subscriber {
     }
 
     fn catch_up(&self) {
-        let _turn = TELLING.take();
+        let _guard = REPORTING.take();
         for executable in rocprof_source_hsa::executables() {
             let key = (executable, self.context.core.index());
             let mut state = lock(STATE.get());
-            if state.told.contains_key(&key) {
+            if state.reported.contains_key(&key) {
                 continue;
             }
-            // A callback may load another, and so come back here.
-            state.told.insert(key, Vec::new());
+            // The entry goes in first, because a callback may load another executable and so come
+            // back here.
+            state.reported.insert(key, Vec::new());
             let describe = |object: rocprof_source_hsa::CodeObject| {
                 let (mut facts, kernels) = (object.facts, object.kernels.into_iter());
                 facts.uri = state.keep(object.uri);
@@ -94,13 +95,15 @@ impl Subscriber {
                     kernel.facts.kernel_name = state.keep(kernel.name);
                     (kernel.facts, 0)
                 });
-                Told { object: (facts, 0), kernels: kernels.collect() }
+                ReportedObject { object: (facts, 0), kernels: kernels.collect() }
             };
-            let mut objects: Vec<Told> =
+            let mut objects: Vec<ReportedObject> =
                 rocprof_source_hsa::code_objects_of(executable).into_iter().map(describe).collect();
             drop(state);
-            objects.iter_mut().for_each(|told| self.invoke(Phase::Enter, told));
-            lock(STATE.get()).told.insert(key, objects);
+            for reported in objects.iter_mut() {
+                self.invoke(Phase::Enter, reported);
+            }
+            lock(STATE.get()).reported.insert(key, objects);
         }
     }
 }
@@ -121,6 +124,7 @@ pub(super) fn subscribe(
     context.core.select_without_records([Op::CODE_OBJECT]);
 }
 
+/// Reports to a context the code objects that it has not yet been given.
 pub(crate) fn catch_up(context: &Context) {
     SUBSCRIBERS
         .iter()
@@ -137,24 +141,28 @@ fn loaded() {
 
 fn unloading(executable: ExecutableId) {
     // A client looks a kernel's name up when that kernel completes.
-    Context::all().for_each(|context| context.completions.flush());
+    for context in Context::all() {
+        context.completions.flush();
+    }
     unload(|&(id, _)| id == executable);
 }
 
-/// Their client is ending.
+/// Reports everything as unloaded to these contexts, whose client is being finalized.
 pub(crate) fn unload_for(contexts: ContextSet) {
     unload(|&(_, context)| contexts.intersects(ContextSet::only(context)));
 }
 
 fn unload(is_gone: impl Fn(&(ExecutableId, usize)) -> bool) {
     let Some(state) = STATE.peek() else { return };
-    let _turn = TELLING.take();
-    let gone: Vec<_> = lock(state).told.extract_if(.., |key, _| is_gone(key)).collect();
+    let _guard = REPORTING.take();
+    let gone: Vec<_> = lock(state).reported.extract_if(.., |key, _| is_gone(key)).collect();
     for ((_, context), objects) in gone.into_iter().rev() {
         let subscriber =
             SUBSCRIBERS.iter().find(|subscriber| subscriber.context.core.index() == context);
-        for mut told in objects.into_iter().rev() {
-            subscriber.inspect(|subscriber| subscriber.invoke(Phase::Exit, &mut told));
+        for mut reported in objects.into_iter().rev() {
+            if let Some(subscriber) = subscriber {
+                subscriber.invoke(Phase::Exit, &mut reported);
+            }
         }
     }
 }

@@ -1,5 +1,5 @@
-//! The callbacks for GPU work that has finished. The drain finds that work and runs no client code,
-//! so they go through a buffer of their own, which is delivered at every record.
+//! Runs the callbacks for GPU work that has finished. The drain finds that work but must not run
+//! them itself, so they go through a buffer of their own, which is delivered after every record.
 
 use crate::buffers::TIMEOUT;
 use crate::contexts::Context;
@@ -19,7 +19,7 @@ pub(crate) struct Completions(OnceLock<&'static Buffer>);
 #[derive(Clone, Copy)]
 struct Completion {
     listener: &'static Listener,
-    /// That began the work.
+    /// The thread that began the work.
     thread: Tid,
     ids: [u64; 2],
     client_data: ClientData,
@@ -58,12 +58,16 @@ impl Completions {
     }
 
     pub(crate) fn flush(&self) {
-        self.0.get().inspect(|buffer| _ = buffer.flush());
+        if let Some(buffer) = self.0.get() {
+            buffer.flush();
+        }
     }
 
     pub(crate) fn close(&self) {
         self.flush();
-        self.0.get().inspect(|buffer| buffer.close());
+        if let Some(buffer) = self.0.get() {
+            buffer.close();
+        }
     }
 }
 
@@ -73,7 +77,7 @@ fn deliver(delivery: Delivery) {
         std::slice::from_raw_parts_mut(delivery.words.as_mut_ptr().cast(), delivery.records)
     };
     for Completion { listener, thread, ids, client_data, work } in completions {
-        // The client may end inside one of these.
+        // The client may finalize itself inside one of these callbacks.
         if delivery.buffer.is_closed() {
             return;
         }

@@ -1,8 +1,9 @@
-//! External correlation IDs: pushed ahead of the work, or asked for as it begins.
+//! External correlation IDs, which a client pushes ahead of the work or supplies on request as it
+//! begins.
 
 use crate::contexts::{Context, Service};
 use crate::kinds::{Kind, Producer};
-use crate::status::{INVALID_ARGUMENT, Result, Status, answer, give, list, require};
+use crate::status::{INVALID_ARGUMENT, Result, Status, list, require, run_exported, write_output};
 use rocprof_core::{ExternalIdRequest, RequestCallback};
 use rocprof_record::Tid;
 use rocprof_sdk_sys::*;
@@ -21,7 +22,7 @@ extern "C" fn rocprofiler_push_external_correlation_id(
     thread: rocprofiler_thread_id_t,
     id: u64,
 ) -> Status {
-    answer(|| {
+    run_exported(|| {
         Context::find(context)?.core.push_external(tid(thread)?, id);
         Ok(())
     })
@@ -33,8 +34,8 @@ extern "C" fn rocprofiler_pop_external_correlation_id(
     thread: rocprofiler_thread_id_t,
     id: Option<&mut u64>,
 ) -> Status {
-    answer(|| {
-        give(id, Context::find(context)?.core.pop_external(tid(thread)?).unwrap_or(0));
+    run_exported(|| {
+        write_output(id, Context::find(context)?.core.pop_external(tid(thread)?).unwrap_or(0));
         Ok(())
     })
 }
@@ -47,7 +48,7 @@ unsafe extern "C" fn rocprofiler_configure_external_correlation_id_request_servi
     callback: Option<RequestCallback>,
     data: *mut c_void,
 ) -> Status {
-    answer(|| {
+    run_exported(|| {
         let context = Context::to_configure(context)?;
         let callback = callback.ok_or(INVALID_ARGUMENT)?;
         require(kinds.is_null() || count > 0, INVALID_ARGUMENT)?;
@@ -61,7 +62,7 @@ unsafe extern "C" fn rocprofiler_configure_external_correlation_id_request_servi
         };
         for kind in Kind::all().filter(is_chosen) {
             let mut ops = kind.ops(&kind.operations().collect::<Vec<_>>());
-            // A kernel is asked for once, as it is enqueued.
+            // A kernel's ID is requested once, as it is enqueued.
             ops.truncate(if matches!(kind.producer, Producer::Kernels) { 1 } else { ops.len() });
             for (operation, op) in ops {
                 ExternalIdRequest {

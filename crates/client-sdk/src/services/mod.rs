@@ -1,4 +1,4 @@
-//! What a context can be configured to do.
+//! The tracing services that a context can be configured with.
 
 mod buffering;
 mod callbacks;

@@ -1,32 +1,35 @@
-//! Runtimes that have started: word of each for contexts, and its tables for interceptors. One that
-//! comes late is told of those that are running.
+//! Reports runtimes that have started: contexts get a callback or a record, and interceptors get
+//! the dispatch tables. A client that starts late gets those that are already running.
 
 use super::{correlation, invoke};
-use crate::clients::{self, Client, notices};
+use crate::clients::{self, Client, notifications};
 use crate::kinds::Operation;
-use crate::status::{INVALID_ARGUMENT, Status, answer, require};
+use crate::status::{INVALID_ARGUMENT, Status, require, run_exported};
 use rocprof_core::{Buffer, Context, Listener, Phase, clock, current_tid};
 use rocprof_os::List;
 use rocprof_sdk_sys::*;
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::SeqCst};
 
-static ARRIVALS: List<Arrival> = List::new();
+static TABLES: List<RuntimeTable> = List::new();
 static INTERCEPTORS: List<Interceptor> = List::new();
 static CALLBACKS: List<Listener> = List::new();
 static BUFFERS: List<(Context, &'static Buffer, Vec<Operation>)> = List::new();
 
-struct Arrival {
+/// A dispatch table of a runtime that has started.
+struct RuntimeTable {
     table: rocprofiler_intercept_table_t,
-    /// Zero for a runtime that is older than its table.
+    /// The table's address, or zero for a version of the runtime that has no such table.
     address: usize,
     version: u64,
-    /// How many of its kind came before.
+    /// The number of earlier tables of the same type.
     instance: u64,
-    has_left: AtomicBool,
-    told: AtomicU32,
+    is_unloaded: AtomicBool,
+    /// The contexts that have been notified, as a bit set.
+    reported: AtomicU32,
 }
 
+/// A client's request to be given dispatch tables.
 struct Interceptor {
     owner: Option<&'static Client>,
     callback: unsafe extern "C" fn(
@@ -39,12 +42,13 @@ struct Interceptor {
     ),
     tables: u32,
     data: usize,
-    /// How many of the arrivals it has been offered.
+    /// The number of tables that it has been offered.
     seen: AtomicUsize,
 }
 
-impl Arrival {
-    /// A library with several tables starts with its first.
+impl RuntimeTable {
+    /// Returns the runtime whose start this table signals. Of a library's several tables, only the
+    /// first does.
     fn runtime(&self) -> Option<Operation> {
         let runtime = match self.table {
             ROCPROFILER_HSA_TABLE => ROCPROFILER_RUNTIME_INITIALIZATION_HSA,
@@ -55,7 +59,7 @@ impl Arrival {
             ROCPROFILER_ROCJPEG_TABLE => ROCPROFILER_RUNTIME_INITIALIZATION_ROCJPEG,
             _ => return None,
         };
-        Some(runtime as Operation).filter(|_| !self.has_left.load(SeqCst))
+        Some(runtime as Operation).filter(|_| !self.is_unloaded.load(SeqCst))
     }
 
     fn invoke(&self, context: Context, operation: Operation) {
@@ -104,51 +108,58 @@ pub(super) fn subscribe_buffer(
     BUFFERS.push((context, buffer, operations));
 }
 
-/// Notes a table, unless it is known. [`tell_of_runtimes`] then hands it on.
+/// Registers a dispatch table, unless it is known. [`tell_of_runtimes`] then passes it to clients.
 pub fn runtime_has_arrived(
     table: rocprofiler_intercept_table_t,
     address: *mut c_void,
     version: u64,
 ) {
     let address = address.expose_provenance();
-    let earlier = || ARRIVALS.iter().filter(|arrival| arrival.table == table);
-    if !earlier().any(|arrival| arrival.address == address && !arrival.has_left.load(SeqCst)) {
+    let earlier = || TABLES.iter().filter(|runtime_table| runtime_table.table == table);
+    if !earlier().any(|runtime_table| {
+        runtime_table.address == address && !runtime_table.is_unloaded.load(SeqCst)
+    }) {
         let instance = earlier().count() as u64;
-        ARRIVALS.push(Arrival {
+        TABLES.push(RuntimeTable {
             table,
             address,
             version,
             instance,
-            has_left: AtomicBool::new(false),
-            told: AtomicU32::new(0),
+            is_unloaded: AtomicBool::new(false),
+            reported: AtomicU32::new(0),
         });
     }
 }
 
+/// Marks the HSA runtime's table as gone, so that later clients do not get it.
 pub fn hsa_has_left() {
-    let of_hsa = ARRIVALS.iter().filter(|arrival| arrival.table == ROCPROFILER_HSA_TABLE);
-    of_hsa.for_each(|arrival| arrival.has_left.store(true, SeqCst));
+    let of_hsa = TABLES.iter().filter(|runtime_table| runtime_table.table == ROCPROFILER_HSA_TABLE);
+    for runtime_table in of_hsa {
+        runtime_table.is_unloaded.store(true, SeqCst);
+    }
 }
 
-pub(crate) fn tell_contexts() {
+/// Notifies each started context of the runtimes that are new to it.
+pub(crate) fn notify_contexts() {
     let subscribers = || {
         CALLBACKS
             .iter()
             .map(|listener| listener.context)
             .chain(BUFFERS.iter().map(|buffer| buffer.0))
     };
-    for (arrival, operation) in
-        ARRIVALS.iter().filter_map(|arrival| Some((arrival, arrival.runtime()?)))
+    for (runtime_table, operation) in
+        TABLES.iter().filter_map(|runtime_table| Some((runtime_table, runtime_table.runtime()?)))
     {
         for context in subscribers().filter(|context| context.is_started()) {
-            if arrival.told.fetch_or(context.as_set().0, SeqCst) & context.as_set().0 == 0 {
-                arrival.invoke(context, operation);
+            if runtime_table.reported.fetch_or(context.as_set().0, SeqCst) & context.as_set().0 == 0
+            {
+                runtime_table.invoke(context, operation);
             }
         }
     }
 }
 
-/// Tells everybody of the runtimes that are new to them.
+/// Notifies all contexts and interceptors of the runtimes that are new to them.
 pub fn tell_of_runtimes() {
     if let Some((root, version)) = rocprof_source_hsa::attached_runtime() {
         runtime_has_arrived(ROCPROFILER_HSA_TABLE, root, version);
@@ -160,19 +171,21 @@ pub fn tell_of_runtimes() {
         };
         runtime_has_arrived(table, std::ptr::with_exposed_provenance_mut(hip.address), hip.version);
     }
-    tell_contexts();
+    notify_contexts();
     crate::counters::begin_where_started();
     for interceptor in INTERCEPTORS.iter() {
-        for (index, arrival) in ARRIVALS.iter().enumerate() {
+        for (index, runtime_table) in TABLES.iter().enumerate() {
             let is_new =
                 interceptor.seen.compare_exchange(index, index + 1, SeqCst, SeqCst).is_ok();
             if is_new
-                && arrival.address != 0
-                && interceptor.tables & arrival.table != 0
-                && !arrival.has_left.load(SeqCst)
+                && runtime_table.address != 0
+                && interceptor.tables & runtime_table.table != 0
+                && !runtime_table.is_unloaded.load(SeqCst)
             {
-                notices::give(|may_call| {
-                    _ = may_call(interceptor.owner).then(|| interceptor.offer(arrival))
+                notifications::notify(|may_call| {
+                    if may_call(interceptor.owner) {
+                        interceptor.offer(runtime_table);
+                    }
                 });
             }
         }
@@ -180,12 +193,19 @@ pub fn tell_of_runtimes() {
 }
 
 impl Interceptor {
-    fn offer(&self, arrival: &Arrival) {
+    fn offer(&self, runtime_table: &RuntimeTable) {
         let [mut table, data] =
-            [arrival.address, self.data].map(std::ptr::with_exposed_provenance_mut);
+            [runtime_table.address, self.data].map(std::ptr::with_exposed_provenance_mut);
         // SAFETY: the client's own function, with its own data.
         unsafe {
-            (self.callback)(arrival.table, arrival.version, arrival.instance, &mut table, 1, data)
+            (self.callback)(
+                runtime_table.table,
+                runtime_table.version,
+                runtime_table.instance,
+                &mut table,
+                1,
+                data,
+            )
         };
     }
 }
@@ -197,7 +217,7 @@ extern "C" fn rocprofiler_at_intercept_table_registration(
     data: *mut c_void,
 ) -> Status {
     const ALL: u32 = 2 * ROCPROFILER_TABLE_LAST - 1;
-    answer(|| {
+    run_exported(|| {
         let owner = clients::configuring_or_earlier()?;
         let callback = callback.ok_or(INVALID_ARGUMENT)?;
         require(tables as u32 <= ALL, ROCPROFILER_STATUS_ERROR_NOT_IMPLEMENTED)?;

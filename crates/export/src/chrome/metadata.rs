@@ -40,10 +40,10 @@ pub(super) fn write(
         |rank| format!("{} rank {rank}", metadata.program),
     );
     events.push(describe("process_name", pid, json!({ "name": name })))?;
-    let facts = json!({
+    let args = json!({
         "host": metadata.host, "dropped": outcome.losses.total(), "exited": catalog.end.is_some(),
     });
-    events.push(describe("process_facts", pid, facts))?;
+    events.push(describe("process_facts", pid, args))?;
     let threads =
         catalog.threads.values().map(|thread| (thread.tid.0.into(), text(thread.name).to_owned()));
     let lanes = tracks.all.iter().enumerate().filter_map(|(index, track)| match track.group {

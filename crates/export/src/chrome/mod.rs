@@ -1,4 +1,4 @@
-//! Chrome trace JSON, which Perfetto and `chrome://tracing` open.
+//! Writes Chrome trace JSON, which Perfetto and `chrome://tracing` open.
 
 pub(crate) mod event;
 mod metadata;
@@ -6,7 +6,7 @@ mod metadata;
 use crate::syntax::json::{Document, Members};
 use crate::walk::entry::Entry;
 use crate::walk::ids::Ids;
-use crate::walk::plan::Fact;
+use crate::walk::plan::KnownField;
 use crate::walk::tracks::{Tracks, counter_name};
 use crate::{Error, Export};
 use event::{Event, TrackId};
@@ -18,6 +18,7 @@ use std::io::{self, Write};
 /// The category of a launch and its arrow, which are not records of their own.
 const LAUNCH: &str = "launch";
 
+/// Writes the whole trace to `output`.
 pub fn write(export: &mut Export, output: &mut dyn Write) -> Result<(), Error> {
     let mut events = Document::new(output);
     events.member("displayTimeUnit", "ns").begin_array("traceEvents");
@@ -41,7 +42,7 @@ pub fn write(export: &mut Export, output: &mut dyn Write) -> Result<(), Error> {
                 &mut last_flow,
             )?;
             for (column, total) in entry.reading.into_iter().flat_map(Reading::totals) {
-                let (agent, counter) = (entry.get(Fact::Agent), &counters.names[column]);
+                let (agent, counter) = (entry.get(KnownField::Agent), &counters.names[column]);
                 let name = counter_name(&process.catalog, &trace.texts, agent, counter);
                 write_counter(&mut events, entry, pid, &name, total)?;
             }

@@ -1,15 +1,16 @@
-//! How much memory each agent has given out, over time.
+//! Tracks how much memory is allocated on each agent over time.
 
 use crate::walk::entry::Entry;
-use crate::walk::plan::Fact;
+use crate::walk::plan::KnownField;
 use rocprof_record::Nanos;
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-/// Threads' records are stored apart, so a free can come before its allocation. This many wait.
+/// The number of changes that are held back for sorting. Each thread's records are stored
+/// separately, so a free can be read before its allocation.
 const MAX_WAITING: usize = 1 << 17;
-/// The frees of further ones are not seen.
+/// The most allocations that are remembered. The frees of any further ones are missed.
 const MAX_LIVE: usize = 900_000;
 
 /// An agent and a number of bytes.
@@ -19,7 +20,7 @@ type Amount = (u64, u64);
 struct Change {
     time: Nanos,
     address: u64,
-    /// `None` for a free.
+    /// What was allocated, or `None` for a free.
     allocated: Option<Amount>,
 }
 
@@ -32,23 +33,25 @@ pub(super) struct Level {
 #[derive(Default)]
 pub(super) struct Allocations {
     waiting: BinaryHeap<Reverse<Change>>,
-    /// By address.
+    /// The allocations that have not been freed, by address.
     live: FxHashMap<u64, Amount>,
-    /// By agent.
+    /// The bytes that are allocated now, by agent.
     levels: FxHashMap<u64, u64>,
 }
 
 impl Allocations {
     pub(super) fn add(&mut self, entry: &Entry) {
-        let allocated = entry.find_unless_free(Fact::Agent).zip(entry.find(Fact::Bytes));
+        let allocated =
+            entry.find_unless_free(KnownField::Agent).zip(entry.find(KnownField::Bytes));
         // Another thread can get the address again before the free has returned.
         let time = if allocated.is_some() { entry.end } else { entry.start };
-        if let address @ 1.. = entry.get(Fact::Address) {
+        if let address @ 1.. = entry.get(KnownField::Address) {
             self.waiting.push(Reverse(Change { time, address, allocated }));
         }
     }
 
-    /// The next that is certain, or with `is_complete`, the next.
+    /// Returns the next level once no earlier change can still arrive. `is_complete` says that all
+    /// changes have been added.
     pub(super) fn next_level(&mut self, is_complete: bool) -> Option<Level> {
         while is_complete || self.waiting.len() >= MAX_WAITING {
             let Reverse(Change { time, address, allocated }) = self.waiting.pop()?;

@@ -1,4 +1,4 @@
-//! Perfetto's protobuf trace: track events, with a sequence of packets for each process.
+//! Writes Perfetto's protobuf trace, as track events with a sequence of packets for each process.
 
 mod allocations;
 mod fields;
@@ -9,7 +9,7 @@ mod wire;
 
 use crate::walk::entry::Entry;
 use crate::walk::ids::Ids;
-use crate::walk::plan::Fact;
+use crate::walk::plan::KnownField;
 use crate::walk::tracks::{Group, Tracks, counter_name};
 use crate::{Error, Export, FLUSH_BYTES};
 use allocations::Allocations;
@@ -24,18 +24,20 @@ use templates::Templates;
 use ties::{Slice, Ties};
 use wire::{Buffer, Wire};
 
-/// What must be unique in the whole file, and what is too large to make for each process.
+/// Holds the IDs that must be unique in the whole file, and the cache that is too large to make for
+/// each process.
 #[derive(Default)]
-struct Shared {
+struct FileState {
     ids: Ids,
     last_uuid: u64,
     last_flow: u64,
     templates: Templates,
 }
 
+/// Writes the whole trace to `output`.
 pub fn write(export: &mut Export, mut output: &mut dyn Write) -> Result<(), Error> {
-    let (trace, mut shared) = (export.trace, Shared::default());
-    // All the processes first, so that none loses its number to another's thread.
+    let (trace, mut shared) = (export.trace, FileState::default());
+    // The processes claim their IDs first, so that none loses its own to a thread of another.
     let claim = |process: &Process| shared.ids.claim(process.metadata.pid.into());
     let pids: Vec<u64> = trace.processes.iter().map(claim).collect();
     let counters = export.counters.clone();
@@ -53,28 +55,29 @@ pub fn write(export: &mut Export, mut output: &mut dyn Write) -> Result<(), Erro
     Ok(output.flush()?)
 }
 
+/// What a counter track shows.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Counter {
-    /// Of the copies on a track.
+enum CounterTrack {
+    /// The bandwidth of the copies on a track.
     Bandwidth(usize),
-    /// On an agent.
+    /// The bytes that are allocated on an agent.
     Allocated(u64),
-    /// An agent, and a column of the hardware counters.
+    /// A hardware counter, by agent and column.
     Hardware(u64, usize),
 }
 
-/// One process's part.
+/// Holds the state for writing one process.
 struct Timeline<'a> {
     process: &'a Process,
     texts: &'a Texts,
     pid: u64,
     uuid: u64,
-    shared: &'a mut Shared,
+    shared: &'a mut FileState,
     sequence: Sequence<'a>,
     tracks: Tracks<'a>,
-    /// For each of the tracks.
+    /// The UUID and the held packets of each track whose descriptor has been written.
     described: Vec<(u64, Ties)>,
-    counters: FxHashMap<Counter, u64>,
+    counters: FxHashMap<CounterTrack, u64>,
     allocations: Allocations,
     scratch: Buffer,
 }
@@ -85,7 +88,7 @@ impl<'a> Timeline<'a> {
         texts: &'a Texts,
         pid: u64,
         sequence: u64,
-        shared: &'a mut Shared,
+        shared: &'a mut FileState,
     ) -> Self {
         shared.templates.clear();
         let mut timeline = Self {
@@ -106,15 +109,15 @@ impl<'a> Timeline<'a> {
         let name = format!("{}{rank}", metadata.program);
         let label = format!("pid {} on {}", metadata.pid, metadata.host);
         timeline.uuid = timeline.describe(name.len() + label.len(), |track| {
-            track.message(track::PROCESS, |about| {
-                about.number(track::PID, pid).text(track::PROCESS_NAME, &name);
-                about.text(track::PROCESS_LABELS, &label);
+            track.message(track::PROCESS, |info| {
+                info.number(track::PID, pid).text(track::PROCESS_NAME, &name);
+                info.text(track::PROCESS_LABELS, &label);
             });
         });
         timeline
     }
 
-    /// Returns the new track's UUID.
+    /// Writes a track's descriptor, and returns its UUID.
     fn describe(&mut self, text_bytes: usize, fill: impl FnOnce(&mut Wire)) -> u64 {
         self.shared.last_uuid += 1;
         let uuid = self.shared.last_uuid;
@@ -145,7 +148,9 @@ impl<'a> Timeline<'a> {
             match tid {
                 Some(tid) => track.message(track::THREAD, |thread| {
                     thread.number(track::PID, pid).number(track::TID, tid);
-                    name.iter().for_each(|name| _ = thread.text(track::THREAD_NAME, name));
+                    if let Some(name) = &name {
+                        thread.text(track::THREAD_NAME, name);
+                    }
                 }),
                 None => track
                     .number(track::PARENT_UUID, parent)
@@ -155,20 +160,20 @@ impl<'a> Timeline<'a> {
         self.described.push((uuid, Ties::default()));
     }
 
-    fn counter(&mut self, counter: Counter) -> u64 {
+    fn counter(&mut self, counter: CounterTrack) -> u64 {
         if let Some(&uuid) = self.counters.get(&counter) {
             return uuid;
         }
         let (catalog, parent) = (&self.process.catalog, self.uuid);
         let (name, unit) = match counter {
-            Counter::Bandwidth(track) => {
+            CounterTrack::Bandwidth(track) => {
                 let track = self.tracks.all[track].name(catalog, self.texts).unwrap_or_default();
                 (format!("{track}: bandwidth"), "GB/s")
             }
-            Counter::Allocated(agent) => {
+            CounterTrack::Allocated(agent) => {
                 (format!("allocated on {}", catalog.agent_name(agent, self.texts)), "bytes")
             }
-            Counter::Hardware(agent, column) => {
+            CounterTrack::Hardware(agent, column) => {
                 (counter_name(catalog, self.texts, agent, &self.sequence.counters[column]), "")
             }
         };
@@ -230,18 +235,19 @@ impl<'a> Timeline<'a> {
         }
     }
 
-    /// A track has one copy at a time, so this needs no order among them.
+    /// Adds a copy to its bandwidth track. A track has one copy at a time, so the order does not
+    /// matter.
     fn count_copy(&mut self, entry: &Entry, track: usize) {
-        let uuid = self.counter(Counter::Bandwidth(track));
-        let bytes_per_nano = entry.get(Fact::Bytes) as f64 / entry.duration() as f64;
+        let uuid = self.counter(CounterTrack::Bandwidth(track));
+        let bytes_per_nano = entry.get(KnownField::Bytes) as f64 / entry.duration() as f64;
         self.sequence.count(uuid, entry.start, bytes_per_nano);
         self.sequence.count(uuid, entry.end, 0.0);
     }
 
-    /// A GPU runs one kernel at a time while it counts.
+    /// Adds a kernel's counters to their tracks. A GPU runs one kernel at a time while it counts.
     fn count_kernel(&mut self, entry: &Entry) {
         for (column, total) in entry.reading.into_iter().flat_map(Reading::totals) {
-            let uuid = self.counter(Counter::Hardware(entry.get(Fact::Agent), column));
+            let uuid = self.counter(CounterTrack::Hardware(entry.get(KnownField::Agent), column));
             self.sequence.count(uuid, entry.start, total);
             self.sequence.count(uuid, entry.end, 0.0);
         }
@@ -249,7 +255,7 @@ impl<'a> Timeline<'a> {
 
     fn count_allocation(&mut self, is_complete: bool) -> bool {
         let Some(level) = self.allocations.next_level(is_complete) else { return false };
-        let uuid = self.counter(Counter::Allocated(level.agent));
+        let uuid = self.counter(CounterTrack::Allocated(level.agent));
         self.sequence.count(uuid, level.time, level.bytes as f64);
         true
     }

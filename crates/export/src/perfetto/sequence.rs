@@ -1,4 +1,4 @@
-//! The packets of one process, and the strings that they share.
+//! Encodes the packets of one process, and interns the strings that they share.
 
 use super::fields::{TRACE_PACKET, annotation, event, interned, packet};
 use super::templates::{Template, Templates};
@@ -9,14 +9,15 @@ use rocprof_counter_values::Reading;
 use rocprof_record::{Field, Kind, Nanos, TextId};
 use rustc_hash::FxHashMap;
 
-/// A program may never repeat a marker's text, so a table is forgotten when it has this many.
+/// The size at which a table of interned strings is cleared. A program may never repeat a marker's
+/// text.
 const MAX_STRINGS: usize = 1 << 13;
-/// Of both the category and the name of a launch, which is no record of its own.
+/// The interned ID of both the category and the name of a launch, which is not a record of its own.
 const LAUNCH: u64 = Kind::ALL.len() as u64 + 1;
-/// Of any packet, apart from its strings and its arguments.
+/// The most bytes that a packet takes, apart from its strings and its arguments.
 const PACKET_BYTES: usize = 12 * FIELD_BYTES;
 const ARGUMENT_BYTES: usize = 3 * FIELD_BYTES;
-/// With more, a packet is likely to need two bytes for its length.
+/// A packet with more arguments than this is likely to need two bytes for its length.
 const ARGUMENTS_IN_SHORT_PACKET: usize = 15;
 
 pub(super) struct Sequence<'a> {
@@ -27,11 +28,11 @@ pub(super) struct Sequence<'a> {
     last_iid: u64,
     names: FxHashMap<TextId, u64>,
     strings: FxHashMap<TextId, u64>,
-    /// By number, whether it is interned.
+    /// Whether each key has been interned, by its number.
     keys: Vec<bool>,
 }
 
-/// Where an event is, and what it is.
+/// The type, the track and the time of an event.
 #[derive(Clone, Copy)]
 pub(super) struct Head {
     pub(super) r#type: u64,
@@ -75,7 +76,7 @@ impl Sequence<'_> {
         sequence
     }
 
-    /// One of a few fields, whose strings have `text_bytes` together.
+    /// Writes a packet of a few fields, whose strings have `text_bytes` in all.
     pub(super) fn packet(&mut self, text_bytes: usize, fill: impl FnOnce(&mut Wire)) {
         self.out.write(PACKET_BYTES + text_bytes, |wire| {
             wire.message(TRACE_PACKET, |packet| fill(packet.number(packet::SEQUENCE_ID, self.id)));
@@ -117,7 +118,8 @@ impl Sequence<'_> {
         remember(&mut self.strings, id, self.last_iid)
     }
 
-    /// Adds the packet that begins the entry to `buffer`. Its strings go ahead, to the output.
+    /// Adds the packet that begins the entry to `buffer`. Its new strings go straight to the
+    /// output, so that they come first.
     #[inline(always)]
     pub(super) fn begin(
         &mut self,
@@ -182,7 +184,7 @@ impl Sequence<'_> {
         wire.position()
     }
 
-    /// Returns how much of `room` it has filled.
+    /// Encodes the fields as annotations, and returns how many bytes of `room` they fill.
     #[inline(never)]
     fn annotate(&mut self, room: &mut [u8], entry: &Entry, fields: &[(usize, Field)]) -> usize {
         let mut wire = Wire::new(room);
@@ -204,7 +206,8 @@ impl Sequence<'_> {
         self.event(event::SLICE_END, track, time, |_| ());
     }
 
-    /// An arrow needs a slice to start from, and the launching call may not be traced.
+    /// Writes the instant from which a launch's arrow starts, since the launching call may not be
+    /// traced.
     pub(super) fn launch(&mut self, track: u64, time: Nanos, flow: u64) {
         self.event(event::INSTANT, track, time, |event| {
             event.number(event::CATEGORY_IIDS, LAUNCH).number(event::NAME_IID, LAUNCH);

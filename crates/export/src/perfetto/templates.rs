@@ -1,5 +1,5 @@
-//! What the last event of a site was encoded as. A program repeats itself, so most of the next
-//! one's arguments are the same bytes.
+//! Caches how the last event of each site was encoded. A program repeats itself, so most arguments
+//! of the next event there are the same bytes.
 
 use super::wire::Wire;
 use rocprof_record::Record;
@@ -8,7 +8,7 @@ use rocprof_record::layout::MAX_STORED_ARGS;
 const TEMPLATES: usize = 512;
 const PIECE_BYTES: usize = 48;
 
-/// The annotations that one argument gave.
+/// The encoded annotations of one word of a record's arguments.
 #[derive(Clone, Copy)]
 struct Piece {
     word: u64,
@@ -22,7 +22,7 @@ pub(super) struct Template {
     site: [u64; 2],
     /// The interned name.
     pub(super) name: u64,
-    /// A bit for each piece that is of this site.
+    /// A bit for each piece that belongs to this site, and not to one that had the slot before.
     known: u16,
     pieces: [Piece; MAX_STORED_ARGS],
 }
@@ -37,9 +37,11 @@ impl Default for Templates {
 }
 
 impl Templates {
-    /// Interned strings are a process's own.
+    /// Empties the cache for the next process, which has its own interned strings.
     pub(super) fn clear(&mut self) {
-        self.0.iter_mut().for_each(|template| template.site = [0; 2]);
+        for template in self.0.iter_mut() {
+            template.site = [0; 2];
+        }
     }
 
     #[inline(always)]
@@ -55,10 +57,12 @@ impl Templates {
 }
 
 impl Template {
-    /// A piece is copied whole, and then cut.
+    /// The extra room that a packet needs, since a piece is copied whole and then cut to its
+    /// length.
     pub(super) const SPARE_BYTES: usize = PIECE_BYTES;
 
-    /// Appends the piece for an argument. `encode` fills the room that it gets, and says how far.
+    /// Appends the piece for an argument. On a miss, `encode` fills the room that it is given and
+    /// returns the length.
     #[inline(always)]
     pub(super) fn write(
         &mut self,

@@ -9,7 +9,8 @@ use rocprof_record::Nanos;
 use std::cmp::Reverse;
 use std::ops::Range;
 
-/// Reached only if the slices around them are not in the export.
+/// The most groups that are held back. It is reached only if the enclosing slices are not in the
+/// export.
 const MAX_WAITING: usize = 128;
 
 #[derive(Clone, Copy)]
@@ -29,6 +30,7 @@ struct Group {
     shorter_bytes: usize,
 }
 
+/// Holds back the packets that begin one track's slices, until their order is certain.
 #[derive(Default)]
 pub(super) struct Ties {
     waiting: Vec<Group>,
@@ -36,13 +38,14 @@ pub(super) struct Ties {
 }
 
 impl Ties {
-    /// Whether the slices that begin at that time are still waiting.
+    /// Returns whether the packets of the slices that begin at that time are still held back.
     pub(super) fn holds(&self, start: Nanos) -> bool {
         self.waiting.iter().rev().any(|group| group.outermost.start == start)
     }
 
-    /// Comes before the packet that begins `slice` is added to `packets`, and moves those that need
-    /// not wait to `out`. If that packet must then go ahead of others, it returns where they lie.
+    /// Prepares for adding the packet that begins `slice` to `packets`, and moves the packets that
+    /// need not wait to `out`. Returns the bytes that the new packet must be moved ahead of, if
+    /// any.
     #[inline(always)]
     pub(super) fn prepare(&mut self, slice: Slice, out: &mut Buffer) -> Option<Range<usize>> {
         while self.waiting.last().is_some_and(|last| last.outermost.start > slice.start) {

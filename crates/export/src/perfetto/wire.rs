@@ -1,4 +1,4 @@
-//! Protobuf's encoding.
+//! Encodes protobuf messages straight into a buffer.
 //!
 //! A library would build each message first and measure it second, which costs more than all the
 //! rest of an event.
@@ -12,7 +12,7 @@ pub(super) const FIELD_BYTES: usize = 12;
 
 #[derive(Default)]
 pub(super) struct Buffer {
-    /// Only the first `length` count.
+    /// The allocated bytes, of which the first `length` are in use.
     room: Vec<u8>,
     length: usize,
 }
@@ -35,7 +35,8 @@ impl Buffer {
         self.room[start..self.length].rotate_left(middle - start);
     }
 
-    /// Appends up to `bytes`. With the room made first, the position can stay in a register.
+    /// Lets `fill` append up to `bytes`. The room is made first, so that the position can stay in a
+    /// register.
     #[inline(always)]
     pub(super) fn write(&mut self, bytes: usize, fill: impl FnOnce(&mut Wire)) {
         let needed = self.length + bytes + size_of::<u64>();
@@ -53,6 +54,7 @@ impl Buffer {
     }
 }
 
+/// Writes fields into room that has already been made.
 pub(super) struct Wire<'a> {
     room: &'a mut [u8],
     position: usize,
@@ -65,8 +67,8 @@ pub(super) struct Opening {
     is_long: bool,
 }
 
-/// The varint of a value below 2^56, and how many of the eight bytes it leaves unused.
-/// There is no loop whose length the processor would have to guess.
+/// Returns the varint of a value below 2^56, and how many of the eight bytes it leaves unused. It
+/// has no loop, so no branch is mispredicted.
 #[inline(always)]
 fn spread(value: u64) -> ([u8; 8], usize) {
     let halves = value & 0x0fff_ffff | (value & 0x00ff_ffff_f000_0000) << 4;
@@ -76,13 +78,13 @@ fn spread(value: u64) -> ([u8; 8], usize) {
     ((bytes | 0x0080_8080_8080_8080 >> (8 * unused)).to_le_bytes(), unused as usize)
 }
 
-/// The tag of a field below 16, which takes one byte.
+/// Returns the tag of a field below 16, which takes one byte.
 #[inline(always)]
 const fn short_tag(field: u32, encoding: u32) -> u8 {
     (field << 3 | encoding) as u8
 }
 
-/// Writes it a byte at a time, and returns its length.
+/// Writes a varint a byte at a time, and returns its length.
 #[inline(never)]
 fn plain_varint(room: &mut [u8], mut value: u64) -> usize {
     let mut length = 0;
@@ -94,8 +96,8 @@ fn plain_varint(room: &mut [u8], mut value: u64) -> usize {
     length + 1
 }
 
-/// For a message of which `room` has `kept` bytes for the length, which are too few, and then the
-/// content. Returns how many more the length has taken.
+/// Moves a message's content up, because the `kept` bytes at the start of `room` are too few for
+/// its length. Returns how many more bytes the length takes.
 #[inline(never)]
 fn widen_length(room: &mut [u8], kept: usize, length: usize) -> usize {
     room.copy_within(kept..kept + length, 1 + length.ilog2() as usize / 7);
@@ -111,7 +113,7 @@ impl<'a> Wire<'a> {
         self.position
     }
 
-    /// For another writer to fill, up to where [`Self::advance`] then goes.
+    /// Returns the unused room, for another writer to fill before a call of [`Self::advance`].
     #[inline(always)]
     pub(super) fn rest(&mut self) -> &mut [u8] {
         &mut self.room[self.position..]
@@ -162,7 +164,7 @@ impl<'a> Wire<'a> {
         self
     }
 
-    /// The same, for a value that is seldom small.
+    /// Writes a number like [`Self::number`], but without testing for a small value.
     #[inline(always)]
     pub(super) fn large_number(&mut self, field: u32, value: u64) -> &mut Self {
         self.tag(field, VARINT);
@@ -170,7 +172,8 @@ impl<'a> Wire<'a> {
         self
     }
 
-    /// A message of two numbers, each with its field. Most of a trace is such.
+    /// Writes a message of two numbers, each given with its field. Most of a trace is such
+    /// messages.
     #[inline(always)]
     pub(super) fn pair(&mut self, field: u32, first: (u32, u64), second: (u32, u64)) {
         if field | first.0 | second.0 >= 16 || first.1 >= 0x80 || second.1 >> 56 != 0 {
@@ -199,7 +202,8 @@ impl<'a> Wire<'a> {
         self.message(field, |content| content.append(text.as_bytes()))
     }
 
-    /// A long message gets two bytes for its length, which protobuf allows where one would do.
+    /// Begins a nested message. A long one gets two bytes for its length, which protobuf allows
+    /// even where one would do.
     #[inline(always)]
     pub(super) fn open(&mut self, field: u32, is_long: bool) -> Opening {
         self.tag(field, DELIMITED);

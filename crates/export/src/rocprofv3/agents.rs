@@ -1,4 +1,4 @@
-//! A process's CPUs and GPUs, as rocprofv3 describes them.
+//! Describes a process's CPUs and GPUs as rocprofv3 does.
 
 use crate::syntax::json::{Handle, handle};
 use rocprof_trace::{Catalog, Texts};
@@ -21,21 +21,21 @@ const WORKGROUP_LIMIT: u64 = 1024;
 const GRID_LIMITS: [u64; 3] = [i32::MAX as u64, 65_535, 65_535];
 
 pub(crate) struct Agent<'a> {
-    /// Among the nodes that the process could see.
+    /// Its index among the nodes that the process could see.
     pub(super) logical_node: u64,
-    /// Among the CPUs, or among the GPUs.
+    /// Its index among the CPUs, or among the GPUs.
     pub(crate) type_index: u64,
     pub(super) is_gpu: bool,
     pub(super) name: &'a str,
     pub(super) product: &'a str,
-    /// `Agent N`.
+    /// Its name in CSV files, such as `Agent 4`.
     pub(super) label: String,
     compute_units: u64,
-    /// The kernel driver's. A trace of format version 1 has none.
+    /// The properties that the kernel driver lists. A trace of format version 1 has none.
     properties: BTreeMap<&'a str, &'a str>,
 }
 
-/// By their index in the trace.
+/// Holds a process's agents, by their index in the trace.
 pub(crate) struct Agents<'a>(BTreeMap<u64, Agent<'a>>);
 
 impl<'a> Agents<'a> {
@@ -83,7 +83,7 @@ impl<'a> Agents<'a> {
 }
 
 impl Agent<'_> {
-    /// What records refer to it by, in JSON. Zero is no agent.
+    /// Returns the number by which JSON records refer to it. Zero is no agent.
     pub(super) fn handle(&self) -> u64 {
         self.logical_node.wrapping_add(1)
     }
@@ -104,7 +104,7 @@ impl Agent<'_> {
         self.properties.get("model_name").copied().unwrap_or_default()
     }
 
-    /// Of a workgroup, then of a grid.
+    /// Returns the greatest size of a workgroup, and that of a grid.
     pub(super) fn limits(&self) -> [[u64; 3]; 2] {
         if self.is_gpu { [[WORKGROUP_LIMIT; 3], GRID_LIMITS] } else { [[0; 3]; 2] }
     }
@@ -113,7 +113,7 @@ impl Agent<'_> {
         self.properties.get(name)?.trim().parse().ok()
     }
 
-    /// One of [`NUMBERS`], in lower case. `None` if the trace does not tell.
+    /// Returns one of [`NUMBERS`], named in lower case, or `None` if the trace lacks it.
     pub(crate) fn property(&self, name: &str) -> Option<u64> {
         const FIRMWARE_VERSION: u64 = 0x3ff;
 

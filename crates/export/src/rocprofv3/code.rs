@@ -1,4 +1,4 @@
-//! Code objects and kernel symbols, as JSON. The database has the same in its `extdata`.
+//! Describes code objects and kernel symbols as JSON. The database has the same in its `extdata`.
 
 use super::Agents;
 use rocprof_record::definition::CodeObject;
@@ -42,7 +42,7 @@ pub(super) fn describe_kernel(kernel: &Kernel, symbols: &mut Symbols, texts: &Te
     })
 }
 
-/// The symbol as the code object has it.
+/// Returns a kernel's symbol as the code object has it.
 pub(super) fn descriptor_name(mangled: &str) -> String {
     if mangled.is_empty() { String::new() } else { format!("{mangled}.kd") }
 }

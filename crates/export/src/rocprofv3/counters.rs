@@ -2,7 +2,7 @@
 
 use super::Agents;
 use crate::syntax::json::{Handle, handle};
-use rocprof_counter_values::{About, Dimension, Reading};
+use rocprof_counter_values::{ColumnInfo, Dimension, Reading};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
@@ -16,10 +16,10 @@ fn describe_dimension((dimension, size): (Dimension, usize)) -> Value {
     json!({ "id": dimension as u64 + 1, "instance_size": size, "name": dimension.name() })
 }
 
-pub(super) fn describe(about: &About, agents: &Agents) -> Value {
-    let (axes, id) = (&about.shape.0, counter_id(about.column));
+pub(super) fn describe(info: &ColumnInfo, agents: &Agents) -> Value {
+    let (axes, id) = (&info.shape.0, counter_id(info.column));
     let sizes = axes.iter().map(|axis| (axis.dimension, axis.indices.len()));
-    let instances = about.shape.places().enumerate().map(|(number, position)| {
+    let instances = info.shape.places().enumerate().map(|(number, position)| {
         let indices = axes.iter().map(|axis| {
             let index = position[axis.dimension as usize];
             json!({ "dimension_name": axis.dimension.name(), "index": index })
@@ -27,23 +27,23 @@ pub(super) fn describe(about: &About, agents: &Agents) -> Value {
         json!({ "instance_id": number, "counter_id": id, "dimensions": Value::from_iter(indices) })
     });
     json!({
-        "agent_id": agents.handle_of(Some(about.agent)),
+        "agent_id": agents.handle_of(Some(info.agent)),
         "id": handle(id),
         "is_constant": 0,
-        "is_derived": u64::from(about.expression.is_some()),
-        "name": about.name,
-        "description": about.description,
-        "block": about.event.map_or("", |(block, _)| block),
-        "expression": about.expression.unwrap_or_default(),
+        "is_derived": u64::from(info.expression.is_some()),
+        "name": info.name,
+        "description": info.description,
+        "block": info.event.map_or("", |(block, _)| block),
+        "expression": info.expression.unwrap_or_default(),
         "dimensions": Value::from_iter(sizes.map(describe_dimension)),
         "instances": Value::from_iter(instances),
     })
 }
 
 /// Lists every dimension that any of the counters has, at its greatest size.
-pub(super) fn describe_dimensions(counters: &[About]) -> Value {
+pub(super) fn describe_dimensions(counters: &[ColumnInfo]) -> Value {
     let mut sizes = BTreeMap::<Dimension, usize>::new();
-    for axis in counters.iter().flat_map(|about| &about.shape.0) {
+    for axis in counters.iter().flat_map(|info| &info.shape.0) {
         let size = sizes.entry(axis.dimension).or_default();
         *size = axis.indices.len().max(*size);
     }

@@ -1,12 +1,12 @@
-//! A CSV file for each kind, with statistics, and one of the agents.
+//! Writes rocprofv3's CSV files: a trace and statistics for each kind, and a file of the agents.
 
 use super::Agents;
 use super::agents::NUMBERS;
 use super::names::row_name;
 use crate::syntax::csv::Csv;
-use crate::walk::dispatch::{Dispatch, Setting};
+use crate::walk::dispatch::{Dispatch, DispatchContext};
 use crate::walk::entry::Entry;
-use crate::walk::plan::Fact;
+use crate::walk::plan::KnownField;
 use crate::walk::stats::{Moments, Stats};
 use crate::{Create, Error, Export};
 use rocprof_counter_values::{ByZero, Join, Reading};
@@ -25,7 +25,7 @@ const COUNTERS_HEADER: &str = "Correlation_Id,Dispatch_Id,Agent_Id,Queue_Id,Proc
     Grid_Size,Kernel_Id,Kernel_Name,Workgroup_Size,LDS_Block_Size,Scratch_Size,VGPR_Count,\
     Accum_VGPR_Count,SGPR_Count,Counter_Name,Counter_Value,Start_Timestamp,End_Timestamp";
 
-/// What the names of the files can end in. The first is always written.
+/// Returns the suffixes that the files' names can have. The first file is always written.
 pub fn suffixes() -> Vec<String> {
     let of_kinds =
         Kind::ALL.into_iter().flat_map(|kind| [suffix(kind, "trace"), suffix(kind, "stats")]);
@@ -54,7 +54,7 @@ fn header(kind: Kind) -> String {
     }
 }
 
-/// A file of rows. Those of several processes get further columns, that say whose each is.
+/// One CSV file. If it merges several processes, further columns name the process of each row.
 struct Rows {
     csv: Csv,
     adds_pid: bool,
@@ -80,6 +80,7 @@ impl Rows {
     }
 }
 
+/// Writes all the files that have rows.
 pub fn write(export: &mut Export, create: Create) -> Result<(), Error> {
     let trace = export.trace;
     // A shell that starts the program is a process too, and has nothing to show.
@@ -98,11 +99,11 @@ pub fn write(export: &mut Export, create: Create) -> Result<(), Error> {
     }
     export.counting = Some((ByZero::Zero, Join::Combined));
     for process in &trace.processes {
-        let mut setting = Setting::of(process, &trace.texts)?;
+        let mut context = DispatchContext::of(process, &trace.texts)?;
         if export.preferences.numbers_agents_by_type {
-            setting.agents.number_by_type();
+            context.agents.number_by_type();
         }
-        write_agents(&mut agent_rows, &setting.agents, &process.metadata)?;
+        write_agents(&mut agent_rows, &context.agents, &process.metadata)?;
         export.walk(process, |entry| {
             let kind = entry.kind();
             let rows = match &mut files[kind as usize] {
@@ -112,14 +113,14 @@ pub fn write(export: &mut Export, create: Create) -> Result<(), Error> {
                 }
             };
             stats.add(entry, || row_name(entry).into_owned());
-            write_cells(&mut rows.csv, entry, process.metadata.pid.into(), &setting);
+            write_cells(&mut rows.csv, entry, process.metadata.pid.into(), &context);
             if let Some((rows, reading)) = counter_rows.as_mut().zip(entry.reading) {
                 write_counters(
                     rows,
                     entry,
                     (reading, &counters.names),
                     &process.metadata,
-                    &setting,
+                    &context,
                 )?;
             }
             Ok(rows.end_row(&process.metadata)?)
@@ -133,7 +134,9 @@ pub fn write(export: &mut Export, create: Create) -> Result<(), Error> {
 fn write_agents(rows: &mut Rows, agents: &Agents, process: &Metadata) -> io::Result<()> {
     for agent in agents.all() {
         let row = rows.csv.numbers([agent.node(), agent.logical_node]).text(agent.type_name());
-        NUMBERS.split(',').for_each(|name| _ = row.bare(agent.property(&name.to_lowercase())));
+        for name in NUMBERS.split(',') {
+            row.bare(agent.property(&name.to_lowercase()));
+        }
         let [workgroup, grid] = agent.limits();
         row.numbers(workgroup).numbers(grid);
         row.text(agent.name).text(agent.vendor()).text(agent.product).text(agent.model());
@@ -147,15 +150,15 @@ fn write_counters(
     entry: &Entry,
     (reading, names): (&Reading, &[String]),
     process: &Metadata,
-    setting: &Setting,
+    context: &DispatchContext,
 ) -> io::Result<()> {
-    let (dispatch, get) = (setting.dispatch(entry), |fact| entry.get(fact));
+    let (dispatch, get) = (context.dispatch(entry), |known_field| entry.get(known_field));
     let (agent, registers) = (dispatch.agent.map_or("", |agent| &agent.label), dispatch.registers);
     for (column, total) in reading.totals() {
-        let row = rows.csv.numbers([entry.id(), get(Fact::DispatchId)]).text(agent);
-        row.numbers([get(Fact::Queue), process.pid.into(), entry.tid(), dispatch.grid]);
-        row.numbers([get(Fact::KernelId)]).text(&entry.name());
-        row.numbers([dispatch.workgroup, dispatch.static_lds_bytes, get(Fact::ScratchBytes)]);
+        let row = rows.csv.numbers([entry.id(), get(KnownField::DispatchId)]).text(agent);
+        row.numbers([get(KnownField::Queue), process.pid.into(), entry.tid(), dispatch.grid]);
+        row.numbers([get(KnownField::KernelId)]).text(&entry.name());
+        row.numbers([dispatch.workgroup, dispatch.static_lds_bytes, get(KnownField::ScratchBytes)]);
         row.numbers([registers.vector, registers.accumulation, registers.scalar]);
         let value = if total >= 1.0 { format!("{total:.6}") } else { scientific(total, 8) };
         row.text(&names[column]).bare(Some(value)).numbers([entry.start.0, entry.end.0]);
@@ -164,41 +167,43 @@ fn write_counters(
     Ok(())
 }
 
-fn write_cells(row: &mut Csv, entry: &Entry, pid: u64, setting: &Setting) {
-    let agents = &setting.agents;
-    let agent = |fact| {
+fn write_cells(row: &mut Csv, entry: &Entry, pid: u64, context: &DispatchContext) {
+    let agents = &context.agents;
+    let agent = |known_field| {
         entry
-            .find_unless_free(fact)
+            .find_unless_free(known_field)
             .and_then(|index| agents.get(index))
             .map_or("", |agent| &agent.label)
     };
     let (name, span) = (row_name(entry), [entry.id(), entry.start.0, entry.end.0]);
-    let get = |fact| entry.get(fact);
+    let get = |known_field| entry.get(known_field);
     row.text(entry.plan.sdk.domain);
     match entry.kind() {
         Kind::Ompt => {
             row.text(&name).numbers([pid, entry.tid()]).numbers(span).text(&entry.fields_as_text())
         }
         Kind::Kernel => {
-            let Dispatch { registers, static_lds_bytes, .. } = setting.dispatch(entry);
-            row.text(agent(Fact::Agent)).numbers([
-                get(Fact::Queue),
-                get(Fact::Stream),
+            let Dispatch { registers, static_lds_bytes, .. } = context.dispatch(entry);
+            row.text(agent(KnownField::Agent)).numbers([
+                get(KnownField::Queue),
+                get(KnownField::Stream),
                 entry.tid(),
             ]);
-            row.numbers([Fact::DispatchId, Fact::KernelId].map(get)).text(&name).numbers(span);
-            row.numbers([static_lds_bytes, get(Fact::ScratchBytes)]);
+            row.numbers([KnownField::DispatchId, KnownField::KernelId].map(get))
+                .text(&name)
+                .numbers(span);
+            row.numbers([static_lds_bytes, get(KnownField::ScratchBytes)]);
             row.numbers([registers.vector, registers.accumulation, registers.scalar]);
-            row.numbers(Fact::WORKGROUP.map(get)).numbers(Fact::GRID.map(get))
+            row.numbers(KnownField::WORKGROUP.map(get)).numbers(KnownField::GRID.map(get))
         }
         Kind::Copy => {
-            row.text(&name).numbers([get(Fact::Stream)]);
-            row.text(agent(Fact::SrcAgent)).text(agent(Fact::DstAgent)).numbers(span)
+            row.text(&name).numbers([get(KnownField::Stream)]);
+            row.text(agent(KnownField::SrcAgent)).text(agent(KnownField::DstAgent)).numbers(span)
         }
         Kind::Memory => {
-            let size = entry.find_unless_free(Fact::Bytes).unwrap_or(0);
-            row.text(&name).text(agent(Fact::Agent)).numbers([size]);
-            row.text(&format!("{:#018x}", get(Fact::Address))).numbers(span)
+            let size = entry.find_unless_free(KnownField::Bytes).unwrap_or(0);
+            row.text(&name).text(agent(KnownField::Agent)).numbers([size]);
+            row.text(&format!("{:#018x}", get(KnownField::Address))).numbers(span)
         }
         _ => row.text(&name).numbers([pid, entry.tid()]).numbers(span),
     };
@@ -237,7 +242,7 @@ fn write_moments(csv: &mut Csv, name: &str, row: Moments, total: u64) -> io::Res
     csv.numbers([row.min, row.max]).bare(Some(nanos(row.variance().sqrt()))).end_row()
 }
 
-/// As C's `%e`, whose exponent has a sign and two digits.
+/// Formats a number as C's `%e` does, with a sign and two digits in the exponent.
 fn scientific(value: f64, digits: usize) -> String {
     let text = format!("{value:.digits$e}");
     let (mantissa, exponent) = text.split_once('e').unwrap_or((&text, "0"));

@@ -111,10 +111,10 @@ fn write_process(
     out.member("agents", Value::from_iter(agents.all().into_iter().map(|agent| agent.to_json())));
 
     let all_counters = export.counters.clone();
-    let counted = all_counters.about(process);
+    let counted = all_counters.column_infos(process);
     out.begin_array("counters");
-    for about in &counted {
-        out.push(counters::describe(about, &agents))?;
+    for info in &counted {
+        out.push(counters::describe(info, &agents))?;
     }
     out.end();
 
@@ -135,7 +135,7 @@ fn write_process(
         }
         Ok(())
     })?;
-    export.conclude(process, &outcome);
+    export.collect_warnings(process, &outcome);
     out.end().member("buffer_records", &numbering.0).end();
 
     write_code(export, out, process, &agents)?;

@@ -6,7 +6,7 @@ use super::counters::Samples;
 use super::names::SdkNumber;
 use crate::syntax::json::{Handle, handle};
 use crate::walk::entry::{Argument, Entry};
-use crate::walk::plan::{Fact, Key};
+use crate::walk::plan::{Key, KnownField};
 use rocprof_counter_values::Reading;
 use rocprof_record::Kind;
 use serde::Serialize;
@@ -103,23 +103,23 @@ struct DispatchData {
 
 impl<'a> Record<'a> {
     pub(super) fn of(entry: &'a Entry<'a>, number: SdkNumber, agents: &Agents) -> Self {
-        let agent = |fact| agents.handle_of(entry.find_unless_free(fact));
-        let stream_id = handle(entry.get(Fact::Stream));
+        let agent = |known_field| agents.handle_of(entry.find_unless_free(known_field));
+        let stream_id = handle(entry.get(KnownField::Stream));
         let call = |name| Detail::Call { name, args: Arguments(entry), retval: result_of(entry) };
         let detail = match entry.kind() {
             Kind::Kernel => {
                 Some(Detail::Kernel { dispatch_info: DispatchInfo::of(entry, agents), stream_id })
             }
             Kind::Copy => Some(Detail::Copy {
-                dst_agent_id: agent(Fact::DstAgent),
-                src_agent_id: agent(Fact::SrcAgent),
-                bytes: entry.get(Fact::Bytes),
+                dst_agent_id: agent(KnownField::DstAgent),
+                src_agent_id: agent(KnownField::SrcAgent),
+                bytes: entry.get(KnownField::Bytes),
                 stream_id,
             }),
             Kind::Memory => Some(Detail::Memory {
-                agent_id: agent(Fact::Agent),
-                address: format!("{:#018x}", entry.get(Fact::Address)),
-                allocation_size: entry.find_unless_free(Fact::Bytes).unwrap_or(0),
+                agent_id: agent(KnownField::Agent),
+                address: format!("{:#018x}", entry.get(KnownField::Address)),
+                allocation_size: entry.find_unless_free(KnownField::Bytes).unwrap_or(0),
                 stream_id,
             }),
             Kind::Ompt => Some(call(Some(entry.title()))),
@@ -144,16 +144,16 @@ impl Timing {
 
 impl DispatchInfo {
     fn of(entry: &Entry, agents: &Agents) -> Self {
-        let get = |fact| entry.get(fact);
+        let get = |known_field| entry.get(known_field);
         Self {
-            agent_id: agents.handle_of(Some(get(Fact::Agent))),
-            queue_id: handle(get(Fact::Queue)),
-            kernel_id: get(Fact::KernelId),
-            dispatch_id: get(Fact::DispatchId),
-            private_segment_size: get(Fact::ScratchBytes),
-            group_segment_size: get(Fact::LdsBytes),
-            workgroup_size: Fact::WORKGROUP.map(get).into(),
-            grid_size: Fact::GRID.map(get).into(),
+            agent_id: agents.handle_of(Some(get(KnownField::Agent))),
+            queue_id: handle(get(KnownField::Queue)),
+            kernel_id: get(KnownField::KernelId),
+            dispatch_id: get(KnownField::DispatchId),
+            private_segment_size: get(KnownField::ScratchBytes),
+            group_segment_size: get(KnownField::LdsBytes),
+            workgroup_size: KnownField::WORKGROUP.map(get).into(),
+            grid_size: KnownField::GRID.map(get).into(),
         }
     }
 }
@@ -165,7 +165,7 @@ impl<'a> CountedDispatch<'a> {
             thread_id: entry.tid(),
             dispatch_data: DispatchData { timing, dispatch_info },
             records: Samples(reading),
-            stream_id: handle(entry.get(Fact::Stream)),
+            stream_id: handle(entry.get(KnownField::Stream)),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The tables of `rocprofv3 --summary`.
+//! Writes the tables of `rocprofv3 --summary`.
 
 use super::names::row_name;
 use crate::walk::stats::{Moments, Stats};
@@ -6,16 +6,16 @@ use crate::{Error, Export};
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
-/// A longer name pushes the rest of its own row aside, and not that of every row.
+/// The widest that the column of names gets. A longer name shifts only the rest of its own row.
 const MAX_NAME_WIDTH: usize = 160;
 
-/// Which tables to write, in this order.
-pub struct Tables<'a> {
+/// Selects the tables to write, which come in the order of these fields.
+pub struct SummaryTables<'a> {
     pub one_per_domain: bool,
-    /// Each says which domains, such as `KERNEL_DISPATCH`, share a table.
+    /// A test for each further table, which picks its domains by names such as `KERNEL_DISPATCH`.
     pub groups: &'a [&'a dyn Fn(&str) -> bool],
     pub one_of_all: bool,
-    /// Its name, and its nanoseconds.
+    /// The name of the unit of time, and its length in nanoseconds.
     pub unit: (&'a str, f64),
 }
 
@@ -25,7 +25,12 @@ struct Row {
     moments: Moments,
 }
 
-pub fn write(export: &mut Export, tables: &Tables, mut output: impl Write) -> Result<(), Error> {
+/// Writes the selected tables to `output`.
+pub fn write(
+    export: &mut Export,
+    tables: &SummaryTables,
+    mut output: impl Write,
+) -> Result<(), Error> {
     let (trace, mut stats) = (export.trace, Stats::default());
     for process in &trace.processes {
         export.walk(process, |entry| {
@@ -55,7 +60,7 @@ pub fn write(export: &mut Export, tables: &Tables, mut output: impl Write) -> Re
     Ok(output.flush()?)
 }
 
-/// The program's text must not move the cursor, or forge a row.
+/// Escapes control characters, so that the program's text cannot move the cursor or forge a row.
 fn on_one_line(name: &str) -> String {
     let shown =
         |c: char| if c.is_control() { c.escape_default().collect() } else { String::from(c) };
@@ -87,7 +92,7 @@ fn write_table(
     line(widths.map(|width| "-".repeat(width)).each_ref().map(String::as_str))?;
 
     let total = rows.iter().map(|row| row.moments.sum).fold(0, u64::saturating_add);
-    // Enough for a nanosecond.
+    // These are enough decimals to show a nanosecond.
     let digits = nanos.log10().round() as usize;
     for Row { name, domain, moments } in rows {
         let [sum, min, max] = [moments.sum, moments.min, moments.max].map(|time| time as f64);

@@ -10,12 +10,13 @@ const FORMULA_STARTS: [u8; 6] = *b"=+-@\t\r";
 
 pub(crate) struct Csv<W = File> {
     file: W,
-    /// Each cell is followed by a comma, until its row ends.
+    /// The bytes that wait to be written. Each cell is followed by a comma, which the end of a row
+    /// replaces.
     buffer: Vec<u8>,
 }
 
 impl<W: Write> Csv<W> {
-    /// `header` has commas between the names.
+    /// Begins a file with the comma-separated column names in `header`.
     pub(crate) fn new(file: W, header: &str) -> io::Result<Self> {
         Self::with_columns(file, header.split(','))
     }
@@ -25,7 +26,9 @@ impl<W: Write> Csv<W> {
         names: impl Iterator<Item = &'a str>,
     ) -> io::Result<Self> {
         let mut csv = Self { file, buffer: Vec::new() };
-        names.for_each(|name| _ = csv.text(name));
+        for name in names {
+            csv.text(name);
+        }
         csv.end_row()?;
         Ok(csv)
     }
@@ -51,7 +54,7 @@ impl<W: Write> Csv<W> {
         self
     }
 
-    /// An empty cell for `None`.
+    /// Adds a cell without quotes, which is empty for `None`.
     pub(crate) fn bare(&mut self, value: Option<impl fmt::Display>) -> &mut Self {
         if let Some(value) = value {
             write!(self.buffer, "{value}").expect("a vector takes all bytes");

@@ -1,4 +1,4 @@
-//! The punctuation that several formats share.
+//! Writers for the syntaxes that several formats share.
 
 pub(crate) mod csv;
 pub(crate) mod json;

@@ -1,41 +1,41 @@
-//! What the tables of dispatches say of one, beyond its record's fields.
+//! Adds to a dispatch what its record does not have: the properties of its GPU and of its kernel.
 
 use crate::rocprofv3::{Agent, Agents};
 use crate::walk::entry::Entry;
-use crate::walk::plan::Fact;
+use crate::walk::plan::KnownField;
 use rocprof_trace::{Error, Kernel, Process, Registers, Texts};
 use std::collections::BTreeMap;
 
 const LDS_BLOCK_BYTES: u64 = 512;
 
-/// One process's agents and kernels.
-pub(crate) struct Setting<'a> {
+/// Holds one process's agents and kernels.
+pub(crate) struct DispatchContext<'a> {
     pub(crate) agents: Agents<'a>,
     kernels: BTreeMap<u64, Kernel>,
 }
 
 pub(crate) struct Dispatch<'a> {
     pub(crate) agent: Option<&'a Agent<'a>>,
-    /// Its number among the GPUs.
+    /// The agent's index among the GPUs.
     pub(crate) gpu: u64,
-    /// These two count work-items.
+    /// The number of work-items in the grid. `workgroup` counts them too.
     pub(crate) grid: u64,
     pub(crate) workgroup: u64,
     pub(crate) registers: Registers,
-    /// The kernel's own, in whole blocks.
+    /// The LDS that the kernel declares, rounded up to whole blocks.
     pub(crate) static_lds_bytes: u64,
     pub(crate) kernel_object: u64,
 }
 
-impl<'a> Setting<'a> {
+impl<'a> DispatchContext<'a> {
     pub(crate) fn of(process: &Process, texts: &'a Texts) -> Result<Self, Error> {
         Ok(Self { agents: Agents::of(&process.catalog, texts), kernels: process.kernels()? })
     }
 
     pub(crate) fn dispatch(&self, entry: &Entry) -> Dispatch<'_> {
-        let agent = self.agents.get(entry.get(Fact::Agent));
-        let kernel = self.kernels.get(&entry.get(Fact::KernelId));
-        let [grid, workgroup] = [Fact::GRID, Fact::WORKGROUP].map(|sides| {
+        let agent = self.agents.get(entry.get(KnownField::Agent));
+        let kernel = self.kernels.get(&entry.get(KnownField::KernelId));
+        let [grid, workgroup] = [KnownField::GRID, KnownField::WORKGROUP].map(|sides| {
             sides.into_iter().map(|side| entry.get(side)).fold(1, u64::saturating_mul)
         });
         let blocks = kernel.map_or(0, |kernel| kernel.symbol.lds_bytes.div_ceil(LDS_BLOCK_BYTES));

@@ -1,6 +1,6 @@
-//! An event as every format sees it: with its times, its name and its arguments.
+//! Presents an event as every format needs it: with its times, its name and its arguments.
 
-use crate::walk::plan::{Fact, Key, Plan};
+use crate::walk::plan::{ExportPlan, Key, KnownField};
 use rocprof_counter_values::Reading;
 use rocprof_record::{Field, FieldType, Kind, Nanos, Shape, TextId, Ticks};
 use rocprof_symbols::SourceLocation;
@@ -9,16 +9,17 @@ use rustc_hash::FxHashMap;
 use std::borrow::Cow;
 use std::fmt::Write;
 
-/// By address.
-pub(crate) type Places = FxHashMap<u64, Place>;
+/// The code locations that have been resolved, by address.
+pub(crate) type CodeLocations = FxHashMap<u64, CodeLocation>;
 
-pub(crate) struct Place {
+/// A code address as text, with its source if that is known. Each text has its ID, for interning.
+pub(crate) struct CodeLocation {
     offset: (TextId, String),
     function: Option<(TextId, String)>,
     line: Option<((TextId, String), u32)>,
 }
 
-impl Place {
+impl CodeLocation {
     pub(crate) fn new(offset: String, source: SourceLocation) -> Self {
         let with_id = |text: String| (TextId::of(text.as_bytes()), text);
         Self {
@@ -29,6 +30,7 @@ impl Place {
     }
 }
 
+/// The value of one argument of an event.
 #[derive(Clone, Copy)]
 pub(crate) enum Argument<'a> {
     Unsigned(u64),
@@ -41,7 +43,7 @@ pub(crate) enum Argument<'a> {
 }
 
 impl Argument<'_> {
-    /// The trace keeps what kind of value it is, and not how it was declared.
+    /// Returns a C type that can hold the value. The trace does not have the declared type.
     pub(crate) fn c_type(&self) -> &'static str {
         match self {
             Self::Unsigned(_) | Self::Time(_) => "uint64_t",
@@ -53,7 +55,7 @@ impl Argument<'_> {
         }
     }
 
-    /// As plain text, with a time in nanoseconds.
+    /// Appends the value as plain text. A time is in nanoseconds.
     pub(crate) fn append_to(self, text: &mut String) {
         match self {
             Self::Unsigned(value) | Self::Time(Nanos(value)) => {
@@ -68,14 +70,15 @@ impl Argument<'_> {
     }
 }
 
-/// What `{:#x}` gives, at a fraction of its cost.
+/// Returns the bytes that `{:#x}` gives, at a fraction of its cost.
 #[inline]
 pub(crate) fn hex(value: u64) -> impl Iterator<Item = u8> {
     let digit = move |place: u32| b"0123456789abcdef"[(value >> (4 * place)) as usize % 16];
     b"0x".iter().copied().chain((0..(value | 1).ilog2() / 4 + 1).rev().map(digit))
 }
 
-/// Unlike a closure, an implementation can have itself inlined for each type of argument.
+/// Receives an entry's arguments. Unlike a closure, an implementation can be inlined for each type
+/// of argument.
 pub(crate) trait Visitor {
     fn visit(&mut self, key: Key, value: Argument);
 }
@@ -86,27 +89,28 @@ impl<F: FnMut(Key, Argument)> Visitor for F {
     }
 }
 
+/// One event, with all that is needed to name and describe it.
 pub(crate) struct Entry<'a> {
     pub(crate) event: &'a Event<'a>,
-    pub(crate) plan: &'a Plan,
+    pub(crate) plan: &'a ExportPlan,
     pub(crate) start: Nanos,
     pub(crate) end: Nanos,
-    /// Of a kernel that was counted.
+    /// The counter values of a kernel that was counted.
     pub(crate) reading: Option<&'a Reading>,
     kernel_name: Option<&'a str>,
-    places: &'a Places,
+    locations: &'a CodeLocations,
 }
 
 impl<'a> Entry<'a> {
     #[inline(always)]
     pub(crate) fn new(
         event: &'a Event<'a>,
-        plan: &'a Plan,
+        plan: &'a ExportPlan,
         (kernel_name, reading): (Option<&'a str>, Option<&'a Reading>),
-        places: &'a Places,
+        locations: &'a CodeLocations,
     ) -> Self {
         let [start, end] = event.times();
-        Self { event, plan, start, end, reading, kernel_name, places }
+        Self { event, plan, start, end, reading, kernel_name, locations }
     }
 
     pub(crate) fn kind(&self) -> Kind {
@@ -133,18 +137,18 @@ impl<'a> Entry<'a> {
         self.end.0 - self.start.0
     }
 
-    /// The operation's name, with its variant.
+    /// Returns the operation's name, with its variant.
     pub(crate) fn title(&self) -> &'a str {
         &self.plan.title(self.event.record.header().variant()).1
     }
 
-    /// A kernel's name, a marker's text, or else the title.
+    /// Returns a kernel's name, a marker's text, or else the title.
     pub(crate) fn name(&self) -> Cow<'a, str> {
         let text = || self.event.text(self.plan.own_name(&self.event.record)?);
         self.kernel_name.map(Cow::Borrowed).or_else(text).unwrap_or_else(|| self.title().into())
     }
 
-    /// Stands for [`Self::name`] in any process, and is quicker to get.
+    /// Returns an ID that stands for [`Self::name`] in every process, and is quicker to get.
     #[inline]
     pub(crate) fn name_id(&self) -> TextId {
         match self.plan.own_name(&self.event.record) {
@@ -156,19 +160,21 @@ impl<'a> Entry<'a> {
     }
 
     #[inline]
-    pub(crate) fn find(&self, fact: Fact) -> Option<u64> {
-        let field = self.plan.fact(fact)?;
+    pub(crate) fn find(&self, known_field: KnownField) -> Option<u64> {
+        let field = self.plan.known_field(known_field)?;
         let value = field.value(&self.event.record);
         (value != 0 || field.r#type != FieldType::Serial).then_some(value)
     }
 
-    /// As [`Self::find`], but a free has no agent and no size, as in rocprofv3.
+    /// Returns a field like [`Self::find`], but none for a free, which has no agent and no size in
+    /// rocprofv3.
     #[inline]
-    pub(crate) fn find_unless_free(&self, fact: Fact) -> Option<u64> {
-        self.find(fact).filter(|_| !self.plan.is_free)
+    pub(crate) fn find_unless_free(&self, known_field: KnownField) -> Option<u64> {
+        self.find(known_field).filter(|_| !self.plan.is_free)
     }
 
-    /// Says what a kernel of HIP's own does. Other records have their variant in their name.
+    /// Visits the variant of a kernel with which HIP copies or fills. Other records have their
+    /// variant in their name.
     #[inline(always)]
     pub(crate) fn visit_variant(&self, visitor: &mut impl Visitor) {
         if self.kind() == Kind::Kernel
@@ -179,18 +185,18 @@ impl<'a> Entry<'a> {
         }
     }
 
-    /// Zero if the operation has no such field.
+    /// Returns a field, or zero if the operation has no such field.
     #[inline]
-    pub(crate) fn get(&self, fact: Fact) -> u64 {
-        self.find(fact).unwrap_or(0)
+    pub(crate) fn get(&self, known_field: KnownField) -> u64 {
+        self.find(known_field).unwrap_or(0)
     }
 
-    /// The text of the innermost pushed range at a launch.
+    /// Returns the text of the innermost range that was open at the launch.
     pub(crate) fn range(&self) -> Option<Cow<'a, str>> {
-        self.event.text(TextId(self.find(Fact::Range).filter(|&id| id != 0)?))
+        self.event.text(TextId(self.find(KnownField::Range).filter(|&id| id != 0)?))
     }
 
-    /// The arguments that any record has, whatever its fields.
+    /// Visits the arguments that any record can have, whatever its fields.
     #[inline(always)]
     pub(crate) fn visit_common(&self, visitor: &mut impl Visitor) {
         visitor.visit(Key::CORRELATION_ID, Argument::Unsigned(self.id()));
@@ -206,7 +212,8 @@ impl<'a> Entry<'a> {
         self.visit_variant(visitor);
     }
 
-    /// Those that have a value. A code address brings its source along.
+    /// Visits those of `fields` that have a value. A code address also gives its function, file and
+    /// line.
     #[inline(always)]
     pub(crate) fn visit_fields(&self, fields: &[(usize, Field)], visitor: &mut impl Visitor) {
         let record = &self.event.record;
@@ -229,7 +236,7 @@ impl<'a> Entry<'a> {
                     visitor.visit(key, Argument::Text(TextId(value), &text));
                 }
                 FieldType::Code => {
-                    let Place { offset, function, line } = &self.places[&value];
+                    let CodeLocation { offset, function, line } = &self.locations[&value];
                     visitor.visit(key, Argument::Text(offset.0, &offset.1));
                     if let Some((id, function)) = function {
                         visitor.visit(Key::FUNCTION, Argument::Text(*id, function));
@@ -243,7 +250,8 @@ impl<'a> Entry<'a> {
         }
     }
 
-    /// Five that any record may have, the fields, three for the source of each address, and counters.
+    /// Returns an upper bound on the arguments: five common ones, the fields, three for the source
+    /// of each code address, and the counters.
     pub(crate) fn most_arguments(&self) -> usize {
         let counters = self.reading.map_or(0, |reading| reading.values.len());
         5 + self.plan.fields.len() + 3 * self.plan.code.len() + counters
@@ -253,7 +261,7 @@ impl<'a> Entry<'a> {
         self.visit_fields(&self.plan.fields, &mut visit);
     }
 
-    /// The fields as `name=value, name=value`.
+    /// Returns the fields as `name=value, name=value`.
     pub(crate) fn fields_as_text(&self) -> String {
         let mut text = String::with_capacity(32 * self.plan.fields.len());
         self.for_each_field(|key, value| {

@@ -1,4 +1,5 @@
-//! Process and thread IDs for viewers that know one host. Several hosts can have the same ones.
+//! Makes process and thread IDs unique. Viewers assume one host, and several hosts can have the
+//! same IDs.
 
 use rustc_hash::FxHashSet;
 
@@ -12,7 +13,8 @@ pub(crate) struct Ids {
 }
 
 impl Ids {
-    /// The ID itself the first time, and after that one that no process has.
+    /// Returns the ID itself the first time, and after that a new one that no real process can
+    /// have.
     pub(crate) fn claim(&mut self, id: u64) -> u64 {
         if id < PID_LIMIT && self.taken.insert(id) {
             return id;

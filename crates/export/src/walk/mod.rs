@@ -1,4 +1,4 @@
-//! One export of a trace: the walk over its events, its progress and its warnings.
+//! Drives one export of a trace: the passes over its events, its progress and its warnings.
 
 pub(crate) mod dispatch;
 pub(crate) mod entry;
@@ -9,8 +9,8 @@ pub(crate) mod stats;
 pub(crate) mod tracks;
 
 use crate::Error;
-use crate::walk::entry::{Entry, Place, Places};
-use crate::walk::plan::Plans;
+use crate::walk::entry::{CodeLocation, CodeLocations, Entry};
+use crate::walk::plan::ExportPlans;
 use rocprof_counter_values::{ByZero, Counters, Join, Reader};
 use rocprof_record::Kind;
 use rocprof_symbols::Symbols;
@@ -25,16 +25,17 @@ const EVENTS_PER_REPORT: u64 = 1 << 14;
 pub struct Preferences {
     /// GPU work gets its queue's track even where its stream is known.
     pub groups_by_queue: bool,
-    /// CSV has `GPU 0` for `Agent 4`.
+    /// CSV files name an agent as `GPU 0`, and not as `Agent 4`.
     pub numbers_agents_by_type: bool,
 }
 
+/// One export of a trace, which a format's `write` carries out.
 pub struct Export<'a, 'texts> {
     pub preferences: Preferences,
     pub(crate) trace: &'a Trace,
     pub(crate) symbols: &'a mut Symbols<'texts>,
     pub(crate) counters: Rc<Counters<'a>>,
-    /// How the next pass gives kernels their counters, if it does.
+    /// How the next pass computes kernels' counter values, or `None` if it needs none.
     pub(crate) counting: Option<(ByZero, Join)>,
     report: &'a mut dyn FnMut(f64),
     done: u64,
@@ -43,7 +44,8 @@ pub struct Export<'a, 'texts> {
 }
 
 impl<'a, 'texts> Export<'a, 'texts> {
-    /// `report` hears, now and then, what fraction of the work is done.
+    /// Prepares an export. `report` is called now and then with the fraction of the work that is
+    /// done.
     pub fn new(
         trace: &'a Trace,
         symbols: &'a mut Symbols<'texts>,
@@ -56,37 +58,38 @@ impl<'a, 'texts> Export<'a, 'texts> {
         Self { preferences, trace, symbols, counters, counting, report, done: 0, total, warnings }
     }
 
-    /// In place of the trace's own, which they have added metrics to.
+    /// Replaces the trace's own counters, such as with a copy that has further metrics.
     pub fn set_counters(&mut self, counters: Counters<'a>) {
         self.counters = Rc::new(counters);
     }
 
-    /// For a format that has nothing else.
+    /// Returns the counters for a format that has nothing else, or an error if there are none.
     pub(crate) fn required_counters(&self) -> Result<Rc<Counters<'a>>, Error> {
         Some(self.counters.clone()).filter(|counters| !counters.is_empty()).ok_or(Error::NoCounters)
     }
 
-    /// What the user should know about the events.
+    /// Returns the warnings about what was exported, each once.
     pub fn warnings(mut self) -> Vec<String> {
         self.warnings.extend(self.symbols.warnings().chain(self.counters.warnings.clone()));
-        // A pass may have been read for itself, and again for the first.
+        // A counter pass may have been read twice: for itself, and to join it with the first.
         let mut seen = FxHashSet::default();
         self.warnings.retain(|warning| seen.insert(warning.clone()));
         self.warnings
     }
 
-    /// For a format that needs one pass over each process.
+    /// Visits all of a process's events and collects its warnings, for a format that needs one
+    /// pass.
     pub(crate) fn walk(
         &mut self,
         process: &Process,
         visit: impl FnMut(&Entry) -> Result<(), Error>,
     ) -> Result<Outcome, Error> {
         let outcome = self.pass(process, None, visit)?;
-        self.conclude(process, &outcome);
+        self.collect_warnings(process, &outcome);
         Ok(outcome)
     }
 
-    /// Over all events, or those of one kind.
+    /// Visits all of a process's events, or those of one kind.
     pub(crate) fn pass(
         &mut self,
         process: &Process,
@@ -94,7 +97,8 @@ impl<'a, 'texts> Export<'a, 'texts> {
         mut visit: impl FnMut(&Entry) -> Result<(), Error>,
     ) -> Result<Outcome, Error> {
         let (texts, catalog) = (&*self.trace.texts, &process.catalog);
-        let (mut plans, mut places) = (Plans::new(self.counters.names.len()), Places::default());
+        let (mut plans, mut locations) =
+            (ExportPlans::new(self.counters.names.len()), CodeLocations::default());
         let counters = self.counters.clone();
         let reader = self.counting.map(|counting| counters.reader(process, counting, None));
         let mut reader = reader.transpose()?.flatten();
@@ -109,8 +113,11 @@ impl<'a, 'texts> Export<'a, 'texts> {
             let plan = plans.of(event.operation);
             for field in &plan.code {
                 let address = field.value(&event.record);
-                places.entry(address).or_insert_with(|| {
-                    Place::new(catalog.place(address, texts), self.symbols.source(catalog, address))
+                locations.entry(address).or_insert_with(|| {
+                    CodeLocation::new(
+                        catalog.place(address, texts),
+                        self.symbols.source(catalog, address),
+                    )
                 });
             }
             let mut of_kernel = (None, None);
@@ -119,19 +126,19 @@ impl<'a, 'texts> Export<'a, 'texts> {
                 let reading = reader.as_mut().map(|reader| reader.read(&event));
                 of_kernel = (name, reading.transpose()?.flatten());
             }
-            visit(&Entry::new(&event, plan, of_kernel, &places))
+            visit(&Entry::new(&event, plan, of_kernel, &locations))
         })?;
         self.warnings.extend(reader.into_iter().flat_map(Reader::warnings));
         Ok(outcome)
     }
 
-    /// For a format that visits each event that many times.
+    /// Scales the progress for a format that visits each event that many times.
     pub(crate) fn expect_visits(&mut self, visits: u64) {
         self.total = self.total.saturating_mul(visits);
     }
 
-    /// Once for each process.
-    pub(crate) fn conclude(&mut self, process: &Process, outcome: &Outcome) {
+    /// Collects a process's warnings. It must be called once for each process.
+    pub(crate) fn collect_warnings(&mut self, process: &Process, outcome: &Outcome) {
         self.warnings.extend(process.warnings(outcome));
         if let dropped @ 1.. = outcome.losses.total() {
             let process = &process.metadata;

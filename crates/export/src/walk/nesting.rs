@@ -25,7 +25,7 @@ pub(super) struct Nesting {
     /// The longest of the spans with the latest end, and how many of `earlier` are before it.
     /// Spans that end together may come in any order, so it does not replace the rest yet.
     last: Option<(Slice, usize)>,
-    /// Whether the latest span to be added began together with one that it holds.
+    /// Whether the latest span to be added began at the same time as one inside it.
     pub(super) is_tied: bool,
 }
 
@@ -61,8 +61,9 @@ impl Nesting {
         }
     }
 
-    /// A span that is still open began before its first child, so the gaps that matter are those
-    /// between spans with different ancestors. If there are too many of those, the oldest go too.
+    /// Frees room by merging neighbours. A span that is still open began before its first child, so
+    /// the gaps that matter are those between spans with different ancestors. If there are too many
+    /// of those, the oldest are merged too.
     #[cold]
     fn merge_older_half(&mut self) {
         let newer = self.earlier.split_off(MAX_SLICES / 2);

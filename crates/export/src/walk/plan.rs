@@ -1,4 +1,4 @@
-//! What is worked out once for an operation, so that each of its events costs little.
+//! Works out once how each operation is exported, so that each of its events costs little.
 
 use crate::rocprofv3::SdkName;
 use rocprof_record::{Field, FieldType, Header, Kind, Operation, Record, TextId};
@@ -28,15 +28,15 @@ impl Key<'static> {
     }
 }
 
-macro_rules! facts {
-    ($($fact:ident $name:literal)*) => {
-        /// The fields that formats have places of their own for.
+macro_rules! known_fields {
+    ($($known_field:ident $name:literal)*) => {
+        /// A field for which some format has a column or a key of its own.
         #[derive(Clone, Copy)]
-        pub(crate) enum Fact {
-            $($fact,)*
+        pub(crate) enum KnownField {
+            $($known_field,)*
         }
 
-        impl Fact {
+        impl KnownField {
             const NAMES: &[&str] = &[$($name,)*];
 
             pub(crate) fn name(self) -> &'static str {
@@ -46,7 +46,7 @@ macro_rules! facts {
     };
 }
 
-facts! {
+known_fields! {
     Agent "agent" Queue "queue" Stream "stream" Range "range"
     DispatchId "dispatch_id" KernelId "kernel_id" LdsBytes "lds_bytes" ScratchBytes "scratch_bytes"
     WorkgroupX "workgroup_x" WorkgroupY "workgroup_y" WorkgroupZ "workgroup_z"
@@ -54,29 +54,30 @@ facts! {
     SrcAgent "src_agent" DstAgent "dst_agent" Src "src" Dst "dst" Bytes "bytes" Address "address"
 }
 
-impl Fact {
+impl KnownField {
     pub(crate) const WORKGROUP: [Self; 3] = [Self::WorkgroupX, Self::WorkgroupY, Self::WorkgroupZ];
     pub(crate) const GRID: [Self; 3] = [Self::GridX, Self::GridY, Self::GridZ];
 }
 
-pub(crate) struct Plan {
+/// Holds what the exporters need to know of one operation.
+pub(crate) struct ExportPlan {
     pub(crate) kind: Kind,
     pub(crate) sdk: SdkName,
-    /// By variant, and last for any other.
+    /// The title of each variant, and last the title for any other variant.
     titles: Vec<(TextId, String)>,
     name: Option<Field>,
-    /// The other fields, each with the number of its key.
+    /// The fields other than the name, each with the number of its key.
     pub(crate) fields: Vec<(usize, Field)>,
-    /// The runs of `fields` that lie in one argument, each with its index.
+    /// The runs of `fields` that lie in one word of the arguments, each with that word's index.
     pub(crate) runs: Vec<(usize, Range<usize>)>,
     pub(crate) code: Vec<Field>,
-    pub(crate) has_facts: bool,
+    pub(crate) has_known_fields: bool,
     pub(crate) is_free: bool,
-    facts: [Option<Field>; Fact::NAMES.len()],
+    known_fields: [Option<Field>; KnownField::NAMES.len()],
 }
 
-impl Plan {
-    /// A marker's text or a kernel's symbol.
+impl ExportPlan {
+    /// Returns the ID of a marker's text or of a kernel's symbol.
     #[inline]
     pub(crate) fn own_name(&self, record: &Record) -> Option<TextId> {
         self.name.as_ref().map(|field| TextId(field.value(record)))
@@ -88,34 +89,38 @@ impl Plan {
     }
 
     #[inline]
-    pub(crate) fn fact(&self, fact: Fact) -> Option<&Field> {
-        self.facts[fact as usize].as_ref()
+    pub(crate) fn known_field(&self, known_field: KnownField) -> Option<&Field> {
+        self.known_fields[known_field as usize].as_ref()
     }
 }
 
-/// Of one process.
-pub(crate) struct Plans {
-    by_operation: Vec<Option<Box<Plan>>>,
+/// Holds the plans of one process's operations, each made at its first use.
+pub(crate) struct ExportPlans {
+    by_operation: Vec<Option<Box<ExportPlan>>>,
     keys: FxHashMap<String, usize>,
     first_key: usize,
 }
 
-impl Plans {
-    /// The keys of so many counters come before those of the fields.
+impl ExportPlans {
+    /// Reserves key numbers for that many counters, ahead of those of the fields.
     pub(crate) fn new(counters: usize) -> Self {
         let by_operation = (0..Header::MAX_OPS).map(|_| None).collect();
         Self { by_operation, keys: FxHashMap::default(), first_key: Key::FIRST_COUNTER + counters }
     }
 
     #[inline]
-    pub(crate) fn of(&mut self, operation: &Operation) -> &Plan {
+    pub(crate) fn of(&mut self, operation: &Operation) -> &ExportPlan {
         let known = &mut self.by_operation[usize::from(operation.op.0) % Header::MAX_OPS];
         known.get_or_insert_with(|| plan(operation, &mut self.keys, self.first_key))
     }
 }
 
 #[cold]
-fn plan(operation: &Operation, keys: &mut FxHashMap<String, usize>, first_key: usize) -> Box<Plan> {
+fn plan(
+    operation: &Operation,
+    keys: &mut FxHashMap<String, usize>,
+    first_key: usize,
+) -> Box<ExportPlan> {
     let variants = (0..=u8::MAX).take(operation.variants.len());
     let titles = variants.map(|variant| operation.title(variant)).chain([operation.name.clone()]);
     let of_type = |wanted| operation.fields.iter().filter(move |field| field.r#type == wanted);
@@ -125,15 +130,16 @@ fn plan(operation: &Operation, keys: &mut FxHashMap<String, usize>, first_key: u
     };
     // A call's `stream` or `agent` is a handle, and not our number for it.
     let is_call = operation.kind.api().is_some();
-    let fact = |index: usize| operation.field(Fact::NAMES[index]).filter(|_| !is_call).cloned();
-    let facts = std::array::from_fn(fact);
+    let known_field =
+        |index: usize| operation.field(KnownField::NAMES[index]).filter(|_| !is_call).cloned();
+    let known_fields = std::array::from_fn(known_field);
     let fields = operation.fields.iter().filter(|field| field.r#type != FieldType::Name);
     let (fields, mut end): (Vec<_>, _) = (fields.map(with_key).collect(), 0);
     let runs = fields.chunk_by(|one, next| one.1.arg == next.1.arg).map(|run| {
         end += run.len();
         (run[0].1.arg.into(), end - run.len()..end)
     });
-    Box::new(Plan {
+    Box::new(ExportPlan {
         kind: operation.kind,
         sdk: SdkName::of(operation),
         titles: titles.map(|title| (TextId::of(title.as_bytes()), title.into_owned())).collect(),
@@ -141,8 +147,8 @@ fn plan(operation: &Operation, keys: &mut FxHashMap<String, usize>, first_key: u
         runs: runs.collect(),
         fields,
         code: of_type(FieldType::Code).cloned().collect(),
-        has_facts: facts.iter().any(Option::is_some),
+        has_known_fields: known_fields.iter().any(Option::is_some),
         is_free: operation.kind == Kind::Memory && operation.name.ends_with("free"),
-        facts,
+        known_fields,
     })
 }

@@ -69,12 +69,12 @@ enum Name {
 
 /// Of one kind.
 #[derive(Default)]
-pub(crate) struct Table {
+pub(crate) struct KindStats {
     pub(crate) total: Moments,
     rows: FxHashMap<TextId, (Name, Moments)>,
 }
 
-impl Table {
+impl KindStats {
     /// The largest total first.
     pub(crate) fn rows(self, texts: &Texts) -> impl Iterator<Item = (Cow<'_, str>, Moments)> {
         // Kernels can have one name and different symbols.
@@ -92,7 +92,7 @@ impl Table {
 }
 
 #[derive(Default)]
-pub(crate) struct Stats([Table; Kind::ALL.len()]);
+pub(crate) struct Stats([KindStats; Kind::ALL.len()]);
 
 impl Stats {
     /// `name` is not asked for a marker. What is unfinished has no duration to count.
@@ -111,7 +111,7 @@ impl Stats {
     }
 
     /// Those that have rows.
-    pub(crate) fn tables(self) -> impl Iterator<Item = (Kind, Table)> {
+    pub(crate) fn tables(self) -> impl Iterator<Item = (Kind, KindStats)> {
         Kind::ALL.into_iter().zip(self.0).filter(|(_, table)| table.total.count > 0)
     }
 }
@@ -123,7 +123,9 @@ mod tests {
     #[test]
     fn the_spread_of_long_durations_keeps_its_digits() {
         let mut moments = Moments::default();
-        [1, 2, 4].into_iter().for_each(|tail| moments.merge(Moments::of(3_600_000_000_000 + tail)));
+        for tail in [1, 2, 4] {
+            moments.merge(Moments::of(3_600_000_000_000 + tail));
+        }
         assert!((moments.variance() - 7.0 / 3.0).abs() < 1e-9, "{}", moments.variance());
         assert_eq!(Moments::of(5).variance(), 0.0);
     }

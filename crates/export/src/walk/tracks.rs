@@ -5,20 +5,22 @@
 
 use crate::walk::entry::Entry;
 use crate::walk::nesting::Nesting;
-use crate::walk::plan::Fact;
+use crate::walk::plan::KnownField;
 use rocprof_record::{Kind, Nanos, Shape, Tid};
 use rocprof_trace::{Catalog, Texts};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
-/// Beyond these lanes, work goes to the one that is free first rather than to the lowest.
+/// The number of lanes that are searched for a gap. Beyond them, work goes to the lane that is free
+/// first.
 const SEARCHED_LANES: usize = 8;
 /// How many of a lane's latest slices are remembered.
-const MEMORY: usize = 256;
-/// Above any thread ID.
+const REMEMBERED_SLICES: usize = 256;
+/// The first ID for tracks that are not threads. It is above any real thread ID.
 const FIRST_INVENTED_TID: u64 = 10_000_000;
 
+/// The events that share a track, or several lanes if they overlap.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Group {
     Thread(Tid),
@@ -52,21 +54,22 @@ pub(crate) struct Track {
 impl Track {
     fn remember(&mut self, index: usize, slice: [Nanos; 2]) {
         self.slices.insert(index, slice);
-        if self.slices.len() == MEMORY {
+        if self.slices.len() == REMEMBERED_SLICES {
             self.slices.pop_front();
         }
     }
 
-    /// Whether the span that was placed here last began together with one inside it.
+    /// Returns whether the span that was placed here last began at the same time as one inside it.
     pub(crate) fn is_tied(&self) -> bool {
         self.nesting.is_tied
     }
 
-    /// A stream's kernels and copies are stored apart, so one may belong in an earlier gap.
+    /// Adds a slice if the lane has a gap for it. A stream's kernels and copies are stored
+    /// separately, so one may belong in an earlier gap.
     fn fit(&mut self, [start, end]: [Nanos; 2]) -> bool {
         let later = self.slices.iter().rev().take_while(|slice| slice[1] > start).count();
         let index = self.slices.len() - later;
-        let is_forgotten = index == 0 && later == MEMORY - 1;
+        let is_forgotten = index == 0 && later == REMEMBERED_SLICES - 1;
         let fits = !is_forgotten && self.slices.get(index).is_none_or(|next| end < next[0]);
         if fits {
             self.remember(index, [start, end]);
@@ -74,7 +77,7 @@ impl Track {
         fits
     }
 
-    /// `None` for a thread that has no name.
+    /// Returns the track's name, or `None` for a thread that has none.
     pub(crate) fn name(&self, catalog: &Catalog, texts: &Texts) -> Option<String> {
         let agent = |index| catalog.agent_name(index, texts);
         let name = match self.group {
@@ -92,26 +95,26 @@ impl Track {
     }
 }
 
-/// The name of a hardware counter's track.
+/// Returns the name of a hardware counter's track.
 pub(crate) fn counter_name(catalog: &Catalog, texts: &Texts, agent: u64, counter: &str) -> String {
     format!("{}: {counter}", catalog.agent_name(agent, texts))
 }
 
 #[derive(Default)]
-struct Lanes {
+struct GroupLanes {
     searched: Vec<usize>,
-    /// With the time from which each is free.
+    /// The further lanes, each with the time from which it is free.
     others: BinaryHeap<Reverse<(Nanos, usize)>>,
 }
 
-/// A track is known by its index in [`Tracks::all`].
+/// Holds a process's tracks. A track is identified by its index in [`Tracks::all`].
 pub(crate) struct Tracks<'a> {
     catalog: &'a Catalog,
     pub(crate) all: Vec<Track>,
     pub(crate) ignores_streams: bool,
     threads: FxHashMap<Tid, usize>,
     last_thread: Option<(Tid, usize)>,
-    lanes: FxHashMap<Group, Lanes>,
+    lanes: FxHashMap<Group, GroupLanes>,
 }
 
 impl<'a> Tracks<'a> {
@@ -120,7 +123,7 @@ impl<'a> Tracks<'a> {
         Self { catalog, all, ignores_streams: false, threads, last_thread, lanes }
     }
 
-    /// For the formats in which every track is a thread.
+    /// Returns a track's thread ID, for the formats in which every track is a thread.
     pub(crate) fn tid(&self, track: usize) -> u64 {
         match self.all[track].group {
             Group::Thread(tid) => tid.0.into(),
@@ -164,16 +167,16 @@ impl<'a> Tracks<'a> {
     }
 
     fn gpu_group(&self, entry: &Entry) -> Group {
-        let stream = if self.ignores_streams { 0 } else { entry.get(Fact::Stream) };
-        let Some(to) = entry.find(Fact::DstAgent) else {
-            let (agent, queue) = (entry.get(Fact::Agent), entry.get(Fact::Queue));
+        let stream = if self.ignores_streams { 0 } else { entry.get(KnownField::Stream) };
+        let Some(to) = entry.find(KnownField::DstAgent) else {
+            let (agent, queue) = (entry.get(KnownField::Agent), entry.get(KnownField::Queue));
             return if stream == 0 {
                 Group::Queue { agent, queue }
             } else {
                 Group::Stream { agent, stream }
             };
         };
-        let from = entry.get(Fact::SrcAgent);
+        let from = entry.get(KnownField::SrcAgent);
         let is_gpu = |index: &u64| self.catalog.agents.get(index).is_some_and(|agent| agent.is_gpu);
         match [from, to].into_iter().find(is_gpu) {
             Some(agent) if stream != 0 => Group::Stream { agent, stream },
@@ -182,7 +185,7 @@ impl<'a> Tracks<'a> {
     }
 
     fn lane(&mut self, group: Group, times @ [start, end]: [Nanos; 2]) -> usize {
-        let Lanes { searched, others } = self.lanes.entry(group).or_default();
+        let GroupLanes { searched, others } = self.lanes.entry(group).or_default();
         if let Some(&track) = searched.iter().find(|&&track| self.all[track].fit(times)) {
             return track;
         }

@@ -113,7 +113,7 @@ fn wanted(choices: &[&Choice], counters: &Counters, trace: &Trace) -> BTreeSet<W
         .collect();
     let mut wanted = BTreeSet::new();
     for process in &trace.processes {
-        for about in counters.about(process) {
+        for about in counters.column_infos(process) {
             let is_named = |&gpu: &usize| on_devices.contains(&(about.name.to_uppercase(), gpu));
             wanted.insert((about.column, gpu_number(process, about.agent).filter(is_named)));
         }

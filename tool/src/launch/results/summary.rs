@@ -8,7 +8,7 @@ use crate::terminal::escaped;
 use rocprof_analysis::Layout;
 use rocprof_counter_values::Counters;
 use rocprof_export::Export;
-use rocprof_export::rocprofv3::table::{self, Tables};
+use rocprof_export::rocprofv3::table::{self, SummaryTables};
 use rocprof_report::SummaryText;
 use rocprof_settings::{Keyword, vars};
 use rocprof_trace::Trace;
@@ -43,7 +43,7 @@ impl Results<'_> {
             let tests: Vec<_> =
                 patterns.iter().map(|pattern| |domain: &str| pattern.is_match(domain)).collect();
             let unit = vars::SUMMARY_UNITS.value(request);
-            let tables = Tables {
+            let tables = SummaryTables {
                 one_per_domain: per_domain == Some(true),
                 groups: &tests.iter().map(|test| test as _).collect::<Vec<_>>(),
                 one_of_all: of_all == Some(true),

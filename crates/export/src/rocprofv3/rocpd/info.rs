@@ -1,9 +1,9 @@
-//! The rows that describe a process and its machine.
+//! Inserts the rows that describe a process and its machine.
 
 use super::rows::Cell::{Number, Text};
 use super::rows::Rows;
 use crate::rocprofv3::{Agents, code};
-use rocprof_counter_values::About;
+use rocprof_counter_values::ColumnInfo;
 use rocprof_symbols::Symbols;
 use rocprof_trace::{Kernel, Process, Texts};
 use rusqlite::Result;
@@ -119,29 +119,29 @@ pub(super) fn kernel(
     .map(drop)
 }
 
-/// A counter has a row for each GPU.
+/// Returns the ID of a counter's row, of which it has one for each GPU.
 pub(super) fn counter_id(agent: u64, column: usize) -> u64 {
     (column as u64 + 1) << u8::BITS | agent & u64::from(u8::MAX)
 }
 
-pub(super) fn counter(rows: &mut Rows, about: &About, agents: &Agents) -> Result<()> {
-    let (block, event) = about.event.map(|(block, event)| (block, u64::from(event))).unzip();
+pub(super) fn counter(rows: &mut Rows, info: &ColumnInfo, agents: &Agents) -> Result<()> {
+    let (block, event) = info.event.map(|(block, event)| (block, u64::from(event))).unzip();
     rows.insert(
         "info_pmc",
         &[
-            ("id", Number(counter_id(about.agent, about.column))),
-            ("agent_id", agents.get(about.agent).map(|agent| agent.node()).into()),
+            ("id", Number(counter_id(info.agent, info.column))),
+            ("agent_id", agents.get(info.agent).map(|agent| agent.node()).into()),
             ("target_arch", Text("GPU")),
             ("event_code", event.into()),
-            ("name", Text(about.name)),
-            ("symbol", Text(about.name)),
-            ("description", Text(about.description)),
+            ("name", Text(info.name)),
+            ("symbol", Text(info.name)),
+            ("description", Text(info.description)),
             ("component", Text("rocm")),
             ("value_type", Text("ABS")),
             ("block", Text(block.unwrap_or_default())),
-            ("expression", Text(about.expression.unwrap_or_default())),
+            ("expression", Text(info.expression.unwrap_or_default())),
             ("is_constant", Number(0)),
-            ("is_derived", Number(about.expression.is_some().into())),
+            ("is_derived", Number(info.expression.is_some().into())),
         ],
     )
     .map(drop)

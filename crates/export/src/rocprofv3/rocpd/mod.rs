@@ -1,5 +1,5 @@
-//! rocpd's SQLite database. Each process has a `guid` of its own in the same tables, which is what
-//! rocpd itself shows for several files.
+//! Writes rocpd's SQLite database. All processes share its tables, and each has a `guid` of its
+//! own, which is how rocpd itself shows several files.
 
 mod info;
 mod rows;
@@ -7,7 +7,7 @@ mod schema;
 
 use super::Agents;
 use crate::walk::entry::Entry;
-use crate::walk::plan::Fact;
+use crate::walk::plan::KnownField;
 use crate::{Error, Export};
 use rocprof_counter_values::{ByZero, Join, Reading};
 use rocprof_record::{Kind, Shape, TextId, Tid};
@@ -26,7 +26,7 @@ const SETTINGS: &str = "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; \
     PRAGMA page_size = 16384; PRAGMA cache_size = -16384; BEGIN;";
 const WITHOUT_LOCKS: &str = "unix-none";
 
-/// The same in every export of the process, and in no other's.
+/// Returns an ID that is the same in every export of this process, and differs from any other's.
 fn guid(process: &Process) -> String {
     let metadata = &process.metadata;
     let identity = format!("{} {} {:?}", metadata.host, metadata.nonce, process.path.file_name());
@@ -36,7 +36,7 @@ fn guid(process: &Process) -> String {
     [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-")
 }
 
-/// `path` is an empty file.
+/// Writes the database into `path`, which must be an empty file.
 pub fn write(export: &mut Export, path: &Path) -> Result<(), Error> {
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let connection = Connection::open_with_flags_and_vfs(path, flags, WITHOUT_LOCKS)?;
@@ -58,8 +58,8 @@ pub fn write(export: &mut Export, path: &Path) -> Result<(), Error> {
         for kernel in process.kernels()?.values() {
             info::kernel(&mut rows, kernel, export.symbols, texts)?;
         }
-        for about in export.counters.about(process) {
-            info::counter(&mut rows, &about, &agents)?;
+        for column in export.counters.column_infos(process) {
+            info::counter(&mut rows, &column, &agents)?;
         }
         let (known, tracks, text) = Default::default();
         let mut records = Records { rows, process, texts, agents, known, tracks, text };
@@ -70,9 +70,9 @@ pub fn write(export: &mut Export, path: &Path) -> Result<(), Error> {
     Ok(connection.close().map_err(|(_, error)| error)?)
 }
 
-/// What gets its row when a record first refers to it.
+/// A thing whose row is inserted when a record first refers to it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Subject {
+enum Referenced {
     Thread,
     Queue,
     Stream,
@@ -87,31 +87,31 @@ struct EventData<'a> {
     unfinished: bool,
 }
 
-/// The rows of one process's events.
+/// Inserts the rows of one process's events.
 struct Records<'a> {
     rows: Rows<'a>,
     process: &'a Process,
     texts: &'a Texts,
     agents: Agents<'a>,
-    known: FxHashSet<(Subject, u64)>,
-    /// By thread and name.
+    known: FxHashSet<(Referenced, u64)>,
+    /// The ID of each track's row, by thread and name.
     tracks: FxHashMap<(u64, u64), u64>,
-    /// Kept for its room.
+    /// A buffer for an argument's text, reused to save allocations.
     text: String,
 }
 
 impl Records<'_> {
-    fn refer(&mut self, subject: Subject, id: u64) -> Result<Cell<'static>> {
-        if !self.known.insert((subject, id)) {
+    fn refer(&mut self, referenced: Referenced, id: u64) -> Result<Cell<'static>> {
+        if !self.known.insert((referenced, id)) {
             return Ok(Number(id));
         }
         let catalog = &self.process.catalog;
-        let (table, name) = match (subject, id) {
-            (Subject::Queue, 0) => ("info_queue", "Default Queue".to_owned()),
-            (Subject::Queue, _) => ("info_queue", format!("Queue {id}")),
-            (Subject::Stream, 0) => ("info_stream", "Default Stream".to_owned()),
-            (Subject::Stream, _) => ("info_stream", catalog.stream_name(id, self.texts)),
-            (Subject::Thread, _) => {
+        let (table, name) = match (referenced, id) {
+            (Referenced::Queue, 0) => ("info_queue", "Default Queue".to_owned()),
+            (Referenced::Queue, _) => ("info_queue", format!("Queue {id}")),
+            (Referenced::Stream, 0) => ("info_stream", "Default Stream".to_owned()),
+            (Referenced::Stream, _) => ("info_stream", catalog.stream_name(id, self.texts)),
+            (Referenced::Thread, _) => {
                 let name = catalog
                     .threads
                     .get(&Tid(id as u32))
@@ -127,9 +127,9 @@ impl Records<'_> {
         self.rows.insert(table, &[("id", Number(id)), ("name", Text(&name))]).map(|_| Number(id))
     }
 
-    fn agent(&self, entry: &Entry, fact: Fact) -> Cell<'static> {
+    fn agent(&self, entry: &Entry, known_field: KnownField) -> Cell<'static> {
         entry
-            .find_unless_free(fact)
+            .find_unless_free(known_field)
             .and_then(|index| self.agents.get(index))
             .map(|agent| agent.node())
             .into()
@@ -152,34 +152,34 @@ impl Records<'_> {
     fn add(&mut self, entry: &Entry) -> Result<()> {
         let event = self.add_event(entry)?;
         for (column, total) in entry.reading.into_iter().flat_map(Reading::totals) {
-            let counter = Number(info::counter_id(entry.get(Fact::Agent), column));
+            let counter = Number(info::counter_id(entry.get(KnownField::Agent), column));
             let cells = [("event_id", Number(event)), ("pmc_id", counter), ("value", Real(total))];
             self.rows.insert("pmc_event", &cells)?;
         }
         let common = [
-            ("tid", self.refer(Subject::Thread, entry.tid())?),
+            ("tid", self.refer(Referenced::Thread, entry.tid())?),
             ("start", Number(entry.start.0)),
             ("end", Number(entry.end.0)),
             ("event_id", Number(event)),
         ];
-        let (name, get) = (&entry.plan.sdk.operation, |fact| Number(entry.get(fact)));
+        let (name, get) = (&entry.plan.sdk.operation, |known_field| Number(entry.get(known_field)));
         let (table, own): (_, &[_]) = match entry.kind() {
             Kind::Kernel => (
                 "kernel_dispatch",
                 &[
-                    ("agent_id", self.agent(entry, Fact::Agent)),
-                    ("kernel_id", get(Fact::KernelId)),
-                    ("dispatch_id", get(Fact::DispatchId)),
-                    ("queue_id", self.refer(Subject::Queue, entry.get(Fact::Queue))?),
-                    ("stream_id", self.refer(Subject::Stream, entry.get(Fact::Stream))?),
-                    ("private_segment_size", get(Fact::ScratchBytes)),
-                    ("group_segment_size", get(Fact::LdsBytes)),
-                    ("workgroup_size_x", get(Fact::WorkgroupX)),
-                    ("workgroup_size_y", get(Fact::WorkgroupY)),
-                    ("workgroup_size_z", get(Fact::WorkgroupZ)),
-                    ("grid_size_x", get(Fact::GridX)),
-                    ("grid_size_y", get(Fact::GridY)),
-                    ("grid_size_z", get(Fact::GridZ)),
+                    ("agent_id", self.agent(entry, KnownField::Agent)),
+                    ("kernel_id", get(KnownField::KernelId)),
+                    ("dispatch_id", get(KnownField::DispatchId)),
+                    ("queue_id", self.refer(Referenced::Queue, entry.get(KnownField::Queue))?),
+                    ("stream_id", self.refer(Referenced::Stream, entry.get(KnownField::Stream))?),
+                    ("private_segment_size", get(KnownField::ScratchBytes)),
+                    ("group_segment_size", get(KnownField::LdsBytes)),
+                    ("workgroup_size_x", get(KnownField::WorkgroupX)),
+                    ("workgroup_size_y", get(KnownField::WorkgroupY)),
+                    ("workgroup_size_z", get(KnownField::WorkgroupZ)),
+                    ("grid_size_x", get(KnownField::GridX)),
+                    ("grid_size_y", get(KnownField::GridY)),
+                    ("grid_size_z", get(KnownField::GridZ)),
                     (
                         "region_name_id",
                         Number(self.rows.string(&entry.range().unwrap_or_default())?),
@@ -190,12 +190,12 @@ impl Records<'_> {
                 "memory_copy",
                 &[
                     ("name_id", Number(self.rows.string(name)?)),
-                    ("dst_agent_id", self.agent(entry, Fact::DstAgent)),
-                    ("dst_address", get(Fact::Dst)),
-                    ("src_agent_id", self.agent(entry, Fact::SrcAgent)),
-                    ("src_address", get(Fact::Src)),
-                    ("size", get(Fact::Bytes)),
-                    ("stream_id", self.refer(Subject::Stream, entry.get(Fact::Stream))?),
+                    ("dst_agent_id", self.agent(entry, KnownField::DstAgent)),
+                    ("dst_address", get(KnownField::Dst)),
+                    ("src_agent_id", self.agent(entry, KnownField::SrcAgent)),
+                    ("src_address", get(KnownField::Src)),
+                    ("size", get(KnownField::Bytes)),
+                    ("stream_id", self.refer(Referenced::Stream, entry.get(KnownField::Stream))?),
                     (
                         "region_name_id",
                         Number(self.rows.string(&entry.range().unwrap_or_default())?),
@@ -205,13 +205,13 @@ impl Records<'_> {
             Kind::Memory => (
                 "memory_allocate",
                 &[
-                    ("agent_id", self.agent(entry, Fact::Agent)),
+                    ("agent_id", self.agent(entry, KnownField::Agent)),
                     ("type", Text(if name.ends_with("FREE") { "FREE" } else { "ALLOC" })),
                     ("level", Text(if name.contains("VMEM") { "VIRTUAL" } else { "REAL" })),
-                    ("address", get(Fact::Address)),
-                    ("size", Number(entry.find_unless_free(Fact::Bytes).unwrap_or(0))),
-                    ("queue_id", self.refer(Subject::Queue, 0)?),
-                    ("stream_id", self.refer(Subject::Stream, 0)?),
+                    ("address", get(KnownField::Address)),
+                    ("size", Number(entry.find_unless_free(KnownField::Bytes).unwrap_or(0))),
+                    ("queue_id", self.refer(Referenced::Queue, 0)?),
+                    ("stream_id", self.refer(Referenced::Stream, 0)?),
                 ],
             ),
             _ => {

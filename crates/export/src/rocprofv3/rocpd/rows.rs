@@ -8,9 +8,11 @@ use rusqlite::{Connection, Statement, ToSql, ffi};
 use rustc_hash::FxHashMap;
 use std::io;
 
-/// A program may never repeat a range's text. After this many, a string may get a second row.
+/// The most strings that are remembered, after which one may get a second row. A program may never
+/// repeat a range's text.
 const MAX_KNOWN_STRINGS: usize = 1 << 18;
-/// Starting and ending a statement costs SQLite more than a row does.
+/// Rows are inserted in batches, since starting and ending a statement costs SQLite more than a row
+/// does.
 const ROWS_PER_STATEMENT: usize = 64;
 
 #[derive(Clone, Copy)]
@@ -33,7 +35,7 @@ impl From<rusqlite::Error> for Error {
     }
 }
 
-/// A cell that waits for its statement, with its text in [`Table::texts`].
+/// A cell that waits for its statement, with its text in [`TableBatch::texts`].
 #[derive(Clone, Copy)]
 enum Held {
     Null,
@@ -42,19 +44,20 @@ enum Held {
     Text { start: usize, end: usize },
 }
 
-struct Table<'a> {
+/// Holds the rows that wait to be inserted into one table.
+struct TableBatch<'a> {
     name: &'static str,
-    /// The statement up to its rows, and one row of it.
+    /// The SQL before the rows, and the SQL of one row.
     sql: [String; 2],
     width: usize,
     last_id: u64,
     cells: Vec<Held>,
     texts: String,
-    /// With the number of its rows.
+    /// The prepared statement, with the number of rows that it inserts.
     statement: Option<(usize, Statement<'a>)>,
 }
 
-impl<'a> Table<'a> {
+impl<'a> TableBatch<'a> {
     fn hold(&mut self, cell: Cell) {
         self.cells.push(match cell {
             Cell::Null => Held::Null,
@@ -97,7 +100,7 @@ impl ToSql for Bound<'_> {
             Held::Null => place.assign_null(),
             Held::Number(number) => place.assign_int(number as i64),
             Held::Real(number) => place.assign_real(number),
-            // SAFETY: `Table::flush` keeps the texts until the statement has run, and binds all
+            // SAFETY: `TableBatch::flush` keeps the texts until the statement has run, and binds all
             // its parameters anew before it runs again.
             Held::Text { start, end } => unsafe {
                 place.assign_text(&self.1[start..end], ffi::SQLITE_STATIC())
@@ -110,10 +113,10 @@ pub(super) struct Rows<'a> {
     connection: &'a Connection,
     suffix: &'a str,
     guid: String,
-    /// The `nid` and the `pid`.
+    /// The `nid` and the `pid` of every row that has those columns.
     owner: [u64; 2],
-    /// The newest first, since those of events are used last and most.
-    tables: Vec<Table<'a>>,
+    /// The tables, newest first, since those of events are added last and searched for most.
+    tables: Vec<TableBatch<'a>>,
     strings: FxHashMap<TextId, u64>,
 }
 
@@ -139,7 +142,7 @@ impl<'a> Rows<'a> {
         values += &", ?".repeat(cells.len());
         let real_name = format!("rocpd_{name}{}", self.suffix);
         let last = format!("SELECT coalesce(max(rowid), 0) FROM {real_name}");
-        let table = Table {
+        let table = TableBatch {
             name,
             // A definition may be in the trace twice.
             sql: [
@@ -156,7 +159,8 @@ impl<'a> Rows<'a> {
         Ok(())
     }
 
-    /// Returns the row's `id`, if the table numbers them. A table always gets the same columns.
+    /// Adds a row, and returns its `id` if the table numbers its rows. Every call for one table
+    /// must give the same columns.
     pub(super) fn insert(
         &mut self,
         name: &'static str,
@@ -167,7 +171,9 @@ impl<'a> Rows<'a> {
             None => self.add_table(name, cells).map(|()| 0)?,
         };
         let table = &mut self.tables[index];
-        cells.iter().for_each(|&(_, cell)| table.hold(cell));
+        for &(_, cell) in cells.iter() {
+            table.hold(cell);
+        }
         if table.cells.len() == ROWS_PER_STATEMENT * table.width {
             table.flush(self.connection)?;
         }
@@ -179,7 +185,7 @@ impl<'a> Rows<'a> {
         self.tables.iter_mut().try_for_each(|table| table.flush(self.connection))
     }
 
-    /// Its `id` in `rocpd_string`.
+    /// Returns the `id` of a text in `rocpd_string`, and inserts it if it is new.
     pub(super) fn string(&mut self, text: &str) -> rusqlite::Result<u64> {
         let key = TextId::of(text.as_bytes());
         if let Some(&id) = self.strings.get(&key) {

@@ -1,7 +1,7 @@
 //! The tables of rocpd's schema 3.
 
-/// `id` is unique in the file. The rows of other tables have the process's own numbers, such as
-/// a thread's ID, so theirs is unique only with the `guid`.
+/// Marks a table whose `id` is unique in the file. Other tables use the process's own numbers, such
+/// as a thread's ID, which are unique only together with the `guid`.
 const NUMBERED: bool = true;
 
 /// The name, whether it is [`NUMBERED`], and the columns after `id` and `guid`. One without a type
@@ -47,7 +47,7 @@ const TABLES: [(&str, bool, &str); 19] = [
         address, size, queue_id, stream_id, event_id, extdata JSON"),
 ];
 
-/// Whether a table's rows say which node and process they are of.
+/// Returns whether a table has columns for the node and the process.
 pub(super) fn has_owner(table: &str) -> bool {
     TABLES.iter().any(|(name, _, columns)| *name == table && columns.starts_with("nid,"))
 }
@@ -58,7 +58,8 @@ fn declare(column: &str) -> String {
     format!(r#""{name}" {type}"#)
 }
 
-/// Each table's real name ends in `suffix`, and a view has the plain one.
+/// Returns the SQL that creates the schema. Each table's name ends in `suffix`, and a view has the
+/// plain name.
 pub(super) fn statements(guid: &str, suffix: &str) -> String {
     let table = |name: &str, columns: &str| {
         format!(

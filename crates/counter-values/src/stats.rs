@@ -1,17 +1,18 @@
-//! What one column's values add up to, over many dispatches.
+//! Accumulates the statistics of one column over many dispatches.
 
+/// Holds the count, the sum, the extremes and the variance of some values.
 #[derive(Clone, Copy, Default)]
-pub struct Figure {
+pub struct ValueStats {
     pub count: u64,
     pub total: f64,
-    /// These two are zero while the count is.
+    /// The least value. It and `max` are zero while the count is.
     pub min: f64,
     pub max: f64,
-    /// The sum of the squared distances from the mean, which is kept as Welford does.
+    /// The sum of the squared distances from the mean, updated by Welford's method.
     squares: f64,
 }
 
-impl Figure {
+impl ValueStats {
     pub fn add(&mut self, value: f64) {
         let before = self.mean();
         (self.min, self.max) =
@@ -26,7 +27,7 @@ impl Figure {
         (self.count > 0).then(|| self.total / self.count as f64)
     }
 
-    /// Of a sample.
+    /// Returns the sample variance.
     pub fn variance(&self) -> f64 {
         if self.count < 2 { 0.0 } else { self.squares.max(0.0) / (self.count - 1) as f64 }
     }
