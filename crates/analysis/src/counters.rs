@@ -1,11 +1,10 @@
 //! What each kernel's hardware counters come to, over all its dispatches, processes and passes.
 
 use crate::answers::{self, CountedKernel, CounterColumn, CounterFigure, Top};
-use crate::row_names::OTHER_NAMES;
 use rocprof_counter_values::{ByZero, Counters, Join, Reading, ValueOrigin, ValueStats};
 use rocprof_record::TextId;
 use rocprof_symbols::Symbols;
-use rocprof_trace::{Error, Event, Process};
+use rocprof_trace::{Error, Event, OTHER_NAMES, Process};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};

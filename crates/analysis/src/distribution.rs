@@ -49,10 +49,8 @@ impl Resolution {
 
 #[derive(Clone, Default)]
 pub(crate) struct Distribution {
-    count: u64,
-    sum: u64,
+    totals: Durations,
     min: u64,
-    max: u64,
     /// Some were added only as totals.
     is_partial: bool,
     resolution: Resolution,
@@ -68,20 +66,18 @@ impl Distribution {
     }
 
     pub(crate) fn count(&self) -> u64 {
-        self.count
+        self.totals.count
     }
 
     pub(crate) fn sum(&self) -> u64 {
-        self.sum
+        self.totals.sum
     }
 
     /// Returns how many buckets that has added.
     #[inline(always)]
     pub(crate) fn add(&mut self, nanos: u64) -> usize {
-        self.min = if self.count == 0 { nanos } else { self.min.min(nanos) };
-        self.max = self.max.max(nanos);
-        self.count = self.count.saturating_add(1);
-        self.sum = self.sum.saturating_add(nanos);
+        self.min = if self.totals.count == 0 { nanos } else { self.min.min(nanos) };
+        self.totals.merge(Durations::of(nanos));
         let index = self.resolution.bucket(nanos).wrapping_sub(self.first_bucket);
         match self.buckets.get_mut(index as usize) {
             Some(count) => *count += 1,
@@ -91,9 +87,7 @@ impl Distribution {
     }
 
     pub(crate) fn add_totals(&mut self, totals: Durations) {
-        self.count = self.count.saturating_add(totals.count);
-        self.sum = self.sum.saturating_add(totals.sum);
-        self.max = self.max.max(totals.max);
+        self.totals.merge(totals);
         self.is_partial = true;
     }
 
@@ -114,7 +108,8 @@ impl Distribution {
     /// Moves the counts to buckets that reach from the shortest duration to the longest.
     fn spread_over(&mut self, resolution: Resolution, spare: u32) {
         let first = resolution.bucket(self.min).saturating_sub(spare);
-        let mut buckets = vec![0; (resolution.bucket(self.max) + spare - first + 1) as usize];
+        let mut buckets =
+            vec![0; (resolution.bucket(self.totals.max) + spare - first + 1) as usize];
         for (bucket, &count) in (self.first_bucket..).zip(&self.buckets).filter(|pair| *pair.1 > 0)
         {
             buckets[((bucket >> (resolution.0 - self.resolution.0)) - first) as usize] += count;
@@ -136,7 +131,7 @@ impl Distribution {
         if self.is_partial {
             return None;
         }
-        let mut rank = self.count.saturating_mul(percent).div_ceil(100).checked_sub(1)?;
+        let mut rank = self.totals.count.saturating_mul(percent).div_ceil(100).checked_sub(1)?;
         if self.buckets.is_empty() {
             return Some(*self.few.clone().select_nth_unstable(rank as usize).1);
         }
@@ -145,18 +140,22 @@ impl Distribution {
             rank = rank.saturating_sub(count);
             is_here
         })?;
-        Some(self.resolution.middle(self.first_bucket + index as u32).clamp(self.min, self.max))
+        Some(
+            self.resolution
+                .middle(self.first_bucket + index as u32)
+                .clamp(self.min, self.totals.max),
+        )
     }
 
     pub(crate) fn times(&self) -> Times {
         Times {
-            count: self.count,
-            total_ns: self.sum,
-            mean_ns: self.sum.checked_div(self.count).unwrap_or(0),
-            min_ns: (self.count > 0 && !self.is_partial).then_some(self.min),
+            count: self.totals.count,
+            total_ns: self.totals.sum,
+            mean_ns: self.totals.sum.checked_div(self.totals.count).unwrap_or(0),
+            min_ns: (self.totals.count > 0 && !self.is_partial).then_some(self.min),
             median_ns: self.percentile(50),
             p99_ns: self.percentile(99),
-            max_ns: self.max,
+            max_ns: self.totals.max,
         }
     }
 }

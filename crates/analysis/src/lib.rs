@@ -8,7 +8,6 @@ mod distribution;
 mod findings;
 mod gpu;
 mod launches;
-mod names;
 mod openmp;
 mod overhead;
 pub mod overview;
@@ -91,7 +90,7 @@ pub fn analyze(
     gathered.status.warnings.extend(trace.skipped.iter().map(|error| format!("skipped {error}")));
     for same_rank in processes.chunk_by(|one, next| one.metadata.rank == next.metadata.rank) {
         for process in same_rank {
-            gathered.read(trace, process, &mut names::Resolved(symbols), &mut meter)?;
+            gathered.read(trace, process, symbols, &mut meter)?;
             gathered.status.warnings.extend(counted.read(counters, process)?);
             if gathered.accounts.len() < MAX_ACCOUNTS {
                 gathered.accounts.extend(account::section(process, &trace.texts, symbols, layout));

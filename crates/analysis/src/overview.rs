@@ -1,11 +1,10 @@
 //! A run from afar: how full each sort of work keeps each moment, and the longest ranges.
 
 use crate::answers::Answers;
-use crate::row_names::OTHER_NAMES;
 use crate::scan::plan::{Plans, Role, is_barrier, is_copy};
 use rocprof_counter_values::Counters;
 use rocprof_record::{Api, Nanos, Shape, TextId};
-use rocprof_trace::{Error, Event, Process, Trace};
+use rocprof_trace::{Error, Event, OTHER_NAMES, Process, Trace};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 

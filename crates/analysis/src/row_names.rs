@@ -1,23 +1,23 @@
-//! What the rows of a summary are called.
+//! Names the rows of a summary, with demangled kernels and source lines.
 
 use rocprof_record::{FieldType, Kind, Operation, TextId};
-use rocprof_trace::ProcessView;
+use rocprof_symbols::Symbols;
+use rocprof_trace::{OTHER_NAMES, ProcessView};
+use std::hash::BuildHasher;
 
-/// For the names that there was no room to keep apart.
-pub const OTHER_NAMES: &str = "(other names)";
-
+/// Identifies a row within its section, in every process.
 #[derive(PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Row {
     pub name: String,
-    /// Two kernels or places may have one name.
+    /// Keeps apart the kernels or places that have one name, such as files in two directories.
     identity: u64,
 }
 
 impl Row {
-    /// `site` is the record's name or place, or zero.
+    /// Returns the row of a record. `site` is the record's name or code address, or zero.
     pub fn of(
         origin: ProcessView,
-        names: &mut dyn Names,
+        symbols: &mut Symbols,
         operation: &Operation,
         variant: u8,
         site: u64,
@@ -32,28 +32,24 @@ impl Row {
         };
         match operation.site().map(|field| field.r#type) {
             Some(FieldType::Name) if operation.kind == Kind::Kernel => {
-                named(names.kernel(origin, text))
+                named(symbols.kernel(text).map(String::from))
             }
             Some(FieldType::Name) => named(origin.texts.find(text).map(String::from)),
             Some(_) if site != 0 => {
-                let Place { text, identity } = names.place(origin, site);
-                Self { name: format!("{title} {text}"), identity }
+                let source = symbols.source(origin.catalog, site);
+                let at = match &source.line {
+                    Some((path, line)) => {
+                        format!("{}:{line}", path.rsplit('/').next().unwrap_or(path))
+                    }
+                    None => origin.catalog.place(site, origin.texts),
+                };
+                let name = match &source.function {
+                    Some(function) => format!("{title} at {at} in {function}"),
+                    None => format!("{title} at {at}"),
+                };
+                Self { name, identity: rustc_hash::FxBuildHasher.hash_one(&source) }
             }
             _ => Self { name: title.into_owned(), identity: 0 },
         }
     }
-}
-
-pub struct Place {
-    /// What follows the operation's name.
-    pub text: String,
-    /// Keeps places apart that have the same text, such as files of one name in two directories.
-    pub identity: u64,
-}
-
-pub trait Names {
-    /// `None` if the trace lacks the symbol.
-    fn kernel(&mut self, origin: ProcessView, symbol: TextId) -> Option<String>;
-
-    fn place(&mut self, origin: ProcessView, address: u64) -> Place;
 }

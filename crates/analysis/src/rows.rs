@@ -4,18 +4,19 @@ use crate::Section;
 use crate::answers::{self, Imbalance, Listing, Top, Transfer, sum};
 use crate::distribution::{Distribution, Resolution};
 use crate::ranks::OverRanks;
-use crate::row_names::{Names, Row};
+use crate::row_names::Row;
 use rocprof_record::{Kind, Op, Operation};
-use rocprof_trace::{Durations, ProcessView};
-use rustc_hash::FxHashMap;
+use rocprof_symbols::Symbols;
+use rocprof_trace::{Durations, NameLimit, ProcessView};
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::hash::BuildHasher;
 use std::num::Saturating;
 use std::rc::Rc;
 
-// Further names are summed as one. The program's own words get half of the room, so that they
-// cannot crowd out its kernels and its code.
-const MAX_ROWS: usize = 1 << 16;
+/// The most bytes of names. Beyond them, as beyond the [`NameLimit`], new names are summed as one.
+/// Markers get half, so that they cannot crowd out the program's kernels and its code.
 const MAX_NAME_BYTES: usize = 32 << 20;
 /// Beyond this, all rows get coarser buckets.
 const MAX_BUCKETS: usize = 4 << 20;
@@ -64,6 +65,7 @@ impl Entry {
 pub(crate) struct Rows {
     entries: Vec<Entry>,
     ids: FxHashMap<Rc<(Section, Row)>, RowId>,
+    limit: NameLimit,
     name_bytes: usize,
     buckets: usize,
     resolution: Resolution,
@@ -76,11 +78,6 @@ impl std::ops::Index<RowId> for Rows {
     fn index(&self, RowId(index): RowId) -> &Entry {
         &self.entries[index as usize]
     }
-}
-
-/// How much of each limit a kind may use.
-fn room(kind: Kind, limit: usize) -> usize {
-    if kind == Kind::Marker { limit / 2 } else { limit }
 }
 
 impl Rows {
@@ -109,9 +106,17 @@ impl Rows {
         }
     }
 
-    fn has_room_for(&self, kind: Kind, key: &(Section, Row)) -> bool {
-        self.entries.len() < room(kind, MAX_ROWS) && self.name_bytes < room(kind, MAX_NAME_BYTES)
-            || self.ids.contains_key(key)
+    /// Returns whether the row exists or may be made. The limit on markers is checked earlier.
+    fn admits(&mut self, operation: &Operation, key: &(Section, Row)) -> bool {
+        let has_room = match operation.kind {
+            Kind::Marker => self.name_bytes < MAX_NAME_BYTES / 2,
+            // One place in the code has another address in each process, but the same row.
+            _ => {
+                self.name_bytes < MAX_NAME_BYTES
+                    && self.limit.admits(operation, FxBuildHasher.hash_one(key))
+            }
+        };
+        has_room || self.ids.contains_key(key)
     }
 
     fn id(&mut self, key: (Section, Row)) -> RowId {
@@ -207,20 +212,20 @@ pub(crate) struct Site<'a> {
 }
 
 /// The rows of one process's sites.
-pub(crate) struct Sites<'a> {
+pub(crate) struct Sites<'a, 'texts> {
     pub(crate) rows: &'a mut Rows,
     origin: ProcessView<'a>,
-    names: &'a mut dyn Names,
+    symbols: &'a mut Symbols<'texts>,
     ids: FxHashMap<(Op, u8, u64), RowId>,
 }
 
-impl<'a> Sites<'a> {
+impl<'a, 'texts> Sites<'a, 'texts> {
     pub(crate) fn new(
         rows: &'a mut Rows,
         origin: ProcessView<'a>,
-        names: &'a mut dyn Names,
+        symbols: &'a mut Symbols<'texts>,
     ) -> Self {
-        Self { rows, origin, names, ids: FxHashMap::default() }
+        Self { rows, origin, symbols, ids: FxHashMap::default() }
     }
 
     #[inline(always)]
@@ -233,15 +238,21 @@ impl<'a> Sites<'a> {
 
     #[cold]
     fn new_row(&mut self, site: Site) -> RowId {
-        let (Site { operation, variant, .. }, kind) = (site, site.operation.kind);
-        let nameless = Site { site: 0, ..site };
-        if site.site != 0 && self.ids.len() >= room(kind, MAX_ROWS) {
+        let (Site { operation, variant, .. }, nameless) = (site, Site { site: 0, ..site });
+        // A name beyond the limit is neither resolved nor cached, which bounds the time and memory.
+        let is_beyond_limit = site.site != 0
+            && match operation.kind {
+                Kind::Marker => !self.rows.limit.admits(operation, site.site),
+                _ => self.ids.len() >= NameLimit::MARKERS + NameLimit::OTHERS,
+            };
+        if is_beyond_limit {
             return self.row(nameless);
         }
-        let key = (site.section, Row::of(self.origin, self.names, operation, variant, site.site));
-        let id = match site.site == 0 || self.rows.has_room_for(kind, &key) {
-            true => self.rows.id(key),
-            false => self.row(nameless),
+        let key = (site.section, Row::of(self.origin, self.symbols, operation, variant, site.site));
+        let id = if site.site == 0 || self.rows.admits(operation, &key) {
+            self.rows.id(key)
+        } else {
+            self.row(nameless)
         };
         self.ids.insert((operation.op, variant, site.site), id);
         id

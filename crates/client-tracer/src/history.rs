@@ -9,7 +9,6 @@ use rocprof_record::{Definition, FieldType, Records, Schema, TextId, TextRole};
 use rocprof_trace::{Catalog, Keep, Tally, Texts, Totals};
 
 // These bound the memory for the totals and the status. The trace itself has every name.
-const MAX_SITES: usize = 8192;
 const MAX_MESSAGE_BYTES: usize = 1 << 20;
 const MAX_ANCHORS: usize = 64;
 const MAX_THREADS: usize = 4096;
@@ -33,7 +32,7 @@ impl History {
             schema,
             catalog: Catalog::default(),
             texts: Texts::with_message_limit(MAX_MESSAGE_BYTES),
-            totals: Totals::new(MAX_SITES),
+            totals: Totals::default(),
             checkpoint: Checkpoint::default(),
             stores_totals: keeps != Keep::Last,
         }

@@ -173,9 +173,13 @@ fn stats_suffix(kind: Kind) -> Option<&'static str> {
 fn write_stats(stats: Stats, texts: &Texts, create: Create) -> io::Result<()> {
     for (kind, table) in stats.tables() {
         let Some(suffix) = stats_suffix(kind) else { continue };
-        let (mut csv, total) = (Csv::new(create(suffix)?, STATS_HEADER)?, table.total.sum);
+        let (mut csv, total) = (Csv::new(create(suffix)?, STATS_HEADER)?, table.total.totals.sum);
         for (name, row) in table.rows(texts) {
-            csv.text(&name).numbers([row.count, row.sum, row.sum / row.count]);
+            csv.text(&name).numbers([
+                row.totals.count,
+                row.totals.sum,
+                row.totals.sum / row.totals.count,
+            ]);
             csv.bare(Some(format_args!("{:?}", row.percent_of(total)))).end_row()?;
         }
         csv.finish()?;

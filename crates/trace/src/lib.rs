@@ -14,6 +14,7 @@ mod fold;
 mod format;
 mod instance;
 mod loss_cause;
+mod name_limit;
 mod read;
 mod status;
 mod tally;
@@ -29,6 +30,7 @@ pub use fold::{Folding, fold_dead, make_room_in_shared_memory};
 pub use format::{Keep, Metadata, StreamPosition, TRACE_EXTENSION, VERSION};
 pub use instance::Instance;
 pub use loss_cause::loss_cause;
+pub use name_limit::{NameLimit, OTHER_NAMES};
 pub use read::{
     Error, Event, Fate, Filter, Kernel, NameTest, Outcome, Process, RawCounts, Registers, Trace,
 };

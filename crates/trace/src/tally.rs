@@ -3,7 +3,9 @@
 use rocprof_record::definition::{RunTotal, Total};
 use rocprof_record::{Header, Op, Record};
 
-/// Accumulates durations, in the records' own unit.
+/// Accumulates durations, in any one unit. The tracer's totals, the summary and the exports'
+/// statistics are all built on it. It has no minimum and no squares, because the drain thread
+/// updates one for every record; the readers that need those keep them beside it.
 #[derive(Clone, Copy, Default)]
 // Side by side, the count and the sum would be added as a vector, which is slower.
 #[repr(C)]
@@ -16,6 +18,12 @@ pub struct Durations {
 }
 
 impl Durations {
+    /// Returns the totals of one duration.
+    #[inline(always)]
+    pub fn of(duration: u64) -> Self {
+        Self { count: 1, max: duration, sum: duration, unfinished: 0 }
+    }
+
     #[inline(always)]
     pub(crate) fn add(&mut self, start: u64, end: u64) {
         if end == 0 {

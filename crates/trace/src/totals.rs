@@ -1,23 +1,20 @@
 //! Sums counts and durations by operation and site, in bounded memory.
 
-use crate::{Durations, Tally};
-use rocprof_record::{Kind, Op, Operation, Schema};
+use crate::{Durations, NameLimit, Tally};
+use rocprof_record::{Op, Schema};
 use rustc_hash::FxHashMap;
 
 /// Holds the totals of one process. Durations stay in the records' own units until the end, when
 /// the clock's rate is best known.
+#[derive(Default)]
 pub struct Totals {
     /// The durations by operation, variant and site. The site is zero if the operation has none, or
     /// if there are too many.
     totals: FxHashMap<(Op, u8, u64), Durations>,
-    max_sites: usize,
+    limit: NameLimit,
 }
 
 impl Totals {
-    pub fn new(max_sites: usize) -> Self {
-        Self { totals: FxHashMap::default(), max_sites }
-    }
-
     /// Adds a tally. Returns true if its site is new, and is kept apart from the others.
     #[inline(always)]
     pub fn add(&mut self, tally: Tally, schema: &Schema) -> bool {
@@ -30,13 +27,8 @@ impl Totals {
 
     #[cold]
     fn add_new(&mut self, tally: Tally, schema: &Schema) -> bool {
-        // Marker texts must not crowd out the program's kernels and its code.
-        let room = |operation: &Operation| match operation.kind {
-            Kind::Marker => self.max_sites,
-            _ => 2 * self.max_sites,
-        };
         let with_site = schema.get(tally.op).filter(|operation| operation.site().is_some());
-        let is_kept = self.totals.len() < with_site.map_or(0, room);
+        let is_kept = with_site.is_some_and(|operation| self.limit.admits(operation, tally.site));
         let key = (tally.op, tally.variant, if is_kept { tally.site } else { 0 });
         self.totals.entry(key).or_default().merge(tally.durations);
         is_kept

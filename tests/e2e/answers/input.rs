@@ -1,6 +1,7 @@
 //! Traces that are damaged, cut short, old, large or full of odd names.
 
 use super::*;
+use std::collections::BTreeMap;
 
 #[test]
 fn names_stay_text_in_json_and_on_their_line_in_a_terminal() {
@@ -99,8 +100,45 @@ fn what_a_dead_process_had_open_is_in_the_json_and_on_the_page() {
 fn names_beyond_the_limit_are_summed_and_none_is_lost() {
     let marks = &answers_of(&Job::new("roctx_numbered 30000").run())["sections"]["marks"];
     let kept = number(&marks["of"]) - 1;
-    assert!(marks["count"] == 60_000 && (30_000..=32_768).contains(&kept), "{kept}");
+    assert!(marks["count"] == 60_000 && kept == 8192, "{kept}");
     assert_eq!(row(marks, "(other names)")["count"], 60_000 - kept);
+}
+
+/// Returns the count and the total time of each marker name in a summary.
+fn markers_of(answers: &Value) -> BTreeMap<String, [u64; 2]> {
+    let mut markers = BTreeMap::<String, [u64; 2]>::new();
+    for row in ["marks", "ranges"].iter().flat_map(|key| list(&answers["sections"][key]["rows"])) {
+        let [count, nanos] = markers.entry(row["name"].as_str().unwrap().into()).or_default();
+        *count += number(&row["count"]);
+        *nanos += number(&row["total_ns"]);
+    }
+    markers
+}
+
+#[test]
+fn the_summary_the_statistics_and_the_stored_totals_keep_the_same_number_of_names() {
+    let job = || Job::new("roctx_numbered 10000");
+    let markers = |run: &Run| markers_of(&answers_with(&run.path("trace"), &["--top", "99999"]));
+    let (whole, only_totals) = (job().run(), job().env("ROCPROF_TOTALS_ONLY", 1).run());
+    let (summary, totals) = (markers(&whole), markers(&only_totals));
+    // Each of the two threads ends its range after more marks than have rows.
+    for rows in [&summary, &totals] {
+        assert_eq!((rows.len(), rows["(other names)"][0]), (8192 + 1, 20_002 - 8192));
+    }
+
+    let (trace, stem) = (whole.path("trace"), whole.path("all"));
+    let (status, _, stderr) = tool(&[&"export", &"--format", &"csv", &trace, &"-o", &stem]);
+    assert!(status.success(), "{stderr}");
+    let statistics = std::fs::read_to_string(whole.path("all_marker_api_stats.csv")).unwrap();
+    assert_eq!(statistics.lines().count(), 1 + summary.len());
+    for line in statistics.lines().skip(1) {
+        let cells: Vec<&str> = line.split(',').collect();
+        let [count, nanos] = summary[cells[0].trim_matches('"')];
+        assert_eq!(cells[1].parse(), Ok(count), "{line}");
+        // The summary converts ticks at the run's mean rate, and an export between clock readings.
+        let exported: u64 = cells[2].parse().unwrap();
+        assert!(exported.abs_diff(nanos) <= nanos / 100, "{line} is not {nanos}");
+    }
 }
 
 #[test]

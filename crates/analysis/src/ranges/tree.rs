@@ -2,9 +2,8 @@
 
 use super::totals::RangeTotals;
 use crate::answers::{RangeRow, Top};
-use crate::row_names::OTHER_NAMES;
 use rocprof_record::TextId;
-use rocprof_trace::Texts;
+use rocprof_trace::{OTHER_NAMES, Texts};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;

@@ -16,7 +16,6 @@ use crate::gpu::{HostInGaps, Sweep, Usage, Work};
 use crate::launches::Launches;
 use crate::openmp::{OpenMp, Scope};
 use crate::ranges::Walk;
-use crate::row_names::Names;
 use crate::rows::{Rows, Site, Sites};
 use crate::scan::extent::{Blocks, Extent};
 use crate::scan::meter::Meter;
@@ -26,16 +25,17 @@ use crate::scan::threads::Threads;
 use crate::shifts::Shifts;
 use crate::{Gathered, Section};
 use rocprof_record::{Nanos, Shape};
+use rocprof_symbols::Symbols;
 use rocprof_trace::{Error, Event, Fate, Keep, Process, ProcessView, Tally, Trace};
 use std::cmp::Reverse;
 
 /// If one piece of GPU work in this many has no times, the rest do not tell when a GPU was idle.
 const TOO_MANY_UNTIMED: u64 = 10;
 
-struct Reading<'a> {
+struct Reading<'a, 'texts> {
     process: &'a Process,
     clock: Clock<'a>,
-    sites: Sites<'a>,
+    sites: Sites<'a, 'texts>,
     openmp: &'a mut OpenMp,
     latency: &'a mut Distribution,
     threads: Threads,
@@ -51,7 +51,7 @@ struct Reading<'a> {
     gpu_nanos: Extent,
 }
 
-impl Reading<'_> {
+impl Reading<'_, '_> {
     #[inline(always)]
     fn add(&mut self, event: &Event, plan: &Plan) {
         self.records += 1;
@@ -179,7 +179,7 @@ impl Gathered {
         &mut self,
         trace: &Trace,
         process: &Process,
-        names: &mut dyn Names,
+        symbols: &mut Symbols,
         meter: &mut Meter,
     ) -> Result<(), Error> {
         let (metadata, catalog) = (&process.metadata, &process.catalog);
@@ -190,7 +190,7 @@ impl Gathered {
         let mut reading = Reading {
             process,
             clock,
-            sites: Sites::new(&mut self.rows, origin, names),
+            sites: Sites::new(&mut self.rows, origin, symbols),
             openmp: &mut self.openmp,
             latency: &mut self.latency,
             threads: Threads::default(),

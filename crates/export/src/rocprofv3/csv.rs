@@ -216,15 +216,15 @@ fn write_stats(stats: Stats, texts: &Texts, create: Create) -> io::Result<()> {
             (Csv::new(create(&suffix(kind, "stats"))?, STATS_HEADER)?, table.total);
         table
             .rows(texts)
-            .try_for_each(|(name, row)| write_moments(&mut csv, &name, row, total.sum))?;
+            .try_for_each(|(name, row)| write_moments(&mut csv, &name, row, total.totals.sum))?;
         csv.finish()?;
         domains.push((kind.info().sdk_domain, total));
     }
     if domains.is_empty() {
         return Ok(());
     }
-    domains.sort_by_key(|(_, row)| Reverse(row.sum));
-    let total = domains.iter().map(|(_, row)| row.sum).fold(0, u64::saturating_add);
+    domains.sort_by_key(|(_, row)| Reverse(row.totals.sum));
+    let total = domains.iter().map(|(_, row)| row.totals.sum).fold(0, u64::saturating_add);
     let mut csv = Csv::new(create(DOMAINS)?, STATS_HEADER)?;
     domains.into_iter().try_for_each(|(name, row)| write_moments(&mut csv, name, row, total))?;
     csv.finish()
@@ -238,8 +238,11 @@ fn write_moments(csv: &mut Csv, name: &str, row: Moments, total: u64) -> io::Res
         percent if percent > 0.01 => format!("{percent:.4}"),
         percent => scientific(percent, 3),
     };
-    csv.text(name).numbers([row.count, row.sum]).bare(Some(nanos(row.mean()))).bare(Some(percent));
-    csv.numbers([row.min, row.max]).bare(Some(nanos(row.variance().sqrt()))).end_row()
+    csv.text(name)
+        .numbers([row.totals.count, row.totals.sum])
+        .bare(Some(nanos(row.mean())))
+        .bare(Some(percent));
+    csv.numbers([row.min, row.totals.max]).bare(Some(nanos(row.variance().sqrt()))).end_row()
 }
 
 /// Formats a number as C's `%e` does, with a sign and two digits in the exponent.

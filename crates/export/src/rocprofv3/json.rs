@@ -11,7 +11,7 @@ use crate::walk::stats::{Moments, Stats};
 use crate::{Error, Export};
 use rocprof_counter_values::{ByZero, Join};
 use rocprof_record::{Kind, Op};
-use rocprof_trace::{Process, Texts};
+use rocprof_trace::{Durations, Process, Texts};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -61,7 +61,8 @@ struct Statistics {
 
 impl From<Moments> for Statistics {
     fn from(moments: Moments) -> Self {
-        let (Moments { count, sum, min, max, .. }, variance) = (moments, moments.variance());
+        let Moments { totals: Durations { count, sum, max, .. }, min, .. } = moments;
+        let variance = moments.variance();
         let (sqr, mean) = (moments.squares as f64, moments.mean());
         Self { count, sum, sqr, min, max, mean, stddev: variance.sqrt(), variance }
     }

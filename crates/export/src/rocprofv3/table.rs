@@ -45,7 +45,7 @@ pub fn write(
         let named = table.rows(&trace.texts);
         rows.extend(named.map(|(name, moments)| Row { name: on_one_line(&name), domain, moments }));
     }
-    rows.sort_by_key(|row| Reverse(row.moments.sum));
+    rows.sort_by_key(|row| Reverse(row.moments.totals.sum));
 
     let singles = domains.iter().filter(|_| tables.one_per_domain).map(|&domain| vec![domain]);
     let groups = (tables.groups.iter())
@@ -91,16 +91,17 @@ fn write_table(
     line(["NAME", "DOMAIN", "CALLS", &duration, &average, "PERCENT (INC)", &min, &max, "STDDEV"])?;
     line(widths.map(|width| "-".repeat(width)).each_ref().map(String::as_str))?;
 
-    let total = rows.iter().map(|row| row.moments.sum).fold(0, u64::saturating_add);
+    let total = rows.iter().map(|row| row.moments.totals.sum).fold(0, u64::saturating_add);
     // These are enough decimals to show a nanosecond.
     let digits = nanos.log10().round() as usize;
     for Row { name, domain, moments } in rows {
-        let [sum, min, max] = [moments.sum, moments.min, moments.max].map(|time| time as f64);
+        let [sum, min, max] =
+            [moments.totals.sum, moments.min, moments.totals.max].map(|time| time as f64);
         let [sum, mean, min, max, spread] =
             [sum, moments.mean(), min, max, moments.variance().sqrt()]
                 .map(|time| format!("{:.digits$}", time / nanos));
         let (count, percent) =
-            (moments.count.to_string(), format!("{:.6}", moments.percent_of(total)));
+            (moments.totals.count.to_string(), format!("{:.6}", moments.percent_of(total)));
         line([name, domain, &count, &sum, &mean, &percent, &min, &max, &spread])?;
     }
     Ok(())
