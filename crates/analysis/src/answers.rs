@@ -1,4 +1,5 @@
-//! The answers, as plain data. Serialized, this is the JSON that `docs/analysis.md` describes.
+//! The results of an analysis, as plain data. Serialized, they are the JSON that `docs/analysis.md`
+//! describes.
 //!
 //! Times are nanoseconds. A moment counts from the start of the run, on the clock that all its
 //! processes share.
@@ -8,12 +9,13 @@ use rocprof_trace::Status;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
+/// Holds everything that the summary and the report show.
 #[derive(Serialize)]
 pub struct Answers {
-    /// Rises only when a key goes or changes its meaning.
+    /// The version of the JSON, which rises only when a key is removed or changes its meaning.
     pub format: u32,
     pub findings: Vec<Finding>,
-    /// From the start of the first event to the end of the last.
+    /// The time from the start of the first event to the end of the last.
     pub elapsed_ns: u64,
     /// How far a median or a p99 can be from the true one, as a share of it.
     pub quantile_error: f64,
@@ -28,7 +30,7 @@ pub struct Answers {
     pub overhead: Overhead,
     /// What each process that has not exited had open, as lines that are fit to print.
     pub accounts: Vec<String>,
-    pub processes: Vec<ProcessFacts>,
+    pub processes: Vec<ProcessInfo>,
     #[serde(flatten)]
     pub status: Status,
 }
@@ -55,7 +57,7 @@ pub struct Top<T> {
 }
 
 impl<T> Top<T> {
-    /// Those of `all` that have the greatest keys, each as `describe` has it.
+    /// Keeps the `limit` items with the greatest keys, and makes a row of each with `describe`.
     pub(crate) fn by<Item, Key: Ord>(
         mut all: Vec<Item>,
         limit: usize,
@@ -67,15 +69,17 @@ impl<T> Top<T> {
     }
 }
 
+/// One section of the summary.
 #[derive(Serialize, Deserialize)]
 pub struct Listing {
-    /// These two are of all the rows.
+    /// The count over all rows, including those that are not listed. The same goes for `total_ns`.
     pub count: u64,
     pub total_ns: u64,
     #[serde(flatten)]
     pub top: Top<Row>,
 }
 
+/// The figures of one kernel, call, range or construct.
 #[derive(Serialize, Deserialize)]
 pub struct Row {
     pub name: String,
@@ -87,7 +91,7 @@ pub struct Row {
     pub ranks: Option<Spread>,
 }
 
-/// A trace that has only totals lacks the optional ones.
+/// The statistics of some durations. A trace that has only totals lacks the optional ones.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Times {
     pub count: u64,
@@ -99,14 +103,15 @@ pub struct Times {
     pub max_ns: u64,
 }
 
+/// The data that the copies of one row moved.
 #[derive(Clone, Copy, Serialize)]
 pub struct Transfer {
     pub bytes: u64,
-    /// While a copy ran.
+    /// The bytes divided by the time for which the copies ran.
     pub bytes_per_second: f64,
 }
 
-/// All the pushed ranges that have one path of names. It comes after its parent.
+/// The totals of all pushed ranges that have one path of names. A row comes after its parent's.
 #[derive(Serialize)]
 pub struct RangeRow {
     pub name: String,
@@ -115,7 +120,8 @@ pub struct RangeRow {
     pub unfinished: u64,
     pub inclusive_ns: u64,
     pub exclusive_ns: u64,
-    /// These two include its children's.
+    /// The GPU time of the kernels launched in it or in its children. `copies_ns` includes them
+    /// too.
     pub kernels_ns: u64,
     pub copies_ns: u64,
 }
@@ -131,7 +137,8 @@ pub struct Gpu {
     pub idle_ns: u64,
     /// The idle time before the next work was launched.
     pub starved_ns: u64,
-    /// While at least one kernel ran, at least one copy, and both.
+    /// The time in which at least one kernel ran. The next two are the same for copies, and for
+    /// both at once.
     pub kernels_ns: u64,
     pub copies_ns: u64,
     pub overlap_ns: u64,
@@ -145,35 +152,36 @@ pub struct Gap {
     pub start_ns: u64,
     pub length_ns: u64,
     pub starved_ns: u64,
-    /// The work that ended it, and the thread that launched that.
+    /// The name of the work that ended the gap. `thread` launched that work.
     pub before: String,
     pub thread: u32,
     /// What that thread did meanwhile, the longest first.
     pub host: Vec<Activity>,
 }
 
+/// One thing that a thread did during a gap.
 #[derive(Serialize)]
 pub struct Activity {
     pub section: Section,
     pub name: String,
     pub count: u64,
-    /// Within the gap, less the time of what is of its own sort and nested in it.
+    /// Its time within the gap, less that of nested activities of the same sort.
     pub time_ns: u64,
 }
 
-/// From a kernel's submission to its start.
+/// The times from a kernel's submission to its start.
 #[derive(Serialize)]
 pub struct LaunchLatency {
     pub all: Times,
-    /// Of the kernels that had nothing ahead of them.
+    /// The times of only those kernels that had no work ahead of them.
     pub on_idle_gpu: Times,
 }
 
 /// The hardware counters.
 #[derive(Serialize)]
 pub struct Counters {
-    /// Their numbers, if the program was run again for more counters. All other answers are of
-    /// the first.
+    /// The numbers of the passes, if the program was run again for more counters. All other results
+    /// are of the first pass.
     pub passes: Vec<u32>,
     pub columns: Vec<CounterColumn>,
     pub kernels: Top<CountedKernel>,
@@ -188,13 +196,14 @@ pub struct CounterColumn {
 #[derive(Serialize)]
 pub struct CountedKernel {
     pub name: String,
-    /// Those that were counted, and their time.
+    /// The number of dispatches that were counted. `total_ns` is their time.
     pub dispatches: u64,
     pub total_ns: u64,
     pub counters: Vec<CounterFigure>,
 }
 
-/// Over the dispatches that have a value. The others are `None` if none has.
+/// The statistics of a counter over the dispatches that have a value. They are `None` if no
+/// dispatch has one.
 #[derive(Serialize)]
 pub struct CounterFigure {
     pub name: String,
@@ -205,9 +214,11 @@ pub struct CounterFigure {
     pub max: Option<f64>,
 }
 
+/// The waits in OpenMP's regions and locks.
 #[derive(Serialize)]
 pub struct OpenMp {
-    /// These two are summed over all regions and threads.
+    /// The time in parallel regions. It and `barrier_wait_ns` are summed over all regions and
+    /// threads.
     pub thread_ns: u64,
     pub barrier_wait_ns: u64,
     pub regions: Top<Region>,
@@ -220,12 +231,12 @@ pub struct Region {
     pub name: String,
     pub count: u64,
     pub total_ns: u64,
-    /// Of its largest team.
+    /// The size of its largest team.
     pub threads: u64,
-    /// These two are summed over the threads.
+    /// The time in the region. It and `barrier_wait_ns` are summed over the threads.
     pub thread_ns: u64,
     pub barrier_wait_ns: u64,
-    /// The work of the busiest thread, and by how much that exceeds the mean.
+    /// The work of the busiest thread. `imbalance_ns` is by how much that exceeds the mean.
     pub busiest_ns: u64,
     pub imbalance_ns: u64,
 }
@@ -239,6 +250,7 @@ pub struct Lock {
     pub held_ns: u64,
 }
 
+/// The differences between the ranks of a job.
 #[derive(Serialize)]
 pub struct Ranks {
     pub count: u64,
@@ -267,7 +279,7 @@ pub struct Spread {
 }
 
 impl Spread {
-    /// What the slowest rank would save if all had the same.
+    /// Returns what the slowest rank would save if all ranks took the same time.
     pub fn excess_ns(&self) -> u64 {
         self.max_ns.saturating_sub(self.mean_ns)
     }
@@ -288,24 +300,26 @@ pub struct Overhead {
     pub(crate) full_ring_ns: u64,
 }
 
+/// Describes one process of the run.
 #[derive(Serialize)]
-pub struct ProcessFacts {
+pub struct ProcessInfo {
     pub program: String,
     pub host: String,
     pub pid: u32,
     pub rank: Option<u32>,
     pub records: u64,
     pub dropped: u64,
-    /// Of its first event and its last. Both are zero if it has none.
+    /// The start of its first event. It and `end_ns` are zero if it has no event.
     pub start_ns: u64,
     pub end_ns: u64,
-    /// Summed over its GPUs.
+    /// The busy time, summed over its GPUs.
     pub gpu_busy_ns: u64,
-    /// The HIP launches whose kernels the trace lacks. With any, it has no GPUs and no gaps.
+    /// The number of HIP launches whose kernels the trace lacks. With any, no GPUs or gaps are
+    /// listed for the process.
     pub missing_kernels: u64,
 }
 
-impl ProcessFacts {
+impl ProcessInfo {
     pub fn label(&self) -> String {
         match self.rank {
             Some(rank) => format!("rank {rank}"),
@@ -314,12 +328,12 @@ impl ProcessFacts {
     }
 }
 
-/// `None` of nothing.
+/// Returns `part` as a fraction of `whole`, or `None` if `whole` is zero.
 pub fn share(part: u64, whole: u64) -> Option<f64> {
     (whole > 0).then(|| part as f64 / whole as f64)
 }
 
-/// A damaged or forged trace can have any times.
+/// Returns a sum that saturates, since a damaged or forged trace can have any times.
 pub fn sum(times: impl IntoIterator<Item = u64>) -> u64 {
     times.into_iter().fold(0, u64::saturating_add)
 }

@@ -1,4 +1,4 @@
-//! What each kernel's hardware counters come to, over all its dispatches, processes and passes.
+//! Totals each kernel's hardware counters over all its dispatches, processes and passes.
 
 use crate::answers::{self, CountedKernel, CounterColumn, CounterFigure, Top};
 use rocprof_counter_values::{ByZero, Counters, Join, Reading, ValueOrigin, ValueStats};
@@ -9,7 +9,8 @@ use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-/// Where several passes had the same, the first of them stands for all.
+/// Holds a value from the earliest pass that has one, so that a counter in several passes counts
+/// once.
 #[derive(Default)]
 struct OfFirstPass<T>(Option<(u32, T)>);
 
@@ -29,13 +30,13 @@ impl<T: Default> OfFirstPass<T> {
 struct Kernel {
     /// How many dispatches were counted, and their nanoseconds.
     dispatches: OfFirstPass<[u64; 2]>,
-    /// By column.
+    /// The statistics of each column.
     all_stats: BTreeMap<usize, OfFirstPass<ValueStats>>,
 }
 
 #[derive(Default)]
 pub(crate) struct KernelCounters {
-    /// By symbol.
+    /// The kernels, by symbol.
     kernels: FxHashMap<TextId, Kernel>,
     passes: BTreeSet<u32>,
 }
@@ -50,20 +51,23 @@ impl KernelCounters {
         for value in &reading.values {
             if value.source != ValueOrigin::OtherPass || takes_other_passes {
                 let stats = kernel.all_stats.entry(value.column).or_default().at(pass);
-                stats.zip(value.total).into_iter().for_each(|(stats, total)| stats.add(total));
+                if let Some((stats, total)) = stats.zip(value.total) {
+                    stats.add(total);
+                }
             }
         }
     }
 
-    /// With the passes that repeat it. Returns the warnings.
+    /// Adds a process and the passes that repeat it. Returns the warnings.
     pub(crate) fn read(
         &mut self,
         counters: &Counters,
         process: &Process,
     ) -> Result<Vec<String>, Error> {
         self.passes.extend(counters.passes_of(process).map(|pass| counters.pass(pass)));
-        // A kernel's figures need no two passes to launch in one order. But only the dispatches
-        // of the first tell which of the others' belong to a window of time.
+        // Each pass adds its own values, so the passes need not launch in the same order. With a
+        // window of time they must be joined, since only the first pass's dispatches show which are
+        // in it.
         let has_window = process.window().is_some();
         let mut add_repeat = |repeat: &Process, event: &Event, reading: &Reading| {
             if !has_window {
@@ -76,13 +80,16 @@ impl KernelCounters {
         };
         let pass = counters.pass(process);
         process.for_each_event(|event| {
-            reader.read(&event)?.inspect(|reading| self.add(pass, &event, reading, has_window));
+            if let Some(reading) = reader.read(&event)? {
+                self.add(pass, &event, reading, has_window);
+            }
             Ok::<(), Error>(())
         })?;
         Ok(reader.warnings())
     }
 
-    /// `GRBM_COUNT` counts the GPU's clock, so no kernel truly has a zero there.
+    /// Returns a warning if `GRBM_COUNT` is zero for a kernel. It counts the GPU's clock, so a true
+    /// value is never zero.
     pub(crate) fn warning_of_zeros(&self, counters: &Counters) -> Option<String> {
         let column = counters.names.iter().position(|name| name == "GRBM_COUNT")?;
         let all_stats = self.kernels.values().filter_map(|kernel| kernel.all_stats.get(&column)?.0);
@@ -93,7 +100,7 @@ impl KernelCounters {
         })
     }
 
-    /// `None` if nothing was to be counted.
+    /// Returns the results, or `None` if the run asked for no counters.
     pub(crate) fn answers(
         self,
         counters: &Counters,

@@ -1,4 +1,4 @@
-//! What got slower from one run to another.
+//! Compares two runs, to find what got slower.
 
 use crate::Section;
 use crate::answers::{Answers, Listing, Row, Times};
@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
 
-/// The part of the answers that is compared. It also reads from their JSON.
+/// The part of an analysis that is compared. It can also be read from a summary's JSON.
 #[derive(Deserialize)]
 pub struct Run {
     pub elapsed_ns: u64,
@@ -22,6 +22,7 @@ impl From<Answers> for Run {
     }
 }
 
+/// The statistic by which rows are compared.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Measure {
@@ -53,37 +54,41 @@ impl Measure {
     }
 }
 
+/// The settings of a comparison.
 #[derive(Clone, Copy, Serialize)]
 pub struct Rule {
     pub measure: Measure,
     /// The greatest rise that passes, as a share.
     pub threshold: Option<f64>,
-    /// A change that adds up to less is noise.
+    /// The least change, summed over all calls, that is not taken for noise.
     pub min_time_ns: u64,
 }
 
+/// A row's figures in one of the two runs.
 #[derive(Clone, Copy, Serialize)]
 pub struct Side {
     pub count: u64,
-    /// By the rule's measure.
+    /// The time, by the rule's measure.
     pub time_ns: u64,
 }
 
+/// The difference in one row.
 #[derive(Serialize)]
 pub struct Change {
-    /// `None` for the run as a whole.
+    /// The row's section, or `None` for the run as a whole.
     pub section: Option<Section>,
     pub name: String,
-    /// `None` in the run that lacks the row.
+    /// The figures in the first run. This or `after` is `None` if that run lacks the row.
     pub before: Option<Side>,
     pub after: Option<Side>,
-    /// As a share of the time before.
+    /// The change as a fraction of the time before.
     pub change: Option<f64>,
     /// The time that the change adds up to over all calls.
     pub added_ns: i64,
     pub over_threshold: bool,
 }
 
+/// The result of a comparison.
 #[derive(Serialize)]
 pub struct Diff {
     pub format: u32,
@@ -92,7 +97,7 @@ pub struct Diff {
     /// How many rows are in both runs, and how many changes are over the threshold.
     pub compared: usize,
     pub over_threshold: usize,
-    /// Those that are not noise, the greatest loss first.
+    /// The changes that are not noise, the greatest slowdown first.
     pub changes: Vec<Change>,
 }
 
@@ -149,11 +154,14 @@ impl Rule {
     }
 }
 
-/// Rows of one name pair up in the order of their totals. An edit moves code, so a row that is
-/// left pairs up with the only one whose name differs in nothing but a line or an offset.
+/// Pairs the rows of two runs. Rows of one name pair up in the order of their totals. An edit moves
+/// code, so a remaining row pairs with the only one whose name differs in nothing but a line or an
+/// offset.
 fn pairs<'a>(before: &'a [Row], after: &'a [Row]) -> Vec<[Option<&'a Row>; 2]> {
     let mut by_name = BTreeMap::<&str, VecDeque<&Row>>::new();
-    before.iter().for_each(|row| by_name.entry(&row.name).or_default().push_back(row));
+    for row in before.iter() {
+        by_name.entry(&row.name).or_default().push_back(row);
+    }
     let (mut pairs, mut left) = (Vec::new(), BTreeMap::<String, [Vec<&Row>; 2]>::new());
     for row in after {
         match by_name.get_mut(&*row.name).and_then(VecDeque::pop_front) {

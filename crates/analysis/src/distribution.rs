@@ -1,4 +1,4 @@
-//! Count, total and quantiles of durations, without keeping the durations.
+//! Estimates the quantiles of durations with a histogram, without keeping the durations.
 //!
 //! A duration's bucket is the top bits of its `f32`: the exponent, and as much of the fraction as
 //! the resolution takes. So buckets are equally wide relative to what they hold.
@@ -8,7 +8,7 @@ use rocprof_trace::Durations;
 
 /// Up to this many durations are kept as they are.
 const EXACT: usize = 32;
-/// Added on both sides when the buckets grow.
+/// The number of spare buckets that are added at each end when the histogram grows.
 const SPARE_BUCKETS: u32 = 8;
 const FRACTION_BITS: u32 = f32::MANTISSA_DIGITS - 1;
 
@@ -17,7 +17,7 @@ const FRACTION_BITS: u32 = f32::MANTISSA_DIGITS - 1;
 pub(crate) struct Resolution(u32);
 
 impl Default for Resolution {
-    /// 64 buckets from a duration to its double.
+    /// Returns the resolution that has 64 buckets between a duration and its double.
     fn default() -> Self {
         Self(FRACTION_BITS - 6)
     }
@@ -28,7 +28,7 @@ impl Resolution {
         Self(self.0 + 1)
     }
 
-    /// How far a quantile can be from the true one, as a share of it.
+    /// Returns how far a quantile can be from the true one, as a fraction of it.
     pub(crate) fn error(self) -> f64 {
         match self.0.checked_sub(FRACTION_BITS) {
             None => 0.5 / f64::from(1u32 << (FRACTION_BITS - self.0)),
@@ -51,10 +51,11 @@ impl Resolution {
 pub(crate) struct Distribution {
     totals: Durations,
     min: u64,
-    /// Some were added only as totals.
+    /// Whether some durations were added only as totals, which leaves the minimum and the quantiles
+    /// unknown.
     is_partial: bool,
     resolution: Resolution,
-    /// The durations, until there are too many.
+    /// The durations themselves, until there are more than [`EXACT`].
     few: Vec<u64>,
     first_bucket: u32,
     buckets: Vec<u64>,
@@ -73,7 +74,7 @@ impl Distribution {
         self.totals.sum
     }
 
-    /// Returns how many buckets that has added.
+    /// Adds a duration, and returns by how many buckets the histogram has grown.
     #[inline(always)]
     pub(crate) fn add(&mut self, nanos: u64) -> usize {
         self.min = if self.totals.count == 0 { nanos } else { self.min.min(nanos) };
@@ -117,16 +118,17 @@ impl Distribution {
         (self.resolution, self.first_bucket, self.buckets) = (resolution, first, buckets);
     }
 
-    /// Returns how many buckets it has then.
+    /// Changes to a coarser resolution, and returns the new number of buckets.
     pub(crate) fn coarsen(&mut self, resolution: Resolution) -> usize {
-        match self.buckets.is_empty() {
-            true => self.resolution = resolution,
-            false => self.spread_over(resolution, 0),
+        if self.buckets.is_empty() {
+            self.resolution = resolution
+        } else {
+            self.spread_over(resolution, 0)
         }
         self.buckets.len()
     }
 
-    /// The shortest duration that this share of all do not exceed.
+    /// Returns the shortest duration that this percentage of all durations do not exceed.
     fn percentile(&self, percent: u64) -> Option<u64> {
         if self.is_partial {
             return None;
@@ -189,7 +191,9 @@ mod tests {
     fn quantiles_are_exact_for_a_few_durations_and_within_the_stated_error_for_many() {
         for (count, orders) in [(1, 30), (EXACT, 30), (EXACT + 1, 30), (9000, 20), (9000, 63)] {
             let (durations, mut distribution) = (scattered(count, orders), Distribution::default());
-            durations.iter().for_each(|&nanos| _ = distribution.add(nanos));
+            for &nanos in durations.iter() {
+                distribution.add(nanos);
+            }
             let error = if count > EXACT { Resolution::default().error() } else { 0.0 };
             assert_within(error, &distribution, durations);
         }
@@ -201,7 +205,9 @@ mod tests {
         let (mut durations, mut distribution) = (Vec::new(), Distribution::default());
         let (mut resolution, mut buckets) = (Resolution::default(), usize::MAX);
         for more in scattered(8000, 30).chunks(1000) {
-            more.iter().for_each(|&nanos| _ = distribution.add(nanos));
+            for &nanos in more.iter() {
+                distribution.add(nanos);
+            }
             durations.extend(more);
             resolution = resolution.halved();
             let left = distribution.coarsen(resolution);

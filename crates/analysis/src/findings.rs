@@ -1,4 +1,5 @@
-//! The few sentences that lead the answers: what took a large share of the time.
+//! Writes the few sentences that lead the summary, each about something that took a large share of
+//! the time.
 
 use crate::Section;
 use crate::answers::{Answers, Finding, Gpu, share, sum};
@@ -24,9 +25,10 @@ fn idle_gpus(answers: &Answers) -> Option<(f64, String)> {
     let idle = of_gpus(answers, |gpu| gpu.idle_ns);
     let part = share_of_gpu_time(answers, idle)?;
     let starved = share(of_gpus(answers, |gpu| gpu.starved_ns), idle)?;
-    let cause = match starved >= 0.5 {
-        true => "mostly because the host had not launched the next work yet",
-        false => "mostly with work launched that could not start yet",
+    let cause = if starved >= 0.5 {
+        "mostly because the host had not launched the next work yet"
+    } else {
+        "mostly with work launched that could not start yet"
     };
     let mut text = format!("Idle time is {} of GPU time, {cause}.", percent(part));
     if let Some(gap) = answers.gaps.first() {
@@ -37,7 +39,8 @@ fn idle_gpus(answers: &Answers) -> Option<(f64, String)> {
     Some((part, text))
 }
 
-/// The GPUs' figures begin with their first work and end with their last. This is the rest.
+/// Describes the time before the first GPU work and after the last, which the GPUs' own figures
+/// leave out.
 fn unused_gpus(answers: &Answers) -> Option<(f64, String)> {
     let [mut before, mut after, mut all] = [0.0; 3];
     for gpus in answers.gpus.chunk_by(|one, next| one.process == next.process) {
@@ -65,9 +68,9 @@ fn top_kernel(answers: &Answers) -> Option<(f64, String)> {
     Some((part, format!("One kernel takes {} of GPU time: {}.", percent(part), short(&top.name))))
 }
 
-fn bare_copies(answers: &Answers) -> Option<(f64, String)> {
-    let bare = of_gpus(answers, |gpu| gpu.copies_ns.saturating_sub(gpu.overlap_ns));
-    let part = share_of_gpu_time(answers, bare)?;
+fn unoverlapped_copies(answers: &Answers) -> Option<(f64, String)> {
+    let unoverlapped = of_gpus(answers, |gpu| gpu.copies_ns.saturating_sub(gpu.overlap_ns));
+    let part = share_of_gpu_time(answers, unoverlapped)?;
     Some((part, format!("Copies that no kernel overlaps take {} of GPU time.", percent(part))))
 }
 
@@ -96,7 +99,8 @@ fn slowest_rank(answers: &Answers) -> Option<(f64, String)> {
     Some((part, format!("Rank {rank} spends {excess} more than the mean rank in {name}.")))
 }
 
-/// Only a full ring holds the program up while it works. The other waits are at its start and end.
+/// Describes the waits for room in a ring. The other waits come at the program's start and end, or
+/// when it asks for a flush.
 fn own_overhead(answers: &Answers) -> Option<(f64, String)> {
     let waited = answers.overhead.full_ring_ns;
     let part = share(waited, answers.elapsed_ns)?.min(1.0);
@@ -113,7 +117,7 @@ pub(crate) fn of(answers: &Answers, knows_gpu_time: bool) -> Vec<Finding> {
         ("gpu_idle", idle_gpus(answers)),
         ("gpu_unused", unused_gpus(answers)),
         ("kernel", top_kernel(answers)),
-        ("copies", bare_copies(answers)),
+        ("copies", unoverlapped_copies(answers)),
     ];
     let on_host = [
         ("barriers", barrier_waits(answers)),

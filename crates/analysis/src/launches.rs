@@ -15,9 +15,9 @@ const HIP_SUCCESS: u64 = 0;
 /// `hipErrorStreamCaptureInvalidated` and `hipErrorStreamCaptureUnjoined` end a capture too.
 const ENDS_OF_CAPTURE: [u64; 3] = [HIP_SUCCESS, 901, 904];
 
-/// What an operation has to do with launches.
+/// The part that an operation plays in matching launches with kernels.
 #[derive(Clone, Copy, Default)]
-pub(crate) enum Step<'a> {
+pub(crate) enum LaunchRole<'a> {
     #[default]
     None,
     Launch {
@@ -32,7 +32,7 @@ pub(crate) enum Step<'a> {
     Kernel,
 }
 
-impl<'a> Step<'a> {
+impl<'a> LaunchRole<'a> {
     pub(crate) fn of(operation: &'a Operation) -> Self {
         let result = match (operation.kind, operation.field("result")) {
             (Kind::Kernel, _) => return Self::Kernel,
@@ -51,20 +51,22 @@ impl<'a> Step<'a> {
     }
 }
 
-/// The half of a pair that has been read.
+/// A launch or a kernel whose counterpart has not been read yet.
 #[derive(Clone, Copy)]
-enum Half {
+enum Unmatched {
     Launch { ticks: u64 },
     Kernel,
 }
 
-/// One process's launches, so far.
+/// Matches one process's launches with their kernels.
 #[derive(Default)]
 pub(crate) struct Launches {
-    /// By correlation ID. When the newer is full, the older is given up.
-    newer: FxHashMap<u64, Half>,
-    older: FxHashMap<u64, Half>,
-    /// In ticks. Events join other streams to a capture, so a capture excuses every stream.
+    /// The unmatched records by correlation ID, in two generations. When the newer is full, the
+    /// older is counted and dropped.
+    newer: FxHashMap<u64, Unmatched>,
+    older: FxHashMap<u64, Unmatched>,
+    /// The ticks at which stream captures began. Events can join other streams to a capture, so a
+    /// launch on any stream is excused during one.
     capture_begins: Vec<u64>,
     capture_ends: Vec<u64>,
     without_kernel: u64,
@@ -72,18 +74,18 @@ pub(crate) struct Launches {
 
 impl Launches {
     #[inline(always)]
-    pub(crate) fn add(&mut self, event: &Event, step: Step) {
+    pub(crate) fn add(&mut self, event: &Event, step: LaunchRole) {
         let record = &event.record;
         let result_of = |field: &Field| (!event.is_unfinished()).then(|| field.value(record));
         match step {
-            Step::Kernel => self.pair(record.id().0, Half::Kernel),
-            Step::Launch { result } if result_of(result) == Some(HIP_SUCCESS) => {
-                self.pair(record.id().0, Half::Launch { ticks: record.start() });
+            LaunchRole::Kernel => self.pair(record.id().0, Unmatched::Kernel),
+            LaunchRole::Launch { result } if result_of(result) == Some(HIP_SUCCESS) => {
+                self.pair(record.id().0, Unmatched::Launch { ticks: record.start() });
             }
-            Step::BeginCapture { result } if result_of(result) == Some(HIP_SUCCESS) => {
+            LaunchRole::BeginCapture { result } if result_of(result) == Some(HIP_SUCCESS) => {
                 self.capture_begins.push(record.start());
             }
-            Step::EndCapture { result } if result_of(result).is_some_and(ends_capture) => {
+            LaunchRole::EndCapture { result } if result_of(result).is_some_and(ends_capture) => {
                 self.capture_ends.push(record.end());
             }
             _ => {}
@@ -91,23 +93,25 @@ impl Launches {
     }
 
     #[inline(never)]
-    fn pair(&mut self, id: u64, half: Half) {
+    fn pair(&mut self, id: u64, half: Unmatched) {
         match (self.newer.remove(&id).or_else(|| self.older.remove(&id)), half) {
             // One call may launch several kernels.
-            (None, _) | (Some(Half::Kernel), Half::Kernel) => _ = self.newer.insert(id, half),
+            (None, _) | (Some(Unmatched::Kernel), Unmatched::Kernel) => {
+                _ = self.newer.insert(id, half)
+            }
             _ => {}
         }
         if self.newer.len() >= MAX_UNMATCHED {
-            self.give_up_older();
+            self.count_and_drop_older();
         }
     }
 
-    fn give_up_older(&mut self) {
+    fn count_and_drop_older(&mut self) {
         self.capture_begins.sort_unstable();
         self.capture_ends.sort_unstable();
         let older = std::mem::replace(&mut self.older, std::mem::take(&mut self.newer));
         for half in older.into_values() {
-            if let Half::Launch { ticks } = half {
+            if let Unmatched::Launch { ticks } = half {
                 let before = |times: &[u64]| times.partition_point(|&time| time <= ticks);
                 let is_captured = before(&self.capture_begins) > before(&self.capture_ends);
                 self.without_kernel += u64::from(!is_captured);
@@ -115,10 +119,11 @@ impl Launches {
         }
     }
 
-    /// Zero if the trace has a known reason to lack kernels.
+    /// Returns the number of launches without a kernel, or zero if the trace has a known reason to
+    /// lack kernels.
     pub(crate) fn without_kernel(mut self, process: &Process, outcome: &Outcome) -> u64 {
-        self.give_up_older();
-        self.give_up_older();
+        self.count_and_drop_older();
+        self.count_and_drop_older();
         let has_lost_records = outcome.losses.total() > outcome.losses.of(Loss::NotCounted);
         if has_lost_records || !should_have_every_kernel(process) { 0 } else { self.without_kernel }
     }
@@ -137,7 +142,7 @@ fn should_have_every_kernel(process: &Process) -> bool {
         && process.missing_tail.is_none()
 }
 
-/// The warning for a trace with that many launches whose kernels it lacks.
+/// Returns the warning for a trace that lacks the kernels of that many launches.
 pub(crate) fn describe_missing_kernels(launches: u64) -> Option<String> {
     let launches = match launches {
         0 => return None,
@@ -150,11 +155,11 @@ pub(crate) fn describe_missing_kernels(launches: u64) -> Option<String> {
     ))
 }
 
-/// The summary's warning of missing kernels, for a caller that needs no other answer.
+/// Returns the summary's warning of missing kernels, for a caller that needs no other result.
 pub fn missing_kernels(trace: &Trace) -> Result<Option<String>, Error> {
     let mut count = 0;
     for process in trace.processes.iter().filter(|process| should_have_every_kernel(process)) {
-        let plans = crate::scan::plan::Plans::new(&process.metadata.operations);
+        let plans = crate::scan::plan::ScanPlans::new(&process.metadata.operations);
         let mut launches = Launches::default();
         let outcome = process.for_each_event(|event| {
             launches.add(&event, plans.of(event.operation).step);
@@ -178,16 +183,16 @@ mod tests {
         // Each odd launch has a kernel that is stored late. Other kernels have no launch.
         for id in 0..count + lag {
             if id < count {
-                launches.pair(id, Half::Launch { ticks: id });
+                launches.pair(id, Unmatched::Launch { ticks: id });
             }
             if id % 2 == 1 && id >= lag {
-                launches.pair(id - lag, Half::Kernel);
-                launches.pair(u64::MAX - id, Half::Kernel);
+                launches.pair(id - lag, Unmatched::Kernel);
+                launches.pair(u64::MAX - id, Unmatched::Kernel);
             }
             assert!(launches.newer.len() + launches.older.len() <= 2 * MAX_UNMATCHED);
         }
-        launches.give_up_older();
-        launches.give_up_older();
+        launches.count_and_drop_older();
+        launches.count_and_drop_older();
         assert_eq!(launches.without_kernel, count / 2 - 50);
     }
 }

@@ -1,6 +1,6 @@
-//! What the command works out from a whole trace. Events stream through, in bounded memory.
+//! Computes the results that the summary, the report and the comparison show. Events stream
+//! through, in bounded memory.
 
-mod account;
 pub mod answers;
 mod counters;
 pub mod diff;
@@ -8,6 +8,7 @@ mod distribution;
 mod findings;
 mod gpu;
 mod launches;
+mod open_work;
 mod openmp;
 mod overhead;
 pub mod overview;
@@ -19,19 +20,19 @@ mod scan;
 mod section;
 mod shifts;
 
-pub use account::account;
 pub use launches::missing_kernels;
+pub use open_work::describe_open_work;
 pub use section::Section;
 
-use answers::{Answers, Gap, Gpu, LaunchLatency, Overhead, ProcessFacts};
+use answers::{Answers, Gap, Gpu, LaunchLatency, Overhead, ProcessInfo};
 use distribution::Distribution;
 use rocprof_counter_values::Counters;
 use rocprof_symbols::Symbols;
 use rocprof_trace::{Error, Status, Texts, Trace};
 
-/// Each gap slows the search for what the host did in it.
+/// The most gaps that are listed. Each one slows the search for what the host did in it.
 const MAX_GAPS: usize = 50;
-/// `rocprof-rs status` has those of all processes.
+/// The most processes whose open work the summary lists. `rocprof-rs status` lists that of all.
 const MAX_ACCOUNTS: usize = 8;
 
 /// Says how much of a summary to show.
@@ -51,16 +52,16 @@ impl Layout {
     }
 }
 
-/// What the processes so far add up to.
+/// Holds the totals of the processes that have been read so far.
 #[derive(Default)]
-struct Gathered {
+struct RunTotals {
     status: Status,
     accounts: Vec<String>,
-    processes: Vec<ProcessFacts>,
+    processes: Vec<ProcessInfo>,
     rows: rows::Rows,
     ranges: ranges::RangeTree,
     gpus: Vec<Gpu>,
-    /// The longest first.
+    /// The longest gaps, longest first.
     gaps: Vec<Gap>,
     max_gaps: usize,
     latency: Distribution,
@@ -68,9 +69,9 @@ struct Gathered {
     openmp: openmp::OpenMp,
     overhead: Overhead,
     shifts: shifts::Shifts,
-    /// Some process lacks the times of too much GPU work to say when its GPUs were idle.
+    /// Whether some process lacks the times of too much GPU work to show when its GPUs were idle.
     lacks_gpu_times: bool,
-    /// Some process has only the totals, or nothing, of its earlier records.
+    /// Whether some process has only totals, or nothing, for its earlier records.
     lacks_earlier_events: bool,
 }
 
@@ -84,30 +85,30 @@ pub fn analyze(
     progress: &mut dyn FnMut(f64),
 ) -> Result<Answers, Error> {
     let processes = counters.first_passes();
-    let (top, mut meter) = (layout.top, scan::meter::Meter::new(&processes, progress));
+    let (top, mut meter) = (layout.top, scan::progress::ProgressMeter::new(&processes, progress));
     let mut counted = counters::KernelCounters::default();
-    let mut gathered = Gathered { max_gaps: top.clamp(1, MAX_GAPS), ..Gathered::default() };
-    gathered.status.warnings.extend(trace.skipped.iter().map(|error| format!("skipped {error}")));
+    let mut run = RunTotals { max_gaps: top.clamp(1, MAX_GAPS), ..RunTotals::default() };
+    run.status.warnings.extend(trace.skipped.iter().map(|error| format!("skipped {error}")));
     for same_rank in processes.chunk_by(|one, next| one.metadata.rank == next.metadata.rank) {
         for process in same_rank {
-            gathered.read(trace, process, symbols, &mut meter)?;
-            gathered.status.warnings.extend(counted.read(counters, process)?);
-            if gathered.accounts.len() < MAX_ACCOUNTS {
-                gathered.accounts.extend(account::section(process, &trace.texts, symbols, layout));
+            run.read(trace, process, symbols, &mut meter)?;
+            run.status.warnings.extend(counted.read(counters, process)?);
+            if run.accounts.len() < MAX_ACCOUNTS {
+                run.accounts.extend(open_work::section(process, &trace.texts, symbols, layout));
             }
         }
-        gathered.rows.end_rank(same_rank[0].metadata.rank);
+        run.rows.end_rank(same_rank[0].metadata.rank);
     }
-    gathered.status.warnings.extend(symbols.warnings().chain(counters.warnings.clone()));
-    gathered.status.warnings.extend(counted.warning_of_zeros(counters));
-    gathered.status.warnings.extend(gathered.shifts.warning());
-    let missing = answers::sum(gathered.processes.iter().map(|process| process.missing_kernels));
-    gathered.status.warnings.splice(..0, launches::describe_missing_kernels(missing));
+    run.status.warnings.extend(symbols.warnings().chain(counters.warnings.clone()));
+    run.status.warnings.extend(counted.warning_of_zeros(counters));
+    run.status.warnings.extend(run.shifts.warning());
+    let missing = answers::sum(run.processes.iter().map(|process| process.missing_kernels));
+    run.status.warnings.splice(..0, launches::describe_missing_kernels(missing));
     let counters = counted.answers(counters, symbols, top);
-    Ok(Answers { counters, ..gathered.into_answers(top, &trace.texts) })
+    Ok(Answers { counters, ..run.into_answers(top, &trace.texts) })
 }
 
-impl Gathered {
+impl RunTotals {
     fn into_answers(mut self, top: usize, texts: &Texts) -> Answers {
         let ranks = ranks::compare(&self.processes, &self.rows, top);
         let active = || self.processes.iter().filter(|process| process.records > 0);

@@ -1,20 +1,23 @@
-//! Barrier waits and imbalance of each parallel region, and the contention of each lock.
+//! Measures the barrier waits and the imbalance of each parallel region, and the contention of each
+//! lock.
 
 use crate::answers::{self, Lock, Region, Top};
 use crate::rows::{ByRow, RowId, Rows};
-use crate::scan::nest::Nest;
+use crate::scan::nested_times::NestedTimes;
 use crate::scan::span::{Clock, Span};
 use rustc_hash::FxHashMap;
 use std::collections::hash_map::Entry;
 use std::num::Saturating;
 
-/// Getting a lock that nobody holds, and recording that, takes about a tenth of this.
+/// The wait from which a lock counts as contended. Taking a free lock and recording that takes
+/// about a tenth of it.
 pub(crate) const CONTENDED_NANOS: u64 = 1000;
-/// A team is whole within a sweep of the rings, unless records are missing.
+/// The most incomplete teams that are kept. All of a team's records come within one sweep of the
+/// rings, unless some are missing.
 const MAX_TEAMS: usize = 100_000;
 const MAX_HELD: usize = 64;
 
-/// A span that bears on its region's waits.
+/// A span that affects the waits of its region.
 #[derive(Clone, Copy)]
 pub(crate) enum Scope {
     Member { region: RowId, team_size: u64 },
@@ -31,7 +34,7 @@ struct Held {
 #[derive(Default)]
 pub(crate) struct Thread {
     /// The ticks in tasks, and those of waiting in barriers.
-    nest: Nest<2>,
+    nest: NestedTimes<2>,
     held: Vec<Held>,
 }
 
@@ -60,7 +63,7 @@ struct LockTotals {
 
 #[derive(Default)]
 pub(crate) struct OpenMp {
-    /// Of the present process, by the ID of the region.
+    /// The incomplete teams of the current process, by the ID of their region.
     teams: FxHashMap<u64, Team>,
     regions: ByRow<RegionTotals>,
     locks: ByRow<LockTotals>,
@@ -76,7 +79,7 @@ impl Team {
 }
 
 impl OpenMp {
-    /// A thread's scopes come in the order of their ends.
+    /// Adds a scope. A thread's scopes must come in the order of their ends.
     #[inline]
     pub(crate) fn add(&mut self, thread: &mut Thread, span: &Span, scope: Scope, clock: &Clock) {
         let [tasks, waits] = thread.nest.take_within(span);
@@ -117,9 +120,11 @@ impl OpenMp {
         }
     }
 
-    /// Each counts with the members that it has.
+    /// Counts each incomplete team with the members that it has.
     pub(crate) fn close_teams(&mut self) {
-        self.teams.drain().for_each(|(_, team)| team.add_to(&mut self.regions));
+        for (_, team) in self.teams.drain() {
+            team.add_to(&mut self.regions);
+        }
     }
 
     #[inline]

@@ -1,45 +1,48 @@
-//! A run from afar: how full each sort of work keeps each moment, and the longest ranges.
+//! Computes the report's timeline: the load of each sort of work over time, and the longest ranges.
 
 use crate::answers::Answers;
-use crate::scan::plan::{Plans, Role, is_barrier, is_copy};
+use crate::scan::plan::{Role, ScanPlans, is_barrier, is_copy};
 use rocprof_counter_values::Counters;
 use rocprof_record::{Api, Nanos, Shape, TextId};
 use rocprof_trace::{Error, Event, OTHER_NAMES, Process, Trace};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 
+/// The number of equal steps into which the run is divided.
 pub const BINS: usize = 600;
 const MAX_PROCESSES: usize = 4;
 const MAX_PHASES: usize = 1500;
 const MAX_DEPTH: usize = 6;
 
+/// Holds the timelines of a few processes, on one axis.
 pub struct Overview {
-    /// Since the run began.
+    /// The start of the axis, counted from the start of the run.
     pub start_ns: u64,
     pub length_ns: u64,
-    pub strips: Vec<Strip>,
+    pub strips: Vec<ProcessOverview>,
 }
 
-/// One process.
-pub struct Strip {
+/// The timeline of one process.
+pub struct ProcessOverview {
     /// An index into [`Answers::processes`].
     pub process: usize,
-    /// Of the thread that has the most time in ranges.
-    pub phases: Vec<Phase>,
-    pub lanes: Vec<Lane>,
+    /// The ranges of the thread that has the most time in ranges.
+    pub phases: Vec<DrawnRange>,
+    pub lanes: Vec<LoadLane>,
 }
 
 /// A range that is long enough to draw.
-pub struct Phase {
+pub struct DrawnRange {
     pub name: String,
     pub depth: usize,
-    /// Since the start of the overview.
+    /// Its start, counted from the start of the overview.
     pub start_ns: u64,
     pub length_ns: u64,
 }
 
+/// The work that a lane shows.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Sort {
+pub enum LaneKind {
     Kernels,
     Copies,
     Calls(Api),
@@ -49,8 +52,9 @@ pub enum Sort {
     Ranges,
 }
 
-pub struct Lane {
-    pub sort: Sort,
+/// The load of one sort of work over time.
+pub struct LoadLane {
+    pub sort: LaneKind,
     pub gpu: Option<String>,
     /// For each bin, how many ran at once on average.
     pub load: Vec<f64>,
@@ -71,13 +75,13 @@ impl Overview {
         let length_ns = answers.elapsed_ns.max(1);
         let draw = |index: usize| {
             let process = processes[index];
-            let mut canvas =
-                Canvas::new(process, trace.start.0.saturating_add(start_ns), length_ns);
+            let mut builder =
+                OverviewBuilder::new(process, trace.start.0.saturating_add(start_ns), length_ns);
             process.for_each_event(|event| {
-                canvas.add(&event);
+                builder.add(&event);
                 Ok::<(), Error>(())
             })?;
-            Ok(canvas.into_strip(index, trace))
+            Ok(builder.into_strip(index, trace))
         };
         Ok(Self {
             start_ns,
@@ -95,40 +99,42 @@ struct Range {
     name: u64,
 }
 
-struct Canvas<'a> {
+struct OverviewBuilder<'a> {
     process: &'a Process,
-    plans: Plans<'a>,
+    plans: ScanPlans<'a>,
     start: u64,
     length: u64,
-    /// By sort and agent.
-    lanes: BTreeMap<(Sort, Option<u8>), Vec<f64>>,
+    /// The load in each bin, by sort of work and agent.
+    lanes: BTreeMap<(LaneKind, Option<u8>), Vec<f64>>,
     longest: BinaryHeap<Reverse<Range>>,
 }
 
-impl<'a> Canvas<'a> {
+impl<'a> OverviewBuilder<'a> {
     fn new(process: &'a Process, start: u64, length: u64) -> Self {
         let (plans, lanes, longest) =
-            (Plans::new(&process.metadata.operations), BTreeMap::new(), BinaryHeap::new());
+            (ScanPlans::new(&process.metadata.operations), BTreeMap::new(), BinaryHeap::new());
         Self { process, plans, start, length, lanes, longest }
     }
 
-    fn lane_of(&self, event: &Event) -> Option<(Sort, Option<u8>)> {
+    fn lane_of(&self, event: &Event) -> Option<(LaneKind, Option<u8>)> {
         let (record, operation) = (&event.record, event.operation);
         let is_gpu = |agent: &u64| self.process.catalog.agents.get(agent).is_some_and(|a| a.is_gpu);
         Some(match (self.plans.of(operation).role, operation.kind) {
             (Role::Kernel { agent, .. }, _) => {
-                let sort = if is_copy(event) { Sort::Copies } else { Sort::Kernels };
+                let sort = if is_copy(event) { LaneKind::Copies } else { LaneKind::Kernels };
                 (sort, Some(agent.value(record) as u8))
             }
             (Role::Copy { agents, .. }, _) => {
                 let gpu = agents.map(|agent| agent.value(record)).into_iter().find(is_gpu);
-                (Sort::Copies, gpu.map(|agent| agent as u8))
+                (LaneKind::Copies, gpu.map(|agent| agent as u8))
             }
-            (Role::Range, _) => (Sort::Ranges, None),
-            (Role::Member { .. }, _) => (Sort::Regions, None),
-            (Role::Wait { barriers }, _) if is_barrier(barriers, record) => (Sort::Barriers, None),
-            (Role::Acquire { .. }, _) => (Sort::Locks, None),
-            (_, kind) if operation.shape == Shape::Span => (Sort::Calls(kind.api()?), None),
+            (Role::Range, _) => (LaneKind::Ranges, None),
+            (Role::Member { .. }, _) => (LaneKind::Regions, None),
+            (Role::Wait { barriers }, _) if is_barrier(barriers, record) => {
+                (LaneKind::Barriers, None)
+            }
+            (Role::Acquire { .. }, _) => (LaneKind::Locks, None),
+            (_, kind) if operation.shape == Shape::Span => (LaneKind::Calls(kind.api()?), None),
             _ => return None,
         })
     }
@@ -138,7 +144,7 @@ impl<'a> Canvas<'a> {
         let [start, end] =
             event.times().map(|Nanos(at)| at.saturating_sub(self.start).min(self.length));
         let length = end.saturating_sub(start);
-        if lane.0 == Sort::Ranges && length >= self.length / BINS as u64 {
+        if lane.0 == LaneKind::Ranges && length >= self.length / BINS as u64 {
             let (tid, name) = (event.record.tid().0, event.record.arg(0));
             self.longest.push(Reverse(Range { length, start, tid, name }));
             if self.longest.len() > MAX_PHASES {
@@ -152,7 +158,7 @@ impl<'a> Canvas<'a> {
         }
     }
 
-    fn phases(&self, trace: &Trace) -> Vec<Phase> {
+    fn phases(&self, trace: &Trace) -> Vec<DrawnRange> {
         let mut ranges: Vec<_> = self.longest.iter().map(|range| range.0).collect();
         let mut time_by_thread = BTreeMap::<u32, u128>::new();
         for range in &ranges {
@@ -166,21 +172,26 @@ impl<'a> Canvas<'a> {
             while ends.pop_if(|end| *end <= range.start).is_some() {}
             ends.push(range.start + range.length);
             let name = trace.texts.get(TextId(range.name)).unwrap_or(OTHER_NAMES).to_owned();
-            Phase { name, depth: ends.len() - 1, start_ns: range.start, length_ns: range.length }
+            DrawnRange {
+                name,
+                depth: ends.len() - 1,
+                start_ns: range.start,
+                length_ns: range.length,
+            }
         };
         ranges.into_iter().map(place).filter(|phase| phase.depth < MAX_DEPTH).collect()
     }
 
-    fn into_strip(self, process: usize, trace: &Trace) -> Strip {
+    fn into_strip(self, process: usize, trace: &Trace) -> ProcessOverview {
         let (phases, catalog) = (self.phases(trace), &self.process.catalog);
-        let lane = |((sort, agent), load): ((Sort, Option<u8>), _)| Lane {
+        let lane = |((sort, agent), load): ((LaneKind, Option<u8>), _)| LoadLane {
             sort,
             gpu: agent.map(|agent| catalog.agent_name(agent.into(), &trace.texts)),
             load,
         };
         let mut lanes: Vec<_> = self.lanes.into_iter().map(lane).collect();
         // The load of ranges stands in for those that are too short to draw.
-        lanes.retain(|lane| lane.sort != Sort::Ranges || phases.is_empty());
-        Strip { process, phases, lanes }
+        lanes.retain(|lane| lane.sort != LaneKind::Ranges || phases.is_empty());
+        ProcessOverview { process, phases, lanes }
     }
 }

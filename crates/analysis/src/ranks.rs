@@ -1,9 +1,9 @@
-//! How times differ between the ranks of a job.
+//! Computes how times differ between the ranks of a job.
 
-use crate::answers::{ProcessFacts, Ranks, Spread, sum};
+use crate::answers::{ProcessInfo, Ranks, Spread, sum};
 use crate::rows::Rows;
 
-/// One time for each rank, taken as the ranks go by.
+/// Accumulates one time from each rank.
 #[derive(Default)]
 pub(crate) struct OverRanks {
     seen: u64,
@@ -23,7 +23,7 @@ impl OverRanks {
         self.sum += u128::from(nanos);
     }
 
-    /// Those of the ranks that were not seen count as zero.
+    /// Returns the spread over that many ranks. A rank that was not added counts as zero.
     pub(crate) fn spread(&self, ranks: u64) -> Spread {
         Spread {
             min_ns: if self.seen < ranks { 0 } else { self.min },
@@ -34,8 +34,9 @@ impl OverRanks {
     }
 }
 
-/// `None` unless there are several. The processes are in the order of their ranks.
-pub(crate) fn compare(processes: &[ProcessFacts], rows: &Rows, top: usize) -> Option<Ranks> {
+/// Compares the ranks, or returns `None` unless there are several. The processes must be in the
+/// order of their ranks.
+pub(crate) fn compare(processes: &[ProcessInfo], rows: &Rows, top: usize) -> Option<Ranks> {
     let [mut start, mut end, mut elapsed, mut gpu_busy]: [OverRanks; 4] = Default::default();
     let mut count = 0;
     for same in processes.chunk_by(|one, next| one.rank == next.rank) {

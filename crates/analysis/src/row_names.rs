@@ -7,13 +7,13 @@ use std::hash::BuildHasher;
 
 /// Identifies a row within its section, in every process.
 #[derive(PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Row {
+pub struct RowName {
     pub name: String,
     /// Keeps apart the kernels or places that have one name, such as files in two directories.
     identity: u64,
 }
 
-impl Row {
+impl RowName {
     /// Returns the row of a record. `site` is the record's name or code address, or zero.
     pub fn of(
         origin: ProcessView,

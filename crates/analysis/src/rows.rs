@@ -1,10 +1,10 @@
-//! The durations of each kernel, call, range and construct, over all processes.
+//! Accumulates the durations of each kernel, call, range and construct, over all processes.
 
 use crate::Section;
 use crate::answers::{self, Imbalance, Listing, Top, Transfer, sum};
 use crate::distribution::{Distribution, Resolution};
 use crate::ranks::OverRanks;
-use crate::row_names::Row;
+use crate::row_names::RowName;
 use rocprof_record::{Kind, Op, Operation};
 use rocprof_symbols::Symbols;
 use rocprof_trace::{Durations, NameLimit, ProcessView};
@@ -18,13 +18,13 @@ use std::rc::Rc;
 /// The most bytes of names. Beyond them, as beyond the [`NameLimit`], new names are summed as one.
 /// Markers get half, so that they cannot crowd out the program's kernels and its code.
 const MAX_NAME_BYTES: usize = 32 << 20;
-/// Beyond this, all rows get coarser buckets.
+/// The most histogram buckets of all rows together. Beyond this, every row gets coarser buckets.
 const MAX_BUCKETS: usize = 4 << 20;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct RowId(u32);
 
-/// Something more for some of the rows.
+/// Holds an extra value for some of the rows.
 #[derive(Default)]
 pub(crate) struct ByRow<T>(Vec<Option<T>>);
 
@@ -43,11 +43,11 @@ impl<T: Default> ByRow<T> {
 }
 
 pub(crate) struct Entry {
-    key: Rc<(Section, Row)>,
+    key: Rc<(Section, RowName)>,
     pub(crate) durations: Distribution,
     bytes: Saturating<u64>,
     ranks: OverRanks,
-    /// The total when the present rank first had this row.
+    /// The row's total when the current rank first used it.
     total_before_rank: Option<u64>,
 }
 
@@ -64,7 +64,7 @@ impl Entry {
 #[derive(Default)]
 pub(crate) struct Rows {
     entries: Vec<Entry>,
-    ids: FxHashMap<Rc<(Section, Row)>, RowId>,
+    ids: FxHashMap<Rc<(Section, RowName)>, RowId>,
     limit: NameLimit,
     name_bytes: usize,
     buckets: usize,
@@ -107,7 +107,7 @@ impl Rows {
     }
 
     /// Returns whether the row exists or may be made. The limit on markers is checked earlier.
-    fn admits(&mut self, operation: &Operation, key: &(Section, Row)) -> bool {
+    fn admits(&mut self, operation: &Operation, key: &(Section, RowName)) -> bool {
         let has_room = match operation.kind {
             Kind::Marker => self.name_bytes < MAX_NAME_BYTES / 2,
             // One place in the code has another address in each process, but the same row.
@@ -119,7 +119,7 @@ impl Rows {
         has_room || self.ids.contains_key(key)
     }
 
-    fn id(&mut self, key: (Section, Row)) -> RowId {
+    fn id(&mut self, key: (Section, RowName)) -> RowId {
         let id = *self.ids.entry(Rc::new(key)).or_insert_with_key(|key| {
             self.name_bytes += key.1.name.len();
             self.entries.push(Entry {
@@ -139,7 +139,7 @@ impl Rows {
         id
     }
 
-    /// After the last process that has this rank.
+    /// Ends a rank. Call it after the last process that has this rank.
     pub(crate) fn end_rank(&mut self, rank: Option<u32>) {
         for RowId(index) in self.in_this_rank.drain(..) {
             let entry = &mut self.entries[index as usize];
@@ -157,10 +157,12 @@ impl Rows {
         self.entries.iter().filter(|entry| entry.durations.count() > 0)
     }
 
-    /// `ranks` is their number, if there are several.
+    /// Returns the top rows of each section. `ranks` is the number of ranks, if there are several.
     pub(crate) fn listings(&self, top: usize, ranks: Option<u64>) -> BTreeMap<Section, Listing> {
         let mut sections: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        self.used().for_each(|entry| sections.entry(entry.section()).or_default().push(entry));
+        for entry in self.used() {
+            sections.entry(entry.section()).or_default().push(entry);
+        }
         let describe = |entry: &Entry| {
             let (times, Saturating(bytes)) = (entry.durations.times(), entry.bytes);
             let bytes_per_second = answers::share(bytes, times.total_ns).unwrap_or(0.0) * 1e9;
@@ -198,11 +200,12 @@ impl Rows {
     }
 }
 
-fn weight(entry: &Entry) -> (u64, u64, Reverse<&Row>) {
+fn weight(entry: &Entry) -> (u64, u64, Reverse<&RowName>) {
     (entry.durations.sum(), entry.durations.count(), Reverse(&entry.key.1))
 }
 
-/// What has a row: an operation, its variant, and its name or place, or else zero.
+/// Identifies a row within one process: an operation, its variant, and its name or code address, or
+/// else zero.
 #[derive(Clone, Copy)]
 pub(crate) struct Site<'a> {
     pub(crate) operation: &'a Operation,
@@ -211,7 +214,7 @@ pub(crate) struct Site<'a> {
     pub(crate) site: u64,
 }
 
-/// The rows of one process's sites.
+/// Maps one process's sites to their rows.
 pub(crate) struct Sites<'a, 'texts> {
     pub(crate) rows: &'a mut Rows,
     origin: ProcessView<'a>,
@@ -248,7 +251,8 @@ impl<'a, 'texts> Sites<'a, 'texts> {
         if is_beyond_limit {
             return self.row(nameless);
         }
-        let key = (site.section, Row::of(self.origin, self.symbols, operation, variant, site.site));
+        let key =
+            (site.section, RowName::of(self.origin, self.symbols, operation, variant, site.site));
         let id = if site.site == 0 || self.rows.admits(operation, &key) {
             self.rows.id(key)
         } else {

@@ -19,7 +19,7 @@ pub enum Section {
 }
 
 impl Section {
-    /// `None` for what would only repeat another row.
+    /// Returns an operation's section, or `None` if its rows would only repeat those of another.
     pub fn of(operation: &Operation) -> Option<Self> {
         Some(match (operation.kind, operation.shape, &*operation.name) {
             (Kind::Kernel, ..) => Self::Kernels,
@@ -41,14 +41,6 @@ impl Section {
             (Kind::Memory, ..) => Self::Memory,
             (kind, ..) => Self::Calls(kind.api()?),
         })
-    }
-
-    /// As [`Section::of`], but a kernel with which HIP copies counts as a copy.
-    #[inline]
-    pub fn of_variant(operation: &Operation, variant: u8) -> Option<Self> {
-        operation
-            .copy_by_kernel(variant)
-            .map_or_else(|| Self::of(operation), |_| Some(Self::Copies))
     }
 
     /// Returns the title under which the section is printed.

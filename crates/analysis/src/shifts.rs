@@ -1,9 +1,9 @@
-//! GPU work whose times had to be moved, because the runtime's estimate of the GPU's clock put it
-//! before its launch or in the future.
+//! Counts the GPU work whose times had to be moved, because the runtime's estimate of the GPU's
+//! clock put it before its launch or in the future.
 
 use rocprof_trace::text::{grouped, time};
 
-/// A smaller shift is within the runtime's own aim for that estimate.
+/// The least shift that is counted. A smaller one is within the accuracy that the runtime aims for.
 const LEAST_NANOS: u64 = 1000;
 
 #[derive(Default)]

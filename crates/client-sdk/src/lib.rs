@@ -19,4 +19,4 @@ mod threads;
 mod unavailable;
 
 pub use clients::{are_clients_expected, has_clients, idle_clients, start_clients};
-pub use services::runtimes::{hsa_has_left, runtime_has_arrived, tell_of_runtimes};
+pub use services::runtimes::{notify_of_runtimes, register_runtime_table, unregister_hsa_table};

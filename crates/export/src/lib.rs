@@ -14,7 +14,7 @@ pub mod rocprofv3;
 mod syntax;
 mod walk;
 
-pub use walk::{Export, Preferences};
+pub use walk::{Export, ExportOptions};
 
 use std::fs::File;
 use std::io;

@@ -35,7 +35,7 @@ pub(crate) unsafe fn take_table(table: HipTable, address: *mut c_void) {
     transparently(|| unsafe {
         rocprof_source_hip::take_table(table, address.expose_provenance(), clients::discover);
         if !rocprof_source_hip::is_probing() {
-            rocprof_client_sdk::tell_of_runtimes();
+            rocprof_client_sdk::notify_of_runtimes();
         }
     });
 }

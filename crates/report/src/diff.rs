@@ -1,20 +1,21 @@
-//! A comparison as text for a terminal.
+//! Shows a comparison of two runs as text for a terminal.
 
-use crate::table::{Cell, Line, Table, namer};
+use crate::table::{Cell, ReportTable, TableRow, namer};
 use crate::tables::qualified;
 use rocprof_analysis::Layout;
 use rocprof_analysis::diff::{Change, Diff};
 use rocprof_trace::text::{counted, time};
 use std::fmt::{self, Display, Formatter};
 
+/// Displays a comparison.
 pub struct DiffText<'a> {
     pub diff: &'a Diff,
-    /// Rows over the threshold are all shown.
+    /// The limits on the output. Rows over the threshold are shown even beyond `layout.top`.
     pub layout: Layout,
 }
 
 impl DiffText<'_> {
-    fn table(&self, title: &str, is_in: fn(&Change) -> bool) -> Table {
+    fn table(&self, title: &str, is_in: fn(&Change) -> bool) -> ReportTable {
         let mut changes: Vec<_> = self.diff.changes.iter().filter(|change| is_in(change)).collect();
         changes.sort_by_key(|change| std::cmp::Reverse(change.added_ns.unsigned_abs()));
         let mut name = namer(self.layout.name_chars);
@@ -27,18 +28,18 @@ impl DiffText<'_> {
             let what = change.section.map(|section| qualified(section, &change.name));
             let verdict = if change.over_threshold { "FAIL " } else { "" };
             let name = verdict.to_owned() + &name(what.as_ref().unwrap_or(&change.name));
-            Line { cells, name, ..Line::default() }
+            TableRow { cells, name, ..TableRow::default() }
         };
         let shown = changes
             .iter()
             .enumerate()
             .filter(|(at, it)| *at < self.layout.top || it.over_threshold);
-        Table {
+        ReportTable {
             title: title.into(),
             columns: vec!["before", "after", "change", "old count", "new count"],
             lines: shown.map(|(_, change)| *change).map(line).collect(),
             of: changes.len(),
-            ..Table::default()
+            ..ReportTable::default()
         }
     }
 }

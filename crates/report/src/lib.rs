@@ -1,4 +1,4 @@
-//! The answers for people. The text and the page show the same tables.
+//! Shows an analysis to people, as text or as an HTML page. Both have the same tables.
 
 mod diff;
 mod html;

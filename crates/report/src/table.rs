@@ -1,4 +1,4 @@
-//! A table, whichever way it is shown.
+//! The contents of a table, which both the text and the page show.
 
 use rocprof_trace::text::{Distinct, duration, grouped, heading, percent, printable};
 use std::fmt::{self, Display, Formatter};
@@ -6,14 +6,14 @@ use std::fmt::{self, Display, Formatter};
 #[derive(Clone, Copy)]
 pub(crate) enum Cell {
     Count(u64),
-    /// A rank, say.
+    /// A number that names something, such as a rank, and so has no separators.
     Label(u64),
     Time(u64),
     Share(f64),
     /// A share with its sign.
     Change(f64),
     Bytes(u64),
-    /// A counter's, of any size.
+    /// A counter's value, of any size.
     Value(f64),
     BytesPerSecond(f64),
     Empty,
@@ -28,7 +28,7 @@ impl Cell {
         rocprof_analysis::answers::share(part, whole).map_or(Self::Empty, Self::Share)
     }
 
-    /// What it sorts by.
+    /// Returns the number by which the page sorts the cell.
     pub(crate) fn value(self) -> f64 {
         match self {
             Self::Count(n) | Self::Label(n) | Self::Time(n) | Self::Bytes(n) => n as f64,
@@ -39,7 +39,7 @@ impl Cell {
     }
 }
 
-/// In powers of 1,000.
+/// Formats an amount of bytes, in powers of 1,000.
 fn bytes(amount: f64, decimals: usize) -> String {
     let units = [(1e12, "TB"), (1e9, "GB"), (1e6, "MB"), (1e3, "kB")];
     match units.into_iter().find(|&(size, _)| amount >= size) {
@@ -48,7 +48,7 @@ fn bytes(amount: f64, decimals: usize) -> String {
     }
 }
 
-/// Four digits or more, in ten characters or fewer.
+/// Formats a number with four digits or more, in ten characters or fewer.
 fn value(value: f64) -> String {
     let units = [(1e15, "P"), (1e12, "T"), (1e9, "G"), (1e6, "M")];
     match value.abs() {
@@ -83,7 +83,7 @@ impl Display for Cell {
 
 /// What a part of a bar stands for. The page has a colour for each.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Paint {
+pub(crate) enum BarColor {
     Kernel,
     Overlap,
     Copy,
@@ -96,39 +96,40 @@ pub(crate) enum Paint {
 }
 
 #[derive(Default)]
-pub(crate) struct Line {
+pub(crate) struct TableRow {
     pub(crate) cells: Vec<Cell>,
-    /// Fit to print.
+    /// The row's name, with control characters escaped.
     pub(crate) name: String,
-    /// In a tree.
+    /// The row's depth, if the table is a tree.
     pub(crate) depth: usize,
-    /// More about the row, fit to print.
+    /// A second line about the row, with control characters escaped.
     pub(crate) detail: Option<String>,
-    /// Nanoseconds. The longest bar of the table fills its column.
-    pub(crate) bar: Vec<(Paint, u64)>,
+    /// The parts of the row's bar, in nanoseconds. The table's longest bar fills the column.
+    pub(crate) bar: Vec<(BarColor, u64)>,
 }
 
 #[derive(Default)]
-pub(crate) struct Table {
+pub(crate) struct ReportTable {
     pub(crate) title: String,
-    /// How to read it. Only the page has room for this.
+    /// An explanation of the table, which only the page has room for.
     pub(crate) help: &'static str,
-    pub(crate) legend: &'static [(Paint, &'static str)],
+    pub(crate) legend: &'static [(BarColor, &'static str)],
     pub(crate) columns: Vec<&'static str>,
-    pub(crate) lines: Vec<Line>,
+    pub(crate) lines: Vec<TableRow>,
     /// How many rows there are, shown or not.
     pub(crate) of: usize,
-    /// The order of its rows has a meaning.
+    /// Whether the order of the rows matters, so that the page must not sort them.
     pub(crate) is_tree: bool,
 }
 
-impl Table {
+impl ReportTable {
     pub(crate) fn heading(&self) -> String {
         heading(&self.title, self.lines.len(), self.of)
     }
 }
 
-/// Makes the names of one table fit to print, and keeps them apart.
+/// Returns a function that makes the names of one table safe to print, and numbers those that look
+/// alike.
 pub(crate) fn namer(max_chars: usize) -> impl FnMut(&str) -> String {
     let mut distinct = Distinct::default();
     move |name| distinct.name(printable(name, max_chars))

@@ -1,7 +1,7 @@
-//! The tables of the answers, in the order in which they are shown.
+//! Builds the tables of an analysis, in the order in which they are shown.
 
 use crate::table::Cell::{self, Bytes, BytesPerSecond, Count, Empty, Label, Time};
-use crate::table::{Line, Paint, Table, namer};
+use crate::table::{BarColor, ReportTable, TableRow, namer};
 use rocprof_analysis::answers::{
     Activity, Answers, CounterFigure, Gap, Gpu, Listing, Lock, RangeRow, Ranks, Region, Row,
     Spread, Times,
@@ -11,7 +11,7 @@ use rocprof_trace::text::{grouped, heading, percent, printable};
 use std::cmp::Reverse;
 
 const TIMES: [&str; 6] = ["count", "total", "mean", "median", "p99", "max"];
-/// Several names share the line that tells of a gap.
+/// The longest name of an activity, since several share the line of one gap.
 const ACTIVITY_CHARS: usize = 60;
 
 fn cells_of(times: &Times) -> Vec<Cell> {
@@ -26,7 +26,7 @@ fn cells_of(times: &Times) -> Vec<Cell> {
     ]
 }
 
-/// What a name is, where rows of several sections meet.
+/// Returns a name with a word for what it is, for a table that mixes rows of several sections.
 pub(crate) fn qualified(section: Section, name: &str) -> String {
     match section {
         Section::Kernels => format!("kernel {name}"),
@@ -36,13 +36,13 @@ pub(crate) fn qualified(section: Section, name: &str) -> String {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Tables<'a> {
+pub(crate) struct ReportTables<'a> {
     pub(crate) answers: &'a Answers,
     pub(crate) layout: Layout,
 }
 
-impl Tables<'_> {
-    pub(crate) fn all(self) -> Vec<Table> {
+impl ReportTables<'_> {
+    pub(crate) fn all(self) -> Vec<ReportTable> {
         let sections = |is_here: fn(Section) -> bool| {
             let here = self.answers.sections.iter().filter(move |(section, _)| is_here(**section));
             here.map(move |(&section, listing)| self.listing(section, listing))
@@ -68,18 +68,20 @@ impl Tables<'_> {
         printable(&name, self.layout.name_chars)
     }
 
-    fn listing(self, section: Section, listing: &Listing) -> Table {
-        let (title, paint, help) = match section {
-            Section::Kernels => ("kernels", Paint::Kernel, "Time on the GPU."),
-            Section::Copies => ("copies", Paint::Copy, "The bandwidth is that while a copy ran."),
+    fn listing(self, section: Section, listing: &Listing) -> ReportTable {
+        let (title, color, help) = match section {
+            Section::Kernels => ("kernels", BarColor::Kernel, "Time on the GPU."),
+            Section::Copies => {
+                ("copies", BarColor::Copy, "The bandwidth is that while a copy ran.")
+            }
             Section::Ranges => {
-                ("ranges by name", Paint::Range, "Host time from the push to the pop.")
+                ("ranges by name", BarColor::Range, "Host time from the push to the pop.")
             }
-            Section::ProcessRanges => (section.heading(), Paint::Range, ""),
+            Section::ProcessRanges => (section.heading(), BarColor::Range, ""),
             Section::Targets | Section::Regions | Section::Constructs => {
-                (section.heading(), Paint::Work, "")
+                (section.heading(), BarColor::Work, "")
             }
-            _ => (section.heading(), Paint::Call, ""),
+            _ => (section.heading(), BarColor::Call, ""),
         };
         let has_bytes = listing.top.rows.iter().any(|row| row.transfer.is_some());
         let mut columns = TIMES[..if section == Section::Marks { 1 } else { TIMES.len() }].to_vec();
@@ -91,22 +93,29 @@ impl Tables<'_> {
                 [Bytes(transfer.bytes), BytesPerSecond(transfer.bytes_per_second)]
             }));
             cells.truncate(columns.len());
-            let bar = vec![(paint, row.times.total_ns)];
-            Line { cells, name: name(&row.name), bar, ..Line::default() }
+            let bar = vec![(color, row.times.total_ns)];
+            TableRow { cells, name: name(&row.name), bar, ..TableRow::default() }
         };
         let lines = listing.top.rows.iter().map(line).collect();
-        Table { title: title.into(), help, columns, lines, of: listing.top.of, ..Table::default() }
+        ReportTable {
+            title: title.into(),
+            help,
+            columns,
+            lines,
+            of: listing.top.of,
+            ..ReportTable::default()
+        }
     }
 
-    /// Each kernel, with its counters under it.
-    fn counters(self) -> Table {
+    /// Lists each kernel, with its counters under it.
+    fn counters(self) -> ReportTable {
         let Some(kernels) = self.answers.counters.as_ref().map(|counters| &counters.kernels) else {
-            return Table::default();
+            return ReportTable::default();
         };
         let (chars, most) = (self.layout.name_chars, self.layout.top.saturating_mul(4));
         let line = |count, values: [Option<f64>; 3], name, depth| {
             let values = values.map(|value| value.map_or(Empty, Cell::Value));
-            Line { cells: [&[count][..], &values].concat(), name, depth, ..Line::default() }
+            TableRow { cells: [&[count][..], &values].concat(), name, depth, ..TableRow::default() }
         };
         let (mut lines, mut name) = (Vec::new(), namer(chars));
         for kernel in &kernels.rows {
@@ -120,21 +129,21 @@ impl Tables<'_> {
                 lines.push(line(Empty, [None; 3], format!("and {more} more; see --top"), 1));
             }
         }
-        Table {
+        ReportTable {
             title: heading("counters of each dispatch, by kernel", kernels.rows.len(), kernels.of),
             help: "A dispatch's value is the sum of a counter's instances. The count is of the \
                    dispatches that have one.",
             columns: vec!["count", "mean", "min", "max"],
             lines,
             is_tree: true,
-            ..Table::default()
+            ..ReportTable::default()
         }
     }
 
-    fn gpus(self) -> Table {
+    fn gpus(self) -> ReportTable {
         let mut gpus: Vec<_> = self.answers.gpus.iter().collect();
         gpus.sort_by_key(|gpu| Reverse(gpu.idle_ns));
-        let line = |gpu: &Gpu| Line {
+        let line = |gpu: &Gpu| TableRow {
             cells: vec![
                 Time(gpu.busy_ns),
                 Time(gpu.idle_ns),
@@ -146,53 +155,53 @@ impl Tables<'_> {
             ],
             name: self.gpu_name(gpu.process, &gpu.name),
             bar: vec![
-                (Paint::Kernel, gpu.kernels_ns.saturating_sub(gpu.overlap_ns)),
-                (Paint::Overlap, gpu.overlap_ns),
-                (Paint::Copy, gpu.copies_ns.saturating_sub(gpu.overlap_ns)),
-                (Paint::Starved, gpu.starved_ns),
-                (Paint::Idle, gpu.idle_ns.saturating_sub(gpu.starved_ns)),
+                (BarColor::Kernel, gpu.kernels_ns.saturating_sub(gpu.overlap_ns)),
+                (BarColor::Overlap, gpu.overlap_ns),
+                (BarColor::Copy, gpu.copies_ns.saturating_sub(gpu.overlap_ns)),
+                (BarColor::Starved, gpu.starved_ns),
+                (BarColor::Idle, gpu.idle_ns.saturating_sub(gpu.starved_ns)),
             ],
-            ..Line::default()
+            ..TableRow::default()
         };
-        Table {
+        ReportTable {
             title: "GPUs".into(),
             help: "From the first work on each to the last. Starved is the idle time before the \
                    host launched the next work. Overlap is the share of copy time in which a kernel ran too.",
             legend: &[
-                (Paint::Kernel, "kernels"),
-                (Paint::Overlap, "both"),
-                (Paint::Copy, "copies"),
-                (Paint::Starved, "starved"),
-                (Paint::Idle, "launched, not started"),
+                (BarColor::Kernel, "kernels"),
+                (BarColor::Overlap, "both"),
+                (BarColor::Copy, "copies"),
+                (BarColor::Starved, "starved"),
+                (BarColor::Idle, "launched, not started"),
             ],
             columns: vec!["busy", "idle", "busy %", "starved", "kernels", "copies", "overlap"],
             of: gpus.len(),
             lines: gpus.into_iter().take(self.layout.top).map(line).collect(),
-            ..Table::default()
+            ..ReportTable::default()
         }
     }
 
     fn host_in(self, gap: &Gap) -> String {
-        let tell = |activity: &Activity| {
+        let describe = |activity: &Activity| {
             let name = printable(&activity.name, ACTIVITY_CHARS.min(self.layout.name_chars));
             let times =
                 (activity.count > 1).then(|| format!(" in {} calls", grouped(activity.count)));
             let part = percent(activity.time_ns as f64 / gap.length_ns as f64);
             format!("{} ({part}{})", qualified(activity.section, &name), times.unwrap_or_default())
         };
-        match gap.host.iter().map(tell).collect::<Vec<_>>() {
+        match gap.host.iter().map(describe).collect::<Vec<_>>() {
             none if none.is_empty() => "code that is not traced".to_owned(),
             activities => activities.join(", "),
         }
     }
 
-    fn gaps(self) -> Table {
+    fn gaps(self) -> ReportTable {
         let line = |gap: &Gap| {
             let (gpu, before) = (
                 self.gpu_name(gap.process, &gap.gpu),
                 printable(&gap.before, self.layout.name_chars),
             );
-            Line {
+            TableRow {
                 cells: vec![
                     Time(gap.length_ns),
                     Time(gap.start_ns),
@@ -201,23 +210,23 @@ impl Tables<'_> {
                 name: self.host_in(gap),
                 detail: Some(format!("on {gpu}, thread {}, before {before}", gap.thread)),
                 bar: vec![
-                    (Paint::Starved, gap.starved_ns),
-                    (Paint::Idle, gap.length_ns.saturating_sub(gap.starved_ns)),
+                    (BarColor::Starved, gap.starved_ns),
+                    (BarColor::Idle, gap.length_ns.saturating_sub(gap.starved_ns)),
                 ],
-                ..Line::default()
+                ..TableRow::default()
             }
         };
-        Table {
+        ReportTable {
             title: "longest GPU gaps, and what the host was in".into(),
             help: "The host is the thread that launched the work after the gap.",
-            legend: &[(Paint::Starved, "starved"), (Paint::Idle, "launched, not started")],
+            legend: &[(BarColor::Starved, "starved"), (BarColor::Idle, "launched, not started")],
             columns: vec!["length", "at", "starved"],
             lines: self.answers.gaps.iter().map(line).collect(),
-            ..Table::default()
+            ..ReportTable::default()
         }
     }
 
-    fn latency(self) -> Table {
+    fn latency(self) -> ReportTable {
         let rows = self.answers.launch_latency.iter().flat_map(|latency| {
             [
                 ("on an idle GPU", latency.on_idle_gpu),
@@ -228,29 +237,29 @@ impl Tables<'_> {
             let mut cells = cells_of(&times);
             // Kernels wait at the same time, so the sum means nothing.
             cells.remove(1);
-            Line { cells, name: name.into(), ..Line::default() }
+            TableRow { cells, name: name.into(), ..TableRow::default() }
         };
-        Table {
+        ReportTable {
             title: "launch latency".into(),
             help: "From a kernel's submission to its start.",
             columns: [&TIMES[..1], &TIMES[2..]].concat(),
             lines: rows.filter(|row| row.1.count > 0).map(line).collect(),
-            ..Table::default()
+            ..ReportTable::default()
         }
     }
 
-    fn ranks(self, ranks: &Ranks) -> Table {
+    fn ranks(self, ranks: &Ranks) -> ReportTable {
         let line = |name: String, spread: &Spread, is_moment: bool| {
             let Spread { min_ns, mean_ns, max_ns, max_rank } = *spread;
             let excess = if is_moment { Empty } else { Cell::share(spread.excess_ns(), max_ns) };
             let cells =
                 vec![Time(min_ns), Time(mean_ns), Time(max_ns), Label(max_rank.into()), excess];
-            let bar = [(Paint::Work, mean_ns), (Paint::Wait, spread.excess_ns())];
-            Line {
+            let bar = [(BarColor::Work, mean_ns), (BarColor::Wait, spread.excess_ns())];
+            TableRow {
                 cells,
                 name,
                 bar: if is_moment { Vec::new() } else { bar.into() },
-                ..Line::default()
+                ..TableRow::default()
             }
         };
         let mut lines = vec![
@@ -266,17 +275,17 @@ impl Tables<'_> {
         lines.extend(
             rows.map(|row| line(name(&qualified(row.section, &row.name)), &row.spread, false)),
         );
-        Table {
+        ReportTable {
             title: format!("imbalance between {} ranks", grouped(ranks.count)),
             help: "Each rank's total. The imbalance is the share of the greatest that is above the mean.",
-            legend: &[(Paint::Work, "mean"), (Paint::Wait, "the slowest rank's excess")],
+            legend: &[(BarColor::Work, "mean"), (BarColor::Wait, "the slowest rank's excess")],
             columns: vec!["min", "mean", "max", "max rank", "imbalance"],
             lines,
-            ..Table::default()
+            ..ReportTable::default()
         }
     }
 
-    fn tree(self) -> Table {
+    fn tree(self) -> ReportTable {
         let tree = &self.answers.range_tree;
         let has_gpu_time = tree.rows.iter().any(|row| row.kernels_ns > 0 || row.copies_ns > 0);
         let mut columns = vec!["calls", "inclusive", "exclusive"];
@@ -285,21 +294,21 @@ impl Tables<'_> {
             let times = [row.inclusive_ns, row.exclusive_ns, row.kernels_ns, row.copies_ns];
             let times = times.map(|nanos| if nanos == 0 { Empty } else { Time(nanos) });
             let ending = if row.unfinished > 0 { " (unfinished)" } else { "" };
-            Line {
+            TableRow {
                 cells: [Count(row.calls)].into_iter().chain(times).take(columns.len()).collect(),
                 name: printable(&row.name, self.layout.name_chars) + ending,
                 depth: row.depth,
                 bar: vec![
-                    (Paint::Range, row.exclusive_ns),
-                    (Paint::Idle, row.inclusive_ns - row.exclusive_ns),
+                    (BarColor::Range, row.exclusive_ns),
+                    (BarColor::Idle, row.inclusive_ns - row.exclusive_ns),
                 ],
                 detail: None,
             }
         };
-        Table {
+        ReportTable {
             title: Section::Ranges.heading().into(),
             help: "Host time by path. Kernels and copies are the GPU time of all that was launched within.",
-            legend: &[(Paint::Range, "exclusive"), (Paint::Idle, "in its children")],
+            legend: &[(BarColor::Range, "exclusive"), (BarColor::Idle, "in its children")],
             lines: tree.rows.iter().map(line).collect(),
             columns,
             of: tree.of,
@@ -307,9 +316,9 @@ impl Tables<'_> {
         }
     }
 
-    fn regions(self) -> Table {
+    fn regions(self) -> ReportTable {
         let (regions, mut name) = (&self.answers.openmp.regions, namer(self.layout.name_chars));
-        let line = |region: &Region| Line {
+        let line = |region: &Region| TableRow {
             cells: vec![
                 Count(region.count),
                 Count(region.threads),
@@ -320,26 +329,26 @@ impl Tables<'_> {
             ],
             name: name(&region.name),
             bar: vec![
-                (Paint::Work, region.thread_ns.saturating_sub(region.barrier_wait_ns)),
-                (Paint::Wait, region.barrier_wait_ns),
+                (BarColor::Work, region.thread_ns.saturating_sub(region.barrier_wait_ns)),
+                (BarColor::Wait, region.barrier_wait_ns),
             ],
-            ..Line::default()
+            ..TableRow::default()
         };
-        Table {
+        ReportTable {
             title: "OpenMP barrier wait and imbalance".into(),
             help: "The wait is summed over threads, less the tasks that they ran meanwhile. The \
                    imbalance is what the busiest thread worked above its team's mean.",
-            legend: &[(Paint::Work, "work"), (Paint::Wait, "barrier wait")],
+            legend: &[(BarColor::Work, "work"), (BarColor::Wait, "barrier wait")],
             columns: vec!["count", "threads", "wait", "wait %", "imbalance", "imbal. %"],
             lines: regions.rows.iter().map(line).collect(),
             of: regions.of,
-            ..Table::default()
+            ..ReportTable::default()
         }
     }
 
-    fn locks(self) -> Table {
+    fn locks(self) -> ReportTable {
         let (locks, mut name) = (&self.answers.openmp.locks, namer(self.layout.name_chars));
-        let line = |Lock { name: place, wait, contended, held_ns }: &Lock| Line {
+        let line = |Lock { name: place, wait, contended, held_ns }: &Lock| TableRow {
             cells: vec![
                 Count(wait.count),
                 Cell::share(*contended, wait.count),
@@ -348,17 +357,17 @@ impl Tables<'_> {
                 Time(*held_ns),
             ],
             name: name(place),
-            bar: vec![(Paint::Work, *held_ns), (Paint::Wait, wait.total_ns)],
-            ..Line::default()
+            bar: vec![(BarColor::Work, *held_ns), (BarColor::Wait, wait.total_ns)],
+            ..TableRow::default()
         };
-        Table {
+        ReportTable {
             title: "OpenMP lock contention".into(),
             help: "Locks, critical sections and ordered regions. A wait of 1 us or more counts as contended.",
-            legend: &[(Paint::Work, "held"), (Paint::Wait, "wait")],
+            legend: &[(BarColor::Work, "held"), (BarColor::Wait, "wait")],
             columns: vec!["count", "contended", "wait", "max wait", "held"],
             lines: locks.rows.iter().map(line).collect(),
             of: locks.of,
-            ..Table::default()
+            ..ReportTable::default()
         }
     }
 }

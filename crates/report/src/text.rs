@@ -1,13 +1,13 @@
-//! The answers as text for a terminal.
+//! Shows an analysis as text for a terminal.
 
-use crate::table::{Cell, Table};
-use crate::tables::Tables;
+use crate::table::{Cell, ReportTable};
+use crate::tables::ReportTables;
 use rocprof_analysis::Layout;
 use rocprof_analysis::answers::Answers;
 use rocprof_trace::text::{time, write_row};
 use std::fmt::{self, Display, Formatter};
 
-/// A range below this many others has its depth as a number.
+/// The deepest indentation. A deeper range shows its depth as a number.
 const MAX_INDENTS: usize = 20;
 
 pub(crate) fn indentation(depth: usize) -> (usize, String) {
@@ -17,14 +17,14 @@ pub(crate) fn indentation(depth: usize) -> (usize, String) {
     )
 }
 
-/// What to say of a program that was run again for more counters.
+/// Returns the line for a program that was run again for more counters.
 pub(crate) fn passes(answers: &Answers) -> Option<String> {
     let passes = &answers.counters.as_ref()?.passes;
     let [first, _, ..] = passes[..] else { return None };
     Some(format!("passes: {}; the counters are of all, and the rest of pass {first}", passes.len()))
 }
 
-impl Display for Table {
+impl Display for ReportTable {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
         writeln!(out)?;
         write_row(out, &self.columns, &self.heading())?;
@@ -40,6 +40,7 @@ impl Display for Table {
     }
 }
 
+/// Displays an analysis.
 pub struct SummaryText<'a> {
     pub answers: &'a Answers,
     pub layout: Layout,
@@ -58,6 +59,6 @@ impl Display for SummaryText<'_> {
             writeln!(out)?;
         }
         answers.findings.iter().try_for_each(|finding| writeln!(out, "  * {}", finding.text))?;
-        Tables { answers, layout }.all().iter().try_for_each(|table| table.fmt(out))
+        ReportTables { answers, layout }.all().iter().try_for_each(|table| table.fmt(out))
     }
 }

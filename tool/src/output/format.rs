@@ -6,7 +6,7 @@ use super::target::{Target, explain};
 use crate::warn;
 use rocprof_counter_values::Counters;
 use rocprof_export::rocprofv3::{csv, json, rocpd};
-use rocprof_export::{Create, Error, Export, Preferences};
+use rocprof_export::{Create, Error, Export, ExportOptions};
 use rocprof_export::{chrome, counter_table, legacy, omnitrace, parquet, perfetto};
 use rocprof_settings::Format;
 use rocprof_symbols::Symbols;
@@ -23,13 +23,13 @@ pub fn export(
     format: Format,
     path: &Path,
     existing: Existing,
-    preferences: Preferences,
+    options: ExportOptions,
 ) -> io::Result<Vec<PathBuf>> {
     let (written, warnings) = {
         let mut progress = Progress::new("exporting");
         let mut report = |done| progress.report(done);
         let mut export = Export::new(trace, symbols, &mut report);
-        export.preferences = preferences;
+        export.options = options;
         export.set_counters(counters);
         (write(&mut export, format, path, existing), export.warnings())
     };

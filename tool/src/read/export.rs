@@ -4,7 +4,7 @@ use super::flags::{TraceInput, keyword_parser};
 use crate::output::{self, Existing, Format};
 use crate::warn;
 use clap::Args;
-use rocprof_export::Preferences;
+use rocprof_export::ExportOptions;
 use std::path::PathBuf;
 
 #[derive(Args)]
@@ -37,7 +37,7 @@ pub fn run(arguments: Arguments) -> crate::Outcome {
         format,
         &path,
         Existing::Replace,
-        Preferences::default(),
+        ExportOptions::default(),
     )?;
     if written.iter().any(|path| *path != output) {
         written.iter().for_each(|path| warn(format_args!("wrote {}", path.display())));

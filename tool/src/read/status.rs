@@ -45,8 +45,12 @@ pub fn run(Arguments { trace, top, naming }: Arguments) -> crate::Outcome {
         if let Some(cause) = process.missing_tail {
             writeln!(out, "  {cause}, so what it has open may be missing here")?;
         }
-        let account =
-            rocprof_analysis::account(process, &trace.texts, &mut symbols, Layout::top(top));
+        let account = rocprof_analysis::describe_open_work(
+            process,
+            &trace.texts,
+            &mut symbols,
+            Layout::top(top),
+        );
         write!(out, "{account}")?;
     }
     if exited.len() > LISTED_EXITS {

@@ -1,11 +1,12 @@
-//! What the host did in a GPU's gaps: the thread, that is, whose launch ended each.
+//! Finds what the host did during each of a GPU's gaps, on the thread whose launch ended the gap.
 
 use super::Idle;
 use crate::Section;
 use crate::answers::Activity;
 use crate::rows::{RowId, Rows, Sites};
-use crate::scan::nest::Nest;
-use crate::scan::plan::Plans;
+use crate::scan::extent::Extent;
+use crate::scan::nested_times::NestedTimes;
+use crate::scan::plan::ScanPlans;
 use crate::scan::span::{Clock, Span, innermost_first};
 use rocprof_record::{Api, Kind, Nanos, Shape};
 use rocprof_trace::Event;
@@ -51,17 +52,23 @@ impl Layer {
     }
 }
 
-struct Watched {
-    idle: Idle,
-    /// In ticks.
-    start: u64,
-    end: u64,
-    nest: Nest<NESTED_LAYERS>,
-    /// The count and the ticks.
-    activities: FxHashMap<RowId, [u64; 2]>,
+/// The spans of one row that overlap a gap, and their own time within it.
+#[derive(Clone, Copy, Default)]
+struct TimeInGap {
+    count: u64,
+    ticks: u64,
 }
 
-impl Watched {
+struct WatchedGap {
+    idle: Idle,
+    /// The start of the gap. It and `end` are in ticks.
+    start: u64,
+    end: u64,
+    nest: NestedTimes<NESTED_LAYERS>,
+    activities: FxHashMap<RowId, TimeInGap>,
+}
+
+impl WatchedGap {
     fn add(&mut self, span: &Span, layer: Layer, row: RowId) {
         let within = span.end.min(self.end).saturating_sub(span.start.max(self.start));
         if span.tid != self.idle.tid || within == 0 {
@@ -73,21 +80,21 @@ impl Watched {
             own = within.saturating_sub(std::mem::replace(&mut covered[layer], within));
             self.nest.leave(span, covered);
         }
-        let [count, ticks] = self.activities.entry(row).or_default();
+        let TimeInGap { count, ticks } = self.activities.entry(row).or_default();
         *count += 1;
         *ticks = ticks.saturating_add(own);
     }
 
     fn longest(self, rows: &Rows, clock: &Clock) -> Vec<Activity> {
-        let describe = |(row, [count, ticks]): (RowId, [u64; 2])| Activity {
+        let describe = |(row, TimeInGap { count, ticks }): (RowId, TimeInGap)| Activity {
             section: rows[row].section(),
             name: rows[row].name().to_owned(),
             count,
             time_ns: clock.nanos(ticks).min(self.idle.length),
         };
         let mut found = Vec::from_iter(self.activities);
-        found.retain(|(_, [_, ticks])| *ticks >= (self.end - self.start) / LEAST_PART);
-        found.sort_unstable_by_key(|&(row, [_, ticks])| (Reverse(ticks), row));
+        found.retain(|(_, time)| time.ticks >= (self.end - self.start) / LEAST_PART);
+        found.sort_unstable_by_key(|&(row, time)| (Reverse(time.ticks), row));
         let mut found: Vec<_> = found.into_iter().map(describe).collect();
         // The calls with which a runtime does its work are not what the program did.
         let is_internal = |activity: &Activity| match activity.section {
@@ -104,9 +111,10 @@ impl Watched {
 
 pub(crate) struct HostInGaps<'a> {
     clock: Clock<'a>,
-    gaps: Vec<Watched>,
-    /// Ticks between two gaps. The next span is most likely there too.
-    clear: [u64; 2],
+    gaps: Vec<WatchedGap>,
+    /// A range of ticks between two gaps. The next span is most likely in it too, and then needs no
+    /// search.
+    clear: Extent,
     unfinished: Vec<(Span, (Layer, RowId))>,
 }
 
@@ -115,14 +123,14 @@ impl<'a> HostInGaps<'a> {
         let watch = |idle: Idle| {
             let [start, end] = [0, idle.length].map(|at| clock.ticks_at(Nanos(idle.start + at)));
             let (nest, activities) = Default::default();
-            Watched { idle, start, end: end.max(start), nest, activities }
+            WatchedGap { idle, start, end: end.max(start), nest, activities }
         };
-        Self { clock, gaps: gaps.map(watch).collect(), clear: [0; 2], unfinished: Vec::new() }
+        Self { clock, gaps: gaps.map(watch).collect(), clear: Extent::NONE, unfinished: Vec::new() }
     }
 
-    /// Where each gap starts and ends.
-    pub(crate) fn ticks(&self) -> Vec<[u64; 2]> {
-        self.gaps.iter().map(|gap| [gap.start, gap.end]).collect()
+    /// Returns the start and the end of each gap, in ticks.
+    pub(crate) fn ticks(&self) -> Vec<Extent> {
+        self.gaps.iter().map(|gap| Extent { start: gap.start, end: gap.end }).collect()
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -130,22 +138,23 @@ impl<'a> HostInGaps<'a> {
     }
 
     #[inline(always)]
-    pub(crate) fn add(&mut self, event: &Event, plans: &Plans, sites: &mut Sites) {
+    pub(crate) fn add(&mut self, event: &Event, plans: &ScanPlans, sites: &mut Sites) {
         if matches!(event.operation.shape, Shape::Span | Shape::FreeSpan) {
             let span = self.clock.span(event);
-            if span.start < self.clear[0] || span.end > self.clear[1] {
+            if span.start < self.clear.start || span.end > self.clear.end {
                 self.add_near_gap(event, span, plans, sites);
             }
         }
     }
 
     #[inline(never)]
-    fn add_near_gap(&mut self, event: &Event, span: Span, plans: &Plans, sites: &mut Sites) {
-        let (mut clear, mut is_in_gap) = ([0, u64::MAX], false);
+    fn add_near_gap(&mut self, event: &Event, span: Span, plans: &ScanPlans, sites: &mut Sites) {
+        let (mut clear, mut is_in_gap) = (Extent { start: 0, end: u64::MAX }, false);
         for gap in &self.gaps {
-            match gap.end <= span.start {
-                true => clear[0] = clear[0].max(gap.end),
-                false => clear[1] = clear[1].min(gap.start),
+            if gap.end <= span.start {
+                clear.start = clear.start.max(gap.end)
+            } else {
+                clear.end = clear.end.min(gap.start)
             }
             is_in_gap |= gap.idle.tid == span.tid && gap.start < span.end && span.start < gap.end;
         }
@@ -154,15 +163,20 @@ impl<'a> HostInGaps<'a> {
         let Some(site) = site.filter(|_| is_in_gap) else { return };
         let Some(layer) = Layer::of(site.section) else { return };
         let row = sites.row(site);
-        match event.is_unfinished() {
-            true => self.unfinished.push((span, (layer, row))),
-            false => self.gaps.iter_mut().for_each(|gap| gap.add(&span, layer, row)),
+        if event.is_unfinished() {
+            self.unfinished.push((span, (layer, row)));
+        } else {
+            for gap in &mut self.gaps {
+                gap.add(&span, layer, row);
+            }
         }
     }
 
     pub(crate) fn finish(mut self, rows: &Rows) -> Vec<(Idle, Vec<Activity>)> {
         for (span, (layer, row)) in innermost_first(self.unfinished) {
-            self.gaps.iter_mut().for_each(|gap| gap.add(&span, layer, row));
+            for gap in self.gaps.iter_mut() {
+                gap.add(&span, layer, row);
+            }
         }
         self.gaps.into_iter().map(|gap| (gap.idle, gap.longest(rows, &self.clock))).collect()
     }

@@ -1,4 +1,4 @@
-//! When each GPU of a process was busy, with what, and its longest gaps.
+//! Finds when each GPU of a process was busy, with what, and its longest gaps.
 
 mod host;
 mod in_order;
@@ -25,14 +25,14 @@ pub(crate) struct Work {
     pub(crate) is_copy: bool,
 }
 
-/// The time that at least one of some intervals covers. They come in the order of their starts.
+/// Measures the union of intervals that are added in the order of their starts.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Cover {
+pub(crate) struct Coverage {
     pub(crate) nanos: u64,
     pub(crate) until: u64,
 }
 
-impl Cover {
+impl Coverage {
     #[inline(always)]
     fn add(&mut self, work: &Work) {
         self.nanos += work.end.saturating_sub(work.start.max(self.until));
@@ -40,39 +40,43 @@ impl Cover {
     }
 }
 
+/// Holds the busy times of one GPU.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Device {
     pub(crate) start: u64,
-    pub(crate) busy: Cover,
-    pub(crate) kernels: Cover,
-    pub(crate) copies: Cover,
+    pub(crate) busy: Coverage,
+    pub(crate) kernels: Coverage,
+    pub(crate) copies: Coverage,
     pub(crate) starved: u64,
 }
 
+/// A gap between two pieces of work on one GPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Idle {
     pub(crate) length: u64,
     pub(crate) start: u64,
     pub(crate) starved: u64,
     pub(crate) agent: u8,
-    /// Of the work that ended it.
+    /// The thread that launched the work that ended the gap. `row` is that work's.
     pub(crate) tid: u32,
     pub(crate) row: RowId,
 }
 
+/// Holds one process's use of all its GPUs.
 #[derive(Clone)]
 pub(crate) struct Usage {
-    /// By agent.
+    /// The GPUs that had work, by agent.
     pub(crate) devices: Vec<Option<Device>>,
     pub(crate) latency_when_idle: Distribution,
     gaps: BinaryHeap<Reverse<Idle>>,
     max_gaps: usize,
-    /// A gap must be longer to be among the longest.
+    /// The length that a gap must exceed to be among the longest.
     least_gap: u64,
 }
 
 impl Usage {
-    /// It goes on from the latencies and the gaps of other processes.
+    /// Begins with the latencies of earlier processes, and with the length of the shortest gap that
+    /// they have listed.
     pub(crate) fn new(latency_when_idle: Distribution, max_gaps: usize, least_gap: u64) -> Self {
         let (devices, gaps) = (vec![None; 1 << u8::BITS], BinaryHeap::new());
         Self { devices, latency_when_idle, gaps, max_gaps, least_gap }
@@ -111,7 +115,7 @@ impl Usage {
     }
 }
 
-/// Takes one process's work, in any order, to its [`Usage`].
+/// Computes the [`Usage`] of one process from its work, which may come in any order.
 pub(crate) struct Sweep {
     order: InOrder,
     initial: Usage,
@@ -128,14 +132,14 @@ impl Sweep {
         self.order.push(work, |work| self.usage.add(work));
     }
 
-    /// Returns true if it needs the same work again.
+    /// Ends a pass, and returns true if the same work must be added again.
     pub(crate) fn end_pass(&mut self) -> bool {
         let Some(order) = self.order.end(|work| self.usage.add(work)) else { return false };
         (self.order, self.usage) = (order, self.initial.clone());
         true
     }
 
-    /// How many pieces of work came too far out of order to count in full.
+    /// Returns how many pieces of work came too far out of order to count in full.
     pub(crate) fn misplaced(&self) -> usize {
         self.order.misplaced()
     }

@@ -26,7 +26,9 @@ fn stored_work() -> Vec<Work> {
 
 fn marked<'a>(work: impl Iterator<Item = &'a Work>) -> Vec<bool> {
     let mut is_busy = vec![false; NANOS];
-    work.for_each(|work| is_busy[work.start as usize..work.end as usize].fill(true));
+    for work in work {
+        is_busy[work.start as usize..work.end as usize].fill(true);
+    }
     is_busy
 }
 
@@ -37,7 +39,9 @@ fn busy_time_and_gaps_are_exact_however_late_work_is_stored() {
         let usage = Usage::new(Distribution::default(), 20, 0);
         let mut sweep = Sweep { order: InOrder::new(window), ..Sweep::new(usage) };
         let passes = (1..).find(|_| {
-            all.iter().for_each(|&work| sweep.add(work));
+            for &work in all.iter() {
+                sweep.add(work);
+            }
             !sweep.end_pass()
         });
         assert_eq!((passes, sweep.misplaced()), (Some(expected_passes), 0));

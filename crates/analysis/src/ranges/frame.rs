@@ -1,4 +1,5 @@
-//! What the tree of ranges is made from: the records that nest, and the GPU's work under them.
+//! The inputs of the tree of ranges: the records that nest, and the GPU work that was launched in
+//! them.
 
 use super::totals::RangeTotals;
 use super::tree::{Label, NodeId, ROOT, RangeTree};
@@ -45,14 +46,14 @@ impl Frame {
         matches!(self.role, Role::Range(_))
     }
 
-    /// Of a frame that ended earlier on its thread. A thread's IDs rise, but a later thread may
-    /// have the same thread ID.
+    /// Returns whether this frame encloses one that ended earlier on its thread. The IDs on one
+    /// thread rise, but a later thread may reuse the thread ID, so the times are checked too.
     pub(super) fn contains(&self, earlier: &Self) -> bool {
         self.id < earlier.id && self.start <= earlier.end
     }
 }
 
-/// Nanoseconds on the GPU, launched in a range of that name.
+/// The nanoseconds of GPU work that was launched in a range of this name.
 #[derive(Clone, Copy)]
 pub(super) struct Work {
     pub(super) name: TextId,

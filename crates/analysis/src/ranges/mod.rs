@@ -1,4 +1,4 @@
-//! The tree of pushed ranges, with the GPU time of the work that each launched.
+//! Builds the tree of pushed ranges, with the GPU time of the work that each launched.
 
 mod frame;
 mod pass;
@@ -44,17 +44,17 @@ impl<'a> Meaning<'a> {
     }
 }
 
-/// Takes one process's events to the tree.
-pub(crate) struct Walk<'a> {
+/// Builds the tree of one process from its events.
+pub(crate) struct RangeScan<'a> {
     clock: Clock<'a>,
-    /// By operation.
+    /// The meaning of each operation, by its number.
     meanings: Vec<Option<Meaning<'a>>>,
     unfinished: Vec<(Span, Role)>,
     pass: Pass,
     is_second_pass: bool,
 }
 
-impl<'a> Walk<'a> {
+impl<'a> RangeScan<'a> {
     pub(crate) fn new(process: &'a Process, clock: Clock<'a>) -> Self {
         let meaning = |op| Meaning::of(process.metadata.operations.get(Op(op as u16))?);
         Self {
@@ -83,22 +83,24 @@ impl<'a> Walk<'a> {
             }
         };
         let span = self.clock.span(event);
-        match event.is_unfinished() {
-            true => self.unfinished.push((span, role)),
-            false => self.pass.add_frame(span.tid, Frame::new(&span, role)),
+        if event.is_unfinished() {
+            self.unfinished.push((span, role))
+        } else {
+            self.pass.add_frame(span.tid, Frame::new(&span, role))
         }
     }
 
-    /// After the last event. Returns true if it needs them all again, as it may once.
+    /// Ends a pass over the events. Returns true if it needs them all again, which happens at most
+    /// once.
     pub(crate) fn end_pass(&mut self) -> bool {
         for (span, role) in innermost_first(std::mem::take(&mut self.unfinished)) {
             let frame = Frame::new(&span, role).unfinished();
             self.pass.add_frame(span.tid, frame);
         }
-        let Some(foresight) = self.pass.end().filter(|_| !self.is_second_pass) else {
+        let Some(links) = self.pass.end().filter(|_| !self.is_second_pass) else {
             return false;
         };
-        (self.pass, self.is_second_pass) = (Pass::new(BATCH_RECORDS, Some(foresight)), true);
+        (self.pass, self.is_second_pass) = (Pass::new(BATCH_RECORDS, Some(links)), true);
         true
     }
 

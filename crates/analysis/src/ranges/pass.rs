@@ -1,11 +1,12 @@
 //! Finds each range's path, and each piece of work's range, without keeping every range.
 //!
-//! A range is stored after its children, and its GPU work at any distance from it. So records are
-//! taken in batches, and nearly all that one needs is in its own batch or the next to it. The rest
-//! is little, and a first pass notes it as [`Foresight`] for a second.
+//! A range is stored after its children, and its GPU work at any distance from it. Records are
+//! therefore handled in batches, and nearly every record finds what it refers to in its own batch
+//! or a neighbouring one. A first pass collects the few exceptions as [`DistantLinks`] for a second
+//! pass.
 //!
-//! Mostly there is no need for that. A range's ancestor is as a rule the range around it, so the
-//! first pass guesses so, and its tree stands if each of those does come.
+//! The second pass is seldom needed. A range's ancestor is usually the range around it, so the
+//! first pass assumes that, and its tree is used if each assumed range does appear.
 
 use super::frame::{Frame, Role, Work};
 use super::totals::RangeTotals;
@@ -13,29 +14,32 @@ use super::tree::{Label, NodeId, ROOT, RangeTree};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::mem::take;
 
-/// The work of further ranges is shown by their name alone.
+/// The most ranges whose distant work is remembered. The work of any more is listed under their
+/// name alone.
 const MAX_DISTANT: usize = 900_000;
+/// The most assumed parents that may be outstanding before a first pass stops assuming.
 const MAX_AWAITED: usize = 1 << 14;
 
-/// What reaches from one batch into a distant one.
+/// The references from one batch to a distant one, which a first pass collects for a second.
 #[derive(Default)]
-pub(super) struct Foresight {
+pub(super) struct DistantLinks {
     /// The frames around ranges of earlier batches, in order, with their own batch's number.
     enclosing: Vec<(usize, Frame)>,
-    /// By the ID of its range.
+    /// The work that is stored far from its range, by the range's ID.
     work: FxHashMap<u64, Work>,
     /// The IDs that a region or a worker refers to.
     wanted: FxHashSet<u64>,
 }
 
-/// What a first pass has taken for granted of later batches.
+/// The assumptions that a first pass has made about later batches.
 #[derive(Default)]
-struct Guesses {
-    /// It makes no more, and they may be wrong.
+struct Assumptions {
+    /// Whether the pass has stopped making assumptions, so that the earlier ones go unchecked.
     are_abandoned: bool,
-    /// The latest parent, and its stand-in.
+    /// The ID of the latest assumed parent, and the node that stands in for it.
     last: Option<(u64, NodeId)>,
-    /// The IDs that should come as ranges: around earlier ranges, and with earlier work.
+    /// The IDs that must still appear as ranges: the parents of earlier ranges here, and the
+    /// launchers of earlier work in `launchers`.
     parents: FxHashSet<u64>,
     launchers: FxHashSet<u64>,
 }
@@ -49,7 +53,7 @@ struct Thread {
     stack: Vec<usize>,
 }
 
-/// How far a frame of the batch has come to its node.
+/// The state of the search for a frame's node.
 #[derive(Clone, Copy)]
 enum Progress {
     Waiting,
@@ -61,39 +65,40 @@ enum Progress {
 pub(super) struct Pass {
     batch_records: usize,
     batch: usize,
-    known: Foresight,
-    learned: Foresight,
-    guesses: Guesses,
+    known: DistantLinks,
+    learned: DistantLinks,
+    assumptions: Assumptions,
     has_workers: bool,
     thread_indices: FxHashMap<u32, u32>,
     last_thread: Option<(u32, u32)>,
     threads: Vec<Thread>,
     frames: Vec<Frame>,
     work: Vec<(u64, Work)>,
-    /// That of the last batch whose range had not ended.
+    /// The work of the previous batch whose range had not ended by then.
     early_work: Vec<(u64, Work)>,
     /// Whether anything has referred to an ID. Until then, frames need no index.
     has_references: bool,
-    /// By ID: the indices of this batch's frames, and the nodes of the last batch's.
+    /// The index of each of this batch's frames, by ID. `last_nodes` has the nodes of the previous
+    /// batch's.
     indices: FxHashMap<u64, u32>,
     last_nodes: FxHashMap<u64, NodeId>,
-    /// For each frame: the one around it on its thread, and its node.
+    /// For each frame, the index of the frame around it on its thread.
     parents: Vec<Option<u32>>,
     progress: Vec<Progress>,
     path: Vec<usize>,
     /// The nodes of the IDs that are wanted.
     found: FxHashMap<u64, NodeId>,
-    /// Its host times are ticks.
+    /// The tree so far, whose host times are ticks.
     tree: RangeTree,
 }
 
 impl Pass {
-    pub(super) fn new(batch_records: usize, known: Option<Foresight>) -> Self {
-        let guesses = Guesses { are_abandoned: known.is_some(), ..Guesses::default() };
-        Self { batch_records, known: known.unwrap_or_default(), guesses, ..Self::default() }
+    pub(super) fn new(batch_records: usize, known: Option<DistantLinks>) -> Self {
+        let assumptions = Assumptions { are_abandoned: known.is_some(), ..Assumptions::default() };
+        Self { batch_records, known: known.unwrap_or_default(), assumptions, ..Self::default() }
     }
 
-    /// A thread's frames come in the order of their ends.
+    /// Adds a frame. A thread's frames must come in the order of their ends.
     #[inline(always)]
     pub(super) fn add_frame(&mut self, tid: u32, mut frame: Frame) {
         frame.thread = match self.last_thread {
@@ -103,7 +108,7 @@ impl Pass {
         let thread = &mut self.threads[frame.thread as usize];
         match frame.role {
             Role::Range(_) => thread.latest = thread.latest.max(frame.id),
-            // It has no range in it.
+            // A worker's part that contains no range does not matter to the tree.
             Role::Worker { .. } if thread.latest < frame.id => return,
             Role::Worker { .. } => (self.has_references, self.has_workers) = (true, true),
             Role::Region { .. } => self.has_references = true,
@@ -152,7 +157,9 @@ impl Pass {
         }
         self.progress.clear();
         self.progress.resize(self.frames.len(), Progress::Waiting);
-        (0..own).for_each(|index| self.count(index));
+        for index in 0..own {
+            self.count(index);
+        }
 
         // From here on, a frame is known by its node.
         for index in self.indices.values_mut() {
@@ -166,12 +173,13 @@ impl Pass {
         self.batch += 1;
     }
 
-    /// Backwards, a thread's frames come before those in them.
+    /// Finds the frame around each frame. Read backwards, a thread's frames come before those
+    /// inside them.
     fn find_parents(&mut self, own: usize) {
         self.parents.clear();
         self.parents.resize(self.frames.len(), None);
         for (index, frame) in self.frames.iter().enumerate().rev() {
-            // One of a later batch may be the first of its thread.
+            // A frame of a later batch may be the first of its thread.
             let Some(thread) = self.threads.get_mut(frame.thread as usize) else { continue };
             if matches!(frame.role, Role::Region { .. }) {
                 continue;
@@ -208,11 +216,11 @@ impl Pass {
         {
             work.add_to(&mut self.tree, node);
         }
-        self.confirm_guesses(frame.id, node);
+        self.confirm_assumptions(frame.id, node);
         let ticks = frame.end.saturating_sub(frame.start);
         let outer = match self.range_around(index) {
             Some(outer) => Some(self.node_of(outer)),
-            None => self.parents[index].is_none().then(|| self.guess_parent(frame.ancestor)),
+            None => self.parents[index].is_none().then(|| self.assume_parent(frame.ancestor)),
         };
         if let Some(outer) = outer {
             if outer == node {
@@ -227,26 +235,27 @@ impl Pass {
         totals.inclusive = totals.inclusive.saturating_add(ticks);
     }
 
-    /// From the ancestor of a range that no frame of its batch is around.
+    /// Returns a stand-in for the parent of a range that no frame of its batch encloses. `id` is
+    /// the range's ancestor.
     #[inline]
-    fn guess_parent(&mut self, id: u64) -> NodeId {
-        let guesses = &mut self.guesses;
-        if id == 0 || guesses.are_abandoned {
+    fn assume_parent(&mut self, id: u64) -> NodeId {
+        let assumptions = &mut self.assumptions;
+        if id == 0 || assumptions.are_abandoned {
             return ROOT;
         }
-        match guesses.last {
+        match assumptions.last {
             Some((last, node)) if last == id => node,
             _ => {
-                guesses.parents.insert(id);
-                guesses.are_abandoned = guesses.parents.len() >= MAX_AWAITED;
-                guesses.last.insert((id, self.tree.child(ROOT, Label::StandIn(id)))).1
+                assumptions.parents.insert(id);
+                assumptions.are_abandoned = assumptions.parents.len() >= MAX_AWAITED;
+                assumptions.last.insert((id, self.tree.child(ROOT, Label::StandIn(id)))).1
             }
         }
     }
 
     #[inline]
-    fn confirm_guesses(&mut self, id: u64, node: NodeId) {
-        let Guesses { parents, launchers, .. } = &mut self.guesses;
+    fn confirm_assumptions(&mut self, id: u64, node: NodeId) {
+        let Assumptions { parents, launchers, .. } = &mut self.assumptions;
         if !parents.is_empty() && parents.remove(&id) {
             self.found.insert(id, node);
         }
@@ -255,7 +264,8 @@ impl Pass {
         }
     }
 
-    /// The innermost on its own thread, which outranks an inherited one.
+    /// Returns the innermost enclosing range on the frame's own thread, which takes precedence over
+    /// an inherited one.
     fn range_around(&self, mut index: usize) -> Option<usize> {
         loop {
             index = self.parents[index]? as usize;
@@ -265,14 +275,15 @@ impl Pass {
         }
     }
 
-    /// A range's own node, or the one that a region or a worker hands on.
+    /// Returns a range's own node, or the node that a region or a worker passes on to what is in
+    /// it.
     #[inline(always)]
     fn node_of(&mut self, index: usize) -> NodeId {
         let (frame, parent) = (&self.frames[index], self.parents[index]);
         let above = match (self.progress[index], parent.map(|at| self.progress[at as usize])) {
             (Progress::At(node), _) => return node,
             (_, Some(Progress::At(above))) => above,
-            (_, None) if frame.is_range() => self.guess_parent(frame.ancestor),
+            (_, None) if frame.is_range() => self.assume_parent(frame.ancestor),
             _ => return self.search_for_node(index),
         };
         self.settle(index, above)
@@ -303,7 +314,7 @@ impl Pass {
                     index = parent as usize;
                     continue;
                 }
-                (Role::Range(_), None) => break self.guess_parent(self.frames[index].ancestor),
+                (Role::Range(_), None) => break self.assume_parent(self.frames[index].ancestor),
                 (Role::Region { range: 0 }, None) => break ROOT,
                 (Role::Region { range: id } | Role::Worker { region: id }, None) => id,
             };
@@ -352,17 +363,20 @@ impl Pass {
             None if has_room => _ = self.learned.work.insert(id, work),
             None => return work.add_as_unrecorded(&mut self.tree),
         }
-        if !self.guesses.are_abandoned {
-            self.guesses.launchers.insert(id);
+        if !self.assumptions.are_abandoned {
+            self.assumptions.launchers.insert(id);
         }
     }
 
-    /// Of a first pass, returns what a second needs, if this one's tree will not do.
-    pub(super) fn end(&mut self) -> Option<Foresight> {
+    /// Ends the pass. If this was a first pass and its tree may be wrong, it returns what a second
+    /// pass needs.
+    pub(super) fn end(&mut self) -> Option<DistantLinks> {
         self.end_batch();
-        take(&mut self.early_work).into_iter().for_each(|(id, work)| self.keep_distant(id, work));
+        for (id, work) in take(&mut self.early_work) {
+            self.keep_distant(id, work);
+        }
         let learned = take(&mut self.learned);
-        let Guesses { are_abandoned, last, parents, launchers } = &self.guesses;
+        let Assumptions { are_abandoned, last, parents, launchers } = &self.assumptions;
         // Stand-ins take room that names may have needed.
         let is_spoiled = *are_abandoned || last.is_some() && self.tree.is_full();
         let has_parents = learned.enclosing.is_empty() || parents.is_empty() && !self.has_workers;
@@ -373,7 +387,9 @@ impl Pass {
 
     /// Adds its tree to one whose times are nanoseconds.
     pub(super) fn merge_into(mut self, all: &mut RangeTree, nanos_per_tick: f64) {
-        self.known.work.drain().for_each(|(_, work)| work.add_as_unrecorded(&mut self.tree));
+        for (_, work) in self.known.work.drain() {
+            work.add_as_unrecorded(&mut self.tree);
+        }
         let nodes = &self.tree.nodes;
         let mut progress = vec![Progress::Waiting; nodes.len()];
         progress[ROOT as usize] = Progress::At(ROOT);

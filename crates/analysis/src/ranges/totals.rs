@@ -1,10 +1,10 @@
-//! The times of a node of the tree.
+//! The times that each node of the tree of ranges holds.
 
-/// Of all the ranges with one path of names.
+/// The totals of all the ranges that have one path of names.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct RangeTotals {
     pub(super) calls: u64,
-    /// Those of the calls that count only until their process ended.
+    /// The number of calls that never ended, and so count only until the end of their process.
     pub(super) unfinished: u64,
     pub(super) inclusive: u64,
     /// The host time of the ranges in it, on its own thread.

@@ -1,4 +1,4 @@
-//! Totals by path of names, in bounded memory.
+//! Holds the totals of ranges by their path of names, in bounded memory.
 
 use super::totals::RangeTotals;
 use crate::answers::{RangeRow, Top};
@@ -10,10 +10,11 @@ use std::collections::BinaryHeap;
 
 /// Beyond this, a node gets no new child but [`Label::Others`].
 const MAX_NODES: usize = 1 << 17;
-/// So that one loop of numbered names leaves room for the rest of the program.
+/// The most named children of one node, so that one loop of numbered names leaves room for the rest
+/// of the program.
 const MAX_CHILDREN: u32 = 1 << 15;
 
-/// A parent's is lower than its children's.
+/// The index of a node. A parent's is lower than its children's.
 pub(super) type NodeId = u32;
 pub(super) const ROOT: NodeId = 0;
 
@@ -33,7 +34,7 @@ pub(super) struct Node {
     children: u32,
     /// The child that was last asked for. A loop asks for the same again.
     last_child: Option<(TextId, NodeId)>,
-    /// Its GPU times leave out its children's.
+    /// The node's totals, whose GPU times leave out those of its children.
     pub(super) totals: RangeTotals,
 }
 
@@ -52,7 +53,8 @@ impl Default for RangeTree {
 }
 
 impl RangeTree {
-    /// The parent itself, if it is the place for all that has no room.
+    /// Returns the child with this label, and makes it if it is new. In a full tree, a
+    /// [`Label::Others`] node is its own child.
     #[inline]
     pub(super) fn child(&mut self, parent: NodeId, label: Label) -> NodeId {
         match self.children.get(&(parent, label)) {
@@ -104,7 +106,8 @@ impl RangeTree {
         &mut self.nodes[node as usize].totals
     }
 
-    /// The `limit` nodes that took longest, each after its parent, with their children's GPU time.
+    /// Returns the `limit` nodes that took longest, each after its parent and with its children's
+    /// GPU time included.
     pub(crate) fn top_rows(mut self, limit: usize, texts: &Texts) -> Top<RangeRow> {
         let mut children = vec![Vec::new(); self.nodes.len()];
         for index in (1..self.nodes.len()).rev() {

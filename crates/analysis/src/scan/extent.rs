@@ -1,22 +1,30 @@
-//! Which stretch of time some records cover.
+//! Tracks the stretch of time that some records cover.
 
-/// Of the file, in one block.
+/// The bytes of the file that one block covers.
 const BLOCK_BYTES: u64 = 1 << 17;
 
-/// The earliest start and the latest end.
+/// The earliest start and the latest end of some records.
 #[derive(Clone, Copy)]
-pub(crate) struct Extent([u64; 2]);
+pub(crate) struct Extent {
+    pub(crate) start: u64,
+    pub(crate) end: u64,
+}
 
 impl Extent {
-    pub(crate) const NONE: Self = Self([u64::MAX, 0]);
+    pub(crate) const NONE: Self = Self { start: u64::MAX, end: 0 };
 
     #[inline(always)]
     pub(crate) fn add(&mut self, start: u64, end: u64) {
-        self.0 = [self.0[0].min(start), self.0[1].max(end)];
+        *self = Self { start: self.start.min(start), end: self.end.max(end) };
     }
 
-    pub(crate) fn get(self) -> Option<[u64; 2]> {
-        (self.0[0] <= self.0[1]).then_some(self.0)
+    /// Returns the extent, unless no record has been added.
+    pub(crate) fn get(self) -> Option<Self> {
+        (self.start <= self.end).then_some(self)
+    }
+
+    pub(crate) fn overlaps(self, other: Self) -> bool {
+        self.start < other.end && other.start < self.end
     }
 }
 
@@ -34,13 +42,15 @@ impl Blocks {
         self.0[index].add(start, end);
     }
 
-    pub(crate) fn at(&self, chunk_offset: u64) -> Option<[u64; 2]> {
+    pub(crate) fn at(&self, chunk_offset: u64) -> Option<Extent> {
         self.0.get((chunk_offset / BLOCK_BYTES) as usize)?.get()
     }
 
-    pub(crate) fn all(&self) -> Option<[u64; 2]> {
+    pub(crate) fn all(&self) -> Option<Extent> {
         let mut all = Extent::NONE;
-        self.0.iter().for_each(|&Extent([start, end])| all.add(start, end));
+        for &Extent { start, end } in self.0.iter() {
+            all.add(start, end);
+        }
         all.get()
     }
 }

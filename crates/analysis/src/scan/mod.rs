@@ -1,38 +1,40 @@
-//! Takes one process's events to the answers.
+//! Reads one process's events, and adds them to the results.
 //!
-//! One pass gives nearly all. A second reads the few chunks that tell of the longest gaps, or all of
-//! them if the tree of ranges needs that.
+//! One pass gives nearly everything. A second reads the few chunks that overlap the longest gaps,
+//! or all chunks if the tree of ranges needs that.
 
 pub(crate) mod extent;
-pub(crate) mod meter;
-pub(crate) mod nest;
+pub(crate) mod nested_times;
 pub(crate) mod plan;
+pub(crate) mod progress;
 pub(crate) mod span;
 pub(crate) mod threads;
 
-use crate::answers::{Gap, Gpu, ProcessFacts, sum};
+use crate::answers::{Gap, Gpu, ProcessInfo, sum};
 use crate::distribution::Distribution;
 use crate::gpu::{HostInGaps, Sweep, Usage, Work};
 use crate::launches::Launches;
 use crate::openmp::{OpenMp, Scope};
-use crate::ranges::Walk;
+use crate::ranges::RangeScan;
 use crate::rows::{Rows, Site, Sites};
 use crate::scan::extent::{Blocks, Extent};
-use crate::scan::meter::Meter;
-use crate::scan::plan::{Plan, Plans, Role, is_barrier, is_copy};
+use crate::scan::plan::{Role, ScanPlan, ScanPlans, is_barrier, is_copy};
+use crate::scan::progress::ProgressMeter;
 use crate::scan::span::{Clock, Span, innermost_first};
 use crate::scan::threads::Threads;
 use crate::shifts::Shifts;
-use crate::{Gathered, Section};
+use crate::{RunTotals, Section};
 use rocprof_record::{Nanos, Shape};
 use rocprof_symbols::Symbols;
 use rocprof_trace::{Error, Event, Fate, Keep, Process, ProcessView, Tally, Trace};
 use std::cmp::Reverse;
 
-/// If one piece of GPU work in this many has no times, the rest do not tell when a GPU was idle.
+/// If more than one piece of GPU work in this many has no times, the rest do not show when a GPU
+/// was idle.
 const TOO_MANY_UNTIMED: u64 = 10;
 
-struct Reading<'a, 'texts> {
+/// Holds the state of the first pass over one process.
+struct ProcessScan<'a, 'texts> {
     process: &'a Process,
     clock: Clock<'a>,
     sites: Sites<'a, 'texts>,
@@ -51,9 +53,9 @@ struct Reading<'a, 'texts> {
     gpu_nanos: Extent,
 }
 
-impl Reading<'_, '_> {
+impl ProcessScan<'_, '_> {
     #[inline(always)]
-    fn add(&mut self, event: &Event, plan: &Plan) {
+    fn add(&mut self, event: &Event, plan: &ScanPlan) {
         self.records += 1;
         self.launches.add(event, plan.step);
         match event.operation.shape {
@@ -63,7 +65,7 @@ impl Reading<'_, '_> {
     }
 
     #[inline(always)]
-    fn add_span(&mut self, event: &Event, plan: &Plan) {
+    fn add_span(&mut self, event: &Event, plan: &ScanPlan) {
         let (record, span) = (&event.record, self.clock.span(event));
         self.host_ticks.add(event.chunk_offset(), span.start, span.end);
         let is_counted = !event.is_unfinished() || matches!(plan.role, Role::Range);
@@ -90,10 +92,7 @@ impl Reading<'_, '_> {
             }
             _ => return,
         };
-        match is_counted {
-            true => self.add_scope(&span, scope),
-            false => self.open_scopes.push((span, scope)),
-        }
+        if is_counted { self.add_scope(&span, scope) } else { self.open_scopes.push((span, scope)) }
     }
 
     #[inline(always)]
@@ -101,7 +100,7 @@ impl Reading<'_, '_> {
         self.openmp.add(self.threads.at(span.tid), span, scope, &self.clock);
     }
 
-    fn add_gpu_work(&mut self, event: &Event, plan: &Plan) {
+    fn add_gpu_work(&mut self, event: &Event, plan: &ScanPlan) {
         self.gpu_work += 1;
         self.untimed_gpu_work += u64::from(event.is_unfinished());
         self.unfinished += u64::from(event.is_unfinished());
@@ -121,9 +120,10 @@ impl Reading<'_, '_> {
         }
     }
 
-    /// Counts it on each GPU that it kept busy. `None` unless it is finished GPU work.
+    /// Counts an event on each GPU that it kept busy. Returns `None` unless it is finished GPU
+    /// work.
     #[inline(always)]
-    fn sweep_work(&mut self, event: &Event, plan: &Plan) -> Option<Work> {
+    fn sweep_work(&mut self, event: &Event, plan: &ScanPlan) -> Option<Work> {
         let record = &event.record;
         let Nanos(launched) = event.launched().filter(|_| !event.is_unfinished())?;
         let [Nanos(start), Nanos(end)] = event.times();
@@ -147,8 +147,8 @@ impl Reading<'_, '_> {
         Some(work)
     }
 
-    /// A trace that kept only its totals has these in place of its finished events.
-    fn add_totals(&mut self, tally: &Tally, plans: &Plans) {
+    /// Adds a stored total, which a trace has in place of events that it did not keep.
+    fn add_totals(&mut self, tally: &Tally, plans: &ScanPlans) {
         let Some(operation) = self.process.metadata.operations.get(tally.op) else { return };
         let (plan, totals) = (plans.of(operation), tally.durations);
         self.records = sum([self.records, totals.count, totals.unfinished]);
@@ -164,30 +164,31 @@ impl Reading<'_, '_> {
         }
     }
 
-    fn extent(&self) -> Option<[u64; 2]> {
+    fn extent(&self) -> Option<Extent> {
         let mut all = self.gpu_nanos;
-        if let Some([start, end]) = self.host_ticks.all() {
+        if let Some(Extent { start, end }) = self.host_ticks.all() {
             all.add(self.clock.moment(start).0, self.clock.moment(end).0);
         }
         let [Nanos(from), Nanos(to)] = self.process.window().unwrap_or([Nanos(0), Nanos(u64::MAX)]);
-        Some(all.get()?.map(|moment| moment.max(from).min(to)))
+        let (all, clip) = (all.get()?, |moment: u64| moment.max(from).min(to));
+        Some(Extent { start: clip(all.start), end: clip(all.end) })
     }
 }
 
-impl Gathered {
+impl RunTotals {
     pub(crate) fn read(
         &mut self,
         trace: &Trace,
         process: &Process,
         symbols: &mut Symbols,
-        meter: &mut Meter,
+        meter: &mut ProgressMeter,
     ) -> Result<(), Error> {
         let (metadata, catalog) = (&process.metadata, &process.catalog);
         let origin = ProcessView { metadata, catalog, texts: &trace.texts };
-        let (plans, clock) = (Plans::new(&metadata.operations), Clock::of(process));
+        let (plans, clock) = (ScanPlans::new(&metadata.operations), Clock::of(process));
         let least_gap = self.gaps.get(self.max_gaps - 1).map_or(0, |gap| gap.length_ns);
         let usage = Usage::new(self.latency_when_idle.clone(), self.max_gaps, least_gap);
-        let mut reading = Reading {
+        let mut scan = ProcessScan {
             process,
             clock,
             sites: Sites::new(&mut self.rows, origin, symbols),
@@ -207,48 +208,48 @@ impl Gathered {
         };
 
         meter.begin(process);
-        let mut walk = Walk::new(process, clock);
+        let mut range_scan = RangeScan::new(process, clock);
         let outcome = meter.pass(process, |event| {
-            reading.add(event, plans.of(event.operation));
-            walk.add(event);
+            scan.add(event, plans.of(event.operation));
+            range_scan.add(event);
         })?;
-        catalog.totals.iter().for_each(|tally| reading.add_totals(tally, &plans));
-        for (span, scope) in innermost_first(std::mem::take(&mut reading.open_scopes)) {
-            reading.add_scope(&span, scope);
+        for tally in catalog.totals.iter() {
+            scan.add_totals(tally, &plans);
         }
-        reading.openmp.close_teams();
-        if reading.sweep.end_pass() {
-            meter
-                .pass(process, |event| _ = reading.sweep_work(event, plans.of(event.operation)))?;
-            reading.sweep.end_pass();
+        for (span, scope) in innermost_first(std::mem::take(&mut scan.open_scopes)) {
+            scan.add_scope(&span, scope);
+        }
+        scan.openmp.close_teams();
+        if scan.sweep.end_pass() {
+            meter.pass(process, |event| _ = scan.sweep_work(event, plans.of(event.operation)))?;
+            scan.sweep.end_pass();
         }
 
-        let missing_kernels =
-            std::mem::take(&mut reading.launches).without_kernel(process, &outcome);
+        let missing_kernels = std::mem::take(&mut scan.launches).without_kernel(process, &outcome);
         // What a process that has not exited leaves unfinished is only its latest work.
         let is_untimed = process.fate == Fate::Exited
-            && reading.untimed_gpu_work * TOO_MANY_UNTIMED > reading.gpu_work;
+            && scan.untimed_gpu_work * TOO_MANY_UNTIMED > scan.gpu_work;
         self.lacks_gpu_times |= missing_kernels > 0 || is_untimed;
         self.lacks_earlier_events |= metadata.earlier_events > 0 && metadata.keeps != Keep::Totals;
-        let extent = reading.extent();
-        let Reading { mut sites, sweep, records, unfinished, host_ticks, .. } = reading;
-        let (mut host, walks_again) = (HostInGaps::new(sweep.usage.gaps(), clock), walk.end_pass());
-        if walks_again || !host.is_empty() {
+        let extent = scan.extent();
+        let ProcessScan { mut sites, sweep, records, unfinished, host_ticks, .. } = scan;
+        let (mut host, scans_ranges_again) =
+            (HostInGaps::new(sweep.usage.gaps(), clock), range_scan.end_pass());
+        if scans_ranges_again || !host.is_empty() {
             let gaps = host.ticks();
-            let has_gap =
-                |[start, end]: [u64; 2]| gaps.iter().any(|gap| start < gap[1] && gap[0] < end);
-            let is_wanted = |chunk| walks_again || host_ticks.at(chunk).is_some_and(has_gap);
+            let has_gap = |block: Extent| gaps.iter().any(|&gap| block.overlaps(gap));
+            let is_wanted = |chunk| scans_ranges_again || host_ticks.at(chunk).is_some_and(has_gap);
             meter.pass_over(process, &is_wanted, |event| {
                 host.add(event, &plans, &mut sites);
-                if walks_again {
-                    walk.add(event);
+                if scans_ranges_again {
+                    range_scan.add(event);
                 }
             })?;
         }
-        if walks_again {
-            walk.end_pass();
+        if scans_ranges_again {
+            range_scan.end_pass();
         }
-        walk.merge_into(&mut self.ranges);
+        range_scan.merge_into(&mut self.ranges);
         self.overhead.add(&catalog.waits);
 
         self.status.add(origin, records, unfinished, outcome.losses);
@@ -257,10 +258,12 @@ impl Gathered {
             let effect = "too far out of order, so its GPUs may have been busier than is shown";
             self.status.warnings.push(format!("{metadata} has {misplaced} launches {effect}"));
         }
-        let place = Place { index: self.processes.len(), origin, run_start: trace.start.0 };
-        let gpus = place.gpus(&sweep.usage);
-        let [start_ns, end_ns] = extent.unwrap_or_default().map(|time| place.since_start(time));
-        self.processes.push(ProcessFacts {
+        let in_run = ProcessInRun { index: self.processes.len(), origin, run_start: trace.start.0 };
+        let gpus = in_run.gpus(&sweep.usage);
+        let [start_ns, end_ns] = extent
+            .map_or([0; 2], |extent| [extent.start, extent.end])
+            .map(|time| in_run.since_start(time));
+        self.processes.push(ProcessInfo {
             program: metadata.program.clone(),
             host: metadata.host.clone(),
             pid: metadata.pid,
@@ -276,7 +279,7 @@ impl Gathered {
             return Ok(());
         }
         self.gpus.extend(gpus);
-        self.gaps.extend(place.gaps(host, &self.rows));
+        self.gaps.extend(in_run.gaps(host, &self.rows));
         self.gaps.sort_by_key(|gap| (Reverse(gap.length_ns), gap.start_ns));
         self.gaps.truncate(self.max_gaps);
         self.latency_when_idle = sweep.usage.latency_when_idle;
@@ -284,14 +287,14 @@ impl Gathered {
     }
 }
 
-/// A process's place in the run.
-struct Place<'a> {
+/// A process's index and the start of its run, which its GPUs and gaps are described with.
+struct ProcessInRun<'a> {
     index: usize,
     origin: ProcessView<'a>,
     run_start: u64,
 }
 
-impl Place<'_> {
+impl ProcessInRun<'_> {
     fn since_start(&self, moment: u64) -> u64 {
         moment.saturating_sub(self.run_start)
     }

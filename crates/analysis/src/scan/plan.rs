@@ -1,8 +1,8 @@
-//! What each operation of a process means for the answers, worked out once from its schema.
+//! Works out once, from a process's schema, what each operation means for the analysis.
 
-use crate::launches::Step;
+use crate::Section;
+use crate::launches::LaunchRole;
 use crate::rows::Site;
-use crate::{Section, overhead};
 use rocprof_record::{Field, Header, Kind, Operation, Record, Schema, Shape};
 use rocprof_trace::Event;
 
@@ -13,7 +13,7 @@ pub(crate) enum Role<'a> {
     Range,
     Kernel {
         agent: &'a Field,
-        /// Of a kernel that copies. Older traces have none.
+        /// The bytes of a kernel that copies. Older traces lack the field.
         bytes: Option<&'a Field>,
     },
     Copy {
@@ -72,24 +72,25 @@ pub(crate) fn is_barrier(barriers: u64, record: &Record) -> bool {
     barriers.unbounded_shr(record.header().variant().into()) & 1 != 0
 }
 
-/// Whether it is a copy or a fill, by a copy engine or by a kernel of HIP's.
+/// Returns whether an event is a copy or a fill, by a copy engine or by a kernel of HIP's.
 #[inline(always)]
 pub(crate) fn is_copy(Event { operation, record, .. }: &Event) -> bool {
     operation.kind == Kind::Copy || operation.copy_by_kernel(record.header().variant()).is_some()
 }
 
+/// Holds what the analysis does with the records of one operation.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Plan<'a> {
+pub(crate) struct ScanPlan<'a> {
     pub(crate) role: Role<'a>,
-    pub(crate) step: Step<'a>,
-    /// How far the library moved GPU work back in time.
+    pub(crate) step: LaunchRole<'a>,
+    /// The field that says how far the library moved GPU work back in time.
     pub(crate) shifted: Option<&'a Field>,
     pub(crate) section: Option<Section>,
     has_site: bool,
 }
 
-impl Plan<'_> {
-    /// `None` if such records have no row.
+impl ScanPlan<'_> {
+    /// Returns a record's site, or `None` if such records have no row.
     #[inline(always)]
     pub(crate) fn site<'a>(&self, operation: &'a Operation, record: &Record) -> Option<Site<'a>> {
         self.site_of(operation, record.header().variant(), record.arg(0))
@@ -111,17 +112,17 @@ impl Plan<'_> {
     }
 }
 
-pub(crate) struct Plans<'a>(Vec<Plan<'a>>);
+pub(crate) struct ScanPlans<'a>(Vec<ScanPlan<'a>>);
 
-impl<'a> Plans<'a> {
+impl<'a> ScanPlans<'a> {
     pub(crate) fn new(schema: &'a Schema) -> Self {
-        let mut plans = vec![Plan::default(); Header::MAX_OPS];
+        let mut plans = vec![ScanPlan::default(); Header::MAX_OPS];
         for operation in &schema.operations {
             let Some(plan) = plans.get_mut(usize::from(operation.op.0)) else { continue };
-            *plan = Plan {
+            *plan = ScanPlan {
                 role: Role::of(operation, schema).unwrap_or_default(),
                 shifted: operation.field("shifted_ns"),
-                step: Step::of(operation),
+                step: LaunchRole::of(operation),
                 section: Section::of(operation),
                 has_site: operation.site().is_some(),
             };
@@ -130,7 +131,7 @@ impl<'a> Plans<'a> {
     }
 
     #[inline(always)]
-    pub(crate) fn of(&self, operation: &Operation) -> &Plan<'a> {
+    pub(crate) fn of(&self, operation: &Operation) -> &ScanPlan<'a> {
         &self.0[usize::from(operation.op.0) % Header::MAX_OPS]
     }
 }

@@ -1,4 +1,4 @@
-//! The times of a host's record, in its process's ticks.
+//! Gives the times of a host record in its process's ticks, and converts them.
 
 use rocprof_record::{Nanos, Ticks, Timeline};
 use rocprof_trace::{Event, Process};
@@ -20,7 +20,8 @@ impl Span {
     }
 }
 
-/// The reader gives unfinished records last. This is the order in which they would have ended.
+/// Sorts unfinished records, which the reader gives last, into the order in which they would have
+/// ended.
 pub(crate) fn innermost_first<T>(mut open: Vec<(Span, T)>) -> impl Iterator<Item = (Span, T)> {
     open.sort_by_key(|(span, _)| span.id);
     open.into_iter().rev()
@@ -30,7 +31,8 @@ pub(crate) fn innermost_first<T>(mut open: Vec<(Span, T)>) -> impl Iterator<Item
 pub(crate) struct Clock<'a> {
     timeline: &'a Timeline,
     pub(crate) nanos_per_tick: f64,
-    /// The time before it, in a range that a forked child inherited, is its parent's.
+    /// The tick at which a forked child began. The earlier part of an inherited range belongs to
+    /// the parent.
     birth: u64,
 }
 
@@ -42,7 +44,8 @@ impl<'a> Clock<'a> {
         Self { timeline, nanos_per_tick: timeline.nanos_per_tick(), birth }
     }
 
-    /// An unfinished one lasts as long as it is known to have been open.
+    /// Returns an event's span. An unfinished one lasts for as long as it is known to have been
+    /// open.
     #[inline(always)]
     pub(crate) fn span(&self, event: &Event) -> Span {
         let record = &event.record;
@@ -57,7 +60,7 @@ impl<'a> Clock<'a> {
         self.ticks_at(event.times()[1])
     }
 
-    /// Of a duration.
+    /// Converts a duration from ticks to nanoseconds.
     #[inline(always)]
     pub(crate) fn nanos(&self, ticks: u64) -> u64 {
         // The conversions of signed numbers are single instructions.
@@ -68,7 +71,7 @@ impl<'a> Clock<'a> {
         self.timeline.nanos(Ticks(ticks))
     }
 
-    /// The first tick that is not before that moment.
+    /// Returns the first tick that is not before that moment.
     pub(crate) fn ticks_at(&self, moment: Nanos) -> u64 {
         let (mut low, mut high) = (0, i64::MAX as u64);
         while low < high {

@@ -3,14 +3,14 @@
 use crate::openmp::Thread;
 use rustc_hash::FxHashMap;
 
-/// A program may start threads without end. Beyond this many, all are forgotten.
+/// The number of threads at which all are forgotten, since a program may start threads without end.
 const MAX_THREADS: usize = 1 << 15;
 
 #[derive(Default)]
 pub(crate) struct Threads {
     indices: FxHashMap<u32, usize>,
     threads: Vec<Thread>,
-    /// A chunk's records are nearly all of one thread.
+    /// The latest thread and its index. A chunk's records are nearly all of one thread.
     last: Option<(u32, usize)>,
 }
 

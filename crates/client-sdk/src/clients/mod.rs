@@ -6,7 +6,7 @@ pub(crate) mod notifications;
 
 pub use discovery::are_clients_expected;
 
-use crate::services::runtimes::tell_of_runtimes;
+use crate::services::runtimes::notify_of_runtimes;
 use crate::status::{Result, Status, require, run_exported, write_output};
 use discovery::Configure;
 use rocprof_os::List;
@@ -211,7 +211,7 @@ pub fn start_clients(forced: Option<rocprofiler_configure_func_t>, prepare: fn()
             if !clients.is_empty() {
                 rocprof_core::Client::start_threads();
             }
-            tell_of_runtimes();
+            notify_of_runtimes();
         }
         Ok(())
     })

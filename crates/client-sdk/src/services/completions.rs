@@ -21,7 +21,8 @@ struct Completion {
     listener: &'static Listener,
     /// The thread that began the work.
     thread: Tid,
-    ids: [u64; 2],
+    id: u64,
+    ancestor: u64,
     client_data: ClientData,
     work: Work,
 }
@@ -45,7 +46,8 @@ impl Completions {
         let encode = move |&Routed { record, start, end, client_data }: &Routed| Completion {
             listener,
             thread: record.tid(),
-            ids: [record.id().0, record.ancestor().0],
+            id: record.id().0,
+            ancestor: record.ancestor().0,
             client_data,
             work: match op {
                 Op::KERNEL => {
@@ -76,7 +78,7 @@ fn deliver(delivery: Delivery) {
     let completions: &mut [Completion] = unsafe {
         std::slice::from_raw_parts_mut(delivery.words.as_mut_ptr().cast(), delivery.records)
     };
-    for Completion { listener, thread, ids, client_data, work } in completions {
+    for Completion { listener, thread, id, ancestor, client_data, work } in completions {
         // The client may finalize itself inside one of these callbacks.
         if delivery.buffer.is_closed() {
             return;
@@ -90,9 +92,9 @@ fn deliver(delivery: Delivery) {
             listener.call(
                 *thread,
                 CorrelationIds {
-                    internal: ids[0],
+                    internal: *id,
                     external: client_data.external,
-                    ancestor: ids[1],
+                    ancestor: *ancestor,
                 },
                 phase,
                 payload,

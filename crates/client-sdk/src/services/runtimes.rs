@@ -108,8 +108,8 @@ pub(super) fn subscribe_buffer(
     BUFFERS.push((context, buffer, operations));
 }
 
-/// Registers a dispatch table, unless it is known. [`tell_of_runtimes`] then passes it to clients.
-pub fn runtime_has_arrived(
+/// Registers a dispatch table, unless it is known. [`notify_of_runtimes`] then passes it to clients.
+pub fn register_runtime_table(
     table: rocprofiler_intercept_table_t,
     address: *mut c_void,
     version: u64,
@@ -132,7 +132,7 @@ pub fn runtime_has_arrived(
 }
 
 /// Marks the HSA runtime's table as gone, so that later clients do not get it.
-pub fn hsa_has_left() {
+pub fn unregister_hsa_table() {
     let of_hsa = TABLES.iter().filter(|runtime_table| runtime_table.table == ROCPROFILER_HSA_TABLE);
     for runtime_table in of_hsa {
         runtime_table.is_unloaded.store(true, SeqCst);
@@ -160,16 +160,20 @@ pub(crate) fn notify_contexts() {
 }
 
 /// Notifies all contexts and interceptors of the runtimes that are new to them.
-pub fn tell_of_runtimes() {
+pub fn notify_of_runtimes() {
     if let Some((root, version)) = rocprof_source_hsa::attached_runtime() {
-        runtime_has_arrived(ROCPROFILER_HSA_TABLE, root, version);
+        register_runtime_table(ROCPROFILER_HSA_TABLE, root, version);
     }
     for hip in rocprof_source_hip::attached() {
         let table = match hip.table {
             rocprof_source_hip::HipTable::Runtime => ROCPROFILER_HIP_RUNTIME_TABLE,
             rocprof_source_hip::HipTable::Compiler => ROCPROFILER_HIP_COMPILER_TABLE,
         };
-        runtime_has_arrived(table, std::ptr::with_exposed_provenance_mut(hip.address), hip.version);
+        register_runtime_table(
+            table,
+            std::ptr::with_exposed_provenance_mut(hip.address),
+            hip.version,
+        );
     }
     notify_contexts();
     crate::counters::begin_where_started();

@@ -31,7 +31,7 @@ pub fn write(export: &mut Export, output: &mut dyn Write) -> Result<(), Error> {
         let (host, pid) = (&process.metadata.host, process.metadata.pid);
         let pid = *pids.entry((host, pid)).or_insert_with(|| ids.claim(pid.into()));
         let mut tracks = Tracks::new(&process.catalog);
-        tracks.ignores_streams = export.preferences.groups_by_queue;
+        tracks.ignores_streams = export.options.groups_by_queue;
         let outcome = export.walk(process, |entry| {
             let track = tracks.place(entry);
             write_entry(

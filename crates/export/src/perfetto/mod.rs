@@ -45,7 +45,7 @@ pub fn write(export: &mut Export, mut output: &mut dyn Write) -> Result<(), Erro
     for ((process, pid), sequence) in trace.processes.iter().zip(pids).zip(1..) {
         let mut timeline = Timeline::new(process, &trace.texts, pid, sequence, &mut shared);
         timeline.sequence.counters = &counters.names;
-        timeline.tracks.ignores_streams = export.preferences.groups_by_queue;
+        timeline.tracks.ignores_streams = export.options.groups_by_queue;
         export.walk(process, |entry| {
             timeline.add(entry);
             Ok(timeline.flush(&mut output, FLUSH_BYTES)?)

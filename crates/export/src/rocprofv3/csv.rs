@@ -100,7 +100,7 @@ pub fn write(export: &mut Export, create: Create) -> Result<(), Error> {
     export.counting = Some((ByZero::Zero, Join::Combined));
     for process in &trace.processes {
         let mut context = DispatchContext::of(process, &trace.texts)?;
-        if export.preferences.numbers_agents_by_type {
+        if export.options.numbers_agents_by_type {
             context.agents.number_by_type();
         }
         write_agents(&mut agent_rows, &context.agents, &process.metadata)?;

@@ -22,7 +22,7 @@ const EVENTS_PER_REPORT: u64 = 1 << 14;
 
 /// The choices that rocprofv3 offers.
 #[derive(Clone, Copy, Default)]
-pub struct Preferences {
+pub struct ExportOptions {
     /// GPU work gets its queue's track even where its stream is known.
     pub groups_by_queue: bool,
     /// CSV files name an agent as `GPU 0`, and not as `Agent 4`.
@@ -31,7 +31,7 @@ pub struct Preferences {
 
 /// One export of a trace, which a format's `write` carries out.
 pub struct Export<'a, 'texts> {
-    pub preferences: Preferences,
+    pub options: ExportOptions,
     pub(crate) trace: &'a Trace,
     pub(crate) symbols: &'a mut Symbols<'texts>,
     pub(crate) counters: Rc<Counters<'a>>,
@@ -53,9 +53,9 @@ impl<'a, 'texts> Export<'a, 'texts> {
     ) -> Self {
         let total =
             trace.processes.iter().map(Process::finished_events).fold(1, u64::saturating_add);
-        let preferences = Preferences::default();
+        let options = ExportOptions::default();
         let (counters, counting, warnings) = (Rc::new(Counters::of(trace)), None, Vec::new());
-        Self { preferences, trace, symbols, counters, counting, report, done: 0, total, warnings }
+        Self { options, trace, symbols, counters, counting, report, done: 0, total, warnings }
     }
 
     /// Replaces the trace's own counters, such as with a copy that has further metrics.

@@ -30,7 +30,7 @@ unsafe fn attach(table: *mut c_void, route: &'static str) {
         rocprof_source_hip::attach();
         if rocprof_source_hsa::is_wanted() || rocprof_client_sdk::has_clients() {
             rocprof_source_hsa::attach(table, route);
-            rocprof_client_sdk::tell_of_runtimes();
+            rocprof_client_sdk::notify_of_runtimes();
         } else {
             rocprof_source_hsa::keep_offered_table(table);
         }
@@ -54,7 +54,7 @@ extern "C" fn OnUnload() {
     transparently(|| {
         rocprof_source_hsa::detach();
         if rocprof_source_hsa::attached_runtime().is_none() {
-            rocprof_client_sdk::hsa_has_left();
+            rocprof_client_sdk::unregister_hsa_table();
         }
     });
 }
@@ -92,7 +92,7 @@ unsafe extern "C" fn rocprofiler_set_api_table(
         b"rocjpeg" => ROCPROFILER_ROCJPEG_TABLE,
         _ => return 0,
     };
-    transparently(|| rocprof_client_sdk::runtime_has_arrived(table, first, version));
+    transparently(|| rocprof_client_sdk::register_runtime_table(table, first, version));
     clients::discover();
     0
 }

@@ -101,7 +101,7 @@ macro_rules! roctx {
         }
 
         fn announce_tables() {
-            $(rocprof_client_sdk::runtime_has_arrived($kind, (&raw const $table).cast_mut().cast(), VERSION);)*
+            $(rocprof_client_sdk::register_runtime_table($kind, (&raw const $table).cast_mut().cast(), VERSION);)*
         }
     };
 }
@@ -172,7 +172,7 @@ fn start() {
     if !IS_ANNOUNCED.swap(true, SeqCst) {
         transparently(|| {
             announce_tables();
-            rocprof_client_sdk::tell_of_runtimes();
+            rocprof_client_sdk::notify_of_runtimes();
         });
     }
 }

@@ -1,4 +1,4 @@
-//! The answers as one page that needs no other file and no network.
+//! Shows an analysis as one page that needs no other file and no network.
 //!
 //! All of it is markup, which maud escapes. The script only sorts, filters and follows the pointer,
 //! and none of the trace's text is ever in it.
@@ -7,8 +7,8 @@ mod ranks;
 mod table;
 mod timeline;
 
-use crate::table::{Cell, Paint};
-use crate::tables::Tables;
+use crate::table::{BarColor, Cell};
+use crate::tables::ReportTables;
 use crate::text::passes;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use rocprof_analysis::Layout;
@@ -22,7 +22,7 @@ const SCRIPT: &str = include_str!("page.js");
 const POLICY: &str =
     "default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
 
-impl Paint {
+impl BarColor {
     fn class(self) -> &'static str {
         match self {
             Self::Kernel => "kernel",
@@ -38,13 +38,13 @@ impl Paint {
     }
 }
 
-fn legend(entries: &[(Paint, &str)]) -> Markup {
+fn legend(entries: &[(BarColor, &str)]) -> Markup {
     html! {
-        p.legend { @for (paint, meaning) in entries { span { i class=(paint.class()) {} (meaning) } } }
+        p.legend { @for (color, meaning) in entries { span { i class=(color.class()) {} (meaning) } } }
     }
 }
 
-/// As a length in CSS.
+/// Returns `part` of `whole` as a CSS percentage.
 fn portion(part: u64, whole: u64) -> String {
     format!("{:.3}%", 100.0 * part as f64 / whole.max(1) as f64)
 }
@@ -75,7 +75,7 @@ fn tiles(answers: &Answers) -> Markup {
     }
 }
 
-/// What ran, and where.
+/// Returns what ran, and where it ran.
 fn title_and_subtitle(answers: &Answers) -> [String; 2] {
     let list = |names: BTreeSet<&str>, noun| match names.len() {
         ..=3 => printable(&Vec::from_iter(names).join(", "), 200),
@@ -93,8 +93,9 @@ fn title_and_subtitle(answers: &Answers) -> [String; 2] {
     [programs, format!("{who} on {hosts}")]
 }
 
+/// Returns the whole page.
 pub fn page(answers: &Answers, overview: &Overview, layout: Layout) -> String {
-    let tables = Tables { answers, layout }.all();
+    let tables = ReportTables { answers, layout }.all();
     let ([title, subtitle], remarks) = (title_and_subtitle(answers), answers.status.remarks());
     let remarks = |are_warnings| remarks.iter().filter(move |it| it.is_warning == are_warnings);
     let page = html! {

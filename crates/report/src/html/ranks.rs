@@ -1,4 +1,4 @@
-//! Every process from its first event to its last, on the timeline's axis.
+//! Draws a bar for every process, from its first event to its last, on the timeline's axis.
 
 use super::portion;
 use maud::{Markup, html};

@@ -1,16 +1,16 @@
-//! A table, with a bar for each row.
+//! Draws a table, with a bar for each row.
 
 use super::{legend, portion};
-use crate::table::{Line, Table};
+use crate::table::{ReportTable, TableRow};
 use crate::text::indentation;
 use maud::{Markup, html};
 use rocprof_analysis::answers::sum;
 
-fn length(line: &Line) -> u64 {
+fn length(line: &TableRow) -> u64 {
     sum(line.bar.iter().map(|part| part.1))
 }
 
-fn row(line: &Line, longest: u64) -> Markup {
+fn row(line: &TableRow, longest: u64) -> Markup {
     let (indents, depth) = indentation(line.depth);
     html! {
         tr {
@@ -20,8 +20,8 @@ fn row(line: &Line, longest: u64) -> Markup {
             }
             @if longest > 0 {
                 td.bar { div {
-                    @for &(paint, nanos) in line.bar.iter().filter(|part| part.1 > 0) {
-                        i class=(paint.class()) style={ "width:" (portion(nanos, longest)) } {}
+                    @for &(color, nanos) in line.bar.iter().filter(|part| part.1 > 0) {
+                        i class=(color.class()) style={ "width:" (portion(nanos, longest)) } {}
                     }
                 } }
             }
@@ -30,7 +30,7 @@ fn row(line: &Line, longest: u64) -> Markup {
     }
 }
 
-pub(super) fn section(table: &Table, index: usize) -> Markup {
+pub(super) fn section(table: &ReportTable, index: usize) -> Markup {
     let longest = table.lines.iter().map(length).max().unwrap_or(0);
     html! {
         section id={ "table-" (index) } {

@@ -1,49 +1,50 @@
-//! The overview of the run: lanes over one axis of time.
+//! Draws the overview of the run, as lanes over one axis of time.
 
 use super::{portion, ranks};
-use crate::table::Paint;
+use crate::table::BarColor;
 use maud::{Markup, html};
 use rocprof_analysis::answers::Answers;
-use rocprof_analysis::overview::{BINS, Lane, Overview, Phase, Sort, Strip};
+use rocprof_analysis::overview::{BINS, DrawnRange, LaneKind, LoadLane, Overview, ProcessOverview};
 use rocprof_trace::text::{printable, time};
 use std::fmt::Write;
 
 const NAME_CHARS: usize = 200;
 const HEIGHT: f64 = 100.0;
-/// The shortest work must not vanish.
+/// The least height of a bin that has any work, so that short work stays visible.
 const LEAST_HEIGHT: f64 = 6.0;
 
-fn look(sort: Sort) -> (&'static str, Paint) {
+fn label_and_color(sort: LaneKind) -> (&'static str, BarColor) {
     match sort {
-        Sort::Kernels => ("kernels", Paint::Kernel),
-        Sort::Copies => ("copies", Paint::Copy),
-        Sort::Calls(api) => (api.info().heading, Paint::Call),
-        Sort::Regions => ("threads in regions", Paint::Work),
-        Sort::Barriers => ("in barriers", Paint::Wait),
-        Sort::Locks => ("waiting for locks", Paint::Wait),
-        Sort::Ranges => ("ranges", Paint::Range),
+        LaneKind::Kernels => ("kernels", BarColor::Kernel),
+        LaneKind::Copies => ("copies", BarColor::Copy),
+        LaneKind::Calls(api) => (api.info().heading, BarColor::Call),
+        LaneKind::Regions => ("threads in regions", BarColor::Work),
+        LaneKind::Barriers => ("in barriers", BarColor::Wait),
+        LaneKind::Locks => ("waiting for locks", BarColor::Wait),
+        LaneKind::Ranges => ("ranges", BarColor::Range),
     }
 }
 
-fn peak(lane: &Lane) -> f64 {
+fn peak(lane: &LoadLane) -> f64 {
     lane.load.iter().copied().fold(1.0, f64::max)
 }
 
-/// The load that fills a lane. OpenMP's lanes share one, so that waits compare with the whole.
-fn full_load(lane: &Lane, strip: &Strip) -> f64 {
-    let is_openmp =
-        |lane: &&Lane| matches!(lane.sort, Sort::Regions | Sort::Barriers | Sort::Locks);
+/// Returns the load that fills a lane. OpenMP's lanes share one scale, so that the waits can be
+/// compared with the whole.
+fn full_load(lane: &LoadLane, strip: &ProcessOverview) -> f64 {
+    let is_openmp = |lane: &&LoadLane| {
+        matches!(lane.sort, LaneKind::Regions | LaneKind::Barriers | LaneKind::Locks)
+    };
     match lane.sort {
-        Sort::Kernels | Sort::Copies => 1.0,
+        LaneKind::Kernels | LaneKind::Copies => 1.0,
         _ if is_openmp(&lane) => strip.lanes.iter().filter(is_openmp).map(peak).fold(1.0, f64::max),
         _ => peak(lane),
     }
 }
 
 fn outline(load: &[f64], full: f64) -> String {
-    let height = |&load: &f64| match load > 0.0 {
-        true => (HEIGHT * load / full).clamp(LEAST_HEIGHT, HEIGHT).round(),
-        false => 0.0,
+    let height = |&load: &f64| {
+        if load > 0.0 { (HEIGHT * load / full).clamp(LEAST_HEIGHT, HEIGHT).round() } else { 0.0 }
     };
     let heights: Vec<_> = load.iter().map(height).collect();
     let mut path = format!("M0 {HEIGHT}");
@@ -53,10 +54,15 @@ fn outline(load: &[f64], full: f64) -> String {
     path + &format!("V{HEIGHT}z")
 }
 
-fn lane(lane: &Lane, strip: &Strip, answers: &Answers, overview: &Overview) -> Markup {
-    let (what, paint) = look(lane.sort);
+fn lane(
+    lane: &LoadLane,
+    strip: &ProcessOverview,
+    answers: &Answers,
+    overview: &Overview,
+) -> Markup {
+    let (what, color) = label_and_color(lane.sort);
     let gaps = answers.gaps.iter().filter(|gap| {
-        lane.sort == Sort::Kernels
+        lane.sort == LaneKind::Kernels
             && gap.process == strip.process
             && lane.gpu.as_ref() == Some(&gap.gpu)
             && gap.length_ns >= overview.length_ns / BINS as u64
@@ -69,7 +75,7 @@ fn lane(lane: &Lane, strip: &Strip, answers: &Answers, overview: &Overview) -> M
                 i.gap style=(place(start, gap.length_ns, overview)) title={ "idle for " (time(gap.length_ns)) } {}
             }
             svg viewBox={ "0 0 " (BINS) " " (HEIGHT) } preserveAspectRatio="none" role="img" aria-label=(what) {
-                path class=(paint.class()) d=(outline(&lane.load, full_load(lane, strip))) {}
+                path class=(color.class()) d=(outline(&lane.load, full_load(lane, strip))) {}
             }
         }
     }
@@ -80,12 +86,12 @@ fn place(start: u64, length: u64, overview: &Overview) -> String {
     format!("left:{left};width:{width}")
 }
 
-/// The same in every run.
+/// Returns a hue that depends only on the name, so that a range has the same colour in every run.
 fn hue(name: &str) -> u32 {
     name.bytes().fold(0u32, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into())) % 12 * 30
 }
 
-fn phases(phases: &[Phase], overview: &Overview) -> Markup {
+fn phases(phases: &[DrawnRange], overview: &Overview) -> Markup {
     let levels = phases.iter().map(|phase| phase.depth + 1).max().unwrap_or(0);
     html! {
         span.label { "ranges" }
@@ -99,7 +105,7 @@ fn phases(phases: &[Phase], overview: &Overview) -> Markup {
     }
 }
 
-/// Round moments, about eight of them.
+/// Draws the axis, with about eight labels at round times.
 fn axis(overview: &Overview) -> Markup {
     let Overview { start_ns, length_ns, .. } = *overview;
     let power = 10u64.pow((length_ns / 8).max(1).ilog10());

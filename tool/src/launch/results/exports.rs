@@ -6,7 +6,7 @@ use crate::launch::store::Store;
 use crate::output::{Existing, Format, export};
 use crate::warn;
 use rocprof_counter_values::Counters;
-use rocprof_export::Preferences;
+use rocprof_export::ExportOptions;
 use rocprof_settings::{AgentIndex, Job, quoted, vars};
 use rocprof_trace::{Process, Trace};
 use std::collections::BTreeMap;
@@ -128,11 +128,11 @@ impl Results<'_> {
 
     pub(super) fn export(&self, trace: &Trace, format: Format, path: &Path) -> Written {
         let agent_index = vars::AGENT_INDEX.value(self.request);
-        let preferences = Preferences {
+        let options = ExportOptions {
             groups_by_queue: vars::GROUP_BY_QUEUE.is_on(self.request),
             numbers_agents_by_type: agent_index == AgentIndex::TypeRelative,
         };
         let counted = (trace, Counters::of(trace));
-        Ok(export(counted, &mut self.symbols(trace), format, path, Existing::Keep, preferences)?)
+        Ok(export(counted, &mut self.symbols(trace), format, path, Existing::Keep, options)?)
     }
 }

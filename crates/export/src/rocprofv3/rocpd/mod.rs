@@ -13,7 +13,7 @@ use rocprof_counter_values::{ByZero, Join, Reading};
 use rocprof_record::{Kind, Shape, TextId, Tid};
 use rocprof_trace::{Process, Texts};
 use rows::Cell::{self, Number, Real, Text};
-use rows::Rows;
+use rows::{Owner, Rows};
 use rusqlite::{Connection, OpenFlags, Result};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
@@ -49,7 +49,7 @@ pub fn write(export: &mut Export, path: &Path) -> Result<(), Error> {
     export.counting = Some((ByZero::Zero, Join::Combined));
     for process in &trace.processes {
         let node = TextId::of(process.metadata.host.as_bytes()).0 >> 32;
-        let owner = [node, process.metadata.pid.into()];
+        let owner = Owner { node, pid: process.metadata.pid.into() };
         let mut rows = Rows::new(&connection, &suffix, guid(process), owner);
         let agents = Agents::of(&process.catalog, texts);
         info::process(&mut rows, process, node)?;

@@ -109,12 +109,18 @@ impl ToSql for Bound<'_> {
     }
 }
 
+/// The `nid` and the `pid` of every row that has those columns.
+pub(super) struct Owner {
+    pub(super) node: u64,
+    pub(super) pid: u64,
+}
+
+/// Inserts the rows of one process, in batches.
 pub(super) struct Rows<'a> {
     connection: &'a Connection,
     suffix: &'a str,
     guid: String,
-    /// The `nid` and the `pid` of every row that has those columns.
-    owner: [u64; 2],
+    owner: Owner,
     /// The tables, newest first, since those of events are added last and searched for most.
     tables: Vec<TableBatch<'a>>,
     strings: FxHashMap<TextId, u64>,
@@ -125,7 +131,7 @@ impl<'a> Rows<'a> {
         connection: &'a Connection,
         suffix: &'a str,
         guid: String,
-        owner: [u64; 2],
+        owner: Owner,
     ) -> Self {
         let (tables, strings) = Default::default();
         Self { connection, suffix, guid, owner, tables, strings }
@@ -136,7 +142,7 @@ impl<'a> Rows<'a> {
         let (mut names, mut values) = ("guid".to_owned(), format!("'{}'", self.guid));
         if schema::has_owner(name) {
             names += ", nid, pid";
-            values += &format!(", {}, {}", self.owner[0], self.owner[1]);
+            values += &format!(", {}, {}", self.owner.node, self.owner.pid);
         }
         names.extend(cells.iter().map(|(name, _)| format!(r#", "{name}""#)));
         values += &", ?".repeat(cells.len());

@@ -1,8 +1,9 @@
-//! Hands what a thread's spans add up to, to the span around them, which is stored after them.
+//! Passes the times of a thread's spans up to the span around them, which is stored after them.
 
 use crate::scan::span::Span;
 
-/// Spans pile up only where those around them are not followed.
+/// The most spans that wait for the one around them. They pile up only if that one is not being
+/// tracked.
 const MAX_WAITING: usize = 1 << 10;
 
 struct Waiting<const N: usize> {
@@ -12,14 +13,16 @@ struct Waiting<const N: usize> {
 }
 
 #[derive(Default)]
-pub(crate) struct Nest<const N: usize>(Vec<Waiting<N>>);
+pub(crate) struct NestedTimes<const N: usize>(Vec<Waiting<N>>);
 
 fn add_to<const N: usize>(sums: &mut [u64; N], times: [u64; N]) {
-    sums.iter_mut().zip(times).for_each(|(sum, time)| *sum = sum.saturating_add(time));
+    for (sum, time) in sums.iter_mut().zip(times) {
+        *sum = sum.saturating_add(time);
+    }
 }
 
-impl<const N: usize> Nest<N> {
-    /// The sum of what the spans within this one have left.
+impl<const N: usize> NestedTimes<N> {
+    /// Removes and sums the times that the spans inside this one have left.
     #[inline]
     pub(crate) fn take_within(&mut self, span: &Span) -> [u64; N] {
         let mut sums = [0; N];
@@ -29,10 +32,11 @@ impl<const N: usize> Nest<N> {
         sums
     }
 
+    /// Leaves a span's times for the span around it.
     #[inline]
     pub(crate) fn leave(&mut self, span: &Span, times: [u64; N]) {
         match self.0.last_mut() {
-            // What is around one is around its siblings.
+            // Siblings have the same span around them, so they share an entry.
             Some(last) if last.ancestor == span.ancestor => add_to(&mut last.times, times),
             _ => self.0.push(Waiting { start: span.start, ancestor: span.ancestor, times }),
         }
@@ -41,11 +45,14 @@ impl<const N: usize> Nest<N> {
         }
     }
 
-    /// A span that is yet to come began before nearly all of them, or after.
+    /// Merges the middle entries. A span that is still to come began either before nearly all of
+    /// them or after nearly all.
     #[cold]
     fn merge_middle(&mut self) {
         let (kept, mut sums) = (MAX_WAITING / 4, [0; N]);
-        self.0.drain(kept + 1..3 * kept).for_each(|merged| add_to(&mut sums, merged.times));
+        for merged in self.0.drain(kept + 1..3 * kept) {
+            add_to(&mut sums, merged.times);
+        }
         add_to(&mut self.0[kept].times, sums);
     }
 }
@@ -57,9 +64,11 @@ mod tests {
     #[test]
     fn a_span_gets_all_within_it_however_many_and_nothing_earlier() {
         let span = |start, ancestor| Span { tid: 1, id: start, ancestor, start, end: u64::MAX };
-        let mut nest = Nest::default();
+        let mut nest = NestedTimes::default();
         nest.leave(&span(1, 0), [1000]);
-        (10..100_010).for_each(|start| nest.leave(&span(start, start - 1), [1]));
+        for start in 10..100_010 {
+            nest.leave(&span(start, start - 1), [1]);
+        }
         assert!(nest.0.len() < MAX_WAITING);
         assert_eq!(nest.take_within(&span(100_000, 0)), [10]);
         assert_eq!(nest.take_within(&span(5, 0)), [99_990]);

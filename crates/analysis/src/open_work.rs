@@ -1,5 +1,5 @@
-//! What a process that has not exited was in the middle of: each thread's open calls and ranges,
-//! and the GPU work in flight.
+//! Describes what a process that has not exited was in the middle of: each thread's open calls and
+//! ranges, and the GPU work in flight.
 
 use crate::Layout;
 use rocprof_record::layout::gpu;
@@ -11,34 +11,40 @@ use std::collections::BTreeMap;
 
 const LISTED_THREADS: usize = 8;
 
-struct Account<'a, 'b> {
+struct OpenWork<'a, 'b> {
     process: &'a Process,
     texts: &'a Texts,
     symbols: &'a mut Symbols<'b>,
     layout: Layout,
-    /// Only while the process runs. The moment of a death is not known.
+    /// The present time, if the process is running. The time of a process's death is not known.
     now: Option<Nanos>,
     text: String,
 }
 
-/// Lines of text, to follow [`Process::state`]. Each list has at most `layout.top` rows.
-pub fn account(process: &Process, texts: &Texts, symbols: &mut Symbols, layout: Layout) -> String {
+/// Returns the lines that follow [`Process::state`]. Each list has at most `layout.top` rows.
+pub fn describe_open_work(
+    process: &Process,
+    texts: &Texts,
+    symbols: &mut Symbols,
+    layout: Layout,
+) -> String {
     if process.fate == Fate::Exited {
         return String::new();
     }
     let now = (process.fate == Fate::Running).then(|| process.now());
-    let mut account = Account { process, texts, symbols, layout, now, text: String::new() };
+    let mut work = OpenWork { process, texts, symbols, layout, now, text: String::new() };
     let mut open: Vec<Event> = process.open_events().collect();
     open.sort_by_key(|event| (event.times()[0], event.record.id(), event.record.arg(gpu::SERIAL)));
     let of_shape = |shape| open.iter().filter(move |event| event.operation.shape == shape);
-    account.threads(of_shape(Shape::Span));
+    work.threads(of_shape(Shape::Span));
     let started = of_shape(Shape::FreeSpan).filter(|event| event.operation.kind == Kind::Marker);
-    account.list("started and not stopped", &started.collect::<Vec<_>>());
-    account.gpu_work(of_shape(Shape::Gpu));
-    account.text
+    work.list("started and not stopped", &started.collect::<Vec<_>>());
+    work.gpu_work(of_shape(Shape::Gpu));
+    work.text
 }
 
-/// For the summary. `None` if the process has exited, or had nothing open.
+/// Returns the same lines under a heading for the summary, or `None` if the process has exited or
+/// had nothing open.
 pub(crate) fn section(
     process: &Process,
     texts: &Texts,
@@ -47,18 +53,21 @@ pub(crate) fn section(
 ) -> Option<String> {
     process.open_events().next().filter(|_| process.fate != Fate::Exited)?;
     let name = printable(&process.metadata.to_string(), layout.name_chars);
-    Some(format!("open in {name}:\n{}", account(process, texts, symbols, layout)))
+    Some(format!("open in {name}:\n{}", describe_open_work(process, texts, symbols, layout)))
 }
 
 fn field(event: &Event, name: &str) -> u64 {
     event.operation.field(name).map_or(0, |field| field.value(&event.record))
 }
 
-impl Account<'_, '_> {
-    /// Threads that are at the same place, as a team's often are, are listed together.
+impl OpenWork<'_, '_> {
+    /// Lists the threads. Those with the same open calls, as an OpenMP team's often have, are
+    /// listed together.
     fn threads<'e>(&mut self, open: impl Iterator<Item = &'e Event<'e>>) {
         let mut stacks: BTreeMap<Tid, Vec<&Event>> = BTreeMap::new();
-        open.for_each(|event| stacks.entry(event.record.tid()).or_default().push(event));
+        for event in open {
+            stacks.entry(event.record.tid()).or_default().push(event);
+        }
         let mut latest = BTreeMap::new();
         for event in self.process.latest_events().filter(|event| event.launched().is_none()) {
             stacks.entry(event.record.tid()).or_default();
@@ -122,7 +131,8 @@ impl Account<'_, '_> {
         }
     }
 
-    /// Oldest first. A long list loses its middle: both the oldest and the newest may be to blame.
+    /// Lists events, oldest first. A long list loses its middle, since either the oldest or the
+    /// newest may explain a hang.
     fn list(&mut self, title: &str, events: &[&Event]) {
         if !events.is_empty() {
             self.text += &format!("  {title}\n");

@@ -1,20 +1,20 @@
-//! Tells how far the reading of a trace has come.
+//! Reports how far the reading of a trace has come.
 
 use rocprof_trace::{Error, Event, Outcome, Process};
 
 const STRIDE: u64 = 1 << 16;
-/// A pass is taken to be this much of what is left of its process, as more may follow.
+/// The share of a process's remaining progress that one pass gets, since more passes may follow.
 const PASS: f64 = 0.6;
 
-pub(crate) struct Meter<'a> {
+pub(crate) struct ProgressMeter<'a> {
     report: &'a mut dyn FnMut(f64),
-    /// These three count events.
+    /// The number of events in all. `done` and `left_of_process` count events too.
     all: f64,
     done: f64,
     left_of_process: f64,
 }
 
-impl<'a> Meter<'a> {
+impl<'a> ProgressMeter<'a> {
     pub(crate) fn new(processes: &[&Process], report: &'a mut dyn FnMut(f64)) -> Self {
         let all: f64 = processes.iter().map(|process| process.finished_events() as f64).sum();
         Self { report, all: all.max(1.0), done: 0.0, left_of_process: 0.0 }
@@ -34,7 +34,7 @@ impl<'a> Meter<'a> {
         self.pass_over(process, &|_| true, visit)
     }
 
-    /// It may leave out the chunks that are not wanted.
+    /// Visits a process's events. It may skip the chunks whose offset `is_wanted` rejects.
     #[inline(always)]
     pub(crate) fn pass_over(
         &mut self,
