@@ -124,8 +124,8 @@ fn copies_come_by_buffer_and_by_callback_as_they_ran(rocm: u32) {
 
 #[test]
 fn kernels_for_which_the_gpu_wrote_no_times_still_come_and_are_not_called_dropped() {
-    let (_, told) = witnessed(Job::new("hsa_signal_habits untimed").rocm(6), GPU_KINDS);
-    let kernels = told.records("KERNEL_DISPATCH");
+    let (_, log) = run_logged(Job::new("hsa_signal_habits untimed").rocm(6), GPU_KINDS);
+    let kernels = log.records("KERNEL_DISPATCH");
     assert_eq!(kernels.len(), 2);
     for [start, end] in kernels.iter().map(|kernel| kernel.times()) {
         assert!(start != 0 && start == end, "{start} to {end}");
