@@ -4,6 +4,8 @@
 //! A record is a run of 64-bit words: six that every record has (see [`layout`]), then the
 //! arguments of its operation, which the [`Schema`] describes.
 
+#![deny(missing_docs)]
+
 mod column;
 mod contexts;
 pub mod definition;

@@ -1,4 +1,5 @@
-//! The words for each cause of dropped records. Some name a setting, which `rocprof-record` cannot.
+//! Explains each cause of dropped records. Some explanations name a setting, which `rocprof-record`
+//! does not know.
 
 use rocprof_record::Loss;
 use rocprof_settings::vars::{BACKLOG_SIZE, MAX_SIZE};

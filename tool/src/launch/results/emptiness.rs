@@ -1,4 +1,4 @@
-//! Why a launch recorded nothing, or nothing of one kind.
+//! Explains why a launch recorded nothing, or nothing of one kind.
 
 use crate::launch::program::{Ending, inspect};
 use crate::launch::request::Request;
@@ -16,11 +16,12 @@ const FILTERS: [&str; 7] = [
     vars::RANGE.name,
 ];
 
-/// One line for each cause.
+/// Returns one line for each thing that may have kept the whole trace empty.
 pub fn causes(request: &Request, seen: RuntimeFlags, ending: Ending) -> Vec<String> {
-    let mut causes = match seen.has(RuntimeFlag::Exit) {
-        true => of_runtimes(request, seen),
-        false => vec![of_silence(request, ending)],
+    let mut causes = if seen.has(RuntimeFlag::Exit) {
+        of_runtimes(request, seen)
+    } else {
+        vec![of_missing_flags(request, ending)]
     };
     causes.extend(of_filters(request, |_| true));
     if let Some(ranks) =
@@ -57,8 +58,8 @@ fn of_filters(request: &Request, applies: impl Fn(&&str) -> bool) -> Vec<String>
     causes
 }
 
-/// No process has left word.
-fn of_silence(request: &Request, ending: Ending) -> String {
+/// Explains a launch in which no process has reported its runtime flags.
+fn of_missing_flags(request: &Request, ending: Ending) -> String {
     let program = request.command[0].display();
     let obstacle = inspect::locate(&request.command[0]).and_then(|file| inspect::obstacle(&file));
     match (obstacle, ending) {

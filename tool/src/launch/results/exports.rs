@@ -1,4 +1,4 @@
-//! The files that a launch exports.
+//! Chooses the formats that a launch exports, and writes their files.
 
 use super::{Results, has_bytes, names};
 use crate::launch::request::{Part, Request};
@@ -16,10 +16,11 @@ use std::time::SystemTime;
 
 pub(super) type Written = Result<Vec<PathBuf>, Box<dyn Error>>;
 
-/// These have every pass's counters in one set of files. The rest have a set for each pass.
+/// The formats that have every pass's counters in one set of files. The others have a set for each
+/// pass.
 const JOINING: [Format; 3] = [Format::Rocprof, Format::Counters, Format::Omnitrace];
 
-/// `None` if nothing says which.
+/// Returns the formats to export, or `None` if nothing asks for any.
 pub(super) fn formats(request: &Request) -> Option<Vec<Format>> {
     let mut formats = vars::OUTPUT_FORMAT.get(request).or_else(|| default_formats(request))?;
     match request.part {
@@ -30,7 +31,8 @@ pub(super) fn formats(request: &Request) -> Option<Vec<Format>> {
     Some(formats)
 }
 
-/// A line in rocprofv3's words gets rocprofv3's default, and counters get tables.
+/// Returns the formats that other settings imply. rocprofv3's tracing switches get its default
+/// format, and counters get tables.
 fn default_formats(request: &Request) -> Option<Vec<Format>> {
     if vars::TOTALS_ONLY.is_on(request) {
         return Some(Vec::new());
@@ -59,7 +61,7 @@ pub(super) fn is_exported_unasked(trace: &Trace, job: &Job) -> bool {
 }
 
 impl Results<'_> {
-    /// Returns false if an export failed.
+    /// Exports the trace of a whole launch. Returns false if an export failed.
     pub(super) fn export_launch(&self, trace: &Trace, store: &Store) -> bool {
         let is_cheap = is_exported_unasked(trace, self.names.job());
         let written = match &self.formats {
@@ -69,8 +71,8 @@ impl Results<'_> {
             }
             None => Vec::new(),
         };
-        self.tell_written(&written, &store.directory);
-        if self.is_talkative() {
+        self.print_written(&written, &store.directory);
+        if self.is_verbose() {
             let whole = quoted(store.of_job.as_ref().unwrap_or(&store.directory));
             if store.of_job.is_some() && !matches!(self.request.part, Part::Pass(_)) {
                 warn(format_args!("for all ranks, run: rocprof-rs summary {whole}"));
@@ -82,9 +84,9 @@ impl Results<'_> {
         written.iter().all(Result::is_ok)
     }
 
-    /// Names the files, and the cause of each export that failed.
-    pub(super) fn tell_written(&self, written: &[Written], trace: &Path) {
-        for file in written.iter().flatten().flatten().filter(|_| self.is_talkative()) {
+    /// Prints the names of the files that were written, and the cause of each export that failed.
+    pub(super) fn print_written(&self, written: &[Written], trace: &Path) {
+        for file in written.iter().flatten().flatten().filter(|_| self.is_verbose()) {
             warn(format_args!("wrote {}", file.display()));
         }
         for error in written.iter().filter_map(|outcome| outcome.as_ref().err()) {
@@ -92,7 +94,8 @@ impl Results<'_> {
         }
     }
 
-    /// Processes that are given one name share its files.
+    /// Exports each process under its own name. Processes that are given the same name share its
+    /// files.
     pub(super) fn export_each(
         &self,
         trace: &Trace,

@@ -1,6 +1,7 @@
-//! `rocprof-rs finish`: what the library runs at exit when there is no launcher.
+//! Implements the hidden `rocprof-rs finish`, which the library runs at exit when there is no
+//! launcher.
 //!
-//! It gives one process's trace what the launcher gives a whole launch, through the same functions.
+//! It summarizes and exports one process's trace through the functions that the launcher uses.
 //! Standard output and standard error are one pipe to the library, which reads two texts from it,
 //! each up to a zero byte: the summary, and then all messages.
 
@@ -24,7 +25,8 @@ pub struct Arguments {
     summary: bool,
     #[arg(long)]
     export: bool,
-    /// The library's, which it read before the program could change its environment.
+    /// The style of kernel names, which the library read before the program could change its
+    /// environment.
     #[arg(long)]
     kernel_names: String,
     #[arg(last = true)]
@@ -48,18 +50,19 @@ pub fn run(arguments: Arguments) -> crate::Outcome {
     }
     // For an empty text, the library prints its own status lines.
     end_text(&summary.unwrap_or_default())?;
-    if results.speaks {
+    if results.is_first_rank {
         check_command_settings(&request).iter().for_each(warn);
     }
 
-    // Totals do not tell what is missing from the records, which only an export is worth reading.
+    // Finding gaps needs the records. A trace that was too large to summarize is read only for an
+    // export.
     if arguments.export || !has_only_totals {
         match if has_only_totals { Trace::open(&arguments.trace) } else { trace } {
             Ok(trace) => {
                 if arguments.export {
                     results.export_process(&trace, &arguments.trace);
                 }
-                results.tell_gaps(&trace, None);
+                results.warn_of_gaps(&trace, None);
             }
             Err(error) => warn(error),
         }
@@ -74,7 +77,8 @@ fn end_text(text: &str) -> io::Result<()> {
 }
 
 impl Results<'_> {
-    /// The file that nobody named goes beside the trace file, and so does `chrome` alone.
+    /// Exports one process's trace. The default Perfetto file goes beside the trace file, and so
+    /// does an unnamed `chrome` file.
     fn export_process(&self, trace: &Trace, file: &Path) {
         let is_named = vars::OUTPUT_FILE_NAME.is_set(self.request);
         let beside =
@@ -88,6 +92,6 @@ impl Results<'_> {
                 self.export_each(trace, formats, began.unwrap_or(SystemTime::UNIX_EPOCH))
             }
         };
-        self.tell_written(&written, file);
+        self.print_written(&written, file);
     }
 }

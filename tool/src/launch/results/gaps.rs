@@ -1,7 +1,8 @@
-//! What was asked for and is not in a trace that has other records.
+//! Finds the gaps in a trace that is not empty: what was asked for and is not there.
 //!
-//! That is a kind that was named, the kernels or calls of a filter, or a counter's values. A gap
-//! is reported only if the trace shows it: records that are gone may have had what is missing.
+//! That may be a kind that was named, the kernels or calls of a filter, or a counter's values. A
+//! gap is reported only if the trace proves it, since records that are gone may have had what is
+//! missing.
 
 use super::emptiness;
 use crate::launch::request::Request;
@@ -22,21 +23,22 @@ const INCLUDE: &str = vars::INCLUDE.name;
 /// The name under which the library notes what it could not count.
 const COUNTER_SOURCE: &str = "counters";
 
-/// A counter that is to have a value: its column, and the GPU's number if one was named.
-type Wanted = (usize, Option<usize>);
+/// Identifies a counter that should have a value, by its column and the GPU's number if one was
+/// named.
+type WantedCounter = (usize, Option<usize>);
 
-/// What has been asked for, and has not been met in the trace so far.
+/// Holds what was asked for and has not been found in the trace so far.
 struct Missing {
     kinds: BTreeSet<Kind>,
     /// The patterns of `ROCPROF_INCLUDE`, until one matches.
     operations: Vec<WildMatch>,
-    counters: BTreeSet<Wanted>,
+    counters: BTreeSet<WantedCounter>,
     wants_counters: bool,
-    has_met_kernel: bool,
+    has_found_kernel: bool,
 }
 
-/// Returns a message for each gap. `seen` is `None` for one process that may be among many, of
-/// which a kind that it lacks says nothing.
+/// Returns a message for each gap. `seen` is `None` for a single process without the launcher. A
+/// missing kind is then no gap, since another process of the job may have it.
 pub fn find(request: &Request, trace: &Trace, seen: Option<RuntimeFlags>) -> Vec<String> {
     let has_lost_records = |process: &Process| {
         process.catalog.losses.total() > 0
@@ -71,7 +73,7 @@ pub fn find(request: &Request, trace: &Trace, seen: Option<RuntimeFlags>) -> Vec
         let patterns = request.text(INCLUDE).unwrap_or_default();
         gaps.push(format!("no operation that matches {INCLUDE}={patterns} was recorded"));
     }
-    let lacks_kernels = !missing.has_met_kernel && uncounted(trace).is_empty();
+    let lacks_kernels = !missing.has_found_kernel && uncounted(trace).is_empty();
     if lacks_kernels && (has_no_groups || !missing.counters.is_empty()) {
         gaps.push(explained(
             "nothing was counted, since no kernel was recorded:".into(),
@@ -105,8 +107,8 @@ pub fn uncounted(trace: &Trace) -> BTreeSet<&str> {
     notes.filter_map(|note| trace.texts.get(note.message)).collect()
 }
 
-/// Of the counters that this run was set up for, which may be one pass of several.
-fn wanted(choices: &[&Choice], counters: &Counters, trace: &Trace) -> BTreeSet<Wanted> {
+/// Returns the counters that this run was set up for, which may be one pass of several.
+fn wanted(choices: &[&Choice], counters: &Counters, trace: &Trace) -> BTreeSet<WantedCounter> {
     let on_devices: BTreeSet<(String, usize)> = choices
         .iter()
         .filter_map(|choice| Some((choice.name().to_uppercase(), choice.device?)))
@@ -127,8 +129,12 @@ fn gpu_number(process: &Process, agent: u64) -> Option<usize> {
     process.catalog.agents.values().filter(|agent| agent.is_gpu).position(|gpu| gpu.index == agent)
 }
 
-fn without_values(missing: &BTreeSet<Wanted>, counters: &Counters, request: &Request) -> String {
-    let name = |&(column, gpu): &Wanted| match gpu {
+fn without_values(
+    missing: &BTreeSet<WantedCounter>,
+    counters: &Counters,
+    request: &Request,
+) -> String {
+    let name = |&(column, gpu): &WantedCounter| match gpu {
         Some(gpu) => format!("{} on GPU {gpu}", counters.names[column]),
         None => counters.names[column].clone(),
     };
@@ -148,23 +154,23 @@ fn without_values(missing: &BTreeSet<Wanted>, counters: &Counters, request: &Req
 }
 
 impl Missing {
-    fn of(request: &Request, is_whole_launch: bool, counters: BTreeSet<Wanted>) -> Self {
+    fn of(request: &Request, is_whole_launch: bool, counters: BTreeSet<WantedCounter>) -> Self {
         let mut kinds = if is_whole_launch { request.named_kinds() } else { BTreeSet::new() };
         if KERNEL_FILTERS.iter().any(|name| request.text(name).is_some()) {
             kinds.insert(Kind::Kernel);
         }
         let patterns = request.text(INCLUDE).filter(|_| is_whole_launch).unwrap_or_default();
         let operations = items(&patterns).map(WildMatch::new_case_insensitive).collect();
-        Self { kinds, operations, counters, wants_counters: false, has_met_kernel: false }
+        Self { kinds, operations, counters, wants_counters: false, has_found_kernel: false }
     }
 
     fn is_empty(&self) -> bool {
         self.kinds.is_empty() && self.operations.is_empty() && self.counters.is_empty()
     }
 
-    fn meet(&mut self, operation: &Operation) {
+    fn mark_found(&mut self, operation: &Operation) {
         self.kinds.remove(&operation.kind);
-        self.has_met_kernel |= operation.kind == Kind::Kernel;
+        self.has_found_kernel |= operation.kind == Kind::Kernel;
         if self.operations.iter().any(|pattern| pattern.matches(&operation.name)) {
             self.operations.clear();
         }
@@ -173,14 +179,14 @@ impl Missing {
     /// Reads until nothing is missing. Returns false if the file cannot be read.
     fn search(&mut self, process: &Process, counters: &Counters) -> bool {
         let totals = process.catalog.totals.iter();
-        totals
-            .filter_map(|total| process.metadata.operations.get(total.op))
-            .for_each(|op| self.meet(op));
+        for operation in totals.filter_map(|total| process.metadata.operations.get(total.op)) {
+            self.mark_found(operation);
+        }
         let Ok(mut reader) = counters.reader(process, (ByZero::Zero, Join::Combined), None) else {
             return false;
         };
         super::any_event(process, |event| {
-            self.meet(event.operation);
+            self.mark_found(event.operation);
             if let Some(reader) = reader.as_mut().filter(|_| !self.counters.is_empty())
                 && let Ok(Some(reading)) = reader.read(event)
             {
@@ -191,7 +197,7 @@ impl Missing {
                     self.counters.remove(&(value.column, gpu));
                 }
             }
-            self.is_empty() && (self.has_met_kernel || !self.wants_counters)
+            self.is_empty() && (self.has_found_kernel || !self.wants_counters)
         })
         .is_ok()
     }

@@ -1,4 +1,5 @@
-//! What follows the program's end: the summary, the exports, and word of what is missing.
+//! Finishes a run: prints its summary, writes its exports, and warns of what is missing. The
+//! launcher calls it when the program has ended, and the library reaches it through [`finish`].
 
 mod emptiness;
 mod exports;
@@ -12,7 +13,7 @@ use super::request::{Part, Request};
 use super::store::Store;
 use crate::output::Format;
 use crate::warn;
-use names::Names;
+use names::FileNames;
 use rocprof_record::Loss;
 use rocprof_record::layout::ARGS;
 use rocprof_settings::{LogLevel, ProcessInfo, RuntimeFlags, kernel_names, quoted, vars};
@@ -22,44 +23,47 @@ use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
-/// After Ctrl-C a script may end before its children, which are still in their handlers.
+/// How long to wait for processes that outlive the program. After Ctrl-C, a script may end while
+/// its children are still in their signal handlers.
 const TIME_FOR_STRAGGLERS: Duration = Duration::from_secs(3);
 
+/// Holds the settings by which a run's results are named, printed and exported.
 pub struct Results<'a> {
     request: &'a Request,
-    pub(super) names: Names<'a>,
-    /// `None` if nothing says which.
+    pub(super) names: FileNames<'a>,
+    /// The formats to export, or `None` if nothing asks for any.
     formats: Option<Vec<Format>>,
-    /// Of the ranks, one does.
-    speaks: bool,
+    /// Whether this is the one rank that prints what all ranks would repeat.
+    is_first_rank: bool,
 }
 
 impl<'a> Results<'a> {
     pub fn new(request: &'a Request, subject: ProcessInfo) -> Self {
-        let speaks = subject.job.is_first();
+        let is_first_rank = subject.job.is_first();
         Self {
             request,
-            names: Names::new(request, subject),
+            names: FileNames::new(request, subject),
             formats: exports::formats(request),
-            speaks,
+            is_first_rank,
         }
     }
 
-    /// Where the stored traces go.
+    /// Returns the directory in which all ranks store their traces.
     pub fn shared_directory(&self) -> PathBuf {
         self.names.shared_directory()
     }
 
-    fn is_talkative(&self) -> bool {
-        self.speaks && vars::LOG.value(self.request) != LogLevel::Off
+    fn is_verbose(&self) -> bool {
+        self.is_first_rank && vars::LOG.value(self.request) != LogLevel::Off
     }
 
-    /// Returns false if something that was asked for is missing, was dropped or could not be written.
+    /// Finishes a launch whose program has ended. Returns false if something that was asked for is
+    /// missing, was dropped or could not be written.
     pub fn finish(&self, store: &Store, pid: u32, ending: Ending) -> bool {
-        let trace = open_when_quiet(&store.directory, (pid, ending.status()));
+        let trace = open_after_stragglers(&store.directory, (pid, ending.status()));
         let seen = RuntimeFlags::take_from(&store.directory);
         let is_whole = match &trace {
-            Ok(trace) => self.tell_losses(trace),
+            Ok(trace) => self.warn_of_losses(trace),
             Err(rocprof_trace::Error::NoTrace(_)) => true,
             Err(error) => {
                 warn(error);
@@ -69,43 +73,47 @@ impl<'a> Results<'a> {
         let Some(trace) = trace.ok().filter(|trace| trace.processes.iter().any(has_records)) else {
             let formats = self.formats.as_deref().unwrap_or_default();
             names::set_aside_earlier(&self.names.prefix(None), formats, store.began);
-            if is_whole && (self.speaks || vars::STRICT.is_on(self.request)) {
+            if is_whole && (self.is_first_rank || vars::STRICT.is_on(self.request)) {
                 let causes = emptiness::causes(self.request, seen, ending).join("\n");
                 let doctor =
                     format!("rocprof-rs doctor {}", quoted(self.request.command[0].as_ref()));
                 warn(format_args!(
                     "{}nothing was recorded:\n{causes}\nfor more, run: {doctor}",
-                    self.whose()
+                    self.rank_prefix()
                 ));
             }
             return false;
         };
-        let is_presented = self.present(&trace, store);
-        self.tell_gaps(&trace, Some(seen)) && is_presented && is_whole
+        let is_written = self.summarize_and_export(&trace, store);
+        self.warn_of_gaps(&trace, Some(seen)) && is_written && is_whole
     }
 
-    /// Returns true if everything that was asked for is there.
-    fn tell_gaps(&self, trace: &Trace, seen: Option<RuntimeFlags>) -> bool {
+    /// Warns of what was asked for and is not in the trace. Returns true if nothing is missing.
+    fn warn_of_gaps(&self, trace: &Trace, seen: Option<RuntimeFlags>) -> bool {
         let is_strict = vars::STRICT.is_on(self.request);
-        if !self.speaks && !is_strict {
+        if !self.is_first_rank && !is_strict {
             return true;
         }
         let mut gaps = gaps::find(self.request, trace, seen);
         if let Some(seen) = seen {
             gaps.extend(gaps::of_plugins(self.request, seen));
-            // The library has printed these, long before the verdict.
+            // The library has printed these already, but perhaps long before `--strict` fails for
+            // them.
             gaps.extend(gaps::uncounted(trace).into_iter().filter(|_| is_strict).map(String::from));
         }
-        gaps.iter().for_each(|gap| warn(format_args!("{}{gap}", self.whose())));
+        for gap in &gaps {
+            warn(format_args!("{}{gap}", self.rank_prefix()));
+        }
         gaps.is_empty()
     }
 
-    /// After the last pass. Each has told of its own faults, and of an empty trace.
+    /// Summarizes and exports all passes together, after the last. Each pass has already reported
+    /// its own faults.
     pub fn join_passes(&self, store: &Store) -> bool {
-        Trace::open(&store.directory).is_ok_and(|trace| self.present(&trace, store))
+        Trace::open(&store.directory).is_ok_and(|trace| self.summarize_and_export(&trace, store))
     }
 
-    fn present(&self, trace: &Trace, store: &Store) -> bool {
+    fn summarize_and_export(&self, trace: &Trace, store: &Store) -> bool {
         let is_summarized = match self.request.part {
             Part::Pass(_) => Ok(()),
             _ => self.summarize(trace, store),
@@ -115,12 +123,12 @@ impl<'a> Results<'a> {
         self.export_launch(trace, store) && is_summarized.is_ok()
     }
 
-    fn whose(&self) -> String {
+    fn rank_prefix(&self) -> String {
         self.names.job().rank_among_others().map_or(String::new(), |rank| format!("rank {rank}: "))
     }
 
-    /// From every rank, whatever the log level. Returns true if there were none.
-    fn tell_losses(&self, trace: &Trace) -> bool {
+    /// Warns of lost records, on every rank and at any log level. Returns true if there were none.
+    fn warn_of_losses(&self, trace: &Trace) -> bool {
         let count = |loss| {
             trace.processes.iter().map(|process| process.catalog.losses.of(loss)).sum::<u64>()
         };
@@ -136,7 +144,9 @@ impl<'a> Results<'a> {
         let cut_short = (trace.processes.iter().filter(is_cut_short))
             .map(|process| format!("{}, so the results lack its last records", process.state()));
         let lines: Vec<String> = dropped.chain(unread).chain(cut_short).collect();
-        lines.iter().for_each(|line| warn(format_args!("{}{line}", self.whose())));
+        for line in &lines {
+            warn(format_args!("{}{line}", self.rank_prefix()));
+        }
         lines.is_empty()
     }
 
@@ -145,23 +155,24 @@ impl<'a> Results<'a> {
     }
 }
 
-/// Whether the trace keeps them, or only their totals.
+/// Returns whether a process has recorded anything, even if the trace keeps only totals.
 fn has_records(process: &Process) -> bool {
     process.finished_events() > 0 || !process.catalog.totals.is_empty() || has_bytes(process, 1)
 }
 
-/// Whether its records, unpacked, come to that many. It reads no further.
+/// Returns whether a process's unpacked records have at least that many bytes. It reads no further
+/// than that.
 fn has_bytes(process: &Process, wanted: u64) -> bool {
     let mut bytes = 0;
     let is_enough = |event: &Event| {
         bytes += 8 * (ARGS + event.record.args().len()) as u64;
         bytes >= wanted
     };
-    // The export is to say what is wrong with the file.
+    // If the file cannot be read, the export reports why.
     any_event(process, is_enough).unwrap_or(true)
 }
 
-/// Reads the events until one passes the test.
+/// Returns whether any event passes the test, and reads no further than the first.
 fn any_event(
     process: &Process,
     mut test: impl FnMut(&Event) -> bool,
@@ -177,7 +188,7 @@ fn any_event(
 
 /// Waits a while for processes that outlive the program, and folds the live files of those that
 /// have ended. Only we know how the program itself ended.
-fn open_when_quiet(
+fn open_after_stragglers(
     directory: &Path,
     program: (u32, ExitStatus),
 ) -> Result<Trace, rocprof_trace::Error> {

@@ -1,4 +1,4 @@
-//! What the exported files are called, and how they keep clear of each other.
+//! Names the exported files, so that they overwrite neither each other nor those of an earlier run.
 
 use crate::launch::request::Request;
 use crate::output::Format;
@@ -13,10 +13,11 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-pub struct Names<'a> {
+/// Expands the settings for the output directory and the file name.
+pub struct FileNames<'a> {
     request: &'a Request,
     subject: ProcessInfo,
-    /// Where the files go, if that is settled already.
+    /// The directory of the files, if the library has chosen it already.
     pub directory: Option<PathBuf>,
 }
 
@@ -24,7 +25,7 @@ fn appended(path: &Path, ending: impl AsRef<OsStr>) -> PathBuf {
     [path.as_os_str(), ending.as_ref()].join(OsStr::new("")).into()
 }
 
-impl<'a> Names<'a> {
+impl<'a> FileNames<'a> {
     pub fn new(request: &'a Request, subject: ProcessInfo) -> Self {
         Self { request, subject, directory: None }
     }
@@ -37,7 +38,8 @@ impl<'a> Names<'a> {
         self.request.get(variable).unwrap_or(default.into())
     }
 
-    /// The output directory, as far as it is the same for every rank and process.
+    /// Returns the leading part of the output directory that is the same for every rank and
+    /// process.
     pub fn shared_directory(&self) -> PathBuf {
         let template = self.template(vars::OUTPUT_PATH.name, ".");
         let is_own =
@@ -51,7 +53,8 @@ impl<'a> Names<'a> {
         ))
     }
 
-    /// What the names of a process's files begin with; with `None`, of the launch's own.
+    /// Returns what the names of a process's files begin with, or with `None`, those of the
+    /// launch's own files.
     pub fn prefix(&self, process: Option<&Metadata>) -> PathBuf {
         let mut subject = self.subject.clone();
         if let Some(process) = process {
@@ -82,20 +85,23 @@ impl<'a> Names<'a> {
     }
 }
 
-/// A wrapper script may have put the rank in the name, where no placeholder shows it.
+/// Returns whether a path has that number in it. A wrapper script may have put the rank there
+/// without a placeholder.
 fn has_number(path: &Path, number: u32) -> bool {
     path.to_string_lossy()
         .split(|c: char| !c.is_ascii_digit())
         .any(|digits| digits.parse() == Ok(number))
 }
 
-/// Renames the files that an earlier run wrote under this prefix, as `cp --backup=numbered` does.
-/// A script then finds this run's where it always looks. What is newer than `since` is a peer's.
+/// Renames the files that an earlier run wrote under this prefix, as `cp --backup=numbered` does,
+/// so that a script finds this run's files where it always looks. A file that is newer than `since`
+/// belongs to another process of this run.
 pub fn set_aside_earlier(prefix: &Path, formats: &[Format], since: SystemTime) {
     set_aside(formats.iter().flat_map(|&format| possible_files(format, prefix)), since);
 }
 
-/// What to export to. Of a set of files, one `.csv` is taken off, and a user's must stay.
+/// Returns the path to export to. The CSV exporter removes one `.csv` from it, so one is added in
+/// case the user's name ends that way.
 pub fn path(format: Format, prefix: &Path) -> PathBuf {
     if format == Format::Csv { appended(prefix, ".csv") } else { format.path_for(prefix) }
 }
@@ -145,7 +151,7 @@ fn set_aside(files: impl IntoIterator<Item = PathBuf>, since: SystemTime) {
     }
 }
 
-/// The first of the names, from number 1, that no file has.
+/// Creates a file under the first of the names, from number 1, that is not taken.
 fn create_numbered(name: impl Fn(u32) -> PathBuf) -> io::Result<(PathBuf, File)> {
     let create = |path: PathBuf| match File::create_new(&path) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => None,
@@ -154,7 +160,8 @@ fn create_numbered(name: impl Fn(u32) -> PathBuf) -> io::Result<(PathBuf, File)>
     (1..u32::MAX).map(name).find_map(create).unwrap_or(Err(ErrorKind::AlreadyExists.into()))
 }
 
-/// `PREFIX_NAME.txt`, new and empty.
+/// Creates an empty `PREFIX_NAME.txt`, with a number added if another process of this run has that
+/// name.
 pub fn create_text_file(prefix: &Path, name: &OsStr, since: SystemTime) -> io::Result<File> {
     let stem = appended(&appended(prefix, "_"), name);
     stem.parent().map_or(Ok(()), std::fs::create_dir_all)?;

@@ -1,4 +1,4 @@
-//! The summary of a launch: ours, or rocprofv3's tables where its flags ask for them.
+//! Prints the summary of a launch: ours, or rocprofv3's tables if its flags ask for them.
 
 use super::{Results, names};
 use crate::launch::request::Request;
@@ -20,7 +20,7 @@ use std::os::fd::AsFd;
 
 const ROWS: usize = 5;
 
-/// `stdout`, `stderr`, or a name for a file.
+/// Returns where the summary goes: `stdout`, `stderr`, or a name for a file.
 fn target(request: &Request) -> OsString {
     let target = vars::SUMMARY_OUTPUT.value(request);
     let stream =
@@ -53,7 +53,7 @@ impl Results<'_> {
             let output = BufWriter::new(self.open_target(store)?);
             return Ok(table::write(&mut Export::new(trace, symbols, quietly), &tables, output)?);
         }
-        if of_all == Some(false) || target(request) == "stderr" && !self.is_talkative() {
+        if of_all == Some(false) || target(request) == "stderr" && !self.is_verbose() {
             return Ok(());
         }
         let name = if target(request) == "stderr" { "rocprof-rs: " } else { "" };
