@@ -9,7 +9,7 @@ const ADVICE: &str = "the tree of ranges, run: ";
 #[test]
 fn a_large_trace_gets_a_summary_of_its_stored_totals_and_the_line_that_gives_the_rest() {
     let run = Job::new("roctx_tree many 600000").run();
-    assert_eq!(counts(&run.stderr, "ranges"), [("main", 1), ("step", 1_200_000)]);
+    assert_eq!(counts(&run.stderr, "ranges by name"), [("main", 1), ("step", 1_200_000)]);
     let line = run.stderr.split_once(ADVICE).unwrap().1.lines().next().unwrap();
     let (_, summary, _) = execute(std::process::Command::new("sh").args(["-c", line]));
     assert_eq!(

@@ -48,9 +48,9 @@ fn traces_of_format_version_2_open_whole() {
 #[test]
 fn the_live_file_of_each_version_adds_the_records_of_its_rings_and_slots() {
     for (version, name, expected) in [
-        ("v1", "roctx_numbered-vm-2260", [0, 2]),
-        ("v2", "roctx_numbered-vm-29157", [0, 2]),
-        ("v3", "roctx_past_the_cap-vm-12", [0, 2]),
+        ("v1", "roctx_numbered-vm-2260", [688, 2]),
+        ("v2", "roctx_numbered-vm-29157", [789, 2]),
+        ("v3", "roctx_past_the_cap-vm-12", [502, 2]),
     ] {
         let sample = repository().join("tests/samples").join(version).join(name);
         let (sample, alone) = (sample.with_extension("rptrace"), tempfile::tempdir().unwrap());
