@@ -129,3 +129,15 @@ fn a_plugin_that_calls_another_copy_of_the_sdk_is_a_gap() {
     job("--strict").run();
     job("--strict").env("OTHER_SDK", built("prefix/lib/librocprofiler-sdk.so.1").display()).run();
 }
+
+#[test]
+fn launches_whose_kernels_were_not_traced_fail_a_strict_run() {
+    let hidden_queues = built("libhidden_queues.so").display().to_string();
+    for (visible_queues, status) in [(9, 0), (1, 125)] {
+        let job = launch("--strict -f none -- @6 @hip_launches_6 streams");
+        let job = job.env("LD_PRELOAD", &hidden_queues).env("VISIBLE_QUEUES", visible_queues);
+        let run = job.run_to_any_end();
+        assert_eq!(run.status.code(), Some(status), "{}", run.stderr);
+        assert_eq!(run.stderr.contains("7 HIP launches have no kernel"), status != 0);
+    }
+}

@@ -100,6 +100,11 @@ impl<'a> Results<'a> {
             // The library has printed these already, but perhaps long before `--strict` fails for
             // them.
             gaps.extend(gaps::uncounted(trace).into_iter().filter(|_| is_strict).map(String::from));
+            // The summary warns of these too. Only `--strict` is worth reading the trace again for.
+            if is_strict {
+                let missing = rocprof_analysis::missing_kernels(trace);
+                gaps.extend(missing.unwrap_or_else(|error| Some(error.to_string())));
+            }
         }
         for gap in &gaps {
             warn(format_args!("{}{gap}", self.rank_prefix()));
