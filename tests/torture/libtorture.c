@@ -1,9 +1,9 @@
-/* The ledger, for Python. */
-#include "ledger.h"
+/* Lets a Python program produce counted records. */
+#include "counts.h"
 
 void torture_work(long records)
 {
-	if (!ledger)
-		open_ledger();
+	if (!counts)
+		open_counts();
 	work(records);
 }

@@ -1,7 +1,7 @@
 /* Each program here is run as `PROGRAM SCENARIO SEED`. The seed moves things in time; the output and
  * the exit status do not depend on it. */
 #pragma once
-#include "ledger.h"
+#include "counts.h"
 
 #include <pthread.h>
 #include <signal.h>
@@ -91,7 +91,7 @@ static inline int play(const struct scenario *scenario, int argc, char **argv)
 		scenario++;
 	EXPECT(scenario->name);
 	setrlimit(RLIMIT_CORE, &no_core);
-	open_ledger();
+	open_counts();
 	dprintf(STDOUT_FILENO, "%s begins\n", scenario->name);
 	scenario->run();
 	/* It stays in the buffer until the very end of `exit`. */

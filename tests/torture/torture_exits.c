@@ -102,7 +102,7 @@ static void signal_handlers(void)
 	produce(worker, false);
 	ticks = new_worker();
 	set_alarm(on_tick, below(100), 50 + below(50));
-	while (LOAD(ticks->promised) < 20)
+	while (LOAD(ticks->finished) < 20)
 		produce(worker, true);
 	signal(SIGALRM, SIG_IGN);
 }

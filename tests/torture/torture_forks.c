@@ -63,7 +63,7 @@ static void control_c(void)
 		work_until_stopped(NULL);
 	signal(SIGINT, on_interrupt);
 	pthread_t busy = spawn(work_until_stopped);
-	while (LOAD(ledger->workers) < 4)
+	while (LOAD(counts->workers) < 4)
 		usleep(100);
 	usleep(below(1000));
 	kill(0, SIGINT);

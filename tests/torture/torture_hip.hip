@@ -13,9 +13,9 @@ static void launch_some(void)
 	EXPECT(hipStreamCreate(&stream) == hipSuccess && hipMalloc(&count, sizeof *count) == hipSuccess);
 	roctxRangePushA("working");
 	for (long i = 1 + below(40); i > 0; i--) {
-		COUNT(ledger->kernels.begun);
+		COUNT(counts->kernels.begun);
 		step<<<1 + below(2000), 64, 0, below(2) ? stream : nullptr>>>(count);
-		promise(&ledger->kernels);
+		count_finished(&counts->kernels);
 	}
 }
 

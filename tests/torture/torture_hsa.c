@@ -16,9 +16,9 @@ static void start(void)
 
 static void launch_counted(uint32_t workgroups, hsa_signal_t done)
 {
-	COUNT(ledger->kernels.begun);
+	COUNT(counts->kernels.begun);
 	dispatch(gpu.queue, gpu.kernel, gpu.arguments, workgroups, done);
-	promise(&ledger->kernels);
+	count_finished(&counts->kernels);
 }
 
 static void launch_some(void)
@@ -118,7 +118,7 @@ static long launches_from_callback;
 static void on_records(rocprofiler_context_id_t, rocprofiler_buffer_id_t, rocprofiler_record_header_t **,
 		       size_t count, void *, uint64_t)
 {
-	ledger->delivered_to_plugin += count;
+	counts->delivered_to_plugin += count;
 	if (LOAD(launches_from_callback) < 5) {
 		hsa_signal_t done = create_signal();
 		launch_counted(1, done);

@@ -12,7 +12,7 @@ static rocprofiler_buffer_id_t buffer;
 static void on_records(rocprofiler_context_id_t, rocprofiler_buffer_id_t, rocprofiler_record_header_t **,
 		       size_t count, void *, uint64_t)
 {
-	ledger->delivered_to_plugin += count;
+	counts->delivered_to_plugin += count;
 	if (in_delivery)
 		in_delivery();
 }

@@ -1,5 +1,5 @@
-use super::made::Made;
 use super::readers::{Exported, Row};
+use super::synthetic::SyntheticTrace;
 use super::{FORMATS, assert_every_format_has};
 use crate::harness::*;
 
@@ -18,13 +18,13 @@ fn any_name_stays_text_in_every_format() {
         "温度 🔥".as_bytes(),
         &every_byte,
     ];
-    let mut made = Made::new("\"odd\", host'", 0, 1);
+    let mut synthetic = SyntheticTrace::new("\"odd\", host'", 0, 1);
     for (start, name) in (0..).step_by(10).zip(names) {
-        made.range(name, [start, start + 5]);
-        made.kernel(name, [start, start + 5]);
+        synthetic.range(name, [start, start + 5]);
+        synthetic.kernel(name, [start, start + 5]);
     }
-    let trace = made.stored();
-    assert_every_format_has(trace.path(), &[], &made.rows);
+    let trace = synthetic.stored();
+    assert_every_format_has(trace.path(), &[], &synthetic.rows);
 
     let files =
         [("csv", "_marker_api_trace.csv"), ("csv", "_kernel_stats.csv"), ("rocprof", ".csv")];
@@ -36,15 +36,15 @@ fn any_name_stays_text_in_every_format() {
 }
 
 /// Ten chunks of a hundred ranges.
-fn in_chunks() -> Made {
-    let mut made = Made::alone();
+fn in_chunks() -> SyntheticTrace {
+    let mut synthetic = SyntheticTrace::alone();
     for index in 0..1000 {
-        made.range(format!("chunk {}", index / 100), [10 * index, 10 * index + 5]);
+        synthetic.range(format!("chunk {}", index / 100), [10 * index, 10 * index + 5]);
         if index % 100 == 99 {
-            made.next_chunk();
+            synthetic.next_chunk();
         }
     }
-    made
+    synthetic
 }
 
 /// Where each chunk of ranges begins.
@@ -54,8 +54,8 @@ fn chunk_offsets(bytes: &[u8]) -> Vec<usize> {
 
 #[test]
 fn every_format_has_the_intact_chunks_of_a_damaged_trace_and_counts_the_loss() {
-    let (made, directory) = (in_chunks(), tempfile::tempdir().unwrap());
-    let file = made.store(directory.path());
+    let (synthetic, directory) = (in_chunks(), tempfile::tempdir().unwrap());
+    let file = synthetic.store(directory.path());
     let mut bytes = std::fs::read(&file).unwrap();
     let chunks = chunk_offsets(&bytes);
     // A header, some events, and the end of the file from the middle of a chunk on.
@@ -65,7 +65,7 @@ fn every_format_has_the_intact_chunks_of_a_damaged_trace_and_counts_the_loss() {
     std::fs::write(directory.path().join("notes.rptrace"), "not a trace").unwrap();
 
     let is_intact = |row: &&Row| !["chunk 2", "chunk 5", "chunk 9"].contains(&&*row.name);
-    let intact: Vec<Row> = made.rows.iter().filter(is_intact).cloned().collect();
+    let intact: Vec<Row> = synthetic.rows.iter().filter(is_intact).cloned().collect();
     for format in FORMATS {
         let exported = Exported::new(directory.path(), format, &[]);
         assert!(exported.rows() == intact, "{format}");
@@ -79,8 +79,8 @@ fn every_format_has_the_intact_chunks_of_a_damaged_trace_and_counts_the_loss() {
 
 #[test]
 fn a_trace_that_is_cut_anywhere_gives_a_prefix_or_a_clear_error() {
-    let (made, directory) = (in_chunks(), tempfile::tempdir().unwrap());
-    let file = made.store(directory.path());
+    let (synthetic, directory) = (in_chunks(), tempfile::tempdir().unwrap());
+    let file = synthetic.store(directory.path());
     let bytes = std::fs::read(&file).unwrap();
     let chunks = chunk_offsets(&bytes);
     for length in [0, 5, 24, 1000] {
@@ -92,7 +92,10 @@ fn a_trace_that_is_cut_anywhere_gives_a_prefix_or_a_clear_error() {
     for (whole, extra) in [(0, 0), (1, 3), (4, 55), (4, 56), (7, 300)] {
         std::fs::write(&file, &bytes[..chunks[whole] + extra]).unwrap();
         let exported = Exported::new(&file, "chrome", &[]);
-        assert!(exported.rows() == made.rows[..100 * whole], "{whole} chunks and {extra} bytes");
+        assert!(
+            exported.rows() == synthetic.rows[..100 * whole],
+            "{whole} chunks and {extra} bytes"
+        );
         assert_contains(&exported.stderr, "its last records are missing");
     }
 }

@@ -1,7 +1,7 @@
 //! Perfetto's trace processor finds every record with its true times, in each format of timeline.
 
-use super::made::Made;
 use super::readers::{Exported, list, number, text};
+use super::synthetic::SyntheticTrace;
 use crate::harness::*;
 use rocprof_record::Op;
 use std::collections::BTreeSet;
@@ -41,21 +41,21 @@ fn a_range_that_crosses_a_region_and_spans_hundreds_keeps_its_duration() {
 
 #[test]
 fn a_range_around_thousands_of_others_stays_on_their_track() {
-    let mut made = Made::alone();
+    let mut synthetic = SyntheticTrace::alone();
     for step in 0..3 {
         let start = 100_000 * step;
         for call in 0..2000 {
-            made.marker(
+            synthetic.marker(
                 Op::RANGE,
                 "call",
                 10_000 + step,
                 [start + 10 * call, start + 10 * call + 5],
             );
         }
-        made.marker(Op::RANGE, "step", 20_000, [start, start + 50_000]);
+        synthetic.marker(Op::RANGE, "step", 20_000, [start, start + 50_000]);
     }
-    made.range("main", [0, 300_000]);
-    let depths: BTreeSet<_> = assert_true_times(made.stored().path()).into_iter().collect();
+    synthetic.range("main", [0, 300_000]);
+    let depths: BTreeSet<_> = assert_true_times(synthetic.stored().path()).into_iter().collect();
     assert_eq!(
         depths,
         [("main", 0), ("step", 1), ("call", 2)].map(|it| (it.0.into(), it.1)).into()
@@ -70,7 +70,7 @@ fn spans_that_cross_and_tie_at_random_keep_their_times() {
         state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
         (state >> 33) % limit
     };
-    let (mut made, mut end) = (Made::alone(), 0);
+    let (mut synthetic, mut end) = (SyntheticTrace::alone(), 0);
     for index in 0..12_000 {
         end += below(4);
         let longest = match below(3000) {
@@ -81,7 +81,7 @@ fn spans_that_cross_and_tie_at_random_keep_their_times() {
         let start = end.saturating_sub(below(longest));
         // One in a thousand is stored late.
         let end = if below(1000) == 0 { start + (end - start) / 2 } else { end };
-        made.marker(Op::RANGE, format!("span {index}"), below(3), [start, end]);
+        synthetic.marker(Op::RANGE, format!("span {index}"), below(3), [start, end]);
     }
-    assert_eq!(assert_true_times(made.stored().path()).len(), 12_000);
+    assert_eq!(assert_true_times(synthetic.stored().path()).len(), 12_000);
 }

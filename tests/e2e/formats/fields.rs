@@ -1,16 +1,16 @@
 //! The fields that our formats have and AMD's do not: those of a kernel that copies, and of a free.
 
-use super::made::{Made, SECOND};
 use super::readers::{Exported, list};
+use super::synthetic::{SECOND, SyntheticTrace};
 use rocprof_record::definition::Agent;
 use rocprof_record::{ContextSet, Header, Op, TextId};
 use serde_json::{Value, json};
 
 /// It has an ordinary kernel, a kernel that copies 4,096 bytes, an allocation and its free.
 fn trace() -> tempfile::TempDir {
-    let mut made = Made::alone();
+    let mut synthetic = SyntheticTrace::alone();
     let (name, product) = (TextId(0), TextId(0));
-    made.define(Agent {
+    synthetic.define(Agent {
         index: 1,
         handle: 9,
         is_gpu: true,
@@ -20,14 +20,15 @@ fn trace() -> tempfile::TempDir {
         compute_units: 1,
     });
     for (variant, symbol, bytes) in [(0, "plain", 0), (2, "copyBuffer", 4096)] {
-        let ((name, id), start) = (made.symbol(symbol.as_bytes()), SECOND + u64::from(variant));
+        let ((name, id), start) =
+            (synthetic.symbol(symbol.as_bytes()), SECOND + u64::from(variant));
         let args = [name, id, start, 0, 0, id | 1 << 32, 0, 0, 0, 0, bytes];
         let header = Header::new(Op::KERNEL, ContextSet::ALL, args.len()).with_variant(variant);
-        made.words(&[&[header.0, 7, 100 + id, 0, start, start + 1][..], &args].concat());
+        synthetic.words(&[&[header.0, 7, 100 + id, 0, start, start + 1][..], &args].concat());
     }
-    made.event(Op::ALLOCATE, 0, [10, 20], &[1, 300, 0xa000]);
-    made.event(Op::FREE, 0, [30, 40], &[1, 300, 0xa000]);
-    made.stored()
+    synthetic.event(Op::ALLOCATE, 0, [10, 20], &[1, 300, 0xa000]);
+    synthetic.event(Op::FREE, 0, [30, 40], &[1, 300, 0xa000]);
+    synthetic.stored()
 }
 
 #[test]

@@ -1,17 +1,17 @@
 //! Where an export goes, and what the user sees of it.
 
 use super::FORMATS;
-use super::made::Made;
 use super::readers::Exported;
+use super::synthetic::SyntheticTrace;
 use crate::harness::*;
 use std::path::Path;
 use std::process::Command;
 
-fn small() -> Made {
-    let mut made = Made::alone();
-    made.range("range", [0, 10]);
-    made.kernel("kernel", [0, 10]);
-    made
+fn small() -> SyntheticTrace {
+    let mut synthetic = SyntheticTrace::alone();
+    synthetic.range("range", [0, 10]);
+    synthetic.kernel("kernel", [0, 10]);
+    synthetic
 }
 
 /// Runs a line of shell in which `$0` is the command and `$1` the trace.
@@ -54,10 +54,11 @@ fn a_format_of_one_file_can_go_to_a_pipe() {
 
 #[test]
 fn an_export_that_fails_says_why_and_leaves_the_earlier_files() {
-    let mut made = Made::alone();
-    (0..5000)
-        .for_each(|index| made.kernel(format!("kernel {index}"), [10 * index, 10 * index + 5]));
-    let trace = made.stored();
+    let mut synthetic = SyntheticTrace::alone();
+    (0..5000).for_each(|index| {
+        synthetic.kernel(format!("kernel {index}"), [10 * index, 10 * index + 5])
+    });
+    let trace = synthetic.stored();
     for format in FORMATS {
         let directory = tempfile::tempdir().unwrap();
         let line = format!(

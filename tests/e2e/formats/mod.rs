@@ -5,12 +5,12 @@ mod counters;
 mod durations;
 mod fields;
 mod files;
-pub mod made;
 mod perfetto;
 mod ranks;
 pub mod readers;
 mod rocprofv3;
 mod scale;
+pub mod synthetic;
 
 use crate::harness::*;
 use readers::{Exported, Row};

@@ -1,8 +1,8 @@
 //! The export for Perfetto, as Perfetto's own reader sees it.
 
 use super::STREAMS;
-use super::made::Made;
 use super::readers::{Exported, list, number, text};
+use super::synthetic::SyntheticTrace;
 use crate::harness::*;
 use rocprof_record::Op;
 use serde_json::Value;
@@ -82,12 +82,12 @@ fn counters_show_the_bandwidth_of_each_copy_and_the_memory_in_use() {
         );
     }
 
-    let mut made = Made::alone();
+    let mut synthetic = SyntheticTrace::alone();
     // As if from two threads, of which the one that frees was stored first.
-    made.event(Op::FREE, 0, [50, 60], &[1, 300, 0xa000]);
-    made.event(Op::ALLOCATE, 0, [10, 20], &[1, 300, 0xa000]);
-    made.event(Op::ALLOCATE, 0, [30, 40], &[1, 500, 0xb000]);
-    let trace = Exported::new(made.stored().path(), "pftrace", &[]).perfetto();
+    synthetic.event(Op::FREE, 0, [50, 60], &[1, 300, 0xa000]);
+    synthetic.event(Op::ALLOCATE, 0, [10, 20], &[1, 300, 0xa000]);
+    synthetic.event(Op::ALLOCATE, 0, [30, 40], &[1, 500, 0xb000]);
+    let trace = Exported::new(synthetic.stored().path(), "pftrace", &[]).perfetto();
     let levels: Vec<_> =
         list(&trace["counters"]).iter().map(|level| level["value"].as_f64()).collect();
     assert_eq!(levels, [300.0, 800.0, 500.0].map(Some));
@@ -95,7 +95,7 @@ fn counters_show_the_bandwidth_of_each_copy_and_the_memory_in_use() {
 
 #[test]
 fn slices_keep_their_names_and_times_when_they_tie_cross_or_overlap() {
-    let mut made = Made::alone();
+    let mut synthetic = SyntheticTrace::alone();
     // In the order of their ends. The numbers stand for the ranges around them.
     let nested = [
         ("first in the inner", 2, [100, 110]),
@@ -109,16 +109,16 @@ fn slices_keep_their_names_and_times_when_they_tie_cross_or_overlap() {
     ];
     nested
         .into_iter()
-        .for_each(|(name, ancestor, times)| made.marker(Op::RANGE, name, ancestor, times));
+        .for_each(|(name, ancestor, times)| synthetic.marker(Op::RANGE, name, ancestor, times));
     for index in 0..300 {
-        made.marker(Op::PROCESS_RANGE, format!("free {index}"), 0, [index, 1000 + index]);
+        synthetic.marker(Op::PROCESS_RANGE, format!("free {index}"), 0, [index, 1000 + index]);
     }
     // Stored out of order, and touching.
     [[50, 60], [20, 30], [40, 50], [30, 35]]
         .into_iter()
-        .for_each(|times| made.kernel("kernel", times));
-    made.rows.sort();
-    let trace = made.stored();
-    assert_eq!(Exported::new(trace.path(), "pftrace", &[]).rows(), made.rows);
+        .for_each(|times| synthetic.kernel("kernel", times));
+    synthetic.rows.sort();
+    let trace = synthetic.stored();
+    assert_eq!(Exported::new(trace.path(), "pftrace", &[]).rows(), synthetic.rows);
     Timeline::export(trace.path()).assert_nested();
 }

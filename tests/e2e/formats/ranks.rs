@@ -1,8 +1,8 @@
 //! Several processes on one clock, and the filters.
 
 use super::assert_every_format_has;
-use super::made::{Made, SECOND};
 use super::readers::{Exported, Row, list};
+use super::synthetic::{SECOND, SyntheticTrace};
 use crate::harness::*;
 use serde_json::json;
 use tempfile::TempDir;
@@ -14,10 +14,11 @@ fn on_three_hosts() -> TempDir {
     let directory = TempDir::new().unwrap();
     let hosts = [("c", 60 * SECOND), ("b", LONGEST_UPTIME), ("a", SECOND)];
     for (rank, (host, uptime)) in (0..).zip(hosts) {
-        let (mut made, start) = (Made::new(host, rank, uptime), u64::from(rank) * SECOND);
-        made.range(format!("step {rank}"), [start, start + 900]);
-        made.kernel("_ZN4mesh5scaleEPf", [start + 100, start + 200]);
-        made.store(directory.path());
+        let (mut synthetic, start) =
+            (SyntheticTrace::new(host, rank, uptime), u64::from(rank) * SECOND);
+        synthetic.range(format!("step {rank}"), [start, start + 900]);
+        synthetic.kernel("_ZN4mesh5scaleEPf", [start + 100, start + 200]);
+        synthetic.store(directory.path());
     }
     directory
 }

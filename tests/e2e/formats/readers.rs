@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use tempfile::TempDir;
 
-/// What all formats have of an event.
+/// Holds what every format has of an event.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Row {
     pub start: u64,
@@ -77,7 +77,7 @@ impl Exported {
         self.directory.path().join(format!("out{suffix}"))
     }
 
-    /// It must be UTF-8.
+    /// Returns the text of one file, which must be UTF-8.
     #[track_caller]
     pub fn read(&self, suffix: &str) -> String {
         std::fs::read_to_string(self.path(suffix)).unwrap()
@@ -107,7 +107,7 @@ impl Exported {
         printed_json(Command::new("sqlite3").args(flags).arg(self.path("")).arg(query))
     }
 
-    /// Sorted.
+    /// Returns the export's events, sorted.
     pub fn rows(&self) -> Vec<Row> {
         let of_all = |rows: &Value| list(rows).iter().map(Row::of).collect();
         let mut rows: Vec<Row> = match self.format {
@@ -138,7 +138,7 @@ impl Exported {
         rows
     }
 
-    /// It takes off the apostrophe that keeps a spreadsheet from running a name.
+    /// Returns a query that also takes off the apostrophe with which formulas are disarmed.
     fn query_of_csv_files(&self) -> String {
         let calls =
             ["hip_api", "hsa_api", "marker_api", "ompt"].map(|file| (file, "Domain", "Function"));
@@ -161,7 +161,7 @@ impl Exported {
     }
 }
 
-/// As readers of rocprofv3's JSON do it: numbers are indices into its tables.
+/// Reads a process's rows as readers of rocprofv3's JSON do, with numbers as indices into tables.
 fn json_rows(process: &Value) -> Vec<Row> {
     let strings = &process["strings"];
     let pairs = list(&strings["marker_api"]).iter();

@@ -1,8 +1,8 @@
 //! What rocprofv3's and rocprof's files have besides names and times.
 
 use super::STREAMS;
-use super::made::Made;
 use super::readers::{Exported, list, number};
+use super::synthetic::SyntheticTrace;
 use serde_json::json;
 
 fn streams_as(format: &'static str) -> Exported {
@@ -45,11 +45,11 @@ fn csv_has_the_columns_of_rocprofv3_with_the_facts_of_the_gpu() {
 
 #[test]
 fn statistics_are_sorted_and_printed_as_each_tool_does() {
-    let mut made = Made::alone();
-    [[0, 10], [20, 40], [50, 90]].into_iter().for_each(|times| made.kernel("short", times));
-    made.kernel("long", [100, 1_000_030]);
-    made.range("range", [0, 3_000_000]);
-    let trace = made.stored();
+    let mut synthetic = SyntheticTrace::alone();
+    [[0, 10], [20, 40], [50, 90]].into_iter().for_each(|times| synthetic.kernel("short", times));
+    synthetic.kernel("long", [100, 1_000_030]);
+    synthetic.range("range", [0, 3_000_000]);
+    let trace = synthetic.stored();
     let rows =
         |exported: &Exported, suffix| exported.read(suffix).split_once('\n').unwrap().1.to_owned();
 

@@ -1,8 +1,8 @@
 //! Memory and open files do not grow with the trace. `scripts/benchmark_reading.py` goes further.
 
 use super::FORMATS;
-use super::made::{Made, SECOND};
 use super::readers::Exported;
+use super::synthetic::{SECOND, SyntheticTrace};
 use crate::harness::*;
 use rocprof_record::{Op, TextRole};
 use std::path::Path;
@@ -23,9 +23,9 @@ fn with_few_files(trace: &Path, arguments: &str) -> (u64, String) {
 fn a_thousand_ranks_need_only_a_few_open_files() {
     let trace = tempfile::tempdir().unwrap();
     for rank in 0..1000 {
-        let mut made = Made::new(&format!("node{}", rank / 8), rank, SECOND);
-        made.kernel("kernel", [0, 10]);
-        made.store(trace.path());
+        let mut synthetic = SyntheticTrace::new(&format!("node{}", rank / 8), rank, SECOND);
+        synthetic.kernel("kernel", [0, 10]);
+        synthetic.store(trace.path());
     }
     let (mebibytes, summary) = with_few_files(trace.path(), "summary");
     assert!(mebibytes < 256, "{mebibytes} MiB");
@@ -38,19 +38,19 @@ fn a_thousand_ranks_need_only_a_few_open_files() {
 #[test]
 fn texts_that_do_not_fit_in_memory_are_all_exported() {
     const TEXTS: u64 = 25_000;
-    let (mut made, padding) = (Made::alone(), "x".repeat(4000));
+    let (mut synthetic, padding) = (SyntheticTrace::alone(), "x".repeat(4000));
     let mut far_from_its_use = 0;
     for index in 0..TEXTS {
-        made.range(format!("{index} {padding}"), [10 * index + 1, 10 * index + 5]);
+        synthetic.range(format!("{index} {padding}"), [10 * index + 1, 10 * index + 5]);
         if index == TEXTS / 2 {
-            far_from_its_use = made.text(b"the second half", TextRole::Message);
+            far_from_its_use = synthetic.text(b"the second half", TextRole::Message);
         }
         if index % 100 == 0 {
-            made.next_chunk();
+            synthetic.next_chunk();
         }
     }
-    made.event(Op::RANGE, 0, [5 * TEXTS, 10 * TEXTS], &[far_from_its_use]);
-    let trace = made.stored();
+    synthetic.event(Op::RANGE, 0, [5 * TEXTS, 10 * TEXTS], &[far_from_its_use]);
+    let trace = synthetic.stored();
 
     // The texts alone are 95 MiB.
     for format in FORMATS {

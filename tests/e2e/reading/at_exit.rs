@@ -78,8 +78,7 @@ fn the_command_dies_with_a_job_that_is_killed_during_its_export() {
         library_with_command(Some("echo $$ >pid; kill -9 $PPID; exec /bin/sleep 1000"));
     let run = script(&format!("LD_PRELOAD={copy} roctx_lifetime")).run_to_any_end();
     let pid = text_of(run.path("pid"));
-    let pause = || std::thread::sleep(std::time::Duration::from_millis(10));
-    assert!((0..6000).any(|_| !is_running(&pid) || (pause(), false).1));
+    wait_until(|| !is_running(&pid));
 }
 
 #[test]

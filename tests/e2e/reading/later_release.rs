@@ -74,7 +74,7 @@ fn packed(events: &[Vec<u64>]) -> Vec<u8> {
         let (op, args) = (event[0] >> 32 & 0x7ff, event.len() as u64 - 6);
         let site = std::mem::replace(&mut sites[op as usize % 512], event);
         let is_new = site[0] == 0;
-        bytes.extend((op as u16 % 512 | u16::from(is_new) << 15).to_le_bytes());
+        bytes.extend(((op as u16 % 512) | (u16::from(is_new) << 15)).to_le_bytes());
         if is_new {
             number(&mut bytes, args >> 4 << 23 | op << 12 | args & 15);
             number(&mut bytes, event[6]);

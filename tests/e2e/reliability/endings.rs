@@ -11,8 +11,8 @@ const STATUS: i32 = 5;
 fn run_beside_untraced(how: &str) -> Run {
     // The program needs milliseconds. A crash that we held up would wait for far longer.
     let job = || Job::of(&["ending", how]).time_limit(Duration::from_secs(50));
-    let (bare, run) = (job().untraced().run_to_any_end(), job().run_to_any_end());
-    assert_eq!((run.status, &run.stdout), (bare.status, &bare.stdout), "{}", run.stderr);
+    let (untraced, run) = (job().untraced().run_to_any_end(), job().run_to_any_end());
+    assert_eq!((run.status, &run.stdout), (untraced.status, &untraced.stdout), "{}", run.stderr);
     run
 }
 

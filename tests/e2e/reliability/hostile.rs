@@ -7,7 +7,7 @@ use std::process::{Command, ExitStatus};
 
 const RUNS: usize = 3;
 
-/// How many ROCTx calls of each process had returned, by its own count.
+/// Returns how many ROCTx calls of each process had returned, by its own count.
 fn calls_made(run: &Run) -> BTreeMap<u64, u64> {
     let lines = run
         .stderr
@@ -16,7 +16,7 @@ fn calls_made(run: &Run) -> BTreeMap<u64, u64> {
     lines.map(|line| (line["pid"], line["emitted"])).collect()
 }
 
-/// How many of a process's calls the trace accounts for. Only marks are dropped here.
+/// Returns how many of a process's calls the trace accounts for. Only marks are dropped here.
 fn calls_accounted(timeline: &Timeline, pid: u64) -> u64 {
     let markers = timeline.of_kind("marker").into_iter().filter(|event| event.pid == pid);
     let stored: u64 =

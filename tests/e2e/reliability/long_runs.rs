@@ -1,6 +1,6 @@
 //! The flight recorder, and the trace of only totals. `torture.rs` kills both.
 
-use super::ledger::{Ledger, Stored};
+use super::accounting::{ProgramCounts, Stored};
 use super::torture::totals_in;
 use crate::harness::*;
 
@@ -73,8 +73,8 @@ fn only_totals_give_the_summary_of_all_the_records() {
     assert!(run.stderr.lines().any(|line| is_row(&line)), "{}", run.stderr);
 
     let run = Job::new("torture_forks fork_without_exec 1").env("ROCPROF_TOTALS_ONLY", "1").run();
-    let ledger = Ledger::read(&run.path("."));
-    Stored::read(&run.path("."), &ledger).unwrap().assert_balances(&ledger);
+    let counts = ProgramCounts::read(&run.path("."));
+    Stored::read(&run.path("."), &counts).unwrap().assert_balances(&counts);
 }
 
 #[test]

@@ -12,8 +12,8 @@ const TIME_LIMIT: Duration = Duration::from_secs(900);
 const FOLDERS: [&str; 6] =
     ["annotations", "clients", "programs", "torture", "workloads", "workloads/hostile"];
 
-/// A program that is not here runs once, with no argument. `a|b` is a run for each, `@` is the
-/// directory of the built programs, and variables come first.
+/// Lists the command lines to check. A program that is not here runs once, with no argument. `a|b`
+/// makes a run for each, `@` is the directory of the built programs, and variables come first.
 const LINES: &[&str] = &[
     "by_handle libroctx64.so.4",
     "by_name librocprofiler-sdk.so.1",
@@ -80,7 +80,7 @@ const LINES: &[&str] = &[
     "omp_everything",
 ];
 
-/// Each with the reason.
+/// Lists the programs that cannot run under Valgrind, each with the reason.
 const LEFT_OUT: &[(&str, &str)] = &[
     ("client_counters", "it needs ROCm 7, whose loader has no symbols for Valgrind"),
     ("fork_exec", "it runs /proc/self/exe, which is Valgrind"),
@@ -126,7 +126,7 @@ fn check(words: &[String]) {
         &format!("--suppressions={}", suppressions.display()),
     ];
     let [plain, run] = [&[][..], &checker].map(|checker| job(checker, words).run_to_any_end());
-    // One that gave up early would be clean for nothing.
+    // A program that gave up early would have no errors, and prove nothing.
     let has_given_up = matches!(run.status.code(), Some(1 | 2 | 95..));
     assert!(run.status == plain.status && !has_given_up, "{}: {}", run.status, run.stderr);
     assert_eq!(run.path("trace").exists(), plain.path("trace").exists(), "{}", run.stderr);
@@ -149,7 +149,7 @@ fn check_all(lines: impl IntoIterator<Item = impl AsRef<str>>) {
     assert!(failed.is_empty(), "{failed:?}");
 }
 
-/// Those that are built from a source of their own name.
+/// Returns the test programs that are built from a source of their own name.
 fn programs() -> Vec<String> {
     let folders = FOLDERS.map(|folder| repository().join("tests").join(folder).read_dir().unwrap());
     let sources = folders.into_iter().flatten().map(|entry| entry.unwrap().path());

@@ -1,9 +1,9 @@
 //! The promises of `docs/reliability.md`.
 
+mod accounting;
 mod endings;
 mod footprint;
 mod hostile;
-mod ledger;
 mod long_runs;
 mod memcheck;
 mod privacy;

@@ -1,12 +1,12 @@
 //! Whose files are touched, who can read ours, and what they hold.
 
-use super::ledger::LiveFiles;
+use super::accounting::LiveFiles;
 use crate::harness::*;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
 
-/// For the shell. It has the name of a process's files, less the extension.
+/// Returns a shell expression for the path of a process's files, without their extension.
 fn stem(program: &str) -> String {
     format!("trace/{program}-$(uname -n | tr -d '\\n' | tr -c A-Za-z0-9 _)-$$")
 }
@@ -139,5 +139,5 @@ fn in_a_setgid_process_the_library_does_nothing() {
     as_root(&["chmod", "g+s"], &program);
     let privileged = run();
     assert_eq!((&privileged.stdout, &*privileged.stderr), (&ordinary.stdout, ""));
-    assert_eq!(privileged.files("."), [privileged.path("./ledger")]);
+    assert_eq!(privileged.files("."), [privileged.path("./counts")]);
 }

@@ -1,6 +1,6 @@
 //! `rocprof-rs status`, and the summary's account of a process that died.
 
-use super::ledger::{Ledger, Stored};
+use super::accounting::{ProgramCounts, Stored};
 use crate::harness::*;
 use rocprof_trace::Fate;
 use std::process::{Child, Command, Stdio};
@@ -31,7 +31,7 @@ fn a_hung_job_shows_what_it_waits_for_alive_and_dead() {
     let job = script("torture_hsa", text).rocm(6).env("SIMGPU_WORKGROUP_NS", 10000);
     let run = job.env("ROCPROF_TRACE", "all").run();
     let directory = run.path(".");
-    let stuck = Stored::read(&directory, &Ledger::read(&directory)).unwrap().open_kernels;
+    let stuck = Stored::read(&directory, &ProgramCounts::read(&directory)).unwrap().open_kernels;
     let in_flight = format!(": {stuck} kernels in flight\n");
     let account = [
         "range working\n",
@@ -93,28 +93,28 @@ fn a_busy_process_can_be_read_at_any_moment() {
         let mut command = Command::new(built("torture_deaths"));
         command.args(["until_killed", "0"]).current_dir(&directory).stdout(Stdio::null());
         command.env("ROCPROF_TRACE", "marker").env("ROCPROF_OUTPUT_PATH", "trace");
-        let mut child = Doomed(command.env(name, value).spawn().unwrap());
-        let (mut readings, mut promised) = (0, 0);
-        while readings < 10 || promised < 40_000 {
+        let mut child = KillOnDrop(command.env(name, value).spawn().unwrap());
+        let (mut readings, mut finished) = (0, 0);
+        while readings < 10 || finished < 40_000 {
             assert_eq!(child.0.try_wait().unwrap(), None);
-            let mut ledger = Ledger::read(directory.path());
-            if ledger.workers.iter().filter(|worker| worker.promised > 0).count() < 2 {
+            let mut counts = ProgramCounts::read(directory.path());
+            if counts.workers.iter().filter(|worker| worker.finished > 0).count() < 2 {
                 std::thread::sleep(Duration::from_millis(1));
                 continue;
             }
             // They go on while we read.
-            ledger.workers.iter_mut().for_each(|worker| worker.begun = u32::MAX.into());
-            let stored = Stored::read(directory.path(), &ledger).unwrap();
+            counts.workers.iter_mut().for_each(|worker| worker.begun = u32::MAX.into());
+            let stored = Stored::read(directory.path(), &counts).unwrap();
             assert_eq!((&stored.fates[..], stored.working), (&[Fate::Running][..], 2));
-            (readings, promised) = (readings + 1, *ledger.produced().start());
-            assert!(stored.accounted() >= promised && stored.dropped == 0);
+            (readings, finished) = (readings + 1, *counts.produced().start());
+            assert!(stored.accounted() >= finished && stored.dropped == 0);
         }
     }
 }
 
-struct Doomed(Child);
+struct KillOnDrop(Child);
 
-impl Drop for Doomed {
+impl Drop for KillOnDrop {
     fn drop(&mut self) {
         let _ = self.0.kill().and_then(|()| self.0.wait());
     }

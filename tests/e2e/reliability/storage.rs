@@ -1,6 +1,6 @@
 //! Slow storage, small shared memory, and the live files of processes that have ended.
 
-use super::ledger::{Ledger, LiveFiles, Stored};
+use super::accounting::{LiveFiles, ProgramCounts, Stored};
 use crate::harness::*;
 use rocprof_record::Loss;
 use rocprof_trace::{Fate, Trace, fold_dead};
@@ -46,17 +46,17 @@ fn assert_shared_memory_is_empty(run: &Run) {
 
 /// Checks that every record is stored once or counted.
 #[track_caller]
-fn balanced(run: &Run) -> (Ledger, Stored) {
-    let ledger = Ledger::read(&run.path("."));
-    let stored = Stored::read(&run.path("."), &ledger).expect("there is no trace");
-    stored.assert_balances(&ledger);
-    (ledger, stored)
+fn balanced(run: &Run) -> (ProgramCounts, Stored) {
+    let counts = ProgramCounts::read(&run.path("."));
+    let stored = Stored::read(&run.path("."), &counts).expect("there is no trace");
+    stored.assert_balances(&counts);
+    (counts, stored)
 }
 
 #[track_caller]
 fn whole(run: &Run) -> Stored {
-    let (ledger, stored) = balanced(run);
-    stored.assert_complete(&ledger);
+    let (counts, stored) = balanced(run);
+    stored.assert_complete(&counts);
     stored
 }
 
@@ -110,10 +110,11 @@ fn a_backlog_beyond_the_share_of_shared_memory_is_counted_after_a_kill() {
     assert!(shared_memory_kib(&run) <= SHARE_KIB);
     assert_shared_memory_is_empty(&run);
     // The names of the last records were in the part that is lost.
-    let (ledger, trace) = (Ledger::read(&run.path(".")), Trace::open(&run.path("trace")).unwrap());
+    let (counts, trace) =
+        (ProgramCounts::read(&run.path(".")), Trace::open(&run.path("trace")).unwrap());
     let (stored, unwritten) = (trace.processes[0].finished_events(), losses(&run, Loss::Unwritten));
     assert!(stored > 10_000 && unwritten > 0, "{stored} and {unwritten}");
-    assert_eq!(stored + unwritten, *ledger.produced().start());
+    assert_eq!(stored + unwritten, *counts.produced().start());
     let first_line = |text: String| text.lines().next().unwrap().to_owned();
     let before = std::fs::read_to_string(run.path("before")).unwrap();
     assert_eq!(first_line(before), first_line(tool(&[&"status", &run.path("trace")]).1));

@@ -1,6 +1,6 @@
 //! Runs each hazard again and again, from a seed. `scripts/torture` is the long form.
 
-use super::ledger::{Ledger, LiveFiles, Stored};
+use super::accounting::{LiveFiles, ProgramCounts, Stored};
 use crate::harness::*;
 use rocprof_trace::Fate;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -10,44 +10,44 @@ const SHORT_RUNS: u64 = 10;
 /// One run in so many prints its summary and exports at exit, and is read by the command too.
 const THOROUGH: u64 = 20;
 
-/// What must hold of a run, besides the program's output and status.
+/// Names what must hold of a run, besides the program's output and status being those untraced.
 #[derive(Clone, Copy, PartialEq)]
-enum Promise {
+enum Expected {
     /// Every record is stored, once.
     Whole,
-    /// The same, and the trace tells of the death and of what was open.
+    /// As `Whole`, and the trace shows the death and what was open.
     Death,
-    /// The same, and the plugin gets every record too.
+    /// As `Whole`, and the plugin gets every record too.
     Delivery,
-    /// The same, but for the plugin's records, which are counted as dropped.
+    /// As `Whole`, and the records that a blocked plugin misses are counted as dropped.
     Stall,
-    /// The same, but a plugin that exits in its buffer's callback gets no more, and that is counted.
+    /// As `Whole`, and the records that a plugin misses by exiting in its callback are counted.
     Cut,
     /// Every record is stored or counted, with no warning.
     Balance,
-    /// The same, with one warning that says this.
+    /// As `Balance`, but with one warning that has this text.
     Warning(&'static str),
     /// Tracing stops, with one warning, and what came before opens.
     Panic,
-    /// Nothing more. It runs with a plugin, and no tracer.
+    /// Only the output and status are checked. The program runs with a plugin, and no tracer.
     Unharmed,
 }
-use Promise::*;
+use Expected::*;
 
 #[derive(Clone, Copy)]
 struct Case {
     /// A program of `tests/torture` and its scenario, or another test program. `#` is the ROCm version.
     line: &'static str,
-    promise: Promise,
-    /// It runs this many times less often.
+    expected: Expected,
+    /// A slow case runs this many times less often.
     slowness: u64,
     on_gpu: bool,
     is_preloaded: bool,
     variable: Option<(&'static str, &'static str)>,
 }
 
-const fn case(line: &'static str, promise: Promise) -> Case {
-    Case { line, promise, slowness: 1, on_gpu: false, is_preloaded: true, variable: None }
+const fn case(line: &'static str, expected: Expected) -> Case {
+    Case { line, expected, slowness: 1, on_gpu: false, is_preloaded: true, variable: None }
 }
 
 fn setting(name: &str, default: u64) -> u64 {
@@ -63,12 +63,12 @@ impl Case {
         Self { on_gpu: true, ..self }.slow(7)
     }
 
-    /// One on which kernels stay in flight.
+    /// Runs the case on a GPU so slow that kernels stay in flight.
     const fn slow_gpu(self) -> Self {
         self.gpu().with("SIMGPU_WORKGROUP_NS", "10000")
     }
 
-    /// One that opens the library itself.
+    /// Leaves out the preload, for a program that opens the library itself.
     const fn late(self) -> Self {
         Self { is_preloaded: false, ..self }
     }
@@ -105,10 +105,11 @@ impl Case {
         let versions = if self.on_gpu { ROCM_VERSIONS } else { 1 };
         let runs = setting("TORTURE_RUNS", SHORT_RUNS).div_ceil(self.slowness).max(versions);
         let first = setting("TORTURE_SEED", 0);
-        let bare: Vec<Run> = (first..first + versions).map(|seed| self.run_bare(seed)).collect();
+        let untraced: Vec<Run> =
+            (first..first + versions).map(|seed| self.run_untraced(seed)).collect();
         let has_failed = |&seed: &u64| {
-            let bare = &bare[((seed - first) % versions) as usize];
-            catch_unwind(AssertUnwindSafe(|| self.run(seed, bare))).is_err()
+            let untraced = &untraced[((seed - first) % versions) as usize];
+            catch_unwind(AssertUnwindSafe(|| self.run(seed, untraced))).is_err()
         };
         let failed: Vec<u64> = (first..first + runs).filter(has_failed).collect();
         println!("{name}: {runs} runs, {} failed", failed.len());
@@ -118,16 +119,16 @@ impl Case {
         );
     }
 
-    fn run_bare(self, seed: u64) -> Run {
+    fn run_untraced(self, seed: u64) -> Run {
         let run = self.job(seed).untraced().env("ROCPROF_TRACE", "none").run_to_any_end();
         let has_failed_a_check = matches!(run.status.code(), Some(1 | 2 | 95..));
         assert!(!has_failed_a_check, "{}: {}", run.status, run.stderr);
         run
     }
 
-    fn run(self, seed: u64, bare: &Run) {
+    fn run(self, seed: u64, untraced: &Run) {
         let is_thorough = seed.is_multiple_of(THOROUGH);
-        let job = match self.promise {
+        let job = match self.expected {
             // Where there is no trace, only the summary has the count. The export would suffer too.
             Warning(_) => self.job(seed),
             Unharmed => (self.job(seed).env("COUNT_DOMAINS", "ompt").env("COUNT_MODE", "buffer"))
@@ -137,46 +138,51 @@ impl Case {
         };
         let run = job.run_to_any_end();
         let _live_files = LiveFiles(run.path("trace"));
-        assert_eq!((run.status, &run.stdout), (bare.status, &bare.stdout), "{}", run.stderr);
-        if self.promise == Unharmed {
+        assert_eq!(
+            (run.status, &run.stdout),
+            (untraced.status, &untraced.stdout),
+            "{}",
+            run.stderr
+        );
+        if self.expected == Unharmed {
             return assert_contains(&run.stderr, r#""final":true"#);
         }
-        let ledger = Ledger::read(&run.path("."));
-        self.check_warnings(&run, &ledger);
+        let counts = ProgramCounts::read(&run.path("."));
+        self.check_warnings(&run, &counts);
 
-        let Some(stored) = Stored::read(&run.path("."), &ledger) else {
+        let Some(stored) = Stored::read(&run.path("."), &counts) else {
             // It came before the first record.
-            if self.promise == Panic {
+            if self.expected == Panic {
                 return;
             }
             let dropped =
                 run.messages().into_iter().find_map(totals_in).map_or(0, |[_, dropped]| dropped);
             assert!(
-                ledger.produced().contains(&dropped) && ledger.kernels.promised == 0,
+                counts.produced().contains(&dropped) && counts.kernels.finished == 0,
                 "{}",
                 run.stderr
             );
-            assert!(dropped == 0 || matches!(self.promise, Warning(_)), "{}", run.stderr);
+            assert!(dropped == 0 || matches!(self.expected, Warning(_)), "{}", run.stderr);
             return;
         };
-        if self.promise != Panic {
-            stored.assert_balances(&ledger);
+        if self.expected != Panic {
+            stored.assert_balances(&counts);
         }
-        match self.promise {
+        match self.expected {
             Death if run.stderr.contains("cannot start a thread") => {}
-            Whole | Death | Delivery | Stall | Cut => stored.assert_complete(&ledger),
+            Whole | Death | Delivery | Stall | Cut => stored.assert_complete(&counts),
             Balance | Unharmed => {}
             Warning(_) | Panic => assert!(!stored.fates.contains(&Fate::Died), "it did not die"),
         }
-        if self.promise == Death {
-            check_death(&ledger, &stored);
+        if self.expected == Death {
+            check_death(&counts, &stored);
         }
-        if is_thorough || self.promise == Panic {
+        if is_thorough || self.expected == Panic {
             self.check_the_command(&run, &stored);
         }
     }
 
-    fn check_warnings(self, run: &Run, ledger: &Ledger) {
+    fn check_warnings(self, run: &Run, counts: &ProgramCounts) {
         // An export repeats the count of dropped records that the summary has given.
         let dropped = run.messages().into_iter().find_map(totals_in).map_or(0, |[_, count]| count);
         let repeat = format!(" lacks {dropped} records;");
@@ -184,10 +190,10 @@ impl Case {
             totals_in(line).is_none() && !line.starts_with("wrote ") && !line.contains(&repeat)
         };
         let warnings: Vec<&str> = run.messages().into_iter().filter(is_warning).collect();
-        let for_plugin = if self.on_gpu { ledger.kernels.begun } else { *ledger.produced().end() };
-        let lost = for_plugin.saturating_sub(ledger.delivered_to_plugin);
+        let for_plugin = if self.on_gpu { counts.kernels.begun } else { *counts.produced().end() };
+        let lost = for_plugin.saturating_sub(counts.delivered_to_plugin);
         let count = format!("{lost} records of the client");
-        let expected = match self.promise {
+        let causes = match self.expected {
             Warning(cause) => vec![cause],
             Panic => vec!["tracing stops, after a fault of ours"],
             Stall => vec!["callback does not return", &count],
@@ -197,14 +203,14 @@ impl Case {
             _ => vec![],
         };
         assert!(
-            self.promise != Delivery || ledger.delivered_to_plugin == for_plugin,
+            self.expected != Delivery || counts.delivered_to_plugin == for_plugin,
             "{lost} are lost"
         );
-        assert_eq!(warnings.len(), expected.len(), "{}", run.stderr);
-        warnings.iter().zip(expected).for_each(|(warning, cause)| assert_contains(warning, cause));
+        assert_eq!(warnings.len(), causes.len(), "{}", run.stderr);
+        warnings.iter().zip(causes).for_each(|(warning, cause)| assert_contains(warning, cause));
     }
 
-    /// It needs no step before it, and finds what the library's reader does.
+    /// Requires the command to read the trace as it was left, and to find what `stored` has.
     fn check_the_command(self, run: &Run, stored: &Stored) {
         let (summary, timeline) = (run.summary(), run.timeline());
         let [records, dropped] = totals_in(summary.lines().next().unwrap()).unwrap();
@@ -217,24 +223,24 @@ impl Case {
         assert_eq!([dropped, timeline.dropped()], [stored.dropped; 2]);
         let numbered = stored.numbers.iter().map(Vec::len).sum();
         assert!(timeline.of_kind("marker").len() >= numbered);
-        if self.promise == Panic {
+        if self.expected == Panic {
             assert!(
                 summary.contains("stopped early") || summary.contains("could not close"),
                 "{summary}"
             );
         }
-        if self.promise == Death && stored.working > 0 {
+        if self.expected == Death && stored.working > 0 {
             let how = if self.line.ends_with("by_exit") { "without calling exit" } else { "died" };
             assert_contains(&summary, how);
             assert_contains(&summary, "range working\n");
         }
-        if self.promise == Death && stored.open_kernels > 0 {
+        if self.expected == Death && stored.open_kernels > 0 {
             assert_contains(&summary, &format!("{} kernels in flight", stored.open_kernels));
         }
     }
 }
 
-/// The records and the dropped ones, from the first line of a summary.
+/// Parses the first line of a summary into its numbers of stored and dropped records.
 pub fn totals_in(line: &str) -> Option<[u64; 2]> {
     let (records, dropped) =
         line.rsplit_once(": ")?.1.strip_suffix(" dropped")?.split_once(", ")?;
@@ -242,17 +248,17 @@ pub fn totals_in(line: &str) -> Option<[u64; 2]> {
     Some([number(records)?, number(dropped)?])
 }
 
-fn check_death(ledger: &Ledger, stored: &Stored) {
+fn check_death(counts: &ProgramCounts, stored: &Stored) {
     // What `exec` starts has ten records, and exits.
     let has_successor = stored.fates.contains(&Fate::Exited);
-    let workers = &ledger.workers[..ledger.workers.len() - usize::from(has_successor)];
+    let workers = &counts.workers[..counts.workers.len() - usize::from(has_successor)];
     let working =
-        workers.iter().chain([&ledger.kernels]).filter(|worker| worker.promised > 0).count();
+        workers.iter().chain([&counts.kernels]).filter(|worker| worker.finished > 0).count();
     assert!(stored.working >= working as u64, "{} of {working} ranges are open", stored.working);
     let has_ended_abruptly =
         stored.fates.iter().any(|fate| matches!(fate, Fate::Died | Fate::Ended));
     assert!(working == 0 || has_ended_abruptly, "{:?}", stored.fates);
-    assert!(ledger.kernels.promised == 0 || stored.open_kernels >= 2);
+    assert!(counts.kernels.finished == 0 || stored.open_kernels >= 2);
 }
 
 macro_rules! cases {

@@ -10,7 +10,7 @@ fn with_three_parts() -> Counted {
     let mut group = group(0, MANY);
     let filler = self::group(0, "TD_TD_BUSY_sum").counters.remove(0);
     group.counters.splice(0..0, vec![filler; 20]);
-    let mut counted = Counted::new(Made::alone());
+    let mut counted = Counted::new(SyntheticTrace::alone());
     counted.add_group(1, group);
     assert_eq!(counted.parts(1, 1, 1).len(), 3);
     counted
@@ -22,16 +22,16 @@ fn a_dispatchs_parts_may_end_up_in_any_chunks_of_its_ring() {
     for dispatch in 1..=8 {
         // Each bit says whether a chunk ends after that part. Another ring's then comes between.
         for (index, part) in counted.parts(dispatch, 1, dispatch).iter().enumerate() {
-            counted.made.words(part);
+            counted.synthetic.words(part);
             if dispatch >> index & 1 == 1 {
-                counted.made.next_chunk_of(2);
+                counted.synthetic.next_chunk_of(2);
                 counted.dispatch(100 * dispatch + index as u64, "other", 1, 9);
-                counted.made.next_chunk();
+                counted.synthetic.next_chunk();
             }
         }
         counted.kernel(dispatch, "scale", 1);
     }
-    let exported = Exported::new(counted.made.stored().path(), "counters", &["--name=scale"]);
+    let exported = Exported::new(counted.synthetic.stored().path(), "counters", &["--name=scale"]);
     assert_values(&exported, &values(&Vec::from_iter((1..=8).map(|id| (id, id))), MANY, None));
 }
 
@@ -41,19 +41,20 @@ fn counts_that_lack_a_part_or_their_group_are_reported_and_never_shown() {
     for (dispatch, missing) in (1..).zip(0..4) {
         let mut parts = counted.parts(dispatch, 1, 5);
         parts.drain(missing..3.min(missing + 1));
-        counted.made.words(&parts.concat());
+        counted.synthetic.words(&parts.concat());
         counted.kernel(dispatch, "scale", 1);
     }
     // One has no values at all, and one a group of which a line is lost.
-    let line = TextId(counted.made.text(group(0, MANY).to_lines()[0].as_bytes(), TextRole::Symbol));
-    counted.made.define(CounterGroup { id: 2, agent: 1, index: 0, line });
+    let line =
+        TextId(counted.synthetic.text(group(0, MANY).to_lines()[0].as_bytes(), TextRole::Symbol));
+    counted.synthetic.define(CounterGroup { id: 2, agent: 1, index: 0, line });
     for (dispatch, group, raw) in [(5, 1, &[][..]), (6, 2, &[7; 16])] {
         counted
-            .made
+            .synthetic
             .words(&Vec::from_iter(Counts::parts(dispatch, group, raw).flat_map(|it| it.words())));
         counted.kernel(dispatch, "scale", 1);
     }
-    let trace = counted.made.stored();
+    let trace = counted.synthetic.stored();
     let answers = answers_with(trace.path(), &[]);
     assert_figure(&answers, "scale", "SQ_WAVES", &[5]);
     let mut warnings = vec![answers["warnings"].to_string()];
@@ -77,13 +78,13 @@ fn memory_does_not_grow_with_the_dispatches_of_any_pass() {
             let raw = raw(&counted.groups[0].1, 1);
             for dispatch in 1..=dispatches {
                 let parts = Counts::parts(dispatch, 1, &raw).flat_map(|part| part.words());
-                counted.made.words(&Vec::from_iter(parts));
+                counted.synthetic.words(&Vec::from_iter(parts));
                 counted.kernel(dispatch, "scale", 1);
                 if dispatch % 200 == 0 {
-                    counted.made.next_chunk();
+                    counted.synthetic.next_chunk();
                 }
             }
-            counted.made.store(trace.path());
+            counted.synthetic.store(trace.path());
         }
         let mut command = Command::new("/usr/bin/time");
         command.args(["-f", "%M"]).arg(executable());

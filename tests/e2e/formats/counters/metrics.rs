@@ -9,7 +9,7 @@ fn counted() -> TempDir {
     let mut counted = Counted::of(0, COUNTED);
     counted.dispatch(1, "scale", 1, 3);
     counted.dispatch(2, "scale", 1, 0);
-    counted.made.stored()
+    counted.synthetic.stored()
 }
 
 #[test]

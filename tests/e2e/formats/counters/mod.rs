@@ -5,8 +5,8 @@ mod metrics;
 mod outputs;
 mod passes;
 
-use super::made::Made;
 use super::readers::{Exported, list, number, text};
+use super::synthetic::SyntheticTrace;
 use crate::answers::answers_with;
 use crate::harness::*;
 use rocprof_counters::{Column, Definitions, Dimension, Gpu, Group};
@@ -61,23 +61,31 @@ fn expected(name: &str, load: u64) -> Option<f64> {
 
 /// A process with two GPUs, which are the agents 1 and 2.
 struct Counted {
-    made: Made,
+    synthetic: SyntheticTrace,
     groups: Vec<(u64, Group)>,
 }
 
 impl Counted {
-    fn new(mut made: Made) -> Self {
+    fn new(mut synthetic: SyntheticTrace) -> Self {
         for index in 0..3 {
             let (name, product) = (TextId::NONE, TextId::NONE);
             let (handle, node, is_gpu) = (index, index, index > 0);
-            made.define(Agent { index, handle, is_gpu, node, name, product, compute_units: 104 });
+            synthetic.define(Agent {
+                index,
+                handle,
+                is_gpu,
+                node,
+                name,
+                product,
+                compute_units: 104,
+            });
         }
-        Self { made, groups: Vec::new() }
+        Self { synthetic, groups: Vec::new() }
     }
 
     /// With one group, on the first GPU.
     fn of(pass: u32, names: &str) -> Self {
-        let mut counted = Self::new(Made::alone());
+        let mut counted = Self::new(SyntheticTrace::alone());
         counted.add_group(1, group(pass, names));
         counted
     }
@@ -86,8 +94,8 @@ impl Counted {
     fn add_group(&mut self, agent: u64, group: Group) -> u64 {
         let id = self.groups.len() as u64 + 1;
         for (index, line) in (0..).zip(group.to_lines()) {
-            let line = TextId(self.made.text(line.as_bytes(), TextRole::Symbol));
-            self.made.define(CounterGroup { id, agent, index, line });
+            let line = TextId(self.synthetic.text(line.as_bytes(), TextRole::Symbol));
+            self.synthetic.define(CounterGroup { id, agent, index, line });
         }
         self.groups.push((agent, group));
         id
@@ -101,11 +109,11 @@ impl Counted {
 
     /// Dispatch N begins at N microseconds, and takes 100 ns.
     fn kernel(&mut self, dispatch: u64, name: &str, agent: u64) {
-        self.made.dispatch(name, [dispatch, agent], [1000 * dispatch, 1000 * dispatch + 100]);
+        self.synthetic.dispatch(name, [dispatch, agent], [1000 * dispatch, 1000 * dispatch + 100]);
     }
 
     fn dispatch(&mut self, dispatch: u64, name: &str, group: u64, load: u64) {
-        self.made.words(&self.parts(dispatch, group, load).concat());
+        self.synthetic.words(&self.parts(dispatch, group, load).concat());
         self.kernel(dispatch, name, self.groups[group as usize - 1].0);
     }
 }
@@ -113,7 +121,7 @@ impl Counted {
 /// For each dispatch with its load, those of `names` that have a value.
 fn values(dispatches: &[(u64, u64)], names: &str, by_zero: Option<f64>) -> Values {
     let of = |&(dispatch, load): &(u64, u64)| {
-        let start = super::made::SECOND + 1000 * dispatch;
+        let start = super::synthetic::SECOND + 1000 * dispatch;
         let value = move |name| expected(name, load).or(by_zero);
         names.split(' ').filter_map(move |name| Some(((start, name.to_owned()), value(name)?)))
     };

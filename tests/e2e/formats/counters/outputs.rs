@@ -13,8 +13,8 @@ fn on_two_gpus() -> TempDir {
     counted.kernel(3, "skipped", 1);
     counted.dispatch(4, "reverse", fewer, 5);
     counted.dispatch(5, "scale", 1, 1_000_000_007);
-    counted.made.range("step", [0, 9000]);
-    counted.made.stored()
+    counted.synthetic.range("step", [0, 9000]);
+    counted.synthetic.stored()
 }
 
 #[test]
@@ -152,7 +152,7 @@ fn groups_that_take_turns_each_have_their_own_dispatches() {
     let mut counted = Counted::of(0, "SQ_WAVES");
     counted.add_group(1, group(0, "TCC_HIT_sum"));
     (1..=5).for_each(|dispatch| counted.dispatch(dispatch, "scale", 2 - dispatch % 2, dispatch));
-    let trace = counted.made.stored();
+    let trace = counted.synthetic.stored();
     let mut all = values(&[(1, 1), (3, 3), (5, 5)], "SQ_WAVES", None);
     all.extend(values(&[(2, 2), (4, 4)], "TCC_HIT_sum", None));
     for format in ["counters", "rocprof"] {

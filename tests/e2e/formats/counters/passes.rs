@@ -1,7 +1,7 @@
 //! A program that was run again for more counters.
 
 use super::*;
-use crate::formats::made::SECOND;
+use crate::formats::synthetic::SECOND;
 use tempfile::TempDir;
 
 const BOTH: &str = "SQ_WAVES TCC_HIT_sum";
@@ -10,15 +10,15 @@ const COMBINED: &str = "--metric=hits_per_wave=TCC_HIT_sum/SQ_WAVES";
 /// Each dispatch has its ID and its kernel. Its load is its ID, and 100 more for each rank.
 fn store_pass(directory: &Path, [pass, rank]: [u32; 2], names: &str, dispatches: &[(u64, &str)]) {
     let mut counted =
-        Counted::new(Made::new("host", rank, SECOND).later(u64::from(pass - 1) * SECOND));
+        Counted::new(SyntheticTrace::new("host", rank, SECOND).later(u64::from(pass - 1) * SECOND));
     counted.add_group(1, group(pass, names));
     for &(dispatch, name) in dispatches {
         counted.dispatch(dispatch, name, 1, dispatch + 100 * u64::from(rank));
     }
-    counted.made.range("run", [0, 5000]);
+    counted.synthetic.range("run", [0, 5000]);
     let directory = directory.join(format!("pass_{pass}"));
     std::fs::create_dir_all(&directory).unwrap();
-    counted.made.store(&directory);
+    counted.synthetic.store(&directory);
 }
 
 /// The second pass stores its kernels in another order, and counts the first's counter again.
@@ -56,7 +56,7 @@ fn the_summary_has_the_counters_of_all_passes_and_the_time_of_one() {
     let trace = two_passes();
     // A helper that each pass starts, and that counts nothing.
     for pass in ["pass_1", "pass_2"] {
-        let mut helper = Made::alone();
+        let mut helper = SyntheticTrace::alone();
         helper.range("helper", [0, 10]);
         helper.store(&trace.path().join(pass));
     }

@@ -1,4 +1,4 @@
-//! Holds a trace against what the programs of `tests/torture` say that they produced.
+//! Compares a trace with the counts that the programs of `tests/torture` keep of their own records.
 
 use rocprof_record::{Kind, TextId};
 use rocprof_trace::{Error, Fate, Keep, Process, Trace};
@@ -7,25 +7,26 @@ use std::fs::File;
 use std::io::{BufReader, Read};
 use std::path::{Path, PathBuf};
 
-/// As in `ledger.h`.
+/// Counts one series of records. It mirrors `struct worker` in `counts.h`.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Worker {
     pub pid: u64,
     pub begun: u64,
-    pub promised: u64,
+    pub finished: u64,
 }
 
+/// Holds what a program wrote in its file of counts.
 #[derive(Default)]
-pub struct Ledger {
+pub struct ProgramCounts {
     pub delivered_to_plugin: u64,
     pub kernels: Worker,
     pub workers: Vec<Worker>,
 }
 
-impl Ledger {
-    /// Empty for a program that keeps none.
+impl ProgramCounts {
+    /// Reads the file in a run's directory. The counts are zero for a program that keeps none.
     pub fn read(directory: &Path) -> Self {
-        let Ok(mut file) = File::open(directory.join("ledger")).map(BufReader::new) else {
+        let Ok(mut file) = File::open(directory.join("counts")).map(BufReader::new) else {
             return Self::default();
         };
         let mut word = || {
@@ -35,28 +36,28 @@ impl Ledger {
             u64::from_le_bytes(bytes)
         };
         let (count, delivered_to_plugin) = (word(), word());
-        let mut worker = || Worker { pid: word(), begun: word(), promised: word() };
+        let mut worker = || Worker { pid: word(), begun: word(), finished: word() };
         let kernels = worker();
         Self { delivered_to_plugin, kernels, workers: (0..count).map(|_| worker()).collect() }
     }
 
-    /// The least and the most records that were produced. They differ by those that the end of
-    /// their process cut short, or that came after it.
+    /// Returns the least and the most records that were produced. They differ by those that the
+    /// end of their process cut short, or that came after it.
     pub fn produced(&self) -> std::ops::RangeInclusive<u64> {
         let sum = |count: fn(&Worker) -> u64| self.workers.iter().map(count).sum();
-        sum(|worker| worker.promised)..=sum(|worker| worker.begun)
+        sum(|worker| worker.finished)..=sum(|worker| worker.begun)
     }
 }
 
-/// What a trace has.
+/// Holds what a trace has of the records that a program counted.
 #[derive(Default)]
 pub struct Stored {
     /// The numbers of each worker's records, in order.
     pub numbers: Vec<Vec<u64>>,
-    /// Those of the workers' records that only a count stands for.
+    /// The number of records that a trace of totals, or a flight recorder, counted and did not keep.
     pub unkept: u64,
     pub dropped: u64,
-    /// The program's own.
+    /// The number of the program's own kernels, without the runtime's.
     pub kernels: u64,
     pub open_kernels: u64,
     /// How many threads are inside the range "working".
@@ -71,22 +72,22 @@ fn numbered(name: &str) -> Option<(usize, u64)> {
 }
 
 impl Stored {
-    /// `None` if there is no trace. Fails for a record that is there twice, that lacks its name,
-    /// or that is in another process's file.
-    pub fn read(directory: &Path, ledger: &Ledger) -> Option<Self> {
+    /// Reads a run's trace, or returns `None` if there is none. Fails for a record that is there
+    /// twice, that lacks its name, or that is in another process's file.
+    pub fn read(directory: &Path, counts: &ProgramCounts) -> Option<Self> {
         let trace = Trace::open(&directory.join("trace")).ok()?;
         let mut stored =
-            Self { numbers: vec![Vec::new(); ledger.workers.len()], ..Self::default() };
-        trace.processes.iter().for_each(|process| stored.add(&trace, process, ledger));
+            Self { numbers: vec![Vec::new(); counts.workers.len()], ..Self::default() };
+        trace.processes.iter().for_each(|process| stored.add(&trace, process, counts));
         for (worker, numbers) in stored.numbers.iter_mut().enumerate() {
             numbers.sort_unstable();
             assert!(numbers.is_sorted_by(|a, b| a < b), "worker {worker} has a record twice");
-            assert!(numbers.last().is_none_or(|&last| last < ledger.workers[worker].begun));
+            assert!(numbers.last().is_none_or(|&last| last < counts.workers[worker].begun));
         }
         Some(stored)
     }
 
-    fn add(&mut self, trace: &Trace, process: &Process, ledger: &Ledger) {
+    fn add(&mut self, trace: &Trace, process: &Process, counts: &ProgramCounts) {
         let (mut dispatches, mut unfinished) = (HashSet::new(), 0);
         let outcome = process.for_each_event(|event| {
             self.records += 1;
@@ -98,7 +99,7 @@ impl Stored {
                 }
                 Kind::Marker => {
                     if let Some((worker, number)) = numbered(name()) {
-                        assert_eq!(ledger.workers[worker].pid, u64::from(process.metadata.pid));
+                        assert_eq!(counts.workers[worker].pid, u64::from(process.metadata.pid));
                         self.numbers[worker].push(number);
                     }
                 }
@@ -132,28 +133,28 @@ impl Stored {
             + self.dropped
     }
 
-    /// Produced = stored + counted.
+    /// Requires each record that was produced to be either stored or counted.
     #[track_caller]
-    pub fn assert_balances(&self, ledger: &Ledger) {
-        let (accounted, produced) = (self.accounted(), ledger.produced());
+    pub fn assert_balances(&self, counts: &ProgramCounts) {
+        let (accounted, produced) = (self.accounted(), counts.produced());
         assert!(produced.contains(&accounted), "{accounted} accounted for, of {produced:?}");
-        let (kernels, launched) = (self.kernels, ledger.kernels);
+        let (kernels, launched) = (self.kernels, counts.kernels);
         assert!(
-            (launched.promised..=launched.begun).contains(&kernels),
+            (launched.finished..=launched.begun).contains(&kernels),
             "{kernels} of {launched:?}"
         );
     }
 
-    /// No worker's records have a gap, or end before the last that was promised.
+    /// Requires each worker's records to have no gap, and to reach the last that it finished.
     #[track_caller]
-    pub fn assert_complete(&self, ledger: &Ledger) {
+    pub fn assert_complete(&self, counts: &ProgramCounts) {
         assert_eq!(self.dropped, 0);
-        for (numbers, worker) in self.numbers.iter().zip(&ledger.workers) {
+        for (numbers, worker) in self.numbers.iter().zip(&counts.workers) {
             let (Some(&first), Some(&last)) = (numbers.first(), numbers.last()) else {
-                assert!(worker.promised == 0 || self.unkept > 0, "none of {worker:?}");
+                assert!(worker.finished == 0 || self.unkept > 0, "none of {worker:?}");
                 continue;
             };
-            let is_whole = last - first + 1 == numbers.len() as u64 && last + 1 >= worker.promised;
+            let is_whole = last - first + 1 == numbers.len() as u64 && last + 1 >= worker.finished;
             assert!(is_whole && (first == 0 || self.unkept > 0), "{first} to {last} of {worker:?}");
         }
     }
@@ -183,6 +184,8 @@ impl LiveFiles {
 
 impl Drop for LiveFiles {
     fn drop(&mut self) {
-        self.in_shared_memory().iter().for_each(|file| _ = std::fs::remove_file(file));
+        for file in self.in_shared_memory() {
+            let _ = std::fs::remove_file(file);
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! Traces that no run here can give: of other hosts, or with times that are chosen.
+//! Writes traces that no run here can give: of other hosts, or with chosen times.
 
 use super::readers::Row;
 use rocprof_record::definition::{Clocks, End, KernelSymbol, Text};
@@ -14,8 +14,8 @@ pub const SECOND: u64 = 1_000_000_000;
 const NOW: u64 = 1_700_000_000 * SECOND;
 const PID: u32 = 7;
 
-/// A process whose ticks are nanoseconds. Times are given from its beginning.
-pub struct Made {
+/// Builds the trace of one process, whose ticks are nanoseconds. Times count from its beginning.
+pub struct SyntheticTrace {
     host: String,
     rank: u32,
     uptime: u64,
@@ -29,14 +29,14 @@ pub struct Made {
     pub rows: Vec<Row>,
 }
 
-impl Made {
+impl SyntheticTrace {
     pub fn new(host: &str, rank: u32, uptime: u64) -> Self {
         let (host, chunks) = (host.to_owned(), vec![(1, Vec::new())]);
         let (kernels, last_id, rows) = Default::default();
         Self { host, rank, uptime, realtime: NOW, chunks, kernels, last_id, rows }
     }
 
-    /// It begins that long after the others.
+    /// Makes the process begin that long after the others.
     pub fn later(self, nanos: u64) -> Self {
         Self { uptime: self.uptime + nanos, realtime: self.realtime + nanos, ..self }
     }
@@ -61,7 +61,7 @@ impl Made {
         definition.into().append_to(&mut self.chunks.last_mut().unwrap().1);
     }
 
-    /// Stores it now, for a record that may come much later.
+    /// Stores a text now, for a record that may come much later, and returns its ID.
     pub fn text(&mut self, text: &[u8], role: TextRole) -> u64 {
         let text = Text::new(text, role);
         self.words(&Vec::from_iter(text.words()));
@@ -91,12 +91,12 @@ impl Made {
         self.marker(Op::RANGE, name, 0, times);
     }
 
-    /// It is launched as it starts.
+    /// Adds a kernel that is launched at the moment when it starts.
     pub fn kernel(&mut self, symbol: impl AsRef<[u8]>, times: [u64; 2]) {
         self.dispatch(symbol, [self.last_id + 1, 0], times);
     }
 
-    /// The same, on queue 1, with a grid of 256 × 2 × 3 in workgroups of 64 × 2 × 1.
+    /// Adds such a kernel on queue 1, with a grid of 256 × 2 × 3 in workgroups of 64 × 2 × 1.
     pub fn dispatch(
         &mut self,
         symbol: impl AsRef<[u8]>,
@@ -111,7 +111,7 @@ impl Made {
         self.expect("kernel", symbol.as_ref(), times);
     }
 
-    /// Returns the ID of its text, and the kernel's.
+    /// Defines a kernel if it is new, and returns the IDs of its name and of the kernel.
     pub fn symbol(&mut self, symbol: &[u8]) -> (u64, u64) {
         let (name, id) = (TextId::of(symbol), self.kernels.len() as u64 + 1);
         if *self.kernels.entry(name.0).or_insert(id) == id {
