@@ -107,14 +107,14 @@ fn a_command_that_is_missing_fails_or_hangs_costs_only_the_tables() {
 }
 
 #[test]
-fn only_the_command_has_the_code_that_reads_dwarf_and_demangles() {
+fn only_the_command_has_the_code_that_reads_dwarf_analyzes_and_exports() {
     let mentions = |file, name: &[u8]| {
         std::fs::read::<std::path::PathBuf>(file)
             .unwrap()
             .windows(name.len())
             .any(|bytes| bytes == name)
     };
-    for name in [&b"cpp_demangle"[..], b"rocprof_symbols", b"rocprof_analysis"] {
+    for name in [&b"rocprof_export"[..], b"rocprof_symbols", b"rocprof_analysis"] {
         assert!(mentions(executable(), name) && !mentions(library(), name));
     }
 }
