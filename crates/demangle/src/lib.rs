@@ -2,22 +2,28 @@
 //!
 //! The library's kernel filters and the command's results both use [`kernel_name`], so a pattern
 //! matches the name that the user sees. The library calls it on the program's threads, for names of
-//! any size. So it takes no lock, starts no thread and needs almost none of the caller's stack, and
-//! a symbol that passes a limit on depth or length stays as it is.
+//! any size. So it takes no lock, needs almost none of the caller's stack, and has limits on depth,
+//! length and time. A symbol that passes one of them stays as it is.
 
 mod openmp;
 mod stack;
+mod watchdog;
 
 pub use rocprof_settings::KernelNames;
 
+use cpp_demangle::error::Error;
 use cpp_demangle::{DemangleNodeType, DemangleOptions, DemangleWrite, ParseOptions, Symbol};
 use openmp::TargetRegion;
 use stack::{SpareStack, Stack};
 use std::fmt;
+use watchdog::ErasableCopy;
 
 /// Limits a name's length. Back references let a short symbol stand for a name of any length.
 const MAX_BYTES: usize = 1 << 20;
-/// Almost all names fit in this many of the demangler's levels. A nested template takes several.
+/// Within this many of the demangler's levels, backtracking is too short to need a watchdog. A nested
+/// template takes about five.
+const SHALLOW_DEPTH: u32 = 48;
+/// Almost all names fit in this many levels.
 const USUAL_DEPTH: u32 = 128;
 const MAX_DEPTH: u32 = 4096;
 /// Enough for one level in a build without optimization.
@@ -66,9 +72,14 @@ fn demangle(symbol: &str, detail: Detail) -> Option<String> {
     // With relocatable device code, clang appends its file's hash to a static kernel.
     let end = symbol.find('.').or_else(|| symbol.rfind("__intern__")).unwrap_or(symbol.len());
     let (mangled, suffix) = symbol.split_at(end);
-    let name = USUAL_STACK.run(|| demangle_within(USUAL_DEPTH, mangled, detail))?;
-    let name =
-        name.or_else(|| DeepStack::map()?.run(|| demangle_within(MAX_DEPTH, mangled, detail)))?;
+    let mut outcome = USUAL_STACK.run(|| demangle_within(SHALLOW_DEPTH, mangled, detail))?;
+    if outcome == Err(Failure::TooDeep) {
+        outcome = USUAL_STACK.run(|| demangle_within(USUAL_DEPTH, mangled, detail))?;
+    }
+    if outcome == Err(Failure::TooDeep) {
+        outcome = DeepStack::map()?.run(|| demangle_within(MAX_DEPTH, mangled, detail));
+    }
+    let name = outcome.ok()?;
     Some(match detail {
         Detail::Signature if !suffix.is_empty() => format!("{name} [clone {suffix}]"),
         Detail::Signature | Detail::QualifiedName => name,
@@ -76,15 +87,39 @@ fn demangle(symbol: &str, detail: Detail) -> Option<String> {
     })
 }
 
-fn demangle_within(depth: u32, mangled: &str, detail: Detail) -> Option<String> {
-    let symbol = Symbol::new_with_options(mangled, &ParseOptions::default().recursion_limit(depth));
-    let mut options = DemangleOptions::new().recursion_limit(depth);
+/// Says why a symbol was not demangled, and so whether another attempt can help.
+#[derive(PartialEq)]
+enum Failure {
+    TooDeep,
+    /// The demangler does not understand the symbol, or it takes too much time or space.
+    Hopeless,
+}
+
+fn demangle_within(depth: u32, mangled: &str, detail: Detail) -> Result<String, Failure> {
+    let copy;
+    let parse =
+        |bytes| Symbol::new_with_options(bytes, &ParseOptions::default().recursion_limit(depth));
+    let parsed = if depth <= SHALLOW_DEPTH {
+        parse(mangled.as_bytes())
+    } else {
+        copy = ErasableCopy::of(mangled).ok_or(Failure::Hopeless)?;
+        copy.parse_in_time(parse).ok_or(Failure::Hopeless)?
+    };
+    let symbol = parsed.map_err(|error| match error {
+        Error::TooMuchRecursion => Failure::TooDeep,
+        _ => Failure::Hopeless,
+    })?;
+    let mut options = DemangleOptions::new().recursion_limit(depth.max(USUAL_DEPTH));
     if detail != Detail::Signature {
         options = options.no_params().no_return_type();
     }
     let mut name = Name { is_bare: detail == Detail::BareName, ..Name::default() };
-    symbol.ok()?.structured_demangle(&mut name, &options).ok()?;
-    Some(name.text)
+    match symbol.structured_demangle(&mut name, &options) {
+        Ok(()) => Ok(name.text),
+        Err(_) if name.bytes > MAX_BYTES => Err(Failure::Hopeless),
+        // Printing gives no cause, and back references can make it go deeper than parsing did.
+        Err(_) => Err(Failure::TooDeep),
+    }
 }
 
 /// Collects the demangler's output. For a bare name, it leaves template arguments out.
@@ -157,6 +192,16 @@ mod tests {
         {
             assert_eq!([Full, Truncated].map(|style| kernel_name(symbol, style)), [symbol; 2]);
         }
+    }
+
+    #[test]
+    fn a_symbol_on_which_the_parser_would_backtrack_for_years_stays_as_it_is() {
+        for (level, depth) in [("S_I", 8), ("S_I", 20), ("St1aIJ", 40), ("Zcv", 200)] {
+            let symbol = format!("_Z1kI{}${}Evv", level.repeat(depth), "E".repeat(depth));
+            assert_eq!(kernel_name(&symbol, Full), symbol);
+        }
+        let good = format!("_Z1kI{}i{}Evv", "St1aI".repeat(20), "E".repeat(20));
+        assert_eq!(kernel_name(&good, Full).matches("std::a<").count(), 20);
     }
 
     #[test]

@@ -48,7 +48,7 @@ pub struct Request {
 /// How a request relates to the others that collect counters in the same launch.
 #[derive(Clone, Default)]
 pub enum Part {
-    /// Its results are not joined with others.
+    /// The run's results are not joined with others.
     #[default]
     Alone,
     /// One of several passes, with the name of its directory in the launch's store.
