@@ -14,7 +14,7 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 static AT_FIRST_CALL: OnceLock<fn()> = OnceLock::new();
-/// It is not zero while [`AT_FIRST_CALL`] has yet to run.
+/// This word is not zero while [`AT_FIRST_CALL`] has yet to run.
 static AWAITS_FIRST_CALL: AtomicU32 = AtomicU32::new(0);
 
 /// Arranges for `start` to run before the program's first HIP call. Call it before attaching.

@@ -21,7 +21,7 @@ pub(crate) const USE: Op = Op::HIP_STREAM[2];
 pub(crate) enum Role {
     Plain,
     UsesStream,
-    /// It is an `_spt` function, for which a null stream, or none, means the thread's own stream.
+    /// An `_spt` function, for which a null stream, or none, means the thread's own stream.
     UsesOwnStream,
     LaunchesConfiguration,
     ConfiguresCall,

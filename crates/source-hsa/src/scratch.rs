@@ -73,7 +73,7 @@ unsafe extern "C-unwind" fn hook<const SLOT: usize>(event: hsa_amd_tool_event_t)
 }
 
 /// # Safety
-/// It is a scratch event.
+/// `event` is a scratch event.
 unsafe fn describe(event: hsa_amd_tool_event_t) -> Payload {
     // SAFETY: every kind begins as the shortest does, and the payload is plain data.
     unsafe {

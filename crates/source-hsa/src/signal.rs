@@ -18,7 +18,7 @@ const SDMA_END: usize = 96;
 /// Says whom a signal of ours wakes when the GPU completes it.
 #[derive(Clone, Copy)]
 pub(crate) enum Wakes {
-    /// It takes none of the driver's 4096 events, and raises no interrupt.
+    /// The signal takes none of the driver's 4096 events, and raises no interrupt.
     Nobody,
     Handler,
 }

@@ -36,7 +36,7 @@ pub(crate) struct Kernel {
     pub(crate) name: TextId,
     /// Whether HIP adds it before the first launch that needs it, so that it is no node of a graph.
     pub(crate) is_one_off: bool,
-    /// It is set for the kernels with which HIP copies and fills memory.
+    /// What the kernel does, if it is one of those with which HIP copies and fills memory.
     pub(crate) blit: Option<Blit>,
     pub(crate) verdict: Option<&'static KernelVerdict>,
 }

@@ -25,18 +25,18 @@ const NEGLIGIBLE_SHIFT_NANOS: u64 = 1000;
 pub(crate) struct QueueFacts {
     pub(crate) id: u64,
     pub(crate) clock: &'static GpuClock,
-    /// It is set if the queue's kernels may be counted.
+    /// The queue's entry in its GPU's serializer, if its kernels may be counted.
     pub(crate) serialized: Option<QueueHandle>,
 }
 
 /// How a piece of work ended.
 #[derive(Clone, Copy)]
 pub(crate) enum Outcome {
-    /// It ran during this interval, in nanoseconds.
+    /// The work ran during this interval, in nanoseconds.
     Timed(Interval),
-    /// It ran, but the GPU wrote no times, as when its queue's profiling was off.
+    /// The work ran, but the GPU wrote no times, as when its queue's profiling was off.
     Untimed,
-    /// It had not ended when its queue, its signal or the runtime did.
+    /// The work had not ended when its queue, its signal or the runtime did.
     Unfinished,
 }
 

@@ -76,7 +76,7 @@ struct Lists {
 pub(super) struct Proxies {
     /// Nothing waits while this is locked, since completing the program's signals needs it.
     lists: Mutex<Lists>,
-    /// It is held while finished work is recorded, which may wait for the drain.
+    /// The lock under which finished work is recorded. Its holder may wait for the drain.
     recording: Mutex<()>,
     /// How many are running, finished or being recorded.
     in_use: AtomicUsize,

@@ -37,7 +37,7 @@ const STAMPED: u8 = 3;
 #[derive(Default)]
 pub(crate) struct Watch {
     handle: AtomicU64,
-    /// It changes under the lock of `work`, except from [`RUNNING`] to [`STAMPED`].
+    /// The state, which changes under the lock of `work`, except from [`RUNNING`] to [`STAMPED`].
     state: AtomicU8,
     work: Mutex<Work>,
     /// Counts the packets and copies, traced or not, that got the signal.
@@ -78,7 +78,7 @@ pub(crate) fn is_watched(signal: Signal) -> bool {
 pub(crate) struct Claim {
     programs: Signal,
     watch: &'static Watch,
-    /// It is set if the program's signal is shared.
+    /// The signal that replaces the program's, if that is shared.
     proxy: Option<Signal>,
     pub(crate) work: Work,
 }

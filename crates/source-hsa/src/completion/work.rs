@@ -44,7 +44,7 @@ pub(crate) fn return_record(record: Pending) {
 /// One packet, one copy, or the copies of one operation of a batch. It is used again and again.
 #[derive(Default)]
 pub(crate) struct Work {
-    /// It is `None` for a copy.
+    /// The packet's queue, or `None` for a copy.
     pub(super) queue: Option<QueueFacts>,
     /// The first `open` of these are in use. Work that is not traced has none open.
     records: Vec<Pending>,

@@ -51,13 +51,13 @@ pub(crate) struct BarrierSignals {
 enum FirstKernel {
     /// There is no kernel, or the GPU has yet to reach it.
     Absent,
-    /// It has been waiting at its gate since then. The times are those of [`State::clock`].
+    /// The kernel has been at its gate since then. The times are those of [`State::clock`].
     Ready(Duration),
     Running {
         since: Duration,
         is_alone: bool,
     },
-    /// It has run past the timeout, and no longer keeps other kernels waiting.
+    /// The kernel has run past the timeout, and no longer keeps others waiting.
     Overdue,
 }
 

@@ -54,7 +54,7 @@ struct Queue {
     id: u64,
     doorbell: hsa_signal_t,
     agent: &'static Agent,
-    /// It is set if the queue's kernels may be counted.
+    /// The queue's entry in its GPU's serializer, if its kernels may be counted.
     serialized: Option<QueueHandle>,
     interception: Option<Interception>,
     hold: Hold,
@@ -71,9 +71,9 @@ struct State {
 pub(crate) struct Queues {
     runtime: &'static Runtime,
     open: Mutex<Vec<Arc<Queue>>>,
-    /// It is set once all the hooks that holding needs are in place.
+    /// Whether all the hooks that holding needs are in place.
     are_followed: AtomicBool,
-    /// It is set once no thread can still be inside a function that those hooks have replaced.
+    /// Whether every thread has left the functions that those hooks have replaced.
     may_hold_older: AtomicBool,
 }
 

@@ -26,10 +26,10 @@ use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 /// This bit of [`Hold::reserved`] says that the real write index is the one in use.
 const NOT_HELD: u64 = 1 << 63;
 
-/// It is not known who fills the queue. Whoever rings handles every packet that is ready.
+/// The queue's producers are not known. Whoever rings handles every packet that is ready.
 const ANY_PRODUCERS: u8 = 0;
-/// HIP fills it. Its threads ring for all that they reserve, so each handles only its own packets,
-/// and a kernel is tied to the call that launched it.
+/// HIP fills the queue. Its threads ring for all that they reserve, so each handles only its own
+/// packets, and a kernel is tied to the call that launched it.
 const HIP_PRODUCERS: u8 = 1;
 /// A thread has reserved slots and not rung for them, so the producers cannot be treated as HIP's.
 const IRREGULAR_PRODUCERS: u8 = 2;

@@ -18,9 +18,9 @@ const MOST_STALLS: u8 = 3;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Phase {
-    /// We saw it made, so every reservation through the runtime comes to us.
+    /// We saw the queue made, so every reservation through the runtime comes to us.
     New,
-    /// It may have been in use before our hooks were in place.
+    /// The queue may have been in use before our hooks were in place.
     Older,
     Held,
     GivenBack,

@@ -123,7 +123,7 @@ struct BacklogWriter {
 /// the GPU would hang.
 struct HandlerWriter {
     writer: BacklogWriter,
-    /// It is always zero, so its handler is always due.
+    /// A signal that is always zero, so that its handler is always due.
     signal: hsa_signal_t,
 }
 

@@ -31,7 +31,7 @@ fast_local!(fn is_ringing() -> &Cell<bool>);
 pub(in crate::queue) struct Doorbell {
     proxy: Ring,
     splits_long_runs: bool,
-    /// It keeps one thread from hiding a packet that another's ring is consuming.
+    /// The lock that keeps one thread from hiding a packet that another is submitting.
     ringing: Mutex<()>,
     /// The doorbell has been rung for the packets before this index.
     rung_until: AtomicU64,
