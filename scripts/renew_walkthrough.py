@@ -41,7 +41,7 @@ def renew(page: str, stage: Path) -> str:
 def photograph(report: Path, picture: Path) -> None:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS)
-        page = browser.new_page(viewport={"width": 1200, "height": 786})
+        page = browser.new_page(viewport={"width": 1300, "height": 764})
         page.goto(report.as_uri())
         page.screenshot(path=picture)
         browser.close()
