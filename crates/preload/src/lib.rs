@@ -2,7 +2,7 @@
 //! entry points, and connects the sources and the clients to the core at start-up and at exit.
 //!
 //! Other libraries' constructors may call in before ours has run, so every entry point starts
-//! with [`ensure_started`].
+//! with `ensure_started`.
 
 mod clients;
 mod config;

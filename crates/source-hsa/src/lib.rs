@@ -2,7 +2,7 @@
 //!
 //! The runtime hands us its table of functions. A slot gets a *hook* where we must change what
 //! the function does, and a *wrapper* around that where the call itself is traced. A slot that no
-//! context needs is left alone. We call the runtime only through [`calls::real`].
+//! context needs is left alone. We call the runtime only through `calls::real`.
 //!
 //! # Modules
 //!
