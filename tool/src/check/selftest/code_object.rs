@@ -1,14 +1,15 @@
-//! A code object whose one kernel ends at once, made at run time for the GPU at hand.
+//! Makes a code object for the GPU at hand, whose one kernel ends at once.
 //!
 //! LLVM's "User Guide for AMDGPU Backend" has the format. This is version 4, for ROCm 5.2's sake.
 
-use super::elf::{self, CODE, CODE_BYTES, DESCRIPTOR, bytes};
+use super::elf::{self, CODE, CODE_BYTES, DESCRIPTOR};
 use std::ffi::CStr;
 
 pub(super) const KERNEL: &str = "rocprof_rs_selftest";
 pub(super) const SYMBOL: &CStr = c"rocprof_rs_selftest.kd";
 
-/// The ELF flags of each: its number, and that any mode of XNACK (0x100) and ECC (0x400) will do.
+/// Lists each processor with its ELF flags: its number, and bits that allow any mode of XNACK
+/// (0x100) and of ECC (0x400).
 #[rustfmt::skip]
 const PROCESSORS: [(&str, u32); 34] = [
     ("gfx803", 0x2a), ("gfx900", 0x12c), ("gfx902", 0x12d), ("gfx904", 0x12e), ("gfx906", 0x52f),
@@ -20,16 +21,22 @@ const PROCESSORS: [(&str, u32); 34] = [
     ("gfx1152", 0x55), ("gfx1153", 0x58), ("gfx1200", 0x48), ("gfx1201", 0x4e),
 ];
 
-/// `None` for a processor that is newer than this release.
+/// Returns the code object, or `None` for a processor that is newer than this release.
 pub(super) fn for_processor(name: &str) -> Option<Vec<u8>> {
     let &(_, flags) = PROCESSORS.iter().find(|known| known.0 == name)?;
     let generation = name[3..name.len() - 2].parse().ok()?;
     let end_program: u32 = if generation < 11 { 0xbf81_0000 } else { 0xbfb0_0000 };
     let code = end_program.to_le_bytes().repeat(CODE_BYTES as usize / 4);
-    Some(elf::file(flags, SYMBOL, &descriptor(generation), &code))
+    let file = elf::file(flags, SYMBOL.to_bytes(), &descriptor(generation), &code);
+    Some(file.expect("the file is small, and its names have no zero byte"))
 }
 
-/// The fewest registers, and otherwise the assembler's defaults.
+/// Packs numbers into little-endian bytes.
+macro_rules! bytes {
+    ($($field:expr),*) => { [$(&$field.to_le_bytes()[..]),*].concat() };
+}
+
+/// Returns a kernel descriptor with the fewest registers, and otherwise the assembler's defaults.
 fn descriptor(generation: u32) -> Vec<u8> {
     const KEEP_DENORMALS: u32 = 3 << 18;
     const CLAMP_AND_IEEE: u32 = 1 << 21 | 1 << 23;
@@ -59,7 +66,7 @@ mod tests {
     use object::{Object, ObjectSection};
     use std::process::Command;
 
-    /// LLVM 19 does not know them. Each is assembled as its elder, and differs only in its number.
+    /// LLVM 19 lacks these. Each is assembled as its predecessor, and differs only in its number.
     const NEWER: [(&str, &str); 2] = [("gfx950", "gfx942"), ("gfx1153", "gfx1152")];
 
     fn assembled(processor: &str) -> Vec<u8> {
@@ -82,8 +89,8 @@ mod tests {
         output.stdout
     }
 
-    /// Without the kernel's address, which only a linker fills in.
-    fn essence(file: &[u8]) -> (Vec<u8>, [u8; 4], Vec<u8>, Vec<u8>) {
+    /// Returns the parts to compare, without the kernel's address, which only a linker fills in.
+    fn comparable_parts(file: &[u8]) -> (Vec<u8>, [u8; 4], Vec<u8>, Vec<u8>) {
         let elf: ElfFile64 = ElfFile64::parse(file).unwrap();
         let section = |name| elf.section_by_name(name).unwrap().data().unwrap();
         let (descriptor, flags) = (section(".rodata"), file[48..52].try_into().unwrap());
@@ -104,12 +111,16 @@ mod tests {
     #[test]
     fn each_processor_gets_what_llvm_assembles_for_it() {
         for (processor, flags) in PROCESSORS {
-            let elder = NEWER.iter().find(|newer| newer.0 == processor).map(|newer| newer.1);
-            let mut expected = essence(&assembled(elder.unwrap_or(processor)));
-            if elder.is_some() {
+            let predecessor = NEWER.iter().find(|newer| newer.0 == processor).map(|newer| newer.1);
+            let mut expected = comparable_parts(&assembled(predecessor.unwrap_or(processor)));
+            if predecessor.is_some() {
                 expected.1[0] = flags as u8;
             }
-            assert_eq!(essence(&for_processor(processor).unwrap()), expected, "{processor}");
+            assert_eq!(
+                comparable_parts(&for_processor(processor).unwrap()),
+                expected,
+                "{processor}"
+            );
         }
         assert!(for_processor("gfx1300").is_none());
     }

@@ -1,129 +1,148 @@
-//! The ELF file around one kernel. Each part has a fixed place, which is its address too.
+//! Wraps one kernel in the shared object that ROCr's loader expects.
+//!
+//! Each part's offset in the file is its address too. The descriptor and the code have fixed
+//! offsets, since the descriptor holds the distance between them.
 
-use std::ffi::CStr;
-
-const NOTE: u64 = 0x100;
-const SYMBOLS: u64 = 0x140;
-const HASH: u64 = 0x180;
-const NAMES: u64 = 0x1a0;
-const DYNAMIC: u64 = 0x240;
-pub(super) const DESCRIPTOR: u64 = 0x2c0;
-pub(super) const CODE: u64 = PAGE;
-/// The GPU fetches instructions well past the one that it runs.
-pub(super) const CODE_BYTES: u64 = PAGE;
-const SECTION_HEADERS: u64 = CODE + CODE_BYTES;
+use object::Endianness;
+use object::elf::*;
+use object::write::elf::{FileHeader, ProgramHeader, SectionHeader, Sym, Writer};
 
 const PAGE: u64 = 0x1000;
-const SYMBOL_BYTES: u64 = 24;
-/// 64 bits, little-endian, for AMD's HSA, code object version 4.
-const IDENTITY: &[u8; 16] = b"\x7fELF\x02\x01\x01\x40\x02\0\0\0\0\0\0\0";
+pub(super) const DESCRIPTOR: u64 = 0x400;
+pub(super) const CODE: u64 = PAGE;
+/// The size of the code. The GPU fetches instructions well past the one that it runs.
+pub(super) const CODE_BYTES: u64 = PAGE;
 
-// The indices of some sections.
-const SYMBOLS_SECTION: u32 = 2;
-const NAMES_SECTION: u32 = 4;
-const DESCRIPTOR_SECTION: u16 = 6;
+/// `ELFOSABI_AMDGPU_HSA`, which `object` has no name for.
+const AMDGPU_HSA: OsAbi = OsAbi(64);
+/// The ABI version of a code object of version 4.
+const CODE_OBJECT_V4: u8 = 2;
+/// An `NT_AMDGPU_METADATA` note, whose MessagePack content has only a version. The loader reads no
+/// metadata, but it does look for notes.
+const NOTE: &[u8] = b"\x07\0\0\0\x13\0\0\0\x20\0\0\0AMDGPU\0\0\x81\xaeamdhsa.version\x92\x01\x01\0";
+const DYNAMIC_ENTRIES: usize = 6;
 
-/// Its fields, packed.
-macro_rules! bytes {
-    ($($field:expr),* $(,)?) => { [$(&$field.to_le_bytes()[..]),*].concat() };
-}
-pub(super) use bytes;
+/// Returns the file. `flags` names the processor, and `symbol` is the descriptor's name.
+pub(super) fn file(
+    flags: u32,
+    symbol: &[u8],
+    descriptor: &[u8],
+    code: &[u8],
+) -> object::write::Result<Vec<u8>> {
+    let mut file = Vec::new();
+    let mut elf = Writer::new(Endianness::Little, true, &mut file);
+    let names = [".note", ".rodata", ".text"].map(|name| elf.add_section_name(name.as_bytes()));
+    let (name, dynamic_name) = (elf.add_string(symbol), elf.add_dynamic_string(symbol));
 
-#[derive(Clone, Copy)]
-enum Section {
-    Bits = 1,
-    Symbols = 2,
-    Strings = 3,
-    Hash = 5,
-    Dynamic = 6,
-    Note = 7,
-    DynamicSymbols = 11,
-}
+    // The writer first lays everything out, and then writes it in the same order.
+    let _note_section = elf.reserve_section_index();
+    elf.reserve_dynsym_section_index();
+    elf.reserve_hash_section_index();
+    elf.reserve_dynstr_section_index();
+    elf.reserve_dynamic_section_index();
+    let descriptor_section = elf.reserve_section_index();
+    let _code_section = elf.reserve_section_index();
+    // ROCr reads this table of symbols, unless it is told to read the dynamic one.
+    elf.reserve_symtab_section_index();
+    elf.reserve_strtab_section_index();
+    elf.reserve_shstrtab_section_index();
+    elf.reserve_dynamic_symbol_index();
+    elf.reserve_symbol_index(Some(descriptor_section));
 
-impl Section {
-    fn header(self, name: u32, place: u64, size: u64) -> Vec<u8> {
-        let (allocated, executable) = (2u64, 4);
-        let flags = match self {
-            Self::Symbols => 0,
-            _ if place == CODE => allocated | executable,
-            _ => allocated,
-        };
-        let (link, first_global, entry_bytes) = match self {
-            Self::Symbols | Self::DynamicSymbols => (NAMES_SECTION, 1u32, SYMBOL_BYTES),
-            Self::Hash => (SYMBOLS_SECTION, 0, 4),
-            Self::Dynamic => (NAMES_SECTION, 0, 16),
-            Self::Bits | Self::Strings | Self::Note => (0, 0, 0),
-        };
-        bytes![name, self as u32, flags, place, place, size, link, first_global, 4u64, entry_bytes]
+    elf.reserve_file_header();
+    elf.reserve_program_headers(3);
+    let note = elf.reserve(NOTE.len() as u64, 4);
+    let (symbols, hash) = (elf.reserve_dynsym(), elf.reserve_hash(1, 2));
+    let (strings, dynamic) = (elf.reserve_dynstr()?, elf.reserve_dynamic(DYNAMIC_ENTRIES));
+    elf.reserve_until(CODE + CODE_BYTES);
+    elf.reserve_symtab();
+    elf.reserve_strtab()?;
+    elf.reserve_shstrtab()?;
+    elf.reserve_section_headers();
+
+    elf.write_file_header(&FileHeader {
+        os_abi: AMDGPU_HSA,
+        abi_version: CODE_OBJECT_V4,
+        e_type: ET_DYN,
+        e_machine: EM_AMDGPU,
+        e_entry: 0,
+        e_flags: FileFlags(flags),
+    })?;
+    elf.write_align_program_headers();
+    let dynamic_bytes = (DYNAMIC_ENTRIES * size_of::<Dyn64<Endianness>>()) as u64;
+    for (p_type, p_flags, start, bytes, p_align) in [
+        (PT_LOAD, PF_R, 0, DESCRIPTOR + descriptor.len() as u64, PAGE),
+        (PT_LOAD, PF_R | PF_X, CODE, CODE_BYTES, PAGE),
+        (PT_DYNAMIC, PF_R, dynamic, dynamic_bytes, 8),
+    ] {
+        elf.write_program_header(&ProgramHeader {
+            p_type,
+            p_flags,
+            p_offset: start,
+            p_vaddr: start,
+            p_paddr: start,
+            p_filesz: bytes,
+            p_memsz: bytes,
+            p_align,
+        });
     }
-}
-
-/// The loader reads no metadata, but it looks for notes. The content is MessagePack.
-fn note() -> Vec<u8> {
-    let (owner, kind, content) = (b"AMDGPU\0", 32u32, b"\x81\xaeamdhsa.version\x92\x01\x01");
-    let sizes = bytes![owner.len() as u32, content.len() as u32, kind];
-    [&sizes[..], owner, b"\0", content, b"\0"].concat()
-}
-
-/// The null one, and the descriptor's, whose name is the first.
-fn symbols(descriptor_bytes: u64) -> Vec<u8> {
-    let (name, global_object, protected) = (1u32, 0x11u8, 3u8);
-    let ours =
-        bytes![name, global_object, protected, DESCRIPTOR_SECTION, DESCRIPTOR, descriptor_bytes];
-    [vec![0; SYMBOL_BYTES as usize], ours].concat()
-}
-
-fn dynamic(names_bytes: u64) -> Vec<u8> {
-    let [hash, names, symbols, names_size, symbol_size, end] = [4u64, 5, 6, 10, 11, 0];
-    let tables = bytes![hash, HASH, names, NAMES, symbols, SYMBOLS];
-    [tables, bytes![names_size, names_bytes, symbol_size, SYMBOL_BYTES, end, end]].concat()
-}
-
-fn segment_headers(descriptor_bytes: u64, dynamic_bytes: u64) -> [Vec<u8>; 3] {
-    let header = |kind: u32, permissions: u32, place: u64, size: u64, alignment: u64| {
-        bytes![kind, permissions, place, place, place, size, size, alignment]
+    let descriptor_symbol = |st_name| Sym {
+        section: Some(descriptor_section.0),
+        st_name,
+        st_info: SymbolInfo::new(STB_GLOBAL, STT_OBJECT),
+        st_other: STV_PROTECTED.into(),
+        st_shndx: SHN_UNDEF,
+        st_value: DESCRIPTOR,
+        st_size: descriptor.len() as u64,
     };
-    let (loaded, dynamic, readable, executable) = (1, 2, 4, 1);
-    [
-        header(loaded, readable, 0, DESCRIPTOR + descriptor_bytes, PAGE),
-        header(loaded, readable | executable, CODE, CODE_BYTES, PAGE),
-        header(dynamic, readable, DYNAMIC, dynamic_bytes, 8),
-    ]
-}
-
-pub(super) fn file(flags: u32, symbol: &CStr, descriptor: &[u8], code: &[u8]) -> Vec<u8> {
-    let of_sections = b".note\0.dynsym\0.hash\0.dynstr\0.dynamic\0.rodata\0.text\0.symtab\0";
-    let names = [b"\0", symbol.to_bytes_with_nul(), of_sections].concat();
-    let (symbols, dynamic) = (symbols(descriptor.len() as u64), dynamic(names.len() as u64));
-    let one_bucket = bytes![1u32, 2u32, 1u32, 0u32, 0u32];
-    let sections: [(Section, u64, &[u8]); 8] = [
-        (Section::Note, NOTE, &note()),
-        (Section::DynamicSymbols, SYMBOLS, &symbols),
-        (Section::Hash, HASH, &one_bucket),
-        (Section::Strings, NAMES, &names),
-        (Section::Dynamic, DYNAMIC, &dynamic),
-        (Section::Bits, DESCRIPTOR, descriptor),
-        (Section::Bits, CODE, code),
-        // ROCr reads this one, unless it is told to read the other.
-        (Section::Symbols, SYMBOLS, &symbols),
+    elf.write(NOTE);
+    elf.write_null_dynamic_symbol();
+    elf.write_dynamic_symbol(&descriptor_symbol(elf.dynamic_string_offset(Some(dynamic_name))));
+    elf.write_hash(1, 2, |index| (index == 1).then(|| object::elf::hash(symbol)));
+    elf.write_dynstr();
+    elf.write_align_dynamic();
+    let entries: [_; DYNAMIC_ENTRIES] = [
+        (DT_HASH, hash),
+        (DT_STRTAB, strings),
+        (DT_SYMTAB, symbols),
+        (DT_STRSZ, elf.dynstr_len().into()),
+        (DT_SYMENT, size_of::<Sym64<Endianness>>() as u64),
+        (DT_NULL, 0),
     ];
-    let segments = segment_headers(descriptor.len() as u64, dynamic.len() as u64);
-
-    let (shared_object, amdgpu, version, entry, header_bytes) = (3u16, 224u16, 1u32, 0u64, 64u16);
-    let mut file = [
-        IDENTITY.to_vec(),
-        bytes![shared_object, amdgpu, version, entry, u64::from(header_bytes), SECTION_HEADERS],
-        bytes![flags, header_bytes, segments[0].len() as u16, segments.len() as u16],
-        bytes![header_bytes, sections.len() as u16 + 1, NAMES_SECTION as u16],
-        segments.concat(),
-    ]
-    .concat();
-    // The first section's header is all zeros.
-    file.resize(SECTION_HEADERS as usize + usize::from(header_bytes), 0);
-    let starts_of_names = (1..names.len() as u32).filter(|&at| names[at as usize - 1] == 0).skip(1);
-    for ((section, place, content), name) in sections.into_iter().zip(starts_of_names) {
-        file[place as usize..][..content.len()].copy_from_slice(content);
-        file.extend(section.header(name, place, content.len() as u64));
+    for (tag, value) in entries {
+        elf.write_dynamic(tag, value)?;
     }
-    file
+    for (start, content) in [(DESCRIPTOR, descriptor), (CODE, code)] {
+        elf.pad_until(start);
+        elf.write(content);
+    }
+    elf.write_null_symbol();
+    elf.write_symbol(&descriptor_symbol(elf.string_offset(Some(name))));
+    elf.write_strtab();
+    elf.write_shstrtab();
+
+    let [note_name, data_name, code_name] = names.map(|id| elf.section_name_offset(Some(id)));
+    let section = |sh_name, sh_type, sh_flags, start, content: &[u8]| SectionHeader {
+        sh_name,
+        sh_type,
+        sh_flags,
+        sh_addr: start,
+        sh_offset: start,
+        sh_size: content.len() as u64,
+        sh_addralign: 4,
+        ..SectionHeader::default()
+    };
+    elf.write_null_section_header();
+    elf.write_section_header(&section(note_name, SHT_NOTE, SHF_ALLOC, note, NOTE));
+    elf.write_dynsym_section_header(symbols, 1);
+    elf.write_hash_section_header(hash);
+    elf.write_dynstr_section_header(strings);
+    elf.write_dynamic_section_header(dynamic);
+    elf.write_section_header(&section(data_name, SHT_PROGBITS, SHF_ALLOC, DESCRIPTOR, descriptor));
+    let executable = SHF_ALLOC | SHF_EXECINSTR;
+    elf.write_section_header(&section(code_name, SHT_PROGBITS, executable, CODE, code));
+    elf.write_symtab_section_header(1);
+    elf.write_strtab_section_header();
+    elf.write_shstrtab_section_header();
+    Ok(file)
 }
