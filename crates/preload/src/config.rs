@@ -176,8 +176,10 @@ mod tests {
 
     #[test]
     fn it_warns_of_each_bad_value_that_it_reads_and_of_none_that_only_the_command_reads() {
-        // These are checked only when counters are asked for.
-        let is_of_counters = |name: &str| name.contains("COUNTER") || name.contains("_USE_");
+        // The counters' crate checks these, by its own grammar and only if counters are asked for.
+        let is_of_counters = |name: &str| {
+            ["COUNTER", "OMNITRACE", "ROCPROFSYS"].iter().any(|part| name.contains(part))
+        };
         for row in vars::TABLE.iter().filter(|row| !is_of_counters(row.name)) {
             let is_refused = (row.check)("(".as_ref()).is_err();
             let expected = usize::from(is_refused && row.reader == Reader::Library);

@@ -45,7 +45,8 @@ fn no_other_source_file_spells_the_name_of_a_setting() {
         let text = std::fs::read_to_string(file).unwrap();
         let product = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
         let mut code = product.lines().filter(|line| !line.trim_start().starts_with("//"));
-        code.any(|line| words(line).any(is_name))
+        // A constant may be named exactly as its variable is.
+        code.any(|line| words(&line.replace("vars::", "vars_")).any(is_name))
     };
     let found: Vec<_> = files.iter().filter(spells_name).collect();
     assert_eq!(found, [&root().join("crates/settings/src/vars.rs")]);
