@@ -44,7 +44,8 @@ const _: () =
     assert!(size_of::<Payload>() == size_of::<rocprofiler_callback_tracing_hip_api_data_t>());
 
 impl Payload {
-    /// Returns the place for the parameters, zeroed so that their padding is the same in each record.
+    /// Returns the place for the parameters, zeroed so that their padding is the same in each
+    /// record.
     #[inline(always)]
     pub(crate) unsafe fn parameters<T>(payload: *mut Self) -> *mut T {
         const { assert!(size_of::<T>() <= 8 * PARAMETER_WORDS) };

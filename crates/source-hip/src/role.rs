@@ -75,8 +75,8 @@ impl Role {
             Self::Plain => false,
             Self::CreatesStream | Self::DestroysStream | Self::DestroysGraph => true,
             Self::RegistersKernel => true,
-            // Tracing may resume in the middle of a graph launch, and its last packet then needs the
-            // care that `GraphLaunch` takes.
+            // Tracing may resume in the middle of a graph launch, and its last packet then needs
+            // the care that `GraphLaunch` takes.
             Self::LaunchesGraph | Self::LaunchesGraphOnOwnStream => true,
             _ => !(interest(Op::KERNEL) | interest(Op::HIP_ORIGIN) | interest(USE)).is_empty(),
         }

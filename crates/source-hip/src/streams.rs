@@ -172,7 +172,8 @@ pub(crate) unsafe fn follow(function: HipFunction, payload: *mut Payload, mut ca
         let _site = LaunchSiteGuard(
             LaunchSite { stream, graph, graph_node: 0, is_hip: true }.make_current(),
         );
-        // The graph launch ends before the call's record does, so its last kernel gets the call's ID.
+        // The graph launch ends before the call's record does, so its last kernel gets the call's
+        // ID.
         let mut make = || {
             let _launch = (graph != 0).then(GraphLaunch::begin);
             callee.call();
@@ -213,7 +214,8 @@ unsafe fn follow_lifetime(function: HipFunction, payload: *mut Payload, mut call
     // SAFETY: the first parameter is the handle, or on success the place of a new one.
     unsafe {
         let first = Payload::word(payload, 0);
-        // This comes before the call, since another thread may be given the address once it is free.
+        // This comes before the call, since another thread may be given the address once it is
+        // free.
         let gone = (role == Role::DestroysStream).then(|| STREAMS.find(first)).flatten();
         match role {
             Role::DestroysStream => STREAMS.remove(first),

@@ -1,4 +1,5 @@
-//! A wrapper for each HIP function, which passes the call on, or takes the fast or the general path.
+//! A wrapper for each HIP function, which passes the call on, or takes the fast or the general
+//! path.
 
 use crate::payload::Payload;
 use crate::role::Role;

@@ -57,7 +57,8 @@ impl Blit {
         grid: [u64; 3],
     ) -> (u8, u64) {
         // They may be in device memory, where each read is slow, so only those needed are read.
-        // SAFETY: every layout is followed by 256 bytes of hidden arguments, which covers the longest.
+        // SAFETY: every layout is followed by 256 bytes of hidden arguments, which covers the
+        // longest.
         let word = |index: usize| unsafe {
             std::ptr::with_exposed_provenance::<u64>(arguments).add(index).read_unaligned()
         };
@@ -87,11 +88,13 @@ impl Blit {
         match self {
             Self::Copy => {
                 let [from, to, third, fourth, fifth] = [0, 1, 2, 3, 4].map(&word);
-                // From HIP 6.2: the bytes, the remainder with the unit, and the end of the whole units.
+                // From HIP 6.2: the bytes, the remainder with the unit, and the end of the whole
+                // units.
                 if fifth == to.wrapping_add(third).wrapping_sub(low(fourth)) {
                     return Some(Transfer { ends: Some([from, to]), bytes: third });
                 }
-                // Before: an offset for each end, a size and the remainder. HIP 6.1 then has the end.
+                // Before: an offset for each end, a size and the remainder. HIP 6.1 then has the
+                // end.
                 let (ends, remainder) =
                     (Some([from.wrapping_add(third), to.wrapping_add(fourth)]), low(word(5)));
                 if word(6) == to.wrapping_add(fourth).wrapping_add(fifth).wrapping_sub(remainder) {
@@ -103,8 +106,8 @@ impl Blit {
                 Some(Transfer { ends, bytes })
             }
             Self::CopyRectangle => {
-                // Two pointers, and then three vectors of four words. The last has the size in units,
-                // and the unit.
+                // Two pointers, and then three vectors of four words. The last has the size in
+                // units, and the unit.
                 let size = [12, 13, 14, 15].map(&word);
                 let fits = size.iter().zip(grid).all(|(&size, grid)| size <= grid) && size[3] <= 16;
                 fits.then(|| Transfer {
@@ -130,12 +133,14 @@ impl Blit {
                 fill(word(8).checked_sub(word(shift).checked_add(word(7) << shift)?)?)
             }
             Self::FillRectangle => {
-                // Four pointers, the pattern, its length, an offset, the bytes of a row and the rows.
+                // Four pointers, the pattern, its length, an offset, the bytes of a row and the
+                // rows.
                 let [width, height] = [7, 8].map(&word);
                 fill(width.checked_mul(height).filter(|_| height <= grid[1])?)
             }
             Self::FillUnaligned => {
-                // The start comes first. The last bytes have a pointer, and the last of four counts.
+                // The start comes first. The last bytes have a pointer, and the last of four
+                // counts.
                 let (start, tail, tail_bytes) = (word(0), word(13), word(15) >> 48);
                 let is_in_order = [start, word(11), word(12), tail].is_sorted() && tail_bytes < 16;
                 fill(tail.checked_add(tail_bytes)?.checked_sub(start).filter(|_| is_in_order)?)

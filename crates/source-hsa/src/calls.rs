@@ -51,7 +51,8 @@ fn call_with_callbacks<A, R>(op: Op, args: A, mut call: impl FnMut() -> R) -> R 
     let payload = payload.as_mut_ptr();
     let mut result = MaybeUninit::uninit();
     let place = &mut result;
-    // SAFETY: both fit their places. The program gets a copy of the result that no client can reach.
+    // SAFETY: both fit their places. The program gets a copy of the result that no client can
+    // reach.
     unsafe {
         (&raw mut (*payload).args).cast::<A>().write(args);
         let mut make = move || {

@@ -48,7 +48,8 @@ impl Packet {
             || self.vendor_format() == Some(HSA_AMD_PACKET_TYPE_EXT_KERNEL_DISPATCH)
     }
 
-    /// Returns whether it is a vendor's packet that is newer than this release, and so may be a kernel.
+    /// Returns whether it is a vendor's packet that is newer than this release, and so may be a
+    /// kernel.
     pub(crate) fn is_unknown(&self) -> bool {
         !self.is_marker()
             && self.vendor_format().is_some_and(|it| it > HSA_AMD_PACKET_TYPE_EXT_KERNEL_DISPATCH)
@@ -126,7 +127,8 @@ impl Packet {
         self
     }
 
-    /// Returns a packet that waits for those before it and for `awaited`, and then lowers `completed`.
+    /// Returns a packet that waits for those before it and for `awaited`, and then lowers
+    /// `completed`.
     pub(crate) fn barrier(awaited: Option<hsa_signal_t>, completed: Option<hsa_signal_t>) -> Self {
         let header = u64::from(HSA_PACKET_TYPE_BARRIER_AND) | Self::IN_ORDER_WITH_FENCES;
         let [awaited, completed] =
@@ -134,7 +136,8 @@ impl Packet {
         Self([header, awaited, 0, 0, 0, 0, 0, completed])
     }
 
-    /// Returns one of aqlprofile's packets, with a header that makes it wait for the packets before it.
+    /// Returns one of aqlprofile's packets, with a header that makes it wait for the packets before
+    /// it.
     pub(crate) fn vendors(mut words: [u64; 8]) -> Self {
         words[0] = words[0] & !0xffff | u64::from(HSA_PACKET_TYPE_VENDOR_SPECIFIC);
         Self(words).after_earlier_packets().with_completion_signal(hsa_signal_t { handle: 0 })

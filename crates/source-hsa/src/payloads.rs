@@ -74,7 +74,8 @@ pub fn copy(
     }
 }
 
-/// Returns the payload of an allocation or a free. For a free, rocprofiler-sdk gives only the address.
+/// Returns the payload of an allocation or a free. For a free, rocprofiler-sdk gives only the
+/// address.
 pub fn allocation(
     op: Op,
     args: &[u64],

@@ -106,8 +106,8 @@ impl Ring {
     /// Nobody else writes to the ring meanwhile, and it has [`Ring::room`] for all that is pushed.
     #[inline(always)]
     pub(crate) unsafe fn batch(self) -> Batch {
-        // The write index shares a cache line with the ring's address, and the GPU reads it. Nothing
-        // needs either until the first packet is ready.
+        // The write index shares a cache line with the ring's address, and the GPU reads it.
+        // Nothing needs either until the first packet is ready.
         prepare_to_write(self.0.as_ptr());
         Batch { ring: self, count: 0, first_header: Packet::INVALID_HEADER }
     }

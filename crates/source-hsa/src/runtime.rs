@@ -1,7 +1,8 @@
 //! What every feature needs to know of the HSA runtime that is open.
 //!
-//! A runtime lasts from the first `hsa_init` to the last `hsa_shut_down`. Every handle dies with it,
-//! and the next `hsa_init` starts another. So each feature keeps its state in [`Runtime::state`].
+//! A runtime lasts from the first `hsa_init` to the last `hsa_shut_down`. Every handle dies with
+//! it, and the next `hsa_init` starts another. So each feature keeps its state in
+//! [`Runtime::state`].
 
 use crate::agents::{Agent, Agents};
 use crate::calls::real;
@@ -109,17 +110,20 @@ impl Runtime {
         self.tables.slot(function).is_some()
     }
 
-    /// Returns whether a marker packet reveals the queue behind an intercept queue, as from ROCm 6.0.
+    /// Returns whether a marker packet reveals the queue behind an intercept queue, as from ROCm
+    /// 6.0.
     pub(crate) fn has_marker_packets(&self) -> bool {
         self.tables.slot(HsaFunction::hsa_amd_vmem_address_reserve).is_some()
     }
 
-    /// Returns whether a queue's handler can get many packets at once, as from some time after ROCm 7.0.
+    /// Returns whether a queue's handler can get many packets at once, as from some time after ROCm
+    /// 7.0.
     pub(crate) fn batches_packets(&self) -> bool {
         self.tables.slot(HsaFunction::hsa_amd_signal_wait_all).is_some()
     }
 
-    /// Converts one of the runtime's timestamps, which count `CLOCK_BOOTTIME` at a rate of their own.
+    /// Converts one of the runtime's timestamps, which count `CLOCK_BOOTTIME` at a rate of their
+    /// own.
     #[inline]
     pub(crate) fn to_nanos(&self, timestamp: u64) -> u64 {
         const GIGAHERTZ: u64 = 1_000_000_000;

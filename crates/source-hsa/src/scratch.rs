@@ -1,5 +1,5 @@
-//! Traces the scratch memory that the runtime gives to queues. From ROCm 6.1 the runtime reports each
-//! step through a table of callbacks.
+//! Traces the scratch memory that the runtime gives to queues. From ROCm 6.1 the runtime reports
+//! each step through a table of callbacks.
 
 use crate::payloads;
 use crate::runtime::Runtime;

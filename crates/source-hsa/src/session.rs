@@ -48,7 +48,8 @@ pub unsafe fn keep_offered_table(root: *mut c_void) {
     OFFERED.store(root, SeqCst);
 }
 
-/// Attaches to a runtime that hands over its table. It does nothing for one that is attached already.
+/// Attaches to a runtime that hands over its table. It does nothing for one that is attached
+/// already.
 ///
 /// # Safety
 /// `root` is the `HsaApiTable` of a runtime that is at the end of `hsa_init`.
@@ -179,8 +180,8 @@ impl Session {
         }
     }
 
-    /// Wraps the functions of a second table that the first lacks. The others cannot be traced, since
-    /// a wrapper serves one table.
+    /// Wraps the functions of a second table that the first lacks. The others cannot be traced,
+    /// since a wrapper serves one table.
     fn adopt_missing(&self, other: Tables) {
         let mut patches = lock(&self.patches);
         for (&function, patch) in HsaFunction::ALL.iter().zip(patches.iter_mut()) {

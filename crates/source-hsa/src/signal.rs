@@ -75,7 +75,8 @@ impl Signal {
         self.word(KIND).load(Relaxed) == USER
     }
 
-    /// Returns whether it is the doorbell of a queue that the hardware reads. An intercept queue's is not.
+    /// Returns whether it is the doorbell of a queue that the hardware reads. An intercept queue's
+    /// is not.
     #[inline(always)]
     pub(crate) fn is_hardware_doorbell(self) -> bool {
         (self.word(KIND).load(Relaxed) as i64) < 0

@@ -11,7 +11,8 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 type Slot = AtomicPtr<()>;
 
-/// The slots that AMD inserted into the extension table, each with the table's slot count from then on.
+/// The slots that AMD inserted into the extension table, each with the table's slot count from then
+/// on.
 const INSERTED: [(RangeInclusive<usize>, usize); 2] = [(49..=51, 51), (16..=17, 55)];
 
 /// An extension that is not installed has size zero, and yet a slot for each of its first
@@ -55,7 +56,8 @@ unsafe fn slots_of(table: *const ApiTableVersion, when_absent: usize) -> &'stati
 #[derive(Clone, Copy)]
 pub(crate) struct Tables {
     functions: [&'static [Slot]; 4],
-    /// The callbacks through which the runtime reports events to a tool. It is empty before ROCm 6.1.
+    /// The callbacks through which the runtime reports events to a tool. It is empty before ROCm
+    /// 6.1.
     pub(crate) tool_events: &'static [Slot],
 }
 

@@ -26,7 +26,7 @@ fn it_passes_on_each_gpu_of_a_sound_machine(rocm: u32) {
         assert_contains(&run.stdout, part);
     }
     assert!(!run.stdout.contains("hidden"));
-    // The simulated driver has files of its own here.
+    // The simulated driver has its log here, and the files of any process that was killed.
     let is_ours = |name: &String| !name.starts_with("simgpu");
     assert_eq!(names_in(&run, ".").into_iter().find(is_ours), None);
 }

@@ -27,7 +27,8 @@ fn names(function: HipFunction) -> impl Iterator<Item = CString> {
         }
         _ => "",
     };
-    // The export named `hipChooseDevice` takes the older structure, so it is `hipChooseDeviceR0000`.
+    // The export named `hipChooseDevice` takes the older structure, so it is
+    // `hipChooseDeviceR0000`.
     let own = if function == hipChooseDevice { "" } else { function.name() };
     [own, other].into_iter().filter(|name| !name.is_empty()).flat_map(CString::new)
 }

@@ -80,7 +80,8 @@ pub(crate) struct Hip {
 /// Runs `work` with the loaded HIP, and preserves HIP's last error. If no HIP is loaded, the next
 /// call looks again.
 pub(crate) fn with<R>(work: impl FnOnce(&Hip) -> Result<R, Status>) -> Result<R, Status> {
-    // A `OnceLock` would deadlock: finding HIP calls it, and a plugin's callback may come back here.
+    // A `OnceLock` would deadlock: finding HIP calls it, and a plugin's callback may come back
+    // here.
     static HIP: AtomicPtr<Hip> = AtomicPtr::new(null_mut());
     if HIP.load(Acquire).is_null() {
         HIP.store(Box::into_raw(Box::new(Hip::find().ok_or(Status::NO_HIP)?)), Release);
@@ -143,7 +144,8 @@ impl Hip {
         Ok((self.call.hipGetStreamDeviceId)(stream))
     }
 
-    /// Creates two events for a device. An event serves only the device that was current at its creation.
+    /// Creates two events for a device. An event serves only the device that was current at its
+    /// creation.
     pub(crate) fn create_events(&self, device: Device) -> Result<[Event; 2], Status> {
         let (current, mut events) = (self.current_device()?, [Event(0); 2]);
         if current != device {
@@ -162,8 +164,8 @@ impl Hip {
     }
 
     /// Returns the time between two events, or `None` until the GPU has passed both. Unlike
-    /// `hipEventQuery` and `hipEventSynchronize`, this does not invalidate a capture that has begun on
-    /// the stream since.
+    /// `hipEventQuery` and `hipEventSynchronize`, this does not invalidate a capture that has begun
+    /// on the stream since.
     pub(crate) fn nanos_between(&self, [begin, end]: [Event; 2]) -> Option<Result<u64, Status>> {
         let mut millis = 0.0;
         let status = (self.call.hipEventElapsedTime)(Some(&mut millis), begin, end);

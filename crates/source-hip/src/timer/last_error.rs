@@ -22,8 +22,8 @@ pub(crate) struct LastError {
 }
 
 impl LastError {
-    /// Finds the words. Each of `failures` makes a HIP call fail with a different error, and the words
-    /// that we want are those that take each of these values in turn.
+    /// Finds the words. Each of `failures` makes a HIP call fail with a different error, and the
+    /// words that we want are those that take each of these values in turn.
     pub(crate) fn find(library: NonNull<c_void>, failures: [&dyn Fn() -> Status; 2]) -> Self {
         let Some((module, bytes)) = storage_of(library) else { return Self::default() };
         let mut found = Self { module, words: (0..bytes / 4).collect() };

@@ -1,5 +1,5 @@
-//! A timer of intervals on HIP streams. It keeps totals and not intervals, so its memory follows the
-//! work in flight and not the length of the run.
+//! A timer of intervals on HIP streams. It keeps totals and not intervals, so its memory follows
+//! the work in flight and not the length of the run.
 
 use crate::timer::Status;
 use crate::timer::events::EventPair;

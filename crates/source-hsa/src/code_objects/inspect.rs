@@ -10,7 +10,8 @@ use rocprof_sdk_sys::rocprofiler_callback_tracing_code_object_kernel_symbol_regi
 use rocprof_sdk_sys::rocprofiler_callback_tracing_code_object_load_data_t as CodeObjectFacts;
 use std::ffi::{CString, c_void};
 
-/// A loaded code object. The IDs and the pointers to text in `facts` are left for the caller to fill.
+/// A loaded code object. The IDs and the pointers to text in `facts` are left for the caller to
+/// fill.
 pub struct CodeObject {
     pub facts: CodeObjectFacts,
     pub uri: CString,
@@ -206,7 +207,8 @@ impl Descriptor {
 
     fn read(loader: &Loader, kernel_object: u64) -> Option<Self> {
         let mut copy: *const c_void = std::ptr::null();
-        // SAFETY: the loader keeps a copy of the code object on the host, and gives the address there.
+        // SAFETY: the loader keeps a copy of the code object on the host, and gives the address
+        // there.
         unsafe {
             loader.hsa_ven_amd_loader_query_host_address?(
                 std::ptr::without_provenance(kernel_object as usize),
@@ -224,7 +226,8 @@ impl Descriptor {
             ((self.resources_1 & 0x3f) + 1, self.resources_1 >> 6 & 0xf);
         let scalar = if is(&["gfx1"]) { 128 } else { (scalar_field / 2 + 1) * 16 };
         if is(&["gfx90a", "gfx94", "gfx95"]) {
-            // One register file holds both kinds, and the accumulation registers begin at an offset.
+            // One register file holds both kinds, and the accumulation registers begin at an
+            // offset.
             let vector = ((self.resources_3 & 0x3f) + 1) * 4;
             return [scalar, vector, (vector_blocks * 8).saturating_sub(vector)];
         }

@@ -41,7 +41,8 @@ pub(crate) struct Kernel {
     pub(crate) verdict: Option<&'static KernelVerdict>,
 }
 
-/// Callbacks for changes to the executables. They run on the program's thread, with no lock of ours.
+/// Callbacks for changes to the executables. They run on the program's thread, with no lock of
+/// ours.
 pub struct Observer {
     /// Is called when there is a new one among the [`executables`].
     pub loaded: fn(),

@@ -92,7 +92,8 @@ impl<'a> Collector<'a> {
         guard
     }
 
-    /// Returns whether finished work can be recorded now: its counters are read, and the ring has room.
+    /// Returns whether finished work can be recorded now: its counters are read, and the ring has
+    /// room.
     #[inline(always)]
     pub(super) fn is_ready_for(
         &mut self,

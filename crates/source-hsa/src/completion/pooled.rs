@@ -36,8 +36,8 @@ pub(crate) struct PoolEntry {
 /// One queue's pool. When the queue is gone, the next one takes it over.
 #[derive(Default)]
 struct Pool {
-    /// Its length is zero or a power of two. The entries from `collected` up to `launched` belong to
-    /// whoever has locked `queue`, and the rest to the [`PoolProducer`]. Resizing takes both.
+    /// Its length is zero or a power of two. The entries from `collected` up to `launched` belong
+    /// to whoever has locked `queue`, and the rest to the [`PoolProducer`]. Resizing takes both.
     entries: UnsafeCell<Vec<UnsafeCell<PoolEntry>>>,
     is_taken: AtomicBool,
     launched: CachePadded<AtomicUsize>,
@@ -144,8 +144,8 @@ impl PoolProducer {
         Self { pool, free_until: 0, most_entries }
     }
 
-    /// Returns the next free entry, which [`PoolProducer::commit`] then hands to the collectors. There is
-    /// none if signals or memory have run out.
+    /// Returns the next free entry, which [`PoolProducer::commit`] then hands to the collectors.
+    /// There is none if signals or memory have run out.
     #[inline(always)]
     pub(crate) fn next(
         &mut self,
@@ -199,7 +199,8 @@ impl PoolProducer {
         self.count_free() > 0
     }
 
-    /// Frees entries or adds some. The drain is late, or more kernels are in flight than ever before.
+    /// Frees entries or adds some. The drain is late, or more kernels are in flight than ever
+    /// before.
     #[cold]
     fn replenish(&mut self, collector: &mut Collector, queue: &QueueFacts) {
         let (pool, size) = (self.pool, self.size());

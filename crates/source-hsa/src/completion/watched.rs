@@ -163,7 +163,8 @@ impl Watch {
         self.state.load(SeqCst) >= RUNNING
     }
 
-    /// Returns the signal of a watch that is running. The caller has the watch's lock or the list's.
+    /// Returns the signal of a watch that is running. The caller has the watch's lock or the
+    /// list's.
     fn signal(&self) -> Option<Signal> {
         // SAFETY: destroying the signal first stops its watch, under both of those locks.
         unsafe { Signal::of(hsa_signal_t { handle: self.handle.load(Relaxed) }) }

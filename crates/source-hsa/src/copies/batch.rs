@@ -1,7 +1,7 @@
 //! Batched copies, which `hipMemcpyBatchAsync` makes.
 //!
-//! Each operation of a batch has a signal, and may be a list, a broadcast or a swap. Every copy gets
-//! a record, and those of one operation share its times.
+//! Each operation of a batch has a signal, and may be a list, a broadcast or a swap. Every copy
+//! gets a record, and those of one operation share its times.
 
 use super::submission::Submission;
 use super::{Transfer, are_wanted};

@@ -163,7 +163,8 @@ pub(crate) unsafe extern "C-unwind" fn hsa_amd_memory_async_copy_rect(
     })
 }
 
-/// Traces a copy that returns when it is over. It has no signal, so its times are those of the call.
+/// Traces a copy that returns when it is over. It has no signal, so its times are those of the
+/// call.
 pub(crate) unsafe extern "C-unwind" fn hsa_memory_copy(
     dst: *mut c_void,
     src: *const c_void,

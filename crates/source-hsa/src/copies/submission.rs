@@ -38,8 +38,8 @@ fn open(thread: &mut Thread, record: &mut Pending, contexts: ContextSet, transfe
     thread.open(record, Event::new(transfer.op(), contexts, args.pack()), correlation, 0);
 }
 
-/// Invokes plugins' callbacks for the beginning of a copy, once the runtime has accepted it. HIP tries
-/// engines until one accepts, and a plugin that sees a copy begin expects its end.
+/// Invokes plugins' callbacks for the beginning of a copy, once the runtime has accepted it. HIP
+/// tries engines until one accepts, and a plugin that sees a copy begin expects its end.
 fn invoke_enter_callbacks(record: &mut Pending) {
     let (header, correlation, room) =
         (record.slot().header(), record.correlation(), &mut ClientDataStorage::new());

@@ -1,6 +1,7 @@
 //! Describes each GPU's counters, and makes the packets that count them.
 //!
-//! The description outlasts any HSA runtime. The packets live in a runtime's memory, and end with it.
+//! The description outlasts any HSA runtime. The packets live in a runtime's memory, and end with
+//! it.
 
 use crate::counting::{self, Program, VendorPacket};
 use rocprof_counters::aqlprofile::{Agent, Packets, gpu_of};
@@ -46,7 +47,8 @@ impl Device {
         DEVICES.get(node as usize)?.as_ref()
     }
 
-    /// Returns aqlprofile's agent for the GPU, or an error that says why nothing can be counted on it.
+    /// Returns aqlprofile's agent for the GPU, or an error that says why nothing can be counted on
+    /// it.
     pub fn agent(&self) -> Result<&Agent, Error> {
         self.agent.get_or_init(|| Agent::register(&self.built_in)).as_ref().map_err(Error::clone)
     }
@@ -82,7 +84,8 @@ impl Device {
         Ok(program)
     }
 
-    /// Returns the packet that a queue must run before its kernels show in the whole device's counters.
+    /// Returns the packet that a queue must run before its kernels show in the whole device's
+    /// counters.
     pub fn enabling_packet(&self, gpu: &'static counting::Gpu) -> Option<VendorPacket> {
         let mut known = lock(&self.enabler);
         known.take_if(|known| !std::ptr::eq(known.0, gpu));

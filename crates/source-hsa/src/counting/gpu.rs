@@ -63,7 +63,8 @@ impl Gpu {
         }
     }
 
-    /// Allocates zeroed host memory that the GPU may read, write and run, until the runtime shuts down.
+    /// Allocates zeroed host memory that the GPU may read, write and run, until the runtime shuts
+    /// down.
     pub fn allocate(&self, words: usize, is_uncached: bool) -> Option<&'static [AtomicU64]> {
         let host = Runtime::current()?.agents.host()?.handle;
         let flags_of = |pool: hsa_amd_memory_pool_t| {

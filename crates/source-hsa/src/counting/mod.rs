@@ -1,8 +1,8 @@
 //! Collects hardware counters around kernels.
 //!
-//! Counters belong to the whole GPU, so while a [`CounterClient`] is active, kernels are serialized.
-//! That needs packets around each kernel, so a process that may count gets intercept queues with a
-//! handler of their own. Other processes pay nothing.
+//! Counters belong to the whole GPU, so while a [`CounterClient`] is active, kernels are
+//! serialized. That needs packets around each kernel, so a process that may count gets intercept
+//! queues with a handler of their own. Other processes pay nothing.
 
 mod device;
 mod gpu;
@@ -52,13 +52,15 @@ pub struct CountRequest {
 pub trait CounterClient: Sync {
     fn context(&self) -> Context;
 
-    /// Is called when the program has made a queue on that GPU. Returns a packet for it to run first.
+    /// Is called when the program has made a queue on that GPU. Returns a packet for it to run
+    /// first.
     fn prepare(&self, gpu: &'static Gpu) -> Option<VendorPacket>;
 
     /// Returns whether the client may count a kernel on that GPU.
     fn covers(&self, gpu: &'static Gpu) -> bool;
 
-    /// Returns what to count for a kernel. It runs in the queue's handler, after plugins' callbacks.
+    /// Returns what to count for a kernel. It runs in the queue's handler, after plugins'
+    /// callbacks.
     fn choose(&self, gpu: &'static Gpu, kernel: &Pending) -> Option<CountRequest>;
 
     /// The words that [`CounterClient::deliver`] writes to the thread's ring for so many values.
@@ -66,8 +68,8 @@ pub trait CounterClient: Sync {
         0
     }
 
-    /// Takes a kernel's values, just before the kernel is recorded. It must not wait. If there are no
-    /// values, their loss has been counted.
+    /// Takes a kernel's values, just before the kernel is recorded. It must not wait. If there are
+    /// no values, their loss has been counted.
     fn deliver(&self, thread: &mut Thread, dispatch_id: u64, group: u64, values: Option<&[u64]>);
 }
 

@@ -1,10 +1,10 @@
 //! Decides which of a GPU's kernels may run: a counted one alone, the others together.
 //!
 //! Each kernel waits at a barrier packet for a signal, its *gate*, which the host opens. A kernel
-//! competes only once it is first in its queue, and all that it depends on has finished. Going in the
-//! order of submission would deadlock a program that submits a kernel before the one that it waits
-//! for. The host copies the samples before it opens the next gate, so one set of packets serves every
-//! dispatch.
+//! competes only once it is first in its queue, and all that it depends on has finished. Going in
+//! the order of submission would deadlock a program that submits a kernel before the one that it
+//! waits for. The host copies the samples before it opens the next gate, so one set of packets
+//! serves every dispatch.
 //!
 //! A thread of its own does this, so that the GPU never waits for the drain.
 
@@ -141,7 +141,8 @@ impl State {
         self.clock.get_or_insert_with(|| Timeout::new(Duration::MAX)).elapsed()
     }
 
-    /// Notes what the GPU has done, and opens the gates that may open. Returns whether anything changed.
+    /// Notes what the GPU has done, and opens the gates that may open. Returns whether anything
+    /// changed.
     fn advance(&mut self) -> bool {
         let now = self.now();
         let mut has_moved = self.follow_gpu(now);
@@ -246,7 +247,8 @@ impl Serializer {
 }
 
 impl QueueHandle {
-    /// Adds a new queue to its GPU's serializer. Returns `None` if there is no client of the counters.
+    /// Adds a new queue to its GPU's serializer. Returns `None` if there is no client of the
+    /// counters.
     pub(crate) fn open(gpu: impl FnOnce() -> Option<&'static Gpu>) -> Option<Self> {
         let gpu = clients().next().and_then(|_| gpu())?;
         let queue = QueueState {
@@ -321,8 +323,8 @@ impl QueueHandle {
         Some(BarrierSignals { progress: queue.progress.handle(), gate })
     }
 
-    /// Returns the words that a finished kernel's values will take in a ring, or `None` while the GPU
-    /// is still reading them.
+    /// Returns the words that a finished kernel's values will take in a ring, or `None` while the
+    /// GPU is still reading them.
     pub(crate) fn words_to_deliver(self, dispatch_id: u64) -> Option<usize> {
         let mut state = lock(&self.gpu.serializer.state);
         state.advance();

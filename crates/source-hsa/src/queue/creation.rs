@@ -163,8 +163,8 @@ pub(crate) unsafe extern "C-unwind" fn hsa_amd_queue_create(
         };
         for descriptor in all.iter_mut().filter(|it| is_compute(it)) {
             descriptor.queue = std::ptr::null_mut();
-            // We read each packet, which is slow in device memory. HIP looks at the flags of its own
-            // descriptor afterwards, and then treats the ring as one in the host's memory.
+            // We read each packet, which is slow in device memory. HIP looks at the flags of its
+            // own descriptor afterwards, and then treats the ring as one in the host's memory.
             if following().is_some() {
                 descriptor.flags &= !((HSA_AMD_QUEUE_CREATE_DEVICE_MEM_RING_BUF
                     | HSA_AMD_QUEUE_CREATE_DEVICE_MEM_QUEUE_DESCRIPTOR)

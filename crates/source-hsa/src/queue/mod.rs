@@ -175,7 +175,8 @@ impl Queue {
     /// Returns the queue that has, or last had, that doorbell.
     #[inline(always)]
     fn with_doorbell(doorbell: hsa_signal_t) -> Option<&'static Self> {
-        // SAFETY: a queue is freed only after the program has destroyed it, and so stopped using it.
+        // SAFETY: a queue is freed only after the program has destroyed it, and so stopped using
+        // it.
         unsafe { BY_DOORBELL.peek()?.0.get(doorbell.handle)?.load(Acquire).as_ref() }
     }
 
@@ -188,8 +189,8 @@ impl Queue {
         Self::with_doorbell(facts.doorbell_signal).filter(|queue| queue.id == facts.id)
     }
 
-    /// Begins to follow a queue that has just been made, or with no `agent` one that we find in use.
-    /// Returns `None` for a queue that runs no kernels, or whose kernels we cannot see.
+    /// Begins to follow a queue that has just been made, or with no `agent` one that we find in
+    /// use. Returns `None` for a queue that runs no kernels, or whose kernels we cannot see.
     ///
     /// # Safety
     /// `handle` is a queue.
@@ -207,7 +208,8 @@ impl Queue {
                     Self::adopt_hardware(runtime, handle, Ring::new(doorbell.queue())?, agent)
                 }
                 (false, Some(agent)) => Self::intercept(runtime, Ring::new(handle)?, agent),
-                // It is a queue that the host serves, or an intercept queue that we did not see made.
+                // It is a queue that the host serves, or an intercept queue that we did not see
+                // made.
                 (false, None) => {
                     if (*handle).features & HSA_QUEUE_FEATURE_KERNEL_DISPATCH != 0 {
                         runtime.report_gap("kernels on another tool's queue, made before tracing began, are not traced");

@@ -39,8 +39,8 @@ pub(super) struct Submitter {
     facts: QueueFacts,
     /// The argument [`QUEUE_ARG`] with the agent and the queue, packed once for all launches.
     agent_and_queue: u64,
-    /// Whether the agent is a guess. An old runtime does not say whose a queue is, and we then learn
-    /// that from the address of its first kernel.
+    /// Whether the agent is a guess. An old runtime does not say whose a queue is, and we then
+    /// learn that from the address of its first kernel.
     is_agent_guessed: bool,
     code_objects: &'static CodeObjects,
     kernels: KernelCache,

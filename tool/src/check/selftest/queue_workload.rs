@@ -110,15 +110,19 @@ pub(super) fn churn(library: Loaded) -> Result<()> {
     let rocr = Rocr::start(library)?;
     let agents = rocr.agents()?;
     let go_round = || {
-        let mut gpus = agents.iter().filter(|agent| agent.is_gpu);
-        gpus.try_for_each(|gpu| rocr.destroy(rocr.queue(gpu, 64)?))
+        agents.iter().filter(|agent| agent.is_gpu).try_for_each(|gpu| {
+            let queue = rocr.queue(gpu, 64)?;
+            // ROCr 5.2 can hang if a queue is destroyed before its event thread has picked it up.
+            std::thread::sleep(PAUSE / 4);
+            rocr.destroy(queue)
+        })
     };
     go_round()?;
     step(IS_CHURNING);
     let input = std::thread::spawn(|| std::io::stdin().read(&mut [0]));
     while !input.is_finished() {
         go_round()?;
-        std::thread::sleep(PAUSE / 4);
+        std::thread::sleep(PAUSE / 8);
     }
     rocr.shut_down()
 }

@@ -1,8 +1,8 @@
 //! Hooks for the stores to a signal, which for a queue's doorbell submit its packets.
 //!
-//! A thread handles the slots that it has reserved itself, and on a queue that is not HIP's also any
-//! other that is written. It never waits for a slot: it marks its own as ready, and whichever thread
-//! completes a run of them tells the GPU.
+//! A thread handles the slots that it has reserved itself, and on a queue that is not HIP's also
+//! any other that is written. It never waits for a slot: it marks its own as ready, and whichever
+//! thread completes a run of them tells the GPU.
 
 use super::HIP_PRODUCERS;
 use super::publisher::Mark;
@@ -86,7 +86,8 @@ impl Queue {
                 let index = next_own;
                 next_own += 1;
                 match self.packet(publisher, index) {
-                    // The thread has rung for a slot that something else, such as a kernel, will fill.
+                    // The thread has rung for a slot that something else, such as a kernel, will
+                    // fill.
                     None => self.skip_until(publisher, own.end),
                     Some(_) if publisher.mark(index) != Mark::Unseen => {}
                     Some(packet) if may_defer && must_defer(index, &packet) => {
@@ -118,8 +119,8 @@ impl Queue {
         state
     }
 
-    /// Traces a kernel for which plugins have callbacks. They run without the queue's lock, since they
-    /// may launch kernels, or wait for threads that do.
+    /// Traces a kernel for which plugins have callbacks. They run without the queue's lock, since
+    /// they may launch kernels, or wait for threads that do.
     #[inline(never)]
     fn handle_slot_with_callbacks<'a>(
         &'a self,
@@ -158,7 +159,8 @@ impl Queue {
         });
     }
 
-    /// Runs `work`. A panic ends tracing, and gives the queue back so that packets still reach the GPU.
+    /// Runs `work`. A panic ends tracing, and gives the queue back so that packets still reach the
+    /// GPU.
     #[inline(always)]
     fn give_back_after_panic<R>(&self, work: impl FnOnce() -> R) -> Option<R> {
         let result = catch_panic(work);

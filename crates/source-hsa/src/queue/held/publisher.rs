@@ -123,8 +123,8 @@ impl Queue {
         publisher.is_held()
     }
 
-    /// Returns the program's write index if the queue is still held. If a producer has gone round the
-    /// runtime's functions to reserve its slots, the queue is given back.
+    /// Returns the program's write index if the queue is still held. If a producer has gone round
+    /// the runtime's functions to reserve its slots, the queue is given back.
     #[inline(always)]
     pub(super) fn check_hold(&self, publisher: &mut Publisher, rung_until: u64) -> Option<u64> {
         let reserved = self.hold.reserved.load(Acquire);

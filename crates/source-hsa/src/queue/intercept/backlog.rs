@@ -2,9 +2,9 @@
 //!
 //! An intercept queue takes the program's packets at once, so nothing holds the program back, and
 //! the runtime's own handling of a full ring aborts or corrupts memory. The packets for counters
-//! take room too. Holding the submitter until they fit could deadlock a program that fills its queue
-//! and only then releases the GPU. So we keep what does not fit, write it when it does, and hold the
-//! submitter only where the program would have had to wait anyway.
+//! take room too. Holding the submitter until they fit could deadlock a program that fills its
+//! queue and only then releases the GPU. So we keep what does not fit, write it when it does, and
+//! hold the submitter only where the program would have had to wait anyway.
 
 use crate::calls::real;
 use crate::packet::Packet;
@@ -89,9 +89,9 @@ impl Backlog {
         count > 0
     }
 
-    /// Starts a writer unless there is one, and returns whether there is one now. The drain does not
-    /// do this job, so that the GPU never waits for it. Starting a thread runs plugins' hooks, so the
-    /// lock is not held meanwhile.
+    /// Starts a writer unless there is one, and returns whether there is one now. The drain does
+    /// not do this job, so that the GPU never waits for it. Starting a thread runs plugins' hooks,
+    /// so the lock is not held meanwhile.
     fn ensure_writer(self: &Arc<Self>, hardware: Ring) -> bool {
         let writer =
             || BacklogWriter { backlog: Arc::clone(self), hardware, progress: Instant::now() };
@@ -155,8 +155,8 @@ impl BacklogWriter {
 }
 
 impl HandlerWriter {
-    /// Registers a handler for one step. The runtime calls the oldest handler that is due, so one that
-    /// stayed registered would starve all that came later.
+    /// Registers a handler for one step. The runtime calls the oldest handler that is due, so one
+    /// that stayed registered would starve all that came later.
     fn register(self: Box<Self>) -> Result<(), Box<Self>> {
         unsafe extern "C" fn on_due(_: hsa_signal_value_t, handler: *mut c_void) -> bool {
             // SAFETY: `register` gave up this box, and the runtime calls its handler once.

@@ -112,8 +112,8 @@ pub(super) unsafe extern "C" fn on_packets(
 }
 
 impl Output<'_> {
-    /// Returns the GPU's ring if those packets can go straight to it. The GPU's read index is seldom in
-    /// our cache, so it is read only when the known room has run out.
+    /// Returns the GPU's ring if those packets can go straight to it. The GPU's read index is
+    /// seldom in our cache, so it is read only when the known room has run out.
     #[inline(always)]
     fn ring_with_room_for(&mut self, packets: u64) -> Option<Ring> {
         let Hardware::Found(hardware) = self.state.hardware else { return None };
@@ -155,7 +155,8 @@ impl Output<'_> {
                 };
                 self.backlog.add(hardware, &state.rewritten, hardware.size() * spread);
             } else {
-                // The writer is called only once for each batch, since a second call crashes ROCm 5.
+                // The writer is called only once for each batch, since a second call crashes ROCm
+                // 5.
                 write(&state.rewritten);
             }
             state.known_room = 0;
