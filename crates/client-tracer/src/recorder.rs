@@ -77,6 +77,9 @@ pub(crate) fn open(tracer: &'static Tracer) -> Store {
     // With a second reading below, even a process that dies at once has a rate for its ticks.
     let first_clocks = read_clocks();
     ending::prepare();
+    if rocprof_os::thread_ids().len() == 1 {
+        rocprof_trace::reserve_descriptors();
+    }
     let store = || FileStore::new(&tracer.settings, identity::metadata(tracer));
     let writer = WRITER.get().get_or_init(|| Writer::new(store()));
     writer.flush(OPENING_TIMEOUT);

@@ -61,6 +61,17 @@ fn wait<'a>(
     }
 }
 
+/// Keeps the calling thread from taking a core away from another thread whenever it wakes. A write
+/// can wait a moment, but a busy thread's ring fills while the drain is off its core.
+fn stop_preempting() {
+    // SAFETY: the calls take plain data. A job that has chosen another policy keeps it.
+    unsafe {
+        if libc::sched_getscheduler(0) == libc::SCHED_OTHER {
+            libc::sched_setscheduler(0, libc::SCHED_BATCH, &std::mem::zeroed());
+        }
+    }
+}
+
 impl Writer {
     pub(crate) fn new(store: FileStore) -> Self {
         let (control, has_work, has_progressed) = Default::default();
@@ -144,6 +155,7 @@ impl Writer {
     }
 
     fn run(&self) {
+        stop_preempting();
         let mut control = lock(&self.control);
         loop {
             control.phase = Phase::Idle;

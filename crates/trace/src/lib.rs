@@ -38,4 +38,5 @@ pub use status::{ProcessView, Remark, Status};
 pub use tally::{Durations, Tally};
 pub use texts::{Texts, readable};
 pub use totals::Totals;
+pub use write::reserve_descriptors;
 pub use write::{Backlog, Chunk, ChunkEncoder, LiveFile, NewTraceFile, TraceFiles};

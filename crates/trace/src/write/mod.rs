@@ -18,3 +18,4 @@ pub use files::TraceFiles;
 pub use live::LiveFile;
 pub(crate) use live::can_hold_live_files;
 pub use new_file::NewTraceFile;
+pub use own_file::reserve_descriptors;

@@ -54,6 +54,22 @@ fn moved_up(file: File, expected: (u64, u64)) -> File {
     unsafe { File::from_raw_fd(copy) }
 }
 
+/// Makes the process's table of descriptors large enough for ours. Call it only while the process
+/// has one thread. With two, Linux waits for an RCU grace period, 10 ms or more, to enlarge the table.
+pub fn reserve_descriptors() {
+    // SAFETY: the calls take plain numbers, and only the descriptors that they return are closed.
+    unsafe {
+        let low = libc::eventfd(0, libc::EFD_CLOEXEC);
+        if low >= 0 {
+            let high = libc::fcntl(low, libc::F_DUPFD_CLOEXEC, FIRST_DESCRIPTOR);
+            libc::close(low);
+            if high >= 0 {
+                libc::close(high);
+            }
+        }
+    }
+}
+
 fn deleted() -> io::Error {
     io::Error::new(io::ErrorKind::NotFound, "the file was deleted")
 }
