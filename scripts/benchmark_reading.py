@@ -39,6 +39,8 @@ class Source:
             settings = {
                 "LD_PRELOAD": BUILT / "prefix/lib/librocprof_rs.so",
                 "OMPI_COMM_WORLD_RANK": rank,
+                # These programs can make records faster than a disk takes them.
+                "ROCPROF_BACKLOG_SIZE": "8G",
                 "ROCPROF_MAX_SIZE": "100G",
                 "ROCPROF_OUTPUT_FORMAT": "none",
                 "ROCPROF_OUTPUT_PATH": trace,
@@ -86,9 +88,9 @@ def read(trace: Path, reader: str) -> Reading:
 
 
 def count_records(summary: str) -> int:
-    found = re.search(r"([\d,]+) records", summary)
+    found = re.search(r"([\d,]+) records, 0 dropped", summary)
     if not found:
-        raise SystemExit(f"the summary has no count of records:\n{summary}")
+        raise SystemExit(f"records were dropped, or the summary has no count:\n{summary}")
     return int(found[1].replace(",", ""))
 
 

@@ -35,9 +35,10 @@ const REPLACED: &[(&str, &str)] = &[
     ("scripts/test llama -- --ignored", "grep -rq 'fn .*llama' tests/e2e/"),
     // `install::routes` runs it, on a repository that has the files as they are now.
     ("pip install git+file://$PWD", "grep -q git+file tests/e2e/install/routes.rs"),
-    // These take from ten minutes up.
+    // These take minutes.
     ("scripts/torture", "scripts/torture 1 7 death_by"),
     ("scripts/benchmark.py", "scripts/benchmark.py --runs 2 --only start-up"),
+    ("scripts/benchmark.py --all", "scripts/benchmark.py --all --runs 2 --only client-footprint"),
     ("scripts/benchmark_storage.py", "scripts/benchmark_storage.py --help"),
     (
         "scripts/benchmark_reading.py",
