@@ -8,8 +8,10 @@ import argparse
 import json
 import os
 import re
+import tempfile
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from workloads import (
@@ -24,6 +26,8 @@ from workloads import (
     Environment,
     Workload,
     instructions,
+    own_instructions,
+    run,
     traced,
     with_client,
 )
@@ -32,54 +36,44 @@ BASELINE = ROOT / "tests/workloads/instructions.json"
 TOLERANCE = 0.05
 # Another release of the compiler inlines differently, and that is nobody's regression.
 TOLERANCE_FOR_ANOTHER_COMPILER = 0.15
-# The scheduler can put work that is done once, or an idle sweep, among what is counted.
-TRIES = 3
-# Events take another way without the TSC, which Valgrind offers on any machine.
-ON_THE_TSC = {"LD_PRELOAD": f"{LIBRARY}:{BUILT / 'libclock_source.so'}", "CLOCK_SOURCE": "tsc"}
-# The drain's count includes its idle sweeps, which only these have records enough to hide.
-WITH_DRAIN = ["ROCTx range", "OpenMP region"]
-# It also spends more on a longer time, and so on a slower machine.
-DRAIN, MORE_FOR_THE_DRAIN = ", the drain", 0.2
+PRELOAD = {"LD_PRELOAD": f"{LIBRARY}:{BUILT / 'libclock_source.so'}"}
+# Events take another path without the TSC, which Valgrind offers on any machine.
+ON_THE_TSC = PRELOAD | {"CLOCK_SOURCE": "tsc"}
+# A longer time takes more work to pack, so these runs get the same times on any machine.
+ON_FIXED_STEPS = PRELOAD | {"CLOCK_SOURCE": "steps", "OMP_NUM_THREADS": "1"}
 WITH_CLIENT = ["ROCTx range", "OpenMP region"]
 
 Counts = dict[str, float]
 
 
-@dataclass(frozen=True)
-class Case:
-    name: str
-    workload: Workload
-    environment: Environment
-
-    def count(self) -> Counts:
-        counted = instructions(self.workload, self.environment | ON_THE_TSC)
-        counts = {self.name: counted.ours}
-        if self.name in WITH_DRAIN:
-            counts[self.name + DRAIN] = counted.ours_on_other_threads
-        return {name: round(count, 1) for name, count in counts.items()}
-
-    def least_count(self, limits: Counts) -> Counts:
-        """It stops at the first try that is within the limits."""
-        least = self.count()
-        for _ in range(TRIES - 1):
-            if all(count <= limits.get(name, 0) for name, count in least.items()):
-                break
-            least = {name: min(count, least[name]) for name, count in self.count().items()}
-        return least
+def on_the_programs_thread(workload: Workload, environment: Environment) -> float:
+    return instructions(workload, environment | ON_THE_TSC).ours
 
 
-def measure(limits: Counts) -> Counts:
-    workloads = [HIP_LAUNCHES[0], *HIP_CALLS, *LAUNCHES, *EVENTS]
-    cases = [Case(workload.name, workload, traced(workload)) for workload in workloads]
-    cases += [
-        Case(f"{name}, a client's {mode}", workload, with_client(mode, domain))
-        for name, workload, domain in CLIENT_EVENTS
-        for mode in ("callback", "buffer")
-        if name in WITH_CLIENT
-    ]
+def packing(program: str, iterations: int, *arguments: str) -> float:
+    """Counts over the whole run, so it does not matter when or how often the drain runs."""
+    with tempfile.NamedTemporaryFile("r") as profile:
+        callgrind = ["valgrind", "--tool=callgrind", f"--callgrind-out-file={profile.name}"]
+        callgrind += ["--fair-sched=yes", "--compress-strings=no"]
+        words = [*callgrind, str(BUILT / program), str(iterations), *arguments]
+        run(words, ON_FIXED_STEPS | {"ROCPROF_RING_SIZE": "32M"})
+        return own_instructions(profile.read(), within="rocprof_trace::codec::") / iterations
+
+
+def measure() -> Counts:
+    cases: dict[str, Callable[[], float]] = {
+        workload.name: partial(on_the_programs_thread, workload, traced(workload))
+        for workload in [HIP_LAUNCHES[0], *HIP_CALLS, *LAUNCHES, *EVENTS]
+    }
+    for name, workload, domain in CLIENT_EVENTS:
+        for mode in ("callback", "buffer") if name in WITH_CLIENT else ():
+            count = partial(on_the_programs_thread, workload, with_client(mode, domain))
+            cases[f"{name}, a client's {mode}"] = count
+    cases["packing a ROCTx range"] = partial(packing, "drain_rate", 100_000)
+    cases["packing an OpenMP parallel loop"] = partial(packing, "omp_stencil", 20_000, "16")
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        parts = pool.map(lambda case: case.least_count(limits), cases)
-    return {name: count for part in parts for name, count in part.items()}
+        counts = pool.map(lambda count: round(count(), 1), cases.values())
+    return dict(zip(cases, counts, strict=True))
 
 
 def compiler() -> str:
@@ -101,11 +95,8 @@ def check() -> None:
     stored, rustc = json.loads(BASELINE.read_text()), compiler()
     baseline: Counts = stored["counts"]
     tolerance = TOLERANCE if rustc == stored["rustc"] else TOLERANCE_FOR_ANOTHER_COMPILER
-    limits = {
-        name: count * (1 + tolerance + MORE_FOR_THE_DRAIN * name.endswith(DRAIN))
-        for name, count in baseline.items()
-    }
-    counts = measure(limits)
+    limits = {name: count * (1 + tolerance) for name, count in baseline.items()}
+    counts = measure()
     faults = {
         name: fault_of(baseline.get(name), counts.get(name), limits.get(name, 0))
         for name in baseline | counts
@@ -121,7 +112,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--update", action="store_true", help="make these counts the baseline")
     if parser.parse_args().update:
-        baseline = {"rustc": compiler(), "counts": measure({})}
+        baseline = {"rustc": compiler(), "counts": measure()}
         BASELINE.write_text(json.dumps(baseline, indent=2) + "\n")
     else:
         check()

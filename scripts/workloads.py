@@ -55,7 +55,6 @@ class Instructions:
     first_thread: float
     # Of those, the ones inside our library and its calls of libc.
     ours: float
-    ours_on_other_threads: float
     all_threads: float
 
 
@@ -163,17 +162,22 @@ def with_client(mode: str, domains: str, **extra: str) -> Environment:
     return {"LD_PRELOAD": LIBRARY, "COUNT_MODE": mode, "COUNT_DOMAINS": domains} | client | extra
 
 
-def own_instructions(profile: str) -> int:
-    """Those that a callgrind profile has inside our library, and in its calls of libc."""
-    total, is_ours, callee, is_call = 0, False, "", False
+def own_instructions(profile: str, within: str = "") -> int:
+    """Returns those that a callgrind profile has inside our library, and in its calls of libc.
+
+    Only the functions that have `within` in their name are counted.
+    """
+    total, is_ours, function, callee, is_call = 0, False, "", "", False
     for line in profile.splitlines():
         if line.startswith("ob="):
             is_ours = line.endswith("librocprof_rs.so")
+        elif line.startswith("fn="):
+            function = line
         elif line.startswith("cob="):
             callee = line
         elif re.match(r"[-+*\d]", line):
             # The line after a call has the callee's cost.
-            if is_ours and (not is_call or callee.endswith("/libc.so.6")):
+            if is_ours and within in function and (not is_call or callee.endswith("/libc.so.6")):
                 total += int(line.split()[-1])
             callee = ""
         is_call = line.startswith("calls=")
@@ -193,6 +197,5 @@ def instructions(workload: Workload, environment: Environment) -> Instructions:
         run([*callgrind, *workload.words(iterations, 1)], settings, workload.needs_gpu)
         profiles = [path.read_text() for path in sorted(Path(directory).glob("out-*"))]
     totals = [int(re.findall(r"^totals: (\d+)", text, re.MULTILINE)[0]) for text in profiles]
-    ours, *elsewhere = map(own_instructions, profiles)
-    counts = [totals[0], ours, sum(elsewhere), sum(totals)]
+    counts = [totals[0], own_instructions(profiles[0]), sum(totals)]
     return Instructions(*(count / iterations for count in counts))
