@@ -78,9 +78,13 @@ macro_rules! on_each_rocm {
 }
 
 /// Returns a job whose private memory is limited. Its threads get small stacks, which count too.
+///
+/// These jobs can outrun a disk, so their backlog may hold the whole trace. It is in the live file,
+/// which does not count.
 pub fn with_private_memory(mebibytes: u32, line: &str) -> Job {
     let limits = format!("ulimit -s 256 -d {}", mebibytes << 10);
     Job::of(&["/bin/bash", "-c", &format!("{limits}; exec {}{line}", built("").display())])
+        .env("ROCPROF_BACKLOG_SIZE", "2G")
 }
 
 /// Describes a program to run in a directory of its own. By default the library is preloaded, and
