@@ -33,3 +33,11 @@ $(OUT)/hip_steps.o: workloads/hip_steps.hip workloads/bench.h
 
 $(OUT)/hip_steps_%: $(OUT)/hip_steps.o $(OUT)/libbare_roctx.so
 	$(LINK_HIP) $(LDFLAGS) -lbare_roctx
+
+TARGETS += $(foreach rocm,5 6 7,hip_graphs_$(rocm))
+
+$(OUT)/hip_graphs.o: programs/hip_graphs.hip
+	$(HIPCC) -c -o $@ $<
+
+$(OUT)/hip_graphs_%: $(OUT)/hip_graphs.o
+	$(LINK_HIP)

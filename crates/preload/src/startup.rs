@@ -121,7 +121,7 @@ fn start_tracer(config: Config, job: Job, library: &Path, launch: Option<PathBuf
         prints_summary: config.log_level != LogLevel::Off && !is_launched,
         library: library.into(),
     };
-    let has_gpu_work = config.ops.iter().any(|op| op.runs_on_gpu());
+    let has_gpu_work = config.ops.iter().any(|&op| op.runs_on_gpu() || op == Op::GRAPH_LAUNCH);
     if let Some(context) = rocprof_client_tracer::start(settings, config.ops) {
         if config.stores_hip_arguments {
             rocprof_source_hip::store_arguments(context);

@@ -1,4 +1,4 @@
-//! The arguments of kernels and copies, as structures.
+//! The arguments of kernels, copies and graph launches, as structures.
 //!
 //! One declaration gives both a structure and the fields that the [`Schema`](crate::Schema) has for
 //! it, so no bit position is written by hand. The structures have this release's layout, and are for
@@ -90,7 +90,7 @@ packed_args! {
         workgroup_y: u16 = Number 16,
         /// The workgroup's depth.
         workgroup_z: u16 = Number 11,
-        /// The kernel's place in one launch of its graph, from 1, or zero.
+        /// Its place among the kernels and copies of one launch of its graph, from 1, or zero.
         graph_node: u32 = Serial 21,
         /// The grid's width, in work-items.
         grid_x: u32 = Number 32,
@@ -133,8 +133,24 @@ packed_args! {
         stream: u32 = Number 32,
         /// The number of the HIP graph, or zero.
         graph: u32 = Serial 22,
+        /// Its place among the kernels and copies of one launch of its graph, from 1, or zero.
+        graph_node: u32 = Serial 21,
     }
     at_end [SHIFTED]
+}
+
+packed_args! {
+    /// Holds the arguments of the record of a graph's launch.
+    GraphLaunchArgs {
+        /// The number of the HIP graph.
+        graph: u32 = Serial 32,
+        /// The number of the HIP stream, or zero.
+        stream: u32 = Number 32,
+        /// The number of kernels that the launch submitted.
+        kernels: u64 = Number 64,
+    }
+    // A further argument has the index of the GPU, if the launch was seen to use one.
+    at_end [("agent", FieldType::Number, 64)]
 }
 
 const fn concat<const N: usize>(first: &[Column], second: &[Column]) -> [Column; N] {

@@ -84,7 +84,7 @@ kinds! {
     Hip {
         name: "hip",
         source: "hip",
-        not_attached: "no HIP runtime was called",
+        not_attached: NO_HIP_RUNTIME,
         sdk_domain: "HIP_API",
         csv_stem: "hip_api",
         api: Some(ApiInfo {
@@ -122,6 +122,15 @@ kinds! {
         csv_stem: "memory_allocation",
         api: None,
     }
+    /// Launches of HIP graphs.
+    Graph {
+        name: "graph",
+        source: "hip",
+        not_attached: NO_HIP_RUNTIME,
+        sdk_domain: "HIP_GRAPH",
+        csv_stem: "hip_graph",
+        api: None,
+    }
     /// OpenMP regions, tasks, locks and target operations.
     Ompt {
         name: "ompt",
@@ -142,6 +151,7 @@ kinds! {
     }
 }
 
+const NO_HIP_RUNTIME: &str = "no HIP runtime was called";
 const NO_HSA_RUNTIME: &str = "no HSA runtime started";
 
 impl Kind {
@@ -157,7 +167,9 @@ impl Kind {
 
     /// Returns whether the kind is traced when the user selects none.
     pub const fn is_traced_by_default(self) -> bool {
-        !matches!(self.info().api, Some(ApiInfo { is_internal: true, .. }))
+        // A graph's launch is also a HIP call, and each of its kernels names the graph.
+        !matches!(self, Self::Graph)
+            && !matches!(self.info().api, Some(ApiInfo { is_internal: true, .. }))
     }
 
     /// Returns whether its source describes each operation at the first call, with its arguments.

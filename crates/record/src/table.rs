@@ -2,7 +2,7 @@
 
 use crate::FieldType::{self, Code, Hex, Id, Name, Number, Signed, Text};
 use crate::column::{self, Column};
-use crate::{CopyArgs, KernelArgs, Kind, Op, Operation, Schema, Shape};
+use crate::{CopyArgs, GraphLaunchArgs, KernelArgs, Kind, Op, Operation, Schema, Shape};
 
 pub(crate) struct EventRow {
     pub(crate) op: Op,
@@ -114,6 +114,7 @@ events! {
     COPY_HOST_TO_DEVICE   "copy_host_to_device"   Copy   Gpu      &[], COPY;
     COPY_DEVICE_TO_HOST   "copy_device_to_host"   Copy   Gpu      &[], COPY;
     COPY_DEVICE_TO_DEVICE "copy_device_to_device" Copy   Gpu      &[], COPY;
+    GRAPH_LAUNCH          "graph_launch"          Graph  Span     &[], GraphLaunchArgs::COLUMNS;
     ALLOCATE              "memory_allocate"       Memory Span     &[], MEMORY;
     FREE                  "memory_free"           Memory Span     &[], MEMORY;
     VMEM_ALLOCATE         "memory_vmem_allocate"  Memory Span     &[], MEMORY;

@@ -78,8 +78,14 @@ impl Op {
         let first = Self::CODE_OBJECT.0 + 1;
         [Self(first), Self(first + 1), Self(first + 2)]
     };
+    /// Select callbacks for the creation, the destruction and the launch of HIP graphs, in the
+    /// ABI's order. They make no record.
+    pub const HIP_GRAPH: [Self; 3] = {
+        let first = Self::HIP_STREAM[2].0 + 1;
+        [Self(first), Self(first + 1), Self(first + 2)]
+    };
     /// Selects that GPU work is given its HIP stream and graph. It makes no record.
-    pub const HIP_ORIGIN: Self = Self(Self::HIP_STREAM[2].0 + 1);
+    pub const HIP_ORIGIN: Self = Self(Self::HIP_GRAPH[2].0 + 1);
 
     /// Marks a record that no client receives, and that only lets an ID retire. It stands for work
     /// that failed after its first callback, or that another thread has finished submitting.

@@ -9,7 +9,7 @@
 
 use crate::library::Library;
 use crate::role::GPU_WORK;
-use rocprof_core::{DeferredWork, Thread, interest};
+use rocprof_core::{DeferredWork, Thread, current_tid, interest};
 use rocprof_os::{PerProcess, fast_local};
 use rocprof_os::{copy_if_readable, lock, transparently};
 use rocprof_record::Tid;
@@ -41,14 +41,15 @@ struct Command {
     thread: Tid,
 }
 
-/// Numbers the kernels of one graph launch.
+/// Numbers the kernels and copies of one graph launch.
 ///
-/// A graph's branches go to several threads, so its kernels are numbered in the order of queueing.
+/// A graph's branches go to several threads, so its work is numbered in the order of queueing.
 /// Markers get no number. A command's class can be read only between the filling of its node and
 /// its run, so each command is counted when the next is queued, or when it begins.
 #[derive(Default)]
 struct Launch {
     counted: u32,
+    kernels: u32,
     uncounted_node: Option<usize>,
 }
 
@@ -58,6 +59,16 @@ fast_local!(fn is_new_launch() -> &Cell<bool>);
 #[inline(always)]
 pub(crate) fn graph_launch_begins() {
     is_new_launch().set(true);
+}
+
+/// Returns how many kernels the graph launch that has just ended has left to other threads.
+pub(crate) fn queued_kernels() -> u32 {
+    let count = || {
+        let (mut queued, thread) = (lock(QUEUED.peek()?), current_tid());
+        queued.count_last_of(thread);
+        Some(queued.launches.get(&thread)?.kernels)
+    };
+    if is_new_launch().get() { 0 } else { transparently(count).flatten().unwrap_or(0) }
 }
 
 /// Returns whether HIP defers commands. The variable is read in the same way as HIP reads it.
@@ -109,10 +120,10 @@ fn queue(node: usize) {
     if let Some(&Command { thread, .. }) = command.as_ref().filter(|it| it.site.graph != 0) {
         queued.count_last_of(thread);
         let launch = queued.launches.entry(thread).or_default();
-        *launch = Launch {
-            counted: if is_new_launch().take() { 0 } else { launch.counted },
-            uncounted_node: Some(node),
-        };
+        if is_new_launch().take() {
+            *launch = Launch::default();
+        }
+        launch.uncounted_node = Some(node);
     }
     queued.commands.insert(node, command);
 }
@@ -151,19 +162,23 @@ impl Queued {
         let launch = self.launches.get_mut(&thread)?;
         let node = launch.uncounted_node.take()?;
         self.commands.get_mut(&node)?.as_mut()?.site.graph_node = launch.counted;
-        launch.counted += u32::from(is_marker(node) != Some(true));
+        let class = class_name(node).unwrap_or([0; _]);
+        let class = class.split(|&byte| byte == 0).next()?;
+        let is_a = |word: &[u8]| class.windows(word.len()).any(|part| part == word);
+        // How many markers HIP adds depends on how busy other streams are, so they must not count
+        // as nodes of the graph.
+        launch.counted += u32::from(!is_a(b"Marker"));
+        launch.kernels += u32::from(is_a(b"Kernel"));
         Some(())
     }
 }
 
-/// Returns whether a node's command is a marker, by the name of its C++ class. How many markers
-/// HIP adds depends on how busy other streams are, so they must not count as nodes of the graph.
-fn is_marker(node: usize) -> Option<bool> {
+/// Returns the first bytes of the name of the C++ class of a node's command.
+fn class_name(node: usize) -> Option<[u8; 48]> {
     let pointer_at = |address: usize| read_safely(address).map(usize::from_ne_bytes);
     let virtual_table = pointer_at(pointer_at(node)?)?;
     let name = pointer_at(pointer_at(virtual_table.wrapping_sub(8))?.wrapping_add(8))?;
-    let name: [u8; 48] = read_safely(name)?;
-    Some(name.split(|&byte| byte == 0).next()?.windows(6).any(|part| part == b"Marker"))
+    read_safely(name)
 }
 
 fn read_safely<const N: usize>(address: usize) -> Option<[u8; N]> {

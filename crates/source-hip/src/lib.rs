@@ -17,7 +17,9 @@
 //! 1. `record`: records a call.
 //! 1. `host_kernels`: keeps the host functions that stand for kernels.
 //! 1. `deferred`: follows commands that a stream's own thread submits.
-//! 1. `streams`: numbers streams and graphs.
+//! 1. `handle_numbers`: gives handles numbers that are never reused.
+//! 1. `graphs`: numbers graphs, and records their launches.
+//! 1. `streams`: numbers streams, and follows the calls that use them.
 //! 1. `dispatch`: sends a call down the general path.
 //! 1. `fast_path`: records the common call.
 //! 1. `wrappers`: has a wrapper for each function.
@@ -30,6 +32,8 @@ mod attach;
 mod deferred;
 mod dispatch;
 mod fast_path;
+mod graphs;
+mod handle_numbers;
 mod host_kernels;
 mod library;
 mod patch;

@@ -4,7 +4,8 @@ use rocprof_core::{interest, is_selected};
 use rocprof_record::{HipFunction, Op};
 
 /// The operations that a HIP call can start on the GPU.
-pub(crate) const GPU_WORK: [Op; 5] = [
+pub(crate) const GPU_WORK: [Op; 6] = [
+    Op::GRAPH_LAUNCH,
     Op::KERNEL,
     Op::COPY_HOST_TO_HOST,
     Op::COPY_HOST_TO_DEVICE,
@@ -30,6 +31,7 @@ pub(crate) enum Role {
     LaunchesGraphOnOwnStream,
     CreatesStream,
     DestroysStream,
+    InstantiatesGraph,
     DestroysGraph,
     RegistersKernel,
 }
@@ -47,6 +49,8 @@ impl Role {
             (hipStreamCreateWithPriority | hipExtStreamCreateWithCUMask, _) => Self::CreatesStream,
             (hipExecutionCtxStreamCreate, _) => Self::CreatesStream,
             (hipStreamDestroy, _) => Self::DestroysStream,
+            (hipGraphInstantiate | hipGraphInstantiateWithFlags, _) => Self::InstantiatesGraph,
+            (hipGraphInstantiateWithParams, _) => Self::InstantiatesGraph,
             (hipGraphExecDestroy, _) => Self::DestroysGraph,
             (__hipRegisterFunction, _) => Self::RegistersKernel,
             (__hipPushCallConfiguration | hipGetDriverEntryPoint_spt, _) => Self::Plain,
@@ -62,8 +66,10 @@ impl Role {
         match self {
             Self::Plain => false,
             Self::RegistersKernel => is_selected(Op::CODE_OBJECT),
-            _ => [Op::KERNEL, Op::HIP_ORIGIN, CREATION, DESTRUCTION, USE]
+            _ => [Op::KERNEL, Op::GRAPH_LAUNCH, Op::HIP_ORIGIN]
                 .into_iter()
+                .chain(Op::HIP_STREAM)
+                .chain(Op::HIP_GRAPH)
                 .any(is_selected),
         }
     }
@@ -73,8 +79,8 @@ impl Role {
     pub(crate) fn is_wanted(self) -> bool {
         match self {
             Self::Plain => false,
-            Self::CreatesStream | Self::DestroysStream | Self::DestroysGraph => true,
-            Self::RegistersKernel => true,
+            Self::CreatesStream | Self::DestroysStream | Self::RegistersKernel => true,
+            Self::InstantiatesGraph | Self::DestroysGraph => true,
             // Tracing may resume in the middle of a graph launch, and its last packet then needs
             // the care that `GraphLaunch` takes.
             Self::LaunchesGraph | Self::LaunchesGraphOnOwnStream => true,

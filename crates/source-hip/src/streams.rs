@@ -1,21 +1,20 @@
-//! Gives streams and graphs the numbers that GPU work carries, and reports streams to plugins.
+//! Gives streams the numbers that GPU work carries, and reports streams to plugins.
 
+use crate::handle_numbers::HandleNumbers;
 use crate::payload::Payload;
 use crate::record::record;
 use crate::role::{CREATION, DESTRUCTION, Role, USE};
 use crate::signature::Signature;
-use crate::{deferred, host_kernels};
+use crate::{graphs, host_kernels};
 use rocprof_core::{Callee, Notification, Phase, Thread};
 use rocprof_core::{interest, is_selected};
-use rocprof_os::HandleMap;
 use rocprof_os::fast_local;
 use rocprof_os::transparently;
 use rocprof_record::{HipFunction, Op, definition};
 use rocprof_sdk_sys::*;
-use rocprof_source_hsa::{GraphLaunch, LaunchSite};
+use rocprof_source_hsa::LaunchSite;
 use std::cell::Cell;
 use std::ptr::with_exposed_provenance;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 pub const NULL_STREAM: u64 = 0;
 pub const LEGACY_STREAM: u64 = 1;
@@ -24,7 +23,6 @@ pub const PER_THREAD_STREAM: u64 = 2;
 const STREAM_IN_CONFIGURATION: usize = 32;
 
 static STREAMS: HandleNumbers = HandleNumbers::new();
-static GRAPHS: HandleNumbers = HandleNumbers::new();
 
 struct OwnStreams {
     /// The number of the stream that `hipStreamPerThread` stands for on this thread.
@@ -34,43 +32,6 @@ struct OwnStreams {
 }
 
 fast_local!(fn own_streams() -> &OwnStreams);
-
-/// Numbers handles from 1, in the order in which they are first seen.
-struct HandleNumbers {
-    by_handle: HandleMap<AtomicU32, 1024>,
-    last: AtomicU32,
-}
-
-impl HandleNumbers {
-    const fn new() -> Self {
-        Self { by_handle: HandleMap::new(), last: AtomicU32::new(0) }
-    }
-
-    #[inline(always)]
-    fn find(&self, handle: u64) -> Option<u32> {
-        Some(self.by_handle.get(handle)?.load(Relaxed)).filter(|&number| number != 0)
-    }
-
-    fn next(&self) -> u32 {
-        self.last.fetch_add(1, Relaxed).wrapping_add(1)
-    }
-
-    #[cold]
-    fn add(&self, handle: u64) -> u32 {
-        let add = || {
-            let (place, number) = (self.by_handle.insert(handle), self.next());
-            place.compare_exchange(0, number, Relaxed, Relaxed).err().unwrap_or(number)
-        };
-        transparently(add).unwrap_or(0)
-    }
-
-    /// Forgets a handle, since the runtime will use its address again.
-    fn remove(&self, handle: u64) {
-        if let Some(number) = self.by_handle.get(handle) {
-            number.store(0, Relaxed);
-        }
-    }
-}
 
 #[inline(always)]
 fn stream_number(handle: u64) -> u32 {
@@ -142,7 +103,6 @@ pub(crate) unsafe fn follow(function: HipFunction, payload: *mut Payload, mut ca
     // SAFETY: each word that is read is a parameter of the function, or what a valid one points at.
     unsafe {
         let mut handle = signature.stream.map_or(NULL_STREAM, |word| Payload::word(payload, word));
-        let mut graph = 0;
         match signature.role {
             Role::UsesStream | Role::LaunchesConfiguredCall => {}
             Role::ConfiguresCall => own_streams().configured.set(stream_number(handle)),
@@ -157,11 +117,9 @@ pub(crate) unsafe fn follow(function: HipFunction, payload: *mut Payload, mut ca
                 if signature.role != Role::LaunchesGraph && handle <= LEGACY_STREAM {
                     handle = PER_THREAD_STREAM;
                 }
-                if signature.role != Role::UsesOwnStream {
-                    let executable = Payload::word(payload, 0);
-                    graph = GRAPHS.find(executable).unwrap_or_else(|| GRAPHS.add(executable));
-                    deferred::graph_launch_begins();
-                }
+            }
+            Role::InstantiatesGraph | Role::DestroysGraph => {
+                return graphs::follow_lifetime(function, payload, callee);
             }
             _ => return follow_lifetime(function, payload, callee),
         }
@@ -170,13 +128,15 @@ pub(crate) unsafe fn follow(function: HipFunction, payload: *mut Payload, mut ca
             _ => stream_number(handle),
         };
         let _site = LaunchSiteGuard(
-            LaunchSite { stream, graph, graph_node: 0, is_hip: true }.make_current(),
+            LaunchSite { stream, is_hip: true, ..LaunchSite::default() }.make_current(),
         );
         // The graph launch ends before the call's record does, so its last kernel gets the call's
         // ID.
-        let mut make = || {
-            let _launch = (graph != 0).then(GraphLaunch::begin);
-            callee.call();
+        let mut make = || match signature.role {
+            Role::LaunchesGraph | Role::LaunchesGraphOnOwnStream => {
+                graphs::launch(payload, &mut callee)
+            }
+            _ => callee.call(),
         };
         let callee = Callee::new(&mut make);
         if is_use_reported() {
@@ -206,7 +166,7 @@ unsafe fn record_on_stream(
     }
 }
 
-/// Makes and records a call that creates or destroys a stream or a graph, or registers a kernel.
+/// Makes and records a call that creates or destroys a stream, or registers a kernel.
 #[cold]
 #[inline(never)]
 unsafe fn follow_lifetime(function: HipFunction, payload: *mut Payload, mut callee: Callee) {
@@ -219,7 +179,6 @@ unsafe fn follow_lifetime(function: HipFunction, payload: *mut Payload, mut call
         let gone = (role == Role::DestroysStream).then(|| STREAMS.find(first)).flatten();
         match role {
             Role::DestroysStream => STREAMS.remove(first),
-            Role::DestroysGraph => GRAPHS.remove(first),
             Role::RegistersKernel => _ = transparently(|| host_kernels::register(payload)),
             _ => {}
         }

@@ -20,9 +20,9 @@ macro_rules! hooks {
 }
 
 /// Returns whether kernels or copies are selected. Either needs us to follow the queues, since any
-/// packet can complete a signal that a copy has had.
+/// packet can complete a signal that a copy has had. So do graph launches, which count their kernels.
 pub(crate) fn is_gpu_work_selected() -> bool {
-    is_kind_selected(Kind::Kernel) || copies::are_selected()
+    is_kind_selected(Kind::Kernel) || is_kind_selected(Kind::Graph) || copies::are_selected()
 }
 
 /// Returns the functions that the contexts now need hooked, with their hooks.

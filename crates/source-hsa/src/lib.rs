@@ -66,7 +66,7 @@ pub use code_objects::{KernelRules, set_kernel_rules};
 pub use code_objects::{code_objects_of, executables, observe_executables};
 pub use interval::Interval;
 pub use late_attach::{InToolLoad, attach_to_running, is_sure_to_find_us};
-pub use launch_site::LaunchSite;
+pub use launch_site::{GraphKernels, LaunchSite};
 pub use queue::{GraphLaunch, add_counter_client, force_intercept_queues};
 pub use session::{attach, attached_runtime, detach, keep_offered_table};
 
@@ -76,7 +76,7 @@ use rocprof_record::Kind;
 use runtime::Runtime;
 use session::Session;
 
-const KINDS: [Kind; 4] = [Kind::Hsa, Kind::Kernel, Kind::Copy, Kind::Memory];
+const KINDS: [Kind; 5] = [Kind::Hsa, Kind::Kernel, Kind::Copy, Kind::Graph, Kind::Memory];
 
 /// The source of HSA's records.
 pub struct Hsa;

@@ -78,7 +78,11 @@ fn the_tracer_runs_only_when_it_is_asked_for() {
 #[test]
 fn a_bad_value_gets_one_line_and_the_program_is_traced_all_the_same() {
     for (variable, value, valid) in [
-        ("ROCPROF_TRACE", "kernal", "hsa, hip, kernel, copy, memory, ompt, marker, all, none"),
+        (
+            "ROCPROF_TRACE",
+            "kernal",
+            "hsa, hip, kernel, copy, memory, graph, ompt, marker, all, none",
+        ),
         ("ROCPROF_OUTPUT_FORMAT", "xml\nyaml", "omnitrace, none"),
         ("ROCPROF_MAX_SIZE", "-4G", "64K or more"),
         ("ROCPROF_RING_SIZE", "12", "64K to 1G"),

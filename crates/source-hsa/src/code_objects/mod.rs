@@ -134,7 +134,7 @@ impl CodeObjects {
     }
 
     pub(crate) fn are_wanted() -> bool {
-        is_selected(Op::KERNEL) || is_selected(Op::CODE_OBJECT)
+        [Op::KERNEL, Op::GRAPH_LAUNCH, Op::CODE_OBJECT].into_iter().any(is_selected)
     }
 
     /// Registers the executables that were loaded before any context wanted them.

@@ -6,6 +6,7 @@
 use super::submission::Submission;
 use super::{Transfer, are_wanted};
 use crate::calls::real;
+use crate::launch_site::LaunchSite;
 use crate::runtime::Runtime;
 use hsa_sys::*;
 use rocprof_os::transparently;
@@ -88,6 +89,7 @@ pub(crate) unsafe extern "C-unwind" fn hsa_amd_memory_async_batch_copy(
     let passed = prepared.as_ref().map_or(operations, |(own, _)| own.as_ptr());
     // SAFETY: the program's own call, passed on, perhaps with other signals.
     let status = unsafe { real::hsa_amd_memory_async_batch_copy(passed, count, wait_count, waits) };
+    LaunchSite::count_copy(status);
     if let Some((_, submissions)) = prepared {
         let end = if status == HSA_STATUS_SUCCESS {
             Submission::accepted

@@ -7,6 +7,7 @@ pub(crate) use batch::hsa_amd_memory_async_batch_copy;
 
 use crate::agents::Agent;
 use crate::calls::real;
+use crate::launch_site::LaunchSite;
 use crate::runtime::Runtime;
 use hsa_sys::*;
 use rocprof_core::{interest, is_kind_selected};
@@ -75,13 +76,14 @@ fn trace(
         Submission::prepare(runtime, signal, are_wanted().then(|| describe(runtime)).flatten())
     };
     let runtime = Runtime::current().filter(|_| bytes > 0);
-    let Some(submission) = runtime.and_then(|runtime| transparently(|| prepare(runtime))?) else {
-        return submit(signal);
-    };
-    let status = submit(submission.signal());
-    transparently(|| {
-        if status == HSA_STATUS_SUCCESS { submission.accepted() } else { submission.refused() }
-    });
+    let submission = runtime.and_then(|runtime| transparently(|| prepare(runtime))?);
+    let status = submit(submission.as_ref().map_or(signal, Submission::signal));
+    LaunchSite::count_copy(status);
+    if let Some(submission) = submission {
+        transparently(|| {
+            if status == HSA_STATUS_SUCCESS { submission.accepted() } else { submission.refused() }
+        });
+    }
     status
 }
 

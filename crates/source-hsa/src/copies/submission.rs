@@ -20,7 +20,7 @@ static LAST_COPY_ID: AtomicU64 = AtomicU64::new(0);
 /// Opens a copy's record for those contexts.
 fn open(thread: &mut Thread, record: &mut Pending, contexts: ContextSet, transfer: &Transfer) {
     let range = thread.range();
-    let (from, to, site) = (transfer.from, transfer.to, LaunchSite::current());
+    let (from, to, site) = (transfer.from, transfer.to, LaunchSite::of_next_work());
     let args = CopyArgs {
         src_agent: from.0.index.0,
         dst_agent: to.0.index.0,
@@ -33,6 +33,7 @@ fn open(thread: &mut Thread, record: &mut Pending, contexts: ContextSet, transfe
         dst: to.1 as u64,
         stream: site.stream,
         graph: site.graph,
+        graph_node: site.graph_node,
     };
     let correlation = thread.correlation_of_call();
     thread.open(record, Event::new(transfer.op(), contexts, args.pack()), correlation, 0);

@@ -4,7 +4,7 @@
 
 use super::Queue;
 use crate::agents::Agent;
-use crate::code_objects::{CodeObjects, KernelCache};
+use crate::code_objects::{CodeObjects, Kernel, KernelCache};
 use crate::completion::{self, Claim, Collector, GpuClock, Outcome, PoolProducer, QueueFacts};
 use crate::completion::{return_record, take_record};
 use crate::counting::QueueHandle;
@@ -34,9 +34,17 @@ fn pack_agent_and_queue(agent: &Agent, id: u64) -> u64 {
     KernelArgs { agent: agent.index.0, queue: id as u32, ..KernelArgs::default() }.pack()[QUEUE_ARG]
 }
 
+/// Returns whether packets must be read, given the contexts that want kernels.
+#[inline(always)]
+pub(super) fn must_look(contexts: ContextSet) -> bool {
+    !contexts.is_empty() || completion::may_have_work() || !interest(Op::GRAPH_LAUNCH).is_empty()
+}
+
 pub(super) struct Submitter {
     runtime: &'static Runtime,
     facts: QueueFacts,
+    /// The index of the queue's GPU.
+    agent: u32,
     /// The argument [`QUEUE_ARG`] with the agent and the queue, packed once for all launches.
     agent_and_queue: u64,
     /// Whether the agent is a guess. An old runtime does not say whose a queue is, and we then
@@ -69,6 +77,7 @@ impl Submitter {
         Self {
             runtime,
             facts: QueueFacts { id, clock: GpuClock::of(runtime, agent), serialized },
+            agent: agent.index.0,
             agent_and_queue: pack_agent_and_queue(agent, id),
             is_agent_guessed,
             code_objects: CodeObjects::of(runtime),
@@ -81,7 +90,10 @@ impl Submitter {
     /// complete, or `None` if it goes on as it is.
     #[inline(always)]
     pub(super) fn trace(&mut self, contexts: ContextSet, packet: &Packet) -> Option<hsa_signal_t> {
-        let traced = if contexts.is_empty() || !packet.is_kernel() {
+        let traced = if !packet.is_kernel() {
+            None
+        } else if contexts.is_empty() {
+            self.count_untraced(packet.kernel_object());
             None
         } else {
             Thread::with(
@@ -134,18 +146,11 @@ impl Submitter {
         packet: &Packet,
     ) -> Option<Launch> {
         if contexts.is_empty() {
+            self.count_untraced(packet.kernel_object());
             return None;
         }
         let launched = clock::now();
-        if self.is_agent_guessed {
-            self.learn_agent(packet.kernel_object());
-        }
-        let kernel = self.kernels.find(packet.kernel_object(), self.code_objects);
-        let site = if kernel.is_one_off {
-            LaunchSite { stream: LaunchSite::current().stream, ..LaunchSite::default() }
-        } else {
-            LaunchSite::of_next_kernel()
-        };
+        let (kernel, site) = self.identify(packet.kernel_object());
         // A kernel has the ID that it would have with no filter.
         let dispatch_id = LAST_DISPATCH_ID.fetch_add(1, Relaxed) + 1;
         let (contexts, name) = match kernel.verdict {
@@ -175,12 +180,36 @@ impl Submitter {
         Some(Launch { event: Event::new(Op::KERNEL, contexts, args).variant(variant), bytes })
     }
 
+    /// Returns the kernel that is being launched, and where in HIP it comes from.
+    #[inline(always)]
+    fn identify(&mut self, kernel_object: u64) -> (Kernel, LaunchSite) {
+        if self.is_agent_guessed {
+            self.learn_agent(kernel_object);
+        }
+        let kernel = self.kernels.find(kernel_object, self.code_objects);
+        let site = if kernel.is_one_off {
+            LaunchSite { stream: LaunchSite::current().stream, ..LaunchSite::default() }
+        } else {
+            LaunchSite::of_next_kernel(self.agent)
+        };
+        (kernel, site)
+    }
+
+    /// Counts a kernel that gets no record, if it is one of a graph.
+    #[inline(never)]
+    fn count_untraced(&mut self, kernel_object: u64) {
+        if LaunchSite::current().graph != 0 {
+            self.identify(kernel_object);
+        }
+    }
+
     #[cold]
     fn learn_agent(&mut self, kernel_object: u64) {
         self.is_agent_guessed = false;
         let owner = transparently(|| self.runtime.owner_of(kernel_object as usize));
         if let Some(agent) = owner.flatten().filter(|agent| agent.is_gpu) {
             self.facts.clock = GpuClock::of(self.runtime, agent);
+            self.agent = agent.index.0;
             self.agent_and_queue = pack_agent_and_queue(agent, self.facts.id);
         }
     }
@@ -264,7 +293,7 @@ impl Queue {
         let contexts = interest(Op::KERNEL);
         let signal = if packet.is_kernel() && has_callbacks(Op::KERNEL, contexts) {
             self.launch_opened(self.open_with_callbacks(contexts, packet), packet)
-        } else if !contexts.is_empty() || completion::may_have_work() {
+        } else if must_look(contexts) {
             self.lock_to_trace().submitter.trace(contexts, packet)
         } else {
             None

@@ -2,6 +2,7 @@
 
 mod calls;
 mod chosen_ranges;
+mod graphs;
 mod hazards;
 mod work;
 

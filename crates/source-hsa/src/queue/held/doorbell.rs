@@ -8,8 +8,8 @@ use super::HIP_PRODUCERS;
 use super::publisher::Mark;
 use super::reservation::own_reservation;
 use crate::calls::{real, signature};
-use crate::completion;
 use crate::packet::Packet;
+use crate::queue::submitter::must_look;
 use crate::queue::{Queue, State};
 use crate::signal::Signal;
 use crate::sync::lock_keeping_errno;
@@ -28,7 +28,7 @@ impl Queue {
     #[inline(always)]
     fn ring_held(&self, end: u64) -> bool {
         let contexts = interest(Op::KERNEL);
-        let must_look = !contexts.is_empty() || completion::may_have_work();
+        let must_look = must_look(contexts);
         let mut state =
             if must_look { self.lock_to_trace() } else { lock_keeping_errno(&self.state) };
         let own = own_reservation().take_until(self, end);

@@ -1,0 +1,124 @@
+//! Numbers executable graphs as they are instantiated, and records their launches.
+
+use crate::deferred;
+use crate::handle_numbers::HandleNumbers;
+use crate::payload::Payload;
+use crate::record::record;
+use crate::role::Role;
+use crate::signature::Signature;
+use rocprof_core::{CallbackEvent, Callee, ClientDataStorage, Event, Thread};
+use rocprof_core::{clock, has_callbacks, interest};
+use rocprof_record::{ContextSet, GraphLaunchArgs, HipFunction, Op, Ticks};
+use rocprof_source_hsa::{GraphKernels, GraphLaunch, LaunchSite};
+use std::ptr::with_exposed_provenance;
+
+static GRAPHS: HandleNumbers = HandleNumbers::new();
+
+/// An executable graph.
+#[derive(Clone, Copy)]
+struct Graph {
+    number: u32,
+    handle: u64,
+}
+
+impl Graph {
+    /// Numbers a graph that has just been instantiated, or that is older than our wrappers.
+    #[cold]
+    fn instantiated(handle: u64) -> Self {
+        Self { number: GRAPHS.add(handle), handle }
+    }
+
+    fn find(handle: u64) -> Option<Self> {
+        Some(Self { number: GRAPHS.find(handle)?, handle })
+    }
+}
+
+/// Makes and records a call that instantiates or destroys a graph.
+///
+/// # Safety
+/// The payload has the call's parameters, and the callee puts its result there.
+#[cold]
+#[inline(never)]
+pub(crate) unsafe fn follow_lifetime(
+    function: HipFunction,
+    payload: *mut Payload,
+    mut callee: Callee,
+) {
+    let is_instantiation = Signature::of(function).role == Role::InstantiatesGraph;
+    // SAFETY: the first parameter is the handle, or on success the place of a new one.
+    unsafe {
+        let first = Payload::word(payload, 0);
+        let mut make = || {
+            // This comes before the call, since another thread may be given the address once it is
+            // free.
+            if !is_instantiation {
+                GRAPHS.remove(first);
+            }
+            callee.call();
+            if is_instantiation && Payload::result_word(payload) == 0 {
+                let handle = with_exposed_provenance::<u64>(first as usize).read();
+                // The address may still have a number, if its graph was freed unseen.
+                GRAPHS.remove(handle);
+                Graph::instantiated(handle);
+            }
+        };
+        record(function, payload, Callee::new(&mut make));
+    }
+}
+
+/// Makes a call that launches a graph on the stream of the current launch site.
+///
+/// # Safety
+/// The payload has the call's parameters, and the callee puts its result there.
+pub(crate) unsafe fn launch(payload: *mut Payload, callee: &mut Callee) {
+    // SAFETY: the first parameter is the handle.
+    let handle = unsafe { Payload::word(payload, 0) };
+    if handle == 0 {
+        return callee.call();
+    }
+    let known = Graph::find(handle);
+    let graph = known.unwrap_or_else(|| Graph::instantiated(handle));
+    let site = LaunchSite::current();
+    let contexts = interest(Op::GRAPH_LAUNCH);
+    let start = if contexts.is_empty() { Ticks(0) } else { clock::now() };
+    let submitted = GraphKernels::during(|| {
+        deferred::graph_launch_begins();
+        LaunchSite { graph: graph.number, ..site }.make_current();
+        let _launch = GraphLaunch::begin();
+        callee.call();
+    });
+    site.make_current();
+    // SAFETY: the call has returned.
+    if unsafe { Payload::result_word(payload) } != 0 {
+        if known.is_none() {
+            GRAPHS.remove(graph.handle);
+        }
+    } else if !contexts.is_empty() {
+        let kernels = u64::from(submitted.count) + u64::from(deferred::queued_kernels());
+        let args = GraphLaunchArgs { graph: graph.number, stream: site.stream, kernels }.pack();
+        match submitted.count {
+            0 => record_launch(contexts, start, args),
+            _ => record_launch(contexts, start, [args[0], args[1], submitted.agent.into()]),
+        }
+    }
+}
+
+/// Records a launch that has just ended. It shares the correlation ID of its call.
+fn record_launch<const N: usize>(contexts: ContextSet, start: Ticks, args: [u64; N]) {
+    let (op, end) = (Op::GRAPH_LAUNCH, clock::now());
+    if has_callbacks(op, contexts) {
+        // Only this path gives the record its external correlation IDs.
+        let storage = &mut ClientDataStorage::new();
+        let identify = |thread: &mut Thread, _| Some(thread.correlation_of_call());
+        if let Some((event, _guard)) = CallbackEvent::begin(op, contexts, storage, identify) {
+            event.record(args, start, end);
+        }
+        return;
+    }
+    Thread::with(contexts, |thread, contexts| {
+        if !contexts.is_empty() {
+            let correlation = thread.correlation_of_call();
+            thread.span(Event::new(op, contexts, args), correlation, start, end);
+        }
+    });
+}
