@@ -119,6 +119,7 @@ impl RunTotals {
         self.gaps.truncate(top);
         let mut answers = Answers {
             format: Answers::FORMAT,
+            budget: answers::Budget::default(),
             findings: Vec::new(),
             elapsed_ns: end.saturating_sub(start),
             quantile_error: self.rows.quantile_error(),

@@ -3,7 +3,7 @@
 use crate::table::{Cell, ReportTable};
 use crate::tables::ReportTables;
 use rocprof_analysis::Layout;
-use rocprof_analysis::answers::Answers;
+use rocprof_analysis::answers::{Answers, Finding};
 use rocprof_trace::text::{time, write_row};
 use std::fmt::{self, Display, Formatter};
 
@@ -58,7 +58,9 @@ impl Display for SummaryText<'_> {
         if !answers.findings.is_empty() {
             writeln!(out)?;
         }
-        answers.findings.iter().try_for_each(|finding| writeln!(out, "  * {}", finding.text))?;
+        for Finding { text, saving_ns, advice, .. } in &answers.findings {
+            writeln!(out, "  * {text}\n    A fix could save up to {}. {advice}", time(*saving_ns))?;
+        }
         ReportTables { answers, layout }.all().iter().try_for_each(|table| table.fmt(out))
     }
 }

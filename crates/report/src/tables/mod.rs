@@ -1,0 +1,71 @@
+//! Builds the tables of an analysis, in the order in which they are shown.
+
+mod counters;
+mod gpu;
+mod openmp;
+mod ranges;
+mod ranks;
+mod rows;
+
+use crate::table::Cell::{self, Count, Time};
+use crate::table::ReportTable;
+use rocprof_analysis::answers::{Answers, Times};
+use rocprof_analysis::{Layout, Section};
+use rocprof_trace::text::printable;
+
+const TIMES: [&str; 6] = ["count", "total", "mean", "median", "p99", "max"];
+
+fn cells_of(times: &Times) -> Vec<Cell> {
+    let [median, p99] = [times.median_ns, times.p99_ns].map(Cell::time);
+    vec![
+        Count(times.count),
+        Time(times.total_ns),
+        Time(times.mean_ns),
+        median,
+        p99,
+        Time(times.max_ns),
+    ]
+}
+
+/// Returns a name with a word for what it is, for a table that mixes rows of several sections.
+pub(crate) fn qualified(section: Section, name: &str) -> String {
+    match section {
+        Section::Kernels => format!("kernel {name}"),
+        Section::Ranges | Section::ProcessRanges => format!("range {name}"),
+        _ => name.to_owned(),
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct ReportTables<'a> {
+    pub(crate) answers: &'a Answers,
+    pub(crate) layout: Layout,
+}
+
+impl ReportTables<'_> {
+    pub(crate) fn all(self) -> Vec<ReportTable> {
+        let sections = |is_here: fn(Section) -> bool| {
+            let here = self.answers.sections.iter().filter(move |(section, _)| is_here(**section));
+            here.map(move |(&section, listing)| self.listing(section, listing))
+        };
+        let mut tables = vec![self.gpus(), self.gaps(), self.latency()];
+        tables.extend(self.answers.ranks.iter().map(|ranks| self.ranks(ranks)));
+        tables.extend(sections(|section| section == Section::Kernels));
+        tables.push(self.counters());
+        tables.extend(sections(|section| section == Section::Copies));
+        tables.push(self.tree());
+        tables.extend(sections(|section| (Section::Ranges..=Section::Regions).contains(&section)));
+        tables.extend([self.regions(), self.locks()]);
+        tables.extend(sections(|section| section > Section::Regions));
+        tables.retain(|table| !table.lines.is_empty());
+        tables
+    }
+
+    fn gpu_name(self, process: usize, gpu: &str) -> String {
+        let name = match &self.answers.processes[..] {
+            [_] => gpu.to_owned(),
+            all => format!("{gpu} of {}", all[process].label()),
+        };
+        printable(&name, self.layout.name_chars)
+    }
+}
