@@ -61,7 +61,30 @@ macro_rules! packed_args {
 /// put them in the future. Only a record that was moved has this argument.
 const SHIFTED: Column = ("shifted_ns", FieldType::Serial, 64);
 /// What a kernel of HIP's own has copied or filled. An ordinary kernel has none.
-const MOVED_BYTES: Column = ("bytes", FieldType::Serial, 64);
+const MOVED_BYTES: Column = ("bytes", FieldType::Serial, 62);
+const PINNED: Column = ("pinned", FieldType::Serial, 1);
+const PAGEABLE: Column = ("pageable", FieldType::Serial, 1);
+
+/// Describes the host's end of a copy to or from a GPU. Both are false if that is not known.
+#[derive(Clone, Copy, Default)]
+pub struct HostMemory {
+    /// Whether the GPU could reach the memory as it was.
+    pub pinned: bool,
+    /// Whether the runtime had to pin the memory, or to pass it through a buffer.
+    pub pageable: bool,
+}
+
+impl HostMemory {
+    /// Returns the argument with which the record of a kernel that copies or fills ends.
+    pub fn with_bytes(self, bytes: u64) -> u64 {
+        const COLUMNS: &[Column] = &[MOVED_BYTES, PINNED, PAGEABLE];
+        let mut word = [0];
+        const { Position::nth(COLUMNS, 0) }.insert(&mut word, bytes);
+        const { Position::nth(COLUMNS, 1) }.insert(&mut word, self.pinned.into());
+        const { Position::nth(COLUMNS, 2) }.insert(&mut word, self.pageable.into());
+        word[0]
+    }
+}
 
 packed_args! {
     /// Holds the arguments of a kernel's record. No GPU accepts a dispatch whose sizes would not fit.
@@ -105,7 +128,7 @@ packed_args! {
         /// The number of the HIP graph, or zero.
         graph: u32 = Serial 22,
     }
-    at_end [MOVED_BYTES, SHIFTED]
+    at_end [MOVED_BYTES, PINNED, PAGEABLE, SHIFTED]
 }
 
 packed_args! {
@@ -129,6 +152,10 @@ packed_args! {
         src: u64 = Hex 64,
         /// The destination's address.
         dst: u64 = Hex 64,
+        /// See [`HostMemory::pinned`].
+        pinned: bool = Serial 1,
+        /// See [`HostMemory::pageable`].
+        pageable: bool = Serial 1,
         /// The number of the HIP stream, or zero.
         stream: u32 = Number 32,
         /// The number of the HIP graph, or zero.

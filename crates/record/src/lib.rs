@@ -25,7 +25,7 @@ mod wait;
 
 pub use contexts::{ContextSet, MAX_CONTEXTS};
 pub use definition::Definition;
-pub use gpu_args::{CopyArgs, GraphLaunchArgs, KernelArgs};
+pub use gpu_args::{CopyArgs, GraphLaunchArgs, HostMemory, KernelArgs};
 pub use kind::{Api, ApiInfo, Kind, KindInfo};
 pub use layout::{ClientData, CorrelationId, Header, Record, Records, Tid};
 pub use loss::{Loss, LossCounters, Losses};

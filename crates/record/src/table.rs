@@ -29,7 +29,8 @@ const DEVICE: Column = ("device", Signed, 32);
 const IMAGE: &[Column] = &[DEVICE, word("bytes", Number), word("address", Hex)];
 const MESSAGE: &[Column] = &[word("message", Name)];
 const MUTEX: &[Column] = &[CODE, word("wait_id", Hex)];
-const MEMORY: &[Column] = &[word("agent", Number), word("bytes", Number), word("address", Hex)];
+const MEMORY: &[Column] =
+    &[word("agent", Number), word("bytes", Number), word("address", Hex), RANGE];
 
 const KERNEL: &[Column] = KernelArgs::COLUMNS;
 const COPY: &[Column] = CopyArgs::COLUMNS;

@@ -5,7 +5,7 @@ use crate::payload::Payload;
 use crate::record::record;
 use crate::role::Role;
 use crate::signature::Signature;
-use crate::streams;
+use crate::{copies, streams};
 use rocprof_core::{Callee, interest};
 use rocprof_os::transparently;
 use rocprof_record::HipFunction;
@@ -47,6 +47,9 @@ pub(crate) unsafe fn trace(function: HipFunction, payload: *mut Payload, callee:
     unsafe {
         match Signature::of(function).role {
             Role::Plain => record(function, payload, callee),
+            Role::RegistersMemory | Role::UnregistersMemory => {
+                copies::follow_registration(function, payload, callee)
+            }
             _ => streams::follow(function, payload, callee),
         }
     }

@@ -20,6 +20,7 @@
 //! 1. `handle_numbers`: gives handles numbers that are never reused.
 //! 1. `graphs`: numbers graphs, and records their launches.
 //! 1. `streams`: numbers streams, and follows the calls that use them.
+//! 1. `copies`: follows the calls that copy or pin host memory.
 //! 1. `dispatch`: sends a call down the general path.
 //! 1. `fast_path`: records the common call.
 //! 1. `wrappers`: has a wrapper for each function.
@@ -29,6 +30,7 @@
 
 mod arguments;
 mod attach;
+mod copies;
 mod deferred;
 mod dispatch;
 mod fast_path;

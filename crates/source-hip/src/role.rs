@@ -34,6 +34,8 @@ pub(crate) enum Role {
     InstantiatesGraph,
     DestroysGraph,
     RegistersKernel,
+    RegistersMemory,
+    UnregistersMemory,
 }
 
 impl Role {
@@ -53,6 +55,8 @@ impl Role {
             (hipGraphInstantiateWithParams, _) => Self::InstantiatesGraph,
             (hipGraphExecDestroy, _) => Self::DestroysGraph,
             (__hipRegisterFunction, _) => Self::RegistersKernel,
+            (hipHostRegister, _) => Self::RegistersMemory,
+            (hipHostUnregister, _) => Self::UnregistersMemory,
             (__hipPushCallConfiguration | hipGetDriverEntryPoint_spt, _) => Self::Plain,
             (hipGetProcAddress_spt, _) => Self::Plain,
             (_, [.., b'_', b's', b'p', b't']) => Self::UsesOwnStream,
@@ -81,6 +85,7 @@ impl Role {
             Self::Plain => false,
             Self::CreatesStream | Self::DestroysStream | Self::RegistersKernel => true,
             Self::InstantiatesGraph | Self::DestroysGraph => true,
+            Self::RegistersMemory | Self::UnregistersMemory => true,
             // Tracing may resume in the middle of a graph launch, and its last packet then needs
             // the care that `GraphLaunch` takes.
             Self::LaunchesGraph | Self::LaunchesGraphOnOwnStream => true,

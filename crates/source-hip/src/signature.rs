@@ -47,6 +47,46 @@ impl HipTable {
     }
 }
 
+/// Locates the parameters of a function that can copy to or from the host. Each is a word's index.
+#[derive(Clone, Copy)]
+pub(crate) struct CopyParameters {
+    pub(crate) source: Option<u8>,
+    pub(crate) destination: Option<u8>,
+    pub(crate) kind: Option<u8>,
+}
+
+impl CopyParameters {
+    /// Returns `None` unless the function has a parameter that may point to the host's end of a copy.
+    pub(crate) const fn of(function: HipFunction, names: &[(&str, usize)]) -> Option<Self> {
+        let [source, destination] = match function.name().as_bytes() {
+            [b'h', b'i', b'p', b'M', b'e', b'm', b'c', b'p', b'y', rest @ ..] => match rest {
+                [b'D', b't', b'o', b'D', ..] | [b'P', b'e', b'e', b'r', ..] => return None,
+                [b'H', b't', b'o', ..] => [word_of("src", names), None],
+                [b'D', b't', b'o', b'H', ..] => [None, word_of("dst", names)],
+                _ => [word_of("src", names), word_of("dst", names)],
+            },
+            _ => return None,
+        };
+        // An array is a handle, which would pass for pageable memory.
+        let has_array = word_of("wOffset", names).is_some()
+            || word_of("wOffsetSrc", names).is_some()
+            || word_of("wOffsetDst", names).is_some();
+        if has_array || source.is_none() && destination.is_none() {
+            return None;
+        }
+        Some(Self { source, destination, kind: word_of("kind", names) })
+    }
+}
+
+/// Returns the word that holds the first of the parameters with that label.
+const fn word_of(wanted: &str, parameters: &[(&str, usize)]) -> Option<u8> {
+    match parameters {
+        [] => None,
+        [(label, offset), ..] if label.eq_ignore_ascii_case(wanted) => Some((*offset / 8) as u8),
+        [_, rest @ ..] => word_of(wanted, rest),
+    }
+}
+
 /// What the code that all wrappers share needs to know about one function.
 #[derive(Clone, Copy)]
 pub(crate) struct Signature {
@@ -72,15 +112,6 @@ impl Signature {
     }
 
     const fn new(function: HipFunction, sizes: [usize; 2], parameters: &[(&str, usize)]) -> Self {
-        const fn word_of(wanted: &str, parameters: &[(&str, usize)]) -> Option<u8> {
-            match parameters {
-                [] => None,
-                [(name, offset), ..] if name.eq_ignore_ascii_case(wanted) => {
-                    Some((*offset / 8) as u8)
-                }
-                [_, rest @ ..] => word_of(wanted, rest),
-            }
-        }
         let stream = word_of("Stream", parameters);
         Self {
             words: sizes[0].div_ceil(8) as u8,

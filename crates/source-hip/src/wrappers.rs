@@ -4,12 +4,12 @@
 use crate::payload::Payload;
 use crate::role::Role;
 use crate::signature::types::*;
-use crate::signature::{Signature, parameters};
-use crate::{dispatch, fast_path, streams};
+use crate::signature::{CopyParameters, Signature, parameters};
+use crate::{copies, dispatch, fast_path, streams};
 use rocprof_core::{Call, Callee};
 use rocprof_os::address_of;
 use rocprof_record::{HipFunction, hip_functions};
-use std::mem::MaybeUninit;
+use std::mem::{MaybeUninit, offset_of};
 use std::sync::atomic::{AtomicUsize, Ordering::Acquire};
 
 const COUNT: usize = HipFunction::ALL.len();
@@ -62,12 +62,20 @@ macro_rules! wrappers {
                     #[inline(never)]
                     unsafe extern "C-unwind" fn wanted($($parameter: $type),*) -> $result {
                         const SIGNATURE: &Signature = Signature::of(FUNCTION);
+                        const COPY: Option<CopyParameters> = CopyParameters::of(
+                            FUNCTION,
+                            &[$((stringify!($parameter), offset_of!(parameters::$name, $parameter))),*],
+                        );
                         let mut payload = MaybeUninit::uninit();
                         let payload = payload.as_mut_ptr();
                         // SAFETY: the program's own call, passed on. The payload is filled before
                         // it is read.
                         unsafe {
                             let fill = || fill(payload, $($parameter),*);
+                            let _copy = COPY.and_then(|parameters| {
+                                fill();
+                                copies::begin(parameters, payload)
+                            });
                             let Some(contexts) = fast_path::contexts(FUNCTION) else {
                                 return traced($($parameter),*);
                             };

@@ -64,7 +64,10 @@ impl Agent {
 
 fn properties_of(node: Node) -> String {
     let [gpu, model, lines] = ["gpu_id", "name", "properties"].map(|file| node.text(file));
-    format!("node_id {}\ngpu_id {gpu}\nmodel_name {model}\n{lines}\n", node.number)
+    let bank = node.parts("mem_banks").next().unwrap_or_default();
+    let memory =
+        format!("mem_width {}\nmem_clk_max {}", bank.get("width"), bank.get("mem_clk_max"));
+    format!("node_id {}\ngpu_id {gpu}\nmodel_name {model}\n{lines}\n{memory}\n", node.number)
 }
 
 impl Agents {

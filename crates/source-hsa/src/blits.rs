@@ -4,8 +4,10 @@
 //! So we read the kernel's arguments. Their layout has changed under the same names, and we take a
 //! layout only if the arguments agree with each other in it. Otherwise it stays an ordinary kernel.
 
+use crate::host_memory;
 use crate::runtime::Runtime;
 use rocprof_os::transparently;
+use rocprof_record::HostMemory;
 
 /// The variant of a kernel's record for a copy within the host. The other directions follow it.
 const FIRST_COPY_VARIANT: u8 = 1;
@@ -45,7 +47,7 @@ impl Blit {
         }
     }
 
-    /// Returns the variant of the launch's record and its bytes, or zeros.
+    /// Returns the variant of the launch's record, and the argument with its bytes, or zeros.
     ///
     /// # Safety
     /// `arguments` is the address of the arguments of a launch of this kernel.
@@ -68,14 +70,13 @@ impl Blit {
         };
         let is_on_gpu = |address: u64| {
             let owner = transparently(|| runtime.owner_of(address as usize)).flatten();
-            u8::from(owner.is_some_and(|agent| agent.is_gpu))
+            owner.is_some_and(|agent| agent.is_gpu)
         };
-        (
-            ends.map_or(FILL_VARIANT, |[from, to]| {
-                FIRST_COPY_VARIANT + 2 * is_on_gpu(from) + is_on_gpu(to)
-            }),
-            bytes,
-        )
+        let Some(ends) = ends.map(|ends| ends.map(is_on_gpu)) else {
+            return (FILL_VARIANT, HostMemory::default().with_bytes(bytes));
+        };
+        let variant = FIRST_COPY_VARIANT + 2 * u8::from(ends[0]) + u8::from(ends[1]);
+        (variant, host_memory::of_copy(ends).with_bytes(bytes))
     }
 
     /// `word` reads the arguments as 64-bit words, so two of 32 bits share one.

@@ -21,9 +21,10 @@
 //! 1. `agents`: lists the CPUs and GPUs.
 //! 1. `owners`: finds the agent that owns an address.
 //! 1. `runtime`: has what every feature needs to know of the open runtime.
+//! 1. `memory`: traces allocations and frees.
+//! 1. `host_memory`: says whether a copy's host memory is pinned.
 //! 1. `blits`: recognizes the kernels with which HIP copies and fills.
 //! 1. `code_objects`: names the loaded kernels.
-//! 1. `memory`: traces allocations and frees.
 //! 1. `scratch`: traces the queues' scratch memory.
 //! 1. `counting`: lets one counted kernel at a time run on a GPU.
 //! 1. `completion`: learns when GPU work has finished, and records its times.
@@ -42,6 +43,7 @@ mod completion;
 mod copies;
 pub mod counting;
 mod hooks;
+mod host_memory;
 mod interval;
 mod late_attach;
 mod launch_site;
@@ -64,6 +66,7 @@ pub use calls::HsaTable;
 pub use code_objects::{CodeObject, ExecutableId, KernelSymbol, Observer};
 pub use code_objects::{KernelRules, set_kernel_rules};
 pub use code_objects::{code_objects_of, executables, observe_executables};
+pub use host_memory::{CopyCall, set_registered};
 pub use interval::Interval;
 pub use late_attach::{InToolLoad, attach_to_running, is_sure_to_find_us};
 pub use launch_site::{GraphKernels, LaunchSite};

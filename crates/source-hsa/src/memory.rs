@@ -11,8 +11,8 @@ use rocprof_core::{
     interest,
 };
 use rocprof_os::{lock, transparently};
-use rocprof_record::{ContextSet, Op};
-use rustc_hash::FxHashMap;
+use rocprof_record::{ContextSet, Op, TextId};
+use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::sync::{Mutex, MutexGuard};
 
@@ -23,23 +23,51 @@ struct Allocation {
     bytes: u64,
 }
 
-/// The allocations, by address or handle. They are kept while tracing is paused too, since the free
-/// may come after it resumes.
+/// Identifies an allocation. A handle of virtual memory is not an address, but may equal one.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Key {
+    Address(u64),
+    Handle(u64),
+}
+
+impl Key {
+    fn of(op: Op, value: u64) -> Self {
+        if matches!(op, Op::ALLOCATE | Op::FREE) {
+            Self::Address(value)
+        } else {
+            Self::Handle(value)
+        }
+    }
+}
+
+/// The allocations. They are kept while tracing is paused too, since the free may come after it
+/// resumes.
 #[derive(Default)]
-struct Allocations(Mutex<FxHashMap<u64, Allocation>>);
+struct Allocations(Mutex<BTreeMap<Key, Allocation>>);
 
 impl Allocations {
-    fn lock(runtime: &Runtime) -> MutexGuard<'static, FxHashMap<u64, Allocation>> {
+    fn lock(runtime: &Runtime) -> MutexGuard<'static, BTreeMap<Key, Allocation>> {
         lock(&runtime.state(Self::default).0)
     }
 }
 
+/// Returns whether an address is in an allocation that these hooks have seen.
+pub(crate) fn is_allocated(runtime: &Runtime, address: u64) -> bool {
+    let allocations = Allocations::lock(runtime);
+    let before = allocations.range(..=Key::Address(address)).next_back();
+    matches!(before, Some((Key::Address(start), allocation)) if address - start < allocation.bytes)
+}
+
+fn with_range([agent, bytes, address]: [u64; 3], range: TextId) -> [u64; 4] {
+    [agent, bytes, address, range.0]
+}
+
 /// Makes a call, and records it if it succeeds. `args` gets whether the call has succeeded yet.
 #[inline(always)]
-fn trace<const N: usize>(
+fn trace(
     op: Op,
     call: impl FnOnce() -> hsa_status_t,
-    args: impl Fn(bool) -> [u64; N],
+    args: impl Fn(bool) -> [u64; 3],
 ) -> hsa_status_t {
     let contexts = interest(op);
     if contexts.is_empty() {
@@ -54,7 +82,8 @@ fn trace<const N: usize>(
         Thread::with(contexts, |thread, contexts| {
             if !contexts.is_empty() {
                 let correlation = thread.correlation_of_call();
-                thread.span(Event::new(op, contexts, args(true)), correlation, start, clock::now());
+                let args = with_range(args(true), thread.range().text);
+                thread.span(Event::new(op, contexts, args), correlation, start, clock::now());
             }
         });
     }
@@ -62,11 +91,11 @@ fn trace<const N: usize>(
 }
 
 #[inline(never)]
-fn trace_with_callbacks<const N: usize>(
+fn trace_with_callbacks(
     op: Op,
     contexts: ContextSet,
     call: impl FnOnce() -> hsa_status_t,
-    args: impl Fn(bool) -> [u64; N],
+    args: impl Fn(bool) -> [u64; 3],
 ) -> hsa_status_t {
     let (room, mut payload) = (
         &mut ClientDataStorage::new(),
@@ -88,7 +117,8 @@ fn trace_with_callbacks<const N: usize>(
     let shared = unsafe { SharedPayload::new(&raw mut payload) };
     callbacks.invoke(Phase::Exit, shared);
     if has_succeeded {
-        callbacks.record(args(true), start, end)
+        let range = Thread::with_own(|thread| thread.range().text).unwrap_or(TextId::NONE);
+        callbacks.record(with_range(args(true), range), start, end)
     } else {
         callbacks.void()
     }
@@ -112,7 +142,7 @@ unsafe fn trace_allocation(
     if status == HSA_STATUS_SUCCESS {
         transparently(|| {
             Allocations::lock(runtime)
-                .insert(address(true), Allocation { agent, bytes: bytes as u64 })
+                .insert(Key::of(op, address(true)), Allocation { agent, bytes: bytes as u64 })
         });
     }
     status
@@ -122,7 +152,7 @@ unsafe fn trace_allocation(
 fn trace_free(op: Op, address: u64, call: impl FnOnce() -> hsa_status_t) -> hsa_status_t {
     let forget = |runtime: &'static Runtime| {
         runtime.owners.forget(address as usize);
-        let known = Allocations::lock(runtime).remove(&address);
+        let known = Allocations::lock(runtime).remove(&Key::of(op, address));
         // The runtime knows the allocations that are older than our hooks.
         known.or_else(|| {
             let info = (op == Op::FREE && !interest(op).is_empty())

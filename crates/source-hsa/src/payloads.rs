@@ -91,7 +91,7 @@ pub fn allocation(
         } else {
             agent_id(arg(args, 0))
         },
-        address: address(args.last().copied().unwrap_or(0)),
+        address: address(arg(args, 2)),
         allocation_size: if is_free { 0 } else { arg(args, 1) },
     }
 }

@@ -2,6 +2,7 @@
 
 use super::Transfer;
 use crate::completion::{self, Claim, Collector, Outcome, return_record, take_record};
+use crate::host_memory;
 use crate::interval::Interval;
 use crate::launch_site::LaunchSite;
 use crate::payloads;
@@ -12,7 +13,7 @@ use rocprof_core::{
     CallbackEvent, ClientDataStorage, Event, Pending, Phase, SharedPayload, Thread,
 };
 use rocprof_core::{clock, has_callbacks, interest, lose};
-use rocprof_record::{ContextSet, CopyArgs, Loss};
+use rocprof_record::{ContextSet, CopyArgs, HostMemory, Loss};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 static LAST_COPY_ID: AtomicU64 = AtomicU64::new(0);
@@ -21,6 +22,7 @@ static LAST_COPY_ID: AtomicU64 = AtomicU64::new(0);
 fn open(thread: &mut Thread, record: &mut Pending, contexts: ContextSet, transfer: &Transfer) {
     let range = thread.range();
     let (from, to, site) = (transfer.from, transfer.to, LaunchSite::of_next_work());
+    let HostMemory { pinned, pageable } = host_memory::of_copy([from.0.is_gpu, to.0.is_gpu]);
     let args = CopyArgs {
         src_agent: from.0.index.0,
         dst_agent: to.0.index.0,
@@ -31,6 +33,8 @@ fn open(thread: &mut Thread, record: &mut Pending, contexts: ContextSet, transfe
         bytes: transfer.bytes,
         src: from.1 as u64,
         dst: to.1 as u64,
+        pinned,
+        pageable,
         stream: site.stream,
         graph: site.graph,
         graph_node: site.graph_node,
