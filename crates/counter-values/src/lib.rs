@@ -13,5 +13,5 @@ mod stats;
 
 pub use counters::{ColumnInfo, Counters};
 pub use reader::{Join, Reader, Reading, Value, ValueOrigin};
-pub use rocprof_counters::{ByZero, Definitions, Dimension};
+pub use rocprof_counters::{ByZero, Definitions, Dimension, roofline, unit};
 pub use stats::ValueStats;

@@ -71,11 +71,15 @@ struct Calculator<'a> {
     by_zero: ByZero,
     /// The evaluator of each group that has been used.
     evaluators: FxHashMap<usize, Evaluator>,
+    /// The duration of the current dispatch, if it finished.
+    nanos: Option<u64>,
     reading: Reading,
 }
 
 impl Calculator<'_> {
-    fn clear(&mut self) {
+    fn begin(&mut self, dispatch: &Event) {
+        let [start, end] = dispatch.times();
+        self.nanos = (!dispatch.is_unfinished()).then_some(end.0 - start.0);
         let Reading { values, samples, positions } = &mut self.reading;
         for value in values.drain(..) {
             positions[value.column] = None;
@@ -86,7 +90,7 @@ impl Calculator<'_> {
     fn add(&mut self, group: usize, raw: &[u64], source: ValueOrigin) {
         let (compiled, reading) = (&self.counters.groups[group], &mut self.reading);
         let evaluator = self.evaluators.entry(group).or_insert_with(|| compiled.evaluator.clone());
-        evaluator.evaluate(raw, self.by_zero);
+        evaluator.evaluate(raw, self.nanos, self.by_zero);
         for (index, (&column, total)) in compiled.columns.iter().zip(evaluator.totals()).enumerate()
         {
             if reading.positions[column].is_none() {
@@ -170,7 +174,7 @@ impl Counters<'_> {
         }
         let reading = Reading { positions: vec![None; self.names.len()], ..Reading::default() };
         let (evaluators, repeats, spool, raw, present, joined, warnings) = Default::default();
-        let calculator = Calculator { counters: self, by_zero, evaluators, reading };
+        let calculator = Calculator { counters: self, by_zero, evaluators, nanos: None, reading };
         let own = Pass::new(self, process);
         let mut reader =
             Reader { calculator, join, own, repeats, spool, raw, present, joined, warnings };
@@ -198,7 +202,7 @@ impl Reader<'_> {
                 self.raw.clear();
                 let Some(id) = pass.take(counters, &event, &mut self.raw) else { return Ok(()) };
                 if let Some(visit) = &mut visit {
-                    self.calculator.clear();
+                    self.calculator.begin(&event);
                     self.calculator.add(pass.part.uses[&id].group, &self.raw, ValueOrigin::Own);
                     visit(process, &event, &self.calculator.reading);
                 }
@@ -222,7 +226,7 @@ impl Reader<'_> {
         if event.operation.kind != Kind::Kernel {
             return Ok(None);
         }
-        self.calculator.clear();
+        self.calculator.begin(event);
         self.present.clear();
         self.raw.clear();
         if let Some(id) = self.own.take(self.calculator.counters, event, &mut self.raw) {

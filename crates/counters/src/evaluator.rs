@@ -30,6 +30,7 @@ struct Values {
 enum Action {
     /// Loads the raw values at these positions.
     Load(Vec<usize>),
+    LoadDuration,
     Copy(Vec<usize>),
     /// Applies an operator to two runs of cells. A side that is one cell is combined with each cell
     /// of the other.
@@ -56,8 +57,8 @@ impl Values {
 
 impl Evaluator {
     /// Computes all the columns. `raw` is in the order of the group's counters, and any value that
-    /// it lacks counts as none.
-    pub fn evaluate(&mut self, raw: &[u64], by_zero: ByZero) {
+    /// it lacks counts as none. `nanos` is the time over which they were counted, if that is known.
+    pub fn evaluate(&mut self, raw: &[u64], nanos: Option<u64>, by_zero: ByZero) {
         for (action, target) in &self.steps {
             let (known, results) = self.cells[..target.end].split_at_mut(target.start);
             match action {
@@ -65,6 +66,7 @@ impl Evaluator {
                     let value = |&at: &usize| raw.get(at).map_or(f64::NAN, |&count| count as f64);
                     results.iter_mut().zip(positions).for_each(|(cell, at)| *cell = value(at));
                 }
+                Action::LoadDuration => results.fill(nanos.map_or(f64::NAN, |nanos| nanos as f64)),
                 Action::Copy(cells) => {
                     results.iter_mut().zip(cells).for_each(|(cell, &at)| *cell = known[at]);
                 }
@@ -128,6 +130,7 @@ impl Evaluator {
                 self.cells[constant.first] = *number;
                 Ok(constant)
             }
+            Formula::Duration => self.step(Shape::default(), Some(Action::LoadDuration)),
             Formula::Samples(samples) => self.load(samples, counters),
             Formula::Chain(first, others) => {
                 let mut left = self.compile(first, counters)?;

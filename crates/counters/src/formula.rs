@@ -6,11 +6,14 @@ use crate::{Accumulation, Definition, Definitions, Dimension, Error, Gpu, Meanin
 /// Limits the depth of a metric, together with all that it refers to.
 const MAX_NESTING: usize = 48;
 const MAX_TERMS: usize = 2048;
+const DURATION: &str = "DURATION_NS";
 
 /// An expression in which every name has been resolved.
 #[derive(Debug)]
 pub(crate) enum Formula {
     Number(f64),
+    /// The kernel's duration in nanoseconds.
+    Duration,
     Samples(Samples),
     Chain(Box<Self>, Vec<(Operator, Self)>),
     Reduce(Box<Self>, Reduction, Over),
@@ -183,16 +186,20 @@ impl<'a> Resolver<'a, '_> {
         Ok(Some((expression.parse()?, *takes_totals)))
     }
 
-    /// Resolves a constant, or a hardware counter together with the function that `expression`
+    /// Resolves a constant, the duration, or a hardware counter together with the function that `expression`
     /// applies to it.
     #[inline(never)]
     fn leaf(&mut self, expression: &Expression, counter: &Reference) -> Result<Formula, Error> {
         let is_bare = counter.instance.or(counter.event).is_none();
-        if let Some(constant) = self.gpu.constant(&counter.name)
-            && matches!(expression, Expression::Reference(_) if is_bare)
+        if matches!(expression, Expression::Reference(_) if is_bare)
             && self.definitions.get(&counter.name).is_none()
         {
-            return Ok(Formula::Number(constant as f64));
+            if counter.name.eq_ignore_ascii_case(DURATION) {
+                return Ok(Formula::Duration);
+            }
+            if let Some(constant) = self.gpu.constant(&counter.name) {
+                return Ok(Formula::Number(constant as f64));
+            }
         }
         let mut samples = self.hardware(counter)?;
         match *expression {
@@ -255,7 +262,7 @@ impl Samples {
 
 fn total_if(takes_totals: bool, formula: Formula) -> Formula {
     match formula {
-        Formula::Number(_) | Formula::Reduce(_, _, Over::All) => formula,
+        Formula::Number(_) | Formula::Duration | Formula::Reduce(_, _, Over::All) => formula,
         _ if takes_totals => Formula::Reduce(formula.into(), Reduction::Sum, Over::All),
         _ => formula,
     }

@@ -23,8 +23,10 @@ mod group;
 mod packing;
 mod plan;
 mod request;
+pub mod roofline;
 pub mod tags;
 mod text;
+mod units;
 pub mod yaml;
 
 pub use choice::Choice;
@@ -37,6 +39,7 @@ pub use plan::PassPlan;
 pub use request::{COUNTER_LISTS, CounterSettings, Request, Rotation};
 pub use rocprof_settings::excerpt;
 pub use text::{InputLocation, MAX_ENTRIES, read_text, with_home};
+pub use units::unit;
 
 /// An error, as one line for the user. It begins with the file and the line, where there are any.
 pub type Error = String;

@@ -2,7 +2,7 @@
 
 use crate::formula::{accumulated, accumulates_previous};
 use crate::packing::{least_passes, pack};
-use crate::{Choice, Column, Definitions, Error, Gpu, Group, Meaning};
+use crate::{Choice, Column, Definitions, Error, Gpu, Group, Meaning, roofline};
 use rocprof_settings::Variables;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -114,6 +114,11 @@ impl<'a> Planner<'a> {
 
     fn add(&mut self, choice: &Choice) -> Result<(), Error> {
         let mut column = Column::of(choice, self.definitions);
+        if column.name.eq_ignore_ascii_case(roofline::NAME)
+            && self.definitions.get(&column.name).is_none()
+        {
+            return self.add_roofline(choice);
+        }
         if let Some((accumulation, level)) =
             accumulates_previous(&column.name).zip(self.level.take())
         {
@@ -142,6 +147,17 @@ impl<'a> Planner<'a> {
         self.columns.push(alone);
         self.names.insert(name);
         Ok(())
+    }
+
+    /// Adds those of the roofline's counters that this GPU has. It fails if there are none.
+    fn add_roofline(&mut self, choice: &Choice) -> Result<(), Error> {
+        let mut names = roofline::counters();
+        names.retain(|name| self.definitions.get(name).is_some());
+        if names.is_empty() {
+            let architecture = &self.gpu.architecture;
+            return Err(format!("{architecture} has none of the counters for a roofline"));
+        }
+        names.iter().try_for_each(|name| self.add(&Choice::parse(name, &choice.origin)?))
     }
 
     fn is_overfull(&self) -> bool {

@@ -67,11 +67,12 @@ impl Config {
     pub(super) fn evaluate(
         &self,
         raw: &[u64],
+        nanos: Option<u64>,
         [dispatch_id, user_data]: [u64; 2],
         emit: impl FnMut(rocprofiler_counter_record_t),
     ) {
         let mut evaluator = lock(&self.evaluator);
-        evaluator.evaluate(raw, ByZero::Zero);
+        evaluator.evaluate(raw, nanos, ByZero::Zero);
         let values = (0..self.entries.len()).flat_map(|column| evaluator.values(column));
         let record = |(&id, &counter_value)| rocprofiler_counter_record_t {
             id,

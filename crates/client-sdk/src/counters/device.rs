@@ -105,7 +105,7 @@ impl Service {
         require(running.is_some_and(|program| gpu.run(program, program.read, values)), NO_ANSWER)?;
         // A buffer may make us wait, which must not happen with the config's lock.
         let mut records = Vec::with_capacity(config.record_count());
-        config.evaluate(values, [0, user_data], |record| records.push(record));
+        config.evaluate(values, None, [0, user_data], |record| records.push(record));
         for record in records {
             let framed = CounterRecord::new(ROCPROFILER_COUNTER_RECORD_VALUE, record);
             if let Some(buffer) = self.buffer {

@@ -205,7 +205,8 @@ fn write_separately(
         ROCPROFILER_COUNTER_RECORD_PROFILE_COUNTING_DISPATCH_HEADER,
         header,
     ));
-    config.evaluate(raw, [dispatch.dispatch_info.dispatch_id, 0], |value| {
+    let nanos = dispatch.end_timestamp.checked_sub(dispatch.start_timestamp);
+    config.evaluate(raw, nanos, [dispatch.dispatch_info.dispatch_id, 0], |value| {
         series.push(CounterRecord::new(ROCPROFILER_COUNTER_RECORD_VALUE, value));
     });
 }
@@ -217,7 +218,8 @@ fn write_as_one(head: Head, config: &Config, raw: &[u64], series: &mut Series) {
         let place = place.as_mut_ptr().cast::<Head>();
         place.write(head);
         let mut next = place.add(1).cast::<rocprofiler_counter_record_t>();
-        config.evaluate(raw, [head.dispatch.dispatch_info.dispatch_id, 0], |value| {
+        let nanos = head.dispatch.end_timestamp.checked_sub(head.dispatch.start_timestamp);
+        config.evaluate(raw, nanos, [head.dispatch.dispatch_info.dispatch_id, 0], |value| {
             next.write(value);
             next = next.add(1);
         });

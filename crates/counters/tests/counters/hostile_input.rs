@@ -74,7 +74,7 @@ proptest! {
         if let Ok(mut group) = Group::from_lines(text.lines()) {
             let _ = group.add_metric("new=reduce(TA_TA_BUSY,min)", &Definitions::default());
             if let Ok(mut evaluator) = group.evaluator() {
-                evaluator.evaluate(&[1; 100], ByZero::Empty);
+                evaluator.evaluate(&[1; 100], None, ByZero::Empty);
                 prop_assert_eq!(evaluator.totals().count(), group.columns.len());
             }
         }

@@ -47,7 +47,7 @@ fn raw(group: &Group, sample: impl Fn(&HardwareCounter, Coordinates) -> u64) -> 
 
 fn totals(group: &Group, raw: &[u64], by_zero: ByZero) -> Vec<Option<f64>> {
     let mut evaluator = group.evaluator().unwrap();
-    evaluator.evaluate(raw, by_zero);
+    evaluator.evaluate(raw, None, by_zero);
     evaluator.totals().collect()
 }
 
