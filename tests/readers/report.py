@@ -3,7 +3,9 @@
 
 import argparse
 import json
+import re
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +42,77 @@ PHASES = """() => [...document.querySelectorAll(".phases span")].map((phase) => 
   width: phase.getBoundingClientRect().width / phase.parentElement.getBoundingClientRect().width,
 }))"""
 
+# Notes the names that the timeline draws, since a canvas keeps no text.
+NOTE_NAMES = """(() => {
+  window.drawn = [];
+  const { fillText } = CanvasRenderingContext2D.prototype;
+  CanvasRenderingContext2D.prototype.fillText = function (text, x, y) {
+    const { left, top } = this.canvas.getBoundingClientRect();
+    const track = this.canvas.previousSibling.textContent;
+    drawn.push({ name: text, track, x: left + x, y: top + y });
+    fillText.call(this, text, x, y);
+  };
+})()"""
+
+# Each kernel's place in the roofline, and the height of each flat roof.
+ROOFLINE = """() => ({
+  kernels: [...document.querySelectorAll("#roofline g")].map((kernel) => ({
+    name: kernel.querySelector("title").textContent,
+    y: kernel.querySelector("circle").cy.baseVal.value,
+  })),
+  roofs: [...document.querySelectorAll(".roof")].slice(1).map((roof) => roof.y1.baseVal.value),
+})"""
+
+
+def timeline_after(page: Page, action: Callable[[], None]) -> dict[str, Any]:
+    """Does something to the timeline, and returns what it then shows."""
+    action()
+    page.wait_for_selector("#events[aria-busy=false]")
+    # Scrolling draws the timeline again, so that these are the names of one picture.
+    page.evaluate("drawn = []; window.tracks.dispatchEvent(new Event('scroll'))")
+    page.wait_for_selector("#events[aria-busy=false]")
+    start, end = map(int, re.findall(r"\d+", page.locator("#merged code").text_content() or ""))
+    return {
+        "window": [start, end],
+        "drawn": page.evaluate("drawn"),
+        "says_merged": page.locator("#merged").is_visible(),
+    }
+
+
+def explore(page: Page, window: tuple[float, float]) -> dict[str, Any]:
+    """Chooses a window in the overview, zooms in until the first track has names, and pans."""
+
+    def point(selector: str, share: float) -> tuple[float, float]:
+        box = page.locator(selector).first.bounding_box()
+        assert box is not None
+        return box["x"] + share * box["width"], box["y"] + 8
+
+    def drag(selector: str, start: float, end: float) -> None:
+        page.mouse.move(*point(selector, start))
+        page.mouse.down()
+        page.mouse.move(*point(selector, end))
+        page.mouse.up()
+
+    def zoom_in() -> None:
+        page.mouse.move(*point("canvas", 0.5))
+        page.keyboard.down("Control")
+        page.mouse.wheel(0, -100)
+        page.keyboard.up("Control")
+
+    show = "document.getElementById('timeline').scrollIntoView()"
+    seen = {"whole": timeline_after(page, lambda: page.evaluate(show))}
+    view = seen["chosen"] = timeline_after(page, lambda: drag(".chart .axis", *window))
+    track = page.locator("#tracks .label").first.text_content()
+    for _ in range(20):
+        view = seen["zoomed"] = timeline_after(page, zoom_in)
+        if names := [name for name in view["drawn"] if name["track"] == track]:
+            page.mouse.move(names[-1]["x"], names[-1]["y"])
+            view["hovered"] = page.locator("#hovered").inner_text()
+            break
+    seen["panned"] = timeline_after(page, lambda: drag("canvas", 0.75, 0.25))
+    seen["reset"] = timeline_after(page, page.get_by_role("button", name="Whole run").click)
+    return seen
+
 
 def look(page: Page) -> dict[str, Any]:
     return {
@@ -47,13 +120,15 @@ def look(page: Page) -> dict[str, Any]:
         "tables": page.evaluate(TABLES),
         "lanes": page.evaluate(LANES),
         "phases": page.evaluate(PHASES),
+        "tiles": page.locator(".tiles dt").all_inner_texts(),
+        "roofline": page.evaluate(ROOFLINE),
         "overflows": page.evaluate("document.documentElement.scrollWidth > innerWidth"),
         "active_elements": page.locator("script, img, iframe, [onerror]").count(),
     }
 
 
 def use(page: Page, wanted: str) -> dict[str, Any]:
-    page.locator(".axis").hover()
+    page.locator(".chart .axis").hover()
     cursor = page.locator("#cursor").get_attribute("data-time")
     for button in page.get_by_role("button", name="total").all():
         button.dblclick()
@@ -67,6 +142,9 @@ def main() -> None:
     parser.add_argument("page", type=Path)
     parser.add_argument("--filter", default="", help="what to type into the page's filter")
     parser.add_argument("--screenshot", type=Path, help="a PNG file to write")
+    parser.add_argument(
+        "--window", type=float, nargs=2, help="the shares of the run between which to zoom in"
+    )
     arguments = parser.parse_args()
     chromium = shutil.which("chromium")
     if chromium is None:
@@ -81,10 +159,16 @@ def main() -> None:
         page.on("pageerror", lambda error: errors.append(error.message))
         page.on("console", lambda message: errors.append(message.text))
         page.on("request", lambda request: requests.append(request.url))
+        page.add_init_script(NOTE_NAMES)
         page.goto(arguments.page.resolve().as_uri())
+        if page.locator("#events").count():
+            page.wait_for_selector("#events[aria-busy=false]", state="attached")
         if arguments.screenshot:
             page.screenshot(path=arguments.screenshot, full_page=True)
-        seen = look(page) | use(page, arguments.filter)
+        seen = look(page)
+        if arguments.window:
+            seen["timeline"] = explore(page, arguments.window)
+        seen |= use(page, arguments.filter)
         browser.close()
     print(json.dumps(seen | {"errors": errors, "requests": requests}))
 

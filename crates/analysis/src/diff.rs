@@ -204,7 +204,10 @@ mod tests {
     fn code_that_moved_is_compared_unless_it_could_be_either_of_two() {
         let rows = |names: &[&str]| -> Vec<Row> {
             let (times, transfer, ranks) = Default::default();
-            names.iter().map(|&name| Row { name: name.into(), times, transfer, ranks }).collect()
+            names
+                .iter()
+                .map(|&name| Row { name: name.into(), times, share: None, transfer, ranks })
+                .collect()
         };
         let before = rows(&["omp_work at a.c:7 in f", "omp_work at a.c:20 in g", "step at 12:00"]);
         let after = rows(&[

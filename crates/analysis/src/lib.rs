@@ -7,24 +7,28 @@ pub mod diff;
 mod distribution;
 mod findings;
 mod gpu;
+mod kernels;
 mod launches;
+mod memory;
 mod open_work;
 mod openmp;
 mod overhead;
 pub mod overview;
 mod ranges;
 mod ranks;
+mod resources;
 mod row_names;
 mod rows;
 mod scan;
 mod section;
 mod shifts;
+pub mod timeline;
 
 pub use launches::missing_kernels;
 pub use open_work::describe_open_work;
 pub use section::Section;
 
-use answers::{Answers, Gap, Gpu, LaunchLatency, Overhead, ProcessInfo};
+use answers::{Answers, Gap, Gpu, KernelResources, LaunchLatency, Overhead, ProcessInfo, Top};
 use distribution::Distribution;
 use rocprof_counter_values::Counters;
 use rocprof_symbols::Symbols;
@@ -60,6 +64,7 @@ struct RunTotals {
     processes: Vec<ProcessInfo>,
     rows: rows::Rows,
     ranges: ranges::RangeTree,
+    resources: resources::Resources,
     gpus: Vec<Gpu>,
     /// The longest gaps, longest first.
     gaps: Vec<Gap>,
@@ -88,11 +93,12 @@ pub fn analyze(
     let (top, mut meter) = (layout.top, scan::progress::ProgressMeter::new(&processes, progress));
     let mut counted = counters::KernelCounters::default();
     let mut run = RunTotals { max_gaps: top.clamp(1, MAX_GAPS), ..RunTotals::default() };
+    run.resources = resources::Resources::new(top);
     run.status.warnings.extend(trace.skipped.iter().map(|error| format!("skipped {error}")));
     for same_rank in processes.chunk_by(|one, next| one.metadata.rank == next.metadata.rank) {
         for process in same_rank {
             run.read(trace, process, symbols, &mut meter)?;
-            run.status.warnings.extend(counted.read(counters, process)?);
+            run.status.warnings.extend(counted.read(counters, process, &trace.texts)?);
             if run.accounts.len() < MAX_ACCOUNTS {
                 run.accounts.extend(open_work::section(process, &trace.texts, symbols, layout));
             }
@@ -105,11 +111,17 @@ pub fn analyze(
     let missing = answers::sum(run.processes.iter().map(|process| process.missing_kernels));
     run.status.warnings.splice(..0, launches::describe_missing_kernels(missing));
     let counters = counted.answers(counters, symbols, top);
-    Ok(Answers { counters, ..run.into_answers(top, &trace.texts) })
+    let kernel_resources = run.resources.kernels(&run.rows, &processes, &trace.texts)?;
+    Ok(Answers { counters, ..run.into_answers(top, &trace.texts, kernel_resources) })
 }
 
 impl RunTotals {
-    fn into_answers(mut self, top: usize, texts: &Texts) -> Answers {
+    fn into_answers(
+        mut self,
+        top: usize,
+        texts: &Texts,
+        kernel_resources: Top<KernelResources>,
+    ) -> Answers {
         let ranks = ranks::compare(&self.processes, &self.rows, top);
         let active = || self.processes.iter().filter(|process| process.records > 0);
         let start = active().map(|process| process.start_ns).min().unwrap_or(0);
@@ -117,6 +129,7 @@ impl RunTotals {
         let (all, on_idle_gpu) = (self.latency.times(), self.latency_when_idle.times());
         self.status.unfinished_ranges = self.ranges.unfinished();
         self.gaps.truncate(top);
+        let (graphs, memory) = self.resources.graphs_and_memory(&self.rows);
         let mut answers = Answers {
             format: Answers::FORMAT,
             budget: answers::Budget::default(),
@@ -124,6 +137,9 @@ impl RunTotals {
             elapsed_ns: end.saturating_sub(start),
             quantile_error: self.rows.quantile_error(),
             sections: self.rows.listings(top, ranks.as_ref().map(|ranks| ranks.count)),
+            kernel_resources,
+            graphs,
+            memory,
             // A tree needs more rows than a list to say as much.
             range_tree: self.ranges.top_rows(top.saturating_mul(4), texts),
             gpus: self.gpus,

@@ -1,10 +1,13 @@
 //! Computes the report's timeline: the load of each sort of work over time, and the longest ranges.
 
 use crate::answers::Answers;
+use crate::rows::Sites;
 use crate::scan::plan::{Role, ScanPlans, is_barrier, is_copy};
+use crate::timeline::Tracks;
 use rocprof_counter_values::Counters;
 use rocprof_record::{Api, Nanos, Shape, TextId};
-use rocprof_trace::{Error, Event, OTHER_NAMES, Process, Trace};
+use rocprof_symbols::Symbols;
+use rocprof_trace::{Error, Event, OTHER_NAMES, Process, ProcessView, Trace};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 
@@ -20,6 +23,8 @@ pub struct Overview {
     pub start_ns: u64,
     pub length_ns: u64,
     pub strips: Vec<ProcessOverview>,
+    /// The single events of the same processes.
+    pub tracks: Tracks,
 }
 
 /// The timeline of one process.
@@ -62,7 +67,12 @@ pub struct LoadLane {
 
 impl Overview {
     /// Reads the events of a few processes again: the first ones, and the one that ended last.
-    pub fn of(trace: &Trace, counters: &Counters, answers: &Answers) -> Result<Self, Error> {
+    pub fn of(
+        trace: &Trace,
+        counters: &Counters,
+        symbols: &mut Symbols,
+        answers: &Answers,
+    ) -> Result<Self, Error> {
         let (processes, facts) = (counters.first_passes(), &answers.processes);
         let mut shown: Vec<_> =
             (0..facts.len()).filter(|&index| facts[index].records > 0).collect();
@@ -73,21 +83,26 @@ impl Overview {
             shown[MAX_PROCESSES - 1] = last;
         }
         let length_ns = answers.elapsed_ns.max(1);
+        let mut tracks = Tracks::default();
         let draw = |index: usize| {
             let process = processes[index];
             let mut builder =
                 OverviewBuilder::new(process, trace.start.0.saturating_add(start_ns), length_ns);
+            let (metadata, catalog) = (&process.metadata, &process.catalog);
+            let origin = ProcessView { metadata, catalog, texts: &trace.texts };
+            let (mut scan, rows) = tracks.of_process(index, origin);
+            let mut sites = Sites::new(rows, origin, symbols);
             process.for_each_event(|event| {
                 builder.add(&event);
+                let plan = builder.plans.of(event.operation);
+                scan.add(&event, plan, &mut sites, builder.times_of(&event));
                 Ok::<(), Error>(())
             })?;
             Ok(builder.into_strip(index, trace))
         };
-        Ok(Self {
-            start_ns,
-            length_ns,
-            strips: shown.into_iter().map(draw).collect::<Result<_, _>>()?,
-        })
+        let strips = shown.into_iter().map(draw).collect::<Result<_, Error>>()?;
+        tracks.end();
+        Ok(Self { start_ns, length_ns, strips, tracks })
     }
 }
 
@@ -139,10 +154,14 @@ impl<'a> OverviewBuilder<'a> {
         })
     }
 
+    /// Returns an event's start and end on the overview's axis.
+    fn times_of(&self, event: &Event) -> [u64; 2] {
+        event.times().map(|Nanos(at)| at.saturating_sub(self.start).min(self.length))
+    }
+
     fn add(&mut self, event: &Event) {
         let Some(lane) = self.lane_of(event) else { return };
-        let [start, end] =
-            event.times().map(|Nanos(at)| at.saturating_sub(self.start).min(self.length));
+        let [start, end] = self.times_of(event);
         let length = end.saturating_sub(start);
         if lane.0 == LaneKind::Ranges && length >= self.length / BINS as u64 {
             let (tid, name) = (event.record.tid().0, event.record.arg(0));

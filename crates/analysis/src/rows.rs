@@ -163,12 +163,14 @@ impl Rows {
         for entry in self.used() {
             sections.entry(entry.section()).or_default().push(entry);
         }
-        let describe = |entry: &Entry| {
+        let describe = |entry: &Entry, all_ns: u64| {
             let (times, Saturating(bytes)) = (entry.durations.times(), entry.bytes);
             let bytes_per_second = answers::share(bytes, times.total_ns).unwrap_or(0.0) * 1e9;
             answers::Row {
                 name: entry.name().to_owned(),
                 times,
+                share: answers::share(times.total_ns, all_ns)
+                    .filter(|_| entry.section() == Section::Kernels),
                 // Totals have no bytes, and a row that has any totals has no minimum.
                 transfer: (bytes > 0 && times.min_ns.is_some())
                     .then_some(Transfer { bytes, bytes_per_second }),
@@ -180,7 +182,9 @@ impl Rows {
                 sum(entries.iter().map(|entry: &&Entry| of(&entry.durations)))
             };
             let (count, total_ns) = (total(Distribution::count), total(Distribution::sum));
-            Listing { count, total_ns, top: Top::by(entries, top, |entry| weight(entry), describe) }
+            let top =
+                Top::by(entries, top, |entry| weight(entry), |entry| describe(entry, total_ns));
+            Listing { count, total_ns, top }
         };
         sections.into_iter().map(|(section, entries)| (section, list(entries))).collect()
     }

@@ -1,6 +1,8 @@
 //! The contents of a table, which both the text and the page show.
 
-use rocprof_trace::text::{Distinct, duration, grouped, heading, percent, printable};
+use rocprof_trace::text::{
+    Distinct, bytes, duration, grouped, heading, percent, printable, with_prefix,
+};
 use std::fmt::{self, Display, Formatter};
 
 #[derive(Clone, Copy)]
@@ -16,6 +18,11 @@ pub(crate) enum Cell {
     /// A counter's value, of any size.
     Value(f64),
     BytesPerSecond(f64),
+    /// A number of operations a second. The unit is in the column's heading.
+    Flops(f64),
+    /// The three sizes of a grid or a workgroup.
+    Sizes([u64; 3]),
+    Word(&'static str),
     Empty,
 }
 
@@ -33,18 +40,11 @@ impl Cell {
         match self {
             Self::Count(n) | Self::Label(n) | Self::Time(n) | Self::Bytes(n) => n as f64,
             Self::Share(value) | Self::Change(value) | Self::BytesPerSecond(value) => value,
-            Self::Value(value) => value,
+            Self::Value(value) | Self::Flops(value) => value,
+            Self::Sizes(sizes) => sizes.into_iter().map(|size| size as f64).product(),
+            Self::Word(word) => word.bytes().next().map_or(0.0, f64::from),
             Self::Empty => -1.0,
         }
-    }
-}
-
-/// Formats an amount of bytes, in powers of 1,000.
-fn bytes(amount: f64, decimals: usize) -> String {
-    let units = [(1e12, "TB"), (1e9, "GB"), (1e6, "MB"), (1e3, "kB")];
-    match units.into_iter().find(|&(size, _)| amount >= size) {
-        Some((size, unit)) => format!("{:.decimals$} {unit}", amount / size),
-        None => format!("{amount:.0} B"),
     }
 }
 
@@ -76,6 +76,12 @@ impl Display for Cell {
             Self::Value(number) => value(number),
             Self::Bytes(count) => bytes(count as f64, 2),
             Self::BytesPerSecond(rate) => bytes(rate, 1) + "/s",
+            Self::Flops(rate) => with_prefix(rate, 1),
+            Self::Sizes(sizes) => {
+                let last = sizes.iter().rposition(|&size| size != 1).unwrap_or(0);
+                Vec::from_iter(sizes[..=last].iter().map(u64::to_string)).join("x")
+            }
+            Self::Word(word) => word.to_owned(),
             Self::Empty => "-".to_owned(),
         })
     }

@@ -31,6 +31,19 @@ pub fn time(nanos: u64) -> String {
     duration(nanos).trim_end().to_owned()
 }
 
+/// Formats an amount with the prefix of its unit, in powers of 1,000, as in `2.50 G`.
+pub fn with_prefix(amount: f64, decimals: usize) -> String {
+    let prefixes = [(1e15, "P"), (1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")];
+    match prefixes.into_iter().find(|&(size, _)| amount >= size) {
+        Some((size, prefix)) => format!("{:.decimals$} {prefix}", amount / size),
+        None => format!("{amount:.0} "),
+    }
+}
+
+pub fn bytes(amount: f64, decimals: usize) -> String {
+    with_prefix(amount, decimals) + "B"
+}
+
 /// Escapes control characters and cuts the text, so that it can neither move the cursor nor forge a
 /// line.
 pub fn printable(text: &str, max_chars: usize) -> String {

@@ -3,7 +3,9 @@
 mod diff;
 mod gpu;
 mod input;
+mod kernels;
 mod launches;
+mod memory;
 mod openmp;
 mod ranks;
 mod report;

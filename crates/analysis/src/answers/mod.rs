@@ -7,6 +7,8 @@
 mod budget;
 mod counters;
 mod gpu;
+mod kernels;
+mod memory;
 mod openmp;
 mod overhead;
 mod process;
@@ -17,6 +19,8 @@ mod rows;
 pub use budget::*;
 pub use counters::*;
 pub use gpu::*;
+pub use kernels::*;
+pub use memory::*;
 pub use openmp::*;
 pub use overhead::*;
 pub use process::*;
@@ -42,6 +46,9 @@ pub struct Answers {
     /// How far a median or a p99 can be from the true one, as a share of it.
     pub quantile_error: f64,
     pub sections: BTreeMap<Section, Listing>,
+    pub kernel_resources: Top<KernelResources>,
+    pub graphs: Top<Graph>,
+    pub memory: Memory,
     pub range_tree: Top<RangeRow>,
     pub gpus: Vec<Gpu>,
     pub gaps: Vec<Gap>,

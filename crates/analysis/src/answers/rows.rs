@@ -19,6 +19,9 @@ pub struct Row {
     pub name: String,
     #[serde(flatten)]
     pub times: Times,
+    /// A kernel's share of the time of all kernels.
+    #[serde(skip_serializing_if = "Option::is_none", skip_deserializing)]
+    pub share: Option<f64>,
     #[serde(flatten, skip_deserializing)]
     pub transfer: Option<Transfer>,
     #[serde(skip_serializing_if = "Option::is_none", skip_deserializing)]

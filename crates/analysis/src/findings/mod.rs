@@ -3,6 +3,7 @@
 //! Each topic has a file, whose functions are listed here.
 
 mod gpu;
+mod memory;
 mod openmp;
 mod overhead;
 mod ranks;
@@ -30,6 +31,7 @@ pub(crate) fn of(answers: &Answers, knows_gpu_time: bool) -> Vec<Finding> {
     let finders = FROM_GPU_TIMES.iter().filter(|_| knows_gpu_time).chain(FROM_HOST_TIMES);
     let mut findings: Vec<_> = finders.filter_map(|find| find(answers)).collect();
     findings.retain(|finding| finding.saving_ns > answers.elapsed_ns / LEAST_PART);
+    findings.extend(memory::growth(answers));
     findings.sort_by_key(|finding| std::cmp::Reverse(finding.saving_ns));
     findings
 }

@@ -16,6 +16,7 @@ use crate::gpu::{HostInGaps, Sweep, Usage, Work};
 use crate::launches::Launches;
 use crate::openmp::{OpenMp, Scope};
 use crate::ranges::RangeScan;
+use crate::resources::ResourceScan;
 use crate::rows::{Rows, Site, Sites};
 use crate::scan::extent::{Blocks, Extent};
 use crate::scan::plan::{Role, ScanPlan, ScanPlans, is_barrier, is_copy};
@@ -45,6 +46,7 @@ struct ProcessScan<'a, 'texts> {
     open_scopes: Vec<(Span, Scope)>,
     shifts: &'a mut Shifts,
     launches: Launches,
+    resources: ResourceScan<'a>,
     records: u64,
     unfinished: u64,
     gpu_work: u64,
@@ -85,6 +87,7 @@ impl ProcessScan<'_, '_> {
                 Scope::Member { region, team_size: team_size.value(record) }
             }
             Role::Task => Scope::Task,
+            Role::Memory => return self.resources.add_allocation(event, &mut self.sites),
             Role::Wait { barriers } if is_barrier(barriers, record) => Scope::Barrier,
             Role::Release { lock } => {
                 let thread = self.threads.at(span.tid);
@@ -109,6 +112,7 @@ impl ProcessScan<'_, '_> {
         self.shifts.add(moved_back.max(event.moved_forward()));
         self.gpu_nanos.add(work.launched, work.end);
         self.sites.rows.add(work.row, work.end - work.start);
+        self.resources.add_gpu_work(event, work.row, work.launched, work.end - work.start);
         match plan.role {
             Role::Kernel { .. } if !work.is_copy => {
                 _ = self.latency.add(work.start - work.launched)
@@ -199,6 +203,7 @@ impl RunTotals {
             open_scopes: Vec::new(),
             shifts: &mut self.shifts,
             launches: Launches::default(),
+            resources: self.resources.scan(process, self.processes.len()),
             records: 0,
             unfinished: 0,
             gpu_work: 0,
@@ -232,7 +237,8 @@ impl RunTotals {
         self.lacks_gpu_times |= missing_kernels > 0 || is_untimed;
         self.lacks_earlier_events |= metadata.earlier_events > 0 && metadata.keeps != Keep::Totals;
         let extent = scan.extent();
-        let ProcessScan { mut sites, sweep, records, unfinished, host_ticks, .. } = scan;
+        let ProcessScan { mut sites, sweep, records, unfinished, host_ticks, resources, .. } = scan;
+        resources.finish(origin, &outcome, sites.rows);
         let (mut host, scans_ranges_again) =
             (HostInGaps::new(sweep.usage.gaps(), clock), range_scan.end_pass());
         if scans_ranges_again || !host.is_empty() {

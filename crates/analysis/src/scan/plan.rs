@@ -20,6 +20,8 @@ pub(crate) enum Role<'a> {
         agents: [&'a Field; 2],
         bytes: &'a Field,
     },
+    /// An allocation or a free.
+    Memory,
     /// A thread's part in a region.
     Member {
         region: &'a Operation,
@@ -54,6 +56,7 @@ impl<'a> Role<'a> {
                 region: schema.operations.iter().find(|other| other.name == "omp_parallel")?,
                 team_size: field("team_size")?,
             },
+            (Kind::Memory, ..) => Self::Memory,
             (.., "omp_task") => Self::Task,
             (.., "omp_sync_region_wait") => {
                 let variants = (0..u64::BITS).zip(&operation.variants);
@@ -85,6 +88,7 @@ pub(crate) struct ScanPlan<'a> {
     pub(crate) step: LaunchRole<'a>,
     /// The field that says how far the library moved GPU work back in time.
     pub(crate) shifted: Option<&'a Field>,
+    pub(crate) stream: Option<&'a Field>,
     pub(crate) section: Option<Section>,
     has_site: bool,
 }
@@ -122,6 +126,7 @@ impl<'a> ScanPlans<'a> {
             *plan = ScanPlan {
                 role: Role::of(operation, schema).unwrap_or_default(),
                 shifted: operation.field("shifted_ns"),
+                stream: operation.field("stream"),
                 step: LaunchRole::of(operation),
                 section: Section::of(operation),
                 has_site: operation.site().is_some(),

@@ -1,24 +1,29 @@
 //! Shows an analysis as one page that needs no other file and no network.
 //!
-//! All of it is markup, which maud escapes. The script only sorts, filters and follows the pointer,
-//! and none of the trace's text is ever in it.
+//! All of it is markup, which maud escapes. The script sorts and filters the tables, and draws the
+//! timeline's events from packed data. None of the trace's text is ever in it.
 
 mod ranks;
+mod roofline;
 mod table;
+mod tiles;
 mod timeline;
+mod tracks;
 
 use crate::table::{BarColor, Cell};
 use crate::tables::ReportTables;
 use crate::text::passes;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use rocprof_analysis::Layout;
-use rocprof_analysis::answers::{Answers, sum};
+use rocprof_analysis::answers::{Answers, ProcessInfo};
 use rocprof_analysis::overview::Overview;
-use rocprof_trace::text::{counted, grouped, printable};
+use rocprof_trace::text::{counted, grouped, printable, time};
 use std::collections::BTreeSet;
 
 const STYLE: &str = include_str!("page.css");
-const SCRIPT: &str = include_str!("page.js");
+const SCRIPT: &str = concat!(include_str!("page.js"), include_str!("tracks.js"));
+/// The timeline gets what the rest of the page leaves of this.
+const MAX_PAGE_BYTES: usize = 20_000_000;
 const POLICY: &str =
     "default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
 
@@ -49,30 +54,8 @@ fn portion(part: u64, whole: u64) -> String {
     format!("{:.3}%", 100.0 * part as f64 / whole.max(1) as f64)
 }
 
-fn tiles(answers: &Answers) -> Markup {
-    let busy = sum(answers.gpus.iter().map(|gpu| gpu.busy_ns));
-    let idle = sum(answers.gpus.iter().map(|gpu| gpu.idle_ns));
-    let latency = answers.launch_latency.as_ref().and_then(|latency| latency.on_idle_gpu.median_ns);
-    let (threads, elapsed) = (&answers.openmp, answers.elapsed_ns);
-    let tiles = [
-        ("elapsed", Cell::Time(elapsed)),
-        ("GPU busy, while in use", Cell::share(busy, busy.saturating_add(idle))),
-        ("median launch latency", Cell::time(latency)),
-        ("barrier wait", Cell::share(threads.barrier_wait_ns, threads.thread_ns)),
-        ("records", Cell::Count(answers.status.records)),
-        ("dropped", Cell::Count(answers.status.losses.total())),
-        (
-            "waited for the profiler",
-            Cell::time(Some(answers.overhead.total_ns).filter(|&it| it > 0)),
-        ),
-    ];
-    html! {
-        dl.tiles {
-            @for (label, value) in tiles.iter().filter(|tile| !matches!(tile.1, Cell::Empty)) {
-                div { dt { (label) } dd { (value.to_string()) } }
-            }
-        }
-    }
+fn process_name(process: &ProcessInfo) -> String {
+    printable(&format!("{} on {}", process.label(), process.host), 200)
 }
 
 /// Returns what ran, and where it ran.
@@ -94,7 +77,14 @@ fn title_and_subtitle(answers: &Answers) -> [String; 2] {
 }
 
 /// Returns the whole page.
-pub fn page(answers: &Answers, overview: &Overview, layout: Layout) -> String {
+pub fn page(answers: &Answers, mut overview: Overview, layout: Layout) -> String {
+    let room = MAX_PAGE_BYTES.saturating_sub(page_with(answers, &overview, layout, "").len());
+    let tracks = tracks::pack(&mut overview.tracks, answers, room);
+    page_with(answers, &overview, layout, &tracks)
+}
+
+fn page_with(answers: &Answers, overview: &Overview, layout: Layout, tracks: &str) -> String {
+    let roofline = roofline::section(answers);
     let tables = ReportTables { answers, layout }.all();
     let ([title, subtitle], remarks) = (title_and_subtitle(answers), answers.status.remarks());
     let remarks = |are_warnings| remarks.iter().filter(move |it| it.is_warning == are_warnings);
@@ -115,6 +105,7 @@ pub fn page(answers: &Answers, overview: &Overview, layout: Layout) -> String {
                     input #filter type="search" placeholder="Filter by name" aria-label="Filter by name" hidden;
                     a href="#findings" { "What stands out" }
                     @if !overview.strips.is_empty() { a href="#timeline" { "Timeline" } }
+                    @if roofline.is_some() { a href="#roofline" { "Roofline" } }
                     @for (index, table) in tables.iter().enumerate() {
                         a href={ "#table-" (index) } { (table.title.split(',').next().unwrap_or("")) }
                     }
@@ -122,19 +113,24 @@ pub fn page(answers: &Answers, overview: &Overview, layout: Layout) -> String {
                 }
                 main {
                     header { h1 { (title) } p { (subtitle) } }
-                    (tiles(answers))
+                    (tiles::tiles(answers))
                     @for remark in remarks(true) { p.warning { (remark.text) } }
                     @for account in &answers.accounts { pre.warning { (account) } }
                     section #findings {
                         h2 { "What stands out" }
-                        ul { @for finding in &answers.findings { li { (finding.text) } } }
+                        ol {
+                            @for finding in &answers.findings {
+                                li { (finding.text) p.help { "A fix could save up to " b { (time(finding.saving_ns)) } ". " (finding.advice) } }
+                            }
+                        }
                         @if answers.status.records == 0 {
                             p.help { "There are no records. The end of this page says which runtimes were seen." }
                         } @else if answers.findings.is_empty() {
                             p.help { "No idle GPU, wait or imbalance is known to take a tenth of the time." }
                         }
                     }
-                    @if !overview.strips.is_empty() { (timeline::section(answers, overview)) }
+                    @if !overview.strips.is_empty() { (timeline::section(answers, overview, tracks)) }
+                    @if let Some(roofline) = roofline { (roofline) }
                     @for (index, table) in tables.iter().enumerate() { (table::section(table, index)) }
                     section #trace {
                         h2 { "The trace" }

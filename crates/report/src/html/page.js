@@ -30,9 +30,11 @@ filter.addEventListener("input", () => {
   }
 });
 
-function duration(nanos) {
+// Formats a time, with enough digits to tell apart two that differ by `step`.
+function duration(nanos, step = nanos) {
   const [size, unit] = [[1e9, "s"], [1e6, "ms"], [1e3, "us"]].find(([size]) => nanos >= size) ?? [1, "ns"];
-  return `${(nanos / size).toFixed(3)} ${unit}`;
+  const decimals = Math.min(Math.max(Math.ceil(Math.log10(size / Math.max(step, 1))), 3), Math.log10(size));
+  return `${Number((nanos / size).toFixed(decimals))} ${unit}`;
 }
 
 const chart = document.querySelector(".chart");

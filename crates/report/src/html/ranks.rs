@@ -1,16 +1,20 @@
 //! Draws a bar for every process, from its first event to its last, on the timeline's axis.
 
-use super::portion;
+use super::{portion, process_name};
 use maud::{Markup, html};
 use rocprof_analysis::answers::Answers;
 use rocprof_analysis::overview::Overview;
-use rocprof_trace::text::{printable, time};
+use rocprof_trace::text::time;
 
 const ROW_PIXELS: usize = 12;
 const MAX_PIXELS: usize = 240;
+/// With more processes, neighbours share a row, which shows the one that ended last.
+const MAX_ROWS: usize = 1024;
 
 pub(super) fn chart(answers: &Answers, overview: &Overview) -> Markup {
-    let processes = &answers.processes;
+    let neighbours = answers.processes.chunks(answers.processes.len().div_ceil(MAX_ROWS));
+    let processes: Vec<_> =
+        neighbours.filter_map(|some| some.iter().max_by_key(|process| process.end_ns)).collect();
     let last = processes.iter().map(|process| process.end_ns).max();
     let rows = processes.len() as u64;
     let pixels = MAX_PIXELS.min(ROW_PIXELS * processes.len());
@@ -24,7 +28,7 @@ pub(super) fn chart(answers: &Answers, overview: &Overview) -> Markup {
                 rect class=(if Some(process.end_ns) == last { "wait" } else { "call" })
                     x=(portion(process.start_ns.saturating_sub(overview.start_ns), overview.length_ns))
                     width=(portion(length, overview.length_ns)) y=(portion(row, rows)) height=(height) {
-                    title { (printable(&format!("{} on {}", process.label(), process.host), 200)) ": " (time(length)) }
+                    title { (process_name(process)) ": " (time(length)) }
                 }
             }
         }

@@ -1,6 +1,6 @@
 //! Draws the overview of the run, as lanes over one axis of time.
 
-use super::{portion, ranks};
+use super::{portion, process_name, ranks, tracks};
 use crate::table::BarColor;
 use maud::{Markup, html};
 use rocprof_analysis::answers::Answers;
@@ -8,7 +8,7 @@ use rocprof_analysis::overview::{BINS, DrawnRange, LaneKind, LoadLane, Overview,
 use rocprof_trace::text::{printable, time};
 use std::fmt::Write;
 
-const NAME_CHARS: usize = 200;
+const NAME_CHARS: usize = 80;
 const HEIGHT: f64 = 100.0;
 /// The least height of a bin that has any work, so that short work stays visible.
 const LEAST_HEIGHT: f64 = 6.0;
@@ -125,7 +125,7 @@ fn axis(overview: &Overview) -> Markup {
     }
 }
 
-pub(super) fn section(answers: &Answers, overview: &Overview) -> Markup {
+pub(super) fn section(answers: &Answers, overview: &Overview, tracks: &str) -> Markup {
     let has_several = answers.processes.len() > 1;
     html! {
         section #timeline {
@@ -142,12 +142,14 @@ pub(super) fn section(answers: &Answers, overview: &Overview) -> Markup {
                 @if has_several { (ranks::chart(answers, overview)) }
                 @for strip in &overview.strips {
                     @let process = &answers.processes[strip.process];
-                    @if has_several { h3 { (printable(&format!("{} on {}", process.label(), process.host), 200)) } }
+                    @if has_several { h3 { (process_name(process)) } }
                     @if !strip.phases.is_empty() { (phases(&strip.phases, overview)) }
                     @for each in &strip.lanes { (lane(each, strip, answers, overview)) }
                 }
                 output #cursor hidden {}
+                i #selection {}
             }
+            (tracks::frame(tracks))
         }
     }
 }

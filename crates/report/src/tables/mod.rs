@@ -2,6 +2,8 @@
 
 mod counters;
 mod gpu;
+mod kernels;
+mod memory;
 mod openmp;
 mod ranges;
 mod ranks;
@@ -51,8 +53,9 @@ impl ReportTables<'_> {
         let mut tables = vec![self.gpus(), self.gaps(), self.latency()];
         tables.extend(self.answers.ranks.iter().map(|ranks| self.ranks(ranks)));
         tables.extend(sections(|section| section == Section::Kernels));
-        tables.push(self.counters());
+        tables.extend([self.kernel_resources(), self.graphs(), self.rates(), self.counters()]);
         tables.extend(sections(|section| section == Section::Copies));
+        tables.extend([self.host_copies(), self.agent_memory(), self.range_memory()]);
         tables.push(self.tree());
         tables.extend(sections(|section| (Section::Ranges..=Section::Regions).contains(&section)));
         tables.extend([self.regions(), self.locks()]);

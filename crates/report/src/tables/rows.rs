@@ -1,7 +1,7 @@
 //! Builds the table of one section, with a row for each name.
 
 use super::{ReportTables, TIMES, cells_of};
-use crate::table::Cell::{Bytes, BytesPerSecond, Empty};
+use crate::table::Cell::{Bytes, BytesPerSecond, Empty, Share};
 use crate::table::{BarColor, ReportTable, TableRow, namer};
 use rocprof_analysis::Section;
 use rocprof_analysis::answers::{Listing, Row};
@@ -25,9 +25,11 @@ impl ReportTables<'_> {
         let has_bytes = listing.top.rows.iter().any(|row| row.transfer.is_some());
         let mut columns = TIMES[..if section == Section::Marks { 1 } else { TIMES.len() }].to_vec();
         columns.extend(["bytes", "bandwidth"].into_iter().filter(|_| has_bytes));
+        columns.extend((section == Section::Kernels).then_some("share"));
         let mut name = namer(self.layout.name_chars);
         let line = |row: &Row| {
             let mut cells = cells_of(&row.times);
+            cells.extend(row.share.map(Share));
             cells.extend(row.transfer.map_or([Empty; 2], |transfer| {
                 [Bytes(transfer.bytes), BytesPerSecond(transfer.bytes_per_second)]
             }));

@@ -1,0 +1,7 @@
+//! Collects the single events that the report's timeline shows when the reader zooms in.
+
+mod items;
+mod tracks;
+
+pub use items::Item;
+pub use tracks::{Track, TrackKind, Tracks};
