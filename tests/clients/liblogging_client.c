@@ -146,6 +146,7 @@ static void on_call(call_t call, rocprofiler_user_data_t *user_data, void *)
 		break;
 	case CALLBACKS(SCRATCH_MEMORY):
 		NUMBER("agent", scratch->agent_id.handle), NUMBER("queue", scratch->queue_id.handle), FIELD(scratch, args_kind);
+		FIELD(scratch, flags);
 		break;
 	case CALLBACKS(RUNTIME_INITIALIZATION):
 		FIELD(runtime, version), FIELD(runtime, instance);
@@ -201,7 +202,7 @@ static void write_record(const rocprofiler_record_header_t *header)
 		IDS(memory), TIMES(memory), MEMORY(memory);
 		break;
 	case BUFFERED(SCRATCH_MEMORY):
-		IDS(scratch), TIMES(scratch), FIELD(scratch, allocation_size);
+		IDS(scratch), TIMES(scratch), FIELD(scratch, allocation_size), FIELD(scratch, flags);
 		NUMBER("agent", scratch->agent_id.handle), NUMBER("queue", scratch->queue_id.handle);
 		break;
 	case BUFFERED(RUNTIME_INITIALIZATION):

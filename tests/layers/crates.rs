@@ -40,7 +40,7 @@ fn layer_of(package: &str) -> Option<Layer> {
         name if name.starts_with("client-") => Clients,
         "preload" => Preload,
         "analysis" | "counter-values" | "export" | "report" | "rs" | "symbols" => Command,
-        "annotate" | "plugin" => ForUsers,
+        "annotate" | "kokkos" | "plugin" => ForUsers,
         "tests" => Tests,
         _ => return None,
     })

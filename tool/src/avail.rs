@@ -1,5 +1,7 @@
 //! `rocprof-rs avail`: the GPUs, and what each can count.
 
+mod rocprofv3;
+
 use crate::launch::request::Request;
 use clap::{Args, ValueHint};
 use regex_lite::{Regex, RegexBuilder};
@@ -8,12 +10,14 @@ use rocprof_counters::{Column, Definition, Definitions, Gpu, Group, Meaning};
 use rocprof_settings::{Variables, vars};
 use rocprof_topology::Node;
 use rocprof_trace::text::printable;
+use std::error::Error;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 const DERIVED: &str = "derived";
 const BASIC: &str = "basic";
+const NO_GPU: &str = "No AMD GPU is visible here.";
 
 #[derive(Args, Default)]
 pub struct Arguments {
@@ -38,22 +42,27 @@ fn pattern(text: &str) -> Result<Regex, regex_lite::Error> {
     RegexBuilder::new(text).case_insensitive(true).build()
 }
 
-impl Arguments {
-    /// Returns the arguments that one of rocprofv3's or legacy rocprof's listing flags stands for,
-    /// or `None` for any other word.
-    pub fn of_flag(flag: &str) -> Option<Self> {
-        let category = match flag {
-            "-L" | "--list-avail" => None,
-            "--list-basic" => Some(BASIC),
-            "--list-derived" => Some(DERIVED),
-            _ => return None,
-        };
-        Some(Self {
-            categories: category.into_iter().map(String::from).collect(),
-            ..Self::default()
-        })
-    }
+/// Says which of the launcher's flags asks for a list of the counters.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Listing {
+    Rocprofv3,
+    Basic,
+    Derived,
+}
 
+impl Listing {
+    /// Writes the list, with the definitions that the request's variables add.
+    pub fn write(self, request: &Request, out: &mut impl Write) -> Result<(), Box<dyn Error>> {
+        let category = match self {
+            Self::Rocprofv3 => return rocprofv3::write(request, out),
+            Self::Basic => BASIC,
+            Self::Derived => DERIVED,
+        };
+        write(&Arguments { categories: vec![category.into()], ..Default::default() }, request, out)
+    }
+}
+
+impl Arguments {
     fn wants(&self, definition: &Definition) -> bool {
         let own = category(definition);
         let is_in = |name: &String| {
@@ -140,17 +149,28 @@ pub fn run(arguments: Arguments) -> crate::Outcome {
     if let Some(file) = &arguments.extra_counters {
         environment.set(vars::EXTRA_COUNTERS.name, file);
     }
-    let (out, nodes) = (&mut io::stdout().lock(), Node::gpus_of_hsa(|name| environment.raw(name)));
-    let mut gpus: Vec<Gpu> = nodes.iter().map(|node| best_known(gpu_of(node))).collect();
+    write(&arguments, &environment, &mut io::stdout().lock())?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn visible_gpus(environment: &Request) -> (Vec<Node>, Vec<Gpu>) {
+    let nodes = Node::gpus_of_hsa(|name| environment.raw(name));
+    let gpus = nodes.iter().map(|node| best_known(gpu_of(node))).collect();
+    (nodes, gpus)
+}
+
+fn write(
+    arguments: &Arguments,
+    environment: &Request,
+    out: &mut impl Write,
+) -> Result<(), Box<dyn Error>> {
+    let (nodes, mut gpus) = visible_gpus(environment);
     let built_in = Gpu::typical_architectures().join(", ");
     if let Some(typical) = arguments.arch.as_deref().map(Gpu::typical) {
         gpus.retain(|gpu| gpu.architecture == typical.architecture);
         gpus.push(typical);
     } else if gpus.is_empty() {
-        writeln!(
-            out,
-            "No AMD GPU is visible here. To list counters, give --arch one of {built_in}."
-        )?;
+        writeln!(out, "{NO_GPU} To list counters, give --arch one of {built_in}.")?;
     } else {
         print_gpus(out, &nodes, &gpus)?;
     }
@@ -159,7 +179,7 @@ pub fn run(arguments: Arguments) -> crate::Outcome {
     };
     for (index, gpu) in gpus.iter().enumerate().filter(is_first) {
         let (architecture, all) =
-            (&gpu.architecture, Definitions::load(&gpu.architecture, &environment)?);
+            (&gpu.architecture, Definitions::load(&gpu.architecture, environment)?);
         if all.is_empty() {
             let gap = format!(
                 "no counter is defined for {architecture}: the built-in table has {built_in}; for others, set ROCM_PATH to a ROCm that has rocprofiler-sdk"
@@ -190,5 +210,5 @@ pub fn run(arguments: Arguments) -> crate::Outcome {
         )?;
         print_table(out, &rows)?;
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }

@@ -80,14 +80,16 @@ fn main() -> ExitCode {
     }
     let (interface, words) = (manual::interface(), words.collect::<Vec<_>>());
     let is_subcommand = |word| word == "help" || interface.find_subcommand(word).is_some();
-    let listing = words.first().and_then(|word| avail::Arguments::of_flag(word.to_str()?));
-    let command = match listing {
-        Some(arguments) => Ok(Command::Avail(arguments)),
-        None if words.first().is_some_and(|word| !is_subcommand(word)) => {
-            return launch::run(interface, words);
+    let command = match words.first() {
+        // rocprofv3 has a flag for this command.
+        Some(word) if word == "--doctor" => {
+            let line = ["rocprof-rs", "doctor"].map(Into::into).into_iter();
+            interface.try_get_matches_from(line.chain(words.into_iter().skip(1)))
         }
-        None => interface.try_get_matches().and_then(|matches| Command::from_arg_matches(&matches)),
+        Some(word) if !is_subcommand(word) => return launch::run(interface, words),
+        _ => interface.try_get_matches(),
     };
+    let command = command.and_then(|matches| Command::from_arg_matches(&matches));
     match run(command.unwrap_or_else(|error| terminal::exit_with(error))) {
         Ok(status) => status,
         // The reader of our output, such as `head`, has closed it early.

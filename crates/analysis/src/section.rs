@@ -38,7 +38,7 @@ impl Section {
                 Self::Targets
             }
             (Kind::Ompt, ..) => Self::Constructs,
-            (Kind::Memory, ..) => Self::Memory,
+            (Kind::Memory | Kind::Scratch, ..) => Self::Memory,
             (kind, ..) => Self::Calls(kind.api()?),
         })
     }

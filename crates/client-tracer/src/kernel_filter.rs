@@ -19,7 +19,7 @@ pub struct KernelFilter {
     pub exclude: Option<Regex>,
     /// The launches of each kernel to trace, counted from 1.
     pub iterations: Option<Numbers>,
-    /// Whether a kernel that is launched inside a range is recorded under that range's name.
+    /// Whether a kernel that is launched inside a range, or after a mark, is recorded under its name.
     pub takes_range_name: bool,
 }
 

@@ -10,6 +10,7 @@ mod identity;
 mod kernel_filter;
 mod mappings;
 mod output;
+mod pauses;
 pub mod periods;
 mod recorder;
 mod report;
@@ -20,14 +21,15 @@ mod writer;
 pub use counters::count_for_tracer;
 pub use ending::{fold_dead_processes, has_had_children, note_exit, note_immediate_exit};
 pub use kernel_filter::KernelFilter;
+pub use pauses::set_paused;
 pub use report::{Export, report};
 pub use window::Retention;
 
 use rocprof_core::{Context, Store};
-use rocprof_record::{Kind, Op, Tid};
+use rocprof_record::{Kind, Op};
 use std::path::PathBuf;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::AtomicBool;
 
 /// Holds all that the tracer needs to know of the configuration.
 pub struct Settings {
@@ -41,6 +43,8 @@ pub struct Settings {
     pub sees_immediate_exit: bool,
     pub export: Export,
     pub starts_paused: bool,
+    /// Whether pairs of pauses and resumptions of the whole process nest.
+    pub nests_pauses: bool,
     /// Whether the settings select every kernel and every stream capture, at all times.
     pub is_unfiltered: bool,
     /// A value of the command's `--kernel-names`.
@@ -62,9 +66,11 @@ static TRACER: OnceLock<Tracer> = OnceLock::new();
 /// until the first event.
 pub fn start(settings: Settings, ops: impl IntoIterator<Item = Op>) -> Option<Context> {
     let (context, starts_paused) = (Context::create()?, settings.starts_paused);
-    TRACER.set(Tracer { context, settings, was_paused: AtomicBool::new(false) }).ok()?;
+    TRACER.set(Tracer { context, settings, was_paused: AtomicBool::new(starts_paused) }).ok()?;
     context.select(ops);
-    set_paused(None, starts_paused);
+    if !starts_paused {
+        context.start();
+    }
     Some(context)
 }
 
@@ -75,15 +81,4 @@ pub fn is_started() -> bool {
 /// Opens the process's trace at its first event. [`rocprof_core::Setup`] calls it.
 pub fn open_store() -> Option<Store> {
     TRACER.get().map(recorder::open)
-}
-
-/// Pauses or resumes tracing for one thread, or with `None` for all.
-pub fn set_paused(thread: Option<Tid>, paused: bool) {
-    let Some(tracer) = TRACER.get() else { return };
-    tracer.was_paused.fetch_or(paused, SeqCst);
-    match thread {
-        Some(tid) => tracer.context.mute(tid, paused),
-        None if paused => tracer.context.stop(),
-        None => tracer.context.start(),
-    }
 }

@@ -17,6 +17,9 @@ pub struct PassPlan {
     pub passes: Vec<Vec<Option<Group>>>,
     /// A line for each counter that no GPU will count.
     pub errors: Vec<Error>,
+    /// Whether some GPU will count each choice, in the order of the lists. It is empty if the
+    /// definitions could not be read.
+    pub is_counted: Vec<bool>,
     /// A line for each counter that only some GPUs will count, although it was asked of all.
     pub warnings: Vec<String>,
 }
@@ -49,12 +52,13 @@ impl PassPlan {
             let (count, mut is_counted, mut causes) = (planners.len(), false, Vec::new());
             for (device, planner) in planners.iter_mut().enumerate() {
                 if choice.device.is_none_or(|only| only == device) {
-                    match planner.add(choice) {
+                    match planner.add_or_skip(choice) {
                         Ok(()) => is_counted = true,
                         Err(cause) => causes.push((device, cause)),
                     }
                 }
             }
+            self.is_counted.push(is_counted);
             if is_counted {
                 let left_out = |(device, cause)| format!("GPU {device} goes without: {cause}");
                 self.warnings.extend(causes.into_iter().map(left_out));
@@ -102,14 +106,30 @@ struct Planner<'a> {
     names: BTreeSet<String>,
     /// The list's last SQ counter, which a following `SQ_ACCUM_PREV` adds up.
     level: Option<String>,
+    /// Whether the list's last SQ counter was left out.
+    lacks_level: bool,
     /// The expression that each name has had in any list.
     meanings: BTreeMap<String, String>,
 }
 
 impl<'a> Planner<'a> {
     fn new((gpu, definitions): (&'a Gpu, &'a Definitions)) -> Self {
-        let (columns, names, level, meanings) = Default::default();
-        Self { gpu, definitions, columns, names, level, meanings }
+        let (columns, names, level, lacks_level, meanings) = Default::default();
+        Self { gpu, definitions, columns, names, level, lacks_level, meanings }
+    }
+
+    /// Adds a counter. `SQ_ACCUM_PREV` is left out with the counter that it was to add up, since it
+    /// would add up another.
+    fn add_or_skip(&mut self, choice: &Choice) -> Result<(), Error> {
+        let name = choice.name().to_uppercase();
+        if self.lacks_level && accumulates_previous(&name).is_some() {
+            return Err(format!("{name} follows a counter that is not counted"));
+        }
+        let added = self.add(choice);
+        if name.starts_with("SQ_") || name.starts_with("SQ:") {
+            self.lacks_level = added.is_err();
+        }
+        added
     }
 
     fn add(&mut self, choice: &Choice) -> Result<(), Error> {
@@ -166,6 +186,7 @@ impl<'a> Planner<'a> {
 
     fn end_list(&mut self) -> Vec<Result<Group, Error>> {
         self.names.clear();
+        self.lacks_level = false;
         let (columns, _) = (std::mem::take(&mut self.columns), self.level.take());
         let group = |pass: Vec<usize>| {
             let own = pass.into_iter().flat_map(|index| columns[index].columns.clone());

@@ -117,16 +117,23 @@ fn start_tracer(config: Config, job: Job, library: &Path, launch: Option<PathBuf
         sees_immediate_exit: is_preloaded,
         export: if is_launched { Export::Never } else { config.export },
         starts_paused: config.starts_paused,
+        nests_pauses: config.nests_pauses,
         kernel_names: config.kernel_names,
         prints_summary: config.log_level != LogLevel::Off && !is_launched,
         library: library.into(),
     };
+    if settings.kinds.contains(&Kind::Scratch) {
+        rocprof_source_hsa::tolerate_missing_scratch_events();
+    }
     let has_gpu_work = config.ops.iter().any(|&op| op.runs_on_gpu() || op == Op::GRAPH_LAUNCH);
     if let Some(context) = rocprof_client_tracer::start(settings, config.ops) {
         if config.stores_hip_arguments {
             rocprof_source_hip::store_arguments(context);
         }
         rocprof_source_roctx::filter_by_range(context, &config.ranges);
+        if config.kernel_filter.takes_range_name {
+            exports::roctx::let_marks_name_kernels();
+        }
         config.kernel_filter.apply_to(context, config.kernel_names);
         if let Some(request) = config.counters {
             rocprof_client_tracer::count_for_tracer(context, request);

@@ -149,6 +149,15 @@ kinds! {
         csv_stem: "marker_api",
         api: None,
     }
+    /// The scratch memory that the runtime gives to queues and takes back.
+    Scratch {
+        name: "scratch",
+        source: "hsa",
+        not_attached: NO_HSA_RUNTIME,
+        sdk_domain: "SCRATCH_MEMORY",
+        csv_stem: "scratch_memory",
+        api: None,
+    }
 }
 
 const NO_HIP_RUNTIME: &str = "no HIP runtime was called";
@@ -167,8 +176,9 @@ impl Kind {
 
     /// Returns whether the kind is traced when the user selects none.
     pub const fn is_traced_by_default(self) -> bool {
-        // A graph's launch is also a HIP call, and each of its kernels names the graph.
-        !matches!(self, Self::Graph)
+        // A graph's launch is also a HIP call, and each of its kernels names the graph. Each kernel
+        // also has the size of its scratch memory.
+        !matches!(self, Self::Graph | Self::Scratch)
             && !matches!(self.info().api, Some(ApiInfo { is_internal: true, .. }))
     }
 

@@ -31,6 +31,9 @@ const MESSAGE: &[Column] = &[word("message", Name)];
 const MUTEX: &[Column] = &[CODE, word("wait_id", Hex)];
 const MEMORY: &[Column] =
     &[word("agent", Number), word("bytes", Number), word("address", Hex), RANGE];
+/// The agent is 0, which is a CPU's index, if the queue is older than our hooks.
+const SCRATCH: &[Column] =
+    &[word("agent", Number), word("queue", Number), word("flags", Hex), word("bytes", Number)];
 
 const KERNEL: &[Column] = KernelArgs::COLUMNS;
 const COPY: &[Column] = CopyArgs::COLUMNS;
@@ -121,6 +124,10 @@ events! {
     VMEM_ALLOCATE         "memory_vmem_allocate"  Memory Span     &[], MEMORY;
     VMEM_FREE             "memory_vmem_free"      Memory Span     &[], MEMORY;
 
+    SCRATCH_ALLOCATE      "scratch_allocate"      Scratch Span    &[], SCRATCH;
+    SCRATCH_FREE          "scratch_free"          Scratch Span    &[], SCRATCH;
+    SCRATCH_RECLAIM       "scratch_reclaim"       Scratch Span    &[], SCRATCH;
+
     OMP_THREAD_BEGIN      "omp_thread_begin"      Ompt   Instant  THREAD_TYPES, &[];
     OMP_THREAD_END        "omp_thread_end"        Ompt   Instant  &[], &[];
     OMP_PARALLEL          "omp_parallel"          Ompt   Span     &[],
@@ -168,6 +175,12 @@ events! {
             ("src_device", Signed, 32), ("dst_device", Signed, 32)];
     OMP_TARGET_SUBMIT     "omp_target_submit"     Ompt   Span     &[],
         &[CODE, DEVICE, bits("requested_teams", 32)];
+}
+
+impl Op {
+    /// The operations on scratch memory, in the order of the runtime's events.
+    pub const SCRATCH: [Self; 3] =
+        [Self::SCRATCH_ALLOCATE, Self::SCRATCH_FREE, Self::SCRATCH_RECLAIM];
 }
 
 impl Schema {

@@ -60,18 +60,8 @@ impl Op {
     /// The number of values of `rocprofiler_ompt_operation_t` that have an operation.
     pub const OMPT_CALLBACKS: i32 = 31;
 
-    /// The allocation of scratch memory. Its arguments are the agent, the queue, the flags and the
-    /// bytes.
-    pub const SCRATCH_ALLOCATE: Self = Self::ompt_callback(Self::OMPT_CALLBACKS);
-    /// The release of scratch memory, with the same arguments.
-    pub const SCRATCH_FREE: Self = Self(Self::SCRATCH_ALLOCATE.0 + 1);
-    /// The runtime's asynchronous reclaiming of scratch memory, with the same arguments.
-    pub const SCRATCH_RECLAIM: Self = Self(Self::SCRATCH_FREE.0 + 1);
-    /// All the operations on scratch memory.
-    pub const SCRATCH: [Self; 3] =
-        [Self::SCRATCH_ALLOCATE, Self::SCRATCH_FREE, Self::SCRATCH_RECLAIM];
     /// Selects the loading and unloading of code objects. It makes no record.
-    pub const CODE_OBJECT: Self = Self(Self::SCRATCH_RECLAIM.0 + 1);
+    pub const CODE_OBJECT: Self = Self::ompt_callback(Self::OMPT_CALLBACKS);
     /// Select the creation, the destruction and the use of HIP streams, in the ABI's order. They
     /// make no record.
     pub const HIP_STREAM: [Self; 3] = {

@@ -22,16 +22,20 @@ mod placeholders;
 mod runtime_flags;
 mod schedule;
 mod setting;
+mod unsupported;
 pub mod vars;
 
 pub use job::Job;
 pub use keywords::*;
 pub use numbers::Numbers;
 pub use parse::PATTERN_SEPARATOR;
-pub use placeholders::{Placeholder, ProcessInfo, expand, host_name, placeholders_in};
+pub use placeholders::{
+    Placeholder, ProcessInfo, expand, expand_variables, host_name, placeholders_in,
+};
 pub use runtime_flags::{RuntimeFlag, RuntimeFlags};
 pub use schedule::{Phase, Schedule};
 pub use setting::{BadValue, Declaration, Parsed, Reader, Setting};
+pub use unsupported::{UNSUPPORTED_FORMAT, Unsupported, find_unsupported, skipped_line};
 
 use std::ffi::OsString;
 use std::path::Path;

@@ -2,6 +2,7 @@
 //!
 //! Blanks around a value and its letter case do not matter, except in paths, names and patterns.
 
+use crate::unsupported::{SUBSTITUTE_FORMAT, is_unsupported_format};
 use crate::{BadValue, Format, Keyword, Parsed, items, parse_switch};
 use regex_lite::Regex;
 use rocprof_record::{Kind, Op};
@@ -101,9 +102,17 @@ pub(crate) fn keywords<K: Keyword>(value: &OsStr) -> Parsed<Vec<K>> {
     keywords_or(value, None)
 }
 
-/// Parses a list of formats, in which `none` is valid and adds nothing.
+/// Parses a list of formats, in which `none` is valid and adds nothing. The format that we lack is
+/// valid too, and [`crate::find_unsupported`] reports it.
 pub(crate) fn formats(value: &OsStr) -> Parsed<Vec<Format>> {
-    keywords_or(value, Some("none"))
+    let text = trimmed(value);
+    let (lacking, others): (Vec<_>, Vec<_>) =
+        items(&text).partition(|word| is_unsupported_format(word));
+    match (lacking.is_empty(), others.is_empty()) {
+        (true, _) => keywords_or(value, Some("none")),
+        (false, true) => Ok(vec![SUBSTITUTE_FORMAT]),
+        (false, false) => keywords_or(others.join(",").as_ref(), Some("none")),
+    }
 }
 
 fn keywords_or<K: Keyword>(value: &OsStr, extra: Option<&'static str>) -> Parsed<Vec<K>> {

@@ -9,6 +9,9 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 /// Limits the command line in a file name, which has room for only 255 bytes.
 const MAX_COMMAND_BYTES: usize = 160;
+/// These two end the expansion of variables that refer to each other.
+const MAX_ROUNDS: usize = 16;
+const MAX_PATH_BYTES: usize = libc::PATH_MAX as usize;
 
 /// A placeholder, whichever way it was spelled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -120,31 +123,52 @@ impl ProcessInfo {
             Placeholder::Argument(index) => joined(self.command.get(index)),
             Placeholder::Time => local_time(self.started, vars::TIME_FORMAT.value(variables)),
             Placeholder::Date => local_time(self.started, vars::DATE_FORMAT.value(variables)),
-            Placeholder::Variable(name) => {
-                one_component(variables.get(name).unwrap_or_default().as_bytes())
-            }
+            Placeholder::Variable(name) => value_of_variable(name, variables),
         }
     }
 }
 
-/// Replaces the placeholders in a path. Other text stays as it is, and a value that itself looks
-/// like a placeholder is not expanded again.
+fn value_of_variable(name: &str, variables: &impl Variables) -> Vec<u8> {
+    one_component(variables.get(name).unwrap_or_default().as_bytes())
+}
+
+/// Replaces the placeholders in a path, including those in the values of variables. Other text stays
+/// as it is. So does an argument or a directory's name that only looks like a placeholder.
 pub fn expand(template: &OsStr, process: &ProcessInfo, variables: &impl Variables) -> PathBuf {
+    let template = expand_variables(template, variables);
+    replace(&template, |key| Some(process.value(key, variables))).into()
+}
+
+/// Replaces the placeholders that name variables until nothing changes, and leaves the others.
+pub fn expand_variables(template: &OsStr, variables: &impl Variables) -> OsString {
+    let mut template = template.to_owned();
+    for _ in 0..MAX_ROUNDS {
+        let next = replace(&template, |key| match key {
+            Placeholder::Variable(name) => Some(value_of_variable(name, variables)),
+            _ => None,
+        });
+        if next == template || next.len() > MAX_PATH_BYTES {
+            break;
+        }
+        template = next;
+    }
+    template
+}
+
+/// Replaces each placeholder for which `value_of` has a value, in one pass.
+fn replace(template: &OsStr, value_of: impl Fn(Placeholder) -> Option<Vec<u8>>) -> OsString {
     let (mut path, mut rest) = (Vec::new(), template.as_bytes());
-    while let Some((&byte, after_byte)) = rest.split_first() {
-        if let Some((key, length)) = placeholder_at(rest) {
-            path.extend(process.value(key, variables));
-            rest = &rest[length..];
-            // An empty value must not make the path absolute.
-            if path.is_empty() && rest.starts_with(b"/") {
-                path.push(b'.');
-            }
-        } else {
-            path.push(byte);
-            rest = after_byte;
+    while !rest.is_empty() {
+        let (value, length) =
+            placeholder_at(rest).map_or((None, 1), |(key, length)| (value_of(key), length));
+        path.extend_from_slice(value.as_deref().unwrap_or(&rest[..length]));
+        rest = &rest[length..];
+        // An empty value must not make the path absolute.
+        if path.is_empty() && rest.starts_with(b"/") {
+            path.push(b'.');
         }
     }
-    OsString::from_vec(path).into()
+    OsString::from_vec(path)
 }
 
 /// Returns the placeholders that a path has, in order.
@@ -238,7 +262,8 @@ mod tests {
 
     fn expanded(template: &str) -> String {
         let variables = variables(
-            "PMI_RANK=3,PMI_SIZE=8,SLURM_JOB_ID=77,WHO=/a b/%pid%,ROCPROF_DATE_FORMAT=%Y",
+            "PMI_RANK=3,PMI_SIZE=8,SLURM_JOB_ID=77,WHO=/a b/%pid%,ROCPROF_DATE_FORMAT=%Y,\
+             OUTER=%tag%-$env{WHO},NAME=WHO,SELF=$env{SELF},TWICE=$env{TWICE}$env{TWICE}",
         );
         let command = ["./bin/app", "-n", "../in put"].map(OsString::from).into();
         let process = ProcessInfo {
@@ -256,8 +281,15 @@ mod tests {
         assert_eq!(expanded("%rank%%r{nid}-%size%%s-%job%%j"), "333-88-7777");
         assert_eq!(expanded("%launch_date%"), "2001");
         for template in ["%env{WHO}%", "%ENV{WHO}%", "$env{WHO}", "$ENV{WHO}", "%q{WHO}"] {
-            assert_eq!(expanded(template), "a_b_%pid%");
+            assert_eq!(expanded(template), "a_b_42");
         }
+    }
+
+    #[test]
+    fn a_variables_value_is_expanded_too_and_a_cycle_ends() {
+        assert_eq!(expanded("%env{OUTER}%/%env{$env{NAME}}%"), "app-a_b_42/a_b_42");
+        assert_eq!(expanded("%env{SELF}%"), "$env{SELF}");
+        assert!(expanded("%env{TWICE}%").len() <= 2 * MAX_PATH_BYTES);
     }
 
     #[test]

@@ -52,6 +52,8 @@ settings! {
             help "Trace copies";
         MEMORY_ALLOCATION_TRACE = "ROCPROF_MEMORY_ALLOCATION_TRACE": bool = parse::switch,
             help "Trace allocations and frees";
+        SCRATCH_MEMORY_TRACE = "ROCPROF_SCRATCH_MEMORY_TRACE": bool = parse::switch,
+            help "Trace the scratch memory that queues get";
         MARKER_API_TRACE = "ROCPROF_MARKER_API_TRACE": bool = parse::switch,
             help "Trace ROCTx ranges and marks";
         OMPT_TRACE = "ROCPROF_OMPT_TRACE": bool = parse::switch,
@@ -63,6 +65,8 @@ settings! {
             help "Trace the program's own HIP calls";
         HIP_COMPILER_API_TRACE = "ROCPROF_HIP_COMPILER_API_TRACE": bool = parse::switch,
             help "Trace the HIP calls that the compiler adds";
+        HIP_GRAPH_TRACE = "ROCPROF_HIP_GRAPH_TRACE": bool = parse::switch,
+            help "Trace the launches of HIP graphs";
         HSA_CORE_API_TRACE = "ROCPROF_HSA_CORE_API_TRACE": bool = parse::switch,
             help "Trace the calls of HSA's core API";
         HSA_AMD_EXT_API_TRACE = "ROCPROF_HSA_AMD_EXT_API_TRACE": bool = parse::switch,
@@ -85,6 +89,8 @@ settings! {
             help "Record only in these periods, each DELAY:LENGTH:REPEATS in nanoseconds";
         SELECTED_REGIONS = "ROCPROF_SELECTED_REGIONS": bool = parse::switch, default "0",
             help "Record nothing until roctxProfilerResume(0)";
+        NESTED_PAUSES = "ROCPROF_SELECTED_REGIONS_REF_COUNT": bool = parse::switch, default "0",
+            help "Let pairs of roctxProfilerResume(0) and roctxProfilerPause(0) nest";
         MPI_RANKS = "ROCPROF_MPI_RANKS": Numbers = parse::from_str,
             help "Trace only these ranks, such as 0-3,8";
         MPI_RANK_VAR = "ROCPROF_MPI_RANK_VAR": String = parse::text,
@@ -123,6 +129,8 @@ settings! {
             help "Begin the names of exported files with this, such as run_%rank%";
         OUTPUT_FORMAT = "ROCPROF_OUTPUT_FORMAT": Vec<Format> = parse::formats,
             help "Export these formats: pftrace, csv, json, rocpd, parquet, chrome and others, or none";
+        OUTPUT_CONFIG = "ROCPROF_OUTPUT_CONFIG_FILE": bool = parse::switch, default "0",
+            help "Write the settings and the command to NAME_config.json";
         STATS = "ROCPROF_STATS": bool = parse::switch, default "0",
             help "Write the CSV files, with statistics, if no format is named";
         TIME_FORMAT = "ROCPROF_TIME_FORMAT": OsString = parse::verbatim, default "%F_%H.%M",
@@ -136,7 +144,7 @@ settings! {
         TRUNCATE_KERNELS = "ROCPROF_TRUNCATE_KERNELS": bool = parse::switch, default "0",
             help "Name kernels by their bare function names";
         KERNEL_RENAME = "ROCPROF_KERNEL_RENAME": bool = parse::switch, default "0",
-            help "Name a kernel after the range that it was launched in";
+            help "Name a kernel after the range or the mark under which it was launched";
         LOG = "ROCPROF_LOG": LogLevel = parse::keyword, default "warn",
             help "Choose how much is printed on stderr";
     }
@@ -224,13 +232,21 @@ settings! {
     }
 }
 
-/// Lists rocprofv3's variables for features that we lack. Turning one on gets a warning.
-pub const UNSUPPORTED: [&str; 7] = [
-    "ROCPROF_SCRATCH_MEMORY_TRACE",
+/// Lists rocprofv3's variables that turn on a feature that we lack.
+pub const UNSUPPORTED: [&str; 15] = [
     "ROCPROF_RCCL_API_TRACE",
     "ROCPROF_ROCDECODE_API_TRACE",
     "ROCPROF_ROCJPEG_API_TRACE",
+    "ROCPROF_ROCSHMEM_API_TRACE",
+    "ROCPROF_HIPFILE_API_TRACE",
+    "ROCPROF_HIP_EVENT_TRACE",
+    "ROCPROF_KFD_PAGE_MIGRATION_TRACE",
+    "ROCPROF_KFD_PAGE_MAPPING_TRACE",
+    "ROCPROF_KFD_QUEUE_TRACE",
+    "ROCPROF_KFD_DROPPED_EVENTS_TRACE",
     "ROCPROF_PC_SAMPLING_METHOD",
     "ROCPROF_ADVANCED_THREAD_TRACE",
-    "ROCPROF_SELECTED_REGIONS_REF_COUNT",
+    "ROCPROF_SPM_COUNTER_COLLECTION",
+    "ROCPROF_KERNEL_REPLAY",
+    "ROCPROF_BENCHMARK_MODE",
 ];

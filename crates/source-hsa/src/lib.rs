@@ -64,13 +64,14 @@ mod waits;
 
 pub use calls::HsaTable;
 pub use code_objects::{CodeObject, ExecutableId, KernelSymbol, Observer};
-pub use code_objects::{KernelRules, set_kernel_rules};
+pub use code_objects::{KernelRules, name_next_kernels, set_kernel_rules};
 pub use code_objects::{code_objects_of, executables, observe_executables};
 pub use host_memory::{CopyCall, set_registered};
 pub use interval::Interval;
 pub use late_attach::{InToolLoad, attach_to_running, is_sure_to_find_us};
 pub use launch_site::{GraphKernels, LaunchSite};
 pub use queue::{GraphLaunch, add_counter_client, force_intercept_queues};
+pub use scratch::tolerate_missing_scratch_events;
 pub use session::{attach, attached_runtime, detach, keep_offered_table};
 
 use queue::Queues;
@@ -79,7 +80,8 @@ use rocprof_record::Kind;
 use runtime::Runtime;
 use session::Session;
 
-const KINDS: [Kind; 5] = [Kind::Hsa, Kind::Kernel, Kind::Copy, Kind::Graph, Kind::Memory];
+const KINDS: [Kind; 6] =
+    [Kind::Hsa, Kind::Kernel, Kind::Copy, Kind::Graph, Kind::Memory, Kind::Scratch];
 
 /// The source of HSA's records.
 pub struct Hsa;

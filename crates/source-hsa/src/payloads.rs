@@ -21,6 +21,11 @@ pub(crate) fn agent_id(agent: u64) -> rocprofiler_agent_id_t {
     agent_id_of_node(NODES[usize::from(agent as u8)].load(Relaxed))
 }
 
+/// Returns the plugin ABI's ID for the agent in a record of scratch memory, where 0 means unknown.
+pub fn scratch_agent_id(agent: u64) -> rocprofiler_agent_id_t {
+    if agent == 0 { rocprofiler_agent_id_t { handle: 0 } } else { agent_id(agent) }
+}
+
 fn arg(args: &[u64], index: usize) -> u64 {
     args.get(index).copied().unwrap_or(0)
 }

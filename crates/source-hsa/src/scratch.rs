@@ -5,42 +5,55 @@ use crate::payloads;
 use crate::runtime::Runtime;
 use hsa_sys::*;
 use rocprof_core::{
-    CallbackEvent, Event, SharedPayload, StackKind::Calls, Thread, interest, is_selected,
+    CallbackEvent, Event, SharedPayload, StackKind::Calls, Thread, interest, is_kind_selected,
 };
-use rocprof_os::PerProcess;
-use rocprof_os::{lock, transparently};
-use rocprof_record::Op;
-use rocprof_sdk_sys::{
-    rocprofiler_agent_id_t, rocprofiler_callback_tracing_scratch_memory_data_t as Payload,
-};
+use rocprof_os::{PerProcess, lock, transparently, warn};
+use rocprof_record::{Kind, Op};
+use rocprof_sdk_sys::rocprofiler_callback_tracing_scratch_memory_data_t as Payload;
 use rustc_hash::FxHashMap;
 use std::sync::Mutex;
-use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use std::sync::atomic::{AtomicBool, AtomicPtr};
 
 type Report = unsafe extern "C-unwind" fn(hsa_amd_tool_event_t) -> hsa_status_t;
 
 /// The callbacks for the start and the end of each of [`Op::SCRATCH`].
 const HOOKS: [Report; 6] = [hook::<0>, hook::<1>, hook::<2>, hook::<3>, hook::<4>, hook::<5>];
+const FLAGS_ARG: usize = 2;
 const BYTES_ARG: usize = 3;
 
 /// What another tool had put in each slot.
 static DISPLACED: [AtomicPtr<()>; HOOKS.len()] =
     [const { AtomicPtr::new(std::ptr::null_mut()) }; _];
-/// Each queue's agent and ID, by its address. An event may come after ROCm 7 has freed the queue.
-static QUEUES: PerProcess<Mutex<FxHashMap<usize, (rocprofiler_agent_id_t, u64)>>> =
-    PerProcess::new();
+static MAY_BE_MISSING: AtomicBool = AtomicBool::new(false);
+/// Each queue's owner, by its address. An event may come after ROCm 7 has freed the queue.
+static QUEUES: PerProcess<Mutex<FxHashMap<usize, Owner>>> = PerProcess::new();
 
-pub(crate) fn is_wanted() -> bool {
-    Op::SCRATCH.into_iter().any(is_selected)
+/// Says whose scratch memory an event is about. It is all zeros for a queue that we do not know.
+#[derive(Clone, Copy, Default)]
+struct Owner {
+    agent_index: u64,
+    queue_id: u64,
 }
 
-/// Puts our callbacks in the runtime's table. Returns false if the runtime has no such table.
-pub(crate) fn hook_into(slots: &[AtomicPtr<()>]) -> bool {
+pub(crate) fn is_wanted() -> bool {
+    is_kind_selected(Kind::Scratch)
+}
+
+/// Leaves out the warning that the runtime is too old. The tracer selects scratch memory as a part
+/// of `all` too, and the launcher explains a kind that was named and has no record.
+pub fn tolerate_missing_scratch_events() {
+    MAY_BE_MISSING.store(true, Release);
+}
+
+/// Puts our callbacks in the runtime's table, if it has one.
+pub(crate) fn hook_into(slots: &[AtomicPtr<()>]) {
     for ((slot, hook), displaced) in slots.iter().zip(HOOKS).zip(&DISPLACED) {
         displaced.store(slot.swap(hook as *mut (), AcqRel), Release);
     }
-    slots.len() >= HOOKS.len()
+    if slots.len() < HOOKS.len() && !MAY_BE_MISSING.load(Acquire) {
+        warn("a client asked for scratch memory, which HSA reports only from ROCm 6.1");
+    }
 }
 
 /// # Safety
@@ -50,10 +63,8 @@ pub(crate) unsafe fn remember_owner(queue: *const hsa_queue_t, agent: hsa_agent_
         Runtime::current().filter(|_| is_wanted()).and_then(|runtime| runtime.agents.find(agent))
     {
         // SAFETY: the caller's promise.
-        let id = unsafe { (*queue).id };
-        transparently(|| {
-            lock(QUEUES.get()).insert(queue.addr(), (payloads::agent_id(agent.index.0.into()), id))
-        });
+        let owner = Owner { agent_index: agent.index.0.into(), queue_id: unsafe { (*queue).id } };
+        transparently(|| lock(QUEUES.get()).insert(queue.addr(), owner));
     }
 }
 
@@ -61,9 +72,12 @@ unsafe extern "C-unwind" fn hook<const SLOT: usize>(event: hsa_amd_tool_event_t)
     // SAFETY: the runtime passes an event of the slot's kind, and the other tool's function is one
     // for this slot.
     unsafe {
-        let (op, payload) = (Op::SCRATCH[SLOT / 2], &mut describe(event));
+        let queue = (*event.scratch_free_start).queue.addr();
+        let owner = transparently(|| lock(QUEUES.get()).get(&queue).copied());
+        let owner = owner.flatten().unwrap_or_default();
+        let (op, payload) = (Op::SCRATCH[SLOT / 2], &mut describe(event, owner));
         if SLOT.is_multiple_of(2) {
-            start(op, payload)
+            start(op, owner, payload)
         } else {
             end(op, payload)
         }
@@ -74,18 +88,15 @@ unsafe extern "C-unwind" fn hook<const SLOT: usize>(event: hsa_amd_tool_event_t)
 
 /// # Safety
 /// `event` is a scratch event.
-unsafe fn describe(event: hsa_amd_tool_event_t) -> Payload {
+unsafe fn describe(event: hsa_amd_tool_event_t, owner: Owner) -> Payload {
     // SAFETY: every kind begins as the shortest does, and the payload is plain data.
     unsafe {
         let common = &*event.scratch_free_start;
         let mut payload: Payload = std::mem::zeroed();
         payload.size = size_of::<Payload>() as u64;
         (payload.flags, payload.args_kind) = (common.flags, common.kind);
-        if let Some(Some(known)) =
-            transparently(|| lock(QUEUES.get()).get(&common.queue.addr()).copied())
-        {
-            (payload.agent_id, payload.queue_id.handle) = known;
-        }
+        payload.agent_id = payloads::scratch_agent_id(owner.agent_index);
+        payload.queue_id.handle = owner.queue_id;
         if common.kind == HSA_AMD_TOOL_EVENT_SCRATCH_ALLOC_START {
             payload.args.alloc_start.dispatch_id = (*event.scratch_alloc_start).dispatch_id;
         } else if common.kind == HSA_AMD_TOOL_EVENT_SCRATCH_ALLOC_END {
@@ -96,10 +107,10 @@ unsafe fn describe(event: hsa_amd_tool_event_t) -> Payload {
     }
 }
 
-fn start(op: Op, payload: &mut Payload) {
+fn start(op: Op, owner: Owner, payload: &mut Payload) {
     let contexts = interest(op);
     if !contexts.is_empty() {
-        let args = [payload.agent_id.handle, payload.queue_id.handle, payload.flags.into(), 0];
+        let args = [owner.agent_index, owner.queue_id, payload.flags.into(), 0];
         let describe = |_: &mut Thread, keeping| (Event::new(op, keeping, args), 0);
         // SAFETY: it is the payload of a scratch event, and outlives the callbacks.
         let shared = unsafe { SharedPayload::new(payload) };
@@ -109,9 +120,11 @@ fn start(op: Op, payload: &mut Payload) {
 
 fn end(op: Op, payload: &mut Payload) {
     // SAFETY: the arguments are plain data, and zero where the event has none.
-    let bytes = unsafe { payload.args.alloc_end.size };
+    let (bytes, flags) = (unsafe { payload.args.alloc_end.size }, payload.flags);
     let resume = |thread: &mut Thread| {
         let slot = Some(thread.stack(Calls).top()).filter(|slot| slot.header().op() == op)?;
+        // The runtime decides on an allocation's flags only while it allocates.
+        slot.set_arg(FLAGS_ARG, flags.into());
         slot.set_arg(BYTES_ARG, bytes as u64);
         Some(CallbackEvent::resume(op, thread, Calls).0)
     };

@@ -157,10 +157,8 @@ impl Session {
         if begins(&self.follows_queues, follows_work) {
             Queues::of(self.runtime).follow(is_late);
         }
-        if begins(&self.follows_scratch, scratch::is_wanted())
-            && !scratch::hook_into(self.runtime.tables.tool_events)
-        {
-            warn("a client asked for scratch memory, which HSA reports only from ROCm 6.1");
+        if begins(&self.follows_scratch, scratch::is_wanted()) {
+            scratch::hook_into(self.runtime.tables.tool_events);
         }
     }
 

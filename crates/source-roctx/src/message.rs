@@ -47,8 +47,9 @@ impl Message {
         Payload::new([self.word(), 0])
     }
 
+    /// Returns the ID of the text, and stores the text if it is new. Returns `None` if it was dropped.
     #[inline(always)]
-    pub(crate) fn intern(self, thread: &mut Thread) -> Option<TextId> {
+    pub fn intern(self, thread: &mut Thread) -> Option<TextId> {
         // SAFETY: a `Message` comes only from C, as an argument that lasts for the call.
         unsafe { thread.intern_message(self.text()) }
     }

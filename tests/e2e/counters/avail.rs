@@ -39,6 +39,31 @@ fn with_no_gpu_it_says_so_and_succeeds_under_each_tools_flag() {
 }
 
 #[test]
+fn list_avail_has_rocprofv3s_layout_alone_in_a_file_before_a_program_and_in_a_job() {
+    let run = script(&format!(
+        r#"on_gpu() {{ {} rocprof-rs "$@"; }}
+           on_gpu -L >alone
+           on_gpu -d out -o a --list-avail
+           on_gpu --list-avail=yes --marker-trace -f none -- echo ran >before
+           echo '{{"jobs": [{{"list_avail": true}}]}}' >in.json
+           on_gpu -i in.json >job"#,
+        words("@7").join(" ")
+    ))
+    .run();
+    let [alone, file, before, job] =
+        ["alone", "out/a_list_avail.txt", "before", "job"].map(|name| text_of(run.path(name)));
+    assert!(alone.starts_with("GPU:0\nName:gfx90a\nCounter_Name        :\t"), "{alone:.200}");
+    let entry = |name: &str| {
+        let start = format!("Counter_Name        :\t{name}\n");
+        alone.split_once(&start).unwrap().1.split("\n\n").next().unwrap()
+    };
+    assert_contains(entry("TCC_HIT"), "\nBlock               :\tTCC\nDimensions          :\t");
+    assert_contains(entry("TCC_HIT"), "DIMENSION_INSTANCE[0:31]");
+    assert_contains(entry("VALUInsts"), "\nExpression          :\tSQ_INSTS_VALU/SQ_WAVES\n");
+    assert!(run.stdout.is_empty() && file == alone && job == alone && before == alone + "ran\n");
+}
+
+#[test]
 fn a_bad_filter_gets_the_valid_ones() {
     for (flags, cause) in
         [("--arch gfx1", "gfx90a"), ("-a gfx90a -c SQQ", "SQ, TA"), ("-r (", "--regex")]

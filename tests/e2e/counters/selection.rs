@@ -1,6 +1,7 @@
 //! The ways to name counters and to define them, and what is wrong with each before the run.
 
 use super::*;
+use crate::launch::skipped;
 use tempfile::TempDir;
 
 /// `FILE` in the line is the file's path.
@@ -109,7 +110,7 @@ fn the_definitions_of_the_rocm_outrank_the_built_in_ones() {
 fn a_bad_counter_is_named_with_its_place_before_the_program_starts() {
     for (content, causes) in [
         ("\npmc: SQ_WAVSE", ["in.txt:2: ", "SQ_WAVES"]),
-        ("pmc: SQ_WAVES\npmc: TA_TA_BUSY[99]", ["in.txt:2: ", "99"]),
+        ("\npmc: TA_TA_BUSY[99]", ["in.txt:2: ", "99"]),
         ("pmc: TA_TA_BUSY[1", ["in.txt:1: ", "TA_TA_BUSY[1"]),
         ("pmc: SQ_WAVES:device=first", ["in.txt:1: ", "device"]),
         ("pmc: SQ_WAVES\nrange: 9:3", ["in.txt:2: ", "expected a range"]),
@@ -118,7 +119,7 @@ fn a_bad_counter_is_named_with_its_place_before_the_program_starts() {
         let stderr = refusal(with_file("in.txt", content.as_bytes(), "-i FILE -- echo ran", None));
         causes.iter().for_each(|cause| assert_contains(&stderr, cause));
     }
-    let json = b"{\"jobs\": [\n{\"pmc\": [\"SQ_WAVES\",\n\"GPUBussy\"]}]}";
+    let json = b"{\"jobs\": [\n{\"pmc\": [\n\"GPUBussy\"]}]}";
     assert_contains(
         &refusal(with_file("in.json", json, "-i FILE -- echo ran", None)),
         "in.json:3: ",
@@ -129,6 +130,44 @@ fn a_bad_counter_is_named_with_its_place_before_the_program_starts() {
 fn a_device_that_is_not_there_is_refused_before_the_program_starts() {
     let job = launch("--pmc SQ_WAVES:device=1 -- echo ran").rocm(7).unset("SIMGPU_LOG");
     assert_contains(&refusal(job.run_to_any_end()), "no such device; the number of GPUs is 1");
+}
+
+#[test]
+fn a_counter_that_cannot_be_counted_is_skipped_with_one_line_among_others() {
+    let bad = "SQ_WAVSE GRBM_COUNT:device=16384";
+    let job = |flags: &str| launch(&format!("{flags} -f counters -- @hsa_dispatch 1")).rocm(7);
+    let from_variable = job("--stats").env("OMNITRACE_ROCM_EVENTS", format!("{bad} SQ_WAVES"));
+    for job in [job(&format!("--pmc SQ_WAVES {bad}")), from_variable] {
+        let run = job.run();
+        assert_eq!((&*counted(&run), skipped(&run).len()), ("SQ_WAVES", 2));
+        for cause in ["unknown counter SQ_WAVSE", "no such device"] {
+            assert_eq!(run.stderr.matches(cause).count(), 1, "{}", run.stderr);
+        }
+    }
+    let strict = job(&format!("--strict --pmc SQ_WAVES {bad}")).run_to_any_end();
+    assert_eq!((strict.status.code(), &*strict.stdout), (Some(125), ""));
+
+    let run = launch("--marker-trace --pmc SQ_WAVSE -- @roctx_pauses a").run();
+    assert_eq!((skipped(&run).len(), run.stderr.matches("SQ_WAVSE").count()), (1, 1));
+    assert_eq!(Timeline::export(&run.path(".")).counts("marker"), [("a", 1)].into());
+}
+
+#[test]
+fn an_accumulator_is_skipped_with_the_counter_that_it_was_to_add_up() {
+    let run = launch("--pmc SQ_WAVES SQ_LEVEL_WAVSE SQ_ACCUM_PREV_HIRES -- env").run();
+    assert_contains(skipped(&run)[1], "SQ_ACCUM_PREV_HIRES follows a counter that is not counted");
+    assert_contains(&run.stdout, "ROCPROF_COUNTERS=pmc: SQ_WAVES\n");
+}
+
+#[test]
+fn one_job_gets_a_directory_for_its_pmc_and_none_for_its_pmc_groups() {
+    for (counters, directory) in
+        [("pmc: [SQ_WAVES]", "out/pass_1"), ("pmc_groups: [[SQ_WAVES], [GRBM_COUNT]]", "out")]
+    {
+        let jobs = format!("jobs:\n- {counters}\n");
+        let run = with_file("in.yaml", jobs.as_bytes(), "-i FILE -d out -- env", None);
+        assert_contains(&run.stdout, &format!("ROCPROF_OUTPUT_PATH={directory}\n"));
+    }
 }
 
 #[test]

@@ -128,6 +128,34 @@ fn a_renamed_kernel_has_its_innermost_ranges_name() {
 }
 
 #[test]
+fn a_mark_names_the_kernels_that_follow_it_in_its_range() {
+    let timeline =
+        stored(&launch("--kernel-trace --kernel-rename -f none -- @6 @hsa_renamed").run());
+    let mut kernels = timeline.of_kind("kernel");
+    kernels.sort_by_key(|kernel| kernel.number("grid_x"));
+    let names: Vec<&str> = kernels.iter().map(|kernel| &*kernel.name).collect();
+    assert_eq!(
+        names.join(", "),
+        "scale, outer mark, range, inner mark, range, inner mark, outer mark, paused mark"
+    );
+}
+
+#[test]
+fn pauses_nest_only_if_they_are_counted() {
+    let nested_resumes = "a pause resume b resume c pause d pause e resume f";
+    let nested_pauses = "a resume pause b pause c resume d resume e";
+    for (flags, words, expected) in [
+        ("--selected-regions", nested_resumes, "bcf"),
+        ("--selected-regions --selected-regions-ref-count", nested_resumes, "bcdf"),
+        ("--selected-regions-ref-count=no", nested_pauses, "ade"),
+        ("--selected-regions-ref-count", nested_pauses, "ae"),
+    ] {
+        let run = launch(&format!("{flags} -f none -- @roctx_pauses {words}")).run();
+        assert_eq!(markers(&stored(&run)).concat(), expected, "{flags}");
+    }
+}
+
+#[test]
 fn a_range_and_the_ways_to_keep_less_have_flags() {
     let timeline = stored(&launch("-f none --range set* -- @6 @hip_ranges_6").run());
     assert_eq!(workgroups(&timeline), [2]);

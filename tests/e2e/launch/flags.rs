@@ -18,16 +18,6 @@ fn on_gpu(flags: &str) -> Job {
     launch(&format!("-f none {flags} -- @6 @hip_ranges_6"))
 }
 
-fn refusal(line: &str) -> String {
-    let run = launch(line).run_to_any_end();
-    assert_eq!(
-        (run.status.code(), &*run.stdout, run.files(".")),
-        (Some(2), "", Vec::new()),
-        "{line}"
-    );
-    run.stderr
-}
-
 on_each_rocm!(amrexs_line_gives_results_json_and_the_statistics);
 fn amrexs_line_gives_results_json_and_the_statistics(rocm: u32) {
     let line = format!(
@@ -85,7 +75,7 @@ fn each_tracing_flag_selects_its_kinds_and_a_narrower_one_subtracts() {
 fn the_wide_flags_skip_what_is_not_supported_with_a_note() {
     let run = on_gpu("-r").run();
     assert_eq!(kinds(&run), "hip kernel copy memory marker");
-    assert_contains(run.messages()[0], "--runtime-trace skips scratch memory, RCCL");
+    assert_contains(run.messages()[0], "--runtime-trace skips RCCL");
 }
 
 #[test]
@@ -103,7 +93,7 @@ fn variables_do_what_their_flags_do_and_a_flag_outranks_them() {
         .env("ROCPROF_RCCL_API_TRACE", "1")
         .run();
     assert_eq!(kinds(&bare), "marker");
-    assert_eq!(bare.messages()[0], "ROCPROF_RCCL_API_TRACE is not supported, and is ignored");
+    assert_eq!(bare.messages()[0], "skipped: ROCPROF_RCCL_API_TRACE is not supported");
 
     let run = (launch("--marker-trace -o flag -- @omp_everything").env("ROCPROF_TRACE", "all"))
         .env("ROCPROF_OUTPUT_FILE_NAME", "variable")
@@ -127,21 +117,68 @@ fn a_bad_value_that_only_the_command_reads_gets_one_line_with_or_without_the_lau
 }
 
 #[test]
-fn what_is_not_supported_is_refused_by_name_before_the_program_runs() {
-    for flag in ["--rccl-trace", "--scratch-memory-trace=1", "--att", "--pc-sampling-unit time"] {
-        let name = flag.split([' ', '=']).next().unwrap();
-        assert_contains(
-            &refusal(&format!("{flag} -- echo ran")),
-            &format!("{name} is not supported: "),
+fn a_directory_without_two_dashes_changes_only_where_the_files_go() {
+    let run = launch("-d out @6 @hip_ranges_6").run();
+    assert_eq!(kinds(&run), "hip kernel copy memory marker");
+    assert_eq!(names_in(&run, "."), ["out"]);
+    assert!(run.files("out")[0].join("trace.pftrace").exists());
+    let run = launch("-d out -o run @roctx_pauses a").run();
+    assert_eq!(exports_in(&run, "out"), ["run_results.pftrace"]);
+
+    let run = launch("--tool-version 1 -d out @6 @hip_ranges_6").run();
+    assert_eq!((&*kinds(&run), skipped(&run)), ("kernel", Vec::new()));
+    assert!(run.path("results.csv").exists());
+}
+
+#[test]
+fn scratch_memory_is_stored_with_its_kernels_agent_and_queue() {
+    for rocm in [6, 7] {
+        let line = format!(
+            "--strict --scratch-memory-trace --kernel-trace -f none -- @{rocm} @hsa_dispatch 8"
         );
+        // Above this limit, the runtime gives scratch memory for a single use, which is flag 1.
+        let timeline = stored(&launch(&line).env("HSA_SCRATCH_SINGLE_LIMIT", 1).run());
+        let (kernels, given) = (timeline.named("spill"), timeline.named("scratch_allocate"));
+        assert_eq!((given.len(), kernels.len()), (2, 2));
+        assert!(!timeline.named("scratch_free").is_empty());
+        for (given, kernel) in given.into_iter().zip(kernels) {
+            let owner = |event: &Event| ["agent", "queue"].map(|field| event.number(field));
+            assert_eq!(owner(given), owner(kernel));
+            assert!(given.number("bytes") >= 64 * kernel.number("scratch_bytes"));
+            assert_eq!(given.args["flags"], "0x1");
+        }
     }
+    let run = launch("--scratch-memory-trace --kernel-trace -f none -- @5 @hsa_dispatch 8").run();
+    assert_contains(&run.stderr, "ROCm is older than 6.1");
+}
+
+#[test]
+fn graph_launches_have_a_flag_and_come_with_hips_calls() {
+    let launches = |flags| {
+        let run = launch(&format!("{flags} -f none -- @6 @hip_graphs_6")).run();
+        let timeline = stored(&run);
+        [timeline.of_kind("graph"), timeline.named("hipGraphLaunch")].map(|all| !all.is_empty())
+    };
+    assert_eq!(launches("--hip-graph-trace"), [true, false]);
+    assert_eq!(launches("--hip-trace"), [true, true]);
+    assert_eq!(launches("-r --hip-graph-trace=no"), [false, true]);
+}
+
+#[test]
+fn a_variable_in_a_name_may_hold_placeholders() {
+    let job = launch("-d %env{PLACE}%/%env{OWN}% -o a -f chrome -- @roctx_pauses a");
+    let run = job.env("PLACE", "%tag%-x").env("OWN", "r%rank%").run();
+    assert_eq!(exports_in(&run, "roctx_pauses-x"), ["r0"]);
+    assert_eq!(names_in(&run, "roctx_pauses-x/r0"), ["a_results.chrome.json"]);
 }
 
 #[test]
 fn a_bad_command_line_is_named_before_the_program_runs() {
     for (line, cause) in [
         ("--kernal-trace -- echo ran", "'--kernel-trace'"),
-        ("-f csv otf2 -- echo ran", "otf2"),
+        ("-f csv otf3 -- echo ran", "otf3"),
+        ("--kernel-trace --att-colour 1 -- echo ran", "--att-colour"),
+        ("--merge-traces a b", "`rocprof-rs export DIR` merges"),
         ("-P 1:0:1 -- echo ran", "DELAY:LENGTH:REPEATS"),
         ("--kernel-include-regex ( -- echo ran", "--kernel-include-regex"),
         ("--kernel-iteration-range [3-1] -- echo ran", "--kernel-iteration-range"),
@@ -152,7 +189,7 @@ fn a_bad_command_line_is_named_before_the_program_runs() {
         ("--pmc-group-interval 0 -- echo ran", "--pmc-group-interval: bad value"),
         ("--kernel-trace echo ran", "the program goes after --"),
         ("--kernel-trace --", "the program goes after --"),
-        ("-o run echo ran", "must end in .csv"),
+        ("--stats -o run echo ran", "must end in .csv"),
         ("--timestamp maybe echo ran", "--timestamp"),
         ("-i missing.json -- echo ran", "missing.json: No such file"),
     ] {

@@ -106,7 +106,7 @@ fn a_setting_is_supported_or_gets_a_line() {
     let run = with_file("in.cfg", &content.replace("rotate", "rerun"), "-i FILE -- echo ran");
     assert_eq!(run.stdout, "ran\nran\n");
     let run = with_file("in.xml", "<metric name=SQ_WAVES/>\n<trace name=HSA/>", "-i FILE -- true");
-    assert_contains(&run.stderr, "FILE:2: <trace> is not supported");
+    assert_contains(&run.stderr, "skipped: FILE:2: <trace> is not supported");
 }
 
 #[test]

@@ -7,7 +7,10 @@ mod filters;
 mod flags;
 mod gaps;
 mod input_files;
+mod kokkos;
+mod previews;
 mod ranks;
+mod skipping;
 mod transparency;
 
 use crate::harness::*;
@@ -60,6 +63,23 @@ pub fn names_in(run: &Run, directory: &str) -> Vec<String> {
 /// Returns the names in a directory, but for the directories of stored traces.
 pub fn exports_in(run: &Run, directory: &str) -> Vec<String> {
     names_in(run, directory).into_iter().filter(|name| !name.starts_with("rocprof-")).collect()
+}
+
+/// Requires a command line to be refused before the program runs, and returns the message.
+#[track_caller]
+fn refusal(line: &str) -> String {
+    let run = launch(line).run_to_any_end();
+    assert_eq!(
+        (run.status.code(), &*run.stdout, run.files(".")),
+        (Some(2), "", Vec::new()),
+        "{line}"
+    );
+    run.stderr
+}
+
+/// Returns the cause of each thing that a run says it has skipped.
+pub fn skipped(run: &Run) -> Vec<&str> {
+    run.messages().into_iter().filter_map(|line| line.strip_prefix("skipped: ")).collect()
 }
 
 fn markers(timeline: &Timeline) -> Vec<&str> {

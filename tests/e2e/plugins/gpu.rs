@@ -250,12 +250,14 @@ fn the_tracer_and_another_hsa_tool_work_beside_a_client(rocm: u32) {
 #[test]
 fn scratch_memory_is_reported_where_the_runtime_reports_it() {
     for rocm in [6, 7] {
-        let (_, log) =
-            run_logged(Job::new("hsa_dispatch 8").rocm(rocm), "SCRATCH_MEMORY KERNEL_DISPATCH");
+        // Above this limit, the runtime marks an allocation as one for a single use.
+        let job = Job::new("hsa_dispatch 8").rocm(rocm).env("HSA_SCRATCH_SINGLE_LIMIT", 1);
+        let (_, log) = run_logged(job, "SCRATCH_MEMORY KERNEL_DISPATCH");
         let (kernel, given) =
             (log.records("KERNEL_DISPATCH")[0], log.records("SCRATCH_MEMORY_ALLOC")[0]);
         assert!(given.number("allocation_size") > 0);
         let [began, ended] = [ENTER, EXIT].map(|phase| log.calls("SCRATCH_MEMORY_ALLOC", phase)[0]);
+        assert_eq!([began, ended, given].map(|line| line.number("flags")), [0, 1, 1]);
         for line in [given, began, ended] {
             assert_eq!(
                 ["agent", "queue"].map(|field| line.number(field)),

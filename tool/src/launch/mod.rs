@@ -4,6 +4,8 @@
 //! and a command. The program runs as a child, and stores its traces in a directory of this
 //! launch's own. The summary and the exports follow when it has ended.
 
+mod kokkos;
+mod preview;
 pub mod program;
 pub mod request;
 pub mod results;
@@ -13,7 +15,7 @@ use crate::warn;
 use program::{Ending, Program};
 use request::{Launch, Part, Request};
 use results::Results;
-use rocprof_settings::{Job, ProcessInfo, Variables, vars};
+use rocprof_settings::{Job, ProcessInfo, Variables, skipped_line, vars};
 use std::ffi::OsString;
 use std::panic::AssertUnwindSafe;
 use std::process::ExitCode;
@@ -25,13 +27,24 @@ const BAD_USAGE: u8 = 2;
 
 /// Runs the launcher with that command line, and returns the status to exit with.
 pub fn run(interface: clap::Command, words: Vec<OsString>) -> ExitCode {
-    let Launch { runs, whole } = match request::parse(interface, words) {
+    let Launch { mut runs, whole, skipped } = match request::parse(interface, words) {
         Ok(launch) => launch,
         Err(error) => {
             warn(error);
             return ExitCode::from(BAD_USAGE);
         }
     };
+    if !report_skipped(&skipped, &runs) {
+        return ExitCode::from(OUR_FAILURE);
+    }
+    if let Err(error) = runs.iter().try_for_each(preview::print) {
+        warn(error);
+        return ExitCode::from(OUR_FAILURE);
+    }
+    runs.retain(|run| !run.echoes && !run.command.is_empty());
+    if runs.is_empty() {
+        return ExitCode::SUCCESS;
+    }
     let whole = whole.as_ref().map(|request| Results::new(request, process_info_of(request)));
     let whole = whole.filter(|results| results.names.job().is_traced());
     let store = match whole.as_ref().map(Store::create).transpose() {
@@ -64,6 +77,22 @@ pub fn run(interface: clap::Command, words: Vec<OsString>) -> ExitCode {
         ending = Ending::Status(OUR_FAILURE);
     }
     ending.imitate()
+}
+
+/// Prints a line for each thing that was asked for and is left out. Returns false if `--strict` then
+/// fails, which it does before the job has spent its time.
+fn report_skipped(causes: &[String], runs: &[Request]) -> bool {
+    if causes.is_empty() {
+        return true;
+    }
+    let is_strict = runs.iter().any(|run| vars::STRICT.is_on(run));
+    if is_strict || Job::find(&runs[0]).is_first() {
+        causes.iter().for_each(|cause| warn(skipped_line(cause)));
+    }
+    if is_strict {
+        warn("--strict: the results would be incomplete, so the program is not run");
+    }
+    !is_strict
 }
 
 fn warn_of_skipped_passes(failed: usize, runs: &[Request]) {
@@ -123,7 +152,9 @@ fn run_pass(request: &Request, is_only_pass: bool, shared: Option<&Store>) -> (E
     let is_first_rank = process.job.is_first();
     request.notes.iter().filter(|_| is_first_rank).for_each(warn);
     let results = Results::new(request, process);
-    let prepared = program.preload_library().and_then(|()| match (shared, &request.part) {
+    let prepared = program.preload_library();
+    let prepared = prepared.and_then(|()| kokkos::connect(request, &mut program, is_first_rank));
+    let prepared = prepared.and_then(|()| match (shared, &request.part) {
         (Some(shared), Part::Pass(name)) => shared.create_part(name),
         _ => Store::create(&results),
     });

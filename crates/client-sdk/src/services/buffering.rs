@@ -122,7 +122,7 @@ fn scratch(
         let [agent, queue, flags, bytes] = std::array::from_fn(|index| routed.record.arg(index));
         record!(rocprofiler_buffer_tracing_scratch_memory_record_t, ROCPROFILER_BUFFER_TRACING_SCRATCH_MEMORY, operation, {
             correlation_id: ids(routed), thread_id: thread(routed), start_timestamp: routed.start, end_timestamp: routed.end,
-            agent_id: rocprofiler_agent_id_t { handle: agent }, queue_id: rocprofiler_queue_id_t { handle: queue },
+            agent_id: payloads::scratch_agent_id(agent), queue_id: rocprofiler_queue_id_t { handle: queue },
             flags: flags as u32, allocation_size: bytes,
         })
     }

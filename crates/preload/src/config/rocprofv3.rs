@@ -3,7 +3,7 @@
 use super::ConfigReader;
 use rocprof_client_tracer::{Export, KernelFilter};
 use rocprof_record::{Kind, Op};
-use rocprof_settings::{OpenMpGroup, Setting, Variables, parse_switch, vars};
+use rocprof_settings::{OpenMpGroup, Setting, Variables, find_unsupported, skipped_line, vars};
 use rocprof_source_hip::HipTable;
 use rocprof_source_hsa::HsaTable;
 
@@ -15,14 +15,16 @@ enum Family {
     Hsa(HsaTable),
 }
 
-const SWITCHES: [(Setting<bool>, Family); 11] = [
+const SWITCHES: [(Setting<bool>, Family); 13] = [
     (vars::KERNEL_TRACE, Family::Whole(Kind::Kernel)),
     (vars::MEMORY_COPY_TRACE, Family::Whole(Kind::Copy)),
     (vars::MEMORY_ALLOCATION_TRACE, Family::Whole(Kind::Memory)),
+    (vars::SCRATCH_MEMORY_TRACE, Family::Whole(Kind::Scratch)),
     (vars::MARKER_API_TRACE, Family::Whole(Kind::Marker)),
     (vars::OMPT_TRACE, Family::Whole(Kind::Ompt)),
     (vars::HIP_RUNTIME_API_TRACE, Family::Hip(HipTable::Runtime)),
     (vars::HIP_COMPILER_API_TRACE, Family::Hip(HipTable::Compiler)),
+    (vars::HIP_GRAPH_TRACE, Family::Whole(Kind::Graph)),
     (vars::HSA_CORE_API_TRACE, Family::Hsa(HsaTable::CoreApi)),
     (vars::HSA_AMD_EXT_API_TRACE, Family::Hsa(HsaTable::AmdExt)),
     (vars::HSA_IMAGE_EXT_API_TRACE, Family::Hsa(HsaTable::ImageExt)),
@@ -88,9 +90,9 @@ impl<V: Variables> ConfigReader<V> {
             let others = Op::of_kind(Kind::Ompt).filter(|&op| !groups.contains(&openmp_group(op)));
             switches.set(others, false);
         }
-        // Renamed kernels take their names from the records of ranges.
+        // Renamed kernels take their names from the records of ranges and marks.
         if vars::KERNEL_RENAME.is_on(&self.variables) {
-            switches.set([Op::RANGE], true);
+            switches.set([Op::RANGE, Op::MARK], true);
         }
         switches
     }
@@ -106,21 +108,20 @@ impl<V: Variables> ConfigReader<V> {
 
     /// Returns whether to export at exit. As with rocprofv3, a tracing switch asks for files too.
     pub(super) fn export(&mut self, switches: &Switches) -> Export {
+        let writes_config = self.value(vars::OUTPUT_CONFIG);
         let is_implied = self.value(vars::STATS)
+            || writes_config
             || vars::OUTPUT_FILE_NAME.is_set(&self.variables)
             || switches.replace_default;
         match self.optional(vars::OUTPUT_FORMAT) {
-            Some(formats) if formats.is_empty() => Export::Never,
+            Some(formats) if formats.is_empty() && !writes_config => Export::Never,
             None if !is_implied => Export::IfCheap,
             _ => Export::AsVariablesSay,
         }
     }
 
     pub(super) fn warn_of_unsupported(&mut self) {
-        for name in vars::UNSUPPORTED {
-            if self.variables.text(name).is_some_and(|text| parse_switch(&text) != Some(false)) {
-                self.warnings.push(format!("{name} is not supported, and is ignored"));
-            }
-        }
+        let unsupported = find_unsupported(&self.variables);
+        self.warnings.extend(unsupported.iter().map(|item| skipped_line(&item.cause)));
     }
 }

@@ -7,7 +7,7 @@
 
 use super::legacy::roctracer_bridge;
 use crate::clients;
-use rocprof_core::{current_tid, has_callbacks, interest};
+use rocprof_core::{Thread, current_tid, has_callbacks, interest};
 use rocprof_os::transparently;
 use rocprof_record::definition::Label;
 use rocprof_record::{ContextSet, Op, RoctxFunction, Tid};
@@ -184,6 +184,22 @@ pub(crate) fn report_calls() {
         marker::find_constants();
     }
     advance(PLAIN, REPORTED);
+}
+
+/// Makes each mark give its name to the kernels that follow. This takes the slot of `roctxMarkA`, as
+/// a client would, so that marks cost nothing more in other runs.
+pub(crate) fn let_marks_name_kernels() {
+    extern "C-unwind" fn mark(message: Message) {
+        if !IS_ANNOUNCED.load(Acquire) {
+            start();
+        }
+        Thread::with_own(|thread| {
+            message.intern(thread).map(|text| rocprof_source_hsa::name_next_kernels(thread, text))
+        });
+        roctxMarkA::reported(message);
+    }
+
+    CORE.slots[0].store(mark as *mut (), SeqCst);
 }
 
 fn get_thread_id(thread: *mut u64) -> c_int {

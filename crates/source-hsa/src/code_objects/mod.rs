@@ -2,10 +2,12 @@
 
 mod cache;
 mod inspect;
+mod rename;
 mod rules;
 
 pub(crate) use cache::KernelCache;
 pub use inspect::{CodeObject, KernelSymbol};
+pub use rename::name_next_kernels;
 pub use rules::{KernelRules, set_kernel_rules};
 
 use crate::blits::Blit;

@@ -3,6 +3,7 @@
 //! A name is tested once, when its kernel is loaded. A kernel that the filters leave alone has no
 //! [`KernelVerdict`], and its launches cost nothing more.
 
+use super::rename::new_name;
 use rocprof_core::{Context, Thread};
 use rocprof_record::{ContextSet, TextId};
 use std::sync::OnceLock;
@@ -19,7 +20,7 @@ pub struct KernelRules {
     pub wants_symbol: SymbolTest,
     /// Tests the number of a kernel's launch, which counts from 1.
     pub wants_launch: Option<LaunchTest>,
-    /// Whether a kernel that is launched inside a range takes that range's name.
+    /// Whether a kernel that is launched inside a range, or after a mark, takes its name.
     pub takes_range_name: bool,
 }
 
@@ -71,13 +72,10 @@ impl KernelVerdict {
                 .as_ref()
                 .is_none_or(|wants| wants(launches.fetch_add(1, Relaxed) + 1)),
         };
-        match thread.range().text {
-            _ if !is_wanted => {
-                let others = contexts - rules.context.as_set();
-                (!others.is_empty()).then_some((others, name))
-            }
-            text if text != TextId::NONE && rules.takes_range_name => Some((contexts, text)),
-            _ => Some((contexts, name)),
+        if !is_wanted {
+            let others = contexts - rules.context.as_set();
+            return (!others.is_empty()).then_some((others, name));
         }
+        Some((contexts, rules.takes_range_name.then(|| new_name(thread)).flatten().unwrap_or(name)))
     }
 }

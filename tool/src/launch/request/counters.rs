@@ -1,10 +1,13 @@
-//! Checks a request's counters before the program runs, and makes a run for each pass.
+//! Checks a request's counters before the program runs, skips those that cannot be counted, and makes
+//! a run for each pass.
 
 use super::flag::Flag;
 use super::{MAX_RUNS, MAX_VALUE_BYTES, Request};
 use clap::{ArgMatches, ValueHint};
 use rocprof_counters::aqlprofile::{best_known, gpu_of};
-use rocprof_counters::{Choice, CounterSettings, Gpu, InputLocation, PassPlan, Rotation};
+use rocprof_counters::{
+    COUNTER_LISTS, Choice, CounterSettings, Gpu, InputLocation, PassPlan, Rotation,
+};
 use rocprof_settings::{CounterMode, Job, Variables, vars};
 use rocprof_topology::Node;
 use std::collections::BTreeSet;
@@ -36,6 +39,8 @@ pub fn flags() -> Vec<Flag> {
         Flag::value_for("extra-counters", "FILE", vars::EXTRA_COUNTERS)
             .short('E')
             .hint(ValueHint::FilePath),
+        Flag::switch("list-avail", "List the counters as rocprofv3 does; with -d or -o, in a file")
+            .short('L'),
     ]
 }
 
@@ -53,8 +58,8 @@ impl Counters {
         Ok(Self { lists, ..Self::default() })
     }
 
-    /// Restricts the lists to the GPUs of the `gpu:` line, and returns a note on those that are absent.
-    /// Shared input files often name more GPUs than a machine has, so only one must be present.
+    /// Restricts the lists to the GPUs of the `gpu:` line, and returns one line for all those that
+    /// are absent. Shared input files often name more GPUs than a machine has.
     fn restrict_to_gpus(&mut self, visible: usize) -> Result<Option<String>, String> {
         let Some((mut gpus, origin)) = self.gpus.take() else { return Ok(None) };
         let mut note = None;
@@ -89,7 +94,6 @@ impl Counters {
         }
         request.set(setting.name, text);
         request.set_switch(vars::COUNTER_COLLECTION.name, true);
-        request.imply(vars::KERNEL_TRACE);
         Ok(())
     }
 }
@@ -100,7 +104,7 @@ pub fn passes(mut request: Request, room: usize) -> Result<Vec<Request>, String>
     let mut own = std::mem::take(&mut request.counters);
     if !own.lists.is_empty() {
         let note = own.restrict_to_gpus(Node::gpus_of_hsa(|name| request.raw(name)).len())?;
-        request.notes.extend(note);
+        request.skipped.extend(note);
         own.put_in(&mut request)?;
     }
     let Some(asked) = rocprof_counters::Request::read(&request)? else { return Ok(vec![request]) };
@@ -109,7 +113,7 @@ pub fn passes(mut request: Request, room: usize) -> Result<Vec<Request>, String>
         return Err("--totals-only keeps no counters; --keep-last does".to_owned());
     }
     let settings = CounterSettings::read(&request)?;
-    let mode = settings.checked(vars::COUNTER_MODE)?;
+    let (mode, ignored) = (settings.checked(vars::COUNTER_MODE)?, settings.ignored());
     // The program may change its directory, so these paths are made absolute.
     for (name, path) in [vars::METRICS, vars::EXTRA_COUNTERS].map(|it| (it.name, it.get(&settings)))
     {
@@ -117,9 +121,25 @@ pub fn passes(mut request: Request, room: usize) -> Result<Vec<Request>, String>
             request.set(name, path);
         }
     }
-    let lists = if own.lists.is_empty() { asked.lists } else { own.lists };
+    // The library prints these lines, but `--strict` fails before it runs.
+    if vars::STRICT.is_on(&request) {
+        request.skipped.extend(ignored);
+    }
+    let is_own = !own.lists.is_empty();
+    let mut lists = if is_own { own.lists } else { asked.lists.clone() };
     let origin = lists.iter().flatten().last().map(|last| last.origin.clone()).unwrap_or_default();
-    let count = count_passes(lists, &mut request)?;
+    let (count, skipped) = count_passes(&mut lists, &mut request)?;
+    if !skipped.is_empty() {
+        request.skipped.extend(skipped);
+        request.has_skipped_data = true;
+        replace_lists(&asked, &lists, &mut request);
+        if lists.is_empty() {
+            return Ok(vec![request]);
+        }
+    }
+    if is_own {
+        request.imply(vars::KERNEL_TRACE);
+    }
     let reruns = match mode {
         Some(mode) => mode == CounterMode::Rerun,
         // Most MPIs let a rank start only once.
@@ -146,31 +166,67 @@ pub fn passes(mut request: Request, room: usize) -> Result<Vec<Request>, String>
     Ok((1..=count).map(pass).collect())
 }
 
-/// Checks the counters, and returns how many passes they need. The library plans them again, and
-/// warns if it needs more.
-fn count_passes(mut lists: Vec<Vec<Choice>>, request: &mut Request) -> Result<usize, String> {
+/// Makes the program count `lists` in place of those of `asked`, wherever those came from.
+fn replace_lists(asked: &rocprof_counters::Request, lists: &[Vec<Choice>], request: &mut Request) {
+    request.unset_counter_lists();
+    for (_, switch) in COUNTER_LISTS {
+        request.set_switch(switch.name, !lists.is_empty());
+    }
+    let setting = match asked.rotation {
+        _ if asked.is_omnitraces => vars::OMNITRACE_EVENTS,
+        Rotation::ByDevice(_) => vars::COUNTER_GROUPS,
+        _ => vars::COUNTERS,
+    };
+    if !lists.is_empty() {
+        request.set(setting.name, rocprof_counters::Request::spell(lists));
+    }
+}
+
+/// Removes the counters that no GPU can count. Returns how many passes the others need, and a line
+/// for each that was removed. The library plans the passes again, and warns if it needs more.
+fn count_passes(
+    lists: &mut Vec<Vec<Choice>>,
+    request: &mut Request,
+) -> Result<(usize, Vec<String>), String> {
     let nodes = Node::gpus_of_hsa(|name| request.raw(name));
     let mut gpus: Vec<Gpu> = nodes.iter().map(|node| best_known(gpu_of(node))).collect();
     if nodes.is_empty() {
         // The program may be on its way to another machine, or to a container.
         gpus = Gpu::typical_architectures().map(Gpu::typical).into();
-        lists.iter_mut().flatten().for_each(|choice| choice.device = None);
     } else if gpus.iter().all(|gpu| gpu.blocks.is_empty()) {
         request
             .notes
             .push("without aqlprofile, the counters are not checked before the run".to_owned());
-        return Ok(lists.len());
+        return Ok((lists.len(), Vec::new()));
     }
-    let PassPlan { passes, mut errors, .. } = PassPlan::new(&lists, &gpus, request);
+    let plan = |mut lists: Vec<Vec<Choice>>| {
+        if nodes.is_empty() {
+            lists.iter_mut().flatten().for_each(|choice| choice.device = None);
+        }
+        PassPlan::new(&lists, &gpus, request)
+    };
+    let PassPlan { passes, errors, is_counted, .. } = plan(lists.clone());
+    if errors.is_empty() {
+        return Ok((passes.len(), Vec::new()));
+    }
+    let mut is_counted = is_counted.into_iter();
+    lists.iter_mut().for_each(|list| list.retain(|_| is_counted.next().unwrap_or(true)));
+    lists.retain(|list| !list.is_empty());
+    // An error that remains is not one counter's, but a file's or a whole list's.
+    let rest = plan(lists.clone());
+    let is_fatal = !rest.errors.is_empty();
+    let mut errors = shortened(if is_fatal { rest.errors } else { errors });
+    if let Some(last) = errors.last_mut().filter(|_| nodes.is_empty()) {
+        let tried = Gpu::typical_architectures().join(", ");
+        *last += &format!("; no GPU is visible here, so the counters were tried on {tried}");
+    }
+    if is_fatal { Err(errors.join("\n")) } else { Ok((rest.passes.len(), errors)) }
+}
+
+fn shortened(mut errors: Vec<String>) -> Vec<String> {
     if let Some(more @ 1..) = errors.len().checked_sub(MAX_ERRORS_SHOWN) {
         errors.truncate(MAX_ERRORS_SHOWN);
         errors.push(format!("and {more} more"));
     }
-    if nodes.is_empty() && !errors.is_empty() {
-        errors.push(format!(
-            "no GPU is visible here, so they were tried on {}",
-            Gpu::typical_architectures().join(", ")
-        ));
-    }
-    if errors.is_empty() { Ok(passes.len()) } else { Err(errors.join("\n")) }
+    errors
 }

@@ -5,14 +5,18 @@ use super::flag::{self, Flag, text};
 use super::input::Input;
 use super::v3::switches_of;
 use super::{Request, unsupported};
+use crate::avail::Listing;
 use clap::builder::ValueParser;
+use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, Command};
 use rocprof_record::Kind;
 use rocprof_settings::{Format, KernelNames, Keyword, parse_switch, vars};
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 const ON_OR_OFF: [&str; 2] = ["on", "off"];
+/// The flag after which the words are directories, and not a program.
+const MERGE: &str = "merge-traces";
 
 fn switch(long: &'static str, help: &'static str) -> Arg {
     Arg::new(long).long(long).action(ArgAction::SetTrue).help(help)
@@ -52,10 +56,14 @@ pub fn own_arguments() -> Vec<Arg> {
         on_or_off("trace-start", "With off, record nothing until roctracer_start()"),
         (value("trace-period").value_name("D:L:R").value_parser(period))
             .help("Wait D, then record for L in every R; the units are m, s, ms and us"),
+        switch("list-basic", "List the hardware's own counters"),
+        switch("list-derived", "List the metrics that are computed from them"),
         path('m', "metrics").help("Add the definitions of counters in a metrics.xml"),
         path('t', "temporary").help("Store the trace in this directory, unless -d names one"),
     ];
-    supported.into_iter().chain(ignored.map(|argument| argument.hide(true))).collect()
+    let lacking = unsupported::flags(unsupported::OF_LEGACY).into_iter().map(|flag| flag.argument);
+    let hidden = ignored.into_iter().chain(lacking).chain([switch(MERGE, "")]);
+    supported.into_iter().chain(hidden.map(|argument| argument.hide(true))).collect()
 }
 
 /// Returns the flags whose names rocprofv3 has too.
@@ -65,13 +73,15 @@ fn shared_with_v3() -> Vec<Arg> {
     switches.into_iter().chain(paths).collect()
 }
 
-/// Splits a command line into its flags and its program, if it is one of legacy rocprof's.
+/// Splits a command line into its flags and its program, if it has the form of legacy rocprof's.
 pub fn split(words: &[OsString]) -> Option<(&[OsString], &[OsString])> {
     let (own, shared_with_v3) = (own_arguments(), shared_with_v3());
     let shared: Vec<Arg> = flag::shared().into_iter().map(|flag| flag.argument).collect();
     let (mut index, mut has_own) = (0, false);
     loop {
-        let word = words.get(index)?.to_string_lossy();
+        let Some(word) = words.get(index).map(|word| word.to_string_lossy()) else {
+            return has_own.then_some((words, &[]));
+        };
         let (flags, rest) = words.split_at(index);
         if word == "--" {
             return has_own.then_some((flags, &rest[1..]));
@@ -96,38 +106,60 @@ pub fn split(words: &[OsString]) -> Option<(&[OsString], &[OsString])> {
     }
 }
 
-/// Returns the request for a command line that [`split`] has recognized.
-pub fn parse(flags: &[OsString], command: &[OsString]) -> Result<Request, String> {
-    let interface = Command::new("rocprof-rs")
+fn interface() -> Command {
+    Command::new("rocprof-rs")
         .override_usage("rocprof-rs [LEGACY FLAGS] PROGRAM [ARGUMENT...]")
         .no_binary_name(true)
         .args_override_self(true)
         .args(own_arguments())
         .args(shared_with_v3())
-        .args(flag::shared().into_iter().map(Flag::described));
-    let matches = interface.try_get_matches_from(unsupported::remove_from(flags)?);
+        .args(flag::shared().into_iter().map(Flag::described))
+}
+
+fn is_csv(file: &Path) -> bool {
+    file.extension().is_some_and(|end| end.eq_ignore_ascii_case("csv"))
+}
+
+/// Returns whether the flags that [`split`] found ask for anything of legacy rocprof's. Our own flags
+/// do not, nor does `-d`, nor a name after `-o` that rocprof would refuse.
+pub fn is_needed_for(flags: &[OsString]) -> bool {
+    let Ok(matches) = interface().try_get_matches_from(flags) else { return true };
+    let is_legacys = |argument: &Arg| match argument.get_id().as_str() {
+        "data" => false,
+        "output" => matches.get_one::<PathBuf>("output").is_some_and(|file| is_csv(file)),
+        id => matches.value_source(id) == Some(ValueSource::CommandLine),
+    };
+    own_arguments().iter().chain(&shared_with_v3()).any(is_legacys)
+}
+
+/// Returns the request for a command line of legacy rocprof's.
+pub fn parse(flags: &[OsString], command: &[OsString]) -> Result<Request, String> {
+    let matches = interface().try_get_matches_from(flags);
     let matches = matches.unwrap_or_else(|error| crate::terminal::exit_with(error));
-    if command.is_empty() {
+    if matches.get_flag(MERGE) {
+        let advice = "`rocprof-rs export DIR` merges all the traces under DIR";
+        return Err(format!("--{MERGE} is not supported: {advice}"));
+    }
+    let listings = [("list-basic", Listing::Basic), ("list-derived", Listing::Derived)];
+    let listing = listings.into_iter().find(|row| matches.get_flag(row.0)).map(|row| row.1);
+    if command.is_empty() && listing.is_none() {
         return Err("no program follows the flags".to_owned());
     }
-    let mut request = Request::of(command.to_vec());
+    let mut request = Request { listing, ..Request::of(command.to_vec()) };
     for flag in flag::shared() {
         flag.apply(&matches, &mut request)?;
     }
-    let is_given = |argument: &Arg| {
-        matches.value_source(argument.get_id().as_str())
-            == Some(clap::parser::ValueSource::CommandLine)
-    };
-    if own_arguments().iter().chain(&shared_with_v3()).any(is_given) {
-        choose_tracing(&matches, &mut request);
-        choose_files(&matches, &mut request)?;
-    }
+    unsupported::skip(unsupported::OF_LEGACY, &matches, unsupported::as_flag, &mut request);
+    choose_tracing(&matches, &mut request);
+    choose_files(&matches, &mut request)?;
     Ok(request)
 }
 
 fn choose_tracing(matches: &ArgMatches, request: &mut Request) {
     let has = |id| matches.get_flag(id);
     let [hsa, hip] = ["hsa-trace", "hip-trace"].map(|id| has(id) || has("sys-trace"));
+    request.asks_for_tracing =
+        hsa || hip || has("stats") || has("roctx-trace") || vars::TRACE.is_set(request);
     // These need not be in the results: legacy rocprof traces them without being asked by name.
     let mut implied = vec![vars::KERNEL_TRACE];
     implied.extend((hsa || hip).then_some(vars::MEMORY_COPY_TRACE));
@@ -158,9 +190,7 @@ fn choose_tracing(matches: &ArgMatches, request: &mut Request) {
 fn choose_files(matches: &ArgMatches, request: &mut Request) -> Result<(), String> {
     let path = |id| matches.get_one::<PathBuf>(id);
     let stem = match (path("output"), path("input")) {
-        (Some(file), _) if file.extension().is_some_and(|end| end.eq_ignore_ascii_case("csv")) => {
-            file.with_extension("")
-        }
+        (Some(file), _) if is_csv(file) => file.with_extension(""),
         (Some(file), _) => {
             let advice = "for rocprofv3's -o, put -- before the program";
             return Err(format!("-o {}: the name must end in .csv; {advice}", file.display()));
@@ -218,6 +248,16 @@ mod tests {
         for line in ["--stats -- ./app", "--hip-trace no -- ./app", "-r ./app", "./app", "-o"] {
             assert_eq!(legacy_flags(line), None, "{line}");
         }
+    }
+
+    #[test]
+    fn a_directory_and_our_own_flags_do_not_make_a_line_legacys() {
+        let is_needed =
+            |line: &str| is_needed_for(&Vec::from_iter(line.split(' ').map(Into::into)));
+        assert!(!["-d out", "--strict -d out -o run"].into_iter().any(is_needed));
+        assert!(
+            ["-d out --stats", "-o a.csv", "-t out", "--tool-version 1"].into_iter().all(is_needed)
+        );
     }
 
     #[test]

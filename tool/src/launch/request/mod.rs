@@ -12,8 +12,9 @@ mod v3;
 pub use legacy::own_arguments as legacy_arguments;
 pub use v3::with_flags;
 
+use crate::avail::Listing;
 use rocprof_record::Kind;
-use rocprof_settings::{Setting, Variables, check_command_settings, items, vars};
+use rocprof_settings::{Setting, Variables, check_command_settings, find_unsupported, items, vars};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
@@ -36,8 +37,20 @@ pub struct Request {
     pub legacy_stem: Option<PathBuf>,
     /// Lines to print before the run.
     pub notes: Vec<String>,
+    /// The cause for each thing that was asked for and is left out.
+    skipped: Vec<String>,
+    /// Whether one of those was a kind of data, and not an option such as a format.
+    has_skipped_data: bool,
+    /// Whether the user chose some tracing that we serve, as opposed to leaving it to the defaults.
+    asks_for_tracing: bool,
     /// Whether to print the program's variables before the run.
     pub shows_variables: bool,
+    /// Whether to print the command in place of running it.
+    pub echoes: bool,
+    /// The counters to list before the run. The command may then be empty.
+    pub listing: Option<Listing>,
+    /// Whether Kokkos is to load our connector.
+    pub traces_kokkos: bool,
     /// The counters of the flags and the input file, until they are checked and moved to `changes`.
     counters: counters::Counters,
     /// Whether the run collects counters.
@@ -62,13 +75,16 @@ pub struct Launch {
     pub runs: Vec<Request>,
     /// The request for the joined results, if several runs collect counters.
     pub whole: Option<Request>,
+    /// The cause for each thing that was asked for and is left out.
+    pub skipped: Vec<String>,
 }
 
 /// Says how to name the runs' output directories, such as `pass_1` or `pmc_1`.
 #[derive(Clone, Copy)]
 struct Directories {
     prefix: &'static str,
-    /// Whether the counters come from an input file. As in rocprofv3, even one run then gets a directory.
+    /// Whether the counters come from an input file. As in rocprofv3, even one run then gets a
+    /// directory, unless its groups rotate.
     is_of_file: bool,
 }
 
@@ -128,10 +144,26 @@ impl Request {
         TRACING_SWITCHES.iter().any(|(switch, _)| switch.is_on(self))
     }
 
+    /// Skips what the variables ask for and we lack. The library then has nothing to repeat.
+    fn skip_unsupported_variables(&mut self) {
+        for item in find_unsupported(self) {
+            self.changes.insert(item.variable, item.rest.map(OsString::from));
+            self.skipped.push(item.cause);
+        }
+    }
+
+    /// Returns whether all the data that the job asked for is skipped, so that it need not run.
+    fn is_pointless(&self) -> bool {
+        self.has_skipped_data && !self.asks_for_tracing && !self.counts && self.listing.is_none()
+    }
+
+    fn is_on_by_flag(&self, switch: Setting<bool>) -> bool {
+        self.changes.contains_key(switch.name) && switch.is_on(self)
+    }
+
     /// Unsets the shell's list of kinds, if flags choose the kinds.
     fn prefer_flags(&mut self) {
-        let is_flag_on = |it: Setting<bool>| self.changes.contains_key(it.name) && it.is_on(self);
-        if TRACING_SWITCHES.iter().any(|&(switch, _)| is_flag_on(switch)) {
+        if TRACING_SWITCHES.iter().any(|&(switch, _)| self.is_on_by_flag(switch)) {
             self.changes.entry(vars::TRACE.name).or_insert(None);
         }
     }
@@ -139,25 +171,47 @@ impl Request {
 
 /// Parses the launcher's command line. For `--help`, and for what clap rejects, it prints and exits.
 pub fn parse(interface: clap::Command, words: Vec<OsString>) -> Result<Launch, String> {
-    let (jobs, Directories { prefix, is_of_file }) = match legacy::split(&words) {
-        Some((flags, command)) => {
+    let (jobs, directories) = match legacy::split(&words) {
+        Some((flags, command)) if legacy::is_needed_for(flags) => {
             (vec![legacy::parse(flags, command)?], Directories { prefix: "pmc", is_of_file: false })
         }
-        None => v3::parse(interface, &words)?,
+        Some((flags, command)) => v3::parse(interface, flags, command)?,
+        None => {
+            let (flags, command) = v3::split(&words);
+            v3::parse(interface, flags, command)?
+        }
     };
-    let mut runs = Vec::new();
-    for job in jobs {
+    let (mut runs, mut skipped) = (Vec::new(), Vec::new());
+    for mut job in jobs {
+        job.skip_unsupported_variables();
         runs.extend(counters::passes(job, MAX_RUNS - runs.len().min(MAX_RUNS))?);
     }
-    runs.iter_mut().for_each(Request::prefer_flags);
-    if let Some(first) = runs.first_mut() {
-        first.notes.extend(check_command_settings(first));
+    let mut seen = BTreeSet::new();
+    for run in &mut runs {
+        run.prefer_flags();
+        skipped.extend(run.skipped.drain(..).filter(|cause| seen.insert(cause.clone())));
     }
+    let whole = name_directories(&mut runs, directories);
+    // The other jobs keep their numbers.
+    runs.retain(|run| !run.is_pointless());
+    let Some(first) = runs.first_mut() else { return Err(skipped.join("\n")) };
+    first.notes.extend(check_command_settings(first));
+    if runs.iter().any(|run| run.command.is_empty() && !run.echoes && run.listing.is_none()) {
+        skipped.push(v3::NEEDS_PROGRAM.to_owned());
+        return Err(skipped.join("\n"));
+    }
+    Ok(Launch { runs, whole, skipped })
+}
+
+/// Gives each run a directory of its own, if it needs one. Returns the request for the joined results,
+/// if several runs collect counters.
+fn name_directories(runs: &mut [Request], directories: Directories) -> Option<Request> {
     let mut counting = runs.iter().filter(|run| run.counts);
     let (first, is_joined) = (counting.next().cloned(), counting.next().is_some());
-    if runs.len() > 1 || is_of_file && first.is_some() {
+    let is_one_pass = |run: &Request| !vars::COUNTER_GROUPS.is_set(run);
+    if runs.len() > 1 || directories.is_of_file && first.as_ref().is_some_and(is_one_pass) {
         for (run, number) in runs.iter_mut().zip(1..) {
-            let name = format!("{prefix}_{number}");
+            let name = format!("{}_{number}", directories.prefix);
             let directory = vars::OUTPUT_PATH.get(run).unwrap_or_default();
             run.set(vars::OUTPUT_PATH.name, directory.join(&name));
             if is_joined && run.counts {
@@ -166,6 +220,5 @@ pub fn parse(interface: clap::Command, words: Vec<OsString>) -> Result<Launch, S
             }
         }
     }
-    let whole = first.filter(|_| is_joined).map(|first| Request { part: Part::AllPasses, ..first });
-    Ok(Launch { runs, whole })
+    first.filter(|_| is_joined).map(|first| Request { part: Part::AllPasses, ..first })
 }

@@ -44,7 +44,11 @@ pub fn causes_for(kind: Kind, request: &Request, seen: Option<RuntimeFlags>) -> 
         return vec![cause.to_owned()];
     }
     let filters = of_filters(request, |name| kind == Kind::Kernel || !name.contains("KERNEL"));
-    if filters.is_empty() { vec!["the program made none that we saw".to_owned()] } else { filters }
+    let none = match kind {
+        Kind::Scratch => "no kernel needed any, or ROCm is older than 6.1 and does not report it",
+        _ => "the program made none that we saw",
+    };
+    if filters.is_empty() { vec![none.to_owned()] } else { filters }
 }
 
 fn of_filters(request: &Request, applies: impl Fn(&&str) -> bool) -> Vec<String> {

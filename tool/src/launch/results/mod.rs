@@ -19,9 +19,10 @@ use rocprof_record::layout::ARGS;
 use rocprof_settings::{LogLevel, ProcessInfo, RuntimeFlags, kernel_names, quoted, vars};
 use rocprof_symbols::Symbols;
 use rocprof_trace::{Event, Fate, Process, Trace};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 /// How long to wait for processes that outlive the program. After Ctrl-C, a script may end while
 /// its children are still in their signal handlers.
@@ -51,6 +52,19 @@ impl<'a> Results<'a> {
     /// Returns the directory in which all ranks store their traces.
     pub fn shared_directory(&self) -> PathBuf {
         self.names.shared_directory()
+    }
+
+    /// Writes the text of `--list-avail` to its file.
+    pub fn write_listing(&self, text: &[u8]) -> Result<(), String> {
+        let prefix = self.names.prefix(None);
+        let file = names::create_text_file(&prefix, "list_avail".as_ref(), SystemTime::now());
+        let name = format!("{}_list_avail.txt", prefix.display());
+        let written = file.and_then(|mut file| file.write_all(text));
+        written.map_err(|error| format!("cannot write {name}: {error}"))?;
+        if self.is_verbose() {
+            warn(format_args!("wrote {name}"));
+        }
+        Ok(())
     }
 
     fn is_verbose(&self) -> bool {

@@ -5,7 +5,8 @@ use crate::output::Format;
 use crate::warn;
 use rocprof_export::rocprofv3::csv;
 use rocprof_export::{legacy, omnitrace};
-use rocprof_settings::{Job, Placeholder, ProcessInfo, Variables, expand, placeholders_in, vars};
+use rocprof_settings::{Job, Placeholder, ProcessInfo, Variables, vars};
+use rocprof_settings::{expand, expand_variables, placeholders_in};
 use rocprof_trace::Metadata;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -35,7 +36,7 @@ impl<'a> FileNames<'a> {
     }
 
     fn template(&self, variable: &str, default: &str) -> OsString {
-        self.request.get(variable).unwrap_or(default.into())
+        expand_variables(&self.request.get(variable).unwrap_or(default.into()), self.request)
     }
 
     /// Returns the leading part of the output directory that is the same for every rank and
@@ -64,7 +65,7 @@ impl<'a> FileNames<'a> {
         let directory = self.template(vars::OUTPUT_PATH.name, "");
         let name = match &self.request.legacy_stem {
             Some(stem) => stem.into(),
-            None => vars::OUTPUT_FILE_NAME.value(self.request),
+            None => expand_variables(&vars::OUTPUT_FILE_NAME.value(self.request), self.request),
         };
         let directory =
             if self.request.legacy_stem.is_some() { OsString::new() } else { directory };

@@ -97,9 +97,7 @@ pub(super) fn apply(lines: Vec<InputLine>, request: &mut Request) -> Result<(), 
                 request.counters.lists.extend(Some(list).filter(|list| !list.is_empty()));
             }
             OTHER_ELEMENT => {
-                request.notes.push(
-                    origin.error(format_args!("<{values}> is not supported, and is ignored")),
-                );
+                request.skipped.push(origin.error(format_args!("<{values}> is not supported")));
             }
             // As in rocprofv3, which reads nothing but counters from such a file.
             _ if !has_counters && (request.legacy_stem.is_none() || key.is_empty()) => {

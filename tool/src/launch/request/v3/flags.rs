@@ -1,22 +1,24 @@
 //! The table of rocprofv3's flags.
 
-use crate::launch::request::counters;
 use crate::launch::request::flag::{self, Flag};
-use clap::builder::ValueParser;
+use crate::launch::request::{counters, unsupported};
+use clap::builder::{PossibleValue, ValueParser};
 use clap::{Arg, ArgAction, Command, ValueHint};
 use rocprof_record::Kind;
 use rocprof_settings::{Format, Keyword, LogLevel, PATTERN_SEPARATOR, Setting};
-use rocprof_settings::{items, parse_switch, vars};
+use rocprof_settings::{UNSUPPORTED_FORMAT, items, parse_switch, vars};
 
 /// Lists the tracing switches, each with the kind that it turns on.
-pub const TRACING_SWITCHES: [(Setting<bool>, Kind); 11] = [
+pub const TRACING_SWITCHES: [(Setting<bool>, Kind); 13] = [
     (vars::KERNEL_TRACE, Kind::Kernel),
     (vars::MEMORY_COPY_TRACE, Kind::Copy),
     (vars::MARKER_API_TRACE, Kind::Marker),
     (vars::MEMORY_ALLOCATION_TRACE, Kind::Memory),
+    (vars::SCRATCH_MEMORY_TRACE, Kind::Scratch),
     (vars::OMPT_TRACE, Kind::Ompt),
     (vars::HIP_RUNTIME_API_TRACE, Kind::Hip),
     (vars::HIP_COMPILER_API_TRACE, Kind::Hip),
+    (vars::HIP_GRAPH_TRACE, Kind::Graph),
     (vars::HSA_CORE_API_TRACE, Kind::Hsa),
     (vars::HSA_AMD_EXT_API_TRACE, Kind::Hsa),
     (vars::HSA_IMAGE_EXT_API_TRACE, Kind::Hsa),
@@ -48,7 +50,7 @@ fn tracing() -> Vec<Flag> {
     vec![
         Flag::switch(
             "runtime-trace",
-            "Trace HIP calls, kernels, copies, allocations, markers and OpenMP",
+            "Trace HIP calls, kernels, copies, allocations, scratch, markers and OpenMP",
         )
         .short('r')
         .common(),
@@ -61,10 +63,16 @@ fn tracing() -> Vec<Flag> {
         Flag::switch_for("kernel-trace", vars::KERNEL_TRACE).common(),
         Flag::switch_for("memory-copy-trace", vars::MEMORY_COPY_TRACE),
         Flag::switch_for("memory-allocation-trace", vars::MEMORY_ALLOCATION_TRACE),
+        Flag::switch_for("scratch-memory-trace", vars::SCRATCH_MEMORY_TRACE),
         Flag::switch_for("marker-trace", vars::MARKER_API_TRACE).common(),
+        Flag::switch(
+            "kokkos-trace",
+            "Trace Kokkos's loops and regions, and name kernels after them",
+        ),
         Flag::switch("hip-trace", "Trace all HIP calls").common(),
         Flag::switch_for("hip-runtime-trace", vars::HIP_RUNTIME_API_TRACE),
         Flag::switch_for("hip-compiler-trace", vars::HIP_COMPILER_API_TRACE),
+        Flag::switch_for("hip-graph-trace", vars::HIP_GRAPH_TRACE),
         Flag::switch("hsa-trace", "Trace all HSA calls"),
         Flag::switch_for("hsa-core-trace", vars::HSA_CORE_API_TRACE),
         Flag::switch_for("hsa-amd-trace", vars::HSA_AMD_EXT_API_TRACE),
@@ -98,11 +106,14 @@ fn filters() -> Vec<Flag> {
         Flag::value("collection-period-unit", "UNIT", "The unit of D and L [default: sec]")
             .checked(PERIOD_UNITS.map(|unit| unit.0)),
         Flag::switch_for("selected-regions", vars::SELECTED_REGIONS),
+        Flag::switch_for("selected-regions-ref-count", vars::NESTED_PAUSES),
     ]
 }
 
 fn output() -> Vec<Flag> {
-    let formats: Vec<_> = Format::ALL.iter().map(|format| format.name()).chain(["none"]).collect();
+    let formats = Format::ALL.iter().map(|format| format.name()).chain(["none"]);
+    let lacking = PossibleValue::new(UNSUPPORTED_FORMAT).hide(true);
+    let formats: Vec<_> = formats.map(PossibleValue::new).chain([lacking]).collect();
     vec![
         Flag::value_for("output-directory", "DIR", vars::OUTPUT_PATH)
             .with_default(".")
@@ -116,6 +127,7 @@ fn output() -> Vec<Flag> {
             .checked(formats)
             .with(|it| it.value_delimiter(',').ignore_case(true).hide_possible_values(true))
             .common(),
+        Flag::switch_for("output-config", vars::OUTPUT_CONFIG),
         Flag::switch_for("stats", vars::STATS),
         Flag::switch_for("summary", vars::SUMMARY).short('S'),
         Flag::switch_for("summary-per-domain", vars::SUMMARY_PER_DOMAIN).short('D'),
@@ -147,7 +159,9 @@ fn others() -> Vec<Flag> {
             "LEVEL",
             "Choose how much is printed; env and config print the variables",
         )
-        .checked(LOG_LEVELS.map(|level| level.0)),
+        .checked(LOG_LEVELS.map(|level| level.0))
+        .with(|argument| argument.ignore_case(true)),
+        Flag::switch("echo", "Check the flags and print the command, in place of running it"),
     ];
     flag::shared().into_iter().chain(flags).collect()
 }
@@ -155,7 +169,14 @@ fn others() -> Vec<Flag> {
 /// Returns the flags that are accepted and have no effect. What they ask for holds anyway, or the
 /// limit that they set does not exist.
 fn ignored() -> Vec<Flag> {
-    let switches = ["disable-signal-handlers", "process-sync", "suppress-marker-preload"];
+    let switches = [
+        "disable-signal-handlers",
+        "kernel-replay-beta-enabled",
+        "process-sync",
+        "readlink",
+        "realpath",
+        "suppress-marker-preload",
+    ];
     let values = [
         "perfetto-buffer-size",
         "perfetto-buffer-fill-policy",
@@ -164,21 +185,24 @@ fn ignored() -> Vec<Flag> {
         "sdk-soversion",
         "sdk-version",
     ];
-    let backend = Flag::value("perfetto-backend", "", "").checked(["inprocess"]);
     let flags = switches.map(|long| Flag::switch(long, "")).into_iter();
-    let flags = flags.chain(values.map(|long| Flag::value(long, "VALUE", ""))).chain([backend]);
+    let flags = flags.chain(values.map(|long| Flag::value(long, "VALUE", "")));
     flags.map(|flag| flag.with(|argument| argument.hide(true))).collect()
 }
 
 /// Returns all the flags, under their headings in the help.
-pub(super) fn sections() -> [(&'static str, Vec<Flag>); 6] {
+pub(super) fn sections() -> [(&'static str, Vec<Flag>); 7] {
     [
-        ("What to trace (by default, everything but HSA calls)", tracing()),
+        (
+            "What to trace (by default, kernels, copies, allocations, HIP, OpenMP and markers)",
+            tracing(),
+        ),
         ("Hardware counters", counters::flags()),
         ("Filters", filters()),
         ("Output", output()),
         ("Options", others()),
         ("Options", ignored()),
+        ("Options", unsupported::flags(unsupported::OF_V3)),
     ]
 }
 

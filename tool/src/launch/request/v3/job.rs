@@ -30,8 +30,12 @@ impl CommandLine<'_> {
         for key in &keys {
             words.extend(self.words_of(key).map_err(|error| key.origin.error(error))?);
         }
-        words.extend(unsupported::remove_from(self.flags)?);
-        let joined = self.parse(words).and_then(|matches| request(&matches, self.command));
+        words.extend_from_slice(self.flags);
+        let name_of = |flag: &str| match keys.iter().find(|key| key.flag == flag) {
+            Some(key) => key.origin.error(flag.replace('-', "_")),
+            None => unsupported::as_flag(flag),
+        };
+        let joined = self.parse(words).and_then(|matches| request(&matches, self.command, name_of));
         let mut request = joined.map_err(|error| origin.error(error))?;
         match (counters.lists.is_empty(), request.counters.lists.is_empty()) {
             (false, false) => return Err(origin.error("--pmc and a job both name counters")),
@@ -50,13 +54,7 @@ impl CommandLine<'_> {
         let mut arguments = self.interface.get_arguments();
         let Some(argument) = arguments.find(|argument| argument.get_long() == Some(flag)) else {
             drop(arguments);
-            return match unsupported::reason_against(&format!("--{flag}")) {
-                Some(_) if values.iter().all(|value| parse_switch(value) == Some(false)) => {
-                    Ok(Vec::new())
-                }
-                Some(reason) => Err(unsupported::refusal(&name, reason)),
-                None => Err(format!("unknown key {name}; the nearest is {}", self.nearest(&name))),
-            };
+            return Err(format!("unknown key {name}; the nearest is {}", self.nearest(&name)));
         };
         drop(arguments);
         if flag == "input" {

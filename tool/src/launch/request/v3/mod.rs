@@ -7,31 +7,36 @@ mod translate;
 pub use flags::{TRACING_SWITCHES, switches_of, with_flags};
 
 use super::input::Input;
-use super::{Directories, Request, unsupported};
+use super::{Directories, Request, unsupported::as_flag};
 use crate::terminal;
 use clap::Command;
 use std::ffi::OsString;
 use std::path::Path;
 use translate::request;
 
-/// Returns a request for each job. `words` is the command line without this command's name.
-pub(super) fn parse(
-    interface: Command,
-    words: &[OsString],
-) -> Result<(Vec<Request>, Directories), String> {
-    let (flags, command) = match words.iter().position(|word| word == "--") {
+/// Splits a command line, without this command's name, into its flags and its program.
+pub(super) fn split(words: &[OsString]) -> (&[OsString], &[OsString]) {
+    match words.iter().position(|word| word == "--") {
         Some(end) => (&words[..end], &words[end + 1..]),
         None if words.first().is_some_and(|word| word.as_encoded_bytes().starts_with(b"-")) => {
-            (words, &[][..])
+            (words, &[])
         }
-        None => (&[][..], words),
-    };
+        None => (&[], words),
+    }
+}
+
+/// Returns a request for each job.
+pub(super) fn parse(
+    interface: Command,
+    flags: &[OsString],
+    command: &[OsString],
+) -> Result<(Vec<Request>, Directories), String> {
     let interface = interface
         .no_binary_name(true)
         .arg_required_else_help(false)
         .infer_long_args(true)
         .args_override_self(true);
-    let matches = interface.clone().try_get_matches_from(unsupported::remove_from(flags)?);
+    let matches = interface.clone().try_get_matches_from(flags);
     let matches = matches.unwrap_or_else(|error| {
         if error.use_stderr() && command.is_empty() {
             terminal::print_usage_error(&error);
@@ -40,12 +45,9 @@ pub(super) fn parse(
         }
         terminal::exit_with(error)
     });
-    if command.is_empty() {
-        return Err(NEEDS_PROGRAM.to_owned());
-    }
     let Some(file) = matches.get_one::<OsString>("input").map(Path::new) else {
         return Ok((
-            vec![request(&matches, command)?],
+            vec![request(&matches, command, as_flag)?],
             Directories { prefix: "pass", is_of_file: false },
         ));
     };
@@ -53,7 +55,7 @@ pub(super) fn parse(
         Input::Jobs(jobs) => jobs,
         input => {
             let (mut request, is_of_file) =
-                (request(&matches, command)?, matches!(input, Input::Lines(_)));
+                (request(&matches, command, as_flag)?, matches!(input, Input::Lines(_)));
             input.apply(file, &mut request)?;
             return Ok((vec![request], Directories { prefix: "pmc", is_of_file }));
         }
@@ -64,4 +66,5 @@ pub(super) fn parse(
     Ok((passes, Directories { prefix: "pass", is_of_file: true }))
 }
 
-const NEEDS_PROGRAM: &str = "the program goes after --, as in: rocprof-rs --kernel-trace -- ./app";
+pub(super) const NEEDS_PROGRAM: &str =
+    "the program goes after --, as in: rocprof-rs --kernel-trace -- ./app";

@@ -1,22 +1,34 @@
 //! Translates rocprofv3's flags into a request, including those that are not simply one setting.
 
 use super::flags::{LOG_LEVELS, PERIOD_UNITS, TRACING_SWITCHES, sections, switches_of};
-use crate::launch::request::Request;
+use crate::avail::Listing;
 use crate::launch::request::counters::Counters;
 use crate::launch::request::flag::{switch, text};
+use crate::launch::request::{Request, unsupported};
 use clap::ArgMatches;
 use rocprof_record::Kind;
 use rocprof_settings::{KernelNames, Keyword, items, parse_switch, vars};
 use std::ffi::OsString;
 
-pub(super) fn request(matches: &ArgMatches, command: &[OsString]) -> Result<Request, String> {
+/// Returns the request for one job. `name_of` says how the user wrote a flag, for messages.
+pub(super) fn request(
+    matches: &ArgMatches,
+    command: &[OsString],
+    name_of: impl Fn(&str) -> String,
+) -> Result<Request, String> {
     let mut request = Request::of(command.to_vec());
     request.counters = Counters::of_flags(matches)?;
+    unsupported::skip(unsupported::OF_V3, matches, name_of, &mut request);
     choose_groups(matches, &mut request);
     for flag in sections().into_iter().flat_map(|section| section.1) {
         flag.apply(matches, &mut request)?;
     }
 
+    // The launches of graphs come with HIP's calls, unless they have a setting of their own.
+    if request.is_on_by_flag(vars::HIP_RUNTIME_API_TRACE) && !vars::HIP_GRAPH_TRACE.is_set(&request)
+    {
+        request.imply(vars::HIP_GRAPH_TRACE);
+    }
     if let Some(words) = matches.get_many::<String>("ompt-trace") {
         let words: Vec<&str> = words.flat_map(|word| items(word)).collect();
         let is_on = words.iter().all(|word| parse_switch(word) != Some(false));
@@ -45,12 +57,14 @@ pub(super) fn request(matches: &ArgMatches, command: &[OsString]) -> Result<Requ
     if let Some(kilobytes) = matches.get_one::<u32>("minimum-output-data") {
         request.set(vars::MINIMUM_OUTPUT_BYTES.name, (u64::from(*kilobytes) << 10).to_string());
     }
-    if let Some(&(word, level)) =
-        LOG_LEVELS.iter().find(|level| Some(level.0) == text(matches, "log-level"))
-    {
+    let level = text(matches, "log-level").unwrap_or_default();
+    if let Some(&(word, level)) = LOG_LEVELS.iter().find(|it| it.0.eq_ignore_ascii_case(level)) {
         request.set(vars::LOG.name, level.name());
         request.shows_variables = matches!(word, "env" | "config");
     }
+    request.echoes = switch(matches, "echo") == Some(true);
+    request.listing = (switch(matches, "list-avail") == Some(true)).then_some(Listing::Rocprofv3);
+    request.asks_for_tracing = request.has_tracing_switch() || vars::TRACE.is_set(&request);
     Ok(request)
 }
 
@@ -61,13 +75,18 @@ fn choose_groups(matches: &ArgMatches, request: &mut Request) {
     if let Some(flag) = ["sys-trace", "runtime-trace"].into_iter().find(is_on) {
         for (setting, kind) in TRACING_SWITCHES {
             let is_system = kind == Kind::Hsa || setting.name == vars::HIP_COMPILER_API_TRACE.name;
-            if flag == "sys-trace" || !is_system {
+            if kind != Kind::Graph && (flag == "sys-trace" || !is_system) {
                 request.imply(setting);
             }
         }
         request.notes.push(format!(
-            "--{flag} skips scratch memory, RCCL, rocDecode and rocJPEG, which are not traced"
+            "--{flag} skips RCCL, AMD's other libraries and the driver's events, which are not traced"
         ));
+    }
+    if is_on(&"kokkos-trace") {
+        request.traces_kokkos = true;
+        request.set_switch(vars::MARKER_API_TRACE.name, true);
+        request.set_switch(vars::KERNEL_RENAME.name, true);
     }
     for (flag, kind) in [("hip-trace", Kind::Hip), ("hsa-trace", Kind::Hsa)] {
         if let Some(is_on) = switch(matches, flag) {

@@ -1,0 +1,43 @@
+//! Pauses and resumes the tracer when the program asks for it.
+
+use crate::{TRACER, Tracer};
+use rocprof_record::Tid;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+/// The number of calls that have left the state in which tracing began, and have not been undone.
+/// They are resumptions if it began paused, and otherwise pauses.
+static DEPTH: AtomicUsize = AtomicUsize::new(0);
+
+/// Pauses or resumes tracing for one thread, or with `None` for all.
+pub fn set_paused(thread: Option<Tid>, paused: bool) {
+    let Some(tracer) = TRACER.get() else { return };
+    tracer.was_paused.fetch_or(paused, SeqCst);
+    match thread {
+        Some(tid) => tracer.context.mute(tid, paused),
+        None if tracer.settings.nests_pauses => nest(tracer, paused),
+        None => apply(tracer, paused),
+    }
+}
+
+fn apply(tracer: &Tracer, paused: bool) {
+    if paused { tracer.context.stop() } else { tracer.context.start() }
+}
+
+/// Counts a call, so that only the outermost pair takes effect. A call that undoes none is ignored.
+fn nest(tracer: &Tracer, paused: bool) {
+    let starts_paused = tracer.settings.starts_paused;
+    if paused == starts_paused {
+        let _ = DEPTH.try_update(SeqCst, SeqCst, |depth| depth.checked_sub(1));
+    } else {
+        DEPTH.fetch_add(1, SeqCst);
+    }
+    // Another thread may change the depth meanwhile, and apply its state before this one does.
+    let should_pause = || (DEPTH.load(SeqCst) == 0) == starts_paused;
+    loop {
+        let paused = should_pause();
+        apply(tracer, paused);
+        if should_pause() == paused {
+            break;
+        }
+    }
+}

@@ -1,0 +1,6 @@
+#[path = "../../packaging/sysroot.rs"]
+mod sysroot;
+
+fn main() {
+    sysroot::main();
+}
