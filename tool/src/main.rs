@@ -13,7 +13,7 @@ use check::{doctor, probe, selftest};
 use clap::{FromArgMatches, Subcommand};
 use launch::program::sentinel;
 use launch::results::finish;
-use read::{diff, export, report, status, summary};
+use read::{diff, export, report, runs, status, summary};
 use std::error::Error;
 use std::io;
 use std::process::ExitCode;
@@ -31,6 +31,8 @@ enum Command {
     Diff(diff::Arguments),
     /// Write the trace in another tool's format
     Export(export::Arguments),
+    /// List the runs in a directory
+    Runs(runs::Arguments),
     /// List the GPUs, and the hardware counters that each has
     Avail(avail::Arguments),
     /// Check that this machine, and a program, can be traced
@@ -61,6 +63,7 @@ fn run(command: Command) -> Outcome {
         Command::Report(arguments) => report::run(arguments),
         Command::Diff(arguments) => diff::run(arguments),
         Command::Export(arguments) => export::run(arguments),
+        Command::Runs(arguments) => runs::run(arguments),
         Command::Avail(arguments) => avail::run(arguments),
         Command::Doctor(arguments) => doctor::run(arguments),
         Command::Selftest(arguments) => selftest::run(arguments),

@@ -94,6 +94,7 @@ pub fn analyze(
     let mut counted = counters::KernelCounters::default();
     let mut run = RunTotals { max_gaps: top.clamp(1, MAX_GAPS), ..RunTotals::default() };
     run.resources = resources::Resources::new(top);
+    run.status.warnings.extend(trace.warning_of_missing_ranks());
     run.status.warnings.extend(trace.skipped.iter().map(|error| format!("skipped {error}")));
     for same_rank in processes.chunk_by(|one, next| one.metadata.rank == next.metadata.rank) {
         for process in same_rank {

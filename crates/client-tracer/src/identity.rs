@@ -3,8 +3,8 @@
 use crate::Tracer;
 use rocprof_core::clock;
 use rocprof_record::Schema;
-use rocprof_settings::{Job, environment, host_name};
-use rocprof_trace::{Instance, Metadata, VERSION};
+use rocprof_settings::{Job, Numbers, environment, host_name, vars};
+use rocprof_trace::{Instance, Metadata, RunFacts, VERSION};
 use std::ffi::{CStr, c_char};
 
 /// The type and the owner of the note that holds a Go program's build ID.
@@ -21,19 +21,29 @@ fn program() -> String {
 
 /// Returns the process's metadata, without the names of other files.
 pub(crate) fn metadata(tracer: &Tracer) -> Metadata {
-    let pid = std::process::id();
+    let (pid, now, job) = (std::process::id(), clock::realtime(), Job::find(&environment));
+    let is_chosen_by_user = !vars::COUNTER_RUN.is_set(&environment);
+    let run = RunFacts {
+        lineage: tracer.settings.lineage.to_string(),
+        began: Some(now),
+        ranks: job.rank.and(job.size),
+        traced_ranks: job.traced_ranks().map(Numbers::to_string),
+        pass: vars::COUNTER_PASS.get(&environment).filter(|_| is_chosen_by_user).map(u32::from),
+    };
     Metadata {
         producer: concat!("rocprof-rs ", env!("CARGO_PKG_VERSION")).to_owned(),
         program: program(),
         host: host_name(),
         pid,
-        rank: Job::find(&environment).rank,
+        rank: job.rank,
+        run,
+        cores: Numbers::of(rocprof_os::allowed_cpus()).map(|cores| cores.to_string()),
         forked_from: None,
         clock: clock::name().to_owned(),
         kinds: tracer.settings.kinds.clone(),
         context: tracer.context.index() as u8,
         live_file: None,
-        nonce: clock::realtime() ^ u64::from(pid) << 42,
+        nonce: Metadata::nonce_of(now, pid),
         instance: Instance::current(),
         keeps: tracer.settings.retention.keeps(),
         earlier_events: 0,

@@ -36,6 +36,7 @@ pub struct Settings {
     pub kinds: Vec<Kind>,
     /// The trace's directory. The path is absolute, since the program may change directory.
     pub directory: PathBuf,
+    pub lineage: rocprof_settings::Lineage,
     pub retention: Retention,
     /// The most bytes that may wait in memory for storage.
     pub backlog_bytes: u64,
@@ -50,6 +51,8 @@ pub struct Settings {
     /// A value of the command's `--kernel-names`.
     pub kernel_names: rocprof_settings::KernelNames,
     pub prints_summary: bool,
+    /// Whether our launcher has started the program, and will finish its trace.
+    pub has_launcher: bool,
     /// Where this library is, to find the command beside it.
     pub library: PathBuf,
 }

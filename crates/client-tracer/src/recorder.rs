@@ -210,12 +210,14 @@ impl Recorder {
 
     /// Stores the totals of the whole run if the summary at exit cannot be made from the records:
     /// they are too many to read while the program waits, or the file has only the last of them.
+    /// The totals also tell the command which code addresses need their source lines.
     fn store_run_totals(&mut self) {
         let (backlog, earlier) = (&self.output.backlog, self.window.earlier_events());
         let is_needed = backlog.accepted().events.saturating_sub(earlier) > MAX_RECORDS_SUMMARIZED
             || self.output.metadata.keeps == Keep::Last && earlier > 0;
         let is_writable = backlog.refusal().is_none_or(|loss| loss == Loss::BacklogFull);
-        if is_needed && is_writable && self.tracer.settings.prints_summary {
+        let is_used = self.tracer.settings.prints_summary || self.history.catalog.has_code();
+        if is_needed && is_writable && is_used {
             self.has_run_totals = backlog.push_regardless(&self.history.run_totals());
         }
     }
@@ -245,6 +247,7 @@ impl Recorder {
             is_readable,
             is_exportable: is_readable && metadata.keeps != Keep::Totals,
             has_run_totals: self.has_run_totals,
+            has_code: catalog.has_code(),
         });
     }
 }

@@ -1,5 +1,5 @@
-//! Prints the summary at exit, and exports the trace or prints the line that would. The command
-//! does both jobs, since the library has no code to analyze or export a trace.
+//! Stores the trace's source lines at exit, prints its summary, and exports it or prints the line
+//! that would. The command does these jobs, since the library has no code to read a trace.
 
 mod child;
 mod command;
@@ -17,6 +17,7 @@ use std::time::Duration;
 
 /// Debug info can be gigabytes, or on a file system that has stopped.
 const SUMMARY_TIMEOUT: Duration = Duration::from_secs(2);
+const SOURCE_LINES_TIMEOUT: Duration = Duration::from_secs(10);
 const EXPORT_TIMEOUT: Duration = Duration::from_secs(10);
 /// An export that was asked for gets this much for each record. All the formats together take about
 /// 10 µs.
@@ -50,6 +51,8 @@ pub(crate) struct Closed {
     pub(crate) is_exportable: bool,
     /// Whether the command will make the summary from stored totals, which give less detail.
     pub(crate) has_run_totals: bool,
+    /// Whether the trace has code addresses, whose source lines the command is to store.
+    pub(crate) has_code: bool,
 }
 
 pub(crate) fn keep(closed: Closed) {
@@ -75,7 +78,8 @@ pub fn report() {
     flags.extend(summarizes.then_some("--summary"));
     flags.extend(export_timeout.map(|_| "--export"));
     let program = command::find(&settings.library);
-    let is_needed = summarizes || export_timeout.is_some();
+    let needs_lines = closed.has_code && closed.is_readable && !settings.has_launcher;
+    let is_needed = summarizes || export_timeout.is_some() || needs_lines;
     let mut finish = (program.as_deref().zip(closed.path.as_deref()).filter(|_| is_needed))
         .map(|(program, trace)| Finish::start(program, trace, &flags));
 
@@ -105,7 +109,9 @@ pub fn report() {
         warn(text.trim_end());
     }
 
-    let timeout = export_timeout.or(has_summary.then_some(SUMMARY_TIMEOUT));
+    let timeout = export_timeout
+        .or(needs_lines.then_some(SOURCE_LINES_TIMEOUT))
+        .or(has_summary.then_some(SUMMARY_TIMEOUT));
     let messages = finish.zip(timeout).map(|(finish, timeout)| finish?.messages(timeout));
     match (messages, export_timeout) {
         (Some(Ok(messages)), _) => relay(&messages),

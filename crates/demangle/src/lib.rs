@@ -5,6 +5,7 @@
 //! any size. So it takes no lock, needs almost none of the caller's stack, and has limits on depth,
 //! length and time. A symbol that passes one of them stays as it is.
 
+mod fortran;
 mod openmp;
 mod stack;
 mod watchdog;
@@ -13,6 +14,7 @@ pub use rocprof_settings::KernelNames;
 
 use cpp_demangle::error::Error;
 use cpp_demangle::{DemangleNodeType, DemangleOptions, DemangleWrite, ParseOptions, Symbol};
+use fortran::CrayKernel;
 use openmp::TargetRegion;
 use stack::{SpareStack, Stack};
 use std::fmt;
@@ -41,6 +43,11 @@ pub fn kernel_name(symbol: &str, style: KernelNames) -> String {
         KernelNames::Mangled => return symbol.to_owned(),
     };
     let readable = |symbol| demangle(symbol, detail).unwrap_or_else(|| symbol.to_owned());
+    if let Some(CrayKernel { procedure, line, number }) = CrayKernel::of(symbol) {
+        let external = || procedure.strip_suffix('_').unwrap_or(procedure).to_owned();
+        let procedure = demangle(procedure, detail).unwrap_or_else(external);
+        return format!("{procedure} [offload, line {line} #{number}]");
+    }
     let Some(TargetRegion { function, line, earlier }) = TargetRegion::of(symbol) else {
         return readable(symbol);
     };
@@ -64,6 +71,10 @@ enum Detail {
 }
 
 fn demangle(symbol: &str, detail: Detail) -> Option<String> {
+    if let Some(scopes) = fortran::scopes(symbol) {
+        let first = if detail == Detail::BareName { scopes.len() - 1 } else { 0 };
+        return Some(scopes[first..].join("::"));
+    }
     // The demangler also takes types, and would make `float` of a kernel called `f`. An ellipsis
     // marks a symbol that the trace has cut short.
     if !symbol.starts_with("_Z") || symbol.ends_with('…') {

@@ -1,7 +1,9 @@
 //! The names that compilers give to the code that they move out of a function for OpenMP.
 
-/// The starts of the suffixes that clang, GCC and flang append to the enclosing function's symbol.
-const OUTLINED: [&str; 5] = ["..omp_par", ".omp_", "._omp_", "_omp_outlined", "_debug__"];
+/// The starts of the suffixes that compilers append to the enclosing function's symbol: flang,
+/// clang, GCC, Intel's, Cray's, and clang twice more in a target region.
+const OUTLINED: [&str; 7] =
+    ["..omp_par", ".omp_", "._omp_", ".DIR.OMP.", "_cray$mt$", "_omp_outlined", "_debug__"];
 
 /// The kernel of a target region: `__omp_offloading_DEVICE_FILE_FUNCTION_lLINE`.
 #[derive(Debug, PartialEq)]
@@ -24,9 +26,15 @@ impl<'a> TargetRegion<'a> {
 /// Returns the symbol of the function in which the user wrote this code, or `None` if the symbol
 /// does not contain it, as with `.omp_task_entry.`.
 pub(crate) fn enclosing_function(symbol: &str) -> Option<&str> {
+    // Intel's classic compilers write `L_FUNCTION_LINE__par_region0_2.0`.
+    if let Some((function_and_line, _)) =
+        symbol.strip_prefix("L_").and_then(|it| it.rsplit_once("__par_"))
+    {
+        return Some(function_and_line.rsplit_once('_')?.0);
+    }
     let is_target = symbol.starts_with("__omp_offloading_");
-    // A suffix without a dot could be part of a name that the user chose.
-    let marks = OUTLINED.into_iter().filter(|mark| is_target || mark.starts_with('.'));
+    // A suffix without a dot or a dollar sign could be part of a name that the user chose.
+    let marks = OUTLINED.into_iter().filter(|mark| is_target || mark.contains(['.', '$']));
     let name = &symbol[..marks.filter_map(|mark| symbol.find(mark)).min().unwrap_or(symbol.len())];
     let name = TargetRegion::of(name).map_or(name, |region| region.function);
     Some(name).filter(|name| !name.is_empty() && !name.starts_with("__omp_outlined"))

@@ -53,3 +53,10 @@ pub(super) fn cpus_of_the_job() -> libc::cpu_set_t {
         std::mem::transmute::<[u64; WORDS], libc::cpu_set_t>(all)
     }
 }
+
+/// Returns the numbers of the CPUs that the process was given.
+pub fn allowed_cpus() -> impl Iterator<Item = u32> {
+    let cpus = cpus_of_the_job();
+    // SAFETY: each number is within the set.
+    (0..64 * WORDS as u32).filter(move |&cpu| unsafe { libc::CPU_ISSET(cpu as usize, &cpus) })
+}

@@ -57,6 +57,7 @@ mod this_thread;
 mod timeout;
 mod wakeup;
 
+pub use affinity::allowed_cpus;
 pub use atomic_stack::{AtomicStack, Link};
 pub use checked_read::copy_if_readable;
 pub use detour::{ATTACHING, Call, Detour, is_called_through};

@@ -4,7 +4,9 @@
 use crate::library_names;
 use rocprof_os::{Object, in_each_object, warn};
 use rocprof_settings::vars::{self, PREFIX};
-use rocprof_settings::{Job, ProcessInfo, Variables, environment, expand, placeholders_in};
+use rocprof_settings::{
+    Job, Lineage, ProcessInfo, Variables, environment, expand, placeholders_in,
+};
 use std::ffi::{CStr, CString, OsStr, OsString, c_char};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
@@ -142,6 +144,34 @@ pub(crate) fn run_directory(chosen: Option<PathBuf>, job: Job) -> PathBuf {
     }
     let subject = ProcessInfo::new(std::env::args_os().collect(), job);
     literal.join(expand(template, &subject, &environment))
+}
+
+/// Returns the process's lineage, and sets it for child processes, so that they are of the same run.
+pub(crate) fn lineage(job: &Job, is_launched: bool) -> Lineage {
+    let mut lineage = vars::LINEAGE.get(&environment).unwrap_or_default();
+    let has_changed = lineage.add_this_process(job);
+    if !is_launched && is_session_shell() {
+        set(vars::LINEAGE.name, "");
+    } else if has_changed {
+        set(vars::LINEAGE.name, lineage.to_string());
+    }
+    lineage
+}
+
+/// Returns whether the process is an interactive shell, or the shell of a Slurm batch script. Such a
+/// shell has the library if the user exported `LD_PRELOAD` before `salloc` or `sbatch`. Each of its
+/// commands is a run of its own.
+fn is_session_shell() -> bool {
+    const SHELLS: [&str; 8] = ["sh", "bash", "dash", "zsh", "ksh", "csh", "tcsh", "fish"];
+    let mut words = std::env::args_os().map(PathBuf::from);
+    let program = words.next().unwrap_or_default();
+    // A login shell's name begins with a hyphen.
+    let name = program.file_name().and_then(OsStr::to_str).map(|it| it.trim_start_matches('-'));
+    let names_start_up_file = |word: &Path| word == "--rcfile" || word == "--init-file";
+    let is_operand = |word: &PathBuf| !word.as_os_str().as_bytes().starts_with(b"-");
+    name.is_some_and(|name| SHELLS.contains(&name))
+        && (words.find(|word| is_operand(word) || names_start_up_file(word)))
+            .is_none_or(|word| !is_operand(&word) || word.ends_with("slurm_script"))
 }
 
 fn is_absolute_when_expanded(template: &Path) -> bool {

@@ -111,6 +111,8 @@ fn start_tracer(config: Config, job: Job, library: &Path, launch: Option<PathBuf
     let settings = rocprof_client_tracer::Settings {
         is_unfiltered: config.is_unfiltered(),
         kinds: config.kinds,
+        lineage: environment::lineage(&job, is_launched),
+        has_launcher: is_launched,
         directory: launch.unwrap_or_else(|| environment::run_directory(config.directory, job)),
         retention: config.retention,
         backlog_bytes: config.backlog_bytes,

@@ -201,6 +201,14 @@ definitions! {
         max: u64 = "The longest of their durations.",
         unfinished: u64 = "The number of records that have no end.",
     }
+    /// Gives the source of the call that returns to a place in a program or library.
+    24 SourceLine {
+        binary: u64 = "The program or library, as [`MappedFile::identity`] gives it.",
+        offset: u64 = "The offset of the return address in that file.",
+        function: TextId = "The demangled name of the function, if it is known.",
+        file: TextId = "The path of the source file, if it is known.",
+        line: u64 = "The line in the source file.",
+    }
 }
 
 impl Mapping {
@@ -211,6 +219,18 @@ impl Mapping {
 }
 
 impl MappedFile {
+    /// Returns a number that is equal for one build of a file in every process. `path` is that of
+    /// the file's mapping.
+    pub fn identity(&self, path: TextId) -> u64 {
+        match self.build_id {
+            TextId::NONE => {
+                TextId::of([path.0, self.size, self.modified].map(u64::to_le_bytes).as_flattened())
+                    .0
+            }
+            build_id => build_id.0,
+        }
+    }
+
     /// Returns a file's size, and the nanoseconds of `CLOCK_REALTIME` at its last change.
     pub fn stamp(file: &Metadata) -> [u64; 2] {
         let modified = file.mtime().wrapping_mul(1_000_000_000).wrapping_add(file.mtime_nsec());

@@ -12,10 +12,11 @@
 //! ```
 //!
 //! The crate also has what both sides must derive from the environment in the same way: a
-//! process's rank, and the placeholders in file names.
+//! process's rank, its run, and the placeholders in file names.
 
 mod job;
 mod keywords;
+mod lineage;
 mod numbers;
 mod parse;
 mod placeholders;
@@ -27,10 +28,11 @@ pub mod vars;
 
 pub use job::Job;
 pub use keywords::*;
+pub use lineage::{Lineage, Membership, Origin};
 pub use numbers::Numbers;
 pub use parse::PATTERN_SEPARATOR;
 pub use placeholders::{
-    Placeholder, ProcessInfo, expand, expand_variables, host_name, placeholders_in,
+    Placeholder, ProcessInfo, expand, expand_variables, host_name, local_time, placeholders_in,
 };
 pub use runtime_flags::{RuntimeFlag, RuntimeFlags};
 pub use schedule::{Phase, Schedule};

@@ -234,7 +234,8 @@ fn children_of(pid: u32) -> u32 {
     list.map_or(1, |list| list.split_whitespace().count().max(1) as u32)
 }
 
-fn local_time(time: SystemTime, format: OsString) -> Vec<u8> {
+/// Formats a moment in the local time zone, with a format of `strftime`.
+pub fn local_time(time: SystemTime, format: OsString) -> Vec<u8> {
     let seconds = time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs() as libc::time_t;
     let (format, mut text) = (CString::new(format.into_vec()).unwrap_or_default(), vec![0u8; 256]);
     // SAFETY: the structure is plain data, the format is a C string, and the buffer has that length.

@@ -221,6 +221,8 @@ settings! {
     Internal {
         LAUNCH_DIRECTORY = "ROCPROF_RS_LAUNCH_DIRECTORY": PathBuf = parse::verbatim,
             help "Store the traces here, and leave the summary and the exports to the launcher";
+        LINEAGE = "ROCPROF_RS_LINEAGE": crate::Lineage = parse::from_str,
+            help "The processes above this one at which its run and its rank began";
         COUNTER_RUN = "ROCPROF_RS_COUNTER_RUN": NonZero<u32> = parse::positive,
             help "The number of this run among all the passes of all the launcher's jobs";
         COUNTER_PASSES = "ROCPROF_RS_COUNTER_PASSES": NonZero<usize> = parse::positive,

@@ -1,9 +1,10 @@
 //! Looks addresses up in one program or library, with its debug info wherever that is.
 
 use crate::directive::Image;
+use crate::saved::SavedFiles;
 use addr2line::Loader;
 use memmap2::Mmap;
-use object::{Object, ObjectSegment};
+use object::{Object, ObjectSection, ObjectSegment};
 use rocprof_record::definition::MappedFile;
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
@@ -49,48 +50,74 @@ fn build_id_of(object: &object::File) -> Option<String> {
     Some(object.build_id().ok()??.iter().map(|byte| format!("{byte:02x}")).collect())
 }
 
-/// Finds a separate debug file by its build ID, or else by its debug link, in the places where GDB
-/// looks.
-fn separate_debug_file(
-    path: &Path,
-    object: &object::File,
-    directories: &[PathBuf],
-) -> Option<PathBuf> {
+/// Finds a file with the debug info by its build ID, or else by its debug link, in the places where
+/// GDB looks.
+fn separate_debug_file(path: &Path, object: &object::File, saved: &SavedFiles) -> Option<PathBuf> {
     let by_build_id = || {
         let id = build_id_of(object)?;
-        let name = format!(".build-id/{}/{}.debug", id.get(..2)?, &id[2..]);
-        let id_of = |file: &Path| build_id_of(&object::File::parse(&*map(file).ok()?).ok()?);
-        let mut files = directories.iter().map(|directory| directory.join(&name));
-        files.find(|file| id_of(file).as_ref() == Some(&id))
+        let fits = |other: object::File| {
+            build_id_of(&other).as_ref() == Some(&id)
+                && (other.has_debug_symbols()
+                    || object.symbol_table().is_none() && other.symbol_table().is_some())
+        };
+        let mut files = saved.candidates(Some(&id));
+        files.find(|file| map(file).is_ok_and(|bytes| object::File::parse(&*bytes).is_ok_and(fits)))
     };
     by_build_id().or_else(|| {
         let (name, checksum) = object.gnu_debuglink().ok()??;
         let home = path.parent()?;
         let below = home.strip_prefix("/").ok()?;
         let places = [home.to_owned(), home.join(".debug")].into_iter();
-        let places = places.chain(directories.iter().map(|directory| directory.join(below)));
+        let places = places.chain(saved.debug_directories().map(|directory| directory.join(below)));
         let mut files = places.map(|place| place.join(OsStr::from_bytes(name)));
         files.find(|file| map(file).is_ok_and(|bytes| crc32fast::hash(&bytes) == checksum))
     })
 }
 
+fn is_fortran(source_file: &str) -> bool {
+    let extension = source_file.rsplit('.').next().unwrap_or_default().to_ascii_lowercase();
+    ["f", "for", "ftn", "fpp", "f77", "f90", "f95", "f03", "f08"].contains(&&*extension)
+}
+
+/// Returns the name of a procedure that is known to be Fortran's. A directive has the procedure's
+/// symbol, and that of an external procedure ends in an underscore.
+fn fortran_name(name: &str) -> String {
+    let name = rocprof_demangle::function_name(name).unwrap_or_else(|| name.to_owned());
+    name.strip_suffix('_').filter(|_| !name.contains("::")).unwrap_or(&name).to_owned()
+}
+
+/// Maps a file, if it has the code that ran.
+fn map_if_same(
+    path: &Path,
+    ran: &MappedFile,
+    build_id: Option<&str>,
+) -> Result<Mmap, Box<dyn Error>> {
+    let bytes = map(path)?;
+    let object = object::File::parse(&*bytes)?;
+    let is_same = match build_id {
+        Some(_) => build_id_of(&object).as_deref() == build_id,
+        None => MappedFile::stamp(&path.metadata()?) == [ran.size, ran.modified],
+    };
+    // A separate debug file has the same build ID, but neither the code nor its offsets.
+    let lacks_code = object.section_by_name(".text").is_some_and(|it| it.file_range().is_none());
+    if !is_same || lacks_code {
+        return Err("it has changed since the run".into());
+    }
+    Ok(bytes)
+}
+
 impl Binary {
-    /// Opens a file. Fails unless it is still the one that ran.
+    /// Opens the file that ran, or else a saved copy of it.
     pub(crate) fn open(
         path: &Path,
         ran: &MappedFile,
         build_id: Option<&str>,
-        debug_directories: &[PathBuf],
+        saved: &SavedFiles,
     ) -> Result<Self, Box<dyn Error>> {
-        let bytes = map(path)?;
-        let object = object::File::parse(&*bytes)?;
-        let is_same = match build_id {
-            Some(_) => build_id_of(&object).as_deref() == build_id,
-            None => MappedFile::stamp(&path.metadata()?) == [ran.size, ran.modified],
-        };
-        if !is_same {
-            return Err("it has changed since the run".into());
-        }
+        let open = |path: PathBuf| map_if_same(&path, ran, build_id).map(|bytes| (path, bytes));
+        let copy = |error| saved.candidates(build_id).find_map(|it| open(it).ok()).ok_or(error);
+        let (path, bytes) = open(path.to_owned()).or_else(copy)?;
+        let (path, object) = (&*path, object::File::parse(&*bytes)?);
         let segments = object.segments().map(|segment| {
             let (offset, size) = segment.file_range();
             (offset..offset.saturating_add(size), segment.address())
@@ -98,7 +125,7 @@ impl Binary {
         let separate = if object.has_debug_symbols() {
             None
         } else {
-            separate_debug_file(path, &object, debug_directories)
+            separate_debug_file(path, &object, saved)
         };
         Ok(Self {
             segments: segments.collect(),
@@ -123,6 +150,8 @@ impl Binary {
             let (file, line) = line.as_ref()?;
             self.function_around(address, file, *line)
         });
+        let is_fortran = line.as_ref().is_some_and(|(file, _)| is_fortran(file));
+        let function = function.map(|name| if is_fortran { fortran_name(&name) } else { name });
         Some(self.sources.entry(offset).or_insert(SourceLocation { function, line }).clone())
     }
 

@@ -4,37 +4,61 @@
 mod argument;
 mod binary;
 mod directive;
+mod saved;
+mod stored;
 
 pub use binary::SourceLocation;
 pub use rocprof_demangle::{KernelNames, kernel_name};
+pub use stored::store_source_lines;
 
 use binary::Binary;
 use rocprof_record::TextId;
+use rocprof_record::definition::MappedFile;
 use rocprof_trace::{Catalog, Texts};
 use rustc_hash::FxHashMap;
+use saved::SavedFiles;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-const SYSTEM_DEBUG_DIRECTORY: &str = "/usr/lib/debug";
+/// Locates a return address in a program or library.
+struct Place {
+    path: TextId,
+    file: MappedFile,
+    offset: u64,
+}
+
+impl Place {
+    fn of(catalog: &Catalog, address: u64) -> Option<Self> {
+        let mapping = catalog.mapping(address)?;
+        Some(Self {
+            path: mapping.path,
+            file: *catalog.file_of(mapping)?,
+            offset: mapping.offset_of(address),
+        })
+    }
+
+    fn binary(&self) -> u64 {
+        self.file.identity(self.path)
+    }
+}
 
 /// Resolves names for all the processes of a trace, and caches them.
 pub struct Symbols<'a> {
     texts: &'a Texts,
     kernel_names: KernelNames,
-    debug_directories: Vec<PathBuf>,
+    saved: SavedFiles,
     kernels: FxHashMap<TextId, String>,
-    /// The opened files, by path, build ID, size and time. `None` marks one that cannot be used.
-    binaries: FxHashMap<(TextId, TextId, u64, u64), Option<Binary>>,
+    /// The opened files by path and identity, or the warning about one that cannot be used.
+    binaries: FxHashMap<(TextId, u64), Result<Binary, String>>,
     warnings: BTreeSet<String>,
 }
 
 impl<'a> Symbols<'a> {
-    /// Makes a resolver. It looks for separate debug files in `debug_directories`, and then in the
-    /// system's.
-    pub fn new(texts: &'a Texts, kernel_names: KernelNames, debug_directories: &[PathBuf]) -> Self {
-        let debug_directories = [debug_directories, &[SYSTEM_DEBUG_DIRECTORY.into()]].concat();
+    /// Makes a resolver. `saved` has the directories and files in which it looks for debug info,
+    /// and for copies of the programs that have changed since the run.
+    pub fn new(texts: &'a Texts, kernel_names: KernelNames, saved: &[PathBuf]) -> Self {
         let (kernels, binaries, warnings) = Default::default();
-        Self { texts, kernel_names, debug_directories, kernels, binaries, warnings }
+        Self { texts, kernel_names, saved: SavedFiles::new(saved), kernels, binaries, warnings }
     }
 
     /// Returns a kernel's name, or `None` if the trace lacks the symbol.
@@ -43,25 +67,39 @@ impl<'a> Symbols<'a> {
         Some(self.kernels.entry(symbol).or_insert_with(|| kernel_name(mangled, self.kernel_names)))
     }
 
-    /// Returns the location of the call that returns to `address`, as far as the file that ran is
-    /// still there to give it.
+    /// Returns the location of the call that returns to `address`, as far as the trace or the file
+    /// that ran can give it.
     pub fn source(&mut self, catalog: &Catalog, address: u64) -> SourceLocation {
-        self.find_source(catalog, address).unwrap_or_default()
+        Place::of(catalog, address).and_then(|place| self.source_of(&place)).unwrap_or_default()
     }
 
-    fn find_source(&mut self, catalog: &Catalog, address: u64) -> Option<SourceLocation> {
-        let mapping = catalog.mapping(address)?;
-        let (path, file) = (self.texts.get(mapping.path)?, catalog.file_of(mapping)?);
+    /// Returns `None` if the trace has not stored the location, and the file cannot be used.
+    fn source_of(&mut self, place: &Place) -> Option<SourceLocation> {
+        let stored = stored::find(self.texts, place.binary(), place.offset);
+        if stored.as_ref().is_some_and(|stored| stored.line.is_some()) {
+            return stored;
+        }
+        // The debug info that the run lacked may be there now.
+        let path = self.texts.get(place.path)?;
         let open = || {
-            let build_id = self.texts.get(file.build_id);
-            let binary = Binary::open(Path::new(path), file, build_id, &self.debug_directories);
-            let warn = |error| self.warnings.insert(format!("no source lines for {path}: {error}"));
-            binary.map_err(warn).ok()
+            let build_id = self.texts.get(place.file.build_id);
+            let binary = Binary::open(Path::new(path), &place.file, build_id, &self.saved);
+            binary.map_err(|error| {
+                format!("no source lines for {path}: {error}; --debug-dir finds a saved copy")
+            })
         };
-        let key = (mapping.path, file.build_id, file.size, file.modified);
-        let binary = self.binaries.entry(key).or_insert_with(open).as_mut()?;
-        // The return address itself may belong to the next line, or the next function.
-        binary.source_at(mapping.offset_of(address).checked_sub(1)?)
+        match self.binaries.entry((place.path, place.binary())).or_insert_with(open) {
+            Ok(binary) => {
+                // The return address itself may belong to the next line, or the next function.
+                let found = binary.source_at(place.offset.checked_sub(1)?)?;
+                let stored = stored.filter(|it| found.line.is_none() && it.function.is_some());
+                Some(stored.unwrap_or(found))
+            }
+            Err(warning) => {
+                self.warnings.extend(stored.is_none().then(|| warning.clone()));
+                stored
+            }
+        }
     }
 
     /// Returns a line for each file whose addresses could not be resolved.

@@ -61,6 +61,8 @@ pub struct Catalog {
     /// The mappings of code, by their end address.
     mappings: BTreeMap<u64, Mapping>,
     files: BTreeMap<u64, MappedFile>,
+    /// Whether the trace has the source lines of its code addresses, which are in the [`Texts`].
+    pub(crate) has_source_lines: bool,
 }
 
 impl Catalog {
@@ -93,6 +95,10 @@ impl Catalog {
             }
             Some(Definition::Mapping(mapping)) => _ = self.mappings.insert(mapping.end, mapping),
             Some(Definition::MappedFile(file)) => _ = self.files.insert(file.mapping_end, file),
+            Some(Definition::SourceLine(line)) => {
+                self.has_source_lines = true;
+                texts.source_lines.insert((line.binary, line.offset), line);
+            }
             Some(Definition::Agent(agent)) => _ = self.agents.insert(agent.index, agent),
             Some(Definition::Label(label)) if label.subject == Label::HIP_STREAM => {
                 match self.streams.get(&label.handle) {
@@ -139,6 +145,11 @@ impl Catalog {
     pub fn stream_name(&self, number: u64, texts: &Texts) -> String {
         let label = self.stream_names.get(&number).and_then(|&id| texts.get(id));
         label.map_or_else(|| format!("stream {number}"), str::to_owned)
+    }
+
+    /// Returns whether any event has a code address.
+    pub fn has_code(&self) -> bool {
+        !self.mappings.is_empty()
     }
 
     /// Returns the mapping that holds a code address.

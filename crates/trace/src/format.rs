@@ -35,6 +35,10 @@ pub struct Metadata {
     pub host: String,
     pub pid: u32,
     pub rank: Option<u32>,
+    #[serde(default)]
+    pub run: RunFacts,
+    /// The cores on which the process could run at its first event, such as `0-3,8`.
+    pub cores: Option<String>,
     /// The trace file, in the same directory, of the process that forked this one. It has the
     /// names of the ranges that were open then.
     pub forked_from: Option<String>,
@@ -70,6 +74,22 @@ pub struct Metadata {
     /// The format version of the file that the metadata was read from.
     #[serde(skip)]
     pub version: u32,
+}
+
+/// Describes the run of a process. A trace of format version 1 or 2 has none of this.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RunFacts {
+    /// The process's [`rocprof_settings::Lineage`].
+    pub lineage: String,
+    /// The `CLOCK_REALTIME` of the process's first event, in nanoseconds.
+    pub began: Option<u64>,
+    /// The number of ranks in the job, if its launcher gave it.
+    pub ranks: Option<u32>,
+    /// The ranks that were to be traced, if not all.
+    pub traced_ranks: Option<String>,
+    /// The counter pass, if the user chose it.
+    pub pass: Option<u32>,
 }
 
 fn known_kinds<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Kind>, D::Error> {
@@ -151,6 +171,17 @@ impl Metadata {
             metadata.operations = operations.ok_or(BadHeader::Damaged)?;
         }
         Ok(metadata)
+    }
+
+    /// Returns the nonce of a process that has its first event at that real time.
+    pub fn nonce_of(realtime: u64, pid: u32) -> u64 {
+        realtime ^ u64::from(pid) << 42
+    }
+
+    /// Returns the `CLOCK_REALTIME` of the process's first event, in nanoseconds. Versions 1 and 2
+    /// have it only in their nonce.
+    pub fn began(&self) -> u64 {
+        self.run.began.unwrap_or(Self::nonce_of(self.nonce, self.pid))
     }
 
     /// Returns the set with the context whose records the trace has.

@@ -16,6 +16,7 @@ mod instance;
 mod loss_cause;
 mod name_limit;
 mod read;
+mod runs;
 mod status;
 mod tally;
 pub mod text;
@@ -27,13 +28,15 @@ pub use catalog::{Catalog, StoredGroup};
 pub use codec::ChunkTotals;
 pub use ending::Ending;
 pub use fold::{Folding, fold_dead, make_room_in_shared_memory};
-pub use format::{Keep, Metadata, StreamPosition, TRACE_EXTENSION, VERSION};
+pub use format::{Keep, Metadata, RunFacts, StreamPosition, TRACE_EXTENSION, VERSION};
 pub use instance::Instance;
 pub use loss_cause::loss_cause;
 pub use name_limit::{NameLimit, OTHER_NAMES};
 pub use read::{
     Error, Event, Fate, Filter, Kernel, NameTest, Outcome, Process, RawCounts, Registers, Trace,
 };
+pub use read::{SourceLineWriter, files_under};
+pub use runs::{Run, RunChoice, Runs, TraceHeader};
 pub use status::{ProcessView, Remark, Status};
 pub use tally::{Durations, Tally};
 pub use texts::{Texts, readable};

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::time::{Duration, UNIX_EPOCH};
 
 /// Formats `1234567` as `1,234,567`.
 pub fn grouped(number: u64) -> String {
@@ -42,6 +43,23 @@ pub fn with_prefix(amount: f64, decimals: usize) -> String {
 
 pub fn bytes(amount: f64, decimals: usize) -> String {
     with_prefix(amount, decimals) + "B"
+}
+
+fn formatted_date(realtime: u64, format: &str) -> String {
+    let moment = UNIX_EPOCH + Duration::from_nanos(realtime);
+    String::from_utf8_lossy(&rocprof_settings::local_time(moment, format.into())).into_owned()
+}
+
+/// Formats nanoseconds of `CLOCK_REALTIME` as `2026-03-01 14:05:09 CET`.
+pub fn date(realtime: u64) -> String {
+    printable(&formatted_date(realtime, "%F %T %Z"), usize::MAX)
+}
+
+/// Formats nanoseconds of `CLOCK_REALTIME` as `2026-03-01T14:05:09+01:00`.
+pub fn iso_date(realtime: u64) -> String {
+    let mut date = formatted_date(realtime, "%FT%T%z");
+    date.insert(date.len().saturating_sub(2), ':');
+    date
 }
 
 /// Escapes control characters and cuts the text, so that it can neither move the cursor nor forge a

@@ -1,6 +1,6 @@
 //! Looks up texts by their ID. An ID is a hash of the content, so processes can share one table.
 
-use rocprof_record::definition::Text;
+use rocprof_record::definition::{SourceLine, Text};
 use rocprof_record::{TextId, TextRole};
 use rustc_hash::FxHashMap;
 use std::borrow::Cow;
@@ -17,6 +17,8 @@ pub(crate) type Fetch = Box<dyn Fn(TextId) -> Option<String> + Send + Sync>;
 pub struct Texts {
     texts: FxHashMap<TextId, Box<str>>,
     message_bytes_left: usize,
+    /// The stored names of code addresses, by binary and offset. All of a job's ranks have the same.
+    pub(crate) source_lines: FxHashMap<(u64, u64), SourceLine>,
     pub(crate) fetch: Option<Fetch>,
     /// The messages that [`Texts::get`] has had to fetch.
     fetched: Mutex<FxHashMap<TextId, Option<&'static str>>>,
@@ -40,8 +42,13 @@ pub fn readable(text: Text) -> String {
 impl Texts {
     /// Returns a table that keeps all symbols, and messages up to that many bytes.
     pub fn with_message_limit(bytes: usize) -> Self {
-        let (texts, fetch, fetched) = Default::default();
-        Self { texts, message_bytes_left: bytes, fetch, fetched }
+        let (texts, source_lines, fetch, fetched) = Default::default();
+        Self { texts, message_bytes_left: bytes, source_lines, fetch, fetched }
+    }
+
+    /// Returns what any of the processes has stored about an offset in a program or library.
+    pub fn source_line(&self, binary: u64, offset: u64) -> Option<&SourceLine> {
+        self.source_lines.get(&(binary, offset))
     }
 
     /// Adds a text. Returns false if there is no room for it, even if the table has it already.

@@ -9,8 +9,8 @@ fn the_slow_rank_is_named_with_what_it_was_slow_in() {
     let run = sleeping(
         "start=$(date +%s%3N)
          OMPI_COMM_WORLD_RANK=0 $0 solve 100 & OMPI_COMM_WORLD_RANK=1 $0 solve 100 & wait
-         OMPI_COMM_WORLD_RANK=2 $0 solve 100 output 50
-         OMPI_COMM_WORLD_RANK=2 $0 solve $((350 + $(date +%s%3N) - start))",
+         OMPI_COMM_WORLD_RANK=2 sh -c \"$0 solve 100 output 50
+             $0 solve \\$((350 + \\$(date +%s%3N) - $start))\"",
     );
     let (answers, timeline) = (answers_of(&run), run.timeline());
     let of_rank = |rank: u64, name| -> Vec<&Event> {

@@ -137,6 +137,7 @@ impl SyntheticTrace {
         let metadata: Metadata = serde_json::from_value(serde_json::json!({
             "producer": "a test", "program": "app", "host": self.host, "pid": PID, "rank": self.rank,
             "clock": "boottime", "kinds": ["kernel", "marker"], "context": 0, "nonce": self.rank,
+            "run": {"began": self.realtime},
             "operations": Schema::current(),
         }))
         .unwrap();

@@ -13,6 +13,8 @@ mod ranks;
 mod skipping;
 mod transparency;
 
+pub use ranks::with_open_mpi;
+
 use crate::harness::*;
 use std::path::{Path, PathBuf};
 

@@ -5,6 +5,7 @@ mod later_release;
 mod names;
 mod places;
 mod ranges;
+pub mod runs;
 mod stored;
 
 use crate::harness::*;

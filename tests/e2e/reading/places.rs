@@ -1,6 +1,7 @@
 //! Code addresses, as function, file and line.
 
 use super::*;
+use crate::launch::{launch, script};
 use std::path::PathBuf;
 use std::process::Command;
 use tempfile::TempDir;
@@ -135,28 +136,99 @@ fn a_symbol_table_gives_the_function_and_keeps_its_regions_apart() {
     assert!(regions(&summary).iter().all(has_function), "{summary}");
 }
 
-#[test]
-fn a_file_that_was_rebuilt_or_deleted_gives_offsets_and_a_warning() {
-    for flag in ["--build-id", "--build-id=none"] {
-        let build = Build::new(&format!("$CC -O2 -g -Wl,{flag} $SOURCE -o app"));
-        let run = build.run();
-        build.shell(&format!("(echo; cat $SOURCE) >moved.c; $CC -O2 -g -Wl,{flag} moved.c -o app"));
-        assert_offsets_only(&run.summary());
-        assert_contains(&run.summary(), "/app: it has changed since the run");
-        let (_, json, warning) =
-            tool(&[&"export", &run.path("trace"), &"--format", &"chrome", &"-o", &"-"]);
-        assert!(warning.contains("has changed") && !json.contains("moved.c"), "{warning}");
+const REBUILD: &str = "(echo; cat $SOURCE) >moved.c; $CC -O2 -g $FLAG moved.c -o app";
 
+#[test]
+fn a_trace_keeps_its_names_through_a_rebuild_and_a_move() {
+    for flag in ["FLAG=-Wl,--build-id", "FLAG=-Wl,--build-id=none"] {
+        let build = Build::new(&format!("{flag}; $CC -O2 -g $FLAG $SOURCE -o app"));
+        let app = build.0.path().join("app").display().to_string();
+        let runs = [
+            build.run(),
+            // This rank prints and exports nothing.
+            Job::of(&[&app]).env("PMI_RANK", 1).run(),
+            Job::of(&[&app]).env("ROCPROF_TOTALS_ONLY", 1).env("ROCPROF_LOG", "off").run(),
+            launch(&format!("-d trace -f none -- {app}")).env("PMI_RANK", 1).run(),
+        ];
+        build.shell(&format!("{flag}; {REBUILD}"));
+        for run in &runs {
+            let summary = summary_with(run, &["--top", "30"]);
+            assert_lines(&summary);
+            assert!(!summary.contains("no source lines"), "{summary}");
+        }
         build.shell("rm app");
-        assert_offsets_only(&run.summary());
-        assert_contains(&run.summary(), "/app: No such file");
+        let regions = runs[0].timeline();
+        assert_eq!(regions.named("omp_parallel")[0].args["line"], line_of("the first region"));
+    }
+}
+
+/// Returns a build of a program that goes on after `main` with that C statement.
+fn ending_with(statement: &str) -> Build {
+    Build::new(&format!(
+        "echo '#include <signal.h>\n#include <unistd.h>
+         __attribute__((destructor)) static void end(void) {{ {statement}; }}' >end.c
+         $CC -O2 -g -Wl,--build-id $SOURCE end.c -o app; cp app saved"
+    ))
+}
+
+#[test]
+fn a_program_that_is_replaced_while_it_runs_keeps_its_names() {
+    let build = ending_with(r#"unlink("app")"#);
+    let app = build.0.path().join("saved");
+    for way in ["LD_PRELOAD=$(rocprof-rs path)", "rocprof-rs --"] {
+        let text =
+            format!("cp {} app; ROCPROF_OUTPUT_PATH=trace {way} ./app; ! ls app", app.display());
+        assert_lines(&summary_with(&script(&text).run(), &["--top", "30"]));
     }
 }
 
 #[test]
-fn a_file_that_was_only_touched_keeps_its_lines() {
-    let build = Build::new("$CC -O2 -g -Wl,--build-id -fuse-ld=lld $SOURCE -o app");
-    let run = build.run();
-    build.shell("touch -d yesterday app");
-    assert_lines(&summary_with(&run, &["--top", "30"]));
+fn a_killed_process_gets_its_names_from_the_launcher_the_first_reader_or_a_saved_copy() {
+    let build = ending_with("raise(SIGKILL)");
+    let app = build.0.path().join("app").display().to_string();
+    let [read, unread] = [(); 2].map(|()| Job::of(&[&app]).run_to_any_end());
+    let launched = launch(&format!("-d trace -f none -- {app}")).run_to_any_end();
+    read.summary();
+    build.shell(&format!("mkdir -p kept/v1; mv saved kept/v1; {REBUILD}; cp app kept"));
+    for run in [&read, &launched] {
+        assert_lines(&summary_with(run, &["--top", "30"]));
+    }
+
+    assert_offsets_only(&unread.summary());
+    assert_contains(&unread.summary(), "/app: it has changed since the run");
+    let (_, json, warning) =
+        tool(&[&"export", &unread.path("trace"), &"-f", &"chrome", &"-o", &"-"]);
+    assert!(warning.contains("has changed") && !json.contains("moved.c"), "{warning}");
+    build.shell("rm app");
+    assert_contains(&unread.summary(), "/app: No such file");
+    let kept = build.0.path().join("kept").display().to_string();
+    assert_lines(&summary_with(&unread, &["--top", "30", "--debug-dir", &kept]));
+}
+
+#[test]
+fn a_trace_that_is_too_large_to_read_at_exit_keeps_its_names_too() {
+    let build = Build::new(&format!("cp {} app", built("omp_events").display()));
+    let app = build.0.path().join("app").display().to_string();
+    let run = Job::of(&[&app, "parallel", "600000", "1"]).env("ROCPROF_LOG", "off").run();
+    build.shell("rm app");
+    let summary = summary_with(&run, &["--name", "omp_parallel"]);
+    assert_contains(&summary, "  omp_parallel at omp_events.c:");
+}
+
+#[test]
+fn fortran_procedures_have_the_names_that_their_author_wrote() {
+    let source = repository().join("tests/programs/omp_modules.f90").display().to_string();
+    for (flags, expected) in
+        [("-g", ["heat", "relax", "solver::sweep"]), ("", ["MAIN", "relax_", "solver::sweep"])]
+    {
+        let build = Build::new(&format!(
+            "gfortran {flags} -fopenmp -c {source} -o a.o; $CC a.o -o app -lgfortran -lm"
+        ));
+        let summary = build.run().summary();
+        let regions = counts(&summary, "OpenMP regions");
+        let mut functions =
+            Vec::from_iter(regions.iter().map(|it| it.0.rsplit(" in ").next().unwrap()));
+        functions.sort();
+        assert_eq!(functions, expected, "{summary}");
+    }
 }

@@ -158,14 +158,14 @@ fn run_pass(request: &Request, is_only_pass: bool, shared: Option<&Store>) -> (E
         (Some(shared), Part::Pass(name)) => shared.create_part(name),
         _ => Store::create(&results),
     });
-    let store = match prepared {
+    let mut store = match prepared {
         Ok(store) => store,
         Err(error) => {
             warn(error);
             return (Ending::Status(OUR_FAILURE), false);
         }
     };
-    program.set(vars::LAUNCH_DIRECTORY.name, &store.directory);
+    store.attach(&mut program, &request.command[0]);
     if request.shows_variables && is_first_rank {
         program.show_variables();
     }

@@ -1,8 +1,14 @@
-//! Makes the directory for the traces of one launch.
+//! Makes the directory for the traces of one launch, and makes them a run that stands alone.
 
+use super::program::{Program, inspect};
 use super::results::Results;
-use rocprof_settings::Job;
+use rocprof_settings::{Job, Lineage, vars};
+use rocprof_trace::Trace;
+use std::ffi::OsStr;
+use std::fs::File;
 use std::io::{self, ErrorKind};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -14,6 +20,9 @@ pub struct Store {
     pub of_job: Option<PathBuf>,
     /// When the job's first rank began, by the file system's clock, which may not be this host's.
     pub began: SystemTime,
+    lineage: Lineage,
+    /// The program's file. It is held open, since the user may rebuild the program while it runs.
+    executable: Option<File>,
 }
 
 impl Store {
@@ -34,8 +43,10 @@ impl Store {
     fn create_in(parent: &Path, job: &Job) -> io::Result<Self> {
         let parent = std::path::absolute(parent)?;
         let rank = job.rank_among_others();
-        let name = match rank {
-            Some(_) => job.shared_directory().unwrap_or_else(|| "rocprof-ranks".to_owned()),
+        let name = match rank.and(job.membership()) {
+            Some(member) => {
+                job.shared_directory().unwrap_or(format!("rocprof-ranks-{:08x}", member.job as u32))
+            }
             None => Job::own_directory(),
         };
         let mut attempt = 1;
@@ -51,7 +62,8 @@ impl Store {
                     let began =
                         if rank.is_some() { start_marker_in(&run) } else { directory.clone() };
                     let began = began.metadata()?.modified()?;
-                    return Ok(Self { directory, of_job: rank.map(|_| run), began });
+                    let (of_job, lineage) = (rank.map(|_| run), Lineage::of_launch(job));
+                    return Ok(Self { directory, of_job, began, lineage, executable: None });
                 }
             }
         }
@@ -62,7 +74,34 @@ impl Store {
         let directory = self.directory.join(name);
         std::fs::create_dir(&directory)
             .map_err(|error| format!("cannot make {}: {error}", directory.display()))?;
-        Ok(Self { directory, of_job: self.of_job.clone(), began: self.began })
+        let (of_job, lineage) = (self.of_job.clone(), self.lineage.clone());
+        Ok(Self { directory, of_job, began: self.began, lineage, executable: None })
+    }
+
+    /// Makes a program, and all that it starts, store their traces here as one run. `name` is the
+    /// first word of its command.
+    pub fn attach(&mut self, program: &mut Program, name: &OsStr) {
+        program.set(vars::LAUNCH_DIRECTORY.name, &self.directory);
+        program.set(vars::LINEAGE.name, self.lineage.to_string());
+        let open = |path| File::options().read(true).custom_flags(libc::O_PATH).open(path).ok();
+        self.executable = inspect::locate(name).and_then(open);
+    }
+
+    /// Stores the source lines in the trace of a program that has ended, and finds its missing
+    /// ranks.
+    pub fn complete(&self, mut trace: Trace) -> Result<Trace, rocprof_trace::Error> {
+        let link = |file: &File| PathBuf::from(format!("/proc/self/fd/{}", file.as_raw_fd()));
+        if rocprof_symbols::store_source_lines(
+            &trace,
+            self.executable.as_ref().map(link).as_slice(),
+        ) {
+            trace = Trace::open(&self.directory)?;
+        }
+        // The launcher of one rank has no trace of the others.
+        if self.lineage.0.iter().all(|origin| origin.membership.is_none()) {
+            trace.find_missing_ranks();
+        }
+        Ok(trace)
     }
 
     /// Removes the directory if nothing was stored. A rank's directory stays, since it marks the

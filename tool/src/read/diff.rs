@@ -1,6 +1,6 @@
 //! `rocprof-rs diff`: shows what got slower from one run to another.
 
-use super::flags::{self, Naming, Printing, Selection};
+use super::flags::{self, ChosenRun, Naming, Printing, RunSource, Selection, WhichRun};
 use super::summary;
 use crate::warn;
 use clap::Args;
@@ -25,12 +25,18 @@ const OVER_THRESHOLD: u8 = 3;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// The baseline: a trace, or a .json file from summary --json
+    /// The baseline: a trace, or a .json file from summary --json [default: the working directory]
     #[arg(value_name = "BEFORE")]
-    before: PathBuf,
-    /// The run to judge, in either form
+    before: Option<PathBuf>,
+    /// The run to judge, in either form [default: the working directory]
     #[arg(value_name = "AFTER")]
-    after: PathBuf,
+    after: Option<PathBuf>,
+    /// Which run of AFTER to judge: its number in `rocprof-rs runs`, -2 for the last but one, or all [default: latest]
+    #[arg(long, value_name = "RUN", allow_negative_numbers = true)]
+    run: Option<WhichRun>,
+    /// Which run of BEFORE is the baseline [default: latest, or the one before if that is being judged]
+    #[arg(long, value_name = "RUN", allow_negative_numbers = true)]
+    before_run: Option<WhichRun>,
     /// Exit with status 3 if anything is slower by more than this
     #[arg(long, value_name = "PERCENT", value_parser = percent)]
     threshold: Option<f64>,
@@ -80,15 +86,58 @@ fn read_saved(path: &Path) -> Result<Run, Box<dyn Error>> {
     parse(path)
 }
 
+/// Says where one of the two runs is.
+enum Input {
+    Saved(PathBuf),
+    Trace(ChosenRun),
+}
+
+impl Input {
+    fn find(path: &Option<PathBuf>, run: Option<WhichRun>) -> Result<Self, Box<dyn Error>> {
+        let is_saved = |path: &PathBuf| path.extension() == Some("json".as_ref()) && !path.is_dir();
+        match path.clone() {
+            Some(path) if is_saved(&path) && run.is_some() => {
+                Err(format!("{}: a saved summary has no runs to choose from", path.display())
+                    .into())
+            }
+            Some(path) if is_saved(&path) => Ok(Self::Saved(path)),
+            path => Ok(Self::Trace(RunSource { path, run }.choose()?)),
+        }
+    }
+}
+
 impl Arguments {
-    fn read(&self, path: &Path) -> Result<Run, Box<dyn Error>> {
-        let run = if path.extension().is_some_and(|extension| extension == "json") && !path.is_dir()
+    /// Finds the two runs. If both would be the same, the baseline is the run before that one.
+    fn inputs(&self) -> Result<[Input; 2], Box<dyn Error>> {
+        let mut before = Input::find(&self.before, self.before_run)?;
+        let after = Input::find(&self.after, self.run)?;
+        if let (Input::Trace(baseline), Input::Trace(judged)) = (&mut before, &after)
+            && self.before_run.is_none()
         {
-            read_saved(path).map_err(|error| format!("{}: {error}", path.display()))?
-        } else {
-            let trace = self.selection.clone().open(path)?;
-            summary::analyze(&trace, &Counters::of(&trace), &self.naming, Layout::top(usize::MAX))?
-                .into()
+            let earlier = baseline.number_of(judged).map(|number| number - 1);
+            match earlier {
+                Some(1..) => baseline.number = earlier,
+                Some(0) if self.after.is_none() || self.run.is_some() => {
+                    return Err("there is no earlier run to compare with; name two runs".into());
+                }
+                _ => {}
+            }
+        }
+        Ok([before, after])
+    }
+
+    fn read(&self, input: &Input) -> Result<Run, Box<dyn Error>> {
+        let (path, run) = match input {
+            Input::Saved(path) => {
+                (&**path, read_saved(path).map_err(|error| format!("{}: {error}", path.display()))?)
+            }
+            Input::Trace(chosen) => {
+                let (trace, layout) =
+                    (self.selection.clone().open(chosen)?, Layout::top(usize::MAX));
+                let answers =
+                    summary::analyze(&trace, &Counters::of(&trace), &self.naming, layout)?;
+                (chosen.path(), answers.into())
+            }
         };
         let warn = |text: &str| warn(format_args!("warning: {}: {text}", path.display()));
         if run.dropped > 0 {
@@ -106,7 +155,8 @@ impl Arguments {
 }
 
 pub fn run(arguments: Arguments) -> crate::Outcome {
-    let runs = [&arguments.read(&arguments.before)?, &arguments.read(&arguments.after)?];
+    let [before, after] = arguments.inputs()?;
+    let runs = [&arguments.read(&before)?, &arguments.read(&after)?];
     let Arguments { threshold, measure, min_time, printing, .. } = arguments;
     let min_time_ns = min_time.as_nanos().try_into().unwrap_or(u64::MAX);
     let mut diff = Rule { measure, threshold, min_time_ns }.compare(runs)?;

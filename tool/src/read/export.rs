@@ -21,7 +21,8 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> crate::Outcome {
     let Arguments { format, output, source: TraceInput { trace, naming, selection, metrics } } =
         arguments;
-    let (trace, output) = (selection.open(&trace)?, output.unwrap_or_default());
+    let (trace, output) = (selection.open(&trace.choose()?)?, output.unwrap_or_default());
+    super::warn_of_missing_ranks(&trace);
     let is_directory = output.as_os_str().is_empty()
         || output.is_dir()
         || output::without_suffix(&output, "/").is_some();

@@ -4,23 +4,14 @@ pub mod diff;
 pub mod export;
 mod flags;
 pub mod report;
+pub mod runs;
 pub mod status;
 pub mod summary;
 
 use crate::warn;
 use rocprof_trace::Trace;
-use std::path::Path;
 
-/// Opens a trace, and first folds the live files of its dead processes, so that none is left behind.
-pub fn open(path: &Path) -> Result<Trace, rocprof_trace::Error> {
-    if !path.is_file() {
-        rocprof_trace::fold_dead(path, None);
-    }
-    open_unchanged(path)
-}
-
-fn open_unchanged(path: &Path) -> Result<Trace, rocprof_trace::Error> {
-    let trace = Trace::open(path)?;
-    trace.skipped.iter().for_each(|error| warn(format_args!("warning: skipping {error}")));
-    Ok(trace)
+/// Prints the warning for a command that has no list of warnings in its output.
+fn warn_of_missing_ranks(trace: &Trace) {
+    trace.warning_of_missing_ranks().inspect(|warning| warn(format_args!("warning: {warning}")));
 }

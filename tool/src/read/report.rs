@@ -27,7 +27,7 @@ pub fn run(arguments: Arguments) -> crate::Outcome {
     let Arguments { output, top, source: TraceInput { trace, naming, selection, metrics } } =
         arguments;
     let layout = Layout { top, name_chars: NAME_CHARS };
-    let trace = selection.open(&trace)?;
+    let trace = selection.open(&trace.choose()?)?;
     let counters = metrics.counters(&trace)?;
     let answers = summary::analyze(&trace, &counters, &naming, layout)?;
     let overview = Overview::of(&trace, &counters, &mut naming.symbols(&trace), &answers)?;

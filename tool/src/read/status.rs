@@ -1,12 +1,11 @@
 //! `rocprof-rs status`: shows what each process was doing, without changing its files.
 
-use super::flags::Naming;
+use super::flags::{Naming, RunSource};
 use clap::Args;
 use rocprof_analysis::Layout;
 use rocprof_trace::text::{grouped, printable};
 use rocprof_trace::{Ending, Fate, Process};
 use std::io::{self, BufWriter, Write};
-use std::path::PathBuf;
 
 /// If more processes than this have exited, only their number is printed.
 const LISTED_EXITS: usize = 8;
@@ -14,9 +13,8 @@ const STATE_CHARS: usize = 400;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// A trace directory, or one process's file in it
-    #[arg(value_name = "DIR")]
-    trace: PathBuf,
+    #[command(flatten)]
+    trace: RunSource,
     /// How many rows to print in each list
     #[arg(long, value_name = "N", default_value_t = 20)]
     top: usize,
@@ -34,7 +32,8 @@ fn has_exited(process: &Process) -> bool {
 }
 
 pub fn run(Arguments { trace, top, naming }: Arguments) -> crate::Outcome {
-    let trace = super::open_unchanged(&trace)?;
+    let trace = trace.choose_unchanged()?.open_unchanged()?;
+    super::warn_of_missing_ranks(&trace);
     let (mut symbols, mut out) = (naming.symbols(&trace), BufWriter::new(io::stdout().lock()));
     let (exited, others): (Vec<_>, Vec<_>) = trace.processes.iter().partition(|it| has_exited(it));
     let listed_exits = if exited.len() <= LISTED_EXITS { &exited[..] } else { &[] };

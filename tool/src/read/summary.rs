@@ -28,14 +28,15 @@ pub fn analyze(
 }
 
 pub fn run(arguments: Arguments) -> crate::Outcome {
-    let Arguments { printing, source: TraceInput { trace: path, naming, selection, metrics } } =
+    let Arguments { printing, source: TraceInput { trace, naming, selection, metrics } } =
         arguments;
-    let (trace, layout) = (selection.open(&path)?, printing.layout());
+    let run = trace.choose()?;
+    let (trace, layout) = (selection.open(&run)?, printing.layout());
     let answers = &analyze(&trace, &metrics.counters(&trace)?, &naming, layout)?;
     let text = SummaryText { answers, layout };
     printing.print(
         answers,
-        format_args!("{text}\n  trace: {}\n", crate::terminal::escaped(path.display())),
+        format_args!("{text}\n  trace: {}\n", crate::terminal::escaped(run.path().display())),
     )?;
     Ok(std::process::ExitCode::SUCCESS)
 }

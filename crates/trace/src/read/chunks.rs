@@ -71,12 +71,25 @@ impl Chunk {
 
 /// Returns the open file, its metadata, and where its first chunk is.
 pub(super) fn read_metadata(path: &Path) -> Result<(File, Metadata, u64), Error> {
+    read_with(path, Metadata::decode_with_operations)
+}
+
+/// Returns a file's metadata, without the descriptions of its operations.
+pub(crate) fn read_header(path: &Path) -> Result<Metadata, Error> {
+    let (_, metadata, _) = read_with(path, Metadata::decode)?;
+    Ok(Metadata { operations: Default::default(), ..metadata })
+}
+
+fn read_with(
+    path: &Path,
+    decode: fn(&[u8]) -> Result<Metadata, BadHeader>,
+) -> Result<(File, Metadata, u64), Error> {
     if !path.metadata().map_err(Error::io(path))?.is_file() {
         return Err(Error::NotATrace(path.to_owned()));
     }
     let file = File::open(path).map_err(Error::io(path))?;
     let header = Metadata::read_header(&file).map_err(Error::io(path))?;
-    let metadata = Metadata::decode_with_operations(&header).map_err(|fault| match fault {
+    let metadata = decode(&header).map_err(|fault| match fault {
         BadHeader::NotATrace => Error::NotATrace(path.to_owned()),
         BadHeader::TooNew { version } => Error::TooNew { path: path.to_owned(), version },
         BadHeader::Damaged => Error::DamagedHeader(path.to_owned()),

@@ -14,9 +14,10 @@ mod open_records;
 mod pass;
 mod process;
 mod recent;
+mod source_lines;
 mod text_index;
 
-pub(crate) use chunks::{Chunks, TraceBytes};
+pub(crate) use chunks::{Chunks, TraceBytes, read_header};
 pub use counts::RawCounts;
 pub use event::Event;
 pub use fate::Fate;
@@ -25,9 +26,11 @@ pub use kernels::{Kernel, Registers};
 pub(crate) use live::{LiveContents, ProcessSegment};
 pub use pass::Outcome;
 pub use process::Process;
+pub use source_lines::SourceLineWriter;
 
-use crate::{TRACE_EXTENSION, Texts, VERSION};
+use crate::{RunChoice, TRACE_EXTENSION, Texts, VERSION};
 use rocprof_record::Nanos;
+use rocprof_settings::Numbers;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -74,19 +77,16 @@ pub struct Trace {
     pub start: Nanos,
     /// The errors of the files that could not be read. The other files are still good.
     pub skipped: Vec<Error>,
+    /// Which of a directory's runs this is, if [`crate::Runs`] has opened it.
+    pub choice: Option<RunChoice>,
+    /// The ranks that should have left a trace and have not.
+    pub missing_ranks: Option<Numbers>,
 }
 
 impl Trace {
-    /// Opens one trace file, or all that are under a directory.
+    /// Opens one trace file, or all that are under a directory, whichever runs they are of.
     pub fn open(path: &Path) -> Result<Self, Error> {
-        let mut files = Vec::new();
-        if path.metadata().map_err(Error::io(path))?.is_dir() {
-            find_files(path, &mut files)?;
-            files.sort();
-        } else {
-            files.push(path.to_owned());
-        }
-
+        let files = find_files(path)?;
         Self::open_files(files).map_err(|error| error.unwrap_or(Error::NoTrace(path.to_owned())))
     }
 
@@ -113,7 +113,7 @@ impl Trace {
         }
         processes.sort_by_key(|process| process.metadata.rank);
         let start = clock::share_clock(&mut processes);
-        Ok(Self { processes, texts, start, skipped })
+        Ok(Self { processes, texts, start, skipped, choice: None, missing_ranks: None })
     }
 }
 
@@ -134,16 +134,30 @@ fn add_inherited_texts(
     }
 }
 
-fn find_files(directory: &Path, files: &mut Vec<PathBuf>) -> Result<(), Error> {
-    for entry in directory.read_dir().map_err(Error::io(directory))? {
-        let entry = entry.map_err(Error::io(directory))?;
+pub(crate) fn is_trace_file(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == TRACE_EXTENSION)
+}
+
+pub(crate) fn find_files(path: &Path) -> Result<Vec<PathBuf>, Error> {
+    files_under(path, is_trace_file)
+}
+
+/// Returns the wanted files under a directory, in order. For any other path it returns that path.
+pub fn files_under(path: &Path, is_wanted: fn(&Path) -> bool) -> Result<Vec<PathBuf>, Error> {
+    if !path.metadata().map_err(Error::io(path))?.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let mut files = Vec::new();
+    for entry in path.read_dir().map_err(Error::io(path))? {
+        let entry = entry.map_err(Error::io(path))?;
         let path = entry.path();
         // A symbolic link is not followed, since it could lead in a circle.
         if entry.file_type().is_ok_and(|file_type| file_type.is_dir()) {
-            find_files(&path, files)?;
-        } else if path.extension().is_some_and(|extension| extension == TRACE_EXTENSION) {
+            files.extend(files_under(&path, is_wanted)?);
+        } else if is_wanted(&path) {
             files.push(path);
         }
     }
-    Ok(())
+    files.sort();
+    Ok(files)
 }

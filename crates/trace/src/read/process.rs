@@ -37,6 +37,8 @@ pub struct Process {
     pub(super) has_damaged_definitions: bool,
     /// Whether the file ends inside a chunk whose records are nowhere else.
     is_cut_short: bool,
+    /// The length of the file, if it is whole and its process will add nothing to it.
+    pub(super) closed_length: Option<u64>,
     /// How many events the chunks should hold, with those that came before them.
     pub(super) stored_events: u64,
     /// How many events [`Process::use_run_totals`] has replaced, if it was called.
@@ -100,6 +102,7 @@ impl Process {
             chunks,
             has_damaged_definitions: false,
             is_cut_short: false,
+            closed_length: None,
             replaced_events: None,
             unwritten: Vec::new(),
             unwritten_counts: Vec::new(),
@@ -112,6 +115,9 @@ impl Process {
         };
         collector.begin_file(path);
         let ends = process.read_definitions(contents.is_some(), collector).map_err(&failed)?;
+        let is_closed = process.catalog.end.is_some() || process.catalog.ending.is_some();
+        let is_whole = !process.is_cut_short && process.chunks.backlog.is_empty();
+        process.closed_length = (is_closed && is_whole).then_some(process.chunks.in_file.end);
         if process.catalog.end.is_none() {
             process.recover(contents, &ends, collector).map_err(&failed)?;
         }

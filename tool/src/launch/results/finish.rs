@@ -1,7 +1,8 @@
 //! Implements the hidden `rocprof-rs finish`, which the library runs at exit when there is no
 //! launcher.
 //!
-//! It summarizes and exports one process's trace through the functions that the launcher uses.
+//! It stores the source lines in one process's trace, and then summarizes and exports the trace
+//! through the functions that the launcher uses.
 //! Standard output and standard error are one pipe to the library, which reads two texts from it,
 //! each up to a zero byte: the summary, and then all messages.
 
@@ -11,6 +12,7 @@ use crate::launch::request::Request;
 use crate::output::Format;
 use crate::warn;
 use rocprof_settings::{Job, ProcessInfo, check_command_settings, vars};
+use rocprof_symbols::store_source_lines;
 use rocprof_trace::{Process, Trace};
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -43,6 +45,15 @@ pub fn run(arguments: Arguments) -> crate::Outcome {
     results.names.directory = arguments.trace.parent().map(Path::to_owned);
 
     let mut trace = Trace::open(&arguments.trace);
+    // The program is our parent, and this link leads to its file even after a rebuild.
+    let executable = PathBuf::from(format!("/proc/{}/exe", std::os::unix::process::parent_id()));
+    let has_changed = trace.as_ref().is_ok_and(|trace| store_source_lines(trace, &[executable]));
+    if !arguments.summary && !arguments.export {
+        end_text("").and_then(|()| end_text(""))?;
+        return Ok(ExitCode::SUCCESS);
+    } else if has_changed {
+        trace = Trace::open(&arguments.trace);
+    }
     let (mut summary, mut has_only_totals) = (None, false);
     if let Some(trace) = trace.as_mut().ok().filter(|_| arguments.summary) {
         has_only_totals = trace.processes.iter_mut().all(Process::use_run_totals);

@@ -75,6 +75,7 @@ impl<'a> Results<'a> {
     /// missing, was dropped or could not be written.
     pub fn finish(&self, store: &Store, pid: u32, ending: Ending) -> bool {
         let trace = open_after_stragglers(&store.directory, (pid, ending.status()));
+        let trace = trace.and_then(|trace| store.complete(trace));
         let seen = RuntimeFlags::take_from(&store.directory);
         let is_whole = match &trace {
             Ok(trace) => self.warn_of_losses(trace),

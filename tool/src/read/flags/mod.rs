@@ -4,23 +4,23 @@ mod metrics;
 mod naming;
 mod printing;
 mod selection;
+mod source;
 
 pub use naming::Naming;
 pub use printing::Printing;
 pub use selection::{Selection, time};
+pub use source::{ChosenRun, RunSource, WhichRun, find_runs};
 
 use clap::Args;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use metrics::Metrics;
 use rocprof_settings::Keyword;
-use std::path::PathBuf;
 
 /// A trace, and how to read it. It comes last among a command's flags, since it has headings.
 #[derive(Args)]
 pub struct TraceInput {
-    /// A trace directory, or one process's file in it
-    #[arg(value_name = "DIR")]
-    pub trace: PathBuf,
+    #[command(flatten)]
+    pub trace: RunSource,
     #[command(flatten)]
     pub naming: Naming,
     #[command(flatten)]

@@ -13,7 +13,7 @@ pub struct Naming {
     #[arg(long, value_name = "STYLE", ignore_case = true, help = help())]
     #[arg(value_parser = keyword_parser::<KernelNames>())]
     kernel_names: Option<KernelNames>,
-    /// Look here for separate debug files, before /usr/lib/debug; may be repeated
+    /// Look here for saved copies of the program and for debug files, by build ID; may be repeated
     #[arg(long = "debug-dir", value_name = "DIR")]
     debug_directories: Vec<PathBuf>,
 }

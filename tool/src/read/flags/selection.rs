@@ -1,5 +1,6 @@
 //! The flags that narrow a trace by time, rank, kind and name.
 
+use super::ChosenRun;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use regex_lite::Regex;
@@ -8,7 +9,6 @@ use rocprof_symbols::{KernelNames, kernel_name};
 use rocprof_trace::{Filter, NameTest, Trace};
 use std::error::Error;
 use std::ops::RangeInclusive;
-use std::path::Path;
 use std::time::Duration;
 
 #[derive(Args, Clone, Default)]
@@ -36,12 +36,12 @@ pub struct Selection {
 
 impl Selection {
     /// Opens a trace with only the selected processes and events.
-    pub fn open(self, path: &Path) -> Result<Trace, Box<dyn Error>> {
+    pub fn open(self, run: &ChosenRun) -> Result<Trace, Box<dyn Error>> {
         let Self { from, to, ranks, kinds, names, excluded_names } = self;
         if from.zip(to).is_some_and(|(from, to)| from > to) {
             return Err("--from is after --to".into());
         }
-        let mut trace = crate::read::open(path)?;
+        let mut trace = run.open()?;
         trace.select(Filter { from, to, ranks, kinds, name: name_test(names, excluded_names) })?;
         Ok(trace)
     }

@@ -1,0 +1,107 @@
+//! Finds the runs whose traces are under a directory. It reads only the files' headers.
+
+mod grouping;
+mod ranks;
+mod search;
+
+use crate::read::{find_files, read_header};
+use crate::{Error, Metadata, Trace};
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+/// Holds a trace file's path and metadata.
+pub struct TraceHeader {
+    pub path: PathBuf,
+    /// The metadata, without the descriptions of the operations.
+    pub metadata: Metadata,
+}
+
+/// Holds the traces of one command: of its ranks, their children, and its counter passes.
+pub struct Run {
+    /// The traces, of which there is at least one, in the order in which they began.
+    pub traces: Vec<TraceHeader>,
+}
+
+/// Holds the runs that were found in one place.
+pub struct Runs {
+    /// The runs, oldest first. There is at least one.
+    pub all: Vec<Run>,
+    /// Whether the search stopped at one of its limits, so that there may be more.
+    pub is_partial: bool,
+    /// The files whose headers cannot be read, and whose runs are therefore not known.
+    unreadable: Vec<PathBuf>,
+}
+
+/// Says which of the runs in a directory a trace is.
+#[derive(Clone, Copy)]
+pub struct RunChoice {
+    /// The run's number, from 1 for the oldest, or `None` if the trace has all the runs.
+    pub number: Option<usize>,
+    pub of: usize,
+}
+
+impl Run {
+    /// Returns when the run began, in nanoseconds of `CLOCK_REALTIME`.
+    pub fn began(&self) -> u64 {
+        self.traces[0].metadata.began()
+    }
+
+    /// Returns the names of the run's programs.
+    pub fn programs(&self) -> BTreeSet<&str> {
+        self.traces.iter().map(|trace| &*trace.metadata.program).collect()
+    }
+
+    /// Returns the innermost directory that has all of the run's traces.
+    pub fn directory(&self) -> &Path {
+        let has_all = |above: &&Path| self.traces.iter().all(|it| it.path.starts_with(above));
+        let directory = self.traces[0].path.ancestors().skip(1).find(has_all);
+        directory.filter(|path| !path.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    }
+}
+
+/// Collects trace files, and reads their headers.
+#[derive(Default)]
+struct Headers {
+    readable: Vec<TraceHeader>,
+    unreadable: Vec<(PathBuf, Error)>,
+}
+
+impl Headers {
+    fn add(&mut self, path: PathBuf) {
+        match read_header(&path) {
+            Ok(metadata) => self.readable.push(TraceHeader { path, metadata }),
+            Err(error) => self.unreadable.push((path, error)),
+        }
+    }
+
+    /// Sorts the traces into runs. `fallback` is as for [`grouping::into_runs`].
+    fn into_runs(self, root: &Path, fallback: fn(&Path) -> PathBuf) -> Result<Runs, Error> {
+        let (unreadable, errors): (Vec<_>, Vec<_>) = self.unreadable.into_iter().unzip();
+        if self.readable.is_empty() {
+            return Err(errors.into_iter().next().unwrap_or(Error::NoTrace(root.to_owned())));
+        }
+        let all = grouping::into_runs(self.readable, fallback);
+        Ok(Runs { all, is_partial: false, unreadable })
+    }
+}
+
+impl Runs {
+    /// Finds all the runs under a directory. A single trace file is taken as a run.
+    pub fn under(path: &Path) -> Result<Self, Error> {
+        let mut headers = Headers::default();
+        find_files(path)?.into_iter().for_each(|file| headers.add(file));
+        headers.into_runs(path, |_| PathBuf::new())
+    }
+
+    /// Opens the run with that number, from 1, or with `None`, all the runs as one trace.
+    pub fn open(&self, number: Option<usize>) -> Result<Trace, Error> {
+        let runs = number.map_or(&self.all[..], |number| &self.all[number - 1..number]);
+        let traces = runs.iter().flat_map(|run| &run.traces).map(|trace| &trace.path);
+        let mut files: Vec<PathBuf> = traces.chain(&self.unreadable).cloned().collect();
+        files.sort();
+        let no_trace = || Error::NoTrace(runs[0].directory().to_owned());
+        let mut trace = Trace::open_files(files).map_err(|error| error.unwrap_or_else(no_trace))?;
+        trace.choice = Some(RunChoice { number, of: self.all.len() });
+        Ok(trace)
+    }
+}
