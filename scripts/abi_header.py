@@ -1,7 +1,6 @@
 """Spells the ABI's types in C99, with no need for the headers of HIP, OpenMP or the like."""
 
 import re
-from dataclasses import replace
 from itertools import groupby
 
 from abi_facts import Facts, Field, Record, is_sdk_name
@@ -39,6 +38,11 @@ def declare(c_type: str, name: str) -> str:
     if "(*)" in c_type:
         return c_type.replace("(*)", f"(*{name})", 1)
     return f"{c_type}{'' if c_type.endswith('*') else ' '}{name}"
+
+
+def owner_of(field: Field) -> str:
+    """Returns the member of unnamed type that a field is in, or an empty string."""
+    return field.name.rpartition(".")[0]
 
 
 def indent(lines: list[str]) -> list[str]:
@@ -107,11 +111,14 @@ class Header:
                 cluster = clusters.pop() + cluster
             clusters.append(cluster)
         lines = []
-        for cluster in clusters:
-            if len(cluster) == 1:
-                lines.append(self.member(cluster[0]))
-            else:
-                lines += block("__extension__ union", self.alternatives(cluster))
+        for owner, group in groupby(clusters, lambda it: "" if it[1:] else owner_of(it[0])):
+            body = []
+            for cluster in group:
+                if len(cluster) == 1:
+                    body.append(self.member(cluster[0]))
+                else:
+                    body += block("__extension__ union", self.alternatives(cluster))
+            lines += block("struct", body, owner) if owner else body
         return lines
 
     def alternatives(self, fields: list[Field]) -> list[str]:
@@ -122,16 +129,17 @@ class Header:
             runs[-1].append(field)
         lines = []
         for run in runs:
-            for name, group in groupby(run, lambda field: field.name.rpartition(".")[0]):
-                body = [self.member(replace(f, name=f.name.rpartition(".")[2])) for f in group]
+            for name, group in groupby(run, owner_of):
+                body = [self.member(field) for field in group]
                 opening = "struct" if name else "__extension__ struct"
                 lines += block(opening, body, name) if len(run) > 1 else body
         return lines
 
     def member(self, field: Field) -> str:
+        name = field.name.rpartition(".")[2]
         if array := re.fullmatch(r"(.+)(\[\d+\])", field.c_type):
-            return f"{declare(array[1], field.name)}{array[2]};"
-        declaration = declare(self.spell(field.c_type, field.abi), field.name)
+            return f"{declare(array[1], name)}{array[2]};"
+        declaration = declare(self.spell(field.c_type, field.abi), name)
         return f"__extension__ {declaration} : {field.bits};" if field.bits else f"{declaration};"
 
     def spell(self, c_type: str, abi: str = "") -> str:

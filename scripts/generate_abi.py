@@ -20,7 +20,7 @@ INCLUDE = ROOT / "include"
 TYPES = """\
 /* {banner}
  *
- * The types of rocprofiler-sdk 1.0's C ABI. A type of another library appears as one with the
+ * The types of rocprofiler-sdk 1.4's C ABI. A type of another library appears as one with the
  * same layout: an enumeration as an integer, a pointer as one to its tag or to void. */
 #ifndef ROCPROF_RS_SDK_TYPES_H
 #define ROCPROF_RS_SDK_TYPES_H
@@ -44,14 +44,37 @@ WORDS = ["rocprofiler_agent_runtime_visiblity_t", "rocprof_rs_HsaCacheType"] + [
 # crates/client-sdk declares these itself, with a byte for the bits.
 WITH_BIT_FIELDS = "rocprofiler_counter_info_v[01]_t"
 # These match the names of the services and libraries that we do not support.
-LACKING = "pc_|trace_|spm|kfd|[nr]ccl|rocdec|rocjpeg"
+LACKING = "pc_|trace_|spm|kfd|[nr]ccl|rocdec|rocjpeg|rocshmem|hipfile|hip_event|replay"
 UNUSED = f"(rocprofiler|rocprof_rs)_.*({LACKING}).*"
 # The enumerations whose names can be asked for.
 NAMED = re.compile(r"rocprofiler_(.*(_api_id|_operation|_kind|instruction_\w+)|status)_t")
+# The enumerations whose values an argument's text gives by name, each with the part of that name
+# which is left out. rocprofiler-sdk gives the values of all others as numbers.
+SPELLED_OUT = {
+    "hipGraphNodeType": "hipGraphNodeType",
+    "hipMemAllocationHandleType": "hipMemHandleType",
+    "hipMemAllocationType": "hipMemAllocationType",
+    "hipMemLocationType": "hipMemLocationType",
+    "hipMemcpyKind": "hipMemcpy",
+    "hsa_access_permission_t": "HSA_ACCESS_PERMISSION_",
+    "ompt_dispatch_t": "ompt_",
+    "ompt_scope_endpoint_t": "ompt_",
+    "ompt_sync_region_t": "ompt_",
+    "ompt_target_data_op_t": "ompt_",
+    "ompt_task_status_t": "ompt_",
+    "ompt_thread_t": "ompt_thread_",
+    "ompt_work_t": "ompt_",
+}
+PERMISSIONS = {"RO": "READ_ONLY", "WO": "WRITE_ONLY", "RW": "READ_WRITE"}
+# The structures that are printed in a way of their own.
+SHAPES = {"hipMemLocation": "location"} | dict.fromkeys(
+    ["hsa_agent_s", "hsa_amd_memory_pool_s", "hsa_amd_vmem_alloc_handle_s", "hsa_ext_program_s"],
+    "bare_handle",
+)
 
 
 def shape(facts: Facts, c_type: str, abi: str) -> str:
-    """Returns how to print a value: its ABI class, `text`, or `*` and the shape of its target."""
+    """Returns how to print a value: see `Parameter::shape` in crates/sdk-sys/src/names.rs."""
     c_type = c_type.removesuffix("const")
     if c_type == "const char *":
         return "text"
@@ -60,6 +83,10 @@ def shape(facts: Facts, c_type: str, abi: str) -> str:
         return "*" + shape(facts, name[:-1].strip(), "")
     if name in facts.typedefs:
         return shape(facts, *facts.typedefs[name])
+    if name in SPELLED_OUT:
+        return f"={name}"
+    if name in SHAPES:
+        return SHAPES[name]
     if record := facts.records.get(name):
         if [field.abi for field in record.fields][:1] == ["u64"] and facts.sizes[name] == 8:
             return "handle" if record.fields[0].name == "handle" else "u64"
@@ -67,6 +94,7 @@ def shape(facts: Facts, c_type: str, abi: str) -> str:
     if integer := re.fullmatch(r"(u?)int(\d+)_t", name):
         return f"{integer[1] or 'i'}{integer[2]}"
     known = {"size_t": "u64", "int": "i32", "unsigned int": "u32", "float": "f32", "bool": "bool"}
+    known["unsigned long long"] = "u64"
     abi = abi or known.get(name) or facts.enum_classes.get(name, "")
     return "*" if abi == "ptr" else "" if abi.startswith("rec") else abi
 
@@ -102,6 +130,10 @@ def operations(facts: Facts) -> str:
                     if field.name != "no_args"
                 ]
                 rows.append("\t".join([family[1], str(value), name, *columns]))
+    for enum, prefix in SPELLED_OUT.items():
+        for name, value in facts.enums[enum].items():
+            name = name.removeprefix(prefix)
+            rows.append(f"{enum}\t{value}\t{PERMISSIONS.get(name, name)}")
     return "\n".join(rows) + "\n"
 
 
@@ -110,7 +142,7 @@ def bindings() -> str:
     command += ["--no-doc-comments", "--no-layout-tests", "--no-prepend-enum-name", "--use-core"]
     command += ["--disable-header-comment", "--merge-extern-blocks", "--rust-target", "1.85"]
     command += ["--allowlist-item", "(rocprofiler|ROCPROFILER|roctx).*"]
-    command += ["--blocklist-function", "rocprofiler_configure|roctx.*"]
+    command += ["--blocklist-function", "rocprofiler_configure(_attach)?|roctx.*"]
     command += ["--opaque-type", OPAQUE, "--blocklist-type", f"({OPAQUE})__bindgen.*"]
     command += ["--blocklist-item", UNUSED, "--blocklist-type", WITH_BIT_FIELDS]
     command += ["--no-derive-debug"]

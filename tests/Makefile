@@ -79,6 +79,7 @@ $(OUT)/roctx_loop: $(OUT)/libbare_roctx.so
 $(OUT)/roctx_loop: private LDLIBS = -lbare_roctx
 
 # Clients link rocprofiler-sdk by its own name.
+$(OUT)/libgraph_client.so $(OUT)/libclient_of_1_0.so \
 $(OUT)/client_% $(OUT)/liblogging_client.so $(OUT)/libompt_clients.so $(OUT)/libcount_client.so: \
 	private LDLIBS := -lrocprofiler-sdk $(LDLIBS)
 

@@ -6,9 +6,24 @@ use std::fmt::Write;
 const HEADERS: [&str; 2] =
     ["../../include/rocprofiler-sdk/rocprofiler.h", "../../include/rocprofiler-sdk-roctx/roctx.h"];
 /// The headers declare these functions, but the library does not define them.
-const NOT_OURS: [&str; 2] = ["rocprofiler_configure", "rocprofiler_record_header_compute_hash"];
-/// The headers do not declare these functions, but runtimes look them up.
-const UNDECLARED: [&str; 2] = ["ompt_start_tool", "rocprofiler_set_api_table"];
+const NOT_OURS: [&str; 3] = [
+    "rocprofiler_configure",
+    "rocprofiler_configure_attach",
+    "rocprofiler_record_header_compute_hash",
+];
+/// The headers do not declare these functions. Runtimes look up the first four, and a client that
+/// was built against AMD's headers may refer to the others.
+const UNDECLARED: [&str; 9] = [
+    "ompt_start_tool",
+    "rocprofiler_set_api_table",
+    "rocprofiler_attach",
+    "rocprofiler_detach",
+    "rocprofiler_iterate_spm_supported_counters",
+    "rocprofiler_configure_callback_spm_dispatch_service",
+    "rocprofiler_configure_buffer_spm_dispatch_service",
+    "rocprofiler_configure_spm_device_counting_service",
+    "rocprofiler_spm_dispatch_counting_service_set_agents",
+];
 
 fn main() {
     sysroot::main();

@@ -1,4 +1,4 @@
-/* The plugin interface of rocprof-rs, which is the C ABI of rocprofiler-sdk 1.0.
+/* The plugin interface of rocprof-rs, which is the C ABI of rocprofiler-sdk 1.4.
  *
  * Link with -lrocprofiler-sdk. docs/plugins.md has the model and the guarantees, and
  * docs/compatibility.md the state of each function. The other headers of this directory, but for
@@ -9,11 +9,21 @@
 #include "types.h"
 
 #define ROCPROFILER_VERSION_MAJOR 1
-#define ROCPROFILER_VERSION_MINOR 0
-#define ROCPROFILER_VERSION_PATCH 0
-#define ROCPROFILER_VERSION 10000
-#define ROCPROFILER_VERSION_STRING "1.0.0"
+#define ROCPROFILER_VERSION_MINOR 4
+#define ROCPROFILER_VERSION_PATCH 1
+#define ROCPROFILER_VERSION 10401
+#define ROCPROFILER_VERSION_STRING "1.4.1"
 #define ROCPROFILER_PUBLIC_API __attribute__((visibility("default")))
+
+/* This ELF note gives the version above. It tells the library that the code in this file may be
+ * given kinds and operations from after 1.0 without having asked for them by number. */
+#if defined(__x86_64__) && !defined(__HIP_DEVICE_COMPILE__) && !defined(__AMDGCN__) && !defined(__NVPTX__)
+#define ROCPROF_RS_QUOTE(text) #text
+#define ROCPROF_RS_NOTE(version)                                                    \
+	__asm__(".pushsection .note.rocprof-rs,\"a\",@note; .balign 4; .long 11, 4, 1;" \
+		".asciz \"rocprof-rs\"; .balign 4; .long " ROCPROF_RS_QUOTE(version) "; .popsection")
+ROCPROF_RS_NOTE(ROCPROFILER_VERSION);
+#endif
 
 #ifdef __cplusplus
 extern "C" {
@@ -27,6 +37,11 @@ struct ompt_start_tool_result_t;
 ROCPROFILER_PUBLIC_API rocprofiler_tool_configure_result_t *
 rocprofiler_configure(uint32_t version, const char *runtime_version, uint32_t priority,
 		      rocprofiler_client_id_t *client_id);
+
+/* A client may define this too. It is never called, since the library attaches to no running process. */
+ROCPROFILER_PUBLIC_API rocprofiler_tool_configure_attach_result_t *
+rocprofiler_configure_attach(uint32_t version, const char *runtime_version, uint32_t priority,
+			     rocprofiler_client_id_t *client_id);
 
 /* Starts a client at any time, together with any others that can be found. `configure` may be NULL,
  * to start only those others. */
@@ -45,7 +60,7 @@ rocprofiler_status_t rocprofiler_start_context(rocprofiler_context_id_t context)
 rocprofiler_status_t rocprofiler_stop_context(rocprofiler_context_id_t context);
 rocprofiler_status_t rocprofiler_context_is_active(rocprofiler_context_id_t context, int *status);
 rocprofiler_status_t rocprofiler_context_is_valid(rocprofiler_context_id_t context, int *status);
-/* Destroys a context, so that no further callback of it begins. It is from a later ABI version. */
+/* Destroys a context, so that no further callback of it begins. */
 rocprofiler_status_t rocprofiler_destroy_context(rocprofiler_context_id_t context);
 
 /* --- Callback tracing ---------------------------------------------------------------------- */
@@ -117,6 +132,10 @@ rocprofiler_status_t
 rocprofiler_at_intercept_table_registration(rocprofiler_intercept_library_cb_t callback, int tables,
 					    void *data);
 
+/* Passes each runtime that the library has attached to, until `callback` returns anything but 0. */
+rocprofiler_status_t
+rocprofiler_iterate_runtime_registration_info(rocprofiler_runtime_registration_info_cb_t callback, void *data);
+
 /* Passes the agents to `callback`, and returns its status. No runtime need have started, and the
  * agents stay valid until the process ends. */
 rocprofiler_status_t rocprofiler_query_available_agents(rocprofiler_agent_version_t version,
@@ -185,7 +204,8 @@ static inline uint64_t rocprofiler_record_header_compute_hash(uint32_t category,
 rocprofiler_status_t rocprofiler_iterate_agent_supported_counters(rocprofiler_agent_id_t agent,
 								  rocprofiler_available_counters_cb_t callback,
 								  void *data);
-/* `info` is the rocprofiler_counter_info_vN_t of that version. What it points at is never freed. */
+/* `info` is the rocprofiler_counter_info_vN_t of that version. What it points at is never freed.
+ * Version 1 is filled up to `spm_support`, as its `size` says, since it ended there in ABI 1.0. */
 rocprofiler_status_t rocprofiler_query_counter_info(rocprofiler_counter_id_t counter,
 						    rocprofiler_counter_info_version_id_t version, void *info);
 rocprofiler_status_t rocprofiler_iterate_counter_dimensions(rocprofiler_counter_id_t counter,
@@ -248,6 +268,19 @@ rocprofiler_status_t rocprofiler_sample_device_counting_service(rocprofiler_cont
 
 rocprofiler_status_t rocprofiler_configure_spm_service(rocprofiler_context_id_t, rocprofiler_buffer_id_t,
 						       rocprofiler_counter_config_id_t, uint64_t);
+rocprofiler_status_t rocprofiler_spm_query_agent_configurations(rocprofiler_agent_id_t,
+								rocprofiler_spm_available_configurations_cb_t, void *);
+rocprofiler_status_t rocprofiler_spm_iterate_agent_supported_counters(rocprofiler_agent_id_t,
+								      rocprofiler_available_counters_cb_t, void *);
+rocprofiler_status_t rocprofiler_spm_create_counter_config(rocprofiler_agent_id_t, rocprofiler_counter_id_t *, size_t,
+							   rocprofiler_spm_parameters_t **, size_t,
+							   rocprofiler_counter_config_id_t *);
+rocprofiler_status_t rocprofiler_spm_destroy_counter_config(rocprofiler_counter_config_id_t);
+rocprofiler_status_t rocprofiler_spm_configure_callback_dispatch_service(
+	rocprofiler_context_id_t, rocprofiler_spm_dispatch_counting_service_cb_t, void *,
+	rocprofiler_spm_dispatch_counting_record_cb_t, void *);
+rocprofiler_status_t rocprofiler_spm_configure_buffer_dispatch_service(
+	rocprofiler_context_id_t, rocprofiler_buffer_id_t, rocprofiler_spm_dispatch_counting_service_cb_t, void *);
 
 /* --- PC sampling: ROCPROFILER_STATUS_ERROR_NOT_AVAILABLE ----------------------------------- */
 

@@ -27,7 +27,7 @@ typedef rocprofiler_buffer_tracing_marker_api_record_t record_t;
 						      uint32_t priority, rocprofiler_client_id_t *id) \
 	{                                                                                             \
 		static rocprofiler_tool_configure_result_t result = {sizeof result, initialize, finalize, data}; \
-		HOLDS(version == 10000 && !strcmp(runtime_version, "1.0.0"));                         \
+		HOLDS(version == 10401 && !strcmp(runtime_version, "1.4.1"));                         \
 		id->name = #function;                                                                 \
 		last_id = id, last_priority = priority;                                               \
 		return &result;                                                                       \

@@ -76,6 +76,9 @@ static void bad_services(void)
 	/* None of those has used the service up. */
 	MUST(configure_buffer_tracing_service(context, BUFFERED(MARKER_CORE_API), NULL, 0, buffer));
 	GIVES(ERROR_SERVICE_ALREADY_CONFIGURED, configure_buffer_tracing_service(context, BUFFERED(MARKER_CORE_API), NULL, 0, buffer));
+	GIVES(ERROR_NOT_IMPLEMENTED, configure_callback_tracing_service(context, CALLBACKS(KERNEL_REPLAY), NULL, 0, on_call, NULL));
+	GIVES(ERROR_NOT_IMPLEMENTED, spm_query_agent_configurations((rocprofiler_agent_id_t){1}, NULL, NULL));
+	GIVES(ERROR_INVALID_ARGUMENT, iterate_runtime_registration_info(NULL, NULL));
 	MUST(configure_buffer_tracing_service(context, BUFFERED(RCCL_API), NULL, 0, buffer));
 	MUST(configure_callback_tracing_service(context, CALLBACKS(RCCL_API), NULL, 0, on_call, NULL));
 

@@ -1,5 +1,6 @@
 //! Connects each of the SDK's tracing kinds to the operations of the core that produce it.
 
+use crate::known_ids::KnownIds;
 use crate::names;
 use crate::status::{Result, list, require};
 use rocprof_os::warn;
@@ -17,6 +18,7 @@ pub(crate) enum Producer {
     Calls(&'static Family),
     HipWithArguments(HipTable),
     HipStreams,
+    HipGraphs,
     Roctx(&'static [RoctxFunction]),
     Ranges,
     Ompt,
@@ -27,15 +29,23 @@ pub(crate) enum Producer {
     CodeObjects,
     Runtimes,
     Retirement,
-    /// A library whose calls no source traces, by its index in [`UNTRACED`].
+    /// Events that no source traces, by their index in [`UNTRACED`].
     Untraced(usize),
+    /// The repeating of kernels, which a client cannot configure.
+    Replay,
     /// The kernel driver's events, which a client cannot configure.
     Missing,
 }
 
-/// The enumeration of each such library's functions, and its name.
-const UNTRACED: [(&str, &str); 3] =
-    [("rccl_api_id", "RCCL"), ("rocdecode_api_id", "rocDecode"), ("rocjpeg_api_id", "rocJPEG")];
+/// The enumeration of the operations of each such kind, and what users call its events.
+const UNTRACED: [(&str, &str); 6] = [
+    ("rccl_api_id", "RCCL calls"),
+    ("rocdecode_api_id", "rocDecode calls"),
+    ("rocjpeg_api_id", "rocJPEG calls"),
+    ("rocshmem_api_id", "rocSHMEM calls"),
+    ("hipfile_api_id", "hipFile calls"),
+    ("hip_event_operation", "the barriers of HIP events"),
+];
 
 impl Producer {
     fn of(kind: &TracingKind) -> Self {
@@ -46,6 +56,8 @@ impl Producer {
             "HIP_RUNTIME_API_EXT" => Self::HipWithArguments(HipTable::Runtime),
             "HIP_COMPILER_API_EXT" => Self::HipWithArguments(HipTable::Compiler),
             "HIP_STREAM" => Self::HipStreams,
+            "HIP_GRAPH" => Self::HipGraphs,
+            "KERNEL_REPLAY" => Self::Replay,
             "MARKER_CORE_API" => Self::Roctx(RoctxFunction::CORE),
             "MARKER_CONTROL_API" => Self::Roctx(RoctxFunction::CONTROL),
             "MARKER_NAME_API" => Self::Roctx(RoctxFunction::NAME),
@@ -98,7 +110,8 @@ impl Kind {
         0..self.sdk.count
     }
 
-    /// Returns the operations that a client lists, in order and once each, or all if it lists none.
+    /// Returns the operations that a client lists, in order and once each. If it lists none, they
+    /// are all that it knows.
     ///
     /// # Safety
     /// `listed` is null or has `count` items.
@@ -106,20 +119,21 @@ impl Kind {
         &self,
         listed: *const Operation,
         count: usize,
+        known: KnownIds,
     ) -> Result<Vec<Operation>> {
-        /// HIP gains functions with each release, and clients name them from newer headers.
-        const HIP_LIMIT: Operation = 512;
+        /// APIs gain functions with each release, and clients name them from newer headers.
+        const ROOM_TO_GROW: Operation = 128;
 
         // SAFETY: the caller's promise.
         let listed = unsafe { list(listed, count) }?;
-        let limit =
-            if self.sdk.operations == "hip_runtime_api_id" { HIP_LIMIT } else { self.sdk.count };
-        let is_known = |operation| (0..limit).contains(operation);
-        require(listed.iter().all(is_known), ROCPROFILER_STATUS_ERROR_OPERATION_NOT_FOUND)?;
-        Ok(self
-            .operations()
-            .filter(|operation| listed.is_empty() || listed.contains(operation))
-            .collect())
+        if listed.is_empty() {
+            return Ok((0..known.operations(self.sdk)).collect());
+        }
+        let has_grown = self.sdk.count > self.sdk.count_in_1_0;
+        let limit = self.sdk.count + if has_grown { ROOM_TO_GROW } else { 0 };
+        let exists = |operation| (0..limit).contains(operation);
+        require(listed.iter().all(exists), ROCPROFILER_STATUS_ERROR_OPERATION_NOT_FOUND)?;
+        Ok(self.operations().filter(|operation| listed.contains(operation)).collect())
     }
 
     /// Pairs each of these operations, which are sorted, with the core's, if the core has it.
@@ -135,6 +149,7 @@ impl Kind {
                 (0..).zip(table.functions().iter().map(|function| function.op())).collect()
             }
             Producer::HipStreams => from_one(&Op::HIP_STREAM),
+            Producer::HipGraphs => from_one(&Op::HIP_GRAPH),
             Producer::Roctx(functions) => {
                 (0..).zip(functions.iter().map(|function| function.op())).collect()
             }
@@ -151,6 +166,16 @@ impl Kind {
         all
     }
 
+    /// Does the same as [`Kind::ops`], for the operations that make records in a buffer.
+    pub(crate) fn buffered_ops(&self, operations: &[Operation]) -> Vec<(Operation, Op)> {
+        let mut ops = self.ops(operations);
+        if let Producer::HipGraphs = self.producer {
+            ops.retain(|op| op.0 == ROCPROFILER_HIP_GRAPH_OPERATION_EXEC_LAUNCH as Operation);
+            ops.iter_mut().for_each(|op| op.1 = Op::GRAPH_LAUNCH);
+        }
+        ops
+    }
+
     /// Warns, once, of what a client has asked for and will not get.
     pub(crate) fn warn_of_gaps(&self) {
         static WARNED: AtomicU32 = AtomicU32::new(0);
@@ -158,7 +183,7 @@ impl Kind {
         match self.producer {
             Producer::Untraced(library) if is_first(library) => {
                 warn(format_args!(
-                    "a client asked for {} calls, which this release does not trace",
+                    "a client asked for {}, which this release does not trace",
                     UNTRACED[library].1
                 ));
             }
@@ -236,7 +261,7 @@ mod tests {
                 name.starts_with("KFD_"),
                 "{name}"
             );
-            let ops = kind.ops(&kind.operations().collect::<Vec<_>>());
+            let ops = kind.buffered_ops(&kind.operations().collect::<Vec<_>>());
             for (operation, stored) in (0..).zip(stored_as) {
                 let op = ops.iter().find(|op| op.0 == operation);
                 assert_eq!(op.map_or("", |op| op.1.name()), *stored, "{name}");

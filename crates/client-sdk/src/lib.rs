@@ -11,6 +11,7 @@ mod clients;
 mod contexts;
 mod counters;
 mod kinds;
+mod known_ids;
 mod names;
 mod queries;
 mod services;

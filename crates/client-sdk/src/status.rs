@@ -84,4 +84,5 @@ pub(crate) const DESCRIPTIONS: [&CStr; ROCPROFILER_STATUS_LAST as usize] = [
     c"The hardware cannot count all of that at once",
     c"The agent's architecture is not supported",
     c"The process lacks the permission",
+    c"rocprofiler-register is too old for this",
 ];

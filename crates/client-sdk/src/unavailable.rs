@@ -16,7 +16,20 @@ macro_rules! refuse {
 
 refuse! {
     ROCPROFILER_STATUS_ERROR_NOT_IMPLEMENTED:
+    rocprofiler_attach
+    rocprofiler_detach
     rocprofiler_configure_spm_service
+    rocprofiler_configure_spm_device_counting_service
+    rocprofiler_configure_buffer_spm_dispatch_service
+    rocprofiler_configure_callback_spm_dispatch_service
+    rocprofiler_iterate_spm_supported_counters
+    rocprofiler_spm_configure_buffer_dispatch_service
+    rocprofiler_spm_configure_callback_dispatch_service
+    rocprofiler_spm_create_counter_config
+    rocprofiler_spm_destroy_counter_config
+    rocprofiler_spm_dispatch_counting_service_set_agents
+    rocprofiler_spm_iterate_agent_supported_counters
+    rocprofiler_spm_query_agent_configurations
     rocprofiler_configure_device_thread_trace_service
     rocprofiler_configure_dispatch_thread_trace_service
     rocprofiler_thread_trace_decoder_create

@@ -41,6 +41,10 @@ pub trait Plugin: Send + Sized + 'static {
 #[macro_export]
 macro_rules! export {
     ($plugin:ty) => {
+        #[used]
+        #[unsafe(link_section = ".note.rocprof-rs")]
+        static ROCPROF_RS_VERSION: $crate::abi::VersionNote = $crate::abi::VersionNote::CURRENT;
+
         #[unsafe(no_mangle)]
         extern "C" fn rocprofiler_configure(
             _version: u32,

@@ -507,7 +507,7 @@ macro_rules! hip_functions {
             Runtime hipLibraryUnload(library: Pointer) -> u32;
             Runtime hipLibraryGetKernel(pKernel: Pointer, library: Pointer, name: Text) -> u32;
             Runtime hipLibraryGetKernelCount(count: Pointer, library: Pointer) -> u32;
-            Runtime hipStreamCopyAttributes(dst: Stream, src: Pointer) -> u32;
+            Runtime hipStreamCopyAttributes(dst: Stream, src: Stream) -> u32;
             Runtime hipLibraryEnumerateKernels(kernels: Pointer, numKernels: u32, library: Pointer) -> u32;
             Runtime hipKernelGetLibrary(library: Pointer, kernel: Pointer) -> u32;
             Runtime hipKernelGetName(name: Pointer, kernel: Pointer) -> u32;

@@ -17,10 +17,10 @@ impl<T: Copy + Default, const N: usize> Default for __BindgenOpaqueArray8<[T; N]
     }
 }
 pub const ROCPROFILER_VERSION_MAJOR: u32 = 1;
-pub const ROCPROFILER_VERSION_MINOR: u32 = 0;
-pub const ROCPROFILER_VERSION_PATCH: u32 = 0;
-pub const ROCPROFILER_VERSION: u32 = 10000;
-pub const ROCPROFILER_VERSION_STRING: &[u8; 6] = b"1.0.0\0";
+pub const ROCPROFILER_VERSION_MINOR: u32 = 4;
+pub const ROCPROFILER_VERSION_PATCH: u32 = 1;
+pub const ROCPROFILER_VERSION: u32 = 10401;
+pub const ROCPROFILER_VERSION_STRING: &[u8; 6] = b"1.4.1\0";
 pub type roctx_range_id_t = u64;
 pub type roctx_thread_id_t = u64;
 #[repr(C)]
@@ -100,6 +100,11 @@ pub struct hipUserObject {
 }
 #[repr(C)]
 #[derive(Debug)]
+pub struct hsa_amd_external_semaphore_s {
+    _unused: [u8; 0],
+}
+#[repr(C)]
+#[derive(Debug)]
 pub struct hsa_amd_memory_pool_s {
     _unused: [u8; 0],
 }
@@ -125,6 +130,11 @@ pub struct hsa_ext_sampler_s {
 }
 #[repr(C)]
 #[derive(Debug)]
+pub struct hsa_fabric_handle_s {
+    _unused: [u8; 0],
+}
+#[repr(C)]
+#[derive(Debug)]
 pub struct hsa_queue_s {
     _unused: [u8; 0],
 }
@@ -141,6 +151,16 @@ pub struct ihipEvent_t {
 #[repr(C)]
 #[derive(Debug)]
 pub struct ihipGraph {
+    _unused: [u8; 0],
+}
+#[repr(C)]
+#[derive(Debug)]
+pub struct ihipKernel_t {
+    _unused: [u8; 0],
+}
+#[repr(C)]
+#[derive(Debug)]
+pub struct ihipLibrary_t {
     _unused: [u8; 0],
 }
 #[repr(C)]
@@ -229,7 +249,8 @@ pub const ROCPROFILER_STATUS_ERROR_NOT_AVAILABLE: rocprofiler_status_t = 37;
 pub const ROCPROFILER_STATUS_ERROR_EXCEEDS_HW_LIMIT: rocprofiler_status_t = 38;
 pub const ROCPROFILER_STATUS_ERROR_AGENT_ARCH_NOT_SUPPORTED: rocprofiler_status_t = 39;
 pub const ROCPROFILER_STATUS_ERROR_PERMISSION_DENIED: rocprofiler_status_t = 40;
-pub const ROCPROFILER_STATUS_LAST: rocprofiler_status_t = 41;
+pub const ROCPROFILER_STATUS_ERROR_INCOMPATIBLE_REGISTER_VERSION: rocprofiler_status_t = 41;
+pub const ROCPROFILER_STATUS_LAST: rocprofiler_status_t = 42;
 pub type rocprofiler_status_t = ::core::ffi::c_uint;
 pub const ROCPROFILER_BUFFER_CATEGORY_NONE: rocprofiler_buffer_category_t = 0;
 pub const ROCPROFILER_BUFFER_CATEGORY_TRACING: rocprofiler_buffer_category_t = 1;
@@ -274,7 +295,12 @@ pub const ROCPROFILER_CALLBACK_TRACING_ROCJPEG_API: rocprofiler_callback_tracing
 pub const ROCPROFILER_CALLBACK_TRACING_HIP_STREAM: rocprofiler_callback_tracing_kind_t = 20;
 pub const ROCPROFILER_CALLBACK_TRACING_MARKER_CORE_RANGE_API: rocprofiler_callback_tracing_kind_t =
     21;
-pub const ROCPROFILER_CALLBACK_TRACING_LAST: rocprofiler_callback_tracing_kind_t = 22;
+pub const ROCPROFILER_CALLBACK_TRACING_HIP_GRAPH: rocprofiler_callback_tracing_kind_t = 22;
+pub const ROCPROFILER_CALLBACK_TRACING_ROCSHMEM_API: rocprofiler_callback_tracing_kind_t = 23;
+pub const ROCPROFILER_CALLBACK_TRACING_HIPFILE_API: rocprofiler_callback_tracing_kind_t = 24;
+pub const ROCPROFILER_CALLBACK_TRACING_HIP_EVENT: rocprofiler_callback_tracing_kind_t = 25;
+pub const ROCPROFILER_CALLBACK_TRACING_KERNEL_REPLAY: rocprofiler_callback_tracing_kind_t = 26;
+pub const ROCPROFILER_CALLBACK_TRACING_LAST: rocprofiler_callback_tracing_kind_t = 27;
 pub type rocprofiler_callback_tracing_kind_t = ::core::ffi::c_uint;
 pub const ROCPROFILER_BUFFER_TRACING_NONE: rocprofiler_buffer_tracing_kind_t = 0;
 pub const ROCPROFILER_BUFFER_TRACING_HSA_CORE_API: rocprofiler_buffer_tracing_kind_t = 1;
@@ -312,7 +338,13 @@ pub const ROCPROFILER_BUFFER_TRACING_KFD_PAGE_MIGRATE: rocprofiler_buffer_tracin
 pub const ROCPROFILER_BUFFER_TRACING_KFD_PAGE_FAULT: rocprofiler_buffer_tracing_kind_t = 30;
 pub const ROCPROFILER_BUFFER_TRACING_KFD_QUEUE: rocprofiler_buffer_tracing_kind_t = 31;
 pub const ROCPROFILER_BUFFER_TRACING_MARKER_CORE_RANGE_API: rocprofiler_buffer_tracing_kind_t = 32;
-pub const ROCPROFILER_BUFFER_TRACING_LAST: rocprofiler_buffer_tracing_kind_t = 33;
+pub const ROCPROFILER_BUFFER_TRACING_HIP_GRAPH: rocprofiler_buffer_tracing_kind_t = 33;
+pub const ROCPROFILER_BUFFER_TRACING_ROCSHMEM_API: rocprofiler_buffer_tracing_kind_t = 34;
+pub const ROCPROFILER_BUFFER_TRACING_ROCSHMEM_API_EXT: rocprofiler_buffer_tracing_kind_t = 35;
+pub const ROCPROFILER_BUFFER_TRACING_HIPFILE_API: rocprofiler_buffer_tracing_kind_t = 36;
+pub const ROCPROFILER_BUFFER_TRACING_HIPFILE_API_EXT: rocprofiler_buffer_tracing_kind_t = 37;
+pub const ROCPROFILER_BUFFER_TRACING_HIP_EVENT: rocprofiler_buffer_tracing_kind_t = 38;
+pub const ROCPROFILER_BUFFER_TRACING_LAST: rocprofiler_buffer_tracing_kind_t = 39;
 pub type rocprofiler_buffer_tracing_kind_t = ::core::ffi::c_uint;
 pub const ROCPROFILER_CODE_OBJECT_NONE: rocprofiler_code_object_operation_t = 0;
 pub const ROCPROFILER_CODE_OBJECT_LOAD: rocprofiler_code_object_operation_t = 1;
@@ -366,7 +398,10 @@ pub const ROCPROFILER_MARKER_LIBRARY: rocprofiler_runtime_library_t = 8;
 pub const ROCPROFILER_RCCL_LIBRARY: rocprofiler_runtime_library_t = 16;
 pub const ROCPROFILER_ROCDECODE_LIBRARY: rocprofiler_runtime_library_t = 32;
 pub const ROCPROFILER_ROCJPEG_LIBRARY: rocprofiler_runtime_library_t = 64;
-pub const ROCPROFILER_LIBRARY_LAST: rocprofiler_runtime_library_t = 64;
+pub const ROCPROFILER_OMPT_LIBRARY: rocprofiler_runtime_library_t = 128;
+pub const ROCPROFILER_ROCSHMEM_LIBRARY: rocprofiler_runtime_library_t = 256;
+pub const ROCPROFILER_HIPFILE_LIBRARY: rocprofiler_runtime_library_t = 512;
+pub const ROCPROFILER_LIBRARY_LAST: rocprofiler_runtime_library_t = 512;
 pub type rocprofiler_runtime_library_t = ::core::ffi::c_uint;
 pub const ROCPROFILER_HSA_TABLE: rocprofiler_intercept_table_t = 1;
 pub const ROCPROFILER_HIP_RUNTIME_TABLE: rocprofiler_intercept_table_t = 2;
@@ -377,7 +412,9 @@ pub const ROCPROFILER_MARKER_NAME_TABLE: rocprofiler_intercept_table_t = 32;
 pub const ROCPROFILER_RCCL_TABLE: rocprofiler_intercept_table_t = 64;
 pub const ROCPROFILER_ROCDECODE_TABLE: rocprofiler_intercept_table_t = 128;
 pub const ROCPROFILER_ROCJPEG_TABLE: rocprofiler_intercept_table_t = 256;
-pub const ROCPROFILER_TABLE_LAST: rocprofiler_intercept_table_t = 256;
+pub const ROCPROFILER_ROCSHMEM_TABLE: rocprofiler_intercept_table_t = 512;
+pub const ROCPROFILER_HIPFILE_TABLE: rocprofiler_intercept_table_t = 1024;
+pub const ROCPROFILER_TABLE_LAST: rocprofiler_intercept_table_t = 1024;
 pub type rocprofiler_intercept_table_t = ::core::ffi::c_uint;
 pub const ROCPROFILER_RUNTIME_INITIALIZATION_NONE: rocprofiler_runtime_initialization_operation_t =
     0;
@@ -393,8 +430,14 @@ pub const ROCPROFILER_RUNTIME_INITIALIZATION_ROCDECODE:
     rocprofiler_runtime_initialization_operation_t = 5;
 pub const ROCPROFILER_RUNTIME_INITIALIZATION_ROCJPEG:
     rocprofiler_runtime_initialization_operation_t = 6;
-pub const ROCPROFILER_RUNTIME_INITIALIZATION_LAST: rocprofiler_runtime_initialization_operation_t =
+pub const ROCPROFILER_RUNTIME_INITIALIZATION_OMPT: rocprofiler_runtime_initialization_operation_t =
     7;
+pub const ROCPROFILER_RUNTIME_INITIALIZATION_ROCSHMEM:
+    rocprofiler_runtime_initialization_operation_t = 8;
+pub const ROCPROFILER_RUNTIME_INITIALIZATION_HIPFILE:
+    rocprofiler_runtime_initialization_operation_t = 9;
+pub const ROCPROFILER_RUNTIME_INITIALIZATION_LAST: rocprofiler_runtime_initialization_operation_t =
+    10;
 pub type rocprofiler_runtime_initialization_operation_t = ::core::ffi::c_uint;
 pub const ROCPROFILER_COUNTER_INFO_VERSION_NONE: rocprofiler_counter_info_version_id_t = 0;
 pub const ROCPROFILER_COUNTER_INFO_VERSION_0: rocprofiler_counter_info_version_id_t = 1;
@@ -559,7 +602,43 @@ pub const ROCPROFILER_HSA_AMD_EXT_API_ID_hsa_amd_memory_get_preferred_copy_engin
     rocprofiler_hsa_amd_ext_api_id_t = 72;
 pub const ROCPROFILER_HSA_AMD_EXT_API_ID_hsa_amd_portable_export_dmabuf_v2:
     rocprofiler_hsa_amd_ext_api_id_t = 73;
-pub const ROCPROFILER_HSA_AMD_EXT_API_ID_LAST: rocprofiler_hsa_amd_ext_api_id_t = 74;
+pub const ROCPROFILER_HSA_AMD_EXT_API_ID_hsa_amd_ais_file_write: rocprofiler_hsa_amd_ext_api_id_t =
+    74;
+pub const ROCPROFILER_HSA_AMD_EXT_API_ID_hsa_amd_ais_file_read: rocprofiler_hsa_amd_ext_api_id_t =
+    75;
+pub const ROCPROFILER_HSA_AMD_EXT_API_ID_hsa_amd_counted_queue_acquire:
+    rocprofiler_hsa_amd_ext_api_id_t = 76;
+pub const ROCPROFILER_HSA_AMD_EXT_API_ID_hsa_amd_counted_queue_release:
+    rocprofiler_hsa_amd_ext_api_id_t = 77;
+pub const ROCPROFILER_HSA_AMD_EXT_API_ID_hsa_amd_memory_async_batch_copy:
+    rocprofiler_hsa_amd_ext_api_id_t = 78;
+pub const ROCPROFILER_HSA_AMD_EXT_API_ID_hsa_amd_agent_preload: rocprofiler_hsa_amd_ext_api_id_t =
+    79;
+pub const ROCPROFILER_HSA_AMD_EXT_API_ID_hsa_amd_svm_discard_batch_async:
+    rocprofiler_hsa_amd_ext_api_id_t = 80;
+pub const ROCPROFILER_HSA_AMD_EXT_API_ID_hsa_amd_signal_get_event_id:
+    rocprofiler_hsa_amd_ext_api_id_t = 81;
+pub const ROCPROFILER_HSA_AMD_EXT_API_ID_hsa_amd_external_semaphore_handle_open:
+    rocprofiler_hsa_amd_ext_api_id_t = 82;
+pub const ROCPROFILER_HSA_AMD_EXT_API_ID_hsa_amd_external_semaphore_handle_close:
+    rocprofiler_hsa_amd_ext_api_id_t = 83;
+pub const ROCPROFILER_HSA_AMD_EXT_API_ID_hsa_amd_vmem_export_fabric_handle:
+    rocprofiler_hsa_amd_ext_api_id_t = 84;
+pub const ROCPROFILER_HSA_AMD_EXT_API_ID_hsa_amd_vmem_import_fabric_handle:
+    rocprofiler_hsa_amd_ext_api_id_t = 85;
+pub const ROCPROFILER_HSA_AMD_EXT_API_ID_hsa_amd_queue_create: rocprofiler_hsa_amd_ext_api_id_t =
+    86;
+pub const ROCPROFILER_HSA_AMD_EXT_API_ID_hsa_amd_queue_signal_external_semaphore:
+    rocprofiler_hsa_amd_ext_api_id_t = 87;
+pub const ROCPROFILER_HSA_AMD_EXT_API_ID_hsa_amd_queue_wait_external_semaphore:
+    rocprofiler_hsa_amd_ext_api_id_t = 88;
+pub const ROCPROFILER_HSA_AMD_EXT_API_ID_hsa_amd_image_create_v2: rocprofiler_hsa_amd_ext_api_id_t =
+    89;
+pub const ROCPROFILER_HSA_AMD_EXT_API_ID_hsa_amd_interop_map_buffer_with_size:
+    rocprofiler_hsa_amd_ext_api_id_t = 90;
+pub const ROCPROFILER_HSA_AMD_EXT_API_ID_hsa_amd_svm_discard_and_prefetch_batch_async:
+    rocprofiler_hsa_amd_ext_api_id_t = 91;
+pub const ROCPROFILER_HSA_AMD_EXT_API_ID_LAST: rocprofiler_hsa_amd_ext_api_id_t = 92;
 pub type rocprofiler_hsa_amd_ext_api_id_t = ::core::ffi::c_int;
 pub const ROCPROFILER_HSA_CORE_API_ID_NONE: rocprofiler_hsa_core_api_id_t = -1;
 pub const ROCPROFILER_HSA_CORE_API_ID_hsa_init: rocprofiler_hsa_core_api_id_t = 0;
@@ -1599,7 +1678,130 @@ pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipDrvLaunchKernelEx: rocprofiler_hip_r
     475;
 pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipMemGetHandleForAddressRange:
     rocprofiler_hip_runtime_api_id_t = 476;
-pub const ROCPROFILER_HIP_RUNTIME_API_ID_LAST: rocprofiler_hip_runtime_api_id_t = 477;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipModuleGetFunctionCount:
+    rocprofiler_hip_runtime_api_id_t = 477;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipMemsetD2D8: rocprofiler_hip_runtime_api_id_t = 478;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipMemsetD2D8Async: rocprofiler_hip_runtime_api_id_t = 479;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipMemsetD2D16: rocprofiler_hip_runtime_api_id_t = 480;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipMemsetD2D16Async: rocprofiler_hip_runtime_api_id_t =
+    481;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipMemsetD2D32: rocprofiler_hip_runtime_api_id_t = 482;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipMemsetD2D32Async: rocprofiler_hip_runtime_api_id_t =
+    483;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipStreamGetAttribute: rocprofiler_hip_runtime_api_id_t =
+    484;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipStreamSetAttribute: rocprofiler_hip_runtime_api_id_t =
+    485;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipModuleLoadFatBinary: rocprofiler_hip_runtime_api_id_t =
+    486;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipMemcpyBatchAsync: rocprofiler_hip_runtime_api_id_t =
+    487;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipMemcpy3DBatchAsync: rocprofiler_hip_runtime_api_id_t =
+    488;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipMemcpy3DPeer: rocprofiler_hip_runtime_api_id_t = 489;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipMemcpy3DPeerAsync: rocprofiler_hip_runtime_api_id_t =
+    490;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipGetDriverEntryPoint: rocprofiler_hip_runtime_api_id_t =
+    491;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipGetDriverEntryPoint_spt:
+    rocprofiler_hip_runtime_api_id_t = 492;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipMemPrefetchAsync_v2: rocprofiler_hip_runtime_api_id_t =
+    493;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipMemAdvise_v2: rocprofiler_hip_runtime_api_id_t = 494;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipStreamGetId: rocprofiler_hip_runtime_api_id_t = 495;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipLibraryLoadData: rocprofiler_hip_runtime_api_id_t = 496;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipLibraryLoadFromFile: rocprofiler_hip_runtime_api_id_t =
+    497;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipLibraryUnload: rocprofiler_hip_runtime_api_id_t = 498;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipLibraryGetKernel: rocprofiler_hip_runtime_api_id_t =
+    499;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipLibraryGetKernelCount:
+    rocprofiler_hip_runtime_api_id_t = 500;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipStreamCopyAttributes: rocprofiler_hip_runtime_api_id_t =
+    501;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipLibraryEnumerateKernels:
+    rocprofiler_hip_runtime_api_id_t = 502;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipKernelGetLibrary: rocprofiler_hip_runtime_api_id_t =
+    503;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipKernelGetName: rocprofiler_hip_runtime_api_id_t = 504;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipOccupancyAvailableDynamicSMemPerBlock:
+    rocprofiler_hip_runtime_api_id_t = 505;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipGetProcAddress_spt: rocprofiler_hip_runtime_api_id_t =
+    506;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipKernelGetParamInfo: rocprofiler_hip_runtime_api_id_t =
+    507;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipExtDisableLogging: rocprofiler_hip_runtime_api_id_t =
+    508;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipExtEnableLogging: rocprofiler_hip_runtime_api_id_t =
+    509;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipExtSetLoggingParams: rocprofiler_hip_runtime_api_id_t =
+    510;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipMemSetMemPool: rocprofiler_hip_runtime_api_id_t = 511;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipMemGetMemPool: rocprofiler_hip_runtime_api_id_t = 512;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipMipmappedArrayGetMemoryRequirements:
+    rocprofiler_hip_runtime_api_id_t = 513;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipKernelGetAttribute: rocprofiler_hip_runtime_api_id_t =
+    514;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipKernelSetAttribute: rocprofiler_hip_runtime_api_id_t =
+    515;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipKernelGetFunction: rocprofiler_hip_runtime_api_id_t =
+    516;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipMemPrefetchBatchAsync:
+    rocprofiler_hip_runtime_api_id_t = 517;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipOccupancyMaxPotentialClusterSize:
+    rocprofiler_hip_runtime_api_id_t = 518;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipOccupancyMaxActiveClusters:
+    rocprofiler_hip_runtime_api_id_t = 519;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipGreenCtxCreate: rocprofiler_hip_runtime_api_id_t = 520;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipExecutionCtxDestroy: rocprofiler_hip_runtime_api_id_t =
+    521;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipExecutionCtxStreamCreate:
+    rocprofiler_hip_runtime_api_id_t = 522;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipDeviceGetDevResource: rocprofiler_hip_runtime_api_id_t =
+    523;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipDevSmResourceSplitByCount:
+    rocprofiler_hip_runtime_api_id_t = 524;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipDevSmResourceSplit: rocprofiler_hip_runtime_api_id_t =
+    525;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipDevResourceGenerateDesc:
+    rocprofiler_hip_runtime_api_id_t = 526;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipDeviceGetExecutionCtx:
+    rocprofiler_hip_runtime_api_id_t = 527;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipExecutionCtxGetDevResource:
+    rocprofiler_hip_runtime_api_id_t = 528;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipExecutionCtxGetDevice:
+    rocprofiler_hip_runtime_api_id_t = 529;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipExecutionCtxGetId: rocprofiler_hip_runtime_api_id_t =
+    530;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipStreamGetDevResource: rocprofiler_hip_runtime_api_id_t =
+    531;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipExecutionCtxRecordEvent:
+    rocprofiler_hip_runtime_api_id_t = 532;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipExecutionCtxSynchronize:
+    rocprofiler_hip_runtime_api_id_t = 533;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipExecutionCtxWaitEvent:
+    rocprofiler_hip_runtime_api_id_t = 534;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipLibraryGetGlobal: rocprofiler_hip_runtime_api_id_t =
+    535;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipLibraryGetManaged: rocprofiler_hip_runtime_api_id_t =
+    536;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipMemDiscardBatchAsync: rocprofiler_hip_runtime_api_id_t =
+    537;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipDrvMemDiscardBatchAsync:
+    rocprofiler_hip_runtime_api_id_t = 538;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipMemDiscardAndPrefetchBatchAsync:
+    rocprofiler_hip_runtime_api_id_t = 539;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipDrvMemDiscardAndPrefetchBatchAsync:
+    rocprofiler_hip_runtime_api_id_t = 540;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipMemGetDefaultMemPool: rocprofiler_hip_runtime_api_id_t =
+    541;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipDeviceGetLuid: rocprofiler_hip_runtime_api_id_t = 542;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipInitDevice: rocprofiler_hip_runtime_api_id_t = 543;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipModuleEnumerateFunctions:
+    rocprofiler_hip_runtime_api_id_t = 544;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_hipDeviceFlushGPUDirectRDMAWrites:
+    rocprofiler_hip_runtime_api_id_t = 545;
+pub const ROCPROFILER_HIP_RUNTIME_API_ID_LAST: rocprofiler_hip_runtime_api_id_t = 546;
 pub type rocprofiler_hip_runtime_api_id_t = ::core::ffi::c_int;
 pub const ROCPROFILER_HIP_TABLE_ID_NONE: rocprofiler_hip_table_id_t = -1;
 pub const ROCPROFILER_HIP_TABLE_ID_Compiler: rocprofiler_hip_table_id_t = 0;
@@ -1724,9 +1926,21 @@ pub const ROCPROFILER_EXTERNAL_CORRELATION_REQUEST_ROCJPEG_API:
     rocprofiler_external_correlation_id_request_kind_t = 17;
 pub const ROCPROFILER_EXTERNAL_CORRELATION_REQUEST_MARKER_CORE_RANGE_API:
     rocprofiler_external_correlation_id_request_kind_t = 18;
-pub const ROCPROFILER_EXTERNAL_CORRELATION_REQUEST_LAST:
+pub const ROCPROFILER_EXTERNAL_CORRELATION_REQUEST_ROCSHMEM_API:
     rocprofiler_external_correlation_id_request_kind_t = 19;
+pub const ROCPROFILER_EXTERNAL_CORRELATION_REQUEST_HIPFILE_API:
+    rocprofiler_external_correlation_id_request_kind_t = 20;
+pub const ROCPROFILER_EXTERNAL_CORRELATION_REQUEST_HIP_EVENT:
+    rocprofiler_external_correlation_id_request_kind_t = 21;
+pub const ROCPROFILER_EXTERNAL_CORRELATION_REQUEST_LAST:
+    rocprofiler_external_correlation_id_request_kind_t = 22;
 pub type rocprofiler_external_correlation_id_request_kind_t = ::core::ffi::c_uint;
+pub const ROCPROFILER_HIP_GRAPH_OPERATION_NONE: rocprofiler_hip_graph_operation_t = 0;
+pub const ROCPROFILER_HIP_GRAPH_OPERATION_EXEC_CREATE: rocprofiler_hip_graph_operation_t = 1;
+pub const ROCPROFILER_HIP_GRAPH_OPERATION_EXEC_DESTROY: rocprofiler_hip_graph_operation_t = 2;
+pub const ROCPROFILER_HIP_GRAPH_OPERATION_EXEC_LAUNCH: rocprofiler_hip_graph_operation_t = 3;
+pub const ROCPROFILER_HIP_GRAPH_OPERATION_LAST: rocprofiler_hip_graph_operation_t = 4;
+pub type rocprofiler_hip_graph_operation_t = ::core::ffi::c_uint;
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub union rocprofiler_user_data_t {
@@ -2019,6 +2233,12 @@ pub struct rocprof_rs_hipPitchedPtr {
     pub ysize: usize,
 }
 #[repr(C)]
+#[derive(Copy, Clone)]
+pub struct rocprof_rs_hipMemLocation {
+    pub type_: u32,
+    pub id: ::core::ffi::c_int,
+}
+#[repr(C)]
 #[repr(align(8))]
 #[derive(Copy, Clone)]
 pub union rocprofiler_hip_api_args_t {
@@ -2148,6 +2368,23 @@ pub struct rocprof_rs_hsa_ext_control_directives_s {
 #[derive(Copy, Clone)]
 pub struct rocprof_rs_hsa_amd_vmem_alloc_handle_s {
     pub handle: u64,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub union rocprof_rs_hsa_amd_ais_file_handle_s {
+    pub handle: *mut ::core::ffi::c_void,
+    pub fd: ::core::ffi::c_int,
+    pub pad: [u8; 8usize],
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct rocprof_rs_hsa_amd_external_semaphore_s {
+    pub handle: u64,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct rocprof_rs_hsa_fabric_handle_s {
+    pub handle: [u8; 16usize],
 }
 #[repr(C)]
 #[repr(align(8))]
@@ -3184,6 +3421,66 @@ pub struct rocprofiler_tool_configure_result_t {
     pub finalize: rocprofiler_tool_finalize_t,
     pub tool_data: *mut ::core::ffi::c_void,
 }
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct rocprofiler_graph_exec_id_t {
+    pub handle: u64,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct rocprofiler_graph_node_id_t {
+    pub handle: u64,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct rocprofiler_callback_tracing_hip_graph_data_t {
+    pub size: u64,
+    pub graph_exec_id: rocprofiler_graph_exec_id_t,
+    pub graph_exec_value: rocprofiler_address_t,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct rocprofiler_buffer_tracing_hip_graph_record_t {
+    pub size: u64,
+    pub kind: rocprofiler_buffer_tracing_kind_t,
+    pub operation: u32,
+    pub correlation_id: rocprofiler_correlation_id_t,
+    pub thread_id: rocprofiler_thread_id_t,
+    pub start_timestamp: rocprofiler_timestamp_t,
+    pub end_timestamp: rocprofiler_timestamp_t,
+    pub agent_id: rocprofiler_agent_id_t,
+    pub queue_id: rocprofiler_queue_id_t,
+    pub graph_exec_id: rocprofiler_graph_exec_id_t,
+    pub kernel_dispatch_count: u64,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct rocprofiler_runtime_registration_info_t {
+    pub size: usize,
+    pub common_name: *const ::core::ffi::c_char,
+    pub lib_version: u32,
+    pub api_table_length: u64,
+}
+pub type rocprofiler_client_detach_t =
+    ::core::option::Option<unsafe extern "C" fn(arg1: rocprofiler_client_id_t)>;
+pub type rocprofiler_tool_attach_t = ::core::option::Option<
+    unsafe extern "C" fn(
+        arg1: rocprofiler_client_detach_t,
+        arg2: *mut rocprofiler_context_id_t,
+        arg3: u64,
+        arg4: *mut ::core::ffi::c_void,
+    ) -> ::core::ffi::c_int,
+>;
+pub type rocprofiler_tool_detach_t =
+    ::core::option::Option<unsafe extern "C" fn(arg1: *mut ::core::ffi::c_void)>;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct rocprofiler_tool_configure_attach_result_t {
+    pub size: usize,
+    pub tool_attach: rocprofiler_tool_attach_t,
+    pub tool_detach: rocprofiler_tool_detach_t,
+    pub tool_data: *mut ::core::ffi::c_void,
+}
 pub type rocprofiler_record_dimension_info_t = rocprofiler_counter_record_dimension_info_t;
 pub type rocprofiler_record_counter_t = rocprofiler_counter_record_t;
 pub type rocprofiler_profile_config_id_t = rocprofiler_counter_config_id_t;
@@ -3346,6 +3643,20 @@ pub type rocprofiler_configure_func_t = ::core::option::Option<
         arg4: *mut rocprofiler_client_id_t,
     ) -> *mut rocprofiler_tool_configure_result_t,
 >;
+pub type rocprofiler_runtime_registration_info_cb_t = ::core::option::Option<
+    unsafe extern "C" fn(
+        arg1: *mut rocprofiler_runtime_registration_info_t,
+        arg2: *mut ::core::ffi::c_void,
+    ) -> ::core::ffi::c_int,
+>;
+pub type rocprofiler_configure_attach_func_t = ::core::option::Option<
+    unsafe extern "C" fn(
+        arg1: u32,
+        arg2: *const ::core::ffi::c_char,
+        arg3: u32,
+        arg4: *mut rocprofiler_client_id_t,
+    ) -> *mut rocprofiler_tool_configure_attach_result_t,
+>;
 #[repr(C)]
 #[derive(Debug)]
 pub struct ompt_start_tool_result_t {
@@ -3441,6 +3752,10 @@ unsafe extern "C" {
     pub fn rocprofiler_at_intercept_table_registration(
         callback: rocprofiler_intercept_library_cb_t,
         tables: ::core::ffi::c_int,
+        data: *mut ::core::ffi::c_void,
+    ) -> rocprofiler_status_t;
+    pub fn rocprofiler_iterate_runtime_registration_info(
+        callback: rocprofiler_runtime_registration_info_cb_t,
         data: *mut ::core::ffi::c_void,
     ) -> rocprofiler_status_t;
     pub fn rocprofiler_query_available_agents(

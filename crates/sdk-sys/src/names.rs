@@ -20,6 +20,8 @@ pub struct TracingKind {
     pub operations: &'static str,
     /// The number of its operations.
     pub count: rocprofiler_tracing_operation_t,
+    /// The number of them that version 1.0 had, or all if it lacked the kind.
+    pub count_in_1_0: rocprofiler_tracing_operation_t,
     /// The event that a trace stores for each operation, by name and in the order of the
     /// operations' numbers. The list is empty if the trace has the SDK's own names.
     pub stored_as: &'static [&'static str],
@@ -31,10 +33,15 @@ const fn kind(
     operations: &'static str,
     count: rocprofiler_tracing_operation_t,
 ) -> TracingKind {
-    TracingKind { name, callback, buffer, request, operations, count, stored_as: &[] }
+    let count_in_1_0 = count;
+    TracingKind { name, callback, buffer, request, operations, count, count_in_1_0, stored_as: &[] }
 }
 
 impl TracingKind {
+    const fn in_1_0(self, count_in_1_0: rocprofiler_tracing_operation_t) -> Self {
+        Self { count_in_1_0, ..self }
+    }
+
     const fn stored_as(self, stored_as: &'static [&'static str]) -> Self {
         Self { stored_as, ..self }
     }
@@ -42,12 +49,12 @@ impl TracingKind {
 
 /// Every tracing kind. One whose records have the call's arguments follows its plain form.
 #[rustfmt::skip]
-pub static TRACING_KINDS: [TracingKind; 33] = [
+pub static TRACING_KINDS: [TracingKind; 40] = [
     kind("HSA_CORE_API", [1, 1, 1], "hsa_core_api_id", 125),
-    kind("HSA_AMD_EXT_API", [2, 2, 2], "hsa_amd_ext_api_id", 74),
+    kind("HSA_AMD_EXT_API", [2, 2, 2], "hsa_amd_ext_api_id", 92).in_1_0(74),
     kind("HSA_IMAGE_EXT_API", [3, 3, 3], "hsa_image_ext_api_id", 13),
     kind("HSA_FINALIZE_EXT_API", [4, 4, 4], "hsa_finalize_ext_api_id", 6),
-    kind("HIP_RUNTIME_API", [5, 5, 5], "hip_runtime_api_id", 477),
+    kind("HIP_RUNTIME_API", [5, 5, 5], "hip_runtime_api_id", 546).in_1_0(477),
     kind("HIP_COMPILER_API", [6, 6, 6], "hip_compiler_api_id", 9),
     kind("MARKER_CORE_API", [7, 7, 7], "marker_core_api_id", 6),
     kind("MARKER_CONTROL_API", [8, 8, 8], "marker_control_api_id", 2),
@@ -62,16 +69,16 @@ pub static TRACING_KINDS: [TracingKind; 33] = [
         "copy_device_to_device",
     ]),
     kind("CORRELATION_ID_RETIREMENT", [0, 13, 0], "", 0),
-    kind("RCCL_API", [14, 14, 13], "rccl_api_id", 37),
+    kind("RCCL_API", [14, 14, 13], "rccl_api_id", 52).in_1_0(37),
     kind("OMPT", [15, 15, 14], "ompt_operation", 31),
     kind("MEMORY_ALLOCATION", [16, 16, 15], "memory_allocation_operation", 5).stored_as(&[
         "", "memory_allocate", "memory_vmem_allocate", "memory_free", "memory_vmem_free",
     ]),
-    kind("RUNTIME_INITIALIZATION", [17, 17, 0], "runtime_initialization_operation", 7),
+    kind("RUNTIME_INITIALIZATION", [17, 17, 0], "runtime_initialization_operation", 10).in_1_0(7),
     kind("ROCDECODE_API", [18, 18, 16], "rocdecode_api_id", 16),
     kind("ROCJPEG_API", [19, 19, 17], "rocjpeg_api_id", 9),
     kind("HIP_STREAM", [20, 20, 0], "hip_stream_operation", 4),
-    kind("HIP_RUNTIME_API_EXT", [0, 21, 0], "hip_runtime_api_id", 477),
+    kind("HIP_RUNTIME_API_EXT", [0, 21, 0], "hip_runtime_api_id", 546).in_1_0(477),
     kind("HIP_COMPILER_API_EXT", [0, 22, 0], "hip_compiler_api_id", 9),
     kind("ROCDECODE_API_EXT", [0, 23, 0], "rocdecode_api_id", 16),
     kind("KFD_EVENT_PAGE_MIGRATE", [0, 24, 0], "kfd_event_page_migrate_operation", 5),
@@ -84,15 +91,23 @@ pub static TRACING_KINDS: [TracingKind; 33] = [
     kind("KFD_QUEUE", [0, 31, 0], "kfd_queue_operation", 6),
     kind("MARKER_CORE_RANGE_API", [21, 32, 18], "marker_core_range_api_id", 4)
         .stored_as(&["roctx_mark", "roctx_range", "roctx_process_range"]),
+    kind("HIP_GRAPH", [22, 33, 0], "hip_graph_operation", 4)
+        .stored_as(&["", "", "", "graph_launch"]),
+    kind("ROCSHMEM_API", [23, 34, 19], "rocshmem_api_id", 9),
+    kind("ROCSHMEM_API_EXT", [0, 35, 0], "rocshmem_api_id", 9),
+    kind("HIPFILE_API", [24, 36, 20], "hipfile_api_id", 34),
+    kind("HIPFILE_API_EXT", [0, 37, 0], "hipfile_api_id", 34),
+    kind("HIP_EVENT", [25, 38, 21], "hip_event_operation", 3),
+    kind("KERNEL_REPLAY", [26, 0, 0], "kernel_replay_operation", 3),
 ];
 
-/// The name of one value of one of the SDK's enumerations.
+/// The name of one value of one of the SDK's enumerations, or of one that an argument has.
 pub struct Name {
     /// The name of the enumeration's C type, without `rocprofiler_` and `_t`.
     pub enumeration: &'static str,
     /// The value.
     pub number: i32,
-    /// The name that the SDK's queries give for it.
+    /// The name that the SDK gives for it.
     pub name: &'static str,
     arguments: &'static str,
 }
@@ -105,7 +120,8 @@ pub struct Parameter {
     pub c_type: &'static str,
     /// Its offset in the ABI's union of arguments.
     pub offset: usize,
-    /// How to print it: a class such as `u32`, or `text`, or `*` before the shape of its target.
+    /// How to print it: a class such as `u32`, a word such as `text` or `handle`, `=` before the
+    /// [`Name::enumeration`] that names its values, or `*` before the shape of its target.
     pub shape: &'static str,
 }
 

@@ -1,4 +1,5 @@
-//! Numbers executable graphs as they are instantiated, and records their launches.
+//! Numbers executable graphs as they are instantiated, records their launches, and reports both to
+//! plugins.
 
 use crate::deferred;
 use crate::handle_numbers::HandleNumbers;
@@ -6,11 +7,16 @@ use crate::payload::Payload;
 use crate::record::record;
 use crate::role::Role;
 use crate::signature::Signature;
-use rocprof_core::{CallbackEvent, Callee, ClientDataStorage, Event, Thread};
+use rocprof_core::{CallbackEvent, Callee, ClientDataStorage, Event, Notification, Phase, Thread};
 use rocprof_core::{clock, has_callbacks, interest};
 use rocprof_record::{ContextSet, GraphLaunchArgs, HipFunction, Op, Ticks};
+use rocprof_sdk_sys::*;
 use rocprof_source_hsa::{GraphKernels, GraphLaunch, LaunchSite};
 use std::ptr::with_exposed_provenance;
+
+const CREATION: Op = Op::HIP_GRAPH[0];
+const DESTRUCTION: Op = Op::HIP_GRAPH[1];
+const LAUNCH: Op = Op::HIP_GRAPH[2];
 
 static GRAPHS: HandleNumbers = HandleNumbers::new();
 
@@ -25,7 +31,38 @@ impl Graph {
     /// Numbers a graph that has just been instantiated, or that is older than our wrappers.
     #[cold]
     fn instantiated(handle: u64) -> Self {
-        Self { number: GRAPHS.add(handle), handle }
+        let graph = Self { number: GRAPHS.add(handle), handle };
+        graph.report(CREATION);
+        graph
+    }
+
+    fn payload(self) -> rocprofiler_callback_tracing_hip_graph_data_t {
+        rocprofiler_callback_tracing_hip_graph_data_t {
+            size: size_of::<rocprofiler_callback_tracing_hip_graph_data_t>() as u64,
+            graph_exec_id: rocprofiler_graph_exec_id_t { handle: self.number.into() },
+            graph_exec_value: rocprofiler_address_t { handle: self.handle },
+        }
+    }
+
+    /// Tells plugins of the graph's creation or destruction.
+    #[cold]
+    fn report(self, op: Op) {
+        if let Some(mut notification) = Notification::begin_in_call(op) {
+            // SAFETY: it is the payload of that kind.
+            unsafe { notification.invoke(Phase::Only, self.payload()) };
+        }
+    }
+
+    /// Runs `launch` between the plugins' callbacks for it.
+    #[inline(always)]
+    fn report_launch<R>(self, launch: impl FnOnce() -> R) -> R {
+        let Some(mut notification) = Notification::begin_in_call(LAUNCH) else { return launch() };
+        // SAFETY: it is the payload of that kind.
+        let mut invoke = |phase| unsafe { notification.invoke(phase, self.payload()) };
+        invoke(Phase::Enter);
+        let result = launch();
+        invoke(Phase::Exit);
+        result
     }
 
     fn find(handle: u64) -> Option<Self> {
@@ -51,15 +88,21 @@ pub(crate) unsafe fn follow_lifetime(
         let mut make = || {
             // This comes before the call, since another thread may be given the address once it is
             // free.
-            if !is_instantiation {
+            let gone = Graph::find(first).filter(|_| !is_instantiation);
+            if gone.is_some() {
                 GRAPHS.remove(first);
             }
             callee.call();
-            if is_instantiation && Payload::result_word(payload) == 0 {
+            if Payload::result_word(payload) != 0 {
+                return;
+            }
+            if is_instantiation {
                 let handle = with_exposed_provenance::<u64>(first as usize).read();
                 // The address may still have a number, if its graph was freed unseen.
                 GRAPHS.remove(handle);
                 Graph::instantiated(handle);
+            } else if let Some(gone) = gone {
+                gone.report(DESTRUCTION);
             }
         };
         record(function, payload, Callee::new(&mut make));
@@ -81,20 +124,25 @@ pub(crate) unsafe fn launch(payload: *mut Payload, callee: &mut Callee) {
     let site = LaunchSite::current();
     let contexts = interest(Op::GRAPH_LAUNCH);
     let start = if contexts.is_empty() { Ticks(0) } else { clock::now() };
-    let submitted = GraphKernels::during(|| {
-        deferred::graph_launch_begins();
-        LaunchSite { graph: graph.number, ..site }.make_current();
-        let _launch = GraphLaunch::begin();
-        callee.call();
+    let (submitted, queued) = graph.report_launch(|| {
+        let submitted = GraphKernels::during(|| {
+            deferred::graph_launch_begins();
+            LaunchSite { graph: graph.number, ..site }.make_current();
+            let _launch = GraphLaunch::begin();
+            callee.call();
+        });
+        site.make_current();
+        (submitted, deferred::queued_kernels())
     });
-    site.make_current();
     // SAFETY: the call has returned.
     if unsafe { Payload::result_word(payload) } != 0 {
         if known.is_none() {
+            // The handle may be that of no graph at all.
             GRAPHS.remove(graph.handle);
+            graph.report(DESTRUCTION);
         }
     } else if !contexts.is_empty() {
-        let kernels = u64::from(submitted.count) + u64::from(deferred::queued_kernels());
+        let kernels = u64::from(submitted.count) + u64::from(queued);
         let args = GraphLaunchArgs { graph: graph.number, stream: site.stream, kernels }.pack();
         match submitted.count {
             0 => record_launch(contexts, start, args),

@@ -55,6 +55,7 @@ pub use host_kernels::host_kernel;
 pub use library::{is_probing, is_runtime_at};
 pub use payload::{keep_arguments, store_arguments};
 pub use signature::HipTable;
+pub use version::of_library as version_of;
 
 use rocprof_core::{Source, Thread};
 

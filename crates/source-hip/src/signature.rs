@@ -8,7 +8,7 @@ use types::*;
 /// The parameter types that `hip_functions!` names. Each is passed as HIP's own type is.
 pub(crate) mod types {
     pub(crate) type Pointer = u64;
-    pub(crate) type Location = u64;
+    pub(crate) type Location = Structure<u32, 2>;
     pub(crate) type Void = ();
     pub(crate) type Dim3 = Structure<u32, 3>;
     pub(crate) type ChannelFormat = Structure<u32, 5>;

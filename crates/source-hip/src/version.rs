@@ -3,7 +3,7 @@
 use std::path::Path;
 
 /// Returns the version of the library at that path, as `major * 10000 + minor * 100`.
-pub(crate) fn of_library(path: &Path) -> Option<u64> {
+pub fn of_library(path: &Path) -> Option<u64> {
     let path = std::fs::canonicalize(path).ok()?;
     let (_, numbers) = path.file_name()?.to_str()?.split_once(".so.")?;
     let mut numbers = numbers.split('.').map(|number| number.parse::<u64>().ok());

@@ -17,7 +17,8 @@ pub fn agent_id_of_node(node: u32) -> rocprofiler_agent_id_t {
     rocprofiler_agent_id_t { handle: u64::from(node) + 1 }
 }
 
-pub(crate) fn agent_id(agent: u64) -> rocprofiler_agent_id_t {
+/// Returns the plugin ABI's ID for the agent with that index in a record.
+pub fn agent_id(agent: u64) -> rocprofiler_agent_id_t {
     agent_id_of_node(NODES[usize::from(agent as u8)].load(Relaxed))
 }
 

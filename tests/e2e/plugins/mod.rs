@@ -4,10 +4,12 @@ mod abi;
 mod client_log;
 mod discovery;
 mod gpu;
+mod graphs;
 mod guarantees;
 mod hip;
 mod hip_version;
 mod host;
+mod versions;
 
 use crate::harness::*;
 

@@ -6,6 +6,7 @@ pub(crate) mod notifications;
 
 pub use discovery::are_clients_expected;
 
+use crate::known_ids::KnownIds;
 use crate::services::runtimes::notify_of_runtimes;
 use crate::status::{Result, Status, require, run_exported, write_output};
 use discovery::Configure;
@@ -18,7 +19,10 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64};
 
-pub(crate) const VERSION: &CStr = c"1.0.0";
+pub(crate) const VERSION: &CStr = match CStr::from_bytes_with_nul(ROCPROFILER_VERSION_STRING) {
+    Ok(version) => version,
+    Err(_) => panic!("it is a C string"),
+};
 const FIRST_HANDLE: u32 = 0x10;
 
 static CLIENTS: List<Client> = List::new();
@@ -62,6 +66,11 @@ unsafe impl Sync for Client {}
 impl Client {
     pub(crate) fn is(&self, stage: Stage) -> bool {
         self.stage.load(SeqCst) == stage as u8
+    }
+
+    /// Returns the kinds and operations that the client's code can be given unasked.
+    pub(crate) fn known_ids(&self) -> KnownIds {
+        KnownIds::of_code_at(self.configure as usize)
     }
 
     fn advance(&self, from: Stage, to: Stage) -> bool {

@@ -27,7 +27,8 @@ struct Info {
     bits: u8,
 }
 
-/// `rocprofiler_counter_info_v1_t`.
+/// `rocprofiler_counter_info_v1_t` as ABI 1.0 had it. The structure has grown since, and nothing says
+/// which of the two a caller has room for.
 #[repr(C)]
 struct InfoWithDimensions {
     size: u64,

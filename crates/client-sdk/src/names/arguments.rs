@@ -1,6 +1,6 @@
 //! Lists a call's arguments for a client, each with its name, its type and its value as text.
 
-use super::{Argument, operation};
+use super::{Argument, find, operation};
 use crate::kinds::{Kind, Producer};
 use crate::status::{INVALID_ARGUMENT, Status, require, run_exported};
 use rocprof_os::copy_if_readable;
@@ -22,15 +22,22 @@ fn size_of_shape(shape: &str) -> usize {
         "" => 0,
         "bool" => 1,
         "dim3" => 12,
+        _ if shape.starts_with('=') => 4,
         _ => shape.get(1..).and_then(|bits| bits.parse().ok()).map_or(8, |bits: usize| bits / 8),
     }
 }
 
-/// Formats a value. Returns the text, and how many pointers were followed.
+/// Returns the name of an enumeration's value, or the number of one that has no name.
+fn enumerator(enumeration: &'static str, value: u32) -> String {
+    let entry = find(enumeration, value as i32);
+    entry.map_or_else(|| value.to_string(), |entry| entry.name.to_string_lossy().into_owned())
+}
+
+/// Formats a value as AMD's SDK does. Returns the text, and how many pointers were followed.
 ///
 /// # Safety
 /// If the shape is `text`, the value is null or a C string.
-unsafe fn show(shape: &str, value: [u8; 12], dereferences: i32) -> (Vec<u8>, i32) {
+unsafe fn show(shape: &'static str, value: [u8; 12], dereferences: i32) -> (Vec<u8>, i32) {
     let part =
         |index: usize| u32::from_le_bytes(std::array::from_fn(|byte| value[4 * index + byte]));
     let word = u64::from(part(0)) | u64::from(part(1)) << 32;
@@ -38,7 +45,12 @@ unsafe fn show(shape: &str, value: [u8; 12], dereferences: i32) -> (Vec<u8>, i32
         "" => "{...}".to_owned(),
         "bool" => (word != 0).to_string(),
         "handle" => format!("{{handle={word}}}"),
-        "dim3" => format!("{{x={}, y={}, z={}}}", part(0), part(1), part(2)),
+        "bare_handle" => format!("handle={word}"),
+        "dim3" => format!("{{z={}, y={}, x={}}}", part(2), part(1), part(0)),
+        "location" => {
+            format!("{{type={}, id={}}}", enumerator("hipMemLocationType", part(0)), part(1) as i32)
+        }
+        _ if shape.starts_with('=') => enumerator(&shape[1..], part(0)),
         "f32" => f32::from_bits(part(0)).to_string(),
         "f64" => f64::from_bits(word).to_string(),
         _ if shape.starts_with('u') => word.to_string(),
@@ -195,12 +207,22 @@ unsafe extern "C" fn rocprofiler_iterate_buffer_tracing_record_args(
 mod tests {
     use super::*;
 
-    fn shown(shape: &str, word: u64, dereferences: i32) -> (String, i32) {
+    fn shown(shape: &'static str, word: u64, dereferences: i32) -> (String, i32) {
         let mut value = [0; 12];
         value[..8].copy_from_slice(&word.to_le_bytes());
         // SAFETY: the only text below is a C string.
         let (text, followed) = unsafe { show(shape, value, dereferences) };
         (String::from_utf8(text).unwrap(), followed)
+    }
+
+    #[test]
+    fn an_enumerator_is_shown_by_name_if_it_has_one() {
+        let text = |shape, word| shown(shape, word, 0).0;
+        assert_eq!(text("=hipMemcpyKind", 1024), "DeviceToDeviceNoCU");
+        assert_eq!(text("=hipMemcpyKind", 77), "77");
+        assert_eq!(text("=hsa_access_permission_t", 3), "READ_WRITE");
+        assert_eq!(text("=ompt_thread_t", 2), "worker");
+        assert_eq!(text("location", 5 << 32 | 1), "{type=Device, id=5}");
     }
 
     #[test]

@@ -6,7 +6,9 @@
 mod arguments;
 
 use crate::kinds::{Kind, Numbering, Operation};
+use crate::known_ids::{BUFFER_KINDS, CALLBACK_KINDS, KnownIds};
 use crate::status::{DESCRIPTIONS, INVALID_ARGUMENT, Result, Status, require, run_exported};
+use rocprof_os::transparently;
 use rocprof_sdk_sys::names::{self as sdk_names, Parameter};
 use rocprof_sdk_sys::*;
 use rustc_hash::FxHashMap;
@@ -45,7 +47,7 @@ pub(crate) fn find(enumeration: &'static str, number: i32) -> Option<&'static En
 }
 
 fn pointer_to(enumeration: &'static str, number: u32) -> *const c_char {
-    let entry = rocprof_os::transparently(|| find(enumeration, number as i32)).flatten();
+    let entry = transparently(|| find(enumeration, number as i32)).flatten();
     entry.map_or(std::ptr::null(), |entry| entry.name.as_ptr())
 }
 
@@ -84,7 +86,7 @@ fn operation(numbering: Numbering, kind: u32, operation: Operation) -> Result<&'
 
 /// Defines the four query functions that callback tracing and buffer tracing each have.
 macro_rules! kind_queries {
-    ($numbering:ident, $enumeration:literal, $last:ident, $kind_name:ident, $operation_name:ident, $kinds:ident, $operations:ident) => {
+    ($numbering:ident, $enumeration:literal, $limits:ident, $kind_name:ident, $operation_name:ident, $kinds:ident, $operations:ident) => {
         #[unsafe(no_mangle)]
         extern "C" fn $kind_name(kind: u32, name: Name, length: Length) -> Status {
             write_name(name, length, || kind_name($enumeration, kind))
@@ -106,7 +108,8 @@ macro_rules! kind_queries {
             data: *mut c_void,
         ) -> Status {
             let Some(visit) = visit else { return INVALID_ARGUMENT };
-            (0..$last).all(|kind| visit(kind, data) == 0);
+            let count = transparently(|| KnownIds::of_code_at(visit as usize).kinds(&$limits));
+            (0..count.unwrap_or(0)).all(|kind| visit(kind, data) == 0);
             ROCPROFILER_STATUS_SUCCESS
         }
 
@@ -120,7 +123,9 @@ macro_rules! kind_queries {
                 (Err(status), _) => status,
                 (_, None) => INVALID_ARGUMENT,
                 (Ok(found), Some(visit)) => {
-                    found.operations().all(|operation| visit(kind, operation, data) == 0);
+                    let known = || KnownIds::of_code_at(visit as usize).operations(found.sdk);
+                    let count = transparently(known).unwrap_or(0);
+                    (0..count).all(|operation| visit(kind, operation, data) == 0);
                     ROCPROFILER_STATUS_SUCCESS
                 }
             }
@@ -131,7 +136,7 @@ macro_rules! kind_queries {
 kind_queries!(
     callback,
     "callback_tracing_kind",
-    ROCPROFILER_CALLBACK_TRACING_LAST,
+    CALLBACK_KINDS,
     rocprofiler_query_callback_tracing_kind_name,
     rocprofiler_query_callback_tracing_kind_operation_name,
     rocprofiler_iterate_callback_tracing_kinds,
@@ -141,7 +146,7 @@ kind_queries!(
 kind_queries!(
     buffer,
     "buffer_tracing_kind",
-    ROCPROFILER_BUFFER_TRACING_LAST,
+    BUFFER_KINDS,
     rocprofiler_query_buffer_tracing_kind_name,
     rocprofiler_query_buffer_tracing_kind_operation_name,
     rocprofiler_iterate_buffer_tracing_kinds,
@@ -164,7 +169,7 @@ extern "C" fn rocprofiler_query_intercept_table_name(
     length: Length,
 ) -> Status {
     /// The name of each table, by the position of its bit.
-    const TABLES: [&CStr; 9] = [
+    const TABLES: [&CStr; 11] = [
         c"HSA",
         c"HIP (runtime)",
         c"HIP (compiler)",
@@ -174,6 +179,8 @@ extern "C" fn rocprofiler_query_intercept_table_name(
         c"RCCL",
         c"rocDecode",
         c"rocJPEG",
+        c"rocSHMEM",
+        c"hipFILE",
     ];
     let found = TABLES.get(table.trailing_zeros() as usize).filter(|_| table.is_power_of_two());
     write_name(name, length, || found.copied().ok_or(ROCPROFILER_STATUS_ERROR_KIND_NOT_FOUND))

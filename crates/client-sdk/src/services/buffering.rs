@@ -6,7 +6,7 @@ use crate::contexts::{Context, Service};
 use crate::kinds::{Kind, Operation, Producer};
 use crate::status::{Status, require, run_exported};
 use rocprof_core::{Route, Routed};
-use rocprof_record::{HipFunction, Op};
+use rocprof_record::{GraphLaunchArgs, HipFunction, Op};
 use rocprof_sdk_sys::*;
 use rocprof_source_hsa::{Interval, payloads};
 
@@ -128,6 +128,20 @@ fn scratch(
     }
 }
 
+fn graph_launch(routed: &Routed) -> rocprofiler_buffer_tracing_hip_graph_record_t {
+    let (kind, operation) =
+        (ROCPROFILER_BUFFER_TRACING_HIP_GRAPH, ROCPROFILER_HIP_GRAPH_OPERATION_EXEC_LAUNCH);
+    let GraphLaunchArgs { graph, kernels, .. } = GraphLaunchArgs::unpack(routed.record.args());
+    let agent = routed.record.args().get(GraphLaunchArgs::arg_of("agent"));
+    record!(rocprofiler_buffer_tracing_hip_graph_record_t, kind, operation, {
+        correlation_id: ids(routed), thread_id: thread(routed), start_timestamp: routed.start, end_timestamp: routed.end,
+        agent_id: agent.map_or(rocprofiler_agent_id_t { handle: 0 }, |&index| payloads::agent_id(index)),
+        // A launch can use several queues, and the ABI leaves this at zero.
+        queue_id: rocprofiler_queue_id_t { handle: 0 },
+        graph_exec_id: rocprofiler_graph_exec_id_t { handle: graph.into() }, kernel_dispatch_count: kernels,
+    })
+}
+
 fn retirement(routed: &Routed) -> rocprofiler_buffer_tracing_correlation_id_retirement_record_t {
     rocprofiler_buffer_tracing_correlation_id_retirement_record_t {
         size: size_of::<rocprofiler_buffer_tracing_correlation_id_retirement_record_t>() as u64,
@@ -150,7 +164,7 @@ unsafe extern "C" fn rocprofiler_configure_buffer_tracing_service(
         let kind = Kind::find(|kind| kind.buffer, kind)?;
         let buffer = Buffer::of(context, buffer)?;
         // SAFETY: the client passes that many.
-        let operations = unsafe { kind.chosen(operations, count) }?;
+        let operations = unsafe { kind.chosen(operations, count, context.client.known_ids()) }?;
         require(
             !matches!(kind.producer, Producer::Missing),
             ROCPROFILER_STATUS_ERROR_NOT_IMPLEMENTED,
@@ -158,7 +172,8 @@ unsafe extern "C" fn rocprofiler_configure_buffer_tracing_service(
         context.claim(Service::Buffering, kind.sdk.buffer)?;
         kind.warn_of_gaps();
 
-        let (context, buffer, mut ops) = (context.core, buffer.core, kind.ops(&operations));
+        let (context, buffer, mut ops) =
+            (context.core, buffer.core, kind.buffered_ops(&operations));
         match kind.producer {
             Producer::Runtimes => runtimes::subscribe_buffer(context, buffer, operations),
             Producer::HipWithArguments(_) => rocprof_source_hip::keep_arguments(context),
@@ -182,6 +197,7 @@ unsafe extern "C" fn rocprofiler_configure_buffer_tracing_service(
                 Producer::Kernels => Route::new(context, buffer, kernel),
                 Producer::Copies => Route::new(context, buffer, copy(operation)),
                 Producer::Allocations => Route::new(context, buffer, allocation(operation)),
+                Producer::HipGraphs => Route::new(context, buffer, graph_launch),
                 Producer::Scratch => Route::new(context, buffer, scratch(operation)),
                 Producer::Retirement => Route::new(context, buffer, retirement),
                 _ => Route::new(context, buffer, call(kind.sdk.buffer, operation)),

@@ -4,7 +4,7 @@ use super::{code_objects, runtimes};
 use crate::clients::Client;
 use crate::contexts::{Context, Service};
 use crate::kinds::{Kind, Operation, Producer};
-use crate::status::{INVALID_ARGUMENT, Result, Status, run_exported};
+use crate::status::{INVALID_ARGUMENT, Result, Status, require, run_exported};
 use rocprof_core::{Callback, Listener};
 use rocprof_sdk_sys::*;
 use std::ffi::c_void;
@@ -32,8 +32,12 @@ unsafe extern "C" fn rocprofiler_configure_callback_tracing_service(
         let context = Context::to_configure(context)?;
         let kind = Kind::find(|kind| kind.callback, kind)?;
         // SAFETY: the client passes that many.
-        let operations = unsafe { kind.chosen(operations, count) }?;
+        let operations = unsafe { kind.chosen(operations, count, context.client.known_ids()) }?;
         let callback = callback.ok_or(INVALID_ARGUMENT)?;
+        require(
+            !matches!(kind.producer, Producer::Replay),
+            ROCPROFILER_STATUS_ERROR_NOT_IMPLEMENTED,
+        )?;
         let cell =
             if matches!(kind.producer, Producer::Ompt) { ompt_cell(context.client)? } else { 0 };
         context.claim(Service::Callbacks, kind.sdk.callback)?;

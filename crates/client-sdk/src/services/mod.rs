@@ -5,6 +5,7 @@ mod callbacks;
 pub(crate) mod code_objects;
 pub(crate) mod completions;
 mod external_ids;
+mod registrations;
 pub(crate) mod runtimes;
 
 use rocprof_core::{CallbackGuard, CorrelationIds, Listener, Phase, current_tid};

@@ -159,8 +159,14 @@ pub(crate) fn notify_contexts() {
     }
 }
 
-/// Notifies all contexts and interceptors of the runtimes that are new to them.
-pub fn notify_of_runtimes() {
+/// Returns the type and the version of each table of a runtime that is running.
+pub(super) fn running_tables() -> impl Iterator<Item = (rocprofiler_intercept_table_t, u64)> {
+    register_attached_runtimes();
+    let running = TABLES.iter().filter(|runtime_table| !runtime_table.is_unloaded.load(SeqCst));
+    running.map(|runtime_table| (runtime_table.table, runtime_table.version))
+}
+
+fn register_attached_runtimes() {
     if let Some((root, version)) = rocprof_source_hsa::attached_runtime() {
         register_runtime_table(ROCPROFILER_HSA_TABLE, root, version);
     }
@@ -175,6 +181,11 @@ pub fn notify_of_runtimes() {
             hip.version,
         );
     }
+}
+
+/// Notifies all contexts and interceptors of the runtimes that are new to them.
+pub fn notify_of_runtimes() {
+    register_attached_runtimes();
     notify_contexts();
     crate::counters::begin_where_started();
     for interceptor in INTERCEPTORS.iter() {

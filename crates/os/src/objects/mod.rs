@@ -89,6 +89,17 @@ impl Object<'_> {
         self.segments(|header| header.p_type == libc::PT_LOAD).any(|load| load.contains(&address))
     }
 
+    /// Returns whether the object has an ELF note that begins with these bytes.
+    pub fn has_note(&self, head: &[u8]) -> bool {
+        let segments = self.segments(|header| header.p_type == libc::PT_NOTE);
+        segments.filter(|notes| self.contains(notes.start)).any(|notes| {
+            let start = std::ptr::with_exposed_provenance::<u8>(notes.start);
+            // SAFETY: the segment is loaded, and stays so while the object is inspected.
+            let notes = unsafe { std::slice::from_raw_parts(start, notes.len()) };
+            notes.windows(head.len()).step_by(4).any(|bytes| bytes == head)
+        })
+    }
+
     /// Returns the read-only segments that the object begins with, as far as no gap lies between
     /// them.
     pub fn constants(&self) -> Range<usize> {

@@ -2,7 +2,7 @@
 
 mod calls;
 mod chosen_ranges;
-mod graphs;
+pub mod graphs;
 mod hazards;
 mod work;
 
