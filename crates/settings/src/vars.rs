@@ -199,7 +199,7 @@ settings! {
         METRICS = "ROCP_METRICS": PathBuf = parse::verbatim,
             help "Add the definitions of legacy rocprof's metrics.xml";
         METRICS_DIRECTORY = "ROCPROFILER_METRICS_PATH": PathBuf = parse::verbatim,
-            help "Use the counter_defs.yaml in this directory in place of ROCm's";
+            help "Use the config.yaml or counter_defs.yaml in this directory in place of ROCm's";
         OMNITRACE_EVENTS = "OMNITRACE_ROCM_EVENTS": String = parse::text,
             help "Collect these counters, and export omnitrace's files";
         OMNITRACE_COLLECTION = "OMNITRACE_USE_ROCPROFILER": bool = parse::switch, default "1",

@@ -14,7 +14,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use yaml::RepeatedKeys;
 
 /// Lists the files of definitions under a ROCm's root, the newest form first.
-const ROCM_FILES: [&str; 3] = [
+const ROCM_FILES: [&str; 4] = [
+    "share/rocprofiler-sdk/config.yaml",
     "share/rocprofiler-sdk/counter_defs.yaml",
     "lib/rocprofiler/metrics.xml",
     "rocprofiler/lib/metrics.xml",
@@ -129,7 +130,9 @@ impl Definitions {
         let variables = CounterSettings::read(variables)?;
         let mut all = Self::none(architecture);
         if let Some(directory) = vars::METRICS_DIRECTORY.get(&variables) {
-            all.add_any_file(&directory.join("counter_defs.yaml"), RepeatedKeys::Allow)?;
+            let newer = Some(directory.join("config.yaml")).filter(|file| file.is_file());
+            let file = newer.unwrap_or_else(|| directory.join("counter_defs.yaml"));
+            all.add_any_file(&file, RepeatedKeys::Allow)?;
         }
         let rocm = PathBuf::from(variables.get("ROCM_PATH").unwrap_or("/opt/rocm".into()));
         for file in ROCM_FILES.map(|file| rocm.join(file)) {

@@ -130,6 +130,8 @@ fn a_rocms_own_definitions_replace_the_built_in_ones() {
     assert_eq!(names("gfx90a"), ["WAVES Two lines"]);
     assert!(names("gfx942").iter().any(|name| name.starts_with("GPUBusy")));
     assert_eq!(names("gfx1100"), [""; 0]);
+    put("share/rocprofiler-sdk/config.yaml", &OF_ROCM_6.replace("WAVES", "NEWEST"));
+    assert_eq!(names("gfx90a"), ["NEWEST Two lines"]);
 }
 
 #[test]
