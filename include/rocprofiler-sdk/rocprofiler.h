@@ -1,11 +1,12 @@
 /* The plugin interface of rocprof-rs, which is the C ABI of rocprofiler-sdk 1.4.
  *
  * Link with -lrocprofiler-sdk. docs/plugins.md has the model and the guarantees, and
- * docs/compatibility.md the state of each function. The other headers of this directory, but for
- * types.h, are links to this one under the names that rocprofiler-sdk uses. */
+ * docs/compatibility.md the state of each function. The headers under rocprofiler-sdk's other
+ * names only include this one. */
 #ifndef ROCPROF_RS_SDK_ROCPROFILER_H
 #define ROCPROF_RS_SDK_ROCPROFILER_H
 
+#include "defines.h"
 #include "types.h"
 
 #define ROCPROFILER_VERSION_MAJOR 1

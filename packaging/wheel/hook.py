@@ -16,6 +16,7 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 ROOT = Path(__file__).resolve().parents[2]
 # In the environment's own lib/, our drop-in libraries would replace those of a conda ROCm.
 PREFIX = "opt/rocprof-rs"
+COMMAND, LIBRARY = "bin/rocprof-rs", "lib/librocprof_rs.so"
 # These also go in the environment's share/, where `man` and the shells look.
 SHARED = ["man", "bash-completion", "zsh", "fish"]
 
@@ -46,26 +47,28 @@ def install(prefix: Path) -> str | None:
     return None
 
 
-def replace_links(prefix: Path, scratch: Path) -> None:
+def replace_links(prefix: Path) -> None:
     """Replaces symbolic links, which a wheel cannot hold, by copies.
 
-    A copy of the library would be a second profiler, so a link to it becomes a forwarder.
+    A copy of the library would be a second profiler, so a link to it becomes a forwarder. A copy of
+    the command would not find the library, so a link to it becomes a launcher.
     """
-    library = prefix / "lib/librocprof_rs.so"
-    sdk, roctx = prefix / "lib/librocprofiler-sdk.so.1", scratch / "librocprofiler-sdk-roctx.so.1"
-    shell('packaging/link-forwarder "$@"', library, roctx)
     targets = {path: path.resolve() for path in prefix.rglob("*") if path.is_symlink()}
     for link, target in targets.items():
-        if target == library:
-            target = roctx if "roctx" in link.name else sdk
         link.unlink()
-        shutil.copy(target, link)
+        if target == prefix / COMMAND:
+            build_launcher(link, os.path.relpath(target, link.parent))
+        elif target == prefix / LIBRARY:
+            shutil.copy(prefix / "lib" / f"{link.name.split('.')[0]}.so.1", link)
+        else:
+            shutil.copy(target, link)
 
 
-def build_launcher(output: Path) -> None:
+def build_launcher(output: Path, command: str) -> None:
+    """Builds a program that runs `command`, a path from where that program is installed."""
     sysroot = shell('printf %s "${ROCPROF_SYSROOT-}"')
     flags = [f"--sysroot={sysroot}", f"-B{sysroot}/usr/lib64"] if sysroot else []
-    flags += ["-O2", "-Wall", "-Wextra", "-Werror", f'-DPREFIX="{PREFIX}"']
+    flags += ["-O2", "-Wall", "-Wextra", "-Werror", f'-DCOMMAND="/{command}"']
     shell('"${CC:-cc}" "$@"', *flags, "packaging/wheel/launcher.c", "-o", output)
 
 
@@ -90,14 +93,14 @@ class PrefixHook(BuildHookInterface):  # type: ignore[type-arg]
             report = self.app.abort if wanted == "full" else self.app.display_warning
             report(f"rocprof-rs: the wheel cannot have the command and the library: {reason}")
             return
-        replace_links(prefix, scratch)
-        build_launcher(launcher)
+        replace_links(prefix)
+        build_launcher(launcher, f"../{PREFIX}/{COMMAND}")
 
         build_data["shared_scripts"][str(launcher)] = launcher.name
         build_data["shared_data"][str(prefix)] = PREFIX
         for name in SHARED:
             build_data["shared_data"][str(prefix / "share" / name)] = f"share/{name}"
-        programs = [launcher, prefix / "bin/rocprof-rs", prefix / "lib/librocprof_rs.so"]
+        programs = [launcher, prefix / COMMAND, prefix / LIBRARY]
         build_data.update(pure_python=False, tag=f"py3-none-{platform_tag(programs)}")
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:

@@ -1,11 +1,10 @@
-/* The wheel's bin/rocprof-rs, which runs the command in the prefix. A wheel cannot hold a link, and a
- * script would change the variables and signal actions that the profiled program inherits. */
+/* Runs COMMAND, a path from this program's directory, under the name that this program was given. A
+ * wheel cannot hold a link, and a script would change the variables and signal actions that the
+ * profiled program inherits. */
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
-
-static const char COMMAND[] = "/../" PREFIX "/bin/rocprof-rs";
 
 int main(int count, char **arguments)
 {

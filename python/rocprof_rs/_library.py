@@ -9,7 +9,7 @@ import sys
 from ctypes import POINTER, c_char_p, c_int, c_int32, c_uint32, c_uint64, c_void_p
 from typing import Any
 
-_SONAME = "librocprof_rs.so"
+SONAME = "librocprof_rs.so"
 
 
 class RawReading(ctypes.Structure):
@@ -62,7 +62,7 @@ functions: Functions | None = None
 if sys.platform == "linux":
     # A library that is older than this package lacks some of the functions.
     with contextlib.suppress(OSError, AttributeError):
-        functions = Functions(ctypes.CDLL(_SONAME, mode=os.RTLD_NOLOAD))
+        functions = Functions(ctypes.CDLL(SONAME, mode=os.RTLD_NOLOAD))
 
 
 def is_loaded() -> bool:
@@ -70,11 +70,16 @@ def is_loaded() -> bool:
     return functions is not None
 
 
-def _library_of_wheel() -> str | None:
+def _installed_library() -> str | None:
     site = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
     # With `pip install --target`, the packages' directory is the environment too.
-    for environment in [".", "../../.."] if site.endswith("-packages") else ["."]:
-        library = os.path.normpath(os.path.join(site, environment, "opt/rocprof-rs/lib", _SONAME))
+    directories = ["opt/rocprof-rs/lib"]
+    if site.endswith("/lib/python3/site-packages"):
+        directories.append("../..")
+    if site.endswith("-packages"):
+        directories.append("../../../opt/rocprof-rs/lib")
+    for directory in directories:
+        library = os.path.normpath(os.path.join(site, directory, SONAME))
         if os.path.exists(library):
             return library
     return None
@@ -83,14 +88,14 @@ def _library_of_wheel() -> str | None:
 def load(path: str | os.PathLike[str] | None = None) -> None:
     """Loads the library, unless it is loaded. That starts no trace, and makes new timers work.
 
-    With no path, it loads the copy in this package's wheel, or else searches as ``dlopen`` does.
-    Raises ``OSError`` if it cannot be loaded.
+    With no path, it loads the copy in this package's wheel or prefix, or else searches as
+    ``dlopen`` does. Raises ``OSError`` if it cannot be loaded.
     """
     global functions
     if functions is None:
         if path is None:
-            path = _library_of_wheel() or _SONAME
+            path = _installed_library() or SONAME
         try:
             functions = Functions(ctypes.CDLL(os.fspath(path)))
         except AttributeError as error:
-            raise OSError(f"not a recent {_SONAME}: {error}") from None
+            raise OSError(f"not a recent {SONAME}: {error}") from None

@@ -23,7 +23,7 @@ _WHOLE_PROCESS = 0
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
-def _encode(text: str | bytes) -> bytes:
+def encode(text: str | bytes) -> bytes:
     if isinstance(text, str):
         text = text.encode("utf-8", "backslashreplace")
     elif not isinstance(text, bytes):
@@ -40,7 +40,7 @@ def _code_of(sync: Sync) -> int:
 
 def mark(name: str | bytes, *, sync: Sync = "none", stream: Stream = None) -> None:
     """Marks a moment, after the wait that ``sync`` asks for."""
-    text, code, address = _encode(name), _code_of(sync), address_of(stream)
+    text, code, address = encode(name), _code_of(sync), address_of(stream)
     if functions := _library.functions:
         if code:
             functions.mark_after(text, code, address)
@@ -50,7 +50,7 @@ def mark(name: str | bytes, *, sync: Sync = "none", stream: Stream = None) -> No
 
 def push(name: str | bytes) -> None:
     """Opens a range on this thread."""
-    text = _encode(name)
+    text = encode(name)
     if functions := _library.functions:
         functions.push(text)
 
@@ -74,7 +74,7 @@ class Span:
     __slots__ = ("_address", "_code", "_id", "_stream")
 
     def __init__(self, name: str | bytes, *, sync: Sync = "none", stream: Stream = None) -> None:
-        text, self._code, self._address = _encode(name), _code_of(sync), address_of(stream)
+        text, self._code, self._address = encode(name), _code_of(sync), address_of(stream)
         self._stream = stream  # The HIP stream may be destroyed with this object, so keep it.
         self._id: int = _library.functions.start(text) if _library.functions else 0
 
@@ -105,7 +105,7 @@ class range:
     ) -> None:
         if callable(name):
             raise TypeError("write @range() or @range(name), with parentheses")
-        self._text = None if name is None else _encode(name)
+        self._text = None if name is None else encode(name)
         self._code, self._address = _code_of(sync), address_of(stream)
         self._sync, self._stream = sync, stream
 
@@ -169,6 +169,6 @@ def paused() -> Iterator[None]:
 
 def name_thread(name: str | bytes) -> None:
     """Gives this thread a name in the trace."""
-    text = _encode(name)
+    text = encode(name)
     if functions := _library.functions:
         functions.name_thread(text)

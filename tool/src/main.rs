@@ -1,5 +1,6 @@
 //! The `rocprof-rs` command: runs programs with `librocprof_rs.so`, and reads the traces that it stores.
 
+mod amd_names;
 mod avail;
 mod check;
 mod launch;
@@ -78,10 +79,14 @@ fn run(command: Command) -> Outcome {
 
 fn main() -> ExitCode {
     let mut words = std::env::args_os();
-    if words.next().is_some_and(|name| name == sentinel::NAME) {
+    let name = words.next().unwrap_or_default();
+    if name == sentinel::NAME {
         return sentinel::serve();
     }
-    let (interface, words) = (manual::interface(), words.collect::<Vec<_>>());
+    let (interface, words) = match amd_names::read(&name, words.collect()) {
+        amd_names::Reading::Words(words) => (manual::interface(), words),
+        amd_names::Reading::Done(outcome) => return status_of(outcome),
+    };
     let is_subcommand = |word| word == "help" || interface.find_subcommand(word).is_some();
     let command = match words.first() {
         // rocprofv3 has a flag for this command.
@@ -93,7 +98,11 @@ fn main() -> ExitCode {
         _ => interface.try_get_matches(),
     };
     let command = command.and_then(|matches| Command::from_arg_matches(&matches));
-    match run(command.unwrap_or_else(|error| terminal::exit_with(error))) {
+    status_of(run(command.unwrap_or_else(|error| terminal::exit_with(error))))
+}
+
+fn status_of(outcome: Outcome) -> ExitCode {
+    match outcome {
         Ok(status) => status,
         // The reader of our output, such as `head`, has closed it early.
         Err(error)

@@ -162,7 +162,10 @@ pub fn write(export: &mut Export, create: Create) -> Result<(), Error> {
     }
     files.dispatches.finish()?;
     files.timeline.finish()?;
-    Ok(write_stats(stats, &trace.texts, create)?)
+    if !export.options.omits_statistics {
+        write_stats(stats, &trace.texts, create)?;
+    }
+    Ok(())
 }
 
 fn stats_suffix(kind: Kind) -> Option<&'static str> {

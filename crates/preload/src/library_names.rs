@@ -1,9 +1,9 @@
 //! Makes this one library answer to the names of AMD's libraries.
 //!
 //! A library has only one SONAME, and programs have already been linked with ours. So
-//! `librocprofiler-sdk.so.1`, `libroctx64.so.4` and `libroctracer64.so.4` are libraries of their
-//! own, which `packaging/link-forwarder` makes. Each of their functions jumps to an alias here,
-//! whose name nobody else defines.
+//! each of AMD's names is a library of its own, which `packaging/link-forwarder` makes. Each of its
+//! functions jumps to an alias here, whose name nobody else defines. When this library is preloaded,
+//! the loader binds a program's calls to it directly, and they do not take that jump.
 
 use crate::environment;
 use rocprof_os::{in_each_object, open_library};
@@ -48,6 +48,16 @@ pub(crate) fn claim() {
             _ = open_library(name, libc::RTLD_LAZY);
         }
     }
+}
+
+/// Returns whether the process has our `librocprofiler-sdk-tool.so`. rocprof-compute preloads a
+/// library of that name in place of running rocprofv3.
+pub(crate) fn is_tool_library_loaded() -> bool {
+    let found = in_each_object(|object| {
+        let has_name = object.file_name() == b"librocprofiler-sdk-tool.so";
+        has_name.then(|| object.definition(c"rocprof_rs_tool"))?
+    });
+    !found.is_empty()
 }
 
 /// Returns whether any loaded object can open a library. Most of the small commands of a job script

@@ -2,8 +2,10 @@
 
 mod bad_input;
 mod drop_ins;
+mod library_names;
 mod packages;
 mod python;
+mod roctx_module;
 mod timers;
 
 use crate::harness::*;

@@ -1,6 +1,7 @@
 //! Users' builds, against a copy of the prefix in another place.
 
 use super::drop_ins::GATED_OUTPUT;
+use super::library_names::assert_runs_on_amds_roctx;
 use super::*;
 use tempfile::TempDir;
 
@@ -35,6 +36,7 @@ fn a_cmake_project_builds_and_its_installed_programs_run() {
     assert_eq!(run.stdout, "no HIP runtime is loaded\n");
     assert_eq!(marker_names(&run), ["no GPU"]);
     assert_eq!(marker_names(&traced(installed.join("bin/many_names"), &["3"])).len(), 3);
+    assert_runs_on_amds_roctx(&installed.join("bin/many_names"));
 }
 
 #[test]
@@ -52,6 +54,9 @@ fn pkg_config_gives_all_that_a_build_needs() {
         let mut compile = Command::new(compiler);
         compile.args(["-pedantic", "-Wall", "-Wextra", "-Werror", "-o"]).arg(&program);
         output_of(compile.arg(source(file)).args(flags.split_whitespace()));
+        if packages == "rocprofiler-sdk-roctx" {
+            assert_runs_on_amds_roctx(&program);
+        }
         assert_eq!(marker_names(&traced(program, &["3"])).len(), markers, "{packages}");
     }
 }

@@ -9,7 +9,7 @@ on_each_rocm!(a_timer_and_markers_in_python_agree_with_the_gpu);
 
 /// The directory in which pip has installed the package. It needs no network, since the tools'
 /// environment has the build backend.
-static INSTALLED: LazyLock<PathBuf> = LazyLock::new(|| {
+pub(super) static INSTALLED: LazyLock<PathBuf> = LazyLock::new(|| {
     shared_directory("python", |target| {
         let script = r#". scripts/environment && exec "$PYTHON_TOOLS/bin/pip" install --quiet \
             --no-index --no-build-isolation --no-compile --target "$0" ."#;
@@ -71,6 +71,14 @@ fn a_timer_and_markers_in_python_agree_with_the_gpu(rocm: u32) {
     let run = timers(rocm, &[]).run();
     assert_times_agree(&run);
     assert_markers_waited(&run);
+}
+
+#[test]
+fn the_prefixs_package_loads_the_prefixs_library() {
+    let program = "import rocprof_rs; rocprof_rs.load(); print(open('/proc/self/maps').read())";
+    let job = Job::of(&["/usr/bin/python3", "-B", "-c", program]).untraced();
+    let run = job.env("PYTHONPATH", built("prefix/lib/python3/site-packages").display()).run();
+    assert_contains(&run.stdout, library().canonicalize().unwrap().to_str().unwrap());
 }
 
 #[test]

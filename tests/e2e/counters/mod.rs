@@ -4,6 +4,7 @@ mod avail;
 mod machine;
 mod passes;
 mod plugins;
+mod rocprof_compute;
 mod selection;
 mod serialization;
 mod values;

@@ -6,6 +6,8 @@ fn files_under(prefix: &Path) -> Vec<String> {
     let listing =
         output_of(Command::new("find").arg(prefix).args(["!", "-type", "d", "-printf", "%P\n"]));
     let mut files: Vec<String> = listing.lines().map(String::from).collect();
+    // pip and Python compile the modules.
+    files.retain(|file| !file.ends_with(".pyc"));
     files.sort();
     files
 }
@@ -24,11 +26,17 @@ fn the_tarball_runs_and_has_every_part() {
     let files = files_under(directory.path());
     assert_eq!(files, files_under(&packaged(NAME)));
     for file in [
+        "include/rocprofiler-sdk/cxx/name_info.hpp",
+        "include/rocprofiler-sdk/marker/api_id.h",
         "include/rocprofiler-sdk/registration.h",
         "lib/cmake/rocprofiler-sdk/rocprofiler-sdk-config.cmake",
         "lib/librocprofiler-sdk.so.1",
         "lib/libroctracer64.so.4",
         "lib/pkgconfig/roctx64.pc",
+        "lib/python3/site-packages/roctx.py",
+        "lib/rocprof-rs/rocprofiler-sdk/librocprofiler-sdk-attach.so.1",
+        "libexec/rocprof-rs/bin/rocprofv3",
+        "libexec/rocprof-rs/lib/rocprofiler-sdk/librocprofiler-sdk-tool.so",
         "share/bash-completion/completions/rocprof-rs",
         "share/doc/rocprof-rs/LICENSE",
         "share/doc/rocprof-rs/NOTICE",

@@ -55,6 +55,22 @@ fn programs_and_plugins_build_against_it() {
     assert_contains(&run.stderr, "sleeping took");
 }
 
+#[test]
+fn amds_names_for_the_command_the_modules_and_the_libraries_work_from_it() {
+    let directory = from_wheel();
+    let script = r#"
+        amd=$(rocprof-rs path --prefix)/libexec/rocprof-rs
+        "$amd/bin/rocprof" --version | grep ROCProfiler
+        PYTHONPATH=$amd/bin python -c 'from rocprofv3_avail_module import avail; print(avail.get_counters())'
+        "$amd/bin/rocprofv3" --marker-trace -f csv -o run -- python -c "
+import ctypes, roctx; ctypes.CDLL('$0'); roctx.mark('from Python')""#;
+    let wheel = built("amd/libwheel.so");
+    let run = user_of(directory.path(), &["sh", "-ec", script, wheel.to_str().unwrap()]).run();
+    assert_eq!(run.stdout, "ROCProfiler version: 2.0\n{}\nconfigured\n");
+    let markers = std::fs::read_to_string(run.path("run_marker_api_trace.csv")).unwrap();
+    assert!(markers.contains("started") && markers.contains("from Python"), "{markers}");
+}
+
 /// Returns the copies of the library that Python has mapped, once it has loaded it and `files`.
 fn copies_in_python(installation: &Path, preload: &str, files: &[&str]) -> Vec<PathBuf> {
     let script = "import ctypes, sys, rocprof_rs; rocprof_rs.load()

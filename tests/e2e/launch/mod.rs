@@ -1,5 +1,6 @@
 //! `rocprof-rs [FLAGS] -- PROGRAM`
 
+mod amd_names;
 mod emptiness;
 mod escapes;
 mod files;

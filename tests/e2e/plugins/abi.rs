@@ -194,9 +194,13 @@ fn exports(library: &str) -> BTreeSet<String> {
 }
 
 #[test]
-fn both_libraries_export_every_function_and_nothing_stray() {
+fn the_libraries_export_every_function_and_nothing_stray() {
     let functions = functions();
-    assert_eq!(exports("prefix/lib/librocprofiler-sdk.so.1"), functions);
+    let mut linkable = exports("prefix/lib/librocprofiler-sdk.so.1");
+    linkable.retain(|name| !name.contains("ROCTX_4.1"));
+    let of_roctx = exports("prefix/lib/librocprofiler-sdk-roctx.so.1");
+    assert!(linkable.is_disjoint(&of_roctx) && of_roctx.iter().all(|it| it.starts_with("roctx")));
+    assert_eq!(&linkable | &of_roctx, functions);
     let twins = functions.iter().map(|name| format!("rocprof_rs_own_{name}"));
     let for_runtimes =
         ["HSA_AMD_TOOL_PRIORITY", "OnLoad", "OnUnload", "__gmon_start__", "__tgt_register_lib"];

@@ -107,7 +107,7 @@ fn every_name_leads_to_one_instance_even_past_a_search_path_to_another_sdk() {
     }
 }
 
-/// Programs that were linked with our ROCTx need `librocprof_rs.so`, and may have no path to it.
+/// Programs that were linked with `-lrocprof_rs` need `librocprof_rs.so`, and may have no path to it.
 #[test]
 fn the_preload_satisfies_a_program_that_needs_the_library_by_its_own_name() {
     let directory = tempfile::tempdir().unwrap();
@@ -120,6 +120,6 @@ fn the_preload_satisfies_a_program_that_needs_the_library_by_its_own_name() {
         "-L",
         &path("prefix/lib"),
     ]);
-    assert!(execute(compile.arg("-lrocprofiler-sdk-roctx")).0.success());
+    assert!(execute(compile.arg("-lrocprof_rs")).0.success());
     Job::of(&[program.to_str().unwrap()]).run().timeline().only("sleeping");
 }

@@ -6,6 +6,7 @@ mod discovery;
 mod gpu;
 mod graphs;
 mod guarantees;
+mod headers;
 mod hip;
 mod hip_version;
 mod host;

@@ -20,13 +20,15 @@ use std::rc::Rc;
 
 const EVENTS_PER_REPORT: u64 = 1 << 14;
 
-/// The choices that rocprofv3 offers.
+/// The choices that AMD's tools offer.
 #[derive(Clone, Copy, Default)]
 pub struct ExportOptions {
     /// GPU work gets its queue's track even where its stream is known.
     pub groups_by_queue: bool,
     /// CSV files name an agent as `GPU 0`, and not as `Agent 4`.
     pub numbers_agents_by_type: bool,
+    /// Legacy rocprof's files come without their statistics.
+    pub omits_statistics: bool,
 }
 
 /// One export of a trace, which a format's `write` carries out.

@@ -1,6 +1,7 @@
 //! Runs the program as a child, in such a way that neither it nor our own parent notices the
 //! launcher between them.
 
+mod fallbacks;
 pub mod inherited;
 pub mod inspect;
 mod relay;
@@ -121,11 +122,16 @@ impl<'a> Program<'a> {
         if bytes.contains(&b':') {
             return Err(format!("{} cannot be preloaded: its path has a colon", library.display()));
         }
+        let mut places = fallbacks::directories(&library, self.command.get_program(), self.request);
         // A blank ends an entry of `LD_PRELOAD`, but not one of the search path.
         if bytes.iter().any(is_separator) {
-            let directory = library.parent().map(OsString::from);
-            self.set("LD_LIBRARY_PATH", list([self.request.get("LD_LIBRARY_PATH"), directory]));
+            places.extend(library.parent().map(PathBuf::from));
             library = LIBRARY.into();
+        }
+        if !places.is_empty() {
+            let places = places.into_iter().map(|place| Some(place.into()));
+            let users = self.request.get("LD_LIBRARY_PATH");
+            self.set("LD_LIBRARY_PATH", list(std::iter::once(users).chain(places)));
         }
         let others = Some(others).filter(|others| !others.is_empty());
         self.set("LD_PRELOAD", list([others, Some(library.into())]));

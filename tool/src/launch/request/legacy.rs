@@ -17,6 +17,8 @@ use std::path::{Path, PathBuf};
 const ON_OR_OFF: [&str; 2] = ["on", "off"];
 /// The flag after which the words are directories, and not a program.
 const MERGE: &str = "merge-traces";
+/// The flag that the command gives itself when it runs under the name `rocprof`.
+pub const AS_ROCPROF: &str = "as-rocprof";
 
 fn switch(long: &'static str, help: &'static str) -> Arg {
     Arg::new(long).long(long).action(ArgAction::SetTrue).help(help)
@@ -62,7 +64,8 @@ pub fn own_arguments() -> Vec<Arg> {
         path('t', "temporary").help("Store the trace in this directory, unless -d names one"),
     ];
     let lacking = unsupported::flags(unsupported::OF_LEGACY).into_iter().map(|flag| flag.argument);
-    let hidden = ignored.into_iter().chain(lacking).chain([switch(MERGE, "")]);
+    let hidden =
+        ignored.into_iter().chain(lacking).chain([switch(MERGE, ""), switch(AS_ROCPROF, "")]);
     supported.into_iter().chain(hidden.map(|argument| argument.hide(true))).collect()
 }
 
@@ -160,6 +163,8 @@ fn choose_tracing(matches: &ArgMatches, request: &mut Request) {
     let [hsa, hip] = ["hsa-trace", "hip-trace"].map(|id| has(id) || has("sys-trace"));
     request.asks_for_tracing =
         hsa || hip || has("stats") || has("roctx-trace") || vars::TRACE.is_set(request);
+    // rocprof-compute takes every CSV file in its directory for a table of counters.
+    request.omits_statistics = has(AS_ROCPROF) && !request.asks_for_tracing;
     // These need not be in the results: legacy rocprof traces them without being asked by name.
     let mut implied = vec![vars::KERNEL_TRACE];
     implied.extend((hsa || hip).then_some(vars::MEMORY_COPY_TRACE));

@@ -10,6 +10,7 @@ mod unsupported;
 mod v3;
 
 pub use legacy::own_arguments as legacy_arguments;
+pub use legacy::{AS_ROCPROF, split as split_legacy};
 pub use v3::with_flags;
 
 use crate::avail::Listing;
@@ -35,6 +36,8 @@ pub struct Request {
     pub command: Vec<OsString>,
     /// Legacy rocprof's `-o`, without `.csv`. It is not under the output directory.
     pub legacy_stem: Option<PathBuf>,
+    /// Whether to leave out legacy rocprof's statistics, as it does unless a flag asks for tracing.
+    pub omits_statistics: bool,
     /// Lines to print before the run.
     pub notes: Vec<String>,
     /// The cause for each thing that was asked for and is left out.
