@@ -5,7 +5,7 @@ use crate::Layout;
 use rocprof_record::layout::gpu;
 use rocprof_record::{FieldType, Kind, Nanos, Shape, TextId, Tid};
 use rocprof_symbols::Symbols;
-use rocprof_trace::text::{counted, duration, grouped, printable};
+use rocprof_trace::text::{counted, grouped, printable, time};
 use rocprof_trace::{Event, Fate, Process, Texts};
 use std::collections::BTreeMap;
 
@@ -16,8 +16,8 @@ struct OpenWork<'a, 'b> {
     texts: &'a Texts,
     symbols: &'a mut Symbols<'b>,
     layout: Layout,
-    /// The present time, if the process is running. The time of a process's death is not known.
-    now: Option<Nanos>,
+    /// The present time, or the last at which a process that has ended is known to have run.
+    now: Nanos,
     text: String,
 }
 
@@ -31,8 +31,13 @@ pub fn describe_open_work(
     if process.fate == Fate::Exited {
         return String::new();
     }
-    let now = (process.fate == Fate::Running).then(|| process.now());
-    let mut work = OpenWork { process, texts, symbols, layout, now, text: String::new() };
+    let (now, text) = (process.last_seen(), String::new());
+    let mut work = OpenWork { process, texts, symbols, layout, now, text };
+    if process.fate != Fate::Running {
+        let first = process.catalog.timeline.first().unwrap_or_default();
+        let at = time(now.0.saturating_sub(first.nanos.0));
+        work.text = format!("  last known to run at {at}, from which these times count back\n");
+    }
     let mut open: Vec<Event> = process.open_events().collect();
     open.sort_by_key(|event| (event.times()[0], event.record.id(), event.record.arg(gpu::SERIAL)));
     let of_shape = |shape| open.iter().filter(move |event| event.operation.shape == shape);
@@ -149,13 +154,9 @@ impl OpenWork<'_, '_> {
         }
     }
 
-    fn row(&mut self, time: Nanos, label: &str) {
-        let since = |start: Nanos, end: Nanos| duration(end.0.saturating_sub(start.0));
-        let first = self.process.catalog.timeline.first().unwrap_or_default();
-        let when = match self.now {
-            Some(now) => format!("{} ago", since(time, now).trim_end()),
-            None => format!("at {}", since(first.nanos, time).trim_end()),
-        };
+    fn row(&mut self, moment: Nanos, label: &str) {
+        let ago = if self.process.fate == Fate::Running { "ago" } else { "before" };
+        let when = format!("{} {ago}", time(self.now.0.saturating_sub(moment.0)));
         self.text += &format!("{when:>17}  {label}\n");
     }
 

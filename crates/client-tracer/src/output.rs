@@ -3,7 +3,7 @@
 
 use rocprof_core::{RingId, SharedMemory};
 use rocprof_os::{warn, warn_of_no_memory};
-use rocprof_record::{LossCounters, WaitCounters};
+use rocprof_record::{Anchor, LossCounters, WaitCounters};
 use rocprof_trace::{Backlog, LiveFile, Metadata};
 use std::io::{self, ErrorKind};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -68,5 +68,11 @@ impl SharedMemory for Output {
 
     fn slots(&self, words: usize) -> Option<&'static [AtomicU64]> {
         self.add(|live| live.add_slots(words))
+    }
+
+    fn note_heartbeat(&self, now: Anchor) {
+        if let Some(live) = self.live() {
+            live.note_heartbeat(now);
+        }
     }
 }

@@ -191,7 +191,9 @@ impl Recorder {
         let (clocks, backlog) = (read_clocks(), &self.output.backlog);
         let last = match ending::current() {
             Some(how @ Ending::ImmediateExit(_)) => {
-                Ended { how: how.to_word(), is_partial: false }.into()
+                let (heartbeat_ticks, heartbeat_nanos, reaped) = Default::default();
+                let how = how.to_word();
+                Ended { how, is_partial: false, heartbeat_ticks, heartbeat_nanos, reaped }.into()
             }
             _ => End { ticks: clocks.ticks }.into(),
         };

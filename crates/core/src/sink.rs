@@ -1,6 +1,6 @@
 //! The traits through which the core stores records, without knowing the format or the files.
 
-use rocprof_record::WaitCounters;
+use rocprof_record::{Anchor, WaitCounters};
 use rocprof_ring::Position;
 use std::sync::atomic::AtomicU64;
 
@@ -48,6 +48,8 @@ pub trait SharedMemory: Sync {
     fn ring(&self, ring: RingId, words: usize, is_first: bool) -> Option<&'static [AtomicU64]>;
     /// Returns memory for slots.
     fn slots(&self, words: usize) -> Option<&'static [AtomicU64]>;
+    /// Notes that the process still ran at that moment. Only the drain calls it.
+    fn note_heartbeat(&self, now: Anchor);
 }
 
 /// Controls the thread that writes what the sink has accepted. That thread runs only while the

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 pub(crate) struct Storage {
-    shared: Option<&'static dyn SharedMemory>,
+    pub(crate) shared: Option<&'static dyn SharedMemory>,
     waits: Option<&'static WaitCounters>,
     next_ring: AtomicU32,
     slots: Mutex<Vec<&'static [Slot]>>,

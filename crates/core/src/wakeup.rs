@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, compiler_fence};
 #[repr(align(128))]
 pub(crate) struct Parked(pub(crate) AtomicBool);
 
-/// Whether the drain sleeps with no time limit, or is about to.
+/// Whether the drain sleeps until it is woken, or is about to.
 pub(crate) static PARKED: Parked = Parked(AtomicBool::new(false));
 
 pub(crate) static DRAIN: DrainStatus = DrainStatus {

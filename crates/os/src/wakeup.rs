@@ -27,10 +27,15 @@ impl Wakeup {
     /// Sleeps until a notification or the limit. It returns at once if there has been a
     /// notification since the last wait, and may return early.
     pub fn wait(&self, limit: Option<Duration>) {
+        self.wait_for_notification(limit);
+    }
+
+    /// Does the same as [`Wakeup::wait`], and returns whether there was a notification.
+    pub fn wait_for_notification(&self, limit: Option<Duration>) -> bool {
         if self.0.compare_exchange(IDLE, SLEEPING, SeqCst, SeqCst).is_ok() {
             self.futex(libc::FUTEX_WAIT, SLEEPING, limit);
         }
-        self.0.swap(IDLE, SeqCst);
+        self.0.swap(IDLE, SeqCst) == NOTIFIED
     }
 
     fn futex(&self, operation: i32, value: u32, limit: Option<Duration>) {

@@ -190,6 +190,9 @@ definitions! {
     22 Ended {
         how: u64 = "How the process ended, as `rocprof_trace::Ending` encodes it.",
         is_partial: bool = "Whether some rings were in memory that was lost with the process.",
+        heartbeat_ticks: Ticks = "The fast clock when the process last showed that it ran, or zero.",
+        heartbeat_nanos: Nanos = "`CLOCK_BOOTTIME` at that moment, or zero.",
+        reaped: Nanos = "When its parent learnt that a signal had ended it, or zero.",
     }
     /// Sums the finished records of one site over the whole run, whether the trace keeps them or not.
     23 RunTotal {

@@ -51,6 +51,14 @@ impl Timeline {
         }
     }
 
+    /// Makes the timeline go on at its mean rate until that moment, unless it ends later.
+    pub fn extend_to(&mut self, nanos: Nanos) {
+        if let [_, .., last] = self.anchors[..] {
+            let ticks = nanos.0.saturating_sub(last.nanos.0) as f64 / self.nanos_per_tick();
+            self.push(Anchor { ticks: Ticks(last.ticks.0.saturating_add(ticks as u64)), nanos });
+        }
+    }
+
     /// Returns the earliest anchor.
     pub fn first(&self) -> Option<Anchor> {
         self.anchors.first().copied()

@@ -1,5 +1,6 @@
 //! Collects the definitions of one process, so that its events can be named and timed.
 
+use crate::last_seen::LastSeen;
 use crate::{Ending, Tally, Texts};
 use rocprof_record::definition::{
     Agent, CodeObject, Label, MappedFile, Mapping, Note, Text, ThreadName,
@@ -83,6 +84,7 @@ impl Catalog {
             Some(Definition::Ended(ended)) => {
                 self.ending = Some(Ending::from_word(ended.how));
                 self.is_partial |= ended.is_partial;
+                LastSeen::of(ended).extend(&mut self.timeline);
             }
             Some(Definition::Waited(waited)) => self.waits.update(waited),
             Some(Definition::Coverage(coverage)) => self.is_unfiltered = coverage.is_unfiltered,

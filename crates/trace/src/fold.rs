@@ -6,14 +6,16 @@
 
 use crate::directory::{as_path, for_each_name};
 use crate::format::{LIVE_EXTENSION, SUCCESSOR_EXTENSION, TRACE_EXTENSION, live};
+use crate::last_seen::{LastSeen, boottime};
 use crate::read::{Chunks, LiveContents, ProcessSegment, TraceBytes};
 use crate::write::{can_hold_live_files, shared_memory};
 use crate::{Chunk, ChunkEncoder, Ending, Metadata, NewTraceFile};
 use rocprof_record::definition::Ended;
-use rocprof_record::{Definition, Loss, Record, Records};
+use rocprof_record::{Definition, Loss, Nanos, Record, Records};
 use std::fs::{File, OpenOptions};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::time::Duration;
@@ -28,7 +30,7 @@ const FOLDED_FOR_ROOM: usize = 8;
 
 /// Folds the live files of the processes that have ended, for the traces in `directory` and for any
 /// that earlier runs of this user have left in shared memory. `child` is the pid and the status of
-/// a process that the caller has waited for.
+/// a process that the caller has just waited for.
 ///
 /// A live file that cannot be folded stays, and is read with its trace as before.
 pub fn fold_dead(directory: &Path, child: Option<(u32, ExitStatus)>) {
@@ -46,23 +48,32 @@ pub struct Folding<'a> {
 impl Folding<'_> {
     /// Folds the live files, and calls `progress` after each.
     pub fn run(self, progress: impl Fn()) {
+        let child = self.child.map(|(pid, status)| Child { pid, status, reaped: boottime() });
         if self.lists_directory && can_hold_live_files(self.directory) {
             for_each_dead(self.directory, |dead| {
-                let _ = dead.fold_into(&dead.path.with_extension(TRACE_EXTENSION), self.child);
+                let _ = dead.fold_into(&dead.path.with_extension(TRACE_EXTENSION), child);
                 progress();
             });
         }
         let directory = std::path::absolute(self.directory).unwrap_or_default();
         for_each_dead(shared_memory::DIRECTORY.as_ref(), |dead| {
             let here = dead.own_trace_in(&directory);
-            let is_folded = here.is_some_and(|trace| dead.fold_into(&trace, self.child).is_ok());
+            let is_folded = here.is_some_and(|trace| dead.fold_into(&trace, child).is_ok());
             let is_of_this_run = dead.directory.starts_with(&directory);
             if !is_folded && (is_of_this_run || dead.age > OTHER_RUNS_AGE) {
-                let _ = dead.fold_from_shared_memory(self.child.filter(|_| is_of_this_run));
+                let _ = dead.fold_from_shared_memory(child.filter(|_| is_of_this_run));
             }
             progress();
         });
     }
+}
+
+/// Describes a process that the caller has waited for.
+#[derive(Clone, Copy)]
+struct Child {
+    pid: u32,
+    status: ExitStatus,
+    reaped: Nanos,
 }
 
 /// Folds some live files in shared memory, of any run, if a quarter of their share is in use.
@@ -137,7 +148,7 @@ impl DeadProcess {
         identity(&path_in(&self.directory)?).is_none_or(|first| first == found).then_some(here)
     }
 
-    fn fold_from_shared_memory(&self, child: Option<(u32, ExitStatus)>) -> io::Result<()> {
+    fn fold_from_shared_memory(&self, child: Option<Child>) -> io::Result<()> {
         let trace = match self.name_number {
             Some(number) => NewTraceFile::path_of(&self.directory, &self.metadata, number),
             // The process ended before storage had answered.
@@ -155,18 +166,22 @@ impl DeadProcess {
         }
     }
 
-    fn fold_into(&self, path: &Path, child: Option<(u32, ExitStatus)>) -> io::Result<()> {
+    fn fold_into(&self, path: &Path, child: Option<Child>) -> io::Result<()> {
         let trace = open_own(path)?;
         self.complete_header(&trace)?;
         let (metadata, first_chunk) = self.own_metadata(&trace).ok_or(ErrorKind::InvalidData)?;
         let mut contents =
             LiveContents::read(&self.file, metadata.nonce).ok_or(ErrorKind::InvalidData)?;
-        if let Some((_, status)) = child.filter(|&(pid, _)| pid == metadata.pid) {
+        if let Some(Child { status, reaped, .. }) = child.filter(|it| it.pid == metadata.pid) {
             contents.ending =
                 Some(contents.ending.unwrap_or(Ending::Unobserved).with_status(status));
             // The live file keeps the ending for a reader, even if the trace file cannot be
             // written.
             self.set_word(live::ENDING, contents.ending.map_or(0, Ending::to_word))?;
+            if status.signal().is_some() && contents.last_seen.reaped == Nanos(0) {
+                contents.last_seen.reaped = reaped;
+                self.set_word(live::REAPED, reaped.0)?;
+            }
         }
         // Removing the live file would lose what is in them. The release that wrote it can fold it.
         if contents.has_unknown_segments {
@@ -251,8 +266,15 @@ fn last_chunks(metadata: &Metadata, contents: &LiveContents, mut events: u64) ->
     for record in Records(&contents.open).filter(is_ours) {
         record.append_to(&mut words);
     }
-    let how = contents.ending.map_or(0, Ending::to_word);
-    let last = [Definition::Losses(losses), Ended { how, is_partial: contents.is_partial }.into()];
+    let LastSeen { heartbeat, reaped } = contents.last_seen;
+    let ended = Ended {
+        how: contents.ending.map_or(0, Ending::to_word),
+        is_partial: contents.is_partial,
+        heartbeat_ticks: heartbeat.ticks,
+        heartbeat_nanos: heartbeat.nanos,
+        reaped,
+    };
+    let last = [Definition::Losses(losses), ended.into()];
     for definition in contents.waits.definitions().map(Definition::from).chain(last) {
         definition.append_to(&mut words);
     }

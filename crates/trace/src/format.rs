@@ -367,6 +367,11 @@ pub(crate) mod live {
     pub(crate) const TEXTS_START: usize = 6;
     pub(crate) const DIRECTORY_BYTES: usize = 7;
     pub(crate) const HEADER_BYTES: usize = 8;
+    /// The number of heartbeats. Two copies of the ticks and the nanoseconds follow, which are
+    /// written alternately.
+    pub(crate) const HEARTBEAT_COUNT: usize = 9;
+    /// When the process's parent learnt that a signal had ended it, or zero.
+    pub(crate) const REAPED: usize = 14;
     pub(crate) const LOSSES: usize = 16;
     pub(crate) const WAITS: usize = 32;
     /// The number of changes to the progress. Two copies of the progress follow, which are written
@@ -374,6 +379,11 @@ pub(crate) mod live {
     pub(crate) const PROGRESS_COUNT: usize = 64;
     /// The number of words that this release puts before the texts.
     pub(crate) const FIXED_WORDS: usize = 80;
+
+    /// Returns the index of the valid copy of the heartbeat, after that many.
+    pub(crate) fn heartbeat_index(count: u64) -> usize {
+        HEARTBEAT_COUNT + 1 + (count % 2) as usize * 2
+    }
 
     /// Returns the index of the valid copy of the progress, after that many changes.
     pub(crate) fn progress_index(count: u64) -> usize {

@@ -13,6 +13,7 @@ mod ending;
 mod fold;
 mod format;
 mod instance;
+mod last_seen;
 mod loss_cause;
 mod name_limit;
 mod read;

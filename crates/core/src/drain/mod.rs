@@ -5,6 +5,7 @@
 //! program's last thread does, and so never keeps a process alive. It leaves buffer callbacks and
 //! the writing of files to other threads.
 
+mod heartbeat;
 mod pace;
 mod retire;
 mod route;
@@ -15,6 +16,7 @@ use crate::sink::{Store, WriterThread};
 use crate::thread::{self, Process};
 use crate::wakeup::{DRAIN, PARKED, has_program_threads, is_drain_running, wake_drain};
 use crate::{buffers, clock};
+use heartbeat::Heartbeat;
 use pace::Pace;
 use rocprof_os::{PerProcess, Timeout, lock, transparently, wait_until, warn};
 use rocprof_record::{ContextSet, Wait};
@@ -171,12 +173,14 @@ impl Drain {
 
 fn run(drain: &Drain, process: &Process) {
     let mut pace = Pace::new(Instant::now());
+    let mut heartbeat = Heartbeat::new(process.storage.shared);
     while !drain.is_closing.load(SeqCst) {
         if drain.waiters.load(Relaxed) > 0 {
             std::thread::sleep(PAUSE_FOR_WAITERS);
         }
         drain.serve_immediate_exit(process);
         let began = Instant::now();
+        heartbeat.beat_if_due(began);
         let found = lock(&drain.sweeper).sweep(process);
         let sleep = pace.next_sleep(began, Instant::now(), found.load);
         if found.more {
@@ -195,7 +199,7 @@ fn run(drain: &Drain, process: &Process) {
         } else if try_leave() {
             return buffers::wake_callback_threads();
         } else {
-            DRAIN.wakeup.wait(None);
+            heartbeat.park();
         }
     }
     watch_the_close(drain);

@@ -3,7 +3,7 @@
 use super::open_records::identity;
 use super::{Event, Process};
 use crate::{Ending, Keep, Status};
-use rocprof_record::{Record, Records};
+use rocprof_record::{Nanos, Record, Records};
 use rocprof_settings::vars::{KEEP_LAST, TOTALS_ONLY};
 use rustc_hash::FxHashSet;
 use std::path::Path;
@@ -112,6 +112,14 @@ impl Process {
         let mut seen: FxHashSet<_> = Records(&self.latest).map(|last| identify(&last)).collect();
         let open = Records(&self.open).filter(move |record| seen.insert(identify(record)));
         open.filter_map(|record| self.event(record))
+    }
+
+    /// Returns the last moment at which the process is known to have run, on the clock of
+    /// [`Event::times`]. For one that is running, that is when its files were read.
+    pub fn last_seen(&self) -> Nanos {
+        let events = self.open_events().chain(self.latest_events());
+        let on_host = events.map(|event| event.launched().unwrap_or(event.times()[1]));
+        on_host.chain(self.catalog.timeline.last().map(|last| last.nanos)).max().unwrap_or_default()
     }
 
     /// Returns the last finished record of each ring, if the trace is not closed.

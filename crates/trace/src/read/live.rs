@@ -5,8 +5,9 @@
 
 use crate::Ending;
 use crate::format::{Progress, as_bytes, live, to_words};
+use crate::last_seen::{LastSeen, boottime};
 use rocprof_record::layout::{HEADER, ID};
-use rocprof_record::{Losses, Record, Waits};
+use rocprof_record::{Anchor, Losses, Nanos, Record, Ticks, Waits};
 use rocprof_ring::{CONTROL_WORDS, Image};
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
@@ -63,6 +64,13 @@ impl ProcessSegment {
         Some((OsStr::from_bytes(directory).into(), rest.get(..header_bytes)?))
     }
 
+    fn last_seen(&self) -> LastSeen {
+        let start = live::heartbeat_index(self.word(live::HEARTBEAT_COUNT));
+        let heartbeat =
+            Anchor { ticks: Ticks(self.word(start)), nanos: Nanos(self.word(start + 1)) };
+        LastSeen { heartbeat, reaped: Nanos(self.word(live::REAPED)) }
+    }
+
     fn progress(&self) -> Progress {
         let start = live::progress_index(self.word(live::PROGRESS_COUNT));
         Progress::from_words(std::array::from_fn(|index| self.word(start + index)))
@@ -75,6 +83,9 @@ pub(crate) struct LiveContents {
     pub(crate) losses: Losses,
     pub(crate) waits: Waits,
     pub(crate) ending: Option<Ending>,
+    pub(crate) last_seen: LastSeen,
+    /// When the reading began, on this host's clock.
+    pub(crate) read_at: Nanos,
     /// Whether some rings or slots were in private memory, which is lost with the process.
     pub(crate) is_partial: bool,
     /// Whether a later release has added segments that this one cannot read.
@@ -195,6 +206,9 @@ impl LiveContents {
     pub(crate) fn read(file: &File, nonce: u64) -> Option<Self> {
         let process = ProcessSegment::read(file).filter(|process| process.nonce() == nonce)?;
         let is_old = process.is_before_version_3();
+        // These come before the slots, so that what is open there was still open then.
+        let last_seen = if is_old { LastSeen::default() } else { process.last_seen() };
+        let read_at = boottime();
         let slot_words =
             if is_old { OLD_SLOT_WORDS } else { process.word(live::SLOT_SIZE) as usize };
 
@@ -219,6 +233,8 @@ impl LiveContents {
             progress: process.progress(),
             fold_start: Some(process.word(live::FOLD_START)).filter(|&start| start > 0),
             blocks: reader.segments(live::BLOCK).filter_map(|it| reader.block(&it)).collect(),
+            last_seen,
+            read_at,
             rings,
             open,
         })

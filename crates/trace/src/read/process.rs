@@ -11,7 +11,7 @@ use crate::format::SUCCESSOR_EXTENSION;
 use crate::text::counted;
 use crate::{Catalog, Durations, Keep, Metadata, Tally, Texts};
 use rocprof_record::definition::{Counts, Text};
-use rocprof_record::{Loss, Nanos, Record, Records};
+use rocprof_record::{Loss, Record, Records};
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
@@ -218,6 +218,10 @@ impl Process {
         };
         let contents = contents.unwrap_or_default();
         self.decide_fate(contents.ending);
+        contents.last_seen.extend(&mut self.catalog.timeline);
+        if self.fate == Fate::Running {
+            self.catalog.timeline.extend_to(contents.read_at);
+        }
         self.catalog.losses = self.catalog.losses.combine(contents.losses, u64::max);
         for waited in contents.waits.definitions() {
             self.catalog.waits.update(waited);
@@ -319,15 +323,6 @@ impl Process {
     /// Returns whether any of the process's kernels has [`Event::counts`].
     pub fn has_counts(&self) -> bool {
         self.has_counts
-    }
-
-    /// Returns the present moment on the clock of [`Event::times`], for a process on this host.
-    pub fn now(&self) -> Nanos {
-        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-        // SAFETY: `time` is valid for writing.
-        unsafe { libc::clock_gettime(libc::CLOCK_BOOTTIME, &mut time) };
-        let boottime = time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64;
-        Nanos(boottime.saturating_add(self.catalog.clock_offset))
     }
 
     pub(super) fn event<'a>(&'a self, record: Record<'a>) -> Option<Event<'a>> {

@@ -7,7 +7,7 @@ use super::shared_memory::{self, Priority};
 use crate::format::{LIVE_EXTENSION, Progress, as_bytes_mut, live};
 use crate::{Ending, Metadata};
 use rocprof_record::layout::SLOT_WORDS;
-use rocprof_record::{LossCounters, WaitCounters};
+use rocprof_record::{Anchor, LossCounters, WaitCounters};
 use std::ffi::CString;
 use std::fs::File;
 use std::io;
@@ -166,6 +166,14 @@ impl LiveFile {
     /// never closed. It is safe in a signal handler.
     pub fn note_ending(&self, ending: Ending) {
         self.process[live::ENDING].store(ending.to_word(), Release);
+    }
+
+    /// Replaces the heartbeat in one step, by writing to the copy that is not in use.
+    pub fn note_heartbeat(&self, now: Anchor) {
+        let count = self.process[live::HEARTBEAT_COUNT].load(Relaxed) + 1;
+        self.process[live::heartbeat_index(count)].store(now.ticks.0, Release);
+        self.process[live::heartbeat_index(count) + 1].store(now.nanos.0, Release);
+        self.process[live::HEARTBEAT_COUNT].store(count, Release);
     }
 
     /// Replaces the progress in one step, by writing to the copy that is not in use.
