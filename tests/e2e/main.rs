@@ -11,6 +11,7 @@ mod launch;
 mod library;
 mod manual;
 mod plugins;
+mod ranges;
 mod reading;
 mod reliability;
 mod sources;

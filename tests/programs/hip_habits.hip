@@ -151,7 +151,7 @@ static void nest_ranges()
 	launch(2, 2, stream);
 	roctxRangePush("keep, this");
 	launch(1, 1, stream);
-	std::thread(launch, 2, 3, stream).join();
+	std::thread(launch, 1, 5, stream).join();
 	roctxRangePush("inner");
 	launch(1, 2, stream);
 	roctxRangePop();

@@ -92,11 +92,12 @@ impl Context {
     /// Makes the context record only the events that begin inside certain ranges.
     ///
     /// `is_inside` answers for the calling thread, at each event, and must not record. Work that has
-    /// inherited a recorded range from another thread counts as inside too.
+    /// inherited a recorded range from another thread counts as inside too. It returns `None` for a
+    /// thread with no open range, which is then inside if the process's open range is recorded.
     ///
     /// Call it before the process's first event: no thread takes the fast path afterwards. A process
     /// has one such filter, and a second call does nothing.
-    pub fn set_range_filter(self, is_inside: fn() -> bool) {
+    pub fn set_range_filter(self, is_inside: fn() -> Option<bool>) {
         visibility::set_range_filter(self.as_set(), is_inside);
     }
 

@@ -99,7 +99,8 @@ pub(crate) extern "C" fn parallel_begin(
     #[inline(never)]
     extern "C" fn slow_path(region: Option<&Data>, details: u64, code: Code) {
         Thread::with(interest(Op::OMP_PARALLEL), |thread, contexts| {
-            let (event, depth) = (describe(thread, contexts, details, code), depth_of(thread));
+            let event = describe(thread.range_of_work(), contexts, details, code);
+            let depth = depth_of(thread);
             let scope = scope::open(thread, event)?;
             team_at(depth, size_in(details))?.assign_region(scope, region)
         });
@@ -108,8 +109,11 @@ pub(crate) extern "C" fn parallel_begin(
     #[inline(never)]
     extern "C" fn traced(region: Option<&Data>, details: u64, code: Code) {
         let fast_path = |thread: &mut FastPath| {
+            if thread.may_take_process_range() {
+                return None;
+            }
             let team = known_team_at(depth_of(thread), size_in(details))?;
-            let event = describe(thread, interest(Op::OMP_PARALLEL), details, code);
+            let event = describe(thread.range(), interest(Op::OMP_PARALLEL), details, code);
             Some(team.assign_region(scope::try_open(thread, event)?, region))
         };
         if Thread::if_fast_path(fast_path).is_none() {
@@ -118,8 +122,8 @@ pub(crate) extern "C" fn parallel_begin(
     }
 
     #[inline(always)]
-    fn describe(thread: &Thread, contexts: ContextSet, details: u64, code: Code) -> Event<4> {
-        let [range_id, range] = thread.range().to_words();
+    fn describe(range: RangeRef, contexts: ContextSet, details: u64, code: Code) -> Event<4> {
+        let [range_id, range] = range.to_words();
         Event::new(Op::OMP_PARALLEL, contexts, [code, details, range_id, range])
     }
 

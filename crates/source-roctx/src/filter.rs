@@ -56,10 +56,10 @@ pub(crate) fn is_set() -> bool {
     FILTER.get().is_some()
 }
 
-fn is_inside() -> bool {
-    let nesting = range_nesting();
-    (1..=nesting.depth.get()).contains(&nesting.filter_depth.get())
-        || OPEN_PROCESS_RANGES.load(Relaxed) != 0
+fn is_inside() -> Option<bool> {
+    let (depth, filter_depth) = (range_nesting().depth.get(), range_nesting().filter_depth.get());
+    let is_inside = (1..=depth).contains(&filter_depth) || OPEN_PROCESS_RANGES.load(Relaxed) != 0;
+    (is_inside || depth > 0).then_some(is_inside)
 }
 
 /// Returns whether there is a filter, and a range of this name passes it.

@@ -64,7 +64,13 @@ extern "C-unwind" fn push_traced(message: Message, contexts: u32) -> c_int {
 extern "C-unwind" fn push_slow_path(message: Message, contexts: u32) -> c_int {
     let (depth, nesting) = (deepen(message), range_nesting());
     Thread::with(ContextSet(contexts), |thread, contexts| {
-        let event = message.event(Op::RANGE, thread, contexts)?;
+        // A thread whose ranges the filter leaves out still makes the process's range ambiguous, so
+        // the outermost of them gets a placeholder.
+        let event = if depth == 1 && filter::is_set() {
+            message.event_or_placeholder(Op::RANGE, thread, contexts)
+        } else {
+            message.event(Op::RANGE, thread, contexts)?
+        };
         thread.begin(StackKind::Ranges, event)?.set_source_data(depth.into());
         nesting.traced_depth.set(depth);
         Some(())

@@ -54,7 +54,8 @@ fn a_range_has_the_gpu_time_that_it_launched_though_that_ends_later(rocm: u32) {
     let job = Job::new(&format!("hip_ranges_{rocm} held")).rocm(rocm);
     let run = job.env("SIMGPU_WORKGROUP_NS", 5_000_000).run();
     let (tree, truth, timeline) = (tree(&run.stderr), run.truth(), run.timeline());
-    assert_calls(&tree, &[("setup", 1), ("setup/solve", 1), ("step", 5), ("step/solve", 10)]);
+    let ranges = [("setup", 1), ("setup/solve", 1), ("step", 5), ("step/solve", 10)];
+    assert_calls(&tree, &[&[("(no range)", 0)], &ranges[..]].concat());
     let with_workgroups = |counts: &[u64]| {
         let ours = truth.iter().filter(|truth| truth.kernel.contains("mesh"));
         time_of(ours.filter(|truth| counts.contains(&(truth.grid[0] / 64))))

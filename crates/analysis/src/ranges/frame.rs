@@ -54,7 +54,7 @@ impl Frame {
 }
 
 /// The nanoseconds of GPU work that was launched in a range of this name.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Work {
     pub(super) name: TextId,
     pub(super) kernels: u64,
@@ -62,6 +62,12 @@ pub(super) struct Work {
 }
 
 impl Work {
+    #[inline]
+    pub(super) fn add(&mut self, more: Self) {
+        self.kernels = self.kernels.saturating_add(more.kernels);
+        self.copies = self.copies.saturating_add(more.copies);
+    }
+
     pub(super) fn add_to(self, tree: &mut RangeTree, node: NodeId) {
         let Self { kernels, copies, .. } = self;
         tree.totals(node).add_gpu_time(&RangeTotals { kernels, copies, ..Default::default() });

@@ -7,6 +7,7 @@ mod tests;
 mod totals;
 mod tree;
 
+pub use tree::NO_RANGE;
 pub(crate) use tree::RangeTree;
 
 use crate::scan::plan::is_copy;

@@ -74,6 +74,8 @@ pub(super) struct Pass {
     threads: Vec<Thread>,
     frames: Vec<Frame>,
     work: Vec<(u64, Work)>,
+    /// The work that is under no range.
+    outside: Work,
     /// The work of the previous batch whose range had not ended by then.
     early_work: Vec<(u64, Work)>,
     /// Whether anything has referred to an ID. Until then, frames need no index.
@@ -129,11 +131,12 @@ impl Pass {
 
     #[inline]
     pub(super) fn add_work(&mut self, range_id: u64, work: Work) {
-        if range_id != 0 {
-            self.has_references = true;
-            self.work.push((range_id, work));
-            self.end_batch_if_full();
+        if range_id == 0 {
+            return self.outside.add(work);
         }
+        self.has_references = true;
+        self.work.push((range_id, work));
+        self.end_batch_if_full();
     }
 
     #[inline]
@@ -356,10 +359,7 @@ impl Pass {
     fn keep_distant(&mut self, id: u64, work: Work) {
         let has_room = self.learned.work.len() < MAX_DISTANT;
         match self.learned.work.get_mut(&id) {
-            Some(known) => {
-                known.kernels = known.kernels.saturating_add(work.kernels);
-                known.copies = known.copies.saturating_add(work.copies);
-            }
+            Some(known) => known.add(work),
             None if has_room => _ = self.learned.work.insert(id, work),
             None => return work.add_as_unrecorded(&mut self.tree),
         }
@@ -390,6 +390,7 @@ impl Pass {
         for (_, work) in self.known.work.drain() {
             work.add_as_unrecorded(&mut self.tree);
         }
+        self.outside.add_to(all, ROOT);
         let nodes = &self.tree.nodes;
         let mut progress = vec![Progress::Waiting; nodes.len()];
         progress[ROOT as usize] = Progress::At(ROOT);

@@ -14,6 +14,9 @@ const MAX_NODES: usize = 1 << 17;
 /// of the program.
 const MAX_CHILDREN: u32 = 1 << 15;
 
+/// The name of the row for what a program with ranges did under none of them.
+pub const NO_RANGE: &str = "(no range)";
+
 /// The index of a node. A parent's is lower than its children's.
 pub(super) type NodeId = u32;
 pub(super) const ROOT: NodeId = 0;
@@ -107,8 +110,9 @@ impl RangeTree {
     }
 
     /// Returns the `limit` nodes that took longest, each after its parent and with its children's
-    /// GPU time included.
+    /// GPU time included. A last row has the GPU time that is under no range.
     pub(crate) fn top_rows(mut self, limit: usize, texts: &Texts) -> Top<RangeRow> {
+        let outside = self.nodes[ROOT as usize].totals;
         let mut children = vec![Vec::new(); self.nodes.len()];
         for index in (1..self.nodes.len()).rev() {
             let Node { parent, totals, .. } = self.nodes[index];
@@ -135,24 +139,30 @@ impl RangeTree {
                 Label::Unrecorded => "(ranges that are not in the trace)",
                 Label::Others | Label::StandIn(_) => OTHER_NAMES,
             };
-            rows.extend(level.checked_sub(1).map(|depth| RangeRow {
-                depth,
-                name: name.into(),
-                calls: totals.calls,
-                unfinished: totals.unfinished,
-                inclusive_ns: totals.inclusive,
-                exclusive_ns: totals.exclusive(),
-                kernels_ns: totals.kernels,
-                copies_ns: totals.copies,
-            }));
+            rows.extend(level.checked_sub(1).map(|depth| row(name, depth, totals)));
             children[index].retain(|&child| is_shown[child]);
             children[index].sort_unstable_by_key(rank);
             to_visit.extend(children[index].iter().map(|&child| (child, level + 1)));
         }
-        Top { of: self.nodes.len() - 1, rows }
+        let has_outside = !rows.is_empty() && (outside.kernels > 0 || outside.copies > 0);
+        rows.extend(has_outside.then(|| row(NO_RANGE, 0, outside)));
+        Top { of: self.nodes.len() - 1 + usize::from(has_outside), rows }
     }
 
     pub(crate) fn unfinished(&self) -> u64 {
         self.nodes.iter().map(|node| node.totals.unfinished).sum()
+    }
+}
+
+fn row(name: &str, depth: usize, totals: RangeTotals) -> RangeRow {
+    RangeRow {
+        depth,
+        name: name.into(),
+        calls: totals.calls,
+        unfinished: totals.unfinished,
+        inclusive_ns: totals.inclusive,
+        exclusive_ns: totals.exclusive(),
+        kernels_ns: totals.kernels,
+        copies_ns: totals.copies,
     }
 }

@@ -32,12 +32,13 @@ impl Thread {
                 balance: -RESERVED_REFERENCES,
             }
         });
-        DeferredWork { correlation, range: self.range() }
+        DeferredWork { correlation, range: self.range_of_work() }
     }
 
     /// Attributes this thread's GPU work to that call, until [`Thread::end_deferred_work`].
     pub fn begin_deferred_work(&mut self, deferred_work: DeferredWork) {
         self.inherit_range(deferred_work.range);
+        self.has_deferred_work = true;
         if let Some(correlation) = deferred_work.correlation {
             let event = Event::new(Op::VOID, interest::selecting(Op::RETIREMENT), []);
             self.push_record(StackKind::Calls, event, correlation, clock::now());
@@ -50,6 +51,7 @@ impl Thread {
             self.end_any(StackKind::Calls, clock::now());
         }
         self.inherit_range(RangeRef::NONE);
+        self.has_deferred_work = false;
     }
 
     /// Releases the references of work that no thread will submit.

@@ -14,6 +14,7 @@ mod output;
 pub(crate) mod overrides;
 mod pending;
 mod process;
+mod process_range;
 mod rings;
 mod shared;
 mod stack;
@@ -143,6 +144,9 @@ pub struct Thread {
     pub(crate) shared: &'static ThreadShared,
     /// The range around the work that another thread gave this one.
     inherited_range: RangeRef,
+    is_main: bool,
+    /// Whether the thread is submitting [`DeferredWork`].
+    has_deferred_work: bool,
     /// Scratch space for the client data of an event that is on no stack.
     pub(crate) client_data: OpenRecordData,
     forked_ranges: forked_ranges::ForkedRanges,
@@ -286,7 +290,7 @@ impl Thread {
         start: Ticks,
     ) -> Option<&'static Slot> {
         let stack = &mut self.stacks[kind as usize];
-        if stack.is_full() && !stack.grow(self.shared, event.contexts) {
+        if stack.is_full() && !stack.grow(kind, self.shared, event.contexts) {
             return None;
         }
         // SAFETY: it is not full.

@@ -1,5 +1,6 @@
 //! The state that the recording threads of one process share, from its first event on.
 
+use super::process_range::RangeStacks;
 use super::{Thread, ThreadList};
 use crate::sink::WhenFull;
 use crate::storage::Storage;
@@ -36,6 +37,7 @@ pub(crate) struct Process {
     pub(crate) setup: &'static ThreadSetup,
     pub(crate) storage: Storage,
     pub(crate) threads: ThreadList,
+    pub(super) range_stacks: RangeStacks,
 }
 
 impl Process {
@@ -50,7 +52,8 @@ impl Process {
         let mut is_new = false;
         let process = PROCESS.get().get_or_init(|| {
             is_new = true;
-            Some(Self { setup, storage: (setup.start_process)(), threads: ThreadList::default() })
+            let (threads, range_stacks) = Default::default();
+            Some(Self { setup, storage: (setup.start_process)(), threads, range_stacks })
         });
         Some((process.as_ref()?, is_new))
     }

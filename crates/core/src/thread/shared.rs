@@ -4,6 +4,7 @@
 //! memory is bounded by the number of threads that are alive at once.
 
 use super::overrides::{self, ThreadOverrides};
+use super::process_range::RangeSlots;
 use super::rings::Rings;
 use super::{IDS_PER_BLOCK, Output, Process, RangeRef, Stack, StackKind, Thread};
 use crate::handshake::InCallback;
@@ -42,6 +43,7 @@ pub(crate) struct ThreadShared {
     owner: AtomicU32,
     thread: NonNull<Thread>,
     older: AtomicPtr<ThreadShared>,
+    pub(super) range_slots: RangeSlots,
     pub(crate) rings: Rings,
     /// The drain notifies this when it has released words of the ring.
     pub(crate) space_freed: Wakeup,
@@ -83,6 +85,7 @@ impl ThreadShared {
         // SAFETY: the claim makes this thread the only user.
         let thread = unsafe { &mut *shared.thread.as_ptr() };
         (thread.tid, thread.inherited_range) = (tid, RangeRef::NONE);
+        (thread.is_main, thread.has_deferred_work) = (tid.0 == std::process::id(), false);
         // SAFETY: the call only returns an address.
         shared.errno.store(unsafe { libc::__errno_location() }, Release);
         overrides::apply_pending(shared, tid);
@@ -117,7 +120,10 @@ impl ThreadShared {
         let memory = pages.as_ptr().cast::<ThreadMemory>().cast_mut();
         let (producer, rings) = Rings::new(process)?;
         let slots = process.storage.slots(StackKind::ALL.len() * FIRST_STACK_DEPTH)?;
-        let stack = |index| Stack::new(&slots[index * FIRST_STACK_DEPTH..][..FIRST_STACK_DEPTH]);
+        let stack = |index| {
+            let slots = &slots[index * FIRST_STACK_DEPTH..][..FIRST_STACK_DEPTH];
+            Stack::new(StackKind::ALL[index], slots)
+        };
         // SAFETY: the pages are new, zeroed and never freed, and they are large enough and aligned
         // for both structures.
         unsafe {
@@ -129,6 +135,7 @@ impl ThreadShared {
                 owner: AtomicU32::new(tid.0),
                 thread: NonNull::new_unchecked(&raw mut (*memory).1),
                 older: AtomicPtr::default(),
+                range_slots: RangeSlots::default(),
                 rings,
                 space_freed: Wakeup::default(),
             });
@@ -140,6 +147,8 @@ impl ThreadShared {
                 tid: tid,
                 shared: shared,
                 inherited_range: RangeRef::NONE,
+                is_main: false,
+                has_deferred_work: false,
                 client_data: Default::default(),
                 forked_ranges: Default::default(),
             });

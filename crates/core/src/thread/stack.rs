@@ -41,8 +41,10 @@ pub struct Stack {
 }
 
 impl Stack {
-    pub(super) fn new(slots: &'static [Slot]) -> Self {
-        Self { slots, top: slots.as_ptr(), last: &slots[slots.len() - 1], client_data: Vec::new() }
+    pub(super) fn new(kind: StackKind, slots: &'static [Slot]) -> Self {
+        // A stack of ranges starts out as if it were full, so that `grow` sees the first push.
+        let last = if let StackKind::Ranges = kind { &slots[0] } else { &slots[slots.len() - 1] };
+        Self { slots, top: slots.as_ptr(), last, client_data: Vec::new() }
     }
 
     /// Returns the innermost record, or a slot of all zeros if the stack is empty.
@@ -117,7 +119,17 @@ impl Stack {
     /// the stack stays full.
     #[cold]
     #[inline(never)]
-    pub(super) fn grow(&mut self, shared: &ThreadShared, contexts: ContextSet) -> bool {
+    pub(super) fn grow(
+        &mut self,
+        kind: StackKind,
+        shared: &ThreadShared,
+        contexts: ContextSet,
+    ) -> bool {
+        if self.depth() == 0 {
+            shared.publish_ranges(&self.slots[1..]);
+            self.last = &self.slots[self.slots.len() - 1];
+            return true;
+        }
         let count =
             Some((4 * self.slots.len()).min(MAX_DEPTH)).filter(|&count| count > self.slots.len());
         let slots = count.and_then(|count| {
@@ -129,8 +141,11 @@ impl Stack {
         };
         for (old, new) in self.slots.iter().zip(slots) {
             new.fill(old.read(0), &old.words()[ARGS..]);
-            old.clear();
         }
+        if let StackKind::Ranges = kind {
+            shared.publish_ranges(&slots[1..]);
+        }
+        self.slots.iter().for_each(Slot::clear);
         let top = slots.as_ptr().wrapping_add(self.depth());
         (self.slots, self.top, self.last) = (slots, top, &slots[slots.len() - 1]);
         true

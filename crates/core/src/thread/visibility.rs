@@ -12,11 +12,12 @@ static RANGE_FILTER: OnceLock<RangeFilter> = OnceLock::new();
 
 struct RangeFilter {
     context: ContextSet,
-    /// Returns whether the calling thread is inside a range that the filter accepts.
-    is_inside: fn() -> bool,
+    /// Returns whether the calling thread is inside a range that the filter accepts, or `None` if
+    /// it is in no range at all.
+    is_inside: fn() -> Option<bool>,
 }
 
-pub(crate) fn set_range_filter(context: ContextSet, is_inside: fn() -> bool) {
+pub(crate) fn set_range_filter(context: ContextSet, is_inside: fn() -> Option<bool>) {
     let _ = RANGE_FILTER.set(RangeFilter { context, is_inside });
 }
 
@@ -36,12 +37,16 @@ impl Thread {
     #[inline(never)]
     fn hidden_from(&self) -> ContextSet {
         let hidden = self.shared.overrides.muted() | suspended();
-        // An inherited range has a text only if it was recorded, and so passed the filter.
         match RANGE_FILTER.get() {
-            Some(filter) if self.inherited_range.text == TextId::NONE && !(filter.is_inside)() => {
-                hidden | filter.context
-            }
+            Some(filter) if !self.passes(filter) => hidden | filter.context,
             _ => hidden,
         }
+    }
+
+    fn passes(&self, filter: &RangeFilter) -> bool {
+        // Another thread's range is recorded, and has a text, only if it has passed the filter.
+        let is_recorded = |(_, contexts): (_, ContextSet)| contexts.intersects(filter.context);
+        self.inherited_range.text != TextId::NONE
+            || (filter.is_inside)().unwrap_or_else(|| self.process_range().is_some_and(is_recorded))
     }
 }

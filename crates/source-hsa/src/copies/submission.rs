@@ -20,7 +20,7 @@ static LAST_COPY_ID: AtomicU64 = AtomicU64::new(0);
 
 /// Opens a copy's record for those contexts.
 fn open(thread: &mut Thread, record: &mut Pending, contexts: ContextSet, transfer: &Transfer) {
-    let range = thread.range();
+    let range = thread.range_of_work();
     let (from, to, site) = (transfer.from, transfer.to, LaunchSite::of_next_work());
     let HostMemory { pinned, pageable } = host_memory::of_copy([from.0.is_gpu, to.0.is_gpu]);
     let args = CopyArgs {

@@ -162,7 +162,7 @@ impl Submitter {
             // SAFETY: they are the arguments of a launch of that kernel, which has yet to run.
             Some(blit) => unsafe { blit.describe(self.runtime, packet.arguments(), packet.grid()) },
         };
-        let range = thread.range();
+        let range = thread.range_of_work();
         let args = KernelArgs {
             kernel: name,
             dispatch_id,

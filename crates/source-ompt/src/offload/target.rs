@@ -94,7 +94,7 @@ pub(crate) extern "C" fn region(
                 Some(task) => (kind as u8 | target::NOWAIT, task.arg(1)),
                 None => (kind as u8, 0),
             };
-            let [range_id, range] = thread.range().to_words();
+            let [range_id, range] = thread.range_of_work().to_words();
             let args = [code_address(thread, code), field(device), task, range_id, range];
             let event = Event::new(Op::OMP_TARGET, contexts, args).variant(kind);
             open(thread, event, ROCPROFILER_OMPT_ID_target_emi);

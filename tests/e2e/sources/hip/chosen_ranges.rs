@@ -11,8 +11,8 @@ fn only_the_work_under_chosen_ranges_is_kept(rocm: u32) {
     for run in directly_and_deferred(job) {
         let timeline = run.timeline();
         let grids: Vec<[u64; 2]> = timeline.named("_Z4stepv").into_iter().map(grid).collect();
-        assert_eq!(grids, [[1, 1], [1, 2], [1, 3], [1, 4]]);
-        assert_eq!(timeline.counts("hip")["hipLaunchKernel"], 4);
+        assert_eq!(grids, [[1, 1], [1, 5], [1, 2], [1, 3], [1, 4]]);
+        assert_eq!(timeline.counts("hip")["hipLaunchKernel"], 5);
         let ranges = [("inner", 1), ("keep all", 1), ("keep, this", 2)];
         assert_eq!((timeline.counts("marker"), timeline.dropped()), (ranges.into(), 0));
         assert_contains(&run.summary(), "only under ranges named keep, this; keep a*");
