@@ -26,7 +26,6 @@ pub mod timeline;
 
 pub use launches::missing_kernels;
 pub use open_work::describe_open_work;
-pub use ranges::NO_RANGE;
 pub use section::Section;
 
 use answers::{Answers, Gap, Gpu, KernelResources, LaunchLatency, Overhead, ProcessInfo, Top};

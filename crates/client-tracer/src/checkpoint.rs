@@ -75,7 +75,7 @@ pub(crate) struct Checkpoint {
     has_many_messages: bool,
     /// Aged messages that an open record, a definition or a total still names.
     held: FxHashMap<TextId, Vec<u64>>,
-    named_by_totals: FxHashSet<TextId>,
+    kept_messages: FxHashSet<TextId>,
 }
 
 fn words_of(record: &Record) -> Vec<u64> {
@@ -116,6 +116,9 @@ impl Checkpoint {
             return;
         }
         let definition = Definition::decode(record);
+        if let Some(Definition::CapturedPath(path)) = definition {
+            self.keep_message(path.name);
+        }
         if let Some(Definition::Clocks(_)) = definition {
             self.add_clocks(words_of(record));
         } else if let Some(subject) = definition.and_then(|it| subject_of(it, ring)) {
@@ -139,9 +142,9 @@ impl Checkpoint {
         }
     }
 
-    /// Keeps a message permanently, since a total has it as its name.
-    pub(crate) fn keep_for_totals(&mut self, id: TextId) {
-        self.named_by_totals.insert(id);
+    /// Keeps a message permanently, since a total or a graph has it as its name.
+    pub(crate) fn keep_message(&mut self, id: TextId) {
+        self.kept_messages.insert(id);
     }
 
     /// Returns whether it is time to forget old messages.
@@ -162,7 +165,7 @@ impl Checkpoint {
         let users = self.replaceable.values().map(|(_, words)| &words[..]).chain([open]);
         let named = users.flat_map(Records).flat_map(|record| record.args());
         let named: FxHashSet<TextId> = named.map(|&word| TextId(word)).collect();
-        let is_needed = |id: &TextId| self.named_by_totals.contains(id) || named.contains(id);
+        let is_needed = |id: &TextId| self.kept_messages.contains(id) || named.contains(id);
         self.held.retain(|id, _| is_needed(id));
         for ring in self.messages.values_mut() {
             let mut aged_words = 0;
@@ -246,7 +249,7 @@ mod tests {
         recorder.add_text(busy, "kernel", TextRole::Symbol);
         recorder.add_text(busy, "still open", TextRole::Message);
         recorder.add_text(busy, "has a total", TextRole::Message);
-        recorder.checkpoint.keep_for_totals(TextId::of(b"has a total"));
+        recorder.checkpoint.keep_message(TextId::of(b"has a total"));
         for number in 0..3 * TEXT_LIFETIME as u32 {
             recorder.add_text(busy, &number.to_string(), TextRole::Message);
             let (mut words, name) = (Vec::new(), TextId::NONE);

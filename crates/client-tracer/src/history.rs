@@ -56,7 +56,7 @@ impl History {
             if self.totals.add(tally, &self.schema) {
                 has_unmapped_code |= self.is_unmapped_code(tally);
                 if self.stores_totals {
-                    self.checkpoint.keep_for_totals(TextId(tally.site));
+                    self.checkpoint.keep_message(TextId(tally.site));
                 }
             }
         }

@@ -212,6 +212,14 @@ definitions! {
         file: TextId = "The path of the source file, if it is known.",
         line: u64 = "The line in the source file.",
     }
+    /// Describes a path of ranges that were open when a graph's kernels were captured.
+    27 CapturedPath {
+        id: u64 = "The path's ID, or zero for the path of no ranges.",
+        parent: u64 = "The ID of the path without its innermost range.",
+        name: TextId = "The name of its innermost range.",
+        graph: u64 = "The graph whose kernels have this path from `node` on, or zero.",
+        node: u64 = "A place in that graph. Zero stands for what all its kernels have in common.",
+    }
 }
 
 impl Mapping {

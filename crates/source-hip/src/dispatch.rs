@@ -5,7 +5,7 @@ use crate::payload::Payload;
 use crate::record::record;
 use crate::role::Role;
 use crate::signature::Signature;
-use crate::{copies, streams};
+use crate::{captures, copies, streams};
 use rocprof_core::{Callee, interest};
 use rocprof_os::transparently;
 use rocprof_record::HipFunction;
@@ -31,7 +31,10 @@ pub(crate) fn awaits_first_call() -> bool {
 /// Returns whether a wrapper has more to do than to pass its call on.
 #[inline(always)]
 pub(crate) fn is_wanted(function: HipFunction, role: Role) -> bool {
-    role.is_wanted() | (interest(function.op()).0 | AWAITS_FIRST_CALL.load(Relaxed) != 0)
+    // A capture's launches are counted even while tracing is paused.
+    let capturing = if role == Role::Plain { 0 } else { captures::in_progress() };
+    role.is_wanted()
+        | (interest(function.op()).0 | AWAITS_FIRST_CALL.load(Relaxed) | capturing != 0)
 }
 
 /// Makes and traces a call. All wrappers share this one copy, which keeps the library small.

@@ -3,7 +3,7 @@
 use crate::payload::{self, Payload};
 use crate::role::Role;
 use crate::signature::Signature;
-use crate::{record, streams};
+use crate::{captures, record, streams};
 use rocprof_core::{Call, has_callbacks, interest};
 use rocprof_record::{ContextSet, HipFunction};
 use std::arch::asm;
@@ -14,7 +14,7 @@ pub(crate) fn contexts(function: HipFunction) -> Option<ContextSet> {
     let (signature, contexts) = (Signature::of(function), interest(function.op()));
     let suits = match signature.role {
         Role::Plain => true,
-        Role::UsesStream => !streams::is_use_reported(),
+        Role::UsesStream => !streams::is_use_reported() && captures::in_progress() == 0,
         _ => false,
     };
     // A function's first call takes the general path, which describes it and starts the clients.

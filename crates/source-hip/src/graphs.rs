@@ -1,12 +1,12 @@
 //! Numbers executable graphs as they are instantiated, records their launches, and reports both to
 //! plugins.
 
-use crate::deferred;
 use crate::handle_numbers::HandleNumbers;
 use crate::payload::Payload;
 use crate::record::record;
 use crate::role::Role;
 use crate::signature::Signature;
+use crate::{captures, deferred};
 use rocprof_core::{CallbackEvent, Callee, ClientDataStorage, Event, Notification, Phase, Thread};
 use rocprof_core::{clock, has_callbacks, interest};
 use rocprof_record::{ContextSet, GraphLaunchArgs, HipFunction, Op, Ticks};
@@ -89,7 +89,8 @@ pub(crate) unsafe fn follow_lifetime(
             // This comes before the call, since another thread may be given the address once it is
             // free.
             let gone = Graph::find(first).filter(|_| !is_instantiation);
-            if gone.is_some() {
+            if let Some(gone) = gone {
+                captures::destroyed(gone.number);
                 GRAPHS.remove(first);
             }
             callee.call();
@@ -100,7 +101,8 @@ pub(crate) unsafe fn follow_lifetime(
                 let handle = with_exposed_provenance::<u64>(first as usize).read();
                 // The address may still have a number, if its graph was freed unseen.
                 GRAPHS.remove(handle);
-                Graph::instantiated(handle);
+                let number = Graph::instantiated(handle).number;
+                captures::instantiated(Payload::word(payload, 1), number);
             } else if let Some(gone) = gone {
                 gone.report(DESTRUCTION);
             }

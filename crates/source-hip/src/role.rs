@@ -31,6 +31,8 @@ pub(crate) enum Role {
     LaunchesGraphOnOwnStream,
     CreatesStream,
     DestroysStream,
+    /// A function that begins or ends a capture, or copies or destroys the graph that one has made.
+    Captures,
     InstantiatesGraph,
     DestroysGraph,
     RegistersKernel,
@@ -53,6 +55,9 @@ impl Role {
             (hipStreamDestroy, _) => Self::DestroysStream,
             (hipGraphInstantiate | hipGraphInstantiateWithFlags, _) => Self::InstantiatesGraph,
             (hipGraphInstantiateWithParams, _) => Self::InstantiatesGraph,
+            (hipStreamBeginCapture | hipStreamBeginCapture_spt, _) => Self::Captures,
+            (hipStreamEndCapture | hipStreamEndCapture_spt, _) => Self::Captures,
+            (hipGraphClone | hipGraphDestroy, _) => Self::Captures,
             (hipGraphExecDestroy, _) => Self::DestroysGraph,
             (__hipRegisterFunction, _) => Self::RegistersKernel,
             (hipHostRegister, _) => Self::RegistersMemory,
@@ -84,7 +89,7 @@ impl Role {
         match self {
             Self::Plain => false,
             Self::CreatesStream | Self::DestroysStream | Self::RegistersKernel => true,
-            Self::InstantiatesGraph | Self::DestroysGraph => true,
+            Self::Captures | Self::InstantiatesGraph | Self::DestroysGraph => true,
             Self::RegistersMemory | Self::UnregistersMemory => true,
             // Tracing may resume in the middle of a graph launch, and its last packet then needs
             // the care that `GraphLaunch` takes.

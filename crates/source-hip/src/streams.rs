@@ -5,7 +5,7 @@ use crate::payload::Payload;
 use crate::record::record;
 use crate::role::{CREATION, DESTRUCTION, Role, USE};
 use crate::signature::Signature;
-use crate::{graphs, host_kernels};
+use crate::{captures, graphs, host_kernels};
 use rocprof_core::{Callee, Notification, Phase, Thread};
 use rocprof_core::{interest, is_selected};
 use rocprof_os::fast_local;
@@ -118,6 +118,11 @@ pub(crate) unsafe fn follow(function: HipFunction, payload: *mut Payload, mut ca
                     handle = PER_THREAD_STREAM;
                 }
             }
+            Role::Captures => {
+                if function.name().ends_with("_spt") && handle <= LEGACY_STREAM {
+                    handle = PER_THREAD_STREAM;
+                }
+            }
             Role::InstantiatesGraph | Role::DestroysGraph => {
                 return graphs::follow_lifetime(function, payload, callee);
             }
@@ -135,6 +140,9 @@ pub(crate) unsafe fn follow(function: HipFunction, payload: *mut Payload, mut ca
         let mut make = || match signature.role {
             Role::LaunchesGraph | Role::LaunchesGraphOnOwnStream => {
                 graphs::launch(payload, &mut callee)
+            }
+            role if role == Role::Captures || captures::in_progress() != 0 => {
+                captures::follow(function, payload, stream, &mut callee)
             }
             _ => callee.call(),
         };

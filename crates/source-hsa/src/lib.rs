@@ -14,6 +14,7 @@
 //! 1. `calls`: has a wrapper for each function, and a typed way to the real one.
 //! 1. `table`: finds and patches each function's slot.
 //! 1. `launch_site`: has the stream and graph of the work that a thread submits.
+//! 1. `captured_ranges`: gives a replayed kernel the ranges of its capture.
 //! 1. `signal`: reads a signal's value and times in place.
 //! 1. `packet`: reads and makes AQL packets.
 //! 1. `ring`: reads and writes a queue's ring.
@@ -38,6 +39,7 @@
 mod agents;
 mod blits;
 mod calls;
+mod captured_ranges;
 mod code_objects;
 mod completion;
 mod copies;
@@ -63,6 +65,8 @@ mod table;
 mod waits;
 
 pub use calls::HsaTable;
+pub use captured_ranges::{CapturedLaunch, CapturedRange};
+pub use captured_ranges::{forget_captured_launches, set_captured_launches};
 pub use code_objects::{CodeObject, ExecutableId, KernelSymbol, Observer};
 pub use code_objects::{KernelRules, name_next_kernels, set_kernel_rules};
 pub use code_objects::{code_objects_of, executables, observe_executables};

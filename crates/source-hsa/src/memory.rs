@@ -82,7 +82,7 @@ fn trace(
         Thread::with(contexts, |thread, contexts| {
             if !contexts.is_empty() {
                 let correlation = thread.correlation_of_call();
-                let args = with_range(args(true), thread.range().text);
+                let args = with_range(args(true), thread.range_of_work().text);
                 thread.span(Event::new(op, contexts, args), correlation, start, clock::now());
             }
         });
@@ -117,7 +117,7 @@ fn trace_with_callbacks(
     let shared = unsafe { SharedPayload::new(&raw mut payload) };
     callbacks.invoke(Phase::Exit, shared);
     if has_succeeded {
-        let range = Thread::with_own(|thread| thread.range().text).unwrap_or(TextId::NONE);
+        let range = Thread::with_own(|thread| thread.range_of_work().text).unwrap_or(TextId::NONE);
         callbacks.record(with_range(args(true), range), start, end)
     } else {
         callbacks.void()

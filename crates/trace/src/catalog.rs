@@ -1,7 +1,7 @@
 //! Collects the definitions of one process, so that its events can be named and timed.
 
 use crate::last_seen::LastSeen;
-use crate::{Ending, Tally, Texts};
+use crate::{CapturedPaths, Ending, Tally, Texts};
 use rocprof_record::definition::{
     Agent, CodeObject, Label, MappedFile, Mapping, Note, Text, ThreadName,
 };
@@ -50,6 +50,7 @@ pub struct Catalog {
     pub totals: Vec<Tally>,
     /// The totals of the whole run, if the process stored them when it closed its trace.
     pub(crate) run_totals: Vec<Tally>,
+    pub captured_paths: CapturedPaths,
     /// The groups of counters, by their ID.
     pub counter_groups: BTreeMap<u64, StoredGroup>,
     /// Each HIP stream's name, by its number, if the program gave one.
@@ -125,6 +126,7 @@ impl Catalog {
                 _ = self.agent_properties.insert(agent.index, agent.lines)
             }
             Some(Definition::KernelSymbol(_) | Definition::KernelRegisters(_)) => {}
+            Some(Definition::CapturedPath(path)) => self.captured_paths.add(path),
             Some(Definition::Total(total)) => self.totals.push(total.into()),
             Some(Definition::RunTotal(total)) => self.run_totals.push(total.into()),
             Some(Definition::CounterGroup(part)) => {

@@ -6,6 +6,7 @@
 //! it reaches, and a ring reuses words only after they are in a chunk. So a reader that joins the
 //! two files has every record, once, however the process ended. [`fold_dead`] joins them for good.
 
+mod captured_paths;
 mod catalog;
 mod codec;
 mod directory;
@@ -25,6 +26,7 @@ mod texts;
 mod totals;
 mod write;
 
+pub use captured_paths::CapturedPaths;
 pub use catalog::{Catalog, StoredGroup};
 pub use codec::ChunkTotals;
 pub use ending::Ending;

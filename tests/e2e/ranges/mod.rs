@@ -1,5 +1,6 @@
 //! What belongs to a range, how long one lasts, and the ranges that are steps.
 
+mod graphs;
 mod killed;
 mod threads;
 

@@ -54,9 +54,11 @@ impl Frame {
 }
 
 /// The nanoseconds of GPU work that was launched in a range of this name.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(super) struct Work {
     pub(super) name: TextId,
+    /// The ID of the path of ranges in which a graph captured the work, or zero.
+    pub(super) captured: u64,
     pub(super) kernels: u64,
     pub(super) copies: u64,
 }
@@ -69,13 +71,19 @@ impl Work {
     }
 
     pub(super) fn add_to(self, tree: &mut RangeTree, node: NodeId) {
-        let Self { kernels, copies, .. } = self;
+        let Self { kernels, copies, captured, .. } = self;
+        let node = if captured == 0 { node } else { tree.child(node, Label::Captured(captured)) };
         tree.totals(node).add_gpu_time(&RangeTotals { kernels, copies, ..Default::default() });
     }
 
     pub(super) fn add_as_unrecorded(self, tree: &mut RangeTree) {
-        let unrecorded = tree.child(ROOT, Label::Unrecorded);
-        let node = tree.child(unrecorded, Label::Name(self.name));
+        if self.kernels == 0 && self.copies == 0 {
+            return;
+        }
+        let mut node = tree.child(ROOT, Label::Unrecorded);
+        if self.captured == 0 {
+            node = tree.child(node, Label::Name(self.name));
+        }
         self.add_to(tree, node);
     }
 }

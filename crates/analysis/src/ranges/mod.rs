@@ -7,7 +7,6 @@ mod tests;
 mod totals;
 mod tree;
 
-pub use tree::NO_RANGE;
 pub(crate) use tree::RangeTree;
 
 use crate::scan::plan::is_copy;
@@ -15,7 +14,7 @@ use crate::scan::span::{Clock, Span, innermost_first};
 use frame::{Frame, Role, Work};
 use pass::Pass;
 use rocprof_record::{Field, Header, Kind, Op, Operation, Shape, TextId};
-use rocprof_trace::{Event, Process};
+use rocprof_trace::{CapturedPaths, Event, Process};
 
 const BATCH_RECORDS: usize = 1 << 16;
 
@@ -25,7 +24,7 @@ enum Meaning<'a> {
     Range,
     Region { range_id: &'a Field },
     ImplicitTask { thread_index: &'a Field },
-    Work { range_id: &'a Field, range: &'a Field },
+    Work { range_id: &'a Field, range: &'a Field, graph: Option<[&'a Field; 2]> },
 }
 
 impl<'a> Meaning<'a> {
@@ -34,7 +33,8 @@ impl<'a> Meaning<'a> {
         Some(match (operation.kind, operation.shape, &*operation.name) {
             (Kind::Marker, Shape::Span, _) => Self::Range,
             (_, Shape::Gpu, _) => {
-                Self::Work { range_id: field("range_id")?, range: field("range")? }
+                let graph = field("graph").zip(field("graph_node")).map(Into::into);
+                Self::Work { range_id: field("range_id")?, range: field("range")?, graph }
             }
             (.., "omp_parallel") => Self::Region { range_id: field("range_id")? },
             (.., "omp_implicit_task") => {
@@ -48,6 +48,7 @@ impl<'a> Meaning<'a> {
 /// Builds the tree of one process from its events.
 pub(crate) struct RangeScan<'a> {
     clock: Clock<'a>,
+    captured_paths: &'a CapturedPaths,
     /// The meaning of each operation, by its number.
     meanings: Vec<Option<Meaning<'a>>>,
     unfinished: Vec<(Span, Role)>,
@@ -60,6 +61,7 @@ impl<'a> RangeScan<'a> {
         let meaning = |op| Meaning::of(process.metadata.operations.get(Op(op as u16))?);
         Self {
             clock,
+            captured_paths: &process.catalog.captured_paths,
             meanings: (0..Header::MAX_OPS).map(meaning).collect(),
             unfinished: Vec::new(),
             pass: Pass::new(BATCH_RECORDS, None),
@@ -76,11 +78,18 @@ impl<'a> RangeScan<'a> {
             Meaning::Region { range_id } => Role::Region { range: range_id.value(record) },
             Meaning::ImplicitTask { thread_index } if thread_index.value(record) == 0 => return,
             Meaning::ImplicitTask { .. } => Role::Worker { region: record.ancestor().0 },
-            Meaning::Work { range_id, range } => {
+            Meaning::Work { range_id, range, graph } => {
                 let nanos = record.end().saturating_sub(record.start());
                 let (kernels, copies) = if is_copy(event) { (0, nanos) } else { (nanos, 0) };
                 let name = TextId(range.value(record));
-                return self.pass.add_work(range_id.value(record), Work { name, kernels, copies });
+                let graph = graph.filter(|_| !self.captured_paths.is_empty());
+                let captured = graph.map_or(0, |[graph, node]| {
+                    // A copy is matched with no launch, so it has only what all of those had.
+                    let node = if is_copy(event) { 0 } else { node.value(record) };
+                    self.captured_paths.of(graph.value(record), node)
+                });
+                let work = Work { name, captured, kernels, copies };
+                return self.pass.add_work(range_id.value(record), work);
             }
         };
         let span = self.clock.span(event);
@@ -106,6 +115,7 @@ impl<'a> RangeScan<'a> {
     }
 
     pub(crate) fn merge_into(self, tree: &mut RangeTree) {
-        self.pass.merge_into(tree, self.clock.nanos_per_tick);
+        let names = |path| self.captured_paths.names(path).collect();
+        self.pass.merge_into(tree, self.clock.nanos_per_tick, names);
     }
 }

@@ -11,12 +11,16 @@
 use super::frame::{Frame, Role, Work};
 use super::totals::RangeTotals;
 use super::tree::{Label, NodeId, ROOT, RangeTree};
+use rocprof_record::TextId;
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::BTreeMap;
 use std::mem::take;
 
 /// The most ranges whose distant work is remembered. The work of any more is listed under their
 /// name alone.
 const MAX_DISTANT: usize = 900_000;
+/// The most pairs of such a range and a captured path. Any more work stays with its range.
+const MAX_DISTANT_CAPTURED: usize = 200_000;
 /// The most assumed parents that may be outstanding before a first pass stops assuming.
 const MAX_AWAITED: usize = 1 << 14;
 
@@ -27,8 +31,18 @@ pub(super) struct DistantLinks {
     enclosing: Vec<(usize, Frame)>,
     /// The work that is stored far from its range, by the range's ID.
     work: FxHashMap<u64, Work>,
+    /// The part of that work which has a captured path, by the range's ID and the path's.
+    captured: BTreeMap<[u64; 2], Work>,
     /// The IDs that a region or a worker refers to.
     wanted: FxHashSet<u64>,
+}
+
+impl DistantLinks {
+    /// Returns the work of the range with this ID.
+    fn work_of(&self, id: u64) -> impl Iterator<Item = &Work> {
+        let captured = self.captured.range([id, 0]..=[id, u64::MAX]).map(|(_, work)| work);
+        self.work.get(&id).into_iter().chain(captured)
+    }
 }
 
 /// The assumptions that a first pass has made about later batches.
@@ -74,8 +88,6 @@ pub(super) struct Pass {
     threads: Vec<Thread>,
     frames: Vec<Frame>,
     work: Vec<(u64, Work)>,
-    /// The work that is under no range.
-    outside: Work,
     /// The work of the previous batch whose range had not ended by then.
     early_work: Vec<(u64, Work)>,
     /// Whether anything has referred to an ID. Until then, frames need no index.
@@ -132,7 +144,7 @@ impl Pass {
     #[inline]
     pub(super) fn add_work(&mut self, range_id: u64, work: Work) {
         if range_id == 0 {
-            return self.outside.add(work);
+            return work.add_to(&mut self.tree, ROOT);
         }
         self.has_references = true;
         self.work.push((range_id, work));
@@ -214,10 +226,9 @@ impl Pass {
         if !frame.is_range() {
             return;
         }
-        if !self.known.work.is_empty()
-            && let Some(work) = self.known.work.remove(&frame.id)
-        {
-            work.add_to(&mut self.tree, node);
+        if !self.known.work.is_empty() && self.known.work.contains_key(&frame.id) {
+            self.known.work_of(frame.id).for_each(|work| work.add_to(&mut self.tree, node));
+            self.known.work.remove(&frame.id);
         }
         self.confirm_assumptions(frame.id, node);
         let ticks = frame.end.saturating_sub(frame.start);
@@ -263,7 +274,7 @@ impl Pass {
             self.found.insert(id, node);
         }
         if !launchers.is_empty() && launchers.remove(&id) {
-            self.learned.work[&id].add_to(&mut self.tree, node);
+            self.learned.work_of(id).for_each(|work| work.add_to(&mut self.tree, node));
         }
     }
 
@@ -357,12 +368,16 @@ impl Pass {
     }
 
     fn keep_distant(&mut self, id: u64, work: Work) {
-        let has_room = self.learned.work.len() < MAX_DISTANT;
-        match self.learned.work.get_mut(&id) {
-            Some(known) => known.add(work),
-            None if has_room => _ = self.learned.work.insert(id, work),
-            None => return work.add_as_unrecorded(&mut self.tree),
+        let DistantLinks { work: plain, captured, .. } = &mut self.learned;
+        if plain.len() >= MAX_DISTANT && !plain.contains_key(&id) {
+            return work.add_as_unrecorded(&mut self.tree);
         }
+        let nothing = Work { kernels: 0, copies: 0, ..work };
+        let mut sum = plain.entry(id).or_insert(Work { captured: 0, ..nothing });
+        if work.captured != 0 && captured.len() < MAX_DISTANT_CAPTURED {
+            sum = captured.entry([id, work.captured]).or_insert(nothing);
+        }
+        sum.add(work);
         if !self.assumptions.are_abandoned {
             self.assumptions.launchers.insert(id);
         }
@@ -385,12 +400,18 @@ impl Pass {
         (!is_whole).then_some(learned)
     }
 
-    /// Adds its tree to one whose times are nanoseconds.
-    pub(super) fn merge_into(mut self, all: &mut RangeTree, nanos_per_tick: f64) {
-        for (_, work) in self.known.work.drain() {
+    /// Adds its tree to one whose times are nanoseconds. `captured_names` gives the names on a
+    /// captured path, innermost first.
+    pub(super) fn merge_into(
+        mut self,
+        all: &mut RangeTree,
+        nanos_per_tick: f64,
+        mut captured_names: impl FnMut(u64) -> Vec<TextId>,
+    ) {
+        for work in self.known.work.keys().flat_map(|&id| self.known.work_of(id)) {
             work.add_as_unrecorded(&mut self.tree);
         }
-        self.outside.add_to(all, ROOT);
+        all.totals(ROOT).add_gpu_time(self.tree.totals(ROOT));
         let nodes = &self.tree.nodes;
         let mut progress = vec![Progress::Waiting; nodes.len()];
         progress[ROOT as usize] = Progress::At(ROOT);
@@ -409,9 +430,11 @@ impl Pass {
             };
             while let Some(index) = self.path.pop() {
                 let (node, parent) = (&nodes[index], target);
-                if !matches!(node.label, Label::StandIn(_)) {
-                    target = all.child(parent, node.label);
-                }
+                target = match node.label {
+                    Label::StandIn(_) => parent,
+                    Label::Captured(path) => all.captured_child(parent, captured_names(path)),
+                    label => all.child(parent, label),
+                };
                 let mut totals = node.totals.scaled(nanos_per_tick);
                 if target == parent {
                     // Its time is part of the parent's own now.

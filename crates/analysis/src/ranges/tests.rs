@@ -74,7 +74,8 @@ impl Program {
                 }
                 _ if range != 0 => {
                     let (kernels, copies, delay) = (self.below(99), self.below(9), self.below(14));
-                    let work = Work { name: TextId(path[path.len() - 1]), kernels, copies };
+                    let work =
+                        Work { name: TextId(path[path.len() - 1]), captured: 0, kernels, copies };
                     self.stored.push((start + (1 << delay), Stored::Work(range, work)));
                     let time = RangeTotals { kernels, copies, ..Default::default() };
                     self.truth.entry(path.to_vec()).or_default().merge(&time);
@@ -97,7 +98,8 @@ fn tree_of(batch: usize, stored: impl Iterator<Item = Stored> + Clone) -> (Range
     };
     let (learned, first) = read(None);
     let (mut tree, passes) = (RangeTree::default(), 1 + usize::from(learned.is_some()));
-    learned.map_or(first, |learned| read(Some(learned)).1).merge_into(&mut tree, 1.0);
+    let names = |path| vec![TextId(path)];
+    learned.map_or(first, |learned| read(Some(learned)).1).merge_into(&mut tree, 1.0, names);
     (tree, passes)
 }
 
@@ -149,15 +151,29 @@ fn a_serial_program_in_one_long_range_takes_one_pass() {
 
 #[test]
 fn work_whose_range_was_dropped_keeps_that_ranges_name() {
-    let work = Stored::Work(5, Work { name: TextId(7), kernels: 30, copies: 0 });
+    let work = Stored::Work(5, Work { name: TextId(7), captured: 0, kernels: 30, copies: 0 });
     let totals = by_path(&tree_of(100, [range(1, 2, 9), work].into_iter()).0);
     assert_eq!((totals[&vec![2]].kernels, totals[&vec![u64::MAX, 7]].kernels), (0, 30));
 }
 
 #[test]
+fn work_keeps_its_captured_path_however_far_from_its_range_it_is_stored() {
+    let work =
+        |captured| Stored::Work(10, Work { name: TextId(1), captured, kernels: 3, copies: 0 });
+    let others = (2..40).map(|number| range(10 * number, 2, 10 * number + 1));
+    let stored = [range(10, 1, 11)].into_iter().chain(others).chain([0, 7, 7, 8, 1].map(work));
+    for batch in [3, 100] {
+        let totals = by_path(&tree_of(batch, stored.clone()).0);
+        let kernels = [&[1][..], &[1, 7], &[1, 8]].map(|path| totals[path].kernels);
+        assert_eq!(kernels, [6, 6, 3]);
+    }
+}
+
+#[test]
 fn names_beyond_the_limit_are_summed_and_no_time_is_lost() {
     let steps = (1..=200_000).flat_map(|step| {
-        let (id, work) = (10 * step, Work { name: TextId(step), kernels: 3, copies: 0 });
+        let (id, work) =
+            (10 * step, Work { name: TextId(step), captured: 0, kernels: 3, copies: 0 });
         let nest = (0..5).rev().map(move |depth| range(id + depth, step, id + 9 - depth));
         nest.chain([Stored::Work(id + 4, work)])
     });

@@ -1,10 +1,10 @@
 //! Holds the totals of ranges by their path of names, in bounded memory.
 
 use super::totals::RangeTotals;
-use crate::answers::{RangeRow, Top};
+use crate::answers::{NO_RANGE, RangeRow, Top};
 use rocprof_record::TextId;
 use rocprof_trace::{OTHER_NAMES, Texts};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
@@ -13,9 +13,6 @@ const MAX_NODES: usize = 1 << 17;
 /// The most named children of one node, so that one loop of numbered names leaves room for the rest
 /// of the program.
 const MAX_CHILDREN: u32 = 1 << 15;
-
-/// The name of the row for what a program with ranges did under none of them.
-pub const NO_RANGE: &str = "(no range)";
 
 /// The index of a node. A parent's is lower than its children's.
 pub(super) type NodeId = u32;
@@ -29,6 +26,8 @@ pub(super) enum Label {
     Unrecorded,
     /// Stands for the node of the record with this ID, until that is known.
     StandIn(u64),
+    /// Stands for the captured path with this ID, until it is known which ranges replayed it.
+    Captured(u64),
 }
 
 pub(super) struct Node {
@@ -76,6 +75,17 @@ impl RangeTree {
                 child
             }
         }
+    }
+
+    /// Returns the node for work that `node` replayed, and that was captured under these names,
+    /// innermost first. The captured path goes on from the innermost name that both paths have.
+    pub(super) fn captured_child(&mut self, node: NodeId, names: Vec<TextId>) -> NodeId {
+        let upwards = |&at: &NodeId| (at != ROOT).then(|| self.nodes[at as usize].parent);
+        let replayed: FxHashSet<Label> = std::iter::successors(Some(node), upwards)
+            .map(|at| self.nodes[at as usize].label)
+            .collect();
+        let own = names.iter().take_while(|&&name| !replayed.contains(&Label::Name(name))).count();
+        names[..own].iter().rev().fold(node, |parent, &name| self.named_child(parent, name))
     }
 
     pub(super) fn is_full(&self) -> bool {
@@ -137,7 +147,7 @@ impl RangeTree {
             let name = match label {
                 Label::Name(name) => texts.get(name).unwrap_or(OTHER_NAMES),
                 Label::Unrecorded => "(ranges that are not in the trace)",
-                Label::Others | Label::StandIn(_) => OTHER_NAMES,
+                Label::Others | Label::StandIn(_) | Label::Captured(_) => OTHER_NAMES,
             };
             rows.extend(level.checked_sub(1).map(|depth| row(name, depth, totals)));
             children[index].retain(|&child| is_shown[child]);

@@ -49,18 +49,14 @@ impl RangeSlots {
 }
 
 impl RangeStacks {
-    /// Returns the process's open range, and the contexts that record it.
-    fn open_range(&self) -> Option<(RangeRef, ContextSet)> {
+    /// Returns the open ranges of the one thread that has any, outermost first.
+    fn open_ranges(&self) -> Option<&'static [Slot]> {
         // SAFETY: a listed stack is part of a thread's state, which is never freed.
         let follow = |link: &AtomicPtr<RangeSlots>| unsafe { link.load(Acquire).as_ref() };
         let all = std::iter::successors(follow(&self.newest), |it: &&RangeSlots| follow(&it.older));
         let mut in_use = all.map(RangeSlots::slots).filter(|slots| !slots[0].is_free());
         let slots = in_use.next().filter(|_| in_use.next().is_none())?;
-        let depth = slots.iter().take_while(|slot| !slot.is_free()).count();
-        // A range that ends meanwhile gives way to the one around it.
-        let words = slots[..depth].iter().rev().find_map(Slot::snapshot)?;
-        let range = RangeRef::from_words([words[ID], words[ARGS]]);
-        (range.text != TextId::NONE).then_some((range, Header(words[HEADER]).contexts()))
+        Some(&slots[..slots.iter().take_while(|slot| !slot.is_free()).count()])
     }
 }
 
@@ -88,12 +84,25 @@ impl Thread {
             && !self.process().range_stacks.newest.load(Relaxed).is_null()
     }
 
+    /// Returns this thread's open ranges or else the process's, outermost first. Another thread may
+    /// change the process's meanwhile.
+    pub fn open_ranges_of_work(&self) -> &'static [Slot] {
+        self.process_ranges().unwrap_or(self.stack(StackKind::Ranges).open())
+    }
+
     /// Returns the process's open range and the contexts that record it, if it applies here.
     pub(super) fn process_range(&self) -> Option<(RangeRef, ContextSet)> {
+        // A range that ends meanwhile gives way to the one around it.
+        let words = self.process_ranges()?.iter().rev().find_map(Slot::snapshot)?;
+        let range = RangeRef::from_words([words[ID], words[ARGS]]);
+        (range.text != TextId::NONE).then_some((range, Header(words[HEADER]).contexts()))
+    }
+
+    fn process_ranges(&self) -> Option<&'static [Slot]> {
         // A worker has its region's range, even if that is none and another worker has pushed one.
         let mut scopes = self.stack(StackKind::Scopes).open().iter();
         let applies = self.may_take_process_range()
             && !scopes.any(|scope| scope.header().op() == Op::OMP_IMPLICIT_TASK);
-        applies.then(|| self.process().range_stacks.open_range())?
+        applies.then(|| self.process().range_stacks.open_ranges())?
     }
 }

@@ -33,6 +33,13 @@ impl Thread {
         if self.shared.overrides.is_filtered() { contexts - self.hidden_from() } else { contexts }
     }
 
+    /// Returns the context with a range filter, if it is among `contexts` and would get a record of
+    /// what this thread began inside a range that passes.
+    pub fn visible_in_chosen_range(&self, contexts: ContextSet) -> ContextSet {
+        let filtered = RANGE_FILTER.get().map_or(ContextSet::NONE, |filter| filter.context);
+        (contexts & filtered) - self.shared.overrides.muted() - suspended()
+    }
+
     #[cold]
     #[inline(never)]
     fn hidden_from(&self) -> ContextSet {

@@ -1,7 +1,8 @@
 //! Finds the name that a renamed kernel takes.
 //!
-//! That is the text of the thread's last mark in its innermost range, or else the range's own. So a
-//! mark names kernels until its range ends, except for those of the ranges inside that one.
+//! That is the text of the thread's last mark in its innermost range, or else that of the range
+//! that the kernel belongs to. So a mark names kernels until its range ends, except for those of the
+//! ranges inside that one.
 
 use rocprof_core::{StackKind, Thread};
 use rocprof_record::{CorrelationId, TextId};
@@ -26,9 +27,8 @@ pub fn name_next_kernels(thread: &Thread, text: TextId) {
 }
 
 /// Returns the name for a kernel that this thread launches now, if a mark or a range gives it one.
-pub(super) fn new_name(thread: &Thread) -> Option<TextId> {
-    let (range, (marked_in, mark)) =
-        (thread.range(), MARKS.with(|marks| marks[depth_of(thread)].get()));
-    let mark = (marked_in == range.id).then_some(mark);
-    mark.into_iter().chain([range.text]).find(|&text| text != TextId::NONE)
+pub(super) fn new_name(thread: &Thread, range: TextId) -> Option<TextId> {
+    let (marked_in, mark) = MARKS.with(|marks| marks[depth_of(thread)].get());
+    let mark = (marked_in == thread.range().id).then_some(mark);
+    mark.into_iter().chain([range]).find(|&text| text != TextId::NONE)
 }

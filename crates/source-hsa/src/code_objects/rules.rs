@@ -52,13 +52,14 @@ impl KernelVerdict {
     }
 
     /// Returns the contexts that still want this launch, if any do, and the name for its record.
+    /// `range` is the name of the range that the kernel belongs to.
     #[cold]
     #[inline(never)]
     pub(crate) fn apply(
         &self,
         thread: &Thread,
         contexts: ContextSet,
-        name: TextId,
+        [name, range]: [TextId; 2],
     ) -> Option<(ContextSet, TextId)> {
         let Some(rules) = RULES.get().filter(|rules| contexts.intersects(rules.context.as_set()))
         else {
@@ -76,6 +77,6 @@ impl KernelVerdict {
             let others = contexts - rules.context.as_set();
             return (!others.is_empty()).then_some((others, name));
         }
-        Some((contexts, rules.takes_range_name.then(|| new_name(thread)).flatten().unwrap_or(name)))
+        Some((contexts, rules.takes_range_name.then(|| new_name(thread, range)).flatten().unwrap_or(name)))
     }
 }

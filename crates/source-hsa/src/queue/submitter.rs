@@ -4,6 +4,7 @@
 
 use super::Queue;
 use crate::agents::Agent;
+use crate::captured_ranges::LastReplay;
 use crate::code_objects::{CodeObjects, Kernel, KernelCache};
 use crate::completion::{self, Claim, Collector, GpuClock, Outcome, PoolProducer, QueueFacts};
 use crate::completion::{return_record, take_record};
@@ -34,6 +35,12 @@ fn pack_agent_and_queue(agent: &Agent, id: u64) -> u64 {
     KernelArgs { agent: agent.index.0, queue: id as u32, ..KernelArgs::default() }.pack()[QUEUE_ARG]
 }
 
+fn sizes_of(packet: &Packet) -> [u32; 6] {
+    let KernelArgs { grid_x, grid_y, grid_z, workgroup_x, workgroup_y, workgroup_z, .. } =
+        packet.kernel_args();
+    [grid_x, grid_y, grid_z, workgroup_x.into(), workgroup_y.into(), workgroup_z.into()]
+}
+
 /// Returns whether packets must be read, given the contexts that want kernels.
 #[inline(always)]
 pub(super) fn must_look(contexts: ContextSet) -> bool {
@@ -52,6 +59,7 @@ pub(super) struct Submitter {
     is_agent_guessed: bool,
     code_objects: &'static CodeObjects,
     kernels: KernelCache,
+    last_replay: LastReplay,
     pool: PoolProducer,
 }
 
@@ -82,6 +90,7 @@ impl Submitter {
             is_agent_guessed,
             code_objects: CodeObjects::of(runtime),
             kernels: KernelCache::new(),
+            last_replay: LastReplay::default(),
             pool: PoolProducer::new(ring_size),
         }
     }
@@ -145,24 +154,31 @@ impl Submitter {
         contexts: ContextSet,
         packet: &Packet,
     ) -> Option<Launch> {
-        if contexts.is_empty() {
-            self.count_untraced(packet.kernel_object());
+        // A graph's kernel may have been captured in a range that the range filter accepts.
+        if contexts.is_empty() && LaunchSite::current().graph == 0 {
             return None;
         }
         let launched = clock::now();
         let (kernel, site) = self.identify(packet.kernel_object());
+        let (mut contexts, mut range) = (contexts, thread.range_of_work());
+        if site.graph != 0 {
+            let sizes = kernel.blit.is_none().then(|| sizes_of(packet));
+            (contexts, range) = self.last_replay.apply(thread, (site, sizes), (contexts, range));
+        }
+        if contexts.is_empty() {
+            return None;
+        }
         // A kernel has the ID that it would have with no filter.
         let dispatch_id = LAST_DISPATCH_ID.fetch_add(1, Relaxed) + 1;
         let (contexts, name) = match kernel.verdict {
             None => (contexts, kernel.name),
-            Some(verdict) => verdict.apply(thread, contexts, kernel.name)?,
+            Some(verdict) => verdict.apply(thread, contexts, [kernel.name, range.text])?,
         };
         let (variant, bytes) = match kernel.blit {
             None => (0, 0),
             // SAFETY: they are the arguments of a launch of that kernel, which has yet to run.
             Some(blit) => unsafe { blit.describe(self.runtime, packet.arguments(), packet.grid()) },
         };
-        let range = thread.range_of_work();
         let args = KernelArgs {
             kernel: name,
             dispatch_id,

@@ -1,0 +1,184 @@
+//! Gives a graph's replayed kernels the ranges that were open when they were captured.
+//!
+//! A packet does not say which captured launch it repeats, and HIP orders a graph's branches as it
+//! likes. So the first replay matches kernels with launches by their sizes, and among equal sizes by
+//! their order, which a stream keeps. Later replays find the match by the kernel's place in the
+//! graph. A kernel with no sure match gets only the ranges that all its candidates had.
+
+use crate::launch_site::LaunchSite;
+use crate::sync::lock_keeping_errno;
+use rocprof_core::{RangeRef, Thread, interest};
+use rocprof_os::{PerProcess, lock, transparently};
+use rocprof_record::definition::CapturedPath;
+use rocprof_record::{ContextSet, Op, TextId};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use std::collections::VecDeque;
+use std::hash::BuildHasher;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+/// After this many definitions, which the tracer and every reader keep in memory, new graphs get no
+/// captured ranges.
+const MAX_DEFINITIONS: usize = 1 << 17;
+
+static DEFINITIONS: AtomicUsize = AtomicUsize::new(0);
+/// The executable graphs that have captured ranges, by their number.
+static GRAPHS: PerProcess<Mutex<FxHashMap<u32, Arc<Mutex<Replay>>>>> = PerProcess::new();
+
+/// A range that was open at a captured launch.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct CapturedRange {
+    pub name: TextId,
+    /// The contexts that record the range.
+    pub contexts: ContextSet,
+    /// Whether it was pushed during the capture, and not before it.
+    pub is_inside_capture: bool,
+}
+
+/// The ranges that were open at a launch, outermost first.
+type Path = Arc<[CapturedRange]>;
+/// The sides of a kernel's grid in work-items, and then those of its workgroup.
+type Sizes = [u32; 6];
+
+/// A kernel's launch that a graph has captured.
+pub struct CapturedLaunch {
+    pub sizes: Sizes,
+    pub stream: u32,
+    pub ranges: Path,
+}
+
+/// Matches the kernels of one executable graph with its captured launches.
+struct Replay {
+    /// The paths of the launches that no kernel has matched yet, in the order of their capture.
+    unmatched: FxHashMap<Sizes, VecDeque<Path>>,
+    /// The ranges that were open at every launch.
+    common: Path,
+    /// The path of each place in the graph that has been matched.
+    by_node: Vec<Option<Path>>,
+    /// The IDs of the paths that the trace has.
+    defined: FxHashSet<u64>,
+}
+
+/// Returns the ranges with which all the launches' paths begin.
+fn common_ranges<'a>(launches: impl IntoIterator<Item = &'a CapturedLaunch>) -> Path {
+    let paths = launches.into_iter().map(|launch| &*launch.ranges);
+    let common = paths.reduce(|common, path| {
+        &common[..common.iter().zip(path).take_while(|(one, other)| one == other).count()]
+    });
+    common.unwrap_or_default().into()
+}
+
+/// Notes the launches that the executable graph with this number will repeat.
+pub fn set_captured_launches(graph: u32, launches: &[CapturedLaunch]) {
+    if DEFINITIONS.load(Relaxed) >= MAX_DEFINITIONS {
+        return;
+    }
+    let mut by_sizes: FxHashMap<Sizes, Vec<&CapturedLaunch>> = FxHashMap::default();
+    for launch in launches {
+        by_sizes.entry(launch.sizes).or_default().push(launch);
+    }
+    let paths = |alike: Vec<&CapturedLaunch>| -> VecDeque<Path> {
+        if alike.iter().all(|launch| launch.stream == alike[0].stream) {
+            alike.iter().map(|launch| launch.ranges.clone()).collect()
+        } else {
+            vec![common_ranges(alike.iter().copied()); alike.len()].into()
+        }
+    };
+    let replay = Replay {
+        unmatched: by_sizes.into_iter().map(|(sizes, alike)| (sizes, paths(alike))).collect(),
+        common: common_ranges(launches),
+        by_node: Vec::new(),
+        defined: FxHashSet::default(),
+    };
+    lock(GRAPHS.get()).insert(graph, Arc::new(Mutex::new(replay)));
+}
+
+/// Forgets an executable graph that is being destroyed.
+pub fn forget_captured_launches(graph: u32) {
+    GRAPHS.peek().map(|graphs| lock(graphs).remove(&graph));
+}
+
+impl Replay {
+    /// Matches a kernel that is replayed for the first time, and returns its innermost range.
+    fn add(
+        &mut self,
+        thread: &mut Thread,
+        site: LaunchSite,
+        sizes: Option<Sizes>,
+    ) -> Option<CapturedRange> {
+        if self.by_node.is_empty() {
+            self.define(thread, [site.graph, 0], &self.common.clone());
+        }
+        let matched = sizes.and_then(|sizes| self.unmatched.get_mut(&sizes)?.pop_front());
+        let (path, node) = (matched.unwrap_or(self.common.clone()), site.graph_node as usize);
+        self.by_node.resize(self.by_node.len().max(node + 1), None);
+        if self.by_node[node.saturating_sub(1)].as_ref() != Some(&path) {
+            self.define(thread, [site.graph, site.graph_node], &path);
+        }
+        self.by_node[node].insert(path).last().copied()
+    }
+
+    /// Says in the trace that the graph's kernels have this path from that node on.
+    fn define(&mut self, thread: &mut Thread, [graph, node]: [u32; 2], path: &[CapturedRange]) {
+        let mut define = |definition: CapturedPath| {
+            DEFINITIONS.fetch_add(1, Relaxed);
+            thread.define(definition);
+        };
+        let mut last = CapturedPath { id: 0, parent: 0, name: TextId::NONE, graph: 0, node: 0 };
+        for &CapturedRange { name, .. } in path {
+            if last.id != 0 && self.defined.insert(last.id) {
+                define(last);
+            }
+            let id = FxBuildHasher.hash_one((last.id, name.0)) | 1;
+            last = CapturedPath { id, parent: last.id, name, ..last };
+        }
+        self.defined.insert(last.id);
+        define(CapturedPath { graph: graph.into(), node: node.into(), ..last });
+    }
+}
+
+/// Keeps the graph that a queue last replayed, so that its kernels take no lock of the process's.
+#[derive(Default)]
+pub(crate) struct LastReplay {
+    graph: u32,
+    replay: Option<Arc<Mutex<Replay>>>,
+}
+
+impl LastReplay {
+    /// Returns the contexts and the range for a kernel of a graph, given those of its replay. A
+    /// kernel with which HIP copies or fills has no `sizes`, since the program did not launch it.
+    #[inline(never)]
+    pub(crate) fn apply(
+        &mut self,
+        thread: &mut Thread,
+        (site, sizes): (LaunchSite, Option<Sizes>),
+        (contexts, range): (ContextSet, RangeRef),
+    ) -> (ContextSet, RangeRef) {
+        let Some(captured) = self.innermost(thread, site, sizes) else { return (contexts, range) };
+        // With a range filter, a range is recorded only if it has passed.
+        let chosen = thread.visible_in_chosen_range(interest(Op::KERNEL) & captured.contexts);
+        let takes_name = captured.is_inside_capture || range.text == TextId::NONE;
+        (
+            contexts | chosen,
+            if takes_name { RangeRef { text: captured.name, ..range } } else { range },
+        )
+    }
+
+    fn innermost(
+        &mut self,
+        thread: &mut Thread,
+        site: LaunchSite,
+        sizes: Option<Sizes>,
+    ) -> Option<CapturedRange> {
+        let graphs = GRAPHS.peek()?;
+        if self.graph != site.graph {
+            let replay = lock_keeping_errno(graphs).get(&site.graph).cloned();
+            transparently(|| *self = Self { graph: site.graph, replay });
+        }
+        let mut replay = lock_keeping_errno(self.replay.as_ref()?);
+        match replay.by_node.get(site.graph_node as usize) {
+            Some(Some(path)) => path.last().copied(),
+            _ => transparently(|| replay.add(thread, site, sizes))?,
+        }
+    }
+}
