@@ -1,5 +1,6 @@
 /* roctx_numbered N [MICROSECONDS]: two threads each make N marks with distinct names.
- * With a time, the process is killed in their midst, after printing how many had returned. */
+ * With a time, the process is killed in their midst, after printing how many had returned.
+ * NUMBER_PREFIX goes before each number, so that it does not read as a counter. */
 #include <pthread.h>
 #include <rocprofiler-sdk-roctx/roctx.h>
 #include <signal.h>
@@ -13,11 +14,12 @@ static long limit;
 
 static void *mark_all(void *index)
 {
+	const char *prefix = getenv("NUMBER_PREFIX") ?: "";
 	char text[32];
 
 	roctxRangePush("marking");
 	for (atomic_long *count = &done[(long)index]; *count < limit; ++*count) {
-		snprintf(text, sizeof text, "%ld %ld", (long)index, (long)*count);
+		snprintf(text, sizeof text, "%ld %s%ld", (long)index, prefix, (long)*count);
 		roctxMark(text);
 	}
 	roctxRangePop();

@@ -92,6 +92,38 @@ impl Distribution {
         self.is_partial = true;
     }
 
+    /// Adds the durations of another, which has the same resolution and no totals.
+    pub(crate) fn merge(&mut self, other: &Self) {
+        if other.buckets.is_empty() {
+            return other.few.iter().for_each(|&nanos| _ = self.add(nanos));
+        }
+        self.min = if self.totals.count == 0 { other.min } else { self.min.min(other.min) };
+        self.totals.merge(other.totals);
+        self.spread_over(self.resolution, SPARE_BUCKETS);
+        let few = std::mem::take(&mut self.few)
+            .into_iter()
+            .map(|nanos| (other.resolution.bucket(nanos), &1));
+        for (bucket, count) in
+            (other.first_bucket..).zip(&other.buckets).chain(few).filter(|pair| *pair.1 > 0)
+        {
+            self.buckets[(bucket - self.first_bucket) as usize] += count;
+        }
+    }
+
+    /// Returns the number and the sum of the durations that exceed a limit, within the resolution.
+    pub(crate) fn above(&self, limit: u64) -> (u64, u64) {
+        let middles = (self.first_bucket..).map(|bucket| self.resolution.middle(bucket));
+        let all = self
+            .buckets
+            .iter()
+            .copied()
+            .zip(middles)
+            .chain(self.few.iter().map(|&nanos| (1, nanos)));
+        all.filter(|&(_, nanos)| nanos > limit).fold((0, 0), |(counts, sum), (count, nanos)| {
+            (counts + count, sum.saturating_add(nanos.saturating_mul(count)))
+        })
+    }
+
     #[cold]
     fn add_outside_buckets(&mut self, nanos: u64) -> usize {
         let before = self.buckets.len();
@@ -129,7 +161,7 @@ impl Distribution {
     }
 
     /// Returns the shortest duration that this percentage of all durations do not exceed.
-    fn percentile(&self, percent: u64) -> Option<u64> {
+    pub(crate) fn percentile(&self, percent: u64) -> Option<u64> {
         if self.is_partial {
             return None;
         }

@@ -22,11 +22,13 @@ mod rows;
 mod scan;
 mod section;
 mod shifts;
+mod steps;
 pub mod timeline;
 
 pub use launches::missing_kernels;
 pub use open_work::describe_open_work;
 pub use section::Section;
+pub use steps::find_steps;
 
 use answers::{Answers, Gap, Gpu, KernelResources, LaunchLatency, Overhead, ProcessInfo, Top};
 use distribution::Distribution;
@@ -64,6 +66,7 @@ struct RunTotals {
     processes: Vec<ProcessInfo>,
     rows: rows::Rows,
     ranges: ranges::RangeTree,
+    steps: steps::RunSteps,
     resources: resources::Resources,
     gpus: Vec<Gpu>,
     /// The longest gaps, longest first.
@@ -89,6 +92,7 @@ pub fn analyze(
     layout: Layout,
     progress: &mut dyn FnMut(f64),
 ) -> Result<Answers, Error> {
+    trace.find_shared_names()?;
     let processes = counters.first_passes();
     let (top, mut meter) = (layout.top, scan::progress::ProgressMeter::new(&processes, progress));
     let mut counted = counters::KernelCounters::default();
@@ -143,6 +147,7 @@ impl RunTotals {
             memory,
             // A tree needs more rows than a list to say as much.
             range_tree: self.ranges.top_rows(top.saturating_mul(4), texts),
+            steps: self.steps.into_answer(top, texts),
             gpus: self.gpus,
             gaps: self.gaps,
             launch_latency: (all.count > 0).then_some(LaunchLatency { all, on_idle_gpu }),

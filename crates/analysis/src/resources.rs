@@ -116,7 +116,10 @@ impl ResourceScan<'_> {
         let text =
             fields.range.filter(|_| !fields.is_free).map_or(0, |range| range.value(&event.record));
         let site = |operation| Site { operation, section: Section::Ranges, variant: 0, site: text };
-        let range = self.range.filter(|_| text != 0).map(|operation| sites.row(site(operation)));
+        let range = self
+            .range
+            .filter(|_| text != 0)
+            .map(|operation| sites.row_with_shared_name(site(operation)));
         self.allocations.add(&fields, event, range);
     }
 

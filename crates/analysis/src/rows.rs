@@ -5,9 +5,9 @@ use crate::answers::{self, Imbalance, Listing, Top, Transfer, sum};
 use crate::distribution::{Distribution, Resolution};
 use crate::ranks::OverRanks;
 use crate::row_names::RowName;
-use rocprof_record::{Kind, Op, Operation};
+use rocprof_record::{Kind, Op, Operation, TextId};
 use rocprof_symbols::Symbols;
-use rocprof_trace::{Durations, NameLimit, ProcessView};
+use rocprof_trace::{Durations, NameLimit, ProcessView, SharedNames};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -224,6 +224,7 @@ pub(crate) struct Sites<'a, 'texts> {
     origin: ProcessView<'a>,
     symbols: &'a mut Symbols<'texts>,
     ids: FxHashMap<(Op, u8, u64), RowId>,
+    shared_names: Option<SharedNames<'a>>,
 }
 
 impl<'a, 'texts> Sites<'a, 'texts> {
@@ -232,7 +233,7 @@ impl<'a, 'texts> Sites<'a, 'texts> {
         origin: ProcessView<'a>,
         symbols: &'a mut Symbols<'texts>,
     ) -> Self {
-        Self { rows, origin, symbols, ids: FxHashMap::default() }
+        Self { rows, origin, symbols, ids: FxHashMap::default(), shared_names: None }
     }
 
     #[inline(always)]
@@ -241,6 +242,16 @@ impl<'a, 'texts> Sites<'a, 'texts> {
             Some(&id) => id,
             None => self.new_row(site),
         }
+    }
+
+    /// Does the same for a site that may not have its shared name yet, such as a stored total's.
+    pub(crate) fn row_with_shared_name(&mut self, mut site: Site) -> RowId {
+        if site.operation.kind == Kind::Marker {
+            let names =
+                self.shared_names.get_or_insert_with(|| SharedNames::new(self.origin.texts));
+            site.site = names.of_text(TextId(site.site)).id.0;
+        }
+        self.row(site)
     }
 
     #[cold]

@@ -3,9 +3,10 @@
 
 use crate::checkpoint::{Checkpoint, Position};
 use crate::mappings;
+use crate::shared_totals::SharedTotals;
 use rocprof_core::RingId;
 use rocprof_record::definition::Text;
-use rocprof_record::{Definition, FieldType, Records, Schema, TextId, TextRole};
+use rocprof_record::{Definition, FieldType, Op, Records, Schema, TextId, TextRole};
 use rocprof_trace::{Catalog, Keep, Tally, Texts, Totals};
 
 // These bound the memory for the totals and the status. The trace itself has every name.
@@ -18,6 +19,7 @@ pub(crate) struct History {
     pub(crate) catalog: Catalog,
     pub(crate) texts: Texts,
     pub(crate) totals: Totals,
+    shared_totals: SharedTotals,
     pub(crate) checkpoint: Checkpoint,
     /// Whether a file that leaves earlier records out begins with their totals.
     stores_totals: bool,
@@ -33,6 +35,7 @@ impl History {
             catalog: Catalog::default(),
             texts: Texts::with_message_limit(MAX_MESSAGE_BYTES),
             totals: Totals::default(),
+            shared_totals: SharedTotals::default(),
             checkpoint: Checkpoint::default(),
             stores_totals: keeps != Keep::Last,
         }
@@ -42,6 +45,11 @@ impl History {
         for record in Records(definitions) {
             self.catalog.add(&record, &mut self.texts);
             self.checkpoint.add(ring, &record);
+            if let Some(shared) =
+                Text::decode(&record).and_then(|text| self.shared_totals.add(text))
+            {
+                self.add_definitions(ring, &shared);
+            }
         }
         self.catalog.timeline.thin(MAX_ANCHORS);
         while self.catalog.threads.len() > MAX_THREADS {
@@ -53,6 +61,9 @@ impl History {
     pub(crate) fn add_tallies(&mut self, tallies: &[Tally]) -> bool {
         let mut has_unmapped_code = false;
         for &tally in tallies {
+            let is_marker = matches!(tally.op, Op::RANGE | Op::PROCESS_RANGE | Op::MARK);
+            let site = if is_marker { self.shared_totals.site(tally.site) } else { tally.site };
+            let tally = Tally { site, ..tally };
             if self.totals.add(tally, &self.schema) {
                 has_unmapped_code |= self.is_unmapped_code(tally);
                 if self.stores_totals {
@@ -79,9 +90,11 @@ impl History {
     pub(crate) fn run_totals(&self) -> Vec<u64> {
         let mut words = Vec::new();
         for tally in self.totals.iter() {
-            // A file that does not begin with totals may have lost the texts that name them.
+            // A file that does not begin with totals may have lost the texts that name them, and
+            // no record has a shared name.
             let id = TextId(tally.site);
-            if let Some(name) = self.texts.get(id).filter(|_| !self.stores_totals) {
+            let may_be_missing = !self.stores_totals || self.shared_totals.is_shared_name(id);
+            if let Some(name) = self.texts.get(id).filter(|_| may_be_missing) {
                 words.extend(Text { id, ..Text::new(name.as_bytes(), TextRole::Symbol) }.words());
             }
             Definition::RunTotal(tally.into()).append_to(&mut words);

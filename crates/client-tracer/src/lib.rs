@@ -14,6 +14,7 @@ mod pauses;
 pub mod periods;
 mod recorder;
 mod report;
+mod shared_totals;
 mod store;
 mod window;
 mod writer;

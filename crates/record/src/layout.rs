@@ -187,6 +187,12 @@ impl<'a> Record<'a> {
         Self { fixed, args, client_data: &[] }
     }
 
+    /// Returns a view of the record with other arguments.
+    #[inline(always)]
+    pub fn with_args(self, args: &'a [u64]) -> Self {
+        Self { args, ..self }
+    }
+
     /// Returns the header.
     #[inline(always)]
     pub fn header(&self) -> Header {

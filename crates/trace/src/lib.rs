@@ -16,6 +16,7 @@ mod format;
 mod instance;
 mod last_seen;
 mod loss_cause;
+pub mod marker_names;
 mod name_limit;
 mod read;
 mod runs;
@@ -34,10 +35,12 @@ pub use fold::{Folding, fold_dead, make_room_in_shared_memory};
 pub use format::{Keep, Metadata, RunFacts, StreamPosition, TRACE_EXTENSION, VERSION};
 pub use instance::Instance;
 pub use loss_cause::loss_cause;
+pub use marker_names::name_pattern;
 pub use name_limit::{NameLimit, OTHER_NAMES};
 pub use read::{
     Error, Event, Fate, Filter, Kernel, NameTest, Outcome, Process, RawCounts, Registers, Trace,
 };
+pub use read::{SelectedSteps, SharedName, SharedNames};
 pub use read::{SourceLineWriter, files_under};
 pub use runs::{Run, RunChoice, Runs, TraceHeader};
 pub use status::{ProcessView, Remark, Status};

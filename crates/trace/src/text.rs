@@ -89,7 +89,7 @@ pub fn write_row(out: &mut dyn fmt::Write, cells: &[impl AsRef<str>], name: &str
     for (index, cell) in cells.iter().enumerate() {
         write!(out, " {:>1$}", cell.as_ref(), if index == 0 { 12 } else { 10 })?;
     }
-    writeln!(out, "  {name}")
+    if name.is_empty() { writeln!(out) } else { writeln!(out, "  {name}") }
 }
 
 /// Numbers the names that would look alike.

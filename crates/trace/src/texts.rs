@@ -1,14 +1,18 @@
 //! Looks up texts by their ID. An ID is a hash of the content, so processes can share one table.
 
+use crate::read::Sharing;
 use rocprof_record::definition::{SourceLine, Text};
 use rocprof_record::{TextId, TextRole};
 use rustc_hash::FxHashMap;
 use std::borrow::Cow;
 use std::collections::hash_map::Entry;
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 
 /// The approximate size of an entry, besides its text.
 const ENTRY_BYTES: usize = 64;
+
+/// The most bytes of the names that markers share. Any more are shown as other names.
+const MAX_SHARED_BYTES: usize = 16 << 20;
 
 /// Reads a message from its file, if there was no room for it in memory.
 pub(crate) type Fetch = Box<dyn Fn(TextId) -> Option<String> + Send + Sync>;
@@ -16,12 +20,17 @@ pub(crate) type Fetch = Box<dyn Fn(TextId) -> Option<String> + Send + Sync>;
 /// Holds the texts of one or more processes.
 pub struct Texts {
     texts: FxHashMap<TextId, Box<str>>,
+    /// The IDs of the texts that are messages.
+    messages: Vec<TextId>,
     message_bytes_left: usize,
     /// The stored names of code addresses, by binary and offset. All of a job's ranks have the same.
     pub(crate) source_lines: FxHashMap<(u64, u64), SourceLine>,
     pub(crate) fetch: Option<Fetch>,
     /// The messages that [`Texts::get`] has had to fetch.
     fetched: Mutex<FxHashMap<TextId, Option<&'static str>>>,
+    pub(crate) sharing: OnceLock<Sharing>,
+    /// The names that markers share, which no file has, and their bytes.
+    shared: Mutex<(FxHashMap<TextId, &'static str>, usize)>,
 }
 
 impl Default for Texts {
@@ -42,8 +51,9 @@ pub fn readable(text: Text) -> String {
 impl Texts {
     /// Returns a table that keeps all symbols, and messages up to that many bytes.
     pub fn with_message_limit(bytes: usize) -> Self {
-        let (texts, source_lines, fetch, fetched) = Default::default();
-        Self { texts, message_bytes_left: bytes, source_lines, fetch, fetched }
+        let (texts, messages, source_lines, fetch, fetched, sharing, shared) = Default::default();
+        let message_bytes_left = bytes;
+        Self { texts, messages, message_bytes_left, source_lines, fetch, fetched, sharing, shared }
     }
 
     /// Returns what any of the processes has stored about an offset in a program or library.
@@ -58,6 +68,7 @@ impl Texts {
         let Some(left) = self.message_bytes_left.checked_sub(bytes) else { return false };
         if let Entry::Vacant(entry) = self.texts.entry(text.id) {
             entry.insert(readable(text).into());
+            self.messages.extend((text.role == TextRole::Message).then_some(text.id));
             self.message_bytes_left = left;
         }
         true
@@ -68,10 +79,31 @@ impl Texts {
         self.texts.get(&id).map(|text| &**text)
     }
 
+    /// Returns the messages that are in memory.
+    pub(crate) fn messages(&self) -> impl Iterator<Item = (TextId, &str)> {
+        self.messages.iter().filter_map(|&id| Some((id, self.in_memory(id)?)))
+    }
+
+    /// Adds a name that markers share, if there is room for it.
+    pub(crate) fn add_shared(&self, id: TextId, name: &str) {
+        if let Ok((names, bytes)) = self.shared.lock().as_deref_mut()
+            && *bytes < MAX_SHARED_BYTES
+            && let Entry::Vacant(entry) = names.entry(id)
+        {
+            entry.insert(String::from(name).leak());
+            *bytes += name.len() + ENTRY_BYTES;
+        }
+    }
+
+    #[inline]
+    fn in_memory_or_shared(&self, id: TextId) -> Option<&str> {
+        self.in_memory(id).or_else(|| self.shared.lock().ok()?.0.get(&id).copied())
+    }
+
     /// Returns a text. A message that has to be fetched from its file stays in memory from then on,
     /// so use [`Texts::find`] or [`crate::Event::text`] to go through any number of them.
     pub fn get(&self, id: TextId) -> Option<&str> {
-        self.in_memory(id).or_else(|| {
+        self.in_memory_or_shared(id).or_else(|| {
             let (fetch, mut fetched) = (self.fetch.as_ref()?, self.fetched.lock().ok()?);
             *fetched.entry(id).or_insert_with(|| Some(fetch(id)?.leak()))
         })
@@ -80,6 +112,8 @@ impl Texts {
     /// Returns a text, and keeps nothing that it has had to fetch.
     #[inline]
     pub fn find(&self, id: TextId) -> Option<Cow<'_, str>> {
-        self.in_memory(id).map(Cow::Borrowed).or_else(|| self.fetch.as_ref()?(id).map(Cow::Owned))
+        self.in_memory_or_shared(id)
+            .map(Cow::Borrowed)
+            .or_else(|| self.fetch.as_ref()?(id).map(Cow::Owned))
     }
 }

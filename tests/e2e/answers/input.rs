@@ -98,7 +98,8 @@ fn what_a_dead_process_had_open_is_in_the_json_and_on_the_page() {
 
 #[test]
 fn names_beyond_the_limit_are_summed_and_none_is_lost() {
-    let marks = &answers_of(&Job::new("roctx_numbered 30000").run())["sections"]["marks"];
+    let run = Job::new("roctx_numbered 30000").env("NUMBER_PREFIX", "n").run();
+    let marks = &answers_of(&run)["sections"]["marks"];
     let kept = number(&marks["of"]) - 1;
     assert!(marks["count"] == 60_000 && kept == 8192, "{kept}");
     assert_eq!(row(marks, "(other names)")["count"], 60_000 - kept);
@@ -117,7 +118,7 @@ fn markers_of(answers: &Value) -> BTreeMap<String, [u64; 2]> {
 
 #[test]
 fn the_summary_the_statistics_and_the_stored_totals_keep_the_same_number_of_names() {
-    let job = || Job::new("roctx_numbered 10000");
+    let job = || Job::new("roctx_numbered 10000").env("NUMBER_PREFIX", "n");
     let markers = |run: &Run| markers_of(&answers_with(&run.path("trace"), &["--top", "99999"]));
     let (whole, only_totals) = (job().run(), job().env("ROCPROF_TOTALS_ONLY", 1).run());
     let (summary, totals) = (markers(&whole), markers(&only_totals));

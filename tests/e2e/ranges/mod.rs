@@ -2,6 +2,8 @@
 
 mod graphs;
 mod killed;
+mod names;
+mod steps;
 mod threads;
 
 use crate::answers::answers_with;

@@ -15,6 +15,7 @@ mod process;
 mod ranges;
 mod ranks;
 mod rows;
+mod steps;
 
 pub use budget::*;
 pub use counters::*;
@@ -27,6 +28,7 @@ pub use process::*;
 pub use ranges::*;
 pub use ranks::*;
 pub use rows::*;
+pub use steps::*;
 
 use crate::Section;
 use rocprof_trace::Status;
@@ -50,6 +52,7 @@ pub struct Answers {
     pub graphs: Top<Graph>,
     pub memory: Memory,
     pub range_tree: Top<RangeRow>,
+    pub steps: Option<Steps>,
     pub gpus: Vec<Gpu>,
     pub gaps: Vec<Gap>,
     pub launch_latency: Option<LaunchLatency>,

@@ -7,6 +7,7 @@ mod memory;
 mod openmp;
 mod overhead;
 mod ranks;
+mod steps;
 
 use crate::answers::{Answers, Finding};
 use rocprof_trace::text::printable;
@@ -19,8 +20,13 @@ type Finder = fn(&Answers) -> Option<Finding>;
 
 /// The findings that need to know when the GPUs were busy.
 const FROM_GPU_TIMES: &[Finder] = &[gpu::idle, gpu::top_kernel, gpu::unoverlapped_copies];
-const FROM_HOST_TIMES: &[Finder] =
-    &[openmp::barrier_waits, openmp::lock_waits, ranks::slowest_rank, overhead::full_rings];
+const FROM_HOST_TIMES: &[Finder] = &[
+    openmp::barrier_waits,
+    openmp::lock_waits,
+    ranks::slowest_rank,
+    steps::slow_steps,
+    overhead::full_rings,
+];
 
 /// Returns a name that is short enough for a sentence, and safe to print.
 fn short(name: &str) -> String {

@@ -2,11 +2,13 @@
 
 mod frame;
 mod pass;
+mod step_range;
 #[cfg(test)]
 mod tests;
 mod totals;
 mod tree;
 
+pub(crate) use step_range::StepRange;
 pub(crate) use tree::RangeTree;
 
 use crate::scan::plan::is_copy;
@@ -14,7 +16,7 @@ use crate::scan::span::{Clock, Span, innermost_first};
 use frame::{Frame, Role, Work};
 use pass::Pass;
 use rocprof_record::{Field, Header, Kind, Op, Operation, Shape, TextId};
-use rocprof_trace::{CapturedPaths, Event, Process};
+use rocprof_trace::{CapturedPaths, Error, Event, Process, SharedNames, Texts};
 
 const BATCH_RECORDS: usize = 1 << 16;
 
@@ -114,8 +116,49 @@ impl<'a> RangeScan<'a> {
         true
     }
 
-    pub(crate) fn merge_into(self, tree: &mut RangeTree) {
-        let names = |path| self.captured_paths.names(path).collect();
+    /// Adds the process's tree to `tree`, and returns the range that is its step.
+    pub(crate) fn merge_into(mut self, tree: &mut RangeTree, texts: &Texts) -> Option<StepRange> {
+        self.add_to(tree, texts);
+        self.step_range(texts)
+    }
+
+    fn add_to(&mut self, tree: &mut RangeTree, texts: &Texts) {
+        let mut shared = None;
+        let names = |path| {
+            let shared = shared.get_or_insert_with(|| SharedNames::new(texts));
+            self.captured_paths.names(path).map(|name| shared.of_text(name).id).collect()
+        };
         self.pass.merge_into(tree, self.clock.nanos_per_tick, names);
+    }
+
+    fn step_range(mut self, texts: &Texts) -> Option<StepRange> {
+        let mut own = RangeTree::default();
+        self.add_to(&mut own, texts);
+        own.step_range(texts)
+    }
+}
+
+/// Reads a process to find the range that is its step. With `sample`, it reads only that many
+/// records, which gives a guess.
+pub(crate) fn find_step_range(
+    process: &Process,
+    texts: &Texts,
+    sample: Option<u64>,
+) -> Result<Option<StepRange>, Error> {
+    let (mut scan, mut left) = (RangeScan::new(process, Clock::of(process)), sample);
+    loop {
+        // The pass stops at an error, and `None` is the one for the end of the sample.
+        let read = process.for_each_event_with_shared_names::<Option<Error>>(&|_| true, |event| {
+            scan.add(&event);
+            left = left.map(|left| left.saturating_sub(1));
+            if left == Some(0) { Err(None) } else { Ok(()) }
+        });
+        match read {
+            Err(Some(error)) => return Err(error),
+            _ if sample.is_some() => _ = scan.pass.end(),
+            _ if scan.end_pass() => continue,
+            _ => {}
+        }
+        return Ok(scan.step_range(texts));
     }
 }

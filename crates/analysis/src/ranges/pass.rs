@@ -243,8 +243,7 @@ impl Pass {
             let totals = self.tree.totals(outer);
             totals.nested = totals.nested.saturating_add(ticks);
         }
-        let totals = self.tree.totals(node);
-        totals.calls += 1;
+        let totals = self.tree.nodes[node as usize].add_call(frame.thread);
         totals.unfinished += u64::from(frame.is_unfinished);
         totals.inclusive = totals.inclusive.saturating_add(ticks);
     }
@@ -403,12 +402,13 @@ impl Pass {
     /// Adds its tree to one whose times are nanoseconds. `captured_names` gives the names on a
     /// captured path, innermost first.
     pub(super) fn merge_into(
-        mut self,
+        &mut self,
         all: &mut RangeTree,
         nanos_per_tick: f64,
         mut captured_names: impl FnMut(u64) -> Vec<TextId>,
     ) {
-        for work in self.known.work.keys().flat_map(|&id| self.known.work_of(id)) {
+        let known = take(&mut self.known);
+        for work in known.work.keys().flat_map(|&id| known.work_of(id)) {
             work.add_as_unrecorded(&mut self.tree);
         }
         all.totals(ROOT).add_gpu_time(self.tree.totals(ROOT));
@@ -443,6 +443,7 @@ impl Pass {
                     totals = RangeTotals { calls: 0, inclusive: 0, ..totals };
                 }
                 all.totals(target).merge(&totals);
+                all.nodes[target as usize].repeats += node.repeats;
                 progress[index] = Progress::At(target);
             }
         }

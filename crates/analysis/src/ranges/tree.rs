@@ -36,8 +36,26 @@ pub(super) struct Node {
     children: u32,
     /// The child that was last asked for. A loop asks for the same again.
     last_child: Option<(TextId, NodeId)>,
+    /// The thread of the latest call, and how many calls were on the thread of the one before.
+    last_thread: Option<u32>,
+    pub(super) repeats: u64,
     /// The node's totals, whose GPU times leave out those of its children.
     pub(super) totals: RangeTotals,
+}
+
+impl Node {
+    fn new(parent: NodeId, label: Label) -> Self {
+        let (children, last_child, last_thread, repeats, totals) = Default::default();
+        Self { parent, label, children, last_child, last_thread, repeats, totals }
+    }
+
+    /// Counts a call on that thread, and returns the totals for its times.
+    #[inline(always)]
+    pub(super) fn add_call(&mut self, thread: u32) -> &mut RangeTotals {
+        self.repeats += u64::from(self.last_thread.replace(thread) == Some(thread));
+        self.totals.calls += 1;
+        &mut self.totals
+    }
 }
 
 pub(crate) struct RangeTree {
@@ -47,10 +65,7 @@ pub(crate) struct RangeTree {
 
 impl Default for RangeTree {
     fn default() -> Self {
-        let totals = RangeTotals::default();
-        let root =
-            Node { parent: ROOT, label: Label::Others, children: 0, last_child: None, totals };
-        Self { nodes: vec![root], children: FxHashMap::default() }
+        Self { nodes: vec![Node::new(ROOT, Label::Others)], children: FxHashMap::default() }
     }
 }
 
@@ -103,13 +118,7 @@ impl RangeTree {
         }
         *self.children.entry((parent, label)).or_insert_with(|| {
             self.nodes[parent as usize].children += 1;
-            self.nodes.push(Node {
-                parent,
-                label,
-                children: 0,
-                last_child: None,
-                totals: RangeTotals::default(),
-            });
+            self.nodes.push(Node::new(parent, label));
             (self.nodes.len() - 1) as NodeId
         })
     }
@@ -119,15 +128,21 @@ impl RangeTree {
         &mut self.nodes[node as usize].totals
     }
 
+    pub(super) fn include_childrens_gpu_time(&mut self) {
+        for index in (1..self.nodes.len()).rev() {
+            let Node { parent, totals, .. } = self.nodes[index];
+            self.totals(parent).add_gpu_time(&totals);
+        }
+    }
+
     /// Returns the `limit` nodes that took longest, each after its parent and with its children's
     /// GPU time included. A last row has the GPU time that is under no range.
     pub(crate) fn top_rows(mut self, limit: usize, texts: &Texts) -> Top<RangeRow> {
         let outside = self.nodes[ROOT as usize].totals;
+        self.include_childrens_gpu_time();
         let mut children = vec![Vec::new(); self.nodes.len()];
-        for index in (1..self.nodes.len()).rev() {
-            let Node { parent, totals, .. } = self.nodes[index];
-            self.totals(parent).add_gpu_time(&totals);
-            children[parent as usize].push(index);
+        for (index, node) in self.nodes.iter().enumerate().skip(1) {
+            children[node.parent as usize].push(index);
         }
         let rank = |&index: &usize| {
             let totals = &self.nodes[index].totals;

@@ -24,6 +24,7 @@ use crate::scan::progress::ProgressMeter;
 use crate::scan::span::{Clock, Span, innermost_first};
 use crate::scan::threads::Threads;
 use crate::shifts::Shifts;
+use crate::steps::Rereading;
 use crate::{RunTotals, Section};
 use rocprof_record::{Nanos, Shape};
 use rocprof_symbols::Symbols;
@@ -159,7 +160,7 @@ impl ProcessScan<'_, '_> {
         self.unfinished = sum([self.unfinished, totals.unfinished]);
         if let Some(site) = plan.site_of(operation, tally.variant, tally.site) {
             let scale = if operation.shape == Shape::Gpu { 1.0 } else { self.clock.nanos_per_tick };
-            let row = self.sites.row(site);
+            let row = self.sites.row_with_shared_name(site);
             self.sites.rows.add_totals(row, totals.scaled(scale));
         }
         let timeline = &self.process.catalog.timeline;
@@ -214,9 +215,11 @@ impl RunTotals {
 
         meter.begin(process);
         let mut range_scan = RangeScan::new(process, clock);
+        let mut step_scan = self.steps.begin(process, &trace.texts)?;
         let outcome = meter.pass(process, |event| {
             scan.add(event, plans.of(event.operation));
             range_scan.add(event);
+            step_scan.add(event);
         })?;
         for tally in catalog.totals.iter() {
             scan.add_totals(tally, &plans);
@@ -255,7 +258,10 @@ impl RunTotals {
         if scans_ranges_again {
             range_scan.end_pass();
         }
-        range_scan.merge_into(&mut self.ranges);
+        let step_range = range_scan.merge_into(&mut self.ranges, &trace.texts);
+        let (index, sites, host_ticks) = (self.processes.len(), &mut sites, &host_ticks);
+        let again = Rereading { trace, process, index, meter, plans: &plans, sites, host_ticks };
+        self.steps.add(step_scan, step_range, again)?;
         self.overhead.add(&catalog.waits);
 
         self.status.add(origin, records, unfinished, outcome.losses);

@@ -34,7 +34,7 @@ impl<'a> ProgressMeter<'a> {
         self.pass_over(process, &|_| true, visit)
     }
 
-    /// Visits a process's events. It may skip the chunks whose offset `is_wanted` rejects.
+    /// Visits a process's events, with their shared names. It may skip the chunks whose offset `is_wanted` rejects.
     #[inline(always)]
     pub(crate) fn pass_over(
         &mut self,
@@ -43,7 +43,7 @@ impl<'a> ProgressMeter<'a> {
         mut visit: impl FnMut(&Event),
     ) -> Result<Outcome, Error> {
         let (share, mut seen) = (PASS * self.left_of_process, 0u64);
-        let outcome = process.for_each_event_in(is_wanted, |event| {
+        let outcome = process.for_each_event_with_shared_names(is_wanted, |event| {
             visit(&event);
             seen += 1;
             if seen.is_multiple_of(STRIDE) {

@@ -24,6 +24,10 @@ pub(super) fn tiles(answers: &Answers) -> Markup {
         budget.map_or(("elapsed", Some(Cell::Time(answers.elapsed_ns))), |budget| {
             ("wall time", Some(Cell::Time(budget.wall_ns)))
         }),
+        (
+            "median step",
+            answers.steps.as_ref().and_then(|steps| steps.steady.median_ns).map(Cell::Time),
+        ),
         ("GPU busy", of_wall(Part::GpuBusy)),
         ("in parallel regions", of_wall(Part::OpenmpParallel)),
         (

@@ -8,6 +8,7 @@ mod openmp;
 mod ranges;
 mod ranks;
 mod rows;
+mod steps;
 
 use crate::table::Cell::{self, Count, Time};
 use crate::table::ReportTable;
@@ -56,6 +57,7 @@ impl ReportTables<'_> {
         tables.extend([self.kernel_resources(), self.graphs(), self.rates(), self.counters()]);
         tables.extend(sections(|section| section == Section::Copies));
         tables.extend([self.host_copies(), self.agent_memory(), self.range_memory()]);
+        tables.extend(self.steps());
         tables.push(self.tree());
         tables.extend(sections(|section| (Section::Ranges..=Section::Regions).contains(&section)));
         tables.extend([self.regions(), self.locks()]);

@@ -77,6 +77,9 @@ impl KernelVerdict {
             let others = contexts - rules.context.as_set();
             return (!others.is_empty()).then_some((others, name));
         }
-        Some((contexts, rules.takes_range_name.then(|| new_name(thread, range)).flatten().unwrap_or(name)))
+        Some((
+            contexts,
+            rules.takes_range_name.then(|| new_name(thread, range)).flatten().unwrap_or(name),
+        ))
     }
 }

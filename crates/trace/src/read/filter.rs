@@ -25,6 +25,30 @@ pub struct Filter {
     /// The kinds to keep. If it is empty, all are kept.
     pub kinds: Vec<Kind>,
     pub name: Option<NameTest>,
+    /// The steps to keep, for each of the processes that have those ranks. If it is empty, all are
+    /// kept.
+    pub steps: Vec<SelectedSteps>,
+}
+
+/// Says where some consecutive steps of one process are.
+#[derive(Clone, Copy)]
+pub struct SelectedSteps {
+    /// The shared name of the range that is a step.
+    pub name: TextId,
+    pub first_number: u64,
+    /// The first step's push and the last one's pop.
+    pub on_host: [Nanos; 2],
+    /// The ends of the GPU work of the previous step and of the last one, where those are later.
+    pub window: [Nanos; 2],
+}
+
+impl SelectedSteps {
+    /// Returns whether an event began during the steps. A range must end during them too.
+    fn contain(&self, event: &Event) -> bool {
+        let ([first, last], [start, end]) = (self.on_host, event.times());
+        (first..=last).contains(&event.launched().unwrap_or(start))
+            && (event.operation.kind != Kind::Marker || end <= last)
+    }
 }
 
 pub(super) struct Selection {
@@ -36,7 +60,7 @@ pub(super) struct Selection {
 impl Trace {
     /// Removes the processes that the filter excludes, and has the others pass over such events.
     pub fn select(&mut self, filter: Filter) -> Result<(), Error> {
-        let Filter { from, to, ranks, kinds, name } = filter;
+        let Filter { from, to, ranks, kinds, name, steps } = filter;
         if !ranks.is_empty() {
             let is_wanted = |rank| ranks.iter().any(|wanted| wanted.contains(&rank));
             self.processes.retain(|process| process.metadata.rank.is_some_and(is_wanted));
@@ -49,9 +73,10 @@ impl Trace {
         };
         let window =
             from.or(to).map(|_| [from.map_or(Nanos(0), at), to.map_or(Nanos(u64::MAX), at)]);
-        if window.is_some() || !kinds.is_empty() || name.is_some() {
+        if window.is_some() || !kinds.is_empty() || name.is_some() || !steps.is_empty() {
             let selection = Arc::new(Selection { window, kinds, name });
-            for process in &mut self.processes {
+            for (index, process) in self.processes.iter_mut().enumerate() {
+                process.steps = steps.get(index).copied();
                 process.select_totals(&selection)?;
                 process.selection = Some(selection.clone());
             }
@@ -68,13 +93,26 @@ impl Process {
 
     /// Returns the moments between which events are selected, if any are left out by time.
     pub fn window(&self) -> Option<[Nanos; 2]> {
-        self.selection.as_ref()?.window
+        let windows =
+            self.selection.as_ref()?.window.into_iter().chain(self.steps.map(|it| it.window));
+        let [from, to] =
+            windows.reduce(|one, other| [one[0].max(other[0]), one[1].min(other[1])])?;
+        Some([from, to.max(from)])
+    }
+
+    /// Returns the steps that are selected, if any are left out.
+    pub fn selected_steps(&self) -> Option<SelectedSteps> {
+        self.steps
     }
 
     fn select_totals(
         &mut self,
         Selection { window, kinds, name }: &Selection,
     ) -> Result<(), Error> {
+        // The steps that a trace has kept are not in its totals.
+        if self.steps.is_some() {
+            self.catalog.totals.clear();
+        }
         if window.is_some() && !self.catalog.totals.is_empty() {
             return Err(Error::OnlyTotals(self.path.clone()));
         }
@@ -96,16 +134,17 @@ impl Process {
 pub(super) struct EventFilter<'a> {
     selection: &'a Selection,
     window: Option<[Nanos; 2]>,
+    steps: Option<SelectedSteps>,
     results: FxHashMap<(Op, u8, Option<TextId>), bool>,
 }
 
 impl<'a> EventFilter<'a> {
-    pub(super) fn new(selection: &'a Selection) -> Self {
-        Self { window: selection.window, ..Self::timeless(selection) }
+    pub(super) fn new(selection: &'a Selection, steps: Option<SelectedSteps>) -> Self {
+        Self { window: selection.window, steps, ..Self::timeless(selection) }
     }
 
     pub(super) fn timeless(selection: &'a Selection) -> Self {
-        Self { selection, window: None, results: FxHashMap::default() }
+        Self { selection, window: None, steps: None, results: FxHashMap::default() }
     }
 
     #[inline(never)]
@@ -117,6 +156,7 @@ impl<'a> EventFilter<'a> {
         };
         (kinds.is_empty() || kinds.contains(&event.operation.kind))
             && self.window.is_none_or(reaches_into)
+            && self.steps.is_none_or(|steps| steps.contain(&event))
             && name.as_ref().is_none_or(|test| self.name_passes(&event, test))
     }
 

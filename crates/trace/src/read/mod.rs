@@ -14,6 +14,7 @@ mod open_records;
 mod pass;
 mod process;
 mod recent;
+mod shared_names;
 mod source_lines;
 mod text_index;
 
@@ -21,11 +22,13 @@ pub(crate) use chunks::{Chunks, TraceBytes, read_header};
 pub use counts::RawCounts;
 pub use event::Event;
 pub use fate::Fate;
-pub use filter::{Filter, NameTest};
+pub use filter::{Filter, NameTest, SelectedSteps};
 pub use kernels::{Kernel, Registers};
 pub(crate) use live::{LiveContents, ProcessSegment};
 pub use pass::Outcome;
 pub use process::Process;
+pub(crate) use shared_names::Sharing;
+pub use shared_names::{SharedName, SharedNames};
 pub use source_lines::SourceLineWriter;
 
 use crate::{RunChoice, TRACE_EXTENSION, Texts, VERSION};

@@ -147,7 +147,11 @@ impl Process {
         is_wanted: &dyn Fn(u64) -> bool,
         visit: impl FnMut(Event) -> Result<(), E>,
     ) -> Result<Outcome, E> {
-        self.pass(self.selection.as_deref().map(EventFilter::new), is_wanted, visit)
+        self.pass(
+            self.selection.as_deref().map(|it| EventFilter::new(it, self.steps)),
+            is_wanted,
+            visit,
+        )
     }
 
     /// Works as [`Process::for_each_event`], but ignores the selection's window of time.
@@ -158,7 +162,7 @@ impl Process {
         self.pass(self.selection.as_deref().map(EventFilter::timeless), &|_| true, visit)
     }
 
-    fn pass<E: From<Error>>(
+    pub(super) fn pass<E: From<Error>>(
         &self,
         mut filter: Option<EventFilter>,
         is_wanted: &dyn Fn(u64) -> bool,

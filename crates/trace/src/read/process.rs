@@ -1,7 +1,7 @@
 //! Opens one process's trace file, and joins it with the live file if the process did not close it.
 
 use super::chunks::{Chunk, Chunks, TraceBytes, read_metadata};
-use super::filter::Selection;
+use super::filter::{SelectedSteps, Selection};
 use super::kernels::{KernelDefinitions, describes_kernel};
 use super::live::LiveContents;
 use super::text_index::TextCollector;
@@ -53,6 +53,7 @@ pub struct Process {
     pub(super) kernel_definitions: KernelDefinitions,
     pub(super) texts: Arc<Texts>,
     pub(super) selection: Option<Arc<Selection>>,
+    pub(super) steps: Option<SelectedSteps>,
 }
 
 /// Holds, for each ring, how far the chunks reach and the last of them that has events.
@@ -112,6 +113,7 @@ impl Process {
             kernel_definitions: KernelDefinitions::default(),
             texts: Arc::default(),
             selection: None,
+            steps: None,
         };
         collector.begin_file(path);
         let ends = process.read_definitions(contents.is_some(), collector).map_err(&failed)?;

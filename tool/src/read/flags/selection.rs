@@ -1,9 +1,10 @@
-//! The flags that narrow a trace by time, rank, kind and name.
+//! The flags that narrow a trace by time, step, rank, kind and name.
 
 use super::ChosenRun;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use regex_lite::Regex;
+use rocprof_analysis::find_steps;
 use rocprof_record::Kind;
 use rocprof_symbols::{KernelNames, kernel_name};
 use rocprof_trace::{Filter, NameTest, Trace};
@@ -20,6 +21,9 @@ pub struct Selection {
     /// Leave out what began after this time
     #[arg(long, value_name = "TIME", value_parser = time)]
     to: Option<Duration>,
+    /// Only these steps of the program's main loop, such as 10-20, or 10- for all from there on
+    #[arg(long, value_name = "STEPS", value_parser = steps)]
+    steps: Option<RangeInclusive<u64>>,
     /// Only these ranks, such as 0-3,8
     #[arg(long = "rank", value_name = "RANKS", value_delimiter = ',', value_parser = ranks)]
     ranks: Vec<RangeInclusive<u32>>,
@@ -37,12 +41,17 @@ pub struct Selection {
 impl Selection {
     /// Opens a trace with only the selected processes and events.
     pub fn open(self, run: &ChosenRun) -> Result<Trace, Box<dyn Error>> {
-        let Self { from, to, ranks, kinds, names, excluded_names } = self;
+        let Self { from, to, steps, ranks, kinds, names, excluded_names } = self;
         if from.zip(to).is_some_and(|(from, to)| from > to) {
             return Err("--from is after --to".into());
         }
         let mut trace = run.open()?;
-        trace.select(Filter { from, to, ranks, kinds, name: name_test(names, excluded_names) })?;
+        // The steps are found in the chosen processes, and among all names that are not excluded.
+        let name = name_test(Vec::new(), excluded_names.clone());
+        trace.select(Filter { ranks, name, ..Filter::default() })?;
+        let steps = steps.map_or(Ok(Vec::new()), |numbers| find_steps(&trace, &numbers))?;
+        let name = name_test(names, excluded_names);
+        trace.select(Filter { from, to, steps, kinds, name, ranks: Vec::new() })?;
         Ok(trace)
     }
 }
@@ -72,6 +81,15 @@ pub fn time(text: &str) -> Result<Duration, &'static str> {
     let number = number.trim().parse::<f64>().ok();
     let time = number.and_then(|number| Duration::try_from_secs_f64(number * seconds).ok());
     time.ok_or("expected a number from 0 up, and one of ns, us, ms, s, min or h")
+}
+
+fn steps(text: &str) -> Result<RangeInclusive<u64>, &'static str> {
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    let last = if last.trim().is_empty() { Ok(u64::MAX) } else { last.trim().parse() };
+    match (first.trim().parse(), last) {
+        (Ok(first), Ok(last)) if first <= last => Ok(first..=last),
+        _ => Err("expected a step's number, or a rising range such as 10-20 or 10-"),
+    }
 }
 
 fn ranks(text: &str) -> Result<RangeInclusive<u32>, &'static str> {

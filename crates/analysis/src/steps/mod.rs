@@ -1,0 +1,189 @@
+//! Times the steps of a program's main loop, and finds what differed in the slow ones.
+//!
+//! Which range is the step is known only once a process has been read. To spare a second pass, the
+//! first times the steps of a guess: the previous process's range, or that of the first records.
+
+mod differences;
+mod job;
+mod selection;
+mod series;
+mod timer;
+
+pub use selection::find_steps;
+
+use crate::answers::{SlowStep, Step, Steps};
+use crate::ranges::{StepRange, find_step_range};
+use crate::rows::Sites;
+use crate::scan::extent::{Blocks, Extent};
+use crate::scan::plan::ScanPlans;
+use crate::scan::progress::ProgressMeter;
+use crate::scan::span::Clock;
+use differences::StepContents;
+use job::JobSteps;
+use rocprof_record::{Nanos, Shape, TextId};
+use rocprof_trace::{Error, Event, OTHER_NAMES, Process, Texts, Trace};
+use series::{Series, Verdict};
+use timer::{StepTimer, TimedStep};
+
+/// The number of records from which the step is guessed, in a process that has many times more.
+const SAMPLE_RECORDS: u64 = 1 << 16;
+const LEAST_RECORDS_TO_SAMPLE: u64 = 16 * SAMPLE_RECORDS;
+/// The most slow steps of one process whose contents are looked at.
+const MAX_EXAMINED: usize = 10;
+/// The most different ranges that the processes of a run may have as their steps.
+const MAX_RANGES: usize = 16;
+
+/// Times one process's steps, if it has a guess at their range.
+pub(crate) struct StepScan {
+    timer: Option<StepTimer>,
+    series: Series,
+    /// When the GPU work in each block of the file was launched.
+    launches: Blocks,
+}
+
+impl StepScan {
+    fn new(process: &Process, name: Option<TextId>) -> Self {
+        let first_number = process.selected_steps().map(|steps| steps.first_number);
+        let timer = name.map(|name| StepTimer::new(name, first_number));
+        Self { timer, series: Series::default(), launches: Blocks::default() }
+    }
+
+    #[inline(always)]
+    pub(crate) fn add(&mut self, event: &Event) {
+        let Some(timer) = &mut self.timer else { return };
+        timer.add(event, |step| self.series.add(step));
+        if event.operation.shape == Shape::Gpu {
+            let Nanos(launched) = event.launched().unwrap_or_default();
+            self.launches.add(event.chunk_offset(), launched, launched);
+        }
+    }
+}
+
+/// Gives what is needed to read parts of a process again, after its first pass.
+pub(crate) struct Rereading<'a, 'process, 'meter, 'texts> {
+    pub(crate) trace: &'a Trace,
+    pub(crate) process: &'a Process,
+    /// The process's index among those of the answers.
+    pub(crate) index: usize,
+    pub(crate) meter: &'a mut ProgressMeter<'meter>,
+    pub(crate) plans: &'a ScanPlans<'a>,
+    pub(crate) sites: &'a mut Sites<'process, 'texts>,
+    pub(crate) host_ticks: &'a Blocks,
+}
+
+impl Rereading<'_, '_, '_, '_> {
+    fn describe(&self, step: &TimedStep) -> Step {
+        Step {
+            number: step.number,
+            process: self.index,
+            start_ns: step.push.saturating_sub(self.trace.start.0),
+            time_ns: step.nanos(),
+            host_ns: step.pop - step.push,
+            gpu_ns: step.gpu_nanos,
+        }
+    }
+
+    /// Reads the chunks around the slowest steps and some typical ones, and adds the former to `job`.
+    fn examine(
+        &mut self,
+        scan: &StepScan,
+        verdict: &Verdict,
+        job: &mut JobSteps,
+    ) -> Result<(), Error> {
+        let extra = |step: &TimedStep| step.nanos().saturating_sub(verdict.median);
+        let slow =
+            verdict.warm_up.first().into_iter().chain(verdict.slowest.iter().take(MAX_EXAMINED));
+        let slow: Vec<_> = slow.filter(|step| extra(step) >= job.least_extra()).copied().collect();
+        let Some(timer) = scan.timer.as_ref().filter(|_| !slow.is_empty()) else { return Ok(()) };
+        let (typical, clock) = (scan.series.typical(verdict), Clock::of(self.process));
+        let around = |[start, end]: [u64; 2]| Extent {
+            start: start.saturating_sub(1),
+            end: end.saturating_add(1),
+        };
+        let in_both_units = |step: &TimedStep| {
+            let nanos = [step.push, step.pop];
+            (around(nanos.map(|moment| clock.ticks_at(Nanos(moment)))), around(nanos))
+        };
+        let extents: Vec<_> = slow.iter().chain(&typical).map(in_both_units).collect();
+        let is_wanted = |chunk| {
+            let (on_host, launches) = (self.host_ticks.at(chunk), scan.launches.at(chunk));
+            extents.iter().any(|&(ticks, nanos)| {
+                on_host.is_some_and(|it| it.overlaps(ticks))
+                    || launches.is_some_and(|it| it.overlaps(nanos))
+            })
+        };
+        let mut contents = StepContents::new((timer.name, timer.thread), &slow, &typical);
+        self.meter.pass_over(self.process, &is_wanted, |event| {
+            contents.add(event, self.plans, self.sites)
+        })?;
+        for (index, step) in slow.iter().enumerate() {
+            job.add_slow(SlowStep {
+                step: self.describe(step),
+                is_warm_up: verdict
+                    .warm_up
+                    .first()
+                    .is_some_and(|first| first.number == step.number),
+                extra_ns: extra(step),
+                processes: 1,
+                differences: contents.differences(index, extra(step), self.sites.rows),
+            });
+        }
+        Ok(())
+    }
+}
+
+/// Holds the steps of the processes that have been read so far, by their range.
+#[derive(Default)]
+pub(crate) struct RunSteps {
+    /// The name of each range, its best rank in any process, and its steps.
+    by_range: Vec<(TextId, Option<StepRange>, JobSteps)>,
+    last_name: Option<TextId>,
+}
+
+impl RunSteps {
+    pub(crate) fn begin(&self, process: &Process, texts: &Texts) -> Result<StepScan, Error> {
+        let mut name = process.selected_steps().map(|steps| steps.name).or(self.last_name);
+        if name.is_none() && process.finished_events() >= LEAST_RECORDS_TO_SAMPLE {
+            name = find_step_range(process, texts, Some(SAMPLE_RECORDS))?.map(StepRange::name);
+        }
+        Ok(StepScan::new(process, name))
+    }
+
+    /// Adds the steps of a process. `range` is the step by its own tree of ranges.
+    pub(crate) fn add(
+        &mut self,
+        mut scan: StepScan,
+        range: Option<StepRange>,
+        mut again: Rereading,
+    ) -> Result<(), Error> {
+        let selected = again.process.selected_steps().map(|steps| steps.name);
+        let Some(name) = selected.or(range.map(StepRange::name)) else { return Ok(()) };
+        if scan.timer.as_ref().is_none_or(|timer| timer.name != name) {
+            scan = StepScan::new(again.process, Some(name));
+            again.meter.pass(again.process, |event| scan.add(event))?;
+        }
+        scan.timer.iter_mut().for_each(|timer| timer.finish(|step| scan.series.add(step)));
+        self.last_name = Some(name);
+
+        let known = self.by_range.iter().position(|known| known.0 == name);
+        if scan.series.count == 0 || known.is_none() && self.by_range.len() >= MAX_RANGES {
+            return Ok(());
+        }
+        let index = known.unwrap_or(self.by_range.len());
+        self.by_range.extend(known.is_none().then(|| (name, range, JobSteps::default())));
+        let (_, best, job) = &mut self.by_range[index];
+        *best = range.max(*best);
+        let verdict = scan.series.verdict(selected.is_none());
+        job.add(
+            scan.series.count,
+            scan.series.listed.iter().map(|step| again.describe(step)),
+            &verdict,
+        );
+        again.examine(&scan, &verdict, job)
+    }
+
+    pub(crate) fn into_answer(self, top: usize, texts: &Texts) -> Option<Steps> {
+        let (name, _, job) = self.by_range.into_iter().max_by_key(|steps| steps.1)?;
+        Some(job.into_answer(texts.find(name).unwrap_or(OTHER_NAMES.into()).into(), top))
+    }
+}
