@@ -28,9 +28,11 @@
 //! 17. `directory`: listing a directory without `malloc`.
 //! 18. `loader`: calls of the dynamic loader.
 //! 19. `objects`: the loaded ELF objects.
-//! 20. `detour`: running a function before another library's.
-//! 21. `affinity`: the CPUs of the library's threads.
-//! 22. `spawn`: starting the library's threads.
+//! 20. `exception_barrier`: ending the process on a C++ exception, with its message.
+//! 21. `exception_handler`: catching a C++ exception.
+//! 22. `detour`: running a function before another library's.
+//! 23. `affinity`: the CPUs of the library's threads.
+//! 24. `spawn`: starting the library's threads.
 
 #![deny(missing_docs)]
 
@@ -40,6 +42,8 @@ mod atomic_stack;
 mod checked_read;
 mod detour;
 mod directory;
+mod exception_barrier;
+mod exception_handler;
 mod fast_local;
 mod guard;
 mod handle_map;
@@ -62,6 +66,8 @@ pub use atomic_stack::{AtomicStack, Link};
 pub use checked_read::copy_if_readable;
 pub use detour::{ATTACHING, Call, Detour, is_called_through};
 pub use directory::thread_ids;
+pub use exception_barrier::stop_exceptions;
+pub use exception_handler::catch_exception;
 pub use guard::{catch_panic, has_panicked, is_inside_library, lock, on_panic, transparently};
 pub use handle_map::HandleMap;
 pub use heap::{Heap, is_memory_exhausted, warn_of_no_memory};

@@ -242,7 +242,7 @@ extern "C" fn main<F: FnOnce()>(start: *mut c_void) -> *mut c_void {
         libc::prctl(libc::PR_SET_NAME, name.as_ptr());
         libc::prctl(libc::PR_SET_TIMERSLACK, 1000);
     }
-    catch_panic(work);
+    catch_panic(|| crate::stop_exceptions(work));
     // If this is the last thread, the program's exit handlers run on it.
     set_internal_thread(false);
     if stack == Stack::Small && has_main_thread_exited() {
