@@ -80,8 +80,13 @@ $(OUT)/roctx_loop: private LDLIBS = -lbare_roctx
 
 # Clients link rocprofiler-sdk by its own name.
 $(OUT)/libgraph_client.so $(OUT)/libclient_of_1_0.so \
-$(OUT)/client_% $(OUT)/liblogging_client.so $(OUT)/libompt_clients.so $(OUT)/libcount_client.so: \
+$(OUT)/client_% $(OUT)/liblogging_client.so $(OUT)/libompt_clients.so $(OUT)/libcount_client.so \
+	$(OUT)/libexit_order.so $(OUT)/libforty_contexts.so: \
 	private LDLIBS := -lrocprofiler-sdk $(LDLIBS)
+
+all: $(OUT)/libthrowing_client.so
+$(OUT)/libthrowing_client.so: clients/libthrowing_client.cpp $(HEADERS)
+	$(CXX) -std=c++17 -Wall -Wextra -Werror -I$(PREFIX)/include -shared -fPIC $< -o $@ $(LDFLAGS) -lrocprofiler-sdk
 
 $(OUT)/libnamed_%.so: clients/libnamed.c $(HEADERS)
 	$(CC) $(CFLAGS) -DNAME='"$*"' $(if $(filter forced,$*),-DFORCED) -shared -fPIC $< -o $@ $(LDFLAGS) -lrocprofiler-sdk

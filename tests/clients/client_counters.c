@@ -1,5 +1,6 @@
-/* client_counters catalog|callback|buffer|device|beaten|unable: its own client of the counter
- * services. The values that it expects are those of tests/simgpu/README.md. */
+/* client_counters catalog|callback|buffer|device|beaten|unable [late]: its own client of the counter
+ * services. The values that it expects are those of tests/simgpu/README.md. With `late`, it
+ * configures its service only when the program has made its queues. */
 #include "../programs/hsa_common.h"
 #include "client.h"
 
@@ -9,6 +10,7 @@ typedef rocprofiler_counter_record_t value_t;
 typedef rocprofiler_dispatch_counting_service_data_t counted_t;
 
 static const char *mode;
+static bool is_late;
 static rocprofiler_agent_id_t agent, host;
 static rocprofiler_counter_id_t all[4096], waves, hits, per_wave;
 static size_t counter_count;
@@ -142,6 +144,8 @@ static void on_records(rocprofiler_context_id_t, rocprofiler_buffer_id_t, rocpro
 		else
 			check_dispatch(head.dispatch_info, values, RECORDS);
 	}
+	/* A dispatch's header and values come in one batch. */
+	HOLDS(is("device") || (!filled && count % (1 + RECORDS) == 0));
 }
 
 static void on_start(rocprofiler_context_id_t started, rocprofiler_agent_id_t gpu,
@@ -184,6 +188,21 @@ static void check_catalog(void)
 	GIVES(ERROR_AGENT_ARCH_NOT_SUPPORTED, iterate_agent_supported_counters(host, keep_counters, NULL));
 }
 
+static void choose_nothing(counted_t, rocprofiler_counter_config_id_t *, rocprofiler_user_data_t *, void *) {}
+
+static void configure_and_start(void)
+{
+	if (is("callback"))
+		MUST(configure_callback_dispatch_counting_service(context, on_dispatch, NULL, on_values, &config));
+	if (is("buffer")) {
+		MUST(configure_buffer_dispatch_counting_service(context, buffer, choose_nothing, NULL));
+		MUST(configure_buffer_dispatch_counting_service(context, buffer, on_dispatch, NULL));
+	}
+	if (is("device"))
+		MUST(configure_device_counting_service(context, buffer, agent, on_start, NULL));
+	MUST(start_context(context));
+}
+
 static int initialize(rocprofiler_client_finalize_t, void *)
 {
 	MUST(query_available_agents(ROCPROFILER_AGENT_INFO_VERSION_0, pick_agents, sizeof(rocprofiler_agent_t), NULL));
@@ -198,15 +217,12 @@ static int initialize(rocprofiler_client_finalize_t, void *)
 
 	context = new_context(), rival = new_context();
 	buffer = new_buffer(context, 8192, on_records, NULL);
+	HOLDS(last_priority == (is("beaten") || getenv("ROCP_TOOL_LIBRARIES")));
+	if (is_late)
+		return 0;
 	MUST(configure_callback_dispatch_counting_service(rival, on_dispatch, NULL, on_values, NULL));
 	GIVES(ERROR_AGENT_DISPATCH_CONFLICT, configure_device_counting_service(rival, (rocprofiler_buffer_id_t){0}, agent, on_start, NULL));
-	if (is("callback"))
-		MUST(configure_callback_dispatch_counting_service(context, on_dispatch, NULL, on_values, &config));
-	if (is("buffer"))
-		MUST(configure_buffer_dispatch_counting_service(context, buffer, on_dispatch, NULL));
-	if (is("device"))
-		MUST(configure_device_counting_service(context, buffer, agent, on_start, NULL));
-	MUST(start_context(context));
+	configure_and_start();
 	if (is("catalog"))
 		check_catalog();
 	else
@@ -236,8 +252,8 @@ static void sample(uint64_t kernels)
 /* The runtime may start the client before `main`. */
 [[gnu::constructor(101)]] static void read_mode(int argc, char **argv)
 {
-	REQUIRE(argc == 2);
-	mode = argv[1];
+	REQUIRE(argc >= 2);
+	mode = argv[1], is_late = argc == 3;
 }
 
 int main(int, char **argv)
@@ -246,6 +262,8 @@ int main(int, char **argv)
 	struct launcher gpu = prepare_launcher(argv[0], &gpus[0], 256);
 	hsa_queue_t *queues[] = {gpu.queue, create_queue(gpu.agent, 256)};
 
+	if (is_late)
+		configure_and_start();
 	if (is("device"))
 		sample(0);
 	for (int i = 1; i <= KERNELS; i++) {

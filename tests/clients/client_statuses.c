@@ -1,7 +1,7 @@
 /* Every kind of bad input, in every phase. */
 #include "client.h"
 
-static rocprofiler_context_id_t context;
+static rocprofiler_context_id_t context, spare;
 static rocprofiler_buffer_id_t buffer;
 static rocprofiler_client_finalize_t finalize_early;
 static const rocprofiler_context_id_t no_context = {12345};
@@ -39,11 +39,9 @@ static void bad_buffers(void)
 	rocprofiler_buffer_id_t other = {0};
 	rocprofiler_callback_thread_t thread = {777};
 
-	GIVES(ERROR_CONTEXT_NOT_FOUND, create_buffer(no_context, 4096, 0, lossless, on_records, NULL, &other));
-	GIVES(ERROR_INVALID_ARGUMENT, create_buffer(context, 0, 0, lossless, on_records, NULL, &other));
-	GIVES(ERROR_INVALID_ARGUMENT, create_buffer(context, SIZE_MAX, 0, lossless, on_records, NULL, &other));
+	MUST(create_buffer(no_context, 0, 0, ROCPROFILER_BUFFER_POLICY_NONE, NULL, NULL, &(rocprofiler_buffer_id_t){0}));
+	GIVES(ERROR_OUT_OF_RESOURCES, create_buffer(context, SIZE_MAX, 0, lossless, on_records, NULL, &other));
 	GIVES(ERROR_INVALID_ARGUMENT, create_buffer(context, 4096, 0, 9, on_records, NULL, &other));
-	GIVES(ERROR_INVALID_ARGUMENT, create_buffer(context, 4096, 0, lossless, NULL, NULL, &other));
 	GIVES(ERROR_INVALID_ARGUMENT, create_buffer(context, 4096, 0, lossless, on_records, NULL, NULL));
 	GIVES(ERROR_SERVICE_ALREADY_CONFIGURED, create_buffer(context, 4096, 0, lossless, on_records, NULL, &buffer));
 	GIVES(ERROR_BUFFER_NOT_FOUND, flush_buffer(no_buffer));
@@ -72,13 +70,14 @@ static void bad_services(void)
 	GIVES(ERROR_OPERATION_NOT_FOUND, configure_buffer_tracing_service(context, BUFFERED(MARKER_CORE_API), &negative, 1, buffer));
 	GIVES(ERROR_INVALID_ARGUMENT, configure_buffer_tracing_service(context, BUFFERED(MARKER_CORE_API), NULL, 3, buffer));
 	GIVES(ERROR_INVALID_ARGUMENT, configure_callback_tracing_service(context, CALLBACKS(OMPT), NULL, 0, NULL, NULL));
-	GIVES(ERROR_NOT_IMPLEMENTED, configure_buffer_tracing_service(context, BUFFERED(KFD_PAGE_FAULT), NULL, 0, buffer));
 	/* None of those has used the service up. */
 	MUST(configure_buffer_tracing_service(context, BUFFERED(MARKER_CORE_API), NULL, 0, buffer));
 	GIVES(ERROR_SERVICE_ALREADY_CONFIGURED, configure_buffer_tracing_service(context, BUFFERED(MARKER_CORE_API), NULL, 0, buffer));
 	GIVES(ERROR_NOT_IMPLEMENTED, configure_callback_tracing_service(context, CALLBACKS(KERNEL_REPLAY), NULL, 0, on_call, NULL));
 	GIVES(ERROR_NOT_IMPLEMENTED, spm_query_agent_configurations((rocprofiler_agent_id_t){1}, NULL, NULL));
 	GIVES(ERROR_INVALID_ARGUMENT, iterate_runtime_registration_info(NULL, NULL));
+	MUST(configure_buffer_tracing_service(context, BUFFERED(KFD_PAGE_FAULT), NULL, 0, buffer));
+	MUST(configure_buffer_tracing_service(context, BUFFERED(KFD_QUEUE), NULL, 0, buffer));
 	MUST(configure_buffer_tracing_service(context, BUFFERED(RCCL_API), NULL, 0, buffer));
 	MUST(configure_callback_tracing_service(context, CALLBACKS(RCCL_API), NULL, 0, on_call, NULL));
 
@@ -146,7 +145,7 @@ static int initialize(rocprofiler_client_finalize_t finalize, void *)
 	rocprofiler_context_id_t doomed = new_context(), more = {0};
 
 	finalize_early = finalize;
-	context = new_context();
+	context = new_context(), spare = new_context();
 	buffer = new_buffer(context, 4096, on_records, NULL);
 	GIVES(ERROR_INVALID_ARGUMENT, create_context(NULL));
 	GIVES(ERROR_CONTEXT_ID_NOT_ZERO, create_context(&context));
@@ -180,6 +179,7 @@ static void while_running(void)
 	nothing_can_be_made(ROCPROFILER_STATUS_ERROR_CONFIGURATION_LOCKED);
 	GIVES(ERROR_CONFIGURATION_LOCKED, create_callback_thread(&(rocprofiler_callback_thread_t){0}));
 	GIVES(ERROR_CONFIGURATION_LOCKED, at_intercept_table_registration(on_table, 0, NULL));
+	MUST(configure_external_correlation_id_request_service(spare, NULL, 0, on_request, NULL));
 	GIVES(ERROR_CONTEXT_NOT_FOUND, start_context(no_context));
 	GIVES(ERROR_CONTEXT_NOT_FOUND, stop_context(context));
 	GIVES(ERROR_CONTEXT_NOT_FOUND, context_is_valid(no_context, &flag));
@@ -213,9 +213,15 @@ int main(void)
 	HOLDS(flag == 1 && finalizations == 1);
 	nothing_can_be_made(ROCPROFILER_STATUS_ERROR_FINALIZED);
 	GIVES(ERROR_FINALIZED, start_context(context));
-	GIVES(ERROR_FINALIZED, stop_context(context));
 	GIVES(ERROR_FINALIZED, flush_buffer(buffer));
-	GIVES(ERROR_FINALIZED, push_external_correlation_id(context, gettid(), (rocprofiler_user_data_t){1}));
+	/* Clients make these calls from their destructors. */
+	MUST(stop_context(context));
+	MUST(context_is_active(context, &flag));
+	HOLDS(!flag);
+	MUST(context_is_valid(context, &flag));
+	MUST(push_external_correlation_id(context, gettid(), (rocprofiler_user_data_t){1}));
+	MUST(pop_external_correlation_id(context, gettid(), NULL));
+	MUST(destroy_buffer(buffer));
 	queries();
 	puts("done");
 }

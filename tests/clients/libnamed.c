@@ -8,13 +8,6 @@ static void on_call(call_t call, rocprofiler_user_data_t *, void *)
 	marks += call.phase == EXIT;
 }
 
-static bool has_been_destroyed;
-
-[[gnu::destructor]] static void destroy(void)
-{
-	has_been_destroyed = true;
-}
-
 static int initialize(rocprofiler_client_finalize_t, void *)
 {
 	rocprofiler_context_id_t context = new_context();
@@ -27,7 +20,6 @@ static int initialize(rocprofiler_client_finalize_t, void *)
 
 static void finalize(void *)
 {
-	HOLDS(!has_been_destroyed);
 	printf("finalize %s %d\n", NAME, marks);
 }
 

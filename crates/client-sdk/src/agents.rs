@@ -114,6 +114,23 @@ fn describe(node: &Node, earlier: &[rocprofiler_agent_v0_t]) -> rocprofiler_agen
     agent
 }
 
+/// Returns the driver's `AMDGPU_FAMILY_*` for a target, such as 90010 for gfx90a.
+fn gpu_family(target: u32) -> u32 {
+    match target {
+        90_002 | 90_009 | 90_012 => 142,
+        90_000..100_000 => 141,
+        100_303 => 144,
+        100_305 => 146,
+        100_306 => 149,
+        100_000..110_000 => 143,
+        110_003 => 148,
+        110_000..110_100 => 145,
+        110_500..110_600 => 150,
+        120_000..120_100 => 152,
+        _ => 0,
+    }
+}
+
 fn describe_gpu(node: &Node, agent: &mut rocprofiler_agent_v0_t) {
     const FIRMWARE_VERSION: u32 = 0x3ff;
 
@@ -133,6 +150,7 @@ fn describe_gpu(node: &Node, agent: &mut rocprofiler_agent_v0_t) {
     agent.workgroup_max_dim = rocprofiler_dim3_t { x: 1024, y: 1024, z: 1024 };
     agent.grid_max_dim = rocprofiler_dim3_t { x: i32::MAX as u32, y: 65_535, z: 65_535 };
 
+    agent.family_id = gpu_family(agent.gfx_target_version);
     let unique_id = node.properties.wide("unique_id");
     agent.uuid.bytes = u128::from(unique_id).to_le_bytes();
 }

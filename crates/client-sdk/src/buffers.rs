@@ -1,12 +1,11 @@
 //! Creates clients' buffers, finds them by handle, and delivers their records with the ABI's
 //! headers.
 
-use crate::clients::Client;
-use crate::contexts::Context;
+use crate::clients::{self, Client};
 use crate::status::{INVALID_ARGUMENT, Result, Status, require, run_exported};
 use rocprof_core::{BufferSettings, Delivery, WhenFull};
-use rocprof_os::lock;
 use rocprof_os::{List, PerProcess};
+use rocprof_os::{catch_exception, lock, warn};
 use rocprof_sdk_sys::*;
 use std::ffi::c_void;
 use std::sync::Mutex;
@@ -22,7 +21,7 @@ const FIRST_HANDLE: u64 = 0x1000;
 static BUFFERS: List<Buffer> = List::new();
 static NEXT_HANDLE: AtomicU64 = AtomicU64::new(FIRST_HANDLE);
 
-type Callback = unsafe extern "C" fn(
+type Callback = unsafe extern "C-unwind" fn(
     rocprofiler_context_id_t,
     rocprofiler_buffer_id_t,
     *mut *mut rocprofiler_record_header_t,
@@ -40,18 +39,14 @@ pub(crate) struct Buffer {
 
 impl Buffer {
     pub(crate) fn find(id: rocprofiler_buffer_id_t) -> Result<&'static Self> {
-        let buffer = BUFFERS.iter().find(|buffer| buffer.handle == id.handle);
-        let buffer = buffer.ok_or(ROCPROFILER_STATUS_ERROR_BUFFER_NOT_FOUND)?;
-        buffer.client.require_alive()?;
-        require(!buffer.is_destroyed.load(SeqCst), ROCPROFILER_STATUS_ERROR_BUFFER_NOT_FOUND)?;
-        Ok(buffer)
+        let buffer = Self::find_even_if_finalized(id)?;
+        buffer.client.require_alive().map(|()| buffer)
     }
 
-    /// Finds a buffer that belongs to the context's client.
-    pub(crate) fn of(context: &Context, id: rocprofiler_buffer_id_t) -> Result<&'static Self> {
-        let buffer = Self::find(id)?;
-        let is_own = std::ptr::eq(buffer.client, context.client);
-        require(is_own, ROCPROFILER_STATUS_ERROR_BUFFER_NOT_FOUND).map(|()| buffer)
+    fn find_even_if_finalized(id: rocprofiler_buffer_id_t) -> Result<&'static Self> {
+        let is_it =
+            |buffer: &&Self| buffer.handle == id.handle && !buffer.is_destroyed.load(SeqCst);
+        BUFFERS.iter().find(is_it).ok_or(ROCPROFILER_STATUS_ERROR_BUFFER_NOT_FOUND)
     }
 }
 
@@ -111,15 +106,17 @@ struct Index {
 }
 
 struct BufferReader {
-    context: &'static Context,
+    client: &'static Client,
+    context: rocprofiler_context_id_t,
     id: rocprofiler_buffer_id_t,
-    callback: Callback,
+    callback: Option<Callback>,
     data: usize,
     index: PerProcess<Mutex<Index>>,
 }
 
 impl BufferReader {
     fn deliver(&self, delivery: Delivery) {
+        let Some(callback) = self.callback else { return };
         let Index { headers, addresses, drops_reported } = &mut *lock(self.index.get());
         headers.clear();
         headers.reserve_exact(delivery.records);
@@ -141,20 +138,19 @@ impl BufferReader {
 
         let new_drops =
             delivery.dropped.saturating_sub(std::mem::replace(drops_reported, delivery.dropped));
-        self.context.client.drops_reported.fetch_add(new_drops, SeqCst);
+        self.client.drops_reported.fetch_add(new_drops, SeqCst);
         let (list, data) =
             (addresses.as_mut_ptr().cast(), std::ptr::with_exposed_provenance_mut(self.data));
+        let (count, dropped) = (addresses.len(), delivery.dropped);
         // SAFETY: the client's own function, with its own data.
-        unsafe {
-            (self.callback)(
-                self.context.handle,
-                self.id,
-                list,
-                addresses.len(),
-                data,
-                delivery.dropped,
-            )
-        };
+        let call = || unsafe { callback(self.context, self.id, list, count, data, dropped) };
+        // rocprofiler-sdk goes on after such an exception too.
+        if let Some(what) = catch_exception(call) {
+            let name = self.client.name();
+            warn(format_args!(
+                "a buffer's callback of the client {name} threw an exception: {what}"
+            ));
+        }
     }
 }
 
@@ -169,16 +165,16 @@ extern "C" fn rocprofiler_create_buffer(
     id: Option<&mut rocprofiler_buffer_id_t>,
 ) -> Status {
     run_exported(|| {
-        let context = Context::to_configure(context)?;
-        let (id, callback) = id.zip(callback).ok_or(INVALID_ARGUMENT)?;
+        // The context is only passed back to the callback, so it need not exist yet.
+        let (client, id) = (clients::configuring()?, id.ok_or(INVALID_ARGUMENT)?);
         require(Buffer::find(*id).is_err(), ROCPROFILER_STATUS_ERROR_SERVICE_ALREADY_CONFIGURED)?;
         let when_full = match policy {
             ROCPROFILER_BUFFER_POLICY_LOSSLESS => WhenFull::Wait,
-            ROCPROFILER_BUFFER_POLICY_DISCARD => WhenFull::Drop,
+            ROCPROFILER_BUFFER_POLICY_DISCARD | ROCPROFILER_BUFFER_POLICY_NONE => WhenFull::Drop,
             _ => return Err(INVALID_ARGUMENT),
         };
-        require((1..=MAX_BYTES).contains(&bytes), INVALID_ARGUMENT)?;
-        let bytes = bytes.next_multiple_of(PAGE_BYTES);
+        require(bytes <= MAX_BYTES, ROCPROFILER_STATUS_ERROR_OUT_OF_RESOURCES)?;
+        let bytes = bytes.max(1).next_multiple_of(PAGE_BYTES);
         // The buffer is allocated at its first record, too late to report a failure, so try the
         // allocation now.
         let mut trial = Vec::<u8>::new();
@@ -190,6 +186,7 @@ extern "C" fn rocprofiler_create_buffer(
 
         id.handle = NEXT_HANDLE.fetch_add(1, SeqCst);
         let reader = BufferReader {
+            client,
             context,
             id: *id,
             callback,
@@ -197,10 +194,9 @@ extern "C" fn rocprofiler_create_buffer(
             index: PerProcess::new(),
         };
         let settings = BufferSettings { bytes, watermark_bytes, when_full, timeout: TIMEOUT };
-        let core =
-            context.client.core.create_buffer(settings, move |delivery| reader.deliver(delivery));
+        let core = client.core.create_buffer(settings, move |delivery| reader.deliver(delivery));
         BUFFERS.push(Buffer {
-            client: context.client,
+            client,
             core,
             handle: id.handle,
             is_destroyed: AtomicBool::new(false),
@@ -217,7 +213,7 @@ extern "C" fn rocprofiler_flush_buffer(id: rocprofiler_buffer_id_t) -> Status {
 #[unsafe(no_mangle)]
 extern "C" fn rocprofiler_destroy_buffer(id: rocprofiler_buffer_id_t) -> Status {
     run_exported(|| {
-        let buffer = Buffer::find(id)?;
+        let buffer = Buffer::find_even_if_finalized(id)?;
         require(
             buffer.core.is_closed() || !buffer.core.is_busy(),
             ROCPROFILER_STATUS_ERROR_BUFFER_BUSY,

@@ -4,8 +4,8 @@ use crate::clients::{self, Client, Stage};
 use crate::counters::Counting;
 use crate::services::{code_objects, completions::Completions, runtimes};
 use crate::status::{INVALID_ARGUMENT, Result, Status, require, run_exported};
+use rocprof_core::{CONTEXT_INDICES, MAX_CONTEXTS};
 use rocprof_os::warn;
-use rocprof_record::MAX_CONTEXTS;
 use rocprof_sdk_sys::*;
 use std::ffi::c_int;
 use std::sync::OnceLock;
@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 
 const FIRST_HANDLE: u64 = 0x100;
 
-static CONTEXTS: [OnceLock<Context>; MAX_CONTEXTS] = [const { OnceLock::new() }; _];
+static CONTEXTS: [OnceLock<Context>; CONTEXT_INDICES] = [const { OnceLock::new() }; _];
 
 pub(crate) struct Context {
     pub(crate) client: &'static Client,
@@ -39,27 +39,43 @@ impl Context {
     }
 
     pub(crate) fn find(id: rocprofiler_context_id_t) -> Result<&'static Self> {
+        let context = Self::find_even_if_finalized(id)?;
+        context.client.require_alive().map(|()| context)
+    }
+
+    /// Finds a context for a call that rocprofiler-sdk lets succeed after the client's end. Clients
+    /// make such calls from their destructors, and abort if one fails.
+    pub(crate) fn find_even_if_finalized(id: rocprofiler_context_id_t) -> Result<&'static Self> {
         let context =
             CONTEXTS.get(id.handle.wrapping_sub(FIRST_HANDLE) as usize).and_then(OnceLock::get);
         let context = context.ok_or(ROCPROFILER_STATUS_ERROR_CONTEXT_NOT_FOUND)?;
-        context.client.require_alive()?;
         require(!context.is_destroyed.load(SeqCst), ROCPROFILER_STATUS_ERROR_CONTEXT_NOT_FOUND)?;
         Ok(context)
     }
 
-    /// Finds a context that may be configured now, because its client is being initialized.
+    /// Finds a context that may be given a tracing service now, because a client is being
+    /// initialized.
     pub(crate) fn to_configure(id: rocprofiler_context_id_t) -> Result<&'static Self> {
         let context = Self::find(id);
         require(
             context.err() != Some(ROCPROFILER_STATUS_ERROR_FINALIZED),
             ROCPROFILER_STATUS_ERROR_FINALIZED,
         )?;
-        let (client, context) = (clients::configuring()?, context?);
-        require(
-            std::ptr::eq(client, context.client),
-            ROCPROFILER_STATUS_ERROR_CONFIGURATION_LOCKED,
-        )?;
-        Ok(context)
+        clients::configuring().and(context)
+    }
+
+    /// Prepares for counting if the client's initializer has left the context with no service.
+    ///
+    /// Counting is all that it can still be given, and Caliper does that when the program may have
+    /// made its queues already.
+    pub(crate) fn expect_counting_if_unused(&self) {
+        let has = |service: Service| self.configured[service as usize].load(SeqCst) != 0;
+        let is_used =
+            has(Service::Callbacks) || has(Service::Buffering) || self.counting.is_configured();
+        if !is_used && !self.is_destroyed.load(SeqCst) && !self.core.is_started() {
+            rocprof_source_hsa::counting::expect_client();
+            self.core.select_without_records([rocprof_record::Op::KERNEL]);
+        }
     }
 
     /// Marks a service as configured for a kind, and fails if it already was.
@@ -121,7 +137,10 @@ extern "C" fn rocprofiler_start_context(id: rocprofiler_context_id_t) -> Status 
 #[unsafe(no_mangle)]
 extern "C" fn rocprofiler_stop_context(id: rocprofiler_context_id_t) -> Status {
     run_exported(|| {
-        let context = Context::find(id)?;
+        let context = Context::find_even_if_finalized(id)?;
+        if context.client.is(Stage::Finalized) {
+            return Ok(());
+        }
         // A finalizer may stop what we have just stopped for it.
         let was_started = context.core.is_started() || context.client.is(Stage::Finalizing);
         context.core.stop();
@@ -133,9 +152,9 @@ extern "C" fn rocprofiler_stop_context(id: rocprofiler_context_id_t) -> Status {
 #[unsafe(no_mangle)]
 extern "C" fn rocprofiler_destroy_context(id: rocprofiler_context_id_t) -> Status {
     run_exported(|| {
-        let context = Context::find(id)?;
+        let context = Context::find_even_if_finalized(id)?;
         context.is_destroyed.store(true, SeqCst);
-        context.client.core.close_contexts(context.core.as_set());
+        context.client.core.close_contexts(context.core.alone());
         context.completions.close();
         context.counting.close();
         Ok(())
@@ -148,7 +167,8 @@ fn ask(
     holds: fn(&Context) -> bool,
 ) -> Status {
     run_exported(|| {
-        let (status, context) = (status.ok_or(INVALID_ARGUMENT)?, Context::find(id));
+        let (status, context) =
+            (status.ok_or(INVALID_ARGUMENT)?, Context::find_even_if_finalized(id));
         *status = context.is_ok_and(holds).into();
         context.map(drop)
     })

@@ -33,7 +33,7 @@ pub(crate) enum Producer {
     Untraced(usize),
     /// The repeating of kernels, which a client cannot configure.
     Replay,
-    /// The kernel driver's events, which a client cannot configure.
+    /// The kernel driver's events, which no source traces.
     Missing,
 }
 
@@ -193,6 +193,9 @@ impl Kind {
                 warn(
                     "a client asked for OpenMP after it had started, too late for OMPT; it gets none",
                 );
+            }
+            Producer::Missing if is_first(UNTRACED.len() + 1) => {
+                warn("a client asked for the driver's events, which this release does not trace");
             }
             _ => {}
         }

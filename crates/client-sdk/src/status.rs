@@ -1,6 +1,6 @@
 //! Helpers with which exported functions check their arguments and return a status.
 
-use rocprof_os::transparently;
+use rocprof_os::{stop_exceptions, transparently};
 use rocprof_sdk_sys::*;
 use std::ffi::CStr;
 
@@ -9,9 +9,10 @@ pub(crate) type Result<T = ()> = std::result::Result<T, Status>;
 
 pub(crate) const INVALID_ARGUMENT: Status = ROCPROFILER_STATUS_ERROR_INVALID_ARGUMENT;
 
-/// Runs the body of an exported function. It leaves `errno` alone, and a panic stays inside.
+/// Runs the body of an exported function. It leaves `errno` alone, and neither a panic nor
+/// an exception of a client's leaves it.
 pub(crate) fn run_exported(body: impl FnOnce() -> Result) -> Status {
-    transparently(body).map_or(ROCPROFILER_STATUS_ERROR, |result| {
+    transparently(|| stop_exceptions(body)).map_or(ROCPROFILER_STATUS_ERROR, |result| {
         result.err().unwrap_or(ROCPROFILER_STATUS_SUCCESS)
     })
 }

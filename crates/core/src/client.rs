@@ -4,11 +4,10 @@
 
 use crate::buffers::{self, Buffer, BufferOwner, BufferSettings, CallbackThread, Delivery};
 use crate::context::Context;
-use crate::thread::{Process, Thread};
+use crate::exact_set::ExactSet;
+use crate::thread::{self, Process, Thread};
 use crate::{callbacks, drain, interest, loss};
 use rocprof_os::{has_thread_hooks, wait_until, warn};
-use rocprof_record::ContextSet;
-use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 /// How long a client that ends waits for its kernels and copies.
@@ -32,9 +31,10 @@ impl Client {
     }
 
     /// Returns a new context of this client's, or `None` if the process has none left.
-    pub fn create_context(&self) -> Option<Context> {
+    pub fn create_context(&'static self) -> Option<Context> {
         let context = Context::create()?;
-        self.0.contexts.fetch_or(context.as_set().0, SeqCst);
+        self.0.contexts.insert(context.alone());
+        thread::set_owner(context.index(), &self.0.contexts);
         Some(context)
     }
 
@@ -53,15 +53,15 @@ impl Client {
     }
 
     /// Returns all of the client's contexts.
-    pub fn contexts(&self) -> ContextSet {
-        self.0.contexts()
+    pub fn contexts(&self) -> ExactSet {
+        self.0.contexts.load()
     }
 
     /// Returns how many of the client's records were dropped in this process, before the drain or
     /// at a buffer.
     pub fn dropped(&self) -> u64 {
         let at_buffers: u64 = self.0.buffers.iter().map(Buffer::dropped).sum();
-        loss::undelivered(self.contexts()) + at_buffers
+        loss::undelivered(self.contexts().as_set()) + at_buffers
     }
 
     /// Stops the client's contexts, waits a bounded time for their GPU work, and delivers their
@@ -69,11 +69,12 @@ impl Client {
     pub fn stop_and_flush(&self) {
         buffers::leave_delivery();
         for index in self.contexts().indices() {
-            Context(index).stop();
+            Context::at(index).stop();
         }
         wait_until(GPU_TIMEOUT, || {
             drain::flush();
-            !Process::current().is_some_and(|process| process.storage.has_gpu_work(self.contexts()))
+            !Process::current()
+                .is_some_and(|process| process.storage.has_gpu_work(self.contexts().as_set()))
         });
         self.flush_buffers();
     }
@@ -89,18 +90,19 @@ impl Client {
 
     /// Closes some of the client's contexts permanently. Their last records are left in their
     /// buffers.
-    pub fn close_contexts(&self, contexts: ContextSet) {
+    pub fn close_contexts(&self, contexts: ExactSet) {
         for index in contexts.indices() {
-            interest::close(ContextSet::only(index));
+            interest::close(ExactSet::only(index));
         }
         callbacks::close_listeners(contexts);
-        if !wait_until(CALLBACK_TIMEOUT, || !callbacks::is_called_elsewhere(contexts)) {
+        if !wait_until(CALLBACK_TIMEOUT, || !callbacks::is_called_elsewhere(contexts.as_set())) {
             warn("a client's callback does not return; the client ends all the same");
         }
         drain::cut_off(contexts);
     }
 
-    fn flush_buffers(&self) {
+    /// Delivers all that the client's contexts have recorded so far.
+    pub fn flush_buffers(&self) {
         for buffer in self.0.buffers.iter() {
             buffer.flush();
         }

@@ -3,39 +3,71 @@
 //! A record keeps the set of contexts that it found when its event began. So starting and stopping
 //! are exact, although the drain routes the record later.
 
+use crate::exact_set::{CONTEXT_INDICES, ExactSet, FIRST_SHARER};
 use crate::thread::{overrides, visibility};
 use crate::{interest, loss, source};
-use rocprof_record::{ContextSet, LossCounters, Losses, MAX_CONTEXTS, Op, Tid};
+use rocprof_record::{ContextSet, LossCounters, Losses, Op, Tid};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-static CREATED: AtomicUsize = AtomicUsize::new(0);
+/// The index of the next context.
+static NEXT: AtomicUsize = AtomicUsize::new(0);
 
 /// Names a selection of operations that is started and stopped as one. It is never destroyed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Context(pub(crate) usize);
+pub struct Context {
+    index: u32,
+    bit: ContextSet,
+}
 
 impl Context {
-    /// Returns a stopped context that selects nothing, or `None` if [`MAX_CONTEXTS`] exist already.
+    /// Returns a stopped context that selects nothing, or `None` if the process has all that it can.
+    ///
+    /// Only the first 31 contexts can be suspended, muted or filtered one by one. The later ones
+    /// share a bit, and with it those states and their counts of dropped records.
     pub fn create() -> Option<Self> {
-        let next = |count| (count < MAX_CONTEXTS).then_some(count + 1);
-        CREATED.fetch_update(Relaxed, Relaxed, next).ok().map(Self)
+        let next = |index: usize| match index + 1 {
+            shared if shared == FIRST_SHARER - 1 => Some(FIRST_SHARER),
+            next => (index < CONTEXT_INDICES).then_some(next),
+        };
+        let context = NEXT.fetch_update(Relaxed, Relaxed, next).ok().map(Self::at)?;
+        if context.is_sharer() {
+            // The callback path is where sharers are told apart.
+            interest::enable_client_data(ContextSet::SHARED);
+        }
+        Some(context)
     }
 
-    /// Returns the context's number, which is below [`MAX_CONTEXTS`].
+    pub(crate) fn at(index: usize) -> Self {
+        Self { index: index as u32, bit: ExactSet::only(index).as_set() }
+    }
+
+    /// Returns the context's number, which is below [`CONTEXT_INDICES`].
+    #[inline(always)]
     pub fn index(self) -> usize {
-        self.0
+        self.index as usize
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_sharer(self) -> bool {
+        self.index() >= FIRST_SHARER
+    }
+
+    /// Returns the context's bit in a record's header, which it may share with other contexts.
+    #[inline(always)]
+    pub fn as_set(self) -> ContextSet {
+        self.bit
     }
 
     /// Returns the set that has only this context.
-    pub fn as_set(self) -> ContextSet {
-        ContextSet::only(self.0)
+    pub fn alone(self) -> ExactSet {
+        ExactSet::only(self.index())
     }
 
     /// Selects operations, and asks for their records, for the sink or for a buffer.
     pub fn select(self, ops: impl IntoIterator<Item = Op>) {
         for op in ops {
             interest::enable_records(self.as_set(), op);
-            interest::select(self.as_set(), op);
+            interest::select(self.alone(), op);
         }
         self.apply_selection();
     }
@@ -43,7 +75,7 @@ impl Context {
     /// Selects operations whose callbacks are wanted, but not their records.
     pub fn select_without_records(self, ops: impl IntoIterator<Item = Op>) {
         for op in ops {
-            interest::select(self.as_set(), op);
+            interest::select(self.alone(), op);
         }
         self.apply_selection();
     }
@@ -64,17 +96,17 @@ impl Context {
     ///
     /// It is safe in a signal handler, and so is [`Context::stop`].
     pub fn start(self) {
-        interest::start(self.as_set());
+        interest::start(self.alone());
     }
 
     /// Makes the context miss the events that begin from now on. It still gets those in progress.
     pub fn stop(self) {
-        interest::stop(self.as_set());
+        interest::stop(self.alone());
     }
 
     /// Returns whether the context is started, and has been neither closed nor shut down.
     pub fn is_started(self) -> bool {
-        interest::started().intersects(self.as_set()) && !interest::is_shut_down()
+        interest::started().contains(self.index()) && !interest::is_shut_down()
     }
 
     /// Suspends or resumes the context, independently of whoever starts and stops it.
@@ -112,26 +144,26 @@ impl Context {
     /// Makes `id` the external correlation ID of the events that `tid` begins from now on.
     pub fn push_external(self, tid: Tid, id: u64) {
         self.use_client_data();
-        overrides::with_external_ids(tid, |ids| ids.push(self.0, id));
+        overrides::with_external_ids(tid, |ids| ids.push(self.index(), id));
     }
 
     /// Undoes the last [`Context::push_external`] for `tid`, and returns its ID.
     pub fn pop_external(self, tid: Tid) -> Option<u64> {
-        overrides::with_external_ids(tid, |ids| ids.pop(self.0))
+        overrides::with_external_ids(tid, |ids| ids.pop(self.index()))
     }
 
     /// Returns the counts of this process's records that were dropped before they reached the drain.
     pub fn losses(self) -> Losses {
-        loss::of_context(self.0)
+        loss::of_bit(self.bit)
     }
 
     /// Moves the counts of dropped records to memory that outlives the process.
     pub fn count_losses_in(self, counters: &'static LossCounters) {
-        loss::count_in(self.0, counters);
+        loss::count_in(self.bit, counters);
     }
 }
 
-/// Returns how many contexts there are.
-pub(crate) fn count() -> usize {
-    CREATED.load(Relaxed)
+/// Returns how many of a header's bits have a context.
+pub(crate) fn bits_in_use() -> usize {
+    NEXT.load(Relaxed).min(ContextSet::BITS)
 }

@@ -4,15 +4,17 @@
 //! is rebuilt whenever a context is started or stopped. There is no lock here, so all of it is safe
 //! in a signal handler and in a forked child.
 
-use crate::handshake::OpenContexts;
+use crate::exact_set::{AtomicExactSet, ExactSet};
 use rocprof_record::{ContextSet, Kind, Op};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 type SetPerOp = [AtomicU32; Op::COUNT];
 
 /// The contexts that select each operation, whether or not they are started.
 static SELECTED: SetPerOp = [const { AtomicU32::new(0) }; Op::COUNT];
+/// The sharers for which the shared bit stands in [`SELECTED`].
+static SELECTED_BY_SHARERS: [AtomicU64; Op::COUNT] = [const { AtomicU64::new(0) }; Op::COUNT];
 /// The contexts that select each operation, are started and are not suspended.
 static INTEREST: SetPerOp = [const { AtomicU32::new(0) }; Op::COUNT];
 /// The contexts that want a record of each operation, and not only its callbacks.
@@ -20,19 +22,31 @@ static RECORDING: SetPerOp = [const { AtomicU32::new(0) }; Op::COUNT];
 /// The contexts for which each operation takes the callback path.
 static WITH_CALLBACKS: SetPerOp = [const { AtomicU32::new(0) }; Op::COUNT];
 
-static STARTED: AtomicU32 = AtomicU32::new(0);
-static EVER_STARTED: AtomicU32 = AtomicU32::new(0);
+static STARTED: AtomicExactSet = AtomicExactSet::new();
+static EVER_STARTED: AtomicExactSet = AtomicExactSet::new();
 static SUSPENDED: AtomicU32 = AtomicU32::new(0);
 /// The contexts whose records carry client data.
 static CLIENT_DATA_USERS: AtomicU32 = AtomicU32::new(0);
-/// The contexts whose code may still be called on the program's threads.
-static OPEN: OpenContexts = OpenContexts::new(ContextSet::ALL);
+/// The contexts whose code may no longer be called on the program's threads.
+static CLOSED: AtomicExactSet = AtomicExactSet::new();
 static IS_SHUT_DOWN: AtomicBool = AtomicBool::new(false);
 
 /// Returns the contexts that want `op` now. A source does nothing more if the set is empty.
 #[inline(always)]
 pub fn interest(op: Op) -> ContextSet {
     ContextSet(INTEREST[op.0 as usize].load(Relaxed))
+}
+
+/// Does the same as [`interest`], and tells the sharers apart.
+pub fn exact_interest(op: Op) -> ExactSet {
+    ExactSet::new(interest(op), interested_sharers(op))
+}
+
+pub(crate) fn interested_sharers(op: Op) -> u64 {
+    match started().sharers() {
+        0 => 0,
+        started => started & SELECTED_BY_SHARERS[op.0 as usize].load(SeqCst),
+    }
 }
 
 /// Returns whether any of `contexts` has a callback or client data for `op`. If so, the source must
@@ -73,12 +87,12 @@ pub(crate) fn uses_client_data(contexts: ContextSet) -> bool {
     contexts.intersects(ContextSet(CLIENT_DATA_USERS.load(Relaxed)))
 }
 
-pub(crate) fn started() -> ContextSet {
-    ContextSet(STARTED.load(SeqCst)) - closed()
+pub(crate) fn started() -> ExactSet {
+    STARTED.load() - closed()
 }
 
-pub(crate) fn ever_started() -> ContextSet {
-    ContextSet(EVER_STARTED.load(Relaxed))
+pub(crate) fn ever_started() -> ExactSet {
+    EVER_STARTED.load()
 }
 
 /// Returns the contexts that a collection schedule has suspended. The schedule starts at the
@@ -88,8 +102,8 @@ pub(crate) fn suspended() -> ContextSet {
 }
 
 #[inline(always)]
-pub(crate) fn closed() -> ContextSet {
-    ContextSet::ALL - OPEN.get()
+pub(crate) fn closed() -> ExactSet {
+    CLOSED.load()
 }
 
 pub(crate) fn is_shut_down() -> bool {
@@ -97,8 +111,11 @@ pub(crate) fn is_shut_down() -> bool {
 }
 
 /// Adds `op` to a context's selection. It takes effect at the next [`rebuild`].
-pub(crate) fn select(context: ContextSet, op: Op) {
-    SELECTED[op.0 as usize].fetch_or(context.0, SeqCst);
+pub(crate) fn select(context: ExactSet, op: Op) {
+    if context.sharers() != 0 {
+        SELECTED_BY_SHARERS[op.0 as usize].fetch_or(context.sharers(), SeqCst);
+    }
+    SELECTED[op.0 as usize].fetch_or(context.as_set().0, SeqCst);
 }
 
 pub(crate) fn enable_records(context: ContextSet, op: Op) {
@@ -127,15 +144,15 @@ pub(crate) fn enable_client_data(context: ContextSet) -> bool {
     !uses_client_data(context) && CLIENT_DATA_USERS.fetch_or(context.0, SeqCst) & context.0 == 0
 }
 
-pub(crate) fn start(context: ContextSet) {
-    EVER_STARTED.fetch_or(context.0, SeqCst);
-    STARTED.fetch_or(context.0, SeqCst);
-    rebuild(context);
+pub(crate) fn start(context: ExactSet) {
+    EVER_STARTED.insert(context);
+    STARTED.insert(context);
+    rebuild(context.as_set());
 }
 
-pub(crate) fn stop(context: ContextSet) {
-    STARTED.fetch_and(!context.0, SeqCst);
-    rebuild(context);
+pub(crate) fn stop(context: ExactSet) {
+    STARTED.remove(context);
+    rebuild(context.as_set());
 }
 
 pub(crate) fn set_suspended(context: ContextSet, is_suspended: bool) {
@@ -147,8 +164,8 @@ pub(crate) fn set_suspended(context: ContextSet, is_suspended: bool) {
     rebuild(context);
 }
 
-pub(crate) fn close(context: ContextSet) {
-    OPEN.close(context);
+pub(crate) fn close(context: ExactSet) {
+    CLOSED.insert(context);
     stop(context);
 }
 
@@ -160,26 +177,36 @@ pub(crate) fn shut_down() {
     }
 }
 
-/// Brings one context's bit in the cache up to date.
+/// Brings one bit in the cache up to date.
 ///
 /// A start and a stop may race. Whichever finishes last sees that the state has changed under it,
 /// and repeats the update.
-pub(crate) fn rebuild(context: ContextSet) {
+pub(crate) fn rebuild(bit: ContextSet) {
     let is_active =
-        || started().intersects(context) && !is_shut_down() && !suspended().intersects(context);
-    loop {
-        let was_active = is_active();
-        for (selected, interest) in SELECTED.iter().zip(&INTEREST) {
-            if selected.load(Relaxed) & context.0 == 0 {
-                continue;
-            }
-            if was_active {
-                interest.fetch_or(context.0, SeqCst);
-            } else {
-                interest.fetch_and(!context.0, SeqCst);
-            }
+        || started().as_set().intersects(bit) && !is_shut_down() && !suspended().intersects(bit);
+    let set = |op: Op, is_wanted: bool| match (&INTEREST[op.0 as usize], is_wanted) {
+        (interest, true) => interest.fetch_or(bit.0, SeqCst),
+        (interest, false) => interest.fetch_and(!bit.0, SeqCst),
+    };
+    let selected = || (0..Op::COUNT as u16).map(Op).filter(|&op| selecting(op).intersects(bit));
+    if bit == ContextSet::SHARED {
+        for op in selected() {
+            settle(
+                || is_active() && interested_sharers(op) != 0,
+                |is_wanted| _ = set(op, is_wanted),
+            );
         }
-        if is_active() == was_active {
+    } else {
+        settle(is_active, |is_wanted| selected().for_each(|op| _ = set(op, is_wanted)));
+    }
+}
+
+/// Applies a state, again and again until it has not changed meanwhile.
+fn settle(state: impl Fn() -> bool, apply: impl Fn(bool)) {
+    loop {
+        let applied = state();
+        apply(applied);
+        if state() == applied {
             return;
         }
     }

@@ -96,18 +96,19 @@
 //! 3. `sink`: the traits through which records are stored.
 //! 4. `storage`: the memory of rings and slots.
 //! 5. `handshake`: how a client ends while other threads call it.
-//! 6. `interest`: which contexts want each operation.
-//! 7. `loss`: the counts of dropped records.
-//! 8. `wakeup`: how other threads wake the drain.
-//! 9. `thread`: a thread's recording state, with the fast and slow paths.
-//! 10. `source`: the hooks of a source.
-//! 11. `context`: selecting, starting and stopping.
-//! 12. `callbacks`: the callback path.
-//! 13. `call`: the recording of a call of a runtime's function.
-//! 14. `buffers`: clients' buffers, and the threads that deliver them.
-//! 15. `drain`: the thread that empties the rings.
-//! 16. `client`: a client's contexts and buffers, and its end.
-//! 17. `lifecycle`: installation, forks and the end of tracing.
+//! 6. `exact_set`: sets of more contexts than a record has bits for.
+//! 7. `interest`: which contexts want each operation.
+//! 8. `loss`: the counts of dropped records.
+//! 9. `wakeup`: how other threads wake the drain.
+//! 10. `thread`: a thread's recording state, with the fast and slow paths.
+//! 11. `source`: the hooks of a source.
+//! 12. `context`: selecting, starting and stopping.
+//! 13. `callbacks`: the callback path.
+//! 14. `call`: the recording of a call of a runtime's function.
+//! 15. `buffers`: clients' buffers, and the threads that deliver them.
+//! 16. `drain`: the thread that empties the rings.
+//! 17. `client`: a client's contexts and buffers, and its end.
+//! 18. `lifecycle`: installation, forks and the end of tracing.
 
 #![deny(missing_docs)]
 
@@ -118,6 +119,7 @@ mod client;
 pub mod clock;
 mod context;
 mod drain;
+mod exact_set;
 mod handshake;
 mod interest;
 mod lifecycle;
@@ -137,7 +139,8 @@ pub use callbacks::{RequestCallback, SharedPayload};
 pub use client::Client;
 pub use context::Context;
 pub use drain::{flush, save_for_immediate_exit};
-pub use interest::{has_callbacks, interest, is_kind_selected, is_selected};
+pub use exact_set::{AtomicExactSet, CONTEXT_INDICES, ExactSet, MAX_CONTEXTS};
+pub use interest::{exact_interest, has_callbacks, interest, is_kind_selected, is_selected};
 pub use lifecycle::{Setup, finish, install, on_first_event};
 pub use loss::lose;
 pub use rocprof_ring::{prepare_to_write, prepare_to_write_all};
@@ -145,5 +148,5 @@ pub use sink::{RingId, SharedMemory, Sink, Store, TEXT_LIFETIME, WhenFull, Write
 pub use slot::Slot;
 pub use source::{Polled, Source};
 pub use thread::{CallbackText, Correlation, DeferredWork, Event, FastPath, Pending, RangeRef};
-pub use thread::{Stack, StackKind, Thread, current_tid, is_tracing};
+pub use thread::{Recipients, Stack, StackKind, Thread, current_tid, is_tracing};
 pub use wakeup::{wake_drain, wake_if_parked};

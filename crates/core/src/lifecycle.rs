@@ -111,7 +111,7 @@ fn register_fork_handlers() {
     extern "C" fn in_child() {
         rocprof_os::abandon_parent_state();
         wakeup::forked();
-        loss::forked(context::count());
+        loss::forked(context::bits_in_use());
         interest::forked();
         thread::forked();
         for source in source::all() {

@@ -4,15 +4,13 @@
 
 use crate::interest::is_selected;
 use rocprof_os::{PerProcess, lock};
-use rocprof_record::{
-    ContextSet, CorrelationId, Loss, LossCounters, Losses, MAX_CONTEXTS, Op, Record,
-};
+use rocprof_record::{ContextSet, CorrelationId, Loss, LossCounters, Losses, Op, Record};
 use std::ptr::null_mut;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-static BY_CONTEXT: [ContextLosses; MAX_CONTEXTS] = [const { ContextLosses::new() }; MAX_CONTEXTS];
+static BY_BIT: [ContextLosses; ContextSet::BITS] = [const { ContextLosses::new() }; _];
 static DROPPED_BALANCES: PerProcess<Mutex<Vec<DroppedBalance>>> = PerProcess::new();
 
 struct ContextLosses {
@@ -35,24 +33,24 @@ impl ContextLosses {
 /// Counts one record as dropped for each of `contexts`.
 #[cold]
 pub fn lose(contexts: ContextSet, loss: Loss) {
-    for losses in contexts.indices().map(|index| &BY_CONTEXT[index]) {
+    for losses in contexts.indices().map(|index| &BY_BIT[index]) {
         losses.shared().unwrap_or(&losses.private).add(loss, 1);
     }
 }
 
-pub(crate) fn of_context(index: usize) -> Losses {
-    let losses = &BY_CONTEXT[index];
+pub(crate) fn of_bit(bit: ContextSet) -> Losses {
+    let losses = &BY_BIT[bit.0.ilog2() as usize];
     let shared = losses.shared().map(LossCounters::load).unwrap_or_default();
     losses.private.load().combine(shared, u64::saturating_add)
 }
 
 /// Returns how many records the contexts have lost before the drain, all together.
 pub(crate) fn undelivered(contexts: ContextSet) -> u64 {
-    contexts.indices().map(|index| of_context(index).undelivered()).sum()
+    contexts.indices().map(|index| of_bit(ContextSet::only(index)).undelivered()).sum()
 }
 
-pub(crate) fn count_in(index: usize, counters: &'static LossCounters) {
-    let losses = &BY_CONTEXT[index];
+pub(crate) fn count_in(bit: ContextSet, counters: &'static LossCounters) {
+    let losses = &BY_BIT[bit.0.ilog2() as usize];
     losses.shared.store(std::ptr::from_ref(counters).cast_mut(), Release);
     losses.private.move_into(counters);
 }
@@ -76,9 +74,9 @@ pub(crate) fn take_balances() -> Vec<DroppedBalance> {
     DROPPED_BALANCES.peek().map(|dropped| std::mem::take(&mut *lock(dropped))).unwrap_or_default()
 }
 
-/// Starts a forked child's counts at zero, for the first `contexts` contexts.
-pub(crate) fn forked(contexts: usize) {
-    for losses in &BY_CONTEXT[..contexts] {
+/// Starts a forked child's counts at zero, for the first `bits` bits.
+pub(crate) fn forked(bits: usize) {
+    for losses in &BY_BIT[..bits] {
         losses.shared.store(null_mut(), Relaxed);
         losses.private.move_into(&LossCounters::new());
     }

@@ -2,7 +2,7 @@
 //! this test has a process to itself.
 
 use rocprof_core::*;
-use rocprof_record::{MAX_CONTEXTS, Op, Records};
+use rocprof_record::{Op, Records};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Mutex, OnceLock};
 
@@ -66,5 +66,5 @@ fn a_schedule_and_a_range_filter_each_hide_events_and_need_no_context_of_their_o
     flush();
 
     assert_eq!(*STORED.lock().unwrap(), [2, 4]);
-    assert_eq!(std::iter::from_fn(Context::create).count(), MAX_CONTEXTS - 1);
+    assert_eq!(std::iter::from_fn(Context::create).count(), rocprof_core::MAX_CONTEXTS - 1);
 }

@@ -2,10 +2,7 @@
 
 use std::ops::{BitAnd, BitOr, Sub};
 
-/// The number of contexts that a [`ContextSet`] can hold.
-pub const MAX_CONTEXTS: usize = 32;
-
-/// Holds a set of contexts, with one bit for each.
+/// Holds a set of contexts. Each of the first 31 has a bit of its own, and the others share one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct ContextSet(pub u32);
 
@@ -14,8 +11,12 @@ impl ContextSet {
     pub const NONE: Self = Self(0);
     /// The set of all contexts.
     pub const ALL: Self = Self(u32::MAX);
+    /// The number of bits.
+    pub const BITS: usize = u32::BITS as usize;
+    /// The bit that stands for one or more of the contexts that have none of their own.
+    pub const SHARED: Self = Self::only(Self::BITS - 1);
 
-    /// Returns the set that has only the context with that index.
+    /// Returns the set that has only the bit with that index.
     pub const fn only(index: usize) -> Self {
         Self(1 << index)
     }
@@ -32,12 +33,12 @@ impl ContextSet {
         self.0 & other.0 != 0
     }
 
-    /// Returns the number of contexts in the set.
+    /// Returns the number of bits in the set.
     pub const fn len(self) -> usize {
         self.0.count_ones() as usize
     }
 
-    /// Returns the indices of the contexts, lowest first.
+    /// Returns the indices of the bits, lowest first.
     pub fn indices(self) -> impl Iterator<Item = usize> {
         let mut left = self.0;
         std::iter::from_fn(move || {

@@ -150,13 +150,15 @@ impl Header {
         (self.0 >> Self::WORDS_SHIFT) as usize
     }
 
+    /// Returns whether the record ends with [`ClientData`].
+    #[inline(always)]
+    pub const fn has_client_data(self) -> bool {
+        self.0 & Self::HAS_CLIENT_DATA != 0
+    }
+
     #[inline(always)]
     const fn client_data_words(self) -> usize {
-        if self.0 & Self::HAS_CLIENT_DATA == 0 {
-            0
-        } else {
-            ClientData::WORDS * self.contexts().len()
-        }
+        if self.has_client_data() { ClientData::WORDS * self.contexts().len() } else { 0 }
     }
 }
 

@@ -23,7 +23,7 @@ mod time;
 mod unstored;
 mod wait;
 
-pub use contexts::{ContextSet, MAX_CONTEXTS};
+pub use contexts::ContextSet;
 pub use definition::Definition;
 pub use gpu_args::{CopyArgs, GraphLaunchArgs, HostMemory, KernelArgs};
 pub use kind::{Api, ApiInfo, Kind, KindInfo};

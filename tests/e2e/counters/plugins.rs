@@ -28,6 +28,23 @@ fn a_client_samples_a_device_whatever_its_queues_do() {
     assert_eq!(client("device").run().stdout, "0 dispatches, 4 samples\n");
 }
 
+/// Caliper does this.
+#[test]
+fn a_client_may_configure_counting_after_its_initializer_and_the_programs_queues() {
+    for (mode, expected) in [("buffer", "200 dispatches, 0"), ("device", "0 dispatches, 4")] {
+        let run = client(&format!("{mode} late")).run();
+        assert_eq!((&*run.stdout, run.messages()), (&*format!("{expected} samples\n"), vec![]));
+    }
+}
+
+#[test]
+fn a_client_counts_after_forty_other_contexts() {
+    let job =
+        client("callback").env("ROCP_TOOL_LIBRARIES", built("libforty_contexts.so").display());
+    assert_eq!(job.run().stdout, "200 dispatches, 0 samples\n");
+}
+
+/// The client also checks that its priority is 1, at which Tracy declines.
 #[test]
 fn a_client_cannot_take_the_counters_from_the_tracer() {
     let run = client("beaten").unset("ROCPROF_TRACE").env("ROCPROF_COUNTERS", "SQ_WAVES").run();

@@ -58,17 +58,11 @@ impl ClientLog {
             assert!(!retired.contains(&id), "{line:?} follows its retirement");
             let latest: &mut u64 = latest_ends.entry(id).or_default();
             if line.text("kind") == "CORRELATION_ID_RETIREMENT" {
-                assert!(retired.insert(id) && line.number("end") >= *latest, "{line:?}");
+                assert!(retired.insert(id) && line.number("end") > *latest, "{line:?}");
             } else if line.text("by") == "buffer" {
                 assert!(line.times().is_sorted(), "{line:?}");
                 *latest = line.number("end").max(*latest);
-                // An OpenMP scope that is ended with its client has no external ID.
-                let external = line.number("external");
-                assert!(
-                    external == id + EXTERNAL_OFFSET
-                        || line.text("kind") == "OMPT" && external == 0,
-                    "{line:?}"
-                );
+                assert_eq!(line.number("external"), id + EXTERNAL_OFFSET, "{line:?}");
             } else {
                 let is_later =
                     line.number("phase") == EXIT || line.text("operation").ends_with("_COMPLETE");

@@ -35,24 +35,45 @@ fn a_client_may_come_late_from_a_constructor_or_a_library_that_is_closed_again()
     let run = Job::of(&steps).untraced().run();
     let started = ["executable", "linked 1", "forced 2", "a 3", "forced"]
         .map(|name| format!("initialize {name}"));
-    let ended = ["executable", "linked 3", "forced 2", "a 1", "forced"]
+    let ended = ["forced", "a 1", "forced 2", "executable", "linked 3"]
         .map(|name| format!("finalize {name}"));
     assert_eq!(lines(&run.stdout), [started, ended].concat());
 }
 
-/// The client checks that its destructor has yet to run.
+/// rocmProfileData starts from a constructor, and flushes from a destructor.
 #[test]
-fn a_client_that_is_forced_before_main_ends_before_its_destructors() {
-    let preload = format!("{}:{}", library().display(), path("libnamed_forced.so"));
-    let run = Job::new("roctx_slow").env("LD_PRELOAD", preload).run();
-    assert_eq!(lines(&run.stdout), ["initialize forced 0", "finalize forced 2"]);
-    run.timeline().only("sleeping");
-
-    let run = with_plugins(Job::new("roctx_slow"), &["libnamed_forced.so"]).run();
+fn a_client_that_starts_before_main_ends_after_its_destructor_even_if_others_come_later() {
+    let job = Job::new("client_discovery mark force").env("LD_PRELOAD", path("libexit_order.so"));
+    let run = job.run();
+    let at_exit: Vec<_> =
+        lines(&run.stdout).into_iter().filter(|line| !line.starts_with("initialize")).collect();
     assert_eq!(
-        (lines(&run.stdout), &*run.stderr),
-        (vec!["initialize forced 0", "finalize forced 2"], "")
+        at_exit,
+        [
+            "records, active",
+            "finalize forced",
+            "destructor, active",
+            "handler, stopped",
+            "finalizer, stopped",
+            "finalize executable",
+            "finalize linked 1"
+        ]
     );
+}
+
+#[test]
+fn a_client_that_starts_later_gets_its_records_before_its_exit_handlers_and_ends_after_them() {
+    let run = with_plugins(Job::new("roctx_slow"), &["libexit_order.so"]).run();
+    let steps = ["records, active", "handler, active", "finalizer, stopped", "destructor, stopped"];
+    assert_eq!((lines(&run.stdout), &*run.stderr), (steps.to_vec(), ""));
+}
+
+#[test]
+fn preloading_only_roctx_starts_no_tracer() {
+    let job =
+        || Job::new("roctx_slow").env("LD_PRELOAD", path("prefix/lib/librocprofiler-sdk-roctx.so"));
+    assert!(!job().run().path("trace").exists());
+    job().env("ROCPROF_TRACE", "marker").run().timeline().only("sleeping");
 }
 
 #[test]

@@ -8,14 +8,16 @@ use serde_json::Value;
 fn bad_input_gets_its_status_in_every_phase() {
     let run = Job::new("client_statuses").untraced().run();
     assert_eq!(run.stdout, "done\n");
-    let about_rccl = run.messages().into_iter().filter(|message| message.contains("RCCL"));
-    assert_eq!(about_rccl.count(), 1);
+    for untraced in ["RCCL", "the driver's events"] {
+        let warnings = run.messages().into_iter().filter(|message| message.contains(untraced));
+        assert_eq!(warnings.count(), 1, "{untraced}");
+    }
 }
 
 #[test]
 fn eight_clients_each_get_their_own_selection_in_order_and_before_its_retirement() {
     for job in [Job::new("client_crowd").untraced(), Job::new("client_crowd")] {
-        assert_eq!(job.run().stdout, "0 1 2 3 4 5 6 7 ");
+        assert_eq!(job.run().stdout, "7 6 5 4 3 2 1 0 ");
     }
 }
 
@@ -26,7 +28,10 @@ fn nothing_runs_after_a_finalizer_however_the_client_ends() {
             for _ in 0..5 {
                 let run = Job::of(&["client_ending", how, place]).untraced().run_to_any_end();
                 assert_eq!(run.status.code(), Some(7), "{how} {place}: {}", run.stderr);
-                assert_eq!(lines(&run.stdout), ["finalized", "other finalized"], "{how} {place}");
+                // At exit, the client that started later ends first.
+                let mut expected = ["finalized", "other finalized"];
+                expected.rotate_left(usize::from(how == "exit"));
+                assert_eq!(lines(&run.stdout), expected, "{how} {place}");
                 assert!(!run.stderr.contains("does not return"), "{how} {place}: {}", run.stderr);
             }
         }

@@ -11,6 +11,7 @@ use std::process::Command;
 on_each_rocm!(
     hip_calls_come_by_callback_and_by_buffer_with_their_arguments,
     kernels_have_their_hip_calls_id_and_a_stream_is_announced_around_it,
+    a_copy_has_its_hsa_calls_id_only_for_a_client_that_traces_that_call,
     a_client_that_comes_after_hip_has_started_gets_its_calls,
 );
 
@@ -66,6 +67,28 @@ fn kernels_have_their_hip_calls_id_and_a_stream_is_announced_around_it(rocm: u32
         kernels.retain(|kernel| kernel.number("grid_x") <= 6);
         assert_eq!(kernels.len(), 120);
         assert!(kernels.iter().all(|it| streams[&it.number("id")] == it.number("grid_x")));
+    }
+}
+
+fn a_copy_has_its_hsa_calls_id_only_for_a_client_that_traces_that_call(rocm: u32) {
+    let job = || Job::new(&format!("hip_saxpy_{rocm}")).rocm(rocm).env("ROCPROF_TRACE", "all");
+    for hsa in ["", " HSA_CORE_API HSA_AMD_EXT_API"] {
+        let (run, log) = run_logged(job(), &format!("HIP_RUNTIME_API MEMORY_COPY{hsa}"));
+        let mut ids = numbers(&log.records("MEMORY_COPY"), "id");
+        assert_eq!(numbers(&log.calls("MEMORY_COPY", ENTER), "id"), ids);
+        if !hsa.is_empty() {
+            let calls = [log.records("HSA_CORE_API"), log.records("HSA_AMD_EXT_API")].concat();
+            for id in &mut ids {
+                let call = calls.iter().find(|call| call.number("id") == *id).unwrap();
+                assert_contains(call.text("operation"), "copy");
+                *id = call.number("ancestor");
+            }
+        }
+        let calls = numbers(&log.records("HIP_RUNTIME_API"), "id");
+        assert!(!ids.is_empty() && ids.iter().all(|id| calls.contains(id)), "{ids:?}");
+        let stored: Vec<u64> =
+            run.timeline().of_kind("copy").iter().map(|copy| copy.correlation_id()).collect();
+        assert_eq!(sorted(stored), sorted(ids));
     }
 }
 

@@ -61,6 +61,7 @@ fn each_openmp_callback_is_reported_with_or_without_the_tracer() {
             ("flush", 2),
             ("cancel", 1),
             ("error", 1),
+            ("callback_functions", 1),
         ];
         for (name, count) in moments {
             let name = format!("omp_{name}");
@@ -80,7 +81,6 @@ fn each_openmp_callback_is_reported_with_or_without_the_tracer() {
             ];
             assert_eq!(counts, [count, count - open, count], "{name}");
         }
-        assert_eq!(log.calls("omp_callback_functions", ONLY).len(), 1);
         assert_eq!(log.calls("omp_error", ONLY)[0].text("arg_message"), "mind the \"gap\"");
         let tasks = numbers(&log.records("omp_implicit_task"), "id");
         assert!(
@@ -118,7 +118,7 @@ fn two_clients_another_tool_and_the_tracer_each_have_their_own_ompt_data() {
             let run = with_plugins(job(), plugins).env("ROCPROF_TRACE", tracer).run();
             let mut expected = vec!["tool: command 3".to_owned(), "total 2150".to_owned()];
             expected.extend(
-                ["second", "first"]
+                ["first", "second"]
                     .iter()
                     .filter(|_| !plugins.is_empty())
                     .map(|party| report(party)),

@@ -2,7 +2,9 @@
 
 mod abi;
 mod client_log;
+mod contexts;
 mod discovery;
+mod exceptions;
 mod gpu;
 mod graphs;
 mod guarantees;

@@ -21,6 +21,7 @@ const LINES: &[&str] = &[
     "client_discovery force mark null",
     "client_ending finalize|exit main|call|delivery",
     "client_late_to_hip libamdhip64.so.6",
+    "client_many_contexts exit",
     "drain_rate 20000",
     "fork_child quiet|busy",
     "hip_habits_6 calls @kernels.hsaco",

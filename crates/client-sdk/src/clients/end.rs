@@ -1,11 +1,19 @@
-//! Finalizes a client when it asks for that, or else at exit, before its statics are destroyed.
+//! Finalizes a client when it asks for that, or else at exit.
+//!
+//! The order at exit is rocprofiler-sdk's, on which clients depend. Its handler is registered before
+//! the clients are configured, so it runs after the handlers that they register. If they start from
+//! a library's constructor, it also runs after their libraries' destructors.
+//!
+//! We deliver records later than rocprofiler-sdk does, and a client's statics may be gone by then.
+//! So a second handler, which runs before all of those, delivers what has been recorded so far.
 
 use super::{CLIENTS, Client, Stage, notifications};
 use crate::services::code_objects;
 use rocprof_core::current_tid;
-use rocprof_os::{object_containing, transparently, wait_until, warn};
+use rocprof_os::{object_containing, stop_exceptions, transparently, wait_until, warn};
 use rocprof_sdk_sys::rocprofiler_client_id_t;
 use std::ffi::{c_int, c_void};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
@@ -15,6 +23,14 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 static HAS_EXIT_BEGUN: AtomicBool = AtomicBool::new(false);
 
 unsafe extern "C" {
+    /// Stands for this library. Its exit handlers run no later than its destructors.
+    static __dso_handle: c_void;
+
+    fn __cxa_atexit(
+        handler: extern "C" fn(*mut c_void),
+        data: *mut c_void,
+        library: *const c_void,
+    ) -> c_int;
     fn __cxa_thread_atexit_impl(
         destructor: extern "C" fn(*mut c_void),
         data: *mut c_void,
@@ -26,42 +42,76 @@ pub(super) fn has_exit_begun() -> bool {
     HAS_EXIT_BEGUN.load(SeqCst)
 }
 
-/// Returns what `rocprofiler_is_finalized` reports: 0 while some client runs, -1 while the last
-/// ones end, and then 1.
-pub(super) fn finalization_status() -> c_int {
+/// Returns whether there have been clients, and none is running any more.
+pub(super) fn have_all_ended() -> bool {
     let any = |stage| CLIENTS.iter().any(|client| client.is(stage));
-    if any(Stage::Running) {
-        -c_int::from(has_exit_begun())
-    } else if any(Stage::Finalizing) {
+    !any(Stage::Running) && (any(Stage::Finalizing) || any(Stage::Finalized))
+}
+
+/// Returns what `rocprofiler_is_finalized` reports: -1 while a client ends, 1 when all have, and
+/// otherwise 0.
+pub(super) fn finalization_status() -> c_int {
+    if CLIENTS.iter().any(|client| client.is(Stage::Finalizing)) {
         -1
     } else {
-        any(Stage::Finalized).into()
+        have_all_ended().into()
     }
 }
 
-/// Registers the exit handler. Called after the clients' initializers, it runs before the
-/// destructors of whatever they made.
-pub(super) fn finalize_at_exit() {
-    extern "C" fn at_exit() {
-        transparently(finalize_all);
-    }
+/// Holds the clients that were started together, and that end together in the same order. A group
+/// that started later ends earlier, as its exit handler does.
+#[derive(Default)]
+pub(super) struct Group(OnceLock<Vec<&'static Client>>);
 
-    extern "C" fn as_exit_begins(_: *mut c_void) {
-        at_exit();
-    }
-
-    // SAFETY: the library is never unloaded, so both functions stay.
-    unsafe {
-        libc::atexit(at_exit);
-        // A handler that is registered this early runs after the libraries' destructors, including
-        // the client's. The main thread's thread-local destructors run before all of those.
-        if is_loading_program() {
-            __cxa_thread_atexit_impl(
-                as_exit_begins,
-                std::ptr::null_mut(),
-                (&raw const HAS_EXIT_BEGUN).cast(),
-            );
+impl Group {
+    /// Registers the exit handler of clients that are about to be configured.
+    pub(super) fn finalized_at_exit() -> &'static Self {
+        extern "C" fn finalize(group: *mut c_void) {
+            HAS_EXIT_BEGUN.store(true, SeqCst);
+            Group::for_each_at(group, Client::finalize);
+            let is_done = || !CLIENTS.iter().any(Client::is_finalizing_elsewhere);
+            transparently(|| wait_until(TIMEOUT, is_done));
         }
+
+        let group: &Self = Box::leak(Box::default());
+        // SAFETY: the library is never unloaded, and the group is never freed.
+        unsafe { __cxa_atexit(finalize, group.address(), &raw const __dso_handle) };
+        group
+    }
+
+    /// Names the clients, once they have been initialized. If one calls `exit` before that, none
+    /// is finalized.
+    pub(super) fn complete(&'static self, clients: &[&'static Client]) {
+        extern "C" fn flush(group: *mut c_void) {
+            Group::for_each_at(group, |client| {
+                if client.is(Stage::Running) {
+                    client.core.flush_buffers();
+                }
+            });
+        }
+
+        if !self.0.get_or_init(|| clients.into()).iter().any(|client| client.takes_part()) {
+            return;
+        }
+        // SAFETY: the library is never unloaded, and the group is never freed.
+        unsafe {
+            __cxa_atexit(flush, self.address(), &raw const __dso_handle);
+            // A handler that is registered this early runs after the clients' destructors. The main
+            // thread's thread-local destructors run before all of those.
+            if is_loading_program() {
+                __cxa_thread_atexit_impl(flush, self.address(), &raw const __dso_handle);
+            }
+        }
+    }
+
+    fn address(&'static self) -> *mut c_void {
+        std::ptr::from_ref(self).cast_mut().cast()
+    }
+
+    fn for_each_at(address: *mut c_void, work: fn(&'static Client)) {
+        // SAFETY: the handlers are registered with the result of `Group::address`.
+        let clients = unsafe { &*address.cast::<Self>() }.0.get();
+        transparently(|| clients.into_iter().flatten().copied().for_each(work));
     }
 }
 
@@ -76,12 +126,6 @@ fn is_loading_program() -> bool {
     let outermost =
         frames[..count as usize].last().and_then(|frame| object_containing(frame.addr()));
     outermost.is_some_and(|path| path.windows(8).any(|part| part == b"ld-linux"))
-}
-
-fn finalize_all() {
-    HAS_EXIT_BEGUN.store(true, SeqCst);
-    CLIENTS.iter().for_each(Client::finalize);
-    wait_until(TIMEOUT, || !CLIENTS.iter().any(Client::is_finalizing_elsewhere));
 }
 
 pub(super) extern "C" fn finalize_early(id: rocprofiler_client_id_t) {
@@ -110,7 +154,7 @@ impl Client {
             self.tool.get().and_then(|tool| Some((tool.finalize?, tool.tool_data)))
         {
             // SAFETY: the client's own function, with its own data.
-            unsafe { finalize(data) };
+            stop_exceptions(|| unsafe { finalize(data) });
         }
         self.advance(Stage::Finalizing, Stage::Finalized);
     }

@@ -6,6 +6,7 @@ pub(crate) mod notifications;
 
 pub use discovery::are_clients_expected;
 
+use crate::contexts::Context;
 use crate::known_ids::KnownIds;
 use crate::services::runtimes::notify_of_runtimes;
 use crate::status::{Result, Status, require, run_exported, write_output};
@@ -82,7 +83,7 @@ impl Client {
         require(!self.is(Stage::Finalized), ROCPROFILER_STATUS_ERROR_FINALIZED)
     }
 
-    fn name(&self) -> String {
+    pub(crate) fn name(&self) -> String {
         // SAFETY: the client has set it to a C string, or left it null.
         let name = unsafe { (*self.id.get()).name.as_ref().map(|name| CStr::from_ptr(name)) };
         name.unwrap_or(c"with no name").to_string_lossy().into_owned()
@@ -96,8 +97,10 @@ impl Client {
     }
 
     fn configure(configure: Configure) -> &'static Self {
-        let priority = CLIENTS.iter().count() as u32;
-        let handle = FIRST_HANDLE + priority;
+        let earlier = CLIENTS.iter().count() as u32;
+        // A client that needs the counters, as Tracy does, declines unless it comes first.
+        let priority = earlier + u32::from(rocprof_source_hsa::counting::is_tracer_counting());
+        let handle = FIRST_HANDLE + earlier;
         let size = size_of::<rocprofiler_client_id_t>();
         let client = CLIENTS.push(Self {
             core: rocprof_core::Client::default(),
@@ -139,6 +142,8 @@ impl Client {
             self.as_current(|| unsafe { initialize(Some(end::finalize_early), tool.tool_data) });
         }
         self.advance(Stage::Configured, Stage::Running);
+        let own = Context::all().filter(|context| std::ptr::eq(context.client, self));
+        own.for_each(Context::expect_counting_if_unused);
     }
 
     fn takes_part(&self) -> bool {
@@ -206,13 +211,14 @@ pub fn start_clients(forced: Option<rocprofiler_configure_func_t>, prepare: fn()
         // The lock is taken even with no new client, so that clients that another thread is
         // starting see this thread's event.
         let guard = STARTING.take().ok_or(ROCPROFILER_STATUS_ERROR_CONFIGURATION_LOCKED)?;
+        let group = found.iter().any(is_new).then(end::Group::finalized_at_exit);
         let clients: Vec<&Client> =
             found.into_iter().filter(is_new).map(Client::configure).collect();
         for client in clients.iter() {
             client.initialize();
         }
-        if clients.iter().any(|client| client.takes_part()) {
-            end::finalize_at_exit();
+        if let Some(group) = group {
+            group.complete(&clients);
         }
         if !guard.is_nested {
             HAS_STARTED.fetch_or(forced.is_some() || !clients.is_empty(), SeqCst);

@@ -3,7 +3,7 @@
 
 use super::{Client, end};
 use rocprof_os::PerProcess;
-use rocprof_os::wait_until;
+use rocprof_os::{stop_exceptions, wait_until};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
@@ -16,9 +16,10 @@ static IN_PROGRESS: PerProcess<AtomicUsize> = PerProcess::new();
 /// callback that belongs to no client.
 pub(crate) fn notify(invoke: impl FnOnce(fn(Option<&Client>) -> bool)) {
     IN_PROGRESS.get().fetch_add(1, SeqCst);
-    invoke(|owner| {
-        owner
-            .map_or(end::finalization_status() == 0, |owner| !owner.is_closed_to_calls.load(SeqCst))
+    stop_exceptions(|| {
+        invoke(|owner| {
+            owner.map_or(!end::have_all_ended(), |owner| !owner.is_closed_to_calls.load(SeqCst))
+        })
     });
     IN_PROGRESS.get().fetch_sub(1, SeqCst);
 }

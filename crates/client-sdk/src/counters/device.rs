@@ -174,17 +174,20 @@ extern "C" fn rocprofiler_configure_device_counting_service(
     data: *mut c_void,
 ) -> Status {
     run_exported(|| {
-        let (context, agent) = (Context::to_configure(context)?, Agent::find(agent)?);
+        let (context, agent) = (Context::find(context)?, Agent::find(agent)?);
         let (counting, on_start) = (&context.counting, on_start.ok_or(INVALID_ARGUMENT)?);
-        let counts_dispatches = counting.dispatches.get().is_some();
+        let counts_dispatches = !counting.dispatches.is_empty();
         require(!counts_dispatches, ROCPROFILER_STATUS_ERROR_AGENT_DISPATCH_CONFLICT)?;
-        let buffer = (buffer.handle != 0).then(|| Buffer::of(context, buffer)).transpose()?;
+        let buffer = (buffer.handle != 0).then(|| Buffer::find(buffer)).transpose()?;
         require(counting.devices.of_node(agent.node).is_none(), INVALID_ARGUMENT)?;
+        if context.core.is_started() {
+            counting.require_no_other(|other| other.devices.of_node(agent.node).is_some())?;
+        }
         let (data, state) = (data.expose_provenance(), Mutex::default());
         let service = Service { context: context.core, agent, buffer, on_start, data, state };
         rocprof_source_hsa::add_counter_client(counting.devices.list.push(service));
         context.core.select_without_records([Op::KERNEL]);
-        Ok(())
+        if context.core.is_started() { counting.begin(context) } else { Ok(()) }
     })
 }
 

@@ -10,7 +10,7 @@ use rocprof_core::{
     BufferSettings, CallbackGuard, Delivery, Pending, Route, Routed, Series, Thread,
 };
 use rocprof_core::{WhenFull, lose};
-use rocprof_os::{lock, warn};
+use rocprof_os::{List, lock, warn};
 use rocprof_record::layout::gpu;
 use rocprof_record::{Loss, Op};
 use rocprof_sdk_sys::*;
@@ -39,7 +39,12 @@ type OnValues = unsafe extern "C" fn(
     *mut c_void,
 );
 
-pub(super) struct Service {
+/// Holds one context's dispatch counting services. A kernel is counted for the first of them that
+/// picks a config.
+#[derive(Default)]
+pub(super) struct Services(List<Service>);
+
+struct Service {
     context: &'static Context,
     on_dispatch: OnDispatch,
     data: usize,
@@ -71,6 +76,19 @@ struct Head {
     count: usize,
 }
 
+impl Head {
+    /// Calls `emit` with each record that the dispatch's raw values give.
+    fn evaluate(
+        &self,
+        config: &Config,
+        raw: &[u64],
+        emit: impl FnMut(rocprofiler_counter_record_t),
+    ) {
+        let nanos = self.dispatch.end_timestamp.checked_sub(self.dispatch.start_timestamp);
+        config.evaluate(raw, nanos, [self.dispatch.dispatch_info.dispatch_id, 0], emit);
+    }
+}
+
 fn describe(args: &[u64], [internal, external]: [u64; 2], [start, end]: [u64; 2]) -> Dispatch {
     let external = rocprofiler_user_data_t { value: external };
     Dispatch {
@@ -82,9 +100,9 @@ fn describe(args: &[u64], [internal, external]: [u64; 2], [start, end]: [u64; 2]
     }
 }
 
-impl CounterClient for Service {
+impl CounterClient for Context {
     fn context(&self) -> rocprof_core::Context {
-        self.context.core
+        self.core
     }
 
     fn prepare(&self, _: &'static Gpu) -> Option<VendorPacket> {
@@ -96,15 +114,38 @@ impl CounterClient for Service {
     }
 
     fn choose(&self, gpu: &'static Gpu, kernel: &Pending) -> Option<CountRequest> {
+        self.counting.dispatches.0.iter().find_map(|service| service.choose(gpu, kernel))
+    }
+
+    fn deliver(&self, _: &mut Thread, dispatch_id: u64, _: u64, values: Option<&[u64]>) {
+        self.counting.dispatches.0.iter().for_each(|service| service.keep(dispatch_id, values));
+    }
+}
+
+impl Services {
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.iter().next().is_none()
+    }
+
+    pub(super) fn close(&self) {
+        for buffer in self.0.iter().filter_map(|service| service.own_buffer.get()) {
+            buffer.flush();
+            buffer.close();
+        }
+    }
+}
+
+impl Service {
+    fn choose(&self, gpu: &'static Gpu, kernel: &Pending) -> Option<CountRequest> {
         let (slot, contexts) = (kernel.slot(), self.context.core.as_set());
-        let ids = [slot.id().0, kernel.client_data(self.context.core).external];
+        let ids = [slot.id().0, kernel.client_data(self.context.core)?.external];
         let dispatch = describe(&slot.args(), ids, [0; 2]);
         let (mut id, mut user_data) = (rocprofiler_counter_config_id_t { handle: 0 }, 0u64);
         let data = std::ptr::with_exposed_provenance_mut(self.data);
         // SAFETY: the client's own function, with its own data.
         let ask =
             || unsafe { (self.on_dispatch)(dispatch, &mut id, (&raw mut user_data).cast(), data) };
-        CallbackGuard::run(contexts, ask).filter(|()| id.handle != 0)?;
+        CallbackGuard::run(self.context.core, ask).filter(|()| id.handle != 0)?;
 
         let config = Config::find(id).ok().filter(|config| config.agent.node == gpu.node);
         if config.is_none() && !self.has_warned.swap(true, Relaxed) {
@@ -121,7 +162,7 @@ impl CounterClient for Service {
         Some(CountRequest { program, group: id.handle })
     }
 
-    fn deliver(&self, _: &mut Thread, dispatch_id: u64, _: u64, values: Option<&[u64]>) {
+    fn keep(&self, dispatch_id: u64, values: Option<&[u64]>) {
         let State { counted, spare_values } = &mut *lock(&self.state);
         if let Some((counted, values)) = counted.get_mut(&dispatch_id).zip(values) {
             values.clone_into(counted.values.insert(spare_values.pop().unwrap_or_default()));
@@ -129,10 +170,8 @@ impl CounterClient for Service {
             counted.remove(&dispatch_id);
         }
     }
-}
 
-impl Service {
-    /// Adds the service to a context. `write` puts one dispatch's records in `buffer`.
+    /// Adds the service to a context, at any time. `write` puts one dispatch's records in `buffer`.
     fn configure(
         context: &'static Context,
         (on_dispatch, data): (Option<OnDispatch>, *mut c_void),
@@ -141,16 +180,17 @@ impl Service {
     ) -> Result {
         let (on_dispatch, counting) = (on_dispatch.ok_or(INVALID_ARGUMENT)?, &context.counting);
         require(counting.devices.is_empty(), ROCPROFILER_STATUS_ERROR_AGENT_DISPATCH_CONFLICT)?;
-        require(!counting.is_configured(), ROCPROFILER_STATUS_ERROR_SERVICE_ALREADY_CONFIGURED)?;
-        let service: &'static Self = counting.dispatches.get_or_init(|| {
-            Box::leak(Box::new(Self {
-                context,
-                on_dispatch,
-                data: data.expose_provenance(),
-                own_buffer: OnceLock::new(),
-                has_warned: AtomicBool::new(false),
-                state: Mutex::default(),
-            }))
+        if context.core.is_started() {
+            counting.require_no_other(|_| true)?;
+        }
+        let is_first = counting.dispatches.is_empty();
+        let service = counting.dispatches.0.push(Self {
+            context,
+            on_dispatch,
+            data: data.expose_provenance(),
+            own_buffer: OnceLock::new(),
+            has_warned: AtomicBool::new(false),
+            state: Mutex::default(),
         });
         let route = move |&Routed { record, start, end, client_data }: &Routed,
                           series: &mut Series| {
@@ -169,7 +209,7 @@ impl Service {
             }
         };
         Route::of_series(context.core, buffer(service), route).add(Op::KERNEL);
-        if !rocprof_source_hsa::add_counter_client(service) {
+        if is_first && !rocprof_source_hsa::add_counter_client(context) {
             warn(
                 "a client asked for counters after queues were made, whose kernels are not counted",
             );
@@ -178,21 +218,12 @@ impl Service {
         context.core.select([Op::KERNEL]);
         Ok(())
     }
-
-    pub(super) fn close(&self) {
-        if let Some(buffer) = self.own_buffer.get() {
-            buffer.flush();
-            buffer.close();
-        }
-    }
 }
 
-fn write_separately(
-    Head { dispatch, count, .. }: Head,
-    config: &Config,
-    raw: &[u64],
-    series: &mut Series,
-) {
+/// Writes a header and then each value as a record. TAU loses its place unless they come in one
+/// batch.
+fn write_separately(head: Head, config: &Config, raw: &[u64], series: &mut Series) {
+    let Head { dispatch, count, .. } = head;
     let header = rocprofiler_dispatch_counting_service_record_t {
         size: size_of::<rocprofiler_dispatch_counting_service_record_t>() as u64,
         num_records: count as u64,
@@ -201,27 +232,38 @@ fn write_separately(
         end_timestamp: dispatch.end_timestamp,
         dispatch_info: dispatch.dispatch_info,
     };
-    series.push(CounterRecord::new(
-        ROCPROFILER_COUNTER_RECORD_PROFILE_COUNTING_DISPATCH_HEADER,
-        header,
-    ));
-    let nanos = dispatch.end_timestamp.checked_sub(dispatch.start_timestamp);
-    config.evaluate(raw, nanos, [dispatch.dispatch_info.dispatch_id, 0], |value| {
-        series.push(CounterRecord::new(ROCPROFILER_COUNTER_RECORD_VALUE, value));
+    type Value = CounterRecord<rocprofiler_counter_record_t>;
+    let header =
+        CounterRecord::new(ROCPROFILER_COUNTER_RECORD_PROFILE_COUNTING_DISPATCH_HEADER, header);
+    let bytes = size_of_val(&header) + count * size_of::<Value>();
+    // SAFETY: the words have room for the header and for as many values as the config makes.
+    series.push(bytes / 8, 1 + count, |place| unsafe {
+        let mut next: *mut Value = append(place.as_mut_ptr().cast(), header).cast();
+        head.evaluate(config, raw, |value| {
+            next = append(next, CounterRecord::new(ROCPROFILER_COUNTER_RECORD_VALUE, value));
+        });
     });
+}
+
+/// Writes a value, and returns the place after it.
+///
+/// # Safety
+/// There is room for it.
+unsafe fn append<T>(place: *mut T, value: T) -> *mut T {
+    // SAFETY: the caller's promise.
+    unsafe {
+        place.write(value);
+        place.add(1)
+    }
 }
 
 fn write_as_one(head: Head, config: &Config, raw: &[u64], series: &mut Series) {
     let bytes = size_of::<Head>() + head.count * size_of::<rocprofiler_counter_record_t>();
     // SAFETY: the words have room for the head and for as many records as the config makes.
-    series.push_words(bytes / 8, |place| unsafe {
-        let place = place.as_mut_ptr().cast::<Head>();
-        place.write(head);
-        let mut next = place.add(1).cast::<rocprofiler_counter_record_t>();
-        let nanos = head.dispatch.end_timestamp.checked_sub(head.dispatch.start_timestamp);
-        config.evaluate(raw, nanos, [head.dispatch.dispatch_info.dispatch_id, 0], |value| {
-            next.write(value);
-            next = next.add(1);
+    series.push(bytes / 8, 1, |place| unsafe {
+        let mut next = append(place.as_mut_ptr().cast(), head).cast();
+        head.evaluate(config, raw, |value| {
+            next = append(next, value);
         });
     });
 }
@@ -253,8 +295,8 @@ extern "C" fn rocprofiler_configure_buffer_dispatch_counting_service(
     data: *mut c_void,
 ) -> Status {
     run_exported(|| {
-        let context = Context::to_configure(context)?;
-        let buffer = Buffer::of(context, buffer)?;
+        let context = Context::find(context)?;
+        let buffer = Buffer::find(buffer)?;
         Service::configure(context, (on_dispatch, data), |_| buffer.core, write_separately)
     })
 }
@@ -268,7 +310,7 @@ extern "C" fn rocprofiler_configure_callback_dispatch_counting_service(
     values_data: *mut c_void,
 ) -> Status {
     run_exported(|| {
-        let (context, data) = (Context::to_configure(context)?, values_data.expose_provenance());
+        let (context, data) = (Context::find(context)?, values_data.expose_provenance());
         let on_values = on_values.ok_or(INVALID_ARGUMENT)?;
         let settings = BufferSettings {
             bytes: CALLBACK_BUFFER_BYTES,

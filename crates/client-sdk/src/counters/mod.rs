@@ -11,12 +11,11 @@ use crate::contexts::Context;
 use crate::status::{Result, require};
 use rocprof_sdk_sys::*;
 use rocprof_source_hsa::counting::Device;
-use std::sync::OnceLock;
 
 /// Holds a context's counting services. It counts dispatches or whole devices, and never both.
 #[derive(Default)]
 pub(crate) struct Counting {
-    dispatches: OnceLock<&'static dispatch::Service>,
+    dispatches: dispatch::Services,
     devices: device::Services,
 }
 
@@ -38,21 +37,30 @@ impl Agent {
 }
 
 impl Counting {
-    fn is_configured(&self) -> bool {
-        self.dispatches.get().is_some() || !self.devices.is_empty()
+    pub(crate) fn is_configured(&self) -> bool {
+        !self.dispatches.is_empty() || !self.devices.is_empty()
     }
 
     /// Fails if starting this context would reprogram counters that the tracer or another context
     /// is using.
     pub(crate) fn require_free_counters(&self) -> Result {
-        let clashes = |other: &Self| match other.dispatches.get().or(self.dispatches.get()) {
-            Some(_) => other.is_configured(),
-            None => self.devices.share_an_agent(&other.devices),
-        };
-        let mut started = Context::all().filter(|context| context.core.is_started());
-        let is_free = !self.is_configured()
-            || !rocprof_source_hsa::counting::is_tracer_counting()
-                && !started.any(|other| clashes(&other.counting));
+        if !self.is_configured() {
+            return Ok(());
+        }
+        let counts_dispatches = !self.dispatches.is_empty();
+        self.require_no_other(|other| {
+            counts_dispatches || self.devices.share_an_agent(&other.devices)
+        })
+    }
+
+    /// Fails if the tracer counts, or another started context counts dispatches or `clashes`.
+    fn require_no_other(&self, clashes: impl Fn(&Self) -> bool) -> Result {
+        let started = Context::all().filter(|context| context.core.is_started());
+        let mut others = started
+            .map(|context| &context.counting)
+            .filter(|&other| !std::ptr::eq(other, self) && other.is_configured());
+        let is_free = !rocprof_source_hsa::counting::is_tracer_counting()
+            && !others.any(|other| !other.dispatches.is_empty() || clashes(other));
         require(is_free, ROCPROFILER_STATUS_ERROR_CONTEXT_CONFLICT)
     }
 
@@ -67,9 +75,7 @@ impl Counting {
 
     pub(crate) fn close(&self) {
         self.end();
-        if let Some(service) = self.dispatches.get() {
-            service.close();
-        }
+        self.dispatches.close();
     }
 }
 
@@ -77,6 +83,6 @@ impl Counting {
 pub(crate) fn begin_where_started() {
     let started = Context::all().filter(|context| context.core.is_started());
     for context in started {
-        _ = context.counting.begin(context);
+        _ = rocprof_os::stop_exceptions(|| context.counting.begin(context));
     }
 }

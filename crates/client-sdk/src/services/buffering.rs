@@ -4,7 +4,7 @@ use super::{correlation, runtimes};
 use crate::buffers::Buffer;
 use crate::contexts::{Context, Service};
 use crate::kinds::{Kind, Operation, Producer};
-use crate::status::{Status, require, run_exported};
+use crate::status::{Status, run_exported};
 use rocprof_core::{Route, Routed};
 use rocprof_record::{GraphLaunchArgs, HipFunction, Op};
 use rocprof_sdk_sys::*;
@@ -162,13 +162,9 @@ unsafe extern "C" fn rocprofiler_configure_buffer_tracing_service(
     run_exported(|| {
         let context = Context::to_configure(context)?;
         let kind = Kind::find(|kind| kind.buffer, kind)?;
-        let buffer = Buffer::of(context, buffer)?;
+        let buffer = Buffer::find(buffer)?;
         // SAFETY: the client passes that many.
         let operations = unsafe { kind.chosen(operations, count, context.client.known_ids()) }?;
-        require(
-            !matches!(kind.producer, Producer::Missing),
-            ROCPROFILER_STATUS_ERROR_NOT_IMPLEMENTED,
-        )?;
         context.claim(Service::Buffering, kind.sdk.buffer)?;
         kind.warn_of_gaps();
 
@@ -183,7 +179,6 @@ unsafe extern "C" fn rocprofiler_configure_buffer_tracing_service(
             Producer::Kernels => {
                 ops.retain(|op| op.0 == ROCPROFILER_KERNEL_DISPATCH_COMPLETE as Operation)
             }
-            Producer::Ompt => ops.retain(|op| op.0 != ROCPROFILER_OMPT_ID_callback_functions),
             _ => {}
         }
         for &(operation, op) in &ops {

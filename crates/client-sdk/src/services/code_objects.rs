@@ -3,10 +3,10 @@
 
 use super::invoke;
 use crate::contexts::Context;
-use rocprof_core::{Listener, Phase};
+use rocprof_core::{ExactSet, Listener, Phase};
 use rocprof_os::{List, PerProcess};
 use rocprof_os::{ReentrantLock, lock};
-use rocprof_record::{ContextSet, Op};
+use rocprof_record::Op;
 use rocprof_sdk_sys::*;
 use rocprof_source_hsa::{ExecutableId, Observer};
 use rustc_hash::FxHashSet;
@@ -148,8 +148,8 @@ fn unloading(executable: ExecutableId) {
 }
 
 /// Reports everything as unloaded to these contexts, whose client is being finalized.
-pub(crate) fn unload_for(contexts: ContextSet) {
-    unload(|&(_, context)| contexts.intersects(ContextSet::only(context)));
+pub(crate) fn unload_for(contexts: ExactSet) {
+    unload(|&(_, context)| contexts.contains(context));
 }
 
 fn unload(is_gone: impl Fn(&(ExecutableId, usize)) -> bool) {

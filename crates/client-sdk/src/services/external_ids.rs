@@ -23,7 +23,7 @@ extern "C" fn rocprofiler_push_external_correlation_id(
     id: u64,
 ) -> Status {
     run_exported(|| {
-        Context::find(context)?.core.push_external(tid(thread)?, id);
+        Context::find_even_if_finalized(context)?.core.push_external(tid(thread)?, id);
         Ok(())
     })
 }
@@ -35,7 +35,10 @@ extern "C" fn rocprofiler_pop_external_correlation_id(
     id: Option<&mut u64>,
 ) -> Status {
     run_exported(|| {
-        write_output(id, Context::find(context)?.core.pop_external(tid(thread)?).unwrap_or(0));
+        write_output(
+            id,
+            Context::find_even_if_finalized(context)?.core.pop_external(tid(thread)?).unwrap_or(0),
+        );
         Ok(())
     })
 }
@@ -49,7 +52,7 @@ unsafe extern "C" fn rocprofiler_configure_external_correlation_id_request_servi
     data: *mut c_void,
 ) -> Status {
     run_exported(|| {
-        let context = Context::to_configure(context)?;
+        let context = Context::find(context)?;
         let callback = callback.ok_or(INVALID_ARGUMENT)?;
         require(kinds.is_null() || count > 0, INVALID_ARGUMENT)?;
         // SAFETY: the client passes that many.

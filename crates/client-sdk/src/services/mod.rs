@@ -31,5 +31,5 @@ fn invoke<T>(listener: &Listener, phase: Phase, payload: &mut T, user_data: &mut
             user_data,
         )
     };
-    CallbackGuard::run(listener.context.as_set(), call);
+    CallbackGuard::run(listener.context, call);
 }

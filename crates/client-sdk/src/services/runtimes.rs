@@ -5,11 +5,11 @@ use super::{correlation, invoke};
 use crate::clients::{self, Client, notifications};
 use crate::kinds::Operation;
 use crate::status::{INVALID_ARGUMENT, Status, require, run_exported};
-use rocprof_core::{Buffer, Context, Listener, Phase, clock, current_tid};
+use rocprof_core::{AtomicExactSet, Buffer, Context, Listener, Phase, clock, current_tid};
 use rocprof_os::List;
 use rocprof_sdk_sys::*;
 use std::ffi::{c_int, c_void};
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
 static TABLES: List<RuntimeTable> = List::new();
 static INTERCEPTORS: List<Interceptor> = List::new();
@@ -25,8 +25,8 @@ struct RuntimeTable {
     /// The number of earlier tables of the same type.
     instance: u64,
     is_unloaded: AtomicBool,
-    /// The contexts that have been notified, as a bit set.
-    reported: AtomicU32,
+    /// The contexts that have been notified.
+    reported: AtomicExactSet,
 }
 
 /// A client's request to be given dispatch tables.
@@ -126,7 +126,7 @@ pub fn register_runtime_table(
             version,
             instance,
             is_unloaded: AtomicBool::new(false),
-            reported: AtomicU32::new(0),
+            reported: AtomicExactSet::new(),
         });
     }
 }
@@ -151,8 +151,7 @@ pub(crate) fn notify_contexts() {
         TABLES.iter().filter_map(|runtime_table| Some((runtime_table, runtime_table.runtime()?)))
     {
         for context in subscribers().filter(|context| context.is_started()) {
-            if runtime_table.reported.fetch_or(context.as_set().0, SeqCst) & context.as_set().0 == 0
-            {
+            if !runtime_table.reported.insert(context.alone()).is_empty() {
                 runtime_table.invoke(context, operation);
             }
         }

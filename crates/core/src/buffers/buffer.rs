@@ -3,6 +3,7 @@
 use super::CallbackThread;
 use super::sync::{Condvar, Mutex, MutexGuard, lock, wait_while};
 use crate::context::Context;
+use crate::exact_set::AtomicExactSet;
 use crate::sink::WhenFull;
 use crate::{loss, wakeup};
 use rocprof_os::{List, PerProcess, warn};
@@ -17,7 +18,7 @@ static ALL: List<&'static Buffer> = List::new();
 /// Holds a buffer's size and policies.
 #[derive(Clone, Copy)]
 pub struct BufferSettings {
-    /// The size of each half. A larger record is dropped.
+    /// The size of each half. A half grows for a series of records that is larger.
     pub bytes: usize,
     /// A half is delivered once it holds this much.
     pub watermark_bytes: usize,
@@ -42,16 +43,10 @@ pub struct Delivery<'a> {
 /// Holds the contexts and buffers of one client.
 #[derive(Default)]
 pub(crate) struct BufferOwner {
-    pub(crate) contexts: AtomicU32,
+    pub(crate) contexts: AtomicExactSet,
     pub(crate) buffers: List<Buffer>,
     /// Each client has a thread of its own, so that another's slow callback does not hold it up.
     pub(crate) thread: CallbackThread,
-}
-
-impl BufferOwner {
-    pub(crate) fn contexts(&self) -> ContextSet {
-        ContextSet(self.contexts.load(SeqCst))
-    }
 }
 
 /// Collects a client's records, and delivers them to its callback in batches.
@@ -313,8 +308,19 @@ impl LockedBuffer {
     /// Takes a record of that many words, or counts it as dropped.
     #[inline(always)]
     pub(crate) fn push(
-        mut self,
+        self,
         words: usize,
+        may_wait: bool,
+        write: impl FnOnce(&mut [MaybeUninit<u64>]),
+    ) -> Self {
+        self.push_together((words, 1), may_wait, write)
+    }
+
+    /// Takes records that are to be delivered in one batch, or counts them all as dropped.
+    #[inline(always)]
+    pub(crate) fn push_together(
+        mut self,
+        (words, records): (usize, usize),
         may_wait: bool,
         write: impl FnOnce(&mut [MaybeUninit<u64>]),
     ) -> Self {
@@ -323,13 +329,14 @@ impl LockedBuffer {
         }
         let half = &mut self.halves.filling;
         let Some(destination) = half.words.spare_capacity_mut().get_mut(..words) else {
-            return self.count_as_dropped();
+            self.halves.dropped += records as u64;
+            return self;
         };
         // SAFETY: a word that may be uninitialized needs no initializing.
         write(unsafe { destination.assume_init_mut() });
         // SAFETY: as above, and the words are within the capacity.
         unsafe { half.words.set_len(half.words.len() + words) };
-        half.records += 1;
+        half.records += records;
         if half.words.len() * 8 >= self.buffer.settings.watermark_bytes && !self.halves.is_due {
             self.buffer.send_when_possible(&mut self.halves);
         }
@@ -375,7 +382,7 @@ impl LockedBuffer {
         }
         if halves.filling.records == 0 && !buffer.is_closed() {
             // Without the memory, the record is dropped.
-            let _ = halves.filling.words.try_reserve_exact(buffer.settings.bytes / 8);
+            let _ = halves.filling.words.try_reserve_exact(words.max(buffer.settings.bytes / 8));
         }
         Self { buffer, halves }
     }

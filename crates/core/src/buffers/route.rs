@@ -2,13 +2,13 @@
 
 use super::{Buffer, LockedBuffer};
 use crate::context::Context;
+use crate::exact_set::{AtomicExactSet, ExactSet};
 use rocprof_os::List;
-use rocprof_record::{ClientData, ContextSet, Op, Record};
+use rocprof_record::{ClientData, Op, Record};
 use std::mem::MaybeUninit;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 static ROUTES: [List<Route>; Op::COUNT] = [const { List::new() }; Op::COUNT];
-static CONTEXTS: AtomicU32 = AtomicU32::new(0);
+static CONTEXTS: AtomicExactSet = AtomicExactSet::new();
 
 /// Holds a record on its way to a buffer.
 pub struct Routed<'a> {
@@ -25,22 +25,19 @@ pub struct Routed<'a> {
 type Encode = dyn Fn(&Routed, &mut [MaybeUninit<u64>]) + Send + Sync;
 type EncodeSeries = dyn Fn(&Routed, &mut Series) + Send + Sync;
 
-/// Takes the records that one piece of GPU work makes, with no other work's between them.
+/// Takes the records that one piece of GPU work makes.
 pub struct Series(pub(crate) Option<LockedBuffer>);
 
 impl Series {
-    /// Adds a record.
-    pub fn push<T: Copy>(&mut self, record: T) {
-        const { assert!(size_of::<T>().is_multiple_of(8) && align_of::<T>() <= 8) };
-        // SAFETY: the destination has the size and the alignment of a `T`.
-        self.push_words(size_of::<T>() / 8, |destination| unsafe {
-            destination.as_mut_ptr().cast::<T>().write(record)
-        });
-    }
-
-    /// Adds a record of `words` words, which `write` fills.
-    pub fn push_words(&mut self, words: usize, write: impl FnOnce(&mut [MaybeUninit<u64>])) {
-        self.0 = self.0.take().map(|filling| filling.push(words, true, write));
+    /// Adds `records` records of `words` words in all, which `write` fills. The client gets them in
+    /// one batch.
+    pub fn push(
+        &mut self,
+        words: usize,
+        records: usize,
+        write: impl FnOnce(&mut [MaybeUninit<u64>]),
+    ) {
+        self.0 = self.0.take().map(|filling| filling.push_together((words, records), true, write));
     }
 }
 
@@ -92,7 +89,7 @@ impl Route {
     /// selects `op`.
     pub fn add(self, op: Op) {
         self.buffer.add_route(self.context, op);
-        CONTEXTS.fetch_or(ROUTES[op.0 as usize].push(self).context.as_set().0, Relaxed);
+        CONTEXTS.insert(ROUTES[op.0 as usize].push(self).context.alone());
     }
 
     #[inline(always)]
@@ -101,7 +98,7 @@ impl Route {
     }
 
     /// Returns the contexts that have a route.
-    pub(crate) fn contexts() -> ContextSet {
-        ContextSet(CONTEXTS.load(Relaxed))
+    pub(crate) fn contexts() -> ExactSet {
+        CONTEXTS.load()
     }
 }

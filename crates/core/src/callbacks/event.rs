@@ -8,14 +8,15 @@ use super::CallbackGuard;
 use super::listener::{CorrelationIds, ExternalIdRequest, Listener, Phase, RegisteredListener};
 use crate::clock;
 use crate::context::Context;
-use crate::interest::{closed, recording, uses_client_data, with_callbacks};
+use crate::exact_set::{ExactSet, FIRST_SHARER, sharer_indices};
+use crate::interest::{closed, interested_sharers, recording, uses_client_data, with_callbacks};
 use crate::loss::lose;
 use crate::slot::Slot;
 use crate::thread::overrides::external_id;
 use crate::thread::{CallbackText, ClientDataCells, Correlation, Event, OpenRecordData, Pending};
 use crate::thread::{StackKind, Thread, ThreadShared, current_shared, first_of_new_id_block};
 use rocprof_record::layout::{ANCESTOR, START};
-use rocprof_record::{ClientData, ContextSet, CorrelationId, Loss, MAX_CONTEXTS, Op, Ticks, Tid};
+use rocprof_record::{ClientData, ContextSet, CorrelationId, Loss, Op, Ticks, Tid};
 use std::ffi::{c_char, c_void};
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
@@ -64,6 +65,40 @@ impl ClientDataStorage {
     }
 }
 
+/// Points to an event's cells. Only those of its own contexts are initialized.
+#[derive(Clone, Copy)]
+struct Cells(*const ClientDataCells);
+
+// Each of these requires that the event is still open, and each getter that the value has been set.
+impl Cells {
+    #[inline(always)]
+    unsafe fn of(self, context: usize) -> *mut ClientData {
+        // SAFETY: the cells begin with one for each context.
+        unsafe { self.0.cast::<ClientData>().cast_mut().add(context) }
+    }
+
+    /// Returns the sharers that get the event, and those of them that answered a request.
+    unsafe fn sharers(self) -> [u64; 2] {
+        // SAFETY: the caller's promise.
+        unsafe { [(*self.0).sharers.get(), (*self.0).answered_sharers.get()] }
+    }
+
+    unsafe fn set_sharers(self, [sharers, answered]: [u64; 2]) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            (&raw const (*self.0).sharers).cast::<u64>().cast_mut().write(sharers);
+            (&raw const (*self.0).answered_sharers).cast::<u64>().cast_mut().write(answered);
+        }
+    }
+
+    /// Returns whether a sharer gets the event, which has the shared bit.
+    #[inline(always)]
+    unsafe fn is_for(self, sharer: Context) -> bool {
+        // SAFETY: the caller's promise.
+        unsafe { (*self.0).sharers.get() >> (sharer.index() - FIRST_SHARER) & 1 != 0 }
+    }
+}
+
 /// Takes one event through its callbacks. It is small, and is passed by value to all that is not
 /// inlined, so that it stays in registers.
 #[derive(Clone, Copy)]
@@ -79,7 +114,7 @@ pub struct CallbackEvent<'storage> {
     shared: &'static ThreadShared,
     /// The client data by context, which is set for each of `contexts`. An external ID is zero
     /// until its context uses client data.
-    client_data: *mut ClientData,
+    client_data: Cells,
     storage: PhantomData<&'storage ClientDataStorage>,
 }
 
@@ -92,7 +127,7 @@ impl<'storage> CallbackEvent<'storage> {
         correlation: Correlation,
         client_data: *const ClientDataCells,
     ) -> Self {
-        let ([contexts, recording], client_data) = (sets, client_data.cast_mut().cast());
+        let ([contexts, recording], client_data) = (sets, Cells(client_data));
         let (tid, shared, answered) = (thread.tid, thread.shared, ContextSet::NONE);
         Self {
             op,
@@ -116,6 +151,27 @@ impl<'storage> CallbackEvent<'storage> {
         storage: &'storage mut ClientDataStorage,
         identify: impl FnOnce(&mut Thread, ContextSet) -> Option<Correlation>,
     ) -> Option<(Self, CallbackGuard)> {
+        Self::begin_for(op, (contexts, None), storage, identify)
+    }
+
+    /// Does the same as [`CallbackEvent::begin`], for the copy that is open in `pending`.
+    pub fn begin_copy(
+        pending: &Pending,
+        storage: &'storage mut ClientDataStorage,
+    ) -> Option<(Self, CallbackGuard)> {
+        let (header, correlation) = (pending.slot().header(), pending.correlation());
+        let contexts = (header.contexts(), Some(pending.sharers));
+        Self::begin_for(header.op(), contexts, storage, |_, _| Some(correlation))
+    }
+
+    /// `sharers` is `None` for all those that want the operation now.
+    #[inline(always)]
+    fn begin_for(
+        op: Op,
+        (contexts, sharers): (ContextSet, Option<u64>),
+        storage: &'storage mut ClientDataStorage,
+        identify: impl FnOnce(&mut Thread, ContextSet) -> Option<Correlation>,
+    ) -> Option<(Self, CallbackGuard)> {
         let client_data = storage.0.as_mut_ptr();
         let callbacks = Thread::with_own(move |thread| {
             let recording = visible_to(thread, recording(op, contexts));
@@ -128,7 +184,7 @@ impl<'storage> CallbackEvent<'storage> {
                 let (shared, id) = begin_inside_record(op, contexts)?;
                 let (none, correlation) =
                     (ContextSet::NONE, Correlation { id, ..Correlation::default() });
-                let (tid, client_data, storage) = (shared.owner(), client_data.cast(), PhantomData);
+                let (tid, client_data, storage) = (shared.owner(), Cells(client_data), PhantomData);
                 Self {
                     op,
                     contexts,
@@ -144,16 +200,19 @@ impl<'storage> CallbackEvent<'storage> {
         };
         for context in contexts.indices() {
             // SAFETY: there is a cell for each context.
-            unsafe { callbacks.client_data.add(context).write(ClientData::default()) };
+            unsafe { callbacks.client_data.of(context).write(ClientData::default()) };
         }
-        let guard = callbacks.prepare();
+        let guard = callbacks.prepare(sharers);
         Some((callbacks, guard))
     }
 
     #[inline(always)]
-    fn prepare(&mut self) -> CallbackGuard {
+    fn prepare(&mut self, sharers: Option<u64>) -> CallbackGuard {
         let guard = self.guard();
         if uses_client_data(self.contexts) {
+            if self.contexts.intersects(ContextSet::SHARED) {
+                note_sharers(self.op, sharers, self.client_data);
+            }
             self.answered = request_external_ids(
                 self.op,
                 self.contexts,
@@ -179,7 +238,10 @@ impl<'storage> CallbackEvent<'storage> {
                 // SAFETY: the context's client data is set, and the payload is the source's for its
                 // kind.
                 unsafe {
-                    let data = self.client_data.add(listener.context.index());
+                    if listener.context.is_sharer() && !self.client_data.is_for(listener.context) {
+                        continue;
+                    }
+                    let data = self.client_data.of(listener.context.index());
                     if !matches!(phase, Phase::Exit) {
                         (*data).user_data = 0;
                     }
@@ -213,9 +275,18 @@ impl<'storage> CallbackEvent<'storage> {
     #[inline(always)]
     fn copy_client_data(&self, to: &mut OpenRecordData) {
         let cells = to.claim(self.contexts, self.correlation.id);
-        for context in self.contexts.indices() {
-            // SAFETY: it is set.
-            cells[context % MAX_CONTEXTS].set(unsafe { *self.client_data.add(context) });
+        // SAFETY: they are set.
+        unsafe {
+            for context in self.contexts.indices() {
+                cells.by_context[context].set(*self.client_data.of(context));
+            }
+            if self.contexts.intersects(ContextSet::SHARED) {
+                let [sharers, _] = self.client_data.sharers();
+                cells.sharers.set(sharers);
+                for context in sharer_indices(sharers) {
+                    cells.by_context[context].set(*self.client_data.of(context));
+                }
+            }
         }
     }
 
@@ -270,9 +341,24 @@ impl CallbackEvent<'static> {
     /// `kind`.
     #[inline(always)]
     pub fn instant(op: Op, kind: StackKind, contexts: ContextSet, payload: impl Payload) {
+        Self::instant_among(op, kind, (contexts, None), payload);
+    }
+
+    /// Does the same as [`CallbackEvent::instant`], for some of the contexts that want `op`.
+    pub fn instant_for(op: Op, kind: StackKind, contexts: ExactSet, payload: impl Payload) {
+        Self::instant_among(op, kind, (contexts.as_set(), Some(contexts.sharers())), payload);
+    }
+
+    #[inline(always)]
+    fn instant_among(
+        op: Op,
+        kind: StackKind,
+        contexts: (ContextSet, Option<u64>),
+        payload: impl Payload,
+    ) {
         let storage = &mut ClientDataStorage::new();
         if let Some((callbacks, _guard)) =
-            CallbackEvent::begin(op, contexts, storage, |thread, _| {
+            CallbackEvent::begin_for(op, contexts, storage, |thread, _| {
                 Some(thread.correlation_on(kind))
             })
         {
@@ -308,7 +394,7 @@ impl CallbackEvent<'static> {
             let cells = client_data.claim(contexts, correlation.id);
             Some((Self::new(op, thread, [contexts, recording], correlation, cells), slot))
         })??;
-        let _guard = callbacks.prepare();
+        let _guard = callbacks.prepare(None);
         callbacks.invoke(Phase::Enter, payload);
         // If a callback made the stack grow, the record has moved, and keeps the earlier start.
         if !callbacks.recording.is_empty() {
@@ -389,14 +475,18 @@ impl CallbackEvent<'static> {
 }
 
 impl Pending {
-    /// Returns the client data that `context` attached to the open record, or zeros if it has none.
-    pub fn client_data(&self, context: Context) -> ClientData {
-        match self.client_data.of(self.slot().id()) {
-            Some((contexts, cells)) if contexts.intersects(context.as_set()) => {
-                cells[context.index()].get()
-            }
-            _ => ClientData::default(),
-        }
+    /// Returns the client data that `context` attached to the open record, or `None` if that is not
+    /// for this context or has not been through the callback path.
+    pub fn client_data(&self, context: Context) -> Option<ClientData> {
+        let (contexts, cells) = self.client_data.of(self.slot().id())?;
+        let is_for_it = ExactSet::new(contexts, cells.sharers.get()).contains(context.index());
+        is_for_it.then(|| cells.by_context[context.index()].get())
+    }
+
+    /// Returns whether `context` gets the open record, which has been through the callback path.
+    pub fn is_for(&self, context: Context) -> bool {
+        self.slot().header().contexts().intersects(context.as_set())
+            && self.client_data(context).is_some()
     }
 }
 
@@ -425,28 +515,53 @@ fn begin_inside_record(
     Some((shared?, CorrelationId(first_of_new_id_block())))
 }
 
-/// Sets the contexts' external IDs. Returns the contexts that answered a request for one.
+/// Notes the sharers that get an event, and clears their client data.
+#[cold]
+#[inline(never)]
+fn note_sharers(op: Op, sharers: Option<u64>, client_data: Cells) {
+    let sharers = sharers.unwrap_or_else(|| interested_sharers(op));
+    // SAFETY: the event is open.
+    unsafe {
+        client_data.set_sharers([sharers, 0]);
+        sharer_indices(sharers)
+            .for_each(|index| client_data.of(index).write(ClientData::default()));
+    }
+}
+
+/// Sets the contexts' external IDs. Returns the contexts with a bit of their own that answered a
+/// request for one.
 #[inline(never)]
 fn request_external_ids(
     op: Op,
     contexts: ContextSet,
     id: CorrelationId,
     shared: &ThreadShared,
-    client_data: *mut ClientData,
+    client_data: Cells,
 ) -> ContextSet {
     let mut answered = ContextSet::NONE;
     for request in ExternalIdRequest::of(op) {
-        if !(contexts - answered - closed()).intersects(request.context.as_set()) {
+        let ExternalIdRequest { context, handle, kind, operation, callback, data } = *request;
+        if !(contexts - answered).intersects(context.as_set()) || closed().contains(context.index())
+        {
             continue;
         }
-        let ExternalIdRequest { handle, kind, operation, callback, data, .. } = *request;
-        // SAFETY: the client's own function, with its own data, and its own cell.
-        let status = unsafe {
-            let external = (&raw mut (*client_data.add(request.context.index())).external).cast();
-            callback(shared.owner().0.into(), handle, kind, operation, id.0, external, data)
-        };
-        if status == 0 {
-            answered = answered | request.context.as_set();
+        // SAFETY: the event is open, and its sharers are set if it has the shared bit. The function
+        // is the client's own, with its own data, and its own cell.
+        unsafe {
+            if context.is_sharer() && !client_data.is_for(context) {
+                continue;
+            }
+            let external = (&raw mut (*client_data.of(context.index())).external).cast();
+            let thread = shared.owner().0.into();
+            if callback(thread, handle, kind, operation, id.0, external, data) != 0 {
+                continue;
+            }
+            if context.is_sharer() {
+                let [sharers, earlier] = client_data.sharers();
+                client_data.set_sharers([sharers, earlier | context.alone().sharers()]);
+            } else {
+                answered = answered | context.as_set();
+            }
         }
     }
     read_externals(contexts - answered, shared, client_data);
@@ -454,9 +569,14 @@ fn request_external_ids(
 }
 
 #[inline(never)]
-fn read_externals(contexts: ContextSet, shared: &ThreadShared, client_data: *mut ClientData) {
-    for context in contexts.indices() {
-        // SAFETY: there is a cell for each context.
-        unsafe { (*client_data.add(context)).external = external_id(shared, context) };
+fn read_externals(contexts: ContextSet, shared: &ThreadShared, client_data: Cells) {
+    // SAFETY: the event is open, and its sharers are set if it has the shared bit.
+    unsafe {
+        let read = |context| (*client_data.of(context)).external = external_id(shared, context);
+        contexts.indices().for_each(read);
+        if contexts.intersects(ContextSet::SHARED) {
+            let [sharers, answered] = client_data.sharers();
+            sharer_indices(sharers & !answered).for_each(read);
+        }
     }
 }

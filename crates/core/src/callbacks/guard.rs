@@ -1,8 +1,10 @@
 //! A thread's side of the [handshake](crate::handshake) that lets a client end while other threads
 //! are calling it.
 
+use crate::context::Context;
 use crate::interest::closed;
 use crate::thread::{Process, Thread, ThreadShared, current_shared};
+use rocprof_os::stop_exceptions;
 use rocprof_record::ContextSet;
 use std::ffi::c_int;
 use std::marker::PhantomData;
@@ -27,10 +29,10 @@ impl CallbackGuard {
     }
 
     /// Runs a context's code outside any event. Returns `None` if the context has closed.
-    pub fn run<R>(contexts: ContextSet, call: impl FnOnce() -> R) -> Option<R> {
+    pub fn run<R>(context: Context, call: impl FnOnce() -> R) -> Option<R> {
         let shared = current_shared().or_else(|| Thread::with_own(|thread| thread.shared));
-        let _guard = shared.map(|shared| Self::enter(shared, contexts));
-        (!closed().intersects(contexts)).then(call)
+        let _guard = shared.map(|shared| Self::enter(shared, context.as_set()));
+        (!closed().contains(context.index())).then(|| stop_exceptions(call))
     }
 }
 

@@ -1,6 +1,7 @@
 //! The functions that clients register to run on the thread of an event.
 
 use crate::context::Context;
+use crate::exact_set::ExactSet;
 use crate::handshake::OpenContexts;
 use crate::interest;
 use rocprof_os::{Items, List};
@@ -92,9 +93,11 @@ impl RegisteredListener {
     }
 }
 
-pub(crate) fn close_listeners(contexts: ContextSet) {
+pub(crate) fn close_listeners(contexts: ExactSet) {
     for registered in LISTENERS.iter().flat_map(List::iter) {
-        registered.open_contexts.close(contexts);
+        if contexts.contains(registered.listener.context.index()) {
+            registered.open_contexts.close(ContextSet::ALL);
+        }
     }
 }
 

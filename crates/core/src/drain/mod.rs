@@ -12,6 +12,7 @@ mod route;
 mod route_cache;
 mod sweep;
 
+use crate::exact_set::ExactSet;
 use crate::sink::{Store, WriterThread};
 use crate::thread::{self, Process};
 use crate::wakeup::{DRAIN, PARKED, has_program_threads, is_drain_running, wake_drain};
@@ -19,7 +20,7 @@ use crate::{buffers, clock};
 use heartbeat::Heartbeat;
 use pace::Pace;
 use rocprof_os::{PerProcess, Timeout, lock, transparently, wait_until, warn};
-use rocprof_record::{ContextSet, Wait};
+use rocprof_record::Wait;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Mutex, OnceLock, TryLockError};
@@ -235,7 +236,7 @@ pub fn flush() {
 
 /// Sends `contexts` their last records. On an internal thread it does nothing, as that must not
 /// wait for the drain.
-pub(crate) fn cut_off(contexts: ContextSet) {
+pub(crate) fn cut_off(contexts: ExactSet) {
     if let Some((drain, process)) = current().filter(|_| !rocprof_os::is_internal_thread()) {
         drain.with_sweeper(|sweeper| sweeper.cut_off(process, contexts));
     }

@@ -4,9 +4,11 @@ use super::retire::Balances;
 use super::route_cache::{RouteCache, Run};
 use crate::buffers::{LockedBuffer, Route, Routed, Series};
 use crate::clock;
+use crate::exact_set::ExactSet;
 use crate::interest::{self, is_selected};
 use crate::loss::{self, DroppedBalance};
 use crate::sink::RingId;
+use crate::thread::{ClientDataCells, SharerData};
 use rocprof_record::layout::{ARGS, gpu};
 use rocprof_record::{Anchor, ClockLine, ContextSet, CorrelationId, Header, Op};
 use rocprof_record::{ClientData, Record, Records, Ticks, Timeline};
@@ -31,7 +33,7 @@ pub(super) struct Router {
     /// The latest end of any routed record, in nanoseconds.
     latest_end: u64,
     /// The contexts that get no more records.
-    cut_off: ContextSet,
+    cut_off: ExactSet,
     /// The last record of each ring. A record is published before its slot is freed, so this one
     /// may still look open.
     last_routed: FxHashMap<u32, Identity>,
@@ -70,13 +72,13 @@ impl Router {
     }
 
     pub(super) fn route(&mut self, ring: RingId, words: &[u64]) {
-        if !(Route::contexts() - self.cut_off).intersects(interest::ever_started()) {
+        if ((Route::contexts() - self.cut_off) & interest::ever_started()).is_empty() {
             return;
         }
         self.follow_clock();
         let tracks_retirement = is_selected(Op::RETIREMENT);
         let (mut current, mut cache) = (CurrentBuffer::default(), RouteCache::new());
-        let (mut rest, mut last) = (words, &words[..0]);
+        let (mut rest, mut last, cut_off) = (words, &words[..0], self.cut_off.as_set());
         while let Some((record, after)) = Record::split_first(rest) {
             let (this, contexts) =
                 (std::mem::replace(&mut rest, after), record.header().contexts());
@@ -84,10 +86,28 @@ impl Router {
                 continue;
             }
             last = this;
-            self.deliver(&mut current, record);
+            if contexts.intersects(ContextSet::SHARED) {
+                rest = self.route_shared(&mut current, record, rest);
+                continue;
+            }
+            for route in Route::of(record.op()) {
+                if (contexts - cut_off).intersects(route.context.as_set()) {
+                    self.deliver(
+                        &mut current,
+                        route,
+                        record,
+                        record.client_data(route.context.index()),
+                    );
+                }
+            }
             if tracks_retirement {
-                self.settle(&mut current, record.id(), record.balance(), contexts);
-            } else if cache.learn(&record, contexts - self.cut_off)
+                self.settle(
+                    &mut current,
+                    record.id(),
+                    record.balance(),
+                    ExactSet::new(contexts, 0),
+                );
+            } else if cache.learn(&record, contexts - cut_off)
                 && let run @ Run { words_read: 1.., .. } =
                     self.route_cached_run(&mut current, &cache, rest)
             {
@@ -100,6 +120,41 @@ impl Router {
                 self.unfinished.remove(&identity(&record));
             }
         }
+    }
+
+    /// Routes a record that has the shared bit. `rest` follows it, and what is left of that is
+    /// returned.
+    #[cold]
+    #[inline(never)]
+    fn route_shared<'a>(
+        &mut self,
+        current: &mut CurrentBuffer,
+        record: Record,
+        rest: &'a [u64],
+    ) -> &'a [u64] {
+        let (data, rest) = match Record::split_first(rest) {
+            Some((next, after)) if record.header().has_client_data() => {
+                (Some(SharerData(next)), after)
+            }
+            _ => (None, rest),
+        };
+        // A range that a forked child has inherited has not been through the callback path there.
+        let sharers =
+            data.map_or_else(|| interest::interested_sharers(record.op()), SharerData::sharers);
+        let contexts = ExactSet::new(record.header().contexts(), sharers);
+        for route in Route::of(record.op()) {
+            let index = route.context.index();
+            if (contexts - self.cut_off).contains(index) {
+                let of_sharer = data.filter(|_| route.context.is_sharer());
+                let data =
+                    of_sharer.map_or_else(|| record.client_data(index), |data| data.of(index));
+                self.deliver(current, route, record, data);
+            }
+        }
+        if is_selected(Op::RETIREMENT) {
+            self.settle(current, record.id(), record.balance(), contexts);
+        }
+        rest
     }
 
     /// Routes the records at the start of `words` for as long as the cache knows their headers.
@@ -127,7 +182,12 @@ impl Router {
 
     pub(super) fn settle_dropped(&mut self) {
         for DroppedBalance { id, balance, contexts } in loss::take_balances() {
-            self.settle(&mut CurrentBuffer::default(), id, balance, contexts);
+            self.settle(
+                &mut CurrentBuffer::default(),
+                id,
+                balance,
+                ExactSet::new(contexts, u64::MAX),
+            );
         }
     }
 
@@ -140,12 +200,12 @@ impl Router {
     }
 
     /// Settles what the contexts leave open, and retires their IDs. They get nothing afterwards.
-    pub(super) fn cut_off(&mut self, contexts: ContextSet, open: &[u64]) {
+    pub(super) fn cut_off(&mut self, contexts: ExactSet, open: &[u64]) {
         let contexts = contexts - self.cut_off;
         let unfinished = std::mem::take(&mut self.unfinished);
         let mut open: Vec<Record> = Records(open)
             .filter(|record| unfinished.contains(&identity(record)))
-            .filter(|record| record.header().contexts().intersects(contexts))
+            .filter(|record| record.header().contexts().intersects(contexts.as_set()))
             .collect();
         // Innermost first.
         open.sort_by_key(|record| std::cmp::Reverse(record.id()));
@@ -155,26 +215,31 @@ impl Router {
 
         let mut current = CurrentBuffer::default();
         let mut ids: FxHashSet<CorrelationId> = self.balances.unsettled(contexts).collect();
+        let receivers = contexts & interest::ever_started();
+        let cells: FxHashMap<_, _> = ClientDataCells::on_stacks().collect();
         for record in open {
             ids.insert(record.id());
-            let left = record.header().contexts() & contexts;
-            for route in
-                Route::of(record.op()).filter(|route| left.intersects(route.context.as_set()))
-            {
+            // GPU work is on no stack, and the cells with its ID are those of its call.
+            let cells = cells.get(&record.id()).filter(|_| !record.op().runs_on_gpu());
+            for route in Route::of(record.op()) {
+                let index = route.context.index();
+                let (sharers, external) =
+                    cells.and_then(|cells| cells.peek(record.id(), index)).unwrap_or((u64::MAX, 0));
+                if !(ExactSet::new(record.header().contexts(), sharers) & receivers).contains(index)
+                {
+                    continue;
+                }
                 if record.op().runs_on_gpu() {
                     current.count_as_dropped(route);
                 } else if route.ends_with_client {
                     let start = self.nanos(record.start()).min(now);
-                    current.push(
-                        route,
-                        &Routed { record, start, end: now, client_data: ClientData::default() },
-                    );
+                    let client_data = ClientData { external, user_data: 0 };
+                    current.push(route, &Routed { record, start, end: now, client_data });
                 }
             }
         }
-        let receivers = contexts & interest::ever_started();
         for id in ids {
-            self.retire(&mut current, id, |route| receivers.intersects(route.context.as_set()));
+            self.retire(&mut current, id, |route| receivers.contains(route.context.index()));
         }
         self.cut_off = self.cut_off | contexts;
     }
@@ -209,35 +274,32 @@ impl Router {
     }
 
     #[inline(always)]
-    fn deliver(&mut self, current: &mut CurrentBuffer, record: Record) {
-        let contexts = record.header().contexts() - self.cut_off;
-        for route in Route::of(record.op()) {
-            if !contexts.intersects(route.context.as_set()) {
-                continue;
-            }
-            let (mut start, mut end) = (record.start(), record.end());
-            if !record.op().runs_on_gpu() {
-                self.latest_tick_converted = self.latest_tick_converted.max(Ticks(end));
-                (start, end) = (self.nanos(start), self.nanos(end));
-            } else if let Some(encode) = &route.series {
-                let (mut series, client_data) =
-                    (Series(Some(current.take(route))), record.client_data(route.context.index()));
-                encode(&Routed { record, start, end, client_data }, &mut series);
-                (current.0, self.latest_end) = (series.0, self.latest_end.max(end));
-                continue;
-            } else if end == 0 && start == gpu::UNTIMED_START {
-                // The ABI has no way to say that times are missing, and clients wait for the record.
-                start = self.nanos(record.arg(gpu::LAUNCHED));
-                end = start;
-            } else if end == 0 {
-                // Its queue was destroyed before it ended, and the ABI has no way to say so.
-                current.count_as_dropped(route);
-                continue;
-            }
-            self.latest_end = self.latest_end.max(end);
-            let client_data = record.client_data(route.context.index());
-            current.push(route, &Routed { record, start, end, client_data });
+    fn deliver(
+        &mut self,
+        current: &mut CurrentBuffer,
+        route: &Route,
+        record: Record,
+        client_data: ClientData,
+    ) {
+        let (mut start, mut end) = (record.start(), record.end());
+        if !record.op().runs_on_gpu() {
+            self.latest_tick_converted = self.latest_tick_converted.max(Ticks(end));
+            (start, end) = (self.nanos(start), self.nanos(end));
+        } else if let Some(encode) = &route.series {
+            let mut series = Series(Some(current.take(route)));
+            encode(&Routed { record, start, end, client_data }, &mut series);
+            (current.0, self.latest_end) = (series.0, self.latest_end.max(end));
+            return;
+        } else if end == 0 && start == gpu::UNTIMED_START {
+            // The ABI has no way to say that times are missing, and clients wait for the record.
+            start = self.nanos(record.arg(gpu::LAUNCHED));
+            end = start;
+        } else if end == 0 {
+            // Its queue was destroyed before it ended, and the ABI has no way to say so.
+            return current.count_as_dropped(route);
         }
+        self.latest_end = self.latest_end.max(end);
+        current.push(route, &Routed { record, start, end, client_data });
     }
 
     /// Adds a record's balance, and retires its ID if that was the last record.
@@ -250,16 +312,16 @@ impl Router {
         current: &mut CurrentBuffer,
         id: CorrelationId,
         change: i32,
-        seen_by: ContextSet,
+        seen_by: ExactSet,
     ) {
         let Some(seen_by) = self.balances.add(id, change, seen_by) else { return };
         let started = interest::started();
         let (stopped_since, able) = (seen_by - started, interest::ever_started() - self.cut_off);
         self.retire(current, id, |route| {
-            let context = route.context.as_set();
-            started.intersects(context)
-                || able.intersects(context)
-                    && route.buffer.client().contexts().intersects(stopped_since)
+            let index = route.context.index();
+            started.contains(index)
+                || able.contains(index)
+                    && !(route.buffer.client().contexts.load() & stopped_since).is_empty()
         });
     }
 
@@ -270,7 +332,8 @@ impl Router {
         id: CorrelationId,
         is_for: impl Fn(&Route) -> bool,
     ) {
-        let (start, end) = (self.latest_end, self.latest_end);
+        // Clients check that an ID retires strictly after its records have ended.
+        let (start, end) = (self.latest_end + 1, self.latest_end + 1);
         let header = Header::new(Op::RETIREMENT, ContextSet::NONE, 0);
         let fixed: [u64; ARGS] = [header.0, 0, id.0, 0, start, end];
         let record = Record::from_parts(&fixed, &[]);

@@ -2,11 +2,11 @@
 
 use super::route::Router;
 use crate::buffers;
+use crate::exact_set::ExactSet;
 use crate::sink::Sink;
 use crate::source::{self, Polled};
 use crate::thread::{Process, ThreadShared};
 use rocprof_os::lock;
-use rocprof_record::ContextSet;
 
 /// Bounds a flush while other threads keep the GPUs busy. One sweep takes a ring's worth.
 const MAX_SWEEPS_PER_FLUSH: usize = 10_000;
@@ -56,7 +56,7 @@ impl Sweeper {
         }
     }
 
-    pub(super) fn cut_off(&mut self, process: &Process, contexts: ContextSet) {
+    pub(super) fn cut_off(&mut self, process: &Process, contexts: ExactSet) {
         let open = process.storage.open_records();
         self.router.begin_cut_off(&open);
         self.sweep_all(process);

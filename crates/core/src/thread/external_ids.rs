@@ -3,8 +3,8 @@
 //! The stacks take no lock, so a signal handler may use them in the middle of a push, and any thread
 //! may read the main thread's.
 
+use crate::exact_set::CONTEXT_INDICES;
 use rocprof_os::{AtomicStack, Link};
-use rocprof_record::MAX_CONTEXTS;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -26,8 +26,13 @@ impl Entry {
     }
 }
 
-#[derive(Default)]
-pub(crate) struct ExternalIds([AtomicStack; MAX_CONTEXTS]);
+pub(crate) struct ExternalIds([AtomicStack; CONTEXT_INDICES]);
+
+impl Default for ExternalIds {
+    fn default() -> Self {
+        Self([const { AtomicStack::new() }; _])
+    }
+}
 
 impl ExternalIds {
     pub(crate) fn push(&self, context: usize, id: u64) {
@@ -51,7 +56,7 @@ impl ExternalIds {
     }
 
     pub(super) fn clear(&self) {
-        for context in 0..MAX_CONTEXTS {
+        for context in 0..CONTEXT_INDICES {
             while self.pop(context).is_some() {}
         }
     }

@@ -10,6 +10,7 @@ mod deferred_work;
 mod external_ids;
 mod fast_path;
 mod forked_ranges;
+mod nested_call;
 mod output;
 pub(crate) mod overrides;
 mod pending;
@@ -25,9 +26,11 @@ pub use attach::current_tid;
 pub(crate) use attach::{after_fork_in_parent, before_fork, forked};
 pub(crate) use attach::{current_shared, is_attaching, is_counted};
 pub use client_data::CallbackText;
-pub(crate) use client_data::{ClientDataCells, OpenRecordData};
+pub(crate) use client_data::{ClientDataCells, OpenRecordData, SharerData};
 pub use deferred_work::DeferredWork;
 pub use fast_path::FastPath;
+pub use nested_call::Recipients;
+pub(crate) use nested_call::set_owner;
 pub use pending::Pending;
 pub use process::is_tracing;
 pub(crate) use process::{Process, ThreadSetup, install};
@@ -194,7 +197,11 @@ impl Thread {
     /// published.
     #[inline(always)]
     pub fn correlation_of_call(&mut self) -> Correlation {
-        let call = self.causing_call();
+        self.correlation_under(self.causing_call())
+    }
+
+    #[inline(always)]
+    fn correlation_under(&mut self, call: &Slot) -> Correlation {
         if call.is_free() {
             return self.correlation();
         }

@@ -1,6 +1,6 @@
 //! A thread's end of its ring, and what it does when the ring is full.
 
-use super::{OpenRecordData, ThreadShared};
+use super::{OpenRecordData, SharerData, ThreadShared};
 use crate::interest::uses_client_data;
 use crate::loss::{self, lose};
 use crate::sink::WhenFull;
@@ -9,9 +9,7 @@ use crate::wakeup;
 use rocprof_os::{Timeout, transparently, warn, without_signals};
 use rocprof_record::definition::Text;
 use rocprof_record::layout::{ARGS, HEADER, ID, MAX_STORED_ARGS};
-use rocprof_record::{
-    ClientData, CorrelationId, Header, Loss, MAX_CONTEXTS, Record, TextRole, Wait,
-};
+use rocprof_record::{ClientData, ContextSet, CorrelationId, Header, Loss, Record, TextRole, Wait};
 use rocprof_ring::{Position, Producer, Reservation};
 use std::time::Duration;
 
@@ -19,7 +17,8 @@ use std::time::Duration;
 /// for a stalled client, so that the client is given up on first.
 const FULL_RING_TIMEOUT: Duration = Duration::from_secs(15);
 /// The words of the longest event, with client data for every context.
-pub(super) const LONGEST_EVENT: usize = ARGS + MAX_STORED_ARGS + ClientData::WORDS * MAX_CONTEXTS;
+pub(super) const LONGEST_EVENT: usize =
+    ARGS + MAX_STORED_ARGS + ClientData::WORDS * ContextSet::BITS + SharerData::MAX_WORDS;
 
 pub(crate) struct Output {
     producer: Producer,
@@ -150,15 +149,24 @@ impl Output {
         if cells.is_some() {
             fixed[HEADER] = Header(fixed[HEADER]).with_client_data().0;
         }
-        let client_data = cells
-            .into_iter()
-            .flat_map(|(_, cells)| contexts.indices().map(|context| cells[context].get()));
+        let client_data = cells.into_iter().flat_map(|(_, cells)| {
+            contexts.indices().map(|context| cells.by_context[context].get())
+        });
         let words = fixed
             .iter()
             .chain(args)
             .copied()
             .chain(client_data.flat_map(|data| [data.external, data.user_data]));
-        if !self.write(Header(fixed[HEADER]).words(), words, self.shared.process.setup.when_full) {
+        let (count, when_full) =
+            (Header(fixed[HEADER]).words(), self.shared.process.setup.when_full);
+        let is_written = match cells.filter(|_| contexts.intersects(ContextSet::SHARED)) {
+            None => self.write(count, words, when_full),
+            Some((_, cells)) => {
+                let (more, of_sharers) = cells.sharer_data();
+                self.write(count + more, words.chain(of_sharers), when_full)
+            }
+        };
+        if !is_written {
             lose(contexts, Loss::RingFull);
             transparently(|| loss::keep_balance(Record::from_parts(&fixed, args)));
         }

@@ -1,6 +1,6 @@
 //! Records that begin on one thread and may end on another: GPU work and process-wide ranges.
 
-use super::{Correlation, Event, OpenRecordData, Thread};
+use super::{Correlation, Event, OpenRecordData, StackKind, Thread};
 use crate::interest::uses_client_data;
 use crate::slot::Slot;
 use crate::wakeup;
@@ -15,6 +15,8 @@ use rocprof_ring::prepare_to_write_all;
 pub struct Pending {
     slot: &'static Slot,
     pub(crate) client_data: OpenRecordData,
+    /// The sharers that get a copy's record, for its enter callbacks, which come later.
+    pub(crate) sharers: u64,
 }
 
 impl Pending {
@@ -49,10 +51,11 @@ impl Thread {
     pub fn new_pending(&mut self, count: usize) -> impl Iterator<Item = Pending> + use<> {
         let slots =
             transparently(|| without_signals(|| self.process().storage.slots(count))).flatten();
-        slots
-            .into_iter()
-            .flatten()
-            .map(|slot| Pending { slot, client_data: OpenRecordData::default() })
+        slots.into_iter().flatten().map(|slot| Pending {
+            slot,
+            client_data: OpenRecordData::default(),
+            sharers: 0,
+        })
     }
 
     /// Opens a record. `start` is zero if it will be known only at the end.
@@ -94,8 +97,8 @@ impl Thread {
 
     /// Takes back a record that this thread has just opened, because its work never began.
     pub fn cancel(&mut self, pending: &mut Pending) {
-        let call = self.causing_call();
-        if call.id() == pending.slot.id() {
+        let calls = self.stack(StackKind::Calls).open();
+        if let Some(call) = calls.iter().find(|call| call.id() == pending.slot.id()) {
             call.set(ORIGIN, call.get(ORIGIN).wrapping_sub(balance_bits(1)));
         }
         pending.slot.clear();

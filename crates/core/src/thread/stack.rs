@@ -156,7 +156,7 @@ impl Stack {
         #[cold]
         #[inline(never)]
         fn grow(client_data: &mut Vec<OpenRecordData>, length: usize) {
-            client_data.resize_with(length, OpenRecordData::default);
+            client_data.resize_with(length, OpenRecordData::on_stack);
         }
 
         if self.client_data.len() <= depth {

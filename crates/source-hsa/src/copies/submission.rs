@@ -9,21 +9,19 @@ use crate::payloads;
 use crate::runtime::Runtime;
 use crate::signal::Signal;
 use hsa_sys::hsa_signal_t;
-use rocprof_core::{
-    CallbackEvent, ClientDataStorage, Event, Pending, Phase, SharedPayload, Thread,
-};
+use rocprof_core::{CallbackEvent, ClientDataStorage, Pending, Phase, SharedPayload, Thread};
 use rocprof_core::{clock, has_callbacks, interest, lose};
 use rocprof_record::{ContextSet, CopyArgs, HostMemory, Loss};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 static LAST_COPY_ID: AtomicU64 = AtomicU64::new(0);
 
-/// Opens a copy's record for those contexts.
-fn open(thread: &mut Thread, record: &mut Pending, contexts: ContextSet, transfer: &Transfer) {
+/// Returns the arguments of a copy's records.
+fn describe(thread: &Thread, transfer: &Transfer) -> CopyArgs {
     let range = thread.range_of_work();
     let (from, to, site) = (transfer.from, transfer.to, LaunchSite::of_next_work());
     let HostMemory { pinned, pageable } = host_memory::of_copy([from.0.is_gpu, to.0.is_gpu]);
-    let args = CopyArgs {
+    CopyArgs {
         src_agent: from.0.index.0,
         dst_agent: to.0.index.0,
         copy_id: LAST_COPY_ID.fetch_add(1, Relaxed) + 1,
@@ -38,25 +36,25 @@ fn open(thread: &mut Thread, record: &mut Pending, contexts: ContextSet, transfe
         stream: site.stream,
         graph: site.graph,
         graph_node: site.graph_node,
-    };
-    let correlation = thread.correlation_of_call();
-    thread.open(record, Event::new(transfer.op(), contexts, args.pack()), correlation, 0);
+    }
 }
 
 /// Invokes plugins' callbacks for the beginning of a copy, once the runtime has accepted it. HIP
 /// tries engines until one accepts, and a plugin that sees a copy begin expects its end.
 fn invoke_enter_callbacks(record: &mut Pending) {
-    let (header, correlation, room) =
-        (record.slot().header(), record.correlation(), &mut ClientDataStorage::new());
-    if has_callbacks(header.op(), header.contexts())
-        && let Some((callbacks, _guard)) =
-            CallbackEvent::begin(header.op(), header.contexts(), room, |_, _| Some(correlation))
-    {
-        let mut payload = payloads::copy(&record.slot().args(), Interval::default());
-        // SAFETY: it is the payload of a copy, and outlives the callbacks.
-        let shared = unsafe { SharedPayload::new(&raw mut payload) };
-        callbacks.invoke(Phase::Enter, shared);
-        callbacks.suspend_in(record, None);
+    let header = record.slot().header();
+    let invoke = || {
+        let room = &mut ClientDataStorage::new();
+        if let Some((callbacks, _guard)) = CallbackEvent::begin_copy(record, room) {
+            let mut payload = payloads::copy(&record.slot().args(), Interval::default());
+            // SAFETY: it is the payload of a copy, and outlives the callbacks.
+            let shared = unsafe { SharedPayload::new(&raw mut payload) };
+            callbacks.invoke(Phase::Enter, shared);
+            callbacks.suspend_in(record, None);
+        }
+    };
+    if has_callbacks(header.op(), header.contexts()) {
+        rocprof_os::stop_exceptions(invoke);
     }
 }
 
@@ -80,9 +78,12 @@ impl Submission {
                 if claim.is_none() {
                     claim = Claim::new(runtime, thread, programs, None, true);
                 }
-                match claim.as_mut().and_then(|claim| claim.work.add_record(thread)) {
-                    Some(record) => open(thread, record, contexts, &transfer),
-                    None => lose(contexts, Loss::NoRoom),
+                let copy = (transfer.op(), describe(thread, &transfer).pack());
+                for recipients in thread.recipients_of_copy(transfer.op(), contexts) {
+                    match claim.as_mut().and_then(|claim| claim.work.add_record(thread)) {
+                        Some(record) => thread.open_copy(record, recipients, copy),
+                        None => lose(recipients.as_set(), Loss::NoRoom),
+                    }
                 }
             };
             if !contexts.is_empty() {
@@ -123,7 +124,7 @@ impl Submission {
 /// A copy that is over when its call returns.
 pub(super) struct Synchronous {
     runtime: &'static Runtime,
-    record: Pending,
+    records: [Option<Pending>; 2],
     start: u64,
 }
 
@@ -134,32 +135,39 @@ impl Synchronous {
             if contexts.is_empty() {
                 return None;
             }
-            let Some(mut record) = take_record(thread) else {
-                lose(contexts, Loss::NoRoom);
-                return None;
-            };
-            open(thread, &mut record, contexts, transfer);
-            Some(Self { runtime, record, start: clock::boottime().0 })
+            let copy = (transfer.op(), describe(thread, transfer).pack());
+            let mut all = thread.recipients_of_copy(transfer.op(), contexts);
+            let records = std::array::from_fn(|_| {
+                let (recipients, mut record) = (all.next()?, take_record(thread));
+                match &mut record {
+                    Some(record) => thread.open_copy(record, recipients, copy),
+                    None => lose(recipients.as_set(), Loss::NoRoom),
+                }
+                record
+            });
+            Some(Self { runtime, records, start: clock::boottime().0 })
         })?
     }
 
-    pub(super) fn end(mut self, has_succeeded: bool) {
+    pub(super) fn end(self, has_succeeded: bool) {
         let outcome = Outcome::Timed(Interval { start: self.start, end: clock::boottime().0 });
-        if has_succeeded {
-            invoke_enter_callbacks(&mut self.record);
-        }
-        Thread::with_own(|thread| {
+        for mut record in self.records.into_iter().flatten() {
             if has_succeeded {
-                Collector::for_program(self.runtime, thread).record(
-                    &mut self.record,
-                    None,
-                    0,
-                    outcome,
-                );
-            } else {
-                thread.cancel(&mut self.record);
+                invoke_enter_callbacks(&mut record);
             }
-        });
-        return_record(self.record);
+            Thread::with_own(|thread| {
+                if has_succeeded {
+                    Collector::for_program(self.runtime, thread).record(
+                        &mut record,
+                        None,
+                        0,
+                        outcome,
+                    );
+                } else {
+                    thread.cancel(&mut record);
+                }
+            });
+            return_record(record);
+        }
     }
 }

@@ -20,6 +20,7 @@ use std::sync::atomic::Ordering::{Acquire, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 static CLIENTS: List<&'static dyn CounterClient> = List::new();
+static IS_CLIENT_EXPECTED: AtomicBool = AtomicBool::new(false);
 
 /// A vendor's packet with no header and no signal.
 pub type VendorPacket = [u64; 8];
@@ -52,8 +53,8 @@ pub struct CountRequest {
 pub trait CounterClient: Sync {
     fn context(&self) -> Context;
 
-    /// Is called when the program has made a queue on that GPU. Returns a packet for it to run
-    /// first.
+    /// Is called once for each queue on that GPU. Returns a packet for it to run before its next
+    /// kernel.
     fn prepare(&self, gpu: &'static Gpu) -> Option<VendorPacket>;
 
     /// Returns whether the client may count a kernel on that GPU.
@@ -75,6 +76,15 @@ pub trait CounterClient: Sync {
 
 pub(crate) fn add_client(client: &'static dyn CounterClient) {
     CLIENTS.push(client);
+}
+
+/// Makes new queues able to count, for a client that may be added later.
+pub fn expect_client() {
+    IS_CLIENT_EXPECTED.store(true, SeqCst);
+}
+
+pub(crate) fn may_count() -> bool {
+    has_clients() || IS_CLIENT_EXPECTED.load(SeqCst)
 }
 
 pub(crate) fn has_clients() -> bool {

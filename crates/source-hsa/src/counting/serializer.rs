@@ -68,6 +68,8 @@ struct QueueState {
     /// Kernels alternate between the two gates, so one can be closed while the other is open.
     gates: [Signal; 2],
     prologue: Option<VendorPacket>,
+    /// How many of the clients have been asked for a prologue.
+    clients_asked: usize,
     first: FirstKernel,
     finished: usize,
     kernels: VecDeque<Option<CountedKernel>>,
@@ -247,11 +249,12 @@ impl Serializer {
 }
 
 impl QueueHandle {
-    /// Adds a new queue to its GPU's serializer. Returns `None` if there is no client of the
-    /// counters.
+    /// Adds a new queue to its GPU's serializer. Returns `None` if no client of the counters is
+    /// there or expected.
     pub(crate) fn open(gpu: impl FnOnce() -> Option<&'static Gpu>) -> Option<Self> {
-        let gpu = clients().next().and_then(|_| gpu())?;
+        let gpu = super::may_count().then(gpu)??;
         let queue = QueueState {
+            clients_asked: clients().count(),
             prologue: clients().fold(None, |found, client| client.prepare(gpu).or(found)),
             progress: Signal::create(0, Wakes::Nobody)?,
             gates: [Signal::create(CLOSED, Wakes::Nobody)?, Signal::create(CLOSED, Wakes::Nobody)?],
@@ -284,11 +287,16 @@ impl QueueHandle {
     pub(crate) fn is_in_use(self) -> bool {
         let state = lock(&self.gpu.serializer.state);
         state.counted_kernels > 0
-            || state.queues[self.index].as_ref().is_some_and(|queue| queue.prologue.is_some())
+            || state.queues[self.index].as_ref().is_some_and(|queue| {
+                queue.prologue.is_some() || queue.clients_asked < clients().count()
+            })
     }
 
     pub(crate) fn take_prologue(self) -> Option<VendorPacket> {
-        self.with_state(|queue| queue.prologue.take())?
+        let (prologue, asked) = self.with_state(|queue| {
+            (queue.prologue.take(), std::mem::replace(&mut queue.clients_asked, clients().count()))
+        })?;
+        clients().skip(asked).fold(prologue, |found, late| late.prepare(self.gpu).or(found))
     }
 
     /// Adds a kernel, and returns the signals for its barriers. If no thread can be started to open

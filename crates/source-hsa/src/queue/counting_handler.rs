@@ -10,7 +10,7 @@ use crate::counting::{CountedKernel, CounterClient, QueueHandle, clients};
 use crate::packet::Packet;
 use crate::queue::{Queue, intercept};
 use hsa_sys::hsa_amd_queue_intercept_packet_writer;
-use rocprof_core::interest;
+use rocprof_core::{exact_interest, interest};
 use rocprof_os::transparently;
 use rocprof_record::Op;
 use rocprof_record::layout::gpu;
@@ -61,8 +61,8 @@ pub(super) unsafe extern "C" fn on_packets(
 
 /// Returns the client that is counting kernels on that queue's GPU now.
 fn active_client(serialized: &QueueHandle) -> Option<&'static dyn CounterClient> {
-    let contexts = interest(Op::KERNEL);
-    clients().find(|one| contexts.intersects(one.context().as_set()) && one.covers(serialized.gpu))
+    let contexts = exact_interest(Op::KERNEL);
+    clients().find(|one| contexts.contains(one.context().index()) && one.covers(serialized.gpu))
 }
 
 /// Adds a kernel to `packets`, with the barriers and the counter packets around it.
@@ -76,7 +76,7 @@ fn serialize_kernel(
     let opened = queue.open_with_callbacks(interest(Op::KERNEL), kernel);
     let counted = client.zip(opened.as_ref()).and_then(|(client, opened)| {
         let slot = opened.record.slot();
-        let is_wanted = slot.header().contexts().intersects(client.context().as_set());
+        let is_wanted = opened.record.is_for(client.context());
         let request = is_wanted.then(|| client.choose(serialized.gpu, &opened.record))??;
         Some(CountedKernel { client, dispatch_id: slot.arg(gpu::SERIAL), request })
     });

@@ -42,7 +42,7 @@ pub(super) fn following() -> Option<&'static Runtime> {
 /// Returns whether a new queue of that type must be an intercept queue. A cooperative queue cannot
 /// be: a GPU has one for all callers, and destroying the intercept queue would free it.
 fn must_intercept(agent: hsa_agent_t, kind: hsa_queue_type32_t) -> bool {
-    (are_intercept_queues_forced() || counting::has_clients())
+    (are_intercept_queues_forced() || counting::may_count())
         && kind != HSA_QUEUE_TYPE_COOPERATIVE
         && following().and_then(|runtime| runtime.agents.find(agent)).is_some_and(|it| it.is_gpu)
 }

@@ -77,8 +77,8 @@ pub(crate) struct Queues {
     may_hold_older: AtomicBool,
 }
 
-/// Adds a client of the counters, which serves the queues that are made from now on. Returns false
-/// if there are older queues, on which it cannot count.
+/// Adds a client of the counters, and returns false if there are queues on which it cannot count.
+/// Those were made when no client was there or expected.
 pub fn add_counter_client(client: &'static dyn CounterClient) -> bool {
     counting::add_client(client);
     Runtime::current().is_none_or(|runtime| Queues::of(runtime).all_can_count())

@@ -325,6 +325,11 @@ impl Queue {
         contexts: ContextSet,
         packet: &Packet,
     ) -> Option<Opened> {
+        rocprof_os::stop_exceptions(|| self.open_and_invoke(contexts, packet))
+    }
+
+    #[inline(always)]
+    fn open_and_invoke(&self, contexts: ContextSet, packet: &Packet) -> Option<Opened> {
         let (room, mut opened) = (&mut ClientDataStorage::new(), None);
         let (callbacks, _guard) =
             CallbackEvent::begin(Op::KERNEL, contexts, room, |thread, keeping| {

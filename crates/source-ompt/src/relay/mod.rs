@@ -13,12 +13,12 @@ pub(crate) use events::of_event;
 use crate::abi::EVENTS;
 use clients::{PayloadStorage, ToolPayload};
 use rocprof_core::{
-    CallbackEvent, StackKind, has_callbacks, interest, is_kind_selected, is_selected,
+    AtomicExactSet, CallbackEvent, StackKind, exact_interest, is_kind_selected, is_selected,
 };
-use rocprof_record::{ContextSet, Kind, Op};
+use rocprof_record::{Kind, Op};
 use rocprof_sdk_sys::ROCPROFILER_OMPT_ID_callback_functions;
 use std::ffi::c_int;
-use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering::SeqCst};
+use std::sync::atomic::AtomicPtr;
 
 /// Holds the functions that take one event, or null.
 pub(crate) struct Receivers {
@@ -63,12 +63,11 @@ pub(crate) fn is_wanted() -> bool {
 
 /// Gives the runtime's entry points to the started contexts that have not had them.
 pub(crate) fn deliver_entry_points() {
-    static DELIVERED: AtomicU32 = AtomicU32::new(0);
+    static DELIVERED: AtomicExactSet = AtomicExactSet::new();
     let op = Op::ompt_callback(ROCPROFILER_OMPT_ID_callback_functions);
-    let started = interest(op);
-    let contexts = started - ContextSet(DELIVERED.fetch_or(started.0, SeqCst));
-    if has_callbacks(op, contexts) {
-        CallbackEvent::instant(
+    let contexts = DELIVERED.insert(exact_interest(op));
+    if !contexts.is_empty() {
+        CallbackEvent::instant_for(
             op,
             StackKind::DetachedScopes,
             contexts,
