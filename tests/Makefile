@@ -81,7 +81,7 @@ $(OUT)/roctx_loop: private LDLIBS = -lbare_roctx
 # Clients link rocprofiler-sdk by its own name.
 $(OUT)/libgraph_client.so $(OUT)/libclient_of_1_0.so \
 $(OUT)/client_% $(OUT)/liblogging_client.so $(OUT)/libompt_clients.so $(OUT)/libcount_client.so \
-	$(OUT)/libexit_order.so $(OUT)/libforty_contexts.so: \
+	$(OUT)/libdeclining_client.so $(OUT)/libexit_order.so $(OUT)/libforty_contexts.so: \
 	private LDLIBS := -lrocprofiler-sdk $(LDLIBS)
 
 all: $(OUT)/libthrowing_client.so

@@ -17,6 +17,12 @@ static void on_records(rocprofiler_context_id_t, rocprofiler_buffer_id_t, rocpro
 	say("records");
 }
 
+static void on_code_object(call_t call, rocprofiler_user_data_t *, void *)
+{
+	if (call.phase == ROCPROFILER_CALLBACK_PHASE_UNLOAD)
+		say("unload");
+}
+
 static void handler(void)
 {
 	say("handler");
@@ -26,6 +32,7 @@ static int initialize(rocprofiler_client_finalize_t, void *)
 {
 	context = new_context();
 	MUST(configure_buffer_tracing_service(context, BUFFERED(MARKER_CORE_API), NULL, 0, new_buffer(context, 65536, on_records, NULL)));
+	MUST(configure_callback_tracing_service(context, CALLBACKS(CODE_OBJECT), NULL, 0, on_code_object, NULL));
 	MUST(start_context(context));
 	return atexit(handler);
 }

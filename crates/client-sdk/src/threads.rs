@@ -35,8 +35,10 @@ impl ThreadObserver {
 
 fn announce(create: &mut dyn FnMut()) {
     notifications::notify(|may_call| {
-        let observers: Vec<_> =
-            OBSERVERS.iter().filter(|observer| may_call(observer.owner)).collect();
+        let has_declined = |owner: &Client| owner.has_declined.load(SeqCst);
+        let is_wanted =
+            |it: &&ThreadObserver| may_call(it.owner) && !it.owner.is_some_and(has_declined);
+        let observers: Vec<_> = OBSERVERS.iter().filter(is_wanted).collect();
         for observer in observers.iter() {
             observer.invoke(observer.before);
         }

@@ -71,6 +71,11 @@ impl Client {
         for index in self.contexts().indices() {
             Context::at(index).stop();
         }
+        self.flush_with_gpu_work();
+    }
+
+    /// Waits a bounded time for the GPU work of the client's contexts, and delivers their records.
+    pub fn flush_with_gpu_work(&self) {
         wait_until(GPU_TIMEOUT, || {
             drain::flush();
             !Process::current()

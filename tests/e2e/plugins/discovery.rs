@@ -69,6 +69,27 @@ fn a_client_that_starts_later_gets_its_records_before_its_exit_handlers_and_ends
 }
 
 #[test]
+fn a_client_that_declines_is_never_called_again() {
+    for tracer in ["none", "marker"] {
+        let job = with_plugins(Job::new("roctx_slow"), &["libdeclining_client.so"]);
+        assert_eq!(job.env("ROCPROF_TRACE", tracer).run().stdout, "declined\n");
+    }
+}
+
+/// Tracy erases each kernel that is unloaded from a static map.
+#[test]
+fn code_objects_are_unloaded_before_a_clients_exit_handlers_or_not_at_all() {
+    let job = || Job::new("hip_saxpy_6").rocm(6);
+    let listed = with_plugins(job(), &["libexit_order.so"]).run();
+    assert_contains(&listed.stdout, "unload, active\nhandler, active\nfinalizer, stopped\n");
+    let preloaded = job().env("LD_PRELOAD", path("libexit_order.so")).run();
+    assert_contains(
+        &preloaded.stdout,
+        "destructor, active\nhandler, stopped\nfinalizer, stopped\n",
+    );
+}
+
+#[test]
 fn preloading_only_roctx_starts_no_tracer() {
     let job =
         || Job::new("roctx_slow").env("LD_PRELOAD", path("prefix/lib/librocprofiler-sdk-roctx.so"));

@@ -4,8 +4,9 @@
 //! the clients are configured, so it runs after the handlers that they register. If they start from
 //! a library's constructor, it also runs after their libraries' destructors.
 //!
-//! We deliver records later than rocprofiler-sdk does, and a client's statics may be gone by then.
-//! So a second handler, which runs before all of those, delivers what has been recorded so far.
+//! A client's statics may be gone by then. So a second handler, which runs before those of the
+//! clients, delivers what has been recorded so far. It also reports the code objects as unloaded,
+//! since Tracy erases them from a static map.
 
 use super::{CLIENTS, Client, Stage, notifications};
 use crate::services::code_objects;
@@ -83,11 +84,18 @@ impl Group {
     /// is finalized.
     pub(super) fn complete(&'static self, clients: &[&'static Client]) {
         extern "C" fn flush(group: *mut c_void) {
+            Group::for_each_at(group, |client| client.core.flush_buffers());
+        }
+
+        extern "C" fn flush_and_unload(group: *mut c_void) {
             Group::for_each_at(group, |client| {
-                if client.is(Stage::Running) {
-                    client.core.flush_buffers();
-                }
+                client.core.flush_with_gpu_work();
+                code_objects::unload_for(client.core.contexts());
             });
+        }
+
+        extern "C" fn forget_code_objects(group: *mut c_void) {
+            Group::for_each_at(group, |client| code_objects::forget_for(client.core.contexts()));
         }
 
         if !self.0.get_or_init(|| clients.into()).iter().any(|client| client.takes_part()) {
@@ -95,11 +103,15 @@ impl Group {
         }
         // SAFETY: the library is never unloaded, and the group is never freed.
         unsafe {
-            __cxa_atexit(flush, self.address(), &raw const __dso_handle);
-            // A handler that is registered this early runs after the clients' destructors. The main
-            // thread's thread-local destructors run before all of those.
+            let (group, library) = (self.address(), &raw const __dso_handle);
             if is_loading_program() {
-                __cxa_thread_atexit_impl(flush, self.address(), &raw const __dso_handle);
+                // A handler that is registered this early runs after the clients' destructors, too
+                // late to report anything. The main thread's thread-local destructors run before
+                // all of those, but also before the program's last kernels.
+                __cxa_thread_atexit_impl(flush, group, library);
+                __cxa_atexit(forget_code_objects, group, library);
+            } else {
+                __cxa_atexit(flush_and_unload, group, library);
             }
         }
     }
@@ -108,10 +120,13 @@ impl Group {
         std::ptr::from_ref(self).cast_mut().cast()
     }
 
+    /// Runs `work` for each of a group's clients that has yet to end.
     fn for_each_at(address: *mut c_void, work: fn(&'static Client)) {
         // SAFETY: the handlers are registered with the result of `Group::address`.
-        let clients = unsafe { &*address.cast::<Self>() }.0.get();
-        transparently(|| clients.into_iter().flatten().copied().for_each(work));
+        let clients = unsafe { &*address.cast::<Self>() }.0.get().into_iter().flatten();
+        transparently(|| {
+            clients.copied().filter(|client| client.is(Stage::Running)).for_each(work)
+        });
     }
 }
 

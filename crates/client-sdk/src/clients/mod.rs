@@ -49,6 +49,8 @@ pub(crate) struct Client {
     id: UnsafeCell<rocprofiler_client_id_t>,
     handle: u32,
     tool: OnceLock<rocprofiler_tool_configure_result_t>,
+    /// Whether its `rocprofiler_configure` has returned null.
+    pub(crate) has_declined: AtomicBool,
     stage: AtomicU8,
     finalizing_thread: AtomicU32,
     /// Whether it may get no more calls other than that of its finalizer.
@@ -108,6 +110,7 @@ impl Client {
             id: UnsafeCell::new(rocprofiler_client_id_t { size, name: std::ptr::null(), handle }),
             handle,
             tool: OnceLock::new(),
+            has_declined: AtomicBool::new(false),
             stage: AtomicU8::new(Stage::Configured as u8),
             finalizing_thread: AtomicU32::new(0),
             is_closed_to_calls: AtomicBool::new(false),
@@ -129,6 +132,11 @@ impl Client {
         );
         if let Some(tool) = tool {
             _ = client.tool.set(tool);
+        } else {
+            client.has_declined.store(true, SeqCst);
+            if !client.core.contexts().is_empty() {
+                client.core.close();
+            }
         }
         client
     }
@@ -223,7 +231,7 @@ pub fn start_clients(forced: Option<rocprofiler_configure_func_t>, prepare: fn()
         if !guard.is_nested {
             HAS_STARTED.fetch_or(forced.is_some() || !clients.is_empty(), SeqCst);
             drop(guard);
-            if !clients.is_empty() {
+            if clients.iter().any(|client| client.takes_part()) {
                 rocprof_core::Client::start_threads();
             }
             notify_of_runtimes();

@@ -1,5 +1,5 @@
 //! Reports code objects and their kernels. A context gets each load once, however late it starts,
-//! and gets the unload of everything whose load it got.
+//! and gets the unload of everything whose load it got, unless its library's destructors have run.
 
 use super::invoke;
 use crate::contexts::Context;
@@ -147,9 +147,16 @@ fn unloading(executable: ExecutableId) {
     unload(|&(id, _)| id == executable);
 }
 
-/// Reports everything as unloaded to these contexts, whose client is being finalized.
+/// Reports everything as unloaded to these contexts, whose client is about to end.
 pub(crate) fn unload_for(contexts: ExactSet) {
     unload(|&(_, context)| contexts.contains(context));
+}
+
+/// Makes sure that these contexts get no unload of what they have been given so far.
+pub(crate) fn forget_for(contexts: ExactSet) {
+    if let Some(state) = STATE.peek() {
+        lock(state).reported.retain(|&(_, context), _| !contexts.contains(context));
+    }
 }
 
 fn unload(is_gone: impl Fn(&(ExecutableId, usize)) -> bool) {
