@@ -135,17 +135,27 @@ fn a_device_that_is_not_there_is_refused_before_the_program_starts() {
 #[test]
 fn a_counter_that_cannot_be_counted_is_skipped_with_one_line_among_others() {
     let bad = "SQ_WAVSE GRBM_COUNT:device=16384";
-    let job = |flags: &str| launch(&format!("{flags} -f counters -- @hsa_dispatch 1")).rocm(7);
+    // Here the launcher sees no GPU, and leaves the device to the library.
+    let job = |flags: &str| {
+        let line = format!("{flags} -f counters -- @7 @hsa_dispatch 1");
+        launch(&line).env("SIMGPU_LOG", "simgpu.log")
+    };
     let from_variable = job("--stats").env("OMNITRACE_ROCM_EVENTS", format!("{bad} SQ_WAVES"));
     for job in [job(&format!("--pmc SQ_WAVES {bad}")), from_variable] {
         let run = job.run();
-        assert_eq!((&*counted(&run), skipped(&run).len()), ("SQ_WAVES", 2));
+        assert_eq!(counted(&run), "SQ_WAVES");
         for cause in ["unknown counter SQ_WAVSE", "no such device"] {
             assert_eq!(run.stderr.matches(cause).count(), 1, "{}", run.stderr);
         }
     }
-    let strict = job(&format!("--strict --pmc SQ_WAVES {bad}")).run_to_any_end();
+
+    let on_gpu = |flags| launch(&format!("{flags} --pmc SQ_WAVES {bad} -- echo ran")).rocm(7);
+    let run = on_gpu("--echo --log-level env").run();
+    assert_eq!(skipped(&run).len(), 2);
+    assert_contains(&run.stderr, "ROCPROF_COUNTERS=pmc: SQ_WAVES\n");
+    let strict = on_gpu("--strict").run_to_any_end();
     assert_eq!((strict.status.code(), &*strict.stdout), (Some(125), ""));
+    assert_contains(&strict.stderr, "the program is not run");
 
     let run = launch("--marker-trace --pmc SQ_WAVSE -- @roctx_pauses a").run();
     assert_eq!((skipped(&run).len(), run.stderr.matches("SQ_WAVSE").count()), (1, 1));
