@@ -44,8 +44,7 @@ def describe_event(event: Any, interned: Interned) -> Row:
             interned["debug_annotation_names", annotation.name_iid]: argument(annotation)
             for annotation in event.debug_annotations
         },
-        "flows_out": list(event.flow_ids),
-        "flows_in": list(event.terminating_flow_ids),
+        "flows": list(event.flow_ids),
     }
 
 
@@ -76,6 +75,16 @@ def decode(trace: Any) -> tuple[dict[int, Row], list[tuple[int, Row]]]:
     return tracks, events
 
 
+def link_flows(slices: list[Row]) -> None:
+    """Gives each slice at which an arrow ends the index of the slice from which it comes."""
+    latest: dict[int, int] = {}
+    for index, row in enumerate(slices):
+        for flow in row.pop("flows"):
+            if flow in latest:
+                row["arrow_from"] = latest[flow]
+            latest[flow] = index
+
+
 def assert_processor_agrees(trace: bytes, slices: list[Row], counters: list[Row]) -> None:
     statements = [
         "SELECT name, value FROM stats WHERE severity != 'info' AND value > 0",
@@ -86,11 +95,10 @@ def assert_processor_agrees(trace: bytes, slices: list[Row], counters: list[Row]
             JOIN slice source ON source.id = slice_out JOIN slice target ON target.id = slice_in""",
         "SELECT ts, name, value FROM counter JOIN counter_track track ON track.id = track_id",
     ]
-    launched = {flow: row["start"] for row in slices for flow in row["flows_out"]}
     expected: list[list[tuple[Any, ...]]] = [
         [],
         [(s["start"], s["end"], s["depth"], s["kind"], s["name"], len(s["args"])) for s in slices],
-        [(launched[flow], row["start"]) for row in slices for flow in row["flows_in"]],
+        [(slices[s["arrow_from"]]["start"], s["start"]) for s in slices if "arrow_from" in s],
         [(row["start"], row["track"]["name"], row["value"]) for row in counters],
     ]
     for found, wanted in zip(query(trace, statements), expected, strict=True):
@@ -114,6 +122,7 @@ def main() -> None:
             if kind == TrackEvent.TYPE_SLICE_BEGIN:
                 stack.append(slices[-1])
     assert not any(stacks.values()), "a slice does not end"
+    link_flows(slices)
     assert_processor_agrees(trace, slices, counters)
     json.dump({"tracks": list(tracks.values()), "slices": slices, "counters": counters}, sys.stdout)
 

@@ -129,6 +129,10 @@ definitions! {
         kernarg_bytes: u64 = "The size of its arguments.",
         lds_bytes: u64 = "Its static group segment.",
         scratch_bytes: u64 = "Its static private segment.",
+        kernarg_alignment: u64 = "The alignment of its arguments.",
+        entry_offset: u64 = "How far its code is from its kernel object, as a signed number.",
+        host_function: u64 = "The address by which the program launches it through HIP, or zero.",
+        host_modules: u64 = "HIP's handle for the modules in which that function is registered.",
     }
     /// Describes an operation that the trace's metadata lacks.
     12 Described {
@@ -138,6 +142,8 @@ definitions! {
     13 Stream {
         number: u64 = "The number by which GPU work refers to the stream.",
         handle: u64 = "Its `hipStream_t`, which a later stream may have again.",
+        numbered: Ticks = "When it got its number, at its creation or its first use.",
+        owner: Tid = "The thread whose own stream it is, or zero if it is the whole process's.",
     }
     /// Identifies the version of the file that a [`Mapping`] has.
     14 MappedFile {
@@ -247,6 +253,11 @@ impl MappedFile {
         let modified = file.mtime().wrapping_mul(1_000_000_000).wrapping_add(file.mtime_nsec());
         [file.size(), modified as u64]
     }
+}
+
+impl Stream {
+    /// The handle `hipStreamPerThread`, which has an owner.
+    pub const PER_THREAD: u64 = 2;
 }
 
 impl Label {

@@ -60,7 +60,8 @@ pub static TRACING_KINDS: [TracingKind; 40] = [
     kind("MARKER_CONTROL_API", [8, 8, 8], "marker_control_api_id", 2),
     kind("MARKER_NAME_API", [9, 9, 9], "marker_name_api_id", 4),
     kind("CODE_OBJECT", [10, 0, 0], "code_object_operation", 4),
-    kind("SCRATCH_MEMORY", [11, 12, 12], "scratch_memory_operation", 4),
+    kind("SCRATCH_MEMORY", [11, 12, 12], "scratch_memory_operation", 4)
+        .stored_as(&["", "scratch_allocate", "scratch_free", "scratch_reclaim"]),
     // The enqueue and the completion of a kernel are two operations, and one event.
     kind("KERNEL_DISPATCH", [12, 11, 11], "kernel_dispatch_operation", 3)
         .stored_as(&["", "kernel_dispatch", "kernel_dispatch"]),

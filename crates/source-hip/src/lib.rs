@@ -16,7 +16,7 @@
 //! 1. `captures`: notes the ranges that are open while a graph is captured.
 //! 1. `arguments`: describes the fields of a call's record, and reads them back.
 //! 1. `record`: records a call.
-//! 1. `host_kernels`: keeps the host functions that stand for kernels.
+//! 1. `host_kernels`: notes the host functions that stand for kernels.
 //! 1. `deferred`: follows commands that a stream's own thread submits.
 //! 1. `handle_numbers`: gives handles numbers that are never reused.
 //! 1. `graphs`: numbers graphs, and records their launches.

@@ -74,7 +74,7 @@ impl Role {
     pub(crate) fn is_selected(self) -> bool {
         match self {
             Self::Plain => false,
-            Self::RegistersKernel => is_selected(Op::CODE_OBJECT),
+            Self::RegistersKernel => is_selected(Op::CODE_OBJECT) || is_selected(Op::KERNEL),
             _ => [Op::KERNEL, Op::GRAPH_LAUNCH, Op::HIP_ORIGIN]
                 .into_iter()
                 .chain(Op::HIP_STREAM)

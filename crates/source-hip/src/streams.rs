@@ -38,10 +38,16 @@ fn stream_number(handle: u64) -> u32 {
     #[cold]
     #[inline(never)]
     fn add(handle: u64) -> u32 {
-        let number = STREAMS.add(handle);
+        let is_own = handle == PER_THREAD_STREAM;
+        let number = if is_own { STREAMS.next() } else { STREAMS.add(handle) };
         if is_selected(Op::HIP_ORIGIN) {
             Thread::with_own(|thread| {
-                thread.define(definition::Stream { number: number.into(), handle })
+                thread.define(definition::Stream {
+                    number: number.into(),
+                    handle,
+                    numbered: rocprof_core::clock::now(),
+                    owner: if is_own { thread.tid() } else { Default::default() },
+                })
             });
         }
         number
@@ -52,7 +58,7 @@ fn stream_number(handle: u64) -> u32 {
         PER_THREAD_STREAM => {
             let own = &own_streams().per_thread;
             if own.get() == 0 {
-                own.set(STREAMS.next());
+                own.set(add(handle));
             }
             own.get()
         }

@@ -61,6 +61,11 @@ impl<'a> Symbols<'a> {
         Self { texts, kernel_names, saved: SavedFiles::new(saved), kernels, binaries, warnings }
     }
 
+    /// Returns the style of the kernels' names.
+    pub fn kernel_names(&self) -> KernelNames {
+        self.kernel_names
+    }
+
     /// Returns a kernel's name, or `None` if the trace lacks the symbol.
     pub fn kernel(&mut self, symbol: TextId) -> Option<&str> {
         let mangled = self.texts.get(symbol)?;

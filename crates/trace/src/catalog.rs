@@ -1,6 +1,7 @@
 //! Collects the definitions of one process, so that its events can be named and timed.
 
 use crate::last_seen::LastSeen;
+use crate::stream_numbers::StreamNumbers;
 use crate::{CapturedPaths, Ending, Tally, Texts};
 use rocprof_record::definition::{
     Agent, CodeObject, Label, MappedFile, Mapping, Note, Text, ThreadName,
@@ -57,6 +58,7 @@ pub struct Catalog {
     stream_names: BTreeMap<u64, TextId>,
     /// The latest stream to have each handle.
     streams: BTreeMap<u64, u64>,
+    pub stream_numbers: StreamNumbers,
     /// The descriptions of operations that [`Catalog::complete`] has yet to read.
     described: Vec<TextId>,
     labels: BTreeMap<(u64, u64), TextId>,
@@ -112,8 +114,12 @@ impl Catalog {
             Some(Definition::Label(label)) => {
                 _ = self.labels.insert((label.subject, label.handle), label.name)
             }
+            Some(Definition::Stream(stream)) if stream.owner.0 != 0 => {
+                self.stream_numbers.add(stream)
+            }
             Some(Definition::Stream(stream)) => {
                 self.streams.insert(stream.handle, stream.number);
+                self.stream_numbers.add(stream);
                 let name = self.labels.remove(&(Label::HIP_STREAM, stream.handle));
                 self.stream_names.extend(name.map(|name| (stream.number, name)));
             }

@@ -21,6 +21,7 @@ mod name_limit;
 mod read;
 mod runs;
 mod status;
+mod stream_numbers;
 mod tally;
 pub mod text;
 mod texts;

@@ -1,6 +1,6 @@
 //! Perfetto's trace processor finds every record with its true times, in each format of timeline.
 
-use super::readers::{Exported, list, number, text};
+use super::readers::{Exported, list, number, text, without_place};
 use super::synthetic::SyntheticTrace;
 use crate::harness::*;
 use rocprof_record::Op;
@@ -19,7 +19,7 @@ fn assert_true_times(trace: &Path) -> Vec<(String, u64)> {
     let mut depths = Vec::new();
     for (format, suffix) in TIMELINES {
         let slices = Exported::new(trace, format, &[]).python("slices.py", &format!("out{suffix}"));
-        let name = |slice: &serde_json::Value| text(&slice["name"]).to_owned();
+        let name = |slice: &serde_json::Value| without_place(text(&slice["name"])).to_owned();
         let found: BTreeSet<_> = (list(&slices).iter())
             .map(|slice| (number(&slice["start"]), number(&slice["end"]), name(slice)))
             .collect();

@@ -42,13 +42,20 @@ fn our_formats_have_them() {
         ["memory_free", null, 300, 1]
     ]);
     let (perfetto, chrome) = (export("pftrace").perfetto(), export("chrome").json(""));
-    for slices in [&perfetto["slices"], &chrome["traceEvents"]] {
-        let records = list(slices).iter().filter(|it| !it["args"]["correlation_id"].is_null());
-        let row = |it: &Value| {
-            json!([it["name"], it["args"]["variant"], it["args"]["bytes"], it["args"]["agent"]])
-        };
-        assert_eq!(records.map(row).collect::<Value>(), expected);
-    }
+    let slices = list(&chrome["traceEvents"]).iter().filter(|it| it["ph"] == "X");
+    let row = |it: &Value| {
+        json!([it["name"], it["args"]["variant"], it["args"]["bytes"], it["args"]["agent"]])
+    };
+    assert_eq!(slices.map(row).collect::<Value>(), expected);
+    let slices = list(&perfetto["slices"]).iter().filter(|it| it["kind"] != "launch");
+    let row = |it: &Value| json!([row(it), it["args"]["on_agent"]]);
+    let in_perfetto = json!([
+        [["plain", null, null, "Agent-4"], null],
+        [["copyBuffer", "copy_host_to_device", 4096, "Agent-4"], null],
+        [["MEMORY_ALLOCATION_ALLOCATE", null, 300, null], "Agent-4"],
+        [["MEMORY_ALLOCATION_FREE", null, 300, null], "Agent-4"]
+    ]);
+    assert_eq!(slices.map(row).collect::<Value>(), in_perfetto);
     let levels: Value = list(&perfetto["counters"]).iter().map(|it| it["value"].clone()).collect();
     assert_eq!(levels, json!([300.0, 0.0]));
 

@@ -32,8 +32,40 @@ fn files_get_the_usual_names_and_none_is_left_from_an_earlier_export() {
     assert_eq!(
         stdout.replace("./", "").replace('\n', " "),
         "csv/trace_agent_info.csv csv/trace_domain_stats.csv csv/trace_kernel_stats.csv \
-        csv/trace_kernel_trace.csv old/run.csv old/run.json old/run.stats.csv trace_results.pftrace "
+        csv/trace_kernel_trace.csv old/run.csv old/run.db old/run.json old/run.stats.csv trace_results.pftrace "
     );
+}
+
+#[test]
+fn the_extension_chooses_the_format_and_no_binary_file_gets_the_name_of_another() {
+    let trace = small().stored();
+    let written = [
+        ("-o x.csv", "x_kernel_trace.csv", r#""Kind","#),
+        ("-o x.JSON", "x.JSON", "{\n\"rocprofiler-sdk-tool\""),
+        ("-o x.chrome.json", "x.chrome.json", "{\n\"displayTimeUnit\""),
+        ("-o x.json -f chrome", "x.json", "{\n\"displayTimeUnit\""),
+        ("-o x.db", "x.db", "SQLite format 3"),
+        ("-o x.parquet", "x.parquet", "PAR1"),
+        ("-o run.1", "run.1", "\n"),
+    ];
+    for (flags, file, start) in written {
+        let directory = tempfile::tempdir().unwrap();
+        let (_, _, stderr) =
+            shell(&format!(r#""$0" export "$1" {flags}"#), trace.path(), directory.path());
+        let content = std::fs::read(directory.path().join(file)).expect(&stderr);
+        assert!(content.starts_with(start.as_bytes()), "{flags}");
+    }
+    let refused = [
+        ("-o x.txt", "no format has .txt files; choose one with --format"),
+        ("-o x.csv -f pftrace", "pftrace is not a .csv format; end the name in .pftrace"),
+    ];
+    for (flags, message) in refused {
+        let directory = tempfile::tempdir().unwrap();
+        let (status, _, stderr) =
+            shell(&format!(r#""$0" export "$1" {flags}"#), trace.path(), directory.path());
+        assert_contains(&stderr, message);
+        assert_eq!((status.code(), directory.path().read_dir().unwrap().count()), (Some(1), 0));
+    }
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod counters;
 mod durations;
 mod fields;
 mod files;
+mod legacy;
 mod perfetto;
 mod ranks;
 pub mod readers;

@@ -3,10 +3,11 @@
 use super::STREAMS;
 use super::readers::{Exported, list, number, text};
 use super::synthetic::SyntheticTrace;
+use crate::answers::answers_with;
 use crate::harness::*;
 use rocprof_record::Op;
 use serde_json::Value;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 /// What Perfetto reads in the export of [`STREAMS`].
@@ -25,10 +26,10 @@ fn of_kind(kind: &str) -> impl Iterator<Item = &'static Value> {
 #[test]
 fn gpu_work_is_on_the_track_of_its_stream_or_else_of_its_queue() {
     let mut streams = BTreeSet::new();
-    for work in of_kind("kernel").chain(of_kind("copy")) {
-        let (track, stream) = (text(&work["track"]["name"]), number(&work["args"]["stream"]));
+    for work in of_kind("kernel_dispatch").chain(of_kind("memory_copy")) {
+        let (track, stream) = (text(&work["track"]["name"]), number(&work["args"]["stream_ID"]));
         let expected = match (stream, text(&work["kind"])) {
-            (0, "kernel") => format!("GPU 0 queue {}", work["args"]["queue"]),
+            (0, "kernel_dispatch") => format!("GPU 0 queue {}", work["args"]["queue"]),
             (0, _) => "copies from ".to_owned(),
             _ => format!("GPU 0 stream {stream}"),
         };
@@ -38,38 +39,106 @@ fn gpu_work_is_on_the_track_of_its_stream_or_else_of_its_queue() {
     assert_eq!(streams.len(), 10);
 }
 
+/// Returns the slice from which an arrow leads to this one.
+fn source<'a>(trace: &'a Value, slice: &Value) -> &'a Value {
+    &trace["slices"][number(&slice["arrow_from"]) as usize]
+}
+
 #[test]
-fn an_arrow_leads_from_inside_each_launching_call_to_its_kernel() {
-    let launches: BTreeMap<u64, &Value> =
-        of_kind("launch").map(|launch| (number(&launch["flows_out"][0]), launch)).collect();
-    let calls: BTreeMap<u64, &Value> =
-        of_kind("hip").map(|call| (number(&call["args"]["correlation_id"]), call)).collect();
-    let mut launched_by_the_program = 0;
-    for kernel in of_kind("kernel") {
-        let launch = launches[&number(&kernel["flows_in"][0])];
-        assert_eq!(launch["start"], kernel["args"]["launched"]);
-        let call = calls[&number(&kernel["args"]["correlation_id"])];
-        if call["name"] == "hipLaunchKernel" && !text(&kernel["name"]).starts_with("__amd") {
-            assert_eq!(
-                (&launch["track"], &call["track"]["name"]),
-                (&call["track"], &"hip_habits_6".into())
-            );
-            assert!(number(&launch["depth"]) > number(&call["depth"]));
-            let args = (&call["args"], &kernel["args"]);
-            assert_eq!(
-                number(&args.0["numBlocks.x"]) * number(&args.1["workgroup_x"]),
-                number(&args.1["grid_x"])
-            );
-            launched_by_the_program += 1;
-        }
+fn an_arrow_leads_from_each_launching_call_to_its_kernel() {
+    let kernels = of_kind("kernel_dispatch").filter(|it| !text(&it["name"]).starts_with("__amd"));
+    let mut launches = 0;
+    for kernel in kernels {
+        let call = source(&TRACE, kernel);
+        assert_eq!([&call["name"], &call["track"]["name"]], ["hipLaunchKernel", "hip_habits_6"]);
+        let (call, kernel) = (&call["args"], &kernel["args"]);
+        assert_eq!(
+            [&call["corr_id"], &call["stream_ID"]],
+            [&kernel["corr_id"], &kernel["stream_ID"]]
+        );
+        assert_eq!(
+            number(&call["numBlocks.x"]) * number(&kernel["workgroup_x"]),
+            number(&kernel["grid_x"])
+        );
+        launches += 1;
     }
-    assert!(launched_by_the_program >= 50);
+    assert!(launches >= 50);
+    assert_eq!(of_kind("launch").count(), 0);
+}
+
+#[test]
+fn without_its_call_an_arrow_leads_from_the_moment_of_the_launch() {
+    let trace = Exported::new(&STREAMS.path("trace"), "pftrace", &["--kind", "kernel"]).perfetto();
+    let is_programs =
+        |it: &&Value| it["kind"] == "kernel_dispatch" && !text(&it["name"]).starts_with("__amd");
+    let kernels: Vec<_> = list(&trace["slices"]).iter().filter(is_programs).collect();
+    assert!(kernels.len() >= 50);
+    for kernel in kernels {
+        let launch = source(&trace, kernel);
+        assert_eq!([&launch["name"], &launch["track"]["name"]], ["launch", "hip_habits_6"]);
+        assert!(number(&kernel["args"]["launched"]) - number(&launch["start"]) <= 1);
+    }
+}
+
+#[test]
+fn slices_have_the_categories_the_names_and_the_arguments_of_rocprofv3() {
+    let json = Exported::new(&STREAMS.path("trace"), "json", &[]).json("");
+    let process = &json["rocprofiler-sdk-tool"][0];
+    for category in
+        ["hip_api", "hsa_api", "marker_api", "kernel_dispatch", "memory_copy", "memory_allocation"]
+    {
+        let of_record = |it: &Value| {
+            let id = &it["correlation_id"]["internal"];
+            [&it["start_timestamp"], id, &it["thread_id"], &it["kind"], &it["operation"]]
+                .map(number)
+        };
+        let of_slice = |slice: &Value| {
+            let [start, end] = [&slice["start"], &slice["end"]].map(number);
+            let args = &slice["args"];
+            assert_eq!([&args["end_ns"], &args["delta_ns"]].map(number), [end, end - start]);
+            assert_eq!(args["agent"].is_string(), category == "kernel_dispatch", "{slice}");
+            ["begin_ns", "corr_id", "tid", "kind", "operation"].map(|key| number(&args[key]))
+        };
+        let records: BTreeSet<_> =
+            list(&process["buffer_records"][category]).iter().map(of_record).collect();
+        assert!(!records.is_empty(), "{category}");
+        assert_eq!(of_kind(category).map(of_slice).collect::<BTreeSet<_>>(), records, "{category}");
+    }
+    for kernel in of_kind("kernel_dispatch").map(|it| &it["args"]) {
+        let symbol = &process["kernel_symbols"][number(&kernel["kernel_id"]) as usize];
+        assert_eq!(kernel["VGPR_Count"], symbol["arch_vgpr_count"]);
+        assert_eq!(kernel["SGPR_Count"], symbol["sgpr_count"]);
+        assert_eq!([&kernel["agent"], &kernel["agent_type"]], ["Agent-1", "GPU"]);
+        let sides = ["grid_x", "grid_y", "grid_z"].map(|side| number(&kernel[side]));
+        assert_eq!(kernel["grid_size"], sides.iter().product::<u64>());
+        assert!(kernel["LDS_Block_Size"].is_u64() && kernel["Scratch_Size"].is_u64());
+    }
+    let copy =
+        of_kind("memory_copy").find(|it| it["name"] == "MEMORY_COPY_HOST_TO_DEVICE").unwrap();
+    assert_eq!([&copy["args"]["src_agent"], &copy["args"]["dst_agent"]], ["Agent-0", "Agent-1"]);
+    let call = of_kind("hip_api").find(|it| it["name"] == "hipMemcpyAsync").unwrap();
+    assert!(call["args"]["arg_kind"].is_number(), "{call}");
+}
+
+#[test]
+fn openmp_regions_are_named_by_their_place_as_in_the_summary() {
+    let run = Job::new("omp_places").run();
+    let trace = Exported::new(&run.path("trace"), "pftrace", &[]).perfetto();
+    let names = list(&trace["slices"]).iter().filter(|it| it["kind"] == "openmp");
+    let names = names.map(|it| text(&it["name"])).filter(|name| name.starts_with("omp_parallel"));
+    let (regions, answers) =
+        (BTreeSet::from_iter(names), answers_with(&run.path("trace"), &["--top", "100"]));
+    assert!(regions.len() > 1, "{regions:?}");
+    for region in regions {
+        assert_contains(region, " at omp_places.c:");
+        assert_contains(&answers.to_string(), region);
+    }
 }
 
 #[test]
 fn counters_show_the_bandwidth_of_each_copy_and_the_memory_in_use() {
     let counters = list(&TRACE["counters"]);
-    for copy in of_kind("copy") {
+    for copy in of_kind("memory_copy") {
         let name = format!("{}: bandwidth", text(&copy["track"]["name"]));
         let at = |time: &Value| {
             let mut values = counters.iter().filter(|value| value["track"]["name"] == *name);
@@ -78,7 +147,7 @@ fn counters_show_the_bandwidth_of_each_copy_and_the_memory_in_use() {
         let nanos = number(&copy["end"]) - number(&copy["start"]);
         assert_eq!(
             (at(&copy["start"]) * nanos as f64).round() as u64,
-            number(&copy["args"]["bytes"])
+            number(&copy["args"]["copy_bytes"])
         );
     }
 

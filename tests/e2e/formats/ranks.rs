@@ -46,7 +46,7 @@ fn ranks_that_have_one_pid_stay_apart() {
     let perfetto = export("pftrace").perfetto();
     let processes: Vec<_> =
         list(&perfetto["tracks"]).iter().filter(|track| track["type"] == "process").collect();
-    let ranges = list(&perfetto["slices"]).iter().filter(|slice| slice["kind"] == "marker");
+    let ranges = list(&perfetto["slices"]).iter().filter(|slice| slice["kind"] == "marker_api");
     for (rank, range) in ranges.enumerate() {
         let owners = processes.iter().filter(|process| process["pid"] == range["track"]["pid"]);
         assert_eq!(

@@ -19,17 +19,25 @@ pub struct Row {
 impl Row {
     pub fn new(kind: &str, name: &str, [start, end]: [u64; 2]) -> Self {
         let name = if matches!(kind, "copy" | "memory") { "" } else { name };
+        // Only Perfetto's names have the place, and only rocprofv3's tables have no call of 0 ns.
+        let name = if kind == "ompt" { without_place(name) } else { name };
+        let end = end.max(start + u64::from(matches!(kind, "hip" | "hsa")));
         Self { start, end, kind: kind.to_owned(), name: name.to_owned() }
     }
 
     fn of(row: &Value) -> Self {
-        let kind = match text(&row["kind"]) {
-            "KERNEL_DISPATCH" => "kernel".to_owned(),
-            "MEMORY_COPY" => "copy".to_owned(),
-            other => other.split('_').next().unwrap().to_lowercase(),
+        let kind = match &*text(&row["kind"]).to_lowercase() {
+            "memory_copy" => "copy".to_owned(),
+            "openmp" => "ompt".to_owned(),
+            other => other.split('_').next().unwrap().to_owned(),
         };
         Self::new(&kind, text(&row["name"]), [number(&row["start"]), number(&row["end"])])
     }
+}
+
+/// Returns the name of an OpenMP slice as the formats other than Perfetto's have it.
+pub fn without_place(name: &str) -> &str {
+    name.split_once(" at ").filter(|_| name.starts_with("omp_")).map_or(name, |(title, _)| title)
 }
 
 #[track_caller]
@@ -104,7 +112,8 @@ impl Exported {
     #[track_caller]
     pub fn sqlite(&self, query: &str) -> Value {
         let flags = ["-init", "/dev/null", "-batch", "-readonly", "-json"];
-        printed_json(Command::new("sqlite3").args(flags).arg(self.path("")).arg(query))
+        let file = self.path(if self.format == "rocprof" { ".db" } else { "" });
+        printed_json(Command::new("sqlite3").args(flags).arg(file).arg(query))
     }
 
     /// Returns the export's events, sorted.
@@ -188,7 +197,7 @@ fn json_rows(process: &Value) -> Vec<Row> {
 
 fn legacy_row(event: &Value) -> Option<Row> {
     let kinds = ["marker", "copy", "hip", "hsa", "ompt", "memory"];
-    let kind = kinds.get(number(&event["pid"]) as usize % 1000).unwrap_or(&"kernel");
+    let kind = kinds.get(event["pid"].as_u64()? as usize % 1000).unwrap_or(&"kernel");
     let time = |key: &str| event["args"][key].as_str()?.parse().ok();
     Some(Row::new(kind, text(&event["name"]), [time("BeginNs")?, time("EndNs")?]))
 }

@@ -1,15 +1,18 @@
-//! What rocprofv3's and rocprof's files have besides names and times.
+//! What rocprofv3's files have besides names and times.
 
 use super::STREAMS;
-use super::readers::{Exported, list, number};
-use super::synthetic::SyntheticTrace;
-use serde_json::json;
+use super::readers::{Exported, list, number, text};
+use super::synthetic::{SECOND, SyntheticTrace};
+use crate::harness::*;
+use rocprof_record::definition::Agent;
+use rocprof_record::{HsaFunction, Op, TextId, TextRole};
+use serde_json::{Value, json};
 
-fn streams_as(format: &'static str) -> Exported {
+pub(super) fn streams_as(format: &'static str) -> Exported {
     Exported::new(&STREAMS.path("trace"), format, &[])
 }
 
-fn header(exported: &Exported, suffix: &str) -> String {
+pub(super) fn header(exported: &Exported, suffix: &str) -> String {
     exported.read(suffix).lines().next().unwrap().replace("\",\"", " ").replace('"', "")
 }
 
@@ -104,7 +107,7 @@ fn a_copy_leads_to_the_arguments_of_its_call_in_each_format_that_has_them() {
     let json = streams_as("json").json("");
     let records = &json["rocprofiler-sdk-tool"][0]["buffer_records"];
     let copies = list(&records["memory_copy"]).iter().filter(|copy| number(&copy["bytes"]) > big);
-    let has_call = |copy: &&serde_json::Value| {
+    let has_call = |copy: &&Value| {
         let id = &copy["correlation_id"]["internal"];
         let call =
             list(&records["hip_api"]).iter().find(|call| call["correlation_id"]["internal"] == *id);
@@ -136,44 +139,183 @@ fn every_view_of_rocpd_can_be_queried() {
         "SELECT count(*) AS tables FROM sqlite_master, rocpd_metadata
         WHERE type = 'table' AND tag = 'uuid' AND name LIKE 'rocpd_%' || value",
     );
-    assert_eq!(tables, json!([{"tables": 20}]));
+    assert_eq!(tables, json!([{"tables": 21}]));
+}
+
+fn first_process(trace: &std::path::Path, flags: &[&str]) -> Value {
+    Exported::new(trace, "json", flags).json("")["rocprofiler-sdk-tool"][0].take()
 }
 
 #[test]
-fn legacy_files_have_the_names_and_the_layout_of_rocprof() {
-    let legacy = streams_as("rocprof");
-    assert_eq!(
-        header(&legacy, ".csv"),
-        "Index KernelName gpu-id queue-id queue-index pid tid grd wgr lds scr arch_vgpr accum_vgpr \
-        sgpr wave_size sig obj DispatchNs BeginNs EndNs CompleteNs DurationNs"
-    );
-    for suffix in [".stats.csv", ".hip_stats.csv", ".hsa_stats.csv", ".copy_stats.csv"] {
-        assert_eq!(header(&legacy, suffix), "Name Calls TotalDurationNs AverageNs Percentage");
-    }
-    let agree = legacy.duckdb(
-        "SELECT (SELECT sum(DurationNs) FROM 'out.csv') = sum(TotalDurationNs) AS agree FROM 'out.stats.csv'",
-    );
-    assert_eq!(agree, json!([{"agree": true}]));
+fn json_has_each_records_size_and_the_host_function_of_each_launch() {
+    let process = first_process(&STREAMS.path("trace"), &[]);
+    let records = &process["buffer_records"];
+    let kernel = &records["kernel_dispatch"][0];
+    assert_eq!([&kernel["size"], &kernel["dispatch_info"]["size"]], [184, 72]);
+    assert!(records.as_object().unwrap().values().flat_map(list).all(|it| number(&it["size"]) > 0));
 
-    let json = legacy.json(".json");
-    let events = list(&json["traceEvents"]);
-    let sections = events.iter().filter(|event| event["name"] == "process_name");
-    let sections: Vec<_> =
-        sections.map(|event| json!([event["pid"], event["args"]["name"]])).collect();
-    let expected = json!([
-        [0, "Markers and Ranges"],
-        [1, "COPY"],
-        [2, "CPU HIP API"],
-        [3, "CPU HSA API"],
-        [5, "Memory"],
-        [6, "GPU0"],
-    ]);
-    assert_eq!(json!(sections), expected);
-    let count = |phase: &str, pids: &[u64]| {
-        events
-            .iter()
-            .filter(|event| event["ph"] == phase && pids.contains(&number(&event["pid"])))
-            .count()
+    let operations = &process["strings"]["buffer_records"][21]["operations"];
+    let is_launch = |call: &&Value| {
+        call["kind"] == 21 && operations[number(&call["operation"]) as usize] == "hipLaunchKernel"
     };
-    assert_eq!([count("s", &[2, 3]), count("t", &[1, 6])], [count("X", &[1, 6]); 2]);
+    let launches: Vec<_> = list(&records["hip_api"]).iter().filter(is_launch).collect();
+    assert!(launches.len() >= 50);
+    for call in launches {
+        let has_id =
+            |it: &&Value| it["correlation_id"]["internal"] == call["correlation_id"]["internal"];
+        let kernel = list(&records["kernel_dispatch"]).iter().rfind(has_id).unwrap();
+        assert_eq!(call["stream_id"], kernel["stream_id"]);
+        let mut functions = list(&process["host_functions"]).iter().enumerate();
+        let (index, function) = functions
+            .find(|(_, it)| it["kernel_id"] == kernel["dispatch_info"]["kernel_id"])
+            .unwrap();
+        assert_eq!(function["host_function_id"], index);
+        assert_eq!(
+            call["args"][0]["value"],
+            format!("{:#x}", number(&function["host_function"]["handle"]))
+        );
+        let symbol = &process["kernel_symbols"][number(&function["kernel_id"]) as usize];
+        assert_eq!(function["truncated_host_function_name"], symbol["truncated_kernel_name"]);
+    }
+}
+
+#[test]
+fn a_mangled_kernel_ends_in_kd_and_a_renamed_one_has_an_external_id() {
+    let mut synthetic = SyntheticTrace::alone();
+    synthetic.kernel("_Z5scalePf", [0, 10]);
+    let (id, range) =
+        (synthetic.symbol(b"_Z5scalePf").1, synthetic.text(b"step", TextRole::Message));
+    for start in [20, 40] {
+        synthetic.event(
+            Op::KERNEL,
+            0,
+            [start, start + 10],
+            &[range, start, SECOND + start, 0, 0, id],
+        );
+    }
+    let (trace, mangled) = (synthetic.stored(), ["--kernel-names", "mangled"]);
+    let names = |format| -> Vec<String> {
+        Exported::new(trace.path(), format, &mangled)
+            .rows()
+            .into_iter()
+            .map(|row| row.name)
+            .collect()
+    };
+    assert_eq!(names("csv"), ["_Z5scalePf.kd", "step", "step"]);
+    assert_eq!(names("json"), ["_Z5scalePf.kd"; 3]);
+    assert_eq!(names("chrome"), ["_Z5scalePf", "step", "step"]);
+
+    let process = first_process(trace.path(), &[]);
+    let kernels = list(&process["buffer_records"]["kernel_dispatch"]).iter();
+    let ids: Vec<u64> = kernels.map(|it| number(&it["correlation_id"]["external"])).collect();
+    assert!(ids[0] == 0 && ids[1] > 0 && ids[1] == ids[2], "{ids:?}");
+    let listed = &process["strings"]["correlation_id"]["external"];
+    assert_eq!(*listed, json!([{"key": ids[1], "value": "step"}]));
+    let in_rocpd = Exported::new(trace.path(), "rocpd", &mangled)
+        .sqlite("SELECT DISTINCT name, region, corr_id FROM kernels WHERE corr_id > 0");
+    assert_eq!(in_rocpd, json!([{"name": "_Z5scalePf.kd", "region": "step", "corr_id": ids[1]}]));
+}
+
+#[test]
+fn no_call_lasts_zero_nanoseconds() {
+    let mut synthetic = SyntheticTrace::alone();
+    synthetic.event(HsaFunction::hsa_signal_load_relaxed.op(), 0, [5, 5], &[]);
+    synthetic.marker(Op::MARK, "mark", 0, [7, 7]);
+    let csv = Exported::new(synthetic.stored().path(), "csv", &[]);
+    let shortest =
+        |file| csv.duckdb(&format!("SELECT MinNs FROM 'out_{file}_stats.csv'"))[0]["MinNs"].take();
+    assert_eq!(["hsa_api", "marker_api"].map(shortest), [1, 0]);
+}
+
+#[test]
+fn an_agent_in_rocpd_has_every_key_that_amds_converter_reads() {
+    let agents =
+        streams_as("rocpd").sqlite("SELECT extdata FROM rocpd_info_agent WHERE type = 'GPU'");
+    let agent: Value = serde_json::from_str(text(&agents[0]["extdata"])).unwrap();
+    assert_eq!(
+        [&agent["size"], &agent["cu_count"], &agent["capability"]["DoorbellType"]],
+        [312, 104, 2]
+    );
+    assert_eq!(agent["capability"]["DebugSupportedFirmware"], 1);
+    assert!(
+        agent["fw_version"]["uCode"].is_u64() && agent["sdma_fw_version"]["uCodeSDMA"].is_u64()
+    );
+    for key in ["mem_banks", "caches", "io_links"] {
+        assert_eq!(agent[format!("{key}_count")], list(&agent[key]).len());
+    }
+}
+
+/// It has an allocation and a free of scratch memory, and a graph's launch with its second kernel.
+fn scratch_and_graph() -> tempfile::TempDir {
+    let mut synthetic = SyntheticTrace::alone();
+    let (name, product) = (TextId::NONE, TextId::NONE);
+    synthetic.define(Agent {
+        index: 1,
+        handle: 9,
+        is_gpu: true,
+        node: 4,
+        name,
+        product,
+        compute_units: 1,
+    });
+    synthetic.event(Op::SCRATCH_ALLOCATE, 0, [10, 20], &[1, 3, 1, 4096]);
+    synthetic.event(Op::SCRATCH_FREE, 0, [30, 40], &[1, 3, 1, 0]);
+    let launch = rocprof_record::GraphLaunchArgs { graph: 6, stream: 2, kernels: 5 }.pack();
+    synthetic.event(Op::GRAPH_LAUNCH, 0, [50, 60], &[&launch[..], &[1]].concat());
+    let (kernel, kernel_id) = synthetic.symbol(b"node");
+    let (kernel, kernel_id) = (TextId(kernel), kernel_id as u32);
+    let args = rocprof_record::KernelArgs {
+        kernel,
+        kernel_id,
+        agent: 1,
+        graph: 6,
+        graph_node: 2,
+        ..Default::default()
+    };
+    synthetic.event(Op::KERNEL, 0, [70, 80], &args.pack());
+    synthetic.stored()
+}
+
+#[test]
+fn scratch_memory_and_graph_launches_have_their_files_records_and_tables() {
+    let trace = scratch_and_graph();
+    let export = |format| Exported::new(trace.path(), format, &[]);
+    let rows = |suffix| export("csv").read(suffix).replace('"', "").replace("10000000", "");
+    assert_eq!(
+        rows("_scratch_memory_trace.csv"),
+        "Kind,Operation,Agent_Id,Queue_Id,Thread_Id,Alloc_Flags,Start_Timestamp,End_Timestamp,Allocation_Size\n\
+        SCRATCH_MEMORY,SCRATCH_MEMORY_ALLOC,Agent 4,3,7,1,10,20,4096\n\
+        SCRATCH_MEMORY,SCRATCH_MEMORY_FREE,Agent 4,3,7,1,30,40,0\n"
+    );
+    assert!(rows("_hip_graph_trace.csv").ends_with("\nHIP_GRAPH,3,7,Agent 4,6,5,50,60\n"));
+
+    let records = first_process(trace.path(), &[])["buffer_records"].take();
+    let pick = |kind: &str, keys: &[&str]| {
+        Value::from_iter(keys.iter().map(|&key| records[kind][0][key].clone()))
+    };
+    let scratch =
+        pick("scratch_memory", &["kind", "operation", "queue_id", "flags", "allocation_size"]);
+    assert_eq!(scratch, json!([12, 1, {"handle": 3}, 1, 4096]));
+    let launch =
+        pick("hip_graph", &["size", "kind", "operation", "graph_exec_id", "kernel_dispatch_count"]);
+    assert_eq!(launch, json!([96, 33, 3, {"handle": 6}, 5]));
+    assert_eq!(pick("kernel_dispatch", &["graph_exec_id", "graph_node_id"]), json!([6, 1]));
+
+    let rocpd = export("rocpd");
+    assert_eq!(
+        rocpd.sqlite("SELECT operation || ' ' || alloc_flags || ' ' || size || ' ' || queue_id AS it FROM scratch_memory"),
+        json!([{"it": "ALLOC 1 4096 3"}, {"it": "FREE 1 0 3"}])
+    );
+    assert_eq!(
+        rocpd.sqlite("SELECT name, graph_node_id, kernel_dispatch_count FROM kernels JOIN rocpd_graph_launch USING (guid, graph_exec_id)"),
+        json!([{"name": "node", "graph_node_id": 1, "kernel_dispatch_count": 5}])
+    );
+    let slices = export("pftrace").perfetto();
+    let categories =
+        list(&slices["slices"]).iter().map(|it| text(&it["kind"])).filter(|&it| it != "launch");
+    assert_eq!(
+        Vec::from_iter(categories),
+        ["scratch_memory", "scratch_memory", "hip_graph", "kernel_dispatch"]
+    );
+    assert_contains(&export("rocprof").read(".json"), r#"{"name":"scratch"}"#);
 }

@@ -126,6 +126,10 @@ impl SyntheticTrace {
                 kernarg_bytes,
                 lds_bytes,
                 scratch_bytes,
+                kernarg_alignment: 0,
+                entry_offset: 0,
+                host_function: 0,
+                host_modules: 0,
             });
         }
         (name.0, self.kernels[&name.0])

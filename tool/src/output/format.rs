@@ -6,7 +6,7 @@ use super::target::{Target, explain};
 use crate::warn;
 use rocprof_counter_values::Counters;
 use rocprof_export::rocprofv3::{csv, json, rocpd};
-use rocprof_export::{Create, Error, Export, ExportOptions};
+use rocprof_export::{Error, Export, ExportOptions};
 use rocprof_export::{chrome, counter_table, legacy, omnitrace, parquet, perfetto};
 use rocprof_settings::Format;
 use rocprof_symbols::Symbols;
@@ -45,7 +45,7 @@ fn write(
     existing: Existing,
 ) -> Result<Vec<PathBuf>, Error> {
     let one = || Target::open(path, format.suffix(), existing);
-    let several = |export, suffixes, fill: fn(&mut Export, Create) -> Result<(), Error>| {
+    let several = |suffixes, fill: &mut dyn FnMut(&mut FileSet) -> Result<(), Error>| {
         if path == Path::new("-") {
             return Err(io::Error::other("this format has several files; give -o a name").into());
         }
@@ -53,18 +53,19 @@ fn write(
             |end: &OsStr| end.eq_ignore_ascii_case("csv") || end.eq_ignore_ascii_case("json");
         let stem = path.extension().is_some_and(is_ours).then(|| path.with_extension(""));
         let mut set = FileSet::new(stem.as_deref().unwrap_or(path), suffixes);
-        fill(export, &mut |suffix| Ok(set.create(suffix)?.0))?;
+        fill(&mut set)?;
         Ok(set.publish(existing)?)
     };
     match format {
-        Format::Csv => several(export, csv::suffixes(), csv::write),
-        Format::Rocprof => {
-            several(export, legacy::SUFFIXES.map(String::from).into(), legacy::write)
-        }
-        Format::Omnitrace => {
-            let suffixes = omnitrace::suffixes(export);
-            several(export, suffixes, omnitrace::write)
-        }
+        Format::Csv => several(csv::suffixes(), &mut |set| {
+            csv::write(export, &mut |suffix| Ok(set.create(suffix)?.0))
+        }),
+        Format::Rocprof => several(legacy::SUFFIXES.map(String::from).into(), &mut |set| {
+            legacy::write(export, &mut |suffix| set.create(suffix))
+        }),
+        Format::Omnitrace => several(omnitrace::suffixes(export), &mut |set| {
+            omnitrace::write(export, &mut |suffix| Ok(set.create(suffix)?.0))
+        }),
         Format::Counters => one()?.write(existing, |file| counter_table::write(export, file)),
         Format::Pftrace => one()?.write(existing, |file| perfetto::write(export, file)),
         Format::Chrome => one()?.write(existing, |file| chrome::write(export, file)),

@@ -5,12 +5,13 @@ use crate::output::{self, Existing, Format};
 use crate::warn;
 use clap::Args;
 use rocprof_export::ExportOptions;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 #[derive(Args)]
 pub struct Arguments {
-    #[arg(short, long, value_parser = keyword_parser::<Format>(), default_value = "pftrace")]
-    format: Format,
+    /// The format; by default the one that the extension of --output stands for, or else pftrace
+    #[arg(short, long, value_parser = keyword_parser::<Format>())]
+    format: Option<Format>,
     /// The file or directory to write, or - for standard output; for csv and omnitrace, what the files' names begin with
     #[arg(short, long, value_name = "PATH")]
     output: Option<PathBuf>,
@@ -26,6 +27,7 @@ pub fn run(arguments: Arguments) -> crate::Outcome {
     let is_directory = output.as_os_str().is_empty()
         || output.is_dir()
         || output::without_suffix(&output, "/").is_some();
+    let format = output::format_for(if is_directory { Path::new("") } else { &output }, format)?;
     let path = match format {
         _ if !is_directory => output.clone(),
         Format::Rocprof => output.join("results.csv"),

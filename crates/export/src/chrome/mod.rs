@@ -7,7 +7,7 @@ use crate::syntax::json::{Document, Members};
 use crate::walk::entry::Entry;
 use crate::walk::ids::Ids;
 use crate::walk::plan::KnownField;
-use crate::walk::tracks::{Tracks, counter_name};
+use crate::walk::tracks::Tracks;
 use crate::{Error, Export};
 use event::{Event, TrackId};
 use rocprof_counter_values::{ByZero, Join, Reading};
@@ -43,7 +43,8 @@ pub fn write(export: &mut Export, output: &mut dyn Write) -> Result<(), Error> {
             )?;
             for (column, total) in entry.reading.into_iter().flat_map(Reading::totals) {
                 let (agent, counter) = (entry.get(KnownField::Agent), &counters.names[column]);
-                let name = counter_name(&process.catalog, &trace.texts, agent, counter);
+                let name =
+                    format!("{}: {counter}", process.catalog.agent_name(agent, &trace.texts));
                 write_counter(&mut events, entry, pid, &name, total)?;
             }
             Ok(())

@@ -22,7 +22,6 @@ pub(super) mod event {
     pub const TRACK_UUID: u32 = 11;
     pub const DOUBLE_COUNTER_VALUE: u32 = 44;
     pub const FLOW_IDS: u32 = 47;
-    pub const TERMINATING_FLOW_IDS: u32 = 48;
 
     pub const SLICE_BEGIN: u64 = 1;
     pub const SLICE_END: u64 = 2;

@@ -1,21 +1,28 @@
 //! Writes Perfetto's protobuf trace, as track events with a sequence of packets for each process.
+//!
+//! Categories, names and arguments are rocprofv3's, so that queries written for its trace work.
 
 mod allocations;
+mod arguments;
 mod fields;
+mod launches;
+mod names;
 mod sequence;
 mod templates;
 mod ties;
 mod wire;
 
+use crate::walk::dispatch::DispatchContext;
 use crate::walk::entry::Entry;
 use crate::walk::ids::Ids;
 use crate::walk::plan::KnownField;
-use crate::walk::tracks::{Group, Tracks, counter_name};
+use crate::walk::tracks::{Group, Tracks};
 use crate::{Error, Export, FLUSH_BYTES};
 use allocations::Allocations;
 use fields::{event, packet, track};
+use launches::{Launch, Launches, flow_id};
 use rocprof_counter_values::{ByZero, Join, Reading};
-use rocprof_record::{Kind, Shape};
+use rocprof_record::{Kind, Nanos, Shape};
 use rocprof_trace::{Process, Texts};
 use rustc_hash::FxHashMap;
 use sequence::{Head, Sequence};
@@ -24,13 +31,13 @@ use templates::Templates;
 use ties::{Slice, Ties};
 use wire::{Buffer, Wire};
 
-/// Holds the IDs that must be unique in the whole file, and the cache that is too large to make for
+/// Holds the IDs that must be unique in the whole file, and the caches that are too large to make for
 /// each process.
 #[derive(Default)]
 struct FileState {
     ids: Ids,
     last_uuid: u64,
-    last_flow: u64,
+    launches: Launches,
     templates: Templates,
 }
 
@@ -42,7 +49,13 @@ pub fn write(export: &mut Export, mut output: &mut dyn Write) -> Result<(), Erro
     let pids: Vec<u64> = trace.processes.iter().map(claim).collect();
     let counters = export.counters.clone();
     export.counting = Some((ByZero::Empty, Join::Combined));
+    export.name_of_field = names::of_field;
     for ((process, pid), sequence) in trace.processes.iter().zip(pids).zip(1..) {
+        let mut context = DispatchContext::of(process, &trace.texts)?;
+        if export.options.numbers_agents_by_type {
+            context.agents.number_by_type();
+        }
+        let sequence = Sequence::new(sequence, &process.catalog, &context);
         let mut timeline = Timeline::new(process, &trace.texts, pid, sequence, &mut shared);
         timeline.sequence.counters = &counters.names;
         timeline.tracks.ignores_streams = export.options.groups_by_queue;
@@ -87,7 +100,7 @@ impl<'a> Timeline<'a> {
         process: &'a Process,
         texts: &'a Texts,
         pid: u64,
-        sequence: u64,
+        sequence: Sequence<'a>,
         shared: &'a mut FileState,
     ) -> Self {
         shared.templates.clear();
@@ -97,7 +110,7 @@ impl<'a> Timeline<'a> {
             pid,
             uuid: 0,
             shared,
-            sequence: Sequence::new(sequence),
+            sequence,
             tracks: Tracks::new(&process.catalog),
             described: Vec::new(),
             counters: FxHashMap::default(),
@@ -145,6 +158,7 @@ impl<'a> Timeline<'a> {
             _ => None,
         };
         let uuid = self.describe(name.as_ref().map_or(0, String::len), |track| {
+            track.number(track::PARENT_UUID, parent);
             match tid {
                 Some(tid) => track.message(track::THREAD, |thread| {
                     thread.number(track::PID, pid).number(track::TID, tid);
@@ -152,9 +166,7 @@ impl<'a> Timeline<'a> {
                         thread.text(track::THREAD_NAME, name);
                     }
                 }),
-                None => track
-                    .number(track::PARENT_UUID, parent)
-                    .text(track::NAME, &name.unwrap_or_default()),
+                None => track.text(track::NAME, &name.unwrap_or_default()),
             };
         });
         self.described.push((uuid, Ties::default()));
@@ -174,7 +186,10 @@ impl<'a> Timeline<'a> {
                 (format!("allocated on {}", catalog.agent_name(agent, self.texts)), "bytes")
             }
             CounterTrack::Hardware(agent, column) => {
-                (counter_name(catalog, self.texts, agent, &self.sequence.counters[column]), "")
+                let agent = self.sequence.context.agents.get(agent);
+                let label = agent.and_then(|agent| agent.label.split_once(' '));
+                let (word, number) = label.unwrap_or(("Agent", "?"));
+                (format!("{word} [{number}] PMC {}", self.sequence.counters[column]), "")
             }
         };
         let uuid = self.describe(name.len() + unit.len(), |track| {
@@ -187,13 +202,7 @@ impl<'a> Timeline<'a> {
 
     #[inline(always)]
     fn add(&mut self, entry: &Entry) {
-        let flow = entry.event.launched().map(|launched| {
-            self.shared.last_flow += 1;
-            let thread = self.tracks.thread(entry.event.record.tid());
-            let uuid = self.uuid_of(thread);
-            self.sequence.launch(uuid, launched, self.shared.last_flow);
-            self.shared.last_flow
-        });
+        let flow = self.join_flow(entry);
         let waits = entry.shape() == Shape::Span && entry.duration() > 0;
         let mut track = self.tracks.place(entry);
         let mut uuid = self.uuid_of(track);
@@ -235,6 +244,33 @@ impl<'a> Timeline<'a> {
         }
     }
 
+    /// Returns the flow ID of a call or of GPU work. Perfetto draws an arrow from each slice to the
+    /// next that has the same.
+    #[inline(always)]
+    fn join_flow(&mut self, entry: &Entry) -> Option<u64> {
+        let flow = flow_id(self.sequence.id, entry.id());
+        if entry.plan.is_call {
+            self.shared.launches.start(flow);
+            return Some(flow);
+        }
+        // The instant comes later in the file, so it must be earlier in time.
+        let time = entry.event.launched()?.min(Nanos(entry.start.0.saturating_sub(1)));
+        self.shared.launches.add(Launch { flow, tid: entry.event.record.tid(), time });
+        self.mark_launch(false);
+        Some(flow)
+    }
+
+    /// Writes the instant of the next launch that has no call. Returns false if there is none.
+    fn mark_launch(&mut self, is_complete: bool) -> bool {
+        let Some(launch) = self.shared.launches.next_without_call(is_complete) else {
+            return false;
+        };
+        let thread = self.tracks.thread(launch.tid);
+        let uuid = self.uuid_of(thread);
+        self.sequence.launch(uuid, launch.time, launch.flow);
+        true
+    }
+
     /// Adds a copy to its bandwidth track. A track has one copy at a time, so the order does not
     /// matter.
     fn count_copy(&mut self, entry: &Entry, track: usize) {
@@ -270,7 +306,9 @@ impl<'a> Timeline<'a> {
     }
 
     fn finish(mut self, output: &mut impl Write) -> io::Result<()> {
-        while self.count_allocation(true) {}
+        while self.mark_launch(true) || self.count_allocation(true) {
+            self.flush(output, FLUSH_BYTES)?;
+        }
         for (_, ties) in &mut self.described {
             ties.release_all(&mut self.sequence.out);
         }

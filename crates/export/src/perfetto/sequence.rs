@@ -1,13 +1,18 @@
 //! Encodes the packets of one process, and interns the strings that they share.
 
-use super::fields::{TRACE_PACKET, annotation, event, interned, packet};
+use super::arguments::key_iid;
+use super::fields::{TRACE_PACKET, event, interned, packet};
+use super::names::{self, Derived};
 use super::templates::{Template, Templates};
 use super::wire::{Buffer, FIELD_BYTES, Wire};
-use crate::walk::entry::{Argument, Entry, Visitor};
+use crate::rocprofv3::row_name;
+use crate::walk::dispatch::DispatchContext;
+use crate::walk::entry::Entry;
 use crate::walk::plan::Key;
-use rocprof_counter_values::Reading;
-use rocprof_record::{Field, Kind, Nanos, TextId};
+use rocprof_record::{Kind, Nanos, TextId};
+use rocprof_trace::Catalog;
 use rustc_hash::FxHashMap;
+use std::hash::Hash;
 
 /// The size at which a table of interned strings is cleared. A program may never repeat a marker's
 /// text.
@@ -17,16 +22,17 @@ const LAUNCH: u64 = Kind::ALL.len() as u64 + 1;
 /// The most bytes that a packet takes, apart from its strings and its arguments.
 const PACKET_BYTES: usize = 12 * FIELD_BYTES;
 const ARGUMENT_BYTES: usize = 3 * FIELD_BYTES;
-/// A packet with more arguments than this is likely to need two bytes for its length.
-const ARGUMENTS_IN_SHORT_PACKET: usize = 15;
 
 pub(super) struct Sequence<'a> {
     pub(super) out: Buffer,
     /// The names of the hardware counters, by column.
     pub(super) counters: &'a [String],
-    id: u64,
+    pub(super) catalog: &'a Catalog,
+    pub(super) context: &'a DispatchContext<'a>,
+    pub(super) id: u64,
     last_iid: u64,
-    names: FxHashMap<TextId, u64>,
+    /// The interned names, by their text's ID and the address of their place.
+    names: FxHashMap<(TextId, u64), u64>,
     strings: FxHashMap<TextId, u64>,
     /// Whether each key has been interned, by its number.
     keys: Vec<bool>,
@@ -54,7 +60,7 @@ fn write_event(wire: &mut Wire, id: u64, head: Head, is_long: bool, fill: impl F
     wire.close(packet);
 }
 
-fn remember(table: &mut FxHashMap<TextId, u64>, id: TextId, iid: u64) -> u64 {
+fn remember<K: Eq + Hash>(table: &mut FxHashMap<K, u64>, id: K, iid: u64) -> u64 {
     if table.len() == MAX_STRINGS {
         table.clear();
     }
@@ -62,14 +68,18 @@ fn remember(table: &mut FxHashMap<TextId, u64>, id: TextId, iid: u64) -> u64 {
     iid
 }
 
-impl Sequence<'_> {
-    pub(super) fn new(id: u64) -> Self {
+impl<'a> Sequence<'a> {
+    pub(super) fn new(id: u64, catalog: &'a Catalog, context: &'a DispatchContext<'a>) -> Self {
         let (out, counters, names, strings, keys) = Default::default();
-        let mut sequence = Self { out, counters, id, last_iid: LAUNCH, names, strings, keys };
+        let mut sequence =
+            Self { out, counters, catalog, context, id, last_iid: LAUNCH, names, strings, keys };
         sequence
             .packet(0, |packet| _ = packet.number(packet::SEQUENCE_FLAGS, packet::STATE_CLEARED));
         for kind in Kind::ALL {
-            sequence.intern(interned::CATEGORIES, kind as u64 + 1, kind.name());
+            sequence.intern(interned::CATEGORIES, kind as u64 + 1, &names::category(kind));
+        }
+        for (iid, name) in (1..).zip(Derived::NAMES) {
+            sequence.intern(interned::ANNOTATION_NAMES, iid, name);
         }
         sequence.intern(interned::CATEGORIES, LAUNCH, "launch");
         sequence.intern(interned::EVENT_NAMES, LAUNCH, "launch");
@@ -93,23 +103,36 @@ impl Sequence<'_> {
 
     #[inline(never)]
     fn name(&mut self, entry: &Entry) -> u64 {
-        if let Some(&iid) = self.names.get(&entry.name_id()) {
+        let place = entry.place();
+        let id = (entry.name_id(), place.map_or(0, |(address, _)| address));
+        if let Some(&iid) = self.names.get(&id) {
             return iid;
         }
+        let name = match place {
+            Some((_, place)) => format!("{} {place}", entry.title()).into(),
+            None => row_name(entry),
+        };
         self.last_iid += 1;
-        self.intern(interned::EVENT_NAMES, self.last_iid, &entry.name());
-        remember(&mut self.names, entry.name_id(), self.last_iid)
+        self.intern(interned::EVENT_NAMES, self.last_iid, &name);
+        remember(&mut self.names, id, self.last_iid)
+    }
+
+    #[inline(always)]
+    pub(super) fn ensure_interned(&mut self, key: Key) {
+        if self.keys.get(key.number) != Some(&true) {
+            self.intern_key(key);
+        }
     }
 
     #[cold]
     fn intern_key(&mut self, key: Key) {
         self.keys.resize(self.keys.len().max(key.number + 1), false);
         self.keys[key.number] = true;
-        self.intern(interned::ANNOTATION_NAMES, key.number as u64 + 1, key.name);
+        self.intern(interned::ANNOTATION_NAMES, key_iid(key), key.name);
     }
 
     #[inline(never)]
-    fn string(&mut self, id: TextId, text: &str) -> u64 {
+    pub(super) fn string(&mut self, id: TextId, text: &str) -> u64 {
         if let Some(&iid) = self.strings.get(&id) {
             return iid;
         }
@@ -130,8 +153,9 @@ impl Sequence<'_> {
         flow: Option<u64>,
     ) {
         let template = templates.of(&entry.event.record, || self.name(entry));
-        let (id, arguments) = (self.id, entry.most_arguments());
-        let is_long = arguments > ARGUMENTS_IN_SHORT_PACKET;
+        let (id, arguments) = (self.id, Derived::NAMES.len() + entry.most_arguments());
+        // With any fields, the packet is likely to need two bytes for its length.
+        let is_long = !entry.plan.fields.is_empty();
         buffer.write(
             PACKET_BYTES + arguments * ARGUMENT_BYTES + Template::SPARE_BYTES,
             #[inline(always)]
@@ -159,37 +183,9 @@ impl Sequence<'_> {
         wire.number(event::CATEGORY_IIDS, entry.kind() as u64 + 1);
         wire.number(event::NAME_IID, template.name);
         if let Some(flow) = flow {
-            wire.fixed(event::TERMINATING_FLOW_IDS, flow);
+            wire.fixed(event::FLOW_IDS, flow);
         }
-        entry.visit_common(&mut Annotator { sequence: self, wire });
-        for (index, (argument, run)) in entry.plan.runs.iter().enumerate() {
-            if let Some(&word) = entry.event.record.args().get(*argument) {
-                let fields = || &entry.plan.fields[run.clone()];
-                template.write(wire, index, word, |room| self.annotate(room, entry, fields()));
-            }
-        }
-        if let Some(reading) = entry.reading {
-            let length = self.annotate_counters(wire.rest(), reading);
-            wire.advance(length);
-        }
-    }
-
-    #[inline(never)]
-    fn annotate_counters(&mut self, room: &mut [u8], reading: &Reading) -> usize {
-        let mut wire = Wire::new(room);
-        for (column, total) in reading.totals() {
-            let key = Key::of_counter(column, &self.counters[column]);
-            Annotator { sequence: self, wire: &mut wire }.visit(key, Argument::Float(total));
-        }
-        wire.position()
-    }
-
-    /// Encodes the fields as annotations, and returns how many bytes of `room` they fill.
-    #[inline(never)]
-    fn annotate(&mut self, room: &mut [u8], entry: &Entry, fields: &[(usize, Field)]) -> usize {
-        let mut wire = Wire::new(room);
-        entry.visit_fields(fields, &mut Annotator { sequence: self, wire: &mut wire });
-        wire.position()
+        self.write_arguments(wire, template, entry);
     }
 
     #[inline(always)]
@@ -206,8 +202,7 @@ impl Sequence<'_> {
         self.event(event::SLICE_END, track, time, |_| ());
     }
 
-    /// Writes the instant from which a launch's arrow starts, since the launching call may not be
-    /// traced.
+    /// Writes the instant from which an arrow starts if the export lacks the launching call.
     pub(super) fn launch(&mut self, track: u64, time: Nanos, flow: u64) {
         self.event(event::INSTANT, track, time, |event| {
             event.number(event::CATEGORY_IIDS, LAUNCH).number(event::NAME_IID, LAUNCH);
@@ -218,34 +213,5 @@ impl Sequence<'_> {
     pub(super) fn count(&mut self, track: u64, time: Nanos, value: f64) {
         let fill = |event: &mut Wire| _ = event.fixed(event::DOUBLE_COUNTER_VALUE, value.to_bits());
         self.event(event::COUNTER, track, time, fill);
-    }
-}
-
-struct Annotator<'a, 'b, 'c> {
-    sequence: &'a mut Sequence<'c>,
-    wire: &'a mut Wire<'b>,
-}
-
-impl Visitor for Annotator<'_, '_, '_> {
-    #[inline(always)]
-    fn visit(&mut self, key: Key, value: Argument) {
-        let Self { sequence, wire } = self;
-        if sequence.keys.get(key.number) != Some(&true) {
-            sequence.intern_key(key);
-        }
-        let name = (annotation::NAME_IID, key.number as u64 + 1);
-        let value = match value {
-            Argument::Unsigned(value) | Argument::Time(Nanos(value)) => (annotation::UINT, value),
-            Argument::Signed(value) => (annotation::INT, value as u64),
-            Argument::Hex(value) => (annotation::POINTER, value),
-            Argument::True => (annotation::BOOL, 1),
-            Argument::Text(id, text) => (annotation::STRING_IID, sequence.string(id, text)),
-            Argument::Float(value) => {
-                let opening = wire.open(event::ANNOTATIONS, false);
-                wire.number(name.0, name.1).fixed(annotation::DOUBLE, value.to_bits());
-                return wire.close(opening);
-            }
-        };
-        wire.pair(event::ANNOTATIONS, name, value);
     }
 }

@@ -25,8 +25,9 @@ pub(super) struct Template {
     /// The interned name.
     pub(super) name: u64,
     /// A bit for each piece that belongs to this site, and not to one that had the slot before.
-    known: u16,
-    pieces: [Piece; MAX_STORED_ARGS],
+    known: u32,
+    /// One for each argument, and one for what is derived from them.
+    pieces: [Piece; MAX_STORED_ARGS + 1],
 }
 
 pub(super) struct Templates(Vec<Template>);

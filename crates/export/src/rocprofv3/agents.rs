@@ -1,6 +1,7 @@
 //! Describes a process's CPUs and GPUs as rocprofv3 does.
 
 use crate::syntax::json::{Handle, handle};
+use rocprof_sdk_sys::rocprofiler_agent_v0_t;
 use rocprof_trace::{Catalog, Texts};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -16,6 +17,24 @@ pub(super) const NUMBERS: &str = "Cpu_Cores_Count,Simd_Count,Cpu_Core_Id_Base,Si
     Capability,Cu_Per_Engine,Max_Waves_Per_Cu,Family_Id,Workgroup_Max_Size,Grid_Max_Size,\
     Local_Mem_Size,Hive_Id,Gpu_Id";
 
+/// The numbers that JSON has as an object of their bit fields. The fields are listed from the low
+/// bits up, each with its width unless that is 1.
+const BIT_FIELDS: [(&str, &str); 3] = [
+    ("sdma_fw_version", "uCodeSDMA:10 uCodeRes:10"),
+    ("fw_version", "uCode:10 Major:6 Minor:8 Stepping:8"),
+    (
+        "capability",
+        "HotPluggable HSAMMUPresent SharedWithGraphics QueueSizePowerOfTwo QueueSize32bit \
+        QueueIdleEvent VALimit WatchPointsSupported WatchPointsTotalBits:4 DoorbellType:2 \
+        AQLQueueDoubleMap DebugTrapSupported WaveLaunchTrapOverrideSupported \
+        WaveLaunchModeSupported PreciseMemoryOperationsSupported DEPRECATED_SRAM_EDCSupport \
+        Mem_EDCSupport RASEventNotify ASICRevision:4 SRAM_EDCSupport SVMAPISupported \
+        CoherentHostAccess DebugSupportedFirmware",
+    ),
+];
+/// The lists that a trace does not have. AMD's reader needs each of them, and its count.
+const EMPTY_LISTS: [&str; 3] = ["mem_banks", "caches", "io_links"];
+
 /// The runtime has the same limits for every GPU.
 const WORKGROUP_LIMIT: u64 = 1024;
 const GRID_LIMITS: [u64; 3] = [i32::MAX as u64, 65_535, 65_535];
@@ -25,11 +44,11 @@ pub(crate) struct Agent<'a> {
     pub(super) logical_node: u64,
     /// Its index among the CPUs, or among the GPUs.
     pub(crate) type_index: u64,
-    pub(super) is_gpu: bool,
+    pub(crate) is_gpu: bool,
     pub(super) name: &'a str,
     pub(super) product: &'a str,
     /// Its name in CSV files, such as `Agent 4`.
-    pub(super) label: String,
+    pub(crate) label: String,
     compute_units: u64,
     /// The properties that the kernel driver lists. A trace of format version 1 has none.
     properties: BTreeMap<&'a str, &'a str>,
@@ -59,7 +78,7 @@ impl<'a> Agents<'a> {
         Self(agents.collect())
     }
 
-    pub(super) fn number_by_type(&mut self) {
+    pub(crate) fn number_by_type(&mut self) {
         for agent in self.0.values_mut() {
             agent.label = format!("{} {}", agent.type_name(), agent.type_index);
         }
@@ -92,7 +111,7 @@ impl Agent<'_> {
         self.stored("node_id").unwrap_or(self.logical_node)
     }
 
-    pub(super) fn type_name(&self) -> &'static str {
+    pub(crate) fn type_name(&self) -> &'static str {
         if self.is_gpu { "GPU" } else { "CPU" }
     }
 
@@ -136,9 +155,14 @@ impl Agent<'_> {
         })
     }
 
+    /// Returns the agent with every key that AMD's reader of the database requires.
     pub(super) fn to_json(&self) -> Value {
+        let uuid = u128::from(self.stored("unique_id").unwrap_or(0)).to_le_bytes();
+        let uuid = uuid.iter().enumerate().map(|(index, &byte)| (format!("value{index}"), byte));
         let [workgroup, grid] = self.limits().map(Dim3::from);
         let mut object = json!({
+            "size": size_of::<rocprofiler_agent_v0_t>(),
+            "uuid": { "bytes": Value::from_iter(uuid) },
             "id": handle(self.handle()),
             "type": 1 + u64::from(self.is_gpu),
             "workgroup_max_dim": workgroup,
@@ -153,12 +177,27 @@ impl Agent<'_> {
             "gpu_index": if self.is_gpu { self.type_index as i64 } else { -1 },
         });
         for name in NUMBERS.split(',').map(str::to_lowercase) {
-            if let Some(value) = self.property(&name) {
-                object[name] = value.into();
-            }
+            let value = self.property(&name).unwrap_or(0);
+            let fields = BIT_FIELDS.iter().find(|(number, _)| *number == name);
+            object[name] = fields.map_or(value.into(), |(_, fields)| split_bits(value, fields));
+        }
+        for list in EMPTY_LISTS {
+            object[list] = json!([]);
+            object[format!("{list}_count")] = 0.into();
         }
         object
     }
+}
+
+fn split_bits(mut value: u64, fields: &str) -> Value {
+    let take = |field: &str| {
+        let (name, bits) = field.split_once(':').unwrap_or((field, "1"));
+        let values = 1 << bits.parse::<u32>().expect("the table has numbers there");
+        let part = value % values;
+        value /= values;
+        (name.to_owned(), part)
+    };
+    fields.split(' ').map(take).collect()
 }
 
 /// The size of a grid or a workgroup.

@@ -50,6 +50,14 @@ fn header(kind: Kind) -> String {
         Kind::Memory => "Kind,Operation,Agent_Id,Allocation_Size,Address,Correlation_Id,\
             Start_Timestamp,End_Timestamp"
             .into(),
+        Kind::Scratch => "Kind,Operation,Agent_Id,Queue_Id,Thread_Id,Alloc_Flags,Start_Timestamp,\
+            End_Timestamp,Allocation_Size"
+            .into(),
+        Kind::Graph => {
+            "Kind,Correlation_Id,Thread_Id,Agent_Id,Graph_Exec_Id,Kernel_Dispatch_Count,\
+            Start_Timestamp,End_Timestamp"
+                .into()
+        }
         _ => CALL_HEADER.into(),
     }
 }
@@ -98,6 +106,7 @@ pub fn write(export: &mut Export, create: Create) -> Result<(), Error> {
         counter_rows = Some(Rows::new(create, COUNTERS, COUNTERS_HEADER.into(), is_merged)?);
     }
     export.counting = Some((ByZero::Zero, Join::Combined));
+    export.follows_rocprofv3 = true;
     for process in &trace.processes {
         let mut context = DispatchContext::of(process, &trace.texts)?;
         if export.options.numbers_agents_by_type {
@@ -204,6 +213,16 @@ fn write_cells(row: &mut Csv, entry: &Entry, pid: u64, context: &DispatchContext
             let size = entry.find_unless_free(KnownField::Bytes).unwrap_or(0);
             row.text(&name).text(agent(KnownField::Agent)).numbers([size]);
             row.text(&format!("{:#018x}", get(KnownField::Address))).numbers(span)
+        }
+        Kind::Scratch => {
+            row.text(&name).text(agent(KnownField::Agent));
+            row.numbers([get(KnownField::Queue), entry.tid(), get(KnownField::Flags)]);
+            row.numbers([entry.start.0, entry.end.0, get(KnownField::Bytes)])
+        }
+        Kind::Graph => {
+            row.numbers([entry.id(), entry.tid()]).text(agent(KnownField::Agent));
+            row.numbers([KnownField::Graph, KnownField::Kernels].map(get));
+            row.numbers([entry.start.0, entry.end.0])
         }
         _ => row.text(&name).numbers([pid, entry.tid()]).numbers(span),
     };

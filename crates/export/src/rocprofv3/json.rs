@@ -5,14 +5,14 @@
 
 use super::names::{Numbering, SdkNumber, row_name};
 use super::records::{CountedDispatch, Record};
-use super::{Agents, code, counters};
+use super::{Agents, code, counters, metadata};
 use crate::syntax::json::Document;
 use crate::walk::stats::{Moments, Stats};
-use crate::{Error, Export};
+use crate::{Error, Export, ExportOptions};
 use rocprof_counter_values::{ByZero, Join};
 use rocprof_record::{Kind, Op};
-use rocprof_trace::{Durations, Process, Texts};
-use rustc_hash::FxHashMap;
+use rocprof_trace::{Durations, Process, Texts, Trace};
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
@@ -27,17 +27,14 @@ const EXPECTED_STRINGS: [&str; 5] = [
     "code_object_snapshot_filenames",
 ];
 /// Readers expect these arrays in `buffer_records`. One that is no kind's stays empty.
-const EXPECTED_SECTIONS: [&str; 6] = [
-    "rccl_api",
-    "scratch_memory",
-    "rocdecode_api",
-    "rocjpeg_api",
-    "pc_sample_host_trap",
-    "pc_sample_stochastic",
-];
+const EXPECTED_SECTIONS: [&str; 5] =
+    ["rccl_api", "rocdecode_api", "rocjpeg_api", "pc_sample_host_trap", "pc_sample_stochastic"];
 
 /// IDs count from 1, so a wider gap between two is damage, and is not filled.
 const MAX_GAP: u64 = 1 << 20;
+
+/// The most new names of kernels that are remembered, after which one may be listed twice.
+const MAX_KNOWN_NAMES: usize = 1 << 18;
 
 /// One item of a map, which rocprofv3 writes as an array.
 #[derive(Serialize)]
@@ -73,32 +70,33 @@ pub fn write(export: &mut Export, output: &mut dyn Write) -> Result<(), Error> {
     let mut out = Document::new(output);
     out.begin_array("rocprofiler-sdk-tool");
     export.expect_visits(2);
-    // Readers take the first for the program, and a shell that started it has nothing to show.
-    let (busy, idle): (Vec<&Process>, _) =
-        export.trace.processes.iter().partition(|process| process.finished_events() > 0);
-    for process in busy.into_iter().chain(idle) {
+    export.follows_rocprofv3 = true;
+    for process in busy_first(export.trace) {
         write_process(export, out.begin_item(), process)?;
         out.end();
     }
     Ok(out.finish()?)
 }
 
-fn describe_process(process: &Process) -> Value {
-    let (metadata, timeline) = (&process.metadata, &process.catalog.timeline);
-    let [first, last] =
-        [timeline.first(), timeline.last()].map(|anchor| anchor.unwrap_or_default().nanos.0);
-    let mut object = json!({
-        "node": { "hostname": metadata.host },
-        "pid": metadata.pid,
-        "init_time": first,
-        "fini_time": last,
-        "command": [metadata.program],
-        "config": {},
-    });
-    if let Some(rank) = metadata.rank {
-        object["rank"] = rank.into();
+/// Writes the file of `--output-config`, which has only each process's `metadata`.
+pub fn write_config(
+    trace: &Trace,
+    options: &ExportOptions,
+    output: &mut dyn Write,
+) -> io::Result<()> {
+    let mut out = Document::new(output);
+    out.begin_array("rocprofiler-sdk-tool");
+    for process in busy_first(trace) {
+        out.push(json!({ "metadata": metadata::describe(process, options) }))?;
     }
-    object
+    out.finish()
+}
+
+/// Readers take the first process for the program, and a shell that started it has nothing to show.
+fn busy_first(trace: &Trace) -> Vec<&Process> {
+    let mut processes = Vec::from_iter(&trace.processes);
+    processes.sort_by_key(|process| process.finished_events() == 0);
+    processes
 }
 
 fn write_process(
@@ -108,7 +106,7 @@ fn write_process(
 ) -> Result<(), Error> {
     let texts = &*export.trace.texts;
     let agents = Agents::of(&process.catalog, texts);
-    out.member("metadata", describe_process(process));
+    out.member("metadata", metadata::describe(process, &export.options));
     out.member("agents", Value::from_iter(agents.all().into_iter().map(|agent| agent.to_json())));
 
     let all_counters = export.counters.clone();
@@ -119,7 +117,7 @@ fn write_process(
     }
     out.end();
 
-    out.begin_object("strings").member("correlation_id", json!({ "external": [] }));
+    out.begin_object("strings");
     for key in EXPECTED_STRINGS {
         out.begin_array(key).end();
     }
@@ -127,7 +125,9 @@ fn write_process(
     out.begin_array("marker_api");
     let (mut stats, mut numbering) = (Stats::default(), Numbering::of_sdk());
     let mut numbers = FxHashMap::<Op, (Kind, SdkNumber)>::default();
+    let mut has_new_names = false;
     let outcome = export.pass(process, None, |entry| {
+        has_new_names |= entry.new_name.is_some();
         stats.add(entry, || row_name(entry).into_owned());
         let number = || (entry.kind(), numbering.number(&entry.plan.sdk));
         numbers.entry(entry.event.operation.op).or_insert_with(number);
@@ -137,10 +137,14 @@ fn write_process(
         Ok(())
     })?;
     export.collect_warnings(process, &outcome);
-    out.end().member("buffer_records", &numbering.0).end();
+    out.end().member("buffer_records", &numbering.0);
+    out.begin_object("correlation_id").begin_array("external");
+    if has_new_names {
+        write_new_names(export, out, process)?;
+    }
+    out.end().end().end();
 
     write_code(export, out, process, &agents)?;
-    out.begin_array("host_functions").end();
     write_summary(out, stats, texts)?;
 
     out.begin_object("callback_records").begin_array("counter_collection");
@@ -162,7 +166,12 @@ fn write_process(
         if numbers.values().any(|number| Some(number.0) == kind) {
             export.pass(process, kind, |entry| {
                 let number = numbers.get(&entry.event.operation.op).map(|number| number.1);
-                Ok(out.push(Record::of(entry, number.unwrap_or_default(), &agents))?)
+                Ok(out.push(Record::of(
+                    entry,
+                    number.unwrap_or_default(),
+                    &agents,
+                    &process.catalog,
+                ))?)
             })?;
         }
         out.end();
@@ -171,7 +180,26 @@ fn write_process(
     Ok(())
 }
 
-/// Writes a process's code objects and kernel symbols.
+/// Writes the names that `--kernel-rename` gave, each with the external ID of its kernels.
+fn write_new_names(
+    export: &mut Export,
+    out: &mut Document<impl Write>,
+    process: &Process,
+) -> Result<(), Error> {
+    let mut known = FxHashSet::default();
+    export.pass(process, Some(Kind::Kernel), |entry| {
+        if known.len() == MAX_KNOWN_NAMES {
+            known.clear();
+        }
+        if entry.new_name.is_some_and(|name| known.insert(name)) {
+            out.push(Pair { key: entry.external_id(), value: entry.name() })?;
+        }
+        Ok(())
+    })?;
+    Ok(())
+}
+
+/// Writes a process's code objects, kernel symbols and host functions.
 fn write_code(
     export: &mut Export,
     out: &mut Document<impl Write>,
@@ -182,32 +210,38 @@ fn write_code(
     let mut objects = Vec::from_iter(&process.catalog.code_objects);
     objects.sort_by_key(|object| object.id);
     let objects = objects.into_iter().map(|it| (it.id, code::describe_object(it, agents, texts)));
-    write_by_id(out, "code_objects", objects, &json!({ "code_object_id": 0, "uri": "" }))?;
+    write_by_id(out, "code_objects", objects)?;
 
-    let describe = |(id, kernel)| (id, code::describe_kernel(&kernel, export.symbols, texts));
-    let blank = json!({
-        "kernel_id": 0,
-        "kernel_name": "",
-        "formatted_kernel_name": "",
-        "demangled_kernel_name": "",
-        "truncated_kernel_name": "",
-    });
-    Ok(write_by_id(out, "kernel_symbols", process.kernels()?.into_iter().map(describe), &blank)?)
+    let (kernels, symbols) = (process.kernels()?, &mut *export.symbols);
+    let describe = |(&id, kernel)| (id, code::describe_kernel(kernel, symbols, texts));
+    write_by_id(out, "kernel_symbols", kernels.iter().map(describe))?;
+
+    let registered = kernels.values().map(|it| &it.symbol).filter(|it| it.host_function != 0);
+    let describe = |(id, symbol)| (id, code::describe_host_function(id, symbol, symbols, texts));
+    Ok(write_by_id(out, "host_functions", (1..).zip(registered).map(describe))?)
 }
 
-/// Writes an array that readers index by ID, with `blank` at each ID that no item has.
+/// Returns a value of the same shape, in which every number is zero and every string is empty.
+fn blank_like(value: &Value) -> Value {
+    match value {
+        Value::Object(members) => members.iter().map(|(key, it)| (key, blank_like(it))).collect(),
+        Value::String(_) => "".into(),
+        _ => 0.into(),
+    }
+}
+
+/// Writes an array that readers index by ID, with a blank item at each ID that no item has.
 fn write_by_id(
     out: &mut Document<impl Write>,
     key: &str,
     items: impl Iterator<Item = (u64, Value)>,
-    blank: &Value,
 ) -> io::Result<()> {
     out.begin_array(key);
     let mut next = 0;
     for (id, item) in items {
         let Some(gap) = id.checked_sub(next) else { continue };
         for _ in (0..gap).take_while(|_| gap <= MAX_GAP) {
-            out.push(blank)?;
+            out.push(blank_like(&item))?;
         }
         out.push(item)?;
         next = id.saturating_add(1);

@@ -5,10 +5,11 @@ mod code;
 mod counters;
 pub mod csv;
 pub mod json;
+mod metadata;
 mod names;
 mod records;
 pub mod rocpd;
 pub mod table;
 
 pub(crate) use agents::{Agent, Agents};
-pub(crate) use names::SdkName;
+pub(crate) use names::{SdkName, row_name};

@@ -13,6 +13,9 @@ pub(crate) struct SdkName {
     /// The name of its buffer tracing kind.
     pub(super) domain: &'static str,
     pub(super) operation: String,
+    /// The SDK's numbers for the two, where it has them.
+    pub(crate) kind_number: Option<u32>,
+    pub(crate) operation_number: Option<u32>,
 }
 
 impl SdkName {
@@ -20,16 +23,24 @@ impl SdkName {
     pub(crate) fn of(operation: &Operation) -> Self {
         let name = &*operation.name;
         if let Some(family) = family_of(operation) {
-            return Self { domain: domain_of(family), operation: name.to_owned() };
+            return Self::new(domain_of(family), name);
         }
         for kind in &TRACING_KINDS {
             // Of a kernel's two operations, a buffer has the last.
             if let Some(number) = kind.stored_as.iter().rposition(|&stored| stored == name) {
                 let operations = &SDK_NUMBERING.0[kind.buffer as usize].operations;
-                return Self { domain: kind.name, operation: operations[number].clone() };
+                return Self::new(kind.name, &operations[number]);
             }
         }
-        Self { domain: operation.kind.info().sdk_domain, operation: name.to_owned() }
+        Self::new(operation.kind.info().sdk_domain, name)
+    }
+
+    fn new(domain: &'static str, operation: &str) -> Self {
+        let kind = (0..).zip(&SDK_NUMBERING.0).find(|(_, known)| known.kind == domain);
+        let operations = kind.iter().flat_map(|(_, kind)| &kind.operations);
+        let known = (0..).zip(operations).find(|(_, known)| *known == operation);
+        let (kind_number, operation_number) = (kind.map(|it| it.0), known.map(|it| it.0));
+        Self { domain, operation: operation.to_owned(), kind_number, operation_number }
     }
 }
 
@@ -51,9 +62,11 @@ fn domain_of(family: &Family) -> &'static str {
 }
 
 /// Returns the name of an entry's row in a trace file and in the statistics.
-pub(super) fn row_name<'a>(entry: &Entry<'a>) -> Cow<'a, str> {
+pub(crate) fn row_name<'a>(entry: &Entry<'a>) -> Cow<'a, str> {
     match entry.kind() {
-        Kind::Copy | Kind::Memory => entry.plan.sdk.operation.as_str().into(),
+        Kind::Copy | Kind::Memory | Kind::Scratch | Kind::Graph => {
+            entry.plan.sdk.operation.as_str().into()
+        }
         _ => entry.name(),
     }
 }
@@ -145,6 +158,8 @@ mod tests {
         assert_eq!(number("copy_device_to_host"), [10, 3]);
         assert_eq!(number("kernel_dispatch"), [11, 2]);
         assert_eq!(number("memory_vmem_free"), [16, 4]);
+        assert_eq!(number("scratch_free"), [12, 2]);
+        assert_eq!(number("graph_launch"), [33, 3]);
         assert_eq!(number("roctx_process_range"), [32, 2]);
     }
 }

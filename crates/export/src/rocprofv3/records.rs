@@ -9,12 +9,15 @@ use crate::walk::entry::{Argument, Entry};
 use crate::walk::plan::{Key, KnownField};
 use rocprof_counter_values::Reading;
 use rocprof_record::Kind;
+use rocprof_sdk_sys as sdk;
+use rocprof_trace::Catalog;
 use serde::Serialize;
 use serde::ser::{SerializeSeq, Serializer};
 
 /// One item of an array in `buffer_records`.
 #[derive(Serialize)]
 pub(super) struct Record<'a> {
+    size: usize,
     kind: u64,
     operation: u64,
     thread_id: u64,
@@ -49,22 +52,40 @@ enum Detail<'a> {
         args: Arguments<'a>,
         #[serde(skip_serializing_if = "Option::is_none")]
         retval: Option<ReturnValue>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        stream_id: Option<Handle>,
     },
     Kernel {
         dispatch_info: DispatchInfo,
         stream_id: Handle,
+        graph_exec_id: u64,
+        graph_node_id: u64,
     },
     Copy {
         dst_agent_id: Handle,
         src_agent_id: Handle,
         bytes: u64,
         stream_id: Handle,
+        graph_exec_id: u64,
+        graph_node_id: u64,
     },
     Memory {
         agent_id: Handle,
         address: String,
         allocation_size: u64,
         stream_id: Handle,
+    },
+    Scratch {
+        agent_id: Handle,
+        queue_id: Handle,
+        flags: u64,
+        allocation_size: u64,
+    },
+    Graph {
+        agent_id: Handle,
+        queue_id: Handle,
+        graph_exec_id: Handle,
+        kernel_dispatch_count: u64,
     },
 }
 
@@ -75,6 +96,7 @@ struct ReturnValue {
 
 #[derive(Serialize)]
 struct DispatchInfo {
+    size: usize,
     agent_id: Handle,
     queue_id: Handle,
     kernel_id: u64,
@@ -96,25 +118,56 @@ pub(super) struct CountedDispatch<'a> {
 
 #[derive(Serialize)]
 struct DispatchData {
+    size: usize,
     #[serde(flatten)]
     timing: Timing,
     dispatch_info: DispatchInfo,
 }
 
+/// Returns the `size` of a kind's records, which is that of the SDK's structure.
+fn record_size(kind: Kind) -> usize {
+    match kind {
+        Kind::Hip => size_of::<sdk::rocprofiler_buffer_tracing_hip_api_ext_record_t>(),
+        Kind::Kernel => size_of::<sdk::rocprofiler_buffer_tracing_kernel_dispatch_record_t>(),
+        Kind::Copy => size_of::<sdk::rocprofiler_buffer_tracing_memory_copy_record_t>(),
+        Kind::Memory => size_of::<sdk::rocprofiler_buffer_tracing_memory_allocation_record_t>(),
+        Kind::Scratch => size_of::<sdk::rocprofiler_buffer_tracing_scratch_memory_record_t>(),
+        Kind::Graph => size_of::<sdk::rocprofiler_buffer_tracing_hip_graph_record_t>(),
+        Kind::Ompt => size_of::<sdk::rocprofiler_buffer_tracing_ompt_record_t>(),
+        // A marker, and a call without its arguments, have the same fields in every API.
+        _ => size_of::<sdk::rocprofiler_buffer_tracing_hsa_api_record_t>(),
+    }
+}
+
 impl<'a> Record<'a> {
-    pub(super) fn of(entry: &'a Entry<'a>, number: SdkNumber, agents: &Agents) -> Self {
+    pub(super) fn of(
+        entry: &'a Entry<'a>,
+        number: SdkNumber,
+        agents: &Agents,
+        catalog: &Catalog,
+    ) -> Self {
         let agent = |known_field| agents.handle_of(entry.find_unless_free(known_field));
         let stream_id = handle(entry.get(KnownField::Stream));
-        let call = |name| Detail::Call { name, args: Arguments(entry), retval: result_of(entry) };
+        let [graph_exec_id, graph_node_id] = entry.graph_and_node();
+        let call = |name| {
+            let stream = || handle(entry.stream_of_call(catalog).unwrap_or(0));
+            let stream_id = (entry.kind() == Kind::Hip).then(stream);
+            Detail::Call { name, args: Arguments(entry), retval: result_of(entry), stream_id }
+        };
         let detail = match entry.kind() {
-            Kind::Kernel => {
-                Some(Detail::Kernel { dispatch_info: DispatchInfo::of(entry, agents), stream_id })
-            }
+            Kind::Kernel => Some(Detail::Kernel {
+                dispatch_info: DispatchInfo::of(entry, agents),
+                stream_id,
+                graph_exec_id,
+                graph_node_id,
+            }),
             Kind::Copy => Some(Detail::Copy {
                 dst_agent_id: agent(KnownField::DstAgent),
                 src_agent_id: agent(KnownField::SrcAgent),
                 bytes: entry.get(KnownField::Bytes),
                 stream_id,
+                graph_exec_id,
+                graph_node_id,
             }),
             Kind::Memory => Some(Detail::Memory {
                 agent_id: agent(KnownField::Agent),
@@ -122,11 +175,25 @@ impl<'a> Record<'a> {
                 allocation_size: entry.find_unless_free(KnownField::Bytes).unwrap_or(0),
                 stream_id,
             }),
+            Kind::Scratch => Some(Detail::Scratch {
+                agent_id: agent(KnownField::Agent),
+                queue_id: handle(entry.get(KnownField::Queue)),
+                flags: entry.get(KnownField::Flags),
+                allocation_size: entry.get(KnownField::Bytes),
+            }),
+            Kind::Graph => Some(Detail::Graph {
+                agent_id: agent(KnownField::Agent),
+                // A graph's kernels may run on several queues.
+                queue_id: handle(0),
+                graph_exec_id: handle(graph_exec_id),
+                kernel_dispatch_count: entry.get(KnownField::Kernels),
+            }),
             Kind::Ompt => Some(call(Some(entry.title()))),
             kind => kind.has_call_arguments().then(|| call(None)),
         };
         let SdkNumber { kind, operation } = number;
-        Self { kind, operation, thread_id: entry.tid(), timing: Timing::of(entry), detail }
+        let (size, timing) = (record_size(entry.kind()), Timing::of(entry));
+        Self { size, kind, operation, thread_id: entry.tid(), timing, detail }
     }
 }
 
@@ -134,7 +201,7 @@ impl Timing {
     fn of(entry: &Entry) -> Self {
         let (internal, ancestor) = (entry.id(), entry.ancestor());
         Self {
-            correlation_id: CorrelationId { internal, external: 0, ancestor },
+            correlation_id: CorrelationId { internal, external: entry.external_id(), ancestor },
             start_timestamp: entry.start.0,
             end_timestamp: entry.end.0,
             unfinished: entry.event.is_unfinished(),
@@ -146,6 +213,7 @@ impl DispatchInfo {
     fn of(entry: &Entry, agents: &Agents) -> Self {
         let get = |known_field| entry.get(known_field);
         Self {
+            size: std::mem::offset_of!(sdk::rocprofiler_kernel_dispatch_info_t, reserved_padding),
             agent_id: agents.handle_of(Some(get(KnownField::Agent))),
             queue_id: handle(get(KnownField::Queue)),
             kernel_id: get(KnownField::KernelId),
@@ -160,10 +228,11 @@ impl DispatchInfo {
 
 impl<'a> CountedDispatch<'a> {
     pub(super) fn of(entry: &Entry, reading: &'a Reading, agents: &Agents) -> Self {
+        let size = size_of::<sdk::rocprofiler_dispatch_counting_service_data_t>();
         let (timing, dispatch_info) = (Timing::of(entry), DispatchInfo::of(entry, agents));
         Self {
             thread_id: entry.tid(),
-            dispatch_data: DispatchData { timing, dispatch_info },
+            dispatch_data: DispatchData { size, timing, dispatch_info },
             records: Samples(reading),
             stream_id: handle(entry.get(KnownField::Stream)),
         }

@@ -32,6 +32,7 @@ pub fn write(
     mut output: impl Write,
 ) -> Result<(), Error> {
     let (trace, mut stats) = (export.trace, Stats::default());
+    export.follows_rocprofv3 = true;
     for process in &trace.processes {
         export.walk(process, |entry| {
             stats.add(entry, || row_name(entry).into_owned());

@@ -3,6 +3,7 @@
 use crate::rocprofv3::{Agent, Agents};
 use crate::walk::entry::Entry;
 use crate::walk::plan::KnownField;
+use rocprof_record::TextId;
 use rocprof_trace::{Error, Kernel, Process, Registers, Texts};
 use std::collections::BTreeMap;
 
@@ -32,12 +33,20 @@ impl<'a> DispatchContext<'a> {
         Ok(Self { agents: Agents::of(&process.catalog, texts), kernels: process.kernels()? })
     }
 
+    pub(crate) fn has_kernels(&self) -> bool {
+        !self.kernels.is_empty()
+    }
+
+    /// Returns the symbol of the kernel with that ID.
+    pub(crate) fn symbol(&self, kernel_id: u64) -> Option<TextId> {
+        self.kernels.get(&kernel_id).map(|kernel| kernel.symbol.name)
+    }
+
     pub(crate) fn dispatch(&self, entry: &Entry) -> Dispatch<'_> {
         let agent = self.agents.get(entry.get(KnownField::Agent));
         let kernel = self.kernels.get(&entry.get(KnownField::KernelId));
-        let [grid, workgroup] = [KnownField::GRID, KnownField::WORKGROUP].map(|sides| {
-            sides.into_iter().map(|side| entry.get(side)).fold(1, u64::saturating_mul)
-        });
+        let [grid, workgroup] =
+            [KnownField::GRID, KnownField::WORKGROUP].map(|sides| entry.product(sides));
         let blocks = kernel.map_or(0, |kernel| kernel.symbol.lds_bytes.div_ceil(LDS_BLOCK_BYTES));
         Dispatch {
             agent,

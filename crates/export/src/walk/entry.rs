@@ -2,12 +2,13 @@
 
 use crate::walk::plan::{ExportPlan, Key, KnownField};
 use rocprof_counter_values::Reading;
+use rocprof_record::definition::Stream;
 use rocprof_record::{Field, FieldType, Kind, Nanos, Shape, TextId, Ticks};
 use rocprof_symbols::SourceLocation;
-use rocprof_trace::Event;
+use rocprof_trace::{Catalog, Event};
 use rustc_hash::FxHashMap;
 use std::borrow::Cow;
-use std::fmt::Write;
+use std::fmt::{self, Write};
 
 /// The code locations that have been resolved, by address.
 pub(crate) type CodeLocations = FxHashMap<u64, CodeLocation>;
@@ -27,6 +28,19 @@ impl CodeLocation {
             function: source.function.map(with_id),
             line: source.line.map(|(file, line)| (with_id(file), line)),
         }
+    }
+}
+
+/// Names the place as the summary does, such as `at heat.c:42 in solve`.
+impl fmt::Display for CodeLocation {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match &self.line {
+            Some(((_, path), line)) => {
+                write!(out, "at {}:{line}", path.rsplit('/').next().unwrap_or(path))?
+            }
+            None => write!(out, "at {}", self.offset.1)?,
+        }
+        self.function.iter().try_for_each(|(_, function)| write!(out, " in {function}"))
     }
 }
 
@@ -97,7 +111,9 @@ pub(crate) struct Entry<'a> {
     pub(crate) end: Nanos,
     /// The counter values of a kernel that was counted.
     pub(crate) reading: Option<&'a Reading>,
-    kernel_name: Option<&'a str>,
+    pub(super) kernel_name: Option<&'a str>,
+    /// The text after which a kernel was renamed. It is known only in rocprofv3's formats.
+    pub(crate) new_name: Option<TextId>,
     locations: &'a CodeLocations,
 }
 
@@ -110,7 +126,7 @@ impl<'a> Entry<'a> {
         locations: &'a CodeLocations,
     ) -> Self {
         let [start, end] = event.times();
-        Self { event, plan, start, end, reading, kernel_name, locations }
+        Self { event, plan, start, end, reading, kernel_name, new_name: None, locations }
     }
 
     pub(crate) fn kind(&self) -> Kind {
@@ -166,11 +182,63 @@ impl<'a> Entry<'a> {
         (value != 0 || field.r#type != FieldType::Serial).then_some(value)
     }
 
+    /// Returns a field like [`Self::find`], but none if the record ends before it.
+    pub(crate) fn find_stored(&self, known_field: KnownField) -> Option<u64> {
+        self.plan.known_field(known_field).filter(|field| field.is_in(&self.event.record))?;
+        self.find(known_field)
+    }
+
+    /// Returns the number of work-items in a grid or a workgroup, given its sides.
+    #[inline]
+    pub(crate) fn product(&self, sides: [KnownField; 3]) -> u64 {
+        sides.into_iter().map(|side| self.get(side)).fold(1, u64::saturating_mul)
+    }
+
+    /// Returns rocprofv3's numbers for the graph of some GPU work and for its node, which counts
+    /// from 0. Both are zero outside a graph.
+    pub(crate) fn graph_and_node(&self) -> [u64; 2] {
+        [self.get(KnownField::Graph), self.get(KnownField::GraphNode).saturating_sub(1)]
+    }
+
+    /// Returns the external correlation ID, by which rocprofv3 refers to a kernel's new name. It
+    /// has few enough bits for any reader of JSON.
+    pub(crate) fn external_id(&self) -> u64 {
+        self.new_name.map_or(0, |name| name.0 >> 12 | 1)
+    }
+
+    /// Returns the number of the stream that a HIP call was given, if the trace has it.
+    #[inline(always)]
+    pub(crate) fn stream_of_call(&self, catalog: &Catalog) -> Option<u64> {
+        /// `NULL` and `hipStreamLegacy` are the handles up to this one.
+        const LEGACY_STREAM: u64 = 1;
+
+        let record = &self.event.record;
+        let field = self.plan.stream_handle.as_ref().filter(|field| field.is_in(record))?;
+        let handle = match field.value(record) {
+            ..=LEGACY_STREAM if self.event.operation.name.ends_with("_spt") => Stream::PER_THREAD,
+            ..=LEGACY_STREAM => return Some(0),
+            handle => handle,
+        };
+        catalog.stream_numbers.get(handle, record.tid(), Ticks(record.end().max(record.start())))
+    }
+
+    /// Returns the address and the location of the directive that began an OpenMP construct.
+    pub(crate) fn place(&self) -> Option<(u64, &'a CodeLocation)> {
+        let field = self.plan.code.first().filter(|_| self.shape() != Shape::Instant)?;
+        let address = Some(field.value(&self.event.record)).filter(|&address| address != 0)?;
+        Some((address, self.locations.get(&address)?))
+    }
+
+    /// Returns whether a field is a call's result, which is no argument of its function.
+    pub(crate) fn is_result(&self, key: Key) -> bool {
+        key.name == "result" && self.plan.is_call
+    }
+
     /// Returns a field like [`Self::find`], but none for a free, which has no agent and no size in
     /// rocprofv3.
     #[inline]
     pub(crate) fn find_unless_free(&self, known_field: KnownField) -> Option<u64> {
-        self.find(known_field).filter(|_| !self.plan.is_free)
+        self.find_stored(known_field).filter(|_| !self.plan.is_free)
     }
 
     /// Visits the variant of a kernel with which HIP copies or fills. Other records have their
@@ -206,6 +274,12 @@ impl<'a> Entry<'a> {
         if matches!(self.shape(), Shape::Gpu | Shape::FreeSpan) {
             visitor.visit(Key::THREAD, Argument::Unsigned(self.tid()));
         }
+        self.visit_state(visitor);
+    }
+
+    /// Visits the marks of an unfinished record and of a kernel's variant.
+    #[inline(always)]
+    pub(crate) fn visit_state(&self, visitor: &mut impl Visitor) {
         if self.event.is_unfinished() {
             visitor.visit(Key::UNFINISHED, Argument::True);
         }

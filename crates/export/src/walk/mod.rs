@@ -1,5 +1,6 @@
 //! Drives one export of a trace: the passes over its events, its progress and its warnings.
 
+mod conventions;
 pub(crate) mod dispatch;
 pub(crate) mod entry;
 pub(crate) mod ids;
@@ -9,8 +10,9 @@ pub(crate) mod stats;
 pub(crate) mod tracks;
 
 use crate::Error;
+use crate::walk::conventions::Conventions;
 use crate::walk::entry::{CodeLocation, CodeLocations, Entry};
-use crate::walk::plan::ExportPlans;
+use crate::walk::plan::{ExportPlans, NameOfField};
 use rocprof_counter_values::{ByZero, Counters, Join, Reader};
 use rocprof_record::Kind;
 use rocprof_symbols::Symbols;
@@ -20,15 +22,19 @@ use std::rc::Rc;
 
 const EVENTS_PER_REPORT: u64 = 1 << 14;
 
-/// The choices that AMD's tools offer.
-#[derive(Clone, Copy, Default)]
+/// The choices that AMD's tools offer, and the facts of a launch that its trace does not have.
+#[derive(Clone, Default)]
 pub struct ExportOptions {
     /// GPU work gets its queue's track even where its stream is known.
     pub groups_by_queue: bool,
-    /// CSV files name an agent as `GPU 0`, and not as `Agent 4`.
+    /// An agent is called `GPU 0`, and not `Agent 4`.
     pub numbers_agents_by_type: bool,
     /// Legacy rocprof's files come without their statistics.
     pub omits_statistics: bool,
+    /// The command line that was launched, or nothing if it is not known.
+    pub command: Vec<String>,
+    /// The launch's settings, as `metadata.config` of rocprofv3's JSON has them.
+    pub config: Option<serde_json::Value>,
 }
 
 /// One export of a trace, which a format's `write` carries out.
@@ -39,10 +45,13 @@ pub struct Export<'a, 'texts> {
     pub(crate) counters: Rc<Counters<'a>>,
     /// How the next pass computes kernels' counter values, or `None` if it needs none.
     pub(crate) counting: Option<(ByZero, Join)>,
+    /// Whether entries follow [`Conventions`].
+    pub(crate) follows_rocprofv3: bool,
+    pub(crate) name_of_field: NameOfField,
     report: &'a mut dyn FnMut(f64),
     done: u64,
     total: u64,
-    warnings: Vec<String>,
+    pub(crate) warnings: Vec<String>,
 }
 
 impl<'a, 'texts> Export<'a, 'texts> {
@@ -55,9 +64,19 @@ impl<'a, 'texts> Export<'a, 'texts> {
     ) -> Self {
         let total =
             trace.processes.iter().map(Process::finished_events).fold(1, u64::saturating_add);
-        let options = ExportOptions::default();
-        let (counters, counting, warnings) = (Rc::new(Counters::of(trace)), None, Vec::new());
-        Self { options, trace, symbols, counters, counting, report, done: 0, total, warnings }
+        Self {
+            options: ExportOptions::default(),
+            trace,
+            symbols,
+            counters: Rc::new(Counters::of(trace)),
+            counting: None,
+            follows_rocprofv3: false,
+            name_of_field: |_, name| Some(name.into()),
+            report,
+            done: 0,
+            total,
+            warnings: Vec::new(),
+        }
     }
 
     /// Replaces the trace's own counters, such as with a copy that has further metrics.
@@ -99,8 +118,10 @@ impl<'a, 'texts> Export<'a, 'texts> {
         mut visit: impl FnMut(&Entry) -> Result<(), Error>,
     ) -> Result<Outcome, Error> {
         let (texts, catalog) = (&*self.trace.texts, &process.catalog);
-        let (mut plans, mut locations) =
-            (ExportPlans::new(self.counters.names.len()), CodeLocations::default());
+        let mut plans = ExportPlans::new(self.counters.names.len(), self.name_of_field);
+        let mut locations = CodeLocations::default();
+        let style = self.symbols.kernel_names();
+        let mut conventions = self.follows_rocprofv3.then(|| Conventions::new(process, style));
         let counters = self.counters.clone();
         let reader = self.counting.map(|counting| counters.reader(process, counting, None));
         let mut reader = reader.transpose()?.flatten();
@@ -128,7 +149,11 @@ impl<'a, 'texts> Export<'a, 'texts> {
                 let reading = reader.as_mut().map(|reader| reader.read(&event));
                 of_kernel = (name, reading.transpose()?.flatten());
             }
-            visit(&Entry::new(&event, plan, of_kernel, &locations))
+            let mut entry = Entry::new(&event, plan, of_kernel, &locations);
+            if let Some(conventions) = &mut conventions {
+                conventions.apply(&mut entry)?;
+            }
+            visit(&entry)
         })?;
         self.warnings.extend(reader.into_iter().flat_map(Reader::warnings));
         Ok(outcome)

@@ -3,7 +3,11 @@
 use crate::rocprofv3::SdkName;
 use rocprof_record::{Field, FieldType, Header, Kind, Operation, Record, TextId};
 use rustc_hash::FxHashMap;
+use std::borrow::Cow;
 use std::ops::Range;
+
+/// Returns what a format calls a field of some kind's records, or `None` to leave the field out.
+pub(crate) type NameOfField = fn(Kind, &str) -> Option<Cow<'_, str>>;
 
 /// The name of an argument, with a small number that is the same throughout a pass.
 #[derive(Clone, Copy)]
@@ -52,6 +56,7 @@ known_fields! {
     WorkgroupX "workgroup_x" WorkgroupY "workgroup_y" WorkgroupZ "workgroup_z"
     GridX "grid_x" GridY "grid_y" GridZ "grid_z"
     SrcAgent "src_agent" DstAgent "dst_agent" Src "src" Dst "dst" Bytes "bytes" Address "address"
+    Graph "graph" GraphNode "graph_node" Kernels "kernels" Flags "flags"
 }
 
 impl KnownField {
@@ -71,7 +76,10 @@ pub(crate) struct ExportPlan {
     /// The runs of `fields` that lie in one word of the arguments, each with that word's index.
     pub(crate) runs: Vec<(usize, Range<usize>)>,
     pub(crate) code: Vec<Field>,
+    /// The parameter in which a HIP call has its stream.
+    pub(crate) stream_handle: Option<Field>,
     pub(crate) has_known_fields: bool,
+    pub(crate) is_call: bool,
     pub(crate) is_free: bool,
     known_fields: [Option<Field>; KnownField::NAMES.len()],
 }
@@ -99,19 +107,27 @@ pub(crate) struct ExportPlans {
     by_operation: Vec<Option<Box<ExportPlan>>>,
     keys: FxHashMap<String, usize>,
     first_key: usize,
+    name_of_field: NameOfField,
 }
 
 impl ExportPlans {
     /// Reserves key numbers for that many counters, ahead of those of the fields.
-    pub(crate) fn new(counters: usize) -> Self {
+    pub(crate) fn new(counters: usize, name_of_field: NameOfField) -> Self {
         let by_operation = (0..Header::MAX_OPS).map(|_| None).collect();
-        Self { by_operation, keys: FxHashMap::default(), first_key: Key::FIRST_COUNTER + counters }
+        Self {
+            by_operation,
+            keys: FxHashMap::default(),
+            first_key: Key::FIRST_COUNTER + counters,
+            name_of_field,
+        }
     }
 
     #[inline]
     pub(crate) fn of(&mut self, operation: &Operation) -> &ExportPlan {
         let known = &mut self.by_operation[usize::from(operation.op.0) % Header::MAX_OPS];
-        known.get_or_insert_with(|| plan(operation, &mut self.keys, self.first_key))
+        known.get_or_insert_with(|| {
+            plan(operation, &mut self.keys, self.first_key, self.name_of_field)
+        })
     }
 }
 
@@ -120,13 +136,15 @@ fn plan(
     operation: &Operation,
     keys: &mut FxHashMap<String, usize>,
     first_key: usize,
+    name_of_field: NameOfField,
 ) -> Box<ExportPlan> {
     let variants = (0..=u8::MAX).take(operation.variants.len());
     let titles = variants.map(|variant| operation.title(variant)).chain([operation.name.clone()]);
     let of_type = |wanted| operation.fields.iter().filter(move |field| field.r#type == wanted);
     let with_key = |field: &Field| {
-        let next = first_key + keys.len();
-        (*keys.entry(field.name.to_string()).or_insert(next), field.clone())
+        let (name, next) = (name_of_field(operation.kind, &field.name)?, first_key + keys.len());
+        let number = *keys.entry(name.to_string()).or_insert(next);
+        Some((number, Field { name: name.into_owned().into(), ..field.clone() }))
     };
     // A call's `stream` or `agent` is a handle, and not our number for it.
     let is_call = operation.kind.api().is_some();
@@ -134,11 +152,12 @@ fn plan(
         |index: usize| operation.field(KnownField::NAMES[index]).filter(|_| !is_call).cloned();
     let known_fields = std::array::from_fn(known_field);
     let fields = operation.fields.iter().filter(|field| field.r#type != FieldType::Name);
-    let (fields, mut end): (Vec<_>, _) = (fields.map(with_key).collect(), 0);
+    let (fields, mut end): (Vec<_>, _) = (fields.filter_map(with_key).collect(), 0);
     let runs = fields.chunk_by(|one, next| one.1.arg == next.1.arg).map(|run| {
         end += run.len();
         (run[0].1.arg.into(), end - run.len()..end)
     });
+    let stream = ["stream", "hStream"].into_iter().find_map(|name| operation.field(name));
     Box::new(ExportPlan {
         kind: operation.kind,
         sdk: SdkName::of(operation),
@@ -147,7 +166,9 @@ fn plan(
         runs: runs.collect(),
         fields,
         code: of_type(FieldType::Code).cloned().collect(),
+        stream_handle: stream.filter(|_| operation.kind == Kind::Hip).cloned(),
         has_known_fields: known_fields.iter().any(Option::is_some),
+        is_call,
         is_free: operation.kind == Kind::Memory && operation.name.ends_with("free"),
         known_fields,
     })

@@ -95,11 +95,6 @@ impl Track {
     }
 }
 
-/// Returns the name of a hardware counter's track.
-pub(crate) fn counter_name(catalog: &Catalog, texts: &Texts, agent: u64, counter: &str) -> String {
-    format!("{}: {counter}", catalog.agent_name(agent, texts))
-}
-
 #[derive(Default)]
 struct GroupLanes {
     searched: Vec<usize>,

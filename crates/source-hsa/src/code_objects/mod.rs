@@ -1,11 +1,13 @@
 //! Keeps track of the loaded code objects, so that a packet's `kernel_object` has a name and an ID.
 
 mod cache;
+mod host_functions;
 mod inspect;
 mod rename;
 mod rules;
 
 pub(crate) use cache::KernelCache;
+pub use host_functions::HostFunction;
 pub use inspect::{CodeObject, KernelSymbol};
 pub use rename::name_next_kernels;
 pub use rules::{KernelRules, set_kernel_rules};
@@ -203,6 +205,7 @@ fn define(thread: &mut Thread, object: &CodeObject) -> Vec<(u64, Kernel)> {
         let is_one_off = name.to_bytes().starts_with(b"__amd_rocclr_initHeap");
         let symbol = name.to_bytes().strip_suffix(b".kd").unwrap_or(name.to_bytes());
         let (name, verdict) = (thread.symbol(symbol), KernelVerdict::on(symbol));
+        let host = HostFunction::of(symbol).unwrap_or_default();
         thread.define(definition::KernelSymbol {
             id: facts.kernel_id,
             code_object: facts.code_object_id,
@@ -211,6 +214,10 @@ fn define(thread: &mut Thread, object: &CodeObject) -> Vec<(u64, Kernel)> {
             kernarg_bytes: facts.kernarg_segment_size.into(),
             lds_bytes: facts.group_segment_size.into(),
             scratch_bytes: facts.private_segment_size.into(),
+            kernarg_alignment: facts.kernarg_segment_alignment.into(),
+            entry_offset: facts.kernel_code_entry_byte_offset as u64,
+            host_function: host.address,
+            host_modules: host.modules,
         });
         thread.define(definition::KernelRegisters {
             id: facts.kernel_id,

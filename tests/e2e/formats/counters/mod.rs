@@ -192,15 +192,15 @@ fn from_json(process: &Value) -> Vec<Value> {
 }
 
 fn read_values(exported: &Exported) -> Values {
-    let sample = |start: u64, track: &str, value: &Value| json!({"start": start, "name": track.split_once(": ").unwrap().1, "value": value});
+    let sample = |start: u64, track: &str, value: &Value| json!({"start": start, "name": track.rsplit(' ').next(), "value": value});
     match exported.format {
         "pftrace" => {
             let trace = exported.perfetto();
-            let kernels = list(&trace["slices"]).iter().filter(|slice| slice["kind"] == "kernel");
+            let kernels =
+                list(&trace["slices"]).iter().filter(|slice| slice["kind"] == "kernel_dispatch");
             let samples =
                 list(&trace["counters"]).iter().map(|it| (it, text(&it["track"]["name"])));
-            let samples = samples
-                .filter(|(_, track)| track.starts_with("GPU") && !track.ends_with("bandwidth"));
+            let samples = samples.filter(|(_, track)| track.contains("] PMC "));
             let samples =
                 samples.map(|(it, track)| sample(number(&it["start"]), track, &it["value"]));
             from_tracks(samples.collect(), kernels.map(|it| number(&it["start"])).collect())

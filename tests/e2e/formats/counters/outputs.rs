@@ -34,8 +34,9 @@ fn a_timeline_has_a_track_for_each_gpu_and_counter_and_the_values_on_the_kernel(
     let trace = on_two_gpus();
     let perfetto = Exported::new(trace.path(), "pftrace", &[]).perfetto();
     let tracks = list(&perfetto["tracks"]).iter().filter(|track| track["type"] == "counter");
-    let mut names: Vec<String> = NAMES.split(' ').map(|name| format!("GPU 0: {name}")).collect();
-    names.push("GPU 1: SQ_WAVES".into());
+    let mut names: Vec<String> =
+        NAMES.split(' ').map(|name| format!("Agent [1] PMC {name}")).collect();
+    names.push("Agent [2] PMC SQ_WAVES".into());
     assert_eq!(tracks.map(|track| text(&track["name"])).collect::<Vec<_>>(), names);
     let reverse = list(&perfetto["slices"]).iter().find(|slice| slice["name"] == "reverse");
     assert_eq!(reverse.unwrap()["args"]["SQ_WAVES"], 3000.0);
@@ -83,6 +84,22 @@ fn rocprofv3s_files_have_its_columns_its_digits_and_its_descriptions() {
     );
     assert_eq!(first["records"][7], json!({"counter_id": counter["id"], "value": 715.0}));
     assert_eq!(first["dispatch_data"]["dispatch_info"]["agent_id"], counter["agent_id"]);
+}
+
+#[test]
+fn legacy_tables_have_only_the_counted_dispatches_under_their_numbers_in_the_run() {
+    let legacy = Exported::new(on_two_gpus().path(), "rocprof", &[]);
+    let columns = r#"SELECT "Index" AS i, KernelName AS name, SQ_WAVES > 0 AS has_waves FROM"#;
+    let row =
+        |it: &Value| json!([it["i"], it["name"], it["has_waves"] == true || it["has_waves"] == 1]);
+    let expected =
+        json!([[0, "scale", true], [1, "scale", false], [3, "reverse", true], [4, "scale", true]]);
+    for rows in
+        [legacy.duckdb(&format!("{columns} 'out.csv'")), legacy.sqlite(&format!("{columns} KERN"))]
+    {
+        assert_eq!(list(&rows).iter().map(row).collect::<Value>(), expected);
+    }
+    assert!(!legacy.read(".stats.csv").contains("skipped"));
 }
 
 #[test]
@@ -137,8 +154,11 @@ fn the_summary_has_each_kernels_figures_without_the_dispatches_that_have_no_valu
 
     let summary = summary_of(trace.path());
     assert_contains(&summary, "3          -          -          -  scale\n");
-    assert_contains(&summary, "3   13.333 G          0   40.000 G    SQ_WAVES\n");
-    assert_contains(&summary, "2      3.290      1.181      5.400    VALUInsts\n");
+    assert_contains(&summary, "3   13.333 G          0   40.000 G    SQ_WAVES (waves)\n");
+    assert_contains(
+        &summary,
+        "2      3.290      1.181      5.400    VALUInsts (instructions per wave)\n",
+    );
     let page = tool(&[&"report", &trace.path(), &"-o", &"-"]).1;
     assert!(page.contains("TA_TA_BUSY[11]") && page.contains(">13.333 G<"));
 

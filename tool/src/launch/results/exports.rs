@@ -135,6 +135,7 @@ impl Results<'_> {
             groups_by_queue: vars::GROUP_BY_QUEUE.is_on(self.request),
             numbers_agents_by_type: agent_index == AgentIndex::TypeRelative,
             omits_statistics: self.request.omits_statistics,
+            ..ExportOptions::default()
         };
         let counted = (trace, Counters::of(trace));
         Ok(export(counted, &mut self.symbols(trace), format, path, Existing::Keep, options)?)

@@ -1,17 +1,19 @@
 //! Inserts the rows that describe a process and its machine.
 
-use super::rows::Cell::{Number, Text};
 use super::rows::Rows;
+use crate::ExportOptions;
+use crate::rocprofv3::metadata::{command, node_id};
 use crate::rocprofv3::{Agents, code};
+use crate::syntax::sqlite::Cell::{Number, Text};
 use rocprof_counter_values::ColumnInfo;
 use rocprof_symbols::Symbols;
 use rocprof_trace::{Kernel, Process, Texts};
 use rusqlite::Result;
 use serde_json::json;
 
-pub(super) fn process(rows: &mut Rows, process: &Process, node: u64) -> Result<()> {
+pub(super) fn process(rows: &mut Rows, process: &Process, options: &ExportOptions) -> Result<()> {
     let (metadata, timeline) = (&process.metadata, &process.catalog.timeline);
-    let (node, host) = (Number(node), Text(&metadata.host));
+    let (node, host) = (Number(node_id(metadata)), Text(&metadata.host));
     rows.insert(
         "info_node",
         &[
@@ -33,7 +35,7 @@ pub(super) fn process(rows: &mut Rows, process: &Process, node: u64) -> Result<(
             ("fini", end),
             ("start", start),
             ("end", end),
-            ("command", Text(&metadata.program)),
+            ("command", Text(&command(metadata, options).join(" "))),
             ("extdata", Text(&extdata)),
         ],
     )
@@ -80,6 +82,7 @@ pub(super) fn code_objects(
                 ("uri", Text(uri)),
                 ("load_base", Number(object.load_base)),
                 ("load_size", Number(object.load_size)),
+                ("load_delta", Number(object.load_base)),
                 ("storage_type", Text(if code::is_in_memory(uri) { "MEMORY" } else { "FILE" })),
                 ("extdata", Text(&extdata)),
             ],
@@ -105,9 +108,10 @@ pub(super) fn kernel(
                 "kernel_name",
                 Text(&code::descriptor_name(texts.get(symbol.name).unwrap_or_default())),
             ),
-            ("display_name", Text(symbols.kernel(symbol.name).unwrap_or_default())),
+            ("display_name", Text(&code::formatted_name(symbol, symbols))),
             ("kernel_object", Number(symbol.kernel_object)),
             ("kernarg_segment_size", Number(symbol.kernarg_bytes)),
+            ("kernarg_segment_alignment", Number(symbol.kernarg_alignment)),
             ("group_segment_size", Number(symbol.lds_bytes)),
             ("private_segment_size", Number(symbol.scratch_bytes)),
             ("sgpr_count", Number(registers.scalar)),

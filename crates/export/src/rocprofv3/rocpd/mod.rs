@@ -5,26 +5,21 @@ mod info;
 mod rows;
 mod schema;
 
-use super::Agents;
+use super::{Agents, metadata};
+use crate::syntax::sqlite;
+use crate::syntax::sqlite::Cell::{self, Number, Real, Text};
 use crate::walk::entry::Entry;
 use crate::walk::plan::KnownField;
 use crate::{Error, Export};
 use rocprof_counter_values::{ByZero, Join, Reading};
 use rocprof_record::{Kind, Shape, TextId, Tid};
 use rocprof_trace::{Process, Texts};
-use rows::Cell::{self, Number, Real, Text};
 use rows::{Owner, Rows};
-use rusqlite::{Connection, OpenFlags, Result};
+use rusqlite::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 use std::borrow::Cow;
 use std::path::Path;
-
-/// The file is not the user's until it is complete, so it needs no journal, and no locks, which a
-/// shared file system may lack.
-const SETTINGS: &str = "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; \
-    PRAGMA page_size = 16384; PRAGMA cache_size = -16384; BEGIN;";
-const WITHOUT_LOCKS: &str = "unix-none";
 
 /// Returns an ID that is the same in every export of this process, and differs from any other's.
 fn guid(process: &Process) -> String {
@@ -38,21 +33,20 @@ fn guid(process: &Process) -> String {
 
 /// Writes the database into `path`, which must be an empty file.
 pub fn write(export: &mut Export, path: &Path) -> Result<(), Error> {
-    let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-    let connection = Connection::open_with_flags_and_vfs(path, flags, WITHOUT_LOCKS)?;
+    let connection = sqlite::begin(path)?;
     let (trace, texts) = (export.trace, &*export.trace.texts);
     let file_guid = trace.processes.first().map(guid).unwrap_or_default();
     let suffix = format!("_{}", file_guid.replace('-', "_"));
-    connection.execute_batch(SETTINGS)?;
     connection.execute_batch(&schema::statements(&file_guid, &suffix))?;
 
     export.counting = Some((ByZero::Zero, Join::Combined));
+    export.follows_rocprofv3 = true;
     for process in &trace.processes {
-        let node = TextId::of(process.metadata.host.as_bytes()).0 >> 32;
+        let node = metadata::node_id(&process.metadata);
         let owner = Owner { node, pid: process.metadata.pid.into() };
         let mut rows = Rows::new(&connection, &suffix, guid(process), owner);
         let agents = Agents::of(&process.catalog, texts);
-        info::process(&mut rows, process, node)?;
+        info::process(&mut rows, process, &export.options)?;
         info::agents(&mut rows, &agents)?;
         info::code_objects(&mut rows, process, &agents, texts)?;
         for kernel in process.kernels()?.values() {
@@ -66,8 +60,7 @@ pub fn write(export: &mut Export, path: &Path) -> Result<(), Error> {
         export.walk(process, |entry| Ok(records.add(entry)?))?;
         records.rows.finish()?;
     }
-    connection.execute_batch("COMMIT")?;
-    Ok(connection.close().map_err(|(_, error)| error)?)
+    Ok(sqlite::commit(connection)?)
 }
 
 /// A thing whose row is inserted when a record first refers to it.
@@ -85,6 +78,17 @@ struct EventData<'a> {
     message: Option<Cow<'a, str>>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     unfinished: bool,
+}
+
+/// Returns the `type` and the `level` of an operation such as `SCRATCH_MEMORY_ALLOC`.
+fn type_and_level(operation: &str) -> (&'static str, &'static str) {
+    let r#type = ["FREE", "RECLAIM"].into_iter().find(|end| operation.ends_with(end));
+    let level = match operation {
+        _ if operation.starts_with("SCRATCH") => "SCRATCH",
+        _ if operation.contains("VMEM") => "VIRTUAL",
+        _ => "REAL",
+    };
+    (r#type.unwrap_or("ALLOC"), level)
 }
 
 /// Inserts the rows of one process's events.
@@ -136,14 +140,16 @@ impl Records<'_> {
     }
 
     fn add_event(&mut self, entry: &Entry) -> Result<u64> {
+        let unfinished = entry.event.is_unfinished();
+        // AMD's reader requires a message of any `extdata` that is not empty.
         let message = (entry.kind() == Kind::Marker).then(|| entry.name());
-        let extdata = EventData { message, unfinished: entry.event.is_unfinished() };
+        let extdata = EventData { message: message.or(unfinished.then(Cow::default)), unfinished };
         let extdata = serde_json::to_string(&extdata).expect("it has a string and a flag");
         let cells = [
             ("category_id", Number(self.rows.string(entry.plan.sdk.domain)?)),
             ("stack_id", Number(entry.id())),
             ("parent_stack_id", Number(entry.ancestor())),
-            ("correlation_id", Number(0)),
+            ("correlation_id", Number(entry.external_id())),
             ("extdata", Text(&extdata)),
         ];
         self.rows.insert("event", &cells)
@@ -162,16 +168,16 @@ impl Records<'_> {
             ("end", Number(entry.end.0)),
             ("event_id", Number(event)),
         ];
+        let insert = |rows: &mut Rows, table, own: &[_]| {
+            rows.insert(table, &[&common, own].concat()).map(drop)
+        };
         let (name, get) = (&entry.plan.sdk.operation, |known_field| Number(entry.get(known_field)));
-        let (table, own): (_, &[_]) = match entry.kind() {
-            Kind::Kernel => (
-                "kernel_dispatch",
-                &[
+        match entry.kind() {
+            Kind::Kernel => {
+                let own = [
                     ("agent_id", self.agent(entry, KnownField::Agent)),
                     ("kernel_id", get(KnownField::KernelId)),
                     ("dispatch_id", get(KnownField::DispatchId)),
-                    ("queue_id", self.refer(Referenced::Queue, entry.get(KnownField::Queue))?),
-                    ("stream_id", self.refer(Referenced::Stream, entry.get(KnownField::Stream))?),
                     ("private_segment_size", get(KnownField::ScratchBytes)),
                     ("group_segment_size", get(KnownField::LdsBytes)),
                     ("workgroup_size_x", get(KnownField::WorkgroupX)),
@@ -180,40 +186,48 @@ impl Records<'_> {
                     ("grid_size_x", get(KnownField::GridX)),
                     ("grid_size_y", get(KnownField::GridY)),
                     ("grid_size_z", get(KnownField::GridZ)),
-                    (
-                        "region_name_id",
-                        Number(self.rows.string(&entry.range().unwrap_or_default())?),
-                    ),
-                ],
-            ),
-            Kind::Copy => (
-                "memory_copy",
-                &[
+                ];
+                let origin = self.origin(entry)?;
+                insert(&mut self.rows, "kernel_dispatch", &[&own[..], &origin].concat())
+            }
+            Kind::Copy => {
+                let own = [
                     ("name_id", Number(self.rows.string(name)?)),
                     ("dst_agent_id", self.agent(entry, KnownField::DstAgent)),
                     ("dst_address", get(KnownField::Dst)),
                     ("src_agent_id", self.agent(entry, KnownField::SrcAgent)),
                     ("src_address", get(KnownField::Src)),
                     ("size", get(KnownField::Bytes)),
-                    ("stream_id", self.refer(Referenced::Stream, entry.get(KnownField::Stream))?),
-                    (
-                        "region_name_id",
-                        Number(self.rows.string(&entry.range().unwrap_or_default())?),
-                    ),
-                ],
-            ),
-            Kind::Memory => (
-                "memory_allocate",
-                &[
+                ];
+                let origin = self.origin(entry)?;
+                insert(&mut self.rows, "memory_copy", &[&own[..], &origin].concat())
+            }
+            Kind::Memory | Kind::Scratch => {
+                let (r#type, level) = type_and_level(name);
+                let flags = entry.find(KnownField::Flags);
+                let extdata =
+                    flags.map_or("{}".into(), |flags| format!(r#"{{"flags":"{flags}"}}"#));
+                let own = [
                     ("agent_id", self.agent(entry, KnownField::Agent)),
-                    ("type", Text(if name.ends_with("FREE") { "FREE" } else { "ALLOC" })),
-                    ("level", Text(if name.contains("VMEM") { "VIRTUAL" } else { "REAL" })),
+                    ("type", Text(r#type)),
+                    ("level", Text(level)),
                     ("address", get(KnownField::Address)),
                     ("size", Number(entry.find_unless_free(KnownField::Bytes).unwrap_or(0))),
-                    ("queue_id", self.refer(Referenced::Queue, 0)?),
+                    ("queue_id", self.refer(Referenced::Queue, entry.get(KnownField::Queue))?),
                     ("stream_id", self.refer(Referenced::Stream, 0)?),
-                ],
-            ),
+                    ("extdata", Text(&extdata)),
+                ];
+                insert(&mut self.rows, "memory_allocate", &own)
+            }
+            Kind::Graph => {
+                let own = [
+                    ("agent_id", self.agent(entry, KnownField::Agent)),
+                    ("queue_id", self.refer(Referenced::Queue, 0)?),
+                    ("graph_exec_id", get(KnownField::Graph)),
+                    ("kernel_dispatch_count", get(KnownField::Kernels)),
+                ];
+                insert(&mut self.rows, "graph_launch", &own)
+            }
             _ => {
                 self.add_arguments(entry, event)?;
                 let name = self.rows.string(match (entry.kind(), entry.shape()) {
@@ -224,17 +238,29 @@ impl Records<'_> {
                 if entry.shape() == Shape::Instant {
                     return self.add_sample(entry, name, event);
                 }
-                ("region", &[("name_id", Number(name))])
+                insert(&mut self.rows, "region", &[("name_id", Number(name))])
             }
-        };
-        self.rows.insert(table, &[&common, own].concat()).map(drop)
+        }
+    }
+
+    /// Returns the cells that say where a kernel or a copy came from.
+    fn origin(&mut self, entry: &Entry) -> Result<[(&'static str, Cell<'static>); 5]> {
+        let region = entry.new_name.map(|_| entry.name()).or_else(|| entry.range());
+        let [graph, node] = entry.graph_and_node();
+        Ok([
+            ("queue_id", self.refer(Referenced::Queue, entry.get(KnownField::Queue))?),
+            ("stream_id", self.refer(Referenced::Stream, entry.get(KnownField::Stream))?),
+            ("graph_exec_id", Number(graph)),
+            ("graph_node_id", Number(node)),
+            ("region_name_id", Number(self.rows.string(&region.unwrap_or_default())?)),
+        ])
     }
 
     fn add_arguments(&mut self, entry: &Entry, event: u64) -> Result<()> {
         let (mut position, mut outcome) = (0, Ok(0));
         entry.for_each_field(|key, value| {
-            // A call's result is no argument of its function, and readers go by the position.
-            let is_result = key.name == "result" && entry.kind().api().is_some();
+            // Readers go by the position.
+            let is_result = entry.is_result(key);
             self.text.clear();
             value.append_to(&mut self.text);
             let cells = [

@@ -1,4 +1,4 @@
-//! The tables of rocpd's schema 3.
+//! The tables of rocpd's schema 3.0.2.
 
 /// Marks a table whose `id` is unique in the file. Other tables use the process's own numbers, such
 /// as a thread's ID, which are unique only together with the `guid`.
@@ -7,7 +7,7 @@ const NUMBERED: bool = true;
 /// The name, whether it is [`NUMBERED`], and the columns after `id` and `guid`. One without a type
 /// is an integer.
 #[rustfmt::skip]
-const TABLES: [(&str, bool, &str); 19] = [
+const TABLES: [(&str, bool, &str); 20] = [
     ("string", NUMBERED, "string TEXT"),
     ("info_node", !NUMBERED, "hash, machine_id TEXT, system_name TEXT, hostname TEXT, \
         release TEXT, version TEXT, hardware_name TEXT, domain_name TEXT"),
@@ -39,12 +39,14 @@ const TABLES: [(&str, bool, &str); 19] = [
     ("kernel_dispatch", NUMBERED, "nid, pid, tid, agent_id, kernel_id, dispatch_id, queue_id, \
         stream_id, start, end, private_segment_size, group_segment_size, workgroup_size_x, \
         workgroup_size_y, workgroup_size_z, grid_size_x, grid_size_y, grid_size_z, \
-        region_name_id, event_id, extdata JSON"),
+        graph_exec_id, graph_node_id, region_name_id, event_id, extdata JSON"),
     ("memory_copy", NUMBERED, "nid, pid, tid, start, end, name_id, dst_agent_id, dst_address, \
-        src_agent_id, src_address, size, queue_id, stream_id, region_name_id, event_id, \
-        extdata JSON"),
+        src_agent_id, src_address, size, queue_id, stream_id, graph_exec_id, graph_node_id, \
+        region_name_id, event_id, extdata JSON"),
     ("memory_allocate", NUMBERED, "nid, pid, tid, agent_id, type TEXT, level TEXT, start, end, \
         address, size, queue_id, stream_id, event_id, extdata JSON"),
+    ("graph_launch", NUMBERED, "nid, pid, tid, agent_id, queue_id, start, end, graph_exec_id, \
+        kernel_dispatch_count, event_id, extdata JSON"),
 ];
 
 /// Returns whether a table has columns for the node and the process.
@@ -70,7 +72,9 @@ pub(super) fn statements(guid: &str, suffix: &str) -> String {
     let mut sql = table("metadata", "id INTEGER PRIMARY KEY, tag TEXT, value TEXT");
     sql += &format!(
         "INSERT INTO rocpd_metadata{suffix} (tag, value) \
-        VALUES ('schema_version', '3'), ('uuid', '{suffix}'), ('guid', '{guid}');\n"
+        VALUES ('schema_version', '3.0.2'), ('schema_version_major', '3'), \
+        ('schema_version_minor', '0'), ('schema_version_patch', '2'), \
+        ('uuid', '{suffix}'), ('guid', '{guid}');\n"
     );
     for (name, is_numbered, columns) in TABLES {
         let columns = columns.split(", ").map(declare).collect::<Vec<_>>().join(", ");

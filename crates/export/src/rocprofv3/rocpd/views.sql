@@ -18,20 +18,24 @@ FROM rocpd_info_thread JOIN rocpd_info_node USING (guid);
 
 CREATE VIEW code_objects AS
 SELECT code.id, code.guid, code.nid, code.pid, absolute_index AS agent_abs_index, uri, load_base,
-    load_size, load_delta, storage_type AS storage_type_str, NULL AS code_object_size,
-    json_extract(code.extdata, '$.storage_type') AS storage_type, NULL AS memory_base,
-    NULL AS memory_size
+    load_size, load_delta, storage_type AS storage_type_str,
+    json_extract(code.extdata, '$.size') AS code_object_size,
+    json_extract(code.extdata, '$.storage_type') AS storage_type,
+    json_extract(code.extdata, '$.memory_base') AS memory_base,
+    json_extract(code.extdata, '$.memory_size') AS memory_size
 FROM rocpd_info_code_object code
 LEFT JOIN rocpd_info_agent agent ON (agent.id, agent.guid) = (agent_id, code.guid);
 
 CREATE VIEW kernel_symbols AS
 SELECT id, guid, nid, pid, code_object_id, kernel_name, display_name, kernel_object,
     kernarg_segment_size, kernarg_segment_alignment, group_segment_size, private_segment_size,
-    sgpr_count, arch_vgpr_count, accum_vgpr_count, NULL AS kernel_symbol_size, id AS kernel_id,
-    NULL AS kernel_code_entry_byte_offset, display_name AS formatted_kernel_name,
+    sgpr_count, arch_vgpr_count, accum_vgpr_count, json_extract(extdata, '$.size') AS kernel_symbol_size,
+    id AS kernel_id,
+    json_extract(extdata, '$.kernel_code_entry_byte_offset') AS kernel_code_entry_byte_offset,
+    display_name AS formatted_kernel_name,
     json_extract(extdata, '$.demangled_kernel_name') AS demangled_kernel_name,
     json_extract(extdata, '$.truncated_kernel_name') AS truncated_kernel_name,
-    NULL AS kernel_address
+    json_extract(extdata, '$.kernel_address.handle') AS kernel_address
 FROM rocpd_info_kernel_symbol;
 
 CREATE VIEW regions AS
@@ -85,7 +89,7 @@ SELECT run.id, run.guid, tid, category, text.string AS region, display_name AS n
     run.private_segment_size AS scratch_size, arch_vgpr_count AS vgpr_count, accum_vgpr_count,
     sgpr_count, symbol.group_segment_size AS static_lds_size,
     symbol.private_segment_size AS static_scratch_size, stack_id, parent_stack_id,
-    correlation_id AS corr_id
+    correlation_id AS corr_id, graph_exec_id, graph_node_id
 FROM rocpd_kernel_dispatch run
 JOIN named_events event ON event.id = event_id
 LEFT JOIN rocpd_string text ON text.id = region_name_id
@@ -97,19 +101,21 @@ LEFT JOIN rocpd_info_stream stream ON (stream.id, stream.guid) = (stream_id, run
 CREATE VIEW memory_copies AS
 SELECT copy.id, copy.guid, category, copy.nid, copy.pid, tid, start, "end",
     "end" - start AS duration, direction.string AS name, text.string AS region_name, stream_id,
-    queue_id, stream.name AS stream_name, NULL AS queue_name, size,
+    queue_id, stream.name AS stream_name, queue.name AS queue_name, size,
     dst.name AS dst_device, dst.absolute_index AS dst_agent_abs_index,
     dst.logical_index AS dst_agent_log_index, dst.type_index AS dst_agent_type_index,
     dst.type AS dst_agent_type, dst_address,
     src.name AS src_device, src.absolute_index AS src_agent_abs_index,
     src.logical_index AS src_agent_log_index, src.type_index AS src_agent_type_index,
-    src.type AS src_agent_type, src_address, stack_id, parent_stack_id, correlation_id AS corr_id
+    src.type AS src_agent_type, src_address, stack_id, parent_stack_id, correlation_id AS corr_id,
+    graph_exec_id, graph_node_id
 FROM rocpd_memory_copy copy
 JOIN named_events event ON event.id = event_id
 JOIN rocpd_string direction ON direction.id = name_id
 LEFT JOIN rocpd_string text ON text.id = region_name_id
 LEFT JOIN rocpd_info_agent dst ON (dst.id, dst.guid) = (dst_agent_id, copy.guid)
 LEFT JOIN rocpd_info_agent src ON (src.id, src.guid) = (src_agent_id, copy.guid)
+LEFT JOIN rocpd_info_queue queue ON (queue.id, queue.guid) = (queue_id, copy.guid)
 LEFT JOIN rocpd_info_stream stream ON (stream.id, stream.guid) = (stream_id, copy.guid);
 
 CREATE VIEW memory_allocations AS
@@ -126,11 +132,13 @@ LEFT JOIN rocpd_info_queue queue ON (queue.id, queue.guid) = (queue_id, memory.g
 LEFT JOIN rocpd_info_stream stream ON (stream.id, stream.guid) = (stream_id, memory.guid);
 
 CREATE VIEW scratch_memory AS
-SELECT id, guid, nid, pid, type AS operation, agent_name, agent_abs_index, agent_log_index,
-    agent_type_index, agent_type, queue_id, tid, NULL AS alloc_flags, start, "end", duration, size,
-    address, corr_id AS correlation_id, stack_id, parent_stack_id, corr_id, category,
-    '{}' AS event_extdata
-FROM memory_allocations WHERE level = 'SCRATCH';
+SELECT memory.id, memory.guid, memory.nid, memory.pid, memory.type AS operation, agent_name,
+    agent_abs_index, agent_log_index, agent_type_index, agent_type, memory.queue_id, memory.tid,
+    json_extract(extdata, '$.flags') AS alloc_flags, memory.start, memory."end", duration,
+    memory.size, memory.address, corr_id AS correlation_id, stack_id, parent_stack_id, corr_id,
+    category, '{}' AS event_extdata
+FROM memory_allocations memory JOIN rocpd_memory_allocate USING (id)
+WHERE memory.level = 'SCRATCH';
 
 CREATE VIEW pmc_info AS
 SELECT counter.id, counter.guid, counter.nid, counter.pid, absolute_index AS agent_abs_index,
