@@ -109,6 +109,37 @@ __attribute__((noinline)) static void take_turns(void)
 	print_bounds("take_turns_imbalance", least_imbalance, most_imbalance);
 }
 
+/* One region has two loops that are uneven in opposite ways, so the threads' sums are equal. */
+__attribute__((noinline)) static void alternate(void)
+{
+	enum { LOOPS = 4 };
+	struct waiter waiters[LOOPS] = {0};
+	/* For each loop: when the slow thread began, saw the other wait, and ended. */
+	long begun[LOOPS + 1], seen[LOOPS], ended[LOOPS + 1] = {now()}, least = 0, most = 0;
+
+#pragma omp parallel num_threads(2)
+	for (int loop = 0; loop < LOOPS; loop++) {
+		if (omp_get_thread_num() == loop % 2) {
+			begun[loop] = now();
+			await_waiting(&waiters[loop]);
+			seen[loop] = now();
+			sleep_ms(60);
+			ended[loop + 1] = now();
+		} else {
+			announce_wait(&waiters[loop]);
+		}
+#pragma omp barrier
+	}
+	begun[LOOPS] = now();
+	/* An even split saves half of the difference. No work begins before the last has ended. */
+	for (int loop = 0; loop < LOOPS; loop++) {
+		least += (ended[loop + 1] - begun[loop] - (seen[loop] - ended[loop])) / 2;
+		most += (begun[loop + 1] - ended[loop]) / 2;
+	}
+	/* The region's own barrier follows with no work before it. */
+	print_bounds("alternate_imbalance", least, most + (begun[LOOPS] - ended[LOOPS]) / 2);
+}
+
 /* The tasks run while their threads are in a barrier. */
 __attribute__((noinline)) static void run_tasks(void)
 {
@@ -168,6 +199,7 @@ int main(void)
 
 	omp_init_lock(&lock);
 	take_turns();
+	alternate();
 	run_tasks();
 	queue_up(&lock);
 	lock_alone(&lock);

@@ -2,6 +2,7 @@
 //! through, in bounded memory.
 
 pub mod answers;
+mod budget;
 mod counters;
 pub mod diff;
 mod distribution;
@@ -75,12 +76,15 @@ struct RunTotals {
     latency: Distribution,
     latency_when_idle: Distribution,
     openmp: openmp::OpenMp,
+    budget: budget::BudgetTotals,
     overhead: Overhead,
     shifts: shifts::Shifts,
     /// Whether some process lacks the times of too much GPU work to show when its GPUs were idle.
     lacks_gpu_times: bool,
     /// Whether some process has only totals, or nothing, for its earlier records.
     lacks_earlier_events: bool,
+    /// Whether some process has only totals for some of its OpenMP tasks.
+    has_totals_of_tasks: bool,
 }
 
 /// Reads every event of a stored trace. Each list is cut to `layout.top` rows. `progress` gets
@@ -113,6 +117,10 @@ pub fn analyze(
     run.status.warnings.extend(symbols.warnings().chain(counters.warnings.clone()));
     run.status.warnings.extend(counted.warning_of_zeros(counters));
     run.status.warnings.extend(run.shifts.warning());
+    run.status.warnings.extend(run.overhead.warning());
+    run.status.warnings.extend(run.has_totals_of_tasks.then(|| {
+        "in totals, the time of omp_sync_region_wait includes the tasks that ran meanwhile".into()
+    }));
     let missing = answers::sum(run.processes.iter().map(|process| process.missing_kernels));
     run.status.warnings.splice(..0, launches::describe_missing_kernels(missing));
     let counters = counted.answers(counters, symbols, top);
@@ -137,7 +145,7 @@ impl RunTotals {
         let (graphs, memory) = self.resources.graphs_and_memory(&self.rows);
         let mut answers = Answers {
             format: Answers::FORMAT,
-            budget: answers::Budget::default(),
+            budget: self.budget.answers(&self.rows, top),
             findings: Vec::new(),
             elapsed_ns: end.saturating_sub(start),
             quantile_error: self.rows.quantile_error(),

@@ -2,11 +2,13 @@
 //! ranges, and the GPU work in flight.
 
 use crate::Layout;
+use crate::openmp::{OpenScopes, is_in_runtime};
+use crate::row_names::RowName;
 use rocprof_record::layout::gpu;
 use rocprof_record::{FieldType, Kind, Nanos, Shape, TextId, Tid};
 use rocprof_symbols::Symbols;
 use rocprof_trace::text::{counted, grouped, printable, time};
-use rocprof_trace::{Event, Fate, Process, Texts};
+use rocprof_trace::{Event, Fate, Process, ProcessView, Texts};
 use std::collections::BTreeMap;
 
 const LISTED_THREADS: usize = 8;
@@ -69,14 +71,24 @@ impl OpenWork<'_, '_> {
     /// Lists the threads. Those with the same open calls, as an OpenMP team's often have, are
     /// listed together.
     fn threads<'e>(&mut self, open: impl Iterator<Item = &'e Event<'e>>) {
+        let open: Vec<_> = open.collect();
+        let scopes = OpenScopes::new(&open, |masked| is_in_runtime(&self.row_name(masked)));
         let mut stacks: BTreeMap<Tid, Vec<&Event>> = BTreeMap::new();
         for event in open {
             stacks.entry(event.record.tid()).or_default().push(event);
+        }
+        let mut idle = Vec::new();
+        for (&tid, stack) in &mut stacks {
+            scopes.remove_false_waits(stack);
+            idle.extend(stack.is_empty().then_some(tid));
         }
         let mut latest = BTreeMap::new();
         for event in self.process.latest_events().filter(|event| event.launched().is_none()) {
             stacks.entry(event.record.tid()).or_default();
             latest.insert(event.record.tid(), event);
+        }
+        for tid in &idle {
+            stacks.remove(tid);
         }
         let mut groups: BTreeMap<Vec<String>, Vec<Tid>> = BTreeMap::new();
         for (&tid, stack) in &stacks {
@@ -99,6 +111,15 @@ impl OpenWork<'_, '_> {
         if let rest @ 1.. = groups.iter().skip(self.layout.top).map(Vec::len).sum::<usize>() {
             self.text += &format!("  and {}\n", counted(rest as u64, "more thread"));
         }
+        if !idle.is_empty() {
+            self.text += &format!("  {}: idle in the OpenMP runtime\n", self.title(&idle));
+        }
+    }
+
+    fn row_name(&mut self, Event { record, operation, .. }: &Event) -> String {
+        let Process { metadata, catalog, .. } = self.process;
+        let origin = ProcessView { metadata, catalog, texts: self.texts };
+        RowName::of(origin, self.symbols, operation, record.header().variant(), record.arg(0)).name
     }
 
     fn title(&self, tids: &[Tid]) -> String {

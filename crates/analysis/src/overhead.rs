@@ -9,7 +9,13 @@ const METHOD: &str = "the measured time for which the program's threads waited f
 
 impl Default for Overhead {
     fn default() -> Self {
-        Self { method: METHOD, total_ns: 0, busiest_thread_ns: 0, full_ring_ns: 0 }
+        Self {
+            method: METHOD,
+            total_ns: 0,
+            busiest_thread_ns: 0,
+            serialized_kernels: false,
+            full_ring_ns: 0,
+        }
     }
 }
 
@@ -21,5 +27,13 @@ impl Overhead {
             self.busiest_thread_ns = self.busiest_thread_ns.max(total.longest_nanos);
         }
         self.full_ring_ns = self.full_ring_ns.max(waits.of(Wait::FullRing).nanos);
+    }
+
+    pub(crate) fn warning(&self) -> Option<String> {
+        self.serialized_kernels.then(|| {
+            "counting serialized the kernels, so the run is slower than without counters, and shows \
+             nothing about idle time, overlap or launch latency"
+                .to_owned()
+        })
     }
 }

@@ -1,6 +1,7 @@
 //! Computes the report's timeline: the load of each sort of work over time, and the longest ranges.
 
 use crate::answers::Answers;
+use crate::openmp::RecentTasks;
 use crate::rows::Sites;
 use crate::scan::plan::{Role, ScanPlans, is_barrier, is_copy};
 use crate::timeline::Tracks;
@@ -88,6 +89,7 @@ impl Overview {
             let process = processes[index];
             let mut builder =
                 OverviewBuilder::new(process, trace.start.0.saturating_add(start_ns), length_ns);
+            builder.helper_threads = &facts[index].helper_threads;
             let (metadata, catalog) = (&process.metadata, &process.catalog);
             let origin = ProcessView { metadata, catalog, texts: &trace.texts };
             let (mut scan, rows) = tracks.of_process(index, origin);
@@ -122,13 +124,17 @@ struct OverviewBuilder<'a> {
     /// The load in each bin, by sort of work and agent.
     lanes: BTreeMap<(LaneKind, Option<u8>), Vec<f64>>,
     longest: BinaryHeap<Reverse<Range>>,
+    /// The threads that are only libomp's, and so neither in the program's regions nor waiting.
+    helper_threads: &'a [u32],
+    tasks: RecentTasks,
 }
 
 impl<'a> OverviewBuilder<'a> {
     fn new(process: &'a Process, start: u64, length: u64) -> Self {
         let (plans, lanes, longest) =
             (ScanPlans::new(&process.metadata.operations), BTreeMap::new(), BinaryHeap::new());
-        Self { process, plans, start, length, lanes, longest }
+        let (helper_threads, tasks) = Default::default();
+        Self { process, plans, start, length, lanes, longest, helper_threads, tasks }
     }
 
     fn lane_of(&self, event: &Event) -> Option<(LaneKind, Option<u8>)> {
@@ -144,6 +150,11 @@ impl<'a> OverviewBuilder<'a> {
                 (LaneKind::Copies, gpu.map(|agent| agent as u8))
             }
             (Role::Range, _) => (LaneKind::Ranges, None),
+            (Role::Member { .. } | Role::Wait { .. }, _)
+                if self.helper_threads.contains(&record.tid().0) =>
+            {
+                return None;
+            }
             (Role::Member { .. }, _) => (LaneKind::Regions, None),
             (Role::Wait { barriers }, _) if is_barrier(barriers, record) => {
                 (LaneKind::Barriers, None)
@@ -160,6 +171,9 @@ impl<'a> OverviewBuilder<'a> {
     }
 
     fn add(&mut self, event: &Event) {
+        if matches!(self.plans.of(event.operation).role, Role::Task) {
+            self.tasks.add(event.record.tid().0, self.times_of(event));
+        }
         let Some(lane) = self.lane_of(event) else { return };
         let [start, end] = self.times_of(event);
         let length = end.saturating_sub(start);
@@ -170,10 +184,20 @@ impl<'a> OverviewBuilder<'a> {
                 self.longest.pop();
             }
         }
-        let [from, to] = [start, end].map(|time| time as f64 * (BINS as f64 / self.length as f64));
+        self.add_load(lane, [start, end], 1.0);
+        if lane.0 == LaneKind::Barriers {
+            // A thread that runs tasks in a barrier is not waiting.
+            for tasks in self.tasks.take_since(event.record.tid().0, start) {
+                self.add_load(lane, [tasks.start, tasks.end], -tasks.load());
+            }
+        }
+    }
+
+    fn add_load(&mut self, lane: (LaneKind, Option<u8>), times: [u64; 2], weight: f64) {
+        let [from, to] = times.map(|time| time as f64 * (BINS as f64 / self.length as f64));
         let load = self.lanes.entry(lane).or_insert_with(|| vec![0.0; BINS]);
         for (bin, load) in load.iter_mut().enumerate().take(to as usize + 1).skip(from as usize) {
-            *load += to.min(bin as f64 + 1.0) - from.max(bin as f64);
+            *load += weight * (to.min(bin as f64 + 1.0) - from.max(bin as f64));
         }
     }
 

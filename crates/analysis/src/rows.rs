@@ -3,6 +3,7 @@
 use crate::Section;
 use crate::answers::{self, Imbalance, Listing, Top, Transfer, sum};
 use crate::distribution::{Distribution, Resolution};
+use crate::openmp::is_in_runtime;
 use crate::ranks::OverRanks;
 use crate::row_names::RowName;
 use rocprof_record::{Kind, Op, Operation, TextId};
@@ -37,6 +38,10 @@ impl<T: Default> ByRow<T> {
         self.0[index as usize].get_or_insert_default()
     }
 
+    pub(crate) fn get(&self, RowId(index): RowId) -> Option<&T> {
+        self.0.get(index as usize)?.as_ref()
+    }
+
     pub(crate) fn iter(&self) -> impl Iterator<Item = (RowId, &T)> {
         (0..).zip(&self.0).filter_map(|(index, value)| Some((RowId(index), value.as_ref()?)))
     }
@@ -45,6 +50,8 @@ impl<T: Default> ByRow<T> {
 pub(crate) struct Entry {
     key: Rc<(Section, RowName)>,
     pub(crate) durations: Distribution,
+    /// Whether it is of an OpenMP construct whose address is in libomp itself.
+    pub(crate) is_in_runtime: bool,
     bytes: Saturating<u64>,
     ranks: OverRanks,
     /// The row's total when the current rank first used it.
@@ -125,6 +132,8 @@ impl Rows {
             self.entries.push(Entry {
                 key: key.clone(),
                 durations: Distribution::new(self.resolution),
+                is_in_runtime: matches!(key.0, Section::Regions | Section::Constructs)
+                    && is_in_runtime(&key.1.name),
                 bytes: Saturating(0),
                 ranks: OverRanks::default(),
                 total_before_rank: None,

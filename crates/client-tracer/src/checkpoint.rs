@@ -39,6 +39,8 @@ enum Subject {
         cause: u64,
     },
     Losses,
+    /// Only the latest pause can reach the time of later records.
+    Pause,
 }
 
 /// Holds the last messages of one ring, as records, oldest first.
@@ -93,6 +95,7 @@ fn subject_of(definition: Definition, ring: u32) -> Option<Subject> {
         Definition::MappedFile(file) => Subject::MappedFile { end: file.mapping_end },
         Definition::Waited(waited) => Subject::Waited { cause: waited.cause },
         Definition::Losses(_) => Subject::Losses,
+        Definition::Pause(_) => Subject::Pause,
         _ => return None,
     })
 }

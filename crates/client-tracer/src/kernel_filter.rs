@@ -24,6 +24,11 @@ pub struct KernelFilter {
 }
 
 impl KernelFilter {
+    /// Returns whether the filter may keep a kernel out of the trace.
+    pub fn leaves_some_out(&self) -> bool {
+        self.include.is_some() || self.exclude.is_some() || self.iterations.is_some()
+    }
+
     /// Applies the filter to the kernels of `context`. Patterns see names in the given style.
     pub fn apply_to(self, context: Context, style: KernelNames) {
         let Self { include, exclude, iterations, takes_range_name } = self;

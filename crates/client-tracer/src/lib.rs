@@ -10,6 +10,7 @@ mod identity;
 mod kernel_filter;
 mod mappings;
 mod output;
+mod pause_log;
 mod pauses;
 pub mod periods;
 mod recorder;
@@ -22,11 +23,12 @@ mod writer;
 pub use counters::count_for_tracer;
 pub use ending::{fold_dead_processes, has_had_children, note_exit, note_immediate_exit};
 pub use kernel_filter::KernelFilter;
-pub use pauses::set_paused;
+pub use pauses::{note_chosen_ranges, set_paused};
 pub use report::{Export, report};
 pub use window::Retention;
 
 use rocprof_core::{Context, Store};
+use rocprof_record::definition::Collection;
 use rocprof_record::{Kind, Op};
 use std::path::PathBuf;
 use std::sync::OnceLock;
@@ -49,6 +51,7 @@ pub struct Settings {
     pub nests_pauses: bool,
     /// Whether the settings select every kernel and every stream capture, at all times.
     pub is_unfiltered: bool,
+    pub collection: Collection,
     /// A value of the command's `--kernel-names`.
     pub kernel_names: rocprof_settings::KernelNames,
     pub prints_summary: bool,
@@ -62,6 +65,8 @@ struct Tracer {
     context: Context,
     settings: Settings,
     was_paused: AtomicBool,
+    /// The process that loaded the library, of which this may be a forked child.
+    first_pid: u32,
 }
 
 static TRACER: OnceLock<Tracer> = OnceLock::new();
@@ -70,7 +75,9 @@ static TRACER: OnceLock<Tracer> = OnceLock::new();
 /// until the first event.
 pub fn start(settings: Settings, ops: impl IntoIterator<Item = Op>) -> Option<Context> {
     let (context, starts_paused) = (Context::create()?, settings.starts_paused);
-    TRACER.set(Tracer { context, settings, was_paused: AtomicBool::new(starts_paused) }).ok()?;
+    let (was_paused, first_pid) = (AtomicBool::new(starts_paused), std::process::id());
+    TRACER.set(Tracer { context, settings, was_paused, first_pid }).ok()?;
+    pause_log::set(pause_log::Reason::Paused, starts_paused);
     context.select(ops);
     if !starts_paused {
         context.start();

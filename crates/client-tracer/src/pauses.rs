@@ -1,5 +1,6 @@
 //! Pauses and resumes the tracer when the program asks for it.
 
+use crate::pause_log::{self, Reason};
 use crate::{TRACER, Tracer};
 use rocprof_record::Tid;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
@@ -13,13 +14,22 @@ pub fn set_paused(thread: Option<Tid>, paused: bool) {
     let Some(tracer) = TRACER.get() else { return };
     tracer.was_paused.fetch_or(paused, SeqCst);
     match thread {
-        Some(tid) => tracer.context.mute(tid, paused),
+        Some(tid) => {
+            pause_log::set_thread(tid, paused);
+            tracer.context.mute(tid, paused);
+        }
         None if tracer.settings.nests_pauses => nest(tracer, paused),
         None => apply(tracer, paused),
     }
 }
 
+/// Notes whether any of the ranges to which tracing is limited is open.
+pub fn note_chosen_ranges(is_any_open: bool) {
+    pause_log::set(Reason::OutsideRanges, !is_any_open);
+}
+
 fn apply(tracer: &Tracer, paused: bool) {
+    pause_log::set(Reason::Paused, paused);
     if paused { tracer.context.stop() } else { tracer.context.start() }
 }
 

@@ -3,6 +3,7 @@
 //! Until a process's first event nothing is suspended, so that a shell gets no thread. That event
 //! finds out where in the schedule it falls, and is itself left out if that is between periods.
 
+use crate::pause_log::{self, Reason};
 use rocprof_core::{Context, clock, on_first_event};
 use rocprof_os::{spawn, warn};
 use rocprof_settings::Schedule;
@@ -35,7 +36,7 @@ fn begin() {
         return;
     };
     if let Err(error) = spawn(c"rocprof-periods", || timetable.follow()) {
-        timetable.context.set_suspended(false);
+        timetable.set_collecting(true);
         warn(format_args!("cannot start a thread: {error}; the collection periods are ignored"));
     }
 }
@@ -45,10 +46,15 @@ impl Timetable {
         clock::boottime().0.saturating_sub(self.origin)
     }
 
+    fn set_collecting(&self, collects: bool) {
+        pause_log::set(Reason::BetweenPeriods, !collects);
+        self.context.set_suspended(!collects);
+    }
+
     /// Suspends or resumes the context. Returns the time of the next change, if there is one.
     fn apply(&self) -> Option<u64> {
         let phase = self.schedule.at(self.now());
-        self.context.set_suspended(!phase.collects);
+        self.set_collecting(phase.collects);
         phase.until
     }
 

@@ -4,6 +4,7 @@
 use crate::checkpoint::Position;
 use crate::history::History;
 use crate::output::Output;
+use crate::pause_log::PauseReader;
 use crate::report::{self, Closed};
 use crate::store::FileStore;
 use crate::window::Window;
@@ -12,8 +13,8 @@ use crate::{Tracer, ending, identity};
 use rocprof_core::{RingId, Sink, Store, TEXT_LIFETIME, clock};
 use rocprof_os::PerProcess;
 use rocprof_os::{has_panicked, is_memory_exhausted, warn};
-use rocprof_record::definition::{Clocks, Coverage, End, Ended, Note, Text};
-use rocprof_record::{Definition, Loss, Losses, Records, TextRole, Wait, Waits};
+use rocprof_record::definition::{Clocks, Collection, Coverage, End, Ended, Note, Text};
+use rocprof_record::{Definition, Loss, Losses, Nanos, Records, TextRole, Wait, Waits};
 use rocprof_trace::{Chunk, ChunkEncoder, Ending, Keep, ProcessView, Status, Tally};
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::SeqCst;
@@ -39,6 +40,7 @@ struct Recorder {
     encoder: ChunkEncoder,
     window: Window,
     history: History,
+    pauses: PauseReader,
     /// While the backlog refuses chunks, the position after which the trace lacks definitions.
     stored_until: Option<Position>,
     stored_counters: (Losses, Waits),
@@ -86,6 +88,11 @@ pub(crate) fn open(tracer: &'static Tracer) -> Store {
     let output = writer.store.output();
     tracer.context.count_losses_in(output.losses);
 
+    let (collection, pauses) = if tracer.first_pid == std::process::id() {
+        (tracer.settings.collection, PauseReader::default())
+    } else {
+        (Collection { since: Nanos(0), ..tracer.settings.collection }, PauseReader::after_fork())
+    };
     let mut recorder = Box::new(Recorder {
         tracer,
         writer,
@@ -93,14 +100,16 @@ pub(crate) fn open(tracer: &'static Tracer) -> Store {
         encoder: ChunkEncoder::new(output.metadata.contexts()),
         window: Window::new(tracer.settings.retention),
         history: History::new(output.metadata.keeps),
+        pauses,
         stored_until: None,
         stored_counters: Default::default(),
         has_new_records: false,
         open_records: 0,
         has_run_totals: false,
     });
-    recorder.define(&words_of([first_clocks.into(), read_clocks().into()]));
+    recorder.define(&words_of([first_clocks.into(), read_clocks().into(), collection.into()]));
     recorder.define_coverage();
+    recorder.define_pauses();
     Store { sink: recorder, memory: Some(output), writer: Some(writer), waits: Some(output.waits) }
 }
 
@@ -135,6 +144,13 @@ impl Recorder {
         let is_unfiltered = settings.is_unfiltered && !was_paused.load(SeqCst);
         if is_unfiltered != self.history.catalog.is_unfiltered {
             self.define(&words_of([Coverage { is_unfiltered }.into()]));
+        }
+    }
+
+    fn define_pauses(&mut self) {
+        let words = words_of(self.pauses.take_new().into_iter().map(Definition::from));
+        if !words.is_empty() {
+            self.define(&words);
         }
     }
 
@@ -274,6 +290,7 @@ impl Sink for Recorder {
 
     fn end_sweep(&mut self) {
         self.resume();
+        self.define_pauses();
         if std::mem::take(&mut self.has_new_records)
             && self.history.catalog.timeline.is_anchor_due(clock::boottime())
         {

@@ -6,7 +6,8 @@ mod counters;
 mod rocprofv3;
 
 use rocprof_client_tracer::{Export, KernelFilter, Retention};
-use rocprof_core::WhenFull;
+use rocprof_core::{WhenFull, clock};
+use rocprof_record::definition::Collection;
 use rocprof_record::{Kind, Op};
 use rocprof_settings::{KernelNames, LogLevel, RingPolicy, Schedule, Setting, Variables};
 use rocprof_settings::{kernel_names, vars};
@@ -82,6 +83,19 @@ impl Config {
         (config, reader.warnings)
     }
 
+    /// Describes a collection with these settings that begins now.
+    pub(crate) fn collection(&self) -> Collection {
+        let has = |op| self.ops.contains(&op);
+        let copies = [Op::COPY_HOST_TO_DEVICE, Op::COPY_DEVICE_TO_HOST, Op::COPY_DEVICE_TO_DEVICE];
+        Collection {
+            since: clock::boottime(),
+            filters_kernels: self.kernel_filter.leaves_some_out(),
+            has_kernels: has(Op::KERNEL),
+            has_copies: copies.into_iter().all(has),
+            has_regions: has(Op::OMP_PARALLEL),
+        }
+    }
+
     /// Returns whether a reader of the trace may expect a kernel for each launch outside a stream
     /// capture.
     pub(crate) fn is_unfiltered(&self) -> bool {
@@ -93,10 +107,9 @@ impl Config {
             hipStreamEndCapture,
             hipStreamEndCapture_spt,
         ];
-        let KernelFilter { include, exclude, iterations, .. } = &self.kernel_filter;
         self.ops.contains(&Op::KERNEL)
             && captures.iter().all(|function| self.ops.contains(&function.op()))
-            && (include.is_none() && exclude.is_none() && iterations.is_none())
+            && !self.kernel_filter.leaves_some_out()
             && (self.ranges.is_empty() && self.schedule.is_none())
     }
 }

@@ -4,7 +4,7 @@
 
 use crate::config::Config;
 use crate::{clients, environment, exit, exports, library_names, log, runtime_flags};
-use rocprof_client_tracer::{Export, periods};
+use rocprof_client_tracer::{Export, note_chosen_ranges, periods};
 use rocprof_core::{Setup, Source, current_tid, is_kind_selected};
 use rocprof_os::transparently;
 use rocprof_record::{Kind, Op};
@@ -110,6 +110,7 @@ fn start_tracer(config: Config, job: Job, library: &Path, launch: Option<PathBuf
     let (is_launched, is_preloaded) = (launch.is_some(), exports::exit::is_interposed());
     let settings = rocprof_client_tracer::Settings {
         is_unfiltered: config.is_unfiltered(),
+        collection: config.collection(),
         kinds: config.kinds,
         lineage: environment::lineage(&job, is_launched),
         has_launcher: is_launched,
@@ -132,7 +133,7 @@ fn start_tracer(config: Config, job: Job, library: &Path, launch: Option<PathBuf
         if config.stores_hip_arguments {
             rocprof_source_hip::store_arguments(context);
         }
-        rocprof_source_roctx::filter_by_range(context, &config.ranges);
+        rocprof_source_roctx::filter_by_range(context, &config.ranges, note_chosen_ranges);
         if config.kernel_filter.takes_range_name {
             exports::roctx::let_marks_name_kernels();
         }

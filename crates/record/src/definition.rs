@@ -8,7 +8,7 @@ use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 
 macro_rules! definitions {
-    ($($(#[$doc:meta])* $op:literal $name:ident { $($field:ident: $type:ty = $about:literal,)* })*) => {
+    ($($(#[$doc:meta])* $op:literal $(: $subtype:literal)? $name:ident { $($field:ident: $type:ty = $about:literal,)* })*) => {
         $(
             $(#[$doc])*
             #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,7 +36,7 @@ macro_rules! definitions {
             pub fn encode<R>(self, emit: impl FnOnce(Op, &[u64]) -> R) -> R {
                 match self {
                     $(Self::$name($name { $($field),* }) => {
-                        emit(Op($op), &[$($field.to_word()),*])
+                        emit(Op($op), &[$($subtype,)? $($field.to_word()),*])
                     })*
                     Self::Losses(losses) => emit(LOSSES, &losses.0),
                 }
@@ -45,9 +45,9 @@ macro_rules! definitions {
             /// Reads a definition. It ignores further arguments, and takes missing ones as zero.
             /// Returns `None` for a text, an event, or a definition that this release does not know.
             pub fn decode(record: &Record) -> Option<Self> {
-                let mut args = record.args().iter().copied();
+                let mut args = record.args().iter().copied().peekable();
                 Some(match record.op() {
-                    $(Op($op) => Self::$name($name { $($field: Word::from_word(args.next().unwrap_or(0))),* }),)*
+                    $(Op($op) $(if args.next_if_eq(&$subtype).is_some())? => Self::$name($name { $($field: Word::from_word(args.next().unwrap_or(0))),* }),)*
                     LOSSES => Self::Losses(Losses::from_words(record.args())),
                     _ => return None,
                 })
@@ -60,6 +60,7 @@ const TEXT: Op = Op(0);
 const LOSSES: Op = Op(1);
 const COUNTS: Op = Op(18);
 
+// A number after a colon is a subtype, which is stored as the first argument.
 definitions! {
     /// Gives readings of three clocks at one moment.
     2 Clocks {
@@ -225,6 +226,20 @@ definitions! {
         name: TextId = "The name of its innermost range.",
         graph: u64 = "The graph whose kernels have this path from `node` on, or zero.",
         node: u64 = "A place in that graph. Zero stands for what all its kernels have in common.",
+    }
+    /// Says when the library began to collect, and what the settings leave out. A trace that has
+    /// this definition also has each [`Pause`].
+    30:1 Collection {
+        since: Nanos = "When the library was loaded, or zero in a forked child.",
+        filters_kernels: bool = "Whether kernels are chosen by their name or their number.",
+        has_kernels: bool = "Whether kernels are traced.",
+        has_copies: bool = "Whether all copies to, from and within a GPU are traced.",
+        has_regions: bool = "Whether OpenMP's parallel regions are traced.",
+    }
+    /// Gives a time in which some or all threads were not traced. It replaces one with its start.
+    30:2 Pause {
+        start: Nanos = "When collection stopped.",
+        end: Nanos = "When it went on, or zero if it has not yet.",
     }
 }
 

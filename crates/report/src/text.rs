@@ -52,6 +52,11 @@ impl Display for SummaryText<'_> {
         write!(out, "{}", answers.status)?;
         if answers.status.records > 0 {
             passes(answers).iter().try_for_each(|line| writeln!(out, "  {line}"))?;
+        }
+        let tables = ReportTables { answers, layout };
+        if answers.budget.is_known() {
+            tables.budget().fmt(out)?;
+        } else if answers.status.records > 0 {
             writeln!(out, "  elapsed: {}", time(answers.elapsed_ns))?;
         }
         answers.accounts.iter().try_for_each(|account| write!(out, "\n{account}"))?;
@@ -61,6 +66,6 @@ impl Display for SummaryText<'_> {
         for Finding { text, saving_ns, advice, .. } in &answers.findings {
             writeln!(out, "  * {text}\n    A fix could save up to {}. {advice}", time(*saving_ns))?;
         }
-        ReportTables { answers, layout }.all().iter().try_for_each(|table| table.fmt(out))
+        tables.all().iter().try_for_each(|table| table.fmt(out))
     }
 }

@@ -73,6 +73,7 @@ extern "C-unwind" fn push_slow_path(message: Message, contexts: u32) -> c_int {
         };
         thread.begin(StackKind::Ranges, event)?.set_source_data(depth.into());
         nesting.traced_depth.set(depth);
+        filter::recorded(depth);
         Some(())
     });
     depth.wrapping_sub(1) as c_int
@@ -89,6 +90,7 @@ extern "C-unwind" fn push_with_callbacks(message: Message, contexts: u32) -> c_i
     let describe = move |thread: &mut Thread, recording| {
         // Before the callbacks, which may push and pop too.
         nesting.traced_depth.set(depth);
+        filter::recorded(depth);
         (message.event_or_placeholder(Op::RANGE, thread, recording), depth.into())
     };
     if CallbackEvent::open(
@@ -169,6 +171,7 @@ fn update_traced_depth(thread: &mut Thread, left: u32) {
         traced_depth = end_popped_ranges(thread, left);
     }
     range_nesting().traced_depth.set(traced_depth);
+    filter::popped(left);
 }
 
 /// Ends the ranges that are deeper than `left`, and returns the depth inside the innermost one that

@@ -1,10 +1,11 @@
 //! Collects the definitions of one process, so that its events can be named and timed.
 
 use crate::last_seen::LastSeen;
+use crate::pauses::Pauses;
 use crate::stream_numbers::StreamNumbers;
 use crate::{CapturedPaths, Ending, Tally, Texts};
 use rocprof_record::definition::{
-    Agent, CodeObject, Label, MappedFile, Mapping, Note, Text, ThreadName,
+    Agent, CodeObject, Collection, Label, MappedFile, Mapping, Note, Text, ThreadName,
 };
 use rocprof_record::{Definition, Losses, Record, Schema, TextId, Ticks, Tid, Timeline, Waits};
 use std::collections::BTreeMap;
@@ -38,6 +39,9 @@ pub struct Catalog {
     pub notes: Vec<Note>,
     /// Whether no filter or pause has kept a kernel out. It is false before format version 3.
     pub is_unfiltered: bool,
+    /// What was to be collected. Before format version 3 it is `None`, and pauses are not known.
+    pub collection: Option<Collection>,
+    pub(crate) pauses: Pauses,
     pub threads: BTreeMap<Tid, ThreadName>,
     /// The agents, by their index.
     pub agents: BTreeMap<u64, Agent>,
@@ -91,6 +95,8 @@ impl Catalog {
             }
             Some(Definition::Waited(waited)) => self.waits.update(waited),
             Some(Definition::Coverage(coverage)) => self.is_unfiltered = coverage.is_unfiltered,
+            Some(Definition::Collection(collection)) => self.collection = Some(collection),
+            Some(Definition::Pause(pause)) => self.pauses.add(pause),
             Some(Definition::Losses(losses)) => self.losses = self.losses.combine(losses, u64::max),
             Some(Definition::Note(note)) if !self.notes.contains(&note) => self.notes.push(note),
             Some(Definition::ThreadName(name)) => {

@@ -18,6 +18,7 @@ mod last_seen;
 mod loss_cause;
 pub mod marker_names;
 mod name_limit;
+mod pauses;
 mod read;
 mod runs;
 mod status;

@@ -90,7 +90,8 @@ fn a_gap_has_what_the_host_was_in_and_whether_work_was_waiting() {
     let with_work_waiting = number(&gated["length_ns"]) - number(&gated["starved_ns"]);
     assert!(with_work_waiting >= timeline.only("hold the gate").duration(), "{gated:#}");
     assert!(topics(&answers).contains(&"gpu_idle"));
-    assert_contains(&run.stderr, "  range load input (");
+    assert_within(tolerance, &budget::cause(&answers, "load input").into(), range.duration());
+    assert_contains(&run.stderr, "  the host was in range load input\n");
 }
 
 #[test]

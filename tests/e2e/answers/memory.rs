@@ -38,6 +38,10 @@ fn pageable_copies_are_told_from_pinned_ones(rocm: u32) {
     ] {
         let (run, answers) = planted(mode, rocm);
         let copies = &answers["memory"][format!("{found}_copies")];
+        // On a busy machine, the copies may be too small a part of the run for a finding.
+        for finding in list(&answers["findings"]).iter().filter(|it| it["topic"] == "copies") {
+            assert_eq!(finding.to_string().contains("hipHostRegister"), mode == "pageable");
+        }
         // HIP may make the small copy on the CPU, with no record.
         let bytes = number(&copies["bytes"]);
         assert!([0, 20 * 1024].contains(&(bytes - 20 * 8 * MIB)), "{mode}: {copies}");

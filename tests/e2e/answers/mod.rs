@@ -1,5 +1,7 @@
 //! The summary, the report and the diff, against the simulator's log and what programs measured.
 
+mod budget;
+mod budget_arithmetic;
 mod diff;
 mod gpu;
 mod input;

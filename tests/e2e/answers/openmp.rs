@@ -1,5 +1,6 @@
 //! Barrier waits, imbalance and lock contention.
 
+use super::budget::{part, printed_length};
 use super::*;
 
 /// The summary counts a wait for a lock as contended from this length.
@@ -42,6 +43,42 @@ fn tasks_that_run_in_a_barrier_are_work() {
     let (run, answers) = run_omp_waits();
     let region = row(&answers["openmp"]["regions"], "in run_tasks");
     assert_in_bounds(&work(region), &run, "run_tasks_work");
+    let constructs = list(&answers["sections"]["openmp_constructs"]["rows"]).iter();
+    let waits = constructs.filter(|row| row["name"].as_str().unwrap().contains("sync_region_wait"));
+    let total = waits.map(|row| number(&row["total_ns"])).sum();
+    assert_within(100, &answers["openmp"]["barrier_wait_ns"], total);
+    // The compiler makes the barrier of the `single` a tail call, whose address is in libomp.
+    assert!(!answers["openmp"]["barriers"].to_string().contains("libomp"), "{answers:#}");
+}
+
+#[test]
+fn loops_that_are_uneven_in_opposite_ways_do_not_cancel_out() {
+    let (run, answers) = run_omp_waits();
+    let region = row(&answers["openmp"]["regions"], "in alternate");
+    assert_in_bounds(&region["imbalance_ns"], &run, "alternate_imbalance");
+    assert_contains(&run.stderr, "OpenMP barriers");
+}
+
+#[test]
+fn helper_threads_and_idle_workers_are_not_waiting() {
+    let exited = Job::new("omp_phases helpers").run();
+    let killed = Job::new("omp_phases helpers kill").run_to_any_end();
+    for run in [&exited, &killed] {
+        assert_eq!(run.timeline().named("omp_masked").len(), 1, "libomp has no helper team");
+        let answers = answers_of(run);
+        let in_region = printed_length(run, "around");
+        assert_eq!(answers["openmp"]["regions"]["of"], 1, "{answers:#}");
+        assert_eq!(answers["processes"][0]["threads"], 3);
+        assert!(number(&answers["openmp"]["thread_ns"]) <= 3 * in_region);
+        assert!(part(&answers, "openmp_parallel") <= in_region);
+        assert!(!answers["sections"].to_string().contains("libomp"), "{answers:#}");
+    }
+    let account = tool(&[&"status", &killed.path("trace")]).1;
+    assert_contains(&account, "): idle in the OpenMP runtime\n");
+    assert!(!account.contains("  omp_sync_region_wait"), "{account}");
+
+    let totals = Job::new("omp_phases helpers").env("ROCPROF_TOTALS_ONLY", 1).run();
+    assert!(!answers_of(&totals)["sections"].to_string().contains("libomp"));
 }
 
 #[test]

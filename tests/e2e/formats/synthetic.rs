@@ -27,13 +27,25 @@ pub struct SyntheticTrace {
     last_id: u64,
     /// What an export should have, if no host has been up longer.
     pub rows: Vec<Row>,
+    /// When the process reads its clocks for the last time.
+    pub length: u64,
 }
 
 impl SyntheticTrace {
     pub fn new(host: &str, rank: u32, uptime: u64) -> Self {
         let (host, chunks) = (host.to_owned(), vec![(1, Vec::new())]);
         let (kernels, last_id, rows) = Default::default();
-        Self { host, rank, uptime, realtime: NOW, chunks, kernels, last_id, rows }
+        Self {
+            host,
+            rank,
+            uptime,
+            realtime: NOW,
+            chunks,
+            kernels,
+            last_id,
+            rows,
+            length: 1000 * SECOND,
+        }
     }
 
     /// Makes the process begin that long after the others.
@@ -151,7 +163,7 @@ impl SyntheticTrace {
         let backlog = Backlog::new(None, u64::MAX, &LOSSES);
         let mut encoder = ChunkEncoder::new(metadata.contexts());
         let mut clocks = Vec::new();
-        for since in [0, 1000 * SECOND] {
+        for since in [0, self.length] {
             let (ticks, boottime) = (Ticks(SECOND + since), Nanos(self.uptime + since));
             Definition::from(Clocks { ticks, boottime, realtime: self.realtime + since })
                 .append_to(&mut clocks);
@@ -161,7 +173,7 @@ impl SyntheticTrace {
             assert!(backlog.push(&encoder.encode(*ring, words, 0).0));
         }
         let mut end = Vec::new();
-        Definition::from(End { ticks: Ticks(1001 * SECOND) }).append_to(&mut end);
+        Definition::from(End { ticks: Ticks(SECOND + self.length) }).append_to(&mut end);
         backlog.push_regardless(&end);
         while backlog.waiting_bytes().is_some() {
             files.write_next(&backlog).unwrap();

@@ -8,10 +8,19 @@ use serde::Serialize;
 pub struct Budget {
     /// The whole, which the parts' times sum to exactly.
     pub wall_ns: u64,
-    /// The number of processes whose mean the times are.
+    /// The number of processes that it accounts for.
     pub processes: usize,
     /// The parts that took any time, in the order of [`Part`].
     pub parts: Vec<BudgetPart>,
+    /// The factor that turns a sum over the processes into wall time.
+    #[serde(skip)]
+    pub(crate) scale: f64,
+    /// Whether the GPUs' work is all there, and ran as it would have without us.
+    #[serde(skip)]
+    pub(crate) has_all_gpu_work: bool,
+    /// Whether the traces are of a format version that says when collection was paused.
+    #[serde(skip)]
+    pub(crate) knows_pauses: bool,
 }
 
 impl Budget {
@@ -22,6 +31,22 @@ impl Budget {
     /// Returns the time of one part, which is zero if the run has no such part.
     pub fn time_ns(&self, part: Part) -> u64 {
         self.part(part).map_or(0, |found| found.time_ns)
+    }
+
+    /// Returns whether any time is known to have gone to anything.
+    pub fn is_known(&self) -> bool {
+        self.time_ns(Part::NotCollected) < self.wall_ns
+    }
+
+    /// Returns the time of all causes of one kind.
+    pub(crate) fn time_of(&self, kind: CauseKind) -> u64 {
+        let causes = self.parts.iter().flat_map(|part| &part.causes);
+        causes.filter(|cause| cause.kind == kind).map(|cause| cause.time_ns).sum()
+    }
+
+    /// Converts a time that is summed over processes to wall time.
+    pub(crate) fn in_wall_time(&self, nanos: u64) -> u64 {
+        ((nanos as f64 * self.scale) as u64).min(self.wall_ns)
     }
 }
 
@@ -66,8 +91,41 @@ pub struct BudgetPart {
 /// One thing that a part's time went to.
 #[derive(Serialize)]
 pub struct Cause {
+    pub kind: CauseKind,
     /// The section that has a row of this name, or `None` if the name is a description.
     pub section: Option<Section>,
     pub name: String,
     pub time_ns: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CauseKind {
+    Kernels,
+    /// Copies ran, and no kernel did.
+    Copies,
+    /// The next GPU work had been launched, and had not started.
+    Launched,
+    /// The thread that was to launch the next GPU work was in the named call, region or range.
+    Host,
+    /// That thread was in none.
+    Untraced,
+    /// Serial code ran, and the named region came next.
+    BeforeRegion,
+    Paused,
+    /// The trace lacks what would tell, for the reason that the name gives.
+    Unknown,
+    Other,
+}
+
+impl Cause {
+    /// Returns the words that go before the name.
+    pub fn prefix(&self) -> &'static str {
+        match (self.kind, self.section) {
+            (CauseKind::Host, Some(Section::Ranges)) => "the host was in range ",
+            (CauseKind::Host, _) => "the host was in ",
+            (CauseKind::BeforeRegion, _) => "before ",
+            _ => "",
+        }
+    }
 }

@@ -13,6 +13,11 @@ pub struct Gpu {
     pub start_ns: u64,
     pub busy_ns: u64,
     pub idle_ns: u64,
+    /// The time that is neither, because work may have run that the trace does not have.
+    pub not_collected_ns: u64,
+    /// Whether `idle_ns`, `starved_ns` and `overlap_ns` say anything about the program. If not, the
+    /// first two are zero.
+    pub knows_idle_time: bool,
     /// The idle time before the next work was launched.
     pub starved_ns: u64,
     /// The time in which at least one kernel ran. The next two are the same for copies, and for

@@ -10,7 +10,12 @@ pub struct OpenMp {
     /// threads.
     pub thread_ns: u64,
     pub barrier_wait_ns: u64,
+    /// The sums over all of [`OpenMp::barriers`], listed or not.
+    pub imbalance_ns: u64,
+    pub barrier_cost_ns: u64,
+    pub barrier_count: u64,
     pub regions: Top<Region>,
+    pub barriers: Top<Barrier>,
     pub locks: Top<Lock>,
 }
 
@@ -25,9 +30,22 @@ pub struct Region {
     /// The time in the region. It and `barrier_wait_ns` are summed over the threads.
     pub thread_ns: u64,
     pub barrier_wait_ns: u64,
-    /// The work of the busiest thread. `imbalance_ns` is by how much that exceeds the mean.
+    /// The sums over the region's barriers of the same figures of a [`Barrier`].
     pub busiest_ns: u64,
     pub imbalance_ns: u64,
+}
+
+/// A barrier, over all the times that a team passed it.
+#[derive(Serialize)]
+pub struct Barrier {
+    pub name: String,
+    pub count: u64,
+    /// The work of the busiest thread since the barrier before. `imbalance_ns` is by how much that
+    /// exceeds the team's mean.
+    pub busiest_ns: u64,
+    pub imbalance_ns: u64,
+    /// The rest of the team's mean wait: the barrier's own time, and that for threads to wake.
+    pub cost_ns: u64,
 }
 
 /// A place in the code that takes a lock.

@@ -12,6 +12,8 @@ pub struct Overhead {
     /// The longest single wait. A trace sums its waits over threads, so this is all that one
     /// thread is known to have waited.
     pub busiest_thread_ns: u64,
+    /// Whether hardware counters were collected, for which each kernel had to run alone.
+    pub serialized_kernels: bool,
     /// The longest that the threads of any one process waited for room in their rings, in all.
     #[serde(skip)]
     pub(crate) full_ring_ns: u64,

@@ -19,6 +19,11 @@ pub struct ProcessInfo {
     /// The number of HIP launches whose kernels the trace lacks. With any, no GPUs or gaps are
     /// listed for the process.
     pub missing_kernels: u64,
+    /// The size of its largest OpenMP team, or zero if it had none.
+    pub threads: u64,
+    /// The threads of libomp's hidden helper team.
+    #[serde(skip)]
+    pub(crate) helper_threads: Vec<u32>,
 }
 
 impl ProcessInfo {

@@ -9,19 +9,24 @@ mod overhead;
 mod ranks;
 mod steps;
 
-use crate::answers::{Answers, Finding};
+use crate::answers::{Answers, Budget, CauseKind, Finding, Part};
 use rocprof_trace::text::printable;
 
-const NAME_CHARS: usize = 60;
+const NAME_CHARS: usize = 100;
 /// A finding must be able to save one part in this many of the run's time.
 const LEAST_PART: u64 = 10;
+/// A smaller saving is within the noise of a process's start.
+const LEAST_SAVING_NANOS: u64 = 1_000_000;
 
 type Finder = fn(&Answers) -> Option<Finding>;
 
 /// The findings that need to know when the GPUs were busy.
-const FROM_GPU_TIMES: &[Finder] = &[gpu::idle, gpu::top_kernel, gpu::unoverlapped_copies];
+const FROM_GPU_TIMES: &[Finder] =
+    &[gpu::idle, gpu::unused, gpu::taking_turns, gpu::top_kernel, gpu::unoverlapped_copies];
 const FROM_HOST_TIMES: &[Finder] = &[
-    openmp::barrier_waits,
+    openmp::serial,
+    openmp::imbalance,
+    openmp::barrier_cost,
     openmp::lock_waits,
     ranks::slowest_rank,
     steps::slow_steps,
@@ -33,10 +38,28 @@ fn short(name: &str) -> String {
     printable(name, NAME_CHARS)
 }
 
+/// Returns what a finding should add if it takes time with no records for idle or serial time.
+fn doubt_of_pauses(budget: &Budget) -> &'static str {
+    if budget.knows_pauses {
+        ""
+    } else {
+        " This older trace does not say if collection was paused."
+    }
+}
+
+/// Returns the time that a saving is compared with. It leaves out the pauses, and a GPU program's
+/// start-up, which would hide all else in a short trial run.
+fn working_time(budget: &Budget) -> u64 {
+    let has_gpu_work = budget.part(Part::GpuBusy).is_some();
+    let start_up = if has_gpu_work { budget.time_ns(Part::StartUp) } else { 0 };
+    budget.wall_ns - start_up - budget.time_of(CauseKind::Paused)
+}
+
 pub(crate) fn of(answers: &Answers, knows_gpu_time: bool) -> Vec<Finding> {
     let finders = FROM_GPU_TIMES.iter().filter(|_| knows_gpu_time).chain(FROM_HOST_TIMES);
     let mut findings: Vec<_> = finders.filter_map(|find| find(answers)).collect();
-    findings.retain(|finding| finding.saving_ns > answers.elapsed_ns / LEAST_PART);
+    let least = (working_time(&answers.budget) / LEAST_PART).max(LEAST_SAVING_NANOS);
+    findings.retain(|finding| finding.saving_ns >= least);
     findings.extend(memory::growth(answers));
     findings.sort_by_key(|finding| std::cmp::Reverse(finding.saving_ns));
     findings

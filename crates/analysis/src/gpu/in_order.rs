@@ -65,6 +65,13 @@ impl InOrder {
         }
     }
 
+    /// Passes on the work that began by that moment.
+    pub(super) fn release_until(&mut self, moment: u64, pass_on: impl FnMut(&Work)) {
+        if let count @ 1.. = self.pending.iter().filter(|work| work.start <= moment).count() {
+            self.release(count, pass_on);
+        }
+    }
+
     /// Passes on the remaining work. If any was late, it returns the state for a second pass over
     /// the same work.
     pub(super) fn end(&mut self, pass_on: impl FnMut(&Work)) -> Option<Self> {

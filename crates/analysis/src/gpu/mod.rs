@@ -7,11 +7,16 @@ mod tests;
 
 pub(crate) use host::HostInGaps;
 
+use crate::budget::{Collected, GpuTime, HostSpan};
 use crate::distribution::Distribution;
 use crate::rows::RowId;
 use in_order::InOrder;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::rc::Rc;
+
+/// After this many spans of the host, the GPU work that ran before them is taken to have been read.
+const SPANS_PER_ROUND: usize = 1 << 17;
 
 /// A kernel or a copy on one GPU. Its times are nanoseconds.
 #[derive(Clone, Copy)]
@@ -34,9 +39,9 @@ pub(crate) struct Coverage {
 
 impl Coverage {
     #[inline(always)]
-    fn add(&mut self, work: &Work) {
-        self.nanos += work.end.saturating_sub(work.start.max(self.until));
-        self.until = self.until.max(work.end);
+    pub(crate) fn add(&mut self, start: u64, end: u64) {
+        self.nanos += end.saturating_sub(start.max(self.until));
+        self.until = self.until.max(end);
     }
 }
 
@@ -48,6 +53,9 @@ pub(crate) struct Device {
     pub(crate) kernels: Coverage,
     pub(crate) copies: Coverage,
     pub(crate) starved: u64,
+    pub(crate) not_collected: u64,
+    /// When the work that started last was launched.
+    last_launch: u64,
 }
 
 /// A gap between two pieces of work on one GPU.
@@ -68,6 +76,8 @@ pub(crate) struct Usage {
     /// The GPUs that had work, by agent.
     pub(crate) devices: Vec<Option<Device>>,
     pub(crate) latency_when_idle: Distribution,
+    pub(crate) together: GpuTime,
+    collected: Rc<Collected>,
     gaps: BinaryHeap<Reverse<Idle>>,
     max_gaps: usize,
     /// The length that a gap must exceed to be among the longest.
@@ -77,25 +87,35 @@ pub(crate) struct Usage {
 impl Usage {
     /// Begins with the latencies of earlier processes, and with the length of the shortest gap that
     /// they have listed.
-    pub(crate) fn new(latency_when_idle: Distribution, max_gaps: usize, least_gap: u64) -> Self {
-        let (devices, gaps) = (vec![None; 1 << u8::BITS], BinaryHeap::new());
-        Self { devices, latency_when_idle, gaps, max_gaps, least_gap }
+    pub(crate) fn new(
+        latency_when_idle: Distribution,
+        max_gaps: usize,
+        least_gap: u64,
+        collected: Rc<Collected>,
+    ) -> Self {
+        let (devices, (together, gaps)) = (vec![None; 1 << u8::BITS], Default::default());
+        Self { devices, latency_when_idle, together, collected, gaps, max_gaps, least_gap }
     }
 
     #[inline]
     fn add(&mut self, work: &Work) {
-        let first = Device { start: work.start, ..Device::default() };
+        self.together.add(work, &self.collected);
         let place = &mut self.devices[usize::from(work.agent)];
         let idle_since = place.as_ref().map(|device| device.busy.until);
-        let device = place.get_or_insert(first);
-        device.busy.add(work);
-        if work.is_copy { &mut device.copies } else { &mut device.kernels }.add(work);
-        if !work.is_copy && idle_since.is_none_or(|since| since <= work.launched) {
+        let device = place.get_or_insert_with(|| Device { start: work.start, ..Device::default() });
+        let last_launch = std::mem::replace(&mut device.last_launch, work.launched);
+        device.busy.add(work.start, work.end);
+        if work.is_copy { &mut device.copies } else { &mut device.kernels }
+            .add(work.start, work.end);
+        let start = idle_since.unwrap_or(work.start).min(work.start);
+        let end = self.collected.empty_until(last_launch, start, work.start);
+        let had_nothing_ahead = idle_since.is_none_or(|since| since <= work.launched);
+        if !work.is_copy && had_nothing_ahead && end == work.start {
             self.latency_when_idle.add(work.start - work.launched);
         }
-        let Some(start) = idle_since.filter(|&since| since < work.start) else { return };
-        let (length, starved) = (work.start - start, work.launched.saturating_sub(start));
+        let (length, starved) = (end - start, work.launched.min(end).saturating_sub(start));
         device.starved += starved;
+        device.not_collected += work.start - end;
         if length > self.least_gap {
             let Work { agent, tid, row, .. } = *work;
             self.keep(Idle { length, start, starved, agent, tid, row });
@@ -120,11 +140,20 @@ pub(crate) struct Sweep {
     order: InOrder,
     initial: Usage,
     pub(crate) usage: Usage,
+    round: Round,
+}
+
+/// Counts the host's spans, which wait for the gaps that they may be in.
+#[derive(Default)]
+struct Round {
+    spans: usize,
+    /// The end of the last span of the round before.
+    last_end: u64,
 }
 
 impl Sweep {
     pub(crate) fn new(usage: Usage) -> Self {
-        Self { order: InOrder::default(), initial: usage.clone(), usage }
+        Self { order: InOrder::default(), initial: usage.clone(), usage, round: Round::default() }
     }
 
     #[inline]
@@ -132,10 +161,30 @@ impl Sweep {
         self.order.push(work, |work| self.usage.add(work));
     }
 
-    /// Ends a pass, and returns true if the same work must be added again.
+    /// Adds a finished span of the host.
+    #[inline(always)]
+    pub(crate) fn add_span(&mut self, span: HostSpan) {
+        self.usage.together.causes.add_span(span);
+        self.round.spans += 1;
+        if self.round.spans >= SPANS_PER_ROUND {
+            self.end_round(span.end);
+        }
+    }
+
+    /// Passes on the work that is a whole round old, so that the spans of its time need not wait
+    /// for more work to push it out of the window.
+    #[cold]
+    fn end_round(&mut self, last_end: u64) {
+        let old = std::mem::replace(&mut self.round, Round { spans: 0, last_end }).last_end;
+        self.order.release_until(old, |work| self.usage.add(work));
+        let together = &mut self.usage.together;
+        together.causes.settle(together.extent().map_or(0, |known| known.end), old);
+    }
+
+    /// Ends a pass, and returns true if the same work and spans must be added again.
     pub(crate) fn end_pass(&mut self) -> bool {
         let Some(order) = self.order.end(|work| self.usage.add(work)) else { return false };
-        (self.order, self.usage) = (order, self.initial.clone());
+        (self.order, self.usage, self.round) = (order, self.initial.clone(), Round::default());
         true
     }
 

@@ -4,32 +4,36 @@
 //! or all chunks if the tree of ranges needs that.
 
 pub(crate) mod extent;
+mod host;
 pub(crate) mod nested_times;
 pub(crate) mod plan;
 pub(crate) mod progress;
 pub(crate) mod span;
 pub(crate) mod threads;
+mod totals;
 
+use crate::RunTotals;
 use crate::answers::{Gap, Gpu, ProcessInfo, sum};
+use crate::budget::{Collected, Omissions, ProcessTime, Regions, is_serialized};
 use crate::distribution::Distribution;
 use crate::gpu::{HostInGaps, Sweep, Usage, Work};
 use crate::launches::Launches;
 use crate::openmp::{OpenMp, Scope};
 use crate::ranges::RangeScan;
 use crate::resources::ResourceScan;
-use crate::rows::{Rows, Site, Sites};
+use crate::rows::{RowId, Rows, Sites};
 use crate::scan::extent::{Blocks, Extent};
-use crate::scan::plan::{Role, ScanPlan, ScanPlans, is_barrier, is_copy};
+use crate::scan::plan::{Role, ScanPlan, ScanPlans, is_copy};
 use crate::scan::progress::ProgressMeter;
-use crate::scan::span::{Clock, Span, innermost_first};
+use crate::scan::span::{Clock, Span};
 use crate::scan::threads::Threads;
 use crate::shifts::Shifts;
 use crate::steps::Rereading;
-use crate::{RunTotals, Section};
 use rocprof_record::{Nanos, Shape};
 use rocprof_symbols::Symbols;
-use rocprof_trace::{Error, Event, Fate, Keep, Process, ProcessView, Tally, Trace};
+use rocprof_trace::{Error, Event, Fate, Keep, Process, ProcessView, Trace};
 use std::cmp::Reverse;
+use std::rc::Rc;
 
 /// If more than one piece of GPU work in this many has no times, the rest do not show when a GPU
 /// was idle.
@@ -45,6 +49,11 @@ struct ProcessScan<'a, 'texts> {
     threads: Threads,
     sweep: Sweep,
     open_scopes: Vec<(Span, Scope)>,
+    open_regions: Vec<(Span, RowId)>,
+    regions: Regions,
+    collected: Rc<Collected>,
+    /// Whether the process has started a GPU runtime. If not, it has no idle time to explain.
+    has_gpus: bool,
     shifts: &'a mut Shifts,
     launches: Launches,
     resources: ResourceScan<'a>,
@@ -65,43 +74,6 @@ impl ProcessScan<'_, '_> {
             Shape::Gpu => self.add_gpu_work(event, plan),
             _ => self.add_span(event, plan),
         }
-    }
-
-    #[inline(always)]
-    fn add_span(&mut self, event: &Event, plan: &ScanPlan) {
-        let (record, span) = (&event.record, self.clock.span(event));
-        self.host_ticks.add(event.chunk_offset(), span.start, span.end);
-        let is_counted = !event.is_unfinished() || matches!(plan.role, Role::Range);
-        self.unfinished += u64::from(!is_counted);
-        if let Some(site) = plan.site(event.operation, record).filter(|_| is_counted) {
-            let (row, nanos) = (self.sites.row(site), self.clock.nanos(span.ticks()));
-            self.sites.rows.add(row, nanos);
-            if let Role::Acquire { lock } = plan.role {
-                let thread = self.threads.at(span.tid);
-                self.openmp.acquire(thread, lock.value(record), row, &span, nanos);
-            }
-        }
-        let scope = match plan.role {
-            Role::Member { region: operation, team_size } => {
-                let (section, site) = (Section::Regions, record.arg(0));
-                let region = self.sites.row(Site { operation, section, variant: 0, site });
-                Scope::Member { region, team_size: team_size.value(record) }
-            }
-            Role::Task => Scope::Task,
-            Role::Memory => return self.resources.add_allocation(event, &mut self.sites),
-            Role::Wait { barriers } if is_barrier(barriers, record) => Scope::Barrier,
-            Role::Release { lock } => {
-                let thread = self.threads.at(span.tid);
-                return self.openmp.release(thread, lock.value(record), span.end, &self.clock);
-            }
-            _ => return,
-        };
-        if is_counted { self.add_scope(&span, scope) } else { self.open_scopes.push((span, scope)) }
-    }
-
-    #[inline(always)]
-    fn add_scope(&mut self, span: &Span, scope: Scope) {
-        self.openmp.add(self.threads.at(span.tid), span, scope, &self.clock);
     }
 
     fn add_gpu_work(&mut self, event: &Event, plan: &ScanPlan) {
@@ -152,31 +124,12 @@ impl ProcessScan<'_, '_> {
         Some(work)
     }
 
-    /// Adds a stored total, which a trace has in place of events that it did not keep.
-    fn add_totals(&mut self, tally: &Tally, plans: &ScanPlans) {
-        let Some(operation) = self.process.metadata.operations.get(tally.op) else { return };
-        let (plan, totals) = (plans.of(operation), tally.durations);
-        self.records = sum([self.records, totals.count, totals.unfinished]);
-        self.unfinished = sum([self.unfinished, totals.unfinished]);
-        if let Some(site) = plan.site_of(operation, tally.variant, tally.site) {
-            let scale = if operation.shape == Shape::Gpu { 1.0 } else { self.clock.nanos_per_tick };
-            let row = self.sites.row_with_shared_name(site);
-            self.sites.rows.add_totals(row, totals.scaled(scale));
-        }
-        let timeline = &self.process.catalog.timeline;
-        if let Some((first, last)) = timeline.first().zip(timeline.last()) {
-            self.host_ticks.add(0, first.ticks.0, last.ticks.0);
-        }
-    }
-
     fn extent(&self) -> Option<Extent> {
         let mut all = self.gpu_nanos;
         if let Some(Extent { start, end }) = self.host_ticks.all() {
             all.add(self.clock.moment(start).0, self.clock.moment(end).0);
         }
-        let [Nanos(from), Nanos(to)] = self.process.window().unwrap_or([Nanos(0), Nanos(u64::MAX)]);
-        let (all, clip) = (all.get()?, |moment: u64| moment.max(from).min(to));
-        Some(Extent { start: clip(all.start), end: clip(all.end) })
+        all.get()
     }
 }
 
@@ -192,7 +145,9 @@ impl RunTotals {
         let origin = ProcessView { metadata, catalog, texts: &trace.texts };
         let (plans, clock) = (ScanPlans::new(&metadata.operations), Clock::of(process));
         let least_gap = self.gaps.get(self.max_gaps - 1).map_or(0, |gap| gap.length_ns);
-        let usage = Usage::new(self.latency_when_idle.clone(), self.max_gaps, least_gap);
+        let collected = Rc::new(Collected::of(process));
+        let latency = self.latency_when_idle.clone();
+        let usage = Usage::new(latency, self.max_gaps, least_gap, collected.clone());
         let mut scan = ProcessScan {
             process,
             clock,
@@ -202,6 +157,10 @@ impl RunTotals {
             threads: Threads::default(),
             sweep: Sweep::new(usage),
             open_scopes: Vec::new(),
+            open_regions: Vec::new(),
+            regions: Regions::default(),
+            collected: collected.clone(),
+            has_gpus: !catalog.agents.is_empty(),
             shifts: &mut self.shifts,
             launches: Launches::default(),
             resources: self.resources.scan(process, self.processes.len()),
@@ -221,15 +180,11 @@ impl RunTotals {
             range_scan.add(event);
             step_scan.add(event);
         })?;
-        for tally in catalog.totals.iter() {
-            scan.add_totals(tally, &plans);
-        }
-        for (span, scope) in innermost_first(std::mem::take(&mut scan.open_scopes)) {
-            scan.add_scope(&span, scope);
-        }
-        scan.openmp.close_teams();
+        self.has_totals_of_tasks |= scan.add_totals(&plans);
+        scan.add_open_scopes();
+        let (threads, helper_threads) = scan.openmp.end_process(&clock, scan.sites.rows);
         if scan.sweep.end_pass() {
-            meter.pass(process, |event| _ = scan.sweep_work(event, plans.of(event.operation)))?;
+            meter.pass(process, |event| scan.sweep_again(event, plans.of(event.operation)))?;
             scan.sweep.end_pass();
         }
 
@@ -240,10 +195,25 @@ impl RunTotals {
         self.lacks_gpu_times |= missing_kernels > 0 || is_untimed;
         self.lacks_earlier_events |= metadata.earlier_events > 0 && metadata.keeps != Keep::Totals;
         let extent = scan.extent();
+        let (uses_gpu, lacks_gpu_work) =
+            (scan.has_gpus || scan.gpu_work > 0, missing_kernels > 0 || is_untimed);
+        let omissions =
+            Omissions::of(process, scan.records, &outcome.losses, uses_gpu, lacks_gpu_work);
+        if let Some(events) = extent {
+            self.budget.add(ProcessTime {
+                process,
+                events,
+                collected: &collected,
+                omissions,
+                gpus: std::mem::take(&mut scan.sweep.usage.together),
+                regions: std::mem::take(&mut scan.regions),
+                has_unfinished_gpu_work: scan.untimed_gpu_work > 0,
+            });
+        }
         let ProcessScan { mut sites, sweep, records, unfinished, host_ticks, resources, .. } = scan;
         resources.finish(origin, &outcome, sites.rows);
-        let (mut host, scans_ranges_again) =
-            (HostInGaps::new(sweep.usage.gaps(), clock), range_scan.end_pass());
+        let gaps = sweep.usage.gaps().filter(|_| omissions.has_gaps);
+        let (mut host, scans_ranges_again) = (HostInGaps::new(gaps, clock), range_scan.end_pass());
         if scans_ranges_again || !host.is_empty() {
             let gaps = host.ticks();
             let has_gap = |block: Extent| gaps.iter().any(|&gap| block.overlaps(gap));
@@ -263,6 +233,7 @@ impl RunTotals {
         let again = Rereading { trace, process, index, meter, plans: &plans, sites, host_ticks };
         self.steps.add(step_scan, step_range, again)?;
         self.overhead.add(&catalog.waits);
+        self.overhead.serialized_kernels |= is_serialized(process);
 
         self.status.add(origin, records, unfinished, outcome.losses);
         self.status.warnings.extend(process.warnings(&outcome));
@@ -271,9 +242,9 @@ impl RunTotals {
             self.status.warnings.push(format!("{metadata} has {misplaced} launches {effect}"));
         }
         let in_run = ProcessInRun { index: self.processes.len(), origin, run_start: trace.start.0 };
-        let gpus = in_run.gpus(&sweep.usage);
+        let gpus = in_run.gpus(&sweep.usage, omissions.has_gaps);
         let [start_ns, end_ns] = extent
-            .map_or([0; 2], |extent| [extent.start, extent.end])
+            .map_or([0; 2], |extent| [extent.start, extent.end].map(|at| collected.clip(at)))
             .map(|time| in_run.since_start(time));
         self.processes.push(ProcessInfo {
             program: metadata.program.clone(),
@@ -286,6 +257,8 @@ impl RunTotals {
             end_ns,
             gpu_busy_ns: sum(gpus.iter().map(|gpu| gpu.busy_ns)),
             missing_kernels,
+            threads,
+            helper_threads,
         });
         if missing_kernels > 0 {
             return Ok(());
@@ -315,19 +288,23 @@ impl ProcessInRun<'_> {
         self.origin.catalog.agent_name(agent, self.origin.texts)
     }
 
-    fn gpus(&self, usage: &Usage) -> Vec<Gpu> {
+    fn gpus(&self, usage: &Usage, knows_idle_time: bool) -> Vec<Gpu> {
         let used =
             (0..).zip(&usage.devices).filter_map(|(agent, device)| Some((agent, (*device)?)));
         used.map(|(agent, device)| {
             let [busy, kernels, copies] =
                 [device.busy, device.kernels, device.copies].map(|c| c.nanos);
+            let rest = (device.busy.until - device.start).saturating_sub(busy);
+            let not_collected_ns = if knows_idle_time { device.not_collected } else { rest };
             Gpu {
                 process: self.index,
                 name: self.gpu_name(agent),
                 start_ns: self.since_start(device.start),
                 busy_ns: busy,
-                idle_ns: (device.busy.until - device.start).saturating_sub(busy),
-                starved_ns: device.starved,
+                idle_ns: rest.saturating_sub(not_collected_ns),
+                not_collected_ns,
+                knows_idle_time,
+                starved_ns: if knows_idle_time { device.starved } else { 0 },
                 kernels_ns: kernels,
                 copies_ns: copies,
                 overlap_ns: kernels.saturating_add(copies).saturating_sub(busy),

@@ -6,13 +6,14 @@ use crate::scan::span::Span;
 /// tracked.
 const MAX_WAITING: usize = 1 << 10;
 
+#[derive(Clone)]
 struct Waiting<const N: usize> {
     start: u64,
     ancestor: u64,
     times: [u64; N],
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct NestedTimes<const N: usize>(Vec<Waiting<N>>);
 
 fn add_to<const N: usize>(sums: &mut [u64; N], times: [u64; N]) {

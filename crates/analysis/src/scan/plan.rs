@@ -26,7 +26,10 @@ pub(crate) enum Role<'a> {
     Member {
         region: &'a Operation,
         team_size: &'a Field,
+        thread_index: &'a Field,
     },
+    Region,
+    Masked,
     Task,
     Wait {
         /// A bit for each variant that is a barrier.
@@ -55,8 +58,11 @@ impl<'a> Role<'a> {
             (.., "omp_implicit_task") => Self::Member {
                 region: schema.operations.iter().find(|other| other.name == "omp_parallel")?,
                 team_size: field("team_size")?,
+                thread_index: field("thread_index")?,
             },
             (Kind::Memory, ..) => Self::Memory,
+            (.., "omp_parallel") => Self::Region,
+            (.., "omp_masked") => Self::Masked,
             (.., "omp_task") => Self::Task,
             (.., "omp_sync_region_wait") => {
                 let variants = (0..u64::BITS).zip(&operation.variants);
@@ -90,6 +96,8 @@ pub(crate) struct ScanPlan<'a> {
     pub(crate) shifted: Option<&'a Field>,
     pub(crate) stream: Option<&'a Field>,
     pub(crate) section: Option<Section>,
+    /// Whether the time that GPUs are starved in such a span is listed under its name.
+    pub(crate) explains_idle_time: bool,
     has_site: bool,
 }
 
@@ -121,6 +129,14 @@ pub(crate) struct ScanPlans<'a>(Vec<ScanPlan<'a>>);
 impl<'a> ScanPlans<'a> {
     pub(crate) fn new(schema: &'a Schema) -> Self {
         let mut plans = vec![ScanPlan::default(); Header::MAX_OPS];
+        let is_internal = |kind: Kind| kind.api().map(|api| api.info().is_internal);
+        let has_own_calls = schema.operations.iter().any(|it| is_internal(it.kind) == Some(false));
+        let explains_idle_time = |section| match section {
+            Section::Ranges | Section::Targets | Section::Regions => true,
+            // The calls with which a runtime does its work are not what the program did.
+            Section::Calls(api) => !(api.info().is_internal && has_own_calls),
+            _ => false,
+        };
         for operation in &schema.operations {
             let Some(plan) = plans.get_mut(usize::from(operation.op.0)) else { continue };
             *plan = ScanPlan {
@@ -129,6 +145,8 @@ impl<'a> ScanPlans<'a> {
                 stream: operation.field("stream"),
                 step: LaunchRole::of(operation),
                 section: Section::of(operation),
+                explains_idle_time: operation.shape == Shape::Span
+                    && Section::of(operation).is_some_and(explains_idle_time),
                 has_site: operation.site().is_some(),
             };
         }

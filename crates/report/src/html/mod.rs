@@ -86,6 +86,7 @@ pub fn page(answers: &Answers, mut overview: Overview, layout: Layout) -> String
 fn page_with(answers: &Answers, overview: &Overview, layout: Layout, tracks: &str) -> String {
     let roofline = roofline::section(answers);
     let tables = ReportTables { answers, layout }.all();
+    let budget = answers.budget.is_known().then(|| ReportTables { answers, layout }.budget());
     let ([title, subtitle], remarks) = (title_and_subtitle(answers), answers.status.remarks());
     let remarks = |are_warnings| remarks.iter().filter(move |it| it.is_warning == are_warnings);
     let page = html! {
@@ -103,6 +104,7 @@ fn page_with(answers: &Answers, overview: &Overview, layout: Layout, tracks: &st
                 nav {
                     b { "rocprof-rs" }
                     input #filter type="search" placeholder="Filter by name" aria-label="Filter by name" hidden;
+                    @if budget.is_some() { a href={ "#table-" (tables.len()) } { "Wall time" } }
                     a href="#findings" { "What stands out" }
                     @if !overview.strips.is_empty() { a href="#timeline" { "Timeline" } }
                     @if roofline.is_some() { a href="#roofline" { "Roofline" } }
@@ -116,6 +118,7 @@ fn page_with(answers: &Answers, overview: &Overview, layout: Layout, tracks: &st
                     (tiles::tiles(answers))
                     @for remark in remarks(true) { p.warning { (remark.text) } }
                     @for account in &answers.accounts { pre.warning { (account) } }
+                    @if let Some(budget) = &budget { (table::section(budget, tables.len())) }
                     section #findings {
                         h2 { "What stands out" }
                         ol {
@@ -126,7 +129,7 @@ fn page_with(answers: &Answers, overview: &Overview, layout: Layout, tracks: &st
                         @if answers.status.records == 0 {
                             p.help { "There are no records. The end of this page says which runtimes were seen." }
                         } @else if answers.findings.is_empty() {
-                            p.help { "No idle GPU, wait or imbalance is known to take a tenth of the time." }
+                            p.help { "Nothing is known that a fix could save a tenth of the time on." }
                         }
                     }
                     @if !overview.strips.is_empty() { (timeline::section(answers, overview, tracks)) }

@@ -7,7 +7,7 @@ use rocprof_analysis::answers::{Answers, Budget, Part, sum};
 
 /// Returns the budget, unless the trace cannot tell where any of the time went.
 fn known_budget(answers: &Answers) -> Option<&Budget> {
-    Some(&answers.budget).filter(|budget| budget.time_ns(Part::NotCollected) < budget.wall_ns)
+    Some(&answers.budget).filter(|budget| budget.is_known())
 }
 
 pub(super) fn tiles(answers: &Answers) -> Markup {

@@ -1,29 +1,30 @@
-//! Builds the tables of the GPUs, their gaps, and the latency of launches.
+//! Builds the tables of the GPUs and of the latency of launches.
 
-use super::{ReportTables, TIMES, cells_of, qualified};
-use crate::table::Cell::{self, Time};
+use super::{ReportTables, TIMES, cells_of};
+use crate::table::Cell::{self, Empty, Time};
 use crate::table::{BarColor, ReportTable, TableRow};
-use rocprof_analysis::answers::{Activity, Gap, Gpu, Times};
-use rocprof_trace::text::{grouped, percent, printable};
+use rocprof_analysis::answers::{Gpu, Times};
 use std::cmp::Reverse;
 
-/// The longest name of an activity, since several share the line of one gap.
-const ACTIVITY_CHARS: usize = 60;
+fn cells_of_gpu(gpu: &Gpu) -> Vec<Cell> {
+    let if_known = |cell| if gpu.knows_idle_time { cell } else { Empty };
+    vec![
+        Time(gpu.busy_ns),
+        if_known(Time(gpu.idle_ns)),
+        if_known(Cell::share(gpu.busy_ns, gpu.busy_ns.saturating_add(gpu.idle_ns))),
+        if_known(Time(gpu.starved_ns)),
+        Time(gpu.kernels_ns),
+        Time(gpu.copies_ns),
+        if_known(Cell::share(gpu.overlap_ns, gpu.copies_ns)),
+    ]
+}
 
 impl ReportTables<'_> {
     pub(super) fn gpus(self) -> ReportTable {
         let mut gpus: Vec<_> = self.answers.gpus.iter().collect();
         gpus.sort_by_key(|gpu| Reverse(gpu.idle_ns));
         let line = |gpu: &Gpu| TableRow {
-            cells: vec![
-                Time(gpu.busy_ns),
-                Time(gpu.idle_ns),
-                Cell::share(gpu.busy_ns, gpu.busy_ns.saturating_add(gpu.idle_ns)),
-                Time(gpu.starved_ns),
-                Time(gpu.kernels_ns),
-                Time(gpu.copies_ns),
-                Cell::share(gpu.overlap_ns, gpu.copies_ns),
-            ],
+            cells: cells_of_gpu(gpu),
             name: self.gpu_name(gpu.process, &gpu.name),
             bar: vec![
                 (BarColor::Kernel, gpu.kernels_ns.saturating_sub(gpu.overlap_ns)),
@@ -52,53 +53,9 @@ impl ReportTables<'_> {
         }
     }
 
-    fn host_in(self, gap: &Gap) -> String {
-        let describe = |activity: &Activity| {
-            let name = printable(&activity.name, ACTIVITY_CHARS.min(self.layout.name_chars));
-            let times =
-                (activity.count > 1).then(|| format!(" in {} calls", grouped(activity.count)));
-            let part = percent(activity.time_ns as f64 / gap.length_ns as f64);
-            format!("{} ({part}{})", qualified(activity.section, &name), times.unwrap_or_default())
-        };
-        match gap.host.iter().map(describe).collect::<Vec<_>>() {
-            none if none.is_empty() => "code that is not traced".to_owned(),
-            activities => activities.join(", "),
-        }
-    }
-
-    pub(super) fn gaps(self) -> ReportTable {
-        let line = |gap: &Gap| {
-            let (gpu, before) = (
-                self.gpu_name(gap.process, &gap.gpu),
-                printable(&gap.before, self.layout.name_chars),
-            );
-            TableRow {
-                cells: vec![
-                    Time(gap.length_ns),
-                    Time(gap.start_ns),
-                    Cell::share(gap.starved_ns, gap.length_ns),
-                ],
-                name: self.host_in(gap),
-                detail: Some(format!("on {gpu}, thread {}, before {before}", gap.thread)),
-                bar: vec![
-                    (BarColor::Starved, gap.starved_ns),
-                    (BarColor::Idle, gap.length_ns.saturating_sub(gap.starved_ns)),
-                ],
-                ..TableRow::default()
-            }
-        };
-        ReportTable {
-            title: "longest GPU gaps, and what the host was in".into(),
-            help: "The host is the thread that launched the work after the gap.",
-            legend: &[(BarColor::Starved, "starved"), (BarColor::Idle, "launched, not started")],
-            columns: vec!["length", "at", "starved"],
-            lines: self.answers.gaps.iter().map(line).collect(),
-            ..ReportTable::default()
-        }
-    }
-
     pub(super) fn latency(self) -> ReportTable {
-        let rows = self.answers.launch_latency.iter().flat_map(|latency| {
+        let is_known = !self.answers.overhead.serialized_kernels;
+        let rows = self.answers.launch_latency.iter().filter(|_| is_known).flat_map(|latency| {
             [
                 ("on an idle GPU", latency.on_idle_gpu),
                 ("with the wait behind earlier work", latency.all),

@@ -1,5 +1,6 @@
 //! Builds the tables of an analysis, in the order in which they are shown.
 
+mod budget;
 mod counters;
 mod gpu;
 mod kernels;
@@ -51,7 +52,7 @@ impl ReportTables<'_> {
             let here = self.answers.sections.iter().filter(move |(section, _)| is_here(**section));
             here.map(move |(&section, listing)| self.listing(section, listing))
         };
-        let mut tables = vec![self.gpus(), self.gaps(), self.latency()];
+        let mut tables = vec![self.gpus(), self.latency()];
         tables.extend(self.answers.ranks.iter().map(|ranks| self.ranks(ranks)));
         tables.extend(sections(|section| section == Section::Kernels));
         tables.extend([self.kernel_resources(), self.graphs(), self.rates(), self.counters()]);
@@ -60,7 +61,7 @@ impl ReportTables<'_> {
         tables.extend(self.steps());
         tables.push(self.tree());
         tables.extend(sections(|section| (Section::Ranges..=Section::Regions).contains(&section)));
-        tables.extend([self.regions(), self.locks()]);
+        tables.extend([self.regions(), self.barriers(), self.locks()]);
         tables.extend(sections(|section| section > Section::Regions));
         tables.retain(|table| !table.lines.is_empty());
         tables

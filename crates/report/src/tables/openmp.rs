@@ -3,7 +3,7 @@
 use super::ReportTables;
 use crate::table::Cell::{self, Count, Time};
 use crate::table::{BarColor, ReportTable, TableRow, namer};
-use rocprof_analysis::answers::{Lock, Region};
+use rocprof_analysis::answers::{Barrier, Lock, Region};
 
 impl ReportTables<'_> {
     pub(super) fn regions(self) -> ReportTable {
@@ -27,11 +27,39 @@ impl ReportTables<'_> {
         ReportTable {
             title: "OpenMP barrier wait and imbalance".into(),
             help: "The wait is summed over threads, less the tasks that they ran meanwhile. The \
-                   imbalance is what the busiest thread worked above its team's mean.",
+                   imbalance is the sum of that of the region's barriers.",
             legend: &[(BarColor::Work, "work"), (BarColor::Wait, "barrier wait")],
             columns: vec!["count", "threads", "wait", "wait %", "imbalance", "imbal. %"],
             lines: regions.rows.iter().map(line).collect(),
             of: regions.of,
+            ..ReportTable::default()
+        }
+    }
+
+    pub(super) fn barriers(self) -> ReportTable {
+        let (barriers, mut name) = (&self.answers.openmp.barriers, namer(self.layout.name_chars));
+        let line = |barrier: &Barrier| TableRow {
+            cells: vec![
+                Count(barrier.count),
+                Time(barrier.imbalance_ns),
+                Cell::share(barrier.imbalance_ns, barrier.busiest_ns),
+                Time(barrier.cost_ns),
+            ],
+            name: name(&barrier.name),
+            bar: vec![
+                (BarColor::Work, barrier.busiest_ns.saturating_sub(barrier.imbalance_ns)),
+                (BarColor::Wait, barrier.imbalance_ns),
+            ],
+            ..TableRow::default()
+        };
+        ReportTable {
+            title: "OpenMP barriers".into(),
+            help: "The imbalance is what the busiest thread worked above its team's mean since the \
+                   barrier before. The cost is the rest of the team's mean wait.",
+            legend: &[(BarColor::Work, "mean work"), (BarColor::Wait, "imbalance")],
+            columns: vec!["count", "imbalance", "imbal. %", "cost"],
+            lines: barriers.rows.iter().map(line).collect(),
+            of: barriers.of,
             ..ReportTable::default()
         }
     }

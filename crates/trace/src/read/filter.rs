@@ -91,6 +91,13 @@ impl Process {
         self.selection.is_some()
     }
 
+    /// Returns whether the selection keeps every event of that kind within [`Process::window`].
+    pub fn keeps_all_of(&self, kind: Kind) -> bool {
+        self.selection.as_deref().is_none_or(|Selection { kinds, name, .. }| {
+            name.is_none() && (kinds.is_empty() || kinds.contains(&kind))
+        })
+    }
+
     /// Returns the moments between which events are selected, if any are left out by time.
     pub fn window(&self) -> Option<[Nanos; 2]> {
         let windows =

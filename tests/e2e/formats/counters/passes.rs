@@ -67,10 +67,9 @@ fn the_summary_has_the_counters_of_all_passes_and_the_time_of_one() {
     let sections = &answers["sections"];
     assert_eq!([&sections["kernels"]["total_ns"], &sections["ranges"]["total_ns"]], [300, 5010]);
     assert_eq!((&answers["elapsed_ns"], &answers["ranks"]), (&json!(5000), &Value::Null));
-    assert_eq!(
-        (&answers["counters"]["passes"], &answers["warnings"]),
-        (&json!([1, 2]), &json!([]))
-    );
+    assert_eq!(answers["counters"]["passes"], json!([1, 2]));
+    let [warning] = &answers["warnings"].as_array().unwrap()[..] else { panic!("{answers:#}") };
+    assert_contains(warning.as_str().unwrap(), "counting serialized the kernels");
     assert_contains(
         &summary_of(trace.path()),
         "passes: 2; the counters are of all, and the rest of pass 1",
