@@ -57,3 +57,13 @@ fn a_client_with_amds_headers_gets_the_functions_that_amds_installed_sdk_would_g
         ["hipMalloc", "hipStreamGetId", "hipMemAdvise_v2", "hsa_amd_ais_file_read", "hipMemcpy"];
     assert_eq!(lines(&run.stdout)[3..], calls);
 }
+
+#[test]
+fn plugins_in_c_and_in_rust_carry_the_version_that_they_were_built_for() {
+    for plugin in ["libslow_ranges.so", "libkernel_times.so"] {
+        let notes = output_of(Command::new("readelf").arg("--notes").arg("-W").arg(built(plugin)));
+        let ours = notes.lines().find(|line| line.trim_start().starts_with("rocprof-rs"));
+        // These are the bytes of 10401.
+        assert!(ours.is_some_and(|line| line.contains("a1 28 00 00")), "{notes}");
+    }
+}
