@@ -1,5 +1,6 @@
 //! What clients receive of HIP's graphs.
 
+use super::client_log::sorted;
 use super::with_plugins;
 use crate::harness::*;
 use crate::on_each_rocm;
@@ -44,7 +45,8 @@ fn a_client_follows_graphs_and_numbers_their_nodes_from_zero(rocm: u32) {
     let expected = [(0, 2), (2, 2), (0, 1), (1, 1), (0, 2), (2, 2), (0, 3)].map(|(node, graph)| {
         format!("node {node} of {graph} has the grid {} by {graph}", node + 1)
     });
-    assert_eq!(nodes, expected);
+    // A kernel is recorded by whichever thread first sees it finished, so the order varies.
+    assert_eq!(sorted(nodes), sorted(expected.into()));
 
     for runtime in [format!("hip of version {rocm}"), "hsa of version 1".into()] {
         assert!(output.contains(&format!("runtime {runtime} with 1 tables\n")), "{output}");
