@@ -19,6 +19,8 @@
 	each(rocprofiler_context_id_t)              \
 	each(rocprofiler_counter_config_id_t)       \
 	each(rocprofiler_counter_id_t)              \
+	each(rocprofiler_graph_exec_id_t)           \
+	each(rocprofiler_graph_node_id_t)           \
 	each(rocprofiler_queue_id_t)                \
 	each(rocprofiler_stream_id_t)               \
 	each(rocprofiler_thread_trace_decoder_id_t) \
