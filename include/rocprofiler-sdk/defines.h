@@ -1,4 +1,5 @@
-/* The macros that clients of rocprofiler-sdk use for versions, attributes and linkage. */
+/* The macros that clients of rocprofiler-sdk use for versions, attributes and linkage, and HIP's
+ * declarations. */
 #ifndef ROCPROF_RS_SDK_DEFINES_H
 #define ROCPROF_RS_SDK_DEFINES_H
 
@@ -31,6 +32,14 @@
 
 /* Legacy rocprofiler's header has the same name for its version, so clients test for this one. */
 #define ROCPROFILER_IS_ROCPROFILER_SDK (ROCPROFILER_SDK_VERSION > 0)
+
+/* AMD's headers include HIP's, and clients such as rocmProfileData count on that. HIP's can be
+ * included only if the build has chosen its platform. */
+#if defined(__HIP_PLATFORM_AMD__) && defined(__has_include)
+#if __has_include(<hip/hip_runtime_api.h>)
+#include <hip/hip_runtime_api.h>
+#endif
+#endif
 
 #include "rocprofiler.h"
 

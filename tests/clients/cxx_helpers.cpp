@@ -1,4 +1,5 @@
 // Uses the C++ helpers and the macros as Kineto, rocmProfileData and rocprofiler-systems do.
+#define __HIP_PLATFORM_AMD__
 #include <rocprofiler-sdk/cxx/hash.hpp>
 #include <rocprofiler-sdk/cxx/name_info.hpp>
 #include <rocprofiler-sdk/cxx/operators.hpp>
@@ -13,6 +14,8 @@
 #if !ROCPROFILER_IS_ROCPROFILER_SDK || ROCPROFILER_SDK_VERSION < ROCPROFILER_SDK_COMPUTE_VERSION(1, 0, 0)
 #error "the version macros do not work in the preprocessor"
 #endif
+
+static_assert(hipMemcpyHostToDevice == 1, "HIP's declarations come with the SDK's");
 
 namespace sdk = rocprofiler::sdk;
 
