@@ -15,6 +15,7 @@ mod open_work;
 mod openmp;
 mod overhead;
 pub mod overview;
+mod placement;
 mod ranges;
 mod ranks;
 mod resources;
@@ -125,12 +126,14 @@ pub fn analyze(
     run.status.warnings.splice(..0, launches::describe_missing_kernels(missing));
     let counters = counted.answers(counters, symbols, top);
     let kernel_resources = run.resources.kernels(&run.rows, &processes, &trace.texts)?;
-    Ok(Answers { counters, ..run.into_answers(top, &trace.texts, kernel_resources) })
+    let info = placement::describe(trace, &processes, &run.processes, &run.gpus);
+    Ok(Answers { counters, ..run.into_answers(info, top, &trace.texts, kernel_resources) })
 }
 
 impl RunTotals {
     fn into_answers(
         mut self,
+        run: answers::RunInfo,
         top: usize,
         texts: &Texts,
         kernel_resources: Top<KernelResources>,
@@ -145,11 +148,12 @@ impl RunTotals {
         let (graphs, memory) = self.resources.graphs_and_memory(&self.rows);
         let mut answers = Answers {
             format: Answers::FORMAT,
+            run,
             budget: self.budget.answers(&self.rows, top),
             findings: Vec::new(),
             elapsed_ns: end.saturating_sub(start),
             quantile_error: self.rows.quantile_error(),
-            sections: self.rows.listings(top, ranks.as_ref().map(|ranks| ranks.count)),
+            sections: self.rows.listings(top, ranks.as_ref().map(|ranks| ranks.count), texts),
             kernel_resources,
             graphs,
             memory,

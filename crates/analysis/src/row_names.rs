@@ -2,7 +2,7 @@
 
 use rocprof_record::{FieldType, Kind, Operation, TextId};
 use rocprof_symbols::Symbols;
-use rocprof_trace::{OTHER_NAMES, ProcessView};
+use rocprof_trace::{OTHER_NAMES, ProcessView, Texts};
 use std::hash::BuildHasher;
 
 /// Identifies a row within its section, in every process.
@@ -14,6 +14,11 @@ pub struct RowName {
 }
 
 impl RowName {
+    /// Returns the stored name, if this is the row of a kernel.
+    pub(crate) fn symbol(&self, texts: &Texts) -> Option<String> {
+        texts.find(TextId(self.identity)).map(String::from)
+    }
+
     /// Returns the row of a record. `site` is the record's name or code address, or zero.
     pub fn of(
         origin: ProcessView,

@@ -8,7 +8,7 @@ use crate::ranks::OverRanks;
 use crate::row_names::RowName;
 use rocprof_record::{Kind, Op, Operation, TextId};
 use rocprof_symbols::Symbols;
-use rocprof_trace::{Durations, NameLimit, ProcessView, SharedNames};
+use rocprof_trace::{Durations, NameLimit, ProcessView, SharedNames, Texts};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -167,7 +167,12 @@ impl Rows {
     }
 
     /// Returns the top rows of each section. `ranks` is the number of ranks, if there are several.
-    pub(crate) fn listings(&self, top: usize, ranks: Option<u64>) -> BTreeMap<Section, Listing> {
+    pub(crate) fn listings(
+        &self,
+        top: usize,
+        ranks: Option<u64>,
+        texts: &Texts,
+    ) -> BTreeMap<Section, Listing> {
         let mut sections: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for entry in self.used() {
             sections.entry(entry.section()).or_default().push(entry);
@@ -177,6 +182,9 @@ impl Rows {
             let bytes_per_second = answers::share(bytes, times.total_ns).unwrap_or(0.0) * 1e9;
             answers::Row {
                 name: entry.name().to_owned(),
+                symbol: (entry.section() == Section::Kernels)
+                    .then(|| entry.key.1.symbol(texts))
+                    .flatten(),
                 times,
                 share: answers::share(times.total_ns, all_ns)
                     .filter(|_| entry.section() == Section::Kernels),

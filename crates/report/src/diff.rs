@@ -3,7 +3,7 @@
 use crate::table::{Cell, ReportTable, TableRow, namer};
 use crate::tables::qualified;
 use rocprof_analysis::Layout;
-use rocprof_analysis::diff::{Change, Diff};
+use rocprof_analysis::diff::{Change, Diff, Measure};
 use rocprof_trace::text::{counted, time};
 use std::fmt::{self, Display, Formatter};
 
@@ -46,13 +46,19 @@ impl DiffText<'_> {
 
 impl Display for DiffText<'_> {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
-        let Diff { rule, compared, over_threshold, .. } = self.diff;
+        let Diff { rule, ranks: [before, after], compared, over_threshold, .. } = self.diff;
         let (rows, measure) = (counted(*compared as u64, "row"), rule.measure.name());
         let floor = time(rule.min_time_ns);
         writeln!(
             out,
             "{rows} compared by {measure}; a change of under {floor} in all is left out"
         )?;
+        if before != after && rule.measure == Measure::Total {
+            writeln!(
+                out,
+                "the runs have {before} and {after} ranks, so each total is that of one rank"
+            )?;
+        }
         let tables = [
             self.table("slower", |change| change.change.is_some_and(|change| change > 0.0)),
             self.table("faster", |change| change.change.is_some_and(|change| change < 0.0)),

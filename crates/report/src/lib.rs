@@ -2,6 +2,7 @@
 
 mod diff;
 mod html;
+mod run;
 mod table;
 mod tables;
 mod text;

@@ -51,6 +51,9 @@ impl Display for SummaryText<'_> {
         let Self { answers, layout } = *self;
         write!(out, "{}", answers.status)?;
         if answers.status.records > 0 {
+            crate::run::lines(&answers.run)
+                .iter()
+                .try_for_each(|line| writeln!(out, "  {line}"))?;
             passes(answers).iter().try_for_each(|line| writeln!(out, "  {line}"))?;
         }
         let tables = ReportTables { answers, layout };

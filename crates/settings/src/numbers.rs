@@ -49,6 +49,13 @@ impl Numbers {
         lengths.fold(0, |sum, it| sum.saturating_add(it.end() - it.start()).saturating_add(1))
     }
 
+    /// Returns whether the sets have a number in common.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.0
+            .iter()
+            .any(|own| other.0.iter().any(|it| it.start() <= own.end() && own.start() <= it.end()))
+    }
+
     /// Returns the numbers that are less than `limit`.
     pub fn below(&self, limit: u64) -> Option<Self> {
         self.without(&Self(vec![limit..=u64::MAX]))

@@ -9,6 +9,7 @@ mod kernels;
 mod launches;
 mod memory;
 mod openmp;
+mod placement;
 mod ranks;
 mod report;
 mod synthetic;

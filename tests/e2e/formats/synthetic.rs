@@ -25,6 +25,7 @@ pub struct SyntheticTrace {
     /// The kernels that have a symbol, with their IDs.
     kernels: HashMap<u64, u64>,
     last_id: u64,
+    pub cores: Option<String>,
     /// What an export should have, if no host has been up longer.
     pub rows: Vec<Row>,
     /// When the process reads its clocks for the last time.
@@ -43,6 +44,7 @@ impl SyntheticTrace {
             chunks,
             kernels,
             last_id,
+            cores: None,
             rows,
             length: 1000 * SECOND,
         }
@@ -153,7 +155,7 @@ impl SyntheticTrace {
         let metadata: Metadata = serde_json::from_value(serde_json::json!({
             "producer": "a test", "program": "app", "host": self.host, "pid": PID, "rank": self.rank,
             "clock": "boottime", "kinds": ["kernel", "marker"], "context": 0, "nonce": self.rank,
-            "run": {"began": self.realtime},
+            "run": {"began": self.realtime}, "cores": self.cores,
             "operations": Schema::current(),
         }))
         .unwrap();

@@ -165,6 +165,11 @@ pub fn run(arguments: Arguments) -> crate::Outcome {
             "the runs have no kernel, call or range in common, so nothing was checked".into()
         );
     }
+    if threshold.is_some() && diff.has_unchecked_kernels {
+        return Err("the runs have no kernel in common, so none was checked; --by total compares \
+                    the time of all kernels"
+            .into());
+    }
     let layout = printing.layout();
     if printing.json {
         diff.changes.truncate(layout.top);

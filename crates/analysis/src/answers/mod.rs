@@ -15,6 +15,7 @@ mod process;
 mod ranges;
 mod ranks;
 mod rows;
+mod run;
 mod steps;
 
 pub use budget::*;
@@ -28,6 +29,7 @@ pub use process::*;
 pub use ranges::*;
 pub use ranks::*;
 pub use rows::*;
+pub use run::*;
 pub use steps::*;
 
 use crate::Section;
@@ -40,6 +42,7 @@ use std::collections::BTreeMap;
 pub struct Answers {
     /// The version of the JSON, which rises only when a key is removed or changes its meaning.
     pub format: u32,
+    pub run: RunInfo,
     pub budget: Budget,
     /// The findings, with the greatest saving first.
     pub findings: Vec<Finding>,

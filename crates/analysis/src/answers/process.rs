@@ -9,6 +9,8 @@ pub struct ProcessInfo {
     pub host: String,
     pub pid: u32,
     pub rank: Option<u32>,
+    /// The cores on which it could run, such as `0-3,8`.
+    pub cores: Option<String>,
     pub records: u64,
     pub dropped: u64,
     /// The start of its first event. It and `end_ns` are zero if it has no event.

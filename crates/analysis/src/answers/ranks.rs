@@ -2,7 +2,7 @@
 
 use super::Top;
 use crate::Section;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// The differences between the ranks of a job.
 #[derive(Serialize)]
@@ -24,7 +24,7 @@ pub struct Imbalance {
 }
 
 /// How a time differs between the ranks.
-#[derive(Clone, Copy, Serialize)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Spread {
     pub min_ns: u64,
     pub mean_ns: u64,

@@ -14,9 +14,12 @@ pub struct Listing {
 }
 
 /// The figures of one kernel, call, range or construct.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Row {
     pub name: String,
+    /// A kernel's mangled name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub symbol: Option<String>,
     #[serde(flatten)]
     pub times: Times,
     /// A kernel's share of the time of all kernels.
@@ -24,7 +27,7 @@ pub struct Row {
     pub share: Option<f64>,
     #[serde(flatten, skip_deserializing)]
     pub transfer: Option<Transfer>,
-    #[serde(skip_serializing_if = "Option::is_none", skip_deserializing)]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub ranks: Option<Spread>,
 }
 

@@ -6,6 +6,7 @@ mod gpu;
 mod memory;
 mod openmp;
 mod overhead;
+mod placement;
 mod ranks;
 mod steps;
 
@@ -32,6 +33,9 @@ const FROM_HOST_TIMES: &[Finder] = &[
     steps::slow_steps,
     overhead::full_rings,
 ];
+
+/// The findings about how the job was started, which are worth a fix however little they cost.
+const FROM_PLACEMENT: &[Finder] = &[placement::shared_gpu, placement::shared_cores];
 
 /// Returns a name that is short enough for a sentence, and safe to print.
 fn short(name: &str) -> String {
@@ -61,6 +65,7 @@ pub(crate) fn of(answers: &Answers, knows_gpu_time: bool) -> Vec<Finding> {
     let least = (working_time(&answers.budget) / LEAST_PART).max(LEAST_SAVING_NANOS);
     findings.retain(|finding| finding.saving_ns >= least);
     findings.extend(memory::growth(answers));
+    findings.extend(FROM_PLACEMENT.iter().filter_map(|find| find(answers)));
     findings.sort_by_key(|finding| std::cmp::Reverse(finding.saving_ns));
     findings
 }

@@ -251,6 +251,7 @@ impl RunTotals {
             host: metadata.host.clone(),
             pid: metadata.pid,
             rank: metadata.rank,
+            cores: metadata.cores.clone(),
             records,
             dropped: outcome.losses.total(),
             start_ns,

@@ -138,6 +138,7 @@ fn page_with(answers: &Answers, overview: &Overview, layout: Layout, tracks: &st
                     section #trace {
                         h2 { "The trace" }
                         ul {
+                            @for line in crate::run::lines(&answers.run) { li { (line) } }
                             @for remark in remarks(false) { li { (remark.text) } }
                             @if let Some(passes) = passes(answers) { li { (passes) } }
                             li { "Medians and p99s are within " (Cell::Share(answers.quantile_error).to_string()) "." }

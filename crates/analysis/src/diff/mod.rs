@@ -1,10 +1,15 @@
 //! Compares two runs, to find what got slower.
 
+mod families;
+mod pairs;
+
 use crate::Section;
 use crate::answers::{Answers, Listing, Row, Times};
+use families::merged_like;
+use pairs::pairs;
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 
 /// The part of an analysis that is compared. It can also be read from a summary's JSON.
 #[derive(Deserialize)]
@@ -13,12 +18,20 @@ pub struct Run {
     pub dropped: u64,
     pub warnings: Vec<String>,
     pub sections: BTreeMap<Section, Listing>,
+    ranks: Option<Ranks>,
+}
+
+#[derive(Deserialize)]
+struct Ranks {
+    /// The number of ranks that have a trace.
+    count: u64,
 }
 
 impl From<Answers> for Run {
     fn from(answers: Answers) -> Self {
-        let Answers { elapsed_ns, sections, status, .. } = answers;
-        Self { elapsed_ns, dropped: status.losses.total(), warnings: status.warnings, sections }
+        let Answers { elapsed_ns, sections, status, ranks, .. } = answers;
+        let (dropped, ranks) = (status.losses.total(), ranks.map(|it| Ranks { count: it.count }));
+        Self { elapsed_ns, dropped, warnings: status.warnings, sections, ranks }
     }
 }
 
@@ -72,6 +85,30 @@ pub struct Side {
     pub time_ns: u64,
 }
 
+impl Side {
+    fn divided_by(self, ranks: u64) -> Self {
+        Self { count: self.count.div_ceil(ranks), time_ns: self.time_ns / ranks }
+    }
+}
+
+/// Turns a row's totals over all ranks into those of one rank. The mean would fall as ranks are
+/// added that lack the row, so for such a row it takes the slowest rank.
+fn for_one_rank(rows: [Option<&Row>; 2], ranks: [u64; 2]) -> [Option<Side>; 2] {
+    let is_uneven = rows.iter().flatten().filter_map(|row| row.ranks).any(|it| it.min_ns == 0);
+    let of_one = |Row { times, ranks: spread, .. }: &Row, ranks| {
+        let all = Side { count: times.count, time_ns: times.total_ns };
+        match spread.filter(|spread| spread.max_ns > 0) {
+            _ if !is_uneven => all.divided_by(ranks),
+            Some(spread) => {
+                let count = all.count as f64 * spread.max_ns as f64 / all.time_ns.max(1) as f64;
+                Side { count: count.round() as u64, time_ns: spread.max_ns }
+            }
+            None => all,
+        }
+    };
+    [0, 1].map(|side| rows[side].map(|row| of_one(row, ranks[side])))
+}
+
 /// The difference in one row.
 #[derive(Serialize)]
 pub struct Change {
@@ -94,6 +131,11 @@ pub struct Diff {
     pub format: u32,
     #[serde(flatten)]
     pub rule: Rule,
+    /// The number of ranks in each run. If they differ, totals are those of one rank.
+    pub ranks: [u64; 2],
+    /// Whether both runs have kernels, and nothing about those could be compared.
+    #[serde(skip)]
+    pub has_unchecked_kernels: bool,
     /// How many rows are in both runs, and how many changes are over the threshold.
     pub compared: usize,
     pub over_threshold: usize,
@@ -123,103 +165,56 @@ impl Rule {
     }
 
     pub fn compare(self, runs: [&Run; 2]) -> Result<Diff, NoSuchMeasure> {
-        let (mut changes, mut compared) = (Vec::new(), 0);
-        let whole = |time_ns| Some(Side { count: 1, time_ns });
-        if self.measure == Measure::Total {
-            changes.push(self.change(None, "elapsed", runs.map(|run| whole(run.elapsed_ns))));
-            // A kernel that is renamed, or split in two, still shows here.
-            let kernels = runs.map(|run| run.sections.get(&Section::Kernels));
-            let total = |all: &Listing| Side { count: all.count, time_ns: all.total_ns };
-            if kernels.iter().flatten().any(|all| all.top.of > 1) {
-                changes.push(self.change(None, "all kernels", kernels.map(|all| all.map(total))));
-            }
-        }
+        let ranks = runs.map(|run| run.ranks.as_ref().map_or(1, |ranks| ranks.count.max(1)));
+        let is_total = self.measure == Measure::Total;
+        let is_per_rank = is_total && ranks[0] != ranks[1];
+        let (mut changes, mut compared, mut compared_kernels) = (Vec::new(), 0, 0);
         let mut sections: Vec<_> = runs.iter().flat_map(|run| run.sections.keys()).collect();
         sections.sort();
         sections.dedup();
         for &section in sections {
-            let [before, after] =
+            let rows =
                 runs.map(|run| run.sections.get(&section).map_or(&[][..], |all| &all.top.rows));
-            for pair in pairs(before, after) {
+            let is_marker =
+                matches!(section, Section::Ranges | Section::ProcessRanges | Section::Marks);
+            let merged =
+                is_marker.then(|| [0, 1].map(|side| merged_like(rows[side], rows[1 - side])));
+            for pair in pairs(section, merged.as_ref().map_or(rows, |[old, new]| [old, new])) {
                 let [old, new] = pair.map(|row| row.map(|row| self.side(row)).transpose());
+                let sides = if is_per_rank { for_one_rank(pair, ranks) } else { [old?, new?] };
+                let is_in_both = pair.iter().all(Option::is_some);
+                compared += usize::from(is_in_both);
+                compared_kernels += usize::from(is_in_both && section == Section::Kernels);
                 let name = pair[1].or(pair[0]).map_or("", |row| &row.name);
-                compared += usize::from(pair.iter().all(Option::is_some));
-                changes.push(self.change(Some(section), name, [old?, new?]));
+                changes.push(self.change(Some(section), name, sides));
+            }
+        }
+
+        let kernels = runs.map(|run| run.sections.get(&Section::Kernels));
+        let has_unpaired_kernels = kernels.iter().all(Option::is_some) && compared_kernels == 0;
+        if is_total {
+            let elapsed = runs.map(|run| Some(Side { count: 1, time_ns: run.elapsed_ns }));
+            changes.insert(0, self.change(None, "elapsed", elapsed));
+            // A kernel that is renamed, or split in two, still shows here.
+            if has_unpaired_kernels || kernels.iter().flatten().any(|all| all.top.of > 1) {
+                let totals = [0, 1].map(|side| {
+                    let all =
+                        kernels[side].map(|all| Side { count: all.count, time_ns: all.total_ns });
+                    all.map(|all| all.divided_by(if is_per_rank { ranks[side] } else { 1 }))
+                });
+                changes.insert(1, self.change(None, "all kernels", totals));
             }
         }
         changes.retain(|change| change.added_ns.unsigned_abs() >= self.min_time_ns.max(1));
         changes.sort_by_key(|change| Reverse(change.added_ns));
-        let over_threshold = changes.iter().filter(|change| change.over_threshold).count();
-        Ok(Diff { format: Answers::FORMAT, rule: self, compared, over_threshold, changes })
-    }
-}
-
-/// Pairs the rows of two runs. Rows of one name pair up in the order of their totals. An edit moves
-/// code, so a remaining row pairs with the only one whose name differs in nothing but a line or an
-/// offset.
-fn pairs<'a>(before: &'a [Row], after: &'a [Row]) -> Vec<[Option<&'a Row>; 2]> {
-    let mut by_name = BTreeMap::<&str, VecDeque<&Row>>::new();
-    for row in before.iter() {
-        by_name.entry(&row.name).or_default().push_back(row);
-    }
-    let (mut pairs, mut left) = (Vec::new(), BTreeMap::<String, [Vec<&Row>; 2]>::new());
-    for row in after {
-        match by_name.get_mut(&*row.name).and_then(VecDeque::pop_front) {
-            Some(old) => pairs.push([Some(old), Some(row)]),
-            None => left.entry(without_position(&row.name)).or_default()[1].push(row),
-        }
-    }
-    for row in by_name.into_values().flatten() {
-        left.entry(without_position(&row.name)).or_default()[0].push(row);
-    }
-    for [old, new] in left.into_values() {
-        if let (&[old], &[new]) = (&old[..], &new[..]) {
-            pairs.push([Some(old), Some(new)]);
-        } else {
-            pairs.extend(old.into_iter().map(|row| [Some(row), None]));
-            pairs.extend(new.into_iter().map(|row| [None, Some(row)]));
-        }
-    }
-    pairs
-}
-
-fn without_position(name: &str) -> String {
-    if let Some((function, _)) = name.split_once(" [omp target, line ") {
-        return format!("{function} [omp target]");
-    }
-    let Some((construct, place)) = name.split_once(" at ").filter(|_| name.starts_with("omp_"))
-    else {
-        return name.to_owned();
-    };
-    let (position, function) = place.split_once(" in ").unwrap_or((place, ""));
-    let file = position.rsplit_once([':', '+']).map_or("", |(file, _)| file);
-    format!("{construct} at {file} in {function}")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn code_that_moved_is_compared_unless_it_could_be_either_of_two() {
-        let rows = |names: &[&str]| -> Vec<Row> {
-            let (times, transfer, ranks) = Default::default();
-            names
-                .iter()
-                .map(|&name| Row { name: name.into(), times, share: None, transfer, ranks })
-                .collect()
-        };
-        let before = rows(&["omp_work at a.c:7 in f", "omp_work at a.c:20 in g", "step at 12:00"]);
-        let after = rows(&[
-            "omp_work at a.c:9 in f",
-            "omp_work at a.c:22 in g",
-            "omp_work at a.c:25 in g",
-            "step at 12:01",
-        ]);
-        let pairs = pairs(&before, &after);
-        let both: Vec<_> = pairs.iter().filter_map(|[old, new]| old.zip(*new)).collect();
-        let [(old, new)] = both[..] else { panic!("{} pairs", both.len()) };
-        assert_eq!([&old.name, &new.name], [&before[0].name, &after[0].name]);
-        assert_eq!(pairs.len(), 6);
+        Ok(Diff {
+            format: Answers::FORMAT,
+            rule: self,
+            ranks,
+            has_unchecked_kernels: has_unpaired_kernels && !is_total,
+            compared,
+            over_threshold: changes.iter().filter(|change| change.over_threshold).count(),
+            changes,
+        })
     }
 }
