@@ -153,7 +153,7 @@ static void steps()
 
 		launch(step == 100 ? 16 : 4);
 		if (step == 111)
-			checkpoint<<<40, 64, 0, stream>>>();
+			checkpoint<<<200, 64, 0, stream>>>();
 	}
 	check(hipStreamSynchronize(stream));
 }

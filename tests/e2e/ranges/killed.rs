@@ -1,7 +1,7 @@
 //! The time of a range that is open while its process runs, or when that is killed.
 
 use super::*;
-use rocprof_trace::Trace;
+use rocprof_trace::{Fate, Trace};
 use std::process::{Child, Command, Stdio};
 use tempfile::TempDir;
 
@@ -131,4 +131,37 @@ fn the_open_range_of_a_running_process_lasts_until_it_is_read() {
     stuck.wait_for_heartbeat();
     stuck.signal(libc::SIGSTOP);
     stuck.assert_open_until(now(), now);
+}
+
+#[test]
+fn an_open_range_lasts_until_the_last_heartbeat_if_the_launcher_is_killed_too() {
+    let mut stuck = Stuck::start(true);
+    let heartbeat = stuck.wait_for_heartbeat();
+    // SAFETY: the launcher is the test's own child. Stopped, it cannot see the program's end.
+    unsafe { libc::kill(stuck.child.id() as i32, libc::SIGSTOP) };
+    stuck.signal(libc::SIGKILL);
+    stuck.child.kill().and_then(|()| stuck.child.wait()).unwrap();
+    wait_until(|| Trace::open(&stuck.trace()).unwrap().processes[0].fate == Fate::Died);
+    let ended = now();
+    stuck.assert_open_until(heartbeat, || ended);
+}
+
+#[test]
+fn an_idle_process_wakes_at_most_a_hundred_times_a_second() {
+    let stuck = Stuck::start(false);
+    let sleeps = || {
+        let threads = std::fs::read_dir(format!("/proc/{}/task", stuck.pid)).unwrap();
+        let counts = threads.map(|thread| {
+            let status = std::fs::read_to_string(thread.unwrap().path().join("status")).unwrap();
+            let mut lines = status.lines();
+            let count = lines.find_map(|line| line.strip_prefix("voluntary_ctxt_switches:"));
+            count.unwrap().trim().parse::<u64>().unwrap()
+        });
+        counts.sum::<u64>()
+    };
+    let (start, before) = (now(), sleeps());
+    stuck.wait_for_heartbeat();
+    let (woken, nanos) = (sleeps() - before, now() - start);
+    // The drain and the writer may still have been slowing down after the first event.
+    assert!(woken <= 50 + nanos / 10_000_000, "{woken} times in {nanos} ns");
 }

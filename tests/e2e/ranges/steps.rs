@@ -115,6 +115,12 @@ fn steps_that_only_vary_get_no_finding_and_a_program_with_no_loop_has_no_steps()
     );
     assert_eq!(finding(&answers), None);
 
+    let mut program = Program::new(0);
+    for seq in 0..20 {
+        program.spend(&format!("aten::mm, seq = {seq}"), if seq % 5 == 4 { 90 * MS } else { MS });
+    }
+    assert_eq!(answers_with(program.trace.stored().path(), &[])["steps"], Value::Null);
+
     // Three threads push one range each.
     let run = Job::new("roctx_tree shapes").run();
     assert_eq!(answers_with(&run.path("trace"), &[])["steps"], Value::Null);

@@ -7,6 +7,9 @@ use rocprof_trace::marker_names::is_name_of_step;
 
 /// A range repeats if a thread pushes it again this many times.
 const LEAST_REPEATS: u64 = 2;
+/// The beginnings of the names of PyTorch's operators. An operator repeats with inputs of many sizes,
+/// so its longer calls would pass for slow steps.
+const OPERATORS: [&str; 4] = ["aten::", "autograd::", "c10d::", "nccl:"];
 
 /// A range that may be the step. The best is the greatest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,7 +35,7 @@ impl RangeTree {
             totals.inclusive.max(totals.kernels.saturating_add(totals.copies))
         };
         // For each node, the innermost repeating node on its path, and whether any such node is
-        // named as a step.
+        // an operator or is named as a step.
         let mut loops: Vec<Option<(&Node, bool)>> = vec![None];
         let mut best = None;
         for node in &self.nodes[ROOT as usize + 1..] {
@@ -41,7 +44,12 @@ impl RangeTree {
                 loops.push(outer);
                 continue;
             };
-            let is_named_so = texts.find(name).is_some_and(|name| is_name_of_step(&name));
+            let text = texts.find(name).unwrap_or_default();
+            if OPERATORS.iter().any(|start| text.starts_with(start)) {
+                loops.push(Some((node, true)));
+                continue;
+            }
+            let is_named_so = is_name_of_step(&text);
             let is_in_step = outer.is_some_and(|(_, is_step)| is_step);
             let is_inner_loop = |(outer, _): (&Node, bool)| {
                 node.totals.calls > outer.totals.calls && time(node) >= time(outer) / 2

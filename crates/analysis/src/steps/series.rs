@@ -91,8 +91,17 @@ impl Series {
         } else {
             (slowest.len() as u64, sum(slowest.iter().map(TimedStep::nanos)))
         };
+        let has_extra = slow > 0 || !warm_up.is_empty();
+        let median = has_extra.then(|| self.exact_median()).flatten().unwrap_or(median);
         let slow_extra = slow_nanos.saturating_sub(slow.saturating_mul(median));
         Verdict { median, warm_up: warm_up.to_vec(), steady, slowest, slow, slow_extra }
+    }
+
+    /// Returns the median without the histogram's error, if every step is listed.
+    fn exact_median(&self) -> Option<u64> {
+        let mut times: Vec<u64> = self.listed.iter().map(TimedStep::nanos).collect();
+        let middle = times.len().checked_sub(1).filter(|_| times.len() as u64 == self.count)? / 2;
+        Some(*times.select_nth_unstable(middle).1)
     }
 
     /// Returns a few steady steps whose times are nearest to the median.
