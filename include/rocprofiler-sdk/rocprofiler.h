@@ -54,7 +54,7 @@ rocprofiler_status_t rocprofiler_is_finalized(int *status);
 
 /* --- Contexts ------------------------------------------------------------------------------ */
 
-/* Contexts, buffers and services are made only inside an initializer. `*context` must be 0. */
+/* Contexts, buffers and tracing services are made only in an initializer. `*context` must be 0. */
 rocprofiler_status_t rocprofiler_create_context(rocprofiler_context_id_t *context);
 rocprofiler_status_t rocprofiler_start_context(rocprofiler_context_id_t context);
 /* Stops a context. Work that has begun is still reported when it ends. */

@@ -8,6 +8,8 @@ use crate::exact_set::ExactSet;
 use crate::thread::{self, Process, Thread};
 use crate::{callbacks, drain, interest, loss};
 use rocprof_os::{has_thread_hooks, wait_until, warn};
+use rocprof_record::Op;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
 /// How long a client that ends waits for its kernels and copies.
@@ -17,7 +19,10 @@ const CALLBACK_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Owns contexts and buffers that end together.
 #[derive(Default)]
-pub struct Client(BufferOwner);
+pub struct Client {
+    owned: BufferOwner,
+    has_awaited_gpu: AtomicBool,
+}
 
 impl Client {
     /// Starts the library's threads at once if a client has thread hooks. Call it when the clients
@@ -33,8 +38,8 @@ impl Client {
     /// Returns a new context of this client's, or `None` if the process has none left.
     pub fn create_context(&'static self) -> Option<Context> {
         let context = Context::create()?;
-        self.0.contexts.insert(context.alone());
-        thread::set_owner(context.index(), &self.0.contexts);
+        self.owned.contexts.insert(context.alone());
+        thread::set_owner(context.index(), &self.owned.contexts);
         Some(context)
     }
 
@@ -44,43 +49,49 @@ impl Client {
         settings: BufferSettings,
         callback: impl Fn(Delivery) + Send + Sync + 'static,
     ) -> &'static Buffer {
-        self.0.buffers.push(Buffer::new(&self.0, settings, Box::new(callback))).register()
+        self.owned.buffers.push(Buffer::new(&self.owned, settings, Box::new(callback))).register()
     }
 
     /// Returns the thread that delivers the client's buffers, unless they are assigned another.
     pub fn default_thread(&'static self) -> &'static CallbackThread {
-        &self.0.thread
+        &self.owned.thread
     }
 
     /// Returns all of the client's contexts.
     pub fn contexts(&self) -> ExactSet {
-        self.0.contexts.load()
+        self.owned.contexts.load()
     }
 
     /// Returns how many of the client's records were dropped in this process, before the drain or
     /// at a buffer.
     pub fn dropped(&self) -> u64 {
-        let at_buffers: u64 = self.0.buffers.iter().map(Buffer::dropped).sum();
+        let at_buffers: u64 = self.owned.buffers.iter().map(Buffer::dropped).sum();
         loss::undelivered(self.contexts().as_set()) + at_buffers
     }
 
     /// Stops the client's contexts, waits a bounded time for their GPU work, and delivers their
     /// records. This is the first step of its end.
     pub fn stop_and_flush(&self) {
-        buffers::leave_delivery();
         for index in self.contexts().indices() {
             Context::at(index).stop();
         }
-        self.flush_with_gpu_work();
+        self.finish_gpu_work();
     }
 
-    /// Waits a bounded time for the GPU work of the client's contexts, and delivers their records.
-    pub fn flush_with_gpu_work(&self) {
-        wait_until(GPU_TIMEOUT, || {
-            drain::flush();
-            !Process::current()
-                .is_some_and(|process| process.storage.has_gpu_work(self.contexts().as_set()))
-        });
+    /// Makes the client miss all later kernels and copies, and delivers its records. The first call
+    /// waits a bounded time for the work that is in flight.
+    pub fn finish_gpu_work(&self) {
+        buffers::leave_delivery();
+        if !self.has_awaited_gpu.swap(true, SeqCst) {
+            for op in (0..Op::COUNT as u16).map(Op).filter(|op| op.runs_on_gpu()) {
+                self.contexts().indices().for_each(|it| interest::deselect(ExactSet::only(it), op));
+            }
+            let contexts = self.contexts().as_set();
+            wait_until(GPU_TIMEOUT, || {
+                drain::flush();
+                !Process::current().is_some_and(|process| process.storage.has_gpu_work(contexts))
+            });
+        }
         self.flush_buffers();
     }
 
@@ -88,7 +99,7 @@ impl Client {
     pub fn close(&self) {
         self.close_contexts(self.contexts());
         self.flush_buffers();
-        for buffer in self.0.buffers.iter() {
+        for buffer in self.owned.buffers.iter() {
             buffer.close();
         }
     }
@@ -108,7 +119,7 @@ impl Client {
 
     /// Delivers all that the client's contexts have recorded so far.
     pub fn flush_buffers(&self) {
-        for buffer in self.0.buffers.iter() {
+        for buffer in self.owned.buffers.iter() {
             buffer.flush();
         }
     }

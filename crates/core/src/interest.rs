@@ -118,6 +118,18 @@ pub(crate) fn select(context: ExactSet, op: Op) {
     SELECTED[op.0 as usize].fetch_or(context.as_set().0, SeqCst);
 }
 
+/// Takes `op` out of a context's selection, at once.
+pub(crate) fn deselect(context: ExactSet, op: Op) {
+    let bit = context.as_set();
+    if bit == ContextSet::SHARED {
+        SELECTED_BY_SHARERS[op.0 as usize].fetch_and(!context.sharers(), SeqCst);
+        rebuild(bit);
+    } else {
+        SELECTED[op.0 as usize].fetch_and(!bit.0, SeqCst);
+        INTEREST[op.0 as usize].fetch_and(!bit.0, SeqCst);
+    }
+}
+
 pub(crate) fn enable_records(context: ContextSet, op: Op) {
     if op == Op::RETIREMENT {
         // Only a record retires an ID, so from now on every event makes one.

@@ -89,7 +89,8 @@ impl Group {
 
         extern "C" fn flush_and_unload(group: *mut c_void) {
             Group::for_each_at(group, |client| {
-                client.core.flush_with_gpu_work();
+                // No kernel may be reported after its code object has been unloaded.
+                client.core.finish_gpu_work();
                 code_objects::unload_for(client.core.contexts());
             });
         }
