@@ -78,8 +78,8 @@ fn a_client_that_declines_is_never_called_again() {
 
 /// Tracy erases each kernel that is unloaded from a static map.
 #[test]
-fn code_objects_are_unloaded_before_a_clients_exit_handlers_or_not_at_all() {
-    let job = || Job::new("hip_saxpy_6").rocm(6);
+fn code_objects_left_at_exit_are_unloaded_before_a_clients_exit_handlers_or_not_at_all() {
+    let job = || Job::new("hsa_in_flight exit").rocm(6);
     let listed = with_plugins(job(), &["libexit_order.so"]).run();
     assert_contains(&listed.stdout, "unload, active\nhandler, active\nfinalizer, stopped\n");
     let preloaded = job().env("LD_PRELOAD", path("libexit_order.so")).run();
