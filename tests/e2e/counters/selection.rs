@@ -145,7 +145,8 @@ fn a_counter_that_cannot_be_counted_is_skipped_with_one_line_among_others() {
         let run = job.run();
         assert_eq!(counted(&run), "SQ_WAVES");
         for cause in ["unknown counter SQ_WAVSE", "no such device"] {
-            assert_eq!(run.stderr.matches(cause).count(), 1, "{}", run.stderr);
+            let lines = run.messages().into_iter().filter(|line| line.contains(cause));
+            assert_eq!(lines.count(), 1, "{}", run.stderr);
         }
     }
 

@@ -101,6 +101,7 @@ fn rocprofv3s_summary_flags_give_its_tables() {
     let both = "KERNEL_DISPATCH + MARKER_API SUMMARY:";
     assert_eq!(titles, ["KERNEL_DISPATCH SUMMARY:", "MARKER_API SUMMARY:", both, "SUMMARY:"]);
     assert_contains(&run.stdout, "| DURATION (usec) |");
+    assert_contains(&run.stdout, "STDDEV |\n    |------");
 
     let steps = stored(&run).named("step").iter().map(|step| step.duration()).sum::<u64>();
     let row = run.stdout.lines().find(|line| line.contains("| step ")).unwrap();

@@ -77,7 +77,7 @@ fn write_table(
     let widest = rows.iter().map(|row| row.name.chars().count()).max().unwrap_or(0);
     let widths = [widest.clamp(4, MAX_NAME_WIDTH), 17, 12, 15, 15, 13, 15, 15, 15];
     writeln!(output, "\n    ROCPROFV3 {title}:\n")?;
-    let mut line = |cells: [&str; 9]| {
+    let line = |output: &mut dyn Write, cells: [&str; 9]| {
         write!(output, "    |")?;
         for (column, (cell, width)) in cells.into_iter().zip(widths).enumerate() {
             match column {
@@ -89,8 +89,10 @@ fn write_table(
     };
     let [duration, average, min, max] =
         ["DURATION", "AVERAGE", "MIN", "MAX"].map(|name| format!("{name} ({unit})"));
-    line(["NAME", "DOMAIN", "CALLS", &duration, &average, "PERCENT (INC)", &min, &max, "STDDEV"])?;
-    line(widths.map(|width| "-".repeat(width)).each_ref().map(String::as_str))?;
+    let percent = "PERCENT (INC)";
+    line(output, ["NAME", "DOMAIN", "CALLS", &duration, &average, percent, &min, &max, "STDDEV"])?;
+    // Scripts know this rule from a row by the `|--` that it begins with.
+    writeln!(output, "    |{}|", widths.map(|width| "-".repeat(width + 2)).join("|"))?;
 
     let total = rows.iter().map(|row| row.moments.totals.sum).fold(0, u64::saturating_add);
     // These are enough decimals to show a nanosecond.
@@ -103,7 +105,7 @@ fn write_table(
                 .map(|time| format!("{:.digits$}", time / nanos));
         let (count, percent) =
             (moments.totals.count.to_string(), format!("{:.6}", moments.percent_of(total)));
-        line([name, domain, &count, &sum, &mean, &percent, &min, &max, &spread])?;
+        line(output, [name, domain, &count, &sum, &mean, &percent, &min, &max, &spread])?;
     }
     Ok(())
 }
