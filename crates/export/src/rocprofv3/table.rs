@@ -109,3 +109,16 @@ fn write_table(
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_rule_under_the_header_has_no_blanks() {
+        let mut text = Vec::new();
+        super::write_table(&mut text, "SUMMARY", &[], ("nsec", 1.0)).unwrap();
+        let text = String::from_utf8(text).unwrap();
+        let lines: Vec<&str> = text.lines().rev().map(str::trim).collect();
+        assert!(lines[0].starts_with("|--") && !lines[0].contains(' '), "{text}");
+        assert_eq!(lines[0].len(), lines[1].len());
+    }
+}
