@@ -55,7 +55,7 @@ fn are_truncated(group: &[Vec<&Row>; 2]) -> bool {
 ///
 /// An edit moves code, so at last a row pairs with the only one that differs from it in nothing but
 /// its position.
-pub(super) fn pairs<'a>(section: Section, runs: [&'a [Row]; 2]) -> Vec<[Option<&'a Row>; 2]> {
+pub(super) fn pairs(section: Section, runs: [&[Row]; 2]) -> Vec<[Option<&Row>; 2]> {
     let mut pairing = Pairing { pairs: Vec::new(), left: runs.map(Vec::from_iter) };
     if section == Section::Kernels {
         let [full, truncated] = [KernelNames::Full, KernelNames::Truncated]
