@@ -9,6 +9,11 @@ use std::str::FromStr;
 pub struct Numbers(Vec<RangeInclusive<u64>>);
 
 impl Numbers {
+    /// Returns the numbers in the order in which they were written. There may be no end to them.
+    pub fn iter(&self) -> impl Iterator<Item = u64> {
+        self.0.iter().cloned().flatten()
+    }
+
     /// Returns whether the number is in the set.
     pub fn contains(&self, number: u64) -> bool {
         self.0.iter().any(|range| range.contains(&number))

@@ -12,4 +12,4 @@ pub use file_set::{Existing, without_suffix};
 pub use format::export;
 pub use progress::Progress;
 pub use rocprof_settings::Format;
-pub use target::write;
+pub use target::{Target, explain, write};

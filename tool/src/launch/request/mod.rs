@@ -11,7 +11,7 @@ mod v3;
 
 pub use legacy::own_arguments as legacy_arguments;
 pub use legacy::{AS_ROCPROF, split as split_legacy};
-pub use v3::with_flags;
+pub use v3::{TRACING_SWITCHES, switches_of, with_flags};
 
 use crate::avail::Listing;
 use rocprof_record::Kind;
@@ -19,7 +19,6 @@ use rocprof_settings::{Setting, Variables, check_command_settings, find_unsuppor
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
-use v3::TRACING_SWITCHES;
 
 /// How often one launch may run the program, for all its jobs and passes.
 const MAX_RUNS: usize = 1024;

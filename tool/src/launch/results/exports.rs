@@ -3,10 +3,11 @@
 use super::{Results, has_bytes, names};
 use crate::launch::request::{Part, Request};
 use crate::launch::store::Store;
-use crate::output::{Existing, Format, export};
+use crate::output::{Existing, Format, Target, explain, export};
 use crate::warn;
 use rocprof_counter_values::Counters;
 use rocprof_export::ExportOptions;
+use rocprof_export::rocprofv3::json::write_config;
 use rocprof_settings::{AgentIndex, Job, quoted, vars};
 use rocprof_trace::{Process, Trace};
 use std::collections::BTreeMap;
@@ -41,7 +42,10 @@ fn default_formats(request: &Request) -> Option<Vec<Format>> {
     let has_statistics = vars::STATS.is_on(request);
     let mut formats = if has_statistics || request.has_tracing_switch() {
         vec![Format::Rocpd]
-    } else if counters.is_some() || vars::OUTPUT_FILE_NAME.is_set(request) {
+    } else if counters.is_some()
+        || vars::OUTPUT_FILE_NAME.is_set(request)
+        || vars::OUTPUT_CONFIG.is_on(request)
+    {
         vec![Format::Pftrace]
     } else {
         return None;
@@ -110,7 +114,9 @@ impl Results<'_> {
             groups.entry(prefix).or_default().push(process.path.clone());
         }
         let mut written = Vec::new();
-        for (prefix, files) in groups.into_iter().filter(|_| !formats.is_empty()) {
+        let writes_config = vars::OUTPUT_CONFIG.is_on(self.request)
+            && !matches!(self.request.part, Part::AllPasses);
+        for (prefix, files) in groups.into_iter().filter(|_| writes_config || !formats.is_empty()) {
             names::set_aside_earlier(&prefix, formats, since);
             let is_part = files.len() < trace.processes.len();
             match &is_part.then(|| Trace::open_files(files)).transpose() {
@@ -120,6 +126,7 @@ impl Results<'_> {
                     let formats = formats.iter().filter(|one| has_counts || !one.needs_counters());
                     let export = |&format| self.export(part, format, &names::path(format, &prefix));
                     written.extend(formats.map(export));
+                    written.extend(writes_config.then(|| self.write_config(part, &prefix, since)));
                 }
                 Err(error) => {
                     written.extend(error.iter().map(|error| Err(error.to_string().into())))
@@ -129,15 +136,26 @@ impl Results<'_> {
         written
     }
 
-    pub(super) fn export(&self, trace: &Trace, format: Format, path: &Path) -> Written {
-        let agent_index = vars::AGENT_INDEX.value(self.request);
-        let options = ExportOptions {
+    fn options_for(&self, trace: &Trace) -> ExportOptions {
+        ExportOptions {
             groups_by_queue: vars::GROUP_BY_QUEUE.is_on(self.request),
-            numbers_agents_by_type: agent_index == AgentIndex::TypeRelative,
+            numbers_agents_by_type: vars::AGENT_INDEX.value(self.request)
+                == AgentIndex::TypeRelative,
             omits_statistics: self.request.omits_statistics,
-            ..ExportOptions::default()
-        };
-        let counted = (trace, Counters::of(trace));
+            command: self.command_of(trace),
+            config: Some(self.config_of(trace)),
+        }
+    }
+
+    pub(super) fn export(&self, trace: &Trace, format: Format, path: &Path) -> Written {
+        let (counted, options) = ((trace, Counters::of(trace)), self.options_for(trace));
         Ok(export(counted, &mut self.symbols(trace), format, path, Existing::Keep, options)?)
+    }
+
+    fn write_config(&self, trace: &Trace, prefix: &Path, since: SystemTime) -> Written {
+        let (path, options) = (names::free_config_path(prefix, since), self.options_for(trace));
+        let target = Target::open(&path, names::CONFIG_SUFFIX, Existing::Keep)?;
+        let written = target.write(Existing::Keep, |file| Ok(write_config(trace, &options, file)?));
+        Ok(written.map_err(|error| explain(&path, error))?)
     }
 }

@@ -97,7 +97,9 @@ impl Results<'_> {
         let written = match self.formats.as_deref() {
             None if !exports::is_exported_unasked(trace, self.names.job()) => Vec::new(),
             None => beside(Format::Pftrace, "pftrace"),
-            Some([Format::Chrome]) if !is_named => beside(Format::Chrome, "json"),
+            Some([Format::Chrome]) if !is_named && !vars::OUTPUT_CONFIG.is_on(self.request) => {
+                beside(Format::Chrome, "json")
+            }
             Some(formats) => {
                 let began = file.metadata().and_then(|file| file.created());
                 self.export_each(trace, formats, began.unwrap_or(SystemTime::UNIX_EPOCH))

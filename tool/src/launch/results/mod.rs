@@ -1,6 +1,7 @@
 //! Finishes a run: prints its summary, writes its exports, and warns of what is missing. The
 //! launcher calls it when the program has ended, and the library reaches it through [`finish`].
 
+mod config;
 mod emptiness;
 mod exports;
 pub mod finish;

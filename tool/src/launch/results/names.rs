@@ -14,6 +14,8 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+pub const CONFIG_SUFFIX: &str = "_config.json";
+
 /// Expands the settings for the output directory and the file name.
 pub struct FileNames<'a> {
     request: &'a Request,
@@ -54,14 +56,19 @@ impl<'a> FileNames<'a> {
         ))
     }
 
-    /// Returns what the names of a process's files begin with, or with `None`, those of the
-    /// launch's own files.
-    pub fn prefix(&self, process: Option<&Metadata>) -> PathBuf {
+    /// Fills in the placeholders for a process, or with `None`, for the launch.
+    pub fn expand_for(&self, process: Option<&Metadata>, template: &OsStr) -> PathBuf {
         let mut subject = self.subject.clone();
         if let Some(process) = process {
             (subject.pid, subject.job.rank) = (process.pid, process.rank);
             (subject.host, subject.tag) = (process.host.clone(), process.program.clone().into());
         }
+        expand(template, &subject, self.request)
+    }
+
+    /// Returns what the names of a process's files begin with, or with `None`, those of the
+    /// launch's own files.
+    pub fn prefix(&self, process: Option<&Metadata>) -> PathBuf {
         let directory = self.template(vars::OUTPUT_PATH.name, "");
         let name = match &self.request.legacy_stem {
             Some(stem) => stem.into(),
@@ -72,7 +79,7 @@ impl<'a> FileNames<'a> {
         let has_pid = [&directory, &name]
             .iter()
             .any(|part| placeholders_in(part).any(|key| key == Placeholder::Pid));
-        let [directory, name] = [directory, name].map(|part| expand(&part, &subject, self.request));
+        let [directory, name] = [directory, name].map(|part| self.expand_for(process, &part));
         let typed = directory.join(&name);
         let prefix =
             self.directory.as_ref().map_or(typed.clone(), |directory| directory.join(name));
@@ -99,6 +106,13 @@ fn has_number(path: &Path, number: u32) -> bool {
 /// belongs to another process of this run.
 pub fn set_aside_earlier(prefix: &Path, formats: &[Format], since: SystemTime) {
     set_aside(formats.iter().flat_map(|&format| possible_files(format, prefix)), since);
+}
+
+/// Returns the path for `--output-config`, after renaming an earlier run's file.
+pub fn free_config_path(prefix: &Path, since: SystemTime) -> PathBuf {
+    let path = appended(prefix, CONFIG_SUFFIX);
+    set_aside([path.clone()], since);
+    path
 }
 
 /// Returns the path to export to. The CSV exporter removes one `.csv` from it, so one is added in
