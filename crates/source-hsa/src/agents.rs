@@ -62,14 +62,6 @@ impl Agent {
     }
 }
 
-fn properties_of(node: Node) -> String {
-    let [gpu, model, lines] = ["gpu_id", "name", "properties"].map(|file| node.text(file));
-    let bank = node.parts("mem_banks").next().unwrap_or_default();
-    let memory =
-        format!("mem_width {}\nmem_clk_max {}", bank.get("width"), bank.get("mem_clk_max"));
-    format!("node_id {}\ngpu_id {gpu}\nmodel_name {model}\n{lines}\n{memory}\n", node.number)
-}
-
 impl Agents {
     pub(crate) fn discover() -> Self {
         // SAFETY: the list has the callback's type.
@@ -96,7 +88,7 @@ impl Agents {
                 owners.entry(handle).or_insert(agent.index);
             }
         }
-        Self { agents, owners, properties: Node::all().map(properties_of).collect() }
+        Self { agents, owners, properties: Node::all().map(|node| node.description()).collect() }
     }
 
     pub(crate) fn find(&self, handle: hsa_agent_t) -> Option<&Agent> {

@@ -104,6 +104,15 @@ impl Node {
         std::fs::read_to_string(self.directory.join(file)).unwrap_or_default().trim().to_owned()
     }
 
+    /// Returns what a trace keeps of the node, with a name and a value on each line.
+    pub fn description(&self) -> String {
+        let [gpu, model, lines] = ["gpu_id", "name", "properties"].map(|file| self.text(file));
+        let bank = self.parts("mem_banks").next().unwrap_or_default();
+        let memory =
+            format!("mem_width {}\nmem_clk_max {}", bank.get("width"), bank.get("mem_clk_max"));
+        format!("node_id {}\ngpu_id {gpu}\nmodel_name {model}\n{lines}\n{memory}\n", self.number)
+    }
+
     /// Returns the properties of each of the node's `mem_banks`, `caches` or `io_links`.
     pub fn parts(&self, kind: &str) -> impl Iterator<Item = Properties> {
         let count = self.properties.get(&format!("{kind}_count"));

@@ -161,3 +161,12 @@ fn under_a_bare_preload_the_variables_name_the_files_for_each_process() {
     }
     assert_contains(&run.stderr, "out_0/launch_ticks_10_marker_api_trace.csv");
 }
+
+#[test]
+fn a_program_that_starts_no_gpu_runtime_has_the_hosts_agents() {
+    let run = launch("--marker-trace -f csv -d out -o x -- @roctx_sleeps step 1").rocm(6).run();
+    let agents = text_of(run.path("out/x_agent_info.csv"));
+    let types = Vec::from_iter(agents.lines().skip(1).map(|row| row.split(',').nth(2).unwrap()));
+    assert_eq!(types, [r#""CPU""#, r#""GPU""#]);
+    assert_contains(&agents, "gfx90a");
+}

@@ -1,8 +1,9 @@
 //! Describes a process's CPUs and GPUs as rocprofv3 does.
 
+use super::Host;
 use crate::syntax::json::{Handle, handle};
 use rocprof_sdk_sys::rocprofiler_agent_v0_t;
-use rocprof_trace::{Catalog, Texts};
+use rocprof_trace::{Catalog, Process, Texts};
 use serde::Serialize;
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
@@ -59,23 +60,44 @@ pub(crate) struct Agents<'a>(BTreeMap<u64, Agent<'a>>);
 
 impl<'a> Agents<'a> {
     pub(crate) fn of(catalog: &Catalog, texts: &'a Texts) -> Self {
-        let text = |id| texts.get(id).unwrap_or_default();
-        let mut counts = [0..u64::MAX, 0..u64::MAX];
-        let agents = catalog.agents.iter().map(|(&index, agent)| {
+        let (text, mut agents) = (|id| texts.get(id).unwrap_or_default(), Self(BTreeMap::new()));
+        for (&index, agent) in &catalog.agents {
             let properties = catalog.agent_properties.get(&index).map_or("", |&id| text(id));
-            let agent = Agent {
-                logical_node: agent.node,
-                type_index: counts[usize::from(agent.is_gpu)].next().unwrap_or(0),
-                is_gpu: agent.is_gpu,
-                name: text(agent.name),
-                product: text(agent.product),
-                label: format!("Agent {}", agent.node),
-                compute_units: agent.compute_units,
-                properties: properties.lines().filter_map(|line| line.split_once(' ')).collect(),
-            };
-            (index, agent)
-        });
-        Self(agents.collect())
+            let texts = [text(agent.name), text(agent.product), properties];
+            agents.add([index, agent.node, agent.compute_units], agent.is_gpu, texts);
+        }
+        agents
+    }
+
+    /// Takes the host's agents, if the process ran there and has events but no agents.
+    pub(super) fn or_of_host(mut self, host: &'a Host, process: &Process) -> Self {
+        if self.0.is_empty() && process.metadata.host == host.name && process.finished_events() > 0
+        {
+            for (index, agent) in (0..).zip(&host.agents) {
+                let texts = [&*agent.name, &agent.product, &agent.properties];
+                self.add([index, index, agent.compute_units], agent.is_gpu, texts);
+            }
+        }
+        self
+    }
+
+    fn add(
+        &mut self,
+        [index, node, compute_units]: [u64; 3],
+        is_gpu: bool,
+        [name, product, properties]: [&'a str; 3],
+    ) {
+        let agent = Agent {
+            logical_node: node,
+            type_index: self.0.values().filter(|earlier| earlier.is_gpu == is_gpu).count() as u64,
+            is_gpu,
+            name,
+            product,
+            label: format!("Agent {node}"),
+            compute_units,
+            properties: properties.lines().filter_map(|line| line.split_once(' ')).collect(),
+        };
+        self.0.insert(index, agent);
     }
 
     pub(crate) fn number_by_type(&mut self) {

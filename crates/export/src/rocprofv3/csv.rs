@@ -108,7 +108,9 @@ pub fn write(export: &mut Export, create: Create) -> Result<(), Error> {
     export.counting = Some((ByZero::Zero, Join::Combined));
     export.follows_rocprofv3 = true;
     for process in &trace.processes {
+        let host = export.options.host.clone();
         let mut context = DispatchContext::of(process, &trace.texts)?;
+        context.agents = context.agents.or_of_host(&host, process);
         if export.options.numbers_agents_by_type {
             context.agents.number_by_type();
         }

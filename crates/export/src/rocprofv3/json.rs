@@ -105,7 +105,8 @@ fn write_process(
     process: &Process,
 ) -> Result<(), Error> {
     let texts = &*export.trace.texts;
-    let agents = Agents::of(&process.catalog, texts);
+    let host = export.options.host.clone();
+    let agents = Agents::of(&process.catalog, texts).or_of_host(&host, process);
     out.member("metadata", metadata::describe(process, &export.options));
     out.member("agents", Value::from_iter(agents.all().into_iter().map(|agent| agent.to_json())));
 

@@ -4,6 +4,7 @@ mod agents;
 mod code;
 mod counters;
 pub mod csv;
+mod host;
 pub mod json;
 mod metadata;
 mod names;
@@ -12,4 +13,5 @@ pub mod rocpd;
 pub mod table;
 
 pub(crate) use agents::{Agent, Agents};
+pub use host::Host;
 pub(crate) use names::{SdkName, row_name};

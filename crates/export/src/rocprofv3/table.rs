@@ -4,6 +4,7 @@ use super::names::row_name;
 use crate::walk::stats::{Moments, Stats};
 use crate::{Error, Export};
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 /// The widest that the column of names gets. A longer name shifts only the rest of its own row.
@@ -19,6 +20,7 @@ pub struct SummaryTables<'a> {
     pub unit: (&'a str, f64),
 }
 
+#[derive(Clone)]
 struct Row {
     name: String,
     domain: &'static str,
@@ -46,19 +48,31 @@ pub fn write(
         let named = table.rows(&trace.texts);
         rows.extend(named.map(|(name, moments)| Row { name: on_one_line(&name), domain, moments }));
     }
-    rows.sort_by_key(|row| Reverse(row.moments.totals.sum));
 
     let singles = domains.iter().filter(|_| tables.one_per_domain).map(|&domain| vec![domain]);
     let groups = (tables.groups.iter())
         .map(|has| domains.iter().copied().filter(|domain| has(domain)).collect());
     for group in singles.chain(groups).filter(|group| !group.is_empty()) {
-        let rows: Vec<&Row> = rows.iter().filter(|row| group.contains(&row.domain)).collect();
+        let rows = by_name(rows.iter().filter(|row| group.contains(&row.domain)));
         write_table(&mut output, &format!("{} SUMMARY", group.join(" + ")), &rows, tables.unit)?;
     }
     if tables.one_of_all {
-        write_table(&mut output, "SUMMARY", &rows.iter().collect::<Vec<_>>(), tables.unit)?;
+        write_table(&mut output, "SUMMARY", &by_name(rows.iter()), tables.unit)?;
     }
     Ok(output.flush()?)
+}
+
+/// Returns one row for each name, the largest total first. As in rocprofv3, a name that several
+/// domains have is summed, under the first of them.
+fn by_name<'a>(rows: impl Iterator<Item = &'a Row>) -> Vec<Row> {
+    let mut named = BTreeMap::<&str, Row>::new();
+    for row in rows {
+        let add = |sum: &mut Row| sum.moments.merge(row.moments);
+        named.entry(&row.name).and_modify(add).or_insert_with(|| row.clone());
+    }
+    let mut rows: Vec<Row> = named.into_values().collect();
+    rows.sort_by_key(|row| Reverse(row.moments.totals.sum));
+    rows
 }
 
 /// Escapes control characters, so that the program's text cannot move the cursor or forge a row.
@@ -71,7 +85,7 @@ fn on_one_line(name: &str) -> String {
 fn write_table(
     output: &mut impl Write,
     title: &str,
-    rows: &[&Row],
+    rows: &[Row],
     (unit, nanos): (&str, f64),
 ) -> io::Result<()> {
     let widest = rows.iter().map(|row| row.name.chars().count()).max().unwrap_or(0);
@@ -112,6 +126,24 @@ fn write_table(
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_of_two_domains_has_one_row() {
+        let row = |name: &str, domain, nanos| {
+            let totals = rocprof_trace::Durations::of(nanos);
+            Row { name: name.into(), domain, moments: Moments { totals, ..Moments::default() } }
+        };
+        let rows = [
+            row("solve", "KERNEL_DISPATCH", 3),
+            row("io", "MARKER_API", 4),
+            row("solve", "MARKER_API", 2),
+        ];
+        let figures = |row: Row| (row.name, row.moments.totals.count, row.moments.totals.sum);
+        let summed = Vec::from_iter(by_name(rows.iter()).into_iter().map(figures));
+        assert_eq!(summed, [("solve".into(), 2, 5), ("io".into(), 1, 4)]);
+    }
+
     #[test]
     fn the_rule_under_the_header_has_no_blanks() {
         let mut text = Vec::new();

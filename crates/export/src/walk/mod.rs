@@ -35,6 +35,8 @@ pub struct ExportOptions {
     pub command: Vec<String>,
     /// The launch's settings, as `metadata.config` of rocprofv3's JSON has them.
     pub config: Option<serde_json::Value>,
+    /// The host on which the export runs, if the program has just run there too.
+    pub host: Rc<crate::rocprofv3::Host>,
 }
 
 /// One export of a trace, which a format's `write` carries out.

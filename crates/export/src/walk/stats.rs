@@ -31,7 +31,7 @@ impl Moments {
         }
     }
 
-    fn merge(&mut self, other: Self) {
+    pub(crate) fn merge(&mut self, other: Self) {
         self.totals.merge(other.totals);
         self.squares = self.squares.saturating_add(other.squares);
         self.min = self.min.min(other.min);

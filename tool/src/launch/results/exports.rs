@@ -7,6 +7,7 @@ use crate::output::{Existing, Format, Target, explain, export};
 use crate::warn;
 use rocprof_counter_values::Counters;
 use rocprof_export::ExportOptions;
+use rocprof_export::rocprofv3::Host;
 use rocprof_export::rocprofv3::json::write_config;
 use rocprof_settings::{AgentIndex, Job, quoted, vars};
 use rocprof_trace::{Process, Trace};
@@ -144,11 +145,15 @@ impl Results<'_> {
             omits_statistics: self.request.omits_statistics,
             command: self.command_of(trace),
             config: Some(self.config_of(trace)),
+            host: Default::default(),
         }
     }
 
     pub(super) fn export(&self, trace: &Trace, format: Format, path: &Path) -> Written {
-        let (counted, options) = ((trace, Counters::of(trace)), self.options_for(trace));
+        let (counted, mut options) = ((trace, Counters::of(trace)), self.options_for(trace));
+        if matches!(format, Format::Csv | Format::Json | Format::Rocpd) {
+            options.host = Host::read(rocprof_settings::host_name()).into();
+        }
         Ok(export(counted, &mut self.symbols(trace), format, path, Existing::Keep, options)?)
     }
 

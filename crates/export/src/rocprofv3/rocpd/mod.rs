@@ -45,7 +45,8 @@ pub fn write(export: &mut Export, path: &Path) -> Result<(), Error> {
         let node = metadata::node_id(&process.metadata);
         let owner = Owner { node, pid: process.metadata.pid.into() };
         let mut rows = Rows::new(&connection, &suffix, guid(process), owner);
-        let agents = Agents::of(&process.catalog, texts);
+        let host = export.options.host.clone();
+        let agents = Agents::of(&process.catalog, texts).or_of_host(&host, process);
         info::process(&mut rows, process, &export.options)?;
         info::agents(&mut rows, &agents)?;
         info::code_objects(&mut rows, process, &agents, texts)?;
