@@ -45,6 +45,9 @@ pub(crate) struct Watch {
     /// That count when the program last saw the signal complete, and we collected.
     observed: AtomicU32,
     pub(crate) saved_times: SavedTimes,
+    /// Whether the last work was recorded by its end time alone. The GPU may then still have to lower
+    /// the value for that work, so a low value does not show that the next has finished.
+    may_be_lowered_late: AtomicBool,
     /// Whether it is in [`Watches::added`] or [`Watches::listed`].
     is_listed: AtomicBool,
     next_added: AtomicPtr<Watch>,
@@ -194,8 +197,15 @@ impl Watch {
     }
 
     fn outcome(&self, work: &Work, collector: &mut Collector) -> Outcome {
-        let finished =
-            self.signal().filter(|signal| signal.is_complete() || signal.end_stamp() != 0);
+        let finished = self.signal().filter(|signal| {
+            let is_lowered = signal.is_complete();
+            let has_finished =
+                signal.end_stamp() != 0 || is_lowered && !self.may_be_lowered_late.load(Relaxed);
+            if has_finished {
+                self.may_be_lowered_late.store(!is_lowered, Relaxed);
+            }
+            has_finished
+        });
         match (finished, work.queue) {
             (None, _) => Outcome::Unfinished,
             (Some(signal), Some(queue)) => collector.time_kernel(signal, queue.clock),
@@ -341,6 +351,7 @@ impl Watches {
                 }
             });
         }
+        watch.may_be_lowered_late.store(false, Relaxed);
         if watch.is_listed.load(SeqCst) {
             // A collector that saw it running has finished reading once we have the list.
             let (_listed, mut work) = (lock(&self.listed), lock(&watch.work));
