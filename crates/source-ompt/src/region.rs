@@ -5,6 +5,7 @@
 //! and the member ends those scopes there.
 
 use crate::abi::{Code, Data, TASK_INITIAL, THREAD_INITIAL, endpoint};
+use crate::runtime::is_in_libomp;
 use crate::scope::{self, is_any_traced};
 use rocprof_core::{Event, FastPath, RangeRef, Slot, StackKind::Scopes, Thread, clock, interest};
 use rocprof_os::{fast_local, transparently};
@@ -99,7 +100,10 @@ pub(crate) extern "C" fn parallel_begin(
     #[inline(never)]
     extern "C" fn slow_path(region: Option<&Data>, details: u64, code: Code) {
         Thread::with(interest(Op::OMP_PARALLEL), |thread, contexts| {
-            let event = describe(thread.range_of_work(), contexts, details, code);
+            // libomp's helper team outlasts any range that is open when its own thread begins it.
+            let is_libomps = thread.may_take_process_range() && is_in_libomp(code as usize);
+            let range = if is_libomps { thread.range() } else { thread.range_of_work() };
+            let event = describe(range, contexts, details, code);
             let depth = depth_of(thread);
             let scope = scope::open(thread, event)?;
             team_at(depth, size_in(details))?.assign_region(scope, region)

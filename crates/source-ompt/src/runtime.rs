@@ -1,8 +1,9 @@
 //! What is known of the OpenMP runtime: whether it has asked for a tool, and how to call it.
 
 use crate::abi::{Lookup, StartToolResult};
-use rocprof_os::Object;
+use rocprof_os::{Object, in_each_object};
 use std::ffi::{CStr, c_int, c_void};
+use std::ops::Range;
 use std::ptr::null_mut;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, Ordering::SeqCst};
@@ -42,6 +43,13 @@ pub(crate) fn has_second_tool() -> bool {
 
 pub(crate) fn is_libomp(object: &Object) -> bool {
     object.definition(c"__kmpc_fork_call").is_some()
+}
+
+/// Returns whether an address is in libomp, if that is a library of its own.
+pub(crate) fn is_in_libomp(address: usize) -> bool {
+    static LIBRARIES: OnceLock<Vec<Range<usize>>> = OnceLock::new();
+    let code = |it: &Object| (!it.path.is_empty() && is_libomp(it)).then(|| it.constants());
+    LIBRARIES.get_or_init(|| in_each_object(code)).iter().any(|code| code.contains(&address))
 }
 
 pub(crate) fn is_libomptarget(object: &Object) -> bool {
