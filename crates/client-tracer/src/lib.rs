@@ -47,6 +47,8 @@ pub struct Settings {
     pub sees_immediate_exit: bool,
     pub export: Export,
     pub starts_paused: bool,
+    /// Returns whether a runtime is traced whose events have code addresses.
+    pub expects_code: fn() -> bool,
     /// Whether pairs of pauses and resumptions of the whole process nest.
     pub nests_pauses: bool,
     /// Whether the settings select every kernel and every stream capture, at all times.

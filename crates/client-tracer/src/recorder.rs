@@ -110,6 +110,10 @@ pub(crate) fn open(tracer: &'static Tracer) -> Store {
     recorder.define(&words_of([first_clocks.into(), read_clocks().into(), collection.into()]));
     recorder.define_coverage();
     recorder.define_pauses();
+    // Otherwise a process that is killed before the drain's first sweep would have only addresses.
+    if tracer.first_pid == std::process::id() && (tracer.settings.expects_code)() {
+        recorder.define(&recorder.history.new_mappings());
+    }
     Store { sink: recorder, memory: Some(output), writer: Some(writer), waits: Some(output.waits) }
 }
 

@@ -120,6 +120,10 @@ fn start_tracer(config: Config, job: Job, library: &Path, launch: Option<PathBuf
         sees_immediate_exit: is_preloaded,
         export: if is_launched { Export::Never } else { config.export },
         starts_paused: config.starts_paused,
+        expects_code: || {
+            let [initialized, _] = rocprof_source_ompt::progress();
+            initialized != 0 && rocprof_core::is_kind_selected(Kind::Ompt)
+        },
         nests_pauses: config.nests_pauses,
         kernel_names: config.kernel_names,
         prints_summary: config.log_level != LogLevel::Off && !is_launched,
