@@ -13,7 +13,7 @@ endef
 
 $(OUT)/on_rocm_7/bin/rocprof-rs: $(PREFIX)/bin/rocprof-rs
 	$(COPY_FOR_ROCM_7)
-	ln -sfn $(PREFIX)/lib $(PREFIX)/include $(@D)/..
+	ln -sfn $(PREFIX)/lib $(PREFIX)/libexec $(PREFIX)/include $(@D)/..
 
 $(OUT)/on_rocm_7/app: $(OUT)/pipeline_7
 	$(COPY_FOR_ROCM_7)

@@ -43,7 +43,7 @@ macro_rules! export {
     ($plugin:ty) => {
         #[used]
         #[unsafe(link_section = ".note.rocprof-rs")]
-        static ROCPROF_RS_VERSION: $crate::abi::VersionNote = $crate::abi::VersionNote::CURRENT;
+        static ABI_VERSION_NOTE: $crate::abi::VersionNote = $crate::abi::VersionNote::CURRENT;
 
         #[unsafe(no_mangle)]
         extern "C" fn rocprofiler_configure(

@@ -80,8 +80,8 @@ fn fault_of(Example { command, shown_output }: &Example, stage: &TempDir) -> Opt
     let (status, stdout, stderr) =
         execute(shell.args(["-ec", &script]).arg(repository()).current_dir(stage));
     let programs = ["./app", "./smooth", "./stream", "sbatch"];
-    let is_profiled =
-        programs.iter().any(|program| command.contains(program)) && !command.contains("doctor");
+    let is_profiled = programs.iter().any(|program| command.contains(program))
+        && !["doctor", "--echo"].iter().any(|word| command.contains(word));
     let has_results = [" 0 dropped", " launches, "].iter().any(|sign| stderr.contains(sign));
     let printed = [fixed_lines(&stdout), fixed_lines(&stderr)].concat();
     let mut unprinted = fixed_lines(shown_output.as_deref().unwrap_or_default());

@@ -75,7 +75,8 @@ fn a_copy_has_its_hsa_calls_id_only_for_a_client_that_traces_that_call(rocm: u32
     for hsa in ["", " HSA_CORE_API HSA_AMD_EXT_API"] {
         let (run, log) = run_logged(job(), &format!("HIP_RUNTIME_API MEMORY_COPY{hsa}"));
         let mut ids = numbers(&log.records("MEMORY_COPY"), "id");
-        assert_eq!(numbers(&log.calls("MEMORY_COPY", ENTER), "id"), ids);
+        // Records that different threads have collected come in any order.
+        assert_eq!(sorted(numbers(&log.calls("MEMORY_COPY", ENTER), "id")), sorted(ids.clone()));
         if !hsa.is_empty() {
             let calls = [log.records("HSA_CORE_API"), log.records("HSA_AMD_EXT_API")].concat();
             for id in &mut ids {

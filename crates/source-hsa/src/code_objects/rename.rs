@@ -9,7 +9,7 @@ use rocprof_record::{CorrelationId, TextId};
 use std::cell::Cell;
 
 /// The ranges from this depth on share the last entry, since thread-local storage is scarce.
-const DEPTHS: usize = 6;
+const DEPTHS: usize = 5;
 
 thread_local! {
     /// The last mark at each depth of ranges, with the ID of the range that it was made in.
