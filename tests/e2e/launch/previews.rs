@@ -28,7 +28,9 @@ fn the_json_and_the_config_file_have_the_settings_and_the_arguments() {
     let flags = "--output-config -f json -d %tag% -o a --marker-trace --hsa-core-trace -T -S \
                  --summary-groups A|B C --kernel-iteration-range 1,3-4 -P 0:9:1";
     let run = launch(&format!("{flags} -- env A=1 @roctx_pauses one two")).run();
-    let metadata = metadata_in(run.path("roctx_pauses/a_config.json"));
+    let mut metadata = metadata_in(run.path("roctx_pauses/a_config.json"));
+    // Only the config file lists the sets of counters.
+    assert_eq!(metadata["config"].as_object_mut().unwrap().remove("counters"), Some(json!([])));
     assert_eq!(metadata, metadata_in(run.path("roctx_pauses/a_results.json")));
     assert_eq!(metadata["command"], json!(words("@roctx_pauses one two")));
     let expected = json!({

@@ -107,7 +107,13 @@ fn write_process(
     let texts = &*export.trace.texts;
     let host = export.options.host.clone();
     let agents = Agents::of(&process.catalog, texts).or_of_host(&host, process);
-    out.member("metadata", metadata::describe(process, &export.options));
+    let mut described = metadata::describe(process, &export.options);
+    // rocprofv3 lists the sets of counters only in the config file, and AMD's reader of the
+    // results fails on a list of lists.
+    if let Some(config) = described["config"].as_object_mut() {
+        config.remove("counters");
+    }
+    out.member("metadata", described);
     out.member("agents", Value::from_iter(agents.all().into_iter().map(|agent| agent.to_json())));
 
     let all_counters = export.counters.clone();
