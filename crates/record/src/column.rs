@@ -95,6 +95,7 @@ macro_rules! words {
 words! {
     u64: |value| value, |word| word;
     u32: |value| value.into(), |word| word as u32;
+    i32: |value| (value as u32).into(), |word| word as i32;
     u16: |value| value.into(), |word| word as u16;
     bool: |value| value.into(), |word| word != 0;
     CorrelationId: |value| value.0, |word| CorrelationId(word);

@@ -241,6 +241,19 @@ definitions! {
         start: Nanos = "When collection stopped.",
         end: Nanos = "When it went on, or zero if it has not yet.",
     }
+    /// Says that the process is a member of an MPI or RCCL communicator.
+    30:3 Communicator {
+        id: u64 = "The number by which records refer to it, which is the same on all its ranks.",
+        rank: u64 = "The process's rank in it. A process with several GPUs may have several.",
+        size: u64 = "Its number of ranks.",
+        is_rccl: bool = "Whether it is RCCL's, and not MPI's.",
+        name: TextId = "Its name, such as `MPI_COMM_WORLD`, if it has one.",
+    }
+    /// Gives the process's place in its job, as MPI reports it.
+    30:4 WorldRank {
+        rank: u64 = "Its rank in `MPI_COMM_WORLD`.",
+        size: u64 = "The number of ranks there.",
+    }
 }
 
 impl Mapping {

@@ -57,6 +57,8 @@ macro_rules! packed_args {
     };
 }
 
+pub(crate) use packed_args;
+
 /// How far the times of GPU work were moved back, because the runtime's estimate of the GPU's clock
 /// put them in the future. Only a record that was moved has this argument.
 const SHIFTED: Column = ("shifted_ns", FieldType::Serial, 64);
@@ -180,7 +182,7 @@ packed_args! {
     at_end [("agent", FieldType::Number, 64)]
 }
 
-const fn concat<const N: usize>(first: &[Column], second: &[Column]) -> [Column; N] {
+pub(crate) const fn concat<const N: usize>(first: &[Column], second: &[Column]) -> [Column; N] {
     let mut all = [first[0]; N];
     let (head, tail) = all.split_at_mut(first.len());
     head.copy_from_slice(first);

@@ -95,6 +95,36 @@ kinds! {
             has_arguments: true,
         }),
     }
+    /// Calls of RCCL, and the ties between its collectives and their kernels.
+    Rccl {
+        name: "rccl",
+        source: "rccl",
+        not_attached: "no RCCL library was called",
+        sdk_domain: "RCCL_API",
+        csv_stem: "rccl_api",
+        api: Some(ApiInfo {
+            section_key: "rccl_calls",
+            heading: "RCCL calls",
+            is_internal: false,
+            claims_gpu_work: false,
+            has_arguments: true,
+        }),
+    }
+    /// Calls of MPI.
+    Mpi {
+        name: "mpi",
+        source: "mpi",
+        not_attached: "no MPI library was called",
+        sdk_domain: "MPI_API",
+        csv_stem: "mpi_api",
+        api: Some(ApiInfo {
+            section_key: "mpi_calls",
+            heading: "MPI calls",
+            is_internal: false,
+            claims_gpu_work: false,
+            has_arguments: true,
+        }),
+    }
     /// Kernel dispatches.
     Kernel {
         name: "kernel",

@@ -7,6 +7,7 @@
 #![deny(missing_docs)]
 
 mod column;
+mod communication;
 mod contexts;
 pub mod definition;
 mod gpu_args;
@@ -23,6 +24,7 @@ mod time;
 mod unstored;
 mod wait;
 
+pub use communication::{CommunicationArgs, CommunicationOp};
 pub use contexts::ContextSet;
 pub use definition::Definition;
 pub use gpu_args::{CopyArgs, GraphLaunchArgs, HostMemory, KernelArgs};

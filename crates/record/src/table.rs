@@ -2,7 +2,9 @@
 
 use crate::FieldType::{self, Code, Hex, Id, Name, Number, Signed, Text};
 use crate::column::{self, Column};
-use crate::{CopyArgs, GraphLaunchArgs, KernelArgs, Kind, Op, Operation, Schema, Shape};
+use crate::{
+    CopyArgs, GraphLaunchArgs, KernelArgs, Kind, Op, Operation, Schema, Shape, communication,
+};
 
 pub(crate) struct EventRow {
     pub(crate) op: Op,
@@ -127,6 +129,8 @@ events! {
     SCRATCH_ALLOCATE      "scratch_allocate"      Scratch Span    &[], SCRATCH;
     SCRATCH_FREE          "scratch_free"          Scratch Span    &[], SCRATCH;
     SCRATCH_RECLAIM       "scratch_reclaim"       Scratch Span    &[], SCRATCH;
+
+    RCCL_OPERATION        "rccl_operation"        Rccl   Instant  &[], communication::RCCL_OPERATION;
 
     OMP_THREAD_BEGIN      "omp_thread_begin"      Ompt   Instant  THREAD_TYPES, &[];
     OMP_THREAD_END        "omp_thread_end"        Ompt   Instant  &[], &[];

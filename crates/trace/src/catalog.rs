@@ -5,7 +5,8 @@ use crate::pauses::Pauses;
 use crate::stream_numbers::StreamNumbers;
 use crate::{CapturedPaths, Ending, Tally, Texts};
 use rocprof_record::definition::{
-    Agent, CodeObject, Collection, Label, MappedFile, Mapping, Note, Text, ThreadName,
+    Agent, CodeObject, Collection, Communicator, Label, MappedFile, Mapping, Note, Text,
+    ThreadName, WorldRank,
 };
 use rocprof_record::{Definition, Losses, Record, Schema, TextId, Ticks, Tid, Timeline, Waits};
 use std::collections::BTreeMap;
@@ -47,6 +48,9 @@ pub struct Catalog {
     pub agents: BTreeMap<u64, Agent>,
     /// The kernel driver's properties of each agent, by its index.
     pub agent_properties: BTreeMap<u64, TextId>,
+    /// The communicators of which the process is a member, by their ID and its rank in them.
+    pub communicators: BTreeMap<(u64, u64), Communicator>,
+    pub world_rank: Option<WorldRank>,
     pub code_objects: Vec<CodeObject>,
     /// When code objects were unloaded, by their ID.
     pub unloads: BTreeMap<u64, Ticks>,
@@ -97,6 +101,10 @@ impl Catalog {
             Some(Definition::Coverage(coverage)) => self.is_unfiltered = coverage.is_unfiltered,
             Some(Definition::Collection(collection)) => self.collection = Some(collection),
             Some(Definition::Pause(pause)) => self.pauses.add(pause),
+            Some(Definition::Communicator(member)) => {
+                _ = self.communicators.insert((member.id, member.rank), member)
+            }
+            Some(Definition::WorldRank(rank)) => self.world_rank = Some(rank),
             Some(Definition::Losses(losses)) => self.losses = self.losses.combine(losses, u64::max),
             Some(Definition::Note(note)) if !self.notes.contains(&note) => self.notes.push(note),
             Some(Definition::ThreadName(name)) => {
