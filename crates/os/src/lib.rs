@@ -28,11 +28,12 @@
 //! 17. `directory`: listing a directory without `malloc`.
 //! 18. `loader`: calls of the dynamic loader.
 //! 19. `objects`: the loaded ELF objects.
-//! 20. `exception_barrier`: ending the process on a C++ exception, with its message.
-//! 21. `exception_handler`: catching a C++ exception.
-//! 22. `detour`: running a function before another library's.
-//! 23. `affinity`: the CPUs of the library's threads.
-//! 24. `spawn`: starting the library's threads.
+//! 20. `library`: wrapping a runtime's functions through its own symbols.
+//! 21. `exception_barrier`: ending the process on a C++ exception, with its message.
+//! 22. `exception_handler`: catching a C++ exception.
+//! 23. `detour`: running a function before another library's.
+//! 24. `affinity`: the CPUs of the library's threads.
+//! 25. `spawn`: starting the library's threads.
 
 #![deny(missing_docs)]
 
@@ -49,6 +50,7 @@ mod guard;
 mod handle_map;
 mod heap;
 mod lazy_zeroed;
+mod library;
 mod list;
 mod loader;
 mod objects;
@@ -72,6 +74,7 @@ pub use guard::{catch_panic, has_panicked, is_inside_library, lock, on_panic, tr
 pub use handle_map::HandleMap;
 pub use heap::{Heap, is_memory_exhausted, warn_of_no_memory};
 pub use lazy_zeroed::LazyZeroed;
+pub use library::{Hook, Library};
 pub use list::{Items, List};
 pub use loader::{next_symbol, object_containing, open_library, symbol_in};
 pub use objects::{Object, in_each_object, patch_objects};

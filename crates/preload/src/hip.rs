@@ -1,29 +1,17 @@
-//! Detects HIP's library before the program's first call, however and whenever it is loaded.
+//! Attaches to HIP when its library is loaded, or when it hands over a table.
 
 use crate::{clients, ensure_started, environment};
 use rocprof_os::transparently;
 use rocprof_source_hip::HipTable;
 use std::ffi::c_void;
 
-/// Runs just before the constructors of each library that is loaded. Every library's `_init` calls
-/// a function of this name if there is one. The name is gprof's, whose own definition in an
-/// executable wins. Interposing `dlopen` instead would change whose search path it uses.
-#[unsafe(naked)]
-#[unsafe(no_mangle)]
-extern "C" fn __gmon_start__() {
-    std::arch::naked_asm!("mov rdi, [rsp]", "jmp {}", sym library_starts);
-}
-
-extern "C" fn library_starts(caller: usize) {
-    transparently(|| {
-        if rocprof_source_hip::is_runtime_at(caller) {
-            ensure_started();
-            if !environment::is_privileged() && rocprof_client_sdk::are_clients_expected() {
-                rocprof_source_hip::at_first_call(clients::discover);
-            }
-            rocprof_source_hip::attach();
-        }
-    });
+/// Runs just before the constructors of HIP's library.
+pub(crate) fn runtime_starts() {
+    ensure_started();
+    if !environment::is_privileged() && rocprof_client_sdk::are_clients_expected() {
+        rocprof_source_hip::at_first_call(clients::discover);
+    }
+    rocprof_source_hip::attach();
 }
 
 /// Takes a dispatch table that HIP offers through rocprofiler-register.

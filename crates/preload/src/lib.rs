@@ -10,6 +10,7 @@ mod environment;
 mod exit;
 mod exports;
 mod hip;
+mod libraries;
 mod library_names;
 mod log;
 mod runtime_flags;

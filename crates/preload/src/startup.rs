@@ -27,7 +27,12 @@ static STATE: AtomicU32 = AtomicU32::new(NOT_STARTED);
 
 #[used]
 #[unsafe(link_section = ".init_array")]
-static CONSTRUCTOR: extern "C" fn() = start;
+static CONSTRUCTOR: extern "C" fn() = construct;
+
+extern "C" fn construct() {
+    start();
+    crate::libraries::announce_loaded();
+}
 
 /// Starts the library, unless its constructor or an earlier call has.
 #[inline(always)]
@@ -39,7 +44,7 @@ pub(crate) fn ensure_started() {
 
 #[cold]
 #[inline(never)]
-extern "C" fn start() {
+fn start() {
     let this_thread = current_tid().0;
     loop {
         match STATE.compare_exchange(NOT_STARTED, this_thread, Acquire, Acquire) {

@@ -54,7 +54,7 @@ pub use arguments::recorded_call;
 pub use attach::{Attached, attach, attached, offer_tables, take_table};
 pub use dispatch::at_first_call;
 pub use host_kernels::host_kernel;
-pub use library::{is_probing, is_runtime_at};
+pub use library::{is_probing, is_runtime};
 pub use payload::{keep_arguments, store_arguments};
 pub use signature::HipTable;
 pub use version::of_library as version_of;

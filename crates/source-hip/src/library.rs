@@ -1,13 +1,11 @@
 //! Finds the HIP runtime among the loaded libraries, and gives access to its code and symbols.
 
 use rocprof_core::Thread;
-use rocprof_os::{Object, fast_local, in_each_object, open_library};
+use rocprof_os::{Object, fast_local, in_each_object};
 use rocprof_record::Kind;
 use std::cell::Cell;
-use std::ffi::{CString, OsStr};
-use std::ops::Range;
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::ffi::CString;
+use std::ops::Deref;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
@@ -23,12 +21,15 @@ pub fn is_probing() -> bool {
     probing().get()
 }
 
-/// A loaded HIP runtime, with the addresses of its segments.
-pub(crate) struct Library {
-    path: CString,
-    pub(crate) extent: Range<usize>,
-    pub(crate) code: Vec<Range<usize>>,
-    pub(crate) data: Vec<Range<usize>>,
+/// A loaded HIP runtime.
+pub(crate) struct Library(rocprof_os::Library);
+
+impl Deref for Library {
+    type Target = rocprof_os::Library;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
 }
 
 /// Returns whether a loaded object is a HIP runtime.
@@ -37,34 +38,20 @@ pub fn is_runtime(object: &Object) -> bool {
     object.file_name().starts_with(b"libamdhip64") && object.definition(c"hipApiName").is_some()
 }
 
-/// Returns whether an address is inside a HIP runtime.
-pub fn is_runtime_at(address: usize) -> bool {
-    !in_each_object(|object| (object.contains(address) && is_runtime(object)).then_some(()))
-        .is_empty()
-}
-
 impl Library {
     /// Returns the runtime, if it has been found already.
     pub(crate) fn get() -> Option<&'static Self> {
         LIBRARY.get()
     }
 
-    pub(crate) fn path(&self) -> &Path {
-        OsStr::from_bytes(self.path.to_bytes()).as_ref()
-    }
-
     /// Looks for the runtime among the loaded libraries. This may take the loader's lock.
     pub(crate) fn find() -> Option<&'static Self> {
-        let inspect = |object: &Object| {
-            let segments = || [object.code_segments(), object.writable_segments()];
-            is_runtime(object).then(|| (object.path.to_owned(), object.extent(), segments()))
-        };
-        let found = in_each_object(inspect);
+        let found =
+            in_each_object(|object| is_runtime(object).then(|| rocprof_os::Library::of(object)));
         let has_second = found.len() > 1;
         if LIBRARY.get().is_none() {
-            let (path, extent, [code, data]) = found.into_iter().next()?;
-            open_library(&path, libc::RTLD_NOLOAD | libc::RTLD_LAZY).ok()?;
-            let _ = LIBRARY.set(Self { path, extent, code, data });
+            let first = found.into_iter().next().filter(rocprof_os::Library::keep_loaded)?;
+            let _ = LIBRARY.set(Self(first));
         }
         if has_second && !HAS_SECOND_RUNTIME.swap(true, SeqCst) {
             Thread::describe_now(describe);
@@ -72,15 +59,9 @@ impl Library {
         LIBRARY.get()
     }
 
-    /// Calls `look` with the runtime's loaded object.
-    pub(crate) fn inspect<T>(&self, mut look: impl FnMut(&Object) -> T) -> Option<T> {
-        in_each_object(|object| object.contains(self.extent.start).then(|| look(object))).pop()
-    }
-
     /// Returns the address of a function that the runtime exports.
     pub(crate) fn export(&self, name: &str) -> Option<usize> {
-        let name = CString::new(name).ok()?;
-        self.inspect(|hip| hip.definition(&name))?
+        self.0.export(&CString::new(name).ok()?)
     }
 }
 

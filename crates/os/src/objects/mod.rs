@@ -152,17 +152,27 @@ impl Object<'_> {
         libc::PROT_READ | write | if has(libc::PF_X) { libc::PROT_EXEC } else { 0 }
     }
 
-    fn store(&self, address: usize, value: usize) {
-        let protection = self.protection(address);
-        let is_locked = protection & libc::PROT_WRITE == 0;
-        let page = std::ptr::with_exposed_provenance_mut(address / PAGE_BYTES * PAGE_BYTES);
-        // SAFETY: the address is a word of one of the object's tables, writable for the store.
-        unsafe {
-            if !is_locked || libc::mprotect(page, PAGE_BYTES, protection | libc::PROT_WRITE) == 0 {
-                std::ptr::with_exposed_provenance_mut::<usize>(address).write_volatile(value);
-            }
-            if is_locked {
-                libc::mprotect(page, PAGE_BYTES, protection);
+    /// Writes words of the object's tables, given by their addresses. Each read-only page is made
+    /// writable once.
+    fn store(&self, words: impl Iterator<Item = (usize, usize)>) {
+        let mut words: Vec<_> = words.collect();
+        words.sort_unstable();
+        for words in words.chunk_by(|a, b| a.0 / PAGE_BYTES == b.0 / PAGE_BYTES) {
+            let protection = self.protection(words[0].0);
+            let is_locked = protection & libc::PROT_WRITE == 0;
+            let page = std::ptr::with_exposed_provenance_mut(words[0].0 / PAGE_BYTES * PAGE_BYTES);
+            // SAFETY: each address is a word of one of the object's tables, writable for the store.
+            unsafe {
+                if is_locked && libc::mprotect(page, PAGE_BYTES, protection | libc::PROT_WRITE) != 0
+                {
+                    continue;
+                }
+                for &(address, value) in words {
+                    std::ptr::with_exposed_provenance_mut::<usize>(address).write_volatile(value);
+                }
+                if is_locked {
+                    libc::mprotect(page, PAGE_BYTES, protection);
+                }
             }
         }
     }

@@ -14,6 +14,10 @@ const DT_RELA: u64 = 7;
 const DT_RELASZ: u64 = 8;
 const DT_JMPREL: u64 = 23;
 const DT_GNU_HASH: u64 = 0x6fff_fef5;
+const DT_VERSYM: u64 = 0x6fff_fff0;
+const DT_RELACOUNT: u64 = 0x6fff_fff9;
+/// Marks a version of a symbol that only older programs are bound to.
+const VERSYM_HIDDEN: u16 = 0x8000;
 const R_X86_64_64: u32 = 1;
 const R_X86_64_GLOB_DAT: u32 = 6;
 const R_X86_64_JUMP_SLOT: u32 = 7;
@@ -86,12 +90,19 @@ impl Object<'_> {
         }
     }
 
+    /// Returns the object's definition of a name: the default version, if it has several.
     fn defined(&self, name: &CStr) -> Option<&Elf64_Sym> {
-        let symbols = self.symbols()?;
-        // SAFETY: the indices come from the object's own hash table.
-        let mut named =
-            self.candidates(name)?.filter_map(|index| unsafe { symbols.named(index, name) });
-        named.find(|symbol| symbol.st_shndx != 0)
+        let (candidates, symbols) = (self.candidates(name)?, self.symbols()?);
+        // SAFETY: the indices come from the object's own hash table, and each symbol has a version.
+        unsafe {
+            let is_hidden = |index: u32| {
+                let versions = self.table::<u16>(DT_VERSYM);
+                versions.is_some_and(|versions| *versions.add(index as usize) & VERSYM_HIDDEN != 0)
+            };
+            let named = candidates.filter_map(|index| Some((index, symbols.named(index, name)?)));
+            let definitions = named.filter(|(_, symbol)| symbol.st_shndx != 0);
+            definitions.min_by_key(|&(index, _)| is_hidden(index)).map(|(_, symbol)| symbol)
+        }
     }
 
     /// Returns the address of a symbol that this object itself defines and exports.
@@ -104,20 +115,33 @@ impl Object<'_> {
     /// # Safety
     /// `target` is a function with that export's signature, and is never unloaded.
     pub unsafe fn redefine(&self, name: &CStr, target: usize) {
-        if let Some(symbol) = self.defined(name) {
-            self.store((&raw const symbol.st_value).addr(), target.wrapping_sub(self.base));
-        }
+        // SAFETY: the caller's promise.
+        unsafe { self.redefine_all(&[(name, target)]) };
+    }
+
+    /// Does what [`Self::redefine`] does, for each name with its target.
+    ///
+    /// # Safety
+    /// The same holds for each.
+    pub(crate) unsafe fn redefine_all(&self, definitions: &[(&CStr, usize)]) {
+        self.store(definitions.iter().filter_map(|&(name, target)| {
+            let value = &raw const self.defined(name)?.st_value;
+            Some((value.expose_provenance(), target.wrapping_sub(self.base)))
+        }));
     }
 
     /// Returns the address of each word that the loader binds to a symbol, with that symbol's
     /// index.
     fn bindings(&self) -> impl Iterator<Item = (usize, u32)> {
-        let lists = [(DT_JMPREL, DT_PLTRELSZ), (DT_RELA, DT_RELASZ)].into_iter();
-        let lists =
-            lists.filter_map(|(list, size)| self.table::<[u64; 3]>(list).zip(self.entry(size)));
-        // SAFETY: each relocation is an offset, a symbol with a type, and an addend.
-        let all =
-            lists.flat_map(|(list, size)| unsafe { std::slice::from_raw_parts(list, size / 24) });
+        // Most relocations only add the base. They come first, and the object says how many.
+        let relative = self.entry(DT_RELACOUNT).unwrap_or(0);
+        let lists = [(DT_JMPREL, DT_PLTRELSZ, 0), (DT_RELA, DT_RELASZ, relative)].into_iter();
+        let lists = lists.filter_map(|(list, size, skipped)| {
+            let (list, size) = self.table::<[u64; 3]>(list).zip(self.entry(size))?;
+            // SAFETY: each relocation is an offset, a symbol with a type, and an addend.
+            unsafe { std::slice::from_raw_parts(list, size / 24) }.get(skipped..)
+        });
+        let all = lists.flatten();
         all.filter(|&&[offset, info, addend]| {
             matches!(info as u32, R_X86_64_64 | R_X86_64_GLOB_DAT | R_X86_64_JUMP_SLOT)
                 && addend == 0
@@ -145,9 +169,7 @@ impl Object<'_> {
     /// # Safety
     /// `target` is a function with the same signature, and is never unloaded.
     pub unsafe fn redirect(&self, name: &CStr, target: usize) {
-        for word in self.bindings_of(&[name]) {
-            self.store(word, target);
-        }
+        self.store(self.bindings_of(&[name]).map(|word| (word, target)));
     }
 
     /// Changes the addresses that the loader has given this object, where `replace` has another.
@@ -156,13 +178,11 @@ impl Object<'_> {
     /// Each replacement is a function with the signature of the one that it replaces, and is never
     /// unloaded.
     pub unsafe fn rebind(&self, replace: impl Fn(usize) -> Option<usize>) {
-        for (word, _) in self.bindings() {
+        self.store(self.bindings().filter_map(|(word, _)| {
             // SAFETY: the loader has written that word.
             let bound = unsafe { with_exposed_provenance::<usize>(word).read_volatile() };
-            if let Some(target) = replace(bound) {
-                self.store(word, target);
-            }
-        }
+            Some((word, replace(bound)?))
+        }));
     }
 }
 

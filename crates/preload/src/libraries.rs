@@ -1,0 +1,69 @@
+//! Detects a runtime's library before the program's first call, however and whenever it is loaded.
+
+use crate::{ensure_started, hip};
+use rocprof_os::{Library, List, Object, in_each_object, transparently};
+
+/// Says which libraries a source needs to hear of.
+#[allow(dead_code)]
+struct Watcher {
+    /// Returns whether a loaded object is one of them. Each object of every process is put to it.
+    is_wanted: fn(&Object) -> bool,
+    /// Is called once for each of them, which then stays loaded. It usually runs under the loader's
+    /// lock and before the library's constructors, so it must not call the library.
+    attach: fn(&'static Library),
+}
+
+#[rustfmt::skip]
+const WATCHERS: &[Watcher] = &[
+];
+
+/// The libraries that have been given to a watcher.
+static ANNOUNCED: List<Library> = List::new();
+
+/// Runs just before the constructors of each library that is loaded. Every library's `_init` calls
+/// a function of this name if there is one. The name is gprof's, whose own definition in an
+/// executable wins. Interposing `dlopen` instead would change whose search path it uses.
+#[unsafe(naked)]
+#[unsafe(no_mangle)]
+extern "C" fn __gmon_start__() {
+    std::arch::naked_asm!("mov rdi, [rsp]", "jmp {}", sym library_starts);
+}
+
+extern "C" fn library_starts(caller: usize) {
+    transparently(|| {
+        let mut is_hip = false;
+        announce(|object| {
+            let is_starting = object.contains(caller);
+            is_hip |= is_starting && rocprof_source_hip::is_runtime(object);
+            is_starting
+        });
+        if is_hip {
+            hip::runtime_starts();
+        }
+    });
+}
+
+/// Announces the libraries whose start we could not see: those that were there before this library
+/// was opened, or all that a program has linked if it has a `__gmon_start__` of its own.
+pub(crate) fn announce_loaded() {
+    transparently(|| announce(|_| true));
+}
+
+fn announce(mut is_candidate: impl FnMut(&Object) -> bool) {
+    let found = in_each_object(|object| {
+        let is_wanted = |watcher: &&Watcher| (watcher.is_wanted)(object);
+        let watchers: Vec<_> =
+            is_candidate(object).then(|| WATCHERS.iter().filter(is_wanted).collect())?;
+        (!watchers.is_empty()).then(|| (Library::of(object), watchers))
+    });
+    for (library, watchers) in found {
+        if ANNOUNCED.iter().any(|known| known.extent == library.extent) {
+            continue;
+        }
+        let library = ANNOUNCED.push(library);
+        if library.keep_loaded() {
+            ensure_started();
+            watchers.iter().for_each(|watcher| (watcher.attach)(library));
+        }
+    }
+}
