@@ -5,7 +5,7 @@
 //! A week's run makes texts, threads and clock readings without end, so only those that a later
 //! record can need are kept. Every run pays for this, so a text costs little more than its copy.
 
-use rocprof_core::{RingId, TEXT_LIFETIME};
+use rocprof_core::{RingId, STACK_LIFETIME, TEXT_LIFETIME, stack_weight};
 use rocprof_record::definition::{Counts, Text};
 use rocprof_record::{Definition, Record, Records, TextId, TextRole};
 use rocprof_trace::Texts;
@@ -43,13 +43,24 @@ enum Subject {
     Pause,
 }
 
-/// Holds the last messages of one ring, as records, oldest first.
+/// Holds the last messages of one ring, or its last stacks, as records, oldest first.
 #[derive(Default)]
 struct Messages {
     words: Vec<u64>,
+    /// The sum of their weights.
     count: usize,
-    /// How many of the oldest messages no new record can refer to.
+    /// The weight of the oldest messages, to which no new record can refer.
     aged: usize,
+}
+
+/// Returns for how many texts one counts.
+fn weight(text: Text) -> usize {
+    if text.role == TextRole::Stack { stack_weight(text.bytes.len()) } else { 1 }
+}
+
+/// Returns how many times as long as a ring's messages its messages or its stacks are kept.
+const fn lifetimes(are_stacks: bool) -> usize {
+    if are_stacks { STACK_LIFETIME / TEXT_LIFETIME } else { 1 }
 }
 
 /// Marks a moment in the checkpoint's history. The default is its beginning.
@@ -72,8 +83,8 @@ pub(crate) struct Checkpoint {
     replaceable: FxHashMap<Subject, (u64, Vec<u64>)>,
     arrivals: u64,
     clocks: Vec<Vec<u64>>,
-    /// The recent messages of each ring.
-    messages: FxHashMap<u32, Messages>,
+    /// The recent messages and stacks, by their ring and whether they are stacks.
+    messages: FxHashMap<(u32, bool), Messages>,
     has_many_messages: bool,
     /// Aged messages that an open record, a definition or a total still names.
     held: FxHashMap<TextId, Vec<u64>>,
@@ -109,18 +120,22 @@ impl Checkpoint {
                         self.symbols.push(text.id);
                     }
                 }
-                TextRole::Message => {
-                    let messages = self.messages.entry(ring).or_default();
+                TextRole::Message | TextRole::Stack => {
+                    let is_stack = text.role == TextRole::Stack;
+                    let messages = self.messages.entry((ring, is_stack)).or_default();
                     record.append_to(&mut messages.words);
-                    messages.count += 1;
-                    self.has_many_messages |= messages.count >= TEXT_LIFETIME * 3 / 2;
+                    messages.count += weight(text);
+                    self.has_many_messages |=
+                        messages.count >= lifetimes(is_stack) * TEXT_LIFETIME * 3 / 2;
                 }
             }
             return;
         }
         let definition = Definition::decode(record);
-        if let Some(Definition::CapturedPath(path)) = definition {
-            self.keep_message(path.name);
+        match definition {
+            Some(Definition::CapturedPath(path)) => self.keep_message(path.name),
+            Some(Definition::CapturedStack(captured)) => self.keep_message(captured.stack.text()),
+            _ => {}
         }
         if let Some(Definition::Clocks(_)) = definition {
             self.add_clocks(words_of(record));
@@ -158,8 +173,8 @@ impl Checkpoint {
     /// Marks all but the last `kept` messages of each ring as aged. Call it just before the open
     /// records are read: one that begins later names a message that is left, or is still to come.
     pub(crate) fn age_messages(&mut self, kept: usize) {
-        for ring in self.messages.values_mut() {
-            ring.aged = ring.count.saturating_sub(kept);
+        for (&(_, are_stacks), ring) in &mut self.messages {
+            ring.aged = ring.count.saturating_sub(lifetimes(are_stacks) * kept);
         }
     }
 
@@ -172,13 +187,16 @@ impl Checkpoint {
         self.held.retain(|id, _| is_needed(id));
         for ring in self.messages.values_mut() {
             let mut aged_words = 0;
-            for record in Records(&ring.words).take(ring.aged) {
+            for record in Records(&ring.words) {
+                let weight = Text::decode(&record).map_or(1, weight);
+                let Some(left) = ring.aged.checked_sub(weight) else { break };
+                (ring.aged, ring.count) = (left, ring.count - weight);
                 aged_words += record.header().words();
                 let id = Some(TextId(record.arg(0))).filter(is_needed);
                 self.held.extend(id.map(|id| (id, words_of(&record))));
             }
             ring.words.drain(..aged_words);
-            ring.count -= std::mem::take(&mut ring.aged);
+            ring.aged = 0;
         }
         self.has_many_messages = false;
     }

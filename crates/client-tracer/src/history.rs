@@ -43,7 +43,12 @@ impl History {
 
     pub(crate) fn add_definitions(&mut self, ring: RingId, definitions: &[u64]) {
         for record in Records(definitions) {
-            self.catalog.add(&record, &mut self.texts);
+            // A stack would only take the room that `texts` has for the names of markers.
+            if Text::decode(&record).is_some_and(|text| text.role == TextRole::Stack) {
+                self.catalog.has_stacks = true;
+            } else {
+                self.catalog.add(&record, &mut self.texts);
+            }
             self.checkpoint.add(ring, &record);
             if let Some(shared) =
                 Text::decode(&record).and_then(|text| self.shared_totals.add(text))

@@ -6,6 +6,14 @@ use std::sync::atomic::AtomicU64;
 
 /// A new record refers only to a text that is among this many last ones in its ring.
 pub const TEXT_LIFETIME: usize = 4096;
+/// A new record refers only to a stack that is among the last ones in its ring, up to this sum of
+/// their [weights](stack_weight).
+pub const STACK_LIFETIME: usize = 16384;
+
+/// Returns for how many stacks one with a text of that length counts, which bounds their memory.
+pub fn stack_weight(bytes: usize) -> usize {
+    bytes.div_ceil(2048)
+}
 
 /// Says what happens to a record for which a ring or a buffer has no space.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

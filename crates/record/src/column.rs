@@ -1,6 +1,6 @@
 //! Lays the fields of a record out in its 64-bit arguments.
 
-use crate::{CorrelationId, Field, FieldType, Nanos, TextId, Ticks, Tid};
+use crate::{CorrelationId, Field, FieldType, Nanos, StackId, TextId, Ticks, Tid};
 
 /// Declares a field by its name, its type and its width in bits.
 ///
@@ -100,6 +100,7 @@ words! {
     bool: |value| value.into(), |word| word != 0;
     CorrelationId: |value| value.0, |word| CorrelationId(word);
     TextId: |value| value.0, |word| TextId(word);
+    StackId: |value| value.0, |word| StackId(word);
     Tid: |value| value.0.into(), |word| Tid(word as u32);
     Ticks: |value| value.0, |word| Ticks(word);
     Nanos: |value| value.0, |word| Nanos(word);

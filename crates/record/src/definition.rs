@@ -3,7 +3,8 @@
 
 use crate::column::Word;
 use crate::layout::ARGS;
-use crate::{Anchor, ContextSet, Header, Losses, Nanos, Op, Record, TextId, TextRole, Ticks, Tid};
+use crate::{Anchor, ContextSet, Header, Losses, Nanos, Op, Record};
+use crate::{StackId, TextId, TextRole, Ticks, Tid};
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 
@@ -213,11 +214,16 @@ definitions! {
     }
     /// Gives the source of the call that returns to a place in a program or library.
     24 SourceLine {
-        binary: u64 = "The program or library, as [`MappedFile::identity`] gives it.",
+        binary: u64 = "The program or library, as [`MappedFile::identity`] or a stack gives it.",
         offset: u64 = "The offset of the return address in that file.",
         function: TextId = "The demangled name of the function, if it is known.",
         file: TextId = "The path of the source file, if it is known.",
         line: u64 = "The line in the source file.",
+        depth: u64 = "For a stack's frame with debug info, 1 and up from the outermost inlined call.",
+    }
+    /// Says that a graph has captured a launch, so that its stack may be referred to at any time.
+    26 CapturedStack {
+        stack: StackId = "The stack of the launch.",
     }
     /// Describes a path of ranges that were open when a graph's kernels were captured.
     27 CapturedPath {
@@ -332,7 +338,7 @@ pub struct Text<'a> {
 
 impl<'a> Text<'a> {
     const CUT: u64 = 1 << 32;
-    const SYMBOL: u64 = 1 << 33;
+    const ROLE_SHIFT: u32 = 33;
 
     /// Cuts `text` to the length that its role allows. The ID covers one byte more, so that a text
     /// that was cut differs from one that ends there.
@@ -356,7 +362,7 @@ impl<'a> Text<'a> {
     pub fn words(&self) -> impl Iterator<Item = u64> + use<'a> {
         let facts = self.bytes.len() as u64
             | if self.is_cut { Self::CUT } else { 0 }
-            | if self.role == TextRole::Symbol { Self::SYMBOL } else { 0 };
+            | (self.role as u64) << Self::ROLE_SHIFT;
         let content = self.bytes.chunks(8).map(|chunk| {
             let mut word = [0; 8];
             word[..chunk.len()].copy_from_slice(chunk);
@@ -377,7 +383,11 @@ impl<'a> Text<'a> {
         let (_, bytes, _) = unsafe { content.align_to::<u8>() };
         Some(Self {
             id: TextId(id),
-            role: if facts & Self::SYMBOL == 0 { TextRole::Message } else { TextRole::Symbol },
+            role: match facts >> Self::ROLE_SHIFT & 3 {
+                0 => TextRole::Message,
+                2 => TextRole::Stack,
+                _ => TextRole::Symbol,
+            },
             is_cut: facts & Self::CUT != 0,
             bytes: bytes.get(..facts as u32 as usize)?,
         })

@@ -5,7 +5,7 @@
 //! records that this process has made. A reader of a stored trace finds fields through its schema.
 
 use crate::column::{Column, Position, Word};
-use crate::{CorrelationId, FieldType, TextId, Ticks};
+use crate::{CorrelationId, FieldType, StackId, TextId, Ticks};
 
 /// Declares a structure. Each field has its Rust type, its [`FieldType`] and its width in bits. The
 /// fields after `at_end` are added when the work ends, and only if they are needed.
@@ -129,6 +129,12 @@ packed_args! {
         lds_bytes: u32 = Number 20,
         /// The number of the HIP graph, or zero.
         graph: u32 = Serial 22,
+        /// The stack of the launch, or for a graph's kernel that of its capture.
+        stack: StackId = Stack 64,
+        /// The ID of the innermost operator of a framework that was running at the launch.
+        operator_id: CorrelationId = Id 64,
+        /// The name of that operator.
+        operator: TextId = Text 64,
     }
     at_end [MOVED_BYTES, PINNED, PAGEABLE, SHIFTED]
 }
@@ -164,6 +170,12 @@ packed_args! {
         graph: u32 = Serial 22,
         /// Its place among the kernels and copies of one launch of its graph, from 1, or zero.
         graph_node: u32 = Serial 21,
+        /// The stack from which the copy was submitted.
+        stack: StackId = Stack 64,
+        /// The ID of the innermost operator of a framework that was running then.
+        operator_id: CorrelationId = Id 64,
+        /// The name of that operator.
+        operator: TextId = Text 64,
     }
     at_end [SHIFTED]
 }

@@ -23,11 +23,11 @@ pub const ARGS: usize = 6;
 
 /// The size of the slot that holds a record from its beginning to its end. The live file stores
 /// this size, so it can grow with no new format version.
-pub const SLOT_WORDS: usize = 16;
-/// The most arguments with which a record can be opened in a slot.
-pub const MAX_ARGS: usize = SLOT_WORDS - ARGS;
+pub const SLOT_WORDS: usize = 24;
+/// The most arguments with which a record can be opened in a slot. The last word is the source's.
+pub const MAX_ARGS: usize = SLOT_WORDS - ARGS - 1;
 /// The most arguments that an event of this release ends with. The stored format allows more.
-pub const MAX_STORED_ARGS: usize = 15;
+pub const MAX_STORED_ARGS: usize = 17;
 
 /// The arguments that all GPU work has. The stored format fixes their indices.
 pub mod gpu {

@@ -117,6 +117,11 @@ impl Operation {
         self.fields.first().filter(is_site)
     }
 
+    /// Returns the field that has the stack from which the operation was called or launched.
+    pub fn stack(&self) -> Option<&Field> {
+        self.fields.iter().find(|field| field.r#type == FieldType::Stack)
+    }
+
     /// Returns the field with that name.
     pub fn field(&self, name: &str) -> Option<&Field> {
         self.fields.iter().find(|field| field.name == name)
@@ -201,6 +206,8 @@ pub enum FieldType {
     Name,
     /// An address in the program's code; zero if unknown.
     Code,
+    /// A [`StackId`](crate::StackId); zero for none.
+    Stack,
     /// A reading of the process's fast clock.
     Ticks,
     /// An address or a set of flags. A type that this release does not know reads as this one.

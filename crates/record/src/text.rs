@@ -24,6 +24,8 @@ pub enum TextRole {
     /// The name of a kernel, an agent or a file. The program's code or the machine bounds their
     /// number.
     Symbol = 1,
+    /// The frames of a [stack](crate::stack). There can be any number of these.
+    Stack = 2,
 }
 
 impl TextRole {
@@ -32,6 +34,7 @@ impl TextRole {
         match self {
             Self::Message => 4096,
             Self::Symbol => 30_000,
+            Self::Stack => 16_000,
         }
     }
 }

@@ -37,7 +37,7 @@ pub(crate) struct Binary {
     sources: FxHashMap<u64, SourceLocation>,
 }
 
-fn map(path: &Path) -> io::Result<Mmap> {
+pub(crate) fn map(path: &Path) -> io::Result<Mmap> {
     // Opening a pipe would wait for ever.
     if !path.metadata()?.is_file() {
         return Err(io::Error::other("it is not a file"));
@@ -52,7 +52,11 @@ fn build_id_of(object: &object::File) -> Option<String> {
 
 /// Finds a file with the debug info by its build ID, or else by its debug link, in the places where
 /// GDB looks.
-fn separate_debug_file(path: &Path, object: &object::File, saved: &SavedFiles) -> Option<PathBuf> {
+pub(crate) fn separate_debug_file(
+    path: &Path,
+    object: &object::File,
+    saved: &SavedFiles,
+) -> Option<PathBuf> {
     let by_build_id = || {
         let id = build_id_of(object)?;
         let fits = |other: object::File| {
@@ -86,6 +90,11 @@ fn fortran_name(name: &str) -> String {
     name.strip_suffix('_').filter(|_| !name.contains("::")).unwrap_or(&name).to_owned()
 }
 
+/// Returns the name of the function in which a symbol's code was written, or else the symbol.
+pub(crate) fn readable_name(symbol: &str) -> String {
+    rocprof_demangle::function_name(symbol).unwrap_or_else(|| symbol.to_owned())
+}
+
 /// Maps a file, if it has the code that ran.
 fn map_if_same(
     path: &Path,
@@ -106,6 +115,18 @@ fn map_if_same(
     Ok(bytes)
 }
 
+/// Maps the file that ran, or else a saved copy of it.
+pub(crate) fn find(
+    path: &Path,
+    ran: &MappedFile,
+    build_id: Option<&str>,
+    saved: &SavedFiles,
+) -> Result<(PathBuf, Mmap), Box<dyn Error>> {
+    let open = |path: PathBuf| map_if_same(&path, ran, build_id).map(|bytes| (path, bytes));
+    let copy = |error| saved.candidates(build_id).find_map(|it| open(it).ok()).ok_or(error);
+    open(path.to_owned()).or_else(copy)
+}
+
 impl Binary {
     /// Opens the file that ran, or else a saved copy of it.
     pub(crate) fn open(
@@ -114,25 +135,62 @@ impl Binary {
         build_id: Option<&str>,
         saved: &SavedFiles,
     ) -> Result<Self, Box<dyn Error>> {
-        let open = |path: PathBuf| map_if_same(&path, ran, build_id).map(|bytes| (path, bytes));
-        let copy = |error| saved.candidates(build_id).find_map(|it| open(it).ok()).ok_or(error);
-        let (path, bytes) = open(path.to_owned()).or_else(copy)?;
-        let (path, object) = (&*path, object::File::parse(&*bytes)?);
+        let (path, bytes) = find(path, ran, build_id, saved)?;
+        let object = object::File::parse(&*bytes)?;
+        let separate = if object.has_debug_symbols() {
+            None
+        } else {
+            separate_debug_file(&path, &object, saved)
+        };
+        Self::with_debug_file(bytes, &separate.unwrap_or(path))
+    }
+
+    /// Joins the bytes of a program or library with the file that has its debug info.
+    pub(crate) fn with_debug_file(bytes: Mmap, debug_file: &Path) -> Result<Self, Box<dyn Error>> {
+        let object = object::File::parse(&*bytes)?;
         let segments = object.segments().map(|segment| {
             let (offset, size) = segment.file_range();
             (offset..offset.saturating_add(size), segment.address())
         });
-        let separate = if object.has_debug_symbols() {
-            None
-        } else {
-            separate_debug_file(path, &object, saved)
-        };
         Ok(Self {
             segments: segments.collect(),
-            debug_info: Loader::new(separate.as_deref().unwrap_or(path))?,
+            debug_info: Loader::new(debug_file)?,
             image: Image::new(bytes),
             sources: FxHashMap::default(),
         })
+    }
+
+    fn address_of(&self, offset: u64) -> Option<u64> {
+        let (part, first) = self.segments.iter().find(|segment| segment.0.contains(&offset))?;
+        Some(first.wrapping_add(offset - part.start))
+    }
+
+    /// Returns the function that has the instruction at that offset in the file, and then those
+    /// that are inlined there. Only code that `has_offload` is searched for directives, which is slow.
+    pub(crate) fn inlined_at(
+        &mut self,
+        offset: u64,
+        has_offload: bool,
+    ) -> Option<Vec<SourceLocation>> {
+        let (address, mut locations) = (self.address_of(offset)?, Vec::new());
+        let mut frames = self.debug_info.find_frames(address).ok()?;
+        while let Ok(Some(frame)) = frames.next() {
+            let line = frame.location.and_then(|it| Some((it.file?.to_owned(), it.line?)));
+            let symbol = frame.function.as_ref().and_then(|function| function.raw_name().ok());
+            let symbol = symbol.as_deref().or_else(|| self.debug_info.find_symbol(address));
+            let is_fortran = line.as_ref().is_some_and(|(file, _)| is_fortran(file));
+            let function = symbol.map(if is_fortran { fortran_name } else { readable_name });
+            locations.push(SourceLocation { function, line });
+        }
+        drop(frames);
+        if locations.is_empty() {
+            let function = Some(readable_name(self.debug_info.find_symbol(address)?));
+            locations.push(SourceLocation { function, line: None });
+        } else if has_offload && self.directive_at(address).is_some() {
+            locations[0] = self.source_at(offset)?;
+        }
+        locations.reverse();
+        Some(locations)
     }
 
     /// Returns the location of the instruction at that offset in the file.
@@ -140,8 +198,7 @@ impl Binary {
         if let Some(known) = self.sources.get(&offset) {
             return Some(known.clone());
         }
-        let (part, first) = self.segments.iter().find(|segment| segment.0.contains(&offset))?;
-        let address = first.wrapping_add(offset - part.start);
+        let address = self.address_of(offset)?;
         let listed = self.line_at(address);
         let directive = self.directive_at(address).filter(|directive| directive.line != listed);
         let SourceLocation { function, line } =

@@ -4,14 +4,18 @@
 mod argument;
 mod binary;
 mod directive;
+mod frames;
+mod library;
 mod saved;
 mod stored;
 
 pub use binary::SourceLocation;
+pub use frames::{Frame, FrameKind, Stack, keep_to_stored_frames};
 pub use rocprof_demangle::{KernelNames, kernel_name};
 pub use stored::store_source_lines;
 
 use binary::Binary;
+use frames::FrameCache;
 use rocprof_record::TextId;
 use rocprof_record::definition::MappedFile;
 use rocprof_trace::{Catalog, Texts};
@@ -42,6 +46,10 @@ impl Place {
     }
 }
 
+fn no_lines(path: &str, error: &dyn std::error::Error) -> String {
+    format!("no source lines for {path}: {error}; --debug-dir finds a saved copy")
+}
+
 /// Resolves names for all the processes of a trace, and caches them.
 pub struct Symbols<'a> {
     texts: &'a Texts,
@@ -50,6 +58,7 @@ pub struct Symbols<'a> {
     kernels: FxHashMap<TextId, String>,
     /// The opened files by path and identity, or the warning about one that cannot be used.
     binaries: FxHashMap<(TextId, u64), Result<Binary, String>>,
+    frames: FrameCache,
     warnings: BTreeSet<String>,
 }
 
@@ -57,8 +66,9 @@ impl<'a> Symbols<'a> {
     /// Makes a resolver. `saved` has the directories and files in which it looks for debug info,
     /// and for copies of the programs that have changed since the run.
     pub fn new(texts: &'a Texts, kernel_names: KernelNames, saved: &[PathBuf]) -> Self {
-        let (kernels, binaries, warnings) = Default::default();
-        Self { texts, kernel_names, saved: SavedFiles::new(saved), kernels, binaries, warnings }
+        let (kernels, binaries, frames, warnings) = Default::default();
+        let saved = SavedFiles::new(saved);
+        Self { texts, kernel_names, saved, kernels, binaries, frames, warnings }
     }
 
     /// Returns the style of the kernels' names.
@@ -89,9 +99,7 @@ impl<'a> Symbols<'a> {
         let open = || {
             let build_id = self.texts.get(place.file.build_id);
             let binary = Binary::open(Path::new(path), &place.file, build_id, &self.saved);
-            binary.map_err(|error| {
-                format!("no source lines for {path}: {error}; --debug-dir finds a saved copy")
-            })
+            binary.map_err(|error| no_lines(path, &*error))
         };
         match self.binaries.entry((place.path, place.binary())).or_insert_with(open) {
             Ok(binary) => {
@@ -112,3 +120,8 @@ impl<'a> Symbols<'a> {
         self.warnings.iter().cloned()
     }
 }
+
+const _: fn() = || {
+    fn is_send<T: Send>() {}
+    is_send::<Symbols>();
+};

@@ -16,6 +16,11 @@ impl SavedFiles {
         Self { given: given.to_vec(), files: OnceCell::new() }
     }
 
+    /// Returns whether the user has named any place.
+    pub(crate) fn has_any(&self) -> bool {
+        !self.given.is_empty()
+    }
+
     /// Returns the directories in which debug files have the names that GDB looks for.
     pub(crate) fn debug_directories(&self) -> impl Iterator<Item = PathBuf> {
         self.given.iter().cloned().chain([SYSTEM_DEBUG_DIRECTORY.into()])

@@ -75,6 +75,8 @@ pub struct Catalog {
     files: BTreeMap<u64, MappedFile>,
     /// Whether the trace has the source lines of its code addresses, which are in the [`Texts`].
     pub(crate) has_source_lines: bool,
+    /// Whether the trace file has any stack. They are in the [`Texts`].
+    pub has_stacks: bool,
 }
 
 impl Catalog {
@@ -116,7 +118,7 @@ impl Catalog {
             Some(Definition::MappedFile(file)) => _ = self.files.insert(file.mapping_end, file),
             Some(Definition::SourceLine(line)) => {
                 self.has_source_lines = true;
-                texts.source_lines.insert((line.binary, line.offset), line);
+                texts.source_lines.insert([line.binary, line.offset, line.depth], line);
             }
             Some(Definition::Agent(agent)) => _ = self.agents.insert(agent.index, agent),
             Some(Definition::Label(label)) if label.subject == Label::HIP_STREAM => {
@@ -154,7 +156,7 @@ impl Catalog {
                 let group = self.counter_groups.entry(part.id).or_insert(empty);
                 group.lines.insert(part.index, part.line);
             }
-            Some(Definition::Note(_)) | None => {}
+            Some(Definition::Note(_) | Definition::CapturedStack(_)) | None => {}
         }
     }
 
@@ -171,8 +173,12 @@ impl Catalog {
         label.map_or_else(|| format!("stream {number}"), str::to_owned)
     }
 
-    /// Returns whether any event has a code address.
+    /// Returns whether any event has a code address or a stack.
     pub fn has_code(&self) -> bool {
+        self.has_mappings() || self.has_stacks
+    }
+
+    pub(crate) fn has_mappings(&self) -> bool {
         !self.mappings.is_empty()
     }
 

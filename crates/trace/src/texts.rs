@@ -23,8 +23,8 @@ pub struct Texts {
     /// The IDs of the texts that are messages.
     messages: Vec<TextId>,
     message_bytes_left: usize,
-    /// The stored names of code addresses, by binary and offset. All of a job's ranks have the same.
-    pub(crate) source_lines: FxHashMap<(u64, u64), SourceLine>,
+    /// The stored names of code addresses, by binary, offset and depth. A job's ranks share them.
+    pub(crate) source_lines: FxHashMap<[u64; 3], SourceLine>,
     pub(crate) fetch: Option<Fetch>,
     /// The messages that [`Texts::get`] has had to fetch.
     fetched: Mutex<FxHashMap<TextId, Option<&'static str>>>,
@@ -49,7 +49,7 @@ pub fn readable(text: Text) -> String {
 }
 
 impl Texts {
-    /// Returns a table that keeps all symbols, and messages up to that many bytes.
+    /// Returns a table that keeps all symbols, and messages and stacks up to that many bytes.
     pub fn with_message_limit(bytes: usize) -> Self {
         let (texts, messages, source_lines, fetch, fetched, sharing, shared) = Default::default();
         let message_bytes_left = bytes;
@@ -57,14 +57,14 @@ impl Texts {
     }
 
     /// Returns what any of the processes has stored about an offset in a program or library.
-    pub fn source_line(&self, binary: u64, offset: u64) -> Option<&SourceLine> {
-        self.source_lines.get(&(binary, offset))
+    pub fn source_line(&self, binary: u64, offset: u64, depth: u64) -> Option<&SourceLine> {
+        self.source_lines.get(&[binary, offset, depth])
     }
 
     /// Adds a text. Returns false if there is no room for it, even if the table has it already.
     #[inline]
     pub(crate) fn add(&mut self, text: Text) -> bool {
-        let bytes = if text.role == TextRole::Message { text.bytes.len() + ENTRY_BYTES } else { 0 };
+        let bytes = if text.role == TextRole::Symbol { 0 } else { text.bytes.len() + ENTRY_BYTES };
         let Some(left) = self.message_bytes_left.checked_sub(bytes) else { return false };
         if let Entry::Vacant(entry) = self.texts.entry(text.id) {
             entry.insert(readable(text).into());

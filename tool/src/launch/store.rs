@@ -97,6 +97,7 @@ impl Store {
         ) {
             trace = Trace::open(&self.directory)?;
         }
+        rocprof_symbols::keep_to_stored_frames();
         // The launcher of one rank has no trace of the others.
         if self.lineage.0.iter().all(|origin| origin.membership.is_none()) {
             trace.find_missing_ranks();

@@ -175,7 +175,7 @@ impl Output {
     #[cold]
     pub(super) fn emit_text(&mut self, text: Text) -> bool {
         match text.role {
-            TextRole::Message => {
+            TextRole::Message | TextRole::Stack => {
                 self.write(text.word_count(), text.words(), self.shared.process.setup.when_full)
             }
             TextRole::Symbol => self.emit_definition(text.word_count(), text.words()),

@@ -301,7 +301,7 @@ impl<'a> Entry<'a> {
                 }
                 FieldType::Signed => visitor.visit(key, Argument::Signed(field.signed(record))),
                 FieldType::Float => visitor.visit(key, Argument::Float(field.float(record))),
-                FieldType::Hex => visitor.visit(key, Argument::Hex(value)),
+                FieldType::Hex | FieldType::Stack => visitor.visit(key, Argument::Hex(value)),
                 FieldType::Ticks => {
                     visitor.visit(key, Argument::Time(self.event.nanos(Ticks(value))))
                 }

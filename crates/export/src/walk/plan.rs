@@ -151,7 +151,8 @@ fn plan(
     let known_field =
         |index: usize| operation.field(KnownField::NAMES[index]).filter(|_| !is_call).cloned();
     let known_fields = std::array::from_fn(known_field);
-    let fields = operation.fields.iter().filter(|field| field.r#type != FieldType::Name);
+    let is_argument = |field: &&Field| !matches!(field.r#type, FieldType::Name | FieldType::Stack);
+    let fields = operation.fields.iter().filter(is_argument);
     let (fields, mut end): (Vec<_>, _) = (fields.filter_map(with_key).collect(), 0);
     let runs = fields.chunk_by(|one, next| one.1.arg == next.1.arg).map(|run| {
         end += run.len();

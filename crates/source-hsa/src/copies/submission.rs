@@ -36,6 +36,7 @@ fn describe(thread: &Thread, transfer: &Transfer) -> CopyArgs {
         stream: site.stream,
         graph: site.graph,
         graph_node: site.graph_node,
+        ..CopyArgs::default()
     }
 }
 

@@ -11,7 +11,7 @@ use crate::format::SUCCESSOR_EXTENSION;
 use crate::text::counted;
 use crate::{Catalog, Durations, Keep, Metadata, Tally, Texts};
 use rocprof_record::definition::{Counts, Text};
-use rocprof_record::{Loss, Record, Records};
+use rocprof_record::{Loss, Record, Records, TextRole};
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
@@ -183,6 +183,7 @@ impl Process {
         let (mut offset, mut has_kernels) = (chunk.definitions_offset(), false);
         for record in Records(words) {
             if let Some(text) = Text::decode(&record) {
+                self.catalog.has_stacks |= text.role == TextRole::Stack;
                 if offset + 8 * record.header().words() as u64 <= self.chunks.in_file.end {
                     collector.add(text, offset);
                 } else {

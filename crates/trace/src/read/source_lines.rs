@@ -3,10 +3,12 @@
 
 use super::{Error, Process};
 use crate::Chunk;
-use rocprof_record::{FieldType, Op};
+use rocprof_record::definition::Text;
+use rocprof_record::{FieldType, Op, Records, TextId, TextRole};
 use rustc_hash::FxHashSet;
 use std::fs::{File, OpenOptions};
 use std::io;
+use std::ops::ControlFlow;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 
 /// The first format version whose files may be added to. Older ones stay as their release left them.
@@ -51,7 +53,7 @@ impl SourceLineWriter<'_> {
         catalog.totals.iter().chain(&catalog.run_totals).for_each(|it| add(it.op, it.site));
         self.process.open_events().for_each(|event| add(event.record.op(), event.record.arg(0)));
         // A large trace has the totals of its whole run, so that the program need not wait for a pass.
-        if catalog.run_totals.is_empty() {
+        if catalog.run_totals.is_empty() && catalog.has_mappings() {
             self.process.for_each_event(|event| {
                 add(event.record.op(), event.record.arg(0));
                 Ok::<(), Error>(())
@@ -60,6 +62,30 @@ impl SourceLineWriter<'_> {
         let mut addresses = Vec::from_iter(addresses);
         addresses.sort_unstable();
         Ok(addresses)
+    }
+
+    /// Calls `visit` with the text of each of the process's stacks, those of open records first. A
+    /// stack may come more than once.
+    pub fn for_each_stack(&self, mut visit: impl FnMut(&str) -> ControlFlow<()>) -> io::Result<()> {
+        if !self.process.catalog.has_stacks {
+            return Ok(());
+        }
+        let mut open = self.process.open_events().filter_map(|event| {
+            self.process.texts.find(TextId(event.operation.stack()?.value(&event.record)))
+        });
+        let mut flow = open.try_for_each(|stack| visit(&stack));
+        let mut chunks = self.process.chunks()?;
+        while flow.is_continue()
+            && let Some(chunk) = chunks.next()?
+        {
+            if chunk.header.is_known() && chunk.header.definition_bytes > 0 {
+                let records = Records(chunks.definitions(&chunk)?);
+                let texts = records.filter_map(|record| Text::decode(&record));
+                let stacks = texts.filter(|text| text.role == TextRole::Stack);
+                flow = stacks.flat_map(|text| str::from_utf8(text.bytes)).try_for_each(&mut visit);
+            }
+        }
+        Ok(())
     }
 
     /// Appends the definitions as one chunk. After a failure, the file is as it was.

@@ -48,6 +48,7 @@ pub fn run(arguments: Arguments) -> crate::Outcome {
     // The program is our parent, and this link leads to its file even after a rebuild.
     let executable = PathBuf::from(format!("/proc/{}/exe", std::os::unix::process::parent_id()));
     let has_changed = trace.as_ref().is_ok_and(|trace| store_source_lines(trace, &[executable]));
+    rocprof_symbols::keep_to_stored_frames();
     if !arguments.summary && !arguments.export {
         end_text("").and_then(|()| end_text(""))?;
         return Ok(ExitCode::SUCCESS);
