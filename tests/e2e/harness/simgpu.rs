@@ -10,6 +10,7 @@ const TOLERANCE_NANOS: u64 = 1000;
 #[serde(default)]
 pub struct Truth {
     pub kind: String,
+    pub pid: u64,
     pub device: u64,
     pub queue: u64,
     pub kernel: String,
@@ -20,6 +21,7 @@ pub struct Truth {
     pub bytes: u64,
     pub src_device: i64,
     pub dst_device: i64,
+    pub waited: u64,
     pub start: u64,
     pub end: u64,
 }
@@ -28,6 +30,11 @@ impl Truth {
     /// Returns whether this is a kernel but not ROCr's own, which run on queues that no tool sees.
     pub fn is_programs_kernel(&self) -> bool {
         self.kind == "dispatch" && !self.kernel.starts_with("<rocr")
+    }
+
+    /// Returns whether this is a kernel of RCCL's that has met its peers.
+    pub fn is_collective(&self) -> bool {
+        self.kind == "dispatch" && self.kernel.contains("ncclDevKernel")
     }
 
     pub fn times(&self) -> [u64; 2] {

@@ -10,6 +10,7 @@ mod newer_runtime;
 mod offload;
 mod openmp;
 mod queues;
+mod rccl;
 mod register;
 mod roctx;
 pub mod signals;

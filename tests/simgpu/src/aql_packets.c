@@ -145,8 +145,8 @@ static bool barrier_value_is_open(const struct queue *queue, const union packet 
 	fatal("barrier-value packet with condition %u", packet->barrier_value.condition);
 }
 
-/* Returns how long the kernel runs. */
-static uint64_t launch(struct queue *queue, const union packet *packet, uint64_t now)
+/* Returns how long the kernel runs, apart from any wait for other ranks. */
+static uint64_t launch(struct queue *queue, const union packet *packet, uint64_t now, struct meeting **meeting)
 {
 	const hsa_kernel_dispatch_packet_t *kernel = &packet->dispatch;
 	struct dispatch dispatch = {
@@ -179,12 +179,14 @@ static uint64_t launch(struct queue *queue, const union packet *packet, uint64_t
 	dispatch.end = now + duration;
 	if (queue->aql.is_counted)
 		counters_add_kernel(queue->device, workgroups, (lanes + WAVE_SIZE - 1) / WAVE_SIZE, duration);
-	log_dispatch(queue->device, &dispatch);
+	*meeting = meeting_begin(queue->device, &dispatch, (uint64_t)kernel->kernarg_address);
+	if (!*meeting)
+		log_dispatch(queue->device, &dispatch);
 	return duration;
 }
 
 /* Returns the packet's duration, or 0 if it has to wait. */
-static uint64_t start(struct queue *queue, const union packet *packet, uint64_t now)
+static uint64_t start(struct queue *queue, const union packet *packet, uint64_t now, struct meeting **meeting)
 {
 	unsigned type = packet->header & 0xff;
 
@@ -192,7 +194,7 @@ static uint64_t start(struct queue *queue, const union packet *packet, uint64_t 
 	    signal_value(queue, packet->extended.dependency))
 		return 0;
 	if (is_kernel(packet))
-		return scratch_is_ready(queue, packet->dispatch.private_segment_size) ? launch(queue, packet, now) : 0;
+		return scratch_is_ready(queue, packet->dispatch.private_segment_size) ? launch(queue, packet, now, meeting) : 0;
 	if (type == HSA_PACKET_TYPE_BARRIER_AND || type == HSA_PACKET_TYPE_BARRIER_OR)
 		return barrier_is_open(queue, &packet->barrier, type == HSA_PACKET_TYPE_BARRIER_OR) ? GPU_TICK_NS : 0;
 	if (is_vendors(packet, VENDOR_BARRIER_VALUE))
@@ -218,7 +220,7 @@ bool aql_may_overlap(const struct fetched_packet *earlier, const struct fetched_
 uint64_t aql_start(struct queue *queue, struct fetched_packet *fetched, uint64_t now)
 {
 	union packet packet = packet_of(fetched);
-	uint64_t duration = runtime_is_busy(queue) ? 0 : start(queue, &packet, now);
+	uint64_t duration = runtime_is_busy(queue) ? 0 : start(queue, &packet, now, &fetched->meeting);
 
 	if (!duration)
 		return 0;

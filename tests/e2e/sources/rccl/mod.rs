@@ -1,0 +1,3 @@
+//! RCCL: the real library on two simulated GPUs, in one process and in two.
+
+mod simulator;

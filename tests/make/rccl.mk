@@ -1,0 +1,13 @@
+# Programs that use RCCL, which needs ROCm 7.
+TARGETS += rccl_ranks
+
+rccl = $(RCCL)/usr/lib/x86_64-linux-gnu
+# RCCL has no search path of its own, and unlike a RUNPATH, an RPATH also serves the libraries that it needs.
+LINK_RCCL = $(CXX) -o $@ $< $(rccl)/librccl.so $(hip_7)/libamdhip64.so -pthread $(LDFLAGS) \
+	-Wl,--allow-shlib-undefined,--disable-new-dtags,-rpath,$(rccl) -lrocprofiler-sdk-roctx
+
+$(OUT)/rccl_%.o: programs/rccl_%.hip programs/rccl_check.h
+	$(HIPCC) -gdwarf-4 -isystem $(RCCL)/usr/include -c -o $@ $<
+
+$(OUT)/rccl_ranks: $(OUT)/rccl_ranks.o
+	$(LINK_RCCL)
