@@ -39,7 +39,9 @@ fn layer_of(package: &str) -> Option<Layer> {
         name if name.starts_with("source-") => Sources,
         name if name.starts_with("client-") => Clients,
         "preload" => Preload,
-        "analysis" | "counter-values" | "export" | "report" | "rs" | "symbols" => Command,
+        "analysis" | "counter-values" | "export" | "parallel" | "report" | "rs" | "symbols" => {
+            Command
+        }
         "annotate" | "kokkos" | "plugin" => ForUsers,
         "tests" => Tests,
         _ => return None,
@@ -94,7 +96,15 @@ fn the_library_links_nothing_of_the_commands() {
 
     // The same check finds what the command links, so it is not blind to those crates.
     let in_command = forbidden_in("rocprof-rs");
-    for name in ["addr2line", "clap", "parquet", "rocprof-analysis", "rusqlite"] {
+    for name in [
+        "addr2line",
+        "clap",
+        "crossbeam-channel",
+        "parking_lot",
+        "parquet",
+        "rocprof-analysis",
+        "rusqlite",
+    ] {
         assert!(in_command.iter().any(|found| found == name), "no {name} in {in_command:?}");
     }
 }

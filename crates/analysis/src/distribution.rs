@@ -13,7 +13,7 @@ const SPARE_BUCKETS: u32 = 8;
 const FRACTION_BITS: u32 = f32::MANTISSA_DIGITS - 1;
 
 /// How many low bits of an `f32` a bucket ignores.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Resolution(u32);
 
 impl Default for Resolution {
@@ -92,22 +92,31 @@ impl Distribution {
         self.is_partial = true;
     }
 
-    /// Adds the durations of another, which has the same resolution and no totals.
-    pub(crate) fn merge(&mut self, other: &Self) {
-        if other.buckets.is_empty() {
-            return other.few.iter().for_each(|&nanos| _ = self.add(nanos));
+    /// Adds the durations of another, whose resolution must not be coarser. Returns by how many
+    /// buckets the histogram has grown.
+    pub(crate) fn merge(&mut self, other: &Self) -> usize {
+        if other.is_partial {
+            self.add_totals(other.totals);
+            return 0;
+        } else if other.buckets.is_empty() {
+            return other.few.iter().map(|&nanos| self.add(nanos)).sum();
         }
         self.min = if self.totals.count == 0 { other.min } else { self.min.min(other.min) };
         self.totals.merge(other.totals);
-        self.spread_over(self.resolution, SPARE_BUCKETS);
-        let few = std::mem::take(&mut self.few)
-            .into_iter()
-            .map(|nanos| (other.resolution.bucket(nanos), &1));
-        for (bucket, count) in
-            (other.first_bucket..).zip(&other.buckets).chain(few).filter(|pair| *pair.1 > 0)
-        {
-            self.buckets[(bucket - self.first_bucket) as usize] += count;
+        let (resolution, before) = (self.resolution, self.buckets.len());
+        let reach = self.first_bucket..self.first_bucket + before as u32;
+        if [self.min, self.totals.max].iter().any(|&end| !reach.contains(&resolution.bucket(end))) {
+            self.spread_over(resolution, SPARE_BUCKETS);
         }
+        for nanos in std::mem::take(&mut self.few) {
+            self.buckets[(resolution.bucket(nanos) - self.first_bucket) as usize] += 1;
+        }
+        let shift = resolution.0 - other.resolution.0;
+        for (bucket, count) in (other.first_bucket..).zip(&other.buckets).filter(|pair| *pair.1 > 0)
+        {
+            self.buckets[((bucket >> shift) - self.first_bucket) as usize] += count;
+        }
+        self.buckets.len().saturating_sub(before)
     }
 
     /// Returns the number and the sum of the durations that exceed a limit, within the resolution.
@@ -230,6 +239,26 @@ mod tests {
             assert_within(error, &distribution, durations);
         }
         assert!(Resolution::default().error() < 0.008);
+    }
+
+    #[test]
+    fn merged_parts_have_the_times_of_the_whole() {
+        for resolution in [Resolution::default(), Resolution::default().halved()] {
+            let (mut whole, mut merged) =
+                (Distribution::new(resolution), Distribution::new(resolution));
+            for (count, orders) in [(5, 10), (20, 40), (900, 20), (3, 50), (900, 30)] {
+                let mut part = Distribution::default();
+                for nanos in scattered(count, orders) {
+                    part.add(nanos);
+                    whole.add(nanos);
+                }
+                merged.merge(&part);
+                let facts = |of: &Distribution| {
+                    (of.min, of.sum(), Vec::from_iter((1..=100).map(|it| of.percentile(it))))
+                };
+                assert_eq!(facts(&merged), facts(&whole));
+            }
+        }
     }
 
     #[test]

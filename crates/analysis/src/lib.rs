@@ -1,5 +1,9 @@
 //! Computes the results that the summary, the report and the comparison show. Events stream
 //! through, in bounded memory.
+//!
+//! Each process is read into totals of its own, on any core, by the module `scan`. The module
+//! `merge` adds those to the run's, in the order of the ranks. So a new result needs a field in
+//! `ProcessTotals`, one in `RunTotals`, and a line that merges the first into the second.
 
 pub mod answers;
 mod budget;
@@ -11,6 +15,7 @@ mod gpu;
 mod kernels;
 mod launches;
 mod memory;
+mod merge;
 mod open_work;
 mod openmp;
 mod overhead;
@@ -29,17 +34,21 @@ pub mod timeline;
 
 pub use launches::missing_kernels;
 pub use open_work::describe_open_work;
+pub use scan::progress::Report;
 pub use section::Section;
 pub use steps::find_steps;
 
 use answers::{Answers, Gap, Gpu, KernelResources, LaunchLatency, Overhead, ProcessInfo, Top};
 use distribution::Distribution;
+use parking_lot::Mutex;
 use rocprof_counter_values::Counters;
+use rocprof_parallel::AllCores;
 use rocprof_symbols::Symbols;
 use rocprof_trace::{Error, Status, Texts, Trace};
+use rows::Rows;
+use scan::progress::RunProgress;
+use scan::{ProcessTotals, ScanContext};
 
-/// The most gaps that are listed. Each one slows the search for what the host did in it.
-const MAX_GAPS: usize = 50;
 /// The most processes whose open work the summary lists. `rocprof-rs status` lists that of all.
 const MAX_ACCOUNTS: usize = 8;
 
@@ -66,14 +75,13 @@ struct RunTotals {
     status: Status,
     accounts: Vec<String>,
     processes: Vec<ProcessInfo>,
-    rows: rows::Rows,
+    rows: Rows,
     ranges: ranges::RangeTree,
     steps: steps::RunSteps,
     resources: resources::Resources,
     gpus: Vec<Gpu>,
     /// The longest gaps, longest first.
     gaps: Vec<Gap>,
-    max_gaps: usize,
     latency: Distribution,
     latency_when_idle: Distribution,
     openmp: openmp::OpenMp,
@@ -88,33 +96,43 @@ struct RunTotals {
     has_totals_of_tasks: bool,
 }
 
-/// Reads every event of a stored trace. Each list is cut to `layout.top` rows. `progress` gets
-/// the share that is done.
+/// Reads every event of a stored trace, on all cores. Each list is cut to `layout.top` rows.
+/// `progress` gets the share that is done.
 pub fn analyze(
     trace: &Trace,
     counters: &Counters,
-    symbols: &mut Symbols,
+    symbols: Symbols,
     layout: Layout,
-    progress: &mut dyn FnMut(f64),
+    progress: Report,
 ) -> Result<Answers, Error> {
-    trace.find_shared_names()?;
-    let processes = counters.first_passes();
-    let (top, mut meter) = (layout.top, scan::progress::ProgressMeter::new(&processes, progress));
+    trace.find_shared_names(AllCores)?;
+    let (processes, top, symbols) = (counters.first_passes(), layout.top, Mutex::new(symbols));
+    let progress = RunProgress::new(&processes, progress);
+    let context = &ScanContext { trace, symbols: &symbols, top, progress, hints: Mutex::default() };
     let mut counted = counters::KernelCounters::default();
-    let mut run = RunTotals { max_gaps: top.clamp(1, MAX_GAPS), ..RunTotals::default() };
-    run.resources = resources::Resources::new(top);
+    let mut run = RunTotals { resources: resources::Resources::new(top), ..RunTotals::default() };
     run.status.warnings.extend(trace.warning_of_missing_ranks());
     run.status.warnings.extend(trace.skipped.iter().map(|error| format!("skipped {error}")));
-    for same_rank in processes.chunk_by(|one, next| one.metadata.rank == next.metadata.rank) {
-        for process in same_rank {
-            run.read(trace, process, symbols, &mut meter)?;
-            run.status.warnings.extend(counted.read(counters, process, &trace.texts)?);
-            if run.accounts.len() < MAX_ACCOUNTS {
-                run.accounts.extend(open_work::section(process, &trace.texts, symbols, layout));
-            }
+    let read = |index, process: &&_| ProcessTotals::read(context, index, process, Rows::default());
+    rocprof_parallel::in_order(&processes, read, |own| {
+        let (mut own, index) = (own?, run.processes.len());
+        let (process, rank) = (processes[index], processes[index].metadata.rank);
+        // A process with too many names must not sum up those that the run has rows for.
+        if index > 0 && own.rows.has_left_out_names() {
+            own = ProcessTotals::read(context, index, process, run.rows.with_same_names())?;
         }
-        run.rows.end_rank(same_rank[0].metadata.rank);
-    }
+        run.merge(own, process, context);
+        run.status.warnings.extend(counted.read(counters, process, &trace.texts)?);
+        if run.accounts.len() < MAX_ACCOUNTS {
+            let symbols = &mut symbols.lock();
+            run.accounts.extend(open_work::section(process, &trace.texts, symbols, layout));
+        }
+        if processes.get(index + 1).is_none_or(|next| next.metadata.rank != rank) {
+            run.rows.end_rank(rank);
+        }
+        Ok::<(), Error>(())
+    })?;
+    let symbols = &mut symbols.into_inner();
     run.status.warnings.extend(symbols.warnings().chain(counters.warnings.clone()));
     run.status.warnings.extend(counted.warning_of_zeros(counters));
     run.status.warnings.extend(run.shifts.warning());

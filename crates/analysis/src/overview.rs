@@ -71,7 +71,7 @@ impl Overview {
     pub fn of(
         trace: &Trace,
         counters: &Counters,
-        symbols: &mut Symbols,
+        symbols: Symbols,
         answers: &Answers,
     ) -> Result<Self, Error> {
         let (processes, facts) = (counters.first_passes(), &answers.processes);
@@ -84,7 +84,7 @@ impl Overview {
             shown[MAX_PROCESSES - 1] = last;
         }
         let length_ns = answers.elapsed_ns.max(1);
-        let mut tracks = Tracks::default();
+        let (mut tracks, symbols) = (Tracks::default(), &parking_lot::Mutex::new(symbols));
         let draw = |index: usize| {
             let process = processes[index];
             let mut builder =

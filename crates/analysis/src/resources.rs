@@ -4,13 +4,13 @@ use crate::Section;
 use crate::answers::{Graph, KernelResources, Memory, Top, sum};
 use crate::kernels::{GraphFields, GraphScan, LongestDispatches, ShapeFields};
 use crate::memory::{AllocationFields, AllocationScan, Allocations, HostCopies, HostMemoryFields};
-use crate::rows::{RowId, Rows, Site, Sites};
+use crate::rows::{RowId, RowIds, Rows, Site, Sites};
 use crate::scan::plan::is_copy;
 use rocprof_record::{Kind, Loss, Op, Operation, Shape};
 use rocprof_trace::{Error, Event, Keep, Outcome, Process, ProcessView, Texts};
 use std::cmp::Reverse;
 
-/// Holds the results of the processes that have been read.
+/// Holds the results of one process, or of all that have been merged.
 #[derive(Default)]
 pub(crate) struct Resources {
     /// The number of graphs to list.
@@ -65,6 +65,23 @@ impl Resources {
             graphs: GraphScan::default(),
             allocations: AllocationScan::default(),
         }
+    }
+
+    /// Adds the results of one process to those of the run.
+    pub(crate) fn merge(&mut self, own: Self, ids: &RowIds) {
+        let Self { top: _, kernels, graphs, graph_count, allocations, host_copies } = own;
+        self.kernels.merge(kernels, ids);
+        self.graphs.extend(graphs);
+        self.graph_count += graph_count;
+        self.keep_longest_graphs();
+        self.allocations.merge(allocations, ids);
+        self.host_copies.merge(host_copies);
+    }
+
+    fn keep_longest_graphs(&mut self) {
+        self.graphs
+            .sort_by_key(|it| (Reverse(sum([it.kernels_ns, it.copies_ns])), it.process, it.graph));
+        self.graphs.truncate(self.top);
     }
 
     pub(crate) fn kernels(
@@ -133,11 +150,8 @@ impl ResourceScan<'_> {
             && outcome.losses.total() == outcome.losses.of(Loss::NotCounted);
         run.allocations.add(self.allocations, self.index, origin, is_whole);
 
-        let before = run.graphs.len();
         run.graphs.extend(self.graphs.into_rows(self.index, rows));
-        run.graph_count += run.graphs.len() - before;
-        run.graphs
-            .sort_by_key(|it| (Reverse(sum([it.kernels_ns, it.copies_ns])), it.process, it.graph));
-        run.graphs.truncate(run.top);
+        run.graph_count = run.graphs.len();
+        run.keep_longest_graphs();
     }
 }

@@ -1,4 +1,4 @@
-//! Accumulates the durations of each kernel, call, range and construct, over all processes.
+//! Accumulates the durations of each kernel, call, range and construct, in one process or in all.
 
 use crate::Section;
 use crate::answers::{self, Imbalance, Listing, Top, Transfer, sum};
@@ -6,6 +6,7 @@ use crate::distribution::{Distribution, Resolution};
 use crate::openmp::is_in_runtime;
 use crate::ranks::OverRanks;
 use crate::row_names::RowName;
+use parking_lot::Mutex;
 use rocprof_record::{Kind, Op, Operation, TextId};
 use rocprof_symbols::Symbols;
 use rocprof_trace::{Durations, NameLimit, ProcessView, SharedNames, Texts};
@@ -14,7 +15,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 use std::num::Saturating;
-use std::rc::Rc;
+use std::sync::Arc;
 
 /// The most bytes of names. Beyond them, as beyond the [`NameLimit`], new names are summed as one.
 /// Markers get half, so that they cannot crowd out the program's kernels and its code.
@@ -24,6 +25,15 @@ const MAX_BUCKETS: usize = 4 << 20;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct RowId(u32);
+
+/// Maps the rows of one process to those of the run.
+pub(crate) struct RowIds(Vec<RowId>);
+
+impl RowIds {
+    pub(crate) fn of(&self, RowId(index): RowId) -> RowId {
+        self.0[index as usize]
+    }
+}
 
 /// Holds an extra value for some of the rows.
 #[derive(Default)]
@@ -38,6 +48,15 @@ impl<T: Default> ByRow<T> {
         self.0[index as usize].get_or_insert_default()
     }
 
+    /// Adds the values of one process to those of the run.
+    pub(crate) fn merge(&mut self, own: Self, ids: &RowIds, mut merge: impl FnMut(&mut T, T)) {
+        for (&row, value) in ids.0.iter().zip(own.0) {
+            if let Some(value) = value {
+                merge(self.at(row), value);
+            }
+        }
+    }
+
     pub(crate) fn get(&self, RowId(index): RowId) -> Option<&T> {
         self.0.get(index as usize)?.as_ref()
     }
@@ -48,7 +67,9 @@ impl<T: Default> ByRow<T> {
 }
 
 pub(crate) struct Entry {
-    key: Rc<(Section, RowName)>,
+    key: Arc<(Section, RowName)>,
+    /// The operation, the variant and the site for which it was made, in the process that made it.
+    first_site: (Op, u8, u64),
     pub(crate) durations: Distribution,
     /// Whether it is of an OpenMP construct whose address is in libomp itself.
     pub(crate) is_in_runtime: bool,
@@ -71,8 +92,9 @@ impl Entry {
 #[derive(Default)]
 pub(crate) struct Rows {
     entries: Vec<Entry>,
-    ids: FxHashMap<Rc<(Section, RowName)>, RowId>,
+    ids: FxHashMap<Arc<(Section, RowName)>, RowId>,
     limit: NameLimit,
+    has_left_out_names: bool,
     name_bytes: usize,
     buckets: usize,
     resolution: Resolution,
@@ -107,10 +129,60 @@ impl Rows {
     fn count_buckets(&mut self, added: usize) {
         self.buckets += added;
         if self.buckets > MAX_BUCKETS {
-            self.resolution = self.resolution.halved();
-            let coarsen = |entry: &mut Entry| entry.durations.coarsen(self.resolution);
-            self.buckets = self.entries.iter_mut().map(coarsen).sum();
+            self.coarsen(self.resolution.halved());
         }
+    }
+
+    fn coarsen(&mut self, resolution: Resolution) {
+        let coarsen = |entry: &mut Entry| entry.durations.coarsen(resolution);
+        (self.resolution, self.buckets) = (resolution, self.entries.iter_mut().map(coarsen).sum());
+    }
+
+    /// Returns whether a limit has made it sum some names as one.
+    pub(crate) fn has_left_out_names(&self) -> bool {
+        self.has_left_out_names
+    }
+
+    /// Returns empty rows in which the names of these count towards the limit, and so are admitted.
+    pub(crate) fn with_same_names(&self) -> Self {
+        Self { limit: self.limit.clone(), ..Self::default() }
+    }
+
+    /// Adds the rows of one process, and returns which of these each has become.
+    pub(crate) fn merge(
+        &mut self,
+        own: Self,
+        origin: ProcessView,
+        symbols: &Mutex<Symbols>,
+    ) -> RowIds {
+        if own.resolution > self.resolution {
+            self.coarsen(own.resolution);
+        }
+        let merge = |Entry { key, first_site, durations, bytes, .. }: Entry| {
+            let (op, variant, site) = first_site;
+            let key = match origin.metadata.operations.get(op) {
+                Some(operation) if !self.admits_site(operation, site, &key) => {
+                    let name = RowName::of(origin, &mut symbols.lock(), operation, variant, 0);
+                    Arc::new((key.0, name))
+                }
+                _ => key,
+            };
+            let row = self.id(key, first_site);
+            let entry = &mut self.entries[row.0 as usize];
+            entry.bytes += bytes;
+            if let added @ 1.. = entry.durations.merge(&durations) {
+                self.count_buckets(added);
+            }
+            row
+        };
+        RowIds(own.entries.into_iter().map(merge).collect())
+    }
+
+    /// Applies both limits to a site whose name is known already.
+    fn admits_site(&mut self, operation: &Operation, site: u64, key: &(Section, RowName)) -> bool {
+        let is_marker = operation.kind == Kind::Marker;
+        site == 0
+            || (!is_marker || self.limit.admits(operation, site)) && self.admits(operation, key)
     }
 
     /// Returns whether the row exists or may be made. The limit on markers is checked earlier.
@@ -126,11 +198,12 @@ impl Rows {
         has_room || self.ids.contains_key(key)
     }
 
-    fn id(&mut self, key: (Section, RowName)) -> RowId {
-        let id = *self.ids.entry(Rc::new(key)).or_insert_with_key(|key| {
+    fn id(&mut self, key: Arc<(Section, RowName)>, first_site: (Op, u8, u64)) -> RowId {
+        let id = *self.ids.entry(key).or_insert_with_key(|key| {
             self.name_bytes += key.1.name.len();
             self.entries.push(Entry {
                 key: key.clone(),
+                first_site,
                 durations: Distribution::new(self.resolution),
                 is_in_runtime: matches!(key.0, Section::Regions | Section::Constructs)
                     && is_in_runtime(&key.1.name),
@@ -239,7 +312,7 @@ pub(crate) struct Site<'a> {
 pub(crate) struct Sites<'a, 'texts> {
     pub(crate) rows: &'a mut Rows,
     origin: ProcessView<'a>,
-    symbols: &'a mut Symbols<'texts>,
+    symbols: &'a Mutex<Symbols<'texts>>,
     ids: FxHashMap<(Op, u8, u64), RowId>,
     shared_names: Option<SharedNames<'a>>,
 }
@@ -248,7 +321,7 @@ impl<'a, 'texts> Sites<'a, 'texts> {
     pub(crate) fn new(
         rows: &'a mut Rows,
         origin: ProcessView<'a>,
-        symbols: &'a mut Symbols<'texts>,
+        symbols: &'a Mutex<Symbols<'texts>>,
     ) -> Self {
         Self { rows, origin, symbols, ids: FxHashMap::default(), shared_names: None }
     }
@@ -281,13 +354,16 @@ impl<'a, 'texts> Sites<'a, 'texts> {
                 _ => self.ids.len() >= NameLimit::MARKERS + NameLimit::OTHERS,
             };
         if is_beyond_limit {
+            self.rows.has_left_out_names = true;
             return self.row(nameless);
         }
-        let key =
-            (site.section, RowName::of(self.origin, self.symbols, operation, variant, site.site));
+        let name =
+            RowName::of(self.origin, &mut self.symbols.lock(), operation, variant, site.site);
+        let key = (site.section, name);
         let id = if site.site == 0 || self.rows.admits(operation, &key) {
-            self.rows.id(key)
+            self.rows.id(Arc::new(key), (operation.op, variant, site.site))
         } else {
+            self.rows.has_left_out_names = true;
             self.row(nameless)
         };
         self.ids.insert((operation.op, variant, site.site), id);

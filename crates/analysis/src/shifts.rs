@@ -21,6 +21,10 @@ impl Shifts {
         }
     }
 
+    pub(crate) fn merge(&mut self, other: Self) {
+        (self.count, self.largest) = (self.count + other.count, self.largest.max(other.largest));
+    }
+
     pub(crate) fn warning(&self) -> Option<String> {
         let (count, largest) = (grouped(self.count), time(self.largest));
         (self.count > 0).then(|| {

@@ -49,7 +49,7 @@ pub(crate) fn metadata(tracer: &Tracer) -> Metadata {
         earlier_events: 0,
         stream_offset: 0,
         reports_exit: tracer.settings.sees_immediate_exit && !is_go_program(),
-        operations: Schema::default(),
+        operations: Schema::default().into(),
         version: VERSION,
     }
 }

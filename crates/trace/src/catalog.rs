@@ -8,7 +8,7 @@ use rocprof_record::definition::{
     Agent, CodeObject, Collection, Communicator, Label, MappedFile, Mapping, Note, Text,
     ThreadName, WorldRank,
 };
-use rocprof_record::{Definition, Losses, Record, Schema, TextId, Ticks, Tid, Timeline, Waits};
+use rocprof_record::{Definition, Losses, Record, TextId, Ticks, Tid, Timeline, Waits};
 use std::collections::BTreeMap;
 
 /// Describes the counters that are collected together on one GPU, as `rocprof_counters::Group`
@@ -67,8 +67,8 @@ pub struct Catalog {
     /// The latest stream to have each handle.
     streams: BTreeMap<u64, u64>,
     pub stream_numbers: StreamNumbers,
-    /// The descriptions of operations that [`Catalog::complete`] has yet to read.
-    described: Vec<TextId>,
+    /// The descriptions of operations that have yet to be added to the process's schema.
+    pub(crate) described: Vec<TextId>,
     labels: BTreeMap<(u64, u64), TextId>,
     /// The mappings of code, by their end address.
     mappings: BTreeMap<u64, Mapping>,
@@ -157,13 +157,6 @@ impl Catalog {
                 group.lines.insert(part.index, part.line);
             }
             Some(Definition::Note(_) | Definition::CapturedStack(_)) | None => {}
-        }
-    }
-
-    /// Adds the operations that definitions have described.
-    pub fn complete(&mut self, schema: &mut Schema, texts: &Texts) {
-        for json in self.described.drain(..).filter_map(|json| texts.get(json)) {
-            schema.add_json(json);
         }
     }
 

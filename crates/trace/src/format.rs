@@ -3,10 +3,11 @@
 
 use crate::Instance;
 use rocprof_record::{ContextSet, Kind, Schema};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use std::fmt;
 use std::fs::File;
 use std::io::{self, Read};
+use std::sync::Arc;
 use xxhash_rust::xxh3::xxh3_64;
 
 /// The format version that this release writes. It reads all earlier ones.
@@ -69,8 +70,8 @@ pub struct Metadata {
     pub reports_exit: bool,
     /// The descriptions of the operations. If there are none, a file is written with those of this
     /// release.
-    #[serde(default)]
-    pub operations: Schema,
+    #[serde(default, serialize_with = "write_shared", deserialize_with = "read_shared")]
+    pub operations: Arc<Schema>,
     /// The format version of the file that the metadata was read from.
     #[serde(skip)]
     pub version: u32,
@@ -95,6 +96,14 @@ pub struct RunFacts {
 fn known_kinds<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Kind>, D::Error> {
     let names = Vec::<serde_json::Value>::deserialize(input)?;
     Ok(names.iter().filter_map(|name| Kind::deserialize(name).ok()).collect())
+}
+
+fn write_shared<S: Serializer>(schema: &Arc<Schema>, output: S) -> Result<S::Ok, S::Error> {
+    Schema::serialize(schema, output)
+}
+
+fn read_shared<'de, D: Deserializer<'de>>(input: D) -> Result<Arc<Schema>, D::Error> {
+    Schema::deserialize(input).map(Arc::new)
 }
 
 fn yes() -> bool {
@@ -161,16 +170,14 @@ impl Metadata {
         Ok(Self { version, ..metadata.ok_or(BadHeader::Damaged)? })
     }
 
-    /// Decodes all of a header.
-    pub(crate) fn decode_with_operations(header: &[u8]) -> Result<Self, BadHeader> {
-        let mut metadata = Self::decode(header)?;
-        if let Some(packed) = header[PREAMBLE_BYTES..].splitn(2, |&byte| byte == 0).nth(1) {
-            let json =
-                miniz_oxide::inflate::decompress_to_vec_with_limit(packed, MAX_OPERATIONS_BYTES);
-            let operations = json.ok().and_then(|json| serde_json::from_slice(&json).ok());
-            metadata.operations = operations.ok_or(BadHeader::Damaged)?;
-        }
-        Ok(metadata)
+    /// Returns the descriptions of a header's operations, if they are compressed.
+    pub(crate) fn packed_operations(header: &[u8]) -> Option<&[u8]> {
+        header.get(PREAMBLE_BYTES..)?.splitn(2, |&byte| byte == 0).nth(1)
+    }
+
+    pub(crate) fn unpack_operations(packed: &[u8]) -> Result<Schema, BadHeader> {
+        let json = miniz_oxide::inflate::decompress_to_vec_with_limit(packed, MAX_OPERATIONS_BYTES);
+        json.ok().and_then(|json| serde_json::from_slice(&json).ok()).ok_or(BadHeader::Damaged)
     }
 
     /// Returns the nonce of a process that has its first event at that real time.

@@ -42,7 +42,7 @@ pub use name_limit::{NameLimit, OTHER_NAMES};
 pub use read::{
     Error, Event, Fate, Filter, Kernel, NameTest, Outcome, Process, RawCounts, Registers, Trace,
 };
-pub use read::{SelectedSteps, SharedName, SharedNames};
+pub use read::{OneThread, SelectedSteps, SharedName, SharedNames, Threads};
 pub use read::{SourceLineWriter, files_under};
 pub use runs::{Run, RunChoice, Runs, TraceHeader};
 pub use status::{ProcessView, Remark, Status};

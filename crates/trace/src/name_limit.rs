@@ -10,7 +10,7 @@ use rustc_hash::FxHashSet;
 pub const OTHER_NAMES: &str = "(other names)";
 
 /// Decides which names get a row of their own: those that come first.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct NameLimit {
     /// The shape and the text of each marker. They have a limit of their own, so that numbered
     /// markers cannot crowd out the program's kernels and its code.

@@ -17,6 +17,13 @@ const MAX_SHARED_BYTES: usize = 16 << 20;
 /// Reads a message from its file, if there was no room for it in memory.
 pub(crate) type Fetch = Box<dyn Fn(TextId) -> Option<String> + Send + Sync>;
 
+/// Says where a file has a text.
+pub(crate) struct TextInFile {
+    pub(crate) id: TextId,
+    pub(crate) role: TextRole,
+    pub(crate) offset: u64,
+}
+
 /// Holds the texts of one or more processes.
 pub struct Texts {
     texts: FxHashMap<TextId, Box<str>>,
@@ -72,6 +79,36 @@ impl Texts {
             self.message_bytes_left = left;
         }
         true
+    }
+
+    /// Adds the texts that one file has given. `limited` has its messages and stacks in their order,
+    /// and keeps those for which there is no room.
+    pub(crate) fn merge(&mut self, own: Self, limited: &mut Vec<TextInFile>) {
+        let Self {
+            mut texts,
+            source_lines,
+            messages: _,
+            message_bytes_left: _,
+            fetch: _,
+            fetched: _,
+            sharing: _,
+            shared: _,
+        } = own;
+        limited.retain(|&TextInFile { id, role, .. }| {
+            let Some(text) = texts.remove(&id) else { return false };
+            let Entry::Vacant(entry) = self.texts.entry(id) else { return false };
+            let left = self.message_bytes_left.checked_sub(text.len() + ENTRY_BYTES);
+            if let Some(left) = left {
+                entry.insert(text);
+                self.messages.extend((role == TextRole::Message).then_some(id));
+                self.message_bytes_left = left;
+            }
+            left.is_none()
+        });
+        for (id, text) in texts {
+            self.texts.entry(id).or_insert(text);
+        }
+        self.source_lines.extend(source_lines);
     }
 
     #[inline]

@@ -2,6 +2,7 @@
 
 mod budget;
 mod budget_arithmetic;
+pub mod cores;
 mod diff;
 mod gpu;
 mod input;

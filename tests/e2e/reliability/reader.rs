@@ -31,7 +31,7 @@ fn real_metadata() -> Metadata {
     static METADATA: LazyLock<Metadata> = LazyLock::new(|| {
         let run = Job::new("roctx_loop 1").run();
         let metadata = Trace::open(&run.path("trace")).unwrap().processes[0].metadata.clone();
-        Metadata { operations: Schema::default(), kinds: Kind::ALL.into(), ..metadata }
+        Metadata { operations: Schema::default().into(), kinds: Kind::ALL.into(), ..metadata }
     });
     static COUNT: AtomicU64 = AtomicU64::new(0);
     // A live file in shared memory is named after it.

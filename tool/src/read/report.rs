@@ -30,7 +30,7 @@ pub fn run(arguments: Arguments) -> crate::Outcome {
     let trace = selection.open(&trace.choose()?)?;
     let counters = metrics.counters(&trace)?;
     let answers = summary::analyze(&trace, &counters, &naming, layout)?;
-    let overview = Overview::of(&trace, &counters, &mut naming.symbols(&trace), &answers)?;
+    let overview = Overview::of(&trace, &counters, naming.symbols(&trace), &answers)?;
     let page = rocprof_report::page(&answers, overview, layout);
     output::write(&output, |file| Ok(file.write_all(page.as_bytes())?))?;
     if output != Path::new("-") {

@@ -23,7 +23,7 @@ pub fn analyze(
     naming: &Naming,
     layout: Layout,
 ) -> Result<Answers, Error> {
-    let (symbols, mut progress) = (&mut naming.symbols(trace), Progress::new("reading"));
+    let (symbols, mut progress) = (naming.symbols(trace), Progress::new("reading"));
     rocprof_analysis::analyze(trace, counters, symbols, layout, &mut |done| progress.report(done))
 }
 

@@ -20,7 +20,7 @@ pub(crate) use regions::Regions;
 
 use crate::answers::{Budget, BudgetPart, Cause, CauseKind, Part};
 use crate::gpu::Coverage;
-use crate::rows::{RowId, Rows};
+use crate::rows::{RowId, RowIds, Rows};
 use crate::scan::extent::Extent;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -48,6 +48,15 @@ enum Use {
 type Uses = BTreeMap<Use, u128>;
 
 impl Use {
+    /// Returns the use with the run's row in place of the process's.
+    fn in_run(self, ids: &RowIds) -> Self {
+        match self {
+            Self::Host(row) => Self::Host(ids.of(row)),
+            Self::SerialBefore(row) => Self::SerialBefore(ids.of(row)),
+            without_row => without_row,
+        }
+    }
+
     fn describe(self, time_ns: u64, rows: &Rows) -> (Part, Cause) {
         use CauseKind::*;
         let (part, kind, name) = match self {
@@ -110,6 +119,19 @@ impl BudgetTotals {
         processes.lifetimes.push(lifetime);
         for (purpose, nanos) in uses {
             *processes.uses.entry(purpose).or_default() += nanos;
+        }
+    }
+
+    /// Adds the times of one process to those of the run.
+    pub(crate) fn merge(&mut self, own: Self, ids: &RowIds) {
+        let Self { working, others, lacks_gpu_work, lacks_pauses } = own;
+        self.lacks_gpu_work |= lacks_gpu_work;
+        self.lacks_pauses |= lacks_pauses;
+        for (all, own) in [(&mut self.working, working), (&mut self.others, others)] {
+            all.lifetimes.extend(own.lifetimes);
+            for (purpose, nanos) in own.uses {
+                *all.uses.entry(purpose.in_run(ids)).or_default() += nanos;
+            }
         }
     }
 

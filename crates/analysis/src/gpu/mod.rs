@@ -85,15 +85,9 @@ pub(crate) struct Usage {
 }
 
 impl Usage {
-    /// Begins with the latencies of earlier processes, and with the length of the shortest gap that
-    /// they have listed.
-    pub(crate) fn new(
-        latency_when_idle: Distribution,
-        max_gaps: usize,
-        least_gap: u64,
-        collected: Rc<Collected>,
-    ) -> Self {
-        let (devices, (together, gaps)) = (vec![None; 1 << u8::BITS], Default::default());
+    pub(crate) fn new(max_gaps: usize, collected: Rc<Collected>) -> Self {
+        let devices = vec![None; 1 << u8::BITS];
+        let (latency_when_idle, together, gaps, least_gap) = Default::default();
         Self { devices, latency_when_idle, together, collected, gaps, max_gaps, least_gap }
     }
 

@@ -36,7 +36,7 @@ fn marked<'a>(work: impl Iterator<Item = &'a Work>) -> Vec<bool> {
 fn busy_time_and_gaps_are_exact_however_late_work_is_stored() {
     let all = stored_work();
     for (window, expected_passes) in [(4, 2), (64, 2), (10_000, 1)] {
-        let usage = Usage::new(Distribution::default(), 20, 0, Rc::default());
+        let usage = Usage::new(20, Rc::default());
         let mut sweep = Sweep { order: InOrder::new(window), ..Sweep::new(usage) };
         let passes = (1..).find(|_| {
             for &work in all.iter() {

@@ -2,7 +2,7 @@
 
 use super::{GpuModel, occupancy};
 use crate::answers::{KernelResources, Top};
-use crate::rows::{ByRow, RowId, Rows};
+use crate::rows::{ByRow, RowId, RowIds, Rows};
 use rocprof_record::{Field, Operation, Record};
 use rocprof_trace::{Error, Process, Texts};
 use std::cmp::Reverse;
@@ -97,6 +97,16 @@ impl LongestDispatches {
                 varies: longest.varies,
             };
         }
+    }
+
+    pub(crate) fn merge(&mut self, own: Self, ids: &RowIds) {
+        self.0.merge(own.0, ids, |all, own| {
+            let varies = all.varies || own.varies || all.hash != own.hash && all.nanos.is_some();
+            if own.nanos > all.nanos {
+                *all = own;
+            }
+            all.varies = varies;
+        });
     }
 
     /// Describes the kernels with the most time. It reads the symbols of only their processes.

@@ -2,7 +2,7 @@
 
 use super::launch_times::LaunchTimes;
 use crate::answers::{AgentMemory, NO_RANGE, RangeMemory, Top, sum};
-use crate::rows::{RowId, Rows};
+use crate::rows::{RowId, RowIds, Rows};
 use rocprof_record::{Field, Kind, Operation};
 use rocprof_trace::{Event, ProcessView};
 use rustc_hash::FxHashMap;
@@ -201,6 +201,21 @@ impl Allocations {
                 totals.growth[0] += sum(between([half, last]).map(|it| it.bytes));
                 totals.growth[1] += sum(between([half, last]).map(|it| it.nanos));
             }
+        }
+    }
+
+    /// Adds the results of one process to those of the run.
+    pub(crate) fn merge(&mut self, own: Self, ids: &RowIds) {
+        self.agents.extend(own.agents);
+        self.lacks_frees |= own.lacks_frees;
+        for (range, own) in own.ranges {
+            let RangeTotals { allocations, allocated, unfreed_allocations, unfreed, growth } = own;
+            let all = self.ranges.entry(range.map(|row| ids.of(row))).or_default();
+            all.allocations += allocations;
+            all.allocated += allocated;
+            all.unfreed_allocations += unfreed_allocations;
+            all.unfreed += unfreed;
+            all.growth = [all.growth[0] + growth[0], all.growth[1] + growth[1]];
         }
     }
 

@@ -36,6 +36,12 @@ impl HostCopies {
         }
     }
 
+    pub(crate) fn merge(&mut self, own: Self) {
+        for (total, more) in self.0.as_flattened_mut().iter_mut().zip(own.0.as_flattened()) {
+            *total = total.saturating_add(*more);
+        }
+    }
+
     /// Returns the pageable copies and the pinned ones.
     pub(crate) fn answers(&self) -> [Option<HostCopy>; 2] {
         self.0.map(|[count, total_ns, bytes]| {

@@ -78,7 +78,7 @@ pub(super) struct Balance {
 
 impl Balance {
     #[inline(always)]
-    fn add(&mut self, other: Self) {
+    pub(super) fn add(&mut self, other: Self) {
         self.count += other.count;
         self.busiest += other.busiest;
         self.imbalance += other.imbalance;
@@ -255,6 +255,6 @@ impl Barriers {
     pub(super) fn end_process(&mut self, clock: &Clock, rows: &mut Rows) {
         self.measure_teams(true, clock, rows);
         self.measure_without_team(self.without_team, clock, rows);
-        (self.threads, self.helper_team) = Default::default();
+        (self.threads, self.in_teams, self.helper_team) = Default::default();
     }
 }

@@ -11,7 +11,7 @@ pub(crate) use open_scopes::OpenScopes;
 pub(crate) use recent_tasks::RecentTasks;
 
 use crate::answers::{self, Barrier, Lock, Region, Top};
-use crate::rows::{ByRow, RowId, Rows};
+use crate::rows::{ByRow, RowId, RowIds, Rows};
 use crate::scan::nested_times::NestedTimes;
 use crate::scan::span::{Clock, Span};
 use barriers::{Arrival, Balance, Barriers, Team};
@@ -174,6 +174,24 @@ impl OpenMp {
             let Held { row, since, .. } = thread.held.swap_remove(index);
             self.locks.at(row).held += clock.nanos(ticks.saturating_sub(since));
         }
+    }
+
+    /// Adds the figures of a process that has ended to those of the run.
+    pub(crate) fn merge(&mut self, own: Self, ids: &RowIds) {
+        self.barriers.by_barrier.merge(own.barriers.by_barrier, ids, Balance::add);
+        self.barriers.by_region.merge(own.barriers.by_region, ids, Balance::add);
+        self.regions.merge(own.regions, ids, |all, own| {
+            let RegionTotals { threads, time, wait, without_barrier, is_of_helpers } = own;
+            all.threads = all.threads.max(threads);
+            all.time += time;
+            all.wait += wait;
+            all.without_barrier += without_barrier;
+            all.is_of_helpers |= is_of_helpers;
+        });
+        self.locks.merge(own.locks, ids, |all, LockTotals { contended, held }| {
+            all.contended += contended;
+            all.held += held;
+        });
     }
 
     pub(crate) fn answers(&self, rows: &Rows, top: usize) -> answers::OpenMp {

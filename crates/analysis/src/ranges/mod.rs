@@ -15,7 +15,7 @@ use crate::scan::plan::is_copy;
 use crate::scan::span::{Clock, Span, innermost_first};
 use frame::{Frame, Role, Work};
 use pass::Pass;
-use rocprof_record::{Field, Header, Kind, Op, Operation, Shape, TextId};
+use rocprof_record::{Field, Header, Kind, Operation, Shape, TextId};
 use rocprof_trace::{CapturedPaths, Error, Event, Process, SharedNames, Texts};
 
 const BATCH_RECORDS: usize = 1 << 16;
@@ -60,11 +60,16 @@ pub(crate) struct RangeScan<'a> {
 
 impl<'a> RangeScan<'a> {
     pub(crate) fn new(process: &'a Process, clock: Clock<'a>) -> Self {
-        let meaning = |op| Meaning::of(process.metadata.operations.get(Op(op as u16))?);
+        let mut meanings = vec![None; Header::MAX_OPS];
+        for operation in &process.metadata.operations.operations {
+            if let Some(meaning) = meanings.get_mut(usize::from(operation.op.0)) {
+                *meaning = Meaning::of(operation);
+            }
+        }
         Self {
             clock,
             captured_paths: &process.catalog.captured_paths,
-            meanings: (0..Header::MAX_OPS).map(meaning).collect(),
+            meanings,
             unfinished: Vec::new(),
             pass: Pass::new(BATCH_RECORDS, None),
             is_second_pass: false,

@@ -9,7 +9,6 @@
 //! first pass assumes that, and its tree is used if each assumed range does appear.
 
 use super::frame::{Frame, Role, Work};
-use super::totals::RangeTotals;
 use super::tree::{Label, NodeId, ROOT, RangeTree};
 use rocprof_record::TextId;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -435,14 +434,7 @@ impl Pass {
                     Label::Captured(path) => all.captured_child(parent, captured_names(path)),
                     label => all.child(parent, label),
                 };
-                let mut totals = node.totals.scaled(nanos_per_tick);
-                if target == parent {
-                    // Its time is part of the parent's own now.
-                    let above = all.totals(parent);
-                    above.nested = above.nested.saturating_sub(totals.inclusive);
-                    totals = RangeTotals { calls: 0, inclusive: 0, ..totals };
-                }
-                all.totals(target).merge(&totals);
+                all.add_totals(parent, target, node.totals.scaled(nanos_per_tick));
                 all.nodes[target as usize].repeats += node.repeats;
                 progress[index] = Progress::At(target);
             }

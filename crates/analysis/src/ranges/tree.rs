@@ -128,6 +128,30 @@ impl RangeTree {
         &mut self.nodes[node as usize].totals
     }
 
+    /// Adds the tree of one process to that of the run.
+    pub(crate) fn merge(&mut self, own: Self) {
+        self.totals(ROOT).add_gpu_time(&own.nodes[ROOT as usize].totals);
+        let mut targets = vec![ROOT];
+        for node in &own.nodes[ROOT as usize + 1..] {
+            let parent = targets[node.parent as usize];
+            let target = self.child(parent, node.label);
+            self.add_totals(parent, target, node.totals);
+            targets.push(target);
+        }
+    }
+
+    /// Adds the totals of another tree's node to `target`, which is a child of `parent`, or is
+    /// `parent` itself if that node has none of its own here.
+    pub(super) fn add_totals(&mut self, parent: NodeId, target: NodeId, mut totals: RangeTotals) {
+        if target == parent {
+            // Its time is part of the parent's own now.
+            let above = self.totals(parent);
+            above.nested = above.nested.saturating_sub(totals.inclusive);
+            totals = RangeTotals { calls: 0, inclusive: 0, ..totals };
+        }
+        self.totals(target).merge(&totals);
+    }
+
     pub(super) fn include_childrens_gpu_time(&mut self) {
         for index in (1..self.nodes.len()).rev() {
             let Node { parent, totals, .. } = self.nodes[index];

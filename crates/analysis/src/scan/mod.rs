@@ -1,8 +1,9 @@
-//! Reads one process's events, and adds them to the results.
+//! Reads one process's events, and sums them up.
 //!
 //! One pass gives nearly everything. A second reads the few chunks that overlap the longest gaps,
 //! or all chunks if the tree of ranges needs that.
 
+mod context;
 pub(crate) mod extent;
 mod host;
 pub(crate) mod nested_times;
@@ -12,15 +13,16 @@ pub(crate) mod span;
 pub(crate) mod threads;
 mod totals;
 
-use crate::RunTotals;
+pub(crate) use context::{Hints, ScanContext};
+
 use crate::answers::{Gap, Gpu, ProcessInfo, sum};
-use crate::budget::{Collected, Omissions, ProcessTime, Regions, is_serialized};
+use crate::budget::{BudgetTotals, Collected, Omissions, ProcessTime, Regions};
 use crate::distribution::Distribution;
 use crate::gpu::{HostInGaps, Sweep, Usage, Work};
 use crate::launches::Launches;
 use crate::openmp::{OpenMp, Scope};
-use crate::ranges::RangeScan;
-use crate::resources::ResourceScan;
+use crate::ranges::{RangeScan, RangeTree};
+use crate::resources::{ResourceScan, Resources};
 use crate::rows::{RowId, Rows, Sites};
 use crate::scan::extent::{Blocks, Extent};
 use crate::scan::plan::{Role, ScanPlan, ScanPlans, is_copy};
@@ -28,11 +30,9 @@ use crate::scan::progress::ProgressMeter;
 use crate::scan::span::{Clock, Span};
 use crate::scan::threads::Threads;
 use crate::shifts::Shifts;
-use crate::steps::Rereading;
-use rocprof_record::{Nanos, Shape};
-use rocprof_symbols::Symbols;
-use rocprof_trace::{Error, Event, Fate, Keep, Process, ProcessView, Trace};
-use std::cmp::Reverse;
+use crate::steps::{ProcessSteps, Rereading, StepScan};
+use rocprof_record::{Losses, Nanos, Shape};
+use rocprof_trace::{Error, Event, Fate, Process, ProcessView};
 use std::rc::Rc;
 
 /// If more than one piece of GPU work in this many has no times, the rest do not show when a GPU
@@ -133,37 +133,59 @@ impl ProcessScan<'_, '_> {
     }
 }
 
-impl RunTotals {
+/// Holds all that one process adds to the run. Its row IDs are those of its own `rows`.
+pub(crate) struct ProcessTotals {
+    pub(crate) info: ProcessInfo,
+    pub(crate) unfinished: u64,
+    pub(crate) losses: Losses,
+    pub(crate) warnings: Vec<String>,
+    /// Whether it lacks the times of too much GPU work to show when its GPUs were idle.
+    pub(crate) lacks_gpu_times: bool,
+    /// Whether it has only totals for some of its OpenMP tasks.
+    pub(crate) has_totals_of_tasks: bool,
+    pub(crate) rows: Rows,
+    pub(crate) ranges: RangeTree,
+    pub(crate) steps: Option<ProcessSteps>,
+    pub(crate) resources: Resources,
+    pub(crate) gpus: Vec<Gpu>,
+    pub(crate) gaps: Vec<Gap>,
+    pub(crate) latency: Distribution,
+    pub(crate) latency_when_idle: Distribution,
+    pub(crate) openmp: OpenMp,
+    pub(crate) budget: BudgetTotals,
+    pub(crate) shifts: Shifts,
+}
+
+impl ProcessTotals {
+    /// Reads the process with that index into `rows`, which are empty.
     pub(crate) fn read(
-        &mut self,
-        trace: &Trace,
+        context: &ScanContext,
+        index: usize,
         process: &Process,
-        symbols: &mut Symbols,
-        meter: &mut ProgressMeter,
-    ) -> Result<(), Error> {
+        mut rows: Rows,
+    ) -> Result<Self, Error> {
+        let (trace, origin) = (context.trace, context.view_of(process));
         let (metadata, catalog) = (&process.metadata, &process.catalog);
-        let origin = ProcessView { metadata, catalog, texts: &trace.texts };
         let (plans, clock) = (ScanPlans::new(&metadata.operations), Clock::of(process));
-        let least_gap = self.gaps.get(self.max_gaps - 1).map_or(0, |gap| gap.length_ns);
         let collected = Rc::new(Collected::of(process));
-        let latency = self.latency_when_idle.clone();
-        let usage = Usage::new(latency, self.max_gaps, least_gap, collected.clone());
+        let (mut openmp, mut latency, mut shifts) = Default::default();
+        let mut own_resources = Resources::new(context.top);
         let mut scan = ProcessScan {
             process,
             clock,
-            sites: Sites::new(&mut self.rows, origin, symbols),
-            openmp: &mut self.openmp,
-            latency: &mut self.latency,
+            sites: Sites::new(&mut rows, origin, context.symbols),
+            openmp: &mut openmp,
+            latency: &mut latency,
             threads: Threads::default(),
-            sweep: Sweep::new(usage),
+            sweep: Sweep::new(Usage::new(context.max_gaps(), collected.clone())),
             open_scopes: Vec::new(),
             open_regions: Vec::new(),
             regions: Regions::default(),
             collected: collected.clone(),
             has_gpus: !catalog.agents.is_empty(),
-            shifts: &mut self.shifts,
+            shifts: &mut shifts,
             launches: Launches::default(),
-            resources: self.resources.scan(process, self.processes.len()),
+            resources: own_resources.scan(process, index),
             records: 0,
             unfinished: 0,
             gpu_work: 0,
@@ -172,15 +194,16 @@ impl RunTotals {
             gpu_nanos: Extent::NONE,
         };
 
-        meter.begin(process);
+        let advance = |events| context.progress.advance(events);
+        let (mut meter, hints) = (ProgressMeter::new(process, &advance), *context.hints.lock());
         let mut range_scan = RangeScan::new(process, clock);
-        let mut step_scan = self.steps.begin(process, &trace.texts)?;
+        let mut step_scan = StepScan::begin(process, hints.step, &trace.texts)?;
         let outcome = meter.pass(process, |event| {
             scan.add(event, plans.of(event.operation));
             range_scan.add(event);
             step_scan.add(event);
         })?;
-        self.has_totals_of_tasks |= scan.add_totals(&plans);
+        let has_totals_of_tasks = scan.add_totals(&plans);
         scan.add_open_scopes();
         let (threads, helper_threads) = scan.openmp.end_process(&clock, scan.sites.rows);
         if scan.sweep.end_pass() {
@@ -192,15 +215,14 @@ impl RunTotals {
         // What a process that has not exited leaves unfinished is only its latest work.
         let is_untimed = process.fate == Fate::Exited
             && scan.untimed_gpu_work * TOO_MANY_UNTIMED > scan.gpu_work;
-        self.lacks_gpu_times |= missing_kernels > 0 || is_untimed;
-        self.lacks_earlier_events |= metadata.earlier_events > 0 && metadata.keeps != Keep::Totals;
         let extent = scan.extent();
-        let (uses_gpu, lacks_gpu_work) =
+        let (uses_gpu, lacks_gpu_times) =
             (scan.has_gpus || scan.gpu_work > 0, missing_kernels > 0 || is_untimed);
         let omissions =
-            Omissions::of(process, scan.records, &outcome.losses, uses_gpu, lacks_gpu_work);
+            Omissions::of(process, scan.records, &outcome.losses, uses_gpu, lacks_gpu_times);
+        let mut budget = BudgetTotals::default();
         if let Some(events) = extent {
-            self.budget.add(ProcessTime {
+            budget.add(ProcessTime {
                 process,
                 events,
                 collected: &collected,
@@ -212,7 +234,10 @@ impl RunTotals {
         }
         let ProcessScan { mut sites, sweep, records, unfinished, host_ticks, resources, .. } = scan;
         resources.finish(origin, &outcome, sites.rows);
-        let gaps = sweep.usage.gaps().filter(|_| omissions.has_gaps);
+        // All the gaps are explained or none, so that the hint changes no explanation.
+        let lists_gaps =
+            omissions.has_gaps && sweep.usage.gaps().any(|gap| gap.length > hints.least_gap);
+        let gaps = sweep.usage.gaps().filter(|_| lists_gaps);
         let (mut host, scans_ranges_again) = (HostInGaps::new(gaps, clock), range_scan.end_pass());
         if scans_ranges_again || !host.is_empty() {
             let gaps = host.ticks();
@@ -228,25 +253,26 @@ impl RunTotals {
         if scans_ranges_again {
             range_scan.end_pass();
         }
-        let step_range = range_scan.merge_into(&mut self.ranges, &trace.texts);
-        let (index, sites, host_ticks) = (self.processes.len(), &mut sites, &host_ticks);
-        let again = Rereading { trace, process, index, meter, plans: &plans, sites, host_ticks };
-        self.steps.add(step_scan, step_range, again)?;
-        self.overhead.add(&catalog.waits);
-        self.overhead.serialized_kernels |= is_serialized(process);
+        let mut ranges = RangeTree::default();
+        let step_range = range_scan.merge_into(&mut ranges, &trace.texts);
+        let (sites, host_ticks, plans) = (&mut sites, &host_ticks, &plans);
+        let again =
+            Rereading { trace, process, index, meter: &mut meter, plans, sites, host_ticks };
+        let steps = step_scan.finish(step_range, hints.step, again)?;
+        meter.finish();
 
-        self.status.add(origin, records, unfinished, outcome.losses);
-        self.status.warnings.extend(process.warnings(&outcome));
+        let mut warnings = process.warnings(&outcome);
         if let misplaced @ 1.. = sweep.misplaced() {
             let effect = "too far out of order, so its GPUs may have been busier than is shown";
-            self.status.warnings.push(format!("{metadata} has {misplaced} launches {effect}"));
+            warnings.push(format!("{metadata} has {misplaced} launches {effect}"));
         }
-        let in_run = ProcessInRun { index: self.processes.len(), origin, run_start: trace.start.0 };
+        let in_run = ProcessInRun { index, origin, run_start: trace.start.0 };
         let gpus = in_run.gpus(&sweep.usage, omissions.has_gaps);
+        let gaps = in_run.gaps(host, &rows).collect();
         let [start_ns, end_ns] = extent
             .map_or([0; 2], |extent| [extent.start, extent.end].map(|at| collected.clip(at)))
             .map(|time| in_run.since_start(time));
-        self.processes.push(ProcessInfo {
+        let info = ProcessInfo {
             program: metadata.program.clone(),
             host: metadata.host.clone(),
             pid: metadata.pid,
@@ -260,16 +286,26 @@ impl RunTotals {
             missing_kernels,
             threads,
             helper_threads,
-        });
-        if missing_kernels > 0 {
-            return Ok(());
-        }
-        self.gpus.extend(gpus);
-        self.gaps.extend(in_run.gaps(host, &self.rows));
-        self.gaps.sort_by_key(|gap| (Reverse(gap.length_ns), gap.start_ns));
-        self.gaps.truncate(self.max_gaps);
-        self.latency_when_idle = sweep.usage.latency_when_idle;
-        Ok(())
+        };
+        Ok(Self {
+            info,
+            unfinished,
+            losses: outcome.losses,
+            warnings,
+            lacks_gpu_times,
+            has_totals_of_tasks,
+            rows,
+            ranges,
+            steps,
+            resources: own_resources,
+            gpus,
+            gaps,
+            latency,
+            latency_when_idle: sweep.usage.latency_when_idle,
+            openmp,
+            budget,
+            shifts,
+        })
     }
 }
 

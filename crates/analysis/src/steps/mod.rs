@@ -1,7 +1,7 @@
 //! Times the steps of a program's main loop, and finds what differed in the slow ones.
 //!
 //! Which range is the step is known only once a process has been read. To spare a second pass, the
-//! first times the steps of a guess: the previous process's range, or that of the first records.
+//! first times the steps of a guess: an earlier process's range, or that of the first records.
 
 mod differences;
 mod job;
@@ -48,6 +48,39 @@ impl StepScan {
         Self { timer, series: Series::default(), launches: Blocks::default() }
     }
 
+    pub(crate) fn begin(
+        process: &Process,
+        hint: Option<StepHint>,
+        texts: &Texts,
+    ) -> Result<Self, Error> {
+        let mut name = process.selected_steps().map(|steps| steps.name).or(hint.map(|it| it.name));
+        if name.is_none() && process.finished_events() >= LEAST_RECORDS_TO_SAMPLE {
+            name = find_step_range(process, texts, Some(SAMPLE_RECORDS))?.map(StepRange::name);
+        }
+        Ok(Self::new(process, name))
+    }
+
+    /// Returns the process's steps. `range` is the step by its own tree of ranges.
+    pub(crate) fn finish(
+        mut self,
+        range: Option<StepRange>,
+        hint: Option<StepHint>,
+        mut again: Rereading,
+    ) -> Result<Option<ProcessSteps>, Error> {
+        let selected = again.process.selected_steps().map(|steps| steps.name);
+        let Some(name) = selected.or(range.map(StepRange::name)) else { return Ok(None) };
+        if self.timer.as_ref().is_none_or(|timer| timer.name != name) {
+            self = Self::new(again.process, Some(name));
+            again.meter.pass(again.process, |event| self.add(event))?;
+        }
+        self.timer.iter_mut().for_each(|timer| timer.finish(|step| self.series.add(step)));
+        let verdict = self.series.verdict(selected.is_none());
+        let least_extra = hint.filter(|hint| hint.name == name).map_or(0, |hint| hint.least_extra);
+        let slowest = again.examine(&self, &verdict, least_extra)?;
+        let listed = self.series.listed.iter().map(|step| again.describe(step)).collect();
+        Ok(Some(ProcessSteps { name, range, count: self.series.count, listed, verdict, slowest }))
+    }
+
     #[inline(always)]
     pub(crate) fn add(&mut self, event: &Event) {
         let Some(timer) = &mut self.timer else { return };
@@ -83,18 +116,20 @@ impl Rereading<'_, '_, '_, '_> {
         }
     }
 
-    /// Reads the chunks around the slowest steps and some typical ones, and adds the former to `job`.
+    /// Reads the chunks around the slowest steps and some typical ones, and describes the former.
+    /// It returns none unless one of them has `least_extra` time beyond the median.
     fn examine(
         &mut self,
         scan: &StepScan,
         verdict: &Verdict,
-        job: &mut JobSteps,
-    ) -> Result<(), Error> {
+        least_extra: u64,
+    ) -> Result<Vec<SlowStep>, Error> {
         let extra = |step: &TimedStep| step.nanos().saturating_sub(verdict.median);
         let slow =
             verdict.warm_up.first().into_iter().chain(verdict.slowest.iter().take(MAX_EXAMINED));
-        let slow: Vec<_> = slow.filter(|step| extra(step) >= job.least_extra()).copied().collect();
-        let Some(timer) = scan.timer.as_ref().filter(|_| !slow.is_empty()) else { return Ok(()) };
+        let slow: Vec<_> = slow.copied().collect();
+        let is_needed = slow.iter().any(|step| extra(step) >= least_extra);
+        let Some(timer) = scan.timer.as_ref().filter(|_| is_needed) else { return Ok(Vec::new()) };
         let (typical, clock) = (scan.series.typical(verdict), Clock::of(self.process));
         let around = |[start, end]: [u64; 2]| Extent {
             start: start.saturating_sub(1),
@@ -116,20 +151,34 @@ impl Rereading<'_, '_, '_, '_> {
         self.meter.pass_over(self.process, &is_wanted, |event| {
             contents.add(event, self.plans, self.sites)
         })?;
-        for (index, step) in slow.iter().enumerate() {
-            job.add_slow(SlowStep {
-                step: self.describe(step),
-                is_warm_up: verdict
-                    .warm_up
-                    .first()
-                    .is_some_and(|first| first.number == step.number),
-                extra_ns: extra(step),
-                processes: 1,
-                differences: contents.differences(index, extra(step), self.sites.rows),
-            });
-        }
-        Ok(())
+        let describe = |(index, step): (usize, &TimedStep)| SlowStep {
+            step: self.describe(step),
+            is_warm_up: verdict.warm_up.first().is_some_and(|first| first.number == step.number),
+            extra_ns: extra(step),
+            processes: 1,
+            differences: contents.differences(index, extra(step), self.sites.rows),
+        };
+        Ok(slow.iter().enumerate().map(describe).collect())
     }
+}
+
+/// Holds the steps of one process.
+pub(crate) struct ProcessSteps {
+    name: TextId,
+    /// The step by the process's own tree of ranges.
+    range: Option<StepRange>,
+    count: u64,
+    listed: Vec<Step>,
+    verdict: Verdict,
+    slowest: Vec<SlowStep>,
+}
+
+/// Tells a scan about the steps of an earlier process, which are likely to be like its own.
+#[derive(Clone, Copy)]
+pub(crate) struct StepHint {
+    name: TextId,
+    /// No slow step of that name with less extra time will be listed.
+    least_extra: u64,
 }
 
 /// Holds the steps of the processes that have been read so far, by their range.
@@ -141,45 +190,30 @@ pub(crate) struct RunSteps {
 }
 
 impl RunSteps {
-    pub(crate) fn begin(&self, process: &Process, texts: &Texts) -> Result<StepScan, Error> {
-        let mut name = process.selected_steps().map(|steps| steps.name).or(self.last_name);
-        if name.is_none() && process.finished_events() >= LEAST_RECORDS_TO_SAMPLE {
-            name = find_step_range(process, texts, Some(SAMPLE_RECORDS))?.map(StepRange::name);
-        }
-        Ok(StepScan::new(process, name))
-    }
-
-    /// Adds the steps of a process. `range` is the step by its own tree of ranges.
-    pub(crate) fn add(
-        &mut self,
-        mut scan: StepScan,
-        range: Option<StepRange>,
-        mut again: Rereading,
-    ) -> Result<(), Error> {
-        let selected = again.process.selected_steps().map(|steps| steps.name);
-        let Some(name) = selected.or(range.map(StepRange::name)) else { return Ok(()) };
-        if scan.timer.as_ref().is_none_or(|timer| timer.name != name) {
-            scan = StepScan::new(again.process, Some(name));
-            again.meter.pass(again.process, |event| scan.add(event))?;
-        }
-        scan.timer.iter_mut().for_each(|timer| timer.finish(|step| scan.series.add(step)));
+    pub(crate) fn merge(&mut self, steps: Option<ProcessSteps>) {
+        let Some(ProcessSteps { name, range, count, listed, verdict, slowest }) = steps else {
+            return;
+        };
         self.last_name = Some(name);
-
         let known = self.by_range.iter().position(|known| known.0 == name);
-        if scan.series.count == 0 || known.is_none() && self.by_range.len() >= MAX_RANGES {
-            return Ok(());
+        if count == 0 || known.is_none() && self.by_range.len() >= MAX_RANGES {
+            return;
         }
         let index = known.unwrap_or(self.by_range.len());
         self.by_range.extend(known.is_none().then(|| (name, range, JobSteps::default())));
         let (_, best, job) = &mut self.by_range[index];
         *best = range.max(*best);
-        let verdict = scan.series.verdict(selected.is_none());
-        job.add(
-            scan.series.count,
-            scan.series.listed.iter().map(|step| again.describe(step)),
-            &verdict,
-        );
-        again.examine(&scan, &verdict, job)
+        job.add(count, listed.into_iter(), &verdict);
+        let least_extra = job.least_extra();
+        for slow in slowest.into_iter().filter(|slow| slow.extra_ns >= least_extra) {
+            job.add_slow(slow);
+        }
+    }
+
+    pub(crate) fn hint(&self) -> Option<StepHint> {
+        let name = self.last_name?;
+        let known = self.by_range.iter().find(|known| known.0 == name);
+        Some(StepHint { name, least_extra: known.map_or(0, |(.., job)| job.least_extra()) })
     }
 
     pub(crate) fn into_answer(self, top: usize, texts: &Texts) -> Option<Steps> {

@@ -15,10 +15,10 @@ pub fn find_steps(
     trace: &Trace,
     numbers: &RangeInclusive<u64>,
 ) -> Result<Vec<SelectedSteps>, Box<dyn std::error::Error>> {
-    trace.find_shared_names()?;
-    let ranges = trace.processes.iter().map(|process| find_step_range(process, &trace.texts, None));
-    let ranges = ranges.collect::<Result<Vec<_>, _>>()?;
-    let Some(name) = ranges.iter().flatten().max().map(|range| range.name()) else {
+    trace.find_shared_names(rocprof_parallel::AllCores)?;
+    let (read, mut best) = (|_, process| find_step_range(process, &trace.texts, None), None);
+    rocprof_parallel::in_order(&trace.processes, read, |own| own.map(|own| best = best.max(own)))?;
+    let Some(name) = best.map(|range| range.name()) else {
         return Err(
             "--steps: the trace has no steps, since it has no pushed range that repeats".into()
         );

@@ -69,21 +69,17 @@ impl Chunk {
     }
 }
 
-/// Returns the open file, its metadata, and where its first chunk is.
-pub(super) fn read_metadata(path: &Path) -> Result<(File, Metadata, u64), Error> {
-    read_with(path, Metadata::decode_with_operations)
-}
-
 /// Returns a file's metadata, without the descriptions of its operations.
 pub(crate) fn read_header(path: &Path) -> Result<Metadata, Error> {
     let (_, metadata, _) = read_with(path, Metadata::decode)?;
     Ok(Metadata { operations: Default::default(), ..metadata })
 }
 
-fn read_with(
+/// Returns the open file, its decoded header, and where its first chunk is.
+pub(super) fn read_with<T>(
     path: &Path,
-    decode: fn(&[u8]) -> Result<Metadata, BadHeader>,
-) -> Result<(File, Metadata, u64), Error> {
+    decode: impl FnOnce(&[u8]) -> Result<T, BadHeader>,
+) -> Result<(File, T, u64), Error> {
     if !path.metadata().map_err(Error::io(path))?.is_file() {
         return Err(Error::NotATrace(path.to_owned()));
     }

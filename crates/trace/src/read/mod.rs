@@ -14,9 +14,11 @@ mod open_records;
 mod pass;
 mod process;
 mod recent;
+mod schemas;
 mod shared_names;
 mod source_lines;
 mod text_index;
+mod threads;
 
 pub(crate) use chunks::{Chunks, TraceBytes, read_header};
 pub use counts::RawCounts;
@@ -30,14 +32,18 @@ pub use process::Process;
 pub(crate) use shared_names::Sharing;
 pub use shared_names::{SharedName, SharedNames};
 pub use source_lines::SourceLineWriter;
+pub use threads::{OneThread, Threads};
 
 use crate::{RunChoice, TRACE_EXTENSION, Texts, VERSION};
 use rocprof_record::Nanos;
 use rocprof_settings::Numbers;
+use schemas::Schemas;
+use std::collections::BTreeSet;
+use std::convert::Infallible;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use text_index::TextCollector;
+use text_index::{FileTexts, TextCollector, TextSink};
 
 /// The most clock readings that are kept, for all processes together. Each makes up to ten a
 /// second.
@@ -89,27 +95,46 @@ pub struct Trace {
 impl Trace {
     /// Opens one trace file, or all that are under a directory, whichever runs they are of.
     pub fn open(path: &Path) -> Result<Self, Error> {
-        let files = find_files(path)?;
-        Self::open_files(files).map_err(|error| error.unwrap_or(Error::NoTrace(path.to_owned())))
+        Self::open_on(OneThread, path)
+    }
+
+    /// Works as [`Trace::open`], on those threads.
+    pub fn open_on(threads: impl Threads, path: &Path) -> Result<Self, Error> {
+        let opened = Self::open_files(threads, find_files(path)?);
+        opened.map_err(|error| error.unwrap_or(Error::NoTrace(path.to_owned())))
     }
 
     /// Opens those trace files. It fails, with the first file's error, only if none can be read.
-    pub fn open_files(files: Vec<PathBuf>) -> Result<Self, Option<Error>> {
-        let (mut processes, mut skipped, mut collector) =
-            (Vec::new(), Vec::new(), TextCollector::new());
-        for file in &files {
-            match Process::open(file, &mut collector) {
-                Ok(mut process) => {
-                    process.catalog.timeline.sample(MAX_ANCHORS / files.len());
-                    processes.push(process);
-                }
+    pub fn open_files(threads: impl Threads, files: Vec<PathBuf>) -> Result<Self, Option<Error>> {
+        let (mut processes, mut skipped) = (Vec::with_capacity(files.len()), Vec::new());
+        let (schemas, mut collector) = (Schemas::default(), TextCollector::new());
+        let open = |file: &Path, texts: &mut dyn TextSink| {
+            let mut process = Process::open(file, &schemas, texts)?;
+            process.catalog.timeline.sample(MAX_ANCHORS / files.len());
+            Ok(process)
+        };
+        // A file with too many messages to hold, or the only file, is opened when its turn comes.
+        let open_apart = |index, file: &PathBuf| {
+            let mut texts = FileTexts::new();
+            let opened = (files.len() > 1).then(|| open(file, &mut texts));
+            (index, opened.filter(|_| !texts.is_incomplete()).map(|opened| (opened, texts)))
+        };
+        let Ok(()) = threads.in_order(&files, open_apart, |(index, opened): (usize, _)| {
+            collector.begin_file(&files[index]);
+            let opened = match opened {
+                Some((opened, texts)) => opened.inspect(|_| collector.merge(texts)),
+                None => open(&files[index], &mut collector),
+            };
+            match opened {
+                Ok(process) => processes.push(process),
                 Err(error) => skipped.push(error),
             }
-        }
+            Ok::<(), Infallible>(())
+        });
         if processes.is_empty() {
             return Err(skipped.into_iter().next());
         }
-        add_inherited_texts(&processes, files, &mut collector);
+        add_inherited_texts(&processes, files.into_iter().collect(), &schemas, &mut collector);
         let texts = Arc::new(collector.finish()?);
         for process in &mut processes {
             process.texts = texts.clone();
@@ -124,15 +149,17 @@ impl Trace {
 /// file, which may not be among those that were opened.
 fn add_inherited_texts(
     processes: &[Process],
-    mut known: Vec<PathBuf>,
+    mut known: BTreeSet<PathBuf>,
+    schemas: &Schemas,
     collector: &mut TextCollector,
 ) {
     let mut parents: Vec<PathBuf> = processes.iter().filter_map(Process::parent_file).collect();
     while let Some(parent) = parents.pop() {
         if !known.contains(&parent) {
-            let process = Process::open(&parent, collector).ok();
+            collector.begin_file(&parent);
+            let process = Process::open(&parent, schemas, collector).ok();
             parents.extend(process.and_then(|process| process.parent_file()));
-            known.push(parent);
+            known.insert(parent);
         }
     }
 }

@@ -9,7 +9,7 @@ use super::recent::RecentTexts;
 use super::{Error, Event, Process};
 use crate::codec::Decoder;
 use crate::format::ChunkHeader;
-use rocprof_record::{Header, Loss, Losses, Op, Record, Records, Ticks};
+use rocprof_record::{Header, Loss, Losses, Record, Records, Ticks};
 use std::io;
 
 /// Holds what a pass has found out about missing events.
@@ -169,7 +169,12 @@ impl Process {
         mut visit: impl FnMut(Event) -> Result<(), E>,
     ) -> Result<Outcome, E> {
         let (schema, failed) = (&self.metadata.operations, Error::io(&self.path));
-        let operations: [_; Header::MAX_OPS] = std::array::from_fn(|op| schema.get(Op(op as u16)));
+        let mut operations = [None; Header::MAX_OPS];
+        for operation in &schema.operations {
+            if let Some(place) = operations.get_mut(usize::from(operation.op.0)) {
+                *place = Some(operation);
+            }
+        }
         let cache = self.cache().map_err(&failed)?;
         let mut batches = Batches::new(self, is_wanted, &cache).map_err(&failed)?;
         let (mut undescribed, mut unknown) = (0, 0);

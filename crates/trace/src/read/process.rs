@@ -1,10 +1,11 @@
 //! Opens one process's trace file, and joins it with the live file if the process did not close it.
 
-use super::chunks::{Chunk, Chunks, TraceBytes, read_metadata};
+use super::chunks::{Chunk, Chunks, TraceBytes, read_with};
 use super::filter::{SelectedSteps, Selection};
 use super::kernels::{KernelDefinitions, describes_kernel};
 use super::live::LiveContents;
-use super::text_index::TextCollector;
+use super::schemas::Schemas;
+use super::text_index::TextSink;
 use super::{Error, Event, Fate, Outcome};
 use crate::codec::Decoder;
 use crate::format::SUCCESSOR_EXTENSION;
@@ -64,11 +65,16 @@ struct RingEnds {
 }
 
 impl Process {
-    pub(super) fn open(path: &Path, collector: &mut TextCollector) -> Result<Self, Error> {
+    pub(super) fn open(
+        path: &Path,
+        schemas: &Schemas,
+        collector: &mut dyn TextSink,
+    ) -> Result<Self, Error> {
         let failed = Error::io(path);
         let mut attempts = 0;
-        let (file, metadata, chunks, contents) = loop {
-            let (file, metadata, first_chunk) = read_metadata(path)?;
+        let (file, (metadata, packed), chunks, contents) = loop {
+            let (file, (metadata, packed), first_chunk) =
+                read_with(path, |header| schemas.decode(header))?;
             // The live file is read before the chunks, so that what a running process writes
             // meanwhile is in one or the other.
             let live_file =
@@ -89,7 +95,7 @@ impl Process {
                     (chunks.in_file.end, chunks.backlog) =
                         (end, contents.backlog_from(offset).into());
                 }
-                break (file, metadata, chunks, contents);
+                break (file, (metadata, packed), chunks, contents);
             }
         };
         let mut process = Self {
@@ -115,7 +121,6 @@ impl Process {
             selection: None,
             steps: None,
         };
-        collector.begin_file(path);
         let ends = process.read_definitions(contents.is_some(), collector).map_err(&failed)?;
         let is_closed = process.catalog.end.is_some() || process.catalog.ending.is_some();
         let is_whole = !process.is_cut_short && process.chunks.backlog.is_empty();
@@ -123,7 +128,11 @@ impl Process {
         if process.catalog.end.is_none() {
             process.recover(contents, &ends, collector).map_err(&failed)?;
         }
-        process.catalog.complete(&mut process.metadata.operations, &collector.texts);
+        let (of_header, described) = (
+            (&process.metadata.operations, packed),
+            std::mem::take(&mut process.catalog.described),
+        );
+        process.metadata.operations = schemas.complete(of_header, described, collector.texts());
         if process.metadata.keeps == Keep::Totals {
             process.fold_into_totals()?;
         }
@@ -154,12 +163,12 @@ impl Process {
     fn read_definitions(
         &mut self,
         has_live_file: bool,
-        collector: &mut TextCollector,
+        collector: &mut dyn TextSink,
     ) -> io::Result<RingEnds> {
         let (mut ends, mut chunks) = (RingEnds::default(), self.chunks()?);
         while let Some(chunk) = chunks.next()? {
             // The process died in the middle of this write, so the live file has or counts the records.
-            if !chunk.is_whole && has_live_file {
+            if !chunk.is_whole && has_live_file || collector.is_incomplete() {
                 break;
             }
             self.is_cut_short = !chunk.is_whole;
@@ -179,7 +188,7 @@ impl Process {
         Ok(ends)
     }
 
-    fn add_definitions(&mut self, chunk: &Chunk, words: &[u64], collector: &mut TextCollector) {
+    fn add_definitions(&mut self, chunk: &Chunk, words: &[u64], collector: &mut dyn TextSink) {
         let (mut offset, mut has_kernels) = (chunk.definitions_offset(), false);
         for record in Records(words) {
             if let Some(text) = Text::decode(&record) {
@@ -195,7 +204,7 @@ impl Process {
                 self.has_counts = true;
             } else {
                 has_kernels |= describes_kernel(&record);
-                self.catalog.add(&record, &mut collector.texts);
+                self.catalog.add(&record, collector.texts());
             }
             offset += 8 * record.header().words() as u64;
         }
@@ -210,7 +219,7 @@ impl Process {
         &mut self,
         contents: Option<LiveContents>,
         ends: &RingEnds,
-        collector: &mut TextCollector,
+        collector: &mut dyn TextSink,
     ) -> io::Result<()> {
         // A trace that has been folded, or closed from `_exit`, has all that its live file had.
         let contents = contents.filter(|_| self.catalog.ending.is_none());
@@ -266,7 +275,7 @@ impl Process {
                 } else if describes_kernel(&record) {
                     record.append_to(&mut self.kernel_definitions.unwritten);
                 } else {
-                    self.catalog.add(&record, &mut collector.texts);
+                    self.catalog.add(&record, collector.texts());
                 }
             }
         }

@@ -3,12 +3,13 @@
 //! Only the run can tell a counter from a label: `step 1` and `step 2` each come once, while `layer 1`
 //! and `layer 2` come again and again.
 
-use super::{Error, Event, Outcome, Process, Trace};
+use super::{Error, Event, Outcome, Process, Threads, Trace};
 use crate::Texts;
 use crate::marker_names::{NAMES_AFTER_A_WORD, find_pattern, without_suffixes};
 use rocprof_record::{FieldType, Kind, TextId};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::borrow::Cow;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// A pattern with fewer names than this is not taken for a counter's, unless a word such as `step`
 /// comes before its number.
@@ -30,7 +31,7 @@ pub(crate) struct Sharing {
 impl Trace {
     /// Decides which numbers in names are counters, unless that has been done. No filter on events
     /// changes the result. Until then, every range and mark keeps its own name.
-    pub fn find_shared_names(&self) -> Result<(), Error> {
+    pub fn find_shared_names(&self, threads: impl Threads) -> Result<(), Error> {
         if self.texts.sharing.get().is_some() {
             return Ok(());
         }
@@ -58,13 +59,13 @@ impl Trace {
                 counters.insert(pattern);
             } else if undecided.contains(&stems) && stems == ids.len() {
                 search.patterns.extend(ids.into_iter().map(|id| (id, pattern)));
-                search.without_repeats.insert(pattern);
+                search.without_repeats().insert(pattern);
             }
         }
-        for process in &self.processes {
-            search.read(process)?;
+        if !search.patterns.is_empty() {
+            threads.in_order(&self.processes, |_, process| search.read(process), |read| read)?;
         }
-        counters.extend(search.without_repeats);
+        counters.extend(search.without_repeats().iter());
         let is_needed = has_suffixes || !counters.is_empty();
         let _ = self.texts.sharing.set(Sharing { counters, is_needed });
         Ok(())
@@ -76,15 +77,21 @@ impl Trace {
 struct RepeatSearch {
     /// The pattern of each name that is looked for.
     patterns: FxHashMap<TextId, TextId>,
-    without_repeats: FxHashSet<TextId>,
+    without_repeats: Mutex<FxHashSet<TextId>>,
 }
 
 impl RepeatSearch {
-    fn read(&mut self, process: &Process) -> Result<(), Error> {
+    fn without_repeats(&self) -> MutexGuard<'_, FxHashSet<TextId>> {
+        self.without_repeats.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Removes the patterns that a process repeats. The order of the processes does not matter.
+    fn read(&self, process: &Process) -> Result<(), Error> {
         for total in process.catalog.totals.iter().filter(|total| total.durations.count > 1) {
-            self.patterns.get(&TextId(total.site)).map(|it| self.without_repeats.remove(it));
+            self.patterns.get(&TextId(total.site)).map(|it| self.without_repeats().remove(it));
         }
-        if self.without_repeats.is_empty() {
+        let mut left = self.without_repeats().clone();
+        if left.is_empty() {
             return Ok(());
         }
         let mut uses = FxHashSet::default();
@@ -93,10 +100,11 @@ impl RepeatSearch {
             if operation.kind == Kind::Marker
                 && let Some(pattern) = self.patterns.get(&TextId(record.arg(0)))
                 && !uses.insert((record.tid(), record.op(), record.arg(0)))
+                && left.remove(pattern)
             {
-                self.without_repeats.remove(pattern);
+                self.without_repeats().remove(pattern);
             }
-            let is_done = self.without_repeats.is_empty() || uses.len() >= MAX_USES;
+            let is_done = left.is_empty() || uses.len() >= MAX_USES;
             if is_done { Err(None) } else { Ok(()) }
         };
         process.pass::<Option<Error>>(None, &|_| true, visit).err().flatten().map_or(Ok(()), Err)

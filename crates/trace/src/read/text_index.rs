@@ -8,7 +8,7 @@
 use super::Error;
 use crate::Texts;
 use crate::format::{as_bytes, to_words};
-use crate::texts::readable;
+use crate::texts::{TextInFile, readable};
 use rocprof_record::definition::Text;
 use rocprof_record::{Header, Record, TextId, TextRole};
 use std::fs::File;
@@ -18,6 +18,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 const MESSAGE_BYTES_IN_MEMORY: usize = 16 << 20;
+/// The most bytes of messages and stacks for which a file is opened apart from the others.
+const MESSAGE_BYTES_OF_ONE_FILE: usize = 8 << 20;
 const BUCKETS: usize = 256;
 const PAGE_ENTRIES: usize = 512;
 const PAGE_BYTES: usize = PAGE_ENTRIES * size_of::<Entry>();
@@ -50,10 +52,78 @@ struct TextIndex {
 
 /// Collects the texts of the processes that are being opened.
 pub(super) struct TextCollector {
-    pub(super) texts: Texts,
+    texts: Texts,
     /// The trace files so far. The last is the one that is being read.
     files: Vec<PathBuf>,
     index: Option<io::Result<TextIndex>>,
+}
+
+/// Receives the texts of a file that is being opened.
+pub(super) trait TextSink {
+    fn texts(&mut self) -> &mut Texts;
+
+    /// Adds a text whose record is at `offset` in the file.
+    fn add(&mut self, text: Text, offset: u64);
+
+    /// Adds a text that had not reached its file, and so must stay in memory.
+    fn keep(&mut self, text: Text) {
+        self.texts().add(Text { role: TextRole::Symbol, ..text });
+    }
+
+    /// Returns whether it has had to leave out a text, so that reading on is of no use.
+    fn is_incomplete(&self) -> bool {
+        false
+    }
+}
+
+/// Collects the texts of one file on any thread, for a [`TextCollector`] to merge.
+pub(super) struct FileTexts {
+    texts: Texts,
+    /// The texts that count towards the limit on memory.
+    limited: Vec<TextInFile>,
+    is_incomplete: bool,
+}
+
+impl FileTexts {
+    pub(super) fn new() -> Self {
+        let texts = Texts::with_message_limit(MESSAGE_BYTES_OF_ONE_FILE);
+        Self { texts, limited: Vec::new(), is_incomplete: false }
+    }
+}
+
+impl TextSink for FileTexts {
+    fn texts(&mut self) -> &mut Texts {
+        &mut self.texts
+    }
+
+    fn add(&mut self, text: Text, offset: u64) {
+        let Text { id, role, .. } = text;
+        if self.texts.in_memory(id).is_none() {
+            self.is_incomplete |= !self.texts.add(text);
+            self.limited.extend((role != TextRole::Symbol).then_some(TextInFile {
+                id,
+                role,
+                offset,
+            }));
+        }
+    }
+
+    fn is_incomplete(&self) -> bool {
+        self.is_incomplete
+    }
+}
+
+impl TextSink for TextCollector {
+    fn texts(&mut self) -> &mut Texts {
+        &mut self.texts
+    }
+
+    #[inline]
+    fn add(&mut self, text: Text, offset: u64) {
+        if !self.texts.add(text) {
+            self.note(text.id, offset);
+        }
+    }
 }
 
 impl TextCollector {
@@ -66,21 +136,21 @@ impl TextCollector {
         self.files.push(file.to_owned());
     }
 
-    /// Adds a text whose record is at `offset` in the present file.
+    /// Adds the texts of the present file.
+    pub(super) fn merge(&mut self, FileTexts { texts, mut limited, .. }: FileTexts) {
+        self.texts.merge(texts, &mut limited);
+        limited.into_iter().for_each(|text| self.note(text.id, text.offset));
+    }
+
+    /// Notes where the present file has a text that memory has no room for.
     #[inline]
-    pub(super) fn add(&mut self, text: Text, offset: u64) {
+    fn note(&mut self, id: TextId, offset: u64) {
         let location = (self.files.len() as u64 - 1) << OFFSET_BITS | offset;
-        if !self.texts.add(text)
-            && let Ok(index) = self.index.get_or_insert_with(TextIndex::new)
-            && let Err(error) = index.note(text.id, location)
+        if let Ok(index) = self.index.get_or_insert_with(TextIndex::new)
+            && let Err(error) = index.note(id, location)
         {
             self.index = Some(Err(error));
         }
-    }
-
-    /// Adds a text that had not reached its file, and so must stay in memory.
-    pub(super) fn keep(&mut self, text: Text) {
-        self.texts.add(Text { role: TextRole::Symbol, ..text });
     }
 
     pub(super) fn finish(mut self) -> Result<Texts, Error> {

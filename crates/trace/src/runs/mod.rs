@@ -5,9 +5,13 @@ mod ranks;
 mod search;
 
 use crate::read::{find_files, read_header};
-use crate::{Error, Metadata, Trace};
+use crate::{Error, Metadata, Threads, Trace};
 use std::collections::BTreeSet;
+use std::convert::Infallible;
 use std::path::{Path, PathBuf};
+
+/// A thread takes this many headers at once, since handing it one costs as much as reading it.
+const HEADERS_AT_ONCE: usize = 32;
 
 /// Holds a trace file's path and metadata.
 pub struct TraceHeader {
@@ -87,20 +91,31 @@ impl Headers {
 
 impl Runs {
     /// Finds all the runs under a directory. A single trace file is taken as a run.
-    pub fn under(path: &Path) -> Result<Self, Error> {
-        let mut headers = Headers::default();
-        find_files(path)?.into_iter().for_each(|file| headers.add(file));
+    pub fn under(threads: impl Threads, path: &Path) -> Result<Self, Error> {
+        let (files, mut headers) = (find_files(path)?, Headers::default());
+        let read = |_, files: &&[PathBuf]| {
+            let mut some = Headers::default();
+            files.iter().for_each(|file| some.add(file.clone()));
+            some
+        };
+        let Ok(()) =
+            threads.in_order(&Vec::from_iter(files.chunks(HEADERS_AT_ONCE)), read, |some| {
+                headers.readable.extend(some.readable);
+                headers.unreadable.extend(some.unreadable);
+                Ok::<(), Infallible>(())
+            });
         headers.into_runs(path, |_| PathBuf::new())
     }
 
     /// Opens the run with that number, from 1, or with `None`, all the runs as one trace.
-    pub fn open(&self, number: Option<usize>) -> Result<Trace, Error> {
+    pub fn open(&self, threads: impl Threads, number: Option<usize>) -> Result<Trace, Error> {
         let runs = number.map_or(&self.all[..], |number| &self.all[number - 1..number]);
         let traces = runs.iter().flat_map(|run| &run.traces).map(|trace| &trace.path);
         let mut files: Vec<PathBuf> = traces.chain(&self.unreadable).cloned().collect();
         files.sort();
         let no_trace = || Error::NoTrace(runs[0].directory().to_owned());
-        let mut trace = Trace::open_files(files).map_err(|error| error.unwrap_or_else(no_trace))?;
+        let mut trace =
+            Trace::open_files(threads, files).map_err(|error| error.unwrap_or_else(no_trace))?;
         trace.choice = Some(RunChoice { number, of: self.all.len() });
         Ok(trace)
     }

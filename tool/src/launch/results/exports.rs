@@ -120,7 +120,8 @@ impl Results<'_> {
         for (prefix, files) in groups.into_iter().filter(|_| writes_config || !formats.is_empty()) {
             names::set_aside_earlier(&prefix, formats, since);
             let is_part = files.len() < trace.processes.len();
-            match &is_part.then(|| Trace::open_files(files)).transpose() {
+            match &is_part.then(|| Trace::open_files(rocprof_parallel::AllCores, files)).transpose()
+            {
                 Ok(part) => {
                     let part = part.as_ref().unwrap_or(trace);
                     let has_counts = part.processes.iter().any(Process::has_counts);

@@ -131,7 +131,8 @@ impl<'a> Results<'a> {
     /// Summarizes and exports all passes together, after the last. Each pass has already reported
     /// its own faults.
     pub fn join_passes(&self, store: &Store) -> bool {
-        Trace::open(&store.directory).is_ok_and(|trace| self.summarize_and_export(&trace, store))
+        Trace::open_on(rocprof_parallel::AllCores, &store.directory)
+            .is_ok_and(|trace| self.summarize_and_export(&trace, store))
     }
 
     fn summarize_and_export(&self, trace: &Trace, store: &Store) -> bool {

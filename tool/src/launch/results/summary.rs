@@ -65,7 +65,7 @@ impl Results<'_> {
     /// Returns our own summary, as `rocprof-rs summary --top 5` has it.
     pub(super) fn summary_of(&self, trace: &Trace) -> Result<String, rocprof_trace::Error> {
         let (layout, mut progress) = (Layout::top(ROWS), Progress::new("reading"));
-        let (counters, symbols) = (Counters::of(trace), &mut self.symbols(trace));
+        let (counters, symbols) = (Counters::of(trace), self.symbols(trace));
         let report = &mut |done| progress.report(done);
         let answers = &rocprof_analysis::analyze(trace, &counters, symbols, layout, report)?;
         Ok(SummaryText { answers, layout }.to_string())

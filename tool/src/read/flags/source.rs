@@ -2,6 +2,7 @@
 
 use crate::warn;
 use clap::Args;
+use rocprof_parallel::AllCores;
 use rocprof_settings::quoted;
 use rocprof_trace::text::{counted, date};
 use rocprof_trace::{Run, Runs, Trace};
@@ -75,7 +76,7 @@ pub fn find_runs(path: Option<&Path>) -> Result<Runs, Box<dyn Error>> {
         }
         return Ok(runs);
     };
-    Ok(Runs::under(path)?)
+    Ok(Runs::under(AllCores, path)?)
 }
 
 impl RunSource {
@@ -158,7 +159,7 @@ impl ChosenRun {
     /// Opens the run's trace, and changes no file.
     pub fn open_unchanged(&self) -> Result<Trace, rocprof_trace::Error> {
         self.announce();
-        let mut trace = self.runs.open(self.number)?;
+        let mut trace = self.runs.open(AllCores, self.number)?;
         trace.skipped.iter().for_each(|error| warn(format_args!("warning: skipping {error}")));
         if !self.path().is_file() {
             trace.find_missing_ranks();
