@@ -75,5 +75,19 @@ static void after_a_long_run(void)
 		pause();
 }
 
+/* The drain cannot keep up with so many threads, so after 25 ms they empty their own rings. */
+static void die_among_busy_threads(void (*handler)(int))
+{
+	full_speed_records = 100000;
+	set_alarm(handler, 60000 + below(20000), 0);
+	spawn(work_for_ever), spawn(work_for_ever);
+	work_on_two_threads();
+}
+
+static void send_sigkill(int) { kill(getpid(), SIGKILL); }
+static void busy_by_sigkill(void) { die_among_busy_threads(send_sigkill); }
+static void busy_by_exit(void) { die_among_busy_threads(call_exit); }
+
 MAIN(SCENARIO(by_sigkill), SCENARIO(by_sigterm), SCENARIO(by_sigsegv), SCENARIO(by_abort), SCENARIO(by_exit),
-     SCENARIO(by_exec), SCENARIO(successor), SCENARIO(until_killed), SCENARIO(after_a_long_run))
+     SCENARIO(by_exec), SCENARIO(successor), SCENARIO(until_killed), SCENARIO(after_a_long_run),
+     SCENARIO(busy_by_sigkill), SCENARIO(busy_by_exit))

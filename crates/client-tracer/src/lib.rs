@@ -10,6 +10,7 @@ mod identity;
 mod kernel_filter;
 mod mappings;
 mod output;
+mod packer;
 mod pause_log;
 mod pauses;
 pub mod periods;

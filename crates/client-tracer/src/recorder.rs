@@ -9,13 +9,13 @@ use crate::report::{self, Closed};
 use crate::store::FileStore;
 use crate::window::Window;
 use crate::writer::Writer;
-use crate::{Tracer, ending, identity};
-use rocprof_core::{RingId, Sink, Store, TEXT_LIFETIME, clock};
+use crate::{Tracer, ending, identity, packer};
+use rocprof_core::{Packed, RingId, Sink, Store, TEXT_LIFETIME, clock};
 use rocprof_os::PerProcess;
 use rocprof_os::{has_panicked, is_memory_exhausted, warn};
 use rocprof_record::definition::{Clocks, Collection, Coverage, End, Ended, Note, Text};
 use rocprof_record::{Definition, Loss, Losses, Nanos, Records, TextRole, Wait, Waits};
-use rocprof_trace::{Chunk, ChunkEncoder, Ending, Keep, ProcessView, Status, Tally};
+use rocprof_trace::{Chunk, ChunkEncoder, ChunkTotals, Ending, Keep, ProcessView, Status, Tally};
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
@@ -29,7 +29,7 @@ const CLOSING_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_RECORDS_SUMMARIZED: u64 = 1_000_000;
 
 /// Stands for the ring of the definitions that the recorder makes itself.
-const OWN: RingId = RingId(u32::MAX);
+const OWN: RingId = RingId::NONE;
 
 static WRITER: PerProcess<OnceLock<Writer>> = PerProcess::new();
 
@@ -45,6 +45,8 @@ struct Recorder {
     stored_until: Option<Position>,
     stored_counters: (Losses, Waits),
     has_new_records: bool,
+    /// Whether a stored record has a code address that no stored mapping holds.
+    has_unmapped_code: bool,
     /// How many records were stored as unfinished when the trace was closed.
     open_records: u64,
     has_run_totals: bool,
@@ -104,6 +106,7 @@ pub(crate) fn open(tracer: &'static Tracer) -> Store {
         stored_until: None,
         stored_counters: Default::default(),
         has_new_records: false,
+        has_unmapped_code: false,
         open_records: 0,
         has_run_totals: false,
     });
@@ -114,7 +117,13 @@ pub(crate) fn open(tracer: &'static Tracer) -> Store {
     if tracer.first_pid == std::process::id() && (tracer.settings.expects_code)() {
         recorder.define(&recorder.history.new_mappings());
     }
-    Store { sink: recorder, memory: Some(output), writer: Some(writer), waits: Some(output.waits) }
+    Store {
+        sink: recorder,
+        memory: Some(output),
+        writer: Some(writer),
+        waits: Some(output.waits),
+        new_packer: Some(packer::new),
+    }
 }
 
 /// Hands a chunk to the writer. Returns false if the backlog refuses it, and counts its events.
@@ -136,7 +145,32 @@ fn push(
     is_accepted
 }
 
+/// Hands a ring's chunk to the writer, and adds it to the history. Returns whether it has code that
+/// no known mapping holds.
+fn push_from_ring(
+    (ring, chunk, totals): (RingId, &Chunk, &ChunkTotals),
+    output: &Output,
+    window: &mut Window,
+    history: &mut History,
+    stored_until: &mut Option<Position>,
+) -> bool {
+    let is_accepted = push(chunk, output, window, history, stored_until);
+    history.add_definitions(ring, &totals.definitions);
+    is_accepted && history.add_tallies(&totals.tallies)
+}
+
 impl Recorder {
+    fn count_as_without_memory(&self, events: u64) {
+        self.output.backlog.refuse(Loss::NoRoom);
+        self.output.losses.add(Loss::NoRoom, events);
+    }
+
+    fn define_mappings(&mut self) {
+        if std::mem::take(&mut self.has_unmapped_code) {
+            self.define(&self.history.new_mappings());
+        }
+    }
+
     fn define(&mut self, words: &[u64]) {
         let Self { output, window, history, stored_until, .. } = self;
         push(&Chunk::verbatim(words), output, window, history, stored_until);
@@ -278,22 +312,41 @@ impl Sink for Recorder {
     fn accept(&mut self, ring: RingId, words: &[u64], end: u64) {
         self.has_new_records = true;
         if is_memory_exhausted() {
-            self.output.backlog.refuse(Loss::NoRoom);
-            return self.output.losses.add(Loss::NoRoom, self.encoder.count_events(words));
+            return self.count_as_without_memory(self.encoder.count_events(words));
         }
         self.resume();
         let Self { output, encoder, window, history, stored_until, .. } = self;
         let (chunk, totals) = encoder.encode(ring.0, words, end);
-        let is_accepted = push(&chunk, output, window, history, stored_until);
-        history.add_definitions(ring, &totals.definitions);
-        if is_accepted && history.add_tallies(&totals.tallies) {
-            self.define(&self.history.new_mappings());
-        }
+        self.has_unmapped_code |=
+            push_from_ring((ring, &chunk, totals), output, window, history, stored_until);
+        self.define_mappings();
         self.writer.notify();
+    }
+
+    // This may run on a thread of the program, so what touches files waits for the end of a sweep.
+    fn accept_packed(&mut self, ring: RingId, packed: &Packed) {
+        self.has_new_records = true;
+        let (chunk, totals) = packer::chunk_in(packed);
+        if is_memory_exhausted() {
+            return self.count_as_without_memory(chunk.event_count());
+        }
+        self.resume();
+        let Self { output, window, history, stored_until, .. } = self;
+        self.has_unmapped_code |=
+            push_from_ring((ring, chunk, totals), output, window, history, stored_until);
+        self.writer.notify_thread();
+    }
+
+    // To begin a new file takes a deep stack, and only a sweep can forget old messages.
+    fn accepts_quickly(&self, packed: &Packed) -> bool {
+        self.window.has_room(packer::chunk_in(packed).0.bytes(), &self.output.backlog)
+            && self.stored_until.is_none()
+            && !self.history.checkpoint.has_many_messages()
     }
 
     fn end_sweep(&mut self) {
         self.resume();
+        self.define_mappings();
         self.define_pauses();
         if std::mem::take(&mut self.has_new_records)
             && self.history.catalog.timeline.is_anchor_due(clock::boottime())

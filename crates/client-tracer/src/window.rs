@@ -95,6 +95,13 @@ impl Window {
         }
     }
 
+    /// Returns whether [`Window::make_room`] is sure to do nothing for a chunk of `bytes`.
+    pub(crate) fn has_room(&self, bytes: u64, backlog: &Backlog) -> bool {
+        let limit = if self.successor.is_some() { self.max_bytes } else { self.begin_bytes };
+        let body = backlog.accepted().bytes.saturating_sub(self.current.start.bytes);
+        self.current.head + body + bytes <= limit
+    }
+
     /// Returns how many events come before those of the current file.
     pub(crate) fn earlier_events(&self) -> u64 {
         self.current.start.events

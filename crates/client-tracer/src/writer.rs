@@ -81,14 +81,22 @@ impl Writer {
     /// Notifies the writer that the backlog has grown. It makes a system call only to start a
     /// write.
     pub(crate) fn notify(&self) {
-        let Some(bytes) = self.store.waiting_bytes() else { return };
+        if !self.notify_thread() {
+            self.write_all();
+        }
+    }
+
+    /// Does the same as [`Writer::notify`], but never writes. Returns false if there is work and no
+    /// thread to do it.
+    pub(crate) fn notify_thread(&self) -> bool {
+        let Some(bytes) = self.store.waiting_bytes() else { return true };
         let phase = lock(&self.control).phase;
         match phase {
             Phase::Idle => self.has_work.notify_one(),
             Phase::Gathering if bytes >= WRITE_BYTES => self.has_work.notify_one(),
-            Phase::Gathering | Phase::Working => {}
-            Phase::NoThread => self.write_all(),
+            Phase::Gathering | Phase::Working | Phase::NoThread => {}
         }
+        phase != Phase::NoThread
     }
 
     /// Waits until all work is done. Returns false if none has ended for as long as `timeout`.

@@ -144,6 +144,7 @@ pub use interest::{exact_interest, has_callbacks, interest, is_kind_selected, is
 pub use lifecycle::{Setup, finish, install, on_first_event};
 pub use loss::lose;
 pub use rocprof_ring::{prepare_to_write, prepare_to_write_all};
+pub use sink::{NewPacker, Packed, Packer};
 pub use sink::{RingId, SharedMemory, Sink, Store, WhenFull, WriterThread};
 pub use sink::{STACK_LIFETIME, TEXT_LIFETIME, stack_weight};
 pub use slot::Slot;

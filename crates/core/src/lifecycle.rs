@@ -45,6 +45,7 @@ pub fn install(setup: Setup) {
         start_process,
         program_thread_attached,
         program_thread_detached: drain::thread_detached,
+        store_offers: drain::store_offers,
         describe_process,
         thread_exits,
     });

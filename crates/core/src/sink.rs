@@ -2,6 +2,7 @@
 
 use rocprof_record::{Anchor, WaitCounters};
 use rocprof_ring::Position;
+use std::any::Any;
 use std::sync::atomic::AtomicU64;
 
 /// A new record refers only to a text that is among this many last ones in its ring.
@@ -34,12 +35,14 @@ pub struct Store {
     pub writer: Option<&'static dyn WriterThread>,
     /// The counters of the time for which the program's threads wait for the profiler.
     pub waits: Option<&'static WaitCounters>,
+    /// Makes a packer for a thread. Without it, the sink gets all records as words.
+    pub new_packer: Option<NewPacker>,
 }
 
 impl Store {
     /// Returns a store that is only a sink.
     pub fn of(sink: impl Sink + 'static) -> Self {
-        Self { sink: Box::new(sink), memory: None, writer: None, waits: None }
+        Self { sink: Box::new(sink), memory: None, writer: None, waits: None, new_packer: None }
     }
 }
 
@@ -47,6 +50,11 @@ impl Store {
 /// when it grows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RingId(pub u32);
+
+impl RingId {
+    /// Stands for the ring of records that came through none.
+    pub const NONE: Self = Self(u32::MAX);
+}
 
 /// Provides memory that outlives the process. The memory is zeroed, aligned to 128 bytes, and never
 /// taken back.
@@ -69,12 +77,37 @@ pub trait WriterThread: Sync {
     fn drain_ends(&self);
 }
 
+/// Holds records in a form that only the store knows.
+pub type Packed = Box<dyn Any + Send>;
+
+/// Makes a [`Packer`].
+pub type NewPacker = fn() -> Box<dyn Packer>;
+
+/// Does the part of a sink's work that needs no shared state, on the thread that made the records.
+///
+/// It may run in a signal handler and on a small stack, so it takes no lock and does not recurse.
+pub trait Packer: Send {
+    /// Packs the words up to `end` of a ring. `spare` is an earlier result, whose memory it reuses.
+    fn pack(&mut self, ring: RingId, words: &[u64], end: Position, spare: Option<Packed>)
+    -> Packed;
+}
+
 /// Takes every record straight from the rings, on the drain.
 ///
 /// Only [`Sink::flush`] and [`Sink::finish`] may wait for storage.
 pub trait Sink: Send {
     /// Takes the words up to `end` of a ring. The ring reuses them afterwards.
     fn accept(&mut self, ring: RingId, words: &[u64], end: Position);
+
+    /// Takes the next records of a ring from a [`Packer`] of the sink's store, in place of their
+    /// words.
+    fn accept_packed(&mut self, _ring: RingId, _packed: &Packed) {}
+
+    /// Returns whether a thread of the program may call [`Sink::accept_packed`] with these records
+    /// now. That needs the call to be brief, to use little stack, and to write no file.
+    fn accepts_quickly(&self, _packed: &Packed) -> bool {
+        false
+    }
 
     /// Runs after each sweep of the rings.
     fn end_sweep(&mut self) {}

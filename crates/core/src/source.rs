@@ -1,6 +1,7 @@
 //! The hooks through which the core calls the sources of events, none of which it knows by name.
 
 use crate::thread::Thread;
+use rocprof_record::{Record, Ticks};
 use std::sync::OnceLock;
 
 static SOURCES: OnceLock<&[&dyn Source]> = OnceLock::new();
@@ -17,6 +18,14 @@ pub trait Source: Sync {
     /// sweep, and must not wait for the drain.
     fn poll(&self) -> Polled {
         Polled::default()
+    }
+
+    /// Returns when an open record really ended, if its thread has had no chance to close it.
+    ///
+    /// It runs after the last sweep, and must return `None` if that thread has begun to close the
+    /// record, which the sweep may then have found.
+    fn unreported_end(&self, _record: &Record) -> Option<Ticks> {
+        None
     }
 
     /// Runs on a thread that has recorded, as it exits.

@@ -1,7 +1,7 @@
 //! Hands out rings and slots: from shared memory while it lasts, else from anonymous pages.
 
 use crate::clock;
-use crate::sink::{RingId, SharedMemory, Store};
+use crate::sink::{NewPacker, RingId, SharedMemory, Store};
 use crate::slot::Slot;
 use rocprof_os::{lock, warn_of_no_memory};
 use rocprof_record::layout::{HEADER, SLOT_WORDS};
@@ -12,6 +12,7 @@ use std::time::Duration;
 
 pub(crate) struct Storage {
     pub(crate) shared: Option<&'static dyn SharedMemory>,
+    pub(crate) new_packer: Option<NewPacker>,
     waits: Option<&'static WaitCounters>,
     next_ring: AtomicU32,
     slots: Mutex<Vec<&'static [Slot]>>,
@@ -21,6 +22,7 @@ impl Storage {
     pub(crate) fn new(store: Option<&Store>) -> Self {
         Self {
             shared: store.and_then(|store| store.memory),
+            new_packer: store.and_then(|store| store.new_packer),
             waits: store.and_then(|store| store.waits),
             next_ring: AtomicU32::new(0),
             // This capacity spares a thread's first event an allocation. That event may be in a

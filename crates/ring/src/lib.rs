@@ -112,6 +112,13 @@ impl Producer {
         self.memory.released.load(Relaxed)
     }
 
+    /// Returns the published words from `start` on, as far as their half goes, or `None` if there
+    /// are none. `start` is where an entry begins, and is not before [`Producer::released`].
+    pub fn published_from(&self, start: Position) -> Option<Batch<'_>> {
+        let words = self.memory.layout().run(start, self.position())?;
+        Some(Batch { end: start + words.len() as u64, words: &self.memory.words[words] })
+    }
+
     /// Returns whether a whole half or more awaits the consumer.
     pub fn consumer_is_late(&self) -> bool {
         self.position() - self.released() >= self.memory.half_words() as u64
@@ -178,6 +185,12 @@ impl Consumer {
             position += words.len() as u64;
             cache::evict(&self.memory.words[words]);
         }
+        self.release_unread();
+    }
+
+    /// Does the same as [`Consumer::release`], for words that another core has not had to fetch.
+    /// They stay in the producer's cache.
+    pub fn release_unread(&mut self) {
         self.memory.released.store(self.read, Release);
     }
 }
@@ -193,8 +206,8 @@ pub struct Batch<'a> {
 impl<'a> Batch<'a> {
     /// Returns the words of the batch.
     pub fn words(&self) -> &'a [u64] {
-        // SAFETY: a `Word` is a `u64`, and the producer leaves these alone until `release`,
-        // which needs the consumer that this batch borrows.
+        // SAFETY: a `Word` is a `u64`. To overwrite these takes both a `release` by the consumer
+        // and a reservation by the producer, and this batch borrows one of the two.
         unsafe { std::slice::from_raw_parts(self.words.as_ptr().cast(), self.words.len()) }
     }
 }

@@ -333,6 +333,9 @@ cases! {
     death_with_kernels_in_flight: case("torture_hsa killed_in_flight", Death).slow_gpu();
     death_of_a_flight_recorder: case("torture_deaths after_a_long_run", Death).slow(10).with("ROCPROF_KEEP_LAST", "1M");
     death_with_only_totals: case("torture_deaths after_a_long_run", Death).slow(10).with("ROCPROF_TOTALS_ONLY", "1");
+    death_while_threads_pack: case("torture_deaths busy_by_sigkill", Death).slow(4);
+    death_by_underscore_exit_while_threads_pack: case("torture_deaths busy_by_exit", Death).slow(4);
+    death_of_a_flight_recorder_while_threads_pack: case("torture_deaths busy_by_sigkill", Death).slow(10).with("ROCPROF_KEEP_LAST", "1M");
     death_by_control_c: case("torture_forks control_c", Whole);
 
     fault_of_a_full_disk: case("torture_faults full_disk", Warning("No space left"));

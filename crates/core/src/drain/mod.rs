@@ -3,18 +3,20 @@
 //! One pass over the sources and the rings is a *sweep*. While records come, the drain paces its
 //! sweeps so that producers need not wake it. While none come, it parks. It exits when the
 //! program's last thread does, and so never keeps a process alive. It leaves buffer callbacks and
-//! the writing of files to other threads.
+//! the writing of files to other threads. Where it would hold the program up, busy threads take a
+//! share of its work.
 
 mod heartbeat;
 mod pace;
 mod retire;
 mod route;
 mod route_cache;
+mod share;
 mod sweep;
 
 use crate::exact_set::ExactSet;
 use crate::sink::{Store, WriterThread};
-use crate::thread::{self, Process};
+use crate::thread::{self, Process, ThreadShared};
 use crate::wakeup::{DRAIN, PARKED, has_program_threads, is_drain_running, wake_drain};
 use crate::{buffers, clock};
 use heartbeat::Heartbeat;
@@ -36,6 +38,10 @@ const IMMEDIATE_EXIT_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// How long the drain leaves its lock free when another thread is waiting for it.
 const PAUSE_FOR_WAITERS: Duration = Duration::from_micros(200);
+
+/// How long a thread that has packed its full ring tries to store it. Another thread that does the
+/// same needs a few microseconds, and one that has lost its core is not worth waiting for.
+const STORING_PATIENCE: Duration = Duration::from_micros(50);
 
 /// Waking an idle core can take as long as a busy thread needs to fill its ring.
 const SHORTEST_SLEEP: Duration = Duration::from_micros(100);
@@ -182,12 +188,13 @@ fn run(drain: &Drain, process: &Process) {
         drain.serve_immediate_exit(process);
         let began = Instant::now();
         heartbeat.beat_if_due(began);
-        let found = lock(&drain.sweeper).sweep(process);
+        let (found, has_left_some) = lock(&drain.sweeper).sweep_at_pace(process);
         let sleep = pace.next_sleep(began, Instant::now(), found.load);
+        let sleep = if has_left_some { sleep.min(share::INTERVAL) } else { sleep };
         if found.more {
             continue;
         }
-        if found.load > 0.0 || found.in_flight || !pace.is_slowest() {
+        if found.load > 0.0 || found.in_flight || has_left_some || !pace.is_slowest() {
             // Only a change is written, to leave the producers' copies of the line alone.
             if PARKED.0.load(Relaxed) {
                 PARKED.0.store(false, SeqCst);
@@ -231,6 +238,22 @@ pub fn flush() {
         let start = clock::boottime();
         drain.with_sweeper(|sweeper| sweeper.sweep_all(process));
         process.storage.count_wait_since(Wait::Flush, start);
+    });
+}
+
+/// Stores what the calling thread has packed, unless the drain must do that or is in the way.
+pub(crate) fn store_offers(shared: &'static ThreadShared) {
+    // A signal handler may have forked while the thread was packing its parent's ring.
+    let is_ours = |(_, process): &(_, &Process)| std::ptr::eq(*process, shared.process);
+    let Some((drain, _)) = current().filter(is_ours) else { return };
+    let start = Instant::now();
+    rocprof_os::without_signals(|| {
+        while drain.waiters.load(Relaxed) == 0 && start.elapsed() < STORING_PATIENCE {
+            match drain.sweeper.try_lock() {
+                Ok(mut sweeper) => return sweeper.store_offers(shared),
+                Err(_) => std::hint::spin_loop(),
+            }
+        }
     });
 }
 

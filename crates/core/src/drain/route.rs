@@ -71,8 +71,13 @@ impl Router {
         router
     }
 
+    /// Returns whether any buffer may need records.
+    pub(super) fn has_routes(&self) -> bool {
+        !((Route::contexts() - self.cut_off) & interest::ever_started()).is_empty()
+    }
+
     pub(super) fn route(&mut self, ring: RingId, words: &[u64]) {
-        if ((Route::contexts() - self.cut_off) & interest::ever_started()).is_empty() {
+        if !self.has_routes() {
             return;
         }
         self.follow_clock();

@@ -1,16 +1,18 @@
 //! A thread's end of its ring, and what it does when the ring is full.
 
-use super::{OpenRecordData, SharerData, ThreadShared};
+use super::packing::OwnPacking;
+use super::{OpenRecordData, SharerData, Thread, ThreadShared};
 use crate::interest::uses_client_data;
 use crate::loss::{self, lose};
 use crate::sink::WhenFull;
 use crate::slot::Slot;
-use crate::wakeup;
-use rocprof_os::{Timeout, transparently, warn, without_signals};
+use crate::{clock, wakeup};
+use rocprof_os::{Timeout, is_internal_thread, transparently, warn, without_signals};
 use rocprof_record::definition::Text;
 use rocprof_record::layout::{ARGS, HEADER, ID, MAX_STORED_ARGS};
 use rocprof_record::{ClientData, ContextSet, CorrelationId, Header, Loss, Record, TextRole, Wait};
 use rocprof_ring::{Position, Producer, Reservation};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 /// How long a thread waits for a drain that makes no progress. It is longer than the drain waits
@@ -27,6 +29,27 @@ pub(crate) struct Output {
     gave_up_at: Option<Position>,
     /// Whether a larger ring may be had. It is false at the full size, or after a lack of memory.
     can_grow: bool,
+    packing: OwnPacking,
+}
+
+impl Thread {
+    /// Returns whether [`Thread::pack_with_team`] has anything to do. It makes no call, so the fast
+    /// path can use it to give up.
+    #[inline(always)]
+    pub fn is_due_to_pack(&self) -> bool {
+        self.output.packing.is_due(&self.output.producer)
+    }
+
+    /// Packs the thread's records if the drain has asked for that help, and the turn has come.
+    ///
+    /// Call it where the threads of a team go on together, such as at the end of a barrier. They
+    /// then all pack at once, and none has to wait while another does.
+    #[inline(always)]
+    pub fn pack_with_team(&mut self) {
+        if self.is_due_to_pack() {
+            self.output.pack_with_team();
+        }
+    }
 }
 
 #[inline(always)]
@@ -36,7 +59,7 @@ fn copied<const N: usize>(words: &[u64; N]) -> [u64; N] {
 
 impl Output {
     pub(super) fn new(producer: Producer, shared: &'static ThreadShared) -> Self {
-        Self { producer, shared, gave_up_at: None, can_grow: true }
+        Self { producer, shared, gave_up_at: None, can_grow: true, packing: OwnPacking::default() }
     }
 
     #[inline(always)]
@@ -214,8 +237,8 @@ impl Output {
         true
     }
 
-    /// Makes the active half fit `words`, by switching halves, growing or waiting. Returns false if
-    /// it cannot.
+    /// Makes the active half fit `words`, by switching halves, growing, emptying the ring or waiting.
+    /// Returns false if it cannot.
     pub(super) fn make_space(&mut self, words: usize, when_full: WhenFull) -> bool {
         if self.producer.fits(words) {
             return true;
@@ -226,12 +249,56 @@ impl Output {
         if switched && !self.producer.consumer_is_late() {
             return true;
         }
+        if can_hold && self.empties_own_ring() && (switched || self.empty_own_ring()) {
+            return true;
+        }
         wakeup::wake_drain();
         self.grow(words)
             || switched
             || can_hold
                 && when_full == WhenFull::Wait
                 && transparently(|| self.wait_for_drain()) == Some(true)
+    }
+
+    /// Returns whether the ring has stopped growing, and belongs to a thread of the program.
+    fn may_pack(&self) -> bool {
+        self.producer.half_words() >= self.largest_half_words() && !is_internal_thread()
+    }
+
+    fn empties_own_ring(&self) -> bool {
+        self.shared.process.duty.when_full.load(Relaxed) && self.may_pack()
+    }
+
+    fn offer(&mut self) {
+        let ThreadShared { rings, process, .. } = self.shared;
+        if let Some(new_packer) = process.storage.new_packer {
+            self.packing.offer(&self.producer, (rings.id, &rings.offers), new_packer);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn pack_with_team(&mut self) {
+        let packs = self.shared.process.duty.at_barriers.load(Relaxed) && self.may_pack();
+        self.packing.join_round(&self.producer, packs);
+        if packs {
+            transparently(|| self.offer());
+        }
+    }
+
+    /// Packs and stores a full ring, and switches halves. Returns false if that is left to the drain.
+    fn empty_own_ring(&mut self) -> bool {
+        if self.gave_up_at == Some(self.producer.released()) {
+            return false;
+        }
+        let process = self.shared.process;
+        transparently(|| {
+            let start = clock::boottime();
+            self.offer();
+            (process.setup.store_offers)(self.shared);
+            process.storage.count_wait_since(Wait::FullRing, start);
+        });
+        self.producer.switch_halves().is_ok()
     }
 
     /// Returns the size that a half of the ring has, or may yet grow to.
@@ -257,10 +324,11 @@ impl Output {
         let process = self.shared.process;
         let mut released = self.producer.released();
         // The drain may be waiting for an internal thread, or be this very thread.
-        let may_wait = || !rocprof_os::is_internal_thread() && wakeup::is_drain_running();
+        let may_wait = || !is_internal_thread() && wakeup::is_drain_running();
         if !may_wait() || self.gave_up_at == Some(released) {
             return false;
         }
+        process.duty.full_rings.fetch_add(1, Relaxed);
         let (mut timeout, mut waited, mut has_space) =
             (Timeout::new(FULL_RING_TIMEOUT), Duration::ZERO, false);
         while !has_space && may_wait() {

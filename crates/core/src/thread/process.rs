@@ -1,7 +1,7 @@
 //! The state that the recording threads of one process share, from its first event on.
 
 use super::process_range::RangeStacks;
-use super::{Thread, ThreadList};
+use super::{Duty, Thread, ThreadList, ThreadShared};
 use crate::sink::WhenFull;
 use crate::storage::Storage;
 use rocprof_os::PerProcess;
@@ -22,6 +22,8 @@ pub(crate) struct ThreadSetup {
     pub(crate) program_thread_attached: fn(),
     /// Runs when such a thread has given its state back.
     pub(crate) program_thread_detached: fn(),
+    /// Runs when a thread has packed its full ring, and tries to store the result.
+    pub(crate) store_offers: fn(&'static ThreadShared),
     /// Runs just before the process's first event is recorded, on its thread.
     pub(crate) describe_process: fn(&mut Thread),
     /// Runs as any thread that has recorded exits, after its open records have ended.
@@ -37,6 +39,7 @@ pub(crate) struct Process {
     pub(crate) setup: &'static ThreadSetup,
     pub(crate) storage: Storage,
     pub(crate) threads: ThreadList,
+    pub(crate) duty: Duty,
     pub(super) range_stacks: RangeStacks,
 }
 
@@ -52,8 +55,8 @@ impl Process {
         let mut is_new = false;
         let process = PROCESS.get().get_or_init(|| {
             is_new = true;
-            let (threads, range_stacks) = Default::default();
-            Some(Self { setup, storage: (setup.start_process)(), threads, range_stacks })
+            let (threads, duty, range_stacks) = Default::default();
+            Some(Self { setup, storage: (setup.start_process)(), threads, duty, range_stacks })
         });
         Some((process.as_ref()?, is_new))
     }

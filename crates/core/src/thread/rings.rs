@@ -4,6 +4,7 @@
 //! its producer moves on to a larger one, and the drain finishes the smaller one first.
 
 use super::Process;
+use super::packing::Offers;
 use crate::sink::RingId;
 use rocprof_ring::{CONTROL_WORDS, Consumer, Memory, Position, Producer};
 use std::sync::{Mutex, OnceLock};
@@ -15,13 +16,16 @@ const SIZES: usize = SMALL_BYTES.len() + 1;
 /// Holds the reading ends of one thread's rings, by size.
 pub(crate) struct Rings {
     pub(crate) id: RingId,
+    /// The parts of the newest ring that the thread has packed itself.
+    pub(crate) offers: Offers,
     consumers: [OnceLock<Mutex<Consumer>>; SIZES],
 }
 
 impl Rings {
     /// Makes the smallest ring. It uses no `malloc`.
     pub(super) fn new(process: &Process) -> Option<(Producer, Self)> {
-        let rings = Self { id: process.storage.new_ring_id(), consumers: Default::default() };
+        let (offers, consumers) = Default::default();
+        let rings = Self { id: process.storage.new_ring_id(), offers, consumers };
         Some((rings.add(process, 0, SMALL_BYTES[0], 0)?, rings))
     }
 

@@ -36,7 +36,7 @@ struct ThreadMemory(ThreadShared, Thread);
 #[repr(C, align(128))]
 pub(crate) struct ThreadShared {
     pub(super) overrides: ThreadOverrides,
-    pub(super) process: &'static Process,
+    pub(crate) process: &'static Process,
     pub(crate) in_callback: InCallback,
     /// The address of the owner's `errno`.
     pub(crate) errno: AtomicPtr<c_int>,

@@ -3,12 +3,14 @@
 use crate::codec::{ChunkTotals, Encoder};
 use crate::format::{ChunkHeader, as_bytes, checksum};
 use rocprof_record::{ContextSet, Record, Records};
+use std::borrow::Cow;
 
 /// Holds a chunk that has not been given its position in the trace yet.
+#[derive(Default)]
 pub struct Chunk<'a> {
     pub(crate) header: ChunkHeader,
-    events: &'a [u8],
-    definitions: &'a [u8],
+    events: Cow<'a, [u8]>,
+    definitions: Cow<'a, [u8]>,
 }
 
 impl<'a> Chunk<'a> {
@@ -28,7 +30,14 @@ impl<'a> Chunk<'a> {
             definition_checksum: checksum(definitions),
             ..header
         };
-        Self { header, events, definitions }
+        Self { header, events: events.into(), definitions: definitions.into() }
+    }
+
+    /// Makes `copy` the same chunk, in the memory that it has.
+    fn copy_to(&self, copy: &mut Chunk<'static>) {
+        copy.header = self.header;
+        (*self.events).clone_into(copy.events.to_mut());
+        (*self.definitions).clone_into(copy.definitions.to_mut());
     }
 
     /// Returns the chunk's length in the file.
@@ -47,7 +56,7 @@ impl<'a> Chunk<'a> {
     /// Calls `write` with each part of the chunk, as it is stored after `events_before` events.
     pub(crate) fn write_with(&self, events_before: u64, write: impl FnMut(&[u8])) {
         let header = ChunkHeader { events_before, ..self.header }.encode();
-        [&header, self.events, self.definitions].into_iter().for_each(write);
+        [&header[..], &self.events, &self.definitions].into_iter().for_each(write);
     }
 
     pub(crate) fn append_to(&self, bytes: &mut Vec<u8>, events_before: u64) {
@@ -74,6 +83,19 @@ impl ChunkEncoder {
         let header = ChunkHeader { ring, position, events, ..ChunkHeader::default() };
         let totals = &self.encoder.totals;
         (Chunk::new(header, &self.events, &totals.definitions), totals)
+    }
+
+    /// Does the same as [`ChunkEncoder::encode`], for a result that must outlast the next call. It
+    /// reuses the memory that the result has.
+    pub fn encode_into(
+        &mut self,
+        ring: u32,
+        words: &[u64],
+        position: u64,
+        (chunk, totals): &mut (Chunk<'static>, ChunkTotals),
+    ) {
+        self.encode(ring, words, position).0.copy_to(chunk);
+        std::mem::swap(totals, &mut self.encoder.totals);
     }
 
     /// Returns how many events [`ChunkEncoder::encode`] would pack. It allocates nothing.
