@@ -51,7 +51,7 @@ fn text(text: &str) -> Vec<u64> {
 fn kernel(number: u64, is_finished: bool) -> Vec<u64> {
     let (mut args, start) = ([0; KERNEL_ARGS], 1000 * number);
     args[..3].copy_from_slice(&[id_of("wide"), number, start]);
-    (args[12], args[KERNEL_ARGS - 1]) = (0xabc, 1000 * number);
+    args[KERNEL_ARGS - 2..].copy_from_slice(&[0xabc, 1000 * number]);
     record(KERNEL, number, if is_finished { [start, start + 500] } else { [0; 2] }, &args)
 }
 
@@ -111,13 +111,14 @@ fn operations() -> Vec<Value> {
     let schema = Schema::current();
     let [mut kernel, range] = [Op::KERNEL, Op::RANGE].map(|op| json!(schema.get(op)));
     let field = |name, r#type, arg| json!({"name": name, "type": r#type, "arg": arg, "shift": 0, "bits": 64, "unit": "new"});
-    let further = [field("stack", "stack_id", 12), field("last", "number", KERNEL_ARGS - 1)];
+    let further =
+        [field("cluster", "cluster_id", KERNEL_ARGS - 2), field("last", "number", KERNEL_ARGS - 1)];
     kernel["fields"].as_array_mut().unwrap().extend(further);
     vec![
         range,
         kernel,
         json!({"op": STEP, "name": "step", "kind": "marker", "shape": "instant", "colour": 1}),
-        json!({"op": COLLECTIVE, "name": "ncclAllReduce", "kind": "rccl", "shape": "span"}),
+        json!({"op": COLLECTIVE, "name": "all_reduce", "kind": "optical", "shape": "span"}),
         json!({"op": 1502, "name": "level", "kind": "memory", "shape": "gauge"}),
     ]
 }
@@ -125,7 +126,7 @@ fn operations() -> Vec<Value> {
 fn header(pid: u32, live_file: &NamedTempFile) -> Vec<u8> {
     let metadata = json!({
         "producer": "rocprof-rs 99.0", "program": "later", "host": "host", "pid": pid,
-        "clock": "tsc", "kinds": ["kernel", "rccl", "marker"], "context": 0, "nonce": NONCE,
+        "clock": "tsc", "kinds": ["kernel", "optical", "marker"], "context": 0, "nonce": NONCE,
         "live_file": live_file.path(), "instance": Instance::current(),
         "operations": operations(), "run": {"id": "a1", "ranks": 8},
     });
@@ -235,7 +236,7 @@ fn wider_records_larger_slots_and_unknown_parts_open_whole() {
     let mut last: Vec<u64> = timeline.named("wide").iter().map(|it| it.number("last")).collect();
     last.sort();
     assert_eq!(last, [1000, 2000, 3000, 4000]);
-    assert_eq!(timeline.named("wide")[0].args["stack"], "0xabc");
+    assert_eq!(timeline.named("wide")[0].args["cluster"], "0xabc");
     assert!(timeline.only("still open").is_unfinished() && !timeline.only("step").is_unfinished());
 
     let summary = summary_of(directory.path());
@@ -243,7 +244,7 @@ fn wider_records_larger_slots_and_unknown_parts_open_whole() {
     assert_contains(&summary, "dropped: 9: a cause that this release does not know");
     assert_contains(
         &summary,
-        "3 records (kinds: memory, rccl) left out; rocprof-rs 99.0 reads them",
+        "3 records (kinds: memory, optical) left out; rocprof-rs 99.0 reads them",
     );
     assert!(!summary.contains("damaged"), "{summary}");
 
