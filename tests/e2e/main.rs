@@ -14,4 +14,5 @@ mod plugins;
 mod ranges;
 mod reading;
 mod reliability;
+mod sampling;
 mod sources;

@@ -42,6 +42,7 @@ fn layer_of(package: &str) -> Option<Layer> {
         "analysis" | "counter-values" | "export" | "parallel" | "report" | "rs" | "symbols" => {
             Command
         }
+        "sampler" => Command,
         "annotate" | "kokkos" | "plugin" => ForUsers,
         "tests" => Tests,
         _ => return None,

@@ -26,6 +26,7 @@ mod ranks;
 mod resources;
 mod row_names;
 mod rows;
+mod samples;
 mod scan;
 mod section;
 mod shifts;
@@ -88,6 +89,7 @@ struct RunTotals {
     budget: budget::BudgetTotals,
     overhead: Overhead,
     shifts: shifts::Shifts,
+    samples: samples::SampleTotals,
     /// Whether some process lacks the times of too much GPU work to show when its GPUs were idle.
     lacks_gpu_times: bool,
     /// Whether some process has only totals, or nothing, for its earlier records.
@@ -136,6 +138,7 @@ pub fn analyze(
     run.status.warnings.extend(symbols.warnings().chain(counters.warnings.clone()));
     run.status.warnings.extend(counted.warning_of_zeros(counters));
     run.status.warnings.extend(run.shifts.warning());
+    run.status.warnings.extend(run.samples.warnings());
     run.status.warnings.extend(run.overhead.warning());
     run.status.warnings.extend(run.has_totals_of_tasks.then(|| {
         "in totals, the time of omp_sync_region_wait includes the tasks that ran meanwhile".into()
@@ -184,6 +187,7 @@ impl RunTotals {
             counters: None,
             openmp: self.openmp.answers(&self.rows, top),
             ranks,
+            samples: self.samples.into_answer(top),
             overhead: self.overhead,
             accounts: self.accounts,
             processes: self.processes,

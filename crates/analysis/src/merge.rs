@@ -28,6 +28,7 @@ impl RunTotals {
             openmp,
             budget,
             shifts,
+            samples,
         } = own;
         let (metadata, origin) = (&process.metadata, context.view_of(process));
         let ids = &self.rows.merge(rows, origin, context.symbols);
@@ -38,6 +39,7 @@ impl RunTotals {
         self.budget.merge(budget, ids);
         self.latency.merge(&latency);
         self.shifts.merge(shifts);
+        self.samples.merge(samples, context.top);
         self.overhead.add(&process.catalog.waits);
         self.overhead.serialized_kernels |= crate::budget::is_serialized(process);
 

@@ -54,6 +54,13 @@ pub(crate) fn positive<T: FromStr>(value: &OsStr) -> Parsed<T> {
     number(value, "expected a number from 1")
 }
 
+/// Parses a number of samples a second, in which zero means none.
+pub(crate) fn sample_rate(value: &OsStr) -> Parsed<u32> {
+    let text = trimmed(value);
+    let rate = text.parse().ok().filter(|&rate| rate <= 10_000);
+    rate.ok_or_else(|| BadValue::new("bad rate", &text, "expected 1 to 10000 samples a second"))
+}
+
 pub(crate) fn seconds(value: &OsStr) -> Parsed<Duration> {
     let text = trimmed(value);
     let time = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());

@@ -151,6 +151,8 @@ settings! {
     Command {
         STRICT = "ROCPROF_STRICT": bool = parse::switch, default "0",
             help "Fail if anything that was asked for is missing or dropped";
+        SAMPLE_HZ = "ROCPROF_SAMPLE_HZ": u32 = parse::sample_rate,
+            help "Sample each thread's stack this often for each second that it runs";
         PRELOAD = "ROCPROF_PRELOAD": OsString = parse::verbatim,
             help "Preload these libraries first";
         MINIMUM_OUTPUT_BYTES = "ROCPROF_MINIMUM_OUTPUT_BYTES": u64 = parse::bytes, default "1",

@@ -1,7 +1,7 @@
 //! Encodes and decodes the headers of the trace file, its chunks and the live file. All numbers are
 //! little-endian.
 
-use crate::Instance;
+use crate::{Instance, Sampling};
 use rocprof_record::{ContextSet, Kind, Schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use std::fmt;
@@ -28,7 +28,7 @@ const OPERATIONS_WITH_HSA: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/ope
 const MAX_OPERATIONS_BYTES: usize = 16 << 20;
 
 /// Describes a process. It is stored as JSON at the start of the trace file.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Metadata {
     /// The name and the version of the release that wrote the trace.
     pub producer: String,
@@ -68,6 +68,9 @@ pub struct Metadata {
     /// `_exit` is not ours.
     #[serde(default = "yes")]
     pub reports_exit: bool,
+    /// How the samples were taken, if the file has the process's samples and not its events.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sampling: Option<Sampling>,
     /// The descriptions of the operations. If there are none, a file is written with those of this
     /// release.
     #[serde(default, serialize_with = "write_shared", deserialize_with = "read_shared")]
@@ -251,6 +254,8 @@ impl ChunkHeader {
     pub(crate) const MAGIC: [u8; 3] = *b"\xc3RP";
     /// The type of a chunk that has packed events and then plain records.
     pub(crate) const RECORDS: u8 = b'C';
+    /// The type of a chunk that has the entries of a sample file. A pass over events skips it.
+    pub(crate) const SAMPLES: u8 = b'S';
     pub(crate) const BYTES: usize = 56;
     /// The ring number of a chunk whose records came through no ring.
     pub(crate) const NO_RING: u32 = u32::MAX;

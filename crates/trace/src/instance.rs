@@ -47,6 +47,11 @@ impl Instance {
         })
     }
 
+    /// Returns the instance of another process of our pid namespace, if that is still there.
+    pub fn of(pid: u32) -> Option<Self> {
+        Some(Self { started: Stat::read(&pid.to_string())?.started, ..Self::current()? })
+    }
+
     /// Returns whether the process is of this boot of this host, and of our pid namespace.
     fn is_local(&self) -> bool {
         let is_here =

@@ -21,6 +21,7 @@ mod name_limit;
 mod pauses;
 mod read;
 mod runs;
+mod samples;
 mod status;
 mod stream_numbers;
 mod tally;
@@ -45,6 +46,7 @@ pub use read::{
 pub use read::{OneThread, SelectedSteps, SharedName, SharedNames, Threads};
 pub use read::{SourceLineWriter, files_under};
 pub use runs::{Run, RunChoice, Runs, TraceHeader};
+pub use samples::*;
 pub use status::{ProcessView, Remark, Status};
 pub use tally::{Durations, Tally};
 pub use texts::{Texts, readable};

@@ -9,6 +9,7 @@ mod preview;
 pub mod program;
 pub mod request;
 pub mod results;
+mod sampling;
 mod store;
 
 use crate::warn;
@@ -19,6 +20,7 @@ use rocprof_settings::{Job, ProcessInfo, Variables, skipped_line, vars};
 use std::ffi::OsString;
 use std::panic::AssertUnwindSafe;
 use std::process::ExitCode;
+use std::slice::from_ref;
 use store::Store;
 
 /// The exit status for a failure of ours and not of the program's, as with `env` and `timeout`.
@@ -173,8 +175,19 @@ fn run_pass(request: &Request, is_only_pass: bool, shared: Option<&Store>) -> (E
         program.give_up_streams();
     }
 
+    let sampler = match sampling::start(request, &store) {
+        Ok(sampler) => sampler,
+        Err(refusal) if report_skipped(&[format!("no samples: {refusal}")], from_ref(request)) => {
+            None
+        }
+        Err(_) => {
+            store.remove_if_empty();
+            return (Ending::Status(OUR_FAILURE), false);
+        }
+    };
     let (ending, pid) = program.run();
+    let has_samples = sampler.is_none_or(|it| sampling::finish(it, pid, &results.rank_prefix()));
     let is_complete = pid.is_some_and(|pid| catch_panic(|| results.finish(&store, pid, ending)));
     store.remove_if_empty();
-    (ending, is_complete)
+    (ending, is_complete && has_samples)
 }

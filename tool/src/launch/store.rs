@@ -20,7 +20,7 @@ pub struct Store {
     pub of_job: Option<PathBuf>,
     /// When the job's first rank began, by the file system's clock, which may not be this host's.
     pub began: SystemTime,
-    lineage: Lineage,
+    pub lineage: Lineage,
     /// The program's file. It is held open, since the user may rebuild the program while it runs.
     executable: Option<File>,
 }

@@ -40,7 +40,7 @@ impl<'a> Row<'a> {
             date: iso_date(run.began()),
             began: run.began(),
             ranks: Metadata::ranks_in(run.traces.iter().map(|trace| &trace.metadata)),
-            processes: run.traces.len() as u64,
+            processes: run.process_count() as u64,
             programs: run.programs().into_iter().collect(),
             directory: run.directory().display().to_string(),
         }

@@ -1,6 +1,6 @@
 //! The use of each GPU, its gaps, and the latency of launches.
 
-use super::Times;
+use super::{SampledTime, Times};
 use crate::Section;
 use serde::Serialize;
 
@@ -40,6 +40,8 @@ pub struct Gap {
     pub thread: u32,
     /// What that thread did meanwhile, the longest first.
     pub host: Vec<Activity>,
+    /// The same by that thread's samples, if it was sampled.
+    pub sampled: Vec<SampledTime>,
 }
 
 /// One thing that a thread did during a gap.

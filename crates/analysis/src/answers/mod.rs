@@ -16,6 +16,7 @@ mod ranges;
 mod ranks;
 mod rows;
 mod run;
+mod samples;
 mod steps;
 
 pub use budget::*;
@@ -30,6 +31,7 @@ pub use ranges::*;
 pub use ranks::*;
 pub use rows::*;
 pub use run::*;
+pub use samples::*;
 pub use steps::*;
 
 use crate::Section;
@@ -62,6 +64,7 @@ pub struct Answers {
     pub counters: Option<Counters>,
     pub openmp: OpenMp,
     pub ranks: Option<Ranks>,
+    pub samples: Option<Samples>,
     pub overhead: Overhead,
     /// What each process that has not exited had open, as lines that are fit to print.
     pub accounts: Vec<String>,

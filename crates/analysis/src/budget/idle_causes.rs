@@ -186,6 +186,15 @@ impl IdleCauses {
         self.new_gaps = 0;
     }
 
+    /// Returns the start and the end of each stretch in which the GPUs waited for a thread, with
+    /// the starved time in it. That is less than its length if stretches have been merged.
+    pub(crate) fn starved_by(&self, tid: u32) -> impl Iterator<Item = [u64; 3]> {
+        let gaps = self.threads.get(&tid).into_iter().flat_map(|thread| &thread.gaps);
+        gaps.scan(0, |before, gap| {
+            Some([gap.start, gap.end, gap.total - std::mem::replace(before, gap.total)])
+        })
+    }
+
     /// Returns the starved time by row.
     pub(super) fn finish(mut self) -> FxHashMap<RowId, u64> {
         self.unfinished.sort_by_key(|span| Reverse(span.start));

@@ -13,7 +13,7 @@ mod regions;
 
 pub(crate) use collected::Collected;
 pub(crate) use gpus::GpuTime;
-pub(crate) use idle_causes::HostSpan;
+pub(crate) use idle_causes::{HostSpan, IdleCauses};
 pub(crate) use omissions::{Omissions, is_serialized};
 pub(crate) use process::ProcessTime;
 pub(crate) use regions::Regions;

@@ -10,7 +10,7 @@ const RUNTIME_START_NANOS: u64 = 1_000_000_000;
 /// A kernel stands out if it takes this many times as long as the next.
 const DOMINANT_RATIO: u64 = 5;
 
-fn advice_on_idle_time(cause: &Cause) -> &'static str {
+fn advice_on_idle_time(cause: &Cause, is_sampled: bool) -> &'static str {
     let has = |parts: &[&str]| parts.iter().any(|part| cause.name.contains(part));
     match (cause.kind, cause.section) {
         (CauseKind::Launched, _) => {
@@ -36,8 +36,12 @@ fn advice_on_idle_time(cause: &Cause) -> &'static str {
         }
         (_, Some(_)) if has(&["Launch"]) => "Launch fewer and larger kernels, or use a graph.",
         (_, Some(_)) => "Make that call less often, or while the GPU has work.",
+        (_, None) if is_sampled => {
+            "Launch GPU work before that host code runs, move the code to another thread, or make \
+             it faster."
+        }
         (_, None) => {
-            "Put ROCTx ranges around the host code between launches, or run a CPU profiler, to see \
+            "Run with --sample, or put ROCTx ranges around the host code between launches, to see \
              what it is."
         }
     }
@@ -47,15 +51,24 @@ pub(super) fn idle(answers: &Answers) -> Option<Finding> {
     let (budget, idle) = (&answers.budget, answers.budget.part(Part::GpuIdle)?);
     let part = share(idle.time_ns, idle.time_ns + budget.time_ns(Part::GpuBusy))?;
     let cause = idle.causes.first()?;
+    let sampled = answers.samples.as_ref().and_then(|samples| {
+        let longest = samples.starved.rows.first().filter(|_| cause.kind != CauseKind::Launched)?;
+        Some(format!(
+            " The samples show the launching thread {}, for {} of the time that the GPU waited for it.",
+            longest.describe(short),
+            percent(share(longest.time_ns, samples.starved_ns)?),
+        ))
+    });
     let text = format!(
-        "The GPU is idle for {} of the time from its first work to its last. For {} of that, {}{}.{}",
+        "The GPU is idle for {} of the time from its first work to its last. For {} of that, {}{}.{}{}",
         percent(part),
         percent(share(cause.time_ns, idle.time_ns)?),
         cause.prefix(),
         short(&cause.name),
+        sampled.as_deref().unwrap_or_default(),
         doubt_of_pauses(budget),
     );
-    let advice = advice_on_idle_time(cause).into();
+    let advice = advice_on_idle_time(cause, sampled.is_some()).into();
     Some(Finding { topic: "gpu_idle", share: part, text, saving_ns: idle.time_ns, advice })
 }
 

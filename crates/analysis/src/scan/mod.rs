@@ -24,6 +24,7 @@ use crate::openmp::{OpenMp, Scope};
 use crate::ranges::{RangeScan, RangeTree};
 use crate::resources::{ResourceScan, Resources};
 use crate::rows::{RowId, Rows, Sites};
+use crate::samples::{self, SampleTotals};
 use crate::scan::extent::{Blocks, Extent};
 use crate::scan::plan::{Role, ScanPlan, ScanPlans, is_copy};
 use crate::scan::progress::ProgressMeter;
@@ -154,6 +155,7 @@ pub(crate) struct ProcessTotals {
     pub(crate) openmp: OpenMp,
     pub(crate) budget: BudgetTotals,
     pub(crate) shifts: Shifts,
+    pub(crate) samples: SampleTotals,
 }
 
 impl ProcessTotals {
@@ -220,6 +222,9 @@ impl ProcessTotals {
             (scan.has_gpus || scan.gpu_work > 0, missing_kernels > 0 || is_untimed);
         let omissions =
             Omissions::of(process, scan.records, &outcome.losses, uses_gpu, lacks_gpu_times);
+        let starved = &scan.sweep.usage.together.causes;
+        let starved = Some(starved).filter(|_| omissions.idle_time.is_none());
+        let samples = SampleTotals::of(context, index, process, starved)?;
         let mut budget = BudgetTotals::default();
         if let Some(events) = extent {
             budget.add(ProcessTime {
@@ -268,7 +273,8 @@ impl ProcessTotals {
         }
         let in_run = ProcessInRun { index, origin, run_start: trace.start.0 };
         let gpus = in_run.gpus(&sweep.usage, omissions.has_gaps);
-        let gaps = in_run.gaps(host, &rows).collect();
+        let mut gaps: Vec<_> = in_run.gaps(host, &rows).collect();
+        samples::explain_gaps(context, process, &mut gaps)?;
         let [start_ns, end_ns] = extent
             .map_or([0; 2], |extent| [extent.start, extent.end].map(|at| collected.clip(at)))
             .map(|time| in_run.since_start(time));
@@ -305,6 +311,7 @@ impl ProcessTotals {
             openmp,
             budget,
             shifts,
+            samples,
         })
     }
 }
@@ -359,6 +366,7 @@ impl ProcessInRun<'_> {
             starved_ns: idle.starved,
             before: rows[idle.row].name().to_owned(),
             thread: idle.tid,
+            sampled: Vec::new(),
             host,
         })
     }

@@ -123,5 +123,11 @@ impl<V: Variables> ConfigReader<V> {
     pub(super) fn warn_of_unsupported(&mut self) {
         let unsupported = find_unsupported(&self.variables);
         self.warnings.extend(unsupported.iter().map(|item| skipped_line(&item.cause)));
+        let asks_for_samples = vars::SAMPLE_HZ.get(&self.variables).is_some_and(|rate| rate > 0);
+        if asks_for_samples && !vars::LAUNCH_DIRECTORY.is_set(&self.variables) {
+            let cure =
+                "needs the launcher, which takes the samples: rocprof-rs --sample -- PROGRAM";
+            self.warnings.push(skipped_line(&format!("{} {cure}", vars::SAMPLE_HZ)));
+        }
     }
 }

@@ -9,6 +9,7 @@ mod openmp;
 mod ranges;
 mod ranks;
 mod rows;
+mod samples;
 mod steps;
 
 use crate::table::Cell::{self, Count, Time};
@@ -63,6 +64,7 @@ impl ReportTables<'_> {
         tables.extend(sections(|section| (Section::Ranges..=Section::Regions).contains(&section)));
         tables.extend([self.regions(), self.barriers(), self.locks()]);
         tables.extend(sections(|section| section > Section::Regions));
+        tables.extend(self.samples());
         tables.retain(|table| !table.lines.is_empty());
         tables
     }

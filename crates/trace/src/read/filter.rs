@@ -98,6 +98,11 @@ impl Process {
         })
     }
 
+    /// Returns whether the selection keeps samples, which have neither a kind nor a name.
+    pub(super) fn keeps_samples(&self) -> bool {
+        self.selection.as_deref().is_none_or(|it| it.name.is_none() && it.kinds.is_empty())
+    }
+
     /// Returns the moments between which events are selected, if any are left out by time.
     pub fn window(&self) -> Option<[Nanos; 2]> {
         let windows =

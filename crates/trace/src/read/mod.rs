@@ -14,6 +14,7 @@ mod open_records;
 mod pass;
 mod process;
 mod recent;
+mod samples;
 mod schemas;
 mod shared_names;
 mod source_lines;
@@ -141,6 +142,7 @@ impl Trace {
         }
         processes.sort_by_key(|process| process.metadata.rank);
         let start = clock::share_clock(&mut processes);
+        samples::attach(&mut processes);
         Ok(Self { processes, texts, start, skipped, choice: None, missing_ranks: None })
     }
 }

@@ -55,6 +55,8 @@ pub struct Process {
     pub(super) texts: Arc<Texts>,
     pub(super) selection: Option<Arc<Selection>>,
     pub(super) steps: Option<SelectedSteps>,
+    /// The process's sample files, oldest first.
+    pub(super) samples: Vec<Process>,
 }
 
 /// Holds, for each ring, how far the chunks reach and the last of them that has events.
@@ -120,6 +122,7 @@ impl Process {
             texts: Arc::default(),
             selection: None,
             steps: None,
+            samples: Vec::new(),
         };
         let ends = process.read_definitions(contents.is_some(), collector).map_err(&failed)?;
         let is_closed = process.catalog.end.is_some() || process.catalog.ending.is_some();

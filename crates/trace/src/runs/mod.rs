@@ -50,6 +50,15 @@ impl Run {
         self.traces[0].metadata.began()
     }
 
+    /// Returns the number of processes. One may have sample files as well as a trace, or only those.
+    pub fn process_count(&self) -> usize {
+        let (sampled, traced): (Vec<_>, Vec<_>) =
+            self.traces.iter().map(|it| &it.metadata).partition(|it| it.sampling.is_some());
+        let mut untraced = BTreeSet::from_iter(sampled.iter().map(|it| (&it.host, it.pid)));
+        traced.iter().for_each(|it| _ = untraced.remove(&(&it.host, it.pid)));
+        traced.len() + untraced.len()
+    }
+
     /// Returns the names of the run's programs.
     pub fn programs(&self) -> BTreeSet<&str> {
         self.traces.iter().map(|trace| &*trace.metadata.program).collect()

@@ -9,6 +9,9 @@ use clap::{Arg, ArgAction, ArgMatches, ValueHint};
 use rocprof_settings::{Declaration, Keyword, Setting, vars};
 use std::ffi::OsStr;
 
+/// The rate of a bare `--sample`. It is no round number, so that it does not keep step with a timer.
+const SAMPLE_RATE: &str = "99";
+
 /// Holds a flag's definition for clap, and how its values become a setting.
 pub struct Flag {
     pub argument: Arg,
@@ -145,6 +148,11 @@ pub fn shared() -> Vec<Flag> {
     vec![
         Flag::value_for("trace", "KINDS", vars::TRACE),
         Flag::value_for("range", "NAMES", vars::RANGE),
+        Flag::value_for("sample", "HZ", vars::SAMPLE_HZ)
+            .with(|argument| argument.num_args(0..=1).default_missing_value(SAMPLE_RATE))
+            .with_default(SAMPLE_RATE)
+            .needs_equals()
+            .common(),
         Flag::value_for("keep-last", "SIZE", vars::KEEP_LAST),
         Flag::switch_for("totals-only", vars::TOTALS_ONLY).needs_equals(),
         Flag::value_for("profile-mpi-ranks", "RANKS", vars::MPI_RANKS).common(),

@@ -18,6 +18,7 @@ use rocprof_record::Kind;
 use rocprof_settings::{Setting, Variables, check_command_settings, find_unsupported, items, vars};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
+use std::num::NonZero;
 use std::path::PathBuf;
 
 /// How often one launch may run the program, for all its jobs and passes.
@@ -141,6 +142,11 @@ impl Request {
         Kind::ALL.into_iter().filter(is_listed).chain(switched(true)).collect()
     }
 
+    /// Returns the rate at which threads are to be sampled, if they are.
+    pub fn sample_rate(&self) -> Option<NonZero<u32>> {
+        vars::SAMPLE_HZ.get(self).and_then(NonZero::new)
+    }
+
     /// Returns whether one of rocprofv3's tracing switches is on.
     pub fn has_tracing_switch(&self) -> bool {
         TRACING_SWITCHES.iter().any(|(switch, _)| switch.is_on(self))
@@ -156,7 +162,8 @@ impl Request {
 
     /// Returns whether all the data that the job asked for is skipped, so that it need not run.
     fn is_pointless(&self) -> bool {
-        self.has_skipped_data && !self.asks_for_tracing && !self.counts && self.listing.is_none()
+        let collects = self.asks_for_tracing || self.counts || self.sample_rate().is_some();
+        self.has_skipped_data && !collects && self.listing.is_none()
     }
 
     fn is_on_by_flag(&self, switch: Setting<bool>) -> bool {
@@ -186,6 +193,9 @@ pub fn parse(interface: clap::Command, words: Vec<OsString>) -> Result<Launch, S
     let (mut runs, mut skipped) = (Vec::new(), Vec::new());
     for mut job in jobs {
         job.skip_unsupported_variables();
+        if job.sample_rate().is_some() && vars::TOTALS_ONLY.is_on(&job) {
+            return Err("--totals-only keeps no samples; --keep-last does".to_owned());
+        }
         runs.extend(counters::passes(job, MAX_RUNS - runs.len().min(MAX_RUNS))?);
     }
     let mut seen = BTreeSet::new();

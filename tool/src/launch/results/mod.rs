@@ -86,7 +86,8 @@ impl<'a> Results<'a> {
                 return false;
             }
         };
-        let Some(trace) = trace.ok().filter(|trace| trace.processes.iter().any(has_records)) else {
+        let has_data = |process: &Process| has_records(process) || process.sampling().is_some();
+        let Some(trace) = trace.ok().filter(|trace| trace.processes.iter().any(has_data)) else {
             let formats = self.formats.as_deref().unwrap_or_default();
             names::set_aside_earlier(&self.names.prefix(None), formats, store.began);
             if is_whole && (self.is_first_rank || vars::STRICT.is_on(self.request)) {
@@ -145,7 +146,7 @@ impl<'a> Results<'a> {
         self.export_launch(trace, store) && is_summarized.is_ok()
     }
 
-    fn rank_prefix(&self) -> String {
+    pub(super) fn rank_prefix(&self) -> String {
         self.names.job().rank_among_others().map_or(String::new(), |rank| format!("rank {rank}: "))
     }
 
