@@ -3,7 +3,7 @@
 
 use crate::column::Word;
 use crate::layout::ARGS;
-use crate::{Anchor, ContextSet, Header, Losses, Nanos, Op, Record};
+use crate::{Anchor, CommunicationOp, ContextSet, Header, Losses, Nanos, Op, Record};
 use crate::{StackId, TextId, TextRole, Ticks, Tid};
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
@@ -259,6 +259,22 @@ definitions! {
     30:4 WorldRank {
         rank: u64 = "Its rank in `MPI_COMM_WORLD`.",
         size: u64 = "The number of ranks there.",
+    }
+    /// Gives one of the process's latest collectives, or an RCCL operation that has not finished.
+    /// A series of these replaces the series before it, and begins with one that has no operation.
+    30:5 LatestCommunication {
+        operation: CommunicationOp = "What the call does.",
+        is_in_flight: bool = "Whether it stands for an unfinished kernel, and not for a call.",
+        communicator: u64 = "The ID of the [`Communicator`].",
+        sequence: u64 = "Its sequence number.",
+        bytes: u64 = "Its size.",
+        rank: u32 = "The caller's rank in the communicator.",
+        size: u32 = "The communicator's number of ranks.",
+        sizes_vary: bool = "Whether the ranks may rightly give different sizes.",
+        peer: i32 = "The other rank or the root, or -1.",
+        dispatch_id: u64 = "The `dispatch_id` of RCCL's kernel, or zero.",
+        ticks: Ticks = "When the call was made.",
+        function: u16 = "The operation of the record that told of it.",
     }
 }
 

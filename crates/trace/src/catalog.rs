@@ -3,7 +3,7 @@
 use crate::last_seen::LastSeen;
 use crate::pauses::Pauses;
 use crate::stream_numbers::StreamNumbers;
-use crate::{CapturedPaths, Ending, Tally, Texts};
+use crate::{CapturedPaths, CommunicationProgress, Ending, Tally, Texts};
 use rocprof_record::definition::{
     Agent, CodeObject, Collection, Communicator, Label, MappedFile, Mapping, Note, Text,
     ThreadName, WorldRank,
@@ -51,6 +51,8 @@ pub struct Catalog {
     /// The communicators of which the process is a member, by their ID and its rank in them.
     pub communicators: BTreeMap<(u64, u64), Communicator>,
     pub world_rank: Option<WorldRank>,
+    /// How far the process had come in its communicators when it last stored that.
+    pub(crate) progress: CommunicationProgress,
     pub code_objects: Vec<CodeObject>,
     /// When code objects were unloaded, by their ID.
     pub unloads: BTreeMap<u64, Ticks>,
@@ -107,6 +109,7 @@ impl Catalog {
                 _ = self.communicators.insert((member.id, member.rank), member)
             }
             Some(Definition::WorldRank(rank)) => self.world_rank = Some(rank),
+            Some(Definition::LatestCommunication(latest)) => self.progress.add_stored(latest),
             Some(Definition::Losses(losses)) => self.losses = self.losses.combine(losses, u64::max),
             Some(Definition::Note(note)) if !self.notes.contains(&note) => self.notes.push(note),
             Some(Definition::ThreadName(name)) => {

@@ -9,6 +9,7 @@
 mod captured_paths;
 mod catalog;
 mod codec;
+mod communication;
 mod directory;
 mod ending;
 mod fold;
@@ -33,6 +34,8 @@ mod write;
 pub use captured_paths::CapturedPaths;
 pub use catalog::{Catalog, StoredGroup};
 pub use codec::ChunkTotals;
+pub use communication::{Communication, CommunicationReader};
+pub use communication::{CommunicationProgress, Entered, ProgressTracker};
 pub use ending::Ending;
 pub use fold::{Folding, fold_dead, make_room_in_shared_memory};
 pub use format::{Keep, Metadata, RunFacts, StreamPosition, TRACE_EXTENSION, VERSION};

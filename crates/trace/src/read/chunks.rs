@@ -114,6 +114,11 @@ impl Chunks {
         Ok(None)
     }
 
+    /// Leaves out the chunks before the one at that offset.
+    pub(super) fn skip_to(&mut self, offset: u64) {
+        self.offset = self.offset.max(offset);
+    }
+
     fn skip_to_next_magic(&mut self) -> io::Result<()> {
         let start = self.offset + 1;
         let window = self.read(start, SEARCH_BYTES.min(self.end - start))?;

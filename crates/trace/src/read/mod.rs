@@ -13,6 +13,7 @@ mod live;
 mod open_records;
 mod pass;
 mod process;
+mod progress;
 mod recent;
 mod samples;
 mod schemas;

@@ -12,7 +12,7 @@ use crate::format::SUCCESSOR_EXTENSION;
 use crate::text::counted;
 use crate::{Catalog, Durations, Keep, Metadata, Tally, Texts};
 use rocprof_record::definition::{Counts, Text};
-use rocprof_record::{Loss, Record, Records, TextRole};
+use rocprof_record::{Definition, Loss, Record, Records, TextRole};
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
@@ -52,6 +52,8 @@ pub struct Process {
     /// The last event of each ring, if the trace is not closed.
     pub(super) latest: Vec<u64>,
     pub(super) kernel_definitions: KernelDefinitions,
+    /// The offset of the last chunk that says how far the process has come in its communicators.
+    pub(super) progress_offset: u64,
     pub(super) texts: Arc<Texts>,
     pub(super) selection: Option<Arc<Selection>>,
     pub(super) steps: Option<SelectedSteps>,
@@ -119,6 +121,7 @@ impl Process {
             open: Vec::new(),
             latest: Vec::new(),
             kernel_definitions: KernelDefinitions::default(),
+            progress_offset: 0,
             texts: Arc::default(),
             selection: None,
             steps: None,
@@ -207,6 +210,9 @@ impl Process {
                 self.has_counts = true;
             } else {
                 has_kernels |= describes_kernel(&record);
+                if let Some(Definition::LatestCommunication(_)) = Definition::decode(&record) {
+                    self.progress_offset = chunk.offset;
+                }
                 self.catalog.add(&record, collector.texts());
             }
             offset += 8 * record.header().words() as u64;
@@ -306,6 +312,7 @@ impl Process {
             }
             Ok::<(), Error>(())
         })?;
+        self.catalog.progress = self.communication_progress()?;
         self.catalog.totals.extend(totals.into_values());
         self.has_damaged_definitions = outcome.is_damaged;
         self.stored_events = self.finished_events();
