@@ -185,7 +185,7 @@ mod tests {
         assert_eq!(kinds(" Marker, KERNEL\r\n"), [Kind::Kernel, Kind::Marker]);
         assert_eq!(kinds("all"), Kind::ALL);
         assert_eq!(kinds("none"), []);
-        assert_eq!(kinds(""), kinds("hip,kernel,copy,memory,ompt,marker"));
+        assert_eq!(kinds(""), kinds("hip,rccl,mpi,kernel,copy,memory,ompt,marker"));
         assert_eq!(kinds("kernal,ompt"), [Kind::Ompt]);
     }
 

@@ -4,7 +4,6 @@ use crate::{ensure_started, hip};
 use rocprof_os::{Library, List, Object, in_each_object, transparently};
 
 /// Says which libraries a source needs to hear of.
-#[allow(dead_code)]
 struct Watcher {
     /// Returns whether a loaded object is one of them. Each object of every process is put to it.
     is_wanted: fn(&Object) -> bool,
@@ -15,6 +14,7 @@ struct Watcher {
 
 #[rustfmt::skip]
 const WATCHERS: &[Watcher] = &[
+    Watcher { is_wanted: rocprof_source_mpi::is_runtime, attach: rocprof_source_mpi::attach },
 ];
 
 /// The libraries that have been given to a watcher.

@@ -18,6 +18,7 @@ const SOURCES: &[&dyn Source] = &[
     &rocprof_source_hip::Hip,
     &rocprof_source_roctx::Marker,
     &rocprof_source_ompt::Ompt,
+    &rocprof_source_mpi::Mpi,
 ];
 
 const NOT_STARTED: u32 = 0;

@@ -14,8 +14,9 @@ pub struct KindInfo {
     pub name: &'static str,
     /// The name under which the source of these records reports that it has attached.
     pub source: &'static str,
-    /// The reason that the summary gives if that source never reported.
-    pub not_attached: &'static str,
+    /// The reason that the summary gives if that source never reported. A source has none if it
+    /// reports whenever its library is loaded, since its silence then leaves nothing to explain.
+    pub not_attached: Option<&'static str>,
     /// The domain in rocprofv3's statistics. In lower case, it is the key in its JSON.
     pub sdk_domain: &'static str,
     /// The part of the names of rocprofv3's CSV files that stands for this kind.
@@ -69,7 +70,7 @@ kinds! {
     Hsa {
         name: "hsa",
         source: "hsa",
-        not_attached: NO_HSA_RUNTIME,
+        not_attached: Some(NO_HSA_RUNTIME),
         sdk_domain: "HSA_API",
         csv_stem: "hsa_api",
         api: Some(ApiInfo {
@@ -84,7 +85,7 @@ kinds! {
     Hip {
         name: "hip",
         source: "hip",
-        not_attached: NO_HIP_RUNTIME,
+        not_attached: Some(NO_HIP_RUNTIME),
         sdk_domain: "HIP_API",
         csv_stem: "hip_api",
         api: Some(ApiInfo {
@@ -99,7 +100,7 @@ kinds! {
     Rccl {
         name: "rccl",
         source: "rccl",
-        not_attached: "no RCCL library was called",
+        not_attached: None,
         sdk_domain: "RCCL_API",
         csv_stem: "rccl_api",
         api: Some(ApiInfo {
@@ -114,7 +115,7 @@ kinds! {
     Mpi {
         name: "mpi",
         source: "mpi",
-        not_attached: "no MPI library was called",
+        not_attached: None,
         sdk_domain: "MPI_API",
         csv_stem: "mpi_api",
         api: Some(ApiInfo {
@@ -129,7 +130,7 @@ kinds! {
     Kernel {
         name: "kernel",
         source: "hsa",
-        not_attached: NO_HSA_RUNTIME,
+        not_attached: Some(NO_HSA_RUNTIME),
         sdk_domain: "KERNEL_DISPATCH",
         csv_stem: "kernel",
         api: None,
@@ -138,7 +139,7 @@ kinds! {
     Copy {
         name: "copy",
         source: "hsa",
-        not_attached: NO_HSA_RUNTIME,
+        not_attached: Some(NO_HSA_RUNTIME),
         sdk_domain: "MEMORY_COPY",
         csv_stem: "memory_copy",
         api: None,
@@ -147,7 +148,7 @@ kinds! {
     Memory {
         name: "memory",
         source: "hsa",
-        not_attached: NO_HSA_RUNTIME,
+        not_attached: Some(NO_HSA_RUNTIME),
         sdk_domain: "MEMORY_ALLOCATION",
         csv_stem: "memory_allocation",
         api: None,
@@ -156,7 +157,7 @@ kinds! {
     Graph {
         name: "graph",
         source: "hip",
-        not_attached: NO_HIP_RUNTIME,
+        not_attached: Some(NO_HIP_RUNTIME),
         sdk_domain: "HIP_GRAPH",
         csv_stem: "hip_graph",
         api: None,
@@ -165,7 +166,7 @@ kinds! {
     Ompt {
         name: "ompt",
         source: "ompt",
-        not_attached: "no OpenMP runtime asked us to be its tool",
+        not_attached: Some("no OpenMP runtime asked us to be its tool"),
         sdk_domain: "OMPT",
         csv_stem: "ompt",
         api: None,
@@ -174,7 +175,7 @@ kinds! {
     Marker {
         name: "marker",
         source: "marker",
-        not_attached: "every operation is excluded",
+        not_attached: Some("every operation is excluded"),
         sdk_domain: "MARKER_API",
         csv_stem: "marker_api",
         api: None,
@@ -183,7 +184,7 @@ kinds! {
     Scratch {
         name: "scratch",
         source: "hsa",
-        not_attached: NO_HSA_RUNTIME,
+        not_attached: Some(NO_HSA_RUNTIME),
         sdk_domain: "SCRATCH_MEMORY",
         csv_stem: "scratch_memory",
         api: None,

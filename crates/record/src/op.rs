@@ -18,6 +18,7 @@ const FAMILIES: &[Family] = &numbered([
     HsaFunction::family("FinalizerExt", "HSA_FINALIZE_EXT_API"),
     HipFunction::family("Runtime", "HIP_RUNTIME_API"),
     HipFunction::family("Compiler", "HIP_COMPILER_API"),
+    MpiFunction::family("Mpi", "MPI_API"),
 ]);
 
 /// The number of an operation: what a record is a record of.
@@ -259,8 +260,15 @@ macro_rules! hip_function_enum {
     };
 }
 
+macro_rules! mpi_function_enum {
+    ($($layout:ident { $($name:ident)* })*) => {
+        function_enum!(MpiFunction, Mpi, $($(Mpi $name)*)*);
+    };
+}
+
 crate::hsa_functions!(hsa_function_enum);
 crate::hip_functions!(hip_function_enum);
+crate::mpi_functions::mpi_functions!(mpi_function_enum);
 
 #[cfg(test)]
 mod tests {

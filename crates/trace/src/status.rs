@@ -110,8 +110,8 @@ impl Status {
 
     /// Returns the sources that left a note, and then those that were selected and left none.
     fn sources(&self) -> Vec<SourceState> {
-        let mut silent: BTreeMap<_, _> =
-            self.kinds.iter().map(|kind| (kind.info().source, kind.info().not_attached)).collect();
+        let silence = |kind: &Kind| Some((kind.info().source, kind.info().not_attached?));
+        let mut silent: BTreeMap<_, _> = self.kinds.iter().filter_map(silence).collect();
         silent.retain(|source, _| self.notes.iter().all(|note| note.source != *source));
         let silent = silent.into_iter().map(|(source, silence)| SourceState {
             source: source.into(),

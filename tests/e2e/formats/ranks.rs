@@ -96,7 +96,7 @@ fn a_bad_filter_gets_an_error_that_names_it() {
     let cases = [
         ("--rank=3", "no process of the trace has one of those ranks"),
         ("--rank=2-1", "a rising range"),
-        ("--kind=kernal", "possible values: hsa, hip, kernel"),
+        ("--kind=kernal", "possible values: hsa, hip, rccl, mpi, kernel"),
         ("--from=-1", "a number from 0 up"),
         ("--to=3parsecs", "one of ns, us, ms"),
         ("--from=2h", "--from is after --to"),

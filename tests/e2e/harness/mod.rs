@@ -1,11 +1,13 @@
 //! Builds the product and the test programs, runs them, and reads what they leave behind.
 
 mod chrome;
+mod mpi;
 mod rccl;
 mod shared;
 mod simgpu;
 
 pub use chrome::{Event, Timeline};
+pub use mpi::{MpiAbi, mpi_job};
 pub use rccl::rccl_ranks;
 pub use shared::shared_directory;
 pub use simgpu::{Truth, assert_same_times, printed_times};

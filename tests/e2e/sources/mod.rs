@@ -6,6 +6,7 @@ mod hsa_table;
 mod kernels;
 mod libomp;
 mod llama;
+mod mpi;
 mod newer_runtime;
 mod offload;
 mod openmp;

@@ -1,11 +1,11 @@
 //! The stacks of records that are open on a thread.
 
-use super::{OpenRecordData, ThreadShared};
+use super::{OpenRecordData, Thread, ThreadShared, innermost_id};
 use crate::loss::lose;
 use crate::slot::Slot;
 use rocprof_os::{transparently, without_signals};
 use rocprof_record::layout::ARGS;
-use rocprof_record::{ContextSet, Loss};
+use rocprof_record::{ContextSet, CorrelationId, Loss};
 
 /// Bounds the memory of a program that pushes and never pops.
 const MAX_DEPTH: usize = 16384;
@@ -27,6 +27,15 @@ pub enum StackKind {
 impl StackKind {
     pub(super) const ALL: [Self; 4] =
         [Self::Calls, Self::Ranges, Self::Scopes, Self::DetachedScopes];
+}
+
+impl Thread {
+    /// Returns the thread's latest ID, and that of its innermost open record. One or the other
+    /// changes whenever the thread begins or ends a record.
+    #[inline(always)]
+    pub fn progress(&self) -> [CorrelationId; 2] {
+        [CorrelationId(self.last_id), innermost_id(&self.stacks, StackKind::Calls)]
+    }
 }
 
 /// Holds a thread's open records of one kind.

@@ -29,7 +29,7 @@ pub(super) fn is_every_thread_filtered() -> bool {
 impl Thread {
     /// Returns those of `contexts` that get a record of what this thread begins now.
     #[inline(always)]
-    pub(crate) fn visible_to(&self, contexts: ContextSet) -> ContextSet {
+    pub fn visible_to(&self, contexts: ContextSet) -> ContextSet {
         if self.shared.overrides.is_filtered() { contexts - self.hidden_from() } else { contexts }
     }
 

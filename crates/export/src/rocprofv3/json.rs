@@ -167,10 +167,13 @@ fn write_process(
 
     out.begin_object("buffer_records");
     let mut sections = BTreeMap::from(EXPECTED_SECTIONS.map(|key| (key.to_owned(), None)));
-    sections.extend(Kind::ALL.map(|kind| (kind.info().sdk_domain.to_lowercase(), Some(kind))));
+    let has_records = |kind| numbers.values().any(|number| Some(number.0) == kind);
+    // rocprofv3 does not trace MPI, so only a program that uses it gets that array.
+    let kinds = Kind::ALL.into_iter().filter(|&kind| kind != Kind::Mpi || has_records(Some(kind)));
+    sections.extend(kinds.map(|kind| (kind.info().sdk_domain.to_lowercase(), Some(kind))));
     for (section, kind) in sections {
         out.begin_array(&section);
-        if numbers.values().any(|number| Some(number.0) == kind) {
+        if has_records(kind) {
             export.pass(process, kind, |entry| {
                 let number = numbers.get(&entry.event.operation.op).map(|number| number.1);
                 Ok(out.push(Record::of(
