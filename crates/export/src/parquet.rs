@@ -1,17 +1,22 @@
 //! Writes one Parquet table, with a row for each event.
 
 use crate::syntax::json::{self, Members};
+use crate::walk::cores::{Emit, batches};
 use crate::walk::entry::{Argument, Entry, Visitor};
 use crate::walk::plan::KnownField;
 use crate::{Error, Export};
+use bytes::Bytes;
 use parquet::basic::{Compression, Encoding, LogicalType, Repetition, Type as Physical};
+use parquet::column::writer::{ColumnCloseResult, get_column_writer};
 use parquet::data_type::{BoolType, ByteArray, ByteArrayType, DoubleType, Int64Type};
 use parquet::errors::ParquetError;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
-use parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
-use parquet::schema::types::Type;
+use parquet::file::writer::{
+    SerializedColumnWriter, SerializedFileWriter, SerializedPageWriter, TrackedWrite,
+};
+use parquet::schema::types::{SchemaDescriptor, Type};
 use rocprof_counter_values::{ByZero, Join};
-use rocprof_trace::Metadata;
+use rocprof_trace::{Metadata, Process};
 use serde::ser::{Serialize, SerializeMap, Serializer};
 use std::io::{self, Write};
 use std::sync::Arc;
@@ -20,6 +25,10 @@ use std::sync::Arc;
 const GROUP_ROWS: usize = 1 << 17;
 const GROUP_CELLS: usize = 1 << 22;
 const GROUP_TEXT_BYTES: usize = 24 << 20;
+/// The events at which a batch of processes ends, and with it a row group.
+const BATCH_EVENTS: u64 = 4 * GROUP_ROWS as u64;
+/// The most row groups of one batch that wait to be written. Each takes a few MiB at most.
+const WAITING_GROUPS: usize = 16;
 
 /// The way in which a column gets its value from an entry.
 enum CellValue {
@@ -186,26 +195,86 @@ impl Column {
     }
 }
 
+fn cause_of(error: ParquetError) -> io::Error {
+    match error {
+        ParquetError::External(cause) => match cause.downcast::<io::Error>() {
+            Ok(cause) => *cause,
+            Err(cause) => io::Error::other(cause),
+        },
+        error => io::Error::other(error),
+    }
+}
+
 impl From<ParquetError> for Error {
     fn from(error: ParquetError) -> Self {
-        Self::Write(match error {
-            ParquetError::External(cause) => match cause.downcast::<io::Error>() {
-                Ok(cause) => *cause,
-                Err(cause) => io::Error::other(cause),
-            },
-            error => io::Error::other(error),
-        })
+        Self::Write(cause_of(error))
+    }
+}
+
+/// Holds the pages and the description of each column of a row group.
+type EncodedGroup = Vec<(Bytes, ColumnCloseResult)>;
+
+/// Encodes row groups in memory, so that any thread can do it.
+struct Encoder {
+    schema: SchemaDescriptor,
+    properties: Arc<WriterProperties>,
+}
+
+impl Encoder {
+    fn encode(&self, columns: &mut [Column], rows: usize) -> Result<EncodedGroup, ParquetError> {
+        let mut group = Vec::new();
+        for (column, descriptor) in columns.iter_mut().zip(self.schema.columns()) {
+            let (mut bytes, mut description) = (TrackedWrite::new(Vec::new()), None);
+            let pages = Box::new(SerializedPageWriter::new(&mut bytes));
+            let writer = get_column_writer(descriptor.clone(), self.properties.clone(), pages);
+            let on_close = Box::new(|closed| {
+                description = Some(closed);
+                Ok(())
+            });
+            column.write(rows, SerializedColumnWriter::new(writer, Some(on_close)))?;
+            group.push((bytes.into_inner()?.into(), description.expect("the column is closed")));
+        }
+        Ok(group)
+    }
+
+    fn convert(
+        &self,
+        export: &mut Export,
+        processes: &[Process],
+        emit: Emit<EncodedGroup>,
+    ) -> Result<(), Error> {
+        let (mut columns, mut rows) = (columns(&export.counters.names), 0);
+        let group_rows = GROUP_ROWS.min(GROUP_CELLS.div_ceil(columns.len()));
+        for process in processes {
+            export.walk(process, |entry| {
+                // The later columns are of GPU work and memory.
+                let used = if entry.plan.has_known_fields { columns.len() } else { COLUMNS.len() };
+                let mut text_bytes = 0;
+                for column in &mut columns[..used] {
+                    column.add(rows, &process.metadata, entry);
+                    text_bytes += column.bytes.len();
+                }
+                rows += 1;
+                if rows == group_rows || text_bytes >= GROUP_TEXT_BYTES {
+                    emit(self.encode(&mut columns, std::mem::take(&mut rows))?)?;
+                }
+                Ok(())
+            })?;
+        }
+        if rows > 0 {
+            emit(self.encode(&mut columns, rows)?)?;
+        }
+        Ok(())
     }
 }
 
 fn write_group(
     writer: &mut SerializedFileWriter<impl Write + Send>,
-    columns: &mut [Column],
-    rows: usize,
+    columns: EncodedGroup,
 ) -> Result<(), ParquetError> {
     let mut group = writer.next_row_group()?;
-    for column in columns {
-        column.write(rows, group.next_column()?.expect("the schema is made of these columns"))?;
+    for (pages, description) in columns {
+        group.append_column(&pages, description)?;
     }
     group.close().map(drop)
 }
@@ -227,9 +296,9 @@ fn columns(counters: &[String]) -> Vec<Column> {
 
 /// Writes the whole trace to `output`.
 pub fn write(export: &mut Export, output: &mut (dyn Write + Send)) -> Result<(), Error> {
-    let mut columns = columns(&export.counters.names);
+    let columns = columns(&export.counters.names);
     let fields = columns.iter().map(Column::declaration).collect::<Result<_, _>>()?;
-    let schema = Type::group_type_builder("event").with_fields(fields).build()?;
+    let schema = Arc::new(Type::group_type_builder("event").with_fields(fields).build()?);
     // The writer keeps page statistics in memory until the end, so it gets only those of whole
     // groups.
     let mut properties = WriterProperties::builder()
@@ -246,31 +315,18 @@ pub fn write(export: &mut Export, output: &mut (dyn Write + Send)) -> Result<(),
         properties =
             properties.set_column_statistics_enabled((*name).into(), EnabledStatistics::None);
     }
-    let mut writer =
-        SerializedFileWriter::new(output, Arc::new(schema), Arc::new(properties.build()))?;
+    let properties = Arc::new(properties.build());
+    let mut writer = SerializedFileWriter::new(output, schema.clone(), properties.clone())?;
 
-    let group_rows = GROUP_ROWS.min(GROUP_CELLS.div_ceil(columns.len()));
-    let mut rows = 0;
+    let encoder = Encoder { schema: SchemaDescriptor::new(schema), properties };
+    let processes = &export.trace.processes;
     export.counting = Some((ByZero::Empty, Join::Combined));
-    for process in &export.trace.processes {
-        export.walk(process, |entry| {
-            // The later columns are of GPU work and memory.
-            let used = if entry.plan.has_known_fields { columns.len() } else { COLUMNS.len() };
-            let mut text_bytes = 0;
-            for column in &mut columns[..used] {
-                column.add(rows, &process.metadata, entry);
-                text_bytes += column.bytes.len();
-            }
-            rows += 1;
-            if rows == group_rows || text_bytes >= GROUP_TEXT_BYTES {
-                write_group(&mut writer, &mut columns, std::mem::take(&mut rows))?;
-            }
-            Ok(())
-        })?;
-    }
-    if rows > 0 {
-        write_group(&mut writer, &mut columns, rows)?;
-    }
+    export.on_all_cores(
+        &batches(processes, BATCH_EVENTS),
+        WAITING_GROUPS,
+        |export, batch, emit| encoder.convert(export, &processes[batch.clone()], emit),
+        |group| write_group(&mut writer, group).map_err(cause_of),
+    )?;
     writer.close()?;
     Ok(())
 }

@@ -15,12 +15,12 @@
 //! ```
 
 use crossbeam_channel::{Sender, bounded, unbounded};
-use rocprof_trace::{OneThread, Threads};
+use rocprof_trace::Threads;
 use std::collections::VecDeque;
 use std::sync::LazyLock;
 use std::thread;
 
-/// The number of results for each thread that may be in progress or wait to be merged.
+/// The number of items for each thread that may be in progress or wait to be merged.
 const RESULTS_PER_THREAD: usize = 4;
 /// A worker has as much stack as the main thread usually does.
 const STACK_BYTES: usize = 8 << 20;
@@ -49,10 +49,27 @@ pub fn in_order<'a, T: Sync, R: Send, E>(
     read: impl Fn(usize, &'a T) -> R + Sync,
     merge: impl FnMut(R) -> Result<(), E>,
 ) -> Result<(), E> {
+    stream_in_order(items, 1, |index, item, _| read(index, item), merge)
+}
+
+/// Says that an error has ended the work, so that no further result is wanted.
+pub struct Stopped;
+
+/// Hands one of an item's results over, and waits if too many of them have not been merged yet.
+pub type Emit<'a, R> = &'a mut dyn FnMut(R) -> Result<(), Stopped>;
+
+/// Works as [`in_order`], for items that have several results. `read` emits all but the last,
+/// which it returns. At most `waiting` results of each item wait to be merged.
+pub fn stream_in_order<'a, T: Sync, R: Send, E>(
+    items: &'a [T],
+    waiting: usize,
+    read: impl Fn(usize, &'a T, Emit<R>) -> R + Sync,
+    merge: impl FnMut(R) -> Result<(), E>,
+) -> Result<(), E> {
     static THREADS: LazyLock<usize> = LazyLock::new(usable_threads);
 
     let threads = if items.len() > 1 { THREADS.min(items.len()) } else { 1 };
-    on_threads(threads, items, &read, merge)
+    on_threads(threads, items, waiting, read, merge)
 }
 
 /// Returns the number of cores that this process may use, or fewer if it may open only few files.
@@ -65,21 +82,41 @@ fn usable_threads() -> usize {
     thread::available_parallelism().map_or(1, usize::from).min(by_files)
 }
 
+fn on_this_thread<'a, T, R, E>(
+    items: &'a [T],
+    read: impl Fn(usize, &'a T, Emit<R>) -> R,
+    mut merge: impl FnMut(R) -> Result<(), E>,
+) -> Result<(), E> {
+    items.iter().enumerate().try_for_each(|(index, item)| {
+        let mut outcome = Ok(());
+        let last = read(index, item, &mut |result| {
+            if outcome.is_ok() {
+                outcome = merge(result);
+            }
+            outcome.as_ref().map_err(|_| Stopped).copied()
+        });
+        outcome.and_then(|()| merge(last))
+    })
+}
+
 fn on_threads<'a, T: Sync, R: Send, E>(
     threads: usize,
     items: &'a [T],
-    read: &(dyn Fn(usize, &'a T) -> R + Sync),
+    waiting: usize,
+    read: impl Fn(usize, &'a T, Emit<R>) -> R + Sync,
     mut merge: impl FnMut(R) -> Result<(), E>,
 ) -> Result<(), E> {
     if threads <= 1 {
-        return OneThread.in_order(items, read, merge);
+        return on_this_thread(items, read, merge);
     }
-    let (jobs, waiting_jobs) = unbounded::<(usize, Sender<R>)>();
+    // Each result comes with whether it is its item's last.
+    let (jobs, waiting_jobs) = unbounded::<(usize, Sender<(R, bool)>)>();
     thread::scope(|scope| {
         let work = || {
-            for (index, result) in &waiting_jobs {
+            for (index, results) in &waiting_jobs {
+                let emit = &mut |result| results.send((result, false)).map_err(|_| Stopped);
                 // Nobody receives the result after an error.
-                let _ = result.send(read(index, &items[index]));
+                let _ = results.send((read(index, &items[index], emit), true));
             }
         };
         let spawn =
@@ -88,10 +125,10 @@ fn on_threads<'a, T: Sync, R: Send, E>(
         let jobs = jobs;
         let workers = (0..threads).map_while(spawn).count();
         if workers == 0 {
-            return OneThread.in_order(items, read, merge);
+            return on_this_thread(items, &read, merge);
         }
         let mut starts = (0..items.len()).map(|index| {
-            let (sender, result) = bounded(1);
+            let (sender, result) = bounded(waiting);
             let _ = jobs.send((index, sender));
             result
         });
@@ -99,9 +136,12 @@ fn on_threads<'a, T: Sync, R: Send, E>(
         let mut outcome = Ok(());
         // A worker that panics sends no result, and the scope passes its panic on.
         while outcome.is_ok()
-            && let Some(Ok(result)) = results.pop_front().map(|result| result.recv())
+            && let Some(Ok((result, is_last))) = results.front().map(|result| result.recv())
         {
-            results.extend(starts.next());
+            if is_last {
+                results.pop_front();
+                results.extend(starts.next());
+            }
             outcome = merge(result);
         }
         waiting_jobs.try_iter().for_each(drop);
@@ -118,7 +158,7 @@ mod tests {
     fn results_are_merged_in_order_and_few_wait_although_the_first_is_the_slowest() {
         let (threads, items) = (5, Vec::from_iter(0..1000));
         let (window, done) = (threads * RESULTS_PER_THREAD, AtomicUsize::new(0));
-        let read = |index, &item: &usize| {
+        let read = |index, &item: &usize, _: Emit<_>| {
             while index == 0 && done.load(SeqCst) < window - 1 {
                 thread::yield_now();
             }
@@ -130,22 +170,40 @@ mod tests {
             merged.push(item);
             if done.load(SeqCst) <= merged.len() + window { Ok(()) } else { Err(item) }
         };
-        assert_eq!(on_threads(threads, &items, &read, merge), Ok(()));
+        assert_eq!(on_threads(threads, &items, 1, read, merge), Ok(()));
         assert_eq!(merged, items);
     }
 
     #[test]
     fn the_first_error_ends_the_work() {
         let started = AtomicUsize::new(0);
-        let read = |index, _: &()| (index, started.fetch_add(1, SeqCst)).0;
+        let read = |index, _: &(), _: Emit<_>| (index, started.fetch_add(1, SeqCst)).0;
         let merge = |index| if index < 10 { Ok(()) } else { Err(index) };
-        assert_eq!(on_threads(3, &[(); 1000], &read, merge), Err(10));
+        assert_eq!(on_threads(3, &[(); 1000], 1, read, merge), Err(10));
         assert!(started.into_inner() <= 11 + 3 * RESULTS_PER_THREAD);
+    }
+
+    #[test]
+    fn streams_are_merged_in_order_and_an_error_stops_even_endless_ones() {
+        let read = |index, _: &(), emit: Emit<_>| {
+            let length = if index < 2 { 5 } else { usize::MAX };
+            let _ = (0..length).try_for_each(|piece| emit((index, piece)));
+            (index, length)
+        };
+        for threads in [1, 3] {
+            let mut merged = Vec::new();
+            let merge = |piece| {
+                merged.push(piece);
+                if piece == (2, 5) { Err(piece) } else { Ok(()) }
+            };
+            assert_eq!(on_threads(threads, &[(); 100], 2, read, merge), Err((2, 5)));
+            assert_eq!(merged, Vec::from_iter((0..18).map(|at| (at / 6, at % 6))));
+        }
     }
 
     #[test]
     #[should_panic]
     fn a_panic_in_a_worker_reaches_the_caller() {
-        let _ = on_threads(3, &[(); 100], &|index, _| assert!(index < 20), Ok::<(), ()>);
+        let _ = on_threads(3, &[(); 100], 1, |index, _, _| assert!(index < 20), Ok::<(), ()>);
     }
 }

@@ -71,6 +71,13 @@ impl<'a> Symbols<'a> {
         Self { texts, kernel_names, saved, kernels, binaries, frames, warnings }
     }
 
+    /// Returns a function that makes further resolvers like this one, for other threads.
+    pub fn others(&self) -> impl Fn() -> Symbols<'a> + Sync + use<'a> {
+        let (texts, kernel_names, saved) =
+            (self.texts, self.kernel_names, self.saved.given.clone());
+        move || Self::new(texts, kernel_names, &saved)
+    }
+
     /// Returns the style of the kernels' names.
     pub fn kernel_names(&self) -> KernelNames {
         self.kernel_names

@@ -7,7 +7,7 @@ const SYSTEM_DEBUG_DIRECTORY: &str = "/usr/lib/debug";
 
 pub(crate) struct SavedFiles {
     /// The directories and files that the user has named.
-    given: Vec<PathBuf>,
+    pub(crate) given: Vec<PathBuf>,
     files: OnceCell<Vec<PathBuf>>,
 }
 

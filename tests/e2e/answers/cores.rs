@@ -46,6 +46,13 @@ fn the_output_is_the_same_on_one_core_as_on_all() {
         arguments.push(&trace);
         assert!(tool(&arguments).1 == on_one_core(&arguments), "{words:?}");
     }
+    let directory = tempfile::tempdir().unwrap();
+    for format in ["chrome", "parquet", "pftrace"] {
+        let [of_all, of_one] = ["all", "one"].map(|name| directory.path().join(name));
+        assert!(tool(&[&"export", &trace, &"-f", &format, &"-o", &of_all]).0.success());
+        on_one_core(&[&"export", &trace, &"-f", &format, &"-o", &of_one]);
+        assert!(std::fs::read(of_all).unwrap() == std::fs::read(of_one).unwrap(), "{format}");
+    }
     let answers = answers_with(trace, &[]);
     assert_eq!(answers["sections"]["kernels"]["total_ns"], kernel_ns);
     assert_eq!(answers["steps"]["processes"], 40);

@@ -1,10 +1,11 @@
 //! Memory and open files do not grow with the trace. `scripts/benchmark_reading.py` goes further.
 
 use super::FORMATS;
-use super::readers::Exported;
+use super::readers::{Exported, list};
 use super::synthetic::{SECOND, SyntheticTrace};
 use crate::harness::*;
 use rocprof_record::{Op, TextRole};
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::process::Command;
 
@@ -33,6 +34,25 @@ fn a_thousand_ranks_need_only_a_few_open_files() {
     let (mebibytes, json) = with_few_files(trace.path(), "export -f chrome -o -");
     assert!(mebibytes < 256, "{mebibytes} MiB");
     assert_eq!(json.matches(r#""cat":"kernel""#).count(), 1000);
+}
+
+#[test]
+fn ranks_that_different_cores_convert_keep_their_events_and_their_own_arrows() {
+    const RANKS: u32 = 70;
+    let (trace, mut expected) = (tempfile::tempdir().unwrap(), Vec::new());
+    for rank in 0..RANKS {
+        let mut synthetic = SyntheticTrace::new(&format!("node{rank}"), rank, SECOND);
+        synthetic.kernel(format!("kernel {rank}"), [100, 200]);
+        synthetic.range(format!("range {rank}"), [10, 300 + u64::from(rank)]);
+        synthetic.store(trace.path());
+        expected.extend(synthetic.rows);
+    }
+    super::assert_every_format_has(trace.path(), &[], &expected);
+    let json = with_few_files(trace.path(), "export -f chrome -o -").1;
+    let json: serde_json::Value = serde_json::from_str(&json).unwrap();
+    let starts = list(&json["traceEvents"]).iter().filter(|event| event["ph"] == "s");
+    let flows = BTreeSet::from_iter(starts.map(|event| event["id"].to_string()));
+    assert_eq!(flows.len(), RANKS as usize);
 }
 
 #[test]

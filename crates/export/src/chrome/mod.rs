@@ -11,6 +11,7 @@ use crate::walk::tracks::Tracks;
 use crate::{Error, Export};
 use event::{Event, TrackId};
 use rocprof_counter_values::{ByZero, Join, Reading};
+use rocprof_trace::Process;
 use rustc_hash::FxHashMap;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 use std::io::{self, Write};
@@ -22,20 +23,39 @@ const LAUNCH: &str = "launch";
 pub fn write(export: &mut Export, output: &mut dyn Write) -> Result<(), Error> {
     let mut events = Document::new(output);
     events.member("displayTimeUnit", "ns").begin_array("traceEvents");
-    let (trace, mut last_flow) = (export.trace, 0);
-    let (mut ids, mut pids) = (Ids::default(), FxHashMap::default());
-    let counters = export.counters.clone();
-    export.counting = Some((ByZero::Empty, Join::Combined));
-    for process in &trace.processes {
+    let (mut ids, mut pids, mut flows) = (Ids::default(), FxHashMap::default(), 0u64);
+    let processes = Vec::from_iter(export.trace.processes.iter().map(|process| {
         // `exec` begins a new trace in the same process.
         let (host, pid) = (&process.metadata.host, process.metadata.pid);
         let pid = *pids.entry((host, pid)).or_insert_with(|| ids.claim(pid.into()));
+        // Each event may need a flow ID.
+        let (earlier_flows, open) = (flows, process.open_events().count() as u64);
+        flows = flows.wrapping_add(process.finished_events()).wrapping_add(open);
+        (process, pid, earlier_flows)
+    }));
+    export.counting = Some((ByZero::Empty, Join::Combined));
+    export.write_on_all_cores(events.output_for_items()?, |export, batch, output| {
+        let mut events = Document::of_items(output, batch.start == 0);
+        write_processes(export, &processes[batch], &mut events)?;
+        Ok(events.output_for_items().map(drop)?)
+    })?;
+    Ok(events.finish()?)
+}
+
+/// Writes some processes. Each comes with its pid in the file, and the flow ID before its first.
+fn write_processes(
+    export: &mut Export,
+    processes: &[(&Process, u64, u64)],
+    events: &mut Document<impl Write>,
+) -> Result<(), Error> {
+    let (trace, counters) = (export.trace, export.counters.clone());
+    for &(process, pid, mut last_flow) in processes {
         let mut tracks = Tracks::new(&process.catalog);
         tracks.ignores_streams = export.options.groups_by_queue;
         let outcome = export.walk(process, |entry| {
             let track = tracks.place(entry);
             write_entry(
-                &mut events,
+                events,
                 entry,
                 TrackId { pid, tid: tracks.tid(track) },
                 &counters.names,
@@ -45,21 +65,13 @@ pub fn write(export: &mut Export, output: &mut dyn Write) -> Result<(), Error> {
                 let (agent, counter) = (entry.get(KnownField::Agent), &counters.names[column]);
                 let name =
                     format!("{}: {counter}", process.catalog.agent_name(agent, &trace.texts));
-                write_counter(&mut events, entry, pid, &name, total)?;
+                write_counter(events, entry, pid, &name, total)?;
             }
             Ok(())
         })?;
-        metadata::write(
-            &mut events,
-            process,
-            &trace.texts,
-            export.symbols,
-            pid,
-            &tracks,
-            &outcome,
-        )?;
+        metadata::write(events, process, &trace.texts, export.symbols, pid, &tracks, &outcome)?;
     }
-    Ok(events.finish()?)
+    Ok(())
 }
 
 /// What a viewer shows beside a slice: an entry's arguments, and its counters by name.
@@ -103,7 +115,7 @@ fn write_entry(
     events.push(Event::of(entry, &name, track, args).in_category(entry.kind().name()))?;
 
     let Some(launched) = entry.event.launched() else { return Ok(()) };
-    *last_flow += 1;
+    *last_flow = last_flow.wrapping_add(1);
     let thread = TrackId { tid: entry.tid(), ..track };
     // An arrow needs a slice to start from, and the launching call may not be traced.
     events.push(Event::instant(LAUNCH, thread).in_category(LAUNCH).at(launched))?;

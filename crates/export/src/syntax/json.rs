@@ -26,6 +26,18 @@ impl<W: Write> Document<W> {
         document
     }
 
+    /// Begins a run of items for [`Document::output_for_items`] of another document.
+    pub(crate) fn of_items(output: W, is_first: bool) -> Self {
+        Self { output, buffer: Vec::new(), open: Vec::new(), is_empty: is_first }
+    }
+
+    /// Writes all that has been added, and returns the output, to which items may then be added.
+    pub(crate) fn output_for_items(&mut self) -> io::Result<&mut W> {
+        self.output.write_all(&self.buffer)?;
+        self.buffer.clear();
+        Ok(&mut self.output)
+    }
+
     fn begin(&mut self, [opening, closing]: [u8; 2]) -> &mut Self {
         self.buffer.push(opening);
         self.open.push(closing);

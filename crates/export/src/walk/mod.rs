@@ -1,6 +1,7 @@
 //! Drives one export of a trace: the passes over its events, its progress and its warnings.
 
 mod conventions;
+pub(crate) mod cores;
 pub(crate) mod dispatch;
 pub(crate) mod entry;
 pub(crate) mod ids;
@@ -19,6 +20,7 @@ use rocprof_symbols::Symbols;
 use rocprof_trace::{Outcome, Process, Trace};
 use rustc_hash::FxHashSet;
 use std::rc::Rc;
+use std::sync::Arc;
 
 const EVENTS_PER_REPORT: u64 = 1 << 14;
 
@@ -44,13 +46,13 @@ pub struct Export<'a, 'texts> {
     pub options: ExportOptions,
     pub(crate) trace: &'a Trace,
     pub(crate) symbols: &'a mut Symbols<'texts>,
-    pub(crate) counters: Rc<Counters<'a>>,
+    pub(crate) counters: Arc<Counters<'a>>,
     /// How the next pass computes kernels' counter values, or `None` if it needs none.
     pub(crate) counting: Option<(ByZero, Join)>,
     /// Whether entries follow [`Conventions`].
     pub(crate) follows_rocprofv3: bool,
     pub(crate) name_of_field: NameOfField,
-    report: &'a mut dyn FnMut(f64),
+    report: &'a mut (dyn FnMut(f64) + Send),
     done: u64,
     total: u64,
     pub(crate) warnings: Vec<String>,
@@ -62,7 +64,7 @@ impl<'a, 'texts> Export<'a, 'texts> {
     pub fn new(
         trace: &'a Trace,
         symbols: &'a mut Symbols<'texts>,
-        report: &'a mut dyn FnMut(f64),
+        report: &'a mut (dyn FnMut(f64) + Send),
     ) -> Self {
         let total =
             trace.processes.iter().map(Process::finished_events).fold(1, u64::saturating_add);
@@ -70,7 +72,7 @@ impl<'a, 'texts> Export<'a, 'texts> {
             options: ExportOptions::default(),
             trace,
             symbols,
-            counters: Rc::new(Counters::of(trace)),
+            counters: Arc::new(Counters::of(trace)),
             counting: None,
             follows_rocprofv3: false,
             name_of_field: |_, name| Some(name.into()),
@@ -83,11 +85,11 @@ impl<'a, 'texts> Export<'a, 'texts> {
 
     /// Replaces the trace's own counters, such as with a copy that has further metrics.
     pub fn set_counters(&mut self, counters: Counters<'a>) {
-        self.counters = Rc::new(counters);
+        self.counters = Arc::new(counters);
     }
 
     /// Returns the counters for a format that has nothing else, or an error if there are none.
-    pub(crate) fn required_counters(&self) -> Result<Rc<Counters<'a>>, Error> {
+    pub(crate) fn required_counters(&self) -> Result<Arc<Counters<'a>>, Error> {
         Some(self.counters.clone()).filter(|counters| !counters.is_empty()).ok_or(Error::NoCounters)
     }
 
