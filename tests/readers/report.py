@@ -42,6 +42,16 @@ PHASES = """() => [...document.querySelectorAll(".phases span")].map((phase) => 
   width: phase.getBoundingClientRect().width / phase.parentElement.getBoundingClientRect().width,
 }))"""
 
+# The boxes of each flame graph, by its section's ID.
+FLAMES = """() => Object.fromEntries([...document.querySelectorAll(".flame div")].map((graph) => {
+  const all = graph.getBoundingClientRect();
+  return [graph.closest("section").id, [...graph.children].map((box) => {
+    const { left, top, width } = box.getBoundingClientRect();
+    const [start, level] = [(left - all.left) / all.width, (top - all.top) / 20];
+    return { name: box.textContent, start, level, width: width / all.width };
+  })];
+}))"""
+
 # Notes the names that the timeline draws, since a canvas keeps no text.
 NOTE_NAMES = """(() => {
   window.drawn = [];
@@ -120,6 +130,7 @@ def look(page: Page) -> dict[str, Any]:
         "tables": page.evaluate(TABLES),
         "lanes": page.evaluate(LANES),
         "phases": page.evaluate(PHASES),
+        "flames": page.evaluate(FLAMES),
         "tiles": page.locator(".tiles dt").all_inner_texts(),
         "roofline": page.evaluate(ROOFLINE),
         "overflows": page.evaluate("document.documentElement.scrollWidth > innerWidth"),
@@ -145,6 +156,7 @@ def main() -> None:
     parser.add_argument(
         "--window", type=float, nargs=2, help="the shares of the run between which to zoom in"
     )
+    parser.add_argument("--box", help="the text of a flame graph's box to click")
     arguments = parser.parse_args()
     chromium = shutil.which("chromium")
     if chromium is None:
@@ -168,6 +180,9 @@ def main() -> None:
         seen = look(page)
         if arguments.window:
             seen["timeline"] = explore(page, arguments.window)
+        if arguments.box:
+            page.locator(".flame span", has_text=arguments.box).first.click()
+            seen["zoomed_flames"] = page.evaluate(FLAMES)
         seen |= use(page, arguments.filter)
         browser.close()
     print(json.dumps(seen | {"errors": errors, "requests": requests}))

@@ -11,9 +11,11 @@ mod counters;
 pub mod diff;
 mod distribution;
 mod findings;
+mod flame;
 mod gpu;
 mod kernels;
 mod launches;
+mod lines;
 mod memory;
 mod merge;
 mod open_work;
@@ -33,6 +35,7 @@ mod shifts;
 mod steps;
 pub mod timeline;
 
+pub use flame::{BoxKind, FlameBox, FlameGraph};
 pub use launches::missing_kernels;
 pub use open_work::describe_open_work;
 pub use scan::progress::Report;
@@ -80,6 +83,7 @@ struct RunTotals {
     ranges: ranges::RangeTree,
     steps: steps::RunSteps,
     resources: resources::Resources,
+    lines: lines::LineTotals,
     gpus: Vec<Gpu>,
     /// The longest gaps, longest first.
     gaps: Vec<Gap>,
@@ -134,6 +138,7 @@ pub fn analyze(
         }
         Ok::<(), Error>(())
     })?;
+    run.lines.resolve(&run.rows, &symbols);
     let symbols = &mut symbols.into_inner();
     run.status.warnings.extend(symbols.warnings().chain(counters.warnings.clone()));
     run.status.warnings.extend(counted.warning_of_zeros(counters));
@@ -167,6 +172,7 @@ impl RunTotals {
         self.status.unfinished_ranges = self.ranges.unfinished();
         self.gaps.truncate(top);
         let (graphs, memory) = self.resources.graphs_and_memory(&self.rows);
+        let (source_lines, launch_stacks) = self.lines.into_answers(&self.rows, top).unzip();
         let mut answers = Answers {
             format: Answers::FORMAT,
             run,
@@ -177,6 +183,8 @@ impl RunTotals {
             sections: self.rows.listings(top, ranks.as_ref().map(|ranks| ranks.count), texts),
             kernel_resources,
             graphs,
+            source_lines,
+            launch_stacks: launch_stacks.unwrap_or_default(),
             memory,
             // A tree needs more rows than a list to say as much.
             range_tree: self.ranges.top_rows(top.saturating_mul(4), texts),

@@ -21,6 +21,7 @@ impl RunTotals {
             ranges,
             steps,
             resources,
+            lines,
             gpus,
             gaps,
             latency,
@@ -35,6 +36,7 @@ impl RunTotals {
         self.ranges.merge(ranges);
         self.steps.merge(steps);
         self.resources.merge(resources, ids);
+        self.lines.merge(lines, ids, &self.rows, context.symbols);
         self.openmp.merge(openmp, ids);
         self.budget.merge(budget, ids);
         self.latency.merge(&latency);

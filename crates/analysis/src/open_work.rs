@@ -5,8 +5,8 @@ use crate::Layout;
 use crate::openmp::{OpenScopes, is_in_runtime};
 use crate::row_names::RowName;
 use rocprof_record::layout::gpu;
-use rocprof_record::{FieldType, Kind, Nanos, Shape, TextId, Tid};
-use rocprof_symbols::Symbols;
+use rocprof_record::{FieldType, Kind, Nanos, Shape, StackId, TextId, Tid};
+use rocprof_symbols::{Stack, Symbols};
 use rocprof_trace::text::{counted, grouped, printable, time};
 use rocprof_trace::{Event, Fate, Process, ProcessView, Texts};
 use std::collections::BTreeMap;
@@ -206,6 +206,10 @@ impl OpenWork<'_, '_> {
             _ => title.into_owned(),
         };
         label = self.printable(&label);
+        let stack = operation.stack().and_then(|it| self.symbols.stack(StackId(it.value(record))));
+        if let Some(frame) = stack.as_ref().and_then(Stack::own_frame) {
+            label += &format!(" at {}", self.printable(&frame.place()));
+        }
         match text(field(event, "range")).filter(|_| operation.shape == Shape::Gpu) {
             Some(range) => format!("{label}, from range {}", self.printable(range)),
             None => label,

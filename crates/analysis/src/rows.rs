@@ -312,7 +312,7 @@ pub(crate) struct Site<'a> {
 pub(crate) struct Sites<'a, 'texts> {
     pub(crate) rows: &'a mut Rows,
     origin: ProcessView<'a>,
-    symbols: &'a Mutex<Symbols<'texts>>,
+    pub(crate) symbols: &'a Mutex<Symbols<'texts>>,
     ids: FxHashMap<(Op, u8, u64), RowId>,
     shared_names: Option<SharedNames<'a>>,
 }

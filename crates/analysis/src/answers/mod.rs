@@ -8,6 +8,7 @@ mod budget;
 mod counters;
 mod gpu;
 mod kernels;
+mod lines;
 mod memory;
 mod openmp;
 mod overhead;
@@ -23,6 +24,7 @@ pub use budget::*;
 pub use counters::*;
 pub use gpu::*;
 pub use kernels::*;
+pub use lines::*;
 pub use memory::*;
 pub use openmp::*;
 pub use overhead::*;
@@ -34,7 +36,7 @@ pub use run::*;
 pub use samples::*;
 pub use steps::*;
 
-use crate::Section;
+use crate::{FlameGraph, Section};
 use rocprof_trace::Status;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -55,6 +57,10 @@ pub struct Answers {
     pub sections: BTreeMap<Section, Listing>,
     pub kernel_resources: Top<KernelResources>,
     pub graphs: Top<Graph>,
+    pub source_lines: Option<SourceLines>,
+    /// The time of GPU work by the stack of its launch. Only the report shows it.
+    #[serde(skip)]
+    pub launch_stacks: FlameGraph,
     pub memory: Memory,
     pub range_tree: Top<RangeRow>,
     pub steps: Option<Steps>,

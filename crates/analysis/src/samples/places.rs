@@ -46,7 +46,7 @@ impl<'a, 'texts> Places<'a, 'texts> {
         }
         let resolve = || {
             let frames = self.symbols.lock().stack(id).unwrap_or_default().frames;
-            let own = frames.iter().rfind(|frame| !is_library(frame));
+            let own = frames.iter().rfind(|frame| frame.is_own());
             Names { innermost: frames.last().and_then(name_of), own: own.and_then(name_of) }
         };
         self.stacks.entry(id).or_insert_with(resolve).clone()
@@ -58,11 +58,4 @@ impl<'a, 'texts> Places<'a, 'texts> {
         let (function, own) = (innermost?, own.or_else(|| self.names(stack.callers).own));
         Some(Place { caller: own.filter(|own| *own != function), function })
     }
-}
-
-fn is_library(frame: &Frame) -> bool {
-    let has = |path: &str| {
-        path.starts_with("/usr/") || path.starts_with("/lib") || path.contains("librocprof")
-    };
-    frame.binary.as_deref().is_some_and(has)
 }

@@ -44,6 +44,7 @@ impl ProcessScan<'_, '_> {
         }
         if is_counted {
             self.sites.rows.add(row, nanos);
+            self.add_to_line(event, plan, row, nanos);
         }
         if plan.explains_idle_time && self.has_gpus {
             self.sweep_span(event, row);

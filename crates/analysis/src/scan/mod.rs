@@ -20,6 +20,7 @@ use crate::budget::{BudgetTotals, Collected, Omissions, ProcessTime, Regions};
 use crate::distribution::Distribution;
 use crate::gpu::{HostInGaps, Sweep, Usage, Work};
 use crate::launches::Launches;
+use crate::lines::LineTotals;
 use crate::openmp::{OpenMp, Scope};
 use crate::ranges::{RangeScan, RangeTree};
 use crate::resources::{ResourceScan, Resources};
@@ -32,7 +33,7 @@ use crate::scan::span::{Clock, Span};
 use crate::scan::threads::Threads;
 use crate::shifts::Shifts;
 use crate::steps::{ProcessSteps, Rereading, StepScan};
-use rocprof_record::{Losses, Nanos, Shape};
+use rocprof_record::{Losses, Nanos, Shape, StackId};
 use rocprof_trace::{Error, Event, Fate, Process, ProcessView};
 use std::rc::Rc;
 
@@ -58,6 +59,7 @@ struct ProcessScan<'a, 'texts> {
     shifts: &'a mut Shifts,
     launches: Launches,
     resources: ResourceScan<'a>,
+    lines: &'a mut LineTotals,
     records: u64,
     unfinished: u64,
     gpu_work: u64,
@@ -77,6 +79,15 @@ impl ProcessScan<'_, '_> {
         }
     }
 
+    #[inline(always)]
+    fn add_to_line(&mut self, event: &Event, plan: &ScanPlan, row: RowId, nanos: u64) {
+        if let Some(field) = plan.stack
+            && self.lines.add(StackId(field.value(&event.record)), row, nanos)
+        {
+            self.lines.resolve(self.sites.rows, self.sites.symbols);
+        }
+    }
+
     fn add_gpu_work(&mut self, event: &Event, plan: &ScanPlan) {
         self.gpu_work += 1;
         self.untimed_gpu_work += u64::from(event.is_unfinished());
@@ -86,6 +97,7 @@ impl ProcessScan<'_, '_> {
         self.shifts.add(moved_back.max(event.moved_forward()));
         self.gpu_nanos.add(work.launched, work.end);
         self.sites.rows.add(work.row, work.end - work.start);
+        self.add_to_line(event, plan, work.row, work.end - work.start);
         self.resources.add_gpu_work(event, work.row, work.launched, work.end - work.start);
         match plan.role {
             Role::Kernel { .. } if !work.is_copy => {
@@ -148,6 +160,7 @@ pub(crate) struct ProcessTotals {
     pub(crate) ranges: RangeTree,
     pub(crate) steps: Option<ProcessSteps>,
     pub(crate) resources: Resources,
+    pub(crate) lines: LineTotals,
     pub(crate) gpus: Vec<Gpu>,
     pub(crate) gaps: Vec<Gap>,
     pub(crate) latency: Distribution,
@@ -171,7 +184,7 @@ impl ProcessTotals {
         let (plans, clock) = (ScanPlans::new(&metadata.operations), Clock::of(process));
         let collected = Rc::new(Collected::of(process));
         let (mut openmp, mut latency, mut shifts) = Default::default();
-        let mut own_resources = Resources::new(context.top);
+        let (mut own_resources, mut lines) = (Resources::new(context.top), LineTotals::default());
         let mut scan = ProcessScan {
             process,
             clock,
@@ -188,6 +201,7 @@ impl ProcessTotals {
             shifts: &mut shifts,
             launches: Launches::default(),
             resources: own_resources.scan(process, index),
+            lines: &mut lines,
             records: 0,
             unfinished: 0,
             gpu_work: 0,
@@ -304,6 +318,7 @@ impl ProcessTotals {
             ranges,
             steps,
             resources: own_resources,
+            lines,
             gpus,
             gaps,
             latency,

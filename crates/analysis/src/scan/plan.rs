@@ -95,6 +95,8 @@ pub(crate) struct ScanPlan<'a> {
     /// The field that says how far the library moved GPU work back in time.
     pub(crate) shifted: Option<&'a Field>,
     pub(crate) stream: Option<&'a Field>,
+    /// The field of the stack, if the records are summed by their source lines.
+    pub(crate) stack: Option<&'a Field>,
     pub(crate) section: Option<Section>,
     /// Whether the time that GPUs are starved in such a span is listed under its name.
     pub(crate) explains_idle_time: bool,
@@ -137,12 +139,18 @@ impl<'a> ScanPlans<'a> {
             Section::Calls(api) => !(api.info().is_internal && has_own_calls),
             _ => false,
         };
+        // An allocation has the stack of the call around it, which has its time too.
+        let has_own_line = |operation: &Operation| match operation.shape {
+            Shape::Span => operation.kind != Kind::Memory || !has_own_calls,
+            shape => shape == Shape::Gpu,
+        };
         for operation in &schema.operations {
             let Some(plan) = plans.get_mut(usize::from(operation.op.0)) else { continue };
             *plan = ScanPlan {
                 role: Role::of(operation, schema).unwrap_or_default(),
                 shifted: operation.field("shifted_ns"),
                 stream: operation.field("stream"),
+                stack: operation.stack().filter(|_| has_own_line(operation)),
                 step: LaunchRole::of(operation),
                 section: Section::of(operation),
                 explains_idle_time: operation.shape == Shape::Span

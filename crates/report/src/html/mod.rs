@@ -3,6 +3,7 @@
 //! All of it is markup, which maud escapes. The script sorts and filters the tables, and draws the
 //! timeline's events from packed data. None of the trace's text is ever in it.
 
+mod flame;
 mod ranks;
 mod roofline;
 mod table;
@@ -85,6 +86,10 @@ pub fn page(answers: &Answers, mut overview: Overview, layout: Layout) -> String
 
 fn page_with(answers: &Answers, overview: &Overview, layout: Layout, tracks: &str) -> String {
     let roofline = roofline::section(answers);
+    let launch_stacks = (answers.launch_stacks.total_ns() > 0).then(|| {
+        let help = "A box is as wide as the GPU time of the work that was launched under it.";
+        flame::section("launch-stacks", "GPU time by launch stack", help, &answers.launch_stacks)
+    });
     let tables = ReportTables { answers, layout }.all();
     let budget = answers.budget.is_known().then(|| ReportTables { answers, layout }.budget());
     let ([title, subtitle], remarks) = (title_and_subtitle(answers), answers.status.remarks());
@@ -107,6 +112,7 @@ fn page_with(answers: &Answers, overview: &Overview, layout: Layout, tracks: &st
                     @if budget.is_some() { a href={ "#table-" (tables.len()) } { "Wall time" } }
                     a href="#findings" { "What stands out" }
                     @if !overview.strips.is_empty() { a href="#timeline" { "Timeline" } }
+                    @if launch_stacks.is_some() { a href="#launch-stacks" { "Launch stacks" } }
                     @if roofline.is_some() { a href="#roofline" { "Roofline" } }
                     @for (index, table) in tables.iter().enumerate() {
                         a href={ "#table-" (index) } { (table.title.split(',').next().unwrap_or("")) }
@@ -133,6 +139,7 @@ fn page_with(answers: &Answers, overview: &Overview, layout: Layout, tracks: &st
                         }
                     }
                     @if !overview.strips.is_empty() { (timeline::section(answers, overview, tracks)) }
+                    @if let Some(launch_stacks) = launch_stacks { (launch_stacks) }
                     @if let Some(roofline) = roofline { (roofline) }
                     @for (index, table) in tables.iter().enumerate() { (table::section(table, index)) }
                     section #trace {

@@ -30,6 +30,13 @@ filter.addEventListener("input", () => {
   }
 });
 
+for (const box of document.querySelectorAll(".flame span")) {
+  box.addEventListener("click", () => {
+    box.parentElement.style.setProperty("--from", box.style.getPropertyValue("--start"));
+    box.parentElement.style.setProperty("--span", box.style.getPropertyValue("--width"));
+  });
+}
+
 // Formats a time, with enough digits to tell apart two that differ by `step`.
 function duration(nanos, step = nanos) {
   const [size, unit] = [[1e9, "s"], [1e6, "ms"], [1e3, "us"]].find(([size]) => nanos >= size) ?? [1, "ns"];

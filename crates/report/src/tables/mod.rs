@@ -4,6 +4,7 @@ mod budget;
 mod counters;
 mod gpu;
 mod kernels;
+mod lines;
 mod memory;
 mod openmp;
 mod ranges;
@@ -56,6 +57,7 @@ impl ReportTables<'_> {
         let mut tables = vec![self.gpus(), self.latency()];
         tables.extend(self.answers.ranks.iter().map(|ranks| self.ranks(ranks)));
         tables.extend(sections(|section| section == Section::Kernels));
+        tables.push(self.gpu_lines());
         tables.extend([self.kernel_resources(), self.graphs(), self.rates(), self.counters()]);
         tables.extend(sections(|section| section == Section::Copies));
         tables.extend([self.host_copies(), self.agent_memory(), self.range_memory()]);
@@ -64,6 +66,7 @@ impl ReportTables<'_> {
         tables.extend(sections(|section| (Section::Ranges..=Section::Regions).contains(&section)));
         tables.extend([self.regions(), self.barriers(), self.locks()]);
         tables.extend(sections(|section| section > Section::Regions));
+        tables.push(self.call_lines());
         tables.extend(self.samples());
         tables.retain(|table| !table.lines.is_empty());
         tables

@@ -1,5 +1,7 @@
 //! Turns a stored stack into frames that have names and source lines.
 
+mod own_code;
+
 use crate::library::Library;
 use crate::{SourceLocation, Symbols, stored};
 use rocprof_record::stack::{self, BinaryFile};
