@@ -16,3 +16,4 @@ mod reading;
 mod reliability;
 mod sampling;
 mod sources;
+mod stacks;

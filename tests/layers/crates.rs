@@ -10,6 +10,8 @@ enum Layer {
     Shared,
     Os,
     Core,
+    /// Finds the call stacks that sources put in their records.
+    Stacks,
     Sources,
     Clients,
     Preload,
@@ -22,7 +24,7 @@ enum Layer {
 /// The crates of other projects that the library may link. Each runs inside users' programs, so
 /// before you add one, check what it does across a fork, with signals and when memory runs out.
 const THIRD_PARTY_IN_THE_LIBRARY: &str = "adler2 arraydeque bitflags cfg-if cpp_demangle fastrand \
-    getrandom itoa libc linux-raw-sys memchr miniz_oxide once_cell pin-project-lite regex-lite \
+    getrandom gimli itoa libc linux-raw-sys memchr miniz_oxide once_cell pin-project-lite regex-lite \
     rustc-hash rustix saphyr-parser serde serde_core serde_json strsim tempfile thiserror tracing \
     tracing-core wildmatch xxhash-rust zmij";
 
@@ -36,6 +38,7 @@ fn layer_of(package: &str) -> Option<Layer> {
         | "trace" => Shared,
         "os" => Os,
         "core" => Core,
+        "stacks" => Stacks,
         name if name.starts_with("source-") => Sources,
         name if name.starts_with("client-") => Clients,
         "preload" => Preload,
@@ -55,7 +58,7 @@ fn may_use(user: &str, used: &str) -> bool {
         Shared => lower == Shared,
         // It knows nothing of records.
         Os => false,
-        Core | Sources | Clients | Preload => {
+        Core | Stacks | Sources | Clients | Preload => {
             // HIP runs on HSA, and gives its kernels their streams. Other sources stand alone.
             lower < upper || (user, used) == ("rocprof-source-hip", "rocprof-source-hsa")
         }

@@ -1,13 +1,13 @@
 //! Finds out where the process's code is mapped. Asking the kernel takes none of the dynamic
 //! loader's locks.
 
-mod build_id;
-
+use rocprof_os::LoadedImage;
 use rocprof_record::definition::{MappedFile, Mapping, Text};
 use rocprof_record::{Definition, TextId, TextRole};
 use std::ffi::OsStr;
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
 
 /// Holds a line of `/proc/self/maps` that maps a file.
 struct MapsEntry<'a> {
@@ -36,7 +36,7 @@ pub(crate) fn describe(is_new: impl Fn(&Mapping) -> bool) -> Vec<u64> {
         Definition::from(mapping).append_to(&mut words);
 
         let header = memory.as_ref().zip(file_start.filter(|&start| follows(start)));
-        let build_id = header.and_then(|(memory, start)| build_id::read(memory, start.start));
+        let build_id = header.and_then(|(memory, start)| read_build_id(memory, start.start));
         let mut file =
             MappedFile { mapping_end: mapping.end, build_id: TextId::NONE, size: 0, modified: 0 };
         if let Some(build_id) = build_id {
@@ -49,6 +49,19 @@ pub(crate) fn describe(is_new: impl Fn(&Mapping) -> bool) -> Vec<u64> {
         Definition::from(file).append_to(&mut words);
     }
     words
+}
+
+/// Returns the build ID, in hexadecimal, of the object whose file starts at the address `base`.
+///
+/// `memory` is `/proc/self/mem`, where a library that is unloaded meanwhile gives an error and not
+/// a fault.
+fn read_build_id(memory: &File, base: u64) -> Option<String> {
+    let copy = |address: usize, length: usize| {
+        let mut bytes = vec![0; length];
+        memory.read_exact_at(&mut bytes, address as u64).ok().map(|()| bytes)
+    };
+    let (image, _) = LoadedImage::read(base as usize, copy)?;
+    Some(LoadedImage::hex(&image.build_id(copy)?.1))
 }
 
 /// Parses a line of the form `start-end permissions offset device inode path`.

@@ -6,7 +6,7 @@
 use crate::callbacks::{CallbackEvent, SharedPayload};
 use crate::clock;
 use crate::thread::{Event, StackKind::Calls, Thread};
-use rocprof_record::{ContextSet, Op};
+use rocprof_record::{ContextSet, Op, StackId};
 use std::marker::PhantomData;
 
 /// Stands for the open record of a call that has no callbacks. Dropping it ends the record.
@@ -17,21 +17,33 @@ impl Call {
     /// dropped.
     #[inline(never)]
     pub fn begin(op: Op, contexts: ContextSet) -> Option<Self> {
+        Self::open(op, contexts, [])
+    }
+
+    /// Does the same as [`Call::begin`], and gives the open record the caller's stack as its only
+    /// argument. End it with [`Call::end_with`] or [`Call::end_with_any`], which replace that.
+    #[inline(never)]
+    pub fn begin_with_stack(op: Op, contexts: ContextSet, stack: StackId) -> Option<Self> {
+        Self::open(op, contexts, [stack.0])
+    }
+
+    #[inline(always)]
+    fn open<const N: usize>(op: Op, contexts: ContextSet, args: [u64; N]) -> Option<Self> {
         #[inline(never)]
-        fn slow_path(op: Op, contexts: ContextSet) -> Option<Call> {
+        fn slow_path<const N: usize>(op: Op, contexts: ContextSet, args: [u64; N]) -> Option<Call> {
             let begin = |thread: &mut Thread, contexts: ContextSet| {
                 if contexts.is_empty() {
                     None
                 } else {
-                    thread.begin(Calls, Event::new(op, contexts, []))
+                    thread.begin(Calls, Event::new(op, contexts, args))
                 }
             };
             Thread::with(contexts, begin)?.map(|_| Call(()))
         }
 
-        match Thread::if_fast_path(|thread| thread.begin(Calls, Event::new(op, contexts, []))) {
+        match Thread::if_fast_path(|thread| thread.begin(Calls, Event::new(op, contexts, args))) {
             Some(_) => Some(Self(())),
-            None => slow_path(op, contexts),
+            None => slow_path(op, contexts, args),
         }
     }
 

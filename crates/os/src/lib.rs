@@ -34,6 +34,7 @@
 //! 23. `detour`: running a function before another library's.
 //! 24. `affinity`: the CPUs of the library's threads.
 //! 25. `spawn`: starting the library's threads.
+//! 26. `loaded_image`: a loaded object's program headers and build ID, without the loader.
 
 #![deny(missing_docs)]
 
@@ -52,6 +53,7 @@ mod heap;
 mod lazy_zeroed;
 mod library;
 mod list;
+mod loaded_image;
 mod loader;
 mod objects;
 mod per_process;
@@ -76,6 +78,7 @@ pub use heap::{Heap, is_memory_exhausted, warn_of_no_memory};
 pub use lazy_zeroed::LazyZeroed;
 pub use library::{Hook, Library};
 pub use list::{Items, List};
+pub use loaded_image::LoadedImage;
 pub use loader::{next_symbol, object_containing, open_library, symbol_in};
 pub use objects::{Object, in_each_object, patch_objects};
 pub use per_process::{PerProcess, abandon_parent_state};

@@ -33,6 +33,7 @@ pub(crate) struct Config {
     /// The names of the ranges under which work is recorded. If it is empty, all work is.
     pub(crate) ranges: String,
     pub(crate) stores_hip_arguments: bool,
+    pub(crate) stores_stacks: bool,
     /// Whether kernels are traced through ROCr's intercept queues even though nothing counts.
     pub(crate) intercepts_queues: bool,
     pub(crate) kernel_names: KernelNames,
@@ -70,6 +71,7 @@ impl Config {
             kernel_filter: reader.kernel_filter(),
             ranges: reader.optional(vars::RANGE).unwrap_or_default(),
             stores_hip_arguments: reader.value(vars::HIP_ARGUMENTS),
+            stores_stacks: reader.value(vars::STACKS),
             intercepts_queues: reader.value(vars::INTERCEPT_QUEUES),
             kernel_names: kernel_names(&reader.variables, &mut reader.warnings),
             ring_bytes: reader.value(vars::RING_SIZE).next_multiple_of(1 << 10) as usize,
@@ -79,6 +81,8 @@ impl Config {
             },
             log_level: reader.value(vars::LOG),
         };
+        // Totals are not kept by stack.
+        config.stores_stacks &= !matches!(config.retention, Retention::Totals);
         reader.add_counters(&mut config);
         (config, reader.warnings)
     }

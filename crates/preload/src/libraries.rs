@@ -30,6 +30,7 @@ extern "C" fn __gmon_start__() {
 }
 
 extern "C" fn library_starts(caller: usize) {
+    rocprof_stacks::library_loaded();
     transparently(|| {
         let mut is_hip = false;
         announce(|object| {

@@ -143,6 +143,9 @@ fn start_tracer(config: Config, job: Job, library: &Path, launch: Option<PathBuf
         if config.stores_hip_arguments {
             rocprof_source_hip::store_arguments(context);
         }
+        if config.stores_stacks {
+            rocprof_stacks::enable(context, is_preloaded);
+        }
         rocprof_source_roctx::filter_by_range(context, &config.ranges, note_chosen_ranges);
         if config.kernel_filter.takes_range_name {
             exports::roctx::let_marks_name_kernels();

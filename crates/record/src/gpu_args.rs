@@ -131,10 +131,6 @@ packed_args! {
         graph: u32 = Serial 22,
         /// The stack of the launch, or for a graph's kernel that of its capture.
         stack: StackId = Stack 64,
-        /// The ID of the innermost operator of a framework that was running at the launch.
-        operator_id: CorrelationId = Id 64,
-        /// The name of that operator.
-        operator: TextId = Text 64,
     }
     at_end [MOVED_BYTES, PINNED, PAGEABLE, SHIFTED]
 }
@@ -172,10 +168,6 @@ packed_args! {
         graph_node: u32 = Serial 21,
         /// The stack from which the copy was submitted.
         stack: StackId = Stack 64,
-        /// The ID of the innermost operator of a framework that was running then.
-        operator_id: CorrelationId = Id 64,
-        /// The name of that operator.
-        operator: TextId = Text 64,
     }
     at_end [SHIFTED]
 }

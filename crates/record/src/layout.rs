@@ -114,9 +114,15 @@ impl Header {
         Self(self.0 & !(0xff << Self::VARIANT_SHIFT) | (variant as u64) << Self::VARIANT_SHIFT)
     }
 
-    /// Adds that many arguments to the record's length.
+    /// Replaces the number of arguments of a record that has no client data.
     #[inline(always)]
     pub const fn with_args(self, count: usize) -> Self {
+        Self(self.0 & ((1 << Self::WORDS_SHIFT) - 1) | ((ARGS + count) as u64) << Self::WORDS_SHIFT)
+    }
+
+    /// Adds that many arguments to the record's length.
+    #[inline(always)]
+    pub const fn with_more_args(self, count: usize) -> Self {
         Self(self.0 + ((count as u64) << Self::WORDS_SHIFT))
     }
 

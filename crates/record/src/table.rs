@@ -1,6 +1,6 @@
 //! Describes every event that is not a call of a runtime's function, each in one row.
 
-use crate::FieldType::{self, Code, Hex, Id, Name, Number, Signed, Text};
+use crate::FieldType::{self, Code, Hex, Id, Name, Number, Signed, Stack, Text};
 use crate::column::{self, Column};
 use crate::{
     CopyArgs, GraphLaunchArgs, KernelArgs, Kind, Op, Operation, Schema, Shape, communication,
@@ -31,8 +31,13 @@ const DEVICE: Column = ("device", Signed, 32);
 const IMAGE: &[Column] = &[DEVICE, word("bytes", Number), word("address", Hex)];
 const MESSAGE: &[Column] = &[word("message", Name)];
 const MUTEX: &[Column] = &[CODE, word("wait_id", Hex)];
-const MEMORY: &[Column] =
-    &[word("agent", Number), word("bytes", Number), word("address", Hex), RANGE];
+const MEMORY: &[Column] = &[
+    word("agent", Number),
+    word("bytes", Number),
+    word("address", Hex),
+    RANGE,
+    word("stack", Stack),
+];
 /// The agent is 0, which is a CPU's index, if the queue is older than our hooks.
 const SCRATCH: &[Column] =
     &[word("agent", Number), word("queue", Number), word("flags", Hex), word("bytes", Number)];

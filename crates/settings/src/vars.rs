@@ -36,6 +36,8 @@ settings! {
             help "Record only the work under the ranges of these names, with wildcards and ; between them";
         HIP_ARGUMENTS = "ROCPROF_HIP_ARGUMENTS": bool = parse::switch, default "1",
             help "Store the arguments of HIP calls";
+        STACKS = "ROCPROF_STACKS": bool = parse::switch, default "1",
+            help "Store the call stack of each launch, copy, allocation, wait and collective";
         INTERCEPT_QUEUES = "ROCPROF_INTERCEPT_QUEUES": bool = parse::switch, default "0",
             help "Trace kernels through ROCr's intercept queues";
         START_PAUSED = "ROCPROF_START_PAUSED": bool = parse::switch, default "0",

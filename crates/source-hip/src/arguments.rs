@@ -1,7 +1,8 @@
 //! Describes the fields of a HIP call's record, and turns a record back into a call's parameters.
 //!
 //! A record has the result, then the parameters as the ABI's union lays them out, then the text ID
-//! of a string parameter or the rest of a wide result. Without arguments it has only the first.
+//! of a string parameter or the rest of a wide result. Without arguments it has only the first. If
+//! the function's calls have stacks, the stack comes before all of these.
 
 use crate::payload::{PARAMETER_WORDS, RESULT_WORDS};
 use crate::signature::{self, Signature};
@@ -31,16 +32,23 @@ fn parts(type_name: &str) -> (FieldType, u8, &'static [&'static str]) {
 /// Returns the description of a function's records, which the trace stores.
 pub(crate) fn describe(function: HipFunction) -> Operation {
     let signature = Signature::of(function);
-    let mut fields = Vec::new();
+    let stack =
+        || Field { name: "stack".into(), r#type: FieldType::Stack, arg: 0, shift: 0, bits: 64 };
+    let mut fields = Vec::from_iter(signature.has_stack().then(stack));
+    let first = fields.len() as u8;
     let mut add = |name: &str, type_name, byte: usize| {
         let (r#type, bits, suffixes) = parts(type_name);
         for (suffix, bit) in suffixes.iter().zip((8 * byte..).step_by(bits.into())) {
-            let (arg, shift) = ((bit / 64) as u8, (bit % 64) as u8);
+            let (arg, shift) = (first + (bit / 64) as u8, (bit % 64) as u8);
             let name = format!("{}{suffix}", name.trim_start_matches("r#")).into();
             fields.push(match type_name {
-                "Text" => {
-                    Field { name, r#type: FieldType::Text, arg: 1 + signature.words, shift, bits }
-                }
+                "Text" => Field {
+                    name,
+                    r#type: FieldType::Text,
+                    arg: first + 1 + signature.words,
+                    shift,
+                    bits,
+                },
                 _ => Field { name, r#type, arg, shift, bits },
             });
         }
@@ -58,6 +66,7 @@ pub fn recorded_call(
     args: &[u64],
 ) -> (rocprofiler_hip_api_args_t, rocprofiler_hip_api_retval_t) {
     let signature = Signature::of(function);
+    let args = args.get(signature.has_stack().into()..).unwrap_or_default();
     let (words, arg) =
         (usize::from(signature.words), |index| args.get(index).copied().unwrap_or(0));
     let parameters: [u64; PARAMETER_WORDS] =

@@ -1,9 +1,9 @@
-//! Notes which ranges are open at each kernel launch that a stream capture takes into a graph.
+//! Notes the open ranges and the stack of each kernel launch that a capture takes into a graph.
 
 use crate::payload::Payload;
-use rocprof_core::{Callee, Slot, Thread, clock, interest};
+use rocprof_core::{Callee, Slot, Thread, clock, interest, is_selected};
 use rocprof_os::{PerProcess, lock, transparently};
-use rocprof_record::{HipFunction, Op, TextId, Ticks};
+use rocprof_record::{HipFunction, Op, StackId, TextId, Ticks};
 use rocprof_source_hsa::{CapturedLaunch, CapturedRange};
 use rocprof_source_hsa::{forget_captured_launches, set_captured_launches};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -18,7 +18,7 @@ static IN_PROGRESS: AtomicU32 = AtomicU32::new(0);
 #[derive(Default)]
 struct Captures {
     in_progress: Vec<Capture>,
-    /// The launches of each captured graph that has a range, by its handle.
+    /// The launches of each captured graph that has a range or a stack, by its handle.
     graphs: FxHashMap<u64, Arc<[CapturedLaunch]>>,
 }
 
@@ -92,18 +92,21 @@ impl Captures {
         };
         let captures = &mut self.in_progress;
         let own = captures.iter().position(|capture| capture.streams.contains(&stream));
-        let has_ranges_traced = !interest(Op::RANGE).is_empty();
+        let is_wanted = !interest(Op::RANGE).is_empty()
+            || rocprof_stacks::is_enabled() && is_selected(Op::KERNEL);
         match (function, own) {
             // A capture that has failed ends too, with no graph.
             (hipStreamEndCapture | hipStreamEndCapture_spt, Some(own)) => {
                 let launches = captures.swap_remove(own).launches;
-                let has_ranges = launches.iter().any(|launch| !launch.ranges.is_empty());
-                if has_succeeded && has_ranges && word(1) != 0 {
+                let has_origin = |launch: &CapturedLaunch| {
+                    !launch.ranges.is_empty() || launch.stack != StackId::NONE
+                };
+                if has_succeeded && launches.iter().any(has_origin) && word(1) != 0 {
                     self.graphs.insert(stored(1), launches.into());
                 }
             }
             _ if !has_succeeded => {}
-            (hipStreamBeginCapture | hipStreamBeginCapture_spt, _) if has_ranges_traced => {
+            (hipStreamBeginCapture | hipStreamBeginCapture_spt, _) if is_wanted => {
                 let (began, streams) = (clock::now(), vec![stream]);
                 captures.push(Capture { began, streams, ..Capture::default() });
             }
@@ -145,7 +148,8 @@ impl Capture {
             Some(last) if *last.ranges == *ranges => last.ranges.clone(),
             _ => ranges.into(),
         };
-        self.launches.push(CapturedLaunch { sizes, stream, ranges });
+        let stack = rocprof_stacks::of_captured_launch();
+        self.launches.push(CapturedLaunch { sizes, stream, ranges, stack });
     }
 }
 

@@ -12,7 +12,7 @@ use crate::role::GPU_WORK;
 use rocprof_core::{DeferredWork, Thread, current_tid, interest};
 use rocprof_os::{PerProcess, fast_local};
 use rocprof_os::{copy_if_readable, lock, transparently};
-use rocprof_record::Tid;
+use rocprof_record::{Op, StackId, Tid};
 use rocprof_source_hsa::LaunchSite;
 use rustc_hash::FxHashMap;
 use std::cell::Cell;
@@ -38,6 +38,7 @@ struct Queued {
 struct Command {
     deferred_work: DeferredWork,
     site: LaunchSite,
+    stack: StackId,
     thread: Tid,
 }
 
@@ -113,6 +114,7 @@ fn queue(node: usize) {
     let describe = |thread: &mut Thread| Command {
         deferred_work: thread.defer_work(),
         site: LaunchSite::current(),
+        stack: rocprof_stacks::of_work_in(thread, interest(Op::HIP_ORIGIN)),
         thread: thread.tid(),
     };
     let command = is_traced.then(|| Thread::with_own(describe)).flatten();
@@ -146,13 +148,15 @@ fn begin_next_command(node: usize) {
     drop(queued);
     if has_taken_over().replace(command.is_some()) {
         LaunchSite::default().make_current();
+        rocprof_stacks::make_current(StackId::NONE);
         Thread::with_own(Thread::end_deferred_work);
     }
     if let Some(never_run) = never_run {
         Thread::with_own(|thread| thread.cancel_deferred_work(never_run.deferred_work));
     }
-    if let Some(Command { deferred_work, site, .. }) = command {
+    if let Some(Command { deferred_work, site, stack, .. }) = command {
         site.make_current();
+        rocprof_stacks::make_current(stack);
         Thread::with_own(|thread| thread.begin_deferred_work(deferred_work));
     }
 }

@@ -5,7 +5,7 @@ use crate::role::Role;
 use crate::signature::Signature;
 use crate::{captures, record, streams};
 use rocprof_core::{Call, has_callbacks, interest};
-use rocprof_record::{ContextSet, HipFunction};
+use rocprof_record::{ContextSet, HipFunction, StackId};
 use std::arch::asm;
 
 /// Returns the contexts that want a call, if it may take the fast path.
@@ -44,15 +44,20 @@ pub(crate) unsafe fn end<const N: usize>(
     call: Call,
     function: HipFunction,
     contexts: ContextSet,
-    payload: *mut Payload,
+    (payload, stack): (*mut Payload, Option<StackId>),
     fill: impl FnOnce(),
 ) {
     // SAFETY: the caller's promise, and a record with arguments has `N` words.
     unsafe {
         if N > 1 && payload::wants_arguments(contexts) {
             fill();
-            let args: [u64; N] = *payload::into_args(function, true, payload, None).as_ptr().cast();
-            call.end_with(&args.map(whole));
+            let rest = payload::into_args(function, true, payload, None).as_ptr();
+            call.end_with::<N>(&std::array::from_fn(|index| match stack {
+                Some(stack) if index == 0 => stack.0,
+                _ => whole(rest.add(index - usize::from(stack.is_some())).read()),
+            }));
+        } else if let Some(stack) = stack {
+            call.end_with(&[stack.0, Payload::result_word(payload)]);
         } else {
             call.end_with(&[Payload::result_word(payload)]);
         }

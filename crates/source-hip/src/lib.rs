@@ -13,7 +13,7 @@
 //! 1. `role`: says what each function means for streams, graphs and kernels.
 //! 1. `signature`: has each function's parameters, result and table.
 //! 1. `payload`: holds one call's parameters and result.
-//! 1. `captures`: notes the ranges that are open while a graph is captured.
+//! 1. `captures`: notes the ranges and the stacks of the launches that a graph captures.
 //! 1. `arguments`: describes the fields of a call's record, and reads them back.
 //! 1. `record`: records a call.
 //! 1. `host_kernels`: notes the host functions that stand for kernels.

@@ -128,7 +128,22 @@ pub(crate) fn lasting_copy(text: &CStr) -> &'static CStr {
     copy
 }
 
-/// Rearranges the payload into the arguments of the call's record, and returns them.
+/// Puts a word before the `count` that [`into_args`] has returned, and returns them all.
+///
+/// # Safety
+/// Nothing reads the earlier result afterwards.
+pub(crate) unsafe fn put_first<'a>(first: u64, payload: *mut Payload, count: usize) -> &'a [u64] {
+    let words = payload.cast::<u64>();
+    // SAFETY: at most two words follow the parameters, and the payload has three there.
+    unsafe {
+        words.copy_to(words.add(1), count);
+        words.write(first);
+        std::slice::from_raw_parts(words, count + 1)
+    }
+}
+
+/// Rearranges the payload into the arguments of the call's record that follow its stack, and returns
+/// them.
 ///
 /// # Safety
 /// The call has returned, and nothing reads the payload afterwards but through the result.

@@ -1,14 +1,14 @@
 //! Records a call of any HIP function, with or without plugins' callbacks.
 
 use crate::arguments;
-use crate::payload::{Payload, TextArgument, into_args, wants_arguments};
+use crate::payload::{Payload, TextArgument, into_args, put_first, wants_arguments};
 use crate::signature::Signature;
 use rocprof_core::StackKind::Calls;
 use rocprof_core::{Call, CallbackEvent, Callee, Event, SharedPayload, Thread};
 use rocprof_core::{has_callbacks, interest};
 use rocprof_os::transparently;
 use rocprof_record::definition::Described;
-use rocprof_record::{ContextSet, HipFunction};
+use rocprof_record::{ContextSet, HipFunction, StackId};
 use std::ptr::with_exposed_provenance;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -18,6 +18,19 @@ static IS_DESCRIBED: [AtomicBool; HipFunction::ALL.len()] = [const { AtomicBool:
 /// Forgets which functions are described, since a forked child has a trace of its own.
 pub(crate) fn forked() {
     IS_DESCRIBED.iter().for_each(|flag| flag.store(false, Relaxed));
+}
+
+/// Opens a call's record. It has the stack from the start, so that a call which hangs shows it.
+#[inline(always)]
+pub(crate) fn begin(
+    function: HipFunction,
+    contexts: ContextSet,
+    stack: Option<StackId>,
+) -> Option<Call> {
+    match stack {
+        Some(stack) => Call::begin_with_stack(function.op(), contexts, stack),
+        None => Call::begin(function.op(), contexts),
+    }
 }
 
 /// Makes a call, and records it for the contexts that want it.
@@ -54,13 +67,17 @@ unsafe fn record_for(
             )
         })
     };
+    let stack = Signature::of(function).has_stack().then(rocprof_stacks::current);
     // SAFETY: it is called once the call has returned.
-    let args = || unsafe { into_args(function, has_arguments, payload, text) };
+    let args = || unsafe {
+        let rest = into_args(function, has_arguments, payload, text);
+        stack.map_or(rest, |stack| put_first(stack.0, payload, rest.len()))
+    };
     if !has_callbacks(op, contexts) {
         if !is_described(function) {
             Thread::with_own(|thread| describe(thread, function));
         }
-        let call = Call::begin(op, contexts);
+        let call = begin(function, contexts, stack);
         callee.call();
         return call.map_or((), |call| call.end_with_any(args()));
     }

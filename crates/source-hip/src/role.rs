@@ -1,7 +1,7 @@
 //! What each HIP function means for streams, graphs and kernels, beyond being a call to record.
 
 use rocprof_core::{interest, is_selected};
-use rocprof_record::{HipFunction, Op};
+use rocprof_record::{ContextSet, HipFunction, Op};
 
 /// The operations that a HIP call can start on the GPU.
 pub(crate) const GPU_WORK: [Op; 6] = [
@@ -16,6 +16,63 @@ pub(crate) const GPU_WORK: [Op; 6] = [
 pub(crate) const CREATION: Op = Op::HIP_STREAM[0];
 pub(crate) const DESTRUCTION: Op = Op::HIP_STREAM[1];
 pub(crate) const USE: Op = Op::HIP_STREAM[2];
+
+/// Says what a function's calls need the caller's stack for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum StackUse {
+    None,
+    /// The call can take long, so its own record has the stack.
+    Own,
+    /// The GPU work that the call starts has the stack too.
+    Work,
+}
+
+impl StackUse {
+    pub(crate) const fn of(function: HipFunction) -> Self {
+        #[rustfmt::skip]
+        const STARTS_WORK: &[&str] = &[
+            "Launch", "ModuleLaunch", "ExtLaunch", "ExtModuleLaunch", "HccModuleLaunch",
+            "DrvLaunch", "GraphLaunch", "Memcpy", "DrvMemcpy", "Memset", "MemPrefetch",
+        ];
+        #[rustfmt::skip]
+        const ALLOCATES_OR_WAITS: &[&str] = &[
+            "Malloc", "ExtMalloc", "HostMalloc", "HostAlloc", "ExtHostAlloc", "MemAlloc",
+            "MemCreate", "ArrayCreate", "Array3DCreate", "HostRegister", "ModuleLoad", "Free",
+            "HostFree", "MemRelease", "ArrayDestroy", "HostUnregister", "DeviceSynchronize",
+            "StreamSynchronize", "EventSynchronize", "CtxSynchronize", "ExecutionCtxSynchronize",
+            "StreamDestroy", "DeviceReset",
+        ];
+        match function.name().as_bytes() {
+            [b'h', b'i', b'p', rest @ ..] if begins_with_any(rest, STARTS_WORK) => Self::Work,
+            [b'h', b'i', b'p', rest @ ..] if begins_with_any(rest, ALLOCATES_OR_WAITS) => Self::Own,
+            _ => Self::None,
+        }
+    }
+
+    /// Returns the contexts for which a call of the function may need a stack at this moment.
+    #[inline(always)]
+    pub(crate) fn contexts(self, function: HipFunction) -> ContextSet {
+        match self {
+            Self::None => ContextSet::NONE,
+            Self::Own => interest(function.op()),
+            Self::Work => interest(function.op()) | interest(Op::HIP_ORIGIN),
+        }
+    }
+}
+
+const fn begins_with_any(name: &[u8], mut prefixes: &[&str]) -> bool {
+    while let [prefix, rest @ ..] = prefixes {
+        let (prefix, mut same) = (prefix.as_bytes(), 0);
+        while same < prefix.len() && same < name.len() && prefix[same] == name[same] {
+            same += 1;
+        }
+        if same == prefix.len() {
+            return true;
+        }
+        prefixes = rest;
+    }
+    false
+}
 
 /// What a function does that matters to the records of GPU work.
 #[derive(Clone, Copy, PartialEq, Eq)]

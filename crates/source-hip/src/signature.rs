@@ -1,6 +1,6 @@
 //! The parameters and the result of each HIP function, and the dispatch table that it is in.
 
-use crate::role::Role;
+use crate::role::{Role, StackUse};
 use rocprof_record::{HipFunction, Op, hip_functions};
 use std::mem::offset_of;
 use types::*;
@@ -98,6 +98,7 @@ pub(crate) struct Signature {
     pub(crate) text: Option<u8>,
     pub(crate) has_wide_result: bool,
     pub(crate) role: Role,
+    pub(crate) stack_use: StackUse,
 }
 
 impl Signature {
@@ -106,9 +107,17 @@ impl Signature {
         &SIGNATURES[function as usize]
     }
 
+    /// Returns whether a record begins with the caller's stack.
+    pub(crate) const fn has_stack(&self) -> bool {
+        !matches!(self.stack_use, StackUse::None)
+    }
+
     /// Returns the words of a record that has arguments, for a function with no string parameter.
     pub(crate) const fn recorded_words(&self) -> usize {
-        1 + self.words as usize + if self.has_wide_result { 2 } else { 0 }
+        self.has_stack() as usize
+            + 1
+            + self.words as usize
+            + if self.has_wide_result { 2 } else { 0 }
     }
 
     const fn new(function: HipFunction, sizes: [usize; 2], parameters: &[(&str, usize)]) -> Self {
@@ -119,6 +128,7 @@ impl Signature {
             text: word_of("Text", parameters),
             has_wide_result: sizes[1] > 8,
             role: Role::of(function, stream.is_some()),
+            stack_use: StackUse::of(function),
         }
     }
 }

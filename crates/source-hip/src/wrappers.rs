@@ -5,10 +5,11 @@ use crate::payload::Payload;
 use crate::role::Role;
 use crate::signature::types::*;
 use crate::signature::{CopyParameters, Signature, parameters};
-use crate::{copies, dispatch, fast_path, streams};
-use rocprof_core::{Call, Callee};
+use crate::{copies, dispatch, fast_path, record, streams};
+use rocprof_core::Callee;
 use rocprof_os::address_of;
 use rocprof_record::{HipFunction, hip_functions};
+use rocprof_stacks::CallStack;
 use std::mem::{MaybeUninit, offset_of};
 use std::sync::atomic::{AtomicUsize, Ordering::Acquire};
 
@@ -68,6 +69,12 @@ macro_rules! wrappers {
                         );
                         let mut payload = MaybeUninit::uninit();
                         let payload = payload.as_mut_ptr();
+                        let stack = if const { SIGNATURE.has_stack() } {
+                            Some(CallStack::enter(SIGNATURE.stack_use.contexts(FUNCTION)))
+                        } else {
+                            None
+                        };
+                        let stack = stack.as_ref().map(CallStack::id);
                         // SAFETY: the program's own call, passed on. The payload is filled before
                         // it is read.
                         unsafe {
@@ -84,11 +91,11 @@ macro_rules! wrappers {
                                 fill();
                                 streams::enter_stream(Payload::word(payload, word))
                             });
-                            let call = Call::begin(FUNCTION.op(), contexts);
+                            let call = record::begin(FUNCTION, contexts, stack);
                             let result = wrapped()($($parameter),*);
                             if let Some(call) = call {
                                 Payload::set_result(payload, result);
-                                fast_path::end::<{ SIGNATURE.recorded_words() }>(call, FUNCTION, contexts, payload, fill);
+                                fast_path::end::<{ SIGNATURE.recorded_words() }>(call, FUNCTION, contexts, (payload, stack), fill);
                             }
                             result
                         }

@@ -1,16 +1,17 @@
-//! Gives a graph's replayed kernels the ranges that were open when they were captured.
+//! Gives a graph's replayed kernels the ranges and the stacks that they had when they were captured.
 //!
 //! A packet does not say which captured launch it repeats, and HIP orders a graph's branches as it
 //! likes. So the first replay matches kernels with launches by their sizes, and among equal sizes by
 //! their order, which a stream keeps. Later replays find the match by the kernel's place in the
-//! graph. A kernel with no sure match gets only the ranges that all its candidates had.
+//! graph. A kernel with no sure match gets only the ranges that all its candidates had, and their
+//! stack only if they all had the same.
 
 use crate::launch_site::LaunchSite;
 use crate::sync::lock_keeping_errno;
 use rocprof_core::{RangeRef, Thread, interest};
 use rocprof_os::{PerProcess, lock, transparently};
 use rocprof_record::definition::CapturedPath;
-use rocprof_record::{ContextSet, Op, TextId};
+use rocprof_record::{ContextSet, Op, StackId, TextId};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use std::collections::VecDeque;
 use std::hash::BuildHasher;
@@ -22,7 +23,7 @@ use std::sync::{Arc, Mutex};
 const MAX_DEFINITIONS: usize = 1 << 17;
 
 static DEFINITIONS: AtomicUsize = AtomicUsize::new(0);
-/// The executable graphs that have captured ranges, by their number.
+/// The executable graphs that have captured ranges or stacks, by their number.
 static GRAPHS: PerProcess<Mutex<FxHashMap<u32, Arc<Mutex<Replay>>>>> = PerProcess::new();
 
 /// A range that was open at a captured launch.
@@ -45,16 +46,33 @@ pub struct CapturedLaunch {
     pub sizes: Sizes,
     pub stream: u32,
     pub ranges: Path,
+    pub stack: StackId,
+}
+
+/// Says where the program was when a kernel was captured, as far as that is known.
+#[derive(Clone)]
+struct Origin {
+    path: Path,
+    stack: StackId,
+}
+
+impl Origin {
+    /// Returns what a kernel's record takes from it.
+    fn innermost(&self) -> (Option<CapturedRange>, StackId) {
+        (self.path.last().copied(), self.stack)
+    }
 }
 
 /// Matches the kernels of one executable graph with its captured launches.
 struct Replay {
-    /// The paths of the launches that no kernel has matched yet, in the order of their capture.
-    unmatched: FxHashMap<Sizes, VecDeque<Path>>,
+    /// The origins of the launches that no kernel has matched yet, in the order of their capture.
+    unmatched: FxHashMap<Sizes, VecDeque<Origin>>,
+    /// Whether any launch has a range, so that the trace needs the paths.
+    has_ranges: bool,
     /// The ranges that were open at every launch.
     common: Path,
-    /// The path of each place in the graph that has been matched.
-    by_node: Vec<Option<Path>>,
+    /// The origin of each place in the graph that has been matched.
+    by_node: Vec<Option<Origin>>,
     /// The IDs of the paths that the trace has.
     defined: FxHashSet<u64>,
 }
@@ -70,23 +88,27 @@ fn common_ranges<'a>(launches: impl IntoIterator<Item = &'a CapturedLaunch>) -> 
 
 /// Notes the launches that the executable graph with this number will repeat.
 pub fn set_captured_launches(graph: u32, launches: &[CapturedLaunch]) {
-    if DEFINITIONS.load(Relaxed) >= MAX_DEFINITIONS {
-        return;
-    }
+    let has_ranges = DEFINITIONS.load(Relaxed) < MAX_DEFINITIONS
+        && launches.iter().any(|launch| !launch.ranges.is_empty());
+    let origin =
+        |path: Path, stack| Origin { path: if has_ranges { path } else { Path::default() }, stack };
     let mut by_sizes: FxHashMap<Sizes, Vec<&CapturedLaunch>> = FxHashMap::default();
     for launch in launches {
         by_sizes.entry(launch.sizes).or_default().push(launch);
     }
-    let paths = |alike: Vec<&CapturedLaunch>| -> VecDeque<Path> {
+    let origins = |alike: Vec<&CapturedLaunch>| -> VecDeque<Origin> {
         if alike.iter().all(|launch| launch.stream == alike[0].stream) {
-            alike.iter().map(|launch| launch.ranges.clone()).collect()
+            alike.iter().map(|launch| origin(launch.ranges.clone(), launch.stack)).collect()
         } else {
-            vec![common_ranges(alike.iter().copied()); alike.len()].into()
+            let is_one_stack = alike.iter().all(|launch| launch.stack == alike[0].stack);
+            let stack = if is_one_stack { alike[0].stack } else { StackId::NONE };
+            vec![origin(common_ranges(alike.iter().copied()), stack); alike.len()].into()
         }
     };
     let replay = Replay {
-        unmatched: by_sizes.into_iter().map(|(sizes, alike)| (sizes, paths(alike))).collect(),
-        common: common_ranges(launches),
+        unmatched: by_sizes.into_iter().map(|(sizes, alike)| (sizes, origins(alike))).collect(),
+        has_ranges,
+        common: if has_ranges { common_ranges(launches) } else { Path::default() },
         by_node: Vec::new(),
         defined: FxHashSet::default(),
     };
@@ -99,23 +121,20 @@ pub fn forget_captured_launches(graph: u32) {
 }
 
 impl Replay {
-    /// Matches a kernel that is replayed for the first time, and returns its innermost range.
-    fn add(
-        &mut self,
-        thread: &mut Thread,
-        site: LaunchSite,
-        sizes: Option<Sizes>,
-    ) -> Option<CapturedRange> {
-        if self.by_node.is_empty() {
+    /// Matches a kernel that is replayed for the first time.
+    fn add(&mut self, thread: &mut Thread, site: LaunchSite, sizes: Option<Sizes>) -> &Origin {
+        if self.has_ranges && self.by_node.is_empty() {
             self.define(thread, [site.graph, 0], &self.common.clone());
         }
         let matched = sizes.and_then(|sizes| self.unmatched.get_mut(&sizes)?.pop_front());
-        let (path, node) = (matched.unwrap_or(self.common.clone()), site.graph_node as usize);
+        let origin = matched.unwrap_or(Origin { path: self.common.clone(), stack: StackId::NONE });
+        let node = site.graph_node as usize;
         self.by_node.resize(self.by_node.len().max(node + 1), None);
-        if self.by_node[node.saturating_sub(1)].as_ref() != Some(&path) {
-            self.define(thread, [site.graph, site.graph_node], &path);
+        let before = self.by_node[node.saturating_sub(1)].as_ref();
+        if self.has_ranges && before.is_none_or(|before| before.path != origin.path) {
+            self.define(thread, [site.graph, site.graph_node], &origin.path);
         }
-        self.by_node[node].insert(path).last().copied()
+        self.by_node[node].insert(origin)
     }
 
     /// Says in the trace that the graph's kernels have this path from that node on.
@@ -145,22 +164,25 @@ pub(crate) struct LastReplay {
 }
 
 impl LastReplay {
-    /// Returns the contexts and the range for a kernel of a graph, given those of its replay. A
-    /// kernel with which HIP copies or fills has no `sizes`, since the program did not launch it.
+    /// Returns the contexts and the range for a kernel of a graph, given those of its replay, and the
+    /// stack of its capture if that is known. A kernel with which HIP copies or fills has no `sizes`,
+    /// since the program did not launch it.
     #[inline(never)]
     pub(crate) fn apply(
         &mut self,
         thread: &mut Thread,
         (site, sizes): (LaunchSite, Option<Sizes>),
         (contexts, range): (ContextSet, RangeRef),
-    ) -> (ContextSet, RangeRef) {
-        let Some(captured) = self.innermost(thread, site, sizes) else { return (contexts, range) };
+    ) -> (ContextSet, RangeRef, StackId) {
+        let (captured, stack) = self.innermost(thread, site, sizes).unwrap_or_default();
+        let Some(captured) = captured else { return (contexts, range, stack) };
         // With a range filter, a range is recorded only if it has passed.
         let chosen = thread.visible_in_chosen_range(interest(Op::KERNEL) & captured.contexts);
         let takes_name = captured.is_inside_capture || range.text == TextId::NONE;
         (
             contexts | chosen,
             if takes_name { RangeRef { text: captured.name, ..range } } else { range },
+            stack,
         )
     }
 
@@ -169,7 +191,7 @@ impl LastReplay {
         thread: &mut Thread,
         site: LaunchSite,
         sizes: Option<Sizes>,
-    ) -> Option<CapturedRange> {
+    ) -> Option<(Option<CapturedRange>, StackId)> {
         let graphs = GRAPHS.peek()?;
         if self.graph != site.graph {
             let replay = lock_keeping_errno(graphs).get(&site.graph).cloned();
@@ -177,8 +199,8 @@ impl LastReplay {
         }
         let mut replay = lock_keeping_errno(self.replay.as_ref()?);
         match replay.by_node.get(site.graph_node as usize) {
-            Some(Some(path)) => path.last().copied(),
-            _ => transparently(|| replay.add(thread, site, sizes))?,
+            Some(Some(origin)) => Some(origin.innermost()),
+            _ => transparently(|| replay.add(thread, site, sizes).innermost()),
         }
     }
 }

@@ -11,7 +11,7 @@ use rocprof_core::{
     interest,
 };
 use rocprof_os::{lock, transparently};
-use rocprof_record::{ContextSet, Op, TextId};
+use rocprof_record::{ContextSet, Op, StackId, TextId};
 use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::sync::{Mutex, MutexGuard};
@@ -58,8 +58,8 @@ pub(crate) fn is_allocated(runtime: &Runtime, address: u64) -> bool {
     matches!(before, Some((Key::Address(start), allocation)) if address - start < allocation.bytes)
 }
 
-fn with_range([agent, bytes, address]: [u64; 3], range: TextId) -> [u64; 4] {
-    [agent, bytes, address, range.0]
+fn with_origin([agent, bytes, address]: [u64; 3], range: TextId, stack: StackId) -> [u64; 5] {
+    [agent, bytes, address, range.0, stack.0]
 }
 
 /// Makes a call, and records it if it succeeds. `args` gets whether the call has succeeded yet.
@@ -73,8 +73,9 @@ fn trace(
     if contexts.is_empty() {
         return call();
     }
+    let stack = rocprof_stacks::of_work(contexts);
     if has_callbacks(op, contexts) {
-        return trace_with_callbacks(op, contexts, call, args);
+        return trace_with_callbacks(op, (contexts, stack), call, args);
     }
     let start = clock::now();
     let status = call();
@@ -82,7 +83,7 @@ fn trace(
         Thread::with(contexts, |thread, contexts| {
             if !contexts.is_empty() {
                 let correlation = thread.correlation_of_call();
-                let args = with_range(args(true), thread.range_of_work().text);
+                let args = with_origin(args(true), thread.range_of_work().text, stack);
                 thread.span(Event::new(op, contexts, args), correlation, start, clock::now());
             }
         });
@@ -93,7 +94,7 @@ fn trace(
 #[inline(never)]
 fn trace_with_callbacks(
     op: Op,
-    contexts: ContextSet,
+    (contexts, stack): (ContextSet, StackId),
     call: impl FnOnce() -> hsa_status_t,
     args: impl Fn(bool) -> [u64; 3],
 ) -> hsa_status_t {
@@ -118,7 +119,7 @@ fn trace_with_callbacks(
     callbacks.invoke(Phase::Exit, shared);
     if has_succeeded {
         let range = Thread::with_own(|thread| thread.range_of_work().text).unwrap_or(TextId::NONE);
-        callbacks.record(with_range(args(true), range), start, end)
+        callbacks.record(with_origin(args(true), range, stack), start, end)
     } else {
         callbacks.void()
     }

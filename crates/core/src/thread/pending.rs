@@ -89,7 +89,7 @@ impl Thread {
         let (mut args, begun_with) = ([0; MAX_STORED_ARGS], Header(header).words() - ARGS);
         args[..MAX_ARGS].copy_from_slice(&pending.slot.read::<MAX_ARGS>(ARGS));
         args[begun_with..][..more.len()].copy_from_slice(more);
-        let fixed = [Header(header).with_args(more.len()).0, origin, id, ancestor, start, end];
+        let fixed = [Header(header).with_more_args(more.len()).0, origin, id, ancestor, start, end];
         self.output
             .emit_any(fixed, &args[..begun_with + more.len()], || Some(&pending.client_data));
         pending.slot.clear();

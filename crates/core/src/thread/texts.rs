@@ -3,7 +3,7 @@
 //! Both tables have a fixed size. Both compare content, since a program may reuse an address for
 //! another text.
 
-use super::Output;
+use super::{Output, Thread};
 use crate::sink::TEXT_LIFETIME;
 use rocprof_record::definition::Text;
 use rocprof_record::{TextId, TextRole};
@@ -25,6 +25,28 @@ pub(super) struct Texts {
     known: [TextId; 1 << KNOWN_BITS],
     /// How many texts the ring has carried since the tables were last emptied.
     carried: usize,
+    /// The table of the stacks that the ring has carried, which a later crate makes and owns.
+    stack_cache: *mut (),
+}
+
+impl Thread {
+    /// Returns the pointer from [`Thread::set_stack_cache`], or null.
+    #[inline(always)]
+    pub fn stack_cache(&self) -> *mut () {
+        self.texts.stack_cache
+    }
+
+    /// Keeps a pointer for the code that finds call stacks. It stays with this ring, so it passes to
+    /// another thread when this one ends, and a forked child does not inherit it.
+    pub fn set_stack_cache(&mut self, cache: *mut ()) {
+        self.texts.stack_cache = cache;
+    }
+
+    /// Stores a text, for a caller that itself remembers having done so. Returns false if the ring
+    /// is full.
+    pub fn store_text(&mut self, text: Text) -> bool {
+        self.output.emit_text(text)
+    }
 }
 
 /// Holds a C string in the aligned blocks that it lay in. Reading such a block never crosses a

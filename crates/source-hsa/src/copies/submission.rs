@@ -17,8 +17,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 static LAST_COPY_ID: AtomicU64 = AtomicU64::new(0);
 
 /// Returns the arguments of a copy's records.
-fn describe(thread: &Thread, transfer: &Transfer) -> CopyArgs {
-    let range = thread.range_of_work();
+fn describe(thread: &mut Thread, contexts: ContextSet, transfer: &Transfer) -> CopyArgs {
+    let (range, stack) = (thread.range_of_work(), rocprof_stacks::of_work_in(thread, contexts));
     let (from, to, site) = (transfer.from, transfer.to, LaunchSite::of_next_work());
     let HostMemory { pinned, pageable } = host_memory::of_copy([from.0.is_gpu, to.0.is_gpu]);
     CopyArgs {
@@ -36,7 +36,7 @@ fn describe(thread: &Thread, transfer: &Transfer) -> CopyArgs {
         stream: site.stream,
         graph: site.graph,
         graph_node: site.graph_node,
-        ..CopyArgs::default()
+        stack,
     }
 }
 
@@ -79,7 +79,7 @@ impl Submission {
                 if claim.is_none() {
                     claim = Claim::new(runtime, thread, programs, None, true);
                 }
-                let copy = (transfer.op(), describe(thread, &transfer).pack());
+                let copy = (transfer.op(), describe(thread, contexts, &transfer).pack());
                 for recipients in thread.recipients_of_copy(transfer.op(), contexts) {
                     match claim.as_mut().and_then(|claim| claim.work.add_record(thread)) {
                         Some(record) => thread.open_copy(record, recipients, copy),
@@ -136,7 +136,7 @@ impl Synchronous {
             if contexts.is_empty() {
                 return None;
             }
-            let copy = (transfer.op(), describe(thread, transfer).pack());
+            let copy = (transfer.op(), describe(thread, contexts, transfer).pack());
             let mut all = thread.recipients_of_copy(transfer.op(), contexts);
             let records = std::array::from_fn(|_| {
                 let (recipients, mut record) = (all.next()?, take_record(thread));

@@ -22,7 +22,7 @@ use rocprof_core::{
 };
 use rocprof_core::{clock, has_callbacks, interest, lose};
 use rocprof_os::transparently;
-use rocprof_record::{ContextSet, KernelArgs, Loss, Op};
+use rocprof_record::{ContextSet, KernelArgs, Loss, Op, StackId};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 static LAST_DISPATCH_ID: AtomicU64 = AtomicU64::new(0);
@@ -161,9 +161,11 @@ impl Submitter {
         let launched = clock::now();
         let (kernel, site) = self.identify(packet.kernel_object());
         let (mut contexts, mut range) = (contexts, thread.range_of_work());
+        let mut stack = StackId::NONE;
         if site.graph != 0 {
             let sizes = kernel.blit.is_none().then(|| sizes_of(packet));
-            (contexts, range) = self.last_replay.apply(thread, (site, sizes), (contexts, range));
+            (contexts, range, stack) =
+                self.last_replay.apply(thread, (site, sizes), (contexts, range));
         }
         if contexts.is_empty() {
             return None;
@@ -179,6 +181,9 @@ impl Submitter {
             // SAFETY: they are the arguments of a launch of that kernel, which has yet to run.
             Some(blit) => unsafe { blit.describe(self.runtime, packet.arguments(), packet.grid()) },
         };
+        if stack == StackId::NONE {
+            stack = rocprof_stacks::of_work_in(thread, contexts);
+        }
         let args = KernelArgs {
             kernel: name,
             dispatch_id,
@@ -189,6 +194,7 @@ impl Submitter {
             stream: site.stream,
             graph: site.graph,
             graph_node: site.graph_node,
+            stack,
             ..packet.kernel_args()
         };
         let mut args = args.pack();

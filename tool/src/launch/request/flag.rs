@@ -155,6 +155,7 @@ pub fn shared() -> Vec<Flag> {
             .common(),
         Flag::value_for("keep-last", "SIZE", vars::KEEP_LAST),
         Flag::switch_for("totals-only", vars::TOTALS_ONLY).needs_equals(),
+        Flag::switch_for("stacks", vars::STACKS).needs_equals(),
         Flag::value_for("profile-mpi-ranks", "RANKS", vars::MPI_RANKS).common(),
         Flag::value_for("mpi-world-rank-variable", "NAME", vars::MPI_RANK_VAR),
         Flag::value_for("mpi-world-size-variable", "NAME", vars::MPI_SIZE_VAR),

@@ -1,0 +1,3 @@
+//! The stacks from which work is launched.
+
+mod native;
