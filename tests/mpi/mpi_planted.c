@@ -110,9 +110,11 @@ int main(int argc, char **argv)
 	arguments = argv;
 	for (size_t i = 0; i < sizeof hangs / sizeof *hangs; i++)
 		will_hang |= argument(hangs[i]) >= 0;
-	/* A test hides MPICH's variable from the profiler under this name. */
-	if (getenv("HIDDEN_PMI_RANK"))
+	/* A test hides MPICH's variable under this name, until the profiler has begun its trace. */
+	if (getenv("HIDDEN_PMI_RANK")) {
+		roctxMark("start");
 		setenv("PMI_RANK", getenv("HIDDEN_PMI_RANK"), 1);
+	}
 	MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &provided);
 	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
 	MPI_Comm_size(MPI_COMM_WORLD, &size);

@@ -46,6 +46,11 @@ impl Origin {
         Self { time: time as u64, pid, is_launcher, membership }
     }
 
+    /// Returns the origin of a process that has turned out to be a rank only after its start.
+    pub fn of_rank(time: u64, pid: u32, membership: Membership) -> Self {
+        Self { time, pid, is_launcher: false, membership: Some(membership) }
+    }
+
     fn parse(text: &str) -> Option<Self> {
         let numbers: Vec<u64> = text.split('-').map(|it| it.parse().ok()).collect::<Option<_>>()?;
         let (&[time, pid, is_launcher], rest) = numbers.split_first_chunk()?;

@@ -14,8 +14,6 @@ mod ranks;
 mod skipping;
 mod transparency;
 
-pub use ranks::with_open_mpi;
-
 use crate::harness::*;
 use std::path::{Path, PathBuf};
 

@@ -2,23 +2,8 @@
 
 use super::*;
 
-/// Lets a job run Open MPI on this host alone.
-pub fn with_open_mpi(job: Job) -> Job {
-    let settings = [
-        ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
-        ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
-        ("OMPI_MCA_rmaps_base_oversubscribe", "1"),
-        // One host, shared memory, and no remote shell to look for.
-        ("OMPI_MCA_plm", "isolated"),
-        ("OMPI_MCA_oob_tcp_if_include", "lo"),
-        ("OMPI_MCA_pml", "ob1"),
-        ("OMPI_MCA_btl", "self,vader"),
-    ];
-    settings.into_iter().fold(job, |job, (name, value)| job.env(name, value))
-}
-
 fn mpirun(text: &str) -> Run {
-    let run = with_open_mpi(script(text)).run();
+    let run = script(text).with_mpi().run();
     assert_eq!(run.stdout, "sum 3\n");
     run
 }

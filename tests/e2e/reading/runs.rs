@@ -3,7 +3,7 @@
 use crate::answers::answers_with;
 use crate::formats::readers::list;
 use crate::harness::*;
-use crate::launch::{script, text_of, with_open_mpi};
+use crate::launch::{script, text_of};
 use serde_json::Value;
 use std::path::Path;
 
@@ -20,7 +20,7 @@ const TORCHRUN: &str =
 /// Runs a script in which `$TRACE` traces a command, and `$R NAME 0` records a range of that name.
 pub fn tracing(way: &str, text: &str) -> Run {
     let text = format!("{JOB}\nTRACE=\"{way}\" STEP='{STEP}' TORCHRUN='{TORCHRUN}'\n{text}");
-    let job = with_open_mpi(script(&text)).env("R", "roctx_sleeps").env("ROCPROF_LOG", "off");
+    let job = script(&text).with_mpi().env("R", "roctx_sleeps").env("ROCPROF_LOG", "off");
     job.env("ROCPROF_OUTPUT_PATH", "out").env("ROCPROF_OUTPUT_FORMAT", "none").run()
 }
 

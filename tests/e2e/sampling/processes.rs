@@ -1,7 +1,7 @@
 //! Children, ranks, and jobs that are killed.
 
 use super::*;
-use crate::launch::{script, with_open_mpi};
+use crate::launch::script;
 
 /// Returns the rank and the number of records of each process that ran for a tenth of a second.
 fn busy_processes(answers: &Value) -> Vec<(Option<u64>, u64)> {
@@ -35,7 +35,7 @@ fn each_rank_has_its_samples_with_one_launcher_for_each_or_one_for_all() {
     let (launcher, mpirun) = ("rocprof-rs --sample=500 -d trace -f none --", "mpirun -n 2");
     for [outer, inner] in [[mpirun, launcher], [launcher, mpirun]] {
         let answers =
-            answers_of(&with_open_mpi(script(&format!("{outer} {inner} sampled traced"))).run());
+            answers_of(&script(&format!("{outer} {inner} sampled traced")).with_mpi().run());
         assert_eq!(busy_processes(&answers), [(Some(0), 1), (Some(1), 1)], "{outer}");
         assert_ran(&answers, "long_work", 600);
         assert_eq!(answers["warnings"], serde_json::json!([]));

@@ -1,6 +1,7 @@
 //! MPI's calls, under the real Open MPI and MPICH.
 
 use crate::harness::*;
+use crate::launch::script;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// Turns each function that takes an MPI into a test for each ABI.
@@ -207,13 +208,32 @@ fn a_killed_rank_leaves_the_call_in_which_it_waited_with_its_arguments() {
 }
 
 #[test]
-fn a_trace_that_begins_late_has_the_numbers_of_the_whole_run() {
+fn calls_that_are_not_traced_still_count_in_the_sequence() {
     let job = mpi_job(MpiAbi::OpenMpi, 2, "mpi_calls").env("ROCPROF_INCLUDE", "MPI_Scan");
     let timeline = job.run().timeline();
     assert_eq!(timeline.counts("mpi"), [("MPI_Scan", 2)].into());
     for call in timeline.of_kind("mpi") {
         assert_eq!(["sequence", "datatype"].map(|it| text_of(call, it)), ["10", "MPI_INT"]);
     }
+}
+
+#[test]
+fn the_rank_comes_from_mpi_where_no_variable_gives_it() {
+    let (mpirun, program) = (MpiAbi::Mpich.path("mpirun"), MpiAbi::Mpich.path("mpi_planted"));
+    let hide = "export HIDDEN_PMI_RANK=$PMI_RANK; unset PMI_RANK";
+    let launch = "rocprof-rs --strict -f none -d";
+    let inside = format!("{mpirun} -n 2 sh -c '{hide}; exec {launch} inside -- {program}'");
+    let outside = format!("{launch} outside -- {mpirun} -n 2 sh -c '{hide}; exec {program}'");
+    let run = script(&format!("{inside}; {inside}; {outside}")).with_mpi().run();
+    assert!(!run.stderr.contains("there is no trace of"), "{}", run.stderr);
+    for directory in ["inside", "outside"] {
+        assert_contains(&summary_of(&run.path(directory)), "between 2 ranks");
+        let (_, one, _) = tool(&[&"summary", &run.path(directory), &"--rank=1"]);
+        assert_contains(&one, "mpi_planted (rank 1, pid");
+    }
+    let (_, all, _) = tool(&[&"summary", &run.path("inside"), &"--run=all"]);
+    assert_contains(&all, "4 processes");
+    assert_contains(&summary_of(&run.path("inside")), "2 processes");
 }
 
 #[test]

@@ -76,7 +76,7 @@ pub(crate) fn read_header(path: &Path) -> Result<Metadata, Error> {
 }
 
 /// Returns the open file, its decoded header, and where its first chunk is.
-pub(super) fn read_with<T>(
+pub(crate) fn read_with<T>(
     path: &Path,
     decode: impl FnOnce(&[u8]) -> Result<T, BadHeader>,
 ) -> Result<(File, T, u64), Error> {
@@ -152,7 +152,7 @@ impl Chunks {
         Ok(&as_bytes(&self.buffer)[..length])
     }
 
-    pub(super) fn definitions(&mut self, chunk: &Chunk) -> io::Result<&[u64]> {
+    pub(crate) fn definitions(&mut self, chunk: &Chunk) -> io::Result<&[u64]> {
         let ChunkHeader { definition_bytes, definition_checksum, .. } = chunk.header;
         let length =
             self.section(chunk, chunk.definitions_offset(), definition_bytes, definition_checksum)?;

@@ -22,7 +22,7 @@ mod source_lines;
 mod text_index;
 mod threads;
 
-pub(crate) use chunks::{Chunks, TraceBytes, read_header};
+pub(crate) use chunks::{Chunks, TraceBytes, read_header, read_with};
 pub use counts::RawCounts;
 pub use event::Event;
 pub use fate::Fate;

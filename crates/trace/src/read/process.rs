@@ -134,6 +134,9 @@ impl Process {
         if process.catalog.end.is_none() {
             process.recover(contents, &ends, collector).map_err(&failed)?;
         }
+        if let Some(world_rank) = process.catalog.world_rank {
+            process.metadata.adopt(world_rank);
+        }
         let (of_header, described) = (
             (&process.metadata.operations, packed),
             std::mem::take(&mut process.catalog.described),

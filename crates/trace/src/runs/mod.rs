@@ -1,8 +1,9 @@
-//! Finds the runs whose traces are under a directory. It reads only the files' headers.
+//! Finds the runs whose traces are under a directory. It reads only the start of each file.
 
 mod grouping;
 mod ranks;
 mod search;
+mod world_rank;
 
 use crate::read::{find_files, read_header};
 use crate::{Error, Metadata, Threads, Trace};
@@ -82,7 +83,10 @@ struct Headers {
 impl Headers {
     fn add(&mut self, path: PathBuf) {
         match read_header(&path) {
-            Ok(metadata) => self.readable.push(TraceHeader { path, metadata }),
+            Ok(mut metadata) => {
+                metadata.look_for_world_rank(&path);
+                self.readable.push(TraceHeader { path, metadata });
+            }
             Err(error) => self.unreadable.push((path, error)),
         }
     }

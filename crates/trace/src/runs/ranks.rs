@@ -26,6 +26,11 @@ impl Trace {
         let Some(size) = innermost.run.ranks else { return };
         let peers = processes().filter(|process| process.run.ranks == Some(size));
         let present = Numbers::of(peers.filter_map(|process| process.rank));
+        // A launcher that no variable has told of its peers has the trace of its own rank alone.
+        let is_alone = present.as_ref().is_some_and(|present| present.count() == 1);
+        if is_alone && !innermost.has_rank_of_launcher() {
+            return;
+        }
         let traced = innermost.run.traced_ranks.as_deref().unwrap_or("0-").parse::<Numbers>();
         let expected = traced.ok().and_then(|traced| traced.below(size.into()));
         self.missing_ranks = expected.zip(present).and_then(|(all, seen)| all.without(&seen));
