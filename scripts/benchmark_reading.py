@@ -1,7 +1,9 @@
 #!/usr/bin/env python3
-"""Measures the speed and the memory of `rocprof-rs summary` and `export`, on traces of real runs.
+"""Measures the speed and the memory of `rocprof-rs summary`, `status` and `export`.
 
-docs/performance.md explains the figures. The files go to TMPDIR, and can take 30 GB.
+It reads traces of real runs, and synthetic traces of jobs with thousands of ranks.
+docs/performance.md explains the figures. The files go to TMPDIR. Those of the real runs can take
+30 GB, and those of the jobs take under 3 GB.
 """
 
 import argparse
@@ -11,6 +13,7 @@ import resource
 import statistics
 import subprocess
 import tempfile
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +24,9 @@ READERS = ["summary", "pftrace", "chrome", "json", "csv", "rocpd", "parquet", "r
 FAST_READERS = READERS[:2]
 OPEN_FILES = 1024
 MAX_RUNS = 3
+JOB_RANKS = [1024, 10_000]
+JOB_STEPS = 500
+JOB_READERS = ["status", "summary", "dataset", "parquet"]
 
 
 @dataclass(frozen=True)
@@ -66,25 +72,36 @@ SOURCES = {
 
 @dataclass(frozen=True)
 class Reading:
+    wall_seconds: float
     cpu_seconds: float
     peak_mib: float
     output_bytes: int
     printed: str
 
 
-def read(trace: Path, reader: str) -> Reading:
+def read(trace: Path, reader: str, cores: int | None = None) -> Reading:
+    """Runs one reader, on that many cores or else on all."""
+    chosen = sorted(os.sched_getaffinity(0))[:cores]
+    if cores and len(chosen) < cores:
+        raise SystemExit(f"this benchmark needs {cores} cores")
     with tempfile.TemporaryDirectory() as directory:
-        words = ["summary"] if reader == "summary" else ["export", "--format", reader]
+        words = [reader] if reader in ("summary", "status") else ["export", "--format", reader]
+        pinned = ["taskset", "--cpu-list", ",".join(map(str, chosen))]
         # A child of this process would start with its peak of memory.
         timed = ["/usr/bin/time", "--format", "%U %S %M", BUILT / "prefix/bin/rocprof-rs"]
-        done = subprocess.run(
-            [*map(str, timed), *words, trace], cwd=directory, capture_output=True, text=True
-        )
+        command = [*pinned, *map(str, timed), *words, str(trace)]
+        start = time.monotonic()
+        done = subprocess.run(command, cwd=directory, capture_output=True, text=True)
+        wall = time.monotonic() - start
         if done.returncode != 0:
             raise SystemExit(f"{reader}: status {done.returncode}\n{done.stderr}")
         user, system, kib = map(float, done.stderr.splitlines()[-1].split())
-        size = sum(entry.stat().st_size for entry in os.scandir(directory))
-    return Reading(user + system, kib / 1024, size, done.stdout)
+        size = bytes_under(Path(directory))
+    return Reading(wall, user + system, kib / 1024, size, done.stdout)
+
+
+def bytes_under(directory: Path) -> int:
+    return sum(path.stat().st_size for path in directory.rglob("*") if path.is_file())
 
 
 def count_records(summary: str) -> int:
@@ -94,9 +111,13 @@ def count_records(summary: str) -> int:
     return int(found[1].replace(",", ""))
 
 
-def measure(runs: int, sources: Iterable[str] = SOURCES, readers: Iterable[str] = ()) -> None:
+def limit_open_files() -> None:
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(OPEN_FILES, limits[0]), limits[1]))
+
+
+def measure(runs: int, sources: Iterable[str] = SOURCES, readers: Iterable[str] = ()) -> None:
+    limit_open_files()
     print("\n### Summary and export\n")
     print("| trace | records | to | million per CPU s | peak MiB | bytes per record |")
     print("| --- | --: | --- | --: | --: | --: |")
@@ -120,14 +141,68 @@ def measure(runs: int, sources: Iterable[str] = SOURCES, readers: Iterable[str] 
                 print(f"| {' | '.join(cells)} |", flush=True)
 
 
+def store_job(trace: Path, ranks: int, steps: int) -> None:
+    """Writes the traces of a job with RCCL and MPI that has hung."""
+    script = '. scripts/environment && cargo run -q --locked -p rocprof-tests --example "$@"'
+    words = ["synthetic_job", str(trace), str(ranks), str(steps)]
+    subprocess.run(["sh", "-c", script, "sh", *words], cwd=ROOT, check=True)
+
+
+def measure_jobs(runs: int, sizes: Iterable[int], steps: int, readers: Iterable[str]) -> None:
+    """Time grows linearly if a reader's CPU time for each rank is the same at all sizes."""
+    limit_open_files()
+    print(f"\n### Jobs with many ranks, of {steps} steps\n")
+    headings = "ranks | records | trace MB | to | s on one core | s on two | speed-up"
+    print(f"| {headings} | CPU ms per rank | peak MiB on two |")
+    print("| --: | --: | --: | --- | --: | --: | --: | --: | --: |")
+    for ranks in sizes:
+        with tempfile.TemporaryDirectory() as directory:
+            trace = Path(directory)
+            store_job(trace, ranks, steps)
+            # Writing the files back must not take a core from the readers.
+            os.sync()
+            records, size = count_records(read(trace, "summary").printed), bytes_under(trace)
+            for reader in readers:
+                repeats = min(runs, MAX_RUNS) if reader in ("status", "summary") else 1
+                pairs = [[read(trace, reader, cores) for cores in (1, 2)] for _ in range(repeats)]
+                if len({reading.printed for pair in pairs for reading in pair}) > 1:
+                    raise SystemExit(f"{reader} does not print the same on one core as on two")
+                one, two = (
+                    statistics.median(pair[index].wall_seconds for pair in pairs)
+                    for index in (0, 1)
+                )
+                cpu_seconds = statistics.median(pair[0].cpu_seconds for pair in pairs)
+                cells = [
+                    f"{ranks:,}",
+                    f"{records:,}",
+                    f"{size / 1e6:,.0f}",
+                    reader,
+                    f"{one:.2f}",
+                    f"{two:.2f}",
+                    f"{one / two:.2f}×",
+                    f"{cpu_seconds / ranks * 1e3:.2f}",
+                    f"{max(pair[1].peak_mib for pair in pairs):.0f}",
+                ]
+                print(f"| {' | '.join(cells)} |", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trace", choices=SOURCES, action="append", help="just this trace")
-    parser.add_argument("--to", choices=READERS, action="append", help="this, for every trace")
+    parser.add_argument("--jobs", action="store_true", help="just the jobs with many ranks")
+    parser.add_argument("--ranks", type=int, action="append", help="just a job of so many ranks")
+    parser.add_argument("--steps", type=int, default=JOB_STEPS, help="the length of each job")
+    readers = list(dict.fromkeys(READERS + JOB_READERS))
+    parser.add_argument("--to", choices=readers, action="append", help="this, for every trace")
     parser.add_argument("--runs", type=int, default=MAX_RUNS)
     arguments = parser.parse_args()
     subprocess.run([ROOT / "scripts/build-tests"], check=True)
-    measure(arguments.runs, arguments.trace or SOURCES, arguments.to or ())
+    wants_jobs = arguments.jobs or arguments.ranks
+    if arguments.trace or not wants_jobs:
+        measure(arguments.runs, arguments.trace or SOURCES, arguments.to or ())
+    if wants_jobs or not arguments.trace:
+        sizes = arguments.ranks or JOB_RANKS
+        measure_jobs(arguments.runs, sizes, arguments.steps, arguments.to or JOB_READERS)
 
 
 if __name__ == "__main__":

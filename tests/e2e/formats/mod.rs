@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod counters;
+mod dataset;
 mod durations;
 mod fields;
 mod files;
@@ -12,6 +13,8 @@ pub mod readers;
 mod rocprofv3;
 mod scale;
 pub mod synthetic;
+#[path = "../../synthetic_job/job.rs"]
+pub mod synthetic_job;
 
 use crate::harness::*;
 use readers::{Exported, Row};

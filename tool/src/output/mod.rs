@@ -1,5 +1,6 @@
 //! Writes the command's files and shows its progress, for the launcher and for `export` alike.
 
+mod dataset;
 mod extension;
 mod file_set;
 mod format;
@@ -7,6 +8,7 @@ mod progress;
 mod target;
 mod unfinished;
 
+pub use dataset::export_dataset;
 pub use extension::format_for;
 pub use file_set::{Existing, without_suffix};
 pub use format::export;

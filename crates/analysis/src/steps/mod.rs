@@ -5,11 +5,14 @@
 
 mod differences;
 mod job;
+mod listing;
 mod selection;
 mod series;
 mod timer;
 
+pub use listing::for_each_step;
 pub use selection::find_steps;
+pub use timer::TimedStep;
 
 use crate::answers::{SlowStep, Step, Steps};
 use crate::ranges::{StepRange, find_step_range};
@@ -23,7 +26,7 @@ use job::JobSteps;
 use rocprof_record::{Nanos, Shape, TextId};
 use rocprof_trace::{Error, Event, OTHER_NAMES, Process, Texts, Trace};
 use series::{Series, Verdict};
-use timer::{StepTimer, TimedStep};
+use timer::StepTimer;
 
 /// The number of records from which the step is guessed, in a process that has many times more.
 const SAMPLE_RECORDS: u64 = 1 << 16;

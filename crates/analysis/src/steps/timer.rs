@@ -13,21 +13,21 @@ const WAITING_WORK: usize = 1 << 18;
 
 /// Holds one step. Its moments are on the clock that all processes share.
 #[derive(Clone, Copy)]
-pub(super) struct TimedStep {
-    pub(super) number: u64,
-    pub(super) push: u64,
-    pub(super) pop: u64,
+pub struct TimedStep {
+    pub number: u64,
+    pub push: u64,
+    pub pop: u64,
     /// The later of the push and the previous step's `end`.
     pub(super) start: u64,
     /// The later of the pop and the end of the step's GPU work.
     pub(super) end: u64,
-    pub(super) gpu_nanos: u64,
+    pub gpu_nanos: u64,
 }
 
 impl TimedStep {
     /// Returns the time by which the step advanced the run.
     #[inline(always)]
-    pub(super) fn nanos(&self) -> u64 {
+    pub fn nanos(&self) -> u64 {
         self.end - self.start
     }
 }

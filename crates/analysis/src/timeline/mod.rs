@@ -3,5 +3,6 @@
 mod items;
 mod tracks;
 
+pub use crate::steps::{TimedStep, for_each_step};
 pub use items::Item;
 pub use tracks::{Track, TrackKind, Tracks};

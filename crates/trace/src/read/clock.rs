@@ -10,6 +10,18 @@ use rustc_hash::FxHashMap;
 /// Processes that disagree on their host's boot by less than this saw its real time corrected.
 const SAME_BOOT_NANOS: u64 = 1_000_000_000;
 
+impl Process {
+    /// Returns how far the shared clock is ahead of the `CLOCK_BOOTTIME` of the process's host.
+    pub fn clock_offset(&self) -> u64 {
+        self.catalog.clock_offset
+    }
+
+    /// Returns when the process's host booted, in nanoseconds of its `CLOCK_REALTIME`.
+    pub fn booted(&self) -> Option<i64> {
+        self.catalog.booted
+    }
+}
+
 /// Moves all processes to the shared clock, and returns when the first of them began.
 pub(super) fn share_clock(processes: &mut [Process]) -> Nanos {
     let boots_seen =

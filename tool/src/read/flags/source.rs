@@ -58,6 +58,8 @@ pub struct ChosenRun {
     pub number: Option<usize>,
     /// Whether the user has named the run.
     is_named: bool,
+    /// Whether the traces of some hosts have been left out.
+    lacks_hosts: bool,
 }
 
 /// Finds the runs under a path, or else under the working directory.
@@ -102,8 +104,8 @@ impl RunSource {
             WhichRun::FromEnd(position) => Some((count + 1).saturating_sub(position)),
             WhichRun::All => None,
         };
-        let chosen =
-            ChosenRun { given: self.path.clone(), runs, number, is_named: self.run.is_some() };
+        let (given, is_named) = (self.path.clone(), self.run.is_some());
+        let chosen = ChosenRun { given, runs, number, is_named, lacks_hosts: false };
         if number.is_some_and(|number| !(1..=count).contains(&number)) {
             let (place, list) = chosen.place_and_listing();
             let runs = counted(count as u64, "run");
@@ -120,6 +122,25 @@ impl ChosenRun {
     pub fn path(&self) -> &Path {
         let own = self.number.map(|number| self.runs.all[number - 1].directory());
         self.given.as_deref().or(own).unwrap_or(Path::new("."))
+    }
+
+    /// Leaves out the traces of all other hosts, unless `hosts` is empty. It fails with the first
+    /// of them that the run has no trace of.
+    pub fn keep_only_hosts<'a>(&mut self, hosts: &'a [String]) -> Result<(), &'a str> {
+        if hosts.is_empty() {
+            return Ok(());
+        }
+        let all = &mut self.runs.all;
+        let chosen = self.number.map_or(0..all.len(), |number| number - 1..number);
+        let traces = || all[chosen.clone()].iter().flat_map(|run| &run.traces);
+        let is_missing = |host: &&String| traces().all(|trace| trace.metadata.host != **host);
+        hosts.iter().find(is_missing).map_or(Ok(()), |host| Err(&**host))?;
+        for run in &mut all[chosen] {
+            run.traces.retain(|trace| hosts.contains(&trace.metadata.host));
+        }
+        all.retain(|run| !run.traces.is_empty());
+        self.lacks_hosts = true;
+        Ok(())
     }
 
     /// Returns the number that another place's chosen run has in this place, if it is here too.
@@ -161,7 +182,7 @@ impl ChosenRun {
         self.announce();
         let mut trace = self.runs.open(AllCores, self.number)?;
         trace.skipped.iter().for_each(|error| warn(format_args!("warning: skipping {error}")));
-        if !self.path().is_file() {
+        if !self.path().is_file() && !self.lacks_hosts {
             trace.find_missing_ranks();
         }
         Ok(trace)
