@@ -2,7 +2,7 @@
 //!
 //! A large-count function, such as `MPI_Send_c`, is recorded under its plain name.
 
-use crate::FieldType::{Number, Signed};
+use crate::FieldType::{Number, Signed, Stack};
 use crate::column::{self, Column};
 use crate::{CommunicationArgs, Kind, MpiFunction, Operation, Shape};
 
@@ -87,7 +87,8 @@ macro_rules! mpi_functions {
 
 pub(crate) use mpi_functions;
 
-/// Says which fields follow the [`CommunicationArgs`] in the record of an MPI call.
+/// Says which fields follow the [`CommunicationArgs`] in the record of an MPI call. After them
+/// comes the caller's stack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MpiLayout {
     /// The record has no more fields.
@@ -139,7 +140,8 @@ impl MpiFunction {
 
     /// Returns the description that a trace stores at the function's first call.
     pub fn describe(self) -> Operation {
-        let columns = [CommunicationArgs::COLUMNS, self.layout().further_columns()].concat();
+        let further = self.layout().further_columns();
+        let columns = [CommunicationArgs::COLUMNS, further, &[("stack", Stack, 64)]].concat();
         Operation {
             op: self.op(),
             name: self.name().into(),

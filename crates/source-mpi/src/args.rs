@@ -3,6 +3,8 @@
 use rocprof_record::{CommunicationArgs, CommunicationOp};
 
 pub(crate) const WORDS: usize = CommunicationArgs::WORDS;
+/// The words of a record whose layout adds none. The last is the stack.
+pub(crate) const RECORD_WORDS: usize = WORDS + 1;
 pub(crate) const COMMUNICATOR: usize = CommunicationArgs::arg_of("communicator");
 pub(crate) const SEQUENCE: usize = CommunicationArgs::arg_of("sequence");
 pub(crate) const BYTES: usize = CommunicationArgs::arg_of("bytes");
@@ -66,13 +68,21 @@ impl Args {
         self.with_flags(false, false)
     }
 
-    /// Returns the words of a record whose layout has `further` ones.
+    /// Returns the words of a record whose layout adds none.
+    #[inline(always)]
+    pub(crate) fn alone(self) -> [u64; RECORD_WORDS] {
+        self.followed_by([])
+    }
+
+    /// Returns the words of a record whose layout has `further` ones. Its stack is still zero.
     #[inline(always)]
     pub(crate) fn followed_by<const MORE: usize, const N: usize>(
         self,
         further: [u64; MORE],
     ) -> [u64; N] {
-        const { assert!(N == WORDS + MORE) };
-        std::array::from_fn(|at| if at < WORDS { self.0[at] } else { further[at - WORDS] })
+        const { assert!(N == RECORD_WORDS + MORE) };
+        std::array::from_fn(|at| {
+            if at < WORDS { self.0[at] } else { *further.get(at - WORDS).unwrap_or(&0) }
+        })
     }
 }

@@ -136,7 +136,7 @@ impl Collective {
 /// Makes and records a call that has the layout of a collective.
 #[inline(always)]
 pub(crate) fn record_collective(call: Call, args: Args) -> i32 {
-    Record::open(call.function, args.0).close(call.forward())
+    Record::open(call.function, args.alone()).close(call.forward())
 }
 
 /// Makes and records a nonblocking call that has the layout of a collective.

@@ -4,7 +4,7 @@
 //! list of statuses in the call's last argument.
 
 use crate::abi::{abi, read};
-use crate::args::{Args, BYTES, COMMUNICATOR, PEER, SEQUENCE, WORDS};
+use crate::args::{Args, BYTES, COMMUNICATOR, PEER, RECORD_WORDS, SEQUENCE, WORDS};
 use crate::call::Call;
 use crate::communicators::{Communicator, Direction};
 use crate::outermost::{if_outermost, poll};
@@ -147,7 +147,7 @@ pub(crate) fn wait(call: Call, variable: u64) -> i32 {
             let args = known.unwrap_or_else(|| Args::none().completing());
             let mut spare = SpareStatus::new();
             let status = status::is_filled_for(&args).then(|| spare.lend_to(call));
-            let record = Record::open(call.function, args.0);
+            let record = Record::open(call.function, args.alone());
             let result = call.forward();
             // SAFETY: the call has filled the status.
             let message = status.filter(|_| result == 0).and_then(|it| unsafe { Message::of(it) });
@@ -167,7 +167,7 @@ pub(crate) fn wait_for_all(call: Call, requests: Requests) -> i32 {
     if_outermost(call, || {
         let choice = requests.choose(0..requests.count, Request::finish);
         let words = choice.args.followed_by([choice.summary(requests.count)]);
-        let record = Record::<{ WORDS + 1 }>::open(call.function, words);
+        let record = Record::<{ RECORD_WORDS + 1 }>::open(call.function, words);
         let result = call.forward();
         let status = status::nth(call.last().get(), choice.status_index).filter(|_| result == 0);
         // SAFETY: the call has filled the status.
@@ -184,7 +184,8 @@ pub(crate) fn wait_for_some(call: Call, requests: Requests, finished: Finished) 
         let statuses = finished.statuses(call, &mut spare);
         let nothing = (Args::none().completing(), requests.count.into());
         let (args, summary) = requests.awaited().unwrap_or(nothing);
-        let record = Record::<{ WORDS + 1 }>::open(call.function, args.followed_by([summary]));
+        let record =
+            Record::<{ RECORD_WORDS + 1 }>::open(call.function, args.followed_by([summary]));
         let result = call.forward();
         // SAFETY: the call has succeeded.
         let found = (result == 0).then(|| unsafe { requests.finish(finished, statuses) }).flatten();
@@ -282,7 +283,8 @@ pub(crate) fn start_all(call: Call, requests: Requests) -> i32 {
         let mut choice = Choice::new();
         all().filter(|(_, it)| restart(it).is_some()).for_each(|(_, it)| choice.consider(it, 0));
         let words = choice.args.starting().followed_by([choice.summary(requests.count)]);
-        let result = Record::<{ WORDS + 1 }>::open(call.function, words).close(call.forward());
+        let result =
+            Record::<{ RECORD_WORDS + 1 }>::open(call.function, words).close(call.forward());
         for (index, request) in all() {
             let variable = requests.variables + u64::from(index) * abi().handle_bytes();
             // SAFETY: it is an item of the program's list.

@@ -9,11 +9,11 @@
 //! A loop that lasts also has an open record, from which a reader learns what a hung rank is
 //! waiting for. That one is withdrawn, and never finished.
 
-use crate::args::{Args, BYTES, WORDS};
+use crate::args::{Args, BYTES, RECORD_WORDS};
 use crate::record::describe;
 use rocprof_core::{Event, Pending, StackKind, Thread, clock, interest};
 use rocprof_os::{List, PerProcess, fast_local, lock, transparently};
-use rocprof_record::{ContextSet, CorrelationId, MpiFunction, Ticks};
+use rocprof_record::{ContextSet, CorrelationId, MpiFunction, StackId, Ticks};
 use std::cell::Cell;
 use std::ptr::NonNull;
 use std::sync::Mutex;
@@ -46,6 +46,8 @@ pub(crate) type Subject = (Args, u64);
 struct Loop {
     function: MpiFunction,
     subject: Subject,
+    /// The stack of the latest poll that found nothing and was stored.
+    stack: StackId,
     /// The thread's [`Thread::progress`] after the loop's latest record.
     progress: [CorrelationId; 2],
     began: u64,
@@ -99,9 +101,10 @@ pub(crate) fn swap_spare_words(words: &mut Vec<u64>) {
 }
 
 impl Loop {
-    fn event(&self, contexts: ContextSet, variant: u8) -> Event<{ WORDS + 2 }> {
+    fn event(&self, contexts: ContextSet, variant: u8) -> Event<{ RECORD_WORDS + 2 }> {
         let (args, summary) = self.subject;
-        let args = args.followed_by([summary, self.polls]);
+        let mut args = args.followed_by([summary, self.polls]);
+        args[RECORD_WORDS + 1] = self.stack.0;
         Event::new(self.function.op(), contexts, args).variant(variant)
     }
 
@@ -128,6 +131,7 @@ impl Poller {
         let current = self.current.get_or_insert_with(|| Loop {
             function,
             subject: (Args::none().completing(), 0),
+            stack: StackId::NONE,
             progress: thread.progress(),
             began: start,
             last_end: start,
@@ -163,6 +167,7 @@ impl Poller {
         if let Some((args, summary)) = subject {
             current.subject = (args.with(BYTES, 0), summary);
         }
+        current.stack = rocprof_stacks::of_work_in(thread, contexts);
         current.store(thread, contexts, MpiFunction::NOT_READY);
         let length = current.last_end.saturating_sub(current.began);
         current.due = current.last_end + (length / 16).clamp(PERIODS[0], PERIODS[1]);
@@ -217,6 +222,7 @@ pub(crate) fn finished(poll: Poll, subject: Subject, variant: u8) {
         with_poller(|poller| {
             if !contexts.is_empty() {
                 let current = poller.add(thread, poll);
+                // A test that succeeds at once is too frequent to take a stack of its own.
                 current.subject = subject;
                 current.store(thread, contexts, variant);
             }

@@ -6,7 +6,7 @@ use rocprof_core::StackKind::Calls;
 use rocprof_core::{Event, Slot, Thread, clock, interest};
 use rocprof_os::transparently;
 use rocprof_record::definition::Described;
-use rocprof_record::{ContextSet, MpiFunction};
+use rocprof_record::{CommunicationArgs, CommunicationOp, ContextSet, MpiFunction};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// Whether this process's trace has the description of each function's fields.
@@ -29,6 +29,21 @@ pub(crate) fn describe(thread: &mut Thread, function: MpiFunction) {
     }
 }
 
+/// Returns whether a call is a collective or may wait for another rank. The others are where a
+/// message's latency is spent, so they do without a stack.
+#[inline(always)]
+fn needs_stack(function: MpiFunction, args: &[u64]) -> bool {
+    /// MPI libraries send a message of this size without waiting for its receiver.
+    const SMALL_BYTES: u64 = 256;
+
+    let CommunicationArgs { operation, nonblocking, bytes, .. } = CommunicationArgs::unpack(args);
+    match function {
+        MpiFunction::MPI_Send => bytes > SMALL_BYTES,
+        _ if operation == CommunicationOp::OneSided => bytes == 0,
+        _ => !nonblocking || operation.is_collective(),
+    }
+}
+
 /// Stands for the open record of a call, with `N` arguments, if any context wants the call.
 pub(crate) struct Record<const N: usize>(Option<Open>);
 
@@ -48,7 +63,7 @@ impl Drop for Open {
 
 impl<const N: usize> Record<N> {
     #[inline(always)]
-    pub(crate) fn open(function: MpiFunction, args: [u64; N]) -> Self {
+    pub(crate) fn open(function: MpiFunction, mut args: [u64; N]) -> Self {
         #[cold]
         #[inline(never)]
         fn slow_path<const N: usize>(
@@ -65,6 +80,9 @@ impl<const N: usize> Record<N> {
         let contexts = interest(function.op());
         if contexts.is_empty() {
             return Self(None);
+        }
+        if needs_stack(function, &args) {
+            args[N - 1] = rocprof_stacks::of_work(contexts).0;
         }
         let event = Event::new(function.op(), contexts, args);
         let is_open = IS_DESCRIBED[function as usize].load(Relaxed)

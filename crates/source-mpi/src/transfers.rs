@@ -5,7 +5,7 @@
 //! request in the call's last argument.
 
 use crate::abi::{abi, read};
-use crate::args::{Args, BYTES, DATATYPE, PEER, SEQUENCE, WORDS, fields};
+use crate::args::{Args, BYTES, DATATYPE, PEER, RECORD_WORDS, SEQUENCE, fields};
 use crate::call::Call;
 use crate::communicators::{Communicator, Direction};
 use crate::datatypes::Data;
@@ -68,7 +68,7 @@ fn operation_of(direction: Direction) -> CommunicationOp {
 /// Makes and records a call whose arguments do not change.
 #[inline(always)]
 pub(crate) fn record_blocking(call: Call, args: Args) -> i32 {
-    Record::open(call.function, args.0).close(call.forward())
+    Record::open(call.function, args.alone()).close(call.forward())
 }
 
 /// Makes and records a call that starts a request.
@@ -133,7 +133,7 @@ pub(crate) fn receive(call: Call, data: Data, from: Envelope) -> i32 {
         #[inline(always)]
         || {
             let counted_on = ((from.peer as i32) < 0).then_some(from.comm);
-            record_receiving(call, from.post(Direction::From, data).0, counted_on).0
+            record_receiving(call, from.post(Direction::From, data).alone(), counted_on).0
         },
     )
 }
@@ -149,7 +149,7 @@ pub(crate) fn post(call: Call, direction: Direction, data: Data, envelope: Envel
                 Communicator::of(envelope.comm).lose_order();
             }
             let args = envelope.post(direction, data).starting();
-            record_nonblocking(call, args, args.0)
+            record_nonblocking(call, args, args.alone())
         },
     )
 }
@@ -189,9 +189,13 @@ pub(crate) fn exchange(
         let further = [(send.fields().peer as u32).into(), send.0[BYTES]];
         if is_blocking {
             let counted_on = from.is_from_any_source().then_some(from.comm);
-            record_receiving::<{ WORDS + 2 }>(call, args.followed_by(further), counted_on).0
+            record_receiving::<{ RECORD_WORDS + 2 }>(call, args.followed_by(further), counted_on).0
         } else {
-            record_nonblocking::<{ WORDS + 2 }>(call, args, args.starting().followed_by(further))
+            record_nonblocking::<{ RECORD_WORDS + 2 }>(
+                call,
+                args,
+                args.starting().followed_by(further),
+            )
         }
     })
 }
@@ -210,7 +214,7 @@ fn keep_message(variable: u64, from: Envelope, message: Message) {
 pub(crate) fn probe(call: Call, from: Envelope, variable: Option<u64>) -> i32 {
     if_outermost(call, || {
         let (args, _) = from.args(CommunicationOp::Probe, None);
-        let (result, matched) = record_receiving(call, args.0, None);
+        let (result, matched) = record_receiving(call, args.alone(), None);
         if let Some((variable, (message, _))) = variable.zip(matched) {
             keep_message(variable, from, message);
         }
@@ -248,7 +252,7 @@ pub(crate) fn receive_matched(call: Call, is_blocking: bool, data: Data, variabl
         if is_blocking {
             record_blocking(call, args.blocking())
         } else {
-            record_nonblocking(call, args, args.starting().0)
+            record_nonblocking(call, args, args.starting().alone())
         }
     })
 }
@@ -269,7 +273,7 @@ pub(crate) enum Completion {
 fn record_access(call: Call, completion: Completion, args: Args) -> i32 {
     match completion {
         Completion::Return => record_blocking(call, args),
-        Completion::Request => record_nonblocking(call, args, args.starting().0),
+        Completion::Request => record_nonblocking(call, args, args.starting().alone()),
         Completion::Later => record_blocking(call, args.starting()),
         Completion::OfEarlier => record_blocking(call, args.completing()),
     }

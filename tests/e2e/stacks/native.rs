@@ -4,7 +4,7 @@ use crate::harness::*;
 use crate::on_each_rocm;
 use rocprof_record::stack::{BinaryFile, Frame, Frames};
 use rocprof_record::{Kind, TextId};
-use rocprof_trace::{Error, Trace};
+use rocprof_trace::{Error, Process, Texts, Trace};
 use std::collections::BTreeSet;
 use std::os::unix::process::ExitStatusExt;
 
@@ -47,8 +47,12 @@ struct Stored {
 
 /// Returns the records of the operations that have stacks.
 fn stored(run: &Run) -> Vec<Stored> {
-    let (trace, mut all) = (Trace::open(&run.path("trace")).unwrap(), Vec::new());
-    let (process, texts) = (&trace.processes[0], &trace.texts);
+    let trace = Trace::open(&run.path("trace")).unwrap();
+    trace.processes.iter().flat_map(|process| stored_by(process, &trace.texts)).collect()
+}
+
+fn stored_by(process: &Process, texts: &Texts) -> Vec<Stored> {
+    let mut all = Vec::new();
     let file_name = |binary| {
         BinaryFile::parse(texts.get(binary).unwrap()).unwrap().path.rsplit('/').next().unwrap()
     };
@@ -224,6 +228,29 @@ fn a_call_that_never_returns_has_its_stack() {
     assert_eq!(run.status.signal(), Some(libc::SIGSEGV));
     let call = stored(&run).into_iter().find(|it| it.name == "hipMemcpy").unwrap();
     assert_eq!(call.frames[1..], expected(&run)[0].callers);
+}
+
+#[test]
+fn an_mpi_collective_has_one_stack_on_all_ranks() {
+    let mut calls = stored(&mpi_job(MpiAbi::Mpich, 2, "mpi_planted").run());
+    calls.retain(|it| it.name == "MPI_Allreduce");
+    assert_eq!(calls.len(), 20);
+    let source = std::fs::read_to_string(repository().join("tests/mpi/mpi_planted.c")).unwrap();
+    for call in &calls {
+        let (function, line) = call.source.last().unwrap();
+        assert_contains(source.lines().nth(*line as usize - 1).unwrap(), "MPI_Allreduce(");
+        assert_eq!((&**function, call.stack), ("main", calls[0].stack));
+    }
+}
+
+#[test]
+fn a_rank_that_hangs_in_a_receive_or_a_polling_loop_has_a_stack() {
+    for (fault, name) in [("cycle", "MPI_Recv"), ("polling", "MPI_Test")] {
+        let run = mpi_job(MpiAbi::Mpich, 2, &format!("mpi_planted {fault}")).run_to_any_end();
+        let calls = Vec::from_iter(stored(&run).into_iter().filter(|it| it.name == name));
+        let is_in_program = |it: &Stored| it.frames[0].starts_with("mpi_planted+");
+        assert!(calls.len() >= 2 && calls.iter().all(is_in_program), "{calls:?}");
+    }
 }
 
 #[test]
