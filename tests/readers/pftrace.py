@@ -16,7 +16,7 @@ from trace_processor import query
 
 Row = dict[str, Any]
 # By table and number.
-Interned = dict[tuple[str, int], str]
+Interned = dict[tuple[str, int], Any]
 
 
 def describe_track(track: Any) -> Row:
@@ -27,6 +27,19 @@ def describe_track(track: Any) -> Row:
         return {"type": "thread", "name": thread.thread_name, "pid": thread.pid, "tid": thread.tid}
     kind = "counter" if track.HasField("counter") else "lane"
     return {"type": kind, "name": track.name, "parent": track.parent_uuid}
+
+
+def describe_stack(iid: int, interned: Interned) -> list[Row]:
+    def describe(frame: Any) -> Row:
+        (path,) = interned["mappings", frame.mapping_id].path_string_ids
+        return {
+            "function": interned["function_names", frame.function_name_id],
+            "binary": interned["mapping_paths", path],
+            "file": interned["source_paths", frame.source_path_iid] if frame.line_number else None,
+            "line": frame.line_number,
+        }
+
+    return [describe(interned["frames", frame]) for frame in interned["callstacks", iid].frame_ids]
 
 
 def describe_event(event: Any, interned: Interned) -> Row:
@@ -45,6 +58,7 @@ def describe_event(event: Any, interned: Interned) -> Row:
             for annotation in event.debug_annotations
         },
         "flows": list(event.flow_ids),
+        "stack": describe_stack(event.callstack_iid, interned) if event.callstack_iid else None,
     }
 
 
@@ -59,8 +73,11 @@ def decode(trace: Any) -> tuple[dict[int, Row], list[tuple[int, Row]]]:
         interned = sequences[packet.trusted_packet_sequence_id]
         for table, entries in packet.interned_data.ListFields():
             for entry in entries:
-                text = entry.name if hasattr(entry, "name") else entry.str.decode()
-                interned[table.name, entry.iid] = text
+                assert not UnknownFieldSet(entry)
+                text = entry.str.decode() if hasattr(entry, "str") else None
+                interned[table.name, entry.iid] = (
+                    getattr(entry, "name", entry) if text is None else text
+                )
         if packet.HasField("track_descriptor"):
             assert packet.track_descriptor.uuid not in tracks
             tracks[packet.track_descriptor.uuid] = describe_track(packet.track_descriptor)

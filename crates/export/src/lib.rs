@@ -7,6 +7,7 @@
 pub mod chrome;
 pub mod counter_table;
 pub mod dataset;
+pub mod folded;
 pub mod legacy;
 pub mod omnitrace;
 pub mod parquet;

@@ -51,6 +51,7 @@ keywords! {
         Parquet = "parquet", "One table of all events, for DuckDB, pandas and Polars";
         Rocprof = "rocprof", "Legacy rocprof's results.csv, results.json and statistics";
         Chrome = "chrome", "Chrome trace JSON, for chrome://tracing";
+        Folded = "folded", "Folded stacks with their times, for flame graph tools";
         Counters = "counters", "One CSV table with a row for each counted dispatch and a column for each hardware counter";
         Omnitrace = "omnitrace", "omnitrace's text files, one for each GPU and hardware counter";
     }
@@ -123,6 +124,7 @@ impl Format {
             Self::Rocpd => "_results.db",
             Self::Parquet => "_results.parquet",
             Self::Rocprof => ".csv",
+            Self::Folded => "_stacks.folded",
             Self::Counters => "_counters.csv",
             Self::Omnitrace => "_rocprof",
         }

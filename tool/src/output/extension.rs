@@ -5,7 +5,7 @@ use std::path::Path;
 
 /// The format that each ending of a name stands for. The first that fits counts. `None` is for
 /// files that people expect to open with a program that reads none of our formats.
-const ENDINGS: [(&str, Option<Format>); 18] = [
+const ENDINGS: [(&str, Option<Format>); 19] = [
     (".pftrace", Some(Format::Pftrace)),
     (".chrome.json", Some(Format::Chrome)),
     (".json", Some(Format::Json)),
@@ -15,6 +15,7 @@ const ENDINGS: [(&str, Option<Format>); 18] = [
     (".sqlite", Some(Format::Rocpd)),
     (".rocpd", Some(Format::Rocpd)),
     (".parquet", Some(Format::Parquet)),
+    (".folded", Some(Format::Folded)),
     (".txt", None),
     (".tsv", None),
     (".xlsx", None),

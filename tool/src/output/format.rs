@@ -7,7 +7,7 @@ use crate::warn;
 use rocprof_counter_values::Counters;
 use rocprof_export::rocprofv3::{csv, json, rocpd};
 use rocprof_export::{Error, Export, ExportOptions};
-use rocprof_export::{chrome, counter_table, legacy, omnitrace, parquet, perfetto};
+use rocprof_export::{chrome, counter_table, folded, legacy, omnitrace, parquet, perfetto};
 use rocprof_settings::Format;
 use rocprof_symbols::Symbols;
 use rocprof_trace::Trace;
@@ -69,6 +69,7 @@ fn write(
         Format::Counters => one()?.write(existing, |file| counter_table::write(export, file)),
         Format::Pftrace => one()?.write(existing, |file| perfetto::write(export, file)),
         Format::Chrome => one()?.write(existing, |file| chrome::write(export, file)),
+        Format::Folded => one()?.write(existing, |file| folded::write(export, file)),
         Format::Json => one()?.write(existing, |file| json::write(export, file)),
         Format::Parquet => one()?.write(existing, |file| parquet::write(export, file)),
         Format::Rocpd => one()?.write_by_name(existing, |_, path| rocpd::write(export, path)),

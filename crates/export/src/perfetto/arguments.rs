@@ -9,7 +9,8 @@ use crate::rocprofv3::Agent;
 use crate::walk::entry::{Argument, Entry, Visitor};
 use crate::walk::plan::{Key, KnownField};
 use rocprof_counter_values::Reading;
-use rocprof_record::{Field, Kind, Nanos, TextId};
+use rocprof_record::{Field, Kind, Nanos, StackId, TextId};
+use rocprof_symbols::Stack;
 
 /// The template's piece for the agents and the registers. Those of the fields follow it.
 const PLACE_PIECE: usize = 0;
@@ -56,6 +57,10 @@ impl Sequence<'_> {
             let length = self.annotate_gpu_facts(wire.rest(), template, entry);
             wire.advance(length);
         }
+        if let Some((id, stack)) = entry.stack {
+            let length = self.annotate_stack(wire.rest(), id, stack);
+            wire.advance(length);
+        }
         entry.visit_state(&mut Annotator { sequence: self, wire });
         for (piece, (argument, run)) in (PLACE_PIECE + 1..).zip(&entry.plan.runs) {
             if let Some(&word) = entry.event.record.args().get(*argument) {
@@ -86,6 +91,26 @@ impl Sequence<'_> {
         }
         let length = entry.reading.map_or(0, |it| self.annotate_counters(wire.rest(), it));
         wire.position() + length
+    }
+
+    /// Encodes an event's stack, and as arguments the innermost frame of the user's own code.
+    #[inline(never)]
+    fn annotate_stack(&mut self, room: &mut [u8], id: StackId, stack: &Stack) -> usize {
+        let (mut wire, callstack) =
+            (Wire::new(room), self.callstack([id, StackId::NONE], || stack));
+        wire.number(event::CALLSTACK_IID, callstack.iid);
+        let mut add = |key, value| {
+            self.ensure_interned(key);
+            wire.pair(event::ANNOTATIONS, (annotation::NAME_IID, key_iid(key)), value);
+        };
+        if let Some(function) = callstack.function {
+            add(Key::FUNCTION, (annotation::STRING_IID, function));
+        }
+        if let Some((file, line)) = callstack.line {
+            add(Key::FILE, (annotation::STRING_IID, file));
+            add(Key::LINE, (annotation::UINT, line.into()));
+        }
+        wire.position()
     }
 
     fn annotate_place(&mut self, room: &mut [u8], entry: &Entry) -> usize {

@@ -22,6 +22,7 @@ pub(super) mod event {
     pub const TRACK_UUID: u32 = 11;
     pub const DOUBLE_COUNTER_VALUE: u32 = 44;
     pub const FLOW_IDS: u32 = 47;
+    pub const CALLSTACK_IID: u32 = 56;
 
     pub const SLICE_BEGIN: u64 = 1;
     pub const SLICE_END: u64 = 2;
@@ -43,10 +44,29 @@ pub(super) mod interned {
     pub const CATEGORIES: u32 = 1;
     pub const EVENT_NAMES: u32 = 2;
     pub const ANNOTATION_NAMES: u32 = 3;
+    pub const FUNCTION_NAMES: u32 = 5;
+    pub const FRAMES: u32 = 6;
+    pub const CALLSTACKS: u32 = 7;
+    pub const MAPPING_PATHS: u32 = 17;
+    pub const SOURCE_PATHS: u32 = 18;
+    pub const MAPPINGS: u32 = 19;
     pub const ANNOTATION_STRINGS: u32 = 29;
 
     pub const IID: u32 = 1;
     pub const TEXT: u32 = 2;
+}
+
+pub(super) mod callstack {
+    pub const FRAME_IDS: u32 = 2;
+
+    /// In a frame.
+    pub const FUNCTION_NAME_ID: u32 = 2;
+    pub const MAPPING_ID: u32 = 3;
+    pub const RELATIVE_ADDRESS: u32 = 4;
+    pub const SOURCE_PATH_ID: u32 = 5;
+    pub const LINE: u32 = 6;
+    /// In a mapping.
+    pub const PATH_IDS: u32 = 7;
 }
 
 pub(super) mod track {

@@ -4,6 +4,7 @@
 
 mod allocations;
 mod arguments;
+mod callstacks;
 mod fields;
 mod launches;
 mod names;
@@ -49,7 +50,7 @@ pub fn write(export: &mut Export, mut output: &mut dyn Write) -> Result<(), Erro
     let pids: Vec<u64> = trace.processes.iter().map(claim).collect();
     let counters = export.counters.clone();
     export.counting = Some((ByZero::Empty, Join::Combined));
-    export.name_of_field = names::of_field;
+    (export.name_of_field, export.resolves_stacks) = (names::of_field, true);
     for ((process, pid), sequence) in trace.processes.iter().zip(pids).zip(1..) {
         let mut context = DispatchContext::of(process, &trace.texts)?;
         if export.options.numbers_agents_by_type {

@@ -1,6 +1,7 @@
 //! Encodes the packets of one process, and interns the strings that they share.
 
 use super::arguments::key_iid;
+use super::callstacks::Callstacks;
 use super::fields::{TRACE_PACKET, event, interned, packet};
 use super::names::{self, Derived};
 use super::templates::{Template, Templates};
@@ -30,6 +31,7 @@ pub(super) struct Sequence<'a> {
     pub(super) catalog: &'a Catalog,
     pub(super) context: &'a DispatchContext<'a>,
     pub(super) id: u64,
+    pub(super) callstacks: Callstacks,
     last_iid: u64,
     /// The interned names, by their text's ID and the address of their place.
     names: FxHashMap<(TextId, u64), u64>,
@@ -60,7 +62,7 @@ fn write_event(wire: &mut Wire, id: u64, head: Head, is_long: bool, fill: impl F
     wire.close(packet);
 }
 
-fn remember<K: Eq + Hash>(table: &mut FxHashMap<K, u64>, id: K, iid: u64) -> u64 {
+pub(super) fn remember<K: Eq + Hash, V: Copy>(table: &mut FxHashMap<K, V>, id: K, iid: V) -> V {
     if table.len() == MAX_STRINGS {
         table.clear();
     }
@@ -70,9 +72,19 @@ fn remember<K: Eq + Hash>(table: &mut FxHashMap<K, u64>, id: K, iid: u64) -> u64
 
 impl<'a> Sequence<'a> {
     pub(super) fn new(id: u64, catalog: &'a Catalog, context: &'a DispatchContext<'a>) -> Self {
-        let (out, counters, names, strings, keys) = Default::default();
-        let mut sequence =
-            Self { out, counters, catalog, context, id, last_iid: LAUNCH, names, strings, keys };
+        let (out, counters, callstacks, names, strings, keys) = Default::default();
+        let mut sequence = Self {
+            out,
+            counters,
+            catalog,
+            context,
+            id,
+            callstacks,
+            last_iid: LAUNCH,
+            names,
+            strings,
+            keys,
+        };
         sequence
             .packet(0, |packet| _ = packet.number(packet::SEQUENCE_FLAGS, packet::STATE_CLEARED));
         for kind in Kind::ALL {
@@ -93,7 +105,12 @@ impl<'a> Sequence<'a> {
         });
     }
 
-    fn intern(&mut self, table: u32, iid: u64, text: &str) {
+    pub(super) fn next_iid(&mut self) -> u64 {
+        self.last_iid += 1;
+        self.last_iid
+    }
+
+    pub(super) fn intern(&mut self, table: u32, iid: u64, text: &str) {
         let fill =
             |entry: &mut Wire| _ = entry.number(interned::IID, iid).text(interned::TEXT, text);
         self.packet(text.len(), |packet| {
@@ -112,9 +129,9 @@ impl<'a> Sequence<'a> {
             Some((_, place)) => format!("{} {place}", entry.title()).into(),
             None => row_name(entry),
         };
-        self.last_iid += 1;
-        self.intern(interned::EVENT_NAMES, self.last_iid, &name);
-        remember(&mut self.names, id, self.last_iid)
+        let iid = self.next_iid();
+        self.intern(interned::EVENT_NAMES, iid, &name);
+        remember(&mut self.names, id, iid)
     }
 
     #[inline(always)]
@@ -136,9 +153,9 @@ impl<'a> Sequence<'a> {
         if let Some(&iid) = self.strings.get(&id) {
             return iid;
         }
-        self.last_iid += 1;
-        self.intern(interned::ANNOTATION_STRINGS, self.last_iid, text);
-        remember(&mut self.strings, id, self.last_iid)
+        let iid = self.next_iid();
+        self.intern(interned::ANNOTATION_STRINGS, iid, text);
+        remember(&mut self.strings, id, iid)
     }
 
     /// Adds the packet that begins the entry to `buffer`. Its new strings go straight to the

@@ -74,7 +74,9 @@ impl Export<'_, '_> {
         if let [only] = batches {
             return convert(self, only, &mut write);
         }
-        let Self { trace, counting, follows_rocprofv3, name_of_field, total, .. } = *self;
+        let Self {
+            trace, counting, follows_rocprofv3, resolves_stacks, name_of_field, total, ..
+        } = *self;
         let ExportOptions { groups_by_queue, numbers_agents_by_type, .. } = self.options;
         let (counters, new_resolver) = (&self.counters, self.symbols.others());
         let (progress, idle) = (Mutex::new((&mut self.done, &mut *self.report)), Mutex::default());
@@ -97,6 +99,7 @@ impl Export<'_, '_> {
                 counters: counters.clone(),
                 counting,
                 follows_rocprofv3,
+                resolves_stacks,
                 name_of_field,
                 report: &mut |_| advance(EVENTS_PER_REPORT),
                 done: 0,

@@ -3,8 +3,8 @@
 use crate::walk::plan::{ExportPlan, Key, KnownField};
 use rocprof_counter_values::Reading;
 use rocprof_record::definition::Stream;
-use rocprof_record::{Field, FieldType, Kind, Nanos, Shape, TextId, Ticks};
-use rocprof_symbols::SourceLocation;
+use rocprof_record::{Field, FieldType, Kind, Nanos, Shape, StackId, TextId, Ticks};
+use rocprof_symbols::{SourceLocation, Stack};
 use rocprof_trace::{Catalog, Event};
 use rustc_hash::FxHashMap;
 use std::borrow::Cow;
@@ -114,6 +114,8 @@ pub(crate) struct Entry<'a> {
     pub(super) kernel_name: Option<&'a str>,
     /// The text after which a kernel was renamed. It is known only in rocprofv3's formats.
     pub(crate) new_name: Option<TextId>,
+    /// The stack of the launch or the call, if the format has asked for stacks.
+    pub(crate) stack: Option<(StackId, &'a Stack)>,
     locations: &'a CodeLocations,
 }
 
@@ -126,7 +128,17 @@ impl<'a> Entry<'a> {
         locations: &'a CodeLocations,
     ) -> Self {
         let [start, end] = event.times();
-        Self { event, plan, start, end, reading, kernel_name, new_name: None, locations }
+        Self {
+            event,
+            plan,
+            start,
+            end,
+            reading,
+            kernel_name,
+            new_name: None,
+            stack: None,
+            locations,
+        }
     }
 
     pub(crate) fn kind(&self) -> Kind {
@@ -325,10 +337,10 @@ impl<'a> Entry<'a> {
     }
 
     /// Returns an upper bound on the arguments: five common ones, the fields, three for the source
-    /// of each code address, and the counters.
+    /// of each code address, four for a stack, and the counters.
     pub(crate) fn most_arguments(&self) -> usize {
         let counters = self.reading.map_or(0, |reading| reading.values.len());
-        5 + self.plan.fields.len() + 3 * self.plan.code.len() + counters
+        5 + self.plan.fields.len() + 3 * self.plan.code.len() + 4 + counters
     }
 
     pub(crate) fn for_each_field(&self, mut visit: impl FnMut(Key, Argument)) {

@@ -7,6 +7,7 @@ pub(crate) mod entry;
 pub(crate) mod ids;
 mod nesting;
 pub(crate) mod plan;
+mod stacks;
 pub(crate) mod stats;
 pub(crate) mod tracks;
 
@@ -15,7 +16,7 @@ use crate::walk::conventions::Conventions;
 use crate::walk::entry::{CodeLocation, CodeLocations, Entry};
 use crate::walk::plan::{ExportPlans, NameOfField};
 use rocprof_counter_values::{ByZero, Counters, Join, Reader};
-use rocprof_record::Kind;
+use rocprof_record::{Kind, StackId};
 use rocprof_symbols::Symbols;
 use rocprof_trace::{Outcome, Process, Trace};
 use rustc_hash::FxHashSet;
@@ -51,6 +52,8 @@ pub struct Export<'a, 'texts> {
     pub(crate) counting: Option<(ByZero, Join)>,
     /// Whether entries follow [`Conventions`].
     pub(crate) follows_rocprofv3: bool,
+    /// Whether entries have their stacks.
+    pub(crate) resolves_stacks: bool,
     pub(crate) name_of_field: NameOfField,
     report: &'a mut (dyn FnMut(f64) + Send),
     done: u64,
@@ -75,6 +78,7 @@ impl<'a, 'texts> Export<'a, 'texts> {
             counters: Arc::new(Counters::of(trace)),
             counting: None,
             follows_rocprofv3: false,
+            resolves_stacks: false,
             name_of_field: |_, name| Some(name.into()),
             report,
             done: 0,
@@ -123,7 +127,7 @@ impl<'a, 'texts> Export<'a, 'texts> {
     ) -> Result<Outcome, Error> {
         let (texts, catalog) = (&*self.trace.texts, &process.catalog);
         let mut plans = ExportPlans::new(self.counters.names.len(), self.name_of_field);
-        let mut locations = CodeLocations::default();
+        let (mut locations, mut stacks) = (CodeLocations::default(), stacks::Stacks::default());
         let style = self.symbols.kernel_names();
         let mut conventions = self.follows_rocprofv3.then(|| Conventions::new(process, style));
         let counters = self.counters.clone();
@@ -147,6 +151,9 @@ impl<'a, 'texts> Export<'a, 'texts> {
                     )
                 });
             }
+            let stack = plan.stack.as_ref().filter(|_| self.resolves_stacks);
+            let stack =
+                stack.and_then(|it| stacks.get(StackId(it.value(&event.record)), self.symbols));
             let mut of_kernel = (None, None);
             if plan.kind == Kind::Kernel {
                 let name = plan.own_name(&event.record).and_then(|id| self.symbols.kernel(id));
@@ -154,6 +161,7 @@ impl<'a, 'texts> Export<'a, 'texts> {
                 of_kernel = (name, reading.transpose()?.flatten());
             }
             let mut entry = Entry::new(&event, plan, of_kernel, &locations);
+            entry.stack = stack;
             if let Some(conventions) = &mut conventions {
                 conventions.apply(&mut entry)?;
             }

@@ -76,6 +76,7 @@ pub(crate) struct ExportPlan {
     /// The runs of `fields` that lie in one word of the arguments, each with that word's index.
     pub(crate) runs: Vec<(usize, Range<usize>)>,
     pub(crate) code: Vec<Field>,
+    pub(crate) stack: Option<Field>,
     /// The parameter in which a HIP call has its stream.
     pub(crate) stream_handle: Option<Field>,
     pub(crate) has_known_fields: bool,
@@ -167,6 +168,7 @@ fn plan(
         runs: runs.collect(),
         fields,
         code: of_type(FieldType::Code).cloned().collect(),
+        stack: operation.stack().cloned(),
         stream_handle: stream.filter(|_| operation.kind == Kind::Hip).cloned(),
         has_known_fields: known_fields.iter().any(Option::is_some),
         is_call,
