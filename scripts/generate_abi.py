@@ -112,7 +112,7 @@ def public_name(enum: str, name: str) -> str:
 def operations(facts: Facts) -> str:
     arguments: dict[str, list[Field]] = {}
     for union, members in facts.arguments.items():
-        if re.search("_(hsa_api|hip_api|marker_api|ompt)_", union):
+        if re.search("_(hsa_api|hip_api|marker_api|rccl_api|ompt)_", union):
             prefix = "omp_" if "ompt" in union else ""
             arguments |= {prefix + name: fields for name, fields in members.items()}
     arguments["hipChooseDevice"] = arguments["hipChooseDeviceR0600"]

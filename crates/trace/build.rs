@@ -8,8 +8,7 @@ fn main() {
     let directory = std::env::var("OUT_DIR").unwrap();
     for (name, has_hsa) in [("operations", false), ("operations_with_hsa", true)] {
         let mut schema = Schema::current();
-        // A function with arguments is described when it is first called.
-        schema.operations.retain(|operation| !operation.kind.has_call_arguments());
+        schema.operations.retain(|operation| !operation.is_described_at_first_call());
         schema.operations.retain(|operation| has_hsa || operation.kind != Kind::Hsa);
         let json = serde_json::to_vec(&schema).unwrap();
         let compressed = miniz_oxide::deflate::compress_to_vec(&json, 9);

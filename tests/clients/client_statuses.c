@@ -78,8 +78,8 @@ static void bad_services(void)
 	GIVES(ERROR_INVALID_ARGUMENT, iterate_runtime_registration_info(NULL, NULL));
 	MUST(configure_buffer_tracing_service(context, BUFFERED(KFD_PAGE_FAULT), NULL, 0, buffer));
 	MUST(configure_buffer_tracing_service(context, BUFFERED(KFD_QUEUE), NULL, 0, buffer));
-	MUST(configure_buffer_tracing_service(context, BUFFERED(RCCL_API), NULL, 0, buffer));
-	MUST(configure_callback_tracing_service(context, CALLBACKS(RCCL_API), NULL, 0, on_call, NULL));
+	MUST(configure_buffer_tracing_service(context, BUFFERED(ROCJPEG_API), NULL, 0, buffer));
+	MUST(configure_callback_tracing_service(context, CALLBACKS(ROCJPEG_API), NULL, 0, on_call, NULL));
 
 	GIVES(ERROR_INVALID_ARGUMENT, configure_external_correlation_id_request_service(context, NULL, 0, NULL, NULL));
 	GIVES(ERROR_KIND_NOT_FOUND, configure_external_correlation_id_request_service(context, &no_request, 1, on_request, NULL));

@@ -59,8 +59,14 @@ fn may_use(user: &str, used: &str) -> bool {
         // It knows nothing of records.
         Os => false,
         Core | Stacks | Sources | Clients | Preload => {
-            // HIP runs on HSA, and gives its kernels their streams. Other sources stand alone.
-            lower < upper || (user, used) == ("rocprof-source-hip", "rocprof-source-hsa")
+            // HIP runs on HSA, and gives its kernels their streams. RCCL runs on both, and follows
+            // its kernels and graphs there. Other sources stand alone.
+            lower < upper
+                || matches!(
+                    (user, used),
+                    ("rocprof-source-hip" | "rocprof-source-rccl", "rocprof-source-hsa")
+                        | ("rocprof-source-rccl", "rocprof-source-hip")
+                )
         }
         Command => matches!(lower, Shared | Command),
         // These reach the library only through its C interface.

@@ -28,7 +28,7 @@ impl Section {
             (Kind::Marker, Shape::FreeSpan, _) => Self::ProcessRanges,
             (Kind::Marker, ..) => Self::Ranges,
             (Kind::Ompt, _, "omp_parallel") => Self::Regions,
-            (Kind::Ompt, Shape::Instant, _) => return None,
+            (Kind::Ompt | Kind::Rccl, Shape::Instant, _) => return None,
             (Kind::Ompt, _, "omp_initial_task" | "omp_implicit_task" | "omp_sync_region") => {
                 return None;
             }

@@ -38,8 +38,7 @@ pub(crate) enum Producer {
 }
 
 /// The enumeration of the operations of each such kind, and what users call its events.
-const UNTRACED: [(&str, &str); 6] = [
-    ("rccl_api_id", "RCCL calls"),
+const UNTRACED: [(&str, &str); 5] = [
     ("rocdecode_api_id", "rocDecode calls"),
     ("rocjpeg_api_id", "rocJPEG calls"),
     ("rocshmem_api_id", "rocSHMEM calls"),

@@ -27,9 +27,8 @@ pub(crate) struct History {
 
 impl History {
     pub(crate) fn new(keeps: Keep) -> Self {
-        // A function with arguments is described when it is first called.
         let mut schema = Schema::current();
-        schema.operations.retain(|operation| !operation.kind.has_call_arguments());
+        schema.operations.retain(|operation| !operation.is_described_at_first_call());
         Self {
             schema,
             catalog: Catalog::default(),

@@ -18,6 +18,7 @@ pub mod layout;
 mod loss;
 mod mpi_functions;
 mod op;
+mod rccl_functions;
 mod schema;
 pub mod stack;
 mod table;

@@ -18,6 +18,8 @@ const FAMILIES: &[Family] = &numbered([
     HsaFunction::family("FinalizerExt", "HSA_FINALIZE_EXT_API"),
     HipFunction::family("Runtime", "HIP_RUNTIME_API"),
     HipFunction::family("Compiler", "HIP_COMPILER_API"),
+    RcclFunction::family("Listed", "RCCL_API"),
+    RcclFunction::family("Unlisted", "RCCL_API"),
     MpiFunction::family("Mpi", "MPI_API"),
 ]);
 
@@ -266,8 +268,15 @@ macro_rules! mpi_function_enum {
     };
 }
 
+macro_rules! rccl_function_enum {
+    ($($table:ident { $($name:ident)* })*) => {
+        function_enum!(RcclFunction, Rccl, $($($table $name)*)*);
+    };
+}
+
 crate::hsa_functions!(hsa_function_enum);
 crate::hip_functions!(hip_function_enum);
+crate::rccl_functions::rccl_functions!(rccl_function_enum);
 crate::mpi_functions::mpi_functions!(mpi_function_enum);
 
 #[cfg(test)]

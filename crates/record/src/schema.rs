@@ -91,6 +91,12 @@ pub struct Operation {
 }
 
 impl Operation {
+    /// Returns whether this is a function with arguments. Its source describes it at its first
+    /// call, so the header of a trace leaves it out.
+    pub fn is_described_at_first_call(&self) -> bool {
+        self.kind.has_call_arguments() && self.shape == Shape::Span
+    }
+
     /// Returns the description as a [`Described`](crate::definition::Described) stores it.
     pub fn to_json(&self) -> String {
         serde_json::to_string(self).expect("it has only strings and numbers")

@@ -1,5 +1,6 @@
 //! Notes the open ranges and the stack of each kernel launch that a capture takes into a graph.
 
+use crate::graph_observer::{self, observer};
 use crate::payload::Payload;
 use rocprof_core::{Callee, Slot, Thread, clock, interest, is_selected};
 use rocprof_os::{PerProcess, lock, transparently};
@@ -38,6 +39,13 @@ pub(crate) fn in_progress() -> u32 {
     IN_PROGRESS.load(Relaxed)
 }
 
+/// Returns the number of the capture that has the stream with this number. A capture has the number
+/// of the stream that began it.
+pub(crate) fn number_for(stream: u32) -> Option<u32> {
+    let captures = lock(CAPTURES.peek()?);
+    Some(captures.in_progress.iter().find(|capture| capture.streams.contains(&stream))?.streams[0])
+}
+
 /// Makes a call on the stream with this number, and notes what it does to captures.
 ///
 /// # Safety
@@ -53,7 +61,11 @@ pub(crate) unsafe fn follow(
     // This comes before the call, since another thread may be given the address once it is free.
     if let (HipFunction::hipGraphDestroy, Some(captures)) = (function, CAPTURES.peek()) {
         // SAFETY: the first parameter is the handle.
-        transparently(|| lock(captures).graphs.remove(&unsafe { Payload::word(payload, 0) }));
+        let graph = unsafe { Payload::word(payload, 0) };
+        transparently(|| {
+            lock(captures).graphs.remove(&graph);
+            observer().inspect(|observer| observer.destroyed(graph));
+        });
     }
     callee.call();
     transparently(|| {
@@ -92,12 +104,15 @@ impl Captures {
         };
         let captures = &mut self.in_progress;
         let own = captures.iter().position(|capture| capture.streams.contains(&stream));
-        let is_wanted = !interest(Op::RANGE).is_empty()
+        let is_wanted = observer().is_some()
+            || !interest(Op::RANGE).is_empty()
             || rocprof_stacks::is_enabled() && is_selected(Op::KERNEL);
         match (function, own) {
             // A capture that has failed ends too, with no graph.
             (hipStreamEndCapture | hipStreamEndCapture_spt, Some(own)) => {
-                let launches = captures.swap_remove(own).launches;
+                let Capture { launches, streams, .. } = captures.swap_remove(own);
+                let graph = (has_succeeded && word(1) != 0).then(|| stored(1));
+                observer().inspect(|observer| observer.capture_ended(streams[0], graph));
                 let has_origin = |launch: &CapturedLaunch| {
                     !launch.ranges.is_empty() || launch.stack != StackId::NONE
                 };
@@ -113,6 +128,10 @@ impl Captures {
             (hipGraphClone, _) => {
                 let launches = self.graphs.get(&word(1)).cloned();
                 self.graphs.extend(launches.map(|launches| (stored(0), launches)));
+                observer().inspect(|observer| observer.copied(word(1), stored(0)));
+            }
+            (hipGraphExecUpdate, _) => {
+                observer().inspect(|observer| observer.copied(word(1), word(0)));
             }
             (hipEventRecord | hipEventRecord_spt | hipEventRecordWithFlags, _) => {
                 captures.iter_mut().for_each(|capture| _ = capture.events.remove(&word(0)));
@@ -127,6 +146,10 @@ impl Captures {
                 // SAFETY: the caller's promise, and the call has succeeded.
                 if let Some(sizes) = unsafe { sizes_of_launch(function, payload) } {
                     captures[own].add(sizes, stream);
+                    // SAFETY: the caller's promise, and the function launches a kernel.
+                    unsafe {
+                        graph_observer::kernel_captured(captures[own].streams[0], function, payload)
+                    };
                 }
             }
             _ => {}

@@ -1,6 +1,7 @@
 //! Numbers executable graphs as they are instantiated, records their launches, and reports both to
 //! plugins.
 
+use crate::graph_observer::observer;
 use crate::handle_numbers::HandleNumbers;
 use crate::payload::Payload;
 use crate::record::record;
@@ -9,6 +10,7 @@ use crate::signature::Signature;
 use crate::{captures, deferred};
 use rocprof_core::{CallbackEvent, Callee, ClientDataStorage, Event, Notification, Phase, Thread};
 use rocprof_core::{clock, has_callbacks, interest};
+use rocprof_os::transparently;
 use rocprof_record::{ContextSet, GraphLaunchArgs, HipFunction, Op, Ticks};
 use rocprof_sdk_sys::*;
 use rocprof_source_hsa::{GraphKernels, GraphLaunch, LaunchSite};
@@ -91,6 +93,7 @@ pub(crate) unsafe fn follow_lifetime(
             let gone = Graph::find(first).filter(|_| !is_instantiation);
             if let Some(gone) = gone {
                 captures::destroyed(gone.number);
+                observer().and_then(|observer| transparently(|| observer.destroyed(first)));
                 GRAPHS.remove(first);
             }
             callee.call();
@@ -102,7 +105,9 @@ pub(crate) unsafe fn follow_lifetime(
                 // The address may still have a number, if its graph was freed unseen.
                 GRAPHS.remove(handle);
                 let number = Graph::instantiated(handle).number;
-                captures::instantiated(Payload::word(payload, 1), number);
+                let source = Payload::word(payload, 1);
+                captures::instantiated(source, number);
+                observer().and_then(|observer| transparently(|| observer.copied(source, handle)));
             } else if let Some(gone) = gone {
                 gone.report(DESTRUCTION);
             }
@@ -126,12 +131,20 @@ pub(crate) unsafe fn launch(payload: *mut Payload, callee: &mut Callee) {
     let site = LaunchSite::current();
     let contexts = interest(Op::GRAPH_LAUNCH);
     let start = if contexts.is_empty() { Ticks(0) } else { clock::now() };
+    let mut make = || {
+        let _launch = GraphLaunch::begin();
+        callee.call();
+        // SAFETY: the call has returned.
+        unsafe { Payload::result_word(payload) == 0 }
+    };
     let (submitted, queued) = graph.report_launch(|| {
         let submitted = GraphKernels::during(|| {
             deferred::graph_launch_begins();
             LaunchSite { graph: graph.number, ..site }.make_current();
-            let _launch = GraphLaunch::begin();
-            callee.call();
+            match observer() {
+                Some(observer) => observer.launch(handle, &mut make),
+                None => _ = make(),
+            }
         });
         site.make_current();
         (submitted, deferred::queued_kernels())

@@ -13,6 +13,7 @@
 //! 1. `role`: says what each function means for streams, graphs and kernels.
 //! 1. `signature`: has each function's parameters, result and table.
 //! 1. `payload`: holds one call's parameters and result.
+//! 1. `graph_observer`: shows graphs to the source of a library whose kernels they capture.
 //! 1. `captures`: notes the ranges and the stacks of the launches that a graph captures.
 //! 1. `arguments`: describes the fields of a call's record, and reads them back.
 //! 1. `record`: records a call.
@@ -36,6 +37,7 @@ mod copies;
 mod deferred;
 mod dispatch;
 mod fast_path;
+mod graph_observer;
 mod graphs;
 mod handle_numbers;
 mod host_kernels;
@@ -53,10 +55,12 @@ mod wrappers;
 pub use arguments::recorded_call;
 pub use attach::{Attached, attach, attached, offer_tables, take_table};
 pub use dispatch::at_first_call;
+pub use graph_observer::{GraphObserver, observe_graphs};
 pub use host_kernels::host_kernel;
 pub use library::{is_probing, is_runtime};
 pub use payload::{keep_arguments, store_arguments};
 pub use signature::HipTable;
+pub use streams::capture_of;
 pub use version::of_library as version_of;
 
 use rocprof_core::{Source, Thread};

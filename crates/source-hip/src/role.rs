@@ -114,7 +114,7 @@ impl Role {
             (hipGraphInstantiateWithParams, _) => Self::InstantiatesGraph,
             (hipStreamBeginCapture | hipStreamBeginCapture_spt, _) => Self::Captures,
             (hipStreamEndCapture | hipStreamEndCapture_spt, _) => Self::Captures,
-            (hipGraphClone | hipGraphDestroy, _) => Self::Captures,
+            (hipGraphClone | hipGraphDestroy | hipGraphExecUpdate, _) => Self::Captures,
             (hipGraphExecDestroy, _) => Self::DestroysGraph,
             (__hipRegisterFunction, _) => Self::RegistersKernel,
             (hipHostRegister, _) => Self::RegistersMemory,
@@ -132,7 +132,7 @@ impl Role {
         match self {
             Self::Plain => false,
             Self::RegistersKernel => is_selected(Op::CODE_OBJECT) || is_selected(Op::KERNEL),
-            _ => [Op::KERNEL, Op::GRAPH_LAUNCH, Op::HIP_ORIGIN]
+            _ => [Op::KERNEL, Op::GRAPH_LAUNCH, Op::HIP_ORIGIN, Op::RCCL_OPERATION]
                 .into_iter()
                 .chain(Op::HIP_STREAM)
                 .chain(Op::HIP_GRAPH)

@@ -66,6 +66,18 @@ fn stream_number(handle: u64) -> u32 {
     }
 }
 
+/// Returns the number of the capture that takes the work of the stream with this handle, or zero.
+/// It knows the captures that began after [`observe_graphs`](crate::observe_graphs).
+#[inline(always)]
+pub fn capture_of(handle: u64) -> u32 {
+    #[cold]
+    fn search(handle: u64) -> u32 {
+        transparently(|| captures::number_for(stream_number(handle))).flatten().unwrap_or(0)
+    }
+
+    if captures::in_progress() == 0 { 0 } else { search(handle) }
+}
+
 fn stream_data(number: u32, handle: u64) -> rocprofiler_callback_tracing_hip_stream_data_t {
     rocprofiler_callback_tracing_hip_stream_data_t {
         size: size_of::<rocprofiler_callback_tracing_hip_stream_data_t>() as u64,

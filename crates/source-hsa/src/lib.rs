@@ -15,6 +15,7 @@
 //! 1. `table`: finds and patches each function's slot.
 //! 1. `launch_site`: has the stream and graph of the work that a thread submits.
 //! 1. `captured_ranges`: gives a replayed kernel the ranges of its capture.
+//! 1. `kernel_observer`: shows a library's kernels to the source of its records.
 //! 1. `signal`: reads a signal's value and times in place.
 //! 1. `packet`: reads and makes AQL packets.
 //! 1. `ring`: reads and writes a queue's ring.
@@ -47,6 +48,7 @@ pub mod counting;
 mod hooks;
 mod host_memory;
 mod interval;
+mod kernel_observer;
 mod late_attach;
 mod launch_site;
 mod lists;
@@ -72,6 +74,7 @@ pub use code_objects::{KernelRules, name_next_kernels, set_kernel_rules};
 pub use code_objects::{code_objects_of, executables, observe_executables};
 pub use host_memory::{CopyCall, set_registered};
 pub use interval::Interval;
+pub use kernel_observer::{KernelLaunch, KernelObserver, observe_kernels};
 pub use late_attach::{InToolLoad, attach_to_running, is_sure_to_find_us};
 pub use launch_site::{GraphKernels, LaunchSite};
 pub use queue::{GraphLaunch, add_counter_client, force_intercept_queues};

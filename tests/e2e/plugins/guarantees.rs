@@ -8,7 +8,7 @@ use serde_json::Value;
 fn bad_input_gets_its_status_in_every_phase() {
     let run = Job::new("client_statuses").untraced().run();
     assert_eq!(run.stdout, "done\n");
-    for untraced in ["RCCL", "the driver's events"] {
+    for untraced in ["rocJPEG", "the driver's events"] {
         let warnings = run.messages().into_iter().filter(|message| message.contains(untraced));
         assert_eq!(warnings.count(), 1, "{untraced}");
     }

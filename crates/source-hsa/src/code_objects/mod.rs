@@ -40,6 +40,8 @@ pub(crate) struct Kernel {
     pub(crate) name: TextId,
     /// Whether HIP adds it before the first launch that needs it, so that it is no node of a graph.
     pub(crate) is_one_off: bool,
+    /// Whether the [`KernelObserver`](crate::KernelObserver) is to see its launches.
+    pub(crate) is_observed: bool,
     /// What the kernel does, if it is one of those with which HIP copies and fills memory.
     pub(crate) blit: Option<Blit>,
     pub(crate) verdict: Option<&'static KernelVerdict>,
@@ -226,7 +228,8 @@ fn define(thread: &mut Thread, object: &CodeObject) -> Vec<(u64, Kernel)> {
             accumulation: facts.accum_vgpr_count.into(),
         });
         let (id, blit) = (facts.kernel_id as u32, Blit::named(symbol));
-        (facts.kernel_object, Kernel { id, name, is_one_off, blit, verdict })
+        let is_observed = crate::kernel_observer::is_observed(symbol, host.address);
+        (facts.kernel_object, Kernel { id, name, is_one_off, is_observed, blit, verdict })
     };
     object.kernels.iter().map(define_kernel).collect()
 }

@@ -10,6 +10,7 @@ use crate::completion::{self, Claim, Collector, GpuClock, Outcome, PoolProducer,
 use crate::completion::{return_record, take_record};
 use crate::counting::QueueHandle;
 use crate::interval::Interval;
+use crate::kernel_observer::KernelLaunch;
 use crate::launch_site::LaunchSite;
 use crate::packet::Packet;
 use crate::payloads;
@@ -167,15 +168,29 @@ impl Submitter {
             (contexts, range, stack) =
                 self.last_replay.apply(thread, (site, sizes), (contexts, range));
         }
+        let observed = |dispatch_id| KernelLaunch {
+            contexts,
+            dispatch_id,
+            launched,
+            arguments: packet.arguments(),
+        };
         if contexts.is_empty() {
+            if kernel.is_observed {
+                observed(0).report(thread);
+            }
             return None;
         }
         // A kernel has the ID that it would have with no filter.
         let dispatch_id = LAST_DISPATCH_ID.fetch_add(1, Relaxed) + 1;
-        let (contexts, name) = match kernel.verdict {
-            None => (contexts, kernel.name),
-            Some(verdict) => verdict.apply(thread, contexts, [kernel.name, range.text])?,
+        let accepted = match kernel.verdict {
+            None => Some((contexts, kernel.name)),
+            Some(verdict) => verdict.apply(thread, contexts, [kernel.name, range.text]),
         };
+        if kernel.is_observed {
+            let is_filtered = accepted.is_none_or(|accepted| accepted.0 != contexts);
+            observed(if is_filtered { 0 } else { dispatch_id }).report(thread);
+        }
+        let (contexts, name) = accepted?;
         let (variant, bytes) = match kernel.blit {
             None => (0, 0),
             // SAFETY: they are the arguments of a launch of that kernel, which has yet to run.
