@@ -344,6 +344,10 @@ impl Sink for Recorder {
             && !self.history.checkpoint.has_many_messages()
     }
 
+    fn is_falling_behind(&self) -> bool {
+        self.output.backlog.is_filling()
+    }
+
     fn end_sweep(&mut self) {
         self.resume();
         self.define_mappings();

@@ -109,6 +109,11 @@ pub trait Sink: Send {
         false
     }
 
+    /// Returns whether records come faster than the sink can write them, so that more would be lost.
+    fn is_falling_behind(&self) -> bool {
+        false
+    }
+
     /// Runs after each sweep of the rings.
     fn end_sweep(&mut self) {}
 

@@ -6,8 +6,11 @@
 //! - They occupy every core. The drain then runs in place of one of them, for which all its team
 //!   waits at the next barrier. It is cheaper for each to pack its own records at the same moment.
 //! - They keep finding their rings full. Each then empties its own ring and does not wait.
+//!
+//! They stop while the sink falls behind. The drain's speed then holds them back, and the thread
+//! that writes the file gets a core while they wait.
 
-use crate::sink::WhenFull;
+use crate::sink::{Sink, WhenFull};
 use crate::thread::{Duty, Process, ThreadShared};
 use rocprof_os::{is_memory_exhausted, lock};
 use std::sync::atomic::Ordering::Relaxed;
@@ -47,7 +50,7 @@ impl Share {
     }
 
     /// Renews the decision if the interval is over, and returns whether it was.
-    pub(super) fn renew_if_due(&mut self, process: &Process) -> bool {
+    pub(super) fn renew_if_due(&mut self, process: &Process, sink: Option<&dyn Sink>) -> bool {
         let now = Instant::now();
         if now.duration_since(self.since) < INTERVAL {
             return false;
@@ -56,7 +59,8 @@ impl Share {
         // A thread that would rather lose records than wait is not to be held up by packing either.
         if process.storage.new_packer.is_some() && process.setup.when_full == WhenFull::Wait {
             let demand = (!is_memory_exhausted()).then(|| self.measure(process, length));
-            self.decide(demand, &process.duty);
+            let keeps_up = sink.is_some_and(|sink| !sink.is_falling_behind());
+            self.decide(demand.filter(|_| keeps_up), &process.duty);
         }
         true
     }

@@ -60,7 +60,7 @@ impl Sweeper {
     /// Makes one of the drain's regular sweeps. Also returns whether it has left records for their
     /// threads to pack.
     pub(super) fn sweep_at_pace(&mut self, process: &Process) -> (Polled, bool) {
-        let reach = match self.share.renew_if_due(process) {
+        let reach = match self.share.renew_if_due(process, self.sink.as_deref()) {
             true => Reach::All,
             false if process.duty.when_full.load(Relaxed) => Reach::OnlyOffers,
             false => Reach::UnlessOffering,

@@ -164,6 +164,11 @@ impl Backlog {
         Some(state.waiting_bytes()).filter(|&bytes| bytes > 0 || !state.steps.is_empty())
     }
 
+    /// Returns whether a quarter of the bound is in use.
+    pub fn is_filling(&self) -> bool {
+        self.state().waiting_bytes() >= self.max_bytes / 4
+    }
+
     /// Has the writer start a file with these definitions in place of all chunks so far. It gets a
     /// copy of each later chunk. Returns the length that it begins with.
     pub fn begin_successor(&self, metadata: &Metadata, definitions: &[u64]) -> u64 {
