@@ -25,6 +25,7 @@ from workloads import (
     HIP_CALLS,
     HIP_LAUNCHES,
     LAUNCHES,
+    LIBGOMP_EVENTS,
     LIBRARY,
     OMPT_FLOOR,
     PROGRESS,
@@ -93,6 +94,26 @@ def events(workloads: list[Workload], runs: int) -> None:
     table("CPU ns per iteration", [*columns, "2 threads / 1", "the floor's 2 / 1"], rows)
 
 
+def libgomp(runs: int) -> None:
+    """Compares what we add to the same constructs on each OpenMP runtime."""
+
+    def cost(workload: Workload, threads: int) -> float:
+        words = workload.words(workload.iterations, threads)
+        bare, ours = (run(words, mode).figures["cpu_ns"] for mode in ({}, traced(workload)))
+        return ours - bare
+
+    def figures(on_libomp: Workload, on_libgomp: Workload, threads: int) -> list[float]:
+        libomp, libgomp = cost(on_libomp, threads), cost(on_libgomp, threads)
+        return [libomp, libgomp, libgomp / libomp]
+
+    rows = [
+        median_row(f"{pair[0].name}, team of {team}", [figures(*pair, team) for _ in range(runs)])
+        for pair in zip(EVENTS[-3:], LIBGOMP_EVENTS, strict=True)
+        for team in (1, 2)
+    ]
+    table("CPU ns that we add", ["iteration", "on libomp", "on libgomp", "ratio"], rows)
+
+
 def launches(workloads: list[Workload], runs: int) -> None:
     def figures(workload: Workload) -> list[float]:
         words = workload.words(workload.iterations, 1)
@@ -138,7 +159,7 @@ def waits(runs: int) -> None:
 
 def instruction_counts(_runs: int) -> None:
     rows = []
-    for workload in EVENTS + HIP_CALLS + LAUNCHES:
+    for workload in EVENTS + LIBGOMP_EVENTS + HIP_CALLS + LAUNCHES:
         bare, floor = (instructions(workload, mode).first_thread for mode in ({}, workload.floor))
         traced_run = instructions(workload, traced(workload))
         recorded, recording = traced_run.first_thread, traced_run.ours
@@ -225,6 +246,36 @@ def drain(runs: int) -> None:
     table("The drain", columns, [["to tmpfs", f"{rate:.0f}", f"{size:.1f}"]])
 
 
+def drain_scaling(runs: int) -> None:
+    """Threads that do nothing but record. With every record stored, their rate is the drain's."""
+    cores = sorted(os.sched_getaffinity(0))
+
+    def million_a_second(threads: int, core_count: int) -> tuple[float, float]:
+        """Returns the rate, and that which the work of our own threads would allow."""
+        pinned = ["taskset", "-c", ",".join(map(str, cores[:core_count]))]
+        words = [*pinned, str(BUILT / "drain_rate"), str(3 * 10**7), str(threads)]
+        result = run(words, {"LD_PRELOAD": LIBRARY}, where="/dev/shm")
+        records = result.records() / result.figures["n"]
+        return 1e3 * records / result.figures["wall_ns"], 1e3 * records / result.figures["cpu_ns"]
+
+    def figures() -> list[float]:
+        (alone, _), (with_spare_core, _) = million_a_second(1, 1), million_a_second(1, 2)
+        two, ceiling = million_a_second(2, 2)
+        return [
+            alone,
+            with_spare_core,
+            two,
+            two / alone,
+            two / with_spare_core,
+            min(64 * two, ceiling),
+        ]
+
+    columns = ["", "1 thread, 1 core", "1 thread, 2 cores", "2 threads, 2 cores"]
+    columns += ["ratio to 1 core", "ratio to 2 cores", "128 threads, projected"]
+    row = median_row("ranges", [figures() for _ in range(runs)])
+    table("Million records stored in a second", columns, [row])
+
+
 def memory(_runs: int) -> None:
     rows = []
     for count in (10**7, 10**8):
@@ -288,10 +339,11 @@ def programs(runs: int) -> None:
         settings = kinds | {"SIMGPU_KERNEL_NS": str(kernel_nanos)}
         return slowdown(name, words, {}, 3 * runs, settings)
 
-    stencil = [str(BUILT / "omp_stencil")]
+    stencil, by_gcc = ([str(BUILT / name)] for name in ("omp_stencil", "omp_stencil_libgomp"))
     slowdowns(
         [
             slowdown("fine-grained OpenMP", stencil, OMPT_FLOOR, runs, EVERYTHING),
+            slowdown("fine-grained OpenMP on libgomp", by_gcc, {}, runs, EVERYTHING),
             hip("launch-bound HIP, all kinds", 4000, 1000, EVERYTHING),
             hip("launch-bound HIP, default kinds", 4000, 1000, {}),
             hip("typical HIP, default kinds", 250, 200_000, {}),
@@ -301,12 +353,14 @@ def programs(runs: int) -> None:
 
 PARTS: dict[str, Callable[[int], None]] = {
     "events": partial(events, EVENTS),
+    "libgomp": libgomp,
     "launches": partial(launches, LAUNCHES),
     "hip-calls": partial(events, HIP_CALLS),
     "hip-launches": partial(launches, HIP_LAUNCHES),
     "programs": programs,
     "waits": waits,
     "drain": drain,
+    "drain-scaling": drain_scaling,
     "start-up": start_up,
 }
 # These run only when they are asked for.

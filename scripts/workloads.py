@@ -70,6 +70,12 @@ EVENTS = [
     Workload("OpenMP task", "omp_events task", 10**6, OMPT_FLOOR),
     Workload("OpenMP lock", "omp_events lock", 10**6, OMPT_FLOOR),
 ]
+# The same program as gcc builds it. Its runtime has no OMPT, and so no floor.
+LIBGOMP_EVENTS = [
+    Workload("libgomp region", "omp_events_libgomp parallel", 3 * 10**5, {}),
+    Workload("libgomp task", "omp_events_libgomp task", 10**6, {}),
+    Workload("libgomp lock", "omp_events_libgomp lock", 10**6, {}),
+]
 HIP_FLOOR = {"LD_PRELOAD": str(BUILT / "libfloor_hip.so")}
 HIP_LOOP = f"hip_loop_{ROCM}"
 HIP_CALLS = [

@@ -42,6 +42,17 @@ static void lock_pairs(long n, int threads)
     }
 }
 
+/* malloc takes no lock until a process has had a second thread. The profiler starts one, and so does
+ * any real OpenMP program, so a bare run with a team of one must not have that advantage. */
+static void *do_nothing(void *) { return NULL; }
+
+static void start_another_thread(void)
+{
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, do_nothing, NULL) || pthread_join(thread, NULL))
+        abort();
+}
+
 int main(int argc, char **argv)
 {
     const char *mode = argc > 1 ? argv[1] : "";
@@ -54,6 +65,7 @@ int main(int argc, char **argv)
         fprintf(stderr, "usage: omp_events parallel|task|lock [N] [THREADS <= %d]\n", MAX_THREADS);
         return 2;
     }
+    start_another_thread();
     parallel_regions(1, (int)threads); /* starts the team and the profiler */
     memset(done, 0, sizeof done);
 

@@ -23,7 +23,6 @@ unsafe extern "C" {
 /// The ID of the process that our memory belongs to, or zero if there is no tracer. In the child of
 /// a `vfork`, it is the parent's.
 static OWNER: AtomicU32 = AtomicU32::new(0);
-static IS_FORKED: AtomicBool = AtomicBool::new(false);
 static HAS_DESTRUCTOR_RUN: AtomicBool = AtomicBool::new(false);
 static STATUS: AtomicI32 = AtomicI32::new(0);
 
@@ -35,7 +34,6 @@ static DESTRUCTOR: extern "C" fn() = destructor;
 pub(crate) fn register() {
     extern "C" fn forked() {
         OWNER.store(std::process::id(), SeqCst);
-        IS_FORKED.store(true, SeqCst);
     }
 
     OWNER.store(std::process::id(), SeqCst);
@@ -83,11 +81,6 @@ fn finish() {
         });
         rocprof_core::finish(exit_now);
         rocprof_client_tracer::fold_dead_processes();
-        // libgomp may have been opened after the start, as by a Python extension. A forked child
-        // does not look for it, since it may have inherited the dynamic loader's lock.
-        if !IS_FORKED.load(SeqCst) {
-            rocprof_source_ompt::warn_about_libgomp();
-        }
         if let Some(names) = rocprof_source_roctx::unmatched_names().filter(|_| is_tracing()) {
             warn(format_args!(
                 "warning: no range matched {}={names}, so nothing is traced",

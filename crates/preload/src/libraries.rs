@@ -14,6 +14,7 @@ struct Watcher {
 
 #[rustfmt::skip]
 const WATCHERS: &[Watcher] = &[
+    Watcher { is_wanted: rocprof_source_ompt::is_libgomp, attach: rocprof_source_ompt::attach_to_libgomp },
     Watcher { is_wanted: rocprof_source_mpi::is_runtime, attach: rocprof_source_mpi::attach },
 ];
 

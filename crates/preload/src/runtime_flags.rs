@@ -44,6 +44,8 @@ fn current_flags() -> RuntimeFlags {
         !in_each_object(|object| object.file_name().starts_with(name).then_some(())).is_empty()
     };
     let has_rocr_started = HAS_ROCR_STARTED.load(Relaxed);
+    let has_openmp_started =
+        rocprof_source_ompt::progress()[0] != 0 || rocprof_source_ompt::has_libgomp_run();
     RuntimeFlags::default()
         .with(RuntimeFlag::Exit, true)
         .with(RuntimeFlag::WantsAny, Kind::ALL.into_iter().any(is_kind_selected))
@@ -53,7 +55,7 @@ fn current_flags() -> RuntimeFlags {
         .with(RuntimeFlag::WantsOpenMp, is_kind_selected(Kind::Ompt))
         .with(RuntimeFlag::LibgompLoaded, is_loaded(b"libgomp"))
         .with(RuntimeFlag::LibompLoaded, is_loaded(b"libomp.") || is_loaded(b"libiomp5"))
-        .with(RuntimeFlag::OpenMpAttached, rocprof_source_ompt::progress()[0] != 0)
+        .with(RuntimeFlag::OpenMpAttached, has_openmp_started)
         .with(RuntimeFlag::WantsMarkers, is_kind_selected(Kind::Marker))
         .with(RuntimeFlag::ClientStarted, rocprof_client_sdk::has_clients())
         .with(RuntimeFlag::ClientOfOtherSdk, crate::clients::has_client_of_other_sdk())

@@ -128,7 +128,8 @@ fn start_tracer(config: Config, job: Job, library: &Path, launch: Option<PathBuf
         starts_paused: config.starts_paused,
         expects_code: || {
             let [initialized, _] = rocprof_source_ompt::progress();
-            initialized != 0 && rocprof_core::is_kind_selected(Kind::Ompt)
+            let has_started = initialized != 0 || rocprof_source_ompt::has_libgomp_run();
+            has_started && rocprof_core::is_kind_selected(Kind::Ompt)
         },
         nests_pauses: config.nests_pauses,
         kernel_names: config.kernel_names,
@@ -168,7 +169,6 @@ fn start_tracer(config: Config, job: Job, library: &Path, launch: Option<PathBuf
     if is_kind_selected(Kind::Ompt) {
         rocprof_source_ompt::come_first(exports::ompt::ompt_start_tool);
     }
-    rocprof_source_ompt::warn_about_libgomp();
     rocprof_os::keep_stacks_for_forks();
     exit::register();
 }

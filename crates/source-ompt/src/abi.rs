@@ -51,14 +51,24 @@ pub mod endpoint {
 }
 
 pub const THREAD_INITIAL: c_int = 1;
+pub const THREAD_WORKER: c_int = 2;
+/// The flags of a region that makes a team, and whose body the runtime calls.
+pub const PARALLEL_TEAM_OF_RUNTIME: c_int = 0x8000_0002_u32 as c_int;
 pub const TASK_INITIAL: c_int = 1;
+pub const TASK_IMPLICIT: c_int = 2;
+pub const TASK_EXPLICIT: u32 = 4;
+pub const TASK_UNDEFERRED: u32 = 0x0800_0000;
+pub const TASK_UNTIED: u32 = 0x1000_0000;
 pub const TASK_TARGET: c_int = 8;
 pub const TASK_TASKWAIT: c_int = 0x10;
 
 pub mod sync {
+    pub const BARRIER: u8 = 1;
+    pub const BARRIER_IMPLEMENTATION: u8 = 4;
     pub const TASKWAIT: u8 = 5;
     pub const TASKGROUP: u8 = 6;
     pub const REDUCTION: u8 = 7;
+    pub const BARRIER_IMPLICIT_WORKSHARE: u8 = 8;
     pub const BARRIER_IMPLICIT_PARALLEL: u8 = 9;
     pub const BARRIER_TEAMS: u8 = 10;
 }
@@ -89,8 +99,13 @@ pub mod status {
 }
 
 pub mod mutex {
+    pub const LOCK: u8 = 1;
     pub const TEST_LOCK: u8 = 2;
+    pub const NEST_LOCK: u8 = 3;
     pub const TEST_NEST_LOCK: u8 = 4;
+    pub const CRITICAL: u8 = 5;
+    pub const ATOMIC: u8 = 6;
+    pub const ORDERED: u8 = 7;
 }
 
 pub mod target {

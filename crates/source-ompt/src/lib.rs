@@ -1,4 +1,5 @@
-//! The source of OpenMP events, through the OMPT interface of LLVM's libomp.
+//! The source of OpenMP events: from LLVM's libomp through the OMPT interface, and from GCC's libgomp
+//! through wrappers of its functions.
 //!
 //! For the tracer, a begin and an end callback become one record, on the thread's stack of scopes.
 //! OpenMP does not always pair them: an end may be missing, late, or on another thread. All of that
@@ -26,7 +27,7 @@
 //! 13. `second_tool`: finding and serving another OMPT tool.
 //! 14. `libomptarget`: connecting libomptarget to libomp.
 //! 15. `restart`: tracing after a hard pause.
-//! 16. `libgomp`: the warning about GCC's runtime.
+//! 16. `libgomp`: the same records from GCC's runtime.
 //! 17. `tool`: the entry points that the runtime and the core call.
 
 mod abi;
@@ -48,7 +49,7 @@ mod tool;
 mod work;
 
 pub use abi::StartToolResult;
-pub use libgomp::warn_about_libgomp;
+pub use libgomp::{attach_to_libgomp, has_libgomp_run, is_libgomp};
 pub use libomptarget::register_images;
 pub use relay::tool_data::{FIRST_CLIENT, MAX_TOOLS};
 pub use runtime::{has_started_without_us, progress};

@@ -10,6 +10,7 @@ use crate::scope::{self, is_any_traced};
 use rocprof_core::{Event, FastPath, RangeRef, Slot, StackKind::Scopes, Thread, clock, interest};
 use rocprof_os::{fast_local, transparently};
 use rocprof_record::{ContextSet, CorrelationId, Op, Ticks};
+use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
 use std::cell::Cell;
 use std::ffi::{c_int, c_uint, c_void};
 use std::ptr::NonNull;
@@ -32,6 +33,7 @@ const MAX_TEAM: usize = 1 << 16;
 
 /// Holds what a region's members need to know. The region's `ompt_data_t` points at it.
 #[derive(Default)]
+#[repr(align(64))]
 struct Team {
     id: CorrelationId,
     code: Code,
@@ -42,7 +44,14 @@ struct Team {
 /// Holds the time at which a worker's last region ended. Each worker has one, which is never freed.
 #[derive(Default)]
 #[repr(align(64))]
-struct RegionEnd(AtomicU64);
+pub(crate) struct RegionEnd(AtomicU64);
+
+impl RegionEnd {
+    #[inline(always)]
+    pub(crate) fn get(&self) -> Ticks {
+        Ticks(self.0.load(Relaxed))
+    }
+}
 
 /// The teams that a thread leads, by the depth of the region's scope. They are boxed, as members
 /// hold their addresses.
@@ -51,6 +60,8 @@ type Teams = Vec<Option<Box<Team>>>;
 struct RegionState {
     teams: Cell<Option<NonNull<Teams>>>,
     region_end: Cell<Option<&'static RegionEnd>>,
+    /// The address of the team in which this thread was last a worker.
+    last_team: Cell<u64>,
     /// The time at which an implicit task last began here, or a late end was last reported.
     latest: Cell<Ticks>,
     /// Whether this thread forked the process. libomp reports such a thread again, inside `fork`.
@@ -62,6 +73,25 @@ fast_local!(fn region_state() -> &RegionState);
 
 pub(crate) fn forked() {
     region_state().has_forked.set(true);
+}
+
+/// Gives the calling worker the place at which primary threads leave the ends of its regions.
+pub(crate) fn await_ends_in(place: Option<&'static RegionEnd>) {
+    region_state().region_end.set(place);
+}
+
+/// Returns the start of the implicit task that has just begun on this thread.
+#[inline(always)]
+pub(crate) fn start_of_task() -> Ticks {
+    region_state().latest.get()
+}
+
+/// Starts fetching a team, given the value of its region's `ompt_data_t`. A worker that wakes needs
+/// that and its last region's end, and another core has just written both.
+#[inline(always)]
+pub(crate) fn prefetch_team(team: u64) {
+    // SAFETY: a prefetch changes nothing, and never faults.
+    unsafe { _mm_prefetch::<_MM_HINT_T0>(std::ptr::without_provenance(team as usize)) };
 }
 
 pub(crate) fn thread_exits() {
@@ -223,7 +253,9 @@ pub(crate) fn code_of(region: Option<&Data>) -> Option<Code> {
 #[inline(always)]
 pub(crate) fn clamp_to_region_end(now: impl FnOnce() -> Ticks) -> Ticks {
     let local = region_state();
-    let end = local.region_end.get().map(|end| Ticks(end.0.load(Relaxed)));
+    // A worker's next region most often has the same team.
+    let end = local.region_end.get().inspect(|_| prefetch_team(local.last_team.get()));
+    let end = end.map(RegionEnd::get);
     // A worker may also report early, so an end that is behind its last report is of no use.
     let end = end.filter(|&end| end >= local.latest.get()).unwrap_or_else(now);
     local.latest.set(end);
@@ -268,6 +300,7 @@ extern "C" fn begin_task(team: &Team, team_size: c_uint, index: c_uint) {
             if index != 0 && own.get().is_none() {
                 own.set(transparently(|| &*Box::leak(Box::default())));
             }
+            thread.pack_with_team();
             let (now, mut correlation) = (clock::now(), thread.correlation());
             correlation.ancestor = team.id;
             region_state().latest.set(now);
@@ -283,7 +316,7 @@ extern "C" fn begin_task(team: &Team, team_size: c_uint, index: c_uint) {
     }
 
     let fast_path = |thread: &mut FastPath| {
-        if index != 0 && region_state().region_end.get().is_none() {
+        if index != 0 && region_state().region_end.get().is_none() || thread.is_due_to_pack() {
             return None;
         }
         let event = describe(interest(Op::OMP_IMPLICIT_TASK), team, team_size, index);
@@ -309,6 +342,7 @@ impl Team {
             return Some(());
         }
         task.set_source_data(0);
+        region_state().last_team.set(std::ptr::from_ref(self).addr() as u64);
         let member = self.members.get(index as usize)?;
         let own = std::ptr::from_ref(region_state().region_end.get()?).cast_mut();
         // A team keeps its members from region to region, so this line stays shared.
@@ -335,17 +369,24 @@ extern "C" fn end_task(flags: c_int) {
     }
 
     let fast_path = |thread: &mut FastPath| {
-        let (task, now) = (scope::top(thread), clamp_to_region_end(|| thread.now()));
-        scope::try_close::<2>(thread, Op::OMP_IMPLICIT_TASK, now)?;
-        // A slot that has just been freed has lost only its header.
-        if !publish_region_end(task, now) {
-            thread.inherit_range(RangeRef::NONE);
-        }
-        Some(())
+        let now = clamp_to_region_end(|| thread.now());
+        try_end_task(thread, now)
     };
     if Thread::if_fast_path(fast_path).is_none() {
         slow_path(flags);
     }
+}
+
+/// Ends the innermost scope if it is an implicit task.
+#[inline(always)]
+pub(crate) fn try_end_task(thread: &mut FastPath, now: Ticks) -> Option<()> {
+    let task = scope::top(thread);
+    scope::try_close::<2>(thread, Op::OMP_IMPLICIT_TASK, now)?;
+    // A slot that has just been freed has lost only its header.
+    if !publish_region_end(task, now) {
+        thread.inherit_range(RangeRef::NONE);
+    }
+    Some(())
 }
 
 /// Ends the scopes that the task leaves open, and an initial task itself. Returns true if an

@@ -7,7 +7,7 @@ use crate::{libgomp, libomp, libomptarget, offload, region, registration};
 use crate::{restart, scope, second_tool};
 use rocprof_core::{Source, Thread, interest, is_kind_selected};
 use rocprof_os::{fast_local, transparently};
-use rocprof_record::Kind;
+use rocprof_record::{Kind, Record, Ticks};
 use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int, c_uint};
 use std::sync::atomic::Ordering::SeqCst;
@@ -23,15 +23,17 @@ impl Source for Ompt {
     }
 
     fn describe(&self, thread: &mut Thread) {
-        let source = Kind::Ompt.name();
         if let Some(version) = runtime::VERSION.get() {
-            thread.note(source, true, version);
-        } else if libgomp::was_found() {
-            thread.note(source, false, "GCC's libgomp has no OMPT");
+            thread.note(Kind::Ompt.name(), true, version);
         }
+        libgomp::describe(thread);
         libomp::describe(thread);
         restart::describe(thread);
         offload::device::describe(thread);
+    }
+
+    fn unreported_end(&self, record: &Record) -> Option<Ticks> {
+        libgomp::unreported_end(record)
     }
 
     fn thread_exits(&self) {

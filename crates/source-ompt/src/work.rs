@@ -118,13 +118,19 @@ impl<const N: usize> Scope<N> {
         header.op() == Op::OMP_WORK && is_worksharing(header.variant()) && self.ends_worksharing
     }
 
+    /// Returns whether all the threads of a team go on when this scope ends.
+    #[inline(always)]
+    fn releases_team(&self) -> bool {
+        self.event.op == Op::OMP_SYNC_REGION && self.ends_worksharing && !self.is_last_barrier
+    }
+
     #[inline(always)]
     fn try_record(self, thread: &mut FastPath, endpoint: c_int) -> Option<()> {
         match endpoint {
             endpoint::BEGIN if !self.finds_worksharing_open(thread) => {
                 scope::try_open(thread, self.event).map(drop)
             }
-            endpoint::END => {
+            endpoint::END if !(self.releases_team() && thread.is_due_to_pack()) => {
                 scope::try_close::<N>(thread, self.event.op, self.end_time(|| thread.now()))
             }
             _ => None,
@@ -144,7 +150,12 @@ impl<const N: usize> Scope<N> {
         }
         if endpoint & endpoint::END != 0 && scope::is_inside() {
             Thread::with_own(|thread| match self.end_time(clock::now) {
-                now if scope::top_is(thread, op) => scope::close::<N>(thread, now),
+                now if scope::top_is(thread, op) => {
+                    scope::close::<N>(thread, now);
+                    if self.releases_team() {
+                        thread.pack_with_team();
+                    }
+                }
                 now => end_out_of_order(thread, op, variant, self.task, now),
             });
         }

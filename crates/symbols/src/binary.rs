@@ -1,12 +1,16 @@
 //! Looks addresses up in one program or library, with its debug info wherever that is.
 
+mod outlined;
+
 use crate::directive::Image;
 use crate::saved::SavedFiles;
 use addr2line::Loader;
 use memmap2::Mmap;
 use object::{Object, ObjectSection, ObjectSegment};
+use outlined::{Directives, is_outlined};
 use rocprof_record::definition::MappedFile;
 use rustc_hash::FxHashMap;
+use std::cell::OnceCell;
 use std::cmp::Reverse;
 use std::error::Error;
 use std::ffi::OsStr;
@@ -33,7 +37,10 @@ pub(crate) struct Binary {
     /// Parts of the file, and the address that the debug info has for each.
     segments: Vec<(Range<u64>, u64)>,
     debug_info: Loader,
+    debug_file: PathBuf,
     image: Image,
+    /// The directives of GCC's outlined functions, which are read when the first is needed.
+    outlined: OnceCell<Option<Directives>>,
     sources: FxHashMap<u64, SourceLocation>,
 }
 
@@ -155,7 +162,9 @@ impl Binary {
         Ok(Self {
             segments: segments.collect(),
             debug_info: Loader::new(debug_file)?,
+            debug_file: debug_file.to_owned(),
             image: Image::new(bytes),
+            outlined: OnceCell::new(),
             sources: FxHashMap::default(),
         })
     }
@@ -200,7 +209,8 @@ impl Binary {
         }
         let address = self.address_of(offset)?;
         let listed = self.line_at(address);
-        let directive = self.directive_at(address).filter(|directive| directive.line != listed);
+        let directive = (self.directive_of_body(address))
+            .or_else(|| self.directive_at(address).filter(|directive| directive.line != listed));
         let SourceLocation { function, line } =
             directive.unwrap_or(SourceLocation { function: None, line: listed });
         let function = function.or_else(|| self.function_at(address)).or_else(|| {
@@ -210,6 +220,15 @@ impl Binary {
         let is_fortran = line.as_ref().is_some_and(|(file, _)| is_fortran(file));
         let function = function.map(|name| if is_fortran { fortran_name(&name) } else { name });
         Some(self.sources.entry(offset).or_insert(SourceLocation { function, line }).clone())
+    }
+
+    /// Returns the directive of a region or a task, if GCC has put its body at that address.
+    fn directive_of_body(&self, address: u64) -> Option<SourceLocation> {
+        let symbol = self.debug_info.find_symbol_info(address);
+        let symbol = symbol.filter(|it| it.address() == address && is_outlined(it.name()))?;
+        let read = || outlined::directives(&map(&self.debug_file).ok()?);
+        let line = self.outlined.get_or_init(read).as_ref()?.get(&address)?.clone();
+        Some(SourceLocation { function: Some(readable_name(symbol.name())), line: Some(line) })
     }
 
     /// Returns the location that a call passes to the OpenMP runtime, which is right even where the

@@ -22,10 +22,15 @@ fn on_a_sound_machine_it_names_the_version_the_routes_and_the_gpus() {
 }
 
 #[test]
+fn it_finds_that_a_programs_libgomp_can_be_traced() {
+    let run = launch("doctor @omp_single_libgomp").rocm(6).run();
+    assert_finding(&run, "ok OpenMP attached", "GCC's libgomp");
+}
+
+#[test]
 fn each_problem_comes_with_what_to_do_and_fails_the_command() {
     let doctor = |line: &str| launch(&format!("doctor {line}")).rocm(6);
     for (job, start, advice) in [
-        (doctor("@omp_single_libgomp"), "PROBLEM OpenMP", "-> link with LLVM's libomp"),
         (doctor("@omp_single").env("OMP_TOOL", "disabled"), "PROBLEM OpenMP", "-> unset OMP_TOOL"),
         (doctor("@launch_static"), "PROBLEM program", "-> link it dynamically"),
         (doctor("no-such-program"), "PROBLEM program", "-> give its path"),

@@ -14,7 +14,7 @@ fn an_empty_run_names_its_cause() {
         ("-- true", "GPU: the program did not load ROCr"),
         ("-- @launch_static", "launch_static is linked statically"),
         ("-- env -i @roctx_slow", "LD_PRELOAD did not reach the real program"),
-        ("-- @omp_single_libgomp", "OpenMP: GCC's libgomp has no OMPT"),
+        ("-- @omp_events_libgomp", "OpenMP: libgomp was loaded, but began no parallel region"),
         ("--kernel-trace -- @omp_single", "OpenMP: not selected; add --ompt-trace"),
         ("--marker-trace -- @6 @hsa_dispatch", "GPU: not selected; add --kernel-trace"),
         ("--trace none -- @roctx_slow", "no operation is selected"),

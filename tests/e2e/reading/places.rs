@@ -82,6 +82,9 @@ builds_with_lines! {
     lines_come_from_dwarf_5_in_an_optimized_pie: "$CC -O2 -gdwarf-5 $SOURCE -o app";
     lines_come_from_dwarf_4_at_a_fixed_address: "$CC -gdwarf-4 -no-pie $SOURCE -o app";
     lines_come_from_cpp_that_lld_linked: "$CC -O2 -g -fuse-ld=lld -x c++ $SOURCE -o app -lstdc++";
+    lines_come_from_gcc: "gcc -O0 -g -fopenmp $SOURCE -o app";
+    lines_come_from_cpp_that_gcc_optimized: "g++ -O2 -gdwarf-4 -gz -fopenmp -x c++ $SOURCE -o app";
+    lines_come_from_gccs_split_dwarf: "gcc -O2 -g -gsplit-dwarf -fopenmp $SOURCE -o app";
     lines_come_from_line_tables_alone: "$CC -O2 -gline-tables-only $SOURCE -o app";
     lines_come_from_split_dwarf: "$CC -O2 -g -gsplit-dwarf -c $SOURCE -o a.o; $CC a.o -o app";
     lines_come_from_compressed_sections: "$CC -O2 -g -gz=zlib $SOURCE -o app";

@@ -4,6 +4,7 @@ mod copies;
 pub mod hip;
 mod hsa_table;
 mod kernels;
+mod libgomp;
 mod libomp;
 mod llama;
 mod mpi;

@@ -83,7 +83,12 @@ fn a_region_knows_its_range_its_place_and_its_team() {
 
 #[test]
 fn serial_time_after_a_region_is_not_counted_as_waiting() {
-    for program in ["omp_serial_gap", "omp_serial_gap kill"] {
+    for program in [
+        "omp_serial_gap",
+        "omp_serial_gap kill",
+        "omp_serial_gap_libgomp",
+        "omp_serial_gap_libgomp kill",
+    ] {
         let timeline = Job::new(program).run_to_any_end().timeline();
         let regions = timeline.named("omp_parallel");
         let waits = timeline.named("omp_sync_region_wait (barrier_implicit_parallel)");
@@ -168,7 +173,12 @@ fn a_wait_for_a_dependence_can_be_inside_another() {
 
 #[test]
 fn pausing_inside_regions_and_tasks_leaves_no_scope_open() {
-    let timeline = Job::new("omp_toggle").run().timeline();
+    assert_no_scope_is_left_open(Job::new("omp_toggle"));
+    assert_no_scope_is_left_open(Job::new("omp_toggle_libgomp").env("OMP_WAIT_POLICY", "passive"));
+}
+
+fn assert_no_scope_is_left_open(job: Job) {
+    let timeline = job.run().timeline();
     timeline.assert_nested();
     assert!((1..3000).contains(&timeline.named("omp_parallel").len()));
     // A scope that was left open would be closed only at the exit.
@@ -190,19 +200,4 @@ fn a_gcc_single_ends_at_its_barrier() {
     let singles = timeline.named("omp_work (single_executor)");
     assert_eq!((singles.len(), timeline.dropped()), (20_000, 0));
     assert!(singles.windows(2).all(|pair| pair[0].end() <= pair[1].start()));
-}
-
-#[test]
-fn a_libgomp_program_gets_one_line_of_advice_that_works() {
-    let run = Job::new("omp_single_libgomp").run();
-    assert_eq!((&*run.stdout, run.stderr.lines().count()), ("count 20000\n", 1));
-    assert_contains(&run.stderr, "libgomp, which has no OMPT");
-    assert_contains(&run.stderr, "add libomp.so.5 to LD_PRELOAD");
-
-    let advised = Job::new("omp_single_libgomp")
-        .env("LD_PRELOAD", format!("{}:libomp.so.5", library().display()))
-        .run();
-    assert!(!advised.stderr.contains("libgomp,"));
-    advised.timeline().only("omp_parallel");
-    assert_eq!(Job::new("omp_single_libgomp").env("ROCPROF_TRACE", "marker").run().stderr, "");
 }

@@ -6,7 +6,7 @@ use clap::{Args, ValueEnum};
 use rocprof_settings::{RuntimeFlag, RuntimeFlags};
 use rocprof_trace::Trace;
 use std::error::Error;
-use std::ffi::c_int;
+use std::ffi::{c_int, c_uint};
 use std::path::PathBuf;
 use std::process::{ExitCode, ExitStatus};
 
@@ -96,6 +96,12 @@ pub fn serve(Arguments { runtime, libraries }: Arguments) -> crate::Outcome {
         // A tool gets the table only at the end of the first call, so this is the first in a trace.
         if (runtime, status) == (Runtime::Hsa, 0) {
             library.function::<extern "C" fn() -> c_int>("hsa_shut_down")?();
+        }
+        // libgomp's first event is a region, which here has one thread and does nothing.
+        if runtime == Runtime::Ompt && library.file_of("__kmpc_fork_call").is_none() {
+            type Parallel = extern "C" fn(extern "C" fn(usize), usize, c_uint, c_uint);
+            extern "C" fn body(_data: usize) {}
+            library.function::<Parallel>("GOMP_parallel")?(body, 0, 1, 0);
         }
     }
     Ok(ExitCode::SUCCESS)

@@ -172,20 +172,12 @@ fn attachment(subject: &'static str, probed: &Probed, advice: &str) -> Vec<Findi
 
 pub(super) fn openmp(needs: &Needs, timeout: TimeLimit) -> Vec<Finding> {
     let own = needs.library("libomp.").or(needs.library("libiomp5")).or(needs.library("libgomp"));
-    let libraries = candidates(own, &["libomp.so", "libomp.so.5"], "llvm/lib/libomp.so");
-    let for_gcc = "link with LLVM's libomp, or add libomp.so.5 to LD_PRELOAD";
+    let mut libraries = candidates(own, &["libomp.so", "libomp.so.5"], "llvm/lib/libomp.so");
+    libraries.extend(own.is_none().then(|| "libgomp.so.1".into()));
     let Some((runtime, probed)) = try_runtime(Runtime::Ompt, &libraries, timeout) else {
-        let advice = "OpenMP is traced only on LLVM's libomp; name a program to check its own";
-        return vec![Finding::note("OpenMP", "no libomp is on the search path", advice)];
+        let fact = "neither libomp nor libgomp is on the search path";
+        return vec![Finding::note("OpenMP", fact, "name a program to check its own")];
     };
-    // libomp may be installed under the other's name.
-    if runtime.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"libgomp")) {
-        return vec![Finding::problem(
-            "OpenMP",
-            format!("{} is GCC's, which has no OMPT", runtime.display()),
-            for_gcc,
-        )];
-    }
     let advice = match environment.text("OMP_TOOL") {
         Some(value) if !value.eq_ignore_ascii_case("enabled") => format!("unset OMP_TOOL={value}"),
         _ => "use a libomp that was built with OMPT".to_owned(),

@@ -102,7 +102,7 @@ fn of_openmp(request: &Request, seen: RuntimeFlags) -> &'static str {
     } else if seen.has(LibompLoaded) {
         "OpenMP: libomp was loaded, but never started, or was built without OMPT"
     } else if seen.has(LibgompLoaded) {
-        "OpenMP: GCC's libgomp has no OMPT; link with LLVM's libomp"
+        "OpenMP: libgomp was loaded, but began no parallel region"
     } else {
         "OpenMP: the program did not load an OpenMP runtime"
     }
