@@ -52,6 +52,16 @@ FLAMES = """() => Object.fromEntries([...document.querySelectorAll(".flame div")
   })];
 }))"""
 
+# Each row of the heat map, with the mean opacity of its cells.
+HEAT_MAP = """() => [...document.querySelectorAll("#heat-map .label")].map((label, y) => {
+  const { width } = document.querySelector("#heat-map svg").viewBox.baseVal;
+  const paths = [...document.querySelectorAll("#heat-map path")];
+  const pathAt = (x) => paths.find((path) => path.isPointInFill({ x: x + 0.5, y: y + 0.5 }));
+  const opacities = [...Array(width).keys()].map((x) => pathAt(x)?.getAttribute("fill-opacity"));
+  const sum = opacities.reduce((sum, opacity) => sum + Number(opacity ?? 0), 0);
+  return { name: label.textContent, shade: sum / width };
+})"""
+
 # Notes the names that the timeline draws, since a canvas keeps no text.
 NOTE_NAMES = """(() => {
   window.drawn = [];
@@ -130,6 +140,7 @@ def look(page: Page) -> dict[str, Any]:
         "tables": page.evaluate(TABLES),
         "lanes": page.evaluate(LANES),
         "phases": page.evaluate(PHASES),
+        "heat_map": page.evaluate(HEAT_MAP),
         "flames": page.evaluate(FLAMES),
         "tiles": page.locator(".tiles dt").all_inner_texts(),
         "roofline": page.evaluate(ROOFLINE),

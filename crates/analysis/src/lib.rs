@@ -7,12 +7,14 @@
 
 pub mod answers;
 mod budget;
+mod communication;
 mod counters;
 pub mod diff;
 mod distribution;
 mod findings;
 mod flame;
 mod gpu;
+mod hangs;
 mod kernels;
 mod launches;
 mod lines;
@@ -36,6 +38,7 @@ mod steps;
 pub mod timeline;
 
 pub use flame::{BoxKind, FlameBox, FlameGraph};
+pub use hangs::{Diagnosis, diagnose};
 pub use launches::missing_kernels;
 pub use open_work::describe_open_work;
 pub use scan::progress::Report;
@@ -43,6 +46,7 @@ pub use section::Section;
 pub use steps::find_steps;
 
 use answers::{Answers, Gap, Gpu, KernelResources, LaunchLatency, Overhead, ProcessInfo, Top};
+use communication::{CommunicationAnswer, RunCommunication, SharedCommunication};
 use distribution::Distribution;
 use parking_lot::Mutex;
 use rocprof_counter_values::Counters;
@@ -91,6 +95,7 @@ struct RunTotals {
     latency_when_idle: Distribution,
     openmp: openmp::OpenMp,
     budget: budget::BudgetTotals,
+    communication: RunCommunication,
     overhead: Overhead,
     shifts: shifts::Shifts,
     samples: samples::SampleTotals,
@@ -114,7 +119,8 @@ pub fn analyze(
     trace.find_shared_names(AllCores)?;
     let (processes, top, symbols) = (counters.first_passes(), layout.top, Mutex::new(symbols));
     let progress = RunProgress::new(&processes, progress);
-    let context = &ScanContext { trace, symbols: &symbols, top, progress, hints: Mutex::default() };
+    let (hints, communication) = (Mutex::default(), SharedCommunication::new(trace, &processes));
+    let context = &ScanContext { trace, symbols: &symbols, top, progress, hints, communication };
     let mut counted = counters::KernelCounters::default();
     let mut run = RunTotals { resources: resources::Resources::new(top), ..RunTotals::default() };
     run.status.warnings.extend(trace.warning_of_missing_ranks());
@@ -139,7 +145,10 @@ pub fn analyze(
         Ok::<(), Error>(())
     })?;
     run.lines.resolve(&run.rows, &symbols);
+    let communication = std::mem::take(&mut run.communication).answer(context)?;
     let symbols = &mut symbols.into_inner();
+    let diagnosis = diagnose(&processes, &trace.texts, symbols, layout)?;
+    run.accounts.splice(..0, diagnosis.map(|it| it.causes).filter(|causes| !causes.is_empty()));
     run.status.warnings.extend(symbols.warnings().chain(counters.warnings.clone()));
     run.status.warnings.extend(counted.warning_of_zeros(counters));
     run.status.warnings.extend(run.shifts.warning());
@@ -153,7 +162,10 @@ pub fn analyze(
     let counters = counted.answers(counters, symbols, top);
     let kernel_resources = run.resources.kernels(&run.rows, &processes, &trace.texts)?;
     let info = placement::describe(trace, &processes, &run.processes, &run.gpus);
-    Ok(Answers { counters, ..run.into_answers(info, top, &trace.texts, kernel_resources) })
+    Ok(Answers {
+        counters,
+        ..run.into_answers(info, top, &trace.texts, kernel_resources, communication)
+    })
 }
 
 impl RunTotals {
@@ -163,6 +175,7 @@ impl RunTotals {
         top: usize,
         texts: &Texts,
         kernel_resources: Top<KernelResources>,
+        CommunicationAnswer { mut communication, times }: CommunicationAnswer,
     ) -> Answers {
         let ranks = ranks::compare(&self.processes, &self.rows, top);
         let active = || self.processes.iter().filter(|process| process.records > 0);
@@ -173,10 +186,14 @@ impl RunTotals {
         self.gaps.truncate(top);
         let (graphs, memory) = self.resources.graphs_and_memory(&self.rows);
         let (source_lines, launch_stacks) = self.lines.into_answers(&self.rows, top).unzip();
+        if let Some(communication) = &mut communication {
+            let all = communication.times.time_ns;
+            communication.exposed_ns = self.budget.exposed_ns().map(|exposed| exposed.min(all));
+        }
         let mut answers = Answers {
             format: Answers::FORMAT,
             run,
-            budget: self.budget.answers(&self.rows, top),
+            budget: self.budget.answers(&self.rows, times, top),
             findings: Vec::new(),
             elapsed_ns: end.saturating_sub(start),
             quantile_error: self.rows.quantile_error(),
@@ -195,6 +212,7 @@ impl RunTotals {
             counters: None,
             openmp: self.openmp.answers(&self.rows, top),
             ranks,
+            communication,
             samples: self.samples.into_answer(top),
             overhead: self.overhead,
             accounts: self.accounts,

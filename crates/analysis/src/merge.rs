@@ -28,6 +28,7 @@ impl RunTotals {
             latency_when_idle,
             openmp,
             budget,
+            communication,
             shifts,
             samples,
         } = own;
@@ -39,6 +40,7 @@ impl RunTotals {
         self.lines.merge(lines, ids, &self.rows, context.symbols);
         self.openmp.merge(openmp, ids);
         self.budget.merge(budget, ids);
+        self.communication.merge(communication);
         self.latency.merge(&latency);
         self.shifts.merge(shifts);
         self.samples.merge(samples, context.top);

@@ -2,6 +2,7 @@
 
 mod budget;
 mod budget_arithmetic;
+mod communication;
 pub mod cores;
 mod diff;
 mod gpu;

@@ -8,7 +8,7 @@ fn in_browser(run: &Run, filter: &str) -> Value {
     seen_in(&run.path("trace"), &["--filter", filter])
 }
 
-fn seen_in(trace: &Path, flags: &[&str]) -> Value {
+pub(super) fn seen_in(trace: &Path, flags: &[&str]) -> Value {
     let directory = tempfile::tempdir().unwrap();
     let page = directory.path().join("out/report.html");
     let (status, _, stderr) = tool(&[&"report", &trace, &"-o", &page]);

@@ -1,11 +1,11 @@
 //! Writes traces that no run here can give: of other hosts, or with chosen times.
 
 use super::readers::Row;
-use rocprof_record::definition::{Clocks, End, KernelSymbol, Text};
+use rocprof_record::definition::{Clocks, End, Ended, KernelSymbol, Text};
 use rocprof_record::{
     ContextSet, Definition, Header, LossCounters, Nanos, Op, Schema, TextId, TextRole, Ticks,
 };
-use rocprof_trace::{Backlog, ChunkEncoder, Metadata, NewTraceFile, TraceFiles};
+use rocprof_trace::{Backlog, ChunkEncoder, Ending, Metadata, NewTraceFile, TraceFiles};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
@@ -25,6 +25,8 @@ pub struct SyntheticTrace {
     /// The kernels that have a symbol, with their IDs.
     kernels: HashMap<u64, u64>,
     last_id: u64,
+    /// The records that never end. A process that has any is killed.
+    open: Vec<u64>,
     pub cores: Option<String>,
     /// What an export should have, if no host has been up longer.
     pub rows: Vec<Row>,
@@ -44,6 +46,7 @@ impl SyntheticTrace {
             chunks,
             kernels,
             last_id,
+            open: Vec::new(),
             cores: None,
             rows,
             length: 1000 * SECOND,
@@ -88,6 +91,14 @@ impl SyntheticTrace {
         let origin = if op.runs_on_gpu() { self.uptime } else { SECOND };
         let fixed = [header.0, PID.into(), self.last_id, ancestor, origin + start, origin + end];
         self.words(&[&fixed, args].concat());
+    }
+
+    /// Adds an event of the host that has not ended when the process is killed.
+    pub fn open_event(&mut self, op: Op, start: u64, args: &[u64]) {
+        self.last_id += 1;
+        let header = Header::new(op, ContextSet::ALL, args.len());
+        self.open.extend([header.0, PID.into(), self.last_id, 0, SECOND + start, 0]);
+        self.open.extend(args);
     }
 
     fn expect(&mut self, kind: &str, name: &[u8], times: [u64; 2]) {
@@ -152,11 +163,14 @@ impl SyntheticTrace {
     pub fn store(&self, directory: &Path) -> PathBuf {
         static LOSSES: LossCounters = LossCounters::new();
 
+        // An MPI function gets its fields from the description that comes with its first call.
+        let mut operations = Schema::current();
+        operations.operations.retain(|operation| operation.kind != rocprof_record::Kind::Mpi);
         let metadata: Metadata = serde_json::from_value(serde_json::json!({
             "producer": "a test", "program": "app", "host": self.host, "pid": PID, "rank": self.rank,
             "clock": "boottime", "kinds": ["kernel", "marker"], "context": 0, "nonce": self.rank,
             "run": {"began": self.realtime}, "cores": self.cores,
-            "operations": Schema::current(),
+            "operations": operations,
         }))
         .unwrap();
         let new_file = NewTraceFile::claim(directory, &metadata).unwrap();
@@ -174,8 +188,15 @@ impl SyntheticTrace {
         for (ring, words) in &self.chunks {
             assert!(backlog.push(&encoder.encode(*ring, words, 0).0));
         }
-        let mut end = Vec::new();
-        Definition::from(End { ticks: Ticks(SECOND + self.length) }).append_to(&mut end);
+        let mut end = self.open.clone();
+        if end.is_empty() {
+            Definition::from(End { ticks: Ticks(SECOND + self.length) }).append_to(&mut end);
+        } else {
+            let (is_partial, heartbeat_ticks, heartbeat_nanos, reaped) = Default::default();
+            let how = Ending::Signal(libc::SIGKILL as _).to_word();
+            Definition::from(Ended { how, is_partial, heartbeat_ticks, heartbeat_nanos, reaped })
+                .append_to(&mut end);
+        }
         backlog.push_regardless(&end);
         while backlog.waiting_bytes().is_some() {
             files.write_next(&backlog).unwrap();

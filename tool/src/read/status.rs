@@ -1,8 +1,9 @@
-//! `rocprof-rs status`: shows what each process was doing, without changing its files.
+//! `rocprof-rs status`: shows why a job hangs and what each process was doing, without changing its
+//! files.
 
 use super::flags::{Naming, RunSource};
 use clap::Args;
-use rocprof_analysis::Layout;
+use rocprof_analysis::{Diagnosis, Layout};
 use rocprof_trace::text::{grouped, printable};
 use rocprof_trace::{Ending, Fate, Process};
 use std::io::{self, BufWriter, Write};
@@ -35,7 +36,20 @@ pub fn run(Arguments { trace, top, naming }: Arguments) -> crate::Outcome {
     let trace = trace.choose_unchanged()?.open_unchanged()?;
     super::warn_of_missing_ranks(&trace);
     let (mut symbols, mut out) = (naming.symbols(&trace), BufWriter::new(io::stdout().lock()));
-    let (exited, others): (Vec<_>, Vec<_>) = trace.processes.iter().partition(|it| has_exited(it));
+    let processes = Vec::from_iter(&trace.processes);
+    let (exited, mut others): (Vec<&Process>, Vec<_>) =
+        processes.iter().partition(|it| has_exited(it));
+    let unfinished = others.len();
+    if unfinished > 0
+        && let Some(Diagnosis { causes, places, notable }) =
+            rocprof_analysis::diagnose(&processes, &trace.texts, &mut symbols, Layout::top(top))?
+    {
+        writeln!(out, "{causes}{places}")?;
+        if unfinished > top {
+            let notable = notable.into_iter().map(|index| processes[index]);
+            others = notable.filter(|process| !has_exited(process)).take(top).collect();
+        }
+    }
     let listed_exits = if exited.len() <= LISTED_EXITS { &exited[..] } else { &[] };
     for process in others.iter().chain(listed_exits) {
         let (records, dropped) = (process.finished_events(), process.catalog.losses.total());
@@ -51,6 +65,9 @@ pub fn run(Arguments { trace, top, naming }: Arguments) -> crate::Outcome {
             Layout::top(top),
         );
         write!(out, "{account}")?;
+    }
+    if let rest @ 1.. = (unfinished - others.len()) as u64 {
+        writeln!(out, "and {} more that have not exited; see --top", grouped(rest))?;
     }
     if exited.len() > LISTED_EXITS {
         writeln!(out, "{} processes have exited", grouped(exited.len() as u64))?;

@@ -15,6 +15,9 @@ pub struct Budget {
     /// The factor that turns a sum over the processes into wall time.
     #[serde(skip)]
     pub(crate) scale: f64,
+    /// The time of [`Part::Communication`] that lies between the first GPU work and the last.
+    #[serde(skip)]
+    pub(crate) communication_between_kernels_ns: u64,
     /// Whether the GPUs' work is all there, and ran as it would have without us.
     #[serde(skip)]
     pub(crate) has_all_gpu_work: bool,
@@ -61,6 +64,8 @@ pub enum Part {
     GpuIdle,
     /// The time in parallel regions, before the first GPU work or after the last.
     OpenmpParallel,
+    /// The time in MPI's calls and RCCL's kernels that no other kernel or parallel region overlaps.
+    Communication,
     /// The rest of the recorded time.
     Serial,
     /// The time of which the trace cannot tell what it was spent on.
@@ -74,6 +79,7 @@ impl Part {
             Self::GpuBusy => "GPU busy",
             Self::GpuIdle => "GPU idle",
             Self::OpenmpParallel => "OpenMP parallel",
+            Self::Communication => "communication",
             Self::Serial => "serial",
             Self::NotCollected => "not collected",
         }
@@ -112,6 +118,10 @@ pub enum CauseKind {
     Untraced,
     /// Serial code ran, and the named region came next.
     BeforeRegion,
+    /// Communication that would have taken this long if no rank had been late.
+    Transfer,
+    /// Communication in which a rank waited for others.
+    Waiting,
     Paused,
     /// The trace lacks what would tell, for the reason that the name gives.
     Unknown,

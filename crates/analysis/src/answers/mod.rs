@@ -5,6 +5,7 @@
 //! processes share.
 
 mod budget;
+mod communication;
 mod counters;
 mod gpu;
 mod kernels;
@@ -21,6 +22,7 @@ mod samples;
 mod steps;
 
 pub use budget::*;
+pub use communication::*;
 pub use counters::*;
 pub use gpu::*;
 pub use kernels::*;
@@ -70,6 +72,7 @@ pub struct Answers {
     pub counters: Option<Counters>,
     pub openmp: OpenMp,
     pub ranks: Option<Ranks>,
+    pub communication: Option<Communication>,
     pub samples: Option<Samples>,
     pub overhead: Overhead,
     /// What each process that has not exited had open, as lines that are fit to print.

@@ -13,6 +13,8 @@ pub(crate) struct GpuTime {
     pub(super) last_launch: u64,
     pub(super) busy: Coverage,
     pub(super) kernels: Coverage,
+    /// The time of the kernels that are not RCCL's.
+    pub(super) computing: Coverage,
     /// The idle time before the next work was launched. `launched` is that after it.
     pub(super) starved: u64,
     pub(super) launched: u64,
@@ -40,6 +42,9 @@ impl GpuTime {
         self.busy.add(start, end);
         if !work.is_copy {
             self.kernels.add(start, end);
+            if !work.is_rccl {
+                self.computing.add(start, end);
+            }
         }
     }
 

@@ -18,7 +18,8 @@ pub(crate) use omissions::{Omissions, is_serialized};
 pub(crate) use process::ProcessTime;
 pub(crate) use regions::Regions;
 
-use crate::answers::{Budget, BudgetPart, Cause, CauseKind, Part};
+use crate::answers::{Budget, BudgetPart, Cause, CauseKind, CommunicationTimes, Library, Part};
+use crate::communication::ByLibrary;
 use crate::gpu::Coverage;
 use crate::rows::{RowId, RowIds, Rows};
 use crate::scan::extent::Extent;
@@ -35,6 +36,15 @@ enum Use {
     Host(RowId),
     Untraced,
     Parallel,
+    /// A process's communication, which the three uses after it replace once all ranks are known.
+    Communication {
+        library: Library,
+        is_between_kernels: bool,
+    },
+    Transfer,
+    Waiting,
+    Unsplit,
+    OutsideMpi,
     Serial,
     SerialBefore(RowId),
     AfterRegions,
@@ -67,6 +77,12 @@ impl Use {
             Self::Host(row) => (Part::GpuIdle, Host, rows[row].name()),
             Self::Untraced => (Part::GpuIdle, Untraced, "the host was in code that is not traced"),
             Self::Parallel => (Part::OpenmpParallel, Other, ""),
+            Self::Transfer => (Part::Communication, Transfer, "transfer"),
+            Self::Waiting => (Part::Communication, Waiting, "waiting for other ranks"),
+            Self::Communication { .. } | Self::Unsplit => {
+                (Part::Communication, Unknown, "unfinished, or not traced on all ranks")
+            }
+            Self::OutsideMpi => (Part::Serial, Other, "between communications"),
             Self::Serial => (Part::Serial, Other, "with no region or GPU work before it"),
             Self::SerialBefore(row) => (Part::Serial, BeforeRegion, rows[row].name()),
             Self::AfterRegions => (Part::Serial, Other, "after the last region"),
@@ -93,6 +109,29 @@ fn scaled(nanos: u64, part: u64, whole: u64) -> u64 {
     }
 }
 
+/// Splits the communication in the proportions that all the ranks' time in its library has.
+/// Returns how much of it lay between kernels.
+fn split_communication(uses: &mut Uses, times: ByLibrary<CommunicationTimes>) -> u128 {
+    let mut between_kernels = 0;
+    for (purpose, nanos) in std::mem::take(uses) {
+        let mut add = |purpose, nanos| *uses.entry(purpose).or_default() += nanos;
+        let Use::Communication { library, is_between_kernels } = purpose else {
+            add(purpose, nanos);
+            continue;
+        };
+        let CommunicationTimes { time_ns, transfer_ns, waiting_ns, .. } = times[library];
+        let part =
+            |part: u64| (nanos.saturating_mul(part.into()) / u128::from(time_ns.max(1))).min(nanos);
+        let (transfer, both) = (part(transfer_ns), part(transfer_ns.saturating_add(waiting_ns)));
+        add(Use::Transfer, transfer);
+        add(Use::Waiting, both - transfer);
+        add(Use::Unsplit, nanos - both);
+        between_kernels += if is_between_kernels { nanos } else { 0 };
+    }
+    uses.retain(|_, nanos| *nanos > 0);
+    between_kernels
+}
+
 #[derive(Default)]
 struct Processes {
     lifetimes: Vec<Extent>,
@@ -102,29 +141,40 @@ struct Processes {
 /// Holds the times of the processes that have been read so far.
 #[derive(Default)]
 pub(crate) struct BudgetTotals {
-    /// The processes with GPU work or parallel regions.
+    /// The processes with GPU work, parallel regions or communication.
     working: Processes,
     /// The others, such as a launcher. They count only if no process has such work.
     others: Processes,
     lacks_gpu_work: bool,
     lacks_pauses: bool,
+    /// The time in communication that no kernel overlapped, summed over the ranks.
+    exposed_ns: u64,
+    /// Whether some process may have had kernels that its trace lacks.
+    lacks_kernels: bool,
 }
 
 impl BudgetTotals {
     pub(crate) fn add(&mut self, time: ProcessTime) {
         self.lacks_gpu_work |= time.gpus.extent().is_some() && time.omissions.idle_time.is_some();
         self.lacks_pauses |= time.process.catalog.collection.is_none();
+        self.lacks_kernels |= time.omissions.kernels.is_some();
+        self.exposed_ns = self.exposed_ns.saturating_add(time.exposed_rccl_ns);
         let (lifetime, uses, has_work) = time.split();
         let processes = if has_work { &mut self.working } else { &mut self.others };
         processes.lifetimes.push(lifetime);
         for (purpose, nanos) in uses {
             *processes.uses.entry(purpose).or_default() += nanos;
+            if let Use::Communication { library: Library::Mpi, .. } = purpose {
+                self.exposed_ns = self.exposed_ns.saturating_add(nanos as u64);
+            }
         }
     }
 
     /// Adds the times of one process to those of the run.
     pub(crate) fn merge(&mut self, own: Self, ids: &RowIds) {
-        let Self { working, others, lacks_gpu_work, lacks_pauses } = own;
+        let Self { working, others, lacks_gpu_work, lacks_pauses, exposed_ns, lacks_kernels } = own;
+        self.exposed_ns = self.exposed_ns.saturating_add(exposed_ns);
+        self.lacks_kernels |= lacks_kernels;
         self.lacks_gpu_work |= lacks_gpu_work;
         self.lacks_pauses |= lacks_pauses;
         for (all, own) in [(&mut self.working, working), (&mut self.others, others)] {
@@ -135,10 +185,21 @@ impl BudgetTotals {
         }
     }
 
+    /// Returns the ranks' time in communication that no kernel overlapped, if that is known.
+    pub(crate) fn exposed_ns(&self) -> Option<u64> {
+        (!self.lacks_kernels && !self.lacks_gpu_work).then_some(self.exposed_ns)
+    }
+
     /// Returns the budget, with at most `top` rows of any section as the causes of one part.
-    pub(crate) fn answers(self, rows: &Rows, top: usize) -> Budget {
-        let Processes { mut lifetimes, uses } =
+    pub(crate) fn answers(
+        self,
+        rows: &Rows,
+        communication: ByLibrary<CommunicationTimes>,
+        top: usize,
+    ) -> Budget {
+        let Processes { mut lifetimes, mut uses } =
             if self.working.lifetimes.is_empty() { self.others } else { self.working };
+        let between_kernels = split_communication(&mut uses, communication);
         lifetimes.sort_by_key(|life| life.start);
         let mut running = Coverage::default();
         lifetimes.iter().for_each(|life| running.add(life.start, life.end));
@@ -166,6 +227,7 @@ impl BudgetTotals {
             processes: lifetimes.len(),
             parts: parts.into_iter().map(|(part, causes)| sum_up(part, causes, top)).collect(),
             scale,
+            communication_between_kernels_ns: (between_kernels as f64 * scale) as u64,
             has_all_gpu_work: !self.lacks_gpu_work,
             knows_pauses: !self.lacks_pauses,
         }

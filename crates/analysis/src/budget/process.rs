@@ -5,12 +5,12 @@ use super::gpus::GpuTime;
 use super::omissions::Omissions;
 use super::regions::{HostTime, Regions};
 use super::{Use, Uses, scaled};
-use crate::answers::sum;
+use crate::answers::{Library, sum};
 use crate::rows::RowId;
 use crate::scan::extent::Extent;
 use rocprof_record::Wait;
 use rocprof_trace::Process;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 const WINDOW: &str = "the work around it is outside the window of time";
 
@@ -24,6 +24,12 @@ pub(crate) struct ProcessTime<'a> {
     pub(crate) gpus: GpuTime,
     pub(crate) regions: Regions,
     pub(crate) has_unfinished_gpu_work: bool,
+    /// The rows of the MPI calls that communicate or wait.
+    pub(crate) mpi_rows: FxHashSet<RowId>,
+    /// When it had initialized MPI.
+    pub(crate) initialized: Option<u64>,
+    /// The time in which RCCL's kernels were the only ones on a GPU, summed over its GPUs.
+    pub(crate) exposed_rccl_ns: u64,
 }
 
 /// Hands out a process's time, and never more than it has.
@@ -46,7 +52,7 @@ impl Split {
     /// the rows' times a little too long, and they are then shortened to fit.
     fn add_rows(
         &mut self,
-        (rows, of_row): (FxHashMap<RowId, u64>, fn(RowId) -> Use),
+        (rows, of_row): (FxHashMap<RowId, u64>, impl Fn(RowId) -> Use),
         rest: Use,
         whole: u64,
         doubt: Option<&'static str>,
@@ -74,18 +80,34 @@ impl ProcessTime<'_> {
     }
 
     /// Returns the part of the lifetime that is in the window, its uses, and whether the process
-    /// had GPU work or parallel regions.
+    /// had GPU work, parallel regions or communication.
     pub(super) fn split(mut self) -> (Extent, Uses, bool) {
         let (collected, omissions, whole_life) = (self.collected, self.omissions, self.lifetime());
         let [start, end] = [whole_life.start, whole_life.end].map(|moment| collected.clip(moment));
         let mut split = Split { uses: Uses::new(), left: end - start };
-        let (on_gpus, in_regions) = (self.gpus.extent(), self.regions.merge_overlapping(collected));
+        let (on_gpus, has_stretches) =
+            (self.gpus.extent(), self.regions.merge_overlapping(collected).is_some());
         let on_host = omissions.kernels.or(omissions.regions);
-        let first = on_gpus.into_iter().chain(in_regions).map(|work| work.start).min();
-        let head = |first: u64| collected.empty_until(start, start, first).saturating_sub(start);
+        let first = on_gpus.map(|work| work.start).into_iter().chain(self.regions.first).min();
+        let in_mpi = |from, to| self.regions.split(from, to, collected).communication;
+        let head = |first: u64| {
+            let until = collected.empty_until(start, start, first);
+            until.saturating_sub(start).saturating_sub(in_mpi(start, until))
+        };
+        let Extent { start: gpus_start, end: gpus_end } =
+            on_gpus.unwrap_or(Extent { start: end, end });
+        let outside_gpu_work = in_mpi(start, gpus_start) + in_mpi(gpus_end, end);
+        let in_mpi_alone = Use::Communication { library: Library::Mpi, is_between_kernels: false };
+        split.add(in_mpi_alone, outside_gpu_work, omissions.kernels);
         let [cuts_start, cuts_end] = [start > whole_life.start, end < whole_life.end];
 
         match (first, on_gpus) {
+            (None, _) if has_stretches => {
+                let doubt = omissions.beginning.or(on_host);
+                let ready = self.initialized.map_or(start, |moment| moment.max(start).min(end));
+                split.add(Use::StartUp, head(ready), doubt);
+                split.add(Use::OutsideMpi, self.regions.split(ready, end, collected).serial, doubt);
+            }
             (None, _) => {
                 let unpaused = end - start - collected.paused(start, end);
                 split.add(Use::Serial, unpaused, omissions.beginning.or(on_host));
@@ -93,7 +115,7 @@ impl ProcessTime<'_> {
             (Some(first), None) => {
                 let purpose = if cuts_start { Use::Serial } else { Use::StartUp };
                 split.add(purpose, head(first), omissions.beginning.or(on_host));
-                let HostTime { parallel, serial } = self.regions.split(first, end, collected);
+                let HostTime { parallel, serial, .. } = self.regions.split(first, end, collected);
                 split.add(Use::Parallel, parallel, None);
                 let before = self.regions.serial_before(collected);
                 split.add_rows((before, Use::SerialBefore), Use::AfterRegions, serial, on_host);
@@ -112,13 +134,31 @@ impl ProcessTime<'_> {
                     omissions.beginning.or(on_host).or(cut),
                 );
 
-                let GpuTime { busy, kernels, starved, launched, last_launch, causes, .. } =
-                    self.gpus;
-                split.add(Use::Kernels, kernels.nanos, None);
+                let GpuTime {
+                    busy,
+                    kernels,
+                    computing,
+                    starved,
+                    launched,
+                    last_launch,
+                    causes,
+                    ..
+                } = self.gpus;
+                let communication =
+                    |library| Use::Communication { library, is_between_kernels: true };
+                // A kernel that the trace lacks may have overlapped RCCL's.
+                let computing = if omissions.kernels.is_some() { kernels } else { computing };
+                split.add(Use::Kernels, computing.nanos, None);
+                let in_rccl = kernels.nanos.saturating_sub(computing.nanos);
+                split.add(communication(Library::Rccl), in_rccl, None);
                 split.add(Use::Copies, busy.nanos.saturating_sub(kernels.nanos), None);
                 split.add(Use::Launched, launched, omissions.idle_time);
                 let in_host = causes.finish();
-                split.add_rows((in_host, Use::Host), Use::Untraced, starved, omissions.idle_time);
+                let of_row = |row| match self.mpi_rows.contains(&row) {
+                    true => communication(Library::Mpi),
+                    false => Use::Host(row),
+                };
+                split.add_rows((in_host, of_row), Use::Untraced, starved, omissions.idle_time);
 
                 let after = self.regions.split(on_gpus.end, end, collected);
                 split.add(Use::Parallel, before.parallel + after.parallel, None);
@@ -132,6 +172,6 @@ impl ProcessTime<'_> {
             }
         }
         split.add(Use::Paused, split.left, None);
-        (Extent { start, end }, split.uses, first.is_some())
+        (Extent { start, end }, split.uses, first.is_some() || has_stretches)
     }
 }

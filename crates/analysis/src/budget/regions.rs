@@ -1,5 +1,5 @@
-//! Measures the time in which a process had a parallel region on any thread, and the serial time
-//! between those regions.
+//! Measures the time in which a process had a parallel region on any thread, the time outside those
+//! in which it communicated through MPI, and the serial time between them.
 
 use super::collected::Collected;
 use super::scaled;
@@ -11,20 +11,25 @@ use rustc_hash::FxHashMap;
 /// and ends among them, by at most a 4,000th of the run.
 const MAX_STRETCHES: usize = 1 << 15;
 
-/// One region, or several with the time between them.
-#[derive(Clone, Copy)]
+/// One region or MPI call, or several with the time between them.
+#[derive(Clone, Copy, Default)]
 struct Stretch {
     start: u64,
     end: u64,
     parallel: u64,
+    communication: u64,
     not_collected: u64,
+    /// The serial time in it that none of its regions follows.
+    last_serial: u64,
     /// The row of its first region.
-    row: RowId,
+    row: Option<RowId>,
 }
 
 #[derive(Default)]
 pub(crate) struct Regions {
     stretches: Vec<Stretch>,
+    /// When the first region began.
+    pub(super) first: Option<u64>,
     /// The serial time inside the stretches, by the region that came after it.
     serial_before: FxHashMap<RowId, u64>,
 }
@@ -33,6 +38,7 @@ pub(crate) struct Regions {
 #[derive(Default)]
 pub(super) struct HostTime {
     pub(super) parallel: u64,
+    pub(super) communication: u64,
     pub(super) serial: u64,
 }
 
@@ -42,7 +48,23 @@ impl Regions {
         let [start, end] = times.map(|moment| collected.clip(moment));
         let not_collected = collected.paused(start, end);
         let parallel = end - start - not_collected;
-        self.stretches.push(Stretch { start, end, parallel, not_collected, row });
+        self.first = Some(self.first.map_or(start, |first| first.min(start)));
+        let region = Stretch { start, end, parallel, not_collected, ..Stretch::default() };
+        self.push(Stretch { row: Some(row), ..region }, collected);
+    }
+
+    /// Adds an MPI call that communicates or waits.
+    pub(crate) fn add_communication(&mut self, times: [u64; 2], collected: &Collected) {
+        let [start, end] = times.map(|moment| collected.clip(moment));
+        let not_collected = collected.paused(start, end);
+        let communication = end - start - not_collected;
+        let call = Stretch { start, end, communication, not_collected, ..Stretch::default() };
+        self.push(call, collected);
+    }
+
+    #[inline]
+    fn push(&mut self, stretch: Stretch, collected: &Collected) {
+        self.stretches.push(stretch);
         if self.stretches.len() >= MAX_STRETCHES {
             self.merge_close(collected);
         }
@@ -59,6 +81,12 @@ impl Regions {
                 kept.not_collected = collected.paused(kept.start, kept.end);
                 let most = kept.end - kept.start - kept.not_collected;
                 kept.parallel = kept.parallel.saturating_add(next.parallel).min(most);
+                let most = most - kept.parallel;
+                kept.communication =
+                    kept.communication.saturating_add(next.communication).min(most);
+                let most = most - kept.communication;
+                kept.last_serial = kept.last_serial.saturating_add(next.last_serial).min(most);
+                kept.row = kept.row.or(next.row);
             }
             overlaps
         });
@@ -73,8 +101,14 @@ impl Regions {
             let is_close = next.end - kept.start <= longest;
             if is_close {
                 let serial_until = collected.empty_until(kept.end, kept.end, next.start);
-                let serial = self.serial_before.entry(next.row).or_default();
-                *serial = serial.saturating_add(serial_until - kept.end);
+                kept.last_serial += serial_until - kept.end;
+                if let Some(row) = next.row {
+                    let serial = self.serial_before.entry(row).or_default();
+                    *serial = serial.saturating_add(std::mem::take(&mut kept.last_serial));
+                }
+                kept.last_serial += next.last_serial;
+                kept.communication += next.communication;
+                kept.row = kept.row.or(next.row);
                 kept.not_collected += next.start - serial_until + next.not_collected;
                 (kept.end, kept.parallel) = (next.end, kept.parallel + next.parallel);
             }
@@ -90,8 +124,10 @@ impl Regions {
             if start <= end {
                 let part = |nanos| scaled(nanos, end - start, stretch.end - stretch.start);
                 time.serial += collected.empty_until(reached, reached, start) - reached;
-                time.serial += end - start - part(stretch.parallel) - part(stretch.not_collected);
-                time.parallel += part(stretch.parallel);
+                let [parallel, communication] = [stretch.parallel, stretch.communication].map(part);
+                time.serial += end - start - parallel - communication - part(stretch.not_collected);
+                time.parallel += parallel;
+                time.communication += communication;
                 reached = end;
             }
         }
@@ -101,10 +137,14 @@ impl Regions {
 
     /// Returns the serial time between the regions, by the region that came after it.
     pub(super) fn serial_before(mut self, collected: &Collected) -> FxHashMap<RowId, u64> {
-        for two in self.stretches.windows(2) {
+        let mut since_region = 0;
+        for two in self.stretches.windows(2).skip_while(|two| two[0].row.is_none()) {
             let (start, end) = (two[0].end, two[1].start);
-            let serial = self.serial_before.entry(two[1].row).or_default();
-            *serial = serial.saturating_add(collected.empty_until(start, start, end) - start);
+            since_region += two[0].last_serial + (collected.empty_until(start, start, end) - start);
+            if let Some(row) = two[1].row {
+                let serial = self.serial_before.entry(row).or_default();
+                *serial = serial.saturating_add(std::mem::take(&mut since_region));
+            }
         }
         self.serial_before
     }

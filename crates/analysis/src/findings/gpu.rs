@@ -3,6 +3,7 @@
 use super::{LEAST_PART, doubt_of_pauses, short};
 use crate::Section;
 use crate::answers::{Answers, Cause, CauseKind, Finding, Occupancy, Part, share, sum};
+use crate::communication::is_communication_row;
 use rocprof_trace::text::{percent, time};
 
 /// A GPU runtime can take this long to start, which no change to the program saves.
@@ -49,7 +50,10 @@ fn advice_on_idle_time(cause: &Cause, is_sampled: bool) -> &'static str {
 
 pub(super) fn idle(answers: &Answers) -> Option<Finding> {
     let (budget, idle) = (&answers.budget, answers.budget.part(Part::GpuIdle)?);
-    let part = share(idle.time_ns, idle.time_ns + budget.time_ns(Part::GpuBusy))?;
+    let communication = budget.communication_between_kernels_ns;
+    let rest = budget.time_ns(Part::GpuBusy).saturating_add(communication);
+    let part = share(idle.time_ns, idle.time_ns.saturating_add(rest))?;
+    let apart = if communication > 0 { ", not counting communication" } else { "" };
     let cause = idle.causes.first()?;
     let sampled = answers.samples.as_ref().and_then(|samples| {
         let longest = samples.starved.rows.first().filter(|_| cause.kind != CauseKind::Launched)?;
@@ -60,7 +64,7 @@ pub(super) fn idle(answers: &Answers) -> Option<Finding> {
         ))
     });
     let text = format!(
-        "The GPU is idle for {} of the time from its first work to its last. For {} of that, {}{}.{}{}",
+        "The GPU is idle for {} of the time from its first work to its last{apart}. For {} of that, {}{}.{}{}",
         percent(part),
         percent(share(cause.time_ns, idle.time_ns)?),
         cause.prefix(),
@@ -119,12 +123,15 @@ pub(super) fn taking_turns(answers: &Answers) -> Option<Finding> {
 /// told where its time is.
 pub(super) fn top_kernel(answers: &Answers) -> Option<Finding> {
     let (budget, kernels) = (&answers.budget, answers.sections.get(&Section::Kernels)?);
-    let [top, next, ..] = &kernels.top.rows[..] else { return None };
-    let stands_out =
-        kernels.top.of > 2 && top.times.total_ns / DOMINANT_RATIO >= next.times.total_ns;
+    let (of_rccl, computing): (Vec<_>, Vec<_>) =
+        kernels.top.rows.iter().partition(|row| is_communication_row(Section::Kernels, &row.name));
+    let [top, next, ..] = &computing[..] else { return None };
+    let stands_out = kernels.top.of - of_rccl.len() > 2
+        && top.times.total_ns / DOMINANT_RATIO >= next.times.total_ns;
+    let all_ns = kernels.total_ns.saturating_sub(sum(of_rccl.iter().map(|row| row.times.total_ns)));
     // Kernels that overlap add up to more than the time that they fill.
     let filled = budget.time_of(CauseKind::Kernels) as f64;
-    let saving_ns = (share(top.times.total_ns, kernels.total_ns)? * filled) as u64;
+    let saving_ns = (share(top.times.total_ns, all_ns)? * filled) as u64;
     let part = share(saving_ns, budget.time_ns(Part::GpuBusy))?;
     let resources = answers.kernel_resources.rows.iter().find(|row| row.name == top.name);
     let occupancy = resources.and_then(|row| row.occupancy.as_ref()).filter(|it| it.share < 0.5);

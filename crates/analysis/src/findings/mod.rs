@@ -2,6 +2,7 @@
 //!
 //! Each topic has a file, whose functions are listed here.
 
+mod communication;
 mod gpu;
 mod memory;
 mod openmp;
@@ -29,6 +30,8 @@ const FROM_HOST_TIMES: &[Finder] = &[
     openmp::imbalance,
     openmp::barrier_cost,
     openmp::lock_waits,
+    communication::late_rank,
+    communication::exposed,
     ranks::slowest_rank,
     steps::slow_steps,
     overhead::full_rings,
@@ -51,11 +54,11 @@ fn doubt_of_pauses(budget: &Budget) -> &'static str {
     }
 }
 
-/// Returns the time that a saving is compared with. It leaves out the pauses, and a GPU program's
-/// start-up, which would hide all else in a short trial run.
+/// Returns the time that a saving is compared with. It leaves out the pauses, and the start-up of a
+/// program that uses a GPU or MPI, which would hide all else in a short trial run.
 fn working_time(budget: &Budget) -> u64 {
-    let has_gpu_work = budget.part(Part::GpuBusy).is_some();
-    let start_up = if has_gpu_work { budget.time_ns(Part::StartUp) } else { 0 };
+    let starts_slowly = budget.part(Part::GpuBusy).or(budget.part(Part::Communication)).is_some();
+    let start_up = if starts_slowly { budget.time_ns(Part::StartUp) } else { 0 };
     budget.wall_ns - start_up - budget.time_of(CauseKind::Paused)
 }
 
@@ -64,6 +67,10 @@ pub(crate) fn of(answers: &Answers, knows_gpu_time: bool) -> Vec<Finding> {
     let mut findings: Vec<_> = finders.filter_map(|find| find(answers)).collect();
     let least = (working_time(&answers.budget) / LEAST_PART).max(LEAST_SAVING_NANOS);
     findings.retain(|finding| finding.saving_ns >= least);
+    // The other ranks' waits for a late rank make them look slow too.
+    if findings.iter().any(|finding| finding.topic == "late_rank") {
+        findings.retain(|finding| finding.topic != "ranks");
+    }
     findings.extend(memory::growth(answers));
     findings.extend(FROM_PLACEMENT.iter().filter_map(|find| find(answers)));
     findings.sort_by_key(|finding| std::cmp::Reverse(finding.saving_ns));

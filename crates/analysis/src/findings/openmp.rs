@@ -25,7 +25,8 @@ pub(super) fn serial(answers: &Answers) -> Option<Finding> {
     let budget = Some(&answers.budget).filter(|budget| budget.part(Part::GpuBusy).is_none())?;
     let (start_up, threads) = (budget.time_ns(Part::StartUp), team_size(answers)?);
     let outside = start_up + budget.time_ns(Part::Serial);
-    let part = share(outside, outside + budget.part(Part::OpenmpParallel)?.time_ns)?;
+    let rest = budget.part(Part::OpenmpParallel)?.time_ns + budget.time_ns(Part::Communication);
+    let part = share(outside, outside + rest)?;
     let own_code = outside - start_up.min(RUNTIME_START_NANOS);
     let longest = budget.part(Part::Serial).and_then(|serial| serial.causes.first());
     let (place, nanos) = match longest.filter(|cause| cause.time_ns > start_up) {
@@ -40,8 +41,8 @@ pub(super) fn serial(answers: &Answers) -> Option<Finding> {
         time(nanos),
         doubt_of_pauses(budget),
     );
-    let of_ranks =
-        if answers.ranks.is_some() { " Waits for other ranks count here too." } else { "" };
+    let hides_waits = answers.ranks.is_some() && answers.communication.is_none();
+    let of_ranks = if hides_waits { " Waits for other ranks count here too." } else { "" };
     let advice =
         format!("Make that code parallel, since more threads will not speed it up.{of_ranks}");
     Some(Finding {

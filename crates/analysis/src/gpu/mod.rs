@@ -7,6 +7,7 @@ mod tests;
 
 pub(crate) use host::HostInGaps;
 
+use crate::answers::sum;
 use crate::budget::{Collected, GpuTime, HostSpan};
 use crate::distribution::Distribution;
 use crate::rows::RowId;
@@ -28,6 +29,8 @@ pub(crate) struct Work {
     pub(crate) row: RowId,
     pub(crate) agent: u8,
     pub(crate) is_copy: bool,
+    /// Whether it is a kernel in which RCCL communicates.
+    pub(crate) is_rccl: bool,
 }
 
 /// Measures the union of intervals that are added in the order of their starts.
@@ -51,6 +54,8 @@ pub(crate) struct Device {
     pub(crate) start: u64,
     pub(crate) busy: Coverage,
     pub(crate) kernels: Coverage,
+    /// The time of the kernels that are not RCCL's.
+    computing: Coverage,
     pub(crate) copies: Coverage,
     pub(crate) starved: u64,
     pub(crate) not_collected: u64,
@@ -101,6 +106,9 @@ impl Usage {
         device.busy.add(work.start, work.end);
         if work.is_copy { &mut device.copies } else { &mut device.kernels }
             .add(work.start, work.end);
+        if !work.is_copy && !work.is_rccl {
+            device.computing.add(work.start, work.end);
+        }
         let start = idle_since.unwrap_or(work.start).min(work.start);
         let end = self.collected.empty_until(last_launch, start, work.start);
         let had_nothing_ahead = idle_since.is_none_or(|since| since <= work.launched);
@@ -122,6 +130,12 @@ impl Usage {
         if self.gaps.len() > self.max_gaps {
             self.least_gap = self.gaps.pop().map_or(0, |shortest| shortest.0.length);
         }
+    }
+
+    /// Returns the time in which RCCL's kernels were the only ones on a GPU, summed over the GPUs.
+    pub(crate) fn exposed_rccl_ns(&self) -> u64 {
+        let devices = self.devices.iter().flatten();
+        sum(devices.map(|device| device.kernels.nanos.saturating_sub(device.computing.nanos)))
     }
 
     pub(crate) fn gaps(&self) -> impl Iterator<Item = Idle> {

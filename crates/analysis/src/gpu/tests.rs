@@ -16,7 +16,16 @@ fn stored_work() -> Vec<Work> {
         let launched = below(NANOS as u64 - 6000);
         let (start, longest) = (launched + below(20), if below(300) == 0 { 5000 } else { 30 });
         let (end, agent, is_copy) = (start + 1 + below(longest), below(2) as u8, below(3) == 0);
-        let work = Work { launched, start, end, tid: 1, row: RowId::default(), agent, is_copy };
+        let work = Work {
+            launched,
+            start,
+            end,
+            tid: 1,
+            row: RowId::default(),
+            agent,
+            is_copy,
+            is_rccl: false,
+        };
         (end + below(300), work)
     };
     let mut all: Vec<_> = (0..8000).map(|_| next()).collect();

@@ -88,6 +88,22 @@ pub(crate) fn explain(
     Ok(splits.into_iter().map(main_places).collect())
 }
 
+/// Returns all that a thread did in some stretches of time, longest first.
+pub(crate) fn times_in(
+    process: &Process,
+    symbols: &Mutex<Symbols>,
+    thread: u32,
+    stretches: &Stretches,
+) -> Result<Vec<SampledTime>, Error> {
+    let mut split = Split::default();
+    read(process, symbols, |tid, [start, end], add| {
+        if tid == thread {
+            add(&mut split, stretches.share_of(start, end));
+        }
+    })?;
+    Ok(split::longest(&split.of_parts().into_times(), usize::MAX))
+}
+
 /// Adds to each of a process's gaps what the samples say about the thread that ended it.
 pub(crate) fn explain_gaps(
     context: &ScanContext,

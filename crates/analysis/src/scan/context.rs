@@ -1,6 +1,7 @@
 //! Holds what the threads that read a run's processes share.
 
 use super::progress::RunProgress;
+use crate::communication::SharedCommunication;
 use crate::steps::StepHint;
 use parking_lot::Mutex;
 use rocprof_symbols::Symbols;
@@ -16,6 +17,7 @@ pub(crate) struct ScanContext<'a, 'texts> {
     pub(crate) top: usize,
     pub(crate) progress: RunProgress<'a>,
     pub(crate) hints: Mutex<Hints>,
+    pub(crate) communication: SharedCommunication<'a>,
 }
 
 /// Tells a scan what the processes that have been merged make unnecessary.

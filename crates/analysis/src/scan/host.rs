@@ -30,6 +30,7 @@ impl ProcessScan<'_, '_> {
                 return self.add_scope(span, scope, is_finished);
             }
             Role::Memory => self.resources.add_allocation(event, &mut self.sites),
+            Role::Mpi => self.add_mpi_call(event, row),
             Role::Task => self.add_scope(span, Scope::Task, is_finished),
             Role::Acquire { lock } if is_finished => {
                 let thread = self.threads.at(span.tid);
@@ -69,6 +70,15 @@ impl ProcessScan<'_, '_> {
                 self.openmp.release(thread, lock.value(record), span.end, &self.clock);
             }
             _ => {}
+        }
+    }
+
+    /// Adds an MPI call to the budget, if it communicates or waits.
+    #[inline(never)]
+    fn add_mpi_call(&mut self, event: &Event, row: RowId) {
+        if self.is_communication(event) {
+            self.regions.add_communication(event.times().map(|moment| moment.0), &self.collected);
+            self.mpi_rows.insert(row);
         }
     }
 

@@ -17,6 +17,7 @@ pub(crate) use context::{Hints, ScanContext};
 
 use crate::answers::{Gap, Gpu, ProcessInfo, sum};
 use crate::budget::{BudgetTotals, Collected, Omissions, ProcessTime, Regions};
+use crate::communication::{CommunicationScan, ProcessCommunication};
 use crate::distribution::Distribution;
 use crate::gpu::{HostInGaps, Sweep, Usage, Work};
 use crate::launches::Launches;
@@ -35,6 +36,7 @@ use crate::shifts::Shifts;
 use crate::steps::{ProcessSteps, Rereading, StepScan};
 use rocprof_record::{Losses, Nanos, Shape, StackId};
 use rocprof_trace::{Error, Event, Fate, Process, ProcessView};
+use rustc_hash::FxHashSet;
 use std::rc::Rc;
 
 /// If more than one piece of GPU work in this many has no times, the rest do not show when a GPU
@@ -53,6 +55,10 @@ struct ProcessScan<'a, 'texts> {
     open_scopes: Vec<(Span, Scope)>,
     open_regions: Vec<(Span, RowId)>,
     regions: Regions,
+    /// It is `None` unless the process has a communicator.
+    communication: Option<CommunicationScan<'a>>,
+    /// The rows of the MPI calls that communicate or wait.
+    mpi_rows: FxHashSet<RowId>,
     collected: Rc<Collected>,
     /// Whether the process has started a GPU runtime. If not, it has no idle time to explain.
     has_gpus: bool,
@@ -73,6 +79,9 @@ impl ProcessScan<'_, '_> {
     fn add(&mut self, event: &Event, plan: &ScanPlan) {
         self.records += 1;
         self.launches.add(event, plan.step);
+        if let Some(communication) = &mut self.communication {
+            communication.add(event);
+        }
         match event.operation.shape {
             Shape::Gpu => self.add_gpu_work(event, plan),
             _ => self.add_span(event, plan),
@@ -86,6 +95,12 @@ impl ProcessScan<'_, '_> {
         {
             self.lines.resolve(self.sites.rows, self.sites.symbols);
         }
+    }
+
+    /// Returns whether an event is an MPI call that communicates or waits, or a kernel of RCCL's.
+    #[inline(always)]
+    fn is_communication(&self, event: &Event) -> bool {
+        self.communication.as_ref().is_some_and(|it| it.is_communication(event))
     }
 
     fn add_gpu_work(&mut self, event: &Event, plan: &ScanPlan) {
@@ -119,7 +134,8 @@ impl ProcessScan<'_, '_> {
         let [Nanos(start), Nanos(end)] = event.times();
         let row = self.sites.row(plan.site(event.operation, record)?);
         let (tid, is_copy) = (record.tid().0, is_copy(event));
-        let work = Work { launched, start, end, tid, row, agent: 0, is_copy };
+        let is_rccl = self.is_communication(event);
+        let work = Work { launched, start, end, tid, row, agent: 0, is_copy, is_rccl };
         match plan.role {
             Role::Kernel { agent, .. } => {
                 self.sweep.add(Work { agent: agent.value(record) as u8, ..work })
@@ -167,6 +183,7 @@ pub(crate) struct ProcessTotals {
     pub(crate) latency_when_idle: Distribution,
     pub(crate) openmp: OpenMp,
     pub(crate) budget: BudgetTotals,
+    pub(crate) communication: ProcessCommunication,
     pub(crate) shifts: Shifts,
     pub(crate) samples: SampleTotals,
 }
@@ -196,6 +213,8 @@ impl ProcessTotals {
             open_scopes: Vec::new(),
             open_regions: Vec::new(),
             regions: Regions::default(),
+            communication: CommunicationScan::new(&context.communication, index)?,
+            mpi_rows: FxHashSet::default(),
             collected: collected.clone(),
             has_gpus: !catalog.agents.is_empty(),
             shifts: &mut shifts,
@@ -239,7 +258,7 @@ impl ProcessTotals {
         let starved = &scan.sweep.usage.together.causes;
         let starved = Some(starved).filter(|_| omissions.idle_time.is_none());
         let samples = SampleTotals::of(context, index, process, starved)?;
-        let mut budget = BudgetTotals::default();
+        let (mut budget, mut communication) = (BudgetTotals::default(), Default::default());
         if let Some(events) = extent {
             budget.add(ProcessTime {
                 process,
@@ -249,7 +268,13 @@ impl ProcessTotals {
                 gpus: std::mem::take(&mut scan.sweep.usage.together),
                 regions: std::mem::take(&mut scan.regions),
                 has_unfinished_gpu_work: scan.untimed_gpu_work > 0,
+                mpi_rows: std::mem::take(&mut scan.mpi_rows),
+                initialized: scan.communication.as_ref().and_then(|it| it.initialized()),
+                exposed_rccl_ns: scan.sweep.usage.exposed_rccl_ns(),
             });
+            if let Some(scan) = scan.communication.take() {
+                communication = scan.finish(process, events, &outcome.losses)?;
+            }
         }
         let ProcessScan { mut sites, sweep, records, unfinished, host_ticks, resources, .. } = scan;
         resources.finish(origin, &outcome, sites.rows);
@@ -325,6 +350,7 @@ impl ProcessTotals {
             latency_when_idle: sweep.usage.latency_when_idle,
             openmp,
             budget,
+            communication,
             shifts,
             samples,
         })

@@ -22,6 +22,7 @@ pub(crate) enum Role<'a> {
     },
     /// An allocation or a free.
     Memory,
+    Mpi,
     /// A thread's part in a region.
     Member {
         region: &'a Operation,
@@ -61,6 +62,7 @@ impl<'a> Role<'a> {
                 thread_index: field("thread_index")?,
             },
             (Kind::Memory, ..) => Self::Memory,
+            (Kind::Mpi, ..) => Self::Mpi,
             (.., "omp_parallel") => Self::Region,
             (.., "omp_masked") => Self::Masked,
             (.., "omp_task") => Self::Task,

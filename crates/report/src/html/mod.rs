@@ -4,6 +4,7 @@
 //! timeline's events from packed data. None of the trace's text is ever in it.
 
 mod flame;
+mod heat_map;
 mod ranks;
 mod roofline;
 mod table;
@@ -85,7 +86,7 @@ pub fn page(answers: &Answers, mut overview: Overview, layout: Layout) -> String
 }
 
 fn page_with(answers: &Answers, overview: &Overview, layout: Layout, tracks: &str) -> String {
-    let roofline = roofline::section(answers);
+    let (roofline, heat_map) = (roofline::section(answers), heat_map::section(answers));
     let launch_stacks = (answers.launch_stacks.total_ns() > 0).then(|| {
         let help = "A box is as wide as the GPU time of the work that was launched under it.";
         flame::section("launch-stacks", "GPU time by launch stack", help, &answers.launch_stacks)
@@ -113,6 +114,7 @@ fn page_with(answers: &Answers, overview: &Overview, layout: Layout, tracks: &st
                     a href="#findings" { "What stands out" }
                     @if !overview.strips.is_empty() { a href="#timeline" { "Timeline" } }
                     @if launch_stacks.is_some() { a href="#launch-stacks" { "Launch stacks" } }
+                    @if heat_map.is_some() { a href="#heat-map" { "Heat map" } }
                     @if roofline.is_some() { a href="#roofline" { "Roofline" } }
                     @for (index, table) in tables.iter().enumerate() {
                         a href={ "#table-" (index) } { (table.title.split(',').next().unwrap_or("")) }
@@ -140,6 +142,7 @@ fn page_with(answers: &Answers, overview: &Overview, layout: Layout, tracks: &st
                     }
                     @if !overview.strips.is_empty() { (timeline::section(answers, overview, tracks)) }
                     @if let Some(launch_stacks) = launch_stacks { (launch_stacks) }
+                    @if let Some(heat_map) = heat_map { (heat_map) }
                     @if let Some(roofline) = roofline { (roofline) }
                     @for (index, table) in tables.iter().enumerate() { (table::section(table, index)) }
                     section #trace {

@@ -30,6 +30,7 @@ pub(super) fn tiles(answers: &Answers) -> Markup {
         ),
         ("GPU busy", of_wall(Part::GpuBusy)),
         ("in parallel regions", of_wall(Part::OpenmpParallel)),
+        ("communication", of_wall(Part::Communication)),
         (
             "barrier wait",
             (threads.thread_ns > 0)

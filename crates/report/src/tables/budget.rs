@@ -15,6 +15,7 @@ fn color(part: Part) -> BarColor {
         Part::GpuBusy => BarColor::Kernel,
         Part::GpuIdle => BarColor::Starved,
         Part::OpenmpParallel => BarColor::Work,
+        Part::Communication => BarColor::Wait,
         Part::NotCollected => BarColor::Idle,
     }
 }

@@ -1,6 +1,7 @@
 //! Builds the tables of an analysis, in the order in which they are shown.
 
 mod budget;
+mod communication;
 mod counters;
 mod gpu;
 mod kernels;
@@ -55,6 +56,7 @@ impl ReportTables<'_> {
             here.map(move |(&section, listing)| self.listing(section, listing))
         };
         let mut tables = vec![self.gpus(), self.latency()];
+        tables.extend(self.answers.communication.iter().flat_map(|it| self.communication(it)));
         tables.extend(self.answers.ranks.iter().map(|ranks| self.ranks(ranks)));
         tables.extend(sections(|section| section == Section::Kernels));
         tables.push(self.gpu_lines());
