@@ -27,6 +27,8 @@ from workloads import (
     LAUNCHES,
     LIBGOMP_EVENTS,
     LIBRARY,
+    MPI_CALLS,
+    MPI_FLOOR,
     OMPT_FLOOR,
     PROGRESS,
     RANGE,
@@ -114,6 +116,38 @@ def libgomp(runs: int) -> None:
     table("CPU ns that we add", ["iteration", "on libomp", "on libgomp", "ratio"], rows)
 
 
+def mpi_calls(runs: int) -> None:
+    """One process talks to itself, so a call costs the same in every round."""
+
+    def figures(workload: Workload) -> list[float]:
+        times = one_round(workload, 1)
+        words = workload.words(workload.iterations, 1)
+        times["no stacks"] = run(words, traced(workload, ROCPROF_STACKS="0")).figures
+        floor, ours, plain = (added(times, mode) for mode in ("floor", "traced", "no stacks"))
+        return [times["bare"]["cpu_ns"], floor, ours, ours / floor, plain, plain / floor]
+
+    rows = [median_row(it.name, [figures(it) for _ in range(runs)]) for it in MPI_CALLS]
+    columns = ["iteration", "bare", "floor adds", "we add", "ratio", "without stacks", "ratio"]
+    table("CPU ns per iteration of MPI calls", columns, rows)
+
+
+def ping_pong(runs: int) -> None:
+    """Two ranks pass 8 bytes back and forth through shared memory, each bound to a core."""
+    mpirun = [str(BUILT / "open_mpi/mpirun"), "--allow-run-as-root", "--oversubscribe", "-n", "2"]
+    mpirun += ["--mca", "plm", "isolated", "--mca", "oob_tcp_if_include", "lo"]
+    mpirun += ["--bind-to", "hwthread", "--mca", "mpi_yield_when_idle", "0"]
+    words = [*mpirun, str(BUILT / "open_mpi/mpi_bench"), "ping-pong", str(10**6)]
+
+    def figures() -> list[float]:
+        modes = [{}, {"LD_PRELOAD": LIBRARY}, MPI_FLOOR]
+        bare, *others = (run(words, mode).figures["wall_ns"] for mode in modes)
+        return [bare, *(100 * (nanos / bare - 1) for nanos in others)]
+
+    row = median_row("8 bytes", [figures() for _ in range(runs)])
+    columns = ["message", "bare, ns per round trip", "we add, %", "the floor adds, %"]
+    table("MPI ping-pong, wall time", columns, [row])
+
+
 def launches(workloads: list[Workload], runs: int) -> None:
     def figures(workload: Workload) -> list[float]:
         words = workload.words(workload.iterations, 1)
@@ -159,7 +193,7 @@ def waits(runs: int) -> None:
 
 def instruction_counts(_runs: int) -> None:
     rows = []
-    for workload in EVENTS + LIBGOMP_EVENTS + HIP_CALLS + LAUNCHES:
+    for workload in EVENTS + LIBGOMP_EVENTS + HIP_CALLS + MPI_CALLS + LAUNCHES:
         bare, floor = (instructions(workload, mode).first_thread for mode in ({}, workload.floor))
         traced_run = instructions(workload, traced(workload))
         recorded, recording = traced_run.first_thread, traced_run.ours
@@ -357,6 +391,8 @@ PARTS: dict[str, Callable[[int], None]] = {
     "launches": partial(launches, LAUNCHES),
     "hip-calls": partial(events, HIP_CALLS),
     "hip-launches": partial(launches, HIP_LAUNCHES),
+    "mpi-calls": mpi_calls,
+    "ping-pong": ping_pong,
     "programs": programs,
     "waits": waits,
     "drain": drain,

@@ -86,6 +86,13 @@ HIP_LAUNCHES = [
     Workload("HIP launch", f"{HIP_LOOP} launch", 10**5, {}, needs_gpu=True),
     Workload("node of a graph of 4,096", f"{HIP_LOOP} graph", 10**5, {}, needs_gpu=True),
 ]
+MPI_FLOOR = {"LD_PRELOAD": str(BUILT / "open_mpi/libfloor_mpi.so")}
+MPI_CALLS = [
+    Workload("MPI_Send and MPI_Recv", "open_mpi/mpi_bench blocking", 10**6, MPI_FLOOR),
+    Workload("MPI_Irecv, Isend and Waitall", "open_mpi/mpi_bench nonblocking", 10**6, MPI_FLOOR),
+    Workload("MPI_Allreduce", "open_mpi/mpi_bench collective", 10**6, MPI_FLOOR),
+    Workload("MPI_Test that finds nothing", "open_mpi/mpi_bench polling", 10**6, MPI_FLOOR),
+]
 CLIENT_MODES = ["idle", "callback", "buffer"]
 CLIENT_EVENTS = [
     ("ROCTx push and pop", RANGE, "marker"),

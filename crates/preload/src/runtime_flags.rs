@@ -56,6 +56,8 @@ fn current_flags() -> RuntimeFlags {
         .with(RuntimeFlag::LibgompLoaded, is_loaded(b"libgomp"))
         .with(RuntimeFlag::LibompLoaded, is_loaded(b"libomp.") || is_loaded(b"libiomp5"))
         .with(RuntimeFlag::OpenMpAttached, has_openmp_started)
+        .with(RuntimeFlag::MpiAttached, rocprof_source_mpi::libraries().any(|is_traced| is_traced))
+        .with(RuntimeFlag::MpiLeftAlone, rocprof_source_mpi::libraries().any(|traced| !traced))
         .with(RuntimeFlag::WantsMarkers, is_kind_selected(Kind::Marker))
         .with(RuntimeFlag::ClientStarted, rocprof_client_sdk::has_clients())
         .with(RuntimeFlag::ClientOfOtherSdk, crate::clients::has_client_of_other_sdk())

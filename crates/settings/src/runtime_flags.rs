@@ -28,6 +28,9 @@ pub enum RuntimeFlag {
     /// A client has configured nothing in this library, and another copy of rocprofiler-sdk is
     /// loaded.
     ClientOfOtherSdk,
+    MpiAttached,
+    /// An MPI library was to be traced, and had to be left alone.
+    MpiLeftAlone,
 }
 
 /// A set of [`RuntimeFlag`]s.

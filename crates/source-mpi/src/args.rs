@@ -20,6 +20,19 @@ pub(crate) fn fields(operation: CommunicationOp) -> CommunicationArgs {
     CommunicationArgs { operation, peer: -1, tag: -1, ..CommunicationArgs::default() }
 }
 
+/// Returns the number of the operation in the word [`RANK`].
+#[inline(always)]
+pub(crate) fn operation_in(word: u64) -> u8 {
+    // A send's number is 1, so this finds the field's lowest bit.
+    (word >> fields(CommunicationOp::Send).pack()[RANK].trailing_zeros()) as u8
+}
+
+/// Returns whether the operation in the word [`RANK`] is a collective.
+#[inline(always)]
+pub(crate) fn is_collective(word: u64) -> bool {
+    operation_in(word) >= CommunicationOp::Barrier as u8
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Args(pub(crate) [u64; WORDS]);
 
@@ -33,6 +46,12 @@ impl Args {
     #[inline(always)]
     pub(crate) fn fields(&self) -> CommunicationArgs {
         CommunicationArgs::unpack(&self.0)
+    }
+
+    /// Returns whether the call does that operation. It is faster than a look at [`Args::fields`].
+    #[inline(always)]
+    pub(crate) fn is(&self, operation: CommunicationOp) -> bool {
+        operation_in(self.0[RANK]) == operation as u8
     }
 
     #[inline(always)]

@@ -75,6 +75,11 @@ impl Note {
     }
 }
 
+/// Returns, for each MPI library that was to be traced, whether it is.
+pub fn libraries() -> impl Iterator<Item = bool> {
+    NOTES.iter().map(|note| note.is_attached)
+}
+
 /// Notes in the trace which MPI libraries are loaded.
 pub(crate) fn describe(thread: &mut Thread) {
     NOTES.iter().for_each(|note| note.store(thread));

@@ -9,7 +9,7 @@ use crate::call::Call;
 use crate::communicators::{Communicator, Direction};
 use crate::outermost::{if_outermost, poll};
 use crate::polling::{Subject, swap_spare_words};
-use crate::record::Record;
+use crate::record::{Record, Revision};
 use crate::requests::{Choice, Request, started_so_far};
 use crate::status::{self, Message, SpareStatus};
 use crate::transfers::record_blocking;
@@ -92,7 +92,7 @@ impl Requests {
     #[inline(never)]
     fn awaited(self) -> Option<Subject> {
         let choice = self.choose(0..self.count, |_| ());
-        (!choice.is_empty()).then(|| (choice.args, choice.summary(self.count)))
+        (!choice.is_empty()).then(|| (choice.args(), choice.summary(self.count)))
     }
 
     /// Forgets the requests that a call has just finished, and returns what its record says of
@@ -113,7 +113,7 @@ impl Requests {
             };
             let index_of = |nth: u32| indices.map_or(nth, |list| read(list + 4 * u64::from(nth)));
             let choice = self.choose((0..count).map(index_of), Request::finish);
-            let args = status::apply(status::nth(statuses, choice.status_index), choice.args);
+            let args = status::apply(status::nth(statuses, choice.status_index), choice.args());
             (!choice.is_empty()).then(|| (args, choice.summary(self.count)))
         }
     }
@@ -135,6 +135,15 @@ impl Finished {
     }
 }
 
+/// Gives the record of a wait the source, the tag and the size of the message that has come.
+#[inline(always)]
+fn revise(args: Revision, message: Option<Message>) {
+    if let Some(message) = message {
+        args.set(PEER, message.peer_and_tag());
+        args.set(BYTES, message.bytes);
+    }
+}
+
 /// Traces `MPI_Wait`.
 #[inline(always)]
 pub(crate) fn wait(call: Call, variable: u64) -> i32 {
@@ -151,12 +160,7 @@ pub(crate) fn wait(call: Call, variable: u64) -> i32 {
             let result = call.forward();
             // SAFETY: the call has filled the status.
             let message = status.filter(|_| result == 0).and_then(|it| unsafe { Message::of(it) });
-            record.close_with(result, move |args| {
-                if let Some(message) = message {
-                    args.set(PEER, message.peer_and_tag());
-                    args.set(BYTES, message.bytes);
-                }
-            })
+            record.close_with(result, move |args| revise(args, message))
         },
     )
 }
@@ -166,13 +170,15 @@ pub(crate) fn wait(call: Call, variable: u64) -> i32 {
 pub(crate) fn wait_for_all(call: Call, requests: Requests) -> i32 {
     if_outermost(call, || {
         let choice = requests.choose(0..requests.count, Request::finish);
-        let words = choice.args.followed_by([choice.summary(requests.count)]);
+        let args = choice.args();
+        let words = args.followed_by([choice.summary(requests.count)]);
         let record = Record::<{ RECORD_WORDS + 1 }>::open(call.function, words);
         let result = call.forward();
         let status = status::nth(call.last().get(), choice.status_index).filter(|_| result == 0);
+        let status = status.filter(|_| status::is_filled_for(&args));
         // SAFETY: the call has filled the status.
-        let args = unsafe { status::apply(status, choice.args) };
-        record.close_with(result, move |revision| revision.set_all(args))
+        let message = status.and_then(|it| unsafe { Message::of(it) });
+        record.close_with(result, move |args| revise(args, message))
     })
 }
 
@@ -282,7 +288,7 @@ pub(crate) fn start_all(call: Call, requests: Requests) -> i32 {
         let all = || (0..requests.count).filter_map(|index| Some((index, requests.get(index)?)));
         let mut choice = Choice::new();
         all().filter(|(_, it)| restart(it).is_some()).for_each(|(_, it)| choice.consider(it, 0));
-        let words = choice.args.starting().followed_by([choice.summary(requests.count)]);
+        let words = choice.args().starting().followed_by([choice.summary(requests.count)]);
         let result =
             Record::<{ RECORD_WORDS + 1 }>::open(call.function, words).close(call.forward());
         for (index, request) in all() {

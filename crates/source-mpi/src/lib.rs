@@ -55,7 +55,7 @@ mod status;
 mod transfers;
 mod wrappers;
 
-pub use attach::{attach, is_runtime};
+pub use attach::{attach, is_runtime, libraries};
 
 use rocprof_core::{Polled, Source, Thread};
 

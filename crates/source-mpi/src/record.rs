@@ -1,7 +1,7 @@
 //! Opens and closes the record of a call. The record has its arguments from the start, so that a
 //! reader can tell what a hung rank is waiting for.
 
-use crate::args::Args;
+use crate::args::{Args, RANK, is_collective, operation_in};
 use rocprof_core::StackKind::Calls;
 use rocprof_core::{Event, Slot, Thread, clock, interest};
 use rocprof_os::transparently;
@@ -36,11 +36,12 @@ fn needs_stack(function: MpiFunction, args: &[u64]) -> bool {
     /// MPI libraries send a message of this size without waiting for its receiver.
     const SMALL_BYTES: u64 = 256;
 
-    let CommunicationArgs { operation, nonblocking, bytes, .. } = CommunicationArgs::unpack(args);
+    let CommunicationArgs { nonblocking, bytes, .. } = CommunicationArgs::unpack(args);
     match function {
         MpiFunction::MPI_Send => bytes > SMALL_BYTES,
-        _ if operation == CommunicationOp::OneSided => bytes == 0,
-        _ => !nonblocking || operation.is_collective(),
+        MpiFunction::MPI_Isend | MpiFunction::MPI_Irecv => false,
+        _ if operation_in(args[RANK]) == CommunicationOp::OneSided as u8 => bytes == 0,
+        _ => !nonblocking || is_collective(args[RANK]),
     }
 }
 

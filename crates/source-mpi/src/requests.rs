@@ -3,7 +3,7 @@
 //! A message that a matching probe has found is kept here too, until it is received.
 
 use crate::abi::abi;
-use crate::args::{Args, COMMUNICATOR, PEER, WORDS};
+use crate::args::{Args, COMMUNICATOR, PEER, RANK, WORDS, is_collective};
 use crate::handles::{Handles, count};
 use rocprof_record::CommunicationOp;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -145,7 +145,7 @@ impl Request {
 /// those that are likeliest to wait for another rank: a collective, or else a receive.
 #[derive(Clone, Copy)]
 pub(crate) struct Choice {
-    pub(crate) args: Args,
+    args: Args,
     /// The place of its status among those that the call returns.
     pub(crate) status_index: u64,
     /// How likely it is to wait, from 1, or zero if no request is known.
@@ -157,24 +157,32 @@ impl Choice {
     /// The priority of a request that has no peer, or that finished as soon as it began.
     const FINISHED: u8 = 1;
 
+    #[inline(always)]
     pub(crate) fn new() -> Self {
         let args = Args::none().completing();
         Self { args, status_index: 0, priority: 0, has_other_peers: false }
+    }
+
+    #[inline(always)]
+    pub(crate) fn args(&self) -> Args {
+        self.args
     }
 
     pub(crate) fn is_empty(&self) -> bool {
         self.priority == 0
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn consider(&mut self, request: &Request, status_index: u64) {
         let args = request.args();
-        let priority = match args.fields().operation {
-            _ if request.variable.load(Relaxed) != 0 => Self::FINISHED,
-            CommunicationOp::None => Self::FINISHED,
-            CommunicationOp::Receive | CommunicationOp::SendReceive => 3,
-            operation if operation.is_collective() => 4,
-            _ => 2,
+        let priority = if request.variable.load(Relaxed) != 0 || args.is(CommunicationOp::None) {
+            Self::FINISHED
+        } else if args.is(CommunicationOp::Receive) || args.is(CommunicationOp::SendReceive) {
+            3
+        } else if is_collective(args.0[RANK]) {
+            4
+        } else {
+            2
         };
         let peer = |args: &Args| (args.0[COMMUNICATOR], args.0[PEER] as u32);
         self.has_other_peers |=

@@ -30,6 +30,7 @@ impl SpareStatus {
 /// Returns the address of one of the statuses in a list, unless the program ignores them.
 ///
 /// We give such a call no list of ours, since that would change the error that it returns.
+#[inline(always)]
 pub(crate) fn nth(statuses: u64, index: u64) -> Option<u64> {
     (statuses != abi().status_ignore).then(|| statuses + index * abi().status_bytes)
 }
@@ -38,7 +39,7 @@ pub(crate) fn nth(statuses: u64, index: u64) -> Option<u64> {
 #[inline(always)]
 pub(crate) fn is_filled_for(args: &Args) -> bool {
     use CommunicationOp::{Probe, Receive, SendReceive};
-    matches!(args.fields().operation, Receive | SendReceive | Probe)
+    args.is(Receive) || args.is(SendReceive) || args.is(Probe)
 }
 
 /// Describes the message that a receive or a probe has matched.
