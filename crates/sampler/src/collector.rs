@@ -17,7 +17,8 @@ use std::sync::mpsc::{Receiver, TryRecvError};
 
 /// A job that is killed loses the samples of at most this long.
 const FLUSH_NANOS: u64 = 500_000_000;
-/// We look for blocked threads at half the rate of the samples, within these limits.
+/// We look for blocked threads at a quarter of the rate of the samples, within these limits. Reading
+/// a stack through the kernel costs more than unwinding a sample.
 const INSPECTION_NANOS: [u64; 2] = [2_000_000, 100_000_000];
 /// We read at most this many of their stacks at a time, for each of the program's CPUs.
 const INSPECTIONS_PER_CPU: usize = 2;
@@ -56,7 +57,7 @@ impl Collector {
 
     /// Collects until `ended` gives the program's pid.
     pub(crate) fn run(mut self, mut events: Events, ended: &Receiver<Option<u32>>) -> Faults {
-        let interval = (2 * self.settings.period()).clamp(INSPECTION_NANOS[0], INSPECTION_NANOS[1]);
+        let interval = (4 * self.settings.period()).clamp(INSPECTION_NANOS[0], INSPECTION_NANOS[1]);
         let (mut next_inspection, mut next_flush) = (0, clock::now() + FLUSH_NANOS);
         let program = loop {
             match ended.try_recv() {
