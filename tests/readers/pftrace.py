@@ -62,10 +62,19 @@ def describe_event(event: Any, interned: Interned) -> Row:
     }
 
 
-def decode(trace: Any) -> tuple[dict[int, Row], list[tuple[int, Row]]]:
+def describe_sample(packet: Any, interned: Interned, threads: dict[int, str]) -> Row:
+    sample = packet.perf_sample
+    names = [frame["function"] for frame in describe_stack(sample.callstack_iid, interned)]
+    caller, function = [None, None, *names][-2:]
+    row = {"start": packet.timestamp, "tid": sample.tid, "thread": threads[sample.tid]}
+    return row | {"function": function, "caller": caller}
+
+
+def decode(trace: Any) -> tuple[dict[int, Row], list[tuple[int, Row]], list[Row]]:
     tracks: dict[int, Row] = {}
     sequences: dict[int, Interned] = {}
-    events = []
+    threads: dict[int, str] = {}
+    events, samples = [], []
     for packet in trace.packet:
         assert not UnknownFieldSet(packet) and not UnknownFieldSet(packet.track_event)
         if packet.sequence_flags & TracePacket.SEQ_INCREMENTAL_STATE_CLEARED:
@@ -80,7 +89,13 @@ def decode(trace: Any) -> tuple[dict[int, Row], list[tuple[int, Row]]]:
                 )
         if packet.HasField("track_descriptor"):
             assert packet.track_descriptor.uuid not in tracks
-            tracks[packet.track_descriptor.uuid] = describe_track(packet.track_descriptor)
+            track = tracks[packet.track_descriptor.uuid] = describe_track(packet.track_descriptor)
+            if track["type"] == "thread":
+                threads[track["tid"]] = track["name"]
+            elif "parent" in track and tracks[track["parent"]]["type"] == "thread":
+                track["thread"] = tracks[track["parent"]]["name"]
+        if packet.HasField("perf_sample"):
+            samples.append(describe_sample(packet, interned, threads))
         if packet.HasField("track_event"):
             event = packet.track_event
             row = {"track": tracks[event.track_uuid], "uuid": event.track_uuid}
@@ -89,7 +104,7 @@ def decode(trace: Any) -> tuple[dict[int, Row], list[tuple[int, Row]]]:
             elif event.type != TrackEvent.TYPE_SLICE_END:
                 row |= describe_event(event, interned)
             events.append((event.type, row | {"start": packet.timestamp}))
-    return tracks, events
+    return tracks, events, samples
 
 
 def link_flows(slices: list[Row]) -> None:
@@ -102,7 +117,9 @@ def link_flows(slices: list[Row]) -> None:
             latest[flow] = index
 
 
-def assert_processor_agrees(trace: bytes, slices: list[Row], counters: list[Row]) -> None:
+def assert_processor_agrees(
+    trace: bytes, slices: list[Row], counters: list[Row], samples: list[Row]
+) -> None:
     statements = [
         "SELECT name, value FROM stats WHERE severity != 'info' AND value > 0",
         """SELECT ts, ts + dur AS until, depth, category, coalesce(name, '') AS name,
@@ -110,13 +127,20 @@ def assert_processor_agrees(trace: bytes, slices: list[Row], counters: list[Row]
                 AND key GLOB 'debug.*') AS arguments FROM slice""",
         """SELECT source.ts AS launched, target.ts AS began FROM flow
             JOIN slice source ON source.id = slice_out JOIN slice target ON target.id = slice_in""",
-        "SELECT ts, name, value FROM counter JOIN counter_track track ON track.id = track_id",
+        """SELECT ts, name, value FROM counter JOIN counter_track track ON track.id = track_id
+            WHERE track.id NOT IN (SELECT id FROM perf_counter_track)""",
+        """SELECT ts, tid, frame.name AS function FROM perf_sample JOIN thread USING (utid)
+            LEFT JOIN stack_profile_callsite site ON site.id = callsite_id
+            LEFT JOIN stack_profile_frame frame ON frame.id = frame_id""",
     ]
+    # This build of the processor is older than the stacks of slices, and counts each as unknown.
+    with_stacks = sum(bool(row["stack"]) for row in slices)
     expected: list[list[tuple[Any, ...]]] = [
-        [],
+        [("unknown_extension_fields", with_stacks)] if with_stacks else [],
         [(s["start"], s["end"], s["depth"], s["kind"], s["name"], len(s["args"])) for s in slices],
         [(slices[s["arrow_from"]]["start"], s["start"]) for s in slices if "arrow_from" in s],
         [(row["start"], row["track"]["name"], row["value"]) for row in counters],
+        [(row["start"], row["tid"], row["function"]) for row in samples],
     ]
     for found, wanted in zip(query(trace, statements), expected, strict=True):
         extra, missing = Counter(found) - Counter(wanted), Counter(wanted) - Counter(found)
@@ -125,7 +149,7 @@ def assert_processor_agrees(trace: bytes, slices: list[Row], counters: list[Row]
 
 def main() -> None:
     trace = Path(sys.argv[1]).read_bytes()
-    tracks, events = decode(Trace.FromString(trace))
+    tracks, events, samples = decode(Trace.FromString(trace))
     slices, counters = [], []
     stacks: dict[int, list[Row]] = defaultdict(list)
     for kind, row in sorted(events, key=lambda event: event[1]["start"]):
@@ -140,8 +164,9 @@ def main() -> None:
                 stack.append(slices[-1])
     assert not any(stacks.values()), "a slice does not end"
     link_flows(slices)
-    assert_processor_agrees(trace, slices, counters)
-    json.dump({"tracks": list(tracks.values()), "slices": slices, "counters": counters}, sys.stdout)
+    assert_processor_agrees(trace, slices, counters, samples)
+    found = {"slices": slices, "counters": counters, "samples": samples}
+    json.dump({"tracks": list(tracks.values())} | found, sys.stdout)
 
 
 if __name__ == "__main__":

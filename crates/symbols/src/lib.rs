@@ -6,6 +6,7 @@ mod binary;
 mod directive;
 mod frames;
 mod library;
+mod sampled;
 mod saved;
 mod stored;
 

@@ -4,6 +4,7 @@ mod answers;
 mod faults;
 mod processes;
 mod stacks;
+mod views;
 
 use crate::answers::answers_with;
 use crate::formats::readers::{list, number};

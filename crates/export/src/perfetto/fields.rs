@@ -8,7 +8,9 @@ pub(super) mod packet {
     pub const TRACK_EVENT: u32 = 11;
     pub const INTERNED_DATA: u32 = 12;
     pub const SEQUENCE_FLAGS: u32 = 13;
+    pub const DEFAULTS: u32 = 59;
     pub const TRACK_DESCRIPTOR: u32 = 60;
+    pub const PERF_SAMPLE: u32 = 66;
 
     pub const STATE_CLEARED: u64 = 1;
     pub const NEEDS_STATE: u64 = 2;
@@ -67,6 +69,23 @@ pub(super) mod callstack {
     pub const LINE: u32 = 6;
     /// In a mapping.
     pub const PATH_IDS: u32 = 7;
+}
+
+pub(super) mod sample {
+    pub const PID: u32 = 2;
+    pub const TID: u32 = 3;
+    pub const CALLSTACK_IID: u32 = 4;
+    pub const COUNT: u32 = 6;
+
+    /// In the defaults of packets.
+    pub const DEFAULTS: u32 = 12;
+    /// In the defaults of samples.
+    pub const TIMEBASE: u32 = 1;
+    /// In the timebase.
+    pub const PERIOD: u32 = 1;
+    pub const COUNTER: u32 = 4;
+
+    pub const TASK_CLOCK: u64 = 3;
 }
 
 pub(super) mod track {

@@ -8,6 +8,7 @@ mod callstacks;
 mod fields;
 mod launches;
 mod names;
+mod samples;
 mod sequence;
 mod templates;
 mod ties;
@@ -23,7 +24,7 @@ use allocations::Allocations;
 use fields::{event, packet, track};
 use launches::{Launch, Launches, flow_id};
 use rocprof_counter_values::{ByZero, Join, Reading};
-use rocprof_record::{Kind, Nanos, Shape};
+use rocprof_record::{Kind, Nanos, Shape, Tid};
 use rocprof_trace::{Process, Texts};
 use rustc_hash::FxHashMap;
 use sequence::{Head, Sequence};
@@ -64,6 +65,9 @@ pub fn write(export: &mut Export, mut output: &mut dyn Write) -> Result<(), Erro
             timeline.add(entry);
             Ok(timeline.flush(&mut output, FLUSH_BYTES)?)
         })?;
+        if !timeline.add_samples(export.symbols, &mut output)? {
+            export.warnings.push(format!("{} lacks some of its samples", process.metadata));
+        }
         timeline.finish(&mut output)?;
     }
     Ok(output.flush()?)
@@ -91,6 +95,8 @@ struct Timeline<'a> {
     tracks: Tracks<'a>,
     /// The UUID and the held packets of each track whose descriptor has been written.
     described: Vec<(u64, Ties)>,
+    /// The ID that the file has for each thread whose descriptor has been written.
+    tids: FxHashMap<Tid, u64>,
     counters: FxHashMap<CounterTrack, u64>,
     allocations: Allocations,
     scratch: Buffer,
@@ -114,6 +120,7 @@ impl<'a> Timeline<'a> {
             sequence,
             tracks: Tracks::new(&process.catalog),
             described: Vec::new(),
+            tids: FxHashMap::default(),
             counters: FxHashMap::default(),
             allocations: Allocations::default(),
             scratch: Buffer::default(),
@@ -152,12 +159,16 @@ impl<'a> Timeline<'a> {
     #[cold]
     fn describe_next_track(&mut self) {
         let (track, pid, parent) = (&self.tracks.all[self.described.len()], self.pid, self.uuid);
-        let name = track.name(&self.process.catalog, self.texts);
+        let mut name = track.name(&self.process.catalog, self.texts);
         let tid = match track.group {
             Group::Thread(tid) if tid.0 == self.process.metadata.pid => Some(pid),
             Group::Thread(tid) => Some(self.shared.ids.claim(tid.0.into())),
             _ => None,
         };
+        if let (Group::Thread(thread), Some(tid)) = (track.group, tid) {
+            name = name.or_else(|| self.process.sampled_thread_name(thread).map(String::from));
+            self.tids.insert(thread, tid);
+        }
         let uuid = self.describe(name.as_ref().map_or(0, String::len), |track| {
             track.number(track::PARENT_UUID, parent);
             match tid {

@@ -134,6 +134,17 @@ impl<'a> Sequence<'a> {
         remember(&mut self.names, id, iid)
     }
 
+    /// Interns the name of a slice that is no record.
+    pub(super) fn event_name(&mut self, name: &str) -> u64 {
+        let id = (TextId::of(name.as_bytes()), u64::MAX);
+        if let Some(&iid) = self.names.get(&id) {
+            return iid;
+        }
+        let iid = self.next_iid();
+        self.intern(interned::EVENT_NAMES, iid, name);
+        remember(&mut self.names, id, iid)
+    }
+
     #[inline(always)]
     pub(super) fn ensure_interned(&mut self, key: Key) {
         if self.keys.get(key.number) != Some(&true) {
@@ -206,7 +217,13 @@ impl<'a> Sequence<'a> {
     }
 
     #[inline(always)]
-    fn event(&mut self, r#type: u64, track: u64, time: Nanos, fill: impl FnOnce(&mut Wire)) {
+    pub(super) fn event(
+        &mut self,
+        r#type: u64,
+        track: u64,
+        time: Nanos,
+        fill: impl FnOnce(&mut Wire),
+    ) {
         self.out.write(
             PACKET_BYTES,
             #[inline(always)]
