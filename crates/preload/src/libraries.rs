@@ -14,6 +14,7 @@ struct Watcher {
 
 #[rustfmt::skip]
 const WATCHERS: &[Watcher] = &[
+    Watcher { is_wanted: rocprof_source_rccl::is_runtime, attach: attach_to_rccl },
     Watcher { is_wanted: rocprof_source_ompt::is_libgomp, attach: rocprof_source_ompt::attach_to_libgomp },
     Watcher { is_wanted: rocprof_source_mpi::is_runtime, attach: rocprof_source_mpi::attach },
 ];
@@ -49,6 +50,13 @@ extern "C" fn library_starts(caller: usize) {
 /// was opened, or all that a program has linked if it has a `__gmon_start__` of its own.
 pub(crate) fn announce_loaded() {
     transparently(|| announce(|_| true));
+}
+
+fn attach_to_rccl(library: &'static Library) {
+    if !crate::environment::is_privileged() && rocprof_client_sdk::are_clients_expected() {
+        rocprof_source_rccl::at_first_call(crate::clients::discover);
+    }
+    rocprof_source_rccl::attach(library);
 }
 
 fn announce(mut is_candidate: impl FnMut(&Object) -> bool) {

@@ -16,6 +16,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 const SOURCES: &[&dyn Source] = &[
     &rocprof_source_hsa::Hsa,
     &rocprof_source_hip::Hip,
+    &rocprof_source_rccl::Rccl,
     &rocprof_source_roctx::Marker,
     &rocprof_source_ompt::Ompt,
     &rocprof_source_mpi::Mpi,
