@@ -37,7 +37,7 @@ fn layer_of(package: &str) -> Option<Layer> {
         "counters" | "demangle" | "record" | "ring" | "sdk-sys" | "settings" | "topology"
         | "trace" => Shared,
         "os" => Os,
-        "core" => Core,
+        "core" | "python" => Core,
         "stacks" => Stacks,
         name if name.starts_with("source-") => Sources,
         name if name.starts_with("client-") => Clients,

@@ -22,6 +22,7 @@ mod memory;
 mod merge;
 mod open_work;
 mod openmp;
+mod operators;
 mod overhead;
 pub mod overview;
 mod placement;

@@ -6,6 +6,7 @@
 use crate::Section;
 use crate::answers::{SourceLine, SourceLines, Top, sum};
 use crate::flame::{self, BoxKind, FlameGraph};
+use crate::operators::OperatorTotals;
 use crate::rows::{RowId, RowIds, Rows};
 use parking_lot::Mutex;
 use rocprof_record::StackId;
@@ -73,6 +74,7 @@ pub(crate) struct LineTotals {
     unresolved: FxHashMap<(StackId, RowId), Total>,
     lines: BTreeMap<(Place, RowId), Total>,
     flame: FlameGraph,
+    operators: OperatorTotals,
 }
 
 impl LineTotals {
@@ -91,7 +93,7 @@ impl LineTotals {
         self.lines.entry(key).or_default().add(total);
     }
 
-    /// Moves the totals of stacks to their lines and to the flame graph.
+    /// Moves the totals of stacks to their lines, their operators and the flame graph.
     #[cold]
     pub(crate) fn resolve(&mut self, rows: &Rows, symbols: &Mutex<Symbols>) {
         let mut totals = Vec::from_iter(self.unresolved.drain());
@@ -101,7 +103,8 @@ impl LineTotals {
             let place = stack.as_ref().map_or(Place::NoStack, |stack| {
                 stack.own_frame().map_or(Place::OnlyLibraries, Place::of)
             });
-            let callers = flame::labels_of(&stack.unwrap_or_default(), Frame::label);
+            let stack = stack.unwrap_or_default();
+            let callers = flame::labels_of(&stack, Frame::label);
             for &((_, row), total) in of_stack {
                 self.add_line(place.clone(), row, total);
                 let kind = match rows[row].section() {
@@ -111,6 +114,7 @@ impl LineTotals {
                 };
                 let path = callers.iter().cloned().chain([(rows[row].name().into(), kind)]);
                 self.flame.add(path, total.nanos);
+                self.operators.add(&stack, total.count, total.nanos);
             }
         }
     }
@@ -124,6 +128,7 @@ impl LineTotals {
             self.add_line(place, ids.of(row), total);
         }
         self.flame.merge(own.flame);
+        self.operators.merge(own.operators);
         if self.unresolved.len() >= MAX_UNRESOLVED {
             self.resolve(rows, symbols);
         }
@@ -155,6 +160,7 @@ impl LineTotals {
             )
         };
         let (gpu, calls) = (table(by_place.collect()), table(calls.collect()));
-        Some((SourceLines { gpu_ns, gpu, calls }, self.flame))
+        let operators = self.operators.into_answer(top);
+        Some((SourceLines { gpu_ns, gpu, operators, calls }, self.flame))
     }
 }

@@ -195,6 +195,7 @@ impl OpenWork<'_, '_> {
                 let noun = if operation.shape == Shape::Instant { "mark" } else { "range" };
                 format!("{noun} {}", text(site).unwrap_or("?"))
             }
+            (Kind::Torch, _) => format!("operator {}", text(site).unwrap_or("?")),
             (_, Some(FieldType::Code)) if site != 0 => {
                 let catalog = &self.process.catalog;
                 let at = match self.symbols.source(catalog, site).line {

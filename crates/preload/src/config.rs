@@ -9,8 +9,8 @@ use rocprof_client_tracer::{Export, KernelFilter, Retention};
 use rocprof_core::{WhenFull, clock};
 use rocprof_record::definition::Collection;
 use rocprof_record::{Kind, Op};
+use rocprof_settings::{DEFAULT_KINDS, items, kernel_names, vars};
 use rocprof_settings::{KernelNames, LogLevel, RingPolicy, Schedule, Setting, Variables};
-use rocprof_settings::{kernel_names, vars};
 use rocprofv3::Switches;
 use std::path::PathBuf;
 use wildmatch::WildMatch;
@@ -151,12 +151,16 @@ impl<V: Variables> ConfigReader<V> {
             kind.is_traced_by_default()
                 && (!rocprof_source_hip::HipTable::Compiler.has(op) || matches(&include, op))
         };
+        let list = self.variables.text(vars::TRACE.name).unwrap_or_default();
+        let names_default = items(&list).any(|word| word.eq_ignore_ascii_case(DEFAULT_KINDS));
         let (mut kinds, mut ops) = (Vec::new(), Vec::with_capacity(Op::COUNT));
         for kind in Kind::ALL {
             let is_named = named.as_ref().map(|kinds| kinds.contains(&kind));
             let is_chosen = |&op: &Op| {
                 let by_default = || !switches.replace_default && is_on_by_default(op, kind);
-                switches.of(op).or(is_named).unwrap_or_else(by_default)
+                let is_listed =
+                    is_named.map(|it| it || names_default && is_on_by_default(op, kind));
+                switches.of(op).or(is_listed).unwrap_or_else(by_default)
             };
             let is_narrowed =
                 !include.is_empty() && Op::of_kind(kind).any(|op| matches(&include, op));
@@ -188,6 +192,7 @@ mod tests {
         let kinds = |text| read(&[("ROCPROF_TRACE", text)]).0.kinds;
         assert_eq!(kinds(" Marker, KERNEL\r\n"), [Kind::Kernel, Kind::Marker]);
         assert_eq!(kinds("all"), Kind::ALL);
+        assert_eq!(kinds("Default,torch"), [kinds(""), vec![Kind::Torch]].concat());
         assert_eq!(kinds("none"), []);
         assert_eq!(kinds(""), kinds("hip,rccl,mpi,kernel,copy,memory,ompt,marker"));
         assert_eq!(kinds("kernal,ompt"), [Kind::Ompt]);

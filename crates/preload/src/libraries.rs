@@ -8,7 +8,7 @@ struct Watcher {
     /// Returns whether a loaded object is one of them. Each object of every process is put to it.
     is_wanted: fn(&Object) -> bool,
     /// Is called once for each of them, which then stays loaded. It usually runs under the loader's
-    /// lock and before the library's constructors, so it must not call the library.
+    /// lock and before the library's constructors, so it must call nothing that needs those.
     attach: fn(&'static Library),
 }
 
@@ -17,6 +17,8 @@ const WATCHERS: &[Watcher] = &[
     Watcher { is_wanted: rocprof_source_rccl::is_runtime, attach: attach_to_rccl },
     Watcher { is_wanted: rocprof_source_ompt::is_libgomp, attach: rocprof_source_ompt::attach_to_libgomp },
     Watcher { is_wanted: rocprof_source_mpi::is_runtime, attach: rocprof_source_mpi::attach },
+    Watcher { is_wanted: rocprof_source_torch::is_runtime, attach: rocprof_source_torch::attach },
+    Watcher { is_wanted: rocprof_stacks::Python::is_runtime, attach: rocprof_stacks::Python::attach },
 ];
 
 /// The libraries that have been given to a watcher.

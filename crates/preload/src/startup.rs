@@ -20,6 +20,8 @@ const SOURCES: &[&dyn Source] = &[
     &rocprof_source_roctx::Marker,
     &rocprof_source_ompt::Ompt,
     &rocprof_source_mpi::Mpi,
+    &rocprof_source_torch::PyTorch,
+    &rocprof_stacks::Python,
 ];
 
 const NOT_STARTED: u32 = 0;

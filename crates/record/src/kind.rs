@@ -189,6 +189,21 @@ kinds! {
         csv_stem: "scratch_memory",
         api: None,
     }
+    /// PyTorch's operators, forward and backward.
+    Torch {
+        name: "torch",
+        source: "torch",
+        not_attached: None,
+        sdk_domain: "TORCH_API",
+        csv_stem: "torch_api",
+        api: Some(ApiInfo {
+            section_key: "torch_operators",
+            heading: "PyTorch operators",
+            is_internal: false,
+            claims_gpu_work: false,
+            has_arguments: false,
+        }),
+    }
 }
 
 const NO_HIP_RUNTIME: &str = "no HIP runtime was called";
@@ -208,8 +223,8 @@ impl Kind {
     /// Returns whether the kind is traced when the user selects none.
     pub const fn is_traced_by_default(self) -> bool {
         // A graph's launch is also a HIP call, and each of its kernels names the graph. Each kernel
-        // also has the size of its scratch memory.
-        !matches!(self, Self::Graph | Self::Scratch)
+        // also has the size of its scratch memory. PyTorch slows down when its operators are watched.
+        !matches!(self, Self::Graph | Self::Scratch | Self::Torch)
             && !matches!(self.info().api, Some(ApiInfo { is_internal: true, .. }))
     }
 

@@ -27,6 +27,8 @@ const CODE: Column = word("code", Code);
 const RANGE_ID: Column = word("range_id", Id);
 const RANGE: Column = word("range", Text);
 const TASK: Column = word("task", Id);
+const OPERATOR: Column = word("name", Name);
+const SEQUENCE: Column = word("sequence", Signed);
 const DEVICE: Column = ("device", Signed, 32);
 const IMAGE: &[Column] = &[DEVICE, word("bytes", Number), word("address", Hex)];
 const MESSAGE: &[Column] = &[word("message", Name)];
@@ -136,6 +138,10 @@ events! {
     SCRATCH_RECLAIM       "scratch_reclaim"       Scratch Span    &[], SCRATCH;
 
     RCCL_OPERATION        "rccl_operation"        Rccl   Instant  &[], communication::RCCL_OPERATION;
+
+    TORCH_OPERATOR        "torch_operator"        Torch  Span     &[], &[OPERATOR, SEQUENCE];
+    TORCH_BACKWARD        "torch_backward"        Torch  Span     &[],
+        &[OPERATOR, SEQUENCE, word("forward_id", Id)];
 
     OMP_THREAD_BEGIN      "omp_thread_begin"      Ompt   Instant  THREAD_TYPES, &[];
     OMP_THREAD_END        "omp_thread_end"        Ompt   Instant  &[], &[];

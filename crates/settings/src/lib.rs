@@ -30,7 +30,7 @@ pub use job::Job;
 pub use keywords::*;
 pub use lineage::{Lineage, Membership, Origin};
 pub use numbers::Numbers;
-pub use parse::PATTERN_SEPARATOR;
+pub use parse::{DEFAULT_KINDS, PATTERN_SEPARATOR};
 pub use placeholders::{
     Placeholder, ProcessInfo, expand, expand_variables, host_name, local_time, placeholders_in,
 };

@@ -134,10 +134,14 @@ fn keywords_or<K: Keyword>(value: &OsStr, extra: Option<&'static str>) -> Parsed
     }
 }
 
-/// Parses a list of kinds, `all` or `none`.
+/// The word that stands in a list of kinds for what is traced when there is no list.
+pub const DEFAULT_KINDS: &str = "default";
+
+/// Parses a list of kinds, `all` or `none`. It accepts [`DEFAULT_KINDS`] and leaves it to the caller,
+/// since that word stands for only a part of some kinds.
 pub(crate) fn kinds(value: &OsStr) -> Parsed<Vec<Kind>> {
     let text = value.to_string_lossy().to_ascii_lowercase();
-    let valid = || Kind::ALL.into_iter().map(Kind::name).chain(["all", "none"]);
+    let valid = || Kind::ALL.into_iter().map(Kind::name).chain([DEFAULT_KINDS, "all", "none"]);
     let (known, unknown): (Vec<_>, Vec<_>) =
         items(&text).partition(|word| valid().any(|name| name == *word));
     let is_chosen = |kind: &Kind| known.contains(&"all") || known.contains(&kind.name());

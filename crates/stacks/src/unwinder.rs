@@ -65,8 +65,8 @@ pub(crate) struct NativeFrame {
     pub(crate) frame: Frame<'static>,
     /// The address just above the frame's part of the stack. If that is not known, it is the
     /// frame's stack pointer.
-    #[expect(dead_code)]
     pub(crate) place: usize,
+    pub(crate) return_address: usize,
 }
 
 /// Holds the result of a walk.
@@ -201,7 +201,7 @@ impl Unwinder {
             let cfa = rule.as_ref().and_then(|rule| cursor.cfa(rule));
             let place = cfa.unwrap_or(cursor.stack_pointer);
             let frame = self.modules[module as usize].frame(return_address);
-            frames.extend(frame.map(|frame| NativeFrame { frame, place }));
+            frames.extend(frame.map(|frame| NativeFrame { frame, place, return_address }));
             let Some((rule, cfa)) = rule.zip(cfa) else { break };
             *is_whole = matches!(rule.return_address, Saved::Undefined);
             let Some(next) = cursor.step(&rule, cfa) else { break };

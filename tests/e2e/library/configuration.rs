@@ -81,7 +81,7 @@ fn a_bad_value_gets_one_line_and_the_program_is_traced_all_the_same() {
         (
             "ROCPROF_TRACE",
             "kernal",
-            "hsa, hip, rccl, mpi, kernel, copy, memory, graph, ompt, marker, scratch, all, none",
+            "hsa, hip, rccl, mpi, kernel, copy, memory, graph, ompt, marker, scratch, torch, default, all, none",
         ),
         ("ROCPROF_OUTPUT_FORMAT", "xml\nyaml", "omnitrace, none"),
         ("ROCPROF_MAX_SIZE", "-4G", "64K or more"),

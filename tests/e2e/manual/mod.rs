@@ -17,6 +17,10 @@ const STAND_INS: &[(&str, &str)] = &[
     ("docs/trace.png", "trace.png"),
     ("renew_walkthrough.py docs", "renew_walkthrough.py ."),
     ("/opt/rocm/include", "$ROCM7/usr/include"),
+    (
+        "torch -- python3 train.py",
+        "torch -- $CPYTHON/3.12/bin/python -c 'import torch; torch.ones(1)'",
+    ),
     ("./lulesh", "$PWD/lulesh"),
 ];
 

@@ -1,3 +1,6 @@
 //! The stacks from which work is launched.
 
 mod native;
+mod python;
+mod pytorch;
+mod scripts;

@@ -1,6 +1,6 @@
 //! The lines of the user's own code from which GPU work was launched and calls were made.
 
-use super::Top;
+use super::{OperatorTime, Top};
 use serde::Serialize;
 
 /// Sums what the stacks of a run's records say.
@@ -10,6 +10,8 @@ pub struct SourceLines {
     pub gpu_ns: u64,
     /// That time by the line that launched the work.
     pub gpu: Top<SourceLine>,
+    /// The part of that time that a framework's operators launched, by operator.
+    pub operators: Top<OperatorTime>,
     /// The host's time in the calls that have a stack, by their line and their name.
     pub calls: Top<SourceLine>,
 }

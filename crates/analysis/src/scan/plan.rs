@@ -133,8 +133,8 @@ pub(crate) struct ScanPlans<'a>(Vec<ScanPlan<'a>>);
 impl<'a> ScanPlans<'a> {
     pub(crate) fn new(schema: &'a Schema) -> Self {
         let mut plans = vec![ScanPlan::default(); Header::MAX_OPS];
-        let is_internal = |kind: Kind| kind.api().map(|api| api.info().is_internal);
-        let has_own_calls = schema.operations.iter().any(|it| is_internal(it.kind) == Some(false));
+        // A trace describes such a function only if the program has called it.
+        let has_own_calls = schema.operations.iter().any(|it| it.kind.has_call_arguments());
         let explains_idle_time = |section| match section {
             Section::Ranges | Section::Targets | Section::Regions => true,
             // The calls with which a runtime does its work are not what the program did.

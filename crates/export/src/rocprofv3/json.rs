@@ -168,8 +168,10 @@ fn write_process(
     out.begin_object("buffer_records");
     let mut sections = BTreeMap::from(EXPECTED_SECTIONS.map(|key| (key.to_owned(), None)));
     let has_records = |kind| numbers.values().any(|number| Some(number.0) == kind);
-    // rocprofv3 does not trace MPI, so only a program that uses it gets that array.
-    let kinds = Kind::ALL.into_iter().filter(|&kind| kind != Kind::Mpi || has_records(Some(kind)));
+    // rocprofv3 traces neither MPI nor PyTorch, so only a program that uses them gets those arrays.
+    let is_listed =
+        |&kind: &Kind| !matches!(kind, Kind::Mpi | Kind::Torch) || has_records(Some(kind));
+    let kinds = Kind::ALL.into_iter().filter(is_listed);
     sections.extend(kinds.map(|kind| (kind.info().sdk_domain.to_lowercase(), Some(kind))));
     for (section, kind) in sections {
         out.begin_array(&section);

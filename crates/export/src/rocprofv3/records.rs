@@ -48,7 +48,7 @@ struct CorrelationId {
 enum Detail<'a> {
     Call {
         #[serde(skip_serializing_if = "Option::is_none")]
-        name: Option<&'a str>,
+        name: Option<std::borrow::Cow<'a, str>>,
         args: Arguments<'a>,
         #[serde(skip_serializing_if = "Option::is_none")]
         retval: Option<ReturnValue>,
@@ -188,7 +188,7 @@ impl<'a> Record<'a> {
                 graph_exec_id: handle(graph_exec_id),
                 kernel_dispatch_count: entry.get(KnownField::Kernels),
             }),
-            Kind::Ompt => Some(call(Some(entry.title()))),
+            Kind::Ompt | Kind::Torch => Some(call(Some(entry.name()))),
             kind => kind.has_call_arguments().then(|| call(None)),
         };
         let SdkNumber { kind, operation } = number;

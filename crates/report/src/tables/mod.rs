@@ -8,6 +8,7 @@ mod kernels;
 mod lines;
 mod memory;
 mod openmp;
+mod operators;
 mod ranges;
 mod ranks;
 mod rows;
@@ -59,7 +60,7 @@ impl ReportTables<'_> {
         tables.extend(self.answers.communication.iter().flat_map(|it| self.communication(it)));
         tables.extend(self.answers.ranks.iter().map(|ranks| self.ranks(ranks)));
         tables.extend(sections(|section| section == Section::Kernels));
-        tables.push(self.gpu_lines());
+        tables.extend([self.gpu_lines(), self.gpu_operators()]);
         tables.extend([self.kernel_resources(), self.graphs(), self.rates(), self.counters()]);
         tables.extend(sections(|section| section == Section::Copies));
         tables.extend([self.host_copies(), self.agent_memory(), self.range_memory()]);

@@ -36,7 +36,7 @@ pub fn causes(request: &Request, seen: RuntimeFlags, ending: Ending) -> Vec<Stri
 pub fn causes_for(kind: Kind, request: &Request, seen: Option<RuntimeFlags>) -> Vec<String> {
     let seen = seen.filter(|seen| seen.has(RuntimeFlag::Exit));
     let runtime = seen.and_then(|seen| match kind {
-        Kind::Marker => None,
+        Kind::Marker | Kind::Mpi | Kind::Torch => None,
         Kind::Ompt => (!seen.has(RuntimeFlag::OpenMpAttached)).then(|| of_openmp(request, seen)),
         _ => (!seen.has(RuntimeFlag::RocrAttached)).then(|| of_gpu(seen)),
     });
@@ -46,6 +46,7 @@ pub fn causes_for(kind: Kind, request: &Request, seen: Option<RuntimeFlags>) -> 
     let filters = of_filters(request, |name| kind == Kind::Kernel || !name.contains("KERNEL"));
     let none = match kind {
         Kind::Scratch => "no kernel needed any, or ROCm is older than 6.1 and does not report it",
+        Kind::Torch => "the program ran no operator of a PyTorch that we can trace",
         _ => "the program made none that we saw",
     };
     if filters.is_empty() { vec![none.to_owned()] } else { filters }
