@@ -3,6 +3,7 @@ MPI_PROGRAMS = mpi_calls mpi_loops mpi_misuse mpi_planted libmpi_tool.so mpirun
 FORTRAN_PROGRAMS = mpi_fortran_77 mpi_fortran_90 mpi_fortran_8
 TARGETS += $(foreach abi,open_mpi mpich mpi_abi,$(addprefix $(abi)/,$(MPI_PROGRAMS))) \
 	$(foreach abi,open_mpi mpich,$(addprefix $(abi)/,$(FORTRAN_PROGRAMS))) mpi4py unknown_mpi \
+	open_mpi/mpi_long_hang \
 	open_mpi/mpi_bench open_mpi/libfloor_mpi.so
 
 open_mpi_flags = $(shell pkg-config --cflags --libs ompi-c)

@@ -2,6 +2,7 @@
 //! memory.
 
 use crate::checkpoint::{Checkpoint, Position};
+use crate::communication::CommunicationLog;
 use crate::mappings;
 use crate::shared_totals::SharedTotals;
 use rocprof_core::RingId;
@@ -21,6 +22,7 @@ pub(crate) struct History {
     pub(crate) totals: Totals,
     shared_totals: SharedTotals,
     pub(crate) checkpoint: Checkpoint,
+    pub(crate) communication: CommunicationLog,
     /// Whether a file that leaves earlier records out begins with their totals.
     stores_totals: bool,
 }
@@ -36,6 +38,7 @@ impl History {
             totals: Totals::default(),
             shared_totals: SharedTotals::default(),
             checkpoint: Checkpoint::default(),
+            communication: CommunicationLog::default(),
             stores_totals: keeps != Keep::Last,
         }
     }
@@ -49,6 +52,9 @@ impl History {
                 self.catalog.add(&record, &mut self.texts);
             }
             self.checkpoint.add(ring, &record);
+            if let Some(definition) = Definition::decode(&record) {
+                self.communication.define(definition, &self.texts);
+            }
             if let Some(shared) =
                 Text::decode(&record).and_then(|text| self.shared_totals.add(text))
             {
@@ -109,6 +115,7 @@ impl History {
     /// Returns the definitions with which a file begins if it leaves out all chunks so far.
     pub(crate) fn head_of_file(&self) -> Vec<u64> {
         let mut words = self.checkpoint.definitions_since(Position::default(), &self.texts);
+        words.extend(self.communication.definitions());
         if self.stores_totals {
             for tally in self.totals.iter() {
                 Definition::Total(tally.into()).append_to(&mut words);

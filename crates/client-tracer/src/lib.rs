@@ -3,6 +3,7 @@
 //! they outlast the process.
 
 mod checkpoint;
+mod communication;
 mod counters;
 mod ending;
 mod history;

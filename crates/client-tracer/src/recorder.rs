@@ -156,6 +156,7 @@ fn push_from_ring(
 ) -> bool {
     let is_accepted = push(chunk, output, window, history, stored_until);
     history.add_definitions(ring, &totals.definitions);
+    history.communication.add(chunk, &totals.tallies);
     is_accepted && history.add_tallies(&totals.tallies)
 }
 
@@ -182,6 +183,14 @@ impl Recorder {
         let is_unfiltered = settings.is_unfiltered && !was_paused.load(SeqCst);
         if is_unfiltered != self.history.catalog.is_unfiltered {
             self.define(&words_of([Coverage { is_unfiltered }.into()]));
+        }
+    }
+
+    /// Stores how far the process has come in its communicators. The history has that already.
+    fn define_communication(&mut self) {
+        let Self { output, window, history, stored_until, .. } = self;
+        if let Some(words) = history.communication.take_due() {
+            push(&Chunk::verbatim(&words), output, window, history, stored_until);
         }
     }
 
@@ -352,6 +361,7 @@ impl Sink for Recorder {
         self.resume();
         self.define_mappings();
         self.define_pauses();
+        self.define_communication();
         if std::mem::take(&mut self.has_new_records)
             && self.history.catalog.timeline.is_anchor_due(clock::boottime())
         {

@@ -49,6 +49,10 @@ impl<'a> Chunk<'a> {
         self.header.events.into()
     }
 
+    pub fn packed_events(&self) -> &[u8] {
+        &self.events
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.events.is_empty() && self.definitions.is_empty()
     }

@@ -4,6 +4,7 @@ mod arithmetic;
 mod hangs;
 mod planted;
 mod real_mpi;
+mod real_rccl;
 
 use super::budget::{cause, finding, part};
 use super::*;

@@ -98,3 +98,17 @@ fn a_cycle_is_found_among_blocking_receives_and_among_polling_loops() {
         assert_hangs(planted(mpi, 2, fault), &lines);
     }
 }
+
+#[test]
+fn a_collective_is_known_to_have_been_entered_after_its_record_has_gone() {
+    for (name, value) in [("ROCPROF_KEEP_LAST", "1M"), ("ROCPROF_TOTALS_ONLY", "1")] {
+        let lines = [
+            "cause: rank 2 has not entered",
+            "rank 1: in range idle",
+            "rank 2: in range checkpoint",
+        ];
+        let gone =
+            assert_hangs(mpi_job(MpiAbi::OpenMpi, 3, "mpi_long_hang").env(name, value), &lines);
+        assert!(gone > 100_000, "{gone}");
+    }
+}
