@@ -17,6 +17,7 @@ from itertools import pairwise
 from pathlib import Path
 
 import benchmark_reading
+import benchmark_stacks
 from workloads import (
     BUILT,
     CLIENT_EVENTS,
@@ -160,6 +161,10 @@ def launches(workloads: list[Workload], runs: int) -> None:
         for workload in workloads
     ]
     table("CPU ns per launch", ["", "bare", "we add", "paused, we add", "paused / bare"], rows)
+
+
+def stacks(runs: int) -> None:
+    table("CPU ns per HIP call", benchmark_stacks.COLUMNS, benchmark_stacks.rows(runs))
 
 
 def waits(runs: int) -> None:
@@ -380,6 +385,7 @@ def programs(runs: int) -> None:
             slowdown("fine-grained OpenMP on libgomp", by_gcc, {}, runs, EVERYTHING),
             hip("launch-bound HIP, all kinds", 4000, 1000, EVERYTHING),
             hip("launch-bound HIP, default kinds", 4000, 1000, {}),
+            hip("launch-bound HIP, no stacks", 4000, 1000, benchmark_stacks.NO_STACKS),
             hip("typical HIP, default kinds", 250, 200_000, {}),
         ]
     )
@@ -395,6 +401,7 @@ PARTS: dict[str, Callable[[int], None]] = {
     "ping-pong": ping_pong,
     "programs": programs,
     "waits": waits,
+    "stacks": stacks,
     "drain": drain,
     "drain-scaling": drain_scaling,
     "start-up": start_up,

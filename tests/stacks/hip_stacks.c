@@ -230,6 +230,18 @@ FRAME void unloaded(void)
 	}
 }
 
+/* Reaches one call by 2^depth paths. */
+FRAME void branch(int depth)
+{
+	if (!depth) {
+		CHECK(hipFree(NULL));
+		return;
+	}
+	branch(depth - 1);
+	sink = depth;
+	branch(depth - 1);
+}
+
 FRAME void graph(void)
 {
 	hipGraph_t captured;
@@ -243,6 +255,8 @@ FRAME void graph(void)
 	recurse(3);
 	CHECK(hipStreamEndCapture(stream, &captured));
 	CHECK(hipGraphInstantiate(&executable, captured, NULL, NULL, 0));
+	if (getenv("MANY_STACKS_BEFORE_REPLAY"))
+		branch(17);
 	for (int i = 0; i < 3; i++)
 		CHECK(hipGraphLaunch(executable, stream));
 }
@@ -271,18 +285,6 @@ FRAME void crash(void)
 	char buffer[64];
 
 	TRACED("hipMemcpy", hipMemcpy(buffer, new_stack() + STACK_BYTES, sizeof buffer, hipMemcpyHostToHost));
-}
-
-/* Reaches one call by 2^depth paths. */
-FRAME void branch(int depth)
-{
-	if (!depth) {
-		CHECK(hipFree(NULL));
-		return;
-	}
-	branch(depth - 1);
-	sink = depth;
-	branch(depth - 1);
 }
 
 static long private_kibibytes(void)

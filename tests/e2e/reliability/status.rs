@@ -43,7 +43,8 @@ fn a_hung_job_shows_what_it_waits_for_alive_and_dead() {
         "range epoch 3\n",
         "GPU 0 queue ",
         &in_flight,
-        ": scale, from range working\n",
+        ": scale at hsa_common.h:",
+        " in submit, from range working\n",
     ];
     assert_in_order(&run.stdout, &[&[") is still running: ", "s ago  "][..], &account].concat());
     let states = std::fs::read_to_string(run.path("states")).unwrap();

@@ -180,6 +180,17 @@ fn a_replayed_kernel_has_the_stack_of_its_capture(rocm: u32) {
 }
 
 #[test]
+fn a_flight_recorder_keeps_the_stacks_of_a_graph_that_was_captured_long_ago() {
+    let job = job(6, "graph").env("MANY_STACKS_BEFORE_REPLAY", 1).env("ROCPROF_KEEP_LAST", "1M");
+    let run = job.run();
+    let (kernels, expected) = (kernels(&run), expected(&run));
+    assert_eq!(kernels.len(), 12);
+    for (kernel, expected) in kernels.iter().zip(expected.iter().cycle()) {
+        assert_eq!(kernel.frames[1..], expected.callers);
+    }
+}
+
+#[test]
 fn a_library_that_takes_the_place_of_an_unloaded_one_has_its_own_frames() {
     let run = job(6, "unloaded").run();
     assert_all_whole(&run, 18);
@@ -267,9 +278,12 @@ fn names_and_inlined_frames_outlast_the_program_file() {
 
 #[test]
 fn with_the_setting_off_no_record_has_a_stack() {
-    let run = job(6, "calls").env("ROCPROF_STACKS", "off").run();
-    let stored = stored(&run);
-    assert!(stored.len() > 10 && stored.iter().all(|it| it.stack == 0), "{stored:?}");
+    let program = format!("{} {} calls", built("hip_stacks_6").display(), built("").display());
+    let launched = Job::new(&format!("prefix/bin/rocprof-rs --stacks=off -- {program}"));
+    for job in [Job::new(&program).env("ROCPROF_STACKS", 0), launched.untraced()] {
+        let stored = stored(&job.rocm(6).run());
+        assert!(stored.len() > 10 && stored.iter().all(|it| it.stack == 0), "{stored:?}");
+    }
 }
 
 #[test]
