@@ -9,7 +9,7 @@ use std::sync::Arc;
 /// Once the tree has this many nodes, the time of a new stack stays with its known outer frames.
 const MAX_NODES: usize = 1 << 17;
 /// The label of the frames that a stack lacks at its outer end.
-const CUT: &str = "[outer frames missing]";
+pub(crate) const CUT: &str = "[outer frames missing]";
 
 /// Says what a box stands for. The report has a colour for each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

@@ -53,3 +53,24 @@ fn perfetto_finds_each_threads_samples_and_states() {
     let times = ["running", "preempted"].map(|state| time_in("long", "state", state));
     assert!(!times.contains(&0) && times[0] + times[1] >= 360 * MILLISECOND, "{times:?}");
 }
+
+#[test]
+fn the_report_has_a_flame_graph_of_running_time_and_one_of_blocked_time() {
+    let (run, directory) = (run(), tempfile::tempdir().unwrap());
+    let page = directory.path().join("report.html");
+    let (status, _, stderr) = tool(&[&"report", &run.path("trace"), &"-o", &page]);
+    assert!(status.success(), "{stderr}");
+    let page = std::fs::read_to_string(page).unwrap();
+    let thousandths = |graph: &str, name: &str| {
+        let (_, rest) = page.split_once(&format!("<section id=\"{graph}\">")).unwrap();
+        let boxes = rest.split_once("</section>").unwrap().0.split("--width:");
+        let found = boxes.filter(|it| it.contains(&format!(">{name}</span>")));
+        let width = |it: &str| it.split_once(';').unwrap().0.parse::<f64>().unwrap();
+        (1000.0 * found.map(width).sum::<f64>()) as u64
+    };
+    assert_near(thousandths("running-stacks", "long_work"), 1000 * 300 / 420);
+    assert_near(thousandths("running-stacks", "short_work"), 1000 * 120 / 420);
+    assert_near(thousandths("running-stacks", "run_worker"), 1000);
+    assert!(thousandths("blocked-stacks", "wait_for_input") > 0);
+    assert_eq!(thousandths("blocked-stacks", "long_work"), 0);
+}

@@ -1,6 +1,7 @@
 //! Where the sampled threads spent their time.
 
 use super::Top;
+use crate::FlameGraph;
 use rocprof_trace::ThreadState;
 use serde::Serialize;
 
@@ -26,6 +27,16 @@ pub struct Samples {
     pub starved_ns: u64,
     /// What those threads did meanwhile.
     pub starved: Top<SampledTime>,
+    /// Only the report shows these.
+    #[serde(skip)]
+    pub stacks: SampledStacks,
+}
+
+/// Holds the sampled time of all threads under each path of calls.
+#[derive(Default)]
+pub struct SampledStacks {
+    pub running: FlameGraph,
+    pub blocked: FlameGraph,
 }
 
 /// Splits one thread's time by its state.

@@ -2,11 +2,12 @@
 
 mod places;
 mod split;
+mod stacks;
 mod stretches;
 
 pub(crate) use stretches::Stretches;
 
-use crate::answers::{Gap, SampledThread, SampledTime, Samples, Top, sum};
+use crate::answers::{Gap, SampledStacks, SampledThread, SampledTime, Samples, Top, sum};
 use crate::budget::IdleCauses;
 use crate::scan::ScanContext;
 use parking_lot::Mutex;
@@ -130,6 +131,7 @@ pub(crate) struct SampleTotals {
     thread_count: usize,
     running: Times,
     starved: Times,
+    stacks: SampledStacks,
     /// The numbers of processes that have no samples, only their last ones, and damaged ones.
     unsampled: u64,
     cut: u64,
@@ -168,6 +170,7 @@ impl SampleTotals {
             lost,
             thread_count: threads.len(),
             starved: while_starved.of_parts().into_times(),
+            stacks: stacks::of(process, context.symbols)?,
             cut: (sampling.earlier_files > 0).into(),
             damaged: (!is_whole).into(),
             ..Self::default()
@@ -213,6 +216,7 @@ impl SampleTotals {
         self.thread_count += own.thread_count;
         split::add_all(&mut self.running, own.running);
         split::add_all(&mut self.starved, own.starved);
+        self.stacks.merge(own.stacks);
         self.unsampled += own.unsampled;
         self.cut += own.cut;
         self.damaged += own.damaged;
@@ -259,6 +263,7 @@ impl SampleTotals {
             functions: rows(&self.running),
             starved_ns: sum(self.starved.values().copied()),
             starved: rows(&self.starved),
+            stacks: self.stacks,
         })
     }
 }

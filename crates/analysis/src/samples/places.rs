@@ -25,9 +25,8 @@ struct Names {
     own: Option<Arc<str>>,
 }
 
-/// Returns a frame's function, or else its file. An offset would split one function into many rows.
-fn name_of(frame: &Frame) -> Option<Arc<str>> {
-    frame.function.clone().or_else(|| Some(frame.binary.as_deref()?.rsplit('/').next()?.into()))
+fn name_of(frame: &Frame) -> Arc<str> {
+    frame.function.clone().unwrap_or_else(|| frame.sampled_name().into())
 }
 
 pub(crate) struct Places<'a, 'texts> {
@@ -47,7 +46,7 @@ impl<'a, 'texts> Places<'a, 'texts> {
         let resolve = || {
             let frames = self.symbols.lock().stack(id).unwrap_or_default().frames;
             let own = frames.iter().rfind(|frame| frame.is_own());
-            Names { innermost: frames.last().and_then(name_of), own: own.and_then(name_of) }
+            Names { innermost: frames.last().map(name_of), own: own.map(name_of) }
         };
         self.stacks.entry(id).or_insert_with(resolve).clone()
     }

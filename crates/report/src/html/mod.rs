@@ -7,6 +7,7 @@ mod flame;
 mod heat_map;
 mod ranks;
 mod roofline;
+mod samples;
 mod table;
 mod tiles;
 mod timeline;
@@ -87,6 +88,7 @@ pub fn page(answers: &Answers, mut overview: Overview, layout: Layout) -> String
 
 fn page_with(answers: &Answers, overview: &Overview, layout: Layout, tracks: &str) -> String {
     let (roofline, heat_map) = (roofline::section(answers), heat_map::section(answers));
+    let sampled_stacks = samples::sections(answers);
     let launch_stacks = (answers.launch_stacks.total_ns() > 0).then(|| {
         let help = "A box is as wide as the GPU time of the work that was launched under it.";
         flame::section("launch-stacks", "GPU time by launch stack", help, &answers.launch_stacks)
@@ -115,6 +117,7 @@ fn page_with(answers: &Answers, overview: &Overview, layout: Layout, tracks: &st
                     @if !overview.strips.is_empty() { a href="#timeline" { "Timeline" } }
                     @if launch_stacks.is_some() { a href="#launch-stacks" { "Launch stacks" } }
                     @if heat_map.is_some() { a href="#heat-map" { "Heat map" } }
+                    @for (id, title, _) in &sampled_stacks { a href={ "#" (id) } { (title) } }
                     @if roofline.is_some() { a href="#roofline" { "Roofline" } }
                     @for (index, table) in tables.iter().enumerate() {
                         a href={ "#table-" (index) } { (table.title.split(',').next().unwrap_or("")) }
@@ -143,6 +146,7 @@ fn page_with(answers: &Answers, overview: &Overview, layout: Layout, tracks: &st
                     @if !overview.strips.is_empty() { (timeline::section(answers, overview, tracks)) }
                     @if let Some(launch_stacks) = launch_stacks { (launch_stacks) }
                     @if let Some(heat_map) = heat_map { (heat_map) }
+                    @for (.., section) in &sampled_stacks { (section) }
                     @if let Some(roofline) = roofline { (roofline) }
                     @for (index, table) in tables.iter().enumerate() { (table::section(table, index)) }
                     section #trace {
