@@ -198,7 +198,7 @@ fn the_shipped_queries_find_what_was_planted() {
 fn the_shipped_queries_agree_with_the_summary() {
     let converted = Converted::by_each_host();
     let answers = answers_with(&converted.trace, &["--top", "1000"]);
-    let [_, _, imbalance, _, steps, _, kernels] = converted.duckdb(QUERIES);
+    let [bandwidth, _, imbalance, late, steps, _, kernels] = converted.duckdb(QUERIES);
     let times = ["name", "count", "total_ns", "max_ns"];
     assert_same_rows(&answers["sections"]["kernels"]["rows"], &kernels, &times);
     let spread = ["name", "min_ns", "mean_ns", "max_ns", "max_rank"];
@@ -207,6 +207,16 @@ fn the_shipped_queries_agree_with_the_summary() {
         list(rows).iter().map(|row| (number(&row[key]), number(&row["time_ns"]))).collect()
     };
     assert_eq!(by_number(&answers["steps"]["each"]["rows"], "number"), by_number(&steps, "step"));
+
+    let communication = &answers["communication"];
+    let sizes = ["library", "operation", "ranks", "min_bytes", "max_bytes"];
+    let times = ["count", "shortest_ns", "waiting_ns"];
+    let mut collectives = list(&communication["collectives"]["rows"]).to_vec();
+    collectives.retain(|row| row["is_complete"] == true);
+    assert_same_rows(&json!(collectives), &bandwidth, &[&sizes[..], &times].concat());
+    let of_summary =
+        columns(&communication["late_ranks"]["rows"], &["rank", "last_in", "collectives_ns"]);
+    assert_eq!(of_summary, columns(&late, &["rank", "last_in", "lost_ns"]));
 }
 
 #[test]

@@ -1,10 +1,11 @@
 //! Memory and open files do not grow with the trace. `scripts/benchmark_reading.py` goes further.
 
 use super::FORMATS;
-use super::readers::{Exported, list};
+use super::readers::{Exported, list, number};
 use super::synthetic::{SECOND, SyntheticTrace};
 use crate::harness::*;
-use rocprof_record::{Op, TextRole};
+use rocprof_record::definition::ThreadName;
+use rocprof_record::{ContextSet, Header, Op, TextId, TextRole, Tid};
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::process::Command;
@@ -53,6 +54,31 @@ fn ranks_that_different_cores_convert_keep_their_events_and_their_own_arrows() {
     let starts = list(&json["traceEvents"]).iter().filter(|event| event["ph"] == "s");
     let flows = BTreeSet::from_iter(starts.map(|event| event["id"].to_string()));
     assert_eq!(flows.len(), RANKS as usize);
+}
+
+#[test]
+fn threads_of_ranks_that_different_cores_convert_keep_their_ids_and_stay_apart() {
+    const RANKS: u32 = 40;
+    let trace = tempfile::tempdir().unwrap();
+    for rank in 0..RANKS {
+        let mut synthetic = SyntheticTrace::new(&format!("node{rank}"), rank, SECOND);
+        let name = TextId(synthetic.text(b"worker", TextRole::Symbol));
+        // The first thread has an ID of its own, and the trace does not name the last.
+        let tids = [1000 + rank, 500, 600];
+        for tid in &tids[..2] {
+            synthetic.define(ThreadName { tid: Tid(*tid), name, given: true });
+        }
+        for tid in tids.map(u64::from) {
+            let header = Header::new(Op::RANGE, ContextSet::ALL, 1).0;
+            synthetic.words(&[header, tid, tid, 0, SECOND + 10, SECOND + 20, name.0]);
+        }
+        synthetic.store(trace.path());
+    }
+    let perfetto = Exported::new(trace.path(), "pftrace", &[]).perfetto();
+    let tids = list(&perfetto["slices"]).iter().map(|slice| number(&slice["track"]["tid"]));
+    let tids = BTreeSet::from_iter(tids);
+    assert_eq!(tids.len(), 3 * RANKS as usize);
+    assert!((1000..1000 + RANKS).chain([500, 600]).all(|tid| tids.contains(&tid.into())));
 }
 
 #[test]

@@ -86,7 +86,7 @@ pub(super) fn convert(
     let mut facts = ProcessFacts { booted, extent: None, records: 0, dropped: 0 };
     let outcome = export.walk(process, |entry| {
         totals.add(entry, tables)?;
-        add_event(entry, &stacks.origin_of(entry.event), tables, &mut seconds)?;
+        add_event(entry, &stacks.origin_of(entry), tables, &mut seconds)?;
         for (column, value) in entry.reading.into_iter().flat_map(Reading::totals) {
             tables.counters(entry, &counters.names[column], value)?;
         }

@@ -2,9 +2,10 @@
 
 use super::tables::Tables;
 use crate::Error;
-use rocprof_record::{Field, Op, StackId, stack};
+use crate::walk::entry::Entry;
+use rocprof_record::{StackId, stack};
 use rocprof_symbols::{Frame, Symbols};
-use rocprof_trace::{Event, Process, Sample, SampleEntry, SampledStack};
+use rocprof_trace::{Process, Sample, SampleEntry, SampledStack};
 use rustc_hash::FxHashMap;
 
 /// Says where an event was called or launched.
@@ -17,8 +18,6 @@ pub(super) struct Origin<'a> {
 /// Collects the stacks that one process's rows refer to.
 #[derive(Default)]
 pub(super) struct Stacks {
-    /// The field in which each operation's records have their stack.
-    fields: FxHashMap<Op, Option<Field>>,
     /// Each stack, with its innermost operator.
     used: FxHashMap<StackId, Option<Box<str>>>,
 }
@@ -31,10 +30,8 @@ fn innermost_operator(stack: &str) -> Option<Box<str>> {
 }
 
 impl Stacks {
-    pub(super) fn origin_of(&mut self, event: &Event) -> Origin<'_> {
-        let Event { operation, record, .. } = event;
-        let field = self.fields.entry(operation.op).or_insert_with(|| operation.stack().cloned());
-        let stack = StackId(field.as_ref().map_or(0, |field| field.value(record)));
+    pub(super) fn origin_of(&mut self, Entry { event, plan, .. }: &Entry) -> Origin<'_> {
+        let stack = StackId(plan.stack.as_ref().map_or(0, |field| field.value(&event.record)));
         if stack == StackId::NONE {
             return Origin { stack, operator: None };
         }
@@ -49,13 +46,14 @@ impl Stacks {
         symbols: &mut Symbols,
         tables: &mut Tables,
     ) -> Result<bool, Error> {
-        let (mut frames, mut has_lost) = (FxHashMap::<StackId, Option<Frame>>::default(), false);
+        let (mut functions, mut has_lost) =
+            (FxHashMap::<StackId, Option<String>>::default(), false);
         let is_whole = process.for_each_sample(|entry| match entry {
             SampleEntry::Sample(sample) => {
                 let Sample { stack: SampledStack { innermost, callers }, .. } = sample;
                 self.used.extend([(innermost, None), (callers, None)]);
-                let find = || symbols.stack(innermost)?.frames.pop();
-                tables.samples(&sample, frames.entry(innermost).or_insert_with(find).as_ref())
+                let find = || symbols.stack(innermost)?.frames.last().map(Frame::sampled_name);
+                tables.samples(&sample, functions.entry(innermost).or_insert_with(find).as_deref())
             }
             SampleEntry::Span(span) => tables.thread_states(&span, span.times()),
             SampleEntry::Lost(count) => {

@@ -144,13 +144,13 @@ tables! {
         own: Flag = is_own,
         cut: Flag = stack.is_cut,
     }
-    samples: (sample: &Sample, innermost: Option<&Frame>) {
+    samples: (sample: &Sample, function: Option<&str>) {
         tid: Number = u64::from(sample.tid.0),
         state: Text = sample.state.name(),
         start_ns: Time = Nanos(sample.start),
         end_ns: Time = Nanos(sample.end),
         weight_ns: Number = sample.weight,
-        function: Text = innermost.map(Frame::name).as_deref(),
+        function: Text = function,
         innermost: Id = sample.stack.innermost.0,
         callers: Id = sample.stack.callers.0,
     }

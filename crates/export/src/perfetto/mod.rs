@@ -6,6 +6,7 @@ mod allocations;
 mod arguments;
 mod callstacks;
 mod fields;
+mod ids;
 mod launches;
 mod names;
 mod samples;
@@ -16,12 +17,12 @@ mod wire;
 
 use crate::walk::dispatch::DispatchContext;
 use crate::walk::entry::Entry;
-use crate::walk::ids::Ids;
 use crate::walk::plan::KnownField;
 use crate::walk::tracks::{Group, Tracks};
 use crate::{Error, Export, FLUSH_BYTES};
 use allocations::Allocations;
 use fields::{event, packet, track};
+use ids::{FileIds, ProcessIds};
 use launches::{Launch, Launches, flow_id};
 use rocprof_counter_values::{ByZero, Join, Reading};
 use rocprof_record::{Kind, Nanos, Shape, Tid};
@@ -29,36 +30,45 @@ use rocprof_trace::{Process, Texts};
 use rustc_hash::FxHashMap;
 use sequence::{Head, Sequence};
 use std::io::{self, Write};
+use std::ops::Range;
 use templates::Templates;
 use ties::{Slice, Ties};
 use wire::{Buffer, Wire};
 
-/// Holds the IDs that must be unique in the whole file, and the caches that are too large to make for
-/// each process.
+/// Holds the caches that are too large to make for each process.
 #[derive(Default)]
-struct FileState {
-    ids: Ids,
-    last_uuid: u64,
+struct Caches {
     launches: Launches,
     templates: Templates,
 }
 
 /// Writes the whole trace to `output`.
-pub fn write(export: &mut Export, mut output: &mut dyn Write) -> Result<(), Error> {
-    let (trace, mut shared) = (export.trace, FileState::default());
-    // The processes claim their IDs first, so that none loses its own to a thread of another.
-    let claim = |process: &Process| shared.ids.claim(process.metadata.pid.into());
-    let pids: Vec<u64> = trace.processes.iter().map(claim).collect();
-    let counters = export.counters.clone();
+pub fn write(export: &mut Export, output: &mut dyn Write) -> Result<(), Error> {
+    let ids = FileIds::of(&export.trace.processes);
     export.counting = Some((ByZero::Empty, Join::Combined));
     (export.name_of_field, export.resolves_stacks) = (names::of_field, true);
-    for ((process, pid), sequence) in trace.processes.iter().zip(pids).zip(1..) {
+    export.write_on_all_cores(output, |export, batch, output| {
+        write_batch(export, batch, &ids, output)
+    })?;
+    Ok(output.flush()?)
+}
+
+/// Writes the processes with those indices.
+fn write_batch(
+    export: &mut Export,
+    batch: Range<usize>,
+    ids: &FileIds,
+    mut output: &mut dyn Write,
+) -> Result<(), Error> {
+    let (trace, counters, mut shared) = (export.trace, export.counters.clone(), Caches::default());
+    for index in batch {
+        let (process, ids) = (&trace.processes[index], ids.of_process(index));
         let mut context = DispatchContext::of(process, &trace.texts)?;
         if export.options.numbers_agents_by_type {
             context.agents.number_by_type();
         }
-        let sequence = Sequence::new(sequence, &process.catalog, &context);
-        let mut timeline = Timeline::new(process, &trace.texts, pid, sequence, &mut shared);
+        let sequence = Sequence::new(index as u64 + 1, &process.catalog, &context);
+        let mut timeline = Timeline::new(process, &trace.texts, ids, sequence, &mut shared);
         timeline.sequence.counters = &counters.names;
         timeline.tracks.ignores_streams = export.options.groups_by_queue;
         export.walk(process, |entry| {
@@ -70,7 +80,7 @@ pub fn write(export: &mut Export, mut output: &mut dyn Write) -> Result<(), Erro
         }
         timeline.finish(&mut output)?;
     }
-    Ok(output.flush()?)
+    Ok(())
 }
 
 /// What a counter track shows.
@@ -90,7 +100,8 @@ struct Timeline<'a> {
     texts: &'a Texts,
     pid: u64,
     uuid: u64,
-    shared: &'a mut FileState,
+    ids: ProcessIds<'a>,
+    shared: &'a mut Caches,
     sequence: Sequence<'a>,
     tracks: Tracks<'a>,
     /// The UUID and the held packets of each track whose descriptor has been written.
@@ -106,16 +117,18 @@ impl<'a> Timeline<'a> {
     fn new(
         process: &'a Process,
         texts: &'a Texts,
-        pid: u64,
+        ids: ProcessIds<'a>,
         sequence: Sequence<'a>,
-        shared: &'a mut FileState,
+        shared: &'a mut Caches,
     ) -> Self {
+        let pid = ids.pid();
         shared.templates.clear();
         let mut timeline = Self {
             process,
             texts,
             pid,
             uuid: 0,
+            ids,
             shared,
             sequence,
             tracks: Tracks::new(&process.catalog),
@@ -140,8 +153,7 @@ impl<'a> Timeline<'a> {
 
     /// Writes a track's descriptor, and returns its UUID.
     fn describe(&mut self, text_bytes: usize, fill: impl FnOnce(&mut Wire)) -> u64 {
-        self.shared.last_uuid += 1;
-        let uuid = self.shared.last_uuid;
+        let uuid = self.ids.next_uuid();
         self.sequence.packet(text_bytes, |packet| {
             packet.message(packet::TRACK_DESCRIPTOR, |track| fill(track.number(track::UUID, uuid)));
         });
@@ -162,7 +174,7 @@ impl<'a> Timeline<'a> {
         let mut name = track.name(&self.process.catalog, self.texts);
         let tid = match track.group {
             Group::Thread(tid) if tid.0 == self.process.metadata.pid => Some(pid),
-            Group::Thread(tid) => Some(self.shared.ids.claim(tid.0.into())),
+            Group::Thread(tid) => Some(self.ids.claim_tid(tid)),
             _ => None,
         };
         if let (Group::Thread(thread), Some(tid)) = (track.group, tid) {

@@ -22,4 +22,14 @@ impl Ids {
         self.invented += 1;
         PID_LIMIT + self.invented
     }
+
+    /// Returns whether [`Ids::claim`] would return the ID itself.
+    pub(crate) fn is_free(&self, id: u64) -> bool {
+        id < PID_LIMIT && !self.taken.contains(&id)
+    }
+
+    /// Returns the least ID from which on all are unused.
+    pub(crate) fn next_invented(&self) -> u64 {
+        PID_LIMIT + self.invented + 1
+    }
 }
