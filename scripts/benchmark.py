@@ -16,6 +16,7 @@ from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
+import benchmark_rccl
 import benchmark_reading
 import benchmark_stacks
 from workloads import (
@@ -413,6 +414,7 @@ LONG_PARTS: dict[str, Callable[[int], None]] = {
     "client-times": client_times,
     "client-footprint": client_footprint,
     "memory": memory,
+    "rccl": benchmark_rccl.measure,
     "reading": benchmark_reading.measure,
 }
 

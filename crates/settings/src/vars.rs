@@ -69,6 +69,8 @@ settings! {
             help "Trace the HIP calls that the compiler adds";
         HIP_GRAPH_TRACE = "ROCPROF_HIP_GRAPH_TRACE": bool = parse::switch,
             help "Trace the launches of HIP graphs";
+        RCCL_API_TRACE = "ROCPROF_RCCL_API_TRACE": bool = parse::switch,
+            help "Trace RCCL calls";
         HSA_CORE_API_TRACE = "ROCPROF_HSA_CORE_API_TRACE": bool = parse::switch,
             help "Trace the calls of HSA's core API";
         HSA_AMD_EXT_API_TRACE = "ROCPROF_HSA_AMD_EXT_API_TRACE": bool = parse::switch,
@@ -239,8 +241,7 @@ settings! {
 }
 
 /// Lists rocprofv3's variables that turn on a feature that we lack.
-pub const UNSUPPORTED: [&str; 15] = [
-    "ROCPROF_RCCL_API_TRACE",
+pub const UNSUPPORTED: [&str; 14] = [
     "ROCPROF_ROCDECODE_API_TRACE",
     "ROCPROF_ROCJPEG_API_TRACE",
     "ROCPROF_ROCSHMEM_API_TRACE",

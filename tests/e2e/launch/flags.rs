@@ -75,7 +75,7 @@ fn each_tracing_flag_selects_its_kinds_and_a_narrower_one_subtracts() {
 fn the_wide_flags_skip_what_is_not_supported_with_a_note() {
     let run = on_gpu("-r").run();
     assert_eq!(kinds(&run), "hip kernel copy memory marker");
-    assert_contains(run.messages()[0], "--runtime-trace skips RCCL");
+    assert_contains(run.messages()[0], "--runtime-trace skips AMD's other libraries");
 }
 
 #[test]
@@ -90,10 +90,10 @@ fn openmp_is_selected_by_groups() {
 fn variables_do_what_their_flags_do_and_a_flag_outranks_them() {
     let bare = Job::new("omp_everything")
         .env("ROCPROF_MARKER_API_TRACE", "1")
-        .env("ROCPROF_RCCL_API_TRACE", "1")
+        .env("ROCPROF_ROCJPEG_API_TRACE", "1")
         .run();
     assert_eq!(kinds(&bare), "marker");
-    assert_eq!(bare.messages()[0], "skipped: ROCPROF_RCCL_API_TRACE is not supported");
+    assert_eq!(bare.messages()[0], "skipped: ROCPROF_ROCJPEG_API_TRACE is not supported");
 
     let run = (launch("--marker-trace -o flag -- @omp_everything").env("ROCPROF_TRACE", "all"))
         .env("ROCPROF_OUTPUT_FILE_NAME", "variable")

@@ -36,7 +36,7 @@ fn assert_refused(name: &str, content: &str, line: &str, error: &str) {
 #[test]
 fn values_keep_the_text_that_was_typed_and_a_tilde_is_the_home_directory() {
     let yaml = "jobs:\n- {output_file: 007, kernel_include_regex: 1.10, output_directory: ~/prof,\n   \
-                kernel_iteration_range: [1, [3-4]], kernel_exclude_regex: null, rccl_trace: off}\n";
+                kernel_iteration_range: [1, [3-4]], kernel_exclude_regex: null, rocjpeg_trace: off}\n";
     let json = "{\n\t\"jobs\": [{\"output_file\":\"007\", \"kernel_include_regex\":1.10,\n\t\t\
                 \"output_directory\": \"~\\/prof\", \"kernel_iteration_range\": \"1,3-4\"}]\n}";
     for variables in [variables_from("in.YAML", yaml), variables_from("in.Json", json)] {
@@ -119,7 +119,7 @@ fn a_mistake_gets_its_file_and_line() {
         ("d.yaml", "jobs:\n- stats: on\n  output_file: [a, b]", "3: output_file takes one value"),
         ("e.yaml", "jobs:\n- stats: on\n  output_directory: ~", "3: ~ alone"),
         ("f.yaml", "jobs:\n- stats: on\n  kernel_trace: maybe", "3: invalid value 'maybe'"),
-        ("g.yaml", "jobs:\n- stats: on\n  rccl_trace: on", "3: rccl_trace is not supported"),
+        ("g.yaml", "jobs:\n- stats: on\n  rocjpeg_trace: on", "3: rocjpeg_trace is not supported"),
         ("h.yaml", "jobs:\n- stats: on\n---\njobs:\n- stats: off", "4: a second document"),
         ("i.yaml", "jobs:\n- stats: on\n  kernel_iteration_range: 3-1", "3: --kernel-iteration-range"),
         ("a.json", "{\"jobs\": [{\"pmc\": [\"SQ_WAVES\"],\n\"pmc\": []}]}", "2: pmc is given twice"),

@@ -20,7 +20,7 @@ fn assert_skips(start: &str, cause: &str) -> Run {
 #[test]
 fn a_feature_gets_one_line_however_many_flags_it_has() {
     for (flags, cause) in [
-        ("--rccl-trace", "--rccl-trace is not supported: "),
+        ("--rocjpeg-trace", "--rocjpeg-trace is not supported: "),
         ("--kfd-queue-trace=1 --kfd-trace yes", "the driver's events"),
         ("--att --att-target-cu 1 --att-library-path a b", "--att is not supported"),
         ("--pc-sampling-unit time --pc-sampling-interval 1", "no PC sampling"),
@@ -59,7 +59,7 @@ fn the_other_formats_are_written() {
 
 #[test]
 fn a_flag_that_asks_for_nothing_that_we_lack_gets_no_line() {
-    let flags = "--att=no --rccl-trace 0 --replay-mode application --perfetto-backend inprocess";
+    let flags = "--att=no --rocjpeg-trace 0 --replay-mode application --perfetto-backend inprocess";
     let job =
         launch(&format!("--strict {flags} --realpath --log-level WARNING -- @roctx_pauses a"));
     assert_eq!(skipped(&job.env("ROCPROF_PC_SAMPLING_METHOD", "none").run()), [""; 0]);
@@ -81,7 +81,7 @@ fn a_job_that_asks_for_nothing_else_is_not_run() {
 #[test]
 fn only_the_first_rank_says_what_is_skipped() {
     let of_rank = |rank: u32| {
-        let job = launch("--rccl-trace --marker-trace -f none -- @roctx_pauses a");
+        let job = launch("--rocjpeg-trace --marker-trace -f none -- @roctx_pauses a");
         skipped(&job.env("PMI_RANK", rank).env("PMI_SIZE", 2).run()).len()
     };
     assert_eq!([0, 1].map(of_rank), [1, 0]);

@@ -16,7 +16,7 @@ use crate::walk::conventions::Conventions;
 use crate::walk::entry::{CodeLocation, CodeLocations, Entry};
 use crate::walk::plan::{ExportPlans, NameOfField};
 use rocprof_counter_values::{ByZero, Counters, Join, Reader};
-use rocprof_record::{Kind, StackId};
+use rocprof_record::{Kind, Shape, StackId};
 use rocprof_symbols::Symbols;
 use rocprof_trace::{Outcome, Process, Trace};
 use rustc_hash::FxHashSet;
@@ -134,7 +134,11 @@ impl<'a, 'texts> Export<'a, 'texts> {
         let reader = self.counting.map(|counting| counters.reader(process, counting, None));
         let mut reader = reader.transpose()?.flatten();
         let outcome = process.for_each_event(|event| {
-            if only.is_some_and(|kind| kind != event.operation.kind) {
+            let (kind, shape) = (event.operation.kind, event.operation.shape);
+            // rocprofv3's tables have only RCCL's calls, and not their ties to kernels.
+            let is_left_out =
+                kind == Kind::Rccl && shape == Shape::Instant && conventions.is_some();
+            if only.is_some_and(|only| only != kind) || is_left_out {
                 return Ok(());
             }
             self.done += 1;

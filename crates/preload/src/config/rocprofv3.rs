@@ -15,7 +15,7 @@ enum Family {
     Hsa(HsaTable),
 }
 
-const SWITCHES: [(Setting<bool>, Family); 13] = [
+const SWITCHES: [(Setting<bool>, Family); 14] = [
     (vars::KERNEL_TRACE, Family::Whole(Kind::Kernel)),
     (vars::MEMORY_COPY_TRACE, Family::Whole(Kind::Copy)),
     (vars::MEMORY_ALLOCATION_TRACE, Family::Whole(Kind::Memory)),
@@ -25,6 +25,7 @@ const SWITCHES: [(Setting<bool>, Family); 13] = [
     (vars::HIP_RUNTIME_API_TRACE, Family::Hip(HipTable::Runtime)),
     (vars::HIP_COMPILER_API_TRACE, Family::Hip(HipTable::Compiler)),
     (vars::HIP_GRAPH_TRACE, Family::Whole(Kind::Graph)),
+    (vars::RCCL_API_TRACE, Family::Whole(Kind::Rccl)),
     (vars::HSA_CORE_API_TRACE, Family::Hsa(HsaTable::CoreApi)),
     (vars::HSA_AMD_EXT_API_TRACE, Family::Hsa(HsaTable::AmdExt)),
     (vars::HSA_IMAGE_EXT_API_TRACE, Family::Hsa(HsaTable::ImageExt)),

@@ -31,7 +31,6 @@ const fn library(switches: &'static [&'static str]) -> Feature {
 }
 
 pub const OF_V3: &[Feature] = &[
-    library(&["rccl-trace"]),
     library(&["rocdecode-trace"]),
     library(&["rocjpeg-trace"]),
     library(&["rocshmem-trace"]),

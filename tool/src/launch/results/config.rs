@@ -14,8 +14,7 @@ use std::path::Path;
 /// Limits the launch numbers that are listed, since a range may have no end.
 const MAX_LISTED_LAUNCHES: usize = 1 << 12;
 /// The keys of the features that we lack, which are always off.
-const ALWAYS_OFF: [&str; 8] = [
-    "rccl_api_trace",
+const ALWAYS_OFF: [&str; 7] = [
     "rocdecode_api_trace",
     "rocjpeg_api_trace",
     "pc_sampling_host_trap",

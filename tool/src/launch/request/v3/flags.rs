@@ -9,7 +9,7 @@ use rocprof_settings::{Format, Keyword, LogLevel, PATTERN_SEPARATOR, Setting};
 use rocprof_settings::{UNSUPPORTED_FORMAT, items, parse_switch, vars};
 
 /// Lists the tracing switches, each with the kind that it turns on.
-pub const TRACING_SWITCHES: [(Setting<bool>, Kind); 13] = [
+pub const TRACING_SWITCHES: [(Setting<bool>, Kind); 14] = [
     (vars::KERNEL_TRACE, Kind::Kernel),
     (vars::MEMORY_COPY_TRACE, Kind::Copy),
     (vars::MARKER_API_TRACE, Kind::Marker),
@@ -19,6 +19,7 @@ pub const TRACING_SWITCHES: [(Setting<bool>, Kind); 13] = [
     (vars::HIP_RUNTIME_API_TRACE, Kind::Hip),
     (vars::HIP_COMPILER_API_TRACE, Kind::Hip),
     (vars::HIP_GRAPH_TRACE, Kind::Graph),
+    (vars::RCCL_API_TRACE, Kind::Rccl),
     (vars::HSA_CORE_API_TRACE, Kind::Hsa),
     (vars::HSA_AMD_EXT_API_TRACE, Kind::Hsa),
     (vars::HSA_IMAGE_EXT_API_TRACE, Kind::Hsa),
@@ -50,7 +51,7 @@ fn tracing() -> Vec<Flag> {
     vec![
         Flag::switch(
             "runtime-trace",
-            "Trace HIP calls, kernels, copies, allocations, scratch, markers and OpenMP",
+            "Trace HIP and RCCL calls, kernels, copies, allocations, scratch, markers and OpenMP",
         )
         .short('r')
         .common(),
@@ -73,6 +74,7 @@ fn tracing() -> Vec<Flag> {
         Flag::switch_for("hip-runtime-trace", vars::HIP_RUNTIME_API_TRACE),
         Flag::switch_for("hip-compiler-trace", vars::HIP_COMPILER_API_TRACE),
         Flag::switch_for("hip-graph-trace", vars::HIP_GRAPH_TRACE),
+        Flag::switch_for("rccl-trace", vars::RCCL_API_TRACE),
         Flag::switch("hsa-trace", "Trace all HSA calls"),
         Flag::switch_for("hsa-core-trace", vars::HSA_CORE_API_TRACE),
         Flag::switch_for("hsa-amd-trace", vars::HSA_AMD_EXT_API_TRACE),

@@ -80,7 +80,7 @@ fn choose_groups(matches: &ArgMatches, request: &mut Request) {
             }
         }
         request.notes.push(format!(
-            "--{flag} skips RCCL, AMD's other libraries and the driver's events, which are not traced"
+            "--{flag} skips AMD's other libraries and the driver's events, which are not traced"
         ));
     }
     if is_on(&"kokkos-trace") {
