@@ -37,6 +37,7 @@ const REPLACED: &[(&str, &str)] = &[
     // These fetch hundreds of megabytes.
     ("scripts/test proton -- --ignored", "grep -rq 'fn .*proton' tests/e2e/"),
     ("scripts/test llama -- --ignored", "grep -rq 'fn .*llama' tests/e2e/"),
+    ("scripts/test spark -- --ignored", "grep -rq 'fn .*spark' tests/e2e/"),
     // `install::routes` runs it, on a repository that has the files as they are now.
     ("pip install git+file://$PWD", "grep -q git+file tests/e2e/install/routes.rs"),
     // These take minutes.
