@@ -60,7 +60,8 @@ fn status_says_where_each_open_call_and_kernel_came_from() {
         kill -KILL $!; wait"#;
     let paths = [executable(), built("hip_lines"), library()];
     let [tool_path, program, library] = paths.each_ref().map(|path| path.to_str().unwrap());
-    let run = Job::of(&["/bin/sh", "-c", script, tool_path, program, library]).untraced().rocm(6).run();
+    let run =
+        Job::of(&["/bin/sh", "-c", script, tool_path, program, library]).untraced().rocm(6).run();
     let wait = format!("hipDeviceSynchronize at hip_lines.hip:{} in main", line(&run, "wait"));
     assert_contains(&tool(&[&"status", &run.path("trace")]).1, &wait);
 }
@@ -68,7 +69,8 @@ fn status_says_where_each_open_call_and_kernel_came_from() {
 #[test]
 fn folded_stacks_have_each_path_of_calls_with_its_gpu_time() {
     let run = run();
-    let (status, folded, stderr) = tool(&[&"export", &run.path("trace"), &"-f", &"folded", &"-o", &"-"]);
+    let (status, folded, stderr) =
+        tool(&[&"export", &run.path("trace"), &"-f", &"folded", &"-o", &"-"]);
     assert!(status.success(), "{stderr}");
     let mut found = BTreeMap::new();
     for (stack, nanos) in folded.lines().map(|line| line.rsplit_once(' ').unwrap()) {
@@ -76,7 +78,11 @@ fn folded_stacks_have_each_path_of_calls_with_its_gpu_time() {
         let is_own = |frame: &&str| frame.contains("(hip_lines.hip:") && !frame.contains("stub");
         let own = frames.clone().filter(is_own).map(|it| it.rsplit(':').next().unwrap());
         let own = Vec::from_iter(own.map(|it| it.trim_end_matches(')').parse::<u64>().unwrap()));
-        assert!(found.insert((own, frames.last().unwrap()), nanos.parse::<u64>().unwrap()).is_none());
+        assert!(
+            found
+                .insert((own, frames.clone().next_back().unwrap()), nanos.parse::<u64>().unwrap())
+                .is_none()
+        );
     }
     let paths = [
         (&["loop", "step", "sweep"][..], "relax()", 1),

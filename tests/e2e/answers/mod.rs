@@ -9,6 +9,7 @@ mod gpu;
 mod input;
 mod kernels;
 mod launches;
+mod lines;
 mod memory;
 mod openmp;
 mod placement;
