@@ -4,7 +4,7 @@ FORTRAN_PROGRAMS = mpi_fortran_77 mpi_fortran_90 mpi_fortran_8
 TARGETS += $(foreach abi,open_mpi mpich mpi_abi,$(addprefix $(abi)/,$(MPI_PROGRAMS))) \
 	$(foreach abi,open_mpi mpich,$(addprefix $(abi)/,$(FORTRAN_PROGRAMS))) mpi4py unknown_mpi \
 	open_mpi/mpi_long_hang \
-	open_mpi/mpi_bench open_mpi/libfloor_mpi.so
+	open_mpi/mpi_bench open_mpi/libfloor_mpi.so open_mpi/after_gomp open_mpi/after_amdhip64
 
 open_mpi_flags = $(shell pkg-config --cflags --libs ompi-c)
 open_mpi_fortran_flags = $(shell mpifort.openmpi --showme:compile; mpifort.openmpi --showme:link)
@@ -31,6 +31,11 @@ $(OUT)/$(1)/mpirun:
 	mkdir -p $$(@D) && ln -sfn $$($(1)_launcher) $$@
 endef
 $(foreach abi,open_mpi mpich mpi_abi,$(eval $(call mpi_rules,$(abi))))
+
+# The loader initializes the library that is linked last first. And gcc, unlike clang, copies Open MPI's
+# predefined handles into the executable.
+$(OUT)/open_mpi/after_%: mpi/mpi_planted.c $(OUT)/libbare_roctx.so $(HEADERS)
+	mkdir -p $(@D) && gcc $(CFLAGS) $< -o $@ $(LDFLAGS) -Wl,--no-as-needed -lbare_roctx $(open_mpi_flags) -l$*
 
 $(OUT)/mpi4py:
 	ln -sfn $(MPI4PY) $@

@@ -2,6 +2,7 @@
 
 use crate::{ensure_started, hip};
 use rocprof_os::{Library, List, Object, in_each_object, transparently};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// Says which libraries a source needs to hear of.
 struct Watcher {
@@ -23,6 +24,8 @@ const WATCHERS: &[Watcher] = &[
 
 /// The libraries that have been given to a watcher.
 static ANNOUNCED: List<Library> = List::new();
+/// Whether [`announce_loaded`] is to run when the executable starts.
+static IS_POSTPONED: AtomicBool = AtomicBool::new(false);
 
 /// Runs just before the constructors of each library that is loaded. Every library's `_init` calls
 /// a function of this name if there is one. The name is gprof's, whose own definition in an
@@ -36,12 +39,16 @@ extern "C" fn __gmon_start__() {
 extern "C" fn library_starts(caller: usize) {
     rocprof_stacks::library_loaded();
     transparently(|| {
-        let mut is_hip = false;
+        let (mut is_hip, mut is_executable) = (false, false);
         announce(|object| {
             let is_starting = object.contains(caller);
             is_hip |= is_starting && rocprof_source_hip::is_runtime(object);
+            is_executable |= is_starting && object.path.is_empty();
             is_starting
         });
+        if is_executable && IS_POSTPONED.swap(false, Relaxed) {
+            announce(|_| true);
+        }
         if is_hip {
             hip::runtime_starts();
         }
@@ -52,6 +59,12 @@ extern "C" fn library_starts(caller: usize) {
 /// was opened, or all that a program has linked if it has a `__gmon_start__` of its own.
 pub(crate) fn announce_loaded() {
     transparently(|| announce(|_| true));
+}
+
+/// Does that once all linked libraries are initialized. Announcing one sooner would run its
+/// constructors out of their order.
+pub(crate) fn announce_loaded_later() {
+    IS_POSTPONED.store(true, Relaxed);
 }
 
 fn attach_to_rccl(library: &'static Library) {

@@ -35,7 +35,13 @@ static CONSTRUCTOR: extern "C" fn() = construct;
 
 extern "C" fn construct() {
     start();
-    crate::libraries::announce_loaded();
+    // A library that is initialized before this one may have begun our start, whose `dlopen` then
+    // runs this constructor. Nothing is selected yet, so no source could attach.
+    if STATE.load(Acquire) == STARTED {
+        crate::libraries::announce_loaded();
+    } else {
+        crate::libraries::announce_loaded_later();
+    }
 }
 
 /// Starts the library, unless its constructor or an earlier call has.

@@ -237,10 +237,26 @@ fn the_rank_comes_from_mpi_where_no_variable_gives_it() {
 }
 
 #[test]
+fn mpi_is_traced_whichever_other_runtime_is_initialized_before_it() {
+    for runtime in ["gomp", "amdhip64"] {
+        let run = mpi_job(MpiAbi::OpenMpi, 1, &format!("after_{runtime}")).run();
+        let timeline = run.timeline();
+        let numbers = timeline.named("MPI_Allreduce").into_iter().map(|it| it.number("sequence"));
+        assert!(numbers.eq(1..=10), "{runtime}: {}", run.stderr);
+    }
+}
+
+#[test]
 fn an_unknown_mpi_is_left_alone_and_named() {
     let run = Job::new("unknown_mpi marked").run();
     assert_eq!((&*run.stdout, run.timeline().of_kind("mpi").len()), ("rank 65\n", 0));
     assert_contains(&run.summary(), "not seen: mpi: libunknown_mpi.so is not traced");
+
+    // With no other record there is no summary, and the launcher says why.
+    let run = script("rocprof-rs -- unknown_mpi").run();
+    assert_contains(&run.stderr, "its ABI is not Open MPI's, MPICH's or the standard's");
+    let run = script("rocprof-rs --trace mpi,marker -f none -- roctx_numbered 3").run();
+    assert_contains(&run.stderr, "MPI: the program did not load an MPI library");
 }
 
 #[test]

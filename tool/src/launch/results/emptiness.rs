@@ -36,7 +36,8 @@ pub fn causes(request: &Request, seen: RuntimeFlags, ending: Ending) -> Vec<Stri
 pub fn causes_for(kind: Kind, request: &Request, seen: Option<RuntimeFlags>) -> Vec<String> {
     let seen = seen.filter(|seen| seen.has(RuntimeFlag::Exit));
     let runtime = seen.and_then(|seen| match kind {
-        Kind::Marker | Kind::Mpi | Kind::Torch => None,
+        Kind::Marker | Kind::Torch => None,
+        Kind::Mpi => (!seen.has(RuntimeFlag::MpiAttached)).then(|| of_mpi(seen)),
         Kind::Ompt => (!seen.has(RuntimeFlag::OpenMpAttached)).then(|| of_openmp(request, seen)),
         _ => (!seen.has(RuntimeFlag::RocrAttached)).then(|| of_gpu(seen)),
     });
@@ -92,6 +93,16 @@ fn of_gpu(seen: RuntimeFlags) -> &'static str {
     }
 }
 
+fn of_mpi(seen: RuntimeFlags) -> &'static str {
+    if seen.has(RuntimeFlag::MpiAttached) {
+        "MPI: the library was attached, and no call that was selected was made"
+    } else if seen.has(RuntimeFlag::MpiLeftAlone) {
+        "MPI: the library is linked statically, or its ABI is not Open MPI's, MPICH's or the standard's"
+    } else {
+        "MPI: the program did not load an MPI library"
+    }
+}
+
 fn of_openmp(request: &Request, seen: RuntimeFlags) -> &'static str {
     use RuntimeFlag::*;
     let is_disabled =
@@ -119,6 +130,7 @@ fn of_runtimes(request: &Request, seen: RuntimeFlags) -> Vec<String> {
         (!seen.has(WantsGpu) && seen.has(RocrLoaded), "GPU: not selected; add --kernel-trace"),
         (seen.has(WantsOpenMp), openmp),
         (!seen.has(WantsOpenMp) && has_openmp, "OpenMP: not selected; add --ompt-trace"),
+        (seen.has(MpiAttached) || seen.has(MpiLeftAlone), of_mpi(seen)),
         (seen.has(WantsMarkers), "markers: no ROCTx call was recorded"),
     ];
     causes.into_iter().filter(|cause| cause.0).map(|cause| cause.1.to_owned()).collect()
