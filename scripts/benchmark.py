@@ -16,6 +16,7 @@ from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
+import benchmark_python
 import benchmark_rccl
 import benchmark_reading
 import benchmark_stacks
@@ -414,6 +415,9 @@ LONG_PARTS: dict[str, Callable[[int], None]] = {
     "client-times": client_times,
     "client-footprint": client_footprint,
     "memory": memory,
+    "python": lambda runs: table(
+        "CPU ns for Python and PyTorch", benchmark_python.COLUMNS, benchmark_python.rows(runs)
+    ),
     "rccl": benchmark_rccl.measure,
     "reading": benchmark_reading.measure,
 }

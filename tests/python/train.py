@@ -76,7 +76,9 @@ def beside_the_profiler() -> dict[str, Any]:
         torch.erf(torch.tensor(0.0))
         train(1)
         torch.erfc(torch.tensor(0.0))
-    names = [event.name for event in sorted(profiler.events(), key=lambda it: it.time_range.start)]
+    # `profiler.events()` would merge an operator with an only child of the same name.
+    events = sorted(profiler.profiler.kineto_results.events(), key=lambda it: it.start_ns())
+    names = [event.name() for event in events]
     return collections.Counter(names[names.index("aten::erf") + 1 : names.index("aten::erfc")])
 
 

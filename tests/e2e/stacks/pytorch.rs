@@ -84,7 +84,7 @@ fn a_kernel_descends_from_its_operator_and_a_backward_operator_names_its_forward
     let mut checked = 0;
     for kernel in kernels.filter(|kernel| !kernel.args.contains_key("graph_node")) {
         let ancestor =
-            kernel.args.get("ancestor_id").map(|id| records[&(id.as_u64().unwrap(), pid)]);
+            kernel.args.get("ancestor_id").and_then(|id| records.get(&(id.as_u64()?, pid)));
         let names = operators(&stacks[&kernel.number("grid_x")]);
         assert_eq!(ancestor.map_or("", |it| &it.name), names.rsplit([' ', '*']).next().unwrap());
         checked += 1;
