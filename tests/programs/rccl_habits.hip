@@ -183,6 +183,11 @@ static void nonblocking()
 	in_group_and_wait([&](int gpu) { return ncclCommInitRankConfig(&ranks[gpu], RANKS, id, gpu, &config); });
 	for (size_t count : {SMALL, LARGE})
 		in_group_and_wait([&](int gpu) { return all_reduce(ranks, gpu, count); });
+	// A first message needs a connection, so RCCL launches its kernel from a thread of its own.
+	in_group_and_wait([&](int gpu) {
+		return gpu ? ncclRecv(data[1], SMALL, ncclFloat, 0, ranks[1], streams[1])
+			   : ncclSend(data[0], SMALL, ncclFloat, 1, ranks[0], streams[0]);
+	});
 	synchronize();
 	for (ncclComm_t communicator : ranks)
 		CHECK(ncclCommAbort(communicator));

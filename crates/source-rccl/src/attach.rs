@@ -53,8 +53,15 @@ pub(crate) fn wrap_if_wanted() {
             wrapper: wrapper_of_bcast(),
             original: &ORIGINAL_BCAST,
         }]);
+    let hooks = Vec::from_iter(hooks);
     // SAFETY: each wrapper has the signature of its function.
-    WRAPPED.store(unsafe { observer.0.interpose(&Vec::from_iter(hooks)) }, SeqCst);
+    WRAPPED.store(unsafe { observer.0.interpose(&hooks) }, SeqCst);
+    // RCCL's own threads call its exports too, and those calls are not the program's.
+    let original_of = |bound| {
+        hooks.iter().find(|hook| hook.wrapper == bound).map(|hook| hook.original.load(SeqCst))
+    };
+    // SAFETY: each wrapper is replaced by the function that it wraps.
+    observer.0.inspect(|rccl| unsafe { rccl.rebind(original_of) });
     Thread::describe_now(describe_wrapped);
 }
 

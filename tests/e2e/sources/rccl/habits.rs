@@ -77,7 +77,7 @@ fn each_operation_has_its_size_type_peer_and_number_and_the_kernel_of_its_rank()
         assert_eq!(described(rank).join("\n"), expected);
     }
     // The sends with which RCCL makes an all-to-all are not the program's.
-    assert_eq!(timeline.named("ncclSend").len(), 4 + 1);
+    assert_eq!(timeline.named("ncclSend").len(), 4 + 1 + 1);
     timeline.assert_nested();
 }
 
@@ -153,10 +153,11 @@ fn each_replay_of_a_graph_has_its_operations_and_counts_even_if_it_is_not_traced
 fn a_nonblocking_communicators_operations_have_the_kernels_that_rccls_thread_launches() {
     let timeline = shared_run().timeline();
     let found = of_part(&timeline, "nonblocking");
-    assert_eq!(found.len(), 4);
-    assert_kernels_fit(&timeline, &found);
+    assert_eq!(found.len(), 4 + 2);
+    let (collectives, messages) = found.split_at(4);
+    assert_kernels_fit(&timeline, collectives);
+    assert!(messages.iter().all(|it| it.tid != call_of(&timeline, it).tid));
     for operation in found {
-        assert_ne!(operation.tid, call_of(&timeline, operation).tid);
         assert_eq!(kernel_of(&timeline, operation).number("agent"), operation.number("rank") + 1);
     }
 }
