@@ -242,6 +242,27 @@ FRAME void branch(int depth)
 	branch(depth - 1);
 }
 
+/* An executable graph is replayed, updated from a capture that was made elsewhere, and replayed. */
+FRAME void updated(void)
+{
+	hipGraph_t captured;
+	hipGraphExec_t executable;
+	hipGraphNode_t node;
+	hipGraphExecUpdateResult result;
+
+	label = "captured";
+	for (int i = 0; i < 2; i++) {
+		CHECK(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
+		(i ? right : left)();
+		recurse(i);
+		CHECK(hipStreamEndCapture(stream, &captured));
+		CHECK(i ? hipGraphExecUpdate(executable, captured, &node, &result) :
+			  hipGraphInstantiate(&executable, captured, NULL, NULL, 0));
+		CHECK(hipGraphLaunch(executable, stream));
+		CHECK(hipStreamSynchronize(stream));
+	}
+}
+
 FRAME void graph(void)
 {
 	hipGraph_t captured;
@@ -314,6 +335,7 @@ int main(int argc, char **argv)
 		void (*run)(void);
 	} modes[] = {
 		{"paths", paths}, {"foreign", foreign}, {"corrupt", corrupt}, {"unloaded", unloaded},
+		{"updated", updated},
 		{"graph", graph}, {"calls", calls},     {"crash", crash},     {"million", million},
 	};
 	char path[4096];

@@ -6,7 +6,7 @@ use rocprof_core::{Callee, Slot, Thread, clock, interest, is_selected};
 use rocprof_os::{PerProcess, lock, transparently};
 use rocprof_record::{HipFunction, Op, StackId, TextId, Ticks};
 use rocprof_source_hsa::{CapturedLaunch, CapturedRange};
-use rocprof_source_hsa::{forget_captured_launches, set_captured_launches};
+use rocprof_source_hsa::{forget_captured_launches, set_captured_launches, update_captured_stacks};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::ptr::with_exposed_provenance;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -81,6 +81,15 @@ pub(crate) fn instantiated(source: u64, number: u32) {
     transparently(|| {
         let launches = lock(CAPTURES.peek()?).graphs.get(&source)?.clone();
         set_captured_launches(number, &launches);
+        Some(())
+    });
+}
+
+/// Hands the stacks of the graph `source` to the executable graph that has been updated from it.
+pub(crate) fn updated(source: u64, number: u32) {
+    transparently(|| {
+        let launches = lock(CAPTURES.peek()?).graphs.get(&source).cloned();
+        update_captured_stacks(number, &launches.unwrap_or_default());
         Some(())
     });
 }

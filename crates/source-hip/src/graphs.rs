@@ -116,6 +116,21 @@ pub(crate) unsafe fn follow_lifetime(
     }
 }
 
+/// Notes what a call of `hipGraphExecUpdate` has done.
+///
+/// # Safety
+/// The payload has the call's parameters and its result.
+#[cold]
+pub(crate) unsafe fn note_update(payload: *const Payload) {
+    // SAFETY: the first two parameters are the handles.
+    let (handle, source, result) = unsafe {
+        (Payload::word(payload, 0), Payload::word(payload, 1), Payload::result_word(payload))
+    };
+    if let Some(graph) = Graph::find(handle).filter(|_| result == 0) {
+        captures::updated(source, graph.number);
+    }
+}
+
 /// Makes a call that launches a graph on the stream of the current launch site.
 ///
 /// # Safety

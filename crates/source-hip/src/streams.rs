@@ -160,7 +160,10 @@ pub(crate) unsafe fn follow(function: HipFunction, payload: *mut Payload, mut ca
                 graphs::launch(payload, &mut callee)
             }
             role if role == Role::Captures || captures::in_progress() != 0 => {
-                captures::follow(function, payload, stream, &mut callee)
+                captures::follow(function, payload, stream, &mut callee);
+                if function == HipFunction::hipGraphExecUpdate {
+                    graphs::note_update(payload);
+                }
             }
             _ => callee.call(),
         };

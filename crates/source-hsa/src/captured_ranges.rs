@@ -54,6 +54,8 @@ pub struct CapturedLaunch {
 struct Origin {
     path: Path,
     stack: StackId,
+    /// The launch's place in the capture, if the match is sure.
+    place: Option<usize>,
 }
 
 impl Origin {
@@ -67,6 +69,8 @@ impl Origin {
 struct Replay {
     /// The origins of the launches that no kernel has matched yet, in the order of their capture.
     unmatched: FxHashMap<Sizes, VecDeque<Origin>>,
+    /// The stack of each launch of the latest capture.
+    stacks: Vec<StackId>,
     /// Whether any launch has a range, so that the trace needs the paths.
     has_ranges: bool,
     /// The ranges that were open at every launch.
@@ -90,29 +94,53 @@ fn common_ranges<'a>(launches: impl IntoIterator<Item = &'a CapturedLaunch>) -> 
 pub fn set_captured_launches(graph: u32, launches: &[CapturedLaunch]) {
     let has_ranges = DEFINITIONS.load(Relaxed) < MAX_DEFINITIONS
         && launches.iter().any(|launch| !launch.ranges.is_empty());
-    let origin =
-        |path: Path, stack| Origin { path: if has_ranges { path } else { Path::default() }, stack };
-    let mut by_sizes: FxHashMap<Sizes, Vec<&CapturedLaunch>> = FxHashMap::default();
-    for launch in launches {
-        by_sizes.entry(launch.sizes).or_default().push(launch);
+    let origin = |path: Path, stack, place| Origin {
+        path: if has_ranges { path } else { Path::default() },
+        stack,
+        place,
+    };
+    let mut by_sizes: FxHashMap<Sizes, Vec<usize>> = FxHashMap::default();
+    for (place, launch) in launches.iter().enumerate() {
+        by_sizes.entry(launch.sizes).or_default().push(place);
     }
-    let origins = |alike: Vec<&CapturedLaunch>| -> VecDeque<Origin> {
-        if alike.iter().all(|launch| launch.stream == alike[0].stream) {
-            alike.iter().map(|launch| origin(launch.ranges.clone(), launch.stack)).collect()
+    let origins = |places: Vec<usize>| -> VecDeque<Origin> {
+        let (alike, first) = (|| places.iter().map(|&at| &launches[at]), &launches[places[0]]);
+        if alike().all(|launch| launch.stream == first.stream) {
+            let sure =
+                |&at: &usize| origin(launches[at].ranges.clone(), launches[at].stack, Some(at));
+            places.iter().map(sure).collect()
         } else {
-            let is_one_stack = alike.iter().all(|launch| launch.stack == alike[0].stack);
-            let stack = if is_one_stack { alike[0].stack } else { StackId::NONE };
-            vec![origin(common_ranges(alike.iter().copied()), stack); alike.len()].into()
+            let is_one_stack = alike().all(|launch| launch.stack == first.stack);
+            let stack = if is_one_stack { first.stack } else { StackId::NONE };
+            vec![origin(common_ranges(alike()), stack, None); places.len()].into()
         }
     };
     let replay = Replay {
         unmatched: by_sizes.into_iter().map(|(sizes, alike)| (sizes, origins(alike))).collect(),
+        stacks: launches.iter().map(|launch| launch.stack).collect(),
         has_ranges,
         common: if has_ranges { common_ranges(launches) } else { Path::default() },
         by_node: Vec::new(),
         defined: FxHashSet::default(),
     };
     lock(GRAPHS.get()).insert(graph, Arc::new(Mutex::new(replay)));
+}
+
+/// Gives an executable graph's kernels the stacks of the capture with which it has been updated. An
+/// update pairs the nodes of two graphs in their order.
+pub fn update_captured_stacks(graph: u32, launches: &[CapturedLaunch]) {
+    let replay = GRAPHS.peek().and_then(|graphs| lock(graphs).get(&graph).cloned());
+    let Some(replay) = replay else { return };
+    let Replay { unmatched, by_node, stacks, .. } = &mut *lock(&replay);
+    if !stacks.iter().eq(launches.iter().map(|launch| &launch.stack)) {
+        let is_paired = stacks.len() == launches.len();
+        for (place, stack) in stacks.iter_mut().enumerate() {
+            *stack = if is_paired { launches[place].stack } else { StackId::NONE };
+        }
+        for origin in unmatched.values_mut().flatten().chain(by_node.iter_mut().flatten()) {
+            origin.stack = origin.place.map_or(StackId::NONE, |place| stacks[place]);
+        }
+    }
 }
 
 /// Forgets an executable graph that is being destroyed.
@@ -127,7 +155,8 @@ impl Replay {
             self.define(thread, [site.graph, 0], &self.common.clone());
         }
         let matched = sizes.and_then(|sizes| self.unmatched.get_mut(&sizes)?.pop_front());
-        let origin = matched.unwrap_or(Origin { path: self.common.clone(), stack: StackId::NONE });
+        let unknown = || Origin { path: self.common.clone(), stack: StackId::NONE, place: None };
+        let origin = matched.unwrap_or_else(unknown);
         let node = site.graph_node as usize;
         self.by_node.resize(self.by_node.len().max(node + 1), None);
         let before = self.by_node[node.saturating_sub(1)].as_ref();

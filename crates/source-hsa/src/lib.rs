@@ -68,7 +68,9 @@ mod waits;
 
 pub use calls::HsaTable;
 pub use captured_ranges::{CapturedLaunch, CapturedRange};
-pub use captured_ranges::{forget_captured_launches, set_captured_launches};
+pub use captured_ranges::{
+    forget_captured_launches, set_captured_launches, update_captured_stacks,
+};
 pub use code_objects::{CodeObject, ExecutableId, HostFunction, KernelSymbol, Observer};
 pub use code_objects::{KernelRules, name_next_kernels, set_kernel_rules};
 pub use code_objects::{code_objects_of, executables, observe_executables};

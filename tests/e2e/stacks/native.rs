@@ -180,6 +180,11 @@ fn a_replayed_kernel_has_the_stack_of_its_capture(rocm: u32) {
 }
 
 #[test]
+fn an_updated_graph_has_the_stacks_of_its_new_capture() {
+    assert_all_whole(&job(7, "updated").run(), 4);
+}
+
+#[test]
 fn a_flight_recorder_keeps_the_stacks_of_a_graph_that_was_captured_long_ago() {
     let job = job(6, "graph").env("MANY_STACKS_BEFORE_REPLAY", 1).env("ROCPROF_KEEP_LAST", "1M");
     let run = job.run();
