@@ -8,6 +8,7 @@
 #include <mpi.h>
 #include <pthread.h>
 #include <stdint.h>
+#include <rocprofiler-sdk-roctx/roctx.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -21,6 +22,8 @@ static void polls(void)
 	for (; calls < 200000; calls += 2) {
 		MPI_Test(&request, &flag, MPI_STATUS_IGNORE);
 		MPI_Iprobe(0, 10, MPI_COMM_WORLD, &flag, MPI_STATUS_IGNORE);
+		if (calls == 100000)
+			roctxMark("halfway");
 	}
 	MPI_Send(&out, 1, MPI_INT, 0, 9, MPI_COMM_WORLD);
 	for (; !flag; calls++)

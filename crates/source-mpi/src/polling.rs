@@ -126,7 +126,7 @@ impl Poller {
         let gap_after = |current: &Loop| start.saturating_sub(current.last_end);
         let is_over = |it: &Loop| it.progress != thread.progress() || gap_after(it) > ABANDONED;
         if self.current.as_ref().is_some_and(is_over) {
-            self.end_loop(thread);
+            self.end_loop(thread, poll.start);
         }
         let current = self.current.get_or_insert_with(|| Loop {
             function,
@@ -145,13 +145,16 @@ impl Poller {
         current
     }
 
-    /// Ends the current loop. Its last polls are stored unless the thread has made other records
-    /// since, which a reader expects to come after them.
+    /// Ends the current loop, and stores its last polls. A reader expects a thread's records in the
+    /// order of their ends. So if the thread has made others since, those polls get no time, at `now`.
     #[inline(never)]
-    fn end_loop(&mut self, thread: &mut Thread) {
+    fn end_loop(&mut self, thread: &mut Thread, now: Ticks) {
         if let Some(mut current) = self.current.take() {
             let contexts = thread.visible_to(interest(current.function.op()));
-            if current.polls != 0 && current.progress == thread.progress() && !contexts.is_empty() {
+            if current.progress != thread.progress() {
+                (current.waited, current.last_end) = (0, now.0);
+            }
+            if current.polls != 0 && !contexts.is_empty() {
                 current.store(thread, contexts, MpiFunction::NOT_READY);
             }
         }
@@ -207,7 +210,7 @@ pub(crate) fn not_ready(poll: Poll, subject: impl FnOnce() -> Option<Subject>) {
     Thread::with(poll.contexts, |thread, contexts| {
         with_poller(|poller| {
             if contexts.is_empty() {
-                poller.end_loop(thread);
+                poller.end_loop(thread, poll.start);
             } else if poller.add(thread, poll).due <= poll.end.0 {
                 poller.store_part(thread, contexts, subject());
             }
@@ -226,7 +229,7 @@ pub(crate) fn finished(poll: Poll, subject: Subject, variant: u8) {
                 current.subject = subject;
                 current.store(thread, contexts, variant);
             }
-            poller.end_loop(thread);
+            poller.end_loop(thread, poll.end);
         })
     });
 }
@@ -236,7 +239,7 @@ pub(crate) fn end_loop() {
     if mpi_poller().get().is_some() {
         with_poller(|poller| {
             if poller.current.is_some() {
-                Thread::with_own(|thread| poller.end_loop(thread));
+                Thread::with_own(|thread| poller.end_loop(thread, clock::now()));
             }
         });
     }

@@ -85,7 +85,7 @@ fn a_polling_loop_has_few_records_that_count_all_its_calls(mpi: MpiAbi) {
     let timeline = run.timeline();
     let polls = [timeline.of_operation("MPI_Test"), timeline.of_operation("MPI_Iprobe")].concat();
     assert_eq!(polls.iter().map(|poll| poll.number("polls")).sum::<u64>(), calls);
-    assert!(polls.len() as u64 <= 5 + nanos / 200_000, "{} in {nanos} ns", polls.len());
+    assert!(polls.len() as u64 <= 7 + nanos / 200_000, "{} in {nanos} ns", polls.len());
     let time: u64 = polls.iter().map(|poll| poll.duration()).sum();
     assert!(time > calls && time <= nanos + nanos / 100, "{time} of {nanos} ns");
     let last = timeline.only("MPI_Test");
