@@ -325,8 +325,9 @@ impl Output {
         let mut released = self.producer.released();
         // The drain may be waiting for an internal thread, or be this very thread.
         let may_wait = || !is_internal_thread() && wakeup::is_drain_running();
+        // A drain that has just stopped has emptied the ring first, so there is always a last try.
         if !may_wait() || self.gave_up_at == Some(released) {
-            return false;
+            return self.producer.switch_halves().is_ok();
         }
         process.duty.full_rings.fetch_add(1, Relaxed);
         let (mut timeout, mut waited, mut has_space) =
@@ -347,6 +348,6 @@ impl Output {
             }
         }
         process.storage.count_wait(Wait::FullRing, waited + timeout.elapsed());
-        has_space
+        has_space || self.producer.switch_halves().is_ok()
     }
 }
