@@ -113,6 +113,10 @@ impl Source for Hsa {
             |runtime: &'static Runtime| Queues::of(runtime).poll().merge(completion::poll(runtime));
         Runtime::current().map(poll).unwrap_or_default()
     }
+
+    fn thread_exits(&self) {
+        code_objects::forget_marks();
+    }
 }
 
 /// Returns whether any context selects a kind of record that comes from HSA.

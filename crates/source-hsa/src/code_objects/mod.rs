@@ -9,6 +9,7 @@ mod rules;
 pub(crate) use cache::KernelCache;
 pub use host_functions::HostFunction;
 pub use inspect::{CodeObject, KernelSymbol};
+pub(crate) use rename::forget_marks;
 pub use rename::name_next_kernels;
 pub use rules::{KernelRules, set_kernel_rules};
 
