@@ -27,6 +27,13 @@ const STACK_BYTES: usize = 8 << 20;
 /// The most files that one thread has open at once.
 const FILES_PER_THREAD: u64 = 4;
 
+static THREADS: LazyLock<usize> = LazyLock::new(usable_threads);
+
+/// Returns the most items that are in progress or wait to be merged at one time.
+pub fn items_at_once() -> usize {
+    THREADS.max(1) * RESULTS_PER_THREAD
+}
+
 /// Runs the work of [`rocprof_trace`] through [`in_order`].
 #[derive(Clone, Copy)]
 pub struct AllCores;
@@ -66,8 +73,6 @@ pub fn stream_in_order<'a, T: Sync, R: Send, E>(
     read: impl Fn(usize, &'a T, Emit<R>) -> R + Sync,
     merge: impl FnMut(R) -> Result<(), E>,
 ) -> Result<(), E> {
-    static THREADS: LazyLock<usize> = LazyLock::new(usable_threads);
-
     let threads = if items.len() > 1 { THREADS.min(items.len()) } else { 1 };
     on_threads(threads, items, waiting, read, merge)
 }

@@ -17,8 +17,9 @@ use std::ops::Range;
 const PROCESSES_PER_BATCH: usize = 32;
 /// The events at which a batch of [`Export::write_on_all_cores`] ends.
 const EVENTS_PER_BATCH: u64 = 1 << 15;
-/// A worker of [`Export::write_on_all_cores`] waits when this many of its blocks do. That is 32 MiB.
-const WAITING_BLOCKS: usize = (32 << 20) / crate::FLUSH_BYTES;
+/// The most blocks of [`Export::write_on_all_cores`] that wait to be written, of all its batches
+/// together and on any number of cores. That is 256 MiB.
+const WAITING_BLOCKS: usize = (256 << 20) / crate::FLUSH_BYTES;
 
 /// Hands a piece of a batch's output to the thread that writes.
 pub(crate) type Emit<'a, Piece> = &'a mut dyn FnMut(Piece) -> io::Result<()>;
@@ -135,7 +136,7 @@ impl Export<'_, '_> {
             [only] => convert(self, only.clone(), output),
             batches => self.on_all_cores(
                 batches,
-                WAITING_BLOCKS,
+                WAITING_BLOCKS.div_ceil(rocprof_parallel::items_at_once()),
                 |export, batch, emit| convert(export, batch.clone(), &mut Blocks(emit)),
                 |block| output.write_all(&block),
             ),
