@@ -21,7 +21,9 @@ from workloads import (
     HIP_CALLS,
     HIP_LAUNCHES,
     LAUNCHES,
+    LIBGOMP_EVENTS,
     LIBRARY,
+    MPI_CALLS,
     ROOT,
     Environment,
     Workload,
@@ -41,6 +43,8 @@ PRELOAD = {"LD_PRELOAD": f"{LIBRARY}:{BUILT / 'libclock_source.so'}"}
 ON_THE_TSC = PRELOAD | {"CLOCK_SOURCE": "tsc"}
 # A longer time takes more work to pack, so these runs get the same times on any machine.
 ON_FIXED_STEPS = PRELOAD | {"CLOCK_SOURCE": "steps", "OMP_NUM_THREADS": "1"}
+# These stand for the other events of libgomp and of MPI. The collective has a stack.
+FURTHER = [LIBGOMP_EVENTS[0], MPI_CALLS[2]]
 WITH_CLIENT = ["ROCTx range", "OpenMP region"]
 
 Counts = dict[str, float]
@@ -63,7 +67,7 @@ def packing(program: str, iterations: int, *arguments: str) -> float:
 def measure() -> Counts:
     cases: dict[str, Callable[[], float]] = {
         workload.name: partial(on_the_programs_thread, workload, traced(workload))
-        for workload in [HIP_LAUNCHES[0], *HIP_CALLS, *LAUNCHES, *EVENTS]
+        for workload in [HIP_LAUNCHES[0], *HIP_CALLS, *LAUNCHES, *EVENTS, *FURTHER]
     }
     for name, workload, domain in CLIENT_EVENTS:
         for mode in ("callback", "buffer") if name in WITH_CLIENT else ():
