@@ -24,10 +24,8 @@ use abi::Torch;
 use rocprof_core::{Source, Thread, is_kind_selected};
 use rocprof_os::{Library, Object};
 use rocprof_record::Kind;
+use rocprof_settings::vars;
 use std::sync::OnceLock;
-
-const HOW_TO_TRACE: &str =
-    "PyTorch is loaded; --trace default,torch or ROCPROF_TRACE=default,torch records its operators";
 
 /// Whether the first PyTorch that was loaded is traced, and what the summary says about it.
 static NOTE: OnceLock<(bool, String)> = OnceLock::new();
@@ -45,7 +43,8 @@ pub fn attach(library: &'static Library) {
     }
     NOTE.get_or_init(|| {
         if !is_kind_selected(Kind::Torch) {
-            return (false, HOW_TO_TRACE.to_owned());
+            let setting = format!("--trace default,torch or {}=default,torch", vars::TRACE.name);
+            return (false, format!("PyTorch is loaded; {setting} records its operators"));
         }
         match Torch::attach(library, callbacks::start, callbacks::end) {
             Ok(version) => (true, version),

@@ -55,13 +55,12 @@ fn a_trace_without_stacks_has_no_table_of_lines() {
 
 #[test]
 fn status_says_where_each_open_call_and_kernel_came_from() {
-    let script = r#"LD_PRELOAD=$2 "$1" stuck &
+    let script = r#""$1" stuck &
         until "$0" status trace 2>/dev/null | grep -q 'ago  hipDeviceSynchronize'; do sleep 0.02; done
         kill -KILL $!; wait"#;
-    let paths = [executable(), built("hip_lines"), library()];
-    let [tool_path, program, library] = paths.each_ref().map(|path| path.to_str().unwrap());
-    let run =
-        Job::of(&["/bin/sh", "-c", script, tool_path, program, library]).untraced().rocm(6).run();
+    let paths = [executable(), built("hip_lines")];
+    let [command, program] = paths.each_ref().map(|path| path.to_str().unwrap());
+    let run = Job::of(&["/bin/sh", "-c", script, command, program]).rocm(6).run();
     let wait = format!("hipDeviceSynchronize at hip_lines.hip:{} in main", line(&run, "wait"));
     assert_contains(&tool(&[&"status", &run.path("trace")]).1, &wait);
 }

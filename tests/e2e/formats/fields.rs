@@ -22,7 +22,7 @@ fn trace() -> tempfile::TempDir {
     for (variant, symbol, bytes) in [(0, "plain", 0), (2, "copyBuffer", 4096)] {
         let ((name, id), start) =
             (synthetic.symbol(symbol.as_bytes()), SECOND + u64::from(variant));
-        let args = [name, id, start, 0, 0, id | 1 << 32, 0, 0, 0, 0, bytes];
+        let args = [name, id, start, 0, 0, id | 1 << 32, 0, 0, 0, 0, 0, bytes];
         let header = Header::new(Op::KERNEL, ContextSet::ALL, args.len()).with_variant(variant);
         synthetic.words(&[&[header.0, 7, 100 + id, 0, start, start + 1][..], &args].concat());
     }

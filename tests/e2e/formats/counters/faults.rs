@@ -87,7 +87,10 @@ fn memory_does_not_grow_with_the_dispatches_of_any_pass() {
             counted.synthetic.store(trace.path());
         }
         let mut command = Command::new("/usr/bin/time");
-        command.args(["-f", "%M"]).arg(executable());
+        // On several cores, the output of a later pass may wait in memory, up to a limit of its own.
+        // SAFETY: the call has no arguments.
+        let core = unsafe { libc::sched_getcpu() }.to_string();
+        command.args(["-f", "%M", "taskset", "--cpu-list", &core]).arg(executable());
         command.args(["export", "-f", "chrome", "-o", "-", "--metric=L2CacheHit"]);
         let (status, json, peak) = execute(command.arg(trace.path()));
         assert!(status.success(), "{peak}");

@@ -24,7 +24,9 @@ fn ranks_in_two_processes_agree_on_each_collective_and_have_its_real_kernel() {
 
 #[test]
 fn a_call_that_never_returns_shows_its_communicator() {
-    let timeline = rccl_ranks("processes absent=1").run().timeline();
+    let run = rccl_ranks("processes absent=1").run();
+    assert_contains(&tool(&[&"status", &run.path("trace")]).1, "has not joined it");
+    let timeline = run.timeline();
     let joining = timeline.only("ncclCommInitRank");
     assert!(joining.is_unfinished());
     assert_eq!([joining.number("rank"), joining.number("size")], [0, 2]);
