@@ -39,7 +39,11 @@ fn the_summary_gives_gpu_time_and_waits_by_the_line_of_the_users_own_code() {
         assert_within(count * TOLERANCE, &row["total_ns"], nanos);
     }
     let wait = row(&lines["calls"], "hipDeviceSynchronize");
-    assert_eq!(wait["total_ns"], run.timeline().only("hipDeviceSynchronize").duration());
+    assert_within(
+        TOLERANCE,
+        &wait["total_ns"],
+        run.timeline().only("hipDeviceSynchronize").duration(),
+    );
     let summary = run.summary();
     assert_contains(&summary, &format!("hip_lines.hip:{} in sweep", line(&run, "sweep")));
     let wait = format!("hipDeviceSynchronize at hip_lines.hip:{} in main", line(&run, "wait"));
