@@ -45,6 +45,11 @@ const REPLACED: &[(&str, &str)] = &[
     ("scripts/benchmark.py", "scripts/benchmark.py --runs 2 --only start-up"),
     ("scripts/benchmark.py --all", "scripts/benchmark.py --all --runs 2 --only client-footprint"),
     ("scripts/benchmark_storage.py", "scripts/benchmark_storage.py --help"),
+    ("scripts/benchmark_sampling.py", "scripts/benchmark_sampling.py --runs 2 --steps 20000"),
+    (
+        "scripts/benchmark_reading.py --jobs",
+        "scripts/benchmark_reading.py --jobs --ranks 40 --steps 10 --runs 1",
+    ),
     (
         "scripts/benchmark_reading.py",
         "scripts/benchmark_reading.py --runs 1 --trace ranks --to summary",
