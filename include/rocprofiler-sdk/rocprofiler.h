@@ -39,7 +39,7 @@ ROCPROFILER_PUBLIC_API rocprofiler_tool_configure_result_t *
 rocprofiler_configure(uint32_t version, const char *runtime_version, uint32_t priority,
 		      rocprofiler_client_id_t *client_id);
 
-/* A client may define this too. It is never called, since the library attaches to no running process. */
+/* A client may define this too. In a process on standby, it then records only during captures. */
 ROCPROFILER_PUBLIC_API rocprofiler_tool_configure_attach_result_t *
 rocprofiler_configure_attach(uint32_t version, const char *runtime_version, uint32_t priority,
 			     rocprofiler_client_id_t *client_id);

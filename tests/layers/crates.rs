@@ -34,8 +34,8 @@ fn layer_of(package: &str) -> Option<Layer> {
         return Some(Shared);
     }
     Some(match package.strip_prefix("rocprof-")? {
-        "counters" | "demangle" | "record" | "ring" | "sdk-sys" | "settings" | "topology"
-        | "trace" => Shared,
+        "control" | "counters" | "demangle" | "record" | "ring" | "sdk-sys" | "settings"
+        | "topology" | "trace" => Shared,
         "os" => Os,
         "core" | "python" => Core,
         "stacks" => Stacks,

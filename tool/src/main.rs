@@ -3,7 +3,9 @@
 mod amd_names;
 mod avail;
 mod check;
+mod control;
 mod launch;
+mod live;
 mod manual;
 mod output;
 mod path;
@@ -12,9 +14,11 @@ mod terminal;
 
 use check::{doctor, probe, selftest};
 use clap::{FromArgMatches, Subcommand};
+use control::{start, stop};
 use launch::program::sentinel;
 use launch::results::finish;
-use read::{diff, export, report, runs, status, summary};
+use live::{metrics, top};
+use read::{diff, export, report, runs, snapshot, status, summary};
 use std::error::Error;
 use std::io;
 use std::process::ExitCode;
@@ -34,6 +38,16 @@ enum Command {
     Export(export::Arguments),
     /// List the runs in a directory
     Runs(runs::Arguments),
+    /// Begin a capture in a job that is on standby, or resume any other job
+    Start(start::Arguments),
+    /// End a job's capture, or pause a job that is not on standby
+    Stop(stop::Arguments),
+    /// Save the recent past of a running, hung or dead job as a trace of its own
+    Snapshot(snapshot::Arguments),
+    /// Show each rank's GPU use, step time, kernels and communication, renewed every second
+    Top(top::Arguments),
+    /// Print the same as OpenMetrics text, for Prometheus's textfile collector
+    Metrics(metrics::Arguments),
     /// List the GPUs, and the hardware counters that each has
     Avail(avail::Arguments),
     /// Check that this machine, and a program, can be traced
@@ -65,6 +79,11 @@ fn run(command: Command) -> Outcome {
         Command::Diff(arguments) => diff::run(arguments),
         Command::Export(arguments) => export::run(arguments),
         Command::Runs(arguments) => runs::run(arguments),
+        Command::Start(arguments) => start::run(arguments),
+        Command::Stop(arguments) => stop::run(arguments),
+        Command::Snapshot(arguments) => snapshot::run(arguments),
+        Command::Top(arguments) => top::run(arguments),
+        Command::Metrics(arguments) => metrics::run(arguments),
         Command::Avail(arguments) => avail::run(arguments),
         Command::Doctor(arguments) => doctor::run(arguments),
         Command::Selftest(arguments) => selftest::run(arguments),

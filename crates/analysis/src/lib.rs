@@ -5,6 +5,7 @@
 //! `merge` adds those to the run's, in the order of the ranks. So a new result needs a field in
 //! `ProcessTotals`, one in `RunTotals`, and a line that merges the first into the second.
 
+pub mod activity;
 pub mod answers;
 mod budget;
 mod communication;

@@ -112,7 +112,7 @@ extern "C" fn rocprofiler_create_context(id: Option<&mut rocprofiler_context_id_
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn rocprofiler_start_context(id: rocprofiler_context_id_t) -> Status {
+pub(crate) extern "C" fn rocprofiler_start_context(id: rocprofiler_context_id_t) -> Status {
     run_exported(|| {
         let context = Context::find(id)?;
         require(
@@ -135,7 +135,7 @@ extern "C" fn rocprofiler_start_context(id: rocprofiler_context_id_t) -> Status 
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn rocprofiler_stop_context(id: rocprofiler_context_id_t) -> Status {
+pub(crate) extern "C" fn rocprofiler_stop_context(id: rocprofiler_context_id_t) -> Status {
     run_exported(|| {
         let context = Context::find_even_if_finalized(id)?;
         if context.client.is(Stage::Finalized) {

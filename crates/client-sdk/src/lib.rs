@@ -20,4 +20,5 @@ mod threads;
 mod unavailable;
 
 pub use clients::{are_clients_expected, has_clients, idle_clients, start_clients};
+pub use clients::{expect_attaching, has_attaching_caught_up, set_attached};
 pub use services::runtimes::{notify_of_runtimes, register_runtime_table, unregister_hsa_table};

@@ -41,6 +41,7 @@ enum Subject {
     Losses,
     /// Only the latest pause can reach the time of later records.
     Pause,
+    Collection,
 }
 
 /// Holds the last messages of one ring, or its last stacks, as records, oldest first.
@@ -88,7 +89,9 @@ pub(crate) struct Checkpoint {
     has_many_messages: bool,
     /// Aged messages that an open record, a definition or a total still names.
     held: FxHashMap<TextId, Vec<u64>>,
+    /// The messages that a graph has as its names, and those that a total has.
     kept_messages: FxHashSet<TextId>,
+    names_of_totals: FxHashSet<TextId>,
 }
 
 fn words_of(record: &Record) -> Vec<u64> {
@@ -107,6 +110,7 @@ fn subject_of(definition: Definition, ring: u32) -> Option<Subject> {
         Definition::Waited(waited) => Subject::Waited { cause: waited.cause },
         Definition::Losses(_) => Subject::Losses,
         Definition::Pause(_) => Subject::Pause,
+        Definition::Collection(_) => Subject::Collection,
         _ => return None,
     })
 }
@@ -133,8 +137,10 @@ impl Checkpoint {
         }
         let definition = Definition::decode(record);
         match definition {
-            Some(Definition::CapturedPath(path)) => self.keep_message(path.name),
-            Some(Definition::CapturedStack(captured)) => self.keep_message(captured.stack.text()),
+            Some(Definition::CapturedPath(path)) => _ = self.kept_messages.insert(path.name),
+            Some(Definition::CapturedStack(captured)) => {
+                _ = self.kept_messages.insert(captured.stack.text())
+            }
             _ => {}
         }
         if let Some(Definition::Clocks(_)) = definition {
@@ -160,9 +166,17 @@ impl Checkpoint {
         }
     }
 
-    /// Keeps a message permanently, since a total or a graph has it as its name.
+    /// Keeps a message for as long as the trace, since a total has it as its name.
     pub(crate) fn keep_message(&mut self, id: TextId) {
-        self.kept_messages.insert(id);
+        self.names_of_totals.insert(id);
+    }
+
+    /// Forgets what describes one trace and not the process, before the next capture.
+    pub(crate) fn restart(&mut self) {
+        use Subject::*;
+        self.replaceable.retain(|it, _| !matches!(it, Waited { .. } | Losses | Pause | Collection));
+        self.clocks.clear();
+        self.names_of_totals.clear();
     }
 
     /// Returns whether it is time to forget old messages.
@@ -183,7 +197,8 @@ impl Checkpoint {
         let users = self.replaceable.values().map(|(_, words)| &words[..]).chain([open]);
         let named = users.flat_map(Records).flat_map(|record| record.args());
         let named: FxHashSet<TextId> = named.map(|&word| TextId(word)).collect();
-        let is_needed = |id: &TextId| self.kept_messages.contains(id) || named.contains(id);
+        let keepers = [&self.kept_messages, &self.names_of_totals, &named];
+        let is_needed = |id: &TextId| keepers.iter().any(|ids| ids.contains(id));
         self.held.retain(|id, _| is_needed(id));
         for ring in self.messages.values_mut() {
             let mut aged_words = 0;

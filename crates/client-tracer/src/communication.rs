@@ -51,6 +51,11 @@ impl CommunicationLog {
         }
     }
 
+    /// Forgets the state before the next capture, since the process has gone on unrecorded.
+    pub(crate) fn restart(&mut self) {
+        self.tracker.iter_mut().for_each(|(tracker, _)| tracker.progress = Default::default());
+    }
+
     /// Takes the events of a chunk, whose totals are `tallies`.
     pub(crate) fn add(&mut self, chunk: &Chunk, tallies: &[Tally]) {
         let Some((tracker, _)) = &mut self.tracker else { return };

@@ -1,6 +1,7 @@
 //! Records how a process ends, and folds the live files that other processes have left.
 
-use crate::{TRACER, recorder};
+use crate::output::Output;
+use crate::{TRACER, is_idle_on_standby, recorder};
 use rocprof_os::PerProcess;
 use rocprof_os::{spawn_during_exit, transparently, wait_until};
 use rocprof_trace::{Ending, Folding};
@@ -47,20 +48,31 @@ pub fn note_exit() {
 /// Records that the program has called `_exit`, and saves its records. Call it with signals
 /// blocked. It is safe in a signal handler and after `vfork`.
 pub fn note_immediate_exit(status: u8) {
-    if note(Ending::ImmediateExit(status)) {
+    if !note(Ending::ImmediateExit(status)) {
+        return;
+    }
+    if is_idle_on_standby() {
+        let output = recorder::writer().and_then(|writer| writer.store.output_if_made());
+        output.and_then(Output::live).inspect(|live| live.remove());
+    } else {
         transparently(rocprof_core::save_for_immediate_exit);
     }
 }
 
-/// Folds the live files that other processes have left. Call it at exit, after
-/// [`rocprof_core::finish`], whether or not this process has had an event.
+/// Folds the live files that other processes have left, and removes the command's requests to a job
+/// that is over. Call it at exit, after [`rocprof_core::finish`], whether or not this process has had
+/// an event.
 pub fn fold_dead_processes() {
     let Some(tracer) = TRACER.get() else { return };
     let directory = &tracer.settings.directory;
     // Only a parent lists the directory, or a thousand workers would each list a thousand files.
     let is_parent = has_had_children();
     let folding = Folding { directory, child: None, lists_directory: is_parent };
-    match recorder::writer() {
+    let has_thread = !is_idle_on_standby();
+    if is_parent || recorder::writer().is_some() {
+        rocprof_control::remove_stale_requests(true);
+    }
+    match recorder::writer().filter(|_| has_thread) {
         // This process's own writes are stuck, so a fold would be too.
         Some(writer) if writer.store.waiting_bytes().is_some() => {}
         Some(writer) => writer.run_task(FOLDING_TIMEOUT, || folding.run(|| writer.note_progress())),

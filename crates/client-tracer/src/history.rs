@@ -3,12 +3,13 @@
 
 use crate::checkpoint::{Checkpoint, Position};
 use crate::communication::CommunicationLog;
-use crate::mappings;
 use crate::shared_totals::SharedTotals;
+use crate::steps::{FinishedSteps, StepLog};
+use crate::{Settings, mappings};
 use rocprof_core::RingId;
 use rocprof_record::definition::Text;
 use rocprof_record::{Definition, FieldType, Op, Records, Schema, TextId, TextRole};
-use rocprof_trace::{Catalog, Keep, Tally, Texts, Totals};
+use rocprof_trace::{Catalog, Chunk, Keep, Tally, Texts, Totals};
 
 // These bound the memory for the totals and the status. The trace itself has every name.
 const MAX_MESSAGE_BYTES: usize = 1 << 20;
@@ -23,15 +24,19 @@ pub(crate) struct History {
     shared_totals: SharedTotals,
     pub(crate) checkpoint: Checkpoint,
     pub(crate) communication: CommunicationLog,
+    /// It is `None` unless steps are to be stored or watched.
+    steps: Option<StepLog>,
     /// Whether a file that leaves earlier records out begins with their totals.
     stores_totals: bool,
 }
 
 impl History {
-    pub(crate) fn new(keeps: Keep) -> Self {
-        let mut schema = Schema::current();
+    pub(crate) fn new(settings: &Settings) -> Self {
+        let (mut schema, keeps) = (Schema::current(), settings.retention.keeps());
         schema.operations.retain(|operation| !operation.is_described_at_first_call());
+        let has_steps = keeps == Keep::Totals || settings.slow_steps.is_some();
         Self {
+            steps: has_steps.then(|| StepLog::new(&schema, settings.slow_steps)),
             schema,
             catalog: Catalog::default(),
             texts: Texts::with_message_limit(MAX_MESSAGE_BYTES),
@@ -43,6 +48,36 @@ impl History {
         }
     }
 
+    /// Forgets all that is about one trace and not the process, before the next capture.
+    pub(crate) fn restart(&mut self) {
+        (self.totals, self.catalog.timeline, self.catalog.waits) = Default::default();
+        self.catalog.forget_pauses();
+        self.checkpoint.restart();
+        self.communication.restart();
+        self.steps.iter_mut().for_each(StepLog::restart);
+    }
+
+    /// Adds definitions that no later file is to begin with.
+    pub(crate) fn add_to_catalog(&mut self, definitions: &[u64]) {
+        Records(definitions).for_each(|record| self.catalog.add(&record, &mut self.texts));
+    }
+
+    pub(crate) fn add_to_steps(&mut self, chunk: &Chunk, tallies: &[Tally]) {
+        if let Some(steps) = &mut self.steps {
+            steps.add(chunk.packed_events(), tallies, (&self.texts, &self.catalog.timeline));
+        }
+    }
+
+    /// Returns the steps that can change no more, or if the trace ends, all that are left.
+    pub(crate) fn finish_steps(&mut self, is_last: bool) -> Option<FinishedSteps> {
+        let shared_site = |site| self.shared_totals.site(site);
+        Some(self.steps.as_mut()?.finish(&self.catalog.timeline, &shared_site, is_last))
+    }
+
+    pub(crate) fn has_unfinished_steps(&self) -> bool {
+        self.steps.as_ref().is_some_and(StepLog::has_unfinished)
+    }
+
     pub(crate) fn add_definitions(&mut self, ring: RingId, definitions: &[u64]) {
         for record in Records(definitions) {
             // A stack would only take the room that `texts` has for the names of markers.
@@ -52,6 +87,9 @@ impl History {
                 self.catalog.add(&record, &mut self.texts);
             }
             self.checkpoint.add(ring, &record);
+            if let (Some(steps), Some(text)) = (&mut self.steps, Text::decode(&record)) {
+                steps.add_text(text);
+            }
             if let Some(definition) = Definition::decode(&record) {
                 self.communication.define(definition, &self.texts);
             }

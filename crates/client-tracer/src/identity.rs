@@ -50,6 +50,8 @@ pub(crate) fn metadata(tracer: &Tracer) -> Metadata {
         stream_offset: 0,
         reports_exit: tracer.settings.sees_immediate_exit && !is_go_program(),
         operations: Schema::default().into(),
+        capture_since: None,
+        snapshot_since: None,
         sampling: None,
         version: VERSION,
     }

@@ -9,9 +9,10 @@ use rocprof_os::without_signals;
 use rocprof_record::TextRole;
 use rocprof_record::definition::Text;
 use rocprof_settings::{KernelNames, Numbers};
-use rocprof_source_hsa::KernelRules;
+use rocprof_source_hsa::{KernelRules, KernelTests};
 
 /// Holds the settings that choose and name the tracer's kernels.
+#[derive(Clone)]
 pub struct KernelFilter {
     /// If set, only the kernels whose name matches are traced.
     pub include: Option<Regex>,
@@ -29,26 +30,31 @@ impl KernelFilter {
         self.include.is_some() || self.exclude.is_some() || self.iterations.is_some()
     }
 
-    /// Applies the filter to the kernels of `context`. Patterns see names in the given style.
-    pub fn apply_to(self, context: Context, style: KernelNames) {
-        let Self { include, exclude, iterations, takes_range_name } = self;
-        let has_pattern = include.is_some() || exclude.is_some();
-        if !has_pattern && iterations.is_none() && !takes_range_name {
-            return;
+    /// Applies the filter to the kernels of `context`. On standby, each capture gives the tests.
+    pub(crate) fn apply_to(&self, context: Context, style: KernelNames, is_on_standby: bool) {
+        if self.leaves_some_out() || self.takes_range_name || is_on_standby {
+            rocprof_source_hsa::set_kernel_rules(KernelRules {
+                context,
+                tests: (!is_on_standby).then(|| self.clone().into_tests(style)),
+                takes_range_name: self.takes_range_name,
+            });
         }
+    }
+
+    /// Returns the filter's tests. Patterns see names in the given style.
+    pub(crate) fn into_tests(self, style: KernelNames) -> KernelTests {
+        let Self { include, exclude, iterations, .. } = self;
+        let has_pattern = include.is_some() || exclude.is_some();
         let is_match = move |name: String| {
             include.as_ref().is_none_or(|pattern| pattern.is_match(&name))
                 && !exclude.as_ref().is_some_and(|pattern| pattern.is_match(&name))
         };
-        rocprof_source_hsa::set_kernel_rules(KernelRules {
-            context,
-            wants_symbol: Box::new(move |symbol| {
-                !has_pattern || is_match(name_in_results(symbol, style))
-            }),
+        let wants_symbol = move |symbol: &[u8]| is_match(name_in_results(symbol, style));
+        KernelTests {
+            wants_symbol: has_pattern.then(|| Box::new(wants_symbol) as _),
             wants_launch: iterations
                 .map(|wanted| Box::new(move |launch| wanted.contains(launch)) as _),
-            takes_range_name,
-        });
+        }
     }
 }
 

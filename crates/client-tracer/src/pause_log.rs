@@ -20,7 +20,8 @@ const REASONS: u64 = (1 << REASON_BITS) - 1;
 #[derive(Clone, Copy)]
 pub(crate) enum Reason {
     Paused = 1,
-    BetweenPeriods = 2,
+    /// The process is between two collection periods, or between two captures.
+    Suspended = 2,
     ThreadPaused = 4,
     OutsideRanges = 8,
 }
@@ -98,6 +99,11 @@ impl PauseReader {
         if PAUSED_THREADS.peek().is_none() {
             set(Reason::ThreadPaused, false);
         }
+        Self::from_now()
+    }
+
+    /// Returns a reader that skips the pauses that have ended.
+    pub(crate) fn from_now() -> Self {
         Self { next: ENDED.load(SeqCst), ..Self::default() }
     }
 
@@ -134,11 +140,11 @@ mod tests {
     fn a_pause_lasts_while_any_reason_holds_and_too_many_become_one() {
         let mut reader = PauseReader::default();
         set(Reason::Paused, true);
-        set(Reason::BetweenPeriods, true);
+        set(Reason::Suspended, true);
         set(Reason::Paused, false);
         let [open] = reader.take_new()[..] else { panic!() };
         assert!(open.end.0 == 0 && reader.take_new().is_empty());
-        set(Reason::BetweenPeriods, false);
+        set(Reason::Suspended, false);
         let [ended] = reader.take_new()[..] else { panic!() };
         assert!(ended.start == open.start && ended.end >= ended.start);
 

@@ -1,4 +1,4 @@
-//! Pauses and resumes the tracer when the program asks for it.
+//! Pauses and resumes the tracer when the program or the command asks for it.
 
 use crate::pause_log::{self, Reason};
 use crate::{TRACER, Tracer};
@@ -24,11 +24,13 @@ pub fn set_paused(thread: Option<Tid>, paused: bool) {
 }
 
 /// Notes whether any of the ranges to which tracing is limited is open.
-pub fn note_chosen_ranges(is_any_open: bool) {
+pub(crate) fn note_chosen_ranges(is_any_open: bool) {
     pause_log::set(Reason::OutsideRanges, !is_any_open);
 }
 
-fn apply(tracer: &Tracer, paused: bool) {
+/// Pauses or resumes the whole process, however the program's own calls nest.
+pub(crate) fn apply(tracer: &Tracer, paused: bool) {
+    tracer.was_paused.fetch_or(paused, SeqCst);
     pause_log::set(Reason::Paused, paused);
     if paused { tracer.context.stop() } else { tracer.context.start() }
 }

@@ -47,7 +47,7 @@ impl Timetable {
     }
 
     fn set_collecting(&self, collects: bool) {
-        pause_log::set(Reason::BetweenPeriods, !collects);
+        pause_log::set(Reason::Suspended, !collects);
         self.context.set_suspended(!collects);
     }
 
@@ -78,7 +78,5 @@ impl Timetable {
 /// A process whose main thread has called `pthread_exit` lives until all the others have exited.
 /// The main thread stays as a zombie, and is counted.
 fn is_last_thread() -> bool {
-    let status = std::fs::read("/proc/self/status").unwrap_or_default();
-    let status = String::from_utf8_lossy(&status);
-    status.contains("\nState:\tZ") && status.contains("\nThreads:\t2\n")
+    rocprof_os::has_main_thread_exited() && rocprof_os::thread_ids().len() == 2
 }

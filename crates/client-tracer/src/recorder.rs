@@ -1,7 +1,10 @@
 //! Implements the core's sink. It packs what the rings hold into chunks, queues them for the
 //! writer, and keeps the totals.
 
+mod captures;
+
 use crate::checkpoint::Position;
+use crate::commands::{self, PauseRequests};
 use crate::history::History;
 use crate::output::Output;
 use crate::pause_log::PauseReader;
@@ -9,13 +12,16 @@ use crate::report::{self, Closed};
 use crate::store::FileStore;
 use crate::window::Window;
 use crate::writer::Writer;
-use crate::{Tracer, ending, identity, packer};
+use crate::{Tracer, ending, identity, packer, standby};
+use captures::Captures;
 use rocprof_core::{Packed, RingId, Sink, Store, TEXT_LIFETIME, clock};
 use rocprof_os::PerProcess;
 use rocprof_os::{has_panicked, is_memory_exhausted, warn};
 use rocprof_record::definition::{Clocks, Collection, Coverage, End, Ended, Note, Text};
 use rocprof_record::{Definition, Loss, Losses, Nanos, Records, TextRole, Wait, Waits};
-use rocprof_trace::{Chunk, ChunkEncoder, ChunkTotals, Ending, Keep, ProcessView, Status, Tally};
+use rocprof_trace::{Chunk, ChunkEncoder, ChunkTotals, Ending, Keep, Metadata};
+use rocprof_trace::{ProcessView, Status, Tally};
+use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
@@ -37,10 +43,14 @@ struct Recorder {
     tracer: &'static Tracer,
     writer: &'static Writer,
     output: &'static Output,
+    /// The metadata and the directory of the trace. On standby, each capture has its own.
+    metadata: Metadata,
+    directory: PathBuf,
     encoder: ChunkEncoder,
     window: Window,
     history: History,
     pauses: PauseReader,
+    requests: PauseRequests,
     /// While the backlog refuses chunks, the position after which the trace lacks definitions.
     stored_until: Option<Position>,
     stored_counters: (Losses, Waits),
@@ -52,7 +62,7 @@ struct Recorder {
     has_run_totals: bool,
 }
 
-fn read_clocks() -> Clocks {
+pub(crate) fn read_clocks() -> Clocks {
     let anchor = clock::anchor();
     Clocks { ticks: anchor.ticks, boottime: anchor.nanos, realtime: clock::realtime() }
 }
@@ -65,9 +75,10 @@ fn words_of(definitions: impl IntoIterator<Item = Definition>) -> Vec<u64> {
     words
 }
 
-fn note_of_panic() -> Vec<u64> {
-    let [source, message] = ["all", "tracing stopped early, after a fault of ours"]
-        .map(|text| Text::new(text.as_bytes(), TextRole::Symbol));
+/// Returns the definitions of a note about something that a source does not trace.
+fn note(source: &str, message: &str) -> Vec<u64> {
+    let [source, message] =
+        [source, message].map(|text| Text::new(text.as_bytes(), TextRole::Symbol));
     let note = Note { source: source.id, attached: false, message: message.id };
     source.words().chain(message.words()).chain(words_of([note.into()])).collect()
 }
@@ -84,41 +95,58 @@ pub(crate) fn open(tracer: &'static Tracer) -> Store {
     if rocprof_os::thread_ids().len() == 1 {
         rocprof_trace::reserve_descriptors();
     }
-    let store = || FileStore::new(&tracer.settings, identity::metadata(tracer));
+    let (settings, is_forked) = (&tracer.settings, tracer.first_pid != std::process::id());
+    let store = || FileStore::new(settings, identity::metadata(tracer));
     let writer = WRITER.get().get_or_init(|| Writer::new(store()));
-    writer.flush(OPENING_TIMEOUT);
+    if settings.standby.is_none() {
+        // The writer may wake the drain, through memory that is about to be replaced.
+        commands::listen(tracer);
+        writer.flush(OPENING_TIMEOUT);
+    }
     let output = writer.store.output();
     tracer.context.count_losses_in(output.losses);
 
-    let (collection, pauses) = if tracer.first_pid == std::process::id() {
-        (tracer.settings.collection, PauseReader::default())
+    let (collection, pauses) = if is_forked {
+        (Collection { since: Nanos(0), ..settings.collection }, PauseReader::after_fork())
     } else {
-        (Collection { since: Nanos(0), ..tracer.settings.collection }, PauseReader::after_fork())
+        (settings.collection, PauseReader::default())
     };
-    let mut recorder = Box::new(Recorder {
+    let mut recorder = Recorder {
         tracer,
         writer,
         output,
+        metadata: output.metadata.clone(),
+        directory: settings.directory.clone(),
         encoder: ChunkEncoder::new(output.metadata.contexts()),
-        window: Window::new(tracer.settings.retention),
-        history: History::new(output.metadata.keeps),
+        window: Window::new(settings),
+        history: History::new(settings),
         pauses,
+        requests: PauseRequests::default(),
         stored_until: None,
         stored_counters: Default::default(),
         has_new_records: false,
         has_unmapped_code: false,
         open_records: 0,
         has_run_totals: false,
-    });
-    recorder.define(&words_of([first_clocks.into(), read_clocks().into(), collection.into()]));
-    recorder.define_coverage();
-    recorder.define_pauses();
-    // Otherwise a process that is killed before the drain's first sweep would have only addresses.
-    if tracer.first_pid == std::process::id() && (tracer.settings.expects_code)() {
-        recorder.define(&recorder.history.new_mappings());
-    }
+    };
+    let sink: Box<dyn Sink> = if let Some(on_standby) = &settings.standby {
+        standby::listen(tracer, on_standby);
+        // A forked child inherits ranges that may be of its parent's earlier captures.
+        let since = if is_forked { first_clocks.ticks.0 } else { 0 };
+        Box::new(Captures::new(recorder, &on_standby.plugins, since))
+    } else {
+        recorder.define(&words_of([first_clocks.into(), read_clocks().into(), collection.into()]));
+        recorder.requests.obey(tracer);
+        recorder.define_coverage();
+        recorder.define_pauses();
+        // Otherwise a process that is killed before the drain's first sweep would have only addresses.
+        if !is_forked && (settings.expects_code)() {
+            recorder.define(&recorder.history.new_mappings());
+        }
+        Box::new(recorder)
+    };
     Store {
-        sink: recorder,
+        sink,
         memory: Some(output),
         writer: Some(writer),
         waits: Some(output.waits),
@@ -129,12 +157,11 @@ pub(crate) fn open(tracer: &'static Tracer) -> Store {
 /// Hands a chunk to the writer. Returns false if the backlog refuses it, and counts its events.
 fn push(
     chunk: &Chunk,
-    output: &Output,
+    (Output { backlog, .. }, metadata): (&Output, &Metadata),
     window: &mut Window,
     history: &History,
     stored_until: &mut Option<Position>,
 ) -> bool {
-    let Output { backlog, metadata, .. } = output;
     if backlog.refusal().is_none() {
         window.make_room(chunk.bytes(), backlog, metadata, || history.head_of_file());
     }
@@ -149,7 +176,7 @@ fn push(
 /// no known mapping holds.
 fn push_from_ring(
     (ring, chunk, totals): (RingId, &Chunk, &ChunkTotals),
-    output: &Output,
+    output: (&Output, &Metadata),
     window: &mut Window,
     history: &mut History,
     stored_until: &mut Option<Position>,
@@ -157,6 +184,7 @@ fn push_from_ring(
     let is_accepted = push(chunk, output, window, history, stored_until);
     history.add_definitions(ring, &totals.definitions);
     history.communication.add(chunk, &totals.tallies);
+    history.add_to_steps(chunk, &totals.tallies);
     is_accepted && history.add_tallies(&totals.tallies)
 }
 
@@ -173,8 +201,8 @@ impl Recorder {
     }
 
     fn define(&mut self, words: &[u64]) {
-        let Self { output, window, history, stored_until, .. } = self;
-        push(&Chunk::verbatim(words), output, window, history, stored_until);
+        let Self { output, metadata, window, history, stored_until, .. } = self;
+        push(&Chunk::verbatim(words), (output, metadata), window, history, stored_until);
         history.add_definitions(OWN, words);
     }
 
@@ -188,9 +216,30 @@ impl Recorder {
 
     /// Stores how far the process has come in its communicators. The history has that already.
     fn define_communication(&mut self) {
-        let Self { output, window, history, stored_until, .. } = self;
+        let Self { output, metadata, window, history, stored_until, .. } = self;
         if let Some(words) = history.communication.take_due() {
-            push(&Chunk::verbatim(&words), output, window, history, stored_until);
+            push(&Chunk::verbatim(&words), (output, metadata), window, history, stored_until);
+        }
+    }
+
+    /// Stores the totals of the steps that can change no more, or at the end those of all, and has
+    /// the writer take a snapshot of a slow one.
+    fn store_steps(&mut self, is_last: bool) {
+        let Some(finished) = self.history.finish_steps(is_last) else { return };
+        let settings = &self.tracer.settings;
+        if !finished.definitions.is_empty() {
+            self.define(&finished.definitions);
+        }
+        if self.metadata.keeps == Keep::Totals && !finished.steps.is_empty() {
+            self.output.backlog.add_step_totals(
+                &self.metadata,
+                &finished.steps,
+                settings.max_bytes,
+            );
+        }
+        for slow in finished.slow {
+            let (store, directory) = (&self.writer.store, self.directory.clone());
+            self.writer.add_task(move || slow.save_snapshot(store.state().path, &directory));
         }
     }
 
@@ -249,8 +298,8 @@ impl Recorder {
         }
     }
 
-    /// Writes the definitions that end the trace. Returns whether they have reached the file.
-    fn store_closing(&mut self, is_storage_answering: bool) -> bool {
+    /// Queues the definitions that end the trace. Returns false if there is no memory for them.
+    fn push_closing(&mut self) -> bool {
         let (clocks, backlog) = (read_clocks(), &self.output.backlog);
         let last = match ending::current() {
             Some(how @ Ending::ImmediateExit(_)) => {
@@ -264,8 +313,13 @@ impl Recorder {
         self.stored_counters = Default::default();
         let closing =
             words_of([clocks.into()].into_iter().chain(self.changed_counters()).chain([last]));
-        self.history.add_definitions(OWN, &closing);
-        let is_accepted = backlog.push_regardless(&closing);
+        self.history.add_to_catalog(&closing);
+        backlog.push_regardless(&closing)
+    }
+
+    /// Writes the definitions that end the trace. Returns whether they have reached the file.
+    fn store_closing(&mut self, is_storage_answering: bool) -> bool {
+        let (is_accepted, backlog) = (self.push_closing(), &self.output.backlog);
         let end = backlog.accepted();
         is_accepted
             && is_storage_answering
@@ -279,7 +333,7 @@ impl Recorder {
     fn store_run_totals(&mut self) {
         let (backlog, earlier) = (&self.output.backlog, self.window.earlier_events());
         let is_needed = backlog.accepted().events.saturating_sub(earlier) > MAX_RECORDS_SUMMARIZED
-            || self.output.metadata.keeps == Keep::Last && earlier > 0;
+            || self.metadata.keeps == Keep::Last && earlier > 0;
         let is_writable = backlog.refusal().is_none_or(|loss| loss == Loss::BacklogFull);
         let is_used = self.tracer.settings.prints_summary || self.history.catalog.has_code();
         if is_needed && is_writable && is_used {
@@ -289,7 +343,7 @@ impl Recorder {
 
     /// Leaves what [`report::report`] needs to know of the closed trace.
     fn prepare_report(self, is_stored: bool) {
-        let (file, metadata) = (self.writer.store.state(), &self.output.metadata);
+        let (file, metadata) = (self.writer.store.state(), &self.metadata);
         let History { catalog, texts, totals, .. } = &self.history;
         let records = self.open_records + self.output.backlog.accepted().events;
         let unfinished = totals.iter().map(|tally| tally.durations.unfinished).sum();
@@ -324,8 +378,8 @@ impl Sink for Recorder {
             return self.count_as_without_memory(self.encoder.count_events(words));
         }
         self.resume();
-        let Self { output, encoder, window, history, stored_until, .. } = self;
-        let (chunk, totals) = encoder.encode(ring.0, words, end);
+        let Self { output, metadata, encoder, window, history, stored_until, .. } = self;
+        let ((chunk, totals), output) = (encoder.encode(ring.0, words, end), (*output, &*metadata));
         self.has_unmapped_code |=
             push_from_ring((ring, &chunk, totals), output, window, history, stored_until);
         self.define_mappings();
@@ -340,9 +394,14 @@ impl Sink for Recorder {
             return self.count_as_without_memory(chunk.event_count());
         }
         self.resume();
-        let Self { output, window, history, stored_until, .. } = self;
-        self.has_unmapped_code |=
-            push_from_ring((ring, chunk, totals), output, window, history, stored_until);
+        let Self { output, metadata, window, history, stored_until, .. } = self;
+        self.has_unmapped_code |= push_from_ring(
+            (ring, chunk, totals),
+            (output, metadata),
+            window,
+            history,
+            stored_until,
+        );
         self.writer.notify_thread();
     }
 
@@ -359,6 +418,9 @@ impl Sink for Recorder {
 
     fn end_sweep(&mut self) {
         self.resume();
+        if self.tracer.settings.standby.is_none() {
+            self.requests.obey(self.tracer);
+        }
         self.define_mappings();
         self.define_pauses();
         self.define_communication();
@@ -368,7 +430,13 @@ impl Sink for Recorder {
             let words = words_of([read_clocks().into()].into_iter().chain(self.changed_counters()));
             self.define(&words);
         }
+        self.store_steps(false);
         self.writer.notify();
+    }
+
+    fn next_sweep_within(&self) -> Option<Duration> {
+        let for_steps = self.history.has_unfinished_steps().then_some(Duration::MAX);
+        self.requests.next_sweep_within().or(for_steps)
     }
 
     fn wants_open_records(&mut self) -> bool {
@@ -389,15 +457,16 @@ impl Sink for Recorder {
 
     fn close(&mut self, open: &[u64]) {
         self.resume();
-        let Self { output, window, history, .. } = self;
-        window.close(&output.backlog, &output.metadata, || {
+        self.store_steps(true);
+        let Self { output, metadata, window, history, .. } = self;
+        window.close(&output.backlog, metadata, || {
             history.checkpoint.age_messages(0);
             history.checkpoint.forget_aged_messages(open);
             history.head_of_file()
         });
         self.define_coverage();
         if has_panicked() {
-            self.define(&note_of_panic());
+            self.define(&note("all", "tracing stopped early, after a fault of ours"));
         }
         self.store_run_totals();
         self.store_open(open);

@@ -29,6 +29,8 @@ pub(crate) struct FileStore {
     settings: &'static Settings,
     /// The process's metadata, without the name of the live file.
     metadata: Metadata,
+    /// The directory and the metadata of the capture whose trace file is to be made next.
+    capture: Mutex<Option<(PathBuf, Metadata)>>,
     output: OnceLock<Output>,
     /// The files, or `None` until they are made. The lock is held for as long as a write takes.
     files: Mutex<Option<TraceFiles>>,
@@ -39,8 +41,30 @@ impl FileStore {
     pub(crate) fn new(settings: &'static Settings, metadata: Metadata) -> Self {
         // SAFETY: the pointer is null, or from a box that is never freed.
         let forked_from = unsafe { LAST_FILE.load(Acquire).as_ref() }.cloned();
-        let (output, files, state) = Default::default();
-        Self { settings, metadata: Metadata { forked_from, ..metadata }, output, files, state }
+        let (capture, output, files, state) = Default::default();
+        let metadata = Metadata { forked_from, ..metadata };
+        let store = Self { settings, metadata, capture, output, files, state };
+        if settings.standby.is_some() {
+            // Shared memory needs no thread, which storage would, and no directory.
+            let mut metadata = Metadata { forked_from: None, ..store.metadata.clone() };
+            let live = LiveFile::on_standby(&settings.directory, &mut metadata);
+            store.output.get_or_init(|| Output::new(metadata, live, settings.backlog_bytes));
+            store.end_capture();
+        }
+        store
+    }
+
+    /// Has the next write make the trace file of a capture. The writer must have nothing to do.
+    pub(crate) fn begin_capture(&self, directory: &Path, metadata: &Metadata) {
+        *lock(&self.capture) = Some((directory.to_owned(), metadata.clone()));
+        *lock(&self.files) = None;
+        *lock(&self.state) = FileState::default();
+    }
+
+    /// Closes the files of a capture. The writer must have nothing to do.
+    pub(crate) fn end_capture(&self) {
+        *lock(&self.files) = Some(TraceFiles::default());
+        lock(&self.state).is_settled = true;
     }
 
     pub(crate) fn state(&self) -> FileState {
@@ -92,8 +116,10 @@ impl FileStore {
     }
 
     fn create_files(&self) -> TraceFiles {
-        let directory = &self.settings.directory;
-        let new_file = match NewTraceFile::claim(directory, &self.metadata) {
+        let (directory, of_capture) = lock(&self.capture).take().unzip();
+        let directory = directory.as_ref().unwrap_or(&self.settings.directory);
+        let metadata = of_capture.as_ref().unwrap_or(&self.metadata);
+        let new_file = match NewTraceFile::claim(directory, metadata) {
             Ok(new_file) => new_file,
             Err(error) => {
                 let directory = directory.display();
@@ -111,9 +137,11 @@ impl FileStore {
             live.note_trace_file(&new_file);
         }
         tracing::info!("writing {}", path.display());
-        let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        LAST_FILE.store(Box::into_raw(Box::new(name)), Release);
-        match TraceFiles::create(new_file, &output.metadata) {
+        if of_capture.is_none() {
+            let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            LAST_FILE.store(Box::into_raw(Box::new(name)), Release);
+        }
+        match TraceFiles::create(new_file, of_capture.as_ref().unwrap_or(&output.metadata)) {
             Ok(files) => {
                 output.warn_if_not_live();
                 lock(&self.state).path = Some(path);

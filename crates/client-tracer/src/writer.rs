@@ -35,8 +35,8 @@ struct Control {
     waiters: usize,
     /// How many pieces of work the writer has finished.
     rounds: u64,
-    /// Other work that may wait for storage. It is done when the backlog is empty.
-    task: Option<Box<dyn FnOnce() + Send>>,
+    /// Other work that may wait for storage. It is done before the next write.
+    tasks: Vec<Box<dyn FnOnce() + Send>>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -128,8 +128,14 @@ impl Writer {
 
     /// Has the thread run `task`, and waits for that as [`Writer::flush`] does.
     pub(crate) fn run_task(&'static self, timeout: Duration, task: impl FnOnce() + Send + 'static) {
-        lock(&self.control).task = Some(Box::new(task));
+        self.add_task(task);
         self.flush(timeout);
+    }
+
+    /// Has the thread run `task`, and does not wait.
+    pub(crate) fn add_task(&self, task: impl FnOnce() + Send + 'static) {
+        lock(&self.control).tasks.push(Box::new(task));
+        self.has_work.notify_one();
     }
 
     /// Restarts the timeout of the threads that wait for a long task.
@@ -138,7 +144,7 @@ impl Writer {
     }
 
     fn is_busy(&self, control: &Control) -> bool {
-        control.task.is_some() || self.store.waiting_bytes().is_some()
+        !control.tasks.is_empty() || self.store.waiting_bytes().is_some()
     }
 
     fn write_all(&self) {
@@ -184,7 +190,7 @@ impl Writer {
                 control = wait(&self.has_work, control, Some(GATHERING_TIME));
             }
             control.phase = Phase::Working;
-            let task = control.task.take_if(|_| waiting.is_none());
+            let task = control.tasks.pop_if(|_| self.store.is_settled());
             drop(control);
             match task {
                 Some(task) => task(),

@@ -30,6 +30,10 @@ impl Client {
     ///
     /// At a later event, the program might hold a lock that a hook takes.
     pub fn start_threads() {
+        // A process that has had an event on standby has no drain thread yet.
+        if !interest::on_standby().is_empty() {
+            drain::start_thread();
+        }
         if has_thread_hooks() && Thread::with_own(|_| ()).is_some() {
             buffers::start_callback_threads();
         }
@@ -86,12 +90,18 @@ impl Client {
             for op in (0..Op::COUNT as u16).map(Op).filter(|op| op.runs_on_gpu()) {
                 self.contexts().indices().for_each(|it| interest::deselect(ExactSet::only(it), op));
             }
-            let contexts = self.contexts().as_set();
-            wait_until(GPU_TIMEOUT, || {
-                drain::flush();
-                !Process::current().is_some_and(|process| process.storage.has_gpu_work(contexts))
-            });
+            return self.flush_with_gpu_work();
         }
+        self.flush_buffers();
+    }
+
+    /// Waits a bounded time for the client's kernels and copies, and delivers its records.
+    pub fn flush_with_gpu_work(&self) {
+        let contexts = self.contexts().as_set();
+        wait_until(GPU_TIMEOUT, || {
+            drain::flush();
+            !Process::current().is_some_and(|process| process.storage.has_gpu_work(contexts))
+        });
         self.flush_buffers();
     }
 

@@ -114,6 +114,7 @@ impl Context {
     /// A forked child begins with no context suspended.
     pub fn set_suspended(self, is_suspended: bool) {
         interest::set_suspended(self.as_set(), is_suspended);
+        overrides::renew_all();
     }
 
     /// Hides one thread's events from this context, or shows them again.
@@ -127,10 +128,11 @@ impl Context {
     /// inherited a recorded range from another thread counts as inside too. It returns `None` for a
     /// thread with no open range, which is then inside if the process's open range is recorded.
     ///
-    /// Call it before the process's first event: no thread takes the fast path afterwards. A process
-    /// has one such filter, and a second call does nothing.
-    pub fn set_range_filter(self, is_inside: fn() -> Option<bool>) {
+    /// No thread takes the fast path until the filter is removed with `None`. A process has one such
+    /// filter, and keeps the first function that it was given.
+    pub fn set_range_filter(self, is_inside: Option<fn() -> Option<bool>>) {
         visibility::set_range_filter(self.as_set(), is_inside);
+        overrides::renew_all();
     }
 
     /// Makes the context's records carry client data from now on: an external correlation ID, and

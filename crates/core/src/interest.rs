@@ -5,6 +5,7 @@
 //! in a signal handler and in a forked child.
 
 use crate::exact_set::{AtomicExactSet, ExactSet};
+use rocprof_control::Memory;
 use rocprof_record::{ContextSet, Kind, Op};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
@@ -15,8 +16,9 @@ type SetPerOp = [AtomicU32; Op::COUNT];
 static SELECTED: SetPerOp = [const { AtomicU32::new(0) }; Op::COUNT];
 /// The sharers for which the shared bit stands in [`SELECTED`].
 static SELECTED_BY_SHARERS: [AtomicU64; Op::COUNT] = [const { AtomicU64::new(0) }; Op::COUNT];
-/// The contexts that select each operation, are started and are not suspended.
-static INTEREST: SetPerOp = [const { AtomicU32::new(0) }; Op::COUNT];
+/// The memory that the command can reach. Its table has the contexts that select each operation,
+/// are started and are not suspended.
+pub(crate) static CONTROL: Memory = Memory::zeroed();
 /// The contexts that want a record of each operation, and not only its callbacks.
 static RECORDING: SetPerOp = [const { AtomicU32::new(0) }; Op::COUNT];
 /// The contexts for which each operation takes the callback path.
@@ -25,6 +27,8 @@ static WITH_CALLBACKS: SetPerOp = [const { AtomicU32::new(0) }; Op::COUNT];
 static STARTED: AtomicExactSet = AtomicExactSet::new();
 static EVER_STARTED: AtomicExactSet = AtomicExactSet::new();
 static SUSPENDED: AtomicU32 = AtomicU32::new(0);
+/// The context that the command starts and stops, if the process is on standby.
+static ON_STANDBY: AtomicU32 = AtomicU32::new(0);
 /// The contexts whose records carry client data.
 static CLIENT_DATA_USERS: AtomicU32 = AtomicU32::new(0);
 /// The contexts whose code may no longer be called on the program's threads.
@@ -34,7 +38,7 @@ static IS_SHUT_DOWN: AtomicBool = AtomicBool::new(false);
 /// Returns the contexts that want `op` now. A source does nothing more if the set is empty.
 #[inline(always)]
 pub fn interest(op: Op) -> ContextSet {
-    ContextSet(INTEREST[op.0 as usize].load(Relaxed))
+    ContextSet(CONTROL.interest[op.0 as usize].load(Relaxed))
 }
 
 /// Does the same as [`interest`], and tells the sharers apart.
@@ -101,6 +105,14 @@ pub(crate) fn suspended() -> ContextSet {
     ContextSet(SUSPENDED.load(SeqCst))
 }
 
+pub(crate) fn on_standby() -> ContextSet {
+    ContextSet(ON_STANDBY.load(Relaxed))
+}
+
+pub(crate) fn put_on_standby(context: ContextSet) {
+    ON_STANDBY.store(context.0, SeqCst);
+}
+
 #[inline(always)]
 pub(crate) fn closed() -> ExactSet {
     CLOSED.load()
@@ -126,7 +138,7 @@ pub(crate) fn deselect(context: ExactSet, op: Op) {
         rebuild(bit);
     } else {
         SELECTED[op.0 as usize].fetch_and(!bit.0, SeqCst);
-        INTEREST[op.0 as usize].fetch_and(!bit.0, SeqCst);
+        CONTROL.interest[op.0 as usize].fetch_and(!bit.0, SeqCst);
     }
 }
 
@@ -184,7 +196,7 @@ pub(crate) fn close(context: ExactSet) {
 /// Ends the interest of every context, permanently.
 pub(crate) fn shut_down() {
     IS_SHUT_DOWN.store(true, SeqCst);
-    for interest in &INTEREST {
+    for interest in &CONTROL.interest {
         interest.store(0, SeqCst);
     }
 }
@@ -194,9 +206,11 @@ pub(crate) fn shut_down() {
 /// A start and a stop may race. Whichever finishes last sees that the state has changed under it,
 /// and repeats the update.
 pub(crate) fn rebuild(bit: ContextSet) {
-    let is_active =
-        || started().as_set().intersects(bit) && !is_shut_down() && !suspended().intersects(bit);
-    let set = |op: Op, is_wanted: bool| match (&INTEREST[op.0 as usize], is_wanted) {
+    let (is_on_standby, mailbox) = (bit == on_standby(), &CONTROL.mailbox);
+    // A request from the command is noticed only by an event, so it keeps the bit set.
+    let is_awake = || !suspended().intersects(bit) || is_on_standby && mailbox.has_request();
+    let is_active = || started().as_set().intersects(bit) && !is_shut_down() && is_awake();
+    let set = |op: Op, is_wanted: bool| match (&CONTROL.interest[op.0 as usize], is_wanted) {
         (interest, true) => interest.fetch_or(bit.0, SeqCst),
         (interest, false) => interest.fetch_and(!bit.0, SeqCst),
     };
@@ -208,13 +222,24 @@ pub(crate) fn rebuild(bit: ContextSet) {
                 |is_wanted| _ = set(op, is_wanted),
             );
         }
+    } else if is_on_standby {
+        // The command chooses the operations before it posts a request.
+        let apply = |is_active| {
+            selected().for_each(|op| _ = set(op, is_active && !mailbox.leaves_out(op)));
+        };
+        settle(|| (is_active(), mailbox.request_number()), |(is_active, _)| apply(is_active));
     } else {
         settle(is_active, |is_wanted| selected().for_each(|op| _ = set(op, is_wanted)));
     }
 }
 
+/// Brings the first `bits` bits of the cache up to date, after its memory was replaced.
+pub(crate) fn rebuild_all(bits: usize) {
+    (0..bits).map(ContextSet::only).for_each(rebuild);
+}
+
 /// Applies a state, again and again until it has not changed meanwhile.
-fn settle(state: impl Fn() -> bool, apply: impl Fn(bool)) {
+fn settle<T: Copy + PartialEq>(state: impl Fn() -> T, apply: impl Fn(T)) {
     loop {
         let applied = state();
         apply(applied);
@@ -225,7 +250,11 @@ fn settle(state: impl Fn() -> bool, apply: impl Fn(bool)) {
 }
 
 /// Resumes the suspended contexts in a forked child, which lacks the thread that would have done so.
-pub(crate) fn forked() {
+/// The child has `bits` bits in use, and stops sharing its parent's memory.
+pub(crate) fn forked(bits: usize) {
+    if CONTROL.forked() {
+        rebuild_all(bits);
+    }
     for index in suspended().indices() {
         set_suspended(ContextSet::only(index), false);
     }

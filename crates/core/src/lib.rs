@@ -78,7 +78,7 @@
 //! | state | set by | applies to | ends | used for |
 //! | --- | --- | --- | --- | --- |
 //! | Stopped | [`Context::stop`] | One context | At [`Context::start`] | A client's own control, and pausing the tracer |
-//! | Suspended | [`Context::set_suspended`] | One context, started or not | At the same call, or in a forked child | Collection periods, which [`on_first_event`] starts |
+//! | Suspended | [`Context::set_suspended`] | One context, started or not | At the same call, or in a forked child | Collection periods, which [`on_first_event`] starts, and [standby](Context::put_on_standby) |
 //! | Muted | [`Context::mute`] | One context's records on one thread | At the same call, or with the thread | Pausing one thread |
 //! | Filtered | [`Context::set_range_filter`] | One context's records outside certain ranges | Inside those ranges | `ROCPROF_RANGE` |
 //! | Closed | [`Client::close_contexts`] | A client's contexts, even in events that have begun | Never | A client's finalization |
@@ -108,7 +108,8 @@
 //! 15. `buffers`: clients' buffers, and the threads that deliver them.
 //! 16. `drain`: the thread that empties the rings.
 //! 17. `client`: a client's contexts and buffers, and its end.
-//! 18. `lifecycle`: installation, forks and the end of tracing.
+//! 18. `standby`: the command's way in, and waiting for a capture.
+//! 19. `lifecycle`: installation, forks and the end of tracing.
 
 #![deny(missing_docs)]
 
@@ -127,6 +128,7 @@ mod loss;
 mod sink;
 mod slot;
 mod source;
+mod standby;
 mod storage;
 mod thread;
 mod wakeup;
@@ -149,6 +151,7 @@ pub use sink::{RingId, SharedMemory, Sink, Store, WhenFull, WriterThread};
 pub use sink::{STACK_LIFETIME, TEXT_LIFETIME, stack_weight};
 pub use slot::Slot;
 pub use source::{Polled, Source};
+pub use standby::{mailbox, share_mailbox};
 pub use thread::{CallbackText, Correlation, DeferredWork, Event, FastPath, Pending, RangeRef};
 pub use thread::{Recipients, Stack, StackKind, Thread, current_tid, is_tracing};
 pub use wakeup::{wake_drain, wake_if_parked};

@@ -46,6 +46,7 @@ pub fn install(setup: Setup) {
         program_thread_attached,
         program_thread_detached: drain::thread_detached,
         store_offers: drain::store_offers,
+        sweep_without_drain: drain::sweep_on_standby,
         describe_process,
         thread_exits,
     });
@@ -113,7 +114,7 @@ fn register_fork_handlers() {
         rocprof_os::abandon_parent_state();
         wakeup::forked();
         loss::forked(context::bits_in_use());
-        interest::forked();
+        interest::forked(context::bits_in_use());
         thread::forked();
         for source in source::all() {
             source.forked();

@@ -1,9 +1,10 @@
 //! The traits through which the core stores records, without knowing the format or the files.
 
-use rocprof_record::{Anchor, WaitCounters};
+use rocprof_record::{Anchor, ContextSet, WaitCounters};
 use rocprof_ring::Position;
 use std::any::Any;
 use std::sync::atomic::AtomicU64;
+use std::time::Duration;
 
 /// A new record refers only to a text that is among this many last ones in its ring.
 pub const TEXT_LIFETIME: usize = 4096;
@@ -127,6 +128,20 @@ pub trait Sink: Send {
     /// Every record has then been accepted, is among these, or began after
     /// [`Sink::wants_open_records`]. So the sink can tell which texts are still needed.
     fn accept_open_records(&mut self, _open: &[u64]) {}
+
+    /// Returns the time within which the next sweep must come, even if nothing is recorded.
+    fn next_sweep_within(&self) -> Option<Duration> {
+        None
+    }
+
+    /// Returns whether [`Sink::end_capture`] is to follow the sweep that has just ended.
+    /// `has_gpu_work` tells whether some contexts have a kernel or a copy in flight.
+    fn wants_to_end_capture(&mut self, _has_gpu_work: &dyn Fn(ContextSet) -> bool) -> bool {
+        false
+    }
+
+    /// Does for one capture what [`Sink::close`] does for the process.
+    fn end_capture(&mut self, _open: &[u64]) {}
 
     /// Waits a bounded time until all that was accepted is stored.
     fn flush(&mut self) {}

@@ -2,6 +2,8 @@
 //!
 //! This is apart from the drain itself, which reads those threads' rings and fills their buffers.
 
+use crate::interest::CONTROL;
+use rocprof_control::Mailbox;
 use rocprof_os::{Wakeup, transparently};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize, compiler_fence};
@@ -14,19 +16,27 @@ pub(crate) struct Parked(pub(crate) AtomicBool);
 pub(crate) static PARKED: Parked = Parked(AtomicBool::new(false));
 
 pub(crate) static DRAIN: DrainStatus = DrainStatus {
-    wakeup: Wakeup::new(),
     is_running: AtomicBool::new(false),
+    is_on_standby: AtomicBool::new(false),
     program_threads: AtomicUsize::new(0),
 };
 
 #[repr(align(128))]
 pub(crate) struct DrainStatus {
-    /// The drain thread sleeps on this.
-    pub(crate) wakeup: Wakeup,
     /// Whether there is a drain thread, so that waiting for it can succeed.
     pub(crate) is_running: AtomicBool,
+    /// Whether the process waits for a capture, so that the sink needs no drain thread.
+    pub(crate) is_on_standby: AtomicBool,
     /// How many of the program's threads have recorded and not yet exited.
     pub(crate) program_threads: AtomicUsize,
+}
+
+impl DrainStatus {
+    /// Returns what the drain thread sleeps on. The command can notify it too.
+    pub(crate) fn wakeup(&self) -> &'static Wakeup {
+        const { assert!(Wakeup::NOTIFIED == Mailbox::NOTIFIED) };
+        Wakeup::on(&CONTROL.mailbox.wakeup)
+    }
 }
 
 pub(crate) fn is_drain_running() -> bool {
@@ -58,7 +68,7 @@ pub fn wake_if_parked() {
 /// Ends the drain's sleep, so that it sweeps at once.
 #[cold]
 pub fn wake_drain() {
-    transparently(|| DRAIN.wakeup.notify());
+    transparently(|| DRAIN.wakeup().notify());
 }
 
 /// Resets the state in a forked child, which has no drain yet.

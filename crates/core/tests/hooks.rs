@@ -50,7 +50,7 @@ fn a_schedule_and_a_range_filter_each_hide_events_and_need_no_context_of_their_o
     install(Setup { ring_bytes: 64 << 10, when_full: WhenFull::Wait, sources: &[], open_store });
     let context = *CONTEXT.get_or_init(|| Context::create().unwrap());
     context.select([Op::MARK]);
-    context.set_range_filter(|| Some(IS_INSIDE.load(SeqCst)));
+    context.set_range_filter(Some(|| Some(IS_INSIDE.load(SeqCst))));
     on_first_event(|| CONTEXT.wait().set_suspended(true));
     context.start();
 

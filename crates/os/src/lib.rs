@@ -88,6 +88,6 @@ pub use spawn::{has_thread_hooks, prepare_for_threads, with_thread_hooks};
 pub use spawn::{keep_stacks_for_forks, set_thread_hooks, spawn, spawn_without_hooks};
 pub use spawn::{spawn_during_exit, spawn_for_client};
 pub use stderr::{remember_stderr, warn};
-pub use this_thread::{gettid, is_internal_thread, set_internal_thread};
+pub use this_thread::{gettid, has_main_thread_exited, is_internal_thread, set_internal_thread};
 pub use timeout::{Timeout, wait_until};
 pub use wakeup::Wakeup;

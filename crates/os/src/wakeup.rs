@@ -4,14 +4,25 @@ use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::time::Duration;
 
 const IDLE: u32 = 0;
-const NOTIFIED: u32 = 1;
+const NOTIFIED: u32 = Wakeup::NOTIFIED;
 const SLEEPING: u32 = 2;
 
 /// A futex for one sleeper, which remembers a notification until the next wait.
 #[derive(Default)]
+#[repr(transparent)]
 pub struct Wakeup(AtomicU32);
 
 impl Wakeup {
+    /// The value that another process stores in a shared word before it wakes the futex.
+    pub const NOTIFIED: u32 = 1;
+
+    /// Uses a word that may be in memory which another process shares.
+    #[inline(always)]
+    pub fn on(word: &AtomicU32) -> &Self {
+        // SAFETY: the type is only such a word, and any value of it is harmless.
+        unsafe { &*std::ptr::from_ref(word).cast() }
+    }
+
     /// Returns one that has not been notified.
     pub const fn new() -> Self {
         Self(AtomicU32::new(IDLE))
@@ -44,7 +55,6 @@ impl Wakeup {
             tv_nsec: limit.subsec_nanos().into(),
         });
         let limit = limit.as_ref().map_or(std::ptr::null(), std::ptr::from_ref);
-        let operation = operation | libc::FUTEX_PRIVATE_FLAG;
         // SAFETY: the word and the time limit outlive the call.
         unsafe { libc::syscall(libc::SYS_futex, self.0.as_ptr(), operation, value, limit) };
     }

@@ -5,15 +5,15 @@
 mod counters;
 mod rocprofv3;
 
-use rocprof_client_tracer::{Export, KernelFilter, Retention};
+use rocprof_client_tracer::{Export, KernelFilter, Retention, SlowSteps};
 use rocprof_core::{WhenFull, clock};
 use rocprof_record::definition::Collection;
 use rocprof_record::{Kind, Op};
-use rocprof_settings::{DEFAULT_KINDS, items, kernel_names, vars};
-use rocprof_settings::{KernelNames, LogLevel, RingPolicy, Schedule, Setting, Variables};
-use rocprofv3::Switches;
+use rocprof_settings::{
+    KernelNames, LogLevel, RingPolicy, Schedule, Selection, Setting, Variables,
+};
+use rocprof_settings::{kernel_names, vars};
 use std::path::PathBuf;
-use wildmatch::WildMatch;
 
 /// Holds the settings in the form that the core, the sources and the tracer take.
 pub(crate) struct Config {
@@ -23,6 +23,10 @@ pub(crate) struct Config {
     pub(crate) ops: Vec<Op>,
     pub(crate) directory: Option<PathBuf>,
     pub(crate) retention: Retention,
+    pub(crate) max_bytes: u64,
+    pub(crate) slow_steps: Option<SlowSteps>,
+    /// On standby, the operations that a capture may choose. `ops` are those of one that does not.
+    pub(crate) prepared_ops: Option<Vec<Op>>,
     pub(crate) backlog_bytes: u64,
     pub(crate) export: Export,
     pub(crate) starts_paused: bool,
@@ -52,8 +56,9 @@ impl Config {
     /// Returns the configuration, and a warning for each bad value.
     pub(crate) fn read(variables: impl Variables) -> (Self, Vec<String>) {
         let mut reader = ConfigReader { variables, warnings: Vec::new() };
-        let (named_kinds, switches) = (reader.optional(vars::TRACE), reader.switches());
-        let (kinds, ops) = reader.selection(named_kinds, &switches);
+        let Selection { kinds, ops, has_list, has_switch } =
+            Selection::read(&reader.variables, &mut reader.warnings);
+        let limit = reader.value(vars::SNAPSHOT_LIMIT).get();
         // `Job` reads this one, but has nowhere to warn.
         reader.optional(vars::MPI_RANKS);
         reader.warn_of_unsupported();
@@ -63,8 +68,12 @@ impl Config {
             kinds,
             directory: reader.optional(vars::OUTPUT_PATH),
             retention: reader.retention(),
+            max_bytes: reader.value(vars::MAX_SIZE),
+            slow_steps: (reader.optional(vars::SNAPSHOT_ON_SLOW_STEP))
+                .map(|factor| SlowSteps { factor, limit }),
+            prepared_ops: None,
             backlog_bytes: reader.value(vars::BACKLOG_SIZE),
-            export: reader.export(&switches),
+            export: reader.export(has_switch),
             starts_paused: reader.value(vars::START_PAUSED) | reader.value(vars::SELECTED_REGIONS),
             nests_pauses: reader.value(vars::NESTED_PAUSES),
             schedule: reader.optional(vars::COLLECTION_PERIOD),
@@ -84,20 +93,16 @@ impl Config {
         // Totals are not kept by stack.
         config.stores_stacks &= !matches!(config.retention, Retention::Totals);
         reader.add_counters(&mut config);
+        if reader.value(vars::STANDBY) {
+            reader.prepare_for_standby(&mut config, has_list || has_switch);
+        }
         (config, reader.warnings)
     }
 
     /// Describes a collection with these settings that begins now.
     pub(crate) fn collection(&self) -> Collection {
         let has = |op| self.ops.contains(&op);
-        let copies = [Op::COPY_HOST_TO_DEVICE, Op::COPY_DEVICE_TO_HOST, Op::COPY_DEVICE_TO_DEVICE];
-        Collection {
-            since: clock::boottime(),
-            filters_kernels: self.kernel_filter.leaves_some_out(),
-            has_kernels: has(Op::KERNEL),
-            has_copies: copies.into_iter().all(has),
-            has_regions: has(Op::OMP_PARALLEL),
-        }
+        rocprof_client_tracer::collection(has, &self.kernel_filter, clock::boottime())
     }
 
     /// Returns whether a reader of the trace may expect a kernel for each launch outside a stream
@@ -114,7 +119,7 @@ impl Config {
         self.ops.contains(&Op::KERNEL)
             && captures.iter().all(|function| self.ops.contains(&function.op()))
             && !self.kernel_filter.leaves_some_out()
-            && (self.ranges.is_empty() && self.schedule.is_none())
+            && (self.ranges.is_empty() && self.schedule.is_none() && self.prepared_ops.is_none())
     }
 }
 
@@ -130,48 +135,25 @@ impl<V: Variables> ConfigReader<V> {
     }
 
     fn retention(&mut self) -> Retention {
-        let (cap, last) = (self.value(vars::MAX_SIZE), self.optional(vars::KEEP_LAST));
-        match (self.value(vars::TOTALS_ONLY), last) {
+        match (self.value(vars::TOTALS_ONLY), self.optional(vars::KEEP_LAST)) {
             (true, _) => Retention::Totals,
-            (false, Some(bytes)) => Retention::Last { bytes },
-            (false, None) => Retention::Capped { bytes: cap },
+            (false, Some(amount)) => Retention::Last(amount),
+            (false, None) => Retention::Capped,
         }
     }
 
-    /// Returns the kinds and the operations to trace. An include pattern narrows only the kinds in
-    /// which it matches something.
-    fn selection(&mut self, named: Option<Vec<Kind>>, switches: &Switches) -> (Vec<Kind>, Vec<Op>) {
-        let include = self.optional(vars::INCLUDE).unwrap_or_default();
-        let exclude = self.optional(vars::EXCLUDE).unwrap_or_default();
-        let matches = |patterns: &[WildMatch], op: Op| {
-            patterns.iter().any(|pattern| pattern.matches(op.name()))
-        };
-        // The HIP calls that the compiler adds are mostly noise.
-        let is_on_by_default = |op, kind: Kind| {
-            kind.is_traced_by_default()
-                && (!rocprof_source_hip::HipTable::Compiler.has(op) || matches(&include, op))
-        };
-        let list = self.variables.text(vars::TRACE.name).unwrap_or_default();
-        let names_default = items(&list).any(|word| word.eq_ignore_ascii_case(DEFAULT_KINDS));
-        let (mut kinds, mut ops) = (Vec::new(), Vec::with_capacity(Op::COUNT));
-        for kind in Kind::ALL {
-            let is_named = named.as_ref().map(|kinds| kinds.contains(&kind));
-            let is_chosen = |&op: &Op| {
-                let by_default = || !switches.replace_default && is_on_by_default(op, kind);
-                let is_listed =
-                    is_named.map(|it| it || names_default && is_on_by_default(op, kind));
-                switches.of(op).or(is_listed).unwrap_or_else(by_default)
-            };
-            let is_narrowed =
-                !include.is_empty() && Op::of_kind(kind).any(|op| matches(&include, op));
-            let is_kept =
-                |&op: &Op| (!is_narrowed || matches(&include, op)) && !matches(&exclude, op);
-            if Op::of_kind(kind).any(|op| is_chosen(&op)) {
-                kinds.push(kind);
-                ops.extend(Op::of_kind(kind).filter(is_chosen).filter(is_kept));
-            }
+    /// Decides what a capture may choose. Unless kinds are named, that is every kind but PyTorch's
+    /// operators, which PyTorch makes slower for any observer.
+    fn prepare_for_standby(&mut self, config: &mut Config, has_named_kinds: bool) {
+        if !has_named_kinds {
+            config.kinds = Kind::ALL.into_iter().filter(|&kind| kind != Kind::Torch).collect();
         }
-        (kinds, ops)
+        let of_kinds = config.kinds.iter().flat_map(|&kind| Op::of_kind(kind));
+        config.prepared_ops = Some(of_kinds.collect());
+        if config.schedule.take().is_some() {
+            let (period, standby) = (vars::COLLECTION_PERIOD, vars::STANDBY);
+            self.warnings.push(format!("{period} is ignored, since {standby} is on"));
+        }
     }
 }
 

@@ -91,8 +91,8 @@ pub(crate) fn is_privileged() -> bool {
 }
 
 /// Returns whether the built-in tracer is to run. Preloading the library starts it, unless plugins
-/// are listed. Linking or opening the library does not, unless kinds are named. Our stand-in for
-/// rocprofv3's tool library always starts it.
+/// are listed. Linking or opening the library does not, unless kinds are named or it is to be on
+/// standby. Our stand-in for rocprofv3's tool library always starts it.
 pub(crate) fn asks_for_tracer(library: &Path) -> bool {
     let is_preloaded = || {
         let lists = [get("LD_PRELOAD"), loader_preload_option()];
@@ -102,6 +102,7 @@ pub(crate) fn asks_for_tracer(library: &Path) -> bool {
         paths.any(|path| is_ours(Path::new(OsStr::from_bytes(path)).file_name()))
     };
     vars::TRACE.is_set(&environment)
+        || vars::STANDBY.is_on(&environment)
         || !vars::TOOL_LIBRARIES.is_set(&environment) && is_preloaded()
         || library_names::is_tool_library_loaded()
 }

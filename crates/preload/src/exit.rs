@@ -75,13 +75,14 @@ extern "C" fn at_exit(status: c_int, _: *mut c_void) {
 
 fn finish() {
     transparently(|| {
-        let program = (is_tracing() || rocprof_client_tracer::has_had_children()).then(|| {
+        let has_trace = is_tracing() && !rocprof_client_tracer::is_idle_on_standby();
+        let program = (has_trace || rocprof_client_tracer::has_had_children()).then(|| {
             rocprof_client_tracer::note_exit();
             EndedProgram::take_over()
         });
         rocprof_core::finish(exit_now);
         rocprof_client_tracer::fold_dead_processes();
-        if let Some(names) = rocprof_source_roctx::unmatched_names().filter(|_| is_tracing()) {
+        if let Some(names) = rocprof_source_roctx::unmatched_names().filter(|_| has_trace) {
             warn(format_args!(
                 "warning: no range matched {}={names}, so nothing is traced",
                 rocprof_settings::vars::RANGE

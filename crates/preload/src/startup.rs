@@ -4,10 +4,10 @@
 
 use crate::config::Config;
 use crate::{clients, environment, exit, exports, library_names, log, runtime_flags};
-use rocprof_client_tracer::{Export, note_chosen_ranges, periods};
+use rocprof_client_tracer::{Export, Plugins, Standby, periods};
 use rocprof_core::{Setup, Source, current_tid, is_kind_selected};
 use rocprof_os::transparently;
-use rocprof_record::{Kind, Op};
+use rocprof_record::Kind;
 use rocprof_settings::{Job, LogLevel, Variables, vars};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU32;
@@ -123,6 +123,15 @@ pub(crate) fn expect_clients() {
 /// then makes the summary and the exports.
 fn start_tracer(config: Config, job: Job, library: &Path, launch: Option<PathBuf>) {
     let (is_launched, is_preloaded) = (launch.is_some(), exports::exit::is_interposed());
+    let standby = config.prepared_ops.as_ref().map(|prepared| {
+        rocprof_client_sdk::expect_attaching();
+        let plugins = Plugins {
+            set_attached: rocprof_client_sdk::set_attached,
+            have_caught_up: rocprof_client_sdk::has_attaching_caught_up,
+        };
+        Standby { control: Standby::of(&config.ops, prepared, &config.ranges), plugins }
+    });
+    let takes_range_name = config.kernel_filter.takes_range_name;
     let settings = rocprof_client_tracer::Settings {
         is_unfiltered: config.is_unfiltered(),
         collection: config.collection(),
@@ -131,6 +140,11 @@ fn start_tracer(config: Config, job: Job, library: &Path, launch: Option<PathBuf
         has_launcher: is_launched,
         directory: launch.unwrap_or_else(|| environment::run_directory(config.directory, job)),
         retention: config.retention,
+        max_bytes: config.max_bytes,
+        slow_steps: config.slow_steps,
+        standby,
+        kernel_filter: config.kernel_filter,
+        ranges: config.ranges,
         backlog_bytes: config.backlog_bytes,
         sees_immediate_exit: is_preloaded,
         export: if is_launched { Export::Never } else { config.export },
@@ -148,7 +162,6 @@ fn start_tracer(config: Config, job: Job, library: &Path, launch: Option<PathBuf
     if settings.kinds.contains(&Kind::Scratch) {
         rocprof_source_hsa::tolerate_missing_scratch_events();
     }
-    let has_gpu_work = config.ops.iter().any(|&op| op.runs_on_gpu() || op == Op::GRAPH_LAUNCH);
     if let Some(context) = rocprof_client_tracer::start(settings, config.ops) {
         if config.stores_hip_arguments {
             rocprof_source_hip::store_arguments(context);
@@ -156,18 +169,15 @@ fn start_tracer(config: Config, job: Job, library: &Path, launch: Option<PathBuf
         if config.stores_stacks {
             rocprof_stacks::enable(context, is_preloaded);
         }
-        rocprof_source_roctx::filter_by_range(context, &config.ranges, note_chosen_ranges);
-        if config.kernel_filter.takes_range_name {
+        if takes_range_name {
             exports::roctx::let_marks_name_kernels();
         }
-        config.kernel_filter.apply_to(context, config.kernel_names);
         if let Some(request) = config.counters {
             rocprof_client_tracer::count_for_tracer(context, request);
         }
         if let Some(schedule) = config.schedule {
             periods::set(schedule, context);
         }
-        context.select_without_records(has_gpu_work.then_some(Op::HIP_ORIGIN));
     }
     if rocprof_source_hsa::is_wanted() {
         environment::offer_to_hsa(library);

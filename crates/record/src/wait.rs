@@ -105,6 +105,11 @@ impl WaitCounters {
         count.fetch_add(1, Relaxed);
     }
 
+    /// Starts all totals again from zero.
+    pub fn clear(&self) {
+        self.0.iter().flatten().for_each(|word| word.store(0, Relaxed));
+    }
+
     /// Returns the present totals.
     pub fn load(&self) -> Waits {
         let words = self.0.each_ref().map(|total| total.each_ref().map(|word| word.load(Relaxed)));

@@ -4,10 +4,10 @@
 //! library reads nothing else, so what a flag does, its variable does under a bare `LD_PRELOAD`.
 //!
 //! ```
-//! use rocprof_settings::vars;
+//! use rocprof_settings::{Amount, vars};
 //!
 //! let environment = |name: &str| (name == vars::KEEP_LAST.name).then(|| "64M".into());
-//! assert_eq!(vars::KEEP_LAST.get(&environment), Some(64 << 20));
+//! assert_eq!(vars::KEEP_LAST.get(&environment), Some(Amount::Bytes(64 << 20)));
 //! assert_eq!(vars::RING_SIZE.value(&environment), 256 << 10);
 //! ```
 //!
@@ -22,6 +22,7 @@ mod parse;
 mod placeholders;
 mod runtime_flags;
 mod schedule;
+mod selection;
 mod setting;
 mod unsupported;
 pub mod vars;
@@ -30,12 +31,13 @@ pub use job::Job;
 pub use keywords::*;
 pub use lineage::{Lineage, Membership, Origin};
 pub use numbers::Numbers;
-pub use parse::{DEFAULT_KINDS, PATTERN_SEPARATOR};
+pub use parse::{Amount, DEFAULT_KINDS, PATTERN_SEPARATOR, time};
 pub use placeholders::{
     Placeholder, ProcessInfo, expand, expand_variables, host_name, local_time, placeholders_in,
 };
 pub use runtime_flags::{RuntimeFlag, RuntimeFlags};
 pub use schedule::{Phase, Schedule};
+pub use selection::Selection;
 pub use setting::{BadValue, Declaration, Parsed, Reader, Setting};
 pub use unsupported::{UNSUPPORTED_FORMAT, Unsupported, find_unsupported, skipped_line};
 

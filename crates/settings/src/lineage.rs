@@ -69,6 +69,25 @@ impl Lineage {
         Self(vec![Origin::here(job, true)])
     }
 
+    /// Returns a number that all the processes of a job have, on all its hosts.
+    pub fn job_key(&self) -> u64 {
+        let own_key = |root: &Origin| root.time ^ u64::from(root.pid) << 42;
+        self.0.first().map_or(0, |root| root.membership.map_or(own_key(root), |it| it.job))
+    }
+
+    /// Returns the ID of the outermost process, which may be on another host.
+    pub fn root_pid(&self) -> Option<u32> {
+        self.0.first().map(|root| root.pid)
+    }
+
+    /// Returns the lineage of a part of this job that is a run of its own, such as a capture. The
+    /// parts that have the same `number` are one run.
+    pub fn of_part(&self, number: u64) -> Self {
+        let key = self.job_key();
+        let pid = (key ^ key >> 32) as u32;
+        Self(vec![Origin { time: number, pid, is_launcher: true, membership: None }])
+    }
+
     /// Adds this process, if it has inherited no origin or is a new rank. Returns whether it did.
     pub fn add_this_process(&mut self, job: &Job) -> bool {
         let is_inherited = self.0.last().is_some_and(|last| {

@@ -76,6 +76,48 @@ pub(crate) fn size(value: &OsStr, valid: RangeInclusive<u64>, in_words: &str) ->
     })
 }
 
+/// Parses a time such as `1.5s` or `200ms`. A bare number is seconds.
+pub fn time(text: &str) -> Result<Duration, &'static str> {
+    const UNITS: [(&str, f64); 6] =
+        [("ns", 1e-9), ("us", 1e-6), ("ms", 1e-3), ("s", 1.0), ("min", 60.0), ("h", 3600.0)];
+    let text = text.trim().to_ascii_lowercase();
+    let in_unit = |(unit, seconds): (&str, f64)| Some((text.strip_suffix(unit)?, seconds));
+    let (number, seconds) = UNITS.into_iter().find_map(in_unit).unwrap_or((&text, 1.0));
+    let number = number.trim().parse::<f64>().ok();
+    let time = number.and_then(|number| Duration::try_from_secs_f64(number * seconds).ok());
+    time.ok_or("expected a number from 0 up, and one of ns, us, ms, s, min or h")
+}
+
+/// Says how much of a run's end is kept.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Amount {
+    /// A size of the trace file.
+    Bytes(u64),
+    /// A length of time.
+    Time(Duration),
+}
+
+/// Parses a size, or a time with its unit. `10m` is a size, and `10min` a time.
+pub(crate) fn amount(value: &OsStr) -> Parsed<Amount> {
+    let text = trimmed(value);
+    let amount = match size_in_bytes(&text) {
+        Some(bytes) => (bytes >= 1 << 20).then_some(Amount::Bytes(bytes)),
+        None if !text.ends_with(char::is_alphabetic) => None,
+        None => time(&text).ok().filter(|time| time.as_millis() >= 100).map(Amount::Time),
+    };
+    let advice = "valid values are 1M or more, in bytes or with K, M, G or T, and 100ms or more, \
+                  with ms, s, min or h";
+    amount.ok_or_else(|| BadValue::new("bad size or time", &text, advice))
+}
+
+/// Parses how many times as much something must be.
+pub(crate) fn factor(value: &OsStr) -> Parsed<f64> {
+    let text = trimmed(value);
+    let factor = text.trim_end_matches(['x', 'X']).parse::<f64>().ok();
+    let factor = factor.filter(|factor| factor.is_finite() && *factor > 1.0);
+    factor.ok_or_else(|| BadValue::new("bad value", &text, "expected a number above 1"))
+}
+
 /// Converts a size to bytes. `64k`, `64KB` and `64 KiB` are all 65,536.
 fn size_in_bytes(text: &str) -> Option<u64> {
     let unit = text.trim_start_matches(|c: char| c.is_ascii_digit());
@@ -192,6 +234,15 @@ mod tests {
         assert_eq!(good, [Some(65536); 6]);
         let bad = ["", "k", "-1", "1.5g", "7x", "3ib", "3bb", "99999999999t"].map(size_in_bytes);
         assert_eq!(bad, [None; 8]);
+    }
+
+    #[test]
+    fn an_amount_is_a_time_only_with_a_unit_of_time() {
+        let read = |text: &str| amount(text.as_ref()).ok();
+        assert_eq!(read("10m"), Some(Amount::Bytes(10 << 20)));
+        assert_eq!(read(" 10 Min"), Some(Amount::Time(Duration::from_secs(600))));
+        assert_eq!(read("1.5s"), Some(Amount::Time(Duration::from_millis(1500))));
+        assert_eq!(["30", "1.5", "1ms", "-3s", "infs", "1.5g"].map(read), [None; 6]);
     }
 
     #[test]

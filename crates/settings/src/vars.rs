@@ -7,7 +7,7 @@
 
 use crate::keywords::*;
 use crate::setting::settings;
-use crate::{Numbers, Schedule, parse};
+use crate::{Amount, Numbers, Schedule, parse};
 use regex_lite::Regex;
 use rocprof_record::Kind;
 use std::ffi::OsString;
@@ -42,6 +42,8 @@ settings! {
             help "Trace kernels through ROCr's intercept queues";
         START_PAUSED = "ROCPROF_START_PAUSED": bool = parse::switch, default "0",
             help "Record nothing until roctxProfilerResume(0) or roctracer_start()";
+        STANDBY = "ROCPROF_STANDBY": bool = parse::switch, default "0",
+            help "Record nothing until rocprof-rs start asks for a capture";
         TOOL_LIBRARIES = "ROCP_TOOL_LIBRARIES": OsString = parse::verbatim,
             help "Load these plugins, with colons between them";
     }
@@ -108,11 +110,14 @@ settings! {
         MAX_SIZE = "ROCPROF_MAX_SIZE": u64 =
             |value| parse::size(value, 64 * KIB..=u64::MAX, "64K or more"), default "4G",
             help "Limit each process's trace file to this size";
-        KEEP_LAST = "ROCPROF_KEEP_LAST": u64 =
-            |value| parse::size(value, MIB..=u64::MAX, "1M or more"),
-            help "Keep only the last records, such as 64M of them";
+        KEEP_LAST = "ROCPROF_KEEP_LAST": Amount = parse::amount,
+            help "Keep only the last records, such as 64M or 30s of them";
         TOTALS_ONLY = "ROCPROF_TOTALS_ONLY": bool = parse::switch, default "0",
-            help "Keep only the totals of the records";
+            help "Keep only the totals of the records, for the run and for each step";
+        SNAPSHOT_ON_SLOW_STEP = "ROCPROF_SNAPSHOT_ON_SLOW_STEP": f64 = parse::factor,
+            help "Take a snapshot when a step takes this many times as long as the median";
+        SNAPSHOT_LIMIT = "ROCPROF_SNAPSHOT_LIMIT": NonZero<u32> = parse::positive, default "3",
+            help "Let each process take at most this many snapshots of slow steps";
         // Half of the smallest ring must hold the longest text.
         RING_SIZE = "ROCPROF_RING_SIZE": u64 =
             |value| parse::size(value, 64 * KIB..=GIB, "64K to 1G"), default "256K",

@@ -1,5 +1,6 @@
 //! Notes the open ranges and the stack of each kernel launch that a capture takes into a graph.
 
+use crate::conditions::Condition;
 use crate::graph_observer::{self, observer};
 use crate::payload::Payload;
 use rocprof_core::{Callee, Slot, Thread, clock, interest, is_selected};
@@ -9,12 +10,9 @@ use rocprof_source_hsa::{CapturedLaunch, CapturedRange};
 use rocprof_source_hsa::{forget_captured_launches, set_captured_launches, update_captured_stacks};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::ptr::with_exposed_provenance;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 static CAPTURES: PerProcess<Mutex<Captures>> = PerProcess::new();
-/// The number of captures in progress.
-static IN_PROGRESS: AtomicU32 = AtomicU32::new(0);
 
 #[derive(Default)]
 struct Captures {
@@ -33,10 +31,10 @@ struct Capture {
     launches: Vec<CapturedLaunch>,
 }
 
-/// Returns a word that is not zero while every call on a stream must go through [`follow`].
+/// Returns whether every call on a stream must go through [`follow`].
 #[inline(always)]
-pub(crate) fn in_progress() -> u32 {
-    IN_PROGRESS.load(Relaxed)
+pub(crate) fn is_any_in_progress() -> bool {
+    Condition::CapturesGraph.holds()
 }
 
 /// Returns the number of the capture that has the stream with this number. A capture has the number
@@ -72,7 +70,7 @@ pub(crate) unsafe fn follow(
         let mut captures = lock(CAPTURES.get());
         // SAFETY: the caller's promise, and the call has returned.
         unsafe { captures.note(function, payload, stream) };
-        IN_PROGRESS.store(captures.in_progress.len() as u32, Relaxed);
+        Condition::CapturesGraph.set(!captures.in_progress.is_empty());
     });
 }
 

@@ -14,7 +14,7 @@ pub(crate) fn contexts(function: HipFunction) -> Option<ContextSet> {
     let (signature, contexts) = (Signature::of(function), interest(function.op()));
     let suits = match signature.role {
         Role::Plain => true,
-        Role::UsesStream => !streams::is_use_reported() && captures::in_progress() == 0,
+        Role::UsesStream => !streams::is_use_reported() && !captures::is_any_in_progress(),
         _ => false,
     };
     // A function's first call takes the general path, which describes it and starts the clients.

@@ -10,6 +10,7 @@
 //!
 //! 1. `version`: reads HIP's version from its files.
 //! 1. `library`: finds the loaded runtime.
+//! 1. `conditions`: says when a wrapper has work to do although no context wants its call.
 //! 1. `role`: says what each function means for streams, graphs and kernels.
 //! 1. `signature`: has each function's parameters, result and table.
 //! 1. `payload`: holds one call's parameters and result.
@@ -33,6 +34,7 @@
 mod arguments;
 mod attach;
 mod captures;
+mod conditions;
 mod copies;
 mod deferred;
 mod dispatch;

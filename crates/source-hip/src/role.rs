@@ -140,18 +140,18 @@ impl Role {
         }
     }
 
-    /// Returns whether that wrapper has work to do at this moment.
+    /// Returns the contexts for which that wrapper has work to do at this moment.
     #[inline(always)]
-    pub(crate) fn is_wanted(self) -> bool {
+    pub(crate) fn wanted_by(self) -> ContextSet {
         match self {
-            Self::Plain => false,
-            Self::CreatesStream | Self::DestroysStream | Self::RegistersKernel => true,
-            Self::Captures | Self::InstantiatesGraph | Self::DestroysGraph => true,
-            Self::RegistersMemory | Self::UnregistersMemory => true,
+            Self::Plain => ContextSet::NONE,
+            Self::CreatesStream | Self::DestroysStream | Self::RegistersKernel => ContextSet::ALL,
+            Self::Captures | Self::InstantiatesGraph | Self::DestroysGraph => ContextSet::ALL,
+            Self::RegistersMemory | Self::UnregistersMemory => ContextSet::ALL,
             // Tracing may resume in the middle of a graph launch, and its last packet then needs
             // the care that `GraphLaunch` takes.
-            Self::LaunchesGraph | Self::LaunchesGraphOnOwnStream => true,
-            _ => !(interest(Op::KERNEL) | interest(Op::HIP_ORIGIN) | interest(USE)).is_empty(),
+            Self::LaunchesGraph | Self::LaunchesGraphOnOwnStream => ContextSet::ALL,
+            _ => interest(Op::KERNEL) | interest(Op::HIP_ORIGIN) | interest(USE),
         }
     }
 }

@@ -75,7 +75,7 @@ pub fn capture_of(handle: u64) -> u32 {
         transparently(|| captures::number_for(stream_number(handle))).flatten().unwrap_or(0)
     }
 
-    if captures::in_progress() == 0 { 0 } else { search(handle) }
+    if captures::is_any_in_progress() { search(handle) } else { 0 }
 }
 
 fn stream_data(number: u32, handle: u64) -> rocprofiler_callback_tracing_hip_stream_data_t {
@@ -159,7 +159,7 @@ pub(crate) unsafe fn follow(function: HipFunction, payload: *mut Payload, mut ca
             Role::LaunchesGraph | Role::LaunchesGraphOnOwnStream => {
                 graphs::launch(payload, &mut callee)
             }
-            role if role == Role::Captures || captures::in_progress() != 0 => {
+            role if role == Role::Captures || captures::is_any_in_progress() => {
                 captures::follow(function, payload, stream, &mut callee);
                 if function == HipFunction::hipGraphExecUpdate {
                     graphs::note_update(payload);

@@ -72,8 +72,8 @@ pub use captured_ranges::{
     forget_captured_launches, set_captured_launches, update_captured_stacks,
 };
 pub use code_objects::{CodeObject, ExecutableId, HostFunction, KernelSymbol, Observer};
-pub use code_objects::{KernelRules, name_next_kernels, set_kernel_rules};
-pub use code_objects::{code_objects_of, executables, observe_executables};
+pub use code_objects::{KernelRules, KernelTests, set_capture_tests, set_kernel_rules};
+pub use code_objects::{code_objects_of, executables, name_next_kernels, observe_executables};
 pub use host_memory::{CopyCall, set_registered};
 pub use interval::Interval;
 pub use kernel_observer::{KernelLaunch, KernelObserver, observe_kernels};

@@ -1,18 +1,26 @@
 //! `ROCPROF_RANGE`: a context records only what begins inside ranges with certain names.
 //!
 //! The core asks [`is_inside`] at each event. Ranges are matched even while nobody traces them,
-//! since tracing may be resumed inside one.
+//! since tracing may be resumed inside one. Each capture of a process on standby may have a filter
+//! of its own, which knows only the ranges that begin after it.
 
 use crate::message::Message;
 use crate::nesting::range_nesting;
 use rocprof_core::{Context, Thread};
-use rocprof_os::transparently;
-use rocprof_record::{Kind, Op};
+use rocprof_os::{List, transparently};
+use rocprof_record::Kind;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
 use wildmatch::WildMatch;
 
-static FILTER: OnceLock<NameFilter> = OnceLock::new();
+/// Every filter that has been used. None is freed, since a thread may be matching against it.
+static FILTERS: List<NameFilter> = List::new();
+/// The one of those that applies now, or null.
+static FILTER: AtomicPtr<NameFilter> = AtomicPtr::new(std::ptr::null_mut());
+/// How often [`FILTER`] has changed.
+static CHANGES: AtomicU32 = AtomicU32::new(0);
+static ON_CHANGE: OnceLock<fn(bool)> = OnceLock::new();
 /// How many process-wide ranges that passed the filter are open. Each counts for every thread.
 static OPEN_PROCESS_RANGES: AtomicUsize = AtomicUsize::new(0);
 /// The number of those, and of the threads that are in a recorded range that passed the filter.
@@ -22,36 +30,41 @@ struct NameFilter {
     as_given: String,
     patterns: Vec<WildMatch>,
     has_matched: AtomicBool,
-    on_change: fn(bool),
 }
 
-/// Makes `context` record only inside ranges that match `names`. Call it before the first event.
+fn current() -> Option<&'static NameFilter> {
+    // SAFETY: the pointer is null, or to one of the filters.
+    unsafe { FILTER.load(Acquire).as_ref() }
+}
+
+/// Makes `context` record only inside ranges that match `names`, or everywhere if there are none.
+/// The context must select ranges, by which other threads' work is known to be inside.
 ///
 /// The names may have `*` and `?`. They are separated by `;`, because C++ names have commas.
-/// `on_change` learns whether any such range is open in the process.
+/// `on_change` learns whether any such range is open in the process, and true if there are no names.
 pub fn filter_by_range(context: Context, names: &str, on_change: fn(bool)) {
     let patterns = names.split(';').map(str::trim).filter(|name| !name.is_empty());
     let patterns: Vec<WildMatch> = patterns.map(WildMatch::new).collect();
-    if patterns.is_empty() {
-        return;
-    }
-    let filter =
-        NameFilter { as_given: names.to_owned(), patterns, has_matched: false.into(), on_change };
-    if FILTER.set(filter).is_ok() {
-        on_change(false);
-        context.set_range_filter(is_inside);
-        // Work that another thread submits is known to be inside by its range's record.
-        context.select([Op::RANGE]);
+    let filter = (!patterns.is_empty()).then(|| {
+        let new = NameFilter { as_given: names.to_owned(), patterns, has_matched: false.into() };
+        FILTERS.iter().find(|known| known.as_given == names).unwrap_or_else(|| FILTERS.push(new))
+    });
+    let pointer = filter.map_or(std::ptr::null(), std::ptr::from_ref).cast_mut();
+    if FILTER.swap(pointer, SeqCst) != pointer {
+        CHANGES.fetch_add(1, SeqCst);
+        ON_CHANGE.get_or_init(|| on_change);
+        report_open_ranges();
+        context.set_range_filter(filter.map(|_| is_inside as _));
     }
 }
 
 /// Returns the filter's names, if no range has matched any of them.
 pub fn unmatched_names() -> Option<&'static str> {
-    FILTER.get().filter(|filter| !filter.has_matched.load(Relaxed)).map(|filter| &*filter.as_given)
+    current().filter(|filter| !filter.has_matched.load(Relaxed)).map(|filter| &*filter.as_given)
 }
 
 pub(crate) fn describe(thread: &mut Thread) {
-    if let Some(filter) = FILTER.get() {
+    if let Some(filter) = current() {
         let message = format!("work is traced only under ranges named {}", filter.as_given);
         thread.note(Kind::Marker.name(), false, &message);
     }
@@ -59,11 +72,19 @@ pub(crate) fn describe(thread: &mut Thread) {
 
 #[inline(always)]
 pub(crate) fn is_set() -> bool {
-    FILTER.get().is_some()
+    !FILTER.load(Relaxed).is_null()
+}
+
+/// Returns the depth inside this thread's outermost range that passed the present filter, or zero.
+#[inline(always)]
+fn filter_depth() -> u32 {
+    let nesting = range_nesting();
+    let is_current = nesting.filter_changes.get() == CHANGES.load(Relaxed);
+    if is_current { nesting.filter_depth.get() } else { 0 }
 }
 
 fn is_inside() -> Option<bool> {
-    let (depth, filter_depth) = (range_nesting().depth.get(), range_nesting().filter_depth.get());
+    let (depth, filter_depth) = (range_nesting().depth.get(), filter_depth());
     let is_inside = (1..=depth).contains(&filter_depth) || OPEN_PROCESS_RANGES.load(Relaxed) != 0;
     (is_inside || depth > 0).then_some(is_inside)
 }
@@ -72,7 +93,7 @@ fn is_inside() -> Option<bool> {
 #[cold]
 #[inline(never)]
 pub(crate) fn matches(message: Message) -> bool {
-    let Some(filter) = FILTER.get() else { return false };
+    let Some(filter) = current() else { return false };
     // Only the part before the first invalid UTF-8 counts: converting would allocate.
     let name = message.bytes().utf8_chunks().next().map_or("", |chunk| chunk.valid());
     let is_match =
@@ -86,9 +107,9 @@ pub(crate) fn matches(message: Message) -> bool {
 /// Notes a push, before its record begins. `depth` counts the new range.
 #[inline(always)]
 pub(crate) fn pushed(message: Message, depth: u32) {
-    let filter_depth = &range_nesting().filter_depth;
-    if is_set() && !(1..depth).contains(&filter_depth.get()) {
-        filter_depth.set(if matches(message) { depth } else { 0 });
+    if is_set() && !(1..depth).contains(&filter_depth()) {
+        range_nesting().filter_changes.set(CHANGES.load(Relaxed));
+        range_nesting().filter_depth.set(if matches(message) { depth } else { 0 });
     }
 }
 
@@ -96,7 +117,7 @@ pub(crate) fn pushed(message: Message, depth: u32) {
 #[inline(always)]
 pub(crate) fn recorded(depth: u32) {
     let nesting = range_nesting();
-    if (1..=depth).contains(&nesting.filter_depth.get()) && nesting.counted_depth.get() == 0 {
+    if is_set() && (1..=depth).contains(&filter_depth()) && nesting.counted_depth.get() == 0 {
         nesting.counted_depth.set(depth);
         count(true);
     }
@@ -114,17 +135,28 @@ pub(crate) fn popped(left: u32) {
 #[cold]
 #[inline(never)]
 fn count(opens: bool) {
-    let Some(filter) = FILTER.get() else { return };
     _ = if opens { OPEN_RANGES.fetch_add(1, SeqCst) } else { OPEN_RANGES.fetch_sub(1, SeqCst) };
-    let mut is_any_open = OPEN_RANGES.load(SeqCst) > 0;
+    report_open_ranges();
+}
+
+fn report_open_ranges() {
+    let Some(on_change) = ON_CHANGE.get() else { return };
+    let is_collecting = || OPEN_RANGES.load(SeqCst) > 0 || FILTER.load(SeqCst).is_null();
+    let mut reported = is_collecting();
     // Another thread's report may cross this one, so it is repeated until it is still true.
     loop {
-        (filter.on_change)(is_any_open);
-        if is_any_open == (OPEN_RANGES.load(SeqCst) > 0) {
+        on_change(reported);
+        if reported == is_collecting() {
             return;
         }
-        is_any_open = !is_any_open;
+        reported = !reported;
     }
+}
+
+/// Returns whether a process-wide range that passed any filter is open.
+#[inline(always)]
+pub(crate) fn has_process_ranges() -> bool {
+    OPEN_PROCESS_RANGES.load(Relaxed) != 0
 }
 
 /// Notes the start of a process-wide range that [`matches()`].

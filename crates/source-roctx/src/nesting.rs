@@ -12,6 +12,8 @@ pub(crate) struct Nesting {
     /// The depth inside the outermost range that passed the filter, or zero. A pop does not reset
     /// it: it is stale while it is above `depth`, and the next push replaces it.
     pub(crate) filter_depth: Cell<u32>,
+    /// How often the filter had been changed when `filter_depth` was set.
+    pub(crate) filter_changes: Cell<u32>,
     /// The depth of the range for which the filter counts this thread as collecting, or zero.
     pub(crate) counted_depth: Cell<u32>,
 }

@@ -128,6 +128,7 @@ pub(crate) fn forked() {
 pub fn start(message: Message) -> u64 {
     static UNTRACED: AtomicU64 = AtomicU64::new(1 << NUMBER_BITS);
     let contexts = interest(Op::PROCESS_RANGE);
+    Thread::notice_request(contexts);
     let traced = if filter::is_set() && filter::matches(message) {
         start_matching(message, contexts)
     } else if contexts.is_empty() {
@@ -280,7 +281,7 @@ fn close(
 ) {
     let start = pending.slot().start();
     thread.close::<1>(pending, start.0, end.0);
-    if filter::is_set()
+    if filter::has_process_ranges()
         && table.entry(range_id as u16).is_some_and(|it| it.passes_filter.swap(false, Relaxed))
     {
         filter::process_range_stopped();

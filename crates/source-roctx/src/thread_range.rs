@@ -62,6 +62,7 @@ extern "C-unwind" fn push_traced(message: Message, contexts: u32) -> c_int {
 
 #[inline(never)]
 extern "C-unwind" fn push_slow_path(message: Message, contexts: u32) -> c_int {
+    Thread::notice_request(ContextSet(contexts));
     let (depth, nesting) = (deepen(message), range_nesting());
     Thread::with(ContextSet(contexts), |thread, contexts| {
         // A thread whose ranges the filter leaves out still makes the process's range ambiguous, so
@@ -81,6 +82,7 @@ extern "C-unwind" fn push_slow_path(message: Message, contexts: u32) -> c_int {
 
 #[inline(never)]
 extern "C-unwind" fn push_with_callbacks(message: Message, contexts: u32) -> c_int {
+    Thread::notice_request(ContextSet(contexts));
     let (depth, nesting) = (deepen(message), range_nesting());
     let outer = nesting.traced_depth.get();
     let mut payload = message.payload();

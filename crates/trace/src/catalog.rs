@@ -163,6 +163,10 @@ impl Catalog {
         }
     }
 
+    pub fn forget_pauses(&mut self) {
+        self.pauses = Pauses::default();
+    }
+
     /// Returns the name that the program gave a HIP stream, or else its number.
     pub fn stream_name(&self, number: u64, texts: &Texts) -> String {
         let label = self.stream_names.get(&number).and_then(|&id| texts.get(id));

@@ -14,6 +14,8 @@ pub enum Ending {
     ImmediateExit(u8),
     /// This signal ended the process.
     Signal(u8),
+    /// The trace is a snapshot, and its process had not ended.
+    NotYet,
 }
 
 impl Ending {
@@ -23,6 +25,7 @@ impl Ending {
             Self::Exit => 1,
             Self::ImmediateExit(status) => 2 | u64::from(status) << 8,
             Self::Signal(signal) => 3 | u64::from(signal) << 8,
+            Self::NotYet => 4,
         }
     }
 
@@ -31,6 +34,7 @@ impl Ending {
             (1, _) => Self::Exit,
             (2, status) => Self::ImmediateExit(status),
             (3, signal) => Self::Signal(signal),
+            (4, _) => Self::NotYet,
             _ => Self::Unobserved,
         }
     }

@@ -6,12 +6,11 @@
 
 use crate::directory::{as_path, for_each_name};
 use crate::format::{LIVE_EXTENSION, SUCCESSOR_EXTENSION, TRACE_EXTENSION, live};
-use crate::last_seen::{LastSeen, boottime};
+use crate::last_seen::boottime;
 use crate::read::{Chunks, LiveContents, ProcessSegment, TraceBytes};
 use crate::write::{can_hold_live_files, shared_memory};
-use crate::{Chunk, ChunkEncoder, Ending, Metadata, NewTraceFile};
-use rocprof_record::definition::Ended;
-use rocprof_record::{Definition, Loss, Nanos, Record, Records};
+use crate::{Chunk, ChunkEncoder, Ending, Metadata, NewTraceFile, retain_records};
+use rocprof_record::{Definition, Loss, Nanos, Records};
 use std::fs::{File, OpenOptions};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
@@ -120,6 +119,7 @@ struct DeadProcess {
 
 impl DeadProcess {
     /// Returns `None` unless the process is known to be gone, and nobody else is folding its file.
+    /// The file of a process that died on standby has nothing to fold, and is removed here.
     fn open(path: PathBuf) -> Option<Self> {
         let file = open_own(&path).ok()?;
         let metadata = Metadata::decode(ProcessSegment::read(&file)?.texts()?.1).ok()?;
@@ -129,6 +129,10 @@ impl DeadProcess {
         let age = status.modified().ok()?.elapsed().unwrap_or_default();
         // The first segment is read again, since only the lock keeps it from changing.
         let process = ProcessSegment::read(&file)?;
+        if !process.has_trace() {
+            let _ = std::fs::remove_file(path);
+            return None;
+        }
         let ((directory, header), name_number) = (process.texts()?, process.name_number());
         Some(Self { path, file, age, directory, name_number, header: header.to_vec(), metadata })
     }
@@ -254,7 +258,9 @@ fn last_chunks(metadata: &Metadata, contents: &LiveContents, mut events: u64) ->
     losses.add(Loss::Unwritten, contents.progress.end.events.saturating_sub(events));
 
     let (mut bytes, mut encoder) = (Vec::new(), ChunkEncoder::new(metadata.contexts()));
+    let mut scratch = Vec::new();
     for (ring, run) in contents.unwritten(|_| 0) {
+        let run = retain_records(run, &mut scratch, |record| metadata.owns(record));
         // The position serves only to join a chunk with a live file.
         let (chunk, _) = encoder.encode(ring, run, 0);
         chunk.append_to(&mut bytes, events);
@@ -262,19 +268,10 @@ fn last_chunks(metadata: &Metadata, contents: &LiveContents, mut events: u64) ->
     }
 
     let mut words = Vec::new();
-    let is_ours = |record: &Record| record.header().contexts().intersects(metadata.contexts());
-    for record in Records(&contents.open).filter(is_ours) {
+    for record in Records(&contents.open).filter(|record| metadata.owns(record)) {
         record.append_to(&mut words);
     }
-    let LastSeen { heartbeat, reaped } = contents.last_seen;
-    let ended = Ended {
-        how: contents.ending.map_or(0, Ending::to_word),
-        is_partial: contents.is_partial,
-        heartbeat_ticks: heartbeat.ticks,
-        heartbeat_nanos: heartbeat.nanos,
-        reaped,
-    };
-    let last = [Definition::Losses(losses), ended.into()];
+    let last = [Definition::Losses(losses), contents.ended().into()];
     for definition in contents.waits.definitions().map(Definition::from).chain(last) {
         definition.append_to(&mut words);
     }

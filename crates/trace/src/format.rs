@@ -2,7 +2,8 @@
 //! little-endian.
 
 use crate::{Instance, Sampling};
-use rocprof_record::{ContextSet, Kind, Schema};
+use rocprof_record::layout::gpu;
+use rocprof_record::{ContextSet, Kind, Record, Records, Schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use std::fmt;
 use std::fs::File;
@@ -68,6 +69,13 @@ pub struct Metadata {
     /// `_exit` is not ours.
     #[serde(default = "yes")]
     pub reports_exit: bool,
+    /// If the trace is a capture, the ticks before which a record is of an earlier one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub capture_since: Option<u64>,
+    /// If the trace is a snapshot, the `CLOCK_BOOTTIME` from which it has every record, or zero if
+    /// it has all that its source had.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub snapshot_since: Option<u64>,
     /// How the samples were taken, if the file has the process's samples and not its events.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sampling: Option<Sampling>,
@@ -199,6 +207,17 @@ impl Metadata {
         ContextSet(1u32.unbounded_shl(self.context.into()))
     }
 
+    /// Returns whether the trace is a capture or a snapshot that begins in the middle of its process.
+    pub fn begins_midway(&self) -> bool {
+        self.capture_since.is_some() || self.snapshot_since.is_some_and(|since| since > 0)
+    }
+
+    /// Returns whether a record in a ring or a slot belongs to this trace.
+    pub fn owns(&self, record: &Record) -> bool {
+        record.header().contexts().intersects(self.contexts())
+            && self.capture_since.is_none_or(|since| !began_before(record, since))
+    }
+
     /// Converts an offset among this file's chunks to one in the stream of all the process's
     /// chunks.
     pub(crate) fn offset_in_stream(&self, chunk_bytes: u64) -> u64 {
@@ -213,6 +232,28 @@ impl fmt::Display for Metadata {
             None => write!(out, "{} (pid {})", self.program, self.pid),
         }
     }
+}
+
+/// Returns whether a record is an event that began, or was launched, before those ticks.
+#[inline]
+pub fn began_before(record: &Record, ticks: u64) -> bool {
+    let began = if record.op().runs_on_gpu() { record.arg(gpu::LAUNCHED) } else { record.start() };
+    record.op().is_event() && began < ticks
+}
+
+/// Returns the records that pass a test. They are copied to `scratch` only if some do not.
+#[inline]
+pub fn retain_records<'a>(
+    words: &'a [u64],
+    scratch: &'a mut Vec<u64>,
+    is_kept: impl Fn(&Record) -> bool,
+) -> &'a [u64] {
+    if Records(words).all(|record| is_kept(&record)) {
+        return words;
+    }
+    scratch.clear();
+    Records(words).filter(is_kept).for_each(|record| record.append_to(scratch));
+    scratch
 }
 
 pub(crate) fn checksum(bytes: &[u8]) -> u64 {
@@ -384,11 +425,18 @@ pub(crate) mod live {
     pub(crate) const HEARTBEAT_COUNT: usize = 9;
     /// When the process's parent learnt that a signal had ended it, or zero.
     pub(crate) const REAPED: usize = 14;
+    /// In a process on standby, one of the next two values. In any other, zero.
+    pub(crate) const STANDBY: usize = 15;
+    /// No capture is open, so the file has no trace.
+    pub(crate) const NO_CAPTURE: u64 = 1;
+    pub(crate) const IN_CAPTURE: u64 = 2;
     pub(crate) const LOSSES: usize = 16;
     pub(crate) const WAITS: usize = 32;
     /// The number of changes to the progress. Two copies of the progress follow, which are written
     /// alternately.
     pub(crate) const PROGRESS_COUNT: usize = 64;
+    /// Three words that take the place of [`TEXTS_START`] and the two after it, during a capture.
+    pub(crate) const CAPTURE_TEXTS: usize = 73;
     /// The number of words that this release puts before the texts.
     pub(crate) const FIXED_WORDS: usize = 80;
 

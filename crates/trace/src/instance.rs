@@ -73,7 +73,7 @@ impl Instance {
     /// Returns whether the process still runs, or `None` if it is on another host, in another
     /// container, or of an earlier boot. A process that no longer maps its `live_file` has called
     /// `exec`.
-    pub(crate) fn is_running(&self, pid: u32, live_file: Option<&OsStr>) -> Option<bool> {
+    pub fn is_running(&self, pid: u32, live_file: Option<&OsStr>) -> Option<bool> {
         if !self.is_local() {
             return None;
         }

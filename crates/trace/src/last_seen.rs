@@ -36,7 +36,7 @@ impl LastSeen {
 }
 
 /// Reads this host's `CLOCK_BOOTTIME`.
-pub(crate) fn boottime() -> Nanos {
+pub fn boottime() -> Nanos {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: `time` is valid for writing.
     unsafe { libc::clock_gettime(libc::CLOCK_BOOTTIME, &mut time) };

@@ -53,6 +53,12 @@ pub fn is_name_of_step(name: &str) -> bool {
     ends_with_one_of(name, &STEP_WORDS)
 }
 
+/// Returns whether a name is that of one of PyTorch's operators. An operator repeats with inputs of
+/// many sizes, so its longer calls would pass for slow steps.
+pub fn is_name_of_operator(name: &str) -> bool {
+    ["aten::", "autograd::", "c10d::", "nccl:"].iter().any(|start| name.starts_with(start))
+}
+
 /// Returns where a name has whole numbers, and whether each follows a word such as `step`. Digits
 /// that are part of another word, as in `conv2d` or `fp16`, are no number.
 fn numbers_in(name: &str) -> impl Iterator<Item = (Range<usize>, bool)> {

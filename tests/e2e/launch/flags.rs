@@ -184,7 +184,7 @@ fn a_bad_command_line_is_named_before_the_program_runs() {
         ("--kernel-iteration-range [3-1] -- echo ran", "--kernel-iteration-range"),
         ("--profile-mpi-ranks all -- echo ran", "such as 1-3,8"),
         ("--trace kernal -- echo ran", "valid kinds are"),
-        ("--keep-last 12 -- echo ran", "--keep-last: bad size \"12\"; valid values are 1M or more"),
+        ("--keep-last 12 -- echo ran", "--keep-last: bad size or time \"12\"; valid values are 1M"),
         ("--keep-last lots echo ran", "--keep-last: bad size"),
         ("--pmc-group-interval 0 -- echo ran", "--pmc-group-interval: bad value"),
         ("--kernel-trace echo ran", "the program goes after --"),

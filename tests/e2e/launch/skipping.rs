@@ -68,7 +68,6 @@ fn a_flag_that_asks_for_nothing_that_we_lack_gets_no_line() {
 #[test]
 fn a_job_that_asks_for_nothing_else_is_not_run() {
     assert_contains(&refusal("--att -d out -- echo ran"), "--att is not supported: ");
-    assert_contains(&refusal("-p 1 --kernel-trace"), "--pid is not supported: ");
     let run = script(
         "echo 'jobs: [{advanced_thread_trace: on}, {marker_trace: on}]' >in.yaml
          rocprof-rs -i in.yaml -d out -- sh -c 'echo ran; roctx_pauses a'",

@@ -4,6 +4,7 @@
 //! and a command. The program runs as a child, and stores its traces in a directory of this
 //! launch's own. The summary and the exports follow when it has ended.
 
+mod attach;
 mod kokkos;
 mod preview;
 pub mod program;
@@ -42,6 +43,11 @@ pub fn run(interface: clap::Command, words: Vec<OsString>) -> ExitCode {
     if let Err(error) = runs.iter().try_for_each(preview::print) {
         warn(error);
         return ExitCode::from(OUR_FAILURE);
+    }
+    if let Some((run, chosen)) = runs.iter().find_map(|run| Some(run).zip(run.attach.as_ref())) {
+        let outcome =
+            if run.echoes { Ok(ExitCode::SUCCESS) } else { attach::run(run.clone(), chosen) };
+        return outcome.inspect_err(|error| warn(error)).unwrap_or(ExitCode::from(OUR_FAILURE));
     }
     runs.retain(|run| !run.echoes && !run.command.is_empty());
     if runs.is_empty() {

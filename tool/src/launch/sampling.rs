@@ -4,7 +4,7 @@ use super::request::Request;
 use super::store::Store;
 use crate::warn;
 use rocprof_sampler::{Faults, Refusal, Sampler, Settings};
-use rocprof_settings::{Job, vars};
+use rocprof_settings::{Amount, Job, vars};
 use rocprof_trace::text::counted;
 
 /// Starts the sampler for the program that is about to run, if the request asks for samples.
@@ -12,7 +12,10 @@ pub fn start(request: &Request, store: &Store) -> Result<Option<Sampler>, Refusa
     let settings = |rate| Settings {
         rate,
         directory: store.directory.clone(),
-        max_bytes: vars::KEEP_LAST.get(request).unwrap_or_else(|| vars::MAX_SIZE.value(request)),
+        max_bytes: match vars::KEEP_LAST.get(request) {
+            Some(Amount::Bytes(bytes)) => bytes,
+            Some(Amount::Time(_)) | None => vars::MAX_SIZE.value(request),
+        },
         lineage: store.lineage.clone(),
         job: Job::find(request),
     };

@@ -69,6 +69,19 @@ impl Store {
         }
     }
 
+    /// Stands for the directory of a capture that began at that time.
+    pub fn of_capture(directory: &Path, began: SystemTime) -> Self {
+        let (of_job, lineage, executable) = Default::default();
+        Self { directory: directory.to_owned(), of_job, began, lineage, executable }
+    }
+
+    /// Stands for one of the captures in this store.
+    pub fn with_capture(&self, directory: &Path) -> Self {
+        let executable = self.executable.as_ref().and_then(|file| file.try_clone().ok());
+        let (of_job, lineage) = (self.of_job.clone(), self.lineage.clone());
+        Self { of_job, lineage, executable, ..Self::of_capture(directory, self.began) }
+    }
+
     /// Makes a subdirectory for one of several passes.
     pub fn create_part(&self, name: &str) -> Result<Self, String> {
         let directory = self.directory.join(name);

@@ -1,6 +1,6 @@
 //! `rocprof-rs diff`: shows what got slower from one run to another.
 
-use super::flags::{self, ChosenRun, Naming, Printing, RunSource, Selection, WhichRun};
+use super::flags::{ChosenRun, Naming, Printing, RunSource, Selection, WhichRun};
 use super::summary;
 use crate::warn;
 use clap::Args;
@@ -44,7 +44,7 @@ pub struct Arguments {
     #[arg(long = "by", value_name = "MEASURE", value_parser = measure(), default_value = "total")]
     measure: Measure,
     /// Ignore a change that adds up to less than this over all calls
-    #[arg(long, value_name = "TIME", value_parser = flags::time, default_value = "1ms")]
+    #[arg(long, value_name = "TIME", value_parser = rocprof_settings::time, default_value = "1ms")]
     min_time: Duration,
     #[command(flatten)]
     printing: Printing,

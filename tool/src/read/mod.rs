@@ -2,9 +2,10 @@
 
 pub mod diff;
 pub mod export;
-mod flags;
+pub mod flags;
 pub mod report;
 pub mod runs;
+pub mod snapshot;
 pub mod status;
 pub mod summary;
 

@@ -9,6 +9,8 @@ use serde::Serialize;
 pub struct Steps {
     /// The name of the range that is a step.
     pub name: String,
+    /// Whether the trace has only the totals of each step, and not its records.
+    pub has_only_totals: bool,
     /// The number of processes that have these steps.
     pub processes: u64,
     /// The times of the slow steps with which a process begins. `steady` has all the others.
@@ -49,6 +51,10 @@ pub struct SlowStep {
     pub extra_ns: u64,
     /// The number of processes in which this step was slow with the same first difference.
     pub processes: u64,
+    /// Whether communication took most of the extra time.
+    pub waited: bool,
+    /// Whether it did not, while other processes did wait in the same step.
+    pub is_late: bool,
     /// What took more time than in a typical step, with the likeliest cause first.
     pub differences: Vec<Difference>,
 }

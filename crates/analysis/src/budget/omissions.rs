@@ -78,6 +78,7 @@ impl Omissions {
             beginning: first_that_holds([
                 (has_only_totals || has_totals, "its records are only in totals"),
                 (metadata.earlier_events > 0, "its records were not kept"),
+                (metadata.begins_midway(), "work from before the trace may still have run"),
             ]),
             has_gaps: incomplete.is_none() && !is_serialized(process),
         }

@@ -278,6 +278,7 @@ impl<'a> CommunicationScan<'a> {
         sums.match_parts();
         let Sums { shared, ranks, mut totals, error, .. } = sums;
         let is_whole = process.metadata.earlier_events == 0
+            && !process.metadata.begins_midway()
             && process.pauses().next().is_none()
             && losses.total() == losses.of(Loss::NotCounted)
             && [Kind::Mpi, Kind::Rccl].into_iter().all(|kind| process.keeps_all_of(kind));

@@ -203,8 +203,9 @@ impl<'a> Writer<'a, '_> {
     /// Returns the words that say that some ranks have left a call out, such as `rank 1 never`.
     fn have_not(&self, peers: &[Peer]) -> String {
         let (ranks, verb) = listed(peers.iter().map(|it| self.state(it.state).rank_for(it.rank)));
-        let may_run =
-            |it: &Peer| matches!(self.state(it.state).process.fate, Fate::Running | Fate::Remote);
+        let may_run = |it: &Peer| {
+            matches!(self.state(it.state).process.fate, Fate::Running | Fate::RanOn | Fate::Remote)
+        };
         if peers.iter().any(may_run) {
             format!("{ranks} {verb} not")
         } else {

@@ -3,13 +3,10 @@
 use super::tree::{Label, Node, ROOT, RangeTree};
 use rocprof_record::TextId;
 use rocprof_trace::Texts;
-use rocprof_trace::marker_names::is_name_of_step;
+use rocprof_trace::marker_names::{is_name_of_operator, is_name_of_step};
 
 /// A range repeats if a thread pushes it again this many times.
 const LEAST_REPEATS: u64 = 2;
-/// The beginnings of the names of PyTorch's operators. An operator repeats with inputs of many sizes,
-/// so its longer calls would pass for slow steps.
-const OPERATORS: [&str; 4] = ["aten::", "autograd::", "c10d::", "nccl:"];
 
 /// A range that may be the step. The best is the greatest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -45,7 +42,7 @@ impl RangeTree {
                 continue;
             };
             let text = texts.find(name).unwrap_or_default();
-            if OPERATORS.iter().any(|start| text.starts_with(start)) {
+            if is_name_of_operator(&text) {
                 loops.push(Some((node, true)));
                 continue;
             }

@@ -2,11 +2,11 @@
 
 use super::timer::TimedStep;
 use crate::Section;
-use crate::answers::Difference;
+use crate::answers::{Difference, sum};
 use crate::rows::{RowId, Rows, Sites};
 use crate::scan::plan::ScanPlans;
 use rocprof_record::{Kind, Nanos, TextId, Tid};
-use rocprof_trace::Event;
+use rocprof_trace::{Event, Process, SiteTotal, StepTotals};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 
@@ -64,8 +64,34 @@ impl StepContents {
         }
     }
 
-    /// Returns the differences of the slow step with this index, which took `extra` more time.
-    pub(super) fn differences(&self, index: usize, extra: u64, rows: &Rows) -> Vec<Difference> {
+    /// Adds the stored totals of a step, if it is one of the steps.
+    pub(super) fn add_stored(
+        &mut self,
+        stored: &StepTotals,
+        (process, plans): (&Process, &ScanPlans),
+        sites: &mut Sites,
+    ) {
+        let index = self.steps.binary_search_by_key(&stored.push, |(step, _)| step.push);
+        let Ok(contents) = index.map(|index| self.steps[index].1) else { return };
+        for &SiteTotal { op, variant, site, count, nanos } in &stored.sites {
+            if let Some(operation) = process.metadata.operations.get(op)
+                && let Some(site) = plans.of(operation).site_of(operation, variant, site)
+            {
+                let total = self.contents[contents].entry(sites.row_with_shared_name(site));
+                let total = total.or_default();
+                *total = [total[0].saturating_add(count.into()), total[1].saturating_add(nanos)];
+            }
+        }
+    }
+
+    /// Returns the differences of the slow step with this index, which took `extra` more time. It
+    /// also returns whether communication took most of that.
+    pub(super) fn differences(
+        &self,
+        index: usize,
+        extra: u64,
+        rows: &Rows,
+    ) -> (Vec<Difference>, bool) {
         let typical = &self.contents[self.contents.len() - 1];
         let compare = |(&row, &[count, time_ns]): (&RowId, &[u64; 2])| {
             let [typical_count, typical_nanos] = typical.get(&row).copied().unwrap_or_default();
@@ -87,8 +113,17 @@ impl StepContents {
             let place = has_most.then_some((generality(it.section), it.time_ns));
             (!has_most, place, Reverse(it.extra_ns), it.name.clone())
         });
+        let waited = sum(found.iter().filter(|it| is_communication(it)).map(|it| it.extra_ns));
         found.truncate(MAX_DIFFERENCES);
-        found
+        (found, waited > extra / 2)
+    }
+}
+
+fn is_communication(Difference { section, name, .. }: &Difference) -> bool {
+    match section {
+        Section::Kernels => name.contains("ncclDevKernel"),
+        Section::Calls(api) => [Kind::Mpi, Kind::Rccl].iter().any(|it| it.api() == Some(*api)),
+        _ => false,
     }
 }
 

@@ -10,6 +10,7 @@ const MAX_SLOWEST: usize = 20;
 
 #[derive(Default)]
 pub(super) struct JobSteps {
+    pub(super) has_only_totals: bool,
     processes: u64,
     /// The most steps that any process has.
     count: u64,
@@ -60,8 +61,9 @@ impl JobSteps {
     /// Adds a slow step. Ranks that wait for each other are slow in the same steps, so those with
     /// the same first difference share an entry, and the rank that held them up stands out.
     pub(super) fn add_slow(&mut self, mut slow: SlowStep) {
-        fn identity(slow: &SlowStep) -> (u64, bool, Option<&str>) {
-            (slow.step.number, slow.is_warm_up, slow.differences.first().map(|it| &*it.name))
+        fn identity(slow: &SlowStep) -> (u64, [bool; 2], Option<&str>) {
+            let first = slow.differences.first().map(|it| &*it.name);
+            (slow.step.number, [slow.is_warm_up, slow.waited], first)
         }
         match self.slowest.iter_mut().find(|known| identity(known) == identity(&slow)) {
             Some(known) if known.extra_ns >= slow.extra_ns => known.processes += 1,
@@ -78,8 +80,14 @@ impl JobSteps {
     pub(super) fn into_answer(mut self, name: String, top: usize) -> Steps {
         let of = self.each.len().max(self.count as usize);
         self.each.truncate(top);
+        let waited = self.slowest.iter().filter(|slow| slow.waited);
+        let waited_in: Vec<u64> = waited.map(|slow| slow.step.number).collect();
+        for slow in &mut self.slowest {
+            slow.is_late = !slow.waited && waited_in.contains(&slow.step.number);
+        }
         Steps {
             name,
+            has_only_totals: self.has_only_totals,
             processes: self.processes,
             warm_up: self.warm_up.times(),
             steady: self.steady.times(),

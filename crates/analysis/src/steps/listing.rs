@@ -11,6 +11,15 @@ pub fn for_each_step<E: From<Error>>(
     texts: &Texts,
     mut visit: impl FnMut(&str, &TimedStep) -> Result<(), E>,
 ) -> Result<(), E> {
+    if super::has_stored_steps(process) {
+        let mut result = Ok(());
+        process.for_each_stored_step(|step| {
+            if result.is_ok() {
+                result = visit(&texts.find(step.name).unwrap_or(OTHER_NAMES.into()), &step.into());
+            }
+        })?;
+        return result;
+    }
     let selected = process.selected_steps();
     let id = match selected {
         Some(steps) => Some(steps.name),

@@ -1,7 +1,8 @@
 //! Times the steps of a program's main loop, and finds what differed in the slow ones.
 //!
 //! Which range is the step is known only once a process has been read. To spare a second pass, the
-//! first times the steps of a guess: an earlier process's range, or that of the first records.
+//! first times the steps of a guess: an earlier process's range, or that of the first records. A
+//! process that keeps only totals has chosen its range and timed its steps itself.
 
 mod differences;
 mod job;
@@ -24,7 +25,7 @@ use crate::scan::span::Clock;
 use differences::StepContents;
 use job::JobSteps;
 use rocprof_record::{Nanos, Shape, TextId};
-use rocprof_trace::{Error, Event, OTHER_NAMES, Process, Texts, Trace};
+use rocprof_trace::{Error, Event, Keep, OTHER_NAMES, Process, Texts, Trace};
 use series::{Series, Verdict};
 use timer::StepTimer;
 
@@ -35,6 +36,11 @@ const LEAST_RECORDS_TO_SAMPLE: u64 = 16 * SAMPLE_RECORDS;
 const MAX_EXAMINED: usize = 10;
 /// The most different ranges that the processes of a run may have as their steps.
 const MAX_RANGES: usize = 16;
+
+/// Returns whether a process's steps are to be read from its totals by step. No filter applies to those.
+fn has_stored_steps(process: &Process) -> bool {
+    process.metadata.keeps == Keep::Totals && !process.has_selection()
+}
 
 /// Times one process's steps, if it has a guess at their range.
 pub(crate) struct StepScan {
@@ -70,18 +76,37 @@ impl StepScan {
         hint: Option<StepHint>,
         mut again: Rereading,
     ) -> Result<Option<ProcessSteps>, Error> {
-        let selected = again.process.selected_steps().map(|steps| steps.name);
-        let Some(name) = selected.or(range.map(StepRange::name)) else { return Ok(None) };
+        let (process, has_only_totals) = (again.process, has_stored_steps(again.process));
+        let selected = process.selected_steps().map(|steps| steps.name);
+        let name = match has_only_totals {
+            true => self.read_stored(process)?,
+            false => selected.or(range.map(StepRange::name)),
+        };
+        let Some(name) = name else { return Ok(None) };
         if self.timer.as_ref().is_none_or(|timer| timer.name != name) {
             self = Self::new(again.process, Some(name));
             again.meter.pass(again.process, |event| self.add(event))?;
         }
         self.timer.iter_mut().for_each(|timer| timer.finish(|step| self.series.add(step)));
-        let verdict = self.series.verdict(selected.is_none());
+        let verdict = self.series.verdict(selected.is_none() && !process.metadata.begins_midway());
         let least_extra = hint.filter(|hint| hint.name == name).map_or(0, |hint| hint.least_extra);
         let slowest = again.examine(&self, &verdict, least_extra)?;
         let listed = self.series.listed.iter().map(|step| again.describe(step)).collect();
-        Ok(Some(ProcessSteps { name, range, count: self.series.count, listed, verdict, slowest }))
+        let count = self.series.count;
+        Ok(Some(ProcessSteps { name, range, has_only_totals, count, listed, verdict, slowest }))
+    }
+
+    /// Takes the stored steps of the range that the process chose last. Returns that range's name.
+    fn read_stored(&mut self, process: &Process) -> Result<Option<TextId>, Error> {
+        let mut name = None;
+        process.for_each_stored_step(|step| {
+            if name.replace(step.name) != Some(step.name) {
+                *self = Self::new(process, name);
+            }
+            self.series.add(step.into());
+        })?;
+        // As in a whole trace, a range is a step only if it repeats.
+        Ok(name.filter(|_| self.series.count >= 3))
     }
 
     #[inline(always)]
@@ -151,15 +176,25 @@ impl Rereading<'_, '_, '_, '_> {
             })
         };
         let mut contents = StepContents::new((timer.name, timer.thread), &slow, &typical);
-        self.meter.pass_over(self.process, &is_wanted, |event| {
-            contents.add(event, self.plans, self.sites)
-        })?;
-        let describe = |(index, step): (usize, &TimedStep)| SlowStep {
-            step: self.describe(step),
-            is_warm_up: verdict.warm_up.first().is_some_and(|first| first.number == step.number),
-            extra_ns: extra(step),
-            processes: 1,
-            differences: contents.differences(index, extra(step), self.sites.rows),
+        if has_stored_steps(self.process) {
+            let schema = (self.process, self.plans);
+            self.process.for_each_stored_step(|it| contents.add_stored(it, schema, self.sites))?;
+        } else {
+            self.meter.pass_over(self.process, &is_wanted, |event| {
+                contents.add(event, self.plans, self.sites)
+            })?;
+        }
+        let describe = |(index, step): (usize, &TimedStep)| {
+            let (differences, waited) = contents.differences(index, extra(step), self.sites.rows);
+            SlowStep {
+                step: self.describe(step),
+                is_warm_up: verdict.warm_up.first().is_some_and(|it| it.number == step.number),
+                extra_ns: extra(step),
+                processes: 1,
+                waited,
+                is_late: false,
+                differences,
+            }
         };
         Ok(slow.iter().enumerate().map(describe).collect())
     }
@@ -170,6 +205,7 @@ pub(crate) struct ProcessSteps {
     name: TextId,
     /// The step by the process's own tree of ranges.
     range: Option<StepRange>,
+    has_only_totals: bool,
     count: u64,
     listed: Vec<Step>,
     verdict: Verdict,
@@ -194,7 +230,9 @@ pub(crate) struct RunSteps {
 
 impl RunSteps {
     pub(crate) fn merge(&mut self, steps: Option<ProcessSteps>) {
-        let Some(ProcessSteps { name, range, count, listed, verdict, slowest }) = steps else {
+        let Some(ProcessSteps { name, range, has_only_totals, count, listed, verdict, slowest }) =
+            steps
+        else {
             return;
         };
         self.last_name = Some(name);
@@ -206,6 +244,7 @@ impl RunSteps {
         self.by_range.extend(known.is_none().then(|| (name, range, JobSteps::default())));
         let (_, best, job) = &mut self.by_range[index];
         *best = range.max(*best);
+        job.has_only_totals |= has_only_totals;
         job.add(count, listed.into_iter(), &verdict);
         let least_extra = job.least_extra();
         for slow in slowest.into_iter().filter(|slow| slow.extra_ns >= least_extra) {

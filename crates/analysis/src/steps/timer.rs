@@ -4,7 +4,7 @@
 //! after that step, so both wait here for a while.
 
 use rocprof_record::{Kind, Nanos, Shape, TextId, Tid};
-use rocprof_trace::Event;
+use rocprof_trace::{Event, StepTotals};
 
 /// How many steps wait for their GPU work. No queue lets the host run as far ahead.
 const WAITING_STEPS: usize = 1 << 14;
@@ -22,6 +22,12 @@ pub struct TimedStep {
     /// The later of the pop and the end of the step's GPU work.
     pub(super) end: u64,
     pub gpu_nanos: u64,
+}
+
+impl From<&StepTotals> for TimedStep {
+    fn from(&StepTotals { number, push, pop, start, end, gpu_nanos, .. }: &StepTotals) -> Self {
+        Self { number, push, pop, start, end, gpu_nanos }
+    }
 }
 
 impl TimedStep {

@@ -1,9 +1,11 @@
 //! Manages a client's life: it is found, configured, initialized and finalized, once each.
 
+mod attach;
 mod discovery;
 mod end;
 pub(crate) mod notifications;
 
+pub use attach::{expect_attaching, has_attaching_caught_up, set_attached};
 pub use discovery::are_clients_expected;
 
 use crate::contexts::Context;
@@ -49,6 +51,10 @@ pub(crate) struct Client {
     id: UnsafeCell<rocprofiler_client_id_t>,
     handle: u32,
     tool: OnceLock<rocprofiler_tool_configure_result_t>,
+    /// What its `rocprofiler_configure_attach` has returned, if the process is on standby.
+    attach_functions: OnceLock<rocprofiler_tool_configure_attach_result_t>,
+    /// This is set once such a client has been initialized.
+    attachment: OnceLock<attach::Attachment>,
     /// Whether its `rocprofiler_configure` has returned null.
     pub(crate) has_declined: AtomicBool,
     stage: AtomicU8,
@@ -98,7 +104,7 @@ impl Client {
         result
     }
 
-    fn configure(configure: Configure) -> &'static Self {
+    fn configure((configure, configure_attach): (Configure, Option<usize>)) -> &'static Self {
         let earlier = CLIENTS.iter().count() as u32;
         // A client that needs the counters, as Tracy does, declines unless it comes first.
         let priority = earlier + u32::from(rocprof_source_hsa::counting::is_tracer_counting());
@@ -110,6 +116,8 @@ impl Client {
             id: UnsafeCell::new(rocprofiler_client_id_t { size, name: std::ptr::null(), handle }),
             handle,
             tool: OnceLock::new(),
+            attach_functions: OnceLock::new(),
+            attachment: OnceLock::new(),
             has_declined: AtomicBool::new(false),
             stage: AtomicU8::new(Stage::Configured as u8),
             finalizing_thread: AtomicU32::new(0),
@@ -132,6 +140,8 @@ impl Client {
         );
         if let Some(tool) = tool {
             _ = client.tool.set(tool);
+            let functions = configure_attach.and_then(|it| client.configure_attach(it, priority));
+            _ = functions.map(|functions| client.attach_functions.set(functions));
         } else {
             client.has_declined.store(true, SeqCst);
             if !client.core.contexts().is_empty() {
@@ -152,6 +162,7 @@ impl Client {
         self.advance(Stage::Configured, Stage::Running);
         let own = Context::all().filter(|context| std::ptr::eq(context.client, self));
         own.for_each(Context::expect_counting_if_unused);
+        self.attach_functions.get().inspect(|&&functions| self.wait_for_attach(functions));
     }
 
     fn takes_part(&self) -> bool {
@@ -209,8 +220,9 @@ pub fn start_clients(forced: Option<rocprofiler_configure_func_t>, prepare: fn()
         require(!end::has_exit_begun(), ROCPROFILER_STATUS_ERROR_FINALIZED)?;
         // Discovery takes the loader's lock, so it comes before our own: a constructor may hold the
         // loader's while it waits for ours.
-        let found = discovery::find(forced.flatten());
-        let is_new = |configure: &Configure| {
+        let found = discovery::find(forced.flatten()).into_iter();
+        let found: Vec<_> = found.map(|configure| (configure, attach::find(configure))).collect();
+        let is_new = |(configure, _): &(Configure, _)| {
             !CLIENTS.iter().any(|known| std::ptr::fn_addr_eq(known.configure, *configure))
         };
         if found.iter().any(is_new) {

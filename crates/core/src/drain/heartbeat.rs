@@ -36,7 +36,7 @@ impl Heartbeat {
         let start = Instant::now();
         let interval =
             || (start.elapsed() / FRACTION_OF_IDLE_TIME).clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL);
-        while !DRAIN.wakeup.wait_for_notification(self.memory.map(|_| interval())) {
+        while !DRAIN.wakeup().wait_for_notification(self.memory.map(|_| interval())) {
             self.beat_if_due(Instant::now());
         }
     }

@@ -4,7 +4,8 @@
 //! sweeps so that producers need not wake it. While none come, it parks. It exits when the
 //! program's last thread does, and so never keeps a process alive. It leaves buffer callbacks and
 //! the writing of files to other threads. Where it would hold the program up, busy threads take a
-//! share of its work.
+//! share of its work. A process on standby has a drain thread only during a capture, or if it has a
+//! plugin.
 
 mod heartbeat;
 mod pace;
@@ -18,10 +19,11 @@ use crate::exact_set::ExactSet;
 use crate::sink::{Store, WriterThread};
 use crate::thread::{self, Process, ThreadShared};
 use crate::wakeup::{DRAIN, PARKED, has_program_threads, is_drain_running, wake_drain};
-use crate::{buffers, clock};
+use crate::{buffers, clock, context, interest};
 use heartbeat::Heartbeat;
 use pace::Pace;
-use rocprof_os::{PerProcess, Timeout, lock, transparently, wait_until, warn};
+use rocprof_os::{PerProcess, Timeout, has_main_thread_exited, lock};
+use rocprof_os::{transparently, wait_until, warn};
 use rocprof_record::Wait;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
@@ -87,19 +89,32 @@ fn current() -> Option<(&'static Drain, &'static Process)> {
 
 /// Counts a thread of the program, and starts the drain thread unless it is running.
 pub(crate) fn thread_attached() {
-    let Some((drain, process)) = current() else { return };
+    let Some((drain, _)) = current() else { return };
     DRAIN.program_threads.fetch_add(1, SeqCst);
     // Untraced, the process would be gone by now, and the trace may take no more records.
     while drain.immediate_exit.get().is_some() {
         std::thread::sleep(IMMEDIATE_EXIT_TIMEOUT);
     }
+    start_thread();
+}
+
+/// Returns whether nothing needs a drain thread: the process is on standby, and has no plugin.
+fn is_idle_on_standby() -> bool {
+    DRAIN.is_on_standby.load(SeqCst) && context::bits_in_use() == 1
+}
+
+/// Starts the drain thread, unless it is running or nothing needs it.
+pub(crate) fn start_thread() {
+    let Some((drain, process)) = current().filter(|_| !is_idle_on_standby()) else { return };
     if drain.is_closing.load(SeqCst) || DRAIN.is_running.swap(true, SeqCst) {
         return;
     }
+    interest::CONTROL.mailbox.count_drain(true);
     if let Some(writer) = drain.writer {
         writer.drain_starts();
     }
     let end_writer = move || {
+        interest::CONTROL.mailbox.count_drain(false);
         if let Some(writer) = drain.writer {
             writer.drain_ends();
         }
@@ -118,23 +133,35 @@ pub(crate) fn thread_attached() {
 
 pub(crate) fn thread_detached() {
     if DRAIN.program_threads.fetch_sub(1, SeqCst) == 1 {
-        DRAIN.wakeup.notify();
+        DRAIN.wakeup().notify();
     }
 }
 
-/// Returns whether the drain thread is to exit. A thread that attaches meanwhile either keeps it
-/// from exiting, or starts another.
-fn try_leave() -> bool {
-    if has_program_threads() {
+/// Returns whether the drain thread is to exit. A thread that makes it needed meanwhile either keeps
+/// it from exiting, or starts another.
+fn try_leave(is_needed: fn() -> bool) -> bool {
+    if is_needed() {
         return false;
     }
     DRAIN.is_running.store(false, SeqCst);
-    !has_program_threads() || DRAIN.is_running.swap(true, SeqCst)
+    !is_needed() || DRAIN.is_running.swap(true, SeqCst)
+}
+
+/// Empties the calling thread's full ring, if the process is on standby and has no drain thread.
+/// The ring then has only definitions, which the sink keeps for a later capture.
+pub(crate) fn sweep_on_standby(shared: &'static ThreadShared) {
+    // A signal handler may have forked while the thread was writing to its parent's ring.
+    let is_ours = |(_, process): &(_, &Process)| std::ptr::eq(*process, shared.process);
+    if let Some((drain, process)) = current().filter(is_ours)
+        && is_idle_on_standby()
+    {
+        drain.with_sweeper(|sweeper| sweeper.sweep_thread(process, shared));
+    }
 }
 
 fn sleep_or_yield(length: Duration) {
     if length >= SHORTEST_SLEEP {
-        return DRAIN.wakeup.wait(Some(length));
+        return DRAIN.wakeup().wait(Some(length));
     }
     let start = Instant::now();
     while start.elapsed() < length {
@@ -188,23 +215,30 @@ fn run(drain: &Drain, process: &Process) {
         drain.serve_immediate_exit(process);
         let began = Instant::now();
         heartbeat.beat_if_due(began);
-        let (found, has_left_some) = lock(&drain.sweeper).sweep_at_pace(process);
+        let mut sweeper = lock(&drain.sweeper);
+        let (found, has_left_some) = sweeper.sweep_at_pace(process);
+        let due = sweeper.next_sweep_within();
+        drop(sweeper);
+        let due = due.filter(|_| has_program_threads() || !has_main_thread_exited());
         let sleep = pace.next_sleep(began, Instant::now(), found.load);
         let sleep = if has_left_some { sleep.min(share::INTERVAL) } else { sleep };
         if found.more {
             continue;
         }
-        if found.load > 0.0 || found.in_flight || has_left_some || !pace.is_slowest() {
+        let is_busy = found.load > 0.0 || found.in_flight || has_left_some || due.is_some();
+        if !is_busy && try_leave(|| !is_idle_on_standby()) {
+            return;
+        } else if is_busy || !pace.is_slowest() {
             // Only a change is written, to leave the producers' copies of the line alone.
             if PARKED.0.load(Relaxed) {
                 PARKED.0.store(false, SeqCst);
             }
-            sleep_or_yield(sleep);
+            sleep_or_yield(due.map_or(sleep, |due| due.min(sleep)));
         } else if !PARKED.0.swap(true, SeqCst) {
             // A producer that has just missed the flag is found by one more sweep, a whole period
             // later. That spares the hot path a fence, and the process a `membarrier`.
-            DRAIN.wakeup.wait(Some(sleep));
-        } else if try_leave() {
+            DRAIN.wakeup().wait(Some(sleep));
+        } else if try_leave(has_program_threads) {
             return buffers::wake_callback_threads();
         } else {
             heartbeat.park();
@@ -219,7 +253,7 @@ fn watch_the_close(drain: &Drain) {
     let mut timeout = Timeout::new(CLOSE_TIMEOUT);
     while DRAIN.is_running.load(SeqCst) {
         match timeout.next_sleep() {
-            Some(left) => DRAIN.wakeup.wait(Some(left)),
+            Some(left) => DRAIN.wakeup().wait(Some(left)),
             None => return drain.if_close_hangs.get().map_or((), |give_up| give_up()),
         }
     }
@@ -278,7 +312,7 @@ pub fn save_for_immediate_exit() {
     let exit = drain
         .immediate_exit
         .get_or_init(|| ImmediateExit { is_counted, is_done: AtomicBool::new(false) });
-    DRAIN.wakeup.notify();
+    DRAIN.wakeup().notify();
     wait_until(IMMEDIATE_EXIT_TIMEOUT, || exit.is_done.load(SeqCst) || !is_drain_running());
 }
 
@@ -288,7 +322,7 @@ pub(crate) fn close(if_it_hangs: fn()) {
     let _ = drain.if_close_hangs.set(if_it_hangs);
     // The drain thread would otherwise keep taking the lock.
     drain.is_closing.store(true, SeqCst);
-    DRAIN.wakeup.notify();
+    DRAIN.wakeup().notify();
     let closed = drain.with_sweeper(|sweeper| sweeper.close(process));
     if closed.is_none() {
         warn("the trace could not be closed; `rocprof-rs summary` reads what there is");
@@ -296,7 +330,7 @@ pub(crate) fn close(if_it_hangs: fn()) {
     // This comes only now, so that a thread that was waiting for space has got it. This also ends
     // the watch: the sink has its own limit on the wait for storage.
     DRAIN.is_running.store(false, SeqCst);
-    DRAIN.wakeup.notify();
+    DRAIN.wakeup().notify();
     if let Some(sink) = closed.flatten() {
         sink.finish();
     }

@@ -12,6 +12,7 @@ use rocprof_record::Records;
 use rocprof_record::layout::END;
 use rocprof_ring::Consumer;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 /// Bounds a flush while other threads keep the GPUs busy. One sweep takes a ring's worth.
 const MAX_SWEEPS_PER_FLUSH: usize = 10_000;
@@ -65,7 +66,27 @@ impl Sweeper {
             false if process.duty.when_full.load(Relaxed) => Reach::OnlyOffers,
             false => Reach::UnlessOffering,
         };
-        self.sweep_within(process, reach)
+        let result = self.sweep_within(process, reach);
+        let has_gpu_work = |contexts| process.storage.has_gpu_work(contexts);
+        if self.sink.as_mut().is_some_and(|sink| sink.wants_to_end_capture(&has_gpu_work)) {
+            let open = self.sweep_to_the_end(process);
+            self.sink.iter_mut().for_each(|sink| sink.end_capture(&open));
+        }
+        result
+    }
+
+    pub(super) fn next_sweep_within(&self) -> Option<Duration> {
+        self.sink.as_ref()?.next_sweep_within()
+    }
+
+    /// Empties one thread's rings, and nothing else. It is for a process that has no drain thread.
+    pub(super) fn sweep_thread(&mut self, process: &Process, shared: &'static ThreadShared) {
+        let wants_open_records = self.sink.as_mut().is_some_and(|sink| sink.wants_open_records());
+        let open = wants_open_records.then(|| process.storage.open_records());
+        self.read(shared, Reach::All);
+        if let (Some(sink), Some(open)) = (&mut self.sink, open) {
+            sink.accept_open_records(&open);
+        }
     }
 
     fn sweep(&mut self, process: &Process) -> Polled {
@@ -118,18 +139,24 @@ impl Sweeper {
         self.router.cut_off(contexts, &open);
     }
 
-    /// Returns the sink, which has yet to [finish](Sink::finish).
-    pub(super) fn close(&mut self, process: &Process) -> Option<Box<dyn Sink>> {
+    /// Gives the sink every finished record, and returns those that are still open.
+    fn sweep_to_the_end(&mut self, process: &Process) -> Vec<u64> {
         self.sweep_all(process);
         // A record is published before its slot is freed, so one more sweep misses none.
         // It may find one of these again, and the reader then ignores the open copy.
         let open = process.storage.open_records();
         self.sweep(process);
-        let mut sink = self.sink.take()?;
         let [ended, open] = end_unreported(&open);
-        if !ended.is_empty() {
+        if let Some(sink) = self.sink.as_mut().filter(|_| !ended.is_empty()) {
             sink.accept(RingId::NONE, &ended, 0);
         }
+        open
+    }
+
+    /// Returns the sink, which has yet to [finish](Sink::finish).
+    pub(super) fn close(&mut self, process: &Process) -> Option<Box<dyn Sink>> {
+        let open = self.sweep_to_the_end(process);
+        let mut sink = self.sink.take()?;
         sink.close(&open);
         Some(sink)
     }

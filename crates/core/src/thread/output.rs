@@ -327,7 +327,7 @@ impl Output {
         let may_wait = || !is_internal_thread() && wakeup::is_drain_running();
         // A drain that has just stopped has emptied the ring first, so there is always a last try.
         if !may_wait() || self.gave_up_at == Some(released) {
-            return self.producer.switch_halves().is_ok();
+            return self.try_without_drain();
         }
         process.duty.full_rings.fetch_add(1, Relaxed);
         let (mut timeout, mut waited, mut has_space) =
@@ -348,6 +348,13 @@ impl Output {
             }
         }
         process.storage.count_wait(Wait::FullRing, waited + timeout.elapsed());
-        has_space || self.producer.switch_halves().is_ok()
+        has_space || self.try_without_drain()
+    }
+
+    fn try_without_drain(&mut self) -> bool {
+        if !is_internal_thread() && !wakeup::is_drain_running() {
+            (self.shared.process.setup.sweep_without_drain)(self.shared);
+        }
+        self.producer.switch_halves().is_ok()
     }
 }

@@ -112,6 +112,19 @@ fn change<R>(tid: Tid, edit: impl FnOnce(&mut Requests, &mut Vec<&'static Extern
     })
 }
 
+/// Brings every thread's copy up to date, after a change that applies to all threads.
+pub(crate) fn renew_all() {
+    REGISTRY.get().with_threads(|threads| {
+        // Pairs with `apply_pending`, as in `change`.
+        fence(SeqCst);
+        for shared in Process::current().into_iter().flat_map(|process| process.threads.iter()) {
+            shared
+                .overrides
+                .apply(threads.requests.get(&shared.owner()).copied().unwrap_or_default());
+        }
+    });
+}
+
 pub(crate) fn mute(context: ContextSet, tid: Tid, muted: bool) {
     change(tid, |requests, _| {
         let others = requests.muted - context;

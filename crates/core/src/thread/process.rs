@@ -24,6 +24,8 @@ pub(crate) struct ThreadSetup {
     pub(crate) program_thread_detached: fn(),
     /// Runs when a thread has packed its full ring, and tries to store the result.
     pub(crate) store_offers: fn(&'static ThreadShared),
+    /// Runs when a thread's ring is full and there is no drain thread to wait for.
+    pub(crate) sweep_without_drain: fn(&'static ThreadShared),
     /// Runs just before the process's first event is recorded, on its thread.
     pub(crate) describe_process: fn(&mut Thread),
     /// Runs as any thread that has recorded exits, after its open records have ended.

@@ -58,6 +58,7 @@ impl ReportTables<'_> {
                 1 => label,
                 all => format!("{label} and {} more", grouped(all - 1)),
             });
+            let process = process.map(|label| label + if slow.is_late { ", late" } else { "" });
             let notes = slow.is_warm_up.then(|| "warm-up".to_owned()).into_iter().chain(process);
             let rest = differences.collect::<Vec<_>>().join(", ");
             TableRow {

@@ -11,7 +11,7 @@ pub use host_functions::HostFunction;
 pub use inspect::{CodeObject, KernelSymbol};
 pub(crate) use rename::forget_marks;
 pub use rename::name_next_kernels;
-pub use rules::{KernelRules, set_kernel_rules};
+pub use rules::{KernelRules, KernelTests, set_capture_tests, set_kernel_rules};
 
 use crate::blits::Blit;
 use crate::calls::real;

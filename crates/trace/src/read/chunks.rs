@@ -115,7 +115,7 @@ impl Chunks {
     }
 
     /// Leaves out the chunks before the one at that offset.
-    pub(super) fn skip_to(&mut self, offset: u64) {
+    pub(crate) fn skip_to(&mut self, offset: u64) {
         self.offset = self.offset.max(offset);
     }
 
@@ -146,7 +146,7 @@ impl Chunks {
         Ok(if is_intact { length as usize } else { 0 })
     }
 
-    pub(super) fn events(&mut self, chunk: &Chunk) -> io::Result<&[u8]> {
+    pub(crate) fn events(&mut self, chunk: &Chunk) -> io::Result<&[u8]> {
         let (header, offset) = (&chunk.header, chunk.offset + ChunkHeader::BYTES as u64);
         let length = self.section(chunk, offset, header.event_bytes, header.event_checksum)?;
         Ok(&as_bytes(&self.buffer)[..length])

@@ -20,6 +20,8 @@ pub enum Fate {
     Ended,
     /// The process still runs on this host.
     Running,
+    /// The trace is a snapshot of a process that still ran.
+    RanOn,
     /// A signal ended the process. Unless the launcher saw that, it may have called `exec` instead.
     Died,
     /// The process is on another host or in another container, so it may be running or dead.
@@ -40,6 +42,7 @@ impl Process {
         let ending = self.catalog.ending.or(noted).unwrap_or(Ending::Unobserved);
         self.fate = match (is_running, ending) {
             (Some(true), _) => Fate::Running,
+            (_, Ending::NotYet) => Fate::RanOn,
             (None, Ending::Unobserved) => Fate::Remote,
             (_, Ending::Exit) => Fate::ExitedUnclosed,
             (_, Ending::ImmediateExit(0)) if self.missing_tail.is_none() => Fate::Exited,
@@ -57,7 +60,11 @@ impl Process {
         // Earlier releases could not tell `_exit` from a death.
         let calls = if name.version < 3 { "exec or _exit" } else { "exec" };
         match (self.fate, self.catalog.ending) {
+            (Fate::Exited, _) if name.capture_since.is_some() => {
+                format!("{name} has ended this capture")
+            }
             (Fate::Exited, _) => format!("{name} has exited"),
+            (Fate::RanOn, _) => format!("{name} was still running at this snapshot"),
             (Fate::ExitedUnclosed, _) => {
                 format!("{name} has exited, and could not close its trace")
             }
@@ -84,7 +91,7 @@ impl Process {
             (Some(cause), _) => {
                 Some(format!("{}; {cause}, so its last records are missing", self.state()))
             }
-            (None, Fate::Exited | Fate::Ended) => None,
+            (None, Fate::Exited | Fate::Ended | Fate::RanOn) => None,
             (None, _) => Some(self.state()),
         };
         let unkept = match (name.keeps, name.earlier_events) {

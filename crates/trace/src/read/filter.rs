@@ -105,8 +105,11 @@ impl Process {
 
     /// Returns the moments between which events are selected, if any are left out by time.
     pub fn window(&self) -> Option<[Nanos; 2]> {
-        let windows =
-            self.selection.as_ref()?.window.into_iter().chain(self.steps.map(|it| it.window));
+        let from_then_on =
+            |since: u64| [since.saturating_add(self.catalog.clock_offset), u64::MAX].map(Nanos);
+        let of_snapshot = self.metadata.snapshot_since.filter(|&since| since > 0).map(from_then_on);
+        let chosen = self.selection.as_ref().and_then(|selection| selection.window);
+        let windows = [of_snapshot, chosen, self.steps.map(|it| it.window)].into_iter().flatten();
         let [from, to] =
             windows.reduce(|one, other| [one[0].max(other[0]), one[1].min(other[1])])?;
         Some([from, to.max(from)])

@@ -6,6 +6,7 @@
 use crate::Ending;
 use crate::format::{Progress, as_bytes, live, to_words};
 use crate::last_seen::{LastSeen, boottime};
+use rocprof_record::definition::Ended;
 use rocprof_record::layout::{HEADER, ID};
 use rocprof_record::{Anchor, Losses, Nanos, Record, Ticks, Waits};
 use rocprof_ring::{CONTROL_WORDS, Image};
@@ -54,11 +55,17 @@ impl ProcessSegment {
         Some(self.word(live::NAME_NUMBER)).filter(|&number| number > 0)
     }
 
+    /// Returns whether the file belongs to a trace. On standby it does so only during a capture.
+    pub(crate) fn has_trace(&self) -> bool {
+        self.word(live::STANDBY) != live::NO_CAPTURE
+    }
+
     /// Returns the trace's directory and the trace file's header. `None` before version 3.
     pub(crate) fn texts(&self) -> Option<(PathBuf, &[u8])> {
+        let is_capturing = self.word(live::STANDBY) == live::IN_CAPTURE;
+        let first = if is_capturing { live::CAPTURE_TEXTS } else { live::TEXTS_START };
         let [start, directory_bytes, header_bytes] =
-            [live::TEXTS_START, live::DIRECTORY_BYTES, live::HEADER_BYTES]
-                .map(|index| self.word(index) as usize);
+            [first, first + 1, first + 2].map(|index| self.word(index) as usize);
         let texts = as_bytes(self.0.get(start..).filter(|_| start > 0)?);
         let (directory, rest) = texts.split_at_checked(directory_bytes)?;
         Some((OsStr::from_bytes(directory).into(), rest.get(..header_bytes)?))
@@ -222,7 +229,7 @@ impl LiveContents {
         let ring = |ring| Some((number(&ring) as u32, reader.ring(&ring)?));
         let rings = reader.segments(live::RING).filter_map(ring).collect();
         let (process, reader) = (read_until_stable(file)?, Reader::new(file)?);
-        Some(Self {
+        let contents = Self {
             losses: Losses::from_words(process.words(live::LOSSES, live::WAITS)),
             waits: Waits::from_words(process.words(live::WAITS, live::PROGRESS_COUNT)),
             ending: Some(Ending::from_word(process.word(live::ENDING)))
@@ -237,7 +244,21 @@ impl LiveContents {
             read_at,
             rings,
             open,
-        })
+        };
+        // The process may have begun another capture meanwhile.
+        (ProcessSegment::read(file)?.nonce() == nonce).then_some(contents)
+    }
+
+    /// Returns the definition that ends a trace to which these contents have been added.
+    pub(crate) fn ended(&self) -> Ended {
+        let LastSeen { heartbeat, reaped } = self.last_seen;
+        Ended {
+            how: self.ending.map_or(0, Ending::to_word),
+            is_partial: self.is_partial,
+            heartbeat_ticks: heartbeat.ticks,
+            heartbeat_nanos: heartbeat.nanos,
+            reaped,
+        }
     }
 
     /// Returns how much of a trace file of that length the process itself wrote.

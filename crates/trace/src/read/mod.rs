@@ -7,6 +7,7 @@ mod clock;
 mod counts;
 mod event;
 mod fate;
+mod files;
 mod filter;
 mod kernels;
 mod live;
@@ -22,10 +23,11 @@ mod source_lines;
 mod text_index;
 mod threads;
 
-pub(crate) use chunks::{Chunks, TraceBytes, read_header, read_with};
+pub(crate) use chunks::{Chunk as StoredChunk, Chunks, TraceBytes, read_header, read_with};
 pub use counts::RawCounts;
 pub use event::Event;
 pub use fate::Fate;
+pub(crate) use files::ProcessFiles;
 pub use filter::{Filter, NameTest, SelectedSteps};
 pub use kernels::{Kernel, Registers};
 pub(crate) use live::{LiveContents, ProcessSegment};
@@ -36,7 +38,7 @@ pub use shared_names::{SharedName, SharedNames};
 pub use source_lines::SourceLineWriter;
 pub use threads::{OneThread, Threads};
 
-use crate::{RunChoice, TRACE_EXTENSION, Texts, VERSION};
+use crate::{Metadata, RunChoice, TRACE_EXTENSION, Texts, VERSION};
 use rocprof_record::Nanos;
 use rocprof_settings::Numbers;
 use schemas::Schemas;
@@ -68,12 +70,14 @@ pub enum Error {
     NoSuchRank,
     #[error("{}: it has only totals, which cannot be filtered by time", .0.display())]
     OnlyTotals(PathBuf),
+    #[error("{}: it is of format version {version}, and a snapshot needs version 3 or later", path.display())]
+    TooOldForSnapshot { path: PathBuf, version: u32 },
     #[error("reading this trace needs a temporary file in TMPDIR: {0}")]
     NoScratchSpace(io::Error),
 }
 
 impl Error {
-    fn io(path: &Path) -> impl Fn(io::Error) -> Self {
+    pub(crate) fn io(path: &Path) -> impl Fn(io::Error) -> Self {
         move |source| Self::Io { path: path.to_owned(), source }
     }
 }
@@ -96,6 +100,7 @@ pub struct Trace {
 
 impl Trace {
     /// Opens one trace file, or all that are under a directory, whichever runs they are of.
+    /// Snapshots are left out if there is any other trace.
     pub fn open(path: &Path) -> Result<Self, Error> {
         Self::open_on(OneThread, path)
     }
@@ -136,6 +141,7 @@ impl Trace {
         if processes.is_empty() {
             return Err(skipped.into_iter().next());
         }
+        leave_out_snapshots(&mut processes, |process| &process.metadata);
         add_inherited_texts(&processes, files.into_iter().collect(), &schemas, &mut collector);
         let texts = Arc::new(collector.finish()?);
         for process in &mut processes {
@@ -145,6 +151,14 @@ impl Trace {
         let start = clock::share_clock(&mut processes);
         samples::attach(&mut processes);
         Ok(Self { processes, texts, start, skipped, choice: None, missing_ranks: None })
+    }
+}
+
+/// Leaves the snapshots out, unless there is nothing else. They repeat the records of other traces.
+pub(crate) fn leave_out_snapshots<T>(traces: &mut Vec<T>, metadata: fn(&T) -> &Metadata) {
+    let is_original = |trace: &T| metadata(trace).snapshot_since.is_none();
+    if traces.iter().any(is_original) {
+        traces.retain(is_original);
     }
 }
 
@@ -171,7 +185,8 @@ pub(crate) fn is_trace_file(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == TRACE_EXTENSION)
 }
 
-pub(crate) fn find_files(path: &Path) -> Result<Vec<PathBuf>, Error> {
+/// Returns the trace files under a directory, in order. For any other path it returns that path.
+pub fn find_files(path: &Path) -> Result<Vec<PathBuf>, Error> {
     files_under(path, is_trace_file)
 }
 

@@ -1,6 +1,7 @@
 //! Opens one process's trace file, and joins it with the live file if the process did not close it.
 
-use super::chunks::{Chunk, Chunks, TraceBytes, read_with};
+use super::chunks::{Chunk, Chunks, TraceBytes};
+use super::files::ProcessFiles;
 use super::filter::{SelectedSteps, Selection};
 use super::kernels::{KernelDefinitions, describes_kernel};
 use super::live::LiveContents;
@@ -17,12 +18,8 @@ use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-
-/// A process that keeps only a part of its run may replace its file while we open it.
-const MAX_ATTEMPTS: usize = 10;
 
 /// Holds the definitions of one process, and knows where its events are.
 pub struct Process {
@@ -75,33 +72,8 @@ impl Process {
         collector: &mut dyn TextSink,
     ) -> Result<Self, Error> {
         let failed = Error::io(path);
-        let mut attempts = 0;
-        let (file, (metadata, packed), chunks, contents) = loop {
-            let (file, (metadata, packed), first_chunk) =
-                read_with(path, |header| schemas.decode(header))?;
-            // The live file is read before the chunks, so that what a running process writes
-            // meanwhile is in one or the other.
-            let live_file =
-                metadata.live_file.as_ref().map(|name| path.with_file_name("").join(name));
-            let contents =
-                live_file.and_then(|live_file| LiveContents::open(&live_file, metadata.nonce));
-            let opened = file.metadata().map_err(&failed)?;
-            attempts += 1;
-            // That does not hold if another file has replaced this one meanwhile, so then we start
-            // again.
-            if attempts == MAX_ATTEMPTS
-                || path.metadata().is_ok_and(|now| now.ino() == opened.ino())
-            {
-                let mut chunks = TraceBytes::in_file(first_chunk..opened.len());
-                if let Some(contents) = &contents {
-                    let end = contents.own_length(opened.len()).max(first_chunk);
-                    let offset = metadata.offset_in_stream(end - first_chunk);
-                    (chunks.in_file.end, chunks.backlog) =
-                        (end, contents.backlog_from(offset).into());
-                }
-                break (file, (metadata, packed), chunks, contents);
-            }
-        };
+        let ProcessFiles { file, metadata, operations: packed, chunks, live: contents } =
+            ProcessFiles::open(path, |header| schemas.decode(header))?;
         let mut process = Self {
             path: path.to_owned(),
             stored_events: metadata.earlier_events,
@@ -270,8 +242,7 @@ impl Process {
                 }
             }
         }
-        let context = self.metadata.contexts();
-        let is_ours = |record: &Record| record.header().contexts().intersects(context);
+        let is_ours = |record: &Record| self.metadata.owns(record);
         for (ring, run) in
             contents.unwritten(|ring| ends.positions.get(&ring).copied().unwrap_or(0))
         {

@@ -5,7 +5,7 @@ mod ranks;
 mod search;
 mod world_rank;
 
-use crate::read::{find_files, read_header};
+use crate::read::{find_files, leave_out_snapshots, read_header};
 use crate::{Error, Metadata, Threads, Trace};
 use std::collections::BTreeSet;
 use std::convert::Infallible;
@@ -92,7 +92,8 @@ impl Headers {
     }
 
     /// Sorts the traces into runs. `fallback` is as for [`grouping::into_runs`].
-    fn into_runs(self, root: &Path, fallback: fn(&Path) -> PathBuf) -> Result<Runs, Error> {
+    fn into_runs(mut self, root: &Path, fallback: fn(&Path) -> PathBuf) -> Result<Runs, Error> {
+        leave_out_snapshots(&mut self.readable, |trace| &trace.metadata);
         let (unreadable, errors): (Vec<_>, Vec<_>) = self.unreadable.into_iter().unzip();
         if self.readable.is_empty() {
             return Err(errors.into_iter().next().unwrap_or(Error::NoTrace(root.to_owned())));

@@ -6,8 +6,8 @@
 
 use super::blocks::Blocks;
 use super::{Chunk, LiveFile};
-use crate::Metadata;
 use crate::format::{ChunkHeader, Progress, StreamPosition};
+use crate::{Metadata, StepTotals};
 use rocprof_record::{Loss, LossCounters};
 use std::collections::VecDeque;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -23,6 +23,11 @@ pub(super) enum Step {
     BeginSuccessor(Vec<u8>),
     PromoteSuccessor,
     DiscardSuccessor,
+    /// Adds a chunk to the file of totals by step, which may grow to that many bytes.
+    AddStepTotals {
+        chunk: Vec<u8>,
+        max_bytes: u64,
+    },
 }
 
 /// Holds the writer's next piece of work. Its memory stays valid until [`Backlog::release`] or
@@ -48,11 +53,18 @@ struct State {
     accepted: Progress,
     /// The last offset at which a write is sure to end.
     last_stop: u64,
+    /// How many bytes of totals by step are among the `steps`.
+    step_total_bytes: u64,
     /// Why chunks are refused. All causes but [`Loss::BacklogFull`] are permanent.
     refusal: Option<Loss>,
 }
 
 impl State {
+    fn new(blocks: Blocks) -> Self {
+        let (steps, written, accepted, last_stop, step_total_bytes, refusal) = Default::default();
+        Self { blocks, steps, written, accepted, last_stop, step_total_bytes, refusal }
+    }
+
     fn waiting_bytes(&self) -> u64 {
         self.accepted.end.bytes - self.written.bytes
     }
@@ -69,10 +81,17 @@ impl Backlog {
         max_bytes: u64,
         losses: &'static LossCounters,
     ) -> Self {
-        let (steps, written, accepted, last_stop, refusal) = Default::default();
-        let state =
-            State { blocks: Blocks::new(live), steps, written, accepted, last_stop, refusal };
-        Self { state: Mutex::new(state), live, max_bytes, losses }
+        Self { state: Mutex::new(State::new(Blocks::new(live))), live, max_bytes, losses }
+    }
+
+    /// Begins a new stream of chunks, for another trace. The writer must have nothing to do.
+    pub fn restart(&self) {
+        let mut state = self.state();
+        state.blocks.release_before(u64::MAX);
+        *state = State::new(std::mem::replace(&mut state.blocks, Blocks::new(None)));
+        if let Some(live) = self.live {
+            live.note_progress(state.accepted);
+        }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -191,6 +210,16 @@ impl Backlog {
         self.add_step(Step::DiscardSuccessor);
     }
 
+    /// Has the writer store the totals of some steps, in files of `max_bytes` in all. They are left
+    /// out if storage is far behind.
+    pub fn add_step_totals(&self, metadata: &Metadata, steps: &[StepTotals], max_bytes: u64) {
+        let (chunk, mut state) = (StepTotals::chunk_of(metadata, steps), self.state());
+        if state.step_total_bytes < self.max_bytes / 4 && state.refusal != Some(Loss::WriteFailed) {
+            state.step_total_bytes += chunk.len() as u64;
+            state.add_step(Step::AddStepTotals { chunk, max_bytes: max_bytes / 2 });
+        }
+    }
+
     fn add_step(&self, step: Step) {
         let mut state = self.state();
         if state.refusal != Some(Loss::WriteFailed) {
@@ -201,6 +230,9 @@ impl Backlog {
     pub(super) fn next_batch(&self) -> Batch {
         let mut state = self.state();
         let (end, step) = state.steps.pop_front().unwrap_or((state.accepted.end, Step::Continue));
+        if let Step::AddStepTotals { chunk, .. } = &step {
+            state.step_total_bytes -= chunk.len() as u64;
+        }
         let offsets = state.written.bytes..end.bytes;
         Batch { pieces: state.blocks.pieces(offsets).collect(), end, step }
     }

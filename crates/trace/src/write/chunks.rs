@@ -1,6 +1,6 @@
 //! Turns what the rings hold into chunks of the trace file.
 
-use crate::codec::{ChunkTotals, Encoder};
+use crate::codec::{ChunkTotals, Decoder, Encoder};
 use crate::format::{ChunkHeader, as_bytes, checksum};
 use rocprof_record::{ContextSet, Record, Records};
 use std::borrow::Cow;
@@ -20,7 +20,7 @@ impl<'a> Chunk<'a> {
         Self::new(ChunkHeader { ring: ChunkHeader::NO_RING, ..ChunkHeader::default() }, &[], words)
     }
 
-    fn new(header: ChunkHeader, events: &'a [u8], definitions: &'a [u64]) -> Self {
+    pub(crate) fn new(header: ChunkHeader, events: &'a [u8], definitions: &'a [u64]) -> Self {
         let definitions = as_bytes(definitions);
         let header = ChunkHeader {
             r#type: ChunkHeader::RECORDS,
@@ -65,6 +65,21 @@ impl<'a> Chunk<'a> {
 
     pub(crate) fn append_to(&self, bytes: &mut Vec<u8>, events_before: u64) {
         self.write_with(events_before, |part| bytes.extend(part));
+    }
+}
+
+/// Unpacks the events of chunks.
+#[derive(Default)]
+pub struct ChunkDecoder(Decoder);
+
+impl ChunkDecoder {
+    /// Calls `visit` with each of a chunk's [`Chunk::packed_events`].
+    #[inline]
+    pub fn for_each(&mut self, events: &[u8], mut visit: impl FnMut(&Record)) {
+        self.0.begin_chunk(events);
+        while self.0.has_more() {
+            Records(self.0.next_batch()).for_each(|record| visit(&record));
+        }
     }
 }
 

@@ -5,6 +5,7 @@ use super::own_file::OwnFile;
 use super::{Backlog, NewTraceFile};
 use crate::Metadata;
 use crate::format::{SUCCESSOR_EXTENSION, StreamPosition};
+use crate::step_totals::STEP_EXTENSIONS;
 use std::fs::File;
 use std::io::{self, IoSlice};
 use std::os::fd::AsRawFd;
@@ -15,6 +16,8 @@ pub struct TraceFiles {
     /// The trace file, or `None` if it could not be made or has been deleted.
     output: Option<Output>,
     successor: Option<Output>,
+    /// The file with the latest totals by step, once there are any.
+    step_totals: Option<Output>,
 }
 
 struct Output {
@@ -67,7 +70,7 @@ impl TraceFiles {
     pub fn create(new_file: NewTraceFile, metadata: &Metadata) -> io::Result<Self> {
         Ok(Self {
             output: Some(Output::begin(new_file.file, &metadata.encode(), 0)?),
-            successor: None,
+            ..Self::default()
         })
     }
 
@@ -125,6 +128,20 @@ impl TraceFiles {
                 self.output = self.successor.take();
             }
             (Step::DiscardSuccessor, _) => self.discard_successor(),
+            (Step::AddStepTotals { chunk, max_bytes }, _) => {
+                let [older, path] = STEP_EXTENSIONS.map(|it| output.file.path().with_extension(it));
+                let is_full = |file: &mut Output| file.bytes + chunk.len() as u64 > max_bytes;
+                if let Some(mut full) = self.step_totals.take_if(is_full) {
+                    full.file.replace(&older)?;
+                }
+                match &mut self.step_totals {
+                    Some(file) => file.append(&[IoSlice::new(&chunk)])?,
+                    None => {
+                        let file = OwnFile::create(path, OwnFile::SHARED)?;
+                        self.step_totals = Some(Output::begin(file, &chunk, 0)?);
+                    }
+                }
+            }
             (Step::Continue | Step::PromoteSuccessor, _) => {}
         }
         Ok(())

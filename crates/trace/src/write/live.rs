@@ -18,6 +18,9 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::{Mutex, PoisonError};
 
+/// A capture's directory and header are at most this much longer than those of its process.
+const CAPTURE_EXTRA_WORDS: usize = 128;
+
 /// Holds the live file of this process. Its mappings are never undone.
 pub struct LiveFile {
     path: PathBuf,
@@ -104,22 +107,41 @@ impl LiveFile {
         let path = new_file.path().with_extension(LIVE_EXTENSION);
         let directory = path.parent().filter(|directory| can_hold_live_files(directory))?;
         let name = path.file_name()?.to_string_lossy().into_owned();
-        Self::create(&path, name, directory, metadata).ok()
+        Self::create(&path, name, metadata, |metadata| first_segment(metadata, directory)).ok()
     }
 
     /// Creates the live file in shared memory, and names it in `metadata`. It does not touch the
     /// trace's `directory`. [`io::ErrorKind::QuotaExceeded`] says that the share of shared memory
     /// is used up.
     pub fn in_shared_memory(directory: &Path, metadata: &mut Metadata) -> io::Result<Self> {
+        Self::create_in_shared_memory(metadata, |metadata| first_segment(metadata, directory))
+    }
+
+    /// Does the same as [`LiveFile::in_shared_memory`] for a process on standby. Its captures use
+    /// the file one after another. `metadata` must have all the kinds that any of them may have.
+    pub fn on_standby(directory: &Path, metadata: &mut Metadata) -> io::Result<Self> {
+        Self::create_in_shared_memory(metadata, |metadata| {
+            let mut body = first_segment(metadata, directory);
+            let length = body.len();
+            (body[live::STANDBY], body[live::CAPTURE_TEXTS]) = (live::NO_CAPTURE, length as u64);
+            body.resize(2 * length - live::FIXED_WORDS + CAPTURE_EXTRA_WORDS, 0);
+            body
+        })
+    }
+
+    fn create_in_shared_memory(
+        metadata: &mut Metadata,
+        body: impl FnOnce(&Metadata) -> Vec<u64>,
+    ) -> io::Result<Self> {
         let path = shared_memory::path_for(metadata.nonce);
-        Self::create(&path, path.to_string_lossy().into_owned(), directory, metadata)
+        Self::create(&path, path.to_string_lossy().into_owned(), metadata, body)
     }
 
     fn create(
         path: &Path,
         name: String,
-        directory: &Path,
         metadata: &mut Metadata,
+        body: impl FnOnce(&Metadata) -> Vec<u64>,
     ) -> io::Result<Self> {
         let is_beside_trace = Path::new(&name).is_relative();
         // The trace's directory may be private, and shared memory is not.
@@ -128,7 +150,7 @@ impl LiveFile {
         let mut segments = Segments { file, used: 0, claimed: (!is_beside_trace).then_some(0) };
 
         metadata.live_file = Some(name);
-        let body = first_segment(metadata, directory);
+        let body = body(metadata);
         let segment = segments.append([live::PROCESS, 0], body.len(), Priority::High);
         let segment = segment.inspect_err(|_| {
             segments.file.remove();
@@ -141,6 +163,26 @@ impl LiveFile {
             word.store(value, Release);
         }
         Ok(Self { path: path.to_owned(), segments: segments.into(), is_beside_trace, process })
+    }
+
+    /// Makes the file that of a capture, whose trace will be in `directory`.
+    pub fn begin_capture(&self, directory: &Path, metadata: &Metadata) {
+        let (body, words) = (first_segment(metadata, directory), self.process);
+        let start = words[live::CAPTURE_TEXTS].load(Relaxed) as usize;
+        for (word, &value) in words.iter().skip(start).zip(&body[live::FIXED_WORDS..]) {
+            word.store(value, Release);
+        }
+        words[live::CAPTURE_TEXTS + 1].store(body[live::DIRECTORY_BYTES], Release);
+        words[live::CAPTURE_TEXTS + 2].store(body[live::HEADER_BYTES], Release);
+        words[live::NAME_NUMBER].store(0, Release);
+        words[live::NONCE].store(metadata.nonce, Release);
+        words[live::STANDBY].store(live::IN_CAPTURE, Release);
+    }
+
+    /// Parts the file from the trace of a capture that has been stored.
+    pub fn end_capture(&self) {
+        self.process[live::STANDBY].store(live::NO_CAPTURE, Release);
+        self.process[live::NONCE].store(0, Release);
     }
 
     pub fn losses(&self) -> &'static LossCounters {

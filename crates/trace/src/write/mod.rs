@@ -13,9 +13,9 @@ mod own_file;
 pub(crate) mod shared_memory;
 
 pub use backlog::Backlog;
-pub use chunks::{Chunk, ChunkEncoder};
+pub use chunks::{Chunk, ChunkDecoder, ChunkEncoder};
 pub use files::TraceFiles;
 pub use live::LiveFile;
 pub(crate) use live::can_hold_live_files;
 pub use new_file::NewTraceFile;
-pub use own_file::reserve_descriptors;
+pub use own_file::{out_of_the_programs_way, reserve_descriptors};

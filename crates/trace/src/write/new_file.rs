@@ -3,12 +3,12 @@
 use super::own_file::OwnFile;
 use crate::{Metadata, TRACE_EXTENSION};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 /// Holds a new, empty trace file. The process's other files differ from it only in their extension.
 pub struct NewTraceFile {
-    pub(super) file: OwnFile,
+    pub(crate) file: OwnFile,
     /// Which of the possible names it has, from 1.
     pub(crate) number: u64,
 }
@@ -28,20 +28,29 @@ fn is_untrusted_link(directory: &Path) -> bool {
         && link.is_ok_and(|link| link.is_symlink() && !trusted.contains(&link.uid()))
 }
 
+fn create_directory(directory: &Path, mode: u32) -> io::Result<()> {
+    // The end of the process interrupts every thread once, and a call to a file server then fails
+    // with `EINTR`.
+    while let Err(error) = std::fs::DirBuilder::new().recursive(true).mode(mode).create(directory) {
+        if error.kind() != ErrorKind::Interrupted {
+            return Err(error);
+        }
+    }
+    if is_untrusted_link(directory) {
+        return Err(io::Error::other("it is another user's link, in a directory open to all"));
+    }
+    Ok(())
+}
+
 impl NewTraceFile {
     /// Creates the directory and a trace file in it. `exec` keeps the pid, so the name may need a
-    /// number after it.
+    /// number after it. A new directory for a capture or a snapshot is its owner's alone.
     pub fn claim(directory: &Path, metadata: &Metadata) -> io::Result<Self> {
-        // The end of the process interrupts every thread once, and a call to a file server then
-        // fails with `EINTR`.
-        while let Err(error) = std::fs::create_dir_all(directory) {
-            if error.kind() != ErrorKind::Interrupted {
-                return Err(error);
-            }
+        let is_private = metadata.capture_since.is_some() || metadata.snapshot_since.is_some();
+        if let Some(parent) = directory.parent().filter(|_| is_private) {
+            create_directory(parent, 0o777)?;
         }
-        if is_untrusted_link(directory) {
-            return Err(io::Error::other("it is another user's link, in a directory open to all"));
-        }
+        create_directory(directory, if is_private { 0o700 } else { 0o777 })?;
         let mut number = 1;
         loop {
             match OwnFile::create(Self::path_of(directory, metadata, number), OwnFile::SHARED) {

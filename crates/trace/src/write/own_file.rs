@@ -14,7 +14,7 @@ const FIRST_DESCRIPTOR: i32 = 700;
 /// Another thread may close the descriptor just after we have checked it.
 const ATTEMPTS: usize = 100;
 
-pub(super) struct OwnFile {
+pub(crate) struct OwnFile {
     path: PathBuf,
     identity: (u64, u64),
     file: Option<File>,
@@ -52,6 +52,12 @@ fn moved_up(file: File, expected: (u64, u64)) -> File {
     drop(checked(file, expected));
     // SAFETY: the copy is ours alone.
     unsafe { File::from_raw_fd(copy) }
+}
+
+/// Moves a file to one of the descriptors that the library uses.
+pub fn out_of_the_programs_way(file: File) -> io::Result<File> {
+    let identity = identity(&file.metadata()?);
+    Ok(moved_up(file, identity))
 }
 
 /// Makes the process's table of descriptors large enough for ours. Call it only while the process
@@ -92,7 +98,7 @@ impl OwnFile {
 
     /// Runs `work` on the file, which is opened again if the descriptor is no longer ours.
     /// `NotFound` says that the file was deleted.
-    pub(super) fn with<T>(&mut self, work: impl Fn(&File) -> io::Result<T>) -> io::Result<T> {
+    pub(crate) fn with<T>(&mut self, work: impl Fn(&File) -> io::Result<T>) -> io::Result<T> {
         let is_closed = |error: &io::Error| error.raw_os_error() == Some(libc::EBADF);
         let mut attempt = || self.get().and_then(&work);
         let mut attempts = (1..ATTEMPTS).map(|_| attempt());
@@ -125,7 +131,7 @@ impl OwnFile {
         self.path.symlink_metadata().is_ok_and(|metadata| identity(&metadata) == self.identity)
     }
 
-    pub(super) fn remove(&self) {
+    pub(crate) fn remove(&self) {
         if self.has_its_name() {
             let _ = std::fs::remove_file(&self.path);
         }

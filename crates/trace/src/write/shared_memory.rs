@@ -4,7 +4,7 @@
 //! 64 MiB. Processes agree with no lock: each first extends its file, which takes no space, then
 //! adds up the lengths of all live files, and only allocates if the sum is within the share.
 
-use crate::directory::for_each_name;
+use crate::directory::{as_path, for_each_name};
 use crate::format::LIVE_EXTENSION;
 use std::fs::File;
 use std::io::{self, ErrorKind};
@@ -33,7 +33,20 @@ pub(super) enum Priority {
 }
 
 pub(super) fn path_for(nonce: u64) -> PathBuf {
-    Path::new(DIRECTORY).join(format!("{NAME_PREFIX}{nonce:016x}.{LIVE_EXTENSION}"))
+    path_in_shared_memory(nonce, LIVE_EXTENSION)
+}
+
+/// Returns the path for a file of ours in shared memory.
+pub fn path_in_shared_memory(nonce: u64, extension: &str) -> PathBuf {
+    Path::new(DIRECTORY).join(format!("{NAME_PREFIX}{nonce:016x}.{extension}"))
+}
+
+/// Returns the paths in shared memory that have the extension, whoever owns them.
+pub fn files_in_shared_memory(extension: &str) -> Vec<PathBuf> {
+    let (directory, mut paths) = (Path::new(DIRECTORY), Vec::new());
+    let _ =
+        for_each_name(directory, extension, |_, name| paths.push(directory.join(as_path(name))));
+    paths
 }
 
 /// Extends a live file to at least `needed` bytes, and returns its length. Fails with

@@ -102,7 +102,7 @@ impl Flag {
     }
 
     /// Makes a switch take a value only after `=`, so that the program may follow it directly.
-    fn needs_equals(self) -> Self {
+    pub fn needs_equals(self) -> Self {
         self.with(|argument| argument.require_equals(true))
     }
 
@@ -153,10 +153,12 @@ pub fn shared() -> Vec<Flag> {
             .with_default(SAMPLE_RATE)
             .needs_equals()
             .common(),
-        Flag::value_for("keep-last", "SIZE", vars::KEEP_LAST),
+        Flag::switch_for("standby", vars::STANDBY).needs_equals().common(),
+        Flag::value_for("keep-last", "SIZE|TIME", vars::KEEP_LAST),
+        Flag::value_for("snapshot-on-slow-step", "FACTOR", vars::SNAPSHOT_ON_SLOW_STEP),
         Flag::switch_for("totals-only", vars::TOTALS_ONLY).needs_equals(),
         Flag::switch_for("stacks", vars::STACKS).needs_equals(),
-        Flag::value_for("profile-mpi-ranks", "RANKS", vars::MPI_RANKS).common(),
+        Flag::value_for("profile-mpi-ranks", "RANKS", vars::MPI_RANKS),
         Flag::value_for("mpi-world-rank-variable", "NAME", vars::MPI_RANK_VAR),
         Flag::value_for("mpi-world-size-variable", "NAME", vars::MPI_SIZE_VAR),
         Flag::switch_for("strict", vars::STRICT).needs_equals().common(),

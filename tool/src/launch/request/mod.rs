@@ -2,6 +2,7 @@
 //!
 //! Each flag becomes a variable, since the library reads nothing else.
 
+mod attach;
 mod counters;
 mod flag;
 mod input;
@@ -9,9 +10,10 @@ mod legacy;
 mod unsupported;
 mod v3;
 
+pub use attach::Attach;
 pub use legacy::own_arguments as legacy_arguments;
 pub use legacy::{AS_ROCPROF, split as split_legacy};
-pub use v3::{TRACING_SWITCHES, switches_of, with_flags};
+pub use v3::{CaptureFlags, TRACING_SWITCHES, switches_of, with_flags};
 
 use crate::avail::Listing;
 use rocprof_record::Kind;
@@ -34,6 +36,8 @@ pub struct Request {
     /// The tracing switches in `changes` that only a wider flag, such as `--sys-trace`, turned on.
     implied: BTreeSet<&'static str>,
     pub command: Vec<OsString>,
+    /// The running process to capture. The command is then empty.
+    pub attach: Option<Attach>,
     /// Legacy rocprof's `-o`, without `.csv`. It is not under the output directory.
     pub legacy_stem: Option<PathBuf>,
     /// Whether to leave out legacy rocprof's statistics, as it does unless a flag asks for tracing.
@@ -193,7 +197,14 @@ pub fn parse(interface: clap::Command, words: Vec<OsString>) -> Result<Launch, S
     let (mut runs, mut skipped) = (Vec::new(), Vec::new());
     for mut job in jobs {
         job.skip_unsupported_variables();
-        if job.sample_rate().is_some() && vars::TOTALS_ONLY.is_on(&job) {
+        if job.attach.is_some() && !job.command.is_empty() {
+            return Err("--attach captures a running process, so it takes no program".to_owned());
+        } else if job.attach.is_some() {
+            job.skip_what_attaching_lacks();
+        } else if job.sample_rate().is_some() && vars::STANDBY.is_on(&job) {
+            return Err("--sample takes samples all the time, and --standby is to record nothing"
+                .to_owned());
+        } else if job.sample_rate().is_some() && vars::TOTALS_ONLY.is_on(&job) {
             return Err("--totals-only keeps no samples; --keep-last does".to_owned());
         }
         runs.extend(counters::passes(job, MAX_RUNS - runs.len().min(MAX_RUNS))?);
@@ -208,7 +219,9 @@ pub fn parse(interface: clap::Command, words: Vec<OsString>) -> Result<Launch, S
     runs.retain(|run| !run.is_pointless());
     let Some(first) = runs.first_mut() else { return Err(skipped.join("\n")) };
     first.notes.extend(check_command_settings(first));
-    if runs.iter().any(|run| run.command.is_empty() && !run.echoes && run.listing.is_none()) {
+    let needs_program =
+        |run: &Request| !run.echoes && run.listing.is_none() && run.attach.is_none();
+    if runs.iter().any(|run| run.command.is_empty() && needs_program(run)) {
         skipped.push(v3::NEEDS_PROGRAM.to_owned());
         return Err(skipped.join("\n"));
     }

@@ -90,12 +90,6 @@ pub const OF_V3: &[Feature] = &[
         ..TRACING
     },
     Feature {
-        reason: "the library must be in a process from its start",
-        switches: &["attach-children", "attach-sync-output"],
-        values: &["pid", "attach", "attach-duration-msec"],
-        ..TRACING
-    },
-    Feature {
         reason: "kernels are not replayed; see --pmc-mode",
         values: &["replay-mode"],
         served: Some("application"),
@@ -128,10 +122,7 @@ pub const OF_LEGACY: &[Feature] = &[
 pub fn flags(features: &[Feature]) -> Vec<Flag> {
     let mut flags = Vec::new();
     for feature in features {
-        let value = |&long: &&'static str| match Flag::value(long, "VALUE", "") {
-            flag if long == "pid" => flag.short('p'),
-            flag => flag,
-        };
+        let value = |&long: &&'static str| Flag::value(long, "VALUE", "");
         flags.extend(feature.switches.iter().map(|long| Flag::switch(long, "")));
         flags.extend(feature.values.iter().map(value));
         flags.extend(feature.lists.iter().map(|long| value(long).several(" ")));

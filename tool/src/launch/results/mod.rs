@@ -1,6 +1,7 @@
 //! Finishes a run: prints its summary, writes its exports, and warns of what is missing. The
 //! launcher calls it when the program has ended, and the library reaches it through [`finish`].
 
+mod captures;
 mod config;
 mod emptiness;
 mod exports;
@@ -75,6 +76,13 @@ impl<'a> Results<'a> {
     /// Finishes a launch whose program has ended. Returns false if something that was asked for is
     /// missing, was dropped or could not be written.
     pub fn finish(&self, store: &Store, pid: u32, ending: Ending) -> bool {
+        rocprof_control::remove_stale_requests(true);
+        if vars::STANDBY.is_on(self.request) {
+            return self
+                .finish_standby(store, pid, ending)
+                .inspect_err(|it| warn(it))
+                .unwrap_or(false);
+        }
         let trace = open_after_stragglers(&store.directory, (pid, ending.status()));
         let trace = trace.and_then(|trace| store.complete(trace));
         let seen = RuntimeFlags::take_from(&store.directory);

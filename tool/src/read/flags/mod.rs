@@ -8,7 +8,7 @@ mod source;
 
 pub use naming::Naming;
 pub use printing::Printing;
-pub use selection::{Selection, time};
+pub use selection::Selection;
 pub use source::{ChosenRun, RunSource, WhichRun, find_runs};
 
 use clap::Args;

@@ -6,6 +6,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use regex_lite::Regex;
 use rocprof_analysis::find_steps;
 use rocprof_record::Kind;
+use rocprof_settings::time;
 use rocprof_symbols::{KernelNames, kernel_name};
 use rocprof_trace::{Filter, NameTest, Trace};
 use std::error::Error;
@@ -71,16 +72,6 @@ fn name_test(wanted: Vec<Regex>, excluded: Vec<Regex>) -> Option<NameTest> {
         };
         (wanted.is_empty() || wanted.iter().any(matches)) && !excluded.iter().any(matches)
     }))
-}
-
-pub fn time(text: &str) -> Result<Duration, &'static str> {
-    const UNITS: [(&str, f64); 6] =
-        [("ns", 1e-9), ("us", 1e-6), ("ms", 1e-3), ("s", 1.0), ("min", 60.0), ("h", 3600.0)];
-    let in_unit = |(unit, seconds): (&str, f64)| Some((text.strip_suffix(unit)?, seconds));
-    let (number, seconds) = UNITS.into_iter().find_map(in_unit).unwrap_or((text, 1.0));
-    let number = number.trim().parse::<f64>().ok();
-    let time = number.and_then(|number| Duration::try_from_secs_f64(number * seconds).ok());
-    time.ok_or("expected a number from 0 up, and one of ns, us, ms, s, min or h")
 }
 
 fn steps(text: &str) -> Result<RangeInclusive<u64>, &'static str> {

@@ -1,7 +1,7 @@
 //! The table of rocprofv3's flags.
 
 use crate::launch::request::flag::{self, Flag};
-use crate::launch::request::{counters, unsupported};
+use crate::launch::request::{attach, counters, unsupported};
 use clap::builder::{PossibleValue, ValueParser};
 use clap::{Arg, ArgAction, Command, ValueHint};
 use rocprof_record::Kind;
@@ -47,7 +47,7 @@ pub fn switches_of(kind: Kind) -> impl Iterator<Item = Setting<bool>> {
     TRACING_SWITCHES.into_iter().filter(move |switch| switch.1 == kind).map(|switch| switch.0)
 }
 
-fn tracing() -> Vec<Flag> {
+pub(super) fn tracing() -> Vec<Flag> {
     vec![
         Flag::switch(
             "runtime-trace",
@@ -65,12 +65,12 @@ fn tracing() -> Vec<Flag> {
         Flag::switch_for("memory-copy-trace", vars::MEMORY_COPY_TRACE),
         Flag::switch_for("memory-allocation-trace", vars::MEMORY_ALLOCATION_TRACE),
         Flag::switch_for("scratch-memory-trace", vars::SCRATCH_MEMORY_TRACE),
-        Flag::switch_for("marker-trace", vars::MARKER_API_TRACE).common(),
+        Flag::switch_for("marker-trace", vars::MARKER_API_TRACE),
         Flag::switch(
             "kokkos-trace",
             "Trace Kokkos's loops and regions, and name kernels after them",
         ),
-        Flag::switch("hip-trace", "Trace all HIP calls").common(),
+        Flag::switch("hip-trace", "Trace all HIP calls"),
         Flag::switch_for("hip-runtime-trace", vars::HIP_RUNTIME_API_TRACE),
         Flag::switch_for("hip-compiler-trace", vars::HIP_COMPILER_API_TRACE),
         Flag::switch_for("hip-graph-trace", vars::HIP_GRAPH_TRACE),
@@ -91,11 +91,16 @@ fn tracing() -> Vec<Flag> {
     ]
 }
 
-fn filters() -> Vec<Flag> {
+pub(super) fn kernel_filters() -> Vec<Flag> {
     vec![
         Flag::value_for("kernel-include-regex", "REGEX", vars::KERNEL_INCLUDE_REGEX).common(),
         Flag::value_for("kernel-exclude-regex", "REGEX", vars::KERNEL_EXCLUDE_REGEX),
         Flag::value_for("kernel-iteration-range", "RANGE", vars::KERNEL_ITERATIONS).several(","),
+    ]
+}
+
+fn filters() -> Vec<Flag> {
+    let of_time = [
         Flag::value(
             "collection-period",
             "D:L:N",
@@ -103,13 +108,13 @@ fn filters() -> Vec<Flag> {
         )
         .short('P')
         .several(";")
-        .checked(period)
-        .common(),
+        .checked(period),
         Flag::value("collection-period-unit", "UNIT", "The unit of D and L [default: sec]")
             .checked(PERIOD_UNITS.map(|unit| unit.0)),
         Flag::switch_for("selected-regions", vars::SELECTED_REGIONS),
         Flag::switch_for("selected-regions-ref-count", vars::NESTED_PAUSES),
-    ]
+    ];
+    kernel_filters().into_iter().chain(of_time).collect()
 }
 
 fn output() -> Vec<Flag> {
@@ -193,15 +198,16 @@ fn ignored() -> Vec<Flag> {
 }
 
 /// Returns all the flags, under their headings in the help.
-pub(super) fn sections() -> [(&'static str, Vec<Flag>); 7] {
+pub(super) fn sections() -> [(&'static str, Vec<Flag>); 8] {
     [
         (
-            "What to trace (by default, kernels, copies, allocations, HIP, OpenMP and markers)",
+            "What to trace (by default, kernels, copies, allocations, HIP, RCCL, MPI, OpenMP and markers)",
             tracing(),
         ),
         ("Hardware counters", counters::flags()),
         ("Filters", filters()),
         ("Output", output()),
+        ("Attaching", attach::flags()),
         ("Options", others()),
         ("Options", ignored()),
         ("Options", unsupported::flags(unsupported::OF_V3)),

@@ -1,9 +1,11 @@
 //! Parses a command line of rocprofv3's, with the jobs of its input file.
 
+mod capture;
 mod flags;
 mod job;
 mod translate;
 
+pub use capture::CaptureFlags;
 pub use flags::{TRACING_SWITCHES, switches_of, with_flags};
 
 use super::input::Input;

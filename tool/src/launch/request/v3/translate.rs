@@ -3,8 +3,8 @@
 use super::flags::{LOG_LEVELS, PERIOD_UNITS, TRACING_SWITCHES, sections, switches_of};
 use crate::avail::Listing;
 use crate::launch::request::counters::Counters;
-use crate::launch::request::flag::{switch, text};
-use crate::launch::request::{Request, unsupported};
+use crate::launch::request::flag::{Flag, switch, text};
+use crate::launch::request::{Attach, Request, unsupported};
 use clap::ArgMatches;
 use rocprof_record::Kind;
 use rocprof_settings::{KernelNames, Keyword, items, parse_switch, vars};
@@ -19,26 +19,14 @@ pub(super) fn request(
     let mut request = Request::of(command.to_vec());
     request.counters = Counters::of_flags(matches)?;
     unsupported::skip(unsupported::OF_V3, matches, name_of, &mut request);
-    choose_groups(matches, &mut request);
-    for flag in sections().into_iter().flat_map(|section| section.1) {
-        flag.apply(matches, &mut request)?;
+    if switch(matches, "kokkos-trace") == Some(true) {
+        request.traces_kokkos = true;
+        request.set_switch(vars::MARKER_API_TRACE.name, true);
+        request.set_switch(vars::KERNEL_RENAME.name, true);
     }
-
-    // The launches of graphs come with HIP's calls, unless they have a setting of their own.
-    if request.is_on_by_flag(vars::HIP_RUNTIME_API_TRACE) && !vars::HIP_GRAPH_TRACE.is_set(&request)
-    {
-        request.imply(vars::HIP_GRAPH_TRACE);
-    }
-    if let Some(words) = matches.get_many::<String>("ompt-trace") {
-        let words: Vec<&str> = words.flat_map(|word| items(word)).collect();
-        let is_on = words.iter().all(|word| parse_switch(word) != Some(false));
-        request.set_switch(vars::OMPT_TRACE.name, is_on);
-        let groups: Vec<_> =
-            words.into_iter().filter(|word| parse_switch(word).is_none()).collect();
-        if !groups.is_empty() {
-            request.set(vars::OMPT_TRACE_OPERATIONS.name, groups.join(","));
-        }
-    }
+    let flags = Vec::from_iter(sections().into_iter().flat_map(|section| section.1));
+    choose_tracing(matches, &flags, &mut request)?;
+    request.attach = Attach::of_flags(matches);
     if let Some(periods) = matches.get_many::<(f64, f64, u64)>("collection-period") {
         let unit = text(matches, "collection-period-unit").unwrap_or("sec");
         let nanos = PERIOD_UNITS.iter().find(|known| known.0 == unit).map_or(1.0, |known| known.1);
@@ -68,6 +56,32 @@ pub(super) fn request(
     Ok(request)
 }
 
+/// Applies the flags that stand for a setting, and the others that choose what is traced.
+pub(super) fn choose_tracing(
+    matches: &ArgMatches,
+    flags: &[Flag],
+    request: &mut Request,
+) -> Result<(), String> {
+    choose_groups(matches, request);
+    flags.iter().try_for_each(|flag| flag.apply(matches, request))?;
+    // The launches of graphs come with HIP's calls, unless they have a setting of their own.
+    if request.is_on_by_flag(vars::HIP_RUNTIME_API_TRACE) && !vars::HIP_GRAPH_TRACE.is_set(request)
+    {
+        request.imply(vars::HIP_GRAPH_TRACE);
+    }
+    if let Some(words) = matches.get_many::<String>("ompt-trace") {
+        let words: Vec<&str> = words.flat_map(|word| items(word)).collect();
+        let is_on = words.iter().all(|word| parse_switch(word) != Some(false));
+        request.set_switch(vars::OMPT_TRACE.name, is_on);
+        let groups: Vec<_> =
+            words.into_iter().filter(|word| parse_switch(word).is_none()).collect();
+        if !groups.is_empty() {
+            request.set(vars::OMPT_TRACE_OPERATIONS.name, groups.join(","));
+        }
+    }
+    Ok(())
+}
+
 /// Applies the flags that stand for several tracing switches. The widest comes first, so that a
 /// narrower flag can subtract from it.
 fn choose_groups(matches: &ArgMatches, request: &mut Request) {
@@ -82,11 +96,6 @@ fn choose_groups(matches: &ArgMatches, request: &mut Request) {
         request.notes.push(format!(
             "--{flag} skips AMD's other libraries and the driver's events, which are not traced"
         ));
-    }
-    if is_on(&"kokkos-trace") {
-        request.traces_kokkos = true;
-        request.set_switch(vars::MARKER_API_TRACE.name, true);
-        request.set_switch(vars::KERNEL_RENAME.name, true);
     }
     for (flag, kind) in [("hip-trace", Kind::Hip), ("hsa-trace", Kind::Hsa)] {
         if let Some(is_on) = switch(matches, flag) {
