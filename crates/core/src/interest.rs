@@ -41,6 +41,24 @@ pub fn interest(op: Op) -> ContextSet {
     ContextSet(CONTROL.interest[op.0 as usize].load(Relaxed))
 }
 
+/// Returns `contexts` and those that want the operation with the number `OP`. It is one instruction,
+/// where the compiler would make two of an atomic load and a union.
+#[inline(always)]
+pub fn with_interest<const OP: u16>(ContextSet(mut contexts): ContextSet) -> ContextSet {
+    const { assert!((OP as usize) < Op::COUNT) };
+    // SAFETY: it is a relaxed load of that operation's word.
+    unsafe {
+        std::arch::asm!(
+            "or {contexts:e}, dword ptr [rip + {control} + {offset}]",
+            contexts = inout(reg) contexts,
+            control = sym CONTROL,
+            offset = const std::mem::offset_of!(Memory, interest) + OP as usize * size_of::<u32>(),
+            options(nostack, readonly),
+        );
+    }
+    ContextSet(contexts)
+}
+
 /// Does the same as [`interest`], and tells the sharers apart.
 pub fn exact_interest(op: Op) -> ExactSet {
     ExactSet::new(interest(op), interested_sharers(op))

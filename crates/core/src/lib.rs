@@ -142,7 +142,9 @@ pub use client::Client;
 pub use context::Context;
 pub use drain::{flush, save_for_immediate_exit};
 pub use exact_set::{AtomicExactSet, CONTEXT_INDICES, ExactSet, MAX_CONTEXTS};
-pub use interest::{exact_interest, has_callbacks, interest, is_kind_selected, is_selected};
+pub use interest::{
+    exact_interest, has_callbacks, interest, is_kind_selected, is_selected, with_interest,
+};
 pub use lifecycle::{Setup, finish, install, on_first_event};
 pub use loss::lose;
 pub use rocprof_ring::{prepare_to_write, prepare_to_write_all};

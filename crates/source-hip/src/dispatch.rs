@@ -28,7 +28,7 @@ pub(crate) fn awaits_first_call() -> bool {
 /// Returns whether a wrapper has more to do than to pass its call on.
 #[inline(always)]
 pub(crate) fn is_wanted(function: HipFunction, role: Role) -> bool {
-    role.wanted_by().0 | interest(function.op()).0 | conditions::all() != 0
+    role.wanted_by(interest(function.op())).0 | conditions::all() != 0
 }
 
 /// Makes and traces a call. All wrappers share this one copy, which keeps the library small.

@@ -1,6 +1,6 @@
 //! What each HIP function means for streams, graphs and kernels, beyond being a call to record.
 
-use rocprof_core::{interest, is_selected};
+use rocprof_core::{interest, is_selected, with_interest};
 use rocprof_record::{ContextSet, HipFunction, Op};
 
 /// The operations that a HIP call can start on the GPU.
@@ -140,18 +140,22 @@ impl Role {
         }
     }
 
-    /// Returns the contexts for which that wrapper has work to do at this moment.
+    /// Returns the contexts for which that wrapper has work to do at this moment. `of_call` are those
+    /// that want the call itself.
     #[inline(always)]
-    pub(crate) fn wanted_by(self) -> ContextSet {
+    pub(crate) fn wanted_by(self, of_call: ContextSet) -> ContextSet {
         match self {
-            Self::Plain => ContextSet::NONE,
+            Self::Plain => of_call,
             Self::CreatesStream | Self::DestroysStream | Self::RegistersKernel => ContextSet::ALL,
             Self::Captures | Self::InstantiatesGraph | Self::DestroysGraph => ContextSet::ALL,
             Self::RegistersMemory | Self::UnregistersMemory => ContextSet::ALL,
             // Tracing may resume in the middle of a graph launch, and its last packet then needs
             // the care that `GraphLaunch` takes.
             Self::LaunchesGraph | Self::LaunchesGraphOnOwnStream => ContextSet::ALL,
-            _ => interest(Op::KERNEL) | interest(Op::HIP_ORIGIN) | interest(USE),
+            _ => {
+                let contexts = with_interest::<{ Op::KERNEL.0 }>(of_call);
+                with_interest::<{ USE.0 }>(with_interest::<{ Op::HIP_ORIGIN.0 }>(contexts))
+            }
         }
     }
 }

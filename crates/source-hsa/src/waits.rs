@@ -10,21 +10,28 @@ use crate::queue;
 use crate::runtime::Runtime;
 use crate::signal::Signal;
 use hsa_sys::*;
-use rocprof_os::PerProcess;
-use rocprof_os::{lock, transparently};
+use rocprof_core::interest;
+use rocprof_os::{PerProcess, lock, transparently};
+use rocprof_record::Op;
 use std::ffi::c_void;
 use std::sync::Mutex;
 
 /// HIP reads old signals all the time, so only the first look at a completed one collects.
 #[inline(always)]
 fn load(signal: hsa_signal_t, call: impl FnOnce() -> i64) -> i64 {
-    let unobserved = watch_of(signal).and_then(|watch| Some((watch, watch.unobserved()?)));
-    let value = call();
-    if let Some((watch, submissions)) = unobserved.filter(|_| value < 1) {
-        collect_finished(Some(signal));
-        watch.mark_observed(submissions);
+    #[inline(never)]
+    fn look(signal: hsa_signal_t, call: impl FnOnce() -> i64) -> i64 {
+        let unobserved = watch_of(signal).and_then(|watch| Some((watch, watch.unobserved()?)));
+        let value = call();
+        if let Some((watch, submissions)) = unobserved.filter(|_| value < 1) {
+            collect_finished(Some(signal));
+            watch.mark_observed(submissions);
+        }
+        value
     }
-    value
+
+    let is_idle = interest(Op::KERNEL).is_empty() && !completion::may_have_work();
+    if is_idle { call() } else { look(signal, call) }
 }
 
 #[inline(always)]
