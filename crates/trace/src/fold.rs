@@ -106,6 +106,15 @@ fn open_own(path: &Path) -> io::Result<File> {
     if is_own { Ok(file) } else { Err(ErrorKind::PermissionDenied.into()) }
 }
 
+/// Returns whether the file has long been without its first segment. Its process was then killed while
+/// it made the file.
+fn was_never_filled(file: &File) -> io::Result<bool> {
+    let mut segment_type = [0; 8];
+    let length = file.read_at(&mut segment_type, 8 * live::TYPE as u64)?;
+    let age = file.metadata()?.modified()?.elapsed().unwrap_or_default();
+    Ok(segment_type[..length].iter().all(|&byte| byte == 0) && age > OTHER_RUNS_AGE)
+}
+
 /// Holds the live file of a process that has ended, locked against others that would fold it.
 struct DeadProcess {
     path: PathBuf,
@@ -119,10 +128,17 @@ struct DeadProcess {
 
 impl DeadProcess {
     /// Returns `None` unless the process is known to be gone, and nobody else is folding its file.
-    /// The file of a process that died on standby has nothing to fold, and is removed here.
+    /// The file of a process that died on standby, or as it made the file, has nothing to fold and is
+    /// removed here.
     fn open(path: PathBuf) -> Option<Self> {
         let file = open_own(&path).ok()?;
-        let metadata = Metadata::decode(ProcessSegment::read(&file)?.texts()?.1).ok()?;
+        let Some(first_segment) = ProcessSegment::read(&file) else {
+            if was_never_filled(&file).ok()? {
+                let _ = std::fs::remove_file(path);
+            }
+            return None;
+        };
+        let metadata = Metadata::decode(first_segment.texts()?.1).ok()?;
         metadata.instance.as_ref().filter(|instance| instance.is_surely_gone(metadata.pid))?;
         file.try_lock().ok()?;
         let status = file.metadata().ok().filter(|status| status.nlink() > 0)?;

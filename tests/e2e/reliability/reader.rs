@@ -206,6 +206,22 @@ fn write_nonsense((keeps, steps, open): (Keep, Vec<(usize, Step)>, Vec<Vec<u64>>
     writer
 }
 
+#[test]
+fn a_live_file_that_its_process_never_filled_is_removed_once_it_is_old() {
+    let directory = tempfile::tempdir().unwrap();
+    let files = [(0, 0, 3600), (4096, 0, 3600), (0, 0, 0), (4096, 0xff, 3600)].map(
+        |(length, byte, age)| {
+            let path = directory.path().join(format!("{length}-{byte}-{age}.rplive"));
+            std::fs::write(&path, vec![byte; length]).unwrap();
+            let modified = std::time::SystemTime::now() - std::time::Duration::from_secs(age);
+            std::fs::File::open(&path).unwrap().set_modified(modified).unwrap();
+            path
+        },
+    );
+    fold_dead(directory.path(), None);
+    assert_eq!(files.map(|path| path.exists()), [false, false, true, true]);
+}
+
 proptest! {
     #![proptest_config(config(300))]
 
