@@ -45,6 +45,8 @@ pub(crate) struct Process {
     needs_file: bool,
     may_be_inspected: bool,
     running_nanos: u64,
+    /// The time that its samples stand for. Unlike `running_nanos`, it grows with no context switch.
+    sampled_nanos: u64,
     storage: Storage,
     output: Output,
 }
@@ -64,6 +66,7 @@ impl Process {
             needs_file: false,
             may_be_inspected: true,
             running_nanos: 0,
+            sampled_nanos: 0,
             storage: Storage::Undecided,
             output,
         }
@@ -136,6 +139,7 @@ impl Process {
             let (state, weight) = (ThreadState::Running, self.sampling.period_ns);
             let sample = Sample { tid, state, start: now, end: now, weight, stack };
             self.output.entries.push(SampleEntry::Sample(sample));
+            self.sampled_nanos += weight;
         }
     }
 
@@ -213,8 +217,12 @@ impl Process {
             sampling: Some(self.sampling),
             ..Metadata::default()
         };
+        // A child that has ended with no trace may have been a rank that was left out.
+        let may_be_any_rank = environment.is_empty() && job.rank.is_none() && !self.is_root;
+        let is_in_doubt = may_be_any_rank && job.traced_ranks().is_some();
+        let is_wanted = job.is_traced() && (self.needs_file || !is_in_doubt);
         self.storage =
-            if job.is_traced() { Storage::Stored(metadata.into()) } else { Storage::Discarded };
+            if is_wanted { Storage::Stored(metadata.into()) } else { Storage::Discarded };
     }
 
     pub(crate) fn is_stored(&self) -> bool {
@@ -225,8 +233,9 @@ impl Process {
     /// no threads has its file closed.
     pub(crate) fn flush(&mut self, settings: &Settings, now: u64, is_due: bool) -> io::Result<()> {
         let is_full = self.output.is_full(settings.max_bytes);
-        let is_new = matches!(self.storage, Storage::Undecided)
-            && (self.needs_file || self.running_nanos >= LEAST_RUNNING_NANOS || is_full);
+        let is_busy = self.running_nanos.max(self.sampled_nanos) >= LEAST_RUNNING_NANOS;
+        let is_new =
+            matches!(self.storage, Storage::Undecided) && (self.needs_file || is_busy || is_full);
         if is_new {
             self.keep(settings);
         } else if !is_due && !is_full {
