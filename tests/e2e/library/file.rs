@@ -68,10 +68,9 @@ fn a_program_whose_memory_runs_out_at_any_point_keeps_its_status_and_its_count_o
 
 #[test]
 fn rings_of_dead_threads_are_reused() {
-    let script = format!("{} 2>&1 >/dev/null", built("short_threads").display());
-    let run = Job::of(&["/usr/bin/time", "-f", "%M", "/bin/sh", "-c", &script]).run();
-    // 2,000 rings would be 500 MiB, and even their first pages more than this.
-    assert!(run.stderr.trim().parse::<u64>().unwrap() < 12 << 10, "{}", run.stderr);
+    let stdout = Job::new("short_threads growth").run().stdout;
+    // One page for each of 1,800 rings would be more than this.
+    assert!(stdout.lines().next().unwrap().parse::<u64>().unwrap() < 4 << 10, "{stdout}");
 }
 
 #[test]

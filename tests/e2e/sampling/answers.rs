@@ -35,7 +35,7 @@ fn a_program_with_no_traced_runtime_gets_its_threads_states_and_functions() {
     let answers = check_threads(&run);
     assert_eq!(answers["warnings"], serde_json::json!([]));
     for part in
-        ["running", "preempted", "blocked", "CPU time by function", "at 500 Hz", "long_work"]
+        ["running", "preempted", "blocked", "CPU time by function", "at 637 Hz", "long_work"]
     {
         assert_contains(&run.stderr, part);
     }
@@ -48,7 +48,7 @@ fn a_user_with_no_privilege_and_no_lockable_memory_gets_the_same() {
     let run = script(
         r#"cp $(which rocprof-rs sampled) "$LIBRARY" . && chmod 777 . && ulimit -l 0
            [ $UID != 0 ] || as_user="setpriv --reuid=65534 --regid=65534 --clear-groups"
-           $as_user ./rocprof-rs --sample=200 -d trace -f none -- ./sampled threads"#,
+           $as_user ./rocprof-rs --sample=254 -d trace -f none -- ./sampled threads"#,
     );
     let answers = check_threads(&run.env("LIBRARY", library().display()).run());
     let level = std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").unwrap();

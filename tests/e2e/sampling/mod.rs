@@ -14,9 +14,13 @@ use serde_json::Value;
 
 const MILLISECOND: u64 = 1_000_000;
 
-/// Returns a job that samples a command at a rate which gives a short test enough samples.
+/// This rate gives a short test enough samples. It is out of step with the scheduler's time slices,
+/// so that two threads which share a core each get their part.
+const RATE: u64 = 637;
+
+/// Returns a job that samples a command.
 fn sampled(command: &str) -> Job {
-    launch(&format!("--sample=500 -d trace -f none -- {command}"))
+    launch(&format!("--sample={RATE} -d trace -f none -- {command}"))
 }
 
 fn answers_of(run: &Run) -> Value {

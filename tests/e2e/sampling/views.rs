@@ -38,7 +38,7 @@ fn perfetto_finds_each_threads_samples_and_states() {
         let is_wanted = |it: &&Value| it["thread"] == thread && it["function"] == function;
         let found = list(&trace["samples"]).iter().filter(is_wanted);
         assert!(found.clone().all(|sample| sample["caller"] == "run_worker"));
-        assert_near(2 * found.count() as u64, milliseconds);
+        assert_near(1000 * found.count() as u64 / RATE, milliseconds);
     }
     let time_in = |thread: &str, track: &str, state: &str| {
         let slices = list(&trace["slices"]).iter().filter(|slice| {
