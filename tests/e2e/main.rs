@@ -3,6 +3,7 @@
 mod annotations;
 mod answers;
 mod check;
+mod control;
 mod counters;
 mod formats;
 mod harness;

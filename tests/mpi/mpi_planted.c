@@ -8,6 +8,8 @@
  * cycle        in the sixth step each rank first receives from the next, with MPI_Recv
  * polling      does the same with MPI_Irecv and a loop on MPI_Test
  *
+ * With gate=N, after every N steps each rank makes the file at.STEP.RANK, and waits for go.STEP.
+ *
  * With no fault or a slow rank, each rank prints its own clock's times in nanoseconds:
  * "rank R allreduce N load N". The other faults hang. Each rank then makes the file stuck.R once it is
  * sure to be where it stays. When all have, the job kills itself, unless it has the argument `stay`.
@@ -99,6 +101,17 @@ static void hang(double *data)
 		pause();
 }
 
+static void wait_at_gate(int step)
+{
+	char name[32];
+
+	snprintf(name, sizeof name, "at.%d.%d", step, rank);
+	close(creat(name, 0644));
+	snprintf(name, sizeof name, "go.%d", step);
+	while (access(name, F_OK))
+		usleep(2000);
+}
+
 int main(int argc, char **argv)
 {
 	static double data[COUNT];
@@ -119,6 +132,8 @@ int main(int argc, char **argv)
 	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
 	MPI_Comm_size(MPI_COMM_WORLD, &size);
 	for (int step = 0; step < STEPS; step++) {
+		if (step > 0 && argument("gate=") > 0 && step % argument("gate=") == 0)
+			wait_at_gate(step);
 		roctxRangePush("step");
 		if (will_hang && step == FAULTY_STEP)
 			hang(data);

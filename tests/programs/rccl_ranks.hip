@@ -6,6 +6,8 @@
 //
 //   ranks=2 steps=5 count=262144   the size of the job
 //   slow=R slow_ms=100             rank R spends that long in the range "load" in each step
+//   slow_step=S                    it does so only in that step
+//   gate=N                         after every N steps, a rank makes the file at.STEP.RANK and waits for go.STEP
 //   graph=1                        the all-reduce is captured once, and replayed in each step
 //
 // Each of these makes the job hang. The first three do so in its last step.
@@ -132,7 +134,7 @@ static void run_rank(int rank)
 		timespec now;
 
 		roctxRangePush("step");
-		if (rank == option("slow"))
+		if (rank == option("slow") && step == option("slow_step", step))
 			load_batch();
 		gradients<<<64, 64, 0, stream>>>();
 		if (is_planted("missing"))
@@ -151,6 +153,10 @@ static void run_rank(int rank)
 			announce_hang(rank);
 		CHECK(hipStreamSynchronize(stream));
 		roctxRangePop();
+		if (step % option("gate", steps + 1) == 0) {
+			close(creat(("at." + std::to_string(step) + "." + std::to_string(rank)).c_str(), 0666));
+			wait_for_file("go." + std::to_string(step));
+		}
 	}
 	if (replay)
 		CHECK(hipGraphExecDestroy(replay));

@@ -1,5 +1,5 @@
-// hip_loop call|arguments|launch|graph N: N calls with no argument or with five, N launches, or
-// N / 4,096 launches of a graph of 4,096 kernels. The waits for the GPU are not measured.
+// hip_loop call|arguments|stream|launch|graph N: N calls with no argument, with five or on a stream, N
+// launches, or N / 4,096 launches of a graph of 4,096 kernels. The waits for the GPU are not measured.
 // hip_loop sleep N: the CPU time of all threads, while it sleeps N ms after using five streams.
 #include <hip/hip_runtime.h>
 
@@ -30,6 +30,16 @@ static uint64_t calls_with_arguments(long n)
 
 	for (long i = 0; i < n; i++)
 		sum += hipCreateChannelDesc(8, 8, 8, i & 8, hipChannelFormatKindFloat).w;
+	return sum;
+}
+
+static uint64_t calls_on_a_stream(long n)
+{
+	hipStreamCaptureStatus status;
+	uint64_t sum = 0;
+
+	for (long i = 0; i < n; i++)
+		sum += hipStreamIsCapturing(nullptr, &status);
 	return sum;
 }
 
@@ -81,8 +91,10 @@ int main(int argc, char **argv)
 			step<<<1, 1, 0, stream>>>();
 	};
 
-	if (mode == "call" || mode == "arguments") {
-		run_loop(argv[1], mode == "call" ? calls : calls_with_arguments, n, positive_arg(argc, argv, 3, 1));
+	if (mode == "call" || mode == "arguments" || mode == "stream") {
+		loop_fn loop = mode == "call" ? calls : mode == "stream" ? calls_on_a_stream : calls_with_arguments;
+
+		run_loop(argv[1], loop, n, positive_arg(argc, argv, 3, 1));
 		return 0;
 	}
 	CHECK(hipStreamCreate(&stream));

@@ -3,14 +3,16 @@
 mod chrome;
 mod mpi;
 mod rccl;
+mod service;
 mod shared;
 mod simgpu;
 
 pub use chrome::{Event, Timeline};
 pub use mpi::{MpiAbi, mpi_job};
 pub use rccl::rccl_ranks;
+pub use service::Service;
 pub use shared::shared_directory;
-pub use simgpu::{Truth, assert_same_times, printed_times};
+pub use simgpu::{Truth, assert_same_times, printed_times, read_log as simulator_log};
 
 use std::fs::File;
 use std::os::unix::process::CommandExt;
@@ -172,6 +174,10 @@ impl Job {
     }
 
     fn execute_in(self, directory: &Path) -> (ExitStatus, String, String) {
+        execute_within(self.time_limit, &mut self.command_in(directory))
+    }
+
+    fn command_in(&self, directory: &Path) -> Command {
         let mut command = match self.rocm {
             Some(version) => {
                 let mut command = Command::new(repository().join("tests/simgpu/run"));
@@ -184,7 +190,7 @@ impl Job {
             .args(self.variables.iter().map(|(name, value)| format!("{name}={value}")))
             .args(&self.words);
         command.current_dir(directory).env("TMPDIR", directory);
-        execute_within(self.time_limit, &mut command)
+        command
     }
 }
 
@@ -282,7 +288,7 @@ impl Run {
 
     /// Returns what the simulated GPU really did, sorted by start time.
     pub fn truth(&self) -> Vec<Truth> {
-        simgpu::read_log(&self.path("simgpu.log"))
+        simulator_log(&self.path("simgpu.log"))
     }
 
     /// Returns the first line of each of the profiler's messages on stderr, without its prefix.

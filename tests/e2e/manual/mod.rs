@@ -22,6 +22,8 @@ const STAND_INS: &[(&str, &str)] = &[
         "torch -- $CPYTHON/3.12/bin/python -c 'import torch; torch.ones(1)'",
     ),
     ("./lulesh", "$PWD/lulesh"),
+    ("--at 14:05", "--at @$(($(date +%s) + 3))"),
+    ("--attach PID", "--attach $(cat server.pid)"),
 ];
 
 /// Whole commands that cannot run as they are, and what runs in their place.

@@ -1,7 +1,7 @@
-//! Follows the walk-through and the Slurm page, and checks that they get the results they describe.
+//! Follows the pages whose commands depend on each other, and checks the results that they describe.
 
 use super::page::Page;
-use super::{faults_of, prepare_stage};
+use super::{fault_of, faults_of, prepare_stage};
 use crate::harness::*;
 use crate::launch::text_of;
 use serde_json::Value;
@@ -10,8 +10,9 @@ use tempfile::TempDir;
 
 const WALKTHROUGH: &str = "docs/walkthrough.md";
 const SLURM: &str = "docs/slurm.md";
+const PRODUCTION: &str = "docs/production.md";
 /// The pages whose commands are run here, and not with the rest of the manual.
-pub const PAGES: [&str; 2] = [WALKTHROUGH, SLURM];
+pub const PAGES: [&str; 3] = [WALKTHROUGH, SLURM, PRODUCTION];
 
 /// Runs the commands of a page, and returns the directory in which they ran.
 fn follow(page: &Page) -> TempDir {
@@ -45,6 +46,29 @@ fn the_walkthroughs_fix_removes_the_copies_and_keeps_the_kernels() {
     };
     assert_eq!([counts("before"), counts("after")], [[2000, 4000], [2000, 2]]);
     assert_contains(&text_of(stage.path().join("report.html")), "copy_host_to_device");
+}
+
+#[test]
+fn the_production_page_captures_watches_and_saves_a_server() {
+    let (stage, mut servers) = (prepare_stage(), Vec::new());
+    for example in Page::read(PRODUCTION).examples() {
+        let Some((command, _)) = example.command.split_once(" &") else {
+            assert_eq!(fault_of(&example, &stage), None);
+            continue;
+        };
+        let script = format!("cd \"$0\"; . tests/manual/shell; {command}");
+        let words = ["/bin/bash", "-ec", &script, stage.path().to_str().unwrap()].map(String::from);
+        let mut server = crate::launch::plain(&words).serve();
+        server.ask("shell echo $PPID >server.pid; steps 5 2; loop 2");
+        servers.push(server);
+    }
+    for mut server in servers {
+        server.ask("halt");
+        server.finish();
+    }
+    assert_eq!(tool(&[&"runs", &stage.path().join("out")]).1.matches("server").count(), 4);
+    assert_contains(&text_of(stage.path().join("rocprof.prom")), "rocprof_step_seconds{");
+    assert_contains(&summary_of(&stage.path().join("saved")), "first()");
 }
 
 #[test]

@@ -66,6 +66,21 @@ fn every_kernel_and_copy_of_llama_cpp_is_traced() {
 
 #[test]
 #[ignore = "it fetches Debian's llama.cpp, 480 MB"]
+fn two_requests_of_a_running_llama_server_are_captured() {
+    let run = llama("two_requests", library().to_str().unwrap(), executable().to_str().unwrap());
+    let (timeline, log, span) =
+        (run.timeline(), run.truth(), printed_times(&run.stdout, "capture")[0]);
+    crate::control::assert_kernels_between(&timeline, &log, span);
+    let count = |times: std::ops::Range<u64>| {
+        log.iter().filter(|work| work.is_programs_kernel() && times.contains(&work.start)).count()
+    };
+    let last_request = count(span[1]..u64::MAX);
+    assert!(last_request > 100 && count(0..span[0]) >= last_request);
+    assert_eq!(timeline.of_kind("kernel").len(), 2 * last_request);
+}
+
+#[test]
+#[ignore = "it fetches Debian's llama.cpp, 480 MB"]
 fn an_idle_llama_server_uses_no_more_cpu_than_untraced() {
     const SECONDS: u64 = 5;
     let [untraced, traced] =
