@@ -20,6 +20,7 @@ import benchmark_python
 import benchmark_rccl
 import benchmark_reading
 import benchmark_stacks
+import benchmark_standby
 from workloads import (
     BUILT,
     CLIENT_EVENTS,
@@ -393,6 +394,10 @@ def programs(runs: int) -> None:
     )
 
 
+def standby(runs: int) -> None:
+    table("On standby", benchmark_standby.COLUMNS, benchmark_standby.rows(runs))
+
+
 PARTS: dict[str, Callable[[int], None]] = {
     "events": partial(events, EVENTS),
     "libgomp": libgomp,
@@ -419,6 +424,7 @@ LONG_PARTS: dict[str, Callable[[int], None]] = {
         "CPU ns for Python and PyTorch", benchmark_python.COLUMNS, benchmark_python.rows(runs)
     ),
     "rccl": benchmark_rccl.measure,
+    "standby": standby,
     "reading": benchmark_reading.measure,
 }
 
