@@ -44,7 +44,7 @@ def compared(name: str, runs: int, measure: Callable[[Environment], float]) -> l
 
 def counted(workload: Workload) -> list[str]:
     def measure(mode: Environment) -> float:
-        # A process goes on standby at its first event, which may be a call of the workload's own kind.
+        # Standby begins at the first event, so the workload's own kind must be traced.
         kinds = {"ROCPROF_TRACE": f"default,{workload.kinds}"} if mode and workload.kinds else {}
         return round(instructions(workload, mode | kinds).first_thread)
 
