@@ -61,7 +61,8 @@ pub fn on_first_event(hook: fn()) {
     FIRST_EVENT_HOOKS.push(hook);
 }
 
-/// Shuts every context down, delivers all that was recorded and closes the sink.
+/// Shuts every context down, delivers all that was recorded and closes the sink. Call it only when
+/// the process exits, since the sink's writer thread then never ends.
 ///
 /// Other threads may go on calling in, and find no context interested. If the calling thread gets
 /// stuck, the drain thread runs `if_it_hangs`.

@@ -70,11 +70,11 @@ pub trait SharedMemory: Sync {
 }
 
 /// Controls the thread that writes what the sink has accepted. That thread runs only while the
-/// drain does, so neither keeps a process alive.
+/// drain does, so neither keeps a process alive. Only in a process that is exiting does it stay.
 pub trait WriterThread: Sync {
     /// Runs on a thread of the program, before a drain thread starts.
     fn drain_starts(&'static self);
-    /// Runs once for each call of [`WriterThread::drain_starts`].
+    /// Runs once for each call of [`WriterThread::drain_starts`], unless the process is exiting.
     fn drain_ends(&self);
 }
 

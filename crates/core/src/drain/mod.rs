@@ -115,7 +115,8 @@ pub(crate) fn start_thread() {
     }
     let end_writer = move || {
         interest::CONTROL.mailbox.count_drain(false);
-        if let Some(writer) = drain.writer {
+        // At exit the writer has work left, and starting another thread for it could fail or hang.
+        if let Some(writer) = drain.writer.filter(|_| !drain.is_closing.load(SeqCst)) {
             writer.drain_ends();
         }
     };
