@@ -46,6 +46,10 @@ const REPLACED: &[(&str, &str)] = &[
     ("scripts/torture", "scripts/torture 1 7 death_by"),
     ("scripts/benchmark.py", "scripts/benchmark.py --runs 2 --only start-up"),
     ("scripts/benchmark.py --all", "scripts/benchmark.py --all --runs 2 --only client-footprint"),
+    (
+        "scripts/benchmark.py --only standby --runs 11",
+        "scripts/benchmark.py --only standby --runs 11 --help",
+    ),
     ("scripts/benchmark_storage.py", "scripts/benchmark_storage.py --help"),
     ("scripts/benchmark_sampling.py", "scripts/benchmark_sampling.py --runs 2 --steps 20000"),
     (
