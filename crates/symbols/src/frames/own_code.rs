@@ -18,7 +18,8 @@ const RUNTIME_BINARIES: &[&str] = &[
 /// How the file names of the Python interpreter and of its foreign function modules begin.
 const INTERPRETER_BINARIES: &[&str] = &["python3", "libpython3", "_ctypes.", "libffi"];
 /// The directories in which the system and the ROCm packages install binaries.
-const INSTALLED_BINARIES: &[&str] = &["/lib/", "/lib64/", "/usr/lib", "/opt/rocm", "/opt/cray/"];
+const INSTALLED_BINARIES: &[&str] =
+    &["/bin/", "/lib/", "/lib64/", "/usr/bin/", "/usr/lib", "/opt/rocm", "/opt/cray/"];
 /// Parts of the paths of source files that are compiled into the user's binaries.
 #[rustfmt::skip]
 const LIBRARY_SOURCES: &[&str] = &[
@@ -204,6 +205,16 @@ mod tests {
         let frames = [own, installed, runtime];
         assert_eq!(place_of(&frames).unwrap(), "app+0x10");
         assert_eq!(place_of(&frames[1..]).unwrap(), "libggml-hip.so+0x10 in mul_mat");
+    }
+
+    #[test]
+    fn an_installed_program_is_named_by_its_library_and_not_by_its_main() {
+        let frames = [
+            native("/usr/bin/lmp", "", None),
+            native("/usr/lib/liblammps.so.0", "forward_comm", None),
+            native("/usr/lib/libmpi.so.40", "MPI_Send", None),
+        ];
+        assert_eq!(place_of(&frames).unwrap(), "liblammps.so.0+0x10 in forward_comm");
     }
 
     #[test]
