@@ -133,6 +133,9 @@ impl LoadedLibrary {
     }
 
     /// Returns whether the address is that of a table with such a size, all in the runtime's data.
+    ///
+    /// It also reads the padding in that data, so `memcheck.supp` needs its name in the stack.
+    #[inline(never)]
     fn has_table_at(&self, address: usize, sizes: Range<usize>) -> bool {
         let holds = |bytes: usize| {
             let end = address.saturating_add(bytes);

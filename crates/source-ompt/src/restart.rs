@@ -72,6 +72,14 @@ fn resume(lookup: Lookup) {
     registration::register();
 }
 
+/// Returns the words that hold the value.
+///
+/// It also reads the padding in libomp's data, so `memcheck.supp` needs its name in the stack.
+#[inline(never)]
+fn holding<'a>(value: u32, words: impl Iterator<Item = &'a AtomicU32>) -> Vec<&'a AtomicU32> {
+    words.filter(|word| word.load(SeqCst) == value).collect()
+}
+
 /// Finds libomp's word of flags, and sets the flag for the interface. No OpenMP thread runs
 /// meanwhile.
 ///
@@ -101,7 +109,7 @@ fn enable(lookup: Lookup) -> Option<()> {
 
     let (first, second) = (0b1001_1010, 0b0110_0100);
     register(first);
-    let mut candidates: Vec<_> = words.filter(|word| word.load(SeqCst) == first).collect();
+    let mut candidates = holding(first, words);
     register(second);
     candidates.retain(|word| word.load(SeqCst) == second);
     let is_proved = |flags: &&AtomicU32| {

@@ -9,8 +9,8 @@ use std::time::Duration;
 /// HIP compiles its own kernels as it makes its first stream, which takes minutes here.
 const TIME_LIMIT: Duration = Duration::from_secs(900);
 
-const FOLDERS: [&str; 6] =
-    ["annotations", "clients", "programs", "torture", "workloads", "workloads/hostile"];
+const FOLDERS: [&str; 7] =
+    ["annotations", "clients", "programs", "stacks", "torture", "workloads", "workloads/hostile"];
 
 /// Lists the command lines to check. A program that is not here runs once, with no argument. `a|b`
 /// makes a run for each, `@` is the directory of the built programs, and variables come first.
@@ -32,6 +32,8 @@ const LINES: &[&str] = &[
     "hip_loop_6 launch 1000",
     "hip_opened runtime libamdhip64.so.6",
     "hip_saxpy_6 20",
+    "ROCPROF_STANDBY=1 hip_saxpy_6 20",
+    "hip_stacks_6 @ paths|foreign|unloaded|graph|calls",
     "hip_steps_6 3",
     "hsa_api_loop 10000 2",
     "hsa_batches 64 50",
@@ -42,6 +44,8 @@ const LINES: &[&str] = &[
     "hsa_in_flight destroy|exit|kill",
     "LOGGED_KINDS=KERNEL_DISPATCH hsa_late_client @liblogging_client.so",
     "LD_PRELOAD= hsa_opens_tracer @prefix/lib/librocprof_rs.so",
+    "hsa_meeting 20",
+    "hsa_pauses none|all|thread",
     "hsa_queue_habits pausing|reversed|in_parts|other_functions|threads|cooperative|bypassing_later",
     "hsa_signal_habits reused|destroyed|shared|chained|within_one_gpu",
     "hsa_waited wait|load|any|group|handler|kernel",
@@ -50,16 +54,25 @@ const LINES: &[&str] = &[
     "many_names 10000",
     "odd_strings null|huge|bytes",
     "offload_opened @libomp_target.so",
+    "omp_events_libgomp parallel|task|lock 500 2",
     "omp_events parallel|task|lock 500 2",
+    "omp_phases serial|tail|helpers",
     "omp_stencil 20",
     "omp_tasks tied|untied|detach_early|detach_late|cancel|taskwait_depend",
+    "omp_threads|omp_threads_libgomp 5",
+    "omp_toggle_libgomp|omp_waits_libgomp|omp_task_ranges_libgomp|gcc_locks",
+    "open_mpi/mpi_loops threads",
+    "open_mpi/mpi_bench blocking|nonblocking|collective|polling 1000 1",
     "paced_ranges 2 10000 1",
     "roctx_habits pthread_exit|descriptors|fork|sigchld",
     "roctx_loop 20000 2",
     "ROCPROF_KEEP_LAST=1M|ROCPROF_TOTALS_ONLY=1|ROCPROF_RANGE=* roctx_numbered 10000",
+    "roctx_operators 5",
     "ROCPROF_MAX_SIZE=64K roctx_past_the_cap 50000",
     "roctx_sleeps one 1",
     "roctx_tree shapes|killed|fork|deep",
+    "sampled traced",
+    "stack_loop 64 1000 2",
     "sudden_death kill|term|abort|_exit",
     "SIMGPU_WORKGROUP_NS=1000000 timers_6 misuse|capture",
     "torture_allocator own_allocator 1",
@@ -85,10 +98,16 @@ const LINES: &[&str] = &[
 const LEFT_OUT: &[(&str, &str)] = &[
     ("client_counters", "it needs ROCm 7, whose loader has no symbols for Valgrind"),
     ("fork_exec", "it runs /proc/self/exe, which is Valgrind"),
+    ("hip_newer_calls", "it needs ROCm 7, as client_counters does"),
     ("hsa_newer_functions", "it needs ROCm 7, as client_counters does"),
     ("hsa_no_malloc", "it counts calls of its own malloc, which Valgrind replaces"),
     ("launch_signals", "it waits for signals from its test"),
     ("mpi_ranges", "it needs mpirun"),
+    ("omp_meeting", "it waits for a second rank"),
+    ("rccl_habits", "it needs ROCm 7, as client_counters does"),
+    ("rccl_loop", "it needs ROCm 7, as client_counters does"),
+    ("rccl_ranks", "it needs ROCm 7, as client_counters does"),
+    ("torture_captures", "it needs ROCm 7, as client_counters does"),
     ("ending", "it waits for its test, or crashes"),
     ("footprint", "it measures its address space, which Valgrind shares"),
 ];
@@ -109,8 +128,9 @@ fn job(checker: &[&str], words: &[String]) -> Job {
     let program = built(&command[0]).display().to_string();
     let arguments = command[1..].iter().map(String::as_str);
     let line: Vec<&str> = checker.iter().copied().chain([&*program]).chain(arguments).collect();
+    let job = Job::of(&line).rocm(6).with_mpi().env("ROCPROF_TRACE", "all");
     // Valgrind runs one thread at a time, so one that spins keeps the others waiting.
-    let job = Job::of(&line).rocm(6).env("ROCPROF_TRACE", "all").env("OMP_WAIT_POLICY", "passive");
+    let job = job.env("OMP_WAIT_POLICY", "passive");
     let variables = variables.iter().filter_map(|variable| variable.split_once('='));
     variables.fold(job.time_limit(TIME_LIMIT), |job, (name, value)| job.env(name, value))
 }
@@ -202,7 +222,7 @@ fn kernels_copies_and_hip_are_clean() {
 #[ignore = "it takes minutes: scripts/torture runs it"]
 fn every_program_is_clean() {
     let has_line =
-        |program: &String| LINES.iter().any(|line| line.split(' ').any(|it| it == program));
+        |program: &String| LINES.iter().any(|line| line.split([' ', '|']).any(|it| it == program));
     let is_left_out = |program: &String| LEFT_OUT.iter().any(|(name, _)| name == program);
     let others = programs().into_iter().filter(|it| !has_line(it) && !is_left_out(it));
     check_all(LINES.iter().map(|&line| line.to_owned()).chain(others));
